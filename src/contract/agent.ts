@@ -1,0 +1,45 @@
+import type { Listener, Outcome } from "./event.ts";
+import type { Strategy } from "./footprint.ts";
+import type { Approver } from "./gate.ts";
+import type { Totals } from "./usage.ts";
+
+/** What a front end drives. */
+export interface Agent {
+  status(): AgentStatus;
+  /** Notices from before the first listener are delivered to it. Returns the way to stop listening. */
+  subscribe(listener: Listener): () => void;
+  /** Without an approver, a call that needs consent is denied. */
+  setApprover(approver: Approver): void;
+  /** Runs one turn, and never rejects. `data` is untrusted, and reaches the model as a tool result. */
+  send(text: string, data?: string): Promise<Outcome>;
+  /** Adds words to the running turn. They are sent after the current batch's results. */
+  queue(text: string): void;
+  /** Takes back the queued words that have not been sent, as after an interrupt. */
+  unqueue(): string[];
+  /** Starts nothing new and stops what runs. The user's own actions are stopped by a second call. */
+  interrupt(): void;
+  /** The words exchanged so far, for showing a conversation that was resumed. */
+  transcript(): readonly { readonly role: "user" | "assistant"; readonly text: string }[];
+  /** Ends servers and browsers, and releases the journal. */
+  close(): Promise<void>;
+}
+
+export interface AgentStatus {
+  readonly id: string;
+  readonly root: string;
+  readonly model: string;
+  readonly strategy: Strategy;
+  readonly parallel: boolean;
+  readonly contextWindow: number;
+  readonly totals: Totals;
+}
+
+/** A `/command` of the REPL that acts on the agent. It runs between turns, and may emit events. */
+export interface SlashCommand {
+  /** Without the slash. */
+  readonly name: string;
+  readonly argument?: string;
+  readonly description: string;
+  /** Returns raw plain text to show. What it throws is shown as an error. */
+  run(argument: string): Promise<string>;
+}

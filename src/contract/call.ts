@@ -1,0 +1,57 @@
+import type { BrowserStateBlockParam, ImageBlockParam, TextBlockParam } from "@anthropic-ai/sdk/resources/messages";
+import type { Footprint } from "./footprint.ts";
+
+export type CallId = string;
+
+/** One use of a tool, as the model asked for it. */
+export interface Call {
+  readonly id: CallId;
+  readonly name: string;
+  readonly input: unknown;
+  /** Set for a member of the browser or computer toolset. */
+  readonly toolset?: string;
+}
+
+/** A call as it is shown to people. */
+export interface CallInfo extends Call {
+  /** The main argument: a path, a command, a host. */
+  readonly summary: string;
+  /** Absent when the call does not run here: a server tool, or one that fans out into children. */
+  readonly footprint?: Footprint;
+  /** The `batch_tool` or `each` call that this one is a child of. */
+  readonly parent?: CallId;
+}
+
+export type ResultBlock = TextBlockParam | ImageBlockParam | BrowserStateBlockParam;
+
+/** What the model is told about a call. */
+export interface Result {
+  readonly content: readonly ResultBlock[];
+  readonly isError: boolean;
+}
+
+export type Denier = "user" | "rule" | "read-only" | "nobody";
+
+/** How a call ended. Only `done` counts as success. */
+export type Ending =
+  | { readonly status: "done" | "failed"; readonly result: Result; readonly ms: number }
+  | { readonly status: "skipped"; readonly result: Result; readonly cause?: CallId }
+  /** `rules` are the `--allow` rules that would have let the call run, if there are any. */
+  | { readonly status: "denied"; readonly result: Result; readonly by: Denier; readonly rules: readonly string[] };
+
+export type CallState =
+  /** With nothing in `on`, it waits for the reply to end or for a free slot. */
+  | { readonly status: "waiting"; readonly on: readonly CallId[] }
+  | { readonly status: "asking" }
+  | { readonly status: "running"; readonly since: number }
+  | Ending;
+
+export const success = (text: string): Result => ({ content: [{ type: "text", text }], isError: false });
+export const failure = (text: string): Result => ({ content: [{ type: "text", text }], isError: true });
+export const notExecuted = (why: string): Result => failure(`Not executed: ${why}`);
+
+export function textOf({ content }: Pick<Result, "content">): string {
+  return content.flatMap((block) => (block.type === "text" ? [block.text] : [])).join("\n");
+}
+
+export const hasEnded = (state: CallState): state is Ending => "result" in state;

@@ -1,0 +1,64 @@
+import type { CallId, CallInfo, CallState } from "./call.ts";
+import type { Totals, Usage } from "./usage.ts";
+
+/** What happens in a conversation, in order. Listeners only watch. Every text is raw and untrusted. */
+export type AgentEvent =
+  | { readonly type: "turn_start" }
+  /** The user's words have joined the history. Words typed in mid-turn wait for this. */
+  | { readonly type: "user"; readonly text: string }
+  | { readonly type: "request"; readonly model: string }
+  /** The next piece of the reply that is streaming. */
+  | { readonly type: "text" | "thinking"; readonly text: string }
+  /** The model has begun to write a call's input, which may take long. */
+  | { readonly type: "composing"; readonly name: string }
+  /** The attempt failed. Its text, thinking and calls are void; the same request is sent again after `waitMs`. */
+  | { readonly type: "retry"; readonly attempt: number; readonly waitMs: number; readonly reason: string }
+  /** The reply is whole. If it is not `kept`, its text and calls are void. */
+  | {
+      readonly type: "reply";
+      readonly stopReason: string;
+      readonly text: string;
+      readonly sources: readonly Source[];
+      readonly usage: Usage;
+      readonly kept: boolean;
+    }
+  /** A call is known, often before its reply has ended. It is waiting until a `call_state` says otherwise. */
+  | { readonly type: "call"; readonly call: CallInfo }
+  | { readonly type: "call_state"; readonly id: CallId; readonly state: CallState }
+  | { readonly type: "call_progress"; readonly id: CallId; readonly line: string }
+  /** Every client call of the reply has ended. A server call may still be running, and end in the next reply. */
+  | { readonly type: "batch_end" }
+  | { readonly type: "totals"; readonly totals: Totals }
+  | { readonly type: "notice"; readonly level: "info" | "warning"; readonly text: string }
+  /** Whatever was still streaming or running is over. */
+  | { readonly type: "turn_end"; readonly outcome: Outcome };
+
+/** `at` is a reading of `now()`. */
+export type Listener = (event: AgentEvent, at: number) => void;
+export type Emit = (event: AgentEvent) => void;
+
+/** Milliseconds since 1970, from a clock that never runs backwards. */
+export const now = (): number => performance.timeOrigin + performance.now();
+
+export interface Source {
+  readonly url: string;
+  readonly title: string;
+}
+
+/** How a user's turn ended. `stopReason` is the API's, or one of ours such as `max_turns`. */
+export type Outcome =
+  | {
+      readonly status: "finished";
+      readonly stopReason: string;
+      readonly text: string;
+      readonly sources: readonly Source[];
+    }
+  | { readonly status: "unfinished"; readonly stopReason: string; readonly text: string; readonly message: string }
+  | { readonly status: "interrupted"; readonly stopReason: "interrupted" }
+  /** `usage`: the user has something to put right, such as a missing key. */
+  | {
+      readonly status: "failed";
+      readonly stopReason: "error";
+      readonly message: string;
+      readonly fault: "usage" | "service";
+    };

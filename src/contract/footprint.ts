@@ -1,0 +1,41 @@
+/** Something that a call reads or writes. A path covers everything below it. */
+export type Resource =
+  | { readonly kind: "path"; readonly path: string }
+  | { readonly kind: "key"; readonly key: string }
+  | { readonly kind: "every-path" }
+  | { readonly kind: "everything" };
+
+/**
+ * What a call touches, declared from its input alone.
+ * With `writes`, even empty, it is an action. With `reads` alone it is an observation. With neither it is unknown.
+ */
+export interface Footprint {
+  readonly reads?: readonly Resource[];
+  readonly writes?: readonly Resource[];
+}
+
+export const file = (path: string): Resource => ({ kind: "path", path });
+export const key = (name: string): Resource => ({ kind: "key", key: name });
+export const EVERY_PATH: Resource = { kind: "every-path" };
+export const EVERYTHING: Resource = { kind: "everything" };
+export const UNKNOWN: Footprint = {};
+
+export function kindOf({ reads, writes }: Footprint): "observation" | "action" | "unknown" {
+  if (writes) return "action";
+  return reads ? "observation" : "unknown";
+}
+
+export function pathsIn(resources: readonly Resource[] = []): string[] {
+  return resources.flatMap((resource) => (resource.kind === "path" ? [resource.path] : []));
+}
+
+/** What a path names on the disk at one moment. */
+export interface PathIdentity {
+  /** Absolute, with every symlink followed. */
+  readonly real: string;
+  readonly isFolder: boolean;
+  /** Set when the file has other hard links. */
+  readonly inode?: string;
+}
+
+export type Strategy = "auto" | "sequential" | "parallel";

@@ -1,0 +1,68 @@
+import type { ContentBlockParam, MessageCreateParamsBase, ToolUnion } from "@anthropic-ai/sdk/resources/messages";
+import type { Call } from "./call.ts";
+import type { Emit } from "./event.ts";
+import type { Usage } from "./usage.ts";
+
+export type Block = ContentBlockParam;
+
+export interface Message {
+  readonly role: "user" | "assistant";
+  readonly content: Block[];
+}
+
+/** What stands ahead of the messages in every request. */
+export interface Prefix {
+  readonly system: string;
+  readonly tools: ToolUnion[];
+}
+
+/** The fields of a request that may change freely from one request to the next. */
+export type RequestOptions = Pick<
+  MessageCreateParamsBase,
+  "model" | "max_tokens" | "tool_choice" | "thinking" | "output_config"
+>;
+
+export type RequestBody = Omit<MessageCreateParamsBase, "stream">;
+
+/** The port through which the model is reached. */
+export interface Model {
+  /** Retries what can be retried. Rejects with a message fit for the user, or when the signal aborts. */
+  send(body: RequestBody, watcher: ReplyWatcher): Promise<Reply>;
+}
+
+export interface ReplyWatcher {
+  readonly signal: AbortSignal;
+  readonly emit: Emit;
+  /** A call's block is provably whole, though its reply is not. Calls come in order; a model need not report any. */
+  onCall?(call: Call): void;
+  /** The attempt is given up, and the calls that it reported with it. `usage` is what it is known to have cost. */
+  onAbandon?(usage: Usage): Promise<void>;
+}
+
+export interface Reply {
+  readonly content: Block[];
+  readonly stopReason: string;
+  /** The API's explanation of a refusal. */
+  readonly explanation?: string;
+  readonly usage: Usage;
+  /** The size of the prompt and the reply. With server tools, `usage` sums several rounds and is larger. */
+  readonly contextTokens: number;
+}
+
+export function callsIn(content: readonly Block[]): Call[] {
+  return content.flatMap((block) =>
+    block.type === "tool_use"
+      ? [{ id: block.id, name: block.name, input: block.input, toolset: block.toolset_name ?? undefined }]
+      : [],
+  );
+}
+
+/** A cited answer comes in many blocks, which join with nothing between. Other blocks part paragraphs. */
+export function wordsIn(content: readonly Block[]): string {
+  let words = "";
+  for (const [index, block] of content.entries()) {
+    if (block.type !== "text") continue;
+    words += words && content[index - 1]?.type !== "text" ? `\n\n${block.text}` : block.text;
+  }
+  return words;
+}

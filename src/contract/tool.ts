@@ -1,0 +1,106 @@
+import type { Result } from "./call.ts";
+import type { Footprint } from "./footprint.ts";
+
+export type JsonSchema = { [keyword: string]: unknown };
+
+/** Built-in, script, module, MCP and toolset tools all take this shape, and nothing downstream asks which it is. */
+export interface Tool {
+  readonly name: string;
+  readonly description: string;
+  /** The schema that the API is sent. `prepare` may hold the input to a stricter one. */
+  readonly inputSchema: JsonSchema & { type: "object" };
+  readonly strict?: boolean;
+  /** Where it comes from, for people: `built-in`, `mcp:files`. */
+  readonly origin: string;
+  /** Its footprint in a few words, for people. */
+  readonly touches: string;
+  /** Every valid call is an observation, so an invalid one holds nothing back either. */
+  readonly observesOnly?: boolean;
+  readonly limits?: Limits;
+  /** Overrides the default, by which actions ask and observations do not. */
+  readonly approval?: Approval;
+  /** Its running actions may finish after a first interrupt. */
+  readonly outlastsInterrupt?: boolean;
+  /** Its calls run in order with the toolset's others, and stop at their first failure. It has no definition of its own. */
+  readonly toolset?: { readonly name: string; readonly skipText: string };
+  /** Validates the input and says what the call will do, without doing any of it. Throws on invalid input. */
+  prepare(input: unknown): Plan | Promise<Plan>;
+}
+
+export type Approval = "ask" | "never";
+
+export interface Limits {
+  readonly concurrency?: number;
+  /** At most `calls` start within any `perMs`. */
+  readonly rate?: { readonly calls: number; readonly perMs: number };
+  readonly maxFailures?: number;
+}
+
+export type Plan = Task | FanOut;
+
+/** A call that does its own work. */
+export interface Task {
+  readonly kind: "task";
+  readonly summary: string;
+  readonly footprint: Footprint;
+  /** Exactly what will run, for the gate. The default is the input as JSON. */
+  readonly detail?: string;
+  /** It changes nothing except through `context.updateFile`, so the gate can run it on copies to show a diff. */
+  readonly rehearsable?: boolean;
+  /** What the pattern of a rule such as `shell(npm test*)` is matched against. The default is the footprint. */
+  readonly target?: RuleTarget;
+  /** Overrides the tool's `approval` for this call. */
+  readonly approval?: Approval;
+  /** What it throws becomes an error result. It must end soon after `context.signal` aborts. */
+  run(context: ToolContext): Promise<Output>;
+}
+
+export interface RuleTarget {
+  /** Rules must allow every one of these. Absent when no pattern can vouch for the call. */
+  readonly allow?: readonly string[];
+  /** A rule that denies any one of these denies the call. */
+  readonly deny: readonly string[];
+  /** The patterns that "always allow" offers. */
+  readonly suggest: readonly string[];
+}
+
+/** A call that stands for several, each of which is validated, gated and scheduled on its own. */
+export interface FanOut {
+  readonly kind: "fan-out";
+  readonly summary: string;
+  readonly children: readonly Child[];
+  fold(results: readonly Result[]): Result;
+}
+
+export interface Child {
+  readonly name: string;
+  readonly input: unknown;
+  /** Used in place of the named tool's `prepare`. If it throws, this child alone is invalid. */
+  readonly prepare?: () => Plan | Promise<Plan>;
+}
+
+export interface Output extends Result {
+  /** Its text in about `limit` characters, saying how to get the rest. The default keeps both ends and saves the whole. */
+  readonly shorten?: (limit: number) => string;
+}
+
+/** The most characters of one result that the model is sent. */
+export const RESULT_LIMIT = 30_000;
+
+export interface ToolContext {
+  readonly signal: AbortSignal;
+  /** The real path of the workspace. */
+  readonly root: string;
+  /** The real path that a path from the model names. */
+  resolve(path: string): string;
+  /** False for a secret, or a path that a rule keeps from `read_file`. A search leaves such files out. */
+  maySearch(real: string): boolean;
+  /** Replaces a file's bytes (`undefined`: there is no such file yet), so that it can be previewed and undone. */
+  updateFile(path: string, change: (before: Buffer | undefined) => Buffer, encoding?: string): Promise<void>;
+  /** A new path for long output, which `read_file` reads without asking. */
+  outputPath(): string;
+  /** Shows the latest line of a call that is still running. */
+  progress(line: string): void;
+  /** Asks for more than the call was approved for, such as an origin that a redirect leads to. Throws if denied. */
+  confirm(target: string, detail: string): Promise<void>;
+}

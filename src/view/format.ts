@@ -1,0 +1,29 @@
+import type { Call } from "../contract/call.ts";
+import type { Totals } from "../contract/usage.ts";
+
+export function formatDuration(ms: number): string {
+  if (ms < 999.5) return `${Math.round(ms)}ms`;
+  if (ms < 59_950) return `${(ms / 1000).toFixed(1)}s`;
+  const seconds = Math.round(ms / 1000);
+  const minutes = Math.floor(seconds / 60);
+  return minutes < 60 ? `${minutes}m ${seconds % 60}s` : `${Math.floor(minutes / 60)}h ${minutes % 60}m`;
+}
+
+export function formatCost(usd: number | null): string {
+  if (usd === null) return "unknown";
+  if (usd > 0 && usd < 0.0001) return "<$0.0001";
+  return `$${usd.toFixed(usd > 0 && usd < 0.1 ? 4 : 2)}`;
+}
+
+export function formatCount(count: number, noun: string, plural = `${noun}s`): string {
+  return `${String(count).replace(/\B(?=(\d{3})+$)/g, ",")} ${count === 1 ? noun : plural}`;
+}
+
+/** Above 1 means that the model uses parallel calls. Null until a reply has had a call. */
+export function callsPerReply({ calls, repliesWithCalls }: Pick<Totals, "calls" | "repliesWithCalls">): number | null {
+  return repliesWithCalls === 0 ? null : calls / repliesWithCalls;
+}
+
+export function toolLabel({ name, toolset }: Pick<Call, "name" | "toolset">): string {
+  return toolset ? `${toolset}.${name}` : name;
+}
