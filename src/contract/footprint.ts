@@ -33,9 +33,14 @@ export function pathsIn(resources: readonly Resource[] = []): string[] {
 export interface PathIdentity {
   /** Absolute, with every symlink followed. */
   readonly real: string;
+  /** The symlinks that were followed on the way. */
+  readonly links: readonly string[];
   readonly isFolder: boolean;
   /** Set when the file has other hard links. */
   readonly inode?: string;
 }
+
+/** The identity of each path in a footprint, by the path as it was declared. */
+export type Identities = ReadonlyMap<string, PathIdentity>;
 
 export type Strategy = "auto" | "sequential" | "parallel";

@@ -33,9 +33,9 @@ export interface Model {
 export interface ReplyWatcher {
   readonly signal: AbortSignal;
   readonly emit: Emit;
-  /** A call's block is provably whole, though its reply is not. Calls come in order; a model need not report any. */
-  onCall?(call: Call): void;
-  /** The attempt is given up, and the calls that it reported with it. `usage` is what it is known to have cost. */
+  /** A block is provably whole, though its reply is not. Blocks come in order; a model need not report them all. */
+  onBlock?(block: Block): void;
+  /** The attempt is given up, and the blocks that it reported with it. `usage` is what it is known to have cost. */
   onAbandon?(usage: Usage): Promise<void>;
 }
 

@@ -1,0 +1,63 @@
+import type { CallId, CallInfo, Ending, Result } from "./call.ts";
+import type { Message, Prefix, RequestBody, RequestOptions } from "./model.ts";
+import type { Usage } from "./usage.ts";
+
+/** The port through which a conversation is saved. */
+export interface Journal {
+  /** Never throws. What cannot be written now is held, and written ahead of the next record. */
+  append(record: JournalRecord): void;
+  /** Resolves once everything appended is on the disk, and rejects if it cannot be. No action starts before that. */
+  commit(): Promise<void>;
+  /** Stores a file's former bytes, for undo. */
+  keep(digest: string, bytes: Buffer): Promise<void>;
+}
+
+/** The lines of a journal after its header. This is a stored format: docs/journal.md describes it. */
+export type JournalRecord =
+  | { readonly type: "turn" }
+  | { readonly type: "turn_end"; readonly stopReason: string }
+  /** From here on this prefix is sent, and the thinking blocks of earlier messages are not. */
+  | { readonly type: "prefix"; readonly prefix: Prefix; readonly basis: PrefixBasis }
+  | { readonly type: "message"; readonly message: Message }
+  /** From here on these messages are sent in place of all earlier ones. */
+  | { readonly type: "compaction"; readonly messages: readonly Message[] }
+  | { readonly type: "request"; readonly options: RequestOptions }
+  /** A request that is not made of the history: the one that asks for a summary. */
+  | { readonly type: "side_request"; readonly body: RequestBody }
+  | {
+      readonly type: "reply";
+      /** The API's, or `abandoned` for an attempt that failed or was interrupted. */
+      readonly stopReason: string;
+      readonly usage: Usage;
+      readonly contextTokens?: number;
+      readonly calls: number;
+    }
+  | { readonly type: "call"; readonly call: CallInfo }
+  | { readonly type: "intent"; readonly id: CallId }
+  | {
+      readonly type: "result";
+      readonly id: CallId;
+      readonly status: Ending["status"];
+      readonly result: Result;
+      /** The last call that this one had to wait for. */
+      readonly after?: CallId;
+    }
+  /** A file is about to be replaced. `before` and `after` are digests; `before` is null for a new file. */
+  | {
+      readonly type: "change";
+      readonly id: CallId;
+      readonly path: string;
+      readonly before: string | null;
+      readonly after: string;
+    }
+  /** The changes of this turn, counted from 1, have been reverted. */
+  | { readonly type: "undo"; readonly turn: number; readonly paths: readonly string[] };
+
+/** The user's choices that a system prompt was made from. While they stay the same, so does the prompt. */
+export interface PrefixBasis {
+  readonly batching: "ordered" | "independent" | "off";
+  readonly instructions: string;
+  readonly project: boolean;
+}
+
+export const NO_JOURNAL: Journal = { append() {}, async commit() {}, async keep() {} };

@@ -1,0 +1,38 @@
+import { type Call, type CallId, type CallInfo, notExecuted, type Result } from "../contract/call.ts";
+import { messageOf } from "../contract/errors.ts";
+import { UNKNOWN } from "../contract/footprint.ts";
+import type { Child, FanOut, Task, Tool } from "../contract/tool.ts";
+
+/** A call after validation. */
+export type Admitted =
+  | { readonly kind: "task"; readonly call: CallInfo; readonly tool: Tool; readonly task: Task }
+  | { readonly kind: "invalid"; readonly call: CallInfo; readonly tool?: Tool; readonly result: Result }
+  | { readonly kind: "fan-out"; readonly call: CallInfo; readonly plan: FanOut; readonly children: Admitted[] };
+
+/** Finds a call's tool, validates its input and expands it into its children. It never rejects. */
+export async function admit(
+  call: Call & { parent?: CallId },
+  tools: readonly Tool[],
+  prepare?: Child["prepare"],
+): Promise<Admitted> {
+  const tool = tools.find(({ name, toolset }) => name === call.name && toolset?.name === call.toolset);
+  try {
+    const plan = await (prepare ? prepare() : tool?.prepare(call.input));
+    if (!tool || !plan) {
+      const names = tools.filter(({ toolset }) => toolset?.name === call.toolset).map(({ name }) => name);
+      throw new Error(`there is no tool named ${call.name}. Available: ${names.join(", ") || "none"}.`);
+    }
+    const { summary } = plan;
+    if (plan.kind === "task")
+      return { kind: "task", call: { ...call, summary, footprint: plan.footprint }, tool, task: plan };
+    const children = plan.children.map(({ name, input, prepare }, index) =>
+      admit({ id: `${call.id}.${index + 1}`, name, input, parent: call.id }, tools, prepare),
+    );
+    return { kind: "fan-out", call: { ...call, summary }, plan, children: await Promise.all(children) };
+  } catch (error) {
+    // Whatever the call was meant to do, later calls may have counted on it.
+    const footprint = tool?.observesOnly ? { reads: [] } : UNKNOWN;
+    const summary = (JSON.stringify(call.input) ?? "").slice(0, 200).toWellFormed();
+    return { kind: "invalid", call: { ...call, summary, footprint }, tool, result: notExecuted(messageOf(error)) };
+  }
+}

@@ -1,0 +1,158 @@
+import { type Call, type Ending, notExecuted, type Result } from "../contract/call.ts";
+import { kindOf } from "../contract/footprint.ts";
+import { type Cause, Skips } from "../schedule/skips.ts";
+import { type Admitted, admit } from "./admit.ts";
+import type { Dispatcher, TurnScope } from "./dispatcher.ts";
+import { execute } from "./execute.ts";
+import { Gate } from "./gate.ts";
+import { type Branch, gather } from "./gather.ts";
+import { Job } from "./job.ts";
+
+/** The calls of one reply, from the first that streams in to the last result. */
+export class Batch {
+  readonly #dispatcher: Dispatcher;
+  readonly #turn: TurnScope;
+  readonly #jobs: Job[] = [];
+  readonly #branches: Branch[] = [];
+  readonly #skips = new Skips();
+  readonly #halted = new AbortController();
+  readonly #gate: Gate;
+  #added = 0;
+  #admissions: Promise<void> = Promise.resolve();
+  #open: () => void = () => {};
+  /** Resolves once the reply is known to be whole and to want its calls run. */
+  readonly #opened = new Promise<void>((resolve) => {
+    this.#open = resolve;
+  });
+
+  constructor(dispatcher: Dispatcher, turn: TurnScope) {
+    this.#dispatcher = dispatcher;
+    this.#turn = turn;
+    this.#gate = new Gate(dispatcher, this.#jobs, this.#halted.signal);
+    if (turn.interrupted.aborted) this.#onInterrupt();
+    turn.interrupted.addEventListener("abort", this.#onInterrupt);
+  }
+
+  /** Takes a call while its reply still streams. It starts now only if it observes and needs no consent. */
+  add(call: Call): void {
+    this.#added++;
+    const admitted = admit(call, this.#dispatcher.tools());
+    this.#admissions = this.#admissions.then(async () => {
+      this.#branches.push(this.#enter(await admitted));
+    });
+  }
+
+  /** Runs the reply's calls, including those not added yet. Gives one result for each, in order, and never rejects. */
+  async finish(calls: readonly Call[]): Promise<Result[]> {
+    for (const call of calls.slice(this.#added)) this.add(call);
+    await this.#admissions;
+    this.#open();
+    void this.#gate.ask();
+    const results = await gather(this.#branches, this.#dispatcher);
+    this.#turn.interrupted.removeEventListener("abort", this.#onInterrupt);
+    return results;
+  }
+
+  /** Starts nothing more and stops what runs. `why` completes "Not executed: ". */
+  halt(why: string): void {
+    if (this.#halted.signal.aborted) return;
+    this.#halted.abort(why);
+    for (const job of this.#jobs) this.#skipIfHalted(job);
+  }
+
+  readonly #onInterrupt = (): void => this.halt("the user interrupted the turn.");
+
+  #enter(admitted: Admitted): Branch {
+    this.#dispatcher.journal.append({ type: "call", call: admitted.call });
+    this.#dispatcher.emit({ type: "call", call: admitted.call });
+    if (admitted.kind === "fan-out") {
+      return { ...admitted, children: admitted.children.map((child) => this.#enter(child)) };
+    }
+    const job = new Job(admitted, this.#dispatcher);
+    this.#jobs.push(job);
+    this.#skipIfHalted(job);
+    void this.#drive(job);
+    return job;
+  }
+
+  /** Order, then the skip rule, then consent, then load. Whenever it has waited, it looks at all of them again. */
+  async #drive(job: Job): Promise<void> {
+    const { order, slots } = this.#dispatcher;
+    const { admitted, place, tool } = job;
+    if (kindOf(job.footprint) !== "observation" || tool?.toolset) await this.#opened;
+    while (!job.ended) {
+      const blockers = order.blockers(place);
+      job.waitFor(blockers.map(({ id }) => id));
+      if (blockers[0]) {
+        await order.after(blockers[0]);
+        continue;
+      }
+      if (this.#skipIfHeldBack(job)) return;
+      if (admitted.kind === "invalid") return this.#end(job, { status: "failed", result: admitted.result, ms: 0 });
+
+      const consent = this.#gate.consentFor(job);
+      job.awaitsConsent = !consent;
+      if (!consent) {
+        await this.#opened;
+        await this.#gate.ask();
+        continue;
+      }
+      if (consent.kind === "fail") return this.#end(job, { status: "failed", result: consent.result, ms: 0 });
+      if (consent.kind === "deny") {
+        const { by, why, rules } = consent;
+        return this.#end(job, { status: "denied", result: notExecuted(why), by, rules });
+      }
+
+      const identities = job.identities;
+      const { name, limits } = admitted.tool;
+      const release = await slots.take({ rank: place.rank, tool: name, limits, wanted: () => !job.ended });
+      const isStillJudged = (): boolean => identities === job.identities;
+      if (!job.ended && !this.#skipIfHeldBack(job) && isStillJudged() && order.start(place)) {
+        const outlasts = tool?.outlastsInterrupt && kindOf(job.footprint) !== "observation";
+        const signals = {
+          halted: this.#halted.signal,
+          stop: outlasts ? this.#turn.interruptedTwice : this.#halted.signal,
+        };
+        const { ending, shorten } = await execute(job, admitted.task, consent.shown, signals, this.#dispatcher);
+        if (ending.status === "failed") this.#turn.failures.set(name, (this.#turn.failures.get(name) ?? 0) + 1);
+        this.#end(job, ending, undefined, shorten);
+      }
+      release();
+    }
+  }
+
+  #skipIfHalted(job: Job): void {
+    const { aborted, reason } = this.#halted.signal;
+    if (aborted && job.place.state === "waiting") this.#end(job, { status: "skipped", result: notExecuted(reason) });
+  }
+
+  #skipIfHeldBack(job: Job): boolean {
+    const cause = this.#skips.causeFor(job.place);
+    const most = job.tool?.limits?.maxFailures;
+    if (cause) this.#end(job, { status: "skipped", result: skipResult(job, cause), cause: cause.id }, cause);
+    else if (most !== undefined && (this.#turn.failures.get(job.call.name) ?? 0) >= most) {
+      const why = `${job.call.name} has reached its limit of ${most} failed ${most === 1 ? "call" : "calls"} in this turn. Report this to the user.`;
+      this.#end(job, { status: "skipped", result: notExecuted(why) });
+    }
+    return job.ended;
+  }
+
+  #end(job: Job, ending: Ending, cause?: Cause, shorten?: (limit: number) => string): void {
+    if (ending.status !== "done") {
+      const { id, name, toolset } = job.call;
+      this.#skips.spoil(job.place, cause ?? { id, name, toolset, rank: job.place.rank, how: HOW[ending.status] });
+    }
+    job.end(ending, shorten);
+  }
+}
+
+const HOW = { failed: "failed", denied: "was denied", skipped: "was not executed" } as const;
+
+function skipResult({ tool, consent }: Job, cause: Cause): Result {
+  const toolset = tool?.toolset;
+  if (toolset && toolset.name === cause.toolset)
+    return { content: [{ type: "text", text: toolset.skipText }], isError: true };
+  // Otherwise the model might send it again on its own.
+  const also = consent?.kind === "deny" && consent.by === "user" ? ` Besides, ${consent.why}` : "";
+  return notExecuted(`the preceding ${cause.name} call ${cause.how}.${also}`);
+}

@@ -1,0 +1,36 @@
+import { writeFileSync } from "node:fs";
+import { type ResultBlock, textOf } from "../contract/call.ts";
+import { keepEnds } from "../contract/shorten.ts";
+import type { Output } from "../contract/tool.ts";
+import { PRIVATE_FILE } from "../workspace/folders.ts";
+import type { Outputs } from "../workspace/outputs.ts";
+
+/** Makes an output fit `limit`, and fit to send: no lone surrogate, no empty block, and only text in an error. */
+export function bound(output: Output, limit: number, outputs: Outputs): Output {
+  const whole = textOf(output);
+  const isCut = whole.length > limit;
+  const shorten = output.shorten ?? (isCut ? saveAndShorten(whole, outputs) : undefined);
+  const blocks: readonly ResultBlock[] =
+    isCut && shorten
+      ? [{ type: "text", text: shorten(limit) }, ...output.content.filter(({ type }) => type !== "text")]
+      : output.content;
+  const content = blocks.flatMap((block): ResultBlock[] => {
+    if (block.type !== "text") return output.isError ? [] : [block];
+    return block.text.trim() === "" ? [] : [{ type: "text", text: block.text.toWellFormed() }];
+  });
+  if (content.length === 0)
+    content.push({ type: "text", text: output.isError ? "It failed with no message." : "(no output)" });
+  return { content, isError: output.isError, shorten };
+}
+
+function saveAndShorten(text: string, outputs: Outputs): (limit: number) => string {
+  let rest: string;
+  try {
+    const path = outputs.newPath();
+    writeFileSync(path, text, { mode: PRIVATE_FILE });
+    rest = `read_file has all of it at ${path}`;
+  } catch {
+    rest = "it could not be saved";
+  }
+  return (limit) => keepEnds(text, limit, rest);
+}

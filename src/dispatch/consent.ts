@@ -1,0 +1,62 @@
+import type { CallInfo } from "../contract/call.ts";
+import type { Answer, Approver, Question } from "../contract/gate.ts";
+import type { Subject } from "../policy/needs.ts";
+import type { Verdict } from "../policy/policy.ts";
+import type { Dispatcher } from "./dispatcher.ts";
+import type { Consent } from "./job.ts";
+
+/** What a verdict comes to when no person is asked. */
+export function unasked(verdict: Verdict): Consent {
+  if (verdict.kind === "allow") return verdict;
+  if (verdict.kind === "deny") return { kind: "deny", by: verdict.by, why: `denied by ${verdict.why}.`, rules: [] };
+  const why = `denied, because it ${verdict.concern ?? "needs approval"} and nobody can be asked. Do not look for a way around this; say what is left to do.`;
+  return { kind: "deny", by: "nobody", why, rules: verdict.rules };
+}
+
+export function consentFrom(
+  answer: Answer | undefined,
+  { rules, concern }: Question,
+  shown?: ReadonlyMap<string, string | null>,
+): Consent {
+  if (!answer) return unasked({ kind: "ask", rules, concern });
+  if (answer.choice !== "deny") return { kind: "allow", shown };
+  const reason = answer.reason ? `Their reason: ${answer.reason}` : "Do not try it another way unless they ask.";
+  return { kind: "deny", by: "user", why: `the user denied this call. ${reason}`, rules };
+}
+
+const queues = new WeakMap<Approver, Promise<unknown>>();
+
+/** A person answers one thing at a time, whichever batch or running call is asking. */
+export function askInTurn<T>(approver: Approver, ask: () => Promise<T>): Promise<T> {
+  const asked = (queues.get(approver) ?? Promise.resolve()).then(ask, ask);
+  queues.set(approver, asked);
+  return asked;
+}
+
+/** Consent for something that a call meets while it runs. Rules name it as `tool(target)`. */
+export async function confirm(
+  { policy, approver: getApprover }: Dispatcher,
+  call: CallInfo,
+  { target, detail }: { target: string; detail: string },
+  signal: AbortSignal,
+): Promise<Consent> {
+  const subject: Subject = {
+    names: [call.toolset ?? call.name],
+    footprint: call.footprint ?? {},
+    identities: new Map(),
+    target: { allow: [target], deny: [target], suggest: [target.replaceAll("*", "\\*")] },
+    approval: "ask",
+  };
+  const approver = getApprover();
+  if (!approver || policy.judge(subject).kind !== "ask") return unasked(policy.judge(subject));
+  return askInTurn(approver, async () => {
+    signal.throwIfAborted();
+    const verdict = policy.judge(subject);
+    if (verdict.kind !== "ask") return unasked(verdict);
+    const question: Question = { call, preview: { kind: "text", text: detail }, rules: verdict.rules };
+    const [answer] = await approver.ask([question], signal);
+    signal.throwIfAborted();
+    if (answer?.choice === "always") policy.allow(verdict.rules);
+    return consentFrom(answer, question);
+  });
+}

@@ -1,0 +1,85 @@
+import { setMaxListeners } from "node:events";
+import { type Ending, failure, notExecuted } from "../contract/call.ts";
+import { messageOf } from "../contract/errors.ts";
+import { now } from "../contract/event.ts";
+import { kindOf } from "../contract/footprint.ts";
+import { type Output, RESULT_LIMIT, type Task, type ToolContext } from "../contract/tool.ts";
+import { digestOf, readWhole, writeWhole } from "../workspace/files.ts";
+import { identify } from "../workspace/identity.ts";
+import { bound } from "./bound.ts";
+import { confirm } from "./consent.ts";
+import type { Dispatcher } from "./dispatcher.ts";
+import type { Consent, Job } from "./job.ts";
+
+interface Signals {
+  /** The batch starts nothing more. */
+  readonly halted: AbortSignal;
+  /** This call has to stop. */
+  readonly stop: AbortSignal;
+}
+
+/** Runs one call that has its turn, its consent and its slot. It never rejects. */
+export async function execute(
+  job: Job,
+  task: Task,
+  shown: ReadonlyMap<string, string | null> | undefined,
+  { halted, stop }: Signals,
+  dispatcher: Dispatcher,
+): Promise<{ ending: Ending; shorten?: Output["shorten"] }> {
+  const { root, journal, policy, outputs, emit } = dispatcher;
+  const { id } = job.call;
+  journal.append({ type: "intent", id });
+  if (kindOf(job.footprint) !== "observation") {
+    const problem = await journal.commit().then(() => undefined, messageOf);
+    if (problem) return { ending: { status: "failed", result: notExecuted(problem), ms: 0 } };
+    if (halted.aborted) return { ending: { status: "skipped", result: notExecuted(halted.reason) } };
+  }
+
+  let denial: Extract<Consent, { kind: "deny" }> | undefined;
+  setMaxListeners(0, stop);
+  const resolve = (path: string): string => (job.identities.get(path) ?? identify(root, path)).real;
+  const context: ToolContext = {
+    root,
+    signal: stop,
+    resolve,
+    maySearch: (real) => policy.maySearch(real),
+    outputPath: () => outputs.newPath(),
+    progress: (line) => {
+      if (!job.ended) emit({ type: "call_progress", id, line });
+    },
+    async updateFile(path, change) {
+      const real = resolve(path);
+      const before = await readWhole(real, path);
+      const digest = before ? await digestOf(before) : null;
+      if (shown && shown.get(real) !== digest) {
+        throw new Error(
+          `${path} has changed since the user saw this edit, so nothing was written. Read it again first.`,
+        );
+      }
+      const after = change(before);
+      if (before?.equals(after)) return;
+      if (before && digest) await journal.keep(digest, before);
+      journal.append({ type: "change", id, path: real, before: digest, after: await digestOf(after) });
+      await journal.commit();
+      await writeWhole(real, after);
+    },
+    async confirm(target, detail) {
+      const consent = await confirm(dispatcher, job.call, { target, detail }, stop);
+      if (consent.kind !== "deny") return;
+      denial = consent;
+      throw new Error(`Stopped at ${target}: ${consent.why}`);
+    },
+  };
+
+  const since = now();
+  job.enter({ status: "running", since });
+  let output: Output;
+  try {
+    output = await task.run(context);
+  } catch (error) {
+    output = failure(stop.aborted ? "Interrupted while it ran. It may have done part of its work." : messageOf(error));
+  }
+  const { shorten, ...result } = bound(output, RESULT_LIMIT, outputs);
+  if (denial && result.isError) return { ending: { status: "denied", result, by: denial.by, rules: denial.rules } };
+  return { ending: { status: result.isError ? "failed" : "done", result, ms: now() - since }, shorten };
+}

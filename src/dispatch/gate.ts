@@ -1,0 +1,118 @@
+import type { Answer, Approver, Question } from "../contract/gate.ts";
+import type { Subject } from "../policy/needs.ts";
+import type { Verdict } from "../policy/policy.ts";
+import { claimsOf, isWriteMark } from "../schedule/claims.ts";
+import { askInTurn, consentFrom, unasked } from "./consent.ts";
+import type { Dispatcher } from "./dispatcher.ts";
+import type { Consent, Job } from "./job.ts";
+import { Rehearsal } from "./rehearsal.ts";
+
+interface Pending {
+  readonly job: Job;
+  readonly question: Question;
+  readonly shown?: ReadonlyMap<string, string | null>;
+  /** The real paths that it was shown with. */
+  readonly paths: string;
+}
+
+/** Asks about a batch's calls together, as soon as each can be shown truthfully. */
+export class Gate {
+  readonly #dispatcher: Dispatcher;
+  readonly #jobs: readonly Job[];
+  readonly #halted: AbortSignal;
+  #asking: Promise<void> | undefined;
+
+  constructor(dispatcher: Dispatcher, jobs: readonly Job[], halted: AbortSignal) {
+    this.#dispatcher = dispatcher;
+    this.#jobs = jobs;
+    this.#halted = halted;
+  }
+
+  /** Nothing, if a person has yet to be asked. */
+  consentFor(job: Job): Consent | undefined {
+    if (job.consent) return job.consent;
+    const verdict = this.#judge(job);
+    return verdict.kind === "ask" && this.#dispatcher.approver() ? undefined : unasked(verdict);
+  }
+
+  /** Resolves when every call that can be asked about now has its answer. */
+  ask(): Promise<void> {
+    const approver = this.#dispatcher.approver();
+    if (!approver) return Promise.resolve();
+    this.#asking ??= askInTurn(approver, () => this.#askAll(approver)).finally(() => {
+      this.#asking = undefined;
+    });
+    return this.#asking;
+  }
+
+  async #askAll(approver: Approver): Promise<void> {
+    while (!this.#halted.aborted) {
+      const pending = (await this.#questions()).filter(({ job }) => !job.ended);
+      if (pending.length === 0) return;
+      for (const { job } of pending) job.setAsking(true);
+      const questions = pending.map(({ question }) => question);
+      const answers = await approver.ask(questions, this.#halted).catch((): Answer[] => []);
+      const byId = new Map(answers.map((answer) => [answer.id, answer]));
+      for (const { job, question, shown, paths } of pending) {
+        const answer = byId.get(job.call.id);
+        if (answer?.choice === "always") this.#dispatcher.policy.allow(question.rules);
+        const isStale = answer?.choice !== "deny" && paths !== realPaths(job);
+        // An approver that answers nothing at all has gone away.
+        if (answer ? !isStale : answers.length === 0) job.consent = consentFrom(answer, question, shown);
+        job.setAsking(false);
+      }
+    }
+  }
+
+  async #questions(): Promise<Pending[]> {
+    const waiting = this.#jobs.filter((job) => !job.ended);
+    if (waiting.every((job) => this.consentFor(job))) return [];
+    this.#dispatcher.order.refresh(waiting.map(({ place }) => place));
+    const rehearsal = new Rehearsal(this.#dispatcher.root);
+    const pending: Pending[] = [];
+    // The marks of files whose next state cannot be foreseen, and of calls that are bound not to succeed.
+    const unforeseen = new Set<string>();
+    const doomed = new Set<string>();
+    for (const job of waiting) {
+      const { admitted, call, place, awaitsConsent } = job;
+      const { holds, waitsFor } = claimsOf(job.footprint, job.identities, "auto");
+      const verdict = this.#judge(job);
+      const willSkip = !awaitsConsent && place.claims.skippedBy.some((mark) => doomed.has(mark));
+      let foreseen = false;
+      if (
+        admitted.kind === "task" &&
+        place.state === "waiting" &&
+        !job.consent &&
+        verdict.kind === "ask" &&
+        !willSkip
+      ) {
+        const { task } = admitted;
+        const mustWait = task.rehearsable && !awaitsConsent && waitsFor.some((mark) => unforeseen.has(mark));
+        const paths = realPaths(job);
+        const staged = mustWait ? undefined : await rehearsal.stage(task, call);
+        // Why an edit fails tells something of the file, so a file that is not free to read still asks.
+        if (staged?.failure && !verdict.concern) job.consent = { kind: "fail", result: staged.failure };
+        else if (staged) {
+          const question = { call, preview: staged.preview, concern: verdict.concern, rules: verdict.rules };
+          pending.push({ job, question, shown: staged.shown, paths });
+          foreseen = task.rehearsable === true;
+        }
+      }
+      const consent = this.consentFor(job);
+      const isDoomed = willSkip || admitted.kind === "invalid" || (consent && consent.kind !== "allow");
+      if (isDoomed) for (const mark of place.claims.spoils) doomed.add(mark);
+      else if (!foreseen) for (const mark of holds.filter(isWriteMark)) unforeseen.add(mark);
+    }
+    return pending;
+  }
+
+  #judge({ admitted, call, footprint, identities }: Job): Verdict {
+    if (admitted.kind === "invalid") return { kind: "allow" };
+    const { task, tool } = admitted;
+    const names: Subject["names"] = call.toolset ? [call.toolset, `${call.toolset}.${call.name}`] : [call.name];
+    const approval = task.approval ?? tool.approval;
+    return this.#dispatcher.policy.judge({ names, footprint, identities, target: task.target, approval });
+  }
+}
+
+const realPaths = ({ identities }: Job): string => [...identities.values()].map(({ real }) => real).join("\0");

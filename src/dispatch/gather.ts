@@ -1,0 +1,58 @@
+import { type CallInfo, type Result, type ResultBlock, textOf } from "../contract/call.ts";
+import { now } from "../contract/event.ts";
+import { fairShare } from "../contract/shorten.ts";
+import type { FanOut, Output } from "../contract/tool.ts";
+import { bound } from "./bound.ts";
+import type { Dispatcher } from "./dispatcher.ts";
+import { Job } from "./job.ts";
+
+/** One of the model's calls: a job, or the children that it fanned out into. */
+export type Branch = Job | { readonly call: CallInfo; readonly plan: FanOut; readonly children: readonly Branch[] };
+
+const BATCH_LIMIT = 200_000;
+/** An error keeps this much in any batch, so that its cause is never cut. */
+const ERROR_FLOOR = 200;
+// More would put every image under the API's stricter size limit, or the request near its 32 MB.
+const MOST_IMAGES = 20;
+const MOST_IMAGE_DATA = 16_000_000;
+
+/** Waits for a batch's outputs, shares the batch's budget among them, and folds children into their parents. */
+export async function gather(branches: readonly Branch[], { outputs, journal, emit }: Dispatcher): Promise<Result[]> {
+  const since = now();
+  const jobs = branches.flatMap(jobsIn);
+  const ended = await Promise.all(jobs.map(({ output }) => output));
+  const share = fairShare(
+    ended.map((output) => textOf(output).length),
+    BATCH_LIMIT,
+  );
+  const limitImages = imageLimiter();
+  const results = ended.map((output): Result => {
+    const limit = output.isError ? Math.max(share, ERROR_FLOOR) : share;
+    const { content, isError }: Output = share === Infinity ? output : bound(output, limit, outputs);
+    return { content: content.map(limitImages), isError };
+  });
+
+  let next = 0;
+  const fold = (branch: Branch): Result[] => {
+    if (branch instanceof Job) return results.slice(next, ++next);
+    const { content, isError } = bound(branch.plan.fold(branch.children.flatMap(fold)), Infinity, outputs);
+    const ending = { status: isError ? "failed" : "done", result: { content, isError } } as const;
+    journal.append({ type: "result", id: branch.call.id, ...ending });
+    emit({ type: "call_state", id: branch.call.id, state: { ...ending, ms: now() - since } });
+    return [ending.result];
+  };
+  return branches.flatMap(fold);
+}
+
+const jobsIn = (branch: Branch): Job[] => (branch instanceof Job ? [branch] : branch.children.flatMap(jobsIn));
+
+function imageLimiter(): (block: ResultBlock) => ResultBlock {
+  let count = 0;
+  let data = 0;
+  return (block) => {
+    if (block.type !== "image" || block.source.type !== "base64") return block;
+    data += block.source.data.length;
+    if (++count <= MOST_IMAGES && data <= MOST_IMAGE_DATA) return block;
+    return { type: "text", text: "[Image left out: this batch has too many. Ask for it again in a smaller batch.]" };
+  };
+}

@@ -1,0 +1,98 @@
+import type { CallId, CallInfo, CallState, Denier, Ending, Result } from "../contract/call.ts";
+import { type Footprint, type Identities, pathsIn, UNKNOWN } from "../contract/footprint.ts";
+import type { Output, Tool } from "../contract/tool.ts";
+import { type Claims, claimsOf } from "../schedule/claims.ts";
+import type { Place } from "../schedule/order.ts";
+import { identify } from "../workspace/identity.ts";
+import type { Admitted } from "./admit.ts";
+import type { Dispatcher } from "./dispatcher.ts";
+
+export type Consent =
+  /** `shown` has the digest of each file as its diff found it: null for a file that did not exist. */
+  | { readonly kind: "allow"; readonly shown?: ReadonlyMap<string, string | null> }
+  | { readonly kind: "deny"; readonly by: Denier; readonly why: string; readonly rules: readonly string[] }
+  /** Its rehearsal failed, so there is nothing to ask about. */
+  | { readonly kind: "fail"; readonly result: Result };
+
+/** One call on its way through a batch: what it is, where it stands, and telling the world so. */
+export class Job {
+  readonly admitted: Exclude<Admitted, { kind: "fan-out" }>;
+  readonly call: CallInfo;
+  readonly tool: Tool | undefined;
+  readonly footprint: Footprint;
+  readonly place: Place;
+  readonly output: Promise<Output>;
+  identities: Identities;
+  /** Set once a person has answered, or nobody could. */
+  consent: Consent | undefined;
+  /** Nothing but consent holds it back. */
+  awaitsConsent = false;
+  state: CallState = { status: "waiting", on: [] };
+  readonly #dispatcher: Dispatcher;
+  #waitsFor: readonly CallId[] = [];
+  #after: CallId | undefined;
+  #resolve: (output: Output) => void = () => {};
+
+  constructor(admitted: Job["admitted"], dispatcher: Dispatcher) {
+    this.admitted = admitted;
+    this.call = admitted.call;
+    this.tool = admitted.tool;
+    this.footprint = admitted.call.footprint ?? UNKNOWN;
+    this.#dispatcher = dispatcher;
+    this.identities = this.#identify();
+    this.place = dispatcher.order.join(this.call.id, this.#claims(), () => this.#recheck());
+    this.output = new Promise((resolve) => {
+      this.#resolve = resolve;
+    });
+  }
+
+  get ended(): boolean {
+    return this.place.state === "left";
+  }
+
+  waitFor(calls: readonly CallId[]): void {
+    if (calls.length === 0 && this.#waitsFor.length === 0) return;
+    this.#waitsFor = calls;
+    this.#after = calls[0] ?? this.#after;
+    if (this.state.status === "waiting") this.enter({ status: "waiting", on: calls });
+  }
+
+  setAsking(asking: boolean): void {
+    if (!this.ended) this.enter(asking ? { status: "asking" } : { status: "waiting", on: this.#waitsFor });
+  }
+
+  enter(state: CallState): void {
+    this.state = state;
+    this.#dispatcher.emit({ type: "call_state", id: this.call.id, state });
+  }
+
+  end(ending: Ending, shorten?: Output["shorten"]): void {
+    const { status, result } = ending;
+    this.#dispatcher.journal.append({ type: "result", id: this.call.id, status, result, after: this.#after });
+    this.enter(ending);
+    this.#dispatcher.order.leave(this.place);
+    this.#resolve({ ...result, shorten });
+  }
+
+  #identify(): Identities {
+    const paths = [...pathsIn(this.footprint.reads), ...pathsIn(this.footprint.writes)];
+    return new Map(paths.map((path) => [path, identify(this.#dispatcher.root, path)]));
+  }
+
+  #claims(): Claims {
+    return claimsOf(this.footprint, this.identities, this.#dispatcher.strategy, this.tool?.toolset?.name);
+  }
+
+  #recheck(): Claims | undefined {
+    const identities = this.#identify();
+    const moved = [...identities].some(([path, { real, inode }]) => {
+      const before = this.identities.get(path);
+      return real !== before?.real || inode !== before.inode;
+    });
+    if (!moved) return undefined;
+    this.identities = identities;
+    // What was approved is no longer what would be touched. A refusal stands.
+    if (this.consent?.kind !== "deny") this.consent = undefined;
+    return this.#claims();
+  }
+}

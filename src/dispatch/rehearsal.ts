@@ -1,0 +1,58 @@
+import { type Call, failure, type Result } from "../contract/call.ts";
+import { messageOf } from "../contract/errors.ts";
+import type { Preview } from "../contract/gate.ts";
+import type { Task, ToolContext } from "../contract/tool.ts";
+import { hunksBetween } from "../workspace/diff.ts";
+import { digestOf, readWhole } from "../workspace/files.ts";
+import { displayPath, identify } from "../workspace/identity.ts";
+
+export interface Staged {
+  readonly preview: Preview;
+  /** The digest of each file as the preview found it. */
+  readonly shown?: ReadonlyMap<string, string | null>;
+  readonly failure?: Result;
+}
+
+/** Runs file edits on copies in memory, so that each diff starts from what the edits before it would leave. */
+export class Rehearsal {
+  readonly #root: string;
+  readonly #copies = new Map<string, Buffer>();
+
+  constructor(root: string) {
+    this.#root = root;
+  }
+
+  async stage(task: Task, call: Call): Promise<Staged> {
+    let preview: Preview = { kind: "text", text: task.detail ?? JSON.stringify(call.input, null, 2) };
+    if (!task.rehearsable) return { preview };
+    const root = this.#root;
+    const shown = new Map<string, string | null>();
+    const unavailable = (): never => {
+      throw new Error("A rehearsed call may only update files.");
+    };
+    const context: ToolContext = {
+      root,
+      signal: new AbortController().signal,
+      resolve: (path) => identify(root, path).real,
+      updateFile: async (path, change, encoding) => {
+        const { real, inode = real } = identify(root, path);
+        const before = this.#copies.get(inode) ?? (await readWhole(real, path));
+        const after = change(before);
+        this.#copies.set(inode, after);
+        shown.set(real, before ? await digestOf(before) : null);
+        const hunks = await hunksBetween(before, after, encoding);
+        preview = { kind: "diff", path: displayPath(root, real), isNew: !before, hunks };
+      },
+      maySearch: unavailable,
+      outputPath: unavailable,
+      progress: unavailable,
+      confirm: unavailable,
+    };
+    try {
+      await task.run(context);
+      return { preview, shown };
+    } catch (error) {
+      return { preview, shown, failure: failure(messageOf(error)) };
+    }
+  }
+}

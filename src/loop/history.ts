@@ -1,0 +1,120 @@
+import { type Journal, type JournalRecord, NO_JOURNAL, type PrefixBasis } from "../contract/journal.ts";
+import { callsIn, type Message, type Prefix, type RequestBody, type RequestOptions } from "../contract/model.ts";
+import { addUsage, NO_TOTALS, type Totals } from "../contract/usage.ts";
+import { isThinking, unfinishedServerCalls } from "./messages.ts";
+
+const CACHED = { cache_control: { type: "ephemeral" } } as const;
+
+/**
+ * What the model is sent. It changes only by records, which are also what the journal holds, so replaying a
+ * journal gives every request again exactly as it was.
+ */
+export class History {
+  prefix: Prefix = { system: "", tools: [] };
+  basis: PrefixBasis | undefined;
+  messages: Message[] = [];
+  totals: Totals = NO_TOTALS;
+  /** How many of the messages a request has carried, and how many a reply has measured in `totals.contextTokens`. */
+  #sent = 0;
+  #measured = 0;
+  readonly #journal: Journal;
+
+  constructor(journal: Journal = NO_JOURNAL, past: Iterable<JournalRecord> = []) {
+    this.#journal = journal;
+    for (const record of past) this.#apply(record);
+  }
+
+  record(record: JournalRecord): void {
+    this.#journal.append(record);
+    this.#apply(record);
+  }
+
+  add(message: Message): void {
+    this.record({ type: "message", message });
+  }
+
+  /** The user messages that no reply has measured yet. */
+  get unmeasured(): Message[] {
+    const rest = this.messages.slice(this.#measured);
+    return this.#measured > 0 && rest[0]?.role === "assistant" ? rest.slice(1) : rest;
+  }
+
+  /** The server has more to do before the user may speak. */
+  get awaitsServer(): boolean {
+    return unfinishedServerCalls(this.#lastReply).size > 0;
+  }
+
+  /** Changing the prefix drops old thinking, which the API needs while a tool round goes on. */
+  get mayChangePrefix(): boolean {
+    return !this.awaitsServer && !(this.#lastReply.some(isThinking) && callsIn(this.#lastReply).length > 0);
+  }
+
+  /** Cache marks sit on the system prompt, at the end, and where the request before this one ended. */
+  body(options: RequestOptions): RequestBody {
+    const { system, tools } = this.prefix;
+    const messages = [...this.messages];
+    for (let index = messages.length - 1, marks = 0; index >= 0 && marks < 2; index--) {
+      const message = messages[index];
+      const last = message?.content.at(-1);
+      if (message?.role !== "user" || messages[index + 1]?.role === "user") continue;
+      if (last?.type !== "text" && last?.type !== "tool_result") continue;
+      messages[index] = { role: "user", content: message.content.with(-1, { ...last, ...CACHED }) };
+      marks++;
+    }
+    const { tool_choice, ...rest } = options;
+    return {
+      ...rest,
+      ...(system && { system: [{ type: "text", text: system, ...CACHED }] }),
+      ...(tools.length > 0 && { tools, tool_choice }),
+      messages,
+    };
+  }
+
+  get #lastReply(): Message["content"] {
+    return this.messages.findLast(({ role }) => role === "assistant")?.content ?? [];
+  }
+
+  #apply(record: JournalRecord): void {
+    switch (record.type) {
+      case "prefix":
+        this.prefix = record.prefix;
+        this.basis = record.basis;
+        // A thinking block is signed together with all that stood ahead of it.
+        this.messages = this.messages.map(({ role, content }) => ({
+          role,
+          content: content.filter((block) => !isThinking(block)),
+        }));
+        break;
+      case "message": {
+        const last = this.messages.length > this.#sent ? this.messages.at(-1) : undefined;
+        const joins = last?.role === "user" && record.message.role === "user";
+        if (joins) this.messages.pop();
+        this.messages.push(
+          joins ? { role: "user", content: [...last.content, ...record.message.content] } : record.message,
+        );
+        break;
+      }
+      case "compaction":
+        this.messages = [];
+        this.totals = { ...this.totals, contextTokens: 0 };
+        this.#sent = this.#measured = 0;
+        for (const message of record.messages) this.#apply({ type: "message", message });
+        break;
+      case "request":
+        this.#sent = this.messages.length;
+        break;
+      case "reply": {
+        const { usage, requests, calls, repliesWithCalls, contextTokens } = this.totals;
+        if (record.contextTokens !== undefined) this.#measured = this.messages.length;
+        this.totals = {
+          usage: addUsage(usage, record.usage),
+          requests: requests + 1,
+          calls: calls + record.calls,
+          repliesWithCalls: repliesWithCalls + Math.sign(record.calls),
+          contextTokens: record.contextTokens ?? contextTokens,
+        };
+        break;
+      }
+    }
+  }
+}

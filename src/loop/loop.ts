@@ -1,0 +1,42 @@
+import { TooLongError } from "../contract/errors.ts";
+import type { Outcome } from "../contract/event.ts";
+import { callsIn } from "../contract/model.ts";
+import { compact, isNearlyFull } from "./compact.ts";
+import { resultsMessage } from "./messages.ts";
+import { request } from "./request.ts";
+import { reactTo, tooLong } from "./stops.ts";
+import { accept, admitUser, finished, limitReached, type Turn, updatePrefix } from "./turn.ts";
+
+/** One user's turn: ask the model, run its calls, give it the results, until it has no more to ask for. */
+export async function runTurn(turn: Turn): Promise<Outcome> {
+  const { history, tally } = turn;
+  while (true) {
+    const limit = limitReached(turn);
+    if (limit) return limit;
+    if (isNearlyFull(turn)) await compact(turn);
+    await updatePrefix(turn);
+    admitUser(turn);
+
+    const answer = await request(turn);
+    if (answer instanceof TooLongError) {
+      if (await compact(turn)) continue;
+      return tooLong(answer.message);
+    }
+    const { reply, batch } = answer;
+    const reaction = reactTo(reply, tally);
+    accept(turn, reply, reaction.keep);
+
+    // Every call that joined the history gets its result, whether or not it may run.
+    if (reaction.halt) batch.halt(reaction.halt);
+    const calls = callsIn(reaction.keep);
+    const results = await batch.finish(calls);
+    if (calls.length > 0) {
+      history.add(resultsMessage(calls, results));
+      turn.emit({ type: "batch_end" });
+    }
+
+    if (reaction.next === "compact" && !(await compact(turn))) return tooLong("the reply ran into its end");
+    if (reaction.next === "finish" && turn.inbox.length === 0) return finished(turn, reply);
+    if (typeof reaction.next === "object") return reaction.next;
+  }
+}

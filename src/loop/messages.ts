@@ -1,0 +1,42 @@
+import { type Call, notExecuted, type Result, success } from "../contract/call.ts";
+import type { Block, Message } from "../contract/model.ts";
+
+/** The one place where results become a message: one for each call, in call order, ahead of any text. */
+export function resultsMessage(calls: readonly Call[], results: readonly (Result | undefined)[]): Message {
+  const content = calls.map(({ id, toolset }, index): Block => {
+    const { content, isError } = results[index] ?? notExecuted("the agent stopped before this call began.");
+    const [first] = content;
+    return {
+      type: "tool_result",
+      tool_use_id: id,
+      content: content.length === 1 && first?.type === "text" ? first.text : [...content],
+      ...(isError && { is_error: true }),
+      ...(toolset && { toolset_name: toolset }),
+    };
+  });
+  return { role: "user", content };
+}
+
+export function userMessage(...texts: string[]): Message {
+  return { role: "user", content: texts.map((text) => ({ type: "text", text: text.toWellFormed() })) };
+}
+
+/** Untrusted text as a call that has already been answered, so that it is never taken for the user's words. */
+export function asToolResult(name: string, text: string): Message[] {
+  const call = { id: `toolu_${name}_${Math.random().toString(36).slice(2)}`, name, input: {} };
+  return [
+    { role: "assistant", content: [{ type: "tool_use", ...call }] },
+    resultsMessage([call], [success(text.toWellFormed())]),
+  ];
+}
+
+export const isThinking = ({ type }: Block): boolean => type === "thinking" || type === "redacted_thinking";
+
+export function unfinishedServerCalls(content: readonly Block[]): Set<string> {
+  const open = new Set<string>();
+  for (const block of content) {
+    if (block.type === "server_tool_use") open.add(block.id);
+    else if ("tool_use_id" in block) open.delete(block.tool_use_id);
+  }
+  return open;
+}

@@ -1,0 +1,38 @@
+import { TooLongError } from "../contract/errors.ts";
+import { callsIn, type Reply } from "../contract/model.ts";
+import { Batch } from "../dispatch/batch.ts";
+import type { Turn } from "./turn.ts";
+
+/** Sends the history, and feeds the reply's calls to a batch as they stream in. */
+export async function request(turn: Turn): Promise<{ reply: Reply; batch: Batch } | TooLongError> {
+  const { history, model, dispatcher, scope, serverCalls, emit } = turn;
+  const options = turn.options(turn.tally.replies === 0);
+  let batch = new Batch(dispatcher, scope);
+  const abandon = async (): Promise<void> => {
+    batch.halt("its reply was abandoned.");
+    await batch.finish([]);
+  };
+
+  history.record({ type: "request", options });
+  emit({ type: "request", model: options.model });
+  try {
+    const reply = await model.send(history.body(options), {
+      signal: scope.interrupted,
+      emit,
+      onBlock(block) {
+        for (const call of callsIn([block])) batch.add(call);
+        serverCalls.see(block);
+      },
+      async onAbandon(usage) {
+        await abandon();
+        batch = new Batch(dispatcher, scope);
+        history.record({ type: "reply", stopReason: "abandoned", usage, calls: 0 });
+      },
+    });
+    return { reply, batch };
+  } catch (error) {
+    await abandon();
+    if (error instanceof TooLongError) return error;
+    throw error;
+  }
+}

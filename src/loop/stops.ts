@@ -1,0 +1,97 @@
+import type { Outcome } from "../contract/event.ts";
+import { type Block, callsIn, type Reply, wordsIn } from "../contract/model.ts";
+import { isThinking, unfinishedServerCalls } from "./messages.ts";
+
+/** What the loop does about a reply. */
+export interface Reaction {
+  /** What joins the history. */
+  readonly keep: Block[];
+  /** Why its calls must not run, if they must not. */
+  readonly halt?: string;
+  readonly next: "continue" | "finish" | "compact" | Outcome;
+}
+
+/** How often in a row the same stop reason has come. */
+export interface Streak {
+  stopReason?: string;
+  repeats: number;
+}
+
+const MOST_PAUSES = 10;
+const MOST_CUTS = 3;
+const MOST_SCHEMA_FAILURES = 3;
+
+export function reactTo(reply: Reply, streak: Streak): Reaction {
+  const { stopReason, content } = reply;
+  streak.repeats = streak.stopReason === stopReason ? streak.repeats + 1 : 1;
+  streak.stopReason = stopReason;
+  const hasCalls = callsIn(content).length > 0;
+  const halt = `the reply stopped with ${stopReason}, not with tool_use.`;
+  const unfinished = (message: string, text = wordsIn(content)): Outcome => ({
+    status: "unfinished",
+    stopReason,
+    text,
+    message,
+  });
+
+  switch (stopReason) {
+    case "tool_use":
+      return hasCalls ? { keep: storable(content), next: "continue" } : { keep: closed(content), next: "finish" };
+    case "end_turn":
+    case "stop_sequence":
+      return { keep: closed(content), halt, next: "finish" };
+    case "pause_turn": {
+      const message = `The server paused the turn ${MOST_PAUSES} times in a row. Send a message to go on.`;
+      return { keep: storable(content), halt, next: streak.repeats < MOST_PAUSES ? "continue" : unfinished(message) };
+    }
+    case "max_tokens":
+      return {
+        keep: closed(content),
+        halt: "the reply was cut off at max_tokens, so its last call may be incomplete. Send the calls again in smaller pieces, such as a short write_file followed by edits.",
+        next:
+          hasCalls && streak.repeats < MOST_CUTS
+            ? "continue"
+            : unfinished("The reply was cut off. Raise --max-tokens, or ask for less."),
+      };
+    case "model_context_window_exceeded":
+      return { keep: [], halt, next: "compact" };
+    case "schema_enforcement_failed": {
+      const message = `The model failed to follow a schema ${MOST_SCHEMA_FAILURES} times in a row.`;
+      return { keep: [], halt, next: streak.repeats < MOST_SCHEMA_FAILURES ? "continue" : unfinished(message, "") };
+    }
+    case "refusal":
+      return {
+        keep: [],
+        halt,
+        next: unfinished(`The model refused${reply.explanation ? `: ${reply.explanation}` : "."}`, ""),
+      };
+    default:
+      return {
+        keep: closed(content),
+        halt,
+        next: unfinished(`The reply stopped for an unknown reason: ${stopReason}.`),
+      };
+  }
+}
+
+export const tooLong = (detail: string): Outcome => ({
+  status: "unfinished",
+  stopReason: "model_context_window_exceeded",
+  text: "",
+  message: `This does not fit the model's context (${detail}). Send less, or use a model with a larger one.`,
+});
+
+/** The content unchanged, but for what the API sends and will not take back. */
+function storable(content: readonly Block[]): Block[] {
+  const blocks = content.filter((block) => block.type !== "text" || block.text !== "");
+  const end = blocks.findLastIndex((block) => !isThinking(block)) + 1;
+  const kept = blocks.slice(0, end);
+  return kept.every((block) => block.type === "text" && block.text.trim() === "") ? [] : kept;
+}
+
+/** The same for a reply that nothing will continue, so that it must not leave a server call open. */
+function closed(content: readonly Block[]): Block[] {
+  const open = unfinishedServerCalls(content);
+  const first = content.findIndex((block) => block.type === "server_tool_use" && open.has(block.id));
+  return storable(first < 0 ? content : content.slice(0, first));
+}

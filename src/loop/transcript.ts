@@ -1,0 +1,69 @@
+import type { Block, Message } from "../contract/model.ts";
+import { fairShare, keepEnds } from "../contract/shorten.ts";
+
+const TOKENS_PER_IMAGE = 2000;
+const SHORTEST_ENTRY = 120;
+
+/** The history as plain text of at most `limit` characters. Long entries are cut first. */
+export function transcriptOf(messages: readonly Message[], limit: number): string {
+  const entries = messages.flatMap(({ role, content }) => content.flatMap((block) => entryOf(role, block) ?? []));
+  const share = Math.max(
+    SHORTEST_ENTRY,
+    fairShare(
+      entries.map(({ text }) => text.length),
+      limit * 0.75,
+    ),
+  );
+  // One JSON value a line, so that a tool's output cannot pass for another speaker's line.
+  const lines = entries.map(({ text, ...label }) =>
+    JSON.stringify({ ...label, text: keepEnds(text, share, "too long") }),
+  );
+  return keepEnds(lines.join("\n"), limit, "the middle of the conversation is left out");
+}
+
+/** What the user wrote, word for word: the latest message always, and earlier ones while they fit `limit` characters. */
+export function userWords(messages: readonly Message[], limit: number): string[] {
+  const texts = messages.flatMap(({ role, content }) =>
+    content.flatMap((block) => (role === "user" && block.type === "text" ? block.text : [])),
+  );
+  const kept: string[] = [];
+  let left = limit;
+  for (const text of texts.reverse()) {
+    if (text.length > left && kept.length > 0) break;
+    kept.push(keepEnds(text, limit * 4, "too long to keep"));
+    left -= text.length;
+  }
+  return kept.reverse();
+}
+
+/** Rough, and by bytes, so that it holds for Hangul as well as for English. */
+export function estimateTokens(messages: readonly Message[]): number {
+  let tokens = 0;
+  for (const block of messages.flatMap(({ content }) => content)) {
+    tokens += Buffer.byteLength(entryOf("user", block)?.text ?? "") / 3.5;
+    if (block.type === "tool_result" && Array.isArray(block.content)) {
+      tokens += block.content.filter(({ type }) => type === "image").length * TOKENS_PER_IMAGE;
+    }
+  }
+  return tokens;
+}
+
+function entryOf(role: Message["role"], block: Block): { from: string; id?: string; text: string } | undefined {
+  switch (block.type) {
+    case "text":
+      return { from: role, text: block.text };
+    case "tool_use":
+    case "server_tool_use":
+      return { from: "call", id: block.id, text: `${block.name} ${JSON.stringify(block.input)}` };
+    case "tool_result": {
+      const { content = "" } = block;
+      const text =
+        typeof content === "string"
+          ? content
+          : content.map((part) => (part.type === "text" ? part.text : `[${part.type}]`)).join("\n");
+      return { from: block.is_error ? "tool error" : "tool output", id: block.tool_use_id, text };
+    }
+    default:
+      return undefined;
+  }
+}

@@ -1,0 +1,46 @@
+import type { Price } from "../contract/usage.ts";
+
+export const DEFAULT_MODEL = "claude-opus-5";
+
+/** What the API does not report about a model, or what is not worth a request to learn. */
+export interface ModelFacts {
+  readonly price?: Price;
+  readonly contextWindow: number;
+  /** It thinks unless told not to, and shows that thinking only when asked. */
+  readonly thinks: boolean;
+  /** It answers 400 to a forced tool choice. */
+  readonly unforceable?: boolean;
+  /** Prompts of more tokens than this cost `times` as much. */
+  readonly longPrompt?: { readonly tokens: number; readonly times: number };
+}
+
+const price = (input: number, output: number, cache_read?: number): Price => ({ input, output, cache_read });
+const FIVE = { contextWindow: 1_000_000, thinks: true };
+const FOUR = { contextWindow: 1_000_000, thinks: false };
+
+const MODELS: Record<string, ModelFacts> = {
+  "opus-5-6": { ...FIVE, price: price(4, 20, 0.2), unforceable: true },
+  "opus-5-5": { ...FIVE, price: price(4, 20, 0.2), unforceable: true },
+  "sonnet-5-6": { ...FIVE, price: price(2, 10), unforceable: true },
+  "sonnet-5-5": { ...FIVE, price: price(2, 10, 0.2), unforceable: true },
+  "haiku-5-5": { ...FIVE, thinks: false, price: price(0.1, 0.5, 0.01), longPrompt: { tokens: 100_000, times: 5 } },
+  "fable-5-2": { ...FIVE, price: price(8, 40), unforceable: true },
+  "fable-5-1": { ...FIVE, price: price(10, 50, 0.25), unforceable: true },
+  "fable-5": { ...FIVE, price: price(10, 50, 1) },
+  "opus-5": { ...FIVE, price: price(5, 25, 0.5) },
+  "sonnet-5": { ...FIVE, price: price(2, 10, 0.2) },
+  "opus-4-8": { ...FOUR, price: price(5, 25, 0.5) },
+  "opus-4-7": { ...FOUR, price: price(5, 25, 0.5) },
+  "opus-4-6": { ...FOUR, price: price(5, 25, 0.5) },
+  "sonnet-4-6": { ...FOUR, price: price(3, 15, 0.3) },
+  "haiku-4-5": { contextWindow: 200_000, thinks: false, price: price(1, 5, 0.1) },
+};
+
+export const KNOWN_MODELS = Object.keys(MODELS).map((name) => `claude-${name}`);
+
+/** `prices` are the user's, by model id, and replace ours. An unknown model is taken to be a modest one. */
+export function factsOf(model: string, prices: Readonly<Record<string, Price>> = {}): ModelFacts {
+  const name = /^claude-(\w+-[\d-]+?)(-\d{8})?$/.exec(model)?.[1] ?? "";
+  const facts = MODELS[name] ?? { contextWindow: 200_000, thinks: false };
+  return Object.hasOwn(prices, model) ? { ...facts, price: prices[model], longPrompt: undefined } : facts;
+}

@@ -1,0 +1,49 @@
+import type { OutputConfig, ToolChoice } from "@anthropic-ai/sdk/resources/messages";
+import { UsageError } from "../contract/errors.ts";
+import type { RequestOptions } from "../contract/model.ts";
+import { factsOf } from "./models.ts";
+
+export const EFFORTS = ["low", "medium", "high", "xhigh", "max"] as const;
+
+export interface ModelChoices {
+  readonly model: string;
+  readonly maxTokens: number;
+  readonly effort?: (typeof EFFORTS)[number];
+  /** `auto`, `any`, `none` or a tool's name. */
+  readonly toolChoice?: string;
+  readonly parallel: boolean;
+  /** Somebody is watching, so the thinking is worth asking for. */
+  readonly showThinking?: boolean;
+  readonly format?: OutputConfig["format"];
+}
+
+/** Whatever was not chosen is left out, which every model accepts. */
+export function requestOptions(choices: ModelChoices, isFirst: boolean): RequestOptions {
+  const { model, maxTokens, effort, format, showThinking } = choices;
+  const tool_choice = toolChoice(choices, isFirst);
+  return {
+    model,
+    max_tokens: maxTokens,
+    ...(tool_choice && { tool_choice }),
+    ...(showThinking && factsOf(model).thinks && { thinking: { type: "adaptive", display: "summarized" } }),
+    ...((effort || format) && { output_config: { effort, format } }),
+  };
+}
+
+export const isForced = (choice = "auto"): boolean => choice !== "auto" && choice !== "none";
+
+export function checkForceable({ model, toolChoice }: Pick<ModelChoices, "model" | "toolChoice">): void {
+  if (!isForced(toolChoice) || !factsOf(model).unforceable) return;
+  throw new UsageError(
+    `${model} cannot be forced to call a tool. Drop --tool-choice ${toolChoice} and ask for the tool in the prompt, or use another model.`,
+  );
+}
+
+function toolChoice({ toolChoice: choice = "auto", parallel }: ModelChoices, isFirst: boolean): ToolChoice | undefined {
+  if (choice === "none") return { type: "none" };
+  const serial = parallel ? {} : { disable_parallel_tool_use: true };
+  // Forced on every request, the model could never end its turn.
+  if (isFirst && isForced(choice))
+    return choice === "any" ? { type: "any", ...serial } : { type: "tool", name: choice, ...serial };
+  return parallel ? undefined : { type: "auto", ...serial };
+}

@@ -1,0 +1,65 @@
+import { dirname } from "node:path";
+import { type Footprint, type Identities, kindOf, type PathIdentity, pathsIn } from "../contract/footprint.ts";
+import type { Approval, RuleTarget } from "../contract/tool.ts";
+import { displayPath } from "../workspace/identity.ts";
+import type { PathConcerns } from "./paths.ts";
+import { escapeGlob } from "./rule.ts";
+
+/** All that consent is decided from. */
+export interface Subject {
+  /** The names that rules know its tool by. Rules that are offered use the first. */
+  readonly names: readonly [string, ...string[]];
+  readonly footprint: Footprint;
+  readonly identities: Identities;
+  readonly target?: RuleTarget;
+  readonly approval?: Approval;
+}
+
+/** One thing about a call that needs consent. Rules allow a call when they cover each of its needs. */
+export interface Need {
+  readonly concern?: string;
+  /** Whether a rule that names only the tool covers it. */
+  readonly byName: boolean;
+  /** What a rule's pattern is matched against. */
+  readonly text?: string;
+  readonly path?: { readonly real: string; readonly secret: boolean };
+  /** The patterns to offer for it. Absent when the tool's name is the rule to offer. */
+  readonly offer?: readonly string[];
+}
+
+export function needsOf(subject: Subject, root: string, concerns: PathConcerns): Need[] {
+  const { footprint, target, approval } = subject;
+  const observes = kindOf(footprint) === "observation";
+  const asks = (approval ?? (observes ? "never" : "ask")) === "ask";
+  const reads = pathsOf(subject, "reads").flatMap((path): Need[] => {
+    const concern = concerns.ofRead(path);
+    if (!concern) return [];
+    const secret = concerns.isSecret(path);
+    const folder = path.isFolder ? path.real : dirname(path.real);
+    const offer = secret || folder === "/" ? escapeGlob(displayPath(root, path.real)) : `${escapeGlob(folder)}/**`;
+    return [{ concern, byName: observes, path: { real: path.real, secret }, offer: [offer] }];
+  });
+
+  if (target) {
+    // What the model states about a command orders it, and has no say in consent.
+    const concern = observes ? reads[0]?.concern : undefined;
+    if (!asks && !concern) return [];
+    const texts = target.allow?.length ? target.allow : [undefined];
+    return texts.map((text) => ({ concern, byName: true, text, offer: target.suggest }));
+  }
+
+  const own = (footprint.writes ?? footprint.reads ?? []).flatMap((resource): Need[] => {
+    const path = resource.kind === "path" ? subject.identities.get(resource.path) : undefined;
+    const concern = path && !observes ? concerns.ofWrite(path) : undefined;
+    if (concern) return [{ concern, byName: false, offer: [] }];
+    if (!asks) return [];
+    if (path) return [{ byName: true, path: { real: path.real, secret: false } }];
+    if (resource.kind === "key") return [{ byName: true, text: resource.key }];
+    return observes ? [] : [{ byName: true }];
+  });
+  return [...own, ...reads, ...(asks && own.length === 0 ? [{ byName: true }] : [])];
+}
+
+export function pathsOf({ footprint, identities }: Subject, access: keyof Footprint): PathIdentity[] {
+  return pathsIn(footprint[access]).flatMap((path) => identities.get(path) ?? []);
+}

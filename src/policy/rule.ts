@@ -1,0 +1,49 @@
+import { homedir } from "node:os";
+import picomatch from "picomatch";
+import { UsageError } from "../contract/errors.ts";
+import { displayPath, identify, isWithin } from "../workspace/identity.ts";
+
+/** `edit_file`, `write_file(docs/**)`, `shell(npm test*)`. Without a pattern it covers the whole tool. */
+export interface Rule {
+  readonly text: string;
+  readonly tool: string;
+  readonly pattern?: string;
+}
+
+export function parseRule(text: string): Rule {
+  const [, tool, pattern] = /^([\w.*-]+)(?:\((.*\S.*)\))?$/s.exec(text.trim()) ?? [];
+  if (tool) return { text: text.trim(), tool, pattern: pattern?.trim().normalize("NFC") };
+  throw new UsageError(`"${text}" is not a rule. Write a tool's name, or name(pattern) as in 'shell(npm test*)'.`);
+}
+
+/** For commands, keys and tool names: `*` stands for any text, and `\*` for a star. */
+export function matchesText(pattern: string, text: string): boolean {
+  const [first = "", ...rest] = pattern.split(/(?<!\\)\*/).map((part) => part.replaceAll("\\*", "*"));
+  const last = rest.pop();
+  if (last === undefined) return text === first;
+  if (!text.startsWith(first)) return false;
+  let at = first.length;
+  for (const part of rest) {
+    const found = text.indexOf(part, at);
+    if (found < 0) return false;
+    at = found + part.length;
+  }
+  return text.length - last.length >= at && text.endsWith(last);
+}
+
+/** For real paths: a glob from the workspace, the home folder or the root. A folder covers what is below it. */
+export function pathMatcher(root: string, pattern: string, { loosely = false } = {}): (real: string) => boolean {
+  const { base, glob } = picomatch.scan(pattern.replace(/^~(?=\/|$)/, homedir()), { unescape: true });
+  const folder = identify(root, base).real;
+  const fold = (path: string): string => (loosely ? path.toLowerCase() : path).normalize("NFC");
+  // As in .gitignore, a denied `*.pem` means any folder's.
+  const anywhere = loosely && !pattern.includes("/") ? [`**/${pattern}`, `**/${pattern}/**`] : [];
+  const options = { dot: true, nocase: loosely, nonegate: true };
+  const below = glob ? picomatch([glob.replace(/\/$/, "/**")], options) : () => true;
+  const named = picomatch(anywhere, options);
+  return (real) =>
+    (isWithin(fold(folder), fold(real)) && below(displayPath(fold(folder), fold(real)))) ||
+    named(fold(displayPath(root, real)).replace(/^\//, ""));
+}
+
+export const escapeGlob = (path: string): string => path.replace(/[\\*?[\]{}()!+@|]/g, "\\$&");

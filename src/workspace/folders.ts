@@ -1,0 +1,16 @@
+import { homedir } from "node:os";
+import { isAbsolute, join } from "node:path";
+
+export const configFolder = (): string => xdg(process.env.XDG_CONFIG_HOME, ".config");
+export const stateFolder = (): string => xdg(process.env.XDG_STATE_HOME, ".local/state");
+
+/** The folder of a project's config, below its root. */
+export const PROJECT_FOLDER = ".parallel-agent";
+
+/** What the agent stores is for its owner alone. */
+export const PRIVATE_FOLDER = 0o700;
+export const PRIVATE_FILE = 0o600;
+
+// The XDG specification has a relative value ignored. It would also let a project supply the user's config.
+const xdg = (base: string | undefined, fallback: string): string =>
+  join(base && isAbsolute(base) ? base : join(homedir(), fallback), "parallel-agent");

@@ -1,0 +1,60 @@
+import { lstatSync, readdirSync, readlinkSync, type Stats } from "node:fs";
+import { homedir } from "node:os";
+import { dirname, isAbsolute, join } from "node:path";
+import type { PathIdentity } from "../contract/footprint.ts";
+
+const MOST_LINKS = 40;
+
+/**
+ * Follows a path segment by segment as the system would, but also through dangling links and missing folders.
+ * It never throws: whatever is wrong with the path is reported by the tool that opens it. `root` is a real path.
+ */
+export function identify(root: string, path: string): PathIdentity {
+  const expanded = path === "~" || path.startsWith("~/") ? homedir() + path.slice(1) : path;
+  const pending = expanded.split("/").reverse();
+  const links: string[] = [];
+  let real = isAbsolute(expanded) ? "/" : root;
+  let stats: Stats | undefined;
+  for (let segment = pending.pop(); segment !== undefined; segment = pending.pop()) {
+    if (segment === "" || segment === ".") continue;
+    [real, stats] = segment === ".." ? [dirname(real), undefined] : entryIn(real, segment);
+    const target = stats?.isSymbolicLink() && links.length < MOST_LINKS ? attempt(() => readlinkSync(real)) : undefined;
+    if (target === undefined) continue;
+    links.push(real);
+    pending.push(...target.split("/").reverse());
+    [real, stats] = [isAbsolute(target) ? "/" : dirname(real), undefined];
+  }
+  stats ??= statsOf(real);
+  const inode = stats?.isFile() && stats.nlink > 1 ? `${stats.dev}:${stats.ino}` : undefined;
+  return { real, links, isFolder: stats?.isDirectory() ?? false, inode };
+}
+
+/** Whether `path` is `folder` or lies below it. Both are real paths. */
+export function isWithin(folder: string, path: string): boolean {
+  return path === folder || path.startsWith(folder.endsWith("/") ? folder : `${folder}/`);
+}
+
+/** A real path as people know it: from the workspace if it lies there. */
+export function displayPath(root: string, real: string): string {
+  return isWithin(root, real) ? real.slice(root.length).replace(/^\//, "") || "." : real;
+}
+
+function entryIn(folder: string, name: string): [string, Stats | undefined] {
+  const path = join(folder, name);
+  const stats = statsOf(path);
+  const composed = name.normalize("NFC");
+  if (stats || composed === name.normalize("NFD")) return [path, stats];
+  // Hangul names that came from macOS are stored decomposed, while people and models type them composed.
+  const stored = attempt(() => readdirSync(folder))?.find((entry) => entry.normalize("NFC") === composed);
+  return stored === undefined ? [path, undefined] : [join(folder, stored), statsOf(join(folder, stored))];
+}
+
+const statsOf = (path: string): Stats | undefined => attempt(() => lstatSync(path, { throwIfNoEntry: false }));
+
+function attempt<T>(action: () => T): T | undefined {
+  try {
+    return action();
+  } catch {
+    return undefined;
+  }
+}
