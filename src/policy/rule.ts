@@ -16,8 +16,9 @@ export function parseRule(text: string): Rule {
   throw new UsageError(`"${text}" is not a rule. Write a tool's name, or name(pattern) as in 'shell(npm test*)'.`);
 }
 
-/** For commands, keys and tool names: `*` stands for any text, and `\*` for a star. */
+/** For commands, keys and tool names: `*` stands for any text, and `\*` for a star. `make *` also matches `make`. */
 export function matchesText(pattern: string, text: string): boolean {
+  if (pattern === `${text} *`) return true;
   const [first = "", ...rest] = pattern.split(/(?<!\\)\*/).map((part) => part.replaceAll("\\*", "*"));
   const last = rest.pop();
   if (last === undefined) return text === first;

@@ -1,0 +1,76 @@
+import { execFileSync } from "node:child_process";
+import { closeSync, constants, mkdtempSync, openSync, readSync, rmSync } from "node:fs";
+import { Socket, type SocketConstructorOpts } from "node:net";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+
+export interface Pipe {
+  /** For the child's stdout and stderr both, so that their lines keep their order. */
+  readonly childEnd: number;
+  /** Call once the child has its copy. */
+  handedOver(): void;
+  /** Delivers what has been written so far, and throws away what background processes write later. */
+  drain(): void;
+}
+
+const STOCK = 40;
+/** More than a pipe can hold, so a background process that never stops writing cannot hold up a drain. */
+const MOST_DRAIN_READS = 32;
+const stock: { reader: number; writer: number }[] = [];
+const buffer = Buffer.allocUnsafe(64 * 1024);
+
+/**
+ * Node's own child "pipes" are sockets, on which `echo > /dev/stderr` fails, and they cannot say when all that a
+ * finished command wrote has been read while a background process still holds them. `onBytes` must copy what it keeps.
+ */
+export function openPipe(onBytes: (bytes: Buffer) => void): Pipe {
+  const { reader, writer } = stock.pop() ?? restock();
+  let isWanted = true;
+  const callback = (count: number): boolean => {
+    if (isWanted) onBytes(buffer.subarray(0, count));
+    return true;
+  };
+  const options: SocketConstructorOpts & { onread: object } = {
+    fd: reader,
+    writable: false,
+    onread: { buffer, callback },
+  };
+  const socket = new Socket(options).on("error", () => {}).resume();
+  return {
+    childEnd: writer,
+    handedOver: () => closeSync(writer),
+    drain() {
+      try {
+        for (let reads = 0; !socket.destroyed && reads < MOST_DRAIN_READS; reads++) {
+          const count = readSync(reader, buffer);
+          if (count === 0) socket.destroy();
+          else callback(count);
+        }
+      } catch {
+        // Empty for now, and still open in a background process.
+      }
+      isWanted = false;
+      socket.unref();
+    },
+  };
+}
+
+// Node cannot make a pipe, so one run of mkfifo makes many. Their names are gone before anything else can open them.
+function restock(): { reader: number; writer: number } {
+  const folder = mkdtempSync(join(tmpdir(), "parallel-agent-"));
+  const open = (name: string): { reader: number; writer: number } => ({
+    reader: openSync(join(folder, name), constants.O_RDONLY | constants.O_NONBLOCK),
+    writer: openSync(join(folder, name), constants.O_WRONLY),
+  });
+  try {
+    const names = Array.from({ length: STOCK }, (_, index) => String(index));
+    execFileSync("mkfifo", ["first", ...names], {
+      cwd: folder,
+      env: { PATH: "/usr/bin:/bin:/run/current-system/sw/bin" },
+    });
+    for (const name of names) stock.push(open(name));
+    return open("first");
+  } finally {
+    rmSync(folder, { recursive: true, force: true });
+  }
+}

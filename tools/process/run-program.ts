@@ -1,0 +1,80 @@
+import { codeOf, messageOf } from "../../src/contract/errors.ts";
+import type { Output, ToolContext } from "../../src/contract/tool.ts";
+import { Capture } from "./capture.ts";
+import { childEnvironment } from "./environment.ts";
+import { adoptGroup, endGroup, forgetIfEnded, signalGroup } from "./groups.ts";
+import { openPipe } from "./pipes.ts";
+
+export interface Program {
+  readonly file: string;
+  readonly args: readonly string[];
+  readonly timeoutS: number;
+  /** Without it, stdin is closed. */
+  readonly input?: string;
+  /** Added to the usual environment. */
+  readonly env?: Readonly<Record<string, string>>;
+  /** Exit codes besides 0 that count as success. */
+  readonly alsoSucceeds?: readonly number[];
+}
+
+/** Runs a program in the workspace, in a process group of its own with no terminal. It does not wait for background children. */
+export async function runProgram(program: Program, context: ToolContext): Promise<Output> {
+  const { execa } = await import("execa");
+  const { root, signal } = context;
+  signal.throwIfAborted();
+  const capture = new Capture(context);
+  const pipe = openPipe((bytes) => capture.add(bytes));
+  // execa's types know only the descriptors up to 9, and it takes any.
+  const output = pipe.childEnd as 3;
+  let child: ReturnType<typeof start>;
+  const start = () =>
+    execa(program.file, program.args, {
+      cwd: root,
+      env: { ...childEnvironment(), PWD: root, ...program.env },
+      extendEnv: false,
+      detached: true,
+      reject: false,
+      buffer: false,
+      ...(program.input === undefined ? { stdin: "ignore" } : { input: program.input }),
+      stdout: output,
+      stderr: output,
+    });
+  try {
+    child = start();
+  } finally {
+    pipe.handedOver();
+  }
+
+  const { pid } = child;
+  let stopped: string | undefined;
+  const stop = (why: string): void => {
+    stopped ??= why;
+    if (pid) endGroup(pid);
+  };
+  const onAbort = (): void => stop("Interrupted while it ran. It may have done part of its work.");
+  const timer = setTimeout(
+    stop,
+    program.timeoutS * 1000,
+    `Timed out after ${program.timeoutS} s, and was killed. Raise timeout_s if it needs longer.`,
+  );
+  signal.addEventListener("abort", onAbort);
+  if (pid) adoptGroup(pid);
+
+  const result = await child;
+  clearTimeout(timer);
+  signal.removeEventListener("abort", onAbort);
+  // Its children must not go on changing things behind the calls that waited for it.
+  if (pid && stopped) signalGroup(pid, "SIGKILL");
+  if (pid) forgetIfEnded(pid);
+  pipe.drain();
+
+  if (!pid) {
+    const why = { ENOENT: "it was not found", EACCES: "it is not executable" }[codeOf(result) ?? ""];
+    throw new Error(`${program.file} could not be started: ${why ?? messageOf(result.cause)}.`);
+  }
+  const { exitCode = -1 } = result;
+  const note =
+    stopped ?? (result.signal ? `Killed by ${result.signal}.` : exitCode === 0 ? undefined : `Exit code ${exitCode}.`);
+  const isError = stopped !== undefined || (exitCode !== 0 && !program.alsoSucceeds?.includes(exitCode));
+  return { ...capture.finish(note), isError };
+}

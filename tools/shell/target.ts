@@ -1,0 +1,31 @@
+import type { RuleTarget } from "../../src/contract/tool.ts";
+import { readsOf } from "./harmless.ts";
+import { type Line, programOf, type SimpleCommand, unwrapped } from "./parse.ts";
+
+/** How rules such as `shell(npm test*)` see a line: as its commands, each on its own. */
+export function ruleTarget(line: Line): RuleTarget {
+  const deny = [
+    line.source.trim(),
+    ...line.commands.map(textOf),
+    // Neither quotes nor a full path get a command past a rule that denies it.
+    ...unwrapped(line).commands.map((command) =>
+      [programOf(command), ...command.words.map((word, index) => word ?? command.typed[index]).slice(1)].join(" "),
+    ),
+  ];
+  if (!line.isPlain) return { deny, suggest: [] };
+  // The `tail -20` after an allowed command needs no rule of its own.
+  const needed = line.commands.filter((command) => readsOf(command)?.length !== 0);
+  return { allow: needed.map(textOf), deny, suggest: needed.map(suggestion) };
+}
+
+const textOf = ({ assignments, typed }: SimpleCommand): string => [...assignments, ...typed].join(" ");
+
+// Only where the first words say what will happen do we offer to allow any further arguments.
+const TASK =
+  /^((npm|pnpm|yarn|bun) (test|run [\w:.-]+)|(cargo|go) (test|build|check|vet|clippy)|git (add|commit)|pytest)(?= |$)/;
+
+function suggestion(command: SimpleCommand): string {
+  const text = textOf(command);
+  const task = TASK.exec(text)?.[0];
+  return task ? `${task} *` : text.replaceAll("*", "\\*");
+}
