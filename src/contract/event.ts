@@ -28,6 +28,8 @@ export type AgentEvent =
   | { readonly type: "call_progress"; readonly id: CallId; readonly line: string }
   /** Every client call of the reply has ended. A server call may still be running, and end in the next reply. */
   | { readonly type: "batch_end" }
+  /** What a request cost, be it a reply, a failed attempt or a summary. `totals` follows. */
+  | { readonly type: "spent"; readonly usage: Usage }
   | { readonly type: "totals"; readonly totals: Totals }
   | { readonly type: "notice"; readonly level: "info" | "warning"; readonly text: string }
   /** Whatever was still streaming or running is over. */

@@ -1,3 +1,4 @@
+import type { ToolUnion } from "@anthropic-ai/sdk/resources/messages";
 import type { Result } from "./call.ts";
 import type { Footprint } from "./footprint.ts";
 
@@ -25,6 +26,13 @@ export interface Tool {
   readonly toolset?: { readonly name: string; readonly skipText: string };
   /** Validates the input and says what the call will do, without doing any of it. Throws on invalid input. */
   prepare(input: unknown): Plan | Promise<Plan>;
+}
+
+/** Tools that the API defines as one, such as the browser's, and that share something that has to be closed. */
+export interface Toolset {
+  readonly definition: ToolUnion;
+  readonly tools: readonly Tool[];
+  close(): Promise<void>;
 }
 
 export type Approval = "ask" | "never";
@@ -84,8 +92,9 @@ export interface Output extends Result {
   readonly shorten?: (limit: number) => string;
 }
 
-/** The most characters of one result that the model is sent. */
+/** The most characters that the model is sent of one result, and of a batch's results together. */
 export const RESULT_LIMIT = 30_000;
+export const BATCH_LIMIT = 200_000;
 
 export interface ToolContext {
   readonly signal: AbortSignal;

@@ -1,7 +1,9 @@
 import type { CallInfo } from "../contract/call.ts";
+import { pathsIn, UNKNOWN } from "../contract/footprint.ts";
 import type { Answer, Approver, Question } from "../contract/gate.ts";
 import type { Subject } from "../policy/needs.ts";
 import type { Verdict } from "../policy/policy.ts";
+import { identify } from "../workspace/identity.ts";
 import type { Dispatcher } from "./dispatcher.ts";
 import type { Consent } from "./job.ts";
 
@@ -34,26 +36,48 @@ export function askInTurn<T>(approver: Approver, ask: () => Promise<T>): Promise
 }
 
 /** Consent for something that a call meets while it runs. Rules name it as `tool(target)`. */
-export async function confirm(
-  { policy, approver: getApprover }: Dispatcher,
+export function confirm(
+  dispatcher: Dispatcher,
   call: CallInfo,
   { target, detail }: { target: string; detail: string },
   signal: AbortSignal,
 ): Promise<Consent> {
   const subject: Subject = {
     names: [call.toolset ?? call.name],
-    footprint: call.footprint ?? {},
+    footprint: call.footprint ?? UNKNOWN,
     identities: new Map(),
     target: { allow: [target], deny: [target], suggest: [target.replaceAll("*", "\\*")] },
     approval: "ask",
   };
+  return decide(dispatcher, subject, { call, preview: { kind: "text", text: detail } }, signal);
+}
+
+/** Consent for a read that the agent makes by itself, judged as if this call had asked for it. */
+export function confirmRead(dispatcher: Dispatcher, call: CallInfo, signal: AbortSignal): Promise<Consent> {
+  const { footprint = UNKNOWN } = call;
+  const identities = new Map(pathsIn(footprint.reads).map((path) => [path, identify(dispatcher.root, path)]));
+  const text = [...identities].map(([path, { real }]) => `${path} leads to ${real}`).join("\n");
+  return decide(
+    dispatcher,
+    { names: [call.name], footprint, identities },
+    { call, preview: { kind: "text", text } },
+    signal,
+  );
+}
+
+async function decide(
+  { policy, approver: getApprover }: Dispatcher,
+  subject: Subject,
+  shown: Pick<Question, "call" | "preview">,
+  signal: AbortSignal,
+): Promise<Consent> {
   const approver = getApprover();
   if (!approver || policy.judge(subject).kind !== "ask") return unasked(policy.judge(subject));
   return askInTurn(approver, async () => {
     signal.throwIfAborted();
     const verdict = policy.judge(subject);
     if (verdict.kind !== "ask") return unasked(verdict);
-    const question: Question = { call, preview: { kind: "text", text: detail }, rules: verdict.rules };
+    const question: Question = { ...shown, concern: verdict.concern, rules: verdict.rules };
     const [answer] = await approver.ask([question], signal);
     signal.throwIfAborted();
     if (answer?.choice === "always") policy.allow(verdict.rules);

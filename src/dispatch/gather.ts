@@ -1,7 +1,7 @@
 import { type CallInfo, type Result, type ResultBlock, textOf } from "../contract/call.ts";
 import { now } from "../contract/event.ts";
 import { fairShare } from "../contract/shorten.ts";
-import type { FanOut, Output } from "../contract/tool.ts";
+import { BATCH_LIMIT, type FanOut, type Output } from "../contract/tool.ts";
 import { bound } from "./bound.ts";
 import type { Dispatcher } from "./dispatcher.ts";
 import { Job } from "./job.ts";
@@ -9,7 +9,6 @@ import { Job } from "./job.ts";
 /** One of the model's calls: a job, or the children that it fanned out into. */
 export type Branch = Job | { readonly call: CallInfo; readonly plan: FanOut; readonly children: readonly Branch[] };
 
-const BATCH_LIMIT = 200_000;
 /** An error keeps this much in any batch, so that its cause is never cut. */
 const ERROR_FLOOR = 200;
 // More would put every image under the API's stricter size limit, or the request near its 32 MB.

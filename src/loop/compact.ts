@@ -3,7 +3,7 @@ import { type Message, type RequestBody, wordsIn } from "../contract/model.ts";
 import type { Usage } from "../contract/usage.ts";
 import { asToolResult, userMessage } from "./messages.ts";
 import { estimateTokens, transcriptOf, userWords } from "./transcript.ts";
-import type { Turn } from "./turn.ts";
+import { account, type Turn } from "./turn.ts";
 
 const FULL = 0.85;
 const SUMMARY_TOKENS = 16_000;
@@ -49,8 +49,7 @@ export async function compact(turn: Turn): Promise<boolean> {
 
 async function summarize(turn: Turn, messages: readonly Message[]): Promise<string> {
   const { history, model, scope, emit } = turn;
-  const record = (stopReason: string, usage: Usage): void =>
-    history.record({ type: "reply", stopReason, usage, calls: 0 });
+  const record = (stopReason: string, usage: Usage): void => account(turn, { stopReason, usage, calls: 0 });
   // The history itself may be too long to send, so a transcript goes in its place, shorter each time it is refused.
   let limit = Math.min(turn.contextWindow() * 1.5, LONGEST_TRANSCRIPT);
   for (let attempt = 1; ; attempt++) {

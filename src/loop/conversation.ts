@@ -12,6 +12,8 @@ export class Conversation {
   readonly #inbox: Words[] = [];
   readonly #serverCalls: ServerCalls;
   #interrupts: AbortController[] = [];
+  /** Resolves when no turn is running. */
+  idle: Promise<unknown> = Promise.resolve();
 
   constructor(setup: Setup) {
     this.#setup = setup;
@@ -19,9 +21,14 @@ export class Conversation {
   }
 
   /** Never rejects. */
-  async send(text: string, data?: string): Promise<Outcome> {
-    const turn = this.#newTurn();
+  send(text: string, data?: string): Promise<Outcome> {
     this.#inbox.push({ text, data });
+    const outcome = this.#run(this.#newTurn());
+    this.idle = outcome;
+    return outcome;
+  }
+
+  async #run(turn: Turn): Promise<Outcome> {
     turn.history.record({ type: "turn" });
     turn.emit({ type: "turn_start" });
     const outcome = await runTurn(turn).catch((error): Outcome => {

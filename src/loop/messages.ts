@@ -1,10 +1,12 @@
 import { type Call, notExecuted, type Result, success } from "../contract/call.ts";
 import type { Block, Message } from "../contract/model.ts";
 
+export const NOT_BEGUN = notExecuted("the agent stopped before this call began.");
+
 /** The one place where results become a message: one for each call, in call order, ahead of any text. */
-export function resultsMessage(calls: readonly Call[], results: readonly (Result | undefined)[]): Message {
+export function resultsMessage(calls: readonly Call[], results: readonly Result[]): Message {
   const content = calls.map(({ id, toolset }, index): Block => {
-    const { content, isError } = results[index] ?? notExecuted("the agent stopped before this call began.");
+    const { content, isError } = results[index] ?? NOT_BEGUN;
     const [first] = content;
     return {
       type: "tool_result",

@@ -1,7 +1,7 @@
 import { TooLongError } from "../contract/errors.ts";
 import { callsIn, type Reply } from "../contract/model.ts";
 import { Batch } from "../dispatch/batch.ts";
-import type { Turn } from "./turn.ts";
+import { account, type Turn } from "./turn.ts";
 
 /** Sends the history, and feeds the reply's calls to a batch as they stream in. */
 export async function request(turn: Turn): Promise<{ reply: Reply; batch: Batch } | TooLongError> {
@@ -26,7 +26,7 @@ export async function request(turn: Turn): Promise<{ reply: Reply; batch: Batch 
       async onAbandon(usage) {
         await abandon();
         batch = new Batch(dispatcher, scope);
-        history.record({ type: "reply", stopReason: "abandoned", usage, calls: 0 });
+        account(turn, { stopReason: "abandoned", usage, calls: 0 });
       },
     });
     return { reply, batch };

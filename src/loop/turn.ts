@@ -1,5 +1,5 @@
 import type { Emit, Outcome, Source } from "../contract/event.ts";
-import type { PrefixBasis } from "../contract/journal.ts";
+import type { JournalRecord, PrefixBasis } from "../contract/journal.ts";
 import {
   type Block,
   callsIn,
@@ -95,7 +95,8 @@ export function admitUser({ history, inbox, emit, tally }: Turn): void {
 }
 
 /** Counts and announces a reply, and adds what is kept of it to the history. */
-export function accept({ history, tally, emit }: Turn, reply: Reply, keep: Block[]): void {
+export function accept(turn: Turn, reply: Reply, keep: Block[]): void {
+  const { history, tally, emit } = turn;
   const { stopReason, usage, contextTokens } = reply;
   const kept = keep.length > 0;
   const sources = sourcesIn(keep);
@@ -105,9 +106,15 @@ export function accept({ history, tally, emit }: Turn, reply: Reply, keep: Block
   if (stopReason === "pause_turn") tally.pausedText += wordsIn(keep) && `${wordsIn(keep)}\n\n`;
   else if (callsIn(keep).length > 0) tally.pausedText = "";
   for (const source of sources) tally.sources.set(source.url, source);
-  history.record({ type: "reply", stopReason, usage, calls: callsIn(keep).length, ...(kept && { contextTokens }) });
+  account(turn, { stopReason, usage, calls: callsIn(keep).length, ...(kept && { contextTokens }) });
   if (kept) history.add({ role: "assistant", content: keep });
   emit({ type: "reply", stopReason, text: wordsIn(keep), sources, usage, kept });
+}
+
+/** Every attempt is paid for, whatever becomes of it. */
+export function account({ history, emit }: Turn, reply: Omit<Extract<JournalRecord, { type: "reply" }>, "type">): void {
+  history.record({ type: "reply", ...reply });
+  emit({ type: "spent", usage: reply.usage });
   emit({ type: "totals", totals: history.totals });
 }
 

@@ -1,0 +1,146 @@
+import type { Agent, AgentStatus } from "../contract/agent.ts";
+import type { Listener, Outcome } from "../contract/event.ts";
+import type { Approver } from "../contract/gate.ts";
+import { wordsIn } from "../contract/model.ts";
+import { addUsage, NO_USAGE } from "../contract/usage.ts";
+import { Conversation } from "../loop/conversation.ts";
+import { newSession, resumeSession, type Session, unsavedSession } from "../session/session.ts";
+import { findStored, latestStored } from "../session/store.ts";
+import type { Tracer } from "../telemetry/tracer.ts";
+import { formatCost } from "../view/format.ts";
+import type { AgentFlags } from "./arguments/agent.ts";
+import { Events } from "./events.ts";
+import { dispatcherFor, openRuntime, type Runtime, setupFor } from "./runtime.ts";
+import { contextWindowOf, loadSettings, type Settings } from "./settings.ts";
+
+/** `adjust` has the last word on the settings. */
+export async function openAgent(
+  flags: AgentFlags,
+  adjust?: (settings: Settings) => void | Promise<void>,
+): Promise<LiveAgent> {
+  const events = new Events();
+  const settings = await loadSettings(flags, events.emit);
+  await adjust?.(settings);
+  const { root } = settings;
+  const stored =
+    flags.resume !== undefined ? findStored(flags.resume) : flags.continue ? latestStored(root) : undefined;
+  const fresh = (): Session => (flags.save === false ? unsavedSession() : newSession(root, events.emit));
+  const session = stored ? resumeSession(stored, root, events.emit) : fresh();
+  const runtime = await openRuntime(settings, events.emit);
+  return new LiveAgent({ runtime, events, session, fresh, tracer: await openTracer() });
+}
+
+export async function openTracer(): Promise<Tracer | undefined> {
+  const { OTEL_EXPORTER_OTLP_ENDPOINT, OTEL_EXPORTER_OTLP_TRACES_ENDPOINT, OTEL_SDK_DISABLED } = process.env;
+  if (!(OTEL_EXPORTER_OTLP_ENDPOINT || OTEL_EXPORTER_OTLP_TRACES_ENDPOINT) || OTEL_SDK_DISABLED === "true")
+    return undefined;
+  return (await import("../telemetry/tracer.ts")).openTracer();
+}
+
+interface Parts {
+  readonly runtime: Runtime;
+  readonly events: Events;
+  readonly session: Session;
+  /** Makes the session that /clear moves on to. */
+  readonly fresh: () => Session;
+  readonly tracer?: Tracer;
+}
+
+export class LiveAgent implements Agent {
+  readonly runtime: Runtime;
+  session: Session;
+  conversation: Conversation;
+  /** By this process, over all its conversations. */
+  spent = NO_USAGE;
+  readonly #parts: Parts;
+  #closed: Promise<void> | undefined;
+
+  constructor(parts: Parts) {
+    const { runtime, events, session, tracer } = parts;
+    this.#parts = parts;
+    this.runtime = runtime;
+    this.session = session;
+    this.conversation = this.#converse();
+    events.watch((event) => {
+      if (event.type === "spent") this.spent = addUsage(this.spent, event.usage);
+    });
+    if (tracer) events.watch(tracer.listener(() => this.session.id));
+  }
+
+  status(): AgentStatus {
+    const { settings } = this.runtime;
+    const { root, strategy, choices } = settings;
+    const { id, history } = this.session;
+    const contextWindow = contextWindowOf(settings);
+    return {
+      id,
+      root,
+      model: choices.model,
+      strategy,
+      parallel: choices.parallel,
+      contextWindow,
+      totals: history.totals,
+    };
+  }
+
+  subscribe(listener: Listener): () => void {
+    return this.#parts.events.subscribe(listener);
+  }
+
+  setApprover(approver: Approver): void {
+    this.runtime.approver = approver;
+  }
+
+  send(text: string, data?: string): Promise<Outcome> {
+    return this.conversation.send(text, data);
+  }
+
+  queue(text: string): void {
+    this.conversation.queue(text);
+  }
+
+  unqueue(): string[] {
+    return this.conversation.unqueue();
+  }
+
+  interrupt(): void {
+    this.conversation.interrupt();
+  }
+
+  transcript(): ReturnType<Agent["transcript"]> {
+    return this.session.history.messages.flatMap(({ role, content }) => {
+      const texts =
+        role === "assistant" ? [wordsIn(content)] : content.map((block) => (block.type === "text" ? block.text : ""));
+      return texts.filter(Boolean).map((text) => ({ role, text }));
+    });
+  }
+
+  /** Moves on to a new conversation. The old one stays saved. */
+  clear(): void {
+    this.session.close();
+    this.session = this.#parts.fresh();
+    this.conversation = this.#converse();
+  }
+
+  close(): Promise<void> {
+    this.#closed ??= (async () => {
+      this.interrupt();
+      this.interrupt();
+      await this.conversation.idle;
+      await Promise.all([this.runtime.offer.close(), this.#parts.tracer?.close()]);
+      this.session.close();
+    })();
+    return this.#closed;
+  }
+
+  #converse(): Conversation {
+    const { runtime, session } = this;
+    const { maxCost } = runtime.settings.flags;
+    const overBudget = (): string | undefined => {
+      const cost = this.spent.cost_usd;
+      if (maxCost === undefined || (cost !== null && cost < maxCost)) return undefined;
+      return `Stopped at --max-cost ${maxCost}, having spent ${formatCost(cost)}.`;
+    };
+    return new Conversation({ ...setupFor(runtime, dispatcherFor(runtime, session), session.history), overBudget });
+  }
+}

@@ -1,0 +1,42 @@
+import { type Command, Option } from "commander";
+import { addConsentOptions, addLoopOptions, addModelOptions, type Flags } from "./options.ts";
+
+export interface AgentFlags extends Flags {
+  readonly output?: "text" | "json" | "jsonl";
+  readonly quiet?: boolean;
+  readonly stdin?: boolean;
+  readonly encoding?: string;
+  readonly continue?: boolean;
+  readonly resume?: string;
+  readonly save?: boolean;
+}
+
+export function addAgentCommands(program: Command): void {
+  withAgentOptions(program.command("chat", { isDefault: true }))
+    .description("talk with the agent in a REPL (the default; without a terminal, the same as run)")
+    .action(async (prompt: string | undefined, flags: AgentFlags) => {
+      if (process.stdin.isTTY && process.stdout.isTTY) await (await import("../commands/chat.ts")).chat(prompt, flags);
+      else await (await import("../commands/run.ts")).run(prompt, flags);
+    });
+
+  withAgentOptions(program.command("run"))
+    .description("do one task: the answer goes to stdout and live status to stderr")
+    .action(async (prompt: string | undefined, flags: AgentFlags) =>
+      (await import("../commands/run.ts")).run(prompt, flags),
+    );
+}
+
+function withAgentOptions(command: Command): Command {
+  command.argument("[prompt]", "what to do, in quotes; piped stdin is then data, and otherwise the prompt");
+  return addLoopOptions(addConsentOptions(addModelOptions(command)))
+    .option("--browser", "offer a Chromium browser")
+    .option("--computer", "offer the X11 desktop that the config names")
+    .optionsGroup("Input, output and saving:")
+    .addOption(new Option("--output <format>", "what stdout gets (default: text)").choices(["text", "json", "jsonl"]))
+    .option("-q, --quiet", "no live status on stderr")
+    .option("--no-stdin", "do not read stdin")
+    .option("--encoding <name>", "the encoding of stdin, such as cp949 (default: utf-8)")
+    .option("-c, --continue", "go on with the latest conversation in this workspace")
+    .addOption(new Option("--resume <id>", "go on with this conversation").conflicts("continue"))
+    .addOption(new Option("--no-save", "save nothing: no resume, trace or undo").conflicts(["continue", "resume"]));
+}

@@ -1,0 +1,77 @@
+import { type Command, Option } from "commander";
+import type { Strategy } from "../../contract/footprint.ts";
+import { DEFAULT_MODEL } from "../../model/models.ts";
+import { EFFORTS, type ModelChoices } from "../../model/options.ts";
+import { commaList, cwdOption, dollars, repeated, wholeNumber } from "./values.ts";
+
+/** The options that several commands share, as commander gives them. */
+export interface Flags {
+  readonly model?: string;
+  readonly maxTokens?: number;
+  readonly effort?: ModelChoices["effort"];
+  readonly baseUrl?: string;
+  readonly disableParallel?: boolean;
+
+  readonly yes?: boolean;
+  readonly readOnly?: boolean;
+  readonly allow?: readonly string[];
+  readonly deny?: readonly string[];
+  readonly project?: boolean;
+  readonly cwd?: string;
+
+  readonly toolChoice?: string;
+  readonly strategy?: Strategy;
+  readonly concurrency?: number;
+  readonly batchTool?: boolean;
+  readonly tools?: readonly string[];
+  readonly web?: boolean;
+  readonly system?: string;
+  readonly schema?: string;
+  readonly maxTurns?: number;
+  readonly maxCost?: number;
+
+  readonly browser?: boolean;
+  readonly computer?: boolean;
+}
+
+export function addModelOptions(command: Command): Command {
+  return command
+    .optionsGroup("Model:")
+    .option("--model <id>", `the model (default: ANTHROPIC_MODEL, else ${DEFAULT_MODEL})`)
+    .option("--max-tokens <n>", "the most tokens in one reply (default: 16000)", wholeNumber)
+    .addOption(new Option("--effort <level>", "how hard the model thinks").choices(EFFORTS))
+    .option("--base-url <url>", "the API's address (default: ANTHROPIC_BASE_URL)")
+    .option("--disable-parallel", "one call per reply, and one call at a time");
+}
+
+export function addConsentOptions(command: Command): Command {
+  return command
+    .optionsGroup("Approval:")
+    .option("-y, --yes", "approve every call")
+    .option("--read-only", "run only calls that are known to change nothing")
+    .option("--allow <rule>", "approve calls that match, such as 'shell(npm test*)'; repeatable", repeated)
+    .option("--deny <rule>", "refuse calls that match, even with --yes; repeatable", repeated)
+    .option("--no-project", "ignore AGENTS.md and the project's config")
+    .addOption(cwdOption());
+}
+
+export function addLoopOptions(command: Command): Command {
+  return command
+    .optionsGroup("Tools and limits:")
+    .addOption(
+      new Option("--strategy <name>", "how a batch is ordered (default: auto)").choices([
+        "auto",
+        "sequential",
+        "parallel",
+      ]),
+    )
+    .option("--concurrency <n>", "the most calls in flight (default: 32)", wholeNumber)
+    .option("--tool-choice <choice>", "auto, any, none or a tool's name; forces the first request only")
+    .option("--tools <a,b>", "offer only these tools", commaList)
+    .option("--batch-tool", "offer batch_tool")
+    .option("--web", "offer web search and web fetch")
+    .option("--system <text>", "add to the system prompt")
+    .option("--schema <file>", "answer with JSON that satisfies this JSON Schema")
+    .option("--max-turns <n>", "stop after this many replies to one prompt", wholeNumber)
+    .option("--max-cost <usd>", "stop once this much has been spent", dollars);
+}

@@ -1,0 +1,44 @@
+import type { Command } from "commander";
+import { cwdOption, type ReportFlags, reportOption, wholeNumber } from "./values.ts";
+
+export interface SessionsFlags extends ReportFlags {
+  readonly all?: boolean;
+  readonly olderThan?: number;
+}
+
+export interface TraceFlags extends ReportFlags {
+  readonly request?: number | "last";
+  readonly call?: number;
+}
+
+export function addSessionCommands(program: Command): void {
+  const reporting = (command: Command): Command => command.addOption(reportOption()).addOption(cwdOption());
+  const sessions = program.command("sessions").description("list or delete saved conversations");
+  reporting(sessions.command("list", { isDefault: true }))
+    .description("list this workspace's conversations, the latest first")
+    .option("--all", "those of every workspace")
+    .action(async (flags: SessionsFlags) => (await import("../commands/sessions.ts")).list(flags));
+  reporting(sessions.command("delete"))
+    .description("delete conversations, with their undo data and saved output")
+    .argument("[ids...]")
+    .option("--older-than <days>", "this workspace's conversations that have not changed for so long", wholeNumber)
+    .option("--all", "with --older-than: those of every workspace")
+    .action(async (ids: string[], flags: SessionsFlags) =>
+      (await import("../commands/sessions.ts")).remove(ids, flags),
+    );
+
+  reporting(program.command("undo"))
+    .description("revert what file tools changed in the latest turn here that changed any")
+    .action(async (flags: ReportFlags) => (await import("../commands/undo.ts")).undo(flags));
+
+  reporting(program.command("trace"))
+    .description("show a conversation's timeline and statistics")
+    .argument("[id]", "default: the latest here")
+    .option("--request <n>", "print this request, or the `last`, exactly as it was sent", (text) =>
+      text === "last" ? text : wholeNumber(text),
+    )
+    .option("--call <n>", "print this call's whole input and result", wholeNumber)
+    .action(async (id: string | undefined, flags: TraceFlags) =>
+      (await import("../commands/trace.ts")).trace(id, flags),
+    );
+}

@@ -1,0 +1,33 @@
+import { join } from "node:path";
+import { UsageError } from "../../contract/errors.ts";
+import { chat as repl } from "../../ui/chat.tsx";
+import { stateFolder } from "../../workspace/folders.ts";
+import { openAgent } from "../agent.ts";
+import type { AgentFlags } from "../arguments/agent.ts";
+import { exit, handleInterrupts } from "../exit.ts";
+import { slashCommands } from "../slash.ts";
+
+export async function chat(prompt: string | undefined, flags: AgentFlags): Promise<void> {
+  if (flags.schema || (flags.output ?? "text") !== "text") {
+    throw new UsageError(
+      `${flags.schema ? "--schema" : `--output ${flags.output}`} is for a single task. Use \`parallel-agent run\`.`,
+    );
+  }
+  const agent = await openAgent(flags, (settings) => {
+    settings.choices = { ...settings.choices, showThinking: true };
+  });
+  // In the REPL Ctrl-C is a key, so a signal comes from outside and means the end.
+  handleInterrupts(() => void agent.close().then(exit));
+  try {
+    await repl(agent, {
+      commands: slashCommands(agent),
+      historyFile: flags.save === false ? undefined : join(stateFolder(), "prompts.jsonl"),
+      firstPrompt: prompt?.trim() ? prompt : undefined,
+      theme: agent.runtime.settings.config.theme,
+    });
+  } finally {
+    await agent.close();
+  }
+  const { stored, history } = agent.session;
+  if (stored && history.messages.length > 0) process.stdout.write(`To go on: parallel-agent --resume ${stored.id}\n`);
+}

@@ -1,0 +1,38 @@
+import { messageOf, UsageError } from "../../contract/errors.ts";
+import { sessionsText } from "../../print/reports.ts";
+import { deleteStored, findStored, listStored } from "../../session/store.ts";
+import { summaryOf } from "../../session/summary.ts";
+import { formatCount } from "../../view/format.ts";
+import type { SessionsFlags } from "../arguments/sessions.ts";
+import { complain, EXIT } from "../exit.ts";
+import { report } from "../report.ts";
+import { rootOf } from "../root.ts";
+
+const DAY_MS = 86_400_000;
+
+export function list(flags: SessionsFlags): void {
+  const sessions = inScope(flags).map(summaryOf);
+  report(flags, sessions, () => sessionsText(sessions, flags.all ?? false));
+}
+
+export function remove(ids: readonly string[], flags: SessionsFlags): void {
+  const { olderThan } = flags;
+  if (ids.length > 0 === (olderThan !== undefined))
+    throw new UsageError("Name the conversations to delete, or pass --older-than DAYS.");
+  const doomed =
+    olderThan === undefined
+      ? ids.map(findStored)
+      : inScope(flags).filter(({ updated }) => Date.now() - updated > olderThan * DAY_MS);
+  const deleted: string[] = [];
+  for (const stored of doomed) {
+    try {
+      if (!deleted.includes(stored.id)) deleteStored(stored);
+      deleted.push(stored.id);
+    } catch (error) {
+      complain(messageOf(error), EXIT.usage);
+    }
+  }
+  report(flags, { deleted }, () => `Deleted ${formatCount(deleted.length, "conversation")}.`);
+}
+
+const inScope = ({ all, cwd }: SessionsFlags) => [...listStored(all ? undefined : rootOf(cwd))];

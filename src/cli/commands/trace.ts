@@ -1,0 +1,25 @@
+import { UsageError } from "../../contract/errors.ts";
+import { toJson } from "../../print/json.ts";
+import { callText, traceText } from "../../print/trace.ts";
+import { findStored, latestStored, readStored } from "../../session/store.ts";
+import { requestAsSent, traceOf } from "../../session/trace.ts";
+import type { TraceFlags } from "../arguments/sessions.ts";
+import { report } from "../report.ts";
+import { rootOf } from "../root.ts";
+
+export function trace(id: string | undefined, flags: TraceFlags): void {
+  const stored = id === undefined ? latestStored(rootOf(flags.cwd)) : findStored(id);
+  const { entries } = readStored(stored);
+  if (flags.request !== undefined) {
+    process.stdout.write(`${toJson(requestAsSent(entries, flags.request), process.stdout.isTTY ? 2 : undefined)}\n`);
+    return;
+  }
+  const traced = traceOf(stored.id, entries);
+  if (flags.call === undefined) {
+    report(flags, traced, () => traceText(traced, process.stdout.columns ?? 120));
+    return;
+  }
+  const call = traced.requests.flatMap(({ calls }) => calls).find(({ number }) => number === flags.call);
+  if (!call) throw new UsageError(`There is no call ${flags.call}. \`parallel-agent trace\` shows their numbers.`);
+  report(flags, call, () => callText(call));
+}

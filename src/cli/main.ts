@@ -1,0 +1,26 @@
+import { Command, CommanderError } from "commander";
+import manifest from "../../package.json" with { type: "json" };
+import { addAgentCommands } from "./arguments/agent.ts";
+import { addBulkCommands } from "./arguments/bulk.ts";
+import { addSessionCommands } from "./arguments/sessions.ts";
+import { addToolCommands } from "./arguments/tools.ts";
+import { EXIT, exit, fail, guardProcess } from "./exit.ts";
+
+async function main(): Promise<void> {
+  guardProcess();
+  const program = new Command("parallel-agent")
+    .description("An agent that runs tool calls as fast as Promise.all and as safely as a for loop.")
+    .version(manifest.version)
+    .enablePositionalOptions()
+    .exitOverride();
+  for (const add of [addAgentCommands, addBulkCommands, addSessionCommands, addToolCommands]) add(program);
+  try {
+    await program.parseAsync();
+  } catch (error) {
+    if (error instanceof CommanderError) process.exitCode = error.exitCode === 0 ? EXIT.ok : EXIT.usage;
+    else fail(error);
+  }
+  await exit();
+}
+
+void main();

@@ -1,0 +1,96 @@
+import type { SlashCommand } from "../contract/agent.ts";
+import { factsOf, KNOWN_MODELS } from "../model/models.ts";
+import { costText, undoText } from "../print/reports.ts";
+import { readStored } from "../session/store.ts";
+import { toolLabel } from "../view/format.ts";
+import type { LiveAgent } from "./agent.ts";
+import { checkModel } from "./settings.ts";
+
+/** The REPL's commands that act on the agent. Those that act on the screen are the REPL's own. */
+export function slashCommands(agent: LiveAgent): SlashCommand[] {
+  const { settings, offer } = agent.runtime;
+  return [
+    {
+      name: "tools",
+      description: "List the tools on offer",
+      async run() {
+        const rows = offer
+          .tools()
+          .map((tool) => [toolLabel({ ...tool, toolset: tool.toolset?.name }), tool.origin, tool.touches] as const);
+        if (settings.flags.web) rows.push(["web_search, web_fetch", "server", "nothing here"]);
+        const [names = 0, origins = 0] = [0, 1].map((column) =>
+          Math.max(...rows.map((row) => row[column]?.length ?? 0)),
+        );
+        return (
+          rows
+            .map(([name, origin, touches]) => `${name.padEnd(names)}  ${origin.padEnd(origins)}  ${touches}`)
+            .join("\n") || "No tools."
+        );
+      },
+    },
+    {
+      name: "model",
+      argument: "[id]",
+      description: "Show or change the model",
+      async run(model) {
+        if (!model) return `The model is ${settings.choices.model}. Known: ${KNOWN_MODELS.join(", ")}.`;
+        checkModel(settings, model);
+        settings.choices = { ...settings.choices, model };
+        return `The model is now ${model}.${factsOf(model, settings.config.prices).price ? "" : " Its price is unknown."}`;
+      },
+    },
+    {
+      name: "parallel",
+      argument: "[on|off]",
+      description: "Allow or forbid several calls in one reply",
+      async run(state) {
+        if (state && state !== "on" && state !== "off") throw new Error("Use /parallel on or /parallel off.");
+        if (state) settings.choices = { ...settings.choices, parallel: state === "on" };
+        return `Parallel calls are ${settings.choices.parallel ? "on" : "off"}.`;
+      },
+    },
+    {
+      name: "clear",
+      description: "Start a new conversation",
+      async run() {
+        const { id, stored, history } = agent.session;
+        agent.clear();
+        return `New conversation.${stored && history.messages.length > 0 ? ` The last one goes on with --resume ${id}` : ""}`;
+      },
+    },
+    {
+      name: "undo",
+      description: "Revert the latest turn's file changes",
+      async run() {
+        if (!agent.session.stored) throw new Error("With --no-save there is nothing to undo from.");
+        const { undo } = await import("../session/undo.ts");
+        return undoText(await undo(settings.root, agent.session));
+      },
+    },
+    {
+      name: "trace",
+      argument: "[all]",
+      description: "Show the timeline of the latest turn, or of all",
+      async run(which) {
+        const { id, stored, history } = agent.session;
+        if (!stored) throw new Error("With --no-save there is nothing to trace.");
+        if (history.messages.length === 0) return "Nothing has happened yet.";
+        const [{ traceOf }, { traceText }] = await Promise.all([
+          import("../session/trace.ts"),
+          import("../print/trace.ts"),
+        ]);
+        const trace = traceOf(id, readStored(stored).entries);
+        return traceText(trace, process.stdout.columns - 4, which === "all" ? 1 : trace.turns.length);
+      },
+    },
+    { name: "cost", description: "Show tokens and cost", run: async () => costText(agent.status().totals) },
+    {
+      name: "compact",
+      description: "Replace the history with a summary",
+      run: async () =>
+        (await agent.conversation.compact())
+          ? "The model now has a summary. The journal keeps everything."
+          : "There is nothing to summarise yet.",
+    },
+  ];
+}

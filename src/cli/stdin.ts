@@ -1,0 +1,49 @@
+import { fstatSync } from "node:fs";
+import { messageOf, UsageError } from "../contract/errors.ts";
+import { codecFor, withoutBom } from "../workspace/text.ts";
+
+const PATIENCE_MS = 1500;
+/** No text averages more bytes to a token than this, and no request holds more than 32 MB. */
+const MOST_BYTES_PER_TOKEN = 8;
+const MOST_BYTES = 30_000_000;
+
+/** Whether anything was piped or redirected in. A terminal and /dev/null are both devices. */
+export function hasPipedInput(): boolean {
+  return !fstatSync(0).isCharacterDevice();
+}
+
+/** All of stdin, never cut. What cannot fit the context is refused as soon as that is clear. */
+export async function readStdin(
+  contextWindow: number,
+  encoding: string | undefined,
+  tell: (text: string) => void,
+): Promise<string> {
+  const most = Math.min(MOST_BYTES, contextWindow * MOST_BYTES_PER_TOKEN);
+  const codec = await codecFor("stdin", encoding).catch((error) => {
+    throw new UsageError(messageOf(error));
+  });
+  const timer = setTimeout(
+    tell,
+    PATIENCE_MS,
+    "Waiting for stdin to end. If nothing is meant to come from it, pass --no-stdin.",
+  );
+  const chunks: Buffer[] = [];
+  let size = 0;
+  for await (const chunk of process.stdin) {
+    chunks.push(chunk);
+    size += chunk.length;
+    if (size > most) {
+      throw new UsageError(
+        `stdin has more than ${most / 1e6} MB, which cannot fit the model's context. Save it to a file and name that in the prompt, or use map.`,
+      );
+    }
+  }
+  clearTimeout(timer);
+  try {
+    return withoutBom(codec.decoder()(Buffer.concat(chunks), true));
+  } catch {
+    throw new UsageError(
+      `stdin is not ${encoding ?? "UTF-8"} text. If it is text, name its encoding, as in --encoding cp949, latin1 or utf-16le.`,
+    );
+  }
+}

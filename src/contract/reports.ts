@@ -1,0 +1,76 @@
+import type { Ending } from "./call.ts";
+import type { Usage } from "./usage.ts";
+
+// These are printed as they are by `--output json`, so their names are part of the interface.
+
+export interface UndoReport {
+  readonly id: string;
+  readonly turn: number;
+  readonly files: readonly {
+    readonly path: string;
+    readonly status: "restored" | "removed" | "left";
+    readonly why?: string;
+  }[];
+  /** The turn's other actions, such as shell commands. */
+  readonly not_reverted: readonly { readonly name: string; readonly summary: string }[];
+}
+
+export interface SessionSummary {
+  readonly id: string;
+  readonly updated: string;
+  readonly root?: string;
+  readonly title?: string;
+  readonly turns?: number;
+  readonly calls?: number;
+  readonly cost_usd?: number | null;
+  /** Why it cannot be opened. */
+  readonly error?: string;
+}
+
+export interface Trace {
+  readonly id: string;
+  readonly turns: readonly { readonly prompt: string; readonly stop_reason?: string }[];
+  readonly requests: readonly TracedRequest[];
+  readonly usage: Usage;
+  /** The share of all prompt tokens that were read from the cache. */
+  readonly cache_hit_rate: number;
+  readonly calls: number;
+  readonly calls_per_reply: number | null;
+  /** The sum of the calls' own times, and how long any call at all was running. */
+  readonly one_by_one_ms: number;
+  readonly running_ms: number;
+  readonly saved_ms: number;
+}
+
+/** Times are in milliseconds from the start of the turn. */
+export interface TracedRequest {
+  readonly number: number;
+  readonly turn: number;
+  readonly model: string;
+  readonly purpose: "reply" | "summary";
+  readonly start_ms: number;
+  readonly ms: number;
+  readonly attempts: number;
+  readonly stop_reason?: string;
+  readonly usage: Usage;
+  readonly calls: readonly TracedCall[];
+}
+
+export interface TracedCall {
+  readonly number: number;
+  readonly id: string;
+  readonly parent?: string;
+  readonly name: string;
+  readonly summary: string;
+  readonly input: unknown;
+  readonly status: Ending["status"] | "possibly_run" | "not_executed";
+  readonly result?: string;
+  readonly start_ms: number;
+  readonly ms: number;
+  /** From when the model had written it until it began: for order, consent or a slot. */
+  readonly wait_ms: number;
+  /** The number of the last call that it waited for. */
+  readonly after?: number;
+  /** On the chain of calls that decided when the batch ended. */
+  readonly critical: boolean;
+}

@@ -1,0 +1,105 @@
+import { UsageError } from "../contract/errors.ts";
+import type { JournalRecord } from "../contract/journal.ts";
+
+export const FORMAT = "parallel-agent-journal";
+export const VERSION = 1;
+
+export interface Header {
+  readonly format: typeof FORMAT;
+  readonly version: number;
+  readonly root: string;
+}
+
+/** A record as it is stored: `n` counts the records from 1, so that a lost line is noticed. */
+export type Entry = JournalRecord & { readonly n: number; readonly at: number };
+
+export interface Contents {
+  /** Absent if the file was cut before its first line ended. */
+  readonly header?: Header;
+  readonly entries: Entry[];
+  /** The length of the lines that are whole. What follows them was torn by a crash. */
+  readonly wholeBytes: number;
+}
+
+export function parseJournal(bytes: Buffer, path: string): Contents {
+  const damaged = (line: number, how: string): UsageError =>
+    new UsageError(`${path} is damaged: line ${line} ${how}. It has been left untouched.`);
+  const entries: Entry[] = [];
+  let header: Header | undefined;
+  let start = 0;
+  for (let line = 1; start < bytes.length; line++) {
+    const found = bytes.indexOf("\n", start);
+    const end = found < 0 ? bytes.length : found + 1;
+    const text = bytes.toString("utf8", start, end).trim();
+    const value = parseJson(text);
+    if (value === undefined && found < 0 && (header || `{"format":"${FORMAT}"`.startsWith(text.slice(0, 20)))) break;
+    start = end;
+    if (text === "") continue;
+    if (!header) header = checkHeader(value, path);
+    else if (!isEntry(value)) throw damaged(line, value === undefined ? "is not JSON" : "is not a valid record");
+    else if (entries.push(value) !== value.n)
+      throw damaged(line, `is record ${value.n} where ${entries.length} belongs`);
+  }
+  return { header, entries, wholeBytes: start };
+}
+
+export function parseJson(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return undefined;
+  }
+}
+
+function checkHeader(value: unknown, path: string): Header {
+  const { format, version, root } = isObject(value)
+    ? value
+    : { format: undefined, version: undefined, root: undefined };
+  if (format === FORMAT && typeof version === "number" && version > VERSION) {
+    throw new UsageError(
+      `${path} was written by a newer parallel-agent (journal version ${version}). Upgrade to open it. It has been left untouched.`,
+    );
+  }
+  if (format === FORMAT && version === VERSION && typeof root === "string") return { format, version, root };
+  throw new UsageError(`${path} is damaged: line 1 is not a journal's header. It has been left untouched.`);
+}
+
+type Fields = Record<string, unknown>;
+const isObject = (value: unknown): value is Fields => typeof value === "object" && value !== null;
+const isText = (value: unknown): boolean => typeof value === "string";
+const isDigest = (value: unknown): boolean => typeof value === "string" && /^[0-9a-f]{64}$/.test(value);
+const isList = (value: unknown, isItem: (item: unknown) => boolean): boolean =>
+  Array.isArray(value) && value.every(isItem);
+const hasBlocks = (value: unknown): value is Fields =>
+  isObject(value) && isList(value.content, (block) => isObject(block) && isText(block.type));
+const isMessage = (value: unknown): boolean =>
+  hasBlocks(value) && (value.role === "user" || value.role === "assistant");
+
+// By hand, because a schema library would take longer over a long journal than parsing it does.
+const SHAPES: Record<JournalRecord["type"], (record: Fields) => boolean> = {
+  turn: () => true,
+  turn_end: ({ stopReason }) => isText(stopReason),
+  prefix: ({ prefix, basis }) =>
+    isObject(prefix) &&
+    isText(prefix.system) &&
+    isList(prefix.tools, isObject) &&
+    isObject(basis) &&
+    isText(basis.instructions),
+  message: ({ message }) => isMessage(message),
+  compaction: ({ messages }) => isList(messages, isMessage),
+  request: ({ options }) => isObject(options) && isText(options.model),
+  side_request: ({ body }) => isObject(body) && isText(body.model),
+  reply: ({ stopReason, usage, calls }) => isText(stopReason) && isObject(usage) && typeof calls === "number",
+  call: ({ call }) => isObject(call) && [call.id, call.name, call.summary].every(isText),
+  intent: ({ id }) => isText(id),
+  result: ({ id, status, result }) => isText(id) && isText(status) && hasBlocks(result),
+  change: ({ id, path, before, after }) =>
+    isText(id) && isText(path) && (before === null || isDigest(before)) && isDigest(after),
+  undo: ({ turn }) => typeof turn === "number",
+};
+const shapes = new Map(Object.entries(SHAPES));
+
+function isEntry(value: unknown): value is Entry {
+  if (!isObject(value) || typeof value.n !== "number" || typeof value.at !== "number") return false;
+  return shapes.get(String(value.type))?.(value) ?? false;
+}

@@ -1,0 +1,112 @@
+import { closeSync, existsSync, fdatasync, ftruncateSync, mkdirSync, openSync, readFileSync, writeSync } from "node:fs";
+import { join } from "node:path";
+import { promisify } from "node:util";
+import { messageOf } from "../contract/errors.ts";
+import { now } from "../contract/event.ts";
+import type { Journal, JournalRecord } from "../contract/journal.ts";
+import { writeWhole } from "../workspace/files.ts";
+import { PRIVATE_FILE, PRIVATE_FOLDER } from "../workspace/folders.ts";
+import { type Entry, FORMAT, type Header, parseJournal, VERSION } from "./format.ts";
+import { lockStored, type Stored } from "./store.ts";
+
+/** A conversation's journal on the disk. A new one leaves no trace until its first record. */
+export class FileJournal implements Journal {
+  readonly stored: Stored;
+  readonly #onFailure: (message: string) => void;
+  /** What has been appended and not written. */
+  #held: Buffer[] = [];
+  #count = 0;
+  #descriptor: number | undefined;
+  #release: (() => void) | undefined;
+  #failure: string | undefined;
+  #nextSync: Promise<void> | undefined;
+  #lastSync: Promise<unknown> = Promise.resolve();
+  #isClosed = false;
+
+  constructor(stored: Stored, root: string, onFailure: (message: string) => void) {
+    this.stored = stored;
+    this.#onFailure = onFailure;
+    const header: Header = { format: FORMAT, version: VERSION, root };
+    this.#held.push(Buffer.from(`${JSON.stringify(header)}\n`));
+  }
+
+  /** Takes over a journal that exists, and gives its records. If it throws, the file is as it was. */
+  resume(): Entry[] {
+    this.#release = lockStored(this.stored);
+    try {
+      const bytes = readFileSync(this.stored.journal);
+      const { header, entries, wholeBytes } = parseJournal(bytes, this.stored.journal);
+      this.#descriptor = openSync(this.stored.journal, "a");
+      if (wholeBytes < bytes.length) ftruncateSync(this.#descriptor, wholeBytes);
+      if (header) this.#held = bytes[wholeBytes - 1] === 0x0a ? [] : [Buffer.from("\n")];
+      this.#count = entries.length;
+      return entries;
+    } catch (error) {
+      this.#release();
+      throw error;
+    }
+  }
+
+  append(record: JournalRecord): void {
+    if (this.#isClosed) return;
+    const entry: Entry = { n: ++this.#count, at: Math.round(now() * 10) / 10, ...record };
+    this.#held.push(Buffer.from(`${JSON.stringify(entry)}\n`));
+    this.#write();
+  }
+
+  /** Calls that commit at about the same time share one sync. */
+  commit(): Promise<void> {
+    this.#nextSync ??= this.#lastSync.then(async () => {
+      this.#nextSync = undefined;
+      this.#write();
+      if (this.#failure || this.#descriptor === undefined) throw new Error(this.#failure ?? "The journal is closed.");
+      await promisify(fdatasync)(this.#descriptor).catch((error) => {
+        throw new Error(this.#fail(error));
+      });
+    });
+    this.#lastSync = this.#nextSync.catch(() => {});
+    return this.#nextSync;
+  }
+
+  async keep(digest: string, bytes: Buffer): Promise<void> {
+    const path = join(this.stored.undoFolder, digest);
+    if (existsSync(path)) return;
+    mkdirSync(this.stored.undoFolder, { recursive: true, mode: PRIVATE_FOLDER });
+    await writeWhole(path, bytes, PRIVATE_FILE);
+  }
+
+  close(): void {
+    if (this.#failure) this.#write();
+    this.#isClosed = true;
+    if (this.#descriptor !== undefined) closeSync(this.#descriptor);
+    this.#descriptor = undefined;
+    this.#release?.();
+  }
+
+  #write(): void {
+    if (this.#isClosed) return;
+    try {
+      if (this.#descriptor === undefined) {
+        mkdirSync(this.stored.folder, { recursive: true, mode: PRIVATE_FOLDER });
+        this.#release ??= lockStored(this.stored);
+        this.#descriptor = openSync(this.stored.journal, "a", PRIVATE_FILE);
+      }
+      // A full disk may take part of a line. The rest follows when there is room, or is dropped as torn on resume.
+      for (let next = this.#held[0]; next; next = this.#held[0]) {
+        const written = writeSync(this.#descriptor, next);
+        if (written < next.length) this.#held[0] = next.subarray(written);
+        else this.#held.shift();
+      }
+      this.#failure = undefined;
+    } catch (error) {
+      this.#fail(error);
+    }
+  }
+
+  #fail(error: unknown): string {
+    const isNew = this.#failure === undefined;
+    this.#failure = `the conversation cannot be saved (${messageOf(error)}), and no action starts until it can.`;
+    if (isNew) this.#onFailure(`T${this.#failure.slice(1)} Make room in ${this.stored.folder}, or use --no-save.`);
+    return this.#failure;
+  }
+}

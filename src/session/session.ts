@@ -1,0 +1,60 @@
+import { rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import type { Emit } from "../contract/event.ts";
+import { type Journal, NO_JOURNAL } from "../contract/journal.ts";
+import { History } from "../loop/history.ts";
+import { FileJournal } from "./journal.ts";
+import { recover } from "./recover.ts";
+import { newId, type Stored, storedAs } from "./store.ts";
+
+/** A conversation's history together with where it is saved. */
+export interface Session {
+  readonly id: string;
+  /** Absent if it is not being saved. */
+  readonly stored?: Stored;
+  readonly journal: Journal;
+  readonly history: History;
+  readonly outputFolder: string;
+  close(): void;
+}
+
+export function newSession(root: string, emit: Emit): Session {
+  const journal = journalFor(storedAs(newId()), root, emit);
+  return sessionOf(journal, new History(journal));
+}
+
+export function resumeSession(stored: Stored, root: string, emit: Emit): Session {
+  const journal = journalFor(stored, root, emit);
+  const entries = journal.resume();
+  const history = new History(journal, entries);
+  for (const { name, summary } of recover(history, entries)) {
+    emit({
+      type: "notice",
+      level: "warning",
+      text: `Possibly run before the agent stopped, and not run again: ${name} ${summary}`,
+    });
+  }
+  return sessionOf(journal, history);
+}
+
+/** Nothing outlives the process. */
+export function unsavedSession(): Session {
+  const id = newId();
+  const outputFolder = join(tmpdir(), `parallel-agent-${id}`);
+  const close = (): void => {
+    process.off("exit", close);
+    rmSync(outputFolder, { recursive: true, force: true });
+  };
+  process.on("exit", close);
+  return { id, journal: NO_JOURNAL, history: new History(), outputFolder, close };
+}
+
+function journalFor(stored: Stored, root: string, emit: Emit): FileJournal {
+  return new FileJournal(stored, root, (text) => emit({ type: "notice", level: "warning", text }));
+}
+
+function sessionOf(journal: FileJournal, history: History): Session {
+  const { stored } = journal;
+  return { id: stored.id, stored, journal, history, outputFolder: stored.outputFolder, close: () => journal.close() };
+}

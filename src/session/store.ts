@@ -1,0 +1,93 @@
+import { closeSync, existsSync, openSync, readdirSync, readFileSync, readSync, rmSync, statSync } from "node:fs";
+import { join } from "node:path";
+import { UsageError } from "../contract/errors.ts";
+import { stateFolder } from "../workspace/folders.ts";
+import { lock } from "../workspace/lock.ts";
+import { type Contents, parseJournal, parseJson } from "./format.ts";
+
+/** The files of one conversation. */
+export interface Stored {
+  readonly id: string;
+  readonly folder: string;
+  readonly journal: string;
+  readonly undoFolder: string;
+  readonly outputFolder: string;
+}
+
+export type Listed = Stored & { readonly updated: number };
+
+const conversationsFolder = (): string => join(stateFolder(), "conversations");
+
+export function storedAs(id: string): Stored {
+  const folder = join(conversationsFolder(), id);
+  return {
+    id,
+    folder,
+    journal: join(folder, "journal.jsonl"),
+    undoFolder: join(folder, "undo"),
+    outputFolder: join(folder, "output"),
+  };
+}
+
+export function newId(): string {
+  const day = new Date().toISOString().slice(0, 10).replaceAll("-", "");
+  return `${day}-${Math.floor(Math.random() * 2 ** 40)
+    .toString(16)
+    .padStart(10, "0")}`;
+}
+
+/** The latest first. With a root, only those of that workspace. */
+export function* listStored(root?: string): Generator<Listed> {
+  const listed = allIds().flatMap((id) => {
+    const stats = statSync(storedAs(id).journal, { throwIfNoEntry: false });
+    return stats ? { ...storedAs(id), updated: stats.mtimeMs } : [];
+  });
+  for (const stored of listed.sort((a, b) => b.updated - a.updated)) {
+    if (root === undefined || rootOf(stored) === root) yield stored;
+  }
+}
+
+export function latestStored(root: string): Stored {
+  for (const stored of listStored(root)) return stored;
+  throw new UsageError(
+    `No conversation has been saved in ${root}. \`parallel-agent sessions --all\` lists those of other folders.`,
+  );
+}
+
+/** By its id, or by any part that only its id has. */
+export function findStored(part: string): Stored {
+  const ids = allIds().filter((id) => part !== "" && id.includes(part) && existsSync(storedAs(id).journal));
+  const [id] = ids.includes(part) ? [part] : ids.length === 1 ? ids : [];
+  if (id) return storedAs(id);
+  const problem =
+    ids.length === 0
+      ? `No conversation has the id "${part}"`
+      : `${ids.length} conversations have "${part}" in their id`;
+  throw new UsageError(`${problem}. \`parallel-agent sessions --all\` lists them.`);
+}
+
+export const readStored = ({ journal }: Stored): Contents => parseJournal(readFileSync(journal), journal);
+
+export const lockStored = ({ journal, id }: Stored): (() => void) => lock(journal, `Conversation ${id}`);
+
+export function deleteStored(stored: Stored): void {
+  const release = lockStored(stored);
+  rmSync(stored.folder, { recursive: true });
+  release();
+}
+
+function allIds(): string[] {
+  if (!existsSync(conversationsFolder())) return [];
+  return readdirSync(conversationsFolder(), { withFileTypes: true }).flatMap((entry) =>
+    entry.isDirectory() ? entry.name : [],
+  );
+}
+
+function rootOf({ journal }: Stored): unknown {
+  const start = Buffer.alloc(8192);
+  const descriptor = openSync(journal, "r");
+  const length = readSync(descriptor, start);
+  closeSync(descriptor);
+  const header = parseJson(start.toString("utf8", 0, length).trim().split("\n", 1)[0] ?? "");
+  return typeof header === "object" && header !== null && "root" in header ? header.root : undefined;
+}

@@ -1,0 +1,130 @@
+import { textOf } from "../contract/call.ts";
+import { UsageError } from "../contract/errors.ts";
+import type { RequestBody } from "../contract/model.ts";
+import type { Trace, TracedCall, TracedRequest } from "../contract/reports.ts";
+import { addUsage, NO_USAGE, promptTokens } from "../contract/usage.ts";
+import { History } from "../loop/history.ts";
+import { type Recorded, recordedCalls } from "./calls.ts";
+import type { Entry } from "./format.ts";
+
+export function traceOf(id: string, entries: readonly Entry[]): Trace {
+  const turns: { prompt: string; stop_reason?: string }[] = [];
+  const turnStarts: number[] = [];
+  const requests: (TracedRequest & { calls: TracedCall[] })[] = [];
+  for (const entry of entries) {
+    const [turn, request] = [turns.at(-1), requests.at(-1)];
+    const at = entry.at - (turnStarts.at(-1) ?? entry.at);
+    if (entry.type === "turn") {
+      turns.push({ prompt: "" });
+      turnStarts.push(entry.at);
+    } else if (entry.type === "turn_end" && turn) turn.stop_reason = entry.stopReason;
+    else if (entry.type === "message" && turn && !turn.stop_reason) turn.prompt ||= promptIn(entry);
+    else if (entry.type === "request" || entry.type === "side_request") {
+      const [{ model }, purpose] =
+        entry.type === "request" ? ([entry.options, "reply"] as const) : ([entry.body, "summary"] as const);
+      const number = requests.length + 1;
+      requests.push({
+        number,
+        turn: turns.length,
+        model,
+        purpose,
+        start_ms: round(at),
+        ms: 0,
+        attempts: 0,
+        usage: NO_USAGE,
+        calls: [],
+      });
+    } else if (entry.type === "reply" && request) {
+      const usage = addUsage(request.usage, entry.usage);
+      Object.assign(request, {
+        ms: round(at - request.start_ms),
+        attempts: request.attempts + 1,
+        stop_reason: entry.stopReason,
+        usage,
+      });
+    }
+  }
+
+  const recorded = recordedCalls(entries);
+  const numbers = new Map(recorded.map(({ call }, index) => [call.id, index + 1]));
+  const ran = recorded.filter(({ call, startedAt, end }) => call.footprint && startedAt && end);
+  const critical = criticalPath(ran, (after) => recorded[(numbers.get(after) ?? 0) - 1]);
+  for (const [index, it] of recorded.entries()) {
+    const { call, knownAt, startedAt, end } = it;
+    const start = startedAt ?? (it.children.length > 0 ? knownAt : (end?.at ?? knownAt));
+    requests[it.request - 1]?.calls.push({
+      number: index + 1,
+      id: call.id,
+      parent: call.parent,
+      name: call.toolset ? `${call.toolset}.${call.name}` : call.name,
+      summary: call.summary,
+      input: call.input,
+      status: end?.status ?? (startedAt ? "possibly_run" : "not_executed"),
+      result: end && textOf(end.result),
+      start_ms: round(start - (turnStarts[it.turn - 1] ?? start)),
+      ms: round((end?.at ?? start) - start),
+      wait_ms: round(start - knownAt),
+      after: end?.after === undefined ? undefined : numbers.get(end.after),
+      critical: critical.has(it),
+    });
+  }
+
+  const { usage, calls, repliesWithCalls } = new History(undefined, entries).totals;
+  const { sum, union } = timesOf(ran);
+  return {
+    id,
+    turns,
+    requests,
+    usage,
+    cache_hit_rate: usage.cache_read_input_tokens / (promptTokens(usage) || 1),
+    calls,
+    calls_per_reply: repliesWithCalls === 0 ? null : calls / repliesWithCalls,
+    one_by_one_ms: round(sum),
+    running_ms: round(union),
+    saved_ms: round(sum - union),
+  };
+}
+
+/** The body of the request with this number, or of the last one, exactly as it was sent. */
+export function requestAsSent(entries: readonly Entry[], number: number | "last"): RequestBody & { stream: true } {
+  const requests = entries.filter((entry) => entry.type === "request" || entry.type === "side_request");
+  const entry = number === "last" ? requests.at(-1) : requests[number - 1];
+  if (!entry) throw new UsageError(`There is no request ${number}: this conversation has ${requests.length}.`);
+  const body =
+    entry.type === "request" ? new History(undefined, entries.slice(0, entry.n)).body(entry.options) : entry.body;
+  return { ...body, stream: true };
+}
+
+export function promptIn({ message }: Extract<Entry, { type: "message" }>): string {
+  const [first] = message.content;
+  return message.role === "user" && first?.type === "text" ? first.text : "";
+}
+
+/** From each batch's last call to end, back along the calls that were waited for. */
+function criticalPath(ran: readonly Recorded[], find: (id: string) => Recorded | undefined): Set<Recorded> {
+  const lastOfBatch = new Map<number, Recorded>();
+  for (const it of ran) {
+    if ((it.end?.n ?? 0) > (lastOfBatch.get(it.request)?.end?.n ?? 0)) lastOfBatch.set(it.request, it);
+  }
+  const path = new Set(lastOfBatch.values());
+  for (const { end } of path) {
+    const before = end?.after === undefined ? undefined : find(end.after);
+    if (before) path.add(before);
+  }
+  return path;
+}
+
+function timesOf(ran: readonly Recorded[]): { sum: number; union: number } {
+  const spans = ran
+    .map(({ startedAt = 0, end }) => [startedAt, end?.at ?? startedAt] as const)
+    .sort((a, b) => a[0] - b[0]);
+  let [sum, union, covered] = [0, 0, 0];
+  for (const [start, end] of spans) {
+    sum += end - start;
+    union += Math.max(0, end - Math.max(start, covered));
+    covered = Math.max(covered, end);
+  }
+  return { sum, union };
+}
+
+const round = (ms: number): number => Math.round(ms * 10) / 10;

@@ -1,0 +1,43 @@
+import { OTLPTraceExporter as JsonExporter } from "@opentelemetry/exporter-trace-otlp-http";
+import { OTLPTraceExporter as ProtobufExporter } from "@opentelemetry/exporter-trace-otlp-proto";
+import { detectResources, envDetector, resourceFromAttributes } from "@opentelemetry/resources";
+import { BasicTracerProvider, BatchSpanProcessor } from "@opentelemetry/sdk-trace-base";
+import type { Listener } from "../contract/event.ts";
+import { Spans } from "./spans.ts";
+
+/** With a dead collector, the exit waits this long and no longer. */
+const FLUSH_MS = 1500;
+/** A batch may end thousands of spans at once. */
+const QUEUE = 32_768;
+
+export interface Tracer {
+  /** One for each conversation that runs at a time. */
+  listener(conversationId: () => string): Listener;
+  close(): Promise<void>;
+}
+
+/** Exports over OTLP/HTTP. The SDK reads the endpoint, the headers and the rest from the standard variables. */
+export function openTracer(): Tracer {
+  const { env } = process;
+  const protocol = env.OTEL_EXPORTER_OTLP_TRACES_PROTOCOL ?? env.OTEL_EXPORTER_OTLP_PROTOCOL;
+  const exporter = protocol === "http/json" ? new JsonExporter() : new ProtobufExporter();
+  const provider = new BasicTracerProvider({
+    resource: resourceFromAttributes({ "service.name": "parallel-agent" }).merge(
+      detectResources({ detectors: [envDetector] }),
+    ),
+    spanProcessors: [new BatchSpanProcessor(exporter, { maxQueueSize: QUEUE, maxExportBatchSize: 2048 })],
+  });
+  const withContent = env.OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT?.toLowerCase() === "true";
+  return {
+    listener(conversationId) {
+      const spans = new Spans(provider.getTracer("parallel-agent"), conversationId, withContent);
+      return (event, at) => spans.take(event, at);
+    },
+    async close() {
+      await Promise.race([
+        provider.shutdown().catch(() => {}),
+        new Promise((resolve) => setTimeout(resolve, FLUSH_MS)),
+      ]);
+    },
+  };
+}
