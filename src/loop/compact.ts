@@ -6,6 +6,7 @@ import { estimateTokens, transcriptOf, userWords } from "./transcript.ts";
 import { account, type Turn } from "./turn.ts";
 
 const FULL = 0.85;
+const MOST_IMAGE_DATA = 24_000_000;
 const SUMMARY_TOKENS = 16_000;
 /** A request may hold 32 MB, and the user's own earlier words are kept up to this share of the window. */
 const LONGEST_TRANSCRIPT = 2_000_000;
@@ -20,6 +21,9 @@ const RESUMED =
 
 export function isNearlyFull({ history, contextWindow, options }: Turn): boolean {
   const window = contextWindow();
+  const { images, imageData } = history;
+  // Screenshots reach the API's limits on a request long before they fill the context.
+  if (images > (window > 200_000 ? 500 : 80) || imageData > MOST_IMAGE_DATA) return true;
   const used = history.totals.contextTokens + estimateTokens(history.unmeasured);
   return used > Math.max(window / 2, Math.min(window * FULL, window - options(false).max_tokens));
 }

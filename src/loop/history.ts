@@ -1,7 +1,7 @@
 import { type Journal, type JournalRecord, NO_JOURNAL, type PrefixBasis } from "../contract/journal.ts";
 import { callsIn, type Message, type Prefix, type RequestBody, type RequestOptions } from "../contract/model.ts";
 import { addUsage, NO_TOTALS, type Totals } from "../contract/usage.ts";
-import { isThinking, unfinishedServerCalls } from "./messages.ts";
+import { imagesIn, isThinking, unfinishedServerCalls } from "./messages.ts";
 
 const CACHED = { cache_control: { type: "ephemeral" } } as const;
 
@@ -14,6 +14,9 @@ export class History {
   basis: PrefixBasis | undefined;
   messages: Message[] = [];
   totals: Totals = NO_TOTALS;
+  /** How many images the messages hold, and their length in base64. */
+  images = 0;
+  imageData = 0;
   /** How many of the messages a request has carried, and how many a reply has measured in `totals.contextTokens`. */
   #sent = 0;
   #measured = 0;
@@ -86,6 +89,10 @@ export class History {
         }));
         break;
       case "message": {
+        for (const data of imagesIn(record.message)) {
+          this.images++;
+          this.imageData += data.length;
+        }
         const last = this.messages.length > this.#sent ? this.messages.at(-1) : undefined;
         const joins = last?.role === "user" && record.message.role === "user";
         if (joins) this.messages.pop();
@@ -97,7 +104,7 @@ export class History {
       case "compaction":
         this.messages = [];
         this.totals = { ...this.totals, contextTokens: 0 };
-        this.#sent = this.#measured = 0;
+        this.#sent = this.#measured = this.images = this.imageData = 0;
         for (const message of record.messages) this.#apply({ type: "message", message });
         break;
       case "request":

@@ -34,6 +34,14 @@ export function asToolResult(name: string, text: string): Message[] {
 
 export const isThinking = ({ type }: Block): boolean => type === "thinking" || type === "redacted_thinking";
 
+/** The data of each image in a message's tool results. */
+export function imagesIn({ content }: Message): string[] {
+  const parts = content.flatMap((block) =>
+    block.type === "tool_result" && Array.isArray(block.content) ? block.content : [],
+  );
+  return parts.flatMap((part) => (part.type === "image" && part.source.type === "base64" ? part.source.data : []));
+}
+
 export function unfinishedServerCalls(content: readonly Block[]): Set<string> {
   const open = new Set<string>();
   for (const block of content) {

@@ -1,5 +1,6 @@
 import type { Block, Message } from "../contract/model.ts";
 import { fairShare, keepEnds } from "../contract/shorten.ts";
+import { imagesIn } from "./messages.ts";
 
 const TOKENS_PER_IMAGE = 2000;
 const SHORTEST_ENTRY = 120;
@@ -38,13 +39,9 @@ export function userWords(messages: readonly Message[], limit: number): string[]
 
 /** Rough, and by bytes, so that it holds for Hangul as well as for English. */
 export function estimateTokens(messages: readonly Message[]): number {
-  let tokens = 0;
-  for (const block of messages.flatMap(({ content }) => content)) {
+  let tokens = messages.flatMap(imagesIn).length * TOKENS_PER_IMAGE;
+  for (const block of messages.flatMap(({ content }) => content))
     tokens += Buffer.byteLength(entryOf("user", block)?.text ?? "") / 3.5;
-    if (block.type === "tool_result" && Array.isArray(block.content)) {
-      tokens += block.content.filter(({ type }) => type === "image").length * TOKENS_PER_IMAGE;
-    }
-  }
   return tokens;
 }
 

@@ -24,6 +24,11 @@ export function addAgentCommands(program: Command): void {
     .action(async (prompt: string | undefined, flags: AgentFlags) =>
       (await import("../commands/run.ts")).run(prompt, flags),
     );
+
+  program
+    .command("demo")
+    .description("watch a scripted model fix a bug in a temporary project; needs no key and no network")
+    .action(async () => (await import("../commands/demo.ts")).demo());
 }
 
 function withAgentOptions(command: Command): Command {

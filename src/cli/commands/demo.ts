@@ -1,0 +1,63 @@
+import chalk from "chalk";
+import { demoScript, TASK } from "../../../fixtures/demo/script.ts";
+import type { Agent } from "../../contract/agent.ts";
+import { statusLines } from "../../print/status.ts";
+import { visible } from "../../view/visible.ts";
+import { compareStrategies } from "../demo/compare.ts";
+import { inSampleProject } from "../demo/sample.ts";
+import { handleInterrupts } from "../exit.ts";
+
+export async function demo(): Promise<void> {
+  const hasTerminal = Boolean(process.stdin.isTTY && process.stdout.isTTY);
+  print(`${chalk.bold("parallel-agent demo.")} The model is scripted, so there is no key and no network.`);
+  print("The loop, the tools and the gate are real, and work on a temporary sample project.\n");
+
+  const outcome = await inSampleProject(demoScript({ paced: hasTerminal }), {}, async (agent) => {
+    const screen = hasTerminal
+      ? (await import("../../ui/watch.tsx")).watch(agent, { output: process.stdout, show: "all" })
+      : narrate(agent);
+    handleInterrupts(() => agent.interrupt());
+    const outcome = await agent.send(TASK);
+    handleInterrupts(undefined);
+    await screen?.close();
+    return outcome;
+  });
+  if (outcome.status === "interrupted") return;
+  if (outcome.status !== "finished") throw new Error(outcome.message);
+
+  print(`\n${chalk.bold("The same 3 edits and 4 checks under each strategy, measured now:")}`);
+  for await (const { strategy, like, ms, edits, checks } of compareStrategies()) {
+    const isRight = edits.kept === edits.of && checks.passed === checks.of;
+    const verdict = isRight ? chalk.green("right") : chalk.red("WRONG");
+    const counts = `${edits.kept}/${edits.of} edits kept, ${checks.passed}/${checks.of} checks pass`;
+    print(`  ${strategy.padEnd(10)} ${`(${like})`.padEnd(13)} ${(ms / 1000).toFixed(2)} s  ${verdict}  ${counts}`);
+  }
+  print("\nNext: export ANTHROPIC_API_KEY=sk-ant-... and run `npx parallel-agent chat`.");
+}
+
+const print = (line: string): void => void process.stdout.write(`${line}\n`);
+
+/** Without a terminal: the same story as plain lines, with the gate answered by the demo. */
+function narrate(agent: Agent): undefined {
+  agent.subscribe(statusLines((line) => process.stdout.write(`  ${line}`)));
+  let words = "";
+  agent.subscribe((event) => {
+    if (event.type === "user") print(`> ${event.text}`);
+    else if (event.type === "text") words += event.text;
+    else if (words && (event.type === "composing" || event.type === "reply")) {
+      print(`\nScripted model: ${visible(words)}`);
+      words = "";
+    }
+  });
+  agent.setApprover({
+    async ask(questions) {
+      print("  The gate asks about:");
+      for (const { call, preview } of questions) {
+        const changed = preview.kind === "diff" ? preview.hunks.split("\n").filter((line) => /^[+-]/.test(line)) : [];
+        print(visible([`    ${call.name} ${call.summary}`, ...changed].join("\n      ")));
+      }
+      print("  There is no terminal, so the demo approves them itself.");
+      return questions.map(({ call }) => ({ id: call.id, choice: "approve" }));
+    },
+  });
+}

@@ -1,0 +1,47 @@
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { BROKEN_FILE, FIX_AND_CHECK, rounded, TASK, UNROUNDED } from "../../../fixtures/demo/script.ts";
+import type { ReceivedRequest } from "../../../fixtures/server/index.ts";
+import type { Strategy } from "../../contract/footprint.ts";
+import { inSampleProject } from "./sample.ts";
+
+interface Measured {
+  readonly strategy: Strategy;
+  readonly like: string;
+  readonly ms: number;
+  readonly edits: { readonly kept: number; readonly of: number };
+  readonly checks: { readonly passed: number; readonly of: number };
+}
+
+const STRATEGIES = [
+  { strategy: "sequential", like: "for loop" },
+  { strategy: "parallel", like: "Promise.all" },
+  { strategy: "auto", like: "our default" },
+] as const;
+
+/** Runs the demo's second batch under each strategy, and looks at what it left behind. */
+export async function* compareStrategies(): AsyncGenerator<Measured> {
+  for (const { strategy, like } of STRATEGIES) {
+    let checks: ReceivedRequest["results"] = [];
+    const keepResults = ({ results }: ReceivedRequest): string => {
+      checks = results.slice(UNROUNDED.length);
+      return "Done.";
+    };
+    yield await inSampleProject([{ calls: FIX_AND_CHECK }, keepResults], { strategy, yes: true }, async (agent) => {
+      const start = performance.now();
+      await agent.send(TASK);
+      const ms = performance.now() - start;
+      const text = readFileSync(join(agent.status().root, BROKEN_FILE), "utf8");
+      return {
+        strategy,
+        like,
+        ms,
+        edits: { kept: UNROUNDED.filter((sum) => text.includes(rounded(sum))).length, of: UNROUNDED.length },
+        checks: {
+          passed: checks.filter(({ isError }) => !isError).length,
+          of: FIX_AND_CHECK.length - UNROUNDED.length,
+        },
+      };
+    });
+  }
+}

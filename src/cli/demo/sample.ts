@@ -1,0 +1,38 @@
+import { mkdirSync, mkdtempSync, realpathSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { dirname, join } from "node:path";
+import { PROJECT } from "../../../fixtures/demo/project.ts";
+import { type Script, startServer } from "../../../fixtures/server/index.ts";
+import { unsavedSession } from "../../session/session.ts";
+import { LiveAgent } from "../agent.ts";
+import type { Flags } from "../arguments/options.ts";
+import { Events } from "../events.ts";
+import { openRuntime } from "../runtime.ts";
+import { settingsOf } from "../settings.ts";
+
+/** A real agent in a fresh copy of the sample project, talking to a scripted server. The user's config plays no part. */
+export async function inSampleProject<T>(
+  script: Script,
+  flags: Flags,
+  use: (agent: LiveAgent) => Promise<T>,
+): Promise<T> {
+  const root = realpathSync(mkdtempSync(join(tmpdir(), "parallel-agent-demo-")));
+  const remove = (): void => rmSync(root, { recursive: true, force: true });
+  process.on("exit", remove);
+  for (const [path, text] of Object.entries(PROJECT)) {
+    mkdirSync(dirname(join(root, path)), { recursive: true });
+    writeFileSync(join(root, path), text);
+  }
+  const server = await startServer(script);
+  const events = new Events();
+  const settings = settingsOf(root, { ...flags, model: "scripted-model", baseUrl: server.url }, {});
+  const runtime = await openRuntime({ ...settings, apiKey: "demo" }, events.emit);
+  const agent = new LiveAgent({ runtime, events, session: unsavedSession(), fresh: unsavedSession });
+  try {
+    return await use(agent);
+  } finally {
+    await agent.close();
+    await server.close();
+    remove();
+  }
+}

@@ -1,0 +1,109 @@
+import { symlinkSync } from "node:fs";
+import { join } from "node:path";
+import { describe, expect, test } from "vitest";
+import { pathsIn } from "../../src/contract/footprint.ts";
+import { Policy } from "../../src/policy/policy.ts";
+import { identify } from "../../src/workspace/identity.ts";
+import { BUILT_IN_TOOLS } from "../../tools/built-in.ts";
+import { edit, read, search, shell, write } from "../support/batch.ts";
+import { scratch } from "../support/sandbox.ts";
+
+async function judge({ name, input }, permissions = {}) {
+  const root = join(scratch({ "work/.env": "", "work/docs/a.md": "", "work/ops/tool.sh": "", outside: "" }), "work");
+  symlinkSync("../outside", join(root, "out"));
+  symlinkSync(".env", join(root, "plain"));
+  symlinkSync("../..", join(root, "docs/up"));
+  const { footprint, target } = await BUILT_IN_TOOLS.find((tool) => tool.name === name).prepare(input);
+  const identities = new Map([...pathsIn(footprint.reads), ...pathsIn(footprint.writes)].map((path) => [path, identify(root, path)]));
+  const policy = new Policy({ root, toolFiles: [join(root, "ops/tool.sh")] }, permissions);
+  return policy.judge({ names: [name], footprint, identities, target });
+}
+const verdict = async (call, permissions?) => (await judge(call, permissions)).kind;
+
+describe("by default", () => {
+  test.each(["docs/a.md", "src/key.ts", "id_rsa.pub", "secrets.ts", "environment.ts"])("reading %s needs no consent", async (path) => {
+    expect(await verdict(read(path))).toBe("allow");
+  });
+
+  test.each([".env", "app/.ENV.local", "plain", "id_ed25519", "a/b.pem", ".npmrc", ".aws/config", ".git/config", "out", "../outside", "~/notes", "docs/up/outside"])(
+    "reading %s asks, by tool or by command",
+    async (path) => {
+      expect([await verdict(read(path)), await verdict(shell(`cat ${path}`)), await verdict(search({ path }))]).toEqual(["ask", "ask", "ask"]);
+    },
+  );
+
+  test("what the model states about a command never spares the asking", async () => {
+    expect(await verdict(shell("npm test", { reads: [], writes: [] }))).toBe("ask");
+  });
+});
+
+describe("shell(npm test*)", () => {
+  const allow = ["shell(npm test*)"];
+  test.each(["npm test", "npm  test -- -t 'a b'", "npm test 2>&1 | tail -20", "npm test && npm test:e2e", "npm test >/dev/null"])("allows %s", async (command) => {
+    expect(await verdict(shell(command), { allow })).toBe("allow");
+  });
+
+  test.each([
+    "npm test && rm -rf x", "npm test; rm x", "npm test\nrm x", "npm test $(rm x)", "npm test `rm x`", 'npm test "$(rm x)"', "npm test > ~/.profile",
+    "npm test >> notes", "npm test < .env", "npm test | sh", "npm test & rm x", "npm test <(rm x)", "NODE_OPTIONS=-r./x npm test", "npm test; cat .env",
+    "npm test $SECRET", "npm test '", "npm test\rrm x", "PATH=.; npm test", "cd other && npm test", "npm test >& file",
+  ])("does not allow %j", async (command) => {
+    expect(await verdict(shell(command), { allow })).toBe("ask");
+  });
+});
+
+describe("a standing rule for edits", () => {
+  test.each([
+    ["write_file(docs/**)", "docs/new/b.md", "allow"],
+    ["write_file(./docs)", "docs/b.md", "allow"],
+    ["write_file(docs/**)", "docs2/b.md", "ask"],
+    ["write_file(docs/**)", "docs/../b.md", "ask"],
+    ["write_file(docs/**)", "docs/up/b.md", "ask"],
+    ["write_file(*.md)", "b.md", "allow"],
+    ["write_file", "src/a.ts", "allow"],
+    ["write_file", ".git/hooks/pre-commit", "ask"],
+    ["write_file(**)", "sub/.GIT/config", "ask"],
+    ["write_file", ".parallel-agent/config.yaml", "ask"],
+    ["write_file", "ops/tool.sh", "ask"],
+    ["write_file", "out", "ask"],
+    ["write_file(/**)", "../outside", "ask"],
+  ])("%s on %s: %s", async (rule, path, expected) => {
+    expect(await verdict(write(path, ""), { allow: [rule] })).toBe(expected);
+  });
+});
+
+test("a wide pattern for reading does not reach secrets, and one that names them does", async () => {
+  expect(await verdict(read(".env"), { allow: ["read_file(**)"] })).toBe("ask");
+  expect(await verdict(read(".env"), { allow: ["read_file(.env)"] })).toBe("allow");
+});
+
+test.each([read("out"), read(".env"), edit(".env", "a", "b"), write("a [1].txt", ""), shell("npm test -- x && rm '*.o'"), shell("cat .env")])(
+  "the rules offered for $name $input allow that very call",
+  async (call) => {
+    const { rules } = await judge(call);
+    // Each judgement has a new scratch folder.
+    const allow = rules.map((rule) => rule.replace(/\(\/.*\/\*\*\)/, "(../**)"));
+    expect(await verdict(call, { allow })).toBe("allow");
+  },
+);
+
+describe("deny wins, over --yes too", () => {
+  test.each(["rm x", "ls && rm x", "echo $(rm x)", "/bin/rm x", "'rm' x", "sudo -u a rm x", "bash -c 'rm x'", "A=1 rm x", "for f in a; do rm $f; done", "find . -exec rm {} +"])(
+    "shell(rm *) denies %s",
+    async (command) => {
+      expect(await verdict(shell(command), { yes: true, deny: ["shell(rm *)"] })).toBe("deny");
+    },
+  );
+
+  test("a path that is denied to read_file is denied to cat too, and nothing else is", async () => {
+    const permissions = { yes: true, deny: ["read_file(*.md)"] };
+    const verdicts = [read("docs/A.MD"), shell("cat docs/a.md"), read("docs/a.txt"), shell("ls")].map((call) => verdict(call, permissions));
+    expect(await Promise.all(verdicts)).toEqual(["deny", "deny", "allow", "allow"]);
+  });
+
+  test("read-only refuses every action, whatever allows it", async () => {
+    const permissions = { yes: true, readOnly: true, allow: ["shell"] };
+    const verdicts = [write("a", ""), shell("npm test", { writes: [] }), shell("ls")].map((call) => verdict(call, permissions));
+    expect(await Promise.all(verdicts)).toEqual(["deny", "deny", "allow"]);
+  });
+});

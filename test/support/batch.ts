@@ -1,0 +1,91 @@
+import { join } from "node:path";
+import { success, textOf } from "../../src/contract/call.ts";
+import { NO_JOURNAL } from "../../src/contract/journal.ts";
+import { Batch } from "../../src/dispatch/batch.ts";
+import { Policy } from "../../src/policy/policy.ts";
+import { Order } from "../../src/schedule/order.ts";
+import { Slots } from "../../src/schedule/slots.ts";
+import { Outputs } from "../../src/workspace/outputs.ts";
+import { BUILT_IN_TOOLS } from "../../tools/built-in.ts";
+import { scratch } from "./sandbox.ts";
+
+export const read = (path, more = {}) => ({ name: "read_file", input: { path, ...more } });
+export const write = (path, content, more = {}) => ({ name: "write_file", input: { path, content, ...more } });
+export const edit = (path, old_text, new_text, more = {}) => ({ name: "edit_file", input: { path, old_text, new_text, ...more } });
+export const shell = (command, more = {}) => ({ name: "shell", input: { command, ...more } });
+export const search = (input) => ({ name: "search_files", input });
+export const times = (count, make) => Array.from({ length: count }, (_, index) => make(index));
+
+/** Real batches in this process, with no model. `answer` plays the person at the gate; without it, all is approved. */
+export function workbench({ files, tools = [], strategy = "auto", concurrency = 32, permissions, answer, journal = NO_JOURNAL } = {}) {
+  const root = scratch(files);
+  const outputFolder = join(scratch(), "output");
+  const events = [];
+  const gates = [];
+  const approver = answer && {
+    async ask(questions) {
+      gates.push(questions);
+      const choices = await answer(questions, gates.length - 1);
+      return questions.flatMap(({ call }, index) => {
+        const choice = Array.isArray(choices) ? choices[index] : choices;
+        return choice ? { id: call.id, ...(typeof choice === "string" ? { choice } : choice) } : [];
+      });
+    },
+  };
+  const dispatcher = {
+    root,
+    strategy,
+    tools: () => [...BUILT_IN_TOOLS, ...tools],
+    order: new Order(),
+    slots: new Slots(() => concurrency),
+    policy: new Policy({ root, outputFolder }, permissions ?? { yes: !answer }),
+    approver: () => approver,
+    journal,
+    outputs: new Outputs(outputFolder),
+    emit: (event) => events.push(event),
+  };
+  const [first, second] = [new AbortController(), new AbortController()];
+  const scope = { interrupted: first.signal, interruptedTwice: second.signal, failures: new Map() };
+  let count = 0;
+  const results = (calls) => new Batch(dispatcher, scope).finish(calls.map((call) => ({ id: `c${count++}`, ...call })));
+  return {
+    root,
+    events,
+    gates,
+    results,
+    newBatch: () => new Batch(dispatcher, scope),
+    /** Each result's text. That of an error opens with "! ". */
+    run: async (...calls) => (await results(calls)).map((result) => (result.isError ? "! " : "") + textOf(result)),
+    interrupt: () => (first.signal.aborted ? second : first).abort(),
+    statusOf: (id) => events.findLast((event) => event.type === "call_state" && event.id === id)?.state.status,
+  };
+}
+
+/** A tool whose input is its footprint and what it does. */
+export function probe(name = "probe", more = {}) {
+  const prepare = ({ footprint, run = () => {} }) => ({
+    kind: "task",
+    summary: "",
+    footprint,
+    run: async (context) => success(String((await run(context)) ?? "ok")),
+  });
+  return { name, description: "", inputSchema: { type: "object" }, origin: "test", touches: "", prepare, ...more };
+}
+
+export function latch() {
+  let open: (value?: unknown) => void = () => {};
+  const opened = new Promise((resolve) => {
+    open = resolve;
+  });
+  return { open, opened };
+}
+
+/** A function whose calls all return only once `count` of them have begun. */
+export function meeting(count) {
+  const { open, opened } = latch();
+  let arrived = 0;
+  return () => {
+    if (++arrived === count) open();
+    return opened;
+  };
+}
