@@ -38,6 +38,6 @@ export const addDuration = defineTool({
     }
     const end = start.add({ [unit]: amount });
     const stamp = offset ? end.toString().replace(/\[.*\]$/, "") : end.toString();
-    return `${stamp} (${end.toLocaleString("en-US", { weekday: "long" })})`;
+    return `${stamp} (${Temporal.PlainDate.from(end).toLocaleString("en-US", { weekday: "long" })})`;
   },
 });

@@ -46,7 +46,12 @@ describe("order", () => {
   test("a symlink that a command plants reorders the calls behind it", async () => {
     const gate = latch();
     const { run, statusOf } = workbench({ files: { a: "old" }, tools: [probe()] });
-    const results = run(shell("ln -s a b"), doing({ writes: [file("b"), key("slow")] }, () => gate.opened), write("b", "new"), read("a"));
+    const results = run(
+      shell("ln -s a b"),
+      doing({ writes: [file("b"), key("slow")] }, () => gate.opened),
+      write("b", "new"),
+      read("a"),
+    );
     await expect.poll(() => statusOf("c1")).toBe("running");
     gate.open();
     expect((await results)[3]).toBe("new");
@@ -63,11 +68,16 @@ describe("overlap", () => {
   test("32 calls that do not conflict all run at once, and src does not cover src2", async () => {
     const meet = meeting(32);
     const { run } = workbench({ tools: [probe()] });
-    expect(await run(...times(32, (n) => doing({ writes: [file(`src${n || ""}`)] }, meet)))).toEqual(times(32, () => "ok"));
+    expect(await run(...times(32, (n) => doing({ writes: [file(`src${n || ""}`)] }, meet)))).toEqual(
+      times(32, () => "ok"),
+    );
   });
 
   test("commands that state that they change nothing overlap", async () => {
-    const meet = (n) => shell(`perl -e 'open F, ">", "${n}.here"; select undef, undef, undef, 0.01 until (() = glob "*.here") == 8'`, { writes: [] });
+    const meet = (n) =>
+      shell(`perl -e 'open F, ">", "${n}.here"; select undef, undef, undef, 0.01 until (() = glob "*.here") == 8'`, {
+        writes: [],
+      });
     expect(await workbench().run(...times(8, meet))).toEqual(times(8, () => "(no output)"));
   });
 
@@ -83,7 +93,11 @@ describe("overlap", () => {
   test("the time does not wait behind a barrier", async () => {
     const gate = latch();
     const { run, statusOf } = workbench({ tools: [probe()] });
-    const results = run(doing({}, () => gate.opened), { name: "get_time", input: { timezone: "UTC" } }, read("x"));
+    const results = run(
+      doing({}, () => gate.opened),
+      { name: "get_time", input: { timezone: "UTC" } },
+      read("x"),
+    );
     await expect.poll(() => statusOf("c1")).toBe("done");
     expect(statusOf("c2")).toBe("waiting");
     gate.open();
@@ -93,7 +107,12 @@ describe("overlap", () => {
   test("the parallel strategy ignores footprints, and skips nothing", async () => {
     const meet = meeting(2);
     const { run } = workbench({ tools: [probe()], strategy: "parallel" });
-    expect(await run(doing({}, () => meet().then(fail)), doing({}, meet))).toEqual(["! boom", "ok"]);
+    expect(
+      await run(
+        doing({}, () => meet().then(fail)),
+        doing({}, meet),
+      ),
+    ).toEqual(["! boom", "ok"]);
   });
 
   test("a call that waits holds no slot, and with one slot calls run in the model's order", async () => {
@@ -126,13 +145,20 @@ describe("failure", () => {
 
   test("an invalid call holds back later actions, unless its tool only observes", async () => {
     const { run } = workbench();
-    const results = await run({ name: "read_file", input: {} }, write("a", ""), { name: "write_file", input: { path: "x" } }, write("b", ""));
+    const results = await run(
+      { name: "read_file", input: {} },
+      write("a", ""),
+      { name: "write_file", input: { path: "x" } },
+      write("b", ""),
+    );
     expect(results[0]).toMatch(/^! Not executed: invalid input for read_file\. path: /);
     expect([results[1], results[3]]).toEqual(["Created a.", "! Not executed: the preceding write_file call failed."]);
   });
 
   test("an unknown tool is told which tools there are", async () => {
-    expect((await workbench().run({ name: "rm", input: {} }))[0]).toMatch(/^! Not executed: there is no tool named rm\. Available: read_file, /);
+    expect((await workbench().run({ name: "rm", input: {} }))[0]).toMatch(
+      /^! Not executed: there is no tool named rm\. Available: read_file, /,
+    );
   });
 
   test("max_failures lets running calls finish, skips the rest, and lasts for the turn", async () => {
@@ -140,19 +166,31 @@ describe("failure", () => {
     const { run } = workbench({ tools: [probe("probe", { limits: { concurrency: 2, maxFailures: 2 } })] });
     const on = (n) => doing({ writes: [key(`host:${n}`)] }, () => meet().then(fail));
     const results = [...(await run(on(0), on(1), on(2))), ...(await run(on(3)))];
-    expect(results.map((text) => text.slice(0, 33))).toEqual(["! boom", "! boom", ...times(2, () => "! Not executed: probe has reached")]);
+    expect(results.map((text) => text.slice(0, 33))).toEqual([
+      "! boom",
+      "! boom",
+      ...times(2, () => "! Not executed: probe has reached"),
+    ]);
   });
 
   test("an interrupt stops what runs, and lets the user's own actions finish until a second one", async () => {
     const untilStopped = ({ signal }) => new Promise((_, reject) => signal.addEventListener("abort", reject));
     const { run, interrupt, statusOf } = workbench({ tools: [probe(), probe("own", { outlastsInterrupt: true })] });
-    const results = run(doing({ writes: [key("a")] }, untilStopped), doing({ writes: [key("b")] }, untilStopped, "own"), doing({}));
+    const results = run(
+      doing({ writes: [key("a")] }, untilStopped),
+      doing({ writes: [key("b")] }, untilStopped, "own"),
+      doing({}),
+    );
     await expect.poll(() => statusOf("c1")).toBe("running");
     interrupt();
     await expect.poll(() => statusOf("c0")).toBe("failed");
     expect([statusOf("c1"), statusOf("c2")]).toEqual(["running", "skipped"]);
     interrupt();
-    expect((await results).map((text) => text.slice(0, 15))).toEqual(["! Interrupted w", "! Interrupted w", "! Not executed:"]);
+    expect((await results).map((text) => text.slice(0, 15))).toEqual([
+      "! Interrupted w",
+      "! Interrupted w",
+      "! Not executed:",
+    ]);
   });
 
   test("no action starts while the journal cannot be written", async () => {
@@ -196,7 +234,11 @@ describe("budget", () => {
 
   test("5,000 writes followed by 5,000 calls that wait for them all still end", async () => {
     const { run } = workbench({ tools: [probe()] });
-    const calls = [...times(5000, (n) => doing({ writes: [file(`d/${n}`)] })), ...times(5000, () => doing({ reads: [file("d")] })), search({})];
+    const calls = [
+      ...times(5000, (n) => doing({ writes: [file(`d/${n}`)] })),
+      ...times(5000, () => doing({ reads: [file("d")] })),
+      search({}),
+    ];
     expect(new Set(await run(...calls))).toEqual(new Set(["ok", "No files."]));
   });
 });

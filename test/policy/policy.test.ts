@@ -14,23 +14,42 @@ async function judge({ name, input }, permissions = {}) {
   symlinkSync(".env", join(root, "plain"));
   symlinkSync("../..", join(root, "docs/up"));
   const { footprint, target } = await BUILT_IN_TOOLS.find((tool) => tool.name === name).prepare(input);
-  const identities = new Map([...pathsIn(footprint.reads), ...pathsIn(footprint.writes)].map((path) => [path, identify(root, path)]));
+  const identities = new Map(
+    [...pathsIn(footprint.reads), ...pathsIn(footprint.writes)].map((path) => [path, identify(root, path)]),
+  );
   const policy = new Policy({ root, toolFiles: [join(root, "ops/tool.sh")] }, permissions);
   return policy.judge({ names: [name], footprint, identities, target });
 }
 const verdict = async (call, permissions?) => (await judge(call, permissions)).kind;
 
 describe("by default", () => {
-  test.each(["docs/a.md", "src/key.ts", "id_rsa.pub", "secrets.ts", "environment.ts"])("reading %s needs no consent", async (path) => {
-    expect(await verdict(read(path))).toBe("allow");
-  });
-
-  test.each([".env", "app/.ENV.local", "plain", "id_ed25519", "a/b.pem", ".npmrc", ".aws/config", ".git/config", "out", "../outside", "~/notes", "docs/up/outside"])(
-    "reading %s asks, by tool or by command",
+  test.each(["docs/a.md", "src/key.ts", "id_rsa.pub", "secrets.ts", "environment.ts"])(
+    "reading %s needs no consent",
     async (path) => {
-      expect([await verdict(read(path)), await verdict(shell(`cat ${path}`)), await verdict(search({ path }))]).toEqual(["ask", "ask", "ask"]);
+      expect(await verdict(read(path))).toBe("allow");
     },
   );
+
+  test.each([
+    ".env",
+    "app/.ENV.local",
+    "plain",
+    "id_ed25519",
+    "a/b.pem",
+    ".npmrc",
+    ".aws/config",
+    ".git/config",
+    "out",
+    "../outside",
+    "~/notes",
+    "docs/up/outside",
+  ])("reading %s asks, by tool or by command", async (path) => {
+    expect([await verdict(read(path)), await verdict(shell(`cat ${path}`)), await verdict(search({ path }))]).toEqual([
+      "ask",
+      "ask",
+      "ask",
+    ]);
+  });
 
   test("what the model states about a command never spares the asking", async () => {
     expect(await verdict(shell("npm test", { reads: [], writes: [] }))).toBe("ask");
@@ -39,14 +58,37 @@ describe("by default", () => {
 
 describe("shell(npm test*)", () => {
   const allow = ["shell(npm test*)"];
-  test.each(["npm test", "npm  test -- -t 'a b'", "npm test 2>&1 | tail -20", "npm test && npm test:e2e", "npm test >/dev/null"])("allows %s", async (command) => {
+  test.each([
+    "npm test",
+    "npm  test -- -t 'a b'",
+    "npm test 2>&1 | tail -20",
+    "npm test && npm test:e2e",
+    "npm test >/dev/null",
+  ])("allows %s", async (command) => {
     expect(await verdict(shell(command), { allow })).toBe("allow");
   });
 
   test.each([
-    "npm test && rm -rf x", "npm test; rm x", "npm test\nrm x", "npm test $(rm x)", "npm test `rm x`", 'npm test "$(rm x)"', "npm test > ~/.profile",
-    "npm test >> notes", "npm test < .env", "npm test | sh", "npm test & rm x", "npm test <(rm x)", "NODE_OPTIONS=-r./x npm test", "npm test; cat .env",
-    "npm test $SECRET", "npm test '", "npm test\rrm x", "PATH=.; npm test", "cd other && npm test", "npm test >& file",
+    "npm test && rm -rf x",
+    "npm test; rm x",
+    "npm test\nrm x",
+    "npm test $(rm x)",
+    "npm test `rm x`",
+    'npm test "$(rm x)"',
+    "npm test > ~/.profile",
+    "npm test >> notes",
+    "npm test < .env",
+    "npm test | sh",
+    "npm test & rm x",
+    "npm test <(rm x)",
+    "NODE_OPTIONS=-r./x npm test",
+    "npm test; cat .env",
+    "npm test $SECRET",
+    "npm test '",
+    "npm test\rrm x",
+    "PATH=.; npm test",
+    "cd other && npm test",
+    "npm test >& file",
   ])("does not allow %j", async (command) => {
     expect(await verdict(shell(command), { allow })).toBe("ask");
   });
@@ -77,33 +119,49 @@ test("a wide pattern for reading does not reach secrets, and one that names them
   expect(await verdict(read(".env"), { allow: ["read_file(.env)"] })).toBe("allow");
 });
 
-test.each([read("out"), read(".env"), edit(".env", "a", "b"), write("a [1].txt", ""), shell("npm test -- x && rm '*.o'"), shell("cat .env")])(
-  "the rules offered for $name $input allow that very call",
-  async (call) => {
-    const { rules } = await judge(call);
-    // Each judgement has a new scratch folder.
-    const allow = rules.map((rule) => rule.replace(/\(\/.*\/\*\*\)/, "(../**)"));
-    expect(await verdict(call, { allow })).toBe("allow");
-  },
-);
+test.each([
+  read("out"),
+  read(".env"),
+  edit(".env", "a", "b"),
+  write("a [1].txt", ""),
+  shell("npm test -- x && rm '*.o'"),
+  shell("cat .env"),
+])("the rules offered for $name $input allow that very call", async (call) => {
+  const { rules } = await judge(call);
+  // Each judgement has a new scratch folder.
+  const allow = rules.map((rule) => rule.replace(/\(\/.*\/\*\*\)/, "(../**)"));
+  expect(await verdict(call, { allow })).toBe("allow");
+});
 
 describe("deny wins, over --yes too", () => {
-  test.each(["rm x", "ls && rm x", "echo $(rm x)", "/bin/rm x", "'rm' x", "sudo -u a rm x", "bash -c 'rm x'", "A=1 rm x", "for f in a; do rm $f; done", "find . -exec rm {} +"])(
-    "shell(rm *) denies %s",
-    async (command) => {
-      expect(await verdict(shell(command), { yes: true, deny: ["shell(rm *)"] })).toBe("deny");
-    },
-  );
+  test.each([
+    "rm x",
+    "ls && rm x",
+    "echo $(rm x)",
+    "/bin/rm x",
+    "'rm' x",
+    "sudo -u a rm x",
+    "bash -c 'rm x'",
+    "A=1 rm x",
+    "for f in a; do rm $f; done",
+    "find . -exec rm {} +",
+  ])("shell(rm *) denies %s", async (command) => {
+    expect(await verdict(shell(command), { yes: true, deny: ["shell(rm *)"] })).toBe("deny");
+  });
 
   test("a path that is denied to read_file is denied to cat too, and nothing else is", async () => {
     const permissions = { yes: true, deny: ["read_file(*.md)"] };
-    const verdicts = [read("docs/A.MD"), shell("cat docs/a.md"), read("docs/a.txt"), shell("ls")].map((call) => verdict(call, permissions));
+    const verdicts = [read("docs/A.MD"), shell("cat docs/a.md"), read("docs/a.txt"), shell("ls")].map((call) =>
+      verdict(call, permissions),
+    );
     expect(await Promise.all(verdicts)).toEqual(["deny", "deny", "allow", "allow"]);
   });
 
   test("read-only refuses every action, whatever allows it", async () => {
     const permissions = { yes: true, readOnly: true, allow: ["shell"] };
-    const verdicts = [write("a", ""), shell("npm test", { writes: [] }), shell("ls")].map((call) => verdict(call, permissions));
+    const verdicts = [write("a", ""), shell("npm test", { writes: [] }), shell("ls")].map((call) =>
+      verdict(call, permissions),
+    );
     expect(await Promise.all(verdicts)).toEqual(["deny", "deny", "allow"]);
   });
 });

@@ -11,13 +11,24 @@ import { scratch } from "./sandbox.ts";
 
 export const read = (path, more = {}) => ({ name: "read_file", input: { path, ...more } });
 export const write = (path, content, more = {}) => ({ name: "write_file", input: { path, content, ...more } });
-export const edit = (path, old_text, new_text, more = {}) => ({ name: "edit_file", input: { path, old_text, new_text, ...more } });
+export const edit = (path, old_text, new_text, more = {}) => ({
+  name: "edit_file",
+  input: { path, old_text, new_text, ...more },
+});
 export const shell = (command, more = {}) => ({ name: "shell", input: { command, ...more } });
 export const search = (input) => ({ name: "search_files", input });
 export const times = (count, make) => Array.from({ length: count }, (_, index) => make(index));
 
 /** Real batches in this process, with no model. `answer` plays the person at the gate; without it, all is approved. */
-export function workbench({ files, tools = [], strategy = "auto", concurrency = 32, permissions, answer, journal = NO_JOURNAL } = {}) {
+export function workbench({
+  files,
+  tools = [],
+  strategy = "auto",
+  concurrency = 32,
+  permissions,
+  answer,
+  journal = NO_JOURNAL,
+} = {}) {
   const root = scratch(files);
   const outputFolder = join(scratch(), "output");
   const events = [];

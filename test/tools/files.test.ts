@@ -1,5 +1,14 @@
 import { execFileSync } from "node:child_process";
-import { chmodSync, linkSync, lstatSync, readdirSync, readFileSync, statSync, symlinkSync, truncateSync } from "node:fs";
+import {
+  chmodSync,
+  linkSync,
+  lstatSync,
+  readdirSync,
+  readFileSync,
+  statSync,
+  symlinkSync,
+  truncateSync,
+} from "node:fs";
 import { join } from "node:path";
 import iconv from "iconv-lite";
 import { describe, expect, test } from "vitest";
@@ -20,15 +29,25 @@ describe("editing", () => {
     ["a BOM", "\ufeffa\n", "a", "b", "\ufeffb\n"],
     ["tabs and no final newline", "\ta\r\n\tb", "\tb", "\tc\n\td", "\ta\r\n\tc\r\n\td"],
     ["$& and $1", "a", "a", "$& $1 $$", "$& $1 $$"],
-    ["decomposed Hangul", `${"한글".normalize("NFD")} ${"값".normalize("NFD")}`, "한글", "x", `x ${"값".normalize("NFD")}`],
+    [
+      "decomposed Hangul",
+      `${"한글".normalize("NFD")} ${"값".normalize("NFD")}`,
+      "한글",
+      "x",
+      `x ${"값".normalize("NFD")}`,
+    ],
   ])("with %s changes no other byte", async (_, content, oldText, newText, expected) => {
     expect((await after(content, edit("f", oldText, newText))).bytes.toString()).toBe(expected);
   });
 
   test("several matches are refused with their lines, or all replaced on request", async () => {
     const content = "x\r\ny\nx\r\n";
-    expect((await after(content, edit("f", "x", "1"))).result).toBe("! old_text matches 2 places in f (lines 1, 3). Add surrounding text, or set replace_all.");
-    expect((await after(content, edit("f", "x", "1\n2", { replace_all: true }))).bytes.toString()).toBe("1\r\n2\r\ny\n1\r\n2\r\n");
+    expect((await after(content, edit("f", "x", "1"))).result).toBe(
+      "! old_text matches 2 places in f (lines 1, 3). Add surrounding text, or set replace_all.",
+    );
+    expect((await after(content, edit("f", "x", "1\n2", { replace_all: true }))).bytes.toString()).toBe(
+      "1\r\n2\r\ny\n1\r\n2\r\n",
+    );
   });
 
   test("a miss by whitespace says where to look", async () => {
@@ -53,7 +72,11 @@ describe("editing", () => {
 
   test("a Hangul name that is stored decomposed is found, and not doubled", async () => {
     const { run, root } = workbench({ files: { ["문서/보고서.txt".normalize("NFD")]: "old" } });
-    const results = await run(edit("문서/보고서.txt", "old", "new"), read("문서/보고서.txt"), search({ glob: "보고서*" }));
+    const results = await run(
+      edit("문서/보고서.txt", "old", "new"),
+      read("문서/보고서.txt"),
+      search({ glob: "보고서*" }),
+    );
     expect([results[1], results[2].normalize(), readdirSync(root).length]).toEqual(["new", "문서/보고서.txt\n", 1]);
   });
 });
@@ -75,7 +98,11 @@ describe.each([
   });
 
   test("is read and edited in its encoding", async () => {
-    const { result, bytes } = await after(encode(text), edit("f", oldText, newText, { encoding }), read("f", { encoding }));
+    const { result, bytes } = await after(
+      encode(text),
+      edit("f", oldText, newText, { encoding }),
+      read("f", { encoding }),
+    );
     expect(bytes).toEqual(encode(text.replace(oldText, newText)));
     expect(result).toBe(text.replace(oldText, newText).replace("\ufeff", ""));
   });
@@ -101,40 +128,91 @@ describe("reading", () => {
   });
 
   test("awkward files get a clear answer", async () => {
-    const { run, root } = workbench({ files: { binary: Buffer.from([1, 0, 2]), huge: "text\n".repeat(60_000), line: "x".repeat(1e7), empty: "", "d/f": "" } });
+    const { run, root } = workbench({
+      files: {
+        binary: Buffer.from([1, 0, 2]),
+        huge: "text\n".repeat(60_000),
+        line: "x".repeat(1e7),
+        empty: "",
+        "d/f": "",
+      },
+    });
     truncateSync(join(root, "huge"), 2 ** 31);
     execFileSync("mkfifo", [join(root, "fifo")]);
-    const results = await run(...["fifo", "/dev/zero", "binary", "huge", "line", "empty", "d", "none"].map((path) => read(path)), read("d/f", { offset: 9 }), edit("huge", "a", "b"), write("fifo", ""));
-    const expected = [/pipe, socket or device/, /pipe, socket or device/, /binary/, /use offset \d+/, /Line 1 is longer/, /empty file/, /is a folder/, /does not exist/, /ends before line 9/, /2048 MB/, /pipe, socket/];
+    const results = await run(
+      ...["fifo", "/dev/zero", "binary", "huge", "line", "empty", "d", "none"].map((path) => read(path)),
+      read("d/f", { offset: 9 }),
+      edit("huge", "a", "b"),
+      write("fifo", ""),
+    );
+    const expected = [
+      /pipe, socket or device/,
+      /pipe, socket or device/,
+      /binary/,
+      /use offset \d+/,
+      /Line 1 is longer/,
+      /empty file/,
+      /is a folder/,
+      /does not exist/,
+      /ends before line 9/,
+      /2048 MB/,
+      /pipe, socket/,
+    ];
     expect(results).toEqual(expected.map((pattern) => expect.stringMatching(pattern)));
   });
 
   test("an image is sent as one, unless the API would refuse it", async () => {
-    const png = Buffer.from("iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg==", "base64");
+    const png = Buffer.from(
+      "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg==",
+      "base64",
+    );
     const wide = Buffer.from(png);
     wide.writeUInt32BE(9000, 16);
     const [good, bad] = await workbench({ files: { good: png, wide } }).results([read("good"), read("wide")]);
-    expect(good.content).toEqual([{ type: "image", source: { type: "base64", media_type: "image/png", data: png.toString("base64") } }]);
+    expect(good.content).toEqual([
+      { type: "image", source: { type: "base64", media_type: "image/png", data: png.toString("base64") } },
+    ]);
     expect(bad).toMatchObject({ isError: true, content: [{ text: expect.stringContaining("8000 pixels") }] });
   });
 });
 
 describe("searching", () => {
-  const files = { ".gitignore": "built/\n*.log\n", "b.ts": "key\r\n", "a/z.ts": "no\nkey 값\n", ".hidden.md": "key", "built/x.ts": "key", "x.log": "key", ".env": "key", "a/id_rsa": "key", ".git/HEAD": "key" };
+  const files = {
+    ".gitignore": "built/\n*.log\n",
+    "b.ts": "key\r\n",
+    "a/z.ts": "no\nkey 값\n",
+    ".hidden.md": "key",
+    "built/x.ts": "key",
+    "x.log": "key",
+    ".env": "key",
+    "a/id_rsa": "key",
+    ".git/HEAD": "key",
+  };
 
   test("results are sorted, and leave out secrets and ignored files whatever the glob", async () => {
-    const results = await workbench({ files }).run(search({ pattern: "key" }), search({ pattern: "key", glob: "**/*" }), search({ pattern: "key", glob: "{.env,*.log}" }));
+    const results = await workbench({ files }).run(
+      search({ pattern: "key" }),
+      search({ pattern: "key", glob: "**/*" }),
+      search({ pattern: "key", glob: "{.env,*.log}" }),
+    );
     const all = ".hidden.md:1:key\na/z.ts:2:key 값\nb.ts:1:key\n";
     expect(results).toEqual([all, all, "No matches."]);
   });
 
   test("with no pattern it lists files, narrowed by glob or path", async () => {
-    const results = await workbench({ files }).run(search({ glob: "*.ts" }), search({ glob: "a/**" }), search({ path: "a", glob: "*.{ts,js}" }), search({ path: "b.ts", pattern: "y$" }));
+    const results = await workbench({ files }).run(
+      search({ glob: "*.ts" }),
+      search({ glob: "a/**" }),
+      search({ path: "a", glob: "*.{ts,js}" }),
+      search({ path: "b.ts", pattern: "y$" }),
+    );
     expect(results).toEqual(["a/z.ts\nb.ts\n", "a/z.ts\n", "a/z.ts\n", "b.ts:1:key\n"]);
   });
 
   test("a path that is denied to read_file is left out", async () => {
-    expect(await workbench({ files, permissions: { deny: ["read_file(a)"] } }).run(search({ pattern: "key", glob: "*.ts" }))).toEqual(["b.ts:1:key\n"]);
+    expect(
+      await workbench({ files, permissions: { deny: ["read_file(a)"] } }).run(search({ pattern: "key", glob: "*.ts" })),
+    ).toEqual(["b.ts:1:key\n"]);
   });
 
   test("a pattern stays a pattern, a bad one is explained, and a flood is bounded", async () => {
@@ -146,7 +224,15 @@ describe("searching", () => {
   });
 
   test("a CP949 file is searched in its encoding, and never garbled in silence", async () => {
-    const results = await workbench({ files: { f: iconv.encode("id 똠방\n", "cp949") } }).run(search({ pattern: "똠방", encoding: "cp949" }), search({ pattern: "똠방" }), search({ pattern: "id" }));
-    expect(results).toEqual(["f:1:id 똠방\n", expect.stringContaining("only with encoding"), expect.stringContaining("[not UTF-8")]);
+    const results = await workbench({ files: { f: iconv.encode("id 똠방\n", "cp949") } }).run(
+      search({ pattern: "똠방", encoding: "cp949" }),
+      search({ pattern: "똠방" }),
+      search({ pattern: "id" }),
+    );
+    expect(results).toEqual([
+      "f:1:id 똠방\n",
+      expect.stringContaining("only with encoding"),
+      expect.stringContaining("[not UTF-8"),
+    ]);
   });
 });

@@ -11,15 +11,57 @@ import { scratch } from "../support/sandbox.ts";
 const kind = (command, statement = {}) => kindOf(declare({ command, ...statement }).footprint);
 
 describe("footprints", () => {
-  test.each(["ls -la src", "cat a | sort -u | head -5", "grep -n -e x a b", "wc -l 'a b' && pwd", "git status --short", "git log --oneline -5", "git diff --stat HEAD~1", "find . -name '*.ts' -type f", "ls 2>/dev/null", "date +%F"])(
-    "%s is proven harmless",
-    (command) => expect(kind(command)).toBe("observation"),
-  );
+  test.each([
+    "ls -la src",
+    "cat a | sort -u | head -5",
+    "grep -n -e x a b",
+    "wc -l 'a b' && pwd",
+    "git status --short",
+    "git log --oneline -5",
+    "git diff --stat HEAD~1",
+    "find . -name '*.ts' -type f",
+    "ls 2>/dev/null",
+    "date +%F",
+  ])("%s is proven harmless", (command) => expect(kind(command)).toBe("observation"));
 
   test.each([
-    "sort -o out in", "sort -uo out in", "sort --out=x in", "uniq in out", "sed 'w out' in", "find . -exec rm {} +", "find . -delete", "find . -fprint x", "rg --pre ./x y", "rg --files --pre=x",
-    "git diff --output=x --stat", "git diff", "git show", "git log -p", "git -c core.pager=x log", "git branch new", "git status -v", "git log --format=%GK", "grep -r key .", "grep -f list a",
-    "cat *", "cat .en?", "cat {a,.env}", "cat $F", "cat $'.env'", "cat ~/a", "cat < .env", "echo a > b", "ls &", "./ls", "A=1 ls", "tail -f log", "date 01010000", "ls $(rm x)", "ls '", "wc --files0-from=list", "toString",
+    "sort -o out in",
+    "sort -uo out in",
+    "sort --out=x in",
+    "uniq in out",
+    "sed 'w out' in",
+    "find . -exec rm {} +",
+    "find . -delete",
+    "find . -fprint x",
+    "rg --pre ./x y",
+    "rg --files --pre=x",
+    "git diff --output=x --stat",
+    "git diff",
+    "git show",
+    "git log -p",
+    "git -c core.pager=x log",
+    "git branch new",
+    "git status -v",
+    "git log --format=%GK",
+    "grep -r key .",
+    "grep -f list a",
+    "cat *",
+    "cat .en?",
+    "cat {a,.env}",
+    "cat $F",
+    "cat $'.env'",
+    "cat ~/a",
+    "cat < .env",
+    "echo a > b",
+    "ls &",
+    "./ls",
+    "A=1 ls",
+    "tail -f log",
+    "date 01010000",
+    "ls $(rm x)",
+    "ls '",
+    "wc --files0-from=list",
+    "toString",
   ])("%s is not", (command) => expect(kind(command)).toBe("unknown"));
 
   test("a statement gives paths and keys, and reads everything unless it says otherwise", () => {
@@ -30,14 +72,28 @@ describe("footprints", () => {
     });
   });
 
-  test.each(["gzip < a > out/a.gz", "mkdir -p out && cp a ./out/a.gz", "npm run lint", "git diff", "rm -f out/a.gz"])("%s agrees with writes: [out/a.gz]", (command) => {
-    expect(kind(command, { writes: ["out/a.gz"] })).toBe("action");
-  });
-
-  test.each(["gzip < a > b", "x > $OUT", "cd sub && x > out/a.gz", "git commit -m x", "git -C sub push", "mv a out/a.gz", "ln -s a b", "npm install", "sudo apt-get install x", "bash -c 'git add .'", "echo $(rm b)", "sed -i s/a/b/ b", "x | tee log"])(
-    "%s contradicts it",
-    (command) => expect(kind(command, { writes: ["out/a.gz"] })).toBe("unknown"),
+  test.each(["gzip < a > out/a.gz", "mkdir -p out && cp a ./out/a.gz", "npm run lint", "git diff", "rm -f out/a.gz"])(
+    "%s agrees with writes: [out/a.gz]",
+    (command) => {
+      expect(kind(command, { writes: ["out/a.gz"] })).toBe("action");
+    },
   );
+
+  test.each([
+    "gzip < a > b",
+    "x > $OUT",
+    "cd sub && x > out/a.gz",
+    "git commit -m x",
+    "git -C sub push",
+    "mv a out/a.gz",
+    "ln -s a b",
+    "npm install",
+    "sudo apt-get install x",
+    "bash -c 'git add .'",
+    "echo $(rm b)",
+    "sed -i s/a/b/ b",
+    "x | tee log",
+  ])("%s contradicts it", (command) => expect(kind(command, { writes: ["out/a.gz"] })).toBe("unknown"));
 
   test("a command that runs unasked does not find its program in the project", () => {
     const root = scratch();
@@ -52,7 +108,9 @@ describe("footprints", () => {
 describe("running", () => {
   const repository = (files = {}) => {
     const bench = workbench({ files });
-    execFileSync("sh", ["-c", "git init -q && git config user.name Test && git config user.email test@example.com"], { cwd: bench.root });
+    execFileSync("sh", ["-c", "git init -q && git config user.name Test && git config user.email test@example.com"], {
+      cwd: bench.root,
+    });
     return bench;
   };
 
@@ -62,21 +120,33 @@ describe("running", () => {
   });
 
   test("stdout and stderr keep their order, /dev/stderr works, and there is no pipefail", async () => {
-    const results = await workbench().run(shell("echo 1; echo 2 >&2; echo 3 > /dev/stderr; false | cat"), shell("echo out; exit 3"));
+    const results = await workbench().run(
+      shell("echo 1; echo 2 >&2; echo 3 > /dev/stderr; false | cat"),
+      shell("echo out; exit 3"),
+    );
     expect(results).toEqual(["1\n2\n3\n", "! out\nExit code 3."]);
   });
 
   test("four commits in one batch all land", async () => {
     const { run } = repository({ f0: "", f1: "", f2: "", f3: "" });
-    const results = await run(...times(4, (n) => shell(`git add f${n} && git commit -qm ${n}`, { writes: [`f${n}`] })), shell("git log --format=%s"));
+    const results = await run(
+      ...times(4, (n) => shell(`git add f${n} && git commit -qm ${n}`, { writes: [`f${n}`] })),
+      shell("git log --format=%s"),
+    );
     expect(results[4]).toBe("3\n2\n1\n0\n");
   });
 
   test("no editor, pager or prompt ever waits", async () => {
     const { run } = repository({ f: "" });
     const results = [];
-    for (const command of ["git add f; git commit", "git commit -qm x; git -p log", "cat", "read -r x < /dev/tty"]) results.push(...(await run(shell(command))));
-    expect(results.map((text) => /empty commit message|Author|no output|\/dev\/tty/.exec(text)?.[0])).toEqual(["empty commit message", "Author", "no output", "/dev/tty"]);
+    for (const command of ["git add f; git commit", "git commit -qm x; git -p log", "cat", "read -r x < /dev/tty"])
+      results.push(...(await run(shell(command))));
+    expect(results.map((text) => /empty commit message|Author|no output|\/dev\/tty/.exec(text)?.[0])).toEqual([
+      "empty commit message",
+      "Author",
+      "no output",
+      "/dev/tty",
+    ]);
   });
 
   test("git status does not start a repository's fsmonitor", async () => {
@@ -98,7 +168,9 @@ describe("running", () => {
     const [result] = await run(shell("seq 1 300000; exit 2"));
     expect(result).toMatch(/^! 1\n2\n.*\n300000\nExit code 2\.$/s);
     expect(result.length).toBeLessThan(30_010);
-    expect(await run(read(/ at (\S+) /.exec(result)[1], { offset: 150_000, limit: 1 }))).toEqual(["150000\n[The file goes on: use offset 150001.]"]);
+    expect(await run(read(/ at (\S+) /.exec(result)[1], { offset: 150_000, limit: 1 }))).toEqual([
+      "150000\n[The file goes on: use offset 150001.]",
+    ]);
   });
 
   test("what is saved of a flood has a cap", async () => {

@@ -45,17 +45,35 @@ test("the weather comes from Open-Meteo's current conditions, with credit", asyn
   const queries = await openMeteo(200, {
     timezone: "Asia/Seoul",
     current_units: { time: "iso8601", weather_code: "wmo code", temperature_2m: "°C", wind_speed_10m: "km/h" },
-    current: { time: "2025-03-12T09:00", interval: 900, weather_code: 0, temperature_2m: -1.5, precipitation: null, wind_speed_10m: 0 },
+    current: {
+      time: "2025-03-12T09:00",
+      interval: 900,
+      weather_code: 0,
+      temperature_2m: -1.5,
+      precipitation: null,
+      wind_speed_10m: 0,
+    },
   });
   expect(await use("get_weather", { latitude: 37.57, longitude: 126.98 })).toBe(
     "Clear sky, temperature -1.5 °C, wind 0 km/h, at 2025-03-12T09:00 Asia/Seoul. Weather data by Open-Meteo.com (CC BY 4.0).",
   );
-  expect(queries).toEqual([{ latitude: "37.57", longitude: "126.98", timezone: "auto", current: expect.stringMatching(/^weather_code,temperature_2m,/) }]);
+  expect(queries).toEqual([
+    {
+      latitude: "37.57",
+      longitude: "126.98",
+      timezone: "auto",
+      current: expect.stringMatching(/^weather_code,temperature_2m,/),
+    },
+  ]);
 });
 
 test("Open-Meteo's reason for an error is passed on, and impossible coordinates are never sent", async () => {
   const queries = await openMeteo(429, { error: true, reason: "Daily API request limit exceeded" });
-  expect(await use("get_weather", { latitude: 0, longitude: 0 })).toMatch(/^! Open-Meteo answered 429: Daily API request limit exceeded/);
-  expect(await use("get_weather", { latitude: 126, longitude: 37 })).toMatch(/^! Not executed: invalid input for get_weather\. latitude/);
+  expect(await use("get_weather", { latitude: 0, longitude: 0 })).toMatch(
+    /^! Open-Meteo answered 429: Daily API request limit exceeded/,
+  );
+  expect(await use("get_weather", { latitude: 126, longitude: 37 })).toMatch(
+    /^! Not executed: invalid input for get_weather\. latitude/,
+  );
   expect(queries).toHaveLength(1);
 });

@@ -1,0 +1,236 @@
+import { chmodSync, mkdirSync, readdirSync, readFileSync, rmSync, statSync, utimesSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import fc from "fast-check";
+import { describe, expect, test } from "vitest";
+import { edit, latch, read, shell, times, write } from "../support/batch.ts";
+import { isRunning } from "../support/processes.ts";
+import { sandbox } from "../support/sandbox.ts";
+
+const GO = ["run", "--yes", "go"];
+const AGAIN = ["run", "--yes", "--continue", "again"];
+const folderOf = (box) => join(box.home, ".local/state/parallel-agent/conversations");
+const journalOf = (box) => join(folderOf(box), readdirSync(folderOf(box))[0], "journal.jsonl");
+const json = async (box, ...args) => JSON.parse((await box.run([...args, "--output", "json"])).stdout);
+
+describe("after kill -9", () => {
+  test("finished calls keep their results, begun ones are possibly run, and the rest were not executed", async () => {
+    const hold = "echo x >> count; while [ ! -e release ]; do sleep 0.05; done";
+    const box = await sandbox([
+      { thinking: "hm", calls: [write("a", "A"), shell(`echo $$ > pid; ${hold}`), write("b", "B")] },
+    ]);
+    const { child, done } = box.start(GO);
+    await expect.poll(() => box.has("count")).toBe(true);
+    child.kill("SIGKILL");
+    await done;
+    box.write({ release: "" });
+    await expect.poll(() => isRunning(box.read("pid"))).toBe(false);
+
+    expect((await box.run(AGAIN)).stderr).toContain("Possibly run before the agent stopped, and not run again: shell");
+    expect(box.results()).toEqual([
+      "Created a.",
+      expect.stringMatching(/^Possibly run/),
+      expect.stringMatching(/^Not executed:/),
+    ]);
+    expect([box.read("count"), box.has("b"), box.server.requests[1].userText]).toEqual(["x\n", false, "again"]);
+  });
+
+  test("at random moments, no action runs twice and the model is told the truth about each", async () => {
+    // This model sends again whatever it is told was not executed.
+    const all = times(30, (n) => String(n));
+    const box = await sandbox(({ body }) => {
+      const blocks = body.messages.flatMap(({ content }) => content);
+      const resultOf = (id) => blocks.find(({ tool_use_id }) => tool_use_id === id).content;
+      const sent = blocks.filter(({ type, id }) => type === "tool_use" && !resultOf(id).startsWith("Not executed:"));
+      const left = all.filter((n) => !sent.some(({ input }) => input.command === `echo ${n} >> log`));
+      const calls = left.slice(0, 6).map((n) => shell(`echo ${n} >> log`, { reads: [], writes: ["log"] }));
+      return calls.length > 0 ? { thinking: "hm", calls } : "finished";
+    });
+    await box.run([...GO, "--max-turns", "1"]);
+    for (const moment of fc.sample(fc.integer({ min: 1, max: 16 }), { seed: 9, numRuns: 10 })) {
+      const { child, output, done } = box.start([...AGAIN, "--output", "jsonl"]);
+      child.stdout.on("data", () => output.stdout.split("\n").length > moment && child.kill("SIGKILL"));
+      await done;
+    }
+    expect((await box.run(AGAIN)).stdout).toBe("finished\n");
+    const log = box.read("log").trim().split("\n");
+    const unsure = JSON.stringify(box.server.requests.at(-1).body).split("Possibly run").length - 1;
+    expect(new Set(log).size).toBe(log.length);
+    expect(log.length + unsure).toBeGreaterThanOrEqual(30);
+  });
+});
+
+describe("the journal", () => {
+  test("is the owner's alone, and has one writer at a time", async () => {
+    const reply = latch();
+    const box = await sandbox([() => reply.opened.then(() => "first")]);
+    const first = box.start(GO);
+    await expect.poll(() => box.server.requests.length).toBe(1);
+    expect(await box.run(AGAIN)).toMatchObject({
+      code: 2,
+      stderr: expect.stringContaining(`in use by process ${first.child.pid}`),
+    });
+    reply.open();
+    await first.done;
+    expect((await box.run(AGAIN)).code).toBe(0);
+    expect([journalOf(box), folderOf(box)].map((path) => statSync(path).mode & 0o77)).toEqual([0, 0]);
+  });
+
+  test.each([
+    ["a line that is not JSON", (text) => text.replace(/\n\{"n":3/, "\n{oops"), "line 4 is not JSON"],
+    ["a line that is missing", (text) => text.replace(/\n\{"n":3.*/, ""), "line 4 is record 4 where 3 belongs"],
+    ["a newer version", (text) => text.replace('"version":1', '"version":2'), "newer parallel-agent"],
+  ])("with %s gets a clear message and is left untouched", async (_, damage, message) => {
+    const box = await sandbox();
+    await box.run(GO);
+    const damaged = `${damage(readFileSync(journalOf(box), "utf8"))}{"torn`;
+    writeFileSync(journalOf(box), damaged);
+    for (const args of [AGAIN, ["trace"]])
+      expect(await box.run(args)).toMatchObject({ code: 2, stderr: expect.stringContaining(message) });
+    expect((await box.run(["sessions"])).stdout).toContain(message);
+    expect(readFileSync(journalOf(box), "utf8")).toBe(damaged);
+  });
+
+  test("that fills the disk lets no action start, says so, and still resumes", async () => {
+    const box = await sandbox([{ text: "x".repeat(20_000), calls: [read("a"), write("b", "B"), shell("touch c")] }], {
+      files: { a: "A" },
+    });
+    const { stderr } = await box.bash("trap '' XFSZ; ulimit -f 16; agent run --yes -q go");
+    expect(stderr).toMatch(/cannot be saved \(EFBIG/);
+    expect([box.has("b"), box.has("c"), ...box.results()]).toEqual([
+      false,
+      false,
+      "A",
+      ...times(2, () => expect.stringMatching(/^Not executed/)),
+    ]);
+    expect((await box.run(AGAIN)).stdout).toBe("done\n");
+  });
+
+  test("is not written with --no-save", async () => {
+    const box = await sandbox([{ calls: [write("a", "A")] }]);
+    expect(await json(box, ...GO, "--no-save")).toMatchObject({ session_id: null, result: "done" });
+    expect(readdirSync(box.home)).toEqual([".gitconfig"]);
+  });
+
+  test("lets the tools change on resume, by dropping old thinking between tool rounds", async () => {
+    const box = await sandbox([
+      { thinking: "hm", calls: [read("a")] },
+      { thinking: "so", text: "done" },
+    ]);
+    await box.run(GO);
+    expect((await box.run([...AGAIN, "--tools", "shell", "--system", "Be brief."])).code).toBe(0);
+    const { tools, system, messages } = box.server.requests[2].body;
+    expect([tools.length, system[0].text.endsWith("Be brief."), JSON.stringify(messages).includes("thinking")]).toEqual(
+      [1, true, false],
+    );
+  });
+});
+
+test("conversations are listed by workspace, resumed by part of their id, and deleted", async () => {
+  const box = await sandbox([], { files: { "sub/x": "" } });
+  const ids = [];
+  for (const args of [["old"], ["새 대화"], ["elsewhere", "--cwd", "sub"]])
+    ids.push((await json(box, "run", ...args)).session_id);
+  const titles = async (...flags) => (await json(box, "sessions", ...flags)).map(({ title }) => title);
+  expect([await titles(), await titles("--all")]).toEqual([
+    ["새 대화", "old"],
+    ["elsewhere", "새 대화", "old"],
+  ]);
+
+  await box.run(["run", "--resume", ids[0].slice(-8), "more"]);
+  expect(box.server.requests[3].body.messages[0].content[0].text).toBe("old");
+  utimesSync(join(folderOf(box), ids[1], "journal.jsonl"), 0, 0);
+  expect(await json(box, "sessions", "delete", "--older-than", "30")).toEqual({ deleted: [ids[1]] });
+  await box.run(["sessions", "delete", ids[2]]);
+  expect(readdirSync(folderOf(box))).toEqual([ids[0]]);
+  expect(await box.run(["run", "--resume", "../x", "go"])).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining("No conversation has"),
+  });
+});
+
+describe("undo", () => {
+  test("goes back a turn at a time, byte for byte, past turns that changed nothing", async () => {
+    const original = "\ufeffone\r\ntwo";
+    const script = [
+      { calls: [edit("a", "one", "1"), edit("a", "two", "2")] },
+      "done",
+      { calls: [edit("a", "1", "I"), write("new/b", "B")] },
+    ];
+    const box = await sandbox(script, { files: { a: original } });
+    chmodSync(join(box.root, "a"), 0o755);
+    for (const args of [GO, GO, AGAIN]) await box.run(args);
+    expect((await box.run(["undo"])).stdout.split("\n").sort()).toEqual(["", "removed  new/b", "restored a"]);
+    expect([box.read("a"), box.has("new/b")]).toEqual(["\ufeff1\r\n2", false]);
+    await box.run(["undo"]);
+    expect([box.read("a"), statSync(join(box.root, "a")).mode & 0o777]).toEqual([original, 0o755]);
+    expect((await box.run(["undo"])).stdout).toMatch(/^Nothing to undo/);
+    await box.run(AGAIN);
+    expect(box.server.requests.at(-1).userText).toMatch(/I undid.*"a".*\nagain/);
+  });
+
+  test("leaves and names a file that has changed since, and the commands that it cannot revert", async () => {
+    const calls = [
+      write("mine", "agent"),
+      write("gone", "agent"),
+      write("kept", "agent"),
+      shell("touch made"),
+      shell("ls"),
+    ];
+    const box = await sandbox([{ calls }], { files: { mine: "old", gone: "old", kept: "old" } });
+    await box.run(GO);
+    box.write({ mine: "the user's work" });
+    rmSync(join(box.root, "gone"));
+    mkdirSync(join(box.root, "gone"));
+    const { files, not_reverted } = await json(box, "undo");
+    expect(Object.fromEntries(files.map(({ path, status }) => [path, status]))).toEqual({
+      mine: "left",
+      gone: "left",
+      kept: "restored",
+    });
+    expect([not_reverted, box.read("mine"), box.read("kept")]).toEqual([
+      [{ name: "shell", summary: "touch made" }],
+      "the user's work",
+      "old",
+    ]);
+  });
+});
+
+describe("trace", () => {
+  const script = [
+    { error: { status: 529, headers: { "retry-after-ms": "0" } } },
+    { thinking: "hm", calls: [write("a", "A"), shell("cat a; exit 1", { writes: [] }), shell("./deploy")] },
+    { calls: [read("a")] },
+  ];
+
+  test("tells what each call did, what it waited for, and the critical path", async () => {
+    const box = await sandbox(script);
+    await box.run(GO);
+    const trace = await json(box, "trace");
+    expect(trace).toMatchObject({
+      calls: 4,
+      calls_per_reply: 2,
+      turns: [{ prompt: "go", stop_reason: "end_turn" }],
+      requests: [{ attempts: 2 }, {}, {}],
+    });
+    expect(trace.requests[0].calls).toMatchObject([
+      { status: "done", critical: true, input: { path: "a" } },
+      { status: "failed", critical: true, after: 1, result: "A\nExit code 1." },
+      { status: "skipped", critical: false },
+    ]);
+    expect(trace.cache_hit_rate).toBeGreaterThan(0.5);
+    expect((await box.run(["trace"])).stdout).toMatch(
+      /\* 2 shell cat a.*█.*failed: Exit code 1.*2\.0 per reply.*saved/s,
+    );
+    expect((await box.run(["trace", "--call", "2"])).stdout).toMatch(/"command": "cat a; exit 1".*Result:\nA\n/s);
+  });
+
+  test("prints every request exactly as it was sent", async () => {
+    const box = await sandbox(script.slice(1));
+    await box.run(GO, { input: "piped" });
+    await box.run([...AGAIN, "--disable-parallel"]);
+    const printed = await Promise.all(["1", "2", "3", "last"].map((number) => box.run(["trace", "--request", number])));
+    expect(printed.map(({ stdout }) => stdout)).toEqual(
+      box.server.requests.map(({ body }) => `${JSON.stringify(body)}\n`),
+    );
+  });
+});
