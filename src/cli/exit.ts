@@ -13,7 +13,8 @@ let signalCode: number | undefined;
 
 /** Says why on stderr, and sets the exit code. */
 export function complain(message: string, code: number): void {
-  process.stderr.write(`parallel-agent: ${visible(message)}\n`);
+  // A reader that has left wants to hear no more.
+  if (signalCode !== CLOSED_PIPE) process.stderr.write(`parallel-agent: ${visible(message)}\n`);
   process.exitCode = code;
 }
 

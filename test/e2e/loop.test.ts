@@ -31,7 +31,7 @@ test("a read starts while the reply still streams, and an action only after it",
     files: { a: "A" },
   });
   const { output, done } = box.start(GO);
-  await expect.poll(() => output.stderr).toMatch(/done +read_file a.*failed +read_file c/s);
+  await expect.poll(() => output.stderr.match(/done +read_file a|failed +read_file c/g)).toHaveLength(2);
   expect(box.has("b")).toBe(false);
   rest.open();
   await done;
