@@ -1,0 +1,49 @@
+import { liveBatch } from "./batch-lines.ts";
+import { spinner } from "./call-lines.ts";
+import type { Conversation } from "./conversation.ts";
+import { type Prose, thinkingLines } from "./entry-lines.ts";
+import { formatDuration } from "./format.ts";
+import { clip, type Line, lastOf, paragraphs, type Size, span } from "./line.ts";
+import { hang, wrapCells } from "./wrap.ts";
+
+export interface ActivityOptions {
+  readonly at: number;
+  /** Absent when the model's words are not shown. */
+  readonly prose?: Prose;
+  /** How to stop the turn. */
+  readonly hint?: string;
+  /** A person is being asked, so there is nothing to say about waiting. */
+  readonly asking?: boolean;
+}
+
+const THINKING_LINES = 4;
+const BATCH_LINES = 18;
+
+/** The turn under way, in at most `height` lines. The batch has first claim on them; words give way from the top. */
+export function activityLines(conversation: Conversation, { width, height }: Size, options: ActivityOptions): Line[] {
+  const { at, prose, asking } = options;
+  const phase = asking ? [] : phaseLines(conversation, width, options);
+  const after = (lines: readonly Line[]): number => (lines.length > 0 ? lines.length + 1 : 0);
+  const batch = liveBatch(conversation.batch, { width, height: Math.min(BATCH_LINES, height - after(phase)) }, at);
+  const room = height - after(phase) - after(batch);
+  const words = prose && room > 0 ? lastOf(wordLines(conversation, { width, height: room }, prose), room) : [];
+  return lastOf(paragraphs([words, batch, phase]), height);
+}
+
+function wordLines({ thinking, text }: Conversation, { width, height }: Size, prose: Prose): Line[] {
+  const thought = lastOf(thinkingLines(thinking.slice(-width * THINKING_LINES * 2), width), THINKING_LINES);
+  const answer = text ? lastOf(prose(text, width), height).flatMap((line) => wrapCells(line, width)) : [];
+  return paragraphs([thought, answer]);
+}
+
+function phaseLines({ phase, since }: Conversation, width: number, { at, hint }: ActivityOptions): Line[] {
+  if (phase.kind === "idle") return [];
+  if (phase.kind === "retry") {
+    const seconds = Math.ceil((phase.until - at) / 1000);
+    const text = `Retry ${phase.attempt}${seconds > 0 ? ` in ${seconds}s` : ""}: ${phase.reason}`;
+    return hang(span(`${spinner(at)} `, "warn"), [[span(text, "warn")]], width).slice(0, 3);
+  }
+  const time = at - since < 59_000 ? `${Math.floor((at - since) / 1000)}s` : formatDuration(at - since);
+  const detail = span(` · ${time}${hint ? ` · ${hint}` : ""}`, "dim");
+  return [clip([span(`${spinner(at)} `, "accent"), span(phase.label), detail], width)];
+}

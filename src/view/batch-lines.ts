@@ -1,0 +1,75 @@
+import type { Batch, Row, Status } from "./batch.ts";
+import { callLine, gridFor, MARKS, noteOf, spinner } from "./call-lines.ts";
+import { formatCount, formatDuration } from "./format.ts";
+import { clip, type Line, pack, type Size, spaces, span } from "./line.ts";
+
+const STATES: readonly Status[] = ["running", "asking", "waiting", "done", "failed", "denied", "skipped"];
+const BY_URGENCY: readonly Status[] = ["running", "failed", "asking", "denied", "waiting", "skipped", "done"];
+const RECORD_HEIGHT = 16;
+const DOT = span(" · ", "dim");
+
+/** A batch under way, in at most `height` lines. */
+export function liveBatch(batch: Batch, { width, height }: Size, at: number): Line[] {
+  if (batch.rows.size === 0 || height < 1) return [];
+  const total = [span(formatCount(batch.size, "call"), "bold")];
+  const head = pack([total, ...counts(batch, STATES)], width, DOT).slice(0, height);
+  return [...head, ...rowLines(batch, { width, height: height - head.length }, at, spinner(at))];
+}
+
+/** What a finished batch leaves behind: its time beside the sum of its calls' times. */
+export function batchRecord(batch: Batch, width: number, at: number): Line[] {
+  const rows = rowLines(batch, { width, height: RECORD_HEIGHT }, at);
+  if (batch.size === 1) return rows;
+  const elapsed = batch.elapsed(at);
+  const gain = batch.sumMs / Math.max(elapsed, 1);
+  const items: Line[] = [
+    [span(`${formatCount(batch.size, "call")} in ${formatDuration(elapsed)}`, "bold")],
+    [span(`${formatDuration(batch.sumMs)} one by one`, "dim")],
+    // Below a tenth of a second the ratio is noise.
+    ...(gain >= 1.15 && batch.sumMs >= 100 ? [[span(`${gain.toFixed(1)}× faster`, "good")]] : []),
+    ...counts(batch, ["failed", "denied", "skipped"]),
+  ];
+  return [...pack(items, width, DOT), ...rows];
+}
+
+function counts({ by }: Batch, states: readonly Status[]): Line[] {
+  return states
+    .filter((status) => by[status].size > 0)
+    .map((status) => [span(formatCount(by[status].size, status, status), MARKS[status].style)]);
+}
+
+function rowLines(batch: Batch, { width, height }: Size, at: number, running?: string): Line[] {
+  if (height < 1) return [];
+  const folded = batch.rows.size > height;
+  const rows = folded ? mostUrgent(batch, height) : [...batch.rows.values()];
+  const grid = gridFor(batch, rows, width, at);
+  const hidden = batch.size - rows.length;
+  let spare = height - rows.length - (folded ? 1 : 0);
+  const lines = rows.flatMap((row) => {
+    const line = clip(callLine(row, grid, row.state.status === "running" ? running : undefined), width);
+    const note = noteOf(row);
+    if (!note || spare-- <= 0) return [line];
+    return [line, clip([spaces(grid.number + 3), span("└ ", "dim"), note], width)];
+  });
+  return folded && hidden > 0
+    ? [...lines, clip([span(`… ${formatCount(hidden, "more", "more")}`, "dim")], width)]
+    : lines;
+}
+
+/** The rows that fit, with their notes and a line for the rest. It looks at no others, so a huge batch costs no more. */
+function mostUrgent({ by }: Batch, height: number): Row[] {
+  const chosen = new Set<Row>();
+  let room = height - 1;
+  const take = (rows: Iterable<Row>, keepFree = 0): void => {
+    for (const row of rows) {
+      if (room <= keepFree) return;
+      if (chosen.has(row)) continue;
+      chosen.add(row);
+      room -= noteOf(row) ? 2 : 1;
+    }
+  };
+  // Neither of the two may crowd the other out.
+  take(by.failed, Math.ceil(room / 2));
+  for (const status of BY_URGENCY) take(by[status]);
+  return [...chosen].sort((a, b) => a.number - b.number);
+}

@@ -1,0 +1,33 @@
+import stringWidth from "string-width";
+
+// ASCII, whole Hangul syllables and the symbols that we draw. Each is a grapheme of known width,
+// so the usual text is measured without the segmenter, which is slow to start and to run.
+const PLAIN = /^[ -~·×…←-↓⊘─-╿▸○•✓✗⠀-⣿가-힣]*$/;
+const PIECE = 256;
+let segmenter: Intl.Segmenter | undefined;
+
+/** The number of terminal cells that a text without control characters takes. */
+export function widthOf(text: string): number {
+  let width = 0;
+  if (PLAIN.test(text)) {
+    for (let index = 0; index < text.length; index++) width += text.charCodeAt(index) >= 0xac00 ? 2 : 1;
+    return width;
+  }
+  for (const grapheme of graphemes(text)) width += PLAIN.test(grapheme) ? widthOf(grapheme) : stringWidth(grapheme);
+  return width;
+}
+
+/** What a person sees as single characters. */
+export function* graphemes(text: string): Generator<string> {
+  if (PLAIN.test(text)) return yield* text;
+  segmenter ??= new Intl.Segmenter();
+  // In pieces, since the segmenter takes quadratic time over a long text. A piece's last grapheme may be unfinished.
+  for (let start = 0; start < text.length; ) {
+    const split = /[\ud800-\udbff]/.test(text.charAt(start + PIECE - 1));
+    const end = start + PIECE + (split ? 1 : 0);
+    const found = Array.from(segmenter.segment(text.slice(start, end)), ({ segment }) => segment);
+    if (end < text.length && found.length > 1) found.pop();
+    for (const grapheme of found) start += grapheme.length;
+    yield* found;
+  }
+}

@@ -1,0 +1,85 @@
+import { draftPanel } from "./draft-lines.ts";
+import { formatCount } from "./format.ts";
+import type { Gate } from "./gate.ts";
+import { clip, keyHints, type Line, type Panel, paragraphs, type Size, span } from "./line.ts";
+import { type Asked, questionLines } from "./question-lines.ts";
+import { hang } from "./wrap.ts";
+
+export interface GateLook {
+  readonly root: string;
+  /** False while keys still go to the draft. */
+  readonly armed: boolean;
+}
+
+const RULE_LINES = 2;
+const bodies = new WeakMap<Gate, { key: string; lines: Line[]; rules: Line[] }>();
+
+/** The question, as much of the previews as fits, and the keys. */
+export function gatePanel(gate: Gate, { root, armed }: GateLook, { width, height }: Size): Panel {
+  const { lines: body, rules } = gateBody(gate, root, width);
+  const title = clip(titleOf(gate), width);
+  const reason = gate.reason && draftPanel(gate.reason, span("Reason: ", "warn", "bold"), { width, height: 3 });
+  const foot = reason
+    ? [
+        ...reason.lines,
+        ...keyHints(
+          [
+            ["enter", "deny"],
+            ["esc", "back"],
+          ],
+          width,
+        ),
+      ]
+    : [...rules, ...keys(gate, armed, width)];
+  const gap: Line[] = body.length + foot.length + 3 <= height || height >= 16 ? [[]] : [];
+  const room = height - 1 - foot.length - 2 * gap.length;
+  const above = [title, ...gap, ...gate.scroll.window(body, { width, height: room }), ...gap];
+  return {
+    lines: [...above, ...foot],
+    caret: reason?.caret && { ...reason.caret, row: above.length + reason.caret.row },
+  };
+}
+
+/** Laid out once for each width, since a diff may be very long. Rules too many for the foot close the body. */
+export function gateBody(gate: Gate, root: string, width: number): { lines: Line[]; rules: Line[] } {
+  const key = `${width} ${gate.selected}`;
+  const cached = bodies.get(gate);
+  if (cached?.key === key) return cached;
+  const previews = gate.shown.map((question: Asked) => questionLines(question, root, width));
+  const all = gate.rules;
+  const rules = all.length > 0 ? hang(span(""), [[span(`always = ${all.join(", ")}`, "dim")]], width) : [];
+  const pointer = clip([span(`always = ${formatCount(all.length, "rule")}, listed at the end`, "dim")], width);
+  const body =
+    rules.length > RULE_LINES
+      ? { key, lines: paragraphs([...previews, rules]), rules: [pointer] }
+      : { key, lines: paragraphs(previews), rules };
+  bodies.set(gate, body);
+  return body;
+}
+
+function titleOf({ questions, selected }: Gate): Line {
+  if (selected !== undefined) return [span(`Approve call ${selected + 1} of ${questions.length}?`, "warn", "bold")];
+  if (questions.length === 1) return [span("Approve this call?", "warn", "bold")];
+  // What is scrolled out of sight is still named here.
+  const tools = new Map<string, number>();
+  for (const { call } of questions) tools.set(call.name, (tools.get(call.name) ?? 0) + 1);
+  const kinds = [...tools].map(([name, count]) => `${count} ${name}`).join(", ");
+  return [span(`Approve ${formatCount(questions.length, "call")}?`, "warn", "bold"), span(`  ${kinds}`, "dim")];
+}
+
+function keys(gate: Gate, armed: boolean, width: number): Line[] {
+  const all = gate.shown.length > 1 ? " all" : "";
+  const hints: [string, string][] = [
+    ["y", `approve${all}`],
+    ["n", `deny${all}`],
+  ];
+  if (gate.shown.some(({ rules }) => rules.length > 0)) hints.push(["a", "always"]);
+  hints.push(["r", "deny with reason"]);
+  if (all) hints.push(["s", "select"]);
+  if (gate.selected !== undefined) hints.push(["←", "back"], ["esc", "all"]);
+  const lines = keyHints(hints, width);
+  // The same height either way, so that nothing jumps under the eye.
+  return armed
+    ? lines
+    : lines.map((_, index) => (index > 0 ? [] : clip([span("Pause typing to answer", "dim")], width)));
+}

@@ -1,0 +1,92 @@
+import { graphemes, widthOf } from "./cells.ts";
+import { visibleLine } from "./visible.ts";
+
+/** What a piece of text means. The theme decides how that looks. */
+export type Style = "bold" | "dim" | "italic" | "underline" | "strike" | "accent" | "good" | "bad" | "warn" | "code";
+
+export interface Span {
+  readonly text: string;
+  readonly styles: readonly Style[];
+}
+
+/** One row of the screen. */
+export type Line = readonly Span[];
+
+export interface Size {
+  readonly width: number;
+  readonly height: number;
+}
+
+export interface Caret {
+  readonly row: number;
+  readonly column: number;
+}
+
+/** Lines, and the place among them where the terminal's cursor belongs. */
+export interface Panel {
+  readonly lines: readonly Line[];
+  readonly caret?: Caret;
+}
+
+/** All text reaches the screen through here, so none of it can act on the terminal. */
+export function span(text: string, ...styles: Style[]): Span {
+  return { text: visibleLine(text.replaceAll("\t", "    ")), styles };
+}
+
+export function linesOf(text: string, ...styles: Style[]): Line[] {
+  return text.split("\n").map((row) => [span(row, ...styles)]);
+}
+
+export const spaces = (count: number): Span => span(" ".repeat(Math.max(0, count)));
+export const plainText = (line: Line): string => line.map(({ text }) => text).join("");
+export const lineWidth = (line: Line): number => line.reduce((sum, { text }) => sum + widthOf(text), 0);
+
+/** Cuts a line that is too wide, and marks the cut. */
+export function clip(line: Line, width: number): Line {
+  const kept: Span[] = [];
+  let used = 0;
+  let cut: Line | undefined;
+  for (const { text, styles } of line) {
+    let taken = "";
+    for (const grapheme of graphemes(text)) {
+      used += widthOf(grapheme);
+      if (used >= width) cut ??= [...kept, { text: `${taken}…`, styles }];
+      if (used > width) return width > 0 && cut ? cut : [];
+      taken += grapheme;
+    }
+    kept.push({ text, styles });
+  }
+  return line;
+}
+
+/** Makes a line exactly `width` cells wide. */
+export function fit(line: Line, width: number, align: "left" | "right" | "center" = "left"): Line {
+  const clipped = clip(line, width);
+  const room = width - lineWidth(clipped);
+  const before = { left: 0, center: Math.floor(room / 2), right: room }[align];
+  return [spaces(before), ...clipped, spaces(room - before)];
+}
+
+/** Sets items side by side, and starts a new line rather than split one. */
+export function pack(items: readonly Line[], width: number, separator: Span): Line[] {
+  const lines: Line[] = [];
+  for (const item of items) {
+    const joined = [...(lines.at(-1) ?? []), separator, ...item];
+    if (lines.length > 0 && lineWidth(joined) <= width) lines[lines.length - 1] = joined;
+    else lines.push(clip(item, width));
+  }
+  return lines;
+}
+
+/** Keys and what they do, as the foot of a panel. */
+export function keyHints(hints: readonly (readonly [key: string, effect: string])[], width: number): Line[] {
+  const items = hints.map(([key, effect]) => [span(key, "bold", "accent"), span(` ${effect}`)]);
+  return pack(items, width, spaces(2));
+}
+
+/** Joins the groups that have anything in them, with an empty line between. */
+export function paragraphs(groups: readonly (readonly Line[])[]): Line[] {
+  return groups.filter((group) => group.length > 0).flatMap((group, index) => (index > 0 ? [[], ...group] : group));
+}
+
+export const lastOf = <T>(items: readonly T[], count: number): T[] => (count > 0 ? items.slice(-count) : []);

@@ -1,0 +1,62 @@
+import type { MarkedToken, Token } from "marked";
+import { type Line, type Span, type Style, span } from "./line.ts";
+import { known } from "./markdown-lexer.ts";
+
+const ENTITIES: Record<string, string> = { amp: "&", lt: "<", gt: ">", quot: '"', "#39": "'", nbsp: " " };
+
+/** Styled text, with a line for each line break in it. */
+export function inlineLines(tokens: readonly Token[] | undefined, ...styles: Style[]): Line[] {
+  const lines: Span[][] = [[]];
+  for (const piece of piecesOf(tokens, styles)) {
+    for (const [index, text] of piece.text.split("\n").entries()) {
+      if (index > 0) lines.push([]);
+      lines.at(-1)?.push(span(text, ...piece.styles));
+    }
+  }
+  return lines;
+}
+
+function piecesOf(tokens: readonly Token[] | undefined, styles: readonly Style[]): Span[] {
+  return known(tokens).flatMap((token) => pieces(token, styles));
+}
+
+function pieces(token: MarkedToken, styles: readonly Style[]): Span[] {
+  switch (token.type) {
+    case "strong":
+      return piecesOf(token.tokens, [...styles, "bold"]);
+    case "em":
+      return piecesOf(token.tokens, [...styles, "italic"]);
+    case "del":
+      return piecesOf(token.tokens, [...styles, "strike"]);
+    case "codespan":
+      return [{ text: token.text, styles: [...styles, "code"] }];
+    case "link":
+    case "image": {
+      // The address is always shown, so that a label cannot pass for it.
+      const label = piecesOf(token.tokens, [...styles, "underline"]);
+      const isBare = token.text === token.href || token.text === token.raw;
+      return isBare ? label : [...label, { text: ` (${token.href})`, styles: ["dim"] }];
+    }
+    case "br":
+      return [{ text: "\n", styles }];
+    case "html":
+      return [{ text: /^<br\s*\/?>$/i.test(token.raw) ? "\n" : token.raw, styles }];
+    case "checkbox":
+      return [];
+    case "escape":
+      return [{ text: token.text, styles }];
+    case "text":
+      if (token.tokens) return piecesOf(token.tokens, styles);
+      return [
+        {
+          text: token.text.replace(
+            /&(#?\w+);/g,
+            (raw, name) => (Object.hasOwn(ENTITIES, name) && ENTITIES[name]) || raw,
+          ),
+          styles,
+        },
+      ];
+    default:
+      return [{ text: token.raw, styles }];
+  }
+}

@@ -1,0 +1,26 @@
+import { Marked, type MarkedToken, type Token } from "marked";
+
+const CJK = /^[\p{sc=Hangul}\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}]/u;
+const EMPHASIS = /^(\*\*?)([^*\s](?:[^*\n]*[^*\s])?)\1(?!\*)/;
+
+const marked = new Marked({
+  tokenizer: {
+    // CommonMark wants a space beside punctuation, but a Korean particle follows with none: **"a"**는.
+    emStrong(source, _masked, before = "") {
+      const [raw, stars, text] = EMPHASIS.exec(source) ?? [];
+      if (!raw || !text || !(CJK.test(source.charAt(raw.length)) || CJK.test(before))) return false;
+      // An odd backtick means that the closing stars are inside code.
+      if (text.split("`").length % 2 === 0) return false;
+      const tokens = this.lexer.inlineTokens(text);
+      return stars === "**" ? { type: "strong", raw, text, tokens } : { type: "em", raw, text, tokens };
+    },
+    // A single tilde marks a range, as in 1~3, far more often than it strikes out.
+    del: (source) => (source.startsWith("~~") ? false : undefined),
+  },
+});
+
+export const lex = (text: string): MarkedToken[] => known(marked.lexer(text));
+
+/** `Token` also admits the tokens of extensions, and we add none. */
+export const known = (tokens: readonly Token[] = []): MarkedToken[] =>
+  tokens.filter((token): token is MarkedToken => typeof token.type === "string");

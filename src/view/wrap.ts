@@ -1,0 +1,76 @@
+import { graphemes, widthOf } from "./cells.ts";
+import { type Line, lineWidth, type Span, spaces } from "./line.ts";
+
+/** Breaks prose between words. A word that is wider than the line is broken where it must be. */
+export function wrapWords(line: Line, width: number): Line[] {
+  if (lineWidth(line) <= width) return [line];
+  const rows: Line[] = [];
+  let row: Line = [];
+  let used = 0;
+  for (const { gap, word } of wordsOf(line)) {
+    const needed = lineWidth(gap) + lineWidth(word);
+    if (used + needed <= width) {
+      row = [...row, ...gap, ...word];
+      used += needed;
+      continue;
+    }
+    const fitsAlone = lineWidth(word) <= width;
+    if (fitsAlone && used > 0) rows.push(row);
+    const pieces = fitsAlone ? [word] : wrapCells([...row, ...gap, ...word], width);
+    row = pieces.pop() ?? [];
+    for (const piece of pieces) rows.push(piece);
+    used = lineWidth(row);
+  }
+  return [...rows, row];
+}
+
+/** Breaks at the edge and keeps every character, as commands and diffs need. */
+export function wrapCells(line: Line, width: number): Line[] {
+  if (lineWidth(line) <= width) return [line];
+  const rows: Line[] = [];
+  let row: Span[] = [];
+  let used = 0;
+  for (const { text, styles } of line) {
+    let taken = "";
+    for (const grapheme of graphemes(text)) {
+      const cells = widthOf(grapheme);
+      if (used > 0 && used + cells > width) {
+        rows.push([...row, { text: taken, styles }]);
+        [row, taken, used] = [[], "", 0];
+      }
+      taken += grapheme;
+      used += cells;
+    }
+    row.push({ text: taken, styles });
+  }
+  return [...rows, row];
+}
+
+/** Puts `first` before the first line and `rest` before the others. */
+export function indent(lines: readonly Line[], first: Line, rest: Line = [spaces(lineWidth(first))]): Line[] {
+  return lines.map((line, index) => [...(index === 0 ? first : rest), ...line]);
+}
+
+/** Prose that hangs from a marker. */
+export function hang(marker: Span, lines: readonly Line[], width: number): Line[] {
+  const room = width - widthOf(marker.text);
+  const wrapped = lines.flatMap((line) => wrapWords(line, room));
+  return indent(wrapped, [marker]);
+}
+
+/** A word may run across styles, as a bold name with its particle does. */
+function wordsOf(line: Line): { gap: Span[]; word: Span[] }[] {
+  const words: { gap: Span[]; word: Span[] }[] = [];
+  for (const { text, styles } of line) {
+    for (const [piece] of text.matchAll(/ +|[^ ]+/g)) {
+      const isGap = piece.startsWith(" ");
+      let last = words.at(-1);
+      if (!last || (isGap && last.word.length > 0)) {
+        last = { gap: [], word: [] };
+        words.push(last);
+      }
+      (isGap ? last.gap : last.word).push({ text: piece, styles });
+    }
+  }
+  return words.filter(({ word }) => word.length > 0);
+}
