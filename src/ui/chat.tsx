@@ -27,7 +27,7 @@ export function chat(agent: Agent, { commands, historyFile, firstPrompt, theme }
       theme,
       words: true,
       live: (size) => repl.view(size),
-      moving: () => (repl.gatekeeper.isOpen ? stage.conversation.batch.by.running.size > 0 : repl.turns.busy),
+      moving: () => (repl.gatekeeper.isOpen ? stage.callsRunning : repl.turns.busy),
     });
     const leave = (): void => {
       stdin.off("end", leave);

@@ -21,8 +21,8 @@ export function Lines({ lines, caret }: Panel): ReactNode {
   });
   // Ink would measure a <Text> again and remember it for ever, which adds up at ten frames a second.
   return (
-    <Box ref={box} height={lines.length} flexShrink={0}>
-      <Transform transform={() => lines.map(paint).join("\n")}>.</Transform>
+    <Box ref={box} flexShrink={0}>
+      <Transform transform={(_, row) => paint(lines[row] ?? [])}>{lines.map(() => ".").join("\n")}</Transform>
     </Box>
   );
 }

@@ -7,6 +7,7 @@ export interface LiveAreaProps {
   readonly size: Size;
   /** The turn under way. */
   readonly activity: (size: Size) => readonly Line[];
+  readonly callsRunning: boolean;
   /** The gate or the inspector. */
   readonly card?: { readonly tone: Style; readonly panel: (size: Size) => Panel };
   /** The prompt, and the lines under it. */
@@ -17,10 +18,10 @@ export interface LiveAreaProps {
 const GLIMPSE = 5;
 
 /** Shares out the window's height: first the prompt, then the card, then the activity. */
-export function LiveArea({ size: { width, height }, activity, card, prompt }: LiveAreaProps): ReactNode {
+export function LiveArea({ size: { width, height }, activity, callsRunning, card, prompt }: LiveAreaProps): ReactNode {
   const taken = (panel?: Panel): number => (panel?.lines.length ? panel.lines.length + 1 : 0);
   const room = height - taken(prompt);
-  const glimpse = card && room >= 18 ? taken({ lines: activity({ width, height: GLIMPSE - 1 }) }) : 0;
+  const glimpse = card && callsRunning && room >= 18 ? taken({ lines: activity({ width, height: GLIMPSE - 1 }) }) : 0;
   const panel = card?.panel({ width: width - CARD_MARGIN, height: room - glimpse - 1 });
   const lines = activity({ width, height: room - taken(panel) - 1 });
   return (

@@ -67,6 +67,7 @@ export class Repl {
       <LiveArea
         size={size}
         activity={(room) => this.#stage.activity(room, { hint, asking })}
+        callsRunning={this.#stage.callsRunning}
         card={card}
         prompt={card ? this.#promptUnderCard(size) : this.#fullPrompt(size)}
       />

@@ -51,6 +51,10 @@ export class Stage {
     return { width: Math.max(12, (columns || 80) - 1), height: Math.max(2, (rows || 24) - 1) };
   }
 
+  get callsRunning(): boolean {
+    return this.conversation.batch.by.running.size > 0;
+  }
+
   readonly listen = (event: AgentEvent, at: number): void => {
     this.conversation.apply(event, at);
     if (event.type === "request") this.#loadMarkdown();

@@ -33,13 +33,12 @@ export function watch(agent: Agent, { output, show, theme }: WatchOptions): { cl
       <LiveArea
         size={size}
         activity={(room) => (show === "gate" ? [] : stage.activity(room, { asking: gatekeeper.isOpen }))}
+        callsRunning={stage.callsRunning}
         card={gatekeeper.card}
       />
     ),
-    moving: () => {
-      const { batch, phase } = stage.conversation;
-      return show !== "gate" && (gatekeeper.isOpen ? batch.by.running.size > 0 : phase.kind !== "idle");
-    },
+    moving: () =>
+      show !== "gate" && (gatekeeper.isOpen ? stage.callsRunning : stage.conversation.phase.kind !== "idle"),
   });
   const gatekeeper: Gatekeeper = new Gatekeeper(stage, () => agent.status().root);
   let typedAhead = false;

@@ -56,7 +56,9 @@ export function callLine(row: Row, grid: Grid, sign = MARKS[row.state.status].si
 export function noteOf({ state, progress, hasChildren }: Row): Span | undefined {
   if (state.status === "running" && progress?.trim()) return span(progress.trim().slice(0, LONGEST), "dim");
   if (state.status !== "failed" || hasChildren) return undefined;
-  const said = textOf(state.result).trim().slice(0, LONGEST);
+  const text = textOf(state.result).trim();
+  // A program says what went wrong at the end of its output, and a tool at the start of its message.
+  const said = (progress ? text.slice(-LONGEST).split(/\s*\n/).slice(-2).join("\n") : text).slice(0, LONGEST);
   return said ? span(said.replace(/\s*\n\s*/g, " · "), "bad") : undefined;
 }
 
