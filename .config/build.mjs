@@ -1,33 +1,64 @@
-// Bundles the program into dist/. Each import() becomes a chunk, so a command loads only what it uses.
-import { rmSync } from "node:fs";
+// Builds dist/: the program as one script, the launcher that runs it, and the other entry points.
+import { createHash } from "node:crypto";
+import { mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
-import { entries } from "./entries.mjs";
+import { entries as all } from "./entries.mjs";
+import { lazyBuiltIns, withoutDevtools } from "./plugins.mjs";
 
-const root = fileURLToPath(new URL("..", import.meta.url));
+process.chdir(fileURLToPath(new URL("..", import.meta.url)));
+rmSync("dist", { recursive: true, force: true });
+mkdirSync("dist");
 
-rmSync(`${root}dist`, { recursive: true, force: true });
-await build({
-  absWorkingDir: root,
-  entryPoints: entries,
-  outdir: "dist",
+// These find files of their own at run time, so they are installed and not bundled.
+const external = ["@vscode/ripgrep", "jiti", "playwright-core"];
+const shared = {
   bundle: true,
-  splitting: true,
   minify: true,
-  format: "esm",
+  legalComments: "none",
   platform: "node",
   target: "node20",
-  external: ["@vscode/ripgrep", "jiti", "playwright-core"],
-  define: { "process.env.NODE_ENV": '"production"', "process.env.DEV": '"false"' },
-  banner: { js: 'import{createRequire as __require}from"node:module";const require=__require(import.meta.url);' },
-  plugins: [
-    {
-      name: "without-react-devtools",
-      setup(bundler) {
-        bundler.onResolve({ filter: /^react-devtools-core$/ }, ({ path }) => ({ path, namespace: "empty" }));
-        bundler.onLoad({ filter: /./, namespace: "empty" }, () => ({ contents: "export default {}" }));
-      },
-    },
-  ],
+  external,
+  metafile: true,
   logLevel: "warning",
+};
+const production = { "process.env.NODE_ENV": '"production"', "process.env.DEV": '"false"' };
+
+// Built as a module, since Ink has top-level awaits. With nothing left to import or export, it runs as a script,
+// which is the only kind of code that V8 caches on Node 20. What import() names is still evaluated on first use.
+const program = await build({
+  ...shared,
+  entryPoints: ["src/cli/main.ts"],
+  format: "esm",
+  write: false,
+  define: { ...production, "import.meta.url": "__programUrl" },
+  plugins: [lazyBuiltIns, withoutDevtools],
+});
+const body = external.reduce(
+  (text, name) => text.replaceAll(`import("${name}")`, `__import("${name}")`),
+  program.outputFiles[0].text,
+);
+// The launcher reads it a byte to a character, which is several times quicker than decoding it.
+// esbuild has escaped everything but regular expressions.
+const ascii = body.replace(/[\x80-\uffff]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`);
+writeFileSync("dist/main.js", `(function(require,__import,__programUrl){"use strict";${ascii}\n})`);
+
+await build({
+  ...shared,
+  entryPoints: ["src/cli/launch.ts"],
+  outfile: "dist/launch.cjs",
+  format: "cjs",
+  define: { PROGRAM_DIGEST: JSON.stringify(createHash("sha256").update(body).digest("hex")) },
+});
+
+await build({
+  ...shared,
+  entryPoints: Object.fromEntries(Object.entries(all).filter(([name]) => name !== "main")),
+  outdir: "dist",
+  format: "esm",
+  splitting: true,
+  define: production,
+  banner: {
+    js: 'import{createRequire as __createRequire}from"node:module";const require=__createRequire(import.meta.url);',
+  },
 });

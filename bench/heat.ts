@@ -53,7 +53,13 @@ export async function runHeat(
   writeAll(root, heat.files);
 
   const calls = contestant.calls(root);
-  const replies = heat.replies(calls);
+  const replies = heat
+    .replies(calls)
+    .map((step, reply) =>
+      typeof step === "string"
+        ? step
+        : { ...step, calls: step.calls?.map((call, n) => ({ ...call, id: idOf(reply, n) })) },
+    );
   // Some agents send side requests, for a title for instance. Those offer no shell.
   const requests: ReceivedRequest[] = [];
   const script = (request: ReceivedRequest): Step => {
@@ -89,7 +95,12 @@ export async function runHeat(
 
   const batches = requests.slice(1).map(({ at, results }, index) => {
     const { replyStart = Number.NaN, replyEnd = Number.NaN } = requests[index] ?? {};
-    return { ms: at - replyEnd, fromStartMs: at - replyStart, streamMs: replyEnd - replyStart, results };
+    return {
+      ms: at - replyEnd,
+      fromStartMs: at - replyStart,
+      streamMs: replyEnd - replyStart,
+      results: results.toSorted((a, b) => (a.id < b.id ? -1 : 1)),
+    };
   });
   return {
     toFirstRequestMs: (requests[0]?.at ?? Number.NaN) - spawned,
@@ -104,6 +115,9 @@ export async function runHeat(
     git,
   };
 }
+
+// The API takes results in any order, so they are put in the calls' order by id.
+const idOf = (reply: number, call: number): string => `toolu_${reply}_${String(call).padStart(6, "0")}`;
 
 function writeAll(folder: string, files: Record<string, string> = {}): void {
   for (const [path, text] of Object.entries(files)) {

@@ -1,5 +1,6 @@
 import Anthropic from "@anthropic-ai/sdk";
 import { UsageError } from "../contract/errors.ts";
+import { httpFetch } from "./transport.ts";
 
 /** The API holds back a long argument until it is whole, so a healthy stream can be silent for minutes. */
 const IDLE_SECONDS = 300;
@@ -12,5 +13,12 @@ export function createClient({ baseUrl, apiKey }: { baseUrl?: string; apiKey?: s
     throw new UsageError(`The base URL "${baseUrl}" is not an http:// or https:// address.`);
   }
   const timeout = Math.ceil(seconds * 1000);
-  return new Anthropic({ baseURL: baseUrl, apiKey, maxRetries: 0, timeout, streamIdleTimeout: timeout });
+  return new Anthropic({
+    baseURL: baseUrl,
+    apiKey,
+    fetch: httpFetch,
+    maxRetries: 0,
+    timeout,
+    streamIdleTimeout: timeout,
+  });
 }

@@ -1,5 +1,5 @@
 import type { PathIdentity } from "../contract/footprint.ts";
-import { configFolder, PROJECT_FOLDER, stateFolder } from "../workspace/folders.ts";
+import { cacheFolder, configFolder, PROJECT_FOLDER, stateFolder } from "../workspace/folders.ts";
 import { displayPath, identify, isWithin } from "../workspace/identity.ts";
 import { isSecret } from "./secrets.ts";
 
@@ -20,7 +20,13 @@ export class PathConcerns {
   constructor({ root, outputFolder, toolFiles = [] }: Territory) {
     this.#root = root;
     this.#outputFolder = outputFolder && identify(root, outputFolder).real;
-    const folders = [configFolder(), `${configFolder()}/config.yaml`, stateFolder(), `${PROJECT_FOLDER}/config.yaml`];
+    const folders = [
+      configFolder(),
+      `${configFolder()}/config.yaml`,
+      stateFolder(),
+      cacheFolder(),
+      `${PROJECT_FOLDER}/config.yaml`,
+    ];
     this.#ownFiles = [...folders, ...toolFiles].map((path) => identify(root, path).real.toLowerCase());
   }
 

@@ -3,6 +3,7 @@ import { isAbsolute, join } from "node:path";
 
 export const configFolder = (): string => xdg(process.env.XDG_CONFIG_HOME, ".config");
 export const stateFolder = (): string => xdg(process.env.XDG_STATE_HOME, ".local/state");
+export const cacheFolder = (): string => xdg(process.env.XDG_CACHE_HOME, ".cache");
 
 /** The folder of a project's config, below its root. */
 export const PROJECT_FOLDER = ".parallel-agent";

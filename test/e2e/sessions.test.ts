@@ -108,7 +108,7 @@ describe("the journal", () => {
   test("is not written with --no-save", async () => {
     const box = await sandbox([{ calls: [write("a", "A")] }]);
     expect(await json(box, ...GO, "--no-save")).toMatchObject({ session_id: null, result: "done" });
-    expect(readdirSync(box.home)).toEqual([".gitconfig"]);
+    expect(readdirSync(box.home)).not.toContain(".local");
   });
 
   test("lets the tools change on resume, by dropping old thinking between tool rounds", async () => {

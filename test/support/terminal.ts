@@ -109,7 +109,10 @@ export class Terminal {
   #rowsFrom(first: number): string[] {
     const buffer = this.emulator.buffer.active;
     return Array.from({ length: buffer.length - first }, (_, index) =>
-      buffer.getLine(first + index).translateToString(true).trimEnd(),
+      buffer
+        .getLine(first + index)
+        .translateToString(true)
+        .trimEnd(),
     );
   }
 }

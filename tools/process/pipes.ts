@@ -55,6 +55,10 @@ export function openPipe(onBytes: (bytes: Buffer) => void): Pipe {
   };
 }
 
+export function stockUp(): void {
+  if (stock.length === 0) stock.push(restock());
+}
+
 // Node cannot make a pipe, so one run of mkfifo makes many. Their names are gone before anything else can open them.
 function restock(): { reader: number; writer: number } {
   const folder = mkdtempSync(join(tmpdir(), "parallel-agent-"));

@@ -3,7 +3,7 @@ import type { Output, ToolContext } from "../../src/contract/tool.ts";
 import { Capture } from "./capture.ts";
 import { childEnvironment } from "./environment.ts";
 import { adoptGroup, endGroup, forgetIfEnded, signalGroup } from "./groups.ts";
-import { openPipe } from "./pipes.ts";
+import { openPipe, stockUp } from "./pipes.ts";
 
 export interface Program {
   readonly file: string;
@@ -15,6 +15,12 @@ export interface Program {
   readonly env?: Readonly<Record<string, string>>;
   /** Exit codes besides 0 that count as success. */
   readonly alsoSucceeds?: readonly number[];
+}
+
+/** Does the slow part of a first run ahead of time, while the reply that asks for it is still streaming. */
+export async function warmUp(): Promise<void> {
+  await import("execa");
+  stockUp();
 }
 
 /** Runs a program in the workspace, in a process group of its own with no terminal. It does not wait for background children. */

@@ -1,6 +1,6 @@
 import * as z from "zod";
 import { defineTool } from "../define-tool.ts";
-import { runProgram } from "../process/run-program.ts";
+import { runProgram, warmUp } from "../process/run-program.ts";
 
 const DEFAULT_TIMEOUT_S = 120;
 /** Linux takes 128 KB in one argument. */
@@ -28,7 +28,11 @@ export const shell = defineTool({
     writes: z.array(z.string()).optional().describe("All that it changes: files, folders, or keys such as host:web-3"),
   },
   touches: "as parsed or stated; else unknown",
-  declare: async (input) => ({ summary: input.command, detail: input.command, ...(await analysis()).declare(input) }),
+  async declare(input) {
+    // Whatever goes wrong with it goes wrong again when the command runs, and is reported then.
+    warmUp().catch(() => {});
+    return { summary: input.command, detail: input.command, ...(await analysis()).declare(input) };
+  },
   async run({ command, timeout_s = DEFAULT_TIMEOUT_S }, context) {
     const manner = (await analysis()).mannerOf(command, context.root);
     return runProgram({ file: "bash", args: ["--norc", "-c", "--", command], timeoutS: timeout_s, ...manner }, context);

@@ -1,0 +1,25 @@
+import { isBuiltin } from "node:module";
+
+/** An import statement would load a built-in module at start-up, wherever it stood. This way it loads with its importer. */
+export const lazyBuiltIns = {
+  name: "lazy-built-ins",
+  setup(bundler) {
+    bundler.onResolve({ filter: /^[a-z_:/0-9]+$/ }, ({ path, kind }) => {
+      if (!isBuiltin(path)) return undefined;
+      return kind === "require-call"
+        ? { path, external: true }
+        : { path: path.replace(/^node:/, ""), namespace: "built-in" };
+    });
+    bundler.onLoad({ filter: /./, namespace: "built-in" }, ({ path }) => ({
+      contents: `module.exports = require("node:${path}")`,
+    }));
+  },
+};
+
+export const withoutDevtools = {
+  name: "without-react-devtools",
+  setup(bundler) {
+    bundler.onResolve({ filter: /^react-devtools-core$/ }, ({ path }) => ({ path, namespace: "empty" }));
+    bundler.onLoad({ filter: /./, namespace: "empty" }, () => ({ contents: "export default {}" }));
+  },
+};

@@ -1,0 +1,43 @@
+// Runs the bundled program through V8's code cache, which spares it a third of its start-up time.
+import { mkdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { pathToFileURL } from "node:url";
+import { Script } from "node:vm";
+import { cacheFolder, PRIVATE_FILE, PRIVATE_FOLDER } from "../workspace/folders.ts";
+
+/** Set by the build. V8 checks only the length of the source that a cache was made from. */
+declare const PROGRAM_DIGEST: string;
+
+// A cache holds the functions that had run when it was saved, so each way of using the program keeps its own.
+const [command = "chat", ...rest] = process.argv.slice(2);
+const use = ["chat", "run", "map"].includes(command) && !rest.includes("--help") ? command : "other";
+const cachePath = join(cacheFolder(), `${use}-${process.version}-${process.arch}.v8`);
+
+const filename = join(__dirname, "main.js");
+const cachedData = readCache();
+const script = new Script(readFileSync(filename, "latin1"), { filename, cachedData });
+if (!cachedData || script.cachedDataRejected) process.on("exit", (code) => code === 0 && saveCache());
+script.runInThisContext()(require, (name: string) => import(name), pathToFileURL(filename).href);
+
+function readCache(): Buffer | undefined {
+  try {
+    const bytes = readFileSync(cachePath);
+    return bytes.toString("latin1", 0, PROGRAM_DIGEST.length) === PROGRAM_DIGEST
+      ? bytes.subarray(PROGRAM_DIGEST.length)
+      : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+function saveCache(): void {
+  try {
+    const temporary = `${cachePath}.${process.pid}`;
+    mkdirSync(cacheFolder(), { recursive: true, mode: PRIVATE_FOLDER });
+    const bytes = Buffer.concat([Buffer.from(PROGRAM_DIGEST), script.createCachedData()]);
+    writeFileSync(temporary, bytes, { mode: PRIVATE_FILE, flush: true });
+    renameSync(temporary, cachePath);
+  } catch {
+    // Without a cache the program only starts more slowly.
+  }
+}
