@@ -1,5 +1,5 @@
 import type { ToolUnion } from "@anthropic-ai/sdk/resources/messages";
-import type { Result } from "./call.ts";
+import type { Call, Result } from "./call.ts";
 import type { Footprint } from "./footprint.ts";
 
 export type JsonSchema = { [keyword: string]: unknown };
@@ -24,8 +24,11 @@ export interface Tool {
   readonly outlastsInterrupt?: boolean;
   /** Its calls run in order with the toolset's others, and stop at their first failure. It has no definition of its own. */
   readonly toolset?: { readonly name: string; readonly skipText: string };
-  /** Validates the input and says what the call will do, without doing any of it. Throws on invalid input. */
-  prepare(input: unknown): Plan | Promise<Plan>;
+  /**
+   * Validates the input and says what the call will do, without doing any of it. Throws on invalid input.
+   * `earlier` has the calls ahead of it in the same reply, until the first await.
+   */
+  prepare(input: unknown, earlier?: readonly Call[]): Plan | Promise<Plan>;
 }
 
 /** Tools that the API defines as one, such as the browser's, and that share something that has to be closed. */
@@ -110,6 +113,9 @@ export interface ToolContext {
   outputPath(): string;
   /** Shows the latest line of a call that is still running. */
   progress(line: string): void;
-  /** Asks for more than the call was approved for, such as an origin that a redirect leads to. Throws if denied. */
-  confirm(target: string, detail: string): Promise<void>;
+  /**
+   * Asks for more than the call was approved for, such as an origin that a redirect leads to. Throws if denied.
+   * In a toolset, rules judge it as a call to `member`.
+   */
+  confirm(target: string, detail: string, member?: string): Promise<void>;
 }

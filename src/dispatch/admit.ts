@@ -13,11 +13,12 @@ export type Admitted =
 export async function admit(
   call: Call & { parent?: CallId },
   tools: readonly Tool[],
+  earlier: readonly Call[],
   prepare?: Child["prepare"],
 ): Promise<Admitted> {
   const tool = tools.find(({ name, toolset }) => name === call.name && toolset?.name === call.toolset);
   try {
-    const plan = await (prepare ? prepare() : tool?.prepare(call.input));
+    const plan = await (prepare ? prepare() : tool?.prepare(call.input, earlier));
     if (!tool || !plan) {
       const names = tools.filter(({ toolset }) => toolset?.name === call.toolset).map(({ name }) => name);
       throw new Error(`there is no tool named ${call.name}. Available: ${names.join(", ") || "none"}.`);
@@ -26,7 +27,7 @@ export async function admit(
     if (plan.kind === "task")
       return { kind: "task", call: { ...call, summary, footprint: plan.footprint }, tool, task: plan };
     const children = plan.children.map(({ name, input, prepare }, index) =>
-      admit({ id: `${call.id}.${index + 1}`, name, input, parent: call.id }, tools, prepare),
+      admit({ id: `${call.id}.${index + 1}`, name, input, parent: call.id }, tools, [], prepare),
     );
     return { kind: "fan-out", call: { ...call, summary }, plan, children: await Promise.all(children) };
   } catch (error) {

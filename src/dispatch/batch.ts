@@ -17,7 +17,7 @@ export class Batch {
   readonly #skips = new Skips();
   readonly #halted = new AbortController();
   readonly #gate: Gate;
-  #added = 0;
+  readonly #added: Call[] = [];
   #admissions: Promise<void> = Promise.resolve();
   #open: () => void = () => {};
   /** Resolves once the reply is known to be whole and to want its calls run. */
@@ -35,8 +35,8 @@ export class Batch {
 
   /** Takes a call while its reply still streams. It starts now only if it observes and needs no consent. */
   add(call: Call): void {
-    this.#added++;
-    const admitted = admit(call, this.#dispatcher.tools());
+    const admitted = admit(call, this.#dispatcher.tools(), this.#added);
+    this.#added.push(call);
     this.#admissions = this.#admissions.then(async () => {
       this.#branches.push(this.#enter(await admitted));
     });
@@ -44,7 +44,7 @@ export class Batch {
 
   /** Runs the reply's calls, including those not added yet. Gives one result for each, in order, and never rejects. */
   async finish(calls: readonly Call[]): Promise<Result[]> {
-    for (const call of calls.slice(this.#added)) this.add(call);
+    for (const call of calls.slice(this.#added.length)) this.add(call);
     await this.#admissions;
     this.#open();
     void this.#gate.ask();

@@ -1,4 +1,4 @@
-import type { CallInfo } from "../contract/call.ts";
+import type { Call, CallInfo } from "../contract/call.ts";
 import { pathsIn, UNKNOWN } from "../contract/footprint.ts";
 import type { Answer, Approver, Question } from "../contract/gate.ts";
 import type { Subject } from "../policy/needs.ts";
@@ -26,6 +26,10 @@ export function consentFrom(
   return { kind: "deny", by: "user", why: `the user denied this call. ${reason}`, rules };
 }
 
+export function namesOf({ name, toolset }: Call): Subject["names"] {
+  return toolset ? [toolset, `${toolset}.${name}`] : [name];
+}
+
 const queues = new WeakMap<Approver, Promise<unknown>>();
 
 /** A person answers one thing at a time, whichever batch or running call is asking. */
@@ -39,11 +43,11 @@ export function askInTurn<T>(approver: Approver, ask: () => Promise<T>): Promise
 export function confirm(
   dispatcher: Dispatcher,
   call: CallInfo,
-  { target, detail }: { target: string; detail: string },
+  { target, detail, member = call.name }: { target: string; detail: string; member?: string },
   signal: AbortSignal,
 ): Promise<Consent> {
   const subject: Subject = {
-    names: [call.toolset ?? call.name],
+    names: namesOf({ ...call, name: member }),
     footprint: call.footprint ?? UNKNOWN,
     identities: new Map(),
     target: { allow: [target], deny: [target], suggest: [target.replaceAll("*", "\\*")] },

@@ -63,8 +63,8 @@ export async function execute(
       await journal.commit();
       await writeWhole(real, after);
     },
-    async confirm(target, detail) {
-      const consent = await confirm(dispatcher, job.call, { target, detail }, stop);
+    async confirm(target, detail, member) {
+      const consent = await confirm(dispatcher, job.call, { target, detail, member }, stop);
       if (consent.kind !== "deny") return;
       denial = consent;
       throw new Error(`Stopped at ${target}: ${consent.why}`);

@@ -1,8 +1,7 @@
 import type { Answer, Approver, Question } from "../contract/gate.ts";
-import type { Subject } from "../policy/needs.ts";
 import type { Verdict } from "../policy/policy.ts";
 import { claimsOf, isWriteMark } from "../schedule/claims.ts";
-import { askInTurn, consentFrom, unasked } from "./consent.ts";
+import { askInTurn, consentFrom, namesOf, unasked } from "./consent.ts";
 import type { Dispatcher } from "./dispatcher.ts";
 import type { Consent, Job } from "./job.ts";
 import { Rehearsal } from "./rehearsal.ts";
@@ -109,9 +108,14 @@ export class Gate {
   #judge({ admitted, call, footprint, identities }: Job): Verdict {
     if (admitted.kind === "invalid") return { kind: "allow" };
     const { task, tool } = admitted;
-    const names: Subject["names"] = call.toolset ? [call.toolset, `${call.toolset}.${call.name}`] : [call.name];
     const approval = task.approval ?? tool.approval;
-    return this.#dispatcher.policy.judge({ names, footprint, identities, target: task.target, approval });
+    return this.#dispatcher.policy.judge({
+      names: namesOf(call),
+      footprint,
+      identities,
+      target: task.target,
+      approval,
+    });
   }
 }
 

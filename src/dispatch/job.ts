@@ -80,7 +80,7 @@ export class Job {
   }
 
   #claims(): Claims {
-    return claimsOf(this.footprint, this.identities, this.#dispatcher.strategy, this.tool?.toolset?.name);
+    return claimsOf(this.footprint, this.identities, this.#dispatcher.strategy, this.call.toolset);
   }
 
   #recheck(): Claims | undefined {

@@ -35,7 +35,8 @@ function withAgentOptions(command: Command): Command {
   command.argument("[prompt]", "what to do, in quotes; piped stdin is then data, and otherwise the prompt");
   return addLoopOptions(addConsentOptions(addModelOptions(command)))
     .option("--browser", "offer a Chromium browser")
-    .option("--computer", "offer the X11 desktop that the config names")
+    .option("--computer", "offer an X11 desktop")
+    .option("--display <name>", "the X11 display for --computer, such as :99")
     .optionsGroup("Input, output and saving:")
     .addOption(new Option("--output <format>", "what stdout gets (default: text)").choices(["text", "json", "jsonl"]))
     .option("-q, --quiet", "no live status on stderr")

@@ -32,6 +32,7 @@ export interface Flags {
 
   readonly browser?: boolean;
   readonly computer?: boolean;
+  readonly display?: string;
 }
 
 export function addModelOptions(command: Command): Command {
