@@ -1,3 +1,6 @@
 import type { Command } from "commander";
+import { addCheckCommands } from "./checks.ts";
 
-export function addBulkCommands(_program: Command): void {}
+export function addBulkCommands(program: Command): void {
+  addCheckCommands(program);
+}

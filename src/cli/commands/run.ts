@@ -76,6 +76,6 @@ function problemOf(outcome: Outcome, { unasked }: RunRecord): { message: string;
     case "failed":
       return { message: outcome.message, code: outcome.fault === "usage" ? EXIT.usage : EXIT.failure };
     case "interrupted":
-      return process.stdout.destroyed ? undefined : { message: "Interrupted.", code: EXIT.interrupted };
+      return { message: "Interrupted.", code: EXIT.interrupted };
   }
 }
