@@ -1,0 +1,56 @@
+import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { afterEach, expect, test, vi } from "vitest";
+import { checkRequest } from "../../fixtures/server/index.ts";
+import { userMessage } from "../../src/loop/messages.ts";
+import { parseJournal } from "../../src/session/format.ts";
+import { resumeSession } from "../../src/session/session.ts";
+import { readStored, storedAs } from "../../src/session/store.ts";
+import { requestAsSent, traceOf } from "../../src/session/trace.ts";
+import { sandbox, scratch } from "../support/sandbox.ts";
+
+// Written by the first release. Every later one has to open it, so it is never regenerated.
+const V1 = readFileSync(new URL("../../fixtures/journals/v1.jsonl", import.meta.url));
+const V1_REQUESTS = readFileSync(new URL("../../fixtures/journals/v1-requests.jsonl", import.meta.url), "utf8").trimEnd().split("\n");
+
+afterEach(() => vi.unstubAllEnvs());
+
+function storeIn(stateHome) {
+  vi.stubEnv("XDG_STATE_HOME", stateHome);
+  const stored = storedAs("fixture");
+  mkdirSync(stored.folder, { recursive: true });
+  return stored;
+}
+
+test("a version 1 journal gives back every request, call and result", () => {
+  const { entries } = parseJournal(V1, "v1");
+  expect(V1_REQUESTS.map((_, index) => JSON.stringify(requestAsSent(entries, index + 1)))).toEqual(V1_REQUESTS);
+  const { turns, requests } = traceOf("v1", entries);
+  expect(turns.map(({ prompt }) => prompt)).toEqual(["a.txt를 고쳐 줘", "Is it undone?"]);
+  expect(requests[0].calls.map(({ status }) => status)).toEqual(["done", "done", "failed", "skipped"]);
+});
+
+test("the built program goes on from a version 1 journal, even one saved again with a BOM and CRLF", async () => {
+  const box = await sandbox();
+  const { journal } = storeIn(join(box.home, ".local/state"));
+  writeFileSync(journal, `\ufeff${V1.toString().trimEnd().replaceAll("\n", "\r\n")}`);
+  for (const prompt of ["one", "two"]) expect((await box.run(["run", "--resume", "fixture", prompt])).stdout).toBe("done\n");
+  expect(JSON.stringify(box.server.requests[1].body.messages)).toMatch(/고쳐 줘.*Summary: a\.txt.*Yes\..*one.*two/);
+});
+
+test("a journal cut at every byte resumes into a valid request, and stays a valid journal", () => {
+  const stored = storeIn(scratch());
+  const outcomes = new Set();
+  for (let length = 0; length <= V1.length; length++) {
+    writeFileSync(stored.journal, V1.subarray(0, length));
+    const session = resumeSession(stored, "/work", () => {});
+    session.history.add(userMessage("go on"));
+    const body = session.history.body({ model: "claude-opus-5-6", max_tokens: 100 });
+    session.close();
+    const text = JSON.stringify(body);
+    const problem = checkRequest(JSON.parse(text)) ?? (readStored(stored).entries.at(-1).type === "message" ? undefined : "lost");
+    if (problem) throw new Error(`Cut at byte ${length}: ${problem}`);
+    for (const outcome of ["Possibly run", "the agent stopped before", "Edited a.txt"]) if (text.includes(outcome)) outcomes.add(outcome);
+  }
+  expect(outcomes.size).toBe(3);
+}, 300_000);
