@@ -4,6 +4,7 @@ import { mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
 import { entries as all } from "./entries.mjs";
+import { licencesOf } from "./licences.mjs";
 import { lazyBuiltIns, withoutDevtools } from "./plugins.mjs";
 
 process.chdir(fileURLToPath(new URL("..", import.meta.url)));
@@ -51,7 +52,7 @@ await build({
   define: { PROGRAM_DIGEST: JSON.stringify(createHash("sha256").update(body).digest("hex")) },
 });
 
-await build({
+const others = await build({
   ...shared,
   entryPoints: Object.fromEntries(Object.entries(all).filter(([name]) => name !== "main")),
   outdir: "dist",
@@ -62,3 +63,5 @@ await build({
     js: 'import{createRequire as __createRequire}from"node:module";const require=__createRequire(import.meta.url);',
   },
 });
+
+writeFileSync("dist/LICENSES.txt", `${licencesOf([program, others])}\n`);

@@ -11,7 +11,9 @@ import { sandbox, scratch } from "../support/sandbox.ts";
 
 // Written by the first release. Every later one has to open it, so it is never regenerated.
 const V1 = readFileSync(new URL("../../fixtures/journals/v1.jsonl", import.meta.url));
-const V1_REQUESTS = readFileSync(new URL("../../fixtures/journals/v1-requests.jsonl", import.meta.url), "utf8").trimEnd().split("\n");
+const V1_REQUESTS = readFileSync(new URL("../../fixtures/journals/v1-requests.jsonl", import.meta.url), "utf8")
+  .trimEnd()
+  .split("\n");
 
 afterEach(() => vi.unstubAllEnvs());
 
@@ -34,7 +36,8 @@ test("the built program goes on from a version 1 journal, even one saved again w
   const box = await sandbox();
   const { journal } = storeIn(join(box.home, ".local/state"));
   writeFileSync(journal, `\ufeff${V1.toString().trimEnd().replaceAll("\n", "\r\n")}`);
-  for (const prompt of ["one", "two"]) expect((await box.run(["run", "--resume", "fixture", prompt])).stdout).toBe("done\n");
+  for (const prompt of ["one", "two"])
+    expect((await box.run(["run", "--resume", "fixture", prompt])).stdout).toBe("done\n");
   expect(JSON.stringify(box.server.requests[1].body.messages)).toMatch(/고쳐 줘.*Summary: a\.txt.*Yes\..*one.*two/);
 });
 
@@ -48,9 +51,11 @@ test("a journal cut at every byte resumes into a valid request, and stays a vali
     const body = session.history.body({ model: "claude-opus-5-6", max_tokens: 100 });
     session.close();
     const text = JSON.stringify(body);
-    const problem = checkRequest(JSON.parse(text)) ?? (readStored(stored).entries.at(-1).type === "message" ? undefined : "lost");
+    const problem =
+      checkRequest(JSON.parse(text)) ?? (readStored(stored).entries.at(-1).type === "message" ? undefined : "lost");
     if (problem) throw new Error(`Cut at byte ${length}: ${problem}`);
-    for (const outcome of ["Possibly run", "the agent stopped before", "Edited a.txt"]) if (text.includes(outcome)) outcomes.add(outcome);
+    for (const outcome of ["Possibly run", "the agent stopped before", "Edited a.txt"])
+      if (text.includes(outcome)) outcomes.add(outcome);
   }
   expect(outcomes.size).toBe(3);
 }, 300_000);

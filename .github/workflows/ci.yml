@@ -1,0 +1,22 @@
+name: CI
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: read
+
+jobs:
+  ci:
+    runs-on: ubuntu-latest
+    # Ubuntu's chromium is a snap, which does not run in CI. Debian's is an ordinary package.
+    container:
+      image: node:20-bookworm
+      options: --init
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@v4
+      - run: git config --global --add safe.directory '*'
+      - run: bash .ci/run
