@@ -1,6 +1,6 @@
 // npm runs this after `npm ci` in a checkout, before `npm pack`, and when it installs from a git URL.
 import { execFileSync } from "node:child_process";
-import { existsSync, lstatSync, mkdirSync, realpathSync, unlinkSync } from "node:fs";
+import { cpSync, existsSync, lstatSync, mkdirSync, readFileSync, realpathSync, unlinkSync } from "node:fs";
 import { join } from "node:path";
 
 const { npm_config_global, npm_config_prefix, npm_package_name, _PACOTE_NO_PREPARE_ } = process.env;
@@ -18,5 +18,10 @@ if (npm_config_global && npm_config_prefix && !_PACOTE_NO_PREPARE_ && /[\\/]git-
   if (lstatSync(installed, { throwIfNoEntry: false })?.isSymbolicLink() && realpathSync(installed) === process.cwd()) {
     unlinkSync(installed);
     mkdirSync(installed);
+    // The link has taken the place of our dependencies too, which npm had already put there.
+    const { packages } = JSON.parse(readFileSync("package-lock.json", "utf8"));
+    for (const [path, { dev }] of Object.entries(packages)) {
+      if (path && !dev && existsSync(path)) cpSync(path, join(installed, path), { recursive: true });
+    }
   }
 }

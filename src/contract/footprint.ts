@@ -1,6 +1,7 @@
 /** Something that a call reads or writes. A path covers everything below it. */
 export type Resource =
-  | { readonly kind: "path"; readonly path: string }
+  /** `own`: the tool's own script, which orders the call and has no say in consent. */
+  | { readonly kind: "path"; readonly path: string; readonly own?: true }
   | { readonly kind: "key"; readonly key: string }
   | { readonly kind: "every-path" }
   | { readonly kind: "everything" };

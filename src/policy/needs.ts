@@ -1,5 +1,12 @@
 import { dirname } from "node:path";
-import { type Footprint, type Identities, kindOf, type PathIdentity, pathsIn } from "../contract/footprint.ts";
+import {
+  type Footprint,
+  type Identities,
+  kindOf,
+  type PathIdentity,
+  pathsIn,
+  type Resource,
+} from "../contract/footprint.ts";
 import type { Approval, RuleTarget } from "../contract/tool.ts";
 import { displayPath } from "../workspace/identity.ts";
 import type { PathConcerns } from "./paths.ts";
@@ -48,7 +55,7 @@ export function needsOf(subject: Subject, root: string, concerns: PathConcerns):
     return texts.map((text) => ({ concern, byName: true, text, offer: target.suggest }));
   }
 
-  const own = (footprint.writes ?? footprint.reads ?? []).flatMap((resource): Need[] => {
+  const own = (footprint.writes ?? footprint.reads ?? []).filter(isJudged).flatMap((resource): Need[] => {
     const path = resource.kind === "path" ? subject.identities.get(resource.path) : undefined;
     const concern = path && !observes ? concerns.ofWrite(path) : undefined;
     if (concern) return [{ concern, byName: false, offer: [] }];
@@ -60,6 +67,8 @@ export function needsOf(subject: Subject, root: string, concerns: PathConcerns):
   return [...own, ...reads, ...(asks && own.length === 0 ? [{ byName: true }] : [])];
 }
 
+const isJudged = (resource: Resource): boolean => resource.kind !== "path" || !resource.own;
+
 export function pathsOf({ footprint, identities }: Subject, access: keyof Footprint): PathIdentity[] {
-  return pathsIn(footprint[access]).flatMap((path) => identities.get(path) ?? []);
+  return pathsIn(footprint[access]?.filter(isJudged)).flatMap((path) => identities.get(path) ?? []);
 }
