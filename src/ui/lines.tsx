@@ -1,5 +1,5 @@
 import { Box, type DOMElement, Transform } from "ink";
-import { type ReactNode, useContext, useLayoutEffect, useRef } from "react";
+import { type ReactNode, useContext, useLayoutEffect, useMemo, useRef } from "react";
 import { type Panel, type Style, span } from "../view/line.ts";
 import { BrushContext } from "./canvas.tsx";
 
@@ -30,7 +30,11 @@ export function Lines({ lines, caret }: Panel): ReactNode {
 /** A panel that has the keys, set off by a bar down its side. */
 export function Card({ tone, ...panel }: Panel & { readonly tone: Style }): ReactNode {
   const left = useContext(BrushContext).paint([span("┃", tone)]);
-  const bar = { left, right: "", top: "", bottom: "", topLeft: "", topRight: "", bottomLeft: "", bottomRight: "" };
+  // Given a new style, Ink turns all four sides back on.
+  const bar = useMemo(
+    () => ({ left, right: "", top: "", bottom: "", topLeft: "", topRight: "", bottomLeft: "", bottomRight: "" }),
+    [left],
+  );
   return (
     <Box borderStyle={bar} borderTop={false} borderBottom={false} borderRight={false} paddingLeft={1} marginTop={1}>
       <Lines {...panel} />

@@ -27,7 +27,7 @@ export function LiveArea({ size: { width, height }, activity, callsRunning, card
   return (
     <Box flexDirection="column">
       <Section lines={lines} />
-      {card && panel && <Card tone={card.tone} {...panel} />}
+      {card && panel && <Card key={card.tone} tone={card.tone} {...panel} />}
       {prompt && <Section lines={prompt.lines} caret={panel?.caret ? undefined : prompt.caret} />}
     </Box>
   );

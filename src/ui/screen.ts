@@ -28,17 +28,21 @@ export function liveScreen(output: NodeJS.WriteStream): Screen {
   let shown: readonly string[] = [];
   let cursor: Caret = { row: 0, column: 0 };
   let caretShown = true;
+  /** The lowest row of the live area that is known to be in the window. */
+  let lowest = 0;
 
   const moveTo = (row: number): string => {
-    const step = row - cursor.row;
+    const step = Math.min(row, lowest) - cursor.row;
+    // Only a new row is reached by a line feed, which may scroll.
+    const text = `\r${step === 0 ? "" : `${CSI}${Math.abs(step)}${step < 0 ? "A" : "B"}`}${"\n".repeat(Math.max(0, row - lowest))}`;
     cursor = { row, column: 0 };
-    // Line feeds, unlike a move down, make room at the foot of the window.
-    return `\r${step < 0 ? `${CSI}${-step}A` : "\n".repeat(step)}`;
+    lowest = Math.max(lowest, row);
+    return text;
   };
   // The first row is erased apart, since tmux saves the screen to its history when all is erased from the top.
   const erase = (): string => {
     const text = shown.length > 0 ? `${moveTo(0)}${CSI}K ${CSI}J\r` : "";
-    shown = [];
+    [shown, lowest] = [[], 0];
     return text;
   };
 

@@ -17,14 +17,15 @@ export interface ActivityOptions {
 }
 
 const THINKING_LINES = 4;
-const BATCH_LINES = 18;
 
 /** The turn under way, in at most `height` lines. The batch has first claim on them; words give way from the top. */
 export function activityLines(conversation: Conversation, { width, height }: Size, options: ActivityOptions): Line[] {
   const { at, prose, asking } = options;
   const phase = asking ? [] : phaseLines(conversation, width, options);
   const after = (lines: readonly Line[]): number => (lines.length > 0 ? lines.length + 1 : 0);
-  const batch = liveBatch(conversation.batch, { width, height: Math.min(BATCH_LINES, height - after(phase)) }, at);
+  // A window that narrows wraps its rows, and what that pushes out at the top cannot be erased. So room is left.
+  const batchHeight = Math.min(Math.max(8, Math.ceil(height * 0.6)), height - after(phase));
+  const batch = liveBatch(conversation.batch, { width, height: batchHeight }, at);
   const room = height - after(phase) - after(batch);
   const words = prose && room > 0 ? lastOf(wordLines(conversation, { width, height: room }, prose), room) : [];
   return lastOf(paragraphs([words, batch, phase]), height);

@@ -6,6 +6,8 @@ import { clip, type Line, pack, type Size, spaces, span } from "./line.ts";
 const STATES: readonly Status[] = ["running", "asking", "waiting", "done", "failed", "denied", "skipped"];
 const BY_URGENCY: readonly Status[] = ["running", "failed", "asking", "denied", "waiting", "skipped", "done"];
 const RECORD_HEIGHT = 16;
+/** Beyond this the eye loses the way from a call to its bar. */
+const WIDEST = 99;
 const DOT = span(" · ", "dim");
 
 /** A batch under way, in at most `height` lines. */
@@ -41,35 +43,30 @@ function counts({ by }: Batch, states: readonly Status[]): Line[] {
 function rowLines(batch: Batch, { width, height }: Size, at: number, running?: string): Line[] {
   if (height < 1) return [];
   const folded = batch.rows.size > height;
-  const rows = folded ? mostUrgent(batch, height) : [...batch.rows.values()];
-  const grid = gridFor(batch, rows, width, at);
-  const hidden = batch.size - rows.length;
-  let spare = height - rows.length - (folded ? 1 : 0);
+  const rows = folded ? mostUrgent(batch, height - 1) : [...batch.rows.values()];
+  // Notes have lines of their own if all of them can. Otherwise each shares its call's.
+  const roomy = !folded && rows.length + rows.filter(noteOf).length <= height;
+  const grid = gridFor(batch, rows, { width: Math.min(width, WIDEST), at, notesInline: !roomy });
   const lines = rows.flatMap((row) => {
     const line = clip(callLine(row, grid, row.state.status === "running" ? running : undefined), width);
-    const note = noteOf(row);
-    if (!note || spare-- <= 0) return [line];
-    return [line, clip([spaces(grid.number + 3), span("└ ", "dim"), note], width)];
+    const note = roomy && noteOf(row);
+    return note ? [line, clip([spaces(grid.number + 3), span("└ ", "dim"), note], width)] : [line];
   });
-  return folded && hidden > 0
-    ? [...lines, clip([span(`… ${formatCount(hidden, "more", "more")}`, "dim")], width)]
-    : lines;
+  const hidden = folded ? batch.size - rows.length : 0;
+  return hidden > 0 ? [...lines, clip([span(`… ${formatCount(hidden, "more", "more")}`, "dim")], width)] : lines;
 }
 
-/** The rows that fit, with their notes and a line for the rest. It looks at no others, so a huge batch costs no more. */
-function mostUrgent({ by }: Batch, height: number): Row[] {
+/** It looks at no other rows, so a huge batch costs no more than a small one. */
+function mostUrgent({ by }: Batch, count: number): Row[] {
   const chosen = new Set<Row>();
-  let room = height - 1;
-  const take = (rows: Iterable<Row>, keepFree = 0): void => {
+  const take = (rows: Iterable<Row>, limit: number): void => {
     for (const row of rows) {
-      if (room <= keepFree) return;
-      if (chosen.has(row)) continue;
+      if (chosen.size >= limit) return;
       chosen.add(row);
-      room -= noteOf(row) ? 2 : 1;
     }
   };
-  // Neither of the two may crowd the other out.
-  take(by.failed, Math.ceil(room / 2));
-  for (const status of BY_URGENCY) take(by[status]);
+  // Neither the running nor the failed may crowd the other out.
+  take(by.failed, count / 2);
+  for (const status of BY_URGENCY) take(by[status], count);
   return [...chosen].sort((a, b) => a.number - b.number);
 }

@@ -12,6 +12,7 @@ export interface Grid {
   readonly tool: number;
   readonly summary: number;
   readonly bar: number;
+  readonly notesInline: boolean;
 }
 
 /** Each state has a sign of its own, so that colour only repeats it. */
@@ -29,14 +30,18 @@ const TIME = 7;
 /** More than any row can show. */
 const LONGEST = 400;
 
-export function gridFor(batch: Batch, rows: readonly Row[], width: number, at: number): Grid {
+export function gridFor(
+  batch: Batch,
+  rows: readonly Row[],
+  { width, at, notesInline }: { width: number; at: number; notesInline: boolean },
+): Grid {
   const widest = (text: (row: Row) => string): number => Math.max(0, ...rows.map((row) => widthOf(text(row))));
   const number = widest((row) => `#${row.number}`);
   const tool = Math.min(widest(labelOf), Math.floor(width / 4));
   const room = Math.max(0, width - (number + tool + TIME + 5));
-  const fairBar = Math.max(Math.min(5, room), Math.min(40, Math.round(room * 0.38)));
-  const summary = Math.min(room - fairBar, 1 + widest((row) => summaryOf(row).text));
-  return { batch, elapsed: batch.elapsed(at), number, tool, summary, bar: Math.min(40, room - summary) };
+  const fairBar = Math.max(Math.min(5, room), Math.min(40, Math.round(room * (notesInline ? 0.25 : 0.38))));
+  const summary = Math.min(room - fairBar, notesInline ? room : 1 + widest((row) => summaryOf(row).text));
+  return { batch, elapsed: batch.elapsed(at), number, tool, summary, bar: Math.min(40, room - summary), notesInline };
 }
 
 /** `sign` stands in for the state's own, as the spinner does. */
@@ -46,7 +51,7 @@ export function callLine(row: Row, grid: Grid, sign = MARKS[row.state.status].si
     ...fit([span(`#${row.number}`, "dim")], grid.number + 1),
     ...fit([span(labelOf(row), "bold")], grid.tool),
     spaces(1),
-    ...fit([summaryOf(row)], grid.summary),
+    ...fit(subject(row, grid), grid.summary),
     spaces(1),
     ...course(row, grid),
   ];
@@ -68,6 +73,12 @@ export function spinner(at: number): string {
 
 const labelOf = ({ call }: Row): string => span(`${call.parent === undefined ? "" : "└ "}${toolLabel(call)}`).text;
 const summaryOf = ({ call }: Row): Span => span(call.summary.slice(0, LONGEST));
+
+function subject(row: Row, { summary: width, notesInline }: Grid): Line {
+  const note = notesInline && width >= 20 ? noteOf(row) : undefined;
+  if (!note) return [summaryOf(row)];
+  return [...clip([summaryOf(row)], Math.max(Math.floor(width / 2), width - widthOf(note.text) - 2)), spaces(2), note];
+}
 
 /** The bar and the time of a call that has started, or why it has not. */
 function course(row: Row, grid: Grid): Line {

@@ -1,0 +1,116 @@
+import { execFileSync } from "node:child_process";
+import { mkdtempSync, readFileSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { fileURLToPath } from "node:url";
+import { call, type ReceivedRequest, type Step, startServer } from "../fixtures/server/index.ts";
+import { Terminal } from "../test/support/terminal.ts";
+
+const BIN = fileURLToPath(new URL("../bin/parallel-agent.js", import.meta.url));
+const STARTS = 11;
+const TURNS = 500;
+const CALLS = 200;
+const KEYS = 100;
+const IDLE_MS = 5000;
+
+/** Drives the built REPL in a 120 by 40 pseudo-terminal. Each time ends when the emulator shows the result. */
+export async function measureRepl(): Promise<{ label: string; value: number; unit: string }[]> {
+  const home = mkdtempSync(join(tmpdir(), "parallel-agent-bench-"));
+  const server = await startServer(reply);
+  const env = { PATH: process.env.PATH, HOME: home, ANTHROPIC_API_KEY: "dummy", ANTHROPIC_BASE_URL: server.url };
+  const opened: Terminal[] = [];
+  const open = (...args: string[]): Terminal => {
+    const terminal = new Terminal([process.execPath, ...args], { cwd: home, env, columns: 120, rows: 40 });
+    opened.push(terminal);
+    return terminal;
+  };
+  try {
+    const [bare, starts]: [number[], number[]] = [[], []];
+    for (let round = 0; round < STARTS; round++) {
+      bare.push(await timed(async () => execFileSync(process.execPath, ["-e", "0"], { env })));
+      starts.push(await timed(() => firstKey(open(BIN))));
+      await opened.at(-1)?.close();
+    }
+    const terminal = open(BIN, "--yes", "--concurrency", String(CALLS));
+    await fillScrollback(terminal);
+    const idle = await idleCpu(terminal.pty.pid);
+    const echoes = await echoesUnderLoad(terminal);
+    const load = `${CALLS} calls running and ${TURNS} earlier turns`;
+    return [
+      { label: "REPL: start to the first key echoed", value: quantile(starts, 0.5), unit: "ms" },
+      { label: "REPL: the same, over `node -e 0`", value: quantile(starts, 0.5) / quantile(bare, 0.5), unit: "x" },
+      { label: `REPL: key echo with ${load}, median`, value: quantile(echoes, 0.5), unit: "ms" },
+      { label: `REPL: key echo with ${load}, 99th percentile`, value: quantile(echoes, 0.99), unit: "ms" },
+      { label: `REPL: CPU at an idle prompt after ${TURNS} turns`, value: idle, unit: "%" },
+    ];
+  } finally {
+    await Promise.all(opened.map((terminal) => terminal.close()));
+    await server.close();
+    rmSync(home, { recursive: true, force: true });
+  }
+}
+
+function reply({ userText }: ReceivedRequest): Step {
+  if (userText !== "load") return `Answer to **${userText}**, 한글도 조금.`;
+  const command = (index: number): string => `echo started ${index}; sleep 100`;
+  return { calls: Array.from({ length: CALLS }, (_, index) => call("shell", { command: command(index), writes: [] })) };
+}
+
+async function firstKey(terminal: Terminal): Promise<void> {
+  await terminal.until("> ");
+  terminal.type("x");
+  await terminal.until("> x");
+}
+
+async function fillScrollback(terminal: Terminal): Promise<void> {
+  await terminal.until("> ");
+  for (let turn = 1; turn <= TURNS; turn++) {
+    terminal.type(`turn ${turn}\r`);
+    await terminal.until(new RegExp(`Answer to turn ${turn},[^]*> Ask anything`));
+  }
+}
+
+/** The garbage collector tidies up for a while after work, so that is waited out first. */
+async function idleCpu(pid: number): Promise<number> {
+  await sleep(20_000);
+  const before = cpuMs(pid);
+  await sleep(IDLE_MS);
+  return (100 * (cpuMs(pid) - before)) / IDLE_MS;
+}
+
+function cpuMs(pid: number): number {
+  if (process.platform !== "linux") {
+    const clock = execFileSync("ps", ["-o", "time=", "-p", String(pid)], { encoding: "utf8" });
+    return 1000 * clock.split(":").reduce((seconds, part) => seconds * 60 + Number(part), 0);
+  }
+  const [user, system] = readFileSync(`/proc/${pid}/stat`, "utf8").split(") ")[1].split(" ").slice(11, 13);
+  return (Number(user) + Number(system)) * 10;
+}
+
+async function echoesUnderLoad(terminal: Terminal): Promise<number[]> {
+  terminal.type("load\r");
+  await terminal.until(new RegExp(`${CALLS} running[^]*started \\d+\n`));
+  await sleep(2000);
+  const echoes: number[] = [];
+  for (let index = 0; index < KEYS; index++) {
+    const { column } = terminal.cursor;
+    const press = (): Promise<void> => {
+      terminal.type(index % 10 === 0 ? "가" : "a");
+      return terminal.until(() => terminal.cursor.column > column);
+    };
+    echoes.push(await timed(press));
+    // Out of step with the animation, so that some keys arrive in the middle of a frame.
+    await sleep(37);
+  }
+  return echoes;
+}
+
+async function timed(work: () => Promise<unknown>): Promise<number> {
+  const start = performance.now();
+  await work();
+  return performance.now() - start;
+}
+
+const quantile = (values: readonly number[], share: number): number =>
+  values.toSorted((a, b) => a - b)[Math.round(share * (values.length - 1))];
