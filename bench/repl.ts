@@ -67,7 +67,7 @@ async function fillScrollback(terminal: Terminal): Promise<void> {
   await terminal.until("> ");
   for (let turn = 1; turn <= TURNS; turn++) {
     terminal.type(`turn ${turn}\r`);
-    await terminal.until(new RegExp(`Answer to turn ${turn},[^]*> Ask anything`));
+    await terminal.until(new RegExp(`Answer to turn ${turn},[\\s\\S]*> Ask anything`));
   }
 }
 
@@ -90,7 +90,7 @@ function cpuMs(pid: number): number {
 
 async function echoesUnderLoad(terminal: Terminal): Promise<number[]> {
   terminal.type("load\r");
-  await terminal.until(new RegExp(`${CALLS} running[^]*started \\d+\n`));
+  await terminal.until(new RegExp(`${CALLS} running[\\s\\S]*started \\d+  `));
   await sleep(2000);
   const echoes: number[] = [];
   for (let index = 0; index < KEYS; index++) {

@@ -54,7 +54,7 @@ export class Prompt {
 
   /** Puts words that were never sent ahead of whatever is being typed. */
   restore(texts: readonly string[]): void {
-    this.draft.set([...texts, this.draft.text].filter(Boolean).join("\n"));
+    if (texts.length > 0) this.draft.set([...texts, this.draft.text].filter(Boolean).join("\n"));
   }
 
   panel(size: Size, placeholder: string): Panel {

@@ -127,16 +127,15 @@ export class Repl {
   #fullPrompt({ width, height }: Size): Panel {
     const third = { width, height: Math.max(1, Math.floor(height / 3)) };
     const queued = this.#queuedLines(width);
-    const placeholder = this.turns.busy ? "Type to steer; it is sent after the results" : "Ask anything, or /help";
+    const placeholder = this.turns.busy ? "Type to queue a message" : "Ask anything, or /help";
     const { lines, caret } = this.#prompt.panel(third, isDumb() ? "" : placeholder);
     const menu = this.#prompt.menuLines(third);
     const status = this.#leaving
       ? [[span("Press Ctrl-C again to exit", "warn")]]
       : statusLines(this.#agent.status(), width);
-    return {
-      lines: [...queued, ...lines, ...(menu.length > 0 ? menu : status)],
-      caret: caret && { ...caret, row: caret.row + queued.length },
-    };
+    // Above the draft, since terminals disagree on where the cursor goes when a resize wraps the rows below it.
+    const above = [...queued, ...status];
+    return { lines: [...above, ...lines, ...menu], caret: caret && { ...caret, row: caret.row + above.length } };
   }
 
   /** Under a card, the draft takes room only when it holds something. */

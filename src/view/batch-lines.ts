@@ -23,15 +23,20 @@ export function batchRecord(batch: Batch, width: number, at: number): Line[] {
   const rows = rowLines(batch, { width, height: RECORD_HEIGHT }, at);
   if (batch.size === 1) return rows;
   const elapsed = batch.elapsed(at);
-  const gain = batch.sumMs / Math.max(elapsed, 1);
   const items: Line[] = [
     [span(`${formatCount(batch.size, "call")} in ${formatDuration(elapsed)}`, "bold")],
     [span(`${formatDuration(batch.sumMs)} one by one`, "dim")],
-    // Below a tenth of a second the ratio is noise.
-    ...(gain >= 1.15 && batch.sumMs >= 100 ? [[span(`${gain.toFixed(1)}× faster`, "good")]] : []),
+    ...saving(batch, elapsed),
     ...counts(batch, ["failed", "denied", "skipped"]),
   ];
   return [...pack(items, width, DOT), ...rows];
+}
+
+function saving({ sumMs, startedEarly }: Batch, elapsed: number): Line[] {
+  const gain = sumMs / Math.max(elapsed, 1);
+  // Below a tenth of a second the ratio is noise.
+  if (gain >= 1.15 && sumMs >= 100) return [[span(`${gain.toFixed(1)}× faster`, "good")]];
+  return startedEarly > 1 ? [[span(`${startedEarly} started while the reply streamed`, "good")]] : [];
 }
 
 function counts({ by }: Batch, states: readonly Status[]): Line[] {

@@ -31,6 +31,8 @@ export class Batch {
   };
   /** How long the calls would have taken one after another. */
   sumMs = 0;
+  /** The calls that started before their reply had ended. */
+  startedEarly = 0;
   #streaming = true;
   #clock = 0;
   #readAt = 0;
@@ -83,8 +85,11 @@ export class Batch {
   }
 
   replyEnded(at: number): void {
+    if (!this.#streaming) return;
     this.#advance(at);
     this.#streaming = false;
+    for (const { call, started } of this.rows.values())
+      if (call.footprint && started !== undefined) this.startedEarly++;
   }
 
   #advance(at: number): number {

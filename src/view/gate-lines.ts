@@ -1,9 +1,9 @@
 import { draftPanel } from "./draft-lines.ts";
 import { formatCount } from "./format.ts";
 import type { Gate } from "./gate.ts";
-import { clip, keyHints, type Line, type Panel, paragraphs, type Size, span } from "./line.ts";
-import { type Asked, questionLines } from "./question-lines.ts";
-import { hang } from "./wrap.ts";
+import { clip, keyHints, type Line, type Panel, pack, paragraphs, type Size, span } from "./line.ts";
+import { type Asked, headline, questionLines } from "./question-lines.ts";
+import { wrapCells } from "./wrap.ts";
 
 export interface GateLook {
   readonly root: string;
@@ -12,6 +12,7 @@ export interface GateLook {
 }
 
 const RULE_LINES = 2;
+const MOST_LISTED = 30;
 const bodies = new WeakMap<Gate, { key: string; lines: Line[]; rules: Line[] }>();
 
 /** The question, as much of the previews as fits, and the keys. */
@@ -33,7 +34,8 @@ export function gatePanel(gate: Gate, { root, armed }: GateLook, { width, height
     : [...rules, ...keys(gate, armed, width)];
   const gap: Line[] = body.length + foot.length + 3 <= height || height >= 16 ? [[]] : [];
   const room = height - 1 - foot.length - 2 * gap.length;
-  const above = [title, ...gap, ...gate.scroll.window(body, { width, height: room }), ...gap];
+  const lines = body.length > room ? paragraphs([contents(gate, root, width), body]) : body;
+  const above = [title, ...gap, ...gate.scroll.window(lines, { width, height: room }), ...gap];
   return {
     lines: [...above, ...foot],
     caret: reason?.caret && { ...reason.caret, row: above.length + reason.caret.row },
@@ -47,7 +49,12 @@ export function gateBody(gate: Gate, root: string, width: number): { lines: Line
   if (cached?.key === key) return cached;
   const previews = gate.shown.map((question: Asked) => questionLines(question, root, width));
   const all = gate.rules;
-  const rules = all.length > 0 ? hang(span(""), [[span(`always = ${all.join(", ")}`, "dim")]], width) : [];
+  const named = all.map((rule, index) => [span(index === 0 ? `always = ${rule}` : rule, "dim")]);
+  const rules = pack(
+    named.flatMap((rule) => wrapCells(rule, width)),
+    width,
+    span(", ", "dim"),
+  );
   const pointer = clip([span(`always = ${formatCount(all.length, "rule")}, listed at the end`, "dim")], width);
   const body =
     rules.length > RULE_LINES
@@ -57,6 +64,12 @@ export function gateBody(gate: Gate, root: string, width: number): { lines: Line
   return body;
 }
 
+/** A long diff must not push a command out of sight, so the calls are first listed, a line each. */
+function contents({ shown }: Gate, root: string, width: number): Line[] {
+  const helps = shown.length > 1 && shown.length <= MOST_LISTED && shown.some(({ preview }) => preview.kind === "diff");
+  return helps ? shown.map((question) => clip(headline(question, root), width)) : [];
+}
+
 function titleOf({ questions, selected }: Gate): Line {
   if (selected !== undefined) return [span(`Approve call ${selected + 1} of ${questions.length}?`, "warn", "bold")];
   if (questions.length === 1) return [span("Approve this call?", "warn", "bold")];
@@ -64,7 +77,13 @@ function titleOf({ questions, selected }: Gate): Line {
   const tools = new Map<string, number>();
   for (const { call } of questions) tools.set(call.name, (tools.get(call.name) ?? 0) + 1);
   const kinds = [...tools].map(([name, count]) => `${count} ${name}`).join(", ");
-  return [span(`Approve ${formatCount(questions.length, "call")}?`, "warn", "bold"), span(`  ${kinds}`, "dim")];
+  const concerns = questions.filter(({ concern }) => concern).length;
+  const warning = span(concerns > 0 ? `  ! ${formatCount(concerns, "warning")}` : "", "warn");
+  return [
+    span(`Approve ${formatCount(questions.length, "call")}?`, "warn", "bold"),
+    warning,
+    span(`  ${kinds}`, "dim"),
+  ];
 }
 
 function keys(gate: Gate, armed: boolean, width: number): Line[] {

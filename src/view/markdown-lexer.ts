@@ -2,6 +2,7 @@ import { Marked, type MarkedToken, type Token } from "marked";
 
 const CJK = /^[\p{sc=Hangul}\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}]/u;
 const EMPHASIS = /^(\*\*?)([^*\s](?:[^*\n]*[^*\s])?)\1(?!\*)/;
+const TOO_DEEP = /^(?: *(?:>|[-*+] |\d+[.)] )){40}|[*_]{400}/m;
 
 const marked = new Marked({
   tokenizer: {
@@ -19,7 +20,10 @@ const marked = new Marked({
   },
 });
 
-export const lex = (text: string): MarkedToken[] => known(marked.lexer(text));
+export function lex(text: string): MarkedToken[] {
+  // Nesting this deep is no one's formatting, and would overflow the stack.
+  return TOO_DEEP.test(text) ? [{ type: "html", raw: text, text, pre: false, block: true }] : known(marked.lexer(text));
+}
 
 /** `Token` also admits the tokens of extensions, and we add none. */
 export const known = (tokens: readonly Token[] = []): MarkedToken[] =>

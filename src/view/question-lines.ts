@@ -25,6 +25,17 @@ export function questionLines(question: Asked, root: string, width: number): Lin
   ];
 }
 
+/** The question in one line, which may be too wide. */
+export function headline(question: Asked, root: string): Line {
+  const { call, number, preview, concern } = question;
+  return [
+    span(number === undefined ? "" : `#${number} `, "dim"),
+    span(toolLabel(call), "bold"),
+    span(concern ? " !" : "", "warn", "bold"),
+    ...(preview.kind === "diff" ? subject(question, root) : [span(` ${call.summary.slice(0, 400)}`, "code")]),
+  ];
+}
+
 export function footprintText({ reads, writes }: Footprint, root: string): string {
   if (!reads && !writes) return "may touch anything; runs alone";
   const list = (resources: readonly Resource[]): string =>
@@ -68,7 +79,7 @@ function diffLines(hunks: string, width: number): Line[] {
     } else if (row) rows.push({ text: span(row, "dim") });
   }
   if (rows.length === 0) return [[span("│ no lines change", "dim")]];
-  const digits = String(Math.max(before, after)).length;
+  const digits = String(Math.max(before, after, 10)).length;
   return rows.flatMap(({ number, text }) =>
     indent(
       wrapCells([text], width - digits - 3),
