@@ -1,25 +1,26 @@
-import type { Strategy } from "../contract/footprint.ts";
-import type { Price } from "../contract/usage.ts";
+import type { ConfigFile, Server } from "./schema.ts";
+import type { ScriptTool } from "./tool-schema.ts";
 
 /** The user's config with the trusted project's laid over it. */
-export interface Config {
-  readonly model?: string;
-  readonly max_tokens?: number;
-  readonly effort?: "low" | "medium" | "high" | "xhigh" | "max";
-  readonly strategy?: Strategy;
-  readonly concurrency?: number;
-  readonly base_url?: string;
-  /** For a model that the agent does not know. */
-  readonly context_window?: number;
-  readonly theme?: "light" | "dark";
-  readonly allow?: readonly string[];
-  readonly deny?: readonly string[];
-  readonly prices?: Readonly<Record<string, Price>>;
-  readonly web?: {
-    readonly allowed_domains?: readonly string[];
-    readonly blocked_domains?: readonly string[];
-    readonly max_uses?: number;
-  };
-  readonly browser?: { readonly executable?: string; readonly headless?: boolean };
-  readonly computer?: { readonly display?: string };
+export interface Config extends Readonly<Omit<ConfigFile, "tools" | "modules" | "mcp">> {
+  readonly tools?: Readonly<Record<string, Placed<ScriptTool>>>;
+  readonly modules?: readonly Placed<{ path: string }>[];
+  readonly mcp?: Readonly<Record<string, Placed<Server>>>;
+}
+
+/** An entry whose paths have been resolved from the config that holds it. */
+export type Placed<Entry> = Entry & {
+  readonly owner: Owner;
+  /** The scripts that it runs, and what they import. */
+  readonly files: readonly CodeFile[];
+};
+
+export type Owner = "user" | "project";
+
+export interface CodeFile {
+  /** Absolute, as it was named. */
+  readonly path: string;
+  readonly real: string;
+  /** Null when there is no such file. */
+  readonly digest: string | null;
 }

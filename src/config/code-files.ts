@@ -1,0 +1,90 @@
+import { createHash } from "node:crypto";
+import { readFileSync, statSync } from "node:fs";
+import { basename, dirname, resolve } from "node:path";
+import { identify } from "../workspace/identity.ts";
+import type { CodeFile } from "./config.ts";
+
+const SCRIPT = /\.([cm]?[jt]sx?|(ba|z|k)?sh|fish|py|rb|pl|php|lua|r|ps1|awk|jq|mk|jar|go|exs)$/i;
+export const INTERPRETER = /^((ba|z|k|da|a)?sh|fish|node|tsx|bun|deno|python[\d.]*|ruby|perl|php|lua|Rscript|pwsh)$/;
+
+/** Whether this word of a command is code, as opposed to a flag or the data that it works on. */
+export function namesCode(words: readonly string[], index: number): boolean {
+  const word = words[index] ?? "";
+  if (index === 0) return word.includes("/");
+  if (/^[-@]|[{}*\n]|:\/\//.test(word)) return false;
+  return (
+    (SCRIPT.test(word) && !/\s.*\s|[;|&$]/.test(word)) ||
+    (INTERPRETER.test(basename(words[index - 1] ?? "")) && /^[^\s]*\/\S*$/.test(word))
+  );
+}
+
+export function isFile(path: string): boolean {
+  try {
+    return statSync(path).isFile();
+  } catch {
+    return false;
+  }
+}
+
+/** These files and, in turn, the local files that they import or source. Packages are not followed. */
+export function codeFiles(paths: readonly string[], root: string): CodeFile[] {
+  const found = new Map<string, CodeFile>();
+  const pending = [...paths];
+  for (let path = pending.shift(); path !== undefined; path = pending.shift()) {
+    if (found.has(path)) continue;
+    const { file, bytes } = inspect(path);
+    found.set(path, file);
+    if (bytes && !bytes.includes(0)) pending.push(...importsOf(file.real, bytes.toString(), root).filter(isFile));
+  }
+  return [...found.values()];
+}
+
+export function inspect(path: string): { file: CodeFile; bytes?: Buffer } {
+  const { real } = identify("/", path);
+  try {
+    const bytes = isFile(real) ? readFileSync(real) : undefined;
+    return { file: { path, real, digest: bytes ? digestOf(bytes) : null }, bytes };
+  } catch {
+    return { file: { path, real, digest: null } };
+  }
+}
+
+export const digestOf = (data: Buffer | string): string => createHash("sha256").update(data).digest("hex");
+
+const JS_IMPORT = /\b(?:from|import|require)\s*\(?\s*["'`](\.\.?(?:\/[^"'`\n]*)?)["'`]/g;
+const JS_ENDINGS = ["js", "mjs", "cjs", "ts", "tsx", "mts", "cts", "jsx"].flatMap((it) => [`.${it}`, `/index.${it}`]);
+const SHELL_SOURCE = /(?:^|[;&|(\s])(?:source|\.)[ \t]+([^\n;&|#]+)/g;
+const PYTHON_IMPORT = /^[ \t]*(?:from[ \t]+([\w.]+)[ \t]+)?import[ \t]+\(?([\w., \t]+)/gm;
+
+/** Every file that an import could mean, so that one which is added in front of another is noticed too. */
+function importsOf(real: string, text: string, root: string): string[] {
+  const folder = dirname(real);
+  const firstLine = text.slice(0, text.indexOf("\n"));
+  if (/\.[cm]?[jt]sx?$/.test(real) || /^#!.*\b(node|bun|deno|tsx)\b/.test(firstLine)) {
+    return [...text.matchAll(JS_IMPORT)].flatMap(([, name = ""]) => {
+      const path = resolve(folder, name);
+      // Data that a module loads may change in use.
+      return name.endsWith(".json")
+        ? []
+        : [path, path.replace(/js(x?)$/, "ts$1"), ...JS_ENDINGS.map((it) => path + it)];
+    });
+  }
+  if (real.endsWith(".py") || /^#!.*python/.test(firstLine)) {
+    return [...text.matchAll(PYTHON_IMPORT)].flatMap(([, from, names = ""]) => {
+      const items = names.split(",").map((name) => name.trim().split(/\s/)[0] ?? "");
+      const modules = from ? [from, ...items.map((name) => `${from.replace(/\.$/, "")}.${name}`)] : items;
+      const paths = modules.map((name) => resolve(folder, `./${name.replace(/^\./, "").replaceAll(".", "/")}`));
+      return paths.flatMap((path) => [`${path}.py`, `${path}/__init__.py`]);
+    });
+  }
+  return [...text.matchAll(SHELL_SOURCE)].flatMap(([, argument = ""]) => {
+    // What stands before the name, as in "$(dirname "$0")/lib.sh", is one of these two folders as a rule.
+    const name =
+      argument
+        .replace(/["']/g, "")
+        .replace(/^.*(?:[)}]|\$\w+)\//, "")
+        .trim()
+        .split(/\s/)[0] ?? "";
+    return name.startsWith("/") ? [] : [resolve(folder, name), resolve(root, name)];
+  });
+}

@@ -1,0 +1,82 @@
+import * as z from "zod";
+import { isRecord } from "../workspace/subschemas.ts";
+import { didYouMean } from "./near-miss.ts";
+
+export interface Fault {
+  readonly path: readonly PropertyKey[];
+  readonly text: string;
+}
+
+const KINDS: Record<string, string> = {
+  string: "text",
+  number: "a number",
+  int: "a whole number",
+  boolean: "true or false",
+  array: "a list",
+  object: "keys and values",
+  record: "keys and values",
+};
+
+/** Zod's issues in the words of someone who wrote the data by hand. Parse with `reportInput`. */
+export function faultsOf(issues: readonly z.core.$ZodIssue[], schema: z.ZodType): Fault[] {
+  const faults = issues.flatMap((issue): Fault[] => {
+    const { path } = issue;
+    if (issue.code !== "unrecognized_keys") return [{ path, text: textOf(issue) }];
+    const known = keysAt(schema, path);
+    return issue.keys.map((key) => ({
+      path: [...path, key],
+      text: `unknown key.${didYouMean(key, known) || (known.length > 0 ? ` The keys here are ${known.join(", ")}.` : "")}`,
+    }));
+  });
+  // A misspelt key is one fault, not two.
+  const isMeant = ({ path }: Fault): boolean =>
+    faults.some(
+      (other) =>
+        other.text.endsWith(`Did you mean ${String(path.at(-1))}?`) &&
+        keyOf(other.path.slice(0, -1)) === keyOf(path.slice(0, -1)),
+    );
+  return faults.filter((fault) => fault.text !== MISSING || !isMeant(fault));
+}
+
+export function keyOf(path: readonly PropertyKey[]): string {
+  return path
+    .map((part, index) => (typeof part === "number" ? `[${part}]` : `${index ? "." : ""}${String(part)}`))
+    .join("");
+}
+
+const MISSING = "is missing.";
+
+function textOf(issue: z.core.$ZodIssue): string {
+  const { input, message } = issue;
+  if (issue.code === "invalid_key") return issue.issues[0]?.message ?? message;
+  if (issue.code === "invalid_value" && input !== undefined) {
+    const values = issue.values.map(String);
+    return `expected one of ${values.join(", ")}, got ${shown(input)}.${didYouMean(String(input), values)}`;
+  }
+  if (issue.code !== "invalid_type" || !message.startsWith("Invalid input")) return message;
+  if (input === undefined) return MISSING;
+  const isBraces = issue.expected === "string" && isRecord(input);
+  const hint = isBraces ? ' Text that holds braces or a colon needs quotes, as in "host:{host}".' : "";
+  return `expected ${KINDS[issue.expected] ?? issue.expected}, got ${shown(input)}.${hint}`;
+}
+
+function shown(value: unknown): string {
+  if (value === null) return "nothing";
+  if (typeof value === "object") return Array.isArray(value) ? "a list" : "keys and values";
+  return typeof value === "string" ? JSON.stringify(value.slice(0, 60)) : String(value);
+}
+
+function keysAt(schema: z.core.$ZodType, path: readonly PropertyKey[]): string[] {
+  const [first, ...rest] = path;
+  if (schema instanceof z.ZodObject) {
+    const inner = first === undefined ? undefined : schema.shape[String(first)];
+    return first === undefined ? Object.keys(schema.shape) : inner ? keysAt(inner, rest) : [];
+  }
+  if (schema instanceof z.ZodArray) return keysAt(schema.element, rest);
+  if (schema instanceof z.ZodRecord) return keysAt(schema.valueType, rest);
+  if (schema instanceof z.ZodPipe) return [...keysAt(schema.in, path), ...keysAt(schema.out, path)];
+  if (schema instanceof z.ZodUnion) return [...new Set(schema.options.flatMap((option) => keysAt(option, path)))];
+  const isWrapper =
+    schema instanceof z.ZodOptional || schema instanceof z.ZodDefault || schema instanceof z.ZodNullable;
+  return isWrapper ? keysAt(schema.unwrap(), path) : [];
+}

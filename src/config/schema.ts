@@ -1,0 +1,103 @@
+import * as z from "zod";
+import { messageOf } from "../contract/errors.ts";
+import { parseRule } from "../policy/rule.ts";
+import { conduct, count, description, environment, scriptTool, seconds, toolName } from "./tool-schema.ts";
+import { isApiCredential, variablesIn } from "./variables.ts";
+
+const rules = z.array(
+  z
+    .string()
+    .trim()
+    .superRefine((text, context) => {
+      try {
+        parseRule(text);
+      } catch (error) {
+        context.addIssue({ code: "custom", message: messageOf(error) });
+      }
+    }),
+);
+
+const dollars = z.number().nonnegative("must not be below 0.");
+const address = z.string().regex(/^(https?:\/\/\S|\$\{)/i, "expected an address that starts with https:// or http://.");
+
+const server = z
+  .strictObject({
+    command: z.string().min(1).optional().describe("The program of a server that speaks on stdio"),
+    args: z.array(z.string()).optional(),
+    env: environment.optional().describe("Added to its environment"),
+    cwd: z.string().optional().describe("Where it runs; default: the workspace"),
+    url: address.optional().describe("The address of a Streamable HTTP server"),
+    headers: environment.optional(),
+    timeout_s: seconds.optional().describe("Seconds until a call of any of its tools is stopped; default 120"),
+    tools: z
+      .record(z.string(), z.strictObject({ description: description.optional(), ...conduct.shape }))
+      .optional()
+      .describe("Footprints and limits, by the server's own names for its tools"),
+  })
+  .superRefine((value, context) => {
+    const { command, url } = value;
+    if ((command === undefined) === (url === undefined)) {
+      return context.addIssue({ code: "custom", message: "give either command or url." });
+    }
+    for (const key of url ? (["args", "env", "cwd"] as const) : (["headers"] as const)) {
+      if (value[key])
+        context.addIssue({ code: "custom", path: [key], message: `goes with ${url ? "command" : "url"}.` });
+    }
+  });
+export type Server = z.output<typeof server>;
+
+const web = z
+  .strictObject({
+    allowed_domains: z.array(z.string()).optional(),
+    blocked_domains: z.array(z.string()).optional(),
+    max_uses: count.optional().describe("Searches, and fetches, in one request"),
+  })
+  .refine((it) => !(it.allowed_domains && it.blocked_domains), "give allowed_domains or blocked_domains, not both.");
+
+export const configSchema = z
+  .strictObject({
+    $schema: z.string().optional(),
+    model: z.string().optional(),
+    max_tokens: count.optional().describe("The most tokens in one reply"),
+    effort: z.enum(["low", "medium", "high", "xhigh", "max"]).optional(),
+    strategy: z.enum(["auto", "sequential", "parallel"]).optional().describe("How a batch is ordered"),
+    concurrency: count.optional().describe("The most calls in flight"),
+    base_url: z
+      .url({ protocol: /^https?$/, error: "expected an address that starts with https:// or http://." })
+      .optional(),
+    context_window: count.optional().describe("In tokens, for a model that the agent does not know"),
+    theme: z.enum(["light", "dark"]).optional(),
+    allow: rules.optional().describe("Calls that run without asking, such as shell(npm test*)"),
+    deny: rules.optional().describe("Calls that never run, even with --yes"),
+    prices: z
+      .record(z.string(), z.strictObject({ input: dollars, output: dollars, cache_read: dollars.optional() }))
+      .optional()
+      .describe("US dollars per million tokens, by model"),
+    web: web.optional(),
+    browser: z.strictObject({ executable: z.string().optional(), headless: z.boolean().optional() }).optional(),
+    computer: z.strictObject({ display: z.string().optional() }).optional(),
+    tools: z.record(toolName, scriptTool).optional().describe("Programs and scripts, offered as tools"),
+    modules: z.array(z.string()).optional().describe("TypeScript or JavaScript files that export tools"),
+    mcp: z.record(z.string(), server).optional().describe("MCP servers. Their tools are offered as NAME__TOOL"),
+    startup_wait_s: seconds.optional().describe("How long the first request waits for servers and modules; default 10"),
+  })
+  .meta({ title: "parallel-agent config" });
+export type ConfigFile = z.output<typeof configSchema>;
+
+/** API credentials go only where they cannot have been sent by accident: in `env`, in the user's own config. */
+export function schemaFor(owner: "user" | "project"): z.ZodType<ConfigFile> {
+  return configSchema.superRefine(({ tools, mcp }, context) => {
+    const visit = (value: unknown, path: (string | number)[]): void => {
+      if (typeof value === "object" && value) {
+        for (const [key, inner] of Object.entries(value))
+          visit(inner, [...path, Array.isArray(value) ? Number(key) : key]);
+      }
+      const name = typeof value === "string" ? variablesIn(value).find(isApiCredential) : undefined;
+      if (!name || (owner === "user" && path[2] === "env")) return;
+      const message = `${name} is your API credential. It can be passed on only in env, in your own config.`;
+      context.addIssue({ code: "custom", path, message });
+    };
+    visit(mcp, ["mcp"]);
+    for (const [name, { env }] of Object.entries(tools ?? {})) visit(env, ["tools", name, "env"]);
+  });
+}

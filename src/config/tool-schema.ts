@@ -1,0 +1,84 @@
+import * as z from "zod";
+import { inputs } from "./input-schema.ts";
+import { didYouMean } from "./near-miss.ts";
+import { namesIn } from "./template.ts";
+
+export const TOOL_NAME = /^[a-zA-Z0-9_-]{1,64}$/;
+export const RATE = /^([1-9]\d*) *(?:\/|per ) *([1-9]\d*)? *(s|sec|seconds?|m|min|minutes?|h|hours?)$/;
+
+export const count = z.int().positive("must be above 0.");
+export const seconds = z.number().positive("must be above 0.").max(86_400, "must be at most 86400, a day.");
+export const toolName = z.string().regex(TOOL_NAME, "a tool's name has up to 64 ASCII letters, digits, _ and -.");
+
+const resource = z
+  .string()
+  .refine(
+    (text) => /^[^:/{]+:\s*\S|^[^:/.{\s]+$/.test(text),
+    'write a path as "file:{path}", and anything else as a kind and a name, such as "host:{host}".',
+  );
+
+/** What the scheduler and the gate are told, in the same words for scripts, modules and MCP tools. */
+export const conduct = z.strictObject({
+  reads: z.array(resource).optional().describe("What it reads. With reads alone, even empty, it runs without asking"),
+  writes: z.array(resource).optional().describe('What it changes: "file:{path}", or a key such as "host:{host}"'),
+  each: z.string().optional().describe("The input for which the model passes a list; each value is a call of its own"),
+  concurrency: count.optional().describe("The most calls of this tool in flight"),
+  rate: z
+    .string()
+    .regex(RATE, "write a rate as 5/s, 30/min, 100/h or 2/10s.")
+    .optional()
+    .describe("The most calls that start in a time: 5/s, 30/min, 2/10s"),
+  max_failures: count.optional().describe("After this many failures in a turn, the rest of its calls are skipped"),
+  timeout_s: seconds.optional().describe("Seconds until a call is stopped; default 120"),
+  approval: z.enum(["ask", "never"]).optional().describe("By default, actions ask and observations do not"),
+  strict: z.boolean().optional().describe("Have the API hold the model's input to the schema"),
+});
+export type Conduct = z.output<typeof conduct>;
+
+export const description = z.string().trim().min(1, "must not be empty.");
+export const environment = z.record(z.string(), z.string());
+
+const NOT_A_LINE = 'expected a list of arguments, as in [./ops/check.sh, "{host}"], never a shell line.';
+
+export const scriptTool = z
+  .strictObject({
+    description: description.describe("What it does, when to use it, when not to, and what its inputs mean"),
+    input: inputs.optional().describe("A JSON Schema for each input. An input is required unless it has a default"),
+    run: z
+      .array(z.string(), { error: ({ input }) => (input === undefined ? undefined : NOT_A_LINE) })
+      .min(1, "must name a program.")
+      .describe('The program and its arguments, with "{name}" for an input. The input is also JSON on stdin'),
+    env: environment.optional().describe("Added to its environment"),
+    ...conduct.shape,
+  })
+  .superRefine((tool, context) => {
+    const names = Object.keys(tool.input ?? {});
+    for (const fault of templateFaults(tool, names)) context.addIssue({ code: "custom", ...fault });
+    if (namesIn(tool.run[0] ?? "", names).length === 0) return;
+    const message = "the program cannot come from an input. Name a script that chooses.";
+    context.addIssue({ code: "custom", path: ["run", 0], message });
+  });
+export type ScriptTool = z.output<typeof scriptTool>;
+
+/** Names that are not among a tool's inputs. Left alone, they would order calls by the wrong thing. */
+export function templateFaults(
+  tool: Conduct & { run?: readonly string[] },
+  names: readonly string[],
+): { path: (string | number)[]; message: string }[] {
+  const unknown = (name: string, otherwise = ""): string =>
+    `there is no input named ${name}.${didYouMean(name, names) || otherwise}`;
+  const faults = (["run", "reads", "writes"] as const).flatMap((list) =>
+    (tool[list] ?? []).flatMap((template, index) => {
+      const strangers = namesIn(template, names).filter((name) => !names.includes(name));
+      const miswritten = names.filter(
+        (name) => template.includes(`{{${name}}}`) || (list !== "run" && template.includes(`\${${name}}`)),
+      );
+      return [
+        ...strangers.map((name) => unknown(name, ` For the braces themselves, write '\\{${name}}'.`)),
+        ...miswritten.map((name) => `write an input as {${name}}.`),
+      ].map((message) => ({ path: [list, index], message }));
+    }),
+  );
+  const { each } = tool;
+  return each === undefined || names.includes(each) ? faults : [...faults, { path: ["each"], message: unknown(each) }];
+}

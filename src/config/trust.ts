@@ -1,0 +1,52 @@
+import { mkdirSync, readFileSync, rmSync } from "node:fs";
+import { dirname, join } from "node:path";
+import * as z from "zod";
+import { writeWhole } from "../workspace/files.ts";
+import { PRIVATE_FILE, PRIVATE_FOLDER, stateFolder } from "../workspace/folders.ts";
+import { displayPath } from "../workspace/identity.ts";
+import { digestOf } from "./code-files.ts";
+import type { CodeFile } from "./config.ts";
+
+const VERSION = 1;
+const record = z.object({
+  version: z.literal(VERSION),
+  root: z.string(),
+  config: z.string(),
+  files: z.array(z.object({ path: z.string(), real: z.string(), digest: z.string().nullable() })),
+});
+
+/** What the user accepted in one workspace: the digest of its config, and of each script that the config names. */
+export type Trust = z.output<typeof record>;
+
+/** A record that cannot be read, or is of another version, grants nothing. */
+export function readTrust(root: string): Trust | undefined {
+  try {
+    return record.parse(JSON.parse(readFileSync(recordPath(root), "utf8")));
+  } catch {
+    return undefined;
+  }
+}
+
+export async function grantTrust(root: string, text: string, files: readonly CodeFile[]): Promise<void> {
+  const path = recordPath(root);
+  const trust: Trust = { version: VERSION, root, config: digestOf(text), files: [...files] };
+  mkdirSync(dirname(path), { recursive: true, mode: PRIVATE_FOLDER });
+  await writeWhole(path, Buffer.from(`${JSON.stringify(trust)}\n`), PRIVATE_FILE);
+}
+
+export function revokeTrust(root: string): void {
+  rmSync(recordPath(root), { force: true });
+}
+
+export const coversConfig = (trust: Trust, text: string): boolean => trust.config === digestOf(text);
+
+/** The names of the files that are new, differ, or lead elsewhere than they did. */
+export function changedFiles(trust: Trust, files: readonly CodeFile[]): string[] {
+  const trusted = new Map(trust.files.map((file) => [file.path, file]));
+  return files
+    .filter(({ path, real, digest }) => trusted.get(path)?.real !== real || trusted.get(path)?.digest !== digest)
+    .map(({ path }) => displayPath(trust.root, path));
+}
+
+// A file for each workspace, so that no two processes ever merge their changes.
+const recordPath = (root: string): string => join(stateFolder(), "trust", `${digestOf(root)}.json`);

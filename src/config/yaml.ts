@@ -1,0 +1,81 @@
+import { type Document, isAlias, isMap, isNode, isScalar, isSeq, LineCounter, parseDocument } from "yaml";
+import type * as z from "zod";
+import { messageOf, UsageError } from "../contract/errors.ts";
+import { faultsOf, keyOf } from "./faults.ts";
+
+const MOST_FAULTS = 10;
+
+/**
+ * Parses YAML, or JSON, against a schema. It throws a UsageError that gives `file`, the line and the key of each
+ * fault, and the near miss for a key that a `z.strictObject` does not know. Load this file with `import()`.
+ */
+export function parseYaml<Schema extends z.ZodType>(text: string, file: string, schema: Schema): z.output<Schema> {
+  const lineCounter = new LineCounter();
+  const document = parseDocument(text, { lineCounter, prettyErrors: false, merge: true, logLevel: "error" });
+  const place = (offset: number): string => `${file}:${lineCounter.linePos(offset).line}`;
+  const [broken] = [...document.errors, ...document.warnings];
+  if (broken) {
+    const line = text.split("\n")[lineCounter.linePos(broken.pos[0]).line - 1] ?? "";
+    const hint = /[^"'\s]\{\w+\}/.test(line) ? " In a [list], text that holds braces needs quotes." : "";
+    throw new UsageError(`${place(broken.pos[0])}: ${broken.message}.${hint}\n  ${line.trim().slice(0, 200)}`);
+  }
+
+  for (;;) {
+    const parsed = schema.safeParse(valueIn(document, file), { reportInput: true });
+    if (parsed.success) return parsed.data;
+    const { issues } = parsed.error;
+    if (issues.filter((issue) => mend(document, issue)).length > 0) continue;
+    const lines = faultsOf(issues, schema)
+      .map((fault) => ({ ...fault, offset: locate(document, fault.path).offset }))
+      .sort((a, b) => a.offset - b.offset)
+      .map(({ path, text, offset }) => [place(offset), keyOf(path), text].filter(Boolean).join(": "));
+    const more = lines.length > MOST_FAULTS ? [`… and ${lines.length - MOST_FAULTS} more.`] : [];
+    throw new UsageError([...lines.slice(0, MOST_FAULTS), ...more].join("\n"));
+  }
+}
+
+function valueIn(document: Document, file: string): unknown {
+  try {
+    return document.toJS() ?? {};
+  } catch (error) {
+    throw new UsageError(`${file}: ${messageOf(error)}`);
+  }
+}
+
+/** Where YAML's guess at a type is not what the schema wants, the writer's meaning is plain. Says if it changed any. */
+function mend(document: Document, issue: z.core.$ZodIssue): boolean {
+  if (issue.code !== "invalid_type" || issue.input === undefined) return false;
+  const { node, parent } = locate(document, issue.path);
+  if (!isScalar(node)) return false;
+  // A key whose entries are all commented out.
+  if (node.value === null && isMap(parent)) return parent.delete(issue.path.at(-1));
+  // `0755` and `1.10` stay as they were typed.
+  if (issue.expected === "string" && typeof node.value !== "string") node.value = node.source ?? "";
+  else if (issue.expected === "boolean" && /^(yes|no|on|off)$/i.test(String(node.value))) {
+    node.value = /^(yes|on)$/i.test(String(node.value));
+  } else return false;
+  return true;
+}
+
+/** The node at a path, and where its key is written. For a path that is not there, the nearest key that is. */
+function locate(document: Document, path: readonly PropertyKey[]): { node: unknown; parent: unknown; offset: number } {
+  let node: unknown = document.contents;
+  let parent: unknown;
+  let offset = 0;
+  for (const part of path) {
+    parent = node;
+    const pair = isMap(parent) ? pairIn(document, parent, String(part)) : undefined;
+    node = isSeq(parent) ? parent.items[Number(part)] : pair?.value;
+    const written = pair?.key ?? node;
+    if (isNode(written)) offset = written.range?.[0] ?? offset;
+    if (isAlias(node)) node = node.resolve(document);
+  }
+  return { node, parent, offset };
+}
+
+function pairIn(document: Document, map: unknown, name: string): { key: unknown; value: unknown } | undefined {
+  if (isAlias(map)) return pairIn(document, map.resolve(document), name);
+  if (!isMap(map)) return undefined;
+  const named = (wanted: string) => map.items.find(({ key }) => isScalar(key) && key.source === wanted);
+  return named(name) ?? pairIn(document, named("<<")?.value, name);
+}

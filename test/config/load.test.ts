@@ -1,0 +1,121 @@
+import { rmSync, symlinkSync } from "node:fs";
+import { join } from "node:path";
+import { expect, onTestFinished, test, vi } from "vitest";
+import { filesOf, layerOf, readConfigText } from "../../src/config/layer.ts";
+import { loadConfig, PROJECT_CONFIG } from "../../src/config/load.ts";
+import { grantTrust } from "../../src/config/trust.ts";
+import { scratch, writeAll } from "../support/sandbox.ts";
+
+function setUp({ user, project, files = {}, beside = {} }) {
+  const home = scratch(user ? { "parallel-agent/config.yaml": JSON.stringify(user) } : {});
+  writeAll(join(home, "parallel-agent"), beside);
+  const root = scratch({ ...files, ...(project && { [PROJECT_CONFIG]: JSON.stringify(project) }) });
+  vi.stubEnv("XDG_CONFIG_HOME", home);
+  vi.stubEnv("XDG_STATE_HOME", join(home, "state"));
+  onTestFinished(() => vi.unstubAllEnvs());
+  const warnings = [];
+  return {
+    root,
+    folder: join(home, "parallel-agent"),
+    warnings,
+    load: (project = true) => loadConfig({ root, project, warn: (text) => warnings.push(text) }),
+    trust() {
+      const text = readConfigText(join(root, PROJECT_CONFIG));
+      return grantTrust(root, text, filesOf(layerOf(text, PROJECT_CONFIG, "project", root)));
+    },
+  };
+}
+const running = (...run) => ({ model: "project", tools: { t: { description: "d", run } } });
+
+test("a trusted project is laid over the user's config, and their rules add up", async () => {
+  const { load, trust, warnings } = setUp({
+    user: { model: "a", theme: "dark", allow: ["x"], deny: ["y"], web: { blocked_domains: ["a.test"] } },
+    project: { model: "b", allow: ["z"], deny: [], web: { blocked_domains: ["b.test"] } },
+  });
+  expect(await load()).toMatchObject({ model: "a", allow: ["x"] });
+  expect(warnings).toEqual([expect.stringContaining("this project is not trusted")]);
+  await trust();
+  const web = { blocked_domains: ["a.test", "b.test"] };
+  expect(await load()).toMatchObject({ model: "b", theme: "dark", allow: ["x", "z"], deny: ["y"], web });
+  expect((await load(false)).model).toBe("a");
+  expect(warnings).toHaveLength(1);
+});
+
+test("a project cannot allow a domain that the user blocks", async () => {
+  const { load, trust } = setUp({
+    user: { web: { blocked_domains: ["a.test"] } },
+    project: { web: { allowed_domains: ["docs.a.test"] } },
+  });
+  await trust();
+  await expect(load()).rejects.toThrow("one config allows docs.a.test");
+});
+
+test("a broken config that is not trusted is only a warning", async () => {
+  const { load, warnings } = setUp({ files: { [PROJECT_CONFIG]: "{{{" } });
+  expect(await load()).toEqual({});
+  expect(warnings).toHaveLength(1);
+});
+
+test.each([
+  ["the config", running("true"), {}, PROJECT_CONFIG],
+  ["a script", running("./ops/a"), { "ops/a": "" }, "ops/a"],
+  ["a script that did not exist", running("./ops/a"), {}, "ops/a"],
+  ["an interpreter's script", running("bash", "-e", "deploy"), { deploy: "" }, "deploy"],
+  ["a script inside a shell line", running("sh", "-c", "cd . && ./a.sh one two"), { "a.sh": "" }, "a.sh"],
+  ["a sourced file", running("./o/a.sh"), { "o/a.sh": 'source "$(dirname "$0")/lib"\n', "o/lib": "" }, "o/lib"],
+  ["a Python import", running("python3", "-m", "a"), { "a.py": "from p import b\n", "p/b.py": "" }, "p/b.py"],
+  ["a server's script", { model: "project", mcp: { s: { command: "node", args: ["s.js"] } } }, { "s.js": "" }, "s.js"],
+  [
+    "an import of an import",
+    { model: "project", modules: ["./m.ts"] },
+    { "m.ts": 'import "./lib/a.js"', "lib/a.ts": 'require("../b")', "b.js": "" },
+    "b.js",
+  ],
+  [
+    "a file put in front of an import",
+    { model: "project", modules: ["m.ts"] },
+    { "m.ts": 'import "./b"', "b.ts": "" },
+    "b.js",
+  ],
+])("a change to %s ends the trust", async (_, project, files, changed) => {
+  const { root, load, trust, warnings } = setUp({ project, files });
+  await trust();
+  expect((await load()).model).toBe("project");
+  writeAll(root, { [changed]: "model: other" });
+  expect(await load()).toEqual({});
+  expect(warnings).toEqual([expect.stringContaining(`${changed === PROJECT_CONFIG ? "it" : changed} has changed`)]);
+});
+
+test("a symlink that is pointed elsewhere ends the trust, and a change to a tool's data does not", async () => {
+  const { root, load, trust } = setUp({
+    project: running("./a.sh", "./log.txt"),
+    files: { "one/a.sh": "", "two/a.sh": "", "log.txt": "" },
+  });
+  symlinkSync("one/a.sh", join(root, "a.sh"));
+  await trust();
+  writeAll(root, { "log.txt": "more" });
+  expect((await load()).model).toBe("project");
+  rmSync(join(root, "a.sh"));
+  symlinkSync("two/a.sh", join(root, "a.sh"));
+  expect(await load()).toEqual({});
+});
+
+test("the user's config runs no script of the workspace unasked", async () => {
+  const { load, folder } = setUp({
+    user: {
+      tools: {
+        mine: { description: "d", run: ["./a.sh"], reads: [] },
+        theirs: { description: "d", run: ["./b.sh"], reads: [] },
+      },
+      modules: ["./m.ts"],
+      mcp: { s: { command: "node", args: ["s.js", "."] } },
+    },
+    beside: { "a.sh": "" },
+    files: { "a.sh": "", "b.sh": "", "m.ts": "", "s.js": "" },
+  });
+  const { tools, modules, mcp } = await load();
+  expect(tools.mine).toMatchObject({ run: [join(folder, "a.sh")], approval: undefined });
+  expect(tools.theirs).toMatchObject({ run: ["./b.sh"], approval: "ask" });
+  expect(modules[0].path).toBe(join(folder, "m.ts"));
+  expect(mcp.s.args).toEqual([join(folder, "s.js"), "."]);
+});
