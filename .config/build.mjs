@@ -6,6 +6,7 @@ import { build } from "esbuild";
 import { entries as all } from "./entries.mjs";
 import { licencesOf } from "./licences.mjs";
 import { lazyBuiltIns, withoutDevtools } from "./plugins.mjs";
+import { quickStart } from "./quick-start.mjs";
 
 process.chdir(fileURLToPath(new URL("..", import.meta.url)));
 rmSync("dist", { recursive: true, force: true });
@@ -33,7 +34,7 @@ const program = await build({
   format: "esm",
   write: false,
   define: { ...production, "import.meta.url": "__programUrl" },
-  plugins: [lazyBuiltIns, withoutDevtools],
+  plugins: [lazyBuiltIns, withoutDevtools, quickStart],
 });
 const body = external.reduce(
   (text, name) => text.replaceAll(`import("${name}")`, `__import("${name}")`),

@@ -4,11 +4,13 @@ import { cpus } from "node:os";
 import { contestants } from "./contestants.ts";
 import { runHeat } from "./heat.ts";
 import { RACES } from "./races.ts";
+import { measureRepl } from "./repl.ts";
 import { measureBareNode, measureDeadCollector, measureFlood, measureLargeBatches, measureResume } from "./scale.ts";
 import { cellsOf, type Figure, formatNumber, printHeader, printRow } from "./table.ts";
 
 const MEASUREMENTS: Record<string, () => Promise<Figure[]>> = {
   node: measureBareNode,
+  repl: measureRepl,
   large: measureLargeBatches,
   flood: measureFlood,
   resume: measureResume,

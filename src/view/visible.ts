@@ -1,6 +1,6 @@
 // Control characters but for line feed and tab, and the characters that reorder text or hide in it.
-// The joiners U+200C and U+200D are left alone, since emoji and several scripts need them.
-const HIDDEN = /(?![\n\t])[\p{Cc}\p{Bidi_Control}\u200b\u2028\u2029\u2060\ufeff\u{e0001}]/gu;
+// The two joiners and the selectors of emoji style are left alone, since emoji and several scripts need them.
+const HIDDEN = /(?!\n|\t|\u200c|\u200d|\ufe0e|\ufe0f)[\p{Cc}\p{Default_Ignorable_Code_Point}\u2028\u2029]/gu;
 
 /** Makes untrusted text safe for a terminal: whatever could move the cursor or mislead the eye is spelled out. */
 export function visible(text: string): string {
