@@ -16,7 +16,8 @@ const cachePath = join(cacheFolder(), `${use}-${process.version}-${process.arch}
 const filename = join(__dirname, "main.js");
 const cachedData = readCache();
 const script = new Script(readFileSync(filename, "latin1"), { filename, cachedData });
-if (!cachedData || script.cachedDataRejected) process.on("exit", (code) => code === 0 && saveCache());
+// A run that failed has not got far enough to be worth learning from.
+if (!cachedData || script.cachedDataRejected) process.on("exit", (code) => code !== 1 && code !== 2 && saveCache());
 script.runInThisContext()(require, (name: string) => import(name), pathToFileURL(filename).href);
 
 function readCache(): Buffer | undefined {
