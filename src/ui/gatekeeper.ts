@@ -100,16 +100,7 @@ export class Gatekeeper implements Approver {
   #printWhole(gate: Gate): void {
     const { width } = this.#stage.size;
     const { lines, rules } = gateBody(gate, this.#root(), width);
-    const keys = keyHints(
-      [
-        ["y", "approve"],
-        ["n", "deny"],
-        ["a", "always"],
-        ["r", "deny with reason"],
-        ["s", "select"],
-      ],
-      width,
-    );
+    const keys = keyHints({ y: "approve", n: "deny", a: "always", r: "deny with reason", s: "select" }, width);
     this.#stage.print({ kind: "lines", lines: [...lines, [], ...rules, ...keys] });
   }
 }

@@ -12,10 +12,8 @@ export interface Frame {
 export interface Screen {
   /** Adds `final` to the scrollback and replaces the live area. */
   draw(final: readonly string[], frame: Frame): void;
-  /** Removes the live area, and leaves the cursor shown where it began. */
-  clear(): void;
-  /** To be called once the terminal has changed size. */
-  resized(): void;
+  /** Has the next frame drawn afresh, as the terminal has changed size or others have written to it. */
+  invalidate(): void;
 }
 
 const CSI = "\x1b[";
@@ -28,6 +26,7 @@ export function liveScreen(output: NodeJS.WriteStream): Screen {
   let shown: readonly string[] = [];
   let cursor: Caret = { row: 0, column: 0 };
   let caretShown = true;
+  let isStale = false;
   /** The lowest row of the live area that is known to be in the window. */
   let lowest = 0;
 
@@ -48,8 +47,9 @@ export function liveScreen(output: NodeJS.WriteStream): Screen {
 
   return {
     draw(final, { rows, caret }) {
-      let text = final.length > 0 ? `${erase()}${final.join("\r\n")}\r\n` : "";
-      if (rows.length === 0) text += erase();
+      let text = isStale || final.length > 0 || rows.length === 0 ? erase() : "";
+      text += final.map((row) => `${row}\r\n`).join("");
+      isStale = false;
       for (let index = 0; rows.length > 0 && index < Math.max(rows.length, shown.length); index++) {
         // Wrapping is off for a row, so that a terminal which measures an emoji otherwise cannot shift the rest.
         if (rows[index] !== shown[index]) text += `${moveTo(index)}${CSI}K${CSI}?7l${rows[index] ?? ""}${CSI}?7h`;
@@ -61,17 +61,13 @@ export function liveScreen(output: NodeJS.WriteStream): Screen {
       [shown, cursor, caretShown] = [rows, rest, showCaret];
       output.write(`${CSI}?2026h${CSI}?25l${text}${showCaret ? `${CSI}?25h` : ""}${CSI}?2026l`);
     },
-    clear() {
-      if (shown.length > 0) output.write(`${erase()}${CSI}?25h`);
-      caretShown = true;
-    },
-    resized() {
-      if (!rewraps()) return this.clear();
+    invalidate() {
+      isStale = true;
+      if (!rewraps() || !output.columns) return;
       const heightOf = (row: string): number => Math.ceil(widthOf(stripVTControlCharacters(row)) / output.columns) || 1;
       const above = shown.slice(0, cursor.row).reduce((sum, row) => sum + heightOf(row), 0);
       // Not all terminals rewrap the cursor's own row. One row too few leaves only the empty row that we begin with.
       cursor = { row: above + Math.max(0, Math.floor(cursor.column / output.columns) - 1), column: 0 };
-      this.clear();
     },
   };
 }
@@ -88,11 +84,7 @@ export function dumbScreen(output: NodeJS.WriteStream): Screen {
       else output.write(`${erase()}${final.map((line) => `${line}\r\n`).join("")}${row}`);
       shown = row;
     },
-    clear() {
-      output.write(erase());
-      shown = "";
-    },
-    resized() {},
+    invalidate() {},
   };
 }
 

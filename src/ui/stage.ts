@@ -42,7 +42,7 @@ export class Stage {
     this.#screen = (isDumb() ? dumbScreen : liveScreen)(options.output);
     this.#paint = painter(options.theme);
     this.#canvas = inkCanvas(this.#paint);
-    options.output.on("resize", this.#resized);
+    options.output.on("resize", this.#redraw);
   }
 
   /** One column stays free, where terminals disagree about the cursor, and one row, so the window never scrolls. */
@@ -104,15 +104,15 @@ export class Stage {
   }
 
   show(): void {
-    this.#screen.clear();
     this.#hidden = false;
-    this.draw();
+    this.#redraw();
   }
 
   /** Moves what is in the window up into the scrollback, as Ctrl-L does in a shell. */
   scrollAway(): void {
-    this.#screen.clear();
+    this.hide();
     if (!isDumb()) this.#options.output.write(`${"\n".repeat(this.size.height)}\x1b[H`);
+    this.show();
   }
 
   /** Resolves once every entry can be drawn. */
@@ -124,7 +124,7 @@ export class Stage {
     this.conversation.end(now());
     this.#prose ??= { whole: plainProse, growing: plainProse };
     this.hide();
-    this.#options.output.off("resize", this.#resized);
+    this.#options.output.off("resize", this.#redraw);
     this.#canvas.close();
   }
 
@@ -151,8 +151,8 @@ export class Stage {
     this.#due = Infinity;
   }
 
-  readonly #resized = (): void => {
-    this.#screen.resized();
+  readonly #redraw = (): void => {
+    this.#screen.invalidate();
     this.draw();
   };
 }

@@ -1,4 +1,5 @@
 import { openSync } from "node:fs";
+import { setImmediate } from "node:timers/promises";
 import { ReadStream } from "node:tty";
 import type { Agent } from "../contract/agent.ts";
 import type { Entry } from "../view/conversation.ts";
@@ -41,9 +42,7 @@ export function watch(agent: Agent, { output, show, theme }: WatchOptions): { cl
       show !== "gate" && (gatekeeper.isOpen ? stage.callsRunning : stage.conversation.phase.kind !== "idle"),
   });
   const gatekeeper: Gatekeeper = new Gatekeeper(stage, () => agent.status().root);
-  let typedAhead = false;
   const press = (keys: readonly Key[]): void => {
-    if (typedAhead) gatekeeper.noteTyping();
     for (const { name } of gatekeeper.offer(keys)) {
       if (name === "ctrl+c" || name === "escape") process.kill(process.pid, "SIGINT");
       if (name === "ctrl+z") tenancy.suspend();
@@ -58,15 +57,10 @@ export function watch(agent: Agent, { output, show, theme }: WatchOptions): { cl
     agent.setApprover({
       async ask(questions, signal) {
         keyboard.take();
-        const asked = gatekeeper.ask(questions, signal);
-        // What was typed before the gate opened is in the terminal's buffer, and is read before the second of these.
-        typedAhead = true;
-        setImmediate(() =>
-          setImmediate(() => {
-            typedAhead = false;
-          }),
-        );
-        const answers = await asked;
+        // What was typed earlier is in the terminal's buffer. A whole turn of the event loop reads it, so it answers nothing.
+        await setImmediate();
+        await setImmediate();
+        const answers = await gatekeeper.ask(questions, signal);
         keyboard.release();
         return answers;
       },

@@ -2,7 +2,7 @@ import { draftPanel } from "./draft-lines.ts";
 import { formatCount } from "./format.ts";
 import type { Gate } from "./gate.ts";
 import { clip, keyHints, type Line, type Panel, pack, paragraphs, type Size, span } from "./line.ts";
-import { type Asked, headline, questionLines } from "./question-lines.ts";
+import { headline, questionLines } from "./question-lines.ts";
 import { wrapCells } from "./wrap.ts";
 
 export interface GateLook {
@@ -21,16 +21,7 @@ export function gatePanel(gate: Gate, { root, armed }: GateLook, { width, height
   const title = clip(titleOf(gate), width);
   const reason = gate.reason && draftPanel(gate.reason, span("Reason: ", "warn", "bold"), { width, height: 3 });
   const foot = reason
-    ? [
-        ...reason.lines,
-        ...keyHints(
-          [
-            ["enter", "deny"],
-            ["esc", "back"],
-          ],
-          width,
-        ),
-      ]
+    ? [...reason.lines, ...keyHints({ enter: "deny", esc: "back" }, width)]
     : [...rules, ...keys(gate, armed, width)];
   const gap: Line[] = body.length + foot.length + 3 <= height || height >= 16 ? [[]] : [];
   const room = height - 1 - foot.length - 2 * gap.length;
@@ -47,7 +38,7 @@ export function gateBody(gate: Gate, root: string, width: number): { lines: Line
   const key = `${width} ${gate.selected}`;
   const cached = bodies.get(gate);
   if (cached?.key === key) return cached;
-  const previews = gate.shown.map((question: Asked) => questionLines(question, root, width));
+  const previews = gate.shown.map((question) => questionLines(question, root, width));
   const all = gate.rules;
   const named = all.map((rule, index) => [span(index === 0 ? `always = ${rule}` : rule, "dim")]);
   const rules = pack(
@@ -88,14 +79,14 @@ function titleOf({ questions, selected }: Gate): Line {
 
 function keys(gate: Gate, armed: boolean, width: number): Line[] {
   const all = gate.shown.length > 1 ? " all" : "";
-  const hints: [string, string][] = [
-    ["y", `approve${all}`],
-    ["n", `deny${all}`],
-  ];
-  if (gate.shown.some(({ rules }) => rules.length > 0)) hints.push(["a", "always"]);
-  hints.push(["r", "deny with reason"]);
-  if (all) hints.push(["s", "select"]);
-  if (gate.selected !== undefined) hints.push(["←", "back"], ["esc", "all"]);
+  const hints = {
+    y: `approve${all}`,
+    n: `deny${all}`,
+    ...(gate.shown.some(({ rules }) => rules.length > 0) && { a: "always" }),
+    r: "deny with reason",
+    ...(all && { s: "select" }),
+    ...(gate.selected !== undefined && { "←": "back", esc: "all" }),
+  };
   const lines = keyHints(hints, width);
   // The same height either way, so that nothing jumps under the eye.
   return armed

@@ -33,13 +33,7 @@ export class Inspector {
   }
 
   lines({ width, height }: Size): Line[] {
-    const foot = keyHints(
-      [
-        ["←→", `call ${this.#index + 1} of ${this.#calls.length}`],
-        ["esc", "close"],
-      ],
-      width,
-    );
+    const foot = keyHints({ "←→": `call ${this.#index + 1} of ${this.#calls.length}`, esc: "close" }, width);
     const row = this.#calls[this.#index];
     if (!row) return foot;
     const inputs = [row, row.state, row.progress, width];

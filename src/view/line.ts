@@ -79,8 +79,8 @@ export function pack(items: readonly Line[], width: number, separator: Span): Li
 }
 
 /** Keys and what they do, as the foot of a panel. */
-export function keyHints(hints: readonly (readonly [key: string, effect: string])[], width: number): Line[] {
-  const items = hints.map(([key, effect]) => [span(key, "bold", "accent"), span(` ${effect}`)]);
+export function keyHints(hints: Readonly<Record<string, string>>, width: number): Line[] {
+  const items = Object.entries(hints).map(([key, effect]) => [span(key, "bold", "accent"), span(` ${effect}`)]);
   return pack(items, width, spaces(2));
 }
 
