@@ -3,9 +3,10 @@ import { createHash } from "node:crypto";
 import { mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
-import { entries as all } from "./entries.mjs";
+import { entries } from "./entries.mjs";
 import { licencesOf } from "./licences.mjs";
 import { lazyBuiltIns, withoutDevtools } from "./plugins.mjs";
+import { emitPublicFiles } from "./publish.mjs";
 import { quickStart } from "./quick-start.mjs";
 
 process.chdir(fileURLToPath(new URL("..", import.meta.url)));
@@ -55,7 +56,7 @@ await build({
 
 const others = await build({
   ...shared,
-  entryPoints: Object.fromEntries(Object.entries(all).filter(([name]) => name !== "main")),
+  entryPoints: entries,
   outdir: "dist",
   format: "esm",
   splitting: true,
@@ -66,3 +67,4 @@ const others = await build({
 });
 
 writeFileSync("dist/LICENSES.txt", `${licencesOf([program, others])}\n`);
+await emitPublicFiles();

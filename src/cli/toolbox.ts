@@ -1,6 +1,8 @@
+import { batchTool } from "../../tools/batch-tool.ts";
 import { BUILT_IN_TOOLS } from "../../tools/built-in.ts";
 import type { Emit } from "../contract/event.ts";
 import type { Tool } from "../contract/tool.ts";
+import { matchesText, parseRule } from "../policy/rule.ts";
 import type { Settings } from "./settings.ts";
 
 /** The built-in tools and the user's own, before `--tools` narrows them. */
@@ -14,6 +16,46 @@ export interface Toolbox {
   close(): Promise<void>;
 }
 
-export async function openToolbox(_settings: Settings, _emit: Emit): Promise<Toolbox> {
-  return { tools: () => BUILT_IN_TOOLS, ready: async () => {}, files: [], close: async () => {} };
+export async function openToolbox(settings: Settings, emit: Emit): Promise<Toolbox> {
+  const { config, flags, root, permissions } = settings;
+  const entries = [...Object.values(config.tools ?? {}), ...(config.modules ?? []), ...Object.values(config.mcp ?? {})];
+  const warn = (text: string): void => emit({ type: "notice", level: "warning", text });
+  let known: { parallel: boolean; tools: readonly Tool[] } | undefined;
+  const changed = (): void => {
+    known = undefined;
+  };
+  const own =
+    entries.length > 0
+      ? await (await import("../../tools/user/collection.ts")).openCollection(config, { root, warn, changed })
+      : undefined;
+
+  const tools = (): readonly Tool[] => {
+    const { parallel } = settings.choices;
+    if (known?.parallel === parallel) return known.tools;
+    const builtIn = flags.batchTool && parallel ? [...BUILT_IN_TOOLS, batchTool] : BUILT_IN_TOOLS;
+    known = { parallel, tools: [...builtIn, ...(own?.beside(builtIn, { each: parallel }) ?? [])] };
+    return known.tools;
+  };
+  // The names of a server's tools could not be checked any sooner.
+  const settled = (own?.settled ?? Promise.resolve()).then(() => {
+    const named = [...(permissions.deny ?? []).map((rule) => parseRule(rule).tool), ...(flags.tools ?? [])];
+    for (const pattern of named.filter(
+      (it) => it.includes("__") && !tools().some(({ name }) => matchesText(it, name)),
+    )) {
+      warn(`No tool is named ${pattern} so far. \`parallel-agent tools list\` shows them all.`);
+    }
+  });
+
+  return {
+    tools,
+    files: entries.flatMap(({ files }) => files.map(({ real }) => real)),
+    ready: (signal) =>
+      new Promise((resolve) => {
+        const done = (): void => resolve(signal.removeEventListener("abort", done));
+        if (signal.aborted) return resolve();
+        signal.addEventListener("abort", done);
+        void settled.then(done);
+      }),
+    close: async () => own?.close(),
+  };
 }

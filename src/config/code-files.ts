@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
 import { readFileSync, statSync } from "node:fs";
-import { basename, dirname, resolve } from "node:path";
+import { basename, dirname, relative, resolve } from "node:path";
 import { identify } from "../workspace/identity.ts";
 import type { CodeFile } from "./config.ts";
 
@@ -34,7 +34,8 @@ export function codeFiles(paths: readonly string[], root: string): CodeFile[] {
     if (found.has(path)) continue;
     const { file, bytes } = inspect(path);
     found.set(path, file);
-    if (bytes && !bytes.includes(0)) pending.push(...importsOf(file.real, bytes.toString(), root).filter(isFile));
+    const isOwnText = bytes && !bytes.includes(0) && !relative(root, file.real).split("/").includes("node_modules");
+    if (isOwnText) pending.push(...importsOf(file.real, bytes.toString(), root).filter(isFile));
   }
   return [...found.values()];
 }

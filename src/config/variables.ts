@@ -16,3 +16,11 @@ export function expand(text: string): string {
 export function expandAll(texts: Readonly<Record<string, string>> = {}): Record<string, string> {
   return Object.fromEntries(Object.entries(texts).map(([name, text]) => [name, expand(text)]));
 }
+
+/** A message with the values of a template's variables, which may be tokens, put back as their names. */
+export function withoutValues(message: string, template: string): string {
+  return variablesIn(template).reduce((text, name) => {
+    const value = process.env[name] ?? "";
+    return value.length < 6 ? text : text.replaceAll(value, () => `\${${name}}`);
+  }, message);
+}

@@ -1,0 +1,77 @@
+import { text as readAll } from "node:stream/consumers";
+import { didYouMean } from "../../config/near-miss.ts";
+import { failure, type Result, textOf } from "../../contract/call.ts";
+import { messageOf, UsageError } from "../../contract/errors.ts";
+import { Batch } from "../../dispatch/batch.ts";
+import { toJson } from "../../print/json.ts";
+import { RunRecord } from "../../print/run-record.ts";
+import { visible, visibleLine } from "../../view/visible.ts";
+import { type LiveAgent, openAgent } from "../agent.ts";
+import type { ToolsFlags } from "../arguments/tools.ts";
+import { complain, EXIT, handleInterrupts } from "../exit.ts";
+import { showStatus } from "../live-status.ts";
+import { dispatcherFor } from "../runtime.ts";
+
+const ID = "call";
+
+export async function call(name: string, json: string, flags: ToolsFlags): Promise<void> {
+  const input = parse(json === "-" ? await readAll(process.stdin) : json);
+  const agent = await openAgent({ ...flags, batchTool: true, save: false });
+  try {
+    const status = await showStatus(agent, { quiet: flags.quiet, theme: agent.runtime.settings.config.theme });
+    const record = new RunRecord();
+    let [hasRun, hasFailed] = [false, false];
+    agent.subscribe((event) => {
+      record.take(event);
+      if (event.type !== "call_state") return;
+      hasRun ||= ["running", "denied"].includes(event.state.status);
+      hasFailed ||= "result" in event.state && event.state.result.isError;
+    });
+    const result = await runAlone(agent, name, input).finally(() => status.close());
+
+    const output = result.content
+      .map((block) => (block.type === "image" ? "[image]" : textOf({ content: [block] })))
+      .join("\n");
+    if (flags.output === "json") {
+      process.stdout.write(
+        `${toJson({ output, is_error: result.isError, content: result.content, tool_calls: record.toolCalls })}\n`,
+      );
+    } else
+      process.stdout.write((process.stdout.isTTY ? visible(output) : output) + (output.endsWith("\n") ? "" : "\n"));
+    if (record.unasked) complain(visibleLine(record.unasked), EXIT.denied);
+    else if (hasFailed) process.exitCode = hasRun ? EXIT.failure : EXIT.usage;
+  } finally {
+    await agent.close();
+  }
+}
+
+function parse(json: string): unknown {
+  try {
+    return JSON.parse(json);
+  } catch (error) {
+    throw new UsageError(`The input is not valid JSON (${messageOf(error)}). Quote it, as in '{"timezone": "UTC"}'.`);
+  }
+}
+
+/** A turn of one batch of one call. */
+async function runAlone({ runtime, session }: LiveAgent, name: string, input: unknown): Promise<Result> {
+  const { offer, emit } = runtime;
+  const [first, second] = [new AbortController(), new AbortController()];
+  const names = (): string[] => offer.tools().map((tool) => tool.name);
+  if (name === "batch_tool" || !names().includes(name)) await offer.definitions(first.signal);
+  if (!names().includes(name)) {
+    throw new UsageError(
+      `There is no tool named ${name}.${didYouMean(name, names())} \`parallel-agent tools list\` shows them all.`,
+    );
+  }
+  handleInterrupts(() => (first.signal.aborted ? second : first).abort());
+  emit({ type: "turn_start" });
+  const turn = { interrupted: first.signal, interruptedTwice: second.signal, failures: new Map() };
+  const [result = failure("")] = await new Batch(dispatcherFor(runtime, session), turn).finish([
+    { id: ID, name, input },
+  ]);
+  emit({ type: "batch_end" });
+  emit({ type: "turn_end", outcome: { status: "finished", stopReason: "end_turn", text: "", sources: [] } });
+  handleInterrupts(undefined);
+  return result;
+}

@@ -1,0 +1,32 @@
+import { type Conduct, RATE } from "../../src/config/tool-schema.ts";
+import type { Limits } from "../../src/contract/tool.ts";
+import type { UserTool } from "./source.ts";
+
+export const DEFAULT_TIMEOUT_S = 120;
+
+type Traits = Pick<
+  UserTool,
+  "touches" | "observesOnly" | "limits" | "approval" | "outlastsInterrupt" | "each" | "strict"
+>;
+
+/** What the config's words for a tool come to. */
+export function traitsOf({ reads, writes, concurrency, rate, max_failures, approval, each, strict }: Conduct): Traits {
+  const list = (verb: string, resources?: readonly string[]): string[] =>
+    resources ? [`${verb} ${resources.map((it) => (it === "*" ? "everything" : it)).join(", ") || "nothing"}`] : [];
+  const declared = [...list("writes", writes), ...list("reads", reads?.length === 0 ? undefined : reads)];
+  return {
+    touches: reads || writes ? declared.join("; ") || "reads every path" : "unknown",
+    observesOnly: reads !== undefined && writes === undefined,
+    limits: { concurrency, maxFailures: max_failures, rate: rateOf(rate) },
+    outlastsInterrupt: true,
+    approval,
+    each,
+    strict,
+  };
+}
+
+function rateOf(text = ""): Limits["rate"] {
+  const [, calls, amount = 1, unit = ""] = RATE.exec(text) ?? [];
+  const seconds = unit.startsWith("h") ? 3600 : unit.startsWith("m") ? 60 : 1;
+  return calls ? { calls: Number(calls), perMs: Number(amount) * seconds * 1000 } : undefined;
+}

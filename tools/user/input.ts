@@ -1,0 +1,56 @@
+import { textsOf } from "../../src/config/template.ts";
+import type { JsonSchema, Tool } from "../../src/contract/tool.ts";
+import type { Validate } from "../../src/workspace/json-schema.ts";
+import { isRecord } from "../../src/workspace/subschemas.ts";
+
+export type Input = Record<string, unknown>;
+
+/** An input is required unless it has a default. A default of null only says that it may be left out. */
+export function objectSchema(inputs: Readonly<Record<string, JsonSchema>> = {}): Tool["inputSchema"] {
+  const entries = Object.entries(inputs);
+  const withoutNull = ({ default: value, ...rest }: JsonSchema): JsonSchema =>
+    value === null || value === undefined ? rest : { ...rest, default: value };
+  return {
+    type: "object",
+    properties: Object.fromEntries(entries.map(([name, schema]) => [name, withoutNull(schema)])),
+    required: entries.flatMap(([name, schema]) => (schema.default === undefined ? name : [])),
+    additionalProperties: false,
+  };
+}
+
+export const propertiesOf = ({ properties }: JsonSchema): Record<string, unknown> =>
+  isRecord(properties) ? properties : {};
+
+export function checkInput(name: string, raw: unknown, validate: Validate): Input {
+  if (!isRecord(raw)) throw invalidInput(name, ["it must be an object"]);
+  if (validate(raw).length === 0) return raw;
+  // Models often spell an input that they leave out as null.
+  const input = Object.fromEntries(Object.entries(raw).filter(([, value]) => value !== null));
+  const faults = validate(input);
+  if (faults.length > 0) throw invalidInput(name, faults);
+  return input;
+}
+
+export function invalidInput(name: string, faults: readonly string[]): Error {
+  return new Error(`invalid input for ${name}. ${faults.join("; ")}. Correct it and call again.`);
+}
+
+export function withDefaults(input: Input, schema: JsonSchema): Input {
+  const defaults = Object.entries(propertiesOf(schema)).flatMap(([name, property]) =>
+    isRecord(property) && property.default !== undefined ? [[name, property.default]] : [],
+  );
+  return { ...Object.fromEntries(defaults), ...input };
+}
+
+/** The values in the schema's order, with the one that tells a call from its siblings first. */
+export function summaryOf(input: Input, schema: JsonSchema, first?: string): string {
+  const names = new Set([
+    ...(first === undefined ? [] : [first]),
+    ...Object.keys(propertiesOf(schema)),
+    ...Object.keys(input),
+  ]);
+  return [...names]
+    .flatMap((name) => (Object.hasOwn(input, name) ? textsOf(input[name]) : []))
+    .map((text) => (text.length > 120 ? `${text.slice(0, 120).toWellFormed()}…` : text))
+    .join(" ");
+}

@@ -1,0 +1,80 @@
+import type { JsonSchema } from "../../src/contract/tool.ts";
+import { unicodePattern } from "../../src/workspace/json-schema.ts";
+import { isRecord } from "../../src/workspace/subschemas.ts";
+
+const TYPES = ["string", "number", "integer", "boolean", "array", "object", "null"];
+
+/** A schema of any draft or none as valid draft 2020-12, which the API demands. What cannot be kept is dropped. */
+export function tidySchema(schema: unknown): JsonSchema {
+  if (!isRecord(schema)) return schema === false ? { not: {} } : {};
+  const entries = Object.entries(modernised(schema)).flatMap(([keyword, value]) => {
+    const kept = READERS.get(keyword)?.(value);
+    return kept === undefined ? [] : [[keyword, kept]];
+  });
+  return Object.fromEntries(entries);
+}
+
+function modernised(schema: JsonSchema): JsonSchema {
+  const { items, additionalItems, properties, required, type } = schema;
+  const marked = Object.entries(isRecord(properties) ? properties : {}).filter(
+    ([, it]) => isRecord(it) && it.required === true,
+  );
+  return {
+    ...schema,
+    ...(Array.isArray(items) && { prefixItems: items, items: additionalItems }),
+    ...(schema.exclusiveMinimum === true && { exclusiveMinimum: schema.minimum }),
+    ...(schema.exclusiveMaximum === true && { exclusiveMaximum: schema.maximum }),
+    ...(schema.nullable === true && typeof type === "string" && { type: [type, "null"] }),
+    ...(marked.length > 0 && {
+      required: [...(Array.isArray(required) ? required : []), ...marked.map(([name]) => name)],
+    }),
+  };
+}
+
+type Reader = (value: unknown) => unknown;
+
+const when =
+  (fits: (value: unknown) => boolean): Reader =>
+  (value) =>
+    fits(value) ? value : undefined;
+const one: Reader = (value) => (typeof value === "boolean" ? value : isRecord(value) ? tidySchema(value) : undefined);
+const list: Reader = (value) => (Array.isArray(value) && value.length > 0 ? value.map(tidySchema) : undefined);
+const named: Reader = (value) =>
+  isRecord(value) ? Object.fromEntries(Object.entries(value).map(([name, it]) => [name, tidySchema(it)])) : undefined;
+const names: Reader = (value) =>
+  Array.isArray(value) ? [...new Set(value.filter((it) => typeof it === "string"))] : undefined;
+
+function types(value: unknown): unknown {
+  const kinds = [...new Set([value].flat().map((kind) => String(kind).toLowerCase()))];
+  if (value === null || kinds.length === 0 || !kinds.every((kind) => TYPES.includes(kind))) return undefined;
+  return kinds.length === 1 ? kinds[0] : kinds;
+}
+
+function pattern(value: unknown): unknown {
+  try {
+    return typeof value === "string" && unicodePattern(value) ? value : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+const GROUPS: [string, Reader][] = [
+  ["title description format $ref contentEncoding contentMediaType", when((it) => typeof it === "string")],
+  ["minimum maximum exclusiveMinimum exclusiveMaximum", when(Number.isFinite)],
+  ["multipleOf", when((it) => typeof it === "number" && it > 0)],
+  [
+    "minLength maxLength minItems maxItems minProperties maxProperties",
+    when((it) => Number.isInteger(it) && Number(it) >= 0),
+  ],
+  ["uniqueItems deprecated", when((it) => typeof it === "boolean")],
+  ["enum examples", when(Array.isArray)],
+  ["default const", (it) => it],
+  ["items contains additionalProperties propertyNames not if then else", one],
+  ["anyOf oneOf allOf prefixItems", list],
+  ["properties patternProperties dependentSchemas $defs definitions", named],
+  ["required", names],
+  ["dependentRequired", when((it) => isRecord(it) && Object.values(it).every(Array.isArray))],
+  ["type", types],
+  ["pattern", pattern],
+];
+const READERS = new Map(GROUPS.flatMap(([keywords, reader]) => keywords.split(" ").map((it) => [it, reader] as const)));
