@@ -23,8 +23,11 @@ export function activityLines(conversation: Conversation, { width, height }: Siz
   const { at, prose, asking } = options;
   const phase = asking ? [] : phaseLines(conversation, width, options);
   const after = (lines: readonly Line[]): number => (lines.length > 0 ? lines.length + 1 : 0);
-  // A window that narrows wraps its rows, and what that pushes out at the top cannot be erased. So room is left.
-  const batchHeight = Math.min(Math.max(8, Math.ceil(height * 0.6)), height - after(phase));
+  // A window that narrows wraps its rows, and what that pushes out at the top cannot be erased.
+  // So a batch that must fold in any case leaves room for each of its rows to double.
+  const most = Math.ceil(height * 0.7);
+  const wanted = conversation.batch.rows.size < most ? most : Math.floor(height / 2);
+  const batchHeight = Math.min(Math.max(8, wanted), height - after(phase));
   const batch = liveBatch(conversation.batch, { width, height: batchHeight }, at);
   const room = height - after(phase) - after(batch);
   const words = prose && room > 0 ? lastOf(wordLines(conversation, { width, height: room }, prose), room) : [];

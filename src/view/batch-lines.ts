@@ -25,17 +25,18 @@ export function batchRecord(batch: Batch, width: number, at: number): Line[] {
   const elapsed = batch.elapsed(at);
   const items: Line[] = [
     [span(`${formatCount(batch.size, "call")} in ${formatDuration(elapsed)}`, "bold")],
-    [span(`${formatDuration(batch.sumMs)} one by one`, "dim")],
+    [span(`${formatDuration(batch.sumMs)} summed`, "dim")],
     ...saving(batch, elapsed),
     ...counts(batch, ["failed", "denied", "skipped"]),
   ];
   return [...pack(items, width, DOT), ...rows];
 }
 
+/** Not called a speed-up, since calls that compete for the machine each take longer than they would alone. */
 function saving({ sumMs, startedEarly }: Batch, elapsed: number): Line[] {
   const gain = sumMs / Math.max(elapsed, 1);
   // Below a tenth of a second the ratio is noise.
-  if (gain >= 1.15 && sumMs >= 100) return [[span(`${gain.toFixed(1)}× faster`, "good")]];
+  if (gain >= 1.15 && sumMs >= 100) return [[span(`${gain.toFixed(1)}× overlap`, "good")]];
   return startedEarly > 1 ? [[span(`${startedEarly} started while the reply streamed`, "good")]] : [];
 }
 

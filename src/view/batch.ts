@@ -29,7 +29,7 @@ export class Batch {
     skipped: new Set(),
     denied: new Set(),
   };
-  /** How long the calls would have taken one after another. */
+  /** The sum of the calls' own times. */
   sumMs = 0;
   /** The calls that started before their reply had ended. */
   startedEarly = 0;

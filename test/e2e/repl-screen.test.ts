@@ -16,7 +16,7 @@ test("rows show a running command's latest line and what a call waits for, then 
   expect(terminal.screen).toMatch(/○ #2 read_file a.txt +waits for #1 shell/);
   write({ go: "" });
   await terminal.until(IDLE);
-  expect(terminal.screen).toMatch(/3 calls in \S+ · \S+ one by one · 1 failed\n✓ #1 shell/);
+  expect(terminal.screen).toMatch(/3 calls in \S+ · \S+ summed · 1 failed\n✓ #1 shell/);
   expect(terminal.screen).toMatch(/claude-opus-5 · auto · \d+% context · \$0\.\d+ · 3\.0 calls\/reply/);
 });
 
@@ -57,6 +57,16 @@ test("resizing the window leaves no lines behind", async () => {
   write({ go: "" });
   await terminal.until(IDLE);
   expect(["#1", "running", "Working"].map((text) => terminal.count(text))).toEqual([1, 0, 0]);
+});
+
+test("a window that holds 200 calls can narrow by almost half and leave no lines behind", async () => {
+  const calls = [held("true", ["a"]), ...Array.from({ length: 199 }, () => call("read_file", { path: "a" }))];
+  const { terminal } = await repl([{ calls }], yes);
+  await terminal.until(/199 waiting[\s\S]*Working/);
+  const from = terminal.raw.length;
+  terminal.resize(45, 24);
+  await terminal.until(() => terminal.raw.includes("Type to queue", from));
+  expect(["> first words", "200 calls", "#2 "].map((text) => terminal.count(text))).toEqual([1, 1, 1]);
 });
 
 test("thinking and Markdown stream in, and a long answer stands once", async () => {
@@ -157,5 +167,5 @@ test("demo runs in this UI, gate and all", async () => {
   await terminal.until(ARMED);
   terminal.type("y");
   expect(await terminal.exited).toBe(0);
-  expect(terminal.all).toMatch(/7 calls in .* one by one[\s\S]*all four checks pass/);
+  expect(terminal.all).toMatch(/7 calls in .* summed[\s\S]*all four checks pass/);
 });

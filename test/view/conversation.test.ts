@@ -29,7 +29,7 @@ test("bars share one time axis, which leaves out the wait for a person", () => {
   const asked = [known("a"), known("b"), known("c"), reply(), state("a", "asking")];
   const ran = [state("a", "running"), state("b", "running"), 61_000, done("a", 1000), state("c", "running")];
   const [head, a, b, c] = printed(fold(...asked, 60_000, ...ran, 62_000, done("b", 2000), done("c", 1000), END));
-  expect(head).toBe("3 calls in 2.0s · 4.0s one by one · 2.0× faster");
+  expect(head).toBe("3 calls in 2.0s · 4.0s summed · 2.0× overlap");
   expect([a, b, c].map((row) => /[·━]+/.exec(row)[0])).toEqual([
     "━".repeat(20),
     "━".repeat(40),
@@ -41,7 +41,7 @@ test("a parent is in neither the count nor the sum", () => {
   const calls = [known("p"), state("p", "running"), known("a", { parent: "p" }), known("b", { parent: "p" }), reply()];
   const ran = [state("a", "running"), state("b", "running"), 500, done("a", 500), done("b", 500), done("p", 500)];
   const lines = printed(fold(...calls, ...ran, END));
-  expect(lines[0]).toBe("2 calls in 500ms · 1.0s one by one · 2.0× faster");
+  expect(lines[0]).toBe("2 calls in 500ms · 1.0s summed · 2.0× overlap");
   expect(lines[2]).toMatch(/^✓ #2 └ tool/);
 });
 
