@@ -1,0 +1,48 @@
+import { type Audit, audit } from "../../check/audit.ts";
+import { isFault } from "../../check/findings.ts";
+import { unshieldIntegers } from "../../check/json.ts";
+import { readSaved, type Saved } from "../../check/saved.ts";
+import { auditText, repairText } from "../../check/text.ts";
+import { UsageError } from "../../contract/errors.ts";
+import { factsOf } from "../../model/models.ts";
+import { toJson } from "../../print/json.ts";
+import { callsPerReply } from "../../view/format.ts";
+import type { CheckFlags } from "../arguments/checks.ts";
+import { EXIT } from "../exit.ts";
+import { inputName, readInput } from "../input-file.ts";
+import { report } from "../report.ts";
+
+/** Twice what a request may be, since a saved one is often indented. */
+export const MOST_HISTORY_MB = 64;
+
+export async function checkFile(path: string, flags: CheckFlags): Promise<void> {
+  const name = inputName(path);
+  const text = await readInput(path, MOST_HISTORY_MB);
+  const saved = readSaved(text, name);
+  const audited = auditSaved(saved, name, flags);
+  const { findings, unchecked, calls } = audited;
+  if (flags.fix) {
+    process.stdout.write(`${unshieldIntegers(inShape(saved, audited, /\n./.test(text.trim())))}\n`);
+    process.stderr.write(`${repairText(audited)}\n`);
+    if (findings.some(({ level, fixable }) => level === "error" && !fixable)) process.exitCode = EXIT.fault;
+    return;
+  }
+  const ok = !findings.some(isFault);
+  const messages = saved.body.messages.length;
+  const data = { ok, messages, calls, calls_per_reply: callsPerReply(audited), findings, unchecked };
+  report(flags, data, () => auditText(audited, name, messages));
+  if (!ok) process.exitCode = EXIT.fault;
+}
+
+function auditSaved({ body }: Saved, name: string, { disableParallel, model }: CheckFlags): Audit {
+  try {
+    return audit(body, { parallel: !disableParallel, model, factsOf });
+  } catch (error) {
+    throw error instanceof RangeError ? new UsageError(`${name} is nested too deeply to be a history.`) : error;
+  }
+}
+
+function inShape({ shape }: Saved, { repaired }: Audit, isIndented: boolean): string {
+  if (shape === "lines") return repaired.messages.map((message) => toJson(message)).join("\n");
+  return toJson(shape === "array" ? repaired.messages : repaired, isIndented ? 2 : undefined);
+}
