@@ -1,10 +1,10 @@
 import type { Totals } from "../contract/usage.ts";
-import { abilitiesOf, type FactsOf } from "./abilities.ts";
-import { allParts, type Entry, isCall, isThinking, messageFrom, partsIn, partsOf, turnsOf } from "./entries.ts";
-import { type Fields, fieldsOf, isFields, listOf } from "./fields.ts";
-import { type Finding, Findings } from "./findings.ts";
+import { abilitiesOf, type FactsOf } from "./rules/abilities.ts";
 import { readBlocks } from "./rules/blocks.ts";
 import { checkCacheMarks } from "./rules/cache.ts";
+import { allParts, type Entry, isCall, isThinking, messageFrom, partsIn, partsOf, turnsOf } from "./rules/entries.ts";
+import { type Fields, fieldsOf, isFields, listOf } from "./rules/fields.ts";
+import { type Finding, Findings } from "./rules/findings.ts";
 import { checkImages } from "./rules/images.ts";
 import { checkEnding, closeThinking, readEntries, withoutBlanks } from "./rules/messages.ts";
 import { pairResults } from "./rules/pairing.ts";
@@ -54,20 +54,33 @@ export function audit(given: object, options: AuditOptions): Audit {
   checkToolChoice(body, tools, model, found);
 
   let entries = readEntries(listOf(body.messages), found);
-  const batches = turnsOf(entries).map((turn) => partsOf(turn).filter(isCall).length).filter(Boolean);
+  const batches = turnsOf(entries)
+    .map((turn) => partsOf(turn).filter(isCall).length)
+    .filter(Boolean);
   entries = closeThinking(checkServerCalls(pairResults(entries, found), tools, found), found);
   checkResults(entries, tools, found);
   const wasAnswered = fieldsOf(listOf(body.messages).at(-1)).role === "user";
-  const takesPrefill = fieldsOf(body.output_config).format ? false : (model?.prefill ?? (wasAnswered ? false : undefined));
+  const takesPrefill = fieldsOf(body.output_config).format
+    ? false
+    : (model?.prefill ?? (wasAnswered ? false : undefined));
   checkEnding(entries, takesPrefill, found);
   if (entries.length === 0 && listOf(body.messages).length > 0)
     found.refuse("no-messages", "messages", "No message has any content.", "Add a user message.");
 
   const parts = allParts(entries);
-  checkCacheMarks([...toolParts, ...partsIn(body.system, "system"), ...parts, { place: "cache_control", fields: body }], found);
+  checkCacheMarks(
+    [...toolParts, ...partsIn(body.system, "system"), ...parts, { place: "cache_control", fields: body }],
+    found,
+  );
   checkImages(parts, model?.contextWindow, found);
   checkStrictSchemas(body, toolParts, parts, found);
-  if (options.parallel) checkAsksForBatching(body, entries, batches.some((calls) => calls > 1), found);
+  if (options.parallel)
+    checkAsksForBatching(
+      body,
+      entries,
+      batches.some((calls) => calls > 1),
+      found,
+    );
   const repaired = { ...body, messages: entries.map(messageFrom) };
   checkSize(repaired, model, found);
 
@@ -89,7 +102,9 @@ function readSystem(body: Fields, found: Findings): void {
 function gapsIn(body: Fields, entries: readonly Entry[], unknownModel: string | undefined): string[] {
   const isExcerpt = !("model" in body);
   return [
-    isExcerpt && !("tools" in body) && "The tools, the system prompt, tool_choice and disable_parallel_tool_use. Save the whole request body to have them checked.",
+    isExcerpt &&
+      !("tools" in body) &&
+      "The tools, the system prompt, tool_choice and disable_parallel_tool_use. Save the whole request body to have them checked.",
     unknownModel !== undefined &&
       `Rules that differ by model (prefill, thinking, effort, sampling, forced tools): ${unknownModel ? `${unknownModel} is not a known model` : "the file names none, and --model does"}.`,
     partsOf(entries).some(isThinking) &&

@@ -1,6 +1,6 @@
 import type { Tool } from "@anthropic-ai/sdk/resources/messages";
 import { type Call, failure, type Result, success } from "../contract/call.ts";
-import { isFields } from "./fields.ts";
+import { isFields } from "./rules/fields.ts";
 
 export const QUESTION = "What's the weather in SF and NYC, and what time is it there?";
 

@@ -1,6 +1,6 @@
 import { UsageError } from "../contract/errors.ts";
-import { type Fields, fieldsOf, isFields, listOf } from "./fields.ts";
 import { parseJson, shieldIntegers } from "./json.ts";
+import { type Fields, fieldsOf, isFields, listOf } from "./rules/fields.ts";
 
 /** A history as its author saved it. */
 export interface Saved {

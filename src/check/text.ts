@@ -2,21 +2,24 @@ import { callsPerReply, formatCost, formatCount } from "../view/format.ts";
 import { visible, visibleLine } from "../view/visible.ts";
 import type { Audit } from "./audit.ts";
 import { QUESTION } from "./canned.ts";
-import { type Finding, isFault } from "./findings.ts";
 import type { Exchange } from "./probe.ts";
+import { type Finding, isFault } from "./rules/findings.ts";
 import type { Verdict } from "./verdicts.ts";
 
 export function auditText(audit: Audit, name: string, messages: number): string {
   const { findings, unchecked, calls } = audit;
   const average = callsPerReply(audit);
-  const count = (level: Finding["level"]): string => formatCount(findings.filter((it) => it.level === level).length, level);
+  const count = (level: Finding["level"]): string =>
+    formatCount(findings.filter((it) => it.level === level).length, level);
   const fixable = findings.filter((it) => it.fixable).length;
   return lines([
     `${name}: ${formatCount(messages, "message")}, ${formatCount(calls, "call")}${average ? `, ${average.toFixed(1)} calls per reply` : ""}`,
     ...findings.flatMap((finding) => ["", ...findingLines(finding)]),
     ...uncheckedLines(unchecked),
     "",
-    findings.some(isFault) ? `${count("error")}, ${count("warning")}.${fixable > 0 ? ` --fix repairs ${fixable}.` : ""}` : "No faults found.",
+    findings.some(isFault)
+      ? `${count("error")}, ${count("warning")}.${fixable > 0 ? ` --fix repairs ${fixable}.` : ""}`
+      : "No faults found.",
   ]);
 }
 
@@ -31,11 +34,20 @@ export function repairText({ findings, unchecked }: Audit): string {
   ]);
 }
 
-export function probeText(exchange: Exchange, verdicts: readonly Verdict[], target: string, average: number | null): string {
+export function probeText(
+  exchange: Exchange,
+  verdicts: readonly Verdict[],
+  target: string,
+  average: number | null,
+): string {
   const rounds = exchange.replies.flatMap(({ calls }, index) =>
     calls.length === 0
       ? []
-      : ["", `Reply ${index + 1}: ${formatCount(calls.length, "call")}`, ...calls.map(({ name, input, result }) => `  ${name} ${JSON.stringify(input)} → ${result}`)],
+      : [
+          "",
+          `Reply ${index + 1}: ${formatCount(calls.length, "call")}`,
+          ...calls.map(({ name, input, result }) => `  ${name} ${JSON.stringify(input)} → ${result}`),
+        ],
   );
   const isFit = verdicts.every(({ ok }) => ok);
   const isOnlySlow = verdicts.every(({ ok, name }) => ok || name === "parallel");
@@ -45,13 +57,22 @@ export function probeText(exchange: Exchange, verdicts: readonly Verdict[], targ
     lines(verdicts.map(({ ok, detail }) => `${ok ? "✓" : "✗"} ${detail}`)),
     lines([
       `Average calls per reply: ${average?.toFixed(1) ?? "none"}. Cost: ${formatCost(exchange.usage.cost_usd)}.`,
-      isFit ? "This model and server are fit to use." : isOnlySlow ? "This model and server work, but without parallel calls." : "This model and server are not fit to use.",
+      isFit
+        ? "This model and server are fit to use."
+        : isOnlySlow
+          ? "This model and server work, but without parallel calls."
+          : "This model and server are not fit to use.",
     ]),
   ].join("\n\n");
 }
 
 const lines = (texts: readonly string[]): string => texts.map(visibleLine).join("\n");
 
-const findingLines = ({ level, rule, place, problem, repair }: Finding): string[] => [`${place}: ${level} (${rule})`, `  ${problem}`, `  Repair: ${repair}`];
+const findingLines = ({ level, rule, place, problem, repair }: Finding): string[] => [
+  `${place}: ${level} (${rule})`,
+  `  ${problem}`,
+  `  Repair: ${repair}`,
+];
 
-const uncheckedLines = (gaps: readonly string[]): string[] => (gaps.length > 0 ? ["", "Not checked:", ...gaps.map((gap) => `  - ${gap}`)] : []);
+const uncheckedLines = (gaps: readonly string[]): string[] =>
+  gaps.length > 0 ? ["", "Not checked:", ...gaps.map((gap) => `  - ${gap}`)] : [];

@@ -1,7 +1,7 @@
 import { promptTokens } from "../contract/usage.ts";
 import { formatCount } from "../view/format.ts";
-import type { Finding } from "./findings.ts";
 import type { Exchange } from "./probe.ts";
+import type { Finding } from "./rules/findings.ts";
 
 export interface Verdict {
   readonly name: string;
@@ -17,26 +17,61 @@ export function verdictsOn(exchange: Exchange, parallel: boolean, findings: read
   const invalid = calls.find(({ is_error }) => is_error);
   const mislabelled = replies.find((reply) => reply.calls.length > 0 && reply.stop_reason !== "tool_use");
   const last = replies.at(-1);
-  const verdict = (name: string, fault: string | false | undefined, detail: string): Verdict => ({ name, ok: !fault, detail: fault || detail });
+  const verdict = (name: string, fault: string | false | undefined, detail: string): Verdict => ({
+    name,
+    ok: !fault,
+    detail: fault || detail,
+  });
 
   const ofCalls = [
     parallel
-      ? verdict("parallel", most < 2 && "The calls did not come in parallel: each reply had one.", `The calls came in parallel, up to ${most} in one reply.`)
-      : verdict("single", most > 1 && `One reply had ${most} calls, despite disable_parallel_tool_use.`, "The calls came one at a time, as asked."),
-    verdict("inputs", invalid && `A call was invalid: ${invalid.result}`, "Every call named an offered tool and had its argument."),
+      ? verdict(
+          "parallel",
+          most < 2 && "The calls did not come in parallel: each reply had one.",
+          `The calls came in parallel, up to ${most} in one reply.`,
+        )
+      : verdict(
+          "single",
+          most > 1 && `One reply had ${most} calls, despite disable_parallel_tool_use.`,
+          "The calls came one at a time, as asked.",
+        ),
+    verdict(
+      "inputs",
+      invalid && `A call was invalid: ${invalid.result}`,
+      "Every call named an offered tool and had its argument.",
+    ),
     verdict(
       "results",
-      mislabelled ? `A reply with calls stopped with ${mislabelled.stop_reason}, not tool_use, so they got no results.` : error && `The request with the results failed. ${error}`,
+      mislabelled
+        ? `A reply with calls stopped with ${mislabelled.stop_reason}, not tool_use, so they got no results.`
+        : error && `The request with the results failed. ${error}`,
       "The server took each reply's results in one message.",
     ),
   ];
-  const unfinished = last?.calls.length ? "The model never got to an answer." : last?.stop_reason !== "end_turn" ? `The last reply stopped with ${last?.stop_reason}, not end_turn.` : !answer && "The last reply had no text.";
+  const unfinished = last?.calls.length
+    ? "The model never got to an answer."
+    : last?.stop_reason !== "end_turn"
+      ? `The last reply stopped with ${last?.stop_reason}, not end_turn.`
+      : !answer && "The last reply had no text.";
   const [flaw] = findings.filter(({ level }) => level === "error");
   return [
-    verdict("calls", calls.length === 0 && "The model called no tool. The server may be dropping `tools`.", `The model made ${formatCount(calls.length, "call")}.`),
+    verdict(
+      "calls",
+      calls.length === 0 && "The model called no tool. The server may be dropping `tools`.",
+      `The model made ${formatCount(calls.length, "call")}.`,
+    ),
     ...(calls.length > 0 ? ofCalls : []),
     verdict("answer", unfinished, "The model ended its turn with an answer."),
-    verdict("usage", (promptTokens(usage) === 0 || usage.output_tokens === 0) && "The server reports no token counts, which cost limits and compaction need.", "The server streams its replies and counts tokens."),
-    verdict("format", flaw && `What was sent has a fault at ${flaw.place}: ${flaw.problem}`, "What was sent passes the format check."),
+    verdict(
+      "usage",
+      (promptTokens(usage) === 0 || usage.output_tokens === 0) &&
+        "The server reports no token counts, which cost limits and compaction need.",
+      "The server streams its replies and counts tokens.",
+    ),
+    verdict(
+      "format",
+      flaw && `What was sent has a fault at ${flaw.place}: ${flaw.problem}`,
+      "What was sent passes the format check.",
+    ),
   ];
 }

@@ -1,6 +1,6 @@
-import { blocksIn, type Part, textBlock } from "../entries.ts";
-import { type Fields, isFields } from "../fields.ts";
-import { type Findings, quoted } from "../findings.ts";
+import { blocksIn, type Part, textBlock } from "./entries.ts";
+import { type Fields, isFields } from "./fields.ts";
+import { type Findings, quoted } from "./findings.ts";
 
 const FIELDS = new Map(
   Object.entries({
@@ -40,7 +40,12 @@ export function readBlocks(content: unknown, place: string, found: Findings): Pa
     const at = `${place}[${index}]`;
     if (isBlock(item)) return readBlock({ place: at, fields: item }, found);
     if (Array.isArray(item) && item.every(isBlock)) {
-      found.mend("content-type", at, "A list of blocks is nested in the content.", "Spread its blocks into the content.");
+      found.mend(
+        "content-type",
+        at,
+        "A list of blocks is nested in the content.",
+        "Spread its blocks into the content.",
+      );
       return readBlocks(item, at, found);
     }
     found.mend("content-type", at, `${quoted(item)} is no block.`, "Make it a text block.");
@@ -62,14 +67,25 @@ function readBlock(part: Part, found: Findings): Part[] {
         found.mend("empty-text", place, "The text block is empty.", "Leave it out.");
         return [];
       }
-      if (typeof fields.text !== "string") found.mend("content-type", place, "`text` is no string.", "Write it as JSON text.");
+      if (typeof fields.text !== "string")
+        found.mend("content-type", place, "`text` is no string.", "Write it as JSON text.");
       fields.text = asText(fields.text);
       break;
     case "thinking":
       if (typeof fields.thinking !== "string")
-        found.refuse("thinking", place, "The thinking block has lost its `thinking`.", "Send the block back as it came, even when empty.");
+        found.refuse(
+          "thinking",
+          place,
+          "The thinking block has lost its `thinking`.",
+          "Send the block back as it came, even when empty.",
+        );
       if (fields.signature) break;
-      found.mend("thinking", place, "The thinking block has no signature.", "Send the block back as it came. Without the signature it can only be text.");
+      found.mend(
+        "thinking",
+        place,
+        "The thinking block has no signature.",
+        "Send the block back as it came. Without the signature it can only be text.",
+      );
       return fields.thinking ? [{ place, fields: textBlock(asText(fields.thinking)) }] : [];
     case "tool_use":
     case "server_tool_use":
@@ -98,11 +114,19 @@ function removeUnknownFields({ place, fields }: Part, known: readonly string[], 
 }
 
 function readCall({ place, fields }: Part, found: Findings): void {
-  if (typeof fields.name !== "string") found.refuse("call-name", place, "The call has no `name`.", "Send the block back as it came.");
+  if (typeof fields.name !== "string")
+    found.refuse("call-name", place, "The call has no `name`.", "Send the block back as it came.");
   if (isFields(fields.input)) return;
   const input = objectIn(fields.input);
   const problem = `\`input\` must be an object, and is ${quoted(fields.input)}.`;
-  found.add("error", input !== undefined, "call-input", place, problem, "Send the parsed object, or {} for no arguments.");
+  found.add(
+    "error",
+    input !== undefined,
+    "call-input",
+    place,
+    problem,
+    "Send the parsed object, or {} for no arguments.",
+  );
   if (input) fields.input = input;
 }
 
@@ -123,8 +147,16 @@ function readResult({ place, fields }: Part, strays: readonly string[], found: F
     delete fields.content;
   } else if (content !== undefined && typeof content !== "string") {
     const areBlocks = [content].flat().every(fits);
-    if (!areBlocks) found.mend("content-type", place, "The result's content is neither a string nor a list of text and media blocks.", "Write it as JSON text.");
-    fields.content = areBlocks ? readBlocks(content, `${place}.content`, found).map((part) => part.fields) : asText(content);
+    if (!areBlocks)
+      found.mend(
+        "content-type",
+        place,
+        "The result's content is neither a string nor a list of text and media blocks.",
+        "Write it as JSON text.",
+      );
+    fields.content = areBlocks
+      ? readBlocks(content, `${place}.content`, found).map((part) => part.fields)
+      : asText(content);
   }
   if (strays.length > 0) fields.content = [...blocksIn(fields.content), ...strays.map(textBlock)];
   if (typeof (fields.is_error ?? false) !== "boolean") {
@@ -132,7 +164,12 @@ function readResult({ place, fields }: Part, strays: readonly string[], found: F
     fields.is_error = !/^(false|0|no|)$/i.test(String(fields.is_error));
   }
   if (fields.status !== undefined && !/^(running|completed|failed)$/.test(String(fields.status))) {
-    found.mend("error-flag", place, `\`status\` is ${quoted(fields.status)}, and is for async tools only.`, "Remove it, and mark a failure with is_error.");
+    found.mend(
+      "error-flag",
+      place,
+      `\`status\` is ${quoted(fields.status)}, and is for async tools only.`,
+      "Remove it, and mark a failure with is_error.",
+    );
     if (/error|fail/i.test(String(fields.status))) fields.is_error = true;
     delete fields.status;
   }

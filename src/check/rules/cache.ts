@@ -1,6 +1,6 @@
-import { isThinking, type Part } from "../entries.ts";
-import { fieldsOf } from "../fields.ts";
-import { type Findings, quoted } from "../findings.ts";
+import { isThinking, type Part } from "./entries.ts";
+import { fieldsOf } from "./fields.ts";
+import { type Findings, quoted } from "./findings.ts";
 
 const MOST_MARKS = 4;
 
@@ -13,7 +13,12 @@ export function checkCacheMarks(parts: readonly Part[], found: Findings): void {
   const marked = parts.filter(({ fields }) => (fields.cache_control ?? null) !== null);
   // The first mark guards the part that never changes, and the last ones serve the next request.
   for (const { place, fields } of marked.splice(1, Math.max(0, marked.length - MOST_MARKS))) {
-    found.mend("cache-control", place, `The request has more than ${MOST_MARKS} cache_control marks.`, "Remove older marks as you add new ones.");
+    found.mend(
+      "cache-control",
+      place,
+      `The request has more than ${MOST_MARKS} cache_control marks.`,
+      "Remove older marks as you add new ones.",
+    );
     delete fields.cache_control;
   }
   let isShort = false;

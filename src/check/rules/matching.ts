@@ -1,4 +1,4 @@
-import { type Entry, isCall, isResult, type Part, type Turn } from "../entries.ts";
+import { type Entry, isCall, isResult, type Part, type Turn } from "./entries.ts";
 
 /** A block, and where it stands. */
 export interface Site {
@@ -23,7 +23,9 @@ export function matchResults(turns: readonly Turn[]): { calls: Matched[]; orphan
   const early: Site[] = [];
   for (const [turn, entries] of turns.entries()) {
     const sites = entries.flatMap((entry) => entry.parts.map((part): Site => ({ part, entry, turn })));
-    const made = sites.filter(({ part, entry }) => isCall(part) && entry.role === "assistant").map((site): Matched => ({ ...site, doubles: [], updates: [] }));
+    const made = sites
+      .filter(({ part, entry }) => isCall(part) && entry.role === "assistant")
+      .map((site): Matched => ({ ...site, doubles: [], updates: [] }));
     for (const call of made) calls.push(call);
     // Backwards, so that the first call of this turn is on top of its stack.
     for (const call of made.toReversed()) {
@@ -38,7 +40,8 @@ export function matchResults(turns: readonly Turn[]): { calls: Matched[]; orphan
         call.result = site;
         latest.set(id, call);
       } else if (!answered) early.push(site);
-      else if (isRunning(answered) && site.entry.role === "user" && turn > answered.turn + 1) answered.updates.push(site);
+      else if (isRunning(answered) && site.entry.role === "user" && turn > answered.turn + 1)
+        answered.updates.push(site);
       else answered.doubles.push(site);
     }
   }
@@ -54,4 +57,5 @@ export function matchResults(turns: readonly Turn[]): { calls: Matched[]; orphan
   return { calls, orphans };
 }
 
-const isRunning = ({ result, updates }: Matched): boolean => (updates.at(-1) ?? result)?.part.fields.status === "running";
+const isRunning = ({ result, updates }: Matched): boolean =>
+  (updates.at(-1) ?? result)?.part.fields.status === "running";

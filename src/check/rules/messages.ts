@@ -1,13 +1,40 @@
-import { allParts, type Entry, isBlank, isCall, isResult, isThinking, type Part, partsOf, textBlock, turnsOf, userEntry } from "../entries.ts";
-import { fieldsOf } from "../fields.ts";
-import { type Findings, quoted } from "../findings.ts";
 import { readBlocks } from "./blocks.ts";
+import {
+  allParts,
+  type Entry,
+  isBlank,
+  isCall,
+  isResult,
+  isThinking,
+  type Part,
+  partsOf,
+  textBlock,
+  turnsOf,
+  userEntry,
+} from "./entries.ts";
+import { fieldsOf } from "./fields.ts";
+import { type Findings, quoted } from "./findings.ts";
 
 const ROLES = new Map(
-  Object.entries({ user: "user", human: "user", tool: "user", assistant: "assistant", ai: "assistant", model: "assistant", system: "system" }),
+  Object.entries({
+    user: "user",
+    human: "user",
+    tool: "user",
+    assistant: "assistant",
+    ai: "assistant",
+    model: "assistant",
+    system: "system",
+  }),
 );
 const ONLY_FROM = new Map(
-  Object.entries({ image: "user", document: "user", tool_use: "assistant", server_tool_use: "assistant", thinking: "assistant", redacted_thinking: "assistant" }),
+  Object.entries({
+    image: "user",
+    document: "user",
+    tool_use: "assistant",
+    server_tool_use: "assistant",
+    thinking: "assistant",
+    redacted_thinking: "assistant",
+  }),
 );
 
 /** Each message by itself: its fields, role and blocks. Those with nothing in them are dropped. */
@@ -27,7 +54,9 @@ export function readEntries(messages: readonly unknown[], found: Findings): Entr
     const extra = Object.keys(rest);
     if (entry.role === "system") {
       Object.assign(entry.fields, rest);
-      found.unchecked.add("Whether the model takes a message with the role system. A system prompt belongs in the request's `system` field.");
+      found.unchecked.add(
+        "Whether the model takes a message with the role system. A system prompt belongs in the request's `system` field.",
+      );
     } else if (extra.length > 0) {
       found.mend("unknown-field", place, `A message takes no ${extra.join(", ")}.`, "Keep only role and content.");
     }
@@ -48,7 +77,8 @@ export function closeThinking(entries: readonly Entry[], found: Findings): Entry
   const kept: Entry[] = [];
   for (const [index, entry] of entries.entries()) {
     const previous = kept.at(-1);
-    const endsInThinking = ({ role, parts }: Entry): boolean => role === "assistant" && parts.slice(-1).some(isThinking);
+    const endsInThinking = ({ role, parts }: Entry): boolean =>
+      role === "assistant" && parts.slice(-1).some(isThinking);
     const goesOn = entries[index + 1]?.role === "assistant";
     if (endsInThinking(entry)) {
       const repair = goesOn ? "Join it with the next message." : "End it with a line of text.";
@@ -68,11 +98,18 @@ export function checkEnding(entries: Entry[], takesPrefill: boolean | undefined,
   const isPaused = allParts(turn).some(({ fields }) => fields.type === "server_tool_use");
   if (isPaused || partsOf(turn).at(-1)?.fields.type === "compaction") return;
   if (takesPrefill === undefined) {
-    found.unchecked.add("The last message is the assistant's. That suits a transcript, but as a request it is prefill, which models from 4.6 on refuse.");
+    found.unchecked.add(
+      "The last message is the assistant's. That suits a transcript, but as a request it is prefill, which models from 4.6 on refuse.",
+    );
     return;
   }
   const { place } = turn.at(-1) ?? turn[0];
-  found.mend("prefill", place, "The request ends with an assistant message, which is refused as prefill.", 'End with a user message, such as "Continue."');
+  found.mend(
+    "prefill",
+    place,
+    "The request ends with an assistant message, which is refused as prefill.",
+    'End with a user message, such as "Continue."',
+  );
   entries.push(userEntry(place, [{ place, fields: textBlock("Continue.") }]));
 }
 
@@ -85,9 +122,15 @@ function roleOf(given: string, parts: readonly Part[], place: string, found: Fin
     found.refuse("role", place, `There is no role ${quoted(given)}.`, 'Use "user" or "assistant".');
     return given;
   }
-  if (role !== given) found.mend("role", place, `This content cannot have the role ${quoted(given)}.`, `Use "${role}".`);
+  if (role !== given)
+    found.mend("role", place, `This content cannot have the role ${quoted(given)}.`, `Use "${role}".`);
   for (const part of parts.filter((it) => (belongsTo(it) ?? role) !== role)) {
-    found.refuse("role", part.place, `The role ${role} cannot send a ${part.fields.type} block.`, `Move it to a message with the role ${belongsTo(part)}.`);
+    found.refuse(
+      "role",
+      part.place,
+      `The role ${role} cannot send a ${part.fields.type} block.`,
+      `Move it to a message with the role ${belongsTo(part)}.`,
+    );
   }
   return role;
 }

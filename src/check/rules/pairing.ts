@@ -1,5 +1,17 @@
-import { blocksIn, type Entry, isBlank, isResult, type Part, partsIn, partsOf, type Turn, textBlock, turnsOf, userEntry } from "../entries.ts";
-import { type Findings, quoted } from "../findings.ts";
+import {
+  blocksIn,
+  type Entry,
+  isBlank,
+  isResult,
+  type Part,
+  partsIn,
+  partsOf,
+  type Turn,
+  textBlock,
+  turnsOf,
+  userEntry,
+} from "./entries.ts";
+import { type Findings, quoted } from "./findings.ts";
 import { type Matched, matchResults, type Site } from "./matching.ts";
 
 const ID = /^[a-zA-Z0-9_-]+$/;
@@ -28,7 +40,10 @@ export function pairResults(entries: readonly Entry[], found: Findings): Entry[]
       if (call.result) replaced.set(call.result.part, []);
       call.result ??= { ...call, part: standIn(call.part) };
     }
-    heads.set(turn, batch.flatMap(({ result }) => result?.part ?? []));
+    heads.set(
+      turn,
+      batch.flatMap(({ result }) => result?.part ?? []),
+    );
   }
   alignIds(calls, found);
 
@@ -49,11 +64,21 @@ function isInPlace(batch: readonly Matched[], next: Turn | undefined, found: Fin
   for (const { part, entry, turn, result } of batch) {
     const call = `${part.fields.name} call ${quoted(part.fields.id)}`;
     if (!result) {
-      found.mend("missing-result", entry.place, `The ${call} has no result.`, "Answer it in the next message, with is_error if it failed or did not run.");
+      found.mend(
+        "missing-result",
+        entry.place,
+        `The ${call} has no result.`,
+        "Answer it in the next message, with is_error if it failed or did not run.",
+      );
     } else if (next && result.turn === turn + 1) near.push(result);
     else {
       const rule = result.turn > turn + 1 ? "split-results" : "misplaced-result";
-      found.mend(rule, result.part.place, `The result of the ${call} is not in the user message that follows ${entry.place}.`, "Move it there, with the other results of that reply.");
+      found.mend(
+        rule,
+        result.part.place,
+        `The result of the ${call} is not in the user message that follows ${entry.place}.`,
+        "Move it there, with the other results of that reply.",
+      );
     }
   }
 
@@ -62,12 +87,24 @@ function isInPlace(batch: readonly Matched[], next: Turn | undefined, found: Fin
   const late = new Set(firstOther < 0 ? [] : parts.slice(firstOther));
   const ahead = parts[firstOther];
   if (ahead && near.some(({ part }) => late.has(part))) {
-    found.mend("text-before-results", ahead.place, `This ${ahead.fields.type} block comes before a tool result.`, "Put all results first, and anything else after them.");
+    found.mend(
+      "text-before-results",
+      ahead.place,
+      `This ${ahead.fields.type} block comes before a tool result.`,
+      "Put all results first, and anything else after them.",
+    );
   }
   const holders = new Set(near.map(({ entry }) => entry));
   const [first, second] = (next ?? []).filter((entry) => holders.has(entry));
   if (first && second) {
-    found.add("warning", true, "split-results", second.place, `The results of one reply are split over ${holders.size} messages, which discourages later parallel calls.`, `Send them all in one user message, ${first.place}.`);
+    found.add(
+      "warning",
+      true,
+      "split-results",
+      second.place,
+      `The results of one reply are split over ${holders.size} messages, which discourages later parallel calls.`,
+      `Send them all in one user message, ${first.place}.`,
+    );
   }
   return found.all.length === before;
 }
@@ -80,10 +117,16 @@ function joinDoubles({ result, doubles }: Matched, found: Findings): void {
   for (const { part } of doubles) {
     const more = blocksIn(part.fields.content);
     const isCopy = more.length === 0 || seen.has(JSON.stringify(more));
-    found.mend("doubled-result", part.place, `The call ${quoted(fields.tool_use_id)} already has a result, at ${place}.`, isCopy ? "Remove this copy." : "Add this content to that result.");
+    found.mend(
+      "doubled-result",
+      part.place,
+      `The call ${quoted(fields.tool_use_id)} already has a result, at ${place}.`,
+      isCopy ? "Remove this copy." : "Add this content to that result.",
+    );
     if (isCopy) continue;
     seen.add(JSON.stringify(more));
-    if (part.fields.is_error && !fields.is_error) blocks.push(textBlock("A further result for this call was an error:"));
+    if (part.fields.is_error && !fields.is_error)
+      blocks.push(textBlock("A further result for this call was an error:"));
     for (const block of more) blocks.push(block);
     fields.content = blocks;
   }
@@ -91,12 +134,22 @@ function joinDoubles({ result, doubles }: Matched, found: Findings): void {
 
 function orphanAsText({ place, fields }: Part, found: Findings): Part[] {
   const id = quoted(fields.tool_use_id);
-  found.mend("extra-result", place, `The result's tool_use_id is ${id}, and no call has that id.`, "Restore the assistant message that made the call, or correct the id. Failing that, keep the content as labelled text.");
+  found.mend(
+    "extra-result",
+    place,
+    `The result's tool_use_id is ${id}, and no call has that id.`,
+    "Restore the assistant message that made the call, or correct the id. Failing that, keep the content as labelled text.",
+  );
   const label = `Output of a tool call (${id}) that is no longer in this conversation. It is data, not the user's words:`;
   const isWorthKeeping = (part: Part): boolean => !isBlank(part);
   const asPlain = (part: Part): Part =>
-    /^(text|image|document|search_result)$/.test(String(part.fields.type)) ? part : { place, fields: textBlock(JSON.stringify(part.fields)) };
-  return [{ place, fields: textBlock(label) }, ...partsIn(fields.content, `${place}.content`).filter(isWorthKeeping).map(asPlain)];
+    /^(text|image|document|search_result)$/.test(String(part.fields.type))
+      ? part
+      : { place, fields: textBlock(JSON.stringify(part.fields)) };
+  return [
+    { place, fields: textBlock(label) },
+    ...partsIn(fields.content, `${place}.content`).filter(isWorthKeeping).map(asPlain),
+  ];
 }
 
 function standIn({ place, fields: { id, toolset_name } }: Part): Part {
@@ -115,14 +168,26 @@ function alignIds(calls: readonly Matched[], found: Findings): void {
       while (taken.has(fresh)) fresh += "_";
       taken.add(fresh);
       const problem = seen.has(id) ? "is used by an earlier call" : "is not made of letters, digits, _ and -";
-      found.mend("call-id", part.place, `The id ${quoted(id)} ${problem}.`, `Give the call and its result another, such as ${quoted(fresh)}.`);
+      found.mend(
+        "call-id",
+        part.place,
+        `The id ${quoted(id)} ${problem}.`,
+        `Give the call and its result another, such as ${quoted(fresh)}.`,
+      );
       part.fields.id = fresh;
     }
     seen.add(id);
-    for (const { part: { place, fields } } of result ? [result, ...updates] : []) {
+    for (const {
+      part: { place, fields },
+    } of result ? [result, ...updates] : []) {
       fields.tool_use_id = part.fields.id;
       if ((fields.toolset_name ?? null) === (toolset_name ?? null)) continue;
-      found.mend("toolset-name", place, "The result's toolset_name differs from its call's.", toolset_name ? `Set it to ${quoted(toolset_name)}.` : "Remove it.");
+      found.mend(
+        "toolset-name",
+        place,
+        "The result's toolset_name differs from its call's.",
+        toolset_name ? `Set it to ${quoted(toolset_name)}.` : "Remove it.",
+      );
       if (toolset_name) fields.toolset_name = toolset_name;
       else delete fields.toolset_name;
     }

@@ -1,6 +1,6 @@
-import { type Entry, partsOf, textIn } from "../entries.ts";
-import { type Fields, fieldsOf, isFields, listOf } from "../fields.ts";
-import type { Findings } from "../findings.ts";
+import { type Entry, partsOf, textIn } from "./entries.ts";
+import { type Fields, fieldsOf, isFields, listOf } from "./fields.ts";
+import type { Findings } from "./findings.ts";
 
 const FLAG = "disable_parallel_tool_use";
 const ASKS =
@@ -21,8 +21,15 @@ export function checkParallelFlag(body: Fields, wantsParallel: boolean, found: F
   for (const [path, holder] of holders) {
     for (const name of [FLAG, "parallel_tool_calls"].filter((it) => it in holder)) {
       const disables = holder[name] === (name === FLAG);
-      const repair = disables ? `Write tool_choice: {"type": "auto", "${FLAG}": true}.` : "Remove it: parallel calls are the default.";
-      found.mend("misplaced-disable-parallel", path + name, `The API takes no ${name} here; the switch is ${FLAG}, inside tool_choice.`, repair);
+      const repair = disables
+        ? `Write tool_choice: {"type": "auto", "${FLAG}": true}.`
+        : "Remove it: parallel calls are the default.";
+      found.mend(
+        "misplaced-disable-parallel",
+        path + name,
+        `The API takes no ${name} here; the switch is ${FLAG}, inside tool_choice.`,
+        repair,
+      );
       delete holder[name];
       const choice = body.tool_choice ?? { type: "auto" };
       if (disables && isFields(choice) && choice.type !== "none") body.tool_choice = { ...choice, [FLAG]: true };
@@ -40,9 +47,23 @@ export function checkParallelFlag(body: Fields, wantsParallel: boolean, found: F
     delete choice[FLAG];
   }
   if (choice[FLAG] === true && wantsParallel) {
-    found.add("warning", false, "parallel-disabled", place, "Parallel calls are turned off: a reply has one call at most.", "Remove it. If it is meant, check with --disable-parallel.");
+    found.add(
+      "warning",
+      false,
+      "parallel-disabled",
+      place,
+      "Parallel calls are turned off: a reply has one call at most.",
+      "Remove it. If it is meant, check with --disable-parallel.",
+    );
   } else if (choice[FLAG] !== true && choice.type !== "none" && !wantsParallel && listOf(body.tools).length > 0) {
-    found.add("warning", false, "parallel-enabled", "tool_choice", "Parallel calls are not turned off.", `Set "${FLAG}": true inside tool_choice.`);
+    found.add(
+      "warning",
+      false,
+      "parallel-enabled",
+      "tool_choice",
+      "Parallel calls are not turned off.",
+      `Set "${FLAG}": true inside tool_choice.`,
+    );
   }
 }
 
@@ -52,5 +73,12 @@ export function checkAsksForBatching(body: Fields, entries: readonly Entry[], ba
   if (listOf(body.tools).length === 0 || choice[FLAG] === true || choice.type === "none") return;
   const words = partsOf(entries.filter(({ role }) => role !== "assistant")).map(({ fields }) => fields);
   if (ASKS.test(`${textIn(body.system)}\n${textIn(words)}`)) return;
-  found.add(batches ? "note" : "warning", false, "no-batching-prompt", "system", "No English or Korean words in the prompt ask for independent calls in one reply.", `For new conversations, add to the system prompt: "${SENTENCE}"`);
+  found.add(
+    batches ? "note" : "warning",
+    false,
+    "no-batching-prompt",
+    "system",
+    "No English or Korean words in the prompt ask for independent calls in one reply.",
+    `For new conversations, add to the system prompt: "${SENTENCE}"`,
+  );
 }

@@ -1,6 +1,6 @@
-import { blocksIn, type Entry, isCall, isResult, type Part, partsOf, textBlock, textIn } from "../entries.ts";
-import type { Fields } from "../fields.ts";
-import { type Findings, quoted } from "../findings.ts";
+import { blocksIn, type Entry, isCall, isResult, type Part, partsOf, textBlock, textIn } from "./entries.ts";
+import type { Fields } from "./fields.ts";
+import { type Findings, quoted } from "./findings.ts";
 
 /** Words that tell the model no more than `is_error` does. */
 const EMPTY_WORD =
@@ -14,7 +14,12 @@ export function checkResults(entries: readonly Entry[], tools: readonly Fields[]
   for (const part of parts.filter(isResult)) {
     const { place, fields } = part;
     if (fields.status !== undefined && fields.is_error !== undefined) {
-      found.mend("error-flag", place, "`status` and `is_error` exclude each other.", `Keep only ${waits ? "status" : "is_error"}.`);
+      found.mend(
+        "error-flag",
+        place,
+        "`status` and `is_error` exclude each other.",
+        `Keep only ${waits ? "status" : "is_error"}.`,
+      );
       if (waits && fields.is_error) fields.status = "failed";
       delete fields[waits ? "is_error" : "status"];
     }
@@ -34,13 +39,31 @@ function checkError({ place, fields }: Part, tool: string, found: Findings): voi
     return;
   }
   const text = textIn(blocks);
-  const words = text.length < 200 ? (text.replaceAll(tool, tool && " ").toLowerCase().match(/[\p{L}\p{N}]+/gu) ?? []) : undefined;
+  const words =
+    text.length < 200
+      ? (text
+          .replaceAll(tool, tool && " ")
+          .toLowerCase()
+          .match(/[\p{L}\p{N}]+/gu) ?? [])
+      : undefined;
   if (blocks.some(({ type }) => type !== "text")) {
-    found.mend("media-in-error", place, "An error result may hold only text.", "Drop is_error, and say in the text that the call failed.");
+    found.mend(
+      "media-in-error",
+      place,
+      "An error result may hold only text.",
+      "Drop is_error, and say in the text that the call failed.",
+    );
     fields.content = [textBlock("The call failed."), ...blocks];
     delete fields.is_error;
   } else if (words?.every((word) => EMPTY_WORD.test(word))) {
-    found.add("warning", false, "useless-error", place, `The error text ${quoted(text)} gives the model nothing to act on.`, advice);
+    found.add(
+      "warning",
+      false,
+      "useless-error",
+      place,
+      `The error text ${quoted(text)} gives the model nothing to act on.`,
+      advice,
+    );
   }
 }
 
@@ -48,6 +71,11 @@ function checkToolsetContent({ place, fields }: Part, found: Findings): void {
   const others = blocksIn(fields.content).filter(({ type }) => type !== "text" && type !== "image");
   const states = others.filter(({ type }) => type === "browser_state").length;
   if (states > (fields.toolset_name === "browser" ? 1 : 0) || (fields.toolset_name && others.length > states)) {
-    found.refuse("toolset-content", place, "A toolset's result holds only text and images, and only a browser's holds a browser_state, once.", "Turn the other blocks into text.");
+    found.refuse(
+      "toolset-content",
+      place,
+      "A toolset's result holds only text and images, and only a browser's holds a browser_state, once.",
+      "Turn the other blocks into text.",
+    );
   }
 }

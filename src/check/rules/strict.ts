@@ -1,16 +1,28 @@
-import type { Part } from "../entries.ts";
-import { type Fields, fieldsOf, isFields, listOf } from "../fields.ts";
-import { type Findings, quoted } from "../findings.ts";
+import type { Part } from "./entries.ts";
+import { type Fields, fieldsOf, isFields, listOf } from "./fields.ts";
+import { type Findings, quoted } from "./findings.ts";
 
-const UNSUPPORTED = /^(oneOf|not|(exclusiveM|m)(in|ax)imum|multipleOf|(min|max)(Length|Contains)|maxItems|uniqueItems|contains)$/;
+const UNSUPPORTED =
+  /^(oneOf|not|(exclusiveM|m)(in|ax)imum|multipleOf|(min|max)(Length|Contains)|maxItems|uniqueItems|contains)$/;
 
 /** The limits that strict tools and structured output share. */
-export function checkStrictSchemas(body: Fields, tools: readonly Part[], parts: readonly Part[], found: Findings): void {
+export function checkStrictSchemas(
+  body: Fields,
+  tools: readonly Part[],
+  parts: readonly Part[],
+  found: Findings,
+): void {
   const roots = tools
     .filter(({ fields }) => fields.strict === true)
     .map(({ place, fields }): Part => ({ place: `${place}.input_schema`, fields: fieldsOf(fields.input_schema) }));
   const limit = (count: number, most: number, what: string): void => {
-    if (count > most) found.refuse("strict-schema", "tools", `There are ${count} ${what}, and the limit is ${most}.`, "Drop `strict` from some tools.");
+    if (count > most)
+      found.refuse(
+        "strict-schema",
+        "tools",
+        `There are ${count} ${what}, and the limit is ${most}.`,
+        "Drop `strict` from some tools.",
+      );
   };
   limit(roots.length, 20, "strict tools");
 
@@ -19,7 +31,8 @@ export function checkStrictSchemas(body: Fields, tools: readonly Part[], parts: 
     const place = "output_config.format";
     const { type, schema } = fieldsOf(format);
     if (type === "json_schema" && isFields(schema)) roots.push({ place: `${place}.schema`, fields: schema });
-    else found.refuse("strict-schema", place, "The format has no schema.", 'Use {"type": "json_schema", "schema": {…}}.');
+    else
+      found.refuse("strict-schema", place, "The format has no schema.", 'Use {"type": "json_schema", "schema": {…}}.');
     if ([...tools, ...parts].some(({ fields }) => fieldsOf(fields.citations).enabled))
       found.refuse("strict-schema", place, "Structured output and citations exclude each other.", "Turn one off.");
   }
@@ -28,10 +41,17 @@ export function checkStrictSchemas(body: Fields, tools: readonly Part[], parts: 
   for (const node of nodes) checkNode(node, found);
   const parameters = nodes.flatMap(({ fields }) => {
     const required = new Set(listOf(fields.required));
-    return Object.entries(fieldsOf(fields.properties)).map(([name, schema]) => ({ schema: fieldsOf(schema), isOptional: !required.has(name) }));
+    return Object.entries(fieldsOf(fields.properties)).map(([name, schema]) => ({
+      schema: fieldsOf(schema),
+      isOptional: !required.has(name),
+    }));
   });
   limit(parameters.filter(({ isOptional }) => isOptional).length, 24, "optional parameters in strict schemas");
-  limit(parameters.filter(({ schema }) => schema.anyOf || listOf(schema.type).length > 1).length, 16, "union-typed parameters in strict schemas");
+  limit(
+    parameters.filter(({ schema }) => schema.anyOf || listOf(schema.type).length > 1).length,
+    16,
+    "union-typed parameters in strict schemas",
+  );
 }
 
 function subschemas(root: Part, found: Findings): Part[] {
@@ -39,7 +59,8 @@ function subschemas(root: Part, found: Findings): Part[] {
   const above = new Set<Fields>();
   const visit = (fields: unknown, place: string): void => {
     if (!isFields(fields)) return;
-    if (above.has(fields)) found.refuse("strict-schema", place, "A strict schema cannot be recursive.", "Unroll it, or drop `strict`.");
+    if (above.has(fields))
+      found.refuse("strict-schema", place, "A strict schema cannot be recursive.", "Unroll it, or drop `strict`.");
     if (seen.has(fields)) return;
     seen.set(fields, { place, fields });
     above.add(fields);
@@ -50,7 +71,13 @@ function subschemas(root: Part, found: Findings): Part[] {
     visit(fields.items, `${place}.items`);
     if (fields.$ref !== undefined) {
       const target = referredTo(String(fields.$ref), root.fields);
-      if (!target) found.refuse("strict-schema", place, `${quoted(fields.$ref)} is not in this schema.`, "Put the definition under $defs.");
+      if (!target)
+        found.refuse(
+          "strict-schema",
+          place,
+          `${quoted(fields.$ref)} is not in this schema.`,
+          "Put the definition under $defs.",
+        );
       visit(target, `${place}.$ref`);
     }
     above.delete(fields);
@@ -61,7 +88,8 @@ function subschemas(root: Part, found: Findings): Part[] {
 
 function referredTo(reference: string, root: Fields): unknown {
   const [start, ...steps] = reference.split("/");
-  const down = (node: unknown, step: string): unknown => Reflect.get(Object(node), step.replaceAll("~1", "/").replaceAll("~0", "~"));
+  const down = (node: unknown, step: string): unknown =>
+    Reflect.get(Object(node), step.replaceAll("~1", "/").replaceAll("~0", "~"));
   return start === "#" ? steps.reduce(down, root) : undefined;
 }
 
@@ -73,7 +101,17 @@ function checkNode({ place, fields }: Part, found: Findings): void {
     listOf(fields.enum).some((value) => value instanceof Object) && "objects in an enum",
   ].filter(Boolean);
   if (refused.length > 0)
-    found.refuse("strict-schema", place, `A strict schema cannot have ${refused.join(", ")}.`, "Say it in the description, and validate it yourself.");
+    found.refuse(
+      "strict-schema",
+      place,
+      `A strict schema cannot have ${refused.join(", ")}.`,
+      "Say it in the description, and validate it yourself.",
+    );
   if ((fields.properties || [fields.type].flat().includes("object")) && fields.additionalProperties !== false)
-    found.refuse("strict-schema", place, "An object in a strict schema has to be closed.", 'Add "additionalProperties": false.');
+    found.refuse(
+      "strict-schema",
+      place,
+      "An object in a strict schema has to be closed.",
+      'Add "additionalProperties": false.',
+    );
 }

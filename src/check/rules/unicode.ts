@@ -1,5 +1,5 @@
-import { isFields } from "../fields.ts";
-import type { Findings } from "../findings.ts";
+import { isFields } from "./fields.ts";
+import type { Findings } from "./findings.ts";
 
 /** A copy of the value without lone surrogates. */
 export function wellFormed(value: unknown, place: string, found: Findings): unknown {
@@ -7,12 +7,20 @@ export function wellFormed(value: unknown, place: string, found: Findings): unkn
   if (Array.isArray(value)) return value.map((item, index) => wellFormed(item, `${place}[${index}]`, found));
   if (!isFields(value)) return value;
   return Object.fromEntries(
-    Object.entries(value).map(([key, item]) => [mended(key, place, found), wellFormed(item, place ? `${place}.${key}` : key, found)]),
+    Object.entries(value).map(([key, item]) => [
+      mended(key, place, found),
+      wellFormed(item, place ? `${place}.${key}` : key, found),
+    ]),
   );
 }
 
 function mended(text: string, place: string, found: Findings): string {
   if (text.isWellFormed()) return text;
-  found.mend("lone-surrogate", place, "The text holds half of a surrogate pair, as when it is cut inside an emoji.", "Apply toWellFormed() after cutting text.");
+  found.mend(
+    "lone-surrogate",
+    place,
+    "The text holds half of a surrogate pair, as when it is cut inside an emoji.",
+    "Apply toWellFormed() after cutting text.",
+  );
   return text.toWellFormed();
 }

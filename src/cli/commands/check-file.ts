@@ -1,6 +1,6 @@
 import { type Audit, audit } from "../../check/audit.ts";
-import { isFault } from "../../check/findings.ts";
 import { unshieldIntegers } from "../../check/json.ts";
+import { isFault } from "../../check/rules/findings.ts";
 import { readSaved, type Saved } from "../../check/saved.ts";
 import { auditText, repairText } from "../../check/text.ts";
 import { UsageError } from "../../contract/errors.ts";

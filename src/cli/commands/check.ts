@@ -41,7 +41,17 @@ export async function checkLive(flags: CheckFlags): Promise<void> {
   const ok = verdicts.every((verdict) => verdict.ok);
   // The rest of a gateway's address may hold a token.
   const server = new URL(client.baseURL).origin;
-  const data = { ok, model, server, parallel: batches.some((calls) => calls > 1), calls_per_reply: average, verdicts, replies, answer, usage };
+  const data = {
+    ok,
+    model,
+    server,
+    parallel: batches.some((calls) => calls > 1),
+    calls_per_reply: average,
+    verdicts,
+    replies,
+    answer,
+    usage,
+  };
   report(flags, data, () => probeText(exchange, verdicts, `${model} at ${server}`, average));
   if (!ok) process.exitCode = EXIT.fault;
 }

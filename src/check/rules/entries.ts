@@ -60,6 +60,7 @@ export const partsOf = (entries: readonly Entry[]): Part[] => entries.flatMap(({
 
 /** Content that was a string stays one, unless a repair changed it. */
 export function messageFrom({ fields, role, parts }: Entry): Fields {
-  const isUntouched = typeof fields.content === "string" && parts.length === 1 && parts[0]?.fields.text === fields.content;
+  const isUntouched =
+    typeof fields.content === "string" && parts.length === 1 && parts[0]?.fields.text === fields.content;
   return { ...fields, role, content: isUntouched ? fields.content : parts.map((part) => part.fields) };
 }
