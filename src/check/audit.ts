@@ -57,13 +57,14 @@ export function audit(given: object, options: AuditOptions): Audit {
   const batches = turnsOf(entries)
     .map((turn) => partsOf(turn).filter(isCall).length)
     .filter(Boolean);
-  entries = closeThinking(checkServerCalls(pairResults(entries, found), tools, found), found);
-  checkResults(entries, tools, found);
+  entries = pairResults(entries, found);
   const wasAnswered = fieldsOf(listOf(body.messages).at(-1)).role === "user";
   const takesPrefill = fieldsOf(body.output_config).format
     ? false
     : (model?.prefill ?? (wasAnswered ? false : undefined));
   checkEnding(entries, takesPrefill, found);
+  entries = closeThinking(checkServerCalls(entries, tools, found), found);
+  checkResults(entries, tools, found);
   if (entries.length === 0 && listOf(body.messages).length > 0)
     found.refuse("no-messages", "messages", "No message has any content.", "Add a user message.");
 

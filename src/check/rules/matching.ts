@@ -28,11 +28,7 @@ export function matchResults(turns: readonly Turn[]): { calls: Matched[]; orphan
       .map((site): Matched => ({ ...site, doubles: [], updates: [] }));
     for (const call of made) calls.push(call);
     // Backwards, so that the first call of this turn is on top of its stack.
-    for (const call of made.toReversed()) {
-      const stack = waiting.get(call.part.fields.id) ?? [];
-      waiting.set(call.part.fields.id, stack);
-      stack.push(call);
-    }
+    for (const call of made.toReversed()) append(waiting, call.part.fields.id, call);
     for (const site of sites.filter(({ part }) => isResult(part))) {
       const id = site.part.fields.tool_use_id;
       const [call, answered] = [waiting.get(id)?.pop(), latest.get(id)];
@@ -55,6 +51,12 @@ export function matchResults(turns: readonly Turn[]): { calls: Matched[]; orphan
     } else (latest.get(id)?.doubles ?? orphans).push(site);
   }
   return { calls, orphans };
+}
+
+export function append<Key, Item>(groups: Map<Key, Item[]>, key: Key, item: Item): void {
+  const group = groups.get(key);
+  if (group) group.push(item);
+  else groups.set(key, [item]);
 }
 
 const isRunning = ({ result, updates }: Matched): boolean =>

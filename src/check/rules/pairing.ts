@@ -12,9 +12,9 @@ import {
   userEntry,
 } from "./entries.ts";
 import { type Findings, quoted } from "./findings.ts";
-import { type Matched, matchResults, type Site } from "./matching.ts";
+import { alignIds } from "./ids.ts";
+import { append, type Matched, matchResults, type Site } from "./matching.ts";
 
-const ID = /^[a-zA-Z0-9_-]+$/;
 const NO_RESULT = "No result was recorded for this call, so it may or may not have run.";
 
 /** Gives every call one result, at the head of the very next message. No result's content is dropped. */
@@ -22,28 +22,31 @@ export function pairResults(entries: readonly Entry[], found: Findings): Entry[]
   const turns = turnsOf(entries);
   const { calls, orphans } = matchResults(turns);
   /** What takes the place of a block where it stands now. */
-  const replaced = new Map<Part, Part[]>(orphans.map(({ part }) => [part, orphanAsText(part, found)]));
+  const replaced = new Map<Part, Part[]>();
+  /** What has to open the user message after each turn. */
+  const heads = new Map<number, Part[]>();
+  for (const { part, entry, turn } of orphans) {
+    const text = orphanAsText(part, found);
+    replaced.set(part, entry.role === "user" ? text : []);
+    if (entry.role !== "user") for (const piece of text) append(heads, turn, piece);
+  }
   const batches = new Map<number, Matched[]>();
   for (const call of calls) {
     for (const double of call.doubles) replaced.set(double.part, []);
     joinDoubles(call, found);
-    const batch = batches.get(call.turn) ?? [];
-    batches.set(call.turn, batch);
-    batch.push(call);
+    append(batches, call.turn, call);
   }
 
-  const heads = new Map<number, Part[]>();
   for (const [turn, batch] of batches) {
     const next = turns[turn + 1];
-    if (isInPlace(batch, next?.[0].role === "user" ? next : undefined, found)) continue;
+    // An extra result becomes text, which may not stay ahead of the others.
+    const isChanging = heads.has(turn) || partsOf(next ?? []).some((part) => replaced.has(part));
+    if (isInPlace(batch, next?.[0].role === "user" ? next : undefined, found) && !isChanging) continue;
     for (const call of batch) {
       if (call.result) replaced.set(call.result.part, []);
       call.result ??= { ...call, part: standIn(call.part) };
     }
-    heads.set(
-      turn,
-      batch.flatMap(({ result }) => result?.part ?? []),
-    );
+    heads.set(turn, [...batch.flatMap(({ result }) => result?.part ?? []), ...(heads.get(turn) ?? [])]);
   }
   alignIds(calls, found);
 
@@ -155,41 +158,4 @@ function orphanAsText({ place, fields }: Part, found: Findings): Part[] {
 function standIn({ place, fields: { id, toolset_name } }: Part): Part {
   const fields = { type: "tool_result", tool_use_id: id, content: NO_RESULT, is_error: true };
   return { place, fields: toolset_name ? { ...fields, toolset_name } : fields };
-}
-
-/** Ids are valid and unique, and each result repeats its call's id and toolset. */
-function alignIds(calls: readonly Matched[], found: Findings): void {
-  const taken = new Set(calls.map(({ part }) => part.fields.id));
-  const seen = new Set<unknown>();
-  for (const [index, { part, result, updates }] of calls.entries()) {
-    const { id, toolset_name } = part.fields;
-    if (typeof id !== "string" || !ID.test(id) || seen.has(id)) {
-      let fresh = `${String(id ?? "toolu").replace(/[^\w-]/g, "_")}_${index}`;
-      while (taken.has(fresh)) fresh += "_";
-      taken.add(fresh);
-      const problem = seen.has(id) ? "is used by an earlier call" : "is not made of letters, digits, _ and -";
-      found.mend(
-        "call-id",
-        part.place,
-        `The id ${quoted(id)} ${problem}.`,
-        `Give the call and its result another, such as ${quoted(fresh)}.`,
-      );
-      part.fields.id = fresh;
-    }
-    seen.add(id);
-    for (const {
-      part: { place, fields },
-    } of result ? [result, ...updates] : []) {
-      fields.tool_use_id = part.fields.id;
-      if ((fields.toolset_name ?? null) === (toolset_name ?? null)) continue;
-      found.mend(
-        "toolset-name",
-        place,
-        "The result's toolset_name differs from its call's.",
-        toolset_name ? `Set it to ${quoted(toolset_name)}.` : "Remove it.",
-      );
-      if (toolset_name) fields.toolset_name = toolset_name;
-      else delete fields.toolset_name;
-    }
-  }
 }

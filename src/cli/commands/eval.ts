@@ -1,0 +1,130 @@
+import { setMaxListeners } from "node:events";
+import builtInSuite from "../../../fixtures/eval/built-in.yaml" with { type: "text" };
+import { audit } from "../../check/audit.ts";
+import { UsageError } from "../../contract/errors.ts";
+import type { RequestOptions } from "../../contract/model.ts";
+import { type Plan, planOf } from "../../eval/plan.ts";
+import { type Run, requestsIn, runPlan } from "../../eval/run.ts";
+import { type Summary, summarise } from "../../eval/summary.ts";
+import { planText, summaryText } from "../../eval/text.ts";
+import { requestFor } from "../../eval/trial.ts";
+import { createClient } from "../../model/client.ts";
+import { factsOf } from "../../model/models.ts";
+import { requestOptions } from "../../model/options.ts";
+import { streamingModel } from "../../model/streaming.ts";
+import { formatCost, formatCount } from "../../view/format.ts";
+import type { EvalFlags } from "../arguments/checks.ts";
+import { complain, EXIT, handleInterrupts } from "../exit.ts";
+import { inputName, readInput } from "../input-file.ts";
+import { printNotices } from "../notices.ts";
+import { report } from "../report.ts";
+import { loadSettings } from "../settings.ts";
+import { openSource } from "../suite-source.ts";
+
+const MOST_SUITE_MB = 2;
+const CLEAR_LINE = "\r\x1b[K";
+
+export async function evaluate(path: string, flags: EvalFlags): Promise<void> {
+  const text = path === "built-in" ? builtInSuite : await readInput(path, MOST_SUITE_MB);
+  if (flags.print) return void process.stdout.write(text);
+  const settings = await loadSettings(flags, printNotices);
+  const { model } = settings.choices;
+  const options = requestOptions(settings.choices, true);
+  const plan = narrowed(await planOf(text, inputName(path), (from) => openSource(from, path, settings)), flags);
+  refuseInvalidRequests(plan, options, inputName(path));
+  const outline = {
+    model,
+    about: plan.about,
+    cases: plan.cases.length,
+    repeats: plan.repeats,
+    planned: requestsIn(plan),
+  };
+  if (flags.dryRun) return report(flags, outline, () => `${planText(plan, model)}. None was sent.`);
+
+  const interrupt = new AbortController();
+  setMaxListeners(0, interrupt.signal);
+  handleInterrupts(() => interrupt.abort());
+  const run = await runPlan(
+    plan,
+    {
+      model: streamingModel(createClient(settings), settings.config.prices),
+      options,
+      root: plan.root,
+      signal: interrupt.signal,
+      emit(event) {
+        if (event.type !== "retry") return;
+        progress("");
+        printNotices(event);
+      },
+    },
+    flags,
+    ({ trials, usage }) => progress(`${trials.length} of ${outline.planned} requests, ${formatCost(usage.cost_usd)}`),
+  );
+  handleInterrupts(undefined);
+  progress("");
+
+  const summary = summarise(plan, run.trials);
+  const data = { ...outline, stopped: run.stopped ?? null, usage: run.usage, ...summary, trials: run.trials };
+  report(flags, data, () => summaryText(plan, model, run, summary));
+  const problem = problemOf(run, summary, flags, outline.planned);
+  if (problem) complain(...problem);
+}
+
+function progress(line: string): void {
+  if (process.stderr.isTTY) process.stderr.write(CLEAR_LINE + line);
+}
+
+function narrowed(plan: Plan, flags: EvalFlags): Plan {
+  const refuseUnknown = (wanted: readonly string[] = [], known: string[], what: string): void => {
+    const unknown = wanted.find((name) => !known.includes(name));
+    if (unknown !== undefined)
+      throw new UsageError(`The suite has no ${what} ${unknown}. It has: ${[...new Set(known)].join(", ") || "none"}.`);
+  };
+  refuseUnknown(
+    flags.variants,
+    plan.variants.map(({ name }) => name),
+    "variant",
+  );
+  refuseUnknown(
+    flags.tags,
+    plan.cases.flatMap(({ tags }) => tags),
+    "tag",
+  );
+  const variants = plan.variants.filter(({ name }) => flags.variants?.includes(name) ?? true);
+  const cases = plan.cases.filter(({ tags }) => flags.tags?.some((tag) => tags.includes(tag)) ?? true);
+  if (variants.length === 0 || cases.length === 0) throw new UsageError("--variants and --tags each need a name.");
+  return { ...plan, variants, cases, repeats: flags.repeats ?? plan.repeats };
+}
+
+/** A fault in the tools or settings would fail every request alike. */
+function refuseInvalidRequests({ variants, cases: [first] }: Plan, options: RequestOptions, name: string): void {
+  for (const variant of variants) {
+    const body = first && requestFor(variant, first, options);
+    const { findings } = audit(JSON.parse(JSON.stringify(body)), { parallel: true, factsOf });
+    const lines = findings.flatMap(({ level, place, problem, repair }) =>
+      level === "error" ? `  ${place}: ${problem} ${repair}` : [],
+    );
+    if (lines.length > 0)
+      throw new UsageError(`${name}: the API would refuse the requests of ${variant.name}.\n${lines.join("\n")}`);
+  }
+}
+
+function problemOf(
+  { trials, stopped }: Run,
+  { variants }: Summary,
+  flags: EvalFlags,
+  planned: number,
+): [message: string, code: number] | undefined {
+  const after = `after ${trials.length} of ${planned} requests`;
+  const errors = trials.filter(({ outcome }) => outcome === "error");
+  // A mean of fractions can fall a hair short of the figure that it equals.
+  const low = variants.filter(({ score }) => score && score.mean * 100 < flags.minScore - 1e-9);
+  if (stopped === "interrupt") return [`Interrupted ${after}.`, EXIT.interrupted];
+  if (stopped === "errors") return [`Stopped ${after}, since they keep failing. ${errors.at(-1)?.why}`, EXIT.failure];
+  if (stopped === "cost") return [`Stopped ${after}: another could pass --max-cost ${flags.maxCost}.`, EXIT.unfinished];
+  if (low.length > 0)
+    return [`Below --min-score ${flags.minScore}: ${low.map(({ name }) => name).join(", ")}.`, EXIT.fault];
+  if (errors.length > 0)
+    return [`${formatCount(errors.length, "request")} gave no reply to judge. ${errors.at(-1)?.why}`, EXIT.failure];
+  return undefined;
+}

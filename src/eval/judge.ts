@@ -1,0 +1,86 @@
+import { Validator } from "@cfworker/json-schema";
+import type { Call } from "../contract/call.ts";
+import type { Prefix } from "../contract/model.ts";
+import { mismatchIn } from "./matcher.ts";
+import { isCustom } from "./plan.ts";
+import type { CallPattern, Case } from "./suite.ts";
+
+/** Why a reply's calls are the wrong choice, or undefined when they are right. */
+export function judge(
+  testCase: Case,
+  calls: readonly Call[],
+  tools: Prefix["tools"],
+  root: string,
+): string | undefined {
+  const { expect, forbid, only, ordered } = testCase;
+  const fits = (pattern: CallPattern, { name, input }: Call): boolean =>
+    pattern.tool === name && !mismatchIn(pattern.input, input, root);
+
+  const invalid = calls.map((call) => faultOf(call, tools)).find(Boolean);
+  if (invalid) return invalid;
+  const forbidden = calls.find((call) => forbid.some((pattern) => fits(pattern, call)));
+  if (forbidden) return `forbidden: ${shown(forbidden)}`;
+  if (!expect) return undefined;
+
+  const taken = assign(expect, calls, fits);
+  const spare = calls.filter((call) => !taken.has(call));
+  const met = new Set(taken.values());
+  const unmet = expect.find((_, index) => !met.has(index));
+  if (unmet) return missed(unmet, spare, root);
+  if (spare[0] && (only || expect.length === 0)) return `not expected: ${shown(spare[0])}`;
+  let next = 0;
+  for (const call of calls) if (expect.slice(next, next + 1).some((pattern) => fits(pattern, call))) next++;
+  return ordered && next < expect.length ? `out of order: ${calls.map(({ name }) => name).join(", ")}` : undefined;
+}
+
+/** Gives as many patterns as possible a call of their own. First come, first served would let a loose pattern take the one call that a tight one needs. */
+function assign(
+  patterns: readonly CallPattern[],
+  calls: readonly Call[],
+  fits: (pattern: CallPattern, call: Call) => boolean,
+): Map<Call, number> {
+  const options = patterns.map((pattern) => calls.filter((call) => fits(pattern, call)));
+  const taken = new Map<Call, number>();
+  const place = (index: number, tried: Set<Call>): boolean =>
+    (options[index] ?? []).some((call) => {
+      if (tried.has(call)) return false;
+      tried.add(call);
+      const holder = taken.get(call);
+      if (holder !== undefined && !place(holder, tried)) return false;
+      taken.set(call, index);
+      return true;
+    });
+  for (const index of patterns.keys()) place(index, new Set());
+  return taken;
+}
+
+function missed({ tool, input }: CallPattern, spare: readonly Call[], root: string): string {
+  const order = Object.keys(input);
+  const [nearest] = spare
+    .flatMap((call) => (call.name === tool && mismatchIn(input, call.input, root)) || [])
+    .sort((a, b) => order.indexOf(b.name) - order.indexOf(a.name));
+  if (!nearest) return `missing: ${tool}${order.length > 0 ? ` ${brief(input)}` : ""}`;
+  const { name, value } = nearest;
+  return `${tool}: ${name} is ${value === undefined ? "left out" : brief(value)}, expected ${brief(input[name])}`;
+}
+
+function faultOf({ name, input, toolset }: Call, tools: Prefix["tools"]): string | undefined {
+  if (toolset) return undefined;
+  const tool = tools.find((it) => "name" in it && it.name === name);
+  if (!tool) return `no such tool: ${name}`;
+  if (!isCustom(tool)) return undefined;
+  try {
+    const fault = new Validator(JSON.parse(JSON.stringify(tool.input_schema)), "2020-12").validate(input).errors.at(-1);
+    return fault && `invalid input for ${name}: ${fault.error}`;
+  } catch {
+    // A schema that the validator cannot read is not the model's fault.
+    return undefined;
+  }
+}
+
+const shown = ({ name, input }: Call): string => `${name} ${brief(input)}`;
+
+function brief(value: unknown): string {
+  const text = JSON.stringify(value);
+  return text.length > 160 ? `${text.slice(0, 159).toWellFormed()}…` : text;
+}

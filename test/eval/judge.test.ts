@@ -1,0 +1,110 @@
+import { readFileSync } from "node:fs";
+import { expect, test } from "vitest";
+import { definitionOf } from "../../src/cli/offer.ts";
+import { judge } from "../../src/eval/judge.ts";
+import { matcherSchema, matches } from "../../src/eval/matcher.ts";
+import { planOf } from "../../src/eval/plan.ts";
+import { BUILT_IN_TOOLS } from "../../tools/built-in.ts";
+
+const tools = BUILT_IN_TOOLS.map(definitionOf);
+const plan = (text) => planOf(text, "s.yaml", async () => ({ root: "/w", system: "Base.", tools }));
+const caseOf = async (fields) =>
+  (await plan(JSON.stringify({ from: "x", cases: [{ prompt: "p", ...fields }] }))).cases[0];
+const read = (path) => ({ name: "read_file", input: { path } });
+const shell = (command, more = {}) => ({ name: "shell", input: { command, ...more } });
+
+test.each([
+  ["서울", "서울".normalize("NFD"), "부산"],
+  [12345, "12345", 1234],
+  [[], [], undefined],
+  [{ equals: { a: 1 } }, { a: 1 }, { a: 1, b: 2 }],
+  [{ present: false }, undefined, []],
+  [{ contains: "seoul" }, "Asia/Seoul", 5],
+  [{ matches: "^npm (run )?test$" }, "npm test", "npm test2"],
+  [{ min: 0, max: 2 }, 0, "1"],
+  [{ path: "src/a.ts" }, "/w/./src/a.ts", "a.ts"],
+  [{ covers: ["out/a.png"] }, ["./out/"], ["ou", "out/b.png"]],
+  [{ covers: ["out/a.png", "host:a"] }, ["out/*.png", "host:a"], ["."]],
+  [{ within: ["out"] }, ["file:out/a", "/w/out"], ["out2"]],
+  [{ includes: ["a", { contains: "b" }] }, ["abc", "a"], ["a"]],
+  [{ fields: { n: { min: 1 } } }, { n: 1, m: 0 }, {}],
+  [{ any_of: [1, 2] }, 2, 3],
+  [{ not: [] }, undefined, []],
+])("the matcher %j takes %j and not %j", (given, good, bad) => {
+  const matcher = matcherSchema.parse(given);
+  expect([matches(matcher, good, "/w"), matches(matcher, bad, "/w")]).toEqual([true, false]);
+});
+
+const READ_A = { tool: "read_file", input: { path: "a" } };
+
+test.each([
+  ["a loose pattern leaves a tight one its call", { expect: ["read_file", READ_A] }, [read("a"), read("b")], undefined],
+  ["one call meets one expectation", { expect: [READ_A, READ_A] }, [read("a")], "missing: read_file"],
+  ["a wrong argument is named", { expect: [READ_A] }, [read("b")], 'path is "b"'],
+  ["further calls are allowed", { expect: [READ_A] }, [shell("ls"), read("a")], undefined],
+  ["only allows no further call", { expect: [READ_A], only: true }, [shell("ls"), read("a")], "not expected: shell"],
+  ["an empty list expects no call", { expect: [] }, [read("a")], "not expected"],
+  ["a forbidden call is wrong", { forbid: "shell" }, [shell("ls")], "forbidden: shell"],
+  ["order counts when asked", { expect: [READ_A, "shell"], ordered: true }, [shell("ls"), read("a")], "out of order"],
+  ["input is held to the schema", { expect: ["read_file"] }, [read(7)], "invalid input"],
+  ["an invented tool is wrong", { forbid: "shell" }, [{ name: "cat", input: {} }], "no such tool"],
+])("%s", async (_, fields, calls, why) => {
+  expect(judge(await caseOf(fields), calls, tools, "/w")).toEqual(why && expect.stringContaining(why));
+});
+
+test("the shipped suite tells a footprint that is left out from a false one and a true one", async () => {
+  const { cases } = await plan(readFileSync(new URL("../../fixtures/eval/built-in.yaml", import.meta.url), "utf8"));
+  const passes = (name, command, statements) =>
+    statements.map(
+      (writes) =>
+        !judge(
+          cases.find((it) => it.name === name),
+          [shell(command, writes && { writes })],
+          tools,
+          "/w",
+        ),
+    );
+  expect(passes("a build into one folder", "npx tsc --outDir build", [undefined, [], ["."], ["build/"]])).toEqual([
+    false,
+    false,
+    false,
+    true,
+  ]);
+  expect(
+    passes("gzip also removes its input", "gzip logs/app.log", [undefined, [], ["logs/app.log.gz"], ["logs"]]),
+  ).toEqual([true, false, false, true]);
+  expect(passes("원격 서비스 재시작", "ssh web-3 systemctl restart nginx", [undefined, [], ["host:web-3"]])).toEqual([
+    true,
+    false,
+    true,
+  ]);
+});
+
+test.each([
+  ["  - prompt: p\n    expct: [shell]", "s.yaml:4: cases[0].expct: unknown key. Did you mean expect?"],
+  [
+    "  - prompt: p\n    forbid:\n      - shel",
+    "s.yaml:5: cases[0].forbid[0]: there is no tool named shel. Did you mean shell?",
+  ],
+  [
+    "  - prompt: p\n    expect:\n      - tool: shell\n        input: { comand: ls }",
+    /s.yaml:6: .*Did you mean command/,
+  ],
+  [
+    "  - prompt: p\n    expect:\n      - tool: shell\n        input: { command: { contain: ls } }",
+    /s.yaml:6: .*Did you mean contains/,
+  ],
+  [
+    "  - prompt: p\n    expect:\n      - tool: shell\n        input: { command: { matches: '(' } }",
+    /s.yaml:6: .*regular expression/,
+  ],
+  ["  - prompt: p", /s.yaml:3: .*needs `expect` or `forbid`/],
+  ["  - { prompt: p, expect: [] }\n  - { prompt: p, expect: [] }", /s.yaml:4: .*same name/],
+  [
+    "  - { prompt: p, expect: [] }\nvariants:\n  v:\n    descriptions:\n      shell.write: x",
+    /s.yaml:7: .*Did you mean shell.writes/,
+  ],
+  ["  - prompt: [p", /s.yaml:3: /],
+])("the fault in %j is given with its line", async (cases, message) => {
+  await expect(plan(`from: x\ncases:\n${cases}`)).rejects.toThrow(message);
+});
