@@ -60,7 +60,7 @@ test.each([
   ["a cut emoji", [user(text("a\ud83d"))], "error lone-surrogate messages[0].content[0].text"],
   [
     "words while a search is unfinished",
-    [ASK, assistant(SEARCH, use("a")), user(result("a"), text("Hi")), assistant(FOUND, text("So"))],
+    [ASK, assistant(SEARCH, use("a")), user(result("a"), text("Hi")), assistant(FOUND, text("So")), ASK],
     "error unfinished-server-tool messages[2]",
   ],
 ])("the check finds, places and repairs %s", (_, messages, finding) => {

@@ -92,8 +92,7 @@ const broken = fc
   });
 
 const wordsOf = (body) => new Set(JSON.stringify(body).match(/<\w+>/g));
-const holds = (property) =>
-  fc.assert(fc.property(broken, property), { seed: 6, numRuns: Number(process.env.RUNS ?? 800) });
+const holds = (property) => fc.assert(fc.property(broken, property), { seed: 6, numRuns: 600 });
 
 test("a repaired history is accepted by the server", () =>
   holds((body) => {

@@ -102,7 +102,7 @@ test.each([
   ["  - { prompt: p, expect: [] }\n  - { prompt: p, expect: [] }", /s.yaml:4: .*same name/],
   [
     "  - { prompt: p, expect: [] }\nvariants:\n  v:\n    descriptions:\n      shell.write: x",
-    /s.yaml:7: .*Did you mean shell.writes/,
+    /s.yaml:7: .*Did you mean writes/,
   ],
   ["  - prompt: [p", /s.yaml:3: /],
 ])("the fault in %j is given with its line", async (cases, message) => {
