@@ -94,7 +94,9 @@ export class Turns {
       }
       if (said.trim()) stage.print({ kind: "info", text: said });
     } catch (error) {
-      stage.print({ kind: "error", text: messageOf(error) });
+      stage.print(
+        this.#interrupted ? { kind: "warning", text: "Interrupted" } : { kind: "error", text: messageOf(error) },
+      );
     }
     stage.conversation.end(now());
   }

@@ -89,6 +89,7 @@ function course(row: Row, grid: Grid): Line {
     const ms = "ms" in state ? state.ms : grid.elapsed - (row.started ?? 0);
     return [...bar(row, grid), ...fit([span(formatDuration(ms), "dim")], TIME, "right")];
   }
+  if (row.hasChildren && state.status === "waiting") return bar(row, grid);
   const choices = reasons(row, grid.batch);
   return clip([span(choices.find((text) => widthOf(text) <= room) ?? choices.at(-1) ?? "", style)], room);
 }

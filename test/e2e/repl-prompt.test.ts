@@ -146,6 +146,16 @@ test("commands act on the agent, and a sentence that only looks like one is kept
   expect(await terminal.exited).toBe(0);
 });
 
+test("Esc interrupts a command that waits for the model", async () => {
+  const { terminal, request } = await repl(["first", { beforeStop: () => new Promise(() => {}) }], { say: "hello" });
+  await terminal.until("first");
+  terminal.type("/compact\r");
+  await request(1);
+  terminal.type(KEY.esc);
+  await terminal.until(/Interrupted[\s\S]*Ask anything/);
+  expect(terminal.screen).not.toContain("✗");
+});
+
 test("a resumed conversation shows what was said", async () => {
   const { terminal, open } = await repl(["It is **four**."], { say: "two and two?" });
   await terminal.until(/four[\s\S]*Ask anything/);
