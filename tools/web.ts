@@ -7,14 +7,19 @@ const DEFAULT_MOST_USES = 10;
 /** The server runs these, so they are definitions and nothing more. */
 export function webTools(config: Config["web"] = {}): (WebSearchTool20260318 | WebFetchTool20260318)[] {
   const { allowed_domains, blocked_domains, max_uses = DEFAULT_MOST_USES } = config;
-  // The API takes one list or the other.
-  const domains = allowed_domains?.length
-    ? { allowed_domains: [...allowed_domains] }
-    : blocked_domains?.length && { blocked_domains: [...blocked_domains] };
+  // The API takes one list or the other, and the config holds no more.
+  const domains = { allowed_domains: allowed_domains?.map(bare), blocked_domains: blocked_domains?.map(bare) };
   // Otherwise they would be called from the server's code execution, which not every model has.
-  const shared = { max_uses, ...(domains || {}), allowed_callers: ["direct" as const] };
+  const shared = { max_uses, ...domains, allowed_callers: ["direct" as const] };
   return [
     { type: "web_search_20260318", name: "web_search", ...shared },
     { type: "web_fetch_20260318", name: "web_fetch", ...shared },
   ];
 }
+
+/** The API wants no scheme, and a domain covers its subdomains without a wildcard. */
+const bare = (typed: string): string =>
+  typed
+    .trim()
+    .replace(/^(https?:\/\/)?(\*?\.)?|\/$/gi, "")
+    .replace(/^[^/]+/, (host) => host.toLowerCase());
