@@ -1,0 +1,157 @@
+import type { Locator, Page } from "playwright-core";
+import { BLANK, originOf } from "./address.ts";
+import { valuesOf } from "./in-page.ts";
+import { VIEWPORT } from "./launch.ts";
+import { within } from "./watch.ts";
+
+/** A node of the page's accessibility tree. */
+export interface Element {
+  readonly role: string;
+  readonly name?: string;
+  readonly text?: string;
+  readonly ref?: string;
+  readonly url?: string;
+  /** `checked`, `level=2`, `placeholder="…"`. */
+  readonly states: readonly string[];
+  readonly isInteractive: boolean;
+  readonly isInView: boolean;
+  readonly children: readonly Element[];
+}
+
+/** What a reference names, as the gate shows it. */
+export interface Referent {
+  readonly label: string;
+  /** That of its own frame. */
+  readonly origin: string;
+  readonly locator: Locator;
+}
+
+type Snapshot = string | SnapshotNode;
+
+interface SnapshotNode extends Partial<Record<(typeof STATES)[number], string | number | boolean>> {
+  readonly role: string;
+  readonly name?: string;
+  readonly text?: string;
+  readonly ref?: string;
+  readonly url?: string;
+  readonly cursor?: string;
+  readonly baseURI?: string;
+  readonly box?: { readonly x: number; readonly y: number; readonly width: number; readonly height: number };
+  readonly children?: readonly Snapshot[];
+}
+
+/** Where a node's frame lies, and what holds for its parent. */
+interface Place {
+  readonly x: number;
+  readonly y: number;
+  readonly base: string;
+  readonly origin: string;
+  readonly isInView: boolean;
+}
+
+const STATES = [
+  "checked",
+  "disabled",
+  "expanded",
+  "invalid",
+  "level",
+  "pressed",
+  "required",
+  "selected",
+  "placeholder",
+] as const;
+const INTERACTIVE =
+  /^(button|link|textbox|searchbox|checkbox|radio|combobox|listbox|option|slider|spinbutton|switch|tab|treeitem|menuitem.*)$/;
+const HIDDEN = "••••";
+
+/** The elements of one tab. A reference stays with its element, and is never given to another. */
+export class Elements {
+  readonly #page: Page;
+  readonly #newRef: () => string;
+  #referents = new Map<string, Referent>();
+  #refs = new Map<string, string>();
+
+  constructor(page: Page, newRef: () => string) {
+    this.#page = page;
+    this.#newRef = newRef;
+  }
+
+  referent(ref: string): Referent | undefined {
+    return this.#referents.get(ref);
+  }
+
+  async locate(ref: string): Promise<Referent> {
+    const referent = this.#referents.get(ref);
+    if (referent && (await referent.locator.count().catch(() => 0)) > 0) return referent;
+    throw new Error(`${ref} is stale, or not from this tab. Call read_page or find for fresh references.`);
+  }
+
+  /** Always the whole page, since Playwright honours only the references of its latest snapshot. */
+  async read(signal: AbortSignal): Promise<Element[]> {
+    const page = this.#page;
+    const nodes: Snapshot[] = await page.ariaSnapshotJSON({ mode: "ai", boxes: true, signal, timeout: 0 });
+    const passwords = await passwordsIn(page);
+    const known = this.#refs;
+    this.#refs = new Map();
+    this.#referents = new Map();
+
+    const convert = (node: Snapshot, place: Place): Element => {
+      if (typeof node === "string") return convert({ role: "text", text: node }, place);
+      const { role, box, cursor } = node;
+      const secret = passwordBelow(node, passwords);
+      const [name, text] = [node.name, node.text].map((it) => (secret ? it?.replaceAll(secret, HIDDEN) : it));
+      const url =
+        node.url !== undefined && URL.canParse(node.url, place.base) ? new URL(node.url, place.base).href : node.url;
+      const isInView = box?.width && box.height ? overlapsView(box, place) : place.isInView;
+      let ref: string | undefined;
+      if (node.ref) {
+        const identity = JSON.stringify([node.ref, place.origin, role, name, url]);
+        const label = `${role} ${JSON.stringify((name ?? text ?? "").slice(0, 200))}${url ? ` (${url})` : ""}`;
+        ref = known.get(identity) ?? this.#newRef();
+        this.#refs.set(identity, ref);
+        this.#referents.set(ref, { label, origin: place.origin, locator: page.getByRef(node.ref) });
+      }
+      const inner = { ...(role === "iframe" ? insideFrame(node, place) : place), isInView };
+      const children = (node.children ?? []).map((child) => convert(child, inner));
+      const isInteractive = INTERACTIVE.test(role) || cursor === "pointer";
+      return { role, name, text, ref, url, states: statesOf(node), isInteractive, isInView, children };
+    };
+    const base = await page.evaluate<string>("document.baseURI");
+    return nodes.map((node) => convert(node, { x: 0, y: 0, base, origin: originOf(page.url()), isInView: true }));
+  }
+}
+
+function insideFrame({ box, baseURI }: SnapshotNode, place: Place): Place {
+  const base = baseURI ?? place.base;
+  const origin = originOf(base) === BLANK ? place.origin : originOf(base);
+  return { ...place, x: place.x + (box?.x ?? 0), y: place.y + (box?.y ?? 0), base, origin };
+}
+
+function overlapsView(box: NonNullable<SnapshotNode["box"]>, frame: Place): boolean {
+  const [x, y] = [frame.x + box.x, frame.y + box.y];
+  return x < VIEWPORT.width && y < VIEWPORT.height && x + box.width > 0 && y + box.height > 0;
+}
+
+function statesOf(node: SnapshotNode): string[] {
+  return STATES.flatMap((state) => {
+    const value = node[state];
+    if (value === undefined) return [];
+    return value === true ? state : `${state}=${JSON.stringify(value)}`;
+  });
+}
+
+// A user may sign in by hand in a visible browser, and the snapshot holds what the screen hides.
+async function passwordsIn(page: Page): Promise<Set<string>> {
+  const values = page.frames().map((frame) => {
+    const found = frame.locator("input[type=password]").evaluateAll(valuesOf);
+    return frame === page.mainFrame() ? found : within(2000, found);
+  });
+  return new Set((await Promise.all(values)).flatMap((it) => it ?? []).map((it) => it.replace(/\s+/g, " ").trim()));
+}
+
+// A cell or a label takes its name from the field inside it.
+function passwordBelow(node: Snapshot, passwords: ReadonlySet<string>): string | undefined {
+  if (passwords.size === 0 || typeof node === "string") return undefined;
+  if (node.role === "textbox" && node.text && passwords.has(node.text)) return node.text;
+  return node.children?.map((child) => passwordBelow(child, passwords)).find(Boolean);
+}

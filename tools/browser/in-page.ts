@@ -1,0 +1,73 @@
+// These functions are sent to the page as text, so each uses nothing but its argument and the page's globals.
+// biome-ignore-all lint/performance/useDomNodeTextContent: only the text that is shown is wanted
+
+/** The little of the DOM that is needed. TypeScript's own library would make it global for the whole program. */
+export interface PageElement {
+  readonly tagName: string;
+  readonly type?: string;
+  readonly value?: string;
+  readonly innerText?: string;
+  readonly labels?: ArrayLike<PageElement> | null;
+  readonly options?: ArrayLike<{ readonly value: string; readonly label: string }>;
+  readonly shadowRoot: Root | null;
+  getAttribute(name: string): string | null;
+  closest(selector: string): PageElement | null;
+  click(): void;
+  scrollIntoView(options: object): void;
+}
+
+interface Root {
+  readonly activeElement: PageElement | null;
+  elementFromPoint(x: number, y: number): PageElement | null;
+}
+
+declare const document: Root & { body: PageElement | null; querySelector(selector: string): PageElement | null };
+declare function requestAnimationFrame(callback: () => void): void;
+
+export const nextFrame = (): Promise<void> =>
+  new Promise((resolve) => requestAnimationFrame(() => requestAnimationFrame(() => resolve())));
+
+/** The element at a point or, without one, the element that has the focus. */
+export function receiverAt(point: { x: number; y: number } | undefined): PageElement | null {
+  let found: PageElement | null = null;
+  for (let root: Root | null = document; root; root = found.shadowRoot) {
+    const inner: PageElement | null = point ? root.elementFromPoint(point.x, point.y) : root.activeElement;
+    if (!inner || inner === found) break;
+    found = inner;
+  }
+  return found;
+}
+
+export function labelOf(inner: PageElement): string {
+  const element = inner.closest("a, button, [role=button]") ?? inner;
+  const tag = element.tagName.toLowerCase();
+  if (tag === "html" || tag === "body") return "the page itself";
+  const name =
+    element.getAttribute("aria-label") ||
+    element.labels?.[0]?.innerText ||
+    element.innerText ||
+    element.getAttribute("placeholder") ||
+    (element.type === "submit" ? element.value : element.getAttribute("name"));
+  return `${tag} ${JSON.stringify((name ?? "").trim().slice(0, 80))}`;
+}
+
+export function textsOf(): { whole: string; main: string } {
+  const main = document.querySelector("main, [role=main]") ?? document.querySelector("article");
+  return { whole: document.body?.innerText ?? "", main: main?.innerText ?? "" };
+}
+
+export const valuesOf = (fields: PageElement[]): string[] => fields.map(({ value }) => value ?? "");
+
+export function fieldOf(element: PageElement): { kind: string; options: { value: string; label: string }[] } {
+  const isSelect = element.tagName === "SELECT";
+  const isNative = element.tagName === "INPUT";
+  return {
+    kind: isSelect ? "select" : ((isNative ? element.type : element.getAttribute("role")) ?? ""),
+    options: Array.from(isSelect ? (element.options ?? []) : [], ({ value, label }) => ({ value, label })),
+  };
+}
+
+export const activate = (element: PageElement): void => element.click();
+
+export const centre = (element: PageElement): void =>
+  element.scrollIntoView({ block: "center", inline: "nearest", behavior: "instant" });

@@ -1,0 +1,126 @@
+import { randomUUID } from "node:crypto";
+import { setTimeout as sleep } from "node:timers/promises";
+import type { BetaBrowserState } from "@anthropic-ai/sdk/helpers/beta/toolsets";
+import type { CDPSession, Dialog, Page, Request } from "playwright-core";
+import { originOf } from "./address.ts";
+import { Elements } from "./elements.ts";
+import { nextFrame } from "./in-page.ts";
+import { within } from "./watch.ts";
+
+export type Change = NonNullable<BetaBrowserState["state_changes"]>[number];
+
+const QUIET_MS = 100;
+/** Some pages never stop fetching or never finish loading, and are of use all the same. */
+const FETCHING_MS = 2000;
+const LOADING_MS = 5000;
+
+/** One page, kept from ever waiting on a dialog or writing a file. */
+export class Tab {
+  readonly id: string;
+  readonly page: Page;
+  readonly elements: Elements;
+  /** The `confirm` dialog that was last cancelled, and the one that the running call may answer with OK. */
+  cancelled: string | undefined;
+  accepts: string | undefined;
+  /** The HTTP status of the page. */
+  status: number | undefined;
+  readonly #report: (change: Change) => void;
+  readonly #requests = new Map<Request, number>();
+  #devtools: Promise<CDPSession> | undefined;
+  #title = "";
+
+  constructor(id: string, page: Page, { report, newRef }: { report(change: Change): void; newRef(): string }) {
+    this.id = id;
+    this.page = page;
+    this.elements = new Elements(page, newRef);
+    this.#report = report;
+    this.#reportRefusals().catch(() => {});
+    page.on("dialog", (dialog) => this.#answer(dialog).catch(() => {}));
+    // With a listener, the system's file dialog stays shut.
+    page.on("filechooser", () => report({ type: "dialog_dismissed", kind: "file upload" }));
+    page.on("download", (download) => {
+      const error = "This browser saves no downloads.";
+      report({ type: "download_failed", download_id: randomUUID(), url: download.url(), error });
+    });
+    page.on("request", (request) => {
+      if (["document", "xhr", "fetch"].includes(request.resourceType())) this.#requests.set(request, performance.now());
+    });
+    page.on("response", (response) => {
+      if (!this.#isPage(response.request())) return;
+      this.status = response.status();
+      this.#requests.delete(response.request());
+    });
+    page.on("requestfinished", (request) => this.#requests.delete(request));
+    page.on("requestfailed", (request) => this.#requests.delete(request));
+  }
+
+  get entry(): { tab_id: string; title: string; url: string } {
+    return { tab_id: this.id, title: this.#title, url: this.page.url() };
+  }
+
+  get origin(): string {
+    return originOf(this.page.url());
+  }
+
+  /** Another page is on its way. */
+  get isLoading(): boolean {
+    return [...this.#requests.keys()].some((request) => this.#isPage(request));
+  }
+
+  devtools(): Promise<CDPSession> {
+    this.#devtools ??= this.page.context().newCDPSession(this.page);
+    return this.#devtools;
+  }
+
+  async readTitle(): Promise<void> {
+    this.#title = (await within(1000, this.page.title())) ?? this.#title;
+  }
+
+  /** Waits until the page has taken in an input, and what it began to load for it has arrived. */
+  async settle(signal: AbortSignal): Promise<void> {
+    const { page } = this;
+    const until = performance.now() + FETCHING_MS;
+    const isBusy = (): boolean =>
+      [...this.#requests].some(
+        ([request, since]) => this.#isPage(request) || performance.now() < Math.min(until, since + FETCHING_MS),
+      );
+    do {
+      while (isBusy() && !page.isClosed()) await sleep(20, undefined, { signal });
+      await within(LOADING_MS, page.evaluate(nextFrame));
+      await sleep(QUIET_MS, undefined, { signal });
+    } while (isBusy() && !page.isClosed());
+    await within(LOADING_MS, page.waitForLoadState());
+  }
+
+  stopLoading(): void {
+    if (!this.isLoading) return;
+    this.devtools()
+      .then((devtools) => devtools.send("Page.stopLoading"))
+      .catch(() => {});
+  }
+
+  // The profile's settings refuse these. The model would otherwise find an error page and no reason for it.
+  async #reportRefusals(): Promise<void> {
+    const devtools = await this.devtools();
+    devtools.on("Page.frameRequestedNavigation", ({ url }) => {
+      if (!/^(https?|about|blob|data|javascript):/.test(url)) this.#report({ type: "navigation_refused" });
+    });
+    await devtools.send("Page.enable");
+  }
+
+  #isPage(request: Request): boolean {
+    return request.isNavigationRequest() && request.frame() === this.page.mainFrame();
+  }
+
+  #answer(dialog: Dialog): Promise<void> {
+    const [kind, message] = [dialog.type(), dialog.message()];
+    if (kind === "beforeunload") return dialog.accept();
+    if (kind === "confirm" && message === this.accepts) {
+      this.accepts = undefined;
+      return dialog.accept();
+    }
+    if (kind === "confirm") this.cancelled = message;
+    this.#report({ type: "dialog_dismissed", kind, message });
+    return dialog.dismiss();
+  }
+}

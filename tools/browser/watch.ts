@@ -1,0 +1,63 @@
+import { setTimeout as sleep } from "node:timers/promises";
+
+/** The life of one call in the browser. It ends early on an interrupt, a denial or a page that does not answer. */
+export class Watch {
+  readonly #stopped = new AbortController();
+  readonly #limitS: number;
+  readonly #interrupt: AbortSignal;
+  #timer: NodeJS.Timeout | undefined;
+
+  constructor(interrupt: AbortSignal, limitS: number) {
+    this.#limitS = limitS;
+    this.#interrupt = interrupt;
+  }
+
+  get signal(): AbortSignal {
+    return this.#stopped.signal;
+  }
+
+  /** Rejects as soon as the call is stopped, whether or not the browser ever finishes the work. */
+  async over<T>(work: () => Promise<T>): Promise<T> {
+    this.#interrupt.throwIfAborted();
+    const stopped = new Promise<never>((_, reject) => {
+      this.signal.addEventListener("abort", () => reject(this.signal.reason));
+    });
+    const onInterrupt = (): void => this.stop(this.#interrupt.reason);
+    this.#interrupt.addEventListener("abort", onInterrupt);
+    this.#wind();
+    try {
+      return await Promise.race([work(), stopped]);
+    } finally {
+      this.#interrupt.removeEventListener("abort", onInterrupt);
+      this.stop(new Error("The call has ended."));
+    }
+  }
+
+  /** The time that a person takes to answer does not count, and a denial stops the call. */
+  async ask(question: () => Promise<void>): Promise<void> {
+    this.signal.throwIfAborted();
+    clearTimeout(this.#timer);
+    try {
+      await question();
+      this.#wind();
+    } catch (error) {
+      this.stop(error);
+      throw error;
+    }
+  }
+
+  stop(reason: unknown): void {
+    clearTimeout(this.#timer);
+    this.#stopped.abort(reason);
+  }
+
+  #wind(): void {
+    const late = `The page did not answer within ${this.#limitS} s. Try again, or close the tab.`;
+    this.#timer = setTimeout(() => this.stop(new Error(late)), this.#limitS * 1000).unref();
+  }
+}
+
+/** What is only nice to have from a page that may be busy, loading or gone. */
+export function within<T>(ms: number, work: Promise<T>): Promise<T | undefined> {
+  return Promise.race([work.catch(() => undefined), sleep(ms, undefined, { ref: false })]);
+}
