@@ -107,7 +107,7 @@ function gapsIn(body: Fields, entries: readonly Entry[], unknownModel: string | 
       !("tools" in body) &&
       "The tools, the system prompt, tool_choice and disable_parallel_tool_use. Save the whole request body to have them checked.",
     unknownModel !== undefined &&
-      `Rules that differ by model (prefill, thinking, effort, sampling, forced tools): ${unknownModel ? `${unknownModel} is not a known model` : "the file names none, and --model does"}.`,
+      `Rules that differ by model (prefill, thinking, effort, sampling, forced tools): ${unknownModel ? `${unknownModel} is not a known model` : "name the model with --model"}.`,
     partsOf(entries).some(isThinking) &&
       "Thinking signatures, which only the API can verify. On newer models any change ahead of a thinking block voids it, a repair included; thinking.block_binding can have such blocks dropped.",
   ].filter((gap) => gap !== false);

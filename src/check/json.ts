@@ -1,8 +1,20 @@
 import { messageOf, UsageError } from "../contract/errors.ts";
 
-/** A string, or an integer that may be too long for a double, such as a chat service's id. */
-const STRING_OR_LONG = /"[^"\\]*(?:\\.[^"\\]*)*"|(?<![\w.+-])-?[1-9]\d{15,}(?![\w.])/g;
+/** An escape, a quote, or an integer that may be too long for a double, such as a chat service's id. */
+const TOKEN = /\\.|"|(?<![\w.+-])-?[1-9]\d{15,}(?![\w.])/g;
 const MARK = "parallel-agent-integer:";
+
+/** What the text at a fault gives away. */
+const CAUSES: [RegExp, string][] = [
+  [/^$/, "it ends too early, so it may have been cut off"],
+  [
+    /^('|True|False|None|\w+Block\()/,
+    "this looks like Python's print(). Save with json.dump(), and model_dump() an SDK's objects",
+  ],
+  [/^`/, "remove the Markdown fence around it"],
+  [/^[/#]/, "JSON has no comments"],
+  [/^(NaN|Infinity)/, "JSON has no NaN or Infinity"],
+];
 
 /** Parses JSON that begins on line `firstLine` of a file. A syntax error names its line. */
 export function parseJson(text: string, name: string, firstLine = 1): unknown {
@@ -11,21 +23,30 @@ export function parseJson(text: string, name: string, firstLine = 1): unknown {
   } catch (error) {
     const at = faultAt(text);
     const line = firstLine + text.slice(0, at).split("\n").length - 1;
-    const isPython = /^('|True|False|None|\w+Block\()/.test(text.slice(at, at + 30));
-    const cause = isPython
-      ? "this looks like Python's print() of the list. Save it with json.dump(), and SDK objects with model_dump()"
-      : at === text.length
-        ? "it ends too early, so it may have been cut off"
-        : messageOf(error).replace(/( in JSON)? at position.*|, (\.\.\.)?".*/s, "");
+    const isAfterComma = /[\]}]/.test(text.charAt(at)) && text.slice(0, at).trimEnd().endsWith(",");
+    const cause =
+      CAUSES.find(([sign]) => sign.test(text.slice(at, at + 30)))?.[1] ??
+      (isAfterComma
+        ? "JSON takes no comma after the last item"
+        : messageOf(error).replace(/( in JSON)? at position.*|, (\.\.\.)?".*/s, ""));
     throw new UsageError(`${name}:${line}: not valid JSON: ${cause}.`);
   }
 }
 
 /** Turns the long integers of valid JSON into marked strings, which survive parsing with every digit. */
 export function shieldIntegers(json: string): string {
-  const shield = (token: string): string =>
-    token.startsWith('"') || Number.isSafeInteger(Number(token)) ? token : `"${MARK}${token}"`;
-  return /\d{16}/.test(json) ? json.replace(STRING_OR_LONG, shield) : json;
+  if (!/\d{16}/.test(json)) return json;
+  let shielded = "";
+  let copied = 0;
+  let isInString = false;
+  for (const { 0: token, index } of json.matchAll(TOKEN)) {
+    if (token === '"') isInString = !isInString;
+    else if (!isInString && !Number.isSafeInteger(Number(token))) {
+      shielded += `${json.slice(copied, index)}"${MARK}${token}"`;
+      copied = index + token.length;
+    }
+  }
+  return shielded + json.slice(copied);
 }
 
 /** Also those of a value that a repair has turned into text, where the quotes are escaped. */

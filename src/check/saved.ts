@@ -69,6 +69,9 @@ function refuseForeign({ messages, tools }: Saved["body"], name: string): void {
     if (/^(tool|function|developer)$/.test(String(role)) && !blocks.some((block) => block.type === "tool_result"))
       throw foreign(name, "OpenAI", `${place} has the role "${role}"`);
     if (typeof role !== "string") throw new UsageError(`${name}: ${place} has no role, so it is no message. ${WANTED}`);
+    const [other] = Object.keys(fieldsOf(message)).filter((key) => key !== "role");
+    if (content === undefined && other)
+      throw new UsageError(`${name}: ${place} has \`${other}\` but no \`content\`, where a message's text belongs.`);
   }
   const wrapped = listOf(tools).findIndex((tool) => fieldsOf(tool).type === "function");
   if (wrapped >= 0) throw foreign(name, "OpenAI", `tools[${wrapped}] has the type "function"`);

@@ -1,22 +1,24 @@
-import { Validator } from "@cfworker/json-schema";
 import type { Call } from "../contract/call.ts";
 import type { Prefix } from "../contract/model.ts";
+import type { JsonSchema } from "../contract/tool.ts";
 import { mismatchIn } from "./matcher.ts";
 import { isCustom } from "./plan.ts";
 import type { CallPattern, Case } from "./suite.ts";
 
+export interface Grounds extends Pick<Prefix, "tools"> {
+  readonly root: string;
+  /** Throws if the schema cannot be used. */
+  validatorFor(schema: JsonSchema): (value: unknown) => string[];
+}
+
 /** Why a reply's calls are the wrong choice, or undefined when they are right. */
-export function judge(
-  testCase: Case,
-  calls: readonly Call[],
-  tools: Prefix["tools"],
-  root: string,
-): string | undefined {
+export function judge(testCase: Case, calls: readonly Call[], grounds: Grounds): string | undefined {
+  const { root } = grounds;
   const { expect, forbid, only, ordered } = testCase;
   const fits = (pattern: CallPattern, { name, input }: Call): boolean =>
     pattern.tool === name && !mismatchIn(pattern.input, input, root);
 
-  const invalid = calls.map((call) => faultOf(call, tools)).find(Boolean);
+  const invalid = calls.map((call) => faultOf(call, grounds)).find(Boolean);
   if (invalid) return invalid;
   const forbidden = calls.find((call) => forbid.some((pattern) => fits(pattern, call)));
   if (forbidden) return `forbidden: ${shown(forbidden)}`;
@@ -59,19 +61,19 @@ function missed({ tool, input }: CallPattern, spare: readonly Call[], root: stri
   const [nearest] = spare
     .flatMap((call) => (call.name === tool && mismatchIn(input, call.input, root)) || [])
     .sort((a, b) => order.indexOf(b.name) - order.indexOf(a.name));
-  if (!nearest) return `missing: ${tool}${order.length > 0 ? ` ${brief(input)}` : ""}`;
+  if (!nearest) return `missing: ${tool}${order.length > 0 ? ` ${brief(input, asWritten)}` : ""}`;
   const { name, value } = nearest;
-  return `${tool}: ${name} is ${value === undefined ? "left out" : brief(value)}, expected ${brief(input[name])}`;
+  return `${tool}: ${name} is ${value === undefined ? "left out" : brief(value)}, expected ${brief(input[name], asWritten)}`;
 }
 
-function faultOf({ name, input, toolset }: Call, tools: Prefix["tools"]): string | undefined {
+function faultOf({ name, input, toolset }: Call, { tools, validatorFor }: Grounds): string | undefined {
   if (toolset) return undefined;
   const tool = tools.find((it) => "name" in it && it.name === name);
   if (!tool) return `no such tool: ${name}`;
   if (!isCustom(tool)) return undefined;
   try {
-    const fault = new Validator(JSON.parse(JSON.stringify(tool.input_schema)), "2020-12").validate(input).errors.at(-1);
-    return fault && `invalid input for ${name}: ${fault.error}`;
+    const [fault] = validatorFor(tool.input_schema)(input);
+    return fault && `invalid input for ${name}: ${fault}`;
   } catch {
     // A schema that the validator cannot read is not the model's fault.
     return undefined;
@@ -80,7 +82,11 @@ function faultOf({ name, input, toolset }: Call, tools: Prefix["tools"]): string
 
 const shown = ({ name, input }: Call): string => `${name} ${brief(input)}`;
 
-function brief(value: unknown): string {
-  const text = JSON.stringify(value);
+/** A plain value stands for `equals`. */
+const asWritten = (_: string, value: unknown): unknown =>
+  value instanceof Object && "equals" in value && Object.keys(value).length === 1 ? value.equals : value;
+
+function brief(value: unknown, replacer?: typeof asWritten): string {
+  const text = JSON.stringify(value, replacer);
   return text.length > 160 ? `${text.slice(0, 159).toWellFormed()}…` : text;
 }

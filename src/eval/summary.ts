@@ -55,7 +55,7 @@ function summariseVariant(name: string, plan: Plan, trials: readonly Trial[]): V
   const groups = [...byCase.values()];
   const tagged = (tag: string): Trial[][] =>
     plan.cases.filter(({ tags }) => tags.includes(tag)).map((it) => byCase.get(it.name) ?? []);
-  const tags = [...new Set(plan.cases.flatMap((it) => it.tags))];
+  const tags = [...new Set(plan.cases.flatMap((it) => it.tags))].sort();
   return {
     name,
     right: count(trials, "right"),

@@ -2,7 +2,7 @@ import type { Call } from "../contract/call.ts";
 import { messageOf, UsageError } from "../contract/errors.ts";
 import { callsIn, type Model, type ReplyWatcher, type RequestBody, type RequestOptions } from "../contract/model.ts";
 import { addUsage, NO_USAGE, type Usage } from "../contract/usage.ts";
-import { judge } from "./judge.ts";
+import { type Grounds, judge } from "./judge.ts";
 import type { Variant } from "./plan.ts";
 import type { Case } from "./suite.ts";
 
@@ -16,15 +16,14 @@ export interface Trial {
   readonly usage: Usage;
 }
 
-export interface Bench extends Pick<ReplyWatcher, "signal" | "emit"> {
+export interface Bench extends Pick<ReplyWatcher, "signal" | "emit">, Omit<Grounds, "tools"> {
   readonly model: Model;
   readonly options: RequestOptions;
-  readonly root: string;
 }
 
 /** Rejects only with a fault of the user's, such as a missing key, which every other trial would meet too. */
 export async function runTrial(variant: Variant, testCase: Case, bench: Bench): Promise<Trial> {
-  const { model, options, signal, emit, root } = bench;
+  const { model, options, signal, emit } = bench;
   let usage = NO_USAGE;
   const spend = async (more: Usage): Promise<void> => {
     usage = addUsage(usage, more);
@@ -45,7 +44,7 @@ export async function runTrial(variant: Variant, testCase: Case, bench: Bench): 
     if (!["tool_use", "end_turn", "stop_sequence"].includes(reply.stopReason))
       return trial("error", `The reply stopped with ${reply.stopReason}.`);
     const calls = callsIn(reply.content);
-    const why = judge(testCase, calls, variant.tools, root);
+    const why = judge(testCase, calls, { ...bench, tools: variant.tools });
     return trial(why ? "wrong" : "right", why, calls);
   } catch (error) {
     if (error instanceof UsageError) throw error;

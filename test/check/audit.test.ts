@@ -1,6 +1,8 @@
 import { expect, test } from "vitest";
 import { checkRequest } from "../../fixtures/server/index.ts";
 import { models } from "../../fixtures/server/models.ts";
+import { readPrompt } from "../../fixtures/server/prompt.ts";
+import { openPrefix, sign } from "../../fixtures/server/signatures.ts";
 import {
   ASK,
   assistant,
@@ -206,4 +208,24 @@ test("settings and tools are refused on each model exactly when the server refus
       ).toBe(refusal !== undefined);
     }
   }
+});
+
+test("a system prompt among the messages is named as OpenAI's way", () => {
+  expect(found({ messages: [{ role: "system", content: "Be brief." }, ASK] })).toEqual([
+    "warning system-message messages[0]",
+  ]);
+});
+
+test("joining split results leaves the signature of later thinking valid", () => {
+  const early = [ASK, BOTH, user(result("b")), user(result("a"))];
+  const prompt = readPrompt(request(early));
+  const prefix = prompt.messages.reduce((hash, { identity }) => hash.update(identity), openPrefix(prompt));
+  const body = request([
+    ...early,
+    assistant({ ...THINKING, signature: sign(THINKING.thinking, prefix) }, text("So")),
+    ASK,
+  ]);
+  const { repaired } = check(body);
+  expect(repaired.messages).toHaveLength(5);
+  expect([checkRequest(body), checkRequest(repaired)]).toEqual([undefined, undefined]);
 });

@@ -16,12 +16,14 @@ test.each([
 
 test.each([
   ["nothing", " \n", "h is empty"],
-  ["a trailing comma", '[\n{"role": "user", "content": "a"},\n]\n\n', "h:3: not valid JSON"],
+  ["a trailing comma", '[\n{"role": "user", "content": "a"},\n]\n\n', "h:3: not valid JSON: JSON takes no comma"],
   ["a missing comma", '[\n{"role": "user"\n"content": "a"}\n]', "h:3: not valid JSON"],
   ["a cut file", '[\n{"role": "user", "content": "a', "h:2: not valid JSON: it ends too early"],
   ["a broken line", `${jsonLines([ASK, ASK])}{"role": oops}\n`, "h:3: not valid JSON"],
   ["Python's repr", "[{'role': 'user', 'content': 'a'}]", "json.dump"],
   ["a log of requests", jsonLines([request(), request()]), "holds 2 histories"],
+  ["a Markdown fence", "```json\n[]\n```", "Markdown fence"],
+  ["text under another key", '[{"role": "user", "text": "a"}]', "has `text` but no `content`"],
   ["other JSON", '{"name": "x"}', "no list of messages"],
   ["a list of other things", JSON.stringify([ASK, 3]), "messages[1] has no role"],
   [

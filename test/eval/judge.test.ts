@@ -4,9 +4,11 @@ import { definitionOf } from "../../src/cli/offer.ts";
 import { judge } from "../../src/eval/judge.ts";
 import { matcherSchema, matches } from "../../src/eval/matcher.ts";
 import { planOf } from "../../src/eval/plan.ts";
+import { validatorFor } from "../../src/workspace/json-schema.ts";
 import { BUILT_IN_TOOLS } from "../../tools/built-in.ts";
 
 const tools = BUILT_IN_TOOLS.map(definitionOf);
+const grounds = { tools, root: "/w", validatorFor };
 const plan = (text) => planOf(text, "s.yaml", async () => ({ root: "/w", system: "Base.", tools }));
 const caseOf = async (fields) =>
   (await plan(JSON.stringify({ from: "x", cases: [{ prompt: "p", ...fields }] }))).cases[0];
@@ -49,7 +51,7 @@ test.each([
   ["input is held to the schema", { expect: ["read_file"] }, [read(7)], "invalid input"],
   ["an invented tool is wrong", { forbid: "shell" }, [{ name: "cat", input: {} }], "no such tool"],
 ])("%s", async (_, fields, calls, why) => {
-  expect(judge(await caseOf(fields), calls, tools, "/w")).toEqual(why && expect.stringContaining(why));
+  expect(judge(await caseOf(fields), calls, grounds)).toEqual(why && expect.stringContaining(why));
 });
 
 test("the shipped suite tells a footprint that is left out from a false one and a true one", async () => {
@@ -60,8 +62,7 @@ test("the shipped suite tells a footprint that is left out from a false one and 
         !judge(
           cases.find((it) => it.name === name),
           [shell(command, writes && { writes })],
-          tools,
-          "/w",
+          grounds,
         ),
     );
   expect(passes("a build into one folder", "npx tsc --outDir build", [undefined, [], ["."], ["build/"]])).toEqual([

@@ -54,9 +54,16 @@ export function readEntries(messages: readonly unknown[], found: Findings): Entr
     const extra = Object.keys(rest);
     if (entry.role === "system") {
       Object.assign(entry.fields, rest);
-      found.unchecked.add(
-        "Whether the model takes a message with the role system. A system prompt belongs in the request's `system` field.",
-      );
+      if (index > 0) found.unchecked.add("Whether the model takes a message with the role system in mid-conversation.");
+      else
+        found.add(
+          "warning",
+          false,
+          "system-message",
+          place,
+          "The system prompt stands among the messages, as in OpenAI's format.",
+          "Move it to the request's `system` field.",
+        );
     } else if (extra.length > 0) {
       found.mend("unknown-field", place, `A message takes no ${extra.join(", ")}.`, "Keep only role and content.");
     }

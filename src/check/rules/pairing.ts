@@ -3,6 +3,7 @@ import {
   type Entry,
   isBlank,
   isResult,
+  isThinking,
   type Part,
   partsIn,
   partsOf,
@@ -37,6 +38,7 @@ export function pairResults(entries: readonly Entry[], found: Findings): Entry[]
     append(batches, call.turn, call);
   }
 
+  const lastSigned = turns.findLastIndex((turn) => partsOf(turn).some(isThinking));
   for (const [turn, batch] of batches) {
     const next = turns[turn + 1];
     // An extra result becomes text, which may not stay ahead of the others.
@@ -46,7 +48,11 @@ export function pairResults(entries: readonly Entry[], found: Findings): Entry[]
       if (call.result) replaced.set(call.result.part, []);
       call.result ??= { ...call, part: standIn(call.part) };
     }
-    heads.set(turn, [...batch.flatMap(({ result }) => result?.part ?? []), ...(heads.get(turn) ?? [])]);
+    const results = batch.flatMap(({ result }) => result?.part ?? []);
+    // Later thinking is signed over the results in the order in which they were sent.
+    const own = new Set(results);
+    const asSent = turn < lastSigned ? partsOf(next ?? []).filter((part) => own.has(part)) : [];
+    heads.set(turn, [...(asSent.length === results.length ? asSent : results), ...(heads.get(turn) ?? [])]);
   }
   alignIds(calls, found);
 

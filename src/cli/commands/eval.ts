@@ -13,6 +13,7 @@ import { factsOf } from "../../model/models.ts";
 import { requestOptions } from "../../model/options.ts";
 import { streamingModel } from "../../model/streaming.ts";
 import { formatCost, formatCount } from "../../view/format.ts";
+import { validatorFor } from "../../workspace/json-schema.ts";
 import type { EvalFlags } from "../arguments/checks.ts";
 import { complain, EXIT, handleInterrupts } from "../exit.ts";
 import { inputName, readInput } from "../input-file.ts";
@@ -50,6 +51,7 @@ export async function evaluate(path: string, flags: EvalFlags): Promise<void> {
       model: streamingModel(createClient(settings), settings.config.prices),
       options,
       root: plan.root,
+      validatorFor,
       signal: interrupt.signal,
       emit(event) {
         if (event.type !== "retry") return;
