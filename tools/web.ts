@@ -1,5 +1,6 @@
 import type { WebFetchTool20260318, WebSearchTool20260318 } from "@anthropic-ai/sdk/resources/messages";
 import type { Config } from "../src/config/config.ts";
+import { bareDomain } from "../src/config/domains.ts";
 
 /** Per request. Each search costs money, and each page tokens. */
 const DEFAULT_MOST_USES = 10;
@@ -8,7 +9,10 @@ const DEFAULT_MOST_USES = 10;
 export function webTools(config: Config["web"] = {}): (WebSearchTool20260318 | WebFetchTool20260318)[] {
   const { allowed_domains, blocked_domains, max_uses = DEFAULT_MOST_USES } = config;
   // The API takes one list or the other, and the config holds no more.
-  const domains = { allowed_domains: allowed_domains?.map(bare), blocked_domains: blocked_domains?.map(bare) };
+  const domains = {
+    allowed_domains: allowed_domains?.map(bareDomain),
+    blocked_domains: blocked_domains?.map(bareDomain),
+  };
   // Otherwise they would be called from the server's code execution, which not every model has.
   const shared = { max_uses, ...domains, allowed_callers: ["direct" as const] };
   return [
@@ -16,10 +20,3 @@ export function webTools(config: Config["web"] = {}): (WebSearchTool20260318 | W
     { type: "web_fetch_20260318", name: "web_fetch", ...shared },
   ];
 }
-
-/** The API wants no scheme, and a domain covers its subdomains without a wildcard. */
-const bare = (typed: string): string =>
-  typed
-    .trim()
-    .replace(/^(https?:\/\/)?(\*?\.)?|\/$/gi, "")
-    .replace(/^[^/]+/, (host) => host.toLowerCase());

@@ -60,7 +60,9 @@ function placeScript(tool: ScriptTool, { owner, root, base }: Place): Placed<Scr
     return isBeside ? resolve(base, word) : word;
   });
   // The user's tool runs a script that any checkout could supply, and no trust covers.
-  const isBorrowed = owner === "user" && run.some((word, index) => namesCode(run, index) && !isAbsolute(word));
+  const isBorrowed =
+    owner === "user" &&
+    run.some((word, index) => namesCode(run, index) && !isAbsolute(word) && isFile(resolve(root, word)));
   const approval = tool.approval ?? (isBorrowed ? "ask" : undefined);
   return { ...tool, run, approval, owner, files: codeIn(run, root, root) };
 }

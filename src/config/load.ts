@@ -1,8 +1,8 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
-import { UsageError } from "../contract/errors.ts";
 import { configFolder, PROJECT_FOLDER } from "../workspace/folders.ts";
 import type { Config } from "./config.ts";
+import { mergeWeb } from "./domains.ts";
 
 export const PROJECT_CONFIG = `${PROJECT_FOLDER}/config.yaml`;
 
@@ -26,24 +26,33 @@ export async function loadConfig({ root, project, warn }: Options): Promise<Conf
 
   const { layerOf, readConfigText } = await import("./layer.ts");
   const user = userPath ? layerOf(readConfigText(userPath), userPath, "user", root) : {};
-  const trusted = projectPath ? await trustedLayer(projectPath, root) : {};
-  if (typeof trusted !== "string") return merge(user, trusted);
-  warn(`${PROJECT_CONFIG} is ignored: ${trusted}. Run \`parallel-agent trust\` to review and accept it.`);
-  return user;
+  if (!projectPath) return user;
+  const { layer, distrust } = await projectLayer(projectPath, root);
+  if (distrust)
+    warn(`${PROJECT_CONFIG} is ignored: ${distrust}. Run \`parallel-agent trust\` to review and accept it.`);
+  return layer ? merge(user, layer) : user;
 }
 
-/** Or why there is none. A config that is not trusted is not even parsed. */
-async function trustedLayer(path: string, root: string): Promise<Config | string> {
+// A rule for one of the project's own tools would name nothing, now that the tool is gone.
+const GUARDS_BUILT_IN = /^(read_file|search_files|write_file|edit_file|shell|web_(search|fetch)|browser|computer)\b/;
+
+/** A config that is not trusted is not even parsed. When trust lapses, what it denied stays denied. */
+async function projectLayer(path: string, root: string): Promise<{ layer?: Config; distrust?: string }> {
   const { filesOf, layerOf, readConfigText } = await import("./layer.ts");
   const { changedFiles, coversConfig, readTrust } = await import("./trust.ts");
   const trust = readTrust(root);
-  if (!trust) return "this project is not trusted";
+  if (!trust) return { distrust: "this project is not trusted" };
+  const deny = trust.deny.filter((rule) => GUARDS_BUILT_IN.test(rule));
+  const lapsed = (what: string) => ({
+    layer: deny.length > 0 ? { deny } : undefined,
+    distrust: `${what} changed since you trusted it`,
+  });
   const text = readConfigText(path);
-  if (!coversConfig(trust, text)) return "it has changed since you trusted it";
+  if (!coversConfig(trust, text)) return lapsed("it has");
   const layer = layerOf(text, PROJECT_CONFIG, "project", root);
   const [first, ...others] = changedFiles(trust, filesOf(layer));
-  if (first === undefined) return layer;
-  return `${first} ${others.length > 0 ? `and ${others.length} more have` : "has"} changed since you trusted it`;
+  if (first === undefined) return { layer };
+  return lapsed(`${first} ${others.length > 0 ? `and ${others.length} more have` : "has"}`);
 }
 
 function merge(user: Config, project: Config): Config {
@@ -61,16 +70,4 @@ function merge(user: Config, project: Config): Config {
     mcp: { ...user.mcp, ...project.mcp },
     modules: [...new Map(modules.map((module) => [module.path, module])).values()],
   };
-}
-
-/** The API takes one list. Blocked domains add up, as deny rules do, and an allowed list cannot lift them. */
-function mergeWeb(user: Config["web"] = {}, project: Config["web"] = {}): Config["web"] {
-  const { allowed_domains, max_uses } = { ...user, ...project };
-  const blocked = [...(user.blocked_domains ?? []), ...(project.blocked_domains ?? [])];
-  if (!allowed_domains?.length) return { max_uses, blocked_domains: blocked.length > 0 ? blocked : undefined };
-  const overlaps = (a: string, b: string): boolean => `.${a}`.endsWith(`.${b}`) || `.${b}`.endsWith(`.${a}`);
-  const clash = allowed_domains.find((domain) => blocked.some((other) => overlaps(domain, other)));
-  if (clash)
-    throw new UsageError(`web: one config allows ${clash}, and the other blocks it or part of it. Change one.`);
-  return { max_uses, allowed_domains };
 }

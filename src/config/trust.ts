@@ -5,13 +5,15 @@ import { writeWhole } from "../workspace/files.ts";
 import { PRIVATE_FILE, PRIVATE_FOLDER, stateFolder } from "../workspace/folders.ts";
 import { displayPath } from "../workspace/identity.ts";
 import { digestOf } from "./code-files.ts";
-import type { CodeFile } from "./config.ts";
+import type { CodeFile, Config } from "./config.ts";
+import { filesOf } from "./layer.ts";
 
 const VERSION = 1;
 const record = z.object({
   version: z.literal(VERSION),
   root: z.string(),
   config: z.string(),
+  deny: z.array(z.string()),
   files: z.array(z.object({ path: z.string(), real: z.string(), digest: z.string().nullable() })),
 });
 
@@ -27,9 +29,15 @@ export function readTrust(root: string): Trust | undefined {
   }
 }
 
-export async function grantTrust(root: string, text: string, files: readonly CodeFile[]): Promise<void> {
+export async function grantTrust(root: string, text: string, layer: Config): Promise<void> {
   const path = recordPath(root);
-  const trust: Trust = { version: VERSION, root, config: digestOf(text), files: [...files] };
+  const trust: Trust = {
+    version: VERSION,
+    root,
+    config: digestOf(text),
+    deny: layer.deny ?? [],
+    files: filesOf(layer),
+  };
   mkdirSync(dirname(path), { recursive: true, mode: PRIVATE_FOLDER });
   await writeWhole(path, Buffer.from(`${JSON.stringify(trust)}\n`), PRIVATE_FILE);
 }

@@ -1,7 +1,7 @@
 import { rmSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { filesOf, layerOf, readConfigText } from "../../src/config/layer.ts";
+import { layerOf, readConfigText } from "../../src/config/layer.ts";
 import { loadConfig, PROJECT_CONFIG } from "../../src/config/load.ts";
 import { grantTrust } from "../../src/config/trust.ts";
 import { scratch, writeAll } from "../support/sandbox.ts";
@@ -21,7 +21,7 @@ function setUp({ user, project, files = {}, beside = {} }) {
     load: (project = true) => loadConfig({ root, project, warn: (text) => warnings.push(text) }),
     trust() {
       const text = readConfigText(join(root, PROJECT_CONFIG));
-      return grantTrust(root, text, filesOf(layerOf(text, PROJECT_CONFIG, "project", root)));
+      return grantTrust(root, text, layerOf(text, PROJECT_CONFIG, "project", root));
     },
   };
 }
@@ -43,11 +43,20 @@ test("a trusted project is laid over the user's config, and their rules add up",
 
 test("a project cannot allow a domain that the user blocks", async () => {
   const { load, trust } = setUp({
-    user: { web: { blocked_domains: ["a.test"] } },
+    user: { web: { blocked_domains: ["https://A.test/"] } },
     project: { web: { allowed_domains: ["docs.a.test"] } },
   });
   await trust();
   await expect(load()).rejects.toThrow("one config allows docs.a.test");
+});
+
+test("when trust lapses, the project allows nothing and still denies what it did", async () => {
+  const { root, load, trust } = setUp({
+    project: { ...running("./a.sh"), allow: ["shell"], deny: ["shell(git push*)", "t"] },
+  });
+  await trust();
+  writeAll(root, { "a.sh": "" });
+  expect(await load()).toMatchObject({ allow: [], deny: ["shell(git push*)"], tools: {} });
 });
 
 test("a broken config that is not trusted is only a warning", async () => {

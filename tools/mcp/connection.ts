@@ -90,10 +90,8 @@ export class Connection {
   /** What went wrong, to follow a colon. */
   explain(error: unknown): string {
     if (error instanceof ProtocolError) return error.message;
-    const ending = (this.#transport instanceof ResidentTransport && this.#transport.ending) || this.#ending;
-    const isClosed =
-      error instanceof SdkError && [SdkErrorCode.ConnectionClosed, SdkErrorCode.NotConnected].includes(error.code);
-    if (isClosed && ending) return ending;
+    if (this.#transport instanceof ResidentTransport && this.#transport.ending) return this.#transport.ending;
+    if (error instanceof SdkError && error.code === SdkErrorCode.ConnectionClosed && this.#ending) return this.#ending;
     const status = statusOf(error) ? `HTTP ${statusOf(error)}: ` : "";
     const cause = error instanceof Error && error.cause ? ` (${messageOf(error.cause)})` : "";
     return `${status}${messageOf(error)}${cause}`.replace(/\s+/g, " ").slice(0, 400).toWellFormed();

@@ -55,15 +55,17 @@ export function adaptSchema(original: unknown): Adapted {
 const requiredOf = ({ required }: JsonSchema): string[] => (Array.isArray(required) ? required : []);
 
 /** One object that takes whatever any of the schema's forms takes, with the forms named in its description. */
-function flattened(schema: JsonSchema, root = schema, depth = 0): JsonSchema {
+function flattened(schema: JsonSchema, root = schema, known = new Map<JsonSchema, JsonSchema>()): JsonSchema {
   const { $ref, allOf, anyOf, oneOf, ...own } = schema;
   const parts = (list: unknown): JsonSchema[] =>
-    depth > 8
-      ? []
-      : [list]
-          .flat()
-          .filter(isRecord)
-          .map((part) => flattened(part, root, depth + 1));
+    [list]
+      .flat()
+      .filter(isRecord)
+      .map((part) => {
+        // References may lead in circles, so a part counts as empty while it is being flattened.
+        if (!known.has(part)) known.set(part, flattened(part, root, known.set(part, {})));
+        return known.get(part) ?? {};
+      });
   const every = [own, ...parts(targetOf($ref, root)), ...parts(allOf)];
   const unions = [parts(anyOf), parts(oneOf)].filter((forms) => forms.length > 0);
   if (every.length === 1 && unions.length === 0) return own;

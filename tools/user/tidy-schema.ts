@@ -45,8 +45,8 @@ const names: Reader = (value) =>
   Array.isArray(value) ? [...new Set(value.filter((it) => typeof it === "string"))] : undefined;
 
 function types(value: unknown): unknown {
-  const kinds = [...new Set([value].flat().map((kind) => String(kind).toLowerCase()))];
-  if (value === null || kinds.length === 0 || !kinds.every((kind) => TYPES.includes(kind))) return undefined;
+  const kinds = [...new Set([value].flat().map((kind) => (typeof kind === "string" ? kind.toLowerCase() : "")))];
+  if (kinds.length === 0 || !kinds.every((kind) => TYPES.includes(kind))) return undefined;
   return kinds.length === 1 ? kinds[0] : kinds;
 }
 
@@ -59,7 +59,10 @@ function pattern(value: unknown): unknown {
 }
 
 const GROUPS: [string, Reader][] = [
-  ["title description format $ref contentEncoding contentMediaType", when((it) => typeof it === "string")],
+  [
+    "title description format $ref contentEncoding contentMediaType",
+    (it) => (typeof it === "string" ? it.toWellFormed() : undefined),
+  ],
   ["minimum maximum exclusiveMinimum exclusiveMaximum", when(Number.isFinite)],
   ["multipleOf", when((it) => typeof it === "number" && it > 0)],
   [

@@ -37,7 +37,7 @@ export async function trust(flags: TrustFlags): Promise<void> {
   if (asks || flags.output === "text") (asks ? process.stderr : process.stdout).write(review);
   if (!trusted && !flags.show) {
     trusted = !asks || (await agrees("Trust this project? [y/N] "));
-    if (trusted) await grantTrust(root, text, files);
+    if (trusted) await grantTrust(root, text, config);
     else process.exitCode = EXIT.failure;
   }
   report(flags, { root, trusted, config: text, files, changed }, () =>
