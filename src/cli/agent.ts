@@ -1,3 +1,4 @@
+import { existsSync } from "node:fs";
 import type { Agent, AgentStatus } from "../contract/agent.ts";
 import type { Listener, Outcome } from "../contract/event.ts";
 import type { Approver } from "../contract/gate.ts";
@@ -5,7 +6,7 @@ import { wordsIn } from "../contract/model.ts";
 import { addUsage, NO_USAGE } from "../contract/usage.ts";
 import { Conversation } from "../loop/conversation.ts";
 import { newSession, resumeSession, type Session, unsavedSession } from "../session/session.ts";
-import { findStored, latestStored } from "../session/store.ts";
+import { claimFor, deleteStored, findStored, latestStored } from "../session/store.ts";
 import type { Tracer } from "../telemetry/tracer.ts";
 import { formatCost } from "../view/format.ts";
 import type { AgentFlags } from "./arguments/agent.ts";
@@ -24,6 +25,7 @@ export async function openAgent(
   const { root } = settings;
   const stored =
     flags.resume !== undefined ? findStored(flags.resume) : flags.continue ? latestStored(root) : undefined;
+  if (stored) claimFor(stored, root);
   const fresh = (): Session => (flags.save === false ? unsavedSession() : newSession(root, events.emit));
   const session = stored ? resumeSession(stored, root, events.emit) : fresh();
   const runtime = await openRuntime(settings, events.emit);
@@ -91,8 +93,18 @@ export class LiveAgent implements Agent {
     this.runtime.approver = approver;
   }
 
-  send(text: string, data?: string): Promise<Outcome> {
-    return this.conversation.send(text, data);
+  async send(text: string, data?: string): Promise<Outcome> {
+    const isNew = this.session.history.messages.length === 0;
+    const outcome = await this.conversation.send(text, data);
+    // With no key, say, nothing was sent. Saved, this would hide the conversation that --continue is meant to find.
+    const { stored, history } = this.session;
+    const wasRefusedHere =
+      outcome.status === "failed" && outcome.fault === "usage" && history.totals.contextTokens === 0;
+    if (isNew && wasRefusedHere && stored && existsSync(stored.journal)) {
+      this.clear();
+      deleteStored(stored);
+    }
+    return outcome;
   }
 
   queue(text: string): void {

@@ -3,7 +3,7 @@ import { visible } from "../view/visible.ts";
 
 export const EXIT = { ok: 0, failure: 1, usage: 2, denied: 3, unfinished: 4, fault: 5, interrupted: 130 } as const;
 
-const SIGNAL_CODES = { SIGHUP: 129, SIGINT: 130, SIGTERM: 143 } as const;
+const SIGNAL_CODES = { SIGHUP: 129, SIGINT: 130, SIGQUIT: 131, SIGTERM: 143 } as const;
 const CLOSED_PIPE = 141;
 /** How long the work has to wind up, once it has been told to stop for good. */
 const LAST_WAIT_MS = 3000;

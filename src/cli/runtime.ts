@@ -4,7 +4,7 @@ import type { Approver } from "../contract/gate.ts";
 import type { PrefixBasis } from "../contract/journal.ts";
 import type { Dispatcher } from "../dispatch/dispatcher.ts";
 import type { History } from "../loop/history.ts";
-import { systemPrompt } from "../loop/system.ts";
+import { namesWorkspace, systemPrompt } from "../loop/system.ts";
 import type { Setup } from "../loop/turn.ts";
 import { createClient } from "../model/client.ts";
 import { requestOptions } from "../model/options.ts";
@@ -71,7 +71,7 @@ export function setupFor({ settings, client, offer }: Runtime, dispatcher: Dispa
       const basis = basisOf(settings, history.basis);
       // Rendered anew, it could differ by an edited AGENTS.md, and cost the cache and the model's thinking.
       const system =
-        JSON.stringify(basis) === JSON.stringify(history.basis)
+        JSON.stringify(basis) === JSON.stringify(history.basis) && namesWorkspace(history.prefix.system, root)
           ? history.prefix.system
           : systemPrompt(basis, root, basis.project ? await projectNotes(dispatcher, signal) : undefined);
       return { basis, prefix: { system, tools: await offer.definitions(signal) } };

@@ -60,11 +60,13 @@ export function slashCommands(agent: LiveAgent): SlashCommand[] {
     },
     {
       name: "undo",
+      argument: "[skip]",
       description: "Revert the latest turn's file changes",
-      async run() {
+      async run(argument) {
+        const skip = argument === "skip";
         if (!agent.session.stored) throw new Error("With --no-save there is nothing to undo from.");
         const { undo } = await import("../session/undo.ts");
-        return undoText(await undo(settings.root, agent.session));
+        return undoText(await undo(settings.root, { open: agent.session, skip }), skip ? undefined : "/undo skip");
       },
     },
     {

@@ -9,7 +9,7 @@ export interface Journal {
   /** Resolves once everything appended is on the disk, and rejects if it cannot be. No action starts before that. */
   commit(): Promise<void>;
   /** Stores a file's former bytes, for undo. */
-  keep(digest: string, bytes: Buffer): Promise<void>;
+  keep(path: string, digest: string, bytes: Buffer): Promise<void>;
 }
 
 /** The lines of a journal after its header. This is a stored format: docs/journal.md describes it. */
@@ -50,7 +50,7 @@ export type JournalRecord =
       readonly before: string | null;
       readonly after: string;
     }
-  /** The changes of this turn, counted from 1, have been reverted. */
+  /** The changes to these paths in this turn, counted from 1, have been reverted or given up on. */
   | { readonly type: "undo"; readonly turn: number; readonly paths: readonly string[] };
 
 /** The user's choices that a system prompt was made from. While they stay the same, so does the prompt. */

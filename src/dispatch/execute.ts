@@ -58,7 +58,7 @@ export async function execute(
       }
       const after = change(before);
       if (before?.equals(after)) return;
-      if (before && digest) await journal.keep(digest, before);
+      if (before && digest) await journal.keep(real, digest, before);
       journal.append({ type: "change", id, path: real, before: digest, after: await digestOf(after) });
       await journal.commit();
       await writeWhole(real, after);

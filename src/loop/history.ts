@@ -1,7 +1,14 @@
 import { type Journal, type JournalRecord, NO_JOURNAL, type PrefixBasis } from "../contract/journal.ts";
-import { callsIn, type Message, type Prefix, type RequestBody, type RequestOptions } from "../contract/model.ts";
+import {
+  type Block,
+  callsIn,
+  type Message,
+  type Prefix,
+  type RequestBody,
+  type RequestOptions,
+} from "../contract/model.ts";
 import { addUsage, NO_TOTALS, type Totals } from "../contract/usage.ts";
-import { imagesIn, isThinking, unfinishedServerCalls } from "./messages.ts";
+import { imagesIn, isThinking, ROUND_ENDED, unfinishedServerCalls } from "./messages.ts";
 
 const CACHED = { cache_control: { type: "ephemeral" } } as const;
 
@@ -47,9 +54,19 @@ export class History {
     return unfinishedServerCalls(this.#lastReply).size > 0;
   }
 
-  /** Changing the prefix drops old thinking, which the API needs while a tool round goes on. */
-  get mayChangePrefix(): boolean {
-    return !this.awaitsServer && !(this.#lastReply.some(isThinking) && callsIn(this.#lastReply).length > 0);
+  get isThinkingInRound(): boolean {
+    return this.#lastReply.some(isThinking) && callsIn(this.#lastReply).length > 0;
+  }
+
+  /** For when the server will not finish them, and the user could otherwise never speak again. */
+  dropOpenServerCalls(): void {
+    const open = unfinishedServerCalls(this.#lastReply);
+    const isDropped = (block: Block): boolean =>
+      isThinking(block) || (block.type === "server_tool_use" && open.has(block.id));
+    const messages = this.messages
+      .map(({ role, content }) => ({ role, content: content.filter((block) => !isDropped(block)) }))
+      .filter(({ content }) => content.some((block) => block.type !== "text" || block.text.trim() !== ""));
+    this.record({ type: "compaction", messages: [...messages, ROUND_ENDED] });
   }
 
   /** Cache marks sit on the system prompt, at the end, and where the request before this one ended. */

@@ -1,7 +1,7 @@
 import { TooLongError } from "../contract/errors.ts";
 import type { Outcome } from "../contract/event.ts";
 import { callsIn } from "../contract/model.ts";
-import { compact, isNearlyFull } from "./compact.ts";
+import { compact, makeRoom } from "./compact.ts";
 import { resultsMessage } from "./messages.ts";
 import { request } from "./request.ts";
 import { reactTo, tooLong } from "./stops.ts";
@@ -13,7 +13,7 @@ export async function runTurn(turn: Turn): Promise<Outcome> {
   while (true) {
     const limit = limitReached(turn);
     if (limit) return limit;
-    if (isNearlyFull(turn)) await compact(turn);
+    await makeRoom(turn);
     await updatePrefix(turn);
     admitUser(turn);
 

@@ -3,6 +3,11 @@ import type { Block, Message } from "../contract/model.ts";
 
 export const NOT_BEGUN = notExecuted("the agent stopped before this call began.");
 
+export const ROUND_ENDED: Message = {
+  role: "assistant",
+  content: [{ type: "text", text: "(The turn was stopped here.)" }],
+};
+
 /** The one place where results become a message: one for each call, in call order, ahead of any text. */
 export function resultsMessage(calls: readonly Call[], results: readonly Result[]): Message {
   const content = calls.map(({ id, toolset }, index): Block => {

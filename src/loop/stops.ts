@@ -86,7 +86,7 @@ function storable(content: readonly Block[]): Block[] {
   const blocks = content.filter((block) => block.type !== "text" || block.text !== "");
   const end = blocks.findLastIndex((block) => !isThinking(block)) + 1;
   const kept = blocks.slice(0, end);
-  return kept.every((block) => block.type === "text" && block.text.trim() === "") ? [] : kept;
+  return kept.every((block) => isThinking(block) || (block.type === "text" && block.text.trim() === "")) ? [] : kept;
 }
 
 /** The same for a reply that nothing will continue, so that it must not leave a server call open. */

@@ -8,6 +8,8 @@ const BATCHING: Record<PrefixBasis["batching"], string> = {
   off: "",
 };
 
+export const namesWorkspace = (system: string, root: string): boolean => system.includes(`The workspace is ${root} (`);
+
 export function systemPrompt({ batching, instructions }: PrefixBasis, root: string, projectNotes?: string): string {
   const paragraphs = [
     `You are parallel-agent, an agent that works in the user's terminal. The workspace is ${root} (${process.platform}); relative paths start there.`,

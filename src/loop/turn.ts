@@ -12,7 +12,7 @@ import {
 } from "../contract/model.ts";
 import type { Dispatcher, TurnScope } from "../dispatch/dispatcher.ts";
 import type { History } from "./history.ts";
-import { asToolResult, userMessage } from "./messages.ts";
+import { asToolResult, ROUND_ENDED, userMessage } from "./messages.ts";
 import { type ServerCalls, sourcesIn } from "./server-calls.ts";
 import type { Streak } from "./stops.ts";
 
@@ -50,6 +50,7 @@ interface Tally extends Streak {
   replies: number;
   /** There is something to summarise besides `unseen`, and it is not a summary that was just made. */
   mayCompact: boolean;
+  summaryFailed?: boolean;
   /** The user's input that no reply has followed yet. */
   unseen: Message[];
   /** The text of the paused replies that the next one continues. */
@@ -78,9 +79,12 @@ export function limitReached({ scope, tally, maxTurns, overBudget }: Turn): Outc
 }
 
 /** The one place where the system prompt and the tools change. */
-export async function updatePrefix({ history, prefix: wanted, scope }: Turn): Promise<void> {
+export async function updatePrefix({ history, prefix: wanted, scope, tally }: Turn): Promise<void> {
   const { prefix, basis } = await wanted(scope.interrupted);
-  if (history.basis && (!history.mayChangePrefix || JSON.stringify(prefix) === JSON.stringify(history.prefix))) return;
+  if (history.basis && JSON.stringify(prefix) === JSON.stringify(history.prefix)) return;
+  // The change drops old thinking, which the API needs until the tool round is over. A new turn may end that round.
+  if (history.awaitsServer || (history.isThinkingInRound && tally.replies > 0)) return;
+  if (history.isThinkingInRound) history.add(ROUND_ENDED);
   history.record({ type: "prefix", prefix, basis });
 }
 
@@ -108,6 +112,7 @@ export function accept(turn: Turn, reply: Reply, keep: Block[]): void {
   for (const source of sources) tally.sources.set(source.url, source);
   account(turn, { stopReason, usage, calls: callsIn(keep).length, ...(kept && { contextTokens }) });
   if (kept) history.add({ role: "assistant", content: keep });
+  else if (stopReason === "refusal" && history.awaitsServer) history.dropOpenServerCalls();
   emit({ type: "reply", stopReason, text: wordsIn(keep), sources, usage, kept });
 }
 

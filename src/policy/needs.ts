@@ -29,7 +29,9 @@ export interface Need {
   readonly byName: boolean;
   /** What a rule's pattern is matched against. */
   readonly text?: string;
-  readonly path?: { readonly real: string; readonly secret: boolean };
+  readonly path?: string;
+  /** A wide pattern does not reach it: the pattern has to name a secret. */
+  readonly secret?: boolean;
   /** The patterns to offer for it. Absent when the tool's name is the rule to offer. */
   readonly offer?: readonly string[];
 }
@@ -44,7 +46,7 @@ export function needsOf(subject: Subject, root: string, concerns: PathConcerns):
     const secret = concerns.isSecret(path);
     const folder = path.isFolder ? path.real : dirname(path.real);
     const offer = secret || folder === "/" ? escapeGlob(displayPath(root, path.real)) : `${escapeGlob(folder)}/**`;
-    return [{ concern, byName: observes, path: { real: path.real, secret }, offer: [offer] }];
+    return [{ concern, byName: observes, path: path.real, secret, offer: [offer] }];
   });
 
   if (target) {
@@ -52,7 +54,8 @@ export function needsOf(subject: Subject, root: string, concerns: PathConcerns):
     const concern = observes ? reads[0]?.concern : undefined;
     if (!asks && !concern) return [];
     const texts = target.allow?.length ? target.allow : [undefined];
-    return texts.map((text) => ({ concern, byName: true, text, offer: target.suggest }));
+    const secret = observes && reads.some(({ secret }) => secret);
+    return texts.map((text) => ({ concern, byName: true, text, secret, offer: target.suggest }));
   }
 
   const own = (footprint.writes ?? footprint.reads ?? []).filter(isJudged).flatMap((resource): Need[] => {
@@ -60,7 +63,7 @@ export function needsOf(subject: Subject, root: string, concerns: PathConcerns):
     const concern = path && !observes ? concerns.ofWrite(path) : undefined;
     if (concern) return [{ concern, byName: false, offer: [] }];
     if (!asks) return [];
-    if (path) return [{ byName: true, path: { real: path.real, secret: false } }];
+    if (path) return [{ byName: true, path: path.real }];
     if (resource.kind === "key") return [{ byName: true, text: resource.key }];
     return observes ? [] : [{ byName: true }];
   });

@@ -99,11 +99,12 @@ function denies(rule: PathRule, subject: Subject): boolean {
   );
 }
 
-function covers({ pattern, matchesPath }: PathRule, { byName, text, path }: Need): boolean {
+function covers({ pattern, matchesPath }: PathRule, { byName, text, path, secret }: Need): boolean {
   if (pattern === undefined) return byName;
+  const isExact = pattern === text;
+  if (secret && !isExact && !pattern.split(/[\s'"]/).some(isSecret)) return false;
   if (text !== undefined) return matchesText(pattern, text.normalize("NFC"));
-  // A wide pattern does not reach secrets: it has to name one.
-  return path !== undefined && matchesPath(path.real) && (!path.secret || isSecret(pattern));
+  return path !== undefined && matchesPath(path);
 }
 
 function offersFor({ names: [name] }: Subject, needs: readonly Need[]): string[] {

@@ -1,6 +1,7 @@
 import { homedir } from "node:os";
 import picomatch from "picomatch";
 import { UsageError } from "../contract/errors.ts";
+import { withLiteralParentheses } from "../workspace/glob.ts";
 import { displayPath, identify, isWithin } from "../workspace/identity.ts";
 
 /** `edit_file`, `write_file(docs/**)`, `shell(npm test*)`. Without a pattern it covers the whole tool. */
@@ -33,8 +34,11 @@ export function matchesText(pattern: string, text: string): boolean {
 }
 
 /** For real paths: a glob from the workspace, the home folder or the root. A folder covers what is below it. */
-export function pathMatcher(root: string, pattern: string, { loosely = false } = {}): (real: string) => boolean {
-  const { base, glob } = picomatch.scan(pattern.replace(/^~(?=\/|$)/, homedir()), { unescape: true });
+export function pathMatcher(root: string, typed: string, { loosely = false } = {}): (real: string) => boolean {
+  const pattern = withLiteralParentheses(typed);
+  const { base, glob } = picomatch.scan(withLiteralParentheses(typed.replace(/^~(?=\/|$)/, homedir())), {
+    unescape: true,
+  });
   const folder = identify(root, base).real;
   const fold = (path: string): string => (loosely ? path.toLowerCase() : path).normalize("NFC");
   // As in .gitignore, a denied `*.pem` means any folder's.

@@ -3,11 +3,14 @@ import { promptTokens, type Totals } from "../contract/usage.ts";
 import { callsPerReply, formatCost, formatCount } from "../view/format.ts";
 import { visibleLine } from "../view/visible.ts";
 
-export function undoText(report: UndoReport | undefined): string {
+export function undoText(report: UndoReport | undefined, howToSkip?: string): string {
   if (!report) return "Nothing to undo: no saved turn here has changed a file.";
   return [
     ...report.files.map(({ path, status, why }) => `${status.padEnd(9)}${path}${why ? `: ${why}` : ""}`),
     ...report.not_reverted.map(({ name, summary }) => `cannot revert ${name} ${summary}`),
+    ...(howToSkip && report.files.some(({ status }) => status === "left")
+      ? [`To give up on what is left and reach older turns: ${howToSkip}`]
+      : []),
   ]
     .map(visibleLine)
     .join("\n");

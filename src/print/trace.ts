@@ -50,7 +50,7 @@ export function traceText(trace: Trace, columns: number, firstTurn = 1): string 
   lines.push(
     "",
     `${formatCount(trace.requests.length, "request")}, ${formatCount(trace.calls, "call")}${perReply}. * marks the critical path.`,
-    `Calls ran for ${formatDuration(trace.running_ms)}; one by one ${formatDuration(trace.one_by_one_ms)}; saved ${formatDuration(trace.saved_ms)}.`,
+    `Calls ran for ${formatDuration(trace.running_ms)}; their own times sum to ${formatDuration(trace.one_by_one_ms)}, so overlap saved up to ${formatDuration(trace.saved_ms)}.`,
     `${formatCount(promptTokens(usage), "token")} in (${Math.round(trace.cache_hit_rate * 100)}% from the cache), ${formatCount(usage.output_tokens, "token")} out. Cost: ${formatCost(usage.cost_usd)}.`,
   );
   return lines.join("\n");

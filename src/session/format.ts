@@ -95,7 +95,7 @@ const SHAPES: Record<JournalRecord["type"], (record: Fields) => boolean> = {
   result: ({ id, status, result }) => isText(id) && isText(status) && hasBlocks(result),
   change: ({ id, path, before, after }) =>
     isText(id) && isText(path) && (before === null || isDigest(before)) && isDigest(after),
-  undo: ({ turn }) => typeof turn === "number",
+  undo: ({ turn, paths }) => typeof turn === "number" && isList(paths, isText),
 };
 const shapes = new Map(Object.entries(SHAPES));
 

@@ -22,6 +22,9 @@ export class FileJournal implements Journal {
   #nextSync: Promise<void> | undefined;
   #lastSync: Promise<unknown> = Promise.resolve();
   #isClosed = false;
+  readonly #changedInTurn = new Set<string>();
+  /** Why an action was held back, if one was. */
+  refusal: string | undefined;
 
   constructor(stored: Stored, root: string, onFailure: (message: string) => void) {
     this.stored = stored;
@@ -49,6 +52,8 @@ export class FileJournal implements Journal {
 
   append(record: JournalRecord): void {
     if (this.#isClosed) return;
+    if (record.type === "turn") this.#changedInTurn.clear();
+    if (record.type === "change") this.#changedInTurn.add(record.path);
     const entry: Entry = { n: ++this.#count, at: Math.round(now() * 10) / 10, ...record };
     this.#held.push(Buffer.from(`${JSON.stringify(entry)}\n`));
     this.#write();
@@ -64,13 +69,16 @@ export class FileJournal implements Journal {
         throw new Error(this.#fail(error));
       });
     });
-    this.#lastSync = this.#nextSync.catch(() => {});
+    this.#lastSync = this.#nextSync.catch((error) => {
+      this.refusal = messageOf(error);
+    });
     return this.#nextSync;
   }
 
-  async keep(digest: string, bytes: Buffer): Promise<void> {
+  async keep(real: string, digest: string, bytes: Buffer): Promise<void> {
     const path = join(this.stored.undoFolder, digest);
-    if (existsSync(path)) return;
+    // Undo goes back a whole turn, so what a file held between its edits is never needed.
+    if (this.#changedInTurn.has(real) || existsSync(path)) return;
     mkdirSync(this.stored.undoFolder, { recursive: true, mode: PRIVATE_FOLDER });
     await writeWhole(path, bytes, PRIVATE_FILE);
   }
@@ -106,7 +114,7 @@ export class FileJournal implements Journal {
   #fail(error: unknown): string {
     const isNew = this.#failure === undefined;
     this.#failure = `the conversation cannot be saved (${messageOf(error)}), and no action starts until it can.`;
-    if (isNew) this.#onFailure(`T${this.#failure.slice(1)} Make room in ${this.stored.folder}, or use --no-save.`);
+    if (isNew) this.#onFailure(`T${this.#failure.slice(1)} Put that right, or use --no-save.`);
     return this.#failure;
   }
 }

@@ -16,6 +16,8 @@ export interface Session {
   readonly journal: Journal;
   readonly history: History;
   readonly outputFolder: string;
+  /** Why the journal held an action back, if it did. */
+  refusal?(): string | undefined;
   close(): void;
 }
 
@@ -56,5 +58,13 @@ function journalFor(stored: Stored, root: string, emit: Emit): FileJournal {
 
 function sessionOf(journal: FileJournal, history: History): Session {
   const { stored } = journal;
-  return { id: stored.id, stored, journal, history, outputFolder: stored.outputFolder, close: () => journal.close() };
+  return {
+    id: stored.id,
+    stored,
+    journal,
+    history,
+    outputFolder: stored.outputFolder,
+    refusal: () => journal.refusal,
+    close: () => journal.close(),
+  };
 }

@@ -1,7 +1,17 @@
-import { closeSync, existsSync, openSync, readdirSync, readFileSync, readSync, rmSync, statSync } from "node:fs";
+import {
+  closeSync,
+  existsSync,
+  openSync,
+  readdirSync,
+  readFileSync,
+  readSync,
+  rmSync,
+  statSync,
+  writeFileSync,
+} from "node:fs";
 import { join } from "node:path";
 import { UsageError } from "../contract/errors.ts";
-import { stateFolder } from "../workspace/folders.ts";
+import { PRIVATE_FILE, stateFolder } from "../workspace/folders.ts";
 import { lock } from "../workspace/lock.ts";
 import { type Contents, parseJournal, parseJson } from "./format.ts";
 
@@ -83,7 +93,19 @@ function allIds(): string[] {
   );
 }
 
-function rootOf({ journal }: Stored): unknown {
+/** A conversation's paths mean nothing in another workspace, so it follows only one that has been moved. */
+export function claimFor(stored: Stored, root: string): void {
+  const own = rootOf(stored);
+  if (typeof own !== "string" || own === root) return;
+  if (existsSync(own))
+    throw new UsageError(`Conversation ${stored.id} belongs to ${own}. Go there, or pass it as --cwd.`);
+  writeFileSync(join(stored.folder, MOVED_TO), root, { mode: PRIVATE_FILE });
+}
+
+const MOVED_TO = "moved-to";
+
+function rootOf({ journal, folder }: Stored): unknown {
+  if (existsSync(join(folder, MOVED_TO))) return readFileSync(join(folder, MOVED_TO), "utf8");
   const start = Buffer.alloc(8192);
   const descriptor = openSync(journal, "r");
   const length = readSync(descriptor, start);

@@ -1,4 +1,4 @@
-import { readFile, rm } from "node:fs/promises";
+import { readFile, rm, utimes } from "node:fs/promises";
 import { join } from "node:path";
 import { messageOf } from "../contract/errors.ts";
 import { kindOf } from "../contract/footprint.ts";
@@ -9,20 +9,26 @@ import { displayPath, identify } from "../workspace/identity.ts";
 import { recordedCalls } from "./calls.ts";
 import type { Entry } from "./format.ts";
 import { resumeSession, type Session } from "./session.ts";
-import { listStored, readStored, type Stored } from "./store.ts";
+import { type Listed, listStored, readStored, type Stored } from "./store.ts";
 
 type Change = Extract<Entry, { type: "change" }>;
 
 interface ChangedTurn {
-  readonly stored: Stored;
+  readonly stored: Listed;
   readonly entries: readonly Entry[];
   readonly turn: number;
   readonly changes: readonly Change[];
   readonly at: number;
 }
 
-/** Reverts the latest turn in this workspace that changed files and has not been undone. Nothing, if there is none. */
-export async function undo(root: string, open?: Session): Promise<UndoReport | undefined> {
+/**
+ * Reverts the latest turn in this workspace that changed files and has not been undone. Nothing, if there is none.
+ * A file that is left keeps its turn open, so that trying again never reverts an older one. `skip` closes it.
+ */
+export async function undo(
+  root: string,
+  { open, skip }: { open?: Session; skip?: boolean } = {},
+): Promise<UndoReport | undefined> {
   const target = await latestChangedTurn(root);
   if (!target) return undefined;
   const { stored, entries, turn, changes } = target;
@@ -39,14 +45,18 @@ export async function undo(root: string, open?: Session): Promise<UndoReport | u
       files.unshift({ path: displayPath(root, path), ...outcome });
     }
     const paths = files.flatMap(({ path, status }) => (status === "left" ? [] : path));
-    session.history.record({ type: "undo", turn, paths });
+    session.history.record({ type: "undo", turn, paths: skip ? files.map(({ path }) => path) : paths });
     // Otherwise the model would go on as if its edits were still there.
     if (paths.length > 0 && !session.history.awaitsServer) {
       session.history.add(userMessage(`(I undid a turn's changes to these files: ${JSON.stringify(paths)})`));
     }
     return { id: stored.id, turn, files, not_reverted: otherActions(entries, turn) };
   } finally {
-    if (session !== open) session.close();
+    if (session !== open) {
+      session.close();
+      // An undo does not make this the conversation that --continue finds.
+      await utimes(stored.journal, new Date(), stored.updated / 1000);
+    }
   }
 }
 
@@ -61,8 +71,12 @@ async function latestChangedTurn(root: string): Promise<ChangedTurn | undefined>
     let count = 0;
     for (const entry of entries) {
       if (entry.type === "turn") count++;
-      else if (entry.type === "undo") turns.delete(entry.turn);
-      else if (entry.type === "change") (turns.get(count) ?? turns.set(count, []).get(count))?.push(entry);
+      else if (entry.type === "undo") {
+        const settled = new Set(entry.paths);
+        const rest = turns.get(entry.turn)?.filter(({ path }) => !settled.has(displayPath(root, path))) ?? [];
+        if (rest.length > 0) turns.set(entry.turn, rest);
+        else turns.delete(entry.turn);
+      } else if (entry.type === "change") (turns.get(count) ?? turns.set(count, []).get(count))?.push(entry);
     }
     const [turn = 0, changes = []] = [...turns].at(-1) ?? [];
     const at = changes.at(-1)?.at ?? 0;

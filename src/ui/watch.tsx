@@ -24,7 +24,10 @@ const KEPT: Record<"gate" | "calls", readonly Entry["kind"][]> = {
 };
 
 /** The live rows and the gate, without a prompt. It takes the keyboard only while a gate is open. */
-export function watch(agent: Agent, { output, show, theme }: WatchOptions): { close(): Promise<void> } {
+export function watch(
+  agent: Pick<Agent, "setApprover" | "subscribe"> & { status(): { root: string } },
+  { output, show, theme }: WatchOptions,
+): { close(): Promise<void> } {
   const stage: Stage = new Stage({
     output,
     theme,

@@ -8,10 +8,22 @@ const LARGEST_EDITABLE = 32 * 2 ** 20;
 
 /** The stats of a regular file, or nothing if there is none. Anything else is refused unopened: a FIFO would block. */
 export function statFile(real: string, name: string): Stats | undefined {
-  const stats = statSync(real, { throwIfNoEntry: false });
+  const stats = statPath(real, name);
   if (!stats || stats.isFile()) return stats;
   if (stats.isDirectory()) throw new Error(`${name} is a folder. Use search_files with this path to list its files.`);
   throw new Error(`${name} is a pipe, socket or device, not a regular file. Use shell if it must be read or written.`);
+}
+
+export function statPath(real: string, name: string): Stats | undefined {
+  try {
+    return statSync(real);
+  } catch (error) {
+    if (codeOf(error) === "ENOENT") return undefined;
+    if (codeOf(error) !== "ENOTDIR") throw error;
+    throw new Error(
+      `${name} leads nowhere: a folder in it is really a file, or its symlinks form a loop. Check the path.`,
+    );
+  }
 }
 
 export async function readWhole(real: string, name: string): Promise<Buffer | undefined> {

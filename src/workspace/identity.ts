@@ -4,6 +4,10 @@ import { dirname, isAbsolute, join } from "node:path";
 import type { PathIdentity } from "../contract/footprint.ts";
 
 const MOST_LINKS = 40;
+/** Nothing can be opened or made here. A link that we gave up on would do worse: the system would follow it unjudged. */
+const NOWHERE = "/dev/null/too-many-symlinks";
+/** The size of a folder's own entry list, in bytes, up to which it is searched for a name of mixed forms. */
+const SMALL_FOLDER = 16_384;
 
 /**
  * Follows a path segment by segment as the system would, but also through dangling links and missing folders.
@@ -18,9 +22,9 @@ export function identify(root: string, path: string): PathIdentity {
   for (let segment = pending.pop(); segment !== undefined; segment = pending.pop()) {
     if (segment === "" || segment === ".") continue;
     [real, stats] = segment === ".." ? [dirname(real), undefined] : entryIn(real, segment);
-    const target = stats?.isSymbolicLink() && links.length < MOST_LINKS ? attempt(() => readlinkSync(real)) : undefined;
+    const target = stats?.isSymbolicLink() ? attempt(() => readlinkSync(real)) : undefined;
     if (target === undefined) continue;
-    links.push(real);
+    if (links.push(real) > MOST_LINKS) return { real: NOWHERE, links, isFolder: false };
     pending.push(...target.split("/").reverse());
     [real, stats] = [isAbsolute(target) ? "/" : dirname(real), undefined];
   }
@@ -45,7 +49,12 @@ function entryIn(folder: string, name: string): [string, Stats | undefined] {
   const composed = name.normalize("NFC");
   if (stats || composed === name.normalize("NFD")) return [path, stats];
   // Hangul names that came from macOS are stored decomposed, while people and models type them composed.
-  const stored = attempt(() => readdirSync(folder))?.find((entry) => entry.normalize("NFC") === composed);
+  for (const form of [name.normalize("NFD"), composed]) {
+    const found = statsOf(join(folder, form));
+    if (found) return [join(folder, form), found];
+  }
+  const entries = (statsOf(folder)?.size ?? 0) <= SMALL_FOLDER ? attempt(() => readdirSync(folder)) : [];
+  const stored = entries?.find((entry) => entry.normalize("NFC") === composed);
   return stored === undefined ? [path, undefined] : [join(folder, stored), statsOf(join(folder, stored))];
 }
 

@@ -88,6 +88,20 @@ describe("stop reasons", () => {
     expect((await box.run(AGAIN)).stdout).toBe("done\n");
   });
 
+  test("a blank reply with thinking does not spoil a later change of the prompt", async () => {
+    const box = await sandbox([{ thinking: "hm", text: "\n\n" }]);
+    await box.run(GO);
+    expect((await box.run([...AGAIN, "--system", "Be brief."])).stdout).toBe("done\n");
+  });
+
+  test("after a paused turn is refused, the user can still speak", async () => {
+    const search = { type: "server_tool_use", id: "srvtoolu_1", name: "web_search", input: { query: "x" } };
+    const box = await sandbox([{ thinking: "hm", blocks: [search], stop: "pause_turn" }, { stop: "refusal" }]);
+    await box.run([...GO, "--web"]);
+    await box.run([...AGAIN, "--web"]);
+    expect(box.server.requests[2].userText).toBe("again");
+  });
+
   test("a schema failure sends the same request again", async () => {
     const box = await sandbox([{ calls: [write("a", "")], stop: "schema_enforcement_failed" }]);
     expect([(await box.run(GO)).code, box.has("a")]).toEqual([0, false]);
@@ -200,6 +214,18 @@ describe("long talks", () => {
     expect(box.server.requests.flatMap((request) => textsBy("user", request)).join()).not.toContain("keys");
     expect(JSON.parse((await box.run(["trace", "--output", "json"])).stdout).calls).toBe(12);
     expect((await box.run(AGAIN)).stdout).toBe("done\n");
+  });
+
+  test("a summary that fails ahead of need is a warning, and the turn goes on", async () => {
+    const box = await sandbox([
+      { calls: [read("a")], usage: { input_tokens: 900_000 } },
+      { text: "Half", stop: "max_tokens" },
+    ]);
+    expect(await box.run(GO)).toMatchObject({
+      code: 0,
+      stdout: "done\n",
+      stderr: expect.stringContaining("unchanged"),
+    });
   });
 
   test("a window that is smaller than we thought is learnt from the error", async () => {

@@ -1,4 +1,14 @@
-import { chmodSync, mkdirSync, readdirSync, readFileSync, rmSync, statSync, utimesSync, writeFileSync } from "node:fs";
+import {
+  chmodSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  renameSync,
+  rmSync,
+  statSync,
+  utimesSync,
+  writeFileSync,
+} from "node:fs";
 import { join } from "node:path";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
@@ -148,7 +158,57 @@ test("conversations are listed by workspace, resumed by part of their id, and de
   });
 });
 
+test("a conversation is refused in another workspace, and follows its own when that is moved", async () => {
+  const box = await sandbox([], { files: { "old/x": "" } });
+  const { session_id } = await json(box, ...GO, "--cwd", "old");
+  expect(await box.run([...GO, "--resume", session_id])).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining("--cwd"),
+  });
+  renameSync(join(box.root, "old"), join(box.root, "new"));
+  await box.run([...GO, "--resume", session_id, "--cwd", "new"]);
+  expect(box.server.requests[1].body.system[0].text).toContain(join(box.root, "new"));
+  expect(await json(box, "sessions", "--cwd", "new")).toMatchObject([{ id: session_id, turns: 2 }]);
+});
+
+test("neither a run without a key nor an undo changes what --continue finds", async () => {
+  const box = await sandbox([{ calls: [write("a", "A")] }]);
+  await box.run(GO);
+  const { session_id } = await json(box, ...GO);
+  await box.run(GO, { env: { ANTHROPIC_API_KEY: "" } });
+  await box.run(["undo"]);
+  expect([box.has("a"), (await json(box, ...AGAIN)).session_id]).toEqual([false, session_id]);
+});
+
+test("new flags apply at once to a conversation that stopped in the middle of a tool round", async () => {
+  const box = await sandbox([{ thinking: "hm", calls: [read("a")] }]);
+  await box.run([...GO, "--max-turns", "1"]);
+  await box.run([...AGAIN, "--system", "Be brief."]);
+  expect(box.server.requests[1].body.system[0].text).toMatch(/Be brief\.$/);
+});
+
 describe("undo", () => {
+  test("stays at a turn while one of its files is left, until told to skip it", async () => {
+    const box = await sandbox([{ calls: [write("a", "A")] }, "done", { calls: [write("b", "B"), write("c", "C")] }]);
+    for (const args of [GO, AGAIN]) await box.run(args);
+    box.write({ b: "mine", c: "mine" });
+    expect((await box.run(["undo"])).stdout).toContain("undo --skip");
+    box.write({ b: "B" });
+    await box.run(["undo"]);
+    await box.run(["undo", "--skip"]);
+    expect([box.has("a"), box.has("b"), box.read("c")]).toEqual([true, false, "mine"]);
+    await box.run(["undo"]);
+    expect(box.has("a")).toBe(false);
+  });
+
+  test("keeps one copy of a file for a turn, however many edits it had", async () => {
+    const box = await sandbox([{ calls: times(5, (n) => edit("a", `${n}`, `${n + 1}`)) }], { files: { a: "0" } });
+    await box.run(GO);
+    expect(readdirSync(join(journalOf(box), "../undo"))).toHaveLength(1);
+    await box.run(["undo"]);
+    expect(box.read("a")).toBe("0");
+  });
+
   test("goes back a turn at a time, byte for byte, past turns that changed nothing", async () => {
     const original = "\ufeffone\r\ntwo";
     const script = [

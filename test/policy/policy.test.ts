@@ -23,7 +23,7 @@ async function judge({ name, input }, permissions = {}) {
 const verdict = async (call, permissions?) => (await judge(call, permissions)).kind;
 
 describe("by default", () => {
-  test.each(["docs/a.md", "src/key.ts", "id_rsa.pub", "secrets.ts", "environment.ts"])(
+  test.each(["docs/a.md", "src/key.ts", "id_rsa.pub", "secrets.ts", "src/secrets/vault.ts", "environment.ts"])(
     "reading %s needs no consent",
     async (path) => {
       expect(await verdict(read(path))).toBe("allow");
@@ -37,6 +37,10 @@ describe("by default", () => {
     "id_ed25519",
     "a/b.pem",
     ".npmrc",
+    "secrets/db_password.txt",
+    "secrets.prod.yaml",
+    "server.key.bak",
+    "prod.env.local",
     ".aws/config",
     ".git/config",
     "out",
@@ -116,6 +120,7 @@ describe("a standing rule for edits", () => {
 
 test("a wide pattern for reading does not reach secrets, and one that names them does", async () => {
   expect(await verdict(read(".env"), { allow: ["read_file(**)"] })).toBe("ask");
+  expect(await verdict(shell("cat .env"), { allow: ["shell(cat *)"] })).toBe("ask");
   expect(await verdict(read(".env"), { allow: ["read_file(.env)"] })).toBe("allow");
 });
 
@@ -155,6 +160,16 @@ describe("deny wins, over --yes too", () => {
       verdict(call, permissions),
     );
     expect(await Promise.all(verdicts)).toEqual(["deny", "deny", "allow", "allow"]);
+  });
+
+  test.each([
+    ["read_file(app/(auth)/**)", read("app/(auth)/a.ts")],
+    ["read_file(app/Data (old))", read("app/Data (old)/a.csv")],
+    ["read_file(*(old).csv)", read("app/a(old).csv")],
+    ["read_file(app/[id]/**)", read("app/[id]/a.ts")],
+    ["shell(git commit*)", shell("git -C . commit")],
+  ])("%s is not slipped past", async (rule, call) => {
+    expect(await verdict(call, { yes: true, deny: [rule] })).toBe("deny");
   });
 
   test("read-only refuses every action, whatever allows it", async () => {

@@ -46,7 +46,7 @@ test("a journal cut at every byte resumes into a valid request, and stays a vali
   const outcomes = new Set();
   for (let length = 0; length <= V1.length; length++) {
     writeFileSync(stored.journal, V1.subarray(0, length));
-    const session = resumeSession(stored, "/work", () => {});
+    const session = resumeSession(stored, "/tmp/example-project", () => {});
     session.history.add(userMessage("go on"));
     const body = session.history.body({ model: "claude-opus-5-6", max_tokens: 100 });
     session.close();

@@ -50,6 +50,18 @@ describe("editing", () => {
     );
   });
 
+  test("decomposed Hangul is matched as whole syllables, beside composed ones", async () => {
+    const { bytes } = await after(
+      `${"이사 이상 ".normalize("NFD")}이사`,
+      edit("f", "이사", "대표", { replace_all: true }),
+    );
+    expect(bytes.toString().normalize()).toBe("대표 이상 대표");
+  });
+
+  test("an edit that would change nothing is an error", async () => {
+    expect((await after("a\r\n", edit("f", "\r\n", "\n"))).result).toMatch(/^! This edit would change nothing/);
+  });
+
   test("a miss by whitespace says where to look", async () => {
     expect((await after("a\n\tif (x)\n", edit("f", "  if (x)", ""))).result).toMatch(/Its first line is at line 2/);
   });
@@ -161,6 +173,14 @@ describe("reading", () => {
     expect(results).toEqual(expected.map((pattern) => expect.stringMatching(pattern)));
   });
 
+  test("a chain of symlinks that is too long to judge is not followed", async () => {
+    const { run, root } = workbench({ files: { l45: "private" } });
+    for (const n of times(45, (n) => n)) symlinkSync(`l${n + 1}`, join(root, `l${n}`));
+    expect(await run(read("l0"), write("l0", ""))).toEqual(
+      times(2, () => expect.stringMatching(/^! l0 leads nowhere/)),
+    );
+  });
+
   test("an image is sent as one, unless the API would refuse it", async () => {
     const png = Buffer.from(
       "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg==",
@@ -207,6 +227,12 @@ describe("searching", () => {
       search({ path: "b.ts", pattern: "y$" }),
     );
     expect(results).toEqual(["a/z.ts\nb.ts\n", "a/z.ts\n", "a/z.ts\n", "b.ts:1:key\n"]);
+  });
+
+  test("a .gitignore above the repository, parentheses and decomposed Hangul hide nothing", async () => {
+    const files = { ".gitignore": "*", "repo/.git/HEAD": "", "repo/(auth)/a.tsx": "이사\n이상\n".normalize("NFD") };
+    const [result] = await workbench({ files }).run(search({ path: "repo", glob: "(auth)/*.tsx", pattern: "이사" }));
+    expect(result.normalize()).toBe("repo/(auth)/a.tsx:1:이사\n");
   });
 
   test("a path that is denied to read_file is left out", async () => {

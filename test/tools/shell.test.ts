@@ -163,6 +163,22 @@ describe("running", () => {
     await expect.poll(() => isRunning(readFileSync(join(root, "pid"), "utf8"))).toBe(false);
   });
 
+  test.runIf(process.platform === "linux")("a child that has left the process group is stopped too", async () => {
+    const { run, root, interrupt } = workbench();
+    const results = run(shell("timeout 600 sh -c 'echo $$ > tmp; mv tmp pid; exec sleep 600' | tail"));
+    await expect.poll(() => existsSync(join(root, "pid"))).toBe(true);
+    interrupt();
+    await results;
+    await expect.poll(() => isRunning(readFileSync(join(root, "pid"), "utf8"))).toBe(false);
+  });
+
+  test("git diff does not list a file that was only touched", async () => {
+    const { run } = repository({ f: "x" });
+    expect(
+      (await run(shell("git add f; git commit -qm x; touch -t 200101010000 f"), shell("git diff --name-only")))[1],
+    ).toBe("(no output)");
+  });
+
   test("long output keeps its head and tail, and is saved whole", async () => {
     const { run } = workbench();
     const [result] = await run(shell("seq 1 300000; exit 2"));

@@ -35,6 +35,11 @@ export const editFile = defineTool({
         );
       }
       const edited = replaceText(text, old_text, new_text, { all: replace_all, name: path });
+      if (edited.text === text) {
+        throw new Error(
+          `This edit would change nothing in ${path}. Line ends are always kept; to convert them, use shell.`,
+        );
+      }
       report = `Edited ${path} at ${edited.places}.`;
       return codec.encode(edited.text);
     };

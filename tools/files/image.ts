@@ -24,7 +24,10 @@ export async function imageBlock(bytes: Buffer, name: string): Promise<ResultBlo
     found = imageSize(bytes);
   } catch {}
   const media_type = Object.entries(MEDIA_TYPES).find(([type]) => type === found?.type)?.[1];
-  if (!found?.width || !found.height || !media_type)
+  // The header of a file that was cut short looks whole.
+  const isCut =
+    (found?.type === "png" && !bytes.includes("IEND")) || (found?.type === "jpg" && !bytes.includes("ffd9", "hex"));
+  if (isCut || !found?.width || !found.height || !media_type)
     throw new Error(`${name} is not a whole PNG, JPEG, GIF or WebP image.`);
   if (bytes.length > MOST_BYTES || Math.max(found.width, found.height) > LONGEST_SIDE) throw tooLarge(name);
   return { type: "image", source: { type: "base64", media_type, data: bytes.toString("base64") } };

@@ -63,7 +63,8 @@ async function readPage(
     if (count > 0) await breathe(undefined, { signal });
   }
   if (text === "" && first > 1) throw new Error(`The file ends before line ${first}. Use a smaller offset.`);
-  if (text === "") return success("(empty file)");
+  if (text.trim() === "" && text.length <= RESULT_LIMIT)
+    return success(text ? `(only whitespace: ${JSON.stringify(text)})` : "(empty file)");
 
   const asked = skipLines(text, limit);
   const wanted = asked.lines === limit ? text.slice(0, asked.end) : text;

@@ -8,14 +8,10 @@ export function replaceText(
   { all, name }: { all: boolean; name: string },
 ): { text: string; places: string } {
   const plain = withLineFeeds(text);
-  // Hangul that came from macOS may be stored decomposed, and look the same.
   const typed = withLineFeeds(oldText);
-  const needle = [typed, typed.normalize("NFC"), typed.normalize("NFD")].find((form) => plain.includes(form));
-  if (needle === undefined) throw new Error(`old_text is not in ${name}. ${hint(plain, typed)}`);
-
-  const starts: number[] = [];
-  for (let at = plain.indexOf(needle); at >= 0; at = plain.indexOf(needle, at + (all ? needle.length : 1)))
-    starts.push(at);
+  const matches = matchesOf(plain, typed, all);
+  if (matches.length === 0) throw new Error(`old_text is not in ${name}. ${hint(plain, typed)}`);
+  const starts = matches.map(([start]) => start);
   const places = linesOf(plain, starts);
   if (starts.length > 1 && !all) {
     throw new Error(
@@ -28,8 +24,8 @@ export function replaceText(
   const endAfter = lineEndsIn(text);
   let result = "";
   let copied = 0;
-  for (const start of starts) {
-    const [from, to] = [offsetOf(start), offsetOf(start + needle.length)];
+  for (const [start, end] of matches) {
+    const [from, to] = [offsetOf(start), offsetOf(end)];
     const ends = text.slice(from, to).match(/\r?\n/g) ?? [endAfter(to)];
     result +=
       text.slice(copied, from) +
@@ -37,6 +33,27 @@ export function replaceText(
     copied = to;
   }
   return { text: result + text.slice(copied), places };
+}
+
+/** A final consonant or an accent that belongs to the letter before it. */
+const CONTINUES_LETTER = /[\u1160-\u11ff]|[\u0300-\u036f]|\u3099|\u309a/;
+
+/** Hangul that came from macOS may be stored decomposed and look the same, so every form counts, as whole letters. */
+function matchesOf(text: string, typed: string, apart: boolean): [start: number, end: number][] {
+  const found: [number, number][] = [];
+  for (const form of new Set([typed, typed.normalize("NFC"), typed.normalize("NFD")])) {
+    for (let at = text.indexOf(form); at >= 0; at = text.indexOf(form, at + (apart ? form.length : 1))) {
+      if (!CONTINUES_LETTER.test(text[at + form.length] ?? "")) found.push([at, at + form.length]);
+    }
+  }
+  let covered = 0;
+  return found
+    .sort((a, b) => a[0] - b[0])
+    .filter(([start, end]) => {
+      if (apart && start < covered) return false;
+      covered = end;
+      return true;
+    });
 }
 
 const withLineFeeds = (text: string): string => text.replaceAll("\r\n", "\n");
@@ -73,6 +90,8 @@ function linesOf(text: string, offsets: readonly number[]): string {
 }
 
 function hint(text: string, needle: string): string {
+  if (needle.includes("\n") && !text.includes("\n") && text.includes("\r"))
+    return "Its lines end in \\r alone, so write them that way.";
   const firstLine = needle
     .split("\n")
     .find((line) => line.trim())

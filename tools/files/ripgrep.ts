@@ -1,5 +1,7 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
+import { existsSync } from "node:fs";
+import { dirname, join } from "node:path";
 
 export interface Search {
   readonly folder: string;
@@ -44,16 +46,10 @@ export async function* ripgrep(search: Search, signal: AbortSignal): AsyncGenera
   }
 }
 
-function argumentsFor({ target, pattern, glob, encoding }: Search): string[] {
-  const args = [
-    "--no-config",
-    "--no-messages",
-    "--no-require-git",
-    "--hidden",
-    "--glob=!.git",
-    "--sort=path",
-    "--null",
-  ];
+function argumentsFor({ folder, target, pattern, glob, encoding }: Search): string[] {
+  const args = ["--no-config", "--no-messages", "--hidden", "--glob=!.git", "--sort=path", "--null"];
+  // Within a repository this flag would bring in the .gitignore files above it too.
+  if (!isInRepository(folder)) args.push("--no-require-git");
   const name = /^(?:[^!{}]*\/)?([\w*.{},-]+)$/.exec(glob ?? "")?.[1];
   if (name && !name.includes("**")) args.push(`--type-add=wanted:${name}`, "--type=wanted");
   if (encoding) args.push(`--encoding=${/^(cp|ms)-?949$/i.test(encoding) ? "euc-kr" : encoding}`);
@@ -66,8 +62,19 @@ function argumentsFor({ target, pattern, glob, encoding }: Search): string[] {
   ];
   return [
     ...args,
-    ...(pattern ? [...matching, `--regexp=${pattern}`] : ["--files"]),
+    ...(pattern ? [...matching, ...formsOf(pattern, encoding).map((form) => `--regexp=${form}`)] : ["--files"]),
     "--",
     `./${target}`.replace(/^\.\/\.$/, "."),
   ];
+}
+
+function isInRepository(folder: string): boolean {
+  return existsSync(join(folder, ".git")) || (folder !== dirname(folder) && isInRepository(dirname(folder)));
+}
+
+/** Also decomposed, as macOS stores Hangul, unless a class or a repeat would then apply to parts of a letter. */
+function formsOf(pattern: string, encoding: string | undefined): string[] {
+  const isSafe = !encoding && !/\[[^\]]*\P{ASCII}|\P{ASCII}[*+?{]/u.test(pattern);
+  const decomposed = pattern.normalize("NFD");
+  return isSafe && decomposed !== pattern ? [pattern, `(?:${decomposed})(?:$|[^\\x{1160}-\\x{11ff}])`] : [pattern];
 }

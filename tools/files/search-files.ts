@@ -1,11 +1,11 @@
-import { statSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import picomatch from "picomatch";
 import * as z from "zod";
 import { success } from "../../src/contract/call.ts";
 import { file } from "../../src/contract/footprint.ts";
 import { RESULT_LIMIT } from "../../src/contract/tool.ts";
-import { statFile } from "../../src/workspace/files.ts";
+import { statFile, statPath } from "../../src/workspace/files.ts";
+import { withLiteralParentheses } from "../../src/workspace/glob.ts";
 import { displayPath } from "../../src/workspace/identity.ts";
 import { defineTool } from "../define-tool.ts";
 import { encoding, noSuchFile } from "./inputs.ts";
@@ -32,7 +32,7 @@ export const searchFiles = defineTool({
   async run({ pattern, glob, path, encoding }, { root, resolve, maySearch, signal }) {
     const name = path || ".";
     const real = resolve(name);
-    const isFolder = statSync(real, { throwIfNoEntry: false })?.isDirectory();
+    const isFolder = statPath(real, name)?.isDirectory();
     if (!isFolder && !statFile(real, name)) throw noSuchFile(name);
     const [folder, target] = isFolder ? [real, "."] : [dirname(real), basename(real)];
     const matchesGlob = globMatcher(glob);
@@ -62,6 +62,6 @@ function globMatcher(glob: string | undefined): (path: string) => boolean {
   if (!glob) return () => true;
   const [, negation, pattern = ""] = /^(!?)(?:\.\/)?(.*)$/s.exec(glob.normalize("NFC")) ?? [];
   const anchored = pattern.includes("/") ? pattern.replace(/\/$/, "/**") : `**/${pattern}`;
-  const matches = picomatch(negation + anchored, { dot: true });
+  const matches = picomatch(negation + withLiteralParentheses(anchored), { dot: true });
   return (path) => matches(path.normalize("NFC"));
 }

@@ -1,8 +1,9 @@
 import { execFileSync } from "node:child_process";
-import { closeSync, constants, mkdtempSync, openSync, readSync, rmSync } from "node:fs";
+import { closeSync, constants, mkdtempSync, openSync, readSync, rmSync, unlinkSync, writeFileSync } from "node:fs";
 import { Socket, type SocketConstructorOpts } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { PRIVATE_FILE } from "../../src/workspace/folders.ts";
 
 export interface Pipe {
   /** For the child's stdout and stderr both, so that their lines keep their order. */
@@ -53,6 +54,15 @@ export function openPipe(onBytes: (bytes: Buffer) => void): Pipe {
       socket.unref();
     },
   };
+}
+
+/** A nameless file for a child's stdin. On a socket `cat /dev/stdin` would fail, and on a FIFO it would block. */
+export function openInput(text: string): number {
+  const path = join(tmpdir(), `parallel-agent-${process.pid}-${Math.random().toString(36).slice(2)}`);
+  writeFileSync(path, text, { flag: "wx", mode: PRIVATE_FILE });
+  const descriptor = openSync(path, "r");
+  unlinkSync(path);
+  return descriptor;
 }
 
 export function stockUp(): void {

@@ -1,9 +1,10 @@
+import { closeSync } from "node:fs";
 import { codeOf, messageOf } from "../../src/contract/errors.ts";
 import type { Output, ToolContext } from "../../src/contract/tool.ts";
 import { Capture } from "./capture.ts";
 import { childEnvironment } from "./environment.ts";
-import { adoptGroup, endGroup, forgetIfEnded, signalGroup } from "./groups.ts";
-import { openPipe, stockUp } from "./pipes.ts";
+import { adoptGroup, endGroup, signalGroup } from "./groups.ts";
+import { openInput, openPipe, stockUp } from "./pipes.ts";
 
 export interface Program {
   readonly file: string;
@@ -29,10 +30,8 @@ export async function runProgram(program: Program, context: ToolContext): Promis
   const { root, signal } = context;
   signal.throwIfAborted();
   const capture = new Capture(context);
+  const input = program.input === undefined ? undefined : openInput(program.input);
   const pipe = openPipe((bytes) => capture.add(bytes));
-  // execa's types know only the descriptors up to 9, and it takes any.
-  const output = pipe.childEnd as 3;
-  let child: ReturnType<typeof start>;
   const start = () =>
     execa(program.file, program.args, {
       cwd: root,
@@ -41,14 +40,15 @@ export async function runProgram(program: Program, context: ToolContext): Promis
       detached: true,
       reject: false,
       buffer: false,
-      ...(program.input === undefined ? { stdin: "ignore" } : { input: program.input }),
-      stdout: output,
-      stderr: output,
+      // execa takes any descriptor, though its types know only the first few.
+      stdio: [(input ?? "ignore") as 0, pipe.childEnd as 1, pipe.childEnd as 2],
     });
+  let child: ReturnType<typeof start>;
   try {
     child = start();
   } finally {
     pipe.handedOver();
+    if (input !== undefined) closeSync(input);
   }
 
   const { pid } = child;
@@ -71,7 +71,6 @@ export async function runProgram(program: Program, context: ToolContext): Promis
   signal.removeEventListener("abort", onAbort);
   // Its children must not go on changing things behind the calls that waited for it.
   if (pid && stopped) signalGroup(pid, "SIGKILL");
-  if (pid) forgetIfEnded(pid);
   pipe.drain();
 
   if (!pid) {

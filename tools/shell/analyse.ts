@@ -19,7 +19,7 @@ export function declare(input: Statement & { command: string }): { footprint: Fo
 const QUIET_GIT = {
   GIT_OPTIONAL_LOCKS: "0",
   GIT_CONFIG_PARAMETERS:
-    "'core.fsmonitor=false' 'log.showSignature=false' 'diff.autoRefreshIndex=false' 'safe.bareRepository=explicit' 'core.quotePath=false'",
+    "'core.fsmonitor=false' 'log.showSignature=false' 'safe.bareRepository=explicit' 'core.quotePath=false'",
 };
 
 /** How a command is run and judged, beyond its text. */

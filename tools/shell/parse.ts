@@ -101,6 +101,13 @@ export function unwrapped(line: Line, depth = 0): Line {
 
 export const programOf = ({ words }: SimpleCommand): string => basename(words[0] ?? "");
 
+/** Git's arguments without the options that stand ahead of its subcommand. */
+export function fromGitSubcommand(args: readonly string[]): string[] {
+  const takesValue = /^(-[Cc]|--git-dir|--work-tree|--namespace)$/;
+  const index = args.findIndex((arg, at) => !arg.startsWith("-") && !takesValue.test(args[at - 1] ?? ""));
+  return index < 0 ? [] : args.slice(index);
+}
+
 function simpleCommand({ name, args, prefix }: Command): SimpleCommand {
   const words = name ? [name, ...args] : [];
   return {

@@ -8,7 +8,7 @@ import {
   type Resource,
   UNKNOWN,
 } from "../../src/contract/footprint.ts";
-import { type Line, programOf, type SimpleCommand, unwrapped } from "./parse.ts";
+import { fromGitSubcommand, type Line, programOf, type SimpleCommand, unwrapped } from "./parse.ts";
 
 export interface Statement {
   readonly reads?: readonly string[];
@@ -61,7 +61,7 @@ function reachesFar(command: SimpleCommand): boolean {
   const program = programOf(command);
   const args = command.words.slice(1).map((word) => word ?? "");
   if (program === "git") {
-    const subcommand = args.find((arg, index) => !arg.startsWith("-") && !/^-[Cc]$/.test(args[index - 1] ?? ""));
+    const [subcommand] = fromGitSubcommand(args);
     return !GIT_READS.test(subcommand ?? "status") || args.some((arg) => arg.startsWith("--output"));
   }
   if (PACKAGE_MANAGERS.test(program)) return args.length === 0 || args.some((arg) => INSTALLS.test(arg));

@@ -1,17 +1,10 @@
 import type { RuleTarget } from "../../src/contract/tool.ts";
 import { readsOf } from "./harmless.ts";
-import { type Line, programOf, type SimpleCommand, unwrapped } from "./parse.ts";
+import { fromGitSubcommand, type Line, programOf, type SimpleCommand, unwrapped } from "./parse.ts";
 
 /** How rules such as `shell(npm test*)` see a line: as its commands, each on its own. */
 export function ruleTarget(line: Line): RuleTarget {
-  const deny = [
-    line.source.trim(),
-    ...line.commands.map(textOf),
-    // Neither quotes nor a full path get a command past a rule that denies it.
-    ...unwrapped(line).commands.map((command) =>
-      [programOf(command), ...command.words.map((word, index) => word ?? command.typed[index]).slice(1)].join(" "),
-    ),
-  ];
+  const deny = [line.source.trim(), ...line.commands.map(textOf), ...unwrapped(line).commands.map(bareText)];
   if (!line.isPlain) return { deny, suggest: [] };
   // The `tail -20` after an allowed command needs no rule of its own.
   const needed = line.commands.filter((command) => readsOf(command)?.length !== 0);
@@ -19,6 +12,13 @@ export function ruleTarget(line: Line): RuleTarget {
 }
 
 const textOf = ({ assignments, typed }: SimpleCommand): string => [...assignments, ...typed].join(" ");
+
+/** Neither quotes, a full path nor git's own options get a command past a rule that denies it. */
+function bareText(command: SimpleCommand): string {
+  const program = programOf(command);
+  const args = command.words.map((word, index) => word ?? command.typed[index] ?? "").slice(1);
+  return [program, ...(program === "git" ? fromGitSubcommand(args) : args)].join(" ");
+}
 
 // Only where the first words say what will happen do we offer to allow any further arguments.
 const TASK =

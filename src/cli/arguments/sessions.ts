@@ -29,6 +29,7 @@ export function addSessionCommands(program: Command): void {
 
   reporting(program.command("undo"))
     .description("revert what file tools changed in the latest turn here that changed any")
+    .option("--skip", "give up on files that cannot be reverted, so that the next undo reaches an older turn")
     .action(async (flags: ReportFlags) => (await import("../commands/undo.ts")).undo(flags));
 
   reporting(program.command("trace"))

@@ -4,7 +4,9 @@ import type { ReportFlags } from "../arguments/values.ts";
 import { report } from "../report.ts";
 import { rootOf } from "../root.ts";
 
-export async function undo(flags: ReportFlags): Promise<void> {
-  const undone = await undoLatest(rootOf(flags.cwd));
-  report(flags, undone ?? { files: [], not_reverted: [] }, () => undoText(undone));
+export async function undo(flags: ReportFlags & { skip?: boolean }): Promise<void> {
+  const undone = await undoLatest(rootOf(flags.cwd), flags);
+  report(flags, undone ?? { files: [], not_reverted: [] }, () =>
+    undoText(undone, flags.skip ? undefined : "parallel-agent undo --skip"),
+  );
 }
