@@ -24,7 +24,21 @@ test("without a browser, --browser says what to install before any request", asy
   expect(stderr).toMatch(/\/no\/such\/chrome.*apt install chromium/);
 });
 
-test("a browser starts only with its first call, and one that fails says so", async () => {
+test("Playwright is loaded only by a call to the browser", async () => {
+  const folder = scratch({
+    chrome: "#!/bin/sh\nexit 1\n",
+    "spy.cjs": `process.on("exit", () => console.error("playwright:", /playwright/.test(Object.keys(require.cache))))`,
+  });
+  const box = await sandbox(["done", "done", { calls: [browser("screenshot")] }], {
+    config: { browser: { executable: `${folder}/chrome` } },
+    env: { NODE_OPTIONS: `--require ${folder}/spy.cjs` },
+  });
+  expect((await box.run(["run", "hi"])).stderr).toContain("playwright: false");
+  expect((await box.run(["run", "--browser", "hi"])).stderr).toContain("playwright: false");
+  expect((await box.run(["run", "--browser", "hi"])).stderr).toContain("playwright: true");
+});
+
+test("a browser that does not start says so", async () => {
   const folder = scratch({ chrome: "#!/bin/sh\necho no such library >&2; exit 1\n" });
   const box = await sandbox([{ calls: [browser("screenshot")] }], {
     config: { browser: { executable: `${folder}/chrome` } },

@@ -65,6 +65,12 @@ export class Browser {
     const watch = new Watch(context.signal, ANSWER_S + (intent.seconds ?? 0));
     const { signal } = watch;
     const { opens, action, stirs } = intent;
+    let hasActed = false;
+    const confirmOrigin = (origin: string, detail: string): Promise<void> =>
+      context.confirm(origin, detail, "navigate").catch((denial) => {
+        // A form may well have been taken in before its answer led elsewhere, and must not be sent twice.
+        throw hasActed ? new Error(`${messageOf(denial)} The input itself had reached the page.`) : denial;
+      });
     try {
       return await watch.over(async () => {
         const session = this.session ?? (await this.#start());
@@ -74,13 +80,14 @@ export class Browser {
         await session.guard.attend({
           signal,
           insists: Boolean(opens || action),
-          ask: (origin, detail) => watch.ask(() => context.confirm(origin, detail, "navigate")),
+          ask: (origin, detail) => watch.ask(() => confirmOrigin(origin, detail)),
         });
         if (tab.isLoading && !opens) await tab.settle(signal);
         if (action)
           await checkReceiver(tab, action, (origin, detail) => watch.ask(() => context.confirm(origin, detail)));
         signal.throwIfAborted();
 
+        hasActed = action !== undefined;
         tab.cancelled = undefined;
         tab.accepts = action?.accepts;
         try {
@@ -109,6 +116,12 @@ export class Browser {
   }
 
   async #start(): Promise<Session> {
+    if (this.#session) {
+      this.#session = undefined;
+      throw new Error(
+        "The browser has closed or crashed, and its tabs and cookies are gone. The next call starts a new one.",
+      );
+    }
     this.#starting ??= Session.start(this.#launch, this.memory).finally(() => {
       this.#starting = undefined;
     });

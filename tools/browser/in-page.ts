@@ -21,7 +21,11 @@ interface Root {
   elementFromPoint(x: number, y: number): PageElement | null;
 }
 
-declare const document: Root & { body: PageElement | null; querySelector(selector: string): PageElement | null };
+declare const document: Root & {
+  contentType: string;
+  body: PageElement | null;
+  querySelector(selector: string): PageElement | null;
+};
 declare function requestAnimationFrame(callback: () => void): void;
 
 export const nextFrame = (): Promise<void> =>
@@ -51,9 +55,9 @@ export function labelOf(inner: PageElement): string {
   return `${tag} ${JSON.stringify((name ?? "").trim().slice(0, 80))}`;
 }
 
-export function textsOf(): { whole: string; main: string } {
+export function textsOf(): { whole: string; main: string; type: string } {
   const main = document.querySelector("main, [role=main]") ?? document.querySelector("article");
-  return { whole: document.body?.innerText ?? "", main: main?.innerText ?? "" };
+  return { whole: document.body?.innerText ?? "", main: main?.innerText ?? "", type: document.contentType };
 }
 
 export const valuesOf = (fields: PageElement[]): string[] => fields.map(({ value }) => value ?? "");

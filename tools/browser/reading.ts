@@ -41,7 +41,8 @@ export function everyElement(elements: readonly Element[], found: Element[] = []
 
 /** All the visible text, frames included. Of a page too long for one result, the main content alone. */
 export async function pageText(page: Page): Promise<string> {
-  const { whole, main } = await page.evaluate(textsOf);
+  const { whole, main, type } = await page.evaluate(textsOf);
+  if (type === "application/pdf") throw new Error("This page is a PDF, whose text the browser cannot read.");
   if (whole.length > RESULT_LIMIT && main.length > whole.length / 2) return `(The main content alone.)\n${main}`;
   const frames = page.frames().filter((frame) => frame !== page.mainFrame());
   const framed = frames.map(async (frame) => {

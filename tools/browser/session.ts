@@ -9,6 +9,7 @@ import { type Change, Tab } from "./tab.ts";
 const MOST_TABS = 50;
 const MOST_CHANGES = 50;
 const POPUP_MS = 5000;
+const POLL_MS = 50;
 
 /** What outlives a browser that crashes or is closed, so that no id is ever given twice. */
 export interface Memory {
@@ -28,6 +29,7 @@ export class Session {
   readonly #browser: CDPSession;
   readonly #memory: Memory;
   readonly #changes: Change[] = [];
+  readonly #givenUp = new Set<string>();
 
   static async start(how: Launch, memory: Memory): Promise<Session> {
     const launched = await launch(how);
@@ -72,11 +74,7 @@ export class Session {
   /** Waits for what an input set off in a tab: questions, a new page, popups. */
   async settle(tab: Tab, signal: AbortSignal): Promise<void> {
     await tab.settle(signal);
-    // Playwright reports a popup only once its page has begun to arrive.
-    for (let waited = 0; waited < POPUP_MS && (await this.#pages()).length > this.tabs.size; waited += 50) {
-      await this.guard.idle();
-      await sleep(50, undefined, { signal });
-    }
+    await this.#awaitPopups(signal);
     const opened = this.#changes.flatMap((it) => (it.type === "tab_opened" && this.tabs.get(it.tab_id)) || []);
     await Promise.all(opened.map((popup) => popup.settle(signal)));
   }
@@ -93,6 +91,20 @@ export class Session {
     await Promise.all([...this.tabs.values()].map((tab) => tab.readTitle()));
     const tabs = [...this.tabs.values()].map((tab) => ({ ...tab.entry, active: tab.id === this.activeId }));
     return { tabs, state_changes: this.#changes.splice(0) };
+  }
+
+  // Playwright reports a popup only once its page has begun to arrive, which may be never.
+  async #awaitPopups(signal: AbortSignal): Promise<void> {
+    for (let waited = 0; ; waited += POLL_MS) {
+      const pages = (await this.#pages()).filter(({ targetId, url }) => url || !this.#givenUp.has(targetId));
+      if (pages.length <= this.tabs.size) return;
+      if (waited >= POPUP_MS) {
+        for (const { targetId } of pages) this.#givenUp.add(targetId);
+        return;
+      }
+      await this.guard.idle();
+      await sleep(POLL_MS, undefined, { signal });
+    }
   }
 
   async #pages(): Promise<{ targetId: string; url: string }[]> {

@@ -35,11 +35,14 @@ withChromium("consent in the browser", () => {
       home.pages["/"] = page(`${other.url}/x`);
       const [, clicked, after] = await run(go(home.url), CLICK, TEXT);
       expect(clicked, way).toContain(`! Stopped at ${other.url}: the user denied`);
+      expect(clicked).toContain("The input itself had reached the page.");
       expect(after).toBe(SKIPPED);
       expect(asked().slice(index), way).toEqual([[expect.stringContaining(`Go to ${other.url}/x`)]]);
       const [{ content }] = await results([browser("list_tabs")]);
       expect(content[0].tabs, way).toMatchObject([{ url: `${home.url}/` }]);
     }
+    const [, middle] = await run(go(home.url), browser("middle_click", CLICK.input));
+    expect(middle).toContain("! Stopped at");
     expect(asked()[1][0]).toContain("sending a form: a=1");
     expect((await run(go(`${home.url}/hop`)))[0]).toContain("! Stopped at");
     expect(other.hits).toEqual([]);
