@@ -20,7 +20,11 @@ const resource = z
 /** What the scheduler and the gate are told, in the same words for scripts, modules and MCP tools. */
 export const conduct = z.strictObject({
   reads: z.array(resource).optional().describe("What it reads. With reads alone, even empty, it runs without asking"),
-  writes: z.array(resource).optional().describe('What it changes: "file:{path}", or a key such as "host:{host}"'),
+  // Dropped for being empty, it would turn an action into an observation, which does not ask.
+  writes: z
+    .preprocess((value) => value ?? [], z.array(resource))
+    .optional()
+    .describe('What it changes: "file:{path}", or a key such as "host:{host}"'),
   each: z.string().optional().describe("The input for which the model passes a list; each value is a call of its own"),
   concurrency: count.optional().describe("The most calls of this tool in flight"),
   rate: z

@@ -4,19 +4,25 @@ import { messageOf, UsageError } from "../contract/errors.ts";
 import { faultsOf, keyOf } from "./faults.ts";
 
 const MOST_FAULTS = 10;
+const HINTS: readonly [RegExp, string][] = [
+  [/\u00a0/, " The line holds a no-break space; type a plain one."],
+  [/^```/, " Remove the Markdown fence."],
+  [/[^"'\s]\{\w+\}/, " In a [list], text that holds braces needs quotes."],
+];
 
 /**
  * Parses YAML, or JSON, against a schema. It throws a UsageError that gives `file`, the line and the key of each
  * fault, and the near miss for a key that a `z.strictObject` does not know. Load this file with `import()`.
  */
-export function parseYaml<Schema extends z.ZodType>(text: string, file: string, schema: Schema): z.output<Schema> {
+export function parseYaml<Schema extends z.ZodType>(source: string, file: string, schema: Schema): z.output<Schema> {
+  const text = source.replace(/\r\n?/g, "\n");
   const lineCounter = new LineCounter();
   const document = parseDocument(text, { lineCounter, prettyErrors: false, merge: true, logLevel: "error" });
   const place = (offset: number): string => `${file}:${lineCounter.linePos(offset).line}`;
   const [broken] = [...document.errors, ...document.warnings];
   if (broken) {
     const line = text.split("\n")[lineCounter.linePos(broken.pos[0]).line - 1] ?? "";
-    const hint = /[^"'\s]\{\w+\}/.test(line) ? " In a [list], text that holds braces needs quotes." : "";
+    const hint = HINTS.find(([sign]) => sign.test(line))?.[1] ?? "";
     throw new UsageError(`${place(broken.pos[0])}: ${broken.message}.${hint}\n  ${line.trim().slice(0, 200)}`);
   }
 
@@ -48,11 +54,14 @@ function mend(document: Document, issue: z.core.$ZodIssue): boolean {
   const { node, parent } = locate(document, issue.path);
   if (!isScalar(node)) return false;
   // A key whose entries are all commented out.
-  if (node.value === null && isMap(parent)) return parent.delete(issue.path.at(-1));
+  if (node.value === null && isMap(parent) && /^(array|object|record)$/.test(issue.expected))
+    return parent.delete(issue.path.at(-1));
   // `0755` and `1.10` stay as they were typed.
   if (issue.expected === "string" && typeof node.value !== "string") node.value = node.source ?? "";
-  else if (issue.expected === "boolean" && /^(yes|no|on|off)$/i.test(String(node.value))) {
-    node.value = /^(yes|on)$/i.test(String(node.value));
+  else if (issue.expected === "number" && typeof node.value === "string" && /^\d+(\.\d+)?$/.test(node.value)) {
+    node.value = Number(node.value);
+  } else if (issue.expected === "boolean" && /^(true|false|yes|no|on|off)$/i.test(String(node.value))) {
+    node.value = /^(true|yes|on)$/i.test(String(node.value));
   } else return false;
   return true;
 }

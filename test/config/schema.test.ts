@@ -65,6 +65,15 @@ test("an empty file, empty sections, a BOM, CRLF, anchors and yes for true are a
   expect(tools.b).toEqual({ description: "d", run: ["sleep", "1"], concurrency: 2 });
 });
 
+test("an empty writes still makes an action, a quoted number is a number, and an empty limit is a fault", () => {
+  expect(parse(tool("run: [a]", "reads: []", "writes:", 'concurrency: "5"')).tools.t).toMatchObject({
+    writes: [],
+    concurrency: 5,
+  });
+  expect(parse(tool("run: [a]", "reads: []")).tools.t.writes).toBeUndefined();
+  expect(() => parse(tool("run: [a]", "max_failures:"))).toThrow("max_failures: expected a number, got nothing.");
+});
+
 test("API credentials are passed on only in env, in the user's own config", () => {
   const key = '"$' + '{ANTHROPIC_API_KEY}"';
   const inEnv = `mcp: { s: { command: a, env: { KEY: ${key} } } }`;

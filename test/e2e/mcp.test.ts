@@ -68,6 +68,12 @@ test("structured results, errors, a broken image and a time-out each reach the m
   expect(logOf(box)).toContain("notifications/cancelled");
 });
 
+test("a server that refuses the handshake is asked again in the protocol that has none", async () => {
+  const box = await withServers([{ calls: [call("s__meet", { of: 1 })] }], { s: awkward({}, "--modern") });
+  await box.run(GO);
+  expect(box.results()).toEqual(["met"]);
+});
+
 test("a server that dies in mid-call fails it clearly, and the next call starts it again", async () => {
   const box = await withServers([{ calls: [call("s__die")] }, { calls: times(2, () => call("s__meet", { of: 2 })) }], {
     s: awkward(),

@@ -1,7 +1,8 @@
+import { mkdirSync } from "node:fs";
 import { createRequire } from "node:module";
 import { dirname, join } from "node:path";
 import { createJiti } from "jiti";
-import { stateFolder } from "../../src/workspace/folders.ts";
+import { PRIVATE_FOLDER, stateFolder } from "../../src/workspace/folders.ts";
 import { isRecord } from "../../src/workspace/subschemas.ts";
 import * as api from "./api.ts";
 
@@ -17,14 +18,24 @@ export async function loadExports(path: string): Promise<Exported[]> {
   const jiti = createJiti(import.meta.url, {
     virtualModules: { "parallel-agent": api },
     alias: folderOfZod(path) ? {} : { zod: folderOfZod(import.meta.url) ?? "zod" },
-    // Its default is a temporary folder that other users can write to.
-    fsCache: join(stateFolder(), "modules"),
+    fsCache: cacheFolder(),
   });
   const tools = [await jiti.import(path, { default: true })].flat();
   return tools.map((tool) => {
     if (isRecord(tool) && typeof tool.run === "function") return exportedOf(tool);
     throw new Error("its default export must be defineTool({ …, run }), or a list of them");
   });
+}
+
+/** jiti's default is a temporary folder that other users can read and write. */
+function cacheFolder(): string | false {
+  const folder = join(stateFolder(), "modules");
+  try {
+    mkdirSync(folder, { recursive: true, mode: PRIVATE_FOLDER });
+    return folder;
+  } catch {
+    return false;
+  }
 }
 
 function folderOfZod(from: string): string | undefined {

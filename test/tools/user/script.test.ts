@@ -71,7 +71,9 @@ test.each([
 });
 
 test("the input is JSON on stdin, and invalid input runs nothing", async () => {
-  const { run } = bench({ t: { input: { n: { type: "integer", maximum: 5 } }, run: ["cat"], reads: [] } });
+  const { run } = bench({
+    t: { input: { n: { type: "integer", maximum: 5 } }, run: ["cat", "/dev/stdin"], reads: [] },
+  });
   expect(await run(t({ n: 1 }), t({ n: 9, m: 1 }))).toEqual([
     '{"n":1}\n',
     "! Not executed: invalid input for t. n: 9 is greater than 5; m: is not allowed here. Correct it and call again.",
