@@ -11,6 +11,8 @@ import { showStatus } from "../live-status.ts";
 import { hasPipedInput, readStdin } from "../stdin.ts";
 
 export async function run(prompt: string | undefined, flags: AgentFlags): Promise<void> {
+  const schema =
+    flags.schema === undefined ? undefined : await (await import("../schema-file.ts")).readSchema(flags.schema);
   const agent = await openAgent(flags);
   try {
     const { text, data } = await inputOf(prompt, flags, agent);
@@ -20,15 +22,18 @@ export async function run(prompt: string | undefined, flags: AgentFlags): Promis
     if (flags.output === "jsonl") agent.subscribe(eventLines((line) => process.stdout.write(line)));
 
     handleInterrupts(() => agent.interrupt());
-    const outcome = await agent.send(text, data);
+    const outcome = await (schema
+      ? (await import("../shaped-answer.ts")).sendShaped(agent, schema, text, data)
+      : agent.send(text, data));
     handleInterrupts(undefined);
     await status.close();
 
     const problem = problemOf(outcome, record);
     if (flags.output === "json" || flags.output === "jsonl") {
-      const result = {
-        ...(flags.output === "jsonl" && { type: "result" }),
-        result: "text" in outcome ? outcome.text : "",
+      // An answer that is JSON goes in as it was written, since parsing would round its long numbers.
+      const shaped = outcome.status === "finished" ? outcome.text : "null";
+      const result = schema ? shaped : toJson("text" in outcome ? outcome.text : "");
+      const rest = {
         stop_reason: outcome.stopReason,
         session_id: agent.session.stored?.id ?? null,
         usage: agent.spent,
@@ -36,8 +41,9 @@ export async function run(prompt: string | undefined, flags: AgentFlags): Promis
         sources: outcome.status === "finished" ? outcome.sources : [],
         error: problem?.message,
       };
-      process.stdout.write(`${toJson(result)}\n`);
-    } else if (outcome.status === "finished") printAnswer(outcome);
+      const type = flags.output === "jsonl" ? '"type":"result",' : "";
+      process.stdout.write(`{${type}"result":${result},${toJson(rest).slice(1)}\n`);
+    } else if (outcome.status === "finished") printAnswer(schema ? { ...outcome, sources: [] } : outcome);
     if (problem) complain(visibleLine(problem.message), problem.code);
   } finally {
     await agent.close();

@@ -1,0 +1,59 @@
+import type { JsonSchema } from "../contract/tool.ts";
+import { isRecord } from "../workspace/subschemas.ts";
+
+type Path = readonly (string | number)[];
+
+export interface SchemaFault {
+  readonly path: Path;
+  readonly why: string;
+}
+
+const TYPES = ["object", "array", "string", "number", "integer", "boolean", "null"];
+const isSchema = (value: unknown): boolean => isRecord(value) || typeof value === "boolean";
+const isText = (value: unknown): boolean => typeof value === "string";
+const isList = (value: unknown): value is unknown[] => Array.isArray(value) && value.length > 0;
+
+const MAPS = "properties patternProperties dependentSchemas $defs definitions";
+const LISTS = "allOf anyOf oneOf prefixItems";
+const SINGLES =
+  "additionalProperties additionalItems unevaluatedProperties unevaluatedItems propertyNames contains not if then else";
+
+const RULES: readonly (readonly [keywords: string, expected: string, holds: (value: unknown) => boolean])[] = [
+  ["type", `one of ${TYPES.join(", ")}`, (value) => [value].flat().every((it) => TYPES.some((type) => type === it))],
+  ["required", "a list of property names", (value) => Array.isArray(value) && value.every(isText)],
+  ["enum", "a list of values", isList],
+  ["$ref pattern format title description", "a string", isText],
+  ["minimum maximum multipleOf", "a number", Number.isFinite],
+  ["exclusiveMinimum exclusiveMaximum", "a number", (value) => Number.isFinite(value) || typeof value === "boolean"],
+  ["minLength maxLength minItems maxItems minProperties maxProperties", "a whole number", Number.isInteger],
+  ["uniqueItems", "true or false", (value) => typeof value === "boolean"],
+  [MAPS, "an object of schemas", isRecord],
+  [LISTS, "a list of schemas", isList],
+  [`${SINGLES} items`, "a schema", (value) => isSchema(value) || isList(value)],
+];
+const rules = new Map(RULES.flatMap((rule) => rule[0].split(" ").map((keyword) => [keyword, rule] as const)));
+const spellings = new Map([...rules.keys()].map((keyword) => [keyword.toLowerCase(), keyword]));
+
+/** A validator passes over what it does not understand, so a slip here would let any answer through. */
+export function schemaFault(schema: JsonSchema): SchemaFault | undefined {
+  const [first] = faultsIn(schema, []);
+  const constrains = "type properties items enum const $ref allOf anyOf oneOf".split(" ").some((it) => it in schema);
+  if (first || constrains) return first;
+  return { path: [], why: 'this does not look like a JSON Schema: it has no "type" or "properties" at its top.' };
+}
+
+function* faultsIn(node: unknown, path: Path): Generator<SchemaFault> {
+  if (!isSchema(node)) yield { path, why: `"${path.join(".")}" must be a schema, such as {"type": "string"}.` };
+  if (!isRecord(node)) return;
+  for (const [keyword, value] of Object.entries(node)) {
+    const here = [...path, keyword];
+    const meant = spellings.get(keyword.trim().toLowerCase().replace(/[_-]/g, ""));
+    const [keywords = "", expected, holds] = rules.get(keyword) ?? [];
+    if (meant && meant !== keyword) yield { path: here, why: `"${keyword}" is spelt "${meant}".` };
+    else if (holds && !holds(value))
+      yield { path: here, why: `"${keyword}" must be ${expected}, not ${JSON.stringify(value).slice(0, 60)}.` };
+    else if (keywords === MAPS || (Array.isArray(value) && (keywords === LISTS || keyword === "items"))) {
+      for (const [name, inner] of Object.entries(Object(value))) yield* faultsIn(inner, [...here, name]);
+    } else if (keywords.startsWith(SINGLES)) yield* faultsIn(value, here);
+  }
+}

@@ -1,0 +1,31 @@
+// JSON is kept as text wherever it passes through, because parsing rounds a 20-digit id and turns 1.10 into 1.1.
+// Both functions take text that is known to be valid.
+
+const STRING = String.raw`"[^"\\]*(?:\\.[^"\\]*)*"`;
+
+/** The JSON on one line. `quote` writes each string anew. */
+export function compactJson(json: string, quote: (text: string) => string = JSON.stringify): string {
+  return json.replace(new RegExp(`${STRING}|\\s+`, "g"), (token) => (token[0] === '"' ? quote(JSON.parse(token)) : ""));
+}
+
+/** An object's members, each as the text of a cell. */
+export function membersOf(json: string): Map<string, string> {
+  const members = new Map<string, string>();
+  let [depth, start] = [0, 0];
+  let name: string | undefined;
+  for (const { 0: token, index } of json.matchAll(new RegExp(`${STRING}|[[\\]{}:,]`, "g"))) {
+    if (depth === 1 && name !== undefined && (token === "," || token === "}")) {
+      members.set(name, cellOf(json.slice(start, index).trim()));
+      name = undefined;
+    } else if (depth === 1 && token === ":") start = index + 1;
+    else if (depth === 1 && token[0] === '"') name ??= JSON.parse(token);
+    if (token === "{" || token === "[") depth++;
+    if (token === "}" || token === "]") depth--;
+  }
+  return members;
+}
+
+/** A string is its own text, null is nothing, and any other value stays JSON. */
+export function cellOf(json: string): string {
+  return json[0] === '"' ? JSON.parse(json) : json === "null" ? "" : json;
+}

@@ -1,0 +1,157 @@
+import type { JsonSchema } from "../contract/tool.ts";
+
+/** Per request, summed over the output format and every strict tool. */
+const MOST_OPTIONAL = 24;
+const MOST_UNIONS = 16;
+/** References are written out in place, which a few lines of schema can make enormous. */
+const MOST_NODES = 5000;
+
+const FORMATS = new Set("date-time time date duration email hostname uri ipv4 ipv6 uuid".split(" "));
+const HARD_PATTERN = /\\[1-9bBkpP]|\(\?[^:]|\{(\d+,)?\d{3,}/;
+const UNSAID = /^(\$.*|definitions|id|x-.*)$/;
+
+class Inexpressible extends Error {}
+
+/**
+ * The nearest schema that `output_config.format` accepts. Constraints that it refuses move into the descriptions.
+ * Nothing, if the API's version would keep the model from giving a right answer, as with recursion or free keys.
+ */
+export function apiSchemaOf(schema: JsonSchema, strictTools: readonly JsonSchema[] = []): JsonSchema | undefined {
+  const tally: Tally = { nodes: 0, optional: 0, unions: 0 };
+  try {
+    for (const root of strictTools) lower(root, { root, tally, open: [] });
+    const lowered = lower(schema, { root: schema, tally, open: [] });
+    return tally.optional > MOST_OPTIONAL || tally.unions > MOST_UNIONS ? undefined : lowered;
+  } catch (error) {
+    if (error instanceof Inexpressible) return undefined;
+    throw error;
+  }
+}
+
+/** The names that an answer may have at its top level, in the schema's order. Empty unless it is always an object. */
+export function propertiesOf(root: JsonSchema): string[] {
+  const seen = new Set<unknown>();
+  const names = (node: unknown): string[] => {
+    if (!isSchema(node) || seen.has(node)) return [];
+    seen.add(node);
+    const parts = [target(root, node.$ref), node.allOf, node.anyOf, node.oneOf, node.then, node.else].flat();
+    return [...Object.keys(fields(node.properties)), ...parts.flatMap(names)];
+  };
+  return root.type === undefined || root.type === "object" ? [...new Set(names(root))] : [];
+}
+
+interface Tally {
+  nodes: number;
+  optional: number;
+  unions: number;
+}
+
+interface Walk {
+  readonly root: JsonSchema;
+  readonly tally: Tally;
+  /** The schemas that this one lies within. */
+  readonly open: readonly unknown[];
+}
+
+function lower(given: unknown, outer: Walk): JsonSchema {
+  if (!isSchema(given) || outer.open.includes(given) || ++outer.tally.nodes > MOST_NODES) throw new Inexpressible();
+  const walk = { ...outer, open: [...outer.open, given] };
+  const { anyOf, oneOf, ...node } = flatten(given, walk.root, []);
+  const branches = anyOf ?? oneOf;
+  if (Array.isArray(branches)) {
+    // Nothing may stand beside a union, so each branch takes a copy.
+    const { description, ...shared } = node;
+    const lowered = branches.map((branch) => lower({ allOf: [shared, branch] }, walk));
+    return { ...(description !== undefined && { description }), anyOf: lowered };
+  }
+
+  const kept: JsonSchema = {};
+  const hints: string[] = [];
+  for (const [keyword, value] of Object.entries(node)) {
+    if (isAccepted(keyword, value)) kept[keyword] = value;
+    else if (!UNSAID.test(keyword) && !["properties", "items"].includes(keyword))
+      hints.push(`${keyword}: ${JSON.stringify(value)}`);
+  }
+  const types = [node.type ?? (node.properties ? "object" : node.items ? "array" : [])].flat();
+  if (types.length > 0) kept.type = node.type ?? types[0];
+  else if (!("enum" in kept || "const" in kept)) throw new Inexpressible();
+  if (types.includes("object")) Object.assign(kept, lowerObject(node, walk));
+  if (types.includes("array")) {
+    if (node.prefixItems) throw new Inexpressible();
+    kept.items = lower(node.items, walk);
+  }
+  if (hints.length > 0) kept.description = `${node.description ?? ""} (${hints.join(", ")})`.trim();
+  return kept;
+}
+
+function lowerObject(node: JsonSchema, walk: Walk): JsonSchema {
+  const entries = Object.entries(fields(node.properties));
+  const required = Array.isArray(node.required) ? node.required : [];
+  const unlisted = required.some((name) => !entries.some(([listed]) => listed === name));
+  const hasFreeKeys =
+    node.additionalProperties !== false && (entries.length === 0 || isSchema(node.additionalProperties));
+  const addsKeys = [node.then, node.else].some((it) => Object.keys(fields(fields(it).properties)).length > 0);
+  if (unlisted || hasFreeKeys || addsKeys || node.patternProperties || node.dependentSchemas) throw new Inexpressible();
+  const properties = entries.map(([name, property]) => {
+    const lowered = lower(property, walk);
+    if (!required.includes(name)) walk.tally.optional++;
+    if (lowered.anyOf || [lowered.type].flat().length > 1) walk.tally.unions++;
+    return [name, lowered];
+  });
+  return { properties: Object.fromEntries(properties), additionalProperties: false };
+}
+
+/** One schema in place of a `$ref` or an `allOf` and what stands beside it. */
+function flatten(node: unknown, root: JsonSchema, open: readonly unknown[]): JsonSchema {
+  if (!isSchema(node) || open.includes(node)) throw new Inexpressible();
+  const { $ref, allOf, ...own } = node;
+  const parts = [...($ref === undefined ? [] : [target(root, $ref)]), ...(Array.isArray(allOf) ? allOf : [])];
+  return [...parts.map((part) => flatten(part, root, [...open, node])), own].reduce(merge);
+}
+
+function merge(a: JsonSchema, b: JsonSchema): JsonSchema {
+  if ((a.anyOf ?? a.oneOf) && (b.anyOf ?? b.oneOf)) throw new Inexpressible();
+  const merged = { ...a, ...b };
+  if (a.required && b.required) merged.required = [...new Set([a.required, b.required].flat())];
+  if (a.items && b.items) merged.items = { allOf: [a.items, b.items] };
+  if (a.properties && b.properties) {
+    const properties = new Map(Object.entries(fields(a.properties)));
+    for (const [name, it] of Object.entries(fields(b.properties)))
+      properties.set(name, properties.has(name) ? { allOf: [properties.get(name), it] } : it);
+    merged.properties = Object.fromEntries(properties);
+  }
+  return merged;
+}
+
+function isAccepted(keyword: string, value: unknown): boolean {
+  switch (keyword) {
+    case "enum":
+    case "const":
+      return (keyword === "enum" && Array.isArray(value) ? value : [value]).every(
+        (it) => it === null || typeof it !== "object",
+      );
+    case "format":
+      return FORMATS.has(String(value));
+    case "pattern":
+      return !HARD_PATTERN.test(String(value));
+    case "minItems":
+      return value === 0 || value === 1;
+    case "additionalProperties":
+      return value === false;
+    default:
+      return ["type", "title", "description", "default", "required"].includes(keyword);
+  }
+}
+
+function target(root: JsonSchema, reference: unknown): unknown {
+  if (typeof reference !== "string" || !/^#(\/|$)/.test(reference)) return undefined;
+  const steps = decodeURIComponent(reference).split("/").slice(1);
+  return steps.reduce<unknown>(
+    (node, step) => Reflect.get(Object(node), step.replaceAll("~1", "/").replaceAll("~0", "~")),
+    root,
+  );
+}
+
+const isSchema = (value: unknown): value is JsonSchema =>
+  typeof value === "object" && value !== null && !Array.isArray(value);
+const fields = (value: unknown): JsonSchema => (isSchema(value) ? value : {});
