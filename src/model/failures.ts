@@ -13,11 +13,17 @@ export interface Retry {
   readonly rateLimited: boolean;
 }
 
+/** The key, the account or the model is at fault, so any other request would fail in the same way. */
+export class AccessError extends Error {}
+
+/** No connection could be made. */
+export class UnreachableError extends Error {}
+
 const MOST_RETRIES = 6;
 /** A server that cannot be reached at all is more often a wrong address than a passing fault. */
 const MOST_CONNECTION_RETRIES = 3;
 const LONGEST_WAIT_MS = 60_000;
-const PASSING_TYPES = ["overloaded_error", "api_error", "rate_limit_error", "timeout_error"];
+export const PASSING_TYPES = ["overloaded_error", "api_error", "rate_limit_error", "timeout_error"];
 
 /** Whether and when to try again after the attempt with this number, counted from 1, has failed. */
 export function retryAfter(error: unknown, attempt: number): Retry | undefined {
@@ -39,7 +45,7 @@ export function explain(error: unknown): Error {
     );
   }
   if (error instanceof APIConnectionError)
-    return new Error(`${reason}. Check the network, and --base-url or ANTHROPIC_BASE_URL.`);
+    return new UnreachableError(`${reason}. Check the network, and --base-url or ANTHROPIC_BASE_URL.`);
   if (!(error instanceof APIError)) return new Error(`${reason}.`);
   // Images past the API's limits are cured like any long history: a summary holds none.
   if (
@@ -52,9 +58,11 @@ export function explain(error: unknown): Error {
     return new TooLongError(reason);
   }
   const id = error.requestID ? ` (request ${error.requestID})` : "";
-  if (error.status === 401) return new Error(`The API key was refused: ${reason}. Check ANTHROPIC_API_KEY.`);
-  if (error.status === 404) return new Error(`Not found: ${reason}. Check --model and --base-url.`);
-  return new Error(`The API answered ${error.status ?? "with an error"}: ${reason}${id}.`);
+  if (error.status === 401) return new AccessError(`The API key was refused: ${reason}. Check ANTHROPIC_API_KEY.`);
+  if (error.status === 404) return new AccessError(`Not found: ${reason}. Check --model and --base-url.`);
+  const message = `The API answered ${error.status ?? "with an error"}: ${reason}${id}.`;
+  const isBarred = error.status === 402 || error.status === 403 || error.errorCode === "enforced_spend_limit_reached";
+  return isBarred ? new AccessError(message) : new Error(message);
 }
 
 function mayPass(error: unknown): boolean {

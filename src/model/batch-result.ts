@@ -1,0 +1,49 @@
+import { APIError } from "@anthropic-ai/sdk/core/error";
+import type { MessageBatchResult } from "@anthropic-ai/sdk/resources/messages";
+import type { BatchResult } from "../contract/batches.ts";
+import { TooLongError } from "../contract/errors.ts";
+import type { Block } from "../contract/model.ts";
+import { promptTokens } from "../contract/usage.ts";
+import { usageOf } from "./cost.ts";
+import { explain, PASSING_TYPES } from "./failures.ts";
+import type { ModelFacts } from "./models.ts";
+
+export const BATCH_DISCOUNT = 0.5;
+
+/** One line of a batch's results, in our terms. */
+export function batchResultOf(result: MessageBatchResult, facts: ModelFacts): BatchResult {
+  switch (result.type) {
+    case "succeeded": {
+      const { message } = result;
+      const usage = usageOf(message.usage, facts, BATCH_DISCOUNT);
+      // An escaped half of a surrogate pair would make every later request invalid.
+      const content: Block[] = JSON.parse(JSON.stringify(message.content), (_, value) =>
+        typeof value === "string" ? value.toWellFormed() : value,
+      );
+      // With server tools the usage sums several rounds, and says nothing of the context's size.
+      const isSummed = content.some(({ type }) => type === "server_tool_use");
+      const reply = {
+        content,
+        stopReason: message.stop_reason ?? "none",
+        explanation: message.stop_details?.explanation ?? undefined,
+        usage,
+        contextTokens: (isSummed ? 0 : promptTokens(usage)) + usage.output_tokens,
+      };
+      return { kind: "reply", reply };
+    }
+    case "errored": {
+      const { type, message } = result.error.error;
+      const text = `The batch gave ${type}: ${message.replace(/\.?$/, ".")}`;
+      if (PASSING_TYPES.includes(type)) return { kind: "passing", message: text };
+      const error = explain(APIError.generate(400, result.error, undefined, new Headers()));
+      return error instanceof TooLongError
+        ? { kind: "too-long", message: error.message }
+        : { kind: "failed", message: text };
+    }
+    case "expired":
+      return { kind: "passing", message: "The batch expired before this request had its turn." };
+    default:
+      // Somebody canceled it on purpose, so it is not sent again unasked.
+      return { kind: "failed", message: `The request was ${result.type} in its batch.` };
+  }
+}

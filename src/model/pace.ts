@@ -1,0 +1,68 @@
+/**
+ * Decides when the requests of many conversations may go. The first goes alone, since a cache entry can be read only
+ * once the reply that writes it has begun. A 429 pauses all of them and halves how many fly; successes widen that again.
+ */
+export class Pace {
+  /** Whole replies so far. */
+  replies = 0;
+  readonly #waiting = new Set<() => void>();
+  #isWarm = false;
+  #window = Infinity;
+  #flying = 0;
+  #pausedUntil = 0;
+  #pause: NodeJS.Timeout | undefined;
+
+  /** Resolves when a request may be sent. `leave` must follow. */
+  enter(signal: AbortSignal): Promise<void> {
+    return new Promise((resolve, reject) => {
+      signal.throwIfAborted();
+      const go = (): void => {
+        signal.removeEventListener("abort", giveUp);
+        resolve();
+      };
+      const giveUp = (): void => {
+        this.#waiting.delete(go);
+        reject(signal.reason);
+      };
+      signal.addEventListener("abort", giveUp, { once: true });
+      this.#waiting.add(go);
+      this.#admit();
+    });
+  }
+
+  warm(): void {
+    if (this.#isWarm) return;
+    this.#isWarm = true;
+    this.#admit();
+  }
+
+  /** Comes before the refused request leaves. */
+  slow(waitMs: number): void {
+    // The requests that were in flight together are one warning, not many.
+    if (!this.#pause && this.#isWarm) this.#window = Math.max(1, Math.min(this.#window, this.#flying) / 2);
+    this.#pausedUntil = Math.max(this.#pausedUntil, performance.now() + waitMs);
+    clearTimeout(this.#pause);
+    this.#pause = setTimeout(() => {
+      this.#pause = undefined;
+      this.#admit();
+    }, this.#pausedUntil - performance.now());
+  }
+
+  leave(succeeded: boolean): void {
+    this.#flying--;
+    if (succeeded) {
+      this.replies++;
+      this.#window += 1 / this.#window;
+    }
+    this.#admit();
+  }
+
+  #admit(): void {
+    for (const go of this.#waiting) {
+      if (this.#pause || this.#flying + 1 > (this.#isWarm ? this.#window : 1)) return;
+      this.#waiting.delete(go);
+      this.#flying++;
+      go();
+    }
+  }
+}

@@ -1,0 +1,42 @@
+import Anthropic from "@anthropic-ai/sdk";
+import { expect, onTestFinished, test } from "vitest";
+import { startServer } from "../../fixtures/server/index.ts";
+import { MessageBatches } from "../../src/model/batches.ts";
+
+const { signal } = new AbortController();
+const bodies = ["a", "b"].map((content) => ({
+  model: "claude-opus-5",
+  max_tokens: 9,
+  messages: [{ role: "user", content }],
+}));
+
+/** The first response whose request matches is replaced, after the server has acted on it. */
+async function withFault(route, spoil) {
+  const server = await startServer(({ userText }) => userText);
+  onTestFinished(() => server.close());
+  let isSpoiled = false;
+  const faulty = async (url, init) => {
+    const response = await fetch(url, init);
+    if (isSpoiled || !route.test(`${init.method} ${url}`)) return response;
+    isSpoiled = true;
+    return spoil(await response.text());
+  };
+  const client = new Anthropic({ apiKey: "dummy", baseURL: server.url, maxRetries: 0, fetch: faulty });
+  const ticket = { token: "t", count: 2, at: Date.now(), model: "claude-opus-5" };
+  return { server, ticket, service: new MessageBatches(client, undefined, () => {}) };
+}
+
+test("a batch whose confirmation was lost on the way is found, not made twice", async () => {
+  const { server, ticket, service } = await withFault(/^POST/, () => new Response("", { status: 502 }));
+  const { id } = await service.submit(ticket, bodies, signal);
+  expect(server.batches.map((batch) => batch.id)).toEqual([id]);
+});
+
+test("results that end early are fetched again", async () => {
+  const { ticket, service } = await withFault(/results$/, (text) => new Response(text.split("\n")[0]));
+  const { id } = await service.submit(ticket, bodies, signal);
+  const texts = [];
+  for await (const { index, result } of service.results(id, ticket, signal))
+    texts[index] = result.reply.content[0].text;
+  expect(texts).toEqual(["a", "b"]);
+});
