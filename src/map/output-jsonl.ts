@@ -1,0 +1,51 @@
+import { digest } from "./digest.ts";
+import { linesOf } from "./file-pieces.ts";
+import { compactJson } from "./json-text.ts";
+import type { End } from "./ledger.ts";
+import type { OutputFormat } from "./output-format.ts";
+import type { Row } from "./rows.ts";
+import type { Table } from "./table.ts";
+
+export function jsonlFormat({ columns }: Table): OutputFormat {
+  const line = ({ number, record: { cells, json } }: Row, end: End): string => {
+    const members = (): string[] =>
+      columns.map((column, index) => `${JSON.stringify(column)}:${JSON.stringify(cells[index] ?? "")}`);
+    return `{"row":${number},"input":${json ? compactJson(json) : `{${members().join()}}`},${outcomeOf(end)}}\n`;
+  };
+  return {
+    grows: true,
+    line,
+    write(results, put) {
+      for (const [row, end] of results) put(line(row, end));
+      return [];
+    },
+    isOwn(path, { ends, log, recipe }) {
+      const known = new Set<string>();
+      for (const span of ends) {
+        const record = log.read(span);
+        if (record.type === "end") known.add(markOf(`{${outcomeOf(record)}}`) ?? "");
+      }
+      for (const bytes of linesOf(path)) {
+        const text = bytes.toString().trim();
+        const mark = markOf(text);
+        const isTorn = mark === undefined && bytes.at(-1) !== 0x0a && '{"row":'.startsWith(text.slice(0, 7));
+        if (text && !(mark ? known.has(mark) : isTorn && recipe)) return false;
+      }
+      return true;
+    },
+  };
+}
+
+function outcomeOf({ verdict, usage }: End): string {
+  const rest = JSON.stringify({ sources: "json" in verdict ? verdict.sources : undefined, usage }).slice(1, -1);
+  return `${"json" in verdict ? `"result":${verdict.json}` : `"error":${JSON.stringify(verdict.error)}`},${rest}`;
+}
+
+/** Stands for all of a line that does not come from the input. */
+function markOf(line: string): string | undefined {
+  try {
+    return digest([JSON.stringify({ ...JSON.parse(line), row: undefined, input: undefined })]);
+  } catch {
+    return undefined;
+  }
+}

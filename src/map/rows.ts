@@ -1,0 +1,33 @@
+import { digest } from "./digest.ts";
+import type { InputRecord, Table } from "./table.ts";
+import type { Template } from "./template.ts";
+
+export interface Row {
+  /** Its place among the input's rows, from 1. */
+  readonly number: number;
+  /** Made from its prompt, so a row keeps its result when the input is sorted, added to or saved anew. */
+  readonly key: string;
+  readonly record: InputRecord;
+}
+
+/** Shard `index` of `count`, from 1. */
+export interface Shard {
+  readonly index: number;
+  readonly count: number;
+}
+
+/** Rows are dealt to the shards in turn, so rows added at the end move no others. */
+export function rowsOf(table: Table, template: Template, { index, count }: Shard): Row[] {
+  const repeats = new Map<string, number>();
+  return table.records.flatMap((record, at) => {
+    if (at % count !== index - 1) return [];
+    const prompt = digest([promptOf(table, template, record).normalize("NFC")]);
+    const repeat = repeats.get(prompt) ?? 0;
+    repeats.set(prompt, repeat + 1);
+    return { number: at + 1, key: repeat === 0 ? prompt : `${prompt}.${repeat}`, record };
+  });
+}
+
+export function promptOf({ used }: Table, template: Template, { cells }: InputRecord): string {
+  return template.fill(used.map((column) => cells[column] ?? ""));
+}
