@@ -6,7 +6,7 @@ import type { Budget } from "./budget.ts";
 import type { Ledger, OpenBatch } from "./ledger.ts";
 
 /** A batch is held in memory several times over. At this size it is also far within the API's 100,000 requests. */
-const MOST_BYTES = 8_000_000;
+const MOST_BYTES = 4_000_000;
 /** A request's `custom_id` and punctuation. */
 const ENVELOPE_BYTES = 80;
 
