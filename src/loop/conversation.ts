@@ -36,6 +36,7 @@ export class Conversation {
       const fault = error instanceof UsageError ? "usage" : "service";
       return { status: "failed", stopReason: "error", message: messageOf(error), fault };
     });
+    if (!turn.history.awaitsServer) this.#serverCalls.abandon();
     turn.history.record({ type: "turn_end", stopReason: outcome.stopReason });
     turn.emit({ type: "turn_end", outcome });
     return outcome;

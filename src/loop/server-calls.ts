@@ -24,14 +24,22 @@ export class ServerCalls {
       this.#emit({ type: "call", call });
       this.#emit({ type: "call_state", id, state: { status: "running", since: now() } });
     } else if ("tool_use_id" in block) {
-      const id = block.tool_use_id;
-      const since = this.#since.get(id);
-      if (since === undefined) return;
-      const result = resultOf(block);
-      const status = result.isError ? "failed" : "done";
-      this.#journal.append({ type: "result", id, status, result });
-      this.#emit({ type: "call_state", id, state: { status, result, ms: now() - since } });
+      this.#end(block.tool_use_id, resultOf(block));
     }
+  }
+
+  /** Ends the calls whose reply was cut or given up, since no result will come for them. */
+  abandon(): void {
+    for (const id of this.#since.keys()) this.#end(id, failure("Its reply ended before its result came."));
+  }
+
+  #end(id: CallId, result: Result): void {
+    const since = this.#since.get(id);
+    if (since === undefined) return;
+    this.#since.delete(id);
+    const status = result.isError ? "failed" : "done";
+    this.#journal.append({ type: "result", id, status, result });
+    this.#emit({ type: "call_state", id, state: { status, result, ms: now() - since } });
   }
 }
 

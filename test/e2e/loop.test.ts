@@ -102,6 +102,14 @@ describe("stop reasons", () => {
     expect(box.server.requests[2].userText).toBe("again");
   });
 
+  test("a server call that max_tokens cuts off is reported as failed, not as still running", async () => {
+    const search = { type: "server_tool_use", id: "srvtoolu_1", name: "web_search", input: { query: "x" } };
+    const box = await sandbox([{ blocks: [search], stop: "max_tokens" }]);
+    expect(JSON.parse((await box.run([...GO, "--web", "--output", "json"])).stdout).tool_calls).toMatchObject([
+      { status: "failed" },
+    ]);
+  });
+
   test("a schema failure sends the same request again", async () => {
     const box = await sandbox([{ calls: [write("a", "")], stop: "schema_enforcement_failed" }]);
     expect([(await box.run(GO)).code, box.has("a")]).toEqual([0, false]);
