@@ -3,6 +3,7 @@ import { spawnSync } from "node:child_process";
 import { cpus } from "node:os";
 import { contestants } from "./contestants.ts";
 import { runHeat } from "./heat.ts";
+import { measureMap } from "./map.ts";
 import { RACES } from "./races.ts";
 import { measureRepl } from "./repl.ts";
 import { measureBareNode, measureDeadCollector, measureFlood, measureLargeBatches, measureResume } from "./scale.ts";
@@ -14,6 +15,7 @@ const MEASUREMENTS: Record<string, () => Promise<Figure[]>> = {
   large: measureLargeBatches,
   flood: measureFlood,
   resume: measureResume,
+  map: measureMap,
   collector: measureDeadCollector,
 };
 

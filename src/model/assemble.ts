@@ -22,6 +22,7 @@ export class Assembler {
   #usage: ReportedUsage = {};
   #promptTokens = 0;
   #stop: Pick<Reply, "stopReason" | "explanation"> | undefined;
+  #begun = false;
   #ended = false;
 
   constructor(watcher: ReplyWatcher, facts: ModelFacts) {
@@ -36,6 +37,7 @@ export class Assembler {
   take(event: RawMessageStreamEvent): void {
     switch (event.type) {
       case "message_start":
+        this.#begun = true;
         this.#usage = event.message.usage ?? {};
         this.#promptTokens = promptTokens(this.usage);
         break;
@@ -70,6 +72,8 @@ export class Assembler {
   }
 
   finish(): Reply {
+    if (!this.#begun)
+      throw new BrokenStreamError("The server sent no reply stream; check that the base URL is that of a Messages API");
     if (!this.#ended || !this.#stop) throw new BrokenStreamError("The reply's stream ended early");
     if (["tool_use", "pause_turn"].includes(this.#stop.stopReason)) {
       this.#acceptEmptyInputs();

@@ -12,6 +12,10 @@ export function createClient({ baseUrl, apiKey }: { baseUrl?: string; apiKey?: s
   if (baseUrl && !(URL.canParse(baseUrl) && /^https?:/i.test(baseUrl))) {
     throw new UsageError(`The base URL "${baseUrl}" is not an http:// or https:// address.`);
   }
+  // A key that was pasted with a stray letter would fail as a header, with a message that shows the key.
+  if (/[^ -~]/.test(apiKey ?? process.env.ANTHROPIC_API_KEY?.trim() ?? "")) {
+    throw new UsageError("ANTHROPIC_API_KEY holds a line break or a character that is not ASCII. Set it again.");
+  }
   const timeout = Math.ceil(seconds * 1000);
   return new Anthropic({
     baseURL: baseUrl,

@@ -47,11 +47,11 @@ export function explain(error: unknown): Error {
   if (error instanceof APIConnectionError)
     return new UnreachableError(`${reason}. Check the network, and --base-url or ANTHROPIC_BASE_URL.`);
   if (!(error instanceof APIError)) return new Error(`${reason}.`);
-  // Images past the API's limits are cured like any long history: a summary holds none.
+  // Images that the API refuses are cured like any long history: a summary holds none.
   if (
     error.status === 413 ||
     (error.status === 400 &&
-      /prompt is too long|context (limit|window)|\bimages?\b.*(exceed|too many|max)|too (many|much) (images|media)/i.test(
+      /prompt is too long|context (limit|window)|\bimages?\b.*(exceed|too many|max)|too (many|much) (images|media)|could not process image/i.test(
         reason,
       ))
   ) {

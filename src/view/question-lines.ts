@@ -17,7 +17,7 @@ export function questionLines(question: Asked, root: string, width: number): Lin
     span(toolLabel(call), "bold"),
     ...subject(question, root),
   ];
-  const touched = call.footprint && preview.kind === "text" ? footprintText(call.footprint, root) : "";
+  const touched = call.footprint && !call.toolset && preview.kind === "text" ? footprintText(call.footprint, root) : "";
   return [
     ...hang(span(""), [[...title, span(touched && `  ${touched}`, "dim")]], width),
     ...(concern ? hang(span("! ", "warn", "bold"), [[span(concern, "warn")]], width) : []),

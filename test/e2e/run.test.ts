@@ -177,6 +177,7 @@ describe("bad input gets one line, no stack trace, and changes no file", () => {
     [["run", "--max-cost", "1", "--model", "other", "go"], {}, 2, "prices"],
     [["run"], {}, 2, "no prompt"],
     [["run", "go"], { ANTHROPIC_API_KEY: "" }, 2, "parallel-agent demo"],
+    [["run", "go"], { ANTHROPIC_API_KEY: "keyㅍ" }, 2, "not ASCII"],
     [["run", "go"], { ANTHROPIC_API_KEY: "wrong" }, 1, "key was refused"],
   ])("%j %j", async (args, env, code, message) => {
     const box = await sandbox([{ calls: [write("a", "")] }], { server: { apiKey: "dummy" } });

@@ -104,8 +104,8 @@ describe("the journal", () => {
     const box = await sandbox([{ text: "x".repeat(20_000), calls: [read("a"), write("b", "B"), shell("touch c")] }], {
       files: { a: "A" },
     });
-    const { stderr } = await box.bash("trap '' XFSZ; ulimit -f 16; agent run --yes -q go");
-    expect(stderr).toMatch(/cannot be saved \(EFBIG/);
+    const { stderr, code } = await box.bash("trap '' XFSZ; ulimit -f 16; agent run --yes -q go");
+    expect([code, stderr]).toEqual([1, expect.stringMatching(/cannot be saved \(EFBIG/)]);
     expect([box.has("b"), box.has("c"), ...box.results()]).toEqual([
       false,
       false,

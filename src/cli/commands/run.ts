@@ -28,7 +28,10 @@ export async function run(prompt: string | undefined, flags: AgentFlags): Promis
     handleInterrupts(undefined);
     await status.close();
 
-    const problem = problemOf(outcome, record);
+    const refusal = agent.session.refusal?.();
+    const problem =
+      problemOf(outcome, record) ??
+      (refusal ? { message: `An action was held back: ${refusal}`, code: EXIT.failure } : undefined);
     if (flags.output === "json" || flags.output === "jsonl") {
       // An answer that is JSON goes in as it was written, since parsing would round its long numbers.
       const shaped = outcome.status === "finished" ? outcome.text : "null";
