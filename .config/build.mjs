@@ -5,7 +5,7 @@ import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
 import { entries } from "./entries.mjs";
 import { licencesOf } from "./licences.mjs";
-import { lazyBuiltIns, withoutDevtools } from "./plugins.mjs";
+import { lazyBuiltIns, sdkWithoutFetch, withoutDevtools } from "./plugins.mjs";
 import { emitPublicFiles } from "./publish.mjs";
 import { quickStart } from "./quick-start.mjs";
 
@@ -35,7 +35,7 @@ const program = await build({
   format: "esm",
   write: false,
   define: { ...production, "import.meta.url": "__programUrl" },
-  plugins: [lazyBuiltIns, withoutDevtools, quickStart],
+  plugins: [lazyBuiltIns, withoutDevtools, sdkWithoutFetch, quickStart],
 });
 const body = external.reduce(
   (text, name) => text.replaceAll(`import("${name}")`, `__import("${name}")`),

@@ -1,4 +1,6 @@
+import { readFile } from "node:fs/promises";
 import { isBuiltin } from "node:module";
+import { resolve } from "node:path";
 
 /** An import statement would load a built-in module at start-up, wherever it stood. This way it loads with its importer. */
 export const lazyBuiltIns = {
@@ -21,5 +23,19 @@ export const withoutDevtools = {
   setup(bundler) {
     bundler.onResolve({ filter: /^react-devtools-core$/ }, ({ path }) => ({ path, namespace: "empty" }));
     bundler.onLoad({ filter: /./, namespace: "empty" }, () => ({ contents: "export default {}" }));
+  },
+};
+
+/** Keeps the SDK from loading Node's `fetch` for two classes. It tests bodies against FormData, and we send none. */
+export const sdkWithoutFetch = {
+  name: "sdk-without-fetch",
+  setup(bundler) {
+    const headers = JSON.stringify(resolve("src/model/headers.ts"));
+    bundler.onLoad(
+      { filter: /@anthropic-ai[\\/]sdk[\\/](client|internal[\\/].*|core[\\/].*)\.mjs$/ },
+      async ({ path }) => ({
+        contents: `import { LightHeaders as Headers } from ${headers}; class FormData {}\n${await readFile(path, "utf8")}`,
+      }),
+    );
   },
 };

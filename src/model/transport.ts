@@ -1,5 +1,5 @@
 import type { IncomingMessage } from "node:http";
-import { Readable } from "node:stream";
+import { LightHeaders } from "./headers.ts";
 
 /**
  * The SDK's `fetch`, on node:http. The built-in one compiles a WebAssembly parser on first use, which on Node 20
@@ -7,19 +7,21 @@ import { Readable } from "node:stream";
  */
 export async function httpFetch(input: string | URL | Request, init: RequestInit = {}): Promise<Response> {
   const { method, body, signal } = init;
-  if (input instanceof Request || (body && typeof body !== "string")) return fetch(input, init);
-  const url = new URL(input);
-  const { request } = url.protocol === "https:" ? await import("node:https") : await import("node:http");
+  if (typeof input !== "string" || (body && typeof body !== "string")) return fetch(input, init);
+  const { request } = /^https:/i.test(input) ? await import("node:https") : await import("node:http");
   const incoming = await new Promise<IncomingMessage>((resolve, reject) => {
-    const headers = Object.fromEntries(new Headers(init.headers));
-    request(url, { method, headers, signal: signal ?? undefined }, resolve)
+    const headers = Object.fromEntries(new LightHeaders(init.headers));
+    request(input, { method, headers, signal: signal ?? undefined }, resolve)
       .on("error", reject)
       .end(body ?? undefined);
   });
-  const headers = Object.entries(incoming.headersDistinct).map(([name, values = []]): [string, string] => [
-    name,
-    values.join(", "),
-  ]);
-  const status = incoming.statusCode;
-  return new Response(status === 204 || status === 304 ? null : Readable.toWeb(incoming), { status, headers });
+  const { statusCode: status = 0, headers } = incoming;
+  const text = async (): Promise<string> => Buffer.concat(await incoming.toArray()).toString();
+  const json = async (): Promise<unknown> => JSON.parse(await text());
+  const ok = status >= 200 && status < 300;
+  // Not the stream itself, which leads to the request and its key, and which the SDK prints when it logs.
+  const chunks = incoming[Symbol.asyncIterator]();
+  const response = { url: input, status, ok, headers: new LightHeaders(headers), body: chunks, text, json };
+  // The SDK reads no more of a response than this, and takes any async iterable for its body.
+  return response as unknown as Response;
 }
