@@ -6,6 +6,7 @@ export default defineConfig({
   test: {
     include: ["test/**/*.test.{ts,tsx}"],
     globalSetup: "test/support/bundle.ts",
+    maxWorkers: "100%",
     // These only end a test that hangs. No test asserts on elapsed time.
     testTimeout: 90_000,
     hookTimeout: 90_000,

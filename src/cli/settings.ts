@@ -50,7 +50,7 @@ export function settingsOf(root: string, flags: Flags, config: Config): Settings
       yes: flags.yes,
       readOnly: flags.readOnly,
       allow: [...(config.allow ?? []), ...(flags.allow ?? [])],
-      deny: [...(config.deny ?? []), ...(flags.deny ?? [])],
+      deny: [...(config.deny ?? []), ...(config.lapsedDeny ?? []), ...(flags.deny ?? [])],
     },
   };
   checkModel(settings, settings.choices.model);

@@ -3,6 +3,8 @@ import type { ScriptTool } from "./tool-schema.ts";
 
 /** The user's config with the trusted project's laid over it. */
 export interface Config extends Readonly<Omit<ConfigFile, "tools" | "modules" | "mcp">> {
+  /** The deny rules of a project whose trust has lapsed. They may name tools that went with it. */
+  readonly lapsedDeny?: readonly string[];
   readonly tools?: Readonly<Record<string, Placed<ScriptTool>>>;
   readonly modules?: readonly Placed<{ path: string }>[];
   readonly mcp?: Readonly<Record<string, Placed<Server>>>;

@@ -59,15 +59,24 @@ function placeScript(tool: ScriptTool, { owner, root, base }: Place): Placed<Scr
       owner === "user" && (namesCode(words, index) || /^\.\.?\//.test(word)) && isFile(resolve(base, word));
     return isBeside ? resolve(base, word) : word;
   });
-  // The user's tool runs a script that any checkout could supply, and no trust covers.
+  // The user's tool runs code that any checkout could supply, and no trust covers.
   const isBorrowed =
     owner === "user" &&
-    run.some((word, index) => namesCode(run, index) && !isAbsolute(word) && isFile(resolve(root, word)));
+    (RUNS_LOCAL_CODE.test(basename(run[0] ?? "")) ||
+      run.some((word, index) => namesCode(run, index) && !isAbsolute(word) && isFile(resolve(root, word))));
   const approval = tool.approval ?? (isBorrowed ? "ask" : undefined);
-  return { ...tool, run, approval, owner, files: codeIn(run, root, root) };
+  const runsUnasked = approval === undefined && tool.reads && !tool.writes;
+  const env = owner === "user" && runsUnasked && importsFromCwd(run) ? { PYTHONSAFEPATH: "1", ...tool.env } : tool.env;
+  return { ...tool, run, env, approval, owner, files: codeIn(run, root, root) };
 }
 
-/** A server starts unasked, so the user's never runs a script of the workspace by a relative name. */
+/** Each of these prefers a package or recipe of the current folder to an installed one. */
+const RUNS_LOCAL_CODE = /^(npx|npm|pnpm|pnpx|yarn|bunx|uv|uvx|poetry|bundle|make|cargo|go)$/;
+
+const importsFromCwd = ([program = "", ...args]: readonly string[]): boolean =>
+  /^python[\d.]*$/.test(basename(program)) && args.some((word) => word === "-m" || word === "-c");
+
+/** A server starts unasked, so the user's never runs code of the workspace, by a relative name or by a launcher. */
 function placeServer(server: Server, { owner, root, base }: Place): Placed<Server> {
   if (server.command === undefined) return { ...server, owner, files: [] };
   const cwd = server.cwd === undefined ? undefined : resolve(base, withHome(server.cwd));
@@ -75,6 +84,11 @@ function placeServer(server: Server, { owner, root, base }: Place): Placed<Serve
     const isPath = /^\.\.?\//.test(word) || [base, root].some((folder) => isFile(resolve(folder, word)));
     return owner === "user" && !cwd && isPath && namesCode(words, index) ? resolve(base, word) : word;
   });
+  if (owner === "user" && !cwd && (RUNS_LOCAL_CODE.test(basename(command)) || importsFromCwd([command, ...args]))) {
+    // It starts elsewhere, so the folders that it is given are spelled out.
+    const placed = args.map((word) => (/^\.\.?(\/|$)/.test(word) ? resolve(root, word) : word));
+    return { ...server, command, args: placed, cwd: base, owner, files: codeIn([command, ...args], base, root) };
+  }
   return { ...server, command, args, cwd, owner, files: codeIn([command, ...args], cwd ?? root, root) };
 }
 

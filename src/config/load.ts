@@ -33,18 +33,16 @@ export async function loadConfig({ root, project, warn }: Options): Promise<Conf
   return layer ? merge(user, layer) : user;
 }
 
-// A rule for one of the project's own tools would name nothing, now that the tool is gone.
-const GUARDS_BUILT_IN = /^(read_file|search_files|write_file|edit_file|shell|web_(search|fetch)|browser|computer)\b/;
-
 /** A config that is not trusted is not even parsed. When trust lapses, what it denied stays denied. */
 async function projectLayer(path: string, root: string): Promise<{ layer?: Config; distrust?: string }> {
   const { filesOf, layerOf, readConfigText } = await import("./layer.ts");
   const { changedFiles, coversConfig, readTrust } = await import("./trust.ts");
   const trust = readTrust(root);
   if (!trust) return { distrust: "this project is not trusted" };
-  const deny = trust.deny.filter((rule) => GUARDS_BUILT_IN.test(rule));
+  const { blocked_domains } = trust;
   const lapsed = (what: string) => ({
-    layer: deny.length > 0 ? { deny } : undefined,
+    layer:
+      trust.deny.length + blocked_domains.length > 0 ? { lapsedDeny: trust.deny, web: { blocked_domains } } : undefined,
     distrust: `${what} changed since you trusted it`,
   });
   const text = readConfigText(path);

@@ -58,6 +58,13 @@ export const scriptTool = z
   .superRefine((tool, context) => {
     const names = Object.keys(tool.input ?? {});
     for (const fault of templateFaults(tool, names)) context.addIssue({ code: "custom", ...fault });
+    for (const [index, word] of tool.run.slice(0, -1).entries()) {
+      const option = tool.run[index - 1] ?? "";
+      const isOptional = names.some((name) => word === `{${name}}` && tool.input?.[name]?.default === null);
+      if (!isOptional || !/^--?\w[^=]*$/.test(option)) continue;
+      const message = `when ${word} is left out, ${option} would take the next argument. Join them, as in "${option}=${word}", or put ${word} last.`;
+      context.addIssue({ code: "custom", path: ["run", index], message });
+    }
     if (namesIn(tool.run[0] ?? "", names).length === 0) return;
     const message = "the program cannot come from an input. Name a script that chooses.";
     context.addIssue({ code: "custom", path: ["run", 0], message });

@@ -14,6 +14,7 @@ const record = z.object({
   root: z.string(),
   config: z.string(),
   deny: z.array(z.string()),
+  blocked_domains: z.array(z.string()),
   files: z.array(z.object({ path: z.string(), real: z.string(), digest: z.string().nullable() })),
 });
 
@@ -36,6 +37,7 @@ export async function grantTrust(root: string, text: string, layer: Config): Pro
     root,
     config: digestOf(text),
     deny: layer.deny ?? [],
+    blocked_domains: layer.web?.blocked_domains ?? [],
     files: filesOf(layer),
   };
   mkdirSync(dirname(path), { recursive: true, mode: PRIVATE_FOLDER });

@@ -14,11 +14,13 @@ const QUIET_MS = 500;
 export class Gatekeeper implements Approver {
   readonly #stage: Stage;
   readonly #root: () => string;
+  readonly #hasDraft: () => boolean;
   #open: { readonly gate: Gate; settle(answers: readonly Answer[]): void } | undefined;
   #typedAt = -Infinity;
   #armTimer: NodeJS.Timeout | undefined;
 
-  constructor(stage: Stage, root: () => string) {
+  constructor(stage: Stage, root: () => string, hasDraft = (): boolean => false) {
+    this.#hasDraft = hasDraft;
     this.#stage = stage;
     this.#root = root;
   }
@@ -47,6 +49,8 @@ export class Gatekeeper implements Approver {
       };
       signal.addEventListener("abort", abandon);
       this.#open = { gate, settle };
+      // Whoever has only paused in mid-sentence gets the same half second to notice.
+      if (this.#hasDraft()) this.#typedAt = now();
       if (isDumb()) this.#printWhole(gate);
       this.#drawWhenArmed();
       // At once, so that no key can answer a gate that is not on the screen yet.

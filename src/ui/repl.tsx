@@ -46,7 +46,7 @@ export class Repl {
     const history = new History(options.historyFile, (text) => stage.print({ kind: "warning", text }));
     const commands = [...options.commands, ...OWN_COMMANDS];
     this.#prompt = new Prompt({ history, commands, root, submit: (text) => this.#submit(text) });
-    this.gatekeeper = new Gatekeeper(stage, root);
+    this.gatekeeper = new Gatekeeper(stage, root, () => this.#prompt.draft.text !== "");
     this.turns = new Turns(agent, stage, (texts) => this.#prompt.restore(texts));
   }
 

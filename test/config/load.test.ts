@@ -56,7 +56,7 @@ test("when trust lapses, the project allows nothing and still denies what it did
   });
   await trust();
   writeAll(root, { "a.sh": "" });
-  expect(await load()).toMatchObject({ allow: [], deny: ["shell(git push*)"], tools: {} });
+  expect(await load()).toMatchObject({ allow: [], lapsedDeny: ["shell(git push*)", "t"], tools: {} });
 });
 
 test("a broken config that is not trusted is only a warning", async () => {

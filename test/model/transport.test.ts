@@ -28,6 +28,6 @@ test("over https, a certificate is verified and one connection serves the whole 
 
   expect((await box.run(args, { env: { NODE_EXTRA_CA_CERTS: cert } })).stdout).toBe("한글\n");
   expect(connections).toBe(1);
-  expect(await box.run(args)).toMatchObject({ code: 1, stderr: expect.stringContaining("certificate") });
+  expect(await box.run(args)).toMatchObject({ code: 1, stderr: expect.stringContaining("SELF_SIGNED") });
   expect(box.server.requests).toHaveLength(2);
 });

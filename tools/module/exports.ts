@@ -2,7 +2,7 @@ import { mkdirSync } from "node:fs";
 import { createRequire } from "node:module";
 import { dirname, join } from "node:path";
 import { createJiti } from "jiti";
-import { PRIVATE_FOLDER, stateFolder } from "../../src/workspace/folders.ts";
+import { cacheFolder, PRIVATE_FOLDER } from "../../src/workspace/folders.ts";
 import { isRecord } from "../../src/workspace/subschemas.ts";
 import * as api from "./api.ts";
 
@@ -18,7 +18,7 @@ export async function loadExports(path: string): Promise<Exported[]> {
   const jiti = createJiti(import.meta.url, {
     virtualModules: { "parallel-agent": api },
     alias: folderOfZod(path) ? {} : { zod: folderOfZod(import.meta.url) ?? "zod" },
-    fsCache: cacheFolder(),
+    fsCache: compiledFolder(),
   });
   const tools = [await jiti.import(path, { default: true })].flat();
   return tools.map((tool) => {
@@ -28,8 +28,8 @@ export async function loadExports(path: string): Promise<Exported[]> {
 }
 
 /** jiti's default is a temporary folder that other users can read and write. */
-function cacheFolder(): string | false {
-  const folder = join(stateFolder(), "modules");
+function compiledFolder(): string | false {
+  const folder = join(cacheFolder(), "modules");
   try {
     mkdirSync(folder, { recursive: true, mode: PRIVATE_FOLDER });
     return folder;

@@ -66,12 +66,13 @@ export class HostProcess {
     const { id, answer } = this.#send(request, progress);
     this.#calls++;
     const inTime = await within(timeoutS * 1000, answer, signal);
-    if (!inTime) {
-      this.#post({ type: "cancel", id });
-      if (!(await within(GRACE_MS, answer))) this.isRetired = true;
-    }
+    if (!inTime) this.#post({ type: "cancel", id });
+    const isStuck = !inTime && !(await within(GRACE_MS, answer));
+    this.isRetired ||= isStuck;
     // A call that will not stop ends with its process, once the others there are done.
     if (--this.#calls === 0 && this.isRetired) this.#resident.kill("SIGKILL");
+    // Until then it may still write, so the calls that wait for it must go on waiting.
+    if (isStuck) await answer;
     if (!inTime) signal?.throwIfAborted();
     return inTime ?? { type: "error", message: `Timed out after ${timeoutS} s. It may have done part of its work.` };
   }

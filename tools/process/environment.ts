@@ -25,6 +25,7 @@ export function childEnvironment(): Readonly<Record<string, string>> {
       Object.entries(process.env).flatMap(([name, value = ""]) => (WITHHELD.test(name) ? [] : [[name, value]])),
     ),
     ...UNATTENDED,
+    PARALLEL_AGENT_CHILD: "1",
   };
   return environment;
 }

@@ -53,6 +53,11 @@ function resourcesOf(template: string, names: readonly string[], input: Input): 
   }
   if (isOpen) return [EVERY_PATH];
   const path = template.replace(FILE, "");
-  // A glob stands for the folder that it starts from.
-  return fill(path.replace(/[^/]*\*.*$/s, ""), names, input).map((text) => file(text || "."));
+  const [beforeStar = "", ...stars] = path.split("*");
+  return fill(beforeStar, names, input).flatMap((text) => {
+    if (stars.length === 0) return file(text || ".");
+    // A glob stands for the folder that it starts from. A value just ahead of the star may name a secret by itself.
+    const folder = text.replace(/[^/]*$/, "");
+    return [file(folder || "."), ...(text !== folder && namesIn(beforeStar, names).length > 0 ? [file(text)] : [])];
+  });
 }

@@ -23,12 +23,25 @@ export const propertiesOf = ({ properties }: JsonSchema): Record<string, unknown
 
 export function checkInput(name: string, raw: unknown, validate: Validate): Input {
   if (!isRecord(raw)) throw invalidInput(name, ["it must be an object"]);
+  if (hasRoundedInteger(raw)) {
+    throw invalidInput(name, ["an integer of 16 or more digits gets rounded, so it has to be passed as a string"]);
+  }
   if (validate(raw).length === 0) return raw;
-  // Models often spell an input that they leave out as null.
-  const input = Object.fromEntries(Object.entries(raw).filter(([, value]) => value !== null));
+  // Models often spell an input that they leave out as null. A null that its schema accepts means something, and stays.
+  let input = Object.fromEntries(Object.entries(raw).filter(([, value]) => value !== null));
+  for (const key of Object.keys(raw).filter((it) => raw[it] === null)) {
+    const withNull = { ...input, [key]: null };
+    if (validate(withNull).length <= validate(input).length) input = withNull;
+  }
   const faults = validate(input);
   if (faults.length > 0) throw invalidInput(name, faults);
   return input;
+}
+
+/** A rounded id would have an action hit another record. */
+function hasRoundedInteger(value: unknown): boolean {
+  if (typeof value === "number") return Number.isInteger(value) && !Number.isSafeInteger(value);
+  return typeof value === "object" && value !== null && Object.values(value).some(hasRoundedInteger);
 }
 
 export function invalidInput(name: string, faults: readonly string[]): Error {

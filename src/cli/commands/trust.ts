@@ -36,6 +36,9 @@ export async function trust(flags: TrustFlags): Promise<void> {
   const asks = !trusted && !flags.show && process.stdin.isTTY;
   if (asks || flags.output === "text") (asks ? process.stderr : process.stdout).write(review);
   if (!trusted && !flags.show) {
+    // Otherwise --yes would grant trust after all, through the shell tool.
+    if (process.env.PARALLEL_AGENT_CHILD)
+      throw new UsageError("Only a person can trust a project, not a command that the agent runs.");
     trusted = !asks || (await agrees("Trust this project? [y/N] "));
     if (trusted) await grantTrust(root, text, config);
     else process.exitCode = EXIT.failure;
