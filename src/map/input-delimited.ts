@@ -1,104 +1,72 @@
-import Papa from "papaparse";
 import { UsageError } from "../contract/errors.ts";
+import { formatCount } from "../view/format.ts";
+import { findHeader, sharesTitles } from "./delimited-header.ts";
+import { type Parsed, parseRows, widthOf, withoutPadding } from "./delimited-rows.ts";
 import { distinct, findColumns, folded, type InputRecord, type Table } from "./table.ts";
 
-/** The header is looked for among this many rows. */
-const PREVIEW = 50;
-
-interface Parsed extends InputRecord {
-  readonly isBroken: boolean;
-}
-
-interface Reading {
-  readonly delimiter: string;
-  readonly header: Parsed;
-  /** Better readings have higher numbers here, the earlier ones counting first. */
-  readonly merits: readonly number[];
-}
-
-/**
- * Reads CSV or TSV whose line ends are `\n`. The template says which row is the header and what the separator is:
- * they are the pair that gives the columns it names.
- */
+/** Reads CSV or TSV whose line ends are `\n`. Files that were joined end to end may repeat their header and BOM. */
 export function readDelimited(
   file: string,
-  text: string,
+  given: string,
   names: readonly string[],
   tell: (text: string) => void,
 ): Table {
-  const delimiters = /\.csv$/i.test(file) ? [",", ";", "\t", "|"] : ["\t", ",", ";", "|"];
-  const [best] = delimiters.flatMap((delimiter) => readingsOf(text, delimiter, names)).sort(byMerit);
-  if (!best) return { columns: [], used: [], records: [] };
-  const { delimiter, header } = best;
-  // Typed by hand, with a space after each separator, which also hides the quotes that follow.
-  if (header.cells.length > 1 && header.cells.slice(1).every((cell) => cell.startsWith(" "))) {
-    const tight = text.replace(new RegExp(`(^|[${delimiter}]) *("[^"]*(?:""[^"]*)*")?`, "gm"), "$1$2");
-    if (tight !== text) return readDelimited(file, tight, names, tell);
-  }
-  const titles = header.cells.map((cell) => cell.trim());
+  const joined = given.includes("\n\ufeff") ? given.split("\n") : [];
+  const text = withoutFence(given.replaceAll("\n\ufeff", "\n"));
+  const found = findHeader(file, text, names);
+  if (!found) return { columns: [], used: [], records: [] };
+  const { delimiter, header } = found;
+  const titles = header.cells.slice(0, widthOf(header.cells)).map((cell) => cell.trim());
   const used = findColumns(file, titles, names);
-
-  let rows = parse(text, delimiter);
-  // Most programs that write TSV quote nothing, so a quote there may be a plain character.
-  if (delimiter === "\t" && rows.some(({ isBroken }) => isBroken)) rows = parse(text, delimiter, { fastMode: true });
+  const rows = parseRows(withoutPadding(text, delimiter, header), delimiter);
   if (rows.some(({ line }) => line < header.line))
     tell(`The header of ${file} is on line ${header.line}; what stands above it is left out.`);
-  // Files that were joined end to end repeat their header.
-  const isHeader = (cells: readonly string[]): boolean =>
-    titles.length > 1 && titles.every((title, index) => cells[index]?.trim() === title);
-  const records = rows.filter(({ line, cells }) => line > header.line && !isHeader(cells));
 
-  let width = widthOf(titles);
-  for (const { line, cells, isBroken } of [header, ...records]) {
-    const at = `${file}, line ${line}:`;
-    if (isBroken) {
-      throw new UsageError(
-        `${at} a quoted value does not end where it should. Close it, and double each quote inside it ("").`,
-      );
-    }
-    if (widthOf(cells) > titles.length) {
-      throw new UsageError(
-        `${at} ${widthOf(cells)} values, but the header on line ${header.line} has ${titles.length}. Put quotes around a value that holds ${JSON.stringify(delimiter)}.`,
-      );
-    }
-    width = Math.max(width, widthOf(cells));
-  }
-  return { columns: distinct(titles.slice(0, width)), used, records };
-}
-
-function readingsOf(text: string, delimiter: string, names: readonly string[]): Reading[] {
-  const rows = parse(text, delimiter, { preview: PREVIEW });
+  const own = titles.map(folded);
+  const seams = new Set(joined.flatMap((it, at) => (it[0] === "\ufeff" ? at + 1 : [])));
+  const records: InputRecord[] = [];
+  /** Where each column stands under the latest header, if that has another order. */
+  let order: number[] | undefined;
   const wanted = names.map(folded);
-  return rows.map((header, index) => {
-    const titles = new Set(header.cells.map((cell) => folded(cell.replace(/^ +"(.*)"$/, "$1"))));
-    const named = wanted.filter((name) => titles.has(name)).length;
-    const misfits = rows.slice(index).filter((row) => row.isBroken || widthOf(row.cells) > header.cells.length).length;
-    // A title may be a column's name, and so may a value. Neither is several names over rows of the same width.
-    const alike = rows.slice(index + 1).filter(({ cells }) => cells.length === header.cells.length).length;
-    const headsTable = header.cells.filter((cell) => cell.trim()).length > 1 && alike * 2 >= rows.length - index;
-    return { delimiter, header, merits: [named, Number(headsTable), -header.line, -misfits] };
-  });
+  for (const row of rows.filter(({ line }) => line >= header.line)) {
+    const { line, cells } = row;
+    const refuse = (cause: string): UsageError => new UsageError(`${file}, line ${line}: ${cause}`);
+    const seen = cells.slice(0, widthOf(cells)).map(folded);
+    const hasNames = wanted.every((name) => seen.includes(name));
+    const isHeader = hasNames && seen.toSorted().join("\n") === own.toSorted().join("\n");
+    if (!isHeader && hasNames && sharesTitles(seen, own))
+      throw refuse(`a header with other columns than the one on line ${header.line}. Give each table its own file.`);
+    const fault = faultOf(row, header, delimiter);
+    if (fault) throw refuse(fault);
+
+    if (isHeader && (own.length > 1 || records.length === 0 || seams.has(line))) {
+      order = seen.every((title, at) => title === own[at]) ? undefined : own.map((title) => seen.indexOf(title));
+      if (order && new Set(order).size < order.length)
+        throw refuse("the header comes again in another order, and two of its columns have one name. Rename one.");
+      if (own.length === 1 && line > header.line) tell(`Line ${line} of ${file} repeats the header, and is left out.`);
+    } else if (isHeader && cells[0]?.trim() === titles[0]) {
+      throw refuse(
+        `${JSON.stringify(titles[0])} could be the header again or a value. Delete the line, or rename the column on line ${header.line}.`,
+      );
+    } else records.push({ line, cells: order?.map((at) => cells[at] ?? "") ?? cells });
+  }
+  return { columns: distinct(titles), used, records };
 }
 
-function byMerit(a: Reading, b: Reading): number {
-  return a.merits.map((merit, index) => (b.merits[index] ?? 0) - merit).find(Boolean) ?? 0;
-}
+/** As copied from a chat. The lines keep their numbers. */
+const withoutFence = (text: string): string => text.replace(/^```\w*(\n.*\n)```\s*$/s, "$1");
 
-/** The rows that are not empty. */
-function parse(text: string, delimiter: string, options: { preview?: number; fastMode?: boolean } = {}): Parsed[] {
-  const rows: Parsed[] = [];
-  let [line, nextEnd] = [1, text.indexOf("\n")];
-  Papa.parse<string[]>(text, {
-    delimiter,
-    newline: "\n",
-    fastMode: options.fastMode ?? false,
-    step({ data, errors, meta }, parser) {
-      if (widthOf(data) > 0) rows.push({ line, cells: data, isBroken: errors.length > 0 });
-      if (rows.length === options.preview) parser.abort();
-      for (; nextEnd >= 0 && nextEnd < meta.cursor; nextEnd = text.indexOf("\n", nextEnd + 1)) line++;
-    },
-  });
-  return rows;
+function faultOf({ cells, isBroken }: Parsed, header: Parsed, delimiter: string): string | undefined {
+  const width = widthOf(header.cells);
+  if (isBroken) return 'a quoted value does not end where it should. Close it, and double each quote inside it ("").';
+  if (widthOf(cells) > width)
+    return `${widthOf(cells)} values, but the header on line ${header.line} has ${width}. Put quotes around a value that holds ${JSON.stringify(delimiter)}, or name the further column.`;
+  if (delimiter !== "\t" || !cells.some((cell) => cell.includes("\t"))) return undefined;
+  // The same lines, had the quotes been plain characters.
+  const lines = cells.join("\t").split("\n");
+  const widths = lines.map((line) => widthOf(line.split("\t"))).filter(Boolean);
+  const wouldFit = widths.every((it) => it <= width) && widths.filter((it) => it > 1).length * 2 > widths.length;
+  return wouldFit
+    ? `a quote opens here and closes ${lines.length > 1 ? `${formatCount(lines.length - 1, "line")} further on` : "after a tab"}, so this could be one value or several. Save the table as CSV, or write a value with a plain quote as "5"" screen".`
+    : undefined;
 }
-
-const widthOf = (cells: readonly string[]): number => cells.findLastIndex((cell) => cell.trim() !== "") + 1;

@@ -46,7 +46,7 @@ export async function readTable(
 
 function readLines(text: string, names: readonly string[]): Table {
   const records = text
-    .split("\n")
+    .split(/\n\ufeff?/)
     .flatMap((line, index) => (line.trim() ? { line: index + 1, cells: [line.trimEnd()] } : []));
   return { columns: ["line"], used: names.map(() => 0), records };
 }

@@ -53,9 +53,46 @@ test("a title that is also a column's name is not the header", async () => {
   expect(await prompts("a.csv", "Review\nid,review\n1,good\n", "{review}")).toEqual(["good"]);
 });
 
-test("a lone column may hold commas, and a value that spells its name", async () => {
-  expect(await prompts("a.csv", "text\nyes, please\ntext\n", "{text}")).toEqual(["yes, please", "text"]);
+test("a lone column may hold commas, and a value that resembles its name", async () => {
+  expect(await prompts("a.csv", "Text\nyes, please\ntext\n", "{text}")).toEqual(["yes, please", "text"]);
   expect(await prompts("a.csv", "text\nfirst\ntext, again\n", "{text}")).toEqual(["first", "text, again"]);
+});
+
+test.each([
+  ["a padded filter block", "a.csv", "Review,All,\nPeriod,March,\n,,\nid,review,note\n1,a,x\n2,b,y\n"],
+  ["a filter block that is spelled like the template", "a.csv", "review,All,\n,,\nid,Review,note\n1,a,x\n2,b,y\n"],
+  ["a filter block as wide as the table", "a.csv", "Review,All\n\nid,review\n1,a\n2,b\n"],
+  ["a filter above a lone column", "a.csv", "Review,All\n\nreview\na\nb\n"],
+  ["a column's name among numbered rows", "a.csv", "id,kind,review\n1,review,a\n2,note,b\n"],
+  ["joined files in another order", "a.csv", "id,review\n1,a\nReview,ID\nb,2\n"],
+  ["joined files in another letter case", "a.csv", "ID,Review\n1,a\n\nid,review\n2,b\n"],
+  ["joined files with BOMs", "a.csv", '\ufeff"id","review"\r\n1,a\r\n\ufeff"id","review"\r\n2,b\r\n'],
+  ["joined lone columns with BOMs", "a.csv", "\ufeffreview\na\n\ufeffreview\nb\n"],
+  ["a Markdown fence", "a.csv", "```csv\nid,review\n1,a\n2,b\n```\n"],
+  ["a title above a lone column", "a.csv", "Review\n\nreview\na\nb\n"],
+])("%s gives the table's own rows", async (_, name, content) => {
+  expect(await prompts(name, content, "{review}")).toEqual(["a", "b"]);
+});
+
+test.each([
+  ["a.csv", "상품,전체\n기간,3월\n\n번호,상품\n1,사과\n2,배\n", "{상품}", "both line 1 and line 4"],
+  ["a.csv", "Name,Type\nname,string\nage,int\n", "{name}", "both line 1 and line 2"],
+  ["a.csv", "id,a\n1,x\nid,b,a\n2,y,z\n3,y,z\n", "{a}", "line 3: a header with other columns"],
+  ["a.csv", "id,a,\n1,good, but slow\n2,fine,\n", "{a}", "line 2: 3 values"],
+  ["a.csv", "a\nx\na\ny\n", "{a}", 'line 3: "a" could be the header again'],
+  ["a.tsv", 'id\ta\n1\t"Best ever\n2\tok\n3\tscreen is 5"\n', "{a}", "line 2: a quote opens here"],
+])("an ambiguous %s is refused with its line: %j", async (name, content, template, message) => {
+  await expect(prompts(name, content, template)).rejects.toThrow(message);
+});
+
+test("a space ahead of a quoted value does not hide its quotes", async () => {
+  const content = 'id,a,b\n1, "good, but slow"\n2,"x, ""y"", z",\n3, "so" so,\n';
+  expect(await prompts("a.csv", content, "{a}")).toEqual(["good, but slow", 'x, "y", z', ' "so" so']);
+});
+
+test("a TSV may hold both quoted values and plain quotes", async () => {
+  const content = 'id\ta\n1\t"two\nlines"\n2\t"Great" movie\n3\t"a\tb"\n';
+  expect(await prompts("a.tsv", content, "{a}")).toEqual(["two\nlines", '"Great" movie', "a\tb"]);
 });
 
 test("quotes in a TSV that quotes nothing are plain characters", async () => {
