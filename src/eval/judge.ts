@@ -1,7 +1,7 @@
 import type { Call } from "../contract/call.ts";
 import type { Prefix } from "../contract/model.ts";
 import type { JsonSchema } from "../contract/tool.ts";
-import { mismatchIn } from "./matcher.ts";
+import { isObject, mismatchIn } from "./matcher.ts";
 import { isCustom } from "./plan.ts";
 import type { CallPattern, Case } from "./suite.ts";
 
@@ -82,9 +82,13 @@ function faultOf({ name, input, toolset }: Call, { tools, validatorFor }: Ground
 
 const shown = ({ name, input }: Call): string => `${name} ${brief(input)}`;
 
-/** A plain value stands for `equals`. */
-const asWritten = (_: string, value: unknown): unknown =>
-  value instanceof Object && "equals" in value && Object.keys(value).length === 1 ? value.equals : value;
+/** A plain value stands for `equals`. A number that would print otherwise than it was typed is shown as text. */
+function asWritten(_: string, value: unknown): unknown {
+  if (!isObject(value) || !("equals" in value)) return value;
+  const { equals, written, ...rest } = value;
+  const typed = typeof equals === "number" && written !== String(equals) ? (written ?? equals) : equals;
+  return Object.keys(rest).length === 0 ? typed : { equals: typed, ...rest };
+}
 
 function brief(value: unknown, replacer?: typeof asWritten): string {
   const text = JSON.stringify(value, replacer);

@@ -1,10 +1,11 @@
 import { posix } from "node:path";
-import { isDeepStrictEqual } from "node:util";
 import * as z from "zod";
 
 /** A test of one argument. Every field that is given has to hold. */
 export interface Matcher {
   equals?: unknown;
+  /** `equals` with each of its scalars as the text that was typed. */
+  written?: unknown;
   present?: boolean;
   contains?: string;
   matches?: string;
@@ -19,8 +20,11 @@ export interface Matcher {
   not?: Matcher;
 }
 
-const isObject = (value: unknown): value is Record<string, unknown> =>
+export const isObject = (value: unknown): value is Record<string, unknown> =>
   typeof value === "object" && value !== null && !Array.isArray(value);
+
+export const partOf = (whole: unknown, key: string | number): unknown =>
+  Array.isArray(whole) ? whole[Number(key)] : isObject(whole) ? whole[key] : undefined;
 
 const pattern = z.string().superRefine((text, context) => {
   try {
@@ -63,7 +67,7 @@ export function matches(matcher: Matcher, value: unknown, root: string): boolean
   const stated = list?.map((item) => resourceOf(String(item), root));
   const own = (names: string[]): string[] => names.map((name) => resourceOf(name, root));
   return [
-    equals === undefined || isEqual(equals, text ?? value),
+    equals === undefined || isEqual(equals, matcher.written, value),
     present === undefined || present === (value !== undefined && value !== null),
     contains === undefined || text?.toLowerCase().includes(contains.normalize().toLowerCase()),
     matcher.matches === undefined || (text !== undefined && new RegExp(matcher.matches.normalize()).test(text)),
@@ -91,10 +95,16 @@ export function mismatchIn(
 }
 
 /** YAML reads an unquoted `12345` or `true` as no string, whatever the tool's schema says. */
-function isEqual(expected: unknown, value: unknown): boolean {
-  return typeof value === "string" && typeof expected !== "object"
-    ? String(expected).normalize() === value
-    : isDeepStrictEqual(expected, value);
+function isEqual(expected: unknown, written: unknown, value: unknown): boolean {
+  if (typeof expected !== "object" && typeof value === "string")
+    return String(written ?? expected).normalize() === value.normalize();
+  if (!(Array.isArray(expected) && Array.isArray(value)) && !(isObject(expected) && isObject(value)))
+    return expected === value;
+  const parts = Object.entries(expected);
+  return (
+    parts.length === Object.keys(value).length &&
+    parts.every(([key, part]) => isEqual(part, partOf(written, key), partOf(value, key)))
+  );
 }
 
 /** As in a footprint: a key such as `host:web-3` stands for itself, and a glob for the folder that it starts from. */

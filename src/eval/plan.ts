@@ -1,8 +1,10 @@
 import type { Tool, ToolUnion } from "@anthropic-ai/sdk/resources/messages";
 import { parseYaml } from "../config/yaml.ts";
 import type { Prefix } from "../contract/model.ts";
+import { isObject } from "./matcher.ts";
 import { checkNames } from "./names.ts";
 import { type Case, type Suite, suiteSchema } from "./suite.ts";
+import { noteWritten } from "./written.ts";
 
 const BASELINE = "baseline";
 
@@ -34,6 +36,7 @@ export async function planOf(text: string, file: string, open: (from: string) =>
     file,
     suiteSchema.superRefine((given, context) => checkNames(given, tools.filter(isCustom), context)),
   );
+  noteWritten(suite.cases, text);
 
   const changed: Suite["variants"] = { [BASELINE]: { descriptions: {} }, ...suite.variants };
   const variants = Object.entries(changed).map(([name, { system, add_system, descriptions }]) => ({
@@ -50,7 +53,7 @@ function reworded(tool: Tool, descriptions: Record<string, string>): Tool {
   const texts = new Map(Object.entries(descriptions));
   const properties = Object.entries(tool.input_schema.properties ?? {}).map(([name, schema]) => {
     const description = texts.get(`${tool.name}.${name}`);
-    return [name, description === undefined ? schema : { ...Object(schema), description }];
+    return [name, description === undefined ? schema : { ...(isObject(schema) && schema), description }];
   });
   const input_schema = {
     ...tool.input_schema,

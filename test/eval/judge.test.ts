@@ -109,3 +109,21 @@ test.each([
 ])("the fault in %j is given with its line", async (cases, message) => {
   await expect(plan(`from: x\ncases:\n${cases}`)).rejects.toThrow(message);
 });
+
+test.each([
+  ["02134", "02134", "2134"],
+  ["1.10", "1.10", "1.1"],
+  ["1.10", 1.1, 1],
+  ['"12"', "12", 12],
+  ["[007, 1e3]", ["007", "1e3"], ["7", "1000"]],
+  ["{ equals: { zip: 02134 } }", { zip: "02134" }, { zip: "2134" }],
+  ["{ any_of: [{ fields: { v: 1.10 } }] }", { v: "1.10" }, { v: "1.1" }],
+  ["{ not: 1.10 }", "1.1", "1.10"],
+  ["{ <<: { includes: [0x10] } }", ["0x10"], ["16"]],
+])("an unquoted %s is compared with text as it was typed", async (typed, same, other) => {
+  const pattern = `[{ tool: f, input: { v: ${typed} } }]`;
+  const { cases, variants } = await plan(`tools: [{ name: f, input_schema: { type: object, properties: { v: {} } } }]
+cases: [{ prompt: a, expect: ${pattern} }, { prompt: b, forbid: ${pattern} }]`);
+  const isRight = (it, v) => !judge(it, [{ name: "f", input: { v } }], { ...grounds, tools: variants[0].tools });
+  expect(cases.flatMap((it) => [isRight(it, same), isRight(it, other)])).toEqual([true, false, false, true]);
+});
