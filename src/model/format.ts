@@ -31,13 +31,18 @@ export function apiSchemaOf(schema: JsonSchema, strictTools: readonly JsonSchema
 /** The names that an answer may have at its top level, in the schema's order. Empty unless it is always an object. */
 export function propertiesOf(root: JsonSchema): string[] {
   const seen = new Set<unknown>();
+  const required: unknown[] = [];
   const names = (node: unknown): string[] => {
     if (!isSchema(node) || seen.has(node)) return [];
     seen.add(node);
     const parts = [target(root, node.$ref), node.allOf, node.anyOf, node.oneOf, node.then, node.else].flat();
+    parts.push(...Object.values(fields(node.dependentSchemas)));
+    required.push(node.required, ...Object.values(fields(node.dependentRequired)));
     return [...Object.keys(fields(node.properties)), ...parts.flatMap(names)];
   };
-  return root.type === undefined || root.type === "object" ? [...new Set(names(root))] : [];
+  if (root.type !== undefined && root.type !== "object") return [];
+  const listed = names(root);
+  return [...new Set([...listed, ...required.flat().filter((name) => typeof name === "string")])];
 }
 
 interface Tally {

@@ -81,3 +81,8 @@ test("the top-level properties are found through references and unions", () => {
   const schema = { $ref: "#/$defs/a", $defs: { a: object({ a: text }, { anyOf: [object({ b: text, a: text })] }) } };
   expect([propertiesOf(schema), propertiesOf({ type: "array", items: text })]).toEqual([["a", "b"], []]);
 });
+
+test("a name that is only required is a property too, after the listed ones", () => {
+  const schema = object({ a: text, c: text }, { required: ["b", "a"], allOf: [{ required: ["d"] }] });
+  expect(propertiesOf(schema)).toEqual(["a", "c", "b", "d"]);
+});
