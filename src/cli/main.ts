@@ -2,6 +2,7 @@ import { Command, CommanderError } from "commander";
 import manifest from "../../package.json" with { type: "json" };
 import { addAgentCommands } from "./arguments/agent.ts";
 import { addBulkCommands } from "./arguments/bulk.ts";
+import { addCheckCommands } from "./arguments/checks.ts";
 import { addSessionCommands } from "./arguments/sessions.ts";
 import { addToolCommands } from "./arguments/tools.ts";
 import { EXIT, exit, fail, guardProcess } from "./exit.ts";
@@ -13,7 +14,8 @@ async function main(): Promise<void> {
     .version(manifest.version)
     .enablePositionalOptions()
     .exitOverride();
-  for (const add of [addAgentCommands, addBulkCommands, addSessionCommands, addToolCommands]) add(program);
+  for (const add of [addAgentCommands, addBulkCommands, addCheckCommands, addSessionCommands, addToolCommands])
+    add(program);
   try {
     await program.parseAsync();
   } catch (error) {

@@ -14,6 +14,8 @@ export interface RowState {
   end?: Span;
   steps?: Span[];
   acted?: boolean;
+  /** It has left the input, and is remembered because it acted: if it comes back, it must not act again. */
+  isGone?: boolean;
   /** The token of the batch that holds its request. */
   waiting?: string;
   /** What a batch gave for its request, until the conversation has taken that in. */
@@ -91,7 +93,12 @@ export class Ledger {
     switch (record.type) {
       case "run":
         this.recipe = record.recipe;
-        for (const key of record.forget) this.rows.delete(key);
+        for (const row of this.rows.values()) if (row.isGone) row.isGone = false;
+        for (const key of record.gone) {
+          const row = this.rows.get(key);
+          if (row?.acted) row.isGone = true;
+          else this.rows.delete(key);
+        }
         this.lost += this.#flying.size;
         this.#flying.clear();
         break;

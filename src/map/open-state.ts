@@ -14,6 +14,7 @@ export interface Opening {
   readonly format: OutputFormat;
   readonly recipe: Recipe;
   readonly rows: readonly Row[];
+  readonly isInOtherShard: (key: string) => boolean;
   readonly restart?: boolean;
   readonly keepFinished?: boolean;
   readonly cancelBatch: (id: string) => Promise<void>;
@@ -28,7 +29,7 @@ export async function openState(opening: Opening): Promise<{ ledger: Ledger; tar
   let ledger = new Ledger(statePath);
   checkOwn(target, ledger);
 
-  const change = changeSince(ledger, recipe, rows);
+  const change = changeSince(ledger, recipe, rows, opening.isInOtherShard);
   const isRefused = change && !(keepFinished && change.mayKeep);
   const isDeleted = !existsSync(target.path);
   if (restart) {
@@ -41,14 +42,14 @@ export async function openState(opening: Opening): Promise<{ ledger: Ledger; tar
   } else if (isRefused) {
     const keep = change.mayKeep ? "--keep-finished to keep the rows that still match and run the rest, " : "";
     throw new UsageError(
-      `${isDeleted ? `${out}.state` : out} is from an earlier run, and ${change.what}. Pass ${keep}--restart to discard its results, or another --out.`,
+      `${isDeleted ? `${out}.state` : out} is from an earlier run, and ${change.what}. ${change.remedy ?? `Pass ${keep}--restart to discard its results, or another --out.`}`,
     );
   } else if (ledger.ends.length > 0) {
     if (isDeleted) tell(`Writing ${out} anew from the results in ${out}.state. To ask again, pass --restart.`);
     if (ledger.recipe?.input !== recipe.input)
       tell("The input has changed. Rows with the same prompt keep their results.");
   }
-  ledger.record({ type: "run", recipe, forget: goneFrom(ledger, rows) });
+  ledger.record({ type: "run", recipe, gone: goneFrom(ledger, rows) });
   await ledger.log.commit();
   return { ledger, target };
 }

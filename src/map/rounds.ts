@@ -64,7 +64,7 @@ export class Rounds {
       const id = known ?? (await service.find(ticket, signal));
       if (!known)
         ledger.record(id ? { type: "submitted", token: ticket.token, id } : { type: "closed", token: ticket.token });
-      tell(id ? `Reattached to ${id} (${formatCount(ticket.count, "request")}).` : "That batch was never made.");
+      tell(id ? `Reattaching to ${id} (${formatCount(ticket.count, "request")}).` : "That batch was never made.");
     }
   }
 

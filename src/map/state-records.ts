@@ -8,8 +8,8 @@ export const VERSION = 1;
 
 /** The lines of a state file after its header. This is a stored format: docs/map.md describes it. */
 export type StateRecord =
-  /** Opens each run. The rows in `forget` have left the input. */
-  | { readonly type: "run"; readonly recipe: Recipe; readonly forget: readonly string[] }
+  /** Opens each run. The rows in `gone` are not in its input. */
+  | { readonly type: "run"; readonly recipe: Recipe; readonly gone: readonly string[] }
   | { readonly type: "sent"; readonly key: string }
   | { readonly type: "spent"; readonly key: string; readonly usage: Usage; readonly abandoned?: true }
   | { readonly type: "prefix"; readonly id: string; readonly record: PrefixRecord }

@@ -54,7 +54,7 @@ export function summaryText(summary: MapSummary): string {
     `${counts.filter(Boolean).join(", ")}, in ${out}. Cost: ${formatCost(usage.cost_usd)}.`,
     projected_cost_usd !== null &&
       `Projected total for all ${formatCount(rows, "row")}: about ${formatCost(projected_cost_usd)}.`,
-    open_batches.length > 0 && `Still running at the API: ${open_batches.join(", ")}. The next run reattaches.`,
+    open_batches.length > 0 && `Not yet collected from the API: ${open_batches.join(", ")}. The next run reattaches.`,
   ];
   return lines.flatMap((line) => (line ? visibleLine(line) : [])).join("\n");
 }

@@ -6,7 +6,7 @@ import type { Emit } from "../contract/event.ts";
 import type { RequestBody } from "../contract/model.ts";
 import type { Price } from "../contract/usage.ts";
 import { batchResultOf } from "./batch-result.ts";
-import { explain, retryAfter } from "./failures.ts";
+import { AccessError, explain, retryAfter } from "./failures.ts";
 import { factsOf } from "./models.ts";
 
 const FIRST_POLL_MS = 100;
@@ -22,13 +22,20 @@ export class MessageBatches implements BatchService {
   readonly #batches: Anthropic["messages"]["batches"];
   readonly #prices: Readonly<Record<string, Price>> | undefined;
   readonly #emit: Emit;
+  readonly #dropsMissing: boolean;
   /** The batches that are known to belong to some other ticket. */
   readonly #claimed = new Set<string>();
 
-  constructor(client: Anthropic, prices: Readonly<Record<string, Price>> | undefined, emit: Emit) {
+  constructor(
+    client: Anthropic,
+    prices: Readonly<Record<string, Price>> | undefined,
+    emit: Emit,
+    { dropMissingBatches = false }: { dropMissingBatches?: boolean } = {},
+  ) {
     this.#batches = client.messages.batches;
     this.#prices = prices;
     this.#emit = emit;
+    this.#dropsMissing = dropMissingBatches;
   }
 
   async submit(ticket: Ticket, bodies: readonly RequestBody[], signal: AbortSignal): Promise<Submission> {
@@ -74,6 +81,20 @@ export class MessageBatches implements BatchService {
 
   async *results(id: string, ticket: Ticket, signal: AbortSignal): ReturnType<BatchService["results"]> {
     if (Date.now() - ticket.at > RESULTS_KEPT_MS) return;
+    try {
+      yield* this.#results(id, ticket, signal);
+    } catch (error) {
+      if (!(error instanceof Error && error.cause instanceof APIError && error.cause.status === 404)) throw error;
+      if (!this.#dropsMissing) {
+        throw new AccessError(
+          `The API does not know the batch ${id}: it was deleted, or was submitted with another workspace's key or another --base-url. Run this again with those, or pass --drop-missing-batches to keep the finished rows and ask for that batch's rows again.`,
+        );
+      }
+      this.#emit({ type: "notice", level: "warning", text: `Dropped ${id}, which the API does not know.` });
+    }
+  }
+
+  async *#results(id: string, ticket: Ticket, signal: AbortSignal): ReturnType<BatchService["results"]> {
     await this.#ended(id, signal);
     const facts = factsOf(ticket.model, this.#prices);
     for (let attempt = 1; ; attempt++) {
@@ -135,7 +156,7 @@ export class MessageBatches implements BatchService {
   async #wait(error: unknown, attempt: number, signal: AbortSignal): Promise<void> {
     signal.throwIfAborted();
     const retry = retryAfter(error, attempt);
-    if (!retry) throw explain(error);
+    if (!retry) throw error instanceof APIError ? Object.assign(explain(error), { cause: error }) : explain(error);
     this.#emit({ type: "retry", attempt, waitMs: retry.waitMs, reason: retry.reason });
     await sleep(retry.waitMs, undefined, { signal });
   }

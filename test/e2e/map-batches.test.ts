@@ -144,3 +144,21 @@ test("--max-cost holds for batches, whose cost is known only afterwards", async 
   const { code, stdout } = await box.run([...BATCHED, "--max-cost", "1.03", "--output", "json"]);
   expect([code, JSON.parse(stdout).done, box.server.requests.length]).toEqual([4, 20, 20]);
 });
+
+test("a batch that the API does not know is named, and can be dropped without losing finished rows", async () => {
+  const box = await sandbox(echo, {
+    files: { "in.txt": numbers(3) },
+    server: { batchLatch: () => deferred().promise },
+    mayReject: true,
+  });
+  await box.run([...LINES, "--limit", "1"]);
+  const { child, done } = box.start(BATCHED);
+  await expect.poll(() => box.server.batches[0]?.polls).toBeGreaterThan(0);
+  child.kill("SIGINT");
+  await done;
+  const { id } = box.server.batches.pop();
+  expect((await box.run(LINES)).stderr).toContain(`does not know the batch ${id}`);
+  const before = box.server.requests.length;
+  expect((await box.run([...LINES, "--drop-missing-batches"])).code).toBe(0);
+  expect([outcomes(box), box.server.requests.length - before]).toEqual([echoes(3), 2]);
+});

@@ -143,6 +143,43 @@ test.each([
   expect([box.read("log"), jsonLines(box.read("out.jsonl"))[0].result]).toEqual(["ran\n", "finished"]);
 });
 
+const logging = (request) => (request.results.length > 0 ? "ok" : shell(`echo ${promptIn(request)} >> log`));
+const logged = (box) => box.read("log").trim().split("\n").sort();
+const shard = (args, index) => [...args.with(5, `${index}.jsonl`), "--shard", `${index}/2`];
+
+test("rows that acted and moved to another shard are refused, even with --keep-finished", async () => {
+  const box = await sandbox(logging, { files: { "in.txt": "a\nb\nc\nd\n" } });
+  const both = (...more) => Promise.all([1, 2].map((index) => box.run([...shard(ACTING, index), ...more])));
+  await both();
+  box.write({ "in.txt": "new\na\nb\nc\nd\n" });
+  for (const { code, stderr } of await both("--keep-finished")) {
+    expect([code, stderr]).toEqual([2, expect.stringContaining("moved to another shard")]);
+    expect(stderr).not.toMatch(/--keep-finished|edited/);
+  }
+  box.write({ "in.txt": "a\nb\nc\nd\nnew\n" });
+  await both();
+  expect(logged(box)).toEqual(["a", "b", "c", "d", "new"]);
+});
+
+test("without tools, --keep-finished lets a shard go on after its rows have moved", async () => {
+  const box = await sandbox(echo, { files: { "in.txt": "a\nb\n" } });
+  await box.run(shard(LINES, 1));
+  box.write({ "in.txt": "new\na\nb\n" });
+  expect((await box.run(shard(LINES, 1))).stderr).toMatch(/moved to another shard.*--keep-finished/);
+  expect((await box.run([...shard(LINES, 1), "--keep-finished"])).code).toBe(0);
+});
+
+test("a row that acted, left the input and came back keeps its result", async () => {
+  const box = await sandbox(logging, { files: { "in.txt": "a\nb\n" } });
+  await box.run(ACTING);
+  box.write({ "in.txt": "b\n" });
+  await box.run([...ACTING, "--keep-finished"]);
+  expect([(await box.run(ACTING)).code, jsonLines(box.read("out.jsonl")).length]).toEqual([0, 1]);
+  box.write({ "in.txt": "a\nb\n" });
+  expect((await box.run(ACTING)).code).toBe(0);
+  expect([logged(box), jsonLines(box.read("out.jsonl")).length]).toEqual([["a", "b"], 2]);
+});
+
 test("a damaged or newer state file is named and left as it is", async () => {
   const box = await sandbox(echo, { files: { "in.txt": "1\n" } });
   await box.run(LINES);

@@ -21,7 +21,7 @@ async function finish(path) {
   const target = { name: "out", path, format: jsonlFormat(table) };
   const ledger = new Ledger(`${path}.state`);
   checkOwn(target, ledger);
-  ledger.record({ type: "run", recipe: {}, forget: [] });
+  ledger.record({ type: "run", recipe: {}, gone: [] });
   const [todo, output, asked] = [pendingOf(rows, ledger), new Output(target, ledger, rows), []];
   await output.open(todo);
   const advance = async ({ number }) => {

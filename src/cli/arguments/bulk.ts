@@ -1,6 +1,5 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
 import type { Shard } from "../../map/rows.ts";
-import { addCheckCommands } from "./checks.ts";
 import { addConsentOptions, addLoopOptions, addModelOptions, type Flags } from "./options.ts";
 import { type ReportFlags, reportOption, wholeNumber } from "./values.ts";
 
@@ -15,6 +14,7 @@ export interface MapFlags extends Flags, ReportFlags {
   readonly restart?: boolean;
   readonly keepFinished?: boolean;
   readonly retryUncertain?: boolean;
+  readonly dropMissingBatches?: boolean;
   readonly quiet?: boolean;
 }
 
@@ -36,11 +36,11 @@ export function addBulkCommands(program: Command): void {
     .optionsGroup("Running again:")
     .option("--keep-finished", "keep finished rows although the input, model, tools or --system changed")
     .addOption(new Option("--restart", "discard the earlier results").conflicts("keepFinished"))
-    .option("--retry-uncertain", "go on with rows whose action was cut off, and may have run");
+    .option("--retry-uncertain", "go on with rows whose action was cut off, and may have run")
+    .option("--drop-missing-batches", "give up batches that the API no longer knows, and ask for their rows again");
   addLoopOptions(addConsentOptions(addModelOptions(map))).action(async (template: string, flags: MapFlags) =>
     (await import("../commands/map.ts")).map(template, flags),
   );
-  addCheckCommands(program);
 }
 
 function shard(text: string): Shard {

@@ -39,7 +39,7 @@ export async function map(template: string, flags: MapFlags): Promise<void> {
     throw new UsageError("map offers no tools unless --tools names them.");
   const runtime = await openRuntime(plan.recipe.tools === "" ? withoutTools(settings) : settings, emit);
   try {
-    const service = new MessageBatches(runtime.client, settings.config.prices, emit);
+    const service = new MessageBatches(runtime.client, settings.config.prices, emit, flags);
     const { ledger, target } = await openState({
       ...flags,
       ...plan,

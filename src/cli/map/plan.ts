@@ -4,7 +4,7 @@ import { readTable } from "../../map/input.ts";
 import type { OutputFormat } from "../../map/output-format.ts";
 import { jsonlFormat } from "../../map/output-jsonl.ts";
 import { sheetFormat } from "../../map/output-sheet.ts";
-import { type Row, rowsOf } from "../../map/rows.ts";
+import { inOtherShards, type Row, rowsOf } from "../../map/rows.ts";
 import type { Recipe } from "../../map/state-records.ts";
 import type { Table } from "../../map/table.ts";
 import { parseTemplate, type Template } from "../../map/template.ts";
@@ -18,6 +18,7 @@ export interface Plan {
   readonly template: Template;
   readonly table: Table;
   readonly rows: readonly Row[];
+  readonly isInOtherShard: (key: string) => boolean;
   readonly format: OutputFormat;
   readonly recipe: Recipe;
   readonly schema?: UserSchema;
@@ -56,5 +57,5 @@ export async function planOf(
     tools: [...(flags.tools ?? []), ...(flags.web ? ["--web"] : [])].sort().join(),
     input: digest(rows.map(({ record }) => JSON.stringify(record.cells))),
   };
-  return { template, table, rows, format, recipe, schema };
+  return { template, table, rows, format, recipe, schema, isInOtherShard: inOtherShards(table, template, shard) };
 }
