@@ -5,6 +5,7 @@ import type { Approver } from "../contract/gate.ts";
 import { wordsIn } from "../contract/model.ts";
 import { addUsage, NO_USAGE } from "../contract/usage.ts";
 import { Conversation } from "../loop/conversation.ts";
+import { isOwnNote } from "../loop/notes.ts";
 import { newSession, resumeSession, type Session, unsavedSession } from "../session/session.ts";
 import { claimFor, deleteStored, findStored, latestStored } from "../session/store.ts";
 import type { Tracer } from "../telemetry/tracer.ts";
@@ -12,7 +13,7 @@ import { formatCost } from "../view/format.ts";
 import type { AgentFlags } from "./arguments/agent.ts";
 import { Events } from "./events.ts";
 import { dispatcherFor, openRuntime, type Runtime, setupFor } from "./runtime.ts";
-import { contextWindowOf, loadSettings, type Settings } from "./settings.ts";
+import { checkModel, contextWindowOf, loadSettings, type Settings } from "./settings.ts";
 
 /** `adjust` has the last word on the settings. */
 export async function openAgent(
@@ -28,6 +29,11 @@ export async function openAgent(
   if (stored) claimFor(stored, root);
   const fresh = (): Session => (flags.save === false ? unsavedSession() : newSession(root, events.emit));
   const session = stored ? resumeSession(stored, root, events.emit) : fresh();
+  const { model } = session.history;
+  if (model && !flags.model && !process.env.ANTHROPIC_MODEL) {
+    checkModel(settings, model);
+    settings.choices = { ...settings.choices, model };
+  }
   const runtime = await openRuntime(settings, events.emit);
   return new LiveAgent({ runtime, events, session, fresh, tracer: await openTracer() });
 }
@@ -82,6 +88,7 @@ export class LiveAgent implements Agent {
       parallel: choices.parallel,
       contextWindow,
       totals: history.totals,
+      pastCalls: history.pastCalls,
     };
   }
 
@@ -123,7 +130,7 @@ export class LiveAgent implements Agent {
     return this.session.history.messages.flatMap(({ role, content }) => {
       const texts =
         role === "assistant" ? [wordsIn(content)] : content.map((block) => (block.type === "text" ? block.text : ""));
-      return texts.filter(Boolean).map((text) => ({ role, text }));
+      return texts.filter((text) => text && !isOwnNote(text)).map((text) => ({ role, text }));
     });
   }
 

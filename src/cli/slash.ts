@@ -1,3 +1,4 @@
+import { didYouMean } from "../config/near-miss.ts";
 import type { SlashCommand } from "../contract/agent.ts";
 import { factsOf, KNOWN_MODELS } from "../model/models.ts";
 import { costText, undoText } from "../print/reports.ts";
@@ -13,11 +14,13 @@ export function slashCommands(agent: LiveAgent): SlashCommand[] {
     {
       name: "tools",
       description: "List the tools on offer",
+      onlyReports: true,
       async run() {
         const rows = offer
           .tools()
           .map((tool) => [toolLabel({ ...tool, toolset: tool.toolset?.name }), tool.origin, tool.touches] as const);
-        if (settings.flags.web) rows.push(["web_search, web_fetch", "server", "nothing here"]);
+        if (settings.flags.web)
+          rows.push(["web_search", "server", "nothing here"], ["web_fetch", "server", "nothing here"]);
         const [names = 0, origins = 0] = [0, 1].map((column) =>
           Math.max(...rows.map((row) => row[column]?.length ?? 0)),
         );
@@ -36,7 +39,7 @@ export function slashCommands(agent: LiveAgent): SlashCommand[] {
         if (!model) return `The model is ${settings.choices.model}. Known: ${KNOWN_MODELS.join(", ")}.`;
         checkModel(settings, model);
         settings.choices = { ...settings.choices, model };
-        return `The model is now ${model}.${factsOf(model, settings.config.prices).price ? "" : " Its price is unknown."}`;
+        return `The model is now ${model}.${factsOf(model, settings.config.prices).price ? "" : ` Its price is unknown.${didYouMean(model, KNOWN_MODELS)}`}`;
       },
     },
     {
@@ -73,6 +76,7 @@ export function slashCommands(agent: LiveAgent): SlashCommand[] {
       name: "trace",
       argument: "[all]",
       description: "Show the timeline of the latest turn, or of all",
+      onlyReports: true,
       async run(which) {
         const { id, stored, history } = agent.session;
         if (!stored) throw new Error("With --no-save there is nothing to trace.");
@@ -85,7 +89,12 @@ export function slashCommands(agent: LiveAgent): SlashCommand[] {
         return traceText(trace, process.stdout.columns - 4, which === "all" ? 1 : trace.turns.length);
       },
     },
-    { name: "cost", description: "Show tokens and cost", run: async () => costText(agent.status().totals) },
+    {
+      name: "cost",
+      description: "Show tokens and cost",
+      onlyReports: true,
+      run: async () => costText(agent.status().totals),
+    },
     {
       name: "compact",
       description: "Replace the history with a summary",

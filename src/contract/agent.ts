@@ -32,6 +32,8 @@ export interface AgentStatus {
   readonly parallel: boolean;
   readonly contextWindow: number;
   readonly totals: Totals;
+  /** How many calls the conversation had when it was resumed. Their numbers go on from there. */
+  readonly pastCalls: number;
 }
 
 /** A `/command` of the REPL that acts on the agent. It runs between turns, and may emit events. */
@@ -40,6 +42,8 @@ export interface SlashCommand {
   readonly name: string;
   readonly argument?: string;
   readonly description: string;
+  /** It changes nothing, so it need not wait for a turn to end. */
+  readonly onlyReports?: boolean;
   /** Returns raw plain text to show. What it throws is shown as an error. */
   run(argument: string): Promise<string>;
 }

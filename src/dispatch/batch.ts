@@ -60,7 +60,12 @@ export class Batch {
     for (const job of this.#jobs) this.#skipIfHalted(job);
   }
 
-  readonly #onInterrupt = (): void => this.halt("the user interrupted the turn.");
+  readonly #onInterrupt = (): void => {
+    this.halt("the user interrupted the turn.");
+    const names = new Set(this.#jobs.flatMap((job) => (!job.ended && job.outlastsInterrupt ? job.call.name : [])));
+    const text = `Letting the running calls to ${[...names].join(", ")} finish. Interrupt again to stop them halfway.`;
+    if (names.size > 0) this.#dispatcher.emit({ type: "notice", level: "warning", text });
+  };
 
   #enter(admitted: Admitted): Branch {
     this.#dispatcher.journal.append({ type: "call", call: admitted.call });
@@ -108,10 +113,9 @@ export class Batch {
       const release = await slots.take({ rank: place.rank, tool: name, limits, wanted: () => !job.ended });
       const isStillJudged = (): boolean => identities === job.identities;
       if (!job.ended && !this.#skipIfHeldBack(job) && isStillJudged() && order.start(place)) {
-        const outlasts = tool?.outlastsInterrupt && kindOf(job.footprint) !== "observation";
         const signals = {
           halted: this.#halted.signal,
-          stop: outlasts ? this.#turn.interruptedTwice : this.#halted.signal,
+          stop: job.outlastsInterrupt ? this.#turn.interruptedTwice : this.#halted.signal,
         };
         const { ending, shorten } = await execute(job, admitted.task, consent.shown, signals, this.#dispatcher);
         if (ending.status === "failed") this.#turn.failures.set(name, (this.#turn.failures.get(name) ?? 0) + 1);

@@ -1,5 +1,4 @@
 import { type CallInfo, type Result, type ResultBlock, textOf } from "../contract/call.ts";
-import { now } from "../contract/event.ts";
 import { fairShare } from "../contract/shorten.ts";
 import { BATCH_LIMIT, type FanOut, type Output } from "../contract/tool.ts";
 import { bound } from "./bound.ts";
@@ -17,7 +16,6 @@ const MOST_IMAGE_DATA = 16_000_000;
 
 /** Waits for a batch's outputs, shares the batch's budget among them, and folds children into their parents. */
 export async function gather(branches: readonly Branch[], { outputs, journal, emit }: Dispatcher): Promise<Result[]> {
-  const since = now();
   const jobs = branches.flatMap(jobsIn);
   const ended = await Promise.all(jobs.map(({ output }) => output));
   const share = fairShare(
@@ -37,13 +35,20 @@ export async function gather(branches: readonly Branch[], { outputs, journal, em
     const { content, isError } = bound(branch.plan.fold(branch.children.flatMap(fold)), Infinity, outputs);
     const ending = { status: isError ? "failed" : "done", result: { content, isError } } as const;
     journal.append({ type: "result", id: branch.call.id, ...ending });
-    emit({ type: "call_state", id: branch.call.id, state: { ...ending, ms: now() - since } });
+    emit({ type: "call_state", id: branch.call.id, state: { ...ending, ms: runningMs(jobsIn(branch)) } });
     return [ending.result];
   };
   return branches.flatMap(fold);
 }
 
 const jobsIn = (branch: Branch): Job[] => (branch instanceof Job ? [branch] : branch.children.flatMap(jobsIn));
+
+/** From the first start to the last end, so that time at the gate is not taken for work. */
+function runningMs(jobs: readonly Job[]): number {
+  const spans = jobs.flatMap(({ span }) => span ?? []);
+  const from = spans.reduce((first, span) => Math.min(first, span.from), Infinity);
+  return spans.reduce((longest, { to }) => Math.max(longest, to - from), 0);
+}
 
 function imageLimiter(): (block: ResultBlock) => ResultBlock {
   let count = 0;

@@ -1,5 +1,6 @@
 import type { CallId, CallInfo, CallState, Denier, Ending, Result } from "../contract/call.ts";
-import { type Footprint, type Identities, pathsIn, UNKNOWN } from "../contract/footprint.ts";
+import { now } from "../contract/event.ts";
+import { type Footprint, type Identities, kindOf, pathsIn, UNKNOWN } from "../contract/footprint.ts";
 import type { Output, Tool } from "../contract/tool.ts";
 import { type Claims, claimsOf } from "../schedule/claims.ts";
 import type { Place } from "../schedule/order.ts";
@@ -28,6 +29,8 @@ export class Job {
   /** Nothing but consent holds it back. */
   awaitsConsent = false;
   state: CallState = { status: "waiting", on: [] };
+  /** When it began and ended, if it ran. */
+  span: { readonly from: number; readonly to: number } | undefined;
   readonly #dispatcher: Dispatcher;
   #waitsFor: readonly CallId[] = [];
   #after: CallId | undefined;
@@ -50,6 +53,10 @@ export class Job {
     return this.place.state === "left";
   }
 
+  get outlastsInterrupt(): boolean {
+    return this.tool?.outlastsInterrupt === true && kindOf(this.footprint) !== "observation";
+  }
+
   waitFor(calls: readonly CallId[]): void {
     if (calls.length === 0 && this.#waitsFor.length === 0) return;
     this.#waitsFor = calls;
@@ -68,6 +75,7 @@ export class Job {
 
   end(ending: Ending, shorten?: Output["shorten"]): void {
     const { status, result } = ending;
+    if (this.state.status === "running") this.span = { from: this.state.since, to: now() };
     this.#dispatcher.journal.append({ type: "result", id: this.call.id, status, result, after: this.#after });
     this.enter(ending);
     this.#dispatcher.order.leave(this.place);

@@ -21,6 +21,10 @@ export class History {
   basis: PrefixBasis | undefined;
   messages: Message[] = [];
   totals: Totals = NO_TOTALS;
+  /** That of the latest request. */
+  model: string | undefined;
+  /** How many calls, children included, the records that it was made from hold. */
+  pastCalls = 0;
   /** How many images the messages hold, and their length in base64. */
   images = 0;
   imageData = 0;
@@ -124,7 +128,11 @@ export class History {
         this.#sent = this.#measured = this.images = this.imageData = 0;
         for (const message of record.messages) this.#apply({ type: "message", message });
         break;
+      case "call":
+        this.pastCalls++;
+        break;
       case "request":
+        this.model = record.options.model;
         this.#sent = this.messages.length;
         break;
       case "reply": {

@@ -1,11 +1,12 @@
 import { type Call, notExecuted, type Result, success } from "../contract/call.ts";
 import type { Block, Message } from "../contract/model.ts";
+import { STOPPED } from "./notes.ts";
 
 export const NOT_BEGUN = notExecuted("the agent stopped before this call began.");
 
 export const ROUND_ENDED: Message = {
   role: "assistant",
-  content: [{ type: "text", text: "(The turn was stopped here.)" }],
+  content: [{ type: "text", text: STOPPED }],
 };
 
 /** The one place where results become a message: one for each call, in call order, ahead of any text. */

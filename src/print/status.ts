@@ -1,6 +1,6 @@
-import { type CallId, type CallInfo, type CallState, textOf } from "../contract/call.ts";
+import { type CallId, type CallInfo, type CallState, hasEnded, textOf } from "../contract/call.ts";
 import type { Listener } from "../contract/event.ts";
-import { formatDuration, toolLabel } from "../view/format.ts";
+import { formatDuration, formatStatuses, toolLabel } from "../view/format.ts";
 import { visibleLine } from "../view/visible.ts";
 
 const LONGEST_PART = 160;
@@ -8,6 +8,7 @@ const LONGEST_PART = 160;
 /** Live status as plain lines, for a stderr that is a file or a pipe. When quiet, warnings alone. */
 export function statusLines(write: (text: string) => void, { quiet = false } = {}): Listener {
   const calls = new Map<CallId, CallInfo>();
+  const endsOfChildren = new Map<CallId, string[]>();
   return (event) => {
     if (event.type === "notice" && (!quiet || event.level === "warning")) write(`${visibleLine(event.text)}\n`);
     if (quiet) return;
@@ -17,9 +18,15 @@ export function statusLines(write: (text: string) => void, { quiet = false } = {
     else if (event.type === "call_state") {
       const call = calls.get(event.id);
       if (!call || event.state.status === "waiting" || event.state.status === "asking") return;
-      write(
-        `${event.state.status.padEnd(8)}${brief(toolLabel(call))} ${brief(call.summary)}${detailOf(event.state)}\n`,
-      );
+      const { state } = event;
+      if (call.parent && hasEnded(state)) {
+        const ends = endsOfChildren.get(call.parent) ?? [];
+        endsOfChildren.set(call.parent, ends);
+        ends.push(state.status);
+      }
+      const ends = endsOfChildren.get(call.id);
+      const detail = ends ? `: ${formatStatuses(ends)}` : detailOf(state);
+      write(`${state.status.padEnd(8)}${brief(toolLabel(call))} ${brief(call.summary)}${detail}\n`);
     }
   };
 }

@@ -1,7 +1,7 @@
 import stringWidth from "string-width";
 import type { Trace, TracedCall, TracedRequest } from "../contract/reports.ts";
 import { promptTokens } from "../contract/usage.ts";
-import { formatCost, formatCount, formatDuration } from "../view/format.ts";
+import { formatCost, formatCount, formatDuration, formatStatuses } from "../view/format.ts";
 import { visible, visibleLine } from "../view/visible.ts";
 import { toJson } from "./json.ts";
 
@@ -37,10 +37,14 @@ export function traceText(trace: Trace, columns: number, firstTurn = 1): string 
           requestNote(request),
         ),
       );
+      const endsOfChildren = new Map<string | undefined, string[]>();
+      for (const { parent, status } of request.calls)
+        (endsOfChildren.get(parent) ?? endsOfChildren.set(parent, []).get(parent))?.push(status);
       for (const call of request.calls) {
+        const ends = endsOfChildren.get(call.id);
         const label = `${call.critical ? "*" : " "} ${call.parent ? "  " : ""}${call.number} ${call.name} ${call.summary}`;
         const ran = call.status === "done" || call.status === "failed";
-        lines.push(row(label, call, ran ? "█" : "·", callNote(call)));
+        lines.push(row(label, call, ran ? "█" : "·", ends ? formatStatuses(ends) : callNote(call)));
       }
     }
   }

@@ -51,7 +51,8 @@ export function traceOf(id: string, entries: readonly Entry[]): Trace {
   const critical = criticalPath(ran, (after) => recorded[(numbers.get(after) ?? 0) - 1]);
   for (const [index, it] of recorded.entries()) {
     const { call, knownAt, startedAt, end } = it;
-    const start = startedAt ?? (it.children.length > 0 ? knownAt : (end?.at ?? knownAt));
+    const firstChild = it.children.reduce((first, child) => Math.min(first, child.startedAt ?? Infinity), Infinity);
+    const start = startedAt ?? Math.min(firstChild, end?.at ?? knownAt);
     requests[it.request - 1]?.calls.push({
       number: index + 1,
       id: call.id,

@@ -4,6 +4,7 @@ import { messageOf } from "../contract/errors.ts";
 import { kindOf } from "../contract/footprint.ts";
 import type { UndoReport } from "../contract/reports.ts";
 import { userMessage } from "../loop/messages.ts";
+import { undoneNote } from "../loop/notes.ts";
 import { digestOf, readWhole, writeWhole } from "../workspace/files.ts";
 import { displayPath, identify } from "../workspace/identity.ts";
 import { recordedCalls } from "./calls.ts";
@@ -48,7 +49,7 @@ export async function undo(
     session.history.record({ type: "undo", turn, paths: skip ? files.map(({ path }) => path) : paths });
     // Otherwise the model would go on as if its edits were still there.
     if (paths.length > 0 && !session.history.awaitsServer) {
-      session.history.add(userMessage(`(I undid a turn's changes to these files: ${JSON.stringify(paths)})`));
+      session.history.add(userMessage(undoneNote(paths)));
     }
     return { id: stored.id, turn, files, not_reverted: otherActions(entries, turn) };
   } finally {

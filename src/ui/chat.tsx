@@ -55,6 +55,7 @@ export function chat(agent: Agent, { commands, historyFile, firstPrompt, theme }
 
 function greet(agent: Agent, stage: Stage): void {
   stage.print({ kind: "lines", lines: bannerLines(agent.status(), stage.size.width) });
+  stage.conversation.lastNumber = agent.status().pastCalls;
   const transcript = agent.transcript();
   const omitted = transcript.length - RESUMED_MESSAGES;
   if (omitted > 0)

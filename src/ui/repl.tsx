@@ -97,6 +97,7 @@ export class Repl {
     const name = word?.toLowerCase();
     const command = this.#options.commands.find((candidate) => candidate.name === name);
     if (name === undefined) this.turns.enter({ text });
+    else if (command?.onlyReports && this.turns.busy) void this.turns.report(text, command.run(argument));
     else if (command) this.turns.enter({ text, command: { run: (value) => command.run(value), argument } });
     else if (name === "exit" || name === "quit") this.#options.leave();
     else if (name === "show") this.#inspect(argument);
@@ -116,9 +117,11 @@ export class Repl {
     const stage = this.#stage;
     const { calls } = stage.conversation;
     const { root } = this.#agent.status();
-    const row = argument ? calls[Number(argument.replace(/^#/, "")) - 1] : calls.at(-1);
+    const row = argument ? calls.find(({ number }) => number === Number(argument.replace(/^#/, ""))) : calls.at(-1);
     const text =
-      calls.length > 0 ? `Give a call's number, from 1 to ${calls.length}.` : "There are no calls to show yet.";
+      calls.length > 0
+        ? `Give a call's number, from ${calls[0]?.number} to ${calls.at(-1)?.number}.`
+        : "There are no calls to show yet.";
     if (!row) stage.print({ kind: "warning", text });
     else if (isDumb()) stage.print({ kind: "lines", lines: callDetail(row, root, stage.size.width) });
     else this.#inspector = new Inspector(calls, row.number, root);

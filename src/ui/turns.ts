@@ -50,6 +50,16 @@ export class Turns {
     if (!this.#current) void this.#work();
   }
 
+  /** Shows what a command says while a turn goes on. In the queue, it would hold up the words behind it. */
+  async report(text: string, said: Promise<string>): Promise<void> {
+    this.#stage.print({ kind: "user", text });
+    await said.then(
+      (text) => this.#stage.print({ kind: "info", text }),
+      (error) => this.#stage.print({ kind: "error", text: messageOf(error) }),
+    );
+    this.#stage.draw();
+  }
+
   interrupt(): void {
     this.#interrupted = true;
     // What is entered from here on is meant for after the interrupt, and is sent then.
@@ -90,6 +100,7 @@ export class Turns {
       const status = this.#agent.status();
       if (status.id !== id) {
         stage.conversation.calls = [];
+        stage.conversation.lastNumber = 0;
         stage.print({ kind: "lines", lines: bannerLines(status, stage.size.width) });
       }
       if (said.trim()) stage.print({ kind: "info", text: said });

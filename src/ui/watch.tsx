@@ -19,7 +19,7 @@ export interface WatchOptions {
 }
 
 const KEPT: Record<"gate" | "calls", readonly Entry["kind"][]> = {
-  gate: ["lines"],
+  gate: ["lines", "warning"],
   calls: ["lines", "batch", "info", "warning"],
 };
 

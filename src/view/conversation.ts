@@ -23,8 +23,10 @@ export class Conversation {
   thinking = "";
   text = "";
   batch = new Batch();
-  /** Every call so far. Call number n is at n - 1. */
+  /** Every call so far. */
   calls: Row[] = [];
+  /** Calls are numbered as in a trace, where those of a void reply count too. */
+  lastNumber = 0;
   #entries: Entry[] = [];
   #callsBeforeReply = 0;
 
@@ -58,7 +60,7 @@ export class Conversation {
         this.#busy("Working");
         break;
       case "call":
-        this.calls.push(this.batch.add(event.call, this.calls.length + 1, at));
+        this.calls.push(this.batch.add(event.call, ++this.lastNumber, at));
         break;
       case "call_state":
         this.batch.update(event.id, event.state, at);
@@ -126,7 +128,7 @@ export class Conversation {
     for (const row of open) this.batch.remove(row, at);
     this.#addBatch(at);
     for (const { call, number, state } of open) {
-      this.calls[number - 1] = this.batch.add(call, number, at);
+      this.calls[this.calls.findLastIndex((row) => row.number === number)] = this.batch.add(call, number, at);
       this.batch.update(call.id, state, at);
     }
   }

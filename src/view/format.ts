@@ -27,3 +27,10 @@ export function callsPerReply({ calls, repliesWithCalls }: Pick<Totals, "calls" 
 export function toolLabel({ name, toolset }: Pick<Call, "name" | "toolset">): string {
   return toolset ? `${toolset}.${name}` : name;
 }
+
+/** `38 done, 2 denied`: the verdict on a call that fanned out. */
+export function formatStatuses(statuses: Iterable<string>): string {
+  const counts = new Map<string, number>();
+  for (const status of statuses) counts.set(status, (counts.get(status) ?? 0) + 1);
+  return [...counts].map(([status, count]) => `${count} ${status.replace("_", " ")}`).join(", ");
+}

@@ -18,7 +18,7 @@ export class Inspector {
 
   constructor(calls: readonly Row[], number: number, root: string) {
     this.#calls = calls;
-    this.#index = number - 1;
+    this.#index = calls.findLastIndex((row) => row.number === number);
     this.#root = root;
   }
 

@@ -84,3 +84,25 @@ test("a module's action that outlives its time-out holds back the calls that wai
   await box.run(["run", "--yes", "go"]);
   expect(box.results().slice(1)).toEqual([expect.stringMatching(/^Timed out/), "late"]);
 });
+
+const ROLL = { description, input: { host: { type: "string" } }, writes: ["host:{host}"], each: "host" };
+
+test("a call that fans out is reported by its children's counts", async () => {
+  const config = { tools: { roll: { ...ROLL, run: ["echo", "{host}"] } } };
+  const box = await sandbox([{ calls: [call("roll", { host: ["bad", "a", "b"] })] }], { config });
+  const { stderr } = await box.run(["run", "--yes", "--deny", "roll(host:bad)", "go"]);
+  for (const text of [stderr, (await box.run(["trace"])).stdout]) expect(text).toContain("1 denied, 2 done");
+});
+
+test("a first interrupt says that the user's own action may finish, and lets it", async () => {
+  const run = ["sh", "-c", "touch begun; until [ -e go ]; do sleep 0.02; done; touch finished"];
+  const box = await sandbox([{ calls: [call("roll", { host: "a" })] }], {
+    config: { tools: { roll: { ...ROLL, run } } },
+  });
+  const { child, output, done } = box.start(["run", "--yes", "--quiet", "go"]);
+  await expect.poll(() => box.has("begun")).toBe(true);
+  child.kill("SIGINT");
+  await expect.poll(() => output.stderr).toContain("Letting the running calls to roll finish");
+  box.write({ go: "" });
+  expect([(await done).code, box.has("finished")]).toEqual([130, true]);
+});

@@ -165,3 +165,24 @@ test("a resumed conversation shows what was said", async () => {
   await next.until("It is four.");
   expect(next.screen).toContain("> two and two?\n\nIt is four.");
 });
+
+test("a command that only reports acts in mid-turn, and holds up no words behind it", async () => {
+  const { terminal, request, write } = await repl([{ calls: [held()] }], { args: ["--yes"], say: "go" });
+  await terminal.until("1 running");
+  terminal.type("/cost\r");
+  await terminal.until("Cache write");
+  terminal.type("멈춰\r");
+  await terminal.until("queued: 멈춰");
+  write({ go: "" });
+  expect((await request(1)).userText).toBe("멈춰");
+});
+
+test("after a resume, calls are numbered on from the earlier ones, and the agent's notes are not replayed", async () => {
+  const calls = [{ name: "write_file", input: { path: "a", content: "" } }];
+  const box = await terminalSandbox([{ calls }, "first answer", { calls }]);
+  await box.run(["run", "--yes", "go"]);
+  await box.run(["undo"]);
+  const terminal = box.open("--continue", "--yes", "again");
+  await terminal.until(/first answer[\s\S]*#2 write_file/);
+  expect(terminal.screen).not.toContain("I undid");
+});

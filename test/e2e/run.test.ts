@@ -176,6 +176,7 @@ describe("bad input gets one line, no stack trace, and changes no file", () => {
     [["run", "--base-url", "localhost:1", "go"], {}, 2, "not an http"],
     [["run", "--max-cost", "1", "--model", "other", "go"], {}, 2, "prices"],
     [["run"], {}, 2, "no prompt"],
+    [["sesions"], {}, 2, "Did you mean sessions?"],
     [["run", "go"], { ANTHROPIC_API_KEY: "" }, 2, "parallel-agent demo"],
     [["run", "go"], { ANTHROPIC_API_KEY: "keyㅍ" }, 2, "not ASCII"],
     [["run", "go"], { ANTHROPIC_API_KEY: "wrong" }, 1, "key was refused"],

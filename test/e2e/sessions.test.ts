@@ -180,6 +180,17 @@ test("neither a run without a key nor an undo changes what --continue finds", as
   expect([box.has("a"), (await json(box, ...AGAIN)).session_id]).toEqual([false, session_id]);
 });
 
+test("a resumed conversation keeps its model, unless another is named", async () => {
+  const box = await sandbox();
+  for (const args of [[...GO, "--model", "claude-haiku-4-5"], AGAIN, [...AGAIN, "--model", "claude-sonnet-5"]])
+    await box.run(args);
+  expect(box.server.requests.map(({ body }) => body.model)).toEqual([
+    "claude-haiku-4-5",
+    "claude-haiku-4-5",
+    "claude-sonnet-5",
+  ]);
+});
+
 test("new flags apply at once to a conversation that stopped in the middle of a tool round", async () => {
   const box = await sandbox([{ thinking: "hm", calls: [read("a")] }]);
   await box.run([...GO, "--max-turns", "1"]);

@@ -27,7 +27,7 @@ export const shell = defineTool({
     reads: z.array(z.string()).optional().describe("With writes: all that it reads; default: everything"),
     writes: z.array(z.string()).optional().describe("All that it changes: files, folders, or keys such as host:web-3"),
   },
-  touches: "as parsed or stated; else unknown",
+  touches: "as parsed or stated",
   async declare(input) {
     // Whatever goes wrong with it goes wrong again when the command runs, and is reported then.
     warmUp().catch(() => {});

@@ -1,4 +1,5 @@
 import { type Command, Option } from "commander";
+import { UsageError } from "../../contract/errors.ts";
 import { addConsentOptions, addLoopOptions, addModelOptions, type Flags } from "./options.ts";
 
 export interface AgentFlags extends Flags {
@@ -15,6 +16,7 @@ export function addAgentCommands(program: Command): void {
   withAgentOptions(program.command("chat", { isDefault: true }))
     .description("talk with the agent in a REPL (the default; without a terminal, the same as run)")
     .action(async (prompt: string | undefined, flags: AgentFlags) => {
+      await refuseMistypedCommand(program, prompt);
       if (process.stdin.isTTY && process.stdout.isTTY) await (await import("../commands/chat.ts")).chat(prompt, flags);
       else await (await import("../commands/run.ts")).run(prompt, flags);
     });
@@ -29,6 +31,17 @@ export function addAgentCommands(program: Command): void {
     .command("demo")
     .description("watch a scripted model fix a bug in a temporary project; needs no key and no network")
     .action(async () => (await import("../commands/demo.ts")).demo());
+}
+
+/** Sent as a prompt, `sesions` would cost a request. After an explicit `chat`, any word is a prompt. */
+async function refuseMistypedCommand(program: Command, word: string | undefined): Promise<void> {
+  if (word !== process.argv[2] || !word || !/^[a-z]{4,}$/.test(word)) return;
+  const names = program.commands
+    .map((command) => command.name())
+    .filter((name) => Math.abs(name.length - word.length) <= 1);
+  const hint = (await import("../../config/near-miss.ts")).didYouMean(word, names);
+  if (hint)
+    throw new UsageError(`There is no command ${word}.${hint} To send it as a prompt: parallel-agent chat ${word}`);
 }
 
 function withAgentOptions(command: Command): Command {
