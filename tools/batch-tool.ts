@@ -1,6 +1,6 @@
 import { messageOf } from "../src/contract/errors.ts";
+import { isRecord } from "../src/contract/json.ts";
 import type { Child, Tool } from "../src/contract/tool.ts";
-import { isRecord } from "../src/workspace/subschemas.ts";
 import { foldResults } from "./fold.ts";
 
 const NAME = "batch_tool";

@@ -1,9 +1,9 @@
+import { type Fields, fieldsOf, isRecord, listOf } from "../contract/json.ts";
 import type { Totals } from "../contract/usage.ts";
 import { abilitiesOf, type FactsOf } from "./rules/abilities.ts";
 import { readBlocks } from "./rules/blocks.ts";
 import { checkCacheMarks } from "./rules/cache.ts";
 import { allParts, type Entry, isCall, isThinking, messageFrom, partsIn, partsOf, turnsOf } from "./rules/entries.ts";
-import { type Fields, fieldsOf, isFields, listOf } from "./rules/fields.ts";
 import { type Finding, Findings } from "./rules/findings.ts";
 import { checkImages } from "./rules/images.ts";
 import { checkEnding, closeThinking, readEntries, withoutBlanks } from "./rules/messages.ts";
@@ -45,7 +45,7 @@ export function audit(given: object, options: AuditOptions): Audit {
   checkParallelFlag(body, options.parallel, found);
   checkSettings(body, model, found);
   readSystem(body, found);
-  if (body.tools !== undefined && !(Array.isArray(body.tools) && body.tools.every(isFields)))
+  if (body.tools !== undefined && !(Array.isArray(body.tools) && body.tools.every(isRecord)))
     found.refuse("tool-type", "tools", "`tools` is not a list of objects.", "Give one object for each tool.");
   const toolParts = partsIn(listOf(body.tools), "tools");
   const isRequest = "model" in body || "tools" in body;

@@ -1,6 +1,6 @@
 import type { Tool } from "@anthropic-ai/sdk/resources/messages";
 import { type Call, failure, type Result, success } from "../contract/call.ts";
-import { isFields } from "./rules/fields.ts";
+import { isRecord } from "../contract/json.ts";
 
 export const QUESTION = "What's the weather in SF and NYC, and what time is it there?";
 
@@ -38,7 +38,7 @@ export const CANNED_TOOLS: Tool[] = CANNED.map(({ name, description, argument, m
 export function cannedResult({ name, input }: Call): Result {
   const tool = CANNED.find((it) => it.name === name);
   if (!tool) return failure(`There is no tool named ${name}. Use get_weather or get_time.`);
-  const value = isFields(input) ? input[tool.argument] : undefined;
+  const value = isRecord(input) ? input[tool.argument] : undefined;
   if (typeof value !== "string" || !value.trim()) return failure(`${name} needs ${tool.argument}, as a string.`);
   return success(`${tool.answer(value)} (canned test data, not a real reading)`);
 }

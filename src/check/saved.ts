@@ -1,6 +1,6 @@
 import { UsageError } from "../contract/errors.ts";
+import { type Fields, fieldsOf, isRecord, listOf } from "../contract/json.ts";
 import { parseJson, shieldIntegers } from "./json.ts";
-import { type Fields, fieldsOf, isFields, listOf } from "./rules/fields.ts";
 
 /** A history as its author saved it. */
 export interface Saved {
@@ -46,7 +46,7 @@ function shaped(values: unknown[], name: string): Saved {
   if (values.length > 1 || "role" in fieldsOf(first)) return { shape: "lines", body: { messages: values } };
   if (Array.isArray(first)) return { shape: "array", body: { messages: first } };
   const { messages, contents, input } = fieldsOf(first);
-  if (isFields(first) && Array.isArray(messages)) return { shape: "request", body: { ...first, messages } };
+  if (isRecord(first) && Array.isArray(messages)) return { shape: "request", body: { ...first, messages } };
   if (Array.isArray(contents)) throw foreign(name, "Gemini", "it has `contents` in place of `messages`");
   if (Array.isArray(input)) throw foreign(name, "OpenAI", "it has `input` in place of `messages`");
   throw new UsageError(`${name} has no list of messages. ${WANTED}`);

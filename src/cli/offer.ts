@@ -3,6 +3,7 @@ import { webTools } from "../../tools/web.ts";
 import { UsageError } from "../contract/errors.ts";
 import type { Emit } from "../contract/event.ts";
 import type { Tool } from "../contract/tool.ts";
+import { RESERVED_NAMES } from "../contract/tool.ts";
 import { isForced } from "../model/options.ts";
 import { matchesText, parseRule } from "../policy/rule.ts";
 import type { Settings } from "./settings.ts";
@@ -40,14 +41,7 @@ export async function openOffer(settings: Settings, emit: Emit): Promise<Offer> 
   };
 
   // A misspelt name would otherwise deny nothing, in silence. A server's tools are not known yet.
-  const names = [
-    ...toolbox.tools().map(({ name }) => name),
-    "batch_tool",
-    "web_search",
-    "web_fetch",
-    "browser",
-    "computer",
-  ];
+  const names = [...toolbox.tools().map(({ name }) => name), ...RESERVED_NAMES];
   const typed = [
     ...(flags.tools ?? []),
     ...rules

@@ -1,16 +1,18 @@
-import { readFile } from "node:fs/promises";
-import { isMap, LineCounter, parseDocument } from "yaml";
-import { codeOf, messageOf, UsageError } from "../contract/errors.ts";
+import { isMap, isNode, LineCounter, parseDocument } from "yaml";
+import { messageOf, UsageError } from "../contract/errors.ts";
 import type { JsonSchema } from "../contract/tool.ts";
-import { validatorFor } from "../workspace/json-schema.ts";
-import { codecFor, decodeWhole, withoutBom } from "../workspace/text.ts";
-import { schemaFault } from "./schema-faults.ts";
+import { schemaFault } from "../schema/faults.ts";
+import { validatorFor } from "../schema/validator.ts";
+import { readInput } from "../workspace/input.ts";
 import type { UserSchema } from "./shape.ts";
+
+const MOST_SCHEMA_MB = 1;
 
 /** Reads a JSON Schema, written as JSON or YAML, and refuses one that would not check what its author meant. */
 export async function readSchema(path: string): Promise<UserSchema> {
   const lineCounter = new LineCounter();
-  const text = (await readText(path)).replace(/\r\n?/g, "\n");
+  if (path.trimStart().startsWith("{")) throw new UsageError("--schema takes a file, not the schema itself.");
+  const text = (await readInput(path, MOST_SCHEMA_MB)).replace(/\r\n?/g, "\n");
   const refuse = (offset: number, why: string): UsageError =>
     new UsageError(`${path}, line ${lineCounter.linePos(offset).line}: ${why}`);
   // JSON is YAML too, and this parser knows where everything is. Under its JSON schema a bare word is an error.
@@ -25,23 +27,11 @@ export async function readSchema(path: string): Promise<UserSchema> {
   const fault = schemaFault(schema);
   if (fault) {
     const node = document.getIn(fault.path, true);
-    throw refuse(Object(node).range?.[0] ?? 0, fault.why);
+    throw refuse((isNode(node) && node.range?.[0]) || 0, fault.why);
   }
   try {
     return { schema, validate: validatorFor(schema) };
   } catch (error) {
     throw new UsageError(`${path} cannot be used as a schema: ${messageOf(error)}.`);
-  }
-}
-
-async function readText(path: string): Promise<string> {
-  const bytes = await readFile(path).catch((error) => {
-    const missing = path.includes("{") ? "--schema takes a file, not the schema itself." : "there is no such file.";
-    throw new UsageError(`Cannot read the schema ${path}: ${codeOf(error) === "ENOENT" ? missing : messageOf(error)}`);
-  });
-  try {
-    return withoutBom(decodeWhole(await codecFor(path), bytes));
-  } catch {
-    throw new UsageError(`${path} is not UTF-8 text. Save it as UTF-8.`);
   }
 }

@@ -2,9 +2,9 @@ import { messageOf } from "../contract/errors.ts";
 import { type Message, wordsIn } from "../contract/model.ts";
 import type { JsonSchema } from "../contract/tool.ts";
 import { compactJson } from "../map/json-text.ts";
-import { apiSchemaOf } from "../model/format.ts";
 import { toJson } from "../print/json.ts";
-import type { Validate } from "../workspace/json-schema.ts";
+import { apiSchemaOf } from "../schema/output-format.ts";
+import type { Validate } from "../schema/validator.ts";
 import type { Runtime } from "./runtime.ts";
 
 /** How often the model is shown what is wrong with its answer before that counts as a failure. */

@@ -1,10 +1,11 @@
 import { fstatSync } from "node:fs";
 import { messageOf, UsageError } from "../contract/errors.ts";
+import { MOST_BYTES_PER_TOKEN } from "../contract/model.ts";
+import { readBytes } from "../workspace/input.ts";
 import { codecFor, withoutBom } from "../workspace/text.ts";
 
 const PATIENCE_MS = 1500;
-/** No text averages more bytes to a token than this, and no request holds more than 32 MB. */
-const MOST_BYTES_PER_TOKEN = 8;
+/** No request holds more than 32 MB. */
 const MOST_BYTES = 30_000_000;
 
 /** Whether anything was piped or redirected in. A terminal and /dev/null are both devices. */
@@ -27,20 +28,11 @@ export async function readStdin(
     PATIENCE_MS,
     "Waiting for stdin to end. If nothing is meant to come from it, pass --no-stdin.",
   );
-  const chunks: Buffer[] = [];
-  let size = 0;
-  for await (const chunk of process.stdin) {
-    chunks.push(chunk);
-    size += chunk.length;
-    if (size > most) {
-      throw new UsageError(
-        `stdin has more than ${most / 1e6} MB, which cannot fit the model's context. Save it to a file and name that in the prompt, or use map.`,
-      );
-    }
-  }
+  const tooLarge = `it has more than ${most / 1e6} MB, which cannot fit the model's context. Save it to a file and name that in the prompt, or use map`;
+  const bytes = await readBytes("-", most, tooLarge);
   clearTimeout(timer);
   try {
-    return withoutBom(codec.decoder()(Buffer.concat(chunks), true));
+    return withoutBom(codec.decoder()(bytes, true));
   } catch {
     throw new UsageError(
       `stdin is not ${encoding ?? "UTF-8"} text. If it is text, name its encoding, as in --encoding cp949, latin1 or utf-16le.`,

@@ -1,6 +1,6 @@
-import { createHash } from "node:crypto";
 import { readFileSync, statSync } from "node:fs";
 import { basename, dirname, relative, resolve } from "node:path";
+import { digestOf } from "../workspace/digest.ts";
 import { identify } from "../workspace/identity.ts";
 import type { CodeFile } from "./config.ts";
 
@@ -49,8 +49,6 @@ export function inspect(path: string): { file: CodeFile; bytes?: Buffer } {
     return { file: { path, real, digest: null } };
   }
 }
-
-export const digestOf = (data: Buffer | string): string => createHash("sha256").update(data).digest("hex");
 
 const JS_IMPORT = /\b(?:from|import|require)\s*\(?\s*["'`](\.\.?(?:\/[^"'`\n]*)?)["'`]/g;
 const JS_ENDINGS = ["js", "mjs", "cjs", "ts", "tsx", "mts", "cts", "jsx"].flatMap((it) => [`.${it}`, `/index.${it}`]);

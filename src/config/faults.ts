@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { isRecord } from "../workspace/subschemas.ts";
+import { isRecord } from "../contract/json.ts";
 import { didYouMean } from "./near-miss.ts";
 
 export interface Fault {

@@ -1,11 +1,11 @@
 import * as z from "zod";
 import { messageOf } from "../contract/errors.ts";
-import { validatorFor } from "../workspace/json-schema.ts";
+import { JSON_TYPES } from "../schema/subschemas.ts";
+import { validatorFor } from "../schema/validator.ts";
 import { didYouMean } from "./near-miss.ts";
 
 export const INPUT_NAME = /^[a-zA-Z0-9_.-]{1,64}$/;
 
-const TYPES = ["string", "number", "integer", "boolean", "array", "object", "null"];
 const KEYWORDS = [
   ...["type", "description", "default", "enum", "const", "items", "properties", "required", "pattern", "format"],
   ...["minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf", "minLength", "maxLength", "title"],
@@ -23,7 +23,8 @@ const property = z
     }
     if (typeof schema.required === "boolean") fault("required", `is not set here.${OPTIONAL}`);
     for (const type of [schema.type ?? []].flat().map(String)) {
-      if (!TYPES.includes(type)) fault("type", `expected one of ${TYPES.join(", ")}.${didYouMean(type, TYPES)}`);
+      if (!JSON_TYPES.includes(type))
+        fault("type", `expected one of ${JSON_TYPES.join(", ")}.${didYouMean(type, JSON_TYPES)}`);
     }
     try {
       const validate = validatorFor(schema);

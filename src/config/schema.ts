@@ -1,5 +1,6 @@
 import * as z from "zod";
 import { messageOf } from "../contract/errors.ts";
+import { EFFORTS } from "../contract/model.ts";
 import { parseRule } from "../policy/rule.ts";
 import { conduct, count, description, environment, scriptTool, seconds, toolName } from "./tool-schema.ts";
 import { isApiCredential, variablesIn } from "./variables.ts";
@@ -59,7 +60,7 @@ export const configSchema = z
     $schema: z.string().optional(),
     model: z.string().optional(),
     max_tokens: count.optional().describe("The most tokens in one reply"),
-    effort: z.enum(["low", "medium", "high", "xhigh", "max"]).optional(),
+    effort: z.enum(EFFORTS).optional(),
     strategy: z.enum(["auto", "sequential", "parallel"]).optional().describe("How a batch is ordered"),
     concurrency: count.optional().describe("The most calls in flight"),
     base_url: z

@@ -1,10 +1,10 @@
 import { mkdirSync, readFileSync, rmSync } from "node:fs";
 import { dirname, join } from "node:path";
 import * as z from "zod";
+import { digestOf } from "../workspace/digest.ts";
 import { writeWhole } from "../workspace/files.ts";
 import { PRIVATE_FILE, PRIVATE_FOLDER, stateFolder } from "../workspace/folders.ts";
 import { displayPath } from "../workspace/identity.ts";
-import { digestOf } from "./code-files.ts";
 import type { CodeFile, Config } from "./config.ts";
 import { filesOf } from "./layer.ts";
 

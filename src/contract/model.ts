@@ -66,3 +66,8 @@ export function wordsIn(content: readonly Block[]): string {
   }
   return words;
 }
+
+export const EFFORTS = ["low", "medium", "high", "xhigh", "max"] as const;
+
+/** No text averages more bytes to a token than this, so what has more cannot fit. */
+export const MOST_BYTES_PER_TOKEN = 8;

@@ -17,3 +17,8 @@ export function fairShare(lengths: readonly number[], budget: number): number {
   }
   return Infinity;
 }
+
+/** The start of a text, for a line that people read. */
+export function keepStart(text: string, limit: number): string {
+  return text.length > limit ? `${text.slice(0, limit - 1).toWellFormed()}…` : text;
+}

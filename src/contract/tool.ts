@@ -95,6 +95,11 @@ export interface Output extends Result {
   readonly shorten?: (limit: number) => string;
 }
 
+export const DEFAULT_TIMEOUT_S = 120;
+
+/** Names that are ours or the server's, though not always on offer. */
+export const RESERVED_NAMES = ["batch_tool", "web_search", "web_fetch", "browser", "computer"];
+
 /** The most characters that the model is sent of one result, and of a batch's results together. */
 export const RESULT_LIMIT = 30_000;
 export const BATCH_LIMIT = 200_000;

@@ -4,7 +4,8 @@ import { messageOf } from "../contract/errors.ts";
 import { now } from "../contract/event.ts";
 import { kindOf } from "../contract/footprint.ts";
 import { type Output, RESULT_LIMIT, type Task, type ToolContext } from "../contract/tool.ts";
-import { digestOf, readWhole, writeWhole } from "../workspace/files.ts";
+import { digestOf } from "../workspace/digest.ts";
+import { readWhole, writeWhole } from "../workspace/files.ts";
 import { identify } from "../workspace/identity.ts";
 import { bound } from "./bound.ts";
 import { confirm } from "./consent.ts";
@@ -50,7 +51,7 @@ export async function execute(
     async updateFile(path, change) {
       const real = resolve(path);
       const before = await readWhole(real, path);
-      const digest = before ? await digestOf(before) : null;
+      const digest = before ? digestOf(before) : null;
       if (shown && shown.get(real) !== digest) {
         throw new Error(
           `${path} has changed since the user saw this edit, so nothing was written. Read it again first.`,
@@ -59,7 +60,7 @@ export async function execute(
       const after = change(before);
       if (before?.equals(after)) return;
       if (before && digest) await journal.keep(real, digest, before);
-      journal.append({ type: "change", id, path: real, before: digest, after: await digestOf(after) });
+      journal.append({ type: "change", id, path: real, before: digest, after: digestOf(after) });
       await journal.commit();
       await writeWhole(real, after);
     },

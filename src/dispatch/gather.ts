@@ -12,7 +12,7 @@ export type Branch = Job | { readonly call: CallInfo; readonly plan: FanOut; rea
 const ERROR_FLOOR = 200;
 // More would put every image under the API's stricter size limit, or the request near its 32 MB.
 const MOST_IMAGES = 20;
-const MOST_IMAGE_DATA = 16_000_000;
+const MOST_BATCH_IMAGE_DATA = 16_000_000;
 
 /** Waits for a batch's outputs, shares the batch's budget among them, and folds children into their parents. */
 export async function gather(branches: readonly Branch[], { outputs, journal, emit }: Dispatcher): Promise<Result[]> {
@@ -56,7 +56,7 @@ function imageLimiter(): (block: ResultBlock) => ResultBlock {
   return (block) => {
     if (block.type !== "image" || block.source.type !== "base64") return block;
     data += block.source.data.length;
-    if (++count <= MOST_IMAGES && data <= MOST_IMAGE_DATA) return block;
+    if (++count <= MOST_IMAGES && data <= MOST_BATCH_IMAGE_DATA) return block;
     return { type: "text", text: "[Image left out: this batch has too many. Ask for it again in a smaller batch.]" };
   };
 }

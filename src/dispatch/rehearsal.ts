@@ -3,7 +3,8 @@ import { messageOf } from "../contract/errors.ts";
 import type { Preview } from "../contract/gate.ts";
 import type { Task, ToolContext } from "../contract/tool.ts";
 import { hunksBetween } from "../workspace/diff.ts";
-import { digestOf, readWhole } from "../workspace/files.ts";
+import { digestOf } from "../workspace/digest.ts";
+import { readWhole } from "../workspace/files.ts";
 import { displayPath, identify } from "../workspace/identity.ts";
 
 export interface Staged {
@@ -39,7 +40,7 @@ export class Rehearsal {
         const before = this.#copies.get(inode) ?? (await readWhole(real, path));
         const after = change(before);
         this.#copies.set(inode, after);
-        shown.set(real, before ? await digestOf(before) : null);
+        shown.set(real, before ? digestOf(before) : null);
         const hunks = await hunksBetween(before, after, encoding);
         preview = { kind: "diff", path: displayPath(root, real), isNew: !before, hunks };
       },

@@ -1,7 +1,9 @@
 import type { Call } from "../contract/call.ts";
+import { isRecord } from "../contract/json.ts";
 import type { Prefix } from "../contract/model.ts";
+import { keepStart } from "../contract/shorten.ts";
 import type { JsonSchema } from "../contract/tool.ts";
-import { isObject, mismatchIn } from "./matcher.ts";
+import { mismatchIn } from "./matcher.ts";
 import { isCustom } from "./plan.ts";
 import type { CallPattern, Case } from "./suite.ts";
 
@@ -84,7 +86,7 @@ const shown = ({ name, input }: Call): string => `${name} ${brief(input)}`;
 
 /** A plain value stands for `equals`. A number that would print otherwise than it was typed is shown as text. */
 function asWritten(_: string, value: unknown): unknown {
-  if (!isObject(value) || !("equals" in value)) return value;
+  if (!isRecord(value) || !("equals" in value)) return value;
   const { equals, written, ...rest } = value;
   const typed = typeof equals === "number" && written !== String(equals) ? (written ?? equals) : equals;
   return Object.keys(rest).length === 0 ? typed : { equals: typed, ...rest };
@@ -92,5 +94,5 @@ function asWritten(_: string, value: unknown): unknown {
 
 function brief(value: unknown, replacer?: typeof asWritten): string {
   const text = JSON.stringify(value, replacer);
-  return text.length > 160 ? `${text.slice(0, 159).toWellFormed()}…` : text;
+  return keepStart(text, 160);
 }

@@ -1,5 +1,6 @@
 import { posix } from "node:path";
 import * as z from "zod";
+import { isRecord } from "../contract/json.ts";
 
 /** A test of one argument. Every field that is given has to hold. */
 export interface Matcher {
@@ -20,11 +21,8 @@ export interface Matcher {
   not?: Matcher;
 }
 
-export const isObject = (value: unknown): value is Record<string, unknown> =>
-  typeof value === "object" && value !== null && !Array.isArray(value);
-
 export const partOf = (whole: unknown, key: string | number): unknown =>
-  Array.isArray(whole) ? whole[Number(key)] : isObject(whole) ? whole[key] : undefined;
+  Array.isArray(whole) ? whole[Number(key)] : isRecord(whole) ? whole[key] : undefined;
 
 const pattern = z.string().superRefine((text, context) => {
   try {
@@ -36,7 +34,7 @@ const pattern = z.string().superRefine((text, context) => {
 
 /** Anything but keys and values stands for `equals`. */
 export const matcherSchema: z.ZodType<Matcher> = z.preprocess(
-  (given) => (isObject(given) ? given : { equals: given }),
+  (given) => (isRecord(given) ? given : { equals: given }),
   z.strictObject({
     equals: z.unknown().optional(),
     present: z.boolean().optional(),
@@ -77,7 +75,7 @@ export function matches(matcher: Matcher, value: unknown, root: string): boolean
     !covers || (stated && allLieWithin(own(covers), stated)),
     !within || (stated && allLieWithin(stated, own(within))),
     !includes || (list && includes.every((inner) => list.some((item) => matches(inner, item, root)))),
-    !fields || (isObject(value) && mismatchIn(fields, value, root) === undefined),
+    !fields || (isRecord(value) && mismatchIn(fields, value, root) === undefined),
     !any_of || any_of.some((option) => matches(option, value, root)),
     !not || !matches(not, value, root),
   ].every(Boolean);
@@ -89,7 +87,7 @@ export function mismatchIn(
   input: unknown,
   root: string,
 ): { name: string; value: unknown } | undefined {
-  const values = new Map(Object.entries(isObject(input) ? input : {}));
+  const values = new Map(Object.entries(isRecord(input) ? input : {}));
   const [name] = Object.entries(matchers).find(([key, matcher]) => !matches(matcher, values.get(key), root)) ?? [];
   return name === undefined ? undefined : { name, value: values.get(name) };
 }
@@ -98,7 +96,7 @@ export function mismatchIn(
 function isEqual(expected: unknown, written: unknown, value: unknown): boolean {
   if (typeof expected !== "object" && typeof value === "string")
     return String(written ?? expected).normalize() === value.normalize();
-  if (!(Array.isArray(expected) && Array.isArray(value)) && !(isObject(expected) && isObject(value)))
+  if (!(Array.isArray(expected) && Array.isArray(value)) && !(isRecord(expected) && isRecord(value)))
     return expected === value;
   const parts = Object.entries(expected);
   return (

@@ -1,7 +1,7 @@
 import type { Tool, ToolUnion } from "@anthropic-ai/sdk/resources/messages";
 import { parseYaml } from "../config/yaml.ts";
+import { isRecord } from "../contract/json.ts";
 import type { Prefix } from "../contract/model.ts";
-import { isObject } from "./matcher.ts";
 import { checkNames } from "./names.ts";
 import { type Case, type Suite, suiteSchema } from "./suite.ts";
 import { noteWritten } from "./written.ts";
@@ -53,7 +53,7 @@ function reworded(tool: Tool, descriptions: Record<string, string>): Tool {
   const texts = new Map(Object.entries(descriptions));
   const properties = Object.entries(tool.input_schema.properties ?? {}).map(([name, schema]) => {
     const description = texts.get(`${tool.name}.${name}`);
-    return [name, description === undefined ? schema : { ...(isObject(schema) && schema), description }];
+    return [name, description === undefined ? schema : { ...(isRecord(schema) && schema), description }];
   });
   const input_schema = {
     ...tool.input_schema,

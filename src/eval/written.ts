@@ -1,5 +1,6 @@
 import { parse } from "yaml";
-import { isObject, type Matcher, partOf } from "./matcher.ts";
+import { isRecord } from "../contract/json.ts";
+import { type Matcher, partOf } from "./matcher.ts";
 import type { Case } from "./suite.ts";
 
 /** YAML reads `02134` and `1.10` as numbers that print otherwise, so each matcher is told how its value was typed. */
@@ -16,7 +17,7 @@ function noteAll(matchers: Record<string, Matcher> | Matcher[], written: unknown
 }
 
 function note(matcher: Matcher, written: unknown): void {
-  if (matcher.equals !== undefined) matcher.written = isObject(written) ? written.equals : written;
+  if (matcher.equals !== undefined) matcher.written = isRecord(written) ? written.equals : written;
   if (matcher.not) note(matcher.not, partOf(written, "not"));
   for (const key of ["includes", "fields", "any_of"] as const) noteAll(matcher[key] ?? [], partOf(written, key));
 }

@@ -1,6 +1,6 @@
-import { createReadStream, statSync } from "node:fs";
-import { codeOf, messageOf, UsageError } from "../contract/errors.ts";
+import { messageOf, UsageError } from "../contract/errors.ts";
 import { formatCount } from "../view/format.ts";
+import { readBytes } from "../workspace/input.ts";
 import { codecFor, withoutBom } from "../workspace/text.ts";
 import { readDelimited } from "./input-delimited.ts";
 import { readJsonLines } from "./input-jsonl.ts";
@@ -55,10 +55,11 @@ async function readText(path: string, file: string, encoding: string | undefined
   const codec = await codecFor(file, encoding).catch((error) => {
     throw new UsageError(messageOf(error));
   });
-  const bytes = await readBytes(path).catch((error) => {
-    const why = codeOf(error) === "ENOENT" ? "there is no such file." : messageOf(error);
-    throw new UsageError(`Cannot read ${file}: ${why}`);
-  });
+  const bytes = await readBytes(
+    path,
+    MOST_BYTES,
+    "it is larger than 256 MB. Split it, and give each part its own --out",
+  );
   try {
     return codec.decoder()(bytes, true);
   } catch {
@@ -66,17 +67,4 @@ async function readText(path: string, file: string, encoding: string | undefined
       `${file} is not ${encoding ?? "UTF-8"} text. Name its encoding: --encoding cp949 for Korean Excel's CSV, windows-1252 for Western Excel's, utf-16le for "Unicode Text".`,
     );
   }
-}
-
-async function readBytes(path: string): Promise<Buffer> {
-  const tooLarge = new Error("it is larger than 256 MB. Split it, and give each part its own --out.");
-  if (path !== "-" && statSync(path).size > MOST_BYTES) throw tooLarge;
-  const chunks: Buffer[] = [];
-  let size = 0;
-  for await (const chunk of path === "-" ? process.stdin : createReadStream(path)) {
-    chunks.push(chunk);
-    size += chunk.length;
-    if (size > MOST_BYTES) throw tooLarge;
-  }
-  return Buffer.concat(chunks);
 }

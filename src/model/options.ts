@@ -1,9 +1,7 @@
 import type { OutputConfig, ToolChoice } from "@anthropic-ai/sdk/resources/messages";
 import { UsageError } from "../contract/errors.ts";
-import type { RequestOptions } from "../contract/model.ts";
+import type { EFFORTS, RequestOptions } from "../contract/model.ts";
 import { factsOf } from "./models.ts";
-
-export const EFFORTS = ["low", "medium", "high", "xhigh", "max"] as const;
 
 export interface ModelChoices {
   readonly model: string;

@@ -1,5 +1,6 @@
 import { UsageError } from "../contract/errors.ts";
 import type { JournalRecord } from "../contract/journal.ts";
+import { type Fields, isRecord } from "../contract/json.ts";
 
 export const FORMAT = "parallel-agent-journal";
 export const VERSION = 1;
@@ -52,7 +53,7 @@ export function parseJson(text: string): unknown {
 }
 
 function checkHeader(value: unknown, path: string): Header {
-  const { format, version, root } = isObject(value)
+  const { format, version, root } = isRecord(value)
     ? value
     : { format: undefined, version: undefined, root: undefined };
   if (format === FORMAT && typeof version === "number" && version > VERSION) {
@@ -64,14 +65,12 @@ function checkHeader(value: unknown, path: string): Header {
   throw new UsageError(`${path} is damaged: line 1 is not a journal's header. It has been left untouched.`);
 }
 
-type Fields = Record<string, unknown>;
-const isObject = (value: unknown): value is Fields => typeof value === "object" && value !== null;
 const isText = (value: unknown): boolean => typeof value === "string";
 const isDigest = (value: unknown): boolean => typeof value === "string" && /^[0-9a-f]{64}$/.test(value);
 const isList = (value: unknown, isItem: (item: unknown) => boolean): boolean =>
   Array.isArray(value) && value.every(isItem);
 const hasBlocks = (value: unknown): value is Fields =>
-  isObject(value) && isList(value.content, (block) => isObject(block) && isText(block.type));
+  isRecord(value) && isList(value.content, (block) => isRecord(block) && isText(block.type));
 const isMessage = (value: unknown): boolean =>
   hasBlocks(value) && (value.role === "user" || value.role === "assistant");
 
@@ -80,17 +79,17 @@ const SHAPES: Record<JournalRecord["type"], (record: Fields) => boolean> = {
   turn: () => true,
   turn_end: ({ stopReason }) => isText(stopReason),
   prefix: ({ prefix, basis }) =>
-    isObject(prefix) &&
+    isRecord(prefix) &&
     isText(prefix.system) &&
-    isList(prefix.tools, isObject) &&
-    isObject(basis) &&
+    isList(prefix.tools, isRecord) &&
+    isRecord(basis) &&
     isText(basis.instructions),
   message: ({ message }) => isMessage(message),
   compaction: ({ messages }) => isList(messages, isMessage),
-  request: ({ options }) => isObject(options) && isText(options.model),
-  side_request: ({ body }) => isObject(body) && isText(body.model),
-  reply: ({ stopReason, usage, calls }) => isText(stopReason) && isObject(usage) && typeof calls === "number",
-  call: ({ call }) => isObject(call) && [call.id, call.name, call.summary].every(isText),
+  request: ({ options }) => isRecord(options) && isText(options.model),
+  side_request: ({ body }) => isRecord(body) && isText(body.model),
+  reply: ({ stopReason, usage, calls }) => isText(stopReason) && isRecord(usage) && typeof calls === "number",
+  call: ({ call }) => isRecord(call) && [call.id, call.name, call.summary].every(isText),
   intent: ({ id }) => isText(id),
   result: ({ id, status, result }) => isText(id) && isText(status) && hasBlocks(result),
   change: ({ id, path, before, after }) =>
@@ -100,6 +99,6 @@ const SHAPES: Record<JournalRecord["type"], (record: Fields) => boolean> = {
 const shapes = new Map(Object.entries(SHAPES));
 
 function isEntry(value: unknown): value is Entry {
-  if (!isObject(value) || typeof value.n !== "number" || typeof value.at !== "number") return false;
+  if (!isRecord(value) || typeof value.n !== "number" || typeof value.at !== "number") return false;
   return shapes.get(String(value.type))?.(value) ?? false;
 }

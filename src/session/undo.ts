@@ -5,7 +5,8 @@ import { kindOf } from "../contract/footprint.ts";
 import type { UndoReport } from "../contract/reports.ts";
 import { userMessage } from "../loop/messages.ts";
 import { undoneNote } from "../loop/notes.ts";
-import { digestOf, readWhole, writeWhole } from "../workspace/files.ts";
+import { digestOf } from "../workspace/digest.ts";
+import { readWhole, writeWhole } from "../workspace/files.ts";
 import { displayPath, identify } from "../workspace/identity.ts";
 import { recordedCalls } from "./calls.ts";
 import type { Entry } from "./format.ts";
@@ -93,7 +94,7 @@ async function revert(
 ): Promise<{ status: "restored" | "removed" }> {
   if (identify("/", path).real !== path) throw new Error("it now leads to another file");
   const bytes = await readWhole(path, "it");
-  let digest = bytes ? await digestOf(bytes) : null;
+  let digest = bytes ? digestOf(bytes) : null;
   if (digest !== latestFirst.at(-1)?.before) {
     for (const { before, after } of latestFirst) {
       // A change is recorded before it is made, so it may never have been.
@@ -103,7 +104,7 @@ async function revert(
     if (digest === null) await rm(path);
     else {
       const kept = await readFile(join(undoFolder, digest));
-      if ((await digestOf(kept)) !== digest) throw new Error("its saved copy is damaged");
+      if (digestOf(kept) !== digest) throw new Error("its saved copy is damaged");
       await writeWhole(path, kept);
     }
   }

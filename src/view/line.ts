@@ -38,7 +38,6 @@ export function linesOf(text: string, ...styles: Style[]): Line[] {
 }
 
 export const spaces = (count: number): Span => span(" ".repeat(Math.max(0, count)));
-export const plainText = (line: Line): string => line.map(({ text }) => text).join("");
 export const lineWidth = (line: Line): number => line.reduce((sum, { text }) => sum + widthOf(text), 0);
 
 /** Cuts a line that is too wide, and marks the cut. */

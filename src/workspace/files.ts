@@ -64,8 +64,3 @@ export async function writeWhole(real: string, bytes: Buffer, newMode?: number):
 }
 
 const TEMPORARY_PREFIX = ".parallel-agent-";
-
-export async function digestOf(bytes: Buffer): Promise<string> {
-  const { createHash } = await import("node:crypto");
-  return createHash("sha256").update(bytes).digest("hex");
-}

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { parse } from "yaml";
 import { call } from "../../fixtures/server/index.ts";
-import { validatorFor } from "../../src/workspace/json-schema.ts";
+import { validatorFor } from "../../src/schema/validator.ts";
 import { times } from "../support/batch.ts";
 import { BIN, sandbox } from "../support/sandbox.ts";
 import { Terminal } from "../support/terminal.ts";

@@ -1,6 +1,6 @@
 import { statSync } from "node:fs";
 import { expect, test } from "vitest";
-import { ctrl, held, IDLE, KEY, repl } from "../support/repl.ts";
+import { ctrl, held, IDLE, KEY, repl, terminalSandbox } from "../support/repl.ts";
 
 test("the real cursor sits at the caret while Korean is typed and edited", async () => {
   const { terminal } = await repl();

@@ -4,7 +4,7 @@ import { definitionOf } from "../../src/cli/offer.ts";
 import { judge } from "../../src/eval/judge.ts";
 import { matcherSchema, matches } from "../../src/eval/matcher.ts";
 import { planOf } from "../../src/eval/plan.ts";
-import { validatorFor } from "../../src/workspace/json-schema.ts";
+import { validatorFor } from "../../src/schema/validator.ts";
 import { BUILT_IN_TOOLS } from "../../tools/built-in.ts";
 
 const tools = BUILT_IN_TOOLS.map(definitionOf);

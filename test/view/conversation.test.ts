@@ -3,7 +3,8 @@ import { failure, success } from "../../src/contract/call.ts";
 import { liveBatch } from "../../src/view/batch-lines.ts";
 import { Conversation } from "../../src/view/conversation.ts";
 import { entryLines, plainProse } from "../../src/view/entry-lines.ts";
-import { lineWidth, plainText } from "../../src/view/line.ts";
+import { lineWidth } from "../../src/view/line.ts";
+import { plainText } from "../support/lines.ts";
 
 const known = (id, more = {}) => ({ type: "call", call: { id, name: "tool", input: {}, summary: id, ...more } });
 const state = (id, status, more = {}) => ({ type: "call_state", id, state: { status, ...more } });

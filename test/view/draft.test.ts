@@ -1,7 +1,8 @@
 import { expect, test } from "vitest";
 import { Draft } from "../../src/view/draft.ts";
 import { caretAcross, draftPanel } from "../../src/view/draft-lines.ts";
-import { plainText, span } from "../../src/view/line.ts";
+import { span } from "../../src/view/line.ts";
+import { plainText } from "../support/lines.ts";
 
 /** `|` marks the caret. */
 function draftOf(marked) {

@@ -1,7 +1,8 @@
 import { expect, test } from "vitest";
 import { Gate } from "../../src/view/gate.ts";
 import { gatePanel } from "../../src/view/gate-lines.ts";
-import { lineWidth, plainText } from "../../src/view/line.ts";
+import { lineWidth } from "../../src/view/line.ts";
+import { plainText } from "../support/lines.ts";
 
 const question = (id, rules = [], text = id) => ({
   call: { id, name: "shell", input: {}, summary: text, footprint: {} },

@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
-import { lineWidth, plainText } from "../../src/view/line.ts";
+import { lineWidth } from "../../src/view/line.ts";
 import { growingMarkdown, markdown } from "../../src/view/markdown.ts";
+import { plainText } from "../support/lines.ts";
 
 const text = (source, width = 40) => markdown(source, width).map((line) => plainText(line).trimEnd());
 const styled = (source, style) =>

@@ -2,8 +2,9 @@ import fc from "fast-check";
 import stringWidth from "string-width";
 import { expect, test } from "vitest";
 import { graphemes, widthOf } from "../../src/view/cells.ts";
-import { clip, lineWidth, plainText, span } from "../../src/view/line.ts";
+import { clip, lineWidth, span } from "../../src/view/line.ts";
 import { wrapCells, wrapWords } from "../../src/view/wrap.ts";
+import { plainText } from "../support/lines.ts";
 
 const PIECES = [
   "a",

@@ -7,7 +7,7 @@ import type { Launch } from "./launch.ts";
 import { receiverOf } from "./receiver.ts";
 import { type Memory, Session } from "./session.ts";
 import type { Tab } from "./tab.ts";
-import { Watch, within } from "./watch.ts";
+import { ifSoon, Watch } from "./watch.ts";
 
 const ANSWER_S = 30;
 
@@ -101,7 +101,7 @@ export class Browser {
         }
       });
     } catch (error) {
-      if (this.session) await within(2000, this.session.stopLoading());
+      if (this.session) await ifSoon(2000, this.session.stopLoading());
       throw new Error(explain(error));
     }
   }
@@ -112,7 +112,7 @@ export class Browser {
 
   /** One that does not close in time, or is still starting, is killed when the agent exits. */
   async close(): Promise<void> {
-    if (this.session) await within(2000, this.session.close());
+    if (this.session) await ifSoon(2000, this.session.close());
   }
 
   async #start(): Promise<Session> {

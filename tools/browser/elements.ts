@@ -2,7 +2,7 @@ import type { Locator, Page } from "playwright-core";
 import { BLANK, originOf } from "./address.ts";
 import { valuesOf } from "./in-page.ts";
 import { VIEWPORT } from "./launch.ts";
-import { within } from "./watch.ts";
+import { ifSoon } from "./watch.ts";
 
 /** A node of the page's accessibility tree. */
 export interface Element {
@@ -144,7 +144,7 @@ function statesOf(node: SnapshotNode): string[] {
 async function passwordsIn(page: Page): Promise<Set<string>> {
   const values = page.frames().map((frame) => {
     const found = frame.locator("input[type=password]").evaluateAll(valuesOf);
-    return frame === page.mainFrame() ? found : within(2000, found);
+    return frame === page.mainFrame() ? found : ifSoon(2000, found);
   });
   return new Set((await Promise.all(values)).flatMap((it) => it ?? []).map((it) => it.replace(/\s+/g, " ").trim()));
 }

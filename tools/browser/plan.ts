@@ -7,7 +7,7 @@ import type { Browser, Intent } from "./browser.ts";
 import { forecast } from "./forecast.ts";
 import type { Common } from "./members.ts";
 import { type Receiver, receiverOf } from "./receiver.ts";
-import { within } from "./watch.ts";
+import { ifSoon } from "./watch.ts";
 
 /** What the gate and the rules are told about a call, and what the browser then holds it to. */
 export interface BrowserPlan extends Omit<Task, "kind" | "run"> {
@@ -56,7 +56,7 @@ export async function planAction(call: Planned, name: string, say: (it: string) 
   const { origin: pageOrigin, tab, isCurrent } = forecast(browser.session, earlier, input.tab_id);
   let known: Receiver | undefined;
   if (target?.type === "ref") known = tab?.elements.referent(target.ref);
-  else if (tab && isCurrent) known = await within(1000, receiverOf(tab, target));
+  else if (tab && isCurrent) known = await ifSoon(1000, receiverOf(tab, target));
   const { origin, label } = known ?? { origin: pageOrigin };
 
   const identity = JSON.stringify([name, origin, input]);

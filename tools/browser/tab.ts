@@ -5,7 +5,7 @@ import type { CDPSession, Dialog, Page, Request } from "playwright-core";
 import { originOf } from "./address.ts";
 import { Elements } from "./elements.ts";
 import { nextFrame } from "./in-page.ts";
-import { within } from "./watch.ts";
+import { ifSoon } from "./watch.ts";
 
 export type Change = NonNullable<BetaBrowserState["state_changes"]>[number];
 
@@ -73,7 +73,7 @@ export class Tab {
   }
 
   async readTitle(): Promise<void> {
-    this.#title = (await within(1000, this.page.title())) ?? this.#title;
+    this.#title = (await ifSoon(1000, this.page.title())) ?? this.#title;
   }
 
   /** Waits until the page has taken in an input, and what it began to load for it has arrived. */
@@ -86,10 +86,10 @@ export class Tab {
       );
     do {
       while (isBusy() && !page.isClosed()) await sleep(20, undefined, { signal });
-      await within(LOADING_MS, page.evaluate(nextFrame));
+      await ifSoon(LOADING_MS, page.evaluate(nextFrame));
       await sleep(QUIET_MS, undefined, { signal });
     } while (isBusy() && !page.isClosed());
-    await within(LOADING_MS, page.waitForLoadState());
+    await ifSoon(LOADING_MS, page.waitForLoadState());
   }
 
   stopLoading(): void {

@@ -1,4 +1,4 @@
-import { setTimeout as sleep } from "node:timers/promises";
+import { within } from "../within.ts";
 
 /** The life of one call in the browser. It ends early on an interrupt, a denial or a page that does not answer. */
 export class Watch {
@@ -58,6 +58,9 @@ export class Watch {
 }
 
 /** What is only nice to have from a page that may be busy, loading or gone. */
-export function within<T>(ms: number, work: Promise<T>): Promise<T | undefined> {
-  return Promise.race([work.catch(() => undefined), sleep(ms, undefined, { ref: false })]);
+export function ifSoon<T>(ms: number, work: Promise<T>): Promise<T | undefined> {
+  return within(
+    ms,
+    work.catch(() => undefined),
+  );
 }

@@ -1,5 +1,5 @@
 import { messageOf, UsageError } from "../../src/contract/errors.ts";
-import { isRecord } from "../../src/workspace/subschemas.ts";
+import { isRecord } from "../../src/contract/json.ts";
 import type { Definition } from "./finding.ts";
 
 /** The tools in a JSON text: a list, one tool, a request body or an MCP listing, in the API's, MCP's or OpenAI's words. */

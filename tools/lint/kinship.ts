@@ -1,4 +1,4 @@
-import { propertiesOf } from "../user/input.ts";
+import { propertiesOf } from "../../src/schema/subschemas.ts";
 import type { Definition, Finding } from "./finding.ts";
 
 const LARGE_SET = 12;

@@ -1,9 +1,9 @@
 import { INPUT_NAME } from "../../src/config/input-schema.ts";
 import { TOOL_NAME } from "../../src/config/tool-schema.ts";
+import { isRecord } from "../../src/contract/json.ts";
 import type { JsonSchema } from "../../src/contract/tool.ts";
-import { isRecord } from "../../src/workspace/subschemas.ts";
-import { propertiesOf } from "../user/input.ts";
-import { strictExcess, strictFaults, targetOf } from "../user/strict.ts";
+import { strictExcess, strictFaults } from "../../src/schema/strict.ts";
+import { propertiesOf, targetOf } from "../../src/schema/subschemas.ts";
 import type { Definition, Finding } from "./finding.ts";
 import { namespaceFindings, twinFindings } from "./kinship.ts";
 import { saysWhenNot, sentenceCount, shoutsIn } from "./prose.ts";

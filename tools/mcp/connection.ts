@@ -13,7 +13,7 @@ import * as z from "zod";
 import manifest from "../../package.json" with { type: "json" };
 import { messageOf } from "../../src/contract/errors.ts";
 import type { Resident } from "../process/resident.ts";
-import { within } from "../user/within.ts";
+import { within } from "../within.ts";
 import { ResidentTransport } from "./stdio.ts";
 
 /** A first `npx` may have to download the server. */

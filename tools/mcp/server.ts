@@ -5,7 +5,7 @@ import { messageOf } from "../../src/contract/errors.ts";
 import { Resident } from "../process/resident.ts";
 import type { Source, Surroundings, UserTool } from "../user/source.ts";
 import { TrustedCode } from "../user/trusted-code.ts";
-import { within } from "../user/within.ts";
+import { within } from "../within.ts";
 import type { Connection, Endpoint } from "./connection.ts";
 import { outputOf } from "./result.ts";
 import { type CallServer, toolsOf } from "./tools.ts";

@@ -6,10 +6,12 @@ import type { Server } from "../../src/config/schema.ts";
 import { TOOL_NAME, templateFaults } from "../../src/config/tool-schema.ts";
 import { messageOf } from "../../src/contract/errors.ts";
 import type { Output, ToolContext } from "../../src/contract/tool.ts";
+import { DEFAULT_TIMEOUT_S } from "../../src/contract/tool.ts";
+import { propertiesOf } from "../../src/schema/subschemas.ts";
 import { adaptSchema } from "../user/adapt-schema.ts";
-import { DEFAULT_TIMEOUT_S, traitsOf } from "../user/conduct.ts";
+import { traitsOf } from "../user/conduct.ts";
 import { footprintOf } from "../user/footprint.ts";
-import { checkInput, type Input, propertiesOf, summaryOf, withDefaults } from "../user/input.ts";
+import { checkInput, type Input, summaryOf, withDefaults } from "../user/input.ts";
 import { apiNames } from "../user/names.ts";
 import type { UserTool } from "../user/source.ts";
 

@@ -2,8 +2,8 @@ import { mkdirSync } from "node:fs";
 import { createRequire } from "node:module";
 import { dirname, join } from "node:path";
 import { createJiti } from "jiti";
+import { isRecord } from "../../src/contract/json.ts";
 import { cacheFolder, PRIVATE_FOLDER } from "../../src/workspace/folders.ts";
-import { isRecord } from "../../src/workspace/subschemas.ts";
 import * as api from "./api.ts";
 
 /** One exported tool, on the module's side. */

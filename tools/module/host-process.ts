@@ -1,6 +1,6 @@
 import { fileURLToPath } from "node:url";
 import { Resident } from "../process/resident.ts";
-import { within } from "../user/within.ts";
+import { within } from "../within.ts";
 import { type Answer, LOADED, type Numbered, type Report, type Request } from "./messages.ts";
 
 /** How long a call has to end once it has been told to. */

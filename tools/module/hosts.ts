@@ -1,5 +1,5 @@
 import type { TrustedCode } from "../user/trusted-code.ts";
-import { within } from "../user/within.ts";
+import { within } from "../within.ts";
 import { type Asking, HostProcess } from "./host-process.ts";
 import type { Answer, Request } from "./messages.ts";
 

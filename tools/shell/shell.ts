@@ -1,8 +1,8 @@
 import * as z from "zod";
+import { DEFAULT_TIMEOUT_S } from "../../src/contract/tool.ts";
 import { defineTool } from "../define-tool.ts";
 import { runProgram, warmUp } from "../process/run-program.ts";
 
-const DEFAULT_TIMEOUT_S = 120;
 /** Linux takes 128 KB in one argument. */
 const LONGEST_COMMAND = 120_000;
 

@@ -1,11 +1,10 @@
 import { INPUT_NAME } from "../../src/config/input-schema.ts";
+import { isRecord } from "../../src/contract/json.ts";
 import type { JsonSchema, Tool } from "../../src/contract/tool.ts";
-import { type Validate, validatorFor } from "../../src/workspace/json-schema.ts";
-import { isRecord, subschemasOf } from "../../src/workspace/subschemas.ts";
-import { propertiesOf } from "./input.ts";
+import { propertiesOf, subschemasOf, targetOf } from "../../src/schema/subschemas.ts";
+import { tidySchema } from "../../src/schema/tidy.ts";
+import { type Validate, validatorFor } from "../../src/schema/validator.ts";
 import { apiNames } from "./names.ts";
-import { targetOf } from "./strict.ts";
-import { tidySchema } from "./tidy-schema.ts";
 
 export interface Adapted {
   /** What the API accepts: an object with no union at its root, and plain names. */

@@ -1,8 +1,8 @@
 import { basename } from "node:path";
 import { INTERPRETER } from "../../src/config/code-files.ts";
 import { fill, namesIn, textsOf } from "../../src/config/template.ts";
+import { isRecord } from "../../src/contract/json.ts";
 import type { JsonSchema } from "../../src/contract/tool.ts";
-import { isRecord } from "../../src/workspace/subschemas.ts";
 import type { Input } from "./input.ts";
 
 const PLAIN_WORD = /^[\p{L}\p{M}\p{N}_@%+=:,./-]*$/u;

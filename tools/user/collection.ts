@@ -1,14 +1,13 @@
 import type { Config } from "../../src/config/config.ts";
 import type { Tool } from "../../src/contract/tool.ts";
+import { RESERVED_NAMES } from "../../src/contract/tool.ts";
+import { strictExcess, strictFaults } from "../../src/schema/strict.ts";
+import { within } from "../within.ts";
 import { withEach } from "./each.ts";
 import { scriptTool } from "./script.ts";
 import type { Source, Surroundings, UserTool } from "./source.ts";
-import { strictExcess, strictFaults } from "./strict.ts";
-import { within } from "./within.ts";
 
 const DEFAULT_WAIT_S = 10;
-/** The server's tools, and ours that is not always offered. */
-const RESERVED = ["batch_tool", "web_search", "web_fetch", "browser", "computer"];
 
 /** All of the user's tools: scripts at once, modules and servers as they come up. */
 export interface Collection {
@@ -72,7 +71,7 @@ function fitting(
   each: boolean,
   warn: Surroundings["warn"],
 ): Tool[] {
-  const origins = new Map([...RESERVED, ...builtIn.map(({ name }) => name)].map((name) => [name, "built-in"]));
+  const origins = new Map([...RESERVED_NAMES, ...builtIn.map(({ name }) => name)].map((name) => [name, "built-in"]));
   const strict = builtIn.flatMap((tool) => (tool.strict ? tool.inputSchema : []));
   return own.flatMap((plain) => {
     const { name, origin } = plain;

@@ -2,8 +2,6 @@ import { type Conduct, RATE } from "../../src/config/tool-schema.ts";
 import type { Limits } from "../../src/contract/tool.ts";
 import type { UserTool } from "./source.ts";
 
-export const DEFAULT_TIMEOUT_S = 120;
-
 type Traits = Pick<
   UserTool,
   "touches" | "observesOnly" | "limits" | "approval" | "outlastsInterrupt" | "each" | "strict"

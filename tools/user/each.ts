@@ -1,8 +1,9 @@
 import { textsOf } from "../../src/config/template.ts";
+import { isRecord } from "../../src/contract/json.ts";
 import type { Tool } from "../../src/contract/tool.ts";
-import { isRecord } from "../../src/workspace/subschemas.ts";
+import { propertiesOf } from "../../src/schema/subschemas.ts";
 import { foldResults } from "../fold.ts";
-import { invalidInput, propertiesOf } from "./input.ts";
+import { invalidInput } from "./input.ts";
 import type { UserTool } from "./source.ts";
 
 /** Has the model pass a list for the tool's `each` input. Every value becomes a call of its own. */

@@ -1,7 +1,9 @@
 import { textsOf } from "../../src/config/template.ts";
+import { isRecord } from "../../src/contract/json.ts";
+import { keepStart } from "../../src/contract/shorten.ts";
 import type { JsonSchema, Tool } from "../../src/contract/tool.ts";
-import type { Validate } from "../../src/workspace/json-schema.ts";
-import { isRecord } from "../../src/workspace/subschemas.ts";
+import { propertiesOf } from "../../src/schema/subschemas.ts";
+import type { Validate } from "../../src/schema/validator.ts";
 
 export type Input = Record<string, unknown>;
 
@@ -17,9 +19,6 @@ export function objectSchema(inputs: Readonly<Record<string, JsonSchema>> = {}):
     additionalProperties: false,
   };
 }
-
-export const propertiesOf = ({ properties }: JsonSchema): Record<string, unknown> =>
-  isRecord(properties) ? properties : {};
 
 export function checkInput(name: string, raw: unknown, validate: Validate): Input {
   if (!isRecord(raw)) throw invalidInput(name, ["it must be an object"]);
@@ -64,6 +63,6 @@ export function summaryOf(input: Input, schema: JsonSchema, first?: string): str
   ]);
   return [...names]
     .flatMap((name) => (Object.hasOwn(input, name) ? textsOf(input[name]) : []))
-    .map((text) => (text.length > 120 ? `${text.slice(0, 120).toWellFormed()}…` : text))
+    .map((text) => keepStart(text, 120))
     .join(" ");
 }

@@ -1,4 +1,4 @@
-import { digestOf } from "../../src/config/code-files.ts";
+import { digestOf } from "../../src/workspace/digest.ts";
 
 const LONGEST = 64;
 

@@ -1,3 +1,4 @@
+import { EFFORTS } from "../../contract/model.ts";
 /** What a model accepts in a request. */
 export interface Abilities {
   readonly thinking: readonly string[];
@@ -10,7 +11,6 @@ export interface Abilities {
   readonly toolsets: boolean;
 }
 
-const EFFORTS = ["low", "medium", "high", "xhigh", "max"];
 const THINKING: [RegExp, string[]][] = [
   [/^haiku-4-5$/, ["enabled", "disabled"]],
   [/^(opus|sonnet)-4-6$/, ["adaptive", "enabled", "disabled"]],

@@ -1,5 +1,5 @@
+import { type Fields, isRecord } from "../../contract/json.ts";
 import { blocksIn, type Part, textBlock } from "./entries.ts";
-import { type Fields, isFields } from "./fields.ts";
 import { type Findings, quoted } from "./findings.ts";
 
 const FIELDS = new Map(
@@ -116,7 +116,7 @@ function removeUnknownFields({ place, fields }: Part, known: readonly string[], 
 function readCall({ place, fields }: Part, found: Findings): void {
   if (typeof fields.name !== "string")
     found.refuse("call-name", place, "The call has no `name`.", "Send the block back as it came.");
-  if (isFields(fields.input)) return;
+  if (isRecord(fields.input)) return;
   const input = objectIn(fields.input);
   const problem = `\`input\` must be an object, and is ${quoted(fields.input)}.`;
   found.add(
@@ -133,7 +133,7 @@ function readCall({ place, fields }: Part, found: Findings): void {
 function objectIn(input: unknown): Fields | undefined {
   try {
     const value: unknown = JSON.parse(String(input ?? "") || "{}");
-    return isFields(value) ? value : undefined;
+    return isRecord(value) ? value : undefined;
   } catch {
     return undefined;
   }
@@ -175,5 +175,5 @@ function readResult({ place, fields }: Part, strays: readonly string[], found: F
   }
 }
 
-const isBlock = (value: unknown): value is Fields => isFields(value) && typeof value.type === "string";
+const isBlock = (value: unknown): value is Fields => isRecord(value) && typeof value.type === "string";
 const asText = (value: unknown): string => (typeof value === "string" ? value : JSON.stringify(value));

@@ -1,5 +1,5 @@
+import { fieldsOf } from "../../contract/json.ts";
 import { isThinking, type Part } from "./entries.ts";
-import { fieldsOf } from "./fields.ts";
 import { type Findings, quoted } from "./findings.ts";
 
 const MOST_MARKS = 4;

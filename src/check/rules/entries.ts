@@ -1,4 +1,4 @@
-import { type Fields, isFields } from "./fields.ts";
+import { type Fields, isRecord } from "../../contract/json.ts";
 
 /** A block. It keeps the place that it had in the file, wherever a repair moves it. */
 export interface Part {
@@ -25,7 +25,7 @@ export const userEntry = (place: string, parts: Part[]): Entry => ({ place, fiel
 /** The blocks of a `system` prompt or of a result's content, which may be a plain string. */
 export function blocksIn(content: unknown): Fields[] {
   if (typeof content === "string") return content ? [textBlock(content)] : [];
-  return Array.isArray(content) ? content.filter(isFields) : [];
+  return Array.isArray(content) ? content.filter(isRecord) : [];
 }
 
 export const partsIn = (content: unknown, place: string): Part[] =>

@@ -1,3 +1,4 @@
+import { keepStart } from "../../contract/shorten.ts";
 export interface Finding {
   /** An `error` gets a 400. A `warning` is accepted, but works against parallel calls or recovery. A `note` is no fault. */
   readonly level: "error" | "warning" | "note";
@@ -38,5 +39,5 @@ export const isFault = ({ level }: Finding): boolean => level !== "note";
 /** A value from the file, short enough for a sentence. */
 export function quoted(value: unknown): string {
   const text = JSON.stringify(value) ?? "nothing";
-  return text.length > 100 ? `${text.slice(0, 99).toWellFormed()}…` : text;
+  return keepStart(text, 100);
 }

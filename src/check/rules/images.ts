@@ -1,6 +1,6 @@
 import { imageSize } from "image-size";
+import { fieldsOf } from "../../contract/json.ts";
 import type { Part } from "./entries.ts";
-import { fieldsOf } from "./fields.ts";
 import { type Findings, quoted } from "./findings.ts";
 
 const MOST_ENCODED = 10 * 1024 * 1024;

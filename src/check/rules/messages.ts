@@ -1,3 +1,4 @@
+import { fieldsOf } from "../../contract/json.ts";
 import { readBlocks } from "./blocks.ts";
 import {
   allParts,
@@ -12,7 +13,6 @@ import {
   turnsOf,
   userEntry,
 } from "./entries.ts";
-import { fieldsOf } from "./fields.ts";
 import { type Findings, quoted } from "./findings.ts";
 
 const ROLES = new Map(

@@ -1,5 +1,5 @@
+import { type Fields, fieldsOf, isRecord, listOf } from "../../contract/json.ts";
 import { type Entry, partsOf, textIn } from "./entries.ts";
-import { type Fields, fieldsOf, isFields, listOf } from "./fields.ts";
 import type { Findings } from "./findings.ts";
 
 const FLAG = "disable_parallel_tool_use";
@@ -32,7 +32,7 @@ export function checkParallelFlag(body: Fields, wantsParallel: boolean, found: F
       );
       delete holder[name];
       const choice = body.tool_choice ?? { type: "auto" };
-      if (disables && isFields(choice) && choice.type !== "none") body.tool_choice = { ...choice, [FLAG]: true };
+      if (disables && isRecord(choice) && choice.type !== "none") body.tool_choice = { ...choice, [FLAG]: true };
     }
   }
 

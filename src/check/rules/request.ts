@@ -1,5 +1,6 @@
+import { type Fields, fieldsOf } from "../../contract/json.ts";
+import { MOST_BYTES_PER_TOKEN } from "../../contract/model.ts";
 import type { Abilities } from "./abilities.ts";
-import { type Fields, fieldsOf } from "./fields.ts";
 import { type Findings, quoted } from "./findings.ts";
 
 const NOT_NULLABLE =
@@ -18,8 +19,6 @@ const FIELDS = [
   "parallel_tool_calls",
 ];
 const MOST_BYTES = 32 * 1024 * 1024;
-/** No text averages more bytes to a token than this. */
-const MOST_BYTES_PER_TOKEN = 8;
 
 /** The request's own fields. A body without a model is taken for an excerpt, which may have fields of its author's. */
 export function checkEnvelope(body: Fields, found: Findings): void {

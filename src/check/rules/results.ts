@@ -1,5 +1,5 @@
+import type { Fields } from "../../contract/json.ts";
 import { blocksIn, type Entry, isCall, isResult, type Part, partsOf, textBlock, textIn } from "./entries.ts";
-import type { Fields } from "./fields.ts";
 import { type Findings, quoted } from "./findings.ts";
 
 /** Words that tell the model no more than `is_error` does. */

@@ -1,5 +1,5 @@
+import type { Fields } from "../../contract/json.ts";
 import { type Entry, isResult, type Part, partsOf, textBlock, userEntry } from "./entries.ts";
-import type { Fields } from "./fields.ts";
 import type { Findings } from "./findings.ts";
 
 /** While a server tool is unfinished, the user sends only results, and the tool stays on offer. */

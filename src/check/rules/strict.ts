@@ -1,5 +1,7 @@
+import { type Fields, fieldsOf, isRecord, listOf } from "../../contract/json.ts";
+import { STRICT_LIMITS } from "../../schema/strict.ts";
+import { targetOf } from "../../schema/subschemas.ts";
 import type { Part } from "./entries.ts";
-import { type Fields, fieldsOf, isFields, listOf } from "./fields.ts";
 import { type Findings, quoted } from "./findings.ts";
 
 const UNSUPPORTED =
@@ -24,13 +26,13 @@ export function checkStrictSchemas(
         "Drop `strict` from some tools.",
       );
   };
-  limit(roots.length, 20, "strict tools");
+  limit(roots.length, STRICT_LIMITS.tools, "strict tools");
 
   const { format } = fieldsOf(body.output_config);
   if (format) {
     const place = "output_config.format";
     const { type, schema } = fieldsOf(format);
-    if (type === "json_schema" && isFields(schema)) roots.push({ place: `${place}.schema`, fields: schema });
+    if (type === "json_schema" && isRecord(schema)) roots.push({ place: `${place}.schema`, fields: schema });
     else
       found.refuse("strict-schema", place, "The format has no schema.", 'Use {"type": "json_schema", "schema": {…}}.');
     if ([...tools, ...parts].some(({ fields }) => fieldsOf(fields.citations).enabled))
@@ -46,10 +48,14 @@ export function checkStrictSchemas(
       isOptional: !required.has(name),
     }));
   });
-  limit(parameters.filter(({ isOptional }) => isOptional).length, 24, "optional parameters in strict schemas");
+  limit(
+    parameters.filter(({ isOptional }) => isOptional).length,
+    STRICT_LIMITS.optional,
+    "optional parameters in strict schemas",
+  );
   limit(
     parameters.filter(({ schema }) => schema.anyOf || listOf(schema.type).length > 1).length,
-    16,
+    STRICT_LIMITS.unions,
     "union-typed parameters in strict schemas",
   );
 }
@@ -58,7 +64,7 @@ function subschemas(root: Part, found: Findings): Part[] {
   const seen = new Map<Fields, Part>();
   const above = new Set<Fields>();
   const visit = (fields: unknown, place: string): void => {
-    if (!isFields(fields)) return;
+    if (!isRecord(fields)) return;
     if (above.has(fields))
       found.refuse("strict-schema", place, "A strict schema cannot be recursive.", "Unroll it, or drop `strict`.");
     if (seen.has(fields)) return;
@@ -70,7 +76,7 @@ function subschemas(root: Part, found: Findings): Part[] {
       for (const [index, child] of listOf(fields[group]).entries()) visit(child, `${place}.${group}[${index}]`);
     visit(fields.items, `${place}.items`);
     if (fields.$ref !== undefined) {
-      const target = referredTo(String(fields.$ref), root.fields);
+      const target = targetOf(fields.$ref, root.fields);
       if (!target)
         found.refuse(
           "strict-schema",
@@ -84,13 +90,6 @@ function subschemas(root: Part, found: Findings): Part[] {
   };
   visit(root.fields, root.place);
   return [...seen.values()];
-}
-
-function referredTo(reference: string, root: Fields): unknown {
-  const [start, ...steps] = reference.split("/");
-  const down = (node: unknown, step: string): unknown =>
-    Reflect.get(Object(node), step.replaceAll("~1", "/").replaceAll("~0", "~"));
-  return start === "#" ? steps.reduce(down, root) : undefined;
 }
 
 function checkNode({ place, fields }: Part, found: Findings): void {

@@ -1,6 +1,6 @@
+import { type Fields, fieldsOf, isRecord } from "../../contract/json.ts";
 import type { Abilities } from "./abilities.ts";
 import type { Part } from "./entries.ts";
-import { type Fields, fieldsOf, isFields } from "./fields.ts";
 import { type Findings, quoted } from "./findings.ts";
 
 const FIELDS =
@@ -80,7 +80,7 @@ function checkCustom({ place, fields }: Part, found: Findings): void {
   const schema = fields.input_schema;
   const refuse = (problem: string, repair: string): void =>
     found.refuse("tool-schema", `${place}.input_schema`, problem, repair);
-  if (!isFields(schema) || schema.type !== "object")
+  if (!isRecord(schema) || schema.type !== "object")
     refuse('The schema\'s type is not "object".', 'Use {"type": "object", "properties": {…}}.');
   for (const union of ["oneOf", "anyOf", "allOf"].filter((it) => fieldsOf(schema)[it]))
     refuse(`${union} is refused at the schema's root.`, "Move it under a property.");

@@ -1,11 +1,11 @@
-import { isFields } from "./fields.ts";
+import { isRecord } from "../../contract/json.ts";
 import type { Findings } from "./findings.ts";
 
 /** A copy of the value without lone surrogates. */
 export function wellFormed(value: unknown, place: string, found: Findings): unknown {
   if (typeof value === "string") return mended(value, place, found);
   if (Array.isArray(value)) return value.map((item, index) => wellFormed(item, `${place}[${index}]`, found));
-  if (!isFields(value)) return value;
+  if (!isRecord(value)) return value;
   return Object.fromEntries(
     Object.entries(value).map(([key, item]) => [
       mended(key, place, found),

@@ -1,7 +1,8 @@
 import { type Command, Option } from "commander";
 import type { Strategy } from "../../contract/footprint.ts";
+import { EFFORTS } from "../../contract/model.ts";
 import { DEFAULT_MODEL } from "../../model/models.ts";
-import { EFFORTS, type ModelChoices } from "../../model/options.ts";
+import type { ModelChoices } from "../../model/options.ts";
 import { commaList, cwdOption, dollars, repeated, wholeNumber } from "./values.ts";
 
 /** The options that several commands share, as commander gives them. */

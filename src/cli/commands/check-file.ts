@@ -7,9 +7,9 @@ import { UsageError } from "../../contract/errors.ts";
 import { factsOf } from "../../model/models.ts";
 import { toJson } from "../../print/json.ts";
 import { callsPerReply } from "../../view/format.ts";
+import { inputName, readInput } from "../../workspace/input.ts";
 import type { CheckFlags } from "../arguments/checks.ts";
 import { EXIT } from "../exit.ts";
-import { inputName, readInput } from "../input-file.ts";
 import { report } from "../report.ts";
 
 /** Twice what a request may be, since a saved one is often indented. */

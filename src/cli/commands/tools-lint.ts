@@ -1,22 +1,26 @@
-import { readFile } from "node:fs/promises";
-import { buffer } from "node:stream/consumers";
 import { definitionsIn } from "../../../tools/lint/definitions.ts";
 import type { Finding } from "../../../tools/lint/finding.ts";
 import { lint as findingsIn } from "../../../tools/lint/lint.ts";
-import { messageOf, UsageError } from "../../contract/errors.ts";
+import { UsageError } from "../../contract/errors.ts";
 import { matchesText } from "../../policy/rule.ts";
 import { formatCount } from "../../view/format.ts";
 import { visibleLine } from "../../view/visible.ts";
+import { readInput } from "../../workspace/input.ts";
 import type { ToolsFlags } from "../arguments/tools.ts";
 import { EXIT } from "../exit.ts";
 import { report } from "../report.ts";
 import { toolsOnOffer } from "./tools-list.ts";
 
+const MOST_FILE_MB = 64;
+
 export async function lint(file: string | undefined, flags: ToolsFlags): Promise<void> {
   // A tool that did not load has not passed.
   const unloaded: Finding[] = [];
   const warn = (message: string): void => void unloaded.push({ level: "fault", rule: "load", tools: [], message });
-  const all = file === undefined ? (await toolsOnOffer(flags, warn)).tools : definitionsIn(await textOf(file), file);
+  const all =
+    file === undefined
+      ? (await toolsOnOffer(flags, warn)).tools
+      : definitionsIn(await readInput(file, MOST_FILE_MB), file);
   const tools = all.filter(({ name }) => flags.tools?.some((pattern) => matchesText(pattern, name)) ?? true);
   if (tools.length === 0 && unloaded.length === 0) throw new UsageError("--tools matches none of the tools.");
   const findings = [...unloaded, ...findingsIn(tools)];
@@ -32,16 +36,4 @@ export async function lint(file: string | undefined, flags: ToolsFlags): Promise
 function linesOf({ level, rule, tools, message }: Finding, index: number, all: readonly Finding[]): string[] {
   const heading = all[index - 1]?.tools.join() === tools.join() ? [] : [tools.join(", ") || "(the whole set)"];
   return [...heading, `  ${level.padEnd(6)} ${rule.padEnd(11)} ${message}`];
-}
-
-async function textOf(file: string): Promise<string> {
-  try {
-    return new TextDecoder("utf-8", { fatal: true }).decode(
-      await (file === "-" ? buffer(process.stdin) : readFile(file)),
-    );
-  } catch (error) {
-    throw new UsageError(
-      `${file} cannot be read: ${error instanceof TypeError ? "save it as UTF-8" : messageOf(error)}.`,
-    );
-  }
 }

@@ -8,7 +8,7 @@ import { inOtherShards, type Row, rowsOf } from "../../map/rows.ts";
 import type { Recipe } from "../../map/state-records.ts";
 import type { Table } from "../../map/table.ts";
 import { parseTemplate, type Template } from "../../map/template.ts";
-import { propertiesOf } from "../../model/format.ts";
+import { answerFields } from "../../schema/output-format.ts";
 import { codecFor } from "../../workspace/text.ts";
 import type { MapFlags } from "../arguments/bulk.ts";
 import type { Settings } from "../settings.ts";
@@ -42,7 +42,7 @@ export async function planOf(
   const format = kind.endsWith("sv")
     ? sheetFormat(table, {
         delimiter: kind === "csv" ? "," : "\t",
-        properties: schema ? propertiesOf(schema.schema) : [],
+        properties: schema ? answerFields(schema.schema) : [],
         hasOthers: ["additionalProperties", "patternProperties", "anyOf", "oneOf"].some((it) => schema?.schema[it]),
         codecs: await Promise.all([undefined, ...(encoding ? [encoding] : [])].map((it) => codecFor(out, it))),
         tell,

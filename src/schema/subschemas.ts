@@ -1,7 +1,10 @@
+import { unescape as unescapeUrl } from "node:querystring";
+import { type Fields, fieldsOf, isRecord } from "../contract/json.ts";
 import type { JsonSchema } from "../contract/tool.ts";
 
-export const isRecord = (value: unknown): value is Record<string, unknown> =>
-  typeof value === "object" && value !== null && !Array.isArray(value);
+export const JSON_TYPES = ["string", "number", "integer", "boolean", "array", "object", "null"];
+
+export const propertiesOf = ({ properties }: JsonSchema): Fields => fieldsOf(properties);
 
 const HOLDS_SCHEMAS = [
   ...["items", "prefixItems", "additionalItems", "unevaluatedItems", "contains", "additionalProperties"],
@@ -15,4 +18,15 @@ export function subschemasOf(schema: unknown): JsonSchema[] {
   const named = NAMES_SCHEMAS.map((keyword) => schema[keyword]).filter(isRecord);
   const inner = [...HOLDS_SCHEMAS.flatMap((keyword) => schema[keyword]), ...named.flatMap(Object.values)];
   return [schema, ...inner.flatMap(subschemasOf)];
+}
+
+/** What a local `$ref` points to. */
+export function targetOf(reference: unknown, root: JsonSchema): unknown {
+  if (typeof reference !== "string" || !/^#(\/|$)/.test(reference)) return undefined;
+  let node: unknown = root;
+  for (const segment of reference.split("/").slice(1)) {
+    const name = unescapeUrl(segment).replaceAll("~1", "/").replaceAll("~0", "~");
+    node = Array.isArray(node) ? node[Number(name)] : isRecord(node) ? node[name] : undefined;
+  }
+  return node;
 }

@@ -1,7 +1,9 @@
-import { unescape as unescapeUrl } from "node:querystring";
-import type { JsonSchema } from "../../src/contract/tool.ts";
-import { isRecord, subschemasOf } from "../../src/workspace/subschemas.ts";
-import { propertiesOf } from "./input.ts";
+import { isRecord } from "../contract/json.ts";
+import type { JsonSchema } from "../contract/tool.ts";
+import { propertiesOf, subschemasOf, targetOf } from "./subschemas.ts";
+
+/** Per request, summed over the output format and every strict tool. */
+export const STRICT_LIMITS = { tools: 20, optional: 24, unions: 16 } as const;
 
 const ACCEPTED = new Set([
   ...["$schema", "$id", "$ref", "$defs", "$comment", "definitions", "title", "description", "default", "examples"],
@@ -36,23 +38,20 @@ export function strictExcess(schemas: readonly JsonSchema[]): string | undefined
     })),
   );
   const counts: [number, number, string][] = [
-    [schemas.length, 20, "strict tools"],
-    [parameters.filter(({ isOptional }) => isOptional).length, 24, "optional parameters in strict tools"],
-    [parameters.filter(({ isUnion }) => isUnion).length, 16, "union-typed parameters in strict tools"],
+    [schemas.length, STRICT_LIMITS.tools, "strict tools"],
+    [
+      parameters.filter(({ isOptional }) => isOptional).length,
+      STRICT_LIMITS.optional,
+      "optional parameters in strict tools",
+    ],
+    [
+      parameters.filter(({ isUnion }) => isUnion).length,
+      STRICT_LIMITS.unions,
+      "union-typed parameters in strict tools",
+    ],
   ];
   const over = counts.find(([count, most]) => count > most);
   return over && `${over[0]} ${over[2]}, where the API takes ${over[1]}`;
-}
-
-/** What a local `$ref` points to. */
-export function targetOf(reference: unknown, root: JsonSchema): unknown {
-  if (typeof reference !== "string" || !/^#(\/|$)/.test(reference)) return undefined;
-  let node: unknown = root;
-  for (const segment of reference.split("/").slice(1)) {
-    const name = unescapeUrl(segment).replaceAll("~1", "/").replaceAll("~0", "~");
-    node = Array.isArray(node) ? node[Number(name)] : isRecord(node) ? node[name] : undefined;
-  }
-  return node;
 }
 
 function leadsBack(start: JsonSchema, root: JsonSchema): boolean {

@@ -1,7 +1,8 @@
 import { dereference, type OutputUnit, type SchemaDraft, validate } from "@cfworker/json-schema";
 import { messageOf } from "../contract/errors.ts";
+import { isRecord } from "../contract/json.ts";
 import type { JsonSchema } from "../contract/tool.ts";
-import { isRecord, subschemasOf } from "./subschemas.ts";
+import { subschemasOf } from "./subschemas.ts";
 
 /** What is wrong with a value, one fault a line, each opening with its place. Empty when it is valid. */
 export type Validate = (value: unknown) => string[];

@@ -1,7 +1,7 @@
 import { expect, onTestFinished, test } from "vitest";
 import { startServer } from "../../fixtures/server/index.ts";
 import { createClient } from "../../src/model/client.ts";
-import { apiSchemaOf, propertiesOf } from "../../src/model/format.ts";
+import { answerFields, apiSchemaOf } from "../../src/schema/output-format.ts";
 
 const text = { type: "string" };
 const object = (properties, more) => ({ type: "object", properties, ...more });
@@ -79,10 +79,10 @@ test("strict tools count toward the same limits", () => {
 
 test("the top-level properties are found through references and unions", () => {
   const schema = { $ref: "#/$defs/a", $defs: { a: object({ a: text }, { anyOf: [object({ b: text, a: text })] }) } };
-  expect([propertiesOf(schema), propertiesOf({ type: "array", items: text })]).toEqual([["a", "b"], []]);
+  expect([answerFields(schema), answerFields({ type: "array", items: text })]).toEqual([["a", "b"], []]);
 });
 
 test("a name that is only required is a property too, after the listed ones", () => {
   const schema = object({ a: text, c: text }, { required: ["b", "a"], allOf: [{ required: ["d"] }] });
-  expect(propertiesOf(schema)).toEqual(["a", "c", "b", "d"]);
+  expect(answerFields(schema)).toEqual(["a", "c", "b", "d"]);
 });

@@ -1,5 +1,6 @@
+import { fieldsOf, isRecord } from "../contract/json.ts";
 import type { JsonSchema } from "../contract/tool.ts";
-import { isRecord } from "../workspace/subschemas.ts";
+import { JSON_TYPES } from "./subschemas.ts";
 
 type Path = readonly (string | number)[];
 
@@ -8,7 +9,6 @@ export interface SchemaFault {
   readonly why: string;
 }
 
-const TYPES = ["object", "array", "string", "number", "integer", "boolean", "null"];
 const isSchema = (value: unknown): boolean => isRecord(value) || typeof value === "boolean";
 const isText = (value: unknown): boolean => typeof value === "string";
 const isList = (value: unknown): value is unknown[] => Array.isArray(value) && value.length > 0;
@@ -19,7 +19,11 @@ const SINGLES =
   "additionalProperties additionalItems unevaluatedProperties unevaluatedItems propertyNames contains not if then else";
 
 const RULES: readonly (readonly [keywords: string, expected: string, holds: (value: unknown) => boolean])[] = [
-  ["type", `one of ${TYPES.join(", ")}`, (value) => [value].flat().every((it) => TYPES.some((type) => type === it))],
+  [
+    "type",
+    `one of ${JSON_TYPES.join(", ")}`,
+    (value) => [value].flat().every((it) => JSON_TYPES.some((type) => type === it)),
+  ],
   ["required", "a list of property names", (value) => Array.isArray(value) && value.every(isText)],
   ["enum", "a list of values", isList],
   ["$ref pattern format title description", "a string", isText],
@@ -53,7 +57,8 @@ function* faultsIn(node: unknown, path: Path): Generator<SchemaFault> {
     else if (holds && !holds(value))
       yield { path: here, why: `"${keyword}" must be ${expected}, not ${JSON.stringify(value).slice(0, 60)}.` };
     else if (keywords === MAPS || (Array.isArray(value) && (keywords === LISTS || keyword === "items"))) {
-      for (const [name, inner] of Object.entries(Object(value))) yield* faultsIn(inner, [...here, name]);
+      for (const [name, inner] of Object.entries(Array.isArray(value) ? value : fieldsOf(value)))
+        yield* faultsIn(inner, [...here, name]);
     } else if (keywords.startsWith(SINGLES)) yield* faultsIn(value, here);
   }
 }

@@ -1,8 +1,8 @@
+import { fieldsOf, isRecord } from "../contract/json.ts";
 import type { JsonSchema } from "../contract/tool.ts";
+import { STRICT_LIMITS } from "./strict.ts";
+import { targetOf } from "./subschemas.ts";
 
-/** Per request, summed over the output format and every strict tool. */
-const MOST_OPTIONAL = 24;
-const MOST_UNIONS = 16;
 /** References are written out in place, which a few lines of schema can make enormous. */
 const MOST_NODES = 5000;
 
@@ -21,7 +21,7 @@ export function apiSchemaOf(schema: JsonSchema, strictTools: readonly JsonSchema
   try {
     for (const root of strictTools) lower(root, { root, tally, open: [] });
     const lowered = lower(schema, { root: schema, tally, open: [] });
-    return tally.optional > MOST_OPTIONAL || tally.unions > MOST_UNIONS ? undefined : lowered;
+    return tally.optional > STRICT_LIMITS.optional || tally.unions > STRICT_LIMITS.unions ? undefined : lowered;
   } catch (error) {
     if (error instanceof Inexpressible) return undefined;
     throw error;
@@ -29,16 +29,16 @@ export function apiSchemaOf(schema: JsonSchema, strictTools: readonly JsonSchema
 }
 
 /** The names that an answer may have at its top level, in the schema's order. Empty unless it is always an object. */
-export function propertiesOf(root: JsonSchema): string[] {
+export function answerFields(root: JsonSchema): string[] {
   const seen = new Set<unknown>();
   const required: unknown[] = [];
   const names = (node: unknown): string[] => {
-    if (!isSchema(node) || seen.has(node)) return [];
+    if (!isRecord(node) || seen.has(node)) return [];
     seen.add(node);
-    const parts = [target(root, node.$ref), node.allOf, node.anyOf, node.oneOf, node.then, node.else].flat();
-    parts.push(...Object.values(fields(node.dependentSchemas)));
-    required.push(node.required, ...Object.values(fields(node.dependentRequired)));
-    return [...Object.keys(fields(node.properties)), ...parts.flatMap(names)];
+    const parts = [targetOf(node.$ref, root), node.allOf, node.anyOf, node.oneOf, node.then, node.else].flat();
+    parts.push(...Object.values(fieldsOf(node.dependentSchemas)));
+    required.push(node.required, ...Object.values(fieldsOf(node.dependentRequired)));
+    return [...Object.keys(fieldsOf(node.properties)), ...parts.flatMap(names)];
   };
   if (root.type !== undefined && root.type !== "object") return [];
   const listed = names(root);
@@ -59,7 +59,7 @@ interface Walk {
 }
 
 function lower(given: unknown, outer: Walk): JsonSchema {
-  if (!isSchema(given) || outer.open.includes(given) || ++outer.tally.nodes > MOST_NODES) throw new Inexpressible();
+  if (!isRecord(given) || outer.open.includes(given) || ++outer.tally.nodes > MOST_NODES) throw new Inexpressible();
   const walk = { ...outer, open: [...outer.open, given] };
   const { anyOf, oneOf, ...node } = flatten(given, walk.root, []);
   const branches = anyOf ?? oneOf;
@@ -90,12 +90,12 @@ function lower(given: unknown, outer: Walk): JsonSchema {
 }
 
 function lowerObject(node: JsonSchema, walk: Walk): JsonSchema {
-  const entries = Object.entries(fields(node.properties));
+  const entries = Object.entries(fieldsOf(node.properties));
   const required = Array.isArray(node.required) ? node.required : [];
   const unlisted = required.some((name) => !entries.some(([listed]) => listed === name));
   const hasFreeKeys =
-    node.additionalProperties !== false && (entries.length === 0 || isSchema(node.additionalProperties));
-  const addsKeys = [node.then, node.else].some((it) => Object.keys(fields(fields(it).properties)).length > 0);
+    node.additionalProperties !== false && (entries.length === 0 || isRecord(node.additionalProperties));
+  const addsKeys = [node.then, node.else].some((it) => Object.keys(fieldsOf(fieldsOf(it).properties)).length > 0);
   if (unlisted || hasFreeKeys || addsKeys || node.patternProperties || node.dependentSchemas) throw new Inexpressible();
   const properties = entries.map(([name, property]) => {
     const lowered = lower(property, walk);
@@ -108,9 +108,9 @@ function lowerObject(node: JsonSchema, walk: Walk): JsonSchema {
 
 /** One schema in place of a `$ref` or an `allOf` and what stands beside it. */
 function flatten(node: unknown, root: JsonSchema, open: readonly unknown[]): JsonSchema {
-  if (!isSchema(node) || open.includes(node)) throw new Inexpressible();
+  if (!isRecord(node) || open.includes(node)) throw new Inexpressible();
   const { $ref, allOf, ...own } = node;
-  const parts = [...($ref === undefined ? [] : [target(root, $ref)]), ...(Array.isArray(allOf) ? allOf : [])];
+  const parts = [...($ref === undefined ? [] : [targetOf($ref, root)]), ...(Array.isArray(allOf) ? allOf : [])];
   return [...parts.map((part) => flatten(part, root, [...open, node])), own].reduce(merge);
 }
 
@@ -120,8 +120,8 @@ function merge(a: JsonSchema, b: JsonSchema): JsonSchema {
   if (a.required && b.required) merged.required = [...new Set([a.required, b.required].flat())];
   if (a.items && b.items) merged.items = { allOf: [a.items, b.items] };
   if (a.properties && b.properties) {
-    const properties = new Map(Object.entries(fields(a.properties)));
-    for (const [name, it] of Object.entries(fields(b.properties)))
+    const properties = new Map(Object.entries(fieldsOf(a.properties)));
+    for (const [name, it] of Object.entries(fieldsOf(b.properties)))
       properties.set(name, properties.has(name) ? { allOf: [properties.get(name), it] } : it);
     merged.properties = Object.fromEntries(properties);
   }
@@ -147,16 +147,3 @@ function isAccepted(keyword: string, value: unknown): boolean {
       return ["type", "title", "description", "default", "required"].includes(keyword);
   }
 }
-
-function target(root: JsonSchema, reference: unknown): unknown {
-  if (typeof reference !== "string" || !/^#(\/|$)/.test(reference)) return undefined;
-  const steps = decodeURIComponent(reference).split("/").slice(1);
-  return steps.reduce<unknown>(
-    (node, step) => Reflect.get(Object(node), step.replaceAll("~1", "/").replaceAll("~0", "~")),
-    root,
-  );
-}
-
-const isSchema = (value: unknown): value is JsonSchema =>
-  typeof value === "object" && value !== null && !Array.isArray(value);
-const fields = (value: unknown): JsonSchema => (isSchema(value) ? value : {});

@@ -1,8 +1,7 @@
-import type { JsonSchema } from "../../src/contract/tool.ts";
-import { unicodePattern } from "../../src/workspace/json-schema.ts";
-import { isRecord } from "../../src/workspace/subschemas.ts";
-
-const TYPES = ["string", "number", "integer", "boolean", "array", "object", "null"];
+import { isRecord } from "../contract/json.ts";
+import type { JsonSchema } from "../contract/tool.ts";
+import { JSON_TYPES } from "./subschemas.ts";
+import { unicodePattern } from "./validator.ts";
 
 /** A schema of any draft or none as valid draft 2020-12, which the API demands. What cannot be kept is dropped. */
 export function tidySchema(schema: unknown): JsonSchema {
@@ -46,7 +45,7 @@ const names: Reader = (value) =>
 
 function types(value: unknown): unknown {
   const kinds = [...new Set([value].flat().map((kind) => (typeof kind === "string" ? kind.toLowerCase() : "")))];
-  if (kinds.length === 0 || !kinds.every((kind) => TYPES.includes(kind))) return undefined;
+  if (kinds.length === 0 || !kinds.every((kind) => JSON_TYPES.includes(kind))) return undefined;
   return kinds.length === 1 ? kinds[0] : kinds;
 }
 

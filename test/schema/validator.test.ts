@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { validatorFor } from "../../src/workspace/json-schema.ts";
+import { validatorFor } from "../../src/schema/validator.ts";
 
 const closed = (properties, required = []) => ({ type: "object", properties, required, additionalProperties: false });
 

@@ -1,0 +1,39 @@
+import { createReadStream, statSync } from "node:fs";
+import { codeOf, messageOf, UsageError } from "../contract/errors.ts";
+import { codecFor, decodeWhole, withoutBom } from "./text.ts";
+
+const REASONS: Record<string, string> = {
+  ENOENT: "there is no such file",
+  EISDIR: "it is a folder",
+  EACCES: "permission is denied",
+};
+
+export const inputName = (path: string): string => (path === "-" ? "stdin" : path);
+
+/** The whole of a UTF-8 file, or of stdin for `-`. */
+export async function readInput(path: string, mostMegabytes: number): Promise<string> {
+  const name = inputName(path);
+  const bytes = await readBytes(path, mostMegabytes * 1e6, `it is past the limit of ${mostMegabytes} MB`);
+  try {
+    return withoutBom(decodeWhole(await codecFor(name), bytes));
+  } catch {
+    throw new UsageError(`${name} is not UTF-8 text. Save it as UTF-8; Windows tools often write UTF-16 or CP949.`);
+  }
+}
+
+/** It reads in pieces, so that a pipe too is held to the limit. `tooLarge` follows "Cannot read it: ". */
+export async function readBytes(path: string, most: number, tooLarge: string): Promise<Buffer> {
+  const chunks: Buffer[] = [];
+  let size = 0;
+  try {
+    if (path !== "-" && statSync(path).size > most) throw new Error(tooLarge);
+    for await (const chunk of path === "-" ? process.stdin : createReadStream(path)) {
+      chunks.push(chunk);
+      size += chunk.length;
+      if (size > most) throw new Error(tooLarge);
+    }
+  } catch (error) {
+    throw new UsageError(`Cannot read ${inputName(path)}: ${REASONS[codeOf(error) ?? ""] ?? messageOf(error)}.`);
+  }
+  return Buffer.concat(chunks);
+}

@@ -1,0 +1,1 @@
+export const plainText = (line) => line.map(({ text }) => text).join("");
