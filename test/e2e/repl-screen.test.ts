@@ -98,7 +98,7 @@ test("a retry shows its wait, and nothing of the failed attempt stands twice", a
   expect(terminal.count("Half a reply.")).toBe(0);
   again.open();
   await terminal.until(IDLE);
-  expect(["Half a reply.", "#1 get_time", "#2"].map((text) => terminal.count(text))).toEqual([1, 1, 0]);
+  expect(["Half a reply.", "#2 get_time", "#1"].map((text) => terminal.count(text))).toEqual([1, 1, 0]);
 });
 
 test("Ctrl-O and /show open any call's whole input and output", async () => {

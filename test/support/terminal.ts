@@ -103,7 +103,10 @@ export class Terminal {
   /** Hangs up, as closing the window does. */
   async close(): Promise<void> {
     if (!this.#ended) this.pty.kill("SIGHUP");
+    // bash can miss a hang-up that comes just as it shows its prompt.
+    const timer = setTimeout(() => this.pty.kill("SIGKILL"), 5000);
     await this.exited;
+    clearTimeout(timer);
   }
 
   #rowsFrom(first: number): string[] {
