@@ -5,6 +5,7 @@ import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { type ReceivedRequest, type ReceivedResult, type Step, startServer } from "../fixtures/server/index.ts";
 import type { Calls, Contestant } from "./contestants.ts";
+import { highWaterMb } from "./process.ts";
 
 /** One fresh process in a fresh git repository, led through a list of replies. */
 export interface Heat {
@@ -123,14 +124,5 @@ function writeAll(folder: string, files: Record<string, string> = {}): void {
   for (const [path, text] of Object.entries(files)) {
     mkdirSync(dirname(join(folder, path)), { recursive: true });
     writeFileSync(join(folder, path), text, { mode: text.startsWith("#!") ? 0o755 : 0o644 });
-  }
-}
-
-/** The kernel's own record of the agent process's peak resident size. Its children are not counted. */
-function highWaterMb(pid: number | undefined): number {
-  try {
-    return Number(/VmHWM:\s+(\d+)/.exec(readFileSync(`/proc/${pid}/status`, "utf8"))?.[1] ?? 0) / 1024;
-  } catch {
-    return 0;
   }
 }

@@ -3,11 +3,11 @@ import { once } from "node:events";
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { fileURLToPath } from "node:url";
 import { type Step, startServer } from "../fixtures/server/index.ts";
+import { BIN } from "./contestants.ts";
+import { highWaterMb } from "./process.ts";
 import type { Figure } from "./table.ts";
 
-const BIN = fileURLToPath(new URL("../bin/parallel-agent.js", import.meta.url));
 const JOBS = 32;
 const WORDS = "배송은 빨랐지만 포장이 아쉬웠어요. Fast delivery, poor packaging. ".repeat(3);
 
@@ -82,13 +82,5 @@ async function runMap(count: number, args: readonly string[], trouble?: Trouble)
     clearInterval(sampler);
     await server.close();
     rmSync(folder, { recursive: true, force: true });
-  }
-}
-
-function highWaterMb(pid: number | undefined): number {
-  try {
-    return Number(/VmHWM:\s+(\d+)/.exec(readFileSync(`/proc/${pid}/status`, "utf8"))?.[1] ?? 0) / 1024;
-  } catch {
-    return 0;
   }
 }

@@ -1,11 +1,10 @@
 // Remakes docs/demo.svg from a run of the built `demo` in a pseudo-terminal: npx jiti bench/picture.ts
 import { writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { fileURLToPath } from "node:url";
 import { Terminal } from "../test/support/terminal.ts";
+import { BIN } from "./contestants.ts";
 import { capture, svgOf } from "./terminal-svg.ts";
 
-const BIN = fileURLToPath(new URL("../bin/parallel-agent.js", import.meta.url));
 const COLUMNS = 96;
 
 const env = { PATH: process.env.PATH, TERM: "xterm-256color" };

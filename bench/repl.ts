@@ -1,13 +1,14 @@
 import { execFileSync } from "node:child_process";
-import { mkdtempSync, readFileSync, rmSync } from "node:fs";
+import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { fileURLToPath } from "node:url";
 import { call, type ReceivedRequest, type Step, startServer } from "../fixtures/server/index.ts";
 import { Terminal } from "../test/support/terminal.ts";
+import { BIN } from "./contestants.ts";
+import { cpuMs } from "./process.ts";
+import { type Figure, median, quantile } from "./table.ts";
 
-const BIN = fileURLToPath(new URL("../bin/parallel-agent.js", import.meta.url));
 const STARTS = 11;
 const TURNS = 500;
 const CALLS = 200;
@@ -15,7 +16,7 @@ const KEYS = 100;
 const IDLE_MS = 5000;
 
 /** Drives the built REPL in a 120 by 40 pseudo-terminal. Each time ends when the emulator shows the result. */
-export async function measureRepl(): Promise<{ label: string; value: number; unit: string }[]> {
+export async function measureRepl(): Promise<Figure[]> {
   const home = mkdtempSync(join(tmpdir(), "parallel-agent-bench-"));
   const server = await startServer(reply);
   const env = { PATH: process.env.PATH, HOME: home, ANTHROPIC_API_KEY: "dummy", ANTHROPIC_BASE_URL: server.url };
@@ -38,9 +39,9 @@ export async function measureRepl(): Promise<{ label: string; value: number; uni
     const echoes = await echoesUnderLoad(terminal);
     const load = `${CALLS} calls running and ${TURNS} earlier turns`;
     return [
-      { label: "REPL: start to the first key echoed", value: quantile(starts, 0.5), unit: "ms" },
-      { label: "REPL: the same, over `node -e 0`", value: quantile(starts, 0.5) / quantile(bare, 0.5), unit: "x" },
-      { label: `REPL: key echo with ${load}, median`, value: quantile(echoes, 0.5), unit: "ms" },
+      { label: "REPL: start to the first key echoed", value: median(starts), unit: "ms" },
+      { label: "REPL: the same, over `node -e 0`", value: median(starts) / median(bare), unit: "x" },
+      { label: `REPL: key echo with ${load}, median`, value: median(echoes), unit: "ms" },
       { label: `REPL: key echo with ${load}, 99th percentile`, value: quantile(echoes, 0.99), unit: "ms" },
       { label: `REPL: CPU at an idle prompt after ${TURNS} turns`, value: idle, unit: "%" },
     ];
@@ -79,15 +80,6 @@ async function idleCpu(pid: number): Promise<number> {
   return (100 * (cpuMs(pid) - before)) / IDLE_MS;
 }
 
-function cpuMs(pid: number): number {
-  if (process.platform !== "linux") {
-    const clock = execFileSync("ps", ["-o", "time=", "-p", String(pid)], { encoding: "utf8" });
-    return 1000 * clock.split(":").reduce((seconds, part) => seconds * 60 + Number(part), 0);
-  }
-  const [user, system] = readFileSync(`/proc/${pid}/stat`, "utf8").split(") ")[1].split(" ").slice(11, 13);
-  return (Number(user) + Number(system)) * 10;
-}
-
 async function echoesUnderLoad(terminal: Terminal): Promise<number[]> {
   terminal.type("load\r");
   await terminal.until(new RegExp(`${CALLS} running[\\s\\S]*started \\d+  `));
@@ -111,6 +103,3 @@ async function timed(work: () => Promise<unknown>): Promise<number> {
   await work();
   return performance.now() - start;
 }
-
-const quantile = (values: readonly number[], share: number): number =>
-  values.toSorted((a, b) => a - b)[Math.round(share * (values.length - 1))];
