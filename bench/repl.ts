@@ -13,7 +13,7 @@ const STARTS = 11;
 const TURNS = 500;
 const CALLS = 200;
 const KEYS = 100;
-const IDLE_MS = 5000;
+const IDLE_SECONDS = 60;
 
 /** Drives the built REPL in a 120 by 40 pseudo-terminal. Each time ends when the emulator shows the result. */
 export async function measureRepl(): Promise<Figure[]> {
@@ -43,7 +43,8 @@ export async function measureRepl(): Promise<Figure[]> {
       { label: "REPL: the same, over `node -e 0`", value: median(starts) / median(bare), unit: "x" },
       { label: `REPL: key echo with ${load}, median`, value: median(echoes), unit: "ms" },
       { label: `REPL: key echo with ${load}, 99th percentile`, value: quantile(echoes, 0.99), unit: "ms" },
-      { label: `REPL: CPU at an idle prompt after ${TURNS} turns`, value: idle, unit: "%" },
+      { label: `REPL: CPU in an idle minute after ${TURNS} turns`, value: idle.reduce((a, b) => a + b), unit: "ms" },
+      { label: "REPL: the seconds of that minute with any CPU use", value: idle.filter(Boolean).length, unit: "s" },
     ];
   } finally {
     await Promise.all(opened.map((terminal) => terminal.close()));
@@ -72,12 +73,15 @@ async function fillScrollback(terminal: Terminal): Promise<void> {
   }
 }
 
-/** The garbage collector tidies up for a while after work, so that is waited out first. */
-async function idleCpu(pid: number): Promise<number> {
-  await sleep(20_000);
-  const before = cpuMs(pid);
-  await sleep(IDLE_MS);
-  return (100 * (cpuMs(pid) - before)) / IDLE_MS;
+/** Second by second, so that the garbage collector's one tidy-up after work can be told from a timer that keeps firing. */
+async function idleCpu(pid: number): Promise<number[]> {
+  const used: number[] = [];
+  for (let second = 0; second < IDLE_SECONDS; second++) {
+    const before = cpuMs(pid);
+    await sleep(1000);
+    used.push(cpuMs(pid) - before);
+  }
+  return used;
 }
 
 async function echoesUnderLoad(terminal: Terminal): Promise<number[]> {
