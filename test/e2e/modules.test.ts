@@ -1,8 +1,9 @@
-import { spawnSync } from "node:child_process";
+import { fork, spawnSync } from "node:child_process";
+import { once } from "node:events";
 import { mkdirSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test } from "vitest";
 import { call } from "../../fixtures/server/index.ts";
 import { isRunning } from "../support/processes.ts";
 import { sandbox, scratch } from "../support/sandbox.ts";
@@ -83,6 +84,24 @@ test("a busy loop and a crash fail their own calls, and leave no process behind"
   ]);
   expect(new Set(pids.map(Number).filter(Boolean)).size).toBe(3);
   expect(pids.filter(isRunning)).toEqual([]);
+});
+
+test("a module's process does not say that it is free ahead of a blocking call that arrived with the question", async () => {
+  const blocks = 'run() { process.kill(process.pid, "SIGKILL"); }';
+  const cwd = scratch({ "m.ts": exporting({ blocks }) });
+  const host = fork(join(REPO, "dist/module-host.js"), [join(cwd, "m.ts")], { cwd, env: { HOME: cwd }, execArgv: [] });
+  onTestFinished(() => void host.kill("SIGKILL"));
+  await once(host, "message");
+  const answers = [];
+  host.on("message", (answer) => answers.push(answer));
+
+  // While it is stopped, both requests gather in its pipe and are then read as one.
+  host.kill("SIGSTOP");
+  host.send({ type: "run", tool: "blocks", input: {}, id: 1 });
+  host.send({ type: "ping", id: 2 });
+  host.kill("SIGCONT");
+  const [[, signal]] = await Promise.all([once(host, "exit"), once(host, "disconnect")]);
+  expect([signal, answers]).toEqual(["SIGKILL", []]);
 });
 
 test("a module or a tool that is broken costs a warning, and the rest work", async () => {

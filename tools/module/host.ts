@@ -71,7 +71,8 @@ process.send = undefined;
 process.on("disconnect", () => exit(0));
 process.on("message", (request: Numbered<Request>) => {
   if (request.type === "cancel") current.run(request.id, () => running.get(request.id)?.abort());
-  else if (request.type === "ping") report(request.id, { type: "value", value: "" });
+  // A call that came in the same read has not begun yet, and may be about to block this process.
+  else if (request.type === "ping") setImmediate(report, request.id, { type: "value", value: "" });
   else serve(request.id, (signal) => perform(request, signal));
 });
 
