@@ -73,6 +73,8 @@ export interface RuleTarget {
   readonly deny: readonly string[];
   /** The patterns that "always allow" offers. */
   readonly suggest: readonly string[];
+  /** Paths that it seems to name, whatever its footprint says, each with the text of `allow` that names it. */
+  readonly mentions?: readonly { readonly path: string; readonly by?: string }[];
 }
 
 /** A call that stands for several, each of which is validated, gated and scheduled on its own. */

@@ -8,7 +8,7 @@ import {
   type Resource,
 } from "../contract/footprint.ts";
 import type { Approval, RuleTarget } from "../contract/tool.ts";
-import { displayPath } from "../workspace/identity.ts";
+import { displayPath, identify } from "../workspace/identity.ts";
 import type { PathConcerns } from "./paths.ts";
 import { escapeGlob } from "./rule.ts";
 
@@ -54,8 +54,14 @@ export function needsOf(subject: Subject, root: string, concerns: PathConcerns):
     const concern = observes ? reads[0]?.concern : undefined;
     if (!asks && !concern) return [];
     const texts = target.allow?.length ? target.allow : [undefined];
-    const secret = observes && reads.some(({ secret }) => secret);
-    return texts.map((text) => ({ concern, byName: true, text, secret, offer: target.suggest }));
+    const readsSecret = observes && reads.some(({ secret }) => secret);
+    const secrets = mentionsOf(subject, root).filter((path) => concerns.isSecret(path));
+    return texts.map((text) => {
+      const named = secrets.find(({ by }) => text === undefined || by === text);
+      if (!named) return { concern, byName: true, text, secret: readsSecret, offer: target.suggest };
+      const offer = text === undefined ? [] : [text.replaceAll("*", "\\*")];
+      return { concern: `names a secret: ${displayPath(root, named.real)}`, byName: true, text, secret: true, offer };
+    });
   }
 
   const own = (footprint.writes ?? footprint.reads ?? []).filter(isJudged).flatMap((resource): Need[] => {
@@ -63,6 +69,11 @@ export function needsOf(subject: Subject, root: string, concerns: PathConcerns):
     const concern = path && !observes ? concerns.ofWrite(path) : undefined;
     if (concern) return [{ concern, byName: false, offer: [] }];
     if (!asks) return [];
+    if (path && !observes && concerns.isSecret(path)) {
+      const shown = displayPath(root, path.real);
+      const offer = [escapeGlob(shown)];
+      return [{ concern: `writes a secret: ${shown}`, byName: false, path: path.real, secret: true, offer }];
+    }
     if (path) return [{ byName: true, path: path.real }];
     if (resource.kind === "key") return [{ byName: true, text: resource.key }];
     return observes ? [] : [{ byName: true }];
@@ -74,4 +85,10 @@ const isJudged = (resource: Resource): boolean => resource.kind !== "path" || !r
 
 export function pathsOf({ footprint, identities }: Subject, access: keyof Footprint): PathIdentity[] {
   return pathsIn(footprint[access]?.filter(isJudged)).flatMap((path) => identities.get(path) ?? []);
+}
+
+/** An observation's footprint already has all that it names. */
+export function mentionsOf({ footprint, target }: Subject, root: string): (PathIdentity & { by?: string })[] {
+  if (kindOf(footprint) === "observation") return [];
+  return (target?.mentions ?? []).map(({ path, by }) => ({ ...identify(root, path), by }));
 }

@@ -1,7 +1,7 @@
 import { kindOf, type PathIdentity } from "../contract/footprint.ts";
-import { type Need, needsOf, pathsOf, type Subject } from "./needs.ts";
+import { mentionsOf, type Need, needsOf, pathsOf, type Subject } from "./needs.ts";
 import { PathConcerns, type Territory } from "./paths.ts";
-import { matchesText, parseRule, pathMatcher, type Rule } from "./rule.ts";
+import { matchesText, parseRule, pathMatcher, type Rule, spellingsOf, withoutQuotes } from "./rule.ts";
 import { isSecret } from "./secrets.ts";
 
 export interface Permissions {
@@ -41,7 +41,7 @@ export class Policy {
   }
 
   judge(subject: Subject): Verdict {
-    const denial = this.#deny.find((rule) => denies(rule, subject));
+    const denial = this.#deny.find((rule) => denies(rule, subject, this.#root));
     if (denial) return { kind: "deny", by: "rule", why: `the user's rule ${denial.text}` };
     if (this.#permissions.readOnly && kindOf(subject.footprint) !== "observation") {
       return { kind: "deny", by: "read-only", why: "read-only mode, in which only calls known to change nothing run" };
@@ -66,7 +66,7 @@ export class Policy {
     let matcher: PathRule["matchesPath"] | undefined;
     // Made on first use, since a command's pattern is no glob.
     const matchesPath = (real: string): boolean => {
-      matcher ??= pathMatcher(this.#root, rule.pattern ?? "/", { loosely });
+      matcher ??= pathMatcher(this.#root, withoutQuotes(rule.pattern ?? "/"), { loosely });
       return matcher(real);
     };
     return { ...rule, matchesPath };
@@ -77,24 +77,29 @@ const namesTool = (rule: Rule, { names }: Subject): boolean => names.some((name)
 
 // A path that is kept from read_file is kept from `cat` and from searches too.
 const guardsReading = ({ tool, pattern }: Rule): boolean =>
-  tool === "read_file" || (tool === "search_files" && pattern !== undefined);
+  matchesText(tool, "read_file") || (matchesText(tool, "search_files") && pattern !== undefined);
 
 function deniesPath(rule: PathRule, { real, links }: Pick<PathIdentity, "real" | "links">): boolean {
   return [real, ...links].some(rule.matchesPath);
 }
 
-function denies(rule: PathRule, subject: Subject): boolean {
+function denies(rule: PathRule, subject: Subject, root: string): boolean {
   const { pattern } = rule;
   const { footprint, target } = subject;
-  if (rule.tool === "read_file" && pathsOf(subject, "reads").some((path) => deniesPath(rule, path))) return true;
+  if (matchesText(rule.tool, "read_file")) {
+    const mentioned = pattern === undefined ? [] : mentionsOf(subject, root);
+    if ([...pathsOf(subject, "reads"), ...mentioned].some((path) => deniesPath(rule, path))) return true;
+  }
   if (!namesTool(rule, subject)) return false;
   if (pattern === undefined) return true;
-  if (target) return target.deny.some((text) => matchesText(pattern, text.normalize("NFC")));
+  const spellings = spellingsOf(pattern);
+  if (target) return target.deny.some((text) => spellings.some((it) => matchesText(it, text.normalize("NFC"))));
   // Nothing shows that an undeclared call stays clear of the pattern.
   if (kindOf(footprint) === "unknown") return true;
+  const namesKey = (key: string): boolean => spellings.some((it) => matchesText(it.toLowerCase(), key.toLowerCase()));
   const resources = [...(footprint.reads ?? []), ...(footprint.writes ?? [])];
   return (
-    resources.some((it) => it.kind === "key" && matchesText(pattern.toLowerCase(), it.key.toLowerCase())) ||
+    resources.some((it) => it.kind === "key" && namesKey(it.key)) ||
     [...pathsOf(subject, "reads"), ...pathsOf(subject, "writes")].some((path) => deniesPath(rule, path))
   );
 }
@@ -102,7 +107,7 @@ function denies(rule: PathRule, subject: Subject): boolean {
 function covers({ pattern, matchesPath }: PathRule, { byName, text, path, secret }: Need): boolean {
   if (pattern === undefined) return byName;
   const isExact = pattern === text;
-  if (secret && !isExact && !pattern.split(/[\s'"]/).some(isSecret)) return false;
+  if (secret && !isExact && !pattern.split(/[\s'"=]/).some(isSecret)) return false;
   if (text !== undefined) return matchesText(pattern, text.normalize("NFC"));
   return path !== undefined && matchesPath(path);
 }

@@ -13,8 +13,19 @@ export interface Rule {
 
 export function parseRule(text: string): Rule {
   const [, tool, pattern] = /^([\w.*-]+)(?:\((.*\S.*)\))?$/s.exec(text.trim()) ?? [];
+  if (pattern && /^[^(]*\)[,;\s]+[\w.*-]+\(/.test(pattern)) {
+    throw new UsageError(`"${text}" is several rules. Give each its own flag, or its own item in the config.`);
+  }
   if (tool) return { text: text.trim(), tool, pattern: pattern?.trim().normalize("NFC") };
   throw new UsageError(`"${text}" is not a rule. Write a tool's name, or name(pattern) as in 'shell(npm test*)'.`);
+}
+
+export const withoutQuotes = (pattern: string): string => pattern.replace(/^(["'])([^"']+)\1$/, "$2");
+
+/** What a denying pattern may have been meant as. Other agents write `rm *` as `rm:*`. */
+export function spellingsOf(pattern: string): string[] {
+  const bare = withoutQuotes(pattern);
+  return [pattern, bare, bare.replace(/:\*$/, " *")];
 }
 
 /** For commands, keys and tool names: `*` stands for any text, and `\*` for a star. `make *` also matches `make`. */
@@ -35,16 +46,17 @@ export function matchesText(pattern: string, text: string): boolean {
 
 /** For real paths: a glob from the workspace, the home folder or the root. A folder covers what is below it. */
 export function pathMatcher(root: string, typed: string, { loosely = false } = {}): (real: string) => boolean {
-  const pattern = withLiteralParentheses(typed);
+  const pattern = withLiteralParentheses(typed).replace(/(?<=.)\/$/, "");
   const { base, glob } = picomatch.scan(withLiteralParentheses(typed.replace(/^~(?=\/|$)/, homedir())), {
     unescape: true,
   });
   const folder = identify(root, base).real;
   const fold = (path: string): string => (loosely ? path.toLowerCase() : path).normalize("NFC");
-  // As in .gitignore, a denied `*.pem` means any folder's.
+  // As in .gitignore, a denied `*.pem` or `raw/` means any folder's, and a denied `data/*` all that is in its folders.
   const anywhere = loosely && !pattern.includes("/") ? [`**/${pattern}`, `**/${pattern}/**`] : [];
   const options = { dot: true, nocase: loosely, nonegate: true };
-  const below = glob ? picomatch([glob.replace(/\/$/, "/**")], options) : () => true;
+  const globs = [glob.replace(/\/$/, "/**"), ...(loosely ? [`${glob.replace(/\/$/, "")}/**`] : [])];
+  const below = glob ? picomatch(globs, options) : () => true;
   const named = picomatch(anywhere, options);
   return (real) =>
     (isWithin(fold(folder), fold(real)) && below(displayPath(fold(folder), fold(real)))) ||

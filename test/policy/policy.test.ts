@@ -113,6 +113,10 @@ describe("a standing rule for edits", () => {
     ["write_file", "ops/tool.sh", "ask"],
     ["write_file", "out", "ask"],
     ["write_file(/**)", "../outside", "ask"],
+    ["write_file(docs/*)", "docs/new/b.md", "ask"],
+    ["write_file", ".env", "ask"],
+    ["write_file(**)", "plain", "ask"],
+    ["write_file(.env)", ".env", "allow"],
   ])("%s on %s: %s", async (rule, path, expected) => {
     expect(await verdict(write(path, ""), { allow: [rule] })).toBe(expected);
   });
@@ -124,8 +128,33 @@ test("a wide pattern for reading does not reach secrets, and one that names them
   expect(await verdict(read(".env"), { allow: ["read_file(.env)"] })).toBe("allow");
 });
 
+describe("a wide pattern for commands", () => {
+  const allow = ["cat", "tail", "jq", "node", "git", "sh"].map((program) => `shell(${program} *)`);
+  test.each([
+    "cat .env | jq -R .",
+    "cat plain && node -v",
+    "tail .env -n 1",
+    "cat .env*",
+    "node --env-file=.env app.js",
+    "git add .env",
+    "sh -c 'cat .env'",
+  ])("does not reach the secret in %s", async (command) => {
+    expect(await judge(shell(command), { allow })).toMatchObject({ concern: expect.stringContaining("secret: .env") });
+  });
+
+  test.each(["jq .key a.json", "git commit -m 'Ignore .env'", "git checkout secrets"])("allows %s", async (command) => {
+    expect(await verdict(shell(command), { allow })).toBe("allow");
+  });
+
+  test("covers the rest of a line whose secret has a rule", async () => {
+    expect(await verdict(shell("cat .env | jq -R ."), { allow: ["shell(cat .env)", "shell(jq *)"] })).toBe("allow");
+  });
+});
+
 test.each([
   read("out"),
+  write(".env", ""),
+  shell("git add .env* && npm test"),
   read(".env"),
   edit(".env", "a", "b"),
   write("a [1].txt", ""),
@@ -168,8 +197,28 @@ describe("deny wins, over --yes too", () => {
     ["read_file(*(old).csv)", read("app/a(old).csv")],
     ["read_file(app/[id]/**)", read("app/[id]/a.ts")],
     ["shell(git commit*)", shell("git -C . commit")],
+    ["read_file(data/*)", read("data/customers/c.csv")],
+    ["read_file(**/customers)", read("data/customers/c.csv")],
+    ["read_file(data/{customers,orders})", read("data/customers/c.csv")],
+    ["write_file(raw/)", write("data/raw/2024/r.csv", "")],
+    ['read_file("data/**")', read("data/c.csv")],
+    ["*_file(data/**)", shell("cat data/c.csv")],
+    ["read_file(.env)", shell("cat .env && node -v")],
+    ["read_file(.env)", shell("cd app; base64 < .env")],
+    ["read_file(data)", shell("python sum.py data/c.csv")],
+    ["shell(rm:*)", shell("rm x")],
+    ['shell("rm *")', shell("rm x")],
   ])("%s is not slipped past", async (rule, call) => {
     expect(await verdict(call, { yes: true, deny: [rule] })).toBe("deny");
+  });
+
+  test("a word that is no path is not taken for a denied one", async () => {
+    expect(await verdict(shell("npm run build"), { yes: true, deny: ["read_file(build)"] })).toBe("allow");
+    expect(await verdict(shell("node a.js"), { yes: true, deny: ["read_file"] })).toBe("allow");
+  });
+
+  test("two rules written as one are refused, since they would deny nothing", async () => {
+    await expect(verdict(shell("rm x"), { deny: ["shell(rm *), shell(mv *)"] })).rejects.toThrow("several rules");
   });
 
   test("read-only refuses every action, whatever allows it", async () => {

@@ -1,14 +1,23 @@
 import type { RuleTarget } from "../../src/contract/tool.ts";
 import { readsOf } from "./harmless.ts";
+import { mentionedPaths } from "./mentions.ts";
 import { fromGitSubcommand, type Line, programOf, type SimpleCommand, unwrapped } from "./parse.ts";
 
 /** How rules such as `shell(npm test*)` see a line: as its commands, each on its own. */
 export function ruleTarget(line: Line): RuleTarget {
   const deny = [line.source.trim(), ...line.commands.map(textOf), ...unwrapped(line).commands.map(bareText)];
-  if (!line.isPlain) return { deny, suggest: [] };
+  const mentions = [
+    ...line.inputs.flatMap((path) => (path ? { path } : [])),
+    ...line.commands.flatMap((command) => {
+      const by = textOf(command);
+      const paths = unwrapped({ ...line, commands: [command] }).commands.flatMap(mentionedPaths);
+      return [...new Set(paths)].map((path) => ({ path, by }));
+    }),
+  ];
+  if (!line.isPlain) return { deny, suggest: [], mentions };
   // The `tail -20` after an allowed command needs no rule of its own.
   const needed = line.commands.filter((command) => readsOf(command)?.length !== 0);
-  return { allow: needed.map(textOf), deny, suggest: needed.map(suggestion) };
+  return { allow: needed.map(textOf), deny, suggest: needed.map(suggestion), mentions };
 }
 
 const textOf = ({ assignments, typed }: SimpleCommand): string => [...assignments, ...typed].join(" ");
