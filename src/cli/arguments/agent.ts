@@ -15,8 +15,10 @@ export interface AgentFlags extends Flags {
 export function addAgentCommands(program: Command): void {
   withAgentOptions(program.command("chat", { isDefault: true }))
     .description("talk with the agent in a REPL (the default; without a terminal, the same as run)")
-    .action(async (prompt: string | undefined, flags: AgentFlags) => {
-      await refuseMistypedCommand(program, prompt);
+    .allowExcessArguments()
+    .action(async (prompt: string | undefined, flags: AgentFlags, { args }: Command) => {
+      await refuseCommandAsPrompt(program, prompt);
+      if (args.length > 1) throw new UsageError("The prompt is one argument. Put it in quotes.");
       if (process.stdin.isTTY && process.stdout.isTTY) await (await import("../commands/chat.ts")).chat(prompt, flags);
       else await (await import("../commands/run.ts")).run(prompt, flags);
     });
@@ -33,12 +35,13 @@ export function addAgentCommands(program: Command): void {
     .action(async () => (await import("../commands/demo.ts")).demo());
 }
 
-/** Sent as a prompt, `sesions` would cost a request. After an explicit `chat`, any word is a prompt. */
-async function refuseMistypedCommand(program: Command, word: string | undefined): Promise<void> {
-  if (word !== process.argv[2] || !word || !/^[a-z]{4,}$/.test(word)) return;
-  const names = program.commands
-    .map((command) => command.name())
-    .filter((name) => Math.abs(name.length - word.length) <= 1);
+/** Sent as a prompt, `sesions` or `-y undo` would cost a request. After an explicit `chat`, any word is a prompt. */
+async function refuseCommandAsPrompt(program: Command, word: string | undefined): Promise<void> {
+  if (!word || process.argv[2] === "chat") return;
+  const all = program.commands.map((command) => command.name());
+  if (all.includes(word)) throw new UsageError(`Options go after the command: parallel-agent ${word} [options].`);
+  if (word !== process.argv[2] || !/^[a-z]{4,}$/.test(word)) return;
+  const names = all.filter((name) => Math.abs(name.length - word.length) <= 1);
   const hint = (await import("../../config/near-miss.ts")).didYouMean(word, names);
   if (hint)
     throw new UsageError(`There is no command ${word}.${hint} To send it as a prompt: parallel-agent chat ${word}`);
