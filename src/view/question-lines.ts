@@ -71,8 +71,8 @@ function diffLines(hunks: string, width: number): Line[] {
     if (header) {
       [before, after] = [Number(header[1]), Number(header[2])];
       if (rows.length > 0) rows.push({ text: span("…", "dim") });
-    } else if (row[0] === "+") rows.push({ number: after++, text: span(row, "good") });
-    else if (row[0] === "-") rows.push({ number: before++, text: span(row, "bad") });
+    } else if (row[0] === "+") rows.push({ number: after++, text: span(withBlanksShown(row), "good") });
+    else if (row[0] === "-") rows.push({ number: before++, text: span(withBlanksShown(row), "bad") });
     else if (row[0] === " ") {
       rows.push({ number: after++, text: span(row) });
       before++;
@@ -88,6 +88,10 @@ function diffLines(hunks: string, width: number): Line[] {
     ),
   );
 }
+
+/** A tab that becomes spaces breaks a Makefile, and would look like no change. */
+const withBlanksShown = (row: string): string =>
+  (row.trimEnd() + row.slice(row.trimEnd().length).replaceAll(" ", "·")).replaceAll("\t", "→   ");
 
 function resourceText(resource: Resource, root: string): string {
   if (resource.kind === "path") return relative(resource.path, root);

@@ -2,6 +2,7 @@ import { expect, test } from "vitest";
 import { Gate } from "../../src/view/gate.ts";
 import { gatePanel } from "../../src/view/gate-lines.ts";
 import { lineWidth } from "../../src/view/line.ts";
+import { questionLines } from "../../src/view/question-lines.ts";
 import { plainText } from "../support/lines.ts";
 
 const question = (id, rules = [], text = id) => ({
@@ -46,4 +47,10 @@ test("in any window the keys stay in view, and scrolling reaches every command a
       questions.flatMap(({ rules, preview }) => [...rules, preview.text]).filter((text) => !seen.includes(text)),
     ).toEqual([]);
   }
+});
+
+test("a diff shows a change of nothing but blanks", () => {
+  const preview = { kind: "diff", path: "Makefile", hunks: "@@ -1 +1 @@\n-\tcc a.c\n+    cc a.c  " };
+  const [, ...rows] = questionLines({ ...question("a"), preview }, "/", 80).map(plainText);
+  expect(rows).toEqual([" 1 │ -→   cc a.c", " 1 │ +    cc a.c··"]);
 });
