@@ -25,6 +25,8 @@ export async function codecFor(name: string, encoding?: string): Promise<Codec> 
       };
     },
     encode(text) {
+      if (/^utf-?(16|32)$/i.test(encoding))
+        throw new Error(`${encoding} does not say which byte order to write. Use ${encoding}le or ${encoding}be.`);
       const roundTrip = (part: string): string =>
         iconv.decode(iconv.encode(part, encoding, { addBOM: false }), encoding, { stripBOM: false });
       if (roundTrip(text) === text) return iconv.encode(text, encoding, { addBOM: false });

@@ -32,12 +32,12 @@ test("TypeScript, ES and CommonJS modules load where the package is not installe
         'import { two } from "./lib.js"; enum Kind { One = 1 }',
       ),
       "lib.ts": "export const two: number = await Promise.resolve(2);",
-      "b.mjs": exporting({ b: "run: () => ({ big: 1n, set: new Set([1]) })" }),
+      "b.mjs": exporting({ b: "run: () => ({ big: 1n, set: new Set([1]), error: new Error('no') })" }),
       "c.cjs": 'module.exports = require("parallel-agent").defineTool({ name: "c", description: "d", run() {} });',
     },
     [[call("a"), call("b"), call("c")]],
   );
-  expect([stderr, results()]).toEqual(["", ["3", '{"big":"1","set":[1]}', "(no output)"]]);
+  expect([stderr, results()]).toEqual(["", ["3", '{"big":"1","set":[1],"error":{"message":"no"}}', "(no output)"]]);
 });
 
 test("a zod input is parsed, and a footprint function orders the calls", async () => {

@@ -120,6 +120,12 @@ describe.each([
   });
 });
 
+test("UTF-16 without its byte order is refused, since writing might swap it", async () => {
+  const before = iconv.encode("\ufeffa", "utf-16be");
+  const { result, bytes } = await after(before, write("f", "b", { encoding: "utf-16" }));
+  expect([result, bytes]).toEqual([expect.stringContaining("utf-16le or utf-16be"), before]);
+});
+
 test("text that the encoding cannot hold is refused, not turned into question marks", async () => {
   const { result, bytes } = await after("a", edit("f", "a", "😀", { encoding: "cp949" }));
   expect([result, bytes.toString()]).toEqual([expect.stringContaining('cp949 cannot hold "😀"'), "a"]);
@@ -227,6 +233,12 @@ describe("searching", () => {
       search({ path: "b.ts", pattern: "y$" }),
     );
     expect(results).toEqual(["a/z.ts\nb.ts\n", "a/z.ts\n", "a/z.ts\n", "b.ts:1:key\n"]);
+  });
+
+  test("a glob may exclude a folder, or be absolute", async () => {
+    const { root, run } = workbench({ files: { "src/a.ts": "", "src/lib/b.ts": "" } });
+    const globs = ["!lib/**", "!src/lib/**", "!lib", "!b.ts", `${root}/src/*.ts`];
+    expect(await run(...globs.map((glob) => search({ path: "src", glob })))).toEqual(globs.map(() => "src/a.ts\n"));
   });
 
   test("a .gitignore above the repository, parentheses and decomposed Hangul hide nothing", async () => {

@@ -1,4 +1,4 @@
-import { basename, dirname, join } from "node:path";
+import { basename, dirname, isAbsolute, join } from "node:path";
 import picomatch from "picomatch";
 import * as z from "zod";
 import { success } from "../../src/contract/call.ts";
@@ -16,7 +16,7 @@ const MORE = "[There is more. Narrow the pattern, glob or path.]";
 export const searchFiles = defineTool({
   name: "search_files",
   description:
-    "Searches file contents by regular expression and returns path:line:text, or lists file names when there is no pattern. Use it to find code or text and to see what a folder holds, rather than grep, find or ls. Do not use it to read a known file, which read_file does. Results are sorted, and leave out secrets and whatever .gitignore names.",
+    "Searches file contents by regular expression and returns path:line:text, or lists file names when there is no pattern. Use it to find code or text and to see what a folder holds, rather than grep, find or ls. Do not use it to read a known file, which read_file does. Results are sorted, and leave out secrets, symlinks and whatever .gitignore names.",
   input: {
     pattern: z.string().optional().describe("In ripgrep's syntax; start with (?i) to ignore case"),
     glob: z.string().optional().describe("Only files that match, such as *.ts or src/**/*.md"),
@@ -42,7 +42,7 @@ export const searchFiles = defineTool({
       const whole = join(folder, found.path);
       const shown = displayPath(root, whole);
       // A file that was named outright has been through the gate.
-      if (isFolder && !(maySearch(whole) && (matchesGlob(found.path) || matchesGlob(shown)))) continue;
+      if (isFolder && !(maySearch(whole) && matchesGlob([found.path, shown, whole]))) continue;
       const garbled = found.line?.includes("\ufffd") ? " [not UTF-8: pass encoding]" : "";
       text += found.line === undefined ? `${shown}\n` : `${shown}:${found.line}${garbled}\n`;
       if (text.length > RESULT_LIMIT) break;
@@ -57,11 +57,16 @@ export const searchFiles = defineTool({
   },
 });
 
+type Spellings = readonly [inFolder: string, inWorkspace: string, whole: string];
+
 // Not left to ripgrep, where a glob overrides .gitignore.
-function globMatcher(glob: string | undefined): (path: string) => boolean {
+function globMatcher(glob: string | undefined): (path: Spellings) => boolean {
   if (!glob) return () => true;
   const [, negation, pattern = ""] = /^(!?)(?:\.\/)?(.*)$/s.exec(glob.normalize("NFC")) ?? [];
   const anchored = pattern.includes("/") ? pattern.replace(/\/$/, "/**") : `**/${pattern}`;
-  const matches = picomatch(negation + withLiteralParentheses(anchored), { dot: true });
-  return (path) => matches(path.normalize("NFC"));
+  const literal = withLiteralParentheses(anchored);
+  const matches = picomatch(negation ? [literal, `${literal}/**`] : literal, { dot: true });
+  return ([inFolder, inWorkspace, whole]) =>
+    (isAbsolute(pattern) ? [whole] : [inFolder, inWorkspace]).some((path) => matches(path.normalize("NFC"))) ===
+    !negation;
 }

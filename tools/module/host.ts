@@ -55,6 +55,7 @@ async function perform(request: Numbered<Request> & { type: "prepare" | "run" },
 // JSON would throw on the first of these, and show the others as empty.
 function plain(_: string, value: unknown): unknown {
   if (typeof value === "bigint") return String(value);
+  if (value instanceof Error) return { ...value, message: messageOf(value) };
   return value instanceof Map ? Object.fromEntries(value) : value instanceof Set ? [...value] : value;
 }
 

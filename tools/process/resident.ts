@@ -2,6 +2,7 @@ import { type ChildProcess, type StdioOptions, spawn } from "node:child_process"
 import { codeOf } from "../../src/contract/errors.ts";
 import { childEnvironment } from "./environment.ts";
 import { adoptGroup, forgetIfEnded, signalGroup } from "./groups.ts";
+import { whyNotStarted } from "./start-failure.ts";
 
 const KEPT_CHARACTERS = 2000;
 /** For the last of its output to be read. Its pipes may never close, if a child of its own holds them. */
@@ -28,7 +29,7 @@ export class Resident {
     });
     this.ended = new Promise((resolve) => {
       child.on("error", (error) => {
-        const why = { ENOENT: `it was not found from ${cwd}`, EACCES: "it is not executable" }[codeOf(error) ?? ""];
+        const why = whyNotStarted(error, file, cwd);
         if (!pid) resolve(`its program could not be started: ${why ?? codeOf(error)}`);
       });
       child.on("exit", (code, signal) => {

@@ -1,10 +1,11 @@
 import { closeSync } from "node:fs";
-import { codeOf, messageOf } from "../../src/contract/errors.ts";
+import { messageOf } from "../../src/contract/errors.ts";
 import type { Output, ToolContext } from "../../src/contract/tool.ts";
 import { Capture } from "./capture.ts";
 import { childEnvironment } from "./environment.ts";
 import { adoptGroup, endGroup, signalGroup } from "./groups.ts";
 import { openInput, openPipe, stockUp } from "./pipes.ts";
+import { whyNotStarted } from "./start-failure.ts";
 
 export interface Program {
   readonly file: string;
@@ -74,7 +75,7 @@ export async function runProgram(program: Program, context: ToolContext): Promis
   pipe.drain();
 
   if (!pid) {
-    const why = { ENOENT: "it was not found", EACCES: "it is not executable" }[codeOf(result) ?? ""];
+    const why = whyNotStarted(result, program.file, root);
     throw new Error(`${program.file} could not be started: ${why ?? messageOf(result.cause)}.`);
   }
   const { exitCode = -1 } = result;

@@ -81,15 +81,20 @@ test("the input is JSON on stdin, and invalid input runs nothing", async () => {
 });
 
 test("a failure, a time-out and a missing program each say so", async () => {
-  const { run } = bench({
-    a: { run: ["sh", "-c", "echo no >&2; exit 3"], reads: [] },
-    b: { run: ["sleep", "600"], timeout_s: 0.1, reads: [] },
-    c: { run: ["./gone.sh"], reads: [] },
-  });
-  expect(await run(t({}, "a"), t({}, "b"), t({}, "c"))).toEqual([
+  const { run } = bench(
+    {
+      a: { run: ["sh", "-c", "echo no >&2; exit 3"], reads: [] },
+      b: { run: ["sleep", "600"], timeout_s: 0.1, reads: [] },
+      c: { run: ["./gone.sh"], reads: [] },
+      d: { run: ["./crlf.sh"], reads: [] },
+    },
+    { files: { "crlf.sh": "#!/bin/sh\r\necho\r\n" } },
+  );
+  expect(await run(t({}, "a"), t({}, "b"), t({}, "c"), t({}, "d"))).toEqual([
     "! no\nExit code 3.",
     expect.stringContaining("Timed out after 0.1 s"),
-    "! ./gone.sh could not be started: it was not found.",
+    expect.stringContaining("./gone.sh could not be started: it was not found"),
+    expect.stringContaining("not CRLF"),
   ]);
 });
 
