@@ -13,6 +13,7 @@ interface Reading {
   /** How many of the template's names it has, and how many of those it spells as the template does. */
   readonly named: number;
   readonly exact: number;
+  readonly filled: number;
   /** Its filled cells, if it is several names over rows of the same width; otherwise 0. */
   readonly breadth: number;
   readonly misfits: number;
@@ -31,10 +32,14 @@ export function findHeader(
   const candidates = readings.filter(({ delimiter, named }) => delimiter === best.delimiter && named === best.named);
   // Of files that were joined, the first has the header, however the later ones spell or extend it.
   const first = candidates.find(({ titles }) => sharesTitles(titles, best.titles)) ?? best;
-  const rival = candidates.find((it) => isRival(it, first, names));
+  // A header over rows that leave out its last columns has no breadth, and one of those rows may spell a name.
+  const wider = candidates.find((it) => isWiderAbove(it, first));
+  if (wider && wider.exact > first.exact && isInPlace(first, wider, names)) return wider;
+  const rival = wider ?? candidates.find((it) => isRival(it, first, names));
   if (!rival) return first;
+  const [upper, lower] = [first.header.line, rival.header.line].sort((a, b) => a - b);
   throw new UsageError(
-    `${file}: both line ${first.header.line} and line ${rival.header.line} could be the header, since each has {${names[0]}}. Delete what stands above the header, or give the column a name that no other cell has.`,
+    `${file}: both line ${upper} and line ${lower} could be the header, since each has {${names[0]}}. Delete what stands above the header, or give the column a name that no other cell has.`,
   );
 }
 
@@ -58,6 +63,7 @@ function readingsOf(text: string, delimiter: string, names: readonly string[]): 
       titles,
       named: names.filter((name) => titles.includes(folded(name))).length,
       exact: names.filter((name) => cells.some((cell) => cell.trim().normalize() === name.normalize())).length,
+      filled,
       breadth: filled > 1 && alike * 2 >= rows.length - index ? filled : 0,
       misfits: rows.slice(index).filter((row) => row.isBroken || widthOf(row.cells) > cells.length).length,
     };
@@ -81,7 +87,23 @@ function isRival(other: Reading, best: Reading, names: readonly string[]): boole
   const { header, titles, breadth, exact } = other;
   if (header.line <= best.header.line || breadth === 0 || breadth < best.breadth) return false;
   if (sharesTitles(titles, best.titles)) return false;
-  const isInPlace = names.map(folded).every((name) => titles.indexOf(name) === best.titles.indexOf(name));
+  // A filter above a table has its label in the first column. Elsewhere, `English` under `English` is a value.
+  const isValue =
+    isInPlace(other, best, names) && (exact < best.exact || !names.some((name) => folded(name) === best.titles[0]));
   const hasNumber = titles.some((title) => /^[-+]?\d[\d.,:/ -]*$/.test(title));
-  return header.opensBlock || !(hasNumber || (isInPlace && exact < best.exact));
+  return header.opensBlock || !(hasNumber || isValue);
 }
+
+function isWiderAbove({ header, filled, exact, misfits }: Reading, best: Reading): boolean {
+  return (
+    header.line < best.header.line &&
+    !best.header.opensBlock &&
+    filled > best.filled &&
+    exact >= best.exact &&
+    misfits === 0
+  );
+}
+
+/** Whether a row has each of the names just where the header has it. */
+const isInPlace = (row: Reading, header: Reading, names: readonly string[]): boolean =>
+  names.map(folded).every((name) => row.titles[header.titles.indexOf(name)] === name);
