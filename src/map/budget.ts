@@ -3,6 +3,8 @@ import type { Ledger } from "./ledger.ts";
 
 /** Fewer than most text has, so that estimates err high. */
 const BYTES_PER_TOKEN = 3;
+/** The replies so far vouch for this many times as many requests at once. A batch is paid for before any of it is seen. */
+const GROWTH = 10;
 
 export interface Limit {
   readonly usd: number;
@@ -12,7 +14,7 @@ export interface Limit {
 
 /**
  * Keeps what earlier runs spent, what this one has spent and what is in flight below `--max-cost`. A request is
- * expected to cost as much as the dearest so far, plus whatever its prompt is longer by.
+ * expected to cost as much as the dearest so far, plus whatever its prompt, and with it its reply, may be longer by.
  */
 export class Budget {
   /** A request has been turned away in this round. */
@@ -53,13 +55,24 @@ export class Budget {
 
   #take(bytes: number): number | undefined {
     const { usd: most, maxTokens, costOf } = this.#limit;
-    const { usage, dearest, lost, batches } = this.#ledger;
-    const like = dearest ?? { ...NO_USAGE, output_tokens: maxTokens };
-    const longer = Math.max(0, bytes / BYTES_PER_TOKEN - promptTokens(like));
-    const usd = costOf({ ...like, input_tokens: like.input_tokens + longer });
-
+    const { usage, dearest, replies, lost, batches } = this.#ledger;
     let used = (usage.cost_usd ?? Infinity) + lost * (dearest?.cost_usd ?? 0) + this.#held;
-    for (const batch of batches.values()) used += batch.usd;
+    let unseen = this.#holders;
+    for (const batch of batches.values()) {
+      used += batch.usd;
+      unseen += batch.keys.length;
+    }
+
+    const like = dearest ?? NO_USAGE;
+    const longer = Math.max(0, bytes / BYTES_PER_TOKEN - promptTokens(like));
+    // A translation grows with its prompt. Up to twice the length may be only the estimate's own slack.
+    const expected = like.output_tokens + Math.max(0, longer - promptTokens(like));
+    const output_tokens = unseen < GROWTH * replies ? Math.min(expected, maxTokens) : maxTokens;
+    const usd = costOf({
+      ...like,
+      input_tokens: like.input_tokens + longer,
+      output_tokens: Math.max(output_tokens, like.output_tokens),
+    });
     // The worst case is far above the usual one, so a small budget may still send one request to learn from.
     const isProbe =
       !dearest &&

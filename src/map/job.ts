@@ -66,7 +66,6 @@ async function finish({ ledger, output, onEnd }: Job, row: Row, verdict: Verdict
   const { key, number } = row;
   const end: End = { type: "end", key, row: number, verdict, usage: ledger.rows.get(key)?.usage ?? NO_USAGE };
   ledger.record(end);
-  await ledger.log.commit();
-  output.add(row, end);
+  await output.add(row, end);
   onEnd(row, verdict);
 }

@@ -34,10 +34,11 @@ export class Ledger {
   readonly log: Log;
   readonly rows = new Map<string, RowState>();
   readonly batches = new Map<string, OpenBatch>();
-  /** Digests of the CSV files that this job has written. */
+  /** Digests of the lines and files that this job has written. */
   readonly written = new Set<string>();
-  /** Every verdict that it has reached, replaced ones too. */
-  readonly ends: Span[] = [];
+  /** How many verdicts it has reached, replaced ones too, and how many replies it has paid for. */
+  ends = 0;
+  replies = 0;
   recipe: Recipe | undefined;
   usage = NO_USAGE;
   dearest: Usage | undefined;
@@ -125,7 +126,7 @@ export class Ledger {
         row.end = span;
         row.result = undefined;
         if (row.status === "done" || !row.acted) row.steps = undefined;
-        this.ends.push(span);
+        this.ends++;
         this.#flying.delete(record.key);
         break;
       }
@@ -160,6 +161,7 @@ export class Ledger {
     row.usage = addUsage(row.usage, usage);
     this.usage = addUsage(this.usage, usage);
     if (abandoned) return;
+    this.replies++;
     this.#flying.delete(key);
     if ((usage.cost_usd ?? 0) > (this.dearest?.cost_usd ?? -1)) this.dearest = usage;
   }

@@ -44,7 +44,7 @@ export async function openState(opening: Opening): Promise<{ ledger: Ledger; tar
     throw new UsageError(
       `${isDeleted ? `${out}.state` : out} is from an earlier run, and ${change.what}. ${change.remedy ?? `Pass ${keep}--restart to discard its results, or another --out.`}`,
     );
-  } else if (ledger.ends.length > 0) {
+  } else if (ledger.ends > 0) {
     if (isDeleted) tell(`Writing ${out} anew from the results in ${out}.state. To ask again, pass --restart.`);
     if (ledger.recipe?.input !== recipe.input)
       tell("The input has changed. Rows with the same prompt keep their results.");

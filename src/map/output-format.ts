@@ -3,11 +3,10 @@ import type { Row } from "./rows.ts";
 
 /** How results are laid out in the output file. */
 export interface OutputFormat {
-  /** Lines are appended as rows end. Otherwise the whole file is written anew from time to time. */
-  readonly grows: boolean;
-  /** The whole file. Returns the digests by which it is known again, if it cannot be known by its lines. */
+  /** The whole file. Returns the digests by which it is known again. */
   write(results: Iterable<readonly [Row, End]>, put: (text: string) => void): string[];
-  line(row: Row, end: End): string;
+  /** One row and its digest, if lines can be appended as rows end. Otherwise the file is written anew from time to time. */
+  line?(row: Row, end: End): { readonly text: string; readonly mark: string };
   /** Whether all that the file holds came from this job, so that replacing it loses nothing. */
   isOwn(path: string, ledger: Ledger): boolean;
 }

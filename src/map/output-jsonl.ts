@@ -12,24 +12,25 @@ export function jsonlFormat({ columns }: Table): OutputFormat {
       columns.map((column, index) => `${JSON.stringify(column)}:${JSON.stringify(cells[index] ?? "")}`);
     return `{"row":${number},"input":${json ? compactJson(json) : `{${members().join()}}`},${outcomeOf(end)}}\n`;
   };
+  const marked = (row: Row, end: End): { text: string; mark: string } => {
+    const text = line(row, end);
+    return { text, mark: markOf(text) ?? "" };
+  };
   return {
-    grows: true,
-    line,
+    line: marked,
     write(results, put) {
-      for (const [row, end] of results) put(line(row, end));
-      return [];
+      return Array.from(results, ([row, end]) => {
+        const { text, mark } = marked(row, end);
+        put(text);
+        return mark;
+      });
     },
-    isOwn(path, { ends, log, recipe }) {
-      const known = new Set<string>();
-      for (const span of ends) {
-        const record = log.read(span);
-        if (record.type === "end") known.add(markOf(`{${outcomeOf(record)}}`) ?? "");
-      }
+    isOwn(path, { written, recipe }) {
       for (const bytes of linesOf(path)) {
         const text = bytes.toString().trim();
         const mark = markOf(text);
         const isTorn = mark === undefined && bytes.at(-1) !== 0x0a && '{"row":'.startsWith(text.slice(0, 7));
-        if (text && !(mark ? known.has(mark) : isTorn && recipe)) return false;
+        if (text && !(mark ? written.has(mark) : isTorn && recipe)) return false;
       }
       return true;
     },
@@ -41,10 +42,10 @@ function outcomeOf({ verdict, usage }: End): string {
   return `${"json" in verdict ? `"result":${verdict.json}` : `"error":${JSON.stringify(verdict.error)}`},${rest}`;
 }
 
-/** Stands for all of a line that does not come from the input. */
+/** Stands for all that a line says, however it is spaced. */
 function markOf(line: string): string | undefined {
   try {
-    return digest([JSON.stringify({ ...JSON.parse(line), row: undefined, input: undefined })]);
+    return digest([JSON.stringify(JSON.parse(line))]);
   } catch {
     return undefined;
   }

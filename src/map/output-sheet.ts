@@ -50,8 +50,6 @@ export function sheetFormat({ columns }: Table, layout: Layout): OutputFormat {
   };
 
   return {
-    grows: false,
-    line: (row, end) => join(cellsOf(row, end)),
     write(results, put) {
       const [bytes, contents] = [createHash("sha256"), createHash("sha256")];
       const add = (cells: readonly string[], lead = ""): void => {

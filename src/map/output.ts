@@ -46,11 +46,15 @@ export class Output {
   /** The rows about to be run are left out, so that none is ever in the file twice. */
   async open(todo: readonly Row[]): Promise<void> {
     await this.#replace(new Set(todo));
-    if (this.#target.format.grows) this.#descriptor = openSync(this.#target.path, "a");
+    if (this.#target.format.line) this.#descriptor = openSync(this.#target.path, "a");
   }
 
-  add(row: Row, end: End): void {
-    if (this.#descriptor !== undefined) writeFileSync(this.#descriptor, this.#target.format.line(row, end));
+  /** Comes once the ledger has the row's end, and resolves when that is on the disk. */
+  async add(row: Row, end: End): Promise<void> {
+    const line = this.#target.format.line?.(row, end);
+    if (line) this.#ledger.record({ type: "wrote", digests: [line.mark] });
+    await this.#ledger.log.commit();
+    if (line && this.#descriptor !== undefined) writeFileSync(this.#descriptor, line.text);
     else if (performance.now() >= this.#refreshAt) {
       this.#refreshAt = Infinity;
       // What is wrong now will be wrong at the end too, and is reported then.
@@ -72,7 +76,8 @@ export class Output {
       const digests = writeBuffered(temporary, statSync(path, { throwIfNoEntry: false })?.mode, (put) =>
         format.write(this.#results(without), put),
       );
-      if (digests.some((it) => !this.#ledger.written.has(it))) this.#ledger.record({ type: "wrote", digests });
+      const fresh = digests.filter((it) => !this.#ledger.written.has(it));
+      if (fresh.length > 0) this.#ledger.record({ type: "wrote", digests: fresh });
       await this.#ledger.log.commit();
       checkOwn(this.#target, this.#ledger);
       renameSync(temporary, path);

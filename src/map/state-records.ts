@@ -27,7 +27,7 @@ export type StateRecord =
   | { readonly type: "submitted"; readonly token: string; readonly id: string }
   | { readonly type: "batch_result"; readonly key: string; readonly result: BatchResult }
   | { readonly type: "closed"; readonly token: string }
-  /** Is on the disk before a CSV takes the output's name: digests of its bytes, and of its cells however saved. */
+  /** Is on the disk before the output has what it stands for: JSON lines, or a CSV's bytes and its cells however saved. */
   | { readonly type: "wrote"; readonly digests: readonly string[] };
 
 /** What the results depend on. The longer parts are digests. */

@@ -2,7 +2,12 @@ import type { Usage } from "../contract/usage.ts";
 import { formatCost, formatCount } from "../view/format.ts";
 import { visibleLine } from "../view/visible.ts";
 import type { Ledger } from "./ledger.ts";
-import type { Row } from "./rows.ts";
+import { promptOf, type Row } from "./rows.ts";
+import type { Table } from "./table.ts";
+import type { Template } from "./template.ts";
+
+/** Rows that are this many times as long as the sample are not well told by it. */
+const MUCH_LONGER = 1.5;
 
 /** Printed as it is by `--output json`, so its names are part of the interface. */
 export interface MapSummary {
@@ -18,17 +23,24 @@ export interface MapSummary {
   readonly usage: Usage;
   /** For all the rows, going by those that have ended. Null when none remain, or nothing is known. */
   readonly projected_cost_usd: number | null;
+  /** The same if cost grows with a prompt's length. Null unless the rows that have ended are much shorter than the rest. */
+  readonly projected_cost_high_usd: number | null;
   readonly open_batches: readonly string[];
 }
 
-export function summaryOf(out: string, rows: readonly Row[], ledger: Ledger, doneEarlier: number): MapSummary {
+interface Rows {
+  readonly rows: readonly Row[];
+  readonly table: Table;
+  readonly template: Template;
+}
+
+export function summaryOf(out: string, input: Rows, ledger: Ledger, doneEarlier: number): MapSummary {
+  const { rows } = input;
   const states = rows.flatMap(({ key }) => ledger.rows.get(key) ?? []);
   const done = states.filter(({ status }) => status === "done").length;
   const failed = states.filter(({ status }) => status === "failed").length;
   const remaining = rows.length - done - failed;
-  // A row that failed for free would make the rest look cheap.
-  const costs = states.flatMap(({ status, usage }) => (status && usage.cost_usd ? usage.cost_usd : []));
-  const mean = costs.reduce((sum, cost) => sum + cost, 0) / costs.length;
+  const [projected = null, high = null] = remaining > 0 ? projections(input, ledger) : [];
   return {
     out,
     rows: rows.length,
@@ -37,9 +49,28 @@ export function summaryOf(out: string, rows: readonly Row[], ledger: Ledger, don
     remaining,
     done_earlier: doneEarlier,
     usage: ledger.usage,
-    projected_cost_usd: remaining > 0 && costs.length > 0 ? mean * rows.length : null,
+    projected_cost_usd: projected,
+    projected_cost_high_usd: high,
     open_batches: [...ledger.batches.values()].flatMap(({ id }) => id ?? []),
   };
+}
+
+function projections({ rows, table, template }: Rows, ledger: Ledger): number[] {
+  const sample = { rows: 0, length: 0, usd: 0 };
+  let wholeLength = 0;
+  for (const { key, record } of rows) {
+    const { length } = promptOf(table, template, record);
+    const state = ledger.rows.get(key);
+    wholeLength += length;
+    // A row that failed for free would make the rest look cheap.
+    if (!state?.status || !state.usage.cost_usd) continue;
+    sample.rows++;
+    sample.length += length;
+    sample.usd += state.usage.cost_usd;
+  }
+  if (sample.rows === 0) return [];
+  const [byCount, byLength] = [(sample.usd * rows.length) / sample.rows, (sample.usd * wholeLength) / sample.length];
+  return byLength > MUCH_LONGER * byCount ? [byCount, byLength] : [byCount];
 }
 
 export function summaryText(summary: MapSummary): string {
@@ -54,6 +85,8 @@ export function summaryText(summary: MapSummary): string {
     `${counts.filter(Boolean).join(", ")}, in ${out}. Cost: ${formatCost(usage.cost_usd)}.`,
     projected_cost_usd !== null &&
       `Projected total for all ${formatCount(rows, "row")}: about ${formatCost(projected_cost_usd)}.`,
+    summary.projected_cost_high_usd !== null &&
+      `The other rows are longer than these. If cost grows with length, expect ${formatCost(summary.projected_cost_high_usd)}.`,
     open_batches.length > 0 && `Not yet collected from the API: ${open_batches.join(", ")}. The next run reattaches.`,
   ];
   return lines.flatMap((line) => (line ? visibleLine(line) : [])).join("\n");

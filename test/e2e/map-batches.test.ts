@@ -145,6 +145,21 @@ test("--max-cost holds for batches, whose cost is known only afterwards", async 
   expect([code, JSON.parse(stdout).done, box.server.requests.length]).toEqual([4, 20, 20]);
 });
 
+const short = (row) => String.fromCharCode(0xac00 + row);
+test.each([
+  ["are longer", (row) => `${row} ${"word ".repeat(400)}`],
+  ["only have dearer replies", short],
+])("--max-cost holds for a batch whose rows %s than the two that were tried", async (_, textOf) => {
+  const rows = ["a", "b", ...Array.from({ length: 200 }, (_, row) => textOf(row))];
+  const script = (request) => ({ text: "ok", usage: costing(/^[ab]$/.test(promptIn(request)) ? 0.0001 : 0.0125) });
+  const box = await sandbox(script, { files: { "in.txt": rows.join("\n") } });
+  const trial = await box.run([...LINES, "--limit", "2"]);
+  expect(trial.stdout.includes("The other rows are longer")).toBe(textOf !== short);
+  const { code, stdout } = await box.run([...BATCHED, "--max-cost", "0.5", "--output", "json"]);
+  expect(code).toBe(4);
+  expect(JSON.parse(stdout).usage.cost_usd).toSatisfy((usd) => usd > 0.4 && usd <= 0.5);
+});
+
 test("a batch that the API does not know is named, and can be dropped without losing finished rows", async () => {
   const box = await sandbox(echo, {
     files: { "in.txt": numbers(3) },

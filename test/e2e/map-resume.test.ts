@@ -1,8 +1,8 @@
-import { readFileSync, rmSync } from "node:fs";
+import { readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { call } from "../../fixtures/server/index.ts";
-import { echo, hang, jsonLines, LINES, numbers, promptIn, RATE_LIMITED } from "../support/map.ts";
+import { costing, echo, hang, jsonLines, LINES, numbers, promptIn, RATE_LIMITED } from "../support/map.ts";
 import { sandbox } from "../support/sandbox.ts";
 
 const prompts = (box, from = 0) => box.server.requests.slice(from).map(promptIn);
@@ -88,6 +88,19 @@ test.each([
   const box = await sandbox(echo, { files: { "in.txt": "1\n", [name]: content } });
   const { code } = await box.run([...LINES.with(-1, name.replace(".state", "")), "--restart"]);
   expect([code, box.read(name), prompts(box)]).toEqual([2, content, []]);
+});
+
+test.each([
+  ["a label that another row has too", (text) => text.replace('"result":"no"', '"result":"yes"')],
+  ["a note in its input", (text) => text.replace('"input":{', '"input":{"checked":true,')],
+])("JSON Lines that were given %s are left alone", async (_, change) => {
+  const script = (_, index) => ({ text: index === 0 ? "yes" : "no", usage: costing(0.01) });
+  const box = await sandbox(script, { files: { "in.txt": numbers(3) } });
+  await box.run([...LINES, "--limit", "2"]);
+  const edited = change(box.read("out.jsonl"));
+  writeFileSync(join(box.root, "out.jsonl"), edited);
+  expect(await box.run(LINES)).toMatchObject({ code: 2, stderr: expect.stringContaining("has changed since") });
+  expect(box.read("out.jsonl")).toBe(edited);
 });
 
 test("a CSV that was only saved again is still the job's own; one with notes in it is left alone", async () => {

@@ -42,10 +42,10 @@ test("cut at any byte of the state or of the output, the job ends with the same 
 
   for (let cut = 0; cut <= state.length; cut++) {
     const kept = state.subarray(0, cut);
-    const ends = kept.toString().match(/"type":"end".*\n/g)?.length ?? 0;
+    const count = (type) => kept.toString().match(new RegExp(`"type":"${type}".*\n`, "g"))?.length ?? 0;
     writeFileSync(`${path}.state`, kept);
-    writeFileSync(path, out.toString().match(/.*\n/g).slice(0, ends).join(""));
-    expect(await finish(path)).toEqual([1, 2].slice(ends));
+    writeFileSync(path, out.toString().match(/.*\n/g).slice(0, count("wrote")).join(""));
+    expect(await finish(path)).toEqual([1, 2].slice(count("end")));
     expect(readFileSync(path).equals(out)).toBe(true);
     expect(pendingOf(rows, new Ledger(`${path}.state`))).toEqual([]);
   }

@@ -1,12 +1,13 @@
 import { UsageError } from "../../contract/errors.ts";
 import type { Emit } from "../../contract/event.ts";
 import { pendingOf } from "../../map/job.ts";
+import type { Ledger } from "../../map/ledger.ts";
 import { openState } from "../../map/open-state.ts";
 import { Output } from "../../map/output.ts";
 import { ProgressBar } from "../../map/progress.ts";
 import type { Row } from "../../map/rows.ts";
 import type { Verdict } from "../../map/state-records.ts";
-import { type MapSummary, summaryOf, summaryText } from "../../map/summary.ts";
+import { summaryOf, summaryText } from "../../map/summary.ts";
 import { MessageBatches } from "../../model/batches.ts";
 import { formatCost, formatCount } from "../../view/format.ts";
 import { visibleLine } from "../../view/visible.ts";
@@ -72,11 +73,11 @@ export async function map(template: string, flags: MapFlags): Promise<void> {
     await output.close();
     handleInterrupts(undefined);
 
-    const summary = summaryOf(flags.out, plan.rows, ledger, doneEarlier);
+    const summary = summaryOf(flags.out, plan, ledger, doneEarlier);
     if (!(stopped instanceof Error) || summary.done + summary.failed > 0 || flags.output === "json")
       report(flags, summary, () => summaryText(summary));
     if (stopped instanceof Error) fail(stopped);
-    else conclude(stopped, failures, summary, flags);
+    else conclude(stopped, failures, ledger, flags);
   } finally {
     await runtime.offer.close();
   }
@@ -91,13 +92,14 @@ function withoutTools(settings: Settings): Settings {
 function conclude(
   stopped: "interrupt" | "budget" | undefined,
   { all, uncertain }: { all: number; uncertain: number },
-  { usage }: MapSummary,
+  { usage, lost }: Ledger,
   { restart, maxCost, out }: MapFlags,
 ): void {
   const again = `Run it again${restart ? ", without --restart," : ""}`;
   if (stopped === "interrupt") complain(`Interrupted. ${again} to go on.`, EXIT.interrupted);
   else if (stopped === "budget") {
-    const spent = formatCost(usage.cost_usd);
+    const cutOff = lost > 0 ? `, besides ${formatCount(lost, "interrupted request")} that may have been billed` : "";
+    const spent = formatCost(usage.cost_usd) + cutOff;
     complain(`Stopped at --max-cost ${maxCost}, having spent ${spent}. ${again} with a higher limit.`, EXIT.unfinished);
   } else if (all > 0) {
     const held = uncertain > 0 ? ` ${uncertain} may have acted, and will wait for --retry-uncertain.` : "";
