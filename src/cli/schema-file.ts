@@ -2,6 +2,7 @@ import { isMap, isNode, LineCounter, parseDocument } from "yaml";
 import { messageOf, UsageError } from "../contract/errors.ts";
 import type { JsonSchema } from "../contract/tool.ts";
 import { schemaFault } from "../schema/faults.ts";
+import { upgradeInPlace } from "../schema/tidy.ts";
 import { validatorFor } from "../schema/validator.ts";
 import { readInput } from "../workspace/input.ts";
 import type { UserSchema } from "./shape.ts";
@@ -23,11 +24,18 @@ export async function readSchema(path: string): Promise<UserSchema> {
   if (!isMap(document.contents))
     throw refuse(0, 'expected a JSON Schema, such as {"type": "object", "properties": {…}}.');
 
-  const schema: JsonSchema = document.toJS();
+  let schema: JsonSchema;
+  try {
+    schema = document.toJS();
+  } catch (error) {
+    throw new UsageError(`${path} is not valid YAML. ${messageOf(error)}.`);
+  }
+  upgradeInPlace(schema);
   const fault = schemaFault(schema);
   if (fault) {
-    const node = document.getIn(fault.path, true);
-    throw refuse((isNode(node) && node.range?.[0]) || 0, fault.why);
+    // A key without a value has no node of its own.
+    const node = [fault.path, fault.path.slice(0, -1)].map((it) => document.getIn(it, true)).find(isNode);
+    throw refuse(node?.range?.[0] ?? 0, fault.why);
   }
   try {
     return { schema, validate: validatorFor(schema) };

@@ -1,6 +1,6 @@
 import { isRecord } from "../contract/json.ts";
 import type { JsonSchema } from "../contract/tool.ts";
-import { JSON_TYPES } from "./subschemas.ts";
+import { JSON_TYPES, subschemasOf } from "./subschemas.ts";
 import { unicodePattern } from "./validator.ts";
 
 /** A schema of any draft or none as valid draft 2020-12, which the API demands. What cannot be kept is dropped. */
@@ -11,6 +11,23 @@ export function tidySchema(schema: unknown): JsonSchema {
     return kept === undefined ? [] : [[keyword, kept]];
   });
   return Object.fromEntries(entries);
+}
+
+/** Rewrites, in place, the two forms of draft 4 and OpenAPI that a validator of later drafts would misread. */
+export function upgradeInPlace(schema: JsonSchema): void {
+  for (const node of subschemasOf(schema)) {
+    for (const [exclusive, bound] of [
+      ["exclusiveMinimum", "minimum"],
+      ["exclusiveMaximum", "maximum"],
+    ] as const) {
+      if (node[exclusive] === false) delete node[exclusive];
+      if (node[exclusive] === true && bound in node) node[exclusive] = node[bound];
+    }
+    if (node.nullable !== true || typeof node.type !== "string") continue;
+    node.type = [node.type, "null"];
+    if (Array.isArray(node.enum) && !node.enum.includes(null)) node.enum = [...node.enum, null];
+    delete node.nullable;
+  }
 }
 
 function modernised(schema: JsonSchema): JsonSchema {

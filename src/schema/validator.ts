@@ -20,7 +20,7 @@ export function validatorFor(schema: JsonSchema): Validate {
   for (const { $ref, __absolute_ref__: address } of nodes) {
     if (typeof address === "string" && !(address in lookup)) throw new Error(`its $ref ${$ref} leads nowhere`);
   }
-  const draft = draftOf(schema);
+  const draft = draftOf(schema, nodes);
   return (value) => {
     try {
       const faults = [...new Set(leavesOf(validate(value, copy, draft, lookup, false).errors).map(describe))];
@@ -32,9 +32,11 @@ export function validatorFor(schema: JsonSchema): Validate {
   };
 }
 
-function draftOf({ $schema }: JsonSchema): SchemaDraft {
-  if (/draft-04/.test(String($schema))) return "4";
-  return /draft-0[67]/.test(String($schema)) ? "7" : "2020-12";
+/** Draft 4 differs from 7 in its exclusive bounds, which are true or false. */
+function draftOf({ $schema }: JsonSchema, nodes: readonly JsonSchema[]): SchemaDraft {
+  if (nodes.some((it) => [it.exclusiveMinimum, it.exclusiveMaximum].some((bound) => typeof bound === "boolean")))
+    return "4";
+  return /draft-0[467]/.test(String($schema)) ? "7" : "2020-12";
 }
 
 function checkPatterns(node: JsonSchema): void {

@@ -210,6 +210,13 @@ test("settings and tools are refused on each model exactly when the server refus
   }
 });
 
+test("a tool's schema must be valid JSON Schema below its top too", () => {
+  const input_schema = { type: "object", properties: { host: { type: "str" } } };
+  expect(found(request(SOUND, { tools: [{ ...LOOK, input_schema }] }))).toContain(
+    "error tool-schema tools[0].input_schema",
+  );
+});
+
 test("a system prompt among the messages is named as OpenAI's way", () => {
   expect(found({ messages: [{ role: "system", content: "Be brief." }, ASK] })).toEqual([
     "warning system-message messages[0]",

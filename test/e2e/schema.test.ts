@@ -44,6 +44,8 @@ test.each([
   ['{\n"properties": {\n"a": {"type": "text"}}}', 'line 3: "type" must be one of'],
   ['{"type": "string",\n"min_length": 1}', 'line 2: "min_length" is spelt "minLength"'],
   ['{"properties": {\n"a": "string"}}', 'line 2: "properties.a" must be a schema'],
+  ['{"type": "string",\n"enum": [1, 2]}', 'line 2: the type is "string", so each value'],
+  ['{"properties": {"name": {}},\n"required": ["nmae"], "additionalProperties": false}', 'line 2: "nmae" is required'],
   ['{"name": "x"}', "does not look like a JSON Schema"],
   ['{"$ref": "other.json"}', "leads nowhere"],
 ])("the schema %j is refused before any request", async (schema, message) => {
@@ -51,6 +53,27 @@ test.each([
   expect(await box.run(RUN)).toMatchObject({ code: 2, stderr: expect.stringContaining(message) });
   expect(box.server.requests).toEqual([]);
 });
+
+test.each([
+  ["properties:\n  a: {type: string, description: good, bad or neutral}", "line 2: .* needs quotes"],
+  ["type: object\nproperties: *fields", "s.yaml is not valid YAML"],
+])("the YAML schema %j is refused before any request", async (schema, message) => {
+  const box = await sandbox([], { files: { "s.yaml": schema } });
+  expect(await box.run(RUN.with(-1, "s.yaml"))).toMatchObject({ code: 2, stderr: expect.stringMatching(message) });
+});
+
+test.each([undefined, "http://json-schema.org/draft-04/schema#"])(
+  "the forms of OpenAPI and draft 4 mean what they say, with $schema %s",
+  async ($schema) => {
+    const properties = {
+      n: { type: "number", minimum: 0, exclusiveMinimum: true },
+      s: { type: "string", enum: ["a"], nullable: true },
+    };
+    const files = { "s.json": JSON.stringify({ $schema, type: "object", properties }) };
+    const box = await sandbox(['{"n":0,"s":"a"}', '{"n":0.5,"s":null}'], { files });
+    expect(await box.run(RUN)).toMatchObject({ code: 0, stdout: '{"n":0.5,"s":null}\n' });
+  },
+);
 
 const blocksOf = (page, language) =>
   [...readFileSync(new URL(`../../docs/${page}`, import.meta.url), "utf8").matchAll(/```(\w+)\n(.*?)```/gs)].flatMap(

@@ -25,10 +25,15 @@ test("the built-in tools pass, as they are and as a file", () => {
 test.each([
   [{}, []],
   [{ name: "orders.get" }, ["name"]],
+  [{ inputSchema: closed({ a: { description: "d", type: "string", required: true } }) }, ["schema"]],
+  [
+    { inputSchema: { ...closed({ a: { description: "d", $ref: "#/$defs/A" } }), $defs: { A: closed({ b: {} }) } } },
+    ["parameters"],
+  ],
   [{ description: "" }, ["sentences", "when-not"]],
   [{ description: `${GOOD} You MUST call it.` }, ["shouting"]],
   [{ inputSchema: closed({ a: { description: "d", items: closed({ b: {} }) } }) }, ["parameters"]],
-  [{ inputSchema: { anyOf: [] } }, ["schema", "schema"]],
+  [{ inputSchema: { anyOf: [{}] } }, ["schema", "schema"]],
   [{ inputSchema: closed({ n: { description: "d", minimum: 1 } }) }, ["(strict)"]],
   [{ inputSchema: closed({ n: { description: "d", minimum: 1 } }), strict: true }, ["strict"]],
   [{ inputSchema: closed({ next: { description: "d", $ref: "#" } }), strict: true }, ["strict"]],

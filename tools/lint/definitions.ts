@@ -22,7 +22,9 @@ export function definitionsIn(text: string, file: string): Definition[] {
       );
     }
     const { name, description, strict } = tool;
-    const inputSchema = [tool.input_schema, tool.inputSchema, tool.parameters].find(isRecord) ?? {};
+    // An OpenAI function without parameters takes none.
+    const absent = tool === entry ? {} : { type: "object", properties: {}, additionalProperties: false };
+    const inputSchema = [tool.input_schema, tool.inputSchema, tool.parameters].find(isRecord) ?? absent;
     return [
       { name, description: typeof description === "string" ? description : "", inputSchema, strict: strict === true },
     ];

@@ -2,6 +2,7 @@ import { INPUT_NAME } from "../../src/config/input-schema.ts";
 import { TOOL_NAME } from "../../src/config/tool-schema.ts";
 import { isRecord } from "../../src/contract/json.ts";
 import type { JsonSchema } from "../../src/contract/tool.ts";
+import { invalidParts } from "../../src/schema/faults.ts";
 import { strictExcess, strictFaults } from "../../src/schema/strict.ts";
 import { propertiesOf, targetOf } from "../../src/schema/subschemas.ts";
 import type { Definition, Finding } from "./finding.ts";
@@ -36,7 +37,7 @@ function findingsFor({ name, description, inputSchema, strict }: Definition): Fi
   const check = (rule: Finding["rule"], isWrong: unknown, message: string, level: Finding["level"] = "fault"): void => {
     if (isWrong) findings.push({ level, rule, tools: [name], message });
   };
-  const parameters = parametersIn(inputSchema, inputSchema, "");
+  const parameters = parametersIn(inputSchema, inputSchema, "", new Set());
   const sentences = sentenceCount(description);
   const bare = parameters.filter(({ text }) => !text.trim()).map(({ path }) => path);
   const shouts = shoutsIn([description, ...parameters.map(({ text }) => text)].join("\n"));
@@ -62,6 +63,7 @@ function findingsFor({ name, description, inputSchema, strict }: Definition): Fi
     `Shouting (${shouts.join(", ")}) makes a model overuse a tool. Say it plainly, with the reason.`,
   );
   check("schema", inputSchema.type !== "object", 'The input schema must have type "object".');
+  for (const part of invalidParts(inputSchema)) check("schema", true, part);
   check("schema", union, `The API refuses ${union} at the top of an input schema.`);
   check("schema", misnamed.length, `These parameter names must match ${INPUT_NAME.source}: ${misnamed.join(", ")}.`);
   check(
@@ -73,14 +75,24 @@ function findingsFor({ name, description, inputSchema, strict }: Definition): Fi
   return findings;
 }
 
-/** Each parameter, nested ones too, with its description. */
-function parametersIn(schema: JsonSchema, root: JsonSchema, prefix: string): { path: string; text: string }[] {
-  return Object.entries(propertiesOf(schema)).flatMap(([name, value]) => {
+/** Each parameter, nested ones too, with its description. A definition that is used twice is listed once. */
+function parametersIn(
+  schema: unknown,
+  root: JsonSchema,
+  prefix: string,
+  seen: Set<unknown>,
+): { path: string; text: string }[] {
+  if (!isRecord(schema) || seen.has(schema)) return [];
+  seen.add(schema);
+  const parts = [targetOf(schema.$ref, root), schema.anyOf, schema.allOf].flat();
+  const inParts = parts.flatMap((part) => parametersIn(part, root, prefix, seen));
+  const inItems = parametersIn(schema.items, root, prefix.replace(/\.$/, "[]."), seen);
+  const own = Object.entries(propertiesOf(schema)).flatMap(([name, value]) => {
     const property = isRecord(value) ? value : {};
     const tellers = [property, targetOf(property.$ref, root), property.items, property.anyOf].flat().filter(isRecord);
     const text = tellers.map(({ description }) => description).find((it) => typeof it === "string") ?? "";
     const path = prefix + name;
-    const inItems = isRecord(property.items) ? parametersIn(property.items, root, `${path}[].`) : [];
-    return [{ path, text }, ...parametersIn(property, root, `${path}.`), ...inItems];
+    return [{ path, text }, ...parametersIn(property, root, `${path}.`, seen)];
   });
+  return [...own, ...inParts, ...inItems];
 }
