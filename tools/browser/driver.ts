@@ -15,9 +15,10 @@ import { parseKeys } from "../toolset/keys.ts";
 import { runMember } from "../toolset/member.ts";
 import type { Browser, Intent, Scene } from "./browser.ts";
 import { capture } from "./capture.ts";
+import { setField } from "./field.ts";
 import { find } from "./find.ts";
 import { centre } from "./in-page.ts";
-import { click, drag, holding, moveTo, pressKeys, scroll, setField, typeText } from "./input.ts";
+import { click, drag, holding, moveTo, pressKeys, scroll, typeText } from "./input.ts";
 import { navigate } from "./navigate.ts";
 import { outline, pageText } from "./reading.ts";
 

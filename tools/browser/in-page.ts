@@ -8,15 +8,27 @@ export interface PageElement {
   readonly value?: string;
   readonly innerText?: string;
   readonly labels?: ArrayLike<PageElement> | null;
-  readonly options?: ArrayLike<{ readonly value: string; readonly label: string }>;
+  readonly maxLength?: number;
+  readonly checked?: boolean;
+  readonly options?: ArrayLike<Field["options"][number]>;
   readonly shadowRoot: Root | null;
   getAttribute(name: string): string | null;
   closest(selector: string): PageElement | null;
+  checkVisibility(): boolean;
   click(): void;
   scrollIntoView(options: object): void;
 }
 
+export interface Field {
+  readonly kind: string;
+  readonly value: string;
+  readonly maxLength: number;
+  readonly options: readonly { readonly value: string; readonly label: string; readonly disabled: boolean }[];
+}
+
 interface Root {
+  readonly children: ArrayLike<PageElement>;
+  querySelectorAll(selector: string): ArrayLike<PageElement>;
   readonly activeElement: PageElement | null;
   elementFromPoint(x: number, y: number): PageElement | null;
 }
@@ -57,21 +69,49 @@ export function labelOf(inner: PageElement): string {
 
 export function textsOf(): { whole: string; main: string; type: string } {
   const main = document.querySelector("main, [role=main]") ?? document.querySelector("article");
-  return { whole: document.body?.innerText ?? "", main: main?.innerText ?? "", type: document.contentType };
+  // innerText leaves out what is inside components and text areas.
+  const parts = [document.body?.innerText ?? ""];
+  const roots: Root[] = [document];
+  for (const root of roots) {
+    for (const element of Array.from(root.querySelectorAll("*"))) {
+      if (element.tagName === "TEXTAREA" && element.value && element.checkVisibility())
+        parts.push(`(In a text area)\n${element.value}`);
+      if (!element.shadowRoot) continue;
+      roots.push(element.shadowRoot);
+      const shown = Array.from(element.shadowRoot.children).filter((child) => child.checkVisibility());
+      const text = shown
+        .map((child) => child.innerText ?? "")
+        .join("\n")
+        .trim();
+      if (text) parts.push(`(In <${element.tagName.toLowerCase()}>)\n${text}`);
+    }
+  }
+  return { whole: parts.join("\n\n"), main: main?.innerText ?? "", type: document.contentType };
 }
 
 export const valuesOf = (fields: PageElement[]): string[] => fields.map(({ value }) => value ?? "");
 
-export function fieldOf(element: PageElement): { kind: string; options: { value: string; label: string }[] } {
+export function fieldOf(element: PageElement): Field {
   const isSelect = element.tagName === "SELECT";
   const isNative = element.tagName === "INPUT";
   return {
     kind: isSelect ? "select" : ((isNative ? element.type : element.getAttribute("role")) ?? ""),
-    options: Array.from(isSelect ? (element.options ?? []) : [], ({ value, label }) => ({ value, label })),
+    value: element.value ?? "",
+    maxLength: element.maxLength !== undefined && element.maxLength >= 0 ? element.maxLength : Infinity,
+    options: Array.from(isSelect ? (element.options ?? []) : [], ({ value, label, disabled }) => ({
+      value,
+      label,
+      disabled,
+    })),
   };
 }
 
-export const activate = (element: PageElement): void => element.click();
+/** False if a native box has stayed as it was. Any other may change later. */
+export function activate(element: PageElement): boolean {
+  const before = element.checked;
+  element.click();
+  return element.tagName !== "INPUT" || element.checked !== before;
+}
 
 export const centre = (element: PageElement): void =>
   element.scrollIntoView({ block: "center", inline: "nearest", behavior: "instant" });

@@ -3,11 +3,10 @@ import type { Locator } from "playwright-core";
 import { checkInside } from "../toolset/inputs.ts";
 import { type Chord, parseKeys } from "../toolset/keys.ts";
 import type { Scene } from "./browser.ts";
-import { activate, fieldOf } from "./in-page.ts";
 import { VIEWPORT } from "./launch.ts";
 
 /** How long an element may take to be visible, still and uncovered. */
-const READY_MS = 5000;
+export const READY_MS = 5000;
 /** Longer text goes in at once, as if pasted. */
 const MOST_KEYSTROKES = 200;
 const NOTCH_PIXELS = 100;
@@ -91,35 +90,6 @@ export async function holding({ tab }: Scene, chord: Chord, work: () => Promise<
   }
 }
 
-export async function setField(
-  { tab, signal }: Scene,
-  { target, value }: Api.BetaBrowserFormInputInput,
-): Promise<void> {
-  const field = (await tab.elements.locate(target.ref)).locator;
-  const options = { timeout: READY_MS, signal };
-  await checkEnabled(field);
-  const { kind, options: choices } = await field.evaluate(fieldOf, undefined, options);
-  const text = String(value);
-  if (kind === "select") {
-    const index = [
-      choices.findIndex((it) => it.value === text),
-      choices.findIndex((it) => plain(it.label) === plain(text)),
-    ].find((found) => found >= 0);
-    const labels = choices.map(({ label }) => JSON.stringify(label)).join(", ");
-    if (index === undefined) throw new Error(`There is no option ${JSON.stringify(text)}. The options: ${labels}.`);
-    await field.selectOption({ index }, options);
-  } else if (["checkbox", "radio", "switch"].includes(kind)) {
-    if (!/^(true|false)$/i.test(text)) throw new Error(`A ${kind} takes true or false.`);
-    const wanted = plain(text) === "true";
-    // Not by the mouse, since a styled box often lies hidden under its label.
-    if ((await field.isChecked(options)) !== wanted) await field.evaluate(activate, undefined, options);
-    if (kind === "radio" && !wanted && (await field.isChecked(options)))
-      throw new Error("A radio button cannot be cleared. Choose another of its group.");
-  } else await field.fill(text, options);
-}
-
-async function checkEnabled(locator: Locator): Promise<void> {
+export async function checkEnabled(locator: Locator): Promise<void> {
   if (await locator.isDisabled({ timeout: READY_MS })) throw new Error("That element is disabled.");
 }
-
-const plain = (text: string): string => text.normalize("NFC").trim().toLowerCase();

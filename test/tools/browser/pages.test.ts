@@ -73,6 +73,41 @@ withChromium("pages in Chromium", () => {
     expect(paths()).not.toContain("/next");
   });
 
+  test("a field takes the value that was meant, or keeps its own and says why", async () => {
+    const { url, paths } = await site({
+      "/": `<form><select name=m aria-label=Month><option value=0>1<option value=1>2<option value=2 disabled>3</select>
+        <input name=d type=date aria-label=Day value=2026-01-02><input name=n aria-label=Nick maxlength=3>
+        <input name=c type=checkbox aria-label=Agree onclick="return false"><button>Send</button></form>`,
+    });
+    const { run, ref } = browsing();
+    await run(go(url));
+    const said = [];
+    const values = [
+      ["Month", "2"],
+      ["Month", "3"],
+      ["Day", "12/31/2026"],
+      ["Nick", "long"],
+      ["Agree", true],
+    ];
+    for (const [name, value] of values) said.push(...(await run(set(await ref(name), value))));
+    expect(said).toEqual(
+      [/^Set/, /is disabled/, /such as 2026-12-31/, /3 characters/, /did not let/].map((it) =>
+        expect.stringMatching(it),
+      ),
+    );
+    await run(click(await ref("Send")));
+    expect(paths()).toContain("/?m=1&d=2026-01-02&n=");
+  });
+
+  test("a page's text includes its components and text areas", async () => {
+    const { url } = await site({
+      "/": `<x-bill><template shadowrootmode=open><style>p{color:red}</style><p>Total: 42</p></template></x-bill>
+        <textarea>a\n  b</textarea><textarea hidden>unseen</textarea>`,
+    });
+    const [, text] = await browsing().run(go(url), TEXT);
+    expect(text.trim()).toBe("(In <x-bill>)\nTotal: 42\n\n(In a text area)\na\n  b");
+  });
+
   test("every kind of click, key and drag reaches the page", async () => {
     const { url } = await site({
       "/": `<body style="height:3000px;user-select:none"><textarea style="position:fixed;left:0;top:0"></textarea>

@@ -1,0 +1,51 @@
+import type { BetaBrowserFormInputInput } from "@anthropic-ai/sdk/resources/beta";
+import type { Scene } from "./browser.ts";
+import { activate, type Field, fieldOf } from "./in-page.ts";
+import { checkEnabled, READY_MS } from "./input.ts";
+
+/** These fields become empty, with no complaint, when given any other form. */
+const FORMS = new Map([
+  ["date", "2026-12-31"],
+  ["time", "14:30"],
+  ["datetime-local", "2026-12-31T14:30"],
+  ["month", "2026-12"],
+  ["week", "2026-W53"],
+]);
+
+/** Gives a form's field its value, or says why the field does not have it. */
+export async function setField({ tab, signal }: Scene, { target, value }: BetaBrowserFormInputInput): Promise<void> {
+  const locator = (await tab.elements.locate(target.ref)).locator;
+  const options = { timeout: READY_MS, signal };
+  await checkEnabled(locator);
+  const field = await locator.evaluate(fieldOf, undefined, options);
+  const { kind, maxLength } = field;
+  const text = String(value);
+  if (kind === "select") await locator.selectOption({ index: indexOfOption(field, text) }, options);
+  else if (["checkbox", "radio", "switch"].includes(kind)) {
+    if (!/^(true|false)$/i.test(text)) throw new Error(`A ${kind} takes true or false.`);
+    const wanted = plain(text) === "true";
+    if ((await locator.isChecked(options)) === wanted) return;
+    if (kind === "radio" && !wanted) throw new Error("A radio button cannot be cleared. Choose another of its group.");
+    // Not by the mouse, since a styled box often lies hidden under its label.
+    if (!(await locator.evaluate(activate, undefined, options))) throw new Error("The page did not let it change.");
+  } else {
+    if (text.length > maxLength)
+      throw new Error(`The field takes ${maxLength} characters at most, and was left as it is.`);
+    await locator.fill(text, options);
+    if (text === "" || !FORMS.has(kind) || (await locator.inputValue(options)) !== "") return;
+    await locator.fill(field.value, options);
+    throw new Error(`A ${kind} field takes a value such as ${FORMS.get(kind)}, and was left as it is.`);
+  }
+}
+
+/** Labels come first, since the model sees no values: among months, the label 3 may well have the value 2. */
+function indexOfOption({ options }: Field, text: string): number {
+  const option =
+    options.find(({ label }) => plain(label) === plain(text)) ?? options.find(({ value }) => value === text);
+  const labels = options.map(({ label }) => JSON.stringify(label)).join(", ");
+  if (!option) throw new Error(`There is no option ${JSON.stringify(text)}. The options: ${labels}.`);
+  if (option.disabled) throw new Error(`The option ${JSON.stringify(option.label)} is disabled.`);
+  return options.indexOf(option);
+}
+
+const plain = (text: string): string => text.normalize("NFC").trim().toLowerCase();
