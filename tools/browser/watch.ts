@@ -1,3 +1,4 @@
+import { deadline } from "../deadline.ts";
 import { within } from "../within.ts";
 
 /** The life of one call in the browser. It ends early on an interrupt, a denial or a page that does not answer. */
@@ -5,7 +6,7 @@ export class Watch {
   readonly #stopped = new AbortController();
   readonly #limitS: number;
   readonly #interrupt: AbortSignal;
-  #timer: NodeJS.Timeout | undefined;
+  #unwind: (() => void) | undefined;
 
   constructor(interrupt: AbortSignal, limitS: number) {
     this.#limitS = limitS;
@@ -36,7 +37,7 @@ export class Watch {
   /** The time that a person takes to answer does not count, and a denial stops the call. */
   async ask(question: () => Promise<void>): Promise<void> {
     this.signal.throwIfAborted();
-    clearTimeout(this.#timer);
+    this.#unwind?.();
     try {
       await question();
       this.#wind();
@@ -47,13 +48,14 @@ export class Watch {
   }
 
   stop(reason: unknown): void {
-    clearTimeout(this.#timer);
+    this.#unwind?.();
     this.#stopped.abort(reason);
   }
 
   #wind(): void {
     const late = `The page did not answer within ${this.#limitS} s. Try again, or close the tab.`;
-    this.#timer = setTimeout(() => this.stop(new Error(late)), this.#limitS * 1000).unref();
+    this.#unwind?.();
+    if (!this.signal.aborted) this.#unwind = deadline(this.#limitS * 1000, () => this.stop(new Error(late)));
   }
 }
 

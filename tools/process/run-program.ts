@@ -1,6 +1,7 @@
 import { closeSync } from "node:fs";
 import { messageOf } from "../../src/contract/errors.ts";
 import type { Output, ToolContext } from "../../src/contract/tool.ts";
+import { deadline } from "../deadline.ts";
 import { Capture } from "./capture.ts";
 import { childEnvironment } from "./environment.ts";
 import { adoptGroup, endGroup, signalGroup } from "./groups.ts";
@@ -59,16 +60,14 @@ export async function runProgram(program: Program, context: ToolContext): Promis
     if (pid) endGroup(pid);
   };
   const onAbort = (): void => stop("Interrupted while it ran. It may have done part of its work.");
-  const timer = setTimeout(
-    stop,
-    program.timeoutS * 1000,
-    `Timed out after ${program.timeoutS} s, and was killed. Raise timeout_s if it needs longer.`,
+  const cancelDeadline = deadline(program.timeoutS * 1000, () =>
+    stop(`Timed out after ${program.timeoutS} s, and was killed. Raise timeout_s if it needs longer.`),
   );
   signal.addEventListener("abort", onAbort);
   if (pid) adoptGroup(pid);
 
   const result = await child;
-  clearTimeout(timer);
+  cancelDeadline();
   signal.removeEventListener("abort", onAbort);
   // Its children must not go on changing things behind the calls that waited for it.
   if (pid && stopped) signalGroup(pid, "SIGKILL");
