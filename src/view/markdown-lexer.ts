@@ -6,8 +6,14 @@ const TOO_DEEP = /^(?: *(?:>|[-*+] |\d+[.)] )){40}|[*_]{400}/m;
 
 const marked = new Marked({
   tokenizer: {
+    // In an answer about code, these are names and globs far more often than emphasis.
+    escape(source) {
+      const [raw] = /^(__[a-z]\w*__|\*\*\/\*)/.exec(source) ?? [];
+      return raw ? { type: "escape", raw, text: raw } : false;
+    },
     // CommonMark wants a space beside punctuation, but a Korean particle follows with none: **"a"**는.
     emStrong(source, _masked, before = "") {
+      if (/^\*[\w(]/.test(source) && /[a-z\d)]/i.test(before)) return undefined;
       const [raw, stars, text] = EMPHASIS.exec(source) ?? [];
       if (!raw || !text || !(CJK.test(source.charAt(raw.length)) || CJK.test(before))) return false;
       // An odd backtick means that the closing stars are inside code.

@@ -1,6 +1,7 @@
 import type { Tokens } from "marked";
 import { fit, type Line, lineWidth, paragraphs, span } from "./line.ts";
 import { inlineLines } from "./markdown-inline.ts";
+import { lex } from "./markdown-lexer.ts";
 import { indent, wrapWords } from "./wrap.ts";
 
 type Cell = readonly Line[];
@@ -31,6 +32,16 @@ export function tableLines({ header, rows, align }: Tokens.Table, width: number)
   const drawn = body.map(draw);
   const wraps = drawn.some((lines) => lines.length > 1);
   return [...draw(head), ...drawn.flatMap((lines, index) => (index === 0 || wraps ? [rule, ...lines] : lines))];
+}
+
+/** The lexer splits a cell at a bar inside code, and drops cells past the header's. Nothing, if text would still be lost. */
+export function wholeTable(table: Tokens.Table): Tokens.Table | undefined {
+  const raw = table.raw.replace(/`[^`\n]*`/g, (code) => code.replace(/(?<!\\)\|/g, "\\|"));
+  const [mended] = raw === table.raw ? [table] : lex(raw);
+  const cellsIn = (row: string): number => row.replace(/^\s*\||[\s|]+$/g, "").split(/(?<!\\)\|/).length;
+  return mended?.type === "table" && raw.split("\n").every((row) => cellsIn(row) <= mended.header.length)
+    ? mended
+    : undefined;
 }
 
 /** Narrow columns get what they want, and the wide ones share the rest evenly. */

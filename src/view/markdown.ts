@@ -3,7 +3,7 @@ import type { Prose } from "./entry-lines.ts";
 import { clip, type Line, linesOf, paragraphs, span } from "./line.ts";
 import { inlineLines } from "./markdown-inline.ts";
 import { known, lex } from "./markdown-lexer.ts";
-import { tableLines } from "./markdown-table.ts";
+import { tableLines, wholeTable } from "./markdown-table.ts";
 import { indent, wrapCells, wrapWords } from "./wrap.ts";
 
 /** Markdown as lines that fit the width, but for the lines of a code block at the top level. */
@@ -30,7 +30,6 @@ function blockLines(token: MarkedToken, width: number): Line[] {
   const wrapped = (lines: readonly Line[]): Line[] => lines.flatMap((line) => wrapWords(line, width));
   switch (token.type) {
     case "space":
-    case "def":
     case "checkbox":
       return [];
     case "heading":
@@ -47,8 +46,10 @@ function blockLines(token: MarkedToken, width: number): Line[] {
       return paragraphs(nested(token.tokens, width - 2)).map((line) => [span("│ ", "dim"), ...line]);
     case "list":
       return listLines(token, width);
-    case "table":
-      return tableLines(token, width);
+    case "table": {
+      const table = wholeTable(token);
+      return table ? tableLines(table, width) : wrapped(linesOf(token.raw.trimEnd()));
+    }
     case "hr":
       return [[span("─".repeat(Math.min(width, 40)), "dim")]];
     default:

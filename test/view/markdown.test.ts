@@ -24,6 +24,17 @@ test.each([
   expect(styled(source, "bold")).toBe(bold);
 });
 
+test.each(["Edit pkg/__init__.py and src/__tests__/a.ts", "2*3*4 = 24", "**/*.ts and src/**/*.js", "[TODO]: cleanup"])(
+  "%s loses no character",
+  (source) => expect(text(source, 80)).toEqual([source]),
+);
+
+test("a table loses nothing to a bar inside code, or to a cell too many", () => {
+  const head = "| type | note |\n|---|---|\n";
+  expect(text(`${head}| \`a | b\` | keep |`).at(-1)).toBe("a | b │ keep");
+  expect(text(`${head}| a | b | keep |`).at(-1)).toBe("| a | b | keep |");
+});
+
 test("a single tilde is a range, and two strike out", () => {
   expect(styled("1~3개, 5~7개 ~~없음~~", "strike")).toBe("없음");
 });
