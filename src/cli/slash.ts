@@ -34,6 +34,7 @@ export function slashCommands(agent: LiveAgent): SlashCommand[] {
     {
       name: "model",
       argument: "[id]",
+      accepts: /^\w\S*$/,
       description: "Show or change the model",
       async run(model) {
         if (!model) return `The model is ${settings.choices.model}. Known: ${KNOWN_MODELS.join(", ")}.`;
@@ -45,9 +46,9 @@ export function slashCommands(agent: LiveAgent): SlashCommand[] {
     {
       name: "parallel",
       argument: "[on|off]",
+      accepts: /^(on|off)$/,
       description: "Allow or forbid several calls in one reply",
       async run(state) {
-        if (state && state !== "on" && state !== "off") throw new Error("Use /parallel on or /parallel off.");
         if (state) settings.choices = { ...settings.choices, parallel: state === "on" };
         return `Parallel calls are ${settings.choices.parallel ? "on" : "off"}.`;
       },
@@ -64,6 +65,7 @@ export function slashCommands(agent: LiveAgent): SlashCommand[] {
     {
       name: "undo",
       argument: "[skip]",
+      accepts: /^skip$/,
       description: "Revert the latest turn's file changes",
       async run(argument) {
         const skip = argument === "skip";
@@ -75,6 +77,7 @@ export function slashCommands(agent: LiveAgent): SlashCommand[] {
     {
       name: "trace",
       argument: "[all]",
+      accepts: /^all$/,
       description: "Show the timeline of the latest turn, or of all",
       onlyReports: true,
       async run(which) {

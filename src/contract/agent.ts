@@ -41,6 +41,8 @@ export interface SlashCommand {
   /** Without the slash. */
   readonly name: string;
   readonly argument?: string;
+  /** Any other argument is refused, so that a sentence or a slip runs nothing. */
+  readonly accepts?: RegExp;
   readonly description: string;
   /** It changes nothing, so it need not wait for a turn to end. */
   readonly onlyReports?: boolean;

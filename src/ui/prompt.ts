@@ -26,6 +26,7 @@ export class Prompt {
   readonly #recall: Recall;
   /** What Tab offered. `index` is the choice now in the draft. */
   #menu: (Completions & { index?: number }) | undefined;
+  #wasPaste = false;
 
   constructor(options: PromptOptions) {
     this.#options = options;
@@ -36,10 +37,11 @@ export class Prompt {
   press(key: Key, width: number): boolean {
     const { name } = key;
     if (this.#recall.search(key)) return true;
-    const menu = this.#menu;
+    const [menu, wasPaste] = [this.#menu, this.#wasPaste];
     this.#menu = undefined;
+    this.#wasPaste = name === "paste";
     if (name === "tab" || name === "shift+tab") this.#complete(menu, name === "tab" ? 1 : -1);
-    else if (name === "enter") this.#enter();
+    else if (name === "enter") this.#enter(wasPaste);
     else if (name === "up" || name === "ctrl+p") this.#moveAcross(-1, width);
     else if (name === "down" || name === "ctrl+n") this.#moveAcross(1, width);
     else if (name === "escape") return menu !== undefined;
@@ -83,9 +85,10 @@ export class Prompt {
     return more > 0 ? [...lines, [span(`  … ${more} more`, "dim")]] : lines;
   }
 
-  #enter(): void {
+  /** A backslash asks for a new line only if it was typed. A pasted path may end in one. */
+  #enter(afterPaste: boolean): void {
     const { text, caret } = this.draft;
-    if (text[caret - 1] === "\\") this.draft.replace(caret - 1, "\n");
+    if (text[caret - 1] === "\\" && !afterPaste) this.draft.replace(caret - 1, "\n");
     else if (text.trim() && this.#options.submit(text)) {
       this.clear();
       this.#options.history.add(text.trimEnd());

@@ -1,6 +1,6 @@
 import type { ReactNode } from "react";
 import type { Agent, SlashCommand } from "../contract/agent.ts";
-import { type CommandInfo, helpLines } from "../view/help.ts";
+import { type CommandInfo, helpLines, usageOf } from "../view/help.ts";
 import { callDetail, Inspector } from "../view/inspector.ts";
 import type { Key } from "../view/keys.ts";
 import { clip, type Line, lastOf, type Panel, type Size, span } from "../view/line.ts";
@@ -21,6 +21,7 @@ export interface ReplOptions {
 }
 
 /** These act on the screen alone, so they need not wait for a turn to end. */
+const AS_MESSAGE = "To send this as a message, put a space before it.";
 const OWN_COMMANDS: readonly CommandInfo[] = [
   { name: "show", argument: "[N]", description: "Show the full input and output of call #N" },
   { name: "help", description: "List commands and keys" },
@@ -96,6 +97,10 @@ export class Repl {
     const [, word, argument = ""] = /^\/([\w-]+)(?:\s+(.*))?$/s.exec(text) ?? [];
     const name = word?.toLowerCase();
     const command = this.#options.commands.find((candidate) => candidate.name === name);
+    if (command && argument && !command.accepts?.test(argument)) {
+      this.#stage.print({ kind: "error", text: `Use ${usageOf(command)}. ${AS_MESSAGE}` });
+      return false;
+    }
     if (name === undefined) this.turns.enter({ text });
     else if (command?.onlyReports && this.turns.busy) void this.turns.report(text, command.run(argument));
     else if (command) this.turns.enter({ text, command: { run: (value) => command.run(value), argument } });
@@ -105,8 +110,7 @@ export class Repl {
       const lines = helpLines([...this.#options.commands, ...OWN_COMMANDS], this.#stage.size.width);
       this.#stage.print({ kind: "lines", lines });
     } else {
-      const advice = "/help lists the commands. To send this as a message, put a space before it.";
-      this.#stage.print({ kind: "error", text: `Unknown command /${word}. ${advice}` });
+      this.#stage.print({ kind: "error", text: `Unknown command /${word}. /help lists the commands. ${AS_MESSAGE}` });
       // A mistyped command is quickly typed again, but a sentence that begins with a path must not be lost.
       return argument === "";
     }

@@ -94,6 +94,21 @@ test("Tab completes commands and paths, and goes through the choices", async () 
   expect(terminal.screen).toContain("▸ alps.ts");
 });
 
+test("a command with an argument that it does not take runs nothing, and stays in the draft", async () => {
+  const { terminal } = await repl([]);
+  terminal.type("/undo --help\r");
+  await terminal.until(/Use \/undo \[skip\][\s\S]*> \/undo --help/);
+  expect(terminal.screen).not.toMatch(/nothing to undo/i);
+});
+
+test("a paste that ends in a backslash is sent as it is", async () => {
+  const { terminal, request } = await repl([]);
+  terminal.type("\x1b[200~C:\\temp\\\x1b[201~");
+  await terminal.until("> C:\\temp\\");
+  terminal.type("\r");
+  expect((await request(0)).userText).toBe("C:\\temp\\");
+});
+
 test("words typed while the agent works are queued, and follow the results", async () => {
   const { terminal, write, request } = await repl([{ calls: [held()] }], { args: ["--yes"], say: "go" });
   await terminal.until("1 running");
