@@ -10,6 +10,7 @@ import { newSession, resumeSession, type Session, unsavedSession } from "../sess
 import { claimFor, deleteStored, findStored, latestStored } from "../session/store.ts";
 import type { Tracer } from "../telemetry/tracer.ts";
 import { formatCost } from "../view/format.ts";
+import { visibleLine } from "../view/visible.ts";
 import type { AgentFlags } from "./arguments/agent.ts";
 import { Events } from "./events.ts";
 import { dispatcherFor, openRuntime, type Runtime, setupFor } from "./runtime.ts";
@@ -42,7 +43,8 @@ export async function openTracer(): Promise<Tracer | undefined> {
   const { OTEL_EXPORTER_OTLP_ENDPOINT, OTEL_EXPORTER_OTLP_TRACES_ENDPOINT, OTEL_SDK_DISABLED } = process.env;
   if (!(OTEL_EXPORTER_OTLP_ENDPOINT || OTEL_EXPORTER_OTLP_TRACES_ENDPOINT) || OTEL_SDK_DISABLED === "true")
     return undefined;
-  return (await import("../telemetry/tracer.ts")).openTracer();
+  if (process.env.OTEL_TRACES_EXPORTER === "none") return undefined;
+  return (await import("../telemetry/tracer.ts")).openTracer((text) => process.stderr.write(`${visibleLine(text)}\n`));
 }
 
 interface Parts {

@@ -1,7 +1,7 @@
 import { OTLPTraceExporter as JsonExporter } from "@opentelemetry/exporter-trace-otlp-http";
 import { OTLPTraceExporter as ProtobufExporter } from "@opentelemetry/exporter-trace-otlp-proto";
 import { detectResources, envDetector, resourceFromAttributes } from "@opentelemetry/resources";
-import { BasicTracerProvider, BatchSpanProcessor } from "@opentelemetry/sdk-trace-base";
+import { BasicTracerProvider, BatchSpanProcessor, type SpanExporter } from "@opentelemetry/sdk-trace-base";
 import type { Listener } from "../contract/event.ts";
 import { Spans } from "./spans.ts";
 
@@ -17,15 +17,25 @@ export interface Tracer {
 }
 
 /** Exports over OTLP/HTTP. The SDK reads the endpoint, the headers and the rest from the standard variables. */
-export function openTracer(): Tracer {
+export function openTracer(warn: (text: string) => void): Tracer {
   const { env } = process;
   const protocol = env.OTEL_EXPORTER_OTLP_TRACES_PROTOCOL ?? env.OTEL_EXPORTER_OTLP_PROTOCOL;
   const exporter = protocol === "http/json" ? new JsonExporter() : new ProtobufExporter();
+  // The SDK would say nothing of lost spans, even for a wrong token.
+  let refusal: Error | undefined;
+  const watched: SpanExporter = {
+    export: (spans, done) =>
+      exporter.export(spans, (result) => {
+        refusal ??= result.error;
+        done(result);
+      }),
+    shutdown: () => exporter.shutdown(),
+  };
   const provider = new BasicTracerProvider({
     resource: resourceFromAttributes({ "service.name": "parallel-agent" }).merge(
       detectResources({ detectors: [envDetector] }),
     ),
-    spanProcessors: [new BatchSpanProcessor(exporter, { maxQueueSize: QUEUE, maxExportBatchSize: 2048 })],
+    spanProcessors: [new BatchSpanProcessor(watched, { maxQueueSize: QUEUE, maxExportBatchSize: 2048 })],
   });
   const withContent = env.OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT?.toLowerCase() === "true";
   return {
@@ -38,6 +48,7 @@ export function openTracer(): Tracer {
         provider.shutdown().catch(() => {}),
         new Promise((resolve) => setTimeout(resolve, FLUSH_MS)),
       ]);
+      if (refusal) warn(`The OpenTelemetry collector did not take the spans: ${refusal.message}`);
     },
   };
 }

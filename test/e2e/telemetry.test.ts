@@ -5,11 +5,11 @@ import { expect, onTestFinished, test } from "vitest";
 import { read, shell } from "../support/batch.ts";
 import { sandbox } from "../support/sandbox.ts";
 
-async function collector({ answers = true } = {}) {
+async function collector({ answers = true, status = 200 } = {}) {
   const posts = [];
   const server = createServer(async (request, response) => {
     posts.push({ url: request.url, type: request.headers["content-type"], body: await buffer(request) });
-    if (answers) response.end();
+    if (answers) response.writeHead(status).end();
   }).listen(0, "127.0.0.1");
   await once(server, "listening");
   onTestFinished(() => server.close().closeAllConnections());
@@ -66,4 +66,14 @@ test("a collector that never answers changes nothing about the run", async () =>
     env: { ...env, OTEL_EXPORTER_OTLP_TIMEOUT: "600000", OTEL_BSP_EXPORT_TIMEOUT: "600000" },
   });
   expect(await box.run(["run", "go"])).toEqual({ code: 0, stdout: "done\n", stderr: "" });
+});
+
+test("a collector that refuses the spans costs a warning", async () => {
+  const { env } = await collector({ status: 401 });
+  const box = await sandbox([], { env });
+  expect(await box.run(["run", "go"])).toEqual({
+    code: 0,
+    stdout: "done\n",
+    stderr: expect.stringContaining("Unauthorized"),
+  });
 });
