@@ -68,17 +68,10 @@ export class Budget {
     // A translation grows with its prompt. Up to twice the length may be only the estimate's own slack.
     const expected = like.output_tokens + Math.max(0, longer - promptTokens(like));
     const output_tokens = unseen < GROWTH * replies ? Math.min(expected, maxTokens) : maxTokens;
-    const usd = costOf({
-      ...like,
-      input_tokens: like.input_tokens + longer,
-      output_tokens: Math.max(output_tokens, like.output_tokens),
-    });
-    // The worst case is far above the usual one, so a small budget may still send one request to learn from.
-    const isProbe =
-      !dearest &&
-      this.#holders === 0 &&
-      batches.size === 0 &&
-      used + costOf({ ...NO_USAGE, input_tokens: longer }) < most;
+    const usual = { ...like, input_tokens: like.input_tokens + longer };
+    const usd = costOf({ ...usual, output_tokens: Math.max(output_tokens, like.output_tokens) });
+    // The worst case is far above the usual one, so a small budget may still send a lone request to learn from.
+    const isProbe = unseen === 0 && used + costOf(usual) < most;
     if (used + usd > most && !isProbe) return undefined;
     this.#held += usd;
     this.#holders++;

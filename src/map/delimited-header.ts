@@ -32,10 +32,7 @@ export function findHeader(
   const candidates = readings.filter(({ delimiter, named }) => delimiter === best.delimiter && named === best.named);
   // Of files that were joined, the first has the header, however the later ones spell or extend it.
   const first = candidates.find(({ titles }) => sharesTitles(titles, best.titles)) ?? best;
-  // A header over rows that leave out its last columns has no breadth, and one of those rows may spell a name.
-  const wider = candidates.find((it) => isWiderAbove(it, first));
-  if (wider && wider.exact > first.exact && isInPlace(first, wider, names)) return wider;
-  const rival = wider ?? candidates.find((it) => isRival(it, first, names));
+  const rival = candidates.find((it) => isWiderAbove(it, first) || isRival(it, first, names));
   if (!rival) return first;
   const [upper, lower] = [first.header.line, rival.header.line].sort((a, b) => a - b);
   throw new UsageError(
@@ -87,13 +84,12 @@ function isRival(other: Reading, best: Reading, names: readonly string[]): boole
   const { header, titles, breadth, exact } = other;
   if (header.line <= best.header.line || breadth === 0 || breadth < best.breadth) return false;
   if (sharesTitles(titles, best.titles)) return false;
-  // A filter above a table has its label in the first column. Elsewhere, `English` under `English` is a value.
-  const isValue =
-    isInPlace(other, best, names) && (exact < best.exact || !names.some((name) => folded(name) === best.titles[0]));
+  const isInPlace = names.map(folded).every((name) => titles[best.titles.indexOf(name)] === name);
   const hasNumber = titles.some((title) => /^[-+]?\d[\d.,:/ -]*$/.test(title));
-  return header.opensBlock || !(hasNumber || isValue);
+  return header.opensBlock || !(hasNumber || (isInPlace && exact < best.exact));
 }
 
+/** A header over rows that leave out its last columns has no breadth, and one of those rows may spell a name. */
 function isWiderAbove({ header, filled, exact, misfits }: Reading, best: Reading): boolean {
   return (
     header.line < best.header.line &&
@@ -103,7 +99,3 @@ function isWiderAbove({ header, filled, exact, misfits }: Reading, best: Reading
     misfits === 0
   );
 }
-
-/** Whether a row has each of the names just where the header has it. */
-const isInPlace = (row: Reading, header: Reading, names: readonly string[]): boolean =>
-  names.map(folded).every((name) => row.titles[header.titles.indexOf(name)] === name);

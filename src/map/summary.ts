@@ -1,4 +1,4 @@
-import type { Usage } from "../contract/usage.ts";
+import { promptTokens, type Usage } from "../contract/usage.ts";
 import { formatCost, formatCount } from "../view/format.ts";
 import { visibleLine } from "../view/visible.ts";
 import type { Ledger } from "./ledger.ts";
@@ -8,6 +8,7 @@ import type { Template } from "./template.ts";
 
 /** Rows that are this many times as long as the sample are not well told by it. */
 const MUCH_LONGER = 1.5;
+const CHARACTERS_PER_TOKEN = 4;
 
 /** Printed as it is by `--output json`, so its names are part of the interface. */
 export interface MapSummary {
@@ -56,7 +57,7 @@ export function summaryOf(out: string, input: Rows, ledger: Ledger, doneEarlier:
 }
 
 function projections({ rows, table, template }: Rows, ledger: Ledger): number[] {
-  const sample = { rows: 0, length: 0, usd: 0 };
+  const sample = { rows: 0, length: 0, tokens: 0, usd: 0 };
   let wholeLength = 0;
   for (const { key, record } of rows) {
     const { length } = promptOf(table, template, record);
@@ -66,11 +67,14 @@ function projections({ rows, table, template }: Rows, ledger: Ledger): number[] 
     if (!state?.status || !state.usage.cost_usd) continue;
     sample.rows++;
     sample.length += length;
+    sample.tokens += Math.max(promptTokens(state.usage), length / CHARACTERS_PER_TOKEN);
     sample.usd += state.usage.cost_usd;
   }
   if (sample.rows === 0) return [];
-  const [byCount, byLength] = [(sample.usd * rows.length) / sample.rows, (sample.usd * wholeLength) / sample.length];
-  return byLength > MUCH_LONGER * byCount ? [byCount, byLength] : [byCount];
+  const usd = (sample.usd * rows.length) / sample.rows;
+  const moreTokens = (wholeLength / rows.length - sample.length / sample.rows) / CHARACTERS_PER_TOKEN;
+  const growth = 1 + (moreTokens * sample.rows) / sample.tokens;
+  return growth > MUCH_LONGER ? [usd, usd * growth] : [usd];
 }
 
 export function summaryText(summary: MapSummary): string {
@@ -86,7 +90,7 @@ export function summaryText(summary: MapSummary): string {
     projected_cost_usd !== null &&
       `Projected total for all ${formatCount(rows, "row")}: about ${formatCost(projected_cost_usd)}.`,
     summary.projected_cost_high_usd !== null &&
-      `The other rows are longer than these. If cost grows with length, expect ${formatCost(summary.projected_cost_high_usd)}.`,
+      `The other rows are longer than these. If their answers are too, it may reach ${formatCost(summary.projected_cost_high_usd)}.`,
     open_batches.length > 0 && `Not yet collected from the API: ${open_batches.join(", ")}. The next run reattaches.`,
   ];
   return lines.flatMap((line) => (line ? visibleLine(line) : [])).join("\n");

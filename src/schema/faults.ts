@@ -69,7 +69,10 @@ function* faultsIn(node: unknown, path: Path): Generator<SchemaFault> {
         why: `"${keyword}" must be ${expected}, not ${JSON.stringify(value).slice(0, 60)}.`,
         isInvalid: true,
       };
-    else if (value === null && !/^(default|const|example|x-.*)$/.test(keyword))
+    else if (
+      value === null &&
+      !/^(default|const|examples?|deprecated|nullable|(read|write)Only|\$.*|x-.*)$/.test(keyword)
+    )
       yield { path: here, why: `"${keyword}" is no keyword. In YAML's braces, text with a comma needs quotes.` };
     else if (keywords === MAPS || (Array.isArray(value) && (keywords === LISTS || keyword === "items"))) {
       for (const [name, inner] of Object.entries(Array.isArray(value) ? value : fieldsOf(value)))

@@ -121,6 +121,11 @@ test("a budget below one worst-case reply is still used", async () => {
   expect(box.server.requests).toHaveLength(10);
 });
 
+test("one long row does not stop a job that fits its budget", async () => {
+  const box = await sandbox(() => "ok", { files: { "in.txt": `a\nb\n${"word ".repeat(4000)}\nc\n` } });
+  expect((await box.run([...LINES, "--max-cost", "0.15"])).code).toBe(0);
+});
+
 test("shards cover every row once between them", async () => {
   const box = await sandbox(echo, { files: { "in.txt": numbers(10) } });
   await Promise.all([1, 2, 3].map((index) => box.run([...LINES.with(-1, `${index}.jsonl`), "--shard", `${index}/3`])));

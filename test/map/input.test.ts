@@ -77,6 +77,8 @@ test.each([
 test.each([
   ["a.csv", "상품,전체\n기간,3월\n\n번호,상품\n1,사과\n2,배\n", "{상품}", "both line 1 and line 4"],
   ["a.csv", "Name,Type\nname,string\nage,int\n", "{name}", "both line 1 and line 2"],
+  ["a.csv", "key,text,note\nopen,Open\ntab,Text\nquit,Quit\nhelp,Help\n", "{text}", "both line 1 and line 3"],
+  ["a.csv", "Filter,status,open\nid,status,title\nA,open,x\nB,shut,y\n", "{status}", "both line 1 and line 2"],
   ["a.csv", "a,b,c\nx,y\nz,a\nv,w\nt,u\n", "{a}", "both line 1 and line 3"],
   ["a.csv", "id,a\n1,x\nid,b,a\n2,y,z\n3,y,z\n", "{a}", "line 3: a header with other columns"],
   ["a.csv", "id,a,\n1,good, but slow\n2,fine,\n", "{a}", "line 2: 3 values"],
@@ -86,15 +88,12 @@ test.each([
   await expect(prompts(name, content, template)).rejects.toThrow(message);
 });
 
-test.each([
-  [
-    "key,text,note\nsave,Save,button\nopen,Open\ntab,Text\nquit,Quit\nhelp,Help\n",
-    ["Save", "Open", "Text", "Quit", "Help"],
-  ],
-  ["key,text\nsave,Save\ntab,text\nquit,Quit\n", ["Save", "text", "Quit"]],
-  ["key,text\nsave,Save\ntext,Text\nquit,Quit\n", ["Save", "Text", "Quit"]],
-])("a value that spells its own column's name stays a value: %j", async (content, expected) => {
-  expect(await prompts("a.csv", content, "{text}")).toEqual(expected);
+test("a value that spells its own column's name in another case stays a value", async () => {
+  expect(await prompts("a.csv", "key,text\nsave,Save\ntab,Text\nquit,Quit\n", "{text}")).toEqual([
+    "Save",
+    "Text",
+    "Quit",
+  ]);
 });
 
 test("a space ahead of a quoted value does not hide its quotes", async () => {
