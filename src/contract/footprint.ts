@@ -1,7 +1,10 @@
 /** Something that a call reads or writes. A path covers everything below it. */
 export type Resource =
-  /** `own`: the tool's own script, which orders the call and has no say in consent. */
-  | { readonly kind: "path"; readonly path: string; readonly own?: true }
+  /**
+   * `own`: the tool's own script or settings, which order the call and have no say in consent.
+   * `makesFolders`: the call makes whatever folders are missing above it.
+   */
+  | { readonly kind: "path"; readonly path: string; readonly own?: true; readonly makesFolders?: true }
   | { readonly kind: "key"; readonly key: string }
   | { readonly kind: "every-path" }
   | { readonly kind: "everything" };
@@ -37,6 +40,8 @@ export interface PathIdentity {
   /** The symlinks that were followed on the way. */
   readonly links: readonly string[];
   readonly isFolder: boolean;
+  /** If it does not exist: its real path, and then each folder above it that does not exist either. */
+  readonly missing: readonly string[];
   /** Set when the file has other hard links. */
   readonly inode?: string;
 }

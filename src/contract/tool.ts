@@ -73,8 +73,16 @@ export interface RuleTarget {
   readonly deny: readonly string[];
   /** The patterns that "always allow" offers. */
   readonly suggest: readonly string[];
-  /** Paths that it seems to name, whatever its footprint says, each with the text of `allow` that names it. */
-  readonly mentions?: readonly { readonly path: string; readonly by?: string }[];
+  readonly mentions?: readonly Mention[];
+}
+
+/** A word that may name what a call reads, whatever its footprint says. */
+export interface Mention {
+  readonly path: string;
+  /** The text of `allow` that it stands in. */
+  readonly by?: string;
+  /** Otherwise it is just a word, as in `npm run build` or `grep process.env`. */
+  readonly onlyIf?: "exists" | "is-file";
 }
 
 /** A call that stands for several, each of which is validated, gated and scheduled on its own. */

@@ -90,5 +90,9 @@ export function pathsOf({ footprint, identities }: Subject, access: keyof Footpr
 /** An observation's footprint already has all that it names. */
 export function mentionsOf({ footprint, target }: Subject, root: string): (PathIdentity & { by?: string })[] {
   if (kindOf(footprint) === "observation") return [];
-  return (target?.mentions ?? []).map(({ path, by }) => ({ ...identify(root, path), by }));
+  return (target?.mentions ?? []).flatMap(({ path, by, onlyIf }) => {
+    const identity = identify(root, path);
+    const isWord = (onlyIf && identity.missing.length > 0) || (onlyIf === "is-file" && identity.isFolder);
+    return isWord ? [] : { ...identity, by };
+  });
 }

@@ -1,7 +1,7 @@
 import { kindOf, type PathIdentity } from "../contract/footprint.ts";
 import { mentionsOf, type Need, needsOf, pathsOf, type Subject } from "./needs.ts";
 import { PathConcerns, type Territory } from "./paths.ts";
-import { matchesText, parseRule, pathMatcher, type Rule, spellingsOf, withoutQuotes } from "./rule.ts";
+import { checkIsOneRule, matchesText, parseRule, pathMatcher, type Rule, spellingsOf, withoutQuotes } from "./rule.ts";
 import { isSecret } from "./secrets.ts";
 
 export interface Permissions {
@@ -32,6 +32,7 @@ export class Policy {
     this.#permissions = permissions;
     this.#root = territory.root;
     this.#concerns = new PathConcerns(territory);
+    permissions.deny?.forEach(checkIsOneRule);
     this.#deny = (permissions.deny ?? []).map((text) => this.#compile(text, true));
     this.allow(permissions.allow ?? []);
   }
@@ -104,9 +105,9 @@ function denies(rule: PathRule, subject: Subject, root: string): boolean {
   );
 }
 
-function covers({ pattern, matchesPath }: PathRule, { byName, text, path, secret }: Need): boolean {
+function covers({ pattern, matchesPath }: PathRule, { byName, text, path, secret, offer }: Need): boolean {
   if (pattern === undefined) return byName;
-  const isExact = pattern === text;
+  const isExact = pattern === text || (path !== undefined && offer?.includes(pattern));
   if (secret && !isExact && !pattern.split(/[\s'"=]/).some(isSecret)) return false;
   if (text !== undefined) return matchesText(pattern, text.normalize("NFC"));
   return path !== undefined && matchesPath(path);

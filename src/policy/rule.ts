@@ -13,11 +13,14 @@ export interface Rule {
 
 export function parseRule(text: string): Rule {
   const [, tool, pattern] = /^([\w.*-]+)(?:\((.*\S.*)\))?$/s.exec(text.trim()) ?? [];
-  if (pattern && /^[^(]*\)[,;\s]+[\w.*-]+\(/.test(pattern)) {
-    throw new UsageError(`"${text}" is several rules. Give each its own flag, or its own item in the config.`);
-  }
   if (tool) return { text: text.trim(), tool, pattern: pattern?.trim().normalize("NFC") };
   throw new UsageError(`"${text}" is not a rule. Write a tool's name, or name(pattern) as in 'shell(npm test*)'.`);
+}
+
+/** Read as one pattern, `shell(rm *),shell(mv *)` would deny nothing. */
+export function checkIsOneRule(text: string): void {
+  if (/^[^(]*\([^(]*\)[,;\s]+[\w.*-]+\(/.test(text))
+    throw new UsageError(`"${text}" is several rules. Give each its own flag, or its own item in the config.`);
 }
 
 export const withoutQuotes = (pattern: string): string => pattern.replace(/^(["'])([^"']+)\1$/, "$2");

@@ -37,9 +37,16 @@ export function claimsOf(footprint: Footprint, identities: Identities, strategy:
   }
   const holds = [...marks.holds];
   const waitsFor = [...marks.waitsFor];
+  const folders = strategy === "auto" ? folderMarks(footprint, identities) : { made: [], needed: [] };
   const observes = kind === "observation";
   const barrier = strategy !== "parallel" && (kind === "unknown" || !!footprint.writes?.includes(EVERYTHING));
-  return { holds, waitsFor, spoils: observes ? inLane : holds, skippedBy: observes ? inLane : waitsFor, barrier };
+  return {
+    holds: [...holds, ...folders.made],
+    waitsFor: [...waitsFor, ...folders.needed],
+    spoils: observes ? inLane : holds,
+    skippedBy: observes ? inLane : waitsFor,
+    barrier,
+  };
 }
 
 /** Whether a mark stands for writing, as opposed to reading. */
@@ -74,6 +81,17 @@ function claim(marks: Marks, resource: Resource, identities: Identities, access:
       if (access === write) write(marks, [...WRITTEN_FOLDERS, ...nodeOf(identity.real)]);
     }
   }
+}
+
+/** A write into a folder that is not there yet waits for the earlier calls that make it. That orders, and skips nothing. */
+function folderMarks({ writes = [] }: Footprint, identities: Identities): { made: string[]; needed: string[] } {
+  const marks = { made: new Set<string>(), needed: new Set<string>() };
+  for (const resource of writes) {
+    if (resource.kind !== "path") continue;
+    for (const folder of identities.get(resource.path)?.missing.slice(1) ?? [])
+      marks[resource.makesFolders ? "made" : "needed"].add(`made ${fold(folder)}`);
+  }
+  return { made: [...marks.made], needed: [...marks.needed] };
 }
 
 // `r` and `w` mark a node that is read or written; `r<` and `w<` mark its ancestors.

@@ -24,13 +24,15 @@ export function identify(root: string, path: string): PathIdentity {
     [real, stats] = segment === ".." ? [dirname(real), undefined] : entryIn(real, segment);
     const target = stats?.isSymbolicLink() ? attempt(() => readlinkSync(real)) : undefined;
     if (target === undefined) continue;
-    if (links.push(real) > MOST_LINKS) return { real: NOWHERE, links, isFolder: false };
+    if (links.push(real) > MOST_LINKS) return { real: NOWHERE, links, isFolder: false, missing: [] };
     pending.push(...target.split("/").reverse());
     [real, stats] = [isAbsolute(target) ? "/" : dirname(real), undefined];
   }
   stats ??= statsOf(real);
+  const missing: string[] = [];
+  for (let path = real; !stats && path !== "/" && !statsOf(path); path = dirname(path)) missing.push(path);
   const inode = stats?.isFile() && stats.nlink > 1 ? `${stats.dev}:${stats.ino}` : undefined;
-  return { real, links, isFolder: stats?.isDirectory() ?? false, inode };
+  return { real, links, isFolder: stats?.isDirectory() ?? false, missing, inode };
 }
 
 /** Whether `path` is `folder` or lies below it. Both are real paths. */

@@ -30,6 +30,31 @@ describe("order", () => {
   });
 
   test.each([
+    write("out/a/f", ""),
+    shell("sleep 0.1; mkdir -p out/a && touch out/a/f", { reads: [], writes: ["out/a/f"] }),
+    shell("sleep 0.1; mkdir out out/a && touch out/a/f", { reads: [], writes: ["out/a/f"] }),
+  ])("a command that writes into a new folder waits for the call that makes it: $input", async (maker) => {
+    const user = shell("echo 2 > out/a/g", { reads: [], writes: ["out/a/g"] });
+    expect((await workbench().run(maker, user, read("out/a/g")))[2]).toBe("2\n");
+  });
+
+  test("commands that each make their folder overlap, and one that fails skips no neighbour", async () => {
+    const meet = (own, other, code) =>
+      shell(`mkdir -p out; touch out/${own}; until [ -e out/${other} ]; do sleep 0.01; done; exit ${code}`, {
+        reads: [],
+        writes: [`out/${own}`],
+      });
+    const last = shell("echo c > out/c", { reads: [], writes: ["out/c"] });
+    const results = await workbench().run(meet("a", "b", 1), meet("b", "a", 0), last, read("out/c"));
+    expect([results[0], results[3]]).toEqual(["! Exit code 1.", "c\n"]);
+  });
+
+  test("a search of a folder waits for an edit of the .gitignore above it", async () => {
+    const { run } = workbench({ files: { ".git/HEAD": "", "src/a": "", "src/gen": "" } });
+    expect((await run(write(".gitignore", "src/gen\n"), search({ path: "src" })))[1]).toBe("src/a\n");
+  });
+
+  test.each([
     ["a dangling symlink", "link", "target"],
     ["another letter case", "Target", "tARGET"],
     ["another normal form", "한글".normalize("NFD"), "한글"],

@@ -9,9 +9,23 @@ import { edit, read, search, shell, write } from "../support/batch.ts";
 import { scratch } from "../support/sandbox.ts";
 
 async function judge({ name, input }, permissions = {}) {
-  const root = join(scratch({ "work/.env": "", "work/docs/a.md": "", "work/ops/tool.sh": "", outside: "" }), "work");
+  const root = join(
+    scratch({
+      "work/.env": "",
+      "work/id_rsa": "",
+      "work/data/c.csv": "",
+      "work/build/a b": "",
+      "work/tests/secrets/a.py": "",
+      "work/envs/prod": "",
+      "work/docs/a.md": "",
+      "work/ops/tool.sh": "",
+      outside: "",
+    }),
+    "work",
+  );
   symlinkSync("../outside", join(root, "out"));
   symlinkSync(".env", join(root, "plain"));
+  symlinkSync("envs/prod", join(root, ".env.prod"));
   symlinkSync("../..", join(root, "docs/up"));
   const { footprint, target } = await BUILT_IN_TOOLS.find((tool) => tool.name === name).prepare(input);
   const identities = new Map(
@@ -142,7 +156,13 @@ describe("a wide pattern for commands", () => {
     expect(await judge(shell(command), { allow })).toMatchObject({ concern: expect.stringContaining("secret: .env") });
   });
 
-  test.each(["jq .key a.json", "git commit -m 'Ignore .env'", "git checkout secrets"])("allows %s", async (command) => {
+  test.each([
+    "jq .key a.json",
+    "git commit -m 'Ignore .env'",
+    "git checkout -b fix/credentials",
+    "git grep process.env",
+    "node tests/secrets/",
+  ])("allows %s", async (command) => {
     expect(await verdict(shell(command), { allow })).toBe("allow");
   });
 
@@ -154,6 +174,8 @@ describe("a wide pattern for commands", () => {
 test.each([
   read("out"),
   write(".env", ""),
+  write(".env.prod", ""),
+  shell('grep -rn ") catch(" src'),
   shell("git add .env* && npm test"),
   read(".env"),
   edit(".env", "a", "b"),
@@ -206,6 +228,10 @@ describe("deny wins, over --yes too", () => {
     ["read_file(.env)", shell("cat .env && node -v")],
     ["read_file(.env)", shell("cd app; base64 < .env")],
     ["read_file(data)", shell("python sum.py data/c.csv")],
+    ["read_file(.env)", shell("cd app && cat .env")],
+    ["read_file(id_rsa)", shell("base64 id_rsa")],
+    ["read_file(build)", shell("nl 'build/a b'")],
+    ["read_file(data)", shell("tar cf - data")],
     ["shell(rm:*)", shell("rm x")],
     ['shell("rm *")', shell("rm x")],
   ])("%s is not slipped past", async (rule, call) => {
@@ -215,6 +241,16 @@ describe("deny wins, over --yes too", () => {
   test("a word that is no path is not taken for a denied one", async () => {
     expect(await verdict(shell("npm run build"), { yes: true, deny: ["read_file(build)"] })).toBe("allow");
     expect(await verdict(shell("node a.js"), { yes: true, deny: ["read_file"] })).toBe("allow");
+  });
+
+  test.each([
+    "find . -not -path './data/*' | xargs wc -l",
+    "tar czf o.tgz --exclude=.env src",
+    "rsync -a --exclude data/ src/ dst/",
+    "git check-ignore .env",
+    "test -f .env && echo yes",
+  ])("%s reads no denied path", async (command) => {
+    expect(await verdict(shell(command), { yes: true, deny: ["read_file(data/)", "read_file(.env*)"] })).toBe("allow");
   });
 
   test("two rules written as one are refused, since they would deny nothing", async () => {

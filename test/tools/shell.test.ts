@@ -72,6 +72,11 @@ describe("footprints", () => {
     });
   });
 
+  test("a bracket glob stands for its folder, and a name with a time of day may be a file", () => {
+    const { writes } = declare({ command: "x", writes: ["d/[0-9].txt", "log-10:00.txt"] }).footprint;
+    expect(writes).toEqual([file("d/"), key("log-10:00.txt"), file("log-10:00.txt")]);
+  });
+
   test.each(["gzip < a > out/a.gz", "mkdir -p out && cp a ./out/a.gz", "npm run lint", "git diff", "rm -f out/a.gz"])(
     "%s agrees with writes: [out/a.gz]",
     (command) => {

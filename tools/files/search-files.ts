@@ -2,7 +2,7 @@ import { basename, dirname, isAbsolute, join } from "node:path";
 import picomatch from "picomatch";
 import * as z from "zod";
 import { success } from "../../src/contract/call.ts";
-import { file } from "../../src/contract/footprint.ts";
+import { file, type Resource } from "../../src/contract/footprint.ts";
 import { RESULT_LIMIT } from "../../src/contract/tool.ts";
 import { statFile, statPath } from "../../src/workspace/files.ts";
 import { withLiteralParentheses } from "../../src/workspace/glob.ts";
@@ -27,7 +27,7 @@ export const searchFiles = defineTool({
   observesOnly: true,
   declare: ({ pattern, glob, path }) => ({
     summary: [pattern, glob, path].filter(Boolean).join(" ") || ".",
-    footprint: { reads: [file(path || ".")] },
+    footprint: { reads: [file(path || "."), ...ignoreFilesAbove(path || ".")] },
   }),
   async run({ pattern, glob, path, encoding }, { root, resolve, maySearch, signal }) {
     const name = path || ".";
@@ -56,6 +56,13 @@ export const searchFiles = defineTool({
     return { ...success(text), shorten };
   },
 });
+
+/** An earlier edit of one of these changes what is found. */
+function ignoreFilesAbove(path: string): Resource[] {
+  const folder = dirname(path);
+  if (folder === path) return [];
+  return [{ kind: "path", path: join(folder, ".gitignore"), own: true }, ...ignoreFilesAbove(folder)];
+}
 
 type Spellings = readonly [inFolder: string, inWorkspace: string, whole: string];
 

@@ -1,5 +1,4 @@
 import * as z from "zod";
-import { file } from "../../src/contract/footprint.ts";
 import { BOM, codecFor, decodeWhole, withoutBom } from "../../src/workspace/text.ts";
 import { defineTool } from "../define-tool.ts";
 import { encoding, path } from "./inputs.ts";
@@ -10,7 +9,11 @@ export const writeFile = defineTool({
     "Creates a text file, with any missing folders, or replaces all of an existing one. Use it for new files and complete rewrites. Do not use it to change part of a file, which edit_file does without resending the rest. content is written exactly as given.",
   input: { path, content: z.string().describe("The whole text of the file"), encoding },
   touches: "writes file:{path}",
-  declare: ({ path }) => ({ summary: path, footprint: { writes: [file(path)] }, rehearsable: true }),
+  declare: ({ path }) => ({
+    summary: path,
+    footprint: { writes: [{ kind: "path", path, makesFolders: true }] },
+    rehearsable: true,
+  }),
   async run({ path, content, encoding }, { updateFile }) {
     if (path.endsWith("/")) throw new Error(`${path} names a folder. Give the path of a file.`);
     const codec = await codecFor(path, encoding);

@@ -101,6 +101,9 @@ export function unwrapped(line: Line, depth = 0): Line {
 
 export const programOf = ({ words }: SimpleCommand): string => basename(words[0] ?? "");
 
+export const changesFolder = ({ commands }: Line): boolean =>
+  commands.some((it) => ["cd", "pushd"].includes(programOf(it)));
+
 /** Git's arguments without the options that stand ahead of its subcommand. */
 export function fromGitSubcommand(args: readonly string[]): string[] {
   const takesValue = /^(-[Cc]|--git-dir|--work-tree|--namespace)$/;

@@ -1,4 +1,4 @@
-import { normalize } from "node:path";
+import { dirname, normalize } from "node:path";
 import {
   EVERYTHING,
   type Footprint,
@@ -8,7 +8,7 @@ import {
   type Resource,
   UNKNOWN,
 } from "../../src/contract/footprint.ts";
-import { fromGitSubcommand, type Line, programOf, type SimpleCommand, unwrapped } from "./parse.ts";
+import { changesFolder, fromGitSubcommand, type Line, programOf, type SimpleCommand, unwrapped } from "./parse.ts";
 
 export interface Statement {
   readonly reads?: readonly string[];
@@ -19,29 +19,53 @@ export interface Statement {
 export function statedFootprint(parsed: Line, statement: Statement): Footprint {
   if (!statement.writes || !parsed.isValid) return UNKNOWN;
   const line = unwrapped(parsed);
-  const writes = statement.writes.map(resourceOf);
-  const stated = pathsIn(writes).map(tidy);
-  const changesFolder = line.commands.some((command) => ["cd", "pushd"].includes(programOf(command)));
+  const given = statement.writes.flatMap(resourcesOf);
+  const stated = pathsIn(given).map(tidy);
+  const moves = changesFolder(line);
   const isStated = (path: string | undefined): boolean =>
-    path !== undefined &&
-    (!changesFolder || path.startsWith("/")) &&
-    stated.some((folder) => covers(folder, tidy(path)));
+    path !== undefined && (!moves || path.startsWith("/")) && stated.some((folder) => covers(folder, tidy(path)));
   const isContradicted =
     !line.outputs.every(isStated) ||
     line.commands.some((command) => reachesFar(command) || !changedBy(command, stated).every(isStated));
-  if (isContradicted || writes.includes(EVERYTHING)) return UNKNOWN;
+  if (isContradicted || given.includes(EVERYTHING)) return UNKNOWN;
+  const writes = withFoldersMade(given, line);
   if (!statement.reads) return { reads: [EVERYTHING], writes };
   // A command reads its own script, whether or not the model thinks of that.
   const evident = [...line.inputs, ...line.commands.map(scriptOf)].filter((path) => path !== undefined);
-  return { reads: [...statement.reads.map(resourceOf), ...evident.map(file)], writes };
+  return { reads: [...statement.reads.flatMap(resourcesOf), ...evident.map(file)], writes };
 }
 
-function resourceOf(text: string): Resource {
-  if (/^(?!file:)[a-z][\w-]*:/i.test(text)) return key(text);
+function resourcesOf(text: string): Resource[] {
+  // A file's name may hold a time of day.
+  if (/^(?!file:)[a-z][\w-]*:/i.test(text)) return /^[^:]*\d\d:\d\d/.test(text) ? [key(text), file(text)] : [key(text)];
   const path = text.replace(/^file:/, "");
-  if (path.includes("$") || path.includes("\0")) return EVERYTHING;
+  if (path.includes("$") || path.includes("\0")) return [EVERYTHING];
   // A glob stands for the folder that it starts from.
-  return file(path.replace(/[^/]*[*?{].*$/s, "") || ".");
+  return [file(path.replace(/[^/]*[*?{[].*$/s, "") || ".")];
+}
+
+/** Commands that each `mkdir -p` their output's folder can overlap. Any other mkdir is a write to that folder. */
+function withFoldersMade(writes: readonly Resource[], { commands }: Line): Resource[] {
+  const made = commands
+    .filter((command) => programOf(command) === "mkdir")
+    .flatMap(({ words }) => {
+      const mayExist = words.some((word) => /^(-[a-z]*p|--parents)/.test(word ?? ""));
+      return words.slice(1).flatMap((word) => (word && !word.startsWith("-") ? { folder: tidy(word), mayExist } : []));
+    });
+  const serves = ({ folder, mayExist }: (typeof made)[number], path: string): boolean =>
+    mayExist && (folder === tidy(path) || folder === dirname(tidy(path)));
+  const paths = pathsIn(writes);
+  return [
+    ...writes.map(
+      (it): Resource =>
+        it.kind === "path" && made.some((one) => serves(one, it.path)) ? { ...it, makesFolders: true } : it,
+    ),
+    ...made
+      .filter((one) => !paths.some((path) => serves(one, path) || covers(tidy(path), one.folder)))
+      .map(
+        ({ folder, mayExist }): Resource => ({ kind: "path", path: folder, ...(mayExist && { makesFolders: true }) }),
+      ),
+  ];
 }
 
 const tidy = (path: string): string => normalize(path).replace(/(.)\/$/, "$1");

@@ -1,17 +1,18 @@
 import type { RuleTarget } from "../../src/contract/tool.ts";
 import { readsOf } from "./harmless.ts";
-import { mentionedPaths } from "./mentions.ts";
-import { fromGitSubcommand, type Line, programOf, type SimpleCommand, unwrapped } from "./parse.ts";
+import { mentionsIn } from "./mentions.ts";
+import { changesFolder, fromGitSubcommand, type Line, programOf, type SimpleCommand, unwrapped } from "./parse.ts";
 
 /** How rules such as `shell(npm test*)` see a line: as its commands, each on its own. */
 export function ruleTarget(line: Line): RuleTarget {
   const deny = [line.source.trim(), ...line.commands.map(textOf), ...unwrapped(line).commands.map(bareText)];
+  const moves = changesFolder(unwrapped(line));
   const mentions = [
     ...line.inputs.flatMap((path) => (path ? { path } : [])),
     ...line.commands.flatMap((command) => {
       const by = textOf(command);
-      const paths = unwrapped({ ...line, commands: [command] }).commands.flatMap(mentionedPaths);
-      return [...new Set(paths)].map((path) => ({ path, by }));
+      const { commands } = unwrapped({ ...line, commands: [command] });
+      return commands.flatMap((inner) => mentionsIn(inner, moves)).map((mention) => ({ ...mention, by }));
     }),
   ];
   if (!line.isPlain) return { deny, suggest: [], mentions };
