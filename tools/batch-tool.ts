@@ -1,5 +1,5 @@
 import { messageOf } from "../src/contract/errors.ts";
-import { isRecord } from "../src/contract/json.ts";
+import { fieldsOf, isRecord } from "../src/contract/json.ts";
 import type { Child, Tool } from "../src/contract/tool.ts";
 import { foldResults } from "./fold.ts";
 
@@ -56,7 +56,7 @@ export const batchTool: Tool = {
 };
 
 function childOf(invocation: unknown): Child {
-  const { name, arguments: text } = isRecord(invocation) ? invocation : {};
+  const { name, arguments: text } = fieldsOf(invocation);
   const invalid = (why: string): Child => ({
     name: typeof name === "string" ? name : "",
     input: text ?? null,

@@ -7,3 +7,6 @@ export const isRecord = (value: unknown): value is Fields =>
 export const fieldsOf = (value: unknown): Fields => (isRecord(value) ? value : {});
 
 export const listOf = (value: unknown): unknown[] => (Array.isArray(value) ? value : []);
+
+export const partOf = (whole: unknown, key: string | number): unknown =>
+  Array.isArray(whole) ? whole[Number(key)] : isRecord(whole) ? whole[key] : undefined;

@@ -76,6 +76,9 @@ export interface RuleTarget {
   readonly mentions?: readonly Mention[];
 }
 
+/** The rule pattern that matches this text alone. */
+export const exactPattern = (text: string): string => text.replaceAll("*", "\\*");
+
 /** A word that may name what a call reads, whatever its footprint says. */
 export interface Mention {
   readonly path: string;

@@ -1,6 +1,7 @@
 import type { Call, CallInfo } from "../contract/call.ts";
 import { pathsIn, UNKNOWN } from "../contract/footprint.ts";
 import type { Answer, Approver, Question } from "../contract/gate.ts";
+import { exactPattern } from "../contract/tool.ts";
 import type { Subject } from "../policy/needs.ts";
 import type { Verdict } from "../policy/policy.ts";
 import { identify } from "../workspace/identity.ts";
@@ -50,7 +51,7 @@ export function confirm(
     names: namesOf({ ...call, name: member }),
     footprint: call.footprint ?? UNKNOWN,
     identities: new Map(),
-    target: { allow: [target], deny: [target], suggest: [target.replaceAll("*", "\\*")] },
+    target: { allow: [target], deny: [target], suggest: [exactPattern(target)] },
     approval: "ask",
   };
   return decide(dispatcher, subject, { call, preview: { kind: "text", text: detail } }, signal);

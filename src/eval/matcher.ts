@@ -1,6 +1,6 @@
 import { posix } from "node:path";
 import * as z from "zod";
-import { isRecord } from "../contract/json.ts";
+import { fieldsOf, isRecord, partOf } from "../contract/json.ts";
 
 /** A test of one argument. Every field that is given has to hold. */
 export interface Matcher {
@@ -20,9 +20,6 @@ export interface Matcher {
   any_of?: Matcher[];
   not?: Matcher;
 }
-
-export const partOf = (whole: unknown, key: string | number): unknown =>
-  Array.isArray(whole) ? whole[Number(key)] : isRecord(whole) ? whole[key] : undefined;
 
 const pattern = z.string().superRefine((text, context) => {
   try {
@@ -87,7 +84,7 @@ export function mismatchIn(
   input: unknown,
   root: string,
 ): { name: string; value: unknown } | undefined {
-  const values = new Map(Object.entries(isRecord(input) ? input : {}));
+  const values = new Map(Object.entries(fieldsOf(input)));
   const [name] = Object.entries(matchers).find(([key, matcher]) => !matches(matcher, values.get(key), root)) ?? [];
   return name === undefined ? undefined : { name, value: values.get(name) };
 }

@@ -1,6 +1,6 @@
 import { parse } from "yaml";
-import { isRecord } from "../contract/json.ts";
-import { type Matcher, partOf } from "./matcher.ts";
+import { isRecord, partOf } from "../contract/json.ts";
+import type { Matcher } from "./matcher.ts";
 import type { Case } from "./suite.ts";
 
 /** YAML reads `02134` and `1.10` as numbers that print otherwise, so each matcher is told how its value was typed. */

@@ -7,7 +7,7 @@ import {
   pathsIn,
   type Resource,
 } from "../contract/footprint.ts";
-import type { Approval, RuleTarget } from "../contract/tool.ts";
+import { type Approval, exactPattern, type RuleTarget } from "../contract/tool.ts";
 import { displayPath, identify } from "../workspace/identity.ts";
 import type { PathConcerns } from "./paths.ts";
 import { escapeGlob } from "./rule.ts";
@@ -59,7 +59,7 @@ export function needsOf(subject: Subject, root: string, concerns: PathConcerns):
     return texts.map((text) => {
       const named = secrets.find(({ by }) => text === undefined || by === text);
       if (!named) return { concern, byName: true, text, secret: readsSecret, offer: target.suggest };
-      const offer = text === undefined ? [] : [text.replaceAll("*", "\\*")];
+      const offer = text === undefined ? [] : [exactPattern(text)];
       return { concern: `names a secret: ${displayPath(root, named.real)}`, byName: true, text, secret: true, offer };
     });
   }

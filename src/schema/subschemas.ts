@@ -1,5 +1,5 @@
 import { unescape as unescapeUrl } from "node:querystring";
-import { type Fields, fieldsOf, isRecord } from "../contract/json.ts";
+import { type Fields, fieldsOf, isRecord, partOf } from "../contract/json.ts";
 import type { JsonSchema } from "../contract/tool.ts";
 
 export const JSON_TYPES = ["string", "number", "integer", "boolean", "array", "object", "null"];
@@ -26,7 +26,7 @@ export function targetOf(reference: unknown, root: JsonSchema): unknown {
   let node: unknown = root;
   for (const segment of reference.split("/").slice(1)) {
     const name = unescapeUrl(segment).replaceAll("~1", "/").replaceAll("~0", "~");
-    node = Array.isArray(node) ? node[Number(name)] : isRecord(node) ? node[name] : undefined;
+    node = partOf(node, name);
   }
   return node;
 }

@@ -1,4 +1,4 @@
-import { isRecord } from "../contract/json.ts";
+import { fieldsOf, isRecord } from "../contract/json.ts";
 import type { JsonSchema } from "../contract/tool.ts";
 import { JSON_TYPES, subschemasOf } from "./subschemas.ts";
 import { unicodePattern } from "./validator.ts";
@@ -16,31 +16,31 @@ export function tidySchema(schema: unknown): JsonSchema {
 /** Rewrites, in place, the two forms of draft 4 and OpenAPI that a validator of later drafts would misread. */
 export function upgradeInPlace(schema: JsonSchema): void {
   for (const node of subschemasOf(schema)) {
-    for (const [exclusive, bound] of [
-      ["exclusiveMinimum", "minimum"],
-      ["exclusiveMaximum", "maximum"],
-    ] as const) {
-      if (node[exclusive] === false) delete node[exclusive];
-      if (node[exclusive] === true && bound in node) node[exclusive] = node[bound];
-    }
-    if (node.nullable !== true || typeof node.type !== "string") continue;
-    node.type = [node.type, "null"];
+    const respelt = boundsAndNullable(node);
+    Object.assign(node, respelt);
+    for (const bound of ["exclusiveMinimum", "exclusiveMaximum"]) if (node[bound] === false) delete node[bound];
+    if (!respelt.type) continue;
     if (Array.isArray(node.enum) && !node.enum.includes(null)) node.enum = [...node.enum, null];
     delete node.nullable;
   }
 }
 
+/** The keywords that say those two forms in draft 2020-12. */
+function boundsAndNullable(node: JsonSchema): JsonSchema {
+  return {
+    ...(node.exclusiveMinimum === true && "minimum" in node && { exclusiveMinimum: node.minimum }),
+    ...(node.exclusiveMaximum === true && "maximum" in node && { exclusiveMaximum: node.maximum }),
+    ...(node.nullable === true && typeof node.type === "string" && { type: [node.type, "null"] }),
+  };
+}
+
 function modernised(schema: JsonSchema): JsonSchema {
-  const { items, additionalItems, properties, required, type } = schema;
-  const marked = Object.entries(isRecord(properties) ? properties : {}).filter(
-    ([, it]) => isRecord(it) && it.required === true,
-  );
+  const { items, additionalItems, properties, required } = schema;
+  const marked = Object.entries(fieldsOf(properties)).filter(([, it]) => isRecord(it) && it.required === true);
   return {
     ...schema,
     ...(Array.isArray(items) && { prefixItems: items, items: additionalItems }),
-    ...(schema.exclusiveMinimum === true && { exclusiveMinimum: schema.minimum }),
-    ...(schema.exclusiveMaximum === true && { exclusiveMaximum: schema.maximum }),
-    ...(schema.nullable === true && typeof type === "string" && { type: [type, "null"] }),
+    ...boundsAndNullable(schema),
     ...(marked.length > 0 && {
       required: [...(Array.isArray(required) ? required : []), ...marked.map(([name]) => name)],
     }),

@@ -20,8 +20,9 @@ export interface ReplOptions {
   leave(): void;
 }
 
-/** These act on the screen alone, so they need not wait for a turn to end. */
 const AS_MESSAGE = "To send this as a message, put a space before it.";
+
+/** These act on the screen alone, so they need not wait for a turn to end. */
 const OWN_COMMANDS: readonly CommandInfo[] = [
   { name: "show", argument: "[N]", description: "Show the full input and output of call #N" },
   { name: "help", description: "List commands and keys" },

@@ -1,7 +1,5 @@
-import { once } from "node:events";
-import { createServer } from "node:http";
-import { json } from "node:stream/consumers";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, test } from "vitest";
+import { collector } from "../support/collector.ts";
 import { echo, jsonLines, LINES, numbers, promptIn } from "../support/map.ts";
 import { sandbox } from "../support/sandbox.ts";
 
@@ -30,22 +28,15 @@ test.each([[[]], [["--batch-api"]]])("with --web %j, each row gets its own sourc
 });
 
 test("each row is a trace of its own, without its prompt", async () => {
-  const spans = [];
-  const receiver = createServer(async (request, response) => {
-    for (const { scopeSpans } of (await json(request)).resourceSpans)
-      spans.push(...scopeSpans.flatMap((it) => it.spans));
-    response.end();
-  }).listen(0, "127.0.0.1");
-  await once(receiver, "listening");
-  onTestFinished(() => receiver.close().closeAllConnections());
+  const { posts, env } = await collector();
   const box = await sandbox(echo, {
     files: { "in.txt": "private 1\nprivate 2\nprivate 3\n" },
-    env: {
-      OTEL_EXPORTER_OTLP_ENDPOINT: `http://127.0.0.1:${receiver.address().port}`,
-      OTEL_EXPORTER_OTLP_PROTOCOL: "http/json",
-    },
+    env: { ...env, OTEL_EXPORTER_OTLP_PROTOCOL: "http/json" },
   });
   expect((await box.run(LINES)).code).toBe(0);
+  const spans = posts
+    .flatMap(({ body }) => JSON.parse(body).resourceSpans)
+    .flatMap(({ scopeSpans }) => scopeSpans.flatMap((it) => it.spans));
   const named = (start) => spans.filter(({ name }) => name.startsWith(start));
   const rows = named("invoke_agent");
   expect(new Set(rows.map(({ traceId }) => traceId)).size).toBe(3);

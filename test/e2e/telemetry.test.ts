@@ -1,20 +1,7 @@
-import { once } from "node:events";
-import { createServer } from "node:http";
-import { buffer } from "node:stream/consumers";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, test } from "vitest";
 import { read, shell } from "../support/batch.ts";
+import { collector } from "../support/collector.ts";
 import { sandbox } from "../support/sandbox.ts";
-
-async function collector({ answers = true, status = 200 } = {}) {
-  const posts = [];
-  const server = createServer(async (request, response) => {
-    posts.push({ url: request.url, type: request.headers["content-type"], body: await buffer(request) });
-    if (answers) response.writeHead(status).end();
-  }).listen(0, "127.0.0.1");
-  await once(server, "listening");
-  onTestFinished(() => server.close().closeAllConnections());
-  return { posts, env: { OTEL_EXPORTER_OTLP_ENDPOINT: `http://127.0.0.1:${server.address().port}` } };
-}
 
 const meet = (own, other) =>
   shell(`touch ${own}; until [ -e ${other} ]; do sleep 0.01; done`, { reads: [], writes: [own] });

@@ -1,6 +1,6 @@
 import type { BetaBrowserClickTarget } from "@anthropic-ai/sdk/resources/beta";
 import type { Call } from "../../src/contract/call.ts";
-import type { RuleTarget, Task } from "../../src/contract/tool.ts";
+import { exactPattern, type RuleTarget, type Task } from "../../src/contract/tool.ts";
 import { footprintIn } from "../toolset/member.ts";
 import { addressOf, BLANK, historyMove, originOf } from "./address.ts";
 import type { Browser, Intent } from "./browser.ts";
@@ -87,5 +87,5 @@ const ACTS = footprintIn("browser", true);
 const rulesFor = (origin: string): RuleTarget => ({
   allow: [origin],
   deny: [origin],
-  suggest: [origin.replaceAll("*", "\\*")],
+  suggest: [exactPattern(origin)],
 });

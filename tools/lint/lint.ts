@@ -1,6 +1,6 @@
 import { INPUT_NAME } from "../../src/config/input-schema.ts";
 import { TOOL_NAME } from "../../src/config/tool-schema.ts";
-import { isRecord } from "../../src/contract/json.ts";
+import { fieldsOf, isRecord } from "../../src/contract/json.ts";
 import type { JsonSchema } from "../../src/contract/tool.ts";
 import { invalidParts } from "../../src/schema/faults.ts";
 import { strictExcess, strictFaults } from "../../src/schema/strict.ts";
@@ -88,7 +88,7 @@ function parametersIn(
   const inParts = parts.flatMap((part) => parametersIn(part, root, prefix, seen));
   const inItems = parametersIn(schema.items, root, prefix.replace(/\.$/, "[]."), seen);
   const own = Object.entries(propertiesOf(schema)).flatMap(([name, value]) => {
-    const property = isRecord(value) ? value : {};
+    const property = fieldsOf(value);
     const tellers = [property, targetOf(property.$ref, root), property.items, property.anyOf].flat().filter(isRecord);
     const text = tellers.map(({ description }) => description).find((it) => typeof it === "string") ?? "";
     const path = prefix + name;

@@ -2,7 +2,7 @@ import { mkdirSync } from "node:fs";
 import { createRequire } from "node:module";
 import { dirname, join } from "node:path";
 import { createJiti } from "jiti";
-import { isRecord } from "../../src/contract/json.ts";
+import { fieldsOf, isRecord } from "../../src/contract/json.ts";
 import { cacheFolder, PRIVATE_FOLDER } from "../../src/workspace/folders.ts";
 import * as api from "./api.ts";
 
@@ -60,7 +60,7 @@ function exportedOf(tool: Record<string, unknown>): Exported {
   };
   const parse = async (raw: unknown): Promise<unknown> => {
     const result = standard ? await invoke(standard, "validate", raw) : { value: raw };
-    const { value, issues } = isRecord(result) ? result : {};
+    const { value, issues } = fieldsOf(result);
     if (!Array.isArray(issues)) return value;
     const faults = issues.map(({ path = [], message }) => [path.join("."), message].filter(Boolean).join(": "));
     throw new Error(`invalid input for ${tool.name}. ${faults.join("; ")}. Correct it and call again.`);

@@ -1,4 +1,4 @@
-import type { RuleTarget } from "../../src/contract/tool.ts";
+import { exactPattern, type RuleTarget } from "../../src/contract/tool.ts";
 import { readsOf } from "./harmless.ts";
 import { mentionsIn } from "./mentions.ts";
 import { changesFolder, fromGitSubcommand, type Line, programOf, type SimpleCommand, unwrapped } from "./parse.ts";
@@ -37,5 +37,5 @@ const TASK =
 function suggestion(command: SimpleCommand): string {
   const text = textOf(command);
   const task = TASK.exec(text)?.[0];
-  return task ? `${task} *` : text.replaceAll("*", "\\*");
+  return task ? `${task} *` : exactPattern(text);
 }

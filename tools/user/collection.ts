@@ -1,6 +1,5 @@
 import type { Config } from "../../src/config/config.ts";
-import type { Tool } from "../../src/contract/tool.ts";
-import { RESERVED_NAMES } from "../../src/contract/tool.ts";
+import { RESERVED_NAMES, type Tool } from "../../src/contract/tool.ts";
 import { strictExcess, strictFaults } from "../../src/schema/strict.ts";
 import { within } from "../within.ts";
 import { withEach } from "./each.ts";
