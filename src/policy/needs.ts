@@ -36,7 +36,12 @@ export interface Need {
   readonly offer?: readonly string[];
 }
 
-export function needsOf(subject: Subject, root: string, concerns: PathConcerns): Need[] {
+export function needsOf(
+  subject: Subject,
+  mentions: readonly Mentioned[],
+  root: string,
+  concerns: PathConcerns,
+): Need[] {
   const { footprint, target, approval } = subject;
   const observes = kindOf(footprint) === "observation";
   const asks = (approval ?? (observes ? "never" : "ask")) === "ask";
@@ -55,7 +60,7 @@ export function needsOf(subject: Subject, root: string, concerns: PathConcerns):
     if (!asks && !concern) return [];
     const texts = target.allow?.length ? target.allow : [undefined];
     const readsSecret = observes && reads.some(({ secret }) => secret);
-    const secrets = mentionsOf(subject, root).filter((path) => concerns.isSecret(path));
+    const secrets = mentions.filter((path) => concerns.isSecret(path));
     return texts.map((text) => {
       const named = secrets.find(({ by }) => text === undefined || by === text);
       if (!named) return { concern, byName: true, text, secret: readsSecret, offer: target.suggest };
@@ -87,8 +92,10 @@ export function pathsOf({ footprint, identities }: Subject, access: keyof Footpr
   return pathsIn(footprint[access]?.filter(isJudged)).flatMap((path) => identities.get(path) ?? []);
 }
 
+export type Mentioned = PathIdentity & { readonly by?: string };
+
 /** An observation's footprint already has all that it names. */
-export function mentionsOf({ footprint, target }: Subject, root: string): (PathIdentity & { by?: string })[] {
+export function mentionsOf({ footprint, target }: Subject, root: string): Mentioned[] {
   if (kindOf(footprint) === "observation") return [];
   return (target?.mentions ?? []).flatMap(({ path, by, onlyIf }) => {
     const identity = identify(root, path);

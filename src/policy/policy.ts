@@ -1,5 +1,5 @@
 import { kindOf, type PathIdentity } from "../contract/footprint.ts";
-import { mentionsOf, type Need, needsOf, pathsOf, type Subject } from "./needs.ts";
+import { type Mentioned, mentionsOf, type Need, needsOf, pathsOf, type Subject } from "./needs.ts";
 import { PathConcerns, type Territory } from "./paths.ts";
 import { checkIsOneRule, matchesText, parseRule, pathMatcher, type Rule, spellingsOf, withoutQuotes } from "./rule.ts";
 import { isSecret } from "./secrets.ts";
@@ -42,14 +42,17 @@ export class Policy {
   }
 
   judge(subject: Subject): Verdict {
-    const denial = this.#deny.find((rule) => denies(rule, subject, this.#root));
+    // They are looked up on the disk, so only if some rule needs them, and then once.
+    let mentioned: Mentioned[] | undefined;
+    const mentions = (): Mentioned[] => (mentioned ??= mentionsOf(subject, this.#root));
+    const denial = this.#deny.find((rule) => denies(rule, subject, mentions));
     if (denial) return { kind: "deny", by: "rule", why: `the user's rule ${denial.text}` };
     if (this.#permissions.readOnly && kindOf(subject.footprint) !== "observation") {
       return { kind: "deny", by: "read-only", why: "read-only mode, in which only calls known to change nothing run" };
     }
     if (this.#permissions.yes) return { kind: "allow" };
 
-    const needs = needsOf(subject, this.#root, this.#concerns);
+    const needs = needsOf(subject, mentions(), this.#root, this.#concerns);
     if (needs.length === 0) return { kind: "allow" };
     const rules = [...this.#allow.values()].filter((rule) => namesTool(rule, subject));
     const open = needs.filter((need) => !rules.some((rule) => covers(rule, need)));
@@ -84,11 +87,11 @@ function deniesPath(rule: PathRule, { real, links }: Pick<PathIdentity, "real" |
   return [real, ...links].some(rule.matchesPath);
 }
 
-function denies(rule: PathRule, subject: Subject, root: string): boolean {
+function denies(rule: PathRule, subject: Subject, mentions: () => Mentioned[]): boolean {
   const { pattern } = rule;
   const { footprint, target } = subject;
   if (matchesText(rule.tool, "read_file")) {
-    const mentioned = pattern === undefined ? [] : mentionsOf(subject, root);
+    const mentioned = pattern === undefined ? [] : mentions();
     if ([...pathsOf(subject, "reads"), ...mentioned].some((path) => deniesPath(rule, path))) return true;
   }
   if (!namesTool(rule, subject)) return false;

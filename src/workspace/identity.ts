@@ -29,8 +29,7 @@ export function identify(root: string, path: string): PathIdentity {
     [real, stats] = [isAbsolute(target) ? "/" : dirname(real), undefined];
   }
   stats ??= statsOf(real);
-  const missing: string[] = [];
-  for (let path = real; !stats && path !== "/" && !statsOf(path); path = dirname(path)) missing.push(path);
+  const missing = stats ? [] : withMissingFolders(real);
   const inode = stats?.isFile() && stats.nlink > 1 ? `${stats.dev}:${stats.ino}` : undefined;
   return { real, links, isFolder: stats?.isDirectory() ?? false, missing, inode };
 }
@@ -43,6 +42,12 @@ export function isWithin(folder: string, path: string): boolean {
 /** A real path as people know it: from the workspace if it lies there. */
 export function displayPath(root: string, real: string): string {
   return isWithin(root, real) ? real.slice(root.length).replace(/^\//, "") || "." : real;
+}
+
+function withMissingFolders(absent: string): string[] {
+  const missing = [absent];
+  for (let folder = dirname(absent); folder !== "/" && !statsOf(folder); folder = dirname(folder)) missing.push(folder);
+  return missing;
 }
 
 function entryIn(folder: string, name: string): [string, Stats | undefined] {

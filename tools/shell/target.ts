@@ -5,15 +5,16 @@ import { changesFolder, fromGitSubcommand, type Line, programOf, type SimpleComm
 
 /** How rules such as `shell(npm test*)` see a line: as its commands, each on its own. */
 export function ruleTarget(line: Line): RuleTarget {
-  const deny = [line.source.trim(), ...line.commands.map(textOf), ...unwrapped(line).commands.map(bareText)];
-  const moves = changesFolder(unwrapped(line));
+  const parts = line.commands.map((command) => ({
+    by: textOf(command),
+    runs: unwrapped({ ...line, commands: [command] }).commands,
+  }));
+  const commands = parts.flatMap(({ runs }) => runs);
+  const deny = [line.source.trim(), ...parts.map(({ by }) => by), ...commands.map(bareText)];
+  const moves = changesFolder({ ...line, commands });
   const mentions = [
     ...line.inputs.flatMap((path) => (path ? { path } : [])),
-    ...line.commands.flatMap((command) => {
-      const by = textOf(command);
-      const { commands } = unwrapped({ ...line, commands: [command] });
-      return commands.flatMap((inner) => mentionsIn(inner, moves)).map((mention) => ({ ...mention, by }));
-    }),
+    ...parts.flatMap(({ by, runs }) => runs.flatMap((it) => mentionsIn(it, moves)).map((it) => ({ ...it, by }))),
   ];
   if (!line.isPlain) return { deny, suggest: [], mentions };
   // The `tail -20` after an allowed command needs no rule of its own.
