@@ -1,5 +1,6 @@
 import type { ToolUnion } from "@anthropic-ai/sdk/resources/messages";
 import type { Call, Result } from "./call.ts";
+import type { FileAccess } from "./file-access.ts";
 import type { Footprint } from "./footprint.ts";
 
 export type JsonSchema = { [keyword: string]: unknown };
@@ -117,16 +118,12 @@ export const RESERVED_NAMES = ["batch_tool", "web_search", "web_fetch", "browser
 export const RESULT_LIMIT = 30_000;
 export const BATCH_LIMIT = 200_000;
 
-export interface ToolContext {
+export interface ToolContext extends FileAccess {
   readonly signal: AbortSignal;
   /** The real path of the workspace. */
   readonly root: string;
-  /** The real path that a path from the model names. */
-  resolve(path: string): string;
   /** False for a secret, or a path that a rule keeps from `read_file`. A search leaves such files out. */
   maySearch(real: string): boolean;
-  /** Replaces a file's bytes (`undefined`: there is no such file yet), so that it can be previewed and undone. */
-  updateFile(path: string, change: (before: Buffer | undefined) => Buffer, encoding?: string): Promise<void>;
   /** A new path for long output, which `read_file` reads without asking. */
   outputPath(): string;
   /** Shows the latest line of a call that is still running. */

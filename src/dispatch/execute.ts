@@ -4,12 +4,10 @@ import { messageOf } from "../contract/errors.ts";
 import { now } from "../contract/event.ts";
 import { kindOf } from "../contract/footprint.ts";
 import { type Output, RESULT_LIMIT, type Task, type ToolContext } from "../contract/tool.ts";
-import { digestOf } from "../workspace/digest.ts";
-import { readWhole, writeWhole } from "../workspace/files.ts";
-import { identify } from "../workspace/identity.ts";
 import { bound } from "./bound.ts";
 import { confirm } from "./consent.ts";
 import type { Dispatcher } from "./dispatcher.ts";
+import { fileAccess } from "./file-access.ts";
 import type { Consent, Job } from "./job.ts";
 
 interface Signals {
@@ -38,31 +36,14 @@ export async function execute(
 
   let denial: Extract<Consent, { kind: "deny" }> | undefined;
   setMaxListeners(0, stop);
-  const resolve = (path: string): string => (job.identities.get(path) ?? identify(root, path)).real;
   const context: ToolContext = {
     root,
     signal: stop,
-    resolve,
+    ...fileAccess(job, shown, dispatcher),
     maySearch: (real) => policy.maySearch(real),
     outputPath: () => outputs.newPath(),
     progress: (line) => {
       if (!job.ended) emit({ type: "call_progress", id, line });
-    },
-    async updateFile(path, change) {
-      const real = resolve(path);
-      const before = await readWhole(real, path);
-      const digest = before ? digestOf(before) : null;
-      if (shown && shown.get(real) !== digest) {
-        throw new Error(
-          `${path} has changed since the user saw this edit, so nothing was written. Read it again first.`,
-        );
-      }
-      const after = change(before);
-      if (before?.equals(after)) return;
-      if (before && digest) await journal.keep(real, digest, before);
-      journal.append({ type: "change", id, path: real, before: digest, after: digestOf(after) });
-      await journal.commit();
-      await writeWhole(real, after);
     },
     async confirm(target, detail, member) {
       const consent = await confirm(dispatcher, job.call, { target, detail, member }, stop);
