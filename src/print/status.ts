@@ -1,6 +1,6 @@
 import { type CallId, type CallInfo, type CallState, hasEnded, textOf } from "../contract/call.ts";
 import type { Listener } from "../contract/event.ts";
-import { keepStart } from "../contract/shorten.ts";
+import { textEnds } from "../view/cells.ts";
 import { formatDuration, formatStatuses, toolLabel } from "../view/format.ts";
 import { visibleLine } from "../view/visible.ts";
 
@@ -39,4 +39,4 @@ function detailOf(state: CallState): string {
   return `: ${brief(textOf(state.result).trimEnd().split("\n").at(-1) ?? "")}`;
 }
 
-const brief = (text: string): string => visibleLine(keepStart(text, LONGEST_PART));
+const brief = (text: string): string => visibleLine(textEnds(text, LONGEST_PART));

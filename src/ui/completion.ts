@@ -1,6 +1,7 @@
 import { readdirSync, statSync } from "node:fs";
 import { homedir } from "node:os";
 import { resolve } from "node:path";
+import { graphemes } from "../view/cells.ts";
 import { type CommandInfo, usageOf } from "../view/help.ts";
 
 /** What could stand from `start` up to the caret. */
@@ -35,9 +36,9 @@ export function completePath(before: string, root: string): Completions {
 }
 
 export function sharedPrefix(choices: readonly Choice[]): string {
-  const first = [...(choices[0]?.text ?? "")];
-  while (!choices.every(({ text }) => text.startsWith(first.join("")))) first.pop();
-  return first.join("");
+  const [first = [], ...others] = choices.map(({ text }) => [...graphemes(text)]);
+  const end = first.findIndex((character, index) => others.some((other) => other[index] !== character));
+  return (end < 0 ? first : first.slice(0, end)).join("");
 }
 
 function pathsFrom(typed: string, root: string): Choice[] {

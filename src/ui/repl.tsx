@@ -1,5 +1,7 @@
 import type { ReactNode } from "react";
 import type { Agent, SlashCommand } from "../contract/agent.ts";
+import { textStart } from "../view/cells.ts";
+import { formatCount } from "../view/format.ts";
 import { type CommandInfo, helpLines, usageOf } from "../view/help.ts";
 import { callDetail, Inspector } from "../view/inspector.ts";
 import type { Key } from "../view/keys.ts";
@@ -20,6 +22,7 @@ export interface ReplOptions {
   leave(): void;
 }
 
+const QUEUED_LINES = 3;
 const AS_MESSAGE = "To send this as a message, put a space before it.";
 
 /** These act on the screen alone, so they need not wait for a turn to end. */
@@ -158,8 +161,10 @@ export class Repl {
   }
 
   #queuedLines(width: number): Line[] {
-    return lastOf(this.turns.waiting, 3).map((text) =>
-      clip([span("queued: ", "accent"), span(text.slice(0, 400), "dim")], width),
-    );
+    const { waiting } = this.turns;
+    const shown = lastOf(waiting, QUEUED_LINES).map((text) => textStart(text, 400));
+    const hidden = waiting.length - shown.length;
+    const texts = hidden > 0 ? [`… ${formatCount(hidden, "earlier message")}`, ...shown] : shown;
+    return texts.map((text) => clip([span("queued: ", "accent"), span(text, "dim")], width));
   }
 }

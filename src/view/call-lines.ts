@@ -1,8 +1,8 @@
 import { type CallId, textOf } from "../contract/call.ts";
 import type { Batch, Row, Status } from "./batch.ts";
-import { widthOf } from "./cells.ts";
+import { textEnd, textEnds, textStart, widthOf } from "./cells.ts";
 import { formatDuration, toolLabel } from "./format.ts";
-import { clip, fit, type Line, type Span, type Style, spaces, span } from "./line.ts";
+import { clip, clipMiddle, fit, type Line, type Span, type Style, spaces, span } from "./line.ts";
 
 /** What the rows of a batch share: their columns and their time axis. */
 export interface Grid {
@@ -35,7 +35,8 @@ export function gridFor(
   rows: readonly Row[],
   { width, at, notesInline }: { width: number; at: number; notesInline: boolean },
 ): Grid {
-  const widest = (text: (row: Row) => string): number => Math.max(0, ...rows.map((row) => widthOf(text(row))));
+  const widest = (text: (row: Row) => string): number =>
+    rows.reduce((most, row) => Math.max(most, widthOf(text(row))), 0);
   const number = widest((row) => `#${row.number}`);
   const tool = Math.min(widest(labelOf), Math.floor(width / 4));
   const room = Math.max(0, width - (number + tool + TIME + 5));
@@ -59,11 +60,11 @@ export function callLine(row: Row, grid: Grid, sign = MARKS[row.state.status].si
 
 /** A running call's latest line, or what a failed one said. */
 export function noteOf({ state, progress, hasChildren }: Row): Span | undefined {
-  if (state.status === "running" && progress?.trim()) return span(progress.trim().slice(0, LONGEST), "dim");
+  if (state.status === "running" && progress?.trim()) return span(textStart(progress.trim(), LONGEST), "dim");
   if (state.status !== "failed" || hasChildren) return undefined;
   const text = textOf(state.result).trim();
   // A program says what went wrong at the end of its output, and a tool at the start of its message.
-  const said = (progress ? text.slice(-LONGEST).split(/\s*\n/).slice(-2).join("\n") : text).slice(0, LONGEST);
+  const said = progress ? textEnd(text, LONGEST).split(/\s*\n/).slice(-2).join("\n") : textStart(text, LONGEST);
   return said ? span(said.replace(/\s*\n\s*/g, " · "), "bad") : undefined;
 }
 
@@ -72,12 +73,12 @@ export function spinner(at: number): string {
 }
 
 const labelOf = ({ call }: Row): string => span(`${call.parent === undefined ? "" : "└ "}${toolLabel(call)}`).text;
-const summaryOf = ({ call }: Row): Span => span(call.summary.slice(0, LONGEST));
+const summaryOf = ({ call }: Row): Span => span(textEnds(call.summary, LONGEST));
 
 function subject(row: Row, { summary: width, notesInline }: Grid): Line {
   const note = notesInline && width >= 20 ? noteOf(row) : undefined;
-  if (!note) return [summaryOf(row)];
-  return [...clip([summaryOf(row)], Math.max(Math.floor(width / 2), width - widthOf(note.text) - 2)), spaces(2), note];
+  if (!note) return [clipMiddle(summaryOf(row), width)];
+  return [clipMiddle(summaryOf(row), Math.max(Math.floor(width / 2), width - widthOf(note.text) - 2)), spaces(2), note];
 }
 
 /** The bar and the time of a call that has started, or why it has not. */

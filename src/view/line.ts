@@ -58,6 +58,23 @@ export function clip(line: Line, width: number): Line {
   return line;
 }
 
+/** Cuts the middle out of a span that is too wide, because a path or a command often differs from others at its end. */
+export function clipMiddle({ text, styles }: Span, width: number): Span {
+  if (widthOf(text) <= width) return { text, styles };
+  const take = (characters: readonly string[], room: number): string[] => {
+    let used = 0;
+    const count = characters.findIndex((character) => {
+      used += widthOf(character);
+      return used > room;
+    });
+    return characters.slice(0, count);
+  };
+  const characters = [...graphemes(text)];
+  const start = take(characters, Math.floor(width * 0.4)).join("");
+  const end = take(characters.reverse(), width - widthOf(start) - 1).reverse();
+  return { text: width > 0 ? `${start}…${end.join("")}` : "", styles };
+}
+
 /** Makes a line exactly `width` cells wide. */
 export function fit(line: Line, width: number, align: "left" | "right" | "center" = "left"): Line {
   const clipped = clip(line, width);

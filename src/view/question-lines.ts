@@ -1,5 +1,6 @@
 import type { Footprint, Resource } from "../contract/footprint.ts";
 import type { Preview, Question } from "../contract/gate.ts";
+import { textStart } from "./cells.ts";
 import { toolLabel } from "./format.ts";
 import { type Line, linesOf, type Span, spaces, span } from "./line.ts";
 import { hang, indent, wrapCells } from "./wrap.ts";
@@ -32,7 +33,7 @@ export function headline(question: Asked, root: string): Line {
     span(number === undefined ? "" : `#${number} `, "dim"),
     span(toolLabel(call), "bold"),
     span(concern ? " !" : "", "warn", "bold"),
-    ...(preview.kind === "diff" ? subject(question, root) : [span(` ${call.summary.slice(0, 400)}`, "code")]),
+    ...(preview.kind === "diff" ? subject(question, root) : [span(` ${textStart(call.summary, 400)}`, "code")]),
   ];
 }
 

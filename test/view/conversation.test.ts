@@ -76,3 +76,38 @@ test("5,000 calls fold into any window, with running and failed rows both in vie
     expect(lines.map(plainText).join("\n")).toMatch(/^5,000 calls · 100 running.*#1 .*✗ #101.*… 4,9\d\d more$/s);
   }
 });
+
+const READS = { footprint: { reads: [] } };
+const WRITES = { footprint: { writes: [] } };
+const many = (name, count, more) => Array.from({ length: count }, (_, index) => known(`${name}-${index}`, more));
+const recordOf = (calls, ending = (id) => done(id, 1)) =>
+  printed(fold(...calls, reply(), ...calls.map(({ call }) => ending(call.id)), END));
+
+test("a folded batch names every change, whether it is an edit, a child or a call of unknown footprint", () => {
+  const lines = recordOf([
+    ...many("read", 60, READS),
+    known("edit", WRITES),
+    known("command", { footprint: {} }),
+    known("parent"),
+    known("child", { ...WRITES, parent: "parent" }),
+  ]);
+  expect(lines.slice(-4).join("\n")).toMatch(/#61 .*edit.*\n.*#62 .*command.*\n.*#64 .*child.*\n… 48 more, read-only$/);
+});
+
+test("changes beyond the record's height are all named, and so is a read that failed", () => {
+  const ending = (id) => (id === "read-59" ? state(id, "failed", { ms: 1, result: failure("no") }) : done(id, 1));
+  const lines = recordOf([...many("read", 60, READS), ...many("edit", 300, WRITES)], ending);
+  expect(lines.filter((line) => line.includes("edit-"))).toHaveLength(300);
+  expect([lines[1], lines.at(-1)]).toEqual([expect.stringMatching(/^✗ #60 /), "… 59 more, read-only"]);
+});
+
+test("a path that is too long for its row keeps its file name", () => {
+  const [row] = recordOf([known(`packages/${"deep/".repeat(200)}cart.ts`, WRITES)]);
+  expect(row).toMatch(/packages.*….*\/cart\.ts /);
+});
+
+test("a record says how many calls had not ended when the turn was stopped", () => {
+  const conversation = fold(known("a", WRITES), known("b", WRITES), reply(), done("a", 1), state("b", "running"));
+  conversation.end(0);
+  expect(printed(conversation)[0]).toContain("1 unfinished");
+});
