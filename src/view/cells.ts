@@ -1,19 +1,30 @@
 import stringWidth from "string-width";
 
-// ASCII, whole Hangul syllables and the symbols that we draw. Each is a grapheme of known width,
-// so the usual text is measured without the segmenter, which is slow to start and to run.
-const PLAIN = /^[ -~·×…←-↓⊘─-╿▸○•✓✗⠀-⣿가-힣]*$/;
+// Latin and Russian letters, the symbols that we draw, kana, Han and whole Hangul syllables. Each is a grapheme of known
+// width, so the usual text is measured without the segmenter, which is slow to start and to run.
+const PLAIN = /^[ -~·×…←-↓⊘─-╿▸○•✓✗⠀-⣿À-ɏА-яぁ-ゖァ-ヺ一-鿿가-힣]*$/;
+const FIRST_WIDE = "ぁ".charCodeAt(0);
 const PIECE = 256;
+const MAX_CACHED_WIDTHS = 10_000;
+const cachedWidths = new Map<string, number>();
 let segmenter: Intl.Segmenter | undefined;
 
 /** The number of terminal cells that a text without control characters takes. */
 export function widthOf(text: string): number {
   let width = 0;
   if (PLAIN.test(text)) {
-    for (let index = 0; index < text.length; index++) width += text.charCodeAt(index) >= 0xac00 ? 2 : 1;
+    for (let index = 0; index < text.length; index++) width += text.charCodeAt(index) >= FIRST_WIDE ? 2 : 1;
     return width;
   }
-  for (const grapheme of graphemes(text)) width += PLAIN.test(grapheme) ? widthOf(grapheme) : stringWidth(grapheme);
+  for (const grapheme of cachedWidths.has(text) ? [text] : graphemes(text)) width += graphemeWidth(grapheme);
+  return width;
+}
+
+/** Measuring one emoji is slow, and a long text measures the same few again and again. */
+function graphemeWidth(grapheme: string): number {
+  const width = cachedWidths.get(grapheme) ?? stringWidth(grapheme);
+  if (cachedWidths.size >= MAX_CACHED_WIDTHS) cachedWidths.clear();
+  cachedWidths.set(grapheme, width);
   return width;
 }
 

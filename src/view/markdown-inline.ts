@@ -35,7 +35,8 @@ function pieces(token: MarkedToken, styles: readonly Style[]): Span[] {
       // The address is always shown, so that a label cannot pass for it.
       const label = piecesOf(token.tokens, [...styles, "underline"]);
       const isBare = token.text === token.href || token.text === token.raw;
-      return isBare ? label : [...label, { text: ` (${token.href})`, styles: ["dim"] }];
+      const details = [isBare ? "" : token.href, token.title && `"${token.title}"`].filter(Boolean).join(" ");
+      return details ? [...label, { text: ` (${details})`, styles: ["dim"] }] : label;
     }
     case "br":
       return [{ text: "\n", styles }];

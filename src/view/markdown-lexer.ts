@@ -1,8 +1,8 @@
 import { Marked, type MarkedToken, type Token } from "marked";
+import { BoundedLexer, MARKDOWN_LIMITS, MarkdownLimitError, plainBlock } from "./markdown-limits.ts";
 
 const CJK = /^[\p{sc=Hangul}\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}]/u;
 const EMPHASIS = /^(\*\*?)([^*\s](?:[^*\n]*[^*\s])?)\1(?!\*)/;
-const TOO_DEEP = /^(?: *(?:>|[-*+] |\d+[.)] )){40}|[*_]{400}/m;
 
 const marked = new Marked({
   tokenizer: {
@@ -27,8 +27,13 @@ const marked = new Marked({
 });
 
 export function lex(text: string): MarkedToken[] {
-  // Nesting this deep is no one's formatting, and would overflow the stack.
-  return TOO_DEEP.test(text) ? [{ type: "html", raw: text, text, pre: false, block: true }] : known(marked.lexer(text));
+  if (text.length > MARKDOWN_LIMITS.length) return known([plainBlock(text)]);
+  try {
+    return known(new BoundedLexer(marked.defaults, text.length).lex(text));
+  } catch (error) {
+    if (error instanceof MarkdownLimitError) return known([plainBlock(text)]);
+    throw error;
+  }
 }
 
 /** `Token` also admits the tokens of extensions, and we add none. */

@@ -8,16 +8,23 @@ type Cell = readonly Line[];
 
 const GAP = span(" │ ", "dim");
 const NARROWEST = 8;
+const MAX_GROWTH = 10;
 
-/** Columns shrink and their cells wrap. Where even that cannot fit, each row becomes a list of its fields. */
-export function tableLines({ header, rows, align }: Tokens.Table, width: number): Line[] {
+/**
+ * Columns shrink and their cells wrap. Where even that cannot fit, each row becomes a list of its fields. Returns
+ * nothing if repeating the header for each row would swamp the table's own text.
+ */
+export function tableLines({ header, rows, align, raw }: Tokens.Table, width: number): Line[] | undefined {
   const head = header.map(({ tokens }) => inlineLines(tokens, "bold"));
   const body = rows.map((row) => row.map(({ tokens }) => inlineLines(tokens)));
   const wanted = head.map((_, column) =>
     [head, ...body].flatMap((row) => row[column] ?? []).reduce((most, line) => Math.max(most, lineWidth(line)), 1),
   );
   const widths = share(wanted, width - GAP.text.length * (head.length - 1));
-  if (!widths) return paragraphs((body.length > 0 ? body : [[]]).map((row) => fields(head, row, width)));
+  if (!widths) {
+    if (rows.length * raw.indexOf("\n") > MAX_GROWTH * raw.length) return undefined;
+    return paragraphs((body.length > 0 ? body : [[]]).map((row) => fields(head, row, width)));
+  }
 
   const draw = (row: readonly Cell[]): Line[] => {
     const cells = widths.map((room, column) => (row[column] ?? []).flatMap((line) => wrapWords(line, room)));
@@ -38,7 +45,12 @@ export function tableLines({ header, rows, align }: Tokens.Table, width: number)
 export function wholeTable(table: Tokens.Table): Tokens.Table | undefined {
   const raw = table.raw.replace(/`[^`\n]*`/g, (code) => code.replace(/(?<!\\)\|/g, "\\|"));
   const [mended] = raw === table.raw ? [table] : lex(raw);
-  const cellsIn = (row: string): number => row.replace(/^\s*\||[\s|]+$/g, "").split(/(?<!\\)\|/).length;
+  const cellsIn = (row: string): number =>
+    row
+      .trim()
+      .replace(/^\|/, "")
+      .split(/(?<!\\)\|/)
+      .findLastIndex((cell) => cell.trim() !== "") + 1;
   return mended?.type === "table" && raw.split("\n").every((row) => cellsIn(row) <= mended.header.length)
     ? mended
     : undefined;

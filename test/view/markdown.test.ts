@@ -69,3 +69,64 @@ test("a growing text looks at every step as it would if laid out whole", () => {
 test("absurd nesting is shown as plain text", () => {
   expect(text(`${">".repeat(9000)} deep`).join("")).toContain("deep");
 });
+
+const nestedList = (depth) =>
+  Array.from({ length: depth }, (_, level) => `${"  ".repeat(level)}- w${level}`).join("\n");
+
+test.each([20, 40, 79, 300])("a list and a quote nested 70 deep show every word at %i columns", (width) => {
+  const quote = Array.from({ length: 70 }, (_, level) => `${">".repeat(level + 1)} w${level}`).join("\n");
+  for (const source of [nestedList(70), quote]) {
+    const lines = text(source, width);
+    expect(lines.length).toBeLessThan(2000);
+    expect(lines.join("").replace(/[\s│]/g, "").match(/w\d+/g)).toEqual(source.match(/w\d+/g));
+  }
+});
+
+test("a list is formatted to a depth of 20, and is plain text below that", () => {
+  expect(
+    text(nestedList(22), 120)
+      .slice(19)
+      .map((line) => line.trim()),
+  ).toEqual(["• w19", "• w20", "- w21"]);
+});
+
+test.each([
+  ["too many marks", `**b** ${"*a ".repeat(1000)}`],
+  ["too many brackets", `**b** ${"[](".repeat(500)}`],
+  ["too many characters", `**b** ${"word ".repeat(4000)}`],
+])("a paragraph with %s is plain text, and its neighbours are not", (_, paragraph) => {
+  const source = `${paragraph}\n\n**next**`;
+  expect(styled(source, "bold")).toBe("next");
+  expect(text(source).join("").replaceAll(" ", "")).toBe(`${paragraph.replaceAll(" ", "")}next`);
+});
+
+test("emphasis nested beyond the limit keeps its marks", () => {
+  expect(text(`${"*a ".repeat(30)}b${" c*".repeat(30)}`, 500)[0]).toContain("*a b c*");
+});
+
+test.each([
+  ["too many characters", `\`\`\`\n${"x".repeat(1_000_000)}`],
+  ["too many cells", `${"a|".repeat(300)}\n${"-|".repeat(300)}\n${"a\n".repeat(300)}`],
+  ["a long address that is used too often", `[a]: http://${"b".repeat(5000)}\n\n${"[a] ".repeat(400)}`],
+])("a reply with %s is plain text", (_, rest) => {
+  expect(text(`**b**\n\n${rest}`)[0]).toBe("**b**");
+});
+
+test("a long header is not repeated for each of many short rows", () => {
+  const source = `${`${"h".repeat(200)}|`.repeat(10)}\n${"-|".repeat(10)}\n${"a\n".repeat(500)}`;
+  expect(text(source).length).toBeLessThan(600);
+});
+
+test("a very long block streams as plain text, and the blocks after it are formatted again", () => {
+  const growing = growingMarkdown();
+  const list = "- **item**\n".repeat(5000);
+  const streaming = growing(list, 40).map(plainText);
+  expect([streaming.length < 2000, streaming.at(-1)]).toEqual([true, "- **item**"]);
+  expect(plainText(growing(`${list}\n${"**later**\n\n".repeat(3000)}`, 40).at(-1))).toBe("later");
+});
+
+test("a list keeps the numbers that were written, and a link its title", () => {
+  expect(text("3. a\n7. b\n12. c")).toEqual([" 3. a", " 7. b", "12. c"]);
+  expect(text("1. a\n1. b")).toEqual(["1. a", "2. b"]);
+  expect(text('[a](http://b "c")')).toEqual(['a (http://b "c")']);
+});

@@ -42,3 +42,8 @@ test("wrapped and clipped lines fit, and wrapping loses nothing but the spaces b
     expect(words.map(plainText).join("").replaceAll(" ", "")).toBe(text.replaceAll(" ", ""));
   });
 });
+
+test("every character has the width that string-width gives it", () => {
+  const characters = Array.from({ length: 0xd7a4 - 0x20 }, (_, index) => String.fromCharCode(0x20 + index));
+  expect(characters.filter((character) => widthOf(character) !== stringWidth(character))).toEqual([]);
+});
