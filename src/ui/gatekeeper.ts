@@ -79,7 +79,8 @@ export class Gatekeeper implements Approver {
   }
 
   get #armed(): boolean {
-    return now() - this.#typedAt >= QUIET_MS;
+    // A gate that opens during a resize is not on the screen yet.
+    return now() - this.#typedAt >= QUIET_MS && !this.#stage.isResizing;
   }
 
   #sift(gate: Gate, keys: readonly Key[]): readonly Key[] {

@@ -21,6 +21,8 @@ export interface StageOptions {
 
 const FRAME_MS = 33;
 const TICK_MS = 100;
+/** During a drag, tmux reports a new size only every 250 ms, so a shorter pause does not mean that the drag is over. */
+const SETTLE_MS = 400;
 
 /** Decides when to draw. Events are drawn together, a frame apart, and nothing is scheduled while nothing moves. */
 export class Stage {
@@ -36,19 +38,25 @@ export class Stage {
   #due = Infinity;
   #notBefore = 0;
   #hidden = false;
+  #settleTimer: NodeJS.Timeout | undefined;
 
   constructor(options: StageOptions) {
     this.#options = options;
     this.#screen = (isDumb() ? dumbScreen : liveScreen)(options.output);
     this.#paint = painter(options.theme);
     this.#canvas = inkCanvas(this.#paint);
-    options.output.on("resize", this.#redraw);
+    options.output.on("resize", this.#onResize);
   }
 
   /** One column stays free, where terminals disagree about the cursor, and one row, so the window never scrolls. */
   get size(): Size {
     const { columns, rows } = this.#options.output;
     return { width: Math.max(12, (columns || 80) - 1), height: Math.max(2, (rows || 24) - 1) };
+  }
+
+  /** While this is true, the screen may be out of date. */
+  get isResizing(): boolean {
+    return this.#settleTimer !== undefined;
   }
 
   get callsRunning(): boolean {
@@ -58,7 +66,6 @@ export class Stage {
   readonly listen = (event: AgentEvent, at: number): void => {
     this.conversation.apply(event, at);
     if (event.type === "request") this.#loadMarkdown();
-    // Whoever ran the turn may write to the terminal next.
     if (event.type === "turn_end") this.draw();
     else this.drawSoon();
   };
@@ -83,8 +90,8 @@ export class Stage {
   }
 
   draw(): void {
-    if (this.#hidden) return;
     this.#unschedule();
+    if (this.#hidden || this.isResizing) return;
     const began = now();
     const { size } = this;
     const { rows, caret } = this.#canvas.compose(this.#options.live(size), size.width);
@@ -96,16 +103,24 @@ export class Stage {
     if (this.#options.moving() && !isDumb()) this.drawSoon(TICK_MS);
   }
 
+  /** Draws even during a resize, for a caller that is about to write to the terminal itself. */
+  flush(): void {
+    this.#endResize();
+    this.draw();
+  }
+
   /** Gives the screen back, as for Ctrl-Z. */
   hide(): void {
     this.#unschedule();
+    this.#endResize();
     if (!this.#hidden) this.#screen.draw(this.#finalRows(), { rows: [] });
     this.#hidden = true;
   }
 
   show(): void {
     this.#hidden = false;
-    this.#redraw();
+    if (!this.isResizing) this.#screen.invalidate();
+    this.draw();
   }
 
   /** Moves what is in the window up into the scrollback, as Ctrl-L does in a shell. */
@@ -124,7 +139,7 @@ export class Stage {
     this.conversation.end(now());
     this.#prose ??= { whole: plainProse, growing: plainProse };
     this.hide();
-    this.#options.output.off("resize", this.#redraw);
+    this.#options.output.off("resize", this.#onResize);
     this.#canvas.close();
   }
 
@@ -151,8 +166,19 @@ export class Stage {
     this.#due = Infinity;
   }
 
-  readonly #redraw = (): void => {
-    this.#screen.invalidate();
-    this.draw();
+  /**
+   * Erasing the live area takes knowing how the terminal has wrapped it. While a window is dragged, the size that we
+   * know is already out of date, and a frame would erase too many rows or too few. So nothing is drawn until it rests.
+   */
+  readonly #onResize = (): void => {
+    clearTimeout(this.#settleTimer);
+    this.#settleTimer = setTimeout(() => this.flush(), SETTLE_MS);
   };
+
+  #endResize(): void {
+    if (!this.isResizing) return;
+    clearTimeout(this.#settleTimer);
+    this.#settleTimer = undefined;
+    this.#screen.invalidate();
+  }
 }

@@ -72,7 +72,8 @@ export function watch(
   const unsubscribe = agent.subscribe((event, at) => {
     if (event.type !== "turn_end") return stage.listen(event, at);
     stage.conversation.end(at);
-    stage.draw();
+    // Whoever ran the turn may write to the terminal next.
+    stage.flush();
   });
   return {
     async close() {

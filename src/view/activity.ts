@@ -1,9 +1,10 @@
 import { liveBatch } from "./batch-lines.ts";
 import { spinner } from "./call-lines.ts";
+import { textEnd } from "./cells.ts";
 import type { Conversation } from "./conversation.ts";
 import { type Prose, thinkingLines } from "./entry-lines.ts";
 import { formatDuration } from "./format.ts";
-import { clip, type Line, lastOf, paragraphs, type Size, span } from "./line.ts";
+import { clip, type Line, lastOf, lineWidth, paragraphs, type Size, span } from "./line.ts";
 import { hang, wrapCells } from "./wrap.ts";
 
 export interface ActivityOptions {
@@ -30,12 +31,25 @@ export function activityLines(conversation: Conversation, { width, height }: Siz
   const batchHeight = Math.min(Math.max(8, wanted), height - after(phase));
   const batch = liveBatch(conversation.batch, { width, height: batchHeight }, at);
   const room = height - after(phase) - after(batch);
-  const words = prose && room > 0 ? lastOf(wordLines(conversation, { width, height: room }, prose), room) : [];
+  const words =
+    prose && room > 0
+      ? lastThatSurviveNarrowing(wordLines(conversation, { width, height: room }, prose), { width, height: room })
+      : [];
   return lastOf(paragraphs([words, batch, phase]), height);
 }
 
+/** The last lines that would still fit the height if the window became half as wide and wrapped them. */
+function lastThatSurviveNarrowing(lines: readonly Line[], { width, height }: Size): Line[] {
+  let used = 0;
+  const lastDropped = lines.findLastIndex((line) => {
+    used += lineWidth(line) > width / 2 ? 2 : 1;
+    return used > height;
+  });
+  return lines.slice(lastDropped + 1);
+}
+
 function wordLines({ thinking, text }: Conversation, { width, height }: Size, prose: Prose): Line[] {
-  const thought = lastOf(thinkingLines(thinking.slice(-width * THINKING_LINES * 2), width), THINKING_LINES);
+  const thought = lastOf(thinkingLines(textEnd(thinking, width * THINKING_LINES * 2), width), THINKING_LINES);
   const answer = text ? lastOf(prose(text, width), height).flatMap((line) => wrapCells(line, width)) : [];
   return paragraphs([thought, answer]);
 }

@@ -169,3 +169,35 @@ test("demo runs in this UI, gate and all", async () => {
   expect(await terminal.exited).toBe(0);
   expect(terminal.all).toMatch(/7 calls in .* summed[\s\S]*all four checks pass/);
 });
+
+test("two edits among 60 reads stay named, in the REPL and in a headless run", async () => {
+  const reads = Array.from({ length: 60 }, () => call("read_file", { path: "a" }));
+  const reply = () => ({ calls: [...reads, write("first.txt"), write("second.txt")] });
+  const named = /✓ #61 write_file first.txt.*\n✓ #62 write_file second.txt.*\n… 47 more, read-only/;
+  const { terminal } = await repl([reply()], { ...yes, files: { a: "a" } });
+  await terminal.until(/62 calls in[\s\S]*Ask anything/);
+  expect(terminal.all).toMatch(named);
+  const headless = (await terminalSandbox([reply()], { files: { a: "a" } })).open("run", "--yes", "go");
+  expect(await headless.exited).toBe(0);
+  expect(headless.all).toMatch(named);
+});
+
+test("a list nested 70 deep is shown", async () => {
+  const text = Array.from({ length: 70 }, (_, level) => `${"  ".repeat(level)}- item${level}.`).join("\n");
+  const { terminal } = await repl([{ text }], yes);
+  await terminal.until(/item69\.[\s\S]*Ask anything/);
+  expect(["item0.", "item35.", "item69."].map((item) => terminal.count(item))).toEqual([1, 1, 1]);
+});
+
+test("a window that is full of a streaming answer can narrow by half and leave no lines behind", async () => {
+  const end = latch();
+  const text = Array.from({ length: 40 }, (_, index) => `line${index}. ${"word ".repeat(20)}`).join("\n");
+  const { terminal } = await repl([{ text, beforeStop: end.wait }], { ...yes, columns: 120 });
+  await terminal.until("line39.");
+  const from = terminal.raw.length;
+  terminal.resize(60, 24);
+  await terminal.until(() => terminal.raw.includes("Type to queue", from));
+  end.open();
+  await terminal.until(IDLE);
+  expect(terminal.all.match(/line\d+/g)).toEqual(text.match(/line\d+/g));
+});
