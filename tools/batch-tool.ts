@@ -1,5 +1,6 @@
 import { messageOf } from "../src/contract/errors.ts";
 import { fieldsOf, isRecord } from "../src/contract/json.ts";
+import { inputTextExcess, refusedInput } from "../src/contract/json-limits.ts";
 import type { Child, Tool } from "../src/contract/tool.ts";
 import { foldResults } from "./fold.ts";
 
@@ -66,6 +67,8 @@ function childOf(invocation: unknown): Child {
   });
   if (typeof name !== "string") return invalid("each invocation needs a name and arguments.");
   if (name === NAME) return invalid(`${NAME} cannot be nested. Put its invocations in the outer list.`);
+  const excess = typeof text === "string" && inputTextExcess(text);
+  if (excess) return { name, input: refusedInput(excess) };
   try {
     return { name, input: typeof text === "string" ? JSON.parse(text.trim() || "{}") : (text ?? {}) };
   } catch (error) {

@@ -1,6 +1,14 @@
 import { type Call, type Result, textOf } from "../contract/call.ts";
 import { messageOf } from "../contract/errors.ts";
-import { callsIn, type Message, type Model, type ReplyWatcher, type RequestBody, wordsIn } from "../contract/model.ts";
+import {
+  callsIn,
+  isComplete,
+  type Message,
+  type Model,
+  type ReplyWatcher,
+  type RequestBody,
+  wordsIn,
+} from "../contract/model.ts";
 import { addUsage, NO_USAGE, type Usage } from "../contract/usage.ts";
 import { cannedResult, QUESTION } from "./canned.ts";
 
@@ -51,7 +59,7 @@ export async function probe({ model, watcher, add, body, resultsMessage }: Wirin
       return { ...call, result: textOf(result), is_error: result.isError };
     });
     replies.push({ stop_reason: reply.stopReason, calls: answered });
-    if (calls.length === 0 || reply.stopReason !== "tool_use" || replies.length === MOST_REPLIES) {
+    if (calls.length === 0 || !isComplete(reply.stopReason) || replies.length === MOST_REPLIES) {
       return { replies, answer: calls.length === 0 ? wordsIn(reply.content).trim() : "", usage, sent };
     }
     add({ role: "assistant", content: reply.content.filter((block) => block.type !== "text" || block.text !== "") });

@@ -1,3 +1,4 @@
+import { isComplete } from "../contract/model.ts";
 import { promptTokens } from "../contract/usage.ts";
 import { formatCount } from "../view/format.ts";
 import type { Exchange } from "./probe.ts";
@@ -15,7 +16,7 @@ export function verdictsOn(exchange: Exchange, parallel: boolean, findings: read
   const calls = replies.flatMap((reply) => reply.calls);
   const most = Math.max(...replies.map((reply) => reply.calls.length));
   const invalid = calls.find(({ is_error }) => is_error);
-  const mislabelled = replies.find((reply) => reply.calls.length > 0 && reply.stop_reason !== "tool_use");
+  const cut = replies.find((reply) => reply.calls.length > 0 && !isComplete(reply.stop_reason));
   const last = replies.at(-1);
   const verdict = (name: string, fault: string | false | undefined, detail: string): Verdict => ({
     name,
@@ -42,8 +43,8 @@ export function verdictsOn(exchange: Exchange, parallel: boolean, findings: read
     ),
     verdict(
       "results",
-      mislabelled
-        ? `A reply with calls stopped with ${mislabelled.stop_reason}, not tool_use, so they got no results.`
+      cut
+        ? `A reply with calls stopped with ${cut.stop_reason}, so they got no results.`
         : error && `The request with the results failed. ${error}`,
       "The server took each reply's results in one message.",
     ),

@@ -49,6 +49,10 @@ export interface Reply {
   readonly contextTokens: number;
 }
 
+/** Whether the model wrote all that it meant to. Some gateways report `end_turn` for a reply that has calls. */
+export const isComplete = (stopReason: string): boolean =>
+  ["tool_use", "end_turn", "stop_sequence"].includes(stopReason);
+
 export function callsIn(content: readonly Block[]): Call[] {
   return content.flatMap((block) =>
     block.type === "tool_use"

@@ -1,6 +1,7 @@
 import { type Call, type CallId, type CallInfo, notExecuted, type Result } from "../contract/call.ts";
 import { messageOf } from "../contract/errors.ts";
 import { UNKNOWN } from "../contract/footprint.ts";
+import { inputExcess, refusedInput } from "../contract/json-limits.ts";
 import type { Child, FanOut, Task, Tool } from "../contract/tool.ts";
 
 /** A call after validation. */
@@ -11,13 +12,16 @@ export type Admitted =
 
 /** Finds a call's tool, validates its input and expands it into its children. It never rejects. */
 export async function admit(
-  call: Call & { parent?: CallId },
+  given: Call & { parent?: CallId },
   tools: readonly Tool[],
   earlier: readonly Call[],
   prepare?: Child["prepare"],
 ): Promise<Admitted> {
+  const excess = inputExcess(given.input);
+  const call = excess ? { ...given, input: refusedInput(excess) } : given;
   const tool = tools.find(({ name, toolset }) => name === call.name && toolset?.name === call.toolset);
   try {
+    if (excess) throw new Error(excess);
     const plan = await (prepare ? prepare() : tool?.prepare(call.input, earlier));
     if (!tool || !plan) {
       const names = tools.filter(({ toolset }) => toolset?.name === call.toolset).map(({ name }) => name);

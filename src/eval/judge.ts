@@ -1,5 +1,6 @@
 import type { Call } from "../contract/call.ts";
 import { isRecord } from "../contract/json.ts";
+import { inputExcess } from "../contract/json-limits.ts";
 import type { Prefix } from "../contract/model.ts";
 import { keepStart } from "../contract/shorten.ts";
 import type { JsonSchema } from "../contract/tool.ts";
@@ -69,6 +70,8 @@ function missed({ tool, input }: CallPattern, spare: readonly Call[], root: stri
 }
 
 function faultOf({ name, input, toolset }: Call, { tools, validatorFor }: Grounds): string | undefined {
+  const excess = inputExcess(input);
+  if (excess) return `invalid input for ${name}: ${excess}`;
   if (toolset) return undefined;
   const tool = tools.find((it) => "name" in it && it.name === name);
   if (!tool) return `no such tool: ${name}`;

@@ -31,6 +31,7 @@ export async function runPlan(
   let usage = NO_USAGE;
   let dearest = 0;
   let errorsInARow = 0;
+  let hasFatalError = false;
   // A request in flight is counted at the price of the dearest so far.
   const canPayFor = (requests: number): boolean => (usage.cost_usd ?? 0) + requests * dearest <= maxCost;
   // The first request of each variant goes alone: it fills the cache, and shows what a request costs.
@@ -39,7 +40,7 @@ export async function runPlan(
   let stopped: Run["stopped"];
   for (const [variant, testCase] of schedule(plan)) {
     while (flying.size > 0 && (flying.size >= room() || !canPayFor(flying.size + 1))) await Promise.race(flying);
-    stopped = errorsInARow >= MOST_ERRORS_IN_A_ROW ? "errors" : canPayFor(1) ? undefined : "cost";
+    stopped = hasFatalError || errorsInARow >= MOST_ERRORS_IN_A_ROW ? "errors" : canPayFor(1) ? undefined : "cost";
     if (stopped || bench.signal.aborted) break;
     const flight = runTrial(variant, testCase, bench).then((trial) => {
       flying.delete(flight);
@@ -47,6 +48,7 @@ export async function runPlan(
       usage = addUsage(usage, trial.usage);
       dearest = Math.max(dearest, trial.usage.cost_usd ?? 0);
       errorsInARow = trial.outcome === "error" ? errorsInARow + 1 : 0;
+      if (trial.fatal) hasFatalError = true;
       onTrial({ trials, usage });
     });
     flying.add(flight);

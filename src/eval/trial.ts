@@ -1,6 +1,14 @@
 import type { Call } from "../contract/call.ts";
 import { messageOf, UsageError } from "../contract/errors.ts";
-import { callsIn, type Model, type ReplyWatcher, type RequestBody, type RequestOptions } from "../contract/model.ts";
+import {
+  callsIn,
+  isComplete,
+  type Model,
+  type ReplyWatcher,
+  type RequestBody,
+  type RequestOptions,
+  wordsIn,
+} from "../contract/model.ts";
 import { addUsage, NO_USAGE, type Usage } from "../contract/usage.ts";
 import { type Grounds, judge } from "./judge.ts";
 import type { Variant } from "./plan.ts";
@@ -12,6 +20,8 @@ export interface Trial {
   readonly case: string;
   readonly outcome: "right" | "wrong" | "error";
   readonly why?: string;
+  /** Every later request would meet the same error, so the run stops. */
+  readonly fatal?: true;
   readonly calls: readonly Pick<Call, "name" | "input">[];
   readonly usage: Usage;
 }
@@ -19,6 +29,8 @@ export interface Trial {
 export interface Bench extends Pick<ReplyWatcher, "signal" | "emit">, Omit<Grounds, "tools"> {
   readonly model: Model;
   readonly options: RequestOptions;
+  /** Whether an error is one that every request would meet, such as a refused key or a wait of days. */
+  readonly isFatal: (error: unknown) => boolean;
 }
 
 /** Rejects only with a fault of the user's, such as a missing key, which every other trial would meet too. */
@@ -41,14 +53,17 @@ export async function runTrial(variant: Variant, testCase: Case, bench: Bench): 
     await spend(reply.usage);
     if (reply.stopReason === "refusal") return trial("wrong", "the model refused");
     // The calls of a reply that was cut are not all that the model meant to make.
-    if (!["tool_use", "end_turn", "stop_sequence"].includes(reply.stopReason))
-      return trial("error", `The reply stopped with ${reply.stopReason}.`);
+    if (!isComplete(reply.stopReason)) return trial("error", `The reply stopped with ${reply.stopReason}.`);
     const calls = callsIn(reply.content);
+    // An empty reply would otherwise pass every case that expects no call or only forbids some.
+    if (calls.length === 0 && (reply.stopReason === "tool_use" || !wordsIn(reply.content).trim()))
+      return trial("error", `The reply stopped with ${reply.stopReason}, but held no call and no answer.`);
     const why = judge(testCase, calls, { ...bench, tools: variant.tools });
     return trial(why ? "wrong" : "right", why, calls);
   } catch (error) {
     if (error instanceof UsageError) throw error;
-    return trial("error", signal.aborted ? "Interrupted." : messageOf(error).replace(/ \(request \S+\)/, ""));
+    const why = signal.aborted ? "Interrupted." : messageOf(error).replace(/ \(request \S+\)/, "");
+    return { ...trial("error", why), ...(bench.isFatal(error) && { fatal: true }) };
   }
 }
 

@@ -5,7 +5,7 @@ import { compact, makeRoom } from "./compact.ts";
 import { resultsMessage } from "./messages.ts";
 import { request } from "./request.ts";
 import { reactTo, tooLong } from "./stops.ts";
-import { accept, admitUser, finished, limitReached, type Turn, updatePrefix } from "./turn.ts";
+import { accept, admitUser, finished, limitReached, remind, type Turn, updatePrefix } from "./turn.ts";
 
 /** One user's turn: ask the model, run its calls, give it the results, until it has no more to ask for. */
 export async function runTurn(turn: Turn): Promise<Outcome> {
@@ -35,6 +35,7 @@ export async function runTurn(turn: Turn): Promise<Outcome> {
       turn.emit({ type: "batch_end" });
     }
 
+    if (reaction.needsReminder) remind(turn);
     if (reaction.next === "compact" && !(await compact(turn))) return tooLong("the reply ran into its end");
     if (reaction.next === "finish" && turn.inbox.length === 0) return finished(turn, reply);
     if (typeof reaction.next === "object") return reaction.next;

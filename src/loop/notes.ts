@@ -5,8 +5,11 @@ export const SHORTENED =
 
 export const STOPPED = "(The turn was stopped here.)";
 
+export const REMINDER = "(Your last reply held no answer. Carry on with my request, and give your answer.)";
+
 const UNDONE = "(I undid a turn's changes to these files: ";
 
 export const undoneNote = (paths: readonly string[]): string => `${UNDONE}${JSON.stringify(paths)})`;
 
-export const isOwnNote = (text: string): boolean => text === SHORTENED || text === STOPPED || text.startsWith(UNDONE);
+export const isOwnNote = (text: string): boolean =>
+  [SHORTENED, STOPPED, REMINDER].includes(text) || text.startsWith(UNDONE);

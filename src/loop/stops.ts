@@ -1,5 +1,5 @@
 import type { Outcome } from "../contract/event.ts";
-import { type Block, callsIn, type Reply, wordsIn } from "../contract/model.ts";
+import { type Block, callsIn, isComplete, type Reply, wordsIn } from "../contract/model.ts";
 import { isThinking, unfinishedServerCalls } from "./messages.ts";
 
 /** What the loop does about a reply. */
@@ -8,6 +8,8 @@ export interface Reaction {
   readonly keep: Block[];
   /** Why its calls must not run, if they must not. */
   readonly halt?: string;
+  /** The model ended its turn in silence. The same request would get the same reply, so the next one says so. */
+  readonly needsReminder?: boolean;
   readonly next: "continue" | "finish" | "compact" | Outcome;
 }
 
@@ -20,9 +22,14 @@ export interface Streak {
 const MOST_PAUSES = 10;
 const MOST_CUTS = 3;
 const MOST_SCHEMA_FAILURES = 3;
+const MAX_EMPTY_REPLIES = 3;
+
+/** Our own stop reason for a complete reply that has neither a call to run nor an answer. */
+const EMPTY = "empty_reply";
 
 export function reactTo(reply: Reply, streak: Streak): Reaction {
-  const { stopReason, content } = reply;
+  const { content } = reply;
+  const stopReason = isEmpty(reply) ? EMPTY : reply.stopReason;
   streak.repeats = streak.stopReason === stopReason ? streak.repeats + 1 : 1;
   streak.stopReason = stopReason;
   const hasCalls = callsIn(content).length > 0;
@@ -36,10 +43,15 @@ export function reactTo(reply: Reply, streak: Streak): Reaction {
 
   switch (stopReason) {
     case "tool_use":
-      return hasCalls ? { keep: storable(content), next: "continue" } : { keep: closed(content), next: "finish" };
     case "end_turn":
     case "stop_sequence":
-      return { keep: closed(content), halt, next: "finish" };
+      return { keep: storable(content), next: hasCalls ? "continue" : "finish" };
+    case EMPTY: {
+      const lacked = reply.stopReason === "tool_use" ? "stopped with tool_use but held no call" : "held no answer";
+      const message = `The model gave no answer in ${MAX_EMPTY_REPLIES} tries: its last reply ${lacked}.`;
+      if (streak.repeats >= MAX_EMPTY_REPLIES) return { keep: [], halt, next: unfinished(message, "") };
+      return { keep: [], halt, needsReminder: reply.stopReason !== "tool_use", next: "continue" };
+    }
     case "pause_turn": {
       const message = `The server paused the turn ${MOST_PAUSES} times in a row. Send a message to go on.`;
       return { keep: storable(content), halt, next: streak.repeats < MOST_PAUSES ? "continue" : unfinished(message) };
@@ -72,6 +84,15 @@ export function reactTo(reply: Reply, streak: Streak): Reaction {
         next: unfinished(`The reply stopped for an unknown reason: ${stopReason}.`),
       };
   }
+}
+
+/**
+ * Whether a complete reply leaves the loop with nothing to run and nothing to show. Text ahead of a call that never
+ * came, or of a web search that never ran, is not an answer.
+ */
+function isEmpty({ stopReason, content }: Reply): boolean {
+  if (!isComplete(stopReason) || callsIn(content).length > 0) return false;
+  return stopReason === "tool_use" || !wordsIn(content).trim() || unfinishedServerCalls(content).size > 0;
 }
 
 export const tooLong = (detail: string): Outcome => ({

@@ -13,6 +13,7 @@ import {
 import type { Dispatcher, TurnScope } from "../dispatch/dispatcher.ts";
 import type { History } from "./history.ts";
 import { asToolResult, ROUND_ENDED, userMessage } from "./messages.ts";
+import { REMINDER } from "./notes.ts";
 import { type ServerCalls, sourcesIn } from "./server-calls.ts";
 import type { Streak } from "./stops.ts";
 
@@ -96,6 +97,11 @@ export function admitUser({ history, inbox, emit, tally }: Turn): void {
     tally.unseen.push(...messages);
     emit({ type: "user", text });
   }
+}
+
+/** Asks for the answer that the last reply lacked, unless the user has more to say or the API allows no text yet. */
+export function remind({ history, inbox }: Turn): void {
+  if (inbox.length === 0 && !history.awaitsServer) history.add(userMessage(REMINDER));
 }
 
 /** Counts and announces a reply, and adds what is kept of it to the history. */

@@ -1,6 +1,8 @@
 import type { RawContentBlockDelta, RawMessageStreamEvent } from "@anthropic-ai/sdk/resources/messages";
-import type { Block, Reply, ReplyWatcher } from "../contract/model.ts";
+import { inputTextExcess, MAX_INPUT_LENGTH, refusedInput } from "../contract/json-limits.ts";
+import { type Block, isComplete, type Reply, type ReplyWatcher } from "../contract/model.ts";
 import { promptTokens, type Usage } from "../contract/usage.ts";
+import { withBoundedInput } from "./bounded-input.ts";
 import { type ReportedUsage, usageOf } from "./cost.ts";
 import type { ModelFacts } from "./models.ts";
 
@@ -44,7 +46,7 @@ export class Assembler {
       case "content_block_start": {
         // A call with no input looks like one that was cut before its input, until something follows it.
         this.#acceptEmptyInputs();
-        const block = event.content_block;
+        const block = withBoundedInput(event.content_block);
         this.#content[event.index] = block;
         if (block.type === "tool_use" || block.type === "server_tool_use") {
           this.#open.set(event.index, "");
@@ -75,7 +77,7 @@ export class Assembler {
     if (!this.#begun)
       throw new BrokenStreamError("The server sent no reply stream; check that the base URL is that of a Messages API");
     if (!this.#ended || !this.#stop) throw new BrokenStreamError("The reply's stream ended early");
-    if (["tool_use", "pause_turn"].includes(this.#stop.stopReason)) {
+    if (isComplete(this.#stop.stopReason) || this.#stop.stopReason === "pause_turn") {
       this.#acceptEmptyInputs();
       if (this.#open.size > 0) throw new BrokenStreamError("A call's input was not valid JSON");
     }
@@ -91,8 +93,11 @@ export class Assembler {
   #extend(index: number, delta: RawContentBlockDelta): void {
     const block = this.#content[index];
     if (!block) throw new BrokenStreamError("The reply's stream skipped a block");
-    if (delta.type === "input_json_delta") this.#open.set(index, (this.#open.get(index) ?? "") + delta.partial_json);
-    else if (delta.type === "citations_delta") {
+    if (delta.type === "input_json_delta") {
+      // An input that has passed the limit will be refused, so the rest of it is not kept.
+      const json = this.#open.get(index) ?? "";
+      if (json.length <= MAX_INPUT_LENGTH) this.#open.set(index, json + delta.partial_json);
+    } else if (delta.type === "citations_delta") {
       if (block.type === "text") block.citations = [...(block.citations ?? []), delta.citation];
     } else {
       // Text, thinking, signatures and kinds that we do not know all add to the field of the same name.
@@ -132,6 +137,8 @@ export class Assembler {
 }
 
 function parseInput(json: string): object | undefined {
+  const excess = inputTextExcess(json);
+  if (excess) return refusedInput(excess);
   // An escaped half of a surrogate pair would make every later request invalid.
   const mend = (_: string, value: unknown): unknown => (typeof value === "string" ? value.toWellFormed() : value);
   try {

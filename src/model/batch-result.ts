@@ -4,6 +4,7 @@ import type { BatchResult } from "../contract/batches.ts";
 import { TooLongError } from "../contract/errors.ts";
 import type { Block } from "../contract/model.ts";
 import { promptTokens } from "../contract/usage.ts";
+import { withBoundedInput } from "./bounded-input.ts";
 import { usageOf } from "./cost.ts";
 import { explain, PASSING_TYPES } from "./failures.ts";
 import type { ModelFacts } from "./models.ts";
@@ -17,7 +18,7 @@ export function batchResultOf(result: MessageBatchResult, facts: ModelFacts): Ba
       const { message } = result;
       const usage = usageOf(message.usage, facts, BATCH_DISCOUNT);
       // An escaped half of a surrogate pair would make every later request invalid.
-      const content: Block[] = JSON.parse(JSON.stringify(message.content), (_, value) =>
+      const content: Block[] = JSON.parse(JSON.stringify(message.content.map(withBoundedInput)), (_, value) =>
         typeof value === "string" ? value.toWellFormed() : value,
       );
       // With server tools the usage sums several rounds, and says nothing of the context's size.

@@ -6,6 +6,7 @@ import {
   CredentialsError,
 } from "@anthropic-ai/sdk/core/error";
 import { messageOf, TooLongError, UsageError } from "../contract/errors.ts";
+import { describeWait, MAX_WAIT_MS, requestedWait } from "./retry-after.ts";
 
 export interface Retry {
   readonly reason: string;
@@ -22,17 +23,16 @@ export class UnreachableError extends Error {}
 const MOST_RETRIES = 6;
 /** A server that cannot be reached at all is more often a wrong address than a passing fault. */
 const MOST_CONNECTION_RETRIES = 3;
-const LONGEST_WAIT_MS = 60_000;
 export const PASSING_TYPES = ["overloaded_error", "api_error", "rate_limit_error", "timeout_error"];
 
 /** Whether and when to try again after the attempt with this number, counted from 1, has failed. */
 export function retryAfter(error: unknown, attempt: number): Retry | undefined {
   const most = error instanceof APIConnectionError ? MOST_CONNECTION_RETRIES : MOST_RETRIES;
-  if (attempt > most || !mayPass(error)) return undefined;
+  if (attempt > most || !mayPass(error) || excessiveWait(error)) return undefined;
   const backoff = Math.min(500 * 2 ** (attempt - 1), 16_000) * (1 - Math.random() / 4);
-  const asked = error instanceof APIError ? waitAskedFor(error.headers) : undefined;
+  const asked = error instanceof APIError ? requestedWait(error.headers) : undefined;
   const rateLimited = error instanceof APIError && (error.status === 429 || error.type === "rate_limit_error");
-  return { reason: reasonOf(error), waitMs: Math.round(Math.min(asked ?? backoff, LONGEST_WAIT_MS)), rateLimited };
+  return { reason: reasonOf(error), waitMs: Math.round(asked ?? backoff), rateLimited };
 }
 
 /** The error as the user should see it: one line, with the cause and the next step. */
@@ -61,6 +61,8 @@ export function explain(error: unknown): Error {
   if (error.status === 401) return new AccessError(`The API key was refused: ${reason}. Check ANTHROPIC_API_KEY.`);
   if (error.status === 404) return new AccessError(`Not found: ${reason}. Check --model and --base-url.`);
   const message = `The API answered ${error.status ?? "with an error"}: ${reason}${id}.`;
+  const wait = excessiveWait(error);
+  if (wait) return new AccessError(`${message} It asks for a wait of ${describeWait(wait)}. Try again after that.`);
   const isBarred = error.status === 402 || error.status === 403 || error.errorCode === "enforced_spend_limit_reached";
   return isBarred ? new AccessError(message) : new Error(message);
 }
@@ -75,14 +77,10 @@ function mayPass(error: unknown): boolean {
   return advice ? advice === "true" : [408, 409, 429].includes(error.status) || error.status >= 500;
 }
 
-function waitAskedFor(headers: Headers | undefined): number | undefined {
-  const after = headers?.get("retry-after") ?? "";
-  const waits = [
-    Number.parseFloat(headers?.get("retry-after-ms") ?? ""),
-    Number(after || Number.NaN) * 1000,
-    Date.parse(after) - Date.now(),
-  ];
-  return waits.find((ms) => ms >= 0);
+/** The wait that the server asks for, if it is longer than the agent waits by itself. */
+function excessiveWait(error: unknown): number | undefined {
+  const wait = error instanceof APIError ? requestedWait(error.headers) : undefined;
+  return wait !== undefined && wait > MAX_WAIT_MS ? wait : undefined;
 }
 
 function reasonOf(error: unknown): string {

@@ -42,7 +42,7 @@ test.each([
   ["drops the tools", ["I cannot look that up."], [], "calls"],
   ["ignores disable_parallel_tool_use", [{ calls: CALLS }], ["--disable-parallel"], "single"],
   ["loses arguments", [{ calls: [call("get_time"), call("get_time")] }], [], "inputs"],
-  ["misreports why it stopped", [{ calls: CALLS, stop: "end_turn" }], [], "results"],
+  ["cuts a reply that has calls", [{ calls: CALLS, stop: "max_tokens" }], [], "results"],
   ["refuses results", [{ calls: CALLS }, { error: { status: 400, message: "no tool_result here" } }], [], "results"],
   ["never stops calling", () => ({ calls: CALLS }), [], "answer"],
 ])("a server that %s is not fit to use", async (_, script, flags, name) => {
@@ -120,4 +120,9 @@ test("a file that cannot be read as a history is a usage error", async () => {
       stdout: "",
       stderr: expect.stringContaining(cause),
     });
+});
+
+test("a server that ends a reply with calls with end_turn is fit to use", async () => {
+  const box = await sandbox([{ calls: CALLS, stop: "end_turn" }]);
+  expect(await box.run(["check"])).toMatchObject({ code: 0, stdout: expect.stringContaining("are fit to use") });
 });

@@ -63,13 +63,13 @@ test("API errors and cut replies are counted apart from wrong choices", async ()
 });
 
 test("a run whose requests all fail stops early", async () => {
-  const { run, server } = await sandbox(() => ({ error: { status: 401, message: "bad key" } }), {
+  const { run, server } = await sandbox(() => ({ error: { status: 400, message: "bad request" } }), {
     files: suite({ repeats: 50 }),
   });
   expect(await json(run, "--jobs", "1")).toMatchObject({
     code: 1,
     stopped: "errors",
-    stderr: expect.stringContaining("bad key"),
+    stderr: expect.stringContaining("bad request"),
   });
   expect(server.requests).toHaveLength(8);
 });
@@ -158,4 +158,29 @@ test.each([
     stderr: expect.stringContaining(message),
   });
   expect(server.requests).toEqual([]);
+});
+
+test.each([
+  [{ status: 401, message: "bad key" }, "bad key"],
+  [{ status: 429, headers: { "retry-after": "172800" } }, "a wait of 2 days"],
+])("%j stops the run at its first request", async (error, reason) => {
+  const { run, server } = await sandbox(() => ({ error }), { files: suite() });
+  expect(await json(run)).toMatchObject({ code: 1, stopped: "errors", stderr: expect.stringContaining(reason) });
+  expect(server.requests).toHaveLength(1);
+});
+
+test.each([{ stop: "tool_use" }, { text: "Let me look.", stop: "tool_use" }, { text: " " }])(
+  "the empty reply %j does not pass a case that expects no call",
+  async (step) => {
+    const { run } = await sandbox(() => step, { files: suite({ cases: [{ prompt: "hi", expect: [] }] }) });
+    expect(await json(run)).toMatchObject({ code: 1, variants: [{ right: 0, errors: 2 }] });
+  },
+);
+
+test("a call whose input is nested too deeply is a wrong choice", async () => {
+  const rawInput = `{"a":${"[".repeat(20_000)}${"]".repeat(20_000)}}`;
+  const files = suite({ cases: [{ prompt: "hi", expect: "look" }] });
+  const { run } = await sandbox(() => ({ calls: [{ name: "look", rawInput }] }), { files });
+  const { code, trials } = await json(run);
+  expect([code, trials[0].why]).toEqual([5, expect.stringContaining("nested more than 100")]);
 });

@@ -79,6 +79,8 @@ describe("stop reasons", () => {
       "schema",
     ],
     ["a full context on the first request", [{ text: "Half", stop: "model_context_window_exceeded" }], "context"],
+    ["replies that stop with tool_use and are empty", times(3, () => ({ stop: "tool_use" })), "held no call"],
+    ["replies that stay silent", [{}, { thinking: "hm" }, { text: " " }], "held no answer"],
     ["an unknown stop reason", [{ calls: [write("a", "")], stop: "server_timeout" }], "server_timeout"],
   ])("%s exits 4 with the reason, runs nothing, and the next request is valid", async (_, script, reason) => {
     const box = await sandbox(script);
@@ -174,10 +176,10 @@ describe("retries", () => {
     expect(stderr).toMatch(/Trying again in 0ms.*answered 529/s);
   });
 
-  test("a wait of an hour is cut to a minute, and an interrupt ends it", async () => {
-    const box = await sandbox([{ error: { status: 429, headers: { "retry-after": "3600" } } }]);
+  test("a wait of two minutes is taken in full, and an interrupt ends it", async () => {
+    const box = await sandbox([{ error: { status: 429, headers: { "retry-after": "120" } } }]);
     const { child, output, done } = box.start(GO);
-    await expect.poll(() => output.stderr).toContain("Trying again in 1m 0s");
+    await expect.poll(() => output.stderr).toContain("Trying again in 2m 0s");
     child.kill("SIGINT");
     expect((await done).code).toBe(130);
   });

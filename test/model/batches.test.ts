@@ -40,3 +40,19 @@ test("results that end early are fetched again", async () => {
     texts[index] = result.reply.content[0].text;
   expect(texts).toEqual(["a", "b"]);
 });
+
+const twoDays = () => new Response("", { status: 429, headers: { "retry-after": "172800" } });
+
+test("a submission that is told to wait for days is given up, stating the wait", async () => {
+  const { ticket, service } = await withFault(/^POST/, twoDays);
+  const { status, error } = await service.submit(ticket, bodies, signal);
+  expect([status, error.message]).toEqual(["refused", expect.stringContaining("a wait of 2 days")]);
+});
+
+test.each([/^GET/, /results$/])("when %s is told to wait for days, the batch is left running", async (route) => {
+  const { server, ticket, service } = await withFault(route, twoDays);
+  const { id } = await service.submit(ticket, bodies, signal);
+  await expect(service.results(id, ticket, signal).next()).rejects.toThrow("a wait of 2 days");
+  expect((await service.results(id, ticket, signal).next()).value.result.kind).toBe("reply");
+  expect(server.batches).toHaveLength(1);
+});

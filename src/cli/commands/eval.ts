@@ -9,6 +9,7 @@ import { type Summary, summarise } from "../../eval/summary.ts";
 import { planText, summaryText } from "../../eval/text.ts";
 import { requestFor } from "../../eval/trial.ts";
 import { createClient } from "../../model/client.ts";
+import { AccessError } from "../../model/failures.ts";
 import { factsOf } from "../../model/models.ts";
 import { requestOptions } from "../../model/options.ts";
 import { streamingModel } from "../../model/streaming.ts";
@@ -52,6 +53,7 @@ export async function evaluate(path: string, flags: EvalFlags): Promise<void> {
       options,
       root: plan.root,
       validatorFor,
+      isFatal: (error) => error instanceof AccessError,
       signal: interrupt.signal,
       emit(event) {
         if (event.type !== "retry") return;
@@ -122,7 +124,8 @@ function problemOf(
   // A mean of fractions can fall a hair short of the figure that it equals.
   const low = variants.filter(({ score }) => score && score.mean * 100 < flags.minScore - 1e-9);
   if (stopped === "interrupt") return [`Interrupted ${after}.`, EXIT.interrupted];
-  if (stopped === "errors") return [`Stopped ${after}, since they keep failing. ${errors.at(-1)?.why}`, EXIT.failure];
+  if (stopped === "errors")
+    return [`Stopped ${after}, since the rest would fail too. ${errors.at(-1)?.why}`, EXIT.failure];
   if (stopped === "cost") return [`Stopped ${after}: another could pass --max-cost ${flags.maxCost}.`, EXIT.unfinished];
   if (low.length > 0)
     return [`Below --min-score ${flags.minScore}: ${low.map(({ name }) => name).join(", ")}.`, EXIT.fault];

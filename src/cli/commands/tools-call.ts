@@ -1,11 +1,12 @@
-import { text as readAll } from "node:stream/consumers";
 import { didYouMean } from "../../config/near-miss.ts";
 import { failure, type Result, textOf } from "../../contract/call.ts";
 import { messageOf, UsageError } from "../../contract/errors.ts";
+import { inputTextExcess, MAX_INPUT_LENGTH } from "../../contract/json-limits.ts";
 import { Batch } from "../../dispatch/batch.ts";
 import { toJson } from "../../print/json.ts";
 import { RunRecord } from "../../print/run-record.ts";
 import { visible, visibleLine } from "../../view/visible.ts";
+import { readInput } from "../../workspace/input.ts";
 import { type LiveAgent, openAgent } from "../agent.ts";
 import type { ToolsFlags } from "../arguments/tools.ts";
 import { complain, EXIT, handleInterrupts } from "../exit.ts";
@@ -13,9 +14,11 @@ import { showStatus } from "../live-status.ts";
 import { dispatcherFor } from "../runtime.ts";
 
 const ID = "call";
+/** One character of a JavaScript string takes up to three bytes. */
+const MAX_STDIN_MB = (3 * MAX_INPUT_LENGTH) / 1e6;
 
 export async function call(name: string, json: string, flags: ToolsFlags): Promise<void> {
-  const input = parse(json === "-" ? await readAll(process.stdin) : json);
+  const input = parse(json === "-" ? await readInput("-", MAX_STDIN_MB) : json);
   const agent = await openAgent({ ...flags, batchTool: true, save: false });
   try {
     const status = await showStatus(agent, { quiet: flags.quiet, theme: agent.runtime.settings.config.theme });
@@ -46,6 +49,8 @@ export async function call(name: string, json: string, flags: ToolsFlags): Promi
 }
 
 function parse(json: string): unknown {
+  const excess = inputTextExcess(json);
+  if (excess) throw new UsageError(`The call is refused: ${excess}`);
   try {
     return JSON.parse(json);
   } catch (error) {
