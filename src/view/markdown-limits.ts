@@ -3,7 +3,7 @@ import { Lexer, type MarkedOptions, type Token, type TokensList } from "marked";
 /** Markdown past one of these limits is shown as plain text. docs/repl.md lists them for users. */
 export const MARKDOWN_LIMITS = {
   /** Characters in a reply. */
-  length: 1_000_000,
+  length: 500_000,
   /** Paragraphs, list items and table cells in a reply. */
   pieces: 50_000,
   /** Levels of lists and quotes, or of emphasis and links. */

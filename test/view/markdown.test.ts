@@ -105,7 +105,7 @@ test("emphasis nested beyond the limit keeps its marks", () => {
 });
 
 test.each([
-  ["too many characters", `\`\`\`\n${"x".repeat(1_000_000)}`],
+  ["too many characters", `\`\`\`\n${"x".repeat(500_000)}`],
   ["too many cells", `${"a|".repeat(300)}\n${"-|".repeat(300)}\n${"a\n".repeat(300)}`],
   ["a long address that is used too often", `[a]: http://${"b".repeat(5000)}\n\n${"[a] ".repeat(400)}`],
 ])("a reply with %s is plain text", (_, rest) => {
