@@ -98,7 +98,7 @@ withChromium("--browser", () => {
   });
 
   test.each(["its end", "SIGINT", "SIGTERM", "SIGKILL"])(
-    "the browser is gone after the agent's exit by %s",
+    "the browser and its profile are gone after the agent's exit by %s",
     async (how) => {
       const arrived = latch();
       const { url } = await site({ "/": (response) => arrived.open(response) });
@@ -111,7 +111,7 @@ withChromium("--browser", () => {
       else child.kill(how);
       expect((await done).code).toBe({ "its end": 0, SIGINT: 130, SIGTERM: 143 }[how] ?? how);
       await expect.poll(() => processesUsing(temporary)).toEqual([]);
-      if (how !== "SIGKILL") expect(readdirSync(temporary)).toEqual([]);
+      expect(readdirSync(temporary)).toEqual([]);
     },
   );
 

@@ -81,6 +81,13 @@ export class Browser {
           signal,
           insists: Boolean(opens || action),
           ask: (origin, detail) => watch.ask(() => confirmOrigin(origin, detail)),
+          askForFrame: (origin, detail) =>
+            watch.ask(() =>
+              context.confirm(origin, detail, "navigate").then(
+                () => true,
+                () => false,
+              ),
+            ),
         });
         if (tab.isLoading && !opens) await tab.settle(signal);
         if (action)

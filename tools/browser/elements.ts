@@ -1,6 +1,6 @@
 import type { Locator, Page } from "playwright-core";
 import { BLANK, originOf } from "./address.ts";
-import { valuesOf } from "./in-page.ts";
+import { editableText, sizesOf, valuesOf } from "./in-page.ts";
 import { VIEWPORT } from "./launch.ts";
 import { ifSoon } from "./watch.ts";
 
@@ -91,6 +91,7 @@ export class Elements {
     const page = this.#page;
     const nodes: Snapshot[] = await page.ariaSnapshotJSON({ mode: "ai", boxes: true, signal, timeout: 0 });
     const passwords = await passwordsIn(page);
+    const editables = await editablesIn(page, nodes);
     const known = this.#refs;
     this.#refs = new Map();
     this.#referents = new Map();
@@ -99,7 +100,8 @@ export class Elements {
       if (typeof node === "string") return convert({ role: "text", text: node }, place);
       const { role, box, cursor } = node;
       const secret = passwordBelow(node, passwords);
-      const [name, text] = [node.name, node.text].map((it) => (secret ? it?.replaceAll(secret, HIDDEN) : it));
+      const typed = editables.get(node);
+      const [name, text] = [node.name, typed ?? node.text].map((it) => (secret ? it?.replaceAll(secret, HIDDEN) : it));
       const url =
         node.url !== undefined && URL.canParse(node.url, place.base) ? new URL(node.url, place.base).href : node.url;
       const isInView = box?.width && box.height ? overlapsView(box, place) : place.isInView;
@@ -112,8 +114,10 @@ export class Elements {
         this.#referents.set(ref, { label, origin: place.origin, locator: page.getByRef(node.ref) });
       }
       const inner = { ...(role === "iframe" ? insideFrame(node, place) : place), isInView };
-      const children = (node.children ?? []).map((child) => convert(child, inner));
-      const isInteractive = INTERACTIVE.test(role) || cursor === "pointer";
+      const parts = (node.children ?? []).map((child) => convert(child, inner));
+      // An editable box's text already holds that of its parts.
+      const children = typed === undefined ? parts : parts.flatMap(controlsIn);
+      const isInteractive = INTERACTIVE.test(role) || cursor === "pointer" || typed !== undefined;
       return { role, name, text, ref, url, states: statesOf(node), isInteractive, isInView, children };
     };
     const base = await page.evaluate<string>("document.baseURI");
@@ -138,6 +142,34 @@ function statesOf(node: SnapshotNode): string[] {
     if (value === undefined) return [];
     return value === true ? state : `${state}=${JSON.stringify(value)}`;
   });
+}
+
+const controlsIn = (element: Element): Element[] =>
+  element.isInteractive ? [element] : element.children.flatMap(controlsIn);
+
+/**
+ * The text of each contenteditable box, which the snapshot neither marks nor always reads. Asking the page about every
+ * node would be slow, so only the nodes that have the size of such a box are asked.
+ */
+async function editablesIn(page: Page, roots: readonly Snapshot[]): Promise<Map<SnapshotNode, string>> {
+  const found = page.frames().map((frame) => ifSoon(2000, frame.locator("[contenteditable]").evaluateAll(sizesOf)));
+  const sizes = (await Promise.all(found)).flatMap((it) => it ?? []);
+  const texts = new Map<SnapshotNode, string>();
+  const visit = async (node: Snapshot): Promise<void> => {
+    if (typeof node === "string") return;
+    const { ref, box, children = [] } = node;
+    if (
+      ref &&
+      box &&
+      sizes.some(({ width, height }) => Math.abs(width - box.width) <= 1 && Math.abs(height - box.height) <= 1)
+    ) {
+      const text = await ifSoon(5000, page.getByRef(ref).evaluate(editableText));
+      if (text !== undefined) texts.set(node, text.replace(/\s+/g, " ").trim());
+    }
+    await Promise.all(children.map(visit));
+  };
+  if (sizes.length > 0) await Promise.all(roots.map(visit));
+  return texts;
 }
 
 // A user may sign in by hand in a visible browser, and the snapshot holds what the screen hides.

@@ -13,7 +13,10 @@ const FORMS = new Map([
 ]);
 
 /** Gives a form's field its value, or says why the field does not have it. */
-export async function setField({ tab, signal }: Scene, { target, value }: BetaBrowserFormInputInput): Promise<void> {
+export async function setField(
+  { session, tab, signal }: Scene,
+  { target, value }: BetaBrowserFormInputInput,
+): Promise<void> {
   const locator = (await tab.elements.locate(target.ref)).locator;
   const options = { timeout: READY_MS, signal };
   await checkEnabled(locator);
@@ -21,7 +24,15 @@ export async function setField({ tab, signal }: Scene, { target, value }: BetaBr
   const { kind, maxLength } = field;
   const text = String(value);
   if (kind === "select") await locator.selectOption({ index: indexOfOption(field, text) }, options);
-  else if (["checkbox", "radio", "switch"].includes(kind)) {
+  else if (kind === "multi-select") {
+    await locator.selectOption(
+      chosenOptions(field, text).map((index) => ({ index })),
+      options,
+    );
+    const now = (await locator.evaluate(fieldOf, undefined, options)).options.filter(({ selected }) => selected);
+    const labels = JSON.stringify(now.map(({ label }) => label));
+    session.note(`Selected now: ${labels}. One option is added to the selection, and a JSON list replaces it.`);
+  } else if (["checkbox", "radio", "switch"].includes(kind)) {
     if (!/^(true|false)$/i.test(text)) throw new Error(`A ${kind} takes true or false.`);
     const wanted = plain(text) === "true";
     if ((await locator.isChecked(options)) === wanted) return;
@@ -38,12 +49,36 @@ export async function setField({ tab, signal }: Scene, { target, value }: BetaBr
   }
 }
 
+/** A value is one string, so a single option joins the selection, and a JSON list such as `["A", "B"]` replaces it. */
+function chosenOptions(field: Field, text: string): number[] {
+  const isOption = field.options.some(({ label, value }) => plain(label) === plain(text) || value === text);
+  const list = isOption ? undefined : listIn(text);
+  if (list) return list.map((item) => indexOfOption(field, item));
+  if (!isOption) throw new Error(`${noSuchOption(field, text)} To select several, give a JSON list of them.`);
+  const added = indexOfOption(field, text);
+  return field.options.flatMap(({ selected }, index) => (selected || index === added ? index : []));
+}
+
+function listIn(text: string): string[] | undefined {
+  try {
+    const value: unknown = JSON.parse(text);
+    return Array.isArray(value) ? value.map(String) : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+function noSuchOption({ options }: Field, text: string): string {
+  const labels = options.map(({ label }) => JSON.stringify(label)).join(", ");
+  return `There is no option ${JSON.stringify(text)}. The options: ${labels}.`;
+}
+
 /** Labels come first, since the model sees no values: among months, the label 3 may well have the value 2. */
-function indexOfOption({ options }: Field, text: string): number {
+function indexOfOption(field: Field, text: string): number {
+  const { options } = field;
   const option =
     options.find(({ label }) => plain(label) === plain(text)) ?? options.find(({ value }) => value === text);
-  const labels = options.map(({ label }) => JSON.stringify(label)).join(", ");
-  if (!option) throw new Error(`There is no option ${JSON.stringify(text)}. The options: ${labels}.`);
+  if (!option) throw new Error(noSuchOption(field, text));
   if (option.disabled) throw new Error(`The option ${JSON.stringify(option.label)} is disabled.`);
   return options.indexOf(option);
 }

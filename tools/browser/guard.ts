@@ -1,9 +1,11 @@
 import type { CDPSession } from "playwright-core";
 import { BLANK, originOf } from "./address.ts";
+import { isDenied } from "./denied-origins.ts";
 
 interface Paused {
   readonly requestId: string;
   readonly frameId: string;
+  readonly resourceType: string;
   readonly request: { readonly url: string; readonly method: string; readonly postData?: string };
 }
 
@@ -12,33 +14,48 @@ export interface Asker {
   /** It was meant to go somewhere, so it may ask again about an origin that was refused before. */
   readonly insists: boolean;
   readonly signal: AbortSignal;
-  /** Throws if the answer is no. */
+  /** Throws if the answer is no, which ends the call. */
   ask(origin: string, detail: string): Promise<void>;
+  /** Resolves to false if the answer is no, and the call goes on. */
+  askForFrame(origin: string, detail: string): Promise<boolean>;
+}
+
+export interface GuardOptions {
+  readonly approved: Set<string>;
+  /** The patterns of the origins that the user's rules deny. */
+  readonly denied: readonly string[];
+  onRefusal(): void;
+  /** Tells the model why a part of the page is missing. */
+  note(text: string): void;
 }
 
 /**
- * Holds each request for a tab's page until its origin is approved. It listens to the browser as a whole, because
- * Playwright's routes miss the hops of a redirect, and a listener on each page would miss a popup's first request.
+ * Holds each request for the page of a tab or a frame until its origin is approved, and fails any other request to a
+ * denied origin. It listens to the browser as a whole, because Playwright's routes miss the hops of a redirect, and a
+ * listener on each page would miss a popup's first request.
  */
 export class Guard {
-  readonly #approved: Set<string>;
+  readonly #options: GuardOptions;
   readonly #refused = new Set<string>();
+  readonly #refusedInFrames = new Set<string>();
   readonly #browser: CDPSession;
-  readonly #onRefusal: () => void;
-  /** What pages began by themselves while no call ran: the latest for each tab. */
+  /** What pages began by themselves while no call ran: the latest for each tab or frame. */
   readonly #held = new Map<string, Paused>();
   #asker: Asker | undefined;
   #queue: Promise<void> = Promise.resolve();
 
-  constructor(browser: CDPSession, approved: Set<string>, onRefusal: () => void) {
+  constructor(browser: CDPSession, options: GuardOptions) {
     this.#browser = browser;
-    this.#approved = approved;
-    this.#onRefusal = onRefusal;
+    this.#options = options;
   }
 
   async start(): Promise<void> {
-    this.#browser.on("Fetch.requestPaused", (paused) => this.#enqueue(paused));
-    await this.#browser.send("Fetch.enable", { patterns: [{ resourceType: "Document" }] });
+    this.#browser.on("Fetch.requestPaused", (paused) => {
+      if (paused.resourceType === "Document") this.#enqueue(paused);
+      else this.#decideResource(paused).catch(() => {});
+    });
+    const patterns = this.#options.denied.length > 0 ? [{ urlPattern: "*" }] : [{ resourceType: "Document" as const }];
+    await this.#browser.send("Fetch.enable", { patterns });
   }
 
   /** Questions go to this call until its signal aborts, beginning with those that were held. */
@@ -63,20 +80,52 @@ export class Guard {
   async #decide(paused: Paused): Promise<void> {
     const { requestId, frameId, request } = paused;
     const origin = originOf(request.url);
-    if (!this.#approved.has(origin) && (await this.#isTab(frameId))) {
-      const asker = this.#asker?.signal.aborted ? undefined : this.#asker;
+    if (!this.#options.approved.has(origin)) {
+      if (!(await this.#isTab(frameId))) return this.#decideFrame(paused, origin);
+      const asker = this.#runningAsker;
       if (origin === BLANK || (this.#refused.has(origin) && !asker?.insists)) return this.#refuse(requestId);
       if (!asker) return void this.#held.set(frameId, paused);
-      const form = request.method === "GET" ? "" : `, sending a form: ${request.postData ?? "(not text)"}`;
       try {
-        await asker.ask(origin, `The page leads to a new origin. Go to ${request.url}${form}`);
+        await asker.ask(origin, `The page leads to a new origin. Go to ${describe(request)}`);
       } catch {
         this.#refused.add(origin);
         return this.#refuse(requestId);
       }
-      this.#approved.add(origin);
+      this.#options.approved.add(origin);
     }
     await this.#browser.send("Fetch.continueRequest", { requestId });
+  }
+
+  /** The model can read what a frame shows, so a frame needs the same consent as a tab. A page can do without one. */
+  async #decideFrame(paused: Paused, origin: string): Promise<void> {
+    const { requestId, frameId, request } = paused;
+    if (origin !== BLANK) {
+      if (!this.#refusedInFrames.has(origin)) {
+        const asker = this.#runningAsker;
+        if (!asker) return void this.#held.set(frameId, paused);
+        const detail = `The page has a frame from a new origin. Load ${describe(request)}`;
+        ((await asker.askForFrame(origin, detail)) ? this.#options.approved : this.#refusedInFrames).add(origin);
+      }
+      if (!this.#options.approved.has(origin))
+        return this.#block(requestId, `A frame from ${origin} was not loaded, because that origin is not approved.`);
+    }
+    await this.#browser.send("Fetch.continueRequest", { requestId });
+  }
+
+  async #decideResource({ requestId, request }: Paused): Promise<void> {
+    const origin = originOf(request.url);
+    if (origin !== BLANK && isDenied(this.#options.denied, origin))
+      return this.#block(requestId, `The page's requests to ${origin} were blocked by the user's rule.`);
+    await this.#browser.send("Fetch.continueRequest", { requestId });
+  }
+
+  get #runningAsker(): Asker | undefined {
+    return this.#asker?.signal.aborted ? undefined : this.#asker;
+  }
+
+  async #block(requestId: string, note: string): Promise<void> {
+    this.#options.note(note);
+    await this.#browser.send("Fetch.failRequest", { requestId, errorReason: "Aborted" });
   }
 
   // A tab's main frame has the id of the tab itself.
@@ -86,8 +135,12 @@ export class Guard {
   }
 
   async #refuse(requestId: string): Promise<void> {
-    this.#onRefusal();
+    this.#options.onRefusal();
     // Any other reason would replace the page with an error page.
     await this.#browser.send("Fetch.failRequest", { requestId, errorReason: "Aborted" });
   }
+}
+
+function describe({ url, method, postData }: Paused["request"]): string {
+  return method === "GET" ? url : `${url}, sending a form: ${postData ?? "(not text)"}`;
 }

@@ -10,11 +10,15 @@ export interface PageElement {
   readonly labels?: ArrayLike<PageElement> | null;
   readonly maxLength?: number;
   readonly checked?: boolean;
+  readonly multiple?: boolean;
+  readonly isContentEditable?: boolean;
   readonly options?: ArrayLike<Field["options"][number]>;
   readonly shadowRoot: Root | null;
+  readonly parentElement: PageElement | null;
   getAttribute(name: string): string | null;
   closest(selector: string): PageElement | null;
   checkVisibility(): boolean;
+  getBoundingClientRect(): { width: number; height: number };
   click(): void;
   scrollIntoView(options: object): void;
 }
@@ -23,7 +27,12 @@ export interface Field {
   readonly kind: string;
   readonly value: string;
   readonly maxLength: number;
-  readonly options: readonly { readonly value: string; readonly label: string; readonly disabled: boolean }[];
+  readonly options: readonly {
+    readonly value: string;
+    readonly label: string;
+    readonly disabled: boolean;
+    readonly selected: boolean;
+  }[];
 }
 
 interface Root {
@@ -91,17 +100,29 @@ export function textsOf(): { whole: string; main: string; type: string } {
 
 export const valuesOf = (fields: PageElement[]): string[] => fields.map(({ value }) => value ?? "");
 
+export const sizesOf = (elements: PageElement[]): { width: number; height: number }[] =>
+  elements.map((element) => element.getBoundingClientRect()).map(({ width, height }) => ({ width, height }));
+
+/** The text of an editable box. Nothing for any other element, including the parts of such a box. */
+export const editableText = (element: PageElement): string | undefined =>
+  element.isContentEditable && !element.parentElement?.isContentEditable ? element.innerText : undefined;
+
 export function fieldOf(element: PageElement): Field {
   const isSelect = element.tagName === "SELECT";
   const isNative = element.tagName === "INPUT";
   return {
-    kind: isSelect ? "select" : ((isNative ? element.type : element.getAttribute("role")) ?? ""),
+    kind: isSelect
+      ? element.multiple
+        ? "multi-select"
+        : "select"
+      : ((isNative ? element.type : element.getAttribute("role")) ?? ""),
     value: element.value ?? "",
     maxLength: element.maxLength !== undefined && element.maxLength >= 0 ? element.maxLength : Infinity,
-    options: Array.from(isSelect ? (element.options ?? []) : [], ({ value, label, disabled }) => ({
+    options: Array.from(isSelect ? (element.options ?? []) : [], ({ value, label, disabled, selected }) => ({
       value,
       label,
       disabled,
+      selected,
     })),
   };
 }

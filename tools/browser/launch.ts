@@ -1,10 +1,11 @@
-import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import type { BrowserContext } from "playwright-core";
 import { messageOf, UsageError } from "../../src/contract/errors.ts";
 import { childEnvironment } from "../process/environment.ts";
 import { findProgram } from "../toolset/find-program.ts";
+import { resolverFlags } from "./denied-origins.ts";
+import { temporaryProfile } from "./profile.ts";
 
 /** No model shrinks a screenshot of this size, so its pixels are the page's. */
 export const VIEWPORT = { width: 1280, height: 800 };
@@ -25,6 +26,8 @@ const PREFERENCES = {
 export interface Launch {
   readonly executable: string;
   readonly headless: boolean;
+  /** The patterns of the origins that the user's rules deny. */
+  readonly denied: readonly string[];
 }
 
 export interface Launched {
@@ -42,12 +45,12 @@ export function findBrowser(setting: string | undefined): string {
 }
 
 /** Starts the browser on a new profile. When the agent exits, Playwright's hook kills the one and ours removes the other. */
-export async function launch({ executable, headless }: Launch): Promise<Launched> {
+export async function launch({ executable, headless, denied }: Launch): Promise<Launched> {
   const { chromium } = await import("playwright-core");
-  const profile = mkdtempSync(join(tmpdir(), "pa-browser-"));
+  const { path: profile, remove: removeProfile } = temporaryProfile();
   const remove = (): void => {
     process.off("exit", remove);
-    rmSync(profile, { recursive: true, force: true, maxRetries: 5 });
+    removeProfile();
   };
   process.on("exit", remove);
   mkdirSync(join(profile, "Default"));
@@ -56,11 +59,12 @@ export async function launch({ executable, headless }: Launch): Promise<Launched
     const context = await chromium.launchPersistentContext(profile, {
       executablePath: executable,
       headless,
-      args: [...QUIET, ...(headless ? ["--disable-gpu"] : [])],
+      args: [...QUIET, ...resolverFlags(denied), ...(headless ? ["--disable-gpu"] : [])],
       // Chromium does not start as root with its sandbox on.
       chromiumSandbox: process.getuid?.() !== 0,
       // Its crash reports and temporary files go with the profile.
       env: { ...childEnvironment(), CHROME_CONFIG_HOME: profile, TMPDIR: profile },
+      artifactsDir: join(profile, "artifacts"),
       viewport: VIEWPORT,
       acceptDownloads: false,
       serviceWorkers: "block",

@@ -29,23 +29,29 @@ export class Session {
   readonly #browser: CDPSession;
   readonly #memory: Memory;
   readonly #changes: Change[] = [];
+  readonly #notes = new Set<string>();
   readonly #givenUp = new Set<string>();
 
   static async start(how: Launch, memory: Memory): Promise<Session> {
     const launched = await launch(how);
     const browser = await launched.context.browser()?.newBrowserCDPSession();
     if (!browser) throw new Error("The browser closed as soon as it had started.");
-    const session = new Session(launched, browser, memory);
+    const session = new Session(launched, browser, memory, how.denied);
     await session.guard.start();
     return session;
   }
 
-  private constructor({ context, close }: Launched, browser: CDPSession, memory: Memory) {
+  private constructor({ context, close }: Launched, browser: CDPSession, memory: Memory, denied: readonly string[]) {
     this.close = close;
     this.#context = context;
     this.#browser = browser;
     this.#memory = memory;
-    this.guard = new Guard(browser, memory.approved, () => this.#report({ type: "navigation_refused" }));
+    this.guard = new Guard(browser, {
+      approved: memory.approved,
+      denied,
+      onRefusal: () => this.#report({ type: "navigation_refused" }),
+      note: (text) => this.note(text),
+    });
     for (const page of context.pages()) this.#adopt(page);
     context.on("page", (page) => {
       if (this.tabs.size >= MOST_TABS) page.close().catch(() => {});
@@ -85,6 +91,17 @@ export class Session {
     await this.guard.idle();
     const empty = (await this.#pages()).filter(({ url }) => url === "");
     await Promise.all(empty.map(({ targetId }) => this.#browser.send("Target.closeTarget", { targetId })));
+  }
+
+  /** Adds a sentence to the next result, for what the SDK's own wording leaves out. */
+  note(text: string): void {
+    if (this.#notes.size < MOST_CHANGES) this.#notes.add(text);
+  }
+
+  takeNotes(): string[] {
+    const notes = [...this.#notes];
+    this.#notes.clear();
+    return notes;
   }
 
   async state(): Promise<BetaBrowserState> {

@@ -10,9 +10,15 @@ import { type BrowserPlan, nameOf, type Planned, planAction, planLook, planNavig
 
 const TOOLSET = { name: "browser", skipText: "Not executed: an earlier action in this turn failed." };
 
-/** Finds the browser now, so that a missing one is a usage error, but starts it only with the first call. */
-export function openBrowser({ executable, headless = true }: Config["browser"] = {}): Toolset {
-  const browser = new Browser({ executable: findBrowser(executable), headless });
+/**
+ * Finds the browser now, so that a missing one is a usage error, but starts it only with the first call.
+ * `denied` holds the patterns of the origins that the user's rules deny, which a page may not reach by itself either.
+ */
+export function openBrowser(
+  { executable, headless = true }: Config["browser"] = {},
+  denied: readonly string[] = [],
+): Toolset {
+  const browser = new Browser({ executable: findBrowser(executable), headless, denied });
   const driver = new BrowserDriver(browser);
   const member = <Input>(
     name: string,
@@ -29,7 +35,8 @@ export function openBrowser({ executable, headless = true }: Config["browser"] =
           ...plan,
           async run(context) {
             const output = await driver.answer({ name, input }, intent, context);
-            return intent.action && browser.cancelled && !output.isError ? askToRepeat(output) : output;
+            const isCancelled = intent.action && browser.cancelled && !output.isError;
+            return withNotes(isCancelled ? askToRepeat(output) : output, browser);
           },
         };
       },
@@ -52,4 +59,12 @@ export function openBrowser({ executable, headless = true }: Config["browser"] =
 function askToRepeat({ content }: Output): Output {
   const text = "The page asked for confirmation and got Cancel. To answer OK, send the same call again.";
   return { content: [...content.slice(1), { type: "text", text }], isError: true };
+}
+
+/** Notes join a result's text. A result without text, such as a screenshot or the list of tabs, leaves them for the next. */
+function withNotes(output: Output, { session }: Browser): Output {
+  const last = output.content.findLast(({ type }) => type === "text");
+  if (last?.type !== "text" || !session) return output;
+  const text = [last.text, ...session.takeNotes()].join("\n");
+  return { ...output, content: output.content.map((block) => (block === last ? { ...last, text } : block)) };
 }

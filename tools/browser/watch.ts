@@ -35,12 +35,13 @@ export class Watch {
   }
 
   /** The time that a person takes to answer does not count, and a denial stops the call. */
-  async ask(question: () => Promise<void>): Promise<void> {
+  async ask<T>(question: () => Promise<T>): Promise<T> {
     this.signal.throwIfAborted();
     this.#unwind?.();
     try {
-      await question();
+      const answer = await question();
       this.#wind();
+      return answer;
     } catch (error) {
       this.stop(error);
       throw error;
