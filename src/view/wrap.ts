@@ -59,18 +59,18 @@ export function hang(marker: Span, lines: readonly Line[], width: number): Line[
 }
 
 /** A word may run across styles, as a bold name with its particle does. */
-function wordsOf(line: Line): { gap: Span[]; word: Span[] }[] {
-  const words: { gap: Span[]; word: Span[] }[] = [];
+function* wordsOf(line: Line): Generator<{ gap: Span[]; word: Span[] }> {
+  let gap: Span[] = [];
+  let word: Span[] = [];
   for (const { text, styles } of line) {
     for (const [piece] of text.matchAll(/ +|[^ ]+/g)) {
       const isGap = piece.startsWith(" ");
-      let last = words.at(-1);
-      if (!last || (isGap && last.word.length > 0)) {
-        last = { gap: [], word: [] };
-        words.push(last);
+      if (isGap && word.length > 0) {
+        yield { gap, word };
+        [gap, word] = [[], []];
       }
-      (isGap ? last.gap : last.word).push({ text: piece, styles });
+      (isGap ? gap : word).push({ text: piece, styles });
     }
   }
-  return words.filter(({ word }) => word.length > 0);
+  if (word.length > 0) yield { gap, word };
 }
