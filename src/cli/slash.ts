@@ -1,5 +1,7 @@
 import { didYouMean } from "../config/near-miss.ts";
 import type { SlashCommand } from "../contract/agent.ts";
+import type { Approver, Question } from "../contract/gate.ts";
+import type { UndoReport } from "../contract/reports.ts";
 import { factsOf, KNOWN_MODELS } from "../model/models.ts";
 import { costText, undoText } from "../print/reports.ts";
 import { readStored } from "../session/store.ts";
@@ -64,14 +66,18 @@ export function slashCommands(agent: LiveAgent): SlashCommand[] {
     },
     {
       name: "undo",
-      argument: "[skip]",
-      accepts: /^skip$/,
+      argument: "[skip] [dry-run]",
+      accepts: /^((--)?(skip|dry-run)(\s+|$))+$/,
       description: "Revert the latest turn's file changes",
       async run(argument) {
-        const skip = argument === "skip";
+        const [skip, dryRun] = [argument.includes("skip"), argument.includes("dry-run")];
         if (!agent.session.stored) throw new Error("With --no-save there is nothing to undo from.");
         const { undo } = await import("../session/undo.ts");
-        return undoText(await undo(settings.root, { open: agent.session, skip }), skip ? undefined : "/undo skip");
+        const confirm = (preview: UndoReport): Promise<boolean> => confirmUndo(agent.runtime.approver, preview);
+        const report = await undo(settings.root, { open: agent.session, skip, dryRun, confirm });
+        if (report?.outcome === "declined")
+          return "Nothing was reverted. To keep what is committed and reach older turns: /undo skip";
+        return undoText(report, skip ? undefined : "/undo skip");
       },
     },
     {
@@ -107,4 +113,16 @@ export function slashCommands(agent: LiveAgent): SlashCommand[] {
           : "There is nothing to summarise yet.",
     },
   ];
+}
+
+/** Asks at the gate, even under `--yes`, which is consent to the model's calls and not to this. */
+async function confirmUndo(approver: Approver | undefined, preview: UndoReport): Promise<boolean> {
+  const question: Question = {
+    call: { id: "undo", name: "/undo", input: {}, summary: "" },
+    preview: { kind: "text", text: undoText(preview) },
+    concern: "reverts work that git has committed",
+    rules: [],
+  };
+  const [answer] = (await approver?.ask([question], new AbortController().signal)) ?? [];
+  return answer?.choice === "approve";
 }

@@ -1,4 +1,5 @@
 import type { CallId, CallInfo, Ending, Result } from "./call.ts";
+import type { KnownFile } from "./file-access.ts";
 import type { Message, Prefix, RequestBody, RequestOptions } from "./model.ts";
 import type { Usage } from "./usage.ts";
 
@@ -10,6 +11,10 @@ export interface Journal {
   commit(): Promise<void>;
   /** Stores a file's former bytes, for undo. */
   keep(path: string, digest: string, bytes: Buffer): Promise<void>;
+  /** Saves what the conversation now knows of a file, together with the next record. */
+  noteFile(path: string, known: KnownFile): void;
+  /** What the conversation knew of files when it was resumed, by their real paths. */
+  knownFiles(): Iterable<readonly [string, KnownFile]>;
 }
 
 /** The lines of a journal after its header. This is a stored format: docs/journal.md describes it. */
@@ -49,6 +54,8 @@ export type JournalRecord =
       readonly path: string;
       readonly before: string | null;
       readonly after: string;
+      /** The folders that have to be made for a new file, the deepest first. */
+      readonly folders?: readonly string[];
     }
   /** The changes to these paths in this turn, counted from 1, have been reverted or given up on. */
   | { readonly type: "undo"; readonly turn: number; readonly paths: readonly string[] };
@@ -60,4 +67,10 @@ export interface PrefixBasis {
   readonly project: boolean;
 }
 
-export const NO_JOURNAL: Journal = { append() {}, async commit() {}, async keep() {} };
+export const NO_JOURNAL: Journal = {
+  append() {},
+  async commit() {},
+  async keep() {},
+  noteFile() {},
+  knownFiles: () => [],
+};

@@ -6,13 +6,27 @@ import type { Usage } from "./usage.ts";
 export interface UndoReport {
   readonly id: string;
   readonly turn: number;
-  readonly files: readonly {
-    readonly path: string;
-    readonly status: "restored" | "removed" | "left";
-    readonly why?: string;
-  }[];
+  /** The start of what the user asked for in that turn. */
+  readonly prompt?: string;
+  /** For a run of `map`, which has no prompt: the name of its output. */
+  readonly map?: string;
+  readonly changed_at: string;
+  /**
+   * Unless it is `done`, nothing was changed, and `files` says what would have been. Committed work was at stake if the
+   * user `declined`, or if the undo was `refused` because nobody could be asked.
+   */
+  readonly outcome: "done" | "dry_run" | "declined" | "refused";
+  readonly files: readonly UndoneFile[];
   /** The turn's other actions, such as shell commands. */
   readonly not_reverted: readonly { readonly name: string; readonly summary: string }[];
+}
+
+export interface UndoneFile {
+  readonly path: string;
+  readonly status: "restored" | "removed" | "left";
+  /** Git has committed the file since the turn, or could not say. */
+  readonly committed?: true;
+  readonly why?: string;
 }
 
 export interface SessionSummary {

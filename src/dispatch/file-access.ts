@@ -1,35 +1,73 @@
 import type { FileAccess } from "../contract/file-access.ts";
+import { kindOf, pathsIn } from "../contract/footprint.ts";
 import { digestOf } from "../workspace/digest.ts";
-import { readWhole, writeWhole } from "../workspace/files.ts";
-import { identify } from "../workspace/identity.ts";
+import { checkEditableSize } from "../workspace/files.ts";
+import { identify, isWithin } from "../workspace/identity.ts";
+import { withLockedFile } from "../workspace/locked-file.ts";
+import { DamagedFileError } from "../workspace/replace-file.ts";
 import type { Dispatcher } from "./dispatcher.ts";
 import type { Job } from "./job.ts";
+import { type KnownFiles, knownFilesOf } from "./known-files.ts";
 
-/** The file access of one running call. `shown` has the digest of each file as the user saw it at the gate. */
+/**
+ * The file access of one call. Call it just before the call runs, because it also starts to track what the call reads
+ * and changes by other means. `shown` has the digest of each file as the user saw it at the gate.
+ */
 export function fileAccess(
   job: Job,
   shown: ReadonlyMap<string, string | null> | undefined,
-  { root, journal }: Dispatcher,
+  dispatcher: Dispatcher,
 ): FileAccess {
+  const { root, journal } = dispatcher;
   const { id } = job.call;
+  const known = knownFilesOf(dispatcher);
   const resolve = (path: string): string => (job.identities.get(path) ?? identify(root, path)).real;
+  trackFootprint(job, known, resolve);
   return {
     resolve,
-    async updateFile(path, change) {
+    beginRead: (path) => known.beginRead(resolve(path)),
+    updateFile(path, change, { overwrites, signal } = {}) {
       const real = resolve(path);
-      const before = await readWhole(real, path);
-      const digest = before ? digestOf(before) : null;
-      if (shown && shown.get(real) !== digest) {
-        throw new Error(
-          `${path} has changed since the user saw this edit, so nothing was written. Read it again first.`,
-        );
-      }
-      const after = change(before);
-      if (before?.equals(after)) return;
-      if (before && digest) await journal.keep(real, digest, before);
-      journal.append({ type: "change", id, path: real, before: digest, after: digestOf(after) });
-      await journal.commit();
-      await writeWhole(real, after);
+      return withLockedFile(real, { name: path, signal }, async ({ bytes, replace }) => {
+        const before = bytes ? digestOf(bytes) : null;
+        if (shown && shown.get(real) !== before) {
+          throw new Error(
+            `${path} has changed since the user saw this edit, so nothing was written. Read it again first.`,
+          );
+        }
+        const next = change(bytes);
+        checkEditableSize(next.length, path);
+        const after = digestOf(next);
+        if (after !== before) {
+          if (overwrites) known.checkUnchanged(real, path, before);
+          if (bytes && before) await journal.keep(real, before, bytes);
+          const folders = bytes ? [] : identify(root, real).missing.slice(1);
+          journal.append({ type: "change", id, path: real, before, after, ...(folders.length > 0 && { folders }) });
+          await journal.commit();
+          await replace(next).catch((error) => {
+            if (!(error instanceof DamagedFileError)) throw error;
+            throw new Error(
+              `${error.message} Tell the user: a saved conversation keeps the original in its undo folder.`,
+            );
+          });
+        }
+        if (overwrites) known.noteWrite(real, after);
+        else known.noteEdit(real, before, after);
+      });
     },
   };
+}
+
+/** Commands and the user's tools reach files directly, so their footprint has to say what they read and change. */
+function trackFootprint({ admitted, footprint, output }: Job, known: KnownFiles, resolve: FileAccess["resolve"]): void {
+  if (admitted.kind !== "task" || admitted.task.rehearsable) return;
+  const { reads = [], writes = [] } = footprint;
+  for (const resource of reads) {
+    if (resource.kind === "path" && !resource.own) known.noteGlimpse(resolve(resource.path));
+  }
+  if (kindOf(footprint) === "observation") return;
+  const writesAnywhere =
+    kindOf(footprint) === "unknown" || writes.some(({ kind }) => kind === "every-path" || kind === "everything");
+  const written = pathsIn(writes).map(resolve);
+  void output.then(known.beginAction((real) => writesAnywhere || written.some((path) => isWithin(path, real))));
 }

@@ -4,8 +4,9 @@ import type { Preview } from "../contract/gate.ts";
 import type { Task, ToolContext } from "../contract/tool.ts";
 import { hunksBetween } from "../workspace/diff.ts";
 import { digestOf } from "../workspace/digest.ts";
-import { readWhole } from "../workspace/files.ts";
+import { checkEditableSize, readWhole } from "../workspace/files.ts";
 import { displayPath, identify } from "../workspace/identity.ts";
+import type { KnownFiles } from "./known-files.ts";
 
 export interface Staged {
   readonly preview: Preview;
@@ -23,7 +24,11 @@ export class Rehearsal {
     this.#root = root;
   }
 
-  async stage(task: Task, call: Call): Promise<Staged> {
+  /**
+   * With `known`, overwriting someone else's change fails here, before the user is asked. Pass it only for a call that
+   * waits for no other, since an earlier read in the batch may yet bring the conversation up to date.
+   */
+  async stage(task: Task, call: Call, known?: KnownFiles): Promise<Staged> {
     let preview: Preview = { kind: "text", text: task.detail ?? JSON.stringify(call.input, null, 2) };
     if (!task.rehearsable) return { preview };
     const root = this.#root;
@@ -35,15 +40,19 @@ export class Rehearsal {
       root,
       signal: new AbortController().signal,
       resolve: (path) => identify(root, path).real,
-      updateFile: async (path, change, encoding) => {
+      updateFile: async (path, change, { encoding, overwrites } = {}) => {
         const { real, inode = real } = identify(root, path);
         const before = this.#copies.get(inode) ?? (await readWhole(real, path));
         const after = change(before);
+        checkEditableSize(after.length, path);
+        const digest = before ? digestOf(before) : null;
+        if (overwrites && !before?.equals(after)) known?.checkUnchanged(real, path, digest);
         this.#copies.set(inode, after);
-        shown.set(real, before ? digestOf(before) : null);
+        shown.set(real, digest);
         const hunks = await hunksBetween(before, after, encoding);
         preview = { kind: "diff", path: displayPath(root, real), isNew: !before, hunks };
       },
+      beginRead: unavailable,
       maySearch: unavailable,
       outputPath: unavailable,
       progress: unavailable,

@@ -1,6 +1,7 @@
-import { existsSync, mkdirSync, realpathSync, rmSync } from "node:fs";
+import { existsSync, mkdirSync, realpathSync, rmSync, truncateSync } from "node:fs";
 import { dirname, resolve } from "node:path";
 import { messageOf, UsageError } from "../contract/errors.ts";
+import { identify } from "../workspace/identity.ts";
 import { lock } from "../workspace/lock.ts";
 import { changeSince, goneFrom } from "./changes.ts";
 import { Ledger } from "./ledger.ts";
@@ -36,8 +37,10 @@ export async function openState(opening: Opening): Promise<{ ledger: Ledger; tar
     for (const { id } of ledger.batches.values())
       if (id) await opening.cancelBatch(id).catch((error) => tell(`${id} could not be canceled: ${messageOf(error)}`));
     ledger.log.close();
-    // In this order, a crash between the two leaves no output without its state.
-    for (const path of [target.path, statePath]) rmSync(path, { force: true });
+    // The output is emptied and not deleted, so that it keeps its permissions and links. That comes first, so that a
+    // crash cannot leave results without their state.
+    if (!isDeleted) truncateSync(target.path);
+    rmSync(statePath, { force: true });
     ledger = new Ledger(statePath);
   } else if (isRefused) {
     const keep = change.mayKeep ? "--keep-finished to keep the rows that still match and run the rest, " : "";
@@ -57,7 +60,7 @@ export async function openState(opening: Opening): Promise<{ ledger: Ledger; tar
 /** Gives the output's real path. The lock lasts until the process ends. */
 function claim(out: string): string {
   try {
-    const path = existsSync(out) ? realpathSync(out) : resolve(out);
+    const path = existsSync(out) ? realpathSync(out) : identify("/", resolve(out)).real;
     mkdirSync(dirname(path), { recursive: true });
     lock(path, out);
     return path;

@@ -1,6 +1,7 @@
-import { closeSync, fchmodSync, fdatasyncSync, openSync, renameSync, rmSync, statSync, writeFileSync } from "node:fs";
-import { basename, dirname, join } from "node:path";
+import { closeSync, openSync, statSync, writeFileSync } from "node:fs";
+import { basename } from "node:path";
 import { messageOf, UsageError } from "../contract/errors.ts";
+import { replaceFile } from "../workspace/replace-file.ts";
 import type { End, Ledger } from "./ledger.ts";
 import type { OutputFormat } from "./output-format.ts";
 import type { Row } from "./rows.ts";
@@ -71,18 +72,15 @@ export class Output {
   async #replace(without?: ReadonlySet<Row>): Promise<void> {
     const { name, path, format } = this.#target;
     const began = performance.now();
-    const temporary = join(dirname(path), `.${basename(path)}.parallel-agent`);
-    try {
-      const digests = writeBuffered(temporary, statSync(path, { throwIfNoEntry: false })?.mode, (put) =>
-        format.write(this.#results(without), put),
-      );
+    const fill = async (put: (bytes: Buffer) => void): Promise<void> => {
+      const digests = writeBuffered(put, (putText) => format.write(this.#results(without), putText));
       const fresh = digests.filter((it) => !this.#ledger.written.has(it));
       if (fresh.length > 0) this.#ledger.record({ type: "wrote", digests: fresh });
       await this.#ledger.log.commit();
-      checkOwn(this.#target, this.#ledger);
-      renameSync(temporary, path);
+    };
+    try {
+      await replaceFile(path, fill, { check: () => checkOwn(this.#target, this.#ledger) });
     } catch (error) {
-      rmSync(temporary, { force: true });
       if (error instanceof UsageError || error === this.#ledger.log.failure) throw error;
       throw new Error(
         `Cannot write ${name} (${messageOf(error)}). No result is lost: put that right and run this again.`,
@@ -100,22 +98,15 @@ export class Output {
   }
 }
 
-function writeBuffered<T>(path: string, mode: number | undefined, write: (put: (text: string) => void) => T): T {
-  rmSync(path, { force: true });
-  const descriptor = openSync(path, "wx");
-  try {
-    if (mode !== undefined) fchmodSync(descriptor, mode);
-    let held = "";
-    const result = write((text) => {
-      held += text;
-      if (held.length < BUFFERED) return;
-      writeFileSync(descriptor, held);
-      held = "";
-    });
-    writeFileSync(descriptor, held);
-    fdatasyncSync(descriptor);
-    return result;
-  } finally {
-    closeSync(descriptor);
-  }
+/** Gathers many short texts into few writes. */
+function writeBuffered<T>(put: (bytes: Buffer) => void, write: (putText: (text: string) => void) => T): T {
+  let held = "";
+  const result = write((text) => {
+    held += text;
+    if (held.length < BUFFERED) return;
+    put(Buffer.from(held));
+    held = "";
+  });
+  put(Buffer.from(held));
+  return result;
 }

@@ -1,5 +1,6 @@
 import type { BatchResult, Ticket } from "../contract/batches.ts";
 import type { Source } from "../contract/event.ts";
+import type { KnownFile } from "../contract/file-access.ts";
 import type { JournalRecord } from "../contract/journal.ts";
 import type { Usage } from "../contract/usage.ts";
 
@@ -56,6 +57,8 @@ export interface Progress {
   denied?: string;
   /** It stopped just ahead of a request, which can be sent as it is. */
   parked?: boolean;
+  /** How the row last saw each file, by its real path. */
+  known?: Record<string, KnownFile>;
   repairs?: number;
   /** Batches in a row that gave no reply to its request. */
   misses?: number;

@@ -1,7 +1,6 @@
-import { homedir } from "node:os";
-import picomatch from "picomatch";
-import { UsageError } from "../contract/errors.ts";
-import { withLiteralParentheses } from "../workspace/glob.ts";
+import { messageOf, UsageError } from "../contract/errors.ts";
+import { keepStart } from "../contract/shorten.ts";
+import { alternativesOf, globMatcher, splitGlob } from "../workspace/glob.ts";
 import { displayPath, identify, isWithin } from "../workspace/identity.ts";
 
 /** `edit_file`, `write_file(docs/**)`, `shell(npm test*)`. Without a pattern it covers the whole tool. */
@@ -11,8 +10,13 @@ export interface Rule {
   readonly pattern?: string;
 }
 
+/** The pattern of a rule for one of these is always a glob, so it can be checked at the start. */
+const FILE_TOOLS = ["read_file", "search_files", "write_file", "edit_file"];
+
 export function parseRule(text: string): Rule {
   const [, tool, pattern] = /^([\w.*-]+)(?:\((.*\S.*)\))?$/s.exec(text.trim()) ?? [];
+  const fault = tool && pattern && FILE_TOOLS.includes(tool) && globFaultIn(pattern);
+  if (fault) throw new UsageError(`The rule ${keepStart(text, 80)} cannot be used. ${fault}`);
   if (tool) return { text: text.trim(), tool, pattern: pattern?.trim().normalize("NFC") };
   throw new UsageError(`"${text}" is not a rule. Write a tool's name, or name(pattern) as in 'shell(npm test*)'.`);
 }
@@ -49,21 +53,35 @@ export function matchesText(pattern: string, text: string): boolean {
 
 /** For real paths: a glob from the workspace, the home folder or the root. A folder covers what is below it. */
 export function pathMatcher(root: string, typed: string, { loosely = false } = {}): (real: string) => boolean {
-  const pattern = withLiteralParentheses(typed).replace(/(?<=.)\/$/, "");
-  const { base, glob } = picomatch.scan(withLiteralParentheses(typed.replace(/^~(?=\/|$)/, homedir())), {
-    unescape: true,
-  });
+  // Only now is it clear that the pattern is meant as a glob. One that we cannot match denies all and allows nothing.
+  if (globFaultIn(typed)) return () => loosely;
+  const pattern = typed.replace(/(?<=.)\/$/, "");
+  const { base, rest } = splitGlob(typed);
   const folder = identify(root, base).real;
   const fold = (path: string): string => (loosely ? path.toLowerCase() : path).normalize("NFC");
   // As in .gitignore, a denied `*.pem` or `raw/` means any folder's, and a denied `data/*` all that is in its folders.
   const anywhere = loosely && !pattern.includes("/") ? [`**/${pattern}`, `**/${pattern}/**`] : [];
-  const options = { dot: true, nocase: loosely, nonegate: true };
-  const globs = [glob.replace(/\/$/, "/**"), ...(loosely ? [`${glob.replace(/\/$/, "")}/**`] : [])];
-  const below = glob ? picomatch(globs, options) : () => true;
-  const named = picomatch(anywhere, options);
+  const globs = [rest.replace(/\/$/, "/**"), ...(loosely ? [`${rest.replace(/\/$/, "")}/**`] : [])];
+  const below = rest ? globMatcher(globs, { ignoreCase: loosely }) : () => true;
+  const named = globMatcher(anywhere, { ignoreCase: loosely });
   return (real) =>
     (isWithin(fold(folder), fold(real)) && below(displayPath(fold(folder), fold(real)))) ||
     named(fold(displayPath(root, real)).replace(/^\//, ""));
+}
+
+/** Says why a pattern cannot be used as a glob, if it cannot. */
+function globFaultIn(pattern: string): string | undefined {
+  try {
+    // This is the longest form in which `pathMatcher` uses it.
+    alternativesOf(`**/${pattern}/**`);
+  } catch (error) {
+    return messageOf(error);
+  }
+  // Read as plain text, such a rule would deny nothing.
+  const hasGroup = /[@+!?]\(|\([^()|]*\|/.test(pattern.replace(/\\./gs, "_"));
+  return hasGroup
+    ? "Write alternatives as {a,b}, and put a backslash before a parenthesis that is part of a name."
+    : undefined;
 }
 
 export const escapeGlob = (path: string): string => path.replace(/[\\*?[\]{}()!+@|]/g, "\\$&");

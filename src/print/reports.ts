@@ -1,14 +1,31 @@
 import type { SessionSummary, UndoReport } from "../contract/reports.ts";
+import { keepStart } from "../contract/shorten.ts";
 import { promptTokens, type Totals } from "../contract/usage.ts";
 import { callsPerReply, formatCost, formatCount } from "../view/format.ts";
 import { visibleLine } from "../view/visible.ts";
 
+const WOULD = { restored: "would restore", removed: "would remove", left: "would leave" } as const;
+/** A run of `map` may have had thousands of commands. */
+const MAX_ACTIONS_NAMED = 20;
+
 export function undoText(report: UndoReport | undefined, howToSkip?: string): string {
   if (!report) return "Nothing to undo: no saved turn here has changed a file.";
+  const { id, turn, prompt = "", map, files, not_reverted } = report;
+  const isDone = report.outcome === "done";
+  const time = localTime(report.changed_at);
+  const unnamed = not_reverted.length - MAX_ACTIONS_NAMED;
   return [
-    ...report.files.map(({ path, status, why }) => `${status.padEnd(9)}${path}${why ? `: ${why}` : ""}`),
-    ...report.not_reverted.map(({ name, summary }) => `cannot revert ${name} ${summary}`),
-    ...(howToSkip && report.files.some(({ status }) => status === "left")
+    map === undefined
+      ? `Turn ${turn} of conversation ${id}, ${time}: ${keepStart(prompt.replace(/\s+/g, " "), 60)}`
+      : `Run ${id}, ${time}: map --out ${map}`,
+    ...files.map(
+      ({ path, status, why }) =>
+        `${isDone ? status.padEnd(9) : WOULD[status].padEnd(14)}${path}${why ? `: ${why}` : ""}`,
+    ),
+    ...not_reverted.slice(0, MAX_ACTIONS_NAMED).map(({ name, summary }) => `cannot revert ${name} ${summary}`),
+    ...(unnamed > 0 ? [`cannot revert ${formatCount(unnamed, "more action")}`] : []),
+    ...(isDone && map !== undefined ? [`${map} keeps its results. To run its rows again, pass --restart to map.`] : []),
+    ...(howToSkip && files.some(({ status }) => status === "left")
       ? [`To give up on what is left and reach older turns: ${howToSkip}`]
       : []),
   ]
@@ -16,15 +33,16 @@ export function undoText(report: UndoReport | undefined, howToSkip?: string): st
     .join("\n");
 }
 
+/** This locale writes local time in the order of ISO 8601. */
+const localTime = (time: string): string => new Date(time).toLocaleString("sv-SE").slice(0, 16);
+
 export function sessionsText(sessions: readonly SessionSummary[], withRoots: boolean): string {
   if (sessions.length === 0)
     return withRoots ? "No saved conversations." : "No saved conversations here. --all lists those of every folder.";
   const lines = sessions.map(({ id, updated, root, title = "", turns = 0, calls = 0, cost_usd = null, error }) => {
-    // This locale writes local time in the order of ISO 8601.
-    const time = new Date(updated).toLocaleString("sv-SE").slice(0, 16);
     const counts = `${formatCount(turns, "turn").padStart(9)} ${formatCount(calls, "call").padStart(11)} ${formatCost(cost_usd).padStart(8)}`;
     const about = error ?? `${counts}  ${withRoots ? `${root}  ` : ""}${[...title].slice(0, 60).join("")}`;
-    return visibleLine(`${id}  ${time}  ${about}`);
+    return visibleLine(`${id}  ${localTime(updated)}  ${about}`);
   });
   return lines.join("\n");
 }

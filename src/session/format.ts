@@ -1,4 +1,5 @@
 import { UsageError } from "../contract/errors.ts";
+import type { KnownFile } from "../contract/file-access.ts";
 import type { JournalRecord } from "../contract/journal.ts";
 import { type Fields, isRecord } from "../contract/json.ts";
 
@@ -9,10 +10,17 @@ export interface Header {
   readonly format: typeof FORMAT;
   readonly version: number;
   readonly root: string;
+  /** Set if this is no conversation but a run of `map`, kept for undo. It is the name of the run's output. */
+  readonly map?: string;
 }
 
 /** A record as it is stored: `n` counts the records from 1, so that a lost line is noticed. */
-export type Entry = JournalRecord & { readonly n: number; readonly at: number };
+export type Entry = JournalRecord & {
+  readonly n: number;
+  readonly at: number;
+  /** What the conversation has learned about files since the record before, by their real paths. */
+  readonly known?: Readonly<Record<string, KnownFile>>;
+};
 
 export interface Contents {
   /** Absent if the file was cut before its first line ended. */
@@ -53,15 +61,14 @@ export function parseJson(text: string): unknown {
 }
 
 function checkHeader(value: unknown, path: string): Header {
-  const { format, version, root } = isRecord(value)
-    ? value
-    : { format: undefined, version: undefined, root: undefined };
+  const { format, version, root, map }: Fields = isRecord(value) ? value : {};
   if (format === FORMAT && typeof version === "number" && version > VERSION) {
     throw new UsageError(
       `${path} was written by a newer parallel-agent (journal version ${version}). Upgrade to open it. It has been left untouched.`,
     );
   }
-  if (format === FORMAT && version === VERSION && typeof root === "string") return { format, version, root };
+  if (format === FORMAT && version === VERSION && typeof root === "string")
+    return { format, version, root, ...(typeof map === "string" && { map }) };
   throw new UsageError(`${path} is damaged: line 1 is not a journal's header. It has been left untouched.`);
 }
 
@@ -73,6 +80,12 @@ const hasBlocks = (value: unknown): value is Fields =>
   isRecord(value) && isList(value.content, (block) => isRecord(block) && isText(block.type));
 const isMessage = (value: unknown): boolean =>
   hasBlocks(value) && (value.role === "user" || value.role === "assistant");
+
+const isDigestOrNull = (value: unknown): boolean => value === null || isDigest(value);
+const isKnownFile = (value: unknown): boolean =>
+  isRecord(value) &&
+  isDigestOrNull(value.digest) &&
+  (value.reread === undefined || (isRecord(value.reread) && isList(value.reread.lines, Array.isArray)));
 
 // By hand, because a schema library would take longer over a long journal than parsing it does.
 const SHAPES: Record<JournalRecord["type"], (record: Fields) => boolean> = {
@@ -92,13 +105,15 @@ const SHAPES: Record<JournalRecord["type"], (record: Fields) => boolean> = {
   call: ({ call }) => isRecord(call) && [call.id, call.name, call.summary].every(isText),
   intent: ({ id }) => isText(id),
   result: ({ id, status, result }) => isText(id) && isText(status) && hasBlocks(result),
-  change: ({ id, path, before, after }) =>
-    isText(id) && isText(path) && (before === null || isDigest(before)) && isDigest(after),
+  change: ({ id, path, before, after, folders = [] }) =>
+    isText(id) && isText(path) && isDigestOrNull(before) && isDigest(after) && isList(folders, isText),
   undo: ({ turn, paths }) => typeof turn === "number" && isList(paths, isText),
 };
 const shapes = new Map(Object.entries(SHAPES));
 
 function isEntry(value: unknown): value is Entry {
   if (!isRecord(value) || typeof value.n !== "number" || typeof value.at !== "number") return false;
+  if (value.known !== undefined && !(isRecord(value.known) && Object.values(value.known).every(isKnownFile)))
+    return false;
   return shapes.get(String(value.type))?.(value) ?? false;
 }

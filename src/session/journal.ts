@@ -3,11 +3,12 @@ import { join } from "node:path";
 import { promisify } from "node:util";
 import { messageOf } from "../contract/errors.ts";
 import { now } from "../contract/event.ts";
+import type { KnownFile } from "../contract/file-access.ts";
 import type { Journal, JournalRecord } from "../contract/journal.ts";
 import { writeWhole } from "../workspace/files.ts";
 import { PRIVATE_FILE, PRIVATE_FOLDER } from "../workspace/folders.ts";
 import { type Entry, FORMAT, type Header, parseJournal, VERSION } from "./format.ts";
-import { lockStored, type Stored } from "./store.ts";
+import { followMove, lockStored, type Stored } from "./store.ts";
 
 /** A conversation's journal on the disk. A new one leaves no trace until its first record. */
 export class FileJournal implements Journal {
@@ -22,15 +23,19 @@ export class FileJournal implements Journal {
   #nextSync: Promise<void> | undefined;
   #lastSync: Promise<unknown> = Promise.resolve();
   #isClosed = false;
-  readonly #changedInTurn = new Set<string>();
+  readonly #header: Header;
+  /** The digest that each file was last given in this turn. */
+  readonly #changedInTurn = new Map<string, string>();
+  #knownAtResume: (readonly [string, KnownFile])[] = [];
+  #unsavedKnown: Record<string, KnownFile> | undefined;
   /** Why an action was held back, if one was. */
   refusal: string | undefined;
 
-  constructor(stored: Stored, root: string, onFailure: (message: string) => void) {
+  constructor(stored: Stored, about: Pick<Header, "root" | "map">, onFailure: (message: string) => void) {
     this.stored = stored;
     this.#onFailure = onFailure;
-    const header: Header = { format: FORMAT, version: VERSION, root };
-    this.#held.push(Buffer.from(`${JSON.stringify(header)}\n`));
+    this.#header = { format: FORMAT, version: VERSION, ...about };
+    this.#held.push(Buffer.from(`${JSON.stringify(this.#header)}\n`));
   }
 
   /** Takes over a journal that exists, and gives its records. If it throws, the file is as it was. */
@@ -43,6 +48,10 @@ export class FileJournal implements Journal {
       if (wholeBytes < bytes.length) ftruncateSync(this.#descriptor, wholeBytes);
       if (header) this.#held = bytes[wholeBytes - 1] === 0x0a ? [] : [Buffer.from("\n")];
       this.#count = entries.length;
+      this.#knownAtResume = knownFilesIn(entries).map(([path, known]) => [
+        followMove(path, header, this.#header.root),
+        known,
+      ]);
       return entries;
     } catch (error) {
       this.#release();
@@ -53,10 +62,21 @@ export class FileJournal implements Journal {
   append(record: JournalRecord): void {
     if (this.#isClosed) return;
     if (record.type === "turn") this.#changedInTurn.clear();
-    if (record.type === "change") this.#changedInTurn.add(record.path);
-    const entry: Entry = { n: ++this.#count, at: Math.round(now() * 10) / 10, ...record };
+    if (record.type === "change") this.#changedInTurn.set(record.path, record.after);
+    const entry: Entry = { n: this.#count + 1, at: Math.round(now() * 10) / 10, ...record, known: this.#unsavedKnown };
     this.#held.push(Buffer.from(`${JSON.stringify(entry)}\n`));
+    this.#count++;
+    this.#unsavedKnown = undefined;
     this.#write();
+  }
+
+  noteFile(path: string, known: KnownFile): void {
+    this.#unsavedKnown ??= {};
+    this.#unsavedKnown[path] = known;
+  }
+
+  knownFiles(): Iterable<readonly [string, KnownFile]> {
+    return this.#knownAtResume;
   }
 
   /** Calls that commit at about the same time share one sync. */
@@ -78,7 +98,7 @@ export class FileJournal implements Journal {
   async keep(real: string, digest: string, bytes: Buffer): Promise<void> {
     const path = join(this.stored.undoFolder, digest);
     // Undo goes back a whole turn, so what a file held between its edits is never needed.
-    if (this.#changedInTurn.has(real) || existsSync(path)) return;
+    if (this.#changedInTurn.get(real) === digest || existsSync(path)) return;
     mkdirSync(this.stored.undoFolder, { recursive: true, mode: PRIVATE_FOLDER });
     await writeWhole(path, bytes, PRIVATE_FILE);
   }
@@ -113,8 +133,20 @@ export class FileJournal implements Journal {
 
   #fail(error: unknown): string {
     const isNew = this.#failure === undefined;
-    this.#failure = `the conversation cannot be saved (${messageOf(error)}), and no action starts until it can.`;
-    if (isNew) this.#onFailure(`T${this.#failure.slice(1)} Put that right, or use --no-save.`);
+    const [what, otherWay] =
+      this.#header.map === undefined
+        ? ["the conversation", "use --no-save"]
+        : ["the record for undo", "set XDG_STATE_HOME to another folder"];
+    this.#failure = `${what} cannot be saved (${messageOf(error)}), and no action starts until it can.`;
+    if (isNew) this.#onFailure(`T${this.#failure.slice(1)} Put that right, or ${otherWay}.`);
     return this.#failure;
   }
+}
+
+/** Later items replace earlier ones. The first release noted no `known` files, but its changes tell what it wrote. */
+function knownFilesIn(entries: readonly Entry[]): (readonly [string, KnownFile])[] {
+  return [
+    ...entries.flatMap((entry) => (entry.type === "change" ? [[entry.path, { digest: entry.after }] as const] : [])),
+    ...entries.flatMap(({ known = {} }) => Object.entries(known)),
+  ];
 }

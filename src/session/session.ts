@@ -4,6 +4,7 @@ import { join } from "node:path";
 import type { Emit } from "../contract/event.ts";
 import { type Journal, NO_JOURNAL } from "../contract/journal.ts";
 import { History } from "../loop/history.ts";
+import { removeAbandonedCopies } from "../workspace/temporary.ts";
 import { FileJournal } from "./journal.ts";
 import { recover } from "./recover.ts";
 import { newId, type Stored, storedAs } from "./store.ts";
@@ -42,6 +43,7 @@ export function resumeSession(stored: Stored, root: string, emit: Emit): Session
 
 /** Nothing outlives the process. */
 export function unsavedSession(): Session {
+  removeAbandonedCopies();
   const id = newId();
   const outputFolder = join(tmpdir(), `parallel-agent-${id}`);
   const close = (): void => {
@@ -53,7 +55,8 @@ export function unsavedSession(): Session {
 }
 
 function journalFor(stored: Stored, root: string, emit: Emit): FileJournal {
-  return new FileJournal(stored, root, (text) => emit({ type: "notice", level: "warning", text }));
+  removeAbandonedCopies();
+  return new FileJournal(stored, { root }, (text) => emit({ type: "notice", level: "warning", text }));
 }
 
 function sessionOf(journal: FileJournal, history: History): Session {

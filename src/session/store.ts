@@ -11,9 +11,11 @@ import {
 } from "node:fs";
 import { join } from "node:path";
 import { UsageError } from "../contract/errors.ts";
+import { type Fields, isRecord } from "../contract/json.ts";
 import { PRIVATE_FILE, stateFolder } from "../workspace/folders.ts";
+import { displayPath, isWithin } from "../workspace/identity.ts";
 import { lock } from "../workspace/lock.ts";
-import { type Contents, parseJournal, parseJson } from "./format.ts";
+import { type Contents, type Header, parseJournal, parseJson } from "./format.ts";
 
 /** The files of one conversation. */
 export interface Stored {
@@ -58,7 +60,7 @@ export function* listStored(root?: string): Generator<Listed> {
 }
 
 export function latestStored(root: string): Stored {
-  for (const stored of listStored(root)) return stored;
+  for (const stored of listStored(root)) if (headerOf(stored).map === undefined) return stored;
   throw new UsageError(
     `No conversation has been saved in ${root}. \`parallel-agent sessions --all\` lists those of other folders.`,
   );
@@ -95,6 +97,8 @@ function allIds(): string[] {
 
 /** A conversation's paths mean nothing in another workspace, so it follows only one that has been moved. */
 export function claimFor(stored: Stored, root: string): void {
+  if (headerOf(stored).map !== undefined)
+    throw new UsageError(`${stored.id} is a run of map, not a conversation. To go on with it, run that map again.`);
   const own = rootOf(stored);
   if (typeof own !== "string" || own === root) return;
   if (existsSync(own))
@@ -102,14 +106,25 @@ export function claimFor(stored: Stored, root: string): void {
   writeFileSync(join(stored.folder, MOVED_TO), root, { mode: PRIVATE_FILE });
 }
 
+/** Where a path from a journal is today, given that its workspace is now at `root`. */
+export function followMove(path: string, header: Header | undefined, root: string): string {
+  const hasMoved = header && isWithin(header.root, path) && !isWithin(root, path);
+  return hasMoved ? join(root, displayPath(header.root, path)) : path;
+}
+
 const MOVED_TO = "moved-to";
 
-function rootOf({ journal, folder }: Stored): unknown {
-  if (existsSync(join(folder, MOVED_TO))) return readFileSync(join(folder, MOVED_TO), "utf8");
-  const start = Buffer.alloc(8192);
+function rootOf(stored: Stored): unknown {
+  const movedTo = join(stored.folder, MOVED_TO);
+  return existsSync(movedTo) ? readFileSync(movedTo, "utf8") : headerOf(stored).root;
+}
+
+/** Reads only the first line, and does not validate it. */
+function headerOf({ journal }: Stored): Fields {
+  const start = Buffer.alloc(16_384);
   const descriptor = openSync(journal, "r");
   const length = readSync(descriptor, start);
   closeSync(descriptor);
   const header = parseJson(start.toString("utf8", 0, length).trim().split("\n", 1)[0] ?? "");
-  return typeof header === "object" && header !== null && "root" in header ? header.root : undefined;
+  return isRecord(header) ? header : {};
 }

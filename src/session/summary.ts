@@ -1,5 +1,6 @@
 import { messageOf } from "../contract/errors.ts";
 import type { SessionSummary } from "../contract/reports.ts";
+import { keepStart } from "../contract/shorten.ts";
 import { History } from "../loop/history.ts";
 import { type Listed, readStored } from "./store.ts";
 import { promptIn } from "./trace.ts";
@@ -12,10 +13,11 @@ export function summaryOf(stored: Listed): SessionSummary {
     const first = entries.find((entry) => entry.type === "message");
     const { calls, usage } = new History(undefined, entries).totals;
     const turns = entries.filter(({ type }) => type === "turn").length;
+    const title = header?.map === undefined ? first && promptIn(first) : `map --out ${header.map}`;
     return {
       ...known,
       root: header?.root,
-      title: first && promptIn(first).slice(0, 200).toWellFormed(),
+      title: title && keepStart(title, 200),
       turns,
       calls,
       cost_usd: usage.cost_usd,

@@ -1,58 +1,61 @@
-import { readFile, rm, utimes } from "node:fs/promises";
-import { join } from "node:path";
+import { rm, rmdir, utimes } from "node:fs/promises";
 import { messageOf } from "../contract/errors.ts";
 import { kindOf } from "../contract/footprint.ts";
-import type { UndoReport } from "../contract/reports.ts";
+import type { UndoneFile, UndoReport } from "../contract/reports.ts";
+import { keepStart } from "../contract/shorten.ts";
 import { userMessage } from "../loop/messages.ts";
-import { undoneNote } from "../loop/notes.ts";
+import { isOwnNote, undoneNote } from "../loop/notes.ts";
 import { digestOf } from "../workspace/digest.ts";
-import { readWhole, writeWhole } from "../workspace/files.ts";
-import { displayPath, identify } from "../workspace/identity.ts";
+import { displayPath } from "../workspace/identity.ts";
+import { withLockedFile } from "../workspace/locked-file.ts";
 import { recordedCalls } from "./calls.ts";
+import { type ChangedTurn, latestChangedTurn } from "./changed-turn.ts";
 import type { Entry } from "./format.ts";
 import { resumeSession, type Session } from "./session.ts";
-import { type Listed, listStored, readStored, type Stored } from "./store.ts";
+import { promptIn } from "./trace.ts";
+import { type FilePlan, planUndo, savedCopy } from "./undo-plan.ts";
 
-type Change = Extract<Entry, { type: "change" }>;
-
-interface ChangedTurn {
-  readonly stored: Listed;
-  readonly entries: readonly Entry[];
-  readonly turn: number;
-  readonly changes: readonly Change[];
-  readonly at: number;
+export interface UndoOptions {
+  /** The conversation that this process has open, if any. */
+  readonly open?: Session;
+  /** Only reports what would happen. */
+  readonly dryRun?: boolean;
+  /** Gives up on the files that are left, so that the next undo reaches an older turn. */
+  readonly skip?: boolean;
+  /** Reverts committed work without asking. */
+  readonly yes?: boolean;
+  /** Asks whether to revert committed work. Without it and without `yes`, the undo is refused. */
+  readonly confirm?: (preview: UndoReport) => Promise<boolean>;
 }
 
 /**
- * Reverts the latest turn in this workspace that changed files and has not been undone. Nothing, if there is none.
- * A file that is left keeps its turn open, so that trying again never reverts an older one. `skip` closes it.
+ * Reverts the latest turn or `map` run in this workspace that changed files and has not been undone. It returns nothing
+ * if there is none. A file that is left keeps its turn open, so that trying again never reverts an older turn.
  */
-export async function undo(
-  root: string,
-  { open, skip }: { open?: Session; skip?: boolean } = {},
-): Promise<UndoReport | undefined> {
+export async function undo(root: string, options: UndoOptions = {}): Promise<UndoReport | undefined> {
+  const { open, dryRun, skip, yes, confirm } = options;
   const target = await latestChangedTurn(root);
   if (!target) return undefined;
-  const { stored, entries, turn, changes } = target;
+  // Skipping is also the way to get past committed work without reverting it.
+  const plans = (await planUndo(target)).map((plan) => (skip && !yes ? leaveIfCommitted(plan) : plan));
+  const preview = reportOf(target, plans, "dry_run", root);
+  if (dryRun) return preview;
+  if (!yes && preview.files.some(({ committed }) => committed)) {
+    if (!confirm) return { ...preview, outcome: "refused" };
+    if (!(await confirm(preview))) return { ...preview, outcome: "declined" };
+  }
+
+  const { stored, turn } = target;
   const session = open?.id === stored.id ? open : resumeSession(stored, root, () => {});
   try {
-    const byPath = new Map<string, Change[]>();
-    for (const change of changes.toReversed()) byPath.set(change.path, [...(byPath.get(change.path) ?? []), change]);
-    const files: UndoReport["files"][number][] = [];
-    for (const [path, latestFirst] of byPath) {
-      const outcome = await revert(path, latestFirst, stored).catch((error) => ({
-        status: "left" as const,
-        why: messageOf(error),
-      }));
-      files.unshift({ path: displayPath(root, path), ...outcome });
-    }
-    const paths = files.flatMap(({ path, status }) => (status === "left" ? [] : path));
-    session.history.record({ type: "undo", turn, paths: skip ? files.map(({ path }) => path) : paths });
+    const report = reportOf(target, await carryOut(plans, target), "done", root);
+    const paths = report.files.flatMap(({ path, status }) => (status === "left" ? [] : path));
+    session.history.record({ type: "undo", turn, paths: skip ? report.files.map(({ path }) => path) : paths });
     // Otherwise the model would go on as if its edits were still there.
-    if (paths.length > 0 && !session.history.awaitsServer) {
+    if (paths.length > 0 && report.map === undefined && !session.history.awaitsServer) {
       session.history.add(userMessage(undoneNote(paths)));
     }
-    return { id: stored.id, turn, files, not_reverted: otherActions(entries, turn) };
+    return report;
   } finally {
     if (session !== open) {
       session.close();
@@ -62,53 +65,69 @@ export async function undo(
   }
 }
 
-async function latestChangedTurn(root: string): Promise<ChangedTurn | undefined> {
-  let latest: ChangedTurn | undefined;
-  for (const stored of listStored(root)) {
-    // File times are coarser than the journal's.
-    if (latest && stored.updated < latest.at - 2000) break;
-    if (!(await readFile(stored.journal)).includes('"type":"change"')) continue;
-    const { entries } = readStored(stored);
-    const turns = new Map<number, Change[]>();
-    let count = 0;
-    for (const entry of entries) {
-      if (entry.type === "turn") count++;
-      else if (entry.type === "undo") {
-        const settled = new Set(entry.paths);
-        const rest = turns.get(entry.turn)?.filter(({ path }) => !settled.has(displayPath(root, path))) ?? [];
-        if (rest.length > 0) turns.set(entry.turn, rest);
-        else turns.delete(entry.turn);
-      } else if (entry.type === "change") (turns.get(count) ?? turns.set(count, []).get(count))?.push(entry);
-    }
-    const [turn = 0, changes = []] = [...turns].at(-1) ?? [];
-    const at = changes.at(-1)?.at ?? 0;
-    if (at > (latest?.at ?? 0)) latest = { stored, entries, turn, changes, at };
-  }
-  return latest;
+function leaveIfCommitted(plan: FilePlan): FilePlan {
+  return plan.action === "revert" && plan.committed
+    ? { paths: plan.paths, action: "leave", why: plan.committed }
+    : plan;
 }
 
-async function revert(
-  path: string,
-  latestFirst: readonly Change[],
-  { undoFolder }: Stored,
-): Promise<{ status: "restored" | "removed" }> {
-  if (identify("/", path).real !== path) throw new Error("it now leads to another file");
-  const bytes = await readWhole(path, "it");
-  let digest = bytes ? digestOf(bytes) : null;
-  if (digest !== latestFirst.at(-1)?.before) {
-    for (const { before, after } of latestFirst) {
-      // A change is recorded before it is made, so it may never have been.
-      if (digest !== after && digest !== before) throw new Error("something else has changed it since");
-      digest = before;
-    }
-    if (digest === null) await rm(path);
-    else {
-      const kept = await readFile(join(undoFolder, digest));
-      if (digestOf(kept) !== digest) throw new Error("its saved copy is damaged");
-      await writeWhole(path, kept);
+/** Returns the plans as they turned out. */
+async function carryOut(plans: readonly FilePlan[], target: ChangedTurn): Promise<FilePlan[]> {
+  const outcomes: FilePlan[] = [];
+  for (const plan of plans) {
+    try {
+      if (plan.action === "revert" && plan.from !== plan.to) await revert(plan, target);
+      outcomes.push(plan);
+    } catch (error) {
+      outcomes.push({ paths: plan.paths, action: "leave", why: messageOf(error) });
     }
   }
-  return { status: digest === null ? "removed" : "restored" };
+  // The deepest go first. A folder that holds anything by now fails to be removed, and stays.
+  const madeFolders = target.changes.flatMap(({ folders = [] }) => folders).sort((a, b) => b.length - a.length);
+  for (const folder of madeFolders) await rmdir(folder).catch(() => {});
+  return outcomes;
+}
+
+function revert({ paths, from, to }: Extract<FilePlan, { action: "revert" }>, target: ChangedTurn): Promise<void> {
+  return withLockedFile(paths[0], { name: "it" }, async ({ bytes, replace, remove }) => {
+    // The user may have taken a long time to answer.
+    if ((bytes ? digestOf(bytes) : null) !== from) throw new Error("something else has changed it since");
+    const original = await savedCopy(target, to);
+    if (original) return replace(original);
+    remove();
+    for (const link of paths.slice(1)) await rm(link);
+  });
+}
+
+function reportOf(
+  { stored, header, entries, turn, at }: ChangedTurn,
+  plans: readonly FilePlan[],
+  outcome: UndoReport["outcome"],
+  root: string,
+): UndoReport {
+  const files = plans.flatMap((plan) =>
+    plan.paths.map((real): UndoneFile => {
+      const path = displayPath(root, real);
+      if (plan.action === "leave") return { path, status: "left", why: plan.why };
+      const status = plan.to === null ? "removed" : "restored";
+      return { path, status, ...(plan.committed && { committed: true, why: plan.committed }) };
+    }),
+  );
+  return {
+    id: stored.id,
+    turn,
+    ...(header?.map === undefined ? { prompt: promptOf(entries, turn) } : { map: header.map }),
+    changed_at: new Date(at).toISOString(),
+    outcome,
+    files,
+    not_reverted: otherActions(entries, turn),
+  };
+}
+
+function promptOf(entries: readonly Entry[], turn: number): string {
+  const start = entries.filter(({ type }) => type === "turn")[turn - 1]?.n ?? 0;
+  const prompts = entries.slice(start).flatMap((entry) => (entry.type === "message" ? promptIn(entry) : []));
+  return keepStart(prompts.find((text) => text && !isOwnNote(text)) ?? "", 200);
 }
 
 function otherActions(entries: readonly Entry[], turn: number): UndoReport["not_reverted"] {

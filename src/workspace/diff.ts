@@ -2,18 +2,23 @@ import { codecFor, decodeWhole } from "./text.ts";
 
 /** Finding the smallest diff takes time in the square of its size. Past this, the file is shown as replaced. */
 const MOST_CHANGED_LINES = 2000;
+const CONTEXT_LINES = 3;
 
 /** Unified hunks, without the lines that name the file. */
 export async function hunksBetween(before: Buffer | undefined, after: Buffer, encoding?: string): Promise<string> {
   const [{ structuredPatch }, codec] = await Promise.all([import("diff"), codecFor("the file", encoding)]);
-  const [old = "", next = ""] = [before, after].map((bytes) => {
+  const [wholeOld = "", wholeNext = ""] = [before, after].map((bytes) => {
     try {
       return bytes && decodeWhole(codec, bytes);
     } catch {
       return `(${bytes?.length} bytes that are not ${encoding ?? "UTF-8"} text)\n`;
     }
   });
-  const patch = structuredPatch("", "", old, next, "", "", { context: 3, maxEditLength: MOST_CHANGED_LINES });
+  const { old, next, linesBefore } = changedPart(wholeOld, wholeNext);
+  const patch = structuredPatch("", "", old, next, "", "", {
+    context: CONTEXT_LINES,
+    maxEditLength: MOST_CHANGED_LINES,
+  });
   const signed = (sign: string, text: string): string[] =>
     text === ""
       ? []
@@ -25,7 +30,24 @@ export async function hunksBetween(before: Buffer | undefined, after: Buffer, en
   return hunks
     .map(({ oldStart, newStart, lines }) => {
       const count = (sign: string): number => lines.filter((line) => line[0] === sign || line[0] === " ").length;
-      return `@@ -${oldStart},${count("-")} +${newStart},${count("+")} @@\n${lines.join("\n")}`;
+      return `@@ -${linesBefore + oldStart},${count("-")} +${linesBefore + newStart},${count("+")} @@\n${lines.join("\n")}`;
     })
     .join("\n");
+}
+
+/** Cuts off the lines that both texts start and end with, but for some context, so that they are never split up. */
+function changedPart(old: string, next: string): { old: string; next: string; linesBefore: number } {
+  const shorter = Math.min(old.length, next.length);
+  let [head, tail] = [0, 0];
+  while (head < shorter && old.charCodeAt(head) === next.charCodeAt(head)) head++;
+  while (tail < shorter - head && old.charCodeAt(old.length - 1 - tail) === next.charCodeAt(next.length - 1 - tail))
+    tail++;
+  let [start, end] = [head + 1, old.length - tail];
+  for (let line = 0; line <= CONTEXT_LINES; line++) {
+    start = start < 2 ? 0 : old.lastIndexOf("\n", start - 2) + 1;
+    end = old.indexOf("\n", end) + 1 || old.length;
+  }
+  let linesBefore = 0;
+  for (let at = old.indexOf("\n"); at >= 0 && at < start; at = old.indexOf("\n", at + 1)) linesBefore++;
+  return { old: old.slice(start, end), next: next.slice(start, next.length - (old.length - end)), linesBefore };
 }

@@ -1,10 +1,12 @@
-import { constants, type Stats, statSync } from "node:fs";
-import { access, mkdir, open, readFile, rename, rm, writeFile } from "node:fs/promises";
-import { dirname, join } from "node:path";
+import { type Stats, statSync } from "node:fs";
+import { readFile } from "node:fs/promises";
 import { codeOf } from "../contract/errors.ts";
+import { replaceFile } from "./replace-file.ts";
+
+export { TEMPORARY_PREFIX } from "./temporary.ts";
 
 /** The largest file that is held in memory whole, to be edited, previewed and kept for undo. */
-const LARGEST_EDITABLE = 32 * 2 ** 20;
+export const MAX_EDITABLE_BYTES = 32 * 2 ** 20;
 
 /** The stats of a regular file, or nothing if there is none. Anything else is refused unopened: a FIFO would block. */
 export function statFile(real: string, name: string): Stats | undefined {
@@ -29,38 +31,20 @@ export function statPath(real: string, name: string): Stats | undefined {
 export async function readWhole(real: string, name: string): Promise<Buffer | undefined> {
   const stats = statFile(real, name);
   if (!stats) return undefined;
-  if (stats.size > LARGEST_EDITABLE) {
+  if (stats.size > MAX_EDITABLE_BYTES) {
     const megabytes = Math.ceil(stats.size / 2 ** 20);
     throw new Error(`${name} is ${megabytes} MB, and file tools change files of up to 32 MB. Use shell for this one.`);
   }
   return readFile(real);
 }
 
-/** Replaces a file's bytes so that a crash leaves the old or the new. Its mode, owner and links survive. */
-export async function writeWhole(real: string, bytes: Buffer, newMode?: number): Promise<void> {
-  const old = statSync(real, { throwIfNoEntry: false });
-  // A rename would part the file from its other names.
-  if (old && old.nlink > 1) return writeFile(real, bytes);
-  // And it would replace a file that is meant to be read-only.
-  if (old) await access(real, constants.W_OK);
-  else await mkdir(dirname(real), { recursive: true });
-  const temporary = join(dirname(real), `${TEMPORARY_PREFIX}${process.pid}-${Math.random().toString(36).slice(2)}`);
-  try {
-    const handle = await open(temporary, "wx", old ? 0o600 : newMode);
-    try {
-      await handle.writeFile(bytes);
-      if (old) await handle.chown(old.uid, old.gid).then(() => handle.chmod(old.mode));
-      await handle.datasync();
-    } finally {
-      await handle.close();
-    }
-    await rename(temporary, real);
-  } catch (error) {
-    await rm(temporary, { force: true });
-    // The file is ours to write but not to replace: it has another owner, or is mounted, or its folder is closed.
-    if (old && ["EPERM", "EACCES", "EBUSY"].includes(codeOf(error) ?? "")) return writeFile(real, bytes);
-    throw error;
-  }
+/** Refuses new contents that the file tools could afterwards neither read whole nor undo. */
+export function checkEditableSize(bytes: number, name: string): void {
+  if (bytes <= MAX_EDITABLE_BYTES) return;
+  throw new Error(`This would make ${name} larger than 32 MB, the limit of the file tools. Use shell for this change.`);
 }
 
-const TEMPORARY_PREFIX = ".parallel-agent-";
+/** Writes a file whose former contents do not matter. To change a file that others may write too, use `withLockedFile`. */
+export function writeWhole(real: string, bytes: Buffer, newMode?: number): Promise<void> {
+  return replaceFile(real, (put) => put(bytes), { newMode });
+}

@@ -3,6 +3,8 @@ import { homedir } from "node:os";
 import { dirname, isAbsolute, join } from "node:path";
 import type { PathIdentity } from "../contract/footprint.ts";
 
+/** The system opens no path that is longer. */
+export const MAX_PATH_BYTES = 4096;
 const MOST_LINKS = 40;
 /** Nothing can be opened or made here. A link that we gave up on would do worse: the system would follow it unjudged. */
 const NOWHERE = "/dev/null/too-many-symlinks";
@@ -19,8 +21,14 @@ export function identify(root: string, path: string): PathIdentity {
   const links: string[] = [];
   let real = isAbsolute(expanded) ? "/" : root;
   let stats: Stats | undefined;
+  // Nothing can be opened below a path that is too long already, so further segments are only counted, for `..`.
+  let excess = 0;
   for (let segment = pending.pop(); segment !== undefined; segment = pending.pop()) {
     if (segment === "" || segment === ".") continue;
+    if (segment === ".." ? excess > 0 : real.length > MAX_PATH_BYTES) {
+      excess += segment === ".." ? -1 : 1;
+      continue;
+    }
     [real, stats] = segment === ".." ? [dirname(real), undefined] : entryIn(real, segment);
     const target = stats?.isSymbolicLink() ? attempt(() => readlinkSync(real)) : undefined;
     if (target === undefined) continue;
@@ -53,6 +61,9 @@ function withMissingFolders(absent: string): string[] {
 function entryIn(folder: string, name: string): [string, Stats | undefined] {
   const path = join(folder, name);
   const stats = statsOf(path);
+  // macOS puts a narrow no-break space into the name of a screenshot, where people and models type a plain one.
+  const screenshot = join(folder, name.replace(/(?<=\d) (?=[AP]M\b)/gi, "\u202f"));
+  if (!stats && screenshot !== path && statsOf(screenshot)) return [screenshot, statsOf(screenshot)];
   const composed = name.normalize("NFC");
   if (stats || composed === name.normalize("NFD")) return [path, stats];
   // Hangul names that came from macOS are stored decomposed, while people and models type them composed.

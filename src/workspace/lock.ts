@@ -33,7 +33,7 @@ export function lock(path: string, what: string): () => void {
   return release;
 }
 
-function isAlive(pid: number, birth: string | undefined): boolean {
+export function isAlive(pid: number, birth: string | undefined): boolean {
   if (birth) return birthOf(pid) === birth;
   try {
     return process.kill(pid, 0);
@@ -43,7 +43,7 @@ function isAlive(pid: number, birth: string | undefined): boolean {
 }
 
 /** Tells a process from a later one with the same number. Empty where there is no /proc, and for a zombie. */
-function birthOf(pid: number): string {
+export function birthOf(pid: number): string {
   try {
     const fields = readFileSync(`/proc/${pid}/stat`, "utf8")
       .replace(/^.*\) /s, "")

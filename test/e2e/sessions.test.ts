@@ -230,7 +230,7 @@ describe("undo", () => {
     const box = await sandbox(script, { files: { a: original } });
     chmodSync(join(box.root, "a"), 0o755);
     for (const args of [GO, GO, AGAIN]) await box.run(args);
-    expect((await box.run(["undo"])).stdout.split("\n").sort()).toEqual(["", "removed  new/b", "restored a"]);
+    expect((await box.run(["undo"])).stdout.split("\n").slice(1).sort()).toEqual(["", "removed  new/b", "restored a"]);
     expect([box.read("a"), box.has("new/b")]).toEqual(["\ufeff1\r\n2", false]);
     await box.run(["undo"]);
     expect([box.read("a"), statSync(join(box.root, "a")).mode & 0o777]).toEqual([original, 0o755]);

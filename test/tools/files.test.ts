@@ -10,8 +10,12 @@ import {
   truncateSync,
 } from "node:fs";
 import { join } from "node:path";
+import { applyPatch } from "diff";
+import fc from "fast-check";
 import iconv from "iconv-lite";
 import { describe, expect, test } from "vitest";
+import { hunksBetween } from "../../src/workspace/diff.ts";
+import { identify } from "../../src/workspace/identity.ts";
 import { edit, read, search, times, workbench, write } from "../support/batch.ts";
 
 async function after(content, ...calls) {
@@ -179,6 +183,47 @@ describe("reading", () => {
     expect(results).toEqual(expected.map((pattern) => expect.stringMatching(pattern)));
   });
 
+  test("a long line is cut between characters, alone or in a large batch", async () => {
+    const { run } = workbench({ files: { even: "😀".repeat(40_000), odd: `a${"😀".repeat(40_000)}` } });
+    const results = [
+      ...(await run(read("even"), read("odd"))),
+      ...(await run(...times(12, (n) => read(n % 2 ? "odd" : "even")))),
+    ];
+    expect(results.filter((text) => !/^a?(😀)+\n\[/u.test(text))).toEqual([]);
+  });
+
+  test("a screenshot is found although its name was typed with a plain space", async () => {
+    const [typed, stored] = ["Shot at 9.41.07 PM.txt", "Shot at 9.41.07\u202fPM.txt"];
+    const { run } = workbench({ files: { [stored]: "text" } });
+    expect(await run(read(typed), search({ glob: "*07 PM*" }))).toEqual(["text", `${stored}\n`]);
+  });
+
+  test.each([
+    ["a b/f", "a\u00a0b/f", String.raw`"a\u00a0b"`],
+    ["Tom's - notes", "Tom’s – notes", String.raw`"Tom\u2019s \u2013 notes"`],
+    ["report", "\u200ereport ", String.raw`"\u200ereport "`],
+  ])("the error for %s spells out the name that looks the same", async (typed, stored, spelled) => {
+    const results = await workbench({ files: { [stored]: "a" } }).run(
+      read(typed),
+      search({ path: typed }),
+      edit(typed, "a", "b"),
+    );
+    expect(results).toEqual(times(3, () => expect.stringContaining(`the folder has ${spelled}.`)));
+  });
+
+  test("a path or a pattern past its limit is refused", async () => {
+    const { run } = workbench();
+    for (const path of ["a".repeat(4097), "a/".repeat(300), "a/".repeat(500_000)]) {
+      for (const call of [read(path), search({ path }), write(path, ""), edit(path, "a", "b")])
+        expect(await run(call)).toEqual([expect.stringContaining("at most 4,096 bytes and 256 segments")]);
+    }
+    expect(await run(search({ pattern: "a".repeat(10_001) }))).toEqual([expect.stringContaining("10000")]);
+  });
+
+  test("a path from another tool is identified however long it is", () => {
+    expect(identify("/w", `${"a/".repeat(500_000)}${"../".repeat(500_000)}.env`).real).toBe("/w/.env");
+  });
+
   test("a chain of symlinks that is too long to judge is not followed", async () => {
     const { run, root } = workbench({ files: { l45: "private" } });
     for (const n of times(45, (n) => n)) symlinkSync(`l${n + 1}`, join(root, `l${n}`));
@@ -261,6 +306,28 @@ describe("searching", () => {
     expect(bad).toMatch(/^! regex parse error.*unclosed group/s);
   });
 
+  test("the excerpt of a long line is around the match, and cut between characters", async () => {
+    const side = "😀".repeat(25_000);
+    const files = { end: `${side}key`, middle: `a${side}key${side}\r\nkey`, start: `key${side}` };
+    const smiles = (count) => "😀".repeat(count);
+    expect(await workbench({ files }).run(search({ pattern: "key" }))).toEqual([
+      `end:1:[…] ${smiles(397)}key\nmiddle:1:[…] ${smiles(100)}key${smiles(297)} […]\nmiddle:2:key\nstart:1:key${smiles(397)} […]\n`,
+    ]);
+  });
+
+  test("a match in a binary file, or after a NUL byte, is reported unless the file is a secret", async () => {
+    const files = {
+      ".env": "\0key",
+      a: "\0key",
+      b: "\0other",
+      c: `key\n${"text\n".repeat(50_000)}\0key`,
+      "d\ne": "key",
+    };
+    expect(await workbench({ files }).run(search({ pattern: "key" }))).toEqual([
+      "a: is binary, and matches\nc:1:key\nc: is binary, and matches\nd\ne:1:key\n",
+    ]);
+  });
+
   test("a CP949 file is searched in its encoding, and never garbled in silence", async () => {
     const results = await workbench({ files: { f: iconv.encode("id 똠방\n", "cp949") } }).run(
       search({ pattern: "똠방", encoding: "cp949" }),
@@ -273,4 +340,17 @@ describe("searching", () => {
       expect.stringContaining("[not UTF-8"),
     ]);
   });
+});
+
+test("a diff of a small change in a long file applies at the right lines", async () => {
+  const text = (most) =>
+    fc.array(fc.constantFrom("a\n", "b\n", "\n", "c"), { maxLength: most, size: "max" }).map((it) => it.join(""));
+  const applies = async (head, old, next, tail) => {
+    const [before, after] = [head + old + tail, head + next + tail];
+    const hunks = await hunksBetween(Buffer.from(before), Buffer.from(after));
+    return before === after || applyPatch(before, `${hunks}\n`) === after;
+  };
+  await fc.assert(fc.asyncProperty(text(20), text(3), text(3), text(20), applies), { seed: 1, numRuns: 500 });
+  const long = (word) => Buffer.from(`${times(99, (n) => `${n + 1}\n`).join("")}${word}\n${"x\n".repeat(99)}`);
+  expect(await hunksBetween(long("old"), long("new"))).toBe("@@ -97,7 +97,7 @@\n 97\n 98\n 99\n-old\n+new\n x\n x\n x");
 });

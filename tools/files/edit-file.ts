@@ -2,7 +2,8 @@ import * as z from "zod";
 import { file } from "../../src/contract/footprint.ts";
 import { codecFor, decodeWhole } from "../../src/workspace/text.ts";
 import { defineTool } from "../define-tool.ts";
-import { encoding, noSuchFile, path } from "./inputs.ts";
+import { encoding, path } from "./inputs.ts";
+import { noSuchFile } from "./missing-file.ts";
 import { replaceText } from "./replace.ts";
 
 export const editFile = defineTool({
@@ -23,11 +24,11 @@ export const editFile = defineTool({
     footprint: { reads: [file(path)], writes: [file(path)] },
     rehearsable: true,
   }),
-  async run({ path, old_text, new_text, replace_all = false, encoding }, { updateFile }) {
+  async run({ path, old_text, new_text, replace_all = false, encoding }, { resolve, updateFile, signal }) {
     const codec = await codecFor(path, encoding);
     let report = "";
     const change = (before: Buffer | undefined): Buffer => {
-      if (!before) throw noSuchFile(path);
+      if (!before) throw noSuchFile(path, resolve(path));
       const text = decodeWhole(codec, before);
       if (!codec.encode(text).equals(before)) {
         throw new Error(
@@ -43,7 +44,7 @@ export const editFile = defineTool({
       report = `Edited ${path} at ${edited.places}.`;
       return codec.encode(edited.text);
     };
-    await updateFile(path, change, encoding);
+    await updateFile(path, change, { encoding, signal });
     return report;
   },
 });

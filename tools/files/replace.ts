@@ -1,4 +1,9 @@
-const MOST_LINES_NAMED = 10;
+import { checkEditableSize } from "../../src/workspace/files.ts";
+
+const MAX_LINES_NAMED = 10;
+/** An ambiguous edit is refused without finding every match, of which a large file may have millions. */
+const MAX_MATCHES_COUNTED = 1000;
+const PIECES_PER_JOIN = 4096;
 
 /** Replaces text whatever its line ends. The new text takes the line ends of what it replaces. */
 export function replaceText(
@@ -9,54 +14,72 @@ export function replaceText(
 ): { text: string; places: string } {
   const plain = withLineFeeds(text);
   const typed = withLineFeeds(oldText);
-  const matches = matchesOf(plain, typed, all);
-  if (matches.length === 0) throw new Error(`old_text is not in ${name}. ${hint(plain, typed)}`);
-  const starts = matches.map(([start]) => start);
-  const places = linesOf(plain, starts);
+  const starts: number[] = [];
+  for (const [start] of matchesOf(plain, typed, all)) if (starts.push(start) > MAX_MATCHES_COUNTED) break;
+  if (starts.length === 0) throw new Error(`old_text is not in ${name}. ${hint(plain, typed)}`);
   if (starts.length > 1 && !all) {
+    const count = starts.length > MAX_MATCHES_COUNTED ? "more than 1,000" : starts.length;
+    const places = linesOf(plain, starts, starts.length > MAX_MATCHES_COUNTED ? Infinity : starts.length);
     throw new Error(
-      `old_text matches ${starts.length} places in ${name} (${places}). Add surrounding text, or set replace_all.`,
+      `old_text matches ${count} places in ${name} (${places}). Add surrounding text, or set replace_all.`,
     );
   }
 
   const lines = withLineFeeds(newText).split("\n");
   const offsetOf = offsetsIn(text);
   const endAfter = lineEndsIn(text);
-  let result = "";
-  let copied = 0;
-  for (const [start, end] of matches) {
+  // Millions of small strings take far more memory than their text, so they are joined as they come.
+  const joined: string[] = [];
+  const pieces: string[] = [];
+  let [copied, length, count] = [0, 0, 0];
+  for (const [start, end] of matchesOf(plain, typed, all)) {
     const [from, to] = [offsetOf(start), offsetOf(end)];
-    const ends = text.slice(from, to).match(/\r?\n/g) ?? [endAfter(to)];
-    result +=
-      text.slice(copied, from) +
-      lines.reduce((joined, line, index) => joined + (ends[index - 1] ?? ends.at(-1)) + line);
+    const ends = lines.length === 1 ? [] : (text.slice(from, to).match(/\r?\n/g) ?? [endAfter(to)]);
+    const piece =
+      text.slice(copied, from) + lines.reduce((sum, line, index) => sum + (ends[index - 1] ?? ends.at(-1)) + line);
+    length += piece.length;
+    checkEditableSize(length, name);
+    if (pieces.push(piece) === PIECES_PER_JOIN) joined.push(pieces.splice(0).join(""));
     copied = to;
+    count++;
   }
-  return { text: result + text.slice(copied), places };
+  return { text: [...joined, ...pieces, text.slice(copied)].join(""), places: linesOf(plain, starts, count) };
 }
 
 /** A final consonant or an accent that belongs to the letter before it. */
 const CONTINUES_LETTER = /[\u1160-\u11ff]|[\u0300-\u036f]|\u3099|\u309a/;
 
-/** Hangul that came from macOS may be stored decomposed and look the same, so every form counts, as whole letters. */
-function matchesOf(text: string, typed: string, apart: boolean): [start: number, end: number][] {
-  const found: [number, number][] = [];
-  for (const form of new Set([typed, typed.normalize("NFC"), typed.normalize("NFD")])) {
-    for (let at = text.indexOf(form); at >= 0; at = text.indexOf(form, at + (apart ? form.length : 1))) {
-      if (!CONTINUES_LETTER.test(text[at + form.length] ?? "")) found.push([at, at + form.length]);
-    }
+/**
+ * Yields the matches in order; with `apart`, only those that do not overlap. Hangul that came from macOS may be stored
+ * decomposed and look the same, so every form counts, as whole letters.
+ */
+function* matchesOf(text: string, typed: string, apart: boolean): Generator<[start: number, end: number]> {
+  const find = (form: string, from: number): number => {
+    let at = text.indexOf(form, from);
+    while (at >= 0 && CONTINUES_LETTER.test(text[at + form.length] ?? "")) at = text.indexOf(form, at + 1);
+    return at < 0 ? Infinity : at;
+  };
+  const forms = new Set([typed, typed.normalize("NFC"), typed.normalize("NFD")]);
+  const cursors = [...forms].map((form) => ({ form, at: find(form, 0) }));
+  while (true) {
+    const { form, at } = cursors.reduce((first, cursor) => (cursor.at < first.at ? cursor : first));
+    if (at === Infinity) return;
+    yield [at, at + form.length];
+    const next = at + (apart ? form.length : 1);
+    for (const cursor of cursors) if (cursor.at < next) cursor.at = find(cursor.form, next);
   }
-  let covered = 0;
-  return found
-    .sort((a, b) => a[0] - b[0])
-    .filter(([start, end]) => {
-      if (apart && start < covered) return false;
-      covered = end;
-      return true;
-    });
 }
 
-const withLineFeeds = (text: string): string => text.replaceAll("\r\n", "\n");
+/** It works a slice at a time, because replacing millions of line ends at once takes gigabytes. */
+function withLineFeeds(text: string): string {
+  if (!text.includes("\r\n")) return text;
+  const slices: string[] = [];
+  for (let start = 0, end = 0; start < text.length; start = end) {
+    end = text.indexOf("\n", start + 2 ** 16) + 1 || text.length;
+    slices.push(text.slice(start, end).split("\r\n").join("\n"));
+  }
+  return slices.join("");
+}
 
 /** Maps offsets in the text with line feeds alone to offsets in the real text. They must be asked for in order. */
 function offsetsIn(text: string): (offset: number) => number {
@@ -78,14 +101,16 @@ function lineEndsIn(text: string): (offset: number) => string {
   };
 }
 
-function linesOf(text: string, offsets: readonly number[]): string {
+/** Names the lines of the first few offsets. `total` is how many there are in all, or Infinity if nobody counted. */
+function linesOf(text: string, offsets: readonly number[], total = offsets.length): string {
   let line = 1;
   let next = text.indexOf("\n");
-  const lines = offsets.slice(0, MOST_LINES_NAMED).map((offset) => {
+  const lines = offsets.slice(0, MAX_LINES_NAMED).map((offset) => {
     for (; next >= 0 && next < offset; next = text.indexOf("\n", next + 1)) line++;
     return line;
   });
-  const more = offsets.length > lines.length ? ` and ${offsets.length - lines.length} more` : "";
+  const others = total === Infinity ? "many" : total - lines.length;
+  const more = others ? ` and ${others} more` : "";
   return `${lines.length === 1 ? "line" : "lines"} ${lines.join(", ")}${more}`;
 }
 

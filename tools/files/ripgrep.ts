@@ -2,6 +2,10 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { existsSync } from "node:fs";
 import { dirname, join } from "node:path";
+import { createInterface } from "node:readline";
+import { codeOf } from "../../src/contract/errors.ts";
+import { keepStart } from "../../src/contract/shorten.ts";
+import { type Found, parseFiles, parseMatches } from "./ripgrep-output.ts";
 
 export interface Search {
   readonly folder: string;
@@ -13,53 +17,58 @@ export interface Search {
   readonly encoding?: string;
 }
 
-const LONGEST_LINE = "400";
+/** Something that kept a search from being complete. */
+export type Gap =
+  | { readonly kind: "unreadable"; readonly path: string; readonly why: string }
+  | { readonly kind: "died"; readonly why: string };
 
-/** Yields each match as `number:text`, or each file if there is no pattern, in path order. Leaving the loop ends the search. */
-export async function* ripgrep(search: Search, signal: AbortSignal): AsyncGenerator<{ path: string; line?: string }> {
+/** ripgrep reports each path that it cannot read on a line like this. Its other complaints are about the search itself. */
+const PATH_ERROR = /^rg: (\.(?:\/.*?)?): (?:.*: )?([^:]*)$/;
+const MAX_COMPLAINT_LENGTH = 1000;
+
+/**
+ * Yields each match, or each file if there is no pattern, in path order, and then the gaps in the search. Leaving the
+ * loop ends the search.
+ */
+export async function* ripgrep(search: Search, signal: AbortSignal): AsyncGenerator<Found | Gap> {
   const { rgPath } = await import("@vscode/ripgrep");
   const child = spawn(rgPath, argumentsFor(search), { cwd: search.folder, stdio: ["ignore", "pipe", "pipe"], signal });
   const closed = once(child, "close");
   closed.catch(() => {});
+  await once(child, "spawn").catch((error) => {
+    throw new Error(`Nothing was searched, because ripgrep could not start there (${codeOf(error)}).`);
+  });
+  const unreadable: Gap[] = [];
   let complaint = "";
-  child.stderr.setEncoding("utf8").on("data", (text: string) => {
-    complaint = (complaint + text).slice(0, 1000);
+  createInterface({ input: child.stderr }).on("line", (line) => {
+    const [, path, why = ""] = PATH_ERROR.exec(line) ?? [];
+    if (path) unreadable.push({ kind: "unreadable", path, why: why.replace(/ \(os error \d+\)$/, "") });
+    else complaint = keepStart(`${complaint}${line.replace(/^rg: /, "")}\n`, MAX_COMPLAINT_LENGTH);
   });
   try {
-    let rest = "";
-    for await (const text of child.stdout.setEncoding("utf8")) {
-      const records = (rest + text).split(search.pattern ? "\n" : "\0");
-      rest = records.pop() ?? "";
-      for (const record of records) {
-        const [path = "", ...line] = record.replace(/^\.\//, "").replace(/\r$/, "").split("\0");
-        if (!search.pattern) yield { path };
-        else if (line.length > 0) yield { path, line: line.join("") };
-        else if (search.target !== ".") yield { path: search.target, line: " is binary, and matches" };
-      }
-    }
+    yield* (search.pattern ? parseMatches : parseFiles)(child.stdout.setEncoding("latin1"));
     await closed;
-    // Files that cannot be opened are passed over in silence, so this is about the search itself.
-    if (child.exitCode === 2 && complaint)
-      throw new Error(`${complaint.replace(/^rg: /, "").trim()}\nCorrect the input and search again.`);
+    const { exitCode, signalCode } = child;
+    if (exitCode === 2 && unreadable.length === 0 && complaint)
+      throw new Error(`${complaint.trim()}\nCorrect the input and search again.`);
+    yield* unreadable;
+    const hasFinished = exitCode === 0 || exitCode === 1 || (exitCode === 2 && unreadable.length > 0);
+    if (!hasFinished) yield { kind: "died", why: signalCode ?? `exit code ${exitCode}` };
   } finally {
     child.kill();
   }
 }
 
 function argumentsFor({ folder, target, pattern, glob, encoding }: Search): string[] {
-  const args = ["--no-config", "--no-messages", "--hidden", "--glob=!.git", "--sort=path", "--null"];
+  const args = ["--no-config", "--no-ignore-messages", "--hidden", "--glob=!.git", "--sort=path", "--null"];
   // Within a repository this flag would bring in the .gitignore files above it too.
   if (!isInRepository(folder)) args.push("--no-require-git");
-  const name = /^(?:[^!{}]*\/)?([\w*.{},-]+)$/.exec(glob ?? "")?.[1];
+  // Only a file name that means the same to ripgrep as to us is passed on, such as `*.ts` or `*.{ts,tsx}`.
+  const name = /^(?:[^!{}]*\/)?([\w*.-]+(?:\{\w+(?:,\w+)+\})?)$/.exec(glob ?? "")?.[1];
   if (name && !name.includes("**")) args.push(`--type-add=wanted:${name}`, "--type=wanted");
   if (encoding) args.push(`--encoding=${/^(cp|ms)-?949$/i.test(encoding) ? "euc-kr" : encoding}`);
-  const matching = [
-    "--with-filename",
-    "--line-number",
-    "--crlf",
-    `--max-columns=${LONGEST_LINE}`,
-    "--max-columns-preview",
-  ];
+  // Without --binary, ripgrep would pass over a file with a NUL byte in silence.
+  const matching = ["--with-filename", "--line-number", "--column", "--crlf", "--binary"];
   return [
     ...args,
     ...(pattern ? [...matching, ...formsOf(pattern, encoding).map((form) => `--regexp=${form}`)] : ["--files"]),

@@ -14,7 +14,7 @@ export const writeFile = defineTool({
     footprint: { writes: [{ kind: "path", path, makesFolders: true }] },
     rehearsable: true,
   }),
-  async run({ path, content, encoding }, { updateFile }) {
+  async run({ path, content, encoding }, { updateFile, signal }) {
     if (path.endsWith("/")) throw new Error(`${path} names a folder. Give the path of a file.`);
     const codec = await codecFor(path, encoding);
     let verb = "Created";
@@ -31,7 +31,7 @@ export const writeFile = defineTool({
       // The model never sees a BOM, and Excel needs it.
       return codec.encode(old.startsWith(BOM) ? BOM + withoutBom(content) : content);
     };
-    await updateFile(path, change, encoding);
+    await updateFile(path, change, { encoding, signal, overwrites: true });
     return `${verb} ${path}.`;
   },
 });

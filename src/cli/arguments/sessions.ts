@@ -6,6 +6,12 @@ export interface SessionsFlags extends ReportFlags {
   readonly olderThan?: number;
 }
 
+export interface UndoFlags extends ReportFlags {
+  readonly dryRun?: boolean;
+  readonly skip?: boolean;
+  readonly yes?: boolean;
+}
+
 export interface TraceFlags extends ReportFlags {
   readonly request?: number | "last";
   readonly call?: number;
@@ -28,9 +34,14 @@ export function addSessionCommands(program: Command): void {
     );
 
   reporting(program.command("undo"))
-    .description("revert what file tools changed in the latest turn here that changed any")
-    .option("--skip", "give up on files that cannot be reverted, so that the next undo reaches an older turn")
-    .action(async (flags: ReportFlags) => (await import("../commands/undo.ts")).undo(flags));
+    .description("revert what file tools changed in the latest turn or map run here that changed any")
+    .option("--dry-run", "say which turn and files would be reverted, and change nothing")
+    .option("-y, --yes", "revert even what git has committed since, without asking")
+    .option(
+      "--skip",
+      "give up on files that are committed or cannot be reverted, so that the next undo reaches an older turn",
+    )
+    .action(async (flags: UndoFlags) => (await import("../commands/undo.ts")).undo(flags));
 
   reporting(program.command("trace"))
     .description("show a conversation's timeline and statistics")

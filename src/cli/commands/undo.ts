@@ -1,12 +1,34 @@
+import type { UndoReport } from "../../contract/reports.ts";
 import { undoText } from "../../print/reports.ts";
 import { undo as undoLatest } from "../../session/undo.ts";
-import type { ReportFlags } from "../arguments/values.ts";
+import { agrees } from "../agrees.ts";
+import type { UndoFlags } from "../arguments/sessions.ts";
+import { complain, EXIT } from "../exit.ts";
 import { report } from "../report.ts";
 import { rootOf } from "../root.ts";
 
-export async function undo(flags: ReportFlags & { skip?: boolean }): Promise<void> {
-  const undone = await undoLatest(rootOf(flags.cwd), flags);
-  report(flags, undone ?? { files: [], not_reverted: [] }, () =>
-    undoText(undone, flags.skip ? undefined : "parallel-agent undo --skip"),
-  );
+const HOW_TO_SKIP = "parallel-agent undo --skip";
+const HOW_TO_KEEP = `To keep it and reach older turns: ${HOW_TO_SKIP}`;
+
+export async function undo(flags: UndoFlags): Promise<void> {
+  const canAsk = process.stdin.isTTY && process.stderr.isTTY;
+  const undone = await undoLatest(rootOf(flags.cwd), { ...flags, confirm: canAsk ? confirm : undefined });
+  // Whoever declined has just read the list.
+  if (undone?.outcome !== "declined" || flags.output === "json")
+    report(flags, undone ?? { files: [], not_reverted: [] }, () =>
+      undoText(undone, flags.skip ? undefined : HOW_TO_SKIP),
+    );
+
+  if (undone?.outcome === "refused") {
+    const why = "this would revert committed work and nobody can be asked";
+    complain(`Nothing was reverted, because ${why}. Pass --yes to revert it. ${HOW_TO_KEEP}`, EXIT.denied);
+  } else if (undone?.outcome === "declined")
+    complain(`The committed work stays, and nothing was reverted. ${HOW_TO_KEEP}`, EXIT.failure);
+  else if (undone?.outcome === "done" && undone.files.some(({ status }) => status === "left"))
+    process.exitCode = EXIT.failure;
+}
+
+function confirm(preview: UndoReport): Promise<boolean> {
+  process.stderr.write(`${undoText(preview)}\n`);
+  return agrees("Revert committed work? The commits stay; only the files change. [y/N] ");
 }

@@ -6,6 +6,7 @@ import type { Budget } from "../../map/budget.ts";
 import type { Ledger } from "../../map/ledger.ts";
 import type { Rounds } from "../../map/rounds.ts";
 import type { Row } from "../../map/rows.ts";
+import type { MapJournal } from "../../session/map-journal.ts";
 import type { Runtime } from "../runtime.ts";
 import type { Shape } from "../shape.ts";
 
@@ -17,6 +18,8 @@ export interface RowContext {
   readonly prefix: Awaited<ReturnType<Setup["prefix"]>>;
   readonly model: Model;
   readonly ledger: Ledger;
+  /** Keeps what the rows change in files, for `undo`. */
+  readonly mapJournal: MapJournal;
   readonly rounds: Rounds;
   readonly budget?: Budget;
   readonly shape?: Shape;

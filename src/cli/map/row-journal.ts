@@ -1,8 +1,10 @@
 import type { CallId, CallInfo } from "../../contract/call.ts";
+import type { KnownFile } from "../../contract/file-access.ts";
 import { kindOf } from "../../contract/footprint.ts";
 import type { Journal, JournalRecord } from "../../contract/journal.ts";
 import type { Ledger } from "../../map/ledger.ts";
 import type { Progress } from "../../map/state-records.ts";
+import type { MapJournal } from "../../session/map-journal.ts";
 
 export const isAction = ({ footprint }: CallInfo): boolean =>
   footprint !== undefined && kindOf(footprint) !== "observation";
@@ -15,38 +17,55 @@ export class RowJournal implements Journal {
   /** A reply has come since the row was taken up. */
   hasNews = false;
   readonly #ledger: Ledger;
+  readonly #mapJournal: MapJournal;
   readonly #key: string;
   readonly #interrupted: AbortSignal;
   readonly #actions = new Map<CallId, CallInfo>();
   #held: JournalRecord[] = [];
 
-  constructor(ledger: Ledger, key: string, interrupted: AbortSignal) {
+  constructor(ledger: Ledger, mapJournal: MapJournal, key: string, interrupted: AbortSignal) {
     ({ records: this.past, progress: this.progress } = ledger.savedOf(key));
     this.#ledger = ledger;
+    this.#mapJournal = mapJournal;
     this.#key = key;
     this.#interrupted = interrupted;
   }
 
   append(record: JournalRecord): void {
-    if (record.type === "change") return;
+    if (record.type === "change") {
+      this.#mapJournal.noteChange(this.#key, record);
+      return;
+    }
+    const action = "id" in record ? this.#actions.get(record.id) : undefined;
+    if (action && record.type === "intent") this.#mapJournal.noteStart(this.#key, action);
     this.#held.push(record);
     if (record.type === "reply" && record.stopReason !== "abandoned") this.hasNews = true;
     if (record.type === "call" && isAction(record.call)) this.#actions.set(record.call.id, record.call);
     if (record.type !== "result") return;
-    const action = this.#actions.get(record.id);
+    if (action) this.#mapJournal.noteEnd(this.#key, record);
     if (action && record.status === "failed" && this.#interrupted.aborted) this.doubt([action]);
     if (this.progress.acted) this.save();
   }
 
   /** Only an action asks for this, just before it starts. */
-  commit(): Promise<void> {
+  async commit(): Promise<void> {
     this.progress.acted = true;
     this.save();
-    return this.#ledger.log.commit();
+    await Promise.all([this.#ledger.log.commit(), this.#mapJournal.commit()]);
   }
 
-  /** `undo` does not reach into a map. */
-  async keep(): Promise<void> {}
+  keep(path: string, digest: string, bytes: Buffer): Promise<void> {
+    return this.#mapJournal.keep(path, digest, bytes);
+  }
+
+  noteFile(path: string, known: KnownFile): void {
+    this.progress.known ??= {};
+    this.progress.known[path] = known;
+  }
+
+  knownFiles(): Iterable<readonly [string, KnownFile]> {
+    return Object.entries(this.progress.known ?? {});
+  }
 
   /** These actions began, and what they did is not known. */
   doubt(actions: readonly CallInfo[]): void {

@@ -15,7 +15,7 @@ export async function advanceRow(context: RowContext, row: Row): Promise<Verdict
   const { rounds, signals } = context;
   const prompt = context.promptOf(row);
   if (!prompt.trim()) return { error: "The row's values are empty, so there is no prompt." };
-  const journal = new RowJournal(context.ledger, row.key, signals.interrupted);
+  const journal = new RowJournal(context.ledger, context.mapJournal, row.key, signals.interrupted);
   const { progress } = journal;
   const turn = openTurn(context, row, prompt, journal);
   if (context.retryUncertain) progress.uncertain = undefined;

@@ -14,6 +14,7 @@ import { usageOf } from "../../model/cost.ts";
 import { factsOf } from "../../model/models.ts";
 import { Pace } from "../../model/pace.ts";
 import { streamingModel } from "../../model/streaming.ts";
+import { MapJournal } from "../../session/map-journal.ts";
 import { unsavedSession } from "../../session/session.ts";
 import { openTracer } from "../agent.ts";
 import type { MapFlags } from "../arguments/bulk.ts";
@@ -54,6 +55,7 @@ export async function work(parts: Work, todo: readonly Row[]): Promise<Error | "
   const hasTools = plan.recipe.tools !== "";
   const shape = plan.schema && applySchema(runtime, plan.schema);
   const dispatcher = dispatcherFor(runtime, unsavedSession());
+  const mapJournal = new MapJournal(runtime.settings.root, flags.out, runtime.emit);
   const budget = budgetFor(parts);
   const rounds = new Rounds({ service, ledger, budget, tell });
   const [tracer, breaker] = [await openTracer(), new Breaker()];
@@ -71,7 +73,7 @@ export async function work(parts: Work, todo: readonly Row[]): Promise<Error | "
 
   try {
     const context: RowContext = {
-      ...{ runtime, dispatcher, ledger, rounds, budget, shape, hasTools, listenerFor },
+      ...{ runtime, dispatcher, ledger, mapJournal, rounds, budget, shape, hasTools, listenerFor },
       prefix: await prefixOf(runtime, dispatcher, { shape, hasTools, signal }),
       model: streamingModel(runtime.client, runtime.settings.config.prices, new Pace()),
       signals: { interrupted: signal, interruptedTwice: second.signal },
@@ -95,6 +97,7 @@ export async function work(parts: Work, todo: readonly Row[]): Promise<Error | "
   } catch (error) {
     stop.abort(error);
   } finally {
+    mapJournal.close();
     await tracer?.close();
   }
   return signal.aborted ? signal.reason : budget?.isShort ? "budget" : undefined;

@@ -1,0 +1,126 @@
+import { statSync } from "node:fs";
+import type { KnownFile, LineRange } from "../contract/file-access.ts";
+import type { Journal } from "../contract/journal.ts";
+import { FileDigests } from "../workspace/file-digests.ts";
+import type { Dispatcher } from "./dispatcher.ts";
+
+type Digest = KnownFile["digest"];
+
+/** Remembers how one conversation last saw each file, so that it does not overwrite someone else's change unseen. */
+export class KnownFiles {
+  readonly #journal: Journal;
+  readonly #files: Map<string, KnownFile>;
+  readonly #digests = new FileDigests();
+  /** For each running action of the conversation, the files that it may be changing. */
+  readonly #actions = new Set<ReadonlySet<string>>();
+
+  constructor(journal: Journal) {
+    this.#journal = journal;
+    this.#files = new Map(journal.knownFiles());
+  }
+
+  /** Throws if the file, whose digest is `current`, has changed since the conversation last read or wrote it. */
+  checkUnchanged(real: string, name: string, current: Digest): void {
+    const known = this.#get(real);
+    if (!known || this.#isUpToDate(real, current)) return;
+    const how = current === null ? "deleted or moved" : known.digest === null ? "created" : "changed";
+    const advice =
+      current === null
+        ? "If it should exist again, call read_file on it to confirm that it is gone, and then write it."
+        : "Read all of it again with read_file, and keep their changes in what you then write. Or use edit_file.";
+    throw new Error(
+      `Someone else has ${how} ${name} since you last read or wrote it, so nothing was written. ${advice}`,
+    );
+  }
+
+  /** The digest is taken before the read, so that a change during the read counts as unseen. */
+  beginRead(real: string): (lines?: LineRange) => void {
+    const digest = this.#digests.of(real);
+    return (range = [1, null]) => {
+      if (digest === undefined) return;
+      const known = this.#get(real);
+      const lines = [...(known?.reread?.digest === digest ? known.reread.lines : []), range];
+      // Reading one page of a changed file does not show what changed on the others.
+      const isCaughtUp = !known || known.digest === digest || coversWholeFile(lines);
+      this.#set(real, isCaughtUp ? { digest } : { digest: known.digest, reread: { digest, lines } });
+    };
+  }
+
+  /** Notes a read by a tool such as `cat` or `grep`, which may or may not have shown the whole file. */
+  noteGlimpse(real: string): void {
+    const digest = this.#get(real) ? undefined : this.#digests.of(real);
+    if (digest) this.#set(real, { digest });
+  }
+
+  /** An edit of a file that someone else has changed does not show their change, so the file stays out of date. */
+  noteEdit(real: string, before: Digest, after: Digest): void {
+    if (!this.#get(real) || this.#isUpToDate(real, before)) this.noteWrite(real, after);
+  }
+
+  noteWrite(real: string, digest: Digest): void {
+    this.#set(real, { digest });
+  }
+
+  /** Until the returned function is called, changes to the files that `mayChange` accepts are the conversation's own. */
+  beginAction(mayChange: (real: string) => boolean): () => void {
+    const paths = new Set(
+      [...this.#files.keys()].filter((real) => mayChange(real) && this.#isUpToDate(real, this.#digests.of(real))),
+    );
+    this.#actions.add(paths);
+    return () => {
+      this.#actions.delete(paths);
+      for (const real of paths) {
+        const digest = this.#digests.of(real);
+        if (digest !== undefined) this.noteWrite(real, digest);
+      }
+    };
+  }
+
+  #isUpToDate(real: string, current: Digest | undefined): boolean {
+    return this.#get(real)?.digest === current || [...this.#actions].some((paths) => paths.has(real));
+  }
+
+  #get(real: string): KnownFile | undefined {
+    return this.#files.get(real) ?? this.#files.get(this.#hardLinksOf(real)[0] ?? real);
+  }
+
+  #set(real: string, known: KnownFile): void {
+    if (JSON.stringify(known) === JSON.stringify(this.#files.get(real))) return;
+    for (const path of new Set([real, ...this.#hardLinksOf(real)])) {
+      this.#files.set(path, known);
+      this.#journal.noteFile(path, known);
+    }
+  }
+
+  /** The known paths that name the same file as `real`, if it has several names. */
+  #hardLinksOf(real: string): string[] {
+    const inode = sharedInodeOf(real);
+    return inode ? [...this.#files.keys()].filter((path) => sharedInodeOf(path) === inode) : [];
+  }
+}
+
+const byDispatcher = new WeakMap<Dispatcher, KnownFiles>();
+
+/** Each conversation has a dispatcher of its own. */
+export function knownFilesOf(dispatcher: Dispatcher): KnownFiles {
+  const known = byDispatcher.get(dispatcher) ?? new KnownFiles(dispatcher.journal);
+  byDispatcher.set(dispatcher, known);
+  return known;
+}
+
+function coversWholeFile(ranges: readonly LineRange[]): boolean {
+  let covered = 0;
+  for (const [first, last] of ranges.toSorted((a, b) => a[0] - b[0])) {
+    if (first <= covered + 1) covered = Math.max(covered, last ?? Infinity);
+  }
+  return covered === Infinity;
+}
+
+function sharedInodeOf(real: string): string | undefined {
+  try {
+    const stats = statSync(real, { throwIfNoEntry: false });
+    return stats?.isFile() && stats.nlink > 1 ? `${stats.dev}:${stats.ino}` : undefined;
+  } catch {
+    return undefined;
+  }
+}

@@ -1,0 +1,101 @@
+import { execFile } from "node:child_process";
+import { createHash } from "node:crypto";
+import { existsSync, statSync } from "node:fs";
+import { delimiter, dirname, isAbsolute, join, resolve } from "node:path";
+import { promisify } from "node:util";
+import { messageOf } from "../contract/errors.ts";
+import { displayPath, isWithin } from "../workspace/identity.ts";
+
+/** How far back the last commit before a turn is looked for. */
+const MAX_COMMITS = 10_000;
+
+/** For each path that commits have added or changed, the id of its blob in HEAD. */
+type CommittedBlobs = ReadonlyMap<string, string>;
+
+/** Finds out which files git has committed since a moment, in whichever repository each file lies. */
+export class CommitFinder {
+  readonly #since: number;
+  readonly #repositories = new Map<string, Promise<CommittedBlobs>>();
+
+  constructor(since: number) {
+    this.#since = since;
+  }
+
+  /** Says why going back to `original` would revert committed work, or might. It is undefined if it would not. */
+  async concernFor(paths: readonly string[], original: Buffer | undefined): Promise<string | undefined> {
+    for (const path of paths) {
+      const top = repositoryOf(dirname(path));
+      if (!top) continue;
+      const blobs = this.#repositories.get(top) ?? blobsCommittedSince(top, this.#since);
+      this.#repositories.set(top, blobs);
+      try {
+        const blob = (await blobs).get(displayPath(top, path));
+        if (blob && !(original && isBlobOf(blob, original))) return "git has committed it since";
+      } catch (error) {
+        return `git could not say whether it is committed (${messageOf(error)})`;
+      }
+    }
+    return undefined;
+  }
+}
+
+function repositoryOf(folder: string): string | undefined {
+  if (existsSync(join(folder, ".git"))) return folder;
+  return folder === dirname(folder) ? undefined : repositoryOf(dirname(folder));
+}
+
+/** It goes by time and not by contents, which line-end conversion, a filter or a partial commit would change. */
+async function blobsCommittedSince(top: string, since: number): Promise<CommittedBlobs> {
+  const objects = resolve(top, (await git(top, "rev-parse", "--git-path", "objects")).trim());
+  // With --ignore-missing, a repository without commits gives an empty list.
+  const list = await git(
+    top,
+    "rev-list",
+    "--ignore-missing",
+    "--first-parent",
+    "--timestamp",
+    `-${MAX_COMMITS}`,
+    "HEAD",
+    "--",
+  );
+  const commits = [...list.matchAll(/(\d+) (\w+)/g)].map(([, seconds, id = ""]) => ({ seconds: Number(seconds), id }));
+  const base = commits.find(({ seconds, id }) => {
+    // A commit's own date has whole seconds and can be set to anything. Until it is packed, its file knows better.
+    const file = statSync(join(objects, id.slice(0, 2), id.slice(2)), { throwIfNoEntry: false });
+    return (file?.mtimeMs ?? (seconds + 1) * 1000) < since;
+  });
+  if (base === commits[0]) return new Map();
+  const [now, then] = await Promise.all([blobsIn(top, "HEAD"), base && blobsIn(top, base.id)]);
+  return new Map([...now].filter(([path, blob]) => then?.get(path) !== blob));
+}
+
+async function blobsIn(top: string, commit: string): Promise<Map<string, string>> {
+  const tree = await git(top, "ls-tree", "-r", "-z", commit);
+  return new Map([...tree.matchAll(/\d+ \w+ (\w+)\t([^\0]*)\0/g)].map(([, blob = "", path = ""]) => [path, blob]));
+}
+
+function isBlobOf(id: string, bytes: Buffer): boolean {
+  const hash = createHash(id.length === 40 ? "sha1" : "sha256");
+  return hash.update(`blob ${bytes.length}\0`).update(bytes).digest("hex") === id;
+}
+
+/**
+ * The repository's own programs must not run. The commands that we use read only objects and references, never the
+ * index or the working tree, so no hook, filter or file monitor has a part in them.
+ */
+async function git(top: string, ...args: string[]): Promise<string> {
+  const folders = (process.env.PATH ?? "").split(delimiter).filter((it) => isAbsolute(it) && !isWithin(top, it));
+  const env = {
+    // Variables such as GIT_DIR would make git look at another repository.
+    ...Object.fromEntries(Object.entries(process.env).filter(([name]) => !/^GIT_(?!CONFIG)/.test(name))),
+    PATH: folders.join(delimiter),
+    // A partial clone would fetch a missing object, with a command from its config.
+    GIT_ALLOW_PROTOCOL: "",
+  };
+  try {
+    const options = { cwd: "/", env, maxBuffer: 2 ** 28, timeout: 60_000 };
+    return (await promisify(execFile)("git", ["-C", top, "-c", "core.fsmonitor=", ...args], options)).stdout;
+  } catch (error) {
+    throw new Error(/^fatal: (.*)/m.exec(messageOf(error))?.[1] ?? messageOf(error).split("\n")[0]);
+  }
+}

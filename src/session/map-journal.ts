@@ -1,0 +1,58 @@
+import type { CallInfo } from "../contract/call.ts";
+import type { Emit } from "../contract/event.ts";
+import type { JournalRecord } from "../contract/journal.ts";
+import { FileJournal } from "./journal.ts";
+import { newId, storedAs } from "./store.ts";
+
+/**
+ * Saves the actions of all the rows of one `map` run as a single turn, so that `undo` reverts the run as a whole.
+ * A run that changes no file saves nothing. Each method takes the row's key, since rows may use the same call ids.
+ */
+export class MapJournal {
+  readonly #journal: FileJournal;
+  /** The records that wait for the first change to a file. Undefined once that has come. */
+  #held: JournalRecord[] | undefined = [{ type: "turn" }];
+
+  constructor(root: string, out: string, emit: Emit) {
+    const warn = (text: string): void => emit({ type: "notice", level: "warning", text });
+    this.#journal = new FileJournal(storedAs(newId()), { root, map: out }, warn);
+  }
+
+  /** The job's own state has each call's input and result, so they are left out here. */
+  noteStart(row: string, { id, name, summary, footprint }: CallInfo): void {
+    this.#append({ type: "call", call: { id: `${row}/${id}`, name, summary, footprint, input: null } });
+    this.#append({ type: "intent", id: `${row}/${id}` });
+  }
+
+  noteChange(row: string, change: Extract<JournalRecord, { type: "change" }>): void {
+    this.#startSaving();
+    this.#append({ ...change, id: `${row}/${change.id}` });
+  }
+
+  noteEnd(row: string, { id, status, result }: Extract<JournalRecord, { type: "result" }>): void {
+    this.#append({ type: "result", id: `${row}/${id}`, status, result: { content: [], isError: result.isError } });
+  }
+
+  keep(path: string, digest: string, bytes: Buffer): Promise<void> {
+    this.#startSaving();
+    return this.#journal.keep(path, digest, bytes);
+  }
+
+  async commit(): Promise<void> {
+    if (!this.#held) await this.#journal.commit();
+  }
+
+  close(): void {
+    this.#journal.close();
+  }
+
+  #append(record: JournalRecord): void {
+    if (this.#held) this.#held.push(record);
+    else this.#journal.append(record);
+  }
+
+  #startSaving(): void {
+    for (const record of this.#held ?? []) this.#journal.append(record);
+    this.#held = undefined;
+  }
+}

@@ -1,0 +1,84 @@
+import { readFileSync, rmSync, type Stats } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
+import { codeOf, messageOf } from "../contract/errors.ts";
+import { readWhole, statFile } from "./files.ts";
+import { tryMutex } from "./mutex.ts";
+import { replaceFile } from "./replace-file.ts";
+
+/** A change holds its lock for milliseconds, so a holder that takes this long has been suspended. */
+const MAX_WAIT_MS = 60_000;
+
+/** A file that no other agent can change for now. Call `replace` or `remove` at most once. */
+export interface LockedFile {
+  /** Undefined if the file does not exist. */
+  readonly bytes: Buffer | undefined;
+  replace(bytes: Buffer): Promise<void>;
+  remove(): void;
+}
+
+/**
+ * The one way to read, modify and write a user's file. Other agents wait for the lock. Editors know nothing of it, so
+ * `replace` and `remove` also check at the last moment that the file is still as it was read.
+ */
+export async function withLockedFile<T>(
+  real: string,
+  { name, signal }: { name: string; signal?: AbortSignal },
+  use: (file: LockedFile) => Promise<T>,
+): Promise<T> {
+  const { stats, release } = await lockFile(real, name, signal);
+  try {
+    const bytes = await readWhole(real, name);
+    const check = (): void => {
+      // File times are coarse, so the bytes are compared too. The quicker test comes last, closest to the change.
+      const hasSameBytes = !bytes || (statFile(real, name)?.size === stats?.size && readFileSync(real).equals(bytes));
+      if (hasSameBytes && signatureOf(statFile(real, name)) === signatureOf(stats)) return;
+      throw new Error(`Another program changed ${name} just now, so nothing was written. Read it and try again.`);
+    };
+    return await use({
+      bytes,
+      replace: (next) =>
+        replaceFile(real, (put) => put(next), { check }).catch((error) => {
+          throw codeOf(error) ? new Error(`Cannot write ${name} (${reasonOf(error)}), so it is unchanged.`) : error;
+        }),
+      remove() {
+        check();
+        rmSync(real);
+      },
+    });
+  } finally {
+    release();
+  }
+}
+
+/** A text that changes whenever the file is written, replaced or given other attributes. */
+export const signatureOf = (stats: Stats | undefined): string =>
+  stats ? [stats.dev, stats.ino, stats.size, stats.mtimeMs, stats.ctimeMs].join(":") : "absent";
+
+/** Locks the file's inode, which all its hard links and mounts share, or its path if it does not exist yet. */
+async function lockFile(
+  real: string,
+  name: string,
+  signal: AbortSignal | undefined,
+): Promise<{ stats: Stats | undefined; release: () => void }> {
+  const keyOf = (stats: Stats | undefined): string => (stats ? `${stats.dev}:${stats.ino}` : real);
+  for (let waited = 0; waited < MAX_WAIT_MS; ) {
+    const key = keyOf(statFile(real, name));
+    const release = await tryMutex(key);
+    try {
+      // The last holder may have renamed a new inode into place.
+      const stats = statFile(real, name);
+      if (release && keyOf(stats) === key) return { stats, release };
+    } catch (error) {
+      release?.();
+      throw error;
+    }
+    release?.();
+    const pause = 1 + Math.random() * 10;
+    await sleep(pause, undefined, { signal });
+    waited += pause;
+  }
+  throw new Error(`Another agent has held ${name} for a minute, and may be suspended. Nothing was written.`);
+}
+
+/** A system error without its call and path, which would name the temporary copy. */
+const reasonOf = (error: unknown): string => messageOf(error).split(", ")[0] ?? "";

@@ -1,0 +1,125 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import {
+  accessSync,
+  chmodSync,
+  chownSync,
+  closeSync,
+  constants,
+  fdatasync,
+  fdatasyncSync,
+  ftruncateSync,
+  mkdirSync,
+  openSync,
+  readFileSync,
+  renameSync,
+  type Stats,
+  statSync,
+  writeFileSync,
+  writeSync,
+} from "node:fs";
+import { dirname } from "node:path";
+import { promisify } from "node:util";
+import { codeOf, messageOf } from "../contract/errors.ts";
+import { PRIVATE_FILE } from "./folders.ts";
+import { withTemporaryPath } from "./temporary.ts";
+
+/** Hands over the new contents of a file, in one piece or in several. */
+export type Fill = (put: (bytes: Buffer) => void) => void | Promise<void>;
+
+export interface ReplaceOptions {
+  /** The mode of the file if it does not exist yet. */
+  readonly newMode?: number;
+  /** Runs immediately before the file changes. If it throws, the file stays as it is. */
+  readonly check?: () => void;
+}
+
+/** A write failed halfway, and so did putting the old bytes back. After any other error the file is unchanged. */
+export class DamagedFileError extends Error {}
+
+/**
+ * Replaces a file's contents, and keeps its mode, owner, links, ACL and extended attributes. It renames a finished
+ * copy over the file, so that a crash leaves either the old contents or the new. Where a copy could not keep all of
+ * those, it writes in place instead.
+ */
+export async function replaceFile(real: string, fill: Fill, { newMode, check }: ReplaceOptions = {}): Promise<void> {
+  const old = statSync(real, { throwIfNoEntry: false });
+  // A rename would replace even a file that is meant to be read-only.
+  if (old) accessSync(real, constants.W_OK);
+  else mkdirSync(dirname(real), { recursive: true });
+
+  await withTemporaryPath(dirname(real), async (copy) => {
+    if (old && (old.nlink > 1 || !(await createEmptyTwin(real, old, copy)))) {
+      const pieces: Buffer[] = [];
+      await fill((bytes) => pieces.push(bytes));
+      check?.();
+      return overwrite(real, Buffer.concat(pieces));
+    }
+    const descriptor = openSync(copy, old ? "r+" : "wx", newMode);
+    try {
+      await fill((bytes) => writeFileSync(descriptor, bytes));
+      // Writing clears the set-user-ID and set-group-ID bits.
+      if (old && old.mode & 0o6000) chmodSync(copy, old.mode);
+      await promisify(fdatasync)(descriptor);
+    } finally {
+      closeSync(descriptor);
+    }
+    check?.();
+    try {
+      renameSync(copy, real);
+    } catch (error) {
+      // A file that is a mount point, as in a container, can be written but not replaced.
+      if (!old || !["EBUSY", "EPERM", "EACCES"].includes(codeOf(error) ?? "")) throw error;
+      overwrite(real, readFileSync(copy));
+    }
+  });
+}
+
+/** Node has no call for ACLs or extended attributes, so `cp` copies them. */
+const COPY_ATTRIBUTES = process.platform === "darwin" ? ["-p"] : ["--attributes-only", "--preserve=mode,xattr"];
+
+/** Makes an empty file with all the attributes of `real`. Returns false if the system does not allow that. */
+async function createEmptyTwin(real: string, { uid, gid }: Stats, twin: string): Promise<boolean> {
+  try {
+    writeFileSync(twin, "", { flag: "wx", mode: PRIVATE_FILE });
+    chownSync(twin, uid, gid);
+    const [exitCode] = await once(spawn("/bin/cp", [...COPY_ATTRIBUTES, real, twin], { stdio: "ignore" }), "exit");
+    // The `cp` of macOS copies the contents too.
+    writeFileSync(twin, "");
+    return exitCode === 0;
+  } catch {
+    return false;
+  }
+}
+
+/** Writes in place, and puts the old bytes back if that fails. It never yields, so no signal handler can cut in. */
+function overwrite(real: string, bytes: Buffer): void {
+  const descriptor = openSync(real, "r+");
+  let overwritten = 0;
+  const write = (source: Buffer, from: number, to: number, onProgress?: (end: number) => void): void => {
+    for (let at = from; at < to; onProgress?.(at)) at += writeSync(descriptor, source, at, to - at, at);
+  };
+  try {
+    const old = readFileSync(descriptor);
+    try {
+      // The file grows first, so that a full disk is met while all the old bytes are still there.
+      write(bytes, old.length, bytes.length);
+      write(bytes, 0, Math.min(old.length, bytes.length), (end) => {
+        overwritten = end;
+      });
+      // Some file systems report a full disk only now.
+      fdatasyncSync(descriptor);
+      ftruncateSync(descriptor, bytes.length);
+    } catch (error) {
+      try {
+        ftruncateSync(descriptor, old.length);
+        write(old, 0, overwritten);
+      } catch {
+        throw new DamagedFileError(`${real} may be damaged: it could be written only in part (${messageOf(error)}).`);
+      }
+      throw error;
+    }
+  } finally {
+    closeSync(descriptor);
+  }
+}

@@ -1,0 +1,72 @@
+import { lstatSync, mkdirSync, readdirSync, readlinkSync, rmSync, symlinkSync } from "node:fs";
+import { hostname } from "node:os";
+import { join } from "node:path";
+import { digestOf } from "./digest.ts";
+import { cacheFolder, PRIVATE_FOLDER } from "./folders.ts";
+import { birthOf, isAlive } from "./lock.ts";
+
+/** The name of every temporary copy starts with this. A copy may hold a secret, so the policy treats it as one. */
+export const TEMPORARY_PREFIX = ".parallel-agent-";
+
+/** After the prefix come the id, start time and host of the process that made the copy, and then a random part. */
+const TEMPORARY_NAME = /^\.parallel-agent-(\d+)-(\d*)-([0-9a-f]{8})-[0-9a-z]+$/;
+
+/** We cannot ask whether a process on another host is alive, but no write takes this long. */
+const ABANDONED_AFTER_MS = 3_600_000;
+
+const sweptFolders = new Set<string>();
+
+/** For each copy that is being written, this folder holds a symlink of the same name to the copy's folder. */
+const notesFolder = (): string => join(cacheFolder(), "writing");
+
+const hostTag = (): string => digestOf(hostname()).slice(0, 8);
+
+/** Calls `use` with an unused path in `folder`, and afterwards removes whatever is left at that path. */
+export async function withTemporaryPath<T>(folder: string, use: (path: string) => Promise<T>): Promise<T> {
+  if (!sweptFolders.has(folder)) removeAbandonedIn(folder);
+  sweptFolders.add(folder);
+  const random = Math.random().toString(36).slice(2);
+  const name = `${TEMPORARY_PREFIX}${process.pid}-${birthOf(process.pid)}-${hostTag()}-${random}`;
+  tidy(() => {
+    mkdirSync(notesFolder(), { recursive: true, mode: PRIVATE_FOLDER });
+    symlinkSync(folder, join(notesFolder(), name));
+  });
+  try {
+    return await use(join(folder, name));
+  } finally {
+    for (const place of [folder, notesFolder()]) tidy(() => rmSync(join(place, name), { force: true }));
+  }
+}
+
+/** Removes the copies that killed processes have left behind, in whichever folders they were writing. */
+export function removeAbandonedCopies(): void {
+  for (const note of abandonedIn(notesFolder())) {
+    tidy(() => {
+      removeAbandonedIn(readlinkSync(note));
+      rmSync(note);
+    });
+  }
+}
+
+function removeAbandonedIn(folder: string): void {
+  for (const path of abandonedIn(folder)) tidy(() => rmSync(path));
+}
+
+function abandonedIn(folder: string): string[] {
+  const isAbandoned = (name: string): boolean => {
+    const [, pid, birth, host] = TEMPORARY_NAME.exec(name) ?? [];
+    if (!pid) return false;
+    if (host === hostTag()) return !isAlive(Number(pid), birth);
+    return Date.now() - lstatSync(join(folder, name)).mtimeMs > ABANDONED_AFTER_MS;
+  };
+  return (tidy(() => readdirSync(folder).filter(isAbandoned)) ?? []).map((name) => join(folder, name));
+}
+
+/** Housekeeping that fails, as it does in a read-only home folder, must not fail the user's write. */
+function tidy<T>(action: () => T): T | undefined {
+  try {
+    return action();
+  } catch {
+    return undefined;
+  }
+}
