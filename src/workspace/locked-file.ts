@@ -8,6 +8,18 @@ import { replaceFile } from "./replace-file.ts";
 /** A change holds its lock for milliseconds, so a holder that takes this long has been suspended. */
 const MAX_WAIT_MS = 60_000;
 
+/** Each change holds a few descriptors and its file's bytes, so a large batch could otherwise run out of either. */
+const MAX_CHANGES_AT_ONCE = 8;
+let changesUnderWay = 0;
+const waitingChanges: (() => void)[] = [];
+
+export interface LockOptions {
+  /** What error messages call the file. */
+  readonly name: string;
+  /** Ends the wait for the lock. */
+  readonly signal?: AbortSignal;
+}
+
 /** A file that no other agent can change for now. Call `replace` or `remove` at most once. */
 export interface LockedFile {
   /** Undefined if the file does not exist. */
@@ -22,7 +34,23 @@ export interface LockedFile {
  */
 export async function withLockedFile<T>(
   real: string,
-  { name, signal }: { name: string; signal?: AbortSignal },
+  options: LockOptions,
+  use: (file: LockedFile) => Promise<T>,
+): Promise<T> {
+  if (changesUnderWay < MAX_CHANGES_AT_ONCE) changesUnderWay++;
+  else await new Promise<void>((resolve) => waitingChanges.push(resolve));
+  try {
+    return await lockAndUse(real, options, use);
+  } finally {
+    const next = waitingChanges.shift();
+    if (next) next();
+    else changesUnderWay--;
+  }
+}
+
+async function lockAndUse<T>(
+  real: string,
+  { name, signal }: LockOptions,
   use: (file: LockedFile) => Promise<T>,
 ): Promise<T> {
   const { stats, release } = await lockFile(real, name, signal);

@@ -32,6 +32,14 @@ test.each([
   expect([box.read("f"), readdirSync(box.root)]).toEqual([lines("done"), ["f", "other"]]);
 });
 
+test("a large batch of edits fits a low limit on open files", async () => {
+  const names = times(100, (n) => `f${n}`);
+  const files = Object.fromEntries(names.map((name) => [name, "one"]));
+  const box = await sandbox([{ calls: names.map((name) => edit(name, "one", "two")) }], { files });
+  await box.bash("ulimit -n 64; agent run --yes go");
+  expect(box.results()).toEqual(names.map((name) => `Edited ${name} at line 1.`));
+});
+
 describe("after a resume, write_file", () => {
   test("refuses a file that the user changed in between, but not one that a command changed", async () => {
     const script = [
