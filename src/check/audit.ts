@@ -75,13 +75,7 @@ export function audit(given: object, options: AuditOptions): Audit {
   );
   checkImages(parts, model?.contextWindow, found);
   checkStrictSchemas(body, toolParts, parts, found);
-  if (options.parallel)
-    checkAsksForBatching(
-      body,
-      entries,
-      batches.some((calls) => calls > 1),
-      found,
-    );
+  if (options.parallel) checkAsksForBatching(body, entries, found);
   const repaired = { ...body, messages: entries.map(messageFrom) };
   checkSize(repaired, model, found);
 

@@ -1,6 +1,8 @@
 import { UsageError } from "../contract/errors.ts";
 import { type Fields, fieldsOf, isRecord, listOf } from "../contract/json.ts";
-import { parseJson, shieldIntegers } from "./json.ts";
+import { parseJson } from "../contract/parse-json.ts";
+import { withoutFence } from "../contract/pasted-text.ts";
+import { shieldIntegers } from "./long-integers.ts";
 
 /** A history as its author saved it. */
 export interface Saved {
@@ -14,7 +16,7 @@ const WANTED = "Give a list of messages, a request body that has `messages`, or 
 /** Reads a `messages` array, a request body or JSON Lines of messages. Throws on anything else, naming the cause. */
 export function readSaved(text: string, name: string): Saved {
   if (!text.trim()) throw new UsageError(`${name} is empty. ${WANTED}`);
-  const values = valuesIn(text, name);
+  const values = valuesIn(withoutFence(text), name);
   const [first] = values;
   const isHistory = (value: unknown): boolean => Array.isArray(value) || "messages" in fieldsOf(value);
   const items = values.length === 1 && Array.isArray(first) ? first : values;

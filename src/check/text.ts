@@ -71,7 +71,7 @@ const lines = (texts: readonly string[]): string => texts.map(visibleLine).join(
 const findingLines = ({ level, rule, place, problem, repair }: Finding): string[] => [
   `${place}: ${level} (${rule})`,
   `  ${problem}`,
-  `  Repair: ${repair}`,
+  `  ${level === "note" ? "Advice" : "Repair"}: ${repair}`,
 ];
 
 const uncheckedLines = (gaps: readonly string[]): string[] =>

@@ -1,7 +1,7 @@
 import { messageOf } from "../contract/errors.ts";
 import { type Message, wordsIn } from "../contract/model.ts";
 import type { JsonSchema } from "../contract/tool.ts";
-import { compactJson } from "../map/json-text.ts";
+import { compactJson, repeatedKey } from "../map/json-text.ts";
 import { toJson } from "../print/json.ts";
 import { apiSchemaOf } from "../schema/output-format.ts";
 import type { Validate } from "../schema/validator.ts";
@@ -50,6 +50,9 @@ export function checkAnswer({ validate }: Shape, messages: readonly Message[]): 
   for (const text of [whole, wordsIn(closing.slice(-1)), fenced ?? ""]) {
     try {
       const faults = validate(JSON.parse(text));
+      // Parsing keeps only the last value of a repeated key, but the answer is printed as it was written.
+      const repeated = repeatedKey(text);
+      if (repeated !== undefined) faults.push(`the key ${JSON.stringify(repeated)} comes twice in one object`);
       return faults.length > 0 ? { faults: `${faults.join("; ")}.` } : { json: compactJson(text, toJson) };
     } catch (error) {
       firstError ??= error;

@@ -1,8 +1,8 @@
 import { fstatSync } from "node:fs";
 import { messageOf, UsageError } from "../contract/errors.ts";
 import { MOST_BYTES_PER_TOKEN } from "../contract/model.ts";
-import { readBytes } from "../workspace/input.ts";
-import { codecFor, withoutBom } from "../workspace/text.ts";
+import { decodeInput, readBytes } from "../workspace/input.ts";
+import { codecFor } from "../workspace/text.ts";
 
 const PATIENCE_MS = 1500;
 /** No request holds more than 32 MB. */
@@ -31,11 +31,5 @@ export async function readStdin(
   const tooLarge = `it has more than ${most / 1e6} MB, which cannot fit the model's context. Save it to a file and name that in the prompt, or use map`;
   const bytes = await readBytes("-", most, tooLarge);
   clearTimeout(timer);
-  try {
-    return withoutBom(codec.decoder()(bytes, true));
-  } catch {
-    throw new UsageError(
-      `stdin is not ${encoding ?? "UTF-8"} text. If it is text, name its encoding, as in --encoding cp949, latin1 or utf-16le.`,
-    );
-  }
+  return decodeInput(codec, bytes, "If it is text, name its encoding, as in --encoding cp949, latin1 or utf-16le.");
 }

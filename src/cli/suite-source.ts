@@ -1,7 +1,7 @@
 import { dirname, resolve } from "node:path";
 import type { ToolUnion } from "@anthropic-ai/sdk/resources/messages";
 import { BUILT_IN_TOOLS } from "../../tools/built-in.ts";
-import { unshieldIntegers } from "../check/json.ts";
+import { unshieldIntegers } from "../check/long-integers.ts";
 import { textIn } from "../check/rules/entries.ts";
 import { readSaved } from "../check/saved.ts";
 import { UsageError } from "../contract/errors.ts";

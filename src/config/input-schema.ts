@@ -1,6 +1,8 @@
 import * as z from "zod";
 import { messageOf } from "../contract/errors.ts";
+import { schemaFaults } from "../schema/faults.ts";
 import { JSON_TYPES } from "../schema/subschemas.ts";
+import { upgradeInPlace } from "../schema/tidy.ts";
 import { validatorFor } from "../schema/validator.ts";
 import { didYouMean } from "./near-miss.ts";
 
@@ -28,6 +30,14 @@ const property = z
     }
     try {
       const validate = validatorFor(schema);
+      const upgraded = structuredClone(schema);
+      upgradeInPlace(upgraded);
+      for (const { path, why, kind } of schemaFaults(upgraded)) {
+        // The input's own keys and type have been checked above, with hints that suit a config.
+        const isReported =
+          path.length === 1 && (!KEYWORDS.includes(String(path[0])) || /^(type|required)$/.test(String(path[0])));
+        if (kind !== "mistaken" && !isReported) context.addIssue({ code: "custom", path: [...path], message: why });
+      }
       const [ofDefault] = schema.default === undefined || schema.default === null ? [] : validate(schema.default);
       if (ofDefault) fault("default", `${ofDefault}.`);
       const [ofEnum] = Array.isArray(schema.enum) ? schema.enum.flatMap(validate) : [];

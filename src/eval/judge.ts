@@ -10,7 +10,6 @@ import type { CallPattern, Case } from "./suite.ts";
 
 export interface Grounds extends Pick<Prefix, "tools"> {
   readonly root: string;
-  /** Throws if the schema cannot be used. */
   validatorFor(schema: JsonSchema): (value: unknown) => string[];
 }
 
@@ -76,13 +75,8 @@ function faultOf({ name, input, toolset }: Call, { tools, validatorFor }: Ground
   const tool = tools.find((it) => "name" in it && it.name === name);
   if (!tool) return `no such tool: ${name}`;
   if (!isCustom(tool)) return undefined;
-  try {
-    const [fault] = validatorFor(tool.input_schema)(input);
-    return fault && `invalid input for ${name}: ${fault}`;
-  } catch {
-    // A schema that the validator cannot read is not the model's fault.
-    return undefined;
-  }
+  const [fault] = validatorFor(tool.input_schema)(input);
+  return fault && `invalid input for ${name}: ${fault}`;
 }
 
 const shown = ({ name, input }: Call): string => `${name} ${brief(input)}`;

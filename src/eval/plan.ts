@@ -1,9 +1,12 @@
 import type { Tool, ToolUnion } from "@anthropic-ai/sdk/resources/messages";
 import { parseYaml } from "../config/yaml.ts";
 import { isRecord } from "../contract/json.ts";
+import { checkFileDepth } from "../contract/json-limits.ts";
 import type { Prefix } from "../contract/model.ts";
+import { withoutFence } from "../contract/pasted-text.ts";
 import { checkNames } from "./names.ts";
 import { type Case, type Suite, suiteSchema } from "./suite.ts";
+import { checkToolSchemas } from "./tool-schemas.ts";
 import { noteWritten } from "./written.ts";
 
 const BASELINE = "baseline";
@@ -26,7 +29,9 @@ export interface Plan {
 }
 
 /** Reads a suite. Every fault, a name that no tool has included, is thrown with its line. */
-export async function planOf(text: string, file: string, open: (from: string) => Promise<Source>): Promise<Plan> {
+export async function planOf(saved: string, file: string, open: (from: string) => Promise<Source>): Promise<Plan> {
+  const text = withoutFence(saved);
+  checkFileDepth(text, file);
   const { from, tools: inline } = parseYaml(text, file, suiteSchema);
   const source = from === undefined ? { system: "", tools: [], root: "/" } : await open(from);
   const kept = source.tools.filter((tool) => !inline.some(({ name }) => "name" in tool && tool.name === name));
@@ -34,7 +39,10 @@ export async function planOf(text: string, file: string, open: (from: string) =>
   const suite = parseYaml(
     text,
     file,
-    suiteSchema.superRefine((given, context) => checkNames(given, tools.filter(isCustom), context)),
+    suiteSchema.superRefine((given, context) => {
+      checkNames(given, tools.filter(isCustom), context);
+      checkToolSchemas(tools.filter(isCustom), inline, context);
+    }),
   );
   noteWritten(suite.cases, text);
 

@@ -1,6 +1,6 @@
 import { UsageError } from "../contract/errors.ts";
 import { type Parsed, parseRows, widthOf } from "./delimited-rows.ts";
-import { folded } from "./table.ts";
+import { folded, isNumeric } from "./table.ts";
 
 /** The header is looked for among this many rows. */
 const PREVIEW = 50;
@@ -28,6 +28,8 @@ export function findHeader(
   const delimiters = /\.csv$/i.test(file) ? [",", ";", "\t", "|"] : ["\t", ",", ";", "|"];
   const readings = delimiters.flatMap((delimiter) => readingsOf(text, delimiter, names));
   const [best] = readings.toSorted(byMerit);
+  // With no name to go by, the error should list the top of the table, and not a fuller row of values.
+  if (best?.named === 0) return readings.find((it) => it.delimiter === best.delimiter && it.breadth > 0) ?? best;
   if (!best || best.named < names.length) return best;
   const candidates = readings.filter(({ delimiter, named }) => delimiter === best.delimiter && named === best.named);
   // Of files that were joined, the first has the header, however the later ones spell or extend it.
@@ -85,7 +87,7 @@ function isRival(other: Reading, best: Reading, names: readonly string[]): boole
   if (header.line <= best.header.line || breadth === 0 || breadth < best.breadth) return false;
   if (sharesTitles(titles, best.titles)) return false;
   const isInPlace = names.map(folded).every((name) => titles[best.titles.indexOf(name)] === name);
-  const hasNumber = titles.some((title) => /^[-+]?\d[\d.,:/ -]*$/.test(title));
+  const hasNumber = titles.some(isNumeric);
   return header.opensBlock || !(hasNumber || (isInPlace && exact < best.exact));
 }
 

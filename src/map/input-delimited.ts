@@ -2,7 +2,10 @@ import { UsageError } from "../contract/errors.ts";
 import { formatCount } from "../view/format.ts";
 import { findHeader, sharesTitles } from "./delimited-header.ts";
 import { type Parsed, parseRows, widthOf, withoutPadding } from "./delimited-rows.ts";
-import { distinct, findColumns, folded, type InputRecord, type Table } from "./table.ts";
+import { distinct, findColumns, folded, type InputRecord, isNumeric, type Table } from "./table.ts";
+import { completeHeader } from "./two-row-header.ts";
+
+const TOTAL = /^((grand |sub)?totals?|sum|합 ?계|총 ?계|총합|소 ?계):?$/;
 
 /** Reads CSV or TSV whose line ends are `\n`. Files that were joined end to end may repeat their header and BOM. */
 export function readDelimited(
@@ -12,23 +15,28 @@ export function readDelimited(
   tell: (text: string) => void,
 ): Table {
   const joined = given.includes("\n\ufeff") ? given.split("\n") : [];
-  const text = withoutFence(given.replaceAll("\n\ufeff", "\n"));
+  const text = given.replaceAll("\n\ufeff", "\n");
   const found = findHeader(file, text, names);
   if (!found) return { columns: [], used: [], records: [] };
-  const { delimiter, header } = found;
-  const titles = header.cells.slice(0, widthOf(header.cells)).map((cell) => cell.trim());
+  const { delimiter } = found;
+  const rows = parseRows(withoutPadding(text, delimiter, found.header), delimiter);
+  const header = completeHeader(file, found.header, rows, names);
+  const body = rows.filter(({ line }) => line > header.lastLine);
+  const width = tableWidth(header, body);
+  const titles = header.cells.slice(0, width).map((cell) => cell.trim());
   const used = findColumns(file, titles, names);
-  const rows = parseRows(withoutPadding(text, delimiter, header), delimiter);
+  if (header.lastLine > header.line)
+    tell(`Lines ${header.line} and ${header.lastLine} of ${file} are read as its header.`);
   if (rows.some(({ line }) => line < header.line))
     tell(`The header of ${file} is on line ${header.line}; what stands above it is left out.`);
 
-  const own = titles.map(folded);
+  const own = titles.slice(0, widthOf(titles)).map(folded);
   const seams = new Set(joined.flatMap((it, at) => (it[0] === "\ufeff" ? at + 1 : [])));
   const records: InputRecord[] = [];
   /** Where each column stands under the latest header, if that has another order. */
   let order: number[] | undefined;
   const wanted = names.map(folded);
-  for (const row of rows.filter(({ line }) => line >= header.line)) {
+  for (const row of [header, ...body]) {
     const { line, cells } = row;
     const refuse = (cause: string): UsageError => new UsageError(`${file}, line ${line}: ${cause}`);
     const seen = cells.slice(0, widthOf(cells)).map(folded);
@@ -36,7 +44,7 @@ export function readDelimited(
     const isHeader = hasNames && seen.toSorted().join("\n") === own.toSorted().join("\n");
     if (!isHeader && hasNames && sharesTitles(seen, own))
       throw refuse(`a header with other columns than the one on line ${header.line}. Give each table its own file.`);
-    const fault = faultOf(row, header, delimiter);
+    const fault = faultOf(row, header, width, delimiter);
     if (fault) throw refuse(fault);
 
     if (isHeader && (own.length > 1 || records.length === 0 || seams.has(line))) {
@@ -48,16 +56,35 @@ export function readDelimited(
       throw refuse(
         `${JSON.stringify(titles[0])} could be the header again or a value. Delete the line, or rename the column on line ${header.line}.`,
       );
-    } else records.push({ line, cells: order?.map((at) => cells[at] ?? "") ?? cells });
+    } else {
+      const ordered = order ? [...order.map((at) => cells[at] ?? ""), ...cells.slice(order.length)] : cells;
+      if (isTotal(ordered, used))
+        tell(`Line ${line} of ${file} is a total with no value for the template, and is left out.`);
+      else records.push({ line, cells: ordered });
+    }
   }
   return { columns: distinct(titles), used, records };
 }
 
-/** As copied from a chat. The lines keep their numbers. */
-const withoutFence = (text: string): string => text.replace(/^```\w*(\n.*\n)```\s*$/s, "$1");
+/**
+ * The number of columns, counting those at the end that have values and no name. A spreadsheet writes a cell for such
+ * a column in every row. If the rows differ, or a value starts with a space, a separator was more likely typed in text.
+ */
+function tableWidth(header: Parsed, body: readonly Parsed[]): number {
+  const named = widthOf(header.cells);
+  const isRegular = body.every(
+    ({ cells }) => cells.length === header.cells.length && !/^ +\S/.test(cells[named] ?? ""),
+  );
+  return isRegular ? body.reduce((width, { cells }) => Math.max(width, widthOf(cells)), named) : named;
+}
 
-function faultOf({ cells, isBroken }: Parsed, header: Parsed, delimiter: string): string | undefined {
-  const width = widthOf(header.cells);
+function isTotal(cells: readonly string[], used: readonly number[]): boolean {
+  if (used.some((column) => cells[column]?.trim())) return false;
+  const [label = "", ...rest] = cells.map(folded).filter(Boolean);
+  return TOTAL.test(label) && rest.every(isNumeric);
+}
+
+function faultOf({ cells, isBroken }: Parsed, header: Parsed, width: number, delimiter: string): string | undefined {
   if (isBroken) return 'a quoted value does not end where it should. Close it, and double each quote inside it ("").';
   if (widthOf(cells) > width)
     return `${widthOf(cells)} values, but the header on line ${header.line} has ${width}. Put quotes around a value that holds ${JSON.stringify(delimiter)}, or name the further column.`;

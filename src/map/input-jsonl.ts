@@ -1,4 +1,6 @@
-import { messageOf, UsageError } from "../contract/errors.ts";
+import { UsageError } from "../contract/errors.ts";
+import { checkFileDepth } from "../contract/json-limits.ts";
+import { syntaxFault } from "../contract/parse-json.ts";
 import { membersOf } from "./json-text.ts";
 import { distinct, findColumns, type InputRecord, type Table } from "./table.ts";
 
@@ -10,9 +12,9 @@ export function readJsonLines(file: string, text: string, names: readonly string
   const records: InputRecord[] = [];
   for (const [index, line] of text.split("\n").entries()) {
     const json = line.trim();
-    if (!json) continue;
+    if (!json || /^(#|\/\/)/.test(json)) continue;
     const at = `${file}, line ${index + 1}:`;
-    checkObject(json, at);
+    checkObject(json, file, index + 1);
     const cells: string[] = [];
     for (const [name, cell] of membersOf(json)) {
       const column = columns.get(name) ?? columns.size;
@@ -34,14 +36,16 @@ export function readJsonLines(file: string, text: string, names: readonly string
   return { columns: distinct([...columns.keys()]), used, records };
 }
 
-function checkObject(json: string, at: string): void {
+function checkObject(json: string, file: string, line: number): void {
+  const at = `${file}, line ${line}:`;
   if (json[0] !== "{") {
     const advice = json[0] === "[" ? " `jq -c '.[]'` turns a JSON array into such lines." : "";
     throw new UsageError(`${at} expected one JSON object on each line.${advice}`);
   }
+  checkFileDepth(json, file, line);
   try {
     JSON.parse(json);
   } catch (error) {
-    throw new UsageError(`${at} not a whole JSON object on one line (${messageOf(error)}).`);
+    throw new UsageError(`${at} not a whole JSON object on one line: ${syntaxFault(json, error).cause}.`);
   }
 }

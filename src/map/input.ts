@@ -1,7 +1,8 @@
 import { messageOf, UsageError } from "../contract/errors.ts";
+import { withoutFence } from "../contract/pasted-text.ts";
 import { formatCount } from "../view/format.ts";
-import { readBytes } from "../workspace/input.ts";
-import { codecFor, withoutBom } from "../workspace/text.ts";
+import { decodeInput, readBytes } from "../workspace/input.ts";
+import { codecFor } from "../workspace/text.ts";
 import { readDelimited } from "./input-delimited.ts";
 import { readJsonLines } from "./input-jsonl.ts";
 import { folded, type Table } from "./table.ts";
@@ -18,7 +19,7 @@ export async function readTable(
   const file = path === "-" ? "stdin" : path;
   if (/\.(xls[xmb]?|ods|numbers)$/i.test(path))
     throw new UsageError(`${file} is a workbook. Save the sheet as "CSV UTF-8" and pass that file.`);
-  const text = withoutBom(await readText(path, file, encoding)).replace(/\r\n?/g, "\n");
+  const text = withoutFence((await readText(path, file, encoding)).replace(/\r\n?/g, "\n"));
   const isLine = names.every((name) => folded(name) === "line");
 
   let table: Table;
@@ -35,7 +36,6 @@ export async function readTable(
   }
   if (table.records.length === 0) throw new UsageError(`${file} has no rows.`);
   for (const [index, column] of table.used.entries()) {
-    // Such a row is often a total, a line of units or a note.
     const lines = table.records.flatMap(({ line, cells }) => (cells[column]?.trim() ? [] : line));
     const some = `line ${lines.slice(0, 5).join(", ")}${lines.length > 5 ? ", …" : ""}`;
     if (lines.length > 0)
@@ -60,11 +60,9 @@ async function readText(path: string, file: string, encoding: string | undefined
     MOST_BYTES,
     "it is larger than 256 MB. Split it, and give each part its own --out",
   );
-  try {
-    return codec.decoder()(bytes, true);
-  } catch {
-    throw new UsageError(
-      `${file} is not ${encoding ?? "UTF-8"} text. Name its encoding: --encoding cp949 for Korean Excel's CSV, windows-1252 for Western Excel's, utf-16le for "Unicode Text".`,
-    );
-  }
+  return decodeInput(
+    codec,
+    bytes,
+    `Name its encoding: --encoding cp949 for Korean Excel's CSV, windows-1252 for Western Excel's, utf-16le for "Unicode Text".`,
+  );
 }

@@ -1,5 +1,5 @@
 // JSON is kept as text wherever it passes through, because parsing rounds a 20-digit id and turns 1.10 into 1.1.
-// Both functions take text that is known to be valid.
+// These functions take text that is known to be valid.
 
 const STRING = String.raw`"[^"\\]*(?:\\.[^"\\]*)*"`;
 
@@ -23,6 +23,20 @@ export function membersOf(json: string): Map<string, string> {
     if (token === "}" || token === "]") depth--;
   }
   return members;
+}
+
+/** The first key that comes twice in one object, at any depth. */
+export function repeatedKey(json: string): string | undefined {
+  const open: Set<string>[] = [];
+  for (const [token, text, colon] of json.matchAll(new RegExp(`(${STRING})(\\s*:)?|[{}]`, "g"))) {
+    if (token === "{") open.push(new Set());
+    if (token === "}") open.pop();
+    if (!text || !colon) continue;
+    const key: string = JSON.parse(text);
+    if (open.at(-1)?.has(key)) return key;
+    open.at(-1)?.add(key);
+  }
+  return undefined;
 }
 
 /** A string is its own text, null is nothing, and any other value stays JSON. */

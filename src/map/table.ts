@@ -21,6 +21,9 @@ export interface InputRecord {
 /** Letter case, spacing and the two ways to store Hangul do not tell names apart. */
 export const folded = (name: string): string => name.normalize("NFC").trim().replace(/\s+/g, " ").toLowerCase();
 
+/** Whether a cell is a number, a date or a time. */
+export const isNumeric = (cell: string): boolean => /^[-+]?\d[\d.,:/ -]*$/.test(cell.trim());
+
 export function findColumns(file: string, header: readonly string[], names: readonly string[]): number[] {
   const indexes = (isIt: (column: string) => boolean): number[] =>
     header.flatMap((column, index) => (isIt(column) ? index : []));
@@ -31,8 +34,10 @@ export function findColumns(file: string, header: readonly string[], names: read
     if (index !== undefined && other !== undefined)
       throw new UsageError(`{${name}} is both column ${index + 1} and column ${other + 1} of ${file}. Rename one.`);
     const known = header.filter(Boolean).map((column) => `{${column.slice(0, 60)}}`);
+    const unnamed = header.findLastIndex((column, index) => !column && index > 0);
+    const hint = unnamed < 0 ? "" : ` Column ${unnamed + 1} has no name; name it in the header to use it.`;
     throw new UsageError(
-      `${file} has no column {${name}}. It has ${known.slice(0, 30).join(", ") || "none"}${known.length > 30 ? ", …" : ""}. For the braces themselves, write {{${name}}}.`,
+      `${file} has no column {${name}}. It has ${known.slice(0, 30).join(", ") || "none"}${known.length > 30 ? ", …" : ""}.${hint} For the braces themselves, write {{${name}}}.`,
     );
   });
 }

@@ -1,95 +1,113 @@
 import { type Fields, fieldsOf, isRecord } from "../contract/json.ts";
 import type { JsonSchema } from "../contract/tool.ts";
-import { JSON_TYPES } from "./subschemas.ts";
+import { isKeyword, isSchema, KEYWORD_RULES } from "./keywords.ts";
+import { intendedFormat, intendedKeyword } from "./misspellings.ts";
+import { HOLDS_SCHEMAS, NAMES_SCHEMAS, pointerSegments, targetOf } from "./subschemas.ts";
 
 type Path = readonly (string | number)[];
 
 export interface SchemaFault {
   readonly path: Path;
   readonly why: string;
-  /** It breaks the standard. Other faults are valid JSON Schema that does not say what was meant. */
-  readonly isInvalid?: true;
+  /** An `invalid` schema breaks the standard. The other kinds are valid, but do not say what their author meant. */
+  readonly kind: "invalid" | "misspelt" | "mistaken";
 }
-
-const isSchema = (value: unknown): boolean => isRecord(value) || typeof value === "boolean";
-const isText = (value: unknown): boolean => typeof value === "string";
-const isList = (value: unknown): value is unknown[] => Array.isArray(value) && value.length > 0;
-
-const MAPS = "properties patternProperties dependentSchemas $defs definitions";
-const LISTS = "allOf anyOf oneOf prefixItems";
-const SINGLES =
-  "additionalProperties additionalItems unevaluatedProperties unevaluatedItems propertyNames contains not if then else";
-
-const RULES: readonly (readonly [keywords: string, expected: string, holds: (value: unknown) => boolean])[] = [
-  [
-    "type",
-    `one of ${JSON_TYPES.map((type) => `"${type}"`).join(", ")}`,
-    (value) => [value].flat().every((it) => JSON_TYPES.some((type) => type === it)),
-  ],
-  ["required", "a list of property names", (value) => Array.isArray(value) && value.every(isText)],
-  ["enum", "a list of values", isList],
-  ["$ref pattern format title description", "a string", isText],
-  ["minimum maximum exclusiveMinimum exclusiveMaximum multipleOf", "a number", Number.isFinite],
-  ["minLength maxLength minItems maxItems minProperties maxProperties", "a whole number", Number.isInteger],
-  ["uniqueItems", "true or false", (value) => typeof value === "boolean"],
-  [MAPS, "an object of schemas", isRecord],
-  [LISTS, "a list of schemas", isList],
-  [`${SINGLES} items`, "a schema", (value) => isSchema(value) || isList(value)],
-];
-const rules = new Map(RULES.flatMap((rule) => rule[0].split(" ").map((keyword) => [keyword, rule] as const)));
-const spellings = new Map([...rules.keys()].map((keyword) => [keyword.toLowerCase(), keyword]));
 
 /** A validator passes over what it does not understand, so a slip here would let any answer through. */
 export function schemaFault(schema: JsonSchema): SchemaFault | undefined {
-  const [first] = faultsIn(schema, []);
-  const constrains = "type properties items enum const $ref allOf anyOf oneOf".split(" ").some((it) => it in schema);
-  if (first || constrains) return first;
-  return { path: [], why: 'this does not look like a JSON Schema: it has no "type" or "properties" at its top.' };
+  const [first] = schemaFaults(schema);
+  const constrains = "type properties items enum const $ref $dynamicRef allOf anyOf oneOf".split(" ");
+  if (first || constrains.some((keyword) => keyword in schema)) return first;
+  const why = 'this does not look like a JSON Schema: it has no "type" or "properties" at its top.';
+  return { path: [], why, kind: "mistaken" };
 }
 
-/** Where a tool's schema is not draft 2020-12, which the API demands. */
-export function invalidParts(schema: JsonSchema): string[] {
-  return [...faultsIn(schema, [])].flatMap(({ path, why, isInvalid }) =>
-    isInvalid ? `At ${path.join(".")}: ${why}` : [],
+/** The faults of one kind in a tool's schema, each as a sentence. The API demands valid draft 2020-12. */
+export function describeFaults(schema: JsonSchema, kind: SchemaFault["kind"]): string[] {
+  return schemaFaults(schema).flatMap((fault) =>
+    fault.kind === kind ? `At ${fault.path.join(".")}: ${fault.why}` : [],
   );
 }
 
-function* faultsIn(node: unknown, path: Path): Generator<SchemaFault> {
-  if (!isSchema(node))
-    yield { path, why: `"${path.join(".")}" must be a schema, such as {"type": "string"}.`, isInvalid: true };
-  if (!isRecord(node)) return;
-  for (const [keyword, value] of Object.entries(node)) {
-    const here = [...path, keyword];
-    const meant = spellings.get(keyword.trim().toLowerCase().replace(/[_-]/g, ""));
-    const [keywords = "", expected, holds] = rules.get(keyword) ?? [];
-    if (meant && meant !== keyword) yield { path: here, why: `"${keyword}" is spelt "${meant}".` };
-    else if (holds && !holds(value))
-      yield {
-        path: here,
-        why: `"${keyword}" must be ${expected}, not ${JSON.stringify(value).slice(0, 60)}.`,
-        isInvalid: true,
-      };
-    else if (
-      value === null &&
-      !/^(default|const|examples?|deprecated|nullable|(read|write)Only|\$.*|x-.*)$/.test(keyword)
-    )
-      yield { path: here, why: `"${keyword}" is no keyword. In YAML's braces, text with a comma needs quotes.` };
-    else if (keywords === MAPS || (Array.isArray(value) && (keywords === LISTS || keyword === "items"))) {
-      for (const [name, inner] of Object.entries(Array.isArray(value) ? value : fieldsOf(value)))
-        yield* faultsIn(inner, [...here, name]);
-    } else if (keywords.startsWith(SINGLES)) yield* faultsIn(value, here);
+/** Every fault of a schema, and of the schemas that it holds or refers to. */
+export function schemaFaults(root: JsonSchema): SchemaFault[] {
+  const faults: SchemaFault[] = [];
+  const seen = new Set<unknown>();
+  const starts: [unknown, Path][] = [[root, []]];
+  const visit = (node: unknown, path: Path): void => {
+    if (!isSchema(node))
+      faults.push({ path, why: `"${path.join(".")}" must be a schema, such as {"type": "string"}.`, kind: "invalid" });
+    if (!isRecord(node) || seen.has(node)) return;
+    seen.add(node);
+    for (const [keyword, value] of Object.entries(node)) {
+      const fault = keywordFault(keyword, value);
+      if (fault) faults.push({ ...fault, path: [...path, keyword] });
+      else for (const [inner, steps] of schemasUnder(keyword, value)) visit(inner, [...path, ...steps]);
+    }
+    faults.push(...contradictionsIn(node, path));
+    const target = targetOf(node.$ref, root);
+    if (isRecord(target)) starts.push([target, pointerSegments(node.$ref)]);
+  };
+  for (const [node, path] of starts) visit(node, path);
+  return faults;
+}
+
+function keywordFault(keyword: string, value: unknown): Omit<SchemaFault, "path"> | undefined {
+  const meant = intendedKeyword(keyword, value);
+  if (meant) {
+    const why = `"${keyword}" is not a keyword. Did you mean "${meant}"? Start a keyword of your own with "x-".`;
+    return { why, kind: "misspelt" };
   }
-  yield* contradictionsIn(node, path);
+  const format = keyword === "format" && typeof value === "string" && intendedFormat(value);
+  if (format) return { why: `"${value}" is not a format. Did you mean "${format}"?`, kind: "misspelt" };
+  const rule = KEYWORD_RULES.get(keyword);
+  if (rule && !rule.accepts(value))
+    return {
+      why: `"${keyword}" must be ${rule.expected}, not ${JSON.stringify(value).slice(0, 60)}.`,
+      kind: "invalid",
+    };
+  if (value === null && !isKeyword(keyword) && !/^(\$|x-)/.test(keyword))
+    return { why: `"${keyword}" is no keyword. In YAML's braces, text with a comma needs quotes.`, kind: "mistaken" };
+  return undefined;
+}
+
+/** The values under a keyword that have to be schemas, each with the steps that lead to it. */
+function schemasUnder(keyword: string, value: unknown): [unknown, Path][] {
+  if (NAMES_SCHEMAS.includes(keyword)) {
+    return Object.entries(fieldsOf(value))
+      .filter(([, inner]) => keyword !== "dependencies" || !Array.isArray(inner))
+      .map(([name, inner]) => [inner, [keyword, name]]);
+  }
+  if (!HOLDS_SCHEMAS.includes(keyword)) return [];
+  return Array.isArray(value) ? value.map((inner, index) => [inner, [keyword, index]]) : [[value, [keyword]]];
 }
 
 /** No answer could satisfy these, and each would be paid for three times. */
 function* contradictionsIn(node: Fields, path: Path): Generator<SchemaFault> {
   const { type, enum: values, required, properties, additionalProperties, patternProperties } = node;
-  const stray = type === "string" && Array.isArray(values) && values.some((it) => it !== null && !isText(it));
-  if (stray) yield { path: [...path, "enum"], why: 'the type is "string", so each value of "enum" needs quotes.' };
+  const stray =
+    type === "string" && Array.isArray(values) && values.some((it) => it !== null && typeof it !== "string");
+  if (stray)
+    yield {
+      path: [...path, "enum"],
+      why: 'the type is "string", so each value of "enum" needs quotes.',
+      kind: "mistaken",
+    };
+  const rounded = ["enum", "const"].find((keyword) => [node[keyword]].flat().some(isRoundedInteger));
+  if (rounded) {
+    const why = `"${rounded}" has an integer of 16 or more digits, which would be rounded. Write it as a string.`;
+    yield { path: [...path, rounded], why, kind: "mistaken" };
+  }
   const isClosed = additionalProperties === false && !patternProperties;
   const unlisted =
     isClosed && Array.isArray(required) && required.find((it) => !Object.hasOwn(fieldsOf(properties), it));
-  if (unlisted)
-    yield { path: [...path, "required"], why: `"${unlisted}" is required, but is not among the properties.` };
+  if (!unlisted) return;
+  const hasTwin = Object.keys(fieldsOf(properties)).some((name) => name.normalize() === String(unlisted).normalize());
+  const hint = hasTwin
+    ? " The property's name looks the same, but is in another Unicode form. Copy it from there."
+    : "";
+  const why = `"${unlisted}" is required, but is not among the properties.${hint}`;
+  yield { path: [...path, "required"], why, kind: "mistaken" };
 }
+
+const isRoundedInteger = (value: unknown): boolean => Number.isInteger(value) && Math.abs(Number(value)) > 2 ** 53;

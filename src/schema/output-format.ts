@@ -1,10 +1,12 @@
 import { fieldsOf, isRecord } from "../contract/json.ts";
 import type { JsonSchema } from "../contract/tool.ts";
 import { STRICT_LIMITS } from "./strict.ts";
-import { targetOf } from "./subschemas.ts";
+import { subschemasOf, targetOf } from "./subschemas.ts";
 
 /** References are written out in place, which a few lines of schema can make enormous. */
 const MOST_NODES = 5000;
+const MAX_MERGES = 4 * MOST_NODES;
+const MAX_DEPTH = 100;
 
 const FORMATS = new Set("date-time time date duration email hostname uri ipv4 ipv6 uuid".split(" "));
 const HARD_PATTERN = /\\[1-9bBkpP]|\(\?[^:]|\{(\d+,)?\d{3,}/;
@@ -17,7 +19,7 @@ class Inexpressible extends Error {}
  * Nothing, if the API's version would keep the model from giving a right answer, as with recursion or free keys.
  */
 export function apiSchemaOf(schema: JsonSchema, strictTools: readonly JsonSchema[] = []): JsonSchema | undefined {
-  const tally: Tally = { nodes: 0, optional: 0, unions: 0 };
+  const tally: Tally = { nodes: 0, merges: 0, optional: 0, unions: 0 };
   try {
     for (const root of strictTools) lower(root, { root, tally, open: [] });
     const lowered = lower(schema, { root: schema, tally, open: [] });
@@ -47,6 +49,7 @@ export function answerFields(root: JsonSchema): string[] {
 
 interface Tally {
   nodes: number;
+  merges: number;
   optional: number;
   unions: number;
 }
@@ -60,8 +63,9 @@ interface Walk {
 
 function lower(given: unknown, outer: Walk): JsonSchema {
   if (!isRecord(given) || outer.open.includes(given) || ++outer.tally.nodes > MOST_NODES) throw new Inexpressible();
+  if (outer.open.length > MAX_DEPTH) throw new Inexpressible();
   const walk = { ...outer, open: [...outer.open, given] };
-  const { anyOf, oneOf, ...node } = flatten(given, walk.root, []);
+  const { anyOf, oneOf, ...node } = flatten(given, { ...walk, open: [] });
   const branches = anyOf ?? oneOf;
   if (Array.isArray(branches)) {
     // Nothing may stand beside a union, so each branch takes a copy.
@@ -86,7 +90,19 @@ function lower(given: unknown, outer: Walk): JsonSchema {
     kept.items = lower(node.items, walk);
   }
   if (hints.length > 0) kept.description = `${node.description ?? ""} (${hints.join(", ")})`.trim();
-  return kept;
+  return Array.isArray(kept.type) && Array.isArray(kept.enum) ? enumByType(kept, kept.type, kept.enum) : kept;
+}
+
+/** The API refuses an `enum` beside a list of types, so each type becomes a branch with its own values. */
+function enumByType({ description }: JsonSchema, types: readonly unknown[], values: readonly unknown[]): JsonSchema {
+  const anyOf = types.flatMap((type) => {
+    const own = values.filter((it) =>
+      type === "integer" ? Number.isInteger(it) : type === (it === null ? "null" : typeof it),
+    );
+    return own.length === 0 ? [] : { type, ...(type !== "null" && { enum: own }) };
+  });
+  if (anyOf.length === 0) throw new Inexpressible();
+  return { ...(description !== undefined && { description }), anyOf };
 }
 
 function lowerObject(node: JsonSchema, walk: Walk): JsonSchema {
@@ -107,11 +123,15 @@ function lowerObject(node: JsonSchema, walk: Walk): JsonSchema {
 }
 
 /** One schema in place of a `$ref` or an `allOf` and what stands beside it. */
-function flatten(node: unknown, root: JsonSchema, open: readonly unknown[]): JsonSchema {
+function flatten(node: unknown, { root, tally, open }: Walk): JsonSchema {
+  if (++tally.merges > MAX_MERGES || open.length > MAX_DEPTH) throw new Inexpressible();
   if (!isRecord(node) || open.includes(node)) throw new Inexpressible();
+  // These references, and any within an embedded schema resource, do not lead where `targetOf` would look.
+  const isResource = node !== root && /^[^#]/.test(String(node.$id ?? "")) && subschemasOf(node).some((it) => it.$ref);
+  if (isResource || "$dynamicRef" in node || "$recursiveRef" in node) throw new Inexpressible();
   const { $ref, allOf, ...own } = node;
   const parts = [...($ref === undefined ? [] : [targetOf($ref, root)]), ...(Array.isArray(allOf) ? allOf : [])];
-  return [...parts.map((part) => flatten(part, root, [...open, node])), own].reduce(merge);
+  return [...parts.map((part) => flatten(part, { root, tally, open: [...open, node] })), own].reduce(merge);
 }
 
 function merge(a: JsonSchema, b: JsonSchema): JsonSchema {

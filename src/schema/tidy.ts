@@ -1,6 +1,6 @@
 import { fieldsOf, isRecord } from "../contract/json.ts";
 import type { JsonSchema } from "../contract/tool.ts";
-import { JSON_TYPES, subschemasOf } from "./subschemas.ts";
+import { JSON_TYPES, reachableSchemas, splitDependencies } from "./subschemas.ts";
 import { unicodePattern } from "./validator.ts";
 
 /** A schema of any draft or none as valid draft 2020-12, which the API demands. What cannot be kept is dropped. */
@@ -15,7 +15,7 @@ export function tidySchema(schema: unknown): JsonSchema {
 
 /** Rewrites, in place, the two forms of draft 4 and OpenAPI that a validator of later drafts would misread. */
 export function upgradeInPlace(schema: JsonSchema): void {
-  for (const node of subschemasOf(schema)) {
+  for (const node of reachableSchemas(schema)) {
     const respelt = boundsAndNullable(node);
     Object.assign(node, respelt);
     for (const bound of ["exclusiveMinimum", "exclusiveMaximum"]) if (node[bound] === false) delete node[bound];
@@ -41,6 +41,7 @@ function modernised(schema: JsonSchema): JsonSchema {
     ...schema,
     ...(Array.isArray(items) && { prefixItems: items, items: additionalItems }),
     ...boundsAndNullable(schema),
+    ...splitDependencies(schema),
     ...(marked.length > 0 && {
       required: [...(Array.isArray(required) ? required : []), ...marked.map(([name]) => name)],
     }),
@@ -82,7 +83,7 @@ const GROUPS: [string, Reader][] = [
   ["minimum maximum exclusiveMinimum exclusiveMaximum", when(Number.isFinite)],
   ["multipleOf", when((it) => typeof it === "number" && it > 0)],
   [
-    "minLength maxLength minItems maxItems minProperties maxProperties",
+    "minLength maxLength minItems maxItems minProperties maxProperties minContains maxContains",
     when((it) => Number.isInteger(it) && Number(it) >= 0),
   ],
   ["uniqueItems deprecated", when((it) => typeof it === "boolean")],

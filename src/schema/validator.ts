@@ -1,42 +1,75 @@
-import { dereference, type OutputUnit, type SchemaDraft, validate } from "@cfworker/json-schema";
+import { type OutputUnit, type SchemaDraft, validate } from "@cfworker/json-schema";
 import { messageOf } from "../contract/errors.ts";
 import { isRecord } from "../contract/json.ts";
+import { isDeeperThan, MAX_FILE_DEPTH } from "../contract/json-limits.ts";
 import type { JsonSchema } from "../contract/tool.ts";
-import { subschemasOf } from "./subschemas.ts";
+import { resolveReferences } from "./references.ts";
+import { reachableSchemas, splitDependencies } from "./subschemas.ts";
+import { withTimeLimit } from "./time-limit.ts";
 
 /** What is wrong with a value, one fault a line, each opening with its place. Empty when it is valid. */
 export type Validate = (value: unknown) => string[];
 
 const MOST_FAULTS = 8;
+/** A pattern that backtracks, or unions within unions, can take exponential time on a short value. */
+const MAX_CHECK_MS = 5000;
+const MAX_LISTING_MS = 500;
+const KNOWN_DIALECT = /json-schema\.org\/(draft-0[4-7]|draft\/20(19-09|20-12)|schema)|spec\.openapis\.org/;
 const ANCESTORS = /^(\$ref|allOf|anyOf|if|items|properties|(prefix|additional|unevaluated|pattern)(Items|Properties))$/;
 
 /** Throws, saying why, if the schema cannot be used. Load this file with `import()`: most runs need no validator. */
 export function validatorFor(schema: JsonSchema): Validate {
-  // The library marks the objects that it is given.
-  const copy = structuredClone(schema);
-  const nodes = subschemasOf(copy);
-  for (const node of nodes) checkPatterns(node);
-  const lookup = dereference(copy);
-  for (const { $ref, __absolute_ref__: address } of nodes) {
-    if (typeof address === "string" && !(address in lookup)) throw new Error(`its $ref ${$ref} leads nowhere`);
+  checkSchemaDepth(schema);
+  // The library marks the objects that it is given. Parsing also separates the parts that YAML aliases share.
+  const copy: JsonSchema = JSON.parse(JSON.stringify(schema));
+  const nodes = reachableSchemas(copy);
+  const draft = draftOf(copy, nodes);
+  for (const node of nodes) {
+    checkPatterns(node);
+    Object.assign(node, splitDependencies(node));
+    delete node.dependencies;
+    // Up to draft 7, everything beside a `$ref` is ignored, but the library would still use an id there.
+    if (draft !== "2020-12" && "$ref" in node && node !== copy) for (const key of ["$id", "id"]) delete node[key];
   }
-  const draft = draftOf(schema, nodes);
+  const lookup = resolveReferences(copy, nodes);
+
   return (value) => {
+    if (isDeeperThan(value, MAX_FILE_DEPTH)) return [`it is nested more than ${MAX_FILE_DEPTH} levels deep`];
+    let errors: OutputUnit[] | undefined;
     try {
-      const faults = [...new Set(leavesOf(validate(value, copy, draft, lookup, false).errors).map(describe))];
-      const more = faults.length - MOST_FAULTS;
-      return more > 0 ? [...faults.slice(0, MOST_FAULTS), `and ${more} more`] : faults;
+      errors = withTimeLimit(MAX_CHECK_MS, () => validate(value, copy, draft, lookup, true).errors);
+      // The first pass stops at the first fault. Listing all of them is optional, and can take far longer.
+      if (errors.length > 0)
+        errors = withTimeLimit(MAX_LISTING_MS, () => validate(value, copy, draft, lookup, false).errors);
     } catch (error) {
-      return [`it could not be checked (${messageOf(error)})`];
+      const isSlow = Reflect.get(Object(error), "code") === "ERR_SCRIPT_EXECUTION_TIMEOUT";
+      if (!errors)
+        return [
+          `it could not be checked ${isSlow ? `within ${MAX_CHECK_MS / 1000} seconds` : `(${messageOf(error)})`}`,
+        ];
     }
+    const faults = [...new Set(leavesOf(errors).map(describe))];
+    const more = faults.length - MOST_FAULTS;
+    return more > 0 ? [...faults.slice(0, MOST_FAULTS), `and ${more} more`] : faults;
   };
 }
 
-/** Draft 4 differs from 7 in its exclusive bounds, which are true or false. */
-function draftOf({ $schema }: JsonSchema, nodes: readonly JsonSchema[]): SchemaDraft {
+export function checkSchemaDepth(schema: unknown): void {
+  if (isDeeperThan(schema, MAX_FILE_DEPTH)) throw new Error(`its nesting passes the limit of ${MAX_FILE_DEPTH} levels`);
+}
+
+/** Draft 4 differs from 7 in its exclusive bounds, which are true or false. Throws for a dialect of any other rules. */
+function draftOf(root: JsonSchema, nodes: readonly JsonSchema[]): SchemaDraft {
+  const isEarly = ({ $schema }: JsonSchema): boolean => /draft-0[4-7]/.test(String($schema));
+  for (const node of nodes.filter(({ $schema }) => $schema !== undefined)) {
+    if (!KNOWN_DIALECT.test(String(node.$schema)))
+      throw new Error(`its $schema ${node.$schema} is not one of drafts 4 to 2020-12. Name one of those, or remove it`);
+    if (isEarly(node) !== isEarly(root) && reachableSchemas(node).some((inner) => "$ref" in inner))
+      throw new Error("it mixes drafts that read $ref differently. Keep only the $schema at its top");
+  }
   if (nodes.some((it) => [it.exclusiveMinimum, it.exclusiveMaximum].some((bound) => typeof bound === "boolean")))
     return "4";
-  return /draft-0[467]/.test(String($schema)) ? "7" : "2020-12";
+  return isEarly(root) ? "7" : "2020-12";
 }
 
 function checkPatterns(node: JsonSchema): void {

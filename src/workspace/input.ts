@@ -1,6 +1,6 @@
 import { createReadStream, statSync } from "node:fs";
 import { codeOf, messageOf, UsageError } from "../contract/errors.ts";
-import { codecFor, decodeWhole, withoutBom } from "./text.ts";
+import { type Codec, codecFor, decodeWhole, EncodingError, withoutBom } from "./text.ts";
 
 const REASONS: Record<string, string> = {
   ENOENT: "there is no such file",
@@ -14,10 +14,15 @@ export const inputName = (path: string): string => (path === "-" ? "stdin" : pat
 export async function readInput(path: string, mostMegabytes: number): Promise<string> {
   const name = inputName(path);
   const bytes = await readBytes(path, mostMegabytes * 1e6, `it is past the limit of ${mostMegabytes} MB`);
+  return decodeInput(await codecFor(name), bytes, "Save it as UTF-8; Windows tools often write UTF-16 or CP949.");
+}
+
+/** The text of a file that the user handed over, without its BOM. `advice` says what to do about a wrong encoding. */
+export function decodeInput(codec: Codec, bytes: Buffer, advice: string): string {
   try {
-    return withoutBom(decodeWhole(await codecFor(name), bytes));
-  } catch {
-    throw new UsageError(`${name} is not UTF-8 text. Save it as UTF-8; Windows tools often write UTF-16 or CP949.`);
+    return withoutBom(decodeWhole(codec, bytes));
+  } catch (error) {
+    throw new UsageError(error instanceof EncodingError ? `${error.fault} ${advice}` : messageOf(error));
   }
 }
 

@@ -128,7 +128,7 @@ test.each([
   ["파일이 없습니다", false],
 ])("the error text %j is useless: %s", (content, isUseless) => {
   const messages = [ASK, ONE, user(result("a", { is_error: true, content }))];
-  expect(found({ messages })).toEqual(isUseless ? ["warning useless-error messages[2].content[0]"] : []);
+  expect(found({ messages })).toEqual(isUseless ? ["note useless-error messages[2].content[0]"] : []);
 });
 
 test("a misplaced disable_parallel_tool_use is moved, and is a fault in its place only if unmeant", () => {
@@ -141,8 +141,8 @@ test("a misplaced disable_parallel_tool_use is moved, and is a fault in its plac
   expect(found(request(), { parallel: false })).toEqual(["warning parallel-enabled tool_choice"]);
 });
 
-test("a prompt that never asks for batching is a fault unless the model batches anyway", () => {
-  expect(found(request([ASK], { system: "Be brief." }))).toEqual(["warning no-batching-prompt system"]);
+test("a prompt that never asks for batching gets advice, which is no fault", () => {
+  expect(found(request([ASK], { system: "Be brief." }))).toEqual(["note no-batching-prompt system"]);
   expect(found(request(SOUND, { system: "Be brief." }))).toEqual(["note no-batching-prompt system"]);
   expect(found(request([ASK], { system: "독립적인 도구는 한 번에 호출하세요." }))).toEqual([]);
 });

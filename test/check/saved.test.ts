@@ -22,7 +22,7 @@ test.each([
   ["a broken line", `${jsonLines([ASK, ASK])}{"role": oops}\n`, "h:3: not valid JSON"],
   ["Python's repr", "[{'role': 'user', 'content': 'a'}]", "json.dump"],
   ["a log of requests", jsonLines([request(), request()]), "holds 2 histories"],
-  ["a Markdown fence", "```json\n[]\n```", "Markdown fence"],
+  ["a Markdown fence that is never closed", "```json\n[]\n", "Markdown fence"],
   ["text under another key", '[{"role": "user", "text": "a"}]', "has `text` but no `content`"],
   ["other JSON", '{"name": "x"}', "no list of messages"],
   ["a list of other things", JSON.stringify([ASK, 3]), "messages[1] has no role"],

@@ -42,7 +42,7 @@ test("a schema that the API cannot hold goes into the prompt, and is validated a
 test.each([
   ['{\n"type": "object"\n"properties": {}\n}', "line 3"],
   ['{\n"properties": {\n"a": {"type": "text"}}}', 'line 3: "type" must be one of'],
-  ['{"type": "string",\n"min_length": 1}', 'line 2: "min_length" is spelt "minLength"'],
+  ['{"type": "string",\n"min_length": 1}', 'line 2: "min_length" is not a keyword. Did you mean "minLength"?'],
   ['{"properties": {\n"a": "string"}}', 'line 2: "properties.a" must be a schema'],
   ['{"type": "string",\n"enum": [1, 2]}', 'line 2: the type is "string", so each value'],
   ['{"properties": {"name": {}},\n"required": ["nmae"], "additionalProperties": false}', 'line 2: "nmae" is required'],
@@ -56,7 +56,7 @@ test.each([
 
 test.each([
   ["properties:\n  a: {type: string, description: good, bad or neutral}", "line 2: .* needs quotes"],
-  ["type: object\nproperties: *fields", "s.yaml is not valid YAML"],
+  ["type: object\nproperties: *fields", "s.yaml cannot be used as a schema: Unresolved alias"],
 ])("the YAML schema %j is refused before any request", async (schema, message) => {
   const box = await sandbox([], { files: { "s.yaml": schema } });
   expect(await box.run(RUN.with(-1, "s.yaml"))).toMatchObject({ code: 2, stderr: expect.stringMatching(message) });
@@ -102,4 +102,30 @@ test("the commands on the map page run", async () => {
   const { code } = await box.bash(`${INSTALLED}set -e\n${blocksOf("map.md", "bash").join("")}`);
   expect([code, box.server.requests.length]).toEqual([0, 8]);
   expect(jsonLines(box.read("all.jsonl")).map(({ row }) => row)).toEqual([1, 2, 3, 4]);
+});
+
+test.each([
+  ["s.json", `\`\`\`json\n${JSON.stringify(STARS)}\n\`\`\`\n`],
+  ["s.json", '// Ratings\n{"title": "a // b", /* stars\n only */ "properties": {"stars": {"maximum": 5}}, // last\n}'],
+  ["s.jsonc", `/* Ratings */ ${JSON.stringify(STARS)}`],
+  ["s.yaml", "```yaml\nx-base: &base { maximum: 5 }\nproperties:\n  stars: { <<: *base }\n```"],
+  ["s.json", '{"properties": {"stars": {"$dynamicRef": "#n"}}, "$defs": {"n": {"$dynamicAnchor": "n", "maximum": 5}}}'],
+])("the schema in %s is enforced: %j", async (name, schema) => {
+  const box = await sandbox(['{"stars":9}', '{"stars":5}'], { files: { [name]: schema } });
+  expect(await box.run(RUN.with(-1, name))).toMatchObject({ code: 0, stdout: '{"stars":5}\n' });
+});
+
+test("an answer that hides a wrong value behind a repeated key is repaired", async () => {
+  const box = await sandbox(['{"stars":9,"stars":1}', '{"stars":5}'], { files });
+  expect((await box.run(RUN)).stdout).toBe('{"stars":5}\n');
+  expect(box.server.requests[1].userText).toContain('"stars" comes twice');
+});
+
+test.each([
+  ["a no-break space", "type:\u00a0object\nrequired: [a]\n", "no-break space"],
+  ["lists 20,000 deep", `default:\n  ${"- ".repeat(20_000)}x\n`, "nested too deeply"],
+  ["an alias inside itself", "type: array\nitems: &a { items: *a }\n", "limit of 200 levels"],
+])("a YAML schema with %s is refused with that cause", async (_, schema, cause) => {
+  const box = await sandbox([], { files: { "s.yaml": schema } });
+  expect(await box.run(RUN.with(-1, "s.yaml"))).toMatchObject({ code: 2, stderr: expect.stringContaining(cause) });
 });

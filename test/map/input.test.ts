@@ -43,7 +43,7 @@ test.each(["cp949", "utf-16le"])("--encoding %s reads what Excel saves", async (
 
 test("rows without a value for the template are named", async () => {
   const told = [];
-  await readTable(join(scratch({ "a.csv": "id,text\n1,x\nTotal\n" }), "a.csv"), ["text"], {
+  await readTable(join(scratch({ "a.csv": "id,text\n1,x\n2\n" }), "a.csv"), ["text"], {
     tell: (it) => told.push(it),
   });
   expect(told).toEqual([expect.stringMatching(/^\{text\} is empty in 1 row of .* \(line 3\)/)]);
@@ -140,4 +140,77 @@ test("JSON that is kept as text means what parsing it would", () => {
     expect([...membersOf(compactJson(json))]).toEqual(Object.entries(value).map(([name, it]) => [name, cell(it)]));
   });
   fc.assert(property, { seed: 1, numRuns: 200 });
+});
+
+const tableOf = (content, names) => readTable(join(scratch({ "a.csv": content }), "a.csv"), names, { tell() {} });
+
+test("a last column that has values and no name is kept, and is pointed out if the template lacks a column", async () => {
+  const content = "name,review,\nKim,a,check\nLee,b,\n";
+  expect(await tableOf(content, ["review"])).toMatchObject({
+    columns: ["name", "review", "column_3"],
+    records: [{ cells: ["Kim", "a", "check"] }, { cells: ["Lee", "b", ""] }],
+  });
+  await expect(tableOf(content, ["note"])).rejects.toThrow("Column 3 has no name");
+  await expect(tableOf("id,review,\n1,good,but slow\n2,fine\n", ["review"])).rejects.toThrow("line 2: 3 values");
+});
+
+const MERGED = "id,Review,,note\n,text,stars,\n1,a,5,x\n2,b,4,y\n";
+
+test.each([
+  ["names in the lower row", MERGED, "{text}", ["a", "b"]],
+  ["names in the upper row", MERGED, "{note}", ["x", "y"]],
+  ["names in both rows", MERGED, "{id}{text}{stars}", ["1a5", "2b4"]],
+  ["a group at the end", "id,Review,\n,text,stars\n1,a,5\n2,b,4\n", "{id}", ["1", "2"]],
+  ["names that are repeated below", "id,text,Stars,\nid,text,food,service\n1,a,5,4\n", "{text}", ["a"]],
+  ["groups above a full row", "Who,,What,\nid,name,text,stars\n1,K,a,5\n2,L,b,4\n", "{text}", ["a", "b"]],
+  ["a row of units", "text,price\n,(USD)\na,5\nb,4.5\n", "{text}", ["a", "b"]],
+])("a header of two rows with %s gives the table's own rows", async (_, content, template, expected) => {
+  expect(await prompts("a.csv", content, template)).toEqual(expected);
+});
+
+test.each([
+  [MERGED, "{Review}"],
+  ["id,review,stars\n번호,리뷰,별점\n1,a,5\n2,b,4\n", "{review}"],
+])("the header of two rows in %j is named as the cause when %s is unclear", async (content, template) => {
+  await expect(prompts("a.csv", content, template)).rejects.toThrow("lines 1 and 2 look like a header of two rows");
+});
+
+test.each([
+  ["a missing number", "text,x,y\na,N/A,-\nb,1,2\nc,3,4\n", ["a", "b", "c"]],
+  ["one word among numbers", "text,stars\na,five\nb,1\nc,3\n", ["a", "b", "c"]],
+  ["an empty value", "name,text,stars\nKim,,\nLee,b,1\nPark,c,3\n", ["", "b", "c"]],
+])("a first row with %s is not taken for part of the header", async (_, content, expected) => {
+  expect(await prompts("a.csv", content, "{text}")).toEqual(expected);
+});
+
+test("a total is left out only if it has no value for the template", async () => {
+  const content = "id,text,price\n1,a,5\n2,total,4\nTotal,,9\n";
+  expect(await prompts("a.csv", content, "{text}")).toEqual(["a", "total"]);
+  expect(await prompts("a.csv", content, "{price}")).toEqual(["5", "4", "9"]);
+});
+
+test.each([
+  ["a.jsonl", '```jsonl\n{"line":"a"}\n```\n'],
+  ["a.jsonl", '// exported\n# today\n{"line":"a"}\n'],
+  ["a.txt", "```\na\n```"],
+])("the wrapping of %s is no row: %j", async (name, content) => {
+  expect(await prompts(name, content, "{line}")).toEqual(["a"]);
+});
+
+test.each([
+  ["a.csv", "a\nx\ny\0z\n", undefined, "a NUL byte (0x00) on line 3"],
+  ["a.csv", Buffer.from("a\n\xe9\0\n", "latin1"), "windows-1252", "a NUL byte (0x00) on line 2"],
+  ["a.csv", Buffer.from("a,b\nx,y\n", "utf16le"), undefined, "is not UTF-8 text. Name its encoding"],
+  ["a.csv", Buffer.from("a\nx\ncaf\xe9\n", "latin1"), undefined, "is not UTF-8 text on line 3"],
+  ["a.csv", "a\ncafé\n", "windows-1252", "is UTF-8 text, which reading it as windows-1252 would garble"],
+  ["a.csv", "a\ncafé\n", "cp949", "is UTF-8 text"],
+  ["a.csv", "a\nxyz\n", "utf-16le", "is UTF-8 text"],
+  ["a.jsonl", '{"a":1,}', undefined, "no comma after the last item"],
+])("the fault in %s is named: %j as %s", async (name, content, encoding, message) => {
+  await expect(prompts(name, content, "{a}", encoding)).rejects.toThrow(message);
+});
+
+test("a legacy encoding still reads its own files, and plain ASCII", async () => {
+  expect(await prompts("a.csv", Buffer.from("a\ncaf\xe9\n", "latin1"), "{a}", "windows-1252")).toEqual(["café"]);
+  expect(await prompts("a.csv", "a\nx\n", "{a}", "windows-1252")).toEqual(["x"]);
 });

@@ -1,15 +1,13 @@
-import { messageOf, UsageError } from "../../src/contract/errors.ts";
+import { UsageError } from "../../src/contract/errors.ts";
 import { isRecord } from "../../src/contract/json.ts";
+import { parseJson } from "../../src/contract/parse-json.ts";
+import { withoutComments, withoutFence } from "../../src/contract/pasted-text.ts";
 import type { Definition } from "./finding.ts";
 
 /** The tools in a JSON text: a list, one tool, a request body or an MCP listing, in the API's, MCP's or OpenAI's words. */
 export function definitionsIn(text: string, file: string): Definition[] {
-  let data: unknown;
-  try {
-    data = JSON.parse(text);
-  } catch (error) {
-    throw new UsageError(`${file} is not valid JSON: ${messageOf(error)}`);
-  }
+  if (!text.trim()) throw new UsageError(`${file} is empty.`);
+  const data = parseJson(withoutComments(withoutFence(text.replace(/\r\n?/g, "\n"))), file);
   const holder = isRecord(data) && isRecord(data.result) ? data.result : data;
   const entries = [isRecord(holder) && "tools" in holder ? holder.tools : holder].flat();
   const definitions = entries.flatMap((entry, index): Definition[] => {

@@ -2,7 +2,7 @@ import { INPUT_NAME } from "../../src/config/input-schema.ts";
 import { TOOL_NAME } from "../../src/config/tool-schema.ts";
 import { fieldsOf, isRecord } from "../../src/contract/json.ts";
 import type { JsonSchema } from "../../src/contract/tool.ts";
-import { invalidParts } from "../../src/schema/faults.ts";
+import { describeFaults } from "../../src/schema/faults.ts";
 import { strictExcess, strictFaults } from "../../src/schema/strict.ts";
 import { propertiesOf, targetOf } from "../../src/schema/subschemas.ts";
 import type { Definition, Finding } from "./finding.ts";
@@ -63,7 +63,8 @@ function findingsFor({ name, description, inputSchema, strict }: Definition): Fi
     `Shouting (${shouts.join(", ")}) makes a model overuse a tool. Say it plainly, with the reason.`,
   );
   check("schema", inputSchema.type !== "object", 'The input schema must have type "object".');
-  for (const part of invalidParts(inputSchema)) check("schema", true, part);
+  for (const kind of ["invalid", "misspelt"] as const)
+    for (const part of describeFaults(inputSchema, kind)) check("schema", true, part);
   check("schema", union, `The API refuses ${union} at the top of an input schema.`);
   check("schema", misnamed.length, `These parameter names must match ${INPUT_NAME.source}: ${misnamed.join(", ")}.`);
   check(

@@ -3,7 +3,7 @@ import { isRecord } from "../../src/contract/json.ts";
 import type { JsonSchema, Tool } from "../../src/contract/tool.ts";
 import { propertiesOf, subschemasOf, targetOf } from "../../src/schema/subschemas.ts";
 import { tidySchema } from "../../src/schema/tidy.ts";
-import { type Validate, validatorFor } from "../../src/schema/validator.ts";
+import { checkSchemaDepth, type Validate, validatorFor } from "../../src/schema/validator.ts";
 import { apiNames } from "./names.ts";
 
 export interface Adapted {
@@ -19,6 +19,7 @@ export interface Adapted {
 
 /** For a schema that someone else wrote, which the API might refuse together with the whole request. */
 export function adaptSchema(original: unknown): Adapted {
+  checkSchemaDepth(original);
   const tidy = withoutLooseEnds(tidySchema(original));
   const whole = flattened(structuredClone(tidy));
   const properties = propertiesOf(whole);

@@ -1,6 +1,6 @@
 import { keepStart } from "../../contract/shorten.ts";
 export interface Finding {
-  /** An `error` gets a 400. A `warning` is accepted, but works against parallel calls or recovery. A `note` is no fault. */
+  /** An `error` gets a 400. A `warning` is accepted, but is malformed or prevents parallel calls. A `note` is advice. */
   readonly level: "error" | "warning" | "note";
   readonly rule: string;
   /** Where it is in the file as given, such as `messages[4].content[0]`. */
@@ -27,6 +27,11 @@ export class Findings {
   /** An error that only the author can repair. */
   refuse(...words: Words): void {
     this.add("error", false, ...words);
+  }
+
+  /** Advice on a request that the API accepts. It never fails the check. */
+  advise(...words: Words): void {
+    this.add("note", false, ...words);
   }
 
   add(level: Finding["level"], fixable: boolean, ...[rule, place, problem, repair]: Words): void {

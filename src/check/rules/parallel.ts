@@ -67,15 +67,13 @@ export function checkParallelFlag(body: Fields, wantsParallel: boolean, found: F
   }
 }
 
-/** Only a note when the model batches unasked. */
-export function checkAsksForBatching(body: Fields, entries: readonly Entry[], batches: boolean, found: Findings): void {
+/** Gives advice only: the request is valid, and a search for words cannot prove that the prompt does not ask. */
+export function checkAsksForBatching(body: Fields, entries: readonly Entry[], found: Findings): void {
   const choice = fieldsOf(body.tool_choice);
   if (listOf(body.tools).length === 0 || choice[FLAG] === true || choice.type === "none") return;
   const words = partsOf(entries.filter(({ role }) => role !== "assistant")).map(({ fields }) => fields);
   if (ASKS.test(`${textIn(body.system)}\n${textIn(words)}`)) return;
-  found.add(
-    batches ? "note" : "warning",
-    false,
+  found.advise(
     "no-batching-prompt",
     "system",
     "No English or Korean words in the prompt ask for independent calls in one reply.",

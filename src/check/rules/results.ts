@@ -56,14 +56,7 @@ function checkError({ place, fields }: Part, tool: string, found: Findings): voi
     fields.content = [textBlock("The call failed."), ...blocks];
     delete fields.is_error;
   } else if (words?.every((word) => EMPTY_WORD.test(word))) {
-    found.add(
-      "warning",
-      false,
-      "useless-error",
-      place,
-      `The error text ${quoted(text)} gives the model nothing to act on.`,
-      advice,
-    );
+    found.advise("useless-error", place, `The error text ${quoted(text)} gives the model nothing to act on.`, advice);
   }
 }
 

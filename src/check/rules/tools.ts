@@ -1,5 +1,5 @@
 import { type Fields, fieldsOf, isRecord } from "../../contract/json.ts";
-import { invalidParts } from "../../schema/faults.ts";
+import { describeFaults } from "../../schema/faults.ts";
 import type { Abilities } from "./abilities.ts";
 import type { Part } from "./entries.ts";
 import { type Findings, quoted } from "./findings.ts";
@@ -83,7 +83,10 @@ function checkCustom({ place, fields }: Part, found: Findings): void {
     found.refuse("tool-schema", `${place}.input_schema`, problem, repair);
   if (!isRecord(schema) || schema.type !== "object")
     refuse('The schema\'s type is not "object".', 'Use {"type": "object", "properties": {…}}.');
-  for (const part of invalidParts(fieldsOf(schema))) refuse(part, "Make it valid JSON Schema, draft 2020-12.");
+  for (const part of describeFaults(fieldsOf(schema), "invalid"))
+    refuse(part, "Make it valid JSON Schema, draft 2020-12.");
+  for (const part of describeFaults(fieldsOf(schema), "misspelt"))
+    found.advise("tool-schema", `${place}.input_schema`, part, "Correct the spelling, or it constrains nothing.");
   for (const union of ["oneOf", "anyOf", "allOf"].filter((it) => fieldsOf(schema)[it]))
     refuse(`${union} is refused at the schema's root.`, "Move it under a property.");
   for (const key of Object.keys(fieldsOf(fieldsOf(schema).properties)).filter((it) => !/^[\w.-]{1,64}$/.test(it)))

@@ -1,9 +1,8 @@
 import { type Audit, audit } from "../../check/audit.ts";
-import { unshieldIntegers } from "../../check/json.ts";
+import { unshieldIntegers } from "../../check/long-integers.ts";
 import { isFault } from "../../check/rules/findings.ts";
 import { readSaved, type Saved } from "../../check/saved.ts";
 import { auditText, repairText } from "../../check/text.ts";
-import { UsageError } from "../../contract/errors.ts";
 import { factsOf } from "../../model/models.ts";
 import { toJson } from "../../print/json.ts";
 import { callsPerReply } from "../../view/format.ts";
@@ -19,7 +18,7 @@ export async function checkFile(path: string, flags: CheckFlags): Promise<void> 
   const name = inputName(path);
   const text = await readInput(path, MOST_HISTORY_MB);
   const saved = readSaved(text, name);
-  const audited = auditSaved(saved, name, flags);
+  const audited = audit(saved.body, { parallel: !flags.disableParallel, model: flags.model, factsOf });
   const { findings, unchecked, calls } = audited;
   if (flags.fix) {
     process.stdout.write(`${unshieldIntegers(inShape(saved, audited, /\n./.test(text.trim())))}\n`);
@@ -32,14 +31,6 @@ export async function checkFile(path: string, flags: CheckFlags): Promise<void> 
   const data = { ok, messages, calls, calls_per_reply: callsPerReply(audited), findings, unchecked };
   report(flags, data, () => auditText(audited, name, messages));
   if (!ok) process.exitCode = EXIT.fault;
-}
-
-function auditSaved({ body }: Saved, name: string, { disableParallel, model }: CheckFlags): Audit {
-  try {
-    return audit(body, { parallel: !disableParallel, model, factsOf });
-  } catch (error) {
-    throw error instanceof RangeError ? new UsageError(`${name} is nested too deeply to be a history.`) : error;
-  }
 }
 
 function inShape({ shape }: Saved, { repaired }: Audit, isIndented: boolean): string {

@@ -65,3 +65,14 @@ test("names that the API refuses become distinct ones that it takes", () => {
   expect(adapted.slice(0, 3)).toEqual(["a_b", expect.stringMatching(/^a_b_\w{8}$/), "c_d"]);
   expect(new Set(adapted.filter((name) => TOOL_NAME.test(name))).size).toBe(names.length);
 });
+
+test("a schema that is nested too deeply is refused with the limit", () => {
+  const deep = JSON.parse(`${'{"items":'.repeat(20_000)}{}${"}".repeat(20_000)}`);
+  expect(() => adaptSchema(deep)).toThrow("limit of 200 levels");
+});
+
+test("a server's unknown keywords are dropped, and its dependencies and minContains still hold", () => {
+  const properties = { tags: { contains: { const: "x" }, minContains: 0 } };
+  const { validate } = adaptSchema({ type: "object", properties, requried: ["z"], dependencies: { a: ["b"] } });
+  expect([{ tags: [] }, { a: 1 }].map((input) => validate(input).length === 0)).toEqual([true, false]);
+});
