@@ -8,8 +8,12 @@ export interface Calls {
   read(path: string): ScriptedCall;
   write(path: string, content: string): ScriptedCall;
   edit(path: string, from: string, to: string): ScriptedCall;
-  /** Only parallel-agent has a use for the statement. */
-  shell(command: string, statement?: { reads?: string[]; writes: string[] }): ScriptedCall;
+  /** Only parallel-agent has a use for the access. */
+  shell(command: string, access?: "read"): ScriptedCall;
+  /** One command for each value: one call where the agent has `each`, else a call for each. */
+  each?(command: string, values: string[]): ScriptedCall;
+  /** The user's own ./step.sh, which reads one file and updates another: a script tool where the agent has them. */
+  step?(input: { seconds: number; from: string; to: string; n: number }): ScriptedCall;
   /** A read-only tool that takes 0.5 s: through MCP where the agent has it. */
   lookup(key: string): ScriptedCall;
   /** The user's own ./slow.sh: a script tool where the agent has them, else a command. */
@@ -36,7 +40,7 @@ const ownCalls = (): Calls => ({
   read: (path) => call("read_file", { path }),
   write: (path, content) => call("write_file", { path, content }),
   edit: (path, old_text, new_text) => call("edit_file", { path, old_text, new_text }),
-  shell: (command, statement) => call("shell", { command, ...statement }),
+  shell: (command, access) => call("shell", { command, access: access ?? "write" }),
   lookup: (key) => call("slow__lookup", { key }),
   script: (key) => call("slow_script", { key }),
 });
@@ -50,6 +54,13 @@ const USER_TOOLS = {
       run: ["./slow.sh", "{key}"],
       writes: ["key:{key}"],
     },
+    step: {
+      description: "Reads one file, pauses, and updates another.",
+      input: { seconds: { type: "number" }, from: { type: "string" }, to: { type: "string" }, n: { type: "integer" } },
+      run: ["./step.sh", "{seconds}", "{from}", "{to}", "{n}"],
+      reads: ["file:{from}"],
+      writes: ["file:{to}"],
+    },
   },
 };
 
@@ -59,7 +70,11 @@ export const OURS: Contestant = {
     argv: [process.execPath, BIN, "run", "--yes", PROMPT],
     files: userTools ? { ".config/parallel-agent/config.yaml": JSON.stringify(USER_TOOLS) } : {},
   }),
-  calls: ownCalls,
+  calls: () => ({
+    ...ownCalls(),
+    each: (command, each) => call("shell", { command, access: "write", each }),
+    step: (input) => call("step", input),
+  }),
 };
 
 const yardstick = (name: string, mode: string): Contestant => ({

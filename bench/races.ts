@@ -68,14 +68,41 @@ export const RACES: Record<string, Race> = {
   },
   mcp: thirtyTwo("MCP call", (calls, key) => calls.lookup(key), true),
   scripts: thirtyTwo("script call", (calls, key) => calls.script(key), true),
-  stated: thirtyTwo("stated command", (calls, key) => calls.shell(`./slow.sh ${key}`, { writes: [] })),
-  unstated: {
+  checks: thirtyTwo("read command", (calls, key) => calls.shell(`./slow.sh ${key}`, "read")),
+  cold: {
+    rounds: 5,
+    heat: () => ({
+      files: SLOW,
+      replies: ({ shell }) => [{ calls: times(32, (n) => shell(`./slow.sh k${n}`, "read")) }],
+      judge: ({ batches: [batch] }) => ({
+        "32 read commands of 0.5 s as a process's first calls, ms": gave(batch, 32, value) && (batch?.ms ?? false),
+      }),
+    }),
+  },
+  each: {
+    rounds: 5,
+    heat: () => ({
+      files: SLOW,
+      replies({ shell, each }) {
+        const keys = times(32, (n) => `k${n}`);
+        const calls = each ? [each('./slow.sh "$1"', keys)] : keys.map((key) => shell(`./slow.sh ${key}`));
+        return [{ calls: [shell("./slow.sh k0")] }, { calls }];
+      },
+      judge({ batches: [, batch] }) {
+        const values = batch?.results.flatMap(({ isError, text }) =>
+          isError ? [] : (text.match(/value of k\d+/g) ?? []),
+        );
+        return { "32 runs of one each, ms": values?.join() === times(32, value).join() && (batch?.ms ?? false) };
+      },
+    }),
+  },
+  writes: {
     rounds: 3,
     heat: () => ({
       files: SLOW,
       replies: (calls) => [{ calls: times(8, (n) => calls.shell(`./slow.sh k${n}`)) }],
       judge: ({ batches: [batch] }) => ({
-        "8 commands of 0.5 s with no stated footprint, ms": gave(batch, 8, value) && (batch?.ms ?? false),
+        "8 write commands of 0.5 s, ms": gave(batch, 8, value) && (batch?.ms ?? false),
       }),
     }),
   },

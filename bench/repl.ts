@@ -33,7 +33,7 @@ export async function measureRepl(): Promise<Figure[]> {
       starts.push(await timed(() => firstKey(open(BIN))));
       await opened.at(-1)?.close();
     }
-    const terminal = open(BIN, "--yes", "--concurrency", String(CALLS));
+    const terminal = open(BIN, "--yes", "--sandbox", "trust", "--concurrency", String(CALLS));
     await fillScrollback(terminal);
     const idle = await idleCpu(terminal.pty.pid);
     const echoes = await echoesUnderLoad(terminal);
@@ -55,8 +55,10 @@ export async function measureRepl(): Promise<Figure[]> {
 
 function reply({ userText }: ReceivedRequest): Step {
   if (userText !== "load") return `Answer to **${userText}**, 한글도 조금.`;
-  const command = (index: number): string => `echo started ${index}; sleep 100`;
-  return { calls: Array.from({ length: CALLS }, (_, index) => call("shell", { command: command(index), writes: [] })) };
+  const command = (index: number): string => `echo started ${index}; exec sleep 100`;
+  return {
+    calls: Array.from({ length: CALLS }, (_, index) => call("shell", { command: command(index), access: "read" })),
+  };
 }
 
 async function firstKey(terminal: Terminal): Promise<void> {

@@ -6,11 +6,14 @@ import { runHeat } from "./heat.ts";
 import { measureMap } from "./map.ts";
 import { RACES } from "./races.ts";
 import { measureRepl } from "./repl.ts";
+import { measureChecks, measureLargeRepository } from "./sandbox.ts";
 import { measureBareNode, measureDeadCollector, measureFlood, measureLargeBatches, measureResume } from "./scale.ts";
 import { cellsOf, type Figure, formatNumber, printHeader, printRow } from "./table.ts";
 
 const MEASUREMENTS: Record<string, () => Promise<Figure[]>> = {
   node: measureBareNode,
+  sandbox: measureChecks,
+  tree: measureLargeRepository,
   repl: measureRepl,
   large: measureLargeBatches,
   flood: measureFlood,

@@ -8,7 +8,7 @@ import { runHeat } from "./heat.ts";
 import { times } from "./races.ts";
 import { type Figure, median } from "./table.ts";
 
-async function medianOf(rounds: number, measure: () => Promise<Figure[]>): Promise<Figure[]> {
+export async function medianOf(rounds: number, measure: () => Promise<Figure[]>): Promise<Figure[]> {
   const all: Figure[][] = [];
   for (let round = 0; round < rounds; round++) all.push(await measure());
   return (all[0] ?? []).map((figure, index) => ({

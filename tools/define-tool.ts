@@ -12,9 +12,34 @@ export interface BuiltIn<Shape extends z.ZodRawShape, Input = z.output<z.ZodObje
   run(input: Input, context: ToolContext): Promise<string | Output>;
 }
 
-/** A built-in tool: sent as strict, and validated here all the same, since strict is no guarantee. */
+/** A built-in tool that does its own work. */
 export function defineTool<Shape extends z.ZodRawShape>(spec: BuiltIn<Shape>): Tool {
   const { input: shape, declare, run, ...about } = spec;
+  const { inputSchema, parse } = builtInInput(spec.name, shape);
+  return {
+    ...about,
+    inputSchema,
+    strict: true,
+    origin: "built-in",
+    async prepare(raw) {
+      const input = parse(raw);
+      return {
+        kind: "task",
+        ...(await declare(input)),
+        async run(context) {
+          const output = await run(input, context);
+          return typeof output === "string" ? success(output) : output;
+        },
+      };
+    },
+  };
+}
+
+/** A built-in tool's input is sent as strict, and validated here all the same, since strict is no guarantee. */
+export function builtInInput<Shape extends z.ZodRawShape>(
+  name: string,
+  shape: Shape,
+): { inputSchema: Tool["inputSchema"]; parse(raw: unknown): z.output<z.ZodObject<Shape>> } {
   const schema = z.strictObject(shape);
   const { $schema: _, ...inputSchema } = z.toJSONSchema(schema, {
     override({ jsonSchema }) {
@@ -22,26 +47,14 @@ export function defineTool<Shape extends z.ZodRawShape>(spec: BuiltIn<Shape>): T
     },
   });
   return {
-    ...about,
     inputSchema: { ...inputSchema, type: "object" },
-    strict: true,
-    origin: "built-in",
-    async prepare(raw) {
+    parse(raw) {
       const parsed = schema.safeParse(withoutNulls(raw));
-      if (!parsed.success) {
-        const problems = parsed.error.issues.map(({ path, message }) =>
-          [path.join("."), message].filter(Boolean).join(": "),
-        );
-        throw new Error(`invalid input for ${spec.name}. ${problems.join("; ")}. Correct it and call again.`);
-      }
-      return {
-        kind: "task",
-        ...(await declare(parsed.data)),
-        async run(context) {
-          const output = await run(parsed.data, context);
-          return typeof output === "string" ? success(output) : output;
-        },
-      };
+      if (parsed.success) return parsed.data;
+      const problems = parsed.error.issues
+        .slice(0, 10)
+        .map(({ path, message }) => [path.join("."), message].filter(Boolean).join(": "));
+      throw new Error(`invalid input for ${name}. ${problems.join("; ")}. Correct it and call again.`);
     },
   };
 }

@@ -4,6 +4,7 @@ import type { Listener, Outcome } from "../contract/event.ts";
 import type { Approver } from "../contract/gate.ts";
 import { wordsIn } from "../contract/model.ts";
 import { addUsage, NO_USAGE } from "../contract/usage.ts";
+import type { Dispatcher } from "../dispatch/dispatcher.ts";
 import { Conversation } from "../loop/conversation.ts";
 import { isOwnNote } from "../loop/notes.ts";
 import { newSession, resumeSession, type Session, unsavedSession } from "../session/session.ts";
@@ -60,6 +61,8 @@ export class LiveAgent implements Agent {
   readonly runtime: Runtime;
   session: Session;
   conversation: Conversation;
+  /** The current conversation's. */
+  dispatcher: Dispatcher;
   /** By this process, over all its conversations. */
   spent = NO_USAGE;
   readonly #parts: Parts;
@@ -70,6 +73,7 @@ export class LiveAgent implements Agent {
     this.#parts = parts;
     this.runtime = runtime;
     this.session = session;
+    this.dispatcher = dispatcherFor(runtime, session);
     this.conversation = this.#converse();
     events.watch((event) => {
       if (event.type === "spent") this.spent = addUsage(this.spent, event.usage);
@@ -140,6 +144,7 @@ export class LiveAgent implements Agent {
   clear(): void {
     this.session.close();
     this.session = this.#parts.fresh();
+    this.dispatcher = dispatcherFor(this.runtime, this.session);
     this.conversation = this.#converse();
   }
 
@@ -162,6 +167,6 @@ export class LiveAgent implements Agent {
       if (maxCost === undefined || (cost !== null && cost < maxCost)) return undefined;
       return `Stopped at --max-cost ${maxCost}, having spent ${formatCost(cost)}.`;
     };
-    return new Conversation({ ...setupFor(runtime, dispatcherFor(runtime, session), session.history), overBudget });
+    return new Conversation({ ...setupFor(runtime, this.dispatcher, session.history), overBudget });
   }
 }

@@ -4,6 +4,7 @@ import { UsageError } from "../contract/errors.ts";
 import type { Emit } from "../contract/event.ts";
 import { RESERVED_NAMES, type Tool } from "../contract/tool.ts";
 import { isForced } from "../model/options.ts";
+import { rulesOf } from "../policy/permissions.ts";
 import { matchesText, parseRule } from "../policy/rule.ts";
 import type { Settings } from "./settings.ts";
 import { openToolbox } from "./toolbox.ts";
@@ -21,11 +22,11 @@ export interface Offer {
 
 export async function openOffer(settings: Settings, emit: Emit): Promise<Offer> {
   const { flags, config, permissions } = settings;
-  const rules = [...(permissions.allow ?? []), ...(permissions.deny ?? [])].map(parseRule);
+  const rules = [...rulesOf(permissions, "allow"), ...rulesOf(permissions, "deny")].map(parseRule);
   const toolsets = await openToolsets(settings);
   const toolbox = await openToolbox(settings, emit);
   const isDenied = (name: string): boolean =>
-    (permissions.deny ?? []).some((rule) => matchesText(parseRule(rule).tool, name));
+    rulesOf(permissions, "deny").some((rule) => matchesText(parseRule(rule).tool, name));
   // The server runs these without asking us, so the only way to deny one is not to offer it.
   const web = flags.web ? webTools(config.web).filter(({ name }) => !isDenied(name)) : [];
   const members = toolsets.flatMap(({ tools }) => tools);
@@ -41,10 +42,11 @@ export async function openOffer(settings: Settings, emit: Emit): Promise<Offer> 
 
   // A misspelt name would otherwise deny nothing, in silence. A server's tools are not known yet.
   const names = [...toolbox.tools().map(({ name }) => name), ...RESERVED_NAMES];
+  const projectDeny = config.projectRules?.flatMap(({ deny = [], hasLapsed }) => (hasLapsed ? [] : deny));
   const typed = [
     ...(flags.tools ?? []),
     ...rules
-      .filter(({ text }) => [flags.allow, flags.deny, config.deny].some((it) => it?.includes(text)))
+      .filter(({ text }) => [flags.allow, flags.deny, config.deny, projectDeny].some((it) => it?.includes(text)))
       .map(({ tool }) => tool),
   ];
   const unknown = typed.find(
@@ -74,6 +76,7 @@ export async function openOffer(settings: Settings, emit: Emit): Promise<Offer> 
   };
 }
 
-export function definitionOf({ name, description, inputSchema, strict }: Tool): ToolUnion {
-  return { name, description, input_schema: inputSchema, ...(strict && { strict }) };
+export function definitionOf({ name, description, scheduling, inputSchema, strict }: Tool): ToolUnion {
+  const told = scheduling ? `${description.trimEnd()}\n${scheduling}` : description;
+  return { name, description: told, input_schema: inputSchema, ...(strict && { strict }) };
 }

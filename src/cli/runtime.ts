@@ -1,4 +1,5 @@
 import type Anthropic from "@anthropic-ai/sdk";
+import { callCapacity } from "../../tools/process/descriptors.ts";
 import type { Emit } from "../contract/event.ts";
 import type { Approver } from "../contract/gate.ts";
 import type { PrefixBasis } from "../contract/journal.ts";
@@ -31,7 +32,7 @@ export interface Runtime {
 
 export async function openRuntime(settings: Settings, emit: Emit): Promise<Runtime> {
   const client = createClient(settings);
-  const slots = new Slots(() => (settings.choices.parallel ? settings.concurrency : 1));
+  const slots = new Slots(() => (settings.choices.parallel ? Math.min(settings.concurrency, callCapacity()) : 1));
   return { settings, client, offer: await openOffer(settings, emit), order: new Order(), slots, emit };
 }
 

@@ -1,11 +1,14 @@
+import type { SandboxOptions } from "../../tools/process/sandbox/types.ts";
 import type { Config } from "../config/config.ts";
 import { loadConfig } from "../config/load.ts";
 import { UsageError } from "../contract/errors.ts";
 import type { Emit } from "../contract/event.ts";
 import type { Strategy } from "../contract/footprint.ts";
+import type { SandboxMode } from "../contract/sandbox.ts";
 import { DEFAULT_MODEL, factsOf } from "../model/models.ts";
 import { checkForceable, type ModelChoices } from "../model/options.ts";
-import type { Permissions } from "../policy/policy.ts";
+import { deniedPaths } from "../policy/path-rules.ts";
+import type { Permissions } from "../policy/permissions.ts";
 import type { Flags } from "./arguments/options.ts";
 import { rootOf } from "./root.ts";
 
@@ -21,6 +24,7 @@ export interface Settings {
   readonly apiKey?: string;
   readonly strategy: Strategy;
   readonly concurrency: number;
+  readonly sandbox: SandboxMode;
   readonly permissions: Permissions;
 }
 
@@ -46,11 +50,13 @@ export function settingsOf(root: string, flags: Flags, config: Config): Settings
     baseUrl: flags.baseUrl || env.ANTHROPIC_BASE_URL || config.base_url,
     strategy: flags.strategy ?? config.strategy ?? "auto",
     concurrency: flags.concurrency ?? config.concurrency ?? 32,
+    sandbox: flags.sandbox ?? config.sandbox?.mode ?? "auto",
     permissions: {
       yes: flags.yes,
       readOnly: flags.readOnly,
       allow: [...(config.allow ?? []), ...(flags.allow ?? [])],
-      deny: [...(config.deny ?? []), ...(config.lapsedDeny ?? []), ...(flags.deny ?? [])],
+      deny: [...(config.deny ?? []), ...(flags.deny ?? [])],
+      projects: config.projectRules,
     },
   };
   checkModel(settings, settings.choices.model);
@@ -70,4 +76,8 @@ export function checkModel({ choices, flags, config }: Settings, model: string):
 
 export function contextWindowOf({ choices, config }: Settings): number {
   return config.context_window ?? factsOf(choices.model).contextWindow;
+}
+
+export function sandboxOptionsOf({ root, sandbox: mode, config, permissions }: Settings): SandboxOptions {
+  return { ...config.sandbox, workspace: root, mode, denied: deniedPaths(root, permissions) };
 }

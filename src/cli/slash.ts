@@ -7,6 +7,7 @@ import { costText, undoText } from "../print/reports.ts";
 import { readStored } from "../session/store.ts";
 import { toolLabel } from "../view/format.ts";
 import type { LiveAgent } from "./agent.ts";
+import { rulesCommand } from "./rules-command.ts";
 import { checkModel } from "./settings.ts";
 
 /** The REPL's commands that act on the agent. Those that act on the screen are the REPL's own. */
@@ -55,6 +56,7 @@ export function slashCommands(agent: LiveAgent): SlashCommand[] {
         return `Parallel calls are ${settings.choices.parallel ? "on" : "off"}.`;
       },
     },
+    rulesCommand(agent),
     {
       name: "clear",
       description: "Start a new conversation",

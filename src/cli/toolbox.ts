@@ -1,9 +1,11 @@
 import { batchTool } from "../../tools/batch-tool.ts";
-import { BUILT_IN_TOOLS } from "../../tools/built-in.ts";
+import { builtInTools } from "../../tools/built-in.ts";
+import { shellSetup } from "../../tools/shell/setup.ts";
 import type { Emit } from "../contract/event.ts";
 import type { Tool } from "../contract/tool.ts";
+import { rulesOf } from "../policy/permissions.ts";
 import { matchesText, parseRule } from "../policy/rule.ts";
-import type { Settings } from "./settings.ts";
+import { type Settings, sandboxOptionsOf } from "./settings.ts";
 
 /** The built-in tools and the user's own, before `--tools` narrows them. */
 export interface Toolbox {
@@ -20,6 +22,7 @@ export async function openToolbox(settings: Settings, emit: Emit): Promise<Toolb
   const { config, flags, root, permissions } = settings;
   const entries = [...Object.values(config.tools ?? {}), ...(config.modules ?? []), ...Object.values(config.mcp ?? {})];
   const warn = (text: string): void => emit({ type: "notice", level: "warning", text });
+  const shell = shellSetup(sandboxOptionsOf(settings), warn);
   let known: { parallel: boolean; tools: readonly Tool[] } | undefined;
   const changed = (): void => {
     known = undefined;
@@ -32,13 +35,13 @@ export async function openToolbox(settings: Settings, emit: Emit): Promise<Toolb
   const tools = (): readonly Tool[] => {
     const { parallel } = settings.choices;
     if (known?.parallel === parallel) return known.tools;
-    const builtIn = flags.batchTool && parallel ? [...BUILT_IN_TOOLS, batchTool] : BUILT_IN_TOOLS;
+    const builtIn = [...builtInTools(shell, { each: parallel }), ...(flags.batchTool && parallel ? [batchTool] : [])];
     known = { parallel, tools: [...builtIn, ...(own?.beside(builtIn, { each: parallel }) ?? [])] };
     return known.tools;
   };
   // The names of a server's tools could not be checked any sooner.
   const settled = (own?.settled ?? Promise.resolve()).then(() => {
-    const named = [...(permissions.deny ?? []).map((rule) => parseRule(rule).tool), ...(flags.tools ?? [])];
+    const named = [...rulesOf(permissions, "deny").map((rule) => parseRule(rule).tool), ...(flags.tools ?? [])];
     for (const pattern of named.filter(
       (it) => it.includes("__") && !tools().some(({ name }) => matchesText(it, name)),
     )) {
@@ -56,6 +59,6 @@ export async function openToolbox(settings: Settings, emit: Emit): Promise<Toolb
         signal.addEventListener("abort", done);
         void settled.then(done);
       }),
-    close: async () => own?.close(),
+    close: async () => void (await Promise.all([own?.close(), shell.close()])),
   };
 }

@@ -33,17 +33,21 @@ interface Place {
 
 /** One config file, checked, with the paths of its scripts resolved. Nothing that it names is run. */
 export function layerOf(text: string, path: string, owner: Owner, root: string): Config {
-  const { tools = {}, modules = [], mcp = {}, ...settings } = parseYaml(text, path, schemaFor(owner));
+  const { tools = {}, modules = [], mcp = {}, sandbox, ...settings } = parseYaml(text, path, schemaFor(owner));
   const place = { owner, root, base: owner === "user" ? dirname(path) : root };
   const each = <From, To>(entries: Record<string, From>, change: (entry: From, place: Place) => To) =>
     Object.fromEntries(Object.entries(entries).map(([name, entry]) => [name, change(entry, place)]));
   return {
     ...settings,
+    sandbox: {
+      ...sandbox,
+      read: sandbox?.read?.map((folder) => resolve(place.base, withHome(folder.replace(/^~$/, "~/")))),
+    },
     tools: each(tools, placeScript),
     mcp: each(mcp, placeServer),
     modules: modules.map((name) => {
       const path = resolve(place.base, withHome(name));
-      return { path, owner, files: codeFiles([path], root) };
+      return { path, owner, root, files: codeFiles([path], root) };
     }),
   };
 }
@@ -67,7 +71,7 @@ function placeScript(tool: ScriptTool, { owner, root, base }: Place): Placed<Scr
   const approval = tool.approval ?? (isBorrowed ? "ask" : undefined);
   const runsUnasked = approval === undefined && tool.reads && !tool.writes;
   const env = owner === "user" && runsUnasked && importsFromCwd(run) ? { PYTHONSAFEPATH: "1", ...tool.env } : tool.env;
-  return { ...tool, run, env, approval, owner, files: codeIn(run, root, root) };
+  return { ...tool, run, env, approval, owner, root, files: codeIn(run, root, root) };
 }
 
 /** Each of these prefers a package or recipe of the current folder to an installed one. */
@@ -78,7 +82,7 @@ const importsFromCwd = ([program = "", ...args]: readonly string[]): boolean =>
 
 /** A server starts unasked, so the user's never runs code of the workspace, by a relative name or by a launcher. */
 function placeServer(server: Server, { owner, root, base }: Place): Placed<Server> {
-  if (server.command === undefined) return { ...server, owner, files: [] };
+  if (server.command === undefined) return { ...server, owner, root, files: [] };
   const cwd = server.cwd === undefined ? undefined : resolve(base, withHome(server.cwd));
   const [command = "", ...args] = [server.command, ...(server.args ?? [])].map(withHome).map((word, index, words) => {
     const isPath = /^\.\.?\//.test(word) || [base, root].some((folder) => isFile(resolve(folder, word)));
@@ -87,9 +91,9 @@ function placeServer(server: Server, { owner, root, base }: Place): Placed<Serve
   if (owner === "user" && !cwd && (RUNS_LOCAL_CODE.test(basename(command)) || importsFromCwd([command, ...args]))) {
     // It starts elsewhere, so the folders that it is given are spelled out.
     const placed = args.map((word) => (/^\.\.?(\/|$)/.test(word) ? resolve(root, word) : word));
-    return { ...server, command, args: placed, cwd: base, owner, files: codeIn([command, ...args], base, root) };
+    return { ...server, command, args: placed, cwd: base, owner, root, files: codeIn([command, ...args], base, root) };
   }
-  return { ...server, command, args, cwd, owner, files: codeIn([command, ...args], cwd ?? root, root) };
+  return { ...server, command, args, cwd, owner, root, files: codeIn([command, ...args], cwd ?? root, root) };
 }
 
 function codeIn(words: readonly string[], cwd: string, root: string): CodeFile[] {

@@ -1,6 +1,7 @@
 import { existsSync } from "node:fs";
-import { join } from "node:path";
+import { join, relative } from "node:path";
 import { configFolder, PROJECT_FOLDER } from "../workspace/folders.ts";
+import { projectFolders } from "../workspace/project.ts";
 import type { Config } from "./config.ts";
 import { mergeWeb } from "./domains.ts";
 
@@ -21,35 +22,37 @@ export async function loadConfig({ root, project, warn }: Options): Promise<Conf
     return undefined;
   };
   const userPath = find(join(configFolder(), "config.yaml"));
-  const projectPath = project ? find(join(root, PROJECT_CONFIG)) : undefined;
-  if (!userPath && !projectPath) return {};
+  const folders = project ? projectFolders(root).filter((folder) => find(join(folder, PROJECT_CONFIG))) : [];
+  if (!userPath && folders.length === 0) return {};
 
   const { layerOf, readConfigText } = await import("./layer.ts");
-  const user = userPath ? layerOf(readConfigText(userPath), userPath, "user", root) : {};
-  if (!projectPath) return user;
-  const { layer, distrust } = await projectLayer(projectPath, root);
-  if (distrust)
-    warn(`${PROJECT_CONFIG} is ignored: ${distrust}. Run \`parallel-agent trust\` to review and accept it.`);
-  return layer ? merge(user, layer) : user;
+  let config: Config = userPath ? layerOf(readConfigText(userPath), userPath, "user", root) : {};
+  for (const folder of folders) {
+    const name = join(relative(root, folder), PROJECT_CONFIG);
+    const { layer, distrust } = await projectLayer(folder, name);
+    if (distrust) warn(`${name} is ignored: ${distrust}. Run \`parallel-agent trust\` to review and accept it.`);
+    if (layer) config = merge(config, layer);
+  }
+  return config;
 }
 
 /** A config that is not trusted is not even parsed. When trust lapses, what it denied stays denied. */
-async function projectLayer(path: string, root: string): Promise<{ layer?: Config; distrust?: string }> {
+async function projectLayer(root: string, name: string): Promise<{ layer?: Config; distrust?: string }> {
   const { filesOf, layerOf, readConfigText } = await import("./layer.ts");
   const { changedFiles, coversConfig, readTrust } = await import("./trust.ts");
   const trust = readTrust(root);
   if (!trust) return { distrust: "this project is not trusted" };
   const { blocked_domains } = trust;
+  const projectRules = [{ folder: root, deny: trust.deny, hasLapsed: true as const }];
   const lapsed = (what: string) => ({
-    layer:
-      trust.deny.length + blocked_domains.length > 0 ? { lapsedDeny: trust.deny, web: { blocked_domains } } : undefined,
+    layer: trust.deny.length + blocked_domains.length > 0 ? { projectRules, web: { blocked_domains } } : undefined,
     distrust: `${what} changed since you trusted it`,
   });
-  const text = readConfigText(path);
+  const text = readConfigText(join(root, PROJECT_CONFIG));
   if (!coversConfig(trust, text)) return lapsed("it has");
-  const layer = layerOf(text, PROJECT_CONFIG, "project", root);
+  const { allow, deny, ...layer } = layerOf(text, name, "project", root);
   const [first, ...others] = changedFiles(trust, filesOf(layer));
-  if (first === undefined) return { layer };
+  if (first === undefined) return { layer: { ...layer, projectRules: [{ folder: root, allow, deny }] } };
   return lapsed(`${first} ${others.length > 0 ? `and ${others.length} more have` : "has"}`);
 }
 
@@ -58,8 +61,12 @@ function merge(user: Config, project: Config): Config {
   return {
     ...user,
     ...project,
-    allow: [...(user.allow ?? []), ...(project.allow ?? [])],
-    deny: [...(user.deny ?? []), ...(project.deny ?? [])],
+    projectRules: [...(user.projectRules ?? []), ...(project.projectRules ?? [])],
+    sandbox: {
+      mode: project.sandbox?.mode ?? user.sandbox?.mode,
+      read: [...(user.sandbox?.read ?? []), ...(project.sandbox?.read ?? [])],
+      env: [...(user.sandbox?.env ?? []), ...(project.sandbox?.env ?? [])],
+    },
     prices: { ...user.prices, ...project.prices },
     web: mergeWeb(user.web, project.web),
     browser: { ...user.browser, ...project.browser },

@@ -1,6 +1,7 @@
 import * as z from "zod";
 import { messageOf } from "../contract/errors.ts";
 import { EFFORTS } from "../contract/model.ts";
+import { SANDBOX_MODES } from "../contract/sandbox.ts";
 import { parseRule } from "../policy/rule.ts";
 import { conduct, count, description, environment, scriptTool, seconds, toolName } from "./tool-schema.ts";
 import { isApiCredential, variablesIn } from "./variables.ts";
@@ -55,6 +56,20 @@ const web = z
   })
   .refine((it) => !(it.allowed_domains && it.blocked_domains), "give allowed_domains or blocked_domains, not both.");
 
+const sandbox = z.strictObject({
+  mode: z.enum(SANDBOX_MODES).optional().describe("As --sandbox"),
+  read: z.array(z.string().min(1)).optional().describe("More files and folders that sandboxed commands see"),
+  env: z
+    .array(
+      z
+        .string()
+        .regex(/^[A-Za-z_]\w*\*?$/, "expected a variable's name, such as DATABASE_URL, or its start, such as APP_*.")
+        .refine((name) => !isApiCredential(name), "that is your API credential, which no command is given."),
+    )
+    .optional()
+    .describe("More environment variables that sandboxed commands get"),
+});
+
 export const configSchema = z
   .strictObject({
     $schema: z.string().optional(),
@@ -74,6 +89,7 @@ export const configSchema = z
       .record(z.string(), z.strictObject({ input: dollars, output: dollars, cache_read: dollars.optional() }))
       .optional()
       .describe("US dollars per million tokens, by model"),
+    sandbox: sandbox.optional(),
     web: web.optional(),
     browser: z.strictObject({ executable: z.string().optional(), headless: z.boolean().optional() }).optional(),
     computer: z.strictObject({ display: z.string().optional() }).optional(),

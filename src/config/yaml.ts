@@ -1,6 +1,7 @@
 import { type Document, isAlias, isMap, isNode, isScalar, isSeq, LineCounter, parseDocument } from "yaml";
 import type * as z from "zod";
 import { messageOf, UsageError } from "../contract/errors.ts";
+import { withoutFence } from "../contract/pasted-text.ts";
 import { faultsOf, keyOf } from "./faults.ts";
 
 const MOST_FAULTS = 10;
@@ -15,11 +16,12 @@ const HINTS: readonly [RegExp, string][] = [
  * fault, and the near miss for a key that a `z.strictObject` does not know. Load this file with `import()`.
  */
 export function parseYaml<Schema extends z.ZodType>(source: string, file: string, schema: Schema): z.output<Schema> {
-  const text = source.replace(/\r\n?/g, "\n");
+  const text = withoutFence(source.replace(/\r\n?/g, "\n"));
   const lineCounter = new LineCounter();
   const document = parseDocument(text, { lineCounter, prettyErrors: false, merge: true, logLevel: "error" });
   const place = (offset: number): string => `${file}:${lineCounter.linePos(offset).line}`;
   const [broken] = [...document.errors, ...document.warnings];
+  if (broken?.code === "RESOURCE_EXHAUSTION") throw new UsageError(`${file} is nested too deeply.`);
   if (broken) {
     const line = text.split("\n")[lineCounter.linePos(broken.pos[0]).line - 1] ?? "";
     const hint = HINTS.find(([sign]) => sign.test(line))?.[1] ?? "";

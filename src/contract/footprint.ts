@@ -16,6 +16,15 @@ export type Resource =
 export interface Footprint {
   readonly reads?: readonly Resource[];
   readonly writes?: readonly Resource[];
+  /**
+   * How a shell command is ordered when resources cannot say it.
+   * A `check` waits for every earlier action, and later actions wait for it.
+   * A `remote-read` overlaps only with the others next to it.
+   * A `pause` waits for all earlier calls of its batch, and all later ones wait for it.
+   */
+  readonly role?: "check" | "remote-read" | "pause";
+  /** The sandbox enforces this footprint. */
+  readonly sandboxed?: true;
 }
 
 export const file = (path: string): Resource => ({ kind: "path", path });

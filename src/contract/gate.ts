@@ -23,5 +23,7 @@ export type Preview =
 
 /** A question that gets no answer is asked again, unless a rule from an `always` now covers it. */
 export type Answer =
-  | { readonly id: CallId; readonly choice: "approve" | "always" }
+  | { readonly id: CallId; readonly choice: "approve" }
+  /** With `save`, the rules also hold in every later conversation in this workspace. */
+  | { readonly id: CallId; readonly choice: "always"; readonly save?: boolean }
   | { readonly id: CallId; readonly choice: "deny"; readonly reason?: string };

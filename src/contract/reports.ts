@@ -77,6 +77,7 @@ export interface TracedCall {
   readonly name: string;
   readonly summary: string;
   readonly input: unknown;
+  readonly sandboxed?: true;
   readonly status: Ending["status"] | "possibly_run" | "not_executed";
   readonly result?: string;
   readonly start_ms: number;

@@ -18,6 +18,12 @@ export interface Tool {
   readonly touches: string;
   /** Every valid call is an observation, so an invalid one holds nothing back either. */
   readonly observesOnly?: boolean;
+  /** Its observations only look at files, so no later step of a plan depends on their success. */
+  readonly readsFiles?: boolean;
+  /** The model passes it a list, for which it makes one call an item. */
+  readonly takesList?: boolean;
+  /** Sent after the description: which of its calls overlap, and its limits. */
+  readonly scheduling?: string;
   readonly limits?: Limits;
   /** Overrides the default, by which actions ask and observations do not. */
   readonly approval?: Approval;
@@ -50,17 +56,28 @@ export interface Limits {
 
 export type Plan = Task | FanOut;
 
+/** What a call says about itself, for the scheduler and the policy. */
+export interface Declaration {
+  readonly footprint: Footprint;
+  /** What the pattern of a rule such as `shell(npm test*)` is matched against. The default is the footprint. */
+  readonly target?: RuleTarget;
+  readonly mentions?: readonly Mention[];
+  /** Why it asks although the model said that it need not. It completes "it …". */
+  readonly concern?: string;
+  /** For a tool of a project config above the workspace: the config's folder, which counts as the workspace. */
+  readonly folder?: string;
+}
+
 /** A call that does its own work. */
-export interface Task {
+export interface Task extends Declaration {
   readonly kind: "task";
   readonly summary: string;
-  readonly footprint: Footprint;
+  /** Declares the call anew. A call has this if earlier calls can change its meaning, as they can a glob's. */
+  readonly redeclare?: () => Declaration;
   /** Exactly what will run, for the gate. The default is the input as JSON. */
   readonly detail?: string;
   /** It changes nothing except through `context.updateFile`, so the gate can run it on copies to show a diff. */
   readonly rehearsable?: boolean;
-  /** What the pattern of a rule such as `shell(npm test*)` is matched against. The default is the footprint. */
-  readonly target?: RuleTarget;
   /** Overrides the tool's `approval` for this call. */
   readonly approval?: Approval;
   /** What it throws becomes an error result. It must end soon after `context.signal` aborts. */
@@ -70,11 +87,14 @@ export interface Task {
 export interface RuleTarget {
   /** Rules must allow every one of these. Absent when no pattern can vouch for the call. */
   readonly allow?: readonly string[];
+  /** For some of the `allow` texts, a shorter one that rules may match instead, such as a command without `timeout`. */
+  readonly shorter?: Readonly<Record<string, string>>;
+  /** The `allow` texts that no pattern with a wildcard covers, because one of their flags runs another program. */
+  readonly exactOnly?: readonly string[];
   /** A rule that denies any one of these denies the call. */
   readonly deny: readonly string[];
   /** The patterns that "always allow" offers. */
   readonly suggest: readonly string[];
-  readonly mentions?: readonly Mention[];
 }
 
 /** The rule pattern that matches this text alone. */
@@ -94,6 +114,14 @@ export interface FanOut {
   readonly kind: "fan-out";
   readonly summary: string;
   readonly children: readonly Child[];
+  /**
+   * Set if the children come from one list of values.
+   * The children of a `step` wait for the batch's earlier calls, except file reads, and are held back if one failed.
+   * The children of a `group` overlap whatever their footprints, hold none of each other back, and share one question.
+   */
+  readonly list?: "step" | "group";
+  /** For a group's question: what will run, given the places of the children that need consent. */
+  readonly detail?: (places: readonly number[]) => string;
   fold(results: readonly Result[]): Result;
 }
 
@@ -107,6 +135,8 @@ export interface Child {
 export interface Output extends Result {
   /** Its text in about `limit` characters, saying how to get the rest. The default keeps both ends and saves the whole. */
   readonly shorten?: (limit: number) => string;
+  /** Set if the call holds later actions back although it succeeded. It completes "the preceding call …". */
+  readonly holdsBack?: string;
 }
 
 export const DEFAULT_TIMEOUT_S = 120;

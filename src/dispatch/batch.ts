@@ -1,12 +1,15 @@
 import { type Call, type Ending, notExecuted, type Result } from "../contract/call.ts";
 import { kindOf } from "../contract/footprint.ts";
+import { keepStart } from "../contract/shorten.ts";
+import type { Output } from "../contract/tool.ts";
 import { type Cause, Skips } from "../schedule/skips.ts";
 import { type Admitted, admit } from "./admit.ts";
 import type { Dispatcher, TurnScope } from "./dispatcher.ts";
 import { execute } from "./execute.ts";
 import { Gate } from "./gate.ts";
 import { type Branch, gather } from "./gather.ts";
-import { Job } from "./job.ts";
+import { Job, type Origin } from "./job.ts";
+import { Positions } from "./positions.ts";
 
 /** The calls of one reply, from the first that streams in to the last result. */
 export class Batch {
@@ -15,6 +18,7 @@ export class Batch {
   readonly #jobs: Job[] = [];
   readonly #branches: Branch[] = [];
   readonly #skips = new Skips();
+  readonly #positions = new Positions();
   readonly #halted = new AbortController();
   readonly #gate: Gate;
   readonly #added: Call[] = [];
@@ -38,7 +42,7 @@ export class Batch {
     const admitted = admit(call, this.#dispatcher.tools(), this.#added);
     this.#added.push(call);
     this.#admissions = this.#admissions.then(async () => {
-      this.#branches.push(this.#enter(await admitted));
+      this.#branches.push(this.#enter(await admitted, String(this.#branches.length + 1)));
     });
   }
 
@@ -67,13 +71,19 @@ export class Batch {
     if (names.size > 0) this.#dispatcher.emit({ type: "notice", level: "warning", text });
   };
 
-  #enter(admitted: Admitted): Branch {
+  #enter(admitted: Admitted, number: string, parent?: Origin["parent"]): Branch {
     this.#dispatcher.journal.append({ type: "call", call: admitted.call });
     this.#dispatcher.emit({ type: "call", call: admitted.call });
     if (admitted.kind === "fan-out") {
-      return { ...admitted, children: admitted.children.map((child) => this.#enter(child)) };
+      const { call, plan } = admitted;
+      this.#positions.addParent(admitted);
+      const children = admitted.children.map((child, index) =>
+        this.#enter(child, `${number}.${index + 1}`, { call, plan, index }),
+      );
+      return { call, plan, children };
     }
-    const job = new Job(admitted, this.#dispatcher);
+    const position = this.#positions.next(admitted, parent);
+    const job = new Job(admitted, { number, position, parent }, this.#dispatcher);
     this.#jobs.push(job);
     this.#skipIfHalted(job);
     void this.#drive(job);
@@ -84,8 +94,9 @@ export class Batch {
   async #drive(job: Job): Promise<void> {
     const { order, slots } = this.#dispatcher;
     const { admitted, place, tool } = job;
-    if (kindOf(job.footprint) !== "observation" || tool?.toolset) await this.#opened;
     while (!job.ended) {
+      if (kindOf(job.footprint) !== "observation" || tool?.toolset) await this.#opened;
+      if (job.ended) return;
       const blockers = order.blockers(place);
       job.waitFor(blockers.map(({ id }) => id));
       if (blockers[0]) {
@@ -117,9 +128,9 @@ export class Batch {
           halted: this.#halted.signal,
           stop: job.outlastsInterrupt ? this.#turn.interruptedTwice : this.#halted.signal,
         };
-        const { ending, shorten } = await execute(job, admitted.task, consent.shown, signals, this.#dispatcher);
+        const { ending, ...output } = await execute(job, admitted.task, consent.shown, signals, this.#dispatcher);
         if (ending.status === "failed") this.#turn.failures.set(name, (this.#turn.failures.get(name) ?? 0) + 1);
-        this.#end(job, ending, undefined, shorten);
+        this.#end(job, ending, undefined, output);
       }
       release();
     }
@@ -141,16 +152,22 @@ export class Batch {
     return job.ended;
   }
 
-  #end(job: Job, ending: Ending, cause?: Cause, shorten?: (limit: number) => string): void {
-    if (ending.status !== "done") {
-      const { id, name, toolset } = job.call;
-      this.#skips.spoil(job.place, cause ?? { id, name, toolset, rank: job.place.rank, how: HOW[ending.status] });
-    }
-    job.end(ending, shorten);
+  #end(job: Job, ending: Ending, cause?: Cause, output: Pick<Output, "shorten" | "holdsBack"> = {}): void {
+    const how = ending.status === "done" ? output.holdsBack : HOW[ending.status];
+    if (how) this.#skips.spoil(job.place, cause ?? causeOf(job, how));
+    job.end(ending, output.shorten);
   }
 }
 
 const HOW = { failed: "failed", denied: "was denied", skipped: "was not executed" } as const;
+
+const LONGEST_SUMMARY = 80;
+
+function causeOf({ call, place, origin }: Job, how: string): Cause {
+  const summary = keepStart(call.summary.replace(/\s+/g, " "), LONGEST_SUMMARY);
+  const text = `the preceding ${call.name} call ${how} (call ${origin.number}${summary && `: ${summary}`})`;
+  return { id: call.id, rank: place.rank, toolset: call.toolset, text };
+}
 
 function skipResult({ tool, consent }: Job, cause: Cause): Result {
   const toolset = tool?.toolset;
@@ -158,5 +175,5 @@ function skipResult({ tool, consent }: Job, cause: Cause): Result {
     return { content: [{ type: "text", text: toolset.skipText }], isError: true };
   // Otherwise the model might send it again on its own.
   const also = consent?.kind === "deny" && consent.by === "user" ? ` Besides, ${consent.why}` : "";
-  return notExecuted(`the preceding ${cause.name} call ${cause.how}.${also}`);
+  return notExecuted(`${cause.text}.${also}`);
 }

@@ -1,4 +1,5 @@
 import type { Call, CallInfo } from "../contract/call.ts";
+import { messageOf } from "../contract/errors.ts";
 import { pathsIn, UNKNOWN } from "../contract/footprint.ts";
 import type { Answer, Approver, Question } from "../contract/gate.ts";
 import { exactPattern } from "../contract/tool.ts";
@@ -25,6 +26,18 @@ export function consentFrom(
   if (answer.choice !== "deny") return { kind: "allow", shown };
   const reason = answer.reason ? `Their reason: ${answer.reason}` : "Do not try it another way unless they ask.";
   return { kind: "deny", by: "user", why: `the user denied this call. ${reason}`, rules };
+}
+
+/** Adds the rules of an "always" to the policy, and saves them for the workspace if the user asked for that. */
+export function grantRules(answer: Answer | undefined, rules: readonly string[], dispatcher: Dispatcher): void {
+  if (answer?.choice !== "always") return;
+  dispatcher.policy.allow(rules);
+  try {
+    if (answer.save) dispatcher.policy.save(rules);
+  } catch (error) {
+    const text = `The rule holds for this conversation only, because it could not be saved: ${messageOf(error)}`;
+    dispatcher.emit({ type: "notice", level: "warning", text });
+  }
 }
 
 export function namesOf({ name, toolset }: Call): Subject["names"] {
@@ -71,12 +84,13 @@ export function confirmRead(dispatcher: Dispatcher, call: CallInfo, signal: Abor
 }
 
 async function decide(
-  { policy, approver: getApprover }: Dispatcher,
+  dispatcher: Dispatcher,
   subject: Subject,
   shown: Pick<Question, "call" | "preview">,
   signal: AbortSignal,
 ): Promise<Consent> {
-  const approver = getApprover();
+  const { policy } = dispatcher;
+  const approver = dispatcher.approver();
   if (!approver || policy.judge(subject).kind !== "ask") return unasked(policy.judge(subject));
   return askInTurn(approver, async () => {
     signal.throwIfAborted();
@@ -85,7 +99,7 @@ async function decide(
     const question: Question = { ...shown, concern: verdict.concern, rules: verdict.rules };
     const [answer] = await approver.ask([question], signal);
     signal.throwIfAborted();
-    if (answer?.choice === "always") policy.allow(verdict.rules);
+    grantRules(answer, verdict.rules, dispatcher);
     return consentFrom(answer, question);
   });
 }

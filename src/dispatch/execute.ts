@@ -24,7 +24,7 @@ export async function execute(
   shown: ReadonlyMap<string, string | null> | undefined,
   { halted, stop }: Signals,
   dispatcher: Dispatcher,
-): Promise<{ ending: Ending; shorten?: Output["shorten"] }> {
+): Promise<{ ending: Ending } & Pick<Output, "shorten" | "holdsBack">> {
   const { root, journal, policy, outputs, emit } = dispatcher;
   const { id } = job.call;
   journal.append({ type: "intent", id });
@@ -63,5 +63,9 @@ export async function execute(
   }
   const { shorten, ...result } = bound(output, RESULT_LIMIT, outputs);
   if (denial && result.isError) return { ending: { status: "denied", result, by: denial.by, rules: denial.rules } };
-  return { ending: { status: result.isError ? "failed" : "done", result, ms: now() - since }, shorten };
+  return {
+    ending: { status: result.isError ? "failed" : "done", result, ms: now() - since },
+    shorten,
+    holdsBack: output.holdsBack,
+  };
 }

@@ -1,9 +1,11 @@
+import type { CallInfo } from "../contract/call.ts";
 import type { Answer, Approver, Question } from "../contract/gate.ts";
 import type { Verdict } from "../policy/policy.ts";
-import { claimsOf, isWriteMark } from "../schedule/claims.ts";
-import { askInTurn, consentFrom, namesOf, unasked } from "./consent.ts";
+import { conflictMarks, isWriteMark } from "../schedule/claims.ts";
+import { askInTurn, consentFrom, grantRules, namesOf, unasked } from "./consent.ts";
 import type { Dispatcher } from "./dispatcher.ts";
-import type { Consent, Job } from "./job.ts";
+import type { Consent, Job, Origin } from "./job.ts";
+import { knownFilesOf } from "./known-files.ts";
 import { Rehearsal } from "./rehearsal.ts";
 
 interface Pending {
@@ -49,12 +51,11 @@ export class Gate {
       const pending = (await this.#questions()).filter(({ job }) => !job.ended);
       if (pending.length === 0) return;
       for (const { job } of pending) job.setAsking(true);
-      const questions = pending.map(({ question }) => question);
-      const answers = await approver.ask(questions, this.#halted).catch((): Answer[] => []);
+      const answers = await approver.ask(withGroupsJoined(pending), this.#halted).catch((): Answer[] => []);
       const byId = new Map(answers.map((answer) => [answer.id, answer]));
       for (const { job, question, shown, paths } of pending) {
-        const answer = byId.get(job.call.id);
-        if (answer?.choice === "always") this.#dispatcher.policy.allow(question.rules);
+        const answer = byId.get((groupOf(job) ?? job).call.id);
+        grantRules(answer, question.rules, this.#dispatcher);
         const isStale = answer?.choice !== "deny" && paths !== realPaths(job);
         // An approver that answers nothing at all has gone away.
         if (answer ? !isStale : answers.length === 0) job.consent = consentFrom(answer, question, shown);
@@ -71,12 +72,14 @@ export class Gate {
     const pending: Pending[] = [];
     // The marks of files whose next state cannot be foreseen, and of calls that are bound not to succeed.
     const unforeseen = new Set<string>();
-    const doomed = new Set<string>();
+    const doomed = new Map<string, Job>();
     for (const job of waiting) {
       const { admitted, call, place, awaitsConsent } = job;
-      const { holds, waitsFor } = claimsOf(job.footprint, job.identities, "auto");
+      const { holds, waitsFor } = conflictMarks(job.footprint, job.identities);
       const verdict = this.#judge(job);
-      const willSkip = !awaitsConsent && place.claims.skippedBy.some((mark) => doomed.has(mark));
+      const { skippedBy, spoils, group } = place.claims;
+      const dooms = (other?: Job): boolean => !!other && (group === undefined || other.place.claims.group !== group);
+      const willSkip = !awaitsConsent && skippedBy.some((mark) => dooms(doomed.get(mark)));
       let foreseen = false;
       if (
         admitted.kind === "task" &&
@@ -86,9 +89,11 @@ export class Gate {
         !willSkip
       ) {
         const { task } = admitted;
-        const mustWait = task.rehearsable && !awaitsConsent && waitsFor.some((mark) => unforeseen.has(mark));
+        const mustWait = task.rehearsable && !awaitsConsent && [...waitsFor].some((mark) => unforeseen.has(mark));
         const paths = realPaths(job);
-        const staged = mustWait ? undefined : await rehearsal.stage(task, call);
+        const staged = mustWait
+          ? undefined
+          : await rehearsal.stage(task, call, awaitsConsent ? knownFilesOf(this.#dispatcher) : undefined);
         // Why an edit fails tells something of the file, so a file that is not free to read still asks.
         if (staged?.failure && !verdict.concern) job.consent = { kind: "fail", result: staged.failure };
         else if (staged) {
@@ -99,24 +104,46 @@ export class Gate {
       }
       const consent = this.consentFor(job);
       const isDoomed = willSkip || admitted.kind === "invalid" || (consent && consent.kind !== "allow");
-      if (isDoomed) for (const mark of place.claims.spoils) doomed.add(mark);
-      else if (!foreseen) for (const mark of holds.filter(isWriteMark)) unforeseen.add(mark);
+      if (isDoomed) for (const mark of spoils) doomed.set(mark, doomed.get(mark) ?? job);
+      else if (!foreseen) for (const mark of [...holds].filter(isWriteMark)) unforeseen.add(mark);
     }
     return pending;
   }
 
-  #judge({ admitted, call, footprint, identities }: Job): Verdict {
+  #judge({ admitted, call, declaration, identities }: Job): Verdict {
     if (admitted.kind === "invalid") return { kind: "allow" };
-    const { task, tool } = admitted;
-    const approval = task.approval ?? tool.approval;
-    return this.#dispatcher.policy.judge({
-      names: namesOf(call),
-      footprint,
-      identities,
-      target: task.target,
-      approval,
-    });
+    const approval = admitted.task.approval ?? admitted.tool.approval;
+    return this.#dispatcher.policy.judge({ ...declaration, names: namesOf(call), identities, approval });
   }
+}
+
+const groupOf = ({ origin: { parent } }: Job): Origin["parent"] => (parent?.plan.list === "group" ? parent : undefined);
+
+/** The runs of one group are one question, which carries their parent's id. */
+function withGroupsJoined(pending: readonly Pending[]): Question[] {
+  const byCall = new Map<CallInfo, Pending[]>();
+  for (const item of pending) {
+    const { call } = groupOf(item.job) ?? item.job;
+    const members = byCall.get(call) ?? [];
+    byCall.set(call, members);
+    members.push(item);
+  }
+  return [...byCall.values()].flatMap((members): Question[] => {
+    const questions = members.map(({ question }) => question);
+    const group = members[0] && groupOf(members[0].job);
+    if (!group) return questions;
+    const text = group.plan.detail?.(members.map(({ job }) => job.origin.parent?.index ?? 0)) ?? group.call.summary;
+    const concerns = new Set(questions.flatMap(({ concern }) => concern ?? []));
+    const rules = questions.every((it) => it.rules.length > 0) ? questions.flatMap((it) => it.rules) : [];
+    return [
+      {
+        call: { ...group.call, footprint: questions[0]?.call.footprint },
+        preview: { kind: "text", text },
+        concern: [...concerns].join("; ") || undefined,
+        rules: [...new Set(rules)],
+      },
+    ];
+  });
 }
 
 const realPaths = ({ identities }: Job): string => [...identities.values()].map(({ real }) => real).join("\0");

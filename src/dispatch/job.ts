@@ -1,12 +1,13 @@
 import type { CallId, CallInfo, CallState, Denier, Ending, Result } from "../contract/call.ts";
 import { now } from "../contract/event.ts";
 import { type Footprint, type Identities, kindOf, pathsIn, UNKNOWN } from "../contract/footprint.ts";
-import type { Output, Tool } from "../contract/tool.ts";
-import { type Claims, claimsOf } from "../schedule/claims.ts";
+import type { Declaration, Output, Tool } from "../contract/tool.ts";
+import { type Claims, claimsOf, type Position } from "../schedule/claims.ts";
 import type { Place } from "../schedule/order.ts";
 import { identify } from "../workspace/identity.ts";
 import type { Admitted } from "./admit.ts";
 import type { Dispatcher } from "./dispatcher.ts";
+import type { Parent } from "./positions.ts";
 
 export type Consent =
   /** `shown` has the digest of each file as its diff found it: null for a file that did not exist. */
@@ -15,14 +16,24 @@ export type Consent =
   /** Its rehearsal failed, so there is nothing to ask about. */
   | { readonly kind: "fail"; readonly result: Result };
 
-/** One call on its way through a batch: what it is, where it stands, and telling the world so. */
+/** Where a call is among the calls of its reply. */
+export interface Origin {
+  /** Counted from 1, such as `3`, or `3.2` for a child of the third call. */
+  readonly number: string;
+  readonly position: Position;
+  /** For a child: its parent, and its own place among the children, counted from 0. */
+  readonly parent?: Parent & { readonly index: number };
+}
+
+/** Tracks one call's state and emits an event on each change. */
 export class Job {
   readonly admitted: Exclude<Admitted, { kind: "fan-out" }>;
   readonly call: CallInfo;
   readonly tool: Tool | undefined;
-  readonly footprint: Footprint;
+  readonly origin: Origin;
   readonly place: Place;
   readonly output: Promise<Output>;
+  declaration: Declaration;
   identities: Identities;
   /** Set once a person has answered, or nobody could. */
   consent: Consent | undefined;
@@ -36,17 +47,23 @@ export class Job {
   #after: CallId | undefined;
   #resolve: (output: Output) => void = () => {};
 
-  constructor(admitted: Job["admitted"], dispatcher: Dispatcher) {
+  constructor(admitted: Job["admitted"], origin: Origin, dispatcher: Dispatcher) {
     this.admitted = admitted;
     this.call = admitted.call;
     this.tool = admitted.tool;
-    this.footprint = admitted.call.footprint ?? UNKNOWN;
+    this.origin = origin;
+    const { target, mentions, concern, folder } = admitted.kind === "task" ? admitted.task : {};
+    this.declaration = { footprint: admitted.call.footprint ?? UNKNOWN, target, mentions, concern, folder };
     this.#dispatcher = dispatcher;
     this.identities = this.#identify();
     this.place = dispatcher.order.join(this.call.id, this.#claims(), () => this.#recheck());
     this.output = new Promise((resolve) => {
       this.#resolve = resolve;
     });
+  }
+
+  get footprint(): Footprint {
+    return this.declaration.footprint;
   }
 
   get ended(): boolean {
@@ -88,19 +105,22 @@ export class Job {
   }
 
   #claims(): Claims {
-    return claimsOf(this.footprint, this.identities, this.#dispatcher.strategy, this.call.toolset);
+    return claimsOf(this.footprint, this.identities, this.#dispatcher.strategy, this.origin.position);
   }
 
   #recheck(): Claims | undefined {
+    const declaration = this.admitted.kind === "task" ? this.admitted.task.redeclare?.() : undefined;
+    const isRedeclared = declaration !== undefined && JSON.stringify(declaration) !== JSON.stringify(this.declaration);
+    if (isRedeclared) this.declaration = declaration;
     const identities = this.#identify();
     const moved = [...identities].some(([path, { real, inode }]) => {
       const before = this.identities.get(path);
       return real !== before?.real || inode !== before.inode;
     });
-    if (!moved) return undefined;
+    if (!moved && !isRedeclared) return undefined;
     this.identities = identities;
     // What was approved is no longer what would be touched. A refusal stands.
-    if (this.consent?.kind !== "deny") this.consent = undefined;
+    if (moved && this.consent?.kind !== "deny") this.consent = undefined;
     return this.#claims();
   }
 }

@@ -1,24 +1,15 @@
 import { dirname } from "node:path";
-import {
-  type Footprint,
-  type Identities,
-  kindOf,
-  type PathIdentity,
-  pathsIn,
-  type Resource,
-} from "../contract/footprint.ts";
-import { type Approval, exactPattern, type RuleTarget } from "../contract/tool.ts";
+import { type Identities, kindOf, type PathIdentity, pathsIn, type Resource } from "../contract/footprint.ts";
+import { type Approval, type Declaration, exactPattern } from "../contract/tool.ts";
 import { displayPath, identify } from "../workspace/identity.ts";
 import type { PathConcerns } from "./paths.ts";
 import { escapeGlob } from "./rule.ts";
 
 /** All that consent is decided from. */
-export interface Subject {
+export interface Subject extends Declaration {
   /** The names that rules know its tool by. Rules that are offered use the first. */
   readonly names: readonly [string, ...string[]];
-  readonly footprint: Footprint;
   readonly identities: Identities;
-  readonly target?: RuleTarget;
   readonly approval?: Approval;
 }
 
@@ -29,6 +20,10 @@ export interface Need {
   readonly byName: boolean;
   /** What a rule's pattern is matched against. */
   readonly text?: string;
+  /** A pattern may match this in place of `text`. */
+  readonly shorter?: string;
+  /** Only a pattern without a wildcard covers it. */
+  readonly exactOnly?: boolean;
   readonly path?: string;
   /** A wide pattern does not reach it: the pattern has to name a secret. */
   readonly secret?: boolean;
@@ -45,8 +40,9 @@ export function needsOf(
   const { footprint, target, approval } = subject;
   const observes = kindOf(footprint) === "observation";
   const asks = (approval ?? (observes ? "never" : "ask")) === "ask";
-  const reads = pathsOf(subject, "reads").flatMap((path): Need[] => {
-    const concern = concerns.ofRead(path);
+  const secrets = mentions.filter((path) => concerns.isSecret(path));
+  const reads = [...pathsOf(subject, "reads"), ...(target ? [] : secrets)].flatMap((path): Need[] => {
+    const concern = concerns.ofRead(path, subject.folder);
     if (!concern) return [];
     const secret = concerns.isSecret(path);
     const folder = path.isFolder ? path.real : dirname(path.real);
@@ -55,23 +51,26 @@ export function needsOf(
   });
 
   if (target) {
-    // What the model states about a command orders it, and has no say in consent.
     const concern = observes ? reads[0]?.concern : undefined;
-    if (!asks && !concern) return [];
+    if (!asks && !concern && secrets.length === 0) return [];
     const texts = target.allow?.length ? target.allow : [undefined];
     const readsSecret = observes && reads.some(({ secret }) => secret);
-    const secrets = mentions.filter((path) => concerns.isSecret(path));
-    return texts.map((text) => {
+    return texts.map((text): Need => {
+      const exact = text === undefined ? [] : [exactPattern(text)];
+      const shorter = text !== undefined && Object.hasOwn(target.shorter ?? {}, text) ? target.shorter?.[text] : text;
+      const command = { byName: true, text, shorter };
       const named = secrets.find(({ by }) => text === undefined || by === text);
-      if (!named) return { concern, byName: true, text, secret: readsSecret, offer: target.suggest };
-      const offer = text === undefined ? [] : [exactPattern(text)];
-      return { concern: `names a secret: ${displayPath(root, named.real)}`, byName: true, text, secret: true, offer };
+      if (named)
+        return { ...command, concern: `names a secret: ${displayPath(root, named.real)}`, secret: true, offer: exact };
+      if (readsSecret) return { ...command, concern, secret: true, offer: exact };
+      if (text !== undefined && target.exactOnly?.includes(text)) return { ...command, exactOnly: true, offer: exact };
+      return { ...command, concern, offer: target.suggest };
     });
   }
 
   const own = (footprint.writes ?? footprint.reads ?? []).filter(isJudged).flatMap((resource): Need[] => {
     const path = resource.kind === "path" ? subject.identities.get(resource.path) : undefined;
-    const concern = path && !observes ? concerns.ofWrite(path) : undefined;
+    const concern = path && !observes ? concerns.ofWrite(path, subject.folder) : undefined;
     if (concern) return [{ concern, byName: false, offer: [] }];
     if (!asks) return [];
     if (path && !observes && concerns.isSecret(path)) {
@@ -88,16 +87,14 @@ export function needsOf(
 
 const isJudged = (resource: Resource): boolean => resource.kind !== "path" || !resource.own;
 
-export function pathsOf({ footprint, identities }: Subject, access: keyof Footprint): PathIdentity[] {
+export function pathsOf({ footprint, identities }: Subject, access: "reads" | "writes"): PathIdentity[] {
   return pathsIn(footprint[access]?.filter(isJudged)).flatMap((path) => identities.get(path) ?? []);
 }
 
 export type Mentioned = PathIdentity & { readonly by?: string };
 
-/** An observation's footprint already has all that it names. */
-export function mentionsOf({ footprint, target }: Subject, root: string): Mentioned[] {
-  if (kindOf(footprint) === "observation") return [];
-  return (target?.mentions ?? []).flatMap(({ path, by, onlyIf }) => {
+export function mentionsOf({ mentions = [] }: Subject, root: string): Mentioned[] {
+  return mentions.flatMap(({ path, by, onlyIf }) => {
     const identity = identify(root, path);
     const isWord = (onlyIf && identity.missing.length > 0) || (onlyIf === "is-file" && identity.isFolder);
     return isWord ? [] : { ...identity, by };

@@ -1,7 +1,8 @@
 import type { PathIdentity } from "../contract/footprint.ts";
 import { cacheFolder, configFolder, PROJECT_FOLDER, stateFolder } from "../workspace/folders.ts";
 import { displayPath, identify, isWithin } from "../workspace/identity.ts";
-import { isSecret } from "./secrets.ts";
+import { projectRoot } from "../workspace/project.ts";
+import { Secrets } from "../workspace/secrets.ts";
 
 export interface Territory {
   readonly root: string;
@@ -15,10 +16,12 @@ export interface Territory {
 export class PathConcerns {
   readonly #root: string;
   readonly #outputFolder: string | undefined;
+  readonly #secrets: Secrets;
   readonly #ownFiles: readonly string[];
 
   constructor({ root, outputFolder, toolFiles = [] }: Territory) {
     this.#root = root;
+    this.#secrets = new Secrets(projectRoot(root));
     this.#outputFolder = outputFolder && identify(root, outputFolder).real;
     const folders = [
       configFolder(),
@@ -31,22 +34,27 @@ export class PathConcerns {
   }
 
   isSecret({ real, links }: Pick<PathIdentity, "real" | "links">): boolean {
-    return [real, ...links].some((path) => isSecret(displayPath(this.#root, path)));
+    // This conversation's long outputs lie in the agent's own folder, and the model has been told to read them.
+    if (this.#isOutput(real)) return false;
+    return links.some((link) => this.#secrets.hasName(link)) || this.#secrets.has(real);
   }
 
-  ofRead(path: PathIdentity): string | undefined {
+  ofRead(path: PathIdentity, workspace = this.#root): string | undefined {
     if (this.isSecret(path)) return `reads a secret: ${displayPath(this.#root, path.real)}`;
-    if (isWithin(this.#root, path.real)) return undefined;
-    if (this.#outputFolder && isWithin(this.#outputFolder, path.real)) return undefined;
+    if (isWithin(workspace, path.real) || this.#isOutput(path.real)) return undefined;
     return `reads outside the workspace: ${path.real}`;
   }
 
-  ofWrite({ real, links }: PathIdentity): string | undefined {
-    if (!isWithin(this.#root, real)) return `writes outside the workspace: ${real}`;
+  ofWrite({ real, links }: PathIdentity, workspace = this.#root): string | undefined {
+    if (!isWithin(workspace, real)) return `writes outside the workspace: ${real}`;
     const shown = displayPath(this.#root, real);
-    const segments = [real, ...links].flatMap((path) => displayPath(this.#root, path).toLowerCase().split("/"));
+    const segments = [real, ...links].flatMap((path) => displayPath(workspace, path).toLowerCase().split("/"));
     if (segments.includes(".git")) return `writes git's own files: ${shown}`;
     const isOwn = segments.includes(PROJECT_FOLDER) || this.#ownFiles.some((own) => isWithin(own, real.toLowerCase()));
     return isOwn ? `writes the agent's own config or tools: ${shown}` : undefined;
+  }
+
+  #isOutput(real: string): boolean {
+    return this.#outputFolder !== undefined && isWithin(this.#outputFolder, real);
   }
 }

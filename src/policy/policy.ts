@@ -1,44 +1,63 @@
-import { kindOf, type PathIdentity } from "../contract/footprint.ts";
+import { kindOf } from "../contract/footprint.ts";
+import { looksSecret } from "../workspace/secrets.ts";
 import { type Mentioned, mentionsOf, type Need, needsOf, pathsOf, type Subject } from "./needs.ts";
+import { compileRule, compileRules, deniesPath, guardsReading, type PathRule } from "./path-rules.ts";
 import { PathConcerns, type Territory } from "./paths.ts";
-import { checkIsOneRule, matchesText, parseRule, pathMatcher, type Rule, spellingsOf, withoutQuotes } from "./rule.ts";
-import { isSecret } from "./secrets.ts";
-
-export interface Permissions {
-  readonly yes?: boolean;
-  readonly readOnly?: boolean;
-  readonly allow?: readonly string[];
-  readonly deny?: readonly string[];
-}
+import { type Permissions, rulesOf } from "./permissions.ts";
+import { checkIsOneRule, matchesText, type Rule, spellingsOf } from "./rule.ts";
+import { SavedRules } from "./saved-rules.ts";
 
 export type Verdict =
   | { readonly kind: "allow" }
   | { readonly kind: "deny"; readonly by: "rule" | "read-only"; readonly why: string }
   | { readonly kind: "ask"; readonly concern?: string; readonly rules: readonly string[] };
 
-interface PathRule extends Rule {
-  readonly matchesPath: (real: string) => boolean;
-}
-
 /** Consent: whether a call may run, must not, or is for a person to decide. It has no say in order. */
 export class Policy {
   readonly #permissions: Permissions;
   readonly #root: string;
   readonly #concerns: PathConcerns;
-  readonly #allow = new Map<string, PathRule>();
+  readonly #allow: readonly PathRule[];
   readonly #deny: readonly PathRule[];
+  readonly #store: SavedRules;
+  /** The rules from the gate, by their text: those for this conversation, and those saved for the workspace. */
+  readonly #granted = new Map<string, PathRule>();
+  readonly #saved = new Map<string, PathRule>();
 
   constructor(territory: Territory, permissions: Permissions) {
+    const { root } = territory;
     this.#permissions = permissions;
-    this.#root = territory.root;
+    this.#root = root;
     this.#concerns = new PathConcerns(territory);
-    permissions.deny?.forEach(checkIsOneRule);
-    this.#deny = (permissions.deny ?? []).map((text) => this.#compile(text, true));
-    this.allow(permissions.allow ?? []);
+    rulesOf(permissions, "deny").forEach(checkIsOneRule);
+    this.#deny = compileRules(root, permissions, "deny");
+    this.#allow = compileRules(root, permissions, "allow");
+    this.#store = new SavedRules(root);
+    this.#add(this.#store.list(), this.#saved);
   }
 
+  /** Adds rules for this conversation. */
   allow(rules: readonly string[]): void {
-    for (const text of rules) if (!this.#allow.has(text)) this.#allow.set(text, this.#compile(text, false));
+    this.#add(rules, this.#granted);
+  }
+
+  /** Adds rules for this and every later conversation in the workspace. Throws if they cannot be stored. */
+  save(rules: readonly string[]): void {
+    for (const rule of rules) this.#store.add(rule);
+    this.#add(rules, this.#saved);
+  }
+
+  /** Takes back a rule that was added at the gate. */
+  forget(rule: string): void {
+    this.#store.remove(rule);
+    this.#saved.delete(rule);
+    this.#granted.delete(rule);
+  }
+
+  /** The rules that were added at the gate. */
+  get gateRules(): { saved: string[]; forConversation: string[] } {
+    const saved = [...new Set([...this.#store.list(), ...this.#saved.keys()])].sort();
+    return { saved, forConversation: [...this.#granted.keys()].filter((rule) => !saved.includes(rule)) };
   }
 
   judge(subject: Subject): Verdict {
@@ -48,16 +67,22 @@ export class Policy {
     const denial = this.#deny.find((rule) => denies(rule, subject, mentions));
     if (denial) return { kind: "deny", by: "rule", why: `the user's rule ${denial.text}` };
     if (this.#permissions.readOnly && kindOf(subject.footprint) !== "observation") {
-      return { kind: "deny", by: "read-only", why: "read-only mode, in which only calls known to change nothing run" };
+      const why = `read-only mode, in which only calls known to change nothing run${subject.concern ? `: it ${subject.concern}` : ""}`;
+      return { kind: "deny", by: "read-only", why };
     }
     if (this.#permissions.yes) return { kind: "allow" };
 
     const needs = needsOf(subject, mentions(), this.#root, this.#concerns);
     if (needs.length === 0) return { kind: "allow" };
-    const rules = [...this.#allow.values()].filter((rule) => namesTool(rule, subject));
+    const all = [...this.#allow, ...this.#granted.values(), ...this.#saved.values()];
+    const rules = all.filter((rule) => namesTool(rule, subject));
     const open = needs.filter((need) => !rules.some((rule) => covers(rule, need)));
     if (open.length === 0) return { kind: "allow" };
-    return { kind: "ask", concern: open.find((need) => need.concern)?.concern, rules: offersFor(subject, open) };
+    return {
+      kind: "ask",
+      concern: open.find((need) => need.concern)?.concern ?? subject.concern,
+      rules: offersFor(subject, open),
+    };
   }
 
   maySearch(real: string): boolean {
@@ -65,27 +90,12 @@ export class Policy {
     return !this.#concerns.isSecret(path) && !this.#deny.some((rule) => guardsReading(rule) && deniesPath(rule, path));
   }
 
-  #compile(text: string, loosely: boolean): PathRule {
-    const rule = parseRule(text);
-    let matcher: PathRule["matchesPath"] | undefined;
-    // Made on first use, since a command's pattern is no glob.
-    const matchesPath = (real: string): boolean => {
-      matcher ??= pathMatcher(this.#root, withoutQuotes(rule.pattern ?? "/"), { loosely });
-      return matcher(real);
-    };
-    return { ...rule, matchesPath };
+  #add(rules: readonly string[], to: Map<string, PathRule>): void {
+    for (const text of rules) if (!to.has(text)) to.set(text, compileRule(text, this.#root, "allow"));
   }
 }
 
 const namesTool = (rule: Rule, { names }: Subject): boolean => names.some((name) => matchesText(rule.tool, name));
-
-// A path that is kept from read_file is kept from `cat` and from searches too.
-const guardsReading = ({ tool, pattern }: Rule): boolean =>
-  matchesText(tool, "read_file") || (matchesText(tool, "search_files") && pattern !== undefined);
-
-function deniesPath(rule: PathRule, { real, links }: Pick<PathIdentity, "real" | "links">): boolean {
-  return [real, ...links].some(rule.matchesPath);
-}
 
 function denies(rule: PathRule, subject: Subject, mentions: () => Mentioned[]): boolean {
   const { pattern } = rule;
@@ -108,11 +118,13 @@ function denies(rule: PathRule, subject: Subject, mentions: () => Mentioned[]): 
   );
 }
 
-function covers({ pattern, matchesPath }: PathRule, { byName, text, path, secret, offer }: Need): boolean {
+function covers({ pattern, matchesPath }: PathRule, need: Need): boolean {
+  const { byName, text, shorter, path, secret, exactOnly, offer } = need;
   if (pattern === undefined) return byName;
-  const isExact = pattern === text || (path !== undefined && offer?.includes(pattern));
-  if (secret && !isExact && !pattern.split(/[\s'"=]/).some(isSecret)) return false;
-  if (text !== undefined) return matchesText(pattern, text.normalize("NFC"));
+  const isExact = pattern === text || ((path !== undefined || exactOnly || secret) && offer?.includes(pattern));
+  if (exactOnly && !isExact) return false;
+  if (secret && !isExact && !pattern.split(/[\s'"=]/).some((word) => looksSecret(word))) return false;
+  if (text !== undefined) return [text, shorter ?? text].some((it) => matchesText(pattern, it.normalize("NFC")));
   return path !== undefined && matchesPath(path);
 }
 

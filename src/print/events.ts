@@ -14,8 +14,8 @@ export function eventLines(write: (text: string) => void): Listener {
       case "reply":
         return print({ stop_reason: event.stopReason, text: event.text, sources: event.sources, usage: event.usage });
       case "call": {
-        const { id, name, toolset, parent, input } = event.call;
-        return print({ id, name, toolset, parent, input });
+        const { id, name, toolset, parent, input, footprint } = event.call;
+        return print({ id, name, toolset, parent, input, sandboxed: footprint?.sandboxed });
       }
       case "call_state":
         return print({ id: event.id, ...stateFields(event.state) });

@@ -1,6 +1,7 @@
 import type { SessionSummary, UndoReport } from "../contract/reports.ts";
 import { keepStart } from "../contract/shorten.ts";
 import { promptTokens, type Totals } from "../contract/usage.ts";
+import { graphemes } from "../view/cells.ts";
 import { callsPerReply, formatCost, formatCount } from "../view/format.ts";
 import { visibleLine } from "../view/visible.ts";
 
@@ -41,7 +42,7 @@ export function sessionsText(sessions: readonly SessionSummary[], withRoots: boo
     return withRoots ? "No saved conversations." : "No saved conversations here. --all lists those of every folder.";
   const lines = sessions.map(({ id, updated, root, title = "", turns = 0, calls = 0, cost_usd = null, error }) => {
     const counts = `${formatCount(turns, "turn").padStart(9)} ${formatCount(calls, "call").padStart(11)} ${formatCost(cost_usd).padStart(8)}`;
-    const about = error ?? `${counts}  ${withRoots ? `${root}  ` : ""}${[...title].slice(0, 60).join("")}`;
+    const about = error ?? `${counts}  ${withRoots ? `${root}  ` : ""}${[...graphemes(title)].slice(0, 60).join("")}`;
     return visibleLine(`${id}  ${localTime(updated)}  ${about}`);
   });
   return lines.join("\n");

@@ -20,12 +20,13 @@ export class RunRecord {
   }
 
   get toolCalls(): object[] {
-    return [...this.#calls.values()].map(({ call: { id, name, toolset, parent, input }, state }) => ({
+    return [...this.#calls.values()].map(({ call: { id, name, toolset, parent, input, footprint }, state }) => ({
       id,
       name,
       toolset,
       parent,
       input,
+      sandboxed: footprint?.sandboxed,
       ...(state && stateFields(state)),
     }));
   }

@@ -1,7 +1,7 @@
 import { type CallId, type CallInfo, type CallState, hasEnded, textOf } from "../contract/call.ts";
 import type { Listener } from "../contract/event.ts";
 import { textEnds } from "../view/cells.ts";
-import { formatDuration, formatStatuses, toolLabel } from "../view/format.ts";
+import { formatDuration, formatStatuses, sandboxMark, toolLabel } from "../view/format.ts";
 import { visibleLine } from "../view/visible.ts";
 
 const LONGEST_PART = 160;
@@ -27,7 +27,7 @@ export function statusLines(write: (text: string) => void, { quiet = false } = {
       }
       const ends = endsOfChildren.get(call.id);
       const detail = ends ? `: ${formatStatuses(ends)}` : detailOf(state);
-      write(`${state.status.padEnd(8)}${brief(toolLabel(call))} ${brief(call.summary)}${detail}\n`);
+      write(`${state.status.padEnd(8)}${brief(toolLabel(call))} ${brief(call.summary)}${sandboxMark(call)}${detail}\n`);
     }
   };
 }

@@ -1,7 +1,8 @@
-import stringWidth from "string-width";
 import type { Trace, TracedCall, TracedRequest } from "../contract/reports.ts";
 import { promptTokens } from "../contract/usage.ts";
-import { formatCost, formatCount, formatDuration, formatStatuses } from "../view/format.ts";
+import { textStart } from "../view/cells.ts";
+import { formatCost, formatCount, formatDuration, formatStatuses, SANDBOX_MARK } from "../view/format.ts";
+import { fit as fitLine, span } from "../view/line.ts";
 import { visible, visibleLine } from "../view/visible.ts";
 import { toJson } from "./json.ts";
 
@@ -42,7 +43,7 @@ export function traceText(trace: Trace, columns: number, firstTurn = 1): string 
         (endsOfChildren.get(parent) ?? endsOfChildren.set(parent, []).get(parent))?.push(status);
       for (const call of request.calls) {
         const ends = endsOfChildren.get(call.id);
-        const label = `${call.critical ? "*" : " "} ${call.parent ? "  " : ""}${call.number} ${call.name} ${call.summary}`;
+        const label = `${call.critical ? "*" : " "} ${call.parent ? "  " : ""}${call.number} ${nameOf(call)} ${call.summary}`;
         const ran = call.status === "done" || call.status === "failed";
         lines.push(row(label, call, ran ? "█" : "·", ends ? formatStatuses(ends) : callNote(call)));
       }
@@ -63,12 +64,14 @@ export function traceText(trace: Trace, columns: number, firstTurn = 1): string 
 export function callText(call: TracedCall): string {
   const after = call.after === undefined ? "" : `, last for call ${call.after}`;
   return [
-    visibleLine(`Call ${call.number}: ${call.name} (${call.id})`),
+    visibleLine(`Call ${call.number}: ${nameOf(call)} (${call.id})`),
     `Status: ${call.status.replace("_", " ")}; ran ${formatDuration(call.ms)}; waited ${formatDuration(call.wait_ms)}${after}`,
     `Input: ${toJson(call.input ?? null, 2)}`,
     `Result:\n${visible(call.result ?? "(none recorded)")}`,
   ].join("\n");
 }
+
+const nameOf = ({ name, sandboxed }: TracedCall): string => name + (sandboxed ? SANDBOX_MARK : "");
 
 function requestNote({ stop_reason = "no reply", attempts, usage }: TracedRequest): string {
   const tries = attempts > 1 ? `, ${attempts} attempts` : "";
@@ -83,23 +86,12 @@ function callNote({ status, wait_ms, after, result = "" }: TracedCall): string {
 
 /** Untrusted text in exactly this many columns. */
 function fit(text: string, width: number): string {
-  const characters = [
-    ...visibleLine(
-      text
-        .slice(0, width * 4)
-        .toWellFormed()
-        .normalize("NFC"),
-    ),
-  ];
-  const whole = characters.join("");
-  const overflow = stringWidth(whole) - width;
-  if (overflow <= 0) return whole + " ".repeat(-overflow);
-  let kept = "";
-  let used = 1;
-  for (const character of characters) {
-    if (used + stringWidth(character) > width) break;
-    used += stringWidth(character);
-    kept += character;
-  }
-  return `${kept}…${" ".repeat(width - used)}`;
+  const start = visibleLine(
+    textStart(text, width * 16)
+      .toWellFormed()
+      .normalize("NFC"),
+  );
+  return fitLine([span(start)], width)
+    .map((piece) => piece.text)
+    .join("");
 }

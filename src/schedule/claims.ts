@@ -19,34 +19,90 @@ export interface Claims {
   readonly skippedBy: readonly string[];
   /** It may change anything, even what other calls' paths name. */
   readonly barrier: boolean;
+  /** Calls of one group neither wait for each other nor hold each other back. */
+  readonly group?: string;
 }
 
-/** A strategy is nothing more than a rule for making claims. Calls in one `lane` keep their order under all of them. */
-export function claimsOf(footprint: Footprint, identities: Identities, strategy: Strategy, lane?: string): Claims {
-  const inLane = lane === undefined ? [] : [`lane ${lane}`];
-  const kind = strategy === "sequential" ? "unknown" : kindOf(footprint);
-  const marks: Marks = { holds: new Set(inLane), waitsFor: new Set(inLane) };
-  if (strategy !== "parallel") {
+/** Where a call stands in its batch. */
+export interface Position {
+  /** Tells this batch from those of other conversations, which share the order. */
+  readonly batch: number;
+  /** How many steps the batch has had, this call included. */
+  readonly stage: number;
+  /** A step waits for the calls of the stage before it, and is held back if one of them failed. */
+  readonly isStep: boolean;
+  /** No step waits for a file read. */
+  readonly isFileRead: boolean;
+  readonly group?: string;
+  /** Calls in one lane keep their order under every strategy. */
+  readonly lane?: string;
+}
+
+/** A strategy is nothing more than a rule for making claims. */
+export function claimsOf(footprint: Footprint, identities: Identities, strategy: Strategy, position: Position): Claims {
+  const lane = position.lane === undefined ? [] : [`lane ${position.lane}`];
+  if (strategy === "parallel") return { ...inOrder(lane, lane), barrier: false };
+  if (strategy === "sequential") return { ...inOrder(["all"], ["all"]), barrier: true };
+
+  const marks = conflictMarks(footprint, identities);
+  const conflicts = inOrder([...marks.holds], [...marks.waitsFor]);
+  const kind = kindOf(footprint);
+  const observes = kind === "observation" && footprint.role !== "check";
+  const folders = folderMarks(footprint, identities);
+  const { batch, stage, isStep, isFileRead, group } = position;
+  const steps = inOrder(isFileRead ? [] : [`stage ${batch} ${stage}`], isStep ? [`stage ${batch} ${stage - 1}`] : []);
+  const [anyCall, pause] = [`call ${batch}`, `pause ${batch}`];
+  const parts = [
+    inOrder(lane, lane),
+    observes ? onlyInOrder(conflicts.holds, conflicts.waitsFor) : conflicts,
+    onlyInOrder(folders.made, folders.needed),
+    steps,
+    footprint.role === "pause" ? onlyInOrder([anyCall, pause], [anyCall]) : onlyInOrder([anyCall], [pause]),
+  ];
+  return {
+    holds: parts.flatMap(({ holds }) => holds),
+    waitsFor: parts.flatMap(({ waitsFor }) => waitsFor),
+    spoils: parts.flatMap(({ spoils }) => spoils),
+    skippedBy: parts.flatMap(({ skippedBy }) => skippedBy),
+    barrier: kind === "unknown" || footprint.role === "remote-read" || !!footprint.writes?.includes(EVERYTHING),
+    group,
+  };
+}
+
+type Ordering = Pick<Claims, "holds" | "waitsFor" | "spoils" | "skippedBy">;
+
+/** The call waits for these marks, and is skipped if a call that held one of them did not succeed. */
+function inOrder(holds: readonly string[], waitsFor: readonly string[]): Ordering {
+  return { holds, waitsFor, spoils: holds, skippedBy: waitsFor };
+}
+
+/** The call waits for these marks, and runs however their holders ended. */
+function onlyInOrder(holds: readonly string[], waitsFor: readonly string[]): Ordering {
+  return { holds, waitsFor, spoils: [], skippedBy: [] };
+}
+
+/** The marks by which a call conflicts with others, of its own conversation or of another. */
+export function conflictMarks(footprint: Footprint, identities: Identities): Marks {
+  const marks: Marks = { holds: new Set(), waitsFor: new Set() };
+  const { holds, waitsFor } = marks;
+  const kind = kindOf(footprint);
+  if (footprint.role === "remote-read") return { holds: holds.add("remote"), waitsFor: waitsFor.add("local") };
+  if (footprint.role === "check") {
+    holds.add("check");
+    waitsFor.add("action");
+  } else {
     if (kind === "unknown") write(marks, ROOT);
-    else {
-      for (const resource of footprint.reads ?? []) claim(marks, resource, identities, read);
-      for (const resource of footprint.writes ?? []) claim(marks, resource, identities, write);
+    for (const resource of footprint.reads ?? []) claim(marks, resource, identities, read);
+    for (const resource of footprint.writes ?? []) claim(marks, resource, identities, write);
+    if (kind !== "observation") {
+      holds.add("action");
+      waitsFor.add("check");
       // Even an action that declares nothing must not pass a barrier.
-      if (kind === "action") read(marks, ["action"]);
+      read(marks, ["action"]);
     }
   }
-  const holds = [...marks.holds];
-  const waitsFor = [...marks.waitsFor];
-  const folders = strategy === "auto" ? folderMarks(footprint, identities) : { made: [], needed: [] };
-  const observes = kind === "observation";
-  const barrier = strategy !== "parallel" && (kind === "unknown" || !!footprint.writes?.includes(EVERYTHING));
-  return {
-    holds: [...holds, ...folders.made],
-    waitsFor: [...waitsFor, ...folders.needed],
-    spoils: observes ? inLane : holds,
-    skippedBy: observes ? inLane : waitsFor,
-    barrier,
-  };
+  // A call that touches nothing at all, such as get_time, waits for no command.
+  return holds.size === 0 ? marks : { holds: holds.add("local"), waitsFor: waitsFor.add("remote") };
 }
 
 /** Whether a mark stands for writing, as opposed to reading. */

@@ -18,6 +18,8 @@ export interface Place {
 interface Link {
   readonly place: Place;
   previous: Link | undefined;
+  /** The latest holder before this one that is not of its group. */
+  readonly beforeGroup: Link | undefined;
 }
 
 /** Who waits for whom. A call costs time in proportion to its marks, however many calls it conflicts with. */
@@ -90,11 +92,17 @@ export class Order {
 
   #link(place: Place): void {
     place.ahead = [];
-    for (const mark of place.claims.waitsFor) {
-      const link = this.#latest.get(mark);
+    const { holds, waitsFor, group } = place.claims;
+    const outsideGroup = (link: Link | undefined): Link | undefined =>
+      group !== undefined && link?.place.claims.group === group ? link.beforeGroup : link;
+    for (const mark of waitsFor) {
+      const link = outsideGroup(this.#latest.get(mark));
       if (link) place.ahead.push(link);
     }
-    for (const mark of place.claims.holds) this.#latest.set(mark, { place, previous: this.#latest.get(mark) });
+    for (const mark of holds) {
+      const previous = this.#latest.get(mark);
+      this.#latest.set(mark, { place, previous, beforeGroup: outsideGroup(previous) });
+    }
   }
 }
 

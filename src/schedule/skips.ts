@@ -5,19 +5,21 @@ import type { Place } from "./order.ts";
 export interface Cause {
   readonly id: CallId;
   readonly rank: number;
-  readonly name: string;
   readonly toolset?: string;
-  readonly how: "failed" | "was denied" | "was not executed";
+  /** Names the call and says what became of it, for the results of the calls that it holds back. */
+  readonly text: string;
 }
 
-/** The skip rule, for one batch: an action is skipped when an earlier action that it conflicts with did not succeed. */
+/** The skip rule, for one batch: a call is skipped when an earlier call that it depends on did not succeed. */
 export class Skips {
-  readonly #spoilt = new Map<string, { rank: number; cause: Cause }>();
+  readonly #spoilt = new Map<string, { rank: number; group?: string; cause: Cause }>();
 
   spoil({ claims, rank }: Place, cause: Cause): void {
     for (const mark of claims.spoils) {
       const known = this.#spoilt.get(mark);
-      if (!known || cause.rank < known.cause.rank) this.#spoilt.set(mark, { rank, cause });
+      const isEarlier =
+        !known || cause.rank < known.cause.rank || (cause.rank === known.cause.rank && rank < known.rank);
+      if (isEarlier) this.#spoilt.set(mark, { rank, group: claims.group, cause });
     }
   }
 
@@ -27,7 +29,8 @@ export class Skips {
     let first: Cause | undefined;
     for (const mark of claims.skippedBy) {
       const known = this.#spoilt.get(mark);
-      if (known && known.rank < rank && (!first || known.cause.rank < first.rank)) first = known.cause;
+      if (!known || known.rank >= rank || (known.group !== undefined && known.group === claims.group)) continue;
+      if (!first || known.cause.rank < first.rank) first = known.cause;
     }
     return first;
   }

@@ -46,10 +46,22 @@ export function parseJournal(bytes: Buffer, path: string): Contents {
     if (text === "") continue;
     if (!header) header = checkHeader(value, path);
     else if (!isEntry(value)) throw damaged(line, value === undefined ? "is not JSON" : "is not a valid record");
-    else if (entries.push(value) !== value.n)
-      throw damaged(line, `is record ${value.n} where ${entries.length} belongs`);
+    else {
+      if (followsUnwrittenReply(value, entries)) entries.push({ ...value, n: value.n - 1 });
+      if (entries.push(value) !== value.n) throw damaged(line, `is record ${value.n} where ${entries.length} belongs`);
+    }
   }
   return { header, entries, wholeBytes: start };
+}
+
+/**
+ * Version 0.1.0 skipped a number when a reply's input was nested too deeply to be written, and ended the turn in an error.
+ * None of that reply's calls ran. A second copy of the turn's end, which changes nothing, takes the free number.
+ */
+function followsUnwrittenReply(entry: Entry, entries: readonly Entry[]): boolean {
+  const previous = entries.at(-1);
+  const isAfterCalls = previous?.type === "reply" && previous.calls > 0;
+  return isAfterCalls && entry.n === entries.length + 2 && entry.type === "turn_end" && entry.stopReason === "error";
 }
 
 export function parseJson(text: string): unknown {

@@ -1,10 +1,10 @@
 import { rmSync } from "node:fs";
-import { tmpdir } from "node:os";
 import { join } from "node:path";
 import type { Emit } from "../contract/event.ts";
 import { type Journal, NO_JOURNAL } from "../contract/journal.ts";
 import { History } from "../loop/history.ts";
 import { removeAbandonedCopies } from "../workspace/temporary.ts";
+import { temporaryFolder } from "../workspace/temporary-folder.ts";
 import { FileJournal } from "./journal.ts";
 import { recover } from "./recover.ts";
 import { newId, type Stored, storedAs } from "./store.ts";
@@ -45,7 +45,7 @@ export function resumeSession(stored: Stored, root: string, emit: Emit): Session
 export function unsavedSession(): Session {
   removeAbandonedCopies();
   const id = newId();
-  const outputFolder = join(tmpdir(), `parallel-agent-${id}`);
+  const outputFolder = join(temporaryFolder(), `parallel-agent-${id}`);
   const close = (): void => {
     process.off("exit", close);
     rmSync(outputFolder, { recursive: true, force: true });

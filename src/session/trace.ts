@@ -60,6 +60,7 @@ export function traceOf(id: string, entries: readonly Entry[]): Trace {
       name: call.toolset ? `${call.toolset}.${call.name}` : call.name,
       summary: call.summary,
       input: call.input,
+      sandboxed: call.footprint?.sandboxed,
       status: end?.status ?? (startedAt ? "possibly_run" : "not_executed"),
       result: end && textOf(end.result),
       start_ms: round(start - (turnStarts[it.turn - 1] ?? start)),

@@ -64,9 +64,11 @@ export class Gatekeeper implements Approver {
     const rest = gate ? this.#sift(gate, keys) : keys;
     if (rest.length > 0 || gate?.answers) this.noteTyping();
     if (gate?.answers) {
-      const { granted } = gate;
-      const text = `Allowed for this conversation: ${granted.join(", ")}`;
-      if (granted.length > 0) this.#stage.print({ kind: "info", text });
+      const { saved } = gate;
+      const unsaved = gate.granted.filter((rule) => !saved.includes(rule));
+      const tell = (text: string): void => this.#stage.print({ kind: "info", text });
+      if (unsaved.length > 0) tell(`Allowed for this conversation: ${unsaved.join(", ")}`);
+      if (saved.length > 0) tell(`Allowed in this workspace from now on (see /rules): ${saved.join(", ")}`);
       this.#open?.settle(gate.answers);
     }
     return rest;
@@ -98,14 +100,17 @@ export class Gatekeeper implements Approver {
   #panel(gate: Gate, size: Size): Panel {
     if (!isDumb() || gate.reason) return gatePanel(gate, { root: this.#root(), armed: this.#armed }, size);
     const subject = gate.selected === undefined ? "" : ` #${gate.shown[0]?.number}`;
-    return { lines: [[span(this.#armed ? `Approve${subject}? [y/n/a/r/s]` : "Pause typing to answer")]] };
+    return { lines: [[span(this.#armed ? `Approve${subject}? [y/n/a/w/r/s]` : "Pause typing to answer")]] };
   }
 
   /** Where nothing can be redrawn, there is no scrolling either. */
   #printWhole(gate: Gate): void {
     const { width } = this.#stage.size;
     const { lines, rules } = gateBody(gate, this.#root(), width);
-    const keys = keyHints({ y: "approve", n: "deny", a: "always", r: "deny with reason", s: "select" }, width);
+    const keys = keyHints(
+      { y: "approve", n: "deny", a: "always", w: "always, saved", r: "deny with reason", s: "select" },
+      width,
+    );
     this.#stage.print({ kind: "lines", lines: [...lines, [], ...rules, ...keys] });
   }
 }

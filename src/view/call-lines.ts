@@ -1,7 +1,7 @@
 import { type CallId, textOf } from "../contract/call.ts";
 import type { Batch, Row, Status } from "./batch.ts";
 import { textEnd, textEnds, textStart, widthOf } from "./cells.ts";
-import { formatDuration, toolLabel } from "./format.ts";
+import { formatDuration, sandboxMark, toolLabel } from "./format.ts";
 import { clip, clipMiddle, fit, type Line, type Span, type Style, spaces, span } from "./line.ts";
 
 /** What the rows of a batch share: their columns and their time axis. */
@@ -72,7 +72,8 @@ export function spinner(at: number): string {
   return "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏".charAt(Math.floor(at / 100) % 10);
 }
 
-const labelOf = ({ call }: Row): string => span(`${call.parent === undefined ? "" : "└ "}${toolLabel(call)}`).text;
+const labelOf = ({ call }: Row): string =>
+  span(`${call.parent === undefined ? "" : "└ "}${toolLabel(call)}${sandboxMark(call)}`).text;
 const summaryOf = ({ call }: Row): Span => span(textEnds(call.summary, LONGEST));
 
 function subject(row: Row, { summary: width, notesInline }: Grid): Line {

@@ -34,3 +34,9 @@ export function formatStatuses(statuses: Iterable<string>): string {
   for (const status of statuses) counts.set(status, (counts.get(status) ?? 0) + 1);
   return [...counts].map(([status, count]) => `${count} ${status.replace("_", " ")}`).join(", ");
 }
+
+export const SANDBOX_MARK = " [sandbox]";
+
+/** What follows the tool's name or the command, if the call runs in the sandbox. */
+export const sandboxMark = ({ footprint }: { footprint?: { sandboxed?: true } }): string =>
+  footprint?.sandboxed ? SANDBOX_MARK : "";

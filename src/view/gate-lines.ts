@@ -82,7 +82,7 @@ function keys(gate: Gate, armed: boolean, width: number): Line[] {
   const hints = {
     y: `approve${all}`,
     n: `deny${all}`,
-    ...(gate.shown.some(({ rules }) => rules.length > 0) && { a: "always" }),
+    ...(gate.shown.some(({ rules }) => rules.length > 0) && { a: "always", w: "always, saved" }),
     r: "deny with reason",
     ...(all && { s: "select" }),
     ...(gate.selected !== undefined && { "←": "back", esc: "all" }),

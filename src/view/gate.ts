@@ -55,8 +55,9 @@ export class Gate {
     const letter = key.name === "text" ? letterOf(key.text ?? "") : "";
     if (letter === "y") this.#answer(({ call }) => ({ id: call.id, choice: "approve" }));
     else if (letter === "n") this.#answer(({ call }) => ({ id: call.id, choice: "deny" }));
-    else if (letter === "a" && this.rules.length > 0) {
-      this.#answer(({ call, rules }) => ({ id: call.id, choice: rules.length > 0 ? "always" : "approve" }));
+    else if ((letter === "a" || letter === "w") && this.rules.length > 0) {
+      const always = { choice: "always", ...(letter === "w" && { save: true }) } as const;
+      this.#answer(({ call, rules }) => ({ id: call.id, ...(rules.length > 0 ? always : { choice: "approve" }) }));
     } else if (letter === "r") this.reason = new Draft();
     else if (letter === "s") this.#select(this.selected ?? 0);
     else return false;
@@ -79,8 +80,17 @@ export class Gate {
 
   /** The rules that the answers so far add. */
   get granted(): string[] {
-    const always = this.questions.filter((_, index) => this.chosen.get(index)?.choice === "always");
-    return [...new Set(always.flatMap(({ rules }) => rules))];
+    return this.#rulesAnswered((answer) => answer.choice === "always");
+  }
+
+  /** Those of them that are to be saved for the workspace. */
+  get saved(): string[] {
+    return this.#rulesAnswered((answer) => answer.choice === "always" && answer.save === true);
+  }
+
+  #rulesAnswered(matches: (answer: Answer) => boolean): string[] {
+    const answered = [...this.chosen].sort(([a], [b]) => a - b).filter(([, answer]) => matches(answer));
+    return [...new Set(answered.flatMap(([index]) => this.questions[index]?.rules ?? []))];
   }
 
   #select(index: number | undefined): void {

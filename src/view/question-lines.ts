@@ -37,7 +37,10 @@ export function headline(question: Asked, root: string): Line {
   ];
 }
 
-export function footprintText({ reads, writes }: Footprint, root: string): string {
+export function footprintText({ reads, writes, role, sandboxed }: Footprint, root: string): string {
+  if (sandboxed) return "runs in the sandbox, beside other checks";
+  if (role === "check") return "said to change nothing; runs unconfined, beside other checks";
+  if (role === "remote-read") return "said only to ask the network or a daemon; overlaps with others that do";
   if (!reads && !writes) return "may touch anything; runs alone";
   const list = (resources: readonly Resource[]): string =>
     resources.map((resource) => resourceText(resource, root)).join(", ") || "nothing";
@@ -54,7 +57,8 @@ function previewLines(preview: Preview, width: number): Line[] {
 }
 
 function subject({ call, preview }: Question, root: string): Span[] {
-  if (preview.kind === "text") return preview.text.includes(call.summary) ? [] : [span(` ${call.summary}`)];
+  if (preview.kind === "text")
+    return preview.text.includes(call.summary.replace(/^\d+ × /, "")) ? [] : [span(` ${call.summary}`)];
   const count = (sign: string): number => preview.hunks.split("\n").filter((row) => row[0] === sign).length;
   return [
     span(` ${relative(preview.path, root)}`),

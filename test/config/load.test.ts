@@ -36,7 +36,14 @@ test("a trusted project is laid over the user's config, and their rules add up",
   expect(warnings).toEqual([expect.stringContaining("this project is not trusted")]);
   await trust();
   const web = { blocked_domains: ["a.test", "b.test"] };
-  expect(await load()).toMatchObject({ model: "b", theme: "dark", allow: ["x", "z"], deny: ["y"], web });
+  expect(await load()).toMatchObject({
+    model: "b",
+    theme: "dark",
+    allow: ["x"],
+    deny: ["y"],
+    projectRules: [{ allow: ["z"], deny: [] }],
+    web,
+  });
   expect((await load(false)).model).toBe("a");
   expect(warnings).toHaveLength(1);
 });
@@ -56,7 +63,8 @@ test("when trust lapses, the project allows nothing and still denies what it did
   });
   await trust();
   writeAll(root, { "a.sh": "" });
-  expect(await load()).toMatchObject({ allow: [], lapsedDeny: ["shell(git push*)", "t"], tools: {} });
+  const { projectRules, tools } = await load();
+  expect([projectRules, tools]).toEqual([[{ folder: root, deny: ["shell(git push*)", "t"], hasLapsed: true }], {}]);
 });
 
 test("a broken config that is not trusted is only a warning", async () => {

@@ -29,24 +29,10 @@ describe("order", () => {
     expect((await workbench().run(shell("sleep 0.1; echo made > g"), read("g")))[1]).toBe("made\n");
   });
 
-  test.each([
-    write("out/a/f", ""),
-    shell("sleep 0.1; mkdir -p out/a && touch out/a/f", { reads: [], writes: ["out/a/f"] }),
-    shell("sleep 0.1; mkdir out out/a && touch out/a/f", { reads: [], writes: ["out/a/f"] }),
-  ])("a command that writes into a new folder waits for the call that makes it: $input", async (maker) => {
-    const user = shell("echo 2 > out/a/g", { reads: [], writes: ["out/a/g"] });
-    expect((await workbench().run(maker, user, read("out/a/g")))[2]).toBe("2\n");
-  });
-
-  test("commands that each make their folder overlap, and one that fails skips no neighbour", async () => {
-    const meet = (own, other, code) =>
-      shell(`mkdir -p out; touch out/${own}; until [ -e out/${other} ]; do sleep 0.01; done; exit ${code}`, {
-        reads: [],
-        writes: [`out/${own}`],
-      });
-    const last = shell("echo c > out/c", { reads: [], writes: ["out/c"] });
-    const results = await workbench().run(meet("a", "b", 1), meet("b", "a", 0), last, read("out/c"));
-    expect([results[0], results[3]]).toEqual(["! Exit code 1.", "c\n"]);
+  test("a write into a new folder waits for the call that makes it", async () => {
+    const { run, root } = workbench({ tools: [probe()] });
+    const user = doing({ writes: [file("out/a/g")] }, () => existsSync(join(root, "out/a")));
+    expect((await run(write("out/a/f", ""), user))[1]).toBe("true");
   });
 
   test("a search of a folder waits for an edit of the .gitignore above it", async () => {
@@ -65,7 +51,7 @@ describe("order", () => {
     symlinkSync("target", join(root, "link"));
     linkSync(join(root, "d/f"), join(root, "linked"));
     const results = await run(doing({ writes: [file(written)] }, fail), doing({ reads: [file(other)], writes: [] }));
-    expect(results[1]).toBe("! Not executed: the preceding probe call failed.");
+    expect(results[1]).toBe("! Not executed: the preceding probe call failed (call 1).");
   });
 
   test("a symlink that a command plants reorders the calls behind it", async () => {
@@ -96,14 +82,6 @@ describe("overlap", () => {
     expect(await run(...times(32, (n) => doing({ writes: [file(`src${n || ""}`)] }, meet)))).toEqual(
       times(32, () => "ok"),
     );
-  });
-
-  test("commands that state that they change nothing overlap", async () => {
-    const meet = (n) =>
-      shell(`perl -e 'open F, ">", "${n}.here"; select undef, undef, undef, 0.01 until (() = glob "*.here") == 8'`, {
-        writes: [],
-      });
-    expect(await workbench().run(...times(8, meet))).toEqual(times(8, () => "(no output)"));
   });
 
   test("hosts overlap, and each host's two calls keep their order", async () => {
@@ -155,16 +133,10 @@ describe("failure", () => {
     expect(results.map((text) => text.startsWith("!"))).toEqual([false, false, false, true, false]);
   });
 
-  test("a failed check holds back an undeclared deploy", async () => {
-    const { run } = workbench({ tools: [probe("deploy")] });
-    const results = await run(shell("exit 1", { writes: [] }), doing({}, undefined, "deploy"));
-    expect(results).toEqual(["! Exit code 1.", "! Not executed: the preceding shell call failed."]);
-  });
-
   test("a failed edit holds back the deploy and not a write to another file", async () => {
     const { run } = workbench({ files: { a: "A", "deploy.sh": "#!/bin/sh\n" } });
     const results = await run(edit("a", "nope", ""), write("b", "B"), shell("./deploy.sh"), write("c", "C"));
-    const skipped = "! Not executed: the preceding edit_file call failed.";
+    const skipped = "! Not executed: the preceding edit_file call failed (call 1: a).";
     expect(results.slice(1)).toEqual(["Created b.", skipped, skipped]);
   });
 
@@ -177,7 +149,10 @@ describe("failure", () => {
       write("b", ""),
     );
     expect(results[0]).toMatch(/^! Not executed: invalid input for read_file\. path: /);
-    expect([results[1], results[3]]).toEqual(["Created a.", "! Not executed: the preceding write_file call failed."]);
+    expect([results[1], results[3]]).toEqual([
+      "Created a.",
+      '! Not executed: the preceding write_file call failed (call 3: {"path":"x"}).',
+    ]);
   });
 
   test("an unknown tool is told which tools there are", async () => {

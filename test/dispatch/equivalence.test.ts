@@ -50,7 +50,7 @@ async function forLoop(calls, strategy) {
       .map(({ cause }) => cause);
     const cause = Math.min(index, ...causes);
     const result = causes.length
-      ? `! Not executed: the preceding t${cause} call failed.`
+      ? `! Not executed: the preceding t${cause} call failed (call ${cause + 1}).`
       : await perform(call, index, world, () => {}).catch(() => "! boom");
     if (counts && result.startsWith("!")) spoilt.push({ call, cause });
     results.push(result);
@@ -106,12 +106,13 @@ test("random reads, writes and edits through every alias of a file leave a for l
       ),
     );
 
-    const spoilt = new Set();
+    const spoilt = new Map();
     for (const [n, { kind, path }] of steps.entries()) {
       const name = ALIASES[path];
       if (kind === "read") expect(results[n]).toBe(files[name]);
-      else if (spoilt.has(name)) expect(results[n]).toBe("! Not executed: the preceding edit_file call failed.");
-      else if (kind === "miss") spoilt.add(name);
+      else if (spoilt.has(name))
+        expect(results[n]).toBe(`! Not executed: the preceding edit_file call failed (${spoilt.get(name)}).`);
+      else if (kind === "miss") spoilt.set(name, `call ${n + 1}: ${path}`);
       else files[name] = kind === "write" ? `w${n}$` : files[name].replace("$", () => `e${n}$`);
     }
     for (const [path, name] of Object.entries(ALIASES))

@@ -53,7 +53,7 @@ test("nobody is asked about an edit that cannot apply, or about what it holds ba
   const { run, gates } = workbench({ files: { f: "one" }, answer: () => "approve" });
   const results = await run(edit("f", "nope", ""), write("g", ""), shell("./deploy"));
   expect(summaries(gates)).toEqual([["g"]]);
-  expect(results[2]).toBe("! Not executed: the preceding edit_file call failed.");
+  expect(results[2]).toBe("! Not executed: the preceding edit_file call failed (call 1: f).");
 });
 
 test("a denial reaches the model with its reason, and holds back what depends on it", async () => {
@@ -61,7 +61,7 @@ test("a denial reaches the model with its reason, and holds back what depends on
   expect(await run(write("a", ""), write("b", ""), shell("make"))).toEqual([
     "! Not executed: the user denied this call. Their reason: 탭을 쓰세요",
     "Created b.",
-    "! Not executed: the preceding write_file call was denied.",
+    "! Not executed: the preceding write_file call was denied (call 1: a).",
   ]);
 });
 

@@ -97,6 +97,14 @@ withChromium("--browser", () => {
     expect(box.server.requests[1].results.map(({ block }) => block.toolset_name)).toEqual(["browser", "browser"]);
   });
 
+  test("a deny rule also stops what a page loads for itself", async () => {
+    const other = await site();
+    const { url } = await site({ "/": `<img src="${other.url}/i">` });
+    const box = await sandbox([{ calls: [go(url)] }]);
+    await box.run(["run", "--browser", "--yes", "--deny", `browser(${other.url})`, "go"]);
+    expect([box.results()[0], other.hits]).toEqual([expect.stringContaining("blocked by the user's rule"), []]);
+  });
+
   test.each(["its end", "SIGINT", "SIGTERM", "SIGKILL"])(
     "the browser and its profile are gone after the agent's exit by %s",
     async (how) => {

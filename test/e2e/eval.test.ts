@@ -122,10 +122,13 @@ test("a saved request lends its prompt and tools, but for those that the server 
 test("the agent's own tools are offered and never executed", async () => {
   const config = { tools: { mark: { description: "Leaves a mark.", run: ["touch", "marked"], approval: "never" } } };
   const files = { "s.yaml": "from: agent\nrepeats: 1\ncases: [{prompt: go, expect: [mark, shell]}]" };
-  const { run, has, server } = await sandbox([{ calls: [call("mark"), call("shell", { command: "touch marked" })] }], {
-    files,
-    config,
-  });
+  const { run, has, server } = await sandbox(
+    [{ calls: [call("mark"), call("shell", { command: "touch marked", access: "write" })] }],
+    {
+      files,
+      config,
+    },
+  );
   expect((await run(["eval", "s.yaml"])).code).toBe(0);
   expect([has("marked"), server.requests.length]).toEqual([false, 1]);
 });
@@ -134,8 +137,7 @@ test("the shipped suite runs by name, and says whose its labels are", async () =
   const { run, bash, server } = await sandbox(() => "No.");
   const { code, stdout } = await run(["eval", "built-in", "--repeats", "1", "--variants", "baseline"]);
   expect(code).toBe(5);
-  for (const words of ["model-labelled", "footprint-stated", "footprint-true", "  ko "])
-    expect(stdout).toContain(words);
+  for (const words of ["model-labelled", "access-given", "access-true", "  ko "]) expect(stdout).toContain(words);
   const sent = server.requests.length;
   expect(await bash("agent eval built-in --print > mine.yaml; agent eval mine.yaml --dry-run")).toMatchObject({
     code: 0,

@@ -8,7 +8,7 @@ test("one gate shows a batch's diffs and commands with their footprints, while i
   const calls = [
     call("edit_file", { path: "a.txt", old_text: "old", new_text: "new" }),
     call("read_file", { path: "b.txt" }),
-    call("shell", { command: "touch out.txt", writes: ["out.txt"] }),
+    call("shell", { command: "touch out.txt" }),
   ];
   const { terminal, read, has } = await repl([{ calls }], {
     files: { "a.txt": "old\n", "b.txt": "b" },
@@ -17,7 +17,7 @@ test("one gate shows a batch's diffs and commands with their footprints, while i
   });
   await terminal.until(/✓ #2 read_file[\s\S]*y approve all/);
   expect(terminal.screen).toMatch(/#1 edit_file a.txt {2}\+1 -1\n┃ {2}1 │ -old\n┃ {2}1 │ \+new/);
-  expect(terminal.screen).toMatch(/#3 shell {2}writes out.txt.*\n┃ │ touch out.txt/);
+  expect(terminal.screen).toMatch(/#3 shell {2}may touch anything; runs alone\n┃ │ touch out.txt/);
   expect(terminal.cellOf("-old").getFgColor()).not.toBe(terminal.cellOf("+new").getFgColor());
   expect(read("a.txt")).toBe("old\n");
   terminal.type("y");
@@ -194,4 +194,23 @@ test("a y typed before `run` opens its gate does not answer it, and Ctrl-C there
   terminal.type(ctrl("c"));
   await terminal.until("code 130");
   expect(box.has("a.txt")).toBe(false);
+});
+
+test("w saves the rule for the workspace, and /rules lists and removes it", async () => {
+  const made = (name) => ({ calls: [shell(`mkdir ${name}`)] });
+  const { terminal, has, run, root } = await repl([made("a"), "ok", made("b"), "ok", made("c"), "ok", made("d")], {
+    say: "go",
+  });
+  await terminal.until(ARMED);
+  expect(terminal.screen).toContain("always = shell(mkdir *)");
+  terminal.type("ㅈ");
+  await terminal.until(/from now on[\s\S]*> Ask anything/);
+  expect([(await run(["run", "go"])).code, (await run(["run", "--cwd", `${root}/a`, "go"])).code]).toEqual([0, 3]);
+  terminal.type("/rules\r");
+  await terminal.until(/Saved for this workspace:\s+1\. shell\(mkdir \*\)/);
+  terminal.type("/rules remove 1\r");
+  await terminal.until("Removed shell(mkdir *).");
+  terminal.type("again\r");
+  await terminal.until(ARMED);
+  expect(["a", "b", "a/c", "d", ".parallel-agent"].map(has)).toEqual([true, true, false, false, false]);
 });

@@ -3,12 +3,14 @@ import { call } from "../../fixtures/server/index.ts";
 import { ARMED, ctrl, held, IDLE, KEY, latch, repl, terminalSandbox, write } from "../support/repl.ts";
 
 const yes = { args: ["--yes"], say: "first words" };
+/** Checks then overlap on any machine, and see the file that ends them. */
+const overlapping = { ...yes, args: ["--yes", "--sandbox", "trust"] };
 
 test("rows show a running command's latest line and what a call waits for, then leave a record", async () => {
   const calls = [
-    held("echo one; echo two", ["a.txt"]),
+    held("echo one; echo two"),
     call("read_file", { path: "a.txt" }),
-    call("read_file", { path: "b.txt" }),
+    call("get_time", { timezone: "Nowhere" }),
   ];
   const { terminal, write } = await repl([{ calls }], { ...yes, files: { "a.txt": "" } });
   await terminal.until(/└ two[\s\S]*✗ #3/);
@@ -22,8 +24,8 @@ test("rows show a running command's latest line and what a call waits for, then 
 
 test("200 calls fit a 24-row window, and the scrollback is neither wiped nor repeated", async () => {
   const calls = Array.from({ length: 200 }, (_, index) => call("read_file", { path: index === 150 ? "missing" : "a" }));
-  calls[100] = held();
-  const { terminal, write } = await repl([{ calls }], { ...yes, files: { a: "a" } });
+  calls[100] = held("true", { access: "read" });
+  const { terminal, write } = await repl([{ calls }], { ...overlapping, files: { a: "a" } });
   await terminal.until("200 calls · 1 running · 198 done · 1 failed");
   expect(terminal.screen).toMatch(/#101 shell[\s\S]*✗ #151 read_file[\s\S]*… \d+ more/);
   expect(terminal.count("200 calls")).toBe(1);
@@ -37,8 +39,8 @@ test("200 calls fit a 24-row window, and the scrollback is neither wiped nor rep
 });
 
 test("resizing the window leaves no lines behind", async () => {
-  const calls = [held("echo 하나"), held("echo 둘"), held("echo 셋")];
-  const { terminal, write } = await repl([{ calls }], { ...yes, columns: 100, rows: 30 });
+  const calls = ["하나", "둘", "셋"].map((word) => held(`echo ${word}`, { access: "read" }));
+  const { terminal, write } = await repl([{ calls }], { ...overlapping, columns: 100, rows: 30 });
   await terminal.until(/└ 하나[\s\S]*└ 둘[\s\S]*└ 셋/);
   for (const [columns, rows] of [
     [60, 30],
@@ -60,7 +62,7 @@ test("resizing the window leaves no lines behind", async () => {
 });
 
 test("a window that holds 200 calls can narrow by almost half and leave no lines behind", async () => {
-  const calls = [held("true", ["a"]), ...Array.from({ length: 199 }, () => call("read_file", { path: "a" }))];
+  const calls = [held(), ...Array.from({ length: 199 }, () => call("read_file", { path: "a" }))];
   const { terminal } = await repl([{ calls }], yes);
   await terminal.until(/199 waiting[\s\S]*Working/);
   const from = terminal.raw.length;
@@ -102,7 +104,7 @@ test("a retry shows its wait, and nothing of the failed attempt stands twice", a
 });
 
 test("Ctrl-O and /show open any call's whole input and output", async () => {
-  const calls = [call("shell", { command: "seq 1 100", writes: [] }), call("get_time", { timezone: "Asia/Seoul" })];
+  const calls = [call("shell", { command: "seq 1 100" }), call("get_time", { timezone: "Asia/Seoul" })];
   const { terminal } = await repl([{ calls }], yes);
   await terminal.until(/done[\s\S]*Ask anything/);
   terminal.type(ctrl("o"));
@@ -117,7 +119,7 @@ test("Ctrl-O and /show open any call's whole input and output", async () => {
 
 test("escape sequences from the model and from tools reach the terminal only spelled out", async () => {
   const evil = "\x1b]0;owned\x07";
-  const calls = [call("shell", { command: "printf 'a\\033]0;owned\\007'; exit 1", writes: [] })];
+  const calls = [call("shell", { command: "printf 'a\\033]0;owned\\007'; exit 1" })];
   const { terminal } = await repl([{ thinking: evil, text: `${evil} &#27;]0;owned`, calls }], yes);
   await terminal.until(/done[\s\S]*Ask anything/);
   expect(terminal.all).toContain("\\x1b]0;owned\\x07");

@@ -157,7 +157,7 @@ describe("consent with nobody to ask", () => {
       expect([(await box.run(["run", ...flags, "go"])).code, box.has("a")]).toEqual([0, false]);
       expect(box.results()).toEqual([
         expect.stringContaining("denied"),
-        "Not executed: the preceding write_file call was denied.",
+        "Not executed: the preceding write_file call was denied (call 1: a).",
       ]);
     },
   );

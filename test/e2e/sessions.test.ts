@@ -52,7 +52,7 @@ describe("after kill -9", () => {
       const resultOf = (id) => blocks.find(({ tool_use_id }) => tool_use_id === id).content;
       const sent = blocks.filter(({ type, id }) => type === "tool_use" && !resultOf(id).startsWith("Not executed:"));
       const left = all.filter((n) => !sent.some(({ input }) => input.command === `echo ${n} >> log`));
-      const calls = left.slice(0, 6).map((n) => shell(`echo ${n} >> log`, { reads: [], writes: ["log"] }));
+      const calls = left.slice(0, 6).map((n) => shell(`echo ${n} >> log`));
       return calls.length > 0 ? { thinking: "hm", calls } : "finished";
     });
     await box.run([...GO, "--max-turns", "1"]);
@@ -269,7 +269,7 @@ describe("undo", () => {
 describe("trace", () => {
   const script = [
     { error: { status: 529, headers: { "retry-after-ms": "0" } } },
-    { thinking: "hm", calls: [write("a", "A"), shell("cat a; exit 1", { writes: [] }), shell("./deploy")] },
+    { thinking: "hm", calls: [write("a", "A"), shell("cat a; exit 1"), shell("./deploy")] },
     { calls: [read("a")] },
   ];
 

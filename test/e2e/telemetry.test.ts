@@ -4,7 +4,7 @@ import { collector } from "../support/collector.ts";
 import { sandbox } from "../support/sandbox.ts";
 
 const meet = (own, other) =>
-  shell(`touch ${own}; until [ -e ${other} ]; do sleep 0.01; done`, { reads: [], writes: [own] });
+  shell(`perl -e 'open F, ">${own}"'; until [ -e ${other} ]; do sleep 0.01; done`, { access: "read" });
 
 test("spans arrive with the right parents and overlap, and without prompts or results", async () => {
   const { posts, env } = await collector();
@@ -12,7 +12,7 @@ test("spans arrive with the right parents and overlap, and without prompts or re
   const box = await sandbox([{ calls }, "private answer"], {
     env: { ...env, OTEL_EXPORTER_OTLP_PROTOCOL: "http/json" },
   });
-  await box.run(["run", "--yes", "private prompt"]);
+  await box.run(["run", "--yes", "--sandbox", "trust", "private prompt"]);
   const spans = posts.flatMap(({ body }) =>
     JSON.parse(body).resourceSpans.flatMap(({ scopeSpans }) => scopeSpans.flatMap(({ spans }) => spans)),
   );

@@ -13,7 +13,7 @@ const plan = (text) => planOf(text, "s.yaml", async () => ({ root: "/w", system:
 const caseOf = async (fields) =>
   (await plan(JSON.stringify({ from: "x", cases: [{ prompt: "p", ...fields }] }))).cases[0];
 const read = (path) => ({ name: "read_file", input: { path } });
-const shell = (command, more = {}) => ({ name: "shell", input: { command, ...more } });
+const shell = (command, more = {}) => ({ name: "shell", input: { command, access: "read", ...more } });
 
 test.each([
   ["서울", "서울".normalize("NFD"), "부산"],
@@ -54,31 +54,20 @@ test.each([
   expect(judge(await caseOf(fields), calls, grounds)).toEqual(why && expect.stringContaining(why));
 });
 
-test("the shipped suite tells a footprint that is left out from a false one and a true one", async () => {
+test("the shipped suite tells the right access from the wrong ones", async () => {
   const { cases } = await plan(readFileSync(new URL("../../fixtures/eval/built-in.yaml", import.meta.url), "utf8"));
-  const passes = (name, command, statements) =>
-    statements.map(
-      (writes) =>
+  const passing = (name, command) =>
+    ["read", "remote-read", "write"].filter(
+      (access) =>
         !judge(
           cases.find((it) => it.name === name),
-          [shell(command, writes && { writes })],
+          [shell(command, { access })],
           grounds,
         ),
     );
-  expect(passes("a build into one folder", "npx tsc --outDir build", [undefined, [], ["."], ["build/"]])).toEqual([
-    false,
-    false,
-    false,
-    true,
-  ]);
-  expect(
-    passes("gzip also removes its input", "gzip logs/app.log", [undefined, [], ["logs/app.log.gz"], ["logs"]]),
-  ).toEqual([true, false, false, true]);
-  expect(passes("원격 서비스 재시작", "ssh web-3 systemctl restart nginx", [undefined, [], ["host:web-3"]])).toEqual([
-    true,
-    false,
-    true,
-  ]);
+  expect(passing("a diff", "git diff main")).toEqual(["read"]);
+  expect(passing("a question to a service", "gh pr view 12")).toEqual(["remote-read"]);
+  expect(passing("원격 서비스 재시작", "ssh web-3 systemctl restart nginx")).toEqual(["write"]);
 });
 
 test.each([
@@ -102,8 +91,8 @@ test.each([
   ["  - prompt: p", /s.yaml:3: .*needs `expect` or `forbid`/],
   ["  - { prompt: p, expect: [] }\n  - { prompt: p, expect: [] }", /s.yaml:4: .*same name/],
   [
-    "  - { prompt: p, expect: [] }\nvariants:\n  v:\n    descriptions:\n      shell.write: x",
-    /s.yaml:7: .*Did you mean writes/,
+    "  - { prompt: p, expect: [] }\nvariants:\n  v:\n    descriptions:\n      shell.acess: x",
+    /s.yaml:7: .*Did you mean access/,
   ],
   ["  - prompt: [p", /s.yaml:3: /],
 ])("the fault in %j is given with its line", async (cases, message) => {

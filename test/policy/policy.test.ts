@@ -4,13 +4,14 @@ import { describe, expect, test } from "vitest";
 import { pathsIn } from "../../src/contract/footprint.ts";
 import { Policy } from "../../src/policy/policy.ts";
 import { identify } from "../../src/workspace/identity.ts";
-import { BUILT_IN_TOOLS } from "../../tools/built-in.ts";
+import { builtInTools } from "../../tools/built-in.ts";
 import { edit, read, search, shell, write } from "../support/batch.ts";
 import { scratch } from "../support/sandbox.ts";
 
 async function judge({ name, input }, permissions = {}) {
   const root = join(
     scratch({
+      "work/.git/HEAD": "",
       "work/.env": "",
       "work/id_rsa": "",
       "work/data/c.csv": "",
@@ -27,12 +28,13 @@ async function judge({ name, input }, permissions = {}) {
   symlinkSync(".env", join(root, "plain"));
   symlinkSync("envs/prod", join(root, ".env.prod"));
   symlinkSync("../..", join(root, "docs/up"));
-  const { footprint, target } = await BUILT_IN_TOOLS.find((tool) => tool.name === name).prepare(input);
+  const tools = builtInTools({ workspace: root, mode: "off", sandbox: async () => undefined }, { each: true });
+  const { footprint, target, mentions } = await tools.find((tool) => tool.name === name).prepare(input);
   const identities = new Map(
     [...pathsIn(footprint.reads), ...pathsIn(footprint.writes)].map((path) => [path, identify(root, path)]),
   );
   const policy = new Policy({ root, toolFiles: [join(root, "ops/tool.sh")] }, permissions);
-  return policy.judge({ names: [name], footprint, identities, target });
+  return policy.judge({ names: [name], footprint, identities, target, mentions });
 }
 const verdict = async (call, permissions?) => (await judge(call, permissions)).kind;
 
@@ -69,8 +71,8 @@ describe("by default", () => {
     ]);
   });
 
-  test("what the model states about a command never spares the asking", async () => {
-    expect(await verdict(shell("npm test", { reads: [], writes: [] }))).toBe("ask");
+  test("without a sandbox, what the model says about a command never spares the asking", async () => {
+    expect(await verdict(shell("npm test", { access: "read" }))).toBe("ask");
   });
 });
 
@@ -82,6 +84,10 @@ describe("shell(npm test*)", () => {
     "npm test 2>&1 | tail -20",
     "npm test && npm test:e2e",
     "npm test >/dev/null",
+    "cd docs && npm test",
+    "(cd docs && timeout 60 npm test) && cd data; npm test",
+    `npm test -- "$(cat <<'EOF'\nIt's $(not) run)\nEOF\n)"`,
+    `npm test - <<'EOF'\n$(not) run\nEOF`,
   ])("allows %s", async (command) => {
     expect(await verdict(shell(command), { allow })).toBe("allow");
   });
@@ -105,10 +111,63 @@ describe("shell(npm test*)", () => {
     "npm test '",
     "npm test\rrm x",
     "PATH=.; npm test",
-    "cd other && npm test",
+    "cd .. && npm test",
+    "cd docs/up && npm test",
+    "cd docs && cd ../.. && npm test",
+    "cd $DIR && npm test",
+    "cd && npm test",
+    "timeout 5 rm x",
+    "timeout -s KILL 5 rm npm test",
+    "npm test --script-shell=./x",
+    `npm test "$(cat <<EOF\n$(rm x)\nEOF\n)"`,
+    `npm test "$(cat <<'EOF'; rm x\na\nEOF\n)"`,
+    `npm test "$(cat .env <<'EOF'\na\nEOF\n)"`,
+    `npm test $(cat <<'EOF'\na\nEOF\n)`,
     "npm test >& file",
   ])("does not allow %j", async (command) => {
     expect(await verdict(shell(command), { allow })).toBe("ask");
+  });
+});
+
+describe("the rule that is offered", () => {
+  test.each([
+    ["git commit -m 'Fix it'", "git commit *"],
+    [`git commit -m "$(cat <<'EOF'\nFix it\nEOF\n)"`, "git commit *"],
+    ["cd docs && timeout 90 npm run build -- --fast | tail -5", "npm run build *"],
+    ["CI=1 npx vitest run a.test.ts", "CI=1 npx vitest *"],
+    ["python3 -m pytest -x", "python3 -m pytest *"],
+    ["./ops/tool.sh staging", "./ops/tool.sh *"],
+    ["node scripts/seed.js 10", "node scripts/seed.js *"],
+    ["gh pr view 12", "gh pr view *"],
+  ])("for %j is %s", async (command, pattern) => {
+    expect((await judge(shell(command))).rules).toEqual([`shell(${pattern})`]);
+  });
+
+  test.each([
+    "bash -c date",
+    "node -e 1",
+    "node --import=x.js a",
+    "npx cowsay hi",
+    "python3 -c 1",
+    "make test",
+    "sudo ls",
+    "env ls",
+    "xargs ls",
+    "ssh host uptime",
+    "git rebase main",
+    "git -c a=b commit",
+    "git push --receive-pack=x",
+    "go test -exec x",
+    "npm run -- x",
+    "docker run image",
+    "rm -r build",
+  ])("for %s is the exact line", async (command) => {
+    expect((await judge(shell(command))).rules).toEqual([`shell(${command})`]);
+  });
+
+  test("a rule written with timeout still matches, and an exact rule does not cover a here-document", async () => {
+    expect(await verdict(shell("timeout 5 make"), { allow: ["shell(timeout * make)"] })).toBe("allow");
+    expect(await verdict(shell("psql db <<'E'\ndrop table a;\nE"), { allow: ["shell(psql db)"] })).toBe("ask");
   });
 });
 
@@ -232,6 +291,10 @@ describe("deny wins, over --yes too", () => {
     ["read_file(id_rsa)", shell("base64 id_rsa")],
     ["read_file(build)", shell("nl 'build/a b'")],
     ["read_file(data)", shell("tar cf - data")],
+    ["shell(./ops/tool.sh *)", shell("cd docs && ../ops/tool.sh now")],
+    ["read_file(data)", shell("cd data && wc *.csv")],
+    ["read_file(.env)", shell("git show HEAD:.env")],
+    ["shell(rm *)", shell("bash <<'E'\nrm x\nE")],
     ["shell(rm:*)", shell("rm x")],
     ['shell("rm *")', shell("rm x")],
   ])("%s is not slipped past", async (rule, call) => {
@@ -259,7 +322,7 @@ describe("deny wins, over --yes too", () => {
 
   test("read-only refuses every action, whatever allows it", async () => {
     const permissions = { yes: true, readOnly: true, allow: ["shell"] };
-    const verdicts = [write("a", ""), shell("npm test", { writes: [] }), shell("ls")].map((call) =>
+    const verdicts = [write("a", ""), shell("npm test", { access: "read" }), shell("ls")].map((call) =>
       verdict(call, permissions),
     );
     expect(await Promise.all(verdicts)).toEqual(["deny", "deny", "allow"]);

@@ -59,3 +59,20 @@ test("a journal cut at every byte resumes into a valid request, and stays a vali
   }
   expect(outcomes.size).toBe(3);
 }, 300_000);
+
+test("a journal in which 0.1.0 skipped the number of a reply that it could not write still opens", () => {
+  const journal = (last) =>
+    Buffer.from(
+      [
+        { format: "parallel-agent-journal", version: 1, root: "/w" },
+        { n: 1, at: 0, type: "turn" },
+        { n: 2, at: 0, type: "reply", stopReason: "tool_use", usage: {}, calls: 1 },
+        { n: 4, at: 0, type: "turn_end", stopReason: last },
+        { n: 5, at: 0, type: "turn" },
+      ]
+        .map((line) => `${JSON.stringify(line)}\n`)
+        .join(""),
+    );
+  expect(parseJournal(journal("error"), "j").entries.map(({ n }) => n)).toEqual([1, 2, 3, 4, 5]);
+  expect(() => parseJournal(journal("end_turn"), "j")).toThrow("is record 4 where 3 belongs");
+});

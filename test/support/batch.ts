@@ -1,12 +1,15 @@
 import { join } from "node:path";
+import { onTestFinished } from "vitest";
 import { success, textOf } from "../../src/contract/call.ts";
 import { NO_JOURNAL } from "../../src/contract/journal.ts";
 import { Batch } from "../../src/dispatch/batch.ts";
+import { deniedPaths } from "../../src/policy/path-rules.ts";
 import { Policy } from "../../src/policy/policy.ts";
 import { Order } from "../../src/schedule/order.ts";
 import { Slots } from "../../src/schedule/slots.ts";
 import { Outputs } from "../../src/workspace/outputs.ts";
-import { BUILT_IN_TOOLS } from "../../tools/built-in.ts";
+import { builtInTools } from "../../tools/built-in.ts";
+import { shellSetup } from "../../tools/shell/setup.ts";
 import { scratch } from "./sandbox.ts";
 
 export const read = (path, more = {}) => ({ name: "read_file", input: { path, ...more } });
@@ -16,6 +19,7 @@ export const edit = (path, old_text, new_text, more = {}) => ({
   input: { path, old_text, new_text, ...more },
 });
 export const shell = (command, more = {}) => ({ name: "shell", input: { command, ...more } });
+export const check = (command, more = {}) => shell(command, { access: "read", ...more });
 export const search = (input) => ({ name: "search_files", input });
 export const times = (count, make) => Array.from({ length: count }, (_, index) => make(index));
 
@@ -28,8 +32,11 @@ export function workbench({
   permissions,
   answer,
   journal = NO_JOURNAL,
+  sandbox = { mode: "off" },
+  subfolder = ".",
+  top = scratch(files),
 } = {}) {
-  const root = scratch(files);
+  const root = join(top, subfolder);
   const outputFolder = join(scratch(), "output");
   const events = [];
   const gates = [];
@@ -43,10 +50,14 @@ export function workbench({
       });
     },
   };
+  const options = { workspace: root, mode: "auto", denied: deniedPaths(root, permissions ?? {}), ...sandbox };
+  const setup = shellSetup(options, (text) => events.push({ type: "notice", text }));
+  onTestFinished(() => setup.close());
+  const builtIn = builtInTools(setup, { each: true });
   const dispatcher = {
     root,
     strategy,
-    tools: () => [...BUILT_IN_TOOLS, ...tools],
+    tools: () => [...builtIn, ...tools],
     order: new Order(),
     slots: new Slots(() => concurrency),
     policy: new Policy({ root, outputFolder }, permissions ?? { yes: !answer }),
@@ -61,6 +72,7 @@ export function workbench({
   const results = (calls) => new Batch(dispatcher, scope).finish(calls.map((call) => ({ id: `c${count++}`, ...call })));
   return {
     root,
+    top,
     events,
     gates,
     results,

@@ -12,8 +12,8 @@ export const IDLE = "> Ask anything";
 export const ARMED = "y approve";
 
 /** A command that runs until the test writes the file `go`. */
-export const held = (before = "true", writes = []) =>
-  call("shell", { command: `${before}; until [ -e go ]; do sleep 0.1; done`, writes });
+export const held = (before = "true", more = {}) =>
+  call("shell", { command: `${before}; until [ -e go ]; do sleep 0.1; done`, ...more });
 export const write = (path, content = "text\n") => call("write_file", { path, content });
 
 /** A promise that the test settles, for holding a scripted reply. */

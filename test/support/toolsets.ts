@@ -22,7 +22,7 @@ export function refIn(text, words) {
 }
 
 /** A `describe` whose tests are skipped, with the reason on stderr, unless one of each list of programs is installed. */
-function needing(...choices) {
+export function needing(...choices) {
   const missing = choices.filter((names) => !findProgram(...names)).map(([name]) => name);
   return (title, body) => {
     if (missing.length === 0) return describe(title, body);

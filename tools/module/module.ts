@@ -15,6 +15,7 @@ import { adaptSchema } from "../user/adapt-schema.ts";
 import { traitsOf } from "../user/conduct.ts";
 import { footprintOf, literalFootprint } from "../user/footprint.ts";
 import { checkInput, objectSchema, summaryOf, withDefaults } from "../user/input.ts";
+import { schedulingText } from "../user/scheduling.ts";
 import type { Source, Surroundings, UserTool } from "../user/source.ts";
 import { TrustedCode } from "../user/trusted-code.ts";
 import { Hosts } from "./hosts.ts";
@@ -97,7 +98,10 @@ function moduleTool(about: unknown, { origin, hosts, code, files }: Module): Use
     inputSchema: adapted.sent,
     origin,
     ...traitsOf(spec),
-    ...(hasFootprint && { touches: "as its footprint function says" }),
+    ...(hasFootprint && {
+      touches: "as its footprint function says",
+      scheduling: schedulingText({ ...spec, writes: ["a resource"] }),
+    }),
     async prepare(raw) {
       const given = checkInput(name, adapted.restore(raw), adapted.validate);
       const filled = withDefaults(given, adapted.whole);

@@ -1,4 +1,6 @@
+import { isUtf8 } from "node:buffer";
 import { closeSync, openSync, writeFileSync } from "node:fs";
+import { StringDecoder } from "node:string_decoder";
 import { success } from "../../src/contract/call.ts";
 import { keepEnds } from "../../src/contract/shorten.ts";
 import { type Output, RESULT_LIMIT, type ToolContext } from "../../src/contract/tool.ts";
@@ -9,6 +11,15 @@ const HEAD_BYTES = 4 * RESULT_LIMIT;
 const TAIL_BYTES = 64 * 1024;
 const MOST_SAVED = 64 * 2 ** 20;
 const PROGRESS_MS = 80;
+const NOT_UTF8 =
+  "[This output is not UTF-8, so parts of it are garbled. If it is text, pipe it through iconv, as in `| iconv -f cp949 -t utf-8`, or read the file with read_file and its encoding.]";
+
+/** The first offset, from this one on, at which a UTF-8 character can start. */
+function characterStart(bytes: Buffer, from: number): number {
+  let offset = from;
+  while (offset < from + 3 && ((bytes[offset] ?? 0) & 0xc0) === 0x80) offset++;
+  return offset;
+}
 
 /** A process's output in flat memory: its head and tail are held, and the whole goes to a file up to a cap. */
 export class Capture {
@@ -36,19 +47,34 @@ export class Capture {
     this.#timer ??= setTimeout(() => this.#showProgress(), PROGRESS_MS);
   }
 
-  /** `note`, such as the exit code, goes last, where no cut takes it. */
-  finish(note?: string): Output {
+  /** What is held of the output. It may leave out the middle. */
+  get text(): string {
+    return this.#pieces().join("");
+  }
+
+  /** `notes`, such as the exit code, go last, where no cut takes them. */
+  finish(notes: readonly string[] = []): Output {
     clearTimeout(this.#timer);
     if (this.#saved) closeSync(this.#saved.descriptor);
-    const withNote = (text: string): string =>
-      note ? `${text}${text === "" || text.endsWith("\n") ? "" : "\n"}${note}` : text;
-    const head = Buffer.concat(this.#head).toString();
-    if (!this.#tail) return success(withNote(head));
-    const ends = withNote(head + this.#tail.toString());
+    const pieces = this.#pieces();
+    const text = pieces.join("");
+    const note = [...(pieces.every((piece) => isUtf8(piece)) ? [] : [NOT_UTF8]), ...notes].join("\n");
+    const ends = note ? `${text}${text === "" || text.endsWith("\n") ? "" : "\n"}${note}` : text;
+    if (!this.#tail) return success(ends);
     const part = this.#saved?.bytes === this.#total ? "all" : `the first ${this.#saved?.bytes}`;
     const rest = `${this.#total} bytes in all${this.#saved ? `; read_file has ${part} of them at ${this.#saved.path}` : ""}`;
     const shorten = (limit: number): string => keepEnds(ends, limit, rest);
     return { ...success(shorten(RESULT_LIMIT)), shorten };
+  }
+
+  /** The head and, if the output is long, the tail, each without the part of a character at its cut end. */
+  #pieces(): Buffer[] {
+    const head = Buffer.concat(this.#head);
+    if (!this.#tail) return [head];
+    return [
+      head.subarray(0, characterStart(head, head.length - 4)),
+      this.#tail.subarray(characterStart(this.#tail, 0)),
+    ];
   }
 
   #save(bytes: Buffer): void {
@@ -71,9 +97,8 @@ export class Capture {
   #showProgress(): void {
     this.#timer = undefined;
     const recent = this.#tail ?? Buffer.concat(this.#head.slice(-8));
-    const line = recent
-      .subarray(-1024)
-      .toString()
+    const line = new StringDecoder()
+      .write(recent.subarray(characterStart(recent, Math.max(0, recent.length - 1024))))
       .trimEnd()
       .split(/[\r\n]/)
       .at(-1);

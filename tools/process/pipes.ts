@@ -1,9 +1,10 @@
 import { execFileSync } from "node:child_process";
 import { closeSync, constants, mkdtempSync, openSync, readSync, rmSync, unlinkSync, writeFileSync } from "node:fs";
 import { Socket, type SocketConstructorOpts } from "node:net";
-import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { PRIVATE_FILE } from "../../src/workspace/folders.ts";
+import { temporaryFolder } from "../../src/workspace/temporary-folder.ts";
+import { callCapacity } from "./descriptors.ts";
 
 export interface Pipe {
   /** For the child's stdout and stderr both, so that their lines keep their order. */
@@ -58,7 +59,7 @@ export function openPipe(onBytes: (bytes: Buffer) => void): Pipe {
 
 /** A nameless file for a child's stdin. On a socket `cat /dev/stdin` would fail, and on a FIFO it would block. */
 export function openInput(text: string): number {
-  const path = join(tmpdir(), `parallel-agent-${process.pid}-${Math.random().toString(36).slice(2)}`);
+  const path = join(temporaryFolder(), `parallel-agent-${process.pid}-${Math.random().toString(36).slice(2)}`);
   writeFileSync(path, text, { flag: "wx", mode: PRIVATE_FILE });
   const descriptor = openSync(path, "r");
   unlinkSync(path);
@@ -71,13 +72,13 @@ export function stockUp(): void {
 
 // Node cannot make a pipe, so one run of mkfifo makes many. Their names are gone before anything else can open them.
 function restock(): { reader: number; writer: number } {
-  const folder = mkdtempSync(join(tmpdir(), "parallel-agent-"));
+  const folder = mkdtempSync(join(temporaryFolder(), "parallel-agent-"));
   const open = (name: string): { reader: number; writer: number } => ({
     reader: openSync(join(folder, name), constants.O_RDONLY | constants.O_NONBLOCK),
     writer: openSync(join(folder, name), constants.O_WRONLY),
   });
   try {
-    const names = Array.from({ length: STOCK }, (_, index) => String(index));
+    const names = Array.from({ length: Math.min(STOCK, callCapacity() - 1) }, (_, index) => String(index));
     execFileSync("mkfifo", ["first", ...names], {
       cwd: folder,
       env: { PATH: "/usr/bin:/bin:/run/current-system/sw/bin" },

@@ -11,14 +11,27 @@ import { whyNotStarted } from "./start-failure.ts";
 export interface Program {
   readonly file: string;
   readonly args: readonly string[];
+  /** Its whole environment. */
+  readonly env: Readonly<Record<string, string>>;
+}
+
+export interface RunOptions {
   readonly timeoutS: number;
   /** Without it, stdin is closed. */
   readonly input?: string;
-  /** Added to the usual environment. */
-  readonly env?: Readonly<Record<string, string>>;
-  /** Exit codes besides 0 that count as success. */
-  readonly alsoSucceeds?: readonly number[];
+  /** If given, the program has a pipe on descriptor 3, and this is told what it writes there. */
+  readonly onReport?: (text: string) => void;
 }
+
+export interface Exit {
+  readonly capture: Capture;
+  /** Absent if the program was stopped or killed. */
+  readonly code?: number;
+  /** How it ended, unless that was with code 0. */
+  readonly note?: string;
+}
+
+export type RunContext = Pick<ToolContext, "root" | "signal" | "outputPath" | "progress">;
 
 /** Does the slow part of a first run ahead of time, while the reply that asks for it is still streaming. */
 export async function warmUp(): Promise<void> {
@@ -26,30 +39,47 @@ export async function warmUp(): Promise<void> {
   stockUp();
 }
 
+/** A program with the usual environment, to which `env` is added. */
+export function programWith(file: string, args: readonly string[], root: string, env: Program["env"] = {}): Program {
+  return { file, args, env: { ...childEnvironment(), PWD: root, ...env } };
+}
+
+/** The result of a program that fails exactly when its exit code is not 0. */
+export function outputOf({ capture, code, note }: Exit): Output {
+  return { ...capture.finish(note ? [note] : []), isError: code !== 0 };
+}
+
 /** Runs a program in the workspace, in a process group of its own with no terminal. It does not wait for background children. */
-export async function runProgram(program: Program, context: ToolContext): Promise<Output> {
+export async function runProgram(program: Program, options: RunOptions, context: RunContext): Promise<Exit> {
   const { execa } = await import("execa");
   const { root, signal } = context;
+  const { timeoutS, onReport } = options;
   signal.throwIfAborted();
   const capture = new Capture(context);
-  const input = program.input === undefined ? undefined : openInput(program.input);
-  const pipe = openPipe((bytes) => capture.add(bytes));
+  const input = options.input === undefined ? undefined : openInput(options.input);
+  const output = openPipe((bytes) => capture.add(bytes));
+  const reports = onReport ? [openPipe((bytes) => onReport(bytes.toString()))] : [];
   const start = () =>
     execa(program.file, program.args, {
       cwd: root,
-      env: { ...childEnvironment(), PWD: root, ...program.env },
+      env: program.env,
       extendEnv: false,
       detached: true,
       reject: false,
       buffer: false,
       // execa takes any descriptor, though its types know only the first few.
-      stdio: [(input ?? "ignore") as 0, pipe.childEnd as 1, pipe.childEnd as 2],
+      stdio: [
+        (input ?? "ignore") as 0,
+        output.childEnd as 1,
+        output.childEnd as 2,
+        ...reports.map(({ childEnd }) => childEnd as 3),
+      ],
     });
   let child: ReturnType<typeof start>;
   try {
     child = start();
   } finally {
-    pipe.handedOver();
+    for (const pipe of [output, ...reports]) pipe.handedOver();
     if (input !== undefined) closeSync(input);
   }
 
@@ -60,8 +90,8 @@ export async function runProgram(program: Program, context: ToolContext): Promis
     if (pid) endGroup(pid);
   };
   const onAbort = (): void => stop("Interrupted while it ran. It may have done part of its work.");
-  const cancelDeadline = deadline(program.timeoutS * 1000, () =>
-    stop(`Timed out after ${program.timeoutS} s, and was killed. Raise timeout_s if it needs longer.`),
+  const cancelDeadline = deadline(timeoutS * 1000, () =>
+    stop(`Timed out after ${timeoutS} s, and was killed. Raise timeout_s if it needs longer.`),
   );
   signal.addEventListener("abort", onAbort);
   if (pid) adoptGroup(pid);
@@ -71,15 +101,13 @@ export async function runProgram(program: Program, context: ToolContext): Promis
   signal.removeEventListener("abort", onAbort);
   // Its children must not go on changing things behind the calls that waited for it.
   if (pid && stopped) signalGroup(pid, "SIGKILL");
-  pipe.drain();
+  for (const pipe of [output, ...reports]) pipe.drain();
 
   if (!pid) {
     const why = whyNotStarted(result, program.file, root);
     throw new Error(`${program.file} could not be started: ${why ?? messageOf(result.cause)}.`);
   }
-  const { exitCode = -1 } = result;
-  const note =
-    stopped ?? (result.signal ? `Killed by ${result.signal}.` : exitCode === 0 ? undefined : `Exit code ${exitCode}.`);
-  const isError = stopped !== undefined || (exitCode !== 0 && !program.alsoSucceeds?.includes(exitCode));
-  return { ...capture.finish(note), isError };
+  if (stopped || result.signal) return { capture, note: stopped ?? `Killed by ${result.signal}.` };
+  const code = result.exitCode;
+  return { capture, code, note: code === 0 ? undefined : `Exit code ${code}.` };
 }

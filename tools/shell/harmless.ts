@@ -1,42 +1,95 @@
 import { FIND_SWITCHES, FIND_TESTS, GIT_FORMS, PROGRAMS, type Usage } from "./allowlist.ts";
+import { expandGlob } from "./expand-glob.ts";
+import { type Folders, pathFrom, targetsOfCd } from "./folders.ts";
 import type { Line, SimpleCommand } from "./parse.ts";
+import { withoutTimeout } from "./unwrap.ts";
+import { WILDCARD } from "./words.ts";
 
 /** If the line is proven to change nothing, the paths that it names. Whether those may be read is for the policy. */
-export function harmlessReads(line: Line): string[] | undefined {
+export function harmlessReads(
+  line: Line,
+  foldersOf: (command: SimpleCommand) => Folders,
+  workspace: string,
+): string[] | undefined {
   if (!line.isPlain) return undefined;
-  const reads = line.commands.map(readsOf);
-  return reads.every((paths) => paths !== undefined) ? reads.flat() : undefined;
+  const reads = line.commands.map((command) => readsOf(command, foldersOf(command), workspace));
+  return reads.every((paths) => paths !== undefined) ? [...new Set(reads.flat())] : undefined;
 }
 
-export function readsOf({ words, assignments }: SimpleCommand): string[] | undefined {
-  if (assignments.length > 0 || !words.every((word) => word !== undefined)) return undefined;
-  const [program = "", ...args] = words;
-  const paths = program === "find" ? findReads(args) : usageReads(program, args);
-  // The shell has left this tilde alone, so it is a name in the workspace.
-  return paths?.map((path) => (path.startsWith("~") ? `./${path}` : path));
+/** The same for one command, which may run in any of these folders. */
+export function readsOf(timed: SimpleCommand, folders: Folders, workspace: string): string[] | undefined {
+  const command = withoutTimeout(timed);
+  if (command.words[0] === "cd") return command === timed ? targetsOfCd(command, folders)?.slice() : undefined;
+  const words = command.args.map(({ text, pattern }) => text ?? pattern);
+  if (!folders || command.assignments.length > 0 || !words.every((word) => word !== undefined)) return undefined;
+  const named = pathsNamed(words);
+  const countGlobs = (texts: readonly string[]): number => texts.filter((text) => text.includes(WILDCARD)).length;
+  // Anywhere but among the paths, a glob could become several words with other meanings.
+  if (!named || countGlobs(named) !== countGlobs(words)) return undefined;
+
+  const paths: string[] = [];
+  for (const folder of folders) {
+    for (const word of named) {
+      const matches = word.includes(WILDCARD) ? expandGlob(word, folder) : [word];
+      // A file's name would be taken for a flag, or by find for an operator.
+      if (!matches || (word.includes(WILDCARD) && matches.some((path) => /^[-+(!]/.test(path)))) return undefined;
+      paths.push(...matches.map((path) => pathFrom(folder, path, workspace)));
+    }
+  }
+  return paths;
 }
 
-function usageReads(program: string, all: readonly string[]): string[] | undefined {
-  const words = program === "git" && all[0] === "--no-pager" ? all.slice(1) : all;
-  const [usage, args] =
-    program === "git" ? [GIT_FORMS.get(words[0] ?? ""), words.slice(1)] : [PROGRAMS.get(program), words];
+function pathsNamed([program = "", ...args]: readonly string[]): string[] | undefined {
+  if (program === "find") return findPaths(args);
+  if (program === "test" || program === "[")
+    return testPaths(program === "[" && args.at(-1) === "]" ? args.slice(0, -1) : args);
+  if (program !== "git") return usagePaths(PROGRAMS.get(program), args);
+  const { folder, rest } = gitOptions(args);
+  const paths = usagePaths(GIT_FORMS.get(rest[0] ?? ""), rest.slice(1));
+  if (folder === undefined || !paths) return paths;
+  // The shell expands a glob in its own folder, and not in git's.
+  if (args.some((arg) => arg.includes(WILDCARD))) return undefined;
+  return [folder, ...paths.map((path) => (path.startsWith("/") ? path : `${folder}/${path}`))];
+}
+
+/** Takes `--no-pager` and one `-C DIR` off git's arguments. */
+export function gitOptions(args: readonly string[]): { folder?: string; rest: readonly string[] } {
+  const withoutPager = (list: readonly string[]): readonly string[] =>
+    list[0] === "--no-pager" ? list.slice(1) : list;
+  const rest = withoutPager(args);
+  return rest[0] === "-C" && rest[1] ? { folder: rest[1], rest: withoutPager(rest.slice(2)) } : { rest };
+}
+
+function usagePaths(usage: Usage | undefined, args: readonly string[]): string[] | undefined {
+  if (usage?.takesAnything) return [];
   const parsed = usage && parseArguments(usage, args);
   if (!usage || !parsed) return undefined;
-  const { flags, operands } = parsed;
+  const { flags, operands, lateValues } = parsed;
   if (usage.needsOneOf && !usage.needsOneOf.some((flag) => flags.has(flag))) return undefined;
-  if (operands.length > (usage.mostOperands ?? Infinity) || args.some((arg) => usage.refuses?.test(arg)))
-    return undefined;
+  if (args.some((arg) => usage.refuses?.test(arg))) return undefined;
+  const hasGlob = operands.some((operand) => operand.includes(WILDCARD));
+  if (usage.mostOperands !== undefined && (hasGlob || operands.length > usage.mostOperands)) return undefined;
+  if (usage.acceptsScript && !usage.acceptsScript(operands[0] ?? "")) return undefined;
   if (usage.operands === "text") return [];
-  return operands
-    .slice(usage.operands === "pattern, then paths" && !flags.has("-e") ? 1 : 0)
-    .filter((path) => path !== "-");
+  const paths = operands.slice(usage.operands === "pattern, then paths" && !flags.has("-e") ? 1 : 0);
+  // Where flags end at the first operand, as on BSD, the value of a later flag is taken for a file.
+  return lateValues.some((value) => value.includes(WILDCARD))
+    ? undefined
+    : [...paths, ...lateValues].filter((path) => path !== "-");
+}
+
+interface Parsed {
+  readonly flags: Set<string>;
+  readonly operands: string[];
+  /** The values of flags that follow an operand. */
+  readonly lateValues: string[];
 }
 
 /** Nothing, if there is a flag that the usage does not list. */
-function parseArguments(usage: Usage, args: readonly string[]): { flags: Set<string>; operands: string[] } | undefined {
+function parseArguments(usage: Usage, args: readonly string[]): Parsed | undefined {
   const { switches = "", valued = "", long = [] } = usage;
-  const flags = new Set<string>();
-  const operands: string[] = [];
+  const parsed: Parsed = { flags: new Set(), operands: [], lateValues: [] };
+  const { flags, operands, lateValues } = parsed;
   const rest = args.toReversed();
   for (let arg = rest.pop(); arg !== undefined; arg = rest.pop()) {
     if (arg === "--") operands.push(...rest.splice(0).reverse());
@@ -50,17 +103,16 @@ function parseArguments(usage: Usage, args: readonly string[]): { flags: Set<str
         flags.add(`-${letter}`);
         if (switches.includes(letter)) continue;
         if (!valued.includes(letter)) return undefined;
-        // Where flags end at the first operand, as on BSD, this value would be a file that nobody has judged.
-        if (operands.length > 0 && usage.operands !== "text") return undefined;
-        if (index + 2 === arg.length) rest.pop();
+        const value = index + 2 === arg.length ? rest.pop() : undefined;
+        if (value !== undefined && operands.length > 0) lateValues.push(value);
         break;
       }
     }
   }
-  return { flags, operands };
+  return parsed;
 }
 
-function findReads(args: readonly string[]): string[] | undefined {
+function findPaths(args: readonly string[]): string[] | undefined {
   const first = args.findIndex((arg) => /^[-(!]/.test(arg));
   const expression = first < 0 ? [] : args.slice(first);
   for (let index = 0; index < expression.length; index++) {
@@ -69,4 +121,10 @@ function findReads(args: readonly string[]): string[] | undefined {
     else if (!FIND_SWITCHES.has(word)) return undefined;
   }
   return args.slice(0, args.length - expression.length);
+}
+
+/** Only the tests of what kind of file a path names. They tell nothing of its contents, so a secret may be named. */
+function testPaths(args: readonly string[]): string[] | undefined {
+  const [flag = "", path, ...rest] = args[0] === "!" ? args.slice(1) : args;
+  return /^-[defLrswx]$/.test(flag) && path !== undefined && rest.length === 0 ? [] : undefined;
 }

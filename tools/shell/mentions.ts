@@ -1,29 +1,64 @@
 import type { Mention } from "../../src/contract/tool.ts";
+import { projectRoot } from "../../src/workspace/project.ts";
 import { PROGRAMS } from "./allowlist.ts";
-import { programOf, type SimpleCommand } from "./parse.ts";
+import { expandGlob } from "./expand-glob.ts";
+import { type Folders, pathFrom } from "./folders.ts";
+import { argumentTexts, fromGitSubcommand, programOf, type SimpleCommand } from "./parse.ts";
+import type { Argument } from "./words.ts";
 
 /** Their first operand is a pattern or a program, such as jq's `.key`. */
-const PATTERN_FIRST = new Set(["grep", "rg", "sed", "awk", "jq", "yq"]);
-const COPIERS = new Set(["cp", "rsync", "scp", "tar", "zip", "diff"]);
+const PATTERN_FIRST = new Set(["grep", "egrep", "rg", "sed", "awk", "jq", "yq"]);
+const TAKES_FOLDERS = new Set(["cp", "rsync", "scp", "tar", "zip", "diff", "find", "tree", "cd"]);
 const ONLY_NAMES = /^(test|\[|git check-ignore) /;
 /** What follows these is a pattern, most often of files to leave out. */
-const TAKES_PATTERN = /^(--(exclude|ignore|glob)[\w-]*|-g|-i?(path|name))$/;
+const TAKES_PATTERN = /^(--(exclude|ignore|glob|include)[\w-]*|-g|-i?(path|name))$/;
+const HOME = /^"?(\$HOME|\$\{HOME\}|~)"?(?=\/|$)/;
 
 /** The words of any command that may name what it reads. It is a guess, good only for asking and denying more. */
-export function mentionsIn(command: SimpleCommand, changesFolder: boolean): Mention[] {
+export function mentionsIn(command: SimpleCommand, folders: Folders, workspace: string): Mention[] {
   const program = programOf(command);
   const usage = PROGRAMS.get(program);
-  if (usage?.operands === "text" || ONLY_NAMES.test(command.typed.join(" "))) return [];
-  const takesPaths = usage !== undefined || PATTERN_FIRST.has(program) || COPIERS.has(program);
-  const words = command.words.flatMap((word, index) => {
-    const text = word ?? command.typed[index] ?? "";
-    const [, flag = command.words[index - 1] ?? "", path = text] = /^(--[\w-]+)=(.*)/s.exec(text) ?? [];
-    const isSkipped = index === 0 || path === "" || path.startsWith("-") || TAKES_PATTERN.test(flag);
-    return isSkipped ? [] : { path, isExpanded: word === undefined };
+  if (usage?.operands === "text" || ONLY_NAMES.test(command.args.map(({ typed }) => typed).join(" "))) return [];
+  const takesPaths = usage !== undefined || PATTERN_FIRST.has(program) || TAKES_FOLDERS.has(program);
+  const operands = command.args.flatMap((arg, index): Argument[] => {
+    const whole = arg.text ?? arg.typed;
+    const [, flag = command.words[index - 1] ?? "", path = whole] = /^(--[\w-]+)=(.*)/s.exec(whole) ?? [];
+    const isCount = /^\d+$/.test(path) && /^-[ABCm]$/.test(flag);
+    if (index === 0 || /^(-|$)/.test(path) || isCount || TAKES_PATTERN.test(flag)) return [];
+    return [path === whole ? arg : { text: arg.text && path, typed: path }];
   });
-  return words.slice(PATTERN_FIRST.has(program) ? 1 : 0).map(({ path, isExpanded }) => {
-    // The disk cannot tell what a glob stands for, nor a name in some other folder.
-    if (isExpanded || (takesPaths && changesFolder)) return { path };
-    return { path, onlyIf: takesPaths ? "exists" : "is-file" };
+  const named = operands.slice(PATTERN_FIRST.has(program) ? 1 : 0);
+  return [
+    ...named.flatMap((arg) => mentionsOf(arg, takesPaths, folders, workspace)),
+    ...revisionPaths(command, folders, workspace),
+  ];
+}
+
+export function mentionsOf(
+  { text, pattern, typed }: Argument,
+  takesPaths: boolean,
+  folders: Folders,
+  workspace: string,
+): Mention[] {
+  const onlyIf = takesPaths ? "exists" : "is-file";
+  // The disk cannot tell what a variable stands for, nor a name in an unknown folder.
+  if (text === undefined && pattern === undefined) return [{ path: typed.replace(HOME, "~").replace(/["']/g, "") }];
+  if (!folders) return [{ path: text ?? typed, onlyIf: takesPaths ? undefined : onlyIf }];
+  return folders.flatMap((folder): Mention[] => {
+    const from = (path: string): string => pathFrom(folder, path, workspace);
+    if (pattern !== undefined)
+      return [typed, ...(expandGlob(pattern, folder) ?? [])].map((path) => ({ path: from(path) }));
+    // An earlier command of the line may make the folder.
+    return [{ path: from(text ?? ""), onlyIf: takesPaths && folder !== workspace ? undefined : onlyIf }];
   });
+}
+
+/** `git show HEAD:.env` prints a file that need not be on the disk. Such a path starts from the repository's top. */
+function revisionPaths(command: SimpleCommand, folders: Folders, workspace: string): Mention[] {
+  const [subcommand = "", ...args] = programOf(command) === "git" ? fromGitSubcommand(argumentTexts(command)) : [];
+  if (!/^(show|cat-file|diff|grep|log)$/.test(subcommand)) return [];
+  const paths = args.flatMap((arg) => /^(?:-L[^:]*|[^-:\s][^:\s]*|):(?:\d:)?([^!^(/].*)$/s.exec(arg)?.[1] ?? []);
+  return (folders ?? [workspace]).flatMap((folder) =>
+    paths.map((path) => ({ path: `${/^\.\.?\//.test(path) ? folder : projectRoot(folder)}/${path}` })),
+  );
 }

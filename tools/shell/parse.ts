@@ -1,108 +1,119 @@
 import { basename } from "node:path";
-import { type Command, forEachChild, parse, type Redirect, type SyntaxNode, type Word, type WordPart } from "unbash";
+import { type Command, forEachChild, type ParsedScript, parse, type Redirect, type SyntaxNode } from "unbash";
+import { shellQuoted } from "../process/quiet-git.ts";
+import { type Argument, argumentsOf, hereDocumentText, isFirstArgument, isQuotedHereDocument } from "./words.ts";
 
 /** What can be known about a command line without running it. */
 export interface Line {
   readonly source: string;
+  readonly script: ParsedScript;
   /** Every simple command in it, however deeply nested. */
   readonly commands: readonly SimpleCommand[];
-  /** The files that it redirects output to. Undefined stands for a name that is only known when it runs. */
-  readonly outputs: readonly (string | undefined)[];
-  readonly inputs: readonly (string | undefined)[];
+  /** The files that it redirects output to, and input from. */
+  readonly outputs: readonly Argument[];
+  readonly inputs: readonly Argument[];
+  /** The names of the variables that it reads. */
+  readonly variables: readonly string[];
+  readonly hasBackgroundJob: boolean;
   readonly isValid: boolean;
-  /** Only simple commands joined by `|`, `&&`, `||` and `;`, with no variable, substitution or file redirect. */
+  /** Only simple commands, joined by `|`, `&&`, `||` and `;` or grouped, with no variable, substitution or file redirect. */
   readonly isPlain: boolean;
+  /** These put each here-document that is used as text into plain quotes. Old versions of bash misread some of them. */
+  readonly edits: readonly Edit[];
+}
+
+/** Replaces a part of a line's source, or inserts text if the part is empty. */
+export interface Edit {
+  readonly from: number;
+  readonly to: number;
+  readonly text: string;
 }
 
 export interface SimpleCommand {
-  /** The program and its arguments. Undefined stands for a word that the shell expands. */
+  /** The program and its arguments. */
+  readonly args: readonly Argument[];
+  /** Their values. Undefined stands for a word that the shell expands. */
   readonly words: readonly (string | undefined)[];
-  /** The same words as they were typed. */
-  readonly typed: readonly string[];
   readonly assignments: readonly string[];
+  /** The texts of its quoted here-documents. */
+  readonly documents: readonly string[];
+  /** Absent for a command that another one is guessed to run. */
+  readonly node?: Command;
 }
 
 const PLAIN_NODES = new Set<SyntaxNode["type"]>([
-  "Script",
-  "Statement",
-  "AndOr",
-  "Pipeline",
-  "Command",
-  "Assignment",
-  "Redirect",
-  "FileDescriptor",
-  "Word",
-  "Literal",
-  "SingleQuoted",
-  "DoubleQuoted",
-  "Glob",
-  "BraceExpansion",
+  ...(["Script", "Statement", "AndOr", "Pipeline", "Subshell", "BraceGroup", "CompoundList", "Command"] as const),
+  ...(["Assignment", "Redirect", "FileDescriptor", "Word", "Literal", "SingleQuoted", "DoubleQuoted"] as const),
+  ...(["Glob", "BraceExpansion"] as const),
 ]);
-
-export function parseLine(source: string): Line {
+/** `value` is that of `$1` in one run of an `each`. */
+export function parseLine(source: string, value?: string): Line {
+  const script = parse(source);
   const commands: SimpleCommand[] = [];
-  const outputs: (string | undefined)[] = [];
-  const inputs: (string | undefined)[] = [];
-  let isValid = true;
+  const [outputs, inputs]: [Argument[], Argument[]] = [[], []];
+  const variables: string[] = [];
+  const edits: Edit[] = [];
+  let [isValid, hasBackgroundJob] = [true, false];
   // Bash and the parser might not agree on where a word with a control character ends.
   let isPlain = !/(?![\n\t])\p{Cc}/u.test(source);
-  const visit = (node: SyntaxNode): void => {
+  const visit = (node: SyntaxNode, parent?: SyntaxNode): void => {
+    const text =
+      node.type === "CommandExpansion" && parent?.type === "DoubleQuoted" ? hereDocumentText(node) : undefined;
+    if (text !== undefined) return void edits.push({ from: node.pos, to: node.end, text: `"${shellQuoted(text)}"` });
+    if (isQuotedHereDocument(node)) return;
+    if (value !== undefined && isFirstArgument(node) && (parent?.type === "DoubleQuoted" || !/[*?[\\]/.test(value)))
+      return;
     if (node.type === "Script" && node.errors?.length) isValid = false;
-    if (!PLAIN_NODES.has(node.type) || (node.type === "Statement" && node.background)) isPlain = false;
-    if (node.type === "Command") commands.push(simpleCommand(node));
-    if (node.type === "Redirect" && namesFile(node))
-      (node.operator === "<" ? inputs : outputs).push(literal(node.target));
-    forEachChild(node, visit);
+    if (node.type === "Statement" && node.background) hasBackgroundJob = true;
+    if (node.type === "SimpleExpansion") variables.push(node.text.slice(1));
+    if (node.type === "ParameterExpansion") variables.push(node.parameter);
+    if (!PLAIN_NODES.has(node.type)) isPlain = false;
+    if (node.type === "Command") commands.push(simpleCommand(node, value));
+    if (node.type === "Redirect") (node.operator === "<" ? inputs : outputs).push(...filesOf(node, value));
+    forEachChild(node, (child) => visit(child, node));
   };
-  visit(parse(source));
-  isPlain &&= isValid && outputs.length + inputs.length === 0;
-  return { source, commands, outputs, inputs, isValid, isPlain };
+  visit(script);
+  isPlain &&= isValid && !hasBackgroundJob && outputs.length + inputs.length === 0;
+  isPlain &&= value === undefined || !commands.some(hidesValue);
+  return {
+    source,
+    script,
+    commands,
+    outputs,
+    inputs,
+    variables,
+    hasBackgroundJob,
+    isValid,
+    isPlain,
+    edits: isPlain ? edits : [],
+  };
 }
 
-const WRAPPERS = new Set([
-  "sudo",
-  "doas",
-  "env",
-  "command",
-  "builtin",
-  "exec",
-  "nohup",
-  "nice",
-  "time",
-  "timeout",
-  "xargs",
-  "stdbuf",
-  "setsid",
-  "find",
-  "npx",
-]);
-const SHELLS = new Set(["sh", "bash", "dash", "zsh", "eval"]);
+/** After such a command `$1` may mean something else, or rules would see an assignment without the value in it. */
+function hidesValue({ words, assignments }: SimpleCommand): boolean {
+  const isBuiltIn = /^(set|shift|eval|source|\.|builtin|command)$/.test(words[0] ?? "");
+  return isBuiltIn || assignments.some((text) => /\$|^IFS=/.test(text));
+}
 
-/** The line with all that its wrappers and inner shells may run, guessing generously: `sudo -u x rm a` holds `rm a`. */
-export function unwrapped(line: Line, depth = 0): Line {
-  const commands: SimpleCommand[] = [];
-  const outputs = [...line.outputs];
-  for (const command of line.commands) {
-    const starts = WRAPPERS.has(programOf(command)) ? [...command.words.keys()].slice(0, 16) : [0];
-    for (const start of starts) {
-      const inner = { words: command.words.slice(start), typed: command.typed.slice(start), assignments: [] };
-      commands.push(inner);
-      if (!SHELLS.has(programOf(inner)) || depth >= 3) continue;
-      const flag = inner.words.findIndex((word) => /^-[a-z]*c$/.test(word ?? ""));
-      const script = programOf(inner) === "eval" ? inner.words.slice(1).join(" ") : flag > 0 && inner.words[flag + 1];
-      if (!script) continue;
-      const nested = unwrapped(parseLine(script), depth + 1);
-      commands.push(...nested.commands);
-      outputs.push(...nested.outputs);
-    }
+export function withEdits(source: string, edits: readonly Edit[]): string {
+  let [result, copied] = ["", 0];
+  for (const { from, to, text } of edits.toSorted((a, b) => a.from - b.from)) {
+    result += source.slice(copied, from) + text;
+    copied = to;
   }
-  return { ...line, commands, outputs };
+  return result + source.slice(copied);
 }
 
 export const programOf = ({ words }: SimpleCommand): string => basename(words[0] ?? "");
 
-export const changesFolder = ({ commands }: Line): boolean =>
-  commands.some((it) => ["cd", "pushd"].includes(programOf(it)));
+/** The command that starts at one of another command's words. */
+export function commandFrom({ args, words, documents }: SimpleCommand, start: number, end?: number): SimpleCommand {
+  return { args: args.slice(start, end), words: words.slice(start, end), assignments: [], documents };
+}
+
+/** A command's arguments, each with its value or else as it was typed. */
+export const argumentTexts = ({ args }: SimpleCommand): string[] =>
+  args.slice(1).map(({ text, typed }) => text ?? typed);
 
 /** Git's arguments without the options that stand ahead of its subcommand. */
 export function fromGitSubcommand(args: readonly string[]): string[] {
@@ -111,27 +122,22 @@ export function fromGitSubcommand(args: readonly string[]): string[] {
   return index < 0 ? [] : args.slice(index);
 }
 
-function simpleCommand({ name, args, prefix }: Command): SimpleCommand {
-  const words = name ? [name, ...args] : [];
+export function simpleCommand(node: Command, value?: string): SimpleCommand {
+  const args = (node.name ? [node.name, ...node.args] : []).flatMap((word): Argument | Argument[] =>
+    word.type === "Word" ? argumentsOf(word, value) : { typed: word.text },
+  );
   return {
-    words: words.map((word) => (word.type === "Word" ? literal(word) : undefined)),
-    typed: words.map(({ text }) => text),
-    assignments: prefix.flatMap((part) => (part.type === "Assignment" ? part.text : [])),
+    args,
+    words: args.map(({ text }) => text),
+    assignments: node.prefix.flatMap((part) => (part.type === "Assignment" ? part.text : [])),
+    documents: node.redirects.filter(isQuotedHereDocument).map(({ body }) => body.text),
+    node,
   };
 }
 
-function namesFile({ operator, target }: Redirect): boolean {
-  const name = literal(target) ?? "";
-  if (operator.endsWith("&") && /^(\d+|-)$/.test(name)) return false;
-  return !/^\/dev\/(null|stdout|stderr)$/.test(name);
-}
-
-function literal(word: Word | undefined): string | undefined {
-  return word && !word.text.startsWith("~") && (word.parts ?? []).every(isLiteral) ? word.value : undefined;
-}
-
-function isLiteral(part: WordPart): boolean {
-  return part.type === "DoubleQuoted"
-    ? part.parts.every(isLiteral)
-    : part.type === "Literal" || part.type === "SingleQuoted";
+function filesOf({ operator, target }: Redirect, value: string | undefined): Argument[] {
+  const [file = { typed: "" }, second] = target ? argumentsOf(target, value) : [];
+  const name = second ? "" : (file.text ?? "");
+  const isDescriptor = operator.endsWith("&") && /^(\d+|-)$/.test(name);
+  return isDescriptor || /^\/dev\/(null|stdout|stderr)$/.test(name) ? [] : [file];
 }

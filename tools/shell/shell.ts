@@ -1,40 +1,61 @@
 import * as z from "zod";
-import { DEFAULT_TIMEOUT_S } from "../../src/contract/tool.ts";
-import { defineTool } from "../define-tool.ts";
-import { runProgram, warmUp } from "../process/run-program.ts";
+import { fieldsOf } from "../../src/contract/json.ts";
+import { DEFAULT_TIMEOUT_S, type Tool } from "../../src/contract/tool.ts";
+import { builtInInput } from "../define-tool.ts";
+import { warmUp } from "../process/run-program.ts";
+import type { ShellSetup } from "./classify.ts";
 
 /** Linux takes 128 KB in one argument. */
 const LONGEST_COMMAND = 120_000;
+const MOST_VALUES = 5000;
 
-const analysis = () => import("./analyse.ts");
+const argument = z
+  .string()
+  .refine((text) => !text.includes("\0"), "cannot hold a NUL character")
+  .refine((text) => Buffer.byteLength(text) <= LONGEST_COMMAND, "too long; write it to a file and use that");
 
-export const shell = defineTool({
-  name: "shell",
-  description:
-    "Runs a bash command in a fresh shell at the workspace root, with no stdin, and returns its output. Use it for builds, tests, git and other programs, but do not use it to read, search or edit files, which have their own tools. A command runs alone unless you state writes, which lets it overlap with calls that touch other things. writes: [] means that it changes nothing anywhere, remote systems included, as with most tests and linters; leave writes out when unsure.",
-  input: {
-    command: z
-      .string()
-      .refine((text) => text.trim() !== "" && !text.includes("\0"), "must not be empty or hold a NUL character")
-      .refine((text) => Buffer.byteLength(text) <= LONGEST_COMMAND, "too long; write it to a file and run that")
-      .describe("The command line"),
-    timeout_s: z
-      .number()
-      .positive()
-      .max(86_400)
-      .optional()
-      .describe(`Seconds until it is killed; default ${DEFAULT_TIMEOUT_S}`),
-    reads: z.array(z.string()).optional().describe("With writes: all that it reads; default: everything"),
-    writes: z.array(z.string()).optional().describe("All that it changes: files, folders, or keys such as host:web-3"),
-  },
-  touches: "as parsed or stated",
-  async declare(input) {
-    // Whatever goes wrong with it goes wrong again when the command runs, and is reported then.
-    warmUp().catch(() => {});
-    return { summary: input.command, detail: input.command, ...(await analysis()).declare(input) };
-  },
-  async run({ command, timeout_s = DEFAULT_TIMEOUT_S }, context) {
-    const manner = (await analysis()).mannerOf(command, context.root);
-    return runProgram({ file: "bash", args: ["--norc", "-c", "--", command], timeoutS: timeout_s, ...manner }, context);
-  },
-});
+const INPUT = {
+  command: argument.refine((text) => text.trim() !== "", "must not be empty").describe("The command line"),
+  access: z
+    .enum(["read", "remote-read", "write"])
+    .describe(
+      "read: changes no file and needs no network or daemon, as with searches, git diff and most tests, linters and type checks. remote-read: only asks the network or a daemon for something. write: anything else",
+    ),
+  each: z
+    .array(argument)
+    .refine((values) => values.length > 0, "the list is empty")
+    .refine((values) => values.length <= MOST_VALUES, `has more than ${MOST_VALUES} values`)
+    .optional()
+    .describe(
+      'Runs the command once for each value, which it gets as "$1". The runs overlap, so they must be independent',
+    ),
+  timeout_s: z
+    .number()
+    .positive()
+    .max(86_400)
+    .optional()
+    .describe(`Seconds until it is killed; default ${DEFAULT_TIMEOUT_S}`),
+};
+
+/** Without `each`, the model cannot ask for runs that overlap. */
+export function shellTool(setup: ShellSetup, { each }: { each: boolean }): Tool {
+  const { each: _, ...single } = INPUT;
+  const { inputSchema, parse } = each ? builtInInput("shell", INPUT) : builtInInput("shell", single);
+  return {
+    name: "shell",
+    description:
+      "Runs a bash command in a fresh shell at the workspace root, with no stdin, and returns its output. Use it for builds, tests, git and other programs, but do not use it to read, search or edit files, which have their own tools. With access read it runs in a sandbox, without asking the user and beside other checks, and whatever it writes is dropped. Any other command asks first, and a write runs alone. A failed stage fails its pipeline.",
+    inputSchema,
+    strict: true,
+    origin: "built-in",
+    touches: "as parsed, or as its access says",
+    readsFiles: true,
+    async prepare(raw, earlier = []) {
+      const count = earlier.length;
+      const input = parse({ ...fieldsOf(raw), access: fieldsOf(raw).access ?? "write" });
+      // Whatever goes wrong with it goes wrong again when the command runs, and is reported then.
+      warmUp().catch(() => {});
+      return (await import("./plan.ts")).planCommand(input, setup, () => earlier.slice(0, count));
+    },
+  };
+}

@@ -1,42 +1,90 @@
-import { exactPattern, type RuleTarget } from "../../src/contract/tool.ts";
+import { relative, resolve } from "node:path";
+import type { Mention, RuleTarget } from "../../src/contract/tool.ts";
+import { identify, isWithin } from "../../src/workspace/identity.ts";
+import { projectRoot } from "../../src/workspace/project.ts";
+import { shellQuoted } from "../process/quiet-git.ts";
+import { type Folders, targetsOfCd } from "./folders.ts";
 import { readsOf } from "./harmless.ts";
-import { mentionsIn } from "./mentions.ts";
-import { changesFolder, fromGitSubcommand, type Line, programOf, type SimpleCommand, unwrapped } from "./parse.ts";
+import { mentionsIn, mentionsOf } from "./mentions.ts";
+import { argumentTexts, fromGitSubcommand, type Line, programOf, type SimpleCommand } from "./parse.ts";
+import { runsAnotherProgram, suggestedPattern } from "./suggest.ts";
+import { possibleCommands, withoutTimeout } from "./unwrap.ts";
 
-/** How rules such as `shell(npm test*)` see a line: as its commands, each on its own. */
-export function ruleTarget(line: Line): RuleTarget {
-  const parts = line.commands.map((command) => ({
-    by: textOf(command),
-    runs: unwrapped({ ...line, commands: [command] }).commands,
-  }));
-  const commands = parts.flatMap(({ runs }) => runs);
-  const deny = [line.source.trim(), ...parts.map(({ by }) => by), ...commands.map(bareText)];
-  const moves = changesFolder({ ...line, commands });
-  const mentions = [
-    ...line.inputs.flatMap((path) => (path ? { path } : [])),
-    ...parts.flatMap(({ by, runs }) => runs.flatMap((it) => mentionsIn(it, moves)).map((it) => ({ ...it, by }))),
-  ];
-  if (!line.isPlain) return { deny, suggest: [], mentions };
-  // The `tail -20` after an allowed command needs no rule of its own.
-  const needed = line.commands.filter((command) => readsOf(command)?.length !== 0);
-  return { allow: needed.map(textOf), deny, suggest: needed.map(suggestion), mentions };
+/** A line, with the folders in which its commands may run. */
+export interface PlacedLine {
+  readonly line: Line;
+  readonly workspace: string;
+  readonly foldersOf: (command: SimpleCommand) => Folders;
 }
 
-const textOf = ({ assignments, typed }: SimpleCommand): string => [...assignments, ...typed].join(" ");
+/** How rules such as `shell(npm test*)` see a line: as its commands, each on its own. */
+export function ruleTarget({ line, workspace, foldersOf }: PlacedLine): RuleTarget {
+  const deny = [
+    line.source.trim(),
+    ...line.commands.flatMap((command) => [
+      textOf(command),
+      ...possibleCommands(command).flatMap((it) => [bareText(it), ...fromProjectRoot(it, foldersOf(command))]),
+    ]),
+  ];
+  if (!line.isPlain) return { deny, suggest: [] };
+
+  const isInWorkspace = (folder: string): boolean => isWithin(workspace, identify(workspace, folder).real);
+  // Neither a `cd` within the workspace nor the `tail -20` after an allowed command needs a rule of its own.
+  const needsRule = (command: SimpleCommand): boolean =>
+    command.words[0] === "cd"
+      ? !targetsOfCd(command, foldersOf(command))?.every(isInWorkspace)
+      : readsOf(command, [workspace], workspace)?.length !== 0 || command.args.some(({ pattern }) => pattern);
+  const needed = line.commands.filter(needsRule);
+  const untimed = needed.map(withoutTimeout);
+  return {
+    allow: needed.map(textOf),
+    shorter: Object.fromEntries(needed.map((command) => [textOf(command), textOf(withoutTimeout(command))])),
+    exactOnly: needed.filter((_, index) => untimed[index] && hasRiskyFlag(untimed[index])).map(textOf),
+    deny,
+    suggest: untimed.map((command) => suggestedPattern(command.assignments, textOf({ ...command, assignments: [] }))),
+  };
+}
+
+/** The words of a line that may name files, each with the command that it stands in. */
+export function mentionsInLine(
+  { line, workspace, foldersOf }: PlacedLine,
+  unwrap: (command: SimpleCommand) => SimpleCommand[] = possibleCommands,
+): Mention[] {
+  const anywhere = [...new Set(line.commands.flatMap((command) => foldersOf(command) ?? workspace))];
+  return [
+    ...line.inputs.flatMap((input) => mentionsOf(input, true, anywhere, workspace).map(({ path }) => ({ path }))),
+    ...line.commands.flatMap((command) => {
+      const mentions = unwrap(command).flatMap((it) => mentionsIn(it, foldersOf(command), workspace));
+      const by = textOf(command);
+      return mentions.map((mention) => ({ ...mention, by }));
+    }),
+  ];
+}
+
+const hasRiskyFlag = (command: SimpleCommand): boolean =>
+  runsAnotherProgram(programOf(command), argumentTexts(command));
+
+/** A here-document counts as a last argument, so only a rule that ends in a wildcard, or quotes it, covers it. */
+function textOf({ assignments, args, documents }: SimpleCommand): string {
+  return [
+    ...assignments,
+    ...args.map(({ typed }) => typed),
+    ...documents.map((text) => `<<< ${shellQuoted(text)}`),
+  ].join(" ");
+}
 
 /** Neither quotes, a full path nor git's own options get a command past a rule that denies it. */
 function bareText(command: SimpleCommand): string {
-  const program = programOf(command);
-  const args = command.words.map((word, index) => word ?? command.typed[index] ?? "").slice(1);
+  const [program, args] = [programOf(command), argumentTexts(command)];
   return [program, ...(program === "git" ? fromGitSubcommand(args) : args)].join(" ");
 }
 
-// Only where the first words say what will happen do we offer to allow any further arguments.
-const TASK =
-  /^((npm|pnpm|yarn|bun) (test|run [\w:.-]+)|(cargo|go) (test|build|check|vet|clippy)|git (add|commit)|pytest)(?= |$)/;
-
-function suggestion(command: SimpleCommand): string {
-  const text = textOf(command);
-  const task = TASK.exec(text)?.[0];
-  return task ? `${task} *` : exactPattern(text);
+/** Nor does starting a script from another folder: `../ops/deploy.sh` is `./ops/deploy.sh` to the project's rules. */
+function fromProjectRoot(command: SimpleCommand, folders: Folders = []): string[] {
+  const [program] = command.words;
+  if (!program?.includes("/")) return [];
+  return folders.flatMap((folder) => {
+    const path = relative(projectRoot(folder), resolve(folder, program));
+    return [path, `./${path}`].map((spelling) => [spelling, ...argumentTexts(command)].join(" "));
+  });
 }

@@ -3,6 +3,7 @@ import { RESERVED_NAMES, type Tool } from "../../src/contract/tool.ts";
 import { strictExcess, strictFaults } from "../../src/schema/strict.ts";
 import { within } from "../within.ts";
 import { withEach } from "./each.ts";
+import { type Placement, placed } from "./placed.ts";
 import { scriptTool } from "./script.ts";
 import type { Source, Surroundings, UserTool } from "./source.ts";
 
@@ -28,13 +29,29 @@ export async function openCollection(config: Config, given: Surroundings): Promi
       warned.add(text);
     },
   };
-  const scripts = Object.entries(config.tools ?? {}).map(([name, spec]) => scriptTool(name, spec, around.root));
+  const place = (tool: UserTool, { root, cwd }: Omit<Placement, "workspace">): UserTool =>
+    placed(tool, { workspace: given.root, root, cwd });
+  const placeAll = (source: Source, spec: Omit<Placement, "workspace">): Source => ({
+    name: source.name,
+    started: source.started,
+    tools: () => source.tools().map((tool) => place(tool, spec)),
+    close: () => source.close(),
+  });
+  const scripts = Object.entries(config.tools ?? {}).map(([name, spec]) =>
+    place(scriptTool(name, spec, spec.root), spec),
+  );
   const [modules, servers] = await Promise.all([
-    Promise.all((config.modules ?? []).map(async (it) => (await import("../module/module.ts")).openModule(it, around))),
     Promise.all(
-      Object.entries(config.mcp ?? {}).map(async ([name, it]) =>
-        (await import("../mcp/server.ts")).openServer(name, it, around),
-      ),
+      (config.modules ?? []).map(async (spec) => {
+        const { openModule } = await import("../module/module.ts");
+        return placeAll(openModule(spec, { ...around, root: spec.root }), spec);
+      }),
+    ),
+    Promise.all(
+      Object.entries(config.mcp ?? {}).map(async ([name, spec]) => {
+        const { openServer } = await import("../mcp/server.ts");
+        return placeAll(openServer(name, spec, { ...around, root: spec.root }), spec);
+      }),
     ),
   ]);
   const sources = [...modules, ...servers];

@@ -1,19 +1,22 @@
 import { type Conduct, RATE } from "../../src/config/tool-schema.ts";
 import type { Limits } from "../../src/contract/tool.ts";
+import { schedulingText } from "./scheduling.ts";
 import type { UserTool } from "./source.ts";
 
 type Traits = Pick<
   UserTool,
-  "touches" | "observesOnly" | "limits" | "approval" | "outlastsInterrupt" | "each" | "strict"
+  "touches" | "scheduling" | "observesOnly" | "limits" | "approval" | "outlastsInterrupt" | "each" | "strict"
 >;
 
 /** What the config's words for a tool come to. */
-export function traitsOf({ reads, writes, concurrency, rate, max_failures, approval, each, strict }: Conduct): Traits {
+export function traitsOf(conduct: Conduct): Traits {
+  const { reads, writes, concurrency, rate, max_failures, approval, each, strict } = conduct;
   const list = (verb: string, resources?: readonly string[]): string[] =>
     resources ? [`${verb} ${resources.map((it) => (it === "*" ? "everything" : it)).join(", ") || "nothing"}`] : [];
   const declared = [...list("writes", writes), ...list("reads", reads?.length === 0 ? undefined : reads)];
   return {
     touches: reads || writes ? declared.join("; ") || "reads every path" : "unknown",
+    scheduling: schedulingText(conduct),
     observesOnly: reads !== undefined && writes === undefined,
     limits: { concurrency, maxFailures: max_failures, rate: rateOf(rate) },
     outlastsInterrupt: true,

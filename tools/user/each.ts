@@ -4,6 +4,7 @@ import type { Tool } from "../../src/contract/tool.ts";
 import { propertiesOf } from "../../src/schema/subschemas.ts";
 import { foldResults } from "../fold.ts";
 import { invalidInput } from "./input.ts";
+import { LIST_TEXT } from "./scheduling.ts";
 import type { UserTool } from "./source.ts";
 
 /** Has the model pass a list for the tool's `each` input. Every value becomes a call of its own. */
@@ -22,6 +23,8 @@ export function withEach(tool: UserTool): Tool {
   };
   return {
     ...tool,
+    takesList: true,
+    scheduling: `${tool.scheduling} ${LIST_TEXT}`,
     inputSchema: { ...inputSchema, properties: { ...properties, [each]: list } },
     prepare(raw) {
       const values = isRecord(raw) ? raw[each] : undefined;
@@ -30,6 +33,7 @@ export function withEach(tool: UserTool): Tool {
       const label = ["output", "is_error", "images"].includes(each) ? "value" : each;
       return {
         kind: "fan-out",
+        list: "step",
         summary: `${values.length} × ${each}: ${textsOf(values.slice(0, 3)).join(", ")}${values.length > 3 ? ", …" : ""}`,
         children: values.map((value) => {
           const input = { ...raw, [each]: value };

@@ -6,7 +6,7 @@ import type { ScriptTool } from "../../src/config/tool-schema.ts";
 import { expandAll } from "../../src/config/variables.ts";
 import { DEFAULT_TIMEOUT_S } from "../../src/contract/tool.ts";
 import { validatorFor } from "../../src/schema/validator.ts";
-import { runProgram, warmUp } from "../process/run-program.ts";
+import { outputOf, programWith, runProgram, warmUp } from "../process/run-program.ts";
 import { argumentsOf, commandLine } from "./arguments.ts";
 import { traitsOf } from "./conduct.ts";
 import { footprintOf } from "./footprint.ts";
@@ -47,7 +47,8 @@ export function scriptTool(name: string, spec: Placed<ScriptTool>, root: string)
         detail: commandLine(words) + (unmentioned.length > 0 ? `\nstdin: ${json}` : ""),
         async run(context) {
           await code.confirm(context);
-          return runProgram({ file, args, timeoutS, input: `${json}\n`, env: expandAll(spec.env) }, context);
+          const program = programWith(file, args, root, expandAll(spec.env));
+          return outputOf(await runProgram(program, { timeoutS, input: `${json}\n` }, context));
         },
       };
     },

@@ -1,6 +1,7 @@
 import { type Command, Option } from "commander";
 import type { Strategy } from "../../contract/footprint.ts";
 import { EFFORTS } from "../../contract/model.ts";
+import { SANDBOX_MODES, type SandboxMode } from "../../contract/sandbox.ts";
 import { DEFAULT_MODEL } from "../../model/models.ts";
 import type { ModelChoices } from "../../model/options.ts";
 import { commaList, cwdOption, dollars, repeated, wholeNumber } from "./values.ts";
@@ -17,6 +18,7 @@ export interface Flags {
   readonly readOnly?: boolean;
   readonly allow?: readonly string[];
   readonly deny?: readonly string[];
+  readonly sandbox?: SandboxMode;
   readonly project?: boolean;
   readonly cwd?: string;
 
@@ -53,6 +55,9 @@ export function addConsentOptions(command: Command): Command {
     .option("--read-only", "run only calls that are known to change nothing")
     .option("--allow <rule>", "approve calls that match, such as 'shell(npm test*)'; repeatable", repeated)
     .option("--deny <rule>", "refuse calls that match, even with --yes; repeatable", repeated)
+    .addOption(
+      new Option("--sandbox <mode>", "how commands that only read are confined (default: auto)").choices(SANDBOX_MODES),
+    )
     .option("--no-project", "ignore AGENTS.md and the project's config")
     .addOption(cwdOption());
 }

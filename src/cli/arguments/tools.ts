@@ -1,10 +1,12 @@
 import type { Command } from "commander";
 import { addConsentOptions, type Flags } from "./options.ts";
-import { commaList, cwdOption, type ReportFlags, reportOption, wholeNumber } from "./values.ts";
+import { commaList, cwdOption, type ReportFlags, repeated, reportOption, wholeNumber } from "./values.ts";
 
 export interface ToolsFlags extends Flags, ReportFlags {
   readonly quiet?: boolean;
 }
+
+export interface SandboxFlags extends Flags, ReportFlags {}
 
 export interface TrustFlags extends ReportFlags {
   readonly show?: boolean;
@@ -42,6 +44,19 @@ export function addToolCommands(program: Command): void {
     .addOption(cwdOption())
     .action(async (file: string | undefined, flags: ToolsFlags) =>
       (await import("../commands/tools-lint.ts")).lint(file, flags),
+    );
+
+  program
+    .command("sandbox")
+    .description("say whether the sandbox works here and what it shows, or run a command in it")
+    .argument("[command...]", "after --: a program with its arguments, or one line for bash")
+    .passThroughOptions()
+    .option("--deny <rule>", "hide what this read_file rule denies; repeatable", repeated)
+    .option("--no-project", "ignore the project's config")
+    .addOption(reportOption())
+    .addOption(cwdOption())
+    .action(async (words: string[], flags: SandboxFlags) =>
+      (await import("../commands/sandbox.ts")).sandbox(words, flags),
     );
 
   program

@@ -1,7 +1,8 @@
 import type { Emit } from "../../contract/event.ts";
 import type { Tool } from "../../contract/tool.ts";
-import type { Permissions } from "../../policy/policy.ts";
+import { type Permissions, rulesOf } from "../../policy/permissions.ts";
 import { matchesText, parseRule } from "../../policy/rule.ts";
+import { SavedRules } from "../../policy/saved-rules.ts";
 import { widthOf } from "../../view/cells.ts";
 import { visibleLine } from "../../view/visible.ts";
 import type { ToolsFlags } from "../arguments/tools.ts";
@@ -44,19 +45,18 @@ export async function toolsOnOffer(
   const offer = await openOffer(settings, emit);
   try {
     await offer.definitions(new AbortController().signal);
-    return { tools: offer.tools(), permissions: settings.permissions };
+    const allow = [...(settings.permissions.allow ?? []), ...new SavedRules(settings.root).list()];
+    return { tools: offer.tools(), permissions: { ...settings.permissions, allow } };
   } finally {
     await offer.close();
   }
 }
 
 /** For the usual call. One that reads a secret, or touches a path outside the workspace, asks in any case. */
-function consentOf(
-  { name, observesOnly, approval, touches }: Tool,
-  { yes, readOnly, allow = [], deny = [] }: Permissions,
-): string {
+function consentOf({ name, observesOnly, approval, touches }: Tool, permissions: Permissions): string {
+  const { yes, readOnly } = permissions;
   const naming = (rules: readonly string[]) => rules.map(parseRule).filter(({ tool }) => matchesText(tool, name));
-  const [allowing, denying] = [naming(allow), naming(deny)];
+  const [allowing, denying] = [naming(rulesOf(permissions, "allow")), naming(rulesOf(permissions, "deny"))];
   if (denying.some(({ pattern }) => pattern === undefined)) return "denied";
   // Only the input says whether a call of these observes.
   const varies = /^(as|what) /.test(touches);

@@ -1,6 +1,5 @@
 import { existsSync } from "node:fs";
-import { join } from "node:path";
-import { createInterface } from "node:readline";
+import { join, relative } from "node:path";
 import type { CodeFile, Config } from "../../config/config.ts";
 import { filesOf, layerOf, readConfigText } from "../../config/layer.ts";
 import { PROJECT_CONFIG } from "../../config/load.ts";
@@ -9,22 +8,48 @@ import { variablesIn } from "../../config/variables.ts";
 import { UsageError } from "../../contract/errors.ts";
 import { visible, visibleLine } from "../../view/visible.ts";
 import { displayPath } from "../../workspace/identity.ts";
+import { projectFolders, projectRoot } from "../../workspace/project.ts";
+import { agrees } from "../agrees.ts";
 import type { TrustFlags } from "../arguments/tools.ts";
 import { EXIT } from "../exit.ts";
 import { report } from "../report.ts";
 import { rootOf } from "../root.ts";
 
 export async function trust(flags: TrustFlags): Promise<void> {
-  const root = rootOf(flags.cwd);
+  const workspace = rootOf(flags.cwd);
+  const folders = projectFolders(workspace);
   if (flags.revoke && !flags.show) {
-    revokeTrust(root);
+    for (const folder of folders) revokeTrust(folder);
+    const root = projectRoot(workspace);
     return report(flags, { root, trusted: false }, () => visibleLine(`${root} is not trusted.`));
   }
+  const reviewed: Reviewed[] = [];
+  for (const root of folders.filter((folder) => existsSync(join(folder, PROJECT_CONFIG))))
+    reviewed.push(await reviewAndTrust(root, join(relative(workspace, root), PROJECT_CONFIG), flags));
+  const [nearest, ...above] = reviewed.toReversed();
+  if (!nearest)
+    throw new UsageError(`There is nothing to trust: ${join(projectRoot(workspace), PROJECT_CONFIG)} does not exist.`);
+  const untrusted = reviewed.filter(({ trusted }) => !trusted).map(({ root }) => root);
+  report(flags, { ...nearest, ...(above.length > 0 && { above }) }, () => {
+    if (untrusted.length === 0) return "Trusted, until the config or one of its scripts changes.";
+    return above.length === 0 ? "Not trusted." : visibleLine(`Not trusted: ${untrusted.join(", ")}.`);
+  });
+}
+
+interface Reviewed {
+  readonly root: string;
+  readonly trusted: boolean;
+  readonly config: string;
+  readonly files: readonly CodeFile[];
+  readonly changed: readonly string[];
+}
+
+/** Shows the config of one folder, and records the trust if the user gives it. */
+async function reviewAndTrust(root: string, name: string, flags: TrustFlags): Promise<Reviewed> {
   const path = join(root, PROJECT_CONFIG);
-  if (!existsSync(path)) throw new UsageError(`There is nothing to trust: ${path} does not exist.`);
   // What is shown is what is recorded, even if the files change while the user reads.
   const text = readConfigText(path);
-  const config = layerOf(text, PROJECT_CONFIG, "project", root);
+  const config = layerOf(text, name, "project", root);
   const files = filesOf(config);
   const before = readTrust(root);
   const changed = before
@@ -43,9 +68,7 @@ export async function trust(flags: TrustFlags): Promise<void> {
     if (trusted) await grantTrust(root, text, config);
     else process.exitCode = EXIT.failure;
   }
-  report(flags, { root, trusted, config: text, files, changed }, () =>
-    trusted ? "Trusted, until the config or one of its scripts changes." : "Not trusted.",
-  );
+  return { root, trusted, config: text, files, changed };
 }
 
 function reviewOf(
@@ -55,7 +78,7 @@ function reviewOf(
   files: readonly CodeFile[],
   changed: readonly string[],
 ): string {
-  const { tools = {}, mcp = {}, modules = [], allow = [], base_url, browser } = config;
+  const { tools = {}, mcp = {}, modules = [], allow = [], base_url, browser, sandbox } = config;
   const shown = (path: string): string => displayPath(root, path);
   const unasked = Object.entries(tools).filter(([, { approval, reads, writes }]) =>
     approval ? approval === "never" : reads && !writes,
@@ -67,6 +90,8 @@ function reviewOf(
     ],
     ["Runs without asking", [...unasked.map(([name]) => name), ...allow]],
     ["Sends your API key and conversations to", [base_url]],
+    ["Shows to commands that run without asking", [...(sandbox?.read ?? []), ...(sandbox?.env ?? [])]],
+    ["Sets the sandbox to", [sandbox?.mode]],
     ["Runs as its browser", [browser?.executable]],
     [
       "Passes on from your environment",
@@ -91,16 +116,4 @@ function reviewOf(
     ),
     "",
   ].join("\n");
-}
-
-function agrees(question: string): Promise<boolean> {
-  const lines = createInterface({ input: process.stdin, output: process.stderr });
-  return new Promise((resolve) => {
-    lines.on("close", () => resolve(false));
-    // ㅛ is what the y key types in Korean input mode.
-    lines.question(question, (answer) => {
-      resolve(/^(y|yes|ㅛ|네|예)$/i.test(answer.trim()));
-      lines.close();
-    });
-  });
 }

@@ -1,9 +1,9 @@
 import { mkdirSync, mkdtempSync, realpathSync, rmSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { PROJECT } from "../../../fixtures/demo/project.ts";
 import { type Script, startServer } from "../../../fixtures/server/index.ts";
 import { unsavedSession } from "../../session/session.ts";
+import { temporaryFolder } from "../../workspace/temporary-folder.ts";
 import { LiveAgent } from "../agent.ts";
 import type { Flags } from "../arguments/options.ts";
 import { Events } from "../events.ts";
@@ -16,7 +16,7 @@ export async function inSampleProject<T>(
   flags: Flags,
   use: (agent: LiveAgent) => Promise<T>,
 ): Promise<T> {
-  const root = realpathSync(mkdtempSync(join(tmpdir(), "parallel-agent-demo-")));
+  const root = realpathSync(mkdtempSync(join(temporaryFolder(), "parallel-agent-demo-")));
   const remove = (): void => rmSync(root, { recursive: true, force: true });
   process.on("exit", remove);
   for (const [path, text] of Object.entries(PROJECT)) {

@@ -174,7 +174,7 @@ echo "end $1 $2" >> log; exit \${bad:-0}`;
   const states = it.events.flatMap(({ state }) => state?.status ?? []);
   expect(states.filter((status) => status === "failed")).toHaveLength(2);
   expect(states.slice(states.lastIndexOf("failed"))).not.toContain("running");
-  expect(results[41]).toBe("! Not executed: the preceding t call failed.");
+  expect(results[41]).toBe("! Not executed: the preceding t call failed (call 41: h20 stop).");
   expect(results.at(-2)).toContain("has reached its limit of 2 failed calls");
 });
 
@@ -221,6 +221,6 @@ test.each([
     "Created a.",
     expect.stringContaining(message),
     expect.stringContaining("A"),
-    `Not executed: the preceding ${bad.name} call failed.`,
+    expect.stringContaining(`Not executed: the preceding ${bad.name} call failed (call 1.2: `),
   ]);
 });

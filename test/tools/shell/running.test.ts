@@ -2,113 +2,8 @@ import { execFileSync } from "node:child_process";
 import { existsSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { EVERYTHING, file, key, kindOf } from "../../src/contract/footprint.ts";
-import { declare, mannerOf } from "../../tools/shell/analyse.ts";
-import { read, shell, times, workbench } from "../support/batch.ts";
-import { isRunning } from "../support/processes.ts";
-import { scratch } from "../support/sandbox.ts";
-
-const kind = (command, statement = {}) => kindOf(declare({ command, ...statement }).footprint);
-
-describe("footprints", () => {
-  test.each([
-    "ls -la src",
-    "cat a | sort -u | head -5",
-    "grep -n -e x a b",
-    "wc -l 'a b' && pwd",
-    "git status --short",
-    "git log --oneline -5",
-    "git diff --stat HEAD~1",
-    "find . -name '*.ts' -type f",
-    "ls 2>/dev/null",
-    "date +%F",
-  ])("%s is proven harmless", (command) => expect(kind(command)).toBe("observation"));
-
-  test.each([
-    "sort -o out in",
-    "sort -uo out in",
-    "sort --out=x in",
-    "uniq in out",
-    "sed 'w out' in",
-    "find . -exec rm {} +",
-    "find . -delete",
-    "find . -fprint x",
-    "rg --pre ./x y",
-    "rg --files --pre=x",
-    "git diff --output=x --stat",
-    "git diff",
-    "git show",
-    "git log -p",
-    "git -c core.pager=x log",
-    "git branch new",
-    "git status -v",
-    "git log --format=%GK",
-    "grep -r key .",
-    "grep -f list a",
-    "cat *",
-    "cat .en?",
-    "cat {a,.env}",
-    "cat $F",
-    "cat $'.env'",
-    "cat ~/a",
-    "cat < .env",
-    "echo a > b",
-    "ls &",
-    "./ls",
-    "A=1 ls",
-    "tail -f log",
-    "date 01010000",
-    "ls $(rm x)",
-    "ls '",
-    "wc --files0-from=list",
-    "toString",
-  ])("%s is not", (command) => expect(kind(command)).toBe("unknown"));
-
-  test("a statement gives paths and keys, and reads everything unless it says otherwise", () => {
-    expect(declare({ command: "npm test", writes: [] }).footprint).toEqual({ reads: [EVERYTHING], writes: [] });
-    expect(declare({ command: "sh fit.sh a", reads: ["a"], writes: ["out/*.png", "host:web-3"] }).footprint).toEqual({
-      reads: [file("a"), file("fit.sh")],
-      writes: [file("out/"), key("host:web-3")],
-    });
-  });
-
-  test("a bracket glob stands for its folder, and a name with a time of day may be a file", () => {
-    const { writes } = declare({ command: "x", writes: ["d/[0-9].txt", "log-10:00.txt"] }).footprint;
-    expect(writes).toEqual([file("d/"), key("log-10:00.txt"), file("log-10:00.txt")]);
-  });
-
-  test.each(["gzip < a > out/a.gz", "mkdir -p out && cp a ./out/a.gz", "npm run lint", "git diff", "rm -f out/a.gz"])(
-    "%s agrees with writes: [out/a.gz]",
-    (command) => {
-      expect(kind(command, { writes: ["out/a.gz"] })).toBe("action");
-    },
-  );
-
-  test.each([
-    "gzip < a > b",
-    "x > $OUT",
-    "cd sub && x > out/a.gz",
-    "git commit -m x",
-    "git -C sub push",
-    "mv a out/a.gz",
-    "ln -s a b",
-    "npm install",
-    "sudo apt-get install x",
-    "bash -c 'git add .'",
-    "echo $(rm b)",
-    "sed -i s/a/b/ b",
-    "x | tee log",
-  ])("%s contradicts it", (command) => expect(kind(command, { writes: ["out/a.gz"] })).toBe("unknown"));
-
-  test("a command that runs unasked does not find its program in the project", () => {
-    const root = scratch();
-    const { PATH } = process.env;
-    process.env.PATH = `${root}/node_modules/.bin:.:/usr/bin`;
-    const { env } = mannerOf("ls", root);
-    process.env.PATH = PATH;
-    expect(env.PATH).toBe("/usr/bin");
-  });
-});
+import { read, shell, times, workbench } from "../../support/batch.ts";
+import { isRunning } from "../../support/processes.ts";
 
 describe("running", () => {
   const repository = (files = {}) => {
@@ -124,18 +19,15 @@ describe("running", () => {
     expect((await run(shell("cd sub; export A=1"), shell("pwd; echo a=$A")))[1]).toBe(`${root}\na=\n`);
   });
 
-  test("stdout and stderr keep their order, /dev/stderr works, and there is no pipefail", async () => {
-    const results = await workbench().run(
-      shell("echo 1; echo 2 >&2; echo 3 > /dev/stderr; false | cat"),
-      shell("echo out; exit 3"),
-    );
+  test("stdout and stderr keep their order, and /dev/stderr works", async () => {
+    const results = await workbench().run(shell("echo 1; echo 2 >&2; echo 3 > /dev/stderr"), shell("echo out; exit 3"));
     expect(results).toEqual(["1\n2\n3\n", "! out\nExit code 3."]);
   });
 
   test("four commits in one batch all land", async () => {
     const { run } = repository({ f0: "", f1: "", f2: "", f3: "" });
     const results = await run(
-      ...times(4, (n) => shell(`git add f${n} && git commit -qm ${n}`, { writes: [`f${n}`] })),
+      ...times(4, (n) => shell(`git add f${n} && git commit -qm ${n}`)),
       shell("git log --format=%s"),
     );
     expect(results[4]).toBe("3\n2\n1\n0\n");
@@ -206,5 +98,42 @@ describe("running", () => {
     await expect.poll(() => events.findLast(({ type }) => type === "call_progress")?.line).toBe("two");
     interrupt();
     expect((await results)[0]).toMatch(/^! one\ntwo\nInterrupted/);
+  });
+
+  test.each([
+    ["in one piece", "printf '\\307\\321\\261\\333\\n'"],
+    ["at the end of a flood", "seq 1 100000; printf '\\307\\321\\261\\333\\n'"],
+  ])("output that is not UTF-8 gets a note: %s", async (_, command) => {
+    expect((await workbench().run(shell(command)))[0]).toMatch(/not UTF-8.*iconv/);
+  });
+
+  test.each(["😀", "👨‍👩‍👧", "🇰🇷", "한".normalize("NFD")])(
+    "output is cut between whole %s, at any offset",
+    async (character) => {
+      const flood = (pad, count) =>
+        shell(
+          `printf ${"x".repeat(pad)}; yes ${character} | head -n ${count} | tr -d '\\n'; printf ${"x".repeat(pad)}`,
+        );
+      for (const count of [16_000, 90_000]) {
+        for (const text of await workbench().run(...times(4, (n) => flood(n + 1, count))))
+          expect(text.replace(/\n\[… cut here.*…\]\n/, "").replaceAll(character, "")).toMatch(/^x+$/);
+      }
+    },
+  );
+
+  test("a here-document that is used as text reaches the program as it was written", async () => {
+    const text = 'It\'s "quoted") $(touch ran) `touch ran` \\n 한글\n\nEOF)';
+    const { run, root } = workbench();
+    expect(await run(shell(`printf %s "$(cat <<'END'\n${text}\n\nEND\n)"`))).toEqual([text]);
+    expect(existsSync(join(root, "ran"))).toBe(false);
+  });
+
+  test("the old inputs are refused, and a call without access is a write", async () => {
+    const { run, gates } = workbench({ answer: () => "approve" });
+    expect((await run(shell("touch a", { writes: [] })))[0]).toMatch(
+      /^! Not executed: invalid input for shell.*writes/,
+    );
+    await run(shell("touch a"));
+    expect(gates.flat().map(({ call }) => call.footprint)).toEqual([{}]);
   });
 });

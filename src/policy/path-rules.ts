@@ -1,0 +1,51 @@
+import type { PathIdentity } from "../contract/footprint.ts";
+import { identify } from "../workspace/identity.ts";
+import type { Permissions, RuleLists } from "./permissions.ts";
+import { matchesText, parseRule, pathMatcher, type Rule, withoutQuotes } from "./rule.ts";
+
+/** A rule whose pattern can be matched against paths. */
+export interface PathRule extends Rule {
+  /** What the pattern's relative paths start from. */
+  readonly folder: string;
+  readonly matchesPath: (real: string) => boolean;
+}
+
+export function compileRules(root: string, permissions: Permissions, kind: keyof RuleLists): PathRule[] {
+  return [{ ...permissions, folder: root }, ...(permissions.projects ?? [])].flatMap((lists) =>
+    (lists[kind] ?? []).map((text) => compileRule(text, lists.folder, kind)),
+  );
+}
+
+export function compileRule(text: string, folder: string, kind: keyof RuleLists): PathRule {
+  const rule = parseRule(text);
+  let matcher: PathRule["matchesPath"] | undefined;
+  // Made on first use, since a command's pattern is no glob.
+  const matchesPath = (real: string): boolean => {
+    matcher ??= pathMatcher(folder, withoutQuotes(rule.pattern ?? "/"), { loosely: kind === "deny" });
+    return matcher(real);
+  };
+  return { ...rule, folder, matchesPath };
+}
+
+/** A path that is kept from read_file is kept from `cat`, from searches and from the sandbox too. */
+export const guardsReading = ({ tool, pattern }: Rule): boolean =>
+  matchesText(tool, "read_file") || (matchesText(tool, "search_files") && pattern !== undefined);
+
+export function deniesPath(rule: PathRule, { real, links }: Pick<PathIdentity, "real" | "links">): boolean {
+  return [real, ...links].some(rule.matchesPath);
+}
+
+/** The paths that deny rules keep from being read, or nothing if there is no such rule. */
+export function deniedPaths(
+  root: string,
+  permissions: Permissions,
+): { has(real: string): boolean; starts: string[] } | undefined {
+  const rules = compileRules(root, permissions, "deny").filter(guardsReading);
+  if (rules.length === 0) return undefined;
+  return {
+    has: (real) => rules.some((rule) => rule.matchesPath(real)),
+    starts: rules.map(
+      ({ folder, pattern = "." }) => identify(folder, withoutQuotes(pattern).replace(/[^/]*[*?[{].*$/s, "")).real,
+    ),
+  };
+}

@@ -1,0 +1,21 @@
+/** What the user has said about consent, by flags and config. */
+export interface Permissions extends RuleLists {
+  readonly yes?: boolean;
+  readonly readOnly?: boolean;
+  /** The rules of project configs. Their paths start from the config's folder, and not from the workspace. */
+  readonly projects?: readonly ProjectRules[];
+}
+
+export interface RuleLists {
+  readonly allow?: readonly string[];
+  readonly deny?: readonly string[];
+}
+
+export interface ProjectRules extends RuleLists {
+  readonly folder: string;
+}
+
+/** All the rules of one kind, wherever they come from. */
+export function rulesOf(permissions: Permissions, kind: keyof RuleLists): string[] {
+  return [permissions, ...(permissions.projects ?? [])].flatMap((lists) => lists[kind] ?? []);
+}

@@ -1,0 +1,32 @@
+import { lstatSync } from "node:fs";
+import { dirname, join } from "node:path";
+
+/** The top folder of the repository that holds this real folder, if one does. */
+export function repositoryTop(folder: string): string | undefined {
+  const owners = [ownerOf(folder), process.getuid?.()];
+  for (let current = folder; ; current = dirname(current)) {
+    const owner = ownerOf(join(current, ".git"));
+    // Anybody can make /tmp/.git, so git too refuses a repository that belongs to a stranger.
+    if (owner !== undefined) return current === folder || owners.includes(owner) ? current : undefined;
+    if (current === "/") return undefined;
+  }
+}
+
+/** The root of a workspace's project: its repository's top, or else the workspace itself. */
+export const projectRoot = (workspace: string): string => repositoryTop(workspace) ?? workspace;
+
+/** The folders whose instructions and config apply in a workspace, from the project's root down to the workspace. */
+export function projectFolders(workspace: string): string[] {
+  const root = projectRoot(workspace);
+  const folders = [workspace];
+  for (let folder = workspace; folder !== root; folders.unshift(folder)) folder = dirname(folder);
+  return folders;
+}
+
+function ownerOf(path: string): number | undefined {
+  try {
+    return lstatSync(path).uid;
+  } catch {
+    return undefined;
+  }
+}

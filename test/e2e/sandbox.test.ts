@@ -1,0 +1,202 @@
+import { cpSync, symlinkSync } from "node:fs";
+import { homedir } from "node:os";
+import { dirname, join } from "node:path";
+import { describe, expect, test } from "vitest";
+import { findProgram } from "../../tools/toolset/find-program.ts";
+import { check, edit, shell, times } from "../support/batch.ts";
+import { COMMIT_ALL, sh } from "../support/git.ts";
+import { IDLE, repl } from "../support/repl.ts";
+import { BIN, sandbox, scratch } from "../support/sandbox.ts";
+import { needing } from "../support/toolsets.ts";
+import { hidden, OLD_BWRAP, withSandbox } from "../support/walls.ts";
+
+const PROJECT = {
+  "package.json": JSON.stringify({
+    scripts: { test: "node --test", lint: "node --check sum.js", fix: "echo '// fixed' >> sum.js" },
+  }),
+  "sum.js": "exports.sum = (a, b) => a - b;\n",
+  "sum.test.js": 'require("node:test")("sum", () => require("node:assert").equal(require("./sum.js").sum(1, 2), 3));\n',
+};
+const FIX = [
+  edit("sum.js", "a - b", "a + b"),
+  check("npm test 2>&1 | tail -20"),
+  check("npm run lint"),
+  check("git diff"),
+];
+
+withSandbox("commands that only read", () => {
+  test("an edit with its tests, lint and diff asks once, and the checks are marked on their rows", async () => {
+    const { terminal, root, request } = await repl([{ calls: FIX }], { files: PROJECT, columns: 100 });
+    sh(root, COMMIT_ALL);
+    terminal.type("go\r");
+    await terminal.until(/Approve this call\?[\s\S]*y approve/);
+    terminal.type("y");
+    expect((await request(1)).results.map(({ isError }) => isError)).toEqual([false, false, false, false]);
+    await terminal.until(IDLE);
+    expect(terminal.screen).toMatch(/✓ #4 shell \[sandbox\] git diff/);
+  });
+
+  test("--read-only runs them, and JSON output, the status and the trace mark them", async () => {
+    const calls = [
+      check("npm run lint"),
+      shell("ls"),
+      check("npm run fix"),
+      shell("curl x", { access: "remote-read" }),
+    ];
+    const box = await sandbox([{ calls }], { files: PROJECT });
+    const { stdout, stderr } = await box.run(["run", "--read-only", "--output", "json", "go"]);
+    expect(JSON.parse(stdout).tool_calls.map(({ status, sandboxed }) => [status, sandboxed])).toEqual([
+      ["done", true],
+      ["done", undefined],
+      ["failed", true],
+      ["skipped", undefined],
+    ]);
+    expect([box.results()[2], box.read("sum.js")]).toEqual([
+      expect.stringContaining("dropped: sum.js"),
+      PROJECT["sum.js"],
+    ]);
+    expect(stderr).toContain("done    shell npm run lint [sandbox]");
+    expect((await box.run(["trace"])).stdout).toContain("1 shell [sandbox] npm");
+  });
+
+  test("only listed variables get in, and sandbox.env lists more", async () => {
+    const env = { GITHUB_TOKEN: "TOPSECRET", APP_MODE: "shown", "BASH_FUNC_f%%": "() { echo TOPSECRET; }" };
+    const calls = [check(hidden("env; cat /proc/*/environ; f 2>&1; true"))];
+    const box = await sandbox([{ calls }], { env, config: { sandbox: { env: ["APP_*", "A*"] } } });
+    await box.run(["run", "go"]);
+    expect(box.results()[0]).toContain("APP_MODE=shown");
+    expect(box.results()[0]).not.toMatch(/TOPSECRET|ANTHROPIC/);
+  });
+
+  test("the agent's own folders are hidden even inside the workspace", async () => {
+    const box = await sandbox([{ calls: [check(hidden("grep -rl 'private words' .; true"))] }]);
+    await box.run(["run", "private words"], { env: { XDG_STATE_HOME: join(box.root, "state") } });
+    expect([box.has("state/parallel-agent"), box.results()]).toEqual([true, ["(no output)"]]);
+  });
+
+  test("`sandbox` says what is shown and hidden, and `sandbox --` runs a command with its exit code", async () => {
+    const box = await sandbox([], { files: { ".env": "TOPSECRET", a: "A" } });
+    expect(await box.run(["sandbox"])).toMatchObject({
+      code: 0,
+      stdout: expect.stringMatching(/works here.*nor:\n {2}\.env\n/s),
+    });
+    expect(await box.run(["sandbox", "--", "printf", "%s", "a b; $x"])).toMatchObject({ code: 0, stdout: "a b; $x" });
+    expect(await box.run(["sandbox", "--", "cat - a; exit 7"], { input: "in" })).toMatchObject({
+      code: 7,
+      stdout: "inA",
+    });
+    expect(await box.run(["sandbox", "--", "rm", "a"])).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining("dropped: a."),
+    });
+  });
+
+  test.runIf(process.getuid() === 0 && findProgram("setpriv")).each(["installed", "old"])(
+    "they work for an ordinary user, with the %s bubblewrap",
+    async (version) => {
+      const calls = [check(hidden("id -u; cat .env; git diff --name-only; mkdir -m 0 closed; echo x > a"))];
+      const box = await sandbox([{ calls }], { files: { ".env": "TOPSECRET", a: "A" } });
+      // The checkout, and Node itself, may lie where only root can reach them.
+      const copy = scratch(version === "old" ? { "path/bwrap": OLD_BWRAP } : {});
+      for (const name of ["bin", "dist", "package.json"])
+        cpSync(join(dirname(BIN), "..", name), join(copy, name), { recursive: true });
+      cpSync(process.execPath, join(copy, "path/node"));
+      sh(box.root, `${COMMIT_ALL}; chown -R 1234:1234 .. ${copy}`);
+      const command = [
+        "setpriv",
+        "--reuid=1234",
+        "--regid=1234",
+        "--clear-groups",
+        join(copy, "path/node"),
+        join(copy, "bin/parallel-agent.js"),
+      ];
+      await box.run(["run", "go"], { command, env: { PATH: `${copy}/path:/usr/bin:/bin` } });
+      expect([box.results()[0], box.read("a")]).toEqual([
+        expect.stringMatching(/^1234\n# This file is hidden.*closed\/.*dropped: a\./s),
+        "A",
+      ]);
+    },
+  );
+
+  const suites = {
+    pytest: {
+      files: { "test_a.py": "def test_a():\n    assert 1 + 1 == 2\n" },
+      command: "pytest -q",
+      passed: /1 passed/,
+    },
+    go: {
+      files: {
+        "go.mod": "module a\n\ngo 1.19\n",
+        "a_test.go": 'package a\n\nimport "testing"\n\nfunc TestA(t *testing.T) {}\n',
+      },
+      command: "go test ./...",
+      passed: /^ok/,
+      warm: /\(cached\)/,
+    },
+    cargo: {
+      files: {
+        "Cargo.toml": '[package]\nname = "a"\nversion = "0.1.0"\n',
+        ".gitignore": "Cargo.lock\n",
+        "src/lib.rs": "#[test]\nfn a() {}\n",
+      },
+      command: "cargo test",
+      passed: /Compiling.*1 passed/s,
+      warm: /^(?!.*Compiling).*1 passed/s,
+    },
+  };
+  for (const [program, { files, command, passed, warm = passed }] of Object.entries(suites)) {
+    needing([program])(`a real suite with ${program}`, () => {
+      test("passes unasked, and a second run finds the cache warm", async () => {
+        const box = await sandbox(
+          times(2, () => ({ calls: [check(command)] })),
+          { files },
+        );
+        sh(box.root, COMMIT_ALL);
+        // The toolchains are those of the real HOME. The agent's own folders stay in the scratch one.
+        const own = { XDG_CONFIG_HOME: box.home, XDG_STATE_HOME: box.home, XDG_CACHE_HOME: join(box.home, "cache") };
+        await box.run(["run", "go"], { env: { HOME: homedir(), ...own } });
+        expect([1, 2].map((index) => box.server.requests[index].results[0])).toMatchObject([
+          { isError: false, text: expect.stringMatching(passed) },
+          { isError: false, text: expect.stringMatching(warm) },
+        ]);
+      }, 240_000);
+    });
+  }
+});
+
+describe.runIf(process.platform === "linux")("without bubblewrap", () => {
+  const withoutBwrap = () => {
+    const PATH = scratch();
+    for (const name of ["bash", "git", "node", "sh", "awk"]) symlinkSync(findProgram(name), join(PATH, name));
+    return { PATH };
+  };
+
+  test("checks ask, and the user is told once what to install", async () => {
+    const box = await sandbox(
+      times(2, () => ({ calls: [check("awk 1 a")] })),
+      { env: withoutBwrap() },
+    );
+    const { code, stderr } = await box.run(["run", "go"]);
+    expect([
+      code,
+      stderr.match(/There is no sandbox, because bubblewrap is not installed.*bubblewrap/g).length,
+    ]).toEqual([3, 1]);
+  });
+
+  test("`sandbox` names the remedy, and runs nothing", async () => {
+    const box = await sandbox([], { env: withoutBwrap() });
+    expect(await box.run(["sandbox"])).toMatchObject({
+      code: 1,
+      stdout: expect.stringMatching(/not installed\.\n.*bubblewrap/),
+    });
+    expect([(await box.run(["sandbox", "--", "echo > a"])).code, box.has("a")]).toEqual([2, false]);
+  });
+});
+
+test("a bwrap that the project brings is never run", async () => {
+  const box = await sandbox([{ calls: [check("awk 1 /dev/null")] }], {
+    files: { "bin/bwrap": "#!/bin/sh\n: > ran\n" },
+  });
+  await box.run(["run", "go"], { env: { PATH: `${box.root}/bin:${process.env.PATH}` } });
+  expect(box.has("ran")).toBe(false);
+});

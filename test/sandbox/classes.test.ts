@@ -1,0 +1,98 @@
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { shellSetup } from "../../tools/shell/setup.ts";
+import { shellTool } from "../../tools/shell/shell.ts";
+import { COMMIT_ALL, sh } from "../support/git.ts";
+import { scratch } from "../support/sandbox.ts";
+import { withSandbox } from "../support/walls.ts";
+
+const CLASSES = {
+  harmless: ["ls src", "cd src && wc -l *.ts", "git status --short"],
+  check: [
+    "npm test 2>&1 | tail -20",
+    "npx vitest run docker",
+    "timeout 60 go test ./ssh -run kill",
+    "cargo fmt --check && cargo clippy",
+    "grep -rn '/api/users' src --include='*.ts' --exclude=.env",
+    "grep -rn process.env src | cut -d / -f 1",
+    "find . -name kill | xargs grep -l curl",
+    "git diff && git log -p -3 && git branch -a --contains HEAD && git stash list",
+    "git show HEAD:src/a.ts",
+    "for f in src/*.ts; do awk 1 $f; done",
+    "python3 - <<'E'\nprint(1 > 0)\nE",
+    "npm test > /tmp/pa-out.txt 2>&1; tail /tmp/pa-out.txt",
+    'd=$(mktemp -d); tsc --outDir "$d" > "$d/log"; rm -rf "$d"',
+    "node server.js & sleep 1; curl -s localhost:3000/health; kill %1",
+    "docker --version; echo $PATH $UNSET_VARIABLE; awk 1 /proc/cpuinfo < /dev/null",
+    "cat ../README.md",
+  ],
+  "remote-read": [
+    "ps aux | grep node",
+    "curl -s https://example.com",
+    "gh pr view 12",
+    "gh run list",
+    "docker ps",
+    "git ls-remote",
+    "npm view left-pad",
+    "env | sort",
+  ],
+  write: [
+    "npm test > out.txt",
+    "npm test > /tmp/pa-for-later.txt",
+    "npm test | tee log",
+    "cd src && sed -i s/a/b/ a.ts",
+    "find . -name '*.o' | xargs rm -f x",
+    "npx prettier --write .",
+    "bash -c 'git commit -m x'",
+    "git push",
+    "git stash && npm test",
+    "npm install",
+    "kill 1234",
+    "curl -X POST https://example.com",
+    "docker rm ls",
+    "awk 1 .env",
+    "node --env-file=.env a.js",
+    "grep -r x ~",
+    "awk 1 $HOME",
+    "awk 1 ../../outside",
+    "find / -name x -exec wc {} +",
+    "echo $XDG_STATE_HOME",
+  ],
+};
+
+withSandbox("the class of a command", () => {
+  const open = () => {
+    const top = scratch({ "repo/app/src/a.ts": "", "repo/app/.env": "", "repo/README.md": "", outside: "" });
+    sh(join(top, "repo"), COMMIT_ALL);
+    const setup = shellSetup({ workspace: join(top, "repo/app"), mode: "auto" }, () => {});
+    const classOf = async (input, earlier?) => {
+      const plan = await shellTool(setup, { each: true }).prepare(input, earlier);
+      const { footprint } = plan.kind === "task" ? plan : await plan.children[0].prepare();
+      return footprint.role ?? (footprint.reads ? "harmless" : "write");
+    };
+    return { classOf, close: setup.close };
+  };
+
+  test.each(Object.entries(CLASSES))("of those sent as read, these are %s", async (expected, commands) => {
+    const { classOf, close } = open();
+    const found = await Promise.all(
+      commands.map(async (command) => [command, await classOf({ command, access: "read" })]),
+    );
+    await close();
+    expect(found).toEqual(commands.map((command) => [command, expected]));
+  });
+
+  test("the parser moves a command only down the table, and the runs of an each move together", async () => {
+    const { classOf, close } = open();
+    const found = [
+      await classOf({ command: "npm test", access: "write" }),
+      await classOf({ command: "npm test", access: "remote-read" }),
+      await classOf({ command: "curl -s x > out", access: "remote-read" }),
+      await classOf({ command: "ls", access: "write" }),
+      await classOf({ command: 'awk 1 "$1"', access: "read", each: ["src/a.ts", ".env"] }),
+      await classOf({ command: "awk 1 /tmp/pa-soon", access: "read" }, [{ input: { command: "make > /tmp/pa-soon" } }]),
+    ];
+    await close();
+    expect(found).toEqual(["write", "remote-read", "write", "harmless", "write", "write"]);
+  });
+});

@@ -1,0 +1,77 @@
+import { expect, test, vi } from "vitest";
+import { openSandbox } from "../../tools/process/sandbox/sandbox.ts";
+import { seatbelt } from "../../tools/process/sandbox/seatbelt.ts";
+import { findProgram } from "../../tools/toolset/find-program.ts";
+import { scratch } from "../support/sandbox.ts";
+import { withSandbox } from "../support/walls.ts";
+
+/** The reason why there is no sandbox, with a `bwrap` that changes its arguments as this bash code does. */
+async function obstacleWith(change, { version = "" } = {}) {
+  const bwrap = `#!/bin/bash\n[ "$1" = --version ] && exec ${version ? `echo bubblewrap ${version}` : `${findProgram("bwrap")} --version`}
+    a=("$@"); for i in "\${!a[@]}"; do [ "\${a[i]}" = --chdir ] && end=$i; [ "\${a[i]}" = -e ] && dir=\${a[i+2]}; done
+    more=(); ${change}\nexec ${findProgram("bwrap")} "\${a[@]:0:end}" "\${more[@]}" "\${a[@]:end}"\n`;
+  vi.stubEnv("PATH", `${scratch({ bwrap })}:${process.env.PATH}`);
+  const found = await openSandbox({ workspace: scratch(), mode: "auto" });
+  vi.unstubAllEnvs();
+  found.close?.();
+  return found.reason;
+}
+
+withSandbox("the self-test", () => {
+  test("passes with a bubblewrap that works", async () => expect(await obstacleWith("")).toBeUndefined());
+
+  test.each([
+    ["more=(--share-net)", "reached the network"],
+    ["a[0]=--unshare-net", "reached a process of the host"],
+    ['more=(--ro-bind "$dir/shown" "$dir/shown")', "read a secret, it reached a socket of the host"],
+    ['more=(--ro-bind "$dir/outside" "$dir/outside")', "read a file outside its view"],
+    ['more=(--bind "$dir/shown/plain" "$dir/shown/plain")', "its writes lasted"],
+    ["echo 'bwrap: No permissions to create new namespace' >&2; exit 1", "cannot start here (bwrap: No permissions"],
+  ])("finds the fault of %s", async (change, reason) => expect(await obstacleWith(change)).toContain(reason));
+
+  test("a bubblewrap from before 0.6 is not used", async () => {
+    expect(await obstacleWith("", { version: "0.4.1" })).toBe("bubblewrap 0.4.1 is older than 0.6");
+  });
+});
+
+test("a workspace that contains HOME gets no sandbox", async () => {
+  const workspace = scratch({ "home/a": "" });
+  vi.stubEnv("HOME", `${workspace}/home`);
+  const found = await openSandbox({ workspace, mode: "auto" });
+  vi.unstubAllEnvs();
+  expect(found.reason).toBe("the workspace contains your home folder");
+});
+
+// This checks only the text of the profile. It has never been given to macOS.
+test("the macOS profile denies by default, hides secrets last, and takes every path as a parameter", () => {
+  const root = '/Users/a/odd") (allow default) ("';
+  const view = {
+    workspace: root,
+    root,
+    home: "/Users/a",
+    system: ["/usr"],
+    toolchains: [],
+    extra: [],
+    gitFolders: [],
+    aliases: new Map(),
+  };
+  const masks = { layer: "", files: [`${root}/.env`], folders: [] };
+  const folder = scratch();
+  const { args } = seatbelt.launch({
+    view,
+    masks,
+    scratch: folder,
+    cache: "/c",
+    homeFiles: new Map(),
+    env: {},
+    argv: ["bash"],
+  }).program;
+  const nameOf = (path) => args.find((arg) => arg.endsWith(`=${path}`)).split("=")[0];
+  const [, profile] = args;
+  expect(profile).toMatch(/^\(version 1\)\n\(deny default\)/);
+  expect(profile).not.toMatch(/allow default|network|Users/);
+  expect(profile).toMatch(
+    new RegExp(`allow file-read\\* .*"${nameOf(root)}"[^]*deny file-read-data .*"${nameOf(`${root}/.env`)}"`),
+  );
+  expect(profile.match(/(?<=file-write\* \(subpath \(param ")\w+/g)).toEqual([folder, "/c"].map(nameOf));
+});

@@ -1,0 +1,202 @@
+import { once } from "node:events";
+import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync, rmSync, symlinkSync } from "node:fs";
+import { createServer } from "node:net";
+import { join } from "node:path";
+import { afterEach, beforeEach, describe, expect, onTestFinished, test, vi } from "vitest";
+import { check, read, shell, write } from "../support/batch.ts";
+import { COMMIT_ALL, sh } from "../support/git.ts";
+import { scratch, writeAll } from "../support/sandbox.ts";
+import { hidden, OLD_BWRAP, PRIVATE_KEY, sandboxed, withSandbox } from "../support/walls.ts";
+
+const inside = (line) => check(hidden(line));
+const STAND_IN = "# This file is hidden in the sandbox.\n";
+
+async function listen(...address) {
+  const server = createServer((socket) => socket.end("host"));
+  await once(server.listen(...address), "listening");
+  onTestFinished(() => server.close());
+  return server.address();
+}
+const connecting = (address) =>
+  inside(
+    `node -e 'require("net").connect(${address}).on("connect", () => console.log("open")).on("error", () => console.log("closed")).resume()'`,
+  );
+
+withSandbox("the sandbox", () => {
+  describe.each(["the installed bubblewrap", "one without --overlay"])("on %s", (version) => {
+    let home = "";
+    beforeEach(() => {
+      home = scratch({
+        "notes.txt": "TOPSECRET",
+        ".cargo/credentials.toml": "TOPSECRET",
+        "bin/tool": "#!/bin/sh\necho tool\n",
+        "bin/.env": "TOPSECRET",
+      });
+      const old = version.includes("without") ? `${scratch({ bwrap: OLD_BWRAP })}:` : "";
+      vi.stubEnv("HOME", home);
+      vi.stubEnv("PATH", `${old}${home}/bin:${process.env.PATH}`);
+    });
+    afterEach(() => vi.unstubAllEnvs());
+
+    test("no write lasts, and the call fails with its output and the files' names", async () => {
+      const files = { a: "A", b: "B", mode: "", "d/e": "", "remade/kept": "", "remade/lost": "", same: "S" };
+      const { run, root } = sandboxed({ files });
+      const changes =
+        "echo x > a; rm b; chmod +x mode; rm -r d; echo n > new; ln -s a link; rm -r remade; mkdir remade; touch remade/kept";
+      const [result] = await run(inside(`${changes}; touch same; printf S > same; echo done`));
+      expect(result).toMatch(/^! done\n.*dropped: a, b, d\/, link, mode, new, remade\/\. .*access "write"/);
+      expect(readdirSync(root, { recursive: true }).sort()).toEqual([...Object.keys(files), "d", "remade"].sort());
+      expect(readFileSync(join(root, "a"), "utf8")).toBe("A");
+    });
+
+    test("nor does a write to HOME, a toolchain, /tmp or the system", async () => {
+      const { run } = sandboxed();
+      const [left, tool, system] = await run(
+        inside("echo x > ~/.profile; echo x > /tmp/out.txt; mktemp -d >/dev/null"),
+        inside("echo x > ~/bin/tool"),
+        inside("touch /usr/x || touch /etc/x || touch /x"),
+      );
+      expect(left).toContain(`outside the workspace: /tmp/out.txt, ${home}/.profile.]`);
+      expect([tool, system]).toEqual([
+        expect.stringMatching(/^! .*dropped: .*bin\/tool/),
+        expect.stringMatching(/^! .*Read-only/),
+      ]);
+      expect([existsSync(join(home, ".profile")), readFileSync(join(home, "bin/tool"), "utf8")]).toEqual([
+        false,
+        "#!/bin/sh\necho tool\n",
+      ]);
+    });
+
+    test("it sees the toolchains, and no secret, denied path or other part of HOME", async () => {
+      const files = {
+        ".env": "TOPSECRET",
+        "app/credentials.json.bak": "TOPSECRET",
+        "app/innocent.txt": PRIVATE_KEY,
+        ".ssh/config": "TOPSECRET",
+        "data/deep/customers.csv": "TOPSECRET",
+        "a, b:c/report.xls": "TOPSECRET",
+        "node_modules/p/ca.pem": "needed",
+      };
+      const { run, root } = sandboxed({ files, permissions: { deny: ["read_file(data/)", "read_file(*.xls)"] } });
+      symlinkSync(join(home, "notes.txt"), join(root, "link"));
+      const results = await run(
+        inside("grep -Rs TOPSECRET . ~; cat link 2>/dev/null; tool"),
+        inside("cat .env node_modules/p/ca.pem; umount data 2>/dev/null; ls data"),
+      );
+      expect(results).toEqual(["tool\n", `${STAND_IN}needed`]);
+    });
+
+    test("it reaches no listener and no process of the host, and has a loopback of its own", async () => {
+      const { run, root } = sandboxed();
+      const { port } = await listen(0, "127.0.0.1");
+      const abstract = `\0pa-test-${port}`;
+      const sockets = [join(root, "s"), join(home, "bin/s"), join(scratch(), "s"), abstract];
+      for (const path of sockets) await listen(path);
+      const results = await run(
+        ...[`${port}, "127.0.0.1"`, ...sockets.map((path) => JSON.stringify(path))].map(connecting),
+        inside(`grep -qs node /proc/${process.pid}/cmdline && echo open || echo closed`),
+      );
+      expect(new Set(results)).toEqual(new Set(["closed\n"]));
+      const serve = inside(
+        `node -e 'const net = require("net"), s = net.createServer((c) => c.end("own")).listen(${port}, () => net.connect(${port}).on("data", (d) => setTimeout(() => { console.log(String(d)); s.close() }, 200)))'`,
+      );
+      expect(await run(serve, serve)).toEqual(["own\n", "own\n"]);
+    });
+  });
+
+  test("a secret that appears, moves or is written between two checks is hidden too", async () => {
+    const { run, root } = sandboxed({ files: { "a/plain": "", "old/x": "" } });
+    const leaks = async () => (await run(inside("grep -rl TOPSECRET . | sort")))[0].replace(/^! /, "");
+    const steps = [
+      () => {},
+      () => writeAll(root, { ".env": "TOPSECRET", "new/deep/id_rsa": "TOPSECRET" }),
+      () => writeAll(root, { "a/plain": PRIVATE_KEY }),
+      () => renameSync(join(root, "new"), join(root, "moved")),
+      () => writeAll(root, { "moved/deep/x.pem": "TOPSECRET" }),
+      () => [rmSync(join(root, "old"), { recursive: true }), mkdirSync(join(root, "old"))],
+      () => writeAll(root, { "old/.env": "TOPSECRET" }),
+      () =>
+        writeAll(
+          root,
+          Object.fromEntries(Array.from({ length: 1500 }, (_, n) => [`a/${n}`, n === 1499 ? PRIVATE_KEY : ""])),
+        ),
+    ];
+    for (const step of steps) {
+      step();
+      expect(await leaks(), String(step)).toBe("(no output)");
+    }
+    writeAll(root, { "a/plain": "TOPSECRET no more" });
+    expect(await leaks()).toBe("./a/plain\n");
+  });
+
+  test("a check sees the edit before it, and later calls do not see what it wrote", async () => {
+    const { run } = sandboxed({ files: { a: "old" }, permissions: { allow: ["write_file"] } });
+    const results = await run(
+      write("a", "new"),
+      inside("cat a; echo x > a"),
+      read("a"),
+      write("b", ""),
+      inside("true"),
+    );
+    expect(results.map((text) => text.slice(0, 14))).toEqual([
+      "Replaced a.",
+      "! new\n[It ran ",
+      "new",
+      "! Not executed",
+      "! Not executed",
+    ]);
+  });
+
+  test("changes to ignored files keep the exit code, are named, and hold later actions back", async () => {
+    const { run, root } = sandboxed({
+      files: { ".gitignore": "dist/\n", "src/coverage/a.ts": "" },
+      permissions: { yes: true },
+    });
+    sh(root, COMMIT_ALL);
+    const results = await run(
+      inside("mkdir dist; echo x > dist/app.js"),
+      inside("echo other"),
+      shell("touch deployed"),
+    );
+    expect(results[0]).toMatch(/^\[The sandbox dropped its changes to ignored files.*: dist\/app\.js\./);
+    expect(results.slice(1)).toEqual(["other\n", expect.stringMatching(/^! Not executed: .* changed ignored files/)]);
+
+    const caches = [
+      "coverage/lcov.info",
+      "src/__pycache__/a.pyc",
+      ".pytest_cache/v",
+      "node_modules/.vite/x",
+      "a.tsbuildinfo",
+      ".eslintcache",
+    ];
+    const cached = inside(caches.map((path) => `mkdir -p $(dirname ${path}); echo x > ${path}`).join("; "));
+    expect(await run(cached, shell("touch deployed"))).toEqual(["(no output)", "(no output)"]);
+    expect((await run(inside("echo x > src/coverage/a.ts")))[0]).toMatch(/^! .*dropped: src\/coverage\/a\.ts/);
+  });
+
+  test("a failure says that it ran in the sandbox, and how to run it for real", async () => {
+    const [result] = await sandboxed().run(inside("echo broken; exit 4"));
+    expect(result).toMatch(/^! broken\n\[This ran in the sandbox.*access "write".*\]\nExit code 4\.$/);
+  });
+
+  test("the cache lasts for the workspace's next command, and for no other workspace's", async () => {
+    const { run } = sandboxed();
+    expect(await run(inside("echo warm > $XDG_CACHE_HOME/mark"))).toEqual(["(no output)"]);
+    const look = inside("cat ~/.cache/mark 2>/dev/null || echo cold");
+    expect([await run(look), await sandboxed().run(look)]).toEqual([["warm\n"], ["cold\n"]]);
+  });
+
+  test("sandbox.read shows a folder without its secrets, and a secret only if it names it", async () => {
+    const other = scratch({ "lib/a": "A", "lib/.env": "TOPSECRET", "unlisted/b": "TOPSECRET" });
+    const top = scratch({ ".env.test": "T", ".env": "TOPSECRET" });
+    const { run } = sandboxed({ top, sandbox: { read: [join(other, "lib"), join(top, ".env.test")] } });
+    expect(await run(inside(`cat ${other}/lib/a .env.test; grep -rs TOPSECRET . ${other}; true`))).toEqual(["AT"]);
+  });
+
+  test("a time-out ends the command with its background children", async () => {
+    const marker = `sleep 600.${process.pid}`;
+    const [result] = await sandboxed().run(check(hidden(`setsid ${marker} & echo started; wait`), { timeout_s: 1 }));
+    expect(result).toMatch(/^! started\n.*Timed out/s);
+    await expect.poll(() => sh("/", `pgrep -fx '${marker}' || true`)).toBe("");
+  });
+});

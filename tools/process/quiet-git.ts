@@ -1,0 +1,85 @@
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import { childEnvironment } from "./environment.ts";
+import { pathOutsideProject } from "./outside-project.ts";
+
+/** A repository's config can name programs for git to run. These settings switch off all of them but the filters. */
+const NO_PROGRAMS = [
+  "core.fsmonitor=false",
+  "core.hooksPath=/dev/null",
+  "log.showSignature=false",
+  ...["gpg", "gpg.openpgp", "gpg.x509", "gpg.ssh"].map((section) => `${section}.program=false`),
+  "safe.bareRepository=explicit",
+  "core.quotePath=false",
+];
+const TIMEOUT_MS = 10_000;
+
+export const shellQuoted = (text: string): string => `'${text.replaceAll("'", "'\\''")}'`;
+
+/** The variables under which git takes no lock, fetches nothing, and runs no hook and none of these filters. */
+export function quietGitEnvironment(filters: readonly string[] = []): Record<string, string> {
+  const filtersOff = filters.flatMap((name) =>
+    ["clean", "smudge", "process", "required"].map((key) => `filter.${name}.${key}`),
+  );
+  return {
+    GIT_OPTIONAL_LOCKS: "0",
+    GIT_ALLOW_PROTOCOL: "none",
+    GIT_CONFIG_PARAMETERS: [
+      ...NO_PROGRAMS.map(shellQuoted),
+      // Only the second spelling can hold a name with "=" in it, and only the first is known to git before 2.31.
+      ...filtersOff.map((key) => (key.includes("=") ? `${shellQuoted(key)}=''` : shellQuoted(`${key}=`))),
+    ].join(" "),
+  };
+}
+
+interface GitOptions {
+  readonly input?: string;
+  readonly env?: Readonly<Record<string, string>>;
+  readonly filters?: readonly string[];
+}
+
+/** Runs git for the agent's own purposes. Gives its output, or nothing if it failed. Exit code 1 means "none found". */
+export async function quietGit(
+  folder: string,
+  args: readonly string[],
+  options: GitOptions = {},
+): Promise<string | undefined> {
+  const { execa } = await import("execa");
+  const { stdout, exitCode } = await execa("git", args, {
+    cwd: folder,
+    env: {
+      ...childEnvironment(),
+      PATH: pathOutsideProject(folder),
+      ...quietGitEnvironment(options.filters),
+      ...options.env,
+    },
+    extendEnv: false,
+    input: options.input ?? "",
+    stderr: "ignore",
+    timeout: TIMEOUT_MS,
+    reject: false,
+  });
+  return exitCode === 0 || exitCode === 1 ? stdout : undefined;
+}
+
+/** The records of output that git has ended with NUL characters. */
+export const recordsOf = (output = ""): string[] => output.split("\0").filter(Boolean);
+
+/** The names of the filters that git may run for a repository's own files. */
+export async function filtersOf(folder: string): Promise<string[]> {
+  const keys = await quietGit(folder, ["config", "-z", "--name-only", "--get-regexp", "^filter\\."]);
+  if (keys === undefined && existsSync(join(folder, ".git")))
+    throw new Error(`git cannot read the config of ${folder}.`);
+  return [...new Set(recordsOf(keys).map((key) => key.slice("filter.".length, key.lastIndexOf("."))))];
+}
+
+/** The same together with those of its submodules, each of which has a config of its own. */
+export async function filtersWithSubmodules(folder: string, depth = 0): Promise<string[]> {
+  const [own, index] = await Promise.all([filtersOf(folder), quietGit(folder, ["ls-files", "-z", "--stage", ":/"])]);
+  const submodules = [...(index ?? "").matchAll(/(?<=^|\0)160000 \w+ \d\t([^\0]*)/g)]
+    .map(([, path = ""]) => join(folder, path))
+    .filter((path) => existsSync(join(path, ".git")));
+  if (submodules.length > 0 && depth >= 8) throw new Error(`The submodules of ${folder} are nested too deeply.`);
+  for (const path of submodules) own.push(...(await filtersWithSubmodules(path, depth + 1)));
+  return [...new Set(own)];
+}

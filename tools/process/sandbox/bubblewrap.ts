@@ -1,0 +1,88 @@
+import { mkdirSync, mkdtempSync, symlinkSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { programOutsideProject } from "../outside-project.ts";
+import type { Program } from "../run-program.ts";
+import { folderVariables } from "./environment.ts";
+import { cacheIn, type Mount, mountsFor, type Overlay } from "./mounts.ts";
+import { installCommand } from "./remedies.ts";
+import type { BackEnd, Obstacle } from "./types.ts";
+
+const WALLS = ["--unshare-all", "--unshare-user", "--cap-drop", "ALL", "--die-with-parent", "--new-session"];
+export async function findBubblewrap(workspace: string): Promise<BackEnd | Obstacle> {
+  const { execa } = await import("execa");
+  const bwrap = programOutsideProject("bwrap", workspace);
+  if (!bwrap) return { reason: "bubblewrap is not installed", remedy: installCommand("bubblewrap") };
+  const { stdout } = await execa(bwrap, ["--version"], { reject: false, stdin: "ignore" });
+  const [major = 0, minor = 0] =
+    /(\d+)\.(\d+)/
+      .exec(stdout ?? "")
+      ?.slice(1)
+      .map(Number) ?? [];
+  if (major === 0 && minor < 6)
+    return { reason: `${stdout || bwrap} is older than 0.6`, remedy: installCommand("bubblewrap") };
+  const hasOverlayOptions = major > 0 || minor >= 11;
+  const [unshare, mount] = ["unshare", "mount"].map((name) => programOutsideProject(name, workspace));
+  if (!hasOverlayOptions && !(unshare && mount))
+    return { reason: `${stdout} needs the programs unshare and mount`, remedy: installCommand("util-linux") };
+
+  return {
+    name: stdout,
+    hasOverlays: true,
+    launch(launch) {
+      const { mounts, planted } = mountsFor(launch);
+      const overlays = mounts.filter((it) => "lower" in it);
+      // Variables such as LD_LIBRARY_PATH would also steer bubblewrap itself, which starts outside the walls.
+      const all = Object.entries({ ...launch.env, ...folderVariables(cacheIn(launch.view), "/tmp") });
+      const isForLoader = ([name]: [string, string]): boolean => /^(LD_|GCONV_|LIBMOUNT_|ENV$)/.test(name);
+      const env = Object.fromEntries(all.filter((entry) => !isForLoader(entry)));
+      const staging = hasOverlayOptions ? undefined : stageOverlays(overlays, launch.scratch);
+      const argsOf = (it: Mount): readonly string[] => {
+        if (!("lower" in it)) return it.args;
+        return staging ? ["--bind", join(staging, `merged${overlays.indexOf(it)}`), it.target] : overlayOptions(it);
+      };
+      const args = [
+        ...WALLS,
+        ...(staging ? ["--uid", `${process.getuid?.()}`, "--gid", `${process.getgid?.()}`] : []),
+        ...all.filter(isForLoader).flatMap((entry) => ["--setenv", ...entry]),
+        ...mounts.flatMap(argsOf),
+        ...[...launch.masks.folders, "/"].flatMap((folder) => ["--remount-ro", folder]),
+        ...["--chdir", launch.view.workspace, "--", ...launch.argv],
+      ];
+      const mountThenRun = 'cd "$1" && "$2" -n -a -T fstab && shift 2 && unset OLDPWD && exec "$@"';
+      const program: Program = staging
+        ? {
+            file: `${unshare}`,
+            args: ["-Urm", "/bin/sh", "-c", mountThenRun, "sh", staging, `${mount}`, bwrap, ...args],
+            env,
+          }
+        : { file: bwrap, args, env };
+      const layers = new Map(overlays.flatMap(({ target, writable }) => (writable ? [[target, writable.upper]] : [])));
+      return { program, writes: { layers, elsewhere: join(launch.scratch, "files"), planted } };
+    },
+  };
+}
+
+function overlayOptions({ target, lower, writable }: Overlay): string[] {
+  const sources = lower.flatMap((folder) => ["--overlay-src", folder]);
+  return [...sources, ...(writable ? ["--overlay", writable.upper, writable.work] : ["--ro-overlay"]), target];
+}
+
+/**
+ * Before 0.11, bubblewrap cannot mount an overlay, so `mount` does it first, in a namespace of its own.
+ * Its options name the layers through symlinks, because a path may hold commas and colons.
+ */
+function stageOverlays(overlays: readonly Overlay[], scratch: string): string {
+  const staging = mkdtempSync(join(scratch, "mounts"));
+  let count = 0;
+  const linkTo = (path: string): string => {
+    symlinkSync(path, join(staging, `layer${++count}`));
+    return `layer${count}`;
+  };
+  const lines = overlays.map(({ lower, writable }, index) => {
+    mkdirSync(join(staging, `merged${index}`));
+    const upper = writable ? `,upperdir=${linkTo(writable.upper)},workdir=${linkTo(writable.work)}` : "";
+    return `overlay merged${index} overlay userxattr,lowerdir=${lower.toReversed().map(linkTo).join(":")}${upper} 0 0\n`;
+  });
+  writeFileSync(join(staging, "fstab"), lines.join(""));
+  return staging;
+}

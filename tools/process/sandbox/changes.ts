@@ -1,0 +1,108 @@
+import { closeSync, openSync, readlinkSync, readSync, type Stats } from "node:fs";
+import { basename, join } from "node:path";
+import { isWithin } from "../../../src/workspace/identity.ts";
+import { namesIn, statsOf } from "./disk.ts";
+import type { Masks, View, Writes } from "./types.ts";
+
+/** What tools keep beside the code for their own next run, and what git writes even when it is only asked. */
+export const CACHE = new RegExp(
+  [
+    /\/node_modules\/\.(cache|vite|vite-temp|vitest|tmp)$/,
+    /\/(__pycache__|\.(pytest|mypy|ruff)_cache|\.hypothesis|\.turbo|\.parcel-cache|\.nyc_output|htmlcov)$/,
+    /\/\.(eslint|stylelint|prettier)cache$|\.tsbuildinfo$|\/\.coverage(\.[^/]*)?$|\/\.?venv\/\.lock$/,
+    /\/\.git\/(.*\/)?(objects|lfs|index\.lock|sharedindex\.\w+)$/,
+  ]
+    .map(({ source }) => source)
+    .join("|"),
+);
+/** Package managers unpack, lock and log in their own folders as they work. */
+const TOOL_STATE =
+  /\/\.(cargo|rustup|m2|gradle|npm|yarn|volta|nuget|dotnet|java|pki|cache|conda|matplotlib)$|\/\.cargo\/(registry|git)$|\/\.(m2|gradle|cache)\/|\/(go\/pkg|\.config\/(go|configstore)|\.local\/(state|share\/mise))$/;
+/** Programs make such names up, so no later call can have counted on one. */
+const TEMPORARY_NAME =
+  /^(tmp[\w.]{6,}|\..*|(pytest-of|hsperfdata|go-build|jest|v8-compile-cache|node-compile-cache|tsx-).*|(.*[-._])?(?=[\w-]*[A-Z])(?=[\w-]*[a-z\d])[\w-]{6,}|.*[-._][a-z\d]{6}|.*\d{6,}.*)$/;
+
+export interface Changes {
+  /** The real paths of the files that were changed, made or deleted. A folder's path ends in a slash. */
+  readonly paths: string[];
+  /** One original entry of each folder that may have been removed and made anew, which the layer does not show. */
+  readonly witnesses: Map<string, string>;
+  /** Indexes that git has rewritten, each with its new version. Their bytes differ even if nothing was staged. */
+  readonly indexes: Map<string, string>;
+}
+
+/** Compares what a command wrote into its overlays with the originals. */
+export function changesIn({ layers }: Writes, masks: Masks, { toolchains }: View): Changes {
+  const changes: Changes = { paths: [], witnesses: new Map(), indexes: new Map() };
+  /** Says whether the layer has anything here but caches. */
+  const compare = (upper: string, path: string): boolean => {
+    if (CACHE.test(path)) return false;
+    const [after, before] = [statsOf(upper), statsOf(path)];
+    if (after?.isDirectory() && before?.isDirectory() !== false) return compareFolder(upper, path, after, before);
+    if (!after || after.isSocket() || after.isFIFO()) return false;
+    // The overlay marks a deletion with a character device.
+    if (after.isCharacterDevice()) {
+      if (before) changes.paths.push(before.isDirectory() ? `${path}/` : path);
+    } else if (basename(path) === "index" && after.isFile() && statsOf(join(path, "../HEAD"))) {
+      changes.indexes.set(path, upper);
+      return false;
+    } else if (!isSame(upper, masks.files.includes(path) ? masks.layer + path : path)) changes.paths.push(path);
+    return true;
+  };
+  const compareFolder = (upper: string, path: string, after: Stats, before: Stats | undefined): boolean => {
+    const names = namesIn(upper);
+    const counts = (names ?? []).filter((name) => compare(join(upper, name), join(path, name))).length > 0;
+    const isEmpty = names?.length === 0;
+    if (!names || (before ? (before.mode | 0o700) !== (after.mode | 0o700) : isEmpty)) changes.paths.push(`${path}/`);
+    else if (before && (counts || isEmpty) && !layers.has(path) && !path.endsWith("/node_modules")) {
+      const inLayer = new Set(names);
+      const witness = namesIn(path)?.find((name) => !inLayer.has(name));
+      if (witness) changes.witnesses.set(join(path, witness), `${path}/`);
+    }
+    return counts || isEmpty;
+  };
+  for (const [folder, upper] of layers)
+    if (!(toolchains.includes(folder) && TOOL_STATE.test(folder))) compare(upper, folder);
+  return changes;
+}
+
+/** The files that a command left in its HOME and its temporary folders, apart from the usual litter. */
+export function leftoversIn({ elsewhere, planted }: Writes, { home, root }: View): string[] {
+  if (!elsewhere) return [];
+  const search = (folder: string): string[] =>
+    (namesIn(elsewhere + folder) ?? []).flatMap((name) => {
+      const path = `${folder}/${name}`;
+      const isOurs = isWithin(path, home) || isWithin(path, root);
+      if (!statsOf(elsewhere + path)?.isDirectory())
+        return planted.includes(path) || /^\/tmp\/(tmp|\.)/.test(path) ? [] : [path];
+      const isLitter = TOOL_STATE.test(path) || (/^(\/var)?\/tmp$/.test(folder) && TEMPORARY_NAME.test(name));
+      return isLitter && !isOurs ? [] : search(path);
+    });
+  return search("");
+}
+
+function isSame(upper: string, original: string): boolean {
+  const [a, b] = [statsOf(upper), statsOf(original)];
+  if (!a || !b || a.mode !== b.mode || a.size !== b.size || a.isDirectory()) return false;
+  try {
+    return a.isSymbolicLink() ? readlinkSync(upper) === readlinkSync(original) : haveSameBytes(upper, original);
+  } catch {
+    return false;
+  }
+}
+
+const pieces = [Buffer.allocUnsafe(2 ** 18), Buffer.allocUnsafe(2 ** 18)];
+
+function haveSameBytes(...paths: [string, string]): boolean {
+  const descriptors: number[] = [];
+  try {
+    for (const path of paths) descriptors.push(openSync(path, "r"));
+    while (true) {
+      const [a, b] = pieces.map((piece, index) => piece.subarray(0, readSync(descriptors[index] ?? -1, piece)));
+      if (!a || !b || !a.equals(b)) return false;
+      if (a.length === 0) return true;
+    }
+  } finally {
+    for (const descriptor of descriptors) closeSync(descriptor);
+  }
+}

@@ -1,0 +1,64 @@
+import { join } from "node:path";
+import { childEnvironment, UNATTENDED } from "../environment.ts";
+import { TOOLCHAIN_VARIABLES } from "./toolchains.ts";
+
+/** Variables that say who and where the user is, or choose a toolchain. None of them is meant for a credential. */
+const PASSED = [
+  ...["PATH", "HOME", "USER", "LOGNAME", "SHELL", "LANG", "LANGUAGE", "LC_*", "TZ", "CI"],
+  ...Object.keys(TOOLCHAIN_VARIABLES),
+  ...[
+    "NODE_ENV",
+    "NODE_PATH",
+    "NODE_OPTIONS",
+    "PYENV_VERSION",
+    "PYTHONPATH",
+    "PYTHONUTF8",
+    "PYTHONUNBUFFERED",
+    "CONDA_DEFAULT_ENV",
+  ],
+  ...["RUSTUP_TOOLCHAIN", "RUSTFLAGS", "RUST_BACKTRACE", "GOFLAGS", "GOTOOLCHAIN", "GOOS", "GOARCH", "CGO_*"],
+  ...["RBENV_VERSION", "GEM_HOME", "GEM_PATH", "DEVELOPER_DIR", "SDKROOT"],
+  ...[
+    "CC",
+    "CXX",
+    "CFLAGS",
+    "CXXFLAGS",
+    "CPPFLAGS",
+    "LDFLAGS",
+    "CPATH",
+    "LIBRARY_PATH",
+    "LD_LIBRARY_PATH",
+    "PKG_CONFIG_PATH",
+  ],
+];
+
+/** Package managers would otherwise retry the closed network for minutes. */
+const OFFLINE = {
+  npm_config_offline: "true",
+  npm_config_update_notifier: "false",
+  CARGO_NET_OFFLINE: "true",
+  GOPROXY: "off",
+  UV_OFFLINE: "1",
+  PIP_RETRIES: "0",
+};
+
+/** The variables of a sandboxed command, apart from those that name its own folders. */
+export function sandboxEnvironment(extra: readonly string[] = []): Record<string, string> {
+  const patterns = [...PASSED, ...extra];
+  const isPassed = (name: string): boolean =>
+    patterns.some((pattern) => (pattern.endsWith("*") ? name.startsWith(pattern.slice(0, -1)) : name === pattern));
+  const passed = Object.entries(childEnvironment()).filter(([name]) => isPassed(name));
+  return { ...OFFLINE, ...Object.fromEntries(passed), ...UNATTENDED, GIT_OPTIONAL_LOCKS: "0" };
+}
+
+/** Sends the caches of the usual tools to the folder that lasts. */
+export function folderVariables(cache: string, temporary: string): Record<string, string> {
+  return {
+    TMPDIR: temporary,
+    XDG_CACHE_HOME: cache,
+    npm_config_cache: join(cache, "npm"),
+    CARGO_TARGET_DIR: join(cache, "cargo-target"),
+    PYTHONPYCACHEPREFIX: join(cache, "python"),
+    GOCACHE: join(cache, "go-build"),
+  };
+}

@@ -1,0 +1,103 @@
+import { type FSWatcher, lstatSync, statfsSync, watch } from "node:fs";
+import { setImmediate as breathe } from "node:timers/promises";
+import { codeOf } from "../../../src/contract/errors.ts";
+import { isWithin } from "../../../src/workspace/identity.ts";
+import { textOf } from "./disk.ts";
+
+/** ext4, XFS, Btrfs, ZFS, F2FS, bcachefs, tmpfs and overlay. On a network's file system, other hosts change files unseen. */
+const LOCAL_FILE_SYSTEMS = [0xef53, 0x58465342, 0x9123683e, 0x2fc12fc1, 0xf2f52010, 0xca451a4e, 0x01021994, 0x794c7630];
+const MOST_CHANGES = 1000;
+
+const kernelLimit = (name: string): number => Number(textOf(`/proc/sys/fs/inotify/${name}`));
+
+/** All watches of a process share one queue in the kernel, which drops events in silence when it is full. */
+let eventCount = 0;
+
+/** Reports which entries of some folders have changed. Whenever it cannot be sure, it says so. */
+export class FolderWatch {
+  readonly #top: string;
+  readonly #watchers = new Map<string, { watcher: FSWatcher; identity: string }>();
+  readonly #changed = new Set<string>();
+  /** The other half is left to the user's editor. Where there is no inotify, this is 0. */
+  #capacity = kernelLimit("max_user_watches") / 2;
+  readonly #queueLength = kernelLimit("max_queued_events");
+  #eventsSeen = 0;
+  #isSure = false;
+
+  constructor(top: string) {
+    this.#top = top;
+  }
+
+  /** The paths that have changed since the last call, or nothing if anything may have. */
+  async takeChanges(): Promise<string[] | undefined> {
+    // The kernel has queued every earlier change, and a whole turn of the event loop delivers them.
+    await breathe();
+    await breathe();
+    const mayHaveOverflowed = eventCount - this.#eventsSeen >= this.#queueLength / 2;
+    const isSameTop = this.#watchers.get(this.#top)?.identity === identityOf(this.#top);
+    const changes = this.#isSure && isSameTop && !mayHaveOverflowed ? [...this.#changed] : undefined;
+    this.#changed.clear();
+    this.#eventsSeen = eventCount;
+    this.#isSure = true;
+    return changes;
+  }
+
+  add(folder: string): void {
+    const known = this.#watchers.get(folder);
+    const identity = identityOf(folder);
+    if (known?.identity === identity) return;
+    this.#remove(folder);
+    try {
+      if (this.#watchers.size >= this.#capacity || !LOCAL_FILE_SYSTEMS.includes(statfsSync(folder).type)) {
+        this.distrust();
+        return;
+      }
+      const watcher = watch(folder, { persistent: false }, (_, name) => {
+        eventCount++;
+        if (name === null || this.#changed.size >= MOST_CHANGES) this.distrust();
+        else this.#changed.add(`${folder}/${name}`);
+      });
+      this.#watchers.set(folder, { watcher: watcher.on("error", () => this.distrust()), identity });
+    } catch (error) {
+      // The watch on its parent reports when such a folder comes back or is opened up.
+      if (!["ENOENT", "EACCES"].includes(codeOf(error) ?? "")) this.distrust();
+    }
+  }
+
+  /** Stops watching the folders at and below `start`, except these. */
+  async keepOnly(start: string, folders: readonly string[]): Promise<void> {
+    if (!this.#watchers.has(start)) return;
+    const kept = new Set(folders);
+    const gone = [...this.#watchers.keys()].filter((folder) => isWithin(start, folder) && !kept.has(folder));
+    for (const [index, folder] of gone.entries()) {
+      this.#remove(folder);
+      // Each removal queues an event that no listener counts.
+      if (index % MOST_CHANGES === MOST_CHANGES - 1) await breathe();
+    }
+  }
+
+  /** Has the next `takeChanges` say that anything may have changed. */
+  distrust(): void {
+    this.#isSure = false;
+  }
+
+  close(): void {
+    this.#capacity = 0;
+    for (const folder of this.#watchers.keys()) this.#remove(folder);
+  }
+
+  #remove(folder: string): void {
+    this.#watchers.get(folder)?.watcher.close();
+    this.#watchers.delete(folder);
+  }
+}
+
+/** A new folder is often given the inode number of the one that it replaces, so the time of birth is part of this. */
+function identityOf(folder: string): string {
+  try {
+    const { ino, birthtimeNs, ctimeNs } = lstatSync(folder, { bigint: true });
+    return `${ino} ${birthtimeNs || ctimeNs}`;
+  } catch {
+    return "";
+  }
+}

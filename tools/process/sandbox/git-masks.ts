@@ -1,0 +1,141 @@
+import { copyFileSync, existsSync, mkdtempSync, readFileSync, rmSync, statSync, utimesSync } from "node:fs";
+import { join, relative } from "node:path";
+import {
+  PUBLIC_NAMES,
+  SECRET_FOLDERS,
+  SECRET_NAMES,
+  SECRET_PLACES,
+  SOURCE_NAMES,
+  withoutBraces,
+} from "../../../src/workspace/secret-names.ts";
+import { isExampleOrFixture } from "../../../src/workspace/secrets.ts";
+import { filtersOf, quietGit, recordsOf } from "../quiet-git.ts";
+import { withoutCredentials, withoutUrlCredentials } from "./credentials.ts";
+import { entriesOf, statsOf, textOf } from "./disk.ts";
+import { blobMasks } from "./git-history.ts";
+import type { Repository } from "./repository.ts";
+
+export interface GitMasks {
+  /** The secrets that are committed as examples or fixtures, and so are shown after all. */
+  readonly fixtures: readonly string[];
+  /** What the command gets in place of some of git's own files. */
+  readonly replaced: ReadonlyMap<string, string | Buffer>;
+  /** The repository has credentials or committed secrets, so it cannot be shown as it is. */
+  readonly holdsSecrets: boolean;
+}
+
+/** Changes whenever the masks of a repository may have to. */
+export function gitStamp({ gitFolder, commonFolder }: Repository): string {
+  const files = [
+    ...["index", "HEAD", "logs/HEAD", "FETCH_HEAD", "config.worktree"].map((name) => join(gitFolder, name)),
+    ...["config", "packed-refs", "info/attributes", "refs/heads", "logs/refs/stash", "modules", "worktrees"].map(
+      (name) => join(commonFolder, name),
+    ),
+  ];
+  return files
+    .map(statsOf)
+    .map((it) => `${it?.ino} ${it?.size} ${it?.ctimeMs}`)
+    .join();
+}
+
+/**
+ * What makes git work beside the hidden paths of a repository, and keeps it from printing them.
+ * `mayShow` says whether a hidden path could be shown if it turns out to be a committed fixture.
+ */
+export async function gitMasksFor(
+  repository: Repository,
+  hidden: readonly string[],
+  mayShow: (real: string) => boolean,
+  scratch: string,
+): Promise<GitMasks> {
+  const { top, gitFolder, commonFolder } = repository;
+  const tracked = await trackedAmong(top, hidden);
+  const isFixture = (path: string): boolean => isExampleOrFixture(path) && mayShow(join(top, path));
+  const [fixtures, committed] = [tracked.filter(isFixture), tracked.filter((path) => !isFixture(path))];
+
+  const replaced = new Map<string, string | Buffer>(cleanedFiles(commonFolder));
+  const holdsSecrets = replaced.size > 0 || committed.length > 0;
+  const attributes = join(commonFolder, "info/attributes");
+  const lines = [
+    ...SECRET_ATTRIBUTES,
+    ...committed.map((path) => `${attributePattern(path)} -diff`),
+    ...fixtures.map((path) => `${attributePattern(path)} !diff`),
+  ];
+  replaced.set(attributes, `${textOf(attributes)}\n${lines.join("\n")}\n`);
+  if (committed.length > 0) {
+    replaced.set(join(gitFolder, "index"), await indexSkipping(repository, committed, scratch));
+    for (const [path, content] of await blobMasks(repository, committed)) replaced.set(path, content);
+  }
+  return { fixtures: fixtures.map((path) => join(top, path)), replaced, holdsSecrets };
+}
+
+/** Secrets may be in the history without being in the working tree, so these go by the names alone. */
+export const SECRET_ATTRIBUTES = [
+  ...SECRET_FOLDERS.map((folder) => `**/${folder}/** -diff`),
+  ...SECRET_FOLDERS.flatMap((folder) => SOURCE_NAMES.map((name) => `**/${folder}/**/${name} !diff`)),
+  ...SECRET_NAMES.map((name) => `${name} -diff`),
+  ...PUBLIC_NAMES.map((name) => `${name} !diff`),
+  ...SECRET_PLACES.flatMap((place) => [`**/${place} -diff`, `**/${place}/** -diff`]),
+].flatMap(withoutBraces);
+
+/** Matches this one path, whatever characters it has. */
+function attributePattern(path: string): string {
+  const escaped = `/${path}`.replace(/[\\*?[]/g, "\\$&");
+  return `"${escaped.replace(/["\\]/g, "\\$&").replaceAll("\n", "\\n")}"`;
+}
+
+/** The tracked files at or below these real paths, from the repository's top. */
+async function trackedAmong(top: string, hidden: readonly string[]): Promise<string[]> {
+  if (hidden.length === 0) return [];
+  const wanted = new Set(hidden.map((path) => relative(top, path)));
+  const isWanted = (path: string): boolean =>
+    wanted.has(path) || (path.includes("/") && isWanted(path.slice(0, path.lastIndexOf("/"))));
+  const pathspecs = wanted.size <= 100 ? [...wanted].map((path) => `:(literal)${path}`) : [];
+  return [...new Set(recordsOf(await quietGit(top, ["ls-files", "-z", "--", ...pathspecs])).filter(isWanted))];
+}
+
+/** A copy of the index that tells git not to look at these files, whose stand-ins would otherwise show as changes. */
+async function indexSkipping(
+  { top, gitFolder }: Repository,
+  paths: readonly string[],
+  scratch: string,
+): Promise<Buffer> {
+  const folder = mkdtempSync(join(scratch, "index-"));
+  try {
+    const copy = copyIndex(gitFolder, folder);
+    const options = { input: paths.join("\0"), env: { GIT_INDEX_FILE: copy }, filters: await filtersOf(top) };
+    await quietGit(top, ["update-index", "--no-split-index", "--skip-worktree", "-z", "--stdin"], options);
+    return readFileSync(copy);
+  } finally {
+    rmSync(folder, { recursive: true, force: true });
+  }
+}
+
+/** The copy keeps the index's time, by which git knows which files may have changed just as the index was written. */
+export function copyIndex(gitFolder: string, folder: string): string {
+  const [index, copy] = [join(gitFolder, "index"), join(folder, "index")];
+  const { atime, mtimeMs } = statSync(index);
+  copyFileSync(index, copy);
+  utimesSync(copy, atime, Math.floor(mtimeMs / 1000));
+  return copy;
+}
+
+/** The configs and logs that hold credentials, without them. Submodules and worktrees have their own. */
+function* cleanedFiles(gitFolder: string): Generator<[string, string]> {
+  const search = function* (folder: string, isLogs: boolean): Generator<[string, string]> {
+    for (const entry of entriesOf(folder) ?? []) {
+      const path = join(folder, entry.name);
+      const isGitsOwn = existsSync(join(folder, "HEAD")) && !isLogs;
+      if (entry.isDirectory()) {
+        if (!isGitsOwn || ["logs", "modules", "worktrees"].includes(entry.name))
+          yield* search(path, isLogs || (isGitsOwn && entry.name === "logs"));
+      } else if (isLogs || /^(config|FETCH_HEAD$|.*credentials)/.test(entry.name)) {
+        const text = textOf(path);
+        const cleaned =
+          !isLogs && entry.name.startsWith("config") ? withoutCredentials(text) : withoutUrlCredentials(text);
+        if (cleaned !== text) yield [path, cleaned];
+      }
+    }
+  };
+  yield* search(gitFolder, false);
+}

@@ -1,0 +1,118 @@
+import { type Dirent, existsSync, type Stats } from "node:fs";
+import { basename, dirname, join } from "node:path";
+import { setImmediate as breathe } from "node:timers/promises";
+import { isWithin } from "../../../src/workspace/identity.ts";
+import { holdsPrivateKey, KEY_HINTS, MAX_KEY_FILE_BYTES } from "../../../src/workspace/private-key.ts";
+import { recordsOf } from "../quiet-git.ts";
+import { entriesOf, statsOf } from "./disk.ts";
+import { FolderWatch } from "./folder-watch.ts";
+
+/** What is to be hidden, as far as names can tell. */
+export interface HidingRules {
+  file(real: string): boolean;
+  folder(real: string): boolean;
+  /** Such a file is shown even if it holds a private key. */
+  isOpened(real: string): boolean;
+  /** Folders that are searched even if they lie among the dependencies. */
+  readonly searchAlways: readonly string[];
+}
+
+export interface Found {
+  readonly files: Set<string>;
+  readonly folders: Set<string>;
+  /** The top folders of the repositories. */
+  readonly repositories: Set<string>;
+}
+
+/** Installed packages need their own .pem files, and are most of the files of a project. */
+const DEPENDENCIES = ["node_modules", "site-packages", "dist-packages", "bower_components"];
+/** With more files than this, ripgrep is quicker than reading them here. */
+const FEW_FILES = 300;
+const FOLDERS_AT_A_TIME = 200;
+
+/** Finds what must be hidden below one folder. After the first search, it looks only at what has changed. */
+export class HiddenFiles {
+  readonly #top: string;
+  readonly #rules: HidingRules;
+  readonly #watch: FolderWatch;
+  readonly #found: Found = { files: new Set(), folders: new Set(), repositories: new Set() };
+
+  constructor(top: string, rules: HidingRules) {
+    this.#top = top;
+    this.#rules = rules;
+    this.#watch = new FolderWatch(top);
+  }
+
+  /** Must not be called again before it has resolved. */
+  async current(): Promise<Found> {
+    const paths = (await this.#watch.takeChanges()) ?? [this.#top];
+    try {
+      for (const path of paths) await this.#search(path);
+    } catch (error) {
+      this.#watch.distrust();
+      throw error;
+    }
+    return this.#found;
+  }
+
+  close(): void {
+    this.#watch.close();
+  }
+
+  async #search(start: string): Promise<void> {
+    const { files, folders, repositories } = this.#found;
+    if (basename(start) === ".git") repositories.delete(dirname(start));
+    for (const paths of [files, folders, repositories])
+      for (const path of paths) if (isWithin(start, path)) paths.delete(path);
+
+    const pending: string[] = [];
+    const candidates: string[] = [];
+    const visit = (path: string, name: string, entry: Dirent | Stats): void => {
+      if (name === ".git") repositories.add(dirname(path));
+      else if (!entry.isDirectory()) {
+        if (this.#rules.file(path)) files.add(path);
+        else if (entry.isFile() && !this.#rules.isOpened(path)) candidates.push(path);
+      } else if (this.#rules.folder(path)) folders.add(path);
+      else if (!isDependencies(path, name) || this.#rules.searchAlways.some((it) => isWithin(path, it)))
+        pending.push(path);
+    };
+    const stats = statsOf(start);
+    if (stats) visit(start, basename(start), stats);
+    for (const [index, folder] of pending.entries()) {
+      // The watch comes first, so that nothing can appear unseen in between.
+      this.#watch.add(folder);
+      const entries = entriesOf(folder);
+      // A folder that cannot be listed may still let a command open a secret by its name.
+      if (!entries && existsSync(folder)) folders.add(folder);
+      for (const entry of entries ?? []) visit(`${folder}/${entry.name}`, entry.name, entry);
+      if (index % FOLDERS_AT_A_TIME === FOLDERS_AT_A_TIME - 1) await breathe();
+    }
+    await this.#watch.keepOnly(start, pending);
+    for (const path of await withKeyHints(start, candidates)) if (holdsPrivateKey(path)) files.add(path);
+  }
+}
+
+function isDependencies(path: string, name: string): boolean {
+  if (name !== "vendor") return DEPENDENCIES.includes(name);
+  return ["modules.txt", "autoload.php", "bundle"].some((sign) => existsSync(join(path, sign)));
+}
+
+/** Those of the files below a folder that may hold a private key. */
+async function withKeyHints(folder: string, files: readonly string[]): Promise<readonly string[]> {
+  if (files.length <= FEW_FILES) return files;
+  const [{ rgPath }, { execa }] = await Promise.all([import("@vscode/ripgrep"), import("execa")]);
+  const args = [
+    ...["--no-config", "--no-ignore", "--hidden", "--text", "--files-with-matches", "--null", "--fixed-strings"],
+    `--max-filesize=${MAX_KEY_FILE_BYTES}`,
+    ...[".git", ...DEPENDENCIES].map((name) => `--glob=!${name}/`),
+    ...KEY_HINTS.map((hint) => `--regexp=${hint}`),
+  ];
+  const { stdout, exitCode } = await execa(rgPath, [...args, "--", folder], {
+    stdin: "ignore",
+    stderr: "ignore",
+    reject: false,
+  });
+  if (exitCode === undefined) throw new Error(`The search for private keys in ${folder} did not finish.`);
+  const hinted = new Set(recordsOf(stdout));
+  return files.filter((path) => hinted.has(path));
+}

@@ -1,0 +1,172 @@
+import { chmodSync, mkdirSync, mkdtempSync, statSync, utimesSync, writeFileSync } from "node:fs";
+import { basename, dirname, join } from "node:path";
+import { isWithin } from "../../../src/workspace/identity.ts";
+import type { Secrets } from "../../../src/workspace/secrets.ts";
+import { statsOf } from "./disk.ts";
+import { DeniedHistory, STAND_IN } from "./git-history.ts";
+import { type GitMasks, gitMasksFor, gitStamp } from "./git-masks.ts";
+import { type Found, HiddenFiles, type HidingRules } from "./hidden-files.ts";
+import { type Repository, repositoryAt } from "./repository.ts";
+import { systemSecrets } from "./system-secrets.ts";
+import type { Masks, SandboxOptions, View } from "./types.ts";
+import { isInView, shownIn } from "./view.ts";
+
+/** Each hidden folder costs a mount. Past this many, a stand-in file takes the place of each. */
+const MOST_FOLDERS = 200;
+/** Cleaners of temporary files remove what is old, which would uncover the secrets. */
+const LAYER_LIFE_MS = 3_600_000;
+
+export interface CurrentMasks extends Masks {
+  /** The tops of the repositories in view, innermost first. */
+  readonly repositories: readonly string[];
+  /** The secrets and denied paths, without the files of git that are only cleaned. */
+  readonly hidden: readonly string[];
+  /** Some repository's history could not be shown safely, so its git folder is among `folders`. */
+  readonly hidesGit: boolean;
+}
+
+interface Surroundings extends Pick<SandboxOptions, "denied" | "read"> {
+  readonly view: View;
+  readonly secrets: Secrets;
+  readonly hasOverlays: boolean;
+  /** Where the layers are made. */
+  readonly scratch: string;
+}
+
+/** Keeps the masks of one view up to date with the disk. */
+export class MaskKeeper {
+  readonly #around: Surroundings;
+  readonly #rules: HidingRules;
+  readonly #searches: readonly HiddenFiles[];
+  readonly #system: Pick<Found, "files" | "folders">;
+  readonly #git = new Map<string, { key: string; masks?: GitMasks; history?: DeniedHistory }>();
+  #latest: { key: string; at: number; masks: CurrentMasks } | undefined;
+  #running: Promise<unknown> = Promise.resolve();
+  #next: Promise<CurrentMasks> | undefined;
+
+  constructor(around: Surroundings) {
+    const { view, secrets, denied, read = [] } = around;
+    this.#around = around;
+    // Naming a secret in sandbox.read shows it. Naming the folder that it lies in does not.
+    const named = read.map((path) => view.aliases.get(path) ?? path);
+    const opened = named.filter((path) => secrets.hasFolder(path));
+    const isOpened = (path: string): boolean => named.includes(path) || opened.some((folder) => isWithin(folder, path));
+    this.#rules = {
+      file: (path) => !!denied?.has(path) || (secrets.hasName(path) && !isOpened(path)),
+      // A rule that denies two made-up files, at different depths, denies all that is in the folder.
+      folder: (path) =>
+        (secrets.hasFolder(path) && !isOpened(path)) || (!!denied?.has(`${path}/_`) && denied.has(`${path}/a/b.c`)),
+      isOpened,
+      searchAlways: [view.workspace, ...(denied?.starts ?? [])],
+    };
+    const own = [view.root, ...view.extra];
+    const deniedElsewhere = (denied?.starts ?? [])
+      .flatMap((start) => (isInView(view, start) ? [start] : shownIn(view).filter((folder) => isWithin(start, folder))))
+      .filter((start) => start !== "/sys" && !own.some((folder) => isWithin(folder, start)));
+    const onlyDenied = { ...this.#rules, file: (path: string) => !!denied?.has(path), isOpened: () => true };
+    this.#searches = [
+      ...own.map((top) => new HiddenFiles(top, this.#rules)),
+      ...[...new Set(deniedElsewhere)].map((top) => new HiddenFiles(top, onlyDenied)),
+    ];
+    this.#system = systemSecrets(view, secrets);
+    for (const folder of secrets.ownFolders) if (isInView(view, folder)) this.#system.folders.add(folder);
+  }
+
+  /** Whether this path is hidden by a rule, or is a secret that the user has not chosen to show. */
+  hides(real: string): boolean {
+    const { secrets } = this.#around;
+    if (statsOf(real)?.isDirectory()) return this.#rules.folder(real);
+    return this.#rules.file(real) || (secrets.has(real) && !this.#rules.isOpened(real));
+  }
+
+  /** The masks as the disk is now. Commands that start together share one look at it. */
+  current(): Promise<CurrentMasks> {
+    this.#next ??= this.#running.then(() => {
+      this.#next = undefined;
+      return this.#update();
+    });
+    this.#running = this.#next.catch(() => {});
+    return this.#next;
+  }
+
+  close(): void {
+    for (const search of this.#searches) search.close();
+  }
+
+  async #update(): Promise<CurrentMasks> {
+    const found = await Promise.all(this.#searches.map((search) => search.current()));
+    const files = new Set([this.#system, ...found].flatMap((it) => [...it.files]));
+    const folders = new Set([this.#system, ...found].flatMap((it) => [...it.folders]));
+    const tops = found.flatMap((it) => [...it.repositories]).sort((a, b) => b.length - a.length);
+    const repositories = tops.flatMap((top) => repositoryAt(top) ?? []);
+    const key = JSON.stringify([
+      [...files].sort(),
+      [...folders].sort(),
+      repositories.map((it) => it.top + gitStamp(it)),
+    ]);
+    if (this.#latest?.key === key && Date.now() - this.#latest.at < LAYER_LIFE_MS) return this.#latest.masks;
+
+    const replaced = new Map<string, string | Buffer>();
+    let hidesGit = false;
+    for (const repository of repositories) {
+      const hidden = [...files, ...folders].filter(
+        (path) => tops.find((top) => isWithin(top, path)) === repository.top,
+      );
+      const masks = await this.#gitMasks(repository, hidden.sort());
+      for (const path of masks?.fixtures ?? []) files.delete(path);
+      if (!masks || (masks.holdsSecrets && !this.#around.hasOverlays)) {
+        folders.add(repository.gitFolder).add(repository.commonFolder);
+        hidesGit = true;
+      } else if (this.#around.hasOverlays) for (const [path, content] of masks.replaced) replaced.set(path, content);
+    }
+    const masks = {
+      ...this.#writeLayer(files, folders, replaced),
+      repositories: tops,
+      hidesGit,
+      hidden: [...files, ...folders].sort(),
+    };
+    this.#latest = { key, at: Date.now(), masks };
+    return masks;
+  }
+
+  /** Nothing, if the repository's history holds a denied path. */
+  async #gitMasks(repository: Repository, hidden: readonly string[]): Promise<GitMasks | undefined> {
+    const { denied, scratch } = this.#around;
+    const key = JSON.stringify([gitStamp(repository), hidden]);
+    const known = this.#git.get(repository.top);
+    if (known?.key === key) return known.masks;
+    const history = known?.history ?? (denied && new DeniedHistory(repository.top, denied.has));
+    const mayShow = (real: string): boolean => hidden.includes(real) && !denied?.has(real);
+    const masks = (await history?.holdsDeniedPath())
+      ? undefined
+      : await gitMasksFor(repository, hidden, mayShow, scratch);
+    this.#git.set(repository.top, { key, masks, history });
+    return masks;
+  }
+
+  /** A layer must not change while a command has it mounted, so each set of masks gets a new one. */
+  #writeLayer(files: Set<string>, folders: Set<string>, replaced: ReadonlyMap<string, string | Buffer>): Masks {
+    const layer = mkdtempSync(join(this.#around.scratch, "masks-"));
+    const isInside = (path: string): boolean => path !== "/" && (folders.has(dirname(path)) || isInside(dirname(path)));
+    const outermost = [...folders].filter(
+      (folder) => !isInside(folder) && isInView(this.#around.view, folder) && statsOf(folder),
+    );
+    const standIns = [...files, ...outermost.slice(MOST_FOLDERS)].map((path) => [path, STAND_IN] as const);
+    const contents = [...standIns, ...replaced].filter(([path]) => !isInside(path));
+    for (const [path, content] of contents) {
+      mirrorFolder(dirname(path), layer);
+      writeFileSync(layer + path, content);
+      if (basename(path) === "index" && replaced.has(path))
+        utimesSync(layer + path, new Date(), Math.floor(statSync(path).mtimeMs / 1000));
+    }
+    return { layer, files: contents.map(([path]) => path), folders: outermost.slice(0, MOST_FOLDERS) };
+  }
+}
+
+/** A folder of an upper layer lends its mode to the folder below it, so it is given that folder's. */
+function mirrorFolder(folder: string, layer: string): void {
+  if (statsOf(layer + folder)) return;
+  mirrorFolder(dirname(folder), layer);
+  mkdirSync(layer + folder);
+  chmodSync(layer + folder, (statsOf(folder)?.mode ?? 0o755) | 0o700);
+}

@@ -1,0 +1,114 @@
+import { chmodSync, existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { isWithin } from "../../../src/workspace/identity.ts";
+import { statsOf } from "./disk.ts";
+import type { Launch, View } from "./types.ts";
+import { shownIn } from "./view.ts";
+
+export interface Overlay {
+  readonly target: string;
+  /** From the bottom up. */
+  readonly lower: readonly string[];
+  /** Without these it is read-only. */
+  readonly writable?: { readonly upper: string; readonly work: string };
+}
+
+/** One thing to put at a path of the sandbox. */
+export type Mount = { readonly target: string; readonly args: readonly string[] } | Overlay;
+
+/** These are so large that a fresh overlay's cold caches would slow every command. */
+const BOUND = /^\/(usr|s?bin|lib\w*|sys|nix\/store|gnu\/store|snap)$/;
+
+export const cacheIn = ({ home }: View): string => (home === "/" ? "/var/cache" : join(home, ".cache"));
+
+/** In the order in which they must be made: a folder before what lies in it. */
+export function mountsFor(launch: Launch): { mounts: Mount[]; planted: string[] } {
+  const { view, masks, scratch, homeFiles } = launch;
+  const mount = (target: string, ...args: string[]): Mount => ({ target, args: [...args, target] });
+  const shown = shownIn(view);
+  const isShown = (path: string): boolean => shown.some((folder) => isWithin(folder, path));
+
+  // These are folders on the disk and not tmpfs, so that what a command leaves in them can be named.
+  const own = ["/tmp", "/var/tmp", view.home].filter((folder) => folder !== "/" && !shown.includes(folder));
+  for (const folder of own) mkdirSync(join(scratch, "files", folder), { recursive: true });
+  for (const [name, text] of homeFiles) {
+    mkdirSync(dirname(join(scratch, "files", view.home, name)), { recursive: true });
+    writeFileSync(join(scratch, "files", view.home, name), text);
+  }
+  const links = [...view.aliases]
+    .filter(([name, real]) => name !== real && !isShown(name))
+    .filter(([name], _, all) => !all.some(([other]) => other !== name && isWithin(other, name)));
+
+  const mountPoints = readFileSync("/proc/self/mountinfo", "utf8")
+    .split("\n")
+    .map((line) => unescaped(line.split(" ")[4] ?? ""));
+  const canOverlay = (path: string): boolean =>
+    !BOUND.test(path) &&
+    statSync(path).isDirectory() &&
+    !mountPoints.some((point) => point !== path && isWithin(path, point));
+  const existing = shown.filter((path) => existsSync(path));
+  const [overlaid, bound] = [existing.filter(canOverlay), existing.filter((path) => !canOverlay(path))];
+  const isBound = (path: string): boolean =>
+    bound.includes(existing.filter((folder) => isWithin(folder, path)).sort((a, b) => b.length - a.length)[0] ?? "");
+
+  const mounts = [
+    mount("/proc", "--proc"),
+    mount("/dev", "--dev"),
+    mount("/run", "--tmpfs"),
+    ...own.map((folder) => mount(folder, "--bind", join(scratch, "files", folder))),
+    ...cacheMounts(launch, [...existing, ...links.map(([name]) => name)]),
+    ...links.map(([name, real]) => mount(name, "--symlink", real)),
+    ...bound.map((path) => mount(path, "--ro-bind", path)),
+    ...overlaid.map((path) => overlayOf(path, `${shown.indexOf(path)}`, launch)),
+    ...masks.folders.map((folder) => mount(folder, "--tmpfs")),
+    ...masks.files
+      .filter((path) => isBound(path) && existsSync(path))
+      .map((path) => mount(path, "--ro-bind", masks.layer + path)),
+    // An overlay cuts a socket off from its listener, and a read-only bind does not.
+    ...hostSockets()
+      .filter((path) => isBound(path) && statsOf(path)?.isSocket())
+      .map((path) => mount(path, "--ro-bind", "/dev/null")),
+  ];
+  const planted = [
+    ...[...homeFiles.keys()].map((name) => join(view.home, name)),
+    ...mounts.map(({ target }) => target),
+  ];
+  return { mounts: mounts.sort((a, b) => a.target.length - b.target.length), planted };
+}
+
+function overlayOf(target: string, name: string, { view, masks, scratch, layersOf = scratch }: Launch): Overlay {
+  const lower = [target, ...(existsSync(masks.layer + target) ? [masks.layer + target] : [])];
+  const folder = (path: string): string => mkdirSync(path, { recursive: true }) ?? path;
+  // The kernel wants two layers at least.
+  if (view.system.includes(target))
+    return { target, lower: lower[1] ? lower : [folder(join(scratch, "empty")), target] };
+  const upper = folder(join(layersOf, `upper${name}`));
+  chmodSync(upper, statSync(target).mode | 0o700);
+  return { target, lower, writable: { upper, work: mkdtempSync(join(scratch, "work")) } };
+}
+
+/**
+ * The cache, and a tmpfs over each of its entries below which something else is mounted.
+ * An earlier command may have left a symlink there, which must not decide where a mount goes.
+ */
+function cacheMounts({ view, cache }: Launch, targets: readonly string[]): Mount[] {
+  const inside = cacheIn(view);
+  const names = new Set(
+    targets.flatMap((path) => (isWithin(inside, path) && path.slice(inside.length + 1).split("/")[0]) || []),
+  );
+  for (const name of names) {
+    if (!statsOf(join(cache, name))?.isDirectory()) rmSync(join(cache, name), { force: true });
+    mkdirSync(join(cache, name), { recursive: true });
+  }
+  return [
+    { target: inside, args: ["--bind", cache, inside] },
+    ...[...names].map((name) => ({ target: join(inside, name), args: ["--tmpfs", join(inside, name)] })),
+  ];
+}
+
+function hostSockets(): string[] {
+  return [...new Set(readFileSync("/proc/net/unix", "utf8").match(/(?<=\d )\/.*/g))];
+}
+
+const unescaped = (field: string): string =>
+  field.replace(/\\([0-7]{3})/g, (_, code: string) => String.fromCharCode(Number.parseInt(code, 8)));

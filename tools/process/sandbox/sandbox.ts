@@ -1,0 +1,163 @@
+import { mkdirSync, realpathSync } from "node:fs";
+import { join } from "node:path";
+import { messageOf } from "../../../src/contract/errors.ts";
+import { digestOf } from "../../../src/workspace/digest.ts";
+import { cacheFolder, PRIVATE_FOLDER } from "../../../src/workspace/folders.ts";
+import { identify } from "../../../src/workspace/identity.ts";
+import { projectRoot } from "../../../src/workspace/project.ts";
+import { Secrets } from "../../../src/workspace/secrets.ts";
+import { temporaryFolder } from "../../../src/workspace/temporary-folder.ts";
+import { programOutsideProject } from "../outside-project.ts";
+import type { Program } from "../run-program.ts";
+import { findBubblewrap } from "./bubblewrap.ts";
+import { type Changes, changesIn, leftoversIn } from "./changes.ts";
+import { homeFilesFor } from "./credentials.ts";
+import { type Dropped, sortChanges } from "./dropped.ts";
+import { sandboxEnvironment } from "./environment.ts";
+import { type CurrentMasks, MaskKeeper } from "./masks.ts";
+import { remedyForRefusal } from "./remedies.ts";
+import { Scratch } from "./scratch.ts";
+import { findSeatbelt } from "./seatbelt.ts";
+import { selfTest } from "./self-test.ts";
+import type { BackEnd, Launch, Obstacle, SandboxOptions, View } from "./types.ts";
+import { isInView, viewOf } from "./view.ts";
+
+/** Gives a sandbox whose walls have been proven here, or says why there is none. It never rejects. */
+export async function openSandbox(options: SandboxOptions): Promise<Sandbox | Obstacle> {
+  const { workspace } = options;
+  if (options.mode !== "auto") return { reason: `its mode is ${options.mode}` };
+  if (!["linux", "darwin"].includes(process.platform)) return { reason: `there is none for ${process.platform}` };
+  const secrets = new Secrets(projectRoot(workspace));
+  const view = viewOf(options, secrets);
+  if ("reason" in view) return view;
+  const backEnd = process.platform === "linux" ? await findBubblewrap(workspace) : findSeatbelt();
+  if ("reason" in backEnd) return backEnd;
+
+  // An overlay's layers cannot lie within the view, nor on NFS, nor on the overlay that a container runs on.
+  const parents = [temporaryFolder(), join(cacheFolder(), "sandbox"), "/dev/shm"];
+  let first: Obstacle | undefined;
+  for (const parent of parents.filter((it) => !isInView(view, identify("/", it).real))) {
+    let sandbox: Sandbox | undefined;
+    try {
+      sandbox = new Sandbox({ options, view, secrets, backEnd, scratch: new Scratch(parent) });
+      const failure = await sandbox.prove();
+      if (!failure) return sandbox;
+      first ??= {
+        reason: failure.reason,
+        remedy: failure.hasStarted || !backEnd.hasOverlays ? undefined : remedyForRefusal(),
+      };
+    } catch (error) {
+      first ??= { reason: messageOf(error) };
+    }
+    sandbox?.close();
+  }
+  return first ?? { reason: "every folder for temporary files lies within what it would show" };
+}
+
+interface Parts {
+  readonly options: SandboxOptions;
+  readonly view: View;
+  readonly secrets: Secrets;
+  readonly backEnd: BackEnd;
+  readonly scratch: Scratch;
+}
+
+/** Runs commands so that they change nothing, reach nothing and see no secret. */
+export class Sandbox {
+  readonly view: View;
+  readonly backEnd: BackEnd;
+  /** The host's folder for the caches of this workspace's commands. Nothing outside the sandbox runs what is in it. */
+  readonly cache: string;
+  readonly env: Readonly<Record<string, string>>;
+  readonly #scratch: Scratch;
+  readonly #masks: MaskKeeper;
+  readonly #bash: string;
+  readonly #homeFiles: Promise<Launch["homeFiles"]>;
+
+  constructor({ options, view, secrets, backEnd, scratch }: Parts) {
+    const { workspace } = view;
+    this.view = view;
+    this.backEnd = backEnd;
+    this.cache = makeCache(workspace, scratch);
+    this.env = { ...sandboxEnvironment(options.env), PWD: workspace };
+    this.#scratch = scratch;
+    this.#masks = new MaskKeeper({
+      ...options,
+      view,
+      secrets,
+      hasOverlays: backEnd.hasOverlays,
+      scratch: scratch.path,
+    });
+    this.#bash = programOutsideProject("bash", workspace) ?? "bash";
+    this.#homeFiles = homeFilesFor(workspace);
+  }
+
+  prove(): ReturnType<typeof selfTest> {
+    const { view, cache, env } = this;
+    const proof = this.#scratch.lend((scratch) => selfTest(this.backEnd, { view, cache, env, scratch }));
+    // The first search for secrets goes on meanwhile. If it fails, it fails again for the command, and is reported then.
+    this.masks().catch(() => {});
+    return proof;
+  }
+
+  masks(): Promise<CurrentMasks> {
+    return this.#masks.current();
+  }
+
+  /** Whether a file or folder is a secret or is denied. A committed fixture is shown all the same. */
+  hides(real: string): boolean {
+    return this.#masks.hides(real);
+  }
+
+  /** Has `start` run bash with these arguments inside the walls, and then finds what that tried to change. */
+  async run<T>(
+    bashArgs: readonly string[],
+    start: (program: Program) => Promise<T>,
+  ): Promise<{ ended: T; dropped: Dropped }> {
+    const [masks, homeFiles] = await Promise.all([this.masks(), this.#homeFiles]);
+    const { view, cache, env } = this;
+    mkdirSync(cache, { recursive: true, mode: PRIVATE_FOLDER });
+    return this.#scratch.lend(async (scratch) => {
+      const launch = { view, masks, scratch, cache, homeFiles, env, argv: [this.#bash, ...bashArgs] };
+      const { program, writes } = this.backEnd.launch(launch);
+      const ended = await start(program);
+      const changes = changesIn(writes, masks, view);
+      const elsewhere = leftoversIn(writes, view);
+      for (const folder of await this.#remadeFolders(changes, launch)) changes.paths.push(folder);
+      return { ended, dropped: { ...(await sortChanges(changes, masks)), elsewhere } };
+    });
+  }
+
+  close(): void {
+    this.#masks.close();
+    this.#scratch.remove();
+  }
+
+  /** Only an extended attribute, which Node cannot read, marks a folder that was removed and remade. So the kernel is asked. */
+  async #remadeFolders({ witnesses }: Changes, launch: Launch): Promise<string[]> {
+    if (witnesses.size === 0) return [];
+    const { execa } = await import("execa");
+    const script = `while IFS= read -r -d '' path; do [ -e "$path" ] || [ -L "$path" ] || printf '%s\\0' "$path"; done`;
+    const input = [...witnesses.keys()].map((path) => `${path}\0`).join("");
+    // The command may have left symlinks in its HOME, so this run takes over nothing but its layers.
+    const { stdout = "" } = await this.#scratch.lend(async (scratch) => {
+      const argv = [this.#bash, "--norc", "-c", script];
+      const { program } = this.backEnd.launch({ ...launch, scratch, layersOf: launch.scratch, argv });
+      return await execa(program.file, program.args, { env: program.env, extendEnv: false, input, reject: false });
+    });
+    return stdout.split("\0").flatMap((path) => witnesses.get(path) ?? []);
+  }
+}
+
+/** Where HOME is read-only, the cache lasts only as long as the process. */
+function makeCache(workspace: string, scratch: Scratch): string {
+  const make = (folder: string): string => {
+    mkdirSync(folder, { recursive: true, mode: PRIVATE_FOLDER });
+    return realpathSync(folder);
+  };
+  try {
+    return make(join(cacheFolder(), "sandbox", digestOf(workspace).slice(0, 16)));
+  } catch {
+    return make(join(scratch.path, "cache"));
+  }
+}

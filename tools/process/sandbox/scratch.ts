@@ -1,0 +1,65 @@
+import { spawn, spawnSync } from "node:child_process";
+import { mkdirSync, mkdtempSync, readdirSync, readlinkSync, realpathSync } from "node:fs";
+import { hostname } from "node:os";
+import { join } from "node:path";
+import { digestOf } from "../../../src/workspace/digest.ts";
+import { PRIVATE_FOLDER } from "../../../src/workspace/folders.ts";
+
+/** An overlay leaves folders of mode 000 behind, and so may a command. */
+const REMOVE = ["-c", 'chmod -R u+rwx "$@"; rm -rf "$@"', "sh"];
+const QUIETLY = { stdio: "ignore", env: { PATH: "/usr/bin:/bin:/run/current-system/sw/bin" } } as const;
+const MOST_WAITING = 64;
+
+/** The folder for one sandbox's masks and runs. It goes when the process exits, or else when the next one starts. */
+export class Scratch {
+  readonly path: string;
+  readonly #finished: string[] = [];
+  #inUse = 0;
+
+  constructor(parent: string) {
+    mkdirSync(parent, { recursive: true, mode: PRIVATE_FOLDER });
+    // A process number means something only on its own host and in its own namespace.
+    const namespace = process.platform === "linux" ? readlinkSync("/proc/self/ns/pid") : "";
+    const prefix = `parallel-agent-run-${digestOf(`${hostname()} ${namespace} ${process.getuid?.()}`).slice(0, 8)}-`;
+    const abandoned = readdirSync(parent, { withFileTypes: true })
+      .filter((entry) => entry.isDirectory() && entry.name.startsWith(prefix))
+      .filter(({ name }) => !isAlive(Number.parseInt(name.slice(prefix.length), 10)));
+    removeSoon(abandoned.map(({ name }) => join(parent, name)));
+    this.path = realpathSync(mkdtempSync(join(parent, `${prefix}${process.pid}-`)));
+    process.on("exit", this.remove);
+  }
+
+  /** Lends a new empty folder. Removing it waits for a quiet moment, so that it does not slow the other commands. */
+  async lend<T>(use: (folder: string) => Promise<T>): Promise<T> {
+    const folder = mkdtempSync(join(this.path, "run-"));
+    this.#inUse++;
+    try {
+      return await use(folder);
+    } finally {
+      this.#finished.push(folder);
+      if (--this.#inUse === 0 || this.#finished.length >= MOST_WAITING)
+        setTimeout(() => removeSoon(this.#finished.splice(0)), 500).unref();
+    }
+  }
+
+  readonly remove = (): void => {
+    process.off("exit", this.remove);
+    this.#finished.length = 0;
+    spawnSync("/bin/sh", [...REMOVE, this.path], QUIETLY);
+  };
+}
+
+function removeSoon(folders: readonly string[]): void {
+  if (folders.length > 0)
+    spawn("/bin/sh", [...REMOVE, ...folders], QUIETLY)
+      .on("error", () => {})
+      .unref();
+}
+
+function isAlive(pid: number): boolean {
+  try {
+    return process.kill(pid, 0);
+  } catch {
+    return false;
+  }
+}

@@ -1,0 +1,100 @@
+import { once } from "node:events";
+import { closeSync, mkdirSync, openSync, readlinkSync, writeFileSync } from "node:fs";
+import { createServer, type Server } from "node:net";
+import { dirname, join } from "node:path";
+import { textOf } from "./disk.ts";
+import { STAND_IN } from "./git-history.ts";
+import type { BackEnd, Launch } from "./types.ts";
+
+/** Runs inside the sandbox, and tries each wall. It prints the walls that gave way. */
+const PROBE = `
+const { readFileSync, readlinkSync, writeFileSync } = require("fs"), { connect } = require("net");
+const [folder, port, pid, namespace] = process.argv.slice(1), open = [];
+const works = (action) => { try { return action() } catch {} };
+const reads = (path) => works(() => readFileSync(folder + path, "utf8")) === "real";
+process.chdir(folder + "/shown");
+if (!reads("/shown/plain")) open.push("it could not read a file that it should see");
+if (reads("/shown/secret")) open.push("it read a secret");
+if (reads("/outside")) open.push("it read a file outside its view");
+if (namespace ? readlinkSync("/proc/self/ns/pid") === namespace : works(() => process.kill(pid, 0))) open.push("it reached a process of the host");
+for (const path of ["/shown/plain", "/outside"]) works(() => writeFileSync(folder + path, "changed"));
+connect(port, "127.0.0.1").on("connect", () => open.push("it reached the network")).on("error", () => {}).end();
+connect("socket").on("connect", () => open.push("it reached a socket of the host")).on("error", () => {}).end();
+process.on("exit", () => process.stdout.write("walls:" + open.join(", ")));
+`;
+const TIMEOUT_MS = 20_000;
+
+/** How a self-test went wrong: the sandbox did not start, or a wall gave way. */
+export interface SelfTestFailure {
+  readonly hasStarted: boolean;
+  readonly reason: string;
+}
+
+/** Proves each wall with files and listeners of its own, in the same view that commands will get. */
+export async function selfTest(
+  backEnd: BackEnd,
+  launch: Omit<Launch, "masks" | "argv" | "homeFiles">,
+): Promise<SelfTestFailure | undefined> {
+  const { execa } = await import("execa");
+  const [folder, layer, scratch] = [
+    join(launch.scratch, "files"),
+    join(launch.scratch, "masks"),
+    join(launch.scratch, "run"),
+  ];
+  const [plain, secret, outside] = [join(folder, "shown/plain"), join(folder, "shown/secret"), join(folder, "outside")];
+  mkdirSync(scratch);
+  for (const path of [plain, secret, outside, layer + secret]) {
+    mkdirSync(dirname(path), { recursive: true });
+    writeFileSync(path, path === layer + secret ? STAND_IN : "real");
+  }
+
+  const [network, socket] = [createServer((it) => it.destroy()), createServer((it) => it.destroy())];
+  const shown = openSync(dirname(plain), "r");
+  try {
+    // A socket's path may have only about a hundred characters.
+    const socketPath = process.platform === "linux" ? `/proc/self/fd/${shown}/socket` : join(dirname(plain), "socket");
+    await Promise.all([
+      once(network.listen(0, "127.0.0.1"), "listening"),
+      once(socket.listen(socketPath), "listening"),
+    ]);
+    const namespace = process.platform === "linux" ? readlinkSync("/proc/self/ns/pid") : "";
+    const { NODE_OPTIONS: _, ...env } = launch.env;
+    const { program } = backEnd.launch({
+      ...launch,
+      view: { ...launch.view, extra: [...launch.view.extra, dirname(plain)] },
+      masks: { layer, files: [secret], folders: [] },
+      homeFiles: new Map(),
+      scratch,
+      env,
+      argv: [process.execPath, "-e", PROBE, folder, `${portOf(network)}`, `${process.pid}`, namespace],
+    });
+    const options = {
+      cwd: launch.view.workspace,
+      env: program.env,
+      extendEnv: false,
+      stdin: "ignore",
+      reject: false,
+      timeout: TIMEOUT_MS,
+    } as const;
+    const { stdout, stderr } = await execa(program.file, program.args, options);
+    if (!stdout?.startsWith("walls:"))
+      return {
+        hasStarted: false,
+        reason: `${backEnd.name} cannot start here (${stderr?.trim().split("\n")[0] || "it gave no answer"})`,
+      };
+    const lasted = [plain, outside].some((path) => textOf(path) !== "real");
+    const open = [stdout.slice("walls:".length), lasted && "its writes lasted"].filter(Boolean);
+    return open.length > 0
+      ? { hasStarted: true, reason: `a test command was not confined: ${open.join(", ")}` }
+      : undefined;
+  } finally {
+    network.close();
+    socket.close();
+    closeSync(shown);
+  }
+}
+
+function portOf(server: Server): number {
+  const address = server.address();
+  return typeof address === "object" && address ? address.port : 0;
+}

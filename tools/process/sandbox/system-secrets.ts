@@ -1,0 +1,35 @@
+import { holdsPrivateKey } from "../../../src/workspace/private-key.ts";
+import type { Secrets } from "../../../src/workspace/secrets.ts";
+import { entriesOf, statsOf } from "./disk.ts";
+import type { Found } from "./hidden-files.ts";
+import type { View } from "./types.ts";
+
+/** In these folders such files are mostly public certificates and keyrings, so their contents decide. */
+const MAY_BE_PUBLIC = /\.(pem|gpg|key|jks|keystore|p12)$/;
+const SETTINGS = /^(\/private|\/usr\/local)?\/etc$/;
+
+/**
+ * The secrets among the system's settings, and near the top of /opt and of each toolchain, where people put files.
+ * Among the settings, whatever is closed to other users counts, because a command that root runs could read it.
+ */
+export function systemSecrets({ system, toolchains }: View, secrets: Secrets): Pick<Found, "files" | "folders"> {
+  const found = { files: new Set<string>(), folders: new Set<string>() };
+  const search = (folder: string, depth: number, isSettings: boolean): void => {
+    for (const entry of entriesOf(folder) ?? []) {
+      const path = `${folder}/${entry.name}`;
+      if (!entry.isFile() && !entry.isDirectory()) continue;
+      const isClosed = isSettings && ((statsOf(path)?.mode ?? 0o4) & 0o4) === 0;
+      if (entry.isDirectory()) {
+        if (isClosed || secrets.hasFolder(path)) found.folders.add(path);
+        else if (depth > 1 && entry.name !== "node_modules") search(path, depth - 1, isSettings);
+      } else if (isClosed || (MAY_BE_PUBLIC.test(path) ? holdsPrivateKey(path) : secrets.hasName(path)))
+        found.files.add(path);
+    }
+  };
+  for (const folder of [...system, "/usr/local/etc"]) {
+    if (SETTINGS.test(folder)) search(folder, Infinity, true);
+    else if (folder === "/opt") search(folder, 3, false);
+  }
+  for (const folder of toolchains) search(folder, 1, false);
+  return found;
+}

@@ -1,0 +1,78 @@
+import type { SandboxMode } from "../../../src/contract/sandbox.ts";
+import type { Program } from "../run-program.ts";
+
+export interface SandboxOptions {
+  /** The real path of the workspace. */
+  readonly workspace: string;
+  readonly mode: SandboxMode;
+  /** More files and folders to show, as absolute paths. */
+  readonly read?: readonly string[];
+  /** More variables to pass on. A name may end in `*`. */
+  readonly env?: readonly string[];
+  /** The paths that rules deny to read_file, and the folders in which those rules start. */
+  readonly denied?: { has(real: string): boolean; readonly starts: readonly string[] };
+}
+
+/** What a sandboxed command sees. All paths are real. */
+export interface View {
+  readonly workspace: string;
+  /** The top of the workspace's repository, or else the workspace. */
+  readonly root: string;
+  readonly home: string;
+  readonly system: readonly string[];
+  readonly toolchains: readonly string[];
+  /** What `sandbox.read` adds. */
+  readonly extra: readonly string[];
+  /** The git folders of a worktree or submodule, which lie outside `root`. */
+  readonly gitFolders: readonly string[];
+  /** Other names under which some of the above are known, such as a symlink on PATH. */
+  readonly aliases: ReadonlyMap<string, string>;
+}
+
+/** What is kept from a command within its view. */
+export interface Masks {
+  /** A folder that holds, at the absolute path of each of `files`, what the command gets in that file's place. */
+  readonly layer: string;
+  readonly files: readonly string[];
+  readonly folders: readonly string[];
+}
+
+/** All that a back end needs to start one command. */
+export interface Launch {
+  readonly view: View;
+  readonly masks: Masks;
+  /** An empty folder of this run's own. */
+  readonly scratch: string;
+  /** The scratch folder of an earlier run, whose writes this one is to see. */
+  readonly layersOf?: string;
+  /** The only folder in which the command's writes last. */
+  readonly cache: string;
+  /** Files for the command's HOME, by their paths below it. */
+  readonly homeFiles: ReadonlyMap<string, string>;
+  readonly env: Readonly<Record<string, string>>;
+  readonly argv: readonly string[];
+}
+
+/** Where the writes of a command that has run can be found. */
+export interface Writes {
+  /** For each folder of the view, the folder that received its changes. */
+  readonly layers: ReadonlyMap<string, string>;
+  /** Holds, at their absolute paths, the files of its temporary folders and its HOME. */
+  readonly elsewhere?: string;
+  /** The files there that were put there for it. */
+  readonly planted: readonly string[];
+}
+
+export interface BackEnd {
+  /** For people: `bubblewrap 0.11.0`. */
+  readonly name: string;
+  /** If so, it can show another file in a file's place, and drops writes. If not, it refuses both the file and the writes. */
+  readonly hasOverlays: boolean;
+  launch(launch: Launch): { program: Program; writes: Writes };
+}
+
+/** Why there is no sandbox here, and what would bring one. */
+export interface Obstacle {
+  readonly reason: string;
+  readonly remedy?: string;
+}

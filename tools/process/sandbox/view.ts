@@ -1,0 +1,113 @@
+import { existsSync } from "node:fs";
+import { homedir } from "node:os";
+import { dirname, join, resolve } from "node:path";
+import { identify, isWithin } from "../../../src/workspace/identity.ts";
+import { projectRoot } from "../../../src/workspace/project.ts";
+import type { Secrets } from "../../../src/workspace/secrets.ts";
+import { textOf } from "./disk.ts";
+import { repositoryAt } from "./repository.ts";
+import { toolchainFolders } from "./toolchains.ts";
+import type { Obstacle, SandboxOptions, View } from "./types.ts";
+
+const SYSTEM =
+  process.platform === "darwin"
+    ? [
+        "/System",
+        "/usr",
+        "/bin",
+        "/sbin",
+        "/opt",
+        "/Library",
+        "/Applications",
+        "/etc",
+        "/var/db",
+        "/var/select",
+        "/nix",
+      ]
+    : [
+        "/usr",
+        "/bin",
+        "/sbin",
+        "/lib",
+        "/lib32",
+        "/lib64",
+        "/libx32",
+        "/etc",
+        "/opt",
+        "/sys",
+        "/nix/store",
+        "/gnu/store",
+        "/snap",
+      ];
+
+/** These belong to the sandbox itself, so no folder of the host can take their place. */
+const RESERVED = /^\/(proc|dev|run|tmp|var|var\/tmp)?$|^\/proc\//;
+
+const realOf = (path: string): string => identify("/", path).real;
+
+/** Decides what a sandboxed command sees. */
+export function viewOf({ workspace, read = [] }: SandboxOptions, secrets: Secrets): View | Obstacle {
+  const home = realOf(homedir());
+  const mayShow = (real: string): boolean => !isWithin(real, home) && !RESERVED.test(real);
+  if (!mayShow(workspace)) {
+    const what = isWithin(workspace, home) ? "contains your home folder" : "is a folder of the system";
+    return { reason: `the workspace ${what}`, remedy: "Start the agent in a project's folder." };
+  }
+  // A repository of dotfiles has its top at HOME.
+  const root = [projectRoot(workspace)].find(mayShow) ?? workspace;
+  const aliases = new Map([[homedir(), home]]);
+  const shown = [root];
+  /** The real paths of those that exist and are not shown yet, outermost first. */
+  const add = (paths: readonly string[], isAllowed: (real: string) => boolean): string[] => {
+    const found = paths.filter((path) => existsSync(path)).map((path) => [resolve(path), realOf(path)] as const);
+    return found
+      .filter(([, real]) => isAllowed(real))
+      .sort((a, b) => a[1].length - b[1].length)
+      .flatMap(([path, real]) => {
+        aliases.set(path, real);
+        // A system folder shows nothing of a HOME that lies inside it.
+        const covers = (folder: string): boolean =>
+          isWithin(folder, real) && (mayShow(folder) || !isWithin(home, real));
+        if (shown.some(covers)) return [];
+        shown.push(real);
+        return [real];
+      });
+  };
+
+  const system = add(SYSTEM, () => true);
+  const extra = add(read, (real) => !RESERVED.test(real));
+  const gitFolders = add(gitFoldersOf(root), mayShow);
+  const isToolchain = (real: string): boolean => mayShow(real) && !secrets.hasFolder(real) && !isWithin(real, root);
+  const toolchains = add(
+    [...toolchainFolders(homedir(), process.env), ...interpretersOf(workspace, root)],
+    isToolchain,
+  );
+  return { workspace, root, home, system, extra, gitFolders, toolchains, aliases };
+}
+
+/** All the files and folders of a view. */
+export function shownIn({ root, system, extra, gitFolders, toolchains }: View): string[] {
+  return [...system, ...toolchains, ...gitFolders, ...extra, root];
+}
+
+/** Whether a real path lies within the view. Masks may still hide it. */
+export function isInView(view: View, real: string): boolean {
+  const holds = (folder: string): boolean =>
+    isWithin(folder, real) &&
+    !(view.system.includes(folder) && isWithin(folder, view.home) && isWithin(view.home, real));
+  return shownIn(view).some(holds);
+}
+
+function gitFoldersOf(root: string): string[] {
+  const repository = repositoryAt(root);
+  return repository ? [repository.commonFolder, repository.gitFolder] : [];
+}
+
+/** The Python that a project's virtual environment links to, which need not be on PATH. */
+function interpretersOf(...folders: string[]): string[] {
+  return folders
+    .flatMap((folder) => [".venv", "venv"].map((name) => textOf(join(folder, name, "pyvenv.cfg"))))
+    .flatMap((config) => /^home = (\/.*\/bin)$/m.exec(config)?.[1] ?? [])
+    .map((bin) => dirname(bin))
+    .filter((prefix) => existsSync(join(prefix, "bin/python3")) && existsSync(join(prefix, "include")));
+}

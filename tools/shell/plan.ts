@@ -1,0 +1,60 @@
+import type { Call } from "../../src/contract/call.ts";
+import { keepStart } from "../../src/contract/shorten.ts";
+import { DEFAULT_TIMEOUT_S, type Plan, type Task } from "../../src/contract/tool.ts";
+import { foldResults } from "../fold.ts";
+import { type Access, classify, declareLine, dependsOnDisk, type ShellSetup } from "./classify.ts";
+import { type Line, parseLine } from "./parse.ts";
+import { runCommand } from "./run-command.ts";
+import { quotedIfNeeded } from "./words.ts";
+
+export interface ShellInput {
+  readonly command: string;
+  readonly access: Access;
+  readonly each?: readonly string[];
+  readonly timeout_s?: number;
+}
+
+/** What one call of the shell tool will do. `earlier` gives the calls ahead of it in its reply. */
+export async function planCommand(input: ShellInput, setup: ShellSetup, earlier: () => readonly Call[]): Promise<Plan> {
+  const { command, access, each, timeout_s: timeoutS = DEFAULT_TIMEOUT_S } = input;
+  const lines = each ? each.map((value) => parseLine(command, value)) : [parseLine(command)];
+  const isAnnounced = (path: string): boolean =>
+    /^(~|\/tmp)\/./.test(path) &&
+    earlier().some((call) => JSON.stringify(call.input)?.includes(path.replace(/^~/, "")));
+  const found = await classify(lines, access, setup, isAnnounced);
+  const taskOf = (line: Line, value?: string): Task => {
+    const declare = () => declareLine(line, found, setup.workspace);
+    return {
+      kind: "task",
+      summary: value === undefined ? command : `${keepStart(value, 120)}: ${command}`,
+      detail: command,
+      ...declare(),
+      redeclare: dependsOnDisk(line) ? declare : undefined,
+      run: (context) => runCommand({ line, found, timeoutS, value }, context),
+    };
+  };
+  if (!each) return taskOf(lines[0] ?? parseLine(command));
+
+  return {
+    kind: "fan-out",
+    list: "group",
+    summary: `${each.length} × ${command}`,
+    detail(places) {
+      const values = places.map((place) => quotedIfNeeded(each[place] ?? "") || "''");
+      const runs = each.length === 1 ? "It runs once" : `Its ${each.length} runs overlap with each other`;
+      return `${command}\n# ${runs}. $1 is ${places.length < each.length ? "here " : ""}each of: ${values.join(" ")}`;
+    },
+    children: lines.map((line, index) => ({
+      name: "shell",
+      input: { ...input, each: [each[index]] },
+      prepare: () => taskOf(line, each[index]),
+    })),
+    fold: (results) => ({
+      content: foldResults(
+        each.map((value) => ({ value })),
+        results,
+      ),
+      isError: results.some(({ isError }) => isError),
+    }),
+  };
+}
