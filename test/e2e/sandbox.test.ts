@@ -1,7 +1,8 @@
+import { spawn } from "node:child_process";
 import { cpSync, symlinkSync } from "node:fs";
 import { homedir } from "node:os";
 import { dirname, join } from "node:path";
-import { describe, expect, test } from "vitest";
+import { describe, expect, onTestFinished, test } from "vitest";
 import { findProgram } from "../../tools/toolset/find-program.ts";
 import { check, edit, shell, times } from "../support/batch.ts";
 import { COMMIT_ALL, sh } from "../support/git.ts";
@@ -115,6 +116,24 @@ withSandbox("commands that only read", () => {
         expect.stringMatching(/^1234\n# This file is hidden.*closed\/.*dropped: a\./s),
         "A",
       ]);
+    },
+  );
+
+  test.runIf(findProgram("unshare"))(
+    "with a mount below the project, secrets and sockets are still covered",
+    async () => {
+      const connect = `node -e 'require("net").connect("s").on("connect", () => console.log("open")).on("error", () => console.log("closed")).resume()'`;
+      const calls = [check(hidden(`grep -rs TOPSECRET .; ${connect}; touch a volume/b 2>&1 | wc -l`))];
+      const box = await sandbox([{ calls }], { files: { ".env": "TOPSECRET", "volume/x": "" } });
+      // A socket that is bound by a relative name is not listed with its path by the kernel.
+      const listener = spawn(process.execPath, ["-e", 'require("net").createServer((c) => c.end()).listen("s")'], {
+        cwd: box.root,
+      });
+      onTestFinished(() => listener.kill());
+      await expect.poll(() => box.has("s")).toBe(true);
+      const line = `mount -t tmpfs none volume; echo TOPSECRET > volume/id_rsa; exec "${process.execPath}" "${BIN}" run go`;
+      await box.run([], { command: ["unshare", "-Urm", "sh", "-ec", line] });
+      expect(box.results()[0]).toMatch(/^closed\n1\n\[.*dropped: volume\/b\./);
     },
   );
 

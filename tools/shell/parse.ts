@@ -46,9 +46,8 @@ const PLAIN_NODES = new Set<SyntaxNode["type"]>([
   ...(["Assignment", "Redirect", "FileDescriptor", "Word", "Literal", "SingleQuoted", "DoubleQuoted"] as const),
   ...(["Glob", "BraceExpansion"] as const),
 ]);
-/** `value` is that of `$1` in one run of an `each`. */
-export function parseLine(source: string, value?: string): Line {
-  const script = parse(source);
+/** `value` is that of `$1` in one run of an `each`. The runs can share one `script`. */
+export function parseLine(source: string, value?: string, script = parse(source)): Line {
   const commands: SimpleCommand[] = [];
   const [outputs, inputs]: [Argument[], Argument[]] = [[], []];
   const variables: string[] = [];

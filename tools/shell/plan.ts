@@ -17,7 +17,8 @@ export interface ShellInput {
 /** What one call of the shell tool will do. `earlier` gives the calls ahead of it in its reply. */
 export async function planCommand(input: ShellInput, setup: ShellSetup, earlier: () => readonly Call[]): Promise<Plan> {
   const { command, access, each, timeout_s: timeoutS = DEFAULT_TIMEOUT_S } = input;
-  const lines = each ? each.map((value) => parseLine(command, value)) : [parseLine(command)];
+  const single = parseLine(command);
+  const lines = each?.map((value) => parseLine(command, value, single.script)) ?? [single];
   const isAnnounced = (path: string): boolean =>
     /^(~|\/tmp)\/./.test(path) &&
     earlier().some((call) => JSON.stringify(call.input)?.includes(path.replace(/^~/, "")));
@@ -33,7 +34,7 @@ export async function planCommand(input: ShellInput, setup: ShellSetup, earlier:
       run: (context) => runCommand({ line, found, timeoutS, value }, context),
     };
   };
-  if (!each) return taskOf(lines[0] ?? parseLine(command));
+  if (!each) return taskOf(single);
 
   return {
     kind: "fan-out",

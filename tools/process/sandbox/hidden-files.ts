@@ -20,6 +20,7 @@ export interface HidingRules {
 export interface Found {
   readonly files: Set<string>;
   readonly folders: Set<string>;
+  readonly sockets: Set<string>;
   /** The top folders of the repositories. */
   readonly repositories: Set<string>;
 }
@@ -35,7 +36,7 @@ export class HiddenFiles {
   readonly #top: string;
   readonly #rules: HidingRules;
   readonly #watch: FolderWatch;
-  readonly #found: Found = { files: new Set(), folders: new Set(), repositories: new Set() };
+  readonly #found: Found = { files: new Set(), folders: new Set(), sockets: new Set(), repositories: new Set() };
 
   constructor(top: string, rules: HidingRules) {
     this.#top = top;
@@ -60,15 +61,16 @@ export class HiddenFiles {
   }
 
   async #search(start: string): Promise<void> {
-    const { files, folders, repositories } = this.#found;
+    const { files, folders, sockets, repositories } = this.#found;
     if (basename(start) === ".git") repositories.delete(dirname(start));
-    for (const paths of [files, folders, repositories])
+    for (const paths of [files, folders, sockets, repositories])
       for (const path of paths) if (isWithin(start, path)) paths.delete(path);
 
     const pending: string[] = [];
     const candidates: string[] = [];
     const visit = (path: string, name: string, entry: Dirent | Stats): void => {
       if (name === ".git") repositories.add(dirname(path));
+      else if (entry.isSocket() || entry.isFIFO()) sockets.add(path);
       else if (!entry.isDirectory()) {
         if (this.#rules.file(path)) files.add(path);
         else if (entry.isFile() && !this.#rules.isOpened(path)) candidates.push(path);

@@ -11,7 +11,7 @@ import { systemSecrets } from "./system-secrets.ts";
 import type { Masks, SandboxOptions, View } from "./types.ts";
 import { isInView, shownIn } from "./view.ts";
 
-/** Each hidden folder costs a mount. Past this many, a stand-in file takes the place of each. */
+/** A hidden folder of the project costs a mount. Past this many, and elsewhere, a stand-in file takes its place. */
 const MOST_FOLDERS = 200;
 /** Cleaners of temporary files remove what is old, which would uncover the secrets. */
 const LAYER_LIFE_MS = 3_600_000;
@@ -62,7 +62,7 @@ export class MaskKeeper {
     const own = [view.root, ...view.extra];
     const deniedElsewhere = (denied?.starts ?? [])
       .flatMap((start) => (isInView(view, start) ? [start] : shownIn(view).filter((folder) => isWithin(start, folder))))
-      .filter((start) => start !== "/sys" && !own.some((folder) => isWithin(folder, start)));
+      .filter((start) => !isWithin("/sys", start) && !own.some((folder) => isWithin(folder, start)));
     const onlyDenied = { ...this.#rules, file: (path: string) => !!denied?.has(path), isOpened: () => true };
     this.#searches = [
       ...own.map((top) => new HiddenFiles(top, this.#rules)),
@@ -97,6 +97,7 @@ export class MaskKeeper {
     const found = await Promise.all(this.#searches.map((search) => search.current()));
     const files = new Set([this.#system, ...found].flatMap((it) => [...it.files]));
     const folders = new Set([this.#system, ...found].flatMap((it) => [...it.folders]));
+    const sockets = found.flatMap((it) => [...it.sockets]);
     const tops = found.flatMap((it) => [...it.repositories]).sort((a, b) => b.length - a.length);
     const repositories = tops.flatMap((top) => repositoryAt(top) ?? []);
     const key = JSON.stringify([
@@ -104,7 +105,8 @@ export class MaskKeeper {
       [...folders].sort(),
       repositories.map((it) => it.top + gitStamp(it)),
     ]);
-    if (this.#latest?.key === key && Date.now() - this.#latest.at < LAYER_LIFE_MS) return this.#latest.masks;
+    if (this.#latest?.key === key && Date.now() - this.#latest.at < LAYER_LIFE_MS)
+      return { ...this.#latest.masks, sockets };
 
     const replaced = new Map<string, string | Buffer>();
     let hidesGit = false;
@@ -121,6 +123,7 @@ export class MaskKeeper {
     }
     const masks = {
       ...this.#writeLayer(files, folders, replaced),
+      sockets,
       repositories: tops,
       hidesGit,
       hidden: [...files, ...folders].sort(),
@@ -145,13 +148,21 @@ export class MaskKeeper {
   }
 
   /** A layer must not change while a command has it mounted, so each set of masks gets a new one. */
-  #writeLayer(files: Set<string>, folders: Set<string>, replaced: ReadonlyMap<string, string | Buffer>): Masks {
+  #writeLayer(
+    files: Set<string>,
+    folders: Set<string>,
+    replaced: ReadonlyMap<string, string | Buffer>,
+  ): Omit<Masks, "sockets"> {
     const layer = mkdtempSync(join(this.#around.scratch, "masks-"));
     const isInside = (path: string): boolean => path !== "/" && (folders.has(dirname(path)) || isInside(dirname(path)));
     const outermost = [...folders].filter(
       (folder) => !isInside(folder) && isInView(this.#around.view, folder) && statsOf(folder),
     );
-    const standIns = [...files, ...outermost.slice(MOST_FOLDERS)].map((path) => [path, STAND_IN] as const);
+    // Git has to see a folder where one was, or a rule such as `data/` would no longer ignore it.
+    const mounted = outermost.filter((folder) => isWithin(this.#around.view.root, folder)).slice(0, MOST_FOLDERS);
+    const standIns = [...files, ...outermost.filter((it) => !mounted.includes(it))].map(
+      (path) => [path, STAND_IN] as const,
+    );
     const contents = [...standIns, ...replaced].filter(([path]) => !isInside(path));
     for (const [path, content] of contents) {
       mirrorFolder(dirname(path), layer);
@@ -159,7 +170,7 @@ export class MaskKeeper {
       if (basename(path) === "index" && replaced.has(path))
         utimesSync(layer + path, new Date(), Math.floor(statSync(path).mtimeMs / 1000));
     }
-    return { layer, files: contents.map(([path]) => path), folders: outermost.slice(0, MOST_FOLDERS) };
+    return { layer, files: contents.map(([path]) => path), folders: mounted };
   }
 }
 

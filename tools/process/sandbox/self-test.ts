@@ -62,7 +62,7 @@ export async function selfTest(
     const { program } = backEnd.launch({
       ...launch,
       view: { ...launch.view, extra: [...launch.view.extra, dirname(plain)] },
-      masks: { layer, files: [secret], folders: [] },
+      masks: { layer, files: [secret], folders: [], sockets: [] },
       homeFiles: new Map(),
       scratch,
       env,

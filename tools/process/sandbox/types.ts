@@ -35,6 +35,8 @@ export interface Masks {
   readonly layer: string;
   readonly files: readonly string[];
   readonly folders: readonly string[];
+  /** The sockets and named pipes in the project, through which a command could reach the host. */
+  readonly sockets: readonly string[];
 }
 
 /** All that a back end needs to start one command. */

@@ -34,7 +34,9 @@ const SYSTEM =
         "/libx32",
         "/etc",
         "/opt",
-        "/sys",
+        "/sys/devices",
+        // Runtimes size their thread pools by these limits. The older kind of cgroups is many mounts, which would slow each start.
+        ...(existsSync("/sys/fs/cgroup/cgroup.controllers") ? ["/sys/fs/cgroup"] : []),
         "/nix/store",
         "/gnu/store",
         "/snap",
