@@ -14,7 +14,8 @@ jobs:
     # Ubuntu's chromium is a snap, which does not run in CI. Debian's is an ordinary package.
     container:
       image: node:20-bookworm
-      options: --init
+      # The sandbox needs user namespaces, and a /tmp that is not itself an overlay.
+      options: --init --privileged --tmpfs /tmp:exec
     timeout-minutes: 45
     steps:
       - uses: actions/checkout@v4

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "node:util";
 import type { CallId, CallInfo, CallState, Denier, Ending, Result } from "../contract/call.ts";
 import { now } from "../contract/event.ts";
 import { type Footprint, type Identities, kindOf, pathsIn, UNKNOWN } from "../contract/footprint.ts";
@@ -110,7 +111,7 @@ export class Job {
 
   #recheck(): Claims | undefined {
     const declaration = this.admitted.kind === "task" ? this.admitted.task.redeclare?.() : undefined;
-    const isRedeclared = declaration !== undefined && JSON.stringify(declaration) !== JSON.stringify(this.declaration);
+    const isRedeclared = declaration !== undefined && !isDeepStrictEqual(declaration, this.declaration);
     if (isRedeclared) this.declaration = declaration;
     const identities = this.#identify();
     const moved = [...identities].some(([path, { real, inode }]) => {

@@ -1,9 +1,14 @@
 import { homedir } from "node:os";
 import { isAbsolute, join } from "node:path";
+import { digestOf } from "./digest.ts";
 
 export const configFolder = (): string => xdg(process.env.XDG_CONFIG_HOME, ".config");
 export const stateFolder = (): string => xdg(process.env.XDG_STATE_HOME, ".local/state");
 export const cacheFolder = (): string => xdg(process.env.XDG_CACHE_HOME, ".cache");
+
+/** What a workspace's sandboxed commands keep from one run to the next. */
+export const sandboxCacheOf = (workspace: string): string =>
+  join(cacheFolder(), "sandbox", digestOf(workspace).slice(0, 16));
 
 /** The folder of a project's config, below its root. */
 export const PROJECT_FOLDER = ".parallel-agent";

@@ -60,6 +60,12 @@ withSandbox("commands that only read", () => {
     expect((await box.run(["trace"])).stdout).toContain("1 shell [sandbox] npm");
   });
 
+  test("the demo does not ask about its checks, and shows a wrong access doing no harm", async () => {
+    const { stdout } = await (await sandbox()).run(["demo"]);
+    expect(/The gate asks about:(.*)approves them/s.exec(stdout)[1]).not.toContain("checks/");
+    expect(stdout).toMatch(/checks\/tax.mjs \[sandbox\].*The file is unchanged.*dropped: src\/cart.mjs/s);
+  });
+
   test("only listed variables get in, and sandbox.env lists more", async () => {
     const env = { GITHUB_TOKEN: "TOPSECRET", APP_MODE: "shown", "BASH_FUNC_f%%": "() { echo TOPSECRET; }" };
     const calls = [check(hidden("env; cat /proc/*/environ; f 2>&1; true"))];
@@ -200,6 +206,11 @@ describe.runIf(process.platform === "linux")("without bubblewrap", () => {
       code,
       stderr.match(/There is no sandbox, because bubblewrap is not installed.*bubblewrap/g).length,
     ]).toEqual([3, 1]);
+  });
+
+  test("the demo's checks still overlap", async () => {
+    const { stdout } = await (await sandbox([], { env: withoutBwrap() })).run(["demo"]);
+    expect(stdout).toMatch(/no sandbox here.*(running shell[^\n]*\n\s*){4}done.*auto .*right/s);
   });
 
   test("`sandbox` names the remedy, and runs nothing", async () => {

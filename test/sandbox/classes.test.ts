@@ -25,6 +25,9 @@ const CLASSES = {
     "node server.js & sleep 1; curl -s localhost:3000/health; kill %1",
     "docker --version; echo $PATH $UNSET_VARIABLE; awk 1 /proc/cpuinfo < /dev/null",
     "cat ../README.md",
+    "grep -r TODO * .e*v",
+    "ls /usr/bin | head",
+    "grep -rn -A 2 -e /tmp -e /home src",
   ],
   "remote-read": [
     "ps aux | grep node",
@@ -53,6 +56,8 @@ const CLASSES = {
     "awk 1 .env",
     "node --env-file=.env a.js",
     "grep -r x ~",
+    "awk 1 .env*",
+    "awk 1 ../../out*",
     "awk 1 $HOME",
     "awk 1 ../../outside",
     "find / -name x -exec wc {} +",

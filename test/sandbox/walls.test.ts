@@ -31,6 +31,7 @@ withSandbox("the sandbox", () => {
         ".cargo/credentials.toml": "TOPSECRET",
         "bin/tool": "#!/bin/sh\necho tool\n",
         "bin/.env": "TOPSECRET",
+        "bin/deploy/key.txt": PRIVATE_KEY,
       });
       const old = version.includes("without") ? `${scratch({ bwrap: OLD_BWRAP })}:` : "";
       vi.stubEnv("HOME", home);

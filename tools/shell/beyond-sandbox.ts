@@ -1,7 +1,6 @@
 import type { Mention } from "../../src/contract/tool.ts";
 import { displayPath, identify, isWithin } from "../../src/workspace/identity.ts";
 import { isExampleOrFixture } from "../../src/workspace/secrets.ts";
-import { childEnvironment, exportedFunctions } from "../process/environment.ts";
 import type { Sandbox } from "../process/sandbox/sandbox.ts";
 import { isInView } from "../process/sandbox/view.ts";
 import { changedPaths, effectOf, printsRawObjects } from "./effects.ts";
@@ -44,14 +43,17 @@ export function seenEffects({ line }: PlacedLine, isConfined: boolean): Escalati
   return found && { access: "remote-read", why: `needs the network or the host for ${found.program}` };
 }
 
+/** The entry of a temporary folder that a path is, or lies in. */
+const scratchNameOf = (path = ""): string | undefined => /^\/(?:var\/)?tmp\/[^/]+/.exec(path)?.[0];
+
 /**
  * A temporary file that the line itself goes on to use, or a path in a variable, which most often comes from mktemp.
  * If that guess is wrong, the sandbox drops the write and says so.
  */
 function isScratch({ text, typed }: Argument, source: string): boolean {
   if (text === undefined) return /^"?\$(?!\{?HOME)/.test(typed);
-  const name = /^\/(?:var\/)?tmp\/[^/]+/.exec(text)?.[0];
-  return name !== undefined && source.split(name).length > 2;
+  const name = scratchNameOf(text);
+  return name !== undefined && source.indexOf(name) !== source.lastIndexOf(name);
 }
 
 /**
@@ -63,42 +65,52 @@ export async function hiddenNeed(
   sandbox: Sandbox,
   isAnnounced: (path: string) => boolean,
 ): Promise<string | undefined> {
-  const { line, workspace } = placed;
+  const { line } = placed;
   const commands = line.commands.flatMap((command) => evidentCommands(command));
-  const variable = line.variables.find(
-    (name) =>
-      name in childEnvironment() &&
-      !(name in sandbox.env) &&
-      !ALWAYS_SET.test(name) &&
-      !setsVariable(line.source, name),
-  );
+  const isWithheld = (name: string): boolean => name in process.env && !(name in sandbox.env) && !ALWAYS_SET.test(name);
+  const variable = [...new Set(line.variables)].find((name) => isWithheld(name) && !setsVariable(line.source, name));
   if (variable) return `reads $${variable}, which the sandbox withholds`;
-  const functions = exportedFunctions();
-  const called = commands.map(programOf).find((name) => `BASH_FUNC_${name}%%` in functions && name !== "which");
+  // Some systems export a `which` that only wraps the program.
+  const called = commands.map(programOf).find((name) => `BASH_FUNC_${name}%%` in process.env && name !== "which");
   if (called) return `calls your bash function ${called}`;
-
-  const written = [...line.outputs, ...commands.flatMap(changedPaths)].flatMap(
-    ({ text }) => /^\/(?:var\/)?tmp\/[^/]+/.exec(text ?? "")?.[0] ?? [],
-  );
-  const programs = commands.flatMap(({ args: [program] }): Mention[] =>
-    program && /^[~/]/.test(program.typed) ? [{ path: program.text ?? program.typed, onlyIf: "exists" }] : [],
-  );
-  const searchesAll = commands.some(
-    (command) => /^(find|ls|du|cd|tree)$/.test(programOf(command)) && command.words.includes("/"),
-  );
-  for (const { path, onlyIf } of [...mentionsInLine(placed, evidentCommands), ...programs]) {
-    const { real, links, missing, isFolder } = identify(workspace, path);
-    const exists = missing.length === 0;
-    if (PROVIDED.test(path) || PROVIDED.test(real) || (real === "/" && !searchesAll)) continue;
-    const isHidden = isInView(sandbox.view, real)
-      ? (exists ? !(isFolder && onlyIf === "is-file") : !onlyIf) && (await isMasked([real, ...links], sandbox))
-      : (exists || isAnnounced(path)) && !written.some((folder) => isWithin(folder, real));
-    if (isHidden) return `names ${displayPath(workspace, real)}, which the sandbox hides`;
-  }
+  const path = await hiddenPathIn(placed, commands, sandbox, isAnnounced);
+  if (path) return `names ${displayPath(placed.workspace, path)}, which the sandbox hides`;
 
   if (!commands.some((command) => programOf(command) === "git")) return undefined;
   if (commands.some(printsRawObjects)) return "can print secrets from git's history";
   return (await sandbox.masks()).hidesGit ? "needs git's history, which the sandbox hides" : undefined;
+}
+
+async function hiddenPathIn(
+  placed: PlacedLine,
+  commands: readonly SimpleCommand[],
+  sandbox: Sandbox,
+  isAnnounced: (path: string) => boolean,
+): Promise<string | undefined> {
+  const { line, workspace } = placed;
+  const ownScratch = new Set(
+    [...line.outputs, ...commands.flatMap(changedPaths)].map(({ text }) => scratchNameOf(text)),
+  );
+  const programs = commands.flatMap(({ args: [program] }): Mention[] =>
+    program && /^[~/]/.test(program.typed) ? [{ path: program.text ?? program.typed, onlyIf: "exists" }] : [],
+  );
+  // Anywhere else, a lone slash is a separator, as in `cut -d /`.
+  const searchesAll = commands.some((it) => /^(find|ls|du|cd|tree)$/.test(programOf(it)) && it.words.includes("/"));
+  for (const { path, onlyIf } of [...mentionsInLine(placed, { generous: false }), ...programs]) {
+    const { real, links, missing, isFolder } = identify(workspace, path);
+    if (PROVIDED.test(path) || PROVIDED.test(real)) continue;
+    if (isInView(sandbox.view, real)) {
+      const isPath = missing.length === 0 ? !(isFolder && onlyIf === "is-file") : !onlyIf;
+      if (isPath && (await isMasked([real, ...links], sandbox))) return real;
+    } else {
+      // A glob stands for the folder that it starts from.
+      const start = identify("/", onlyIf ? real : real.replace(/[^/]*[*?[].*$/s, ""));
+      const isOwn = scratchNameOf(real) !== undefined && ownScratch.has(scratchNameOf(real));
+      if ((start.missing.length === 0 || isAnnounced(path)) && !isOwn && (start.real !== "/" || searchesAll))
+        return real;
+    }
+  }
+  return undefined;
 }
 
 const setsVariable = (source: string, name: string): boolean =>

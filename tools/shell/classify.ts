@@ -73,7 +73,7 @@ async function classOf(
   return why ? { kind: "write", why } : { kind: "sandboxed", sandbox };
 }
 
-/** A harmless command asks before it reads outside the workspace. The sandbox shows the repository and the toolchains unasked. */
+/** A harmless command asks before it reads outside the workspace. What the sandbox shows anyway, it can read there unasked. */
 async function sandboxForOutsideReads(
   paths: readonly string[],
   { workspace, sandbox: open }: ShellSetup,
@@ -81,8 +81,7 @@ async function sandboxForOutsideReads(
   const identities = paths.map((path) => identify(workspace, path));
   if (identities.every(({ real }) => isWithin(workspace, real))) return undefined;
   const sandbox = await open({ quietly: true });
-  const isShown = (path: string): boolean =>
-    !!sandbox && isInView({ ...sandbox.view, system: [] }, path) && !sandbox.hides(path);
+  const isShown = (path: string): boolean => !!sandbox && isInView(sandbox.view, path) && !sandbox.hides(path);
   if (!identities.every(({ real, links }) => [real, ...links].every(isShown))) return undefined;
   return (await sandbox?.masks())?.hidesGit ? undefined : sandbox;
 }
@@ -107,7 +106,12 @@ export function declareLine(line: Line, found: CommandClass, workspace: string):
   }
   // A line that was harmless is no longer so if, say, its glob has come to match a file named like a flag.
   const footprint = FOOTPRINTS[found.kind === "harmless" ? "write" : found.kind];
-  return { footprint, target, mentions: mentionsInLine(placed), concern: "why" in found ? found.why : undefined };
+  return {
+    footprint,
+    target,
+    mentions: mentionsInLine(placed, { generous: true }),
+    concern: "why" in found ? found.why : undefined,
+  };
 }
 
 /** Whether earlier calls can change what the line names. */

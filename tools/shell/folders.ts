@@ -13,6 +13,7 @@ interface Outcomes {
 }
 
 const MOST_FOLDERS = 8;
+const LONGEST_FOLDER = 1000;
 
 /** Follows the line's `cd` commands, as the disk is now, and gives the folders in which each command may run. */
 export function foldersIn(line: Line, workspace: string): (command: SimpleCommand) => Folders {
@@ -65,6 +66,7 @@ export function targetsOfCd({ words, assignments }: SimpleCommand, from: Folders
 
 function outcomesOfCd(command: SimpleCommand, from: Folders): Outcomes {
   const success = targetsOfCd(command, from);
+  if (success?.some((folder) => folder.length > LONGEST_FOLDER)) return { success: undefined, failure: from };
   return { success, failure: success?.every(canEnter) ? [] : from };
 }
 

@@ -14,31 +14,35 @@ const ONLY_NAMES = /^(test|\[|git check-ignore) /;
 const TAKES_PATTERN = /^(--(exclude|ignore|glob|include)[\w-]*|-g|-i?(path|name))$/;
 const HOME = /^"?(\$HOME|\$\{HOME\}|~)"?(?=\/|$)/;
 
+/** Where a command runs, and whether its globs are to be looked up there. */
+interface Place {
+  readonly folders: Folders;
+  readonly workspace: string;
+  readonly expandsGlobs: boolean;
+}
+
 /** The words of any command that may name what it reads. It is a guess, good only for asking and denying more. */
-export function mentionsIn(command: SimpleCommand, folders: Folders, workspace: string): Mention[] {
+export function mentionsIn(command: SimpleCommand, place: Place): Mention[] {
   const program = programOf(command);
   const usage = PROGRAMS.get(program);
   if (usage?.operands === "text" || ONLY_NAMES.test(command.args.map(({ typed }) => typed).join(" "))) return [];
   const takesPaths = usage !== undefined || PATTERN_FIRST.has(program) || TAKES_FOLDERS.has(program);
+  const isSearch = /^(e?grep|rg)$/.test(program);
   const operands = command.args.flatMap((arg, index): Argument[] => {
     const whole = arg.text ?? arg.typed;
     const [, flag = command.words[index - 1] ?? "", path = whole] = /^(--[\w-]+)=(.*)/s.exec(whole) ?? [];
-    const isCount = /^\d+$/.test(path) && /^-[ABCm]$/.test(flag);
-    if (index === 0 || /^(-|$)/.test(path) || isCount || TAKES_PATTERN.test(flag)) return [];
+    const isSearchValue = isSearch && /^(-[ABCemtT]|--(regexp|type))$/.test(flag);
+    if (index === 0 || /^(-|$)/.test(path) || isSearchValue || TAKES_PATTERN.test(flag)) return [];
     return [path === whole ? arg : { text: arg.text && path, typed: path }];
   });
-  const named = operands.slice(PATTERN_FIRST.has(program) ? 1 : 0);
-  return [
-    ...named.flatMap((arg) => mentionsOf(arg, takesPaths, folders, workspace)),
-    ...revisionPaths(command, folders, workspace),
-  ];
+  const named = operands.slice(PATTERN_FIRST.has(program) && !(isSearch && command.words.includes("-e")) ? 1 : 0);
+  return [...named.flatMap((arg) => mentionsOf(arg, takesPaths, place)), ...revisionPaths(command, place)];
 }
 
 export function mentionsOf(
   { text, pattern, typed }: Argument,
   takesPaths: boolean,
-  folders: Folders,
-  workspace: string,
+  { folders, workspace, expandsGlobs }: Place,
 ): Mention[] {
   const onlyIf = takesPaths ? "exists" : "is-file";
   // The disk cannot tell what a variable stands for, nor a name in an unknown folder.
@@ -46,15 +50,17 @@ export function mentionsOf(
   if (!folders) return [{ path: text ?? typed, onlyIf: takesPaths ? undefined : onlyIf }];
   return folders.flatMap((folder): Mention[] => {
     const from = (path: string): string => pathFrom(folder, path, workspace);
-    if (pattern !== undefined)
-      return [typed, ...(expandGlob(pattern, folder) ?? [])].map((path) => ({ path: from(path) }));
+    if (pattern !== undefined) {
+      const matches = expandsGlobs ? (expandGlob(pattern, folder) ?? []) : [];
+      return [typed.replace(/["']/g, ""), ...matches].map((path) => ({ path: from(path) }));
+    }
     // An earlier command of the line may make the folder.
     return [{ path: from(text ?? ""), onlyIf: takesPaths && folder !== workspace ? undefined : onlyIf }];
   });
 }
 
 /** `git show HEAD:.env` prints a file that need not be on the disk. Such a path starts from the repository's top. */
-function revisionPaths(command: SimpleCommand, folders: Folders, workspace: string): Mention[] {
+function revisionPaths(command: SimpleCommand, { folders, workspace }: Place): Mention[] {
   const [subcommand = "", ...args] = programOf(command) === "git" ? fromGitSubcommand(argumentTexts(command)) : [];
   if (!/^(show|cat-file|diff|grep|log)$/.test(subcommand)) return [];
   const paths = args.flatMap((arg) => /^(?:-L[^:]*|[^-:\s][^:\s]*|):(?:\d:)?([^!^(/].*)$/s.exec(arg)?.[1] ?? []);

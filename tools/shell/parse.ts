@@ -46,16 +46,30 @@ const PLAIN_NODES = new Set<SyntaxNode["type"]>([
   ...(["Assignment", "Redirect", "FileDescriptor", "Word", "Literal", "SingleQuoted", "DoubleQuoted"] as const),
   ...(["Glob", "BraceExpansion"] as const),
 ]);
-/** `value` is that of `$1` in one run of an `each`. The runs can share one `script`. */
+const MOST_COMMANDS = 1000;
+const MOST_WORDS = 5000;
+const MOST_GLOBS = 100;
+/** In nodes of the syntax tree, of which one level of `$( … )` takes five. */
+const DEEPEST = 250;
+const TOO_COMPLEX = `the line has more than ${MOST_COMMANDS} commands, ${MOST_WORDS} words, ${MOST_GLOBS} globs or about 50 levels of nesting. Write it to a script, and run that.`;
+
+/** Throws if the line is past a limit. `value` is that of `$1` in one run of an `each`. The runs can share one `script`. */
 export function parseLine(source: string, value?: string, script = parse(source)): Line {
+  // The parser takes seconds over thousands of nested substitutions, so they are counted first.
+  if ((source.match(/\$\(/g)?.length ?? 0) > MOST_COMMANDS) throw new Error(TOO_COMPLEX);
   const commands: SimpleCommand[] = [];
   const [outputs, inputs]: [Argument[], Argument[]] = [[], []];
   const variables: string[] = [];
   const edits: Edit[] = [];
+  let [wordCount, globCount] = [0, 0];
   let [isValid, hasBackgroundJob] = [true, false];
   // Bash and the parser might not agree on where a word with a control character ends.
   let isPlain = !/(?![\n\t])\p{Cc}/u.test(source);
-  const visit = (node: SyntaxNode, parent?: SyntaxNode): void => {
+  const visit = (node: SyntaxNode, parent?: SyntaxNode, depth = 0): void => {
+    if (node.type === "Word") wordCount++;
+    if (node.type === "Word" && node.parts?.some(({ type }) => type === "Glob")) globCount++;
+    if (depth > DEEPEST || wordCount > MOST_WORDS || globCount > MOST_GLOBS || commands.length > MOST_COMMANDS)
+      throw new Error(TOO_COMPLEX);
     const text =
       node.type === "CommandExpansion" && parent?.type === "DoubleQuoted" ? hereDocumentText(node) : undefined;
     if (text !== undefined) return void edits.push({ from: node.pos, to: node.end, text: `"${shellQuoted(text)}"` });
@@ -69,7 +83,7 @@ export function parseLine(source: string, value?: string, script = parse(source)
     if (!PLAIN_NODES.has(node.type)) isPlain = false;
     if (node.type === "Command") commands.push(simpleCommand(node, value));
     if (node.type === "Redirect") (node.operator === "<" ? inputs : outputs).push(...filesOf(node, value));
-    forEachChild(node, (child) => visit(child, node));
+    forEachChild(node, (child) => visit(child, node, depth + 1));
   };
   visit(script);
   isPlain &&= isValid && !hasBackgroundJob && outputs.length + inputs.length === 0;

@@ -7,6 +7,9 @@ import { type Line, parseLine } from "./parse.ts";
 import { runCommand } from "./run-command.ts";
 import { quotedIfNeeded } from "./words.ts";
 
+/** Every run of an `each` is parsed and judged, so this bounds their lengths together. */
+const MOST_CHARACTERS = 1_000_000;
+
 export interface ShellInput {
   readonly command: string;
   readonly access: Access;
@@ -17,6 +20,10 @@ export interface ShellInput {
 /** What one call of the shell tool will do. `earlier` gives the calls ahead of it in its reply. */
 export async function planCommand(input: ShellInput, setup: ShellSetup, earlier: () => readonly Call[]): Promise<Plan> {
   const { command, access, each, timeout_s: timeoutS = DEFAULT_TIMEOUT_S } = input;
+  if (command.length * (each?.length ?? 1) > MOST_CHARACTERS)
+    throw new Error(
+      `the command is too long for ${each?.length} runs. Write it to a script, and run that for each value.`,
+    );
   const single = parseLine(command);
   const lines = each?.map((value) => parseLine(command, value, single.script)) ?? [single];
   const isAnnounced = (path: string): boolean =>

@@ -8,7 +8,7 @@ import { readsOf } from "./harmless.ts";
 import { mentionsIn, mentionsOf } from "./mentions.ts";
 import { argumentTexts, fromGitSubcommand, type Line, programOf, type SimpleCommand } from "./parse.ts";
 import { runsAnotherProgram, suggestedPattern } from "./suggest.ts";
-import { possibleCommands, withoutTimeout } from "./unwrap.ts";
+import { evidentCommands, possibleCommands, withoutTimeout } from "./unwrap.ts";
 
 /** A line, with the folders in which its commands may run. */
 export interface PlacedLine {
@@ -45,16 +45,23 @@ export function ruleTarget({ line, workspace, foldersOf }: PlacedLine): RuleTarg
   };
 }
 
-/** The words of a line that may name files, each with the command that it stands in. */
+/**
+ * The words of a line that may name files, each with the command that it stands in.
+ * For rules the guess is `generous`. For the sandbox it is not, since a glob that merely meets a secret finds it hidden there.
+ */
 export function mentionsInLine(
   { line, workspace, foldersOf }: PlacedLine,
-  unwrap: (command: SimpleCommand) => SimpleCommand[] = possibleCommands,
+  { generous }: { generous: boolean },
 ): Mention[] {
+  const place = { workspace, expandsGlobs: generous };
   const anywhere = [...new Set(line.commands.flatMap((command) => foldersOf(command) ?? workspace))];
   return [
-    ...line.inputs.flatMap((input) => mentionsOf(input, true, anywhere, workspace).map(({ path }) => ({ path }))),
+    ...line.inputs.flatMap((input) =>
+      mentionsOf(input, true, { ...place, folders: anywhere }).map(({ path }) => ({ path })),
+    ),
     ...line.commands.flatMap((command) => {
-      const mentions = unwrap(command).flatMap((it) => mentionsIn(it, foldersOf(command), workspace));
+      const commands = generous ? possibleCommands(command) : evidentCommands(command);
+      const mentions = commands.flatMap((it) => mentionsIn(it, { ...place, folders: foldersOf(command) }));
       const by = textOf(command);
       return mentions.map((mention) => ({ ...mention, by }));
     }),

@@ -3,16 +3,25 @@ import { demoScript, TASK } from "../../../fixtures/demo/script.ts";
 import type { Agent } from "../../contract/agent.ts";
 import { statusLines } from "../../print/status.ts";
 import { visible } from "../../view/visible.ts";
-import { compareStrategies } from "../demo/compare.ts";
-import { inSampleProject } from "../demo/sample.ts";
+import { compareStrategies, tryMislabelled } from "../demo/compare.ts";
+import { inSampleProject, sandboxObstacle } from "../demo/sample.ts";
 import { handleInterrupts } from "../exit.ts";
 
 export async function demo(): Promise<void> {
   const hasTerminal = Boolean(process.stdin.isTTY && process.stdout.isTTY);
   print(`${chalk.bold("parallel-agent demo.")} The model is scripted, so there is no key and no network.`);
-  print("The loop, the tools and the gate are real, and work on a temporary sample project.\n");
+  print("The loop, the tools and the gate are real, and work on a temporary sample project.");
+  const obstacle = await sandboxObstacle();
+  const sandbox = obstacle ? "trust" : "auto";
+  print(
+    obstacle
+      ? visible(
+          `There is no sandbox here, because ${obstacle.reason}. So the checks ask too, and overlap as under --sandbox trust.\n`,
+        )
+      : "The checks run in a sandbox, so only the edits and the build ask.\n",
+  );
 
-  const outcome = await inSampleProject(demoScript({ paced: hasTerminal }), {}, async (agent) => {
+  const outcome = await inSampleProject(demoScript({ paced: hasTerminal }), { sandbox }, async (agent) => {
     const screen = hasTerminal
       ? (await import("../../ui/watch.tsx")).watch(agent, { output: process.stdout, show: "all" })
       : narrate(agent);
@@ -25,12 +34,19 @@ export async function demo(): Promise<void> {
   if (outcome.status === "interrupted") return;
   if (outcome.status !== "finished") throw new Error(outcome.message);
 
-  print(`\n${chalk.bold("The same 3 edits and 4 checks under each strategy, measured now:")}`);
-  for await (const { strategy, like, ms, edits, checks } of compareStrategies()) {
+  print(`\n${chalk.bold("The same 3 edits, build and 4 checks under each strategy, measured now:")}`);
+  for await (const { strategy, like, ms, edits, checks } of compareStrategies(sandbox)) {
     const isRight = edits.kept === edits.of && checks.passed === checks.of;
     const verdict = isRight ? chalk.green("right") : chalk.red("WRONG");
     const counts = `${edits.kept}/${edits.of} edits kept, ${checks.passed}/${checks.of} checks pass`;
     print(`  ${strategy.padEnd(10)} ${`(${like})`.padEnd(13)} ${(ms / 1000).toFixed(2)} s  ${verdict}  ${counts}`);
+  }
+  if (!obstacle) {
+    const { told, isUnchanged } = await tryMislabelled();
+    print(
+      `\n${chalk.bold("And when the model says that a formatter only reads?")} The file is ${isUnchanged ? "unchanged" : "changed"}, and the model is told:`,
+    );
+    print(`  ${visible(told.trimEnd().split("\n").at(-1) ?? "")}`);
   }
   print("\nNext: export ANTHROPIC_API_KEY=sk-ant-... and run `npx parallel-agent chat`.");
 }

@@ -1,14 +1,17 @@
-import { mkdirSync, mkdtempSync, realpathSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, mkdtempSync, realpathSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { PROJECT } from "../../../fixtures/demo/project.ts";
 import { type Script, startServer } from "../../../fixtures/server/index.ts";
+import { openSandbox } from "../../../tools/process/sandbox/sandbox.ts";
+import type { Obstacle } from "../../../tools/process/sandbox/types.ts";
 import { unsavedSession } from "../../session/session.ts";
+import { sandboxCacheOf } from "../../workspace/folders.ts";
 import { temporaryFolder } from "../../workspace/temporary-folder.ts";
 import { LiveAgent } from "../agent.ts";
 import type { Flags } from "../arguments/options.ts";
 import { Events } from "../events.ts";
 import { openRuntime } from "../runtime.ts";
-import { settingsOf } from "../settings.ts";
+import { sandboxOptionsOf, settingsOf } from "../settings.ts";
 
 /** A real agent in a fresh copy of the sample project, talking to a scripted server. The user's config plays no part. */
 export async function inSampleProject<T>(
@@ -17,7 +20,10 @@ export async function inSampleProject<T>(
   use: (agent: LiveAgent) => Promise<T>,
 ): Promise<T> {
   const root = realpathSync(mkdtempSync(join(temporaryFolder(), "parallel-agent-demo-")));
-  const remove = (): void => rmSync(root, { recursive: true, force: true });
+  const remove = (): void => {
+    for (const folder of [root, sandboxCacheOf(root)])
+      if (existsSync(folder)) rmSync(folder, { recursive: true, force: true });
+  };
   process.on("exit", remove);
   for (const [path, text] of Object.entries(PROJECT)) {
     mkdirSync(dirname(join(root, path)), { recursive: true });
@@ -35,4 +41,14 @@ export async function inSampleProject<T>(
     await server.close();
     remove();
   }
+}
+
+/** Why the sample project's checks cannot run in a sandbox on this machine, if they cannot. */
+export function sandboxObstacle(): Promise<Obstacle | undefined> {
+  return inSampleProject([], {}, async ({ runtime }) => {
+    const found = await openSandbox(sandboxOptionsOf(runtime.settings));
+    if ("reason" in found) return found;
+    found.close();
+    return undefined;
+  });
 }

@@ -137,3 +137,13 @@ describe("running", () => {
     expect(gates.flat().map(({ call }) => call.footprint)).toEqual([{}]);
   });
 });
+
+test.each([
+  ["$(".repeat(50_000)],
+  ["cd x && ".repeat(10_000)],
+  [`ls ${"a ".repeat(6000)}`],
+  [`ls ${"*/* ".repeat(300)}`],
+  [`echo ${"x".repeat(100_000)}`, { each: times(100, String) }],
+])("a line past a limit is refused, and the model is told to use a script (%#)", async (command, more = {}) => {
+  expect((await workbench().run(shell(command, more)))[0]).toMatch(/^! Not executed: .*Write it to a script/);
+});

@@ -1,5 +1,5 @@
 import { chmodSync, mkdirSync, mkdtempSync, statSync, utimesSync, writeFileSync } from "node:fs";
-import { basename, dirname, join } from "node:path";
+import { basename, delimiter, dirname, join, resolve } from "node:path";
 import { isWithin } from "../../../src/workspace/identity.ts";
 import type { Secrets } from "../../../src/workspace/secrets.ts";
 import { statsOf } from "./disk.ts";
@@ -59,7 +59,9 @@ export class MaskKeeper {
       isOpened,
       searchAlways: [view.workspace, ...(denied?.starts ?? [])],
     };
-    const own = [view.root, ...view.extra];
+    // People keep scripts with their settings in the folders on PATH, so those are searched as thoroughly as the project.
+    const onPath = (process.env.PATH ?? "").split(delimiter).map((folder) => view.aliases.get(resolve(folder)));
+    const own = [view.root, ...view.extra, ...view.toolchains.filter((folder) => onPath.includes(folder))];
     const deniedElsewhere = (denied?.starts ?? [])
       .flatMap((start) => (isInView(view, start) ? [start] : shownIn(view).filter((folder) => isWithin(start, folder))))
       .filter((start) => !isWithin("/sys", start) && !own.some((folder) => isWithin(folder, start)));
@@ -75,6 +77,7 @@ export class MaskKeeper {
   /** Whether this path is hidden by a rule, or is a secret that the user has not chosen to show. */
   hides(real: string): boolean {
     const { secrets } = this.#around;
+    if (this.#system.files.has(real) || [...this.#system.folders].some((folder) => isWithin(folder, real))) return true;
     if (statsOf(real)?.isDirectory()) return this.#rules.folder(real);
     return this.#rules.file(real) || (secrets.has(real) && !this.#rules.isOpened(real));
   }

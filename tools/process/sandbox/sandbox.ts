@@ -1,8 +1,7 @@
 import { mkdirSync, realpathSync } from "node:fs";
 import { join } from "node:path";
 import { messageOf } from "../../../src/contract/errors.ts";
-import { digestOf } from "../../../src/workspace/digest.ts";
-import { cacheFolder, PRIVATE_FOLDER } from "../../../src/workspace/folders.ts";
+import { cacheFolder, PRIVATE_FOLDER, sandboxCacheOf } from "../../../src/workspace/folders.ts";
 import { identify } from "../../../src/workspace/identity.ts";
 import { projectRoot } from "../../../src/workspace/project.ts";
 import { Secrets } from "../../../src/workspace/secrets.ts";
@@ -156,7 +155,7 @@ function makeCache(workspace: string, scratch: Scratch): string {
     return realpathSync(folder);
   };
   try {
-    return make(join(cacheFolder(), "sandbox", digestOf(workspace).slice(0, 16)));
+    return make(sandboxCacheOf(workspace));
   } catch {
     return make(join(scratch.path, "cache"));
   }
