@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { call } from "../../fixtures/server/index.ts";
 import { read, shell, write } from "../support/batch.ts";
+import { canBeOtherUsers } from "../support/processes.ts";
 import { sandbox } from "../support/sandbox.ts";
 
 const CONFIG = ".parallel-agent/config.yaml";
@@ -72,7 +73,7 @@ test("a subfolder that was trusted by itself stays trusted, and its rules add to
   expect(box.results()).toEqual(["Created docs/b.", expect.stringContaining("denied by")]);
 });
 
-const STRANGERS = process.getuid() === 0 ? ["a stranger's repository"] : [];
+const STRANGERS = canBeOtherUsers ? ["a stranger's repository"] : [];
 test.each(["--no-project", "a repository of its own", ...STRANGERS])("%s keeps the root's files out", async (how) => {
   const box = await sandbox([], { files });
   if (how.includes("own")) box.write({ "app/.git/HEAD": "" });

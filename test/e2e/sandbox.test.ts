@@ -6,6 +6,7 @@ import { describe, expect, onTestFinished, test } from "vitest";
 import { findProgram } from "../../tools/toolset/find-program.ts";
 import { check, edit, shell, times } from "../support/batch.ts";
 import { COMMIT_ALL, sh } from "../support/git.ts";
+import { canBeOtherUsers } from "../support/processes.ts";
 import { IDLE, repl } from "../support/repl.ts";
 import { BIN, sandbox, scratch } from "../support/sandbox.ts";
 import { needing } from "../support/toolsets.ts";
@@ -98,7 +99,7 @@ withSandbox("commands that only read", () => {
     });
   });
 
-  test.runIf(process.getuid() === 0 && findProgram("setpriv")).each(["installed", "old"])(
+  test.runIf(canBeOtherUsers && findProgram("setpriv")).each(["installed", "old"])(
     "they work for an ordinary user, with the %s bubblewrap",
     async (version) => {
       const calls = [check(hidden("id -u; cat .env; git diff --name-only; mkdir -m 0 closed; echo x > a"))];

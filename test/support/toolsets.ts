@@ -6,6 +6,7 @@ import { describe, expect, onTestFinished, test } from "vitest";
 import { openBrowser } from "../../tools/browser/toolset.ts";
 import { findProgram } from "../../tools/toolset/find-program.ts";
 import { workbench } from "./batch.ts";
+import { isLoneRoot } from "./processes.ts";
 import { scratch } from "./sandbox.ts";
 
 export const browser = (name, input = {}) => ({ name, input, toolset: "browser" });
@@ -24,15 +25,21 @@ export function refIn(text, words) {
 /** A `describe` whose tests are skipped, with the reason on stderr, unless one of each list of programs is installed. */
 export function needing(...choices) {
   const missing = choices.filter((names) => !findProgram(...names)).map(([name]) => name);
-  return (title, body) => {
-    if (missing.length === 0) return describe(title, body);
-    process.stderr.write(`Skipped "${title}": install ${missing.join(", ")}.\n`);
+  return missing.length === 0 ? describe : skipping(`install ${missing.join(", ")}`);
+}
+
+/** A `describe` whose tests are skipped, with this reason on stderr. */
+export function skipping(reason) {
+  return (title) => {
+    process.stderr.write(`Skipped "${title}": ${reason}.\n`);
     test.skip(title, () => {});
   };
 }
 
 export const withChromium = needing(["chromium", "chromium-browser", "google-chrome"]);
-export const withX11 = needing(["Xvfb"], ["xterm"], ["xdotool"], ["import"], ["xmodmap"]);
+export const withX11 = isLoneRoot
+  ? skipping("xterm cannot start as a root that is the only user")
+  : needing(["Xvfb"], ["xterm"], ["xdotool"], ["import"], ["xmodmap"]);
 
 /** A workbench with a browser of its own. `asked` lists what each gate showed. */
 export function browsing(options = {}) {

@@ -1,18 +1,16 @@
 import { spawnSync } from "node:child_process";
-import { describe, test } from "vitest";
+import { describe } from "vitest";
 import { findProgram } from "../../tools/toolset/find-program.ts";
 import { workbench } from "./batch.ts";
+import { skipping } from "./toolsets.ts";
 
 // This does not ask the product, or a fault in its self-test would skip every test of the sandbox.
 const TRY = ["--unshare-all", "--unshare-user", "--ro-bind", "/", "/", "--proc", "/proc", "true"];
 const works = process.platform === "linux" && spawnSync("bwrap", TRY).status === 0;
 
 /** A `describe` whose tests are skipped, with the reason on stderr, where bubblewrap cannot run. CI must not skip them. */
-export function withSandbox(title, body) {
-  if (works || process.env.REQUIRE_SANDBOX) return describe(title, body);
-  process.stderr.write(`Skipped "${title}": install bubblewrap, and allow it user namespaces.\n`);
-  test.skip(title, () => {});
-}
+export const withSandbox =
+  works || process.env.REQUIRE_SANDBOX ? describe : skipping("install bubblewrap, and allow it user namespaces");
 
 /** A workbench with the real sandbox, in which a call that would ask is denied. */
 export const sandboxed = ({ sandbox, ...options } = {}) =>

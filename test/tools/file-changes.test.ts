@@ -178,7 +178,7 @@ describe.skipIf(["setfacl", "setfattr"].some((name) => spawnSync(name, ["--versi
   test("keeps the ACL, extended attributes and special mode bits, and still replaces the file in one step", async () => {
     const { run, at, text } = bench({ f: "one" });
     chmodSync(at("f"), 0o2750);
-    execFileSync("setfacl", ["-m", "u:12345:rw", at("f")]);
+    execFileSync("setfacl", ["-m", `u:${process.getuid()}:rw`, at("f")]);
     execFileSync("setfattr", ["-n", "user.origin", "-v", "mail", at("f")]);
     const [attributes, { ino, mode }] = [attributesOf(at("f")), statSync(at("f"))];
     await run(edit("f", "one", "two"));
@@ -189,7 +189,7 @@ describe.skipIf(["setfacl", "setfattr"].some((name) => spawnSync(name, ["--versi
 
   test("does not give a file the default ACL of its folder", async () => {
     const { run, at, root } = bench({ f: "one" });
-    execFileSync("setfacl", ["-d", "-m", "u:12345:rw", root]);
+    execFileSync("setfacl", ["-d", "-m", `u:${process.getuid()}:rw`, root]);
     expect([await run(edit("f", "one", "two")), attributesOf(at("f"))]).toEqual([["Edited f at line 1."], ""]);
   });
 });
