@@ -1,6 +1,6 @@
 import { messageOf, UsageError } from "../contract/errors.ts";
 import { keepStart } from "../contract/shorten.ts";
-import { alternativesOf, globMatcher, splitGlob } from "../workspace/glob.ts";
+import { alternativesOf, globMatcher, matchesPieces, splitGlob } from "../workspace/glob.ts";
 import { displayPath, identify, isWithin } from "../workspace/identity.ts";
 
 /** `edit_file`, `write_file(docs/**)`, `shell(npm test*)`. Without a pattern it covers the whole tool. */
@@ -38,17 +38,10 @@ export function spellingsOf(pattern: string): string[] {
 /** For commands, keys and tool names: `*` stands for any text, and `\*` for a star. `make *` also matches `make`. */
 export function matchesText(pattern: string, text: string): boolean {
   if (pattern === `${text} *`) return true;
-  const [first = "", ...rest] = pattern.split(/(?<!\\)\*/).map((part) => part.replaceAll("\\*", "*"));
-  const last = rest.pop();
-  if (last === undefined) return text === first;
-  if (!text.startsWith(first)) return false;
-  let at = first.length;
-  for (const part of rest) {
-    const found = text.indexOf(part, at);
-    if (found < 0) return false;
-    at = found + part.length;
-  }
-  return text.length - last.length >= at && text.endsWith(last);
+  return matchesPieces(
+    pattern.split(/(?<!\\)\*/).map((part) => part.replaceAll("\\*", "*")),
+    text,
+  );
 }
 
 /** For real paths: a glob from the workspace, the home folder or the root. A folder covers what is below it. */

@@ -106,3 +106,17 @@ function characterClass(text: string): Step<string> {
   const ways = [oneCharacter(accepts), literal(text)];
   return (name, offsets) => [...new Set(ways.flatMap((step) => step(name, offsets)))].sort((a, b) => a - b);
 }
+
+/** Whether a text is these pieces in order, with any text between each and the next. */
+export function matchesPieces([first = "", ...rest]: readonly string[], text: string): boolean {
+  const last = rest.pop();
+  if (last === undefined) return text === first;
+  if (!text.startsWith(first)) return false;
+  let at = first.length;
+  for (const piece of rest) {
+    const found = text.indexOf(piece, at);
+    if (found < 0) return false;
+    at = found + piece.length;
+  }
+  return text.length - last.length >= at && text.endsWith(last);
+}

@@ -169,7 +169,7 @@ test("demo runs in this UI, gate and all", async () => {
   await terminal.until(ARMED);
   terminal.type("y");
   expect(await terminal.exited).toBe(0);
-  expect(terminal.all).toMatch(/7 calls in .* summed[\s\S]*all four checks pass/);
+  expect(terminal.all).toMatch(/8 calls in .* summed[\s\S]*all four checks pass/);
 });
 
 test("two edits among 60 reads stay named, in the REPL and in a headless run", async () => {

@@ -1,5 +1,5 @@
 import { spawn } from "node:child_process";
-import { cpSync, symlinkSync } from "node:fs";
+import { cpSync, readdirSync, symlinkSync } from "node:fs";
 import { homedir } from "node:os";
 import { dirname, join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
@@ -65,6 +65,18 @@ withSandbox("commands that only read", () => {
     const { stdout } = await (await sandbox()).run(["demo"]);
     expect(/The gate asks about:(.*)approves them/s.exec(stdout)[1]).not.toContain("checks/");
     expect(stdout).toMatch(/checks\/tax.mjs \[sandbox\].*The file is unchanged.*dropped: src\/cart.mjs/s);
+  });
+
+  test("its temporary files go at the exit, and those that kill -9 leaves go with the next agent", async () => {
+    const TMPDIR = scratch();
+    const box = await sandbox([{ calls: [check(hidden("echo started; sleep 600"))] }], { env: { TMPDIR } });
+    const { child, output, done } = box.start(["run", "go"]);
+    await expect.poll(() => output.stderr).toContain("running");
+    child.kill("SIGKILL");
+    await done;
+    expect(readdirSync(TMPDIR).filter((name) => name.includes("-run-"))).toHaveLength(1);
+    await box.run(["sandbox", "--", "true"]);
+    await expect.poll(() => readdirSync(TMPDIR).filter((name) => name.includes("-run-"))).toEqual([]);
   });
 
   test("only listed variables get in, and sandbox.env lists more", async () => {

@@ -3,8 +3,10 @@ import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync, rmSync, s
 import { createServer } from "node:net";
 import { join } from "node:path";
 import { afterEach, beforeEach, describe, expect, onTestFinished, test, vi } from "vitest";
+import { findProgram } from "../../tools/toolset/find-program.ts";
 import { check, read, shell, write } from "../support/batch.ts";
 import { COMMIT_ALL, sh } from "../support/git.ts";
+import { canBeOtherUsers } from "../support/processes.ts";
 import { scratch, writeAll } from "../support/sandbox.ts";
 import { hidden, OLD_BWRAP, PRIVATE_KEY, sandboxed, withSandbox } from "../support/walls.ts";
 
@@ -185,6 +187,40 @@ withSandbox("the sandbox", () => {
     expect(await run(inside("echo warm > $XDG_CACHE_HOME/mark"))).toEqual(["(no output)"]);
     const look = inside("cat ~/.cache/mark 2>/dev/null || echo cold");
     expect([await run(look), await sandboxed().run(look)]).toEqual([["warm\n"], ["cold\n"]]);
+  });
+
+  test("a symlink that a command leaves in the cache does not decide where a toolchain is mounted", async () => {
+    const home = scratch();
+    vi.stubEnv("HOME", home);
+    const top = scratch();
+    await sandboxed({ top }).run(inside(`ln -s ${top} ~/.cache/node`));
+    writeAll(home, { ".cache/node/corepack/pnpm": "pnpm" });
+    const results = await sandboxed({ top }).run(inside("cat ~/.cache/node/corepack/pnpm; ls"));
+    vi.unstubAllEnvs();
+    expect([results, readdirSync(top)]).toEqual([["pnpm"], []]);
+  });
+
+  test("the loader's variables reach the command, and not bubblewrap, which starts outside the walls", async () => {
+    const folder = scratch({
+      bwrap: `#!/bin/sh\n[ "$1" = --version ] || echo "<$LD_LIBRARY_PATH>" >> $0.log\nexec ${findProgram("bwrap")} "$@"\n`,
+    });
+    vi.stubEnv("PATH", `${folder}:${process.env.PATH}`);
+    vi.stubEnv("LD_LIBRARY_PATH", "./lib");
+    const results = await sandboxed().run(inside("echo $LD_LIBRARY_PATH"));
+    vi.unstubAllEnvs();
+    expect([results, readFileSync(join(folder, "bwrap.log"), "utf8")]).toEqual([["./lib\n"], "<>\n<>\n"]);
+  });
+
+  test.runIf(canBeOtherUsers)("root cannot read what /etc keeps from other users", async () => {
+    expect(await sandboxed().run(inside("find /etc -type f ! -perm -o=r -readable; cat /etc/shadow"))).toEqual([
+      STAND_IN,
+    ]);
+  });
+
+  test("a .git file that points at some other folder does not bring it into view", async () => {
+    const other = scratch({ notes: "TOPSECRET" });
+    const { run } = sandboxed({ files: { ".git": `gitdir: ${other}\n` } });
+    expect(await run(inside(`cat ${other}/notes 2>/dev/null; true`))).toEqual(["(no output)"]);
   });
 
   test("sandbox.read shows a folder without its secrets, and a secret only if it names it", async () => {

@@ -1,3 +1,4 @@
+import { matchesPieces } from "../../src/workspace/glob.ts";
 import { namesIn } from "../process/sandbox/disk.ts";
 import { WILDCARD } from "./words.ts";
 
@@ -22,15 +23,7 @@ export function expandGlob(pattern: string, folder: string): string[] | undefine
 }
 
 function matches(segment: string, name: string): boolean {
-  const [first = "", ...rest] = segment.normalize("NFD").split(WILDCARD);
-  const text = name.normalize("NFD");
-  if (!text.startsWith(first) || (name.startsWith(".") && first === "")) return false;
-  const last = rest.pop() ?? "";
-  let at = first.length;
-  for (const part of rest) {
-    const found = text.indexOf(part, at);
-    if (found < 0) return false;
-    at = found + part.length;
-  }
-  return text.length - last.length >= at && text.endsWith(last);
+  const pieces = segment.normalize("NFD").split(WILDCARD);
+  // A wildcard does not match a leading dot.
+  return !(name.startsWith(".") && pieces[0] === "") && matchesPieces(pieces, name.normalize("NFD"));
 }

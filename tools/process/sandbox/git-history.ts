@@ -2,10 +2,8 @@ import { createHash } from "node:crypto";
 import { join } from "node:path";
 import { deflateSync } from "node:zlib";
 import { quietGit, recordsOf } from "../quiet-git.ts";
+import { STAND_IN } from "./mask-layer.ts";
 import type { Repository } from "./repository.ts";
-
-/** What a command reads in place of a secret. Most formats of config take it for a comment. */
-export const STAND_IN = "# This file is hidden in the sandbox.\n";
 
 const EVERY_COMMIT = ["log", "--all", "--reflog", "--format=", "-z", "--no-renames", "-c", "--root"];
 

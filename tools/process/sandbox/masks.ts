@@ -1,18 +1,17 @@
-import { chmodSync, mkdirSync, mkdtempSync, statSync, utimesSync, writeFileSync } from "node:fs";
-import { basename, delimiter, dirname, join, resolve } from "node:path";
+import { delimiter, resolve } from "node:path";
 import { isWithin } from "../../../src/workspace/identity.ts";
 import type { Secrets } from "../../../src/workspace/secrets.ts";
 import { statsOf } from "./disk.ts";
-import { DeniedHistory, STAND_IN } from "./git-history.ts";
+import { DeniedHistory } from "./git-history.ts";
 import { type GitMasks, gitMasksFor, gitStamp } from "./git-masks.ts";
 import { type Found, HiddenFiles, type HidingRules } from "./hidden-files.ts";
+import { writeLayer } from "./mask-layer.ts";
 import { type Repository, repositoryAt } from "./repository.ts";
+import type { Scratch } from "./scratch.ts";
 import { systemSecrets } from "./system-secrets.ts";
 import type { Masks, SandboxOptions, View } from "./types.ts";
 import { isInView, shownIn } from "./view.ts";
 
-/** A hidden folder of the project costs a mount. Past this many, and elsewhere, a stand-in file takes its place. */
-const MOST_FOLDERS = 200;
 /** Cleaners of temporary files remove what is old, which would uncover the secrets. */
 const LAYER_LIFE_MS = 3_600_000;
 
@@ -30,7 +29,7 @@ interface Surroundings extends Pick<SandboxOptions, "denied" | "read"> {
   readonly secrets: Secrets;
   readonly hasOverlays: boolean;
   /** Where the layers are made. */
-  readonly scratch: string;
+  readonly scratch: Scratch;
 }
 
 /** Keeps the masks of one view up to date with the disk. */
@@ -125,12 +124,13 @@ export class MaskKeeper {
       } else if (this.#around.hasOverlays) for (const [path, content] of masks.replaced) replaced.set(path, content);
     }
     const masks = {
-      ...this.#writeLayer(files, folders, replaced),
+      ...writeLayer({ files, folders, replaced }, this.#around.view, this.#around.scratch.path),
       sockets,
       repositories: tops,
       hidesGit,
       hidden: [...files, ...folders].sort(),
     };
+    if (this.#latest) this.#around.scratch.retire(this.#latest.masks.layer);
     this.#latest = { key, at: Date.now(), masks };
     return masks;
   }
@@ -145,42 +145,8 @@ export class MaskKeeper {
     const mayShow = (real: string): boolean => hidden.includes(real) && !denied?.has(real);
     const masks = (await history?.holdsDeniedPath())
       ? undefined
-      : await gitMasksFor(repository, hidden, mayShow, scratch);
+      : await gitMasksFor(repository, hidden, mayShow, scratch.path);
     this.#git.set(repository.top, { key, masks, history });
     return masks;
   }
-
-  /** A layer must not change while a command has it mounted, so each set of masks gets a new one. */
-  #writeLayer(
-    files: Set<string>,
-    folders: Set<string>,
-    replaced: ReadonlyMap<string, string | Buffer>,
-  ): Omit<Masks, "sockets"> {
-    const layer = mkdtempSync(join(this.#around.scratch, "masks-"));
-    const isInside = (path: string): boolean => path !== "/" && (folders.has(dirname(path)) || isInside(dirname(path)));
-    const outermost = [...folders].filter(
-      (folder) => !isInside(folder) && isInView(this.#around.view, folder) && statsOf(folder),
-    );
-    // Git has to see a folder where one was, or a rule such as `data/` would no longer ignore it.
-    const mounted = outermost.filter((folder) => isWithin(this.#around.view.root, folder)).slice(0, MOST_FOLDERS);
-    const standIns = [...files, ...outermost.filter((it) => !mounted.includes(it))].map(
-      (path) => [path, STAND_IN] as const,
-    );
-    const contents = [...standIns, ...replaced].filter(([path]) => !isInside(path));
-    for (const [path, content] of contents) {
-      mirrorFolder(dirname(path), layer);
-      writeFileSync(layer + path, content);
-      if (basename(path) === "index" && replaced.has(path))
-        utimesSync(layer + path, new Date(), Math.floor(statSync(path).mtimeMs / 1000));
-    }
-    return { layer, files: contents.map(([path]) => path), folders: mounted };
-  }
-}
-
-/** A folder of an upper layer lends its mode to the folder below it, so it is given that folder's. */
-function mirrorFolder(folder: string, layer: string): void {
-  if (statsOf(layer + folder)) return;
-  mirrorFolder(dirname(folder), layer);
-  mkdirSync(layer + folder);
-  chmodSync(layer + folder, (statsOf(folder)?.mode ?? 0o755) | 0o700);
 }

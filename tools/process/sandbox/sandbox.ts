@@ -85,7 +85,7 @@ export class Sandbox {
       view,
       secrets,
       hasOverlays: backEnd.hasOverlays,
-      scratch: scratch.path,
+      scratch,
     });
     this.#bash = programOutsideProject("bash", workspace) ?? "bash";
     this.#homeFiles = homeFilesFor(workspace);
@@ -113,10 +113,10 @@ export class Sandbox {
     bashArgs: readonly string[],
     start: (program: Program) => Promise<T>,
   ): Promise<{ ended: T; dropped: Dropped }> {
-    const [masks, homeFiles] = await Promise.all([this.masks(), this.#homeFiles]);
     const { view, cache, env } = this;
     mkdirSync(cache, { recursive: true, mode: PRIVATE_FOLDER });
     return this.#scratch.lend(async (scratch) => {
+      const [masks, homeFiles] = await Promise.all([this.masks(), this.#homeFiles]);
       const launch = { view, masks, scratch, cache, homeFiles, env, argv: [this.#bash, ...bashArgs] };
       const { program, writes } = this.backEnd.launch(launch);
       const ended = await start(program);

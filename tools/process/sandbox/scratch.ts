@@ -14,6 +14,7 @@ const MOST_WAITING = 64;
 export class Scratch {
   readonly path: string;
   readonly #finished: string[] = [];
+  readonly #retired: string[] = [];
   #inUse = 0;
 
   constructor(parent: string) {
@@ -37,9 +38,15 @@ export class Scratch {
       return await use(folder);
     } finally {
       this.#finished.push(folder);
-      if (--this.#inUse === 0 || this.#finished.length >= MOST_WAITING)
+      if (--this.#inUse === 0) this.#finished.push(...this.#retired.splice(0));
+      if (this.#inUse === 0 || this.#finished.length >= MOST_WAITING)
         setTimeout(() => removeSoon(this.#finished.splice(0)), 500).unref();
     }
+  }
+
+  /** Has a folder removed once every run that may still be using it has ended. */
+  retire(folder: string): void {
+    this.#retired.push(folder);
   }
 
   readonly remove = (): void => {

@@ -3,7 +3,7 @@ import { closeSync, mkdirSync, openSync, readlinkSync, writeFileSync } from "nod
 import { createServer, type Server } from "node:net";
 import { dirname, join } from "node:path";
 import { textOf } from "./disk.ts";
-import { STAND_IN } from "./git-history.ts";
+import { STAND_IN } from "./mask-layer.ts";
 import type { BackEnd, Launch } from "./types.ts";
 
 /** Runs inside the sandbox, and tries each wall. It prints the walls that gave way. */

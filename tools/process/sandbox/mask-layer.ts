@@ -1,0 +1,49 @@
+import { chmodSync, mkdirSync, mkdtempSync, statSync, utimesSync, writeFileSync } from "node:fs";
+import { basename, dirname, join } from "node:path";
+import { isWithin } from "../../../src/workspace/identity.ts";
+import { statsOf } from "./disk.ts";
+import type { Masks, View } from "./types.ts";
+import { isInView } from "./view.ts";
+
+/** What a command reads in place of a secret. Most formats of config take it for a comment. */
+export const STAND_IN = "# This file is hidden in the sandbox.\n";
+
+/** A hidden folder of the project costs a mount. Past this many, and elsewhere, a stand-in file takes its place. */
+const MOST_FOLDERS = 200;
+
+interface Wanted {
+  readonly files: ReadonlySet<string>;
+  readonly folders: ReadonlySet<string>;
+  /** Files that are shown with other contents. */
+  readonly replaced: ReadonlyMap<string, string | Buffer>;
+}
+
+/** A layer must not change while a command has it mounted, so each set of masks gets a new one below `parent`. */
+export function writeLayer({ files, folders, replaced }: Wanted, view: View, parent: string): Omit<Masks, "sockets"> {
+  const layer = mkdtempSync(join(parent, "masks-"));
+  const hidden = new Set([...folders].filter((folder) => isInView(view, folder) && statsOf(folder)));
+  const isInside = (path: string): boolean => path !== "/" && (hidden.has(dirname(path)) || isInside(dirname(path)));
+  const outermost = [...hidden].filter((folder) => !isInside(folder));
+  // Git has to see a folder where one was, or a rule such as `data/` would no longer ignore it.
+  const mounted = outermost.filter((folder) => isWithin(view.root, folder)).slice(0, MOST_FOLDERS);
+  const standIns = [...files, ...outermost.filter((it) => !mounted.includes(it))].map(
+    (path) => [path, STAND_IN] as const,
+  );
+  const contents = [...standIns, ...replaced].filter(([path]) => !isInside(path));
+  for (const [path, content] of contents) {
+    mirrorFolder(dirname(path), layer);
+    writeFileSync(layer + path, content);
+    // Git trusts an index only for the files that are older than it.
+    if (basename(path) === "index" && replaced.has(path))
+      utimesSync(layer + path, new Date(), Math.floor(statSync(path).mtimeMs / 1000));
+  }
+  return { layer, files: contents.map(([path]) => path), folders: mounted };
+}
+
+/** A folder of an upper layer lends its mode to the folder below it, so it is given that folder's. */
+function mirrorFolder(folder: string, layer: string): void {
+  if (statsOf(layer + folder)) return;
+  mirrorFolder(dirname(folder), layer);
+  mkdirSync(layer + folder);
+  chmodSync(layer + folder, (statsOf(folder)?.mode ?? 0o755) | 0o700);
+}
