@@ -3,8 +3,15 @@ export type Resource =
   /**
    * `own`: the tool's own script or settings, which order the call and have no say in consent.
    * `makesFolders`: the call makes whatever folders are missing above it.
+   * `namesOnly`: the call lists it and reads nothing of its contents, so it may be a secret.
    */
-  | { readonly kind: "path"; readonly path: string; readonly own?: true; readonly makesFolders?: true }
+  | {
+      readonly kind: "path";
+      readonly path: string;
+      readonly own?: true;
+      readonly namesOnly?: true;
+      readonly makesFolders?: true;
+    }
   | { readonly kind: "key"; readonly key: string }
   | { readonly kind: "every-path" }
   | { readonly kind: "everything" };

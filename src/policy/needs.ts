@@ -1,7 +1,7 @@
 import { dirname } from "node:path";
 import { type Identities, kindOf, type PathIdentity, pathsIn, type Resource } from "../contract/footprint.ts";
 import { type Approval, type Declaration, exactPattern } from "../contract/tool.ts";
-import { displayPath, identify } from "../workspace/identity.ts";
+import { displayPath, identify, isWithin } from "../workspace/identity.ts";
 import type { PathConcerns } from "./paths.ts";
 import { escapeGlob } from "./rule.ts";
 
@@ -41,14 +41,19 @@ export function needsOf(
   const observes = kindOf(footprint) === "observation";
   const asks = (approval ?? (observes ? "never" : "ask")) === "ask";
   const secrets = mentions.filter((path) => concerns.isSecret(path));
-  const reads = [...pathsOf(subject, "reads"), ...(target ? [] : secrets)].flatMap((path): Need[] => {
-    const concern = concerns.ofRead(path, subject.folder);
-    if (!concern) return [];
-    const secret = concerns.isSecret(path);
-    const folder = path.isFolder ? path.real : dirname(path.real);
-    const offer = secret || folder === "/" ? escapeGlob(displayPath(root, path.real)) : `${escapeGlob(folder)}/**`;
-    return [{ concern, byName: observes, path: path.real, secret, offer: [offer] }];
-  });
+  const isListed = (resource: Resource): boolean => resource.kind === "path" && resource.namesOnly === true;
+  const listed = pathsOf({ ...subject, footprint: { reads: footprint.reads?.filter(isListed) } }, "reads");
+  const opened = pathsOf({ ...subject, footprint: { reads: footprint.reads?.filter((it) => !isListed(it)) } }, "reads");
+  const reads = [...opened, ...listed.filter(({ real }) => !isWithin(root, real)), ...(target ? [] : secrets)].flatMap(
+    (path): Need[] => {
+      const concern = concerns.ofRead(path, subject.folder);
+      if (!concern) return [];
+      const secret = concerns.isSecret(path);
+      const folder = path.isFolder ? path.real : dirname(path.real);
+      const offer = secret || folder === "/" ? escapeGlob(displayPath(root, path.real)) : `${escapeGlob(folder)}/**`;
+      return [{ concern, byName: observes, path: path.real, secret, offer: [offer] }];
+    },
+  );
 
   if (target) {
     const concern = observes ? reads[0]?.concern : undefined;

@@ -1,4 +1,5 @@
-import { readFileSync, statSync } from "node:fs";
+import { readdirSync, readFileSync, statSync } from "node:fs";
+import { basename, dirname } from "node:path";
 
 /** Larger files are not searched for keys. */
 export const MAX_KEY_FILE_BYTES = 2 ** 20;
@@ -27,20 +28,35 @@ const PRIVATE_KEY = new RegExp(
   ].join("|"),
 );
 
+export const isPrivateKey = (bytes: Buffer): boolean =>
+  KEY_HINTS.some((hint) => bytes.includes(hint)) && PRIVATE_KEY.test(bytes.toString());
+
 let last: { stamp: string; holdsKey: boolean } | undefined;
 
 /** Whether a file holds a private key, whatever its name. A file that cannot be read leaks nothing. */
-export function holdsPrivateKey(real: string): boolean {
+export function holdsPrivateKey(real: string | Buffer): boolean {
   try {
     const stats = statSync(real, { throwIfNoEntry: false });
+    // A search reports a name that is not UTF-8 with U+FFFD in it.
+    if (!stats && typeof real === "string" && real.includes("\ufffd")) return sameLooking(real).some(holdsPrivateKey);
     if (!stats?.isFile() || stats.size === 0 || stats.size > MAX_KEY_FILE_BYTES) return false;
     // A search asks about the same file once for each matching line.
     const stamp = `${real} ${stats.ino} ${stats.size} ${stats.ctimeMs}`;
     if (last?.stamp === stamp) return last.holdsKey;
     const bytes = readFileSync(real);
-    last = { stamp, holdsKey: KEY_HINTS.some((hint) => bytes.includes(hint)) && PRIVATE_KEY.test(bytes.toString()) };
+    last = { stamp, holdsKey: isPrivateKey(bytes) };
     return last.holdsKey;
   } catch {
     return false;
   }
+}
+
+/** The paths whose bytes read as this text. */
+function sameLooking(path: string): Buffer[] {
+  if (!path.includes("\ufffd")) return [Buffer.from(path)];
+  return sameLooking(dirname(path)).flatMap((folder) =>
+    readdirSync(folder, "buffer")
+      .filter((name) => name.toString() === basename(path))
+      .map((name) => Buffer.concat([folder, Buffer.from("/"), name])),
+  );
 }

@@ -26,7 +26,7 @@ export const SECRET_NAMES: readonly string[] = [
 ];
 
 /** These match a name above, and are public. */
-export const PUBLIC_NAMES: readonly string[] = ["id_*.pub"];
+export const PUBLIC_NAMES: readonly string[] = ["id_*.{pub,py,js,ts,go,rs,rb,java,c,h,md}", "*.d.ts"];
 
 /** Folders of which everything is secret, and files that are secret by where they lie. */
 export const SECRET_PLACES: readonly string[] = [
@@ -45,6 +45,8 @@ export const SECRET_PLACES: readonly string[] = [
 export const SECRET_FOLDERS: readonly string[] = ["{secrets,credentials}"];
 export const SOURCE_NAMES: readonly string[] = [
   "*.{,c,m}{j,t}s",
+  "*.{dart,hpp,pyi,proto,scss,less,lua,zig,m,mm,graphql}",
+  "{makefile,cmakelists.txt,package.json,tsconfig.json,cargo.toml,go.mod,pyproject.toml}",
   "*.{jsx,tsx,map,py,go,rs,rb,java,kt,cs,php,c,cc,cpp,h,swift,scala,ex,exs,vue,svelte,md,mdx,rst,html,css,tf}",
 ];
 

@@ -8,6 +8,8 @@ const wholeName = (globs: readonly string[]): RegExp => new RegExp(`^${patternOf
 const [SECRET, PUBLIC, SOURCE] = [wholeName(SECRET_NAMES), wholeName(PUBLIC_NAMES), wholeName(SOURCE_NAMES)];
 const PLACE = new RegExp(`(?:^|/)${patternOf(SECRET_PLACES)}(?:/|$)`);
 const FOLDER = new RegExp(`(?:^|/)${patternOf(SECRET_FOLDERS)}/`);
+/** The texts of a screen about credentials, in one language. */
+const TRANSLATION = /(^|\/)(locales?|i18n|translations)\/([\w-]+\/)?(credential|secret)s?\.(json|ya?ml)$/;
 const OTHER_PLACES =
   /(^|\/)\.git\/(modules|worktrees)\/.*\/config(\.worktree)?$|^\/etc\/g?shadow-?$|^\/proc\/.*\/environ$/;
 
@@ -39,18 +41,24 @@ function isInSecretPlace(path: string): boolean {
 /** Whether a path looks as if it holds keys or passwords, by its names alone. `secrets/` counts only within `inProject`. */
 export function looksSecret(path: string, inProject = path): boolean {
   const names = originalsOf(fold(basename(path)).slice(-255));
-  if (names.some((name) => SECRET.test(name)) && !names.some((name) => PUBLIC.test(name))) return true;
+  const isPublic = names.some((name) => PUBLIC.test(name)) || TRANSLATION.test(fold(inProject));
+  if (names.some((name) => SECRET.test(name)) && !isPublic) return true;
   if (isInSecretPlace(fold(path))) return true;
   return FOLDER.test(fold(inProject)) && !names.some((name) => SOURCE.test(name));
 }
 
-const EXAMPLE_NAME = /(^|[._-])(example|sample|template|tmpl|dist|defaults?|test|spec)([._-]|$)/;
+export const isSourceCode = (path: string): boolean => SOURCE.test(fold(basename(path)));
+
+const EXAMPLE_NAME =
+  /(^|[._-])(example|sample|template|tmpl|dist)(\.\w+)?$|^(example|sample)[._-]|^\.env\.(test|defaults)$/;
+const TEST_NAME = /(^|[._-])(test|spec|conftest)[._-]/;
 const EXAMPLE_FOLDER = /(^|\/)(_*(tests?|fixtures?|mocks?)_*|specs?|testdata|test[-_]data|e2e|examples?|samples?)\//;
 
 /** Whether a secret that is committed at this path of its repository is meant to be read by the tests. */
 export function isExampleOrFixture(inRepository: string): boolean {
   const path = fold(inRepository);
-  return EXAMPLE_NAME.test(basename(path)) || EXAMPLE_FOLDER.test(path);
+  const isTestCode = isSourceCode(path) && TEST_NAME.test(basename(path));
+  return isTestCode || EXAMPLE_NAME.test(basename(path)) || EXAMPLE_FOLDER.test(path);
 }
 
 /** The one definition of a secret, for reads, searches, commands, the sandbox and the inputs of the user's tools. */

@@ -26,6 +26,14 @@ const FIX = [
   check("git diff"),
 ];
 
+/** The toolchains are those of the real HOME. The agent's own folders stay in the scratch one. */
+const withRealToolchains = ({ home }) => ({
+  HOME: homedir(),
+  XDG_CONFIG_HOME: home,
+  XDG_STATE_HOME: home,
+  XDG_CACHE_HOME: join(home, "cache"),
+});
+
 withSandbox("commands that only read", () => {
   test("an edit with its tests, lint and diff asks once, and the checks are marked on their rows", async () => {
     const { terminal, root, request } = await repl([{ calls: FIX }], { files: PROJECT, columns: 100 });
@@ -179,9 +187,33 @@ withSandbox("commands that only read", () => {
       },
       command: "cargo test",
       passed: /Compiling.*1 passed/s,
-      warm: /^(?!.*Compiling).*1 passed/s,
+      warm: /^(?!.*(Compiling|target\/)).*1 passed/s,
     },
   };
+  needing(["cargo"])("cargo's cache", () => {
+    const crate = (folder, value) => ({
+      [`${folder}/Cargo.toml`]: '[package]\nname = "app"\nversion = "0.1.0"\n',
+      [`${folder}/src/main.rs`]: `fn main() { println!("value={}", ${value}); }\n`,
+    });
+    test("never stands in for a build of other sources", async () => {
+      const replies = [
+        [check("cd a && cargo build -q && target/debug/app"), shell("cp a/target/debug/app shipped")],
+        [check("cd b && cargo run -q")],
+        [check(hidden("cd b; cp src/main.rs /tmp/m; sed -i s/2/9/ src/main.rs; cargo run -q; cp /tmp/m src/main.rs"))],
+        [check("cd b && cargo run -q")],
+      ];
+      const files = { ...crate("a", 1), ...crate("b", 2), ".gitignore": "target\nCargo.lock\n" };
+      const box = await sandbox(
+        replies.map((calls) => ({ calls })),
+        { files },
+      );
+      sh(box.root, COMMIT_ALL);
+      await box.run(["run", "--yes", "go"], { env: withRealToolchains(box) });
+      expect([1, 2, 3, 4].map((index) => /value=(\d)/.exec(box.results(index)[0])?.[1])).toEqual(["1", "2", "9", "2"]);
+      expect(box.results(1)[1]).toMatch(/^Not executed: .*ignored files/);
+    }, 240_000);
+  });
+
   for (const [program, { files, command, passed, warm = passed }] of Object.entries(suites)) {
     needing([program])(`a real suite with ${program}`, () => {
       test("passes unasked, and a second run finds the cache warm", async () => {
@@ -190,9 +222,7 @@ withSandbox("commands that only read", () => {
           { files },
         );
         sh(box.root, COMMIT_ALL);
-        // The toolchains are those of the real HOME. The agent's own folders stay in the scratch one.
-        const own = { XDG_CONFIG_HOME: box.home, XDG_STATE_HOME: box.home, XDG_CACHE_HOME: join(box.home, "cache") };
-        await box.run(["run", "go"], { env: { HOME: homedir(), ...own } });
+        await box.run(["run", "go"], { env: withRealToolchains(box) });
         expect([1, 2].map((index) => box.server.requests[index].results[0])).toMatchObject([
           { isError: false, text: expect.stringMatching(passed) },
           { isError: false, text: expect.stringMatching(warm) },

@@ -157,6 +157,7 @@ describe("the rule that is offered", () => {
     "git rebase main",
     "git -c a=b commit",
     "git push --receive-pack=x",
+    "git log --output=.git/hooks/x",
     "go test -exec x",
     "npm run -- x",
     "docker run image",

@@ -43,6 +43,11 @@ const SECRETS = {
 const ORDINARY = {
   ...named([
     "keys.ts",
+    "id_rsa_utils.py",
+    ".env.d.ts",
+    "locales/en/credentials.json",
+    "src/credentials/Makefile",
+    "src/credentials/a.dart",
     "token.py",
     "secrets.ts.bak",
     "credentials.go",

@@ -45,6 +45,40 @@ withSandbox("git in the sandbox", () => {
     expect(names).toBe("sub/a.txt\nhttps://example.com/r.git\n");
   });
 
+  test("a secret that was deleted, overwritten or stashed is not printed either, however it is asked for", async () => {
+    const secrets = {
+      "serviceAccountKey.json": "TOPSECRET a",
+      ".npmrc.bak": "TOPSECRET b",
+      deploy_key: PRIVATE_KEY,
+      "signer.py": `KEY = """${PRIVATE_KEY}"""`,
+      "default.tfvars": "TOPSECRET c",
+    };
+    const { run, root } = sandboxed({
+      files: { ...secrets, rotated: `${PRIVATE_KEY}\n`, ".env": "same", ".env.example": "same" },
+    });
+    sh(
+      root,
+      `${COMMIT_ALL}; git rm -q .npmrc.bak; git commit -qm gone; echo TOPSECRET d > new.pem; git stash -qu; rm deploy_key service*; echo plain > rotated`,
+    );
+    const everyBlob = "git rev-list --all --objects | cut -d' ' -f1 | xargs git show";
+    const [leaked, example] = await run(
+      check(
+        hidden(
+          `git diff; git log -p --text; git stash show -pu; git blame HEAD~1 -- .npmrc.bak; ${everyBlob}; cat *; true`,
+        ),
+      ),
+      check("git show HEAD:.env.example && cat .env.example"),
+    );
+    expect([leaked.includes("TOPSECRET"), leaked.includes("+plain"), example]).toEqual([false, true, "samesame"]);
+    expect(await run(check("cat .env.example"))).toEqual(["same"]);
+  });
+
+  test("git works in a clone that borrows its objects", async () => {
+    const top = scratch({ "origin/a": "" });
+    sh(top, `cd origin; ${COMMIT_ALL}; git clone -q --shared . ../clone`);
+    expect(await sandboxed({ top, subfolder: "clone" }).run(check("git show -s --format=%s"))).toEqual(["base\n"]);
+  });
+
   test("committed examples and fixtures are shown, and an uncommitted one is not", async () => {
     const { run, root } = repository("repo");
     sh(root, "echo TOPSECRET > test/fixtures/mine.key");

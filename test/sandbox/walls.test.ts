@@ -4,7 +4,7 @@ import { createServer } from "node:net";
 import { join } from "node:path";
 import { afterEach, beforeEach, describe, expect, onTestFinished, test, vi } from "vitest";
 import { findProgram } from "../../tools/toolset/find-program.ts";
-import { check, read, shell, write } from "../support/batch.ts";
+import { check, read, search, shell, write } from "../support/batch.ts";
 import { COMMIT_ALL, sh } from "../support/git.ts";
 import { canBeOtherUsers } from "../support/processes.ts";
 import { scratch, writeAll } from "../support/sandbox.ts";
@@ -174,7 +174,8 @@ withSandbox("the sandbox", () => {
     ];
     const cached = inside(caches.map((path) => `mkdir -p $(dirname ${path}); echo x > ${path}`).join("; "));
     expect(await run(cached, shell("touch deployed"))).toEqual(["(no output)", "(no output)"]);
-    expect((await run(inside("echo x > src/coverage/a.ts")))[0]).toMatch(/^! .*dropped: src\/coverage\/a\.ts/);
+    const [code] = await run(inside("echo x | tee src/coverage/a.ts src/coverage/new.ts"));
+    expect(code).toMatch(/^! x\n.*dropped: src\/coverage\/a\.ts, src\/coverage\/new\.ts/);
   });
 
   test("a failure says that it ran in the sandbox, and how to run it for real", async () => {
@@ -221,6 +222,26 @@ withSandbox("the sandbox", () => {
     const other = scratch({ notes: "TOPSECRET" });
     const { run } = sandboxed({ files: { ".git": `gitdir: ${other}\n` } });
     expect(await run(inside(`cat ${other}/notes 2>/dev/null; true`))).toEqual(["(no output)"]);
+  });
+
+  test("names that are not UTF-8 escape neither the masks nor the search for changes", async () => {
+    const { run, root } = sandboxed({ files: { key: PRIVATE_KEY } });
+    sh(root, "n=$'\\xc7\\xd1'; mkdir $n; echo TOPSECRET | tee $n/.env $n.pem; mv key $n/$n");
+    const results = await run(
+      inside("grep -ra TOPSECRET .; true"),
+      search({ pattern: "TOPSECRET" }),
+      inside("echo x > $'\\xc7\\xd1.txt'"),
+    );
+    expect(results).toEqual([
+      "(no output)",
+      expect.stringMatching(/^No matches/),
+      expect.stringMatching(/^! .*dropped: .*\.txt/),
+    ]);
+  });
+
+  test("a result names a source file that was hidden, since its tests did not run", async () => {
+    const { run } = sandboxed({ files: { "test_jwt.py": `KEY = """${PRIVATE_KEY}"""` } });
+    expect((await run(inside("true")))[0]).toMatch(/hid these source files.*: test_jwt\.py/);
   });
 
   test("sandbox.read shows a folder without its secrets, and a secret only if it names it", async () => {

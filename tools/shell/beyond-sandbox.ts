@@ -19,7 +19,7 @@ export interface Escalation {
 const PROVIDED =
   /^\/dev\/(null|zero|u?random|std\w+|fd\/|tty|pts\/|tcp\/)|^\/proc\/(\d+\/fd|cpuinfo|meminfo|version|sys\/)/;
 /** Bash sets these itself, or the sandbox does. */
-const ALWAYS_SET = /^(_|OLDPWD|SHLVL|TMPDIR|XDG_CACHE_HOME|GOCACHE|CARGO_TARGET_DIR|HOSTNAME)$/;
+const ALWAYS_SET = /^(_|OLDPWD|SHLVL|TMPDIR|XDG_CACHE_HOME|GOCACHE|HOSTNAME)$/;
 
 /** What a line is seen to do wherever it runs. With `isConfined`, what stays within a sandbox does not count. */
 export function seenEffects({ line }: PlacedLine, isConfined: boolean): Escalation | undefined {
@@ -34,8 +34,11 @@ export function seenEffects({ line }: PlacedLine, isConfined: boolean): Escalati
     const effect = servesItself(command) ? undefined : effectOf(command);
     return effect ? { effect, program: programOf(command) } : [];
   });
+  const entersScratch = commands.some(
+    ({ words, args }) => words[0] === "cd" && args[1] && isScratch(args[1], line.source),
+  );
   const written = [...line.outputs, ...commands.flatMap(changedPaths)].find(
-    (path) => !isConfined || !isScratch(path, line.source),
+    (path) => !isConfined || !(isScratch(path, line.source) || (entersScratch && /^[^/~]/.test(path.typed))),
   );
   if (written) return { access: "write", why: `is seen to write ${written.typed}` };
   const found = effects.find(({ effect }) => effect === "changes") ?? effects[0];
@@ -69,16 +72,16 @@ export async function hiddenNeed(
   const commands = line.commands.flatMap((command) => evidentCommands(command));
   const isWithheld = (name: string): boolean => name in process.env && !(name in sandbox.env) && !ALWAYS_SET.test(name);
   const variable = [...new Set(line.variables)].find((name) => isWithheld(name) && !setsVariable(line.source, name));
-  if (variable) return `reads $${variable}, which the sandbox withholds`;
+  if (variable) return `reads a variable that the sandbox withholds ($${variable})`;
   // Some systems export a `which` that only wraps the program.
   const called = commands.map(programOf).find((name) => `BASH_FUNC_${name}%%` in process.env && name !== "which");
   if (called) return `calls your bash function ${called}`;
   const path = await hiddenPathIn(placed, commands, sandbox, isAnnounced);
-  if (path) return `names ${displayPath(placed.workspace, path)}, which the sandbox hides`;
+  if (path) return `names a path that the sandbox hides (${displayPath(placed.workspace, path)})`;
 
   if (!commands.some((command) => programOf(command) === "git")) return undefined;
   if (commands.some(printsRawObjects)) return "can print secrets from git's history";
-  return (await sandbox.masks()).hidesGit ? "needs git's history, which the sandbox hides" : undefined;
+  return (await sandbox.masks()).hidesGit ? "needs git's history (the sandbox hides it here)" : undefined;
 }
 
 async function hiddenPathIn(
@@ -116,7 +119,7 @@ async function hiddenPathIn(
 const setsVariable = (source: string, name: string): boolean =>
   new RegExp(`\\b(${name}=|(for|read) ${name}\\b)`).test(source);
 
-async function isMasked(paths: readonly string[], sandbox: Sandbox): Promise<boolean> {
+export async function isMasked(paths: readonly string[], sandbox: Sandbox): Promise<boolean> {
   const hidden = paths.find((path) => sandbox.hides(path));
   if (hidden === undefined) return false;
   // Only git knows whether an example is committed, and so is shown.

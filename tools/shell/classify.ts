@@ -1,10 +1,11 @@
-import { EVERY_PATH, EVERYTHING, type Footprint, file, UNKNOWN } from "../../src/contract/footprint.ts";
+import { EVERY_PATH, EVERYTHING, type Footprint, UNKNOWN } from "../../src/contract/footprint.ts";
 import type { SandboxMode } from "../../src/contract/sandbox.ts";
 import type { Declaration } from "../../src/contract/tool.ts";
-import { identify, isWithin } from "../../src/workspace/identity.ts";
+import { displayPath, identify, isWithin } from "../../src/workspace/identity.ts";
+import { isExampleOrFixture, looksSecret } from "../../src/workspace/secrets.ts";
 import type { Sandbox } from "../process/sandbox/sandbox.ts";
 import { isInView } from "../process/sandbox/view.ts";
-import { hiddenNeed, seenEffects } from "./beyond-sandbox.ts";
+import { hiddenNeed, isMasked, seenEffects } from "./beyond-sandbox.ts";
 import { changesFolder, foldersIn } from "./folders.ts";
 import { harmlessReads } from "./harmless.ts";
 import type { Line } from "./parse.ts";
@@ -44,7 +45,13 @@ export async function classify(
   const placed = lines.map((line) => placeLine(line, setup.workspace));
   const reads = placed.map(({ line, foldersOf, workspace }) => harmlessReads(line, foldersOf, workspace));
   if (reads.every((paths) => paths !== undefined)) {
-    const sandbox = access === "read" ? await sandboxForOutsideReads(reads.flat(), setup) : undefined;
+    const sandbox =
+      access === "read"
+        ? await sandboxThatShows(
+            reads.flat().map(({ path }) => path),
+            setup,
+          )
+        : undefined;
     return sandbox ? { kind: "sandboxed", sandbox } : { kind: "harmless" };
   }
   if (access === "write") return { kind: "write" };
@@ -73,17 +80,24 @@ async function classOf(
   return why ? { kind: "write", why } : { kind: "sandboxed", sandbox };
 }
 
-/** A harmless command asks before it reads outside the workspace. What the sandbox shows anyway, it can read there unasked. */
-async function sandboxForOutsideReads(
+/**
+ * A harmless command asks before it reads outside the workspace, or an example such as .env.example.
+ * If the sandbox shows all that the command names anyway, it can run there unasked.
+ */
+async function sandboxThatShows(
   paths: readonly string[],
   { workspace, sandbox: open }: ShellSetup,
 ): Promise<Sandbox | undefined> {
   const identities = paths.map((path) => identify(workspace, path));
-  if (identities.every(({ real }) => isWithin(workspace, real))) return undefined;
+  const isExample = (real: string): boolean => isExampleOrFixture(displayPath(workspace, real)) && looksSecret(real);
+  if (identities.every(({ real }) => isWithin(workspace, real) && !isExample(real))) return undefined;
   const sandbox = await open({ quietly: true });
-  const isShown = (path: string): boolean => !!sandbox && isInView(sandbox.view, path) && !sandbox.hides(path);
-  if (!identities.every(({ real, links }) => [real, ...links].every(isShown))) return undefined;
-  return (await sandbox?.masks())?.hidesGit ? undefined : sandbox;
+  if (!sandbox || (await sandbox.masks()).hidesGit) return undefined;
+  for (const { real, links } of identities) {
+    if (![real, ...links].every((path) => isInView(sandbox.view, path)) || (await isMasked([real, ...links], sandbox)))
+      return undefined;
+  }
+  return sandbox;
 }
 
 const FOOTPRINTS: Record<Exclude<CommandClass["kind"], "harmless">, Footprint> = {
@@ -102,7 +116,7 @@ export function declareLine(line: Line, found: CommandClass, workspace: string):
   const paths = found.kind === "harmless" ? harmlessReads(line, placed.foldersOf, workspace) : undefined;
   if (paths) {
     const pauses = line.commands.some((command) => withoutTimeout(command).words[0] === "sleep");
-    return { footprint: { reads: [EVERY_PATH, ...paths.map(file)], ...(pauses && { role: "pause" }) }, target };
+    return { footprint: { reads: [EVERY_PATH, ...paths], ...(pauses && { role: "pause" }) }, target };
   }
   // A line that was harmless is no longer so if, say, its glob has come to match a file named like a flag.
   const footprint = FOOTPRINTS[found.kind === "harmless" ? "write" : found.kind];

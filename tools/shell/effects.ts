@@ -40,7 +40,7 @@ export function effectOf(command: SimpleCommand): Effect | undefined {
   if (/^python[\d.]*$/.test(program) && args[1] === "pip") return INSTALLS.test(args[2] ?? "") ? "changes" : undefined;
   if (PACKAGE_MANAGERS.test(program)) {
     const verb = (/^(pip|mod)$/.test(verbs[0] ?? "") ? verbs[1] : verbs[0]) ?? "";
-    if (INSTALLS.test(verb)) return "changes";
+    if (INSTALLS.test(verb) && !args.includes("-diff")) return "changes";
     if (ASKS_REGISTRY.test(verb)) return args.includes("fix") ? "changes" : "asks-host";
   }
   return rewritesFiles(program, args) ? "changes" : undefined;
@@ -50,6 +50,7 @@ function gitEffect([subcommand = "", ...args]: readonly string[]): Effect | unde
   const [first = ""] = args;
   if (subcommand === "ls-remote" || (subcommand === "remote" && first === "show")) return "asks-host";
   const has = (flag: RegExp): boolean => args.some((arg) => flag.test(arg));
+  if (subcommand === "commit" && has(/^--dry-run$/)) return undefined;
   const changes =
     GIT_CHANGES.test(subcommand) ||
     (subcommand === "stash" && !/^(list|show)$/.test(first)) ||
@@ -84,7 +85,7 @@ function rewritesFiles(program: string, args: readonly string[]): boolean {
   if (/^(gofmt|goimports|shfmt)$/.test(program)) return has(/^-w$/);
   const formats =
     /^(black|isort|rustfmt)$/.test(program) || /^(cargo fmt|go fmt|ruff format)$/.test(`${program} ${args[0]}`);
-  return formats ? !has(/^--(check|diff)/) : has(/^--(write|fix)$/);
+  return formats ? !has(/^(-c$|--check|--diff)/) : has(/^--(write|fix)$/);
 }
 
 /** The paths that a well-known file command is seen to change. */

@@ -19,7 +19,7 @@ export function expandGlob(pattern: string, folder: string): string[] | undefine
     });
     if (paths.length > MOST_MATCHES) return undefined;
   }
-  return paths.some((path) => path.includes("\ufffd")) ? undefined : paths;
+  return paths.some((path) => !path.isWellFormed()) ? undefined : paths;
 }
 
 function matches(segment: string, name: string): boolean {

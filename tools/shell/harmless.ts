@@ -1,3 +1,4 @@
+import type { Resource } from "../../src/contract/footprint.ts";
 import { FIND_SWITCHES, FIND_TESTS, GIT_FORMS, PROGRAMS, type Usage } from "./allowlist.ts";
 import { expandGlob } from "./expand-glob.ts";
 import { type Folders, pathFrom, targetsOfCd } from "./folders.ts";
@@ -5,18 +6,27 @@ import type { Line, SimpleCommand } from "./parse.ts";
 import { withoutTimeout } from "./unwrap.ts";
 import { WILDCARD } from "./words.ts";
 
+type PathResource = Extract<Resource, { kind: "path" }>;
+
+const NAMES_ONLY = /^(ls|stat|du|git (status|ls-files|log)) /;
+
 /** If the line is proven to change nothing, the paths that it names. Whether those may be read is for the policy. */
 export function harmlessReads(
   line: Line,
   foldersOf: (command: SimpleCommand) => Folders,
   workspace: string,
-): string[] | undefined {
+): PathResource[] | undefined {
   if (!line.isPlain) return undefined;
-  const reads = line.commands.map((command) => readsOf(command, foldersOf(command), workspace));
-  return reads.every((paths) => paths !== undefined) ? [...new Set(reads.flat())] : undefined;
+  const reads = line.commands.map((command) => {
+    const namesOnly = NAMES_ONLY.test(`${withoutTimeout(command).words.slice(0, 2).join(" ")} `) || undefined;
+    return readsOf(command, foldersOf(command), workspace)?.map(
+      (path): PathResource => ({ kind: "path", path, namesOnly }),
+    );
+  });
+  return reads.every((paths) => paths !== undefined) ? reads.flat() : undefined;
 }
 
-/** The same for one command, which may run in any of these folders. */
+/** The paths that one command names if it is harmless. It may run in any of these folders. */
 export function readsOf(timed: SimpleCommand, folders: Folders, workspace: string): string[] | undefined {
   const command = withoutTimeout(timed);
   if (command.words[0] === "cd") return command === timed ? targetsOfCd(command, folders)?.slice() : undefined;

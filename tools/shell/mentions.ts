@@ -3,7 +3,7 @@ import { projectRoot } from "../../src/workspace/project.ts";
 import { PROGRAMS } from "./allowlist.ts";
 import { expandGlob } from "./expand-glob.ts";
 import { type Folders, pathFrom } from "./folders.ts";
-import { argumentTexts, fromGitSubcommand, programOf, type SimpleCommand } from "./parse.ts";
+import { argumentTexts, commandFrom, fromGitSubcommand, programOf, type SimpleCommand } from "./parse.ts";
 import type { Argument } from "./words.ts";
 
 /** Their first operand is a pattern or a program, such as jq's `.key`. */
@@ -11,7 +11,7 @@ const PATTERN_FIRST = new Set(["grep", "egrep", "rg", "sed", "awk", "jq", "yq"])
 const TAKES_FOLDERS = new Set(["cp", "rsync", "scp", "tar", "zip", "diff", "find", "tree", "cd"]);
 const ONLY_NAMES = /^(test|\[|git check-ignore) /;
 /** What follows these is a pattern, most often of files to leave out. */
-const TAKES_PATTERN = /^(--(exclude|ignore|glob|include)[\w-]*|-g|-i?(path|name))$/;
+const TAKES_PATTERN = /^(--(exclude|ignore|glob|include)[\w-]*|--grep|-[gI]|-i?(path|name))$/;
 const HOME = /^"?(\$HOME|\$\{HOME\}|~)"?(?=\/|$)/;
 
 /** Where a command runs, and whether its globs are to be looked up there. */
@@ -23,6 +23,9 @@ interface Place {
 
 /** The words of any command that may name what it reads. It is a guess, good only for asking and denying more. */
 export function mentionsIn(command: SimpleCommand, place: Place): Mention[] {
+  // `git grep` takes its arguments as grep does.
+  if (command.words[0] === "git" && command.words[1] === "grep")
+    return [...mentionsIn(commandFrom(command, 1), place), ...revisionPaths(command, place)];
   const program = programOf(command);
   const usage = PROGRAMS.get(program);
   if (usage?.operands === "text" || ONLY_NAMES.test(command.args.map(({ typed }) => typed).join(" "))) return [];

@@ -22,6 +22,13 @@ export function droppedNotes(
   ].filter((note) => note !== false);
 }
 
+/** A test runner passes over a hidden file in silence. */
+export function hiddenCodeNotes(paths: readonly string[], workspace: string): string[] {
+  return paths.length > 0
+    ? [`[The sandbox hid these source files as secrets, so their code did not run: ${listOf(paths, workspace)}.]`]
+    : [];
+}
+
 export function racedNote(changed: readonly string[], workspace: string): string {
   return `[Files changed while commands that were said to change none ran beside other calls: ${listOf(changed, workspace)}. The results may differ from running the calls in order. A command that changes files needs access "write".]`;
 }

@@ -28,7 +28,7 @@ export async function planCommand(input: ShellInput, setup: ShellSetup, earlier:
   const lines = each?.map((value) => parseLine(command, value, single.script)) ?? [single];
   const isAnnounced = (path: string): boolean =>
     /^(~|\/tmp)\/./.test(path) &&
-    earlier().some((call) => JSON.stringify(call.input)?.includes(path.replace(/^~/, "")));
+    earlier().some((call) => JSON.stringify(call.input)?.includes(path.replace(/^~|\/?[^/]*[*?[].*$/gs, "")));
   const found = await classify(lines, access, setup, isAnnounced);
   const taskOf = (line: Line, value?: string): Task => {
     const declare = () => declareLine(line, found, setup.workspace);

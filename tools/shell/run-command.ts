@@ -4,7 +4,7 @@ import { pathOutsideProject } from "../process/outside-project.ts";
 import { type Exit, type Program, programWith, runProgram } from "../process/run-program.ts";
 import { type CommandClass, placeLine } from "./classify.ts";
 import { guardGit } from "./harmless-git.ts";
-import { droppedNotes, RAN_IN_SANDBOX, racedNote } from "./notes.ts";
+import { droppedNotes, hiddenCodeNotes, RAN_IN_SANDBOX, racedNote } from "./notes.ts";
 import { withOverlapCheck } from "./overlap-check.ts";
 import { type Edit, type Line, withEdits } from "./parse.ts";
 import { watchStages } from "./stages.ts";
@@ -47,10 +47,10 @@ export async function runCommand({ line, found, timeoutS, value }: Command, cont
       return outputOf(await start(program).finally(git.release), git.notes);
     }
     case "sandboxed": {
-      const { ended, dropped } = await found.sandbox.run(bashArgs(), start);
+      const { ended, dropped, hiddenCode } = await found.sandbox.run(bashArgs(), start);
       const { isError, notes } = judge(ended);
       const changed = dropped.files.length > 0;
-      const remarks = droppedNotes(dropped, root);
+      const remarks = [...hiddenCodeNotes(hiddenCode, root), ...droppedNotes(dropped, root)];
       const all = changed ? [...notes, ...remarks] : [...remarks, ...(isError ? [RAN_IN_SANDBOX] : []), ...notes];
       const holdsBack = dropped.ignored.length > 0 ? "changed ignored files, which the sandbox dropped" : undefined;
       return { ...ended.capture.finish(all), isError: isError || changed, holdsBack };

@@ -3,7 +3,7 @@ import { argumentTexts, type Edit, fromGitSubcommand, type Line, programOf, simp
 import { evidentCommands } from "./unwrap.ts";
 
 /** The descriptor for the reports. Scripts use the low ones, and `ulimit -n` may be as low as 64. */
-const REPORTS = 43;
+const REPORTS = 29;
 
 /**
  * What a failure at some place in a line does to the line's exit code.
@@ -129,13 +129,13 @@ class StageFinder {
     );
     for (const [index, command] of commands.entries()) {
       const operator = operators[index];
-      // `|&` applies after a command's own redirects, and around a wrapper it would apply before them.
-      const isWrappable = operator === "|" || !this.#textOf(command).includes(">");
-      if (!operator) this.visit(command, inner);
-      else if (isWrappable)
-        this.#wrap(command, { weight, isFinal: false, mayBeCutOff: index < lastCutter }, () =>
-          this.#visitChildren(command, inner),
-        );
+      // `|&` applies after a command's own redirects, so it has to be repeated inside the wrapper.
+      const visitInside = (): void => {
+        this.#visitChildren(command, inner);
+        if (operator === "|&") this.edits.push({ from: command.end, to: command.end, text: " 2>&1" });
+      };
+      if (operator) this.#wrap(command, { weight, isFinal: false, mayBeCutOff: index < lastCutter }, visitInside);
+      else this.visit(command, inner);
     }
   }
 
@@ -160,11 +160,20 @@ function exitsWithFailure(node: SyntaxNode | undefined): boolean {
   return node?.type === "Command" && node.name?.text === "exit" && node.args[0]?.text !== "0";
 }
 
-function answersOf(node: SyntaxNode): number[] {
-  if (node.type !== "Command") return [];
+function answersOf(node: SyntaxNode | undefined): number[] {
+  if (node?.type === "Subshell" || node?.type === "BraceGroup") return answersOf(node.body.commands.at(-1)?.command);
+  if (node?.type === "Pipeline") return answersOf(node.commands.at(-1));
+  // After anything but a `cd`, the status could be that of the earlier command.
+  if (
+    node?.type === "AndOr" &&
+    node.commands.slice(0, -1).every((it) => it.type === "Command" && it.name?.text === "cd")
+  )
+    return answersOf(node.commands.at(-1));
+  if (node?.type !== "Command") return [];
   const commands = evidentCommands(simpleCommand(node));
   const [program, innermost] = [commands.map(programOf), commands.at(-1)];
-  if (!innermost || !program.slice(0, -1).every((name) => /^(timeout|xargs|env|command|nice)$/.test(name))) return [];
+  if (!innermost || !program.slice(0, -1).every((name) => /^(timeout|xargs|find|env|command|nice)$/.test(name)))
+    return [];
   const name = programOf(innermost) === "git" ? fromGitSubcommand(argumentTexts(innermost))[0] : programOf(innermost);
   // `git diff --check` is a linter, whose findings are a failure.
   if (!/^([efz]?grep|rg|diff|cmp)$/.test(name ?? "") || innermost.words.includes("--check")) return [];

@@ -21,13 +21,13 @@ const TASKS = new RegExp(
     "gh (?:pr|issue|run|release|repo) (?:view|list|status|diff|checks|watch|create|edit|comment)",
     "docker (?:compose )?(?:ps|logs|images|inspect)",
     "kubectl (?:get|describe|logs)",
-    "gofmt|mkdir|touch|ps|lsof|pgrep",
+    "gofmt|mkdir|ps|lsof|pgrep",
   ].join("|")})(?= |$)`,
 );
 
-/** Flags with which a well-known command runs whatever program it is given. Git also takes them abbreviated. */
-const RUNS_A_PROGRAM = new Map([
-  ["git", /^--(upl|rece|exe|config-env|open-files)/],
+/** Flags with which a well-known command runs whatever program it is given, or writes any file. Git also takes them abbreviated. */
+const OPEN_ENDED_FLAGS = new Map([
+  ["git", /^--(upl|rece|exe|config-env|open-files|output(=|$))/],
   ["go", /^--?(exec|toolexec|vettool|ldflags)(=|$)/],
   ["cargo", /^--config(=|$)/],
   ["npm", /^--(script-shell|node-options|userconfig|globalconfig)(=|$)/],
@@ -35,8 +35,8 @@ const RUNS_A_PROGRAM = new Map([
 ]);
 
 /** Whether a command has a flag that no rule with a wildcard was meant to cover. */
-export function runsAnotherProgram(program: string, args: readonly string[]): boolean {
-  return args.some((arg) => RUNS_A_PROGRAM.get(program)?.test(arg));
+export function hasOpenEndedFlag(program: string, args: readonly string[]): boolean {
+  return args.some((arg) => OPEN_ENDED_FLAGS.get(program)?.test(arg));
 }
 
 /** The pattern that "always allow" offers for a command, given as its assignments and its words as they were typed. */

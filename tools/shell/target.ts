@@ -7,7 +7,7 @@ import { type Folders, targetsOfCd } from "./folders.ts";
 import { readsOf } from "./harmless.ts";
 import { mentionsIn, mentionsOf } from "./mentions.ts";
 import { argumentTexts, fromGitSubcommand, type Line, programOf, type SimpleCommand } from "./parse.ts";
-import { runsAnotherProgram, suggestedPattern } from "./suggest.ts";
+import { hasOpenEndedFlag, suggestedPattern } from "./suggest.ts";
 import { evidentCommands, possibleCommands, withoutTimeout } from "./unwrap.ts";
 
 /** A line, with the folders in which its commands may run. */
@@ -68,8 +68,7 @@ export function mentionsInLine(
   ];
 }
 
-const hasRiskyFlag = (command: SimpleCommand): boolean =>
-  runsAnotherProgram(programOf(command), argumentTexts(command));
+const hasRiskyFlag = (command: SimpleCommand): boolean => hasOpenEndedFlag(programOf(command), argumentTexts(command));
 
 /** A here-document counts as a last argument, so only a rule that ends in a wildcard, or quotes it, covers it. */
 function textOf({ assignments, args, documents }: SimpleCommand): string {

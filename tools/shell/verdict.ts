@@ -3,7 +3,11 @@ import type { Stage } from "./stages.ts";
 
 const SIGPIPE = 141;
 /** Node and Python end with one of these, and not by SIGPIPE, when their reader has left. */
-const BROKEN_PIPE = /\bEPIPE\b|BrokenPipeError|Broken pipe/;
+const BROKEN_PIPE =
+  /^(\w*Error: (write EPIPE|EPIPE: broken pipe)|BrokenPipeError: \[Errno 32\]|.*: Broken pipe( \(os error 32\))?$)/m;
+/** These only print, so nothing is lost when their reader stops them. */
+const ONLY_PRINTS =
+  /^(yes|seq|cat|echo|printf|ls|find|du|tree|git|e?grep|rg|sed|awk|sort|uniq|cut|tr|jq|xargs|diff|head|tail)\b/;
 const MOST_NOTES = 5;
 
 /** Gathers the statuses that a line's stages report, and decides from them whether the call has failed. */
@@ -38,16 +42,23 @@ export class StageReports {
     const isAnswer = reports.some(
       ({ stage, last }) => last === code && (stage.isFinal ? stage.answers.includes(last) : last === SIGPIPE),
     );
+    const wasCutOff = ({ stage, last, failed }: (typeof reports)[number]): boolean =>
+      failed ? stage.mayBeCutOff && BROKEN_PIPE.test(output()) : last === SIGPIPE;
+    const cutOff = reports
+      .filter((report) => !report.stage.isFinal && !ONLY_PRINTS.test(report.stage.text) && wasCutOff(report))
+      .map(({ stage }) => `${nameOf(stage)} was cut off by a later stage, so whether it would have passed is unknown.`);
     const failures = reports
-      .filter(({ stage, failed }) => failed && !stage.isFinal && !(stage.mayBeCutOff && BROKEN_PIPE.test(output())))
+      .filter((report) => report.failed && !report.stage.isFinal && !wasCutOff(report))
       .map(({ stage, last, failed }) => ({
         isFatal: stage.weight === "fatal" || (stage.weight === "last" && last === failed),
-        note: `The pipeline stage \`${keepStart(stage.text, 200)}\` failed with exit code ${failed}${stage.mayBeCutOff ? " (a later stage may have closed its pipe)" : ""}.`,
+        note: `${nameOf(stage)} failed with exit code ${failed}${stage.mayBeCutOff ? " (a later stage may have closed its pipe)" : ""}.`,
       }))
       .sort((a, b) => Number(a.isFatal) - Number(b.isFatal));
     return {
       isError: (code !== 0 && !isAnswer) || failures.some(({ isFatal }) => isFatal),
-      notes: failures.slice(-MOST_NOTES).map(({ note }) => note),
+      notes: [...cutOff, ...failures.map(({ note }) => note)].slice(-MOST_NOTES),
     };
   }
 }
+
+const nameOf = ({ text }: Stage): string => `The pipeline stage \`${keepStart(text, 200)}\``;

@@ -40,7 +40,7 @@ test("the runs are one question, which says that they overlap", async () => {
       {
         call: { id: "c0" },
         preview: { text: `touch "$1"\n# Its 2 runs overlap with each other. $1 is each of: a 'b c'` },
-        rules: ["shell(touch *)"],
+        rules: ["shell(touch a)", "shell(touch 'b c')"],
       },
     ],
   ]);

@@ -56,6 +56,7 @@ test.each([
   "[ -f .env ] && echo yes",
   "timeout 5 cat a",
   "command -v node",
+  "ls -la .env* keys; stat .env; git log --oneline -- .env",
 ])("%s runs unasked", async (command) => expect(await asks(command)).toBe(false));
 
 test.each([
@@ -105,6 +106,8 @@ test.each([
   "grep x a -e .env",
   "grep * a",
   "cat .en?",
+  "ls .env && cat .env",
+  "ls up/",
   "cat .[e]nv",
   "cat */id_*",
   "cat sub/*.txt",

@@ -41,6 +41,8 @@ const LINES = [
   ["cat f | grep nomatch", "passes"],
   ["cd . && grep nomatch f", "passes"],
   ["diff f g", "passes"],
+  ["(cd . && grep nomatch f) | wc -l", "passes"],
+  ["find . -name f -exec grep nomatch {} + | wc -l", "passes"],
   ["cmp f g", "passes"],
   ["diff f g | head", "passes"],
   ["git diff --no-index f g", "passes"],
@@ -70,6 +72,17 @@ test.each([
 
 test("Node's error on a pipe that head has closed is no failure", async () => {
   expect((await workbench({ files }).run(shell("node flood.js | head -1")))[0]).toMatch(/^line\n.*EPIPE/s);
+});
+
+test("a stage that head has cut off is said not to have finished, and a mention of EPIPE excuses no failure", async () => {
+  const { run } = workbench();
+  expect((await run(shell("sh -c 'yes FAIL' | head -1")))[0]).toMatch(/^FAIL\n.*was cut off/);
+  expect((await run(shell("sh -c 'echo FAIL handles EPIPE; exit 1' | head")))[0]).toMatch(/^! /);
+});
+
+test("`|&` still follows a stage's own redirect", async () => {
+  const [result] = await workbench({ files }).run(shell("ls missing 2>/dev/null |& wc -l"));
+  expect(result).toMatch(/^! +1\n.*failed/);
 });
 
 test("in a loop, only the last round decides", async () => {

@@ -1,7 +1,7 @@
 import { closeSync, openSync, readlinkSync, readSync, type Stats } from "node:fs";
 import { basename, join } from "node:path";
 import { isWithin } from "../../../src/workspace/identity.ts";
-import { namesIn, statsOf } from "./disk.ts";
+import { namesIn, onDisk, statsOf } from "./disk.ts";
 import type { Masks, View, Writes } from "./types.ts";
 
 /** What tools keep beside the code for their own next run, and what git writes even when it is only asked. */
@@ -10,6 +10,7 @@ export const CACHE = new RegExp(
     /\/node_modules\/\.(cache|vite|vite-temp|vitest|tmp)$/,
     /\/(__pycache__|\.(pytest|mypy|ruff)_cache|\.hypothesis|\.turbo|\.parcel-cache|\.nyc_output|htmlcov)$/,
     /\/\.(eslint|stylelint|prettier)cache$|\.tsbuildinfo$|\/\.coverage(\.[^/]*)?$|\/\.?venv\/\.lock$/,
+    /\/target\/(CACHEDIR\.TAG|\.rustc_info\.json|tmp|([\w.-]+\/)?(debug|release)\/(deps|build|incremental|examples|\.[\w-]+|[^/]+\.d))$/,
     /\/\.git\/(.*\/)?(objects|lfs|index\.lock|sharedindex\.\w+)$/,
   ]
     .map(({ source }) => source)
@@ -20,7 +21,7 @@ const TOOL_STATE =
   /\/\.(cargo|rustup|m2|gradle|npm|yarn|volta|nuget|dotnet|java|pki|cache|conda|matplotlib)$|\/\.cargo\/(registry|git)$|\/\.(m2|gradle|cache)\/|\/(go\/pkg|\.config\/(go|configstore)|\.local\/(state|share\/mise))$/;
 /** Programs make such names up, so no later call can have counted on one. */
 const TEMPORARY_NAME =
-  /^(tmp[\w.]{6,}|\..*|(pytest-of|hsperfdata|go-build|jest|v8-compile-cache|node-compile-cache|tsx-).*|(.*[-._])?(?=[\w-]*[A-Z])(?=[\w-]*[a-z\d])[\w-]{6,}|.*[-._][a-z\d]{6}|.*\d{6,}.*)$/;
+  /^(tmp[\w.]{6,}|\..*|(pytest-of|hsperfdata|go-build|jest|v8-compile-cache|node-compile-cache|tsx-).*|(.*[-._])?(?=[\w-]*[A-Z])(?=[\w-]*[a-z\d])[\w-]{6,}|.*[-._](?=[a-z]*\d)[a-z\d]{6}|.*\d{6,}.*)$/;
 
 export interface Changes {
   /** The real paths of the files that were changed, made or deleted. A folder's path ends in a slash. */
@@ -29,17 +30,21 @@ export interface Changes {
   readonly witnesses: Map<string, string>;
   /** Indexes that git has rewritten, each with its new version. Their bytes differ even if nothing was staged. */
   readonly indexes: Map<string, string>;
+  /** It wrote to a file that Cargo could build from, even if it then put the old contents back. */
+  touchedSources: boolean;
 }
 
 /** Compares what a command wrote into its overlays with the originals. */
-export function changesIn({ layers }: Writes, masks: Masks, { toolchains }: View): Changes {
-  const changes: Changes = { paths: [], witnesses: new Map(), indexes: new Map() };
+export function changesIn({ layers }: Writes, masks: Masks, { root, toolchains }: View): Changes {
+  const changes: Changes = { paths: [], witnesses: new Map(), indexes: new Map(), touchedSources: false };
   /** Says whether the layer has anything here but caches. */
   const compare = (upper: string, path: string): boolean => {
     if (CACHE.test(path)) return false;
     const [after, before] = [statsOf(upper), statsOf(path)];
     if (after?.isDirectory() && before?.isDirectory() !== false) return compareFolder(upper, path, after, before);
     if (!after || after.isSocket() || after.isFIFO()) return false;
+    changes.touchedSources ||=
+      /\.(rs|toml|proto|c|h)$|\/src\//.test(path.slice(root.length)) && !path.includes("/target/");
     // The overlay marks a deletion with a character device.
     if (after.isCharacterDevice()) {
       if (before) changes.paths.push(before.isDirectory() ? `${path}/` : path);
@@ -56,7 +61,7 @@ export function changesIn({ layers }: Writes, masks: Masks, { toolchains }: View
     if (!names || (before ? (before.mode | 0o700) !== (after.mode | 0o700) : isEmpty)) changes.paths.push(`${path}/`);
     else if (before && (counts || isEmpty) && !layers.has(path) && !path.endsWith("/node_modules")) {
       const inLayer = new Set(names);
-      const witness = namesIn(path)?.find((name) => !inLayer.has(name));
+      const witness = namesIn(path)?.find((name) => !inLayer.has(name) && join(path, name).isWellFormed());
       if (witness) changes.witnesses.set(join(path, witness), `${path}/`);
     }
     return counts || isEmpty;
@@ -85,7 +90,9 @@ function isSame(upper: string, original: string): boolean {
   const [a, b] = [statsOf(upper), statsOf(original)];
   if (!a || !b || a.mode !== b.mode || a.size !== b.size || a.isDirectory()) return false;
   try {
-    return a.isSymbolicLink() ? readlinkSync(upper) === readlinkSync(original) : haveSameBytes(upper, original);
+    return a.isSymbolicLink()
+      ? readlinkSync(onDisk(upper)) === readlinkSync(onDisk(original))
+      : haveSameBytes(upper, original);
   } catch {
     return false;
   }
@@ -96,7 +103,7 @@ const pieces = [Buffer.allocUnsafe(2 ** 18), Buffer.allocUnsafe(2 ** 18)];
 function haveSameBytes(...paths: [string, string]): boolean {
   const descriptors: number[] = [];
   try {
-    for (const path of paths) descriptors.push(openSync(path, "r"));
+    for (const path of paths) descriptors.push(openSync(onDisk(path), "r"));
     while (true) {
       const [a, b] = pieces.map((piece, index) => piece.subarray(0, readSync(descriptors[index] ?? -1, piece)));
       if (!a || !b || !a.equals(b)) return false;

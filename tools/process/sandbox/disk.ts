@@ -1,6 +1,48 @@
+import { isUtf8 } from "node:buffer";
 import { type Dirent, lstatSync, readdirSync, readFileSync, type Stats, statSync } from "node:fs";
 
 // The sandbox looks at trees that change under it and hold other users' files, so none of these throws.
+// A name need not be UTF-8, as one in CP949 is not. Its high bytes are then held as lone surrogates, so that none is lost.
+
+/** A path in the form that the functions of node:fs take. */
+export function onDisk(path: string): string | Buffer {
+  if (path.isWellFormed()) return path;
+  const bytesOf = (character: string): Buffer =>
+    character.isWellFormed() ? Buffer.from(character) : Buffer.of(character.charCodeAt(0) - 0xdc00);
+  return Buffer.concat([...path].map(bytesOf));
+}
+
+export function nameFrom(bytes: Buffer): string {
+  return isUtf8(bytes)
+    ? bytes.toString()
+    : String.fromCharCode(...[...bytes].map((byte) => (byte < 0x80 ? byte : 0xdc00 + byte)));
+}
+
+export interface Entry {
+  readonly name: string;
+  readonly type: Pick<Dirent, "isFile" | "isDirectory" | "isSocket" | "isFIFO">;
+}
+
+export function entriesOf(folder: string): Entry[] | undefined {
+  const entries = attempt(() => readdirSync(onDisk(folder), { withFileTypes: true }));
+  if (!entries?.some(({ name }) => name.includes("\ufffd"))) return entries?.map((type) => ({ name: type.name, type }));
+  return namesIn(folder)?.flatMap((name) => {
+    const type = statsOf(`${folder}/${name}`);
+    return type ? { name, type } : [];
+  });
+}
+
+export function namesIn(folder: string): string[] | undefined {
+  return attempt(() => readdirSync(onDisk(folder), "buffer"))?.map(nameFrom);
+}
+
+export const statsOf = (path: string): Stats | undefined =>
+  attempt(() => lstatSync(onDisk(path), { throwIfNoEntry: false }));
+
+/** A file's text. It is empty if the file cannot be read, or is a pipe that would block. */
+export function textOf(path: string): string {
+  return attempt(() => (statSync(onDisk(path)).isFile() ? readFileSync(onDisk(path), "utf8") : "")) ?? "";
+}
 
 function attempt<T>(action: () => T): T | undefined {
   try {
@@ -8,14 +50,4 @@ function attempt<T>(action: () => T): T | undefined {
   } catch {
     return undefined;
   }
-}
-
-export const statsOf = (path: string): Stats | undefined => attempt(() => lstatSync(path, { throwIfNoEntry: false }));
-export const namesIn = (folder: string): string[] | undefined => attempt(() => readdirSync(folder));
-export const entriesOf = (folder: string): Dirent[] | undefined =>
-  attempt(() => readdirSync(folder, { withFileTypes: true }));
-
-/** A file's text. It is empty if the file cannot be read, or is a pipe that would block. */
-export function textOf(path: string): string {
-  return attempt(() => (statSync(path).isFile() ? readFileSync(path, "utf8") : "")) ?? "";
 }

@@ -1,5 +1,6 @@
 import { dirname, join, relative } from "node:path";
 import { isWithin } from "../../../src/workspace/identity.ts";
+import { isSourceCode } from "../../../src/workspace/secrets.ts";
 import { quietGit, recordsOf } from "../quiet-git.ts";
 import type { Changes } from "./changes.ts";
 import { statsOf } from "./disk.ts";
@@ -28,7 +29,8 @@ export async function sortChanges(changes: Changes, masks: CurrentMasks): Promis
     const ignored = top ? await ignoredAmong(top, paths) : new Set();
     const tracked = top && paths.some(isInCoverage) ? await trackedInCoverage(top) : new Set();
     for (const path of paths) {
-      if (isInCoverage(top ? `/${relative(top, path)}` : path) && !tracked.has(path)) continue;
+      const isCode = tracked.has(path) || (!ignored.has(path) && isSourceCode(path) && !/\.(html|css|js)$/.test(path));
+      if (isInCoverage(top ? `/${relative(top, path)}` : path) && !isCode) continue;
       const isNewFolder = path.endsWith("/") && !statsOf(path);
       (ignored.has(path) || isNewFolder ? dropped.ignored : dropped.files).push(path);
     }
@@ -36,7 +38,7 @@ export async function sortChanges(changes: Changes, masks: CurrentMasks): Promis
   return dropped;
 }
 
-/** A folder of this name holds reports, unless git tracks its files: then it is source code about coverage. */
+/** A folder of this name holds reports, except for tracked files and source code, which are about coverage. */
 const isInCoverage = (path: string): boolean => /\/coverage(\/|$)/.test(path);
 
 async function trackedInCoverage(top: string): Promise<Set<string>> {

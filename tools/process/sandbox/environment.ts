@@ -51,13 +51,16 @@ export function sandboxEnvironment(extra: readonly string[] = []): Record<string
   return { ...OFFLINE, ...Object.fromEntries(passed), ...UNATTENDED, GIT_OPTIONAL_LOCKS: "0" };
 }
 
+export const CARGO_CACHE = "cargo";
+
 /** Sends the caches of the usual tools to the folder that lasts. */
 export function folderVariables(cache: string, temporary: string): Record<string, string> {
   return {
     TMPDIR: temporary,
     XDG_CACHE_HOME: cache,
     npm_config_cache: join(cache, "npm"),
-    CARGO_TARGET_DIR: join(cache, "cargo-target"),
+    // Only the intermediate files go there, apart for each workspace. What a build delivers still goes to target/.
+    CARGO_BUILD_BUILD_DIR: join(cache, CARGO_CACHE, "{workspace-path-hash}"),
     PYTHONPYCACHEPREFIX: join(cache, "python"),
     GOCACHE: join(cache, "go-build"),
   };

@@ -2,7 +2,7 @@ import { type FSWatcher, lstatSync, statfsSync, watch } from "node:fs";
 import { setImmediate as breathe } from "node:timers/promises";
 import { codeOf } from "../../../src/contract/errors.ts";
 import { isWithin } from "../../../src/workspace/identity.ts";
-import { textOf } from "./disk.ts";
+import { nameFrom, onDisk, textOf } from "./disk.ts";
 
 /** ext4, XFS, Btrfs, ZFS, F2FS, bcachefs, tmpfs and overlay. On a network's file system, other hosts change files unseen. */
 const LOCAL_FILE_SYSTEMS = [0xef53, 0x58465342, 0x9123683e, 0x2fc12fc1, 0xf2f52010, 0xca451a4e, 0x01021994, 0x794c7630];
@@ -48,14 +48,14 @@ export class FolderWatch {
     if (known?.identity === identity) return;
     this.#remove(folder);
     try {
-      if (this.#watchers.size >= this.#capacity || !LOCAL_FILE_SYSTEMS.includes(statfsSync(folder).type)) {
+      if (this.#watchers.size >= this.#capacity || !LOCAL_FILE_SYSTEMS.includes(statfsSync(onDisk(folder)).type)) {
         this.distrust();
         return;
       }
-      const watcher = watch(folder, { persistent: false }, (_, name) => {
+      const watcher = watch(onDisk(folder), { persistent: false, encoding: "buffer" }, (_, name) => {
         eventCount++;
         if (name === null || this.#changed.size >= MOST_CHANGES) this.distrust();
-        else this.#changed.add(`${folder}/${name}`);
+        else this.#changed.add(`${folder}/${nameFrom(name)}`);
       });
       this.#watchers.set(folder, { watcher: watcher.on("error", () => this.distrust()), identity });
     } catch (error) {
@@ -95,7 +95,7 @@ export class FolderWatch {
 /** A new folder is often given the inode number of the one that it replaces, so the time of birth is part of this. */
 function identityOf(folder: string): string {
   try {
-    const { ino, birthtimeNs, ctimeNs } = lstatSync(folder, { bigint: true });
+    const { ino, birthtimeNs, ctimeNs } = lstatSync(onDisk(folder), { bigint: true });
     return `${ino} ${birthtimeNs || ctimeNs}`;
   } catch {
     return "";

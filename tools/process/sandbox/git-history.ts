@@ -1,63 +1,134 @@
 import { createHash } from "node:crypto";
 import { join } from "node:path";
 import { deflateSync } from "node:zlib";
-import { quietGit, recordsOf } from "../quiet-git.ts";
+import { isPrivateKey } from "../../../src/workspace/private-key.ts";
+import { isSourceCode } from "../../../src/workspace/secrets.ts";
+import { quietGit } from "../quiet-git.ts";
 import { STAND_IN } from "./mask-layer.ts";
 import type { Repository } from "./repository.ts";
 
-const EVERY_COMMIT = ["log", "--all", "--reflog", "--format=", "-z", "--no-renames", "-c", "--root"];
+/** Older commits are searched only for denied paths. Their secrets are known to git by their names alone. */
+const RECENT_COMMITS = 5000;
+const KEY_BYTES = { least: 60, most: 16_384 };
+const BLOBS_AT_A_TIME = 2000;
 
-/** Finds out whether a repository's history or index holds a denied path. It reads each commit only once. */
-export class DeniedHistory {
+/** How a path of the repository, from its top, is judged by its name. A `shown` one is not searched for keys. */
+export type PathKind = "denied" | "secret" | "shown" | "ordinary";
+
+/** Finds the secrets in a repository's index and history. It reads each commit and each blob only once. */
+export class History {
+  /** Some commit or the index holds a denied path, or git could not list them in time. */
+  holdsDeniedPath = false;
+  /** Some commits have not been searched for secrets. */
+  isPartial = false;
+  /** The ids of the blobs that are secret, each with its paths. */
+  readonly secrets = new Map<string, Set<string>>();
+  /** The blobs that have been seen at some path that is no secret. Hiding them would only break that file. */
+  readonly #open = new Set<string>();
+  readonly #seen = new Set<string>();
   readonly #top: string;
-  readonly #isDenied: (real: string) => boolean;
-  #searched = "";
-  #isFound = false;
+  readonly #kindOf: (path: string) => PathKind;
+  readonly #readsAll: boolean;
+  #searchedTips = "";
 
-  constructor(top: string, isDenied: (real: string) => boolean) {
+  /** With `readsAll`, no commit is too old, which the search for denied paths needs. */
+  constructor(top: string, kindOf: (path: string) => PathKind, { readsAll }: { readsAll: boolean }) {
     this.#top = top;
-    this.#isDenied = isDenied;
+    this.#kindOf = kindOf;
+    this.#readsAll = readsAll;
   }
 
-  /** A history that git cannot list in time may hold anything. */
-  async holdsDeniedPath(): Promise<boolean> {
-    if (this.#isFound) return true;
+  async update(): Promise<void> {
+    if (this.holdsDeniedPath) return;
     const tips = await quietGit(this.#top, ["rev-parse", "--all"]);
-    const listings = await Promise.all([
-      quietGit(this.#top, [...EVERY_COMMIT, "--name-only", "--ignore-missing", "--stdin"], { input: this.#searched }),
-      quietGit(this.#top, ["ls-files", "-z"]),
+    const log = [
+      "log",
+      "--all",
+      "--reflog",
+      "--format=%x01",
+      "-z",
+      "--raw",
+      "--no-abbrev",
+      "--no-renames",
+      "-c",
+      "--root",
+    ];
+    const limit = this.#readsAll ? [] : [`--max-count=${RECENT_COMMITS}`];
+    const [commits, index] = await Promise.all([
+      quietGit(this.#top, [...log, ...limit, "--ignore-missing", "--stdin"], { input: this.#searchedTips }),
+      quietGit(this.#top, ["ls-files", "-z", "--stage"]),
     ]);
-    const paths = new Set(listings.flatMap(recordsOf).map((path) => join(this.#top, path.replace(/^\n+/, ""))));
-    this.#isFound = listings.includes(undefined) || [...paths].some(this.#isDenied);
-    this.#searched = tips ? `${tips.replace(/^/gm, "^")}\n` : "";
-    return this.#isFound;
+    this.#searchedTips = tips ? `${tips.replace(/^/gm, "^")}\n` : "";
+    const hasFailed = commits === undefined || index === undefined;
+    this.holdsDeniedPath ||= hasFailed && this.#readsAll;
+    this.isPartial ||= hasFailed || (!this.#readsAll && commits.split("\x01").length > RECENT_COMMITS);
+
+    const unread = new Map<string, string[]>();
+    const entries = [/:[ \d:]* ([0-9a-f ]+) [A-Z]+\0([^\0]+)/g, /\d+ ([0-9a-f]+) \d\t([^\0]+)/g].flatMap(
+      (entry, at) => [...([commits, index][at] ?? "").matchAll(entry)],
+    );
+    for (const [, ids = "", path = ""] of entries) {
+      for (const id of ids.split(" ")) if (id.length >= 40 && /[^0]/.test(id)) this.#take(id, path, unread);
+    }
+    await this.#findKeys(unread);
+    for (const id of this.secrets.keys()) if (this.#open.has(id)) this.secrets.delete(id);
+  }
+
+  #take(id: string, path: string, unread: Map<string, string[]>): void {
+    if (this.#seen.has(id + path)) return;
+    this.#seen.add(id + path);
+    const kind = this.#kindOf(path);
+    if (kind === "denied") this.holdsDeniedPath = true;
+    else if (kind === "secret") this.#hide(id, path);
+    else if (kind === "shown" || isSourceCode(path)) this.#open.add(id);
+    else unread.set(id, [...(unread.get(id) ?? []).slice(0, 100), path]);
+  }
+
+  #hide(id: string, path: string): void {
+    this.secrets.set(id, (this.secrets.get(id) ?? new Set<string>()).add(path));
+  }
+
+  async #findKeys(unread: ReadonlyMap<string, readonly string[]>): Promise<void> {
+    if (unread.size === 0) return;
+    const sizes = await quietGit(this.#top, ["cat-file", "--batch-check"], { input: [...unread.keys()].join("\n") });
+    const small = [...(sizes ?? "").matchAll(/^(\w+) blob (\d+)$/gm)].flatMap(([, id = "", size]) =>
+      Number(size) >= KEY_BYTES.least && Number(size) <= KEY_BYTES.most ? id : [],
+    );
+    const keys = new Set<string>();
+    for (let from = 0; from < small.length; from += BLOBS_AT_A_TIME) {
+      const input = small.slice(from, from + BLOBS_AT_A_TIME).join("\n");
+      const blobs = await quietGit(this.#top, ["cat-file", `--batch=${SEPARATOR}%(objectname)`], { input });
+      for (const blob of blobs?.split(SEPARATOR) ?? []) {
+        const end = blob.indexOf("\n");
+        if (isPrivateKey(Buffer.from(blob.slice(end + 1)))) keys.add(blob.slice(0, end));
+      }
+    }
+    for (const [id, paths] of unread) {
+      if (keys.has(id)) for (const path of paths) this.#hide(id, path);
+      else this.#open.add(id);
+    }
   }
 }
 
+/** Parts the blobs in git's output. No file holds it by chance. */
+const SEPARATOR = `<${Math.random()}>`;
+
 /**
- * Replacement refs that have git read the stand-in in place of every version of these files.
+ * Replacement refs that have git read the stand-in in place of each of these blobs.
  * They hold where the parser cannot see, as when a script runs `git show HEAD:.env`.
  */
-export async function blobMasks(
-  { top, commonFolder }: Repository,
-  paths: readonly string[],
-): Promise<[string, string | Buffer][]> {
-  const pathspecs = ["--", ...paths.slice(0, 500).map((path) => `:(literal)${path}`)];
-  const listings = await Promise.all([
-    quietGit(top, ["ls-files", "-z", "--stage", ...pathspecs]),
-    quietGit(top, [...EVERY_COMMIT, "--raw", "--no-abbrev", "--full-history", ...pathspecs]),
-  ]);
-  const ids = new Set(listings.flatMap((listing) => listing?.match(/(?<= )([0-9a-f]{64}|[0-9a-f]{40})(?= )/g) ?? []));
+export function blobMasks({ commonFolder }: Repository, ids: readonly string[]): [string, string | Buffer][] {
   const blob = (text: string): Buffer => Buffer.from(`blob ${text.length}\0${text}`);
   const idOf = (text: string): string =>
-    createHash([...ids][0]?.length === 64 ? "sha256" : "sha1")
+    createHash(ids[0]?.length === 64 ? "sha256" : "sha1")
       .update(blob(text))
       .digest("hex");
   const standIn = idOf(STAND_IN);
   // Every empty file has the same id.
-  const secretIds = [...ids].filter((id) => !/^0+$/.test(id) && id !== idOf("") && id !== standIn);
+  const hidden = ids.filter((id) => id !== idOf("") && id !== standIn);
+  if (hidden.length === 0) return [];
   return [
     [join(commonFolder, "objects", standIn.slice(0, 2), standIn.slice(2)), deflateSync(blob(STAND_IN))],
-    ...secretIds.map((id): [string, string] => [join(commonFolder, "refs/replace", id), `${standIn}\n`]),
+    ...hidden.map((id): [string, string] => [join(commonFolder, "refs/replace", id), `${standIn}\n`]),
   ];
 }

@@ -12,7 +12,7 @@ import { isExampleOrFixture } from "../../../src/workspace/secrets.ts";
 import { filtersOf, quietGit, recordsOf } from "../quiet-git.ts";
 import { withoutCredentials, withoutUrlCredentials } from "./credentials.ts";
 import { entriesOf, statsOf, textOf } from "./disk.ts";
-import { blobMasks } from "./git-history.ts";
+import { blobMasks, type History } from "./git-history.ts";
 import type { Repository } from "./repository.ts";
 
 export interface GitMasks {
@@ -44,6 +44,7 @@ export function gitStamp({ gitFolder, commonFolder }: Repository): string {
  */
 export async function gitMasksFor(
   repository: Repository,
+  history: History,
   hidden: readonly string[],
   mayShow: (real: string) => boolean,
   scratch: string,
@@ -54,22 +55,24 @@ export async function gitMasksFor(
   const [fixtures, committed] = [tracked.filter(isFixture), tracked.filter((path) => !isFixture(path))];
 
   const replaced = new Map<string, string | Buffer>(cleanedFiles(commonFolder));
-  const holdsSecrets = replaced.size > 0 || committed.length > 0;
+  const holdsSecrets = replaced.size > 0 || committed.length > 0 || history.secrets.size > 0;
+  const secretPaths = new Set([...committed, ...[...history.secrets.values()].flatMap((paths) => [...paths])]);
   const attributes = join(commonFolder, "info/attributes");
   const lines = [
-    ...SECRET_ATTRIBUTES,
-    ...committed.map((path) => `${attributePattern(path)} -diff`),
+    ...(history.isPartial ? SECRET_ATTRIBUTES : []),
+    // A file that held a key once and holds none now keeps its diffs, in which the old version is the stand-in.
+    ...[...secretPaths]
+      .filter((path) => tracked.includes(path) || !statsOf(join(top, path)))
+      .map((path) => `${attributePattern(path)} -diff`),
     ...fixtures.map((path) => `${attributePattern(path)} !diff`),
   ];
   replaced.set(attributes, `${textOf(attributes)}\n${lines.join("\n")}\n`);
-  if (committed.length > 0) {
-    replaced.set(join(gitFolder, "index"), await indexSkipping(repository, committed, scratch));
-    for (const [path, content] of await blobMasks(repository, committed)) replaced.set(path, content);
-  }
+  if (committed.length > 0) replaced.set(join(gitFolder, "index"), await indexSkipping(repository, committed, scratch));
+  for (const [path, content] of blobMasks(repository, [...history.secrets.keys()])) replaced.set(path, content);
   return { fixtures: fixtures.map((path) => join(top, path)), replaced, holdsSecrets };
 }
 
-/** Secrets may be in the history without being in the working tree, so these go by the names alone. */
+/** For the commits that have not been searched, these keep secrets out of diffs by their names alone. */
 export const SECRET_ATTRIBUTES = [
   ...SECRET_FOLDERS.map((folder) => `**/${folder}/** -diff`),
   ...SECRET_FOLDERS.flatMap((folder) => SOURCE_NAMES.map((name) => `**/${folder}/**/${name} !diff`)),
@@ -126,7 +129,7 @@ function* cleanedFiles(gitFolder: string): Generator<[string, string]> {
     for (const entry of entriesOf(folder) ?? []) {
       const path = join(folder, entry.name);
       const isGitsOwn = existsSync(join(folder, "HEAD")) && !isLogs;
-      if (entry.isDirectory()) {
+      if (entry.type.isDirectory()) {
         if (!isGitsOwn || ["logs", "modules", "worktrees"].includes(entry.name))
           yield* search(path, isLogs || (isGitsOwn && entry.name === "logs"));
       } else if (isLogs || /^(config|FETCH_HEAD$|.*credentials)/.test(entry.name)) {

@@ -1,10 +1,10 @@
-import { type Dirent, existsSync, type Stats } from "node:fs";
+import { existsSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { setImmediate as breathe } from "node:timers/promises";
 import { isWithin } from "../../../src/workspace/identity.ts";
 import { holdsPrivateKey, KEY_HINTS, MAX_KEY_FILE_BYTES } from "../../../src/workspace/private-key.ts";
 import { recordsOf } from "../quiet-git.ts";
-import { entriesOf, statsOf } from "./disk.ts";
+import { type Entry, entriesOf, onDisk, statsOf } from "./disk.ts";
 import { FolderWatch } from "./folder-watch.ts";
 
 /** What is to be hidden, as far as names can tell. */
@@ -68,7 +68,7 @@ export class HiddenFiles {
 
     const pending: string[] = [];
     const candidates: string[] = [];
-    const visit = (path: string, name: string, entry: Dirent | Stats): void => {
+    const visit = (path: string, name: string, entry: Entry["type"]): void => {
       if (name === ".git") repositories.add(dirname(path));
       else if (entry.isSocket() || entry.isFIFO()) sockets.add(path);
       else if (!entry.isDirectory()) {
@@ -85,12 +85,12 @@ export class HiddenFiles {
       this.#watch.add(folder);
       const entries = entriesOf(folder);
       // A folder that cannot be listed may still let a command open a secret by its name.
-      if (!entries && existsSync(folder)) folders.add(folder);
-      for (const entry of entries ?? []) visit(`${folder}/${entry.name}`, entry.name, entry);
+      if (!entries && statsOf(folder)) folders.add(folder);
+      for (const { name, type } of entries ?? []) visit(`${folder}/${name}`, name, type);
       if (index % FOLDERS_AT_A_TIME === FOLDERS_AT_A_TIME - 1) await breathe();
     }
     await this.#watch.keepOnly(start, pending);
-    for (const path of await withKeyHints(start, candidates)) if (holdsPrivateKey(path)) files.add(path);
+    for (const path of await withKeyHints(start, candidates)) if (holdsPrivateKey(onDisk(path))) files.add(path);
   }
 }
 
@@ -116,5 +116,5 @@ async function withKeyHints(folder: string, files: readonly string[]): Promise<r
   });
   if (exitCode === undefined) throw new Error(`The search for private keys in ${folder} did not finish.`);
   const hinted = new Set(recordsOf(stdout));
-  return files.filter((path) => hinted.has(path));
+  return files.filter((path) => hinted.has(path) || !path.isWellFormed());
 }

@@ -1,7 +1,7 @@
 import { chmodSync, mkdirSync, mkdtempSync, statSync, utimesSync, writeFileSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { isWithin } from "../../../src/workspace/identity.ts";
-import { statsOf } from "./disk.ts";
+import { onDisk, statsOf } from "./disk.ts";
 import type { Masks, View } from "./types.ts";
 import { isInView } from "./view.ts";
 
@@ -25,14 +25,16 @@ export function writeLayer({ files, folders, replaced }: Wanted, view: View, par
   const isInside = (path: string): boolean => path !== "/" && (hidden.has(dirname(path)) || isInside(dirname(path)));
   const outermost = [...hidden].filter((folder) => !isInside(folder));
   // Git has to see a folder where one was, or a rule such as `data/` would no longer ignore it.
-  const mounted = outermost.filter((folder) => isWithin(view.root, folder)).slice(0, MOST_FOLDERS);
+  const mounted = outermost
+    .filter((folder) => isWithin(view.root, folder) && folder.isWellFormed())
+    .slice(0, MOST_FOLDERS);
   const standIns = [...files, ...outermost.filter((it) => !mounted.includes(it))].map(
     (path) => [path, STAND_IN] as const,
   );
   const contents = [...standIns, ...replaced].filter(([path]) => !isInside(path));
   for (const [path, content] of contents) {
     mirrorFolder(dirname(path), layer);
-    writeFileSync(layer + path, content);
+    writeFileSync(onDisk(layer + path), content);
     // Git trusts an index only for the files that are older than it.
     if (basename(path) === "index" && replaced.has(path))
       utimesSync(layer + path, new Date(), Math.floor(statSync(path).mtimeMs / 1000));
@@ -44,6 +46,6 @@ export function writeLayer({ files, folders, replaced }: Wanted, view: View, par
 function mirrorFolder(folder: string, layer: string): void {
   if (statsOf(layer + folder)) return;
   mirrorFolder(dirname(folder), layer);
-  mkdirSync(layer + folder);
-  chmodSync(layer + folder, (statsOf(folder)?.mode ?? 0o755) | 0o700);
+  mkdirSync(onDisk(layer + folder));
+  chmodSync(onDisk(layer + folder), (statsOf(folder)?.mode ?? 0o755) | 0o700);
 }

@@ -1,8 +1,8 @@
 import { delimiter, resolve } from "node:path";
 import { isWithin } from "../../../src/workspace/identity.ts";
-import type { Secrets } from "../../../src/workspace/secrets.ts";
+import { isExampleOrFixture, isSourceCode, type Secrets } from "../../../src/workspace/secrets.ts";
 import { statsOf } from "./disk.ts";
-import { DeniedHistory } from "./git-history.ts";
+import { History, type PathKind } from "./git-history.ts";
 import { type GitMasks, gitMasksFor, gitStamp } from "./git-masks.ts";
 import { type Found, HiddenFiles, type HidingRules } from "./hidden-files.ts";
 import { writeLayer } from "./mask-layer.ts";
@@ -12,6 +12,7 @@ import { systemSecrets } from "./system-secrets.ts";
 import type { Masks, SandboxOptions, View } from "./types.ts";
 import { isInView, shownIn } from "./view.ts";
 
+const DEPENDENCY = /(^|\/)(node_modules|site-packages)\//;
 /** Cleaners of temporary files remove what is old, which would uncover the secrets. */
 const LAYER_LIFE_MS = 3_600_000;
 
@@ -20,6 +21,8 @@ export interface CurrentMasks extends Masks {
   readonly repositories: readonly string[];
   /** The secrets and denied paths, without the files of git that are only cleaned. */
   readonly hidden: readonly string[];
+  /** The project's source files among them. Tests in those do not run, which a result has to say. */
+  readonly hiddenCode: readonly string[];
   /** Some repository's history could not be shown safely, so its git folder is among `folders`. */
   readonly hidesGit: boolean;
 }
@@ -38,7 +41,8 @@ export class MaskKeeper {
   readonly #rules: HidingRules;
   readonly #searches: readonly HiddenFiles[];
   readonly #system: Pick<Found, "files" | "folders">;
-  readonly #git = new Map<string, { key: string; masks?: GitMasks; history?: DeniedHistory }>();
+  readonly #git = new Map<string, { key: string; masks?: GitMasks; history: History }>();
+  #hiddenFiles: ReadonlySet<string> = new Set();
   #latest: { key: string; at: number; masks: CurrentMasks } | undefined;
   #running: Promise<unknown> = Promise.resolve();
   #next: Promise<CurrentMasks> | undefined;
@@ -96,6 +100,7 @@ export class MaskKeeper {
   }
 
   async #update(): Promise<CurrentMasks> {
+    const { view, denied } = this.#around;
     const found = await Promise.all(this.#searches.map((search) => search.current()));
     const files = new Set([this.#system, ...found].flatMap((it) => [...it.files]));
     const folders = new Set([this.#system, ...found].flatMap((it) => [...it.folders]));
@@ -110,6 +115,7 @@ export class MaskKeeper {
     if (this.#latest?.key === key && Date.now() - this.#latest.at < LAYER_LIFE_MS)
       return { ...this.#latest.masks, sockets };
 
+    this.#hiddenFiles = files;
     const replaced = new Map<string, string | Buffer>();
     let hidesGit = false;
     for (const repository of repositories) {
@@ -124,10 +130,11 @@ export class MaskKeeper {
       } else if (this.#around.hasOverlays) for (const [path, content] of masks.replaced) replaced.set(path, content);
     }
     const masks = {
-      ...writeLayer({ files, folders, replaced }, this.#around.view, this.#around.scratch.path),
+      ...writeLayer({ files, folders, replaced }, view, this.#around.scratch.path),
       sockets,
       repositories: tops,
       hidesGit,
+      hiddenCode: [...files].filter((path) => isWithin(view.root, path) && isSourceCode(path) && !denied?.has(path)),
       hidden: [...files, ...folders].sort(),
     };
     if (this.#latest) this.#around.scratch.retire(this.#latest.masks.layer);
@@ -137,15 +144,22 @@ export class MaskKeeper {
 
   /** Nothing, if the repository's history holds a denied path. */
   async #gitMasks(repository: Repository, hidden: readonly string[]): Promise<GitMasks | undefined> {
-    const { denied, scratch } = this.#around;
+    const { denied, secrets, scratch } = this.#around;
     const key = JSON.stringify([gitStamp(repository), hidden]);
     const known = this.#git.get(repository.top);
     if (known?.key === key) return known.masks;
-    const history = known?.history ?? (denied && new DeniedHistory(repository.top, denied.has));
+    const kindOf = (path: string): PathKind => {
+      const real = `${repository.top}/${path}`;
+      if (denied?.has(real)) return "denied";
+      if (this.#rules.isOpened(real) || isExampleOrFixture(path) || DEPENDENCY.test(path)) return "shown";
+      return secrets.hasName(real) || (isSourceCode(path) && this.#hiddenFiles.has(real)) ? "secret" : "ordinary";
+    };
+    const history = known?.history ?? new History(repository.top, kindOf, { readsAll: denied !== undefined });
+    await history.update();
     const mayShow = (real: string): boolean => hidden.includes(real) && !denied?.has(real);
-    const masks = (await history?.holdsDeniedPath())
+    const masks = history.holdsDeniedPath
       ? undefined
-      : await gitMasksFor(repository, hidden, mayShow, scratch.path);
+      : await gitMasksFor(repository, history, hidden, mayShow, scratch.path);
     this.#git.set(repository.top, { key, masks, history });
     return masks;
   }

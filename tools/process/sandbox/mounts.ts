@@ -2,7 +2,7 @@ import { chmodSync, existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, st
 import { dirname, join } from "node:path";
 import { digestOf } from "../../../src/workspace/digest.ts";
 import { identify, isWithin } from "../../../src/workspace/identity.ts";
-import { statsOf } from "./disk.ts";
+import { onDisk, statsOf } from "./disk.ts";
 import type { Launch, Masks, View } from "./types.ts";
 import { shownIn } from "./view.ts";
 
@@ -88,7 +88,7 @@ function coversFor({ files, layer, sockets }: Masks, isBound: (path: string) => 
   const listening = readFileSync("/proc/net/unix", "utf8").match(/(?<=\d )\/.*/g) ?? [];
   const allSockets = [...sockets, ...[...new Set(listening)].map((path) => identify("/", path).real)];
   const present = (paths: readonly string[]): string[] =>
-    [...new Set(paths)].filter((path) => isBound(path) && existsSync(path));
+    [...new Set(paths)].filter((path) => isBound(path) && existsSync(onDisk(path)));
   return [
     ...present(files).map((path) =>
       statsOf(path)?.isDirectory() ? mount(path, "--tmpfs") : mount(path, "--ro-bind", layer + path),

@@ -1,4 +1,4 @@
-import { mkdirSync, realpathSync } from "node:fs";
+import { mkdirSync, realpathSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { messageOf } from "../../../src/contract/errors.ts";
 import { cacheFolder, PRIVATE_FOLDER, sandboxCacheOf } from "../../../src/workspace/folders.ts";
@@ -11,8 +11,9 @@ import type { Program } from "../run-program.ts";
 import { findBubblewrap } from "./bubblewrap.ts";
 import { type Changes, changesIn, leftoversIn } from "./changes.ts";
 import { homeFilesFor } from "./credentials.ts";
+import { statsOf } from "./disk.ts";
 import { type Dropped, sortChanges } from "./dropped.ts";
-import { sandboxEnvironment } from "./environment.ts";
+import { CARGO_CACHE, sandboxEnvironment } from "./environment.ts";
 import { type CurrentMasks, MaskKeeper } from "./masks.ts";
 import { remedyForRefusal } from "./remedies.ts";
 import { Scratch } from "./scratch.ts";
@@ -112,24 +113,36 @@ export class Sandbox {
   async run<T>(
     bashArgs: readonly string[],
     start: (program: Program) => Promise<T>,
-  ): Promise<{ ended: T; dropped: Dropped }> {
+  ): Promise<{ ended: T; dropped: Dropped; hiddenCode: readonly string[] }> {
     const { view, cache, env } = this;
     mkdirSync(cache, { recursive: true, mode: PRIVATE_FOLDER });
     return this.#scratch.lend(async (scratch) => {
       const [masks, homeFiles] = await Promise.all([this.masks(), this.#homeFiles]);
       const launch = { view, masks, scratch, cache, homeFiles, env, argv: [this.#bash, ...bashArgs] };
       const { program, writes } = this.backEnd.launch(launch);
+      const started = join(scratch, "started");
+      writeFileSync(started, "");
       const ended = await start(program);
       const changes = changesIn(writes, masks, view);
+      if (changes.touchedSources) await this.#forgetBuildsSince(started);
       const elsewhere = leftoversIn(writes, view);
       for (const folder of await this.#remadeFolders(changes, launch)) changes.paths.push(folder);
-      return { ended, dropped: { ...(await sortChanges(changes, masks)), elsewhere } };
+      return { ended, dropped: { ...(await sortChanges(changes, masks)), elsewhere }, hiddenCode: masks.hiddenCode };
     });
   }
 
   close(): void {
     this.#masks.close();
     this.#scratch.remove();
+  }
+
+  /** Cargo goes by the files' times, so it would take what it built from dropped sources for a build of the real ones. */
+  async #forgetBuildsSince(stamp: string): Promise<void> {
+    const builds = join(this.cache, CARGO_CACHE);
+    if (!statsOf(builds)?.isDirectory()) return;
+    const { execa } = await import("execa");
+    const find = programOutsideProject("find", this.view.workspace) ?? "find";
+    await execa(find, [builds, "-type", "f", "-newer", stamp, "-delete"], { stdin: "ignore", reject: false });
   }
 
   /** Only an extended attribute, which Node cannot read, marks a folder that was removed and remade. So the kernel is asked. */

@@ -15,13 +15,13 @@ const SETTINGS = /^(\/private|\/usr\/local)?\/etc$/;
 export function systemSecrets({ system, toolchains }: View, secrets: Secrets): Pick<Found, "files" | "folders"> {
   const found = { files: new Set<string>(), folders: new Set<string>() };
   const search = (folder: string, depth: number, isSettings: boolean): void => {
-    for (const entry of entriesOf(folder) ?? []) {
-      const path = `${folder}/${entry.name}`;
-      if (!entry.isFile() && !entry.isDirectory()) continue;
+    for (const { name, type } of entriesOf(folder) ?? []) {
+      const path = `${folder}/${name}`;
+      if (!type.isFile() && !type.isDirectory()) continue;
       const isClosed = isSettings && ((statsOf(path)?.mode ?? 0o4) & 0o4) === 0;
-      if (entry.isDirectory()) {
+      if (type.isDirectory()) {
         if (isClosed || secrets.hasFolder(path)) found.folders.add(path);
-        else if (depth > 1 && entry.name !== "node_modules") search(path, depth - 1, isSettings);
+        else if (depth > 1 && name !== "node_modules") search(path, depth - 1, isSettings);
       } else if (isClosed || (MAY_BE_PUBLIC.test(path) ? holdsPrivateKey(path) : secrets.hasName(path)))
         found.files.add(path);
     }

@@ -58,6 +58,9 @@ export function viewOf({ workspace, read = [] }: SandboxOptions, secrets: Secret
   // A repository of dotfiles has its top at HOME.
   const root = [projectRoot(workspace)].find(mayShow) ?? workspace;
   const aliases = new Map([[homedir(), home]]);
+  // The user may have entered the workspace through a symlink, and so may name it that way.
+  const { PWD } = process.env;
+  if (PWD?.startsWith("/") && isWithin(root, realOf(PWD))) aliases.set(resolve(PWD), realOf(PWD));
   const shown = [root];
   /** The real paths of those that exist and are not shown yet, outermost first. */
   const add = (paths: readonly string[], isAllowed: (real: string) => boolean): string[] => {
@@ -102,7 +105,13 @@ export function isInView(view: View, real: string): boolean {
 
 function gitFoldersOf(root: string): string[] {
   const repository = repositoryAt(root);
-  return repository ? [repository.commonFolder, repository.gitFolder] : [];
+  if (!repository) return [];
+  const objects = join(repository.commonFolder, "objects");
+  // A clone that was made with --shared or --reference borrows another's objects.
+  const borrowed = textOf(join(objects, "info/alternates"))
+    .split("\n")
+    .filter((line) => line.endsWith("/objects"));
+  return [repository.commonFolder, repository.gitFolder, ...borrowed.map((path) => resolve(objects, path))];
 }
 
 /** The Python that a project's virtual environment links to, which need not be on PATH. */
