@@ -69,7 +69,11 @@ withSandbox("git in the sandbox", () => {
       ),
       check("git show HEAD:.env.example && cat .env.example"),
     );
-    expect([leaked.includes("TOPSECRET"), leaked.includes("+plain"), example]).toEqual([false, true, "samesame"]);
+    expect([leaked.includes("TOPSECRET"), leaked.includes("+plain"), example]).toEqual([
+      false,
+      true,
+      expect.stringMatching(/^samesame\n/),
+    ]);
     expect(await run(check("cat .env.example"))).toEqual(["same"]);
   });
 
@@ -117,6 +121,8 @@ withSandbox("git in the sandbox", () => {
     const { run, root } = repository("repo", { permissions: { deny: ["read_file(*.xls)"] } });
     sh(root, "echo private > a.xls");
     expect((await run(check("git diff")))[0]).toContain("+new");
+    sh(root, "echo TOPSECRET > staged.pem; git add staged.pem; rm staged.pem");
+    expect((await run(check("git diff; git diff --cached")))[0]).not.toContain("TOPSECRET");
     sh(root, "git add a.xls; git commit -qm xls; git rm -q a.xls; git commit -qm gone");
     expect((await run(check("git diff")))[0]).toContain("needs git's history");
   });

@@ -56,7 +56,7 @@ export class History {
     const limit = this.#readsAll ? [] : [`--max-count=${RECENT_COMMITS}`];
     const [commits, index] = await Promise.all([
       quietGit(this.#top, [...log, ...limit, "--ignore-missing", "--stdin"], { input: this.#searchedTips }),
-      quietGit(this.#top, ["ls-files", "-z", "--stage"]),
+      this.#listIndex(),
     ]);
     this.#searchedTips = tips ? `${tips.replace(/^/gm, "^")}\n` : "";
     const hasFailed = commits === undefined || index === undefined;
@@ -64,14 +64,20 @@ export class History {
     this.isPartial ||= hasFailed || (!this.#readsAll && commits.split("\x01").length > RECENT_COMMITS);
 
     const unread = new Map<string, string[]>();
-    const entries = [/:[ \d:]* ([0-9a-f ]+) [A-Z]+\0([^\0]+)/g, /\d+ ([0-9a-f]+) \d\t([^\0]+)/g].flatMap(
-      (entry, at) => [...([commits, index][at] ?? "").matchAll(entry)],
-    );
+    const changes = `${commits}${index}`.matchAll(/:[ \d:]* ([0-9a-f ]+) [A-Z]+\0([^\0]+)/g);
+    const entries = [...changes, ...(index ?? "").matchAll(/\d+ ([0-9a-f]+) \d\t([^\0]+)/g)];
     for (const [, ids = "", path = ""] of entries) {
       for (const id of ids.split(" ")) if (id.length >= 40 && /[^0]/.test(id)) this.#take(id, path, unread);
     }
     await this.#findKeys(unread);
     for (const id of this.secrets.keys()) if (this.#open.has(id)) this.secrets.delete(id);
+  }
+
+  /** After the first time, only what is staged can be new, which is far less in a large repository. */
+  async #listIndex(): Promise<string | undefined> {
+    const staged =
+      this.#seen.size > 0 ? await quietGit(this.#top, ["diff-index", "--cached", "-z", "HEAD", "--"]) : undefined;
+    return staged ?? quietGit(this.#top, ["ls-files", "-z", "--stage"]);
   }
 
   #take(id: string, path: string, unread: Map<string, string[]>): void {
