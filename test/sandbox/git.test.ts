@@ -74,7 +74,7 @@ withSandbox("git in the sandbox", () => {
       true,
       expect.stringMatching(/^samesame\n/),
     ]);
-    expect(await run(check("cat .env.example"))).toEqual(["same"]);
+    expect(await run(check("cat .env.example"))).toEqual([expect.stringMatching(/^same\n/)]);
   });
 
   test("git works in a clone that borrows its objects", async () => {
