@@ -9,7 +9,7 @@ export async function emitPublicFiles() {
   const types = promisify(execFile)(process.execPath, [
     "node_modules/typescript/bin/tsc",
     ...flags,
-    "tools/module/api.ts",
+    "tools/sources/module/api.ts",
   ]);
   const contents = 'export { editorSchema } from "./src/config/editor-schema.ts";';
   const { outputFiles } = await build({

@@ -5,7 +5,7 @@ import { addBulkCommands } from "./arguments/bulk.ts";
 import { addCheckCommands } from "./arguments/checks.ts";
 import { addSessionCommands } from "./arguments/sessions.ts";
 import { addToolCommands } from "./arguments/tools.ts";
-import { EXIT, exit, fail, guardProcess } from "./exit.ts";
+import { EXIT, exit, fail, guardProcess } from "./support/exit.ts";
 
 async function main(): Promise<void> {
   guardProcess();

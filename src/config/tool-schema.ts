@@ -37,7 +37,7 @@ export const conduct = z.strictObject({
   approval: z.enum(["ask", "never"]).optional().describe("By default, actions ask and observations do not"),
   strict: z.boolean().optional().describe("Have the API hold the model's input to the schema"),
 });
-export type Conduct = z.output<typeof conduct>;
+export type ToolSettings = z.output<typeof conduct>;
 
 export const description = z.string().trim().min(1, "must not be empty.");
 export const environment = z.record(z.string(), z.string());
@@ -73,7 +73,7 @@ export type ScriptTool = z.output<typeof scriptTool>;
 
 /** Names that are not among a tool's inputs. Left alone, they would order calls by the wrong thing. */
 export function templateFaults(
-  tool: Conduct & { run?: readonly string[] },
+  tool: ToolSettings & { run?: readonly string[] },
   names: readonly string[],
 ): { path: (string | number)[]; message: string }[] {
   const unknown = (name: string, otherwise = ""): string =>

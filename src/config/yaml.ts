@@ -4,7 +4,7 @@ import { messageOf, UsageError } from "../contract/errors.ts";
 import { withoutFence } from "../contract/pasted-text.ts";
 import { faultsOf, keyOf } from "./faults.ts";
 
-const MOST_FAULTS = 10;
+const MAX_FAULTS = 10;
 const HINTS: readonly [RegExp, string][] = [
   [/\u00a0/, " The line holds a no-break space; type a plain one."],
   [/^```/, " Remove the Markdown fence."],
@@ -37,8 +37,8 @@ export function parseYaml<Schema extends z.ZodType>(source: string, file: string
       .map((fault) => ({ ...fault, offset: locate(document, fault.path).offset }))
       .sort((a, b) => a.offset - b.offset)
       .map(({ path, text, offset }) => [place(offset), keyOf(path), text].filter(Boolean).join(": "));
-    const more = lines.length > MOST_FAULTS ? [`… and ${lines.length - MOST_FAULTS} more.`] : [];
-    throw new UsageError([...lines.slice(0, MOST_FAULTS), ...more].join("\n"));
+    const more = lines.length > MAX_FAULTS ? [`… and ${lines.length - MAX_FAULTS} more.`] : [];
+    throw new UsageError([...lines.slice(0, MAX_FAULTS), ...more].join("\n"));
   }
 }
 

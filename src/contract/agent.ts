@@ -1,4 +1,4 @@
-import type { Listener, Outcome } from "./event.ts";
+import type { Listener, TurnOutcome } from "./event.ts";
 import type { Strategy } from "./footprint.ts";
 import type { Approver } from "./gate.ts";
 import type { Totals } from "./usage.ts";
@@ -11,7 +11,7 @@ export interface Agent {
   /** Without an approver, a call that needs consent is denied. */
   setApprover(approver: Approver): void;
   /** Runs one turn, and never rejects. `data` is untrusted, and reaches the model as a tool result. */
-  send(text: string, data?: string): Promise<Outcome>;
+  send(text: string, data?: string): Promise<TurnOutcome>;
   /** Adds words to the running turn. They are sent after the current batch's results. */
   queue(text: string): void;
   /** Takes back the queued words that have not been sent, as after an interrupt. */

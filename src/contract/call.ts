@@ -18,6 +18,8 @@ export interface CallInfo extends Call {
   readonly summary: string;
   /** Absent when the call does not run here: a server tool, or one that fans out into children. */
   readonly footprint?: Footprint;
+  /** It changes files only through `updateFile`, so `undo` reverts all that it does. */
+  readonly undoable?: true;
   /** The `batch_tool` or `each` call that this one is a child of. */
   readonly parent?: CallId;
 }
@@ -54,4 +56,29 @@ export function textOf({ content }: Pick<Result, "content">): string {
   return content.flatMap((block) => (block.type === "text" ? [block.text] : [])).join("\n");
 }
 
+/** The name by which people and rules know a tool, such as `shell` or `browser.navigate`. */
+export function toolLabel({ name, toolset }: Pick<Call, "name" | "toolset">): string {
+  return toolset ? `${toolset}.${name}` : name;
+}
+
 export const hasEnded = (state: CallState): state is Ending => "result" in state;
+
+/** A call's state as JSON output spells it. */
+export interface StateFields {
+  readonly status: CallState["status"];
+  readonly on?: readonly CallId[];
+  readonly is_error?: boolean;
+  readonly output?: string;
+  readonly ms?: number;
+}
+
+export function stateFields(state: CallState): StateFields {
+  if (!hasEnded(state)) return { status: state.status, ...(state.status === "waiting" && { on: state.on }) };
+  const { status, result } = state;
+  return {
+    status,
+    is_error: result.isError,
+    output: textOf(result),
+    ...("ms" in state && { ms: Math.round(state.ms) }),
+  };
+}

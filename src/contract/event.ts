@@ -18,7 +18,7 @@ export type AgentEvent =
       readonly type: "reply";
       readonly stopReason: string;
       readonly text: string;
-      readonly sources: readonly Source[];
+      readonly sources: readonly Citation[];
       readonly usage: Usage;
       readonly kept: boolean;
     }
@@ -33,27 +33,33 @@ export type AgentEvent =
   | { readonly type: "totals"; readonly totals: Totals }
   | { readonly type: "notice"; readonly level: "info" | "warning"; readonly text: string }
   /** Whatever was still streaming or running is over. */
-  | { readonly type: "turn_end"; readonly outcome: Outcome };
+  | { readonly type: "turn_end"; readonly outcome: TurnOutcome };
 
 /** `at` is a reading of `now()`. */
 export type Listener = (event: AgentEvent, at: number) => void;
 export type Emit = (event: AgentEvent) => void;
+export type Warn = (text: string) => void;
+
+export const warnVia =
+  (emit: Emit): Warn =>
+  (text) =>
+    emit({ type: "notice", level: "warning", text });
 
 /** Milliseconds since 1970, from a clock that never runs backwards. */
 export const now = (): number => performance.timeOrigin + performance.now();
 
-export interface Source {
+export interface Citation {
   readonly url: string;
   readonly title: string;
 }
 
 /** How a user's turn ended. `stopReason` is the API's, or one of ours such as `max_turns`. */
-export type Outcome =
+export type TurnOutcome =
   | {
       readonly status: "finished";
       readonly stopReason: string;
       readonly text: string;
-      readonly sources: readonly Source[];
+      readonly sources: readonly Citation[];
     }
   | { readonly status: "unfinished"; readonly stopReason: string; readonly text: string; readonly message: string }
   | { readonly status: "interrupted"; readonly stopReason: "interrupted" }

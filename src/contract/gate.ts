@@ -27,3 +27,9 @@ export type Answer =
   /** With `save`, the rules also hold in every later conversation in this workspace. */
   | { readonly id: CallId; readonly choice: "always"; readonly save?: boolean }
   | { readonly id: CallId; readonly choice: "deny"; readonly reason?: string };
+
+/** A call that needed consent when nobody could be asked, and the rules that would have allowed it. */
+export interface UnapprovedCall {
+  readonly call: CallInfo;
+  readonly rules: readonly string[];
+}

@@ -62,7 +62,7 @@ export function callsIn(content: readonly Block[]): Call[] {
 }
 
 /** A cited answer comes in many blocks, which join with nothing between. Other blocks part paragraphs. */
-export function wordsIn(content: readonly Block[]): string {
+export function textIn(content: readonly Block[]): string {
   let words = "";
   for (const [index, block] of content.entries()) {
     if (block.type !== "text") continue;
@@ -74,4 +74,4 @@ export function wordsIn(content: readonly Block[]): string {
 export const EFFORTS = ["low", "medium", "high", "xhigh", "max"] as const;
 
 /** No text averages more bytes to a token than this, so what has more cannot fit. */
-export const MOST_BYTES_PER_TOKEN = 8;
+export const MAX_BYTES_PER_TOKEN = 8;

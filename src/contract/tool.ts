@@ -1,4 +1,4 @@
-import type { ToolUnion } from "@anthropic-ai/sdk/resources/messages";
+import type { Tool as ToolParam, ToolUnion } from "@anthropic-ai/sdk/resources/messages";
 import type { Call, Result } from "./call.ts";
 import type { FileAccess } from "./file-access.ts";
 import type { Footprint } from "./footprint.ts";
@@ -16,6 +16,8 @@ export interface Tool {
   readonly origin: string;
   /** Its footprint in a few words, for people. */
   readonly touches: string;
+  /** Only a call's input tells whether the call observes or acts. */
+  readonly footprintVaries?: boolean;
   /** Every valid call is an observation, so an invalid one holds nothing back either. */
   readonly observesOnly?: boolean;
   /** Its observations only look at files, so no later step of a plan depends on their success. */
@@ -24,7 +26,7 @@ export interface Tool {
   readonly takesList?: boolean;
   /** Sent after the description: which of its calls overlap, and its limits. */
   readonly scheduling?: string;
-  readonly limits?: Limits;
+  readonly limits?: ToolLimits;
   /** Overrides the default, by which actions ask and observations do not. */
   readonly approval?: Approval;
   /** Its running actions may finish after a first interrupt. */
@@ -35,7 +37,13 @@ export interface Tool {
    * Validates the input and says what the call will do, without doing any of it. Throws on invalid input.
    * `earlier` has the calls ahead of it in the same reply, until the first await.
    */
-  prepare(input: unknown, earlier?: readonly Call[]): Plan | Promise<Plan>;
+  prepare(input: unknown, earlier?: readonly Call[]): PreparedCall | Promise<PreparedCall>;
+}
+
+/** What a request says of a tool. */
+export function definitionOf({ name, description, scheduling, inputSchema, strict }: Tool): ToolParam {
+  const told = scheduling ? `${description.trimEnd()}\n${scheduling}` : description;
+  return { name, description: told, input_schema: inputSchema, ...(strict && { strict }) };
 }
 
 /** Tools that the API defines as one, such as the browser's, and that share something that has to be closed. */
@@ -47,17 +55,17 @@ export interface Toolset {
 
 export type Approval = "ask" | "never";
 
-export interface Limits {
+export interface ToolLimits {
   readonly concurrency?: number;
   /** At most `calls` start within any `perMs`. */
   readonly rate?: { readonly calls: number; readonly perMs: number };
   readonly maxFailures?: number;
 }
 
-export type Plan = Task | FanOut;
+export type PreparedCall = RunnableCall | FanOut;
 
 /** What a call says about itself, for the scheduler and the policy. */
-export interface Declaration {
+export interface CallDeclaration {
   readonly footprint: Footprint;
   /** What the pattern of a rule such as `shell(npm test*)` is matched against. The default is the footprint. */
   readonly target?: RuleTarget;
@@ -69,19 +77,19 @@ export interface Declaration {
 }
 
 /** A call that does its own work. */
-export interface Task extends Declaration {
-  readonly kind: "task";
+export interface RunnableCall extends CallDeclaration {
+  readonly kind: "runnable";
   readonly summary: string;
   /** Declares the call anew. A call has this if earlier calls can change its meaning, as they can a glob's. */
-  readonly redeclare?: () => Declaration;
+  readonly redeclare?: () => CallDeclaration;
   /** Exactly what will run, for the gate. The default is the input as JSON. */
   readonly detail?: string;
   /** It changes nothing except through `context.updateFile`, so the gate can run it on copies to show a diff. */
-  readonly rehearsable?: boolean;
+  readonly supportsDryRun?: boolean;
   /** Overrides the tool's `approval` for this call. */
   readonly approval?: Approval;
   /** What it throws becomes an error result. It must end soon after `context.signal` aborts. */
-  run(context: ToolContext): Promise<Output>;
+  run(context: ToolContext): Promise<ToolOutput>;
 }
 
 export interface RuleTarget {
@@ -113,7 +121,7 @@ export interface Mention {
 export interface FanOut {
   readonly kind: "fan-out";
   readonly summary: string;
-  readonly children: readonly Child[];
+  readonly children: readonly ChildCall[];
   /**
    * Set if the children come from one list of values.
    * The children of a `step` wait for the batch's earlier calls, except file reads, and are held back if one failed.
@@ -125,14 +133,14 @@ export interface FanOut {
   fold(results: readonly Result[]): Result;
 }
 
-export interface Child {
+export interface ChildCall {
   readonly name: string;
   readonly input: unknown;
   /** Used in place of the named tool's `prepare`. If it throws, this child alone is invalid. */
-  readonly prepare?: () => Plan | Promise<Plan>;
+  readonly prepare?: () => PreparedCall | Promise<PreparedCall>;
 }
 
-export interface Output extends Result {
+export interface ToolOutput extends Result {
   /** Its text in about `limit` characters, saying how to get the rest. The default keeps both ends and saves the whole. */
   readonly shorten?: (limit: number) => string;
   /** Set if the call holds later actions back although it succeeded. It completes "the preceding call …". */

@@ -55,3 +55,9 @@ export interface Totals {
 }
 
 export const NO_TOTALS: Totals = { usage: NO_USAGE, requests: 0, calls: 0, repliesWithCalls: 0, contextTokens: 0 };
+
+export function formatCost(usd: number | null): string {
+  if (usd === null) return "unknown";
+  if (usd > 0 && usd < 0.0001) return "<$0.0001";
+  return `$${usd.toFixed(usd > 0 && usd < 0.1 ? 4 : 2)}`;
+}

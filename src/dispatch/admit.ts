@@ -2,11 +2,11 @@ import { type Call, type CallId, type CallInfo, notExecuted, type Result } from 
 import { messageOf } from "../contract/errors.ts";
 import { UNKNOWN } from "../contract/footprint.ts";
 import { inputExcess, refusedInput } from "../contract/json-limits.ts";
-import type { Child, FanOut, Task, Tool } from "../contract/tool.ts";
+import type { ChildCall, FanOut, RunnableCall, Tool } from "../contract/tool.ts";
 
 /** A call after validation. */
 export type Admitted =
-  | { readonly kind: "task"; readonly call: CallInfo; readonly tool: Tool; readonly task: Task }
+  | { readonly kind: "runnable"; readonly call: CallInfo; readonly tool: Tool; readonly task: RunnableCall }
   | { readonly kind: "invalid"; readonly call: CallInfo; readonly tool?: Tool; readonly result: Result }
   | { readonly kind: "fan-out"; readonly call: CallInfo; readonly plan: FanOut; readonly children: Admitted[] };
 
@@ -15,7 +15,7 @@ export async function admit(
   given: Call & { parent?: CallId },
   tools: readonly Tool[],
   earlier: readonly Call[],
-  prepare?: Child["prepare"],
+  prepare?: ChildCall["prepare"],
 ): Promise<Admitted> {
   const excess = inputExcess(given.input);
   const call = excess ? { ...given, input: refusedInput(excess) } : given;
@@ -28,8 +28,13 @@ export async function admit(
       throw new Error(`there is no tool named ${call.name}. Available: ${names.join(", ") || "none"}.`);
     }
     const { summary } = plan;
-    if (plan.kind === "task")
-      return { kind: "task", call: { ...call, summary, footprint: plan.footprint }, tool, task: plan };
+    if (plan.kind === "runnable")
+      return {
+        kind: "runnable",
+        call: { ...call, summary, footprint: plan.footprint, ...(plan.supportsDryRun && { undoable: true }) },
+        tool,
+        task: plan,
+      };
     const children = plan.children.map(({ name, input, prepare }, index) =>
       admit({ id: `${call.id}.${index + 1}`, name, input, parent: call.id }, tools, [], prepare),
     );

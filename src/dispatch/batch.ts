@@ -1,7 +1,7 @@
 import { type Call, type Ending, notExecuted, type Result } from "../contract/call.ts";
 import { kindOf } from "../contract/footprint.ts";
 import { keepStart } from "../contract/shorten.ts";
-import type { Output } from "../contract/tool.ts";
+import type { ToolOutput } from "../contract/tool.ts";
 import { type Cause, Skips } from "../schedule/skips.ts";
 import { type Admitted, admit } from "./admit.ts";
 import type { Dispatcher, TurnScope } from "./dispatcher.ts";
@@ -152,7 +152,7 @@ export class Batch {
     return job.ended;
   }
 
-  #end(job: Job, ending: Ending, cause?: Cause, output: Pick<Output, "shorten" | "holdsBack"> = {}): void {
+  #end(job: Job, ending: Ending, cause?: Cause, output: Pick<ToolOutput, "shorten" | "holdsBack"> = {}): void {
     const how = ending.status === "done" ? output.holdsBack : HOW[ending.status];
     if (how) this.#skips.spoil(job.place, cause ?? causeOf(job, how));
     job.end(ending, output.shorten);

@@ -1,12 +1,12 @@
 import { writeFileSync } from "node:fs";
 import { type ResultBlock, textOf } from "../contract/call.ts";
 import { keepEnds } from "../contract/shorten.ts";
-import type { Output } from "../contract/tool.ts";
+import type { ToolOutput } from "../contract/tool.ts";
 import { PRIVATE_FILE } from "../workspace/folders.ts";
 import type { Outputs } from "../workspace/outputs.ts";
 
 /** Makes an output fit `limit`, and fit to send: no lone surrogate, no empty block, and only text in an error. */
-export function bound(output: Output, limit: number, outputs: Outputs): Output {
+export function bound(output: ToolOutput, limit: number, outputs: Outputs): ToolOutput {
   const whole = textOf(output);
   const isCut = whole.length > limit;
   const shorten = output.shorten ?? (isCut ? saveAndShorten(whole, outputs) : undefined);

@@ -4,13 +4,13 @@ import { pathsIn, UNKNOWN } from "../contract/footprint.ts";
 import type { Answer, Approver, Question } from "../contract/gate.ts";
 import { exactPattern } from "../contract/tool.ts";
 import type { Subject } from "../policy/needs.ts";
-import type { Verdict } from "../policy/policy.ts";
+import type { PolicyDecision } from "../policy/policy.ts";
 import { identify } from "../workspace/identity.ts";
 import type { Dispatcher } from "./dispatcher.ts";
 import type { Consent } from "./job.ts";
 
 /** What a verdict comes to when no person is asked. */
-export function unasked(verdict: Verdict): Consent {
+export function unasked(verdict: PolicyDecision): Consent {
   if (verdict.kind === "allow") return verdict;
   if (verdict.kind === "deny") return { kind: "deny", by: verdict.by, why: `denied by ${verdict.why}.`, rules: [] };
   const why = `denied, because it ${verdict.concern ?? "needs approval"} and nobody can be asked. Do not look for a way around this; say what is left to do.`;

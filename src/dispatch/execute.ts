@@ -3,7 +3,7 @@ import { type Ending, failure, notExecuted } from "../contract/call.ts";
 import { messageOf } from "../contract/errors.ts";
 import { now } from "../contract/event.ts";
 import { kindOf } from "../contract/footprint.ts";
-import { type Output, RESULT_LIMIT, type Task, type ToolContext } from "../contract/tool.ts";
+import { RESULT_LIMIT, type RunnableCall, type ToolContext, type ToolOutput } from "../contract/tool.ts";
 import { bound } from "./bound.ts";
 import { confirm } from "./consent.ts";
 import type { Dispatcher } from "./dispatcher.ts";
@@ -20,11 +20,11 @@ interface Signals {
 /** Runs one call that has its turn, its consent and its slot. It never rejects. */
 export async function execute(
   job: Job,
-  task: Task,
+  task: RunnableCall,
   shown: ReadonlyMap<string, string | null> | undefined,
   { halted, stop }: Signals,
   dispatcher: Dispatcher,
-): Promise<{ ending: Ending } & Pick<Output, "shorten" | "holdsBack">> {
+): Promise<{ ending: Ending } & Pick<ToolOutput, "shorten" | "holdsBack">> {
   const { root, journal, policy, outputs, emit } = dispatcher;
   const { id } = job.call;
   journal.append({ type: "intent", id });
@@ -55,7 +55,7 @@ export async function execute(
 
   const since = now();
   job.enter({ status: "running", since });
-  let output: Output;
+  let output: ToolOutput;
   try {
     output = await task.run(context);
   } catch (error) {

@@ -60,7 +60,7 @@ export function fileAccess(
 
 /** Commands and the user's tools reach files directly, so their footprint has to say what they read and change. */
 function trackFootprint({ admitted, footprint, output }: Job, known: KnownFiles, resolve: FileAccess["resolve"]): void {
-  if (admitted.kind !== "task" || admitted.task.rehearsable) return;
+  if (admitted.kind !== "runnable" || admitted.task.supportsDryRun) return;
   const { reads = [], writes = [] } = footprint;
   for (const resource of reads) {
     if (resource.kind === "path" && !resource.own) known.noteGlimpse(resolve(resource.path));

@@ -1,6 +1,6 @@
 import type { CallInfo } from "../contract/call.ts";
 import type { Answer, Approver, Question } from "../contract/gate.ts";
-import type { Verdict } from "../policy/policy.ts";
+import type { PolicyDecision } from "../policy/policy.ts";
 import { conflictMarks, isWriteMark } from "../schedule/claims.ts";
 import { askInTurn, consentFrom, grantRules, namesOf, unasked } from "./consent.ts";
 import type { Dispatcher } from "./dispatcher.ts";
@@ -82,14 +82,14 @@ export class Gate {
       const willSkip = !awaitsConsent && skippedBy.some((mark) => dooms(doomed.get(mark)));
       let foreseen = false;
       if (
-        admitted.kind === "task" &&
+        admitted.kind === "runnable" &&
         place.state === "waiting" &&
         !job.consent &&
         verdict.kind === "ask" &&
         !willSkip
       ) {
         const { task } = admitted;
-        const mustWait = task.rehearsable && !awaitsConsent && [...waitsFor].some((mark) => unforeseen.has(mark));
+        const mustWait = task.supportsDryRun && !awaitsConsent && [...waitsFor].some((mark) => unforeseen.has(mark));
         const paths = realPaths(job);
         const staged = mustWait
           ? undefined
@@ -99,7 +99,7 @@ export class Gate {
         else if (staged) {
           const question = { call, preview: staged.preview, concern: verdict.concern, rules: verdict.rules };
           pending.push({ job, question, shown: staged.shown, paths });
-          foreseen = task.rehearsable === true;
+          foreseen = task.supportsDryRun === true;
         }
       }
       const consent = this.consentFor(job);
@@ -110,7 +110,7 @@ export class Gate {
     return pending;
   }
 
-  #judge({ admitted, call, declaration, identities }: Job): Verdict {
+  #judge({ admitted, call, declaration, identities }: Job): PolicyDecision {
     if (admitted.kind === "invalid") return { kind: "allow" };
     const approval = admitted.task.approval ?? admitted.tool.approval;
     return this.#dispatcher.policy.judge({ ...declaration, names: namesOf(call), identities, approval });

@@ -1,6 +1,6 @@
 import { type CallInfo, type Result, type ResultBlock, textOf } from "../contract/call.ts";
 import { fairShare } from "../contract/shorten.ts";
-import { BATCH_LIMIT, type FanOut, type Output } from "../contract/tool.ts";
+import { BATCH_LIMIT, type FanOut, type ToolOutput } from "../contract/tool.ts";
 import { bound } from "./bound.ts";
 import type { Dispatcher } from "./dispatcher.ts";
 import { Job } from "./job.ts";
@@ -11,8 +11,8 @@ export type Branch = Job | { readonly call: CallInfo; readonly plan: FanOut; rea
 /** An error keeps this much in any batch, so that its cause is never cut. */
 const ERROR_FLOOR = 200;
 // More would put every image under the API's stricter size limit, or the request near its 32 MB.
-const MOST_IMAGES = 20;
-const MOST_BATCH_IMAGE_DATA = 16_000_000;
+const MAX_IMAGES = 20;
+const MAX_BATCH_IMAGE_DATA = 16_000_000;
 
 /** Waits for a batch's outputs, shares the batch's budget among them, and folds children into their parents. */
 export async function gather(branches: readonly Branch[], { outputs, journal, emit }: Dispatcher): Promise<Result[]> {
@@ -25,7 +25,7 @@ export async function gather(branches: readonly Branch[], { outputs, journal, em
   const limitImages = imageLimiter();
   const results = ended.map((output): Result => {
     const limit = output.isError ? Math.max(share, ERROR_FLOOR) : share;
-    const { content, isError }: Output = share === Infinity ? output : bound(output, limit, outputs);
+    const { content, isError }: ToolOutput = share === Infinity ? output : bound(output, limit, outputs);
     return { content: content.map(limitImages), isError };
   });
 
@@ -56,7 +56,7 @@ function imageLimiter(): (block: ResultBlock) => ResultBlock {
   return (block) => {
     if (block.type !== "image" || block.source.type !== "base64") return block;
     data += block.source.data.length;
-    if (++count <= MOST_IMAGES && data <= MOST_BATCH_IMAGE_DATA) return block;
+    if (++count <= MAX_IMAGES && data <= MAX_BATCH_IMAGE_DATA) return block;
     return { type: "text", text: "[Image left out: this batch has too many. Ask for it again in a smaller batch.]" };
   };
 }

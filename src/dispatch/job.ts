@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from "node:util";
 import type { CallId, CallInfo, CallState, Denier, Ending, Result } from "../contract/call.ts";
 import { now } from "../contract/event.ts";
 import { type Footprint, type Identities, kindOf, pathsIn, UNKNOWN } from "../contract/footprint.ts";
-import type { Declaration, Output, Tool } from "../contract/tool.ts";
+import type { CallDeclaration, Tool, ToolOutput } from "../contract/tool.ts";
 import { type Claims, claimsOf, type Position } from "../schedule/claims.ts";
 import type { Place } from "../schedule/order.ts";
 import { identify } from "../workspace/identity.ts";
@@ -33,8 +33,8 @@ export class Job {
   readonly tool: Tool | undefined;
   readonly origin: Origin;
   readonly place: Place;
-  readonly output: Promise<Output>;
-  declaration: Declaration;
+  readonly output: Promise<ToolOutput>;
+  declaration: CallDeclaration;
   identities: Identities;
   /** Set once a person has answered, or nobody could. */
   consent: Consent | undefined;
@@ -46,14 +46,14 @@ export class Job {
   readonly #dispatcher: Dispatcher;
   #waitsFor: readonly CallId[] = [];
   #after: CallId | undefined;
-  #resolve: (output: Output) => void = () => {};
+  #resolve: (output: ToolOutput) => void = () => {};
 
   constructor(admitted: Job["admitted"], origin: Origin, dispatcher: Dispatcher) {
     this.admitted = admitted;
     this.call = admitted.call;
     this.tool = admitted.tool;
     this.origin = origin;
-    const { target, mentions, concern, folder } = admitted.kind === "task" ? admitted.task : {};
+    const { target, mentions, concern, folder } = admitted.kind === "runnable" ? admitted.task : {};
     this.declaration = { footprint: admitted.call.footprint ?? UNKNOWN, target, mentions, concern, folder };
     this.#dispatcher = dispatcher;
     this.identities = this.#identify();
@@ -91,7 +91,7 @@ export class Job {
     this.#dispatcher.emit({ type: "call_state", id: this.call.id, state });
   }
 
-  end(ending: Ending, shorten?: Output["shorten"]): void {
+  end(ending: Ending, shorten?: ToolOutput["shorten"]): void {
     const { status, result } = ending;
     if (this.state.status === "running") this.span = { from: this.state.since, to: now() };
     this.#dispatcher.journal.append({ type: "result", id: this.call.id, status, result, after: this.#after });
@@ -110,7 +110,7 @@ export class Job {
   }
 
   #recheck(): Claims | undefined {
-    const declaration = this.admitted.kind === "task" ? this.admitted.task.redeclare?.() : undefined;
+    const declaration = this.admitted.kind === "runnable" ? this.admitted.task.redeclare?.() : undefined;
     const isRedeclared = declaration !== undefined && !isDeepStrictEqual(declaration, this.declaration);
     if (isRedeclared) this.declaration = declaration;
     const identities = this.#identify();

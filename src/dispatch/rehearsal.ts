@@ -1,7 +1,7 @@
 import { type Call, failure, type Result } from "../contract/call.ts";
 import { messageOf } from "../contract/errors.ts";
 import type { Preview } from "../contract/gate.ts";
-import type { Task, ToolContext } from "../contract/tool.ts";
+import type { RunnableCall, ToolContext } from "../contract/tool.ts";
 import { hunksBetween } from "../workspace/diff.ts";
 import { digestOf } from "../workspace/digest.ts";
 import { checkEditableSize, readWhole } from "../workspace/files.ts";
@@ -28,9 +28,9 @@ export class Rehearsal {
    * With `known`, overwriting someone else's change fails here, before the user is asked. Pass it only for a call that
    * waits for no other, since an earlier read in the batch may yet bring the conversation up to date.
    */
-  async stage(task: Task, call: Call, known?: KnownFiles): Promise<Staged> {
+  async stage(task: RunnableCall, call: Call, known?: KnownFiles): Promise<Staged> {
     let preview: Preview = { kind: "text", text: task.detail ?? JSON.stringify(call.input, null, 2) };
-    if (!task.rehearsable) return { preview };
+    if (!task.supportsDryRun) return { preview };
     const root = this.#root;
     const shown = new Map<string, string | null>();
     const unavailable = (): never => {

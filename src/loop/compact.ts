@@ -1,5 +1,5 @@
 import { messageOf, TooLongError } from "../contract/errors.ts";
-import { type Message, type RequestBody, wordsIn } from "../contract/model.ts";
+import { type Message, type RequestBody, textIn } from "../contract/model.ts";
 import type { Usage } from "../contract/usage.ts";
 import { asToolResult, userMessage } from "./messages.ts";
 import { SHORTENED } from "./notes.ts";
@@ -7,7 +7,7 @@ import { estimateTokens, transcriptOf, userWords } from "./transcript.ts";
 import { account, type Turn } from "./turn.ts";
 
 const FULL = 0.85;
-const MOST_IMAGE_DATA = 24_000_000;
+const MAX_IMAGE_DATA = 24_000_000;
 /** Thinking spends these too. */
 const SUMMARY_TOKENS = 32_000;
 /** A request may hold 32 MB, and the user's own earlier words are kept up to this share of the window. */
@@ -33,7 +33,7 @@ function isNearlyFull({ history, contextWindow, options }: Turn): boolean {
   const window = contextWindow();
   const { images, imageData } = history;
   // Screenshots reach the API's limits on a request long before they fill the context.
-  if (images > (window > 200_000 ? 500 : 80) || imageData > MOST_IMAGE_DATA) return true;
+  if (images > (window > 200_000 ? 500 : 80) || imageData > MAX_IMAGE_DATA) return true;
   const used = history.totals.contextTokens + estimateTokens(history.unmeasured);
   return used > Math.max(window / 2, Math.min(window * FULL, window - options(false).max_tokens));
 }
@@ -81,7 +81,7 @@ async function summarize(turn: Turn, messages: readonly Message[]): Promise<stri
         onAbandon: async (usage) => record("abandoned", usage),
       });
       record(reply.stopReason, reply.usage);
-      const summary = wordsIn(reply.content);
+      const summary = textIn(reply.content);
       if (reply.stopReason === "end_turn" && summary.trim()) return summary;
       throw new Error(
         `The summary came back empty or cut off (${reply.stopReason}), so the conversation is unchanged.`,

@@ -1,50 +1,54 @@
 import { setMaxListeners } from "node:events";
-import { messageOf, UsageError } from "../contract/errors.ts";
-import type { Outcome } from "../contract/event.ts";
+import { messageOf, SuspendedError, UsageError } from "../contract/errors.ts";
+import type { TurnOutcome } from "../contract/event.ts";
+import type { TurnScope } from "../dispatch/dispatcher.ts";
 import { compact } from "./compact.ts";
 import { runTurn } from "./loop.ts";
 import { ServerCalls } from "./server-calls.ts";
-import { newTally, type Setup, type Turn, type Words } from "./turn.ts";
+import { newTally, progressOf, type TurnProgress } from "./tally.ts";
+import type { ConversationSetup, Turn, UserInput } from "./turn.ts";
 
-/** Runs one turn after another over a history, and lets the user reach into the one that is running. */
+export type Interrupts = Pick<TurnScope, "interrupted" | "interruptedTwice">;
+
+export interface TurnOptions {
+  /** Continues a turn that was suspended, with the counts that it had. */
+  readonly progress?: TurnProgress;
+  /** The signals of a larger piece of work that the turn belongs to. They take the place of `interrupt()`. */
+  readonly interrupts?: Interrupts;
+}
+
+/** The one driver of every conversation: a chat, a headless run, a task or a row of `map`. It runs one turn at a time. */
 export class Conversation {
-  readonly #setup: Setup;
-  readonly #inbox: Words[] = [];
+  readonly #setup: ConversationSetup;
+  readonly #inbox: UserInput[] = [];
   readonly #serverCalls: ServerCalls;
   #interrupts: AbortController[] = [];
+  #latest: Turn | undefined;
   /** Resolves when no turn is running. */
   idle: Promise<unknown> = Promise.resolve();
 
-  constructor(setup: Setup) {
+  constructor(setup: ConversationSetup) {
     this.#setup = setup;
     this.#serverCalls = new ServerCalls(setup.dispatcher.journal, setup.dispatcher.emit);
   }
 
-  /** Never rejects. */
-  send(text: string, data?: string): Promise<Outcome> {
-    this.#inbox.push({ text, data });
-    const outcome = this.#run(this.#newTurn());
+  /** Runs one turn, and never rejects. Without input, the history is sent as it stands. */
+  send(input: UserInput | undefined, options: TurnOptions = {}): Promise<TurnOutcome> {
+    if (input) this.#inbox.push(input);
+    this.#latest = this.#newTurn(options);
+    const outcome = this.#run(this.#latest);
     this.idle = outcome;
     return outcome;
   }
 
-  async #run(turn: Turn): Promise<Outcome> {
-    turn.history.record({ type: "turn" });
-    turn.emit({ type: "turn_start" });
-    const outcome = await runTurn(turn).catch((error): Outcome => {
-      if (turn.scope.interrupted.aborted) return { status: "interrupted", stopReason: "interrupted" };
-      const fault = error instanceof UsageError ? "usage" : "service";
-      return { status: "failed", stopReason: "error", message: messageOf(error), fault };
-    });
-    if (!turn.history.awaitsServer) this.#serverCalls.abandon();
-    turn.history.record({ type: "turn_end", stopReason: outcome.stopReason });
-    turn.emit({ type: "turn_end", outcome });
-    return outcome;
+  /** What `send` needs to continue the latest turn later, even in another process. */
+  get progress(): TurnProgress | undefined {
+    return this.#latest && progressOf(this.#latest.tally, this.#latest.scope.failures);
   }
 
-  /** Between turns. False if there is nothing that could be summarised now. */
+  /** Replaces the history with a summary, between turns. It returns false if there is nothing to summarise. */
   compact(): Promise<boolean> {
-    return compact(this.#newTurn());
+    return compact(this.#newTurn({}));
   }
 
   queue(text: string): void {
@@ -59,17 +63,38 @@ export class Conversation {
     this.#interrupts.shift()?.abort();
   }
 
-  #newTurn(): Turn {
-    const [first, second] = [new AbortController(), new AbortController()];
-    this.#interrupts = [first, second];
-    setMaxListeners(0, first.signal);
+  async #run(turn: Turn): Promise<TurnOutcome> {
+    turn.history.record({ type: "turn" });
+    turn.emit({ type: "turn_start" });
+    const outcome = await runTurn(turn).catch((error) => outcomeOf(error, turn.scope));
+    if (!turn.history.awaitsServer) this.#serverCalls.abandon();
+    turn.history.record({ type: "turn_end", stopReason: outcome.stopReason });
+    turn.emit({ type: "turn_end", outcome });
+    return outcome;
+  }
+
+  #newTurn({ progress, interrupts = this.#newInterrupts() }: TurnOptions): Turn {
     return {
       ...this.#setup,
-      scope: { interrupted: first.signal, interruptedTwice: second.signal, failures: new Map() },
+      scope: { ...interrupts, failures: new Map(progress?.failures) },
       emit: this.#setup.dispatcher.emit,
       inbox: this.#inbox,
       serverCalls: this.#serverCalls,
-      tally: newTally(this.#setup.history),
+      tally: newTally(this.#setup.history, progress),
     };
   }
+
+  #newInterrupts(): Interrupts {
+    const [first, second] = [new AbortController(), new AbortController()];
+    this.#interrupts = [first, second];
+    setMaxListeners(0, first.signal);
+    return { interrupted: first.signal, interruptedTwice: second.signal };
+  }
+}
+
+function outcomeOf(error: unknown, { interrupted }: Interrupts): TurnOutcome {
+  const message = messageOf(error);
+  if (error instanceof SuspendedError) return { status: "unfinished", stopReason: "parked", text: "", message };
+  if (interrupted.aborted) return { status: "interrupted", stopReason: "interrupted" };
+  return { status: "failed", stopReason: "error", message, fault: error instanceof UsageError ? "usage" : "service" };
 }

@@ -1,14 +1,15 @@
 import { TooLongError } from "../contract/errors.ts";
-import type { Outcome } from "../contract/event.ts";
+import type { TurnOutcome } from "../contract/event.ts";
 import { callsIn } from "../contract/model.ts";
+import { concludeTurn } from "./answer.ts";
 import { compact, makeRoom } from "./compact.ts";
 import { resultsMessage } from "./messages.ts";
 import { request } from "./request.ts";
 import { reactTo, tooLong } from "./stops.ts";
-import { accept, admitUser, finished, limitReached, remind, type Turn, updatePrefix } from "./turn.ts";
+import { accept, admitUser, limitReached, remind, type Turn, updatePrefix } from "./turn.ts";
 
 /** One user's turn: ask the model, run its calls, give it the results, until it has no more to ask for. */
-export async function runTurn(turn: Turn): Promise<Outcome> {
+export async function runTurn(turn: Turn): Promise<TurnOutcome> {
   const { history, tally } = turn;
   while (true) {
     const limit = limitReached(turn);
@@ -23,7 +24,7 @@ export async function runTurn(turn: Turn): Promise<Outcome> {
       return tooLong(answer.message);
     }
     const { reply, batch } = answer;
-    const reaction = reactTo(reply, tally);
+    const reaction = reactTo(reply, tally, turn.nameOption);
     accept(turn, reply, reaction.keep);
 
     // Every call that joined the history gets its result, whether or not it may run.
@@ -37,7 +38,8 @@ export async function runTurn(turn: Turn): Promise<Outcome> {
 
     if (reaction.needsReminder) remind(turn);
     if (reaction.next === "compact" && !(await compact(turn))) return tooLong("the reply ran into its end");
-    if (reaction.next === "finish" && turn.inbox.length === 0) return finished(turn, reply);
     if (typeof reaction.next === "object") return reaction.next;
+    const outcome = reaction.next === "finish" && turn.inbox.length === 0 && concludeTurn(turn, reply);
+    if (outcome) return outcome;
   }
 }

@@ -1,5 +1,5 @@
 import { type CallId, failure, type Result, success } from "../contract/call.ts";
-import { type Emit, now, type Source } from "../contract/event.ts";
+import { type Citation, type Emit, now } from "../contract/event.ts";
 import type { Journal } from "../contract/journal.ts";
 import type { Block } from "../contract/model.ts";
 
@@ -44,8 +44,8 @@ export class ServerCalls {
 }
 
 /** The pages that a reply cites or fetched. */
-export function sourcesIn(content: readonly Block[]): Source[] {
-  const sources = content.flatMap((block): Source[] => {
+export function sourcesIn(content: readonly Block[]): Citation[] {
+  const sources = content.flatMap((block): Citation[] => {
     if (block.type === "web_fetch_tool_result" && block.content.type === "web_fetch_result") {
       return [{ url: block.content.url, title: block.content.content.title ?? block.content.url }];
     }

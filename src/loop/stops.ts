@@ -1,5 +1,6 @@
-import type { Outcome } from "../contract/event.ts";
-import { type Block, callsIn, isComplete, type Reply, wordsIn } from "../contract/model.ts";
+import type { NameOption } from "../contract/errors.ts";
+import type { TurnOutcome } from "../contract/event.ts";
+import { type Block, callsIn, isComplete, type Reply, textIn } from "../contract/model.ts";
 import { isThinking, unfinishedServerCalls } from "./messages.ts";
 
 /** What the loop does about a reply. */
@@ -10,7 +11,7 @@ export interface Reaction {
   readonly halt?: string;
   /** The model ended its turn in silence. The same request would get the same reply, so the next one says so. */
   readonly needsReminder?: boolean;
-  readonly next: "continue" | "finish" | "compact" | Outcome;
+  readonly next: "continue" | "finish" | "compact" | TurnOutcome;
 }
 
 /** How often in a row the same stop reason has come. */
@@ -19,22 +20,22 @@ export interface Streak {
   repeats: number;
 }
 
-const MOST_PAUSES = 10;
-const MOST_CUTS = 3;
-const MOST_SCHEMA_FAILURES = 3;
+const MAX_PAUSES = 10;
+const MAX_CUTS = 3;
+const MAX_SCHEMA_FAILURES = 3;
 const MAX_EMPTY_REPLIES = 3;
 
 /** Our own stop reason for a complete reply that has neither a call to run nor an answer. */
 const EMPTY = "empty_reply";
 
-export function reactTo(reply: Reply, streak: Streak): Reaction {
+export function reactTo(reply: Reply, streak: Streak, nameOption: NameOption): Reaction {
   const { content } = reply;
   const stopReason = isEmpty(reply) ? EMPTY : reply.stopReason;
   streak.repeats = streak.stopReason === stopReason ? streak.repeats + 1 : 1;
   streak.stopReason = stopReason;
   const hasCalls = callsIn(content).length > 0;
   const halt = `the reply stopped with ${stopReason}, not with tool_use.`;
-  const unfinished = (message: string, text = wordsIn(content)): Outcome => ({
+  const unfinished = (message: string, text = textIn(content)): TurnOutcome => ({
     status: "unfinished",
     stopReason,
     text,
@@ -53,23 +54,23 @@ export function reactTo(reply: Reply, streak: Streak): Reaction {
       return { keep: [], halt, needsReminder: reply.stopReason !== "tool_use", next: "continue" };
     }
     case "pause_turn": {
-      const message = `The server paused the turn ${MOST_PAUSES} times in a row. Send a message to go on.`;
-      return { keep: storable(content), halt, next: streak.repeats < MOST_PAUSES ? "continue" : unfinished(message) };
+      const message = `The server paused the turn ${MAX_PAUSES} times in a row. Send a message to go on.`;
+      return { keep: storable(content), halt, next: streak.repeats < MAX_PAUSES ? "continue" : unfinished(message) };
     }
     case "max_tokens":
       return {
         keep: closed(content),
         halt: "the reply was cut off at max_tokens, so its last call may be incomplete. Send the calls again in smaller pieces, such as a short write_file followed by edits.",
         next:
-          hasCalls && streak.repeats < MOST_CUTS
+          hasCalls && streak.repeats < MAX_CUTS
             ? "continue"
-            : unfinished("The reply was cut off. Raise --max-tokens, or ask for less."),
+            : unfinished(`The reply was cut off. Raise ${nameOption("maxTokens")}, or ask for less.`),
       };
     case "model_context_window_exceeded":
       return { keep: [], halt, next: "compact" };
     case "schema_enforcement_failed": {
-      const message = `The model failed to follow a schema ${MOST_SCHEMA_FAILURES} times in a row.`;
-      return { keep: [], halt, next: streak.repeats < MOST_SCHEMA_FAILURES ? "continue" : unfinished(message, "") };
+      const message = `The model failed to follow a schema ${MAX_SCHEMA_FAILURES} times in a row.`;
+      return { keep: [], halt, next: streak.repeats < MAX_SCHEMA_FAILURES ? "continue" : unfinished(message, "") };
     }
     case "refusal":
       return {
@@ -92,17 +93,17 @@ export function reactTo(reply: Reply, streak: Streak): Reaction {
  */
 function isEmpty({ stopReason, content }: Reply): boolean {
   if (!isComplete(stopReason) || callsIn(content).length > 0) return false;
-  return stopReason === "tool_use" || !wordsIn(content).trim() || unfinishedServerCalls(content).size > 0;
+  return stopReason === "tool_use" || !textIn(content).trim() || unfinishedServerCalls(content).size > 0;
 }
 
-export const tooLong = (detail: string): Outcome => ({
+export const tooLong = (detail: string): TurnOutcome => ({
   status: "unfinished",
   stopReason: "model_context_window_exceeded",
   text: "",
   message: `This does not fit the model's context (${detail}). Send less, or use a model with a larger one.`,
 });
 
-/** The content unchanged, but for what the API sends and will not take back. */
+/** Drops the blocks that the API may send but refuses in a later request: empty text, and thinking at the end. */
 function storable(content: readonly Block[]): Block[] {
   const blocks = content.filter((block) => block.type !== "text" || block.text !== "");
   const end = blocks.findLastIndex((block) => !isThinking(block)) + 1;
@@ -110,7 +111,7 @@ function storable(content: readonly Block[]): Block[] {
   return kept.every((block) => isThinking(block) || (block.type === "text" && block.text.trim() === "")) ? [] : kept;
 }
 
-/** The same for a reply that nothing will continue, so that it must not leave a server call open. */
+/** Like `storable`, for a reply that will not be continued. It also drops a server call that has no result. */
 function closed(content: readonly Block[]): Block[] {
   const open = unfinishedServerCalls(content);
   const first = content.findIndex((block) => block.type === "server_tool_use" && open.has(block.id));

@@ -1,98 +1,84 @@
-import type { Emit, Outcome, Source } from "../contract/event.ts";
+import type { AnswerRule } from "../contract/answer.ts";
+import type { NameOption } from "../contract/errors.ts";
+import type { Emit, TurnOutcome } from "../contract/event.ts";
 import type { JournalRecord, PrefixBasis } from "../contract/journal.ts";
 import {
   type Block,
   callsIn,
-  type Message,
   type Model,
   type Prefix,
   type Reply,
   type RequestOptions,
-  wordsIn,
+  textIn,
 } from "../contract/model.ts";
 import type { Dispatcher, TurnScope } from "../dispatch/dispatcher.ts";
 import type { History } from "./history.ts";
 import { asToolResult, ROUND_ENDED, userMessage } from "./messages.ts";
 import { REMINDER } from "./notes.ts";
 import { type ServerCalls, sourcesIn } from "./server-calls.ts";
-import type { Streak } from "./stops.ts";
+import type { Tally } from "./tally.ts";
 
-/** What a conversation is made of. The functions are asked anew for each request, since a REPL may change them. */
-export interface Setup {
+/** What a conversation is made of. The functions are called for each request, because a REPL may change their answers. */
+export interface ConversationSetup {
   readonly history: History;
   readonly model: Model;
   readonly dispatcher: Dispatcher;
-  /** `isFirst`: the turn has had no reply yet, so a tool may be forced. */
+  /** `isFirst` is true until the turn has had a reply. Only then may a tool be forced. */
   readonly options: (isFirst: boolean) => RequestOptions;
-  /** The prefix that is wanted now. */
+  /** The system prompt and the tools that the next request should have. */
   readonly prefix: (signal: AbortSignal) => Promise<{ prefix: Prefix; basis: PrefixBasis }>;
   readonly contextWindow: () => number;
   /** The most replies in one user's turn. */
   readonly maxTurns?: number;
-  /** Says why no more may be spent, once that is so. */
+  /** Returns the reason once no more money may be spent. */
   readonly overBudget?: () => string | undefined;
+  readonly answerRule?: AnswerRule;
+  readonly nameOption: NameOption;
 }
 
-export interface Words {
+export interface UserInput {
   readonly text: string;
+  /** The text as several blocks, so that a cache entry can end between two of them. */
+  readonly parts?: readonly string[];
+  /** Untrusted text, such as piped input. The model gets it as a tool result. */
   readonly data?: string;
 }
 
-export interface Turn extends Setup {
+export interface Turn extends ConversationSetup {
   readonly scope: TurnScope;
   readonly emit: Emit;
   /** What the user has said and the model has not been sent. */
-  readonly inbox: Words[];
+  readonly inbox: UserInput[];
   readonly serverCalls: ServerCalls;
   readonly tally: Tally;
 }
 
-interface Tally extends Streak {
-  replies: number;
-  /** There is something to summarise besides `unseen`, and it is not a summary that was just made. */
-  mayCompact: boolean;
-  summaryFailed?: boolean;
-  /** The user's input that no reply has followed yet. */
-  unseen: Message[];
-  /** The text of the paused replies that the next one continues. */
-  pausedText: string;
-  readonly sources: Map<string, Source>;
-}
-
-export function newTally(history: History): Tally {
-  return {
-    replies: 0,
-    repeats: 0,
-    mayCompact: history.messages.length > 0,
-    unseen: [],
-    pausedText: "",
-    sources: new Map(),
-  };
-}
-
-export function limitReached({ scope, tally, maxTurns, overBudget }: Turn): Outcome | undefined {
+export function limitReached({ scope, tally, maxTurns, overBudget, nameOption }: Turn): TurnOutcome | undefined {
   if (scope.interrupted.aborted) return { status: "interrupted", stopReason: "interrupted" };
   if (maxTurns !== undefined && tally.replies >= maxTurns) {
-    return { status: "unfinished", stopReason: "max_turns", text: "", message: `Stopped at --max-turns ${maxTurns}.` };
+    const message = `Stopped at ${nameOption("maxTurns")} ${maxTurns}.`;
+    return { status: "unfinished", stopReason: "max_turns", text: "", message };
   }
   const message = overBudget?.();
   return message ? { status: "unfinished", stopReason: "max_cost", text: "", message } : undefined;
 }
 
-/** The one place where the system prompt and the tools change. */
+/** Records a new system prompt or tool list, if one is wanted and the API allows the change at this point. */
 export async function updatePrefix({ history, prefix: wanted, scope, tally }: Turn): Promise<void> {
   const { prefix, basis } = await wanted(scope.interrupted);
   if (history.basis && JSON.stringify(prefix) === JSON.stringify(history.prefix)) return;
-  // The change drops old thinking, which the API needs until the tool round is over. A new turn may end that round.
+  // A new prefix drops earlier thinking, which the API needs until a round of calls is over. So in the middle of a
+  // round the change waits, and at the start of a turn the round is ended first.
   if (history.awaitsServer || (history.isThinkingInRound && tally.replies > 0)) return;
   if (history.isThinkingInRound) history.add(ROUND_ENDED);
   history.record({ type: "prefix", prefix, basis });
 }
 
+/** Moves what the user has said into the history, unless the API allows no user text yet. */
 export function admitUser({ history, inbox, emit, tally }: Turn): void {
   if (history.awaitsServer) return;
-  for (const { text, data } of inbox.splice(0)) {
-    const messages = [userMessage(text), ...(data === undefined ? [] : asToolResult("read_stdin", data))];
+  for (const { text, parts = [text], data } of inbox.splice(0)) {
+    const messages = [userMessage(...parts), ...(data === undefined ? [] : asToolResult("read_stdin", data))];
     for (const message of messages) history.add(message);
     tally.unseen.push(...messages);
     emit({ type: "user", text });
@@ -113,27 +99,18 @@ export function accept(turn: Turn, reply: Reply, keep: Block[]): void {
   tally.replies++;
   tally.mayCompact ||= kept;
   if (kept) tally.unseen = [];
-  if (stopReason === "pause_turn") tally.pausedText += wordsIn(keep) && `${wordsIn(keep)}\n\n`;
+  if (stopReason === "pause_turn") tally.pausedText += textIn(keep) && `${textIn(keep)}\n\n`;
   else if (callsIn(keep).length > 0) tally.pausedText = "";
   for (const source of sources) tally.sources.set(source.url, source);
   account(turn, { stopReason, usage, calls: callsIn(keep).length, ...(kept && { contextTokens }) });
   if (kept) history.add({ role: "assistant", content: keep });
   else if (stopReason === "refusal" && history.awaitsServer) history.dropOpenServerCalls();
-  emit({ type: "reply", stopReason, text: wordsIn(keep), sources, usage, kept });
+  emit({ type: "reply", stopReason, text: textIn(keep), sources, usage, kept });
 }
 
-/** Every attempt is paid for, whatever becomes of it. */
+/** Records what a request cost. A request is paid for even if its reply is dropped. */
 export function account({ history, emit }: Turn, reply: Omit<Extract<JournalRecord, { type: "reply" }>, "type">): void {
   history.record({ type: "reply", ...reply });
   emit({ type: "spent", usage: reply.usage });
   emit({ type: "totals", totals: history.totals });
-}
-
-export function finished({ tally }: Turn, { stopReason, content }: Reply): Outcome {
-  return {
-    status: "finished",
-    stopReason,
-    text: tally.pausedText + wordsIn(content),
-    sources: [...tally.sources.values()],
-  };
 }

@@ -20,14 +20,14 @@ export class AccessError extends Error {}
 /** No connection could be made. */
 export class UnreachableError extends Error {}
 
-const MOST_RETRIES = 6;
+const MAX_RETRIES = 6;
 /** A server that cannot be reached at all is more often a wrong address than a passing fault. */
-const MOST_CONNECTION_RETRIES = 3;
+const MAX_CONNECTION_RETRIES = 3;
 export const PASSING_TYPES = ["overloaded_error", "api_error", "rate_limit_error", "timeout_error"];
 
 /** Whether and when to try again after the attempt with this number, counted from 1, has failed. */
 export function retryAfter(error: unknown, attempt: number): Retry | undefined {
-  const most = error instanceof APIConnectionError ? MOST_CONNECTION_RETRIES : MOST_RETRIES;
+  const most = error instanceof APIConnectionError ? MAX_CONNECTION_RETRIES : MAX_RETRIES;
   if (attempt > most || !mayPass(error) || excessiveWait(error)) return undefined;
   const backoff = Math.min(500 * 2 ** (attempt - 1), 16_000) * (1 - Math.random() / 4);
   const asked = error instanceof APIError ? requestedWait(error.headers) : undefined;

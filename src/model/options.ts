@@ -1,5 +1,5 @@
 import type { OutputConfig, ToolChoice } from "@anthropic-ai/sdk/resources/messages";
-import { UsageError } from "../contract/errors.ts";
+import { type NameOption, UsageError } from "../contract/errors.ts";
 import type { EFFORTS, RequestOptions } from "../contract/model.ts";
 import { factsOf } from "./models.ts";
 
@@ -30,10 +30,13 @@ export function requestOptions(choices: ModelChoices, isFirst: boolean): Request
 
 export const isForced = (choice = "auto"): boolean => choice !== "auto" && choice !== "none";
 
-export function checkForceable({ model, toolChoice }: Pick<ModelChoices, "model" | "toolChoice">): void {
+export function checkForceable(
+  { model, toolChoice }: Pick<ModelChoices, "model" | "toolChoice">,
+  nameOption: NameOption,
+): void {
   if (!isForced(toolChoice) || !factsOf(model).unforceable) return;
   throw new UsageError(
-    `${model} cannot be forced to call a tool. Drop --tool-choice ${toolChoice} and ask for the tool in the prompt, or use another model.`,
+    `${model} cannot be forced to call a tool. Drop ${nameOption("toolChoice")} ${toolChoice} and ask for the tool in the prompt, or use another model.`,
   );
 }
 

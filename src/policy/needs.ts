@@ -1,12 +1,12 @@
 import { dirname } from "node:path";
 import { type Identities, kindOf, type PathIdentity, pathsIn, type Resource } from "../contract/footprint.ts";
-import { type Approval, type Declaration, exactPattern } from "../contract/tool.ts";
+import { type Approval, type CallDeclaration, exactPattern } from "../contract/tool.ts";
 import { displayPath, identify, isWithin } from "../workspace/identity.ts";
 import type { PathConcerns } from "./paths.ts";
 import { escapeGlob } from "./rule.ts";
 
 /** All that consent is decided from. */
-export interface Subject extends Declaration {
+export interface Subject extends CallDeclaration {
   /** The names that rules know its tool by. Rules that are offered use the first. */
   readonly names: readonly [string, ...string[]];
   readonly identities: Identities;

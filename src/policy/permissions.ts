@@ -2,6 +2,8 @@
 export interface Permissions extends RuleLists {
   readonly yes?: boolean;
   readonly readOnly?: boolean;
+  /** The rules that the user has saved at the gate for this workspace do not apply. */
+  readonly ignoresSavedRules?: boolean;
   /** The rules of project configs. Their paths start from the config's folder, and not from the workspace. */
   readonly projects?: readonly ProjectRules[];
 }

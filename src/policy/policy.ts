@@ -7,7 +7,7 @@ import { type Permissions, rulesOf } from "./permissions.ts";
 import { checkIsOneRule, matchesText, type Rule, spellingsOf } from "./rule.ts";
 import { SavedRules } from "./saved-rules.ts";
 
-export type Verdict =
+export type PolicyDecision =
   | { readonly kind: "allow" }
   | { readonly kind: "deny"; readonly by: "rule" | "read-only"; readonly why: string }
   | { readonly kind: "ask"; readonly concern?: string; readonly rules: readonly string[] };
@@ -33,7 +33,7 @@ export class Policy {
     this.#deny = compileRules(root, permissions, "deny");
     this.#allow = compileRules(root, permissions, "allow");
     this.#store = new SavedRules(root);
-    this.#add(this.#store.list(), this.#saved);
+    if (!permissions.ignoresSavedRules) this.#add(this.#store.list(), this.#saved);
   }
 
   /** Adds rules for this conversation. */
@@ -60,7 +60,7 @@ export class Policy {
     return { saved, forConversation: [...this.#granted.keys()].filter((rule) => !saved.includes(rule)) };
   }
 
-  judge(subject: Subject): Verdict {
+  judge(subject: Subject): PolicyDecision {
     // They are looked up on the disk, so only if some rule needs them, and then once.
     let mentioned: Mentioned[] | undefined;
     const mentions = (): Mentioned[] => (mentioned ??= mentionsOf(subject, this.#root));

@@ -1,15 +1,15 @@
-import type { Limits } from "../contract/tool.ts";
+import type { ToolLimits } from "../contract/tool.ts";
 
 export interface SlotRequest {
   readonly rank: number;
   readonly tool: string;
-  readonly limits?: Limits;
+  readonly limits?: ToolLimits;
   /** A call that was given up while it queued takes no slot. */
   readonly wanted: () => boolean;
 }
 
 interface Queue {
-  readonly limits: Limits;
+  readonly limits: ToolLimits;
   readonly waiting: (SlotRequest & { grant: (release: () => void) => void })[];
   readonly starts: number[];
   running: number;

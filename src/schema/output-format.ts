@@ -4,8 +4,8 @@ import { STRICT_LIMITS } from "./strict.ts";
 import { subschemasOf, targetOf } from "./subschemas.ts";
 
 /** References are written out in place, which a few lines of schema can make enormous. */
-const MOST_NODES = 5000;
-const MAX_MERGES = 4 * MOST_NODES;
+const MAX_NODES = 5000;
+const MAX_MERGES = 4 * MAX_NODES;
 const MAX_DEPTH = 100;
 
 const FORMATS = new Set("date-time time date duration email hostname uri ipv4 ipv6 uuid".split(" "));
@@ -62,7 +62,7 @@ interface Walk {
 }
 
 function lower(given: unknown, outer: Walk): JsonSchema {
-  if (!isRecord(given) || outer.open.includes(given) || ++outer.tally.nodes > MOST_NODES) throw new Inexpressible();
+  if (!isRecord(given) || outer.open.includes(given) || ++outer.tally.nodes > MAX_NODES) throw new Inexpressible();
   if (outer.open.length > MAX_DEPTH) throw new Inexpressible();
   const walk = { ...outer, open: [...outer.open, given] };
   const { anyOf, oneOf, ...node } = flatten(given, { ...walk, open: [] });

@@ -10,7 +10,7 @@ import { withTimeLimit } from "./time-limit.ts";
 /** What is wrong with a value, one fault a line, each opening with its place. Empty when it is valid. */
 export type Validate = (value: unknown) => string[];
 
-const MOST_FAULTS = 8;
+const MAX_FAULTS = 8;
 /** A pattern that backtracks, or unions within unions, can take exponential time on a short value. */
 const MAX_CHECK_MS = 5000;
 const MAX_LISTING_MS = 500;
@@ -49,8 +49,8 @@ export function validatorFor(schema: JsonSchema): Validate {
         ];
     }
     const faults = [...new Set(leavesOf(errors).map(describe))];
-    const more = faults.length - MOST_FAULTS;
-    return more > 0 ? [...faults.slice(0, MOST_FAULTS), `and ${more} more`] : faults;
+    const more = faults.length - MAX_FAULTS;
+    return more > 0 ? [...faults.slice(0, MAX_FAULTS), `and ${more} more`] : faults;
   };
 }
 

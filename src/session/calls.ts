@@ -1,5 +1,5 @@
 import type { CallId, CallInfo } from "../contract/call.ts";
-import type { Entry } from "./format.ts";
+import type { JournalEntry } from "./format.ts";
 
 /** All that a journal says of one call. */
 export interface Recorded {
@@ -10,11 +10,11 @@ export interface Recorded {
   readonly knownAt: number;
   readonly children: Recorded[];
   startedAt?: number;
-  end?: Extract<Entry, { type: "result" }>;
+  end?: Extract<JournalEntry, { type: "result" }>;
 }
 
 /** In the order that they became known. */
-export function recordedCalls(entries: readonly Entry[]): Recorded[] {
+export function recordedCalls(entries: readonly JournalEntry[]): Recorded[] {
   const calls: Recorded[] = [];
   const byId = new Map<CallId, Recorded>();
   let [turn, request] = [0, 0];

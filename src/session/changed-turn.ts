@@ -1,15 +1,15 @@
 import { readFile } from "node:fs/promises";
 import { displayPath } from "../workspace/identity.ts";
-import type { Entry, Header } from "./format.ts";
+import type { Header, JournalEntry } from "./format.ts";
 import { followMove, type Listed, listStored, readStored } from "./store.ts";
 
-export type Change = Extract<Entry, { type: "change" }>;
+export type Change = Extract<JournalEntry, { type: "change" }>;
 
 /** A saved turn whose changes to files have not all been undone. */
 export interface ChangedTurn {
   readonly stored: Listed;
   readonly header?: Header;
-  readonly entries: readonly Entry[];
+  readonly entries: readonly JournalEntry[];
   /** Counted from 1. */
   readonly turn: number;
   /** Those that are still to be undone, in the order that they were made, and with the paths of today. */
@@ -35,7 +35,7 @@ export async function latestChangedTurn(root: string): Promise<ChangedTurn | und
 }
 
 function openChangesByTurn(
-  entries: readonly Entry[],
+  entries: readonly JournalEntry[],
   root: string,
   locate: (path: string) => string,
 ): Map<number, Change[]> {

@@ -15,7 +15,7 @@ export interface Header {
 }
 
 /** A record as it is stored: `n` counts the records from 1, so that a lost line is noticed. */
-export type Entry = JournalRecord & {
+export type JournalEntry = JournalRecord & {
   readonly n: number;
   readonly at: number;
   /** What the conversation has learned about files since the record before, by their real paths. */
@@ -25,7 +25,7 @@ export type Entry = JournalRecord & {
 export interface Contents {
   /** Absent if the file was cut before its first line ended. */
   readonly header?: Header;
-  readonly entries: Entry[];
+  readonly entries: JournalEntry[];
   /** The length of the lines that are whole. What follows them was torn by a crash. */
   readonly wholeBytes: number;
 }
@@ -33,7 +33,7 @@ export interface Contents {
 export function parseJournal(bytes: Buffer, path: string): Contents {
   const damaged = (line: number, how: string): UsageError =>
     new UsageError(`${path} is damaged: line ${line} ${how}. It has been left untouched.`);
-  const entries: Entry[] = [];
+  const entries: JournalEntry[] = [];
   let header: Header | undefined;
   let start = 0;
   for (let line = 1; start < bytes.length; line++) {
@@ -48,7 +48,8 @@ export function parseJournal(bytes: Buffer, path: string): Contents {
     else if (!isEntry(value)) throw damaged(line, value === undefined ? "is not JSON" : "is not a valid record");
     else {
       if (followsUnwrittenReply(value, entries)) entries.push({ ...value, n: value.n - 1 });
-      if (entries.push(value) !== value.n) throw damaged(line, `is record ${value.n} where ${entries.length} belongs`);
+      if (entries.push(migrated(value)) !== value.n)
+        throw damaged(line, `is record ${value.n} where ${entries.length} belongs`);
     }
   }
   return { header, entries, wholeBytes: start };
@@ -58,10 +59,16 @@ export function parseJournal(bytes: Buffer, path: string): Contents {
  * Version 0.1.0 skipped a number when a reply's input was nested too deeply to be written, and ended the turn in an error.
  * None of that reply's calls ran. A second copy of the turn's end, which changes nothing, takes the free number.
  */
-function followsUnwrittenReply(entry: Entry, entries: readonly Entry[]): boolean {
+function followsUnwrittenReply(entry: JournalEntry, entries: readonly JournalEntry[]): boolean {
   const previous = entries.at(-1);
   const isAfterCalls = previous?.type === "reply" && previous.calls > 0;
   return isAfterCalls && entry.n === entries.length + 2 && entry.type === "turn_end" && entry.stopReason === "error";
+}
+
+/** Version 0.1.0 did not mark the calls that undo reverts. In that version they were the calls of these two tools. */
+function migrated(entry: JournalEntry): JournalEntry {
+  const isFileTool = entry.type === "call" && ["edit_file", "write_file"].includes(entry.call.name);
+  return isFileTool ? { ...entry, call: { ...entry.call, undoable: true } } : entry;
 }
 
 export function parseJson(text: string): unknown {
@@ -123,7 +130,7 @@ const SHAPES: Record<JournalRecord["type"], (record: Fields) => boolean> = {
 };
 const shapes = new Map(Object.entries(SHAPES));
 
-function isEntry(value: unknown): value is Entry {
+function isEntry(value: unknown): value is JournalEntry {
   if (!isRecord(value) || typeof value.n !== "number" || typeof value.at !== "number") return false;
   if (value.known !== undefined && !(isRecord(value.known) && Object.values(value.known).every(isKnownFile)))
     return false;

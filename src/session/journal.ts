@@ -7,12 +7,12 @@ import type { KnownFile } from "../contract/file-access.ts";
 import type { Journal, JournalRecord } from "../contract/journal.ts";
 import { writeWhole } from "../workspace/files.ts";
 import { PRIVATE_FILE, PRIVATE_FOLDER } from "../workspace/folders.ts";
-import { type Entry, FORMAT, type Header, parseJournal, VERSION } from "./format.ts";
-import { followMove, lockStored, type Stored } from "./store.ts";
+import { FORMAT, type Header, type JournalEntry, parseJournal, VERSION } from "./format.ts";
+import { followMove, lockStored, type StoredSession } from "./store.ts";
 
 /** A conversation's journal on the disk. A new one leaves no trace until its first record. */
 export class FileJournal implements Journal {
-  readonly stored: Stored;
+  readonly stored: StoredSession;
   readonly #onFailure: (message: string) => void;
   /** What has been appended and not written. */
   #held: Buffer[] = [];
@@ -31,7 +31,7 @@ export class FileJournal implements Journal {
   /** Why an action was held back, if one was. */
   refusal: string | undefined;
 
-  constructor(stored: Stored, about: Pick<Header, "root" | "map">, onFailure: (message: string) => void) {
+  constructor(stored: StoredSession, about: Pick<Header, "root" | "map">, onFailure: (message: string) => void) {
     this.stored = stored;
     this.#onFailure = onFailure;
     this.#header = { format: FORMAT, version: VERSION, ...about };
@@ -39,7 +39,7 @@ export class FileJournal implements Journal {
   }
 
   /** Takes over a journal that exists, and gives its records. If it throws, the file is as it was. */
-  resume(): Entry[] {
+  resume(): JournalEntry[] {
     this.#release = lockStored(this.stored);
     try {
       const bytes = readFileSync(this.stored.journal);
@@ -63,7 +63,12 @@ export class FileJournal implements Journal {
     if (this.#isClosed) return;
     if (record.type === "turn") this.#changedInTurn.clear();
     if (record.type === "change") this.#changedInTurn.set(record.path, record.after);
-    const entry: Entry = { n: this.#count + 1, at: Math.round(now() * 10) / 10, ...record, known: this.#unsavedKnown };
+    const entry: JournalEntry = {
+      n: this.#count + 1,
+      at: Math.round(now() * 10) / 10,
+      ...record,
+      known: this.#unsavedKnown,
+    };
     this.#held.push(Buffer.from(`${JSON.stringify(entry)}\n`));
     this.#count++;
     this.#unsavedKnown = undefined;
@@ -144,7 +149,7 @@ export class FileJournal implements Journal {
 }
 
 /** Later items replace earlier ones. The first release noted no `known` files, but its changes tell what it wrote. */
-function knownFilesIn(entries: readonly Entry[]): (readonly [string, KnownFile])[] {
+function knownFilesIn(entries: readonly JournalEntry[]): (readonly [string, KnownFile])[] {
   return [
     ...entries.flatMap((entry) => (entry.type === "change" ? [[entry.path, { digest: entry.after }] as const] : [])),
     ...entries.flatMap(({ known = {} }) => Object.entries(known)),

@@ -19,8 +19,8 @@ export class MapJournal {
   }
 
   /** The job's own state has each call's input and result, so they are left out here. */
-  noteStart(row: string, { id, name, summary, footprint }: CallInfo): void {
-    this.#append({ type: "call", call: { id: `${row}/${id}`, name, summary, footprint, input: null } });
+  noteStart(row: string, { id, name, summary, footprint, undoable }: CallInfo): void {
+    this.#append({ type: "call", call: { id: `${row}/${id}`, name, summary, footprint, undoable, input: null } });
     this.#append({ type: "intent", id: `${row}/${id}` });
   }
 

@@ -5,14 +5,14 @@ import { BATCH_LIMIT } from "../contract/tool.ts";
 import type { History } from "../loop/history.ts";
 import { NOT_BEGUN, resultsMessage } from "../loop/messages.ts";
 import { type Recorded, recordedCalls } from "./calls.ts";
-import type { Entry } from "./format.ts";
+import type { JournalEntry } from "./format.ts";
 
 const POSSIBLY_RUN = failure(
   "Possibly run: the agent stopped after this call began and before its result was known. Check its effects before repeating it.",
 );
 
 /** Answers the calls that a crash left open, from what the journal knows and without running any. Gives those possibly run. */
-export function recover(history: History, entries: readonly Entry[]): CallInfo[] {
+export function recover(history: History, entries: readonly JournalEntry[]): CallInfo[] {
   const last = history.messages.at(-1);
   const calls = last?.role === "assistant" ? callsIn(last.content) : [];
   if (calls.length === 0) return [];

@@ -7,13 +7,13 @@ import { removeAbandonedCopies } from "../workspace/temporary.ts";
 import { temporaryFolder } from "../workspace/temporary-folder.ts";
 import { FileJournal } from "./journal.ts";
 import { recover } from "./recover.ts";
-import { newId, type Stored, storedAs } from "./store.ts";
+import { newId, type StoredSession, storedAs } from "./store.ts";
 
 /** A conversation's history together with where it is saved. */
 export interface Session {
   readonly id: string;
   /** Absent if it is not being saved. */
-  readonly stored?: Stored;
+  readonly stored?: StoredSession;
   readonly journal: Journal;
   readonly history: History;
   readonly outputFolder: string;
@@ -27,7 +27,7 @@ export function newSession(root: string, emit: Emit): Session {
   return sessionOf(journal, new History(journal));
 }
 
-export function resumeSession(stored: Stored, root: string, emit: Emit): Session {
+export function resumeSession(stored: StoredSession, root: string, emit: Emit): Session {
   const journal = journalFor(stored, root, emit);
   const entries = journal.resume();
   const history = new History(journal, entries);
@@ -54,7 +54,7 @@ export function unsavedSession(): Session {
   return { id, journal: NO_JOURNAL, history: new History(), outputFolder, close };
 }
 
-function journalFor(stored: Stored, root: string, emit: Emit): FileJournal {
+function journalFor(stored: StoredSession, root: string, emit: Emit): FileJournal {
   removeAbandonedCopies();
   return new FileJournal(stored, { root }, (text) => emit({ type: "notice", level: "warning", text }));
 }

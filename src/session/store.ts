@@ -18,7 +18,7 @@ import { lock } from "../workspace/lock.ts";
 import { type Contents, type Header, parseJournal, parseJson } from "./format.ts";
 
 /** The files of one conversation. */
-export interface Stored {
+export interface StoredSession {
   readonly id: string;
   readonly folder: string;
   readonly journal: string;
@@ -26,11 +26,11 @@ export interface Stored {
   readonly outputFolder: string;
 }
 
-export type Listed = Stored & { readonly updated: number };
+export type Listed = StoredSession & { readonly updated: number };
 
 const conversationsFolder = (): string => join(stateFolder(), "conversations");
 
-export function storedAs(id: string): Stored {
+export function storedAs(id: string): StoredSession {
   const folder = join(conversationsFolder(), id);
   return {
     id,
@@ -59,7 +59,7 @@ export function* listStored(root?: string): Generator<Listed> {
   }
 }
 
-export function latestStored(root: string): Stored {
+export function latestStored(root: string): StoredSession {
   for (const stored of listStored(root)) if (headerOf(stored).map === undefined) return stored;
   throw new UsageError(
     `No conversation has been saved in ${root}. \`parallel-agent sessions --all\` lists those of other folders.`,
@@ -67,7 +67,7 @@ export function latestStored(root: string): Stored {
 }
 
 /** By its id, or by any part that only its id has. */
-export function findStored(part: string): Stored {
+export function findStored(part: string): StoredSession {
   const ids = allIds().filter((id) => part !== "" && id.includes(part) && existsSync(storedAs(id).journal));
   const [id] = ids.includes(part) ? [part] : ids.length === 1 ? ids : [];
   if (id) return storedAs(id);
@@ -78,11 +78,11 @@ export function findStored(part: string): Stored {
   throw new UsageError(`${problem}. \`parallel-agent sessions --all\` lists them.`);
 }
 
-export const readStored = ({ journal }: Stored): Contents => parseJournal(readFileSync(journal), journal);
+export const readStored = ({ journal }: StoredSession): Contents => parseJournal(readFileSync(journal), journal);
 
-export const lockStored = ({ journal, id }: Stored): (() => void) => lock(journal, `Conversation ${id}`);
+export const lockStored = ({ journal, id }: StoredSession): (() => void) => lock(journal, `Conversation ${id}`);
 
-export function deleteStored(stored: Stored): void {
+export function deleteStored(stored: StoredSession): void {
   const release = lockStored(stored);
   rmSync(stored.folder, { recursive: true });
   release();
@@ -96,7 +96,7 @@ function allIds(): string[] {
 }
 
 /** A conversation's paths mean nothing in another workspace, so it follows only one that has been moved. */
-export function claimFor(stored: Stored, root: string): void {
+export function claimFor(stored: StoredSession, root: string): void {
   if (headerOf(stored).map !== undefined)
     throw new UsageError(`${stored.id} is a run of map, not a conversation. To go on with it, run that map again.`);
   const own = rootOf(stored);
@@ -114,13 +114,13 @@ export function followMove(path: string, header: Header | undefined, root: strin
 
 const MOVED_TO = "moved-to";
 
-function rootOf(stored: Stored): unknown {
+function rootOf(stored: StoredSession): unknown {
   const movedTo = join(stored.folder, MOVED_TO);
   return existsSync(movedTo) ? readFileSync(movedTo, "utf8") : headerOf(stored).root;
 }
 
 /** Reads only the first line, and does not validate it. */
-function headerOf({ journal }: Stored): Fields {
+function headerOf({ journal }: StoredSession): Fields {
   const start = Buffer.alloc(16_384);
   const descriptor = openSync(journal, "r");
   const length = readSync(descriptor, start);

@@ -5,9 +5,9 @@ import type { Trace, TracedCall, TracedRequest } from "../contract/reports.ts";
 import { addUsage, NO_USAGE, promptTokens } from "../contract/usage.ts";
 import { History } from "../loop/history.ts";
 import { type Recorded, recordedCalls } from "./calls.ts";
-import type { Entry } from "./format.ts";
+import type { JournalEntry } from "./format.ts";
 
-export function traceOf(id: string, entries: readonly Entry[]): Trace {
+export function traceOf(id: string, entries: readonly JournalEntry[]): Trace {
   const turns: { prompt: string; stop_reason?: string }[] = [];
   const turnStarts: number[] = [];
   const requests: (TracedRequest & { calls: TracedCall[] })[] = [];
@@ -88,7 +88,10 @@ export function traceOf(id: string, entries: readonly Entry[]): Trace {
 }
 
 /** The body of the request with this number, or of the last one, exactly as it was sent. */
-export function requestAsSent(entries: readonly Entry[], number: number | "last"): RequestBody & { stream: true } {
+export function requestAsSent(
+  entries: readonly JournalEntry[],
+  number: number | "last",
+): RequestBody & { stream: true } {
   const requests = entries.filter((entry) => entry.type === "request" || entry.type === "side_request");
   const entry = number === "last" ? requests.at(-1) : requests[number - 1];
   if (!entry) throw new UsageError(`There is no request ${number}: this conversation has ${requests.length}.`);
@@ -97,7 +100,7 @@ export function requestAsSent(entries: readonly Entry[], number: number | "last"
   return { ...body, stream: true };
 }
 
-export function promptIn({ message }: Extract<Entry, { type: "message" }>): string {
+export function promptIn({ message }: Extract<JournalEntry, { type: "message" }>): string {
   const [first] = message.content;
   return message.role === "user" && first?.type === "text" ? first.text : "";
 }

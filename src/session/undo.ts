@@ -10,7 +10,7 @@ import { displayPath } from "../workspace/identity.ts";
 import { withLockedFile } from "../workspace/locked-file.ts";
 import { recordedCalls } from "./calls.ts";
 import { type ChangedTurn, latestChangedTurn } from "./changed-turn.ts";
-import type { Entry } from "./format.ts";
+import type { JournalEntry } from "./format.ts";
 import { resumeSession, type Session } from "./session.ts";
 import { promptIn } from "./trace.ts";
 import { type FilePlan, planUndo, savedCopy } from "./undo-plan.ts";
@@ -124,17 +124,15 @@ function reportOf(
   };
 }
 
-function promptOf(entries: readonly Entry[], turn: number): string {
+function promptOf(entries: readonly JournalEntry[], turn: number): string {
   const start = entries.filter(({ type }) => type === "turn")[turn - 1]?.n ?? 0;
   const prompts = entries.slice(start).flatMap((entry) => (entry.type === "message" ? promptIn(entry) : []));
   return keepStart(prompts.find((text) => text && !isOwnNote(text)) ?? "", 200);
 }
 
-function otherActions(entries: readonly Entry[], turn: number): UndoReport["not_reverted"] {
-  return recordedCalls(entries).flatMap(({ call: { name, summary, footprint }, ...recorded }) => {
+function otherActions(entries: readonly JournalEntry[], turn: number): UndoReport["not_reverted"] {
+  return recordedCalls(entries).flatMap(({ call: { name, summary, footprint, undoable }, ...recorded }) => {
     const acted = recorded.turn === turn && recorded.startedAt && footprint && kindOf(footprint) !== "observation";
-    return acted && footprint.writes?.length !== 0 && name !== "edit_file" && name !== "write_file"
-      ? { name, summary }
-      : [];
+    return acted && footprint.writes?.length !== 0 && !undoable ? { name, summary } : [];
   });
 }

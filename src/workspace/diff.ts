@@ -1,7 +1,7 @@
 import { codecFor, decodeWhole } from "./text.ts";
 
 /** Finding the smallest diff takes time in the square of its size. Past this, the file is shown as replaced. */
-const MOST_CHANGED_LINES = 2000;
+const MAX_CHANGED_LINES = 2000;
 const CONTEXT_LINES = 3;
 
 /** Unified hunks, without the lines that name the file. */
@@ -17,7 +17,7 @@ export async function hunksBetween(before: Buffer | undefined, after: Buffer, en
   const { old, next, linesBefore } = changedPart(wholeOld, wholeNext);
   const patch = structuredPatch("", "", old, next, "", "", {
     context: CONTEXT_LINES,
-    maxEditLength: MOST_CHANGED_LINES,
+    maxEditLength: MAX_CHANGED_LINES,
   });
   const signed = (sign: string, text: string): string[] =>
     text === ""

@@ -5,7 +5,7 @@ import type { PathIdentity } from "../contract/footprint.ts";
 
 /** The system opens no path that is longer. */
 export const MAX_PATH_BYTES = 4096;
-const MOST_LINKS = 40;
+const MAX_LINKS = 40;
 /** Nothing can be opened or made here. A link that we gave up on would do worse: the system would follow it unjudged. */
 const NOWHERE = "/dev/null/too-many-symlinks";
 /** The size of a folder's own entry list, in bytes, up to which it is searched for a name of mixed forms. */
@@ -32,7 +32,7 @@ export function identify(root: string, path: string): PathIdentity {
     [real, stats] = segment === ".." ? [dirname(real), undefined] : entryIn(real, segment);
     const target = stats?.isSymbolicLink() ? attempt(() => readlinkSync(real)) : undefined;
     if (target === undefined) continue;
-    if (links.push(real) > MOST_LINKS) return { real: NOWHERE, links, isFolder: false, missing: [] };
+    if (links.push(real) > MAX_LINKS) return { real: NOWHERE, links, isFolder: false, missing: [] };
     pending.push(...target.split("/").reverse());
     [real, stats] = [isAbsolute(target) ? "/" : dirname(real), undefined];
   }

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { call, checkRequest } from "../../fixtures/server/index.ts";
-import { ASK, assistant, request, result, SOUND, text, use, user } from "../check/histories.ts";
+import { ASK, assistant, request, result, SOUND, text, use, user } from "../features/check/histories.ts";
 import { sandbox } from "../support/sandbox.ts";
 
 const CALLS = [

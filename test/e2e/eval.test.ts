@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { call } from "../../fixtures/server/index.ts";
-import { LOOK, request } from "../check/histories.ts";
+import { LOOK, request } from "../features/check/histories.ts";
 import { sandbox } from "../support/sandbox.ts";
 
 const TOOL = {

@@ -3,7 +3,7 @@ import { cpSync, readdirSync, symlinkSync } from "node:fs";
 import { homedir } from "node:os";
 import { dirname, join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { findProgram } from "../../tools/toolset/find-program.ts";
+import { findProgram } from "../../tools/process/find-program.ts";
 import { check, edit, shell, times } from "../support/batch.ts";
 import { COMMIT_ALL, sh } from "../support/git.ts";
 import { canBeOtherUsers } from "../support/processes.ts";

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { read } from "../support/batch.ts";
 import { sandbox } from "../support/sandbox.ts";
-import { talker } from "../support/talk.ts";
+import { agentIn } from "../support/talk.ts";
 
 const kinds = ({ body }) => body.messages.at(-1).content.map(({ type }) => type);
 
@@ -13,7 +13,7 @@ async function typingDuring(script, flags?) {
     return first;
   };
   const box = await sandbox([type, ...rest]);
-  const conversation = (await talker(box, flags)).open();
+  const conversation = await agentIn(box, flags);
   return { outcome: await conversation.send("go"), requests: box.server.requests };
 }
 

@@ -6,7 +6,7 @@ import { Assembler, BrokenStreamError } from "../../src/model/assemble.ts";
 import { explain } from "../../src/model/failures.ts";
 import { factsOf } from "../../src/model/models.ts";
 import { sandbox } from "../support/sandbox.ts";
-import { talker } from "../support/talk.ts";
+import { agentIn } from "../support/talk.ts";
 
 // Real API traffic, which is kept beside the repository and not in it.
 const FOLDER = new URL("../../../shared/recordings/", import.meta.url);
@@ -73,7 +73,7 @@ describe.skipIf(names.length === 0)("recorded streams", () => {
     "%s leaves a history that the API accepts",
     async (name) => {
       const box = await sandbox([{ sse: load(name) }]);
-      const conversation = (await talker(box, { web: true })).open();
+      const conversation = await agentIn(box, { web: true });
       expect((await conversation.send("go")).status).toBe(name === "refusal.sse" ? "unfinished" : "finished");
       expect(await conversation.send("again")).toMatchObject({ status: "finished", text: "done" });
     },

@@ -4,7 +4,7 @@ import { describe, expect, test } from "vitest";
 import { pathsIn } from "../../src/contract/footprint.ts";
 import { Policy } from "../../src/policy/policy.ts";
 import { identify } from "../../src/workspace/identity.ts";
-import { builtInTools } from "../../tools/built-in.ts";
+import { builtInTools } from "../../tools/built-in/index.ts";
 import { edit, read, search, shell, write } from "../support/batch.ts";
 import { scratch } from "../support/sandbox.ts";
 

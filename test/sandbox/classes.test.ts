@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { shellSetup } from "../../tools/shell/setup.ts";
-import { shellTool } from "../../tools/shell/shell.ts";
+import { shellSetup } from "../../tools/built-in/shell/setup.ts";
+import { shellTool } from "../../tools/built-in/shell/shell.ts";
 import { COMMIT_ALL, sh } from "../support/git.ts";
 import { scratch } from "../support/sandbox.ts";
 import { withSandbox } from "../support/walls.ts";
@@ -76,7 +76,7 @@ withSandbox("the class of a command", () => {
     const setup = shellSetup({ workspace: join(top, "repo/app"), mode: "auto" }, () => {});
     const classOf = async (input, earlier?) => {
       const plan = await shellTool(setup, { each: true }).prepare(input, earlier);
-      const { footprint } = plan.kind === "task" ? plan : await plan.children[0].prepare();
+      const { footprint } = plan.kind === "runnable" ? plan : await plan.children[0].prepare();
       return footprint.role ?? (footprint.reads ? "harmless" : "write");
     };
     return { classOf, close: setup.close };

@@ -1,7 +1,7 @@
 import { expect, test, vi } from "vitest";
+import { findProgram } from "../../tools/process/find-program.ts";
 import { openSandbox } from "../../tools/process/sandbox/sandbox.ts";
 import { seatbelt } from "../../tools/process/sandbox/seatbelt.ts";
-import { findProgram } from "../../tools/toolset/find-program.ts";
 import { scratch } from "../support/sandbox.ts";
 import { withSandbox } from "../support/walls.ts";
 

@@ -3,7 +3,7 @@ import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync, rmSync, s
 import { createServer } from "node:net";
 import { join } from "node:path";
 import { afterEach, beforeEach, describe, expect, onTestFinished, test, vi } from "vitest";
-import { findProgram } from "../../tools/toolset/find-program.ts";
+import { findProgram } from "../../tools/process/find-program.ts";
 import { check, read, search, shell, write } from "../support/batch.ts";
 import { COMMIT_ALL, sh } from "../support/git.ts";
 import { canBeOtherUsers } from "../support/processes.ts";

@@ -8,8 +8,8 @@ import { Policy } from "../../src/policy/policy.ts";
 import { Order } from "../../src/schedule/order.ts";
 import { Slots } from "../../src/schedule/slots.ts";
 import { Outputs } from "../../src/workspace/outputs.ts";
-import { builtInTools } from "../../tools/built-in.ts";
-import { shellSetup } from "../../tools/shell/setup.ts";
+import { builtInTools } from "../../tools/built-in/index.ts";
+import { shellSetup } from "../../tools/built-in/shell/setup.ts";
 import { scratch } from "./sandbox.ts";
 
 export const read = (path, more = {}) => ({ name: "read_file", input: { path, ...more } });
@@ -87,7 +87,7 @@ export function workbench({
 /** A tool whose input is its footprint and what it does. */
 export function probe(name = "probe", more = {}) {
   const prepare = ({ footprint, run = () => {} }) => ({
-    kind: "task",
+    kind: "runnable",
     summary: "",
     footprint,
     run: async (context) => success(String((await run(context)) ?? "ok")),

@@ -1,6 +1,6 @@
 import { spawnSync } from "node:child_process";
 import { describe } from "vitest";
-import { findProgram } from "../../tools/toolset/find-program.ts";
+import { findProgram } from "../../tools/process/find-program.ts";
 import { workbench } from "./batch.ts";
 import { skipping } from "./toolsets.ts";
 

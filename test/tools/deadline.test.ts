@@ -1,5 +1,5 @@
 import { afterEach, expect, test, vi } from "vitest";
-import { deadline } from "../../tools/deadline.ts";
+import { deadline } from "../../tools/common/deadline.ts";
 
 afterEach(() => vi.useRealTimers() && vi.restoreAllMocks());
 

@@ -3,13 +3,13 @@ import { closeSync, openSync, writeFileSync } from "node:fs";
 import { StringDecoder } from "node:string_decoder";
 import { success } from "../../src/contract/call.ts";
 import { keepEnds } from "../../src/contract/shorten.ts";
-import { type Output, RESULT_LIMIT, type ToolContext } from "../../src/contract/tool.ts";
+import { RESULT_LIMIT, type ToolContext, type ToolOutput } from "../../src/contract/tool.ts";
 import { PRIVATE_FILE } from "../../src/workspace/folders.ts";
 
 /** Enough for a whole result of four-byte characters. */
 const HEAD_BYTES = 4 * RESULT_LIMIT;
 const TAIL_BYTES = 64 * 1024;
-const MOST_SAVED = 64 * 2 ** 20;
+const MAX_SAVED = 64 * 2 ** 20;
 const PROGRESS_MS = 80;
 const NOT_UTF8 =
   "[This output is not UTF-8, so parts of it are garbled. If it is text, pipe it through iconv, as in `| iconv -f cp949 -t utf-8`, or read the file with read_file and its encoding.]";
@@ -53,7 +53,7 @@ export class Capture {
   }
 
   /** `notes`, such as the exit code, go last, where no cut takes them. */
-  finish(notes: readonly string[] = []): Output {
+  finish(notes: readonly string[] = []): ToolOutput {
     clearTimeout(this.#timer);
     if (this.#saved) closeSync(this.#saved.descriptor);
     const pieces = this.#pieces();
@@ -87,7 +87,7 @@ export class Capture {
       }
       writeFileSync(this.#saved.descriptor, pending);
       this.#saved.bytes += pending.length;
-      this.#canSave = this.#saved.bytes < MOST_SAVED;
+      this.#canSave = this.#saved.bytes < MAX_SAVED;
     } catch {
       // A full disk costs the middle of the output, not the command.
       this.#canSave = false;

@@ -1,7 +1,7 @@
 import { delimiter, isAbsolute, join } from "node:path";
 import { identify, isWithin } from "../../src/workspace/identity.ts";
 import { projectRoot } from "../../src/workspace/project.ts";
-import { findProgram } from "../toolset/find-program.ts";
+import { findProgram } from "./find-program.ts";
 
 /**
  * PATH without the project's folders, such as the node_modules/.bin that npx adds.

@@ -17,7 +17,7 @@ export interface Pipe {
 
 const STOCK = 40;
 /** More than a pipe can hold, so a background process that never stops writing cannot hold up a drain. */
-const MOST_DRAIN_READS = 32;
+const MAX_DRAIN_READS = 32;
 const stock: { reader: number; writer: number }[] = [];
 const buffer = Buffer.allocUnsafe(64 * 1024);
 
@@ -43,7 +43,7 @@ export function openPipe(onBytes: (bytes: Buffer) => void): Pipe {
     handedOver: () => closeSync(writer),
     drain() {
       try {
-        for (let reads = 0; !socket.destroyed && reads < MOST_DRAIN_READS; reads++) {
+        for (let reads = 0; !socket.destroyed && reads < MAX_DRAIN_READS; reads++) {
           const count = readSync(reader, buffer);
           if (count === 0) socket.destroy();
           else callback(count);

@@ -1,7 +1,7 @@
 import { closeSync } from "node:fs";
 import { messageOf } from "../../src/contract/errors.ts";
-import type { Output, ToolContext } from "../../src/contract/tool.ts";
-import { deadline } from "../deadline.ts";
+import type { ToolContext, ToolOutput } from "../../src/contract/tool.ts";
+import { deadline } from "../common/deadline.ts";
 import { Capture } from "./capture.ts";
 import { childEnvironment } from "./environment.ts";
 import { adoptGroup, endGroup, signalGroup } from "./groups.ts";
@@ -45,7 +45,7 @@ export function programWith(file: string, args: readonly string[], root: string,
 }
 
 /** The result of a program that fails exactly when its exit code is not 0. */
-export function outputOf({ capture, code, note }: Exit): Output {
+export function outputOf({ capture, code, note }: Exit): ToolOutput {
   return { ...capture.finish(note ? [note] : []), isError: code !== 0 };
 }
 

@@ -1,16 +1,7 @@
 import { type Command, Option } from "commander";
 import { UsageError } from "../../contract/errors.ts";
-import { addConsentOptions, addLoopOptions, addModelOptions, type Flags } from "./options.ts";
-
-export interface AgentFlags extends Flags {
-  readonly output?: "text" | "json" | "jsonl";
-  readonly quiet?: boolean;
-  readonly stdin?: boolean;
-  readonly encoding?: string;
-  readonly continue?: boolean;
-  readonly resume?: string;
-  readonly save?: boolean;
-}
+import type { AgentFlags } from "../support/flags.ts";
+import { addConsentOptions, addLoopOptions, addModelOptions } from "./options.ts";
 
 export function addAgentCommands(program: Command): void {
   withAgentOptions(program.command("chat", { isDefault: true }))

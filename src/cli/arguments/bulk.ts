@@ -1,22 +1,8 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
-import type { Shard } from "../../map/rows.ts";
-import { addConsentOptions, addLoopOptions, addModelOptions, type Flags } from "./options.ts";
-import { type ReportFlags, reportOption, wholeNumber } from "./values.ts";
-
-export interface MapFlags extends Flags, ReportFlags {
-  readonly input: string;
-  readonly out: string;
-  readonly encoding?: string;
-  readonly jobs?: number;
-  readonly limit?: number;
-  readonly shard?: Shard;
-  readonly batchApi?: boolean;
-  readonly restart?: boolean;
-  readonly keepFinished?: boolean;
-  readonly retryUncertain?: boolean;
-  readonly dropMissingBatches?: boolean;
-  readonly quiet?: boolean;
-}
+import type { Shard } from "../../features/map/rows.ts";
+import type { MapFlags } from "../support/flags.ts";
+import { addConsentOptions, addLoopOptions, addModelOptions } from "./options.ts";
+import { reportOption, wholeNumber } from "./values.ts";
 
 export function addBulkCommands(program: Command): void {
   const map = program

@@ -1,21 +1,8 @@
 import { type Command, InvalidArgumentError } from "commander";
 import { UsageError } from "../../contract/errors.ts";
-import { addModelOptions, type Flags } from "./options.ts";
-import { commaList, cwdOption, dollars, type ReportFlags, reportOption, wholeNumber } from "./values.ts";
-
-export interface CheckFlags extends Flags, ReportFlags {
-  readonly fix?: boolean;
-}
-
-export interface EvalFlags extends Flags, ReportFlags {
-  readonly repeats?: number;
-  readonly variants?: readonly string[];
-  readonly tags?: readonly string[];
-  readonly jobs: number;
-  readonly minScore: number;
-  readonly dryRun?: boolean;
-  readonly print?: boolean;
-}
+import type { CheckFlags, EvalFlags } from "../support/flags.ts";
+import { addModelOptions } from "./options.ts";
+import { commaList, cwdOption, dollars, reportOption, wholeNumber } from "./values.ts";
 
 export function addCheckCommands(program: Command): void {
   const check = program

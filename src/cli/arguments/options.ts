@@ -1,42 +1,8 @@
 import { type Command, Option } from "commander";
-import type { Strategy } from "../../contract/footprint.ts";
 import { EFFORTS } from "../../contract/model.ts";
-import { SANDBOX_MODES, type SandboxMode } from "../../contract/sandbox.ts";
+import { SANDBOX_MODES } from "../../contract/sandbox.ts";
 import { DEFAULT_MODEL } from "../../model/models.ts";
-import type { ModelChoices } from "../../model/options.ts";
 import { commaList, cwdOption, dollars, repeated, wholeNumber } from "./values.ts";
-
-/** The options that several commands share, as commander gives them. */
-export interface Flags {
-  readonly model?: string;
-  readonly maxTokens?: number;
-  readonly effort?: ModelChoices["effort"];
-  readonly baseUrl?: string;
-  readonly disableParallel?: boolean;
-
-  readonly yes?: boolean;
-  readonly readOnly?: boolean;
-  readonly allow?: readonly string[];
-  readonly deny?: readonly string[];
-  readonly sandbox?: SandboxMode;
-  readonly project?: boolean;
-  readonly cwd?: string;
-
-  readonly toolChoice?: string;
-  readonly strategy?: Strategy;
-  readonly concurrency?: number;
-  readonly batchTool?: boolean;
-  readonly tools?: readonly string[];
-  readonly web?: boolean;
-  readonly system?: string;
-  readonly schema?: string;
-  readonly maxTurns?: number;
-  readonly maxCost?: number;
-
-  readonly browser?: boolean;
-  readonly computer?: boolean;
-  readonly display?: string;
-}
 
 export function addModelOptions(command: Command): Command {
   return command

@@ -1,21 +1,6 @@
 import type { Command } from "commander";
-import { cwdOption, type ReportFlags, reportOption, wholeNumber } from "./values.ts";
-
-export interface SessionsFlags extends ReportFlags {
-  readonly all?: boolean;
-  readonly olderThan?: number;
-}
-
-export interface UndoFlags extends ReportFlags {
-  readonly dryRun?: boolean;
-  readonly skip?: boolean;
-  readonly yes?: boolean;
-}
-
-export interface TraceFlags extends ReportFlags {
-  readonly request?: number | "last";
-  readonly call?: number;
-}
+import type { SessionsFlags, TraceFlags, UndoFlags } from "../support/flags.ts";
+import { cwdOption, reportOption, wholeNumber } from "./values.ts";
 
 export function addSessionCommands(program: Command): void {
   const reporting = (command: Command): Command => command.addOption(reportOption()).addOption(cwdOption());

@@ -1,17 +1,7 @@
 import type { Command } from "commander";
-import { addConsentOptions, type Flags } from "./options.ts";
-import { commaList, cwdOption, type ReportFlags, repeated, reportOption, wholeNumber } from "./values.ts";
-
-export interface ToolsFlags extends Flags, ReportFlags {
-  readonly quiet?: boolean;
-}
-
-export interface SandboxFlags extends Flags, ReportFlags {}
-
-export interface TrustFlags extends ReportFlags {
-  readonly show?: boolean;
-  readonly revoke?: boolean;
-}
+import type { SandboxFlags, ToolsFlags, TrustFlags } from "../support/flags.ts";
+import { addConsentOptions } from "./options.ts";
+import { commaList, cwdOption, repeated, reportOption, wholeNumber } from "./values.ts";
 
 export function addToolCommands(program: Command): void {
   const tools = program.command("tools").description("inspect, check and try tools without a model");

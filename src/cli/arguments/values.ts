@@ -21,8 +21,3 @@ export function commaList(text: string, earlier: readonly string[] = []): string
 export const reportOption = (): Option =>
   new Option("--output <format>", "how to print the report").choices(["text", "json"]).default("text");
 export const cwdOption = (): Option => new Option("--cwd <dir>", "the workspace (default: the current folder)");
-
-export interface ReportFlags {
-  readonly output: "text" | "json";
-  readonly cwd?: string;
-}

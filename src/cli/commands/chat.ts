@@ -1,11 +1,12 @@
 import { join } from "node:path";
+import { createAgent } from "../../agent/agent.ts";
 import { UsageError } from "../../contract/errors.ts";
-import { chat as repl } from "../../ui/chat.tsx";
+import { chat as repl } from "../../terminal/ui/chat.tsx";
 import { stateFolder } from "../../workspace/folders.ts";
-import { openAgent } from "../agent.ts";
-import type { AgentFlags } from "../arguments/agent.ts";
-import { exit, handleInterrupts } from "../exit.ts";
-import { slashCommands } from "../slash.ts";
+import { conversationOptionsFrom } from "../support/agent-options.ts";
+import { exit, handleInterrupts } from "../support/exit.ts";
+import type { AgentFlags } from "../support/flags.ts";
+import { slashCommands } from "../support/slash.ts";
 
 export async function chat(prompt: string | undefined, flags: AgentFlags): Promise<void> {
   if (flags.schema || (flags.output ?? "text") !== "text") {
@@ -13,9 +14,7 @@ export async function chat(prompt: string | undefined, flags: AgentFlags): Promi
       `${flags.schema ? "--schema" : `--output ${flags.output}`} is for a single task. Use \`parallel-agent run\`.`,
     );
   }
-  const agent = await openAgent(flags, (settings) => {
-    settings.choices = { ...settings.choices, showThinking: true };
-  });
+  const agent = await createAgent({ ...(await conversationOptionsFrom(flags)), showThinking: true });
   // In the REPL Ctrl-C is a key, so a signal comes from outside and means the end.
   handleInterrupts(() => void agent.close().then(exit));
   try {

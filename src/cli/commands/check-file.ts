@@ -1,22 +1,19 @@
-import { type Audit, audit } from "../../check/audit.ts";
-import { unshieldIntegers } from "../../check/long-integers.ts";
-import { isFault } from "../../check/rules/findings.ts";
-import { readSaved, type Saved } from "../../check/saved.ts";
-import { auditText, repairText } from "../../check/text.ts";
+import { toJson } from "../../contract/safe-json.ts";
+import { type Audit, audit } from "../../features/check/audit.ts";
+import { unshieldIntegers } from "../../features/check/long-integers.ts";
+import { isFault } from "../../features/check/rules/findings.ts";
+import { MAX_HISTORY_MB, readSaved, type Saved } from "../../features/check/saved.ts";
+import { auditText, repairText } from "../../features/check/text.ts";
 import { factsOf } from "../../model/models.ts";
-import { toJson } from "../../print/json.ts";
-import { callsPerReply } from "../../view/format.ts";
+import { callsPerReply } from "../../terminal/text/format.ts";
 import { inputName, readInput } from "../../workspace/input.ts";
-import type { CheckFlags } from "../arguments/checks.ts";
-import { EXIT } from "../exit.ts";
-import { report } from "../report.ts";
-
-/** Twice what a request may be, since a saved one is often indented. */
-export const MOST_HISTORY_MB = 64;
+import { EXIT } from "../support/exit.ts";
+import type { CheckFlags } from "../support/flags.ts";
+import { report } from "../support/report.ts";
 
 export async function checkFile(path: string, flags: CheckFlags): Promise<void> {
   const name = inputName(path);
-  const text = await readInput(path, MOST_HISTORY_MB);
+  const text = await readInput(path, MAX_HISTORY_MB);
   const saved = readSaved(text, name);
   const audited = audit(saved.body, { parallel: !flags.disableParallel, model: flags.model, factsOf });
   const { findings, unchecked, calls } = audited;

@@ -1,11 +1,11 @@
 import chalk from "chalk";
 import { demoScript, TASK } from "../../../fixtures/demo/script.ts";
 import type { Agent } from "../../contract/agent.ts";
-import { statusLines } from "../../print/status.ts";
-import { visible } from "../../view/visible.ts";
-import { compareStrategies, tryMislabelled } from "../demo/compare.ts";
-import { inSampleProject, sandboxObstacle } from "../demo/sample.ts";
-import { handleInterrupts } from "../exit.ts";
+import { compareStrategies, tryMislabelled } from "../../features/demo/compare.ts";
+import { inSampleProject, sandboxObstacle } from "../../features/demo/sample.ts";
+import { statusLines } from "../../terminal/print/status.ts";
+import { visible } from "../../terminal/text/visible.ts";
+import { handleInterrupts } from "../support/exit.ts";
 
 export async function demo(): Promise<void> {
   const hasTerminal = Boolean(process.stdin.isTTY && process.stdout.isTTY);
@@ -23,7 +23,7 @@ export async function demo(): Promise<void> {
 
   const outcome = await inSampleProject(demoScript({ paced: hasTerminal }), { sandbox }, async (agent) => {
     const screen = hasTerminal
-      ? (await import("../../ui/watch.tsx")).watch(agent, { output: process.stdout, show: "all" })
+      ? (await import("../../terminal/ui/watch.tsx")).watch(agent, { output: process.stdout, show: "all" })
       : narrate(agent);
     handleInterrupts(() => agent.interrupt());
     const outcome = await agent.send(TASK);

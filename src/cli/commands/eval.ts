@@ -1,38 +1,41 @@
 import { setMaxListeners } from "node:events";
 import builtInSuite from "../../../fixtures/eval/built-in.yaml" with { type: "text" };
-import { audit } from "../../check/audit.ts";
+import { createAgent } from "../../agent/agent.ts";
 import { UsageError } from "../../contract/errors.ts";
 import type { RequestOptions } from "../../contract/model.ts";
-import { type Plan, planOf } from "../../eval/plan.ts";
-import { type Run, requestsIn, runPlan } from "../../eval/run.ts";
-import { type Summary, summarise } from "../../eval/summary.ts";
-import { planText, summaryText } from "../../eval/text.ts";
-import { requestFor } from "../../eval/trial.ts";
-import { createClient } from "../../model/client.ts";
+import { formatCost } from "../../contract/usage.ts";
+import { audit } from "../../features/check/audit.ts";
+import { type EvalPlan, planOf, type SuiteSource } from "../../features/eval/plan.ts";
+import { type Run, requestsIn, runPlan } from "../../features/eval/run.ts";
+import { openSource } from "../../features/eval/suite-source.ts";
+import { type Summary, summarise } from "../../features/eval/summary.ts";
+import { planText, summaryText } from "../../features/eval/text.ts";
+import { requestFor } from "../../features/eval/trial.ts";
 import { AccessError } from "../../model/failures.ts";
 import { factsOf } from "../../model/models.ts";
 import { requestOptions } from "../../model/options.ts";
-import { streamingModel } from "../../model/streaming.ts";
 import { validatorFor } from "../../schema/validator.ts";
-import { formatCost, formatCount } from "../../view/format.ts";
+import { formatCount } from "../../terminal/text/format.ts";
 import { inputName, readInput } from "../../workspace/input.ts";
-import type { EvalFlags } from "../arguments/checks.ts";
-import { complain, EXIT, handleInterrupts } from "../exit.ts";
-import { printNotices } from "../notices.ts";
-import { report } from "../report.ts";
-import { loadSettings } from "../settings.ts";
-import { openSource } from "../suite-source.ts";
+import { optionsFrom } from "../support/agent-options.ts";
+import { complain, EXIT, handleInterrupts } from "../support/exit.ts";
+import type { EvalFlags } from "../support/flags.ts";
+import { printNotices, printWarning } from "../support/notices.ts";
+import { report } from "../support/report.ts";
 
-const MOST_SUITE_MB = 2;
+const MAX_SUITE_MB = 2;
 const CLEAR_LINE = "\r\x1b[K";
 
 export async function evaluate(path: string, flags: EvalFlags): Promise<void> {
-  const text = path === "built-in" ? builtInSuite : await readInput(path, MOST_SUITE_MB);
+  const text = path === "built-in" ? builtInSuite : await readInput(path, MAX_SUITE_MB);
   if (flags.print) return void process.stdout.write(text);
-  const settings = await loadSettings(flags, printNotices);
+  const agent = await createAgent({ ...optionsFrom(flags), exactTools: [], onEvent: printNotices });
+  const { settings } = agent.runtime;
   const { model } = settings.choices;
   const options = requestOptions(settings.choices, true);
-  const plan = narrowed(await planOf(text, inputName(path), (from) => openSource(from, path, settings)), flags);
+  const agentOptions = optionsFrom(flags);
+  const sourceOf = (from: string): Promise<SuiteSource> => openSource(from, path, agentOptions, printWarning);
+  const plan = narrowed(await planOf(text, inputName(path), sourceOf), flags);
   refuseInvalidRequests(plan, options, inputName(path));
   const outline = {
     model,
@@ -49,7 +52,7 @@ export async function evaluate(path: string, flags: EvalFlags): Promise<void> {
   const run = await runPlan(
     plan,
     {
-      model: streamingModel(createClient(settings), settings.config.prices),
+      model: agent.runtime.model,
       options,
       root: plan.root,
       validatorFor,
@@ -78,7 +81,7 @@ function progress(line: string): void {
   if (process.stderr.isTTY) process.stderr.write(CLEAR_LINE + line);
 }
 
-function narrowed(plan: Plan, flags: EvalFlags): Plan {
+function narrowed(plan: EvalPlan, flags: EvalFlags): EvalPlan {
   const refuseUnknown = (wanted: readonly string[] = [], known: string[], what: string): void => {
     const unknown = wanted.find((name) => !known.includes(name));
     if (unknown !== undefined)
@@ -101,7 +104,7 @@ function narrowed(plan: Plan, flags: EvalFlags): Plan {
 }
 
 /** A fault in the tools or settings would fail every request alike. */
-function refuseInvalidRequests({ variants, cases: [first] }: Plan, options: RequestOptions, name: string): void {
+function refuseInvalidRequests({ variants, cases: [first] }: EvalPlan, options: RequestOptions, name: string): void {
   for (const variant of variants) {
     const body = first && requestFor(variant, first, options);
     const { findings } = audit(JSON.parse(JSON.stringify(body)), { parallel: true, factsOf });

@@ -1,25 +1,26 @@
+import { createAgent } from "../../agent/agent.ts";
 import { UsageError } from "../../contract/errors.ts";
 import type { Emit } from "../../contract/event.ts";
-import { pendingOf } from "../../map/job.ts";
-import type { Ledger } from "../../map/ledger.ts";
-import { openState } from "../../map/open-state.ts";
-import { Output } from "../../map/output.ts";
-import { ProgressBar } from "../../map/progress.ts";
-import type { Row } from "../../map/rows.ts";
-import type { Verdict } from "../../map/state-records.ts";
-import { summaryOf, summaryText } from "../../map/summary.ts";
+import { formatCost } from "../../contract/usage.ts";
+import { pendingOf } from "../../features/map/job.ts";
+import type { Ledger } from "../../features/map/ledger.ts";
+import { openState } from "../../features/map/open-state.ts";
+import { OutputFile } from "../../features/map/output.ts";
+import { planOf } from "../../features/map/plan.ts";
+import { ProgressBar } from "../../features/map/progress.ts";
+import type { Row } from "../../features/map/rows.ts";
+import type { RowResult } from "../../features/map/state-records.ts";
+import { summaryOf, summaryText } from "../../features/map/summary.ts";
+import { work } from "../../features/map/work.ts";
 import { MessageBatches } from "../../model/batches.ts";
-import { formatCost, formatCount } from "../../view/format.ts";
-import { visibleLine } from "../../view/visible.ts";
-import type { MapFlags } from "../arguments/bulk.ts";
-import { complain, EXIT, fail, handleInterrupts } from "../exit.ts";
-import { gateBeside } from "../map/gate.ts";
-import { keepHeapSmall } from "../map/heap.ts";
-import { planOf } from "../map/plan.ts";
-import { work } from "../map/work.ts";
-import { report } from "../report.ts";
-import { openRuntime } from "../runtime.ts";
-import { loadSettings, type Settings } from "../settings.ts";
+import { formatCount } from "../../terminal/text/format.ts";
+import { conversationOptionsFrom } from "../support/agent-options.ts";
+import { complain, EXIT, fail, handleInterrupts } from "../support/exit.ts";
+import type { MapFlags } from "../support/flags.ts";
+import { keepHeapSmall } from "../support/heap.ts";
+import { gateBeside } from "../support/map-gate.ts";
+import { printWarning } from "../support/notices.ts";
+import { report } from "../support/report.ts";
 
 /** The output has every failure; stderr shows enough of them to see what is wrong. */
 const FAILURES_SHOWN = 10;
@@ -27,23 +28,26 @@ const FAILURES_SHOWN = 10;
 export async function map(template: string, flags: MapFlags): Promise<void> {
   keepHeapSmall();
   let bar: ProgressBar | undefined;
-  const warn = (text: string): void => (bar ? bar.say(text) : void process.stderr.write(`${visibleLine(text)}\n`));
+  const warn = (text: string): void => (bar ? bar.say(text) : printWarning(text));
   const tell = flags.quiet ? () => {} : warn;
   const emit: Emit = (event) => {
     if (event.type === "notice") (event.level === "warning" ? warn : tell)(event.text);
     if (event.type === "retry") bar?.noteRetry(event.waitMs);
   };
 
-  const settings = await loadSettings({ ...flags, tools: flags.tools ?? [] }, emit);
-  const plan = await planOf(template, flags, settings, warn);
-  if (plan.recipe.tools === "" && (flags.batchTool || flags.toolChoice))
+  const options = { ...(await conversationOptionsFrom(flags)), only: flags.tools ?? [] };
+  const plan = await planOf(template, flags, options, warn);
+  const hasTools = plan.recipe.tools !== "";
+  if (!hasTools && (flags.batchTool || flags.toolChoice))
     throw new UsageError("map offers no tools unless --tools names them.");
-  const runtime = await openRuntime(plan.recipe.tools === "" ? withoutTools(settings) : settings, emit);
+  const agent = await createAgent({ ...options, exactTools: hasTools ? undefined : [], onEvent: emit });
+  const { settings, client } = agent.runtime;
   try {
-    const service = new MessageBatches(runtime.client, settings.config.prices, emit, flags);
+    const service = new MessageBatches(client, settings.config.prices, emit, flags);
     const { ledger, target } = await openState({
       ...flags,
       ...plan,
+      recipe: { ...plan.recipe, model: settings.choices.model },
       tell: warn,
       cancelBatch: (id) => service.cancel(id),
     });
@@ -52,7 +56,7 @@ export async function map(template: string, flags: MapFlags): Promise<void> {
     const chosen = plan.rows.slice(0, flags.limit);
     const todo = pendingOf(chosen, ledger);
     const doneEarlier = plan.rows.length - pendingOf(plan.rows, ledger).length;
-    const output = new Output(target, ledger, plan.rows);
+    const output = new OutputFile(target, ledger, plan.rows);
     await output.open(todo);
 
     bar = new ProgressBar(process.stderr, ledger, {
@@ -60,15 +64,18 @@ export async function map(template: string, flags: MapFlags): Promise<void> {
       total: chosen.length,
       ended: chosen.length - todo.length,
     });
-    if (process.stderr.isTTY) runtime.approver = gateBeside(bar, settings);
+    if (process.stderr.isTTY) agent.setApprover(gateBeside(bar, settings));
     const failures = { all: 0, uncertain: 0 };
-    const onEnd = ({ number }: Row, verdict: Verdict): void => {
+    const onEnd = ({ number }: Row, verdict: RowResult): void => {
       bar?.count("error" in verdict);
       if (!("error" in verdict)) return;
       if (verdict.uncertain) failures.uncertain++;
       if (++failures.all <= FAILURES_SHOWN) tell(`Row ${number} failed: ${verdict.error}`);
     };
-    const stopped = await work({ flags, plan, runtime, service, ledger, output, onEnd, tell }, todo);
+    const stopped = await work(
+      { options: flags, plan, agent, service, ledger, output, onEnd, tell, onInterrupt: handleInterrupts },
+      todo,
+    );
     bar.close();
     await output.close();
     handleInterrupts(undefined);
@@ -79,14 +86,8 @@ export async function map(template: string, flags: MapFlags): Promise<void> {
     if (stopped instanceof Error) fail(stopped);
     else conclude(stopped, failures, ledger, flags);
   } finally {
-    await runtime.offer.close();
+    await agent.close();
   }
-}
-
-/** So that no module is loaded and no server started. */
-function withoutTools(settings: Settings): Settings {
-  const config = { ...settings.config, tools: undefined, modules: undefined, mcp: undefined };
-  return { ...settings, config, permissions: {} };
 }
 
 function conclude(

@@ -1,22 +1,23 @@
 import { constants } from "node:os";
 import { execa } from "execa";
+import { droppedNotes } from "../../../tools/built-in/shell/notes.ts";
 import { shellQuoted } from "../../../tools/process/quiet-git.ts";
 import { openSandbox, type Sandbox } from "../../../tools/process/sandbox/sandbox.ts";
 import type { Obstacle } from "../../../tools/process/sandbox/types.ts";
-import { droppedNotes } from "../../../tools/shell/notes.ts";
+import { loadSettings, sandboxOptionsOf } from "../../agent/settings.ts";
 import { UsageError } from "../../contract/errors.ts";
-import { visible, visibleLine } from "../../view/visible.ts";
+import { visible, visibleLine } from "../../terminal/text/visible.ts";
 import { displayPath } from "../../workspace/identity.ts";
-import type { SandboxFlags } from "../arguments/tools.ts";
-import { EXIT } from "../exit.ts";
-import { printNotices } from "../notices.ts";
-import { report } from "../report.ts";
-import { loadSettings, sandboxOptionsOf } from "../settings.ts";
+import { optionsFrom } from "../support/agent-options.ts";
+import { EXIT } from "../support/exit.ts";
+import type { SandboxFlags } from "../support/flags.ts";
+import { printWarning } from "../support/notices.ts";
+import { report } from "../support/report.ts";
 
-const MOST_LISTED = 20;
+const MAX_LISTED = 20;
 
 export async function sandbox(words: readonly string[], flags: SandboxFlags): Promise<void> {
-  const options = sandboxOptionsOf(await loadSettings(flags, printNotices));
+  const options = sandboxOptionsOf(await loadSettings(optionsFrom(flags), printWarning));
   const found = await openSandbox(options);
   if ("reason" in found) return refuse(found, words.length > 0, flags);
   try {
@@ -48,9 +49,9 @@ async function describe(found: Sandbox, flags: SandboxFlags): Promise<void> {
     cache,
   };
   const section = (title: string, items: readonly string[]): string[] => {
-    const more = items.length > MOST_LISTED ? [`and ${items.length - MOST_LISTED} more; --output json lists all`] : [];
+    const more = items.length > MAX_LISTED ? [`and ${items.length - MAX_LISTED} more; --output json lists all`] : [];
     return items.length > 0
-      ? [`${title}:`, ...[...items.slice(0, MOST_LISTED), ...more].map((item) => `  ${item}`)]
+      ? [`${title}:`, ...[...items.slice(0, MAX_LISTED), ...more].map((item) => `  ${item}`)]
       : [];
   };
   const isInProject = (path: string): boolean => !path.startsWith("/");

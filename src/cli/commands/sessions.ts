@@ -1,12 +1,12 @@
 import { messageOf, UsageError } from "../../contract/errors.ts";
-import { sessionsText } from "../../print/reports.ts";
 import { deleteStored, findStored, listStored } from "../../session/store.ts";
 import { summaryOf } from "../../session/summary.ts";
-import { formatCount } from "../../view/format.ts";
-import type { SessionsFlags } from "../arguments/sessions.ts";
-import { complain, EXIT } from "../exit.ts";
-import { report } from "../report.ts";
-import { rootOf } from "../root.ts";
+import { sessionsText } from "../../terminal/print/reports.ts";
+import { formatCount } from "../../terminal/text/format.ts";
+import { rootOf } from "../../workspace/root.ts";
+import { complain, EXIT } from "../support/exit.ts";
+import type { SessionsFlags } from "../support/flags.ts";
+import { report } from "../support/report.ts";
 
 const DAY_MS = 86_400_000;
 

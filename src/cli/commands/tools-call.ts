@@ -1,17 +1,18 @@
+import { type AgentCore, createAgent } from "../../agent/agent.ts";
+import { RunRecord } from "../../agent/run-record.ts";
 import { didYouMean } from "../../config/near-miss.ts";
 import { failure, type Result, textOf } from "../../contract/call.ts";
 import { messageOf, UsageError } from "../../contract/errors.ts";
 import { inputTextExcess, MAX_INPUT_LENGTH } from "../../contract/json-limits.ts";
+import { toJson } from "../../contract/safe-json.ts";
 import { Batch } from "../../dispatch/batch.ts";
-import { toJson } from "../../print/json.ts";
-import { RunRecord } from "../../print/run-record.ts";
-import { visible, visibleLine } from "../../view/visible.ts";
+import { unapprovedText } from "../../terminal/print/unapproved.ts";
+import { visible, visibleLine } from "../../terminal/text/visible.ts";
 import { readInput } from "../../workspace/input.ts";
-import { type LiveAgent, openAgent } from "../agent.ts";
-import type { ToolsFlags } from "../arguments/tools.ts";
-import { complain, EXIT, handleInterrupts } from "../exit.ts";
-import { showStatus } from "../live-status.ts";
-import { dispatcherFor } from "../runtime.ts";
+import { conversationOptionsFrom } from "../support/agent-options.ts";
+import { complain, EXIT, handleInterrupts } from "../support/exit.ts";
+import type { ToolsFlags } from "../support/flags.ts";
+import { showStatus } from "../support/live-status.ts";
 
 const ID = "call";
 /** One character of a JavaScript string takes up to three bytes. */
@@ -19,7 +20,7 @@ const MAX_STDIN_MB = (3 * MAX_INPUT_LENGTH) / 1e6;
 
 export async function call(name: string, json: string, flags: ToolsFlags): Promise<void> {
   const input = parse(json === "-" ? await readInput("-", MAX_STDIN_MB) : json);
-  const agent = await openAgent({ ...flags, batchTool: true, save: false });
+  const agent = await createAgent({ ...(await conversationOptionsFrom(flags)), batchTool: true });
   try {
     const status = await showStatus(agent, { quiet: flags.quiet, theme: agent.runtime.settings.config.theme });
     const record = new RunRecord();
@@ -41,7 +42,8 @@ export async function call(name: string, json: string, flags: ToolsFlags): Promi
       );
     } else
       process.stdout.write((process.stdout.isTTY ? visible(output) : output) + (output.endsWith("\n") ? "" : "\n"));
-    if (record.unasked) complain(visibleLine(record.unasked), EXIT.denied);
+    const denied = unapprovedText(record.unapproved);
+    if (denied) complain(visibleLine(denied), EXIT.denied);
     else if (hasFailed) process.exitCode = hasRun ? EXIT.failure : EXIT.usage;
   } finally {
     await agent.close();
@@ -59,11 +61,11 @@ function parse(json: string): unknown {
 }
 
 /** A turn of one batch of one call. */
-async function runAlone({ runtime, session }: LiveAgent, name: string, input: unknown): Promise<Result> {
-  const { offer, emit } = runtime;
+async function runAlone({ runtime, dispatcher }: AgentCore, name: string, input: unknown): Promise<Result> {
+  const { registry, emit } = runtime;
   const [first, second] = [new AbortController(), new AbortController()];
-  const names = (): string[] => offer.tools().map((tool) => tool.name);
-  if (name === "batch_tool" || !names().includes(name)) await offer.definitions(first.signal);
+  const names = (): string[] => registry.tools().map((tool) => tool.name);
+  if (name === "batch_tool" || !names().includes(name)) await registry.definitions(first.signal);
   if (!names().includes(name)) {
     throw new UsageError(
       `There is no tool named ${name}.${didYouMean(name, names())} \`parallel-agent tools list\` shows them all.`,
@@ -72,9 +74,7 @@ async function runAlone({ runtime, session }: LiveAgent, name: string, input: un
   handleInterrupts(() => (first.signal.aborted ? second : first).abort());
   emit({ type: "turn_start" });
   const turn = { interrupted: first.signal, interruptedTwice: second.signal, failures: new Map() };
-  const [result = failure("")] = await new Batch(dispatcherFor(runtime, session), turn).finish([
-    { id: ID, name, input },
-  ]);
+  const [result = failure("")] = await new Batch(dispatcher, turn).finish([{ id: ID, name, input }]);
   emit({ type: "batch_end" });
   emit({ type: "turn_end", outcome: { status: "finished", stopReason: "end_turn", text: "", sources: [] } });
   handleInterrupts(undefined);

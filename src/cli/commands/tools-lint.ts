@@ -1,17 +1,17 @@
-import { definitionsIn } from "../../../tools/lint/definitions.ts";
-import type { Finding } from "../../../tools/lint/finding.ts";
-import { lint as findingsIn } from "../../../tools/lint/lint.ts";
 import { UsageError } from "../../contract/errors.ts";
+import { definitionsIn } from "../../features/lint/definitions.ts";
+import type { Finding } from "../../features/lint/finding.ts";
+import { lint as findingsIn } from "../../features/lint/lint.ts";
 import { matchesText } from "../../policy/rule.ts";
-import { formatCount } from "../../view/format.ts";
-import { visibleLine } from "../../view/visible.ts";
+import { formatCount } from "../../terminal/text/format.ts";
+import { visibleLine } from "../../terminal/text/visible.ts";
 import { readInput } from "../../workspace/input.ts";
-import type { ToolsFlags } from "../arguments/tools.ts";
-import { EXIT } from "../exit.ts";
-import { report } from "../report.ts";
+import { EXIT } from "../support/exit.ts";
+import type { ToolsFlags } from "../support/flags.ts";
+import { report } from "../support/report.ts";
 import { toolsOnOffer } from "./tools-list.ts";
 
-const MOST_FILE_MB = 64;
+const MAX_FILE_MB = 64;
 
 export async function lint(file: string | undefined, flags: ToolsFlags): Promise<void> {
   // A tool that did not load has not passed.
@@ -20,7 +20,7 @@ export async function lint(file: string | undefined, flags: ToolsFlags): Promise
   const all =
     file === undefined
       ? (await toolsOnOffer(flags, warn)).tools
-      : definitionsIn(await readInput(file, MOST_FILE_MB), file);
+      : definitionsIn(await readInput(file, MAX_FILE_MB), file);
   const tools = all.filter(({ name }) => flags.tools?.some((pattern) => matchesText(pattern, name)) ?? true);
   if (tools.length === 0 && unloaded.length === 0) throw new UsageError("--tools matches none of the tools.");
   const findings = [...unloaded, ...findingsIn(tools)];

@@ -1,17 +1,18 @@
-import type { Emit } from "../../contract/event.ts";
+import { openRegistry } from "../../agent/registry.ts";
+import { loadSettings } from "../../agent/settings.ts";
 import type { Tool } from "../../contract/tool.ts";
 import { type Permissions, rulesOf } from "../../policy/permissions.ts";
 import { matchesText, parseRule } from "../../policy/rule.ts";
 import { SavedRules } from "../../policy/saved-rules.ts";
-import { widthOf } from "../../view/cells.ts";
-import { visibleLine } from "../../view/visible.ts";
-import type { ToolsFlags } from "../arguments/tools.ts";
-import { openOffer } from "../offer.ts";
-import { report } from "../report.ts";
-import { loadSettings } from "../settings.ts";
+import { widthOf } from "../../terminal/text/cells.ts";
+import { visibleLine } from "../../terminal/text/visible.ts";
+import { optionsFrom } from "../support/agent-options.ts";
+import type { ToolsFlags } from "../support/flags.ts";
+import { printWarning } from "../support/notices.ts";
+import { report } from "../support/report.ts";
 
 export async function list(flags: ToolsFlags): Promise<void> {
-  const { tools, permissions } = await toolsOnOffer(flags, (text) => process.stderr.write(`${visibleLine(text)}\n`));
+  const { tools, permissions } = await toolsOnOffer(flags, printWarning);
   const rows = tools.map((tool) => ({
     name: tool.name,
     origin: tool.origin,
@@ -40,32 +41,31 @@ export async function toolsOnOffer(
   flags: ToolsFlags,
   warn: (text: string) => void,
 ): Promise<{ tools: readonly Tool[]; permissions: Permissions }> {
-  const emit: Emit = (event) => event.type === "notice" && warn(event.text);
-  const settings = await loadSettings(flags, emit);
-  const offer = await openOffer(settings, emit);
+  const settings = await loadSettings(optionsFrom(flags), warn);
+  const registry = await openRegistry(settings, warn);
   try {
-    await offer.definitions(new AbortController().signal);
+    await registry.definitions(new AbortController().signal);
     const allow = [...(settings.permissions.allow ?? []), ...new SavedRules(settings.root).list()];
-    return { tools: offer.tools(), permissions: { ...settings.permissions, allow } };
+    return { tools: registry.tools(), permissions: { ...settings.permissions, allow } };
   } finally {
-    await offer.close();
+    await registry.close();
   }
 }
 
 /** For the usual call. One that reads a secret, or touches a path outside the workspace, asks in any case. */
-function consentOf({ name, observesOnly, approval, touches }: Tool, permissions: Permissions): string {
+function consentOf({ name, observesOnly, approval, footprintVaries }: Tool, permissions: Permissions): string {
   const { yes, readOnly } = permissions;
   const naming = (rules: readonly string[]) => rules.map(parseRule).filter(({ tool }) => matchesText(tool, name));
   const [allowing, denying] = [naming(rulesOf(permissions, "allow")), naming(rulesOf(permissions, "deny"))];
   if (denying.some(({ pattern }) => pattern === undefined)) return "denied";
-  // Only the input says whether a call of these observes.
-  const varies = /^(as|what) /.test(touches);
-  if (readOnly && !observesOnly) return varies ? "actions denied" : "denied";
+  if (readOnly && !observesOnly) return footprintVaries ? "actions denied" : "denied";
   const isFree =
     yes || approval === "never" || (observesOnly && approval !== "ask") || allowing.some(({ pattern }) => !pattern);
   const patterns = (verb: string, rules: typeof allowing): string[] =>
     rules.length > 0 ? [`${verb} ${rules.map(({ pattern }) => pattern).join(", ")}`] : [];
-  const usual = isFree ? ["runs"] : [varies && !approval ? "actions ask" : "asks", ...patterns("allows", allowing)];
+  const usual = isFree
+    ? ["runs"]
+    : [footprintVaries && !approval ? "actions ask" : "asks", ...patterns("allows", allowing)];
   return [...usual, ...patterns("denies", denying)].join("; ");
 }
 

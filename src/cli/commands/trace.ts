@@ -1,11 +1,11 @@
 import { UsageError } from "../../contract/errors.ts";
-import { toJson } from "../../print/json.ts";
-import { callText, traceText } from "../../print/trace.ts";
+import { toJson } from "../../contract/safe-json.ts";
 import { findStored, latestStored, readStored } from "../../session/store.ts";
 import { requestAsSent, traceOf } from "../../session/trace.ts";
-import type { TraceFlags } from "../arguments/sessions.ts";
-import { report } from "../report.ts";
-import { rootOf } from "../root.ts";
+import { callText, traceText } from "../../terminal/print/trace.ts";
+import { rootOf } from "../../workspace/root.ts";
+import type { TraceFlags } from "../support/flags.ts";
+import { report } from "../support/report.ts";
 
 export function trace(id: string | undefined, flags: TraceFlags): void {
   const stored = id === undefined ? latestStored(rootOf(flags.cwd)) : findStored(id);

@@ -6,14 +6,14 @@ import { PROJECT_CONFIG } from "../../config/load.ts";
 import { changedFiles, coversConfig, grantTrust, readTrust, revokeTrust } from "../../config/trust.ts";
 import { variablesIn } from "../../config/variables.ts";
 import { UsageError } from "../../contract/errors.ts";
-import { visible, visibleLine } from "../../view/visible.ts";
+import { visible, visibleLine } from "../../terminal/text/visible.ts";
 import { displayPath } from "../../workspace/identity.ts";
 import { projectFolders, projectRoot } from "../../workspace/project.ts";
-import { agrees } from "../agrees.ts";
-import type { TrustFlags } from "../arguments/tools.ts";
-import { EXIT } from "../exit.ts";
-import { report } from "../report.ts";
-import { rootOf } from "../root.ts";
+import { rootOf } from "../../workspace/root.ts";
+import { agrees } from "../support/agrees.ts";
+import { EXIT } from "../support/exit.ts";
+import type { TrustFlags } from "../support/flags.ts";
+import { report } from "../support/report.ts";
 
 export async function trust(flags: TrustFlags): Promise<void> {
   const workspace = rootOf(flags.cwd);

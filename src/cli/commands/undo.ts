@@ -1,11 +1,11 @@
 import type { UndoReport } from "../../contract/reports.ts";
-import { undoText } from "../../print/reports.ts";
 import { undo as undoLatest } from "../../session/undo.ts";
-import { agrees } from "../agrees.ts";
-import type { UndoFlags } from "../arguments/sessions.ts";
-import { complain, EXIT } from "../exit.ts";
-import { report } from "../report.ts";
-import { rootOf } from "../root.ts";
+import { undoText } from "../../terminal/print/reports.ts";
+import { rootOf } from "../../workspace/root.ts";
+import { agrees } from "../support/agrees.ts";
+import { complain, EXIT } from "../support/exit.ts";
+import type { UndoFlags } from "../support/flags.ts";
+import { report } from "../support/report.ts";
 
 const HOW_TO_SKIP = "parallel-agent undo --skip";
 const HOW_TO_KEEP = `To keep it and reach older turns: ${HOW_TO_SKIP}`;

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { addressOf, originOf } from "../../../tools/browser/address.ts";
+import { addressOf, originOf } from "../../../tools/toolsets/browser/address.ts";
 
 test.each([
   [" Example.com/a b ", "https://example.com/a%20b"],

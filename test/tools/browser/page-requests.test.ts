@@ -1,9 +1,9 @@
 import { once } from "node:events";
 import { createServer } from "node:net";
 import { expect, onTestFinished, test } from "vitest";
-import { resolverFlags } from "../../../tools/browser/denied-origins.ts";
-import { findBrowser } from "../../../tools/browser/launch.ts";
-import { openBrowser } from "../../../tools/browser/toolset.ts";
+import { resolverFlags } from "../../../tools/toolsets/browser/denied-origins.ts";
+import { findBrowser } from "../../../tools/toolsets/browser/launch.ts";
+import { openBrowser } from "../../../tools/toolsets/browser/toolset.ts";
 import { workbench } from "../../support/batch.ts";
 import { scratch } from "../../support/sandbox.ts";
 import { redirect, site } from "../../support/site.ts";

@@ -1,7 +1,7 @@
 import { execFileSync } from "node:child_process";
 import { imageSize } from "image-size";
 import { expect, onTestFinished, test } from "vitest";
-import { openComputer } from "../../../tools/computer/toolset.ts";
+import { openComputer } from "../../../tools/toolsets/computer/toolset.ts";
 import { workbench } from "../../support/batch.ts";
 import { computer, desktop, withX11 } from "../../support/toolsets.ts";
 

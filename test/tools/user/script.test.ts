@@ -2,9 +2,9 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { layerOf } from "../../../src/config/layer.ts";
-import { batchTool } from "../../../tools/batch-tool.ts";
-import { withEach } from "../../../tools/user/each.ts";
-import { scriptTool } from "../../../tools/user/script.ts";
+import { batchTool } from "../../../tools/built-in/batch-tool.ts";
+import { withEach } from "../../../tools/sources/common/each.ts";
+import { scriptTool } from "../../../tools/sources/script.ts";
 import { read, times, workbench, write } from "../../support/batch.ts";
 import { scratch, writeAll } from "../../support/sandbox.ts";
 

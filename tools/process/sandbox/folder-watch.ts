@@ -6,7 +6,7 @@ import { nameFrom, onDisk, textOf } from "./disk.ts";
 
 /** ext4, XFS, Btrfs, ZFS, F2FS, bcachefs, tmpfs and overlay. On a network's file system, other hosts change files unseen. */
 const LOCAL_FILE_SYSTEMS = [0xef53, 0x58465342, 0x9123683e, 0x2fc12fc1, 0xf2f52010, 0xca451a4e, 0x01021994, 0x794c7630];
-const MOST_CHANGES = 1000;
+const MAX_CHANGES = 1000;
 
 const kernelLimit = (name: string): number => Number(textOf(`/proc/sys/fs/inotify/${name}`));
 
@@ -54,7 +54,7 @@ export class FolderWatch {
       }
       const watcher = watch(onDisk(folder), { persistent: false, encoding: "buffer" }, (_, name) => {
         eventCount++;
-        if (name === null || this.#changed.size >= MOST_CHANGES) this.distrust();
+        if (name === null || this.#changed.size >= MAX_CHANGES) this.distrust();
         else this.#changed.add(`${folder}/${nameFrom(name)}`);
       });
       this.#watchers.set(folder, { watcher: watcher.on("error", () => this.distrust()), identity });
@@ -72,7 +72,7 @@ export class FolderWatch {
     for (const [index, folder] of gone.entries()) {
       this.#remove(folder);
       // Each removal queues an event that no listener counts.
-      if (index % MOST_CHANGES === MOST_CHANGES - 1) await breathe();
+      if (index % MAX_CHANGES === MAX_CHANGES - 1) await breathe();
     }
   }
 

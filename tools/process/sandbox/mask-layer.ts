@@ -9,7 +9,7 @@ import { isInView } from "./view.ts";
 export const STAND_IN = "# This file is hidden in the sandbox.\n";
 
 /** A hidden folder of the project costs a mount. Past this many, and elsewhere, a stand-in file takes its place. */
-const MOST_FOLDERS = 200;
+const MAX_FOLDERS = 200;
 
 interface Wanted {
   readonly files: ReadonlySet<string>;
@@ -27,7 +27,7 @@ export function writeLayer({ files, folders, replaced }: Wanted, view: View, par
   // Git has to see a folder where one was, or a rule such as `data/` would no longer ignore it.
   const mounted = outermost
     .filter((folder) => isWithin(view.root, folder) && folder.isWellFormed())
-    .slice(0, MOST_FOLDERS);
+    .slice(0, MAX_FOLDERS);
   const standIns = [...files, ...outermost.filter((it) => !mounted.includes(it))].map(
     (path) => [path, STAND_IN] as const,
   );

@@ -8,7 +8,7 @@ import { PRIVATE_FOLDER } from "../../../src/workspace/folders.ts";
 /** An overlay leaves folders of mode 000 behind, and so may a command. */
 const REMOVE = ["-c", 'chmod -R u+rwx "$@"; rm -rf "$@"', "sh"];
 const QUIETLY = { stdio: "ignore", env: { PATH: "/usr/bin:/bin:/run/current-system/sw/bin" } } as const;
-const MOST_WAITING = 64;
+const MAX_WAITING = 64;
 
 /** The folder for one sandbox's masks and runs. It goes when the process exits, or else when the next one starts. */
 export class Scratch {
@@ -39,7 +39,7 @@ export class Scratch {
     } finally {
       this.#finished.push(folder);
       if (--this.#inUse === 0) this.#finished.push(...this.#retired.splice(0));
-      if (this.#inUse === 0 || this.#finished.length >= MOST_WAITING)
+      if (this.#inUse === 0 || this.#finished.length >= MAX_WAITING)
         setTimeout(() => removeSoon(this.#finished.splice(0)), 500).unref();
     }
   }

@@ -1,0 +1,192 @@
+import { existsSync } from "node:fs";
+import type { Agent, AgentStatus } from "../contract/agent.ts";
+import { type Listener, type TurnOutcome, warnVia } from "../contract/event.ts";
+import type { Approver } from "../contract/gate.ts";
+import { textIn } from "../contract/model.ts";
+import { addUsage, formatCost, NO_USAGE } from "../contract/usage.ts";
+import type { Dispatcher } from "../dispatch/dispatcher.ts";
+import { Conversation } from "../loop/conversation.ts";
+import { isOwnNote } from "../loop/notes.ts";
+import type { ModelChoices } from "../model/options.ts";
+import { newSession, resumeSession, type Session, unsavedSession } from "../session/session.ts";
+import { claimFor, deleteStored, findStored, latestStored } from "../session/store.ts";
+import { EventBus } from "./events.ts";
+import type { AgentOptions } from "./options.ts";
+import { dispatcherFor, openRuntime, type Runtime, setupFor } from "./runtime.ts";
+import { checkModel, contextWindowOf, loadSettings, type Settings } from "./settings.ts";
+
+/** Assembles an agent. Every command that reaches a model starts here, and so does the library. */
+export async function createAgent(options: AgentOptions): Promise<AgentCore> {
+  const events = new EventBus();
+  if (options.onEvent) events.subscribe(options.onEvent);
+  const settings = await loadSettings(options, warnVia(events.emit));
+  const session = firstSession(settings, events);
+  try {
+    const current: Current = { choices: firstChoices(settings, session), approver: options.approver };
+    const runtime = await openRuntime({
+      settings,
+      emit: events.emit,
+      choices: () => current.choices,
+      approver: () => current.approver,
+    });
+    return new AgentCore(runtime, events, current, session);
+  } catch (error) {
+    session.close();
+    throw error;
+  }
+}
+
+/** The parts of an agent that its user may replace between turns. */
+interface Current {
+  choices: ModelChoices;
+  approver?: Approver;
+}
+
+/** An agent and its main conversation. */
+export class AgentCore implements Agent {
+  readonly runtime: Runtime;
+  readonly events: EventBus;
+  readonly #current: Current;
+  #main: { readonly session: Session; readonly dispatcher: Dispatcher; readonly conversation: Conversation };
+  #spent = NO_USAGE;
+  #closed: Promise<void> | undefined;
+
+  constructor(runtime: Runtime, events: EventBus, current: Current, session: Session) {
+    this.runtime = runtime;
+    this.events = events;
+    this.#current = current;
+    this.#main = this.#open(session);
+    events.watch((event) => {
+      if (event.type === "spent") this.#spent = addUsage(this.#spent, event.usage);
+    });
+    const { tracer } = runtime.settings.options;
+    if (tracer) events.watch(tracer.listener(() => this.session.id));
+  }
+
+  get session(): Session {
+    return this.#main.session;
+  }
+
+  get dispatcher(): Dispatcher {
+    return this.#main.dispatcher;
+  }
+
+  status(): AgentStatus {
+    const { settings } = this.runtime;
+    const { model, parallel } = this.#current.choices;
+    const { id, history } = this.session;
+    return {
+      ...{ id, model, parallel },
+      root: settings.root,
+      strategy: settings.strategy,
+      contextWindow: contextWindowOf(settings, model),
+      totals: history.totals,
+      pastCalls: history.pastCalls,
+    };
+  }
+
+  subscribe(listener: Listener): () => void {
+    return this.events.subscribe(listener);
+  }
+
+  setApprover(approver: Approver): void {
+    this.#current.approver = approver;
+  }
+
+  /** Changes how later requests are made. It throws if the new model cannot do what the options ask for. */
+  choose(changes: Partial<Pick<ModelChoices, "model" | "parallel" | "effort">>): void {
+    if (changes.model) checkModel(this.runtime.settings, changes.model);
+    this.#current.choices = { ...this.#current.choices, ...changes };
+  }
+
+  async send(text: string, data?: string): Promise<TurnOutcome> {
+    const { stored, history } = this.session;
+    const isNew = history.messages.length === 0;
+    const instruction = this.runtime.outputSchema?.instruction;
+    const outcome = await this.#main.conversation.send({
+      text: instruction ? `${text}\n\n${instruction}` : text,
+      data,
+    });
+    // A first turn that failed before any request, for want of a key say, is not kept. It would otherwise become the
+    // latest conversation, and hide the one that the user means to continue.
+    const sentNothing = outcome.status === "failed" && outcome.fault === "usage" && history.totals.contextTokens === 0;
+    if (isNew && sentNothing && stored && existsSync(stored.journal)) {
+      this.clear();
+      deleteStored(stored);
+    }
+    return outcome;
+  }
+
+  queue(text: string): void {
+    this.#main.conversation.queue(text);
+  }
+
+  unqueue(): string[] {
+    return this.#main.conversation.unqueue();
+  }
+
+  interrupt(): void {
+    this.#main.conversation.interrupt();
+  }
+
+  compact(): Promise<boolean> {
+    return this.#main.conversation.compact();
+  }
+
+  transcript(): ReturnType<Agent["transcript"]> {
+    return this.session.history.messages.flatMap(({ role, content }) => {
+      const texts =
+        role === "assistant" ? [textIn(content)] : content.map((block) => (block.type === "text" ? block.text : ""));
+      return texts.filter((text) => text && !isOwnNote(text)).map((text) => ({ role, text }));
+    });
+  }
+
+  /** Moves on to a new conversation. The old one stays saved. */
+  clear(): void {
+    this.session.close();
+    this.#main = this.#open(freshSession(this.runtime.settings, this.events));
+  }
+
+  close(): Promise<void> {
+    this.#closed ??= (async () => {
+      this.interrupt();
+      this.interrupt();
+      await this.#main.conversation.idle;
+      await Promise.all([this.runtime.registry.close(), this.runtime.settings.options.tracer?.close()]);
+      this.session.close();
+    })();
+    return this.#closed;
+  }
+
+  #open(session: Session): { session: Session; dispatcher: Dispatcher; conversation: Conversation } {
+    const dispatcher = dispatcherFor(this.runtime, session);
+    const setup = { ...setupFor(this.runtime, dispatcher, session.history), overBudget: this.#overBudget };
+    return { session, dispatcher, conversation: new Conversation(setup) };
+  }
+
+  readonly #overBudget = (): string | undefined => {
+    const { options, nameOption } = this.runtime.settings;
+    const cost = this.#spent.cost_usd;
+    if (options.maxCost === undefined || (cost !== null && cost < options.maxCost)) return undefined;
+    return `Stopped at ${nameOption("maxCost")} ${options.maxCost}, having spent ${formatCost(cost)}.`;
+  };
+}
+
+function firstSession(settings: Settings, events: EventBus): Session {
+  const { root, options } = settings;
+  if (options.resume === undefined && !options.continue) return freshSession(settings, events);
+  const stored = options.resume === undefined ? latestStored(root) : findStored(options.resume);
+  claimFor(stored, root);
+  return resumeSession(stored, root, events.emit);
+}
+
+function freshSession({ root, options }: Settings, { emit }: EventBus): Session {
+  return options.save ? newSession(root, emit) : unsavedSession();
+}
+
+/** A resumed conversation keeps its model, unless the user has named another for this run. */
+function firstChoices(settings: Settings, { history: { model } }: Session): ModelChoices {
+  if (!model || settings.options.model || process.env.ANTHROPIC_MODEL) return settings.choices;
+  checkModel(settings, model);
+  return { ...settings.choices, model };
+}

@@ -1,0 +1,67 @@
+import { batchTool } from "../../tools/built-in/batch-tool.ts";
+import { builtInTools } from "../../tools/built-in/index.ts";
+import { shellSetup } from "../../tools/built-in/shell/setup.ts";
+import type { Warn } from "../contract/event.ts";
+import type { Tool } from "../contract/tool.ts";
+import { rulesOf } from "../policy/permissions.ts";
+import { matchesText, parseRule } from "../policy/rule.ts";
+import { type Settings, sandboxOptionsOf } from "./settings.ts";
+
+/** The built-in tools and the user's own, before the option `only` narrows them. */
+export interface LocalTools {
+  /** The tools that are up now, in a steady order. */
+  tools(): readonly Tool[];
+  /** Resolves when every server is up or has failed, when a bounded wait is over, or when the signal aborts. */
+  ready(signal: AbortSignal): Promise<void>;
+  /** The real paths of the scripts and modules that the user's tools run. */
+  readonly files: readonly string[];
+  close(): Promise<void>;
+}
+
+export async function openLocalTools(settings: Settings, warn: Warn, isParallel: () => boolean): Promise<LocalTools> {
+  const { config, options, root, permissions } = settings;
+  const entries = [...Object.values(config.tools ?? {}), ...(config.modules ?? []), ...Object.values(config.mcp ?? {})];
+  const shell = shellSetup(sandboxOptionsOf(settings), warn);
+  let known: { parallel: boolean; tools: readonly Tool[] } | undefined;
+  const changed = (): void => {
+    known = undefined;
+  };
+  const own =
+    entries.length > 0
+      ? await (await import("../../tools/sources/collection.ts")).openCollection(config, { root, warn, changed })
+      : undefined;
+
+  const tools = (): readonly Tool[] => {
+    const parallel = isParallel();
+    if (known?.parallel === parallel) return known.tools;
+    const builtIn = [
+      ...builtInTools(shell, { each: parallel }),
+      ...(options.batchTool && parallel ? [batchTool] : []),
+      ...(options.tools ?? []),
+    ];
+    known = { parallel, tools: [...builtIn, ...(own?.beside(builtIn, { each: parallel }) ?? [])] };
+    return known.tools;
+  };
+  // The names of a server's tools could not be checked any sooner.
+  const settled = (own?.settled ?? Promise.resolve()).then(() => {
+    const named = [...rulesOf(permissions, "deny").map((rule) => parseRule(rule).tool), ...(options.only ?? [])];
+    for (const pattern of named.filter(
+      (it) => it.includes("__") && !tools().some(({ name }) => matchesText(it, name)),
+    )) {
+      warn(`No tool is named ${pattern} so far. \`parallel-agent tools list\` shows them all.`);
+    }
+  });
+
+  return {
+    tools,
+    files: entries.flatMap(({ files }) => files.map(({ real }) => real)),
+    ready: (signal) =>
+      new Promise((resolve) => {
+        const done = (): void => resolve(signal.removeEventListener("abort", done));
+        if (signal.aborted) return resolve();
+        signal.addEventListener("abort", done);
+        void settled.then(done);
+      }),
+    close: async () => void (await Promise.all([own?.close(), shell.close()])),
+  };
+}

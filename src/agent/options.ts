@@ -1,0 +1,91 @@
+import type Anthropic from "@anthropic-ai/sdk";
+import type { NameOption } from "../contract/errors.ts";
+import type { Listener } from "../contract/event.ts";
+import type { Strategy } from "../contract/footprint.ts";
+import type { Approver } from "../contract/gate.ts";
+import type { SandboxMode } from "../contract/sandbox.ts";
+import type { JsonSchema, Tool } from "../contract/tool.ts";
+import type { ModelChoices } from "../model/options.ts";
+import type { Validate } from "../schema/validator.ts";
+import type { Tracer } from "../telemetry/tracer.ts";
+
+/** All that an agent is made from. An option beats the environment, which beats the config. */
+export interface AgentOptions extends ModelOptions, ConsentOptions, ToolOptions, LoopOptions, StorageOptions {
+  /** The workspace. The default is the current folder. */
+  readonly cwd?: string;
+  readonly onEvent?: Listener;
+  /** The agent reports to it, and closes it. */
+  readonly tracer?: Tracer;
+  /** The default names an option as it is spelt here. */
+  readonly nameOption?: NameOption;
+}
+
+export interface ModelOptions {
+  readonly model?: string;
+  readonly maxTokens?: number;
+  readonly effort?: ModelChoices["effort"];
+  readonly baseUrl?: string;
+  /** Without one, the SDK finds the credentials. */
+  readonly apiKey?: string;
+  /** The caller's own client, which takes the place of `baseUrl` and `apiKey`. */
+  readonly client?: Anthropic;
+  /** Allows one call in a reply, and runs one call at a time. */
+  readonly disableParallel?: boolean;
+  /** Asks for a summary of the model's thinking, because somebody is watching. */
+  readonly showThinking?: boolean;
+}
+
+export interface ConsentOptions {
+  readonly yes?: boolean;
+  readonly readOnly?: boolean;
+  readonly allow?: readonly string[];
+  readonly deny?: readonly string[];
+  readonly sandbox?: SandboxMode;
+  /** Without one, a call that needs consent is denied. */
+  readonly approver?: Approver;
+}
+
+export interface ToolOptions {
+  /** The caller's tools, which join the built-in ones and those of the config. */
+  readonly tools?: readonly Tool[];
+  /** Offers only the tools whose names match one of these patterns. */
+  readonly only?: readonly string[];
+  /** Offers these tools and no others. No module or server is started, and no rule applies. */
+  readonly exactTools?: readonly Tool[];
+  readonly batchTool?: boolean;
+  readonly web?: boolean;
+  readonly browser?: boolean;
+  readonly computer?: boolean;
+  readonly display?: string;
+}
+
+export interface LoopOptions {
+  readonly toolChoice?: string;
+  readonly strategy?: Strategy;
+  readonly concurrency?: number;
+  /** Is added to the system prompt. */
+  readonly system?: string;
+  /** Every answer must be JSON that satisfies this schema. */
+  readonly schema?: UserSchema;
+  readonly maxTurns?: number;
+  readonly maxCost?: number;
+}
+
+/** The agent reads and writes none of the user's stored state unless one of these asks for it. */
+export interface StorageOptions {
+  /** Reads the user's config and saved rules. */
+  readonly config?: boolean;
+  /** Reads the project's instructions and, together with `config`, the project's config. */
+  readonly project?: boolean;
+  /** Saves a journal, which resume, undo and trace need. */
+  readonly save?: boolean;
+  /** The id of a saved conversation to go on with. */
+  readonly resume?: string;
+  /** Goes on with the workspace's latest conversation. */
+  readonly continue?: boolean;
+}
+
+export interface UserSchema {
+  readonly schema: JsonSchema;
+  readonly validate: Validate;
+}

@@ -1,0 +1,42 @@
+import type { Strategy } from "../contract/footprint.ts";
+import type { PrefixBasis } from "../contract/journal.ts";
+import type { Prefix } from "../contract/model.ts";
+import type { Dispatcher } from "../dispatch/dispatcher.ts";
+import type { History } from "../loop/history.ts";
+import { namesWorkspace, systemPrompt } from "../loop/system.ts";
+import type { ModelChoices } from "../model/options.ts";
+import { projectNotes } from "./project-notes.ts";
+import type { ToolRegistry } from "./registry.ts";
+import type { Settings } from "./settings.ts";
+
+interface Parts {
+  readonly settings: Settings;
+  readonly choices: ModelChoices;
+  readonly registry: ToolRegistry;
+  readonly dispatcher: Dispatcher;
+  readonly history: History;
+}
+
+/** The system prompt and the tools for a conversation's next request. */
+export async function prefixFor(parts: Parts, signal: AbortSignal): Promise<{ prefix: Prefix; basis: PrefixBasis }> {
+  const { settings, choices, registry, dispatcher, history } = parts;
+  const { root, options, strategy } = settings;
+  const basis: PrefixBasis = {
+    batching: batchingOf(choices, strategy),
+    instructions: options.system ?? history.basis?.instructions ?? "",
+    project: options.project === true && history.basis?.project !== false,
+  };
+  // The stored prompt is kept while its basis holds. A new one could differ by an edited AGENTS.md, and any difference
+  // loses the prompt cache and the model's earlier thinking.
+  const isCurrent =
+    JSON.stringify(basis) === JSON.stringify(history.basis) && namesWorkspace(history.prefix.system, root);
+  const system = isCurrent
+    ? history.prefix.system
+    : systemPrompt(basis, root, basis.project ? await projectNotes(dispatcher, signal) : undefined);
+  return { basis, prefix: { system, tools: await registry.definitions(signal) } };
+}
+
+export function batchingOf({ parallel }: ModelChoices, strategy: Strategy): PrefixBasis["batching"] {
+  if (!parallel) return "off";
+  return strategy === "parallel" ? "independent" : "ordered";
+}

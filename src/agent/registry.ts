@@ -1,0 +1,88 @@
+import type { ToolUnion } from "@anthropic-ai/sdk/resources/messages";
+import { webTools } from "../../tools/toolsets/web.ts";
+import { UsageError } from "../contract/errors.ts";
+import type { Warn } from "../contract/event.ts";
+import { definitionOf, RESERVED_NAMES, type Tool } from "../contract/tool.ts";
+import { isForced } from "../model/options.ts";
+import { rulesOf } from "../policy/permissions.ts";
+import { matchesText, parseRule } from "../policy/rule.ts";
+import { openLocalTools } from "./local-tools.ts";
+import type { Settings } from "./settings.ts";
+import { openToolsets } from "./toolsets.ts";
+
+/** The tools that the model is offered, of every kind. */
+export interface ToolRegistry {
+  /** The tools that run on this machine and are up now. */
+  tools(): readonly Tool[];
+  /** The definitions for a request, once the MCP servers have had their time to start. */
+  definitions(signal: AbortSignal): Promise<ToolUnion[]>;
+  /** The real paths of the scripts and modules that the user's tools run. */
+  readonly files: readonly string[];
+  close(): Promise<void>;
+}
+
+/** `isParallel` says whether a reply may hold several calls, which decides the form of the tools that take lists. */
+export async function openRegistry(
+  settings: Settings,
+  warn: Warn,
+  isParallel = (): boolean => settings.choices.parallel,
+): Promise<ToolRegistry> {
+  const { options, config, permissions, nameOption } = settings;
+  const { exactTools, only, toolChoice } = options;
+  if (exactTools) {
+    const definitions = exactTools.map(definitionOf);
+    return { tools: () => exactTools, definitions: async () => definitions, files: [], async close() {} };
+  }
+  const denied = rulesOf(permissions, "deny").map((rule) => parseRule(rule).tool);
+  const typed = typedToolNames(settings);
+  const toolsets = await openToolsets(settings);
+  const local = await openLocalTools(settings, warn, isParallel);
+  // The server runs these without asking us, so the only way to deny one is not to offer it.
+  const web = options.web ? webTools(config.web).filter(({ name }) => !denied.some((it) => matchesText(it, name))) : [];
+  const members = toolsets.flatMap(({ tools }) => tools);
+
+  const isWanted = ({ name }: Tool): boolean =>
+    name === "batch_tool" || (only?.some((it) => matchesText(it, name)) ?? true);
+  let cached: { all: readonly Tool[]; offered: readonly Tool[] } | undefined;
+  const tools = (): readonly Tool[] => {
+    const all = local.tools();
+    if (cached?.all !== all) cached = { all, offered: [...all.filter(isWanted), ...members] };
+    return cached.offered;
+  };
+
+  // A rule with a misspelt name would silently deny nothing. The tools of MCP servers are checked once they are known.
+  const names = [...local.tools().map(({ name }) => name), ...RESERVED_NAMES];
+  const unknown = typed.find(
+    (it) => !/__|^(browser|computer)\./.test(it) && !names.some((name) => matchesText(it, name)),
+  );
+  if (unknown) {
+    await local.close();
+    throw new UsageError(`There is no tool named ${unknown}. \`parallel-agent tools list\` shows them all.`);
+  }
+
+  return {
+    tools,
+    files: local.files,
+    async definitions(signal) {
+      await local.ready(signal);
+      const own = tools().flatMap((tool) => (tool.toolset ? [] : definitionOf(tool)));
+      const all = [...own, ...web, ...toolsets.map(({ definition }) => definition)];
+      const isChosen = (tool: ToolUnion): boolean =>
+        toolChoice === "any" || ("name" in tool && tool.name === toolChoice);
+      if (!isForced(toolChoice) || all.some(isChosen)) return all;
+      throw new UsageError(
+        `${nameOption("toolChoice")} ${toolChoice} matches no tool on offer. Use auto, any, none or a tool's name.`,
+      );
+    },
+    async close() {
+      await Promise.allSettled([local, ...toolsets].map((it) => it.close()));
+    },
+  };
+}
+
+/** The tool names and patterns that have to match a tool. A config's allow rule may name one that is not offered here. */
+function typedToolNames({ options, config }: Settings): string[] {
+  const projectDeny = config.projectRules?.flatMap(({ deny = [], hasLapsed }) => (hasLapsed ? [] : deny));
+  const rules = [options.allow, config.deny, options.deny, projectDeny].flatMap((it) => it ?? []);
+  return [...(options.only ?? []), ...rules.map((rule) => parseRule(rule).tool)];
+}

@@ -1,0 +1,85 @@
+import type Anthropic from "@anthropic-ai/sdk";
+import { callCapacity } from "../../tools/process/descriptors.ts";
+import { type Emit, warnVia } from "../contract/event.ts";
+import type { Approver } from "../contract/gate.ts";
+import type { Model } from "../contract/model.ts";
+import type { Dispatcher } from "../dispatch/dispatcher.ts";
+import type { History } from "../loop/history.ts";
+import type { ConversationSetup } from "../loop/turn.ts";
+import { createClient } from "../model/client.ts";
+import { type ModelChoices, requestOptions } from "../model/options.ts";
+import { streamingModel } from "../model/streaming.ts";
+import { Policy } from "../policy/policy.ts";
+import { Order } from "../schedule/order.ts";
+import { Slots } from "../schedule/slots.ts";
+import type { Session } from "../session/session.ts";
+import { Outputs } from "../workspace/outputs.ts";
+import { prefixFor } from "./prefix.ts";
+import { openRegistry, type ToolRegistry } from "./registry.ts";
+import { contextWindowOf, type Settings } from "./settings.ts";
+import type { OutputSchema } from "./structured-output.ts";
+
+/** What all the conversations of one agent share. */
+export interface Runtime {
+  readonly settings: Settings;
+  /** The model and how it is asked. The user may change these between turns. */
+  readonly choices: () => ModelChoices;
+  readonly approver: () => Approver | undefined;
+  readonly emit: Emit;
+  readonly client: Anthropic;
+  readonly model: Model;
+  readonly registry: ToolRegistry;
+  readonly outputSchema?: OutputSchema;
+  readonly order: Order;
+  readonly slots: Slots;
+}
+
+export async function openRuntime(
+  parts: Pick<Runtime, "settings" | "choices" | "approver" | "emit">,
+): Promise<Runtime> {
+  const { settings, choices, emit } = parts;
+  const { options, config, baseUrl, concurrency } = settings;
+  const client = options.client ?? createClient({ baseUrl, apiKey: options.apiKey });
+  const registry = await openRegistry(settings, warnVia(emit), () => choices().parallel);
+  const outputSchema =
+    options.schema && (await import("./structured-output.ts")).outputSchemaFor(options.schema, registry, options);
+  return {
+    ...parts,
+    choices: () => ({ ...choices(), format: outputSchema?.format }),
+    client,
+    model: streamingModel(client, config.prices),
+    registry,
+    outputSchema,
+    order: new Order(),
+    slots: new Slots(() => (choices().parallel ? Math.min(concurrency, callCapacity()) : 1)),
+  };
+}
+
+/** Each session gets a policy of its own, so that "always allow" ends with the session. */
+export function dispatcherFor(runtime: Runtime, { journal, outputFolder }: Session): Dispatcher {
+  const { settings, registry, order, slots, approver, emit } = runtime;
+  const { root, strategy, permissions } = settings;
+  const policy = new Policy({ root, outputFolder, toolFiles: registry.files }, permissions);
+  const outputs = new Outputs(outputFolder);
+  return { root, strategy, tools: registry.tools, order, slots, policy, approver, journal, outputs, emit };
+}
+
+/** The usual setup of a conversation. A caller may replace parts of it, such as the model port. */
+export function setupFor(runtime: Runtime, dispatcher: Dispatcher, history: History): ConversationSetup {
+  const { settings, choices, model, registry, outputSchema } = runtime;
+  return {
+    history,
+    dispatcher,
+    model,
+    options: (isFirst) => requestOptions(choices(), isFirst),
+    prefix: (signal) => prefixFor({ settings, choices: choices(), registry, dispatcher, history }, signal),
+    contextWindow: () => contextWindowOf(settings, choices().model),
+    maxTurns: settings.options.maxTurns,
+    answerRule: outputSchema && {
+      check: outputSchema.check,
+      onRepair: (mismatch) =>
+        dispatcher.emit({ type: "notice", level: "info", text: `${mismatch} Asking for a repair.` }),
+    },
+    nameOption: settings.nameOption,
+  };
+}

@@ -1,0 +1,85 @@
+import type { SandboxOptions } from "../../tools/process/sandbox/types.ts";
+import type { Config } from "../config/config.ts";
+import { loadConfig } from "../config/load.ts";
+import { type NameOption, UsageError } from "../contract/errors.ts";
+import type { Warn } from "../contract/event.ts";
+import type { Strategy } from "../contract/footprint.ts";
+import type { SandboxMode } from "../contract/sandbox.ts";
+import { DEFAULT_MODEL, factsOf } from "../model/models.ts";
+import { checkForceable, type ModelChoices } from "../model/options.ts";
+import { deniedPaths } from "../policy/path-rules.ts";
+import type { Permissions } from "../policy/permissions.ts";
+import { rootOf } from "../workspace/root.ts";
+import type { AgentOptions } from "./options.ts";
+
+/** The options, completed from the environment, the config and the defaults. */
+export interface Settings {
+  readonly root: string;
+  readonly options: AgentOptions;
+  readonly config: Config;
+  /** What the agent starts with. `Runtime.choices` has what it uses now. */
+  readonly choices: ModelChoices;
+  readonly baseUrl?: string;
+  readonly strategy: Strategy;
+  readonly concurrency: number;
+  readonly sandbox: SandboxMode;
+  readonly permissions: Permissions;
+  readonly nameOption: NameOption;
+}
+
+export async function loadSettings(options: AgentOptions, warn: Warn): Promise<Settings> {
+  const { env } = process;
+  const root = rootOf(options.cwd);
+  const config = options.config ? await loadConfig({ root, project: options.project === true, warn }) : {};
+  const settings: Settings = {
+    root,
+    options: { ...options },
+    config,
+    choices: {
+      model: options.model || env.ANTHROPIC_MODEL || config.model || DEFAULT_MODEL,
+      maxTokens: options.maxTokens ?? config.max_tokens ?? 16_000,
+      effort: options.effort ?? config.effort,
+      toolChoice: options.toolChoice,
+      parallel: !options.disableParallel,
+      showThinking: options.showThinking,
+    },
+    baseUrl: options.baseUrl || env.ANTHROPIC_BASE_URL || config.base_url,
+    strategy: options.strategy ?? config.strategy ?? "auto",
+    concurrency: options.concurrency ?? config.concurrency ?? 32,
+    sandbox: options.sandbox ?? config.sandbox?.mode ?? "auto",
+    permissions: options.exactTools ? { ignoresSavedRules: true } : permissionsOf(options, config),
+    nameOption: options.nameOption ?? ((option) => option),
+  };
+  checkModel(settings, settings.choices.model);
+  return settings;
+}
+
+function permissionsOf(options: AgentOptions, config: Config): Permissions {
+  return {
+    yes: options.yes,
+    readOnly: options.readOnly,
+    allow: [...(config.allow ?? []), ...(options.allow ?? [])],
+    deny: [...(config.deny ?? []), ...(options.deny ?? [])],
+    projects: config.projectRules,
+    ignoresSavedRules: !options.config,
+  };
+}
+
+/** Refuses a model that cannot do what the options ask for. */
+export function checkModel({ choices, options, config, nameOption }: Settings, model: string): void {
+  checkForceable({ ...choices, model }, nameOption);
+  const { price } = factsOf(model, config.prices);
+  if (options.maxCost === undefined || price?.cache_read !== undefined) return;
+  const example = `prices: { ${model}: { input: ${price?.input ?? "…"}, output: ${price?.output ?? "…"}, cache_read: … } }`;
+  throw new UsageError(
+    `${nameOption("maxCost")} needs the ${price ? "cache read price" : "price"} of ${model}, which is unknown. Add it to the config, in dollars per million tokens: ${example}`,
+  );
+}
+
+export function contextWindowOf({ config }: Settings, model: string): number {
+  return config.context_window ?? factsOf(model).contextWindow;
+}
+
+export function sandboxOptionsOf({ root, sandbox: mode, config, permissions }: Settings): SandboxOptions {
+  return { ...config.sandbox, workspace: root, mode, denied: deniedPaths(root, permissions) };
+}

@@ -1,0 +1,128 @@
+import type { AgentCore } from "../../agent/agent.ts";
+import { didYouMean } from "../../config/near-miss.ts";
+import type { SlashCommand } from "../../contract/agent.ts";
+import { toolLabel } from "../../contract/call.ts";
+import type { Approver, Question } from "../../contract/gate.ts";
+import type { UndoReport } from "../../contract/reports.ts";
+import { factsOf, KNOWN_MODELS } from "../../model/models.ts";
+import { readStored } from "../../session/store.ts";
+import { costText, undoText } from "../../terminal/print/reports.ts";
+import { rulesCommand } from "./rules-command.ts";
+
+/** The REPL's commands that act on the agent. Those that act on the screen are the REPL's own. */
+export function slashCommands(agent: AgentCore): SlashCommand[] {
+  const { settings, registry, choices } = agent.runtime;
+  return [
+    {
+      name: "tools",
+      description: "List the tools on offer",
+      onlyReports: true,
+      async run() {
+        const rows = registry
+          .tools()
+          .map((tool) => [toolLabel({ ...tool, toolset: tool.toolset?.name }), tool.origin, tool.touches] as const);
+        if (settings.options.web)
+          rows.push(["web_search", "server", "nothing here"], ["web_fetch", "server", "nothing here"]);
+        const [names = 0, origins = 0] = [0, 1].map((column) =>
+          Math.max(...rows.map((row) => row[column]?.length ?? 0)),
+        );
+        return (
+          rows
+            .map(([name, origin, touches]) => `${name.padEnd(names)}  ${origin.padEnd(origins)}  ${touches}`)
+            .join("\n") || "No tools."
+        );
+      },
+    },
+    {
+      name: "model",
+      argument: "[id]",
+      accepts: /^\w\S*$/,
+      description: "Show or change the model",
+      async run(model) {
+        if (!model) return `The model is ${choices().model}. Known: ${KNOWN_MODELS.join(", ")}.`;
+        agent.choose({ model });
+        return `The model is now ${model}.${factsOf(model, settings.config.prices).price ? "" : ` Its price is unknown.${didYouMean(model, KNOWN_MODELS)}`}`;
+      },
+    },
+    {
+      name: "parallel",
+      argument: "[on|off]",
+      accepts: /^(on|off)$/,
+      description: "Allow or forbid several calls in one reply",
+      async run(state) {
+        if (state) agent.choose({ parallel: state === "on" });
+        return `Parallel calls are ${choices().parallel ? "on" : "off"}.`;
+      },
+    },
+    rulesCommand(agent),
+    {
+      name: "clear",
+      description: "Start a new conversation",
+      async run() {
+        const { id, stored, history } = agent.session;
+        agent.clear();
+        return `New conversation.${stored && history.messages.length > 0 ? ` The last one goes on with --resume ${id}` : ""}`;
+      },
+    },
+    {
+      name: "undo",
+      argument: "[skip] [dry-run]",
+      accepts: /^((--)?(skip|dry-run)(\s+|$))+$/,
+      description: "Revert the latest turn's file changes",
+      async run(argument) {
+        const [skip, dryRun] = [argument.includes("skip"), argument.includes("dry-run")];
+        if (!agent.session.stored) throw new Error("With --no-save there is nothing to undo from.");
+        const { undo } = await import("../../session/undo.ts");
+        const confirm = (preview: UndoReport): Promise<boolean> => confirmUndo(agent.runtime.approver(), preview);
+        const report = await undo(settings.root, { open: agent.session, skip, dryRun, confirm });
+        if (report?.outcome === "declined")
+          return "Nothing was reverted. To keep what is committed and reach older turns: /undo skip";
+        return undoText(report, skip ? undefined : "/undo skip");
+      },
+    },
+    {
+      name: "trace",
+      argument: "[all]",
+      accepts: /^all$/,
+      description: "Show the timeline of the latest turn, or of all",
+      onlyReports: true,
+      async run(which) {
+        const { id, stored, history } = agent.session;
+        if (!stored) throw new Error("With --no-save there is nothing to trace.");
+        if (history.messages.length === 0) return "Nothing has happened yet.";
+        const [{ traceOf }, { traceText }] = await Promise.all([
+          import("../../session/trace.ts"),
+          import("../../terminal/print/trace.ts"),
+        ]);
+        const trace = traceOf(id, readStored(stored).entries);
+        return traceText(trace, process.stdout.columns - 4, which === "all" ? 1 : trace.turns.length);
+      },
+    },
+    {
+      name: "cost",
+      description: "Show tokens and cost",
+      onlyReports: true,
+      run: async () => costText(agent.status().totals),
+    },
+    {
+      name: "compact",
+      description: "Replace the history with a summary",
+      run: async () =>
+        (await agent.compact())
+          ? "The model now has a summary. The journal keeps everything."
+          : "There is nothing to summarise yet.",
+    },
+  ];
+}
+
+/** Asks at the gate, even under `--yes`, which is consent to the model's calls and not to this. */
+async function confirmUndo(approver: Approver | undefined, preview: UndoReport): Promise<boolean> {
+  const question: Question = {
+    call: { id: "undo", name: "/undo", input: {}, summary: "" },
+    preview: { kind: "text", text: undoText(preview) },
+    concern: "reverts work that git has committed",
+    rules: [],
+  };
+  const [answer] = (await approver?.ask([question], new AbortController().signal)) ?? [];
+  return answer?.choice === "approve";
+}

@@ -1,0 +1,13 @@
+import type { Message } from "./model.ts";
+
+/** A condition on the answer that ends a turn, such as a JSON Schema. */
+export interface AnswerRule {
+  check(messages: readonly Message[]): CheckedAnswer;
+  /** Is called with the mismatch each time that the model is asked for a repair. */
+  onRepair?(mismatch: string): void;
+}
+
+export type CheckedAnswer =
+  | { readonly text: string }
+  /** `mismatch` is for the user, and `repairRequest` is for the model. */
+  | { readonly mismatch: string; readonly repairRequest: string };

@@ -1,0 +1,179 @@
+import { type Fields, isRecord } from "../../../contract/json.ts";
+import { blocksIn, type Part, textBlock } from "./entries.ts";
+import { type Findings, quoted } from "./findings.ts";
+
+const FIELDS = new Map(
+  Object.entries({
+    text: ["text", "citations"],
+    image: ["source", "transformations"],
+    document: ["source", "title", "context", "citations"],
+    search_result: ["source", "title", "content", "citations"],
+    thinking: ["thinking", "signature"],
+    redacted_thinking: ["data"],
+    tool_use: ["id", "name", "input", "caller", "toolset_name"],
+    server_tool_use: ["id", "name", "input", "caller"],
+    tool_result: ["tool_use_id", "content", "is_error", "status", "toolset_name"],
+    web_search_tool_result: ["tool_use_id", "content", "caller"],
+    web_fetch_tool_result: ["tool_use_id", "content", "caller"],
+    tool_reference: ["tool_name"],
+    browser_state: ["tabs", "state_changes"],
+  }),
+);
+const IN_RESULTS = ["text", "image", "document", "search_result", "tool_reference", "browser_state"];
+
+/** What people write in place of a field's name. Dropping these as unknown would lose what they hold. */
+const MISNAMED: Record<string, RegExp> = {
+  text: /^(content|value)$/,
+  input: /^(arguments|args|parameters|params)$/,
+  tool_use_id: /^(id|tool_id|call_id|tool_call_id|toolUseId)$/,
+  content: /^(output|result|text)$/,
+  is_error: /^isError$/,
+};
+
+/** The blocks of a message's or the system prompt's content, each valid by itself. */
+export function readBlocks(content: unknown, place: string, found: Findings): Part[] {
+  if (content === undefined || content === null) return [];
+  if (typeof content === "string") return content ? [{ place, fields: textBlock(content) }] : [];
+  if (!Array.isArray(content))
+    found.mend("content-type", place, "Content must be a string or a list of blocks.", "Put it in a list.");
+  return [content].flat().flatMap((item, index) => {
+    const at = `${place}[${index}]`;
+    if (isBlock(item)) return readBlock({ place: at, fields: item }, found);
+    if (Array.isArray(item) && item.every(isBlock)) {
+      found.mend(
+        "content-type",
+        at,
+        "A list of blocks is nested in the content.",
+        "Spread its blocks into the content.",
+      );
+      return readBlocks(item, at, found);
+    }
+    found.mend("content-type", at, `${quoted(item)} is no block.`, "Make it a text block.");
+    return item === null || item === "" ? [] : { place: at, fields: textBlock(asText(item)) };
+  });
+}
+
+function readBlock(part: Part, found: Findings): Part[] {
+  const { place, fields } = part;
+  const known = FIELDS.get(String(fields.type));
+  if (!known) {
+    found.unchecked.add(`Blocks of type ${quoted(fields.type)}, which this check does not know.`);
+    return [part];
+  }
+  const strays = removeUnknownFields(part, known, found);
+  switch (fields.type) {
+    case "text":
+      if ((fields.text ?? "") === "") {
+        found.mend("empty-text", place, "The text block is empty.", "Leave it out.");
+        return [];
+      }
+      if (typeof fields.text !== "string")
+        found.mend("content-type", place, "`text` is no string.", "Write it as JSON text.");
+      fields.text = asText(fields.text);
+      break;
+    case "thinking":
+      if (typeof fields.thinking !== "string")
+        found.refuse(
+          "thinking",
+          place,
+          "The thinking block has lost its `thinking`.",
+          "Send the block back as it came, even when empty.",
+        );
+      if (fields.signature) break;
+      found.mend(
+        "thinking",
+        place,
+        "The thinking block has no signature.",
+        "Send the block back as it came. Without the signature it can only be text.",
+      );
+      return fields.thinking ? [{ place, fields: textBlock(asText(fields.thinking)) }] : [];
+    case "tool_use":
+    case "server_tool_use":
+      readCall(part, found);
+      break;
+    case "tool_result":
+      readResult(part, strays, found);
+  }
+  return [part];
+}
+
+/** Returns what the removed fields said. */
+function removeUnknownFields({ place, fields }: Part, known: readonly string[], found: Findings): string[] {
+  const said: string[] = [];
+  for (const [name, value] of Object.entries(fields)) {
+    if (name === "type" || name === "cache_control" || known.includes(name)) continue;
+    const meant = known.find((it) => (fields[it] ?? null) === null && value !== null && MISNAMED[it]?.test(name));
+    const isSaid = fields.type === "tool_result" && !meant && value !== null && !/name$|id$/i.test(name);
+    const repair = meant ? `Rename it to \`${meant}\`.` : isSaid ? "Move it into the content." : "Remove it.";
+    found.mend("unknown-field", place, `A ${fields.type} block takes no \`${name}\`.`, repair);
+    if (meant) fields[meant] = value;
+    if (isSaid) said.push(`${name}: ${asText(value)}`);
+    delete fields[name];
+  }
+  return said;
+}
+
+function readCall({ place, fields }: Part, found: Findings): void {
+  if (typeof fields.name !== "string")
+    found.refuse("call-name", place, "The call has no `name`.", "Send the block back as it came.");
+  if (isRecord(fields.input)) return;
+  const input = objectIn(fields.input);
+  const problem = `\`input\` must be an object, and is ${quoted(fields.input)}.`;
+  found.add(
+    "error",
+    input !== undefined,
+    "call-input",
+    place,
+    problem,
+    "Send the parsed object, or {} for no arguments.",
+  );
+  if (input) fields.input = input;
+}
+
+function objectIn(input: unknown): Fields | undefined {
+  try {
+    const value: unknown = JSON.parse(String(input ?? "") || "{}");
+    return isRecord(value) ? value : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+function readResult({ place, fields }: Part, strays: readonly string[], found: Findings): void {
+  const { content } = fields;
+  const fits = (item: unknown): boolean => isBlock(item) && IN_RESULTS.includes(String(item.type));
+  if (content === null) {
+    found.mend("content-type", place, "The result's content is null.", "Leave `content` out.");
+    delete fields.content;
+  } else if (content !== undefined && typeof content !== "string") {
+    const areBlocks = [content].flat().every(fits);
+    if (!areBlocks)
+      found.mend(
+        "content-type",
+        place,
+        "The result's content is neither a string nor a list of text and media blocks.",
+        "Write it as JSON text.",
+      );
+    fields.content = areBlocks
+      ? readBlocks(content, `${place}.content`, found).map((part) => part.fields)
+      : asText(content);
+  }
+  if (strays.length > 0) fields.content = [...blocksIn(fields.content), ...strays.map(textBlock)];
+  if (typeof (fields.is_error ?? false) !== "boolean") {
+    found.mend("error-flag", place, `\`is_error\` is ${quoted(fields.is_error)}.`, "Use true or false.");
+    fields.is_error = !/^(false|0|no|)$/i.test(String(fields.is_error));
+  }
+  if (fields.status !== undefined && !/^(running|completed|failed)$/.test(String(fields.status))) {
+    found.mend(
+      "error-flag",
+      place,
+      `\`status\` is ${quoted(fields.status)}, and is for async tools only.`,
+      "Remove it, and mark a failure with is_error.",
+    );
+    if (/error|fail/i.test(String(fields.status))) fields.is_error = true;
+    delete fields.status;
+  }
+}
+
+const isBlock = (value: unknown): value is Fields => isRecord(value) && typeof value.type === "string";
+const asText = (value: unknown): string => (typeof value === "string" ? value : JSON.stringify(value));

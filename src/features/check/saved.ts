@@ -1,0 +1,89 @@
+import { UsageError } from "../../contract/errors.ts";
+import { type Fields, fieldsOf, isRecord, listOf } from "../../contract/json.ts";
+import { parseJson } from "../../contract/parse-json.ts";
+import { withoutFence } from "../../contract/pasted-text.ts";
+import { shieldIntegers } from "./long-integers.ts";
+
+/** A history as its author saved it. */
+export interface Saved {
+  readonly shape: "request" | "array" | "lines";
+  /** A bare list of messages is held as a body with no other field. */
+  readonly body: Fields & { messages: unknown[] };
+}
+
+const WANTED = "Give a list of messages, a request body that has `messages`, or one message on each line.";
+
+/** Reads a `messages` array, a request body or JSON Lines of messages. Throws on anything else, naming the cause. */
+export function readSaved(text: string, name: string): Saved {
+  if (!text.trim()) throw new UsageError(`${name} is empty. ${WANTED}`);
+  const values = valuesIn(withoutFence(text), name);
+  const [first] = values;
+  const isHistory = (value: unknown): boolean => Array.isArray(value) || "messages" in fieldsOf(value);
+  const items = values.length === 1 && Array.isArray(first) ? first : values;
+  if (items.length > 1 && items.every(isHistory)) {
+    throw new UsageError(
+      `${name} holds ${items.length} histories. Check one at a time: \`${items === values ? "tail -n 1" : "jq '.[-1]'"} FILE | parallel-agent check -\`.`,
+    );
+  }
+  const saved = shaped(values, name);
+  refuseForeign(saved.body, name);
+  return saved;
+}
+
+function valuesIn(text: string, name: string): unknown[] {
+  const parse = (json: string, line: number): unknown => {
+    const value = parseJson(json, name, line);
+    const shielded = shieldIntegers(json);
+    return shielded === json ? value : JSON.parse(shielded);
+  };
+  const lines = text.split(/\r\n?|\n/);
+  const [first = "", second] = lines.filter((line) => line.trim());
+  const isLines = /^\s*(\{.*\}|\[.*\])\s*$/s.test(first) && /^\s*[[{]/.test(second ?? "");
+  if (!isLines) return [parse(lines.join("\n"), 1)];
+  return lines.flatMap((line, index) => (line.trim() ? [parse(line, index + 1)] : []));
+}
+
+function shaped(values: unknown[], name: string): Saved {
+  const [first] = values;
+  if (values.length > 1 || "role" in fieldsOf(first)) return { shape: "lines", body: { messages: values } };
+  if (Array.isArray(first)) return { shape: "array", body: { messages: first } };
+  const { messages, contents, input } = fieldsOf(first);
+  if (isRecord(first) && Array.isArray(messages)) return { shape: "request", body: { ...first, messages } };
+  if (Array.isArray(contents)) throw foreign(name, "Gemini", "it has `contents` in place of `messages`");
+  if (Array.isArray(input)) throw foreign(name, "OpenAI", "it has `input` in place of `messages`");
+  throw new UsageError(`${name} has no list of messages. ${WANTED}`);
+}
+
+function refuseForeign({ messages, tools }: Saved["body"], name: string): void {
+  for (const [index, message] of messages.entries()) {
+    const place = `messages[${index}]`;
+    const { role, type, content, tool_calls, function_call, parts } = fieldsOf(message);
+    const blocks = listOf(content).map(fieldsOf);
+    const alien = [type, ...blocks.map((block) => block.type)].find((it) =>
+      /^(image_url|input_text|input_image|output_text|function_call(_output)?)$/.test(String(it)),
+    );
+    if (listOf(tool_calls).length > 0) throw foreign(name, "OpenAI", `${place} has \`tool_calls\``);
+    if (function_call) throw foreign(name, "OpenAI", `${place} has \`function_call\``);
+    if (alien) throw foreign(name, "OpenAI", `${place} has the type "${alien}"`);
+    if (parts) throw foreign(name, "Gemini", `${place} has \`parts\``);
+    if (blocks.some((block) => block.toolUse ?? block.toolResult))
+      throw foreign(name, "Bedrock Converse", `${place} has a \`toolUse\` or \`toolResult\` block`);
+    if (/^(tool|function|developer)$/.test(String(role)) && !blocks.some((block) => block.type === "tool_result"))
+      throw foreign(name, "OpenAI", `${place} has the role "${role}"`);
+    if (typeof role !== "string") throw new UsageError(`${name}: ${place} has no role, so it is no message. ${WANTED}`);
+    const [other] = Object.keys(fieldsOf(message)).filter((key) => key !== "role");
+    if (content === undefined && other)
+      throw new UsageError(`${name}: ${place} has \`${other}\` but no \`content\`, where a message's text belongs.`);
+  }
+  const wrapped = listOf(tools).findIndex((tool) => fieldsOf(tool).type === "function");
+  if (wrapped >= 0) throw foreign(name, "OpenAI", `tools[${wrapped}] has the type "function"`);
+}
+
+function foreign(name: string, format: string, sign: string): UsageError {
+  return new UsageError(
+    `${name} is in the ${format} format: ${sign}. The Anthropic Messages API has tools with an input_schema, calls as tool_use blocks in an assistant message, and results as tool_result blocks in the next user message.`,
+  );
+}
+
+/** Twice what a request may be, since a saved one is often indented. */
+export const MAX_HISTORY_MB = 64;

@@ -1,0 +1,79 @@
+import { formatCost } from "../../contract/usage.ts";
+import { callsPerReply, formatCount } from "../../terminal/text/format.ts";
+import { visible, visibleLine } from "../../terminal/text/visible.ts";
+import type { Audit } from "./audit.ts";
+import { QUESTION } from "./canned.ts";
+import type { Exchange } from "./probe.ts";
+import { type Finding, isFault } from "./rules/findings.ts";
+import type { Verdict } from "./verdicts.ts";
+
+export function auditText(audit: Audit, name: string, messages: number): string {
+  const { findings, unchecked, calls } = audit;
+  const average = callsPerReply(audit);
+  const count = (level: Finding["level"]): string =>
+    formatCount(findings.filter((it) => it.level === level).length, level);
+  const fixable = findings.filter((it) => it.fixable).length;
+  return lines([
+    `${name}: ${formatCount(messages, "message")}, ${formatCount(calls, "call")}${average ? `, ${average.toFixed(1)} calls per reply` : ""}`,
+    ...findings.flatMap((finding) => ["", ...findingLines(finding)]),
+    ...uncheckedLines(unchecked),
+    "",
+    findings.some(isFault)
+      ? `${count("error")}, ${count("warning")}.${fixable > 0 ? ` --fix repairs ${fixable}.` : ""}`
+      : "No faults found.",
+  ]);
+}
+
+/** What `--fix` did and what it left, for stderr. */
+export function repairText({ findings, unchecked }: Audit): string {
+  const [made, left] = [findings.filter((it) => it.fixable), findings.filter((it) => !it.fixable)];
+  return lines([
+    made.length > 0 ? `Made ${formatCount(made.length, "repair")}:` : "Made no repair.",
+    ...made.map(({ place, problem }) => `  ${place}: ${problem}`),
+    ...(left.length > 0 ? ["", "Left for you:", ...left.flatMap(findingLines)] : []),
+    ...uncheckedLines(unchecked),
+  ]);
+}
+
+export function probeText(
+  exchange: Exchange,
+  verdicts: readonly Verdict[],
+  target: string,
+  average: number | null,
+): string {
+  const rounds = exchange.replies.flatMap(({ calls }, index) =>
+    calls.length === 0
+      ? []
+      : [
+          "",
+          `Reply ${index + 1}: ${formatCount(calls.length, "call")}`,
+          ...calls.map(({ name, input, result }) => `  ${name} ${JSON.stringify(input)} → ${result}`),
+        ],
+  );
+  const isFit = verdicts.every(({ ok }) => ok);
+  const isOnlySlow = verdicts.every(({ ok, name }) => ok || name === "parallel");
+  return [
+    lines([`Asked ${target}: ${QUESTION}`, ...rounds]),
+    ...(exchange.answer ? [`Answer, from canned results:\n${visible(exchange.answer).replace(/^(?=.)/gm, "  ")}`] : []),
+    lines(verdicts.map(({ ok, detail }) => `${ok ? "✓" : "✗"} ${detail}`)),
+    lines([
+      `Average calls per reply: ${average?.toFixed(1) ?? "none"}. Cost: ${formatCost(exchange.usage.cost_usd)}.`,
+      isFit
+        ? "This model and server are fit to use."
+        : isOnlySlow
+          ? "This model and server work, but without parallel calls."
+          : "This model and server are not fit to use.",
+    ]),
+  ].join("\n\n");
+}
+
+const lines = (texts: readonly string[]): string => texts.map(visibleLine).join("\n");
+
+const findingLines = ({ level, rule, place, problem, repair }: Finding): string[] => [
+  `${place}: ${level} (${rule})`,
+  `  ${problem}`,
+  `  ${level === "note" ? "Advice" : "Repair"}: ${repair}`,
+];
+
+const uncheckedLines = (gaps: readonly string[]): string[] =>
+  gaps.length > 0 ? ["", "Not checked:", ...gaps.map((gap) => `  - ${gap}`)] : [];

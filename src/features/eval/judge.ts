@@ -1,0 +1,95 @@
+import type { Call } from "../../contract/call.ts";
+import { isRecord } from "../../contract/json.ts";
+import { inputExcess } from "../../contract/json-limits.ts";
+import type { Prefix } from "../../contract/model.ts";
+import { keepStart } from "../../contract/shorten.ts";
+import type { JsonSchema } from "../../contract/tool.ts";
+import { mismatchIn } from "./matcher.ts";
+import { isCustom } from "./plan.ts";
+import type { CallPattern, Case } from "./suite.ts";
+
+export interface Grounds extends Pick<Prefix, "tools"> {
+  readonly root: string;
+  validatorFor(schema: JsonSchema): (value: unknown) => string[];
+}
+
+/** Why a reply's calls are the wrong choice, or undefined when they are right. */
+export function judge(testCase: Case, calls: readonly Call[], grounds: Grounds): string | undefined {
+  const { root } = grounds;
+  const { expect, forbid, only, ordered } = testCase;
+  const fits = (pattern: CallPattern, { name, input }: Call): boolean =>
+    pattern.tool === name && !mismatchIn(pattern.input, input, root);
+
+  const invalid = calls.map((call) => faultOf(call, grounds)).find(Boolean);
+  if (invalid) return invalid;
+  const forbidden = calls.find((call) => forbid.some((pattern) => fits(pattern, call)));
+  if (forbidden) return `forbidden: ${shown(forbidden)}`;
+  if (!expect) return undefined;
+
+  const taken = assign(expect, calls, fits);
+  const spare = calls.filter((call) => !taken.has(call));
+  const met = new Set(taken.values());
+  const unmet = expect.find((_, index) => !met.has(index));
+  if (unmet) return missed(unmet, spare, root);
+  if (spare[0] && (only || expect.length === 0)) return `not expected: ${shown(spare[0])}`;
+  let next = 0;
+  for (const call of calls) if (expect.slice(next, next + 1).some((pattern) => fits(pattern, call))) next++;
+  return ordered && next < expect.length ? `out of order: ${calls.map(({ name }) => name).join(", ")}` : undefined;
+}
+
+/** Gives as many patterns as possible a call of their own. First come, first served would let a loose pattern take the one call that a tight one needs. */
+function assign(
+  patterns: readonly CallPattern[],
+  calls: readonly Call[],
+  fits: (pattern: CallPattern, call: Call) => boolean,
+): Map<Call, number> {
+  const options = patterns.map((pattern) => calls.filter((call) => fits(pattern, call)));
+  const taken = new Map<Call, number>();
+  const place = (index: number, tried: Set<Call>): boolean =>
+    (options[index] ?? []).some((call) => {
+      if (tried.has(call)) return false;
+      tried.add(call);
+      const holder = taken.get(call);
+      if (holder !== undefined && !place(holder, tried)) return false;
+      taken.set(call, index);
+      return true;
+    });
+  for (const index of patterns.keys()) place(index, new Set());
+  return taken;
+}
+
+function missed({ tool, input }: CallPattern, spare: readonly Call[], root: string): string {
+  const order = Object.keys(input);
+  const [nearest] = spare
+    .flatMap((call) => (call.name === tool && mismatchIn(input, call.input, root)) || [])
+    .sort((a, b) => order.indexOf(b.name) - order.indexOf(a.name));
+  if (!nearest) return `missing: ${tool}${order.length > 0 ? ` ${brief(input, asWritten)}` : ""}`;
+  const { name, value } = nearest;
+  return `${tool}: ${name} is ${value === undefined ? "left out" : brief(value)}, expected ${brief(input[name], asWritten)}`;
+}
+
+function faultOf({ name, input, toolset }: Call, { tools, validatorFor }: Grounds): string | undefined {
+  const excess = inputExcess(input);
+  if (excess) return `invalid input for ${name}: ${excess}`;
+  if (toolset) return undefined;
+  const tool = tools.find((it) => "name" in it && it.name === name);
+  if (!tool) return `no such tool: ${name}`;
+  if (!isCustom(tool)) return undefined;
+  const [fault] = validatorFor(tool.input_schema)(input);
+  return fault && `invalid input for ${name}: ${fault}`;
+}
+
+const shown = ({ name, input }: Call): string => `${name} ${brief(input)}`;
+
+/** A plain value stands for `equals`. A number that would print otherwise than it was typed is shown as text. */
+function asWritten(_: string, value: unknown): unknown {
+  if (!isRecord(value) || !("equals" in value)) return value;
+  const { equals, written, ...rest } = value;
+  const typed = typeof equals === "number" && written !== String(equals) ? (written ?? equals) : equals;
+  return Object.keys(rest).length === 0 ? typed : { equals: typed, ...rest };
+}
+
+function brief(value: unknown, replacer?: typeof asWritten): string {
+  const text = JSON.stringify(value, replacer);
+  return keepStart(text, 160);
+}

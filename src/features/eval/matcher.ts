@@ -1,0 +1,121 @@
+import { posix } from "node:path";
+import * as z from "zod";
+import { fieldsOf, isRecord, partOf } from "../../contract/json.ts";
+
+/** A test of one argument. Every field that is given has to hold. */
+export interface Matcher {
+  equals?: unknown;
+  /** `equals` with each of its scalars as the text that was typed. */
+  written?: unknown;
+  present?: boolean;
+  contains?: string;
+  matches?: string;
+  min?: number;
+  max?: number;
+  path?: string;
+  covers?: string[];
+  within?: string[];
+  includes?: Matcher[];
+  fields?: Record<string, Matcher>;
+  any_of?: Matcher[];
+  not?: Matcher;
+}
+
+const pattern = z.string().superRefine((text, context) => {
+  try {
+    new RegExp(text);
+  } catch (error) {
+    context.addIssue({ code: "custom", message: `${error instanceof Error ? error.message : error}.` });
+  }
+});
+
+/** Anything but keys and values stands for `equals`. */
+export const matcherSchema: z.ZodType<Matcher> = z.preprocess(
+  (given) => (isRecord(given) ? given : { equals: given }),
+  z.strictObject({
+    equals: z.unknown().optional(),
+    present: z.boolean().optional(),
+    contains: z.string().optional(),
+    matches: pattern.optional(),
+    min: z.number().optional(),
+    max: z.number().optional(),
+    path: z.string().optional(),
+    covers: z.array(z.string()).optional(),
+    within: z.array(z.string()).optional(),
+    includes: z.array(z.lazy(() => matcherSchema)).optional(),
+    fields: z
+      .record(
+        z.string(),
+        z.lazy(() => matcherSchema),
+      )
+      .optional(),
+    any_of: z.array(z.lazy(() => matcherSchema)).optional(),
+    not: z.lazy(() => matcherSchema).optional(),
+  }),
+);
+
+/** `value` is undefined when the argument was left out. Relative paths start at `root`. */
+export function matches(matcher: Matcher, value: unknown, root: string): boolean {
+  const { equals, present, contains, min, max, path, covers, within, includes, fields, any_of, not } = matcher;
+  const text = typeof value === "string" ? value.normalize() : undefined;
+  const list = Array.isArray(value) ? value : undefined;
+  const stated = list?.map((item) => resourceOf(String(item), root));
+  const own = (names: string[]): string[] => names.map((name) => resourceOf(name, root));
+  return [
+    equals === undefined || isEqual(equals, matcher.written, value),
+    present === undefined || present === (value !== undefined && value !== null),
+    contains === undefined || text?.toLowerCase().includes(contains.normalize().toLowerCase()),
+    matcher.matches === undefined || (text !== undefined && new RegExp(matcher.matches.normalize()).test(text)),
+    min === undefined || (typeof value === "number" && value >= min),
+    max === undefined || (typeof value === "number" && value <= max),
+    path === undefined || (text !== undefined && posix.resolve(root, text) === posix.resolve(root, path.normalize())),
+    !covers || (stated && allLieWithin(own(covers), stated)),
+    !within || (stated && allLieWithin(stated, own(within))),
+    !includes || (list && includes.every((inner) => list.some((item) => matches(inner, item, root)))),
+    !fields || (isRecord(value) && mismatchIn(fields, value, root) === undefined),
+    !any_of || any_of.some((option) => matches(option, value, root)),
+    !not || !matches(not, value, root),
+  ].every(Boolean);
+}
+
+/** The first argument that fails its matcher. */
+export function mismatchIn(
+  matchers: Record<string, Matcher>,
+  input: unknown,
+  root: string,
+): { name: string; value: unknown } | undefined {
+  const values = new Map(Object.entries(fieldsOf(input)));
+  const [name] = Object.entries(matchers).find(([key, matcher]) => !matches(matcher, values.get(key), root)) ?? [];
+  return name === undefined ? undefined : { name, value: values.get(name) };
+}
+
+/** YAML reads an unquoted `12345` or `true` as no string, whatever the tool's schema says. */
+function isEqual(expected: unknown, written: unknown, value: unknown): boolean {
+  if (typeof expected !== "object" && typeof value === "string")
+    return String(written ?? expected).normalize() === value.normalize();
+  if (!(Array.isArray(expected) && Array.isArray(value)) && !(isRecord(expected) && isRecord(value)))
+    return expected === value;
+  const parts = Object.entries(expected);
+  return (
+    parts.length === Object.keys(value).length &&
+    parts.every(([key, part]) => isEqual(part, partOf(written, key), partOf(value, key)))
+  );
+}
+
+/** As in a footprint: a key such as `host:web-3` stands for itself, and a glob for the folder that it starts from. */
+function resourceOf(name: string, root: string): string {
+  if (/^(?!file:)[a-z][\w-]*:/i.test(name)) return name;
+  return posix.resolve(
+    root,
+    name
+      .normalize()
+      .replace(/^file:/, "")
+      .replace(/[^/]*[*?{].*$/s, ""),
+  );
+}
+
+function allLieWithin(inner: readonly string[], outer: readonly string[]): boolean {
+  return inner.every((name) =>
+    outer.some((folder) => name === folder || name.startsWith(folder === "/" ? "/" : `${folder}/`)),
+  );
+}

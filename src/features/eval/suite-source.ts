@@ -1,0 +1,64 @@
+import { dirname, resolve } from "node:path";
+import type { ToolUnion } from "@anthropic-ai/sdk/resources/messages";
+import { BUILT_IN_TOOLS } from "../../../tools/built-in/index.ts";
+import type { AgentOptions } from "../../agent/options.ts";
+import { batchingOf } from "../../agent/prefix.ts";
+import { openRegistry } from "../../agent/registry.ts";
+import { loadSettings } from "../../agent/settings.ts";
+import { UsageError } from "../../contract/errors.ts";
+import type { Warn } from "../../contract/event.ts";
+import { fieldsOf, listOf } from "../../contract/json.ts";
+import { definitionOf } from "../../contract/tool.ts";
+import { systemPrompt } from "../../loop/system.ts";
+import { readInput } from "../../workspace/input.ts";
+import { unshieldIntegers } from "../check/long-integers.ts";
+import { textIn } from "../check/rules/entries.ts";
+import { MAX_HISTORY_MB, readSaved } from "../check/saved.ts";
+import type { SuiteSource } from "./plan.ts";
+
+/** The same everywhere, so that runs on different machines send the same requests. */
+const NOMINAL_ROOT = "/workspace";
+
+/** What a suite's `from` names: the built-in tools, the agent as it is configured here, or a saved request. */
+export async function openSource(
+  from: string,
+  suitePath: string,
+  options: AgentOptions,
+  warn: Warn,
+): Promise<SuiteSource> {
+  // The caller has loaded the config once already, and has shown its warnings.
+  const settings = await loadSettings(options, () => {});
+  const batching = batchingOf(settings.choices, settings.strategy);
+  const agent = (root: string, tools: ToolUnion[]): SuiteSource => ({
+    root,
+    tools,
+    system: systemPrompt({ batching, instructions: "", project: false }, root),
+  });
+  if (from === "built-in") return agent(NOMINAL_ROOT, BUILT_IN_TOOLS.map(definitionOf));
+  if (from !== "agent") return savedSource(resolve(dirname(suitePath), from));
+  const registry = await openRegistry(settings, warn);
+  try {
+    return agent(settings.root, await registry.definitions(new AbortController().signal));
+  } finally {
+    await registry.close();
+  }
+}
+
+async function savedSource(path: string): Promise<SuiteSource> {
+  const text = await readInput(path, MAX_HISTORY_MB).catch((error: Error) => {
+    throw new UsageError(`${error.message} A suite's \`from\` is built-in, agent, or the path of a saved request.`);
+  });
+  const { body } = readSaved(text, path);
+  // The server would execute its own tools, and the suite sets cache marks of its own.
+  const tools = listOf(body.tools)
+    .map(fieldsOf)
+    .filter((tool) => !isRunByServer(tool.type))
+    .map(({ cache_control, ...tool }) => tool);
+  if (tools.length === 0)
+    throw new UsageError(`${path} has no tools. Save the whole request body, not only its messages.`);
+  // Their form is checked with the rest of the request, before any is sent.
+  return { root: "/", system: textIn(body.system), tools: JSON.parse(unshieldIntegers(JSON.stringify(tools))) };
+}
+
+const isRunByServer = (type: unknown): boolean =>
+  !/^(custom$|bash_|text_editor_|memory_|computer_|browser_)/.test(String(type ?? "custom"));

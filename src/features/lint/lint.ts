@@ -1,0 +1,99 @@
+import { INPUT_NAME } from "../../config/input-schema.ts";
+import { TOOL_NAME } from "../../config/tool-schema.ts";
+import { fieldsOf, isRecord } from "../../contract/json.ts";
+import type { JsonSchema } from "../../contract/tool.ts";
+import { describeFaults } from "../../schema/faults.ts";
+import { strictExcess, strictFaults } from "../../schema/strict.ts";
+import { propertiesOf, targetOf } from "../../schema/subschemas.ts";
+import type { Definition, Finding } from "./finding.ts";
+import { namespaceFindings, twinFindings } from "./kinship.ts";
+import { saysWhenNot, sentenceCount, shoutsIn } from "./prose.ts";
+
+const FEWEST_SENTENCES = 3;
+
+/** What would have the API refuse these tools, or a model choose badly among them. */
+export function lint(tools: readonly Definition[]): Finding[] {
+  const names = tools.map(({ name }) => name);
+  const repeated = new Set(names.filter((name, index) => names.indexOf(name) !== index));
+  const excess = strictExcess(tools.filter(({ strict }) => strict).map(({ inputSchema }) => inputSchema));
+  return [
+    ...tools.flatMap(findingsFor),
+    ...[...repeated].map((name) => fault("name", [name], "More than one tool has this name. The API refuses that.")),
+    ...(excess ? [fault("strict", [], `There are ${excess}. Turn strict off for some.`)] : []),
+    ...namespaceFindings(tools),
+    ...twinFindings(tools),
+  ];
+}
+
+const fault = (rule: Finding["rule"], tools: string[], message: string): Finding => ({
+  level: "fault",
+  rule,
+  tools,
+  message,
+});
+
+function findingsFor({ name, description, inputSchema, strict }: Definition): Finding[] {
+  const findings: Finding[] = [];
+  const check = (rule: Finding["rule"], isWrong: unknown, message: string, level: Finding["level"] = "fault"): void => {
+    if (isWrong) findings.push({ level, rule, tools: [name], message });
+  };
+  const parameters = parametersIn(inputSchema, inputSchema, "", new Set());
+  const sentences = sentenceCount(description);
+  const bare = parameters.filter(({ text }) => !text.trim()).map(({ path }) => path);
+  const shouts = shoutsIn([description, ...parameters.map(({ text }) => text)].join("\n"));
+  const misnamed = Object.keys(propertiesOf(inputSchema)).filter((key) => !INPUT_NAME.test(key));
+  const union = ["anyOf", "oneOf", "allOf"].find((keyword) => keyword in inputSchema);
+  const obstacles = strictFaults(inputSchema).join(", ");
+
+  check("name", !TOOL_NAME.test(name), `The name must match ${TOOL_NAME.source}.`);
+  check(
+    "sentences",
+    sentences < FEWEST_SENTENCES,
+    `The description has ${sentences} ${sentences === 1 ? "sentence" : "sentences"}. Write at least three: what it does, when to use it, and what it returns.`,
+  );
+  check(
+    "when-not",
+    !saysWhenNot(description),
+    'The description does not say when not to use it. Add "Do not use it for …".',
+  );
+  check("parameters", bare.length, `These parameters have no description: ${bare.join(", ")}.`);
+  check(
+    "shouting",
+    shouts.length,
+    `Shouting (${shouts.join(", ")}) makes a model overuse a tool. Say it plainly, with the reason.`,
+  );
+  check("schema", inputSchema.type !== "object", 'The input schema must have type "object".');
+  for (const kind of ["invalid", "misspelt"] as const)
+    for (const part of describeFaults(inputSchema, kind)) check("schema", true, part);
+  check("schema", union, `The API refuses ${union} at the top of an input schema.`);
+  check("schema", misnamed.length, `These parameter names must match ${INPUT_NAME.source}: ${misnamed.join(", ")}.`);
+  check(
+    "strict",
+    obstacles,
+    `${strict ? "Strict mode refuses" : "It cannot be made strict, because of"} ${obstacles}.`,
+    strict ? "fault" : "note",
+  );
+  return findings;
+}
+
+/** Each parameter, nested ones too, with its description. A definition that is used twice is listed once. */
+function parametersIn(
+  schema: unknown,
+  root: JsonSchema,
+  prefix: string,
+  seen: Set<unknown>,
+): { path: string; text: string }[] {
+  if (!isRecord(schema) || seen.has(schema)) return [];
+  seen.add(schema);
+  const parts = [targetOf(schema.$ref, root), schema.anyOf, schema.allOf].flat();
+  const inParts = parts.flatMap((part) => parametersIn(part, root, prefix, seen));
+  const inItems = parametersIn(schema.items, root, prefix.replace(/\.$/, "[]."), seen);
+  const own = Object.entries(propertiesOf(schema)).flatMap(([name, value]) => {
+    const property = fieldsOf(value);
+    const tellers = [property, targetOf(property.$ref, root), property.items, property.anyOf].flat().filter(isRecord);
+    const text = tellers.map(({ description }) => description).find((it) => typeof it === "string") ?? "";
+    const path = prefix + name;
+    return [{ path, text }, ...parametersIn(property, root, `${path}.`, seen)];
+  });
+  return [...own, ...inParts, ...inItems];
+}

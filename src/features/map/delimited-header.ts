@@ -1,0 +1,103 @@
+import { UsageError } from "../../contract/errors.ts";
+import { type Parsed, parseRows, widthOf } from "./delimited-rows.ts";
+import { folded, isNumeric } from "./table.ts";
+
+/** The header is looked for among this many rows. */
+const PREVIEW = 50;
+
+/** One row taken for the header, under one separator. */
+interface Reading {
+  readonly delimiter: string;
+  readonly header: Parsed;
+  readonly titles: readonly string[];
+  /** How many of the template's names it has, and how many of those it spells as the template does. */
+  readonly named: number;
+  readonly exact: number;
+  readonly filled: number;
+  /** Its filled cells, if it is several names over rows of the same width; otherwise 0. */
+  readonly breadth: number;
+  readonly misfits: number;
+}
+
+/** The template says which row is the header and what the separator is: the pair that gives the columns it names. */
+export function findHeader(
+  file: string,
+  text: string,
+  names: readonly string[],
+): { delimiter: string; header: Parsed } | undefined {
+  const delimiters = /\.csv$/i.test(file) ? [",", ";", "\t", "|"] : ["\t", ",", ";", "|"];
+  const readings = delimiters.flatMap((delimiter) => readingsOf(text, delimiter, names));
+  const [best] = readings.toSorted(byMerit);
+  // With no name to go by, the error should list the top of the table, and not a fuller row of values.
+  if (best?.named === 0) return readings.find((it) => it.delimiter === best.delimiter && it.breadth > 0) ?? best;
+  if (!best || best.named < names.length) return best;
+  const candidates = readings.filter(({ delimiter, named }) => delimiter === best.delimiter && named === best.named);
+  // Of files that were joined, the first has the header, however the later ones spell or extend it.
+  const first = candidates.find(({ titles }) => sharesTitles(titles, best.titles)) ?? best;
+  const rival = candidates.find((it) => isWiderAbove(it, first) || isRival(it, first, names));
+  if (!rival) return first;
+  const [upper, lower] = [first.header.line, rival.header.line].sort((a, b) => a - b);
+  throw new UsageError(
+    `${file}: both line ${upper} and line ${lower} could be the header, since each has {${names[0]}}. Delete what stands above the header, or give the column a name that no other cell has.`,
+  );
+}
+
+/** A value may spell one column's name by chance, but hardly two. Both lists are folded. */
+export function sharesTitles(cells: readonly string[], titles: readonly string[]): boolean {
+  const known = new Set(titles);
+  return new Set(cells.filter((cell) => cell && known.has(cell))).size > 1;
+}
+
+function readingsOf(text: string, delimiter: string, names: readonly string[]): Reading[] {
+  const rows = parseRows(text, delimiter, PREVIEW);
+  return rows.map((header, index) => {
+    const { cells } = header;
+    const titles = cells.map(folded);
+    const alike = rows.slice(index + 1).filter((row) => row.cells.length === cells.length).length;
+    // A column of row numbers often has no name.
+    const filled = titles.filter((title, column) => title || column === 0).length;
+    return {
+      delimiter,
+      header,
+      titles,
+      named: names.filter((name) => titles.includes(folded(name))).length,
+      exact: names.filter((name) => cells.some((cell) => cell.trim().normalize() === name.normalize())).length,
+      filled,
+      breadth: filled > 1 && alike * 2 >= rows.length - index ? filled : 0,
+      misfits: rows.slice(index).filter((row) => row.isBroken || widthOf(row.cells) > cells.length).length,
+    };
+  });
+}
+
+function byMerit(a: Reading, b: Reading): number {
+  // Spelling counts only where a table could begin: further down, it would let a value beat the header.
+  const spelling = ({ header, exact }: Reading): number => (header.opensBlock ? exact : 0);
+  return (
+    b.named - a.named ||
+    b.breadth - a.breadth ||
+    (a.titles.join() === b.titles.join() ? 0 : spelling(b) - spelling(a)) ||
+    a.header.line - b.header.line ||
+    a.misfits - b.misfits
+  );
+}
+
+/** A later row that is as good a header, and is neither a repeat of it nor plainly a row of values. */
+function isRival(other: Reading, best: Reading, names: readonly string[]): boolean {
+  const { header, titles, breadth, exact } = other;
+  if (header.line <= best.header.line || breadth === 0 || breadth < best.breadth) return false;
+  if (sharesTitles(titles, best.titles)) return false;
+  const isInPlace = names.map(folded).every((name) => titles[best.titles.indexOf(name)] === name);
+  const hasNumber = titles.some(isNumeric);
+  return header.opensBlock || !(hasNumber || (isInPlace && exact < best.exact));
+}
+
+/** A header over rows that leave out its last columns has no breadth, and one of those rows may spell a name. */
+function isWiderAbove({ header, filled, exact, misfits }: Reading, best: Reading): boolean {
+  return (
+    header.line < best.header.line &&
+    !best.header.opensBlock &&
+    filled > best.filled &&
+    exact >= best.exact &&
+    misfits === 0
+  );
+}

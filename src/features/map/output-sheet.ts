@@ -1,0 +1,101 @@
+import { createHash, type Hash } from "node:crypto";
+import { readFileSync } from "node:fs";
+import Papa from "papaparse";
+import { cellOf, membersOf } from "../../schema/json-text.ts";
+import { BOM, type Codec, decodeWhole, withoutBom } from "../../workspace/text.ts";
+import { chunksOf } from "./file-pieces.ts";
+import type { End } from "./ledger.ts";
+import type { OutputFormat } from "./output-format.ts";
+import type { Row } from "./rows.ts";
+import { distinct, type Table } from "./table.ts";
+
+const FORMULA = /^(\s*[=+\-@＝＋－＠]|[\t\r])/;
+const NUMBER = /^[+-]?\d+([.,]\d+)*([eE][+-]?\d+)?%?$/;
+const LONGEST_EXCEL_CELL = 32_767;
+
+interface Layout {
+  readonly delimiter: string;
+  /** The schema's. With none, the answer has one column. */
+  readonly properties: readonly string[];
+  /** The answer may hold more than those, and then also stands whole in one more column. */
+  readonly hasOthers: boolean;
+  /** Those in which the user may have saved the file again. */
+  readonly codecs: readonly Codec[];
+  readonly tell: (text: string) => void;
+}
+
+/** CSV or TSV as Excel reads it: a BOM, so that it is taken for UTF-8, and CRLF. */
+export function sheetFormat({ columns }: Table, layout: Layout): OutputFormat {
+  const { delimiter, properties, hasOthers, codecs, tell } = layout;
+  const added = properties.length > 0 ? [...properties, ...(hasOthers ? ["other"] : [])] : ["result"];
+  const header = distinct([...columns, ...added, "error"]).map(inert);
+  const join = (cells: readonly string[]): string => `${cells.map(quoted).join(delimiter)}\r\n`;
+  let hasWarned = false;
+
+  const answerCells = (json: string): string[] => {
+    if (properties.length === 0) return [cellOf(json)];
+    const members = membersOf(json[0] === "{" ? json : "{}");
+    const cells = properties.map((name) => members.get(name) ?? "");
+    const isListed = json[0] === "{" && [...members.keys()].every((name) => properties.includes(name));
+    return hasOthers ? [...cells, isListed ? "" : json] : cells;
+  };
+  const cellsOf = ({ number, record }: Row, { verdict }: End): string[] => {
+    const outcome = "json" in verdict ? [...answerCells(verdict.json), ""] : [...added.map(() => ""), verdict.error];
+    const cells = [...columns.map((_, index) => record.cells[index] ?? ""), ...outcome];
+    if (!hasWarned && cells.some(({ length }) => length > LONGEST_EXCEL_CELL)) {
+      hasWarned = true;
+      tell(`Row ${number} has a cell of more than 32,767 characters. It is written whole, but Excel cannot hold it.`);
+    }
+    return cells.map(inert);
+  };
+
+  return {
+    write(results, put) {
+      const [bytes, contents] = [createHash("sha256"), createHash("sha256")];
+      const add = (cells: readonly string[], lead = ""): void => {
+        const text = lead + join(cells);
+        put(text);
+        bytes.update(text);
+        hashCells(contents, cells);
+      };
+      add(header, BOM);
+      for (const [row, end] of results) add(cellsOf(row, end));
+      return [bytes.digest("hex"), contents.digest("hex")];
+    },
+    isOwn(path, { written }) {
+      if (written.size === 0) return false;
+      const bytes = createHash("sha256");
+      for (const chunk of chunksOf(path)) bytes.update(chunk);
+      return written.has(bytes.digest("hex")) || resavedDigests(path, codecs).some((it) => written.has(it));
+    },
+  };
+}
+
+/** A leading apostrophe keeps a spreadsheet from taking the cell for a formula. */
+const inert = (cell: string): string => (FORMULA.test(cell) && !NUMBER.test(cell) ? `'${cell}` : cell);
+
+/** Other locales' separators are quoted too, or the text after one could start a cell there. */
+const quoted = (cell: string): string => (/[",;\t\r\n]|^\s|\s$/.test(cell) ? `"${cell.replaceAll('"', '""')}"` : cell);
+
+/** Leaves out what a spreadsheet changes by saving alone: line ends, empty cells at the end, and the case of booleans. */
+function hashCells(hash: Hash, cells: readonly string[]): void {
+  const kept = cells
+    .slice(0, cells.findLastIndex(Boolean) + 1)
+    .map((cell) => (/^(TRUE|FALSE)$/.test(cell) ? cell.toLowerCase() : cell.replace(/\r\n?/g, "\n")));
+  if (kept.length > 0) hash.update(JSON.stringify(kept));
+}
+
+function resavedDigests(path: string, codecs: readonly Codec[]): string[] {
+  return codecs.flatMap((codec) => {
+    try {
+      const text = withoutBom(decodeWhole(codec, readFileSync(path))).replace(/\r\n?/g, "\n");
+      return [",", ";", "\t"].map((delimiter) => {
+        const hash = createHash("sha256");
+        Papa.parse<string[]>(text, { delimiter, step: ({ data }) => hashCells(hash, data) });
+        return hash.digest("hex");
+      });
+    } catch {
+      return [];
+    }
+  });
+}

@@ -1,0 +1,112 @@
+import { closeSync, openSync, statSync, writeFileSync } from "node:fs";
+import { basename } from "node:path";
+import { messageOf, UsageError } from "../../contract/errors.ts";
+import { replaceFile } from "../../workspace/replace-file.ts";
+import type { End, Ledger } from "./ledger.ts";
+import type { OutputFormat } from "./output-format.ts";
+import type { Row } from "./rows.ts";
+
+const BUFFERED = 2 ** 16;
+/** A file that is written whole is refreshed this often at most, and takes no more than this share of the time. */
+const REFRESH_MS = 5000;
+const REFRESH_SHARE = 0.02;
+
+export interface Target {
+  /** As the user gave it. */
+  readonly name: string;
+  readonly path: string;
+  readonly format: OutputFormat;
+}
+
+/** Throws unless the file is absent, empty, or holds nothing that the ledger could not give again. */
+export function checkOwn({ name, path, format }: Target, ledger: Ledger): void {
+  const stats = statSync(path, { throwIfNoEntry: false });
+  if (!stats || (stats.isFile() && (stats.size === 0 || format.isOwn(path, ledger)))) return;
+  throw new UsageError(
+    ledger.recipe
+      ? `${name} has changed since map wrote it, so it is left alone. Rename or delete it and run this again: the finished rows are in ${basename(ledger.log.path)}, and are written out anew at no cost.`
+      : `${name} exists and is not the output of this job (there is no ${basename(ledger.log.path)} for it), so it is left alone. Choose another --out, or delete it.`,
+  );
+}
+
+/** The output file. It is only a view of the ledger, and never ahead of what the ledger has on the disk. */
+export class OutputFile {
+  readonly #target: Target;
+  readonly #ledger: Ledger;
+  readonly #rows: readonly Row[];
+  #descriptor: number | undefined;
+  #refreshAt = 0;
+  #refreshing: Promise<void> | undefined;
+
+  constructor(target: Target, ledger: Ledger, rows: readonly Row[]) {
+    this.#target = target;
+    this.#ledger = ledger;
+    this.#rows = rows;
+  }
+
+  /** The rows about to be run are left out, so that none is ever in the file twice. */
+  async open(todo: readonly Row[]): Promise<void> {
+    await this.#replace(new Set(todo));
+    if (this.#target.format.line) this.#descriptor = openSync(this.#target.path, "a");
+  }
+
+  /** Comes once the ledger has the row's end, and resolves when that is on the disk. */
+  async add(row: Row, end: End): Promise<void> {
+    const line = this.#target.format.line?.(row, end);
+    if (line) this.#ledger.record({ type: "wrote", digests: [line.mark] });
+    await this.#ledger.log.commit();
+    if (line && this.#descriptor !== undefined) writeFileSync(this.#descriptor, line.text);
+    else if (performance.now() >= this.#refreshAt) {
+      this.#refreshAt = Infinity;
+      // What is wrong now will be wrong at the end too, and is reported then.
+      this.#refreshing = this.#replace().catch(() => {});
+    }
+  }
+
+  async close(): Promise<void> {
+    if (this.#descriptor !== undefined) closeSync(this.#descriptor);
+    await this.#refreshing;
+    await this.#replace();
+  }
+
+  async #replace(without?: ReadonlySet<Row>): Promise<void> {
+    const { name, path, format } = this.#target;
+    const began = performance.now();
+    const fill = async (put: (bytes: Buffer) => void): Promise<void> => {
+      const digests = writeBuffered(put, (putText) => format.write(this.#results(without), putText));
+      const fresh = digests.filter((it) => !this.#ledger.written.has(it));
+      if (fresh.length > 0) this.#ledger.record({ type: "wrote", digests: fresh });
+      await this.#ledger.log.commit();
+    };
+    try {
+      await replaceFile(path, fill, { check: () => checkOwn(this.#target, this.#ledger) });
+    } catch (error) {
+      if (error instanceof UsageError || error === this.#ledger.log.failure) throw error;
+      throw new Error(
+        `Cannot write ${name} (${messageOf(error)}). No result is lost: put that right and run this again.`,
+      );
+    }
+    const now = performance.now();
+    this.#refreshAt = now + Math.max(REFRESH_MS, (now - began) / REFRESH_SHARE);
+  }
+
+  *#results(without?: ReadonlySet<Row>): Generator<readonly [Row, End]> {
+    for (const row of this.#rows) {
+      const end = without?.has(row) ? undefined : this.#ledger.endOf(row.key);
+      if (end) yield [row, end];
+    }
+  }
+}
+
+/** Gathers many short texts into few writes. */
+function writeBuffered<T>(put: (bytes: Buffer) => void, write: (putText: (text: string) => void) => T): T {
+  let held = "";
+  const result = write((text) => {
+    held += text;
+    if (held.length < BUFFERED) return;
+    put(Buffer.from(held));
+    held = "";
+  });
+  put(Buffer.from(held));
+  return result;
+}

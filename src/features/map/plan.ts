@@ -1,0 +1,58 @@
+import type { AgentOptions } from "../../agent/options.ts";
+import { UsageError } from "../../contract/errors.ts";
+import { answerFields } from "../../schema/output-format.ts";
+import { codecFor } from "../../workspace/text.ts";
+import { digest } from "./digest.ts";
+import { readTable } from "./input.ts";
+import type { MapOptions } from "./options.ts";
+import type { OutputFormat } from "./output-format.ts";
+import { jsonlFormat } from "./output-jsonl.ts";
+import { sheetFormat } from "./output-sheet.ts";
+import { inOtherShards, type Row, rowsOf } from "./rows.ts";
+import type { Recipe } from "./state-records.ts";
+import type { Table } from "./table.ts";
+import { parseTemplate, type Template } from "./template.ts";
+
+export interface MapPlan {
+  readonly template: Template;
+  readonly table: Table;
+  readonly rows: readonly Row[];
+  readonly isInOtherShard: (key: string) => boolean;
+  readonly format: OutputFormat;
+  /** The agent adds the model, which may come from the config. */
+  readonly recipe: Omit<Recipe, "model">;
+}
+
+/** Reads and checks all that the user has handed over. Nothing is started, written or spent. */
+export async function planOf(
+  text: string,
+  options: MapOptions,
+  { schema, system, only = [], web }: AgentOptions,
+  tell: (text: string) => void,
+): Promise<MapPlan> {
+  const { input, out, encoding, shard = { index: 1, count: 1 } } = options;
+  const kind = /\.(jsonl|ndjson|csv|tsv)$/i.exec(out)?.[1]?.toLowerCase();
+  if (!kind) throw new UsageError(`--out ${out} must end in .jsonl, .csv or .tsv, which chooses its format.`);
+  const template = parseTemplate(text.replace(/\r\n/g, "\n"));
+  const table = await readTable(input, template.names, { encoding, tell });
+  const rows = rowsOf(table, template, shard);
+
+  const format = kind.endsWith("sv")
+    ? sheetFormat(table, {
+        delimiter: kind === "csv" ? "," : "\t",
+        properties: schema ? answerFields(schema.schema) : [],
+        hasOthers: ["additionalProperties", "patternProperties", "anyOf", "oneOf"].some((it) => schema?.schema[it]),
+        codecs: await Promise.all([undefined, ...(encoding ? [encoding] : [])].map((it) => codecFor(out, it))),
+        tell,
+      })
+    : jsonlFormat(table);
+  const recipe = {
+    template: digest([text.replace(/\r\n/g, "\n").normalize("NFC")]),
+    schema: schema ? digest([JSON.stringify(schema.schema)]) : "",
+    shard: `${shard.index}/${shard.count}`,
+    system: system ? digest([system]) : "",
+    tools: [...only, ...(web ? ["--web"] : [])].sort().join(),
+    input: digest(rows.map(({ record }) => JSON.stringify(record.cells))),
+  };
+  return { template, table, rows, format, recipe, isInOtherShard: inOtherShards(table, template, shard) };
+}

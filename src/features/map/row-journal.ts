@@ -1,0 +1,81 @@
+import type { CallId, CallInfo } from "../../contract/call.ts";
+import type { KnownFile } from "../../contract/file-access.ts";
+import { kindOf } from "../../contract/footprint.ts";
+import type { Journal, JournalRecord } from "../../contract/journal.ts";
+import type { MapJournal } from "../../session/map-journal.ts";
+import type { Ledger } from "./ledger.ts";
+import type { RowProgress } from "./state-records.ts";
+
+export const isAction = ({ footprint }: CallInfo): boolean =>
+  footprint !== undefined && kindOf(footprint) !== "observation";
+
+/** A row's journal. Most rows end without ever needing one, so it reaches the ledger only once there is a reason. */
+export class RowJournal implements Journal {
+  readonly past: readonly JournalRecord[];
+  /** Saved together with the records, so that the two always agree. */
+  readonly progress: RowProgress;
+  /** A reply has come since the row was taken up. */
+  hasNews = false;
+  readonly #ledger: Ledger;
+  readonly #mapJournal: MapJournal;
+  readonly #key: string;
+  readonly #interrupted: AbortSignal;
+  readonly #actions = new Map<CallId, CallInfo>();
+  #held: JournalRecord[] = [];
+
+  constructor(ledger: Ledger, mapJournal: MapJournal, key: string, interrupted: AbortSignal) {
+    ({ records: this.past, progress: this.progress } = ledger.savedOf(key));
+    this.#ledger = ledger;
+    this.#mapJournal = mapJournal;
+    this.#key = key;
+    this.#interrupted = interrupted;
+  }
+
+  append(record: JournalRecord): void {
+    // A row is a single turn, however often it is suspended and taken up again.
+    if (record.type === "turn" || record.type === "turn_end") return;
+    if (record.type === "change") {
+      this.#mapJournal.noteChange(this.#key, record);
+      return;
+    }
+    const action = "id" in record ? this.#actions.get(record.id) : undefined;
+    if (action && record.type === "intent") this.#mapJournal.noteStart(this.#key, action);
+    this.#held.push(record);
+    if (record.type === "reply" && record.stopReason !== "abandoned") this.hasNews = true;
+    if (record.type === "call" && isAction(record.call)) this.#actions.set(record.call.id, record.call);
+    if (record.type !== "result") return;
+    if (action) this.#mapJournal.noteEnd(this.#key, record);
+    if (action && record.status === "failed" && this.#interrupted.aborted) this.doubt([action]);
+    if (this.progress.acted) this.save();
+  }
+
+  /** Only an action asks for this, just before it starts. */
+  async commit(): Promise<void> {
+    this.progress.acted = true;
+    this.save();
+    await Promise.all([this.#ledger.log.commit(), this.#mapJournal.commit()]);
+  }
+
+  keep(path: string, digest: string, bytes: Buffer): Promise<void> {
+    return this.#mapJournal.keep(path, digest, bytes);
+  }
+
+  noteFile(path: string, known: KnownFile): void {
+    this.progress.known ??= {};
+    this.progress.known[path] = known;
+  }
+
+  knownFiles(): Iterable<readonly [string, KnownFile]> {
+    return Object.entries(this.progress.known ?? {});
+  }
+
+  /** These actions began, and what they did is not known. */
+  doubt(actions: readonly CallInfo[]): void {
+    const named = actions.map(({ name, summary }) => `${name} ${summary}`.trim());
+    this.progress.uncertain = [this.progress.uncertain, ...named].filter(Boolean).join("; ") || undefined;
+  }
+
+  save(): void {
+    this.#ledger.saveSteps(this.#key, this.#held.splice(0), this.progress);
+  }
+}

@@ -1,0 +1,105 @@
+import { SuspendedError, TooLongError } from "../../contract/errors.ts";
+import type { Block, Model, Reply, ReplyWatcher, RequestBody } from "../../contract/model.ts";
+import { promptTokens } from "../../contract/usage.ts";
+import type { Queued } from "./rounds.ts";
+import type { RowContext } from "./row-context.ts";
+import type { Row } from "./rows.ts";
+import type { RowProgress } from "./state-records.ts";
+
+const MAX_MISSES = 3;
+
+/** The model port of one row. After it has suspended the row's turn, `suspended` says what the row waits for. */
+export interface RowModel extends Model {
+  /** It has no `request` if there was no money for one. */
+  suspended?: { readonly request?: Queued };
+}
+
+/**
+ * Sends a row's requests at once, or through Message Batches. A row holds no memory while its batch runs: its turn is
+ * suspended, and when the turn continues, its first request is answered from the ledger.
+ */
+export function rowModel(context: RowContext, row: Row, progress: RowProgress): RowModel {
+  const { ledger, budget, viaBatches } = context;
+  const { key } = row;
+  let collected = ledger.resultOf(key);
+  const suspend = (request?: Queued): never => {
+    model.suspended = { request };
+    throw new SuspendedError("The row waits.");
+  };
+  const send: Model["send"] = async (given, watcher) => {
+    model.suspended = undefined;
+    // A request for a summary is no part of the history, so a suspended row could not come back to it.
+    const isSummary = given.system === undefined;
+    const result = isSummary ? undefined : collected;
+    collected = undefined;
+    progress.misses = result?.kind === "passing" ? (progress.misses ?? 0) + 1 : undefined;
+    if (result?.kind === "reply") return result.reply;
+    if (result?.kind === "too-long") throw new TooLongError(result.message);
+    if (result && (result.kind === "failed" || progress.misses === MAX_MISSES)) throw new Error(result.message);
+
+    const body = isSummary ? given : withCacheMarks(given, context);
+    if (!viaBatches || isSummary) return (await sendNow(context, key, body, watcher)) ?? suspend();
+    const bytes = Buffer.byteLength(JSON.stringify(body));
+    const usd = budget ? budget.tryReserve(bytes) : 0;
+    return suspend(usd === undefined ? undefined : { key, body, bytes, usd });
+  };
+  const model: RowModel = {
+    send: (body, watcher) =>
+      send(body, watcher).catch((error) => {
+        const isHandled = error instanceof SuspendedError || error instanceof TooLongError || watcher.signal.aborted;
+        if (!isHandled) context.noteFailure(error, row);
+        throw error;
+      }),
+  };
+  return model;
+}
+
+/** It returns nothing if there is no money for the request. */
+async function sendNow(
+  context: RowContext,
+  key: string,
+  body: RequestBody,
+  watcher: ReplyWatcher,
+): Promise<Reply | undefined> {
+  const { ledger, budget, model, viaBatches } = context;
+  // What is queued for a batch frees no money until the round is over, so it cannot be waited for.
+  const usd = budget ? await budget[viaBatches ? "tryReserve" : "reserve"](Buffer.byteLength(JSON.stringify(body))) : 0;
+  if (usd === undefined) return undefined;
+  try {
+    watcher.signal.throwIfAborted();
+    ledger.record({ type: "sent", key });
+    if (ledger.log.failure) throw ledger.log.failure;
+    const reply = await model.send(body, {
+      ...watcher,
+      async onAbandon(usage) {
+        if (promptTokens(usage) > 0) ledger.record({ type: "spent", key, usage, abandoned: true });
+        await watcher.onAbandon?.(usage);
+      },
+    });
+    ledger.record({ type: "spent", key, usage: reply.usage });
+    return reply;
+  } finally {
+    budget?.release(usd);
+  }
+}
+
+/**
+ * Marks the template's opening, which every row shares. Without tools a row's own words are sent only once, and
+ * caching them would cost a quarter more for nothing.
+ */
+function withCacheMarks(body: RequestBody, { opening, hasTools }: RowContext): RequestBody {
+  const marked = (block: Block): Block => {
+    if (block.type !== "text") return block;
+    const { cache_control: _, ...plain } = block;
+    return hasTools ? block : plain;
+  };
+  const messages = body.messages.map((message, index) => {
+    if (message.role !== "user" || typeof message.content === "string") return message;
+    const content = message.content.map(marked);
+    const [first] = content;
+    if (index === 0 && first?.type === "text" && first.text === opening)
+      content[0] = { ...first, cache_control: { type: "ephemeral" } };
+    return { ...message, content };
+  });
+  return { ...body, messages };
+}

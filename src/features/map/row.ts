@@ -1,0 +1,127 @@
+import { RunRecord } from "../../agent/run-record.ts";
+import { setupFor } from "../../agent/runtime.ts";
+import type { Emit, TurnOutcome } from "../../contract/event.ts";
+import type { Model } from "../../contract/model.ts";
+import { Conversation } from "../../loop/conversation.ts";
+import { History } from "../../loop/history.ts";
+import type { ConversationSetup, UserInput } from "../../loop/turn.ts";
+import { recover } from "../../session/recover.ts";
+import { unapprovedText } from "../../terminal/print/unapproved.ts";
+import type { RowContext } from "./row-context.ts";
+import { isAction, RowJournal } from "./row-journal.ts";
+import { rowModel } from "./row-model.ts";
+import type { Row } from "./rows.ts";
+import type { RowProgress, RowResult } from "./state-records.ts";
+
+const GO_ON =
+  "The work above was cut short or did not succeed. Finish it now, and give the final answer. Do not repeat an action that succeeded; a call that was denied or not executed may be made again.";
+
+/** Takes one row's conversation as far as it can go now. It returns nothing if the row has to go on later. */
+export async function advanceRow(context: RowContext, row: Row): Promise<RowResult | undefined> {
+  const { rounds, interrupts } = context;
+  const prompt = context.promptOf(row);
+  if (!prompt.trim()) return { error: "The row's values are empty, so there is no prompt." };
+  const journal = new RowJournal(context.ledger, context.mapJournal, row.key, interrupts.interrupted);
+  const { progress } = journal;
+  const history = new History(journal, journal.past);
+  const input = journal.past.length === 0 ? firstInput(prompt, context.opening) : inputToGoOn(journal, history);
+  if (context.retryUncertain) progress.uncertain = undefined;
+  if (progress.uncertain) return uncertainResult(progress.uncertain);
+
+  const model = rowModel(context, row, progress);
+  const conversation = new Conversation(setupOf(context, row, journal, history, model));
+  const saved = progress.tally && { ...progress.tally, repairs: progress.repairs };
+  const outcome = await conversation.send(input, { progress: saved, interrupts });
+
+  const { suspended } = model;
+  if (suspended || outcome.status === "interrupted") {
+    // With nothing new, a save would only drop the reply that a batch may have left for this row.
+    if (suspended?.request || journal.hasNews) {
+      const { repairs, ...tally } = conversation.progress ?? {};
+      Object.assign(progress, { parked: suspended !== undefined, repairs, tally });
+      journal.save();
+    }
+    if (suspended?.request) await rounds.add(suspended.request, interrupts.interrupted);
+    return progress.uncertain ? uncertainResult(progress.uncertain) : undefined;
+  }
+
+  const result = resultOf(context, outcome, progress);
+  if ("error" in result && progress.acted) {
+    // The next run goes on from here, and has the whole of every limit again.
+    Object.assign(progress, { denied: undefined, repairs: undefined, misses: undefined, tally: undefined });
+    journal.save();
+  }
+  return result;
+}
+
+/** A cache entry can end only where a block does, so the template's opening is a block of its own. */
+function firstInput(text: string, opening: string | undefined): UserInput {
+  const rest = opening ? text.slice(opening.length + 1) : "";
+  return opening && rest.trim() ? { text, parts: [opening, rest] } : { text };
+}
+
+/** A suspended row sends its request as it is. Any other row first gets results for the calls that were left open. */
+function inputToGoOn(journal: RowJournal, history: History): UserInput | undefined {
+  const wasSuspended = journal.progress.parked;
+  journal.progress.parked = undefined;
+  if (wasSuspended) return undefined;
+  const entries = journal.past.map((record, index) => ({ ...record, n: index + 1, at: 1 }));
+  journal.doubt(recover(history, entries).filter(isAction));
+  return { text: GO_ON };
+}
+
+function setupOf(
+  context: RowContext,
+  row: Row,
+  journal: RowJournal,
+  history: History,
+  model: Model,
+): ConversationSetup {
+  const { runtime, dispatcher } = context.agent;
+  const { outputSchema } = runtime;
+  const { progress } = journal;
+  const emit = notingDenials(context.listenerFor(row), progress);
+  const setup = setupFor(runtime, { ...dispatcher, journal, emit }, history);
+  return {
+    ...setup,
+    model,
+    // If a tool were forced again when the row is taken up, it would act twice.
+    options: (isFirst) => setup.options(isFirst && !progress.acted),
+    // The model's thinking is signed together with the prefix, so a row keeps the one that it began with.
+    prefix: async () => (history.basis ? { prefix: history.prefix, basis: history.basis } : context.prefix),
+    // A row with a denied call fails whatever it answers, so its answer is not worth a repair.
+    answerRule: outputSchema && {
+      check: (messages) => (progress.denied ? { text: "" } : outputSchema.check(messages)),
+    },
+  };
+}
+
+/** A rule's refusal is what the user asked for. Any other denial leaves the row's work undone. */
+function notingDenials(listen: Emit, progress: RowProgress): Emit {
+  const record = new RunRecord();
+  return (event) => {
+    record.take(event);
+    if (event.type === "call_state" && event.state.status === "denied") {
+      if (event.state.by === "nobody") progress.denied = unapprovedText(record.unapproved);
+      if (event.state.by === "user") progress.denied ??= "You denied one of this row's calls.";
+    }
+    listen(event);
+  };
+}
+
+function resultOf(
+  { agent }: RowContext,
+  outcome: Exclude<TurnOutcome, { status: "interrupted" }>,
+  { denied, acted }: RowProgress,
+): RowResult {
+  if (denied) return { error: denied };
+  if (outcome.status !== "finished") return { error: outcome.message };
+  const { text, sources } = outcome;
+  if (!text.trim() && !acted) return { error: "The model gave no answer." };
+  return { json: agent.runtime.outputSchema ? text : JSON.stringify(text), ...(sources.length > 0 && { sources }) };
+}
+
+const uncertainResult = (actions: string): RowResult => ({
+  error: `Possibly run when the job stopped, and not run again: ${actions}. Check what it did, then pass --retry-uncertain.`,
+  uncertain: true,
+});

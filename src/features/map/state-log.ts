@@ -1,0 +1,117 @@
+import { closeSync, existsSync, fdatasync, ftruncateSync, openSync, readSync, writeFileSync } from "node:fs";
+import { promisify } from "node:util";
+import { crc32 } from "node:zlib";
+import { messageOf, UsageError } from "../../contract/errors.ts";
+import { PRIVATE_FILE } from "../../workspace/folders.ts";
+import { linesOf } from "./file-pieces.ts";
+import { FORMAT, type StateRecord, VERSION } from "./state-records.ts";
+
+const HEADER = `${JSON.stringify({ format: FORMAT, version: VERSION })}\n`;
+const CHECK_LENGTH = 9;
+
+/** Where a record lies in the file. */
+export type Span = readonly [start: number, length: number];
+
+/** The state file: a header, then one record a line, each behind its checksum. It is only ever appended to. */
+export class Log {
+  readonly path: string;
+  /** Set for good by the first write that fails, since nothing may follow a torn line. */
+  failure: Error | undefined;
+  #descriptor: number | undefined;
+  #size = 0;
+  #isWriting = false;
+  #nextSync: Promise<void> | undefined;
+  #lastSync: Promise<unknown> = Promise.resolve();
+
+  /** Reads what is there, and changes nothing. A last line that a crash tore is left out. */
+  constructor(path: string, take: (record: StateRecord, span: Span) => void) {
+    this.path = path;
+    let number = 0;
+    for (const line of existsSync(path) ? linesOf(path) : []) {
+      if (++number === 1) this.#checkHeader(line.toString());
+      if (line.at(-1) !== 0x0a) break;
+      if (number > 1) take(this.#parse(line, `line ${number}`), [this.#size, line.length]);
+      this.#size += line.length;
+    }
+  }
+
+  /** Never throws: a failure shows at the next commit. */
+  append(record: StateRecord): Span {
+    const json = JSON.stringify(record);
+    const line = Buffer.from(`${checkOf(json)}${json}\n`);
+    if (!this.#isWriting) this.#beginWriting();
+    this.#write(line);
+    return [this.#size - line.length, line.length];
+  }
+
+  /** Resolves once all that was appended is on the disk. Those who commit at about the same time share one sync. */
+  commit(): Promise<void> {
+    this.#nextSync ??= this.#lastSync.then(async () => {
+      this.#nextSync = undefined;
+      await promisify(fdatasync)(this.#open()).catch((error) => this.#fail(error));
+      if (this.failure) throw this.failure;
+    });
+    this.#lastSync = this.#nextSync.catch(() => {});
+    return this.#nextSync;
+  }
+
+  read([start, length]: Span): StateRecord {
+    if (this.failure) throw this.failure;
+    const line = Buffer.allocUnsafe(length);
+    readSync(this.#open(), line, 0, length, start);
+    return this.#parse(line, `byte ${start}`);
+  }
+
+  close(): void {
+    if (this.#descriptor !== undefined) closeSync(this.#descriptor);
+    this.#descriptor = undefined;
+  }
+
+  #open(): number {
+    this.#descriptor ??= openSync(this.path, "a+", PRIVATE_FILE);
+    return this.#descriptor;
+  }
+
+  #beginWriting(): void {
+    this.#isWriting = true;
+    try {
+      ftruncateSync(this.#open(), this.#size);
+    } catch (error) {
+      this.#fail(error);
+    }
+    if (this.#size === 0) this.#write(Buffer.from(HEADER));
+  }
+
+  #write(bytes: Buffer): void {
+    try {
+      if (!this.failure) writeFileSync(this.#open(), bytes);
+    } catch (error) {
+      this.#fail(error);
+    }
+    this.#size += bytes.length;
+  }
+
+  #fail(error: unknown): void {
+    this.failure ??= new Error(`Cannot write ${this.path} (${messageOf(error)}). Put that right and run this again.`);
+  }
+
+  #checkHeader(line: string): void {
+    if (HEADER.startsWith(line)) return;
+    const version = new RegExp(`^\\{"format":"${FORMAT}","version":(\\d+)`).exec(line)?.[1];
+    throw new UsageError(
+      Number(version) > VERSION
+        ? `${this.path} was written by a newer parallel-agent (version ${version}). Upgrade to go on with it.`
+        : `${this.path} is where map keeps its state, but that file is something else. Move it, or choose another --out.`,
+    );
+  }
+
+  #parse(line: Buffer, where: string): StateRecord {
+    const json = line.subarray(CHECK_LENGTH, -1);
+    if (line.toString("latin1", 0, CHECK_LENGTH) === checkOf(json)) return JSON.parse(json.toString());
+    throw new UsageError(
+      `${this.path} is damaged at ${where}, and has been left untouched. Restore it, or choose another --out.`,
+    );
+  }
+}
+
+const checkOf = (json: string | Buffer): string => `${crc32(json).toString(16).padStart(8, "0")} `;

@@ -1,0 +1,73 @@
+import type { BatchResult, Ticket } from "../../contract/batches.ts";
+import type { Citation } from "../../contract/event.ts";
+import type { KnownFile } from "../../contract/file-access.ts";
+import type { JournalRecord } from "../../contract/journal.ts";
+import type { Usage } from "../../contract/usage.ts";
+import type { TurnProgress } from "../../loop/tally.ts";
+
+export const FORMAT = "parallel-agent-map";
+export const VERSION = 1;
+
+/** The lines of a state file after its header. This is a stored format: docs/map.md describes it. */
+export type StateRecord =
+  /** Opens each run. The rows in `gone` are not in its input. */
+  | { readonly type: "run"; readonly recipe: Recipe; readonly gone: readonly string[] }
+  | { readonly type: "sent"; readonly key: string }
+  | { readonly type: "spent"; readonly key: string; readonly usage: Usage; readonly abandoned?: true }
+  | { readonly type: "prefix"; readonly id: string; readonly record: PrefixRecord }
+  /** The next part of a conversation that may have to be taken up again. It is one line, so it is whole or absent. */
+  | { readonly type: "steps"; readonly key: string; readonly steps: readonly Step[]; readonly progress: RowProgress }
+  | {
+      readonly type: "end";
+      readonly key: string;
+      readonly row: number;
+      readonly verdict: RowResult;
+      readonly usage: Usage;
+    }
+  /** Is on the disk before the batch is submitted. `usd` is what it is expected to cost. */
+  | { readonly type: "ticket"; readonly ticket: Ticket; readonly keys: readonly string[]; readonly usd: number }
+  | { readonly type: "submitted"; readonly token: string; readonly id: string }
+  | { readonly type: "batch_result"; readonly key: string; readonly result: BatchResult }
+  | { readonly type: "closed"; readonly token: string }
+  /** Is on the disk before the output has what it stands for: JSON lines, or a CSV's bytes and its cells however saved. */
+  | { readonly type: "wrote"; readonly digests: readonly string[] };
+
+/** What the results depend on. The longer parts are digests. */
+export interface Recipe {
+  readonly template: string;
+  readonly schema: string;
+  readonly shard: string;
+  readonly model: string;
+  readonly system: string;
+  readonly tools: string;
+  readonly input: string;
+}
+
+export type PrefixRecord = Extract<JournalRecord, { type: "prefix" }>;
+
+/** Every row has the same system prompt and tools, so a step names them instead of holding them. */
+export type Step = JournalRecord | { readonly type: "same_prefix"; readonly id: string };
+
+/** What a row's conversation knows beyond its history. */
+export interface RowProgress {
+  /** An action has started, so the row must never begin again from its prompt. */
+  acted?: boolean;
+  /** The actions that were cut off with their effect unknown. */
+  uncertain?: string;
+  /** Why the row is no success, whatever the model goes on to say. */
+  denied?: string;
+  /** It stopped just ahead of a request, which can be sent as it is. */
+  parked?: boolean;
+  /** How the row last saw each file, by its real path. */
+  known?: Record<string, KnownFile>;
+  repairs?: number;
+  /** Batches in a row that gave no reply to its request. */
+  misses?: number;
+  /** The loop's counts, so that its bounds hold across rounds. */
+  tally?: Omit<TurnProgress, "repairs">;
+}
+
+/** `json` is the result as JSON text: a string, or with a schema the answer itself. */
+export type RowResult =
+  | { readonly json: string; readonly sources?: readonly Citation[] }
+  | { readonly error: string; readonly uncertain?: true };

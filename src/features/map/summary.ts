@@ -1,0 +1,97 @@
+import { formatCost, promptTokens, type Usage } from "../../contract/usage.ts";
+import { formatCount } from "../../terminal/text/format.ts";
+import { visibleLine } from "../../terminal/text/visible.ts";
+import type { Ledger } from "./ledger.ts";
+import { promptOf, type Row } from "./rows.ts";
+import type { Table } from "./table.ts";
+import type { Template } from "./template.ts";
+
+/** Rows that are this many times as long as the sample are not well told by it. */
+const MUCH_LONGER = 1.5;
+const CHARACTERS_PER_TOKEN = 4;
+
+/** Printed as it is by `--output json`, so its names are part of the interface. */
+export interface MapSummary {
+  readonly out: string;
+  /** Of this shard, whatever `--limit` is. */
+  readonly rows: number;
+  readonly done: number;
+  readonly failed: number;
+  readonly remaining: number;
+  /** Those of `done` that earlier runs had finished. */
+  readonly done_earlier: number;
+  /** Over all runs. */
+  readonly usage: Usage;
+  /** For all the rows, going by those that have ended. Null when none remain, or nothing is known. */
+  readonly projected_cost_usd: number | null;
+  /** The same if cost grows with a prompt's length. Null unless the rows that have ended are much shorter than the rest. */
+  readonly projected_cost_high_usd: number | null;
+  readonly open_batches: readonly string[];
+}
+
+interface Rows {
+  readonly rows: readonly Row[];
+  readonly table: Table;
+  readonly template: Template;
+}
+
+export function summaryOf(out: string, input: Rows, ledger: Ledger, doneEarlier: number): MapSummary {
+  const { rows } = input;
+  const states = rows.flatMap(({ key }) => ledger.rows.get(key) ?? []);
+  const done = states.filter(({ status }) => status === "done").length;
+  const failed = states.filter(({ status }) => status === "failed").length;
+  const remaining = rows.length - done - failed;
+  const [projected = null, high = null] = remaining > 0 ? projections(input, ledger) : [];
+  return {
+    out,
+    rows: rows.length,
+    done,
+    failed,
+    remaining,
+    done_earlier: doneEarlier,
+    usage: ledger.usage,
+    projected_cost_usd: projected,
+    projected_cost_high_usd: high,
+    open_batches: [...ledger.batches.values()].flatMap(({ id }) => id ?? []),
+  };
+}
+
+function projections({ rows, table, template }: Rows, ledger: Ledger): number[] {
+  const sample = { rows: 0, length: 0, tokens: 0, usd: 0 };
+  let wholeLength = 0;
+  for (const { key, record } of rows) {
+    const { length } = promptOf(table, template, record);
+    const state = ledger.rows.get(key);
+    wholeLength += length;
+    // A row that failed for free would make the rest look cheap.
+    if (!state?.status || !state.usage.cost_usd) continue;
+    sample.rows++;
+    sample.length += length;
+    sample.tokens += Math.max(promptTokens(state.usage), length / CHARACTERS_PER_TOKEN);
+    sample.usd += state.usage.cost_usd;
+  }
+  if (sample.rows === 0) return [];
+  const usd = (sample.usd * rows.length) / sample.rows;
+  const moreTokens = (wholeLength / rows.length - sample.length / sample.rows) / CHARACTERS_PER_TOKEN;
+  const growth = 1 + (moreTokens * sample.rows) / sample.tokens;
+  return growth > MUCH_LONGER ? [usd, usd * growth] : [usd];
+}
+
+export function summaryText(summary: MapSummary): string {
+  const { out, rows, done, failed, remaining, done_earlier, usage, projected_cost_usd, open_batches } = summary;
+  const number = (count: number): string => count.toLocaleString("en-US");
+  const counts = [
+    `${number(done)} of ${formatCount(rows, "row")} done${done_earlier > 0 ? ` (${number(done_earlier)} earlier)` : ""}`,
+    failed > 0 && `${number(failed)} failed`,
+    remaining > 0 && `${number(remaining)} to go`,
+  ];
+  const lines = [
+    `${counts.filter(Boolean).join(", ")}, in ${out}. Cost: ${formatCost(usage.cost_usd)}.`,
+    projected_cost_usd !== null &&
+      `Projected total for all ${formatCount(rows, "row")}: about ${formatCost(projected_cost_usd)}.`,
+    summary.projected_cost_high_usd !== null &&
+      `The other rows are longer than these. If their answers are too, it may reach ${formatCost(summary.projected_cost_high_usd)}.`,
+    open_batches.length > 0 && `Not yet collected from the API: ${open_batches.join(", ")}. The next run reattaches.`,
+  ];
+  return lines.flatMap((line) => (line ? visibleLine(line) : [])).join("\n");
+}

@@ -1,0 +1,115 @@
+import { setMaxListeners } from "node:events";
+import type { AgentCore } from "../../agent/agent.ts";
+import type { BatchService } from "../../contract/batches.ts";
+import { type Emit, now } from "../../contract/event.ts";
+import type { Usage } from "../../contract/usage.ts";
+import { BATCH_DISCOUNT } from "../../model/batch-result.ts";
+import { usageOf } from "../../model/cost.ts";
+import { factsOf } from "../../model/models.ts";
+import { Pace } from "../../model/pace.ts";
+import { streamingModel } from "../../model/streaming.ts";
+import { MapJournal } from "../../session/map-journal.ts";
+import { Breaker } from "./breaker.ts";
+import { Budget } from "./budget.ts";
+import { runJob } from "./job.ts";
+import type { Ledger } from "./ledger.ts";
+import type { MapOptions } from "./options.ts";
+import type { OutputFile } from "./output.ts";
+import type { MapPlan } from "./plan.ts";
+import { prefixOf } from "./prefix.ts";
+import { Rounds } from "./rounds.ts";
+import { advanceRow } from "./row.ts";
+import type { RowContext } from "./row-context.ts";
+import { promptOf, type Row } from "./rows.ts";
+import type { RowResult } from "./state-records.ts";
+
+/** No model caches fewer than 512 tokens. */
+const SHORTEST_CACHED_BYTES = 1500;
+/** A row that only builds or takes in a batch's request waits for the disk alone, and many share one wait. */
+const BATCH_JOBS = 128;
+const JOBS = 8;
+
+export interface Work {
+  readonly options: MapOptions;
+  readonly plan: MapPlan;
+  readonly agent: AgentCore;
+  readonly service: BatchService;
+  readonly ledger: Ledger;
+  readonly output: OutputFile;
+  readonly onEnd: (row: Row, verdict: RowResult) => void;
+  readonly tell: (text: string) => void;
+  /** Is given the function that interrupts the job. A second call also stops the actions that are running. */
+  readonly onInterrupt: (interrupt: () => void) => void;
+}
+
+/** Runs the rows. It returns what stopped it early, if anything did. */
+export async function work(parts: Work, todo: readonly Row[]): Promise<Error | "interrupt" | "budget" | undefined> {
+  const { options, plan, agent, service, ledger, output, onEnd, tell } = parts;
+  const { runtime } = agent;
+  const { tracer } = runtime.settings.options;
+  const [stop, second] = [new AbortController(), new AbortController()];
+  const { signal } = stop;
+  setMaxListeners(0, signal);
+  parts.onInterrupt(() => (signal.aborted ? second : stop).abort("interrupt"));
+
+  const hasTools = plan.recipe.tools !== "";
+  const mapJournal = new MapJournal(runtime.settings.root, options.out, runtime.emit);
+  const budget = budgetFor(parts);
+  const rounds = new Rounds({ service, ledger, budget, tell });
+  const breaker = new Breaker();
+  const { table, template } = plan;
+  const { opening } = template;
+  const listenerFor = ({ number }: Row): Emit => {
+    const trace = tracer?.listener(() => `${options.out}#${number}`);
+    return (event) => {
+      trace?.(event, now());
+      if (event.type === "reply") breaker.noteReply();
+      if (event.type === "retry") runtime.emit(event);
+      if (event.type === "notice") runtime.emit({ ...event, text: `Row ${number}: ${event.text}` });
+    };
+  };
+
+  try {
+    const context: RowContext = {
+      ...{ agent, ledger, mapJournal, rounds, budget, hasTools, listenerFor },
+      prefix: await prefixOf(agent, hasTools, signal),
+      model: streamingModel(runtime.client, runtime.settings.config.prices, new Pace()),
+      interrupts: { interrupted: signal, interruptedTwice: second.signal },
+      viaBatches: options.batchApi === true,
+      retryUncertain: options.retryUncertain === true,
+      opening: Buffer.byteLength(opening.trim()) >= SHORTEST_CACHED_BYTES ? opening : undefined,
+      promptOf: ({ record }) => promptOf(table, template, record),
+      noteFailure(error, { key }) {
+        // A batch's failures are all known at once, and stopping would only keep them from the output.
+        const isSuspect = options.batchApi === true || ledger.rows.get(key)?.status === "failed";
+        const reason = ledger.log.failure ?? breaker.judge(error, isSuspect);
+        if (reason) stop.abort(reason);
+      },
+    };
+    const jobs = options.jobs ?? (options.batchApi ? BATCH_JOBS : JOBS);
+    await runJob(
+      { ledger, output, rounds, budget, jobs, stop, onEnd, advance: (row) => advanceRow(context, row) },
+      todo,
+    );
+  } catch (error) {
+    stop.abort(error);
+  } finally {
+    mapJournal.close();
+  }
+  return signal.aborted ? signal.reason : budget?.isShort ? "budget" : undefined;
+}
+
+function budgetFor({ options, agent, ledger }: Work): Budget | undefined {
+  const {
+    choices,
+    config,
+    options: { maxCost },
+  } = agent.runtime.settings;
+  if (maxCost === undefined) return undefined;
+  const facts = factsOf(choices.model, config.prices);
+  const costOf = (usage: Usage): number => {
+    const server_tool_use = { web_search_requests: usage.web_search_requests, web_fetch_requests: 0 };
+    return usageOf({ ...usage, server_tool_use }, facts, options.batchApi ? BATCH_DISCOUNT : 1).cost_usd ?? Infinity;
+  };
+  return new Budget({ usd: maxCost, maxTokens: choices.maxTokens, costOf }, ledger);
+}

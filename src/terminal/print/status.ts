@@ -1,0 +1,42 @@
+import { type CallId, type CallInfo, type CallState, hasEnded, textOf, toolLabel } from "../../contract/call.ts";
+import type { Listener } from "../../contract/event.ts";
+import { textEnds } from "../text/cells.ts";
+import { formatDuration, formatStatuses, sandboxMark } from "../text/format.ts";
+import { visibleLine } from "../text/visible.ts";
+
+const LONGEST_PART = 160;
+
+/** Live status as plain lines, for a stderr that is a file or a pipe. When quiet, warnings alone. */
+export function statusLines(write: (text: string) => void, { quiet = false } = {}): Listener {
+  const calls = new Map<CallId, CallInfo>();
+  const endsOfChildren = new Map<CallId, string[]>();
+  return (event) => {
+    if (event.type === "notice" && (!quiet || event.level === "warning")) write(`${visibleLine(event.text)}\n`);
+    if (quiet) return;
+    if (event.type === "retry")
+      write(`${visibleLine(event.reason)}. Trying again in ${formatDuration(event.waitMs)}.\n`);
+    else if (event.type === "call") calls.set(event.call.id, event.call);
+    else if (event.type === "call_state") {
+      const call = calls.get(event.id);
+      if (!call || event.state.status === "waiting" || event.state.status === "asking") return;
+      const { state } = event;
+      if (call.parent && hasEnded(state)) {
+        const ends = endsOfChildren.get(call.parent) ?? [];
+        endsOfChildren.set(call.parent, ends);
+        ends.push(state.status);
+      }
+      const ends = endsOfChildren.get(call.id);
+      const detail = ends ? `: ${formatStatuses(ends)}` : detailOf(state);
+      write(`${state.status.padEnd(8)}${brief(toolLabel(call))} ${brief(call.summary)}${sandboxMark(call)}${detail}\n`);
+    }
+  };
+}
+
+function detailOf(state: CallState): string {
+  if (!("result" in state)) return "";
+  if (state.status === "done") return ` (${formatDuration(state.ms)})`;
+  // A command's verdict is its last line.
+  return `: ${brief(textOf(state.result).trimEnd().split("\n").at(-1) ?? "")}`;
+}
+
+const brief = (text: string): string => visibleLine(textEnds(text, LONGEST_PART));

@@ -1,0 +1,31 @@
+import type { Totals } from "../../contract/usage.ts";
+
+export function formatDuration(ms: number): string {
+  if (ms < 999.5) return `${Math.round(ms)}ms`;
+  if (ms < 59_950) return `${(ms / 1000).toFixed(1)}s`;
+  const seconds = Math.round(ms / 1000);
+  const minutes = Math.floor(seconds / 60);
+  return minutes < 60 ? `${minutes}m ${seconds % 60}s` : `${Math.floor(minutes / 60)}h ${minutes % 60}m`;
+}
+
+export function formatCount(count: number, noun: string, plural = `${noun}s`): string {
+  return `${String(count).replace(/\B(?=(\d{3})+$)/g, ",")} ${count === 1 ? noun : plural}`;
+}
+
+/** Above 1 means that the model uses parallel calls. Null until a reply has had a call. */
+export function callsPerReply({ calls, repliesWithCalls }: Pick<Totals, "calls" | "repliesWithCalls">): number | null {
+  return repliesWithCalls === 0 ? null : calls / repliesWithCalls;
+}
+
+/** `38 done, 2 denied`: the verdict on a call that fanned out. */
+export function formatStatuses(statuses: Iterable<string>): string {
+  const counts = new Map<string, number>();
+  for (const status of statuses) counts.set(status, (counts.get(status) ?? 0) + 1);
+  return [...counts].map(([status, count]) => `${count} ${status.replace("_", " ")}`).join(", ");
+}
+
+export const SANDBOX_MARK = " [sandbox]";
+
+/** What follows the tool's name or the command, if the call runs in the sandbox. */
+export const sandboxMark = ({ footprint }: { footprint?: { sandboxed?: true } }): string =>
+  footprint?.sandboxed ? SANDBOX_MARK : "";

@@ -1,0 +1,104 @@
+import type { MarkedToken, Tokens } from "marked";
+import { textEnd } from "./cells.ts";
+import { clip, type Line, linesOf, paragraphs, span } from "./line.ts";
+import { inlineLines } from "./markdown-inline.ts";
+import { known, lex } from "./markdown-lexer.ts";
+import { MARKDOWN_LIMITS } from "./markdown-limits.ts";
+import { tableLines, wholeTable } from "./markdown-table.ts";
+import { type Prose, plainProse } from "./prose.ts";
+import { indent, wrapCells, wrapWords } from "./wrap.ts";
+
+/** A list or a quote needs this many columns. With fewer, its markers would leave no room for its text. */
+const NARROWEST_NESTING = 12;
+
+/** Markdown as lines that fit the width, but for the lines of a code block at the top level. */
+export const markdown: Prose = (text, width) => paragraphs(lex(text).map((token) => blockLines(token, width)));
+
+/**
+ * The same for a text that grows at its end. Blocks that can no longer change are laid out once. The others are laid
+ * out for every frame, so once they are very long only their end is shown, as plain text.
+ */
+export function growingMarkdown(): Prose {
+  const { openBlockLength } = MARKDOWN_LIMITS;
+  let settled = { text: "", width: 0, lines: [] as Line[] };
+  /** A very long block is not read again until the text has this length. */
+  let retryLength = 0;
+  return (text, width) => {
+    if (width !== settled.width || !text.startsWith(settled.text) || text.length < retryLength / 2) {
+      settled = { text: "", width, lines: [] };
+      retryLength = 0;
+    }
+    const plainEnd = (): Line[] => plainProse(textEnd(text, openBlockLength), width);
+    const openLength = (): number => text.length - settled.text.length;
+    if (text.length < retryLength && openLength() > openBlockLength) return plainEnd();
+    const tokens = lex(text.slice(settled.text.length));
+    // What comes next may still join the last block to the one before it, as a list's next item does.
+    const closed = tokens.slice(0, -3);
+    const source = closed.map(({ raw }) => raw).join("");
+    const draw = (blocks: readonly MarkedToken[]): Line[] =>
+      paragraphs([settled.lines, ...blocks.map((token) => blockLines(token, width))]);
+    const settles = source !== "" && text.startsWith(source, settled.text.length);
+    if (settles) settled = { text: settled.text + source, width, lines: draw(closed) };
+    if (openLength() <= openBlockLength) return draw(settles ? tokens.slice(closed.length) : tokens);
+    retryLength = text.length + Math.ceil(openLength() / 2);
+    return plainEnd();
+  };
+}
+
+function blockLines(token: MarkedToken, width: number): Line[] {
+  const wrapped = (lines: readonly Line[]): Line[] => lines.flatMap((line) => wrapWords(line, width));
+  if ((token.type === "list" || token.type === "blockquote") && width < NARROWEST_NESTING)
+    return plainProse(token.raw, width);
+  switch (token.type) {
+    case "space":
+    case "checkbox":
+      return [];
+    case "heading":
+      return wrapped(
+        token.depth <= 2 ? inlineLines(token.tokens, "bold", "accent") : inlineLines(token.tokens, "bold"),
+      );
+    case "paragraph":
+      return wrapped(inlineLines(token.tokens));
+    case "text":
+      return wrapped(inlineLines([token]));
+    case "code":
+      return codeLines(token, width);
+    case "blockquote":
+      return paragraphs(nested(token.tokens, width - 2)).map((line) => [span("│ ", "dim"), ...line]);
+    case "list":
+      return listLines(token, width);
+    case "table": {
+      const table = wholeTable(token);
+      return (table && tableLines(table, width)) ?? wrapped(linesOf(token.raw.trimEnd()));
+    }
+    case "hr":
+      return [[span("─".repeat(Math.min(width, 40)), "dim")]];
+    default:
+      return wrapped(linesOf(token.raw.trimEnd()));
+  }
+}
+
+function nested(tokens: Tokens.Blockquote["tokens"], width: number): Line[][] {
+  return known(tokens).map((token) => blockLines(token, width).flatMap((line) => wrapCells(line, width)));
+}
+
+function listLines({ items, ordered, start }: Tokens.List, width: number): Line[] {
+  const written = items.map(({ raw }) => Number.parseInt(raw, 10));
+  // Items that all have the same number ask to be counted. Any other numbers may mean something, and are kept.
+  const numbers = written.every((number) => number === start) ? written.map((first, index) => first + index) : written;
+  const digits = numbers.reduce((most, number) => Math.max(most, String(number).length), 0);
+  return items.flatMap(({ tokens, task, checked }, index) => {
+    const bullet = ordered ? `${String(numbers[index]).padStart(digits)}. ` : "• ";
+    const marker = task ? `${bullet}[${checked ? "x" : " "}] ` : bullet;
+    const lines = nested(tokens, Math.max(width - marker.length, 4)).flat();
+    return indent(lines.length > 0 ? lines : [[]], [span(marker, "accent")]);
+  });
+}
+
+/** Nothing stands beside the code, so that it can be copied as it is. */
+function codeLines({ text, lang }: Tokens.Code, width: number): Line[] {
+  const styleOf = (row: string) =>
+    lang !== "diff" ? "code" : row[0] === "+" ? "good" : row[0] === "-" ? "bad" : "dim";
+  const rows = text.split("\n").map((row) => [span(row, styleOf(row))]);
+  return [clip([span(`╭─ ${lang ?? ""}`, "dim")], width), ...rows, [span("╰─", "dim")]];
+}

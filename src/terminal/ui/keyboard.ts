@@ -1,0 +1,71 @@
+import type { ReadStream } from "node:tty";
+import { type Key, KeyDecoder } from "../input/keys.ts";
+import { isDumb } from "./theme.ts";
+
+// Bracketed paste, and the two protocols by which a terminal can tell Shift+Enter from Enter.
+const MODES_ON = "\x1b[?2004h\x1b[>1u\x1b[>4;2m";
+const MODES_OFF = "\x1b[>4m\x1b[<u\x1b[?2004l";
+const ESCAPE_MS = 40;
+/** Nobody types this many lines between two reads, and a script sends fewer. */
+const PASTED_LINES = 5;
+const PASTE_GAP_MS = 50;
+
+/** The terminal's keys. `onKeys` gets those that arrived together. */
+export class Keyboard {
+  taken = false;
+  readonly #input: ReadStream;
+  readonly #output: NodeJS.WriteStream;
+  readonly #onKeys: (keys: readonly Key[]) => void;
+  readonly #decoder = new KeyDecoder();
+  #escapeTimer: NodeJS.Timeout | undefined;
+  #pastedAt = -Infinity;
+
+  constructor(input: ReadStream, output: NodeJS.WriteStream, onKeys: (keys: readonly Key[]) => void) {
+    this.#input = input;
+    this.#output = output;
+    this.#onKeys = onKeys;
+    // A terminal that has gone away fails every call. The hang-up that comes with it ends the program.
+    input.setEncoding("utf8").on("error", () => {});
+  }
+
+  take(): void {
+    if (this.taken) return;
+    this.taken = true;
+    this.#input.setRawMode(true).on("data", this.#read).resume();
+    if (!isDumb()) this.#output.write(MODES_ON);
+  }
+
+  release(): void {
+    if (!this.taken) return;
+    this.taken = false;
+    clearTimeout(this.#escapeTimer);
+    if (!isDumb()) this.#output.write(MODES_OFF);
+    this.#input.off("data", this.#read).pause().setRawMode(false);
+  }
+
+  readonly #read = (chunk: string): void => {
+    clearTimeout(this.#escapeTimer);
+    const keys = this.#joinUnmarkedPaste(this.#decoder.push(chunk));
+    if (this.#decoder.undecided) this.#escapeTimer = setTimeout(() => this.#onKeys(this.#decoder.flush()), ESCAPE_MS);
+    if (keys.length > 0) this.#onKeys(keys);
+  };
+
+  /** Not every terminal marks a paste, and one of many lines must not become as many messages. */
+  #joinUnmarkedPaste(keys: Key[]): Key[] {
+    const texts = keys.map(({ name, text }) => (name === "text" ? text : UNMARKED.get(name)));
+    const goesOn = performance.now() - this.#pastedAt < PASTE_GAP_MS;
+    if (keys.length === 0 || texts.includes(undefined)) return keys;
+    if (!goesOn && texts.filter((text) => text === "\n").length < PASTED_LINES) return keys;
+    // Timed from when we can read again, since drawing the paste may take longer than the gap.
+    queueMicrotask(() => {
+      this.#pastedAt = performance.now();
+    });
+    return [{ name: "paste", text: texts.join("") }];
+  }
+}
+
+const UNMARKED = new Map([
+  ["enter", "\n"],
+  ["ctrl+j", "\n"],
+  ["tab", "\t"],
+]);

@@ -1,0 +1,61 @@
+import { Draft } from "../input/draft.ts";
+import type { Key } from "../input/keys.ts";
+import type { History } from "./history.ts";
+
+/** Brings earlier prompts into the draft, by stepping or by searching. What was being typed comes back at the end. */
+export class Recall {
+  /** Set during a search. */
+  query: Draft | undefined;
+  found = true;
+  readonly #history: History;
+  readonly #draft: Draft;
+  /** How many entries back the draft is. */
+  #depth = 0;
+  #unsent = "";
+
+  constructor(history: History, draft: Draft) {
+    this.#history = history;
+    this.#draft = draft;
+  }
+
+  step(by: number): void {
+    const depth = this.#depth + by;
+    if (depth >= 0 && depth <= this.#history.entries.length) this.#go(depth);
+  }
+
+  reset(): void {
+    this.#depth = 0;
+  }
+
+  /** Returns false for a key that is not the search's. Such a key ends it, and keeps what was found. */
+  search(key: Key): boolean {
+    if (key.name === "ctrl+r") {
+      if (this.query) this.#find(this.query.text, this.#depth + 1);
+      else [this.query, this.found] = [new Draft(), true];
+      return true;
+    }
+    if (!this.query) return false;
+    if (key.text !== undefined || key.name === "backspace") {
+      this.query.press(key);
+      this.#find(this.query.text, 1);
+      return true;
+    }
+    this.query = undefined;
+    const cancelled = ["escape", "ctrl+g", "ctrl+c"].includes(key.name);
+    if (cancelled) this.#go(0);
+    return cancelled;
+  }
+
+  #find(query: string, from: number): void {
+    const matches = (text: string): boolean => text.toLowerCase().includes(query.toLowerCase());
+    const index = this.#history.entries.toReversed().findIndex((text, place) => place + 1 >= from && matches(text));
+    this.found = index >= 0;
+    if (this.found) this.#go(index + 1);
+  }
+
+  #go(depth: number): void {
+    if (this.#depth === 0) this.#unsent = this.#draft.text;
+    this.#depth = depth;
+    this.#draft.set(depth === 0 ? this.#unsent : (this.#history.entries.at(-depth) ?? ""));
+  }
+}

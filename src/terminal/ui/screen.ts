@@ -1,0 +1,95 @@
+import { stripVTControlCharacters } from "node:util";
+import { widthOf } from "../text/cells.ts";
+import type { Caret } from "../text/line.ts";
+
+/** The live area, ready to be written. */
+export interface Frame {
+  readonly rows: readonly string[];
+  readonly caret?: Caret;
+}
+
+/** The scrollback, and the live area below it. */
+export interface Screen {
+  /** Adds `final` to the scrollback and replaces the live area. */
+  draw(final: readonly string[], frame: Frame): void;
+  /** Has the next frame drawn afresh, as the terminal has changed size or others have written to it. */
+  invalidate(): void;
+}
+
+const CSI = "\x1b[";
+
+/**
+ * Rewrites only the rows that changed, so a syllable being composed is not wiped by a spinner elsewhere.
+ * It moves only within the live area, and never clears the screen or the scrollback.
+ */
+export function liveScreen(output: NodeJS.WriteStream): Screen {
+  let shown: readonly string[] = [];
+  let cursor: Caret = { row: 0, column: 0 };
+  let caretShown = true;
+  let isStale = false;
+  /** The lowest row of the live area that is known to be in the window. */
+  let lowest = 0;
+
+  const moveTo = (row: number): string => {
+    const step = Math.min(row, lowest) - cursor.row;
+    // Only a new row is reached by a line feed, which may scroll.
+    const text = `\r${step === 0 ? "" : `${CSI}${Math.abs(step)}${step < 0 ? "A" : "B"}`}${"\n".repeat(Math.max(0, row - lowest))}`;
+    cursor = { row, column: 0 };
+    lowest = Math.max(lowest, row);
+    return text;
+  };
+  // The first row is erased apart, since tmux saves the screen to its history when all is erased from the top.
+  const erase = (): string => {
+    const text = shown.length > 0 ? `${moveTo(0)}${CSI}K ${CSI}J\r` : "";
+    [shown, lowest] = [[], 0];
+    return text;
+  };
+
+  return {
+    draw(final, { rows, caret }) {
+      let text = isStale || final.length > 0 || rows.length === 0 ? erase() : "";
+      text += final.map((row) => `${row}\r\n`).join("");
+      isStale = false;
+      for (let index = 0; rows.length > 0 && index < Math.max(rows.length, shown.length); index++) {
+        // Wrapping is off for a row, so that a terminal which measures an emoji otherwise cannot shift the rest.
+        if (rows[index] !== shown[index]) text += `${moveTo(index)}${CSI}K${CSI}?7l${rows[index] ?? ""}${CSI}?7h`;
+      }
+      const rest = caret ?? { row: Math.max(0, rows.length - 1), column: 0 };
+      const showCaret = caret !== undefined || rows.length === 0;
+      if (!text && rest.row === cursor.row && rest.column === cursor.column && showCaret === caretShown) return;
+      text += `${moveTo(rest.row)}${CSI}${rest.column + 1}G`;
+      [shown, cursor, caretShown] = [rows, rest, showCaret];
+      output.write(`${CSI}?2026h${CSI}?25l${text}${showCaret ? `${CSI}?25h` : ""}${CSI}?2026l`);
+    },
+    invalidate() {
+      isStale = true;
+      if (!rewraps() || !output.columns) return;
+      const heightOf = (row: string): number => Math.ceil(widthOf(stripVTControlCharacters(row)) / output.columns) || 1;
+      const above = shown.slice(0, cursor.row).reduce((sum, row) => sum + heightOf(row), 0);
+      // Not all terminals rewrap the cursor's own row. One row too few leaves only the empty row that we begin with.
+      cursor = { row: above + Math.max(0, Math.floor(cursor.column / output.columns) - 1), column: 0 };
+    },
+  };
+}
+
+/** For a terminal that can only return the carriage: of the live area it shows the row where keys act. */
+export function dumbScreen(output: NodeJS.WriteStream): Screen {
+  let shown = "";
+  const erase = (): string => (shown ? `\r${" ".repeat(widthOf(shown))}\r` : "");
+  return {
+    draw(final, { rows, caret }) {
+      const text = (caret ? rows[caret.row] : rows.at(-1)) ?? "";
+      const row = text + " ".repeat(Math.max(0, (caret?.column ?? 0) - widthOf(text)));
+      if (final.length === 0 && row.startsWith(shown)) output.write(row.slice(shown.length));
+      else output.write(`${erase()}${final.map((line) => `${line}\r\n`).join("")}${row}`);
+      shown = row;
+    },
+    invalidate() {},
+  };
+}
+
+/** Most terminals wrap their rows anew when the width changes. xterm and the Linux console cut them. */
+function rewraps(): boolean {
+  const { XTERM_VERSION, TERM = "", TERM_PROGRAM } = process.env;
+  return TERM !== "linux" && !(XTERM_VERSION && TERM.startsWith("xterm") && !TERM_PROGRAM);
+}

@@ -1,0 +1,68 @@
+import { textEnd } from "../text/cells.ts";
+import { formatDuration } from "../text/format.ts";
+import { clip, type Line, lastOf, lineWidth, paragraphs, type Size, span } from "../text/line.ts";
+import type { Prose } from "../text/prose.ts";
+import { hang, wrapCells } from "../text/wrap.ts";
+import { liveBatch } from "./batch-lines.ts";
+import { spinner } from "./call-lines.ts";
+import type { Conversation } from "./conversation.ts";
+import { thinkingLines } from "./entry-lines.ts";
+
+export interface ActivityOptions {
+  readonly at: number;
+  /** Absent when the model's words are not shown. */
+  readonly prose?: Prose;
+  /** How to stop the turn. */
+  readonly hint?: string;
+  /** A person is being asked, so there is nothing to say about waiting. */
+  readonly asking?: boolean;
+}
+
+const THINKING_LINES = 4;
+
+/** The turn under way, in at most `height` lines. The batch has first claim on them; words give way from the top. */
+export function activityLines(conversation: Conversation, { width, height }: Size, options: ActivityOptions): Line[] {
+  const { at, prose, asking } = options;
+  const phase = asking ? [] : phaseLines(conversation, width, options);
+  const after = (lines: readonly Line[]): number => (lines.length > 0 ? lines.length + 1 : 0);
+  // A window that narrows wraps its rows, and what that pushes out at the top cannot be erased.
+  // So a batch that must fold in any case leaves room for each of its rows to double.
+  const most = Math.ceil(height * 0.7);
+  const wanted = conversation.batch.rows.size < most ? most : Math.floor(height / 2);
+  const batchHeight = Math.min(Math.max(8, wanted), height - after(phase));
+  const batch = liveBatch(conversation.batch, { width, height: batchHeight }, at);
+  const room = height - after(phase) - after(batch);
+  const words =
+    prose && room > 0
+      ? lastThatSurviveNarrowing(wordLines(conversation, { width, height: room }, prose), { width, height: room })
+      : [];
+  return lastOf(paragraphs([words, batch, phase]), height);
+}
+
+/** The last lines that would still fit the height if the window became half as wide and wrapped them. */
+function lastThatSurviveNarrowing(lines: readonly Line[], { width, height }: Size): Line[] {
+  let used = 0;
+  const lastDropped = lines.findLastIndex((line) => {
+    used += lineWidth(line) > width / 2 ? 2 : 1;
+    return used > height;
+  });
+  return lines.slice(lastDropped + 1);
+}
+
+function wordLines({ thinking, text }: Conversation, { width, height }: Size, prose: Prose): Line[] {
+  const thought = lastOf(thinkingLines(textEnd(thinking, width * THINKING_LINES * 2), width), THINKING_LINES);
+  const answer = text ? lastOf(prose(text, width), height).flatMap((line) => wrapCells(line, width)) : [];
+  return paragraphs([thought, answer]);
+}
+
+function phaseLines({ phase, since }: Conversation, width: number, { at, hint }: ActivityOptions): Line[] {
+  if (phase.kind === "idle") return [];
+  if (phase.kind === "retry") {
+    const seconds = Math.ceil((phase.until - at) / 1000);
+    const text = `Retry ${phase.attempt}${seconds > 0 ? ` in ${seconds}s` : ""}: ${phase.reason}`;
+    return hang(span(`${spinner(at)} `, "warn"), [[span(text, "warn")]], width).slice(0, 3);
+  }
+  const time = at - since < 59_000 ? `${Math.floor((at - since) / 1000)}s` : formatDuration(at - since);
+  const detail = span(` · ${time}${hint ? ` · ${hint}` : ""}`, "dim");
+  return [clip([span(`${spinner(at)} `, "accent"), span(phase.label), detail], width)];
+}

@@ -1,0 +1,100 @@
+import { type CallId, type CallInfo, type CallState, hasEnded } from "../../contract/call.ts";
+
+export type Status = CallState["status"];
+
+/** A call and what is known of its course. Times are readings of its batch's clock. */
+export interface Row {
+  /** Counts up through the conversation, so that a person can name the call. */
+  readonly number: number;
+  readonly call: CallInfo;
+  state: CallState;
+  known: number;
+  started?: number;
+  ended?: number;
+  progress?: string;
+  /** Its children do the work, so it is in no count or sum. */
+  hasChildren?: boolean;
+}
+
+/** The calls of one reply. Each change takes constant time, however many calls there are. */
+export class Batch {
+  readonly rows = new Map<CallId, Row>();
+  /** The rows in each state, in the order that they reached it. */
+  readonly by: Record<Status, Set<Row>> = {
+    waiting: new Set(),
+    asking: new Set(),
+    running: new Set(),
+    done: new Set(),
+    failed: new Set(),
+    skipped: new Set(),
+    denied: new Set(),
+  };
+  /** The sum of the calls' own times. */
+  sumMs = 0;
+  /** The calls that started before their reply had ended. */
+  startedEarly = 0;
+  #streaming = true;
+  #clock = 0;
+  #readAt = 0;
+
+  get size(): number {
+    return Object.values(this.by).reduce((sum, rows) => sum + rows.size, 0);
+  }
+
+  get unfinished(): number {
+    return this.by.waiting.size + this.by.asking.size + this.by.running.size;
+  }
+
+  /** The batch's own time. It stands still while nothing runs because the model is writing or a person is deciding. */
+  elapsed(at: number): number {
+    const { running, waiting, asking } = this.by;
+    const ticking = running.size > 0 || (waiting.size > 0 && asking.size === 0 && !this.#streaming);
+    return this.#clock + (ticking ? Math.max(0, at - this.#readAt) : 0);
+  }
+
+  add(call: CallInfo, number: number, at: number): Row {
+    const row: Row = { number, call, state: { status: "waiting", on: [] }, known: this.#advance(at) };
+    this.rows.set(call.id, row);
+    this.by.waiting.add(row);
+    const parent = call.parent === undefined ? undefined : this.rows.get(call.parent);
+    if (parent) {
+      parent.hasChildren = true;
+      this.by[parent.state.status].delete(parent);
+    }
+    return row;
+  }
+
+  update(id: CallId, state: CallState, at: number): void {
+    const row = this.rows.get(id);
+    if (!row || hasEnded(row.state)) return;
+    const time = this.#advance(at);
+    if (!row.hasChildren && row.state.status !== state.status) {
+      this.by[row.state.status].delete(row);
+      this.by[state.status].add(row);
+    }
+    row.state = state;
+    if (state.status === "running") row.started ??= time;
+    if (hasEnded(state)) row.ended = time;
+    if ("ms" in state && !row.hasChildren) this.sumMs += state.ms;
+  }
+
+  remove(row: Row, at: number): void {
+    this.#advance(at);
+    this.rows.delete(row.call.id);
+    if (this.by[row.state.status].delete(row) && "ms" in row.state) this.sumMs -= row.state.ms;
+  }
+
+  replyEnded(at: number): void {
+    if (!this.#streaming) return;
+    this.#advance(at);
+    this.#streaming = false;
+    for (const { call, started } of this.rows.values())
+      if (call.footprint && started !== undefined) this.startedEarly++;
+  }
+
+  #advance(at: number): number {
+    this.#clock = this.elapsed(at);
+    this.#readAt = at;
+    return this.#clock;
+  }
+}

@@ -1,0 +1,139 @@
+import { type CallId, textOf, toolLabel } from "../../contract/call.ts";
+import { textEnd, textEnds, textStart, widthOf } from "../text/cells.ts";
+import { formatDuration, sandboxMark } from "../text/format.ts";
+import { clip, clipMiddle, fit, type Line, type Span, type Style, spaces, span } from "../text/line.ts";
+import type { Batch, Row, Status } from "./batch.ts";
+
+/** What the rows of a batch share: their columns and their time axis. */
+export interface Grid {
+  readonly batch: Batch;
+  readonly elapsed: number;
+  readonly number: number;
+  readonly tool: number;
+  readonly summary: number;
+  readonly bar: number;
+  readonly notesInline: boolean;
+}
+
+/** Each state has a sign of its own, so that colour only repeats it. */
+export const MARKS: Record<Status, { readonly sign: string; readonly style: Style }> = {
+  waiting: { sign: "○", style: "dim" },
+  asking: { sign: "?", style: "warn" },
+  running: { sign: "▸", style: "accent" },
+  done: { sign: "✓", style: "good" },
+  failed: { sign: "✗", style: "bad" },
+  skipped: { sign: "-", style: "warn" },
+  denied: { sign: "⊘", style: "warn" },
+};
+
+const TIME = 7;
+/** More than any row can show. */
+const LONGEST = 400;
+
+export function gridFor(
+  batch: Batch,
+  rows: readonly Row[],
+  { width, at, notesInline }: { width: number; at: number; notesInline: boolean },
+): Grid {
+  const widest = (text: (row: Row) => string): number =>
+    rows.reduce((most, row) => Math.max(most, widthOf(text(row))), 0);
+  const number = widest((row) => `#${row.number}`);
+  const tool = Math.min(widest(labelOf), Math.floor(width / 4));
+  const room = Math.max(0, width - (number + tool + TIME + 5));
+  const fairBar = Math.max(Math.min(5, room), Math.min(40, Math.round(room * (notesInline ? 0.25 : 0.38))));
+  const summary = Math.min(room - fairBar, notesInline ? room : 1 + widest((row) => summaryOf(row).text));
+  return { batch, elapsed: batch.elapsed(at), number, tool, summary, bar: Math.min(40, room - summary), notesInline };
+}
+
+/** `sign` stands in for the state's own, as the spinner does. */
+export function callLine(row: Row, grid: Grid, sign = MARKS[row.state.status].sign): Line {
+  return [
+    span(`${sign} `, MARKS[row.state.status].style),
+    ...fit([span(`#${row.number}`, "dim")], grid.number + 1),
+    ...fit([span(labelOf(row), "bold")], grid.tool),
+    spaces(1),
+    ...fit(subject(row, grid), grid.summary),
+    spaces(1),
+    ...course(row, grid),
+  ];
+}
+
+/** A running call's latest line, or what a failed one said. */
+export function noteOf({ state, progress, hasChildren }: Row): Span | undefined {
+  if (state.status === "running" && progress?.trim()) return span(textStart(progress.trim(), LONGEST), "dim");
+  if (state.status !== "failed" || hasChildren) return undefined;
+  const text = textOf(state.result).trim();
+  // A program says what went wrong at the end of its output, and a tool at the start of its message.
+  const said = progress ? textEnd(text, LONGEST).split(/\s*\n/).slice(-2).join("\n") : textStart(text, LONGEST);
+  return said ? span(said.replace(/\s*\n\s*/g, " · "), "bad") : undefined;
+}
+
+export function spinner(at: number): string {
+  return "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏".charAt(Math.floor(at / 100) % 10);
+}
+
+const labelOf = ({ call }: Row): string =>
+  span(`${call.parent === undefined ? "" : "└ "}${toolLabel(call)}${sandboxMark(call)}`).text;
+const summaryOf = ({ call }: Row): Span => span(textEnds(call.summary, LONGEST));
+
+function subject(row: Row, { summary: width, notesInline }: Grid): Line {
+  const note = notesInline && width >= 20 ? noteOf(row) : undefined;
+  if (!note) return [clipMiddle(summaryOf(row), width)];
+  return [clipMiddle(summaryOf(row), Math.max(Math.floor(width / 2), width - widthOf(note.text) - 2)), spaces(2), note];
+}
+
+/** The bar and the time of a call that has started, or why it has not. */
+function course(row: Row, grid: Grid): Line {
+  const { state } = row;
+  const { style } = MARKS[state.status];
+  const room = grid.bar + TIME;
+  if (state.status === "running" || "ms" in state) {
+    const ms = "ms" in state ? state.ms : grid.elapsed - (row.started ?? 0);
+    return [...bar(row, grid), ...fit([span(formatDuration(ms), "dim")], TIME, "right")];
+  }
+  if (row.hasChildren && state.status === "waiting") return bar(row, grid);
+  const choices = reasons(row, grid.batch);
+  return clip([span(choices.find((text) => widthOf(text) <= room) ?? choices.at(-1) ?? "", style)], room);
+}
+
+/** From the fullest wording to the shortest. */
+function reasons({ state }: Row, batch: Batch): string[] {
+  const named = (lead: string, id: CallId | undefined, more = 0): string[] => {
+    const other = id === undefined ? undefined : batch.rows.get(id);
+    if (!other) return [];
+    const [short, rest] = [`${lead} #${other.number}`, more > 0 ? ` +${more}` : ""];
+    return [`${short} ${toolLabel(other.call)}${rest}`, short + rest, short];
+  };
+  switch (state.status) {
+    case "waiting": {
+      const open = state.on.filter((id) => batch.rows.get(id)?.ended === undefined);
+      const [id, more] = [open.at(-1), open.length - 1];
+      return id === undefined ? ["queued"] : [...named("waits for", id, more), ...named("after", id)];
+    }
+    case "asking":
+      return ["needs approval", "asks"];
+    case "skipped":
+      return [...named("skipped after", state.cause), "skipped"];
+    case "denied":
+      return [
+        { user: "denied", nobody: "denied: nobody to ask", rule: "denied by a rule", "read-only": "denied: read-only" }[
+          state.by
+        ],
+        "denied",
+      ];
+    default:
+      return [];
+  }
+}
+
+/** Dots while the call waited, then a stroke while it ran. */
+function bar(row: Row, { bar: width, elapsed }: Grid): Line {
+  if (width < 1) return [];
+  const cell = (time: number): number => Math.round((time / Math.max(elapsed, 1)) * width);
+  const ended = row.ended ?? elapsed;
+  const from = Math.min(width - 1, cell(row.started ?? (row.hasChildren ? row.known : ended)));
+  const to = Math.min(width, Math.max(from + 1, cell(ended)));
+  const known = Math.min(from, cell(row.known));
+  const stroke = span("━".repeat(to - from), MARKS[row.state.status].style);
+  return [spaces(known), span("·".repeat(from - known), "dim"), stroke, spaces(width - to)];
+}

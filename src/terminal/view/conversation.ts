@@ -1,0 +1,152 @@
+import { hasEnded } from "../../contract/call.ts";
+import type { AgentEvent, Citation, TurnOutcome } from "../../contract/event.ts";
+import type { Line } from "../text/line.ts";
+import { Batch, type Row } from "./batch.ts";
+
+/** Something that is final, and goes to the scrollback once. */
+export type Entry =
+  | { readonly kind: "user" | "thinking" | "info" | "warning" | "error"; readonly text: string }
+  | { readonly kind: "answer"; readonly text: string; readonly sources: readonly Citation[] }
+  | { readonly kind: "batch"; readonly batch: Batch; readonly at: number }
+  | { readonly kind: "lines"; readonly lines: readonly Line[] };
+
+/** What the turn is waiting for. */
+export type Phase =
+  | { readonly kind: "idle" }
+  | { readonly kind: "busy"; readonly label: string }
+  | { readonly kind: "retry"; readonly until: number; readonly attempt: number; readonly reason: string };
+
+/** Events folded into what is on show. A reply stays live until it is whole, since a retry may still void it. */
+export class Conversation {
+  phase: Phase = { kind: "idle" };
+  since = 0;
+  thinking = "";
+  text = "";
+  batch = new Batch();
+  /** Every call so far. */
+  calls: Row[] = [];
+  /** Calls are numbered as in a trace, where those of a void reply count too. */
+  lastNumber = 0;
+  #entries: Entry[] = [];
+  #callsBeforeReply = 0;
+
+  apply(event: AgentEvent, at: number): void {
+    switch (event.type) {
+      case "turn_start":
+        this.begin("Working", at);
+        break;
+      case "user":
+        this.add({ kind: "user", text: event.text });
+        break;
+      case "request":
+        this.#callsBeforeReply = this.calls.length;
+        this.#busy("Waiting for the model");
+        break;
+      case "thinking":
+      case "text":
+        this[event.type] += event.text;
+        this.#busy(event.type === "text" ? "Writing" : "Thinking");
+        break;
+      case "composing":
+        this.#busy(`Preparing ${event.name}`);
+        break;
+      case "retry":
+        this.#voidReply(at);
+        this.phase = { kind: "retry", until: at + event.waitMs, attempt: event.attempt, reason: event.reason };
+        break;
+      case "reply":
+        if (!event.kept) this.#voidReply(at);
+        else this.#keepReply(event, at);
+        this.#busy("Working");
+        break;
+      case "call":
+        this.calls.push(this.batch.add(event.call, ++this.lastNumber, at));
+        break;
+      case "call_state":
+        this.batch.update(event.id, event.state, at);
+        break;
+      case "call_progress": {
+        const row = this.batch.rows.get(event.id);
+        if (row) row.progress = event.line;
+        break;
+      }
+      case "batch_end":
+        this.#endBatch(at);
+        break;
+      case "notice":
+        this.add({ kind: event.level, text: event.text });
+        break;
+      case "turn_end":
+        this.end(at);
+        this.#addOutcome(event.outcome);
+        break;
+    }
+  }
+
+  begin(label: string, at: number): void {
+    this.phase = { kind: "busy", label };
+    this.since = at;
+  }
+
+  /** Makes final whatever is still live. */
+  end(at: number): void {
+    this.#addWords(this.text, []);
+    this.#addBatch(at);
+    this.phase = { kind: "idle" };
+  }
+
+  add(entry: Entry): void {
+    this.#entries.push(entry);
+  }
+
+  /** The entries that have become final since the last time. */
+  take(): Entry[] {
+    return this.#entries.splice(0);
+  }
+
+  #busy(label: string): void {
+    if (this.phase.kind !== "idle") this.phase = { kind: "busy", label };
+  }
+
+  #keepReply({ text, sources, stopReason }: Extract<AgentEvent, { type: "reply" }>, at: number): void {
+    // Calls that are over by now were the server's, and the words rest on them.
+    if (stopReason !== "tool_use" && this.batch.unfinished === 0) this.#addBatch(at);
+    this.#addWords(text, sources);
+    this.batch.replyEnded(at);
+    this.#callsBeforeReply = this.calls.length;
+  }
+
+  #voidReply(at: number): void {
+    this.thinking = this.text = "";
+    for (const row of this.calls.splice(this.#callsBeforeReply)) this.batch.remove(row, at);
+    if (this.batch.rows.size === 0) this.batch = new Batch();
+  }
+
+  /** A server call may outlast its batch, and moves on to the next. */
+  #endBatch(at: number): void {
+    const open = [...this.batch.rows.values()].filter(({ state }) => !hasEnded(state));
+    for (const row of open) this.batch.remove(row, at);
+    this.#addBatch(at);
+    for (const { call, number, state } of open) {
+      this.calls[this.calls.findLastIndex((row) => row.number === number)] = this.batch.add(call, number, at);
+      this.batch.update(call.id, state, at);
+    }
+  }
+
+  #addWords(text: string, sources: readonly Citation[]): void {
+    if (this.thinking.trim()) this.add({ kind: "thinking", text: this.thinking });
+    if (text.trim() || sources.length > 0) this.add({ kind: "answer", text, sources });
+    this.thinking = this.text = "";
+  }
+
+  #addBatch(at: number): void {
+    if (this.batch.rows.size > 0) this.add({ kind: "batch", batch: this.batch, at });
+    this.batch = new Batch();
+  }
+
+  #addOutcome(outcome: TurnOutcome): void {
+    if (outcome.status === "interrupted") this.add({ kind: "warning", text: "Interrupted" });
+    if (outcome.status === "unfinished") this.add({ kind: "warning", text: outcome.message });
+    if (outcome.status === "failed") this.add({ kind: "error", text: outcome.message });
+  }
+}

@@ -1,0 +1,95 @@
+import { formatCount } from "../text/format.ts";
+import { clip, keyHints, type Line, type Panel, pack, paragraphs, type Size, span } from "../text/line.ts";
+import { wrapCells } from "../text/wrap.ts";
+import { draftPanel } from "./draft-lines.ts";
+import type { Gate } from "./gate.ts";
+import { headline, questionLines } from "./question-lines.ts";
+
+export interface GateLook {
+  readonly root: string;
+  /** False while keys still go to the draft. */
+  readonly armed: boolean;
+}
+
+const RULE_LINES = 2;
+const MAX_LISTED = 30;
+const bodies = new WeakMap<Gate, { key: string; lines: Line[]; rules: Line[] }>();
+
+/** The question, as much of the previews as fits, and the keys. */
+export function gatePanel(gate: Gate, { root, armed }: GateLook, { width, height }: Size): Panel {
+  const { lines: body, rules } = gateBody(gate, root, width);
+  const title = clip(titleOf(gate), width);
+  const reason = gate.reason && draftPanel(gate.reason, span("Reason: ", "warn", "bold"), { width, height: 3 });
+  const foot = reason
+    ? [...reason.lines, ...keyHints({ enter: "deny", esc: "back" }, width)]
+    : [...rules, ...keys(gate, armed, width)];
+  const gap: Line[] = body.length + foot.length + 3 <= height || height >= 16 ? [[]] : [];
+  const room = height - 1 - foot.length - 2 * gap.length;
+  const lines = body.length > room ? paragraphs([contents(gate, root, width), body]) : body;
+  const above = [title, ...gap, ...gate.scroll.window(lines, { width, height: room }), ...gap];
+  return {
+    lines: [...above, ...foot],
+    caret: reason?.caret && { ...reason.caret, row: above.length + reason.caret.row },
+  };
+}
+
+/** Laid out once for each width, since a diff may be very long. Rules too many for the foot close the body. */
+export function gateBody(gate: Gate, root: string, width: number): { lines: Line[]; rules: Line[] } {
+  const key = `${width} ${gate.selected}`;
+  const cached = bodies.get(gate);
+  if (cached?.key === key) return cached;
+  const previews = gate.shown.map((question) => questionLines(question, root, width));
+  const all = gate.rules;
+  const named = all.map((rule, index) => [span(index === 0 ? `always = ${rule}` : rule, "dim")]);
+  const rules = pack(
+    named.flatMap((rule) => wrapCells(rule, width)),
+    width,
+    span(", ", "dim"),
+  );
+  const pointer = clip([span(`always = ${formatCount(all.length, "rule")}, listed at the end`, "dim")], width);
+  const body =
+    rules.length > RULE_LINES
+      ? { key, lines: paragraphs([...previews, rules]), rules: [pointer] }
+      : { key, lines: paragraphs(previews), rules };
+  bodies.set(gate, body);
+  return body;
+}
+
+/** A long diff must not push a command out of sight, so the calls are first listed, a line each. */
+function contents({ shown }: Gate, root: string, width: number): Line[] {
+  const helps = shown.length > 1 && shown.length <= MAX_LISTED && shown.some(({ preview }) => preview.kind === "diff");
+  return helps ? shown.map((question) => clip(headline(question, root), width)) : [];
+}
+
+function titleOf({ questions, selected }: Gate): Line {
+  if (selected !== undefined) return [span(`Approve call ${selected + 1} of ${questions.length}?`, "warn", "bold")];
+  if (questions.length === 1) return [span("Approve this call?", "warn", "bold")];
+  // What is scrolled out of sight is still named here.
+  const tools = new Map<string, number>();
+  for (const { call } of questions) tools.set(call.name, (tools.get(call.name) ?? 0) + 1);
+  const kinds = [...tools].map(([name, count]) => `${count} ${name}`).join(", ");
+  const concerns = questions.filter(({ concern }) => concern).length;
+  const warning = span(concerns > 0 ? `  ! ${formatCount(concerns, "warning")}` : "", "warn");
+  return [
+    span(`Approve ${formatCount(questions.length, "call")}?`, "warn", "bold"),
+    warning,
+    span(`  ${kinds}`, "dim"),
+  ];
+}
+
+function keys(gate: Gate, armed: boolean, width: number): Line[] {
+  const all = gate.shown.length > 1 ? " all" : "";
+  const hints = {
+    y: `approve${all}`,
+    n: `deny${all}`,
+    ...(gate.shown.some(({ rules }) => rules.length > 0) && { a: "always", w: "always, saved" }),
+    r: "deny with reason",
+    ...(all && { s: "select" }),
+    ...(gate.selected !== undefined && { "←": "back", esc: "all" }),
+  };
+  const lines = keyHints(hints, width);
+  // The same height either way, so that nothing jumps under the eye.
+  return armed
+    ? lines
+    : lines.map((_, index) => (index > 0 ? [] : clip([span("Pause typing to answer", "dim")], width)));
+}

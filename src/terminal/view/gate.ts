@@ -1,0 +1,100 @@
+import type { Answer } from "../../contract/gate.ts";
+import { Draft } from "../input/draft.ts";
+import { type Key, letterOf } from "../input/keys.ts";
+import type { Asked } from "./question-lines.ts";
+import { Scroll } from "./scroll.ts";
+
+/** One set of questions, and how far a person has come with them. */
+export class Gate {
+  readonly questions: readonly Asked[];
+  /** Set once the person has decided. */
+  answers: readonly Answer[] | undefined;
+  /** The question on show, when they are taken call by call. */
+  selected: number | undefined;
+  /** Set while a reason for denying is being typed. */
+  reason: Draft | undefined;
+  scroll = new Scroll();
+  /** By the place of the question. */
+  readonly chosen = new Map<number, Answer>();
+
+  constructor(questions: readonly Asked[]) {
+    this.questions = questions;
+  }
+
+  /** The questions that the next key answers. */
+  get shown(): readonly Asked[] {
+    return this.selected === undefined ? this.questions : this.questions.slice(this.selected, this.selected + 1);
+  }
+
+  /** The rules that "always" would add. */
+  get rules(): string[] {
+    return [...new Set(this.shown.flatMap(({ rules }) => rules))];
+  }
+
+  /** Takes the keys that decide nothing, and so need no wait. */
+  navigate({ name }: Key): boolean {
+    if (name === "escape" && this.reason) this.reason = undefined;
+    else if (name === "escape" && this.selected !== undefined) {
+      this.chosen.clear();
+      this.#select(undefined);
+    } else if (name === "left" && this.selected !== undefined && !this.reason) {
+      this.#select(Math.max(0, this.selected - 1));
+    } else return !(this.reason && (name === "home" || name === "end")) && this.scroll.press(name);
+    return true;
+  }
+
+  /** Returns false for a key that means nothing here. */
+  press(key: Key): boolean {
+    if (this.reason) {
+      if (key.name !== "enter") return this.reason.press(key);
+      const reason = this.reason.text.trim() || undefined;
+      this.reason = undefined;
+      this.#answer(({ call }) => ({ id: call.id, choice: "deny", reason }));
+      return true;
+    }
+    const letter = key.name === "text" ? letterOf(key.text ?? "") : "";
+    if (letter === "y") this.#answer(({ call }) => ({ id: call.id, choice: "approve" }));
+    else if (letter === "n") this.#answer(({ call }) => ({ id: call.id, choice: "deny" }));
+    else if ((letter === "a" || letter === "w") && this.rules.length > 0) {
+      const always = { choice: "always", ...(letter === "w" && { save: true }) } as const;
+      this.#answer(({ call, rules }) => ({ id: call.id, ...(rules.length > 0 ? always : { choice: "approve" }) }));
+    } else if (letter === "r") this.reason = new Draft();
+    else if (letter === "s") this.#select(this.selected ?? 0);
+    else return false;
+    return true;
+  }
+
+  #answer(answer: (question: Asked) => Answer): void {
+    const from = this.selected ?? 0;
+    for (const index of this.chosen.keys()) if (index > from) this.chosen.delete(index);
+    for (const [offset, question] of this.shown.entries()) this.chosen.set(from + offset, answer(question));
+    // A call that a new rule covers is left unanswered: the policy has the last word on that.
+    const granted = new Set(this.granted);
+    const isCovered = ({ rules }: Asked): boolean => rules.length > 0 && rules.every((rule) => granted.has(rule));
+    const next = this.questions.findIndex(
+      (question, index) => index > from && !this.chosen.has(index) && !isCovered(question),
+    );
+    if (next < 0) this.answers = [...this.chosen.values()];
+    else this.#select(next);
+  }
+
+  /** The rules that the answers so far add. */
+  get granted(): string[] {
+    return this.#rulesAnswered((answer) => answer.choice === "always");
+  }
+
+  /** Those of them that are to be saved for the workspace. */
+  get saved(): string[] {
+    return this.#rulesAnswered((answer) => answer.choice === "always" && answer.save === true);
+  }
+
+  #rulesAnswered(matches: (answer: Answer) => boolean): string[] {
+    const answered = [...this.chosen].sort(([a], [b]) => a - b).filter(([, answer]) => matches(answer));
+    return [...new Set(answered.flatMap(([index]) => this.questions[index]?.rules ?? []))];
+  }
+
+  #select(index: number | undefined): void {
+    this.selected = index;
+    this.scroll = new Scroll();
+  }
+}

@@ -1,0 +1,108 @@
+import { toolLabel } from "../../contract/call.ts";
+import type { Footprint, Resource } from "../../contract/footprint.ts";
+import type { Preview, Question } from "../../contract/gate.ts";
+import { textStart } from "../text/cells.ts";
+import { type Line, linesOf, type Span, spaces, span } from "../text/line.ts";
+import { hang, indent, wrapCells } from "../text/wrap.ts";
+
+/** A question, with the number of its call on screen. */
+export interface Asked extends Question {
+  readonly number?: number;
+}
+
+/** All of one question: nothing is cut, and each line of untrusted text stands behind a margin of ours. */
+export function questionLines(question: Asked, root: string, width: number): Line[] {
+  const { call, number, preview, concern } = question;
+  const title = [
+    span(number === undefined ? "" : `#${number} `, "dim"),
+    span(toolLabel(call), "bold"),
+    ...subject(question, root),
+  ];
+  const touched = call.footprint && !call.toolset && preview.kind === "text" ? footprintText(call.footprint, root) : "";
+  return [
+    ...hang(span(""), [[...title, span(touched && `  ${touched}`, "dim")]], width),
+    ...(concern ? hang(span("! ", "warn", "bold"), [[span(concern, "warn")]], width) : []),
+    ...previewLines(preview, width),
+  ];
+}
+
+/** The question in one line, which may be too wide. */
+export function headline(question: Asked, root: string): Line {
+  const { call, number, preview, concern } = question;
+  return [
+    span(number === undefined ? "" : `#${number} `, "dim"),
+    span(toolLabel(call), "bold"),
+    span(concern ? " !" : "", "warn", "bold"),
+    ...(preview.kind === "diff" ? subject(question, root) : [span(` ${textStart(call.summary, 400)}`, "code")]),
+  ];
+}
+
+export function footprintText({ reads, writes, role, sandboxed }: Footprint, root: string): string {
+  if (sandboxed) return "runs in the sandbox, beside other checks";
+  if (role === "check") return "said to change nothing; runs unconfined, beside other checks";
+  if (role === "remote-read") return "said only to ask the network or a daemon; overlaps with others that do";
+  if (!reads && !writes) return "may touch anything; runs alone";
+  const list = (resources: readonly Resource[]): string =>
+    resources.map((resource) => resourceText(resource, root)).join(", ") || "nothing";
+  return [...(writes ? [`writes ${list(writes)}`] : []), ...(reads ? [`reads ${list(reads)}`] : [])].join("; ");
+}
+
+/** Text whose every character matters. A line that goes on has another margin than a new one. */
+export function exactLines(lines: readonly Line[], width: number): Line[] {
+  return lines.flatMap((line) => indent(wrapCells(line, width - 2), [span("│ ", "dim")], [span("┆ ", "dim")]));
+}
+
+function previewLines(preview: Preview, width: number): Line[] {
+  return preview.kind === "text" ? exactLines(linesOf(preview.text, "code"), width) : diffLines(preview.hunks, width);
+}
+
+function subject({ call, preview }: Question, root: string): Span[] {
+  if (preview.kind === "text")
+    return preview.text.includes(call.summary.replace(/^\d+ × /, "")) ? [] : [span(` ${call.summary}`)];
+  const count = (sign: string): number => preview.hunks.split("\n").filter((row) => row[0] === sign).length;
+  return [
+    span(` ${relative(preview.path, root)}`),
+    span(preview.isNew ? " (new file)" : "", "dim"),
+    span(`  +${count("+")}`, "good"),
+    span(` -${count("-")}`, "bad"),
+  ];
+}
+
+function diffLines(hunks: string, width: number): Line[] {
+  const rows: { number?: number; text: Span }[] = [];
+  let [before, after] = [0, 0];
+  for (const row of hunks.split("\n")) {
+    const header = /^@@ -(\d+)\S* \+(\d+)/.exec(row);
+    if (header) {
+      [before, after] = [Number(header[1]), Number(header[2])];
+      if (rows.length > 0) rows.push({ text: span("…", "dim") });
+    } else if (row[0] === "+") rows.push({ number: after++, text: span(withBlanksShown(row), "good") });
+    else if (row[0] === "-") rows.push({ number: before++, text: span(withBlanksShown(row), "bad") });
+    else if (row[0] === " ") {
+      rows.push({ number: after++, text: span(row) });
+      before++;
+    } else if (row) rows.push({ text: span(row, "dim") });
+  }
+  if (rows.length === 0) return [[span("│ no lines change", "dim")]];
+  const digits = String(Math.max(before, after, 10)).length;
+  return rows.flatMap(({ number, text }) =>
+    indent(
+      wrapCells([text], width - digits - 3),
+      [span(`${String(number ?? "").padStart(digits)} │ `, "dim")],
+      [spaces(digits), span(" ┆ ", "dim")],
+    ),
+  );
+}
+
+/** A tab that becomes spaces breaks a Makefile, and would look like no change. */
+const withBlanksShown = (row: string): string =>
+  (row.trimEnd() + row.slice(row.trimEnd().length).replaceAll(" ", "·")).replaceAll("\t", "→   ");
+
+function resourceText(resource: Resource, root: string): string {
+  if (resource.kind === "path") return relative(resource.path, root);
+  if (resource.kind === "key") return resource.key;
+  return resource.kind === "every-path" ? "every path" : "everything";
+}
+
+const relative = (path: string, root: string): string =>
+  path.startsWith(`${root}/`) ? path.slice(root.length + 1) : path;

@@ -1,0 +1,58 @@
+import { readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test, vi } from "vitest";
+import { pendingOf, runJob } from "../../../src/features/map/job.ts";
+import { Ledger } from "../../../src/features/map/ledger.ts";
+import { checkOwn, OutputFile } from "../../../src/features/map/output.ts";
+import { jsonlFormat } from "../../../src/features/map/output-jsonl.ts";
+import { Rounds } from "../../../src/features/map/rounds.ts";
+import { rowsOf } from "../../../src/features/map/rows.ts";
+import { parseTemplate } from "../../../src/features/map/template.ts";
+import { scratch } from "../../support/sandbox.ts";
+
+// Thousands of real syncs would only make this slow: the crash is simulated.
+vi.mock("node:fs", async (original) => ({ ...(await original()), fdatasync: (_, done) => done(), fdatasyncSync() {} }));
+
+const table = { columns: ["line"], used: [0], records: ["가", "가"].map((it) => ({ line: 1, cells: [it] })) };
+const rows = rowsOf(table, parseTemplate("{line}"), { index: 1, count: 1 });
+
+/** Runs the job to its end, and gives the numbers of the rows that it had to ask for. */
+async function finish(path) {
+  const target = { name: "out", path, format: jsonlFormat(table) };
+  const ledger = new Ledger(`${path}.state`);
+  checkOwn(target, ledger);
+  ledger.record({ type: "run", recipe: {}, gone: [] });
+  const [todo, output, asked] = [pendingOf(rows, ledger), new OutputFile(target, ledger, rows), []];
+  await output.open(todo);
+  const advance = async ({ number }) => {
+    asked.push(number);
+    return { json: `"답 ${number}"` };
+  };
+  const job = { ledger, output, rounds: new Rounds({ ledger }), jobs: 1, advance, onEnd() {} };
+  await runJob({ ...job, stop: new AbortController() }, todo);
+  await output.close();
+  ledger.log.close();
+  return asked;
+}
+
+test("cut at any byte of the state or of the output, the job ends with the same file", async () => {
+  const path = join(scratch(), "out.jsonl");
+  await finish(path);
+  const [state, out] = [readFileSync(`${path}.state`), readFileSync(path)];
+
+  for (let cut = 0; cut <= state.length; cut++) {
+    const kept = state.subarray(0, cut);
+    const count = (type) => kept.toString().match(new RegExp(`"type":"${type}".*\n`, "g"))?.length ?? 0;
+    writeFileSync(`${path}.state`, kept);
+    writeFileSync(path, out.toString().match(/.*\n/g).slice(0, count("wrote")).join(""));
+    expect(await finish(path)).toEqual([1, 2].slice(count("end")));
+    expect(readFileSync(path).equals(out)).toBe(true);
+    expect(pendingOf(rows, new Ledger(`${path}.state`))).toEqual([]);
+  }
+  for (let cut = 0; cut <= out.length; cut++) {
+    writeFileSync(path, out.subarray(0, cut));
+    writeFileSync(`${path}.state`, state);
+    expect(await finish(path)).toEqual([]);
+    expect(readFileSync(path).equals(out)).toBe(true);
+  }
+});

@@ -1,0 +1,89 @@
+import { Writable } from "node:stream";
+import xterm from "@xterm/headless";
+import { beforeEach, expect, onTestFinished, test, vi } from "vitest";
+import { Gatekeeper } from "../../../src/terminal/ui/gatekeeper.ts";
+import { LiveArea } from "../../../src/terminal/ui/live-area.tsx";
+import { Stage } from "../../../src/terminal/ui/stage.ts";
+
+const EARLIER = Array.from({ length: 30 }, (_, index) => `earlier${index}`);
+const QUESTION = {
+  call: { id: "a", name: "shell", input: {}, summary: "echo" },
+  preview: { kind: "text", text: `echo ${"long ".repeat(60)}` },
+  rules: [],
+};
+
+beforeEach(() => {
+  vi.stubEnv("TERM", "screen");
+  vi.useFakeTimers({ toFake: ["setTimeout", "clearTimeout", "performance"] });
+  return () => {
+    vi.useRealTimers();
+    vi.unstubAllEnvs();
+  };
+});
+
+/** A stage that draws into an emulated terminal, below 30 earlier lines. */
+async function open() {
+  const emulator = new xterm.Terminal({ cols: 120, rows: 24, allowProposedApi: true });
+  const write = (chunk, _encoding, done) => {
+    emulator.write(chunk);
+    done();
+  };
+  const output = Object.assign(new Writable({ write }), { columns: 120, rows: 24 });
+  const stage = new Stage({
+    output,
+    words: true,
+    live: (size) => <LiveArea size={size} activity={(room) => stage.activity(room, {})} card={gatekeeper.card} />,
+    moving: () => true,
+  });
+  const gatekeeper = new Gatekeeper(stage, () => "/");
+  onTestFinished(() => stage.close());
+  for (const text of EARLIER) stage.print({ kind: "info", text });
+  await vi.advanceTimersByTimeAsync(100);
+  return {
+    stage,
+    gatekeeper,
+    /** The program learns of each width a step late, as it does in tmux or over ssh. */
+    async drag(onStep = () => {}) {
+      for (let step = 1; step <= 25; step++) {
+        output.columns = emulator.cols;
+        output.emit("resize");
+        emulator.resize(Math.min(120, 60 + 5 * Math.abs(12 - step)), 24);
+        onStep();
+        await vi.advanceTimersByTimeAsync(50);
+      }
+    },
+    async text() {
+      await vi.advanceTimersByTimeAsync(1000);
+      const buffer = emulator.buffer.active;
+      return Array.from({ length: buffer.length }, (_, row) => buffer.getLine(row).translateToString()).join("\n");
+    },
+  };
+}
+
+test("dragging the window while words stream leaves one copy of each line", async () => {
+  const { stage, drag, text } = await open();
+  stage.listen({ type: "text", text: `opening ${"word ".repeat(80)}` }, 0);
+  await text();
+  await drag(() => stage.listen({ type: "text", text: "more " }, 0));
+  expect((await text()).match(/earlier\d+|opening/g)).toEqual([...EARLIER, "opening"]);
+});
+
+test("dragging the window with the gate open leaves one copy of each line, and loses none printed meanwhile", async () => {
+  const { stage, gatekeeper, drag, text } = await open();
+  void gatekeeper.ask([QUESTION], new AbortController().signal);
+  await text();
+  await drag(() => stage.print({ kind: "info", text: "meanwhile" }));
+  const expected = [...EARLIER, ...Array(25).fill("meanwhile"), "Approve"];
+  expect((await text()).match(/earlier\d+|meanwhile|Approve/g)).toEqual(expected);
+});
+
+test("a gate that opens during a drag takes no answer until it is on the screen", async () => {
+  const { gatekeeper, drag, text } = await open();
+  const yes = [{ name: "text", text: "y" }];
+  await drag();
+  const answers = gatekeeper.ask([QUESTION], new AbortController().signal);
+  expect(gatekeeper.offer(yes)).toEqual(yes);
+  expect(await text()).toContain("y approve");
+  gatekeeper.offer(yes);
+  expect(await answers).toEqual([{ id: "a", choice: "approve" }]);
+});

@@ -1,0 +1,40 @@
+import { expect, test } from "vitest";
+import { Draft } from "../../../src/terminal/input/draft.ts";
+import { span } from "../../../src/terminal/text/line.ts";
+import { caretAcross, draftPanel } from "../../../src/terminal/view/draft-lines.ts";
+import { plainText } from "../../support/lines.ts";
+
+/** `|` marks the caret. */
+function draftOf(marked) {
+  const draft = new Draft();
+  draft.set(marked.replace("|", ""), marked.indexOf("|"));
+  return draft;
+}
+
+test.each([
+  ["one 둘 셋|", "ctrl+w", "one 둘 |"],
+  ["src/a.ts|", "alt+backspace", "src/a.|"],
+  ["a\nb|c", "ctrl+u", "a\n|c"],
+  ["a|b\nc", "ctrl+k ctrl+k", "a|c"],
+  ["one two|", "alt+b ctrl+k ctrl+a ctrl+y", "two|one "],
+  ["|one two", "alt+f alt+d", "one|"],
+  ["가나|", "ctrl+t", "나가|"],
+  ["|🇰🇷e\u0301x", "delete right", "e\u0301|x"],
+  ["a👨‍👩‍👧|", "backspace", "a|"],
+  ["keep|", "ctrl+u ctrl+_", "keep|"],
+  ["|", "backspace delete left right ctrl+t ctrl+w ctrl+k", "|"],
+])("%j after %s is %j", (before, keys, after) => {
+  const draft = draftOf(before);
+  for (const name of keys.split(" ")) draft.press({ name });
+  expect(`${draft.text.slice(0, draft.caret)}|${draft.text.slice(draft.caret)}`).toBe(after);
+});
+
+test("up and down keep the column across wide characters, and stop at the edges", () => {
+  expect(caretAcross(draftOf("가나다\nabcd|"), -1, 20)).toBe(2);
+  expect(caretAcross(draftOf("가나다\nabcd|"), 1, 20)).toBeUndefined();
+});
+
+test("a control character in the draft is spelled out, and the caret counts it so", () => {
+  const { lines, caret } = draftPanel(draftOf("a\x1b|b"), span("> "), { width: 20, height: 3 });
+  expect([lines.map(plainText), caret]).toEqual([["> a\\x1bb"], { row: 0, column: 7 }]);
+});

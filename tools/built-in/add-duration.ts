@@ -1,0 +1,43 @@
+import * as z from "zod";
+import { builtInTool } from "../common/built-in-tool.ts";
+
+const UNITS = ["seconds", "minutes", "hours", "days", "weeks", "months", "years"] as const;
+
+export const addDuration = builtInTool({
+  name: "add_duration",
+  description:
+    "Adds an amount of time to a date and returns the new date with its weekday. Use it for any calendar arithmetic rather than counting days yourself. Do not use it to learn today's date, which get_time gives. A negative amount goes back, and a day that the new month lacks becomes its last day.",
+  input: {
+    date: z.string().describe("ISO 8601: 2025-03-12, 2025-03-12T09:30, or with a zone, 2025-03-12T09:30[Asia/Seoul]"),
+    amount: z.int().describe("How many units to add"),
+    unit: z.enum(UNITS).describe("The unit of amount"),
+  },
+  touches: "nothing",
+  observesOnly: true,
+  declare: ({ date, amount, unit }) => ({
+    summary: `${date} ${amount < 0 ? "-" : "+"} ${Math.abs(amount)} ${unit}`,
+    footprint: { reads: [] },
+  }),
+  async run({ date, amount, unit }) {
+    const { Temporal } = await import("temporal-polyfill");
+    const text = date.trim();
+    const hasTime = /\d[T ]\d/i.test(text);
+    const offset = hasTime ? /(Z|[+-]\d\d(:?\d\d)?)$/i.exec(text)?.[0] : undefined;
+    const parse = () => {
+      if (text.endsWith("]")) return Temporal.ZonedDateTime.from(text);
+      if (offset) return Temporal.Instant.from(text).toZonedDateTimeISO(text);
+      return hasTime || UNITS.indexOf(unit) < UNITS.indexOf("days")
+        ? Temporal.PlainDateTime.from(text)
+        : Temporal.PlainDate.from(text);
+    };
+    let start: ReturnType<typeof parse>;
+    try {
+      start = parse();
+    } catch {
+      throw new Error(`"${date}" is not a valid date. Write it as 2025-03-12 or 2025-03-12T09:30.`);
+    }
+    const end = start.add({ [unit]: amount });
+    const stamp = offset ? end.toString().replace(/\[.*\]$/, "") : end.toString();
+    return `${stamp} (${Temporal.PlainDate.from(end).toLocaleString("en-US", { weekday: "long" })})`;
+  },
+});

@@ -1,0 +1,50 @@
+import * as z from "zod";
+import { file } from "../../../src/contract/footprint.ts";
+import { codecFor, decodeWhole } from "../../../src/workspace/text.ts";
+import { builtInTool } from "../../common/built-in-tool.ts";
+import { encoding, path } from "./inputs.ts";
+import { noSuchFile } from "./missing-file.ts";
+import { replaceText } from "./replace.ts";
+
+export const editFile = builtInTool({
+  name: "edit_file",
+  description:
+    "Replaces exact text in a file and leaves every other byte as it is. Use it for any change to an existing file; it needs no earlier read, and each edit sees the ones before it. Do not use it to create a file, which write_file does. old_text has to match one place only, unless replace_all is set.",
+  input: {
+    path,
+    old_text: z.string().min(1).describe("The text to replace, with its exact indentation"),
+    new_text: z.string().describe("The text to put in its place"),
+    replace_all: z.boolean().optional().describe("Replace every match"),
+    encoding,
+  },
+  touches: "writes file:{path}",
+  declare: ({ path }) => ({
+    summary: path,
+    // Whether old_text matches tells of the contents, so this is a read as well.
+    footprint: { reads: [file(path)], writes: [file(path)] },
+    supportsDryRun: true,
+  }),
+  async run({ path, old_text, new_text, replace_all = false, encoding }, { resolve, updateFile, signal }) {
+    const codec = await codecFor(path, encoding);
+    let report = "";
+    const change = (before: Buffer | undefined): Buffer => {
+      if (!before) throw noSuchFile(path, resolve(path));
+      const text = decodeWhole(codec, before);
+      if (!codec.encode(text).equals(before)) {
+        throw new Error(
+          `Saving ${path} as ${encoding} would change other bytes too. Name its exact encoding, such as utf-16be.`,
+        );
+      }
+      const edited = replaceText(text, old_text, new_text, { all: replace_all, name: path });
+      if (edited.text === text) {
+        throw new Error(
+          `This edit would change nothing in ${path}. Line ends are always kept; to convert them, use shell.`,
+        );
+      }
+      report = `Edited ${path} at ${edited.places}.`;
+      return codec.encode(edited.text);
+    };
+    await updateFile(path, change, { encoding, signal });
+    return report;
+  },
+});

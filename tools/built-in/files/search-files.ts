@@ -1,0 +1,127 @@
+import { basename, dirname, isAbsolute, join } from "node:path";
+import * as z from "zod";
+import { failure, success } from "../../../src/contract/call.ts";
+import { file, type Resource } from "../../../src/contract/footprint.ts";
+import { keepStart } from "../../../src/contract/shorten.ts";
+import { RESULT_LIMIT } from "../../../src/contract/tool.ts";
+import { statFile, statPath } from "../../../src/workspace/files.ts";
+import { globMatcher } from "../../../src/workspace/glob.ts";
+import { displayPath, identify } from "../../../src/workspace/identity.ts";
+import { builtInTool } from "../../common/built-in-tool.ts";
+import { anyPath, encoding } from "./inputs.ts";
+import { noSuchFile } from "./missing-file.ts";
+import { ripgrep } from "./ripgrep.ts";
+import type { Found } from "./ripgrep-output.ts";
+
+const MORE = "[There is more. Narrow the pattern, glob or path.]";
+const MAX_GAPS_NAMED = 10;
+const MAX_PATTERN_LENGTH = 10_000;
+
+export const searchFiles = builtInTool({
+  name: "search_files",
+  description:
+    "Searches file contents by regular expression and returns path:line:text, or lists file names when there is no pattern. Use it to find code or text and to see what a folder holds, rather than grep, find or ls. Do not use it to read a known file, which read_file does. Results are sorted, and leave out secrets, symlinks and whatever .gitignore or .ignore names.",
+  input: {
+    pattern: z
+      .string()
+      .max(MAX_PATTERN_LENGTH)
+      .optional()
+      .describe("In ripgrep's syntax; start with (?i) to ignore case"),
+    glob: z.string().optional().describe("Only files that match, such as *.ts or src/**/*.md"),
+    path: anyPath.optional().describe("The folder or file to search; default: the workspace"),
+    encoding,
+  },
+  touches: "reads file:{path}",
+  observesOnly: true,
+  declare: ({ pattern, glob, path }) => ({
+    summary: [pattern, glob, path].filter(Boolean).join(" ") || ".",
+    footprint: { reads: [file(path || "."), ...ignoreFilesAbove(path || ".")] },
+  }),
+  async run({ pattern, glob, path, encoding }, { root, resolve, maySearch, signal }) {
+    const name = path || ".";
+    const real = resolve(name);
+    const isFolder = statPath(real, name)?.isDirectory();
+    if (!isFolder && !statFile(real, name)) throw noSuchFile(name, real);
+    const [folder, target] = isFolder ? [real, "."] : [dirname(real), basename(real)];
+    const matchesGlob = filterFor(glob, folder, root);
+    // A file that was named outright has been through the gate.
+    const isShown = rememberingLast((whole) => !isFolder || (matchesGlob(whole) && maySearch(whole)));
+
+    let text = "";
+    let death: string | undefined;
+    const unreadable: string[] = [];
+    for await (const found of ripgrep({ folder, target, pattern, glob, encoding }, signal)) {
+      if (found.kind === "died") {
+        death = found.why;
+        continue;
+      }
+      const whole = join(folder, found.path);
+      const shown = displayPath(root, whole);
+      if (found.kind !== "unreadable") text += isShown(whole) ? lineFor(found, shown) : "";
+      else if (whole === real) throw new Error(`Nothing was searched, because ${name} cannot be read: ${found.why}.`);
+      // A folder may hold files that match the glob, whatever its own name.
+      else if (identify(root, whole).isFolder ? maySearch(whole) : isShown(whole))
+        unreadable.push(`${shown} (${found.why})`);
+      if (text.length > RESULT_LIMIT) break;
+    }
+
+    const gaps = gapsText(unreadable, death);
+    const result = death ? failure : success;
+    if (text === "") {
+      const mayBeEncoded = !encoding && /\P{ASCII}/u.test(pattern ?? "");
+      const nothing = `No ${pattern ? "matches" : "files"}${gaps ? " in the part that was searched" : ""}.`;
+      const hint = mayBeEncoded ? " Files that are not UTF-8 match only with encoding." : "";
+      return result(`${nothing}${hint}\n${gaps}`.trimEnd());
+    }
+    const shorten = (limit: number): string =>
+      text.slice(0, text.lastIndexOf("\n", limit - MORE.length - gaps.length - 1) + 1) + gaps + MORE;
+    return { ...result(text + gaps), shorten };
+  },
+});
+
+function lineFor(found: Found, shown: string): string {
+  if (found.kind === "file") return `${shown}\n`;
+  if (found.kind === "binary") return `${shown}: is binary, and matches\n`;
+  const garbled = found.text.includes("\ufffd") ? " [not UTF-8: pass encoding]" : "";
+  return `${shown}:${found.number}:${found.text}${garbled}\n`;
+}
+
+/** Says what was not searched. It is empty if the search was complete. */
+function gapsText(unreadable: readonly string[], death: string | undefined): string {
+  const named = unreadable.slice(0, MAX_GAPS_NAMED).map((gap) => keepStart(gap, 300));
+  const more = unreadable.length > named.length ? ` and ${unreadable.length - named.length} more` : "";
+  return [
+    named.length > 0 ? `[Not searched, because they could not be read: ${named.join(", ")}${more}.]\n` : "",
+    death ? `[The search is incomplete: ripgrep died (${death}), and the remaining files were not searched.]\n` : "",
+  ].join("");
+}
+
+/** All the matches in a file come one after another, so the file is judged only once. */
+function rememberingLast(judge: (path: string) => boolean): (path: string) => boolean {
+  let last: { path: string; verdict: boolean } | undefined;
+  return (path) => {
+    if (last?.path !== path) last = { path, verdict: judge(path) };
+    return last.verdict;
+  };
+}
+
+/** An earlier edit of one of these changes what is found. */
+function ignoreFilesAbove(path: string): Resource[] {
+  const folder = dirname(path);
+  if (folder === path) return [];
+  return [{ kind: "path", path: join(folder, ".gitignore"), own: true }, ...ignoreFilesAbove(folder)];
+}
+
+/** Tests real paths against the model's glob. This is not left to ripgrep, where a glob overrides .gitignore. */
+function filterFor(glob: string | undefined, folder: string, root: string): (real: string) => boolean {
+  if (!glob) return () => true;
+  // A model types a plain space for any kind of space, and composed Hangul for decomposed.
+  const asTyped = (text: string): string => text.normalize("NFC").replace(/\p{Zs}/gu, " ");
+  const [, negation, pattern = ""] = /^(!?)(?:\.\/)?(.*)$/s.exec(asTyped(glob)) ?? [];
+  const anchored = pattern.includes("/") ? pattern.replace(/\/$/, "/**") : `**/${pattern}`;
+  const matches = globMatcher(negation ? [anchored, `${anchored}/**`] : [anchored]);
+  return (real) => {
+    const spellings = isAbsolute(pattern) ? [real] : new Set([displayPath(folder, real), displayPath(root, real)]);
+    return [...spellings].some((path) => matches(asTyped(path))) === !negation;
+  };
+}

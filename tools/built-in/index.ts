@@ -1,0 +1,21 @@
+import type { Tool } from "../../src/contract/tool.ts";
+import { addDuration } from "./add-duration.ts";
+import { editFile } from "./files/edit-file.ts";
+import { readFile } from "./files/read-file.ts";
+import { searchFiles } from "./files/search-files.ts";
+import { writeFile } from "./files/write-file.ts";
+import { getTime } from "./get-time.ts";
+import { getWeather } from "./get-weather.ts";
+import type { ShellSetup } from "./shell/classify.ts";
+import { shellTool } from "./shell/shell.ts";
+
+export function builtInTools(setup: ShellSetup, options: { each: boolean }): Tool[] {
+  const readers = [readFile, searchFiles].map((tool) => ({ ...tool, readsFiles: true }));
+  return [...readers, writeFile, editFile, shellTool(setup, options), getTime, addDuration, getWeather];
+}
+
+/** The same tools where only their definitions matter, as in an eval suite. */
+export const BUILT_IN_TOOLS: readonly Tool[] = builtInTools(
+  { workspace: "/", mode: "off", sandbox: async () => undefined },
+  { each: true },
+);

@@ -1,0 +1,29 @@
+import { matchesPieces } from "../../../src/workspace/glob.ts";
+import { namesIn } from "../../process/sandbox/disk.ts";
+import { WILDCARD } from "./words.ts";
+
+const MAX_MATCHES = 2000;
+
+/**
+ * Every path that bash could expand a pattern to, and perhaps more, since `?` and `[…]` are taken for `*`.
+ * Nothing, if there are too many or if a name is not UTF-8, because those could not all be judged.
+ */
+export function expandGlob(pattern: string, folder: string): string[] | undefined {
+  let paths = [""];
+  for (const [index, segment] of pattern.split("/").entries()) {
+    const prefixes = paths.map((path) => (index === 0 ? "" : `${path}/`));
+    paths = prefixes.flatMap((prefix) => {
+      if (!segment.includes(WILDCARD)) return prefix + segment;
+      const names = ["..", ...(namesIn(pattern.startsWith("/") ? prefix : `${folder}/${prefix}`) ?? [])];
+      return names.filter((name) => matches(segment, name)).map((name) => prefix + name);
+    });
+    if (paths.length > MAX_MATCHES) return undefined;
+  }
+  return paths.some((path) => !path.isWellFormed()) ? undefined : paths;
+}
+
+function matches(segment: string, name: string): boolean {
+  const pieces = segment.normalize("NFD").split(WILDCARD);
+  // A wildcard does not match a leading dot.
+  return !(name.startsWith(".") && pieces[0] === "") && matchesPieces(pieces, name.normalize("NFD"));
+}

@@ -1,0 +1,140 @@
+import type { Resource } from "../../../src/contract/footprint.ts";
+import { FIND_SWITCHES, FIND_TESTS, GIT_FORMS, PROGRAMS, type Usage } from "./allowlist.ts";
+import { expandGlob } from "./expand-glob.ts";
+import { type Folders, pathFrom, targetsOfCd } from "./folders.ts";
+import type { Line, SimpleCommand } from "./parse.ts";
+import { withoutTimeout } from "./unwrap.ts";
+import { WILDCARD } from "./words.ts";
+
+type PathResource = Extract<Resource, { kind: "path" }>;
+
+const NAMES_ONLY = /^(ls|stat|du|git (status|ls-files|log)) /;
+
+/** If the line is proven to change nothing, the paths that it names. Whether those may be read is for the policy. */
+export function harmlessReads(
+  line: Line,
+  foldersOf: (command: SimpleCommand) => Folders,
+  workspace: string,
+): PathResource[] | undefined {
+  if (!line.isPlain) return undefined;
+  const reads = line.commands.map((command) => {
+    const namesOnly = NAMES_ONLY.test(`${withoutTimeout(command).words.slice(0, 2).join(" ")} `) || undefined;
+    return readsOf(command, foldersOf(command), workspace)?.map(
+      (path): PathResource => ({ kind: "path", path, namesOnly }),
+    );
+  });
+  return reads.every((paths) => paths !== undefined) ? reads.flat() : undefined;
+}
+
+/** The paths that one command names if it is harmless. It may run in any of these folders. */
+export function readsOf(timed: SimpleCommand, folders: Folders, workspace: string): string[] | undefined {
+  const command = withoutTimeout(timed);
+  if (command.words[0] === "cd") return command === timed ? targetsOfCd(command, folders)?.slice() : undefined;
+  const words = command.args.map(({ text, pattern }) => text ?? pattern);
+  if (!folders || command.assignments.length > 0 || !words.every((word) => word !== undefined)) return undefined;
+  const named = pathsNamed(words);
+  const countGlobs = (texts: readonly string[]): number => texts.filter((text) => text.includes(WILDCARD)).length;
+  // Anywhere but among the paths, a glob could become several words with other meanings.
+  if (!named || countGlobs(named) !== countGlobs(words)) return undefined;
+
+  const paths: string[] = [];
+  for (const folder of folders) {
+    for (const word of named) {
+      const matches = word.includes(WILDCARD) ? expandGlob(word, folder) : [word];
+      // A file's name would be taken for a flag, or by find for an operator.
+      if (!matches || (word.includes(WILDCARD) && matches.some((path) => /^[-+(!]/.test(path)))) return undefined;
+      paths.push(...matches.map((path) => pathFrom(folder, path, workspace)));
+    }
+  }
+  return paths;
+}
+
+function pathsNamed([program = "", ...args]: readonly string[]): string[] | undefined {
+  if (program === "find") return findPaths(args);
+  if (program === "test" || program === "[")
+    return testPaths(program === "[" && args.at(-1) === "]" ? args.slice(0, -1) : args);
+  if (program !== "git") return usagePaths(PROGRAMS.get(program), args);
+  const { folder, rest } = gitOptions(args);
+  const paths = usagePaths(GIT_FORMS.get(rest[0] ?? ""), rest.slice(1));
+  if (folder === undefined || !paths) return paths;
+  // The shell expands a glob in its own folder, and not in git's.
+  if (args.some((arg) => arg.includes(WILDCARD))) return undefined;
+  return [folder, ...paths.map((path) => (path.startsWith("/") ? path : `${folder}/${path}`))];
+}
+
+/** Takes `--no-pager` and one `-C DIR` off git's arguments. */
+export function gitOptions(args: readonly string[]): { folder?: string; rest: readonly string[] } {
+  const withoutPager = (list: readonly string[]): readonly string[] =>
+    list[0] === "--no-pager" ? list.slice(1) : list;
+  const rest = withoutPager(args);
+  return rest[0] === "-C" && rest[1] ? { folder: rest[1], rest: withoutPager(rest.slice(2)) } : { rest };
+}
+
+function usagePaths(usage: Usage | undefined, args: readonly string[]): string[] | undefined {
+  if (usage?.takesAnything) return [];
+  const parsed = usage && parseArguments(usage, args);
+  if (!usage || !parsed) return undefined;
+  const { flags, operands, lateValues } = parsed;
+  if (usage.needsOneOf && !usage.needsOneOf.some((flag) => flags.has(flag))) return undefined;
+  if (args.some((arg) => usage.refuses?.test(arg))) return undefined;
+  const hasGlob = operands.some((operand) => operand.includes(WILDCARD));
+  if (usage.mostOperands !== undefined && (hasGlob || operands.length > usage.mostOperands)) return undefined;
+  if (usage.acceptsScript && !usage.acceptsScript(operands[0] ?? "")) return undefined;
+  if (usage.operands === "text") return [];
+  const paths = operands.slice(usage.operands === "pattern, then paths" && !flags.has("-e") ? 1 : 0);
+  // Where flags end at the first operand, as on BSD, the value of a later flag is taken for a file.
+  return lateValues.some((value) => value.includes(WILDCARD))
+    ? undefined
+    : [...paths, ...lateValues].filter((path) => path !== "-");
+}
+
+interface Parsed {
+  readonly flags: Set<string>;
+  readonly operands: string[];
+  /** The values of flags that follow an operand. */
+  readonly lateValues: string[];
+}
+
+/** Nothing, if there is a flag that the usage does not list. */
+function parseArguments(usage: Usage, args: readonly string[]): Parsed | undefined {
+  const { switches = "", valued = "", long = [] } = usage;
+  const parsed: Parsed = { flags: new Set(), operands: [], lateValues: [] };
+  const { flags, operands, lateValues } = parsed;
+  const rest = args.toReversed();
+  for (let arg = rest.pop(); arg !== undefined; arg = rest.pop()) {
+    if (arg === "--") operands.push(...rest.splice(0).reverse());
+    else if (!/^-./s.test(arg)) operands.push(arg);
+    else if (arg.startsWith("--")) {
+      const name = arg.replace(/=.*/s, "=");
+      if (!long.includes(name)) return undefined;
+      flags.add(name);
+    } else if (!(usage.takesCount && /^-\d+$/.test(arg))) {
+      for (const [index, letter] of [...arg.slice(1)].entries()) {
+        flags.add(`-${letter}`);
+        if (switches.includes(letter)) continue;
+        if (!valued.includes(letter)) return undefined;
+        const value = index + 2 === arg.length ? rest.pop() : undefined;
+        if (value !== undefined && operands.length > 0) lateValues.push(value);
+        break;
+      }
+    }
+  }
+  return parsed;
+}
+
+function findPaths(args: readonly string[]): string[] | undefined {
+  const first = args.findIndex((arg) => /^[-(!]/.test(arg));
+  const expression = first < 0 ? [] : args.slice(first);
+  for (let index = 0; index < expression.length; index++) {
+    const word = expression[index] ?? "";
+    if (FIND_TESTS.has(word)) index++;
+    else if (!FIND_SWITCHES.has(word)) return undefined;
+  }
+  return args.slice(0, args.length - expression.length);
+}
+
+/** Only the tests of what kind of file a path names. They tell nothing of its contents, so a secret may be named. */
+function testPaths(args: readonly string[]): string[] | undefined {
+  const [flag = "", path, ...rest] = args[0] === "!" ? args.slice(1) : args;
+  return /^-[defLrswx]$/.test(flag) && path !== undefined && rest.length === 0 ? [] : undefined;
+}

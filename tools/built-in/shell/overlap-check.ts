@@ -1,0 +1,75 @@
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { temporaryFolder } from "../../../src/workspace/temporary-folder.ts";
+import { pathOutsideProject } from "../../process/outside-project.ts";
+import { recordsOf } from "../../process/quiet-git.ts";
+import { CACHE } from "../../process/sandbox/changes.ts";
+import { statsOf } from "../../process/sandbox/disk.ts";
+
+/** The clock of a file system may advance only this often. */
+const TICK_MS = 10;
+const SEARCH_MS = 5000;
+
+interface Period {
+  /** Holds the file whose time marks the period's start. */
+  readonly folder: string;
+  readonly ready: Promise<void>;
+  running: number;
+  hasOverlapped: boolean;
+}
+
+const periods = new Map<string, Period>();
+
+/**
+ * Runs a command that is said to change no file, with nothing to enforce that. If it overlapped with other calls,
+ * the last such command to end is given the workspace's files that changed meanwhile, so that no race goes unreported.
+ */
+export async function withOverlapCheck<T>(
+  workspace: string,
+  { overlapsReads }: { overlapsReads: boolean },
+  run: () => Promise<T>,
+): Promise<{ ended: T; changed: string[] }> {
+  const period = periods.get(workspace) ?? startPeriod();
+  periods.set(workspace, period);
+  period.running++;
+  period.hasOverlapped ||= period.running > 1 || overlapsReads;
+  let isLast = false;
+  try {
+    await period.ready;
+    const ended = await run().finally(() => {
+      isLast = --period.running === 0;
+      if (isLast) periods.delete(workspace);
+    });
+    return {
+      ended,
+      changed: isLast && period.hasOverlapped ? await changedSince(join(period.folder, "start"), workspace) : [],
+    };
+  } finally {
+    if (isLast) rmSync(period.folder, { recursive: true, force: true });
+  }
+}
+
+function startPeriod(): Period {
+  const folder = mkdtempSync(join(temporaryFolder(), "parallel-agent-"));
+  writeFileSync(join(folder, "start"), "");
+  return { folder, ready: sleep(TICK_MS), running: 0, hasOverlapped: false };
+}
+
+async function changedSince(stamp: string, workspace: string): Promise<string[]> {
+  const { execa } = await import("execa");
+  const skipped = ["(", "-name", "node_modules", "-o", "-path", "*/.git/objects", ")", "-prune"];
+  const { stdout } = await execa("find", [workspace, ...skipped, "-o", "-cnewer", stamp, "-print0"], {
+    env: { PATH: pathOutsideProject(workspace) },
+    stdin: "ignore",
+    timeout: SEARCH_MS,
+    reject: false,
+  });
+  const isCache = (path: string): boolean =>
+    path.length > workspace.length && (CACHE.test(path) || isCache(join(path, "..")));
+  const found = recordsOf(stdout);
+  const paths = found.filter((path) => !isCache(path) && !/\/\.git(\/index)?$/.test(path));
+  // A folder changes with each entry that is made in it, so it tells something new only of a deletion.
+  const explained = new Set(found.map((path) => join(path, "..")));
+  return paths.flatMap((path) => (statsOf(path)?.isDirectory() ? (explained.has(path) ? [] : `${path}/`) : path));
+}

@@ -1,0 +1,72 @@
+import type { Call } from "../../../src/contract/call.ts";
+import { keepStart } from "../../../src/contract/shorten.ts";
+import { DEFAULT_TIMEOUT_S, type PreparedCall, type RunnableCall } from "../../../src/contract/tool.ts";
+import { foldResults } from "../../common/fold.ts";
+import { type Access, classify, declareLine, dependsOnDisk, type ShellSetup } from "./classify.ts";
+import { type Line, parseLine } from "./parse.ts";
+import { runCommand } from "./run-command.ts";
+import { quotedIfNeeded } from "./words.ts";
+
+/** Every run of an `each` is parsed and judged, so this bounds their lengths together. */
+const MAX_CHARACTERS = 1_000_000;
+
+export interface ShellInput {
+  readonly command: string;
+  readonly access: Access;
+  readonly each?: readonly string[];
+  readonly timeout_s?: number;
+}
+
+/** What one call of the shell tool will do. `earlier` gives the calls ahead of it in its reply. */
+export async function planCommand(
+  input: ShellInput,
+  setup: ShellSetup,
+  earlier: () => readonly Call[],
+): Promise<PreparedCall> {
+  const { command, access, each, timeout_s: timeoutS = DEFAULT_TIMEOUT_S } = input;
+  if (command.length * (each?.length ?? 1) > MAX_CHARACTERS)
+    throw new Error(
+      `the command is too long for ${each?.length} runs. Write it to a script, and run that for each value.`,
+    );
+  const single = parseLine(command);
+  const lines = each?.map((value) => parseLine(command, value, single.script)) ?? [single];
+  const isAnnounced = (path: string): boolean =>
+    /^(~|\/tmp)\/./.test(path) &&
+    earlier().some((call) => JSON.stringify(call.input)?.includes(path.replace(/^~|\/?[^/]*[*?[].*$/gs, "")));
+  const found = await classify(lines, access, setup, isAnnounced);
+  const taskOf = (line: Line, value?: string): RunnableCall => {
+    const declare = () => declareLine(line, found, setup.workspace);
+    return {
+      kind: "runnable",
+      summary: value === undefined ? command : `${keepStart(value, 120)}: ${command}`,
+      detail: command,
+      ...declare(),
+      redeclare: dependsOnDisk(line) ? declare : undefined,
+      run: (context) => runCommand({ line, found, timeoutS, value }, context),
+    };
+  };
+  if (!each) return taskOf(single);
+
+  return {
+    kind: "fan-out",
+    list: "group",
+    summary: `${each.length} × ${command}`,
+    detail(places) {
+      const values = places.map((place) => quotedIfNeeded(each[place] ?? "") || "''");
+      const runs = each.length === 1 ? "It runs once" : `Its ${each.length} runs overlap with each other`;
+      return `${command}\n# ${runs}. $1 is ${places.length < each.length ? "here " : ""}each of: ${values.join(" ")}`;
+    },
+    children: lines.map((line, index) => ({
+      name: "shell",
+      input: { ...input, each: [each[index]] },
+      prepare: () => taskOf(line, each[index]),
+    })),
+    fold: (results) => ({
+      content: foldResults(
+        each.map((value) => ({ value })),
+        results,
+      ),
+      isError: results.some(({ isError }) => isError),
+    }),
+  };
+}

@@ -1,0 +1,70 @@
+import type { ToolContext, ToolOutput } from "../../../src/contract/tool.ts";
+import { exportedFunctions } from "../../process/environment.ts";
+import { pathOutsideProject } from "../../process/outside-project.ts";
+import { type Exit, type Program, programWith, runProgram } from "../../process/run-program.ts";
+import { type CommandClass, placeLine } from "./classify.ts";
+import { guardGit } from "./harmless-git.ts";
+import { droppedNotes, hiddenCodeNotes, RAN_IN_SANDBOX, racedNote } from "./notes.ts";
+import { withOverlapCheck } from "./overlap-check.ts";
+import { type Edit, type Line, withEdits } from "./parse.ts";
+import { watchStages } from "./stages.ts";
+import { StageReports } from "./verdict.ts";
+
+export interface Command {
+  readonly line: Line;
+  readonly found: CommandClass;
+  readonly timeoutS: number;
+  /** Its `$1`, in one run of an `each`. */
+  readonly value?: string;
+}
+
+/** Runs a line in the way that its class calls for, and says what became of it. */
+export async function runCommand({ line, found, timeoutS, value }: Command, context: ToolContext): Promise<ToolOutput> {
+  const { root } = context;
+  const { stages, edits } = watchStages(line);
+  const reports = new StageReports(stages);
+  const bashArgs = (more: readonly Edit[] = []): string[] => [
+    ...["--norc", "-c", "--", withEdits(line.source, [...edits, ...more, ...line.edits])],
+    ...(value === undefined ? [] : ["bash", value]),
+  ];
+  const start = (program: Program): Promise<Exit> =>
+    runProgram(program, { timeoutS, onReport: stages.length > 0 ? reports.take : undefined }, context);
+  const judge = ({ capture, code, note }: Exit): { isError: boolean; notes: string[] } => {
+    const { isError, notes } = reports.judge(code, () => capture.text);
+    return { isError, notes: note ? [...notes, note] : notes };
+  };
+  // How the command ended goes last, because the status line shows a result's last line.
+  const outputOf = (exit: Exit, remarks: readonly string[] = []): ToolOutput => {
+    const { isError, notes } = judge(exit);
+    return { ...exit.capture.finish([...remarks, ...notes]), isError };
+  };
+  const startApproved = (): Promise<Exit> => start(programWith("bash", bashArgs(), root, exportedFunctions()));
+
+  switch (found.kind) {
+    case "harmless": {
+      const git = await guardGit(placeLine(line, root));
+      const program = programWith("bash", bashArgs(git.edits), root, { ...git.env, PATH: pathOutsideProject(root) });
+      return outputOf(await start(program).finally(git.release), git.notes);
+    }
+    case "sandboxed": {
+      const { ended, dropped, hiddenCode } = await found.sandbox.run(bashArgs(), start);
+      const { isError, notes } = judge(ended);
+      const changed = dropped.files.length > 0;
+      const remarks = [...hiddenCodeNotes(hiddenCode, root), ...droppedNotes(dropped, root)];
+      const all = changed ? [...notes, ...remarks] : [...remarks, ...(isError ? [RAN_IN_SANDBOX] : []), ...notes];
+      const holdsBack = dropped.ignored.length > 0 ? "changed ignored files, which the sandbox dropped" : undefined;
+      return { ...ended.capture.finish(all), isError: isError || changed, holdsBack };
+    }
+    case "trusted":
+    case "remote-read": {
+      const { ended, changed } = await withOverlapCheck(
+        root,
+        { overlapsReads: found.kind === "trusted" },
+        startApproved,
+      );
+      return outputOf(ended, changed.length > 0 ? [racedNote(changed, root)] : []);
+    }
+    case "write":
+      return outputOf(await startApproved());
+  }
+}

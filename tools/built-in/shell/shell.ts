@@ -1,0 +1,62 @@
+import * as z from "zod";
+import { fieldsOf } from "../../../src/contract/json.ts";
+import { DEFAULT_TIMEOUT_S, type Tool } from "../../../src/contract/tool.ts";
+import { builtInInput } from "../../common/built-in-tool.ts";
+import { warmUp } from "../../process/run-program.ts";
+import type { ShellSetup } from "./classify.ts";
+
+/** Linux takes 128 KB in one argument. */
+const LONGEST_COMMAND = 120_000;
+const MAX_VALUES = 5000;
+
+const argument = z
+  .string()
+  .refine((text) => !text.includes("\0"), "cannot hold a NUL character")
+  .refine((text) => Buffer.byteLength(text) <= LONGEST_COMMAND, "too long; write it to a file and use that");
+
+const INPUT = {
+  command: argument.refine((text) => text.trim() !== "", "must not be empty").describe("The command line"),
+  access: z
+    .enum(["read", "remote-read", "write"])
+    .describe(
+      "read: changes no file and needs no network or daemon, as with searches, git diff and most tests, linters and type checks. remote-read: only asks the network or a daemon for something. write: anything else",
+    ),
+  each: z
+    .array(argument)
+    .refine((values) => values.length > 0, "the list is empty")
+    .refine((values) => values.length <= MAX_VALUES, `has more than ${MAX_VALUES} values`)
+    .optional()
+    .describe(
+      'Runs the command once for each value, which it gets as "$1". The runs overlap, so they must be independent',
+    ),
+  timeout_s: z
+    .number()
+    .positive()
+    .max(86_400)
+    .optional()
+    .describe(`Seconds until it is killed; default ${DEFAULT_TIMEOUT_S}`),
+};
+
+/** Without `each`, the model cannot ask for runs that overlap. */
+export function shellTool(setup: ShellSetup, { each }: { each: boolean }): Tool {
+  const { each: _, ...single } = INPUT;
+  const { inputSchema, parse } = each ? builtInInput("shell", INPUT) : builtInInput("shell", single);
+  return {
+    name: "shell",
+    description:
+      "Runs a bash command in a fresh shell at the workspace root, with no stdin, and returns its output. Use it for builds, tests, git and other programs, but do not use it to read, search or edit files, which have their own tools. With access read it runs in a sandbox, without asking the user and beside other checks, and whatever it writes is dropped. Any other command asks first, and a write runs alone. A failed stage fails its pipeline.",
+    inputSchema,
+    strict: true,
+    origin: "built-in",
+    touches: "as parsed, or as its access says",
+    footprintVaries: true,
+    readsFiles: true,
+    async prepare(raw, earlier = []) {
+      const count = earlier.length;
+      const input = parse({ ...fieldsOf(raw), access: fieldsOf(raw).access ?? "write" });
+      // Whatever goes wrong with it goes wrong again when the command runs, and is reported then.
+      warmUp().catch(() => {});
+      return (await import("./plan.ts")).planCommand(input, setup, () => earlier.slice(0, count));
+    },
+  };
+}

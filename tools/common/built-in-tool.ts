@@ -1,0 +1,68 @@
+import * as z from "zod";
+import { success } from "../../src/contract/call.ts";
+import type { RunnableCall, Tool, ToolContext, ToolOutput } from "../../src/contract/tool.ts";
+
+type Declared = Omit<RunnableCall, "kind" | "run">;
+
+export interface BuiltIn<Shape extends z.ZodRawShape, Input = z.output<z.ZodObject<Shape>>>
+  extends Pick<Tool, "name" | "description" | "touches" | "observesOnly"> {
+  readonly input: Shape;
+  /** What the call will touch and how it is shown, from its input alone. */
+  declare(input: Input): Declared | Promise<Declared>;
+  run(input: Input, context: ToolContext): Promise<string | ToolOutput>;
+}
+
+/** A built-in tool that does its own work. */
+export function builtInTool<Shape extends z.ZodRawShape>(spec: BuiltIn<Shape>): Tool {
+  const { input: shape, declare, run, ...about } = spec;
+  const { inputSchema, parse } = builtInInput(spec.name, shape);
+  return {
+    ...about,
+    inputSchema,
+    strict: true,
+    origin: "built-in",
+    async prepare(raw) {
+      const input = parse(raw);
+      return {
+        kind: "runnable",
+        ...(await declare(input)),
+        async run(context) {
+          const output = await run(input, context);
+          return typeof output === "string" ? success(output) : output;
+        },
+      };
+    },
+  };
+}
+
+/** A built-in tool's input is sent as strict, and validated here all the same, since strict is no guarantee. */
+export function builtInInput<Shape extends z.ZodRawShape>(
+  name: string,
+  shape: Shape,
+): { inputSchema: Tool["inputSchema"]; parse(raw: unknown): z.output<z.ZodObject<Shape>> } {
+  const schema = z.strictObject(shape);
+  const { $schema: _, ...inputSchema } = z.toJSONSchema(schema, {
+    override({ jsonSchema }) {
+      for (const keyword of REFUSED_WHEN_STRICT) delete jsonSchema[keyword];
+    },
+  });
+  return {
+    inputSchema: { ...inputSchema, type: "object" },
+    parse(raw) {
+      const parsed = schema.safeParse(withoutNulls(raw));
+      if (parsed.success) return parsed.data;
+      const problems = parsed.error.issues
+        .slice(0, 10)
+        .map(({ path, message }) => [path.join("."), message].filter(Boolean).join(": "));
+      throw new Error(`invalid input for ${name}. ${problems.join("; ")}. Correct it and call again.`);
+    },
+  };
+}
+
+const REFUSED_WHEN_STRICT = ["minimum", "maximum", "exclusiveMinimum", "minLength", "maxLength"];
+
+// Models often spell an input that they leave out as null.
+function withoutNulls(input: unknown): unknown {
+  if (typeof input !== "object" || input === null || Array.isArray(input)) return input;
+  return Object.fromEntries(Object.entries(input).filter(([, value]) => value !== null));
+}

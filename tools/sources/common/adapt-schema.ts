@@ -1,0 +1,107 @@
+import { INPUT_NAME } from "../../../src/config/input-schema.ts";
+import { isRecord } from "../../../src/contract/json.ts";
+import type { JsonSchema, Tool } from "../../../src/contract/tool.ts";
+import { propertiesOf, subschemasOf, targetOf } from "../../../src/schema/subschemas.ts";
+import { tidySchema } from "../../../src/schema/tidy.ts";
+import { checkSchemaDepth, type Validate, validatorFor } from "../../../src/schema/validator.ts";
+import { apiNames } from "./names.ts";
+
+export interface Adapted {
+  /** What the API accepts: an object with no union at its root, and plain names. */
+  readonly sent: Tool["inputSchema"];
+  /** The same under the original names. */
+  readonly whole: JsonSchema;
+  /** Holds an input to the original, unions and all. */
+  readonly validate: Validate;
+  /** The model's input under the original names. */
+  restore(input: unknown): unknown;
+}
+
+/** For a schema that someone else wrote, which the API might refuse together with the whole request. */
+export function adaptSchema(original: unknown): Adapted {
+  checkSchemaDepth(original);
+  const tidy = withoutLooseEnds(tidySchema(original));
+  const whole = flattened(structuredClone(tidy));
+  const properties = propertiesOf(whole);
+  const sentName = apiNames(Object.keys(properties), INPUT_NAME);
+  const originals = new Map([...sentName].map(([name, sent]) => [sent, name]));
+  const sent = withoutLooseEnds({
+    ...whole,
+    type: "object" as const,
+    properties: Object.fromEntries(Object.entries(properties).map(([name, it]) => [sentName.get(name), it])),
+    required: requiredOf(whole).flatMap((name) => sentName.get(name) ?? []),
+  });
+  // A format is a hint, and its owner may take more than our validator would.
+  for (const node of subschemasOf(tidy)) delete node.format;
+  let validate: Validate | undefined;
+  return {
+    sent,
+    whole,
+    validate(value) {
+      try {
+        validate ??= validatorFor(tidy);
+      } catch {
+        validate = () => [];
+      }
+      return validate(value);
+    },
+    restore: (input) =>
+      isRecord(input)
+        ? Object.fromEntries(Object.entries(input).map(([name, it]) => [originals.get(name) ?? name, it]))
+        : input,
+  };
+}
+
+const requiredOf = ({ required }: JsonSchema): string[] => (Array.isArray(required) ? required : []);
+
+/** One object that takes whatever any of the schema's forms takes, with the forms named in its description. */
+function flattened(schema: JsonSchema, root = schema, known = new Map<JsonSchema, JsonSchema>()): JsonSchema {
+  const { $ref, allOf, anyOf, oneOf, ...own } = schema;
+  const parts = (list: unknown): JsonSchema[] =>
+    [list]
+      .flat()
+      .filter(isRecord)
+      .map((part) => {
+        // References may lead in circles, so a part counts as empty while it is being flattened.
+        if (!known.has(part)) known.set(part, flattened(part, root, known.set(part, {})));
+        return known.get(part) ?? {};
+      });
+  const every = [own, ...parts(targetOf($ref, root)), ...parts(allOf)];
+  const unions = [parts(anyOf), parts(oneOf)].filter((forms) => forms.length > 0);
+  if (every.length === 1 && unions.length === 0) return own;
+
+  const options = new Map<string, Map<string, unknown>>();
+  for (const part of [...every, ...unions.flat()]) {
+    for (const [name, property] of Object.entries(propertiesOf(part))) {
+      options.set(name, (options.get(name) ?? new Map()).set(JSON.stringify(property), property));
+    }
+  }
+  const common = (forms: JsonSchema[]): string[] =>
+    forms.flatMap(requiredOf).filter((name) => forms.every((form) => requiredOf(form).includes(name)));
+  const notes = unions.map((forms) => `Give one of these sets of inputs: ${forms.map(formText).join("; or ")}.`);
+  const { additionalProperties: _, ...rest } = own;
+  return {
+    ...rest,
+    ...(notes.length > 0 && { description: [own.description, ...notes].filter(Boolean).join(" ") }),
+    properties: Object.fromEntries(
+      [...options].map(([name, found]) => [
+        name,
+        found.size === 1 ? [...found.values()][0] : { anyOf: [...found.values()] },
+      ]),
+    ),
+    required: [...new Set([...every.flatMap(requiredOf), ...unions.flatMap(common)])],
+  };
+}
+
+function formText(form: JsonSchema): string {
+  const fixed = (name: string): string => {
+    const property = propertiesOf(form)[name];
+    return isRecord(property) && property.const !== undefined ? `${name}=${JSON.stringify(property.const)}` : name;
+  };
+  return requiredOf(form).map(fixed).join(", ") || "none in particular";
+}
+
+function withoutLooseEnds<Schema extends JsonSchema>(schema: Schema): Schema {
+  for (const node of subschemasOf(schema)) if (targetOf(node.$ref, schema) === undefined) delete node.$ref;
+  return schema;
+}

@@ -1,0 +1,62 @@
+import { basename } from "node:path";
+import { INTERPRETER } from "../../../src/config/code-files.ts";
+import { fill, namesIn, textsOf } from "../../../src/config/template.ts";
+import { isRecord } from "../../../src/contract/json.ts";
+import type { JsonSchema } from "../../../src/contract/tool.ts";
+import type { Input } from "./input.ts";
+
+const PLAIN_WORD = /^[\p{L}\p{M}\p{N}_@%+=:,./-]*$/u;
+
+/** Puts a call's values into a `run` list, each as text. Throws for one that would become an option, or code. */
+export function argumentsOf(
+  run: readonly string[],
+  inputs: Readonly<Record<string, JsonSchema>>,
+  input: Input,
+): string[] {
+  const names = Object.keys(inputs);
+  const isChosen = (name: string): boolean => {
+    const { enum: values, items } = inputs[name] ?? {};
+    const isNumber = [input[name]].flat().every((value) => typeof value === "number");
+    return isNumber || values !== undefined || (isRecord(items) && items.enum !== undefined);
+  };
+  return run.flatMap((template, index) => {
+    const used = namesIn(template, names);
+    const words = fill(template, names, input);
+    const before = run.slice(0, index);
+    const reader = used.length > 0 ? codeReader(before) : undefined;
+    for (const name of used) {
+      const texts = textsOf(input[name]);
+      if (texts.some((text) => text.includes("\0"))) throw new Error(`${name} cannot hold a NUL character.`);
+      if (!reader || isChosen(name) || inputs[name]?.pattern !== undefined) continue;
+      if (texts.every((text) => PLAIN_WORD.test(text) && !text.startsWith("-"))) continue;
+      throw new Error(
+        `${name} may hold only letters, digits and _@%+=:,./- here, and no leading "-", because ${reader} would read it as code. To take other text, the tool has to pass it as an argument of its own or read it from stdin.`,
+      );
+    }
+    const [first] = used;
+    const mayBeOption = first !== undefined && !template.startsWith("-") && !before.includes("--");
+    const option = mayBeOption ? words.find((word) => word.startsWith("-")) : undefined;
+    if (first === undefined || option === undefined || (isChosen(first) && input[first] !== "")) return words;
+    throw new Error(
+      `${first} cannot start with "-", since ${basename(run[0] ?? "")} would take ${JSON.stringify(option.slice(0, 60))} for an option. For a file, write ./${option.slice(0, 60)}.`,
+    );
+  });
+}
+
+/** The program that will run the next word as code: a remote shell, or an interpreter after its `-c` or `-e`. */
+function codeReader(before: readonly string[]): string | undefined {
+  const programs = before.map((word) => basename(word));
+  if (programs.includes("ssh")) return "the shell behind ssh";
+  const at = programs.findLastIndex((name) => INTERPRETER.test(name));
+  const flags = before.slice(at + 1);
+  const takesCode = /sh$/.test(programs[at] ?? "") ? /^-[a-z]*c[a-z]*$/i : /^(-[a-z]*[cepr]|--eval|--print)$/i;
+  // Once the code or a script has been named, the words after it are its arguments.
+  const isOption = (word: string, index: number): boolean =>
+    word.startsWith("-") || /^-\w*o$/.test(flags[index - 1] ?? "");
+  return at >= 0 && flags.every(isOption) && flags.some((flag) => takesCode.test(flag)) ? programs[at] : undefined;
+}
+
+/** The list as a shell would need it typed, for a person to read. */
+export function commandLine(words: readonly string[]): string {
+  return words.map((word) => (word && PLAIN_WORD.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`)).join(" ");
+}

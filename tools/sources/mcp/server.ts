@@ -1,0 +1,139 @@
+import type { Placed } from "../../../src/config/config.ts";
+import type { Server } from "../../../src/config/schema.ts";
+import { expand, expandAll, withoutValues } from "../../../src/config/variables.ts";
+import { messageOf } from "../../../src/contract/errors.ts";
+import { within } from "../../common/within.ts";
+import { Resident } from "../../process/resident.ts";
+import type { SourceContext, ToolSource, UserTool } from "../common/source.ts";
+import { TrustedCode } from "../common/trusted-code.ts";
+import type { Connection, Endpoint } from "./connection.ts";
+import { outputOf } from "./result.ts";
+import { type CallServer, toolsOf } from "./tools.ts";
+
+export const openServer = (name: string, spec: Placed<Server>, around: SourceContext): ToolSource =>
+  new McpServer(name, spec, around);
+
+/** Starts at once, without being waited for. If it dies, the next call starts it again. */
+class McpServer implements ToolSource {
+  readonly name: string;
+  readonly started: Promise<void>;
+  readonly #key: string;
+  readonly #spec: Placed<Server>;
+  readonly #around: SourceContext;
+  readonly #code: TrustedCode;
+  #tools: readonly UserTool[] = [];
+  #listed = "";
+  #listing: Promise<void> = Promise.resolve();
+  #connecting: Promise<Connection> | undefined;
+  #connection: Connection | undefined;
+  #isClosed = false;
+
+  constructor(key: string, spec: Placed<Server>, around: SourceContext) {
+    this.name = `The MCP server ${key}`;
+    this.#key = key;
+    this.#spec = spec;
+    this.#around = around;
+    this.#code = new TrustedCode(spec, around.root);
+    this.started = this.#connect().then(
+      () => {},
+      (error) => around.warn(messageOf(error)),
+    );
+  }
+
+  tools(): readonly UserTool[] {
+    return this.#tools;
+  }
+
+  async close(): Promise<void> {
+    this.#isClosed = true;
+    await this.#connection?.close();
+  }
+
+  #connect(): Promise<Connection> {
+    this.#connecting ??= this.#open(false).finally(() => {
+      this.#connecting = undefined;
+    });
+    return this.#connecting;
+  }
+
+  async #open(modern: boolean): Promise<Connection> {
+    let connection: Connection | undefined;
+    let mayBeModern = false;
+    try {
+      const endpoint = this.#endpoint();
+      // Loading the client takes a while, so the other servers and the prompt go first.
+      await new Promise(setImmediate);
+      const { Connection, refusesHandshake } = await import("./connection.ts");
+      const onListChanged = (): void => void (connection && this.#list(connection).catch(() => {}));
+      connection = new Connection(endpoint, { modern, onListChanged });
+      this.#connection = connection;
+      if (this.#isClosed) throw new Error("the agent is closing");
+      await connection.open().catch((error) => {
+        mayBeModern = !modern && refusesHandshake(error);
+        throw error;
+      });
+      await this.#list(connection);
+      return connection;
+    } catch (error) {
+      const failure = new Error(`${this.name} could not be started: ${this.#explain(error, connection)}`);
+      this.#connection = undefined;
+      await connection?.close();
+      if (mayBeModern) return this.#open(true);
+      throw failure;
+    }
+  }
+
+  #endpoint(): Endpoint {
+    const { command = "", args = [], env, cwd = this.#around.root, url, headers } = this.#spec;
+    if (url !== undefined) return { url: expand(url), headers: expandAll(headers) };
+    return new Resident(expand(command), args.map(expand), { cwd: expand(cwd), env: expandAll(env), stdio: "pipe" });
+  }
+
+  #list(connection: Connection): Promise<void> {
+    const list = async (): Promise<void> => {
+      const listed = await connection.listTools();
+      const text = JSON.stringify(listed);
+      if (text === this.#listed) return;
+      this.#listed = text;
+      this.#tools = toolsOf(listed, { key: this.#key, spec: this.#spec, call: this.#call, warn: this.#around.warn });
+      this.#around.changed();
+    };
+    this.#listing = this.#listing.then(list, list);
+    return this.#listing;
+  }
+
+  readonly #call: CallServer = async ({ name, input, schema, timeoutS }, context) => {
+    const { signal, progress } = context;
+    const timeout = timeoutS * 1000;
+    let connection = this.#connecting || this.#connection?.isOver ? undefined : this.#connection;
+    if (!connection) {
+      await this.#code.confirm(context);
+      connection = await within(timeout, this.#connect(), signal);
+      if (!connection) throw new Error(`${this.name} did not come back within ${timeoutS} s.`);
+    }
+    const result = await connection
+      .call(name, input, schema, {
+        signal,
+        timeout,
+        onprogress: ({ message, progress: done, total }) =>
+          progress(message ?? `${done}${total ? ` of ${total}` : ""}`),
+      })
+      .catch(async (error) => {
+        const { isTimeout } = await import("./connection.ts");
+        if (isTimeout(error))
+          throw new Error(
+            `Timed out after ${timeoutS} s. The server was told to stop, and may have done part of its work.`,
+          );
+        const why = this.#explain(error, connection);
+        if (!connection.isOver) throw new Error(`${this.name} failed the call: ${why}`);
+        throw new Error(
+          `${this.name} was lost during this call, which may have done part of its work: ${why}. The next call starts it again.`,
+        );
+      });
+    return outputOf(result);
+  };
+
+  #explain(error: unknown, connection?: Connection): string {
+    return withoutValues(connection?.explain(error) ?? messageOf(error), JSON.stringify(this.#spec));
+  }
+}

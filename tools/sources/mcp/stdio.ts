@@ -1,0 +1,50 @@
+import { type JSONRPCMessage, ReadBuffer, serializeMessage, type Transport } from "@modelcontextprotocol/client";
+import type { Resident } from "../../process/resident.ts";
+
+const LARGEST_MESSAGE = 64 * 2 ** 20;
+
+/** The client's own stdio transport cannot give a server a process group, and so leaves `npx`'s children running. */
+export class ResidentTransport implements Transport {
+  onclose?: () => void;
+  onmessage?: (message: JSONRPCMessage) => void;
+  /** Why the connection is over. */
+  ending: string | undefined;
+  readonly #resident: Resident;
+
+  constructor(resident: Resident) {
+    this.#resident = resident;
+  }
+
+  async start(): Promise<void> {
+    const buffer = new ReadBuffer({ maxBufferSize: LARGEST_MESSAGE });
+    this.#resident.child.stdout?.on("data", (bytes: Buffer) => {
+      try {
+        buffer.append(bytes);
+      } catch {
+        this.ending = "it sent a message of over 64 MB";
+        return this.#resident.kill("SIGKILL");
+      }
+      for (;;) {
+        try {
+          const message = buffer.readMessage();
+          if (!message) return;
+          this.onmessage?.(message);
+        } catch {
+          // A line of its log, on the wrong stream.
+        }
+      }
+    });
+    void this.#resident.ended.then((how) => {
+      this.ending ??= how;
+      this.onclose?.();
+    });
+  }
+
+  async send(message: JSONRPCMessage): Promise<void> {
+    this.#resident.child.stdin?.write(serializeMessage(message));
+  }
+
+  close(): Promise<void> {
+    return this.#resident.stop();
+  }
+}

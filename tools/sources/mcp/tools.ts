@@ -1,0 +1,92 @@
+import * as z from "zod";
+import type { Placed } from "../../../src/config/config.ts";
+import { keyOf } from "../../../src/config/faults.ts";
+import { didYouMean } from "../../../src/config/near-miss.ts";
+import type { Server } from "../../../src/config/schema.ts";
+import { TOOL_NAME, templateFaults } from "../../../src/config/tool-schema.ts";
+import { messageOf } from "../../../src/contract/errors.ts";
+import { DEFAULT_TIMEOUT_S, type ToolContext, type ToolOutput } from "../../../src/contract/tool.ts";
+import { propertiesOf } from "../../../src/schema/subschemas.ts";
+import { adaptSchema } from "../common/adapt-schema.ts";
+import { traitsOf } from "../common/conduct.ts";
+import { footprintOf } from "../common/footprint.ts";
+import { checkInput, type Input, summaryOf, withDefaults } from "../common/input.ts";
+import { apiNames } from "../common/names.ts";
+import type { UserTool } from "../common/source.ts";
+
+export type CallServer = (
+  call: { name: string; input: Input; schema: object; timeoutS: number },
+  context: ToolContext,
+) => Promise<ToolOutput>;
+
+interface Home {
+  readonly key: string;
+  readonly spec: Placed<Server>;
+  readonly call: CallServer;
+  warn(text: string): void;
+}
+
+const listing = z.object({
+  name: z.string().min(1),
+  title: z.string().catch(""),
+  description: z.string().catch(""),
+  inputSchema: z.looseObject({}).catch({}),
+  annotations: z.object({ readOnlyHint: z.boolean() }).catch({ readOnlyHint: false }),
+  execution: z.object({ taskSupport: z.string() }).catch({ taskSupport: "" }),
+});
+type Listing = z.output<typeof listing>;
+
+/** A server's list as tools that the API accepts. A tool that cannot be made so is left out alone. */
+export function toolsOf(listed: readonly unknown[], home: Home): UserTool[] {
+  const { key, spec, warn } = home;
+  const valid = listed.flatMap((tool) => listing.safeParse(tool).data ?? []);
+  if (valid.length < listed.length) warn(`The MCP server ${key} lists a tool without a name, which is left out.`);
+  const own = valid.map(({ name }) => name);
+  for (const name of Object.keys(spec.tools ?? {}).filter((it) => !own.includes(it))) {
+    warn(`mcp.${key}.tools.${name}: the server has no such tool.${didYouMean(name.replace(`${key}__`, ""), own)}`);
+  }
+  const names = apiNames(
+    own.map((name) => `${key}__${name}`),
+    TOOL_NAME,
+  );
+  // A tool that runs only as a background task cannot be called and waited for.
+  const callable = valid.filter(({ execution }) => execution.taskSupport !== "required");
+  return callable.flatMap((tool) => {
+    try {
+      return mcpTool(names.get(`${key}__${tool.name}`) ?? "", tool, home);
+    } catch (error) {
+      warn(`${tool.name} of the MCP server ${key} is left out: ${messageOf(error)}`);
+      return [];
+    }
+  });
+}
+
+function mcpTool(name: string, listed: Listing, { key, spec, call }: Home): UserTool {
+  const { sent, whole, validate, restore } = adaptSchema(listed.inputSchema);
+  const inputs = Object.keys(propertiesOf(whole));
+  const given = Object.entries(spec.tools ?? {}).find(([own]) => own === listed.name)?.[1] ?? {};
+  const [fault] = templateFaults(given, inputs);
+  if (fault) throw new Error(`in the config, ${keyOf(fault.path)}: ${fault.message}`);
+  const isHinted = listed.annotations.readOnlyHint && !given.reads && !given.writes;
+  const conduct = isHinted ? { ...given, reads: ["*"] } : given;
+  const timeoutS = given.timeout_s ?? spec.timeout_s ?? DEFAULT_TIMEOUT_S;
+  const description = given.description ?? (listed.description || listed.title || listed.name);
+  const isRecognisable = name.endsWith(listed.name.replace(/[ -,./]/g, "_"));
+  return {
+    name,
+    description: (isRecognisable ? description : `${listed.name}: ${description}`).toWellFormed(),
+    inputSchema: sent,
+    origin: `mcp:${key}`,
+    ...traitsOf(conduct),
+    prepare(raw) {
+      const input = checkInput(name, restore(raw), validate);
+      return {
+        kind: "runnable",
+        summary: summaryOf(input, whole, given.each),
+        // A running server does not read its own script again.
+        footprint: footprintOf(conduct, inputs, withDefaults(input, whole), []),
+        run: (context) => call({ name: listed.name, input, schema: listed.inputSchema, timeoutS }, context),
+      };
+    },
+  };
+}

@@ -1,0 +1,56 @@
+import { resolve } from "node:path";
+import { isFile } from "../../src/config/code-files.ts";
+import type { Placed } from "../../src/config/config.ts";
+import { namesIn } from "../../src/config/template.ts";
+import type { ScriptTool } from "../../src/config/tool-schema.ts";
+import { expandAll } from "../../src/config/variables.ts";
+import { DEFAULT_TIMEOUT_S } from "../../src/contract/tool.ts";
+import { validatorFor } from "../../src/schema/validator.ts";
+import { outputOf, programWith, runProgram, warmUp } from "../process/run-program.ts";
+import { argumentsOf, commandLine } from "./common/arguments.ts";
+import { traitsOf } from "./common/conduct.ts";
+import { footprintOf } from "./common/footprint.ts";
+import { checkInput, objectSchema, summaryOf, withDefaults } from "./common/input.ts";
+import type { UserTool } from "./common/source.ts";
+import { TrustedCode } from "./common/trusted-code.ts";
+
+/** A program from the config, run once for each call. */
+export function scriptTool(name: string, spec: Placed<ScriptTool>, root: string): UserTool {
+  const { description, input: inputs = {}, run, timeout_s: timeoutS = DEFAULT_TIMEOUT_S } = spec;
+  const names = Object.keys(inputs);
+  const inputSchema = objectSchema(inputs);
+  const validate = validatorFor(inputSchema);
+  const code = new TrustedCode(spec, root);
+  // An earlier call of the batch may create a file that is not there yet.
+  const literal = run.filter((word) => namesIn(word, names).length === 0);
+  const paths = literal.filter((word) => /^[^\s-]\S*[./]\w+$/.test(word) || isFile(resolve(root, word)));
+  const own = [...new Set([...spec.files.map(({ path }) => path), ...paths.map((word) => resolve(root, word))])];
+  const unmentioned = names.filter((it) => !run.some((word) => namesIn(word, names).includes(it)));
+
+  return {
+    name,
+    description,
+    inputSchema,
+    origin: `script:${spec.owner}`,
+    ...traitsOf(spec),
+    prepare(raw) {
+      warmUp().catch(() => {});
+      const given = checkInput(name, raw, validate);
+      const input = withDefaults(given, inputSchema);
+      const words = argumentsOf(run, inputs, input);
+      const [file = "", ...args] = words;
+      const json = JSON.stringify(input);
+      return {
+        kind: "runnable",
+        summary: summaryOf(given, inputSchema, spec.each),
+        footprint: footprintOf(spec, names, input, own),
+        detail: commandLine(words) + (unmentioned.length > 0 ? `\nstdin: ${json}` : ""),
+        async run(context) {
+          await code.confirm(context);
+          const program = programWith(file, args, root, expandAll(spec.env));
+          return outputOf(await runProgram(program, { timeoutS, input: `${json}\n` }, context));
+        },
+      };
+    },
+  };
+}

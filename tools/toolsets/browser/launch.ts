@@ -1,0 +1,91 @@
+import { mkdirSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import type { BrowserContext } from "playwright-core";
+import { messageOf, UsageError } from "../../../src/contract/errors.ts";
+import { childEnvironment } from "../../process/environment.ts";
+import { findProgram } from "../../process/find-program.ts";
+import { resolverFlags } from "./denied-origins.ts";
+import { temporaryProfile } from "./profile.ts";
+
+/** No model shrinks a screenshot of this size, so its pixels are the page's. */
+export const VIEWPORT = { width: 1280, height: 800 };
+
+const NAMES = [
+  ...["chromium", "chromium-browser", "google-chrome", "google-chrome-stable", "chrome"],
+  "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome",
+  "/Applications/Chromium.app/Contents/MacOS/Chromium",
+];
+const QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"];
+const PREFERENCES = {
+  // Otherwise a page could have another origin's page fetched ahead of any question.
+  net: { network_prediction_options: 2 },
+  // Otherwise a mailto: link starts the user's mail program, even from a headless browser.
+  policy: { url_blocklist: ["*"], url_allowlist: ["http://*", "https://*", "blob:*", "data:*", "about:*"] },
+};
+
+export interface Launch {
+  readonly executable: string;
+  readonly headless: boolean;
+  /** The patterns of the origins that the user's rules deny. */
+  readonly denied: readonly string[];
+}
+
+export interface Launched {
+  readonly context: BrowserContext;
+  /** Ends the browser and removes its profile. */
+  close(): Promise<void>;
+}
+
+export function findBrowser(setting: string | undefined): string {
+  const found = setting ? findProgram(setting) : findProgram(...NAMES);
+  if (found) return found;
+  throw new UsageError(
+    `${setting ? `browser.executable is ${setting}, which is not a program` : "--browser found no Chromium or Chrome on PATH"}. Install one (on Debian: apt install chromium), or set browser.executable in the config to its full path.`,
+  );
+}
+
+/** Starts the browser on a new profile. When the agent exits, Playwright's hook kills the one and ours removes the other. */
+export async function launch({ executable, headless, denied }: Launch): Promise<Launched> {
+  const { chromium } = await import("playwright-core");
+  const { path: profile, remove: removeProfile } = temporaryProfile();
+  const remove = (): void => {
+    process.off("exit", remove);
+    removeProfile();
+  };
+  process.on("exit", remove);
+  mkdirSync(join(profile, "Default"));
+  writeFileSync(join(profile, "Default", "Preferences"), JSON.stringify(PREFERENCES));
+  try {
+    const context = await chromium.launchPersistentContext(profile, {
+      executablePath: executable,
+      headless,
+      args: [...QUIET, ...resolverFlags(denied), ...(headless ? ["--disable-gpu"] : [])],
+      // Chromium does not start as root with its sandbox on.
+      chromiumSandbox: process.getuid?.() !== 0,
+      // Its crash reports and temporary files go with the profile.
+      env: { ...childEnvironment(), CHROME_CONFIG_HOME: profile, TMPDIR: profile },
+      artifactsDir: join(profile, "artifacts"),
+      viewport: VIEWPORT,
+      acceptDownloads: false,
+      serviceWorkers: "block",
+      handleSIGINT: false,
+      handleSIGTERM: false,
+      handleSIGHUP: false,
+    });
+    // Now after Playwright's hook, so that nothing writes to the profile once it has been removed.
+    process.off("exit", remove).on("exit", remove);
+    return { context, close: () => context.close().then(remove) };
+  } catch (error) {
+    remove();
+    throw new Error(`${executable} did not start. ${adviceFor(messageOf(error))}`);
+  }
+}
+
+function adviceFor(log: string): string {
+  if (/sandboxing failed|No usable sandbox/i.test(log))
+    return "Its sandbox is not available. The user can install it (on Debian: apt install chromium-sandbox) or allow user namespaces.";
+  if (/XServer|Missing X server/i.test(log))
+    return "browser.headless is false and there is no display. The user can set DISPLAY, or remove that setting.";
+  const said = [...log.matchAll(/\[err\] (.*)/g)].at(-1)?.[1] ?? log.split("\n")[0];
+  return `The user can check that it is Chromium or Chrome, or set browser.executable. It said: ${said}`;
+}
