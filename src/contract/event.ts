@@ -1,4 +1,5 @@
 import type { CallId, CallInfo, CallState } from "./call.ts";
+import type { TaskEnding, TaskInfo } from "./task.ts";
 import type { Totals, Usage } from "./usage.ts";
 
 /** What happens in a conversation, in order. Listeners only watch. Every text is raw and untrusted. */
@@ -32,6 +33,11 @@ export type AgentEvent =
   | { readonly type: "spent"; readonly usage: Usage }
   | { readonly type: "totals"; readonly totals: Totals }
   | { readonly type: "notice"; readonly level: "info" | "warning"; readonly text: string }
+  /** A task is known. It waits until its own `turn_start`, and may end without ever starting. */
+  | { readonly type: "task"; readonly task: TaskInfo }
+  /** Something happened in the task with this id. Call ids are unique only within one task. */
+  | { readonly type: "task_event"; readonly task: string; readonly event: AgentEvent }
+  | { readonly type: "task_end"; readonly task: string; readonly ending: TaskEnding }
   /** Whatever was still streaming or running is over. */
   | { readonly type: "turn_end"; readonly outcome: TurnOutcome };
 

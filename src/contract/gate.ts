@@ -1,4 +1,5 @@
 import type { CallId, CallInfo } from "./call.ts";
+import type { TaskInfo } from "./task.ts";
 
 /** The port through which a person is asked. It is never asked twice at once. */
 export interface Approver {
@@ -8,6 +9,8 @@ export interface Approver {
 
 export interface Question {
   readonly call: CallInfo;
+  /** Set if a task asks, and not the main conversation. */
+  readonly task?: TaskInfo;
   readonly preview: Preview;
   /** Why it asks, when that is more than being an action: `reads a secret`, `writes outside the workspace: /etc/hosts`. */
   readonly concern?: string;

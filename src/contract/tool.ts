@@ -1,7 +1,8 @@
 import type { Tool as ToolParam, ToolUnion } from "@anthropic-ai/sdk/resources/messages";
-import type { Call, Result } from "./call.ts";
+import type { Call, CallId, Result } from "./call.ts";
 import type { FileAccess } from "./file-access.ts";
 import type { Footprint } from "./footprint.ts";
+import type { TurnScope } from "./turn-scope.ts";
 
 export type JsonSchema = { [keyword: string]: unknown };
 
@@ -86,6 +87,11 @@ export interface RunnableCall extends CallDeclaration {
   readonly detail?: string;
   /** It changes nothing except through `context.updateFile`, so the gate can run it on copies to show a diff. */
   readonly supportsDryRun?: boolean;
+  /**
+   * The call only runs other conversations, as `delegate` does. Its footprint orders it within its own batch and
+   * nowhere else. It takes no slot, and does not start before its reply is whole.
+   */
+  readonly runsConversations?: true;
   /** Overrides the tool's `approval` for this call. */
   readonly approval?: Approval;
   /** What it throws becomes an error result. It must end soon after `context.signal` aborts. */
@@ -157,6 +163,8 @@ export const RESULT_LIMIT = 30_000;
 export const BATCH_LIMIT = 200_000;
 
 export interface ToolContext extends FileAccess {
+  readonly callId: CallId;
+  readonly turn: TurnScope;
   readonly signal: AbortSignal;
   /** The real path of the workspace. */
   readonly root: string;

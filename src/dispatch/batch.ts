@@ -2,9 +2,10 @@ import { type Call, type Ending, notExecuted, type Result } from "../contract/ca
 import { kindOf } from "../contract/footprint.ts";
 import { keepStart } from "../contract/shorten.ts";
 import type { ToolOutput } from "../contract/tool.ts";
+import type { TurnScope } from "../contract/turn-scope.ts";
 import { type Cause, Skips } from "../schedule/skips.ts";
 import { type Admitted, admit } from "./admit.ts";
-import type { Dispatcher, TurnScope } from "./dispatcher.ts";
+import type { Dispatcher } from "./dispatcher.ts";
 import { execute } from "./execute.ts";
 import { Gate } from "./gate.ts";
 import { type Branch, gather } from "./gather.ts";
@@ -125,6 +126,7 @@ export class Batch {
       const isStillJudged = (): boolean => identities === job.identities;
       if (!job.ended && !this.#skipIfHeldBack(job) && isStillJudged() && order.start(place)) {
         const signals = {
+          turn: this.#turn,
           halted: this.#halted.signal,
           stop: job.outlastsInterrupt ? this.#turn.interruptedTwice : this.#halted.signal,
         };

@@ -2,6 +2,7 @@ import type { Emit } from "../contract/event.ts";
 import type { Strategy } from "../contract/footprint.ts";
 import type { Approver } from "../contract/gate.ts";
 import type { Journal } from "../contract/journal.ts";
+import type { TaskInfo } from "../contract/task.ts";
 import type { Tool } from "../contract/tool.ts";
 import type { Policy } from "../policy/policy.ts";
 import type { Order } from "../schedule/order.ts";
@@ -10,6 +11,8 @@ import type { Outputs } from "../workspace/outputs.ts";
 
 /** What batches run against. Conversations that share `order` and `slots` share their conflicts and limits. */
 export interface Dispatcher {
+  /** Set if the conversation is a task. */
+  readonly task?: TaskInfo;
   readonly root: string;
   readonly strategy: Strategy;
   readonly tools: () => readonly Tool[];
@@ -20,12 +23,4 @@ export interface Dispatcher {
   readonly journal: Journal;
   readonly outputs: Outputs;
   readonly emit: Emit;
-}
-
-/** What the batches of one user's turn have in common. */
-export interface TurnScope {
-  readonly interrupted: AbortSignal;
-  readonly interruptedTwice: AbortSignal;
-  /** Failures so far by tool name, for `max_failures`. */
-  readonly failures: Map<string, number>;
 }

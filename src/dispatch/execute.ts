@@ -4,6 +4,7 @@ import { messageOf } from "../contract/errors.ts";
 import { now } from "../contract/event.ts";
 import { kindOf } from "../contract/footprint.ts";
 import { RESULT_LIMIT, type RunnableCall, type ToolContext, type ToolOutput } from "../contract/tool.ts";
+import type { TurnScope } from "../contract/turn-scope.ts";
 import { bound } from "./bound.ts";
 import { confirm } from "./consent.ts";
 import type { Dispatcher } from "./dispatcher.ts";
@@ -15,6 +16,7 @@ interface Signals {
   readonly halted: AbortSignal;
   /** This call has to stop. */
   readonly stop: AbortSignal;
+  readonly turn: TurnScope;
 }
 
 /** Runs one call that has its turn, its consent and its slot. It never rejects. */
@@ -22,7 +24,7 @@ export async function execute(
   job: Job,
   task: RunnableCall,
   shown: ReadonlyMap<string, string | null> | undefined,
-  { halted, stop }: Signals,
+  { halted, stop, turn }: Signals,
   dispatcher: Dispatcher,
 ): Promise<{ ending: Ending } & Pick<ToolOutput, "shorten" | "holdsBack">> {
   const { root, journal, policy, outputs, emit } = dispatcher;
@@ -37,6 +39,8 @@ export async function execute(
   let denial: Extract<Consent, { kind: "deny" }> | undefined;
   setMaxListeners(0, stop);
   const context: ToolContext = {
+    callId: id,
+    turn,
     root,
     signal: stop,
     ...fileAccess(job, shown, dispatcher),

@@ -32,13 +32,16 @@ export class Rehearsal {
     let preview: Preview = { kind: "text", text: task.detail ?? JSON.stringify(call.input, null, 2) };
     if (!task.supportsDryRun) return { preview };
     const root = this.#root;
+    const { signal } = new AbortController();
     const shown = new Map<string, string | null>();
     const unavailable = (): never => {
       throw new Error("A rehearsed call may only update files.");
     };
     const context: ToolContext = {
       root,
-      signal: new AbortController().signal,
+      callId: call.id,
+      turn: { interrupted: signal, interruptedTwice: signal, failures: new Map() },
+      signal,
       resolve: (path) => identify(root, path).real,
       updateFile: async (path, change, { encoding, overwrites } = {}) => {
         const { real, inode = real } = identify(root, path);

@@ -1,7 +1,7 @@
 import { setMaxListeners } from "node:events";
 import { messageOf, SuspendedError, UsageError } from "../contract/errors.ts";
 import type { TurnOutcome } from "../contract/event.ts";
-import type { TurnScope } from "../dispatch/dispatcher.ts";
+import type { TurnScope } from "../contract/turn-scope.ts";
 import { compact } from "./compact.ts";
 import { runTurn } from "./loop.ts";
 import { ServerCalls } from "./server-calls.ts";

@@ -11,7 +11,8 @@ import {
   type RequestOptions,
   textIn,
 } from "../contract/model.ts";
-import type { Dispatcher, TurnScope } from "../dispatch/dispatcher.ts";
+import type { TurnScope } from "../contract/turn-scope.ts";
+import type { Dispatcher } from "../dispatch/dispatcher.ts";
 import type { History } from "./history.ts";
 import { asToolResult, ROUND_ENDED, userMessage } from "./messages.ts";
 import { REMINDER } from "./notes.ts";

@@ -1,0 +1,24 @@
+import type { CallId } from "./call.ts";
+
+/** A conversation that the model has started with `delegate`. */
+export interface TaskInfo {
+  /** Unique in the parent conversation. */
+  readonly id: string;
+  /** The `delegate` call that it belongs to, and its place among that call's tasks, counted from 1. */
+  readonly call: CallId;
+  readonly number: number;
+  readonly title: string;
+  readonly prompt: string;
+  /** A `read` task has the rights of read-only mode. */
+  readonly access: "read" | "write";
+}
+
+export interface TaskEnding {
+  readonly status: "finished" | "unfinished" | "failed" | "interrupted";
+  /** The final answer, or the last words of a task that did not finish. */
+  readonly answer: string;
+  /** Why it did not finish. */
+  readonly message?: string;
+  /** The files that its file tools changed, as paths from the workspace. */
+  readonly changed: readonly string[];
+}

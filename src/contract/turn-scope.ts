@@ -1,0 +1,7 @@
+/** What the batches of one user's turn have in common. */
+export interface TurnScope {
+  readonly interrupted: AbortSignal;
+  readonly interruptedTwice: AbortSignal;
+  /** Failures so far by tool name, for `max_failures`. */
+  readonly failures: Map<string, number>;
+}
