@@ -2,9 +2,9 @@ import { closeSync } from "node:fs";
 import { messageOf } from "../../src/contract/errors.ts";
 import type { ToolContext, ToolOutput } from "../../src/contract/tool.ts";
 import { deadline } from "../common/deadline.ts";
-import { Capture } from "./capture.ts";
 import { childEnvironment } from "./environment.ts";
 import { adoptGroup, endGroup, signalGroup } from "./groups.ts";
+import { OutputCapture } from "./output-capture.ts";
 import { openInput, openPipe, stockUp } from "./pipes.ts";
 import { whyNotStarted } from "./start-failure.ts";
 
@@ -23,8 +23,8 @@ export interface RunOptions {
   readonly onReport?: (text: string) => void;
 }
 
-export interface Exit {
-  readonly capture: Capture;
+export interface ProgramExit {
+  readonly capture: OutputCapture;
   /** Absent if the program was stopped or killed. */
   readonly code?: number;
   /** How it ended, unless that was with code 0. */
@@ -45,17 +45,17 @@ export function programWith(file: string, args: readonly string[], root: string,
 }
 
 /** The result of a program that fails exactly when its exit code is not 0. */
-export function outputOf({ capture, code, note }: Exit): ToolOutput {
+export function outputOf({ capture, code, note }: ProgramExit): ToolOutput {
   return { ...capture.finish(note ? [note] : []), isError: code !== 0 };
 }
 
 /** Runs a program in the workspace, in a process group of its own with no terminal. It does not wait for background children. */
-export async function runProgram(program: Program, options: RunOptions, context: RunContext): Promise<Exit> {
+export async function runProgram(program: Program, options: RunOptions, context: RunContext): Promise<ProgramExit> {
   const { execa } = await import("execa");
   const { root, signal } = context;
   const { timeoutS, onReport } = options;
   signal.throwIfAborted();
-  const capture = new Capture(context);
+  const capture = new OutputCapture(context);
   const input = options.input === undefined ? undefined : openInput(options.input);
   const output = openPipe((bytes) => capture.add(bytes));
   const reports = onReport ? [openPipe((bytes) => onReport(bytes.toString()))] : [];

@@ -3,7 +3,7 @@ import { execa } from "execa";
 import { droppedNotes } from "../../../tools/built-in/shell/notes.ts";
 import { shellQuoted } from "../../../tools/process/quiet-git.ts";
 import { openSandbox, type Sandbox } from "../../../tools/process/sandbox/sandbox.ts";
-import type { Obstacle } from "../../../tools/process/sandbox/types.ts";
+import type { SandboxUnavailable } from "../../../tools/process/sandbox/types.ts";
 import { loadSettings, sandboxOptionsOf } from "../../agent/settings.ts";
 import { UsageError } from "../../contract/errors.ts";
 import { visible, visibleLine } from "../../terminal/text/visible.ts";
@@ -27,7 +27,7 @@ export async function sandbox(words: readonly string[], flags: SandboxFlags): Pr
   }
 }
 
-function refuse({ reason, remedy }: Obstacle, wantsCommand: boolean, flags: SandboxFlags): void {
+function refuse({ reason, remedy }: SandboxUnavailable, wantsCommand: boolean, flags: SandboxFlags): void {
   const text = [`There is no sandbox here, because ${reason}.`, remedy].filter(Boolean).join("\n");
   if (wantsCommand) throw new UsageError(text);
   report(flags, { works: false, reason, remedy }, () => visible(text));

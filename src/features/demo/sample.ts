@@ -3,7 +3,7 @@ import { dirname, join } from "node:path";
 import { PROJECT } from "../../../fixtures/demo/project.ts";
 import { type Script, startServer } from "../../../fixtures/server/index.ts";
 import { openSandbox } from "../../../tools/process/sandbox/sandbox.ts";
-import type { Obstacle } from "../../../tools/process/sandbox/types.ts";
+import type { SandboxUnavailable } from "../../../tools/process/sandbox/types.ts";
 import { type AgentCore, createAgent } from "../../agent/agent.ts";
 import type { AgentOptions } from "../../agent/options.ts";
 import { sandboxOptionsOf } from "../../agent/settings.ts";
@@ -44,7 +44,7 @@ export async function inSampleProject<T>(
 }
 
 /** Why the sample project's checks cannot run in a sandbox on this machine, if they cannot. */
-export function sandboxObstacle(): Promise<Obstacle | undefined> {
+export function sandboxObstacle(): Promise<SandboxUnavailable | undefined> {
   return inSampleProject([], {}, async ({ runtime }) => {
     const found = await openSandbox(sandboxOptionsOf(runtime.settings));
     if ("reason" in found) return found;

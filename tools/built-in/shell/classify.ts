@@ -5,11 +5,11 @@ import { displayPath, identify, isWithin } from "../../../src/workspace/identity
 import { isExampleOrFixture, looksSecret } from "../../../src/workspace/secrets.ts";
 import type { Sandbox } from "../../process/sandbox/sandbox.ts";
 import { isInView } from "../../process/sandbox/view.ts";
-import { hiddenNeed, isMasked, seenEffects } from "./beyond-sandbox.ts";
+import { hiddenNeed, isMasked, seenEffects } from "./escalation.ts";
 import { changesFolder, foldersIn } from "./folders.ts";
 import { harmlessReads } from "./harmless.ts";
 import type { Line } from "./parse.ts";
-import { mentionsInLine, type PlacedLine, ruleTarget } from "./target.ts";
+import { mentionsInLine, type PlacedLine, ruleTarget } from "./rule-target.ts";
 import { withoutTimeout } from "./unwrap.ts";
 
 export type Access = "read" | "remote-read" | "write";

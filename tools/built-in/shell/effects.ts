@@ -1,5 +1,5 @@
+import type { Argument } from "./arguments.ts";
 import { argumentTexts, fromGitSubcommand, programOf, type SimpleCommand } from "./parse.ts";
-import type { Argument } from "./words.ts";
 
 // What well-known commands are seen to do. These tables only save a round trip: whatever they miss, the sandbox stops.
 

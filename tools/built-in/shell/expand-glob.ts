@@ -1,6 +1,6 @@
 import { matchesPieces } from "../../../src/workspace/glob.ts";
 import { namesIn } from "../../process/sandbox/disk.ts";
-import { WILDCARD } from "./words.ts";
+import { WILDCARD } from "./arguments.ts";
 
 const MAX_MATCHES = 2000;
 

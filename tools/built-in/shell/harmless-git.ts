@@ -7,7 +7,7 @@ import { textOf } from "../../process/sandbox/disk.ts";
 import { copyIndex } from "../../process/sandbox/git-masks.ts";
 import { gitOptions } from "./harmless.ts";
 import { argumentTexts, type Edit } from "./parse.ts";
-import type { PlacedLine } from "./target.ts";
+import type { PlacedLine } from "./rule-target.ts";
 import { withoutTimeout } from "./unwrap.ts";
 
 /** What keeps the git commands of a harmless line from running the repository's programs and rewriting its index. */

@@ -1,10 +1,10 @@
 import type { Resource } from "../../../src/contract/footprint.ts";
 import { FIND_SWITCHES, FIND_TESTS, GIT_FORMS, PROGRAMS, type Usage } from "./allowlist.ts";
+import { WILDCARD } from "./arguments.ts";
 import { expandGlob } from "./expand-glob.ts";
 import { type Folders, pathFrom, targetsOfCd } from "./folders.ts";
 import type { Line, SimpleCommand } from "./parse.ts";
 import { withoutTimeout } from "./unwrap.ts";
-import { WILDCARD } from "./words.ts";
 
 type PathResource = Extract<Resource, { kind: "path" }>;
 

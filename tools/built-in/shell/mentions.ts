@@ -1,10 +1,10 @@
 import type { Mention } from "../../../src/contract/tool.ts";
 import { projectRoot } from "../../../src/workspace/project.ts";
 import { PROGRAMS } from "./allowlist.ts";
+import type { Argument } from "./arguments.ts";
 import { expandGlob } from "./expand-glob.ts";
 import { type Folders, pathFrom } from "./folders.ts";
 import { argumentTexts, commandFrom, fromGitSubcommand, programOf, type SimpleCommand } from "./parse.ts";
-import type { Argument } from "./words.ts";
 
 /** Their first operand is a pattern or a program, such as jq's `.key`. */
 const PATTERN_FIRST = new Set(["grep", "egrep", "rg", "sed", "awk", "jq", "yq"]);

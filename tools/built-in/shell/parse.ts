@@ -1,7 +1,7 @@
 import { basename } from "node:path";
 import { type Command, forEachChild, type ParsedScript, parse, type Redirect, type SyntaxNode } from "unbash";
 import { shellQuoted } from "../../process/quiet-git.ts";
-import { type Argument, argumentsOf, hereDocumentText, isFirstArgument, isQuotedHereDocument } from "./words.ts";
+import { type Argument, argumentsOf, hereDocumentText, isFirstArgument, isQuotedHereDocument } from "./arguments.ts";
 
 /** What can be known about a command line without running it. */
 export interface Line {

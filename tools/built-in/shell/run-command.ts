@@ -1,14 +1,14 @@
 import type { ToolContext, ToolOutput } from "../../../src/contract/tool.ts";
 import { exportedFunctions } from "../../process/environment.ts";
 import { pathOutsideProject } from "../../process/outside-project.ts";
-import { type Exit, type Program, programWith, runProgram } from "../../process/run-program.ts";
+import { type Program, type ProgramExit, programWith, runProgram } from "../../process/run-program.ts";
 import { type CommandClass, placeLine } from "./classify.ts";
 import { guardGit } from "./harmless-git.ts";
 import { droppedNotes, hiddenCodeNotes, RAN_IN_SANDBOX, racedNote } from "./notes.ts";
 import { withOverlapCheck } from "./overlap-check.ts";
 import { type Edit, type Line, withEdits } from "./parse.ts";
+import { StageReports } from "./stage-reports.ts";
 import { watchStages } from "./stages.ts";
-import { StageReports } from "./verdict.ts";
 
 export interface Command {
   readonly line: Line;
@@ -27,18 +27,18 @@ export async function runCommand({ line, found, timeoutS, value }: Command, cont
     ...["--norc", "-c", "--", withEdits(line.source, [...edits, ...more, ...line.edits])],
     ...(value === undefined ? [] : ["bash", value]),
   ];
-  const start = (program: Program): Promise<Exit> =>
+  const start = (program: Program): Promise<ProgramExit> =>
     runProgram(program, { timeoutS, onReport: stages.length > 0 ? reports.take : undefined }, context);
-  const judge = ({ capture, code, note }: Exit): { isError: boolean; notes: string[] } => {
+  const judge = ({ capture, code, note }: ProgramExit): { isError: boolean; notes: string[] } => {
     const { isError, notes } = reports.judge(code, () => capture.text);
     return { isError, notes: note ? [...notes, note] : notes };
   };
   // How the command ended goes last, because the status line shows a result's last line.
-  const outputOf = (exit: Exit, remarks: readonly string[] = []): ToolOutput => {
+  const outputOf = (exit: ProgramExit, remarks: readonly string[] = []): ToolOutput => {
     const { isError, notes } = judge(exit);
     return { ...exit.capture.finish([...remarks, ...notes]), isError };
   };
-  const startApproved = (): Promise<Exit> => start(programWith("bash", bashArgs(), root, exportedFunctions()));
+  const startApproved = (): Promise<ProgramExit> => start(programWith("bash", bashArgs(), root, exportedFunctions()));
 
   switch (found.kind) {
     case "harmless": {

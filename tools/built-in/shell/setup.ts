@@ -1,5 +1,5 @@
 import type { Sandbox } from "../../process/sandbox/sandbox.ts";
-import type { Obstacle, SandboxOptions } from "../../process/sandbox/types.ts";
+import type { SandboxOptions, SandboxUnavailable } from "../../process/sandbox/types.ts";
 import type { ShellSetup } from "./classify.ts";
 
 /** Opens the sandbox when a command first needs it. If there is none, `warn` is told once what would bring one. */
@@ -7,7 +7,7 @@ export function shellSetup(
   options: SandboxOptions,
   warn: (text: string) => void,
 ): ShellSetup & { close(): Promise<void> } {
-  let opened: Promise<Sandbox | Obstacle> | undefined;
+  let opened: Promise<Sandbox | SandboxUnavailable> | undefined;
   let hasWarned = false;
   return {
     workspace: options.workspace,

@@ -56,7 +56,7 @@ export function shellTool(setup: ShellSetup, { each }: { each: boolean }): Tool 
       const input = parse({ ...fieldsOf(raw), access: fieldsOf(raw).access ?? "write" });
       // Whatever goes wrong with it goes wrong again when the command runs, and is reported then.
       warmUp().catch(() => {});
-      return (await import("./plan.ts")).planCommand(input, setup, () => earlier.slice(0, count));
+      return (await import("./prepare.ts")).planCommand(input, setup, () => earlier.slice(0, count));
     },
   };
 }

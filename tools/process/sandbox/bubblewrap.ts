@@ -5,10 +5,10 @@ import type { Program } from "../run-program.ts";
 import { folderVariables } from "./environment.ts";
 import { cacheIn, type Mount, mountsFor, type Overlay } from "./mounts.ts";
 import { installCommand } from "./remedies.ts";
-import type { BackEnd, Obstacle } from "./types.ts";
+import type { BackEnd, SandboxUnavailable } from "./types.ts";
 
 const WALLS = ["--unshare-all", "--unshare-user", "--cap-drop", "ALL", "--die-with-parent", "--new-session"];
-export async function findBubblewrap(workspace: string): Promise<BackEnd | Obstacle> {
+export async function findBubblewrap(workspace: string): Promise<BackEnd | SandboxUnavailable> {
   const { execa } = await import("execa");
   const bwrap = programOutsideProject("bwrap", workspace);
   if (!bwrap) return { reason: "bubblewrap is not installed", remedy: installCommand("bubblewrap") };

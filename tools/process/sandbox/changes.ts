@@ -2,7 +2,7 @@ import { closeSync, openSync, readlinkSync, readSync, type Stats } from "node:fs
 import { basename, join } from "node:path";
 import { isWithin } from "../../../src/workspace/identity.ts";
 import { namesIn, onDisk, statsOf } from "./disk.ts";
-import type { Masks, View, Writes } from "./types.ts";
+import type { Masks, SandboxView, WriteLocations } from "./types.ts";
 
 /** What tools keep beside the code for their own next run, and what git writes even when it is only asked. */
 export const CACHE = new RegExp(
@@ -35,7 +35,7 @@ export interface Changes {
 }
 
 /** Compares what a command wrote into its overlays with the originals. */
-export function changesIn({ layers }: Writes, masks: Masks, { root, toolchains }: View): Changes {
+export function changesIn({ layers }: WriteLocations, masks: Masks, { root, toolchains }: SandboxView): Changes {
   const changes: Changes = { paths: [], witnesses: new Map(), indexes: new Map(), touchedSources: false };
   /** Says whether the layer has anything here but caches. */
   const compare = (upper: string, path: string): boolean => {
@@ -72,7 +72,7 @@ export function changesIn({ layers }: Writes, masks: Masks, { root, toolchains }
 }
 
 /** The files that a command left in its HOME and its temporary folders, apart from the usual litter. */
-export function leftoversIn({ elsewhere, planted }: Writes, { home, root }: View): string[] {
+export function leftoversIn({ elsewhere, planted }: WriteLocations, { home, root }: SandboxView): string[] {
   if (!elsewhere) return [];
   const search = (folder: string): string[] =>
     (namesIn(elsewhere + folder) ?? []).flatMap((name) => {

@@ -2,7 +2,7 @@ import { chmodSync, mkdirSync, mkdtempSync, statSync, utimesSync, writeFileSync 
 import { basename, dirname, join } from "node:path";
 import { isWithin } from "../../../src/workspace/identity.ts";
 import { onDisk, statsOf } from "./disk.ts";
-import type { Masks, View } from "./types.ts";
+import type { Masks, SandboxView } from "./types.ts";
 import { isInView } from "./view.ts";
 
 /** What a command reads in place of a secret. Most formats of config take it for a comment. */
@@ -19,7 +19,11 @@ interface Wanted {
 }
 
 /** A layer must not change while a command has it mounted, so each set of masks gets a new one below `parent`. */
-export function writeLayer({ files, folders, replaced }: Wanted, view: View, parent: string): Omit<Masks, "sockets"> {
+export function writeLayer(
+  { files, folders, replaced }: Wanted,
+  view: SandboxView,
+  parent: string,
+): Omit<Masks, "sockets"> {
   const layer = mkdtempSync(join(parent, "masks-"));
   const hidden = new Set([...folders].filter((folder) => isInView(view, folder) && statsOf(folder)));
   const isInside = (path: string): boolean => path !== "/" && (hidden.has(dirname(path)) || isInside(dirname(path)));

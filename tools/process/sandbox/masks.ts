@@ -9,7 +9,7 @@ import { writeLayer } from "./mask-layer.ts";
 import { type Repository, repositoryAt } from "./repository.ts";
 import type { Scratch } from "./scratch.ts";
 import { systemSecrets } from "./system-secrets.ts";
-import type { Masks, SandboxOptions, View } from "./types.ts";
+import type { Masks, SandboxOptions, SandboxView } from "./types.ts";
 import { isInView, shownIn } from "./view.ts";
 
 const DEPENDENCY = /(^|\/)(node_modules|site-packages)\//;
@@ -28,7 +28,7 @@ export interface CurrentMasks extends Masks {
 }
 
 interface Surroundings extends Pick<SandboxOptions, "denied" | "read"> {
-  readonly view: View;
+  readonly view: SandboxView;
   readonly secrets: Secrets;
   readonly hasOverlays: boolean;
   /** Where the layers are made. */

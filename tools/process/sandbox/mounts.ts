@@ -3,7 +3,7 @@ import { dirname, join } from "node:path";
 import { digestOf } from "../../../src/workspace/digest.ts";
 import { identify, isWithin } from "../../../src/workspace/identity.ts";
 import { onDisk, statsOf } from "./disk.ts";
-import type { Launch, Masks, View } from "./types.ts";
+import type { LaunchOptions, Masks, SandboxView } from "./types.ts";
 import { shownIn } from "./view.ts";
 
 export interface Overlay {
@@ -20,10 +20,10 @@ export type Mount = { readonly target: string; readonly args: readonly string[] 
 /** These are so large that a fresh overlay's cold caches would slow every command. */
 const BOUND = /^\/(usr|s?bin|lib\w*|sys\/.*|nix\/store|gnu\/store|snap)$/;
 
-export const cacheIn = ({ home }: View): string => (home === "/" ? "/var/cache" : join(home, ".cache"));
+export const cacheIn = ({ home }: SandboxView): string => (home === "/" ? "/var/cache" : join(home, ".cache"));
 
 /** In the order in which they must be made: a folder before what lies in it. */
-export function mountsFor(launch: Launch): { mounts: Mount[]; planted: string[] } {
+export function mountsFor(launch: LaunchOptions): { mounts: Mount[]; planted: string[] } {
   const { view, masks, scratch, homeFiles } = launch;
   const { overlaid, bound } = sortShown(view, masks);
   const shown = [...overlaid, ...bound];
@@ -66,7 +66,7 @@ const mount = (target: string, ...args: string[]): Mount => ({ target, args: [..
  * The kernel refuses an overlay of a folder that has a mount below it, so such a folder is bound read-only.
  * The mounts below the project, such as a volume for node_modules, get overlays of their own.
  */
-function sortShown(view: View, masks: Masks): { overlaid: string[]; bound: string[] } {
+function sortShown(view: SandboxView, masks: Masks): { overlaid: string[]; bound: string[] } {
   const points = readFileSync("/proc/self/mountinfo", "utf8")
     .split("\n")
     .map((line) => unescaped(line.split(" ")[4] ?? ""));
@@ -97,7 +97,7 @@ function coversFor({ files, layer, sockets }: Masks, isBound: (path: string) => 
   ];
 }
 
-function overlayOf(target: string, { view, masks, scratch, layersOf = scratch }: Launch): Overlay {
+function overlayOf(target: string, { view, masks, scratch, layersOf = scratch }: LaunchOptions): Overlay {
   const lower = [target, ...(statsOf(masks.layer + target)?.isDirectory() ? [masks.layer + target] : [])];
   const folder = (path: string): string => mkdirSync(path, { recursive: true }) ?? path;
   // The kernel wants two layers at least.
@@ -112,7 +112,7 @@ function overlayOf(target: string, { view, masks, scratch, layersOf = scratch }:
  * The cache, and a tmpfs over each of its entries below which something else is mounted.
  * An earlier command may have left a symlink there, which must not decide where a mount goes.
  */
-function cacheMounts({ view, cache }: Launch, targets: readonly string[]): Mount[] {
+function cacheMounts({ view, cache }: LaunchOptions, targets: readonly string[]): Mount[] {
   const inside = cacheIn(view);
   const names = new Set(
     targets.flatMap((path) => (isWithin(inside, path) && path.slice(inside.length + 1).split("/")[0]) || []),

@@ -19,11 +19,11 @@ import { remedyForRefusal } from "./remedies.ts";
 import { Scratch } from "./scratch.ts";
 import { findSeatbelt } from "./seatbelt.ts";
 import { selfTest } from "./self-test.ts";
-import type { BackEnd, Launch, Obstacle, SandboxOptions, View } from "./types.ts";
+import type { BackEnd, LaunchOptions, SandboxOptions, SandboxUnavailable, SandboxView } from "./types.ts";
 import { isInView, viewOf } from "./view.ts";
 
 /** Gives a sandbox whose walls have been proven here, or says why there is none. It never rejects. */
-export async function openSandbox(options: SandboxOptions): Promise<Sandbox | Obstacle> {
+export async function openSandbox(options: SandboxOptions): Promise<Sandbox | SandboxUnavailable> {
   const { workspace } = options;
   if (options.mode !== "auto") return { reason: `its mode is ${options.mode}` };
   if (!["linux", "darwin"].includes(process.platform)) return { reason: `there is none for ${process.platform}` };
@@ -35,7 +35,7 @@ export async function openSandbox(options: SandboxOptions): Promise<Sandbox | Ob
 
   // An overlay's layers cannot lie within the view, nor on NFS, nor on the overlay that a container runs on.
   const parents = [temporaryFolder(), join(cacheFolder(), "sandbox"), "/dev/shm"];
-  let first: Obstacle | undefined;
+  let first: SandboxUnavailable | undefined;
   for (const parent of parents.filter((it) => !isInView(view, identify("/", it).real))) {
     let sandbox: Sandbox | undefined;
     try {
@@ -56,7 +56,7 @@ export async function openSandbox(options: SandboxOptions): Promise<Sandbox | Ob
 
 interface Parts {
   readonly options: SandboxOptions;
-  readonly view: View;
+  readonly view: SandboxView;
   readonly secrets: Secrets;
   readonly backEnd: BackEnd;
   readonly scratch: Scratch;
@@ -64,7 +64,7 @@ interface Parts {
 
 /** Runs commands so that they change nothing, reach nothing and see no secret. */
 export class Sandbox {
-  readonly view: View;
+  readonly view: SandboxView;
   readonly backEnd: BackEnd;
   /** The host's folder for the caches of this workspace's commands. Nothing outside the sandbox runs what is in it. */
   readonly cache: string;
@@ -72,7 +72,7 @@ export class Sandbox {
   readonly #scratch: Scratch;
   readonly #masks: MaskKeeper;
   readonly #bash: string;
-  readonly #homeFiles: Promise<Launch["homeFiles"]>;
+  readonly #homeFiles: Promise<LaunchOptions["homeFiles"]>;
 
   constructor({ options, view, secrets, backEnd, scratch }: Parts) {
     const { workspace } = view;
@@ -146,7 +146,7 @@ export class Sandbox {
   }
 
   /** Only an extended attribute, which Node cannot read, marks a folder that was removed and remade. So the kernel is asked. */
-  async #remadeFolders({ witnesses }: Changes, launch: Launch): Promise<string[]> {
+  async #remadeFolders({ witnesses }: Changes, launch: LaunchOptions): Promise<string[]> {
     if (witnesses.size === 0) return [];
     const { execa } = await import("execa");
     const script = `while IFS= read -r -d '' path; do [ -e "$path" ] || [ -L "$path" ] || printf '%s\\0' "$path"; done`;

@@ -3,7 +3,7 @@ import { dirname, join, relative } from "node:path";
 import { isWithin } from "../../../src/workspace/identity.ts";
 import { folderVariables } from "./environment.ts";
 import { SECRET_ATTRIBUTES } from "./git-masks.ts";
-import type { BackEnd, Launch, Obstacle } from "./types.ts";
+import type { BackEnd, LaunchOptions, SandboxUnavailable } from "./types.ts";
 import { shownIn } from "./view.ts";
 
 const SANDBOX_EXEC = "/usr/bin/sandbox-exec";
@@ -22,7 +22,7 @@ const BASE_PROFILE = `(version 1)
 (allow file-read* file-write-data (literal "/dev/null" "/dev/zero") (subpath "/dev/fd"))`;
 
 /** The macOS back end. It has no overlay, so the system refuses writes and secrets where Linux drops and masks them. */
-export function findSeatbelt(): BackEnd | Obstacle {
+export function findSeatbelt(): BackEnd | SandboxUnavailable {
   return existsSync(SANDBOX_EXEC) ? seatbelt : { reason: `${SANDBOX_EXEC} is missing` };
 }
 
@@ -60,7 +60,7 @@ export const seatbelt: BackEnd = {
 };
 
 /** A HOME with the cleaned settings, and links to the toolchains of the real one. */
-function privateHome({ view, scratch, homeFiles }: Launch): string {
+function privateHome({ view, scratch, homeFiles }: LaunchOptions): string {
   const home = join(scratch, "home");
   const place = (name: string): string => {
     mkdirSync(dirname(join(home, name)), { recursive: true });

@@ -4,7 +4,7 @@ import { createServer, type Server } from "node:net";
 import { dirname, join } from "node:path";
 import { textOf } from "./disk.ts";
 import { STAND_IN } from "./mask-layer.ts";
-import type { BackEnd, Launch } from "./types.ts";
+import type { BackEnd, LaunchOptions } from "./types.ts";
 
 /** Runs inside the sandbox, and tries each wall. It prints the walls that gave way. */
 const PROBE = `
@@ -33,7 +33,7 @@ export interface SelfTestFailure {
 /** Proves each wall with files and listeners of its own, in the same view that commands will get. */
 export async function selfTest(
   backEnd: BackEnd,
-  launch: Omit<Launch, "masks" | "argv" | "homeFiles">,
+  launch: Omit<LaunchOptions, "masks" | "argv" | "homeFiles">,
 ): Promise<SelfTestFailure | undefined> {
   const { execa } = await import("execa");
   const [folder, layer, scratch] = [

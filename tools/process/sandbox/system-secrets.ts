@@ -2,7 +2,7 @@ import { holdsPrivateKey } from "../../../src/workspace/private-key.ts";
 import type { Secrets } from "../../../src/workspace/secrets.ts";
 import { entriesOf, statsOf } from "./disk.ts";
 import type { Found } from "./hidden-files.ts";
-import type { View } from "./types.ts";
+import type { SandboxView } from "./types.ts";
 
 /** In these folders such files are mostly public certificates and keyrings, so their contents decide. */
 const MAY_BE_PUBLIC = /\.(pem|gpg|key|jks|keystore|p12)$/;
@@ -12,7 +12,7 @@ const SETTINGS = /^(\/private|\/usr\/local)?\/etc$/;
  * The secrets among the system's settings, and near the top of /opt and of each toolchain, where people put files.
  * Among the settings, whatever is closed to other users counts, because a command that root runs could read it.
  */
-export function systemSecrets({ system, toolchains }: View, secrets: Secrets): Pick<Found, "files" | "folders"> {
+export function systemSecrets({ system, toolchains }: SandboxView, secrets: Secrets): Pick<Found, "files" | "folders"> {
   const found = { files: new Set<string>(), folders: new Set<string>() };
   const search = (folder: string, depth: number, isSettings: boolean): void => {
     for (const { name, type } of entriesOf(folder) ?? []) {

@@ -14,7 +14,7 @@ export interface SandboxOptions {
 }
 
 /** What a sandboxed command sees. All paths are real. */
-export interface View {
+export interface SandboxView {
   readonly workspace: string;
   /** The top of the workspace's repository, or else the workspace. */
   readonly root: string;
@@ -40,8 +40,8 @@ export interface Masks {
 }
 
 /** All that a back end needs to start one command. */
-export interface Launch {
-  readonly view: View;
+export interface LaunchOptions {
+  readonly view: SandboxView;
   readonly masks: Masks;
   /** An empty folder of this run's own. */
   readonly scratch: string;
@@ -56,7 +56,7 @@ export interface Launch {
 }
 
 /** Where the writes of a command that has run can be found. */
-export interface Writes {
+export interface WriteLocations {
   /** For each folder of the view, the folder that received its changes. */
   readonly layers: ReadonlyMap<string, string>;
   /** Holds, at their absolute paths, the files of its temporary folders and its HOME. */
@@ -70,11 +70,11 @@ export interface BackEnd {
   readonly name: string;
   /** If so, it can show another file in a file's place, and drops writes. If not, it refuses both the file and the writes. */
   readonly hasOverlays: boolean;
-  launch(launch: Launch): { program: Program; writes: Writes };
+  launch(launch: LaunchOptions): { program: Program; writes: WriteLocations };
 }
 
 /** Why there is no sandbox here, and what would bring one. */
-export interface Obstacle {
+export interface SandboxUnavailable {
   readonly reason: string;
   readonly remedy?: string;
 }

@@ -7,7 +7,7 @@ import type { Secrets } from "../../../src/workspace/secrets.ts";
 import { textOf } from "./disk.ts";
 import { repositoryAt } from "./repository.ts";
 import { toolchainFolders } from "./toolchains.ts";
-import type { Obstacle, SandboxOptions, View } from "./types.ts";
+import type { SandboxOptions, SandboxUnavailable, SandboxView } from "./types.ts";
 
 const SYSTEM =
   process.platform === "darwin"
@@ -48,7 +48,7 @@ const RESERVED = /^\/(proc|dev|run|tmp|var|var\/tmp)?$|^\/proc\//;
 const realOf = (path: string): string => identify("/", path).real;
 
 /** Decides what a sandboxed command sees. */
-export function viewOf({ workspace, read = [] }: SandboxOptions, secrets: Secrets): View | Obstacle {
+export function viewOf({ workspace, read = [] }: SandboxOptions, secrets: Secrets): SandboxView | SandboxUnavailable {
   const home = realOf(homedir());
   const mayShow = (real: string): boolean => !isWithin(real, home) && !RESERVED.test(real);
   if (!mayShow(workspace)) {
@@ -91,12 +91,12 @@ export function viewOf({ workspace, read = [] }: SandboxOptions, secrets: Secret
 }
 
 /** All the files and folders of a view. */
-export function shownIn({ root, system, extra, gitFolders, toolchains }: View): string[] {
+export function shownIn({ root, system, extra, gitFolders, toolchains }: SandboxView): string[] {
   return [...system, ...toolchains, ...gitFolders, ...extra, root];
 }
 
 /** Whether a real path lies within the view. Masks may still hide it. */
-export function isInView(view: View, real: string): boolean {
+export function isInView(view: SandboxView, real: string): boolean {
   const holds = (folder: string): boolean =>
     isWithin(folder, real) &&
     !(view.system.includes(folder) && isWithin(folder, view.home) && isWithin(view.home, real));

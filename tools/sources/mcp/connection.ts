@@ -13,7 +13,7 @@ import * as z from "zod";
 import manifest from "../../../package.json" with { type: "json" };
 import { messageOf } from "../../../src/contract/errors.ts";
 import { within } from "../../common/within.ts";
-import type { Resident } from "../../process/resident.ts";
+import type { ServerProcess } from "../../process/server-process.ts";
 import { ResidentTransport } from "./stdio.ts";
 
 /** A first `npx` may have to download the server. */
@@ -21,7 +21,7 @@ const STARTING_MS = 300_000;
 const MAX_PAGES = 1000;
 const GOODBYE_MS = 500;
 
-export type Endpoint = Resident | { readonly url: string; readonly headers: Record<string, string> };
+export type Endpoint = ServerProcess | { readonly url: string; readonly headers: Record<string, string> };
 
 // Each tool is judged later, on its own: the client's schema would refuse the whole list for one of them.
 const page = z.looseObject({ tools: z.array(z.unknown()), nextCursor: z.string().nullish() });

@@ -3,7 +3,7 @@ import type { Server } from "../../../src/config/schema.ts";
 import { expand, expandAll, withoutValues } from "../../../src/config/variables.ts";
 import { messageOf } from "../../../src/contract/errors.ts";
 import { within } from "../../common/within.ts";
-import { Resident } from "../../process/resident.ts";
+import { ServerProcess } from "../../process/server-process.ts";
 import type { SourceContext, ToolSource, UserTool } from "../common/source.ts";
 import { TrustedCode } from "../common/trusted-code.ts";
 import type { Connection, Endpoint } from "./connection.ts";
@@ -86,7 +86,11 @@ class McpServer implements ToolSource {
   #endpoint(): Endpoint {
     const { command = "", args = [], env, cwd = this.#around.root, url, headers } = this.#spec;
     if (url !== undefined) return { url: expand(url), headers: expandAll(headers) };
-    return new Resident(expand(command), args.map(expand), { cwd: expand(cwd), env: expandAll(env), stdio: "pipe" });
+    return new ServerProcess(expand(command), args.map(expand), {
+      cwd: expand(cwd),
+      env: expandAll(env),
+      stdio: "pipe",
+    });
   }
 
   #list(connection: Connection): Promise<void> {

@@ -1,5 +1,5 @@
 import { type JSONRPCMessage, ReadBuffer, serializeMessage, type Transport } from "@modelcontextprotocol/client";
-import type { Resident } from "../../process/resident.ts";
+import type { ServerProcess } from "../../process/server-process.ts";
 
 const LARGEST_MESSAGE = 64 * 2 ** 20;
 
@@ -9,9 +9,9 @@ export class ResidentTransport implements Transport {
   onmessage?: (message: JSONRPCMessage) => void;
   /** Why the connection is over. */
   ending: string | undefined;
-  readonly #resident: Resident;
+  readonly #resident: ServerProcess;
 
-  constructor(resident: Resident) {
+  constructor(resident: ServerProcess) {
     this.#resident = resident;
   }
 

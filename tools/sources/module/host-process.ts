@@ -1,6 +1,6 @@
 import { fileURLToPath } from "node:url";
 import { within } from "../../common/within.ts";
-import { Resident } from "../../process/resident.ts";
+import { ServerProcess } from "../../process/server-process.ts";
 import { type Answer, LOADED, type Numbered, type Report, type Request } from "./messages.ts";
 
 /** How long a call has to end once it has been told to. */
@@ -24,7 +24,7 @@ export class HostProcess {
   readonly loaded: Promise<Answer>;
   /** It has ended, or holds a call that would not stop. */
   isRetired = false;
-  readonly #resident: Resident;
+  readonly #resident: ServerProcess;
   readonly #pending = new Map<number, Pending>();
   #ids = LOADED;
   #calls = 0;
@@ -33,7 +33,7 @@ export class HostProcess {
 
   constructor(path: string, root: string) {
     const host = fileURLToPath(new URL("./module-host.js", import.meta.url));
-    this.#resident = new Resident(process.execPath, [host, path], {
+    this.#resident = new ServerProcess(process.execPath, [host, path], {
       cwd: root,
       stdio: ["ignore", "ignore", "pipe", "ipc"],
     });

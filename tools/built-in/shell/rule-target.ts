@@ -7,7 +7,7 @@ import { type Folders, targetsOfCd } from "./folders.ts";
 import { readsOf } from "./harmless.ts";
 import { mentionsIn, mentionsOf } from "./mentions.ts";
 import { argumentTexts, fromGitSubcommand, type Line, programOf, type SimpleCommand } from "./parse.ts";
-import { hasOpenEndedFlag, suggestedPattern } from "./suggest.ts";
+import { hasOpenEndedFlag, suggestedPattern } from "./suggest-rule.ts";
 import { evidentCommands, possibleCommands, withoutTimeout } from "./unwrap.ts";
 
 /** A line, with the folders in which its commands may run. */

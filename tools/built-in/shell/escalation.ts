@@ -3,11 +3,11 @@ import { displayPath, identify, isWithin } from "../../../src/workspace/identity
 import { isExampleOrFixture } from "../../../src/workspace/secrets.ts";
 import type { Sandbox } from "../../process/sandbox/sandbox.ts";
 import { isInView } from "../../process/sandbox/view.ts";
+import type { Argument } from "./arguments.ts";
 import { changedPaths, effectOf, printsRawObjects } from "./effects.ts";
 import { argumentTexts, programOf, type SimpleCommand } from "./parse.ts";
-import { mentionsInLine, type PlacedLine } from "./target.ts";
+import { mentionsInLine, type PlacedLine } from "./rule-target.ts";
 import { evidentCommands } from "./unwrap.ts";
-import type { Argument } from "./words.ts";
 
 /** The access that a line is seen to need, beyond `read`. `why` completes "it …". */
 export interface Escalation {

@@ -2,10 +2,10 @@ import type { Call } from "../../../src/contract/call.ts";
 import { keepStart } from "../../../src/contract/shorten.ts";
 import { DEFAULT_TIMEOUT_S, type PreparedCall, type RunnableCall } from "../../../src/contract/tool.ts";
 import { foldResults } from "../../common/fold.ts";
+import { quotedIfNeeded } from "./arguments.ts";
 import { type Access, classify, declareLine, dependsOnDisk, type ShellSetup } from "./classify.ts";
 import { type Line, parseLine } from "./parse.ts";
 import { runCommand } from "./run-command.ts";
-import { quotedIfNeeded } from "./words.ts";
 
 /** Every run of an `each` is parsed and judged, so this bounds their lengths together. */
 const MAX_CHARACTERS = 1_000_000;

@@ -10,7 +10,7 @@ const LAST_OUTPUT_MS = 100;
 const PATIENCE_MS = { SIGTERM: 200, SIGKILL: 1000 } as const;
 
 /** A process that serves many calls: in a group of its own, with no credentials, and its stderr off the screen. */
-export class Resident {
+export class ServerProcess {
   readonly child: ChildProcess;
   /** Resolves to how it ended, with the last that it said. */
   readonly ended: Promise<string>;

@@ -22,7 +22,7 @@ function characterStart(bytes: Buffer, from: number): number {
 }
 
 /** A process's output in flat memory: its head and tail are held, and the whole goes to a file up to a cap. */
-export class Capture {
+export class OutputCapture {
   readonly #context: Pick<ToolContext, "outputPath" | "progress">;
   readonly #head: Buffer[] = [];
   #tail: Buffer | undefined;
