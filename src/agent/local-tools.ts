@@ -28,7 +28,11 @@ export async function openLocalTools(settings: Settings, warn: Warn, isParallel:
   };
   const own =
     entries.length > 0
-      ? await (await import("../../tools/sources/collection.ts")).openCollection(config, { root, warn, changed })
+      ? await (await import("../../tools/sources/configured-tools.ts")).openConfiguredTools(config, {
+          root,
+          warn,
+          changed,
+        })
       : undefined;
 
   const tools = (): readonly Tool[] => {

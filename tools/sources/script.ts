@@ -8,9 +8,9 @@ import { DEFAULT_TIMEOUT_S } from "../../src/contract/tool.ts";
 import { validatorFor } from "../../src/schema/validator.ts";
 import { outputOf, programWith, runProgram, warmUp } from "../process/run-program.ts";
 import { argumentsOf, commandLine } from "./common/arguments.ts";
-import { traitsOf } from "./common/conduct.ts";
 import { footprintOf } from "./common/footprint.ts";
 import { checkInput, objectSchema, summaryOf, withDefaults } from "./common/input.ts";
+import { fieldsFromSettings } from "./common/settings.ts";
 import type { UserTool } from "./common/source.ts";
 import { TrustedCode } from "./common/trusted-code.ts";
 
@@ -32,7 +32,7 @@ export function scriptTool(name: string, spec: Placed<ScriptTool>, root: string)
     description,
     inputSchema,
     origin: `script:${spec.owner}`,
-    ...traitsOf(spec),
+    ...fieldsFromSettings(spec),
     prepare(raw) {
       warmUp().catch(() => {});
       const given = checkInput(name, raw, validate);

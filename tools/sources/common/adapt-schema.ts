@@ -4,13 +4,13 @@ import type { JsonSchema, Tool } from "../../../src/contract/tool.ts";
 import { propertiesOf, subschemasOf, targetOf } from "../../../src/schema/subschemas.ts";
 import { tidySchema } from "../../../src/schema/tidy.ts";
 import { checkSchemaDepth, type Validate, validatorFor } from "../../../src/schema/validator.ts";
-import { apiNames } from "./names.ts";
+import { apiNames } from "./api-names.ts";
 
-export interface Adapted {
+export interface AdaptedSchema {
   /** What the API accepts: an object with no union at its root, and plain names. */
   readonly sent: Tool["inputSchema"];
   /** The same under the original names. */
-  readonly whole: JsonSchema;
+  readonly flat: JsonSchema;
   /** Holds an input to the original, unions and all. */
   readonly validate: Validate;
   /** The model's input under the original names. */
@@ -18,25 +18,25 @@ export interface Adapted {
 }
 
 /** For a schema that someone else wrote, which the API might refuse together with the whole request. */
-export function adaptSchema(original: unknown): Adapted {
+export function adaptSchema(original: unknown): AdaptedSchema {
   checkSchemaDepth(original);
   const tidy = withoutLooseEnds(tidySchema(original));
-  const whole = flattened(structuredClone(tidy));
-  const properties = propertiesOf(whole);
+  const flat = flattened(structuredClone(tidy));
+  const properties = propertiesOf(flat);
   const sentName = apiNames(Object.keys(properties), INPUT_NAME);
   const originals = new Map([...sentName].map(([name, sent]) => [sent, name]));
   const sent = withoutLooseEnds({
-    ...whole,
+    ...flat,
     type: "object" as const,
     properties: Object.fromEntries(Object.entries(properties).map(([name, it]) => [sentName.get(name), it])),
-    required: requiredOf(whole).flatMap((name) => sentName.get(name) ?? []),
+    required: requiredOf(flat).flatMap((name) => sentName.get(name) ?? []),
   });
   // A format is a hint, and its owner may take more than our validator would.
   for (const node of subschemasOf(tidy)) delete node.format;
   let validate: Validate | undefined;
   return {
     sent,
-    whole,
+    flat,
     validate(value) {
       try {
         validate ??= validatorFor(tidy);

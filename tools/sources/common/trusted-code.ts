@@ -28,7 +28,7 @@ export class TrustedCode {
   }
 
   /** For where nobody can be asked. */
-  demand(): void {
+  assertUnchanged(): void {
     const changed = this.#changed();
     if (changed.length > 0) throw new Error(`${this.#sentence(changed)} Run \`parallel-agent trust\` and start again.`);
   }

@@ -8,10 +8,10 @@ import { messageOf } from "../../../src/contract/errors.ts";
 import { DEFAULT_TIMEOUT_S, type ToolContext, type ToolOutput } from "../../../src/contract/tool.ts";
 import { propertiesOf } from "../../../src/schema/subschemas.ts";
 import { adaptSchema } from "../common/adapt-schema.ts";
-import { traitsOf } from "../common/conduct.ts";
+import { apiNames } from "../common/api-names.ts";
 import { footprintOf } from "../common/footprint.ts";
 import { checkInput, type Input, summaryOf, withDefaults } from "../common/input.ts";
-import { apiNames } from "../common/names.ts";
+import { fieldsFromSettings } from "../common/settings.ts";
 import type { UserTool } from "../common/source.ts";
 
 export type CallServer = (
@@ -62,8 +62,8 @@ export function toolsOf(listed: readonly unknown[], home: Home): UserTool[] {
 }
 
 function mcpTool(name: string, listed: Listing, { key, spec, call }: Home): UserTool {
-  const { sent, whole, validate, restore } = adaptSchema(listed.inputSchema);
-  const inputs = Object.keys(propertiesOf(whole));
+  const { sent, flat, validate, restore } = adaptSchema(listed.inputSchema);
+  const inputs = Object.keys(propertiesOf(flat));
   const given = Object.entries(spec.tools ?? {}).find(([own]) => own === listed.name)?.[1] ?? {};
   const [fault] = templateFaults(given, inputs);
   if (fault) throw new Error(`in the config, ${keyOf(fault.path)}: ${fault.message}`);
@@ -77,14 +77,14 @@ function mcpTool(name: string, listed: Listing, { key, spec, call }: Home): User
     description: (isRecognisable ? description : `${listed.name}: ${description}`).toWellFormed(),
     inputSchema: sent,
     origin: `mcp:${key}`,
-    ...traitsOf(conduct),
+    ...fieldsFromSettings(conduct),
     prepare(raw) {
       const input = checkInput(name, restore(raw), validate);
       return {
         kind: "runnable",
-        summary: summaryOf(input, whole, given.each),
+        summary: summaryOf(input, flat, given.each),
         // A running server does not read its own script again.
-        footprint: footprintOf(conduct, inputs, withDefaults(input, whole), []),
+        footprint: footprintOf(conduct, inputs, withDefaults(input, flat), []),
         run: (context) => call({ name: listed.name, input, schema: listed.inputSchema, timeoutS }, context),
       };
     },

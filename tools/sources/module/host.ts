@@ -2,7 +2,7 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 import { inspect } from "node:util";
 import { messageOf } from "../../../src/contract/errors.ts";
-import { type Exported, loadExports } from "./exports.ts";
+import { type Exported, loadExports } from "./load.ts";
 import { type Answer, LOADED, type Numbered, type Report, type Request } from "./messages.ts";
 
 const [path = ""] = process.argv.slice(2);

@@ -12,13 +12,13 @@ import { validatorFor } from "../../../src/schema/validator.ts";
 import { displayPath } from "../../../src/workspace/identity.ts";
 import { imageBlock } from "../../common/image.ts";
 import { adaptSchema } from "../common/adapt-schema.ts";
-import { traitsOf } from "../common/conduct.ts";
 import { footprintOf, literalFootprint } from "../common/footprint.ts";
 import { checkInput, objectSchema, summaryOf, withDefaults } from "../common/input.ts";
 import { schedulingText } from "../common/scheduling.ts";
+import { fieldsFromSettings } from "../common/settings.ts";
 import type { SourceContext, ToolSource, UserTool } from "../common/source.ts";
 import { TrustedCode } from "../common/trusted-code.ts";
-import { Hosts } from "./hosts.ts";
+import { HostPool } from "./host-pool.ts";
 import type { Answer } from "./messages.ts";
 
 const PREPARING_S = 10;
@@ -36,7 +36,7 @@ const declared = z.strictObject({ reads: z.array(z.string()).optional(), writes:
 
 interface Module {
   readonly origin: string;
-  readonly hosts: Hosts;
+  readonly hosts: HostPool;
   readonly code: TrustedCode;
   readonly files: readonly string[];
 }
@@ -45,7 +45,7 @@ interface Module {
 export function openModule(spec: Placed<{ path: string }>, { root, warn, changed }: SourceContext): ToolSource {
   const shown = displayPath(root, spec.path);
   const code = new TrustedCode(spec, root);
-  const hosts = new Hosts(spec.path, root, code);
+  const hosts = new HostPool(spec.path, root, code);
   const module = { origin: `module:${shown}`, hosts, code, files: spec.files.map(({ path }) => path) };
   let tools: UserTool[] = [];
   const load = async (): Promise<void> => {
@@ -86,8 +86,8 @@ function moduleTool(about: unknown, { origin, hosts, code, files }: Module): Use
   const plain = objectSchema(spec.input);
   const adapted = schema
     ? adaptSchema(schema)
-    : { sent: plain, whole: plain, validate: validatorFor(plain), restore: (raw: unknown) => raw };
-  const names = Object.keys(propertiesOf(adapted.whole));
+    : { sent: plain, flat: plain, validate: validatorFor(plain), restore: (raw: unknown) => raw };
+  const names = Object.keys(propertiesOf(adapted.flat));
   const [fault] = templateFaults(spec, names);
   if (fault) throw new Error(`${keyOf(fault.path)}: ${fault.message}`);
   if (hasFootprint && (spec.reads || spec.writes)) throw new Error("give footprint, or reads and writes, not both.");
@@ -97,7 +97,7 @@ function moduleTool(about: unknown, { origin, hosts, code, files }: Module): Use
     description: spec.description,
     inputSchema: adapted.sent,
     origin,
-    ...traitsOf(spec),
+    ...fieldsFromSettings(spec),
     ...(hasFootprint && {
       touches: "as its footprint function says",
       footprintVaries: true,
@@ -105,7 +105,7 @@ function moduleTool(about: unknown, { origin, hosts, code, files }: Module): Use
     }),
     async prepare(raw) {
       const given = checkInput(name, adapted.restore(raw), adapted.validate);
-      const filled = withDefaults(given, adapted.whole);
+      const filled = withDefaults(given, adapted.flat);
       // A library puts in its own defaults.
       const input = schema ? given : filled;
       const answer =
@@ -117,7 +117,7 @@ function moduleTool(about: unknown, { origin, hosts, code, files }: Module): Use
         throw new Error(`the footprint function of ${name} must return { reads, writes }, as lists of text.`);
       return {
         kind: "runnable",
-        summary: summaryOf(given, adapted.whole, spec.each),
+        summary: summaryOf(given, adapted.flat, spec.each),
         footprint:
           hasFootprint && stated ? literalFootprint(stated.data, files) : footprintOf(spec, names, filled, files),
         async run(context) {

@@ -3,14 +3,14 @@ import { RESERVED_NAMES, type Tool } from "../../src/contract/tool.ts";
 import { strictExcess, strictFaults } from "../../src/schema/strict.ts";
 import { within } from "../common/within.ts";
 import { withEach } from "./common/each.ts";
-import { type Placement, placed } from "./common/placed.ts";
 import type { SourceContext, ToolSource, UserTool } from "./common/source.ts";
+import { inToolFolder, type ToolFolders } from "./common/tool-folder.ts";
 import { scriptTool } from "./script.ts";
 
 const DEFAULT_WAIT_S = 10;
 
 /** All of the user's tools: scripts at once, modules and servers as they come up. */
-export interface Collection {
+export interface ConfiguredTools {
   /** Those that can join these built-in ones in a request. */
   beside(builtIn: readonly Tool[], options: { each: boolean }): Tool[];
   /** Resolves when every server is up or has failed, or the wait is over. */
@@ -19,7 +19,7 @@ export interface Collection {
 }
 
 /** Resolves once the modules have loaded, since rules and `--tools` are checked against their names. */
-export async function openCollection(config: Config, given: SourceContext): Promise<Collection> {
+export async function openConfiguredTools(config: Config, given: SourceContext): Promise<ConfiguredTools> {
   const warned = new Set<string>();
   let isClosed = false;
   const around: SourceContext = {
@@ -29,9 +29,9 @@ export async function openCollection(config: Config, given: SourceContext): Prom
       warned.add(text);
     },
   };
-  const place = (tool: UserTool, { root, cwd }: Omit<Placement, "workspace">): UserTool =>
-    placed(tool, { workspace: given.root, root, cwd });
-  const placeAll = (source: ToolSource, spec: Omit<Placement, "workspace">): ToolSource => ({
+  const place = (tool: UserTool, { root, cwd }: Omit<ToolFolders, "workspace">): UserTool =>
+    inToolFolder(tool, { workspace: given.root, root, cwd });
+  const placeAll = (source: ToolSource, spec: Omit<ToolFolders, "workspace">): ToolSource => ({
     name: source.name,
     started: source.started,
     tools: () => source.tools().map((tool) => place(tool, spec)),

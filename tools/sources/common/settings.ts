@@ -9,7 +9,7 @@ type Traits = Pick<
 >;
 
 /** What the config's words for a tool come to. */
-export function traitsOf(conduct: ToolSettings): Traits {
+export function fieldsFromSettings(conduct: ToolSettings): Traits {
   const { reads, writes, concurrency, rate, max_failures, approval, each, strict } = conduct;
   const list = (verb: string, resources?: readonly string[]): string[] =>
     resources ? [`${verb} ${resources.map((it) => (it === "*" ? "everything" : it)).join(", ") || "nothing"}`] : [];

@@ -3,7 +3,7 @@ import type { Footprint, Resource } from "../../../src/contract/footprint.ts";
 import { namedPaths } from "./named-paths.ts";
 import type { UserTool } from "./source.ts";
 
-export interface Placement {
+export interface ToolFolders {
   readonly workspace: string;
   /** Where the tool runs. For a tool of a project config above the workspace, that is the config's folder. */
   readonly root: string;
@@ -12,7 +12,7 @@ export interface Placement {
 }
 
 /** Has a tool's relative paths start from the folder that it runs in, and its input judged for the paths that it names. */
-export function placed(tool: UserTool, { workspace, root, cwd }: Placement): UserTool {
+export function inToolFolder(tool: UserTool, { workspace, root, cwd }: ToolFolders): UserTool {
   const isAbove = root !== workspace;
   const where = ` It runs in ${root}, and relative paths in its input start there.`;
   return {

@@ -6,7 +6,7 @@ import type { Answer, Request } from "./messages.ts";
 const LOADING_MS = 60_000;
 
 /** The processes of one module. There is one, which keeps the module's state, unless a call blocks or ends it. */
-export class Hosts {
+export class HostPool {
   readonly #open: () => HostProcess;
   readonly #code: TrustedCode;
   readonly #all: HostProcess[];
@@ -39,7 +39,7 @@ export class Hosts {
 
   async #free(signal?: AbortSignal): Promise<HostProcess> {
     for (const host of this.#all) if (await host.isFree()) return host;
-    this.#code.demand();
+    this.#code.assertUnchanged();
     const host = this.#open();
     this.#all.push(host);
     const loaded = await within(LOADING_MS, host.loaded, signal);
