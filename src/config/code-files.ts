@@ -1,5 +1,6 @@
 import { readFileSync, statSync } from "node:fs";
 import { basename, dirname, relative, resolve } from "node:path";
+import { attempt } from "../contract/attempt.ts";
 import { digestOf } from "../workspace/digest.ts";
 import { identify } from "../workspace/identity.ts";
 import type { CodeFile } from "./config.ts";
@@ -19,11 +20,7 @@ export function namesCode(words: readonly string[], index: number): boolean {
 }
 
 export function isFile(path: string): boolean {
-  try {
-    return statSync(path).isFile();
-  } catch {
-    return false;
-  }
+  return attempt(() => statSync(path).isFile()) ?? false;
 }
 
 /** These files and, in turn, the local files that they import or source. Packages are not followed. */

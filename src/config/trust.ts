@@ -1,6 +1,7 @@
 import { mkdirSync, readFileSync, rmSync } from "node:fs";
 import { dirname, join } from "node:path";
 import * as z from "zod";
+import { attempt } from "../contract/attempt.ts";
 import { digestOf } from "../workspace/digest.ts";
 import { writeWhole } from "../workspace/files.ts";
 import { PRIVATE_FILE, PRIVATE_FOLDER, stateFolder } from "../workspace/folders.ts";
@@ -23,11 +24,7 @@ export type Trust = z.output<typeof record>;
 
 /** A record that cannot be read, or is of another version, grants nothing. */
 export function readTrust(root: string): Trust | undefined {
-  try {
-    return record.parse(JSON.parse(readFileSync(recordPath(root), "utf8")));
-  } catch {
-    return undefined;
-  }
+  return attempt(() => record.parse(JSON.parse(readFileSync(recordPath(root), "utf8"))));
 }
 
 export async function grantTrust(root: string, text: string, layer: Config): Promise<void> {

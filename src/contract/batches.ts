@@ -2,16 +2,20 @@ import type { Reply, RequestBody } from "./model.ts";
 
 /** The port through which the Message Batches API is reached. Every method retries what can be retried. */
 export interface BatchService {
-  submit(ticket: Ticket, bodies: readonly RequestBody[], signal: AbortSignal): Promise<Submission>;
+  submit(ticket: BatchIdentity, bodies: readonly RequestBody[], signal: AbortSignal): Promise<Submission>;
   /** The id of the batch that was made for this ticket, if one was. It may have to wait for batches to end. */
-  find(ticket: Ticket, signal: AbortSignal): Promise<string | undefined>;
+  find(ticket: BatchIdentity, signal: AbortSignal): Promise<string | undefined>;
   /** Waits for the batch to end. Results come in any order, and may come twice. */
-  results(id: string, ticket: Ticket, signal: AbortSignal): AsyncIterable<{ index: number; result: BatchResult }>;
+  results(
+    id: string,
+    ticket: BatchIdentity,
+    signal: AbortSignal,
+  ): AsyncIterable<{ index: number; result: BatchResult }>;
   cancel(id: string): Promise<void>;
 }
 
 /** What is known of a batch before it is submitted, and enough to recognise it by afterwards. */
-export interface Ticket {
+export interface BatchIdentity {
   /** Random. Each request's `custom_id` is this and the request's index. */
   readonly token: string;
   readonly count: number;

@@ -1,4 +1,5 @@
 import { statSync } from "node:fs";
+import { attempt } from "../contract/attempt.ts";
 import type { KnownFile, LineRange } from "../contract/file-access.ts";
 import type { Journal } from "../contract/journal.ts";
 import { FileDigests } from "../workspace/file-digests.ts";
@@ -117,10 +118,6 @@ function coversWholeFile(ranges: readonly LineRange[]): boolean {
 }
 
 function sharedInodeOf(real: string): string | undefined {
-  try {
-    const stats = statSync(real, { throwIfNoEntry: false });
-    return stats?.isFile() && stats.nlink > 1 ? `${stats.dev}:${stats.ino}` : undefined;
-  } catch {
-    return undefined;
-  }
+  const stats = attempt(() => statSync(real, { throwIfNoEntry: false }));
+  return stats?.isFile() && stats.nlink > 1 ? `${stats.dev}:${stats.ino}` : undefined;
 }

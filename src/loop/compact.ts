@@ -11,7 +11,7 @@ const MAX_IMAGE_DATA = 24_000_000;
 /** Thinking spends these too. */
 const SUMMARY_TOKENS = 32_000;
 /** A request may hold 32 MB, and the user's own earlier words are kept up to this share of the window. */
-const LONGEST_TRANSCRIPT = 2_000_000;
+const MAX_TRANSCRIPT_LENGTH = 2_000_000;
 const KEPT_WORDS = 0.05;
 
 const SUMMARIZE = `Summarise the transcript that read_transcript returns, so that you can carry on the work with the summary alone.
@@ -65,7 +65,7 @@ async function summarize(turn: Turn, messages: readonly Message[]): Promise<stri
   const { history, model, scope, emit } = turn;
   const record = (stopReason: string, usage: Usage): void => account(turn, { stopReason, usage, calls: 0 });
   // The history itself may be too long to send, so a transcript goes in its place, shorter each time it is refused.
-  let limit = Math.min(turn.contextWindow() * 1.5, LONGEST_TRANSCRIPT);
+  let limit = Math.min(turn.contextWindow() * 1.5, MAX_TRANSCRIPT_LENGTH);
   for (let attempt = 1; ; attempt++) {
     const transcript = transcriptOf(messages, limit);
     const body: RequestBody = {

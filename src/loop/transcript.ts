@@ -3,13 +3,13 @@ import { fairShare, keepEnds } from "../contract/shorten.ts";
 import { imagesIn } from "./messages.ts";
 
 const TOKENS_PER_IMAGE = 2000;
-const SHORTEST_ENTRY = 120;
+const MIN_ENTRY_LENGTH = 120;
 
 /** The history as plain text of at most `limit` characters. Long entries are cut first. */
 export function transcriptOf(messages: readonly Message[], limit: number): string {
   const entries = messages.flatMap(({ role, content }) => content.flatMap((block) => entryOf(role, block) ?? []));
   const share = Math.max(
-    SHORTEST_ENTRY,
+    MIN_ENTRY_LENGTH,
     fairShare(
       entries.map(({ text }) => text.length),
       limit * 0.75,

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type Anthropic from "@anthropic-ai/sdk";
 import { APIError, CredentialsError } from "@anthropic-ai/sdk/core/error";
-import type { BatchService, Submission, Ticket } from "../contract/batches.ts";
+import type { BatchIdentity, BatchService, Submission } from "../contract/batches.ts";
 import type { Emit } from "../contract/event.ts";
 import type { RequestBody } from "../contract/model.ts";
 import type { Price } from "../contract/usage.ts";
@@ -10,7 +10,7 @@ import { AccessError, explain, retryAfter } from "./failures.ts";
 import { factsOf } from "./models.ts";
 
 const FIRST_POLL_MS = 100;
-const LONGEST_POLL_MS = 30_000;
+const MAX_POLL_MS = 30_000;
 /** A wait of hours has to outlast a dropped network, so a poll's failure counts for only this much of an attempt. */
 const POLL_FAILURE = 0.1;
 /** How far our clock and the API's may differ, and how long a batch may take to show in the list. */
@@ -38,7 +38,7 @@ export class MessageBatches implements BatchService {
     this.#dropsMissing = dropMissingBatches;
   }
 
-  async submit(ticket: Ticket, bodies: readonly RequestBody[], signal: AbortSignal): Promise<Submission> {
+  async submit(ticket: BatchIdentity, bodies: readonly RequestBody[], signal: AbortSignal): Promise<Submission> {
     const requests = bodies.map((params, index) => ({ custom_id: `${ticket.token}-${index}`, params }));
     for (let attempt = 1; ; attempt++) {
       try {
@@ -61,7 +61,7 @@ export class MessageBatches implements BatchService {
     }
   }
 
-  async find(ticket: Ticket, signal: AbortSignal): Promise<string | undefined> {
+  async find(ticket: BatchIdentity, signal: AbortSignal): Promise<string | undefined> {
     const isSettled = Math.abs(Date.now() - ticket.at) >= SETTLE_MS;
     for (const id of await this.#retrying(() => this.#lookalikes(ticket, signal), signal)) {
       // Only its results tell whose a batch is.
@@ -79,7 +79,7 @@ export class MessageBatches implements BatchService {
     return this.find(ticket, signal);
   }
 
-  async *results(id: string, ticket: Ticket, signal: AbortSignal): ReturnType<BatchService["results"]> {
+  async *results(id: string, ticket: BatchIdentity, signal: AbortSignal): ReturnType<BatchService["results"]> {
     if (Date.now() - ticket.at > RESULTS_KEPT_MS) return;
     try {
       yield* this.#results(id, ticket, signal);
@@ -94,7 +94,7 @@ export class MessageBatches implements BatchService {
     }
   }
 
-  async *#results(id: string, ticket: Ticket, signal: AbortSignal): ReturnType<BatchService["results"]> {
+  async *#results(id: string, ticket: BatchIdentity, signal: AbortSignal): ReturnType<BatchService["results"]> {
     await this.#ended(id, signal);
     const facts = factsOf(ticket.model, this.#prices);
     for (let attempt = 1; ; attempt++) {
@@ -119,7 +119,7 @@ export class MessageBatches implements BatchService {
   }
 
   /** The nearest in time first. */
-  async #lookalikes({ count, at }: Ticket, signal: AbortSignal): Promise<string[]> {
+  async #lookalikes({ count, at }: BatchIdentity, signal: AbortSignal): Promise<string[]> {
     const found: { id: string; distance: number }[] = [];
     for await (const { id, created_at, request_counts, archived_at } of this.#batches.list(
       { limit: 100 },
@@ -135,7 +135,7 @@ export class MessageBatches implements BatchService {
   }
 
   async #ended(id: string, signal: AbortSignal): Promise<void> {
-    for (let pause = FIRST_POLL_MS; ; pause = Math.min(pause * 1.5, LONGEST_POLL_MS)) {
+    for (let pause = FIRST_POLL_MS; ; pause = Math.min(pause * 1.5, MAX_POLL_MS)) {
       const batch = await this.#retrying(() => this.#batches.retrieve(id, {}, { signal }), signal, POLL_FAILURE);
       if (batch.processing_status === "ended") return;
       await sleep(pause, undefined, { signal });

@@ -1,3 +1,4 @@
+import { attempt } from "../contract/attempt.ts";
 import { fieldsOf, isRecord } from "../contract/json.ts";
 import type { JsonSchema } from "../contract/tool.ts";
 import { JSON_TYPES, reachableSchemas, splitDependencies } from "./subschemas.ts";
@@ -68,11 +69,7 @@ function types(value: unknown): unknown {
 }
 
 function pattern(value: unknown): unknown {
-  try {
-    return typeof value === "string" && unicodePattern(value) ? value : undefined;
-  } catch {
-    return undefined;
-  }
+  return attempt(() => (typeof value === "string" && unicodePattern(value) ? value : undefined));
 }
 
 const GROUPS: [string, Reader][] = [

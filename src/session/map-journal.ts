@@ -1,5 +1,6 @@
 import type { CallInfo } from "../contract/call.ts";
 import type { Emit } from "../contract/event.ts";
+import { warnVia } from "../contract/event.ts";
 import type { JournalRecord } from "../contract/journal.ts";
 import { FileJournal } from "./journal.ts";
 import { newId, storedAs } from "./store.ts";
@@ -14,7 +15,7 @@ export class MapJournal {
   #held: JournalRecord[] | undefined = [{ type: "turn" }];
 
   constructor(root: string, out: string, emit: Emit) {
-    const warn = (text: string): void => emit({ type: "notice", level: "warning", text });
+    const warn = warnVia(emit);
     this.#journal = new FileJournal(storedAs(newId()), { root, map: out }, warn);
   }
 

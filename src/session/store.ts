@@ -10,12 +10,13 @@ import {
   writeFileSync,
 } from "node:fs";
 import { join } from "node:path";
+import { tryParseJson } from "../contract/attempt.ts";
 import { UsageError } from "../contract/errors.ts";
-import { type Fields, isRecord } from "../contract/json.ts";
+import { type Fields, fieldsOf } from "../contract/json.ts";
 import { PRIVATE_FILE, stateFolder } from "../workspace/folders.ts";
 import { displayPath, isWithin } from "../workspace/identity.ts";
 import { lock } from "../workspace/lock.ts";
-import { type Contents, type Header, parseJournal, parseJson } from "./format.ts";
+import { type Contents, type Header, parseJournal } from "./format.ts";
 
 /** The files of one conversation. */
 export interface StoredSession {
@@ -125,6 +126,5 @@ function headerOf({ journal }: StoredSession): Fields {
   const descriptor = openSync(journal, "r");
   const length = readSync(descriptor, start);
   closeSync(descriptor);
-  const header = parseJson(start.toString("utf8", 0, length).trim().split("\n", 1)[0] ?? "");
-  return isRecord(header) ? header : {};
+  return fieldsOf(tryParseJson(start.toString("utf8", 0, length).trim().split("\n", 1)[0] ?? ""));
 }

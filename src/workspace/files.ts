@@ -1,5 +1,6 @@
-import { type Stats, statSync } from "node:fs";
+import { accessSync, type Stats, statSync } from "node:fs";
 import { readFile } from "node:fs/promises";
+import { attempt } from "../contract/attempt.ts";
 import { codeOf } from "../contract/errors.ts";
 import { replaceFile } from "./replace-file.ts";
 
@@ -48,3 +49,7 @@ export function checkEditableSize(bytes: number, name: string): void {
 export function writeWhole(real: string, bytes: Buffer, newMode?: number): Promise<void> {
   return replaceFile(real, (put) => put(bytes), { newMode });
 }
+
+/** Whether the user has all of these rights to a path, such as `constants.X_OK`. */
+export const canAccess = (path: string, rights: number): boolean =>
+  attempt(() => accessSync(path, rights) ?? true) ?? false;

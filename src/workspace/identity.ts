@@ -1,6 +1,7 @@
 import { lstatSync, readdirSync, readlinkSync, type Stats } from "node:fs";
 import { homedir } from "node:os";
 import { dirname, isAbsolute, join } from "node:path";
+import { attempt } from "../contract/attempt.ts";
 import type { PathIdentity } from "../contract/footprint.ts";
 
 /** The system opens no path that is longer. */
@@ -77,11 +78,3 @@ function entryIn(folder: string, name: string): [string, Stats | undefined] {
 }
 
 const statsOf = (path: string): Stats | undefined => attempt(() => lstatSync(path, { throwIfNoEntry: false }));
-
-function attempt<T>(action: () => T): T | undefined {
-  try {
-    return action();
-  } catch {
-    return undefined;
-  }
-}

@@ -1,6 +1,7 @@
 import { readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { hostname } from "node:os";
 import { basename, dirname, join } from "node:path";
+import { attempt } from "../contract/attempt.ts";
 import { codeOf, UsageError } from "../contract/errors.ts";
 import { PRIVATE_FILE } from "./folders.ts";
 
@@ -33,7 +34,7 @@ export function lock(path: string, what: string): () => void {
   return release;
 }
 
-export function isAlive(pid: number, birth: string | undefined): boolean {
+export function isAlive(pid: number, birth?: string): boolean {
   if (birth) return birthOf(pid) === birth;
   try {
     return process.kill(pid, 0);
@@ -44,12 +45,7 @@ export function isAlive(pid: number, birth: string | undefined): boolean {
 
 /** Tells a process from a later one with the same number. Empty where there is no /proc, and for a zombie. */
 export function birthOf(pid: number): string {
-  try {
-    const fields = readFileSync(`/proc/${pid}/stat`, "utf8")
-      .replace(/^.*\) /s, "")
-      .split(" ");
-    return fields[0] === "Z" ? "" : (fields[19] ?? "");
-  } catch {
-    return "";
-  }
+  const stat = attempt(() => readFileSync(`/proc/${pid}/stat`, "utf8")) ?? "";
+  const fields = stat.replace(/^.*\) /s, "").split(" ");
+  return fields[0] === "Z" ? "" : (fields[19] ?? "");
 }

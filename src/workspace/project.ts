@@ -1,5 +1,6 @@
 import { lstatSync } from "node:fs";
 import { dirname, join } from "node:path";
+import { attempt } from "../contract/attempt.ts";
 
 /** The top folder of the repository that holds this real folder, if one does. */
 export function repositoryTop(folder: string): string | undefined {
@@ -24,9 +25,5 @@ export function projectFolders(workspace: string): string[] {
 }
 
 function ownerOf(path: string): number | undefined {
-  try {
-    return lstatSync(path).uid;
-  } catch {
-    return undefined;
-  }
+  return attempt(() => lstatSync(path).uid);
 }

@@ -1,10 +1,10 @@
 import { realpathSync, statSync } from "node:fs";
+import { attempt } from "../contract/attempt.ts";
 import { UsageError } from "../contract/errors.ts";
 
 /** The real path of the workspace. */
 export function rootOf(cwd = "."): string {
-  try {
-    if (statSync(cwd).isDirectory()) return realpathSync.native(cwd);
-  } catch {}
+  const root = attempt(() => statSync(cwd).isDirectory() && realpathSync.native(cwd));
+  if (root) return root;
   throw new UsageError(`The workspace ${cwd} is not a folder that can be opened.`);
 }

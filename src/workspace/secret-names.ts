@@ -55,10 +55,3 @@ export function patternOf(globs: readonly string[]): string {
   const translations: Record<string, string> = { "{": "(?:", "}": ")", ",": "|", "*": "[^/]*", ".": "\\." };
   return `(?:${globs.map((glob) => glob.replace(/[{},*.]/g, (sign) => translations[sign] ?? sign)).join("|")})`;
 }
-
-/** The same glob as several without braces. */
-export function withoutBraces(glob: string): string[] {
-  const [, before, choices, after] = /^(.*)\{([^{}]*)\}(.*)$/.exec(glob) ?? [];
-  if (choices === undefined) return [glob];
-  return [...new Set(choices.split(",").flatMap((choice) => withoutBraces(`${before}${choice}${after}`)))];
-}

@@ -1,6 +1,9 @@
+// Errors in housekeeping are ignored here, because a read-only home folder must not fail the user's write.
+
 import { lstatSync, mkdirSync, readdirSync, readlinkSync, rmSync, symlinkSync } from "node:fs";
 import { hostname } from "node:os";
 import { join } from "node:path";
+import { attempt } from "../contract/attempt.ts";
 import { digestOf } from "./digest.ts";
 import { cacheFolder, PRIVATE_FOLDER } from "./folders.ts";
 import { birthOf, isAlive } from "./lock.ts";
@@ -27,21 +30,21 @@ export async function withTemporaryPath<T>(folder: string, use: (path: string) =
   sweptFolders.add(folder);
   const random = Math.random().toString(36).slice(2);
   const name = `${TEMPORARY_PREFIX}${process.pid}-${birthOf(process.pid)}-${hostTag()}-${random}`;
-  tidy(() => {
+  attempt(() => {
     mkdirSync(notesFolder(), { recursive: true, mode: PRIVATE_FOLDER });
     symlinkSync(folder, join(notesFolder(), name));
   });
   try {
     return await use(join(folder, name));
   } finally {
-    for (const place of [folder, notesFolder()]) tidy(() => rmSync(join(place, name), { force: true }));
+    for (const place of [folder, notesFolder()]) attempt(() => rmSync(join(place, name), { force: true }));
   }
 }
 
 /** Removes the copies that killed processes have left behind, in whichever folders they were writing. */
 export function removeAbandonedCopies(): void {
   for (const note of abandonedIn(notesFolder())) {
-    tidy(() => {
+    attempt(() => {
       removeAbandonedIn(readlinkSync(note));
       rmSync(note);
     });
@@ -49,7 +52,7 @@ export function removeAbandonedCopies(): void {
 }
 
 function removeAbandonedIn(folder: string): void {
-  for (const path of abandonedIn(folder)) tidy(() => rmSync(path));
+  for (const path of abandonedIn(folder)) attempt(() => rmSync(path));
 }
 
 function abandonedIn(folder: string): string[] {
@@ -59,14 +62,5 @@ function abandonedIn(folder: string): string[] {
     if (host === hostTag()) return !isAlive(Number(pid), birth);
     return Date.now() - lstatSync(join(folder, name)).mtimeMs > ABANDONED_AFTER_MS;
   };
-  return (tidy(() => readdirSync(folder).filter(isAbandoned)) ?? []).map((name) => join(folder, name));
-}
-
-/** Housekeeping that fails, as it does in a read-only home folder, must not fail the user's write. */
-function tidy<T>(action: () => T): T | undefined {
-  try {
-    return action();
-  } catch {
-    return undefined;
-  }
+  return (attempt(() => readdirSync(folder).filter(isAbandoned)) ?? []).map((name) => join(folder, name));
 }

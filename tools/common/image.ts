@@ -1,10 +1,11 @@
 import { readFile } from "node:fs/promises";
+import { attempt } from "../../src/contract/attempt.ts";
 import type { ResultBlock } from "../../src/contract/call.ts";
 import type { ToolOutput } from "../../src/contract/tool.ts";
 
 // The API's limits. An image past them would make every later request fail.
 const MAX_BYTES = 7_500_000;
-const LONGEST_SIDE = 8000;
+const MAX_SIDE_PIXELS = 8000;
 const MEDIA_TYPES = { png: "image/png", jpg: "image/jpeg", gif: "image/gif", webp: "image/webp" } as const;
 
 export function looksLikeImage(start: Buffer): boolean {
@@ -19,22 +20,19 @@ export async function readImage(real: string, name: string, size: number): Promi
 /** Throws, saying why, unless the API will accept the image. */
 export async function imageBlock(bytes: Buffer, name: string): Promise<ResultBlock> {
   const { imageSize } = await import("image-size");
-  let found: ReturnType<typeof imageSize> | undefined;
-  try {
-    found = imageSize(bytes);
-  } catch {}
+  const found = attempt(() => imageSize(bytes));
   const media_type = Object.entries(MEDIA_TYPES).find(([type]) => type === found?.type)?.[1];
   // The header of a file that was cut short looks whole.
   const isCut =
     (found?.type === "png" && !bytes.includes("IEND")) || (found?.type === "jpg" && !bytes.includes("ffd9", "hex"));
   if (isCut || !found?.width || !found.height || !media_type)
     throw new Error(`${name} is not a whole PNG, JPEG, GIF or WebP image.`);
-  if (bytes.length > MAX_BYTES || Math.max(found.width, found.height) > LONGEST_SIDE) throw tooLarge(name);
+  if (bytes.length > MAX_BYTES || Math.max(found.width, found.height) > MAX_SIDE_PIXELS) throw tooLarge(name);
   return { type: "image", source: { type: "base64", media_type, data: bytes.toString("base64") } };
 }
 
 function tooLarge(name: string): Error {
   return new Error(
-    `${name} is too large to show: the limits are 7.5 MB and ${LONGEST_SIDE} pixels a side. Make a smaller copy.`,
+    `${name} is too large to show: the limits are 7.5 MB and ${MAX_SIDE_PIXELS} pixels a side. Make a smaller copy.`,
   );
 }

@@ -1,4 +1,5 @@
 import { readdirSync, readFileSync } from "node:fs";
+import { attempt } from "../../src/contract/attempt.ts";
 
 const GRACE_MS = 1000;
 const SWEEP_MS = 2000;
@@ -47,11 +48,7 @@ export function signalGroup(pid: number, signal: NodeJS.Signals | 0): boolean {
 }
 
 function send(group: number, signal: NodeJS.Signals | 0): boolean {
-  try {
-    return process.kill(-group, signal);
-  } catch {
-    return false;
-  }
+  return attempt(() => process.kill(-group, signal)) ?? false;
 }
 
 /** Empty where there is no /proc, so that only the child's own group is reached there. */

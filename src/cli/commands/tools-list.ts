@@ -1,11 +1,11 @@
 import { openRegistry } from "../../agent/registry.ts";
 import { loadSettings } from "../../agent/settings.ts";
+import type { Warn } from "../../contract/event.ts";
 import type { Tool } from "../../contract/tool.ts";
 import { type Permissions, rulesOf } from "../../policy/permissions.ts";
 import { matchesText, parseRule } from "../../policy/rule.ts";
 import { SavedRules } from "../../policy/saved-rules.ts";
-import { widthOf } from "../../terminal/text/cells.ts";
-import { visibleLine } from "../../terminal/text/visible.ts";
+import { alignColumns } from "../../terminal/text/columns.ts";
 import { optionsFrom } from "../support/agent-options.ts";
 import type { ToolsFlags } from "../support/flags.ts";
 import { printWarning } from "../support/notices.ts";
@@ -24,7 +24,7 @@ export async function list(flags: ToolsFlags): Promise<void> {
     strict: tool.strict ?? false,
   }));
   report(flags, rows, () =>
-    table([
+    alignColumns([
       ["NAME", "ORIGIN", "CONSENT", "FOOTPRINT"],
       ...rows.map(({ name, origin, consent, footprint, limits }) => [
         name,
@@ -32,14 +32,14 @@ export async function list(flags: ToolsFlags): Promise<void> {
         consent,
         limits ? `${footprint} (${limits})` : footprint,
       ]),
-    ]),
+    ]).join("\n"),
   );
 }
 
 /** What a model would be offered here. Servers are started to learn that, and stopped again. */
 export async function toolsOnOffer(
   flags: ToolsFlags,
-  warn: (text: string) => void,
+  warn: Warn,
 ): Promise<{ tools: readonly Tool[]; permissions: Permissions }> {
   const settings = await loadSettings(optionsFrom(flags), warn);
   const registry = await openRegistry(settings, warn);
@@ -77,11 +77,4 @@ function limitsOf({ limits: { concurrency, rate, maxFailures } = {} }: Tool): st
   ]
     .filter(Boolean)
     .join(", ");
-}
-
-function table(rows: readonly string[][]): string {
-  const cells = rows.map((row) => row.map(visibleLine));
-  const widths = (cells[0] ?? []).map((_, column) => Math.max(...cells.map((row) => widthOf(row[column] ?? ""))));
-  const pad = (cell: string, column: number): string => cell + " ".repeat((widths[column] ?? 0) - widthOf(cell));
-  return cells.map((row) => row.map(pad).join("  ").trimEnd()).join("\n");
 }

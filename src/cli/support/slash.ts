@@ -7,6 +7,7 @@ import type { UndoReport } from "../../contract/reports.ts";
 import { factsOf, KNOWN_MODELS } from "../../model/models.ts";
 import { readStored } from "../../session/store.ts";
 import { costText, undoText } from "../../terminal/print/reports.ts";
+import { alignColumns } from "../../terminal/text/columns.ts";
 import { rulesCommand } from "./rules-command.ts";
 
 /** The REPL's commands that act on the agent. Those that act on the screen are the REPL's own. */
@@ -23,14 +24,7 @@ export function slashCommands(agent: AgentCore): SlashCommand[] {
           .map((tool) => [toolLabel({ ...tool, toolset: tool.toolset?.name }), tool.origin, tool.touches] as const);
         if (settings.options.web)
           rows.push(["web_search", "server", "nothing here"], ["web_fetch", "server", "nothing here"]);
-        const [names = 0, origins = 0] = [0, 1].map((column) =>
-          Math.max(...rows.map((row) => row[column]?.length ?? 0)),
-        );
-        return (
-          rows
-            .map(([name, origin, touches]) => `${name.padEnd(names)}  ${origin.padEnd(origins)}  ${touches}`)
-            .join("\n") || "No tools."
-        );
+        return alignColumns(rows).join("\n") || "No tools.";
       },
     },
     {

@@ -1,5 +1,5 @@
 import { formatCost } from "../../contract/usage.ts";
-import { widthOf } from "../../terminal/text/cells.ts";
+import { alignColumns } from "../../terminal/text/columns.ts";
 import { formatCount } from "../../terminal/text/format.ts";
 import { visibleLine } from "../../terminal/text/visible.ts";
 import type { EvalPlan } from "./plan.ts";
@@ -42,15 +42,12 @@ export function summaryText(plan: EvalPlan, model: string, run: Run, { variants,
 function variantLines(variant: VariantSummary): string[] {
   const { right, wrong, errors } = variant;
   const whole = (value: number): string => value.toFixed(0);
-  const rows: [string, string][] = [
+  const rows = [
     [
       "Right choices",
       `${shown(variant.score, percent)}, ${right} of ${right + wrong}${errors > 0 ? `, and ${formatCount(errors, "error")}` : ""}`,
     ],
-    ...Object.entries(variant.tags).map(([tag, score]): [string, string] => [
-      `  ${visibleLine(tag)}`,
-      shown(score, percent),
-    ]),
+    ...Object.entries(variant.tags).map(([tag, score]) => [`  ${tag}`, shown(score, percent)]),
     ["Calls per reply", shown(variant.calls_per_reply, (value) => value.toFixed(1))],
     ["Input tokens", shown(variant.input_tokens, whole)],
     ["Output tokens", shown(variant.output_tokens, whole)],
@@ -61,18 +58,13 @@ function variantLines(variant: VariantSummary): string[] {
         : `${shown(variant.cost_usd, formatCost)}, ${formatCost(variant.total_cost_usd)} in all`,
     ],
   ];
-  const width = Math.max(...rows.map(([label]) => widthOf(label)));
   const failures = variant.cases
     .filter((it) => it.wrong > 0)
     .flatMap((it) => [
       `  ✗ ${it.name}: ${it.wrong} of ${it.right + it.wrong} wrong`,
       ...it.reasons.slice(0, MAX_REASONS).map((why) => `      ${why}`),
     ]);
-  return [
-    variant.name,
-    ...rows.map(([label, value]) => `  ${label}${" ".repeat(width - widthOf(label))}  ${value}`),
-    ...failures,
-  ];
+  return [variant.name, ...alignColumns(rows).map((line) => `  ${line}`), ...failures];
 }
 
 function comparisonLine({ a, b, cases, difference, better }: Comparison): string {

@@ -1,3 +1,4 @@
+import { groupBy } from "../../contract/group-by.ts";
 import { propertiesOf } from "../../schema/subschemas.ts";
 import type { Definition, Finding } from "./finding.ts";
 
@@ -98,10 +99,4 @@ function alikeIn(tools: readonly Definition[]): Definition[][] {
     else groups.push({ runs, members: [tool] });
   }
   return groups.map(({ members }) => members);
-}
-
-function groupBy<Item>(items: readonly Item[], keyOf: (item: Item) => string): Map<string, Item[]> {
-  const groups = new Map<string, Item[]>();
-  for (const item of items) groups.set(keyOf(item), [...(groups.get(keyOf(item)) ?? []), item]);
-  return groups;
 }

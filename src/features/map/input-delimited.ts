@@ -1,4 +1,5 @@
 import { UsageError } from "../../contract/errors.ts";
+import type { Warn } from "../../contract/event.ts";
 import { formatCount } from "../../terminal/text/format.ts";
 import { findHeader, sharesTitles } from "./delimited-header.ts";
 import { type Parsed, parseRows, widthOf, withoutPadding } from "./delimited-rows.ts";
@@ -8,12 +9,7 @@ import { completeHeader } from "./two-row-header.ts";
 const TOTAL = /^((grand |sub)?totals?|sum|합 ?계|총 ?계|총합|소 ?계):?$/;
 
 /** Reads CSV or TSV whose line ends are `\n`. Files that were joined end to end may repeat their header and BOM. */
-export function readDelimited(
-  file: string,
-  given: string,
-  names: readonly string[],
-  tell: (text: string) => void,
-): Table {
+export function readDelimited(file: string, given: string, names: readonly string[], tell: Warn): Table {
   const joined = given.includes("\n\ufeff") ? given.split("\n") : [];
   const text = given.replaceAll("\n\ufeff", "\n");
   const found = findHeader(file, text, names);

@@ -1,4 +1,5 @@
 import { messageOf, UsageError } from "../../contract/errors.ts";
+import type { Warn } from "../../contract/event.ts";
 import { withoutFence } from "../../contract/pasted-text.ts";
 import { formatCount } from "../../terminal/text/format.ts";
 import { decodeInput, readBytes } from "../../workspace/input.ts";
@@ -14,7 +15,7 @@ const MAX_BYTES = 256 * 2 ** 20;
 export async function readTable(
   path: string,
   names: readonly string[],
-  { encoding, tell }: { encoding?: string; tell: (text: string) => void },
+  { encoding, tell }: { encoding?: string; tell: Warn },
 ): Promise<Table> {
   const file = path === "-" ? "stdin" : path;
   if (/\.(xls[xmb]?|ods|numbers)$/i.test(path))

@@ -1,4 +1,4 @@
-import type { BatchResult, Ticket } from "../../contract/batches.ts";
+import type { BatchIdentity, BatchResult } from "../../contract/batches.ts";
 import type { JournalRecord } from "../../contract/journal.ts";
 import { addUsage, NO_USAGE, type Usage } from "../../contract/usage.ts";
 import { digest } from "./digest.ts";
@@ -23,7 +23,7 @@ export interface RowState {
 }
 
 export interface OpenBatch {
-  readonly ticket: Ticket;
+  readonly ticket: BatchIdentity;
   readonly keys: readonly string[];
   readonly usd: number;
   id?: string;

@@ -1,6 +1,7 @@
 import { existsSync, mkdirSync, realpathSync, rmSync, truncateSync } from "node:fs";
 import { dirname, resolve } from "node:path";
 import { messageOf, UsageError } from "../../contract/errors.ts";
+import type { Warn } from "../../contract/event.ts";
 import { identify } from "../../workspace/identity.ts";
 import { lock } from "../../workspace/lock.ts";
 import { changeSince, goneFrom } from "./changes.ts";
@@ -19,7 +20,7 @@ export interface Opening {
   readonly restart?: boolean;
   readonly keepFinished?: boolean;
   readonly cancelBatch: (id: string) => Promise<void>;
-  readonly tell: (text: string) => void;
+  readonly tell: Warn;
 }
 
 /** Locks the output, and takes up the job that it belongs to or begins one. What it refuses, it leaves as it was. */

@@ -1,3 +1,4 @@
+import { attempt } from "../../contract/attempt.ts";
 import { compactJson } from "../../schema/json-text.ts";
 import { digest } from "./digest.ts";
 import { linesOf } from "./file-pieces.ts";
@@ -44,9 +45,5 @@ function outcomeOf({ verdict, usage }: End): string {
 
 /** Stands for all that a line says, however it is spaced. */
 function markOf(line: string): string | undefined {
-  try {
-    return digest([JSON.stringify(JSON.parse(line))]);
-  } catch {
-    return undefined;
-  }
+  return attempt(() => digest([JSON.stringify(JSON.parse(line))]));
 }

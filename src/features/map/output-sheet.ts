@@ -1,6 +1,7 @@
 import { createHash, type Hash } from "node:crypto";
 import { readFileSync } from "node:fs";
 import Papa from "papaparse";
+import type { Warn } from "../../contract/event.ts";
 import { cellOf, membersOf } from "../../schema/json-text.ts";
 import { BOM, type Codec, decodeWhole, withoutBom } from "../../workspace/text.ts";
 import { chunksOf } from "./file-pieces.ts";
@@ -21,7 +22,7 @@ interface Layout {
   readonly hasOthers: boolean;
   /** Those in which the user may have saved the file again. */
   readonly codecs: readonly Codec[];
-  readonly tell: (text: string) => void;
+  readonly tell: Warn;
 }
 
 /** CSV or TSV as Excel reads it: a BOM, so that it is taken for UTF-8, and CRLF. */

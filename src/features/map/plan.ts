@@ -1,5 +1,6 @@
 import type { AgentOptions } from "../../agent/options.ts";
 import { UsageError } from "../../contract/errors.ts";
+import type { Warn } from "../../contract/event.ts";
 import { answerFields } from "../../schema/output-format.ts";
 import { codecFor } from "../../workspace/text.ts";
 import { digest } from "./digest.ts";
@@ -28,7 +29,7 @@ export async function planOf(
   text: string,
   options: MapOptions,
   { schema, system, only = [], web }: AgentOptions,
-  tell: (text: string) => void,
+  tell: Warn,
 ): Promise<MapPlan> {
   const { input, out, encoding, shard = { index: 1, count: 1 } } = options;
   const kind = /\.(jsonl|ndjson|csv|tsv)$/i.exec(out)?.[1]?.toLowerCase();

@@ -1,5 +1,6 @@
 import { randomBytes } from "node:crypto";
 import type { BatchService } from "../../contract/batches.ts";
+import type { Warn } from "../../contract/event.ts";
 import type { RequestBody } from "../../contract/model.ts";
 import { formatCount } from "../../terminal/text/format.ts";
 import type { Budget } from "./budget.ts";
@@ -22,7 +23,7 @@ interface Parts {
   readonly service: BatchService;
   readonly ledger: Ledger;
   readonly budget?: Budget;
-  readonly tell: (text: string) => void;
+  readonly tell: Warn;
 }
 
 /** Gathers the rows' requests into batches, and the batches' results into the ledger. */

@@ -1,7 +1,7 @@
 import type { AgentCore } from "../../agent/agent.ts";
 import type { Emit } from "../../contract/event.ts";
+import type { Interrupts } from "../../contract/interrupts.ts";
 import type { Model } from "../../contract/model.ts";
-import type { Interrupts } from "../../loop/conversation.ts";
 import type { ConversationSetup } from "../../loop/turn.ts";
 import type { MapJournal } from "../../session/map-journal.ts";
 import type { Budget } from "./budget.ts";

@@ -3,6 +3,7 @@ import { promisify } from "node:util";
 import { crc32 } from "node:zlib";
 import { messageOf, UsageError } from "../../contract/errors.ts";
 import { PRIVATE_FILE } from "../../workspace/folders.ts";
+import { sharedSync } from "../../workspace/shared-sync.ts";
 import { linesOf } from "./file-pieces.ts";
 import { FORMAT, type StateRecord, VERSION } from "./state-records.ts";
 
@@ -20,8 +21,6 @@ export class Log {
   #descriptor: number | undefined;
   #size = 0;
   #isWriting = false;
-  #nextSync: Promise<void> | undefined;
-  #lastSync: Promise<unknown> = Promise.resolve();
 
   /** Reads what is there, and changes nothing. A last line that a crash tore is left out. */
   constructor(path: string, take: (record: StateRecord, span: Span) => void) {
@@ -44,16 +43,11 @@ export class Log {
     return [this.#size - line.length, line.length];
   }
 
-  /** Resolves once all that was appended is on the disk. Those who commit at about the same time share one sync. */
-  commit(): Promise<void> {
-    this.#nextSync ??= this.#lastSync.then(async () => {
-      this.#nextSync = undefined;
-      await promisify(fdatasync)(this.#open()).catch((error) => this.#fail(error));
-      if (this.failure) throw this.failure;
-    });
-    this.#lastSync = this.#nextSync.catch(() => {});
-    return this.#nextSync;
-  }
+  /** Resolves once everything that was appended is on the disk. */
+  readonly commit = sharedSync(async () => {
+    await promisify(fdatasync)(this.#open()).catch((error) => this.#fail(error));
+    if (this.failure) throw this.failure;
+  });
 
   read([start, length]: Span): StateRecord {
     if (this.failure) throw this.failure;

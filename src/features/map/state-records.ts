@@ -1,4 +1,4 @@
-import type { BatchResult, Ticket } from "../../contract/batches.ts";
+import type { BatchIdentity, BatchResult } from "../../contract/batches.ts";
 import type { Citation } from "../../contract/event.ts";
 import type { KnownFile } from "../../contract/file-access.ts";
 import type { JournalRecord } from "../../contract/journal.ts";
@@ -25,7 +25,7 @@ export type StateRecord =
       readonly usage: Usage;
     }
   /** Is on the disk before the batch is submitted. `usd` is what it is expected to cost. */
-  | { readonly type: "ticket"; readonly ticket: Ticket; readonly keys: readonly string[]; readonly usd: number }
+  | { readonly type: "ticket"; readonly ticket: BatchIdentity; readonly keys: readonly string[]; readonly usd: number }
   | { readonly type: "submitted"; readonly token: string; readonly id: string }
   | { readonly type: "batch_result"; readonly key: string; readonly result: BatchResult }
   | { readonly type: "closed"; readonly token: string }

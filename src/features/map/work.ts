@@ -1,7 +1,7 @@
-import { setMaxListeners } from "node:events";
 import type { AgentCore } from "../../agent/agent.ts";
 import type { BatchService } from "../../contract/batches.ts";
-import { type Emit, now } from "../../contract/event.ts";
+import { type Emit, now, type Warn } from "../../contract/event.ts";
+import { createInterrupts } from "../../contract/interrupts.ts";
 import type { Usage } from "../../contract/usage.ts";
 import { BATCH_DISCOUNT } from "../../model/batch-result.ts";
 import { usageOf } from "../../model/cost.ts";
@@ -37,7 +37,7 @@ export interface Work {
   readonly ledger: Ledger;
   readonly output: OutputFile;
   readonly onEnd: (row: Row, verdict: RowResult) => void;
-  readonly tell: (text: string) => void;
+  readonly tell: Warn;
   /** Is given the function that interrupts the job. A second call also stops the actions that are running. */
   readonly onInterrupt: (interrupt: () => void) => void;
 }
@@ -47,10 +47,10 @@ export async function work(parts: Work, todo: readonly Row[]): Promise<Error | "
   const { options, plan, agent, service, ledger, output, onEnd, tell } = parts;
   const { runtime } = agent;
   const { tracer } = runtime.settings.options;
-  const [stop, second] = [new AbortController(), new AbortController()];
+  const stop = new AbortController();
   const { signal } = stop;
-  setMaxListeners(0, signal);
-  parts.onInterrupt(() => (signal.aborted ? second : stop).abort("interrupt"));
+  const { signals: interrupts, interrupt } = createInterrupts(stop);
+  parts.onInterrupt(() => interrupt("interrupt"));
 
   const hasTools = plan.recipe.tools !== "";
   const mapJournal = new MapJournal(runtime.settings.root, options.out, runtime.emit);
@@ -74,7 +74,7 @@ export async function work(parts: Work, todo: readonly Row[]): Promise<Error | "
       ...{ agent, ledger, mapJournal, rounds, budget, hasTools, listenerFor },
       prefix: await prefixOf(agent, hasTools, signal),
       model: streamingModel(runtime.client, runtime.settings.config.prices, new Pace()),
-      interrupts: { interrupted: signal, interruptedTwice: second.signal },
+      interrupts,
       viaBatches: options.batchApi === true,
       retryUncertain: options.retryUncertain === true,
       opening: Buffer.byteLength(opening.trim()) >= SHORTEST_CACHED_BYTES ? opening : undefined,
@@ -96,7 +96,8 @@ export async function work(parts: Work, todo: readonly Row[]): Promise<Error | "
   } finally {
     mapJournal.close();
   }
-  return signal.aborted ? signal.reason : budget?.isShort ? "budget" : undefined;
+  if (signal.aborted) return signal.reason;
+  return budget?.isShort ? "budget" : undefined;
 }
 
 function budgetFor({ options, agent, ledger }: Work): Budget | undefined {

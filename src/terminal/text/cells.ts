@@ -1,4 +1,5 @@
 import stringWidth from "string-width";
+import { characterAt } from "../../contract/shorten.ts";
 
 // Latin and Russian letters, the symbols that we draw, kana, Han and whole Hangul syllables. Each is a grapheme of known
 // width, so the usual text is measured without the segmenter, which is slow to start and to run.
@@ -59,10 +60,4 @@ export function textEnd(text: string, length: number): string {
 export function textEnds(text: string, length: number): string {
   const half = Math.floor((length - 1) / 2);
   return text.length <= length ? text : `${textStart(text, half)}…${textEnd(text, half)}`;
-}
-
-function characterAt(text: string, offset: number): { start: number; end: number } {
-  segmenter ??= new Intl.Segmenter();
-  const { index = offset, segment = "" } = segmenter.segment(text).containing(offset) ?? {};
-  return { start: index, end: index + segment.length };
 }

@@ -1,5 +1,6 @@
 import { readdirSync } from "node:fs";
 import { basename, dirname } from "node:path";
+import { attempt } from "../../../src/contract/attempt.ts";
 import { identify } from "../../../src/workspace/identity.ts";
 
 /** The error for a path that does not exist. If a name that only looks the same does, the error spells that out. */
@@ -16,11 +17,7 @@ export function noSuchFile(name: string, real: string): Error {
 
 function lookalikesOf(path: string): string[] {
   const wanted = appearanceOf(basename(path));
-  try {
-    return readdirSync(dirname(path)).filter((entry) => appearanceOf(entry) === wanted);
-  } catch {
-    return [];
-  }
+  return attempt(() => readdirSync(dirname(path)).filter((entry) => appearanceOf(entry) === wanted)) ?? [];
 }
 
 /** Drops the differences that people and models do not see or do not type: kinds of spaces, quotes and dashes, and case. */

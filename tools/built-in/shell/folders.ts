@@ -1,6 +1,7 @@
-import { accessSync, constants } from "node:fs";
+import { constants } from "node:fs";
 import { resolve } from "node:path";
 import { type Command, forEachChild, type SyntaxNode } from "unbash";
+import { canAccess } from "../../../src/workspace/files.ts";
 import type { Line, SimpleCommand } from "./parse.ts";
 
 /** The absolute folders in which a command may run, as bash spells them. Undefined if they cannot be known. */
@@ -13,7 +14,7 @@ interface Outcomes {
 }
 
 const MAX_FOLDERS = 8;
-const LONGEST_FOLDER = 1000;
+const MAX_FOLDER_LENGTH = 1000;
 
 /** Follows the line's `cd` commands, as the disk is now, and gives the folders in which each command may run. */
 export function foldersIn(line: Line, workspace: string): (command: SimpleCommand) => Folders {
@@ -66,7 +67,7 @@ export function targetsOfCd({ words, assignments }: SimpleCommand, from: Folders
 
 function outcomesOfCd(command: SimpleCommand, from: Folders): Outcomes {
   const success = targetsOfCd(command, from);
-  if (success?.some((folder) => folder.length > LONGEST_FOLDER)) return { success: undefined, failure: from };
+  if (success?.some((folder) => folder.length > MAX_FOLDER_LENGTH)) return { success: undefined, failure: from };
   return { success, failure: success?.every(canEnter) ? [] : from };
 }
 
@@ -75,14 +76,7 @@ function union(a: Folders, b: Folders): Folders {
   return both && both.length <= MAX_FOLDERS ? both : undefined;
 }
 
-function canEnter(folder: string): boolean {
-  try {
-    accessSync(`${folder}/.`, constants.X_OK);
-    return true;
-  } catch {
-    return false;
-  }
-}
+const canEnter = (folder: string): boolean => canAccess(`${folder}/.`, constants.X_OK);
 
 /** A path that a command names, as seen from the workspace. The shell has left a tilde in it alone. */
 export function pathFrom(folder: string, path: string, workspace: string): string {

@@ -1,5 +1,6 @@
 import { isUtf8 } from "node:buffer";
 import { type Dirent, lstatSync, readdirSync, readFileSync, type Stats, statSync } from "node:fs";
+import { attempt } from "../../../src/contract/attempt.ts";
 
 // The sandbox looks at trees that change under it and hold other users' files, so none of these throws.
 // A name need not be UTF-8, as one in CP949 is not. Its high bytes are then held as lone surrogates, so that none is lost.
@@ -42,12 +43,4 @@ export const statsOf = (path: string): Stats | undefined =>
 /** A file's text. It is empty if the file cannot be read, or is a pipe that would block. */
 export function textOf(path: string): string {
   return attempt(() => (statSync(onDisk(path)).isFile() ? readFileSync(onDisk(path), "utf8") : "")) ?? "";
-}
-
-function attempt<T>(action: () => T): T | undefined {
-  try {
-    return action();
-  } catch {
-    return undefined;
-  }
 }

@@ -1,5 +1,6 @@
 import { type FSWatcher, lstatSync, statfsSync, watch } from "node:fs";
 import { setImmediate as breathe } from "node:timers/promises";
+import { attempt } from "../../../src/contract/attempt.ts";
 import { codeOf } from "../../../src/contract/errors.ts";
 import { isWithin } from "../../../src/workspace/identity.ts";
 import { nameFrom, onDisk, textOf } from "./disk.ts";
@@ -94,10 +95,6 @@ export class FolderWatch {
 
 /** A new folder is often given the inode number of the one that it replaces, so the time of birth is part of this. */
 function identityOf(folder: string): string {
-  try {
-    const { ino, birthtimeNs, ctimeNs } = lstatSync(onDisk(folder), { bigint: true });
-    return `${ino} ${birthtimeNs || ctimeNs}`;
-  } catch {
-    return "";
-  }
+  const stats = attempt(() => lstatSync(onDisk(folder), { bigint: true }));
+  return stats ? `${stats.ino} ${stats.birthtimeNs || stats.ctimeNs}` : "";
 }

@@ -1,12 +1,12 @@
 import { copyFileSync, existsSync, mkdtempSync, readFileSync, rmSync, statSync, utimesSync } from "node:fs";
 import { join, relative } from "node:path";
+import { expandBraces } from "../../../src/workspace/glob-braces.ts";
 import {
   PUBLIC_NAMES,
   SECRET_FOLDERS,
   SECRET_NAMES,
   SECRET_PLACES,
   SOURCE_NAMES,
-  withoutBraces,
 } from "../../../src/workspace/secret-names.ts";
 import { isExampleOrFixture } from "../../../src/workspace/secrets.ts";
 import { filtersOf, quietGit, recordsOf } from "../quiet-git.ts";
@@ -79,7 +79,7 @@ export const SECRET_ATTRIBUTES = [
   ...SECRET_NAMES.map((name) => `${name} -diff`),
   ...PUBLIC_NAMES.map((name) => `${name} !diff`),
   ...SECRET_PLACES.flatMap((place) => [`**/${place} -diff`, `**/${place}/** -diff`]),
-].flatMap(withoutBraces);
+].flatMap(expandBraces);
 
 /** Matches this one path, whatever characters it has. */
 function attributePattern(path: string): string {

@@ -1,5 +1,6 @@
 import { mkdirSync, realpathSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { attempt } from "../../../src/contract/attempt.ts";
 import { messageOf } from "../../../src/contract/errors.ts";
 import { cacheFolder, PRIVATE_FOLDER, sandboxCacheOf } from "../../../src/workspace/folders.ts";
 import { identify } from "../../../src/workspace/identity.ts";
@@ -167,9 +168,5 @@ function makeCache(workspace: string, scratch: Scratch): string {
     mkdirSync(folder, { recursive: true, mode: PRIVATE_FOLDER });
     return realpathSync(folder);
   };
-  try {
-    return make(sandboxCacheOf(workspace));
-  } catch {
-    return make(join(scratch.path, "cache"));
-  }
+  return attempt(() => make(sandboxCacheOf(workspace))) ?? make(join(scratch.path, "cache"));
 }

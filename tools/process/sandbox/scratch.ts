@@ -4,6 +4,7 @@ import { hostname } from "node:os";
 import { join } from "node:path";
 import { digestOf } from "../../../src/workspace/digest.ts";
 import { PRIVATE_FOLDER } from "../../../src/workspace/folders.ts";
+import { isAlive } from "../../../src/workspace/lock.ts";
 
 /** An overlay leaves folders of mode 000 behind, and so may a command. */
 const REMOVE = ["-c", 'chmod -R u+rwx "$@"; rm -rf "$@"', "sh"];
@@ -61,12 +62,4 @@ function removeSoon(folders: readonly string[]): void {
     spawn("/bin/sh", [...REMOVE, ...folders], QUIETLY)
       .on("error", () => {})
       .unref();
-}
-
-function isAlive(pid: number): boolean {
-  try {
-    return process.kill(pid, 0);
-  } catch {
-    return false;
-  }
 }

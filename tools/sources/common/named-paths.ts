@@ -1,8 +1,9 @@
 import { isAbsolute } from "node:path";
 import { fileURLToPath } from "node:url";
+import { attempt } from "../../../src/contract/attempt.ts";
 import type { Mention } from "../../../src/contract/tool.ts";
 
-const LONGEST_PATH = 4096;
+const MAX_PATH_LENGTH = 4096;
 const PATH_KEY = /(path|file|filename|file_name|dir|directory|folder|ur[il]|source|src|target)s?$/i;
 
 /**
@@ -26,11 +27,7 @@ export function namedPaths(input: unknown, folders: readonly string[]): Mention[
 }
 
 function pathIn(text: string): string | undefined {
-  if (text === "" || text.length > LONGEST_PATH || /[\0\n]/.test(text)) return undefined;
+  if (text === "" || text.length > MAX_PATH_LENGTH || /[\0\n]/.test(text)) return undefined;
   if (!/^file:/i.test(text)) return /^[a-z][a-z\d+.-]*:\/\//i.test(text) ? undefined : text;
-  try {
-    return fileURLToPath(text);
-  } catch {
-    return text.replace(/^file:(\/\/)?/i, "");
-  }
+  return attempt(() => fileURLToPath(text)) ?? text.replace(/^file:(\/\/)?/i, "");
 }

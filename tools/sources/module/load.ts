@@ -2,6 +2,7 @@ import { mkdirSync } from "node:fs";
 import { createRequire } from "node:module";
 import { dirname, join } from "node:path";
 import { createJiti } from "jiti";
+import { attempt } from "../../../src/contract/attempt.ts";
 import { fieldsOf, isRecord } from "../../../src/contract/json.ts";
 import { cacheFolder, PRIVATE_FOLDER } from "../../../src/workspace/folders.ts";
 import * as api from "./api.ts";
@@ -39,11 +40,7 @@ function compiledFolder(): string | false {
 }
 
 function folderOfZod(from: string): string | undefined {
-  try {
-    return dirname(createRequire(from).resolve("zod/package.json"));
-  } catch {
-    return undefined;
-  }
+  return attempt(() => dirname(createRequire(from).resolve("zod/package.json")));
 }
 
 function exportedOf(tool: Record<string, unknown>): Exported {

@@ -1,4 +1,5 @@
 import type { BetaBrowserFormInputInput } from "@anthropic-ai/sdk/resources/beta";
+import { tryParseJson } from "../../../src/contract/attempt.ts";
 import type { Scene } from "./browser.ts";
 import { activate, type Field, fieldOf } from "./in-page.ts";
 import { checkEnabled, READY_MS } from "./input.ts";
@@ -52,20 +53,11 @@ export async function setField(
 /** A value is one string, so a single option joins the selection, and a JSON list such as `["A", "B"]` replaces it. */
 function chosenOptions(field: Field, text: string): number[] {
   const isOption = field.options.some(({ label, value }) => plain(label) === plain(text) || value === text);
-  const list = isOption ? undefined : listIn(text);
-  if (list) return list.map((item) => indexOfOption(field, item));
+  const list = isOption ? undefined : tryParseJson(text);
+  if (Array.isArray(list)) return list.map((item) => indexOfOption(field, String(item)));
   if (!isOption) throw new Error(`${noSuchOption(field, text)} To select several, give a JSON list of them.`);
   const added = indexOfOption(field, text);
   return field.options.flatMap(({ selected }, index) => (selected || index === added ? index : []));
-}
-
-function listIn(text: string): string[] | undefined {
-  try {
-    const value: unknown = JSON.parse(text);
-    return Array.isArray(value) ? value.map(String) : undefined;
-  } catch {
-    return undefined;
-  }
 }
 
 function noSuchOption({ options }: Field, text: string): string {

@@ -1,4 +1,5 @@
 import * as z from "zod";
+import { attempt } from "../../../src/contract/attempt.ts";
 import type { Call } from "../../../src/contract/call.ts";
 import { addressOf, BLANK, historyMove, originOf } from "./address.ts";
 import type { Session } from "./session.ts";
@@ -39,9 +40,5 @@ export function forecast(session: Session | undefined, earlier: readonly Call[],
 }
 
 function destination(url: string): string {
-  try {
-    return originOf(addressOf(url));
-  } catch {
-    return BLANK;
-  }
+  return attempt(() => originOf(addressOf(url))) ?? BLANK;
 }

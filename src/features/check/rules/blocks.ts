@@ -1,3 +1,4 @@
+import { tryParseJson } from "../../../contract/attempt.ts";
 import { type Fields, isRecord } from "../../../contract/json.ts";
 import { blocksIn, type Part, textBlock } from "./entries.ts";
 import { type Findings, quoted } from "./findings.ts";
@@ -117,26 +118,10 @@ function readCall({ place, fields }: Part, found: Findings): void {
   if (typeof fields.name !== "string")
     found.refuse("call-name", place, "The call has no `name`.", "Send the block back as it came.");
   if (isRecord(fields.input)) return;
-  const input = objectIn(fields.input);
+  const input = tryParseJson(String(fields.input ?? "") || "{}");
   const problem = `\`input\` must be an object, and is ${quoted(fields.input)}.`;
-  found.add(
-    "error",
-    input !== undefined,
-    "call-input",
-    place,
-    problem,
-    "Send the parsed object, or {} for no arguments.",
-  );
-  if (input) fields.input = input;
-}
-
-function objectIn(input: unknown): Fields | undefined {
-  try {
-    const value: unknown = JSON.parse(String(input ?? "") || "{}");
-    return isRecord(value) ? value : undefined;
-  } catch {
-    return undefined;
-  }
+  found.add("error", isRecord(input), "call-input", place, problem, "Send the parsed object, or {} for no arguments.");
+  if (isRecord(input)) fields.input = input;
 }
 
 function readResult({ place, fields }: Part, strays: readonly string[], found: Findings): void {

@@ -1,3 +1,4 @@
+import { addToGroup } from "../../../contract/group-by.ts";
 import { type Entry, isCall, isResult, type Part, type Turn } from "./entries.ts";
 
 /** A block, and where it stands. */
@@ -28,7 +29,7 @@ export function matchResults(turns: readonly Turn[]): { calls: Matched[]; orphan
       .map((site): Matched => ({ ...site, doubles: [], updates: [] }));
     for (const call of made) calls.push(call);
     // Backwards, so that the first call of this turn is on top of its stack.
-    for (const call of made.toReversed()) append(waiting, call.part.fields.id, call);
+    for (const call of made.toReversed()) addToGroup(waiting, call.part.fields.id, call);
     for (const site of sites.filter(({ part }) => isResult(part))) {
       const id = site.part.fields.tool_use_id;
       const [call, answered] = [waiting.get(id)?.pop(), latest.get(id)];
@@ -51,12 +52,6 @@ export function matchResults(turns: readonly Turn[]): { calls: Matched[]; orphan
     } else (latest.get(id)?.doubles ?? orphans).push(site);
   }
   return { calls, orphans };
-}
-
-export function append<Key, Item>(groups: Map<Key, Item[]>, key: Key, item: Item): void {
-  const group = groups.get(key);
-  if (group) group.push(item);
-  else groups.set(key, [item]);
 }
 
 const isRunning = ({ result, updates }: Matched): boolean =>

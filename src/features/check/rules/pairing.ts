@@ -1,3 +1,4 @@
+import { addToGroup, groupBy } from "../../../contract/group-by.ts";
 import {
   blocksIn,
   type Entry,
@@ -14,7 +15,7 @@ import {
 } from "./entries.ts";
 import { type Findings, quoted } from "./findings.ts";
 import { alignIds } from "./ids.ts";
-import { append, type Matched, matchResults, type Site } from "./matching.ts";
+import { type Matched, matchResults, type Site } from "./matching.ts";
 
 const NO_RESULT = "No result was recorded for this call, so it may or may not have run.";
 
@@ -29,17 +30,15 @@ export function pairResults(entries: readonly Entry[], found: Findings): Entry[]
   for (const { part, entry, turn } of orphans) {
     const text = orphanAsText(part, found);
     replaced.set(part, entry.role === "user" ? text : []);
-    if (entry.role !== "user") for (const piece of text) append(heads, turn, piece);
+    if (entry.role !== "user") for (const piece of text) addToGroup(heads, turn, piece);
   }
-  const batches = new Map<number, Matched[]>();
   for (const call of calls) {
     for (const double of call.doubles) replaced.set(double.part, []);
     joinDoubles(call, found);
-    append(batches, call.turn, call);
   }
 
   const lastSigned = turns.findLastIndex((turn) => partsOf(turn).some(isThinking));
-  for (const [turn, batch] of batches) {
+  for (const [turn, batch] of groupBy(calls, (call) => call.turn)) {
     const next = turns[turn + 1];
     // An extra result becomes text, which may not stay ahead of the others.
     const isChanging = heads.has(turn) || partsOf(next ?? []).some((part) => replaced.has(part));
