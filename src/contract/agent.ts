@@ -3,10 +3,10 @@ import type { Strategy } from "./footprint.ts";
 import type { Approver } from "./gate.ts";
 import type { Totals } from "./usage.ts";
 
-/** What a front end drives. */
+/** The part of an agent that the REPL and the other front ends use. */
 export interface Agent {
   status(): AgentStatus;
-  /** Notices from before the first listener are delivered to it. Returns the way to stop listening. */
+  /** Returns a function that unsubscribes. The first listener also gets the notices from before it subscribed. */
   subscribe(listener: Listener): () => void;
   /** Without an approver, a call that needs consent is denied. */
   setApprover(approver: Approver): void;

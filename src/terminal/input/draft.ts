@@ -1,8 +1,8 @@
 import { graphemes } from "../text/cells.ts";
 import type { Key } from "./keys.ts";
 
-/** Longer than any grapheme that a keyboard makes. */
-const REACH = 128;
+/** How far from the caret we look for a grapheme's edge. No keyboard makes a longer grapheme. */
+const MAX_GRAPHEME_LENGTH = 128;
 const UNDO_DEPTH = 100;
 const WORD = /[\p{L}\p{N}\p{M}_]/u;
 
@@ -15,7 +15,7 @@ export class Draft {
   #lastKey = "";
 
   set(text: string, caret = text.length): void {
-    this.#remember();
+    this.#undo = [...this.#undo.slice(-UNDO_DEPTH), { text: this.text, caret: this.caret }];
     this.text = text;
     this.caret = caret;
   }
@@ -43,37 +43,20 @@ export class Draft {
   }
 
   #motion(name: string): number | undefined {
-    switch (name) {
-      case "left":
-      case "ctrl+b":
-        return this.#before();
-      case "right":
-      case "ctrl+f":
-        return this.#after();
-      case "home":
-      case "ctrl+a":
-        return this.#lineStart();
-      case "end":
-      case "ctrl+e":
-        return this.#lineEnd();
-      case "alt+b":
-      case "alt+left":
-      case "ctrl+left":
-        return this.#word(-1, WORD);
-      case "alt+f":
-      case "alt+right":
-      case "ctrl+right":
-        return this.#word(1, WORD);
-      default:
-        return undefined;
-    }
+    if (["left", "ctrl+b"].includes(name)) return this.#before();
+    if (["right", "ctrl+f"].includes(name)) return this.#after();
+    if (["home", "ctrl+a"].includes(name)) return this.#lineStart();
+    if (["end", "ctrl+e"].includes(name)) return this.#lineEnd();
+    if (["alt+b", "alt+left", "ctrl+left"].includes(name)) return this.#word(-1, WORD);
+    if (["alt+f", "alt+right", "ctrl+right"].includes(name)) return this.#word(1, WORD);
+    return undefined;
   }
 
   #edit(name: string): boolean {
-    const doomed = this.#killTarget(name);
-    if (doomed !== undefined) {
-      this.#killed = this.text.slice(Math.min(doomed, this.caret), Math.max(doomed, this.caret)) || this.#killed;
-      this.replace(doomed, "");
+    const cutTo = this.#killTarget(name);
+    if (cutTo !== undefined) {
+      this.#killed = this.text.slice(Math.min(cutTo, this.caret), Math.max(cutTo, this.caret)) || this.#killed;
+      this.replace(cutTo, "");
     } else if (["backspace", "shift+backspace", "ctrl+h"].includes(name)) this.replace(this.#before(), "");
     else if (["delete", "ctrl+d"].includes(name)) this.replace(this.#after(), "");
     else if (["shift+enter", "alt+enter", "ctrl+j"].includes(name)) this.replace(this.caret, "\n");
@@ -84,23 +67,14 @@ export class Draft {
     return true;
   }
 
+  /** Returns the far end of the text that a key cuts. */
   #killTarget(name: string): number | undefined {
-    switch (name) {
-      case "ctrl+u":
-        return Math.min(this.#lineStart(), this.#before());
-      case "ctrl+k":
-        return Math.max(this.#lineEnd(), this.#after());
-      case "ctrl+w":
-        return this.#word(-1, /\S/);
-      case "alt+backspace":
-      case "ctrl+backspace":
-        return this.#word(-1, WORD);
-      case "alt+d":
-      case "ctrl+delete":
-        return this.#word(1, WORD);
-      default:
-        return undefined;
-    }
+    if (name === "ctrl+u") return Math.min(this.#lineStart(), this.#before());
+    if (name === "ctrl+k") return Math.max(this.#lineEnd(), this.#after());
+    if (name === "ctrl+w") return this.#word(-1, /\S/);
+    if (["alt+backspace", "ctrl+backspace"].includes(name)) return this.#word(-1, WORD);
+    if (["alt+d", "ctrl+delete"].includes(name)) return this.#word(1, WORD);
+    return undefined;
   }
 
   #transpose(): void {
@@ -112,11 +86,11 @@ export class Draft {
   }
 
   #before(from = this.caret): number {
-    return from - ([...graphemes(this.text.slice(Math.max(0, from - REACH), from))].at(-1)?.length ?? 0);
+    return from - ([...graphemes(this.text.slice(Math.max(0, from - MAX_GRAPHEME_LENGTH), from))].at(-1)?.length ?? 0);
   }
 
   #after(from = this.caret): number {
-    const [next = ""] = graphemes(this.text.slice(from, from + REACH));
+    const [next = ""] = graphemes(this.text.slice(from, from + MAX_GRAPHEME_LENGTH));
     return from + next.length;
   }
 
@@ -129,7 +103,7 @@ export class Draft {
     return end < 0 ? this.text.length : end;
   }
 
-  /** Passes whatever is not a word, then the word. */
+  /** Returns the offset after skipping any separators and then one word. */
   #word(direction: 1 | -1, letter: RegExp): number {
     const side = [...graphemes(direction > 0 ? this.text.slice(this.caret) : this.text.slice(0, this.caret))];
     let [offset, inWord] = [this.caret, false];
@@ -139,9 +113,5 @@ export class Draft {
       offset += direction * grapheme.length;
     }
     return offset;
-  }
-
-  #remember(): void {
-    this.#undo = [...this.#undo.slice(-UNDO_DEPTH), { text: this.text, caret: this.caret }];
   }
 }

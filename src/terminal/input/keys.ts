@@ -14,7 +14,7 @@ export class KeyDecoder {
   #pending = "";
   #paste: string | undefined;
 
-  /** An escape has come that may be the Esc key or the start of a sequence. Only time can tell: see `flush`. */
+  /** True after an escape that may be the Esc key or the start of a sequence. Call `flush` if nothing follows. */
   get undecided(): boolean {
     return this.#pending !== "" && this.#paste === undefined;
   }
@@ -28,7 +28,7 @@ export class KeyDecoder {
   }
 
   flush(): Key[] {
-    // A sequence that has surely begun may still end: over a slow link, it may be the start of a paste.
+    // An unfinished sequence is kept, because over a slow link the rest of it may still arrive.
     if (this.#pending !== ESC && this.#pending !== `${ESC}O`) return [];
     const keys = this.#pending === ESC ? [{ name: "escape" }] : [];
     this.#pending = "";

@@ -17,7 +17,7 @@ export function callsPerReply({ calls, repliesWithCalls }: Pick<Totals, "calls" 
   return repliesWithCalls === 0 ? null : calls / repliesWithCalls;
 }
 
-/** `38 done, 2 denied`: the verdict on a call that fanned out. */
+/** Counts the states of a fanned-out call's children, as in `38 done, 2 denied`. */
 export function formatStatuses(statuses: Iterable<string>): string {
   const counts = new Map<string, number>();
   for (const status of statuses) counts.set(status, (counts.get(status) ?? 0) + 1);

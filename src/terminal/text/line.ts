@@ -28,7 +28,7 @@ export interface Panel {
   readonly caret?: Caret;
 }
 
-/** All text reaches the screen through here, so none of it can act on the terminal. */
+/** Makes a span. All text goes through here, which spells out the control characters that could act on the terminal. */
 export function span(text: string, ...styles: Style[]): Span {
   return { text: visibleLine(text.replaceAll("\t", "    ")), styles };
 }
@@ -37,6 +37,8 @@ export function linesOf(text: string, ...styles: Style[]): Line[] {
   return text.split("\n").map((row) => [span(row, ...styles)]);
 }
 
+/** Separates the items of a summary line. */
+export const DOT = span(" · ", "dim");
 export const spaces = (count: number): Span => span(" ".repeat(Math.max(0, count)));
 export const lineWidth = (line: Line): number => line.reduce((sum, { text }) => sum + widthOf(text), 0);
 
@@ -94,7 +96,7 @@ export function pack(items: readonly Line[], width: number, separator: Span): Li
   return lines;
 }
 
-/** Keys and what they do, as the foot of a panel. */
+/** Lists keys and their effects, for the foot of a panel. */
 export function keyHints(hints: Readonly<Record<string, string>>, width: number): Line[] {
   const items = Object.entries(hints).map(([key, effect]) => [span(key, "bold", "accent"), span(` ${effect}`)]);
   return pack(items, width, spaces(2));

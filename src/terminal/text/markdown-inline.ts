@@ -2,7 +2,8 @@ import type { MarkedToken, Token } from "marked";
 import { type Line, type Span, type Style, span } from "./line.ts";
 import { known } from "./markdown-lexer.ts";
 
-const ENTITIES: Record<string, string> = { amp: "&", lt: "<", gt: ">", quot: '"', "#39": "'", nbsp: " " };
+const ENTITIES = new Map(Object.entries({ amp: "&", lt: "<", gt: ">", quot: '"', "#39": "'", nbsp: " " }));
+const decodeEntities = (text: string): string => text.replace(/&(#?\w+);/g, (raw, name) => ENTITIES.get(name) ?? raw);
 
 /** Styled text, with a line for each line break in it. */
 export function inlineLines(tokens: readonly Token[] | undefined, ...styles: Style[]): Line[] {
@@ -47,16 +48,7 @@ function pieces(token: MarkedToken, styles: readonly Style[]): Span[] {
     case "escape":
       return [{ text: token.text, styles }];
     case "text":
-      if (token.tokens) return piecesOf(token.tokens, styles);
-      return [
-        {
-          text: token.text.replace(
-            /&(#?\w+);/g,
-            (raw, name) => (Object.hasOwn(ENTITIES, name) && ENTITIES[name]) || raw,
-          ),
-          styles,
-        },
-      ];
+      return token.tokens ? piecesOf(token.tokens, styles) : [{ text: decodeEntities(token.text), styles }];
     default:
       return [{ text: token.raw, styles }];
   }

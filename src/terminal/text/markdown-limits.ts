@@ -16,7 +16,7 @@ export const MARKDOWN_LIMITS = {
   openBlockLength: 20_000,
 } as const;
 
-/** Nested text is read once for each level. Text that is read far more often than that is not ordinary Markdown. */
+/** The lexer reads nested text once for each level. Ordinary Markdown never needs more reads than this. */
 const READS_PER_CHARACTER = 2 * MARKDOWN_LIMITS.depth;
 const MARKS = /[*_~`[\]<]/g;
 

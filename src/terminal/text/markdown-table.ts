@@ -7,7 +7,7 @@ import { indent, wrapWords } from "./wrap.ts";
 type Cell = readonly Line[];
 
 const GAP = span(" │ ", "dim");
-const NARROWEST = 8;
+const MIN_COLUMN_WIDTH = 8;
 const MAX_GROWTH = 10;
 
 /**
@@ -41,7 +41,10 @@ export function tableLines({ header, rows, align, raw }: Tokens.Table, width: nu
   return [...draw(head), ...drawn.flatMap((lines, index) => (index === 0 || wraps ? [rule, ...lines] : lines))];
 }
 
-/** The lexer splits a cell at a bar inside code, and drops cells past the header's. Nothing, if text would still be lost. */
+/**
+ * The lexer splits a cell at a `|` inside code, and drops cells beyond the header's. This repairs the first fault, and
+ * returns nothing if the table would still lose text.
+ */
 export function wholeTable(table: Tokens.Table): Tokens.Table | undefined {
   const raw = table.raw.replace(/`[^`\n]*`/g, (code) => code.replace(/(?<!\\)\|/g, "\\|"));
   const [mended] = raw === table.raw ? [table] : lex(raw);
@@ -62,7 +65,7 @@ function share(wanted: readonly number[], room: number): number[] | undefined {
   let left = room;
   for (const [rank, [column, want]] of [...wanted.entries()].sort((a, b) => a[1] - b[1]).entries()) {
     const given = Math.min(want, Math.floor(left / (wanted.length - rank)));
-    if (given < Math.min(want, NARROWEST)) return undefined;
+    if (given < Math.min(want, MIN_COLUMN_WIDTH)) return undefined;
     widths[column] = given;
     left -= given;
   }

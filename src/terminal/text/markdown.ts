@@ -5,20 +5,20 @@ import { inlineLines } from "./markdown-inline.ts";
 import { known, lex } from "./markdown-lexer.ts";
 import { MARKDOWN_LIMITS } from "./markdown-limits.ts";
 import { tableLines, wholeTable } from "./markdown-table.ts";
-import { type Prose, plainProse } from "./prose.ts";
+import { plainTextLines, type TextRenderer } from "./plain-text.ts";
 import { indent, wrapCells, wrapWords } from "./wrap.ts";
 
 /** A list or a quote needs this many columns. With fewer, its markers would leave no room for its text. */
-const NARROWEST_NESTING = 12;
+const MIN_NESTING_WIDTH = 12;
 
-/** Markdown as lines that fit the width, but for the lines of a code block at the top level. */
-export const markdown: Prose = (text, width) => paragraphs(lex(text).map((token) => blockLines(token, width)));
+/** Renders Markdown as lines that fit the width. Only the lines of a top-level code block may be wider. */
+export const markdown: TextRenderer = (text, width) => paragraphs(lex(text).map((token) => blockLines(token, width)));
 
 /**
- * The same for a text that grows at its end. Blocks that can no longer change are laid out once. The others are laid
- * out for every frame, so once they are very long only their end is shown, as plain text.
+ * Renders a reply that is still streaming. Finished blocks are laid out once, and open blocks for every frame. If the
+ * open blocks grow very long, only their end is shown, as plain text.
  */
-export function growingMarkdown(): Prose {
+export function streamingMarkdown(): TextRenderer {
   const { openBlockLength } = MARKDOWN_LIMITS;
   let settled = { text: "", width: 0, lines: [] as Line[] };
   /** A very long block is not read again until the text has this length. */
@@ -28,7 +28,7 @@ export function growingMarkdown(): Prose {
       settled = { text: "", width, lines: [] };
       retryLength = 0;
     }
-    const plainEnd = (): Line[] => plainProse(textEnd(text, openBlockLength), width);
+    const plainEnd = (): Line[] => plainTextLines(textEnd(text, openBlockLength), width);
     const openLength = (): number => text.length - settled.text.length;
     if (text.length < retryLength && openLength() > openBlockLength) return plainEnd();
     const tokens = lex(text.slice(settled.text.length));
@@ -47,8 +47,8 @@ export function growingMarkdown(): Prose {
 
 function blockLines(token: MarkedToken, width: number): Line[] {
   const wrapped = (lines: readonly Line[]): Line[] => lines.flatMap((line) => wrapWords(line, width));
-  if ((token.type === "list" || token.type === "blockquote") && width < NARROWEST_NESTING)
-    return plainProse(token.raw, width);
+  if ((token.type === "list" || token.type === "blockquote") && width < MIN_NESTING_WIDTH)
+    return plainTextLines(token.raw, width);
   switch (token.type) {
     case "space":
     case "checkbox":
@@ -84,7 +84,7 @@ function nested(tokens: Tokens.Blockquote["tokens"], width: number): Line[][] {
 
 function listLines({ items, ordered, start }: Tokens.List, width: number): Line[] {
   const written = items.map(({ raw }) => Number.parseInt(raw, 10));
-  // Items that all have the same number ask to be counted. Any other numbers may mean something, and are kept.
+  // If all items have the same number, they are counted up. Other numbers may mean something, and are kept.
   const numbers = written.every((number) => number === start) ? written.map((first, index) => first + index) : written;
   const digits = numbers.reduce((most, number) => Math.max(most, String(number).length), 0);
   return items.flatMap(({ tokens, task, checked }, index) => {
@@ -95,7 +95,7 @@ function listLines({ items, ordered, start }: Tokens.List, width: number): Line[
   });
 }
 
-/** Nothing stands beside the code, so that it can be copied as it is. */
+/** Code has no margin, so that it can be copied as it is. */
 function codeLines({ text, lang }: Tokens.Code, width: number): Line[] {
   const styleOf = (row: string) =>
     lang !== "diff" ? "code" : row[0] === "+" ? "good" : row[0] === "-" ? "bad" : "dim";

@@ -11,7 +11,10 @@ export function visible(text: string): string {
   });
 }
 
-/** The same, on one line. */
+/** Like `visible`, but keeps the text on one line. */
 export function visibleLine(text: string): string {
   return visible(text).replaceAll("\n", "\\n").replaceAll("\t", " ");
 }
+
+/** A dumb terminal understands no escape sequences. */
+export const isDumb = (): boolean => process.env.TERM === "dumb";

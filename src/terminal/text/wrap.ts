@@ -51,7 +51,7 @@ export function indent(lines: readonly Line[], first: Line, rest: Line = [spaces
   return lines.map((line, index) => [...(index === 0 ? first : rest), ...line]);
 }
 
-/** Prose that hangs from a marker. */
+/** Wraps text after a marker, and indents the later lines to match. */
 export function hang(marker: Span, lines: readonly Line[], width: number): Line[] {
   const room = width - widthOf(marker.text);
   const wrapped = lines.flatMap((line) => wrapWords(line, room));

@@ -1,11 +1,11 @@
 import type { Agent, SlashCommand } from "../../contract/agent.ts";
+import { Keyboard } from "../input/keyboard.ts";
 import { formatCount } from "../text/format.ts";
 import { span } from "../text/line.ts";
 import { bannerLines } from "../view/help.ts";
-import { Keyboard } from "./keyboard.ts";
+import { Display } from "./display.ts";
 import { Repl } from "./repl.tsx";
-import { Stage } from "./stage.ts";
-import { holdTerminal } from "./tenancy.ts";
+import { handleTerminalSignals } from "./terminal-signals.ts";
 import type { Theme } from "./theme.ts";
 
 export interface ChatOptions {
@@ -22,45 +22,45 @@ const RESUMED_MESSAGES = 20;
 export function chat(agent: Agent, { commands, historyFile, firstPrompt, theme }: ChatOptions): Promise<void> {
   return new Promise((resolve) => {
     const { stdin, stdout } = process;
-    const stage: Stage = new Stage({
+    const display: Display = new Display({
       output: stdout,
       theme,
-      words: true,
+      showsText: true,
       live: (size) => repl.view(size),
-      moving: () => (repl.gatekeeper.isOpen ? stage.callsRunning : repl.turns.busy),
+      isAnimated: () => (repl.gates.isOpen ? display.callsRunning : repl.queue.busy),
     });
     const leave = (): void => {
       stdin.off("end", leave);
-      if (repl.turns.busy) repl.turns.interrupt();
+      if (repl.queue.busy) repl.queue.interrupt();
       unsubscribe();
-      tenancy.end();
+      signals.close();
       resolve();
     };
-    const repl: Repl = new Repl(agent, stage, { commands, historyFile, leave, suspend: () => tenancy.suspend() });
+    const repl: Repl = new Repl(agent, display, { commands, historyFile, leave, suspend: () => signals.suspend() });
     const keyboard = new Keyboard(stdin, stdout, (keys) => repl.press(keys));
-    const tenancy = holdTerminal(stage, keyboard);
+    const signals = handleTerminalSignals(display, keyboard);
 
-    greet(agent, stage);
-    agent.setApprover(repl.gatekeeper);
+    greet(agent, display);
+    agent.setApprover(repl.gates);
     const unsubscribe = agent.subscribe((event, at) => {
-      repl.turns.listen(event);
-      stage.listen(event, at);
+      repl.queue.listen(event);
+      display.listen(event, at);
     });
     stdin.once("end", leave);
     keyboard.take();
-    if (firstPrompt?.trim()) repl.turns.enter({ text: firstPrompt });
-    stage.draw();
+    if (firstPrompt?.trim()) repl.queue.enter({ text: firstPrompt });
+    display.draw();
   });
 }
 
-function greet(agent: Agent, stage: Stage): void {
-  stage.print({ kind: "lines", lines: bannerLines(agent.status(), stage.size.width) });
-  stage.conversation.lastNumber = agent.status().pastCalls;
+function greet(agent: Agent, display: Display): void {
+  display.print({ kind: "lines", lines: bannerLines(agent.status(), display.size.width) });
+  display.conversation.lastNumber = agent.status().pastCalls;
   const transcript = agent.transcript();
   const omitted = transcript.length - RESUMED_MESSAGES;
   if (omitted > 0)
-    stage.print({ kind: "lines", lines: [[span(`… ${formatCount(omitted, "earlier message")}`, "dim")]] });
+    display.print({ kind: "lines", lines: [[span(`… ${formatCount(omitted, "earlier message")}`, "dim")]] });
   for (const { role, text } of transcript.slice(-RESUMED_MESSAGES)) {
-    stage.print(role === "user" ? { kind: "user", text } : { kind: "answer", text, sources: [] });
+    display.print(role === "user" ? { kind: "user", text } : { kind: "answer", text, sources: [] });
   }
 }

@@ -1,7 +1,7 @@
 import { Box } from "ink";
 import type { ReactNode } from "react";
 import type { Line, Panel, Size, Style } from "../text/line.ts";
-import { CARD_MARGIN, Card, Lines } from "./lines.tsx";
+import { CARD_MARGIN, Card, Lines } from "./frame.tsx";
 
 export interface LiveAreaProps {
   readonly size: Size;
@@ -14,20 +14,21 @@ export interface LiveAreaProps {
   readonly prompt?: Panel;
 }
 
-/** Beside a long card, the batch still shows its counts and what is running. */
-const GLIMPSE = 5;
+/** The rows that a running batch keeps above a long card, for its counts and its running calls. */
+const MIN_ACTIVITY_HEIGHT = 5;
 
 /** Shares out the window's height: first the prompt, then the card, then the activity. */
 export function LiveArea({ size: { width, height }, activity, callsRunning, card, prompt }: LiveAreaProps): ReactNode {
   const taken = (panel?: Panel): number => (panel?.lines.length ? panel.lines.length + 1 : 0);
   const room = height - taken(prompt);
-  const glimpse = card && callsRunning && room >= 18 ? taken({ lines: activity({ width, height: GLIMPSE - 1 }) }) : 0;
-  const panel = card?.panel({ width: width - CARD_MARGIN, height: room - glimpse - 1 });
+  const reserved =
+    card && callsRunning && room >= 18 ? taken({ lines: activity({ width, height: MIN_ACTIVITY_HEIGHT - 1 }) }) : 0;
+  const panel = card?.panel({ width: width - CARD_MARGIN, height: room - reserved - 1 });
   const lines = activity({ width, height: room - taken(panel) - 1 });
   return (
     <Box flexDirection="column">
       <Section lines={lines} />
-      {card && panel && <Card key={card.tone} tone={card.tone} {...panel} />}
+      {card && panel && <Card tone={card.tone} {...panel} />}
       {prompt && <Section lines={prompt.lines} caret={panel?.caret ? undefined : prompt.caret} />}
     </Box>
   );

@@ -1,15 +1,20 @@
+import {
+  type CommandInfo,
+  type Completions,
+  completeCommand,
+  completePath,
+  sharedPrefix,
+} from "../input/completion.ts";
 import { Draft } from "../input/draft.ts";
+import { HistoryBrowser } from "../input/history-browser.ts";
 import type { Key } from "../input/keys.ts";
+import type { PromptHistory } from "../input/prompt-history.ts";
 import { widthOf } from "../text/cells.ts";
 import { clip, fit, type Line, type Panel, type Size, span } from "../text/line.ts";
 import { caretAcross, draftPanel } from "../view/draft-lines.ts";
-import type { CommandInfo } from "../view/help.ts";
-import { type Completions, completeCommand, completePath, sharedPrefix } from "./completion.ts";
-import type { History } from "./history.ts";
-import { Recall } from "./recall.ts";
 
 export interface PromptOptions {
-  readonly history: History;
+  readonly history: PromptHistory;
   readonly commands: readonly CommandInfo[];
   root(): string;
   /** Returns false if the text is refused, and then it stays in the draft. */
@@ -23,20 +28,20 @@ const MENU_LINES = 6;
 export class Prompt {
   readonly draft = new Draft();
   readonly #options: PromptOptions;
-  readonly #recall: Recall;
-  /** What Tab offered. `index` is the choice now in the draft. */
+  readonly #historyBrowser: HistoryBrowser;
+  /** The choices that Tab found. `index` is the one that is now in the draft. */
   #menu: (Completions & { index?: number }) | undefined;
   #wasPaste = false;
 
   constructor(options: PromptOptions) {
     this.#options = options;
-    this.#recall = new Recall(options.history, this.draft);
+    this.#historyBrowser = new HistoryBrowser(options.history, this.draft);
   }
 
   /** Returns false for a key that the prompt has no use for. */
   press(key: Key, width: number): boolean {
     const { name } = key;
-    if (this.#recall.search(key)) return true;
+    if (this.#historyBrowser.search(key)) return true;
     const [menu, wasPaste] = [this.#menu, this.#wasPaste];
     this.#menu = undefined;
     this.#wasPaste = name === "paste";
@@ -51,17 +56,17 @@ export class Prompt {
 
   clear(): void {
     this.draft.set("");
-    this.#recall.reset();
+    this.#historyBrowser.reset();
   }
 
-  /** Puts words that were never sent ahead of whatever is being typed. */
+  /** Puts messages that were never sent back into the draft, ahead of what is being typed. */
   restore(texts: readonly string[]): void {
     if (texts.length > 0) this.draft.set([...texts, this.draft.text].filter(Boolean).join("\n"));
   }
 
   panel(size: Size, placeholder: string): Panel {
     const { lines, caret } = draftPanel(this.draft, MARKER, size);
-    const { query, found } = this.#recall;
+    const { query, found } = this.#historyBrowser;
     if (query) {
       const search = draftPanel(query, span(found ? "search: " : "no match: ", "dim"), { ...size, height: 1 });
       return { lines: [...lines, ...search.lines], caret: { row: lines.length, column: search.caret?.column ?? 0 } };
@@ -85,7 +90,7 @@ export class Prompt {
     return more > 0 ? [...lines, [span(`  … ${more} more`, "dim")]] : lines;
   }
 
-  /** A backslash asks for a new line only if it was typed. A pasted path may end in one. */
+  /** Enter after a typed backslash starts a new line. After a pasted one it sends, since a path may end that way. */
   #enter(afterPaste: boolean): void {
     const { text, caret } = this.draft;
     if (text[caret - 1] === "\\" && !afterPaste) this.draft.replace(caret - 1, "\n");
@@ -97,7 +102,7 @@ export class Prompt {
 
   #moveAcross(step: 1 | -1, width: number): void {
     const caret = caretAcross(this.draft, step, width - MARKER.text.length);
-    if (caret === undefined) this.#recall.step(-step);
+    if (caret === undefined) this.#historyBrowser.step(-step);
     else this.draft.caret = caret;
   }
 

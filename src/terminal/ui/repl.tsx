@@ -1,19 +1,20 @@
 import type { ReactNode } from "react";
 import type { Agent, SlashCommand } from "../../contract/agent.ts";
+import { type CommandInfo, usageOf } from "../input/completion.ts";
 import type { Key } from "../input/keys.ts";
+import { PromptHistory } from "../input/prompt-history.ts";
 import { textStart } from "../text/cells.ts";
 import { formatCount } from "../text/format.ts";
 import { clip, type Line, lastOf, type Panel, type Size, span } from "../text/line.ts";
-import { type CommandInfo, helpLines, usageOf } from "../view/help.ts";
+import { isDumb } from "../text/visible.ts";
+import { helpLines } from "../view/help.ts";
 import { callDetail, Inspector } from "../view/inspector.ts";
 import { statusLines } from "../view/status-line.ts";
-import { Gatekeeper } from "./gatekeeper.ts";
-import { History } from "./history.ts";
+import type { Display } from "./display.ts";
+import { GateController } from "./gate-controller.ts";
 import { LiveArea, type LiveAreaProps } from "./live-area.tsx";
 import { Prompt } from "./prompt.ts";
-import type { Stage } from "./stage.ts";
-import { isDumb } from "./theme.ts";
-import { Turns } from "./turns.ts";
+import { SubmissionQueue } from "./submission-queue.ts";
 
 export interface ReplOptions {
   readonly commands: readonly SlashCommand[];
@@ -32,47 +33,48 @@ const OWN_COMMANDS: readonly CommandInfo[] = [
   { name: "exit", description: "Leave" },
 ];
 
-/** Sends each key to the inspector, the gate or the prompt, and says what is on show. */
+/** Sends each key to the inspector, the gate or the prompt, and puts the live area together. */
 export class Repl {
-  readonly gatekeeper: Gatekeeper;
-  readonly turns: Turns;
+  readonly gates: GateController;
+  readonly queue: SubmissionQueue;
   readonly #agent: Agent;
-  readonly #stage: Stage;
+  readonly #display: Display;
   readonly #options: ReplOptions;
   readonly #prompt: Prompt;
+  readonly #commands: readonly CommandInfo[];
   #inspector: Inspector | undefined;
   #leaving = false;
 
-  constructor(agent: Agent, stage: Stage, options: ReplOptions) {
+  constructor(agent: Agent, display: Display, options: ReplOptions) {
     this.#agent = agent;
-    this.#stage = stage;
+    this.#display = display;
     this.#options = options;
     const root = (): string => agent.status().root;
-    const history = new History(options.historyFile, (text) => stage.print({ kind: "warning", text }));
-    const commands = [...options.commands, ...OWN_COMMANDS];
-    this.#prompt = new Prompt({ history, commands, root, submit: (text) => this.#submit(text) });
-    this.gatekeeper = new Gatekeeper(stage, root, () => this.#prompt.draft.text !== "");
-    this.turns = new Turns(agent, stage, (texts) => this.#prompt.restore(texts));
+    const history = new PromptHistory(options.historyFile, (text) => display.print({ kind: "warning", text }));
+    this.#commands = [...options.commands, ...OWN_COMMANDS];
+    this.#prompt = new Prompt({ history, commands: this.#commands, root, submit: (text) => this.#submit(text) });
+    this.gates = new GateController(display, root, () => this.#prompt.draft.text !== "");
+    this.queue = new SubmissionQueue(agent, display, (texts) => this.#prompt.restore(texts));
   }
 
   press(keys: readonly Key[]): void {
-    if (this.#inspector) this.gatekeeper.noteTyping();
-    for (const key of this.#inspector ? keys : this.gatekeeper.offer(keys)) this.#press(key);
-    this.#stage.draw();
+    if (this.#inspector) this.gates.noteTyping();
+    for (const key of this.#inspector ? keys : this.gates.offer(keys)) this.#press(key);
+    this.#display.draw();
   }
 
   view(size: Size): ReactNode {
-    const asking = this.gatekeeper.isOpen;
-    const hint = this.turns.stopping ? "stopping; esc again to force" : "esc to interrupt";
+    const asking = this.gates.isOpen;
+    const hint = this.queue.stopping ? "stopping; esc again to force" : "esc to interrupt";
     const inspector = this.#inspector;
     const card: LiveAreaProps["card"] = inspector
       ? { tone: "accent", panel: (room) => ({ lines: inspector.lines(room) }) }
-      : this.gatekeeper.card;
+      : this.gates.card;
     return (
       <LiveArea
         size={size}
-        activity={(room) => this.#stage.activity(room, { hint, asking })}
-        callsRunning={this.#stage.callsRunning}
+        activity={(room) => this.#display.activity(room, { hint, asking })}
+        callsRunning={this.#display.callsRunning}
         card={card}
         prompt={card ? this.#promptUnderCard(size) : this.#fullPrompt(size)}
       />
@@ -86,10 +88,10 @@ export class Repl {
     if (name === "ctrl+z") this.#options.suspend();
     else if (this.#inspector) this.#inspector = this.#inspector.press(key) ? this.#inspector : undefined;
     else if (name === "ctrl+o") this.#inspect("");
-    else if (name === "ctrl+l") this.#stage.scrollAway();
-    else if (name === "ctrl+d" && !this.#prompt.draft.text && !this.turns.busy) this.#options.leave();
-    else if (this.#prompt.press(key, this.#stage.size.width)) return;
-    else if ((name === "escape" || name === "ctrl+c") && this.turns.busy) this.turns.interrupt();
+    else if (name === "ctrl+l") this.#display.scrollAway();
+    else if (name === "ctrl+d" && !this.#prompt.draft.text && !this.queue.busy) this.#options.leave();
+    else if (this.#prompt.press(key, this.#display.size.width)) return;
+    else if ((name === "escape" || name === "ctrl+c") && this.queue.busy) this.queue.interrupt();
     else if (name !== "ctrl+c") return;
     else if (this.#prompt.draft.text) this.#prompt.clear();
     else if (wasLeaving) this.#options.leave();
@@ -102,19 +104,18 @@ export class Repl {
     const name = word?.toLowerCase();
     const command = this.#options.commands.find((candidate) => candidate.name === name);
     if (command && argument && !command.accepts?.test(argument)) {
-      this.#stage.print({ kind: "error", text: `Use ${usageOf(command)}. ${AS_MESSAGE}` });
+      this.#display.print({ kind: "error", text: `Use ${usageOf(command)}. ${AS_MESSAGE}` });
       return false;
     }
-    if (name === undefined) this.turns.enter({ text });
-    else if (command?.onlyReports && this.turns.busy) void this.turns.report(text, command.run(argument));
-    else if (command) this.turns.enter({ text, command: { run: (value) => command.run(value), argument } });
+    if (name === undefined) this.queue.enter({ text });
+    else if (command?.onlyReports && this.queue.busy) void this.queue.report(text, command.run(argument));
+    else if (command) this.queue.enter({ text, command: { run: command.run, argument } });
     else if (name === "exit" || name === "quit") this.#options.leave();
     else if (name === "show") this.#inspect(argument);
-    else if (name === "help") {
-      const lines = helpLines([...this.#options.commands, ...OWN_COMMANDS], this.#stage.size.width);
-      this.#stage.print({ kind: "lines", lines });
-    } else {
-      this.#stage.print({ kind: "error", text: `Unknown command /${word}. /help lists the commands. ${AS_MESSAGE}` });
+    else if (name === "help")
+      this.#display.print({ kind: "lines", lines: helpLines(this.#commands, this.#display.size.width) });
+    else {
+      this.#display.print({ kind: "error", text: `Unknown command /${word}. /help lists the commands. ${AS_MESSAGE}` });
       // A mistyped command is quickly typed again, but a sentence that begins with a path must not be lost.
       return argument === "";
     }
@@ -122,37 +123,37 @@ export class Repl {
   }
 
   #inspect(argument: string): void {
-    const stage = this.#stage;
-    const { calls } = stage.conversation;
+    const display = this.#display;
+    const { calls } = display.conversation;
     const { root } = this.#agent.status();
     const row = argument ? calls.find(({ number }) => number === Number(argument.replace(/^#/, ""))) : calls.at(-1);
     const text =
       calls.length > 0
         ? `Give a call's number, from ${calls[0]?.number} to ${calls.at(-1)?.number}.`
         : "There are no calls to show yet.";
-    if (!row) stage.print({ kind: "warning", text });
-    else if (isDumb()) stage.print({ kind: "lines", lines: callDetail(row, root, stage.size.width) });
+    if (!row) display.print({ kind: "warning", text });
+    else if (isDumb()) display.print({ kind: "lines", lines: callDetail(row, root, display.size.width) });
     else this.#inspector = new Inspector(calls, row.number, root);
   }
 
   #fullPrompt({ width, height }: Size): Panel {
     const third = { width, height: Math.max(1, Math.floor(height / 3)) };
     const queued = this.#queuedLines(width);
-    const placeholder = this.turns.busy ? "Type to queue a message" : "Ask anything, or /help";
+    const placeholder = this.queue.busy ? "Type to queue a message" : "Ask anything, or /help";
     const { lines, caret } = this.#prompt.panel(third, isDumb() ? "" : placeholder);
     const menu = this.#prompt.menuLines(third);
     const status = this.#leaving
       ? [[span("Press Ctrl-C again to exit", "warn")]]
       : statusLines(this.#agent.status(), width);
-    // Above the draft, since terminals disagree on where the cursor goes when a resize wraps the rows below it.
+    // The status goes above the draft, because terminals misplace the cursor when a resize wraps rows below it.
     const above = [...queued, ...status];
     return { lines: [...above, ...lines, ...menu], caret: caret && { ...caret, row: caret.row + above.length } };
   }
 
-  /** Under a card, the draft takes room only when it holds something. */
+  /** While the gate or the inspector is open, an empty draft takes no room. */
   #promptUnderCard({ width }: Size): Panel | undefined {
     if (this.#inspector) {
-      return this.gatekeeper.isOpen
+      return this.gates.isOpen
         ? { lines: [clip([span("? Calls are waiting for approval", "warn")], width)] }
         : undefined;
     }
@@ -161,7 +162,7 @@ export class Repl {
   }
 
   #queuedLines(width: number): Line[] {
-    const { waiting } = this.turns;
+    const { waiting } = this.queue;
     const shown = lastOf(waiting, QUEUED_LINES).map((text) => textStart(text, 400));
     const hidden = waiting.length - shown.length;
     const texts = hidden > 0 ? [`… ${formatCount(hidden, "earlier message")}`, ...shown] : shown;

@@ -8,19 +8,19 @@ export interface Frame {
   readonly caret?: Caret;
 }
 
-/** The scrollback, and the live area below it. */
+/** Writes to the terminal: finished rows go to the scrollback, and the live area below them is redrawn. */
 export interface Screen {
   /** Adds `final` to the scrollback and replaces the live area. */
   draw(final: readonly string[], frame: Frame): void;
-  /** Has the next frame drawn afresh, as the terminal has changed size or others have written to it. */
+  /** Redraws every row next time, because the terminal has changed size or another program has written to it. */
   invalidate(): void;
 }
 
 const CSI = "\x1b[";
 
 /**
- * Rewrites only the rows that changed, so a syllable being composed is not wiped by a spinner elsewhere.
- * It moves only within the live area, and never clears the screen or the scrollback.
+ * Rewrites only the rows that changed, so that a spinner does not wipe a Korean syllable that is being composed. Ink's
+ * own writer cannot do this; docs/architecture.md lists where else it falls short.
  */
 export function liveScreen(output: NodeJS.WriteStream): Screen {
   let shown: readonly string[] = [];
@@ -32,13 +32,13 @@ export function liveScreen(output: NodeJS.WriteStream): Screen {
 
   const moveTo = (row: number): string => {
     const step = Math.min(row, lowest) - cursor.row;
-    // Only a new row is reached by a line feed, which may scroll.
+    // Existing rows are reached by isAnimated the cursor. A new row needs a line feed, which may scroll the window.
     const text = `\r${step === 0 ? "" : `${CSI}${Math.abs(step)}${step < 0 ? "A" : "B"}`}${"\n".repeat(Math.max(0, row - lowest))}`;
     cursor = { row, column: 0 };
     lowest = Math.max(lowest, row);
     return text;
   };
-  // The first row is erased apart, since tmux saves the screen to its history when all is erased from the top.
+  // The first row is erased separately, because tmux copies the screen to its history if all of it is erased at once.
   const erase = (): string => {
     const text = shown.length > 0 ? `${moveTo(0)}${CSI}K ${CSI}J\r` : "";
     [shown, lowest] = [[], 0];
@@ -66,13 +66,13 @@ export function liveScreen(output: NodeJS.WriteStream): Screen {
       if (!rewraps() || !output.columns) return;
       const heightOf = (row: string): number => Math.ceil(widthOf(stripVTControlCharacters(row)) / output.columns) || 1;
       const above = shown.slice(0, cursor.row).reduce((sum, row) => sum + heightOf(row), 0);
-      // Not all terminals rewrap the cursor's own row. One row too few leaves only the empty row that we begin with.
+      // Some terminals do not rewrap the cursor's own row, so we count one row less. At worst an empty row remains.
       cursor = { row: above + Math.max(0, Math.floor(cursor.column / output.columns) - 1), column: 0 };
     },
   };
 }
 
-/** For a terminal that can only return the carriage: of the live area it shows the row where keys act. */
+/** For a terminal that cannot move the cursor up. It shows only the row of the live area that takes the keys. */
 export function dumbScreen(output: NodeJS.WriteStream): Screen {
   let shown = "";
   const erase = (): string => (shown ? `\r${" ".repeat(widthOf(shown))}\r` : "");

@@ -1,14 +1,15 @@
 import { Chalk, type ChalkInstance } from "chalk";
 import type { Line, Style } from "../text/line.ts";
+import { isDumb } from "../text/visible.ts";
 
 export type Theme = "light" | "dark";
 
-/** Gives a line its escape sequences. */
+/** Turns a styled line into a string with escape sequences. */
 export type Paint = (line: Line) => string;
 
-export const isDumb = (): boolean => process.env.TERM === "dumb";
-
-/** A dark theme uses the terminal's own colours. Their yellow and cyan fade on white, so a light one has its own. */
+/**
+ * The dark theme uses the terminal's own colours. The light one cannot, because their yellow and cyan fade on white.
+ */
 export function painter(theme: Theme = themeOfTerminal()): Paint {
   const chalk = new Chalk({ level: process.env.NO_COLOR || isDumb() ? 0 : 2 });
   const colour = (dark: ChalkInstance, light: number): ChalkInstance =>

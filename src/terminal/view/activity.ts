@@ -1,17 +1,17 @@
 import { textEnd } from "../text/cells.ts";
 import { formatDuration } from "../text/format.ts";
 import { clip, type Line, lastOf, lineWidth, paragraphs, type Size, span } from "../text/line.ts";
-import type { Prose } from "../text/prose.ts";
+import type { TextRenderer } from "../text/plain-text.ts";
 import { hang, wrapCells } from "../text/wrap.ts";
 import { liveBatch } from "./batch-lines.ts";
 import { spinner } from "./call-lines.ts";
-import type { Conversation } from "./conversation.ts";
-import { thinkingLines } from "./entry-lines.ts";
+import type { ConversationView } from "./conversation-view.ts";
+import { thinkingLines } from "./scrollback-lines.ts";
 
 export interface ActivityOptions {
   readonly at: number;
   /** Absent when the model's words are not shown. */
-  readonly prose?: Prose;
+  readonly renderText?: TextRenderer;
   /** How to stop the turn. */
   readonly hint?: string;
   /** A person is being asked, so there is nothing to say about waiting. */
@@ -20,21 +20,25 @@ export interface ActivityOptions {
 
 const THINKING_LINES = 4;
 
-/** The turn under way, in at most `height` lines. The batch has first claim on them; words give way from the top. */
-export function activityLines(conversation: Conversation, { width, height }: Size, options: ActivityOptions): Line[] {
-  const { at, prose, asking } = options;
+/** Draws the running turn in at most `height` lines. The calls get their room first, and the text gets the rest. */
+export function activityLines(
+  conversation: ConversationView,
+  { width, height }: Size,
+  options: ActivityOptions,
+): Line[] {
+  const { at, renderText, asking } = options;
   const phase = asking ? [] : phaseLines(conversation, width, options);
   const after = (lines: readonly Line[]): number => (lines.length > 0 ? lines.length + 1 : 0);
-  // A window that narrows wraps its rows, and what that pushes out at the top cannot be erased.
-  // So a batch that must fold in any case leaves room for each of its rows to double.
+  // When a window narrows, its rows wrap, and rows that this pushes out at the top can no longer be erased.
+  // So a batch that is folded anyway takes only half the height, which leaves room for every row to wrap.
   const most = Math.ceil(height * 0.7);
   const wanted = conversation.batch.rows.size < most ? most : Math.floor(height / 2);
   const batchHeight = Math.min(Math.max(8, wanted), height - after(phase));
   const batch = liveBatch(conversation.batch, { width, height: batchHeight }, at);
   const room = height - after(phase) - after(batch);
   const words =
-    prose && room > 0
-      ? lastThatSurviveNarrowing(wordLines(conversation, { width, height: room }, prose), { width, height: room })
+    renderText && room > 0
+      ? lastThatSurviveNarrowing(wordLines(conversation, { width, height: room }, renderText), { width, height: room })
       : [];
   return lastOf(paragraphs([words, batch, phase]), height);
 }
@@ -49,13 +53,13 @@ function lastThatSurviveNarrowing(lines: readonly Line[], { width, height }: Siz
   return lines.slice(lastDropped + 1);
 }
 
-function wordLines({ thinking, text }: Conversation, { width, height }: Size, prose: Prose): Line[] {
+function wordLines({ thinking, text }: ConversationView, { width, height }: Size, renderText: TextRenderer): Line[] {
   const thought = lastOf(thinkingLines(textEnd(thinking, width * THINKING_LINES * 2), width), THINKING_LINES);
-  const answer = text ? lastOf(prose(text, width), height).flatMap((line) => wrapCells(line, width)) : [];
+  const answer = text ? lastOf(renderText(text, width), height).flatMap((line) => wrapCells(line, width)) : [];
   return paragraphs([thought, answer]);
 }
 
-function phaseLines({ phase, since }: Conversation, width: number, { at, hint }: ActivityOptions): Line[] {
+function phaseLines({ phase, since }: ConversationView, width: number, { at, hint }: ActivityOptions): Line[] {
   if (phase.kind === "idle") return [];
   if (phase.kind === "retry") {
     const seconds = Math.ceil((phase.until - at) / 1000);

@@ -1,18 +1,17 @@
 import { kindOf } from "../../contract/footprint.ts";
 import { formatCount, formatDuration } from "../text/format.ts";
-import { clip, type Line, pack, type Size, spaces, span } from "../text/line.ts";
-import type { Batch, Row, Status } from "./batch.ts";
-import { callLine, gridFor, MARKS, noteOf, spinner } from "./call-lines.ts";
+import { clip, DOT, type Line, pack, type Size, spaces, span } from "../text/line.ts";
+import type { BatchView, CallRow, CallStatus } from "./batch-view.ts";
+import { callLine, gridFor, noteOf, STATUS_MARKS, spinner } from "./call-lines.ts";
 
-const STATES: readonly Status[] = ["running", "asking", "waiting", "done", "failed", "denied", "skipped"];
-const BY_URGENCY: readonly Status[] = ["running", "failed", "asking", "denied", "waiting", "skipped", "done"];
+const STATES: readonly CallStatus[] = ["running", "asking", "waiting", "done", "failed", "denied", "skipped"];
+const BY_URGENCY: readonly CallStatus[] = ["running", "failed", "asking", "denied", "waiting", "skipped", "done"];
 const RECORD_HEIGHT = 16;
-/** Beyond this the eye loses the way from a call to its bar. */
-const WIDEST = 99;
-const DOT = span(" · ", "dim");
+/** In a wider row it is hard to see which bar belongs to which call. */
+const MAX_ROW_WIDTH = 99;
 
 /** A batch under way, in at most `height` lines. */
-export function liveBatch(batch: Batch, { width, height }: Size, at: number): Line[] {
+export function liveBatch(batch: BatchView, { width, height }: Size, at: number): Line[] {
   if (batch.rows.size === 0 || height < 1) return [];
   const total = [span(formatCount(batch.size, "call"), "bold")];
   const head = pack([total, ...counts(batch, STATES)], width, DOT).slice(0, height);
@@ -23,8 +22,10 @@ export function liveBatch(batch: Batch, { width, height }: Size, at: number): Li
   return [...head, ...lines, ...moreLine(batch, rows, "", width)];
 }
 
-/** What a finished batch leaves behind: its time beside the sum of its calls' times, and a row for every change. */
-export function batchRecord(batch: Batch, width: number, at: number): Line[] {
+/**
+ * Draws a finished batch: its time, the sum of its calls' times, and a row for every call that may change something.
+ */
+export function batchRecord(batch: BatchView, width: number, at: number): Line[] {
   const kept = batch.rows.size > RECORD_HEIGHT ? foldedRecord(batch) : [...batch.rows.values()];
   const rows = rowLines(batch, kept, { width, height: RECORD_HEIGHT, at });
   if (batch.size === 1) return rows;
@@ -32,7 +33,7 @@ export function batchRecord(batch: Batch, width: number, at: number): Line[] {
   const items: Line[] = [
     [span(`${formatCount(batch.size, "call")} in ${formatDuration(elapsed)}`, "bold")],
     [span(`${formatDuration(batch.sumMs)} summed`, "dim")],
-    ...saving(batch, elapsed),
+    ...overlapNote(batch, elapsed),
     ...counts(batch, ["failed", "denied", "skipped"]),
     ...(batch.unfinished > 0 ? [[span(formatCount(batch.unfinished, "unfinished", "unfinished"), "warn")]] : []),
   ];
@@ -40,7 +41,7 @@ export function batchRecord(batch: Batch, width: number, at: number): Line[] {
 }
 
 /** Keeps every call that may change something, however many there are, and the most urgent of the others. */
-function foldedRecord(batch: Batch): Row[] {
+function foldedRecord(batch: BatchView): CallRow[] {
   const rows = [...batch.rows.values()];
   const kept = new Set(rows.filter(({ call }) => call.footprint && kindOf(call.footprint) !== "observation"));
   const changes = kept.size;
@@ -52,29 +53,29 @@ function foldedRecord(batch: Batch): Row[] {
   return rows.filter((row) => kept.has(row));
 }
 
-/** Not called a speed-up, since calls that compete for the machine each take longer than they would alone. */
-function saving({ sumMs, startedEarly }: Batch, elapsed: number): Line[] {
+/** The ratio is called overlap and not speed-up, because calls that share the machine slow each other down. */
+function overlapNote({ sumMs, startedEarly }: BatchView, elapsed: number): Line[] {
   const gain = sumMs / Math.max(elapsed, 1);
   // Below a tenth of a second the ratio is noise.
   if (gain >= 1.15 && sumMs >= 100) return [[span(`${gain.toFixed(1)}× overlap`, "good")]];
   return startedEarly > 1 ? [[span(`${startedEarly} started while the reply streamed`, "good")]] : [];
 }
 
-function counts({ by }: Batch, states: readonly Status[]): Line[] {
+function counts({ by }: BatchView, states: readonly CallStatus[]): Line[] {
   return states
     .filter((status) => by[status].size > 0)
-    .map((status) => [span(formatCount(by[status].size, status, status), MARKS[status].style)]);
+    .map((status) => [span(formatCount(by[status].size, status, status), STATUS_MARKS[status].style)]);
 }
 
 function rowLines(
-  batch: Batch,
-  rows: readonly Row[],
+  batch: BatchView,
+  rows: readonly CallRow[],
   { width, height, at, running }: Size & { at: number; running?: string },
 ): Line[] {
   const folded = rows.length < batch.rows.size;
-  // Notes have lines of their own if all of them can. Otherwise each shares its call's.
+  // Each note gets its own line if there is room for all of them. Otherwise it shares the line of its call.
   const roomy = !folded && rows.length + rows.filter(noteOf).length <= height;
-  const grid = gridFor(batch, rows, { width: Math.min(width, WIDEST), at, notesInline: !roomy });
+  const grid = gridFor(batch, rows, { width: Math.min(width, MAX_ROW_WIDTH), at, notesInline: !roomy });
   return rows.flatMap((row) => {
     const line = clip(callLine(row, grid, row.state.status === "running" ? running : undefined), width);
     const note = roomy && noteOf(row);
@@ -83,21 +84,21 @@ function rowLines(
 }
 
 /** Counts the calls that have no row on the screen. */
-function moreLine(batch: Batch, shown: readonly Row[], note: string, width: number): Line[] {
+function moreLine(batch: BatchView, shown: readonly CallRow[], note: string, width: number): Line[] {
   const hidden = batch.size - shown.filter((row) => !row.hasChildren).length;
   return hidden > 0 ? [clip([span(`… ${formatCount(hidden, "more", "more")}${note}`, "dim")], width)] : [];
 }
 
-/** It looks at no other rows, so a huge batch costs no more than a small one. */
-function mostUrgent({ by }: Batch, count: number): Row[] {
-  const chosen = new Set<Row>();
-  const take = (rows: Iterable<Row>, limit: number): void => {
+/** Picks the rows to show. It visits only those, so a huge batch costs no more to draw than a small one. */
+function mostUrgent({ by }: BatchView, count: number): CallRow[] {
+  const chosen = new Set<CallRow>();
+  const take = (rows: Iterable<CallRow>, limit: number): void => {
     for (const row of rows) {
       if (chosen.size >= limit) return;
       chosen.add(row);
     }
   };
-  // Neither the running nor the failed may crowd the other out.
+  // Failed calls get half of the rows first, so that running calls cannot crowd them out.
   take(by.failed, count / 2);
   for (const status of BY_URGENCY) take(by[status], count);
   return [...chosen].sort((a, b) => a.number - b.number);

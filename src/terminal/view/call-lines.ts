@@ -2,11 +2,11 @@ import { type CallId, textOf, toolLabel } from "../../contract/call.ts";
 import { textEnd, textEnds, textStart, widthOf } from "../text/cells.ts";
 import { formatDuration, sandboxMark } from "../text/format.ts";
 import { clip, clipMiddle, fit, type Line, type Span, type Style, spaces, span } from "../text/line.ts";
-import type { Batch, Row, Status } from "./batch.ts";
+import type { BatchView, CallRow, CallStatus } from "./batch-view.ts";
 
 /** What the rows of a batch share: their columns and their time axis. */
 export interface Grid {
-  readonly batch: Batch;
+  readonly batch: BatchView;
   readonly elapsed: number;
   readonly number: number;
   readonly tool: number;
@@ -15,8 +15,8 @@ export interface Grid {
   readonly notesInline: boolean;
 }
 
-/** Each state has a sign of its own, so that colour only repeats it. */
-export const MARKS: Record<Status, { readonly sign: string; readonly style: Style }> = {
+/** Each state has its own sign, so that the states can be told apart without colour. */
+export const STATUS_MARKS: Record<CallStatus, { readonly sign: string; readonly style: Style }> = {
   waiting: { sign: "○", style: "dim" },
   asking: { sign: "?", style: "warn" },
   running: { sign: "▸", style: "accent" },
@@ -26,45 +26,47 @@ export const MARKS: Record<Status, { readonly sign: string; readonly style: Styl
   denied: { sign: "⊘", style: "warn" },
 };
 
-const TIME = 7;
-/** More than any row can show. */
-const LONGEST = 400;
+const TIME_WIDTH = 7;
+/** Text is cut to this length before it is measured. No row can show more. */
+const MAX_TEXT_LENGTH = 400;
 
 export function gridFor(
-  batch: Batch,
-  rows: readonly Row[],
+  batch: BatchView,
+  rows: readonly CallRow[],
   { width, at, notesInline }: { width: number; at: number; notesInline: boolean },
 ): Grid {
-  const widest = (text: (row: Row) => string): number =>
+  const widest = (text: (row: CallRow) => string): number =>
     rows.reduce((most, row) => Math.max(most, widthOf(text(row))), 0);
   const number = widest((row) => `#${row.number}`);
   const tool = Math.min(widest(labelOf), Math.floor(width / 4));
-  const room = Math.max(0, width - (number + tool + TIME + 5));
+  const room = Math.max(0, width - (number + tool + TIME_WIDTH + 5));
   const fairBar = Math.max(Math.min(5, room), Math.min(40, Math.round(room * (notesInline ? 0.25 : 0.38))));
   const summary = Math.min(room - fairBar, notesInline ? room : 1 + widest((row) => summaryOf(row).text));
   return { batch, elapsed: batch.elapsed(at), number, tool, summary, bar: Math.min(40, room - summary), notesInline };
 }
 
-/** `sign` stands in for the state's own, as the spinner does. */
-export function callLine(row: Row, grid: Grid, sign = MARKS[row.state.status].sign): Line {
+/** Draws one call. `sign` replaces the sign of its state, as the spinner does for a running call. */
+export function callLine(row: CallRow, grid: Grid, sign = STATUS_MARKS[row.state.status].sign): Line {
   return [
-    span(`${sign} `, MARKS[row.state.status].style),
+    span(`${sign} `, STATUS_MARKS[row.state.status].style),
     ...fit([span(`#${row.number}`, "dim")], grid.number + 1),
     ...fit([span(labelOf(row), "bold")], grid.tool),
     spaces(1),
     ...fit(subject(row, grid), grid.summary),
     spaces(1),
-    ...course(row, grid),
+    ...timeline(row, grid),
   ];
 }
 
 /** A running call's latest line, or what a failed one said. */
-export function noteOf({ state, progress, hasChildren }: Row): Span | undefined {
-  if (state.status === "running" && progress?.trim()) return span(textStart(progress.trim(), LONGEST), "dim");
+export function noteOf({ state, progress, hasChildren }: CallRow): Span | undefined {
+  if (state.status === "running" && progress?.trim()) return span(textStart(progress.trim(), MAX_TEXT_LENGTH), "dim");
   if (state.status !== "failed" || hasChildren) return undefined;
   const text = textOf(state.result).trim();
   // A program says what went wrong at the end of its output, and a tool at the start of its message.
-  const said = progress ? textEnd(text, LONGEST).split(/\s*\n/).slice(-2).join("\n") : textStart(text, LONGEST);
+  const said = progress
+    ? textEnd(text, MAX_TEXT_LENGTH).split(/\s*\n/).slice(-2).join("\n")
+    : textStart(text, MAX_TEXT_LENGTH);
   return said ? span(said.replace(/\s*\n\s*/g, " · "), "bad") : undefined;
 }
 
@@ -72,32 +74,32 @@ export function spinner(at: number): string {
   return "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏".charAt(Math.floor(at / 100) % 10);
 }
 
-const labelOf = ({ call }: Row): string =>
+const labelOf = ({ call }: CallRow): string =>
   span(`${call.parent === undefined ? "" : "└ "}${toolLabel(call)}${sandboxMark(call)}`).text;
-const summaryOf = ({ call }: Row): Span => span(textEnds(call.summary, LONGEST));
+const summaryOf = ({ call }: CallRow): Span => span(textEnds(call.summary, MAX_TEXT_LENGTH));
 
-function subject(row: Row, { summary: width, notesInline }: Grid): Line {
+function subject(row: CallRow, { summary: width, notesInline }: Grid): Line {
   const note = notesInline && width >= 20 ? noteOf(row) : undefined;
   if (!note) return [clipMiddle(summaryOf(row), width)];
   return [clipMiddle(summaryOf(row), Math.max(Math.floor(width / 2), width - widthOf(note.text) - 2)), spaces(2), note];
 }
 
 /** The bar and the time of a call that has started, or why it has not. */
-function course(row: Row, grid: Grid): Line {
+function timeline(row: CallRow, grid: Grid): Line {
   const { state } = row;
-  const { style } = MARKS[state.status];
-  const room = grid.bar + TIME;
+  const { style } = STATUS_MARKS[state.status];
+  const room = grid.bar + TIME_WIDTH;
   if (state.status === "running" || "ms" in state) {
     const ms = "ms" in state ? state.ms : grid.elapsed - (row.started ?? 0);
-    return [...bar(row, grid), ...fit([span(formatDuration(ms), "dim")], TIME, "right")];
+    return [...bar(row, grid), ...fit([span(formatDuration(ms), "dim")], TIME_WIDTH, "right")];
   }
   if (row.hasChildren && state.status === "waiting") return bar(row, grid);
   const choices = reasons(row, grid.batch);
   return clip([span(choices.find((text) => widthOf(text) <= room) ?? choices.at(-1) ?? "", style)], room);
 }
 
-/** From the fullest wording to the shortest. */
-function reasons({ state }: Row, batch: Batch): string[] {
+/** Says why a call has not run, in several wordings from the longest to the shortest. */
+function reasons({ state }: CallRow, batch: BatchView): string[] {
   const named = (lead: string, id: CallId | undefined, more = 0): string[] => {
     const other = id === undefined ? undefined : batch.rows.get(id);
     if (!other) return [];
@@ -127,13 +129,13 @@ function reasons({ state }: Row, batch: Batch): string[] {
 }
 
 /** Dots while the call waited, then a stroke while it ran. */
-function bar(row: Row, { bar: width, elapsed }: Grid): Line {
+function bar(row: CallRow, { bar: width, elapsed }: Grid): Line {
   if (width < 1) return [];
   const cell = (time: number): number => Math.round((time / Math.max(elapsed, 1)) * width);
   const ended = row.ended ?? elapsed;
   const from = Math.min(width - 1, cell(row.started ?? (row.hasChildren ? row.known : ended)));
   const to = Math.min(width, Math.max(from + 1, cell(ended)));
   const known = Math.min(from, cell(row.known));
-  const stroke = span("━".repeat(to - from), MARKS[row.state.status].style);
+  const stroke = span("━".repeat(to - from), STATUS_MARKS[row.state.status].style);
   return [spaces(known), span("·".repeat(from - known), "dim"), stroke, spaces(width - to)];
 }

@@ -5,17 +5,17 @@ import { clip, type Line, type Panel, type Size, type Span, span } from "../text
 import { indent } from "../text/wrap.ts";
 
 /** One row on screen, and where it starts in the draft. */
-interface Stretch {
+interface DraftRow {
   readonly start: number;
   readonly text: string;
 }
 
 type Text = Pick<Draft, "text" | "caret">;
 
-/** The rows around the caret, after `marker`. The caret's cell is where an input method composes. */
+/** Draws the rows around the caret, after `marker`. An input method composes its syllable at the caret. */
 export function draftPanel(draft: Text, marker: Span, { width, height }: Size): Panel {
   const margin = widthOf(marker.text);
-  const rows = stretches(draft.text, width - margin);
+  const rows = draftRows(draft.text, width - margin);
   const at = rowAt(rows, draft.caret);
   const cut = rows.length > height && height > 1;
   const room = Math.max(1, cut ? height - 1 : height);
@@ -26,9 +26,9 @@ export function draftPanel(draft: Text, marker: Span, { width, height }: Size): 
   return { lines, caret: { row: at - top, column: margin + cellsOf(draft.text.slice(rows[at]?.start, draft.caret)) } };
 }
 
-/** The caret one row up or down, or nothing at the edge. `width` is that of the text alone. */
+/** Returns the caret's offset one row up or down, or nothing at the edge. `width` does not include the marker. */
 export function caretAcross(draft: Text, step: 1 | -1, width: number): number | undefined {
-  const rows = stretches(draft.text, width);
+  const rows = draftRows(draft.text, width);
   const at = rowAt(rows, draft.caret);
   const target = rows[at + step];
   if (!target) return undefined;
@@ -43,14 +43,14 @@ export function caretAcross(draft: Text, step: 1 | -1, width: number): number | 
 }
 
 const cellsOf = (text: string): number => widthOf(span(text).text);
-const rowAt = (rows: readonly Stretch[], caret: number): number => rows.findLastIndex(({ start }) => start <= caret);
+const rowAt = (rows: readonly DraftRow[], caret: number): number => rows.findLastIndex(({ start }) => start <= caret);
 
-let last: { text: string; width: number; rows: Stretch[] } | undefined;
+let last: { text: string; width: number; rows: DraftRow[] } | undefined;
 
-/** Remembers its last answer, since a long draft is drawn again with each frame of a running turn. */
-function stretches(text: string, width: number): Stretch[] {
+/** Breaks the draft into rows. The last result is cached, because every frame of a running turn draws the draft. */
+function draftRows(text: string, width: number): DraftRow[] {
   if (last?.text === text && last.width === width) return last.rows;
-  const rows: Stretch[] = [];
+  const rows: DraftRow[] = [];
   let start = 0;
   for (const line of text.split("\n")) {
     for (const piece of breakLine(line, width)) {

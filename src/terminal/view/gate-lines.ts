@@ -5,7 +5,7 @@ import { draftPanel } from "./draft-lines.ts";
 import type { Gate } from "./gate.ts";
 import { headline, questionLines } from "./question-lines.ts";
 
-export interface GateLook {
+export interface GatePanelOptions {
   readonly root: string;
   /** False while keys still go to the draft. */
   readonly armed: boolean;
@@ -16,7 +16,7 @@ const MAX_LISTED = 30;
 const bodies = new WeakMap<Gate, { key: string; lines: Line[]; rules: Line[] }>();
 
 /** The question, as much of the previews as fits, and the keys. */
-export function gatePanel(gate: Gate, { root, armed }: GateLook, { width, height }: Size): Panel {
+export function gatePanel(gate: Gate, { root, armed }: GatePanelOptions, { width, height }: Size): Panel {
   const { lines: body, rules } = gateBody(gate, root, width);
   const title = clip(titleOf(gate), width);
   const reason = gate.reason && draftPanel(gate.reason, span("Reason: ", "warn", "bold"), { width, height: 3 });
@@ -33,7 +33,7 @@ export function gatePanel(gate: Gate, { root, armed }: GateLook, { width, height
   };
 }
 
-/** Laid out once for each width, since a diff may be very long. Rules too many for the foot close the body. */
+/** Lays out the previews, once for each width since a diff may be long. Rules that do not fit the foot follow them. */
 export function gateBody(gate: Gate, root: string, width: number): { lines: Line[]; rules: Line[] } {
   const key = `${width} ${gate.selected}`;
   const cached = bodies.get(gate);
@@ -64,7 +64,7 @@ function contents({ shown }: Gate, root: string, width: number): Line[] {
 function titleOf({ questions, selected }: Gate): Line {
   if (selected !== undefined) return [span(`Approve call ${selected + 1} of ${questions.length}?`, "warn", "bold")];
   if (questions.length === 1) return [span("Approve this call?", "warn", "bold")];
-  // What is scrolled out of sight is still named here.
+  // The title counts the tools and warnings, because some of the calls may be scrolled out of sight.
   const tools = new Map<string, number>();
   for (const { call } of questions) tools.set(call.name, (tools.get(call.name) ?? 0) + 1);
   const kinds = [...tools].map(([name, count]) => `${count} ${name}`).join(", ");
@@ -88,7 +88,7 @@ function keys(gate: Gate, armed: boolean, width: number): Line[] {
     ...(gate.selected !== undefined && { "←": "back", esc: "all" }),
   };
   const lines = keyHints(hints, width);
-  // The same height either way, so that nothing jumps under the eye.
+  // The hints keep their height while they are hidden, so that the panel does not jump.
   return armed
     ? lines
     : lines.map((_, index) => (index > 0 ? [] : clip([span("Pause typing to answer", "dim")], width)));

@@ -1,28 +1,28 @@
 import type { Answer } from "../../contract/gate.ts";
 import { Draft } from "../input/draft.ts";
 import { type Key, letterOf } from "../input/keys.ts";
-import type { Asked } from "./question-lines.ts";
+import type { NumberedQuestion } from "./question-lines.ts";
 import { Scroll } from "./scroll.ts";
 
-/** One set of questions, and how far a person has come with them. */
+/** One set of questions, and the answers that the user has given so far. */
 export class Gate {
-  readonly questions: readonly Asked[];
+  readonly questions: readonly NumberedQuestion[];
   /** Set once the person has decided. */
   answers: readonly Answer[] | undefined;
-  /** The question on show, when they are taken call by call. */
+  /** The index of the question on the screen, when the user answers them one by one. */
   selected: number | undefined;
   /** Set while a reason for denying is being typed. */
   reason: Draft | undefined;
   scroll = new Scroll();
-  /** By the place of the question. */
+  /** The answers so far, by the index of their question. */
   readonly chosen = new Map<number, Answer>();
 
-  constructor(questions: readonly Asked[]) {
+  constructor(questions: readonly NumberedQuestion[]) {
     this.questions = questions;
   }
 
   /** The questions that the next key answers. */
-  get shown(): readonly Asked[] {
+  get shown(): readonly NumberedQuestion[] {
     return this.selected === undefined ? this.questions : this.questions.slice(this.selected, this.selected + 1);
   }
 
@@ -31,7 +31,7 @@ export class Gate {
     return [...new Set(this.shown.flatMap(({ rules }) => rules))];
   }
 
-  /** Takes the keys that decide nothing, and so need no wait. */
+  /** Handles the keys that only scroll or go back. They decide nothing, so they work even while the user is typing. */
   navigate({ name }: Key): boolean {
     if (name === "escape" && this.reason) this.reason = undefined;
     else if (name === "escape" && this.selected !== undefined) {
@@ -64,13 +64,14 @@ export class Gate {
     return true;
   }
 
-  #answer(answer: (question: Asked) => Answer): void {
+  #answer(answer: (question: NumberedQuestion) => Answer): void {
     const from = this.selected ?? 0;
     for (const index of this.chosen.keys()) if (index > from) this.chosen.delete(index);
     for (const [offset, question] of this.shown.entries()) this.chosen.set(from + offset, answer(question));
-    // A call that a new rule covers is left unanswered: the policy has the last word on that.
+    // A call that a new rule covers is left unanswered, so that the policy judges it again with that rule.
     const granted = new Set(this.granted);
-    const isCovered = ({ rules }: Asked): boolean => rules.length > 0 && rules.every((rule) => granted.has(rule));
+    const isCovered = ({ rules }: NumberedQuestion): boolean =>
+      rules.length > 0 && rules.every((rule) => granted.has(rule));
     const next = this.questions.findIndex(
       (question, index) => index > from && !this.chosen.has(index) && !isCovered(question),
     );
@@ -83,7 +84,7 @@ export class Gate {
     return this.#rulesAnswered((answer) => answer.choice === "always");
   }
 
-  /** Those of them that are to be saved for the workspace. */
+  /** The granted rules that are also to be saved for the workspace. */
   get saved(): string[] {
     return this.#rulesAnswered((answer) => answer.choice === "always" && answer.save === true);
   }

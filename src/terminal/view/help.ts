@@ -1,9 +1,9 @@
-import type { AgentStatus, SlashCommand } from "../../contract/agent.ts";
+import type { AgentStatus } from "../../contract/agent.ts";
+import { type CommandInfo, usageOf } from "../input/completion.ts";
 import { widthOf } from "../text/cells.ts";
 import { type Line, paragraphs, span } from "../text/line.ts";
 import { hang, wrapWords } from "../text/wrap.ts";
 
-export type CommandInfo = Omit<SlashCommand, "run">;
 type Pair = readonly [name: string, meaning: string];
 
 const KEYS: readonly Pair[] = [
@@ -15,8 +15,6 @@ const KEYS: readonly Pair[] = [
   ["Esc", "Interrupt the turn"],
   ["Ctrl-C", "Interrupt, else clear the draft, else exit on the second press"],
 ];
-
-export const usageOf = ({ name, argument }: CommandInfo): string => `/${name}${argument ? ` ${argument}` : ""}`;
 
 export function helpLines(commands: readonly CommandInfo[], width: number): Line[] {
   const named = commands.map((command): Pair => [usageOf(command), command.description]);

@@ -3,26 +3,26 @@ import { type Key, letterOf } from "../input/keys.ts";
 import { formatDuration } from "../text/format.ts";
 import { clip, keyHints, type Line, linesOf, type Size, span } from "../text/line.ts";
 import { wrapWords } from "../text/wrap.ts";
-import type { Row } from "./batch.ts";
-import { MARKS } from "./call-lines.ts";
+import type { CallRow } from "./batch-view.ts";
+import { STATUS_MARKS } from "./call-lines.ts";
 import { exactLines, footprintText } from "./question-lines.ts";
 import { Scroll } from "./scroll.ts";
 
 /** Shows one call's whole input and output, and steps through the others. */
 export class Inspector {
-  readonly #calls: readonly Row[];
+  readonly #calls: readonly CallRow[];
   readonly #root: string;
   #index: number;
   #scroll = new Scroll();
   #drawn: { inputs: readonly unknown[]; lines: Line[] } | undefined;
 
-  constructor(calls: readonly Row[], number: number, root: string) {
+  constructor(calls: readonly CallRow[], number: number, root: string) {
     this.#calls = calls;
     this.#index = calls.findLastIndex((row) => row.number === number);
     this.#root = root;
   }
 
-  /** Returns false when it is to close. */
+  /** Returns false if the key closes the inspector. */
   press({ name, text }: Key): boolean {
     if (["escape", "ctrl+o", "ctrl+c", "enter"].includes(name) || letterOf(text ?? "") === "q") return false;
     if (name === "left" || name === "right") {
@@ -45,8 +45,8 @@ export class Inspector {
   }
 }
 
-export function callDetail({ number, call, state, progress }: Row, root: string, width: number): Line[] {
-  const { sign, style } = MARKS[state.status];
+export function callDetail({ number, call, state, progress }: CallRow, root: string, width: number): Line[] {
+  const { sign, style } = STATUS_MARKS[state.status];
   const time = "ms" in state ? ` in ${formatDuration(state.ms)}` : "";
   const output = hasEnded(state) ? state.result.content.map(blockText).join("\n") : progress;
   return [
@@ -62,7 +62,7 @@ export function callDetail({ number, call, state, progress }: Row, root: string,
   ];
 }
 
-/** Strings stand as they are, since a file's text is unreadable as JSON. */
+/** Strings are shown without quoting, because a file's text is unreadable as JSON. */
 function inputLines(input: unknown): Line[] {
   if (typeof input !== "object" || input === null) return linesOf(String(input));
   return Object.entries(input).flatMap(([name, value]) => {

@@ -6,18 +6,14 @@ import { type Line, linesOf, type Span, spaces, span } from "../text/line.ts";
 import { hang, indent, wrapCells } from "../text/wrap.ts";
 
 /** A question, with the number of its call on screen. */
-export interface Asked extends Question {
+export interface NumberedQuestion extends Question {
   readonly number?: number;
 }
 
-/** All of one question: nothing is cut, and each line of untrusted text stands behind a margin of ours. */
-export function questionLines(question: Asked, root: string, width: number): Line[] {
-  const { call, number, preview, concern } = question;
-  const title = [
-    span(number === undefined ? "" : `#${number} `, "dim"),
-    span(toolLabel(call), "bold"),
-    ...subject(question, root),
-  ];
+/** Draws a whole question. Untrusted text stands behind a margin, so that it cannot pass for part of the gate. */
+export function questionLines(question: NumberedQuestion, root: string, width: number): Line[] {
+  const { call, preview, concern } = question;
+  const title = [...callName(question), ...subject(question, root)];
   const touched = call.footprint && !call.toolset && preview.kind === "text" ? footprintText(call.footprint, root) : "";
   return [
     ...hang(span(""), [[...title, span(touched && `  ${touched}`, "dim")]], width),
@@ -27,11 +23,10 @@ export function questionLines(question: Asked, root: string, width: number): Lin
 }
 
 /** The question in one line, which may be too wide. */
-export function headline(question: Asked, root: string): Line {
-  const { call, number, preview, concern } = question;
+export function headline(question: NumberedQuestion, root: string): Line {
+  const { call, preview, concern } = question;
   return [
-    span(number === undefined ? "" : `#${number} `, "dim"),
-    span(toolLabel(call), "bold"),
+    ...callName(question),
     span(concern ? " !" : "", "warn", "bold"),
     ...(preview.kind === "diff" ? subject(question, root) : [span(` ${textStart(call.summary, 400)}`, "code")]),
   ];
@@ -47,9 +42,13 @@ export function footprintText({ reads, writes, role, sandboxed }: Footprint, roo
   return [...(writes ? [`writes ${list(writes)}`] : []), ...(reads ? [`reads ${list(reads)}`] : [])].join("; ");
 }
 
-/** Text whose every character matters. A line that goes on has another margin than a new one. */
+/** Wraps text without losing a character. The margin shows whether a row is a new line or continues one. */
 export function exactLines(lines: readonly Line[], width: number): Line[] {
   return lines.flatMap((line) => indent(wrapCells(line, width - 2), [span("│ ", "dim")], [span("┆ ", "dim")]));
+}
+
+function callName({ call, number }: NumberedQuestion): Line {
+  return [span(number === undefined ? "" : `#${number} `, "dim"), span(toolLabel(call), "bold")];
 }
 
 function previewLines(preview: Preview, width: number): Line[] {
@@ -94,7 +93,7 @@ function diffLines(hunks: string, width: number): Line[] {
   );
 }
 
-/** A tab that becomes spaces breaks a Makefile, and would look like no change. */
+/** Shows tabs and trailing spaces. Otherwise an edit that breaks a Makefile's tabs would look like no change. */
 const withBlanksShown = (row: string): string =>
   (row.trimEnd() + row.slice(row.trimEnd().length).replaceAll(" ", "·")).replaceAll("\t", "→   ");
 

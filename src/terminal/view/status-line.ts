@@ -1,7 +1,7 @@
 import type { AgentStatus } from "../../contract/agent.ts";
 import { formatCost } from "../../contract/usage.ts";
 import { callsPerReply } from "../text/format.ts";
-import { type Line, pack, span } from "../text/line.ts";
+import { DOT, type Line, pack, span } from "../text/line.ts";
 
 /** Model, strategy, context used, cost and calls per reply. A narrow window gets more lines, not fewer facts. */
 export function statusLines({ model, strategy, parallel, contextWindow, totals }: AgentStatus, width: number): Line[] {
@@ -9,15 +9,11 @@ export function statusLines({ model, strategy, parallel, contextWindow, totals }
   const cost = totals.usage.cost_usd;
   const average = callsPerReply(totals);
   const items = [
-    span(model, "dim"),
-    span(parallel ? strategy : "parallel off", "dim"),
-    span(`${used}% context`, used >= 80 ? "warn" : "dim"),
-    span(cost === null ? "cost unknown" : formatCost(cost), "dim"),
-    span(`${average?.toFixed(1) ?? "-"} calls/reply`, "dim"),
+    [span(model, "dim")],
+    [span(parallel ? strategy : "parallel off", "dim")],
+    [span(`${used}% context`, used >= 80 ? "warn" : "dim")],
+    [span(cost === null ? "cost unknown" : formatCost(cost), "dim")],
+    [span(`${average?.toFixed(1) ?? "-"} calls/reply`, "dim")],
   ];
-  return pack(
-    items.map((item) => [item]),
-    width,
-    span(" · ", "dim"),
-  );
+  return pack(items, width, DOT);
 }

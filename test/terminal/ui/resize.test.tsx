@@ -1,9 +1,9 @@
 import { Writable } from "node:stream";
 import xterm from "@xterm/headless";
 import { beforeEach, expect, onTestFinished, test, vi } from "vitest";
-import { Gatekeeper } from "../../../src/terminal/ui/gatekeeper.ts";
+import { Display } from "../../../src/terminal/ui/display.ts";
+import { GateController } from "../../../src/terminal/ui/gate-controller.ts";
 import { LiveArea } from "../../../src/terminal/ui/live-area.tsx";
-import { Stage } from "../../../src/terminal/ui/stage.ts";
 
 const EARLIER = Array.from({ length: 30 }, (_, index) => `earlier${index}`);
 const QUESTION = {
@@ -21,7 +21,7 @@ beforeEach(() => {
   };
 });
 
-/** A stage that draws into an emulated terminal, below 30 earlier lines. */
+/** A display that draws into an emulated terminal, below 30 earlier lines. */
 async function open() {
   const emulator = new xterm.Terminal({ cols: 120, rows: 24, allowProposedApi: true });
   const write = (chunk, _encoding, done) => {
@@ -29,19 +29,19 @@ async function open() {
     done();
   };
   const output = Object.assign(new Writable({ write }), { columns: 120, rows: 24 });
-  const stage = new Stage({
+  const display = new Display({
     output,
-    words: true,
-    live: (size) => <LiveArea size={size} activity={(room) => stage.activity(room, {})} card={gatekeeper.card} />,
-    moving: () => true,
+    showsText: true,
+    live: (size) => <LiveArea size={size} activity={(room) => display.activity(room, {})} card={gates.card} />,
+    isAnimated: () => true,
   });
-  const gatekeeper = new Gatekeeper(stage, () => "/");
-  onTestFinished(() => stage.close());
-  for (const text of EARLIER) stage.print({ kind: "info", text });
+  const gates = new GateController(display, () => "/");
+  onTestFinished(() => display.close());
+  for (const text of EARLIER) display.print({ kind: "info", text });
   await vi.advanceTimersByTimeAsync(100);
   return {
-    stage,
-    gatekeeper,
+    display,
+    gates,
     /** The program learns of each width a step late, as it does in tmux or over ssh. */
     async drag(onStep = () => {}) {
       for (let step = 1; step <= 25; step++) {
@@ -61,29 +61,29 @@ async function open() {
 }
 
 test("dragging the window while words stream leaves one copy of each line", async () => {
-  const { stage, drag, text } = await open();
-  stage.listen({ type: "text", text: `opening ${"word ".repeat(80)}` }, 0);
+  const { display, drag, text } = await open();
+  display.listen({ type: "text", text: `opening ${"word ".repeat(80)}` }, 0);
   await text();
-  await drag(() => stage.listen({ type: "text", text: "more " }, 0));
+  await drag(() => display.listen({ type: "text", text: "more " }, 0));
   expect((await text()).match(/earlier\d+|opening/g)).toEqual([...EARLIER, "opening"]);
 });
 
 test("dragging the window with the gate open leaves one copy of each line, and loses none printed meanwhile", async () => {
-  const { stage, gatekeeper, drag, text } = await open();
-  void gatekeeper.ask([QUESTION], new AbortController().signal);
+  const { display, gates, drag, text } = await open();
+  void gates.ask([QUESTION], new AbortController().signal);
   await text();
-  await drag(() => stage.print({ kind: "info", text: "meanwhile" }));
+  await drag(() => display.print({ kind: "info", text: "meanwhile" }));
   const expected = [...EARLIER, ...Array(25).fill("meanwhile"), "Approve"];
   expect((await text()).match(/earlier\d+|meanwhile|Approve/g)).toEqual(expected);
 });
 
 test("a gate that opens during a drag takes no answer until it is on the screen", async () => {
-  const { gatekeeper, drag, text } = await open();
+  const { gates, drag, text } = await open();
   const yes = [{ name: "text", text: "y" }];
   await drag();
-  const answers = gatekeeper.ask([QUESTION], new AbortController().signal);
-  expect(gatekeeper.offer(yes)).toEqual(yes);
+  const answers = gates.ask([QUESTION], new AbortController().signal);
+  expect(gates.offer(yes)).toEqual(yes);
   expect(await text()).toContain("y approve");
-  gatekeeper.offer(yes);
+  gates.offer(yes);
   expect(await answers).toEqual([{ id: "a", choice: "approve" }]);
 });

@@ -1,10 +1,10 @@
 import { expect, test } from "vitest";
 import { failure, success } from "../../../src/contract/call.ts";
 import { lineWidth } from "../../../src/terminal/text/line.ts";
-import { plainProse } from "../../../src/terminal/text/prose.ts";
+import { plainTextLines } from "../../../src/terminal/text/plain-text.ts";
 import { liveBatch } from "../../../src/terminal/view/batch-lines.ts";
-import { Conversation } from "../../../src/terminal/view/conversation.ts";
-import { entryLines } from "../../../src/terminal/view/entry-lines.ts";
+import { ConversationView } from "../../../src/terminal/view/conversation-view.ts";
+import { scrollbackLines } from "../../../src/terminal/view/scrollback-lines.ts";
 import { plainText } from "../../support/lines.ts";
 
 const known = (id, more = {}) => ({ type: "call", call: { id, name: "tool", input: {}, summary: id, ...more } });
@@ -16,7 +16,7 @@ const END = { type: "batch_end" };
 
 /** A number among the events sets the clock. */
 function fold(...events) {
-  const conversation = new Conversation();
+  const conversation = new ConversationView();
   let at = 0;
   for (const event of [{ type: "turn_start" }, REQUEST, ...events]) {
     if (typeof event === "number") at = event;
@@ -25,7 +25,9 @@ function fold(...events) {
   return conversation;
 }
 const printed = (conversation) =>
-  conversation.take().flatMap((entry) => entryLines(entry, 60, plainProse).map((line) => plainText(line).trimEnd()));
+  conversation
+    .take()
+    .flatMap((entry) => scrollbackLines(entry, 60, plainTextLines).map((line) => plainText(line).trimEnd()));
 
 test("bars share one time axis, which leaves out the wait for a person", () => {
   const asked = [known("a"), known("b"), known("c"), reply(), state("a", "asking")];

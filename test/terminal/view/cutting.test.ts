@@ -1,13 +1,13 @@
 import { describe, expect, test } from "vitest";
 import { failure } from "../../../src/contract/call.ts";
+import { sharedPrefix } from "../../../src/terminal/input/completion.ts";
 import { statusLines } from "../../../src/terminal/print/status.ts";
 import { textEnd, textStart, widthOf } from "../../../src/terminal/text/cells.ts";
 import { clipMiddle, span } from "../../../src/terminal/text/line.ts";
-import { plainProse } from "../../../src/terminal/text/prose.ts";
-import { sharedPrefix } from "../../../src/terminal/ui/completion.ts";
+import { plainTextLines } from "../../../src/terminal/text/plain-text.ts";
 import { activityLines } from "../../../src/terminal/view/activity.ts";
 import { noteOf } from "../../../src/terminal/view/call-lines.ts";
-import { Conversation } from "../../../src/terminal/view/conversation.ts";
+import { ConversationView } from "../../../src/terminal/view/conversation-view.ts";
 import { headline } from "../../../src/terminal/view/question-lines.ts";
 import { plainText } from "../../support/lines.ts";
 
@@ -42,8 +42,8 @@ describe.each(["😀", "👨‍👩‍👧‍👦", "🇰🇷", "👍🏽", "한
 
   test("stays whole in streaming thoughts and in the headless status", () => {
     for (const text of texts) {
-      const conversation = Object.assign(new Conversation(), { thinking: text });
-      const lines = activityLines(conversation, { width: 41, height: 20 }, { at: 0, prose: plainProse });
+      const conversation = Object.assign(new ConversationView(), { thinking: text });
+      const lines = activityLines(conversation, { width: 41, height: 20 }, { at: 0, prose: plainTextLines });
       expectWhole(lines.map(plainText).join("\n"));
       const written = [];
       const listen = statusLines((line) => written.push(line));

@@ -1,33 +1,33 @@
 import type { Citation } from "../../contract/event.ts";
 import { formatCount } from "../text/format.ts";
 import { type Line, linesOf, paragraphs, span } from "../text/line.ts";
-import { type Prose, plainProse } from "../text/prose.ts";
+import { plainTextLines, type TextRenderer } from "../text/plain-text.ts";
 import { hang, wrapWords } from "../text/wrap.ts";
 import { batchRecord } from "./batch-lines.ts";
-import type { Entry } from "./conversation.ts";
+import type { ScrollbackItem } from "./conversation-view.ts";
 
 const USER_LINES = 12;
 const THINKING_LINES = 4;
 
-/** An entry as it stands in the scrollback. Code and addresses are left for the terminal to wrap, so they copy whole. */
-export function entryLines(entry: Entry, width: number, prose: Prose): Line[] {
-  switch (entry.kind) {
+/** Draws an item for the scrollback. The terminal wraps code and addresses itself, so that they can be copied whole. */
+export function scrollbackLines(item: ScrollbackItem, width: number, renderText: TextRenderer): Line[] {
+  switch (item.kind) {
     case "user":
-      return opening(hang(span("> ", "accent", "bold"), linesOf(entry.text, "bold"), width), USER_LINES);
+      return firstLines(hang(span("> ", "accent", "bold"), linesOf(item.text, "bold"), width), USER_LINES);
     case "thinking":
-      return opening(thinkingLines(entry.text, width), THINKING_LINES);
+      return firstLines(thinkingLines(item.text, width), THINKING_LINES);
     case "answer":
-      return paragraphs([prose(entry.text, width), sourceLines(entry.sources, width)]);
+      return paragraphs([renderText(item.text, width), sourceLines(item.sources, width)]);
     case "batch":
-      return batchRecord(entry.batch, width, entry.at);
+      return batchRecord(item.batch, width, item.at);
     case "info":
-      return plainProse(entry.text, width);
+      return plainTextLines(item.text, width);
     case "warning":
-      return hang(span("! ", "warn", "bold"), linesOf(entry.text, "warn"), width);
+      return hang(span("! ", "warn", "bold"), linesOf(item.text, "warn"), width);
     case "error":
-      return hang(span("✗ ", "bad", "bold"), linesOf(entry.text, "bad"), width);
+      return hang(span("✗ ", "bad", "bold"), linesOf(item.text, "bad"), width);
     case "lines":
-      return [...entry.lines];
+      return [...item.lines];
   }
 }
 
@@ -41,7 +41,7 @@ export function thinkingLines(text: string, width: number): Line[] {
   return lines.map((line) => [span("┆ ", "dim"), ...line]);
 }
 
-function opening(lines: Line[], count: number): Line[] {
+function firstLines(lines: Line[], count: number): Line[] {
   if (lines.length <= count + 1) return lines;
   return [...lines.slice(0, count), [span(`  … ${formatCount(lines.length - count, "more line")}`, "dim")]];
 }

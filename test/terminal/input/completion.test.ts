@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { completePath } from "../../../src/terminal/ui/completion.ts";
+import { completePath } from "../../../src/terminal/input/completion.ts";
 import { scratch } from "../../support/sandbox.ts";
 
 const FILES = {

@@ -2,6 +2,7 @@ import { type Line, linesOf } from "./line.ts";
 import { wrapWords } from "./wrap.ts";
 
 /** Lays out an answer. Callers pass one in, because the Markdown parser is loaded after the first frame. */
-export type Prose = (text: string, width: number) => Line[];
+export type TextRenderer = (text: string, width: number) => Line[];
 
-export const plainProse: Prose = (text, width) => linesOf(text.trimEnd()).flatMap((line) => wrapWords(line, width));
+export const plainTextLines: TextRenderer = (text, width) =>
+  linesOf(text.trimEnd()).flatMap((line) => wrapWords(line, width));

@@ -3,14 +3,14 @@ import { dirname } from "node:path";
 import { codeOf, messageOf } from "../../contract/errors.ts";
 
 const VERSION = 1;
-const FILE_BYTES = 1_000_000;
-const LONGEST_SAVED = 50_000;
+const MAX_FILE_BYTES = 1_000_000;
+const MAX_PROMPT_LENGTH = 50_000;
 
 /**
  * Earlier prompts, one JSON line each. An instance only ever appends whole lines, so any number can share the file.
  * A full file is renamed to `.1`, which is still read.
  */
-export class History {
+export class PromptHistory {
   readonly #warn: (message: string) => void;
   #file: string | undefined;
   #entries: string[] | undefined;
@@ -20,7 +20,7 @@ export class History {
     this.#warn = warn;
   }
 
-  /** Oldest first, each once. Read when first needed, which keeps it out of start-up. */
+  /** The prompts, oldest first and without repeats. They are read on first use, to keep start-up quick. */
   get entries(): readonly string[] {
     this.#entries ??= latestOfEach(this.#guarded((file) => [`${file}.1`, file].flatMap(promptsIn)) ?? []);
     return this.#entries;
@@ -28,10 +28,10 @@ export class History {
 
   add(text: string): void {
     this.#entries = latestOfEach([...this.entries, text]);
-    if (text.length > LONGEST_SAVED) return;
+    if (text.length > MAX_PROMPT_LENGTH) return;
     this.#guarded((file) => {
       mkdirSync(dirname(file), { recursive: true, mode: 0o700 });
-      if ((statSync(file, { throwIfNoEntry: false })?.size ?? 0) > FILE_BYTES) renameSync(file, `${file}.1`);
+      if ((statSync(file, { throwIfNoEntry: false })?.size ?? 0) > MAX_FILE_BYTES) renameSync(file, `${file}.1`);
       // The line feed comes first, so that a line cut short by a crash spoils no other.
       appendFileSync(file, `\n${JSON.stringify({ version: VERSION, text })}`, { mode: 0o600 });
     });

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { lineWidth } from "../../../src/terminal/text/line.ts";
-import { growingMarkdown, markdown } from "../../../src/terminal/text/markdown.ts";
+import { markdown, streamingMarkdown } from "../../../src/terminal/text/markdown.ts";
 import { plainText } from "../../support/lines.ts";
 
 const text = (source, width = 40) => markdown(source, width).map((line) => plainText(line).trimEnd());
@@ -60,7 +60,7 @@ test("a link shows where it leads, and tags and code stay as written", () => {
 });
 
 test("a growing text looks at every step as it would if laid out whole", () => {
-  const growing = growingMarkdown();
+  const growing = streamingMarkdown();
   for (let end = 0; end <= DOCUMENT.length; end++) {
     expect(growing(DOCUMENT.slice(0, end), 40)).toEqual(markdown(DOCUMENT.slice(0, end), 40));
   }
@@ -118,7 +118,7 @@ test("a long header is not repeated for each of many short rows", () => {
 });
 
 test("a very long block streams as plain text, and the blocks after it are formatted again", () => {
-  const growing = growingMarkdown();
+  const growing = streamingMarkdown();
   const list = "- **item**\n".repeat(5000);
   const streaming = growing(list, 40).map(plainText);
   expect([streaming.length < 2000, streaming.at(-1)]).toEqual([true, "- **item**"]);

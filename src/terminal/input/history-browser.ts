@@ -1,19 +1,19 @@
-import { Draft } from "../input/draft.ts";
-import type { Key } from "../input/keys.ts";
-import type { History } from "./history.ts";
+import { Draft } from "./draft.ts";
+import type { Key } from "./keys.ts";
+import type { PromptHistory } from "./prompt-history.ts";
 
-/** Brings earlier prompts into the draft, by stepping or by searching. What was being typed comes back at the end. */
-export class Recall {
+/** Brings earlier prompts into the draft, by stepping or by searching, and can restore what was being typed. */
+export class HistoryBrowser {
   /** Set during a search. */
   query: Draft | undefined;
   found = true;
-  readonly #history: History;
+  readonly #history: PromptHistory;
   readonly #draft: Draft;
-  /** How many entries back the draft is. */
+  /** How many prompts back the draft is. At 0 it holds the user's own unsent text. */
   #depth = 0;
   #unsent = "";
 
-  constructor(history: History, draft: Draft) {
+  constructor(history: PromptHistory, draft: Draft) {
     this.#history = history;
     this.#draft = draft;
   }
@@ -27,7 +27,7 @@ export class Recall {
     this.#depth = 0;
   }
 
-  /** Returns false for a key that is not the search's. Such a key ends it, and keeps what was found. */
+  /** Returns false if the search has no use for the key. Such a key ends the search and keeps the match. */
   search(key: Key): boolean {
     if (key.name === "ctrl+r") {
       if (this.query) this.#find(this.query.text, this.#depth + 1);

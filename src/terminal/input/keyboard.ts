@@ -1,16 +1,16 @@
 import type { ReadStream } from "node:tty";
-import { type Key, KeyDecoder } from "../input/keys.ts";
-import { isDumb } from "./theme.ts";
+import { isDumb } from "../text/visible.ts";
+import { type Key, KeyDecoder } from "./keys.ts";
 
 // Bracketed paste, and the two protocols by which a terminal can tell Shift+Enter from Enter.
 const MODES_ON = "\x1b[?2004h\x1b[>1u\x1b[>4;2m";
 const MODES_OFF = "\x1b[>4m\x1b[<u\x1b[?2004l";
 const ESCAPE_MS = 40;
-/** Nobody types this many lines between two reads, and a script sends fewer. */
+/** This many lines in one read are a paste: a person cannot type so fast, and a script sends fewer. */
 const PASTED_LINES = 5;
 const PASTE_GAP_MS = 50;
 
-/** The terminal's keys. `onKeys` gets those that arrived together. */
+/** Reads keys from the terminal in raw mode. `onKeys` gets the keys of one read together. */
 export class Keyboard {
   taken = false;
   readonly #input: ReadStream;
@@ -24,7 +24,7 @@ export class Keyboard {
     this.#input = input;
     this.#output = output;
     this.#onKeys = onKeys;
-    // A terminal that has gone away fails every call. The hang-up that comes with it ends the program.
+    // Every call on a closed terminal fails. The errors can be ignored, because SIGHUP then ends the program.
     input.setEncoding("utf8").on("error", () => {});
   }
 
@@ -50,13 +50,13 @@ export class Keyboard {
     if (keys.length > 0) this.#onKeys(keys);
   };
 
-  /** Not every terminal marks a paste, and one of many lines must not become as many messages. */
+  /** Some terminals do not mark a paste. Its lines are joined here, or each would be sent as a message. */
   #joinUnmarkedPaste(keys: Key[]): Key[] {
     const texts = keys.map(({ name, text }) => (name === "text" ? text : UNMARKED.get(name)));
     const goesOn = performance.now() - this.#pastedAt < PASTE_GAP_MS;
     if (keys.length === 0 || texts.includes(undefined)) return keys;
     if (!goesOn && texts.filter((text) => text === "\n").length < PASTED_LINES) return keys;
-    // Timed from when we can read again, since drawing the paste may take longer than the gap.
+    // The gap is timed from after the paste is drawn, because drawing may take longer than the gap itself.
     queueMicrotask(() => {
       this.#pastedAt = performance.now();
     });

@@ -2,30 +2,30 @@ import type { Agent, SlashCommand } from "../../contract/agent.ts";
 import { messageOf } from "../../contract/errors.ts";
 import { type AgentEvent, now } from "../../contract/event.ts";
 import { bannerLines } from "../view/help.ts";
-import type { Stage } from "./stage.ts";
+import type { Display } from "./display.ts";
 
 /** Something that the user entered: words for the model, or a command. */
-export interface Request {
+export interface Submission {
   readonly text: string;
   readonly command?: { readonly run: SlashCommand["run"]; readonly argument: string };
 }
 
 /** Runs what the user enters, one thing at a time and in order. */
-export class Turns {
+export class SubmissionQueue {
   readonly #agent: Agent;
-  readonly #stage: Stage;
-  readonly #giveBack: (texts: readonly string[]) => void;
-  #current: Request | undefined;
-  /** Words that the agent holds for the running turn. */
+  readonly #display: Display;
+  readonly #restoreDraft: (texts: readonly string[]) => void;
+  #current: Submission | undefined;
+  /** Messages that the agent will add to the running turn. */
   #queued: string[] = [];
-  /** What must wait for the turn or command to end. */
-  #later: Request[] = [];
+  /** Submissions that wait for the running turn or command to end. */
+  #later: Submission[] = [];
   #interrupted = false;
 
-  constructor(agent: Agent, stage: Stage, giveBack: (texts: readonly string[]) => void) {
+  constructor(agent: Agent, display: Display, restoreDraft: (texts: readonly string[]) => void) {
     this.#agent = agent;
-    this.#stage = stage;
-    this.#giveBack = giveBack;
+    this.#display = display;
+    this.#restoreDraft = restoreDraft;
   }
 
   get busy(): boolean {
@@ -40,7 +40,7 @@ export class Turns {
     return [...this.#queued, ...this.#later.map(({ text }) => text)];
   }
 
-  enter(request: Request): void {
+  enter(request: Submission): void {
     if (this.#current && !this.#current.command && !request.command && this.#later.length === 0 && !this.#interrupted) {
       this.#queued.push(request.text);
       this.#agent.queue(request.text);
@@ -50,20 +50,19 @@ export class Turns {
     if (!this.#current) void this.#work();
   }
 
-  /** Shows what a command says while a turn goes on. In the queue, it would hold up the words behind it. */
+  /** Shows a command's report in mid-turn. It skips the queue, where it would hold up the messages behind it. */
   async report(text: string, said: Promise<string>): Promise<void> {
-    this.#stage.print({ kind: "user", text });
+    this.#display.print({ kind: "user", text });
     await said.then(
-      (text) => this.#stage.print({ kind: "info", text }),
-      (error) => this.#stage.print({ kind: "error", text: messageOf(error) }),
+      (text) => this.#display.print({ kind: "info", text }),
+      (error) => this.#display.print({ kind: "error", text: messageOf(error) }),
     );
-    this.#stage.draw();
   }
 
   interrupt(): void {
     this.#interrupted = true;
-    // What is entered from here on is meant for after the interrupt, and is sent then.
-    this.#giveBack([...this.#unqueue(), ...this.#later.splice(0).map(({ text }) => text)]);
+    // Unsent input returns to the draft. Anything entered from now on is sent once the turn has stopped.
+    this.#restoreUnsent();
     this.#agent.interrupt();
   }
 
@@ -80,36 +79,41 @@ export class Turns {
       await (next.command ? this.#run(next.text, next.command) : this.#send(next.text));
     }
     this.#current = undefined;
-    this.#stage.draw();
+    this.#display.draw();
   }
 
   async #send(text: string): Promise<void> {
     const { status } = await this.#agent.send(text);
-    const unsent = this.#unqueue();
-    if (status === "finished") this.#later.unshift(...(unsent.length > 0 ? [{ text: unsent.join("\n\n") }] : []));
-    else if (!this.#interrupted) this.#giveBack([...unsent, ...this.#later.splice(0).map((request) => request.text)]);
+    if (status === "finished") {
+      const unsent = this.#unqueue().join("\n\n");
+      if (unsent) this.#later.unshift({ text: unsent });
+    } else if (!this.#interrupted) this.#restoreUnsent();
   }
 
-  async #run(text: string, { run, argument }: NonNullable<Request["command"]>): Promise<void> {
-    const stage = this.#stage;
+  async #run(text: string, { run, argument }: NonNullable<Submission["command"]>): Promise<void> {
+    const display = this.#display;
     const { id } = this.#agent.status();
-    stage.print({ kind: "user", text });
-    stage.conversation.begin(`Running ${text}`, now());
+    display.print({ kind: "user", text });
+    display.conversation.begin(`Running ${text}`, now());
     try {
       const said = await run(argument);
       const status = this.#agent.status();
       if (status.id !== id) {
-        stage.conversation.calls = [];
-        stage.conversation.lastNumber = 0;
-        stage.print({ kind: "lines", lines: bannerLines(status, stage.size.width) });
+        display.conversation.calls = [];
+        display.conversation.lastNumber = 0;
+        display.print({ kind: "lines", lines: bannerLines(status, display.size.width) });
       }
-      if (said.trim()) stage.print({ kind: "info", text: said });
+      if (said.trim()) display.print({ kind: "info", text: said });
     } catch (error) {
-      stage.print(
+      display.print(
         this.#interrupted ? { kind: "warning", text: "Interrupted" } : { kind: "error", text: messageOf(error) },
       );
     }
-    stage.conversation.end(now());
+    display.conversation.end(now());
+  }
+
+  #restoreUnsent(): void {
+    this.#restoreDraft([...this.#unqueue(), ...this.#later.splice(0).map(({ text }) => text)]);
   }
 
   #unqueue(): string[] {

@@ -1,9 +1,9 @@
 import { type CallId, type CallInfo, type CallState, hasEnded } from "../../contract/call.ts";
 
-export type Status = CallState["status"];
+export type CallStatus = CallState["status"];
 
-/** A call and what is known of its course. Times are readings of its batch's clock. */
-export interface Row {
+/** A call and its progress. `known`, `started` and `ended` are times on its batch's clock. */
+export interface CallRow {
   /** Counts up through the conversation, so that a person can name the call. */
   readonly number: number;
   readonly call: CallInfo;
@@ -12,15 +12,15 @@ export interface Row {
   started?: number;
   ended?: number;
   progress?: string;
-  /** Its children do the work, so it is in no count or sum. */
+  /** Set for a call that fans out. Its children do the work, so only they are counted and summed. */
   hasChildren?: boolean;
 }
 
 /** The calls of one reply. Each change takes constant time, however many calls there are. */
-export class Batch {
-  readonly rows = new Map<CallId, Row>();
+export class BatchView {
+  readonly rows = new Map<CallId, CallRow>();
   /** The rows in each state, in the order that they reached it. */
-  readonly by: Record<Status, Set<Row>> = {
+  readonly by: Record<CallStatus, Set<CallRow>> = {
     waiting: new Set(),
     asking: new Set(),
     running: new Set(),
@@ -52,8 +52,8 @@ export class Batch {
     return this.#clock + (ticking ? Math.max(0, at - this.#readAt) : 0);
   }
 
-  add(call: CallInfo, number: number, at: number): Row {
-    const row: Row = { number, call, state: { status: "waiting", on: [] }, known: this.#advance(at) };
+  add(call: CallInfo, number: number, at: number): CallRow {
+    const row: CallRow = { number, call, state: { status: "waiting", on: [] }, known: this.#advance(at) };
     this.rows.set(call.id, row);
     this.by.waiting.add(row);
     const parent = call.parent === undefined ? undefined : this.rows.get(call.parent);
@@ -78,7 +78,7 @@ export class Batch {
     if ("ms" in state && !row.hasChildren) this.sumMs += state.ms;
   }
 
-  remove(row: Row, at: number): void {
+  remove(row: CallRow, at: number): void {
     this.#advance(at);
     this.rows.delete(row.call.id);
     if (this.by[row.state.status].delete(row) && "ms" in row.state) this.sumMs -= row.state.ms;

@@ -1,10 +1,14 @@
 import { readdirSync, statSync } from "node:fs";
 import { homedir } from "node:os";
 import { resolve } from "node:path";
+import type { SlashCommand } from "../../contract/agent.ts";
 import { graphemes } from "../text/cells.ts";
-import { type CommandInfo, usageOf } from "../view/help.ts";
 
-/** What could stand from `start` up to the caret. */
+export type CommandInfo = Omit<SlashCommand, "run">;
+
+export const usageOf = ({ name, argument }: CommandInfo): string => `/${name}${argument ? ` ${argument}` : ""}`;
+
+/** The choices that could replace the draft's text from `start` up to the caret. */
 export interface Completions {
   readonly start: number;
   readonly choices: readonly Choice[];
@@ -43,13 +47,10 @@ export function sharedPrefix(choices: readonly Choice[]): string {
 
 function pathsFrom(typed: string, root: string): Choice[] {
   const folder = typed.slice(0, typed.lastIndexOf("/") + 1);
-  // Hangul is typed composed, and macOS may store it in parts.
+  // A keyboard types composed Hangul (NFC), but macOS may store a file's name decomposed (NFD).
   const comparable = (name: string): string => name.normalize().toLowerCase();
   const stem = comparable(typed.slice(folder.length));
-  const place = resolve(
-    root,
-    folder.replace(/^~\//, () => `${homedir()}/`),
-  );
+  const place = resolve(root, folder.startsWith("~/") ? homedir() + folder.slice(1) : folder);
   try {
     return readdirSync(place, { withFileTypes: true })
       .filter(({ name }) => comparable(name).startsWith(stem) && (stem !== "" || !name.startsWith(".")))

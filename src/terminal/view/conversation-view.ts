@@ -1,13 +1,13 @@
 import { hasEnded } from "../../contract/call.ts";
 import type { AgentEvent, Citation, TurnOutcome } from "../../contract/event.ts";
 import type { Line } from "../text/line.ts";
-import { Batch, type Row } from "./batch.ts";
+import { BatchView, type CallRow } from "./batch-view.ts";
 
-/** Something that is final, and goes to the scrollback once. */
-export type Entry =
+/** Something that can no longer change, and is written to the scrollback once. */
+export type ScrollbackItem =
   | { readonly kind: "user" | "thinking" | "info" | "warning" | "error"; readonly text: string }
   | { readonly kind: "answer"; readonly text: string; readonly sources: readonly Citation[] }
-  | { readonly kind: "batch"; readonly batch: Batch; readonly at: number }
+  | { readonly kind: "batch"; readonly batch: BatchView; readonly at: number }
   | { readonly kind: "lines"; readonly lines: readonly Line[] };
 
 /** What the turn is waiting for. */
@@ -16,18 +16,20 @@ export type Phase =
   | { readonly kind: "busy"; readonly label: string }
   | { readonly kind: "retry"; readonly until: number; readonly attempt: number; readonly reason: string };
 
-/** Events folded into what is on show. A reply stays live until it is whole, since a retry may still void it. */
-export class Conversation {
+/** What the screen shows of a conversation. A reply stays in the live area until it ends, as a retry may discard it. */
+export class ConversationView {
   phase: Phase = { kind: "idle" };
   since = 0;
   thinking = "";
   text = "";
-  batch = new Batch();
+  batch = new BatchView();
   /** Every call so far. */
-  calls: Row[] = [];
-  /** Calls are numbered as in a trace, where those of a void reply count too. */
+  calls: CallRow[] = [];
+  /**
+   * The number of the latest call. Calls of a discarded reply count too, so that the numbers match those of `trace`.
+   */
   lastNumber = 0;
-  #entries: Entry[] = [];
+  #items: ScrollbackItem[] = [];
   #callsBeforeReply = 0;
 
   apply(event: AgentEvent, at: number): void {
@@ -88,20 +90,20 @@ export class Conversation {
     this.since = at;
   }
 
-  /** Makes final whatever is still live. */
+  /** Moves whatever is still in the live area to the scrollback. */
   end(at: number): void {
     this.#addWords(this.text, []);
     this.#addBatch(at);
     this.phase = { kind: "idle" };
   }
 
-  add(entry: Entry): void {
-    this.#entries.push(entry);
+  add(item: ScrollbackItem): void {
+    this.#items.push(item);
   }
 
-  /** The entries that have become final since the last time. */
-  take(): Entry[] {
-    return this.#entries.splice(0);
+  /** Returns the items that have been added since the last call. */
+  take(): ScrollbackItem[] {
+    return this.#items.splice(0);
   }
 
   #busy(label: string): void {
@@ -109,7 +111,7 @@ export class Conversation {
   }
 
   #keepReply({ text, sources, stopReason }: Extract<AgentEvent, { type: "reply" }>, at: number): void {
-    // Calls that are over by now were the server's, and the words rest on them.
+    // Calls that have already ended ran on the server. They are shown first, because the text builds on them.
     if (stopReason !== "tool_use" && this.batch.unfinished === 0) this.#addBatch(at);
     this.#addWords(text, sources);
     this.batch.replyEnded(at);
@@ -119,7 +121,7 @@ export class Conversation {
   #voidReply(at: number): void {
     this.thinking = this.text = "";
     for (const row of this.calls.splice(this.#callsBeforeReply)) this.batch.remove(row, at);
-    if (this.batch.rows.size === 0) this.batch = new Batch();
+    if (this.batch.rows.size === 0) this.batch = new BatchView();
   }
 
   /** A server call may outlast its batch, and moves on to the next. */
@@ -141,7 +143,7 @@ export class Conversation {
 
   #addBatch(at: number): void {
     if (this.batch.rows.size > 0) this.add({ kind: "batch", batch: this.batch, at });
-    this.batch = new Batch();
+    this.batch = new BatchView();
   }
 
   #addOutcome(outcome: TurnOutcome): void {

@@ -2,26 +2,26 @@ import { now } from "../../contract/event.ts";
 import type { Answer, Approver, Question } from "../../contract/gate.ts";
 import type { Key } from "../input/keys.ts";
 import { keyHints, type Panel, type Size, span } from "../text/line.ts";
+import { isDumb } from "../text/visible.ts";
 import { Gate } from "../view/gate.ts";
 import { gateBody, gatePanel } from "../view/gate-lines.ts";
+import type { Display } from "./display.ts";
 import type { LiveAreaProps } from "./live-area.tsx";
-import type { Stage } from "./stage.ts";
-import { isDumb } from "./theme.ts";
 
 const QUIET_MS = 500;
 
-/** Opens gates, and decides which keys are meant for them. */
-export class Gatekeeper implements Approver {
-  readonly #stage: Stage;
+/** Opens a gate for each set of questions, and decides which keys are meant for it. */
+export class GateController implements Approver {
+  readonly #display: Display;
   readonly #root: () => string;
   readonly #hasDraft: () => boolean;
   #open: { readonly gate: Gate; settle(answers: readonly Answer[]): void } | undefined;
   #typedAt = -Infinity;
   #armTimer: NodeJS.Timeout | undefined;
 
-  constructor(stage: Stage, root: () => string, hasDraft = (): boolean => false) {
+  constructor(display: Display, root: () => string, hasDraft = (): boolean => false) {
     this.#hasDraft = hasDraft;
-    this.#stage = stage;
+    this.#display = display;
     this.#root = root;
   }
 
@@ -36,7 +36,7 @@ export class Gatekeeper implements Approver {
 
   ask(questions: readonly Question[], signal: AbortSignal): Promise<readonly Answer[]> {
     if (signal.aborted) return Promise.resolve([]);
-    const { rows } = this.#stage.conversation.batch;
+    const { rows } = this.#display.conversation.batch;
     const gate = new Gate(questions.map((question) => ({ ...question, number: rows.get(question.call.id)?.number })));
     return new Promise((resolve) => {
       const abandon = (): void => settle([]);
@@ -44,29 +44,29 @@ export class Gatekeeper implements Approver {
         signal.removeEventListener("abort", abandon);
         clearTimeout(this.#armTimer);
         this.#open = undefined;
-        this.#stage.drawSoon();
+        this.#display.drawSoon();
         resolve(answers);
       };
       signal.addEventListener("abort", abandon);
       this.#open = { gate, settle };
-      // Whoever has only paused in mid-sentence gets the same half second to notice.
+      // A user with an unsent draft may only have paused, and so gets the same half second to notice the gate.
       if (this.#hasDraft()) this.#typedAt = now();
       if (isDumb()) this.#printWhole(gate);
       this.#drawWhenArmed();
-      // At once, so that no key can answer a gate that is not on the screen yet.
-      this.#stage.draw();
+      // The gate is drawn at once, so that no key can answer it before it is on the screen.
+      this.#display.draw();
     });
   }
 
-  /** Takes keys that arrived together, and returns those that are not the gate's. */
+  /** Handles keys that arrived together, and returns those that were not meant for the gate. */
   offer(keys: readonly Key[]): readonly Key[] {
     const gate = this.#open?.gate;
-    const rest = gate ? this.#sift(gate, keys) : keys;
+    const rest = gate ? this.#filterKeys(gate, keys) : keys;
     if (rest.length > 0 || gate?.answers) this.noteTyping();
     if (gate?.answers) {
       const { saved } = gate;
       const unsaved = gate.granted.filter((rule) => !saved.includes(rule));
-      const tell = (text: string): void => this.#stage.print({ kind: "info", text });
+      const tell = (text: string): void => this.#display.print({ kind: "info", text });
       if (unsaved.length > 0) tell(`Allowed for this conversation: ${unsaved.join(", ")}`);
       if (saved.length > 0) tell(`Allowed in this workspace from now on (see /rules): ${saved.join(", ")}`);
       this.#open?.settle(gate.answers);
@@ -74,7 +74,7 @@ export class Gatekeeper implements Approver {
     return rest;
   }
 
-  /** Starts the wait anew. */
+  /** Records that the user is typing, so that the gate takes no answer until they pause. */
   noteTyping(): void {
     this.#typedAt = now();
     if (this.#open) this.#drawWhenArmed();
@@ -82,10 +82,10 @@ export class Gatekeeper implements Approver {
 
   get #armed(): boolean {
     // A gate that opens during a resize is not on the screen yet.
-    return now() - this.#typedAt >= QUIET_MS && !this.#stage.isResizing;
+    return now() - this.#typedAt >= QUIET_MS && !this.#display.isResizing;
   }
 
-  #sift(gate: Gate, keys: readonly Key[]): readonly Key[] {
+  #filterKeys(gate: Gate, keys: readonly Key[]): readonly Key[] {
     if (gate.reason) return keys.filter((key) => !gate.answers && !gate.navigate(key) && !gate.press(key));
     const key = loneKey(keys);
     if (key && this.#armed && gate.press(key)) return [];
@@ -94,7 +94,7 @@ export class Gatekeeper implements Approver {
 
   #drawWhenArmed(): void {
     clearTimeout(this.#armTimer);
-    if (!this.#armed) this.#armTimer = setTimeout(() => this.#stage.draw(), this.#typedAt + QUIET_MS + 5 - now());
+    if (!this.#armed) this.#armTimer = setTimeout(() => this.#display.draw(), this.#typedAt + QUIET_MS + 5 - now());
   }
 
   #panel(gate: Gate, size: Size): Panel {
@@ -103,15 +103,15 @@ export class Gatekeeper implements Approver {
     return { lines: [[span(this.#armed ? `Approve${subject}? [y/n/a/w/r/s]` : "Pause typing to answer")]] };
   }
 
-  /** Where nothing can be redrawn, there is no scrolling either. */
+  /** A dumb terminal cannot scroll a panel, so the whole gate is printed. */
   #printWhole(gate: Gate): void {
-    const { width } = this.#stage.size;
+    const { width } = this.#display.size;
     const { lines, rules } = gateBody(gate, this.#root(), width);
     const keys = keyHints(
       { y: "approve", n: "deny", a: "always", w: "always, saved", r: "deny with reason", s: "select" },
       width,
     );
-    this.#stage.print({ kind: "lines", lines: [...lines, [], ...rules, ...keys] });
+    this.#display.print({ kind: "lines", lines: [...lines, [], ...rules, ...keys] });
   }
 }
 

@@ -1,23 +1,24 @@
 import type { ReactNode } from "react";
 import { type AgentEvent, now } from "../../contract/event.ts";
 import type { Line, Size } from "../text/line.ts";
-import { type Prose, plainProse } from "../text/prose.ts";
+import { plainTextLines, type TextRenderer } from "../text/plain-text.ts";
+import { isDumb } from "../text/visible.ts";
 import { type ActivityOptions, activityLines } from "../view/activity.ts";
-import { Conversation, type Entry } from "../view/conversation.ts";
-import { entryLines } from "../view/entry-lines.ts";
-import { inkCanvas } from "./canvas.tsx";
+import { ConversationView, type ScrollbackItem } from "../view/conversation-view.ts";
+import { scrollbackLines } from "../view/scrollback-lines.ts";
+import { layOutFrame } from "./frame.tsx";
 import { dumbScreen, liveScreen, type Screen } from "./screen.ts";
-import { isDumb, type Paint, painter, type Theme } from "./theme.ts";
+import { type Paint, painter, type Theme } from "./theme.ts";
 
-export interface StageOptions {
+export interface DisplayOptions {
   readonly output: NodeJS.WriteStream;
   readonly theme?: Theme;
-  /** Whether the model's words are shown, and which entries reach the scrollback. */
-  readonly words: boolean;
-  readonly keeps?: (entry: Entry) => boolean;
+  /** Whether the model's text is shown. */
+  readonly showsText: boolean;
+  readonly keeps?: (item: ScrollbackItem) => boolean;
   live(size: Size): ReactNode;
-  /** Whether something on show moves with time. */
-  moving(): boolean;
+  /** Whether something on the screen changes with time, such as a spinner. */
+  isAnimated(): boolean;
 }
 
 const FRAME_MS = 33;
@@ -25,31 +26,29 @@ const TICK_MS = 100;
 /** During a drag, tmux reports a new size only every 250 ms, so a shorter pause does not mean that the drag is over. */
 const SETTLE_MS = 400;
 
-/** Decides when to draw. Events are drawn together, a frame apart, and nothing is scheduled while nothing moves. */
-export class Stage {
-  readonly conversation = new Conversation();
-  readonly #options: StageOptions;
+/** Decides when to draw. Events that come close together share a frame, and an idle screen sets no timer. */
+export class Display {
+  readonly conversation = new ConversationView();
+  readonly #options: DisplayOptions;
   readonly #screen: Screen;
   readonly #paint: Paint;
-  readonly #canvas: ReturnType<typeof inkCanvas>;
-  #prose: { whole: Prose; growing: Prose } | undefined;
+  #renderers: { whole: TextRenderer; streaming: TextRenderer } | undefined;
   #loading: Promise<void> | undefined;
-  #held: Entry[] = [];
+  #held: ScrollbackItem[] = [];
   #timer: NodeJS.Timeout | undefined;
   #due = Infinity;
   #notBefore = 0;
   #hidden = false;
   #settleTimer: NodeJS.Timeout | undefined;
 
-  constructor(options: StageOptions) {
+  constructor(options: DisplayOptions) {
     this.#options = options;
     this.#screen = (isDumb() ? dumbScreen : liveScreen)(options.output);
     this.#paint = painter(options.theme);
-    this.#canvas = inkCanvas(this.#paint);
     options.output.on("resize", this.#onResize);
   }
 
-  /** One column stays free, where terminals disagree about the cursor, and one row, so the window never scrolls. */
+  /** The last column stays free because terminals disagree about it, and the last row so that nothing scrolls. */
   get size(): Size {
     const { columns, rows } = this.#options.output;
     return { width: Math.max(12, (columns || 80) - 1), height: Math.max(2, (rows || 24) - 1) };
@@ -71,15 +70,15 @@ export class Stage {
     else this.drawSoon();
   };
 
-  print(entry: Entry): void {
-    this.conversation.add(entry);
+  print(item: ScrollbackItem): void {
+    this.conversation.add(item);
     this.drawSoon();
   }
 
   activity(size: Size, options: Pick<ActivityOptions, "hint" | "asking">): Line[] {
     if (isDumb()) return [];
-    const prose = this.#options.words ? (this.#prose?.growing ?? plainProse) : undefined;
-    return activityLines(this.conversation, size, { ...options, prose, at: now() });
+    const renderText = this.#options.showsText ? (this.#renderers?.streaming ?? plainTextLines) : undefined;
+    return activityLines(this.conversation, size, { ...options, renderText, at: now() });
   }
 
   drawSoon(delay = 0): void {
@@ -95,13 +94,13 @@ export class Stage {
     if (this.#hidden || this.isResizing) return;
     const began = now();
     const { size } = this;
-    const { rows, caret } = this.#canvas.compose(this.#options.live(size), size.width);
+    const { rows, caret } = layOutFrame(this.#options.live(size), size.width, this.#paint);
     const extra = Math.max(0, rows.length - size.height - 1);
     const frame = { rows: rows.slice(extra), caret: caret && { ...caret, row: Math.max(0, caret.row - extra) } };
     this.#screen.draw(this.#finalRows(), frame);
-    // On a slow machine frames thin out, and the calls keep most of the time.
+    // A slow machine gets fewer frames, so that drawing does not take the processor from the calls.
     this.#notBefore = now() + Math.max(FRAME_MS, Math.min(250, 3 * (now() - began)));
-    if (this.#options.moving() && !isDumb()) this.drawSoon(TICK_MS);
+    if (this.#options.isAnimated() && !isDumb()) this.drawSoon(TICK_MS);
   }
 
   /** Draws even during a resize, for a caller that is about to write to the terminal itself. */
@@ -110,7 +109,7 @@ export class Stage {
     this.draw();
   }
 
-  /** Gives the screen back, as for Ctrl-Z. */
+  /** Erases the live area and stops drawing, as before Ctrl-Z. */
   hide(): void {
     this.#unschedule();
     this.#endResize();
@@ -131,33 +130,32 @@ export class Stage {
     this.show();
   }
 
-  /** Resolves once every entry can be drawn. */
+  /** Resolves once the Markdown renderer has loaded, if an answer is waiting for it. */
   async settled(): Promise<void> {
     await this.#loading;
   }
 
   close(): void {
     this.conversation.end(now());
-    this.#prose ??= { whole: plainProse, growing: plainProse };
+    this.#renderers ??= { whole: plainTextLines, streaming: plainTextLines };
     this.hide();
     this.#options.output.off("resize", this.#onResize);
-    this.#canvas.close();
   }
 
   #finalRows(): string[] {
     const { keeps = () => true } = this.#options;
-    const entries = [...this.#held, ...this.conversation.take().filter(keeps)];
-    const waiting = this.#prose ? -1 : entries.findIndex(({ kind }) => kind === "answer");
-    this.#held = waiting < 0 ? [] : entries.splice(waiting);
+    const items = [...this.#held, ...this.conversation.take().filter(keeps)];
+    const waiting = this.#renderers ? -1 : items.findIndex(({ kind }) => kind === "answer");
+    this.#held = waiting < 0 ? [] : items.splice(waiting);
     if (waiting >= 0) this.#loadMarkdown();
-    const prose = this.#prose?.whole ?? plainProse;
-    return entries.flatMap((entry) => ["", ...entryLines(entry, this.size.width, prose).map(this.#paint)]);
+    const renderText = this.#renderers?.whole ?? plainTextLines;
+    return items.flatMap((item) => ["", ...scrollbackLines(item, this.size.width, renderText).map(this.#paint)]);
   }
 
   #loadMarkdown(): void {
-    if (!this.#options.words) return;
-    this.#loading ??= import("../text/markdown.ts").then(({ markdown, growingMarkdown }) => {
-      this.#prose = { whole: markdown, growing: growingMarkdown() };
+    if (!this.#options.showsText) return;
+    this.#loading ??= import("../text/markdown.ts").then(({ markdown, streamingMarkdown }) => {
+      this.#renderers = { whole: markdown, streaming: streamingMarkdown() };
       this.drawSoon();
     });
   }
@@ -168,8 +166,8 @@ export class Stage {
   }
 
   /**
-   * Erasing the live area takes knowing how the terminal has wrapped it. While a window is dragged, the size that we
-   * know is already out of date, and a frame would erase too many rows or too few. So nothing is drawn until it rests.
+   * To erase the live area we must know how the terminal has wrapped it. While the window is being dragged, the size
+   * that we know is out of date, so nothing is drawn until the size stops changing.
    */
   readonly #onResize = (): void => {
     clearTimeout(this.#settleTimer);
