@@ -43,7 +43,7 @@ describe.each(["😀", "👨‍👩‍👧‍👦", "🇰🇷", "👍🏽", "한
   test("stays whole in streaming thoughts and in the headless status", () => {
     for (const text of texts) {
       const conversation = Object.assign(new ConversationView(), { thinking: text });
-      const lines = activityLines(conversation, { width: 41, height: 20 }, { at: 0, prose: plainTextLines });
+      const lines = activityLines(conversation, { width: 41, height: 20 }, { at: 0, renderText: plainTextLines });
       expectWhole(lines.map(plainText).join("\n"));
       const written = [];
       const listen = statusLines((line) => written.push(line));
