@@ -3,13 +3,15 @@ import { kindOf } from "../contract/footprint.ts";
 import { keepStart } from "../contract/shorten.ts";
 import type { ToolOutput } from "../contract/tool.ts";
 import type { TurnScope } from "../contract/turn-scope.ts";
+import { Order } from "../schedule/order.ts";
 import { type Cause, Skips } from "../schedule/skips.ts";
 import { type Admitted, admit } from "./admit.ts";
 import type { Dispatcher } from "./dispatcher.ts";
 import { execute } from "./execute.ts";
 import { Gate } from "./gate.ts";
 import { type Branch, gather } from "./gather.ts";
-import { Job, type Origin } from "./job.ts";
+import { type Consent, Job, type Origin } from "./job.ts";
+import { type OtherConversations, othersOf } from "./other-conversations.ts";
 import { Positions } from "./positions.ts";
 
 /** The calls of one reply, from the first that streams in to the last result. */
@@ -18,6 +20,8 @@ export class Batch {
   readonly #turn: TurnScope;
   readonly #jobs: Job[] = [];
   readonly #branches: Branch[] = [];
+  readonly #order = new Order();
+  readonly #others: OtherConversations;
   readonly #skips = new Skips();
   readonly #positions = new Positions();
   readonly #halted = new AbortController();
@@ -33,7 +37,8 @@ export class Batch {
   constructor(dispatcher: Dispatcher, turn: TurnScope) {
     this.#dispatcher = dispatcher;
     this.#turn = turn;
-    this.#gate = new Gate(dispatcher, this.#jobs, this.#halted.signal);
+    this.#others = othersOf(dispatcher);
+    this.#gate = new Gate(dispatcher, this.#order, this.#jobs, this.#halted.signal);
     if (turn.interrupted.aborted) this.#onInterrupt();
     turn.interrupted.addEventListener("abort", this.#onInterrupt);
   }
@@ -84,7 +89,7 @@ export class Batch {
       return { call, plan, children };
     }
     const position = this.#positions.next(admitted, parent);
-    const job = new Job(admitted, { number, position, parent }, this.#dispatcher);
+    const job = new Job(admitted, { number, position, parent }, this.#order, this.#dispatcher);
     this.#jobs.push(job);
     this.#skipIfHalted(job);
     void this.#drive(job);
@@ -93,10 +98,10 @@ export class Batch {
 
   /** Order, then the skip rule, then consent, then load. Whenever it has waited, it looks at all of them again. */
   async #drive(job: Job): Promise<void> {
-    const { order, slots } = this.#dispatcher;
+    const order = this.#order;
     const { admitted, place, tool } = job;
     while (!job.ended) {
-      if (kindOf(job.footprint) !== "observation" || tool?.toolset) await this.#opened;
+      if (kindOf(job.footprint) !== "observation" || tool?.toolset || job.runsConversations) await this.#opened;
       if (job.ended) return;
       const blockers = order.blockers(place);
       job.waitFor(blockers.map(({ id }) => id));
@@ -114,28 +119,41 @@ export class Batch {
         await this.#gate.ask();
         continue;
       }
-      if (consent.kind === "fail") return this.#end(job, { status: "failed", result: consent.result, ms: 0 });
       if (consent.kind === "deny") {
         const { by, why, rules } = consent;
         return this.#end(job, { status: "denied", result: notExecuted(why), by, rules });
       }
-
-      const identities = job.identities;
-      const { name, limits } = admitted.tool;
-      const release = await slots.take({ rank: place.rank, tool: name, limits, wanted: () => !job.ended });
-      const isStillJudged = (): boolean => identities === job.identities;
-      if (!job.ended && !this.#skipIfHeldBack(job) && isStillJudged() && order.start(place)) {
-        const signals = {
-          turn: this.#turn,
-          halted: this.#halted.signal,
-          stop: job.outlastsInterrupt ? this.#turn.interruptedTwice : this.#halted.signal,
-        };
-        const { ending, ...output } = await execute(job, admitted.task, consent.shown, signals, this.#dispatcher);
-        if (ending.status === "failed") this.#turn.failures.set(name, (this.#turn.failures.get(name) ?? 0) + 1);
-        this.#end(job, ending, undefined, output);
-      }
-      release();
+      await this.#tryToRun(job, admitted, consent);
+      job.releaseExclusion();
     }
+  }
+
+  /** Waits for other conversations and for a slot. Returns with the call unended if it has to be judged again. */
+  async #tryToRun(job: Job, { tool, task }: Extract<Admitted, { kind: "runnable" }>, judged: Consent): Promise<void> {
+    const { identities, place, runsConversations } = job;
+    const wasAsked = job.consent !== undefined;
+    if (!runsConversations) await job.acquireExclusion();
+    if (wasAsked) await this.#gate.renewConsent(job);
+    const consent = wasAsked ? job.consent : judged;
+    if (job.ended || identities !== job.identities) return;
+    if (consent?.kind === "fail") return this.#end(job, { status: "failed", result: consent.result, ms: 0 });
+    if (consent?.kind !== "allow") return;
+
+    const { name, limits } = tool;
+    const request = { rank: place.rank, tool: name, limits, wanted: () => !job.ended };
+    const release = runsConversations ? undefined : await this.#dispatcher.slots.take(request);
+    if (!job.ended && !this.#skipIfHeldBack(job) && identities === job.identities && this.#order.start(place)) {
+      const signals = {
+        turn: this.#turn,
+        halted: this.#halted.signal,
+        stop: job.outlastsInterrupt ? this.#turn.interruptedTwice : this.#halted.signal,
+      };
+      const { ending, ...output } = await execute(job, task, consent.dryRun?.shown, signals, this.#dispatcher);
+      if (ending.status === "failed") this.#turn.failures.set(name, (this.#turn.failures.get(name) ?? 0) + 1);
+      if (kindOf(job.footprint) !== "observation") this.#others.announceAction();
+      this.#end(job, ending, undefined, output);
+    }
+    release?.();
   }
 
   #skipIfHalted(job: Job): void {

@@ -1,13 +1,14 @@
 import type { Call, CallInfo } from "../contract/call.ts";
-import { messageOf } from "../contract/errors.ts";
 import { pathsIn, UNKNOWN } from "../contract/footprint.ts";
-import type { Answer, Approver, Question } from "../contract/gate.ts";
+import type { Answer, Question } from "../contract/gate.ts";
 import { exactPattern } from "../contract/tool.ts";
 import type { Subject } from "../policy/needs.ts";
 import type { PolicyDecision } from "../policy/policy.ts";
 import { identify } from "../workspace/identity.ts";
+import { askAtNextGate } from "./ask.ts";
 import type { Dispatcher } from "./dispatcher.ts";
 import type { Consent } from "./job.ts";
+import type { Staged } from "./rehearsal.ts";
 
 /** What a verdict comes to when no person is asked. */
 export function unasked(verdict: PolicyDecision): Consent {
@@ -17,40 +18,19 @@ export function unasked(verdict: PolicyDecision): Consent {
   return { kind: "deny", by: "nobody", why, rules: verdict.rules };
 }
 
-export function consentFrom(
-  answer: Answer | undefined,
-  { rules, concern }: Question,
-  shown?: ReadonlyMap<string, string | null>,
-): Consent {
+export function consentFrom(answer: Answer | undefined, { rules, concern }: Question, dryRun?: Staged): Consent {
   if (!answer) return unasked({ kind: "ask", rules, concern });
-  if (answer.choice !== "deny") return { kind: "allow", shown };
+  if (answer.choice !== "deny") return { kind: "allow", dryRun };
   const reason = answer.reason ? `Their reason: ${answer.reason}` : "Do not try it another way unless they ask.";
   return { kind: "deny", by: "user", why: `the user denied this call. ${reason}`, rules };
 }
 
-/** Adds the rules of an "always" to the policy, and saves them for the workspace if the user asked for that. */
-export function grantRules(answer: Answer | undefined, rules: readonly string[], dispatcher: Dispatcher): void {
-  if (answer?.choice !== "always") return;
-  dispatcher.policy.allow(rules);
-  try {
-    if (answer.save) dispatcher.policy.save(rules);
-  } catch (error) {
-    const text = `The rule holds for this conversation only, because it could not be saved: ${messageOf(error)}`;
-    dispatcher.emit({ type: "notice", level: "warning", text });
-  }
+export function judge({ policy, task }: Dispatcher, subject: Subject): PolicyDecision {
+  return policy.judge(subject, { readOnly: task?.access === "read" });
 }
 
 export function namesOf({ name, toolset }: Call): Subject["names"] {
   return toolset ? [toolset, `${toolset}.${name}`] : [name];
-}
-
-const queues = new WeakMap<Approver, Promise<unknown>>();
-
-/** A person answers one thing at a time, whichever batch or running call is asking. */
-export function askInTurn<T>(approver: Approver, ask: () => Promise<T>): Promise<T> {
-  const asked = (queues.get(approver) ?? Promise.resolve()).then(ask, ask);
-  queues.set(approver, asked);
-  return asked;
 }
 
 /** Consent for something that a call meets while it runs. Rules name it as `tool(target)`. */
@@ -89,17 +69,15 @@ async function decide(
   shown: Pick<Question, "call" | "preview">,
   signal: AbortSignal,
 ): Promise<Consent> {
-  const { policy } = dispatcher;
-  const approver = dispatcher.approver();
-  if (!approver || policy.judge(subject).kind !== "ask") return unasked(policy.judge(subject));
-  return askInTurn(approver, async () => {
+  for (;;) {
+    const approver = dispatcher.approver();
+    const decision = judge(dispatcher, subject);
+    if (!approver || decision.kind !== "ask") return unasked(decision);
+    const question: Question = { ...shown, concern: decision.concern, rules: decision.rules };
+    const questions = (): Question[] => (judge(dispatcher, subject).kind === "ask" ? [question] : []);
+    const answers = await askAtNextGate(approver, { dispatcher, signal, questions });
     signal.throwIfAborted();
-    const verdict = policy.judge(subject);
-    if (verdict.kind !== "ask") return unasked(verdict);
-    const question: Question = { ...shown, concern: verdict.concern, rules: verdict.rules };
-    const [answer] = await approver.ask([question], signal);
-    signal.throwIfAborted();
-    grantRules(answer, verdict.rules, dispatcher);
-    return consentFrom(answer, question);
-  });
+    const answer = answers?.get(question.call.id);
+    if (answer || !answers) return consentFrom(answer, question);
+  }
 }

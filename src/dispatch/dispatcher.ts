@@ -16,6 +16,7 @@ export interface Dispatcher {
   readonly root: string;
   readonly strategy: Strategy;
   readonly tools: () => readonly Tool[];
+  /** The queue that keeps conflicting calls of different conversations apart. Each batch also has a queue of its own. */
   readonly order: Order;
   readonly slots: Slots;
   readonly policy: Policy;

@@ -5,11 +5,14 @@ import { now } from "../contract/event.ts";
 import { kindOf } from "../contract/footprint.ts";
 import { RESULT_LIMIT, type RunnableCall, type ToolContext, type ToolOutput } from "../contract/tool.ts";
 import type { TurnScope } from "../contract/turn-scope.ts";
+import { letsEditsPass } from "../schedule/exclusion.ts";
+import { displayPath } from "../workspace/identity.ts";
 import { bound } from "./bound.ts";
 import { confirm } from "./consent.ts";
 import type { Dispatcher } from "./dispatcher.ts";
 import { fileAccess } from "./file-access.ts";
 import type { Consent, Job } from "./job.ts";
+import { othersOf } from "./other-conversations.ts";
 
 interface Signals {
   /** The batch starts nothing more. */
@@ -59,17 +62,35 @@ export async function execute(
 
   const since = now();
   job.enter({ status: "running", since });
+  const watch = letsEditsPass(job.footprint) && !task.runsConversations ? othersOf(dispatcher).watchEdits() : undefined;
   let output: ToolOutput;
   try {
     output = await task.run(context);
   } catch (error) {
     output = failure(stop.aborted ? "Interrupted while it ran. It may have done part of its work." : messageOf(error));
   }
-  const { shorten, ...result } = bound(output, RESULT_LIMIT, outputs);
+  watch?.stop();
+  const edited = [...(watch?.edited ?? [])].map((real) => displayPath(root, real));
+  const { shorten, ...result } = withEditsNoted(bound(output, RESULT_LIMIT, outputs), edited);
   if (denial && result.isError) return { ending: { status: "denied", result, by: denial.by, rules: denial.rules } };
   return {
     ending: { status: result.isError ? "failed" : "done", result, ms: now() - since },
     shorten,
     holdsBack: output.holdsBack,
+  };
+}
+
+const MAX_NAMED_FILES = 20;
+
+/** Tells the model that a check may have seen these files both before and after another conversation's edit. */
+function withEditsNoted(output: ToolOutput, paths: readonly string[]): ToolOutput {
+  if (paths.length === 0) return output;
+  const more = paths.length > MAX_NAMED_FILES ? ` and ${paths.length - MAX_NAMED_FILES} more` : "";
+  const text = `[While this ran, other conversations edited ${paths.slice(0, MAX_NAMED_FILES).join(", ")}${more}. The result may be out of date for those files.]`;
+  const { content, isError, shorten } = output;
+  return {
+    content: [...content, { type: "text", text }],
+    isError,
+    shorten: shorten && ((limit) => `${shorten(limit)}\n${text}`),
   };
 }

@@ -8,6 +8,7 @@ import { DamagedFileError } from "../workspace/replace-file.ts";
 import type { Dispatcher } from "./dispatcher.ts";
 import type { Job } from "./job.ts";
 import { type KnownFiles, knownFilesOf } from "./known-files.ts";
+import { othersOf } from "./other-conversations.ts";
 
 /**
  * The file access of one call. Call it just before the call runs, because it also starts to track what the call reads
@@ -21,6 +22,7 @@ export function fileAccess(
   const { root, journal } = dispatcher;
   const { id } = job.call;
   const known = knownFilesOf(dispatcher);
+  const others = othersOf(dispatcher);
   const resolve = (path: string): string => (job.identities.get(path) ?? identify(root, path)).real;
   trackFootprint(job, known, resolve);
   return {
@@ -35,6 +37,7 @@ export function fileAccess(
             `${path} has changed since the user saw this edit, so nothing was written. Read it again first.`,
           );
         }
+        const wasEditedByOthers = others.haveEdited(real);
         const next = change(bytes);
         checkEditableSize(next.length, path);
         const after = digestOf(next);
@@ -44,15 +47,18 @@ export function fileAccess(
           const folders = bytes ? [] : identify(root, real).missing.slice(1);
           journal.append({ type: "change", id, path: real, before, after, ...(folders.length > 0 && { folders }) });
           await journal.commit();
+          // A check may end or begin while the file is being replaced, so the edit is announced on both sides.
+          others.announceEdit(real);
           await replace(next).catch((error) => {
             if (!(error instanceof DamagedFileError)) throw error;
             throw new Error(
               `${error.message} Tell the user: a saved conversation keeps the original in its undo folder.`,
             );
           });
+          others.announceEdit(real);
         }
         if (overwrites) known.noteWrite(real, after);
-        else known.noteEdit(real, before, after);
+        else known.noteEdit(real, before, after, wasEditedByOthers);
       });
     },
   };
@@ -60,7 +66,7 @@ export function fileAccess(
 
 /** Commands and the user's tools reach files directly, so their footprint has to say what they read and change. */
 function trackFootprint({ admitted, footprint, output }: Job, known: KnownFiles, resolve: FileAccess["resolve"]): void {
-  if (admitted.kind !== "runnable" || admitted.task.supportsDryRun) return;
+  if (admitted.kind !== "runnable" || admitted.task.supportsDryRun || admitted.task.runsConversations) return;
   const { reads = [], writes = [] } = footprint;
   for (const resource of reads) {
     if (resource.kind === "path" && !resource.own) known.noteGlimpse(resolve(resource.path));

@@ -1,17 +1,20 @@
 import type { CallInfo } from "../contract/call.ts";
-import type { Answer, Approver, Question } from "../contract/gate.ts";
+import type { Approver, Question } from "../contract/gate.ts";
 import type { PolicyDecision } from "../policy/policy.ts";
 import { conflictMarks, isWriteMark } from "../schedule/claims.ts";
-import { askInTurn, consentFrom, grantRules, namesOf, unasked } from "./consent.ts";
+import type { Order } from "../schedule/order.ts";
+import { askAtNextGate } from "./ask.ts";
+import { consentFrom, judge, namesOf, unasked } from "./consent.ts";
 import type { Dispatcher } from "./dispatcher.ts";
 import type { Consent, Job, Origin } from "./job.ts";
 import { knownFilesOf } from "./known-files.ts";
-import { Rehearsal } from "./rehearsal.ts";
+import { othersOf } from "./other-conversations.ts";
+import { isSameChange, Rehearsal, type Staged } from "./rehearsal.ts";
 
 interface Pending {
   readonly job: Job;
   readonly question: Question;
-  readonly shown?: ReadonlyMap<string, string | null>;
+  readonly dryRun: Staged;
   /** The real paths that it was shown with. */
   readonly paths: string;
 }
@@ -19,12 +22,14 @@ interface Pending {
 /** Asks about a batch's calls together, as soon as each can be shown truthfully. */
 export class Gate {
   readonly #dispatcher: Dispatcher;
+  readonly #order: Order;
   readonly #jobs: readonly Job[];
   readonly #halted: AbortSignal;
   #asking: Promise<void> | undefined;
 
-  constructor(dispatcher: Dispatcher, jobs: readonly Job[], halted: AbortSignal) {
+  constructor(dispatcher: Dispatcher, order: Order, jobs: readonly Job[], halted: AbortSignal) {
     this.#dispatcher = dispatcher;
+    this.#order = order;
     this.#jobs = jobs;
     this.#halted = halted;
   }
@@ -36,39 +41,62 @@ export class Gate {
     return verdict.kind === "ask" && this.#dispatcher.approver() ? undefined : unasked(verdict);
   }
 
-  /** Resolves when every call that can be asked about now has its answer. */
+  /** Asks about every call that can be shown now. Resolves when that gate has closed. */
   ask(): Promise<void> {
     const approver = this.#dispatcher.approver();
     if (!approver) return Promise.resolve();
-    this.#asking ??= askInTurn(approver, () => this.#askAll(approver)).finally(() => {
+    this.#asking ??= this.#askOnce(approver).then((isAnyLeft) => {
       this.#asking = undefined;
+      if (isAnyLeft) void this.ask();
     });
     return this.#asking;
   }
 
-  async #askAll(approver: Approver): Promise<void> {
-    while (!this.#halted.aborted) {
-      const pending = (await this.#questions()).filter(({ job }) => !job.ended);
-      if (pending.length === 0) return;
+  /**
+   * Repeats an edit's dry run if another conversation has acted since the last one. An approval stands if the edit
+   * still removes and adds the same lines, and is dropped otherwise, so that the user is asked again.
+   */
+  async renewConsent(job: Job): Promise<void> {
+    const { admitted, consent, call, place } = job;
+    if (admitted.kind !== "runnable" || !admitted.task.supportsDryRun || consent?.kind === "deny") return;
+    if (!consent?.dryRun || consent.dryRun.othersActions === othersOf(this.#dispatcher).actionCount) return;
+    // The path may lead to another file by now, which the policy has to judge before anything reads it.
+    if (this.#order.refresh([place])) return;
+    const dryRun = await this.#newRehearsal().stage(admitted.task, call, knownFilesOf(this.#dispatcher));
+    if (job.consent !== consent) return;
+    if (dryRun.failure) job.consent = { kind: "fail", result: dryRun.failure, dryRun };
+    else if (consent.kind === "allow" && isSameChange(consent.dryRun.preview, dryRun.preview))
+      job.consent = { kind: "allow", dryRun };
+    else job.consent = undefined;
+  }
+
+  #newRehearsal(): Rehearsal {
+    return new Rehearsal(this.#dispatcher.root, othersOf(this.#dispatcher).actionCount);
+  }
+
+  /** Resolves to whether a question was left without an answer that counts. */
+  async #askOnce(approver: Approver): Promise<boolean> {
+    if (this.#jobs.every((job) => job.ended || this.consentFor(job))) return false;
+    let pending: Pending[] = [];
+    const questions = async (): Promise<Question[]> => {
+      pending = (await this.#questions()).filter(({ job }) => !job.ended);
       for (const { job } of pending) job.setAsking(true);
-      const answers = await approver.ask(withGroupsJoined(pending), this.#halted).catch((): Answer[] => []);
-      const byId = new Map(answers.map((answer) => [answer.id, answer]));
-      for (const { job, question, shown, paths } of pending) {
-        const answer = byId.get((groupOf(job) ?? job).call.id);
-        grantRules(answer, question.rules, this.#dispatcher);
-        const isStale = answer?.choice !== "deny" && paths !== realPaths(job);
-        // An approver that answers nothing at all has gone away.
-        if (answer ? !isStale : answers.length === 0) job.consent = consentFrom(answer, question, shown);
-        job.setAsking(false);
-      }
+      return withGroupsJoined(pending);
+    };
+    const answers = await askAtNextGate(approver, { dispatcher: this.#dispatcher, signal: this.#halted, questions });
+    for (const { job, question, dryRun, paths } of pending) {
+      const answer = answers?.get((groupOf(job) ?? job).call.id);
+      const isStale = answer?.choice !== "deny" && paths !== realPaths(job);
+      if (answer ? !isStale : !answers) job.consent = consentFrom(answer, question, dryRun);
+      job.setAsking(false);
     }
+    return pending.some(({ job }) => !job.consent);
   }
 
   async #questions(): Promise<Pending[]> {
     const waiting = this.#jobs.filter((job) => !job.ended);
-    if (waiting.every((job) => this.consentFor(job))) return [];
-    this.#dispatcher.order.refresh(waiting.map(({ place }) => place));
-    const rehearsal = new Rehearsal(this.#dispatcher.root);
+    this.#order.refresh(waiting.map(({ place }) => place));
+    const rehearsal = this.#newRehearsal();
     const pending: Pending[] = [];
     // The marks of files whose next state cannot be foreseen, and of calls that are bound not to succeed.
     const unforeseen = new Set<string>();
@@ -95,10 +123,10 @@ export class Gate {
           ? undefined
           : await rehearsal.stage(task, call, awaitsConsent ? knownFilesOf(this.#dispatcher) : undefined);
         // Why an edit fails tells something of the file, so a file that is not free to read still asks.
-        if (staged?.failure && !verdict.concern) job.consent = { kind: "fail", result: staged.failure };
+        if (staged?.failure && !verdict.concern) job.consent = { kind: "fail", result: staged.failure, dryRun: staged };
         else if (staged) {
           const question = { call, preview: staged.preview, concern: verdict.concern, rules: verdict.rules };
-          pending.push({ job, question, shown: staged.shown, paths });
+          pending.push({ job, question, dryRun: staged, paths });
           foreseen = task.supportsDryRun === true;
         }
       }
@@ -113,7 +141,7 @@ export class Gate {
   #judge({ admitted, call, declaration, identities }: Job): PolicyDecision {
     if (admitted.kind === "invalid") return { kind: "allow" };
     const approval = admitted.task.approval ?? admitted.tool.approval;
-    return this.#dispatcher.policy.judge({ ...declaration, names: namesOf(call), identities, approval });
+    return judge(this.#dispatcher, { ...declaration, names: namesOf(call), identities, approval });
   }
 }
 

@@ -4,18 +4,20 @@ import { now } from "../contract/event.ts";
 import { type Footprint, type Identities, kindOf, pathsIn, UNKNOWN } from "../contract/footprint.ts";
 import type { CallDeclaration, Tool, ToolOutput } from "../contract/tool.ts";
 import { type Claims, claimsOf, type Position } from "../schedule/claims.ts";
-import type { Place } from "../schedule/order.ts";
+import { Exclusion } from "../schedule/exclusion.ts";
+import type { Order, Place } from "../schedule/order.ts";
 import { identify } from "../workspace/identity.ts";
 import type { Admitted } from "./admit.ts";
 import type { Dispatcher } from "./dispatcher.ts";
 import type { Parent } from "./positions.ts";
+import type { Staged } from "./rehearsal.ts";
 
 export type Consent =
-  /** `shown` has the digest of each file as its diff found it: null for a file that did not exist. */
-  | { readonly kind: "allow"; readonly shown?: ReadonlyMap<string, string | null> }
+  /** `dryRun` is what the user saw, if the user was asked. */
+  | { readonly kind: "allow"; readonly dryRun?: Staged }
   | { readonly kind: "deny"; readonly by: Denier; readonly why: string; readonly rules: readonly string[] }
   /** Its rehearsal failed, so there is nothing to ask about. */
-  | { readonly kind: "fail"; readonly result: Result };
+  | { readonly kind: "fail"; readonly result: Result; readonly dryRun: Staged };
 
 /** Where a call is among the calls of its reply. */
 export interface Origin {
@@ -44,11 +46,14 @@ export class Job {
   /** When it began and ended, if it ran. */
   span: { readonly from: number; readonly to: number } | undefined;
   readonly #dispatcher: Dispatcher;
+  readonly #order: Order;
+  #exclusion: Exclusion | undefined;
   #waitsFor: readonly CallId[] = [];
   #after: CallId | undefined;
   #resolve: (output: ToolOutput) => void = () => {};
 
-  constructor(admitted: Job["admitted"], origin: Origin, dispatcher: Dispatcher) {
+  constructor(admitted: Job["admitted"], origin: Origin, order: Order, dispatcher: Dispatcher) {
+    this.#order = order;
     this.admitted = admitted;
     this.call = admitted.call;
     this.tool = admitted.tool;
@@ -57,7 +62,7 @@ export class Job {
     this.declaration = { footprint: admitted.call.footprint ?? UNKNOWN, target, mentions, concern, folder };
     this.#dispatcher = dispatcher;
     this.identities = this.#identify();
-    this.place = dispatcher.order.join(this.call.id, this.#claims(), () => this.#recheck());
+    this.place = order.join(this.call.id, this.#claims(), () => this.#recheck());
     this.output = new Promise((resolve) => {
       this.#resolve = resolve;
     });
@@ -73,6 +78,23 @@ export class Job {
 
   get outlastsInterrupt(): boolean {
     return this.tool?.outlastsInterrupt === true && kindOf(this.footprint) !== "observation";
+  }
+
+  get runsConversations(): boolean {
+    return this.admitted.kind === "runnable" && this.admitted.task.runsConversations === true;
+  }
+
+  /** Resolves when no conflicting call of another conversation runs. None starts until the exclusion is released. */
+  acquireExclusion(): Promise<void> {
+    const { footprint, identities, call, origin } = this;
+    const { order, strategy } = this.#dispatcher;
+    const request = { footprint, identities, strategy, position: origin.position, isEdit: call.undoable === true };
+    this.#exclusion = new Exclusion(order);
+    return this.#exclusion.acquire(call.id, request);
+  }
+
+  releaseExclusion(): void {
+    this.#exclusion?.release();
   }
 
   waitFor(calls: readonly CallId[]): void {
@@ -96,7 +118,8 @@ export class Job {
     if (this.state.status === "running") this.span = { from: this.state.since, to: now() };
     this.#dispatcher.journal.append({ type: "result", id: this.call.id, status, result, after: this.#after });
     this.enter(ending);
-    this.#dispatcher.order.leave(this.place);
+    this.#order.leave(this.place);
+    this.releaseExclusion();
     this.#resolve({ ...result, shorten });
   }
 

@@ -4,8 +4,12 @@ import type { KnownFile, LineRange } from "../contract/file-access.ts";
 import type { Journal } from "../contract/journal.ts";
 import { FileDigests } from "../workspace/file-digests.ts";
 import type { Dispatcher } from "./dispatcher.ts";
+import { OtherConversations, othersOf } from "./other-conversations.ts";
 
 type Digest = KnownFile["digest"];
+
+/** No real file has this digest, so a file that is known by it counts as changed until it has been read. */
+const NOT_READ = "0".repeat(64);
 
 /** Remembers how one conversation last saw each file, so that it does not overwrite someone else's change unseen. */
 export class KnownFiles {
@@ -13,9 +17,11 @@ export class KnownFiles {
   readonly #files: Map<string, KnownFile>;
   readonly #digests = new FileDigests();
   /** For each running action of the conversation, the files that it may be changing. */
-  readonly #actions = new Set<ReadonlySet<string>>();
+  readonly #actions = new Set<(real: string) => boolean>();
+  readonly #others: OtherConversations;
 
-  constructor(journal: Journal) {
+  constructor(journal: Journal, others = new OtherConversations()) {
+    this.#others = others;
     this.#journal = journal;
     this.#files = new Map(journal.knownFiles());
   }
@@ -23,6 +29,11 @@ export class KnownFiles {
   /** Throws if the file, whose digest is `current`, has changed since the conversation last read or wrote it. */
   checkUnchanged(real: string, name: string, current: Digest): void {
     const known = this.#get(real);
+    if (!known && current !== null && this.#others.haveEdited(real)) {
+      throw new Error(
+        `Another conversation has written ${name}, and you have not read it, so nothing was written. Read it with read_file, and keep their changes in what you then write. Or use edit_file.`,
+      );
+    }
     if (!known || this.#isUpToDate(real, current)) return;
     const how = current === null ? "deleted or moved" : known.digest === null ? "created" : "changed";
     const advice =
@@ -54,8 +65,9 @@ export class KnownFiles {
   }
 
   /** An edit of a file that someone else has changed does not show their change, so the file stays out of date. */
-  noteEdit(real: string, before: Digest, after: Digest): void {
-    if (!this.#get(real) || this.#isUpToDate(real, before)) this.noteWrite(real, after);
+  noteEdit(real: string, before: Digest, after: Digest, wasEditedByOthers = false): void {
+    if (this.#get(real) ? this.#isUpToDate(real, before) : !wasEditedByOthers) this.noteWrite(real, after);
+    else if (!this.#get(real)) this.#set(real, { digest: NOT_READ });
   }
 
   noteWrite(real: string, digest: Digest): void {
@@ -67,10 +79,14 @@ export class KnownFiles {
     const paths = new Set(
       [...this.#files.keys()].filter((real) => mayChange(real) && this.#isUpToDate(real, this.#digests.of(real))),
     );
-    this.#actions.add(paths);
+    // Under the parallel strategy, other conversations can edit files while the action runs.
+    const { edited, stop } = this.#others.watchEdits();
+    const isOwn = (real: string): boolean => paths.has(real) && !edited.has(real);
+    this.#actions.add(isOwn);
     return () => {
-      this.#actions.delete(paths);
-      for (const real of paths) {
+      stop();
+      this.#actions.delete(isOwn);
+      for (const real of [...paths].filter(isOwn)) {
         const digest = this.#digests.of(real);
         if (digest !== undefined) this.noteWrite(real, digest);
       }
@@ -78,7 +94,7 @@ export class KnownFiles {
   }
 
   #isUpToDate(real: string, current: Digest | undefined): boolean {
-    return this.#get(real)?.digest === current || [...this.#actions].some((paths) => paths.has(real));
+    return this.#get(real)?.digest === current || [...this.#actions].some((isOwn) => isOwn(real));
   }
 
   #get(real: string): KnownFile | undefined {
@@ -104,7 +120,7 @@ const byDispatcher = new WeakMap<Dispatcher, KnownFiles>();
 
 /** Each conversation has a dispatcher of its own. */
 export function knownFilesOf(dispatcher: Dispatcher): KnownFiles {
-  const known = byDispatcher.get(dispatcher) ?? new KnownFiles(dispatcher.journal);
+  const known = byDispatcher.get(dispatcher) ?? new KnownFiles(dispatcher.journal, othersOf(dispatcher));
   byDispatcher.set(dispatcher, known);
   return known;
 }

@@ -13,6 +13,8 @@ export interface Staged {
   /** The digest of each file as the preview found it. */
   readonly shown?: ReadonlyMap<string, string | null>;
   readonly failure?: Result;
+  /** How many actions other conversations had ended when the dry run began. */
+  readonly othersActions: number;
 }
 
 /** Runs file edits on copies in memory, so that each diff starts from what the edits before it would leave. */
@@ -20,7 +22,10 @@ export class Rehearsal {
   readonly #root: string;
   readonly #copies = new Map<string, Buffer>();
 
-  constructor(root: string) {
+  readonly #othersActions: number;
+
+  constructor(root: string, othersActions = 0) {
+    this.#othersActions = othersActions;
     this.#root = root;
   }
 
@@ -30,7 +35,8 @@ export class Rehearsal {
    */
   async stage(task: RunnableCall, call: Call, known?: KnownFiles): Promise<Staged> {
     let preview: Preview = { kind: "text", text: task.detail ?? JSON.stringify(call.input, null, 2) };
-    if (!task.supportsDryRun) return { preview };
+    const othersActions = this.#othersActions;
+    if (!task.supportsDryRun) return { preview, othersActions };
     const root = this.#root;
     const { signal } = new AbortController();
     const shown = new Map<string, string | null>();
@@ -63,9 +69,20 @@ export class Rehearsal {
     };
     try {
       await task.run(context);
-      return { preview, shown };
+      return { preview, shown, othersActions };
     } catch (error) {
-      return { preview, shown, failure: failure(messageOf(error)) };
+      return { preview, shown, othersActions, failure: failure(messageOf(error)) };
     }
   }
+}
+
+/** Whether two diffs remove and add the same lines of the same file, wherever those lines now are. */
+export function isSameChange(a: Preview, b: Preview): boolean {
+  if (a.kind !== "diff" || b.kind !== "diff") return false;
+  const changedLines = (hunks: string): string =>
+    hunks
+      .split("\n")
+      .filter((line) => /^[-+]/.test(line))
+      .join("\n");
+  return a.path === b.path && a.isNew === b.isNew && changedLines(a.hunks) === changedLines(b.hunks);
 }

@@ -60,13 +60,14 @@ export class Policy {
     return { saved, forConversation: [...this.#granted.keys()].filter((rule) => !saved.includes(rule)) };
   }
 
-  judge(subject: Subject): PolicyDecision {
+  /** With `readOnly`, the call has only the rights of read-only mode, whatever the permissions say. */
+  judge(subject: Subject, { readOnly = false } = {}): PolicyDecision {
     // They are looked up on the disk, so only if some rule needs them, and then once.
     let mentioned: Mentioned[] | undefined;
     const mentions = (): Mentioned[] => (mentioned ??= mentionsOf(subject, this.#root));
     const denial = this.#deny.find((rule) => denies(rule, subject, mentions));
     if (denial) return { kind: "deny", by: "rule", why: `the user's rule ${denial.text}` };
-    if (this.#permissions.readOnly && kindOf(subject.footprint) !== "observation") {
+    if ((readOnly || this.#permissions.readOnly) && kindOf(subject.footprint) !== "observation") {
       const why = `read-only mode, in which only calls known to change nothing run${subject.concern ? `: it ${subject.concern}` : ""}`;
       return { kind: "deny", by: "read-only", why };
     }

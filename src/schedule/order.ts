@@ -22,14 +22,16 @@ interface Link {
   readonly beforeGroup: Link | undefined;
 }
 
+/** Ranks count up across all queues, so that slots can compare the calls of different batches. */
+let nextRank = 0;
+
 /** Who waits for whom. A call costs time in proportion to its marks, however many calls it conflicts with. */
 export class Order {
   readonly #places = new Set<Place>();
   readonly #latest = new Map<string, Link>();
-  #ranks = 0;
 
   join(id: CallId, claims: Claims, recheck: Place["recheck"]): Place {
-    const place: Place = { id, rank: this.#ranks++, claims, recheck, state: "waiting", ahead: [], onLeave: [] };
+    const place: Place = { id, rank: nextRank++, claims, recheck, state: "waiting", ahead: [], onLeave: [] };
     this.#places.add(place);
     this.#link(place);
     return place;

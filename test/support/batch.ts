@@ -41,9 +41,9 @@ export function workbench({
   const events = [];
   const gates = [];
   const approver = answer && {
-    async ask(questions) {
+    async ask(questions, signal) {
       gates.push(questions);
-      const choices = await answer(questions, gates.length - 1);
+      const choices = await answer(questions, gates.length - 1, signal);
       return questions.flatMap(({ call }, index) => {
         const choice = Array.isArray(choices) ? choices[index] : choices;
         return choice ? { id: call.id, ...(typeof choice === "string" ? { choice } : choice) } : [];
@@ -66,15 +66,27 @@ export function workbench({
     outputs: new Outputs(outputFolder),
     emit: (event) => events.push(event),
   };
+  return {
+    root,
+    top,
+    gates,
+    ...conversationOf(dispatcher, events),
+    /** Another conversation on the same scheduler, with the same call ids. With a `title` it is a task. */
+    conversation({ title = "", access = "write", ...more } = {}) {
+      const own = [];
+      const task = title ? { id: title, call: "d", number: 1, title, prompt: "", access } : undefined;
+      return conversationOf({ ...dispatcher, task, emit: (event) => own.push(event), ...more }, own);
+    },
+  };
+}
+
+function conversationOf(dispatcher, events) {
   const [first, second] = [new AbortController(), new AbortController()];
   const scope = { interrupted: first.signal, interruptedTwice: second.signal, failures: new Map() };
   let count = 0;
   const results = (calls) => new Batch(dispatcher, scope).finish(calls.map((call) => ({ id: `c${count++}`, ...call })));
   return {
-    root,
-    top,
     events,
-    gates,
     results,
     newBatch: () => new Batch(dispatcher, scope),
     /** Each result's text. That of an error opens with "! ". */
