@@ -1,5 +1,5 @@
 import { execFile } from "node:child_process";
-import { writeFileSync } from "node:fs";
+import { renameSync, writeFileSync } from "node:fs";
 import { promisify } from "node:util";
 import { build } from "esbuild";
 
@@ -9,7 +9,7 @@ export async function emitPublicFiles() {
   const types = promisify(execFile)(process.execPath, [
     "node_modules/typescript/bin/tsc",
     ...flags,
-    "tools/sources/module/api.ts",
+    "tools/sources/defined/define-tool.ts",
   ]);
   const contents = 'export { editorSchema } from "./src/config/editor-schema.ts";';
   const { outputFiles } = await build({
@@ -23,4 +23,5 @@ export async function emitPublicFiles() {
   new Function("module", "require", outputFiles[0].text)(module, process.getBuiltinModule);
   writeFileSync("dist/config.schema.json", `${JSON.stringify(module.exports.editorSchema(), null, 2)}\n`);
   await types;
+  renameSync("dist/types/define-tool.d.ts", "dist/types/api.d.ts");
 }

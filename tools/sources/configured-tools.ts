@@ -9,9 +9,9 @@ import { scriptTool } from "./script.ts";
 
 const DEFAULT_WAIT_S = 10;
 
-/** All of the user's tools: scripts at once, modules and servers as they come up. */
+/** The tools that the config names. Scripts are there at once, and modules and servers once they have started. */
 export interface ConfiguredTools {
-  /** Those that can join these built-in ones in a request. */
+  /** The tools that can be offered in one request together with these built-in ones. */
   beside(builtIn: readonly Tool[], options: { each: boolean }): Tool[];
   /** Resolves when every server is up or has failed, or the wait is over. */
   readonly settled: Promise<void>;
@@ -22,49 +22,44 @@ export interface ConfiguredTools {
 export async function openConfiguredTools(config: Config, given: SourceContext): Promise<ConfiguredTools> {
   const warned = new Set<string>();
   let isClosed = false;
-  const around: SourceContext = {
+  const context: SourceContext = {
     ...given,
     warn(text) {
       if (!isClosed && !warned.has(text)) given.warn(text);
       warned.add(text);
     },
   };
-  const place = (tool: UserTool, { root, cwd }: Omit<ToolFolders, "workspace">): UserTool =>
+  const inFolder = (tool: UserTool, { root, cwd }: Omit<ToolFolders, "workspace">): UserTool =>
     inToolFolder(tool, { workspace: given.root, root, cwd });
-  const placeAll = (source: ToolSource, spec: Omit<ToolFolders, "workspace">): ToolSource => ({
+  const allInFolder = (source: ToolSource, spec: Omit<ToolFolders, "workspace">): ToolSource => ({
     name: source.name,
     started: source.started,
-    tools: () => source.tools().map((tool) => place(tool, spec)),
+    tools: () => source.tools().map((tool) => inFolder(tool, spec)),
     close: () => source.close(),
   });
   const scripts = Object.entries(config.tools ?? {}).map(([name, spec]) =>
-    place(scriptTool(name, spec, spec.root), spec),
+    inFolder(scriptTool(name, spec, spec.root), spec),
   );
   const [modules, servers] = await Promise.all([
     Promise.all(
       (config.modules ?? []).map(async (spec) => {
         const { openModule } = await import("./module/module.ts");
-        return placeAll(openModule(spec, { ...around, root: spec.root }), spec);
+        return allInFolder(openModule(spec, { ...context, root: spec.root }), spec);
       }),
     ),
     Promise.all(
       Object.entries(config.mcp ?? {}).map(async ([name, spec]) => {
         const { openServer } = await import("./mcp/server.ts");
-        return placeAll(openServer(name, spec, { ...around, root: spec.root }), spec);
+        return allInFolder(openServer(name, spec, { ...context, root: spec.root }), spec);
       }),
     ),
   ]);
   const sources = [...modules, ...servers];
   const waitS = config.startup_wait_s ?? DEFAULT_WAIT_S;
   const waitFor = async ({ name, started }: ToolSource): Promise<void> => {
-    if (
-      await within(
-        waitS * 1000,
-        started.then(() => true),
-      )
-    )
-      return;
-    around.warn(`${name} is not up after ${waitS} s. Its tools will be offered once it is.`);
+    const isUp = started.then(() => true);
+    if (await within(waitS * 1000, isUp)) return;
+    context.warn(`${name} is not up after ${waitS} s. Its tools will be offered once it is.`);
   };
   const settled = Promise.all(servers.map(waitFor)).then(() => {});
   await Promise.all(modules.map(waitFor));
@@ -72,7 +67,7 @@ export async function openConfiguredTools(config: Config, given: SourceContext):
   return {
     settled,
     beside: (builtIn, { each }) =>
-      fitting([...scripts, ...sources.flatMap((source) => source.tools())], builtIn, each, around.warn),
+      selectOffered([...scripts, ...sources.flatMap((source) => source.tools())], builtIn, each, context.warn),
     async close() {
       isClosed = true;
       await Promise.all(sources.map((source) => source.close()));
@@ -80,8 +75,8 @@ export async function openConfiguredTools(config: Config, given: SourceContext):
   };
 }
 
-/** A name used twice, or one strict schema too many, would have the API refuse every request. */
-function fitting(
+/** Leaves out repeated names, and drops `strict` past the API's limits. Either would make the API refuse every request. */
+function selectOffered(
   own: readonly UserTool[],
   builtIn: readonly Tool[],
   each: boolean,

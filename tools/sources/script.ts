@@ -14,14 +14,14 @@ import { fieldsFromSettings } from "./common/settings.ts";
 import type { UserTool } from "./common/source.ts";
 import { TrustedCode } from "./common/trusted-code.ts";
 
-/** A program from the config, run once for each call. */
+/** Makes a tool of a program that the config names. Each call runs the program once. */
 export function scriptTool(name: string, spec: Placed<ScriptTool>, root: string): UserTool {
   const { description, input: inputs = {}, run, timeout_s: timeoutS = DEFAULT_TIMEOUT_S } = spec;
   const names = Object.keys(inputs);
   const inputSchema = objectSchema(inputs);
   const validate = validatorFor(inputSchema);
   const code = new TrustedCode(spec, root);
-  // An earlier call of the batch may create a file that is not there yet.
+  // A word that looks like a path counts even if there is no such file, because an earlier call may create it.
   const literal = run.filter((word) => namesIn(word, names).length === 0);
   const paths = literal.filter((word) => /^[^\s-]\S*[./]\w+$/.test(word) || isFile(resolve(root, word)));
   const own = [...new Set([...spec.files.map(({ path }) => path), ...paths.map((word) => resolve(root, word))])];

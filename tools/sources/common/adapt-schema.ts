@@ -7,31 +7,31 @@ import { checkSchemaDepth, type Validate, validatorFor } from "../../../src/sche
 import { apiNames } from "./api-names.ts";
 
 export interface AdaptedSchema {
-  /** What the API accepts: an object with no union at its root, and plain names. */
+  /** The schema that the API is sent. It has no union at its root, and only input names that the API accepts. */
   readonly sent: Tool["inputSchema"];
-  /** The same under the original names. */
+  /** Like `sent`, but with the original input names. */
   readonly flat: JsonSchema;
-  /** Holds an input to the original, unions and all. */
+  /** Checks an input against the original schema, including its unions. */
   readonly validate: Validate;
-  /** The model's input under the original names. */
+  /** Gives the model's input its original names back. */
   restore(input: unknown): unknown;
 }
 
-/** For a schema that someone else wrote, which the API might refuse together with the whole request. */
+/** Adapts a schema from a server or a library. If the API refused the schema, it would refuse the whole request. */
 export function adaptSchema(original: unknown): AdaptedSchema {
   checkSchemaDepth(original);
-  const tidy = withoutLooseEnds(tidySchema(original));
-  const flat = flattened(structuredClone(tidy));
+  const tidy = withoutBrokenRefs(tidySchema(original));
+  const flat = flatten(structuredClone(tidy));
   const properties = propertiesOf(flat);
   const sentName = apiNames(Object.keys(properties), INPUT_NAME);
   const originals = new Map([...sentName].map(([name, sent]) => [sent, name]));
-  const sent = withoutLooseEnds({
+  const sent = withoutBrokenRefs({
     ...flat,
     type: "object" as const,
     properties: Object.fromEntries(Object.entries(properties).map(([name, it]) => [sentName.get(name), it])),
     required: requiredOf(flat).flatMap((name) => sentName.get(name) ?? []),
   });
-  // A format is a hint, and its owner may take more than our validator would.
+  // `format` is not checked, because the tool may accept more than our validator would.
   for (const node of subschemasOf(tidy)) delete node.format;
   let validate: Validate | undefined;
   return {
@@ -54,8 +54,8 @@ export function adaptSchema(original: unknown): AdaptedSchema {
 
 const requiredOf = ({ required }: JsonSchema): string[] => (Array.isArray(required) ? required : []);
 
-/** One object that takes whatever any of the schema's forms takes, with the forms named in its description. */
-function flattened(schema: JsonSchema, root = schema, known = new Map<JsonSchema, JsonSchema>()): JsonSchema {
+/** Merges a schema's unions into one object that accepts all of their forms, and lists the forms in its description. */
+function flatten(schema: JsonSchema, root = schema, known = new Map<JsonSchema, JsonSchema>()): JsonSchema {
   const { $ref, allOf, anyOf, oneOf, ...own } = schema;
   const parts = (list: unknown): JsonSchema[] =>
     [list]
@@ -63,7 +63,7 @@ function flattened(schema: JsonSchema, root = schema, known = new Map<JsonSchema
       .filter(isRecord)
       .map((part) => {
         // References may lead in circles, so a part counts as empty while it is being flattened.
-        if (!known.has(part)) known.set(part, flattened(part, root, known.set(part, {})));
+        if (!known.has(part)) known.set(part, flatten(part, root, known.set(part, {})));
         return known.get(part) ?? {};
       });
   const every = [own, ...parts(targetOf($ref, root)), ...parts(allOf)];
@@ -101,7 +101,7 @@ function formText(form: JsonSchema): string {
   return requiredOf(form).map(fixed).join(", ") || "none in particular";
 }
 
-function withoutLooseEnds<Schema extends JsonSchema>(schema: Schema): Schema {
+function withoutBrokenRefs<Schema extends JsonSchema>(schema: Schema): Schema {
   for (const node of subschemasOf(schema)) if (targetOf(node.$ref, schema) === undefined) delete node.$ref;
   return schema;
 }

@@ -1,8 +1,8 @@
 import { digestOf } from "../../../src/workspace/digest.ts";
 
-const LONGEST = 64;
+const MAX_LENGTH = 64;
 
-/** A name that the API accepts for each of these: itself if it fits, else one that stays the same from run to run. */
+/** Maps each name to one that the API accepts. A name that has to change gets the same replacement in every run. */
 export function apiNames(names: readonly string[], accepted: RegExp): Map<string, string> {
   const plain = (name: string): string => name.replace(/[^\w-]/g, "_");
   const uses = new Map<string, number>();
@@ -10,8 +10,8 @@ export function apiNames(names: readonly string[], accepted: RegExp): Map<string
   return new Map(
     names.map((name) => {
       if (accepted.test(name)) return [name, name];
-      const isClear = /^[ -~]+$/.test(name) && name.length <= LONGEST && uses.get(plain(name)) === 1;
-      return [name, isClear ? plain(name) : `${plain(name).slice(0, LONGEST - 9)}_${digestOf(name).slice(0, 8)}`];
+      const isClear = /^[ -~]+$/.test(name) && name.length <= MAX_LENGTH && uses.get(plain(name)) === 1;
+      return [name, isClear ? plain(name) : `${plain(name).slice(0, MAX_LENGTH - 9)}_${digestOf(name).slice(0, 8)}`];
     }),
   );
 }

@@ -7,14 +7,14 @@ import type { Input } from "./input.ts";
 
 const PLAIN_WORD = /^[\p{L}\p{M}\p{N}_@%+=:,./-]*$/u;
 
-/** Puts a call's values into a `run` list, each as text. Throws for one that would become an option, or code. */
+/** Fills a `run` list with a call's values. It throws if the program would read a value as an option or as code. */
 export function argumentsOf(
   run: readonly string[],
   inputs: Readonly<Record<string, JsonSchema>>,
   input: Input,
 ): string[] {
   const names = Object.keys(inputs);
-  const isChosen = (name: string): boolean => {
+  const isNumberOrEnum = (name: string): boolean => {
     const { enum: values, items } = inputs[name] ?? {};
     const isNumber = [input[name]].flat().every((value) => typeof value === "number");
     return isNumber || values !== undefined || (isRecord(items) && items.enum !== undefined);
@@ -27,7 +27,7 @@ export function argumentsOf(
     for (const name of used) {
       const texts = textsOf(input[name]);
       if (texts.some((text) => text.includes("\0"))) throw new Error(`${name} cannot hold a NUL character.`);
-      if (!reader || isChosen(name) || inputs[name]?.pattern !== undefined) continue;
+      if (!reader || isNumberOrEnum(name) || inputs[name]?.pattern !== undefined) continue;
       if (texts.every((text) => PLAIN_WORD.test(text) && !text.startsWith("-"))) continue;
       throw new Error(
         `${name} may hold only letters, digits and _@%+=:,./- here, and no leading "-", because ${reader} would read it as code. To take other text, the tool has to pass it as an argument of its own or read it from stdin.`,
@@ -36,7 +36,7 @@ export function argumentsOf(
     const [first] = used;
     const mayBeOption = first !== undefined && !template.startsWith("-") && !before.includes("--");
     const option = mayBeOption ? words.find((word) => word.startsWith("-")) : undefined;
-    if (first === undefined || option === undefined || (isChosen(first) && input[first] !== "")) return words;
+    if (first === undefined || option === undefined || (isNumberOrEnum(first) && input[first] !== "")) return words;
     throw new Error(
       `${first} cannot start with "-", since ${basename(run[0] ?? "")} would take ${JSON.stringify(option.slice(0, 60))} for an option. For a file, write ./${option.slice(0, 60)}.`,
     );
@@ -56,7 +56,7 @@ function codeReader(before: readonly string[]): string | undefined {
   return at >= 0 && flags.every(isOption) && flags.some((flag) => takesCode.test(flag)) ? programs[at] : undefined;
 }
 
-/** The list as a shell would need it typed, for a person to read. */
+/** Quotes the words as a shell would need them. The result is only shown to people, and never run. */
 export function commandLine(words: readonly string[]): string {
   return words.map((word) => (word && PLAIN_WORD.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`)).join(" ");
 }

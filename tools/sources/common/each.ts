@@ -3,11 +3,13 @@ import { isRecord } from "../../../src/contract/json.ts";
 import type { Tool } from "../../../src/contract/tool.ts";
 import { propertiesOf } from "../../../src/schema/subschemas.ts";
 import { foldResults } from "../../common/fold.ts";
-import { invalidInput } from "./input.ts";
-import { LIST_TEXT } from "./scheduling.ts";
+import { invalidInput } from "../../common/invalid-input.ts";
 import type { UserTool } from "./source.ts";
 
-/** Has the model pass a list for the tool's `each` input. Every value becomes a call of its own. */
+const LIST_TEXT =
+  "The items of one list run together. A later call to a tool that takes a list waits for them, and is skipped if one failed.";
+
+/** Changes the tool's `each` input into a list. Every value becomes a call of its own. */
 export function withEach(tool: UserTool): Tool {
   const { name, each, inputSchema } = tool;
   const properties = propertiesOf(inputSchema);
@@ -44,7 +46,7 @@ export function withEach(tool: UserTool): Tool {
             values.map((value) => ({ [label]: value })),
             results,
           );
-          // An error can hold no image.
+          // The API refuses images in an error, so a result that has images is never marked as one.
           return { content, isError: content.length === 1 && results.some(({ isError }) => isError) };
         },
       };

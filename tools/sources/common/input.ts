@@ -4,10 +4,11 @@ import { keepStart } from "../../../src/contract/shorten.ts";
 import type { JsonSchema, Tool } from "../../../src/contract/tool.ts";
 import { propertiesOf } from "../../../src/schema/subschemas.ts";
 import type { Validate } from "../../../src/schema/validator.ts";
+import { invalidInput } from "../../common/invalid-input.ts";
 
 export type Input = Record<string, unknown>;
 
-/** An input is required unless it has a default. A default of null only says that it may be left out. */
+/** An input is required unless it has a default. A default of null makes it optional, and gives it no value. */
 export function objectSchema(inputs: Readonly<Record<string, JsonSchema>> = {}): Tool["inputSchema"] {
   const entries = Object.entries(inputs);
   const withoutNull = ({ default: value, ...rest }: JsonSchema): JsonSchema =>
@@ -26,7 +27,7 @@ export function checkInput(name: string, raw: unknown, validate: Validate): Inpu
     throw invalidInput(name, ["an integer of 16 or more digits gets rounded, so it has to be passed as a string"]);
   }
   if (validate(raw).length === 0) return raw;
-  // Models often spell an input that they leave out as null. A null that its schema accepts means something, and stays.
+  // Models often send null for an input that they mean to leave out. A null is kept only where the schema accepts it.
   let input = Object.fromEntries(Object.entries(raw).filter(([, value]) => value !== null));
   for (const key of Object.keys(raw).filter((it) => raw[it] === null)) {
     const withNull = { ...input, [key]: null };
@@ -37,14 +38,10 @@ export function checkInput(name: string, raw: unknown, validate: Validate): Inpu
   return input;
 }
 
-/** A rounded id would have an action hit another record. */
+/** JSON parsing rounds a long integer. If that integer is an id, an action would change the wrong record. */
 function hasRoundedInteger(value: unknown): boolean {
   if (typeof value === "number") return Number.isInteger(value) && !Number.isSafeInteger(value);
   return typeof value === "object" && value !== null && Object.values(value).some(hasRoundedInteger);
-}
-
-export function invalidInput(name: string, faults: readonly string[]): Error {
-  return new Error(`invalid input for ${name}. ${faults.join("; ")}. Correct it and call again.`);
 }
 
 export function withDefaults(input: Input, schema: JsonSchema): Input {
@@ -54,7 +51,7 @@ export function withDefaults(input: Input, schema: JsonSchema): Input {
   return { ...Object.fromEntries(defaults), ...input };
 }
 
-/** The values in the schema's order, with the one that tells a call from its siblings first. */
+/** A call's values on one line, in the schema's order. The input named `first` goes ahead of the others. */
 export function summaryOf(input: Input, schema: JsonSchema, first?: string): string {
   const names = new Set([
     ...(first === undefined ? [] : [first]),

@@ -7,8 +7,9 @@ const MAX_PATH_LENGTH = 4096;
 const PATH_KEY = /(path|file|filename|file_name|dir|directory|folder|ur[il]|source|src|target)s?$/i;
 
 /**
- * The texts of an input that may name a file, so that a tool which declares no `file:` resource is judged too.
- * Under a key such as `path` a text counts by its name alone. Elsewhere it has to name a file, as `process.env` does not.
+ * Finds the texts in an input that may name a file, so that the policy can guard secrets whatever the tool declares.
+ * A text under a key such as `path` always counts. Any other text counts only if that file exists, so that the words
+ * `process.env` are not taken for a secret.
  */
 export function namedPaths(input: unknown, folders: readonly string[]): Mention[] {
   const mentions: Mention[] = [];

@@ -1,24 +1,20 @@
 import { RATE, type ToolSettings } from "../../../src/config/tool-schema.ts";
 import type { ToolLimits } from "../../../src/contract/tool.ts";
-import { schedulingText } from "./scheduling.ts";
 import type { UserTool } from "./source.ts";
 
-type Traits = Pick<
-  UserTool,
-  "touches" | "scheduling" | "observesOnly" | "limits" | "approval" | "outlastsInterrupt" | "each" | "strict"
->;
-
-/** What the config's words for a tool come to. */
-export function fieldsFromSettings(conduct: ToolSettings): Traits {
-  const { reads, writes, concurrency, rate, max_failures, approval, each, strict } = conduct;
+/** Turns the settings that all of the user's tools share, such as `writes` and `rate`, into the fields of a tool. */
+export function fieldsFromSettings(
+  settings: ToolSettings,
+): Omit<UserTool, "name" | "description" | "inputSchema" | "origin" | "prepare"> {
+  const { reads, writes, concurrency, rate, max_failures, approval, each, strict } = settings;
   const list = (verb: string, resources?: readonly string[]): string[] =>
     resources ? [`${verb} ${resources.map((it) => (it === "*" ? "everything" : it)).join(", ") || "nothing"}`] : [];
   const declared = [...list("writes", writes), ...list("reads", reads?.length === 0 ? undefined : reads)];
   return {
     touches: reads || writes ? declared.join("; ") || "reads every path" : "unknown",
-    scheduling: schedulingText(conduct),
+    scheduling: schedulingText(settings),
     observesOnly: reads !== undefined && writes === undefined,
-    limits: { concurrency, maxFailures: max_failures, rate: rateOf(rate) },
+    limits: { concurrency, maxFailures: max_failures, rate: parseRate(rate) },
     outlastsInterrupt: true,
     approval,
     each,
@@ -26,7 +22,23 @@ export function fieldsFromSettings(conduct: ToolSettings): Traits {
   };
 }
 
-function rateOf(text = ""): ToolLimits["rate"] {
+/** Tells the model which calls of a tool overlap, and the tool's limits. */
+export function schedulingText({ reads, writes, concurrency, rate, max_failures }: ToolSettings): string {
+  const limits = [
+    concurrency && `${concurrency} at a time`,
+    rate && `at most ${rate}`,
+    max_failures && `after ${max_failures} failed in a turn, the rest are skipped`,
+  ].filter(Boolean);
+  return overlapText(reads, writes) + (limits.length > 0 ? ` Limits: ${limits.join("; ")}.` : "");
+}
+
+function overlapText(reads: ToolSettings["reads"], writes: ToolSettings["writes"]): string {
+  if (writes ? writes.includes("*") : !reads) return "Each call runs alone.";
+  if (!writes?.length) return "Its calls overlap with each other.";
+  return `Its calls overlap unless they share ${writes.join(" or ")}, and a failure does not stop the others.`;
+}
+
+function parseRate(text = ""): ToolLimits["rate"] {
   const [, calls, amount = 1, unit = ""] = RATE.exec(text) ?? [];
   const seconds = unit.startsWith("h") ? 3600 : unit.startsWith("m") ? 60 : 1;
   return calls ? { calls: Number(calls), perMs: Number(amount) * seconds * 1000 } : undefined;

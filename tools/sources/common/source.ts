@@ -6,7 +6,7 @@ export interface UserTool extends Tool {
   readonly each?: string;
 }
 
-/** A module or a server: something that takes time to say which tools it has, and has to be closed. */
+/** A module or an MCP server. It needs time to start before it can list its tools, and it has to be closed. */
 export interface ToolSource {
   readonly name: string;
   /** Resolves once it is up or has failed. It never rejects. */
@@ -18,6 +18,6 @@ export interface ToolSource {
 export interface SourceContext {
   readonly root: string;
   warn(text: string): void;
-  /** Some source's `tools()` has changed. */
+  /** A source calls this when its list of tools has changed. */
   changed(): void;
 }

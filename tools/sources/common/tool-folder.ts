@@ -11,7 +11,7 @@ export interface ToolFolders {
   readonly cwd?: string;
 }
 
-/** Has a tool's relative paths start from the folder that it runs in, and its input judged for the paths that it names. */
+/** Makes a tool's relative paths start from the folder that it runs in, and tells the policy which paths its input names. */
 export function inToolFolder(tool: UserTool, { workspace, root, cwd }: ToolFolders): UserTool {
   const isAbove = root !== workspace;
   const where = ` It runs in ${root}, and relative paths in its input start there.`;
@@ -19,12 +19,12 @@ export function inToolFolder(tool: UserTool, { workspace, root, cwd }: ToolFolde
     ...tool,
     scheduling: `${tool.scheduling}${isAbove ? where : ""}`,
     async prepare(input) {
-      const plan = await tool.prepare(input);
-      if (plan.kind !== "runnable") return plan;
-      const task = { ...plan, mentions: namedPaths(input, cwd ? [root, cwd] : [root]) };
-      if (!isAbove) return task;
-      const footprint = fromFolder(plan.footprint, root);
-      return { ...task, footprint, folder: root, run: (context) => plan.run({ ...context, root }) };
+      const prepared = await tool.prepare(input);
+      if (prepared.kind !== "runnable") return prepared;
+      const call = { ...prepared, mentions: namedPaths(input, cwd ? [root, cwd] : [root]) };
+      if (!isAbove) return call;
+      const footprint = fromFolder(prepared.footprint, root);
+      return { ...call, footprint, folder: root, run: (context) => prepared.run({ ...context, root }) };
     },
   };
 }

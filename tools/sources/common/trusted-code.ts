@@ -4,7 +4,7 @@ import type { CodeFile, Placed } from "../../../src/config/config.ts";
 import type { ToolContext } from "../../../src/contract/tool.ts";
 import { displayPath } from "../../../src/workspace/identity.ts";
 
-/** A project's scripts may change while the agent runs, by an edit or a checkout. Trust does not cover the new ones. */
+/** Notices when a project's scripts change while the agent runs. The user trusted the old code, and not the new. */
 export class TrustedCode {
   readonly #root: string;
   readonly #accepted: Map<string, CodeFile & { stamp?: string }>;
@@ -15,7 +15,7 @@ export class TrustedCode {
     this.#accepted = new Map(owner === "project" ? files.map((file) => [file.path, file]) : []);
   }
 
-  /** Asks about whatever has changed, once for all the calls that wait. Throws if that is denied. */
+  /** Asks the user about the files that have changed, and throws if they refuse. Concurrent calls share one question. */
   async confirm({ confirm }: Pick<ToolContext, "confirm">): Promise<void> {
     while (this.#asking) await this.#asking;
     const changed = this.#changed();
@@ -27,7 +27,7 @@ export class TrustedCode {
     for (const file of changed) this.#accepted.set(file.path, file);
   }
 
-  /** For where nobody can be asked. */
+  /** Throws if a file has changed. Use it where nobody can be asked. */
   assertUnchanged(): void {
     const changed = this.#changed();
     if (changed.length > 0) throw new Error(`${this.#sentence(changed)} Run \`parallel-agent trust\` and start again.`);

@@ -1,17 +1,18 @@
 import { within } from "../../common/within.ts";
 import type { TrustedCode } from "../common/trusted-code.ts";
-import { type Asking, HostProcess } from "./host-process.ts";
-import type { Answer, Request } from "./messages.ts";
+import type { ToolRequest, ToolResponse } from "../defined/definition.ts";
+import type { SendOptions } from "../defined/tool.ts";
+import { HostProcess } from "./host-process.ts";
 
-const LOADING_MS = 60_000;
+const LOAD_TIMEOUT_MS = 60_000;
 
-/** The processes of one module. There is one, which keeps the module's state, unless a call blocks or ends it. */
+/** The processes of one module. All calls share one process and its state, until a call blocks or ends that process. */
 export class HostPool {
   readonly #open: () => HostProcess;
   readonly #code: TrustedCode;
   readonly #all: HostProcess[];
-  readonly loaded: Promise<Answer>;
-  #turn: Promise<unknown> = Promise.resolve();
+  readonly loaded: Promise<ToolResponse>;
+  #queue: Promise<unknown> = Promise.resolve();
 
   constructor(path: string, root: string, code: TrustedCode) {
     this.#open = () => new HostProcess(path, root);
@@ -22,27 +23,29 @@ export class HostPool {
   }
 
   /** Requests are handed over one by one, so that none is sent to a process which the one before has just blocked. */
-  async ask(request: Request, asking: Asking): Promise<Answer> {
-    const handedOver = this.#turn.then(async () => {
-      asking.signal?.throwIfAborted();
-      const host = await this.#free(asking.signal);
-      asking.signal?.throwIfAborted();
-      return { answer: host.ask(request, asking) };
+  async send(request: ToolRequest, options: SendOptions): Promise<ToolResponse> {
+    const { context } = options;
+    if (context) await this.#code.confirm(context);
+    const handedOver = this.#queue.then(async () => {
+      context?.signal.throwIfAborted();
+      const host = await this.#findFree(context?.signal);
+      context?.signal.throwIfAborted();
+      return { response: host.send(request, options) };
     });
-    this.#turn = handedOver.catch(() => {});
-    return (await handedOver).answer;
+    this.#queue = handedOver.catch(() => {});
+    return (await handedOver).response;
   }
 
   async close(): Promise<void> {
     await Promise.all(this.#all.map((host) => host.stop()));
   }
 
-  async #free(signal?: AbortSignal): Promise<HostProcess> {
+  async #findFree(signal?: AbortSignal): Promise<HostProcess> {
     for (const host of this.#all) if (await host.isFree()) return host;
     this.#code.assertUnchanged();
     const host = this.#open();
     this.#all.push(host);
-    const loaded = await within(LOADING_MS, host.loaded, signal);
+    const loaded = await within(LOAD_TIMEOUT_MS, host.loaded, signal);
     if (loaded?.type === "value") return host;
     host.isRetired = true;
     void host.stop();

@@ -1,65 +1,51 @@
-// The process that a tool module runs in, so that nothing it does can reach the agent or its screen.
+// A tool module runs in this process, so that it cannot crash the agent or write to its screen.
 import { AsyncLocalStorage } from "node:async_hooks";
-import { inspect } from "node:util";
-import { messageOf } from "../../../src/contract/errors.ts";
-import { type Exported, loadExports } from "./load.ts";
-import { type Answer, LOADED, type Numbered, type Report, type Request } from "./messages.ts";
+import type { Fields } from "../../../src/contract/json.ts";
+import {
+  describeDefinition,
+  errorResponse,
+  respond,
+  type ToolRequest,
+  type ToolResponse,
+} from "../defined/definition.ts";
+import { loadDefinitions } from "./load.ts";
+import { type FromHost, LOADED, type ToHost, type WithId } from "./messages.ts";
 
 const [path = ""] = process.argv.slice(2);
 const workspace = process.cwd();
 const exit = process.exit.bind(process);
 const send = process.send?.bind(process);
 const running = new Map<number, AbortController>();
-/** The request on whose behalf code runs, however many timers and callbacks lie between. */
+/** The id of the request that started the code which is running now, even if timers and callbacks lie between. */
 const current = new AsyncLocalStorage<number>();
-let tools: Exported[] = [];
+let definitions: Fields[] = [];
 
-const report = (id: number, message: Report): void => void send?.({ ...message, id }, () => {});
+const report = (id: number, message: FromHost): void => void send?.({ ...message, id }, () => {});
 
-function answer(id: number | undefined, message: Answer): void {
+function finish(id: number | undefined, response: ToolResponse): void {
   const controller = id === undefined ? undefined : running.get(id);
   if (id === undefined || !controller) return;
   running.delete(id);
-  report(id, message);
-  if (message.type === "error") controller.abort();
+  report(id, response);
+  if (response.type === "error") controller.abort();
 }
 
-function fail(error: unknown): void {
-  const cause = error instanceof Error && error.cause ? ` (${messageOf(error.cause)})` : "";
-  const isData = typeof error === "object" && !(error instanceof Error);
-  answer(current.getStore(), { type: "error", message: isData ? inspect(error) : messageOf(error) + cause });
-}
+const fail = (error: unknown): void => finish(current.getStore(), errorResponse(error));
 
-function serve(id: number, work: (signal: AbortSignal) => Promise<Answer>): void {
+function serve(id: number, work: (signal: AbortSignal) => Promise<ToolResponse>): void {
   const controller = new AbortController();
   running.set(id, controller);
-  current.run(id, () =>
-    work(controller.signal)
-      .then((message) => answer(id, message))
-      .catch(fail),
-  );
+  current.run(id, () => work(controller.signal).then((response) => finish(id, response), fail));
 }
 
-async function perform(request: Numbered<Request> & { type: "prepare" | "run" }, signal: AbortSignal): Promise<Answer> {
-  const tool = tools.find(({ about }) => about.name === request.tool);
-  if (!tool) throw new Error(`${path} no longer has this tool.`);
-  if (request.type === "prepare")
-    return { type: "value", value: JSON.stringify((await tool.prepare(request.input)) ?? null) };
+async function callTool(request: WithId<ToolRequest>, signal: AbortSignal): Promise<ToolResponse> {
+  const definition = definitions.find(({ name }) => name === request.tool);
+  if (!definition) throw new Error(`${path} no longer has this tool.`);
   const progress = (line: string): void => report(request.id, { type: "progress", line: String(line) });
-  const value = await tool.run(request.input, { signal, workspace, progress });
-  if (value instanceof Error) throw value;
-  if (value instanceof Uint8Array) return { type: "image", base64: Buffer.from(value).toString("base64") };
-  return { type: "value", value: typeof value === "string" ? value : (JSON.stringify(value, plain) ?? "") };
+  return respond(definition, request, { signal, workspace, progress });
 }
 
-// JSON would throw on the first of these, and show the others as empty.
-function plain(_: string, value: unknown): unknown {
-  if (typeof value === "bigint") return String(value);
-  if (value instanceof Error) return { ...value, message: messageOf(value) };
-  return value instanceof Map ? Object.fromEntries(value) : value instanceof Set ? [...value] : value;
-}
-
-// Each of these fails the call that caused it, and leaves the module's other calls running.
+// A stray error or `process.exit` fails the call that caused it, and leaves the module's other calls running.
 process.on("uncaughtException", fail);
 process.on("unhandledRejection", fail);
 process.exit = (code) => {
@@ -67,17 +53,17 @@ process.exit = (code) => {
   fail(error);
   throw error;
 };
-// Libraries that find a channel report to it.
+// Some libraries send messages of their own if `process.send` exists.
 process.send = undefined;
 process.on("disconnect", () => exit(0));
-process.on("message", (request: Numbered<Request>) => {
+process.on("message", (request: WithId<ToHost>) => {
   if (request.type === "cancel") current.run(request.id, () => running.get(request.id)?.abort());
-  // A call that came in the same read has not begun yet, and may be about to block this process.
+  // The reply waits a moment, because a call that arrived together with the ping may be about to block this process.
   else if (request.type === "ping") setImmediate(report, request.id, { type: "value", value: "" });
-  else serve(request.id, (signal) => perform(request, signal));
+  else serve(request.id, (signal) => callTool(request, signal));
 });
 
 serve(LOADED, async () => {
-  tools = await loadExports(path);
-  return { type: "value", value: JSON.stringify(tools.map(({ about }) => about)) };
+  definitions = await loadDefinitions(path);
+  return { type: "value", value: `[${definitions.map(describeDefinition).join()}]` };
 });

@@ -1,18 +1,12 @@
-/** What the agent and a module's process say to each other. */
-export type Request =
-  | { readonly type: "ping" }
-  | { readonly type: "prepare" | "run"; readonly tool: string; readonly input: unknown }
-  /** It bears the id of the request to stop, and has no answer of its own. */
-  | { readonly type: "cancel" };
+// The messages between the agent and a module's process.
+import type { ToolRequest, ToolResponse } from "../defined/definition.ts";
 
-export type Answer =
-  | { readonly type: "value"; readonly value: string }
-  | { readonly type: "image"; readonly base64: string }
-  | { readonly type: "error"; readonly message: string };
+/** A `cancel` has the id of the request to stop, and gets no response of its own. */
+export type ToHost = ToolRequest | { readonly type: "ping" } | { readonly type: "cancel" };
 
-export type Report = Answer | { readonly type: "progress"; readonly line: string };
+export type FromHost = ToolResponse | { readonly type: "progress"; readonly line: string };
 
-export type Numbered<Message> = Message & { readonly id: number };
+export type WithId<Message> = Message & { readonly id: number };
 
-/** The id under which a process, unasked, describes the module's tools. */
+/** Once a process has loaded its module, it sends the list of the module's tools with this id. */
 export const LOADED = 0;

@@ -1,4 +1,5 @@
-/** What a tool module imports from "parallel-agent". It imports nothing, so that its types stand alone. */
+// Tool modules and users of the library both get this file from "parallel-agent". It imports nothing, so that it loads
+// quickly and its published types need no other package.
 
 /** The JSON Schema of one input. An input is required unless it has a default, which may be null. */
 export interface InputSchema {
@@ -17,6 +18,7 @@ export interface StandardSchema<Output = unknown> {
 
 export type Inputs = StandardSchema | Readonly<Record<string, InputSchema>>;
 
+/** The type of the input that `run` gets. */
 export type InputOf<Schema> =
   Schema extends StandardSchema<infer Output>
     ? Output
@@ -46,44 +48,54 @@ interface Kinds {
 
 /** With `writes`, a call is an action. With `reads` alone, it is an observation. With neither, it runs alone. */
 export interface Footprint {
+  /** What a call looks at: `file:{path}` for a file or folder, or any key such as `order:{id}`. */
   readonly reads?: readonly string[];
+  /** What a call changes, in the same form as `reads`. */
   readonly writes?: readonly string[];
 }
 
 export interface ToolContext {
-  /** Aborts on a time-out or an interrupt. */
+  /** Aborts on a time-out or an interrupt. Pass it on to whatever the tool waits for. */
   readonly signal: AbortSignal;
-  /** The real path of the workspace, which is also the current folder. */
+  /** The real path of the workspace. Relative paths in a footprint start from there. */
   readonly workspace: string;
   /** Shows a line beside the running call. */
   progress(line: string): void;
 }
 
 export interface ToolDefinition<Schema extends Inputs = Inputs> extends Footprint {
+  /** Up to 64 ASCII letters, digits, `_` and `-`. */
   readonly name: string;
   /** What it does, when to use it, when not to, and what its inputs mean. */
   readonly description: string;
+  /** A JSON Schema for each input, or one schema such as `z.object({ … })`. */
   readonly input?: Schema;
-  /** In place of the templates in `reads` and `writes`, such as `order:{id}`. It must change nothing. */
+  /** Works out `reads` and `writes` when templates are not enough. It runs before approval, so it must change nothing. */
   footprint?(input: InputOf<Schema>): Footprint | Promise<Footprint>;
   /** The input for which the model passes a list. `run` gets one value at a time. */
   readonly each?: string;
+  /** The most calls of this tool that run at once. */
   readonly concurrency?: number;
-  /** Such as `5/s`, `30/min` or `2/10s`. */
+  /** The most calls that start in a time, such as `5/s`, `30/min` or `2/10s`. */
   readonly rate?: string;
+  /** After this many failures in one turn, the tool's remaining calls are skipped. */
   readonly max_failures?: number;
+  /** The seconds after which a call fails and its signal aborts. The default is 120. */
   readonly timeout_s?: number;
+  /** By default, actions ask and observations do not. */
   readonly approval?: "ask" | "never";
+  /** Makes the API hold the model to the input's schema. The input is validated here in any case. */
   readonly strict?: boolean;
   /** Text is sent as it is, a Uint8Array as an image, and anything else as JSON. What it throws fails the call. */
   run(input: InputOf<Schema>, context: ToolContext): unknown;
 }
 
+/** Defines a tool, for a tool module, `createAgent` or `runBatch`. It infers the type of `run`'s input. */
 export function defineTool<const Schema extends Inputs = Record<never, never>>(
   tool: ToolDefinition<Schema>,
 ): ToolDefinition<Schema> {
   return tool;
 }
 
-/** A path in a footprint. A folder covers all below it. */
+/** Names a path in a footprint. A folder covers everything below it. */
 export const file = (path: string): string => `file:${path}`;
