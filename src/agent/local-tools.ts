@@ -22,11 +22,11 @@ export async function openLocalTools(settings: Settings, warn: Warn, isParallel:
   const { config, options, root, permissions } = settings;
   const entries = [...Object.values(config.tools ?? {}), ...(config.modules ?? []), ...Object.values(config.mcp ?? {})];
   const shell = shellSetup(sandboxOptionsOf(settings), warn);
-  let known: { parallel: boolean; tools: readonly Tool[] } | undefined;
+  let cached: { parallel: boolean; tools: readonly Tool[] } | undefined;
   const changed = (): void => {
-    known = undefined;
+    cached = undefined;
   };
-  const own =
+  const userTools =
     entries.length > 0
       ? await (await import("../../tools/sources/configured-tools.ts")).openConfiguredTools(config, {
           root,
@@ -37,17 +37,17 @@ export async function openLocalTools(settings: Settings, warn: Warn, isParallel:
 
   const tools = (): readonly Tool[] => {
     const parallel = isParallel();
-    if (known?.parallel === parallel) return known.tools;
+    if (cached?.parallel === parallel) return cached.tools;
     const builtIn = [
       ...builtInTools(shell, { each: parallel }),
       ...(options.batchTool && parallel ? [batchTool] : []),
       ...(options.tools ?? []),
     ];
-    known = { parallel, tools: [...builtIn, ...(own?.beside(builtIn, { each: parallel }) ?? [])] };
-    return known.tools;
+    cached = { parallel, tools: [...builtIn, ...(userTools?.beside(builtIn, { each: parallel }) ?? [])] };
+    return cached.tools;
   };
-  // The names of a server's tools could not be checked any sooner.
-  const settled = (own?.settled ?? Promise.resolve()).then(() => {
+  // Rules may name the tools of an MCP server, which we can check only once the servers have started.
+  const settled = (userTools?.settled ?? Promise.resolve()).then(() => {
     const named = [...rulesOf(permissions, "deny").map((rule) => parseRule(rule).tool), ...(options.only ?? [])];
     for (const pattern of named.filter(
       (it) => it.includes("__") && !tools().some(({ name }) => matchesText(it, name)),
@@ -66,6 +66,6 @@ export async function openLocalTools(settings: Settings, warn: Warn, isParallel:
         signal.addEventListener("abort", done);
         void settled.then(done);
       }),
-    close: async () => void (await Promise.all([own?.close(), shell.close()])),
+    close: async () => void (await Promise.all([userTools?.close(), shell.close()])),
   };
 }

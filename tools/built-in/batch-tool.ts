@@ -1,58 +1,41 @@
+import * as z from "zod";
 import { messageOf } from "../../src/contract/errors.ts";
-import { fieldsOf, isRecord } from "../../src/contract/json.ts";
+import { fieldsOf } from "../../src/contract/json.ts";
 import { inputTextExcess, refusedInput } from "../../src/contract/json-limits.ts";
 import type { ChildCall, Tool } from "../../src/contract/tool.ts";
+import { builtInInput } from "../common/built-in-tool.ts";
 import { foldResults } from "../common/fold.ts";
 
 const NAME = "batch_tool";
+const INVOCATION = z.strictObject({
+  name: z.string().describe("The name of the tool"),
+  arguments: z.string().describe("The tool's input: a JSON object, written as a string"),
+});
 
 /** Several calls in one, for a model that will not put several in a reply. */
 export const batchTool: Tool = {
   name: NAME,
   description:
     "Makes several calls to the other tools at once and returns a JSON list of their outputs, in order. Use it whenever you can name two or more calls without seeing their results first. Do not use it for a single call, or inside itself. Calls overlap where that is safe, and each succeeds or fails on its own.",
-  inputSchema: {
-    type: "object",
-    properties: {
-      invocations: {
-        type: "array",
-        minItems: 1,
-        description: "The calls to make",
-        items: {
-          type: "object",
-          properties: {
-            name: { type: "string", description: "The name of the tool" },
-            arguments: { type: "string", description: "The tool's input: a JSON object, written as a string" },
-          },
-          required: ["name", "arguments"],
-          additionalProperties: false,
-        },
-      },
-    },
-    required: ["invocations"],
-    additionalProperties: false,
-  },
+  inputSchema: builtInInput(NAME, { invocations: z.array(INVOCATION).min(1).describe("The calls to make") })
+    .inputSchema,
   strict: true,
   origin: "built-in",
   touches: "what its calls touch",
   footprintVaries: true,
   prepare(input) {
-    const invocations = isRecord(input) ? input.invocations : undefined;
+    // Each invocation is validated on its own, so that a bad one does not fail the others.
+    const { invocations } = fieldsOf(input);
     if (!Array.isArray(invocations) || invocations.length === 0) {
       throw new Error(`invalid input for ${NAME}. invocations must be a list of one or more {name, arguments}.`);
     }
     const children = invocations.map(childOf);
+    const labels = children.map(({ name }) => ({ tool_name: name }));
     return {
       kind: "fan-out",
       summary: `${children.length} ${children.length === 1 ? "call" : "calls"}`,
       children,
-      fold: (results) => ({
-        content: foldResults(
-          children.map(({ name }) => ({ tool_name: name })),
-          results,
-        ),
-        isError: results.every(({ isError }) => isError),
-      }),
+      fold: (results) => ({ content: foldResults(labels, results), isError: results.every(({ isError }) => isError) }),
     };
   },
 };

@@ -6,12 +6,11 @@ import { searchFiles } from "./files/search-files.ts";
 import { writeFile } from "./files/write-file.ts";
 import { getTime } from "./get-time.ts";
 import { getWeather } from "./get-weather.ts";
-import type { ShellSetup } from "./shell/classify.ts";
+import type { ShellSetup } from "./shell/setup.ts";
 import { shellTool } from "./shell/shell.ts";
 
 export function builtInTools(setup: ShellSetup, options: { each: boolean }): Tool[] {
-  const readers = [readFile, searchFiles].map((tool) => ({ ...tool, readsFiles: true }));
-  return [...readers, writeFile, editFile, shellTool(setup, options), getTime, addDuration, getWeather];
+  return [readFile, searchFiles, writeFile, editFile, shellTool(setup, options), getTime, addDuration, getWeather];
 }
 
 /** The same tools where only their definitions matter, as in an eval suite. */

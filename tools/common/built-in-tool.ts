@@ -1,18 +1,19 @@
 import * as z from "zod";
 import { success } from "../../src/contract/call.ts";
+import { isRecord } from "../../src/contract/json.ts";
 import type { RunnableCall, Tool, ToolContext, ToolOutput } from "../../src/contract/tool.ts";
 
 type Declared = Omit<RunnableCall, "kind" | "run">;
 
 export interface BuiltIn<Shape extends z.ZodRawShape, Input = z.output<z.ZodObject<Shape>>>
-  extends Pick<Tool, "name" | "description" | "touches" | "observesOnly"> {
+  extends Pick<Tool, "name" | "description" | "touches" | "observesOnly" | "readsFiles"> {
   readonly input: Shape;
-  /** What the call will touch and how it is shown, from its input alone. */
+  /** Returns the call's footprint and summary, from its input alone. */
   declare(input: Input): Declared | Promise<Declared>;
   run(input: Input, context: ToolContext): Promise<string | ToolOutput>;
 }
 
-/** A built-in tool that does its own work. */
+/** Builds a tool from a zod input and a `run` function. */
 export function builtInTool<Shape extends z.ZodRawShape>(spec: BuiltIn<Shape>): Tool {
   const { input: shape, declare, run, ...about } = spec;
   const { inputSchema, parse } = builtInInput(spec.name, shape);
@@ -35,7 +36,7 @@ export function builtInTool<Shape extends z.ZodRawShape>(spec: BuiltIn<Shape>): 
   };
 }
 
-/** A built-in tool's input is sent as strict, and validated here all the same, since strict is no guarantee. */
+/** Builds the strict schema and the parser of an input. We validate locally too, since strict is no guarantee. */
 export function builtInInput<Shape extends z.ZodRawShape>(
   name: string,
   shape: Shape,
@@ -63,6 +64,6 @@ const REFUSED_WHEN_STRICT = ["minimum", "maximum", "exclusiveMinimum", "minLengt
 
 // Models often spell an input that they leave out as null.
 function withoutNulls(input: unknown): unknown {
-  if (typeof input !== "object" || input === null || Array.isArray(input)) return input;
+  if (!isRecord(input)) return input;
   return Object.fromEntries(Object.entries(input).filter(([, value]) => value !== null));
 }

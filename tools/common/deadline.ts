@@ -1,6 +1,6 @@
 /**
- * Calls `act` after `ms`, and returns what cancels that. After Ctrl-Z or a laptop's sleep, a timer fires before the news
- * of work that ended in time has been read. So a timer that is late waits as long again as it was late by.
+ * Calls `act` after `ms`, and returns a function that cancels it. After Ctrl-Z or a laptop's sleep, timers fire before
+ * Node sees that the work ended in time. So a timer that fires late waits a little longer, by the same amount.
  */
 export function deadline(ms: number, act: () => void): () => void {
   const due = performance.now() + ms;

@@ -1,6 +1,6 @@
 import { type Result, textOf } from "../../src/contract/call.ts";
 
-/** The results of a call's children as one JSON list, in order, with their images after it. */
+/** Combines the results of a call's children into one JSON list, in order, followed by their images. */
 export function foldResults(labels: readonly object[], results: readonly Result[]): Result["content"] {
   let shown = 0;
   const rows = results.map((result, index) => {

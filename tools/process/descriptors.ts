@@ -1,8 +1,8 @@
 import { readFileSync } from "node:fs";
 
-/** What Node, the journal, the API's sockets and the start of one program hold open. */
+/** The descriptors that Node, the journal, the API's sockets and the start of one program need. */
 const RESERVED = 40;
-/** A running call holds its output's pipe, a pipe for statuses, a file for long output, and its share of the spare pipes. */
+/** A running call holds an output pipe, a status pipe, a file for long output and its share of the spare pipes. */
 const PER_CALL = 6;
 
 let capacity: number | undefined;
@@ -14,7 +14,7 @@ export function callCapacity(): number {
 }
 
 function descriptorLimit(): number {
-  // Node raises its own limit as far as it may, and only on Linux is that often set low.
+  // Node raises its soft limit to the hard limit, and only on Linux is the hard limit often low.
   if (process.platform !== "linux") return Infinity;
   return Number(/^Max open files +(\d+)/m.exec(readFileSync("/proc/self/limits", "utf8"))?.[1] ?? Infinity);
 }

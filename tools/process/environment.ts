@@ -1,4 +1,4 @@
-// Credentials, and whatever would make a fresh shell run or behave otherwise than its command says.
+// Children get neither our credentials nor the variables that change how a fresh shell behaves.
 const WITHHELD = /^(ANTHROPIC_|OTEL_EXPORTER_OTLP_.*HEADERS$|BASH_FUNC_|(BASH_ENV|BASHOPTS|SHELLOPTS|CDPATH)$)/;
 
 // Nobody is there to answer an editor, a pager or a prompt.
@@ -17,19 +17,18 @@ export const UNATTENDED = {
   PARALLEL_AGENT_CHILD: "1",
 };
 
+/** Where the system's own programs are, NixOS included. */
+export const SYSTEM_PATH = "/usr/bin:/bin:/run/current-system/sw/bin";
+
 /** The environment of every process that a tool starts. */
 export function childEnvironment(): Readonly<Record<string, string>> {
-  return {
-    ...Object.fromEntries(
-      Object.entries(process.env).flatMap(([name, value = ""]) => (WITHHELD.test(name) ? [] : [[name, value]])),
-    ),
-    ...UNATTENDED,
-  };
+  return { ...variablesWhere((name) => !WITHHELD.test(name)), ...UNATTENDED };
 }
 
 /** The bash functions that the user has exported, such as `module`. Only a command that was approved gets them. */
-export function exportedFunctions(): Record<string, string> {
-  return Object.fromEntries(
-    Object.entries(process.env).flatMap(([name, value = ""]) => (name.startsWith("BASH_FUNC_") ? [[name, value]] : [])),
+export const exportedFunctions = (): Record<string, string> => variablesWhere((name) => name.startsWith("BASH_FUNC_"));
+
+const variablesWhere = (isKept: (name: string) => boolean): Record<string, string> =>
+  Object.fromEntries(
+    Object.entries(process.env).flatMap(([name, value = ""]) => (isKept(name) ? [[name, value]] : [])),
   );
-}

@@ -3,21 +3,21 @@ import { attempt } from "../../src/contract/attempt.ts";
 
 const GRACE_MS = 1000;
 const SWEEP_MS = 2000;
-/** An interrupt signals hundreds of groups in one go, and they share one look at the process table. */
-const CENSUS_MS = 20;
+/** An interrupt signals hundreds of groups at once, so one reading of the process table is reused for this long. */
+const PROCESS_TABLE_MS = 20;
 
 // Each child leads a session as well as a group. Programs such as `timeout` leave the group and stay in the session.
 const leaders = new Set<number>();
 let sweeper: NodeJS.Timeout | undefined;
-let census: { at: number; groupsBySession: Map<number, Set<number>> } | undefined;
+let processTable: { at: number; groupsBySession: Map<number, Set<number>> } | undefined;
 
-/** Ties a detached child's life, and its descendants', to the agent's: what is left is killed when the agent exits. */
+/** Makes sure that a detached child and its descendants are killed when the agent exits. */
 export function adoptGroup(pid: number): void {
   leaders.add(pid);
-  census = undefined;
+  processTable = undefined;
   if (sweeper) return;
   process.on("exit", killAll);
-  // The number of a group that has ended may be given to a stranger's, so it is not kept for long.
+  // The system may reuse the id of a group that has ended, so we forget such ids soon.
   sweeper = setInterval(() => {
     for (const leader of leaders) forgetIfEnded(leader);
   }, SWEEP_MS).unref();
@@ -32,18 +32,18 @@ export function forgetIfEnded(pid: number): void {
   process.off("exit", killAll);
 }
 
-/** Asks the group to end, and after a moment makes it. */
+/** Sends the group SIGTERM, and SIGKILL a moment later if it is still there. */
 export function endGroup(pid: number): void {
   signalGroup(pid, "SIGTERM");
   setTimeout(() => leaders.has(pid) && signalGroup(pid, "SIGKILL"), GRACE_MS).unref();
 }
 
-/** False if nothing is left of the group. */
+/** Signals every group in the child's session. Returns false if no process is left. */
 export function signalGroup(pid: number, signal: NodeJS.Signals | 0): boolean {
-  if (!census || performance.now() - census.at > CENSUS_MS) {
-    census = { groupsBySession: groupsBySession(), at: performance.now() };
+  if (!processTable || performance.now() - processTable.at > PROCESS_TABLE_MS) {
+    processTable = { groupsBySession: groupsBySession(), at: performance.now() };
   }
-  const groups = new Set([pid, ...(census.groupsBySession.get(pid) ?? [])]);
+  const groups = new Set([pid, ...(processTable.groupsBySession.get(pid) ?? [])]);
   return [...groups].filter((group) => send(group, signal)).length > 0;
 }
 
@@ -51,7 +51,7 @@ function send(group: number, signal: NodeJS.Signals | 0): boolean {
   return attempt(() => process.kill(-group, signal)) ?? false;
 }
 
-/** Empty where there is no /proc, so that only the child's own group is reached there. */
+/** Maps each child's session to its groups. Without /proc the map is empty, and only the child's group is reached. */
 function groupsBySession(): Map<number, Set<number>> {
   const found = new Map<number, Set<number>>();
   for (const name of process.platform === "linux" ? readdirSync("/proc") : []) {
@@ -71,6 +71,6 @@ function groupsBySession(): Map<number, Set<number>> {
 }
 
 function killAll(): void {
-  census = undefined;
+  processTable = undefined;
   for (const pid of leaders) signalGroup(pid, "SIGKILL");
 }

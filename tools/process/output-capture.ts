@@ -6,10 +6,10 @@ import { keepEnds } from "../../src/contract/shorten.ts";
 import { RESULT_LIMIT, type ToolContext, type ToolOutput } from "../../src/contract/tool.ts";
 import { PRIVATE_FILE } from "../../src/workspace/folders.ts";
 
-/** Enough for a whole result of four-byte characters. */
+/** The head is large enough for a whole result, even if every character takes four bytes. */
 const HEAD_BYTES = 4 * RESULT_LIMIT;
 const TAIL_BYTES = 64 * 1024;
-const MAX_SAVED = 64 * 2 ** 20;
+const MAX_SAVED_BYTES = 64 * 2 ** 20;
 const PROGRESS_MS = 80;
 const NOT_UTF8 =
   "[This output is not UTF-8, so parts of it are garbled. If it is text, pipe it through iconv, as in `| iconv -f cp949 -t utf-8`, or read the file with read_file and its encoding.]";
@@ -21,7 +21,7 @@ function characterStart(bytes: Buffer, from: number): number {
   return offset;
 }
 
-/** A process's output in flat memory: its head and tail are held, and the whole goes to a file up to a cap. */
+/** Collects a process's output in bounded memory. It keeps the head and the tail, and saves long output to a file. */
 export class OutputCapture {
   readonly #context: Pick<ToolContext, "outputPath" | "progress">;
   readonly #head: Buffer[] = [];
@@ -35,7 +35,7 @@ export class OutputCapture {
     this.#context = context;
   }
 
-  /** Takes at most 64 KB at a time. */
+  /** Adds a piece of output, which must be 64 KB at most. */
   add(bytes: Buffer): void {
     if (this.#total < HEAD_BYTES) this.#head.push(Buffer.from(bytes));
     else {
@@ -47,12 +47,12 @@ export class OutputCapture {
     this.#timer ??= setTimeout(() => this.#showProgress(), PROGRESS_MS);
   }
 
-  /** What is held of the output. It may leave out the middle. */
+  /** The output that is in memory. The middle of long output is missing. */
   get text(): string {
     return this.#pieces().join("");
   }
 
-  /** `notes`, such as the exit code, go last, where no cut takes them. */
+  /** Builds the result. The `notes`, such as the exit code, go last so that they survive when the result is cut. */
   finish(notes: readonly string[] = []): ToolOutput {
     clearTimeout(this.#timer);
     if (this.#saved) closeSync(this.#saved.descriptor);
@@ -87,9 +87,9 @@ export class OutputCapture {
       }
       writeFileSync(this.#saved.descriptor, pending);
       this.#saved.bytes += pending.length;
-      this.#canSave = this.#saved.bytes < MAX_SAVED;
+      this.#canSave = this.#saved.bytes < MAX_SAVED_BYTES;
     } catch {
-      // A full disk costs the middle of the output, not the command.
+      // If the disk is full, the middle of the output is lost but the command goes on.
       this.#canSave = false;
     }
   }

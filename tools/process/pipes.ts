@@ -5,28 +5,29 @@ import { join } from "node:path";
 import { PRIVATE_FILE } from "../../src/workspace/folders.ts";
 import { temporaryFolder } from "../../src/workspace/temporary-folder.ts";
 import { callCapacity } from "./descriptors.ts";
+import { SYSTEM_PATH } from "./environment.ts";
 
 export interface Pipe {
-  /** For the child's stdout and stderr both, so that their lines keep their order. */
+  /** The child gets this descriptor as both stdout and stderr, so that their lines stay in order. */
   readonly childEnd: number;
-  /** Call once the child has its copy. */
+  /** Closes our copy of `childEnd`. Call it once the child has started. */
   handedOver(): void;
   /** Delivers what has been written so far, and throws away what background processes write later. */
   drain(): void;
 }
 
-const STOCK = 40;
-/** More than a pipe can hold, so a background process that never stops writing cannot hold up a drain. */
+const SPARE_PIPES = 40;
+/** This many reads empty a full pipe. The limit stops a background process that keeps writing from blocking us. */
 const MAX_DRAIN_READS = 32;
-const stock: { reader: number; writer: number }[] = [];
+const sparePipes: { reader: number; writer: number }[] = [];
 const buffer = Buffer.allocUnsafe(64 * 1024);
 
 /**
- * Node's own child "pipes" are sockets, on which `echo > /dev/stderr` fails, and they cannot say when all that a
- * finished command wrote has been read while a background process still holds them. `onBytes` must copy what it keeps.
+ * Opens a real pipe. Node's own child "pipes" are sockets, on which `echo > /dev/stderr` fails, and which cannot be
+ * drained while a background process holds them. The buffer is reused, so `onBytes` must copy what it keeps.
  */
 export function openPipe(onBytes: (bytes: Buffer) => void): Pipe {
-  const { reader, writer } = stock.pop() ?? restock();
+  const { reader, writer } = sparePipes.pop() ?? createPipes();
   let isWanted = true;
   const callback = (count: number): boolean => {
     if (isWanted) onBytes(buffer.subarray(0, count));
@@ -57,7 +58,7 @@ export function openPipe(onBytes: (bytes: Buffer) => void): Pipe {
   };
 }
 
-/** A nameless file for a child's stdin. On a socket `cat /dev/stdin` would fail, and on a FIFO it would block. */
+/** Opens an unlinked file for a child's stdin. `cat /dev/stdin` would fail on a socket, and block on a FIFO. */
 export function openInput(text: string): number {
   const path = join(temporaryFolder(), `parallel-agent-${process.pid}-${Math.random().toString(36).slice(2)}`);
   writeFileSync(path, text, { flag: "wx", mode: PRIVATE_FILE });
@@ -66,24 +67,21 @@ export function openInput(text: string): number {
   return descriptor;
 }
 
-export function stockUp(): void {
-  if (stock.length === 0) stock.push(restock());
+export function prepareSparePipes(): void {
+  if (sparePipes.length === 0) sparePipes.push(createPipes());
 }
 
-// Node cannot make a pipe, so one run of mkfifo makes many. Their names are gone before anything else can open them.
-function restock(): { reader: number; writer: number } {
+// Node cannot create a pipe, so one run of mkfifo creates many. We delete their names before anyone else can open them.
+function createPipes(): { reader: number; writer: number } {
   const folder = mkdtempSync(join(temporaryFolder(), "parallel-agent-"));
   const open = (name: string): { reader: number; writer: number } => ({
     reader: openSync(join(folder, name), constants.O_RDONLY | constants.O_NONBLOCK),
     writer: openSync(join(folder, name), constants.O_WRONLY),
   });
   try {
-    const names = Array.from({ length: Math.min(STOCK, callCapacity() - 1) }, (_, index) => String(index));
-    execFileSync("mkfifo", ["first", ...names], {
-      cwd: folder,
-      env: { PATH: "/usr/bin:/bin:/run/current-system/sw/bin" },
-    });
-    for (const name of names) stock.push(open(name));
+    const names = Array.from({ length: Math.min(SPARE_PIPES, callCapacity() - 1) }, (_, index) => String(index));
+    execFileSync("mkfifo", ["first", ...names], { cwd: folder, env: { PATH: SYSTEM_PATH } });
+    for (const name of names) sparePipes.push(open(name));
     return open("first");
   } finally {
     rmSync(folder, { recursive: true, force: true });

@@ -26,7 +26,7 @@ export function quietGitEnvironment(filters: readonly string[] = []): Record<str
     GIT_ALLOW_PROTOCOL: "none",
     GIT_CONFIG_PARAMETERS: [
       ...NO_PROGRAMS.map(shellQuoted),
-      // Only the second spelling can hold a name with "=" in it, and only the first is known to git before 2.31.
+      // Only `'key'=''` allows an "=" in the key, but git before 2.31 understands only `'key='`.
       ...filtersOff.map((key) => (key.includes("=") ? `${shellQuoted(key)}=''` : shellQuoted(`${key}=`))),
     ].join(" "),
   };
@@ -38,7 +38,7 @@ interface GitOptions {
   readonly filters?: readonly string[];
 }
 
-/** Runs git for the agent's own purposes. Gives its output, or nothing if it failed. Exit code 1 means "none found". */
+/** Runs git for the agent itself. Returns its output, or undefined if it failed. Exit code 1 means "none found". */
 export async function quietGit(
   folder: string,
   args: readonly string[],
@@ -62,7 +62,7 @@ export async function quietGit(
   return exitCode === 0 || exitCode === 1 ? stdout : undefined;
 }
 
-/** The records of output that git has ended with NUL characters. */
+/** Splits output whose records end in NUL characters. */
 export const recordsOf = (output = ""): string[] => output.split("\0").filter(Boolean);
 
 /** The names of the filters that git may run for a repository's own files. */
@@ -73,7 +73,7 @@ export async function filtersOf(folder: string): Promise<string[]> {
   return [...new Set(recordsOf(keys).map((key) => key.slice("filter.".length, key.lastIndexOf("."))))];
 }
 
-/** The same together with those of its submodules, each of which has a config of its own. */
+/** The names of the filters of a repository and of its submodules, each of which has its own config. */
 export async function filtersWithSubmodules(folder: string, depth = 0): Promise<string[]> {
   const [own, index] = await Promise.all([filtersOf(folder), quietGit(folder, ["ls-files", "-z", "--stage", ":/"])]);
   const submodules = [...(index ?? "").matchAll(/(?<=^|\0)160000 \w+ \d\t([^\0]*)/g)]

@@ -5,21 +5,21 @@ import { deadline } from "../common/deadline.ts";
 import { childEnvironment } from "./environment.ts";
 import { adoptGroup, endGroup, signalGroup } from "./groups.ts";
 import { OutputCapture } from "./output-capture.ts";
-import { openInput, openPipe, stockUp } from "./pipes.ts";
+import { openInput, openPipe, prepareSparePipes } from "./pipes.ts";
 import { whyNotStarted } from "./start-failure.ts";
 
 export interface Program {
   readonly file: string;
   readonly args: readonly string[];
-  /** Its whole environment. */
+  /** The whole environment. Nothing is inherited. */
   readonly env: Readonly<Record<string, string>>;
 }
 
 export interface RunOptions {
   readonly timeoutS: number;
-  /** Without it, stdin is closed. */
+  /** The text for stdin. By default stdin is closed. */
   readonly input?: string;
-  /** If given, the program has a pipe on descriptor 3, and this is told what it writes there. */
+  /** If this is set, the program gets a pipe on descriptor 3, and this function receives what is written there. */
   readonly onReport?: (text: string) => void;
 }
 
@@ -27,7 +27,7 @@ export interface ProgramExit {
   readonly capture: OutputCapture;
   /** Absent if the program was stopped or killed. */
   readonly code?: number;
-  /** How it ended, unless that was with code 0. */
+  /** A sentence on how the program ended. It is absent after exit code 0. */
   readonly note?: string;
 }
 
@@ -36,7 +36,7 @@ export type RunContext = Pick<ToolContext, "root" | "signal" | "outputPath" | "p
 /** Does the slow part of a first run ahead of time, while the reply that asks for it is still streaming. */
 export async function warmUp(): Promise<void> {
   await import("execa");
-  stockUp();
+  prepareSparePipes();
 }
 
 /** A program with the usual environment, to which `env` is added. */
@@ -49,7 +49,9 @@ export function outputOf({ capture, code, note }: ProgramExit): ToolOutput {
   return { ...capture.finish(note ? [note] : []), isError: code !== 0 };
 }
 
-/** Runs a program in the workspace, in a process group of its own with no terminal. It does not wait for background children. */
+/**
+ * Runs a program in the workspace, in its own process group and with no terminal. Background children are not awaited.
+ */
 export async function runProgram(program: Program, options: RunOptions, context: RunContext): Promise<ProgramExit> {
   const { execa } = await import("execa");
   const { root, signal } = context;
@@ -99,7 +101,7 @@ export async function runProgram(program: Program, options: RunOptions, context:
   const result = await child;
   cancelDeadline();
   signal.removeEventListener("abort", onAbort);
-  // Its children must not go on changing things behind the calls that waited for it.
+  // The children of a stopped program must not go on changing files while later calls run.
   if (pid && stopped) signalGroup(pid, "SIGKILL");
   for (const pipe of [output, ...reports]) pipe.drain();
 

@@ -5,16 +5,18 @@ import { adoptGroup, forgetIfEnded, signalGroup } from "./groups.ts";
 import { whyNotStarted } from "./start-failure.ts";
 
 const KEPT_CHARACTERS = 2000;
-/** For the last of its output to be read. Its pipes may never close, if a child of its own holds them. */
+/** How long to wait for output after an exit. The pipes may never close, if a grandchild holds them. */
 const LAST_OUTPUT_MS = 100;
-const PATIENCE_MS = { SIGTERM: 200, SIGKILL: 1000 } as const;
+const SIGNAL_AFTER_MS = { SIGTERM: 200, SIGKILL: 1000 } as const;
 
-/** A process that serves many calls: in a group of its own, with no credentials, and its stderr off the screen. */
+/**
+ * A process that serves many calls. It has its own process group, gets no credentials, and never prints to the screen.
+ */
 export class ServerProcess {
   readonly child: ChildProcess;
-  /** Resolves to how it ended, with the last that it said. */
+  /** Resolves to a description of how the process ended, with the end of its stderr. */
   readonly ended: Promise<string>;
-  #said = "";
+  #stderr = "";
 
   constructor(file: string, args: readonly string[], options: { cwd: string; env?: object; stdio: StdioOptions }) {
     const { cwd, stdio } = options;
@@ -25,7 +27,7 @@ export class ServerProcess {
     if (pid) adoptGroup(pid);
     child.stdin?.on("error", () => {});
     child.stderr?.setEncoding("utf8").on("data", (text: string) => {
-      this.#said = (this.#said + text).slice(-KEPT_CHARACTERS);
+      this.#stderr = (this.#stderr + text).slice(-KEPT_CHARACTERS);
     });
     this.ended = new Promise((resolve) => {
       child.on("error", (error) => {
@@ -36,20 +38,20 @@ export class ServerProcess {
         if (pid) signalGroup(pid, "SIGKILL");
         if (pid) forgetIfEnded(pid);
         const report = (): void =>
-          resolve(`${signal ? `it was killed by ${signal}` : `it exited with code ${code}`}${this.#lastWords()}`);
+          resolve(`${signal ? `it was killed by ${signal}` : `it exited with code ${code}`}${this.#stderrEnding()}`);
         child.on("close", report);
         setTimeout(report, LAST_OUTPUT_MS);
       });
     });
   }
 
-  /** Closes its input, then asks it to end, then makes it. */
+  /** Closes the process's input, then sends SIGTERM, and finally SIGKILL. */
   async stop(): Promise<void> {
     this.child.stdin?.end();
     if (this.child.connected) this.child.disconnect();
     const timers = [
-      setTimeout(() => this.kill("SIGTERM"), PATIENCE_MS.SIGTERM),
-      setTimeout(() => this.kill("SIGKILL"), PATIENCE_MS.SIGKILL),
+      setTimeout(() => this.kill("SIGTERM"), SIGNAL_AFTER_MS.SIGTERM),
+      setTimeout(() => this.kill("SIGKILL"), SIGNAL_AFTER_MS.SIGKILL),
     ];
     await this.ended;
     for (const timer of timers) clearTimeout(timer);
@@ -60,9 +62,9 @@ export class ServerProcess {
     if (pid && exitCode === null && signalCode === null) signalGroup(pid, signal);
   }
 
-  #lastWords(): string {
+  #stderrEnding(): string {
     // A stack trace's frames would crowd out its message.
-    const lines = this.#said.split("\n").filter((line) => /\w/.test(line) && !/^\s+at |^Node\.js v/.test(line));
+    const lines = this.#stderr.split("\n").filter((line) => /\w/.test(line) && !/^\s+at |^Node\.js v/.test(line));
     const words = lines
       .slice(-4)
       .map((line) => line.trim())

@@ -1,3 +1,4 @@
+import { batchTool } from "../../../tools/built-in/batch-tool.ts";
 import { type AgentCore, createAgent } from "../../agent/agent.ts";
 import { RunRecord } from "../../agent/run-record.ts";
 import { didYouMean } from "../../config/near-miss.ts";
@@ -60,12 +61,14 @@ function parse(json: string): unknown {
   }
 }
 
-/** A turn of one batch of one call. */
+/** Runs the call as a whole turn, so that it is judged, scheduled and journalled like any other. */
 async function runAlone({ runtime, dispatcher }: AgentCore, name: string, input: unknown): Promise<Result> {
   const { registry, emit } = runtime;
   const [first, second] = [new AbortController(), new AbortController()];
   const names = (): string[] => registry.tools().map((tool) => tool.name);
-  if (name === "batch_tool" || !names().includes(name)) await registry.definitions(first.signal);
+  // The tool may belong to an MCP server that is still starting, and so may the tools that batch_tool calls.
+  const tool = registry.tools().find((it) => it.name === name);
+  if (!tool || tool === batchTool) await registry.definitions(first.signal);
   if (!names().includes(name)) {
     throw new UsageError(
       `There is no tool named ${name}.${didYouMean(name, names())} \`parallel-agent tools list\` shows them all.`,

@@ -20,7 +20,7 @@ export const editFile = builtInTool({
   touches: "writes file:{path}",
   declare: ({ path }) => ({
     summary: path,
-    // Whether old_text matches tells of the contents, so this is a read as well.
+    // Whether old_text matches reveals the file's contents, so an edit counts as a read too.
     footprint: { reads: [file(path)], writes: [file(path)] },
     supportsDryRun: true,
   }),

@@ -1,7 +1,6 @@
-import { readdirSync } from "node:fs";
 import { basename, dirname } from "node:path";
-import { attempt } from "../../../src/contract/attempt.ts";
 import { identify } from "../../../src/workspace/identity.ts";
+import { namesIn } from "../../common/disk.ts";
 
 /** The error for a path that does not exist. If a name that only looks the same does, the error spells that out. */
 export function noSuchFile(name: string, real: string): Error {
@@ -17,7 +16,7 @@ export function noSuchFile(name: string, real: string): Error {
 
 function lookalikesOf(path: string): string[] {
   const wanted = appearanceOf(basename(path));
-  return attempt(() => readdirSync(dirname(path)).filter((entry) => appearanceOf(entry) === wanted)) ?? [];
+  return namesIn(dirname(path))?.filter((entry) => appearanceOf(entry) === wanted) ?? [];
 }
 
 /** Drops the differences that people and models do not see or do not type: kinds of spaces, quotes and dashes, and case. */

@@ -1,5 +1,5 @@
 import { closeSync, openSync, readSync } from "node:fs";
-import { setImmediate as breathe } from "node:timers/promises";
+import { setImmediate as yieldToEventLoop } from "node:timers/promises";
 import * as z from "zod";
 import { failure, success } from "../../../src/contract/call.ts";
 import type { LineRange } from "../../../src/contract/file-access.ts";
@@ -24,6 +24,7 @@ export const readFile = builtInTool({
   },
   touches: "reads file:{path}",
   observesOnly: true,
+  readsFiles: true,
   declare: ({ path, offset }) => ({ summary: offset ? `${path}:${offset}` : path, footprint: { reads: [file(path)] } }),
   async run({ path, offset, limit = Infinity, encoding }, { resolve, beginRead, signal }) {
     const real = resolve(path);
@@ -75,7 +76,7 @@ async function readPage(
     line += skipped.lines;
     if (line === first) text += count === 0 && first === 1 ? withoutBom(decoded) : decoded.slice(skipped.end);
     if (piece.length === 0 || text.length > RESULT_LIMIT) break;
-    if (count > 0) await breathe(undefined, { signal });
+    if (count > 0) await yieldToEventLoop(undefined, { signal });
   }
   if (text === "" && first > 1)
     return { output: failure(`The file ends before line ${first}. Use a smaller offset.`), lines: [first, null] };

@@ -50,8 +50,8 @@ export function replaceText(
 const CONTINUES_LETTER = /[\u1160-\u11ff]|[\u0300-\u036f]|\u3099|\u309a/;
 
 /**
- * Yields the matches in order; with `apart`, only those that do not overlap. Hangul that came from macOS may be stored
- * decomposed and look the same, so every form counts, as whole letters.
+ * Yields the matches in order. With `apart`, matches do not overlap. Hangul from macOS may be stored decomposed and
+ * still look the same, so every Unicode form is searched, and a match must end on a whole letter.
  */
 function* matchesOf(text: string, typed: string, apart: boolean): Generator<[start: number, end: number]> {
   const find = (form: string, from: number): number => {
@@ -70,7 +70,7 @@ function* matchesOf(text: string, typed: string, apart: boolean): Generator<[sta
   }
 }
 
-/** It works a slice at a time, because replacing millions of line ends at once takes gigabytes. */
+/** Converts CRLF to LF a slice at a time, because replacing millions of line ends at once takes gigabytes. */
 function withLineFeeds(text: string): string {
   if (!text.includes("\r\n")) return text;
   const slices: string[] = [];
@@ -81,7 +81,7 @@ function withLineFeeds(text: string): string {
   return slices.join("");
 }
 
-/** Maps offsets in the text with line feeds alone to offsets in the real text. They must be asked for in order. */
+/** Maps offsets in the LF-only text to offsets in the real text. The offsets must be passed in ascending order. */
 function offsetsIn(text: string): (offset: number) => number {
   let returns = 0;
   let next = text.indexOf("\r\n");
@@ -91,7 +91,7 @@ function offsetsIn(text: string): (offset: number) => number {
   };
 }
 
-/** The end of the line that an offset is in; a last line without one goes by the line before. Also in order. */
+/** Gives the line end (LF or CRLF) that follows an offset, or else the file's last one. Offsets must ascend. */
 function lineEndsIn(text: string): (offset: number) => string {
   const last = text.lastIndexOf("\n");
   let next = -1;
@@ -101,7 +101,7 @@ function lineEndsIn(text: string): (offset: number) => string {
   };
 }
 
-/** Names the lines of the first few offsets. `total` is how many there are in all, or Infinity if nobody counted. */
+/** Names the lines of the first few offsets. `total` is the number of matches, or Infinity if it is unknown. */
 function linesOf(text: string, offsets: readonly number[], total = offsets.length): string {
   let line = 1;
   let next = text.indexOf("\n");

@@ -1,21 +1,21 @@
 /** One thing that ripgrep found. The path is relative to the folder that it ran in. */
-export type Found =
+export type SearchHit =
   | { readonly kind: "file"; readonly path: string }
   /** The file matches, but holds a NUL byte, so ripgrep prints no more of its lines. */
   | { readonly kind: "binary"; readonly path: string }
   | { readonly kind: "line"; readonly path: string; readonly number: number; readonly text: string };
 
-/** A line is shown whole up to this many characters. Of a longer one, this many around its first match are shown. */
+/** A longer line is cut down to this many characters around its first match. */
 const EXCERPT_LENGTH = 400;
 const LENGTH_BEFORE_MATCH = 100;
-/** So many bytes on each side of a match always hold more characters than an excerpt. */
+/** This many bytes on each side of a match always hold more characters than an excerpt needs. */
 const WINDOW_BYTES = 4 * (EXCERPT_LENGTH + 2);
 
 const MATCH_HEAD = /^\.\/([^\0]*)\0(\d+):(\d+):/;
 const BINARY_NOTICE = /^\.\/([^\0]*?): binary file matches \(found "\\0" byte around offset \d+\)\n(?=\.\/|$)/;
 
 /** Parses the output of `--files --null`. */
-export async function* parseFiles(chunks: AsyncIterable<string>): AsyncGenerator<Found> {
+export async function* parseFiles(chunks: AsyncIterable<string>): AsyncGenerator<SearchHit> {
   let rest = "";
   for await (const chunk of chunks) {
     const paths = (rest + chunk).split("\0");
@@ -28,7 +28,7 @@ export async function* parseFiles(chunks: AsyncIterable<string>): AsyncGenerator
  * Parses the output of `--null --line-number --column`. The chunks are Latin-1, one character for each byte, because
  * columns count bytes. However long a line is, only the part around its match is held in memory.
  */
-export async function* parseMatches(chunks: AsyncIterable<string>): AsyncGenerator<Found> {
+export async function* parseMatches(chunks: AsyncIterable<string>): AsyncGenerator<SearchHit> {
   let rest = "";
   let line: { path: string; number: number; matchAt: number; seen: number; window: string } | undefined;
   for await (const chunk of chunks) {

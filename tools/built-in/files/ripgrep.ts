@@ -5,20 +5,20 @@ import { dirname, join } from "node:path";
 import { createInterface } from "node:readline";
 import { codeOf } from "../../../src/contract/errors.ts";
 import { keepStart } from "../../../src/contract/shorten.ts";
-import { type Found, parseFiles, parseMatches } from "./ripgrep-output.ts";
+import { parseFiles, parseMatches, type SearchHit } from "./ripgrep-output.ts";
 
-export interface Search {
+export interface SearchOptions {
   readonly folder: string;
   /** `.`, or a file in the folder. */
   readonly target: string;
   readonly pattern?: string;
-  /** Only a hint, to spare work: the caller filters. */
+  /** The glob only saves ripgrep some work. The caller still has to filter the results. */
   readonly glob?: string;
   readonly encoding?: string;
 }
 
 /** Something that kept a search from being complete. */
-export type Gap =
+export type SearchGap =
   | { readonly kind: "unreadable"; readonly path: string; readonly why: string }
   | { readonly kind: "died"; readonly why: string };
 
@@ -30,7 +30,7 @@ const MAX_COMPLAINT_LENGTH = 1000;
  * Yields each match, or each file if there is no pattern, in path order, and then the gaps in the search. Leaving the
  * loop ends the search.
  */
-export async function* ripgrep(search: Search, signal: AbortSignal): AsyncGenerator<Found | Gap> {
+export async function* ripgrep(search: SearchOptions, signal: AbortSignal): AsyncGenerator<SearchHit | SearchGap> {
   const { rgPath } = await import("@vscode/ripgrep");
   const child = spawn(rgPath, argumentsFor(search), { cwd: search.folder, stdio: ["ignore", "pipe", "pipe"], signal });
   const closed = once(child, "close");
@@ -38,7 +38,7 @@ export async function* ripgrep(search: Search, signal: AbortSignal): AsyncGenera
   await once(child, "spawn").catch((error) => {
     throw new Error(`Nothing was searched, because ripgrep could not start there (${codeOf(error)}).`);
   });
-  const unreadable: Gap[] = [];
+  const unreadable: SearchGap[] = [];
   let complaint = "";
   createInterface({ input: child.stderr }).on("line", (line) => {
     const [, path, why = ""] = PATH_ERROR.exec(line) ?? [];
@@ -59,7 +59,7 @@ export async function* ripgrep(search: Search, signal: AbortSignal): AsyncGenera
   }
 }
 
-function argumentsFor({ folder, target, pattern, glob, encoding }: Search): string[] {
+function argumentsFor({ folder, target, pattern, glob, encoding }: SearchOptions): string[] {
   const args = ["--no-config", "--no-ignore-messages", "--hidden", "--glob=!.git", "--sort=path", "--null"];
   // Within a repository this flag would bring in the .gitignore files above it too.
   if (!isInRepository(folder)) args.push("--no-require-git");
@@ -81,7 +81,7 @@ function isInRepository(folder: string): boolean {
   return existsSync(join(folder, ".git")) || (folder !== dirname(folder) && isInRepository(dirname(folder)));
 }
 
-/** Also decomposed, as macOS stores Hangul, unless a class or a repeat would then apply to parts of a letter. */
+/** Adds the pattern's decomposed form, as macOS stores Hangul, unless a class or a repeat would then split a letter. */
 function formsOf(pattern: string, encoding: string | undefined): string[] {
   const isSafe = !encoding && !/\[[^\]]*\P{ASCII}|\P{ASCII}[*+?{]/u.test(pattern);
   const decomposed = pattern.normalize("NFD");

@@ -11,7 +11,7 @@ import { builtInTool } from "../../common/built-in-tool.ts";
 import { anyPath, encoding } from "./inputs.ts";
 import { noSuchFile } from "./missing-file.ts";
 import { ripgrep } from "./ripgrep.ts";
-import type { Found } from "./ripgrep-output.ts";
+import type { SearchHit } from "./ripgrep-output.ts";
 
 const MORE = "[There is more. Narrow the pattern, glob or path.]";
 const MAX_GAPS_NAMED = 10;
@@ -33,6 +33,7 @@ export const searchFiles = builtInTool({
   },
   touches: "reads file:{path}",
   observesOnly: true,
+  readsFiles: true,
   declare: ({ pattern, glob, path }) => ({
     summary: [pattern, glob, path].filter(Boolean).join(" ") || ".",
     footprint: { reads: [file(path || "."), ...ignoreFilesAbove(path || ".")] },
@@ -44,15 +45,15 @@ export const searchFiles = builtInTool({
     if (!isFolder && !statFile(real, name)) throw noSuchFile(name, real);
     const [folder, target] = isFolder ? [real, "."] : [dirname(real), basename(real)];
     const matchesGlob = filterFor(glob, folder, root);
-    // A file that was named outright has been through the gate.
+    // The policy has already judged a file that the call names directly.
     const isShown = rememberingLast((whole) => !isFolder || (matchesGlob(whole) && maySearch(whole)));
 
     let text = "";
-    let death: string | undefined;
+    let crash: string | undefined;
     const unreadable: string[] = [];
     for await (const found of ripgrep({ folder, target, pattern, glob, encoding }, signal)) {
       if (found.kind === "died") {
-        death = found.why;
+        crash = found.why;
         continue;
       }
       const whole = join(folder, found.path);
@@ -65,8 +66,8 @@ export const searchFiles = builtInTool({
       if (text.length > RESULT_LIMIT) break;
     }
 
-    const gaps = gapsText(unreadable, death);
-    const result = death ? failure : success;
+    const gaps = gapsText(unreadable, crash);
+    const result = crash ? failure : success;
     if (text === "") {
       const mayBeEncoded = !encoding && /\P{ASCII}/u.test(pattern ?? "");
       const nothing = `No ${pattern ? "matches" : "files"}${gaps ? " in the part that was searched" : ""}.`;
@@ -79,7 +80,7 @@ export const searchFiles = builtInTool({
   },
 });
 
-function lineFor(found: Found, shown: string): string {
+function lineFor(found: SearchHit, shown: string): string {
   if (found.kind === "file") return `${shown}\n`;
   if (found.kind === "binary") return `${shown}: is binary, and matches\n`;
   const garbled = found.text.includes("\ufffd") ? " [not UTF-8: pass encoding]" : "";
@@ -87,25 +88,25 @@ function lineFor(found: Found, shown: string): string {
 }
 
 /** Says what was not searched. It is empty if the search was complete. */
-function gapsText(unreadable: readonly string[], death: string | undefined): string {
+function gapsText(unreadable: readonly string[], crash: string | undefined): string {
   const named = unreadable.slice(0, MAX_GAPS_NAMED).map((gap) => keepStart(gap, 300));
   const more = unreadable.length > named.length ? ` and ${unreadable.length - named.length} more` : "";
   return [
     named.length > 0 ? `[Not searched, because they could not be read: ${named.join(", ")}${more}.]\n` : "",
-    death ? `[The search is incomplete: ripgrep died (${death}), and the remaining files were not searched.]\n` : "",
+    crash ? `[The search is incomplete: ripgrep died (${crash}), and the remaining files were not searched.]\n` : "",
   ].join("");
 }
 
 /** All the matches in a file come one after another, so the file is judged only once. */
 function rememberingLast(judge: (path: string) => boolean): (path: string) => boolean {
-  let last: { path: string; verdict: boolean } | undefined;
+  let last: { path: string; isShown: boolean } | undefined;
   return (path) => {
-    if (last?.path !== path) last = { path, verdict: judge(path) };
-    return last.verdict;
+    if (last?.path !== path) last = { path, isShown: judge(path) };
+    return last.isShown;
   };
 }
 
-/** An earlier edit of one of these changes what is found. */
+/** Lists the .gitignore files above a path. The search has to wait for earlier edits to them. */
 function ignoreFilesAbove(path: string): Resource[] {
   const folder = dirname(path);
   if (folder === path) return [];

@@ -25,7 +25,7 @@ export const writeFile = builtInTool({
       try {
         old = decodeWhole(codec, before);
       } catch (error) {
-        // Naming an encoding converts the file on purpose. Without one, its readers would meet garbage.
+        // A call that names an encoding converts the file on purpose. Otherwise, converting it would break its readers.
         if (encoding === undefined) throw error;
       }
       // The model never sees a BOM, and Excel needs it.

@@ -1,24 +1,24 @@
-/** The forms in which a program is known to change nothing, start nothing, and read only the files that it is given. */
-export interface Usage {
-  /** One-letter flags without a value, and with one. A value is never a path. */
+/** The flags and operands with which a program changes nothing, starts nothing and reads only the files it is given. */
+export interface HarmlessUsage {
+  /** `switches` lists the one-letter flags that take no value, and `valued` those that take one, never a path. */
   readonly switches?: string;
   readonly valued?: string;
-  /** One that takes a value ends in `=`, and is accepted only in that spelling. */
+  /** Long flags. A flag that takes a value ends in `=` here, and is accepted only in that spelling. */
   readonly long?: readonly string[];
-  /** As in `head -20`. */
+  /** The program accepts a number as a flag, as in `head -20`. */
   readonly takesCount?: boolean;
-  /** Paths, unless this says otherwise. */
+  /** What the operands are. By default they are paths. */
   readonly operands?: "text" | "pattern, then paths";
-  /** Its first operand is a program in a language of its own, which this has to accept. */
+  /** Judges the first operand, if that is a script in the program's own language. */
   readonly acceptsScript?: (script: string) => boolean;
-  /** It has no flag that matters, so `echo ---` is as harmless as `echo a`. */
+  /** No flag can make the program harmful, so `echo ---` is as harmless as `echo a`. */
   readonly takesAnything?: boolean;
-  readonly mostOperands?: number;
+  readonly maxOperands?: number;
   readonly needsOneOf?: readonly string[];
   readonly refuses?: RegExp;
 }
 
-const words = (text: string): string[] => text.split(" ");
+const list = (text: string): string[] => text.split(" ");
 
 const SED_ADDRESS = String.raw`(?:\d+|\$|/(?:[^/\\\n[]|\\[^\n]|\[[^\]/\\\n[^][^\]/\\\n[]*\])+/)`;
 const SED_RANGE = String.raw`(?:${SED_ADDRESS}(?:,(?:${SED_ADDRESS}|\+\d+))?)?`;
@@ -29,22 +29,22 @@ const SED_SUBSTITUTION = ["/", "|", "#"]
   )
   .join("|");
 const SED_COMMAND = `${SED_RANGE} ?(?:[pdq=]|${SED_SUBSTITUTION})`;
-/** Printing, deleting and replacing lines. Other commands and flags of sed read, write and run things. */
+/** Matches scripts that print, delete or replace lines. Other sed commands can read, write and run files. */
 const SED_SCRIPT = new RegExp(`^${SED_COMMAND}(?:; *${SED_COMMAND})*;?$`);
 
 /** These words of jq read the environment or other files. After a dot they are only keys. */
 const JQ_REACHES_OUT = /(?<![.\w])(env|ENV|import|include|modulemeta|get_search_list)\b|\.\.env\b/;
 
-export const PROGRAMS = new Map<string, Usage>([
+export const PROGRAMS = new Map<string, HarmlessUsage>([
   ["true", { operands: "text" }],
   ["false", { operands: "text" }],
   ["echo", { operands: "text", takesAnything: true }],
-  // With -v, or %n in its format, it sets a variable.
+  // printf sets a variable if it is given -v, or %n in its format.
   ["printf", { operands: "text", refuses: /%[^a-zA-Z%]*[hjlLtz]*n/ }],
   ["seq", { switches: "w", operands: "text" }],
-  ["command", { valued: "v", needsOneOf: ["-v"], mostOperands: 0 }],
+  ["command", { valued: "v", needsOneOf: ["-v"], maxOperands: 0 }],
   ["id", { switches: "Ggnu", operands: "text" }],
-  ["hostname", { mostOperands: 0 }],
+  ["hostname", { maxOperands: 0 }],
   ["realpath", {}],
   ["readlink", { switches: "ef" }],
   ["nl", { valued: "bnsvw" }],
@@ -58,7 +58,7 @@ export const PROGRAMS = new Map<string, Usage>([
     "jq",
     {
       switches: "CMRSacejnrs",
-      long: words("--raw-output --compact-output --slurp --sort-keys --exit-status --tab"),
+      long: list("--raw-output --compact-output --slurp --sort-keys --exit-status --tab"),
       operands: "pattern, then paths",
       acceptsScript: (script) => !JQ_REACHES_OUT.test(script),
     },
@@ -68,11 +68,11 @@ export const PROGRAMS = new Map<string, Usage>([
   ["basename", { operands: "text" }],
   ["dirname", { operands: "text" }],
   ["tr", { switches: "cds", operands: "text" }],
-  ["pwd", { switches: "LP", mostOperands: 0 }],
-  ["whoami", { mostOperands: 0 }],
-  ["nproc", { mostOperands: 0 }],
-  ["uname", { switches: "amnrsv", mostOperands: 0 }],
-  // Any operand but a format sets the clock.
+  ["pwd", { switches: "LP", maxOperands: 0 }],
+  ["whoami", { maxOperands: 0 }],
+  ["nproc", { maxOperands: 0 }],
+  ["uname", { switches: "amnrsv", maxOperands: 0 }],
+  // date sets the clock if it is given any operand other than a format.
   ["date", { switches: "uR", operands: "text", refuses: /^(?!\+|-[uR]$)/ }],
   ["ls", { switches: "1AFRSadhilnprst" }],
   ["du", { switches: "achkms", valued: "d" }],
@@ -84,18 +84,18 @@ export const PROGRAMS = new Map<string, Usage>([
   ["wc", { switches: "clmw" }],
   ["cut", { switches: "s", valued: "bcdf" }],
   ["sort", { switches: "Vbfhnru", valued: "kt" }],
-  // A second operand is its output.
-  ["uniq", { switches: "cdiu", mostOperands: 1 }],
+  // uniq writes to its second operand.
+  ["uniq", { switches: "cdiu", maxOperands: 1 }],
   ["grep", { switches: "EFHILPabchilnoqsvwx", valued: "ABCem", long: ["--color="], operands: "pattern, then paths" }],
   // Given a folder, rg would print the keys in it.
-  ["rg", { valued: "gt", long: words("--files --hidden"), needsOneOf: ["--files"] }],
+  ["rg", { valued: "gt", long: list("--files --hidden"), needsOneOf: ["--files"] }],
 ]);
 
-const SUMMARIES = words("--stat --numstat --shortstat --name-only --name-status");
+const SUMMARIES = list("--stat --numstat --shortstat --name-only --name-status");
 
-/** None of these prints a file's contents. */
-export const GIT_FORMS = new Map<string, Usage>([
-  ["status", { switches: "bs", long: words("--short --branch --porcelain --porcelain= --untracked-files=") }],
+/** The harmless forms of git's subcommands. None of them prints a file's contents. */
+export const GIT_FORMS = new Map<string, HarmlessUsage>([
+  ["status", { switches: "bs", long: list("--short --branch --porcelain --porcelain= --untracked-files=") }],
   ["diff", { long: [...SUMMARIES, "--cached", "--staged"], needsOneOf: SUMMARIES }],
   [
     "log",
@@ -104,24 +104,24 @@ export const GIT_FORMS = new Map<string, Usage>([
       takesCount: true,
       long: [
         ...SUMMARIES,
-        ...words("--oneline --graph --decorate --all --reverse --no-merges --max-count= --author= --since= --until="),
-        ...words("--grep= --format= --pretty= --date= --follow --first-parent --merges --no-decorate --no-color"),
+        ...list("--oneline --graph --decorate --all --reverse --no-merges --max-count= --author= --since= --until="),
+        ...list("--grep= --format= --pretty= --date= --follow --first-parent --merges --no-decorate --no-color"),
       ],
       // These placeholders run gpg.
       refuses: /%[-+ ]?G/,
     },
   ],
-  ["branch", { switches: "arv", long: words("--all --list --show-current --merged --no-merged"), mostOperands: 0 }],
-  ["rev-parse", { long: words("--abbrev-ref --short --show-toplevel --verify --is-inside-work-tree") }],
+  ["branch", { switches: "arv", long: list("--all --list --show-current --merged --no-merged"), maxOperands: 0 }],
+  ["rev-parse", { long: list("--abbrev-ref --short --show-toplevel --verify --is-inside-work-tree") }],
   ["merge-base", { long: ["--is-ancestor"] }],
-  ["rev-list", { long: words("--count --left-right --max-count=") }],
-  ["describe", { long: words("--tags --always --abbrev=") }],
-  ["tag", { switches: "l", long: words("--list --sort="), mostOperands: 0, refuses: /signature/ }],
+  ["rev-list", { long: list("--count --left-right --max-count=") }],
+  ["describe", { long: list("--tags --always --abbrev=") }],
+  ["tag", { switches: "l", long: list("--list --sort="), maxOperands: 0, refuses: /signature/ }],
   ["check-ignore", { switches: "qv", operands: "text" }],
-  ["ls-files", { switches: "cdmo", long: words("--cached --modified --others --exclude-standard") }],
+  ["ls-files", { switches: "cdmo", long: list("--cached --modified --others --exclude-standard") }],
 ]);
 
 export const FIND_TESTS = new Set(
-  words("-name -iname -path -ipath -type -maxdepth -mindepth -size -mtime -mmin -regex -perm"),
+  list("-name -iname -path -ipath -type -maxdepth -mindepth -size -mtime -mmin -regex -perm"),
 );
-export const FIND_SWITCHES = new Set(words("( ) ! -not -a -and -o -or -empty -prune -print"));
+export const FIND_SWITCHES = new Set(list("( ) ! -not -a -and -o -or -empty -prune -print"));

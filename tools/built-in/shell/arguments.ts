@@ -7,17 +7,17 @@ export const WILDCARD = "\0";
 const SPLIT = "\0\0split";
 
 /** What can be known of one argument before the command runs. */
-export interface Argument {
+export interface ShellArgument {
   /** Its value, unless the shell expands it in a way that only shows when it runs. */
   readonly text?: string;
-  /** Set in place of `text` for a glob. */
+  /** The pattern of a glob, which has no `text`. */
   readonly pattern?: string;
-  /** As rules see it: as it was typed, with a known value in place of `$1` or of a here-document. */
+  /** The text that rules see: the word as typed, with known values filled in for `$1` and here-documents. */
   readonly typed: string;
 }
 
 /** The arguments that one word becomes. `value` is that of `$1`, if it is known. */
-export function argumentsOf(word: Word, value: string | undefined): Argument[] {
+export function argumentsOf(word: Word, value: string | undefined): ShellArgument[] {
   const parts = word.parts ?? [];
   const pieces = parts.map((part) => expand(part, value, false));
   const isFilled = parts.some(function fills(part: WordPart): boolean {
@@ -31,7 +31,7 @@ export function argumentsOf(word: Word, value: string | undefined): Argument[] {
   }
   const whole = word.parts ? pieces.join("") : word.value;
   const fields = whole.split(SPLIT);
-  // An unquoted value that is empty, or has blanks at its ends, makes no argument there.
+  // Splitting an unquoted value can leave empty fields, which bash drops unless another part of the word is quoted.
   const isQuoted = parts.some(({ type }) => type === "DoubleQuoted" || type === "SingleQuoted");
   if (isQuoted && fields.length > 1) return [{ typed: fields.join(" ") }];
   return fields

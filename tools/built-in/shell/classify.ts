@@ -1,5 +1,4 @@
 import { EVERY_PATH, EVERYTHING, type Footprint, UNKNOWN } from "../../../src/contract/footprint.ts";
-import type { SandboxMode } from "../../../src/contract/sandbox.ts";
 import type { CallDeclaration } from "../../../src/contract/tool.ts";
 import { displayPath, identify, isWithin } from "../../../src/workspace/identity.ts";
 import { isExampleOrFixture, looksSecret } from "../../../src/workspace/secrets.ts";
@@ -8,75 +7,63 @@ import { isInView } from "../../process/sandbox/view.ts";
 import { hiddenNeed, isMasked, seenEffects } from "./escalation.ts";
 import { changesFolder, foldersIn } from "./folders.ts";
 import { harmlessReads } from "./harmless.ts";
-import type { Line } from "./parse.ts";
-import { mentionsInLine, type PlacedLine, ruleTarget } from "./rule-target.ts";
+import type { CommandLine } from "./parse.ts";
+import { type LocatedLine, mentionsInLine, ruleTarget } from "./rule-target.ts";
+import type { ShellSetup } from "./setup.ts";
 import { withoutTimeout } from "./unwrap.ts";
 
-export type Access = "read" | "remote-read" | "write";
-
-/** Where the shell tool works. */
-export interface ShellSetup {
-  readonly workspace: string;
-  readonly mode: SandboxMode;
-  /** Opens the sandbox on first use. If there is none it gives nothing, and unless `quietly` tells the user once. */
-  sandbox(options?: { quietly: boolean }): Promise<Sandbox | undefined>;
-}
+export type ShellAccess = "read" | "remote-read" | "write";
 
 /** How a command is run and ordered. A `trusted` one is a check that runs unconfined, under `--sandbox trust`. */
 export type CommandClass =
   | { readonly kind: "harmless" | "trusted" }
   | { readonly kind: "sandboxed"; readonly sandbox: Sandbox }
-  /** `why` says what has moved the command here from the access that the model gave it. */
+  /** `why` explains why the command needs more access than the model asked for. */
   | { readonly kind: "remote-read" | "write"; readonly why?: string };
 
-const ORDER: readonly CommandClass["kind"][] = ["harmless", "sandboxed", "trusted", "remote-read", "write"];
+const BY_ACCESS_NEEDED: readonly CommandClass["kind"][] = ["harmless", "sandboxed", "trusted", "remote-read", "write"];
 
-export function placeLine(line: Line, workspace: string): PlacedLine {
+export function locateLine(line: CommandLine, workspace: string): LocatedLine {
   return { line, workspace, foldersOf: foldersIn(line, workspace) };
 }
 
 /** The runs of an `each` are one call to the rest of the batch, so all get the class of the most demanding one. */
 export async function classify(
-  lines: readonly Line[],
-  access: Access,
+  lines: readonly CommandLine[],
+  access: ShellAccess,
   setup: ShellSetup,
   isAnnounced: (path: string) => boolean,
 ): Promise<CommandClass> {
-  const placed = lines.map((line) => placeLine(line, setup.workspace));
-  const reads = placed.map(({ line, foldersOf, workspace }) => harmlessReads(line, foldersOf, workspace));
+  const located = lines.map((line) => locateLine(line, setup.workspace));
+  const reads = located.map(({ line, foldersOf, workspace }) => harmlessReads(line, foldersOf, workspace));
   if (reads.every((paths) => paths !== undefined)) {
-    const sandbox =
-      access === "read"
-        ? await sandboxThatShows(
-            reads.flat().map(({ path }) => path),
-            setup,
-          )
-        : undefined;
+    const paths = reads.flat().map(({ path }) => path);
+    const sandbox = access === "read" ? await sandboxThatShows(paths, setup) : undefined;
     return sandbox ? { kind: "sandboxed", sandbox } : { kind: "harmless" };
   }
   if (access === "write") return { kind: "write" };
   let highest: CommandClass = { kind: "harmless" };
-  for (const line of placed) {
-    const found = await classOf(line, access, setup, isAnnounced);
-    if (ORDER.indexOf(found.kind) > ORDER.indexOf(highest.kind)) highest = found;
+  for (const line of located) {
+    const commandClass = await classOf(line, access, setup, isAnnounced);
+    if (BY_ACCESS_NEEDED.indexOf(commandClass.kind) > BY_ACCESS_NEEDED.indexOf(highest.kind)) highest = commandClass;
   }
   return highest;
 }
 
 async function classOf(
-  placed: PlacedLine,
-  access: Access,
+  located: LocatedLine,
+  access: ShellAccess,
   setup: ShellSetup,
   isAnnounced: (path: string) => boolean,
 ): Promise<CommandClass> {
-  const seen = seenEffects(placed, access === "read" && setup.mode === "auto");
+  const seen = seenEffects(located, access === "read" && setup.mode === "auto");
   if (seen?.access === "write") return { kind: "write", why: seen.why };
   if (access === "remote-read") return { kind: "remote-read" };
   if (setup.mode === "trust") return seen ? { kind: "remote-read", why: seen.why } : { kind: "trusted" };
   const sandbox = await setup.sandbox();
   if (!sandbox) return { kind: "write" };
   if (seen) return { kind: "remote-read", why: seen.why };
-  const why = await hiddenNeed(placed, sandbox, isAnnounced);
+  const why = await hiddenNeed(located, sandbox, isAnnounced);
   return why ? { kind: "write", why } : { kind: "sandboxed", sandbox };
 }
 
@@ -107,28 +94,28 @@ const FOOTPRINTS: Record<Exclude<CommandClass["kind"], "harmless">, Footprint> =
   write: UNKNOWN,
 };
 
-/** What a line of this class tells the scheduler and the policy, as the disk is now. */
-export function declareLine(line: Line, found: CommandClass, workspace: string): CallDeclaration {
-  const placed = placeLine(line, workspace);
-  const target = ruleTarget(placed);
+/** Builds the line's footprint and rule target, from its class and the current state of the disk. */
+export function declareLine(line: CommandLine, commandClass: CommandClass, workspace: string): CallDeclaration {
+  const located = locateLine(line, workspace);
+  const target = ruleTarget(located);
   // The sandbox itself keeps secrets and denied paths from the command.
-  if (found.kind === "sandboxed") return { footprint: FOOTPRINTS.sandboxed, target };
-  const paths = found.kind === "harmless" ? harmlessReads(line, placed.foldersOf, workspace) : undefined;
+  if (commandClass.kind === "sandboxed") return { footprint: FOOTPRINTS.sandboxed, target };
+  const paths = commandClass.kind === "harmless" ? harmlessReads(line, located.foldersOf, workspace) : undefined;
   if (paths) {
     const pauses = line.commands.some((command) => withoutTimeout(command).words[0] === "sleep");
     return { footprint: { reads: [EVERY_PATH, ...paths], ...(pauses && { role: "pause" }) }, target };
   }
-  // A line that was harmless is no longer so if, say, its glob has come to match a file named like a flag.
-  const footprint = FOOTPRINTS[found.kind === "harmless" ? "write" : found.kind];
+  // A harmless line can stop being harmless, for example when its glob now matches a file named like a flag.
+  const footprint = FOOTPRINTS[commandClass.kind === "harmless" ? "write" : commandClass.kind];
   return {
     footprint,
     target,
-    mentions: mentionsInLine(placed, { generous: true }),
-    concern: "why" in found ? found.why : undefined,
+    mentions: mentionsInLine(located, { generous: true }),
+    concern: "why" in commandClass ? commandClass.why : undefined,
   };
 }
 
-/** Whether earlier calls can change what the line names. */
-export function dependsOnDisk({ commands }: Line): boolean {
+/** Whether earlier calls can change which paths the line names, because it has a `cd` or a glob. */
+export function dependsOnDisk({ commands }: CommandLine): boolean {
   return commands.some((command) => changesFolder(command) || command.args.some(({ pattern }) => pattern));
 }

@@ -1,19 +1,19 @@
-import type { Argument } from "./arguments.ts";
-import { argumentTexts, fromGitSubcommand, programOf, type SimpleCommand } from "./parse.ts";
+import type { ShellArgument } from "./arguments.ts";
+import { argumentTexts, gitArguments, programOf, type SimpleCommand } from "./parse.ts";
 
-// What well-known commands are seen to do. These tables only save a round trip: whatever they miss, the sandbox stops.
+// These tables say what well-known commands do. They only save a round trip: the sandbox stops whatever they miss.
 
-/** `asks-host`: it only asks the network, a daemon or the host's processes for something. */
+/** `asks-host` means that the command only queries the network, a daemon or the host's processes. */
 export type Effect = "asks-host" | "changes";
 
 const ASKS_HOST =
   /^(ps|pgrep|pidof|pstree|top|htop|lsof|fuser|netstat|ss|ip|ifconfig|ping|dig|nslookup|host|traceroute|journalctl|dmesg|nvidia-smi|df|mount|who|printenv|squeue|sacct|sinfo)$/;
 const CHANGES_HOST =
   /^(sudo|doas|su|kill|pkill|killall|open|xdg-open|osascript|crontab|scp|sftp|sbatch|srun|scancel|pbcopy)$/;
-/** Clients of a daemon or a service. One of the verbs below makes a call of theirs a question. */
+/** Clients of a daemon or a service. Their calls count as queries only if they have one of the verbs below. */
 const CLIENTS =
   /^(docker|docker-compose|podman|kubectl|helm|gh|glab|aws|gcloud|gsutil|az|systemctl|launchctl|tmux|ssh|psql|mysql|redis-cli|mongosh|nc|adb|vercel|flyctl|wrangler)$/;
-const QUESTION_VERB =
+const QUERY_VERB =
   /^(ps|ls|list|get|view|show|status|logs|describe|inspect|images|info|diff|checks|search|top|(list|get|describe)-.*)$/;
 const CHANGING_VERB =
   /^(run|exec|rm|delete|create|apply|start|stop|restart|up|down|edit|merge|close|comment|set|cp|sync)$/;
@@ -27,16 +27,18 @@ const ASKS_REGISTRY = /^(view|info|outdated|audit|search)$/;
 const GIT_CHANGES =
   /^(add|am|checkout|cherry-pick|clone|commit|fetch|gc|init|merge|mv|pull|push|rebase|reset|restore|revert|rm|switch|update-ref)$/;
 
+const has = (args: readonly string[], flag: RegExp): boolean => args.some((arg) => flag.test(arg));
+
 export function effectOf(command: SimpleCommand): Effect | undefined {
   const program = programOf(command);
   const args = argumentTexts(command);
   const verbs = args.filter((arg) => !arg.startsWith("-")).slice(0, 3);
   if (args.length === 1 && /^(--version|--help)$/.test(args[0] ?? "")) return undefined;
-  if (program === "git") return gitEffect(fromGitSubcommand(args));
+  if (program === "git") return gitEffect(gitArguments(command));
   if (ASKS_HOST.test(program) || (program === "env" && args.length === 0)) return "asks-host";
   if (CHANGES_HOST.test(program)) return "changes";
   if (program === "curl" || program === "wget" || CLIENTS.test(program))
-    return isQuestion(program, args, verbs) ? "asks-host" : "changes";
+    return isQuery(program, args, verbs) ? "asks-host" : "changes";
   if (/^python[\d.]*$/.test(program) && args[1] === "pip") return INSTALLS.test(args[2] ?? "") ? "changes" : undefined;
   if (PACKAGE_MANAGERS.test(program)) {
     const verb = (/^(pip|mod)$/.test(verbs[0] ?? "") ? verbs[1] : verbs[0]) ?? "";
@@ -49,47 +51,44 @@ export function effectOf(command: SimpleCommand): Effect | undefined {
 function gitEffect([subcommand = "", ...args]: readonly string[]): Effect | undefined {
   const [first = ""] = args;
   if (subcommand === "ls-remote" || (subcommand === "remote" && first === "show")) return "asks-host";
-  const has = (flag: RegExp): boolean => args.some((arg) => flag.test(arg));
-  if (subcommand === "commit" && has(/^--dry-run$/)) return undefined;
+  if (subcommand === "commit" && has(args, /^--dry-run$/)) return undefined;
   const changes =
     GIT_CHANGES.test(subcommand) ||
     (subcommand === "stash" && !/^(list|show)$/.test(first)) ||
     (/^(worktree|remote|submodule)$/.test(subcommand) &&
       /^(add|remove|rm|rename|set-url|prune|update|init)$/.test(first)) ||
-    (/^(branch|tag)$/.test(subcommand) && (/^[^-]/.test(first) || has(/^(-[dDmM]|--delete)$/))) ||
-    (/^(clean|apply)$/.test(subcommand) && !has(/^(-\w*n\w*|--dry-run|--check|--stat)$/));
+    (/^(branch|tag)$/.test(subcommand) && (/^[^-]/.test(first) || has(args, /^(-[dDmM]|--delete)$/))) ||
+    (/^(clean|apply)$/.test(subcommand) && !has(args, /^(-\w*n\w*|--dry-run|--check|--stat)$/));
   return changes ? "changes" : undefined;
 }
 
-function isQuestion(program: string, args: readonly string[], verbs: readonly string[]): boolean {
-  const has = (flag: RegExp): boolean => args.some((arg) => flag.test(arg));
+function isQuery(program: string, args: readonly string[], verbs: readonly string[]): boolean {
   if (program === "curl")
     return (
-      !has(/^(-[a-zA-Z]*[dFTOX]|--(data|json|form|upload|request|remote-name))/) &&
-      (!has(/^(-[a-zA-Z]*o|--output)$/) || has(/^\/dev\/null$/))
+      !has(args, /^(-[a-zA-Z]*[dFTOX]|--(data|json|form|upload|request|remote-name))/) &&
+      (!has(args, /^(-[a-zA-Z]*o|--output)$/) || has(args, /^\/dev\/null$/))
     );
-  if (program === "wget") return has(/^(-q?O-|--spider)$/);
-  if (program === "gh" && verbs[0] === "api") return !has(/^(-[XfF]|--(method|field|raw-field|input))/);
+  if (program === "wget") return has(args, /^(-q?O-|--spider)$/);
+  if (program === "gh" && verbs[0] === "api") return !has(args, /^(-[XfF]|--(method|field|raw-field|input))/);
   return (
-    verbs.some((verb) => QUESTION_VERB.test(verb)) &&
+    verbs.some((verb) => QUERY_VERB.test(verb)) &&
     !verbs.slice(program === "gh" ? 1 : 0).some((verb) => CHANGING_VERB.test(verb))
   );
 }
 
 function rewritesFiles(program: string, args: readonly string[]): boolean {
-  const has = (flag: RegExp): boolean => args.some((arg) => flag.test(arg));
   if (/^(grep|egrep|rg|echo|printf)$/.test(program)) return false;
-  if (program === "sed") return has(/^(-[Enrsu]*i|--in-place)/);
-  if (program === "perl") return has(/^-[0lanp]*i/);
-  if (program === "find") return has(/^-delete$/);
-  if (/^(gofmt|goimports|shfmt)$/.test(program)) return has(/^-w$/);
+  if (program === "sed") return has(args, /^(-[Enrsu]*i|--in-place)/);
+  if (program === "perl") return has(args, /^-[0lanp]*i/);
+  if (program === "find") return has(args, /^-delete$/);
+  if (/^(gofmt|goimports|shfmt)$/.test(program)) return has(args, /^-w$/);
   const formats =
     /^(black|isort|rustfmt)$/.test(program) || /^(cargo fmt|go fmt|ruff format)$/.test(`${program} ${args[0]}`);
-  return formats ? !has(/^(-c$|--check|--diff)/) : has(/^--(write|fix)$/);
+  return formats ? !has(args, /^(-c$|--check|--diff)/) : has(args, /^--(write|fix)$/);
 }
 
 /** The paths that a well-known file command is seen to change. */
-export function changedPaths(command: SimpleCommand): Argument[] {
+export function changedPaths(command: SimpleCommand): ShellArgument[] {
   const program = programOf(command);
   const operands = command.args.slice(1).filter(({ typed }) => !/^(-|\/dev\/)/.test(typed));
   if (/^(rm|rmdir|mkdir|touch|tee|mv)$/.test(program)) return operands;
@@ -98,10 +97,10 @@ export function changedPaths(command: SimpleCommand): Argument[] {
   return output > 0 ? command.args.slice(output + 1, output + 2) : [];
 }
 
-/** Forms of git that print a file's bytes although the sandbox has marked it as not to be shown in diffs. */
+/** Whether this is a git command that prints a file's bytes even if the sandbox has excluded the file from diffs. */
 export function printsRawObjects(command: SimpleCommand): boolean {
   const args = argumentTexts(command);
-  const [subcommand = "", ...rest] = programOf(command) === "git" ? fromGitSubcommand(args) : [];
+  const [subcommand = "", ...rest] = gitArguments(command);
   if (subcommand === "cat-file") return !rest.some((arg) => /^-[tse]$|^[^-].*:/.test(arg));
   if (/^(archive|bundle|fast-export|format-patch)$/.test(subcommand)) return true;
   const printsContents = /^(diff.*|log|show|grep|stash|whatchanged)$/.test(subcommand);

@@ -3,31 +3,31 @@ import { displayPath, identify, isWithin } from "../../../src/workspace/identity
 import { isExampleOrFixture } from "../../../src/workspace/secrets.ts";
 import type { Sandbox } from "../../process/sandbox/sandbox.ts";
 import { isInView } from "../../process/sandbox/view.ts";
-import type { Argument } from "./arguments.ts";
+import type { ShellArgument } from "./arguments.ts";
 import { changedPaths, effectOf, printsRawObjects } from "./effects.ts";
 import { argumentTexts, programOf, type SimpleCommand } from "./parse.ts";
-import { mentionsInLine, type PlacedLine } from "./rule-target.ts";
+import { type LocatedLine, mentionsInLine } from "./rule-target.ts";
 import { evidentCommands } from "./unwrap.ts";
 
-/** The access that a line is seen to need, beyond `read`. `why` completes "it …". */
+/** The access that a line visibly needs, if that is more than `read`. `why` completes the sentence "it …". */
 export interface Escalation {
   readonly access: "remote-read" | "write";
   readonly why: string;
 }
 
-/** The sandbox has its own of these, which serve as well as the host's. */
-const PROVIDED =
+/** The sandbox has its own versions of these paths, which work as well as the host's. */
+const SANDBOX_DEVICES =
   /^\/dev\/(null|zero|u?random|std\w+|fd\/|tty|pts\/|tcp\/)|^\/proc\/(\d+\/fd|cpuinfo|meminfo|version|sys\/)/;
-/** Bash sets these itself, or the sandbox does. */
+/** Bash or the sandbox always sets these variables. */
 const ALWAYS_SET = /^(_|OLDPWD|SHLVL|TMPDIR|XDG_CACHE_HOME|GOCACHE|HOSTNAME)$/;
 
-/** What a line is seen to do wherever it runs. With `isConfined`, what stays within a sandbox does not count. */
-export function seenEffects({ line }: PlacedLine, isConfined: boolean): Escalation | undefined {
+/** Finds visible writes and uses of the host. With `isConfined`, effects that stay inside the sandbox do not count. */
+export function seenEffects({ line }: LocatedLine, isConfined: boolean): Escalation | undefined {
   const commands = line.commands.flatMap((command) => evidentCommands(command));
   // A line that starts a server may call it and end it.
   const servesItself = (command: SimpleCommand): boolean =>
     isConfined &&
-    line.hasBackgroundJob &&
+    line.usesAmpersand &&
     (programOf(command) === "kill" ||
       argumentTexts(command).some((arg) => /^(https?:\/\/)?(localhost|127\.0\.0\.1)[:/]/.test(arg)));
   const effects = commands.flatMap((command) => {
@@ -46,29 +46,29 @@ export function seenEffects({ line }: PlacedLine, isConfined: boolean): Escalati
   return found && { access: "remote-read", why: `needs the network or the host for ${found.program}` };
 }
 
-/** The entry of a temporary folder that a path is, or lies in. */
+/** For a path in a temporary folder, returns its top entry: `/tmp/a` for `/tmp/a/b`. */
 const scratchNameOf = (path = ""): string | undefined => /^\/(?:var\/)?tmp\/[^/]+/.exec(path)?.[0];
 
 /**
- * A temporary file that the line itself goes on to use, or a path in a variable, which most often comes from mktemp.
- * If that guess is wrong, the sandbox drops the write and says so.
+ * Guesses whether a path is a scratch file: either the line names it twice under /tmp, or it is in a variable, which
+ * most often comes from mktemp. If the guess is wrong, the sandbox drops the write and the result says so.
  */
-function isScratch({ text, typed }: Argument, source: string): boolean {
+function isScratch({ text, typed }: ShellArgument, source: string): boolean {
   if (text === undefined) return /^"?\$(?!\{?HOME)/.test(typed);
   const name = scratchNameOf(text);
   return name !== undefined && source.indexOf(name) !== source.lastIndexOf(name);
 }
 
 /**
- * Why a line that changes nothing would still not work in this sandbox, if that can be seen.
- * `isAnnounced` says whether an earlier call of the batch names a path, and so may be about to make it.
+ * Explains why a line that changes nothing would still fail in the sandbox, if the parser can tell. `isAnnounced` says
+ * whether an earlier call of the batch names a path, in which case that call may be about to create it.
  */
 export async function hiddenNeed(
-  placed: PlacedLine,
+  located: LocatedLine,
   sandbox: Sandbox,
   isAnnounced: (path: string) => boolean,
 ): Promise<string | undefined> {
-  const { line } = placed;
+  const { line } = located;
   const commands = line.commands.flatMap((command) => evidentCommands(command));
   const isWithheld = (name: string): boolean => name in process.env && !(name in sandbox.env) && !ALWAYS_SET.test(name);
   const variable = [...new Set(line.variables)].find((name) => isWithheld(name) && !setsVariable(line.source, name));
@@ -76,8 +76,8 @@ export async function hiddenNeed(
   // Some systems export a `which` that only wraps the program.
   const called = commands.map(programOf).find((name) => `BASH_FUNC_${name}%%` in process.env && name !== "which");
   if (called) return `calls your bash function ${called}`;
-  const path = await hiddenPathIn(placed, commands, sandbox, isAnnounced);
-  if (path) return `names a path that the sandbox hides (${displayPath(placed.workspace, path)})`;
+  const path = await hiddenPathIn(located, commands, sandbox, isAnnounced);
+  if (path) return `names a path that the sandbox hides (${displayPath(located.workspace, path)})`;
 
   if (!commands.some((command) => programOf(command) === "git")) return undefined;
   if (commands.some(printsRawObjects)) return "can print secrets from git's history";
@@ -85,23 +85,23 @@ export async function hiddenNeed(
 }
 
 async function hiddenPathIn(
-  placed: PlacedLine,
+  located: LocatedLine,
   commands: readonly SimpleCommand[],
   sandbox: Sandbox,
   isAnnounced: (path: string) => boolean,
 ): Promise<string | undefined> {
-  const { line, workspace } = placed;
+  const { line, workspace } = located;
   const ownScratch = new Set(
     [...line.outputs, ...commands.flatMap(changedPaths)].map(({ text }) => scratchNameOf(text)),
   );
   const programs = commands.flatMap(({ args: [program] }): Mention[] =>
     program && /^[~/]/.test(program.typed) ? [{ path: program.text ?? program.typed, onlyIf: "exists" }] : [],
   );
-  // Anywhere else, a lone slash is a separator, as in `cut -d /`.
+  // A lone slash names the root folder only for these programs. Elsewhere it is a separator, as in `cut -d /`.
   const searchesAll = commands.some((it) => /^(find|ls|du|cd|tree)$/.test(programOf(it)) && it.words.includes("/"));
-  for (const { path, onlyIf } of [...mentionsInLine(placed, { generous: false }), ...programs]) {
+  for (const { path, onlyIf } of [...mentionsInLine(located, { generous: false }), ...programs]) {
     const { real, links, missing, isFolder } = identify(workspace, path);
-    if (PROVIDED.test(path) || PROVIDED.test(real)) continue;
+    if (SANDBOX_DEVICES.test(path) || SANDBOX_DEVICES.test(real)) continue;
     if (isInView(sandbox.view, real)) {
       const isPath = missing.length === 0 ? !(isFolder && onlyIf === "is-file") : !onlyIf;
       if (isPath && (await isMasked([real, ...links], sandbox))) return real;

@@ -1,12 +1,12 @@
 import { matchesPieces } from "../../../src/workspace/glob.ts";
-import { namesIn } from "../../process/sandbox/disk.ts";
+import { namesIn } from "../../common/disk.ts";
 import { WILDCARD } from "./arguments.ts";
 
 const MAX_MATCHES = 2000;
 
 /**
- * Every path that bash could expand a pattern to, and perhaps more, since `?` and `[…]` are taken for `*`.
- * Nothing, if there are too many or if a name is not UTF-8, because those could not all be judged.
+ * Lists every path that bash could expand a pattern to, and perhaps more, since `?` and `[…]` are treated as `*`.
+ * Returns undefined if there are too many paths or a name is not UTF-8, because the policy could not judge them all.
  */
 export function expandGlob(pattern: string, folder: string): string[] | undefined {
   let paths = [""];

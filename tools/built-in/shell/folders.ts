@@ -2,13 +2,13 @@ import { constants } from "node:fs";
 import { resolve } from "node:path";
 import { type Command, forEachChild, type SyntaxNode } from "unbash";
 import { canAccess } from "../../../src/workspace/files.ts";
-import type { Line, SimpleCommand } from "./parse.ts";
+import type { CommandLine, SimpleCommand } from "./parse.ts";
 
 /** The absolute folders in which a command may run, as bash spells them. Undefined if they cannot be known. */
 export type Folders = readonly string[] | undefined;
 
 /** Where the shell may be after a part of the line, if that part succeeds and if it fails. */
-interface Outcomes {
+interface FoldersAfter {
   readonly success: Folders;
   readonly failure: Folders;
 }
@@ -17,13 +17,13 @@ const MAX_FOLDERS = 8;
 const MAX_FOLDER_LENGTH = 1000;
 
 /** Follows the line's `cd` commands, as the disk is now, and gives the folders in which each command may run. */
-export function foldersIn(line: Line, workspace: string): (command: SimpleCommand) => Folders {
+export function foldersIn(line: CommandLine, workspace: string): (command: SimpleCommand) => Folders {
   if (!line.commands.some(changesFolder)) return () => [workspace];
   const commands = new Map(line.commands.map((command) => [command.node, command]));
   const found = new Map<Command | undefined, Folders>();
-  const follow = (node: SyntaxNode, from: Folders): Outcomes => {
+  const follow = (node: SyntaxNode, from: Folders): FoldersAfter => {
     if (node.type === "AndOr") {
-      let outcomes: Outcomes = { success: from, failure: [] };
+      let outcomes: FoldersAfter = { success: from, failure: [] };
       for (const [index, next] of node.commands.entries()) {
         const isOr = node.operators[index - 1] === "||";
         const { success, failure } = follow(next, isOr ? outcomes.failure : outcomes.success);
@@ -34,7 +34,7 @@ export function foldersIn(line: Line, workspace: string): (command: SimpleComman
       return outcomes;
     }
     let current = from;
-    // These run in a shell of their own, so a `cd` in them ends with them.
+    // Pipeline stages, subshells and substitutions run in a shell of their own, so a `cd` in them does not last.
     const isStaged = node.type === "Pipeline" && node.commands.length > 1;
     const isApart = isStaged || /^(Subshell|CommandExpansion|ProcessSubstitution)$/.test(node.type);
     forEachChild(node, (child) => {
@@ -58,14 +58,14 @@ export const changesFolder = ({ words }: SimpleCommand): boolean => /^(cd|pushd|
 export function targetsOfCd({ words, assignments }: SimpleCommand, from: Folders): Folders {
   const [program, folder, ...rest] = words;
   if (program !== "cd" || !folder || folder.startsWith("-") || rest.length + assignments.length > 0) return undefined;
-  // Bash takes `..` off the path as it is spelled, and follows symlinks first only if that leads nowhere.
+  // Bash resolves `..` by the spelling of the path, and follows symlinks first only if that folder does not exist.
   const isAmbiguous = (start: string): boolean =>
     folder.split("/").includes("..") && canEnter(resolve(start, folder)) !== canEnter(`${start}/${folder}`);
   if (folder.startsWith("/")) return isAmbiguous("") ? undefined : [resolve(folder)];
   return from?.some(isAmbiguous) ? undefined : from?.map((start) => resolve(start, folder));
 }
 
-function outcomesOfCd(command: SimpleCommand, from: Folders): Outcomes {
+function outcomesOfCd(command: SimpleCommand, from: Folders): FoldersAfter {
   const success = targetsOfCd(command, from);
   if (success?.some((folder) => folder.length > MAX_FOLDER_LENGTH)) return { success: undefined, failure: from };
   return { success, failure: success?.every(canEnter) ? [] : from };
@@ -78,7 +78,7 @@ function union(a: Folders, b: Folders): Folders {
 
 const canEnter = (folder: string): boolean => canAccess(`${folder}/.`, constants.X_OK);
 
-/** A path that a command names, as seen from the workspace. The shell has left a tilde in it alone. */
+/** Makes a command's path relative to the workspace. A leading tilde is literal, since bash did not expand it. */
 export function pathFrom(folder: string, path: string, workspace: string): string {
   if (path.startsWith("/")) return path;
   if (folder !== workspace) return `${folder}/${path}`;

@@ -2,29 +2,29 @@ import { existsSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { identify } from "../../../src/workspace/identity.ts";
 import { temporaryFolder } from "../../../src/workspace/temporary-folder.ts";
+import { readTextOrEmpty } from "../../common/disk.ts";
 import { filtersWithSubmodules, quietGit, quietGitEnvironment, shellQuoted } from "../../process/quiet-git.ts";
-import { textOf } from "../../process/sandbox/disk.ts";
 import { copyIndex } from "../../process/sandbox/git-masks.ts";
 import { gitOptions } from "./harmless.ts";
-import { argumentTexts, type Edit } from "./parse.ts";
-import type { PlacedLine } from "./rule-target.ts";
+import { argumentTexts, type SourceEdit } from "./parse.ts";
+import type { LocatedLine } from "./rule-target.ts";
 import { withoutTimeout } from "./unwrap.ts";
 
-/** What keeps the git commands of a harmless line from running the repository's programs and rewriting its index. */
+/** Stops the git commands of a harmless line from running the repository's programs or rewriting its index. */
 export interface GitGuard {
   readonly env: Readonly<Record<string, string>>;
-  readonly edits: readonly Edit[];
+  readonly edits: readonly SourceEdit[];
   readonly notes: readonly string[];
   release(): void;
 }
 
-/** These compare the working tree with the index, for which git runs clean filters. */
+/** These subcommands compare the working tree with the index, which makes git run clean filters. */
 const READS_WORKING_TREE = /^(status|diff|ls-files)$/;
 
-export async function guardGit({ line, foldersOf }: PlacedLine): Promise<GitGuard> {
+export async function guardGit({ line, foldersOf }: LocatedLine): Promise<GitGuard> {
   const filters = new Set<string>();
   const used = new Set<string>();
-  const edits: Edit[] = [];
+  const edits: SourceEdit[] = [];
   let copies: string | undefined;
   for (const command of line.commands.map(withoutTimeout).filter(({ words }) => words[0] === "git")) {
     const { folder = ".", rest } = gitOptions(argumentTexts(command));
@@ -39,7 +39,8 @@ export async function guardGit({ line, foldersOf }: PlacedLine): Promise<GitGuar
         quietGit(real, ["rev-parse", "--absolute-git-dir", "--show-toplevel"]),
       ]);
       const [gitFolder = "", top = ""] = places.split("\n");
-      const attributes = textOf(join(top, ".gitattributes")) + textOf(join(gitFolder, "info/attributes"));
+      const attributes =
+        readTextOrEmpty(join(top, ".gitattributes")) + readTextOrEmpty(join(gitFolder, "info/attributes"));
       for (const name of names) filters.add(name);
       for (const name of names) if (top && attributes.includes(`filter=${name}`)) used.add(name);
       if (top && existsSync(join(gitFolder, "index"))) indexes.push(gitFolder);
@@ -51,7 +52,7 @@ export async function guardGit({ line, foldersOf }: PlacedLine): Promise<GitGuar
     if (gitFolder && !other) {
       copies ??= mkdtempSync(join(temporaryFolder(), "parallel-agent-"));
       const copy = copyIndex(gitFolder, mkdtempSync(join(copies, "git")));
-      // With the lock taken, git does not even write the copy, nor the shared part of a split index.
+      // While the lock file exists, git writes neither the copy nor the shared part of a split index.
       writeFileSync(`${copy}.lock`, "");
       prefix = `GIT_INDEX_FILE=${shellQuoted(copy)} `;
     }

@@ -1,18 +1,18 @@
 import type { Resource } from "../../../src/contract/footprint.ts";
-import { FIND_SWITCHES, FIND_TESTS, GIT_FORMS, PROGRAMS, type Usage } from "./allowlist.ts";
+import { FIND_SWITCHES, FIND_TESTS, GIT_FORMS, type HarmlessUsage, PROGRAMS } from "./allowlist.ts";
 import { WILDCARD } from "./arguments.ts";
 import { expandGlob } from "./expand-glob.ts";
 import { type Folders, pathFrom, targetsOfCd } from "./folders.ts";
-import type { Line, SimpleCommand } from "./parse.ts";
+import type { CommandLine, SimpleCommand } from "./parse.ts";
 import { withoutTimeout } from "./unwrap.ts";
 
 type PathResource = Extract<Resource, { kind: "path" }>;
 
 const NAMES_ONLY = /^(ls|stat|du|git (status|ls-files|log)) /;
 
-/** If the line is proven to change nothing, the paths that it names. Whether those may be read is for the policy. */
+/** Returns the paths that the line names, if it is proven to change nothing. The policy decides if they may be read. */
 export function harmlessReads(
-  line: Line,
+  line: CommandLine,
   foldersOf: (command: SimpleCommand) => Folders,
   workspace: string,
 ): PathResource[] | undefined {
@@ -26,7 +26,7 @@ export function harmlessReads(
   return reads.every((paths) => paths !== undefined) ? reads.flat() : undefined;
 }
 
-/** The paths that one command names if it is harmless. It may run in any of these folders. */
+/** Returns the paths that one command names, if it is harmless in every folder in which it may run. */
 export function readsOf(timed: SimpleCommand, folders: Folders, workspace: string): string[] | undefined {
   const command = withoutTimeout(timed);
   if (command.words[0] === "cd") return command === timed ? targetsOfCd(command, folders)?.slice() : undefined;
@@ -34,14 +34,14 @@ export function readsOf(timed: SimpleCommand, folders: Folders, workspace: strin
   if (!folders || command.assignments.length > 0 || !words.every((word) => word !== undefined)) return undefined;
   const named = pathsNamed(words);
   const countGlobs = (texts: readonly string[]): number => texts.filter((text) => text.includes(WILDCARD)).length;
-  // Anywhere but among the paths, a glob could become several words with other meanings.
+  // Globs are accepted only as paths. Anywhere else, one could expand to several words with other meanings.
   if (!named || countGlobs(named) !== countGlobs(words)) return undefined;
 
   const paths: string[] = [];
   for (const folder of folders) {
     for (const word of named) {
       const matches = word.includes(WILDCARD) ? expandGlob(word, folder) : [word];
-      // A file's name would be taken for a flag, or by find for an operator.
+      // A match that starts with one of these characters would be taken for a flag, or by find for an operator.
       if (!matches || (word.includes(WILDCARD) && matches.some((path) => /^[-+(!]/.test(path)))) return undefined;
       paths.push(...matches.map((path) => pathFrom(folder, path, workspace)));
     }
@@ -70,7 +70,7 @@ export function gitOptions(args: readonly string[]): { folder?: string; rest: re
   return rest[0] === "-C" && rest[1] ? { folder: rest[1], rest: withoutPager(rest.slice(2)) } : { rest };
 }
 
-function usagePaths(usage: Usage | undefined, args: readonly string[]): string[] | undefined {
+function usagePaths(usage: HarmlessUsage | undefined, args: readonly string[]): string[] | undefined {
   if (usage?.takesAnything) return [];
   const parsed = usage && parseArguments(usage, args);
   if (!usage || !parsed) return undefined;
@@ -78,7 +78,7 @@ function usagePaths(usage: Usage | undefined, args: readonly string[]): string[]
   if (usage.needsOneOf && !usage.needsOneOf.some((flag) => flags.has(flag))) return undefined;
   if (args.some((arg) => usage.refuses?.test(arg))) return undefined;
   const hasGlob = operands.some((operand) => operand.includes(WILDCARD));
-  if (usage.mostOperands !== undefined && (hasGlob || operands.length > usage.mostOperands)) return undefined;
+  if (usage.maxOperands !== undefined && (hasGlob || operands.length > usage.maxOperands)) return undefined;
   if (usage.acceptsScript && !usage.acceptsScript(operands[0] ?? "")) return undefined;
   if (usage.operands === "text") return [];
   const paths = operands.slice(usage.operands === "pattern, then paths" && !flags.has("-e") ? 1 : 0);
@@ -88,17 +88,17 @@ function usagePaths(usage: Usage | undefined, args: readonly string[]): string[]
     : [...paths, ...lateValues].filter((path) => path !== "-");
 }
 
-interface Parsed {
+interface ParsedArguments {
   readonly flags: Set<string>;
   readonly operands: string[];
   /** The values of flags that follow an operand. */
   readonly lateValues: string[];
 }
 
-/** Nothing, if there is a flag that the usage does not list. */
-function parseArguments(usage: Usage, args: readonly string[]): Parsed | undefined {
+/** Returns undefined if there is a flag that the usage does not list. */
+function parseArguments(usage: HarmlessUsage, args: readonly string[]): ParsedArguments | undefined {
   const { switches = "", valued = "", long = [] } = usage;
-  const parsed: Parsed = { flags: new Set(), operands: [], lateValues: [] };
+  const parsed: ParsedArguments = { flags: new Set(), operands: [], lateValues: [] };
   const { flags, operands, lateValues } = parsed;
   const rest = args.toReversed();
   for (let arg = rest.pop(); arg !== undefined; arg = rest.pop()) {
@@ -133,7 +133,7 @@ function findPaths(args: readonly string[]): string[] | undefined {
   return args.slice(0, args.length - expression.length);
 }
 
-/** Only the tests of what kind of file a path names. They tell nothing of its contents, so a secret may be named. */
+/** Accepts only the tests of a file's type and mode. They reveal no contents, so they may even name a secret. */
 function testPaths(args: readonly string[]): string[] | undefined {
   const [flag = "", path, ...rest] = args[0] === "!" ? args.slice(1) : args;
   return /^-[defLrswx]$/.test(flag) && path !== undefined && rest.length === 0 ? [] : undefined;

@@ -1,14 +1,14 @@
 import { displayPath } from "../../../src/workspace/identity.ts";
-import type { Dropped } from "../../process/sandbox/dropped.ts";
+import type { DroppedChanges } from "../../process/sandbox/dropped.ts";
 
 const MAX_NAMED = 20;
 
 export const RAN_IN_SANDBOX =
   '[This ran in the sandbox: no lasting writes, no network, no daemons, no secrets, little of HOME. If it failed for that, send it again with access "write", or "remote-read" if it only asks the network.]';
 
-/** What a result says about the changes that the sandbox dropped. `again` says how to make them for real. */
+/** Tells the model which changes the sandbox dropped. `again` says how to make them for real. */
 export function droppedNotes(
-  { files, ignored, elsewhere }: Dropped,
+  { files, ignored, elsewhere }: DroppedChanges,
   workspace: string,
   again = 'To keep them, send it again with access "write".',
 ): string[] {
@@ -22,7 +22,7 @@ export function droppedNotes(
   ].filter((note) => note !== false);
 }
 
-/** A test runner passes over a hidden file in silence. */
+/** A test runner silently skips a hidden file, so the result has to name it. */
 export function hiddenCodeNotes(paths: readonly string[], workspace: string): string[] {
   return paths.length > 0
     ? [`[The sandbox hid these source files as secrets, so their code did not run: ${listOf(paths, workspace)}.]`]

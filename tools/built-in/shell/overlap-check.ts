@@ -2,28 +2,28 @@ import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { temporaryFolder } from "../../../src/workspace/temporary-folder.ts";
+import { statsOf } from "../../common/disk.ts";
 import { pathOutsideProject } from "../../process/outside-project.ts";
 import { recordsOf } from "../../process/quiet-git.ts";
 import { CACHE } from "../../process/sandbox/changes.ts";
-import { statsOf } from "../../process/sandbox/disk.ts";
 
 /** The clock of a file system may advance only this often. */
 const TICK_MS = 10;
 const SEARCH_MS = 5000;
 
-interface Period {
-  /** Holds the file whose time marks the period's start. */
+interface OverlapPeriod {
+  /** The folder of the stamp file, whose time marks the start of the period. */
   readonly folder: string;
   readonly ready: Promise<void>;
   running: number;
   hasOverlapped: boolean;
 }
 
-const periods = new Map<string, Period>();
+const periods = new Map<string, OverlapPeriod>();
 
 /**
- * Runs a command that is said to change no file, with nothing to enforce that. If it overlapped with other calls,
- * the last such command to end is given the workspace's files that changed meanwhile, so that no race goes unreported.
+ * Runs a command that claims to change no file, where no sandbox enforces that. If such commands overlapped with other
+ * calls, the last one to end gets the list of files that changed meanwhile, so that every race is reported.
  */
 export async function withOverlapCheck<T>(
   workspace: string,
@@ -50,7 +50,7 @@ export async function withOverlapCheck<T>(
   }
 }
 
-function startPeriod(): Period {
+function startPeriod(): OverlapPeriod {
   const folder = mkdtempSync(join(temporaryFolder(), "parallel-agent-"));
   writeFileSync(join(folder, "start"), "");
   return { folder, ready: sleep(TICK_MS), running: 0, hasOverlapped: false };
@@ -69,7 +69,8 @@ async function changedSince(stamp: string, workspace: string): Promise<string[]>
     path.length > workspace.length && (CACHE.test(path) || isCache(join(path, "..")));
   const found = recordsOf(stdout);
   const paths = found.filter((path) => !isCache(path) && !/\/\.git(\/index)?$/.test(path));
-  // A folder changes with each entry that is made in it, so it tells something new only of a deletion.
+  // Creating a file also changes its folder. So a folder is listed only if nothing in it changed, which means a
+  // deletion.
   const explained = new Set(found.map((path) => join(path, "..")));
   return paths.flatMap((path) => (statsOf(path)?.isDirectory() ? (explained.has(path) ? [] : `${path}/`) : path));
 }

@@ -1,29 +1,35 @@
 import { basename } from "node:path";
 import { type Command, forEachChild, type ParsedScript, parse, type Redirect, type SyntaxNode } from "unbash";
 import { shellQuoted } from "../../process/quiet-git.ts";
-import { type Argument, argumentsOf, hereDocumentText, isFirstArgument, isQuotedHereDocument } from "./arguments.ts";
+import {
+  argumentsOf,
+  hereDocumentText,
+  isFirstArgument,
+  isQuotedHereDocument,
+  type ShellArgument,
+} from "./arguments.ts";
 
 /** What can be known about a command line without running it. */
-export interface Line {
+export interface CommandLine {
   readonly source: string;
   readonly script: ParsedScript;
   /** Every simple command in it, however deeply nested. */
   readonly commands: readonly SimpleCommand[];
   /** The files that it redirects output to, and input from. */
-  readonly outputs: readonly Argument[];
-  readonly inputs: readonly Argument[];
+  readonly outputs: readonly ShellArgument[];
+  readonly inputs: readonly ShellArgument[];
   /** The names of the variables that it reads. */
   readonly variables: readonly string[];
-  readonly hasBackgroundJob: boolean;
+  readonly usesAmpersand: boolean;
   readonly isValid: boolean;
-  /** Only simple commands, joined by `|`, `&&`, `||` and `;` or grouped, with no variable, substitution or file redirect. */
+  /** The line has only simple commands, lists, pipes and groups: no variable, substitution or file redirect. */
   readonly isPlain: boolean;
-  /** These put each here-document that is used as text into plain quotes. Old versions of bash misread some of them. */
-  readonly edits: readonly Edit[];
+  /** Edits that turn each `"$(cat <<'EOF' …)"` into a quoted string, because old versions of bash misread some. */
+  readonly edits: readonly SourceEdit[];
 }
 
 /** Replaces a part of a line's source, or inserts text if the part is empty. */
-export interface Edit {
+export interface SourceEdit {
   readonly from: number;
   readonly to: number;
   readonly text: string;
@@ -31,13 +37,13 @@ export interface Edit {
 
 export interface SimpleCommand {
   /** The program and its arguments. */
-  readonly args: readonly Argument[];
-  /** Their values. Undefined stands for a word that the shell expands. */
+  readonly args: readonly ShellArgument[];
+  /** The value of each of `args`, or undefined where the shell expands the word at run time. */
   readonly words: readonly (string | undefined)[];
   readonly assignments: readonly string[];
   /** The texts of its quoted here-documents. */
   readonly documents: readonly string[];
-  /** Absent for a command that another one is guessed to run. */
+  /** The syntax node. It is absent for a command that a wrapper such as `sudo` runs. */
   readonly node?: Command;
 }
 
@@ -49,26 +55,26 @@ const PLAIN_NODES = new Set<SyntaxNode["type"]>([
 const MAX_COMMANDS = 1000;
 const MAX_WORDS = 5000;
 const MAX_GLOBS = 100;
-/** In nodes of the syntax tree, of which one level of `$( … )` takes five. */
-const DEEPEST = 250;
+/** The depth is counted in nodes of the syntax tree. One level of `$( … )` takes five. */
+const MAX_DEPTH = 250;
 const TOO_COMPLEX = `the line has more than ${MAX_COMMANDS} commands, ${MAX_WORDS} words, ${MAX_GLOBS} globs or about 50 levels of nesting. Write it to a script, and run that.`;
 
-/** Throws if the line is past a limit. `value` is that of `$1` in one run of an `each`. The runs can share one `script`. */
-export function parseLine(source: string, value?: string, script = parse(source)): Line {
+/** Throws if the line is past a limit. For a run of an `each`, `value` is `$1` and `script` is the shared parse. */
+export function parseLine(source: string, value?: string, script = parse(source)): CommandLine {
   // The parser takes seconds over thousands of nested substitutions, so they are counted first.
   if ((source.match(/\$\(/g)?.length ?? 0) > MAX_COMMANDS) throw new Error(TOO_COMPLEX);
   const commands: SimpleCommand[] = [];
-  const [outputs, inputs]: [Argument[], Argument[]] = [[], []];
+  const [outputs, inputs]: [ShellArgument[], ShellArgument[]] = [[], []];
   const variables: string[] = [];
-  const edits: Edit[] = [];
+  const edits: SourceEdit[] = [];
   let [wordCount, globCount] = [0, 0];
-  let [isValid, hasBackgroundJob] = [true, false];
+  let [isValid, usesAmpersand] = [true, false];
   // Bash and the parser might not agree on where a word with a control character ends.
   let isPlain = !/(?![\n\t])\p{Cc}/u.test(source);
   const visit = (node: SyntaxNode, parent?: SyntaxNode, depth = 0): void => {
     if (node.type === "Word") wordCount++;
     if (node.type === "Word" && node.parts?.some(({ type }) => type === "Glob")) globCount++;
-    if (depth > DEEPEST || wordCount > MAX_WORDS || globCount > MAX_GLOBS || commands.length > MAX_COMMANDS)
+    if (depth > MAX_DEPTH || wordCount > MAX_WORDS || globCount > MAX_GLOBS || commands.length > MAX_COMMANDS)
       throw new Error(TOO_COMPLEX);
     const text =
       node.type === "CommandExpansion" && parent?.type === "DoubleQuoted" ? hereDocumentText(node) : undefined;
@@ -77,7 +83,7 @@ export function parseLine(source: string, value?: string, script = parse(source)
     if (value !== undefined && isFirstArgument(node) && (parent?.type === "DoubleQuoted" || !/[*?[\\]/.test(value)))
       return;
     if (node.type === "Script" && node.errors?.length) isValid = false;
-    if (node.type === "Statement" && node.background) hasBackgroundJob = true;
+    if (node.type === "Statement" && node.background) usesAmpersand = true;
     if (node.type === "SimpleExpansion") variables.push(node.text.slice(1));
     if (node.type === "ParameterExpansion") variables.push(node.parameter);
     if (!PLAIN_NODES.has(node.type)) isPlain = false;
@@ -86,29 +92,19 @@ export function parseLine(source: string, value?: string, script = parse(source)
     forEachChild(node, (child) => visit(child, node, depth + 1));
   };
   visit(script);
-  isPlain &&= isValid && !hasBackgroundJob && outputs.length + inputs.length === 0;
+  isPlain &&= isValid && !usesAmpersand && outputs.length + inputs.length === 0;
   isPlain &&= value === undefined || !commands.some(hidesValue);
-  return {
-    source,
-    script,
-    commands,
-    outputs,
-    inputs,
-    variables,
-    hasBackgroundJob,
-    isValid,
-    isPlain,
-    edits: isPlain ? edits : [],
-  };
+  const safeEdits = isPlain ? edits : [];
+  return { source, script, commands, outputs, inputs, variables, usesAmpersand, isValid, isPlain, edits: safeEdits };
 }
 
-/** After such a command `$1` may mean something else, or rules would see an assignment without the value in it. */
+/** Whether a command can change the meaning of `$1`, or has an assignment in which rules would not see the value. */
 function hidesValue({ words, assignments }: SimpleCommand): boolean {
   const isBuiltIn = /^(set|shift|eval|source|\.|builtin|command)$/.test(words[0] ?? "");
   return isBuiltIn || assignments.some((text) => /\$|^IFS=/.test(text));
 }
 
-export function withEdits(source: string, edits: readonly Edit[]): string {
+export function withEdits(source: string, edits: readonly SourceEdit[]): string {
   let [result, copied] = ["", 0];
   for (const { from, to, text } of edits.toSorted((a, b) => a.from - b.from)) {
     result += source.slice(copied, from) + text;
@@ -128,15 +124,16 @@ export function commandFrom({ args, words, documents }: SimpleCommand, start: nu
 export const argumentTexts = ({ args }: SimpleCommand): string[] =>
   args.slice(1).map(({ text, typed }) => text ?? typed);
 
-/** Git's arguments without the options that stand ahead of its subcommand. */
-export function fromGitSubcommand(args: readonly string[]): string[] {
+/** The subcommand and its arguments, without git's own options. It is empty if the program is not git. */
+export function gitArguments(command: SimpleCommand): string[] {
+  const args = programOf(command) === "git" ? argumentTexts(command) : [];
   const takesValue = /^(-[Cc]|--git-dir|--work-tree|--namespace)$/;
   const index = args.findIndex((arg, at) => !arg.startsWith("-") && !takesValue.test(args[at - 1] ?? ""));
   return index < 0 ? [] : args.slice(index);
 }
 
 export function simpleCommand(node: Command, value?: string): SimpleCommand {
-  const args = (node.name ? [node.name, ...node.args] : []).flatMap((word): Argument | Argument[] =>
+  const args = (node.name ? [node.name, ...node.args] : []).flatMap((word): ShellArgument | ShellArgument[] =>
     word.type === "Word" ? argumentsOf(word, value) : { typed: word.text },
   );
   return {
@@ -148,7 +145,7 @@ export function simpleCommand(node: Command, value?: string): SimpleCommand {
   };
 }
 
-function filesOf({ operator, target }: Redirect, value: string | undefined): Argument[] {
+function filesOf({ operator, target }: Redirect, value: string | undefined): ShellArgument[] {
   const [file = { typed: "" }, second] = target ? argumentsOf(target, value) : [];
   const name = second ? "" : (file.text ?? "");
   const isDescriptor = operator.endsWith("&") && /^(\d+|-)$/.test(name);

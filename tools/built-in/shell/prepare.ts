@@ -3,22 +3,23 @@ import { keepStart } from "../../../src/contract/shorten.ts";
 import { DEFAULT_TIMEOUT_S, type PreparedCall, type RunnableCall } from "../../../src/contract/tool.ts";
 import { foldResults } from "../../common/fold.ts";
 import { quotedIfNeeded } from "./arguments.ts";
-import { type Access, classify, declareLine, dependsOnDisk, type ShellSetup } from "./classify.ts";
-import { type Line, parseLine } from "./parse.ts";
+import { classify, declareLine, dependsOnDisk, type ShellAccess } from "./classify.ts";
+import { type CommandLine, parseLine } from "./parse.ts";
 import { runCommand } from "./run-command.ts";
+import type { ShellSetup } from "./setup.ts";
 
-/** Every run of an `each` is parsed and judged, so this bounds their lengths together. */
+/** Every run of an `each` is parsed and judged, so their total length has to be limited. */
 const MAX_CHARACTERS = 1_000_000;
 
 export interface ShellInput {
   readonly command: string;
-  readonly access: Access;
+  readonly access: ShellAccess;
   readonly each?: readonly string[];
   readonly timeout_s?: number;
 }
 
-/** What one call of the shell tool will do. `earlier` gives the calls ahead of it in its reply. */
-export async function planCommand(
+/** Parses and classifies one call of the shell tool. `earlier` returns the calls ahead of it in its reply. */
+export async function prepareCommand(
   input: ShellInput,
   setup: ShellSetup,
   earlier: () => readonly Call[],
@@ -33,20 +34,21 @@ export async function planCommand(
   const isAnnounced = (path: string): boolean =>
     /^(~|\/tmp)\/./.test(path) &&
     earlier().some((call) => JSON.stringify(call.input)?.includes(path.replace(/^~|\/?[^/]*[*?[].*$/gs, "")));
-  const found = await classify(lines, access, setup, isAnnounced);
-  const taskOf = (line: Line, value?: string): RunnableCall => {
-    const declare = () => declareLine(line, found, setup.workspace);
+  const commandClass = await classify(lines, access, setup, isAnnounced);
+  const runnableFor = (line: CommandLine, value?: string): RunnableCall => {
+    const declare = () => declareLine(line, commandClass, setup.workspace);
     return {
       kind: "runnable",
       summary: value === undefined ? command : `${keepStart(value, 120)}: ${command}`,
       detail: command,
       ...declare(),
       redeclare: dependsOnDisk(line) ? declare : undefined,
-      run: (context) => runCommand({ line, found, timeoutS, value }, context),
+      run: (context) => runCommand({ line, commandClass, timeoutS, value }, context),
     };
   };
-  if (!each) return taskOf(single);
+  if (!each) return runnableFor(single);
 
+  const labels = each.map((value) => ({ value }));
   return {
     kind: "fan-out",
     list: "group",
@@ -59,14 +61,8 @@ export async function planCommand(
     children: lines.map((line, index) => ({
       name: "shell",
       input: { ...input, each: [each[index]] },
-      prepare: () => taskOf(line, each[index]),
+      prepare: () => runnableFor(line, each[index]),
     })),
-    fold: (results) => ({
-      content: foldResults(
-        each.map((value) => ({ value })),
-        results,
-      ),
-      isError: results.some(({ isError }) => isError),
-    }),
+    fold: (results) => ({ content: foldResults(labels, results), isError: results.some(({ isError }) => isError) }),
   };
 }

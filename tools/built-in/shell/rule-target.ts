@@ -6,23 +6,23 @@ import { shellQuoted } from "../../process/quiet-git.ts";
 import { type Folders, targetsOfCd } from "./folders.ts";
 import { readsOf } from "./harmless.ts";
 import { mentionsIn, mentionsOf } from "./mentions.ts";
-import { argumentTexts, fromGitSubcommand, type Line, programOf, type SimpleCommand } from "./parse.ts";
+import { argumentTexts, type CommandLine, gitArguments, programOf, type SimpleCommand } from "./parse.ts";
 import { hasOpenEndedFlag, suggestedPattern } from "./suggest-rule.ts";
 import { evidentCommands, possibleCommands, withoutTimeout } from "./unwrap.ts";
 
 /** A line, with the folders in which its commands may run. */
-export interface PlacedLine {
-  readonly line: Line;
+export interface LocatedLine {
+  readonly line: CommandLine;
   readonly workspace: string;
   readonly foldersOf: (command: SimpleCommand) => Folders;
 }
 
-/** How rules such as `shell(npm test*)` see a line: as its commands, each on its own. */
-export function ruleTarget({ line, workspace, foldersOf }: PlacedLine): RuleTarget {
+/** Splits a line into the texts that rules such as `shell(npm test*)` are matched against, one for each command. */
+export function ruleTarget({ line, workspace, foldersOf }: LocatedLine): RuleTarget {
   const deny = [
     line.source.trim(),
     ...line.commands.flatMap((command) => [
-      textOf(command),
+      ruleTextOf(command),
       ...possibleCommands(command).flatMap((it) => [bareText(it), ...fromProjectRoot(it, foldersOf(command))]),
     ]),
   ];
@@ -37,32 +37,34 @@ export function ruleTarget({ line, workspace, foldersOf }: PlacedLine): RuleTarg
   const needed = line.commands.filter(needsRule);
   const untimed = needed.map(withoutTimeout);
   return {
-    allow: needed.map(textOf),
-    shorter: Object.fromEntries(needed.map((command) => [textOf(command), textOf(withoutTimeout(command))])),
-    exactOnly: needed.filter((_, index) => untimed[index] && hasRiskyFlag(untimed[index])).map(textOf),
+    allow: needed.map(ruleTextOf),
+    shorter: Object.fromEntries(needed.map((command) => [ruleTextOf(command), ruleTextOf(withoutTimeout(command))])),
+    exactOnly: needed.filter((_, index) => untimed[index] && hasRiskyFlag(untimed[index])).map(ruleTextOf),
     deny,
-    suggest: untimed.map((command) => suggestedPattern(command.assignments, textOf({ ...command, assignments: [] }))),
+    suggest: untimed.map((command) =>
+      suggestedPattern(command.assignments, ruleTextOf({ ...command, assignments: [] })),
+    ),
   };
 }
 
 /**
- * The words of a line that may name files, each with the command that it stands in.
- * For rules the guess is `generous`. For the sandbox it is not, since a glob that merely meets a secret finds it hidden there.
+ * Lists the words of a line that may name files, each with its command. Rules need a `generous` guess, which expands
+ * globs. The sandbox does not, because a secret that a glob happens to match is hidden there anyway.
  */
 export function mentionsInLine(
-  { line, workspace, foldersOf }: PlacedLine,
+  { line, workspace, foldersOf }: LocatedLine,
   { generous }: { generous: boolean },
 ): Mention[] {
-  const place = { workspace, expandsGlobs: generous };
+  const scope = { workspace, expandsGlobs: generous };
   const anywhere = [...new Set(line.commands.flatMap((command) => foldersOf(command) ?? workspace))];
   return [
     ...line.inputs.flatMap((input) =>
-      mentionsOf(input, true, { ...place, folders: anywhere }).map(({ path }) => ({ path })),
+      mentionsOf(input, true, { ...scope, folders: anywhere }).map(({ path }) => ({ path })),
     ),
     ...line.commands.flatMap((command) => {
       const commands = generous ? possibleCommands(command) : evidentCommands(command);
-      const mentions = commands.flatMap((it) => mentionsIn(it, { ...place, folders: foldersOf(command) }));
-      const by = textOf(command);
+      const mentions = commands.flatMap((it) => mentionsIn(it, { ...scope, folders: foldersOf(command) }));
+      const by = ruleTextOf(command);
       return mentions.map((mention) => ({ ...mention, by }));
     }),
   ];
@@ -71,7 +73,7 @@ export function mentionsInLine(
 const hasRiskyFlag = (command: SimpleCommand): boolean => hasOpenEndedFlag(programOf(command), argumentTexts(command));
 
 /** A here-document counts as a last argument, so only a rule that ends in a wildcard, or quotes it, covers it. */
-function textOf({ assignments, args, documents }: SimpleCommand): string {
+function ruleTextOf({ assignments, args, documents }: SimpleCommand): string {
   return [
     ...assignments,
     ...args.map(({ typed }) => typed),
@@ -79,13 +81,13 @@ function textOf({ assignments, args, documents }: SimpleCommand): string {
   ].join(" ");
 }
 
-/** Neither quotes, a full path nor git's own options get a command past a rule that denies it. */
+/** The command without quotes, the program's folder or git's own options, so that those cannot evade a deny rule. */
 function bareText(command: SimpleCommand): string {
   const [program, args] = [programOf(command), argumentTexts(command)];
-  return [program, ...(program === "git" ? fromGitSubcommand(args) : args)].join(" ");
+  return [program, ...(program === "git" ? gitArguments(command) : args)].join(" ");
 }
 
-/** Nor does starting a script from another folder: `../ops/deploy.sh` is `./ops/deploy.sh` to the project's rules. */
+/** Spells a script's path from the project's root, so that a rule for `./deploy.sh` also denies `../deploy.sh`. */
 function fromProjectRoot(command: SimpleCommand, folders: Folders = []): string[] {
   const [program] = command.words;
   if (!program?.includes("/")) return [];

@@ -2,28 +2,31 @@ import type { ToolContext, ToolOutput } from "../../../src/contract/tool.ts";
 import { exportedFunctions } from "../../process/environment.ts";
 import { pathOutsideProject } from "../../process/outside-project.ts";
 import { type Program, type ProgramExit, programWith, runProgram } from "../../process/run-program.ts";
-import { type CommandClass, placeLine } from "./classify.ts";
+import { type CommandClass, locateLine } from "./classify.ts";
 import { guardGit } from "./harmless-git.ts";
 import { droppedNotes, hiddenCodeNotes, RAN_IN_SANDBOX, racedNote } from "./notes.ts";
 import { withOverlapCheck } from "./overlap-check.ts";
-import { type Edit, type Line, withEdits } from "./parse.ts";
+import { type CommandLine, type SourceEdit, withEdits } from "./parse.ts";
 import { StageReports } from "./stage-reports.ts";
 import { watchStages } from "./stages.ts";
 
-export interface Command {
-  readonly line: Line;
-  readonly found: CommandClass;
+export interface CommandRun {
+  readonly line: CommandLine;
+  readonly commandClass: CommandClass;
   readonly timeoutS: number;
-  /** Its `$1`, in one run of an `each`. */
+  /** The value of `$1`, in one run of an `each`. */
   readonly value?: string;
 }
 
-/** Runs a line in the way that its class calls for, and says what became of it. */
-export async function runCommand({ line, found, timeoutS, value }: Command, context: ToolContext): Promise<ToolOutput> {
+/** Runs a line as its class requires, and builds the result. */
+export async function runCommand(
+  { line, commandClass, timeoutS, value }: CommandRun,
+  context: ToolContext,
+): Promise<ToolOutput> {
   const { root } = context;
   const { stages, edits } = watchStages(line);
   const reports = new StageReports(stages);
-  const bashArgs = (more: readonly Edit[] = []): string[] => [
+  const bashArgs = (more: readonly SourceEdit[] = []): string[] => [
     ...["--norc", "-c", "--", withEdits(line.source, [...edits, ...more, ...line.edits])],
     ...(value === undefined ? [] : ["bash", value]),
   ];
@@ -40,14 +43,14 @@ export async function runCommand({ line, found, timeoutS, value }: Command, cont
   };
   const startApproved = (): Promise<ProgramExit> => start(programWith("bash", bashArgs(), root, exportedFunctions()));
 
-  switch (found.kind) {
+  switch (commandClass.kind) {
     case "harmless": {
-      const git = await guardGit(placeLine(line, root));
+      const git = await guardGit(locateLine(line, root));
       const program = programWith("bash", bashArgs(git.edits), root, { ...git.env, PATH: pathOutsideProject(root) });
       return outputOf(await start(program).finally(git.release), git.notes);
     }
     case "sandboxed": {
-      const { ended, dropped, hiddenCode } = await found.sandbox.run(bashArgs(), start);
+      const { ended, dropped, hiddenCode } = await commandClass.sandbox.run(bashArgs(), start);
       const { isError, notes } = judge(ended);
       const changed = dropped.files.length > 0;
       const remarks = [...hiddenCodeNotes(hiddenCode, root), ...droppedNotes(dropped, root)];
@@ -57,11 +60,8 @@ export async function runCommand({ line, found, timeoutS, value }: Command, cont
     }
     case "trusted":
     case "remote-read": {
-      const { ended, changed } = await withOverlapCheck(
-        root,
-        { overlapsReads: found.kind === "trusted" },
-        startApproved,
-      );
+      const overlapsReads = commandClass.kind === "trusted";
+      const { ended, changed } = await withOverlapCheck(root, { overlapsReads }, startApproved);
       return outputOf(ended, changed.length > 0 ? [racedNote(changed, root)] : []);
     }
     case "write":

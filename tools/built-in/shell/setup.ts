@@ -1,8 +1,15 @@
 import type { Sandbox } from "../../process/sandbox/sandbox.ts";
 import type { SandboxOptions, SandboxUnavailable } from "../../process/sandbox/types.ts";
-import type { ShellSetup } from "./classify.ts";
 
-/** Opens the sandbox when a command first needs it. If there is none, `warn` is told once what would bring one. */
+/** The workspace and the sandbox in which the shell tool runs commands. */
+export interface ShellSetup {
+  readonly workspace: string;
+  readonly mode: SandboxOptions["mode"];
+  /** Opens the sandbox on first use. If there is none, the user is warned once, unless `quietly` is set. */
+  sandbox(options?: { quietly: boolean }): Promise<Sandbox | undefined>;
+}
+
+/** Opens the sandbox when a command first needs it. If there is none, it warns once and says how to get one. */
 export function shellSetup(
   options: SandboxOptions,
   warn: (text: string) => void,

@@ -3,16 +3,16 @@ import { fieldsOf } from "../../../src/contract/json.ts";
 import { DEFAULT_TIMEOUT_S, type Tool } from "../../../src/contract/tool.ts";
 import { builtInInput } from "../../common/built-in-tool.ts";
 import { warmUp } from "../../process/run-program.ts";
-import type { ShellSetup } from "./classify.ts";
+import type { ShellSetup } from "./setup.ts";
 
-/** Linux takes 128 KB in one argument. */
-const LONGEST_COMMAND = 120_000;
+/** Linux limits a single argument to 128 KB. */
+const MAX_COMMAND_BYTES = 120_000;
 const MAX_VALUES = 5000;
 
 const argument = z
   .string()
   .refine((text) => !text.includes("\0"), "cannot hold a NUL character")
-  .refine((text) => Buffer.byteLength(text) <= LONGEST_COMMAND, "too long; write it to a file and use that");
+  .refine((text) => Buffer.byteLength(text) <= MAX_COMMAND_BYTES, "too long; write it to a file and use that");
 
 const INPUT = {
   command: argument.refine((text) => text.trim() !== "", "must not be empty").describe("The command line"),
@@ -54,9 +54,9 @@ export function shellTool(setup: ShellSetup, { each }: { each: boolean }): Tool 
     async prepare(raw, earlier = []) {
       const count = earlier.length;
       const input = parse({ ...fieldsOf(raw), access: fieldsOf(raw).access ?? "write" });
-      // Whatever goes wrong with it goes wrong again when the command runs, and is reported then.
+      // If the warm-up fails, the same error comes up when the command runs, and is reported then.
       warmUp().catch(() => {});
-      return (await import("./prepare.ts")).planCommand(input, setup, () => earlier.slice(0, count));
+      return (await import("./prepare.ts")).prepareCommand(input, setup, () => earlier.slice(0, count));
     },
   };
 }

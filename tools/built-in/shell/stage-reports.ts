@@ -2,10 +2,10 @@ import { keepStart } from "../../../src/contract/shorten.ts";
 import type { Stage } from "./stages.ts";
 
 const SIGPIPE = 141;
-/** Node and Python end with one of these, and not by SIGPIPE, when their reader has left. */
+/** When their reader has gone, Node and Python print one of these errors instead of dying of SIGPIPE. */
 const BROKEN_PIPE =
   /^(\w*Error: (write EPIPE|EPIPE: broken pipe)|BrokenPipeError: \[Errno 32\]|.*: Broken pipe( \(os error 32\))?$)/m;
-/** These only print, so nothing is lost when their reader stops them. */
+/** These programs only print, so nothing is lost when their reader stops them. */
 const ONLY_PRINTS =
   /^(yes|seq|cat|echo|printf|ls|find|du|tree|git|e?grep|rg|sed|awk|sort|uniq|cut|tr|jq|xargs|diff|head|tail)\b/;
 const MAX_NOTES = 5;
@@ -28,7 +28,7 @@ export class StageReports {
       const [number = -1, status = 0] = line.split(" ").map(Number);
       const stage = this.#stages[number];
       if (!stage) continue;
-      const isFailure = status !== 0 && status !== SIGPIPE && !stage.answers.includes(status);
+      const isFailure = status !== 0 && status !== SIGPIPE && !stage.answerCodes.includes(status);
       this.#statuses.set(stage, { last: status, failed: isFailure ? status : this.#statuses.get(stage)?.failed });
     }
   };
@@ -40,7 +40,7 @@ export class StageReports {
       return status ? { stage, ...status } : [];
     });
     const isAnswer = reports.some(
-      ({ stage, last }) => last === code && (stage.isFinal ? stage.answers.includes(last) : last === SIGPIPE),
+      ({ stage, last }) => last === code && (stage.isFinal ? stage.answerCodes.includes(last) : last === SIGPIPE),
     );
     const wasCutOff = ({ stage, last, failed }: (typeof reports)[number]): boolean =>
       failed ? stage.mayBeCutOff && BROKEN_PIPE.test(output()) : last === SIGPIPE;
@@ -50,7 +50,7 @@ export class StageReports {
     const failures = reports
       .filter((report) => report.failed && !report.stage.isFinal && !wasCutOff(report))
       .map(({ stage, last, failed }) => ({
-        isFatal: stage.weight === "fatal" || (stage.weight === "last" && last === failed),
+        isFatal: stage.onFailure === "fatal" || (stage.onFailure === "last" && last === failed),
         note: `${nameOf(stage)} failed with exit code ${failed}${stage.mayBeCutOff ? " (a later stage may have closed its pipe)" : ""}.`,
       }))
       .sort((a, b) => Number(a.isFatal) - Number(b.isFatal));

@@ -5,10 +5,10 @@ const TOOLS =
 const SCRIPT = String.raw`[\w./-]+\.(?:sh|bash|py|[cm]?[jt]s|rb|pl)`;
 
 /**
- * The openings that say what a command will do, whatever arguments follow.
- * None may leave the choice of a program open, as `bash *`, `npx *`, `git *` and `make *` would.
+ * Command prefixes that determine what will run, whatever arguments follow. A prefix must never leave the choice of
+ * program open, as `bash *`, `npx *`, `git *` and `make *` would.
  */
-const TASKS = new RegExp(
+const SAFE_PREFIXES = new RegExp(
   `^(?:${[
     "git (?:add|commit|push|pull|fetch|checkout|switch|restore|stash|merge|cherry-pick|revert|tag|branch|mv|diff|log|show|blame|status)",
     String.raw`(?:npm|pnpm|yarn|bun) (?:test|run \w[\w:.-]*|ci|view|audit|outdated)`,
@@ -25,7 +25,7 @@ const TASKS = new RegExp(
   ].join("|")})(?= |$)`,
 );
 
-/** Flags with which a well-known command runs whatever program it is given, or writes any file. Git also takes them abbreviated. */
+/** Flags that make a well-known command run any program or write any file. Git also accepts them abbreviated. */
 const OPEN_ENDED_FLAGS = new Map([
   ["git", /^--(upl|rece|exe|config-env|open-files|output(=|$))/],
   ["go", /^--?(exec|toolexec|vettool|ldflags)(=|$)/],
@@ -41,6 +41,6 @@ export function hasOpenEndedFlag(program: string, args: readonly string[]): bool
 
 /** The pattern that "always allow" offers for a command, given as its assignments and its words as they were typed. */
 export function suggestedPattern(assignments: readonly string[], text: string): string {
-  const task = TASKS.exec(text)?.[0];
-  return exactPattern([...assignments, task ?? text].join(" ")) + (task ? " *" : "");
+  const prefix = SAFE_PREFIXES.exec(text)?.[0];
+  return exactPattern([...assignments, prefix ?? text].join(" ")) + (prefix ? " *" : "");
 }

@@ -20,9 +20,9 @@ const WRAPPERS = new Map(
   }),
 );
 const SHELLS = new Set(["sh", "bash", "dash", "zsh", "eval"]);
-const DEEPEST = 3;
+const MAX_DEPTH = 3;
 
-/** The command with all that it may run, guessing generously, as denying rules want: `sudo -u x rm a` holds `rm a`. */
+/** Lists a command and all that it might run, for deny rules. It guesses generously: `sudo -u x rm a` gives `rm a`. */
 export function possibleCommands(command: SimpleCommand, depth = 0): SimpleCommand[] {
   const isWrapper = WRAPPERS.has(programOf(command)) || programOf(command) === "find";
   const starts = isWrapper ? [...command.words.keys()].slice(0, 16) : [0];
@@ -31,9 +31,9 @@ export function possibleCommands(command: SimpleCommand, depth = 0): SimpleComma
     .flatMap((inner) => [inner, ...scriptOf(inner, depth).flatMap((it) => possibleCommands(it, depth + 1))]);
 }
 
-/** The command with what it is seen to run. Here a wrong guess would cost the user a needless question. */
+/** Lists a command and what it clearly runs. It guesses little, since a wrong guess causes a needless question. */
 export function evidentCommands(command: SimpleCommand, depth = 0): SimpleCommand[] {
-  const inner = depth > 2 * DEEPEST ? [] : [...wrappedBy(command), ...scriptOf(command, 0)];
+  const inner = depth > 2 * MAX_DEPTH ? [] : [...wrappedBy(command), ...scriptOf(command, 0)];
   return [command, ...inner.flatMap((it) => evidentCommands(it, depth + 1))];
 }
 
@@ -62,7 +62,7 @@ function wrappedBy(command: SimpleCommand): SimpleCommand[] {
 }
 
 function scriptOf(command: SimpleCommand, depth: number): readonly SimpleCommand[] {
-  if (!SHELLS.has(programOf(command)) || depth >= DEEPEST) return [];
+  if (!SHELLS.has(programOf(command)) || depth >= MAX_DEPTH) return [];
   const { words, documents } = command;
   const flag = words.findIndex((word) => /^-[a-z]*c$/.test(word ?? ""));
   const script = programOf(command) === "eval" ? words.slice(1).join(" ") : flag > 0 ? words[flag + 1] : documents[0];

@@ -7,17 +7,14 @@ import { cacheIn, type Mount, mountsFor, type Overlay } from "./mounts.ts";
 import { installCommand } from "./remedies.ts";
 import type { BackEnd, SandboxUnavailable } from "./types.ts";
 
-const WALLS = ["--unshare-all", "--unshare-user", "--cap-drop", "ALL", "--die-with-parent", "--new-session"];
+const ISOLATION_FLAGS = ["--unshare-all", "--unshare-user", "--cap-drop", "ALL", "--die-with-parent", "--new-session"];
+
 export async function findBubblewrap(workspace: string): Promise<BackEnd | SandboxUnavailable> {
   const { execa } = await import("execa");
   const bwrap = programOutsideProject("bwrap", workspace);
   if (!bwrap) return { reason: "bubblewrap is not installed", remedy: installCommand("bubblewrap") };
   const { stdout } = await execa(bwrap, ["--version"], { reject: false, stdin: "ignore" });
-  const [major = 0, minor = 0] =
-    /(\d+)\.(\d+)/
-      .exec(stdout ?? "")
-      ?.slice(1)
-      .map(Number) ?? [];
+  const [, major = 0, minor = 0] = /(\d+)\.(\d+)/.exec(stdout ?? "")?.map(Number) ?? [];
   if (major === 0 && minor < 6)
     return { reason: `${stdout || bwrap} is older than 0.6`, remedy: installCommand("bubblewrap") };
   const hasOverlayOptions = major > 0 || minor >= 11;
@@ -29,9 +26,9 @@ export async function findBubblewrap(workspace: string): Promise<BackEnd | Sandb
     name: stdout,
     hasOverlays: true,
     launch(launch) {
-      const { mounts, planted } = mountsFor(launch);
+      const { mounts, provided } = mountsFor(launch);
       const overlays = mounts.filter((it) => "lower" in it);
-      // Variables such as LD_LIBRARY_PATH would also steer bubblewrap itself, which starts outside the walls.
+      // Variables such as LD_LIBRARY_PATH would also steer bubblewrap itself, which starts outside the sandbox.
       const all = Object.entries({ ...launch.env, ...folderVariables(cacheIn(launch.view), "/tmp") });
       const isForLoader = ([name]: [string, string]): boolean => /^(LD_|GCONV_|LIBMOUNT_|ENV$)/.test(name);
       const env = Object.fromEntries(all.filter((entry) => !isForLoader(entry)));
@@ -41,7 +38,7 @@ export async function findBubblewrap(workspace: string): Promise<BackEnd | Sandb
         return staging ? ["--bind", join(staging, `merged${overlays.indexOf(it)}`), it.target] : overlayOptions(it);
       };
       const args = [
-        ...WALLS,
+        ...ISOLATION_FLAGS,
         ...(staging ? ["--uid", `${process.getuid?.()}`, "--gid", `${process.getgid?.()}`] : []),
         ...all.filter(isForLoader).flatMap((entry) => ["--setenv", ...entry]),
         ...mounts.flatMap(argsOf),
@@ -57,7 +54,7 @@ export async function findBubblewrap(workspace: string): Promise<BackEnd | Sandb
           }
         : { file: bwrap, args, env };
       const layers = new Map(overlays.flatMap(({ target, writable }) => (writable ? [[target, writable.upper]] : [])));
-      return { program, writes: { layers, elsewhere: join(launch.scratch, "files"), planted } };
+      return { program, writes: { layers, elsewhere: join(launch.scratch, "files"), provided } };
     },
   };
 }

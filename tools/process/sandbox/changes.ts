@@ -1,10 +1,10 @@
 import { closeSync, openSync, readlinkSync, readSync, type Stats } from "node:fs";
 import { basename, join } from "node:path";
 import { isWithin } from "../../../src/workspace/identity.ts";
-import { namesIn, onDisk, statsOf } from "./disk.ts";
+import { namesIn, onDisk, statsOf } from "../../common/disk.ts";
 import type { Masks, SandboxView, WriteLocations } from "./types.ts";
 
-/** What tools keep beside the code for their own next run, and what git writes even when it is only asked. */
+/** Matches the caches that tools keep beside the code, and the files that git writes even when it only reads. */
 export const CACHE = new RegExp(
   [
     /\/node_modules\/\.(cache|vite|vite-temp|vitest|tmp)$/,
@@ -19,25 +19,28 @@ export const CACHE = new RegExp(
 /** Package managers unpack, lock and log in their own folders as they work. */
 const TOOL_STATE =
   /\/\.(cargo|rustup|m2|gradle|npm|yarn|volta|nuget|dotnet|java|pki|cache|conda|matplotlib)$|\/\.cargo\/(registry|git)$|\/\.(m2|gradle|cache)\/|\/(go\/pkg|\.config\/(go|configstore)|\.local\/(state|share\/mise))$/;
-/** Programs make such names up, so no later call can have counted on one. */
+/** Matches names that programs generate at random. No later call can depend on such a file. */
 const TEMPORARY_NAME =
   /^(tmp[\w.]{6,}|\..*|(pytest-of|hsperfdata|go-build|jest|v8-compile-cache|node-compile-cache|tsx-).*|(.*[-._])?(?=[\w-]*[A-Z])(?=[\w-]*[a-z\d])[\w-]{6,}|.*[-._](?=[a-z]*\d)[a-z\d]{6}|.*\d{6,}.*)$/;
 
 export interface Changes {
   /** The real paths of the files that were changed, made or deleted. A folder's path ends in a slash. */
   readonly paths: string[];
-  /** One original entry of each folder that may have been removed and made anew, which the layer does not show. */
-  readonly witnesses: Map<string, string>;
-  /** Indexes that git has rewritten, each with its new version. Their bytes differ even if nothing was staged. */
+  /**
+   * Maps a sample entry to its folder, for each folder that may have been removed and created again. The layer does not
+   * show that, so we check whether the sample is still visible through the overlay.
+   */
+  readonly samples: Map<string, string>;
+  /** Maps each index that git rewrote to its new version. The bytes differ even if nothing was staged. */
   readonly indexes: Map<string, string>;
-  /** It wrote to a file that Cargo could build from, even if it then put the old contents back. */
+  /** The command wrote to a file that Cargo could build from, even if it then restored the contents. */
   touchedSources: boolean;
 }
 
 /** Compares what a command wrote into its overlays with the originals. */
 export function changesIn({ layers }: WriteLocations, masks: Masks, { root, toolchains }: SandboxView): Changes {
-  const changes: Changes = { paths: [], witnesses: new Map(), indexes: new Map(), touchedSources: false };
-  /** Says whether the layer has anything here but caches. */
+  const changes: Changes = { paths: [], samples: new Map(), indexes: new Map(), touchedSources: false };
+  /** Records the changes at one path, and returns whether the layer has anything there other than caches. */
   const compare = (upper: string, path: string): boolean => {
     if (CACHE.test(path)) return false;
     const [after, before] = [statsOf(upper), statsOf(path)];
@@ -61,8 +64,8 @@ export function changesIn({ layers }: WriteLocations, masks: Masks, { root, tool
     if (!names || (before ? (before.mode | 0o700) !== (after.mode | 0o700) : isEmpty)) changes.paths.push(`${path}/`);
     else if (before && (counts || isEmpty) && !layers.has(path) && !path.endsWith("/node_modules")) {
       const inLayer = new Set(names);
-      const witness = namesIn(path)?.find((name) => !inLayer.has(name) && join(path, name).isWellFormed());
-      if (witness) changes.witnesses.set(join(path, witness), `${path}/`);
+      const sample = namesIn(path)?.find((name) => !inLayer.has(name) && join(path, name).isWellFormed());
+      if (sample) changes.samples.set(join(path, sample), `${path}/`);
     }
     return counts || isEmpty;
   };
@@ -71,17 +74,17 @@ export function changesIn({ layers }: WriteLocations, masks: Masks, { root, tool
   return changes;
 }
 
-/** The files that a command left in its HOME and its temporary folders, apart from the usual litter. */
-export function leftoversIn({ elsewhere, planted }: WriteLocations, { home, root }: SandboxView): string[] {
+/** The files that a command left in its HOME and its temporary folders, apart from caches and generated names. */
+export function leftoversIn({ elsewhere, provided }: WriteLocations, { home, root }: SandboxView): string[] {
   if (!elsewhere) return [];
   const search = (folder: string): string[] =>
     (namesIn(elsewhere + folder) ?? []).flatMap((name) => {
       const path = `${folder}/${name}`;
       const isOurs = isWithin(path, home) || isWithin(path, root);
       if (!statsOf(elsewhere + path)?.isDirectory())
-        return planted.includes(path) || /^\/tmp\/(tmp|\.)/.test(path) ? [] : [path];
-      const isLitter = TOOL_STATE.test(path) || (/^(\/var)?\/tmp$/.test(folder) && TEMPORARY_NAME.test(name));
-      return isLitter && !isOurs ? [] : search(path);
+        return provided.includes(path) || /^\/tmp\/(tmp|\.)/.test(path) ? [] : [path];
+      const isDisposable = TOOL_STATE.test(path) || (/^(\/var)?\/tmp$/.test(folder) && TEMPORARY_NAME.test(name));
+      return isDisposable && !isOurs ? [] : search(path);
     });
   return search("");
 }

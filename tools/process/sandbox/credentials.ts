@@ -1,7 +1,7 @@
 import { homedir } from "node:os";
 import { join } from "node:path";
+import { readTextOrEmpty } from "../../common/disk.ts";
 import { quietGit, recordsOf } from "../quiet-git.ts";
-import { textOf } from "./disk.ts";
 
 const URL_CREDENTIALS = /\b([a-z][a-z+]{1,15}:\/\/)([^\s/"]{1,2000})@/gi;
 const SECTION = /^\s*\[/;
@@ -26,7 +26,7 @@ export function withoutCredentials(config: string): string {
   return withoutUrlCredentials(kept.join("\n"));
 }
 
-/** The settings that git and the version managers read from HOME, cleaned, by their paths below it. */
+/** Reads the settings of git and the version managers from HOME, without credentials. The keys are paths below HOME. */
 export async function homeFilesFor(workspace: string): Promise<Map<string, string>> {
   const home = homedir();
   const listed = recordsOf(await quietGit(workspace, ["config", "--global", "--includes", "--list", "-z"]));
@@ -37,10 +37,12 @@ export async function homeFilesFor(workspace: string): Promise<Map<string, strin
     [".gitconfig", withoutCredentials(gitConfig.join(""))],
     [
       ".config/git/ignore",
-      textOf(ignoreFile ?? join(process.env.XDG_CONFIG_HOME || join(home, ".config"), "git/ignore")),
+      readTextOrEmpty(ignoreFile ?? join(process.env.XDG_CONFIG_HOME || join(home, ".config"), "git/ignore")),
     ],
-    [".cargo/config.toml", withoutCredentials(textOf(join(home, ".cargo/config.toml")))],
-    ...[".tool-versions", ".python-version", ".ruby-version"].map((name) => [name, textOf(join(home, name))] as const),
+    [".cargo/config.toml", withoutCredentials(readTextOrEmpty(join(home, ".cargo/config.toml")))],
+    ...[".tool-versions", ".python-version", ".ruby-version"].map(
+      (name) => [name, readTextOrEmpty(join(home, name))] as const,
+    ),
   ]);
   return new Map([...files].filter(([, text]) => text !== ""));
 }

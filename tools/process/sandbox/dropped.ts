@@ -1,13 +1,13 @@
 import { dirname, join, relative } from "node:path";
 import { isWithin } from "../../../src/workspace/identity.ts";
 import { isSourceCode } from "../../../src/workspace/secrets.ts";
+import { statsOf } from "../../common/disk.ts";
 import { quietGit, recordsOf } from "../quiet-git.ts";
 import type { Changes } from "./changes.ts";
-import { statsOf } from "./disk.ts";
 import type { CurrentMasks } from "./masks.ts";
 
-/** The changes that a sandboxed command made and that did not last, by how much they matter. All paths are real. */
-export interface Dropped {
+/** The changes that the sandbox dropped, grouped by how much they matter. All paths are real. */
+export interface DroppedChanges {
   /** Changes to files that git does not ignore. The command was meant to change something. */
   readonly files: readonly string[];
   /** Changes to ignored files, and new empty folders. Later calls may have needed them. */
@@ -16,7 +16,7 @@ export interface Dropped {
   readonly elsewhere: readonly string[];
 }
 
-export async function sortChanges(changes: Changes, masks: CurrentMasks): Promise<Omit<Dropped, "elsewhere">> {
+export async function sortChanges(changes: Changes, masks: CurrentMasks): Promise<Omit<DroppedChanges, "elsewhere">> {
   const byRepository = new Map<string | undefined, string[]>();
   for (const path of changes.paths) {
     const top = masks.repositories.find((it) => isWithin(it, path) && `${it}/` !== path);
@@ -38,7 +38,7 @@ export async function sortChanges(changes: Changes, masks: CurrentMasks): Promis
   return dropped;
 }
 
-/** A folder of this name holds reports, except for tracked files and source code, which are about coverage. */
+/** A `coverage` folder usually holds reports, which do not count as changes. Tracked files and code in it do count. */
 const isInCoverage = (path: string): boolean => /\/coverage(\/|$)/.test(path);
 
 async function trackedInCoverage(top: string): Promise<Set<string>> {

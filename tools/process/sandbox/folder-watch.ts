@@ -1,15 +1,17 @@
 import { type FSWatcher, lstatSync, statfsSync, watch } from "node:fs";
-import { setImmediate as breathe } from "node:timers/promises";
+import { setImmediate as yieldToEventLoop } from "node:timers/promises";
 import { attempt } from "../../../src/contract/attempt.ts";
 import { codeOf } from "../../../src/contract/errors.ts";
 import { isWithin } from "../../../src/workspace/identity.ts";
-import { nameFrom, onDisk, textOf } from "./disk.ts";
+import { nameFrom, onDisk, readTextOrEmpty } from "../../common/disk.ts";
 
-/** ext4, XFS, Btrfs, ZFS, F2FS, bcachefs, tmpfs and overlay. On a network's file system, other hosts change files unseen. */
+/**
+ * ext4, XFS, Btrfs, ZFS, F2FS, bcachefs, tmpfs and overlay. A network file system does not report other hosts' changes.
+ */
 const LOCAL_FILE_SYSTEMS = [0xef53, 0x58465342, 0x9123683e, 0x2fc12fc1, 0xf2f52010, 0xca451a4e, 0x01021994, 0x794c7630];
 const MAX_CHANGES = 1000;
 
-const kernelLimit = (name: string): number => Number(textOf(`/proc/sys/fs/inotify/${name}`));
+const kernelLimit = (name: string): number => Number(readTextOrEmpty(`/proc/sys/fs/inotify/${name}`));
 
 /** All watches of a process share one queue in the kernel, which drops events in silence when it is full. */
 let eventCount = 0;
@@ -19,7 +21,7 @@ export class FolderWatch {
   readonly #top: string;
   readonly #watchers = new Map<string, { watcher: FSWatcher; identity: string }>();
   readonly #changed = new Set<string>();
-  /** The other half is left to the user's editor. Where there is no inotify, this is 0. */
+  /** We use half of the watches and leave the rest to the user's editor. Without inotify, the capacity is 0. */
   #capacity = kernelLimit("max_user_watches") / 2;
   readonly #queueLength = kernelLimit("max_queued_events");
   #eventsSeen = 0;
@@ -29,11 +31,11 @@ export class FolderWatch {
     this.#top = top;
   }
 
-  /** The paths that have changed since the last call, or nothing if anything may have. */
+  /** Returns the paths that have changed since the last call, or undefined if some changes may have been missed. */
   async takeChanges(): Promise<string[] | undefined> {
     // The kernel has queued every earlier change, and a whole turn of the event loop delivers them.
-    await breathe();
-    await breathe();
+    await yieldToEventLoop();
+    await yieldToEventLoop();
     const mayHaveOverflowed = eventCount - this.#eventsSeen >= this.#queueLength / 2;
     const isSameTop = this.#watchers.get(this.#top)?.identity === identityOf(this.#top);
     const changes = this.#isSure && isSameTop && !mayHaveOverflowed ? [...this.#changed] : undefined;
@@ -50,35 +52,35 @@ export class FolderWatch {
     this.#remove(folder);
     try {
       if (this.#watchers.size >= this.#capacity || !LOCAL_FILE_SYSTEMS.includes(statfsSync(onDisk(folder)).type)) {
-        this.distrust();
+        this.invalidate();
         return;
       }
       const watcher = watch(onDisk(folder), { persistent: false, encoding: "buffer" }, (_, name) => {
         eventCount++;
-        if (name === null || this.#changed.size >= MAX_CHANGES) this.distrust();
+        if (name === null || this.#changed.size >= MAX_CHANGES) this.invalidate();
         else this.#changed.add(`${folder}/${nameFrom(name)}`);
       });
-      this.#watchers.set(folder, { watcher: watcher.on("error", () => this.distrust()), identity });
+      this.#watchers.set(folder, { watcher: watcher.on("error", () => this.invalidate()), identity });
     } catch (error) {
-      // The watch on its parent reports when such a folder comes back or is opened up.
-      if (!["ENOENT", "EACCES"].includes(codeOf(error) ?? "")) this.distrust();
+      // If the folder is missing or unreadable, the watch on its parent will report when that changes.
+      if (!["ENOENT", "EACCES"].includes(codeOf(error) ?? "")) this.invalidate();
     }
   }
 
-  /** Stops watching the folders at and below `start`, except these. */
+  /** Stops watching the folders at and below `start`, except for those in `folders`. */
   async keepOnly(start: string, folders: readonly string[]): Promise<void> {
     if (!this.#watchers.has(start)) return;
     const kept = new Set(folders);
     const gone = [...this.#watchers.keys()].filter((folder) => isWithin(start, folder) && !kept.has(folder));
     for (const [index, folder] of gone.entries()) {
       this.#remove(folder);
-      // Each removal queues an event that no listener counts.
-      if (index % MAX_CHANGES === MAX_CHANGES - 1) await breathe();
+      // Each removal queues an event that we cannot count, so we let the kernel's queue drain now and then.
+      if (index % MAX_CHANGES === MAX_CHANGES - 1) await yieldToEventLoop();
     }
   }
 
-  /** Has the next `takeChanges` say that anything may have changed. */
-  distrust(): void {
+  /** Makes the next `takeChanges` report that changes may have been missed. */
+  invalidate(): void {
     this.#isSure = false;
   }
 
@@ -93,7 +95,7 @@ export class FolderWatch {
   }
 }
 
-/** A new folder is often given the inode number of the one that it replaces, so the time of birth is part of this. */
+/** A new folder often reuses the inode of the one it replaces, so the identity includes the creation time. */
 function identityOf(folder: string): string {
   const stats = attempt(() => lstatSync(onDisk(folder), { bigint: true }));
   return stats ? `${stats.ino} ${stats.birthtimeNs || stats.ctimeNs}` : "";

@@ -4,19 +4,21 @@ import { deflateSync } from "node:zlib";
 import { isPrivateKey } from "../../../src/workspace/private-key.ts";
 import { isSourceCode } from "../../../src/workspace/secrets.ts";
 import { quietGit } from "../quiet-git.ts";
-import { STAND_IN } from "./mask-layer.ts";
+import { PLACEHOLDER } from "./mask-layer.ts";
 import type { Repository } from "./repository.ts";
 
-/** Older commits are searched only for denied paths. Their secrets are known to git by their names alone. */
+/** Older commits are searched only for denied paths. Secrets in them are hidden by their file names alone. */
 const RECENT_COMMITS = 5000;
-const KEY_BYTES = { least: 60, most: 16_384 };
+const KEY_BYTES = { min: 60, max: 16_384 };
 const BLOBS_AT_A_TIME = 2000;
 
-/** How a path of the repository, from its top, is judged by its name. A `shown` one is not searched for keys. */
+/**
+ * What a path's name says about it. The contents of `ordinary` files are searched for keys, and `shown` ones are not.
+ */
 export type PathKind = "denied" | "secret" | "shown" | "ordinary";
 
 /** Finds the secrets in a repository's index and history. It reads each commit and each blob only once. */
-export class History {
+export class GitHistory {
   /** Some commit or the index holds a denied path, or git could not list them in time. */
   holdsDeniedPath = false;
   /** Some commits have not been searched for secrets. */
@@ -31,7 +33,7 @@ export class History {
   readonly #readsAll: boolean;
   #searchedTips = "";
 
-  /** With `readsAll`, no commit is too old, which the search for denied paths needs. */
+  /** With `readsAll`, every commit is searched. The search for denied paths needs that. */
   constructor(top: string, kindOf: (path: string) => PathKind, { readsAll }: { readsAll: boolean }) {
     this.#top = top;
     this.#kindOf = kindOf;
@@ -41,18 +43,7 @@ export class History {
   async update(): Promise<void> {
     if (this.holdsDeniedPath) return;
     const tips = await quietGit(this.#top, ["rev-parse", "--all"]);
-    const log = [
-      "log",
-      "--all",
-      "--reflog",
-      "--format=%x01",
-      "-z",
-      "--raw",
-      "--no-abbrev",
-      "--no-renames",
-      "-c",
-      "--root",
-    ];
+    const log = "log --all --reflog --format=%x01 -z --raw --no-abbrev --no-renames -c --root".split(" ");
     const limit = this.#readsAll ? [] : [`--max-count=${RECENT_COMMITS}`];
     const [commits, index] = await Promise.all([
       quietGit(this.#top, [...log, ...limit, "--ignore-missing", "--stdin"], { input: this.#searchedTips }),
@@ -73,7 +64,7 @@ export class History {
     for (const id of this.secrets.keys()) if (this.#open.has(id)) this.secrets.delete(id);
   }
 
-  /** After the first time, only what is staged can be new, which is far less in a large repository. */
+  /** Lists the whole index the first time. Later it lists only the staged files, which is far quicker. */
   async #listIndex(): Promise<string | undefined> {
     const staged =
       this.#seen.size > 0 ? await quietGit(this.#top, ["diff-index", "--cached", "-z", "HEAD", "--"]) : undefined;
@@ -98,7 +89,7 @@ export class History {
     if (unread.size === 0) return;
     const sizes = await quietGit(this.#top, ["cat-file", "--batch-check"], { input: [...unread.keys()].join("\n") });
     const small = [...(sizes ?? "").matchAll(/^(\w+) blob (\d+)$/gm)].flatMap(([, id = "", size]) =>
-      Number(size) >= KEY_BYTES.least && Number(size) <= KEY_BYTES.most ? id : [],
+      Number(size) >= KEY_BYTES.min && Number(size) <= KEY_BYTES.max ? id : [],
     );
     const keys = new Set<string>();
     for (let from = 0; from < small.length; from += BLOBS_AT_A_TIME) {
@@ -116,12 +107,12 @@ export class History {
   }
 }
 
-/** Parts the blobs in git's output. No file holds it by chance. */
+/** Separates the blobs in git's output. It is random, so that no file contains it. */
 const SEPARATOR = `<${Math.random()}>`;
 
 /**
- * Replacement refs that have git read the stand-in in place of each of these blobs.
- * They hold where the parser cannot see, as when a script runs `git show HEAD:.env`.
+ * Builds replacement refs that make git read the placeholder instead of each of these blobs. They also work where the
+ * parser cannot see, as when a script runs `git show HEAD:.env`.
  */
 export function blobMasks({ commonFolder }: Repository, ids: readonly string[]): [string, string | Buffer][] {
   const blob = (text: string): Buffer => Buffer.from(`blob ${text.length}\0${text}`);
@@ -129,12 +120,12 @@ export function blobMasks({ commonFolder }: Repository, ids: readonly string[]):
     createHash(ids[0]?.length === 64 ? "sha256" : "sha1")
       .update(blob(text))
       .digest("hex");
-  const standIn = idOf(STAND_IN);
+  const placeholder = idOf(PLACEHOLDER);
   // Every empty file has the same id.
-  const hidden = ids.filter((id) => id !== idOf("") && id !== standIn);
+  const hidden = ids.filter((id) => id !== idOf("") && id !== placeholder);
   if (hidden.length === 0) return [];
   return [
-    [join(commonFolder, "objects", standIn.slice(0, 2), standIn.slice(2)), deflateSync(blob(STAND_IN))],
-    ...hidden.map((id): [string, string] => [join(commonFolder, "refs/replace", id), `${standIn}\n`]),
+    [join(commonFolder, "objects", placeholder.slice(0, 2), placeholder.slice(2)), deflateSync(blob(PLACEHOLDER))],
+    ...hidden.map((id): [string, string] => [join(commonFolder, "refs/replace", id), `${placeholder}\n`]),
   ];
 }

@@ -9,10 +9,10 @@ import {
   SOURCE_NAMES,
 } from "../../../src/workspace/secret-names.ts";
 import { isExampleOrFixture } from "../../../src/workspace/secrets.ts";
+import { entriesOf, readTextOrEmpty, statsOf } from "../../common/disk.ts";
 import { filtersOf, quietGit, recordsOf } from "../quiet-git.ts";
 import { withoutCredentials, withoutUrlCredentials } from "./credentials.ts";
-import { entriesOf, statsOf, textOf } from "./disk.ts";
-import { blobMasks, type History } from "./git-history.ts";
+import { blobMasks, type GitHistory } from "./git-history.ts";
 import type { Repository } from "./repository.ts";
 
 export interface GitMasks {
@@ -24,7 +24,7 @@ export interface GitMasks {
   readonly holdsSecrets: boolean;
 }
 
-/** Changes whenever the masks of a repository may have to. */
+/** A fingerprint of git's files, which changes whenever the repository's masks may need an update. */
 export function gitStamp({ gitFolder, commonFolder }: Repository): string {
   const files = [
     ...["index", "HEAD", "logs/HEAD", "FETCH_HEAD", "config.worktree"].map((name) => join(gitFolder, name)),
@@ -39,12 +39,12 @@ export function gitStamp({ gitFolder, commonFolder }: Repository): string {
 }
 
 /**
- * What makes git work beside the hidden paths of a repository, and keeps it from printing them.
- * `mayShow` says whether a hidden path could be shown if it turns out to be a committed fixture.
+ * Builds the files that keep git working when paths are hidden, and that stop it from printing those paths. `mayShow`
+ * says whether a hidden path may be shown if it turns out to be a committed fixture.
  */
 export async function gitMasksFor(
   repository: Repository,
-  history: History,
+  history: GitHistory,
   hidden: readonly string[],
   mayShow: (real: string) => boolean,
   scratch: string,
@@ -60,13 +60,13 @@ export async function gitMasksFor(
   const attributes = join(commonFolder, "info/attributes");
   const lines = [
     ...(history.isPartial ? SECRET_ATTRIBUTES : []),
-    // A file that held a key once and holds none now keeps its diffs, in which the old version is the stand-in.
+    // A file that no longer holds a key keeps its diffs. They show the placeholder as its old version.
     ...[...secretPaths]
       .filter((path) => tracked.includes(path) || !statsOf(join(top, path)))
       .map((path) => `${attributePattern(path)} -diff`),
     ...fixtures.map((path) => `${attributePattern(path)} !diff`),
   ];
-  replaced.set(attributes, `${textOf(attributes)}\n${lines.join("\n")}\n`);
+  replaced.set(attributes, `${readTextOrEmpty(attributes)}\n${lines.join("\n")}\n`);
   if (committed.length > 0) replaced.set(join(gitFolder, "index"), await indexSkipping(repository, committed, scratch));
   for (const [path, content] of blobMasks(repository, [...history.secrets.keys()])) replaced.set(path, content);
   return { fixtures: fixtures.map((path) => join(top, path)), replaced, holdsSecrets };
@@ -81,7 +81,7 @@ export const SECRET_ATTRIBUTES = [
   ...SECRET_PLACES.flatMap((place) => [`**/${place} -diff`, `**/${place}/** -diff`]),
 ].flatMap(expandBraces);
 
-/** Matches this one path, whatever characters it has. */
+/** Builds a gitattributes pattern that matches exactly this path, whatever characters it has. */
 function attributePattern(path: string): string {
   const escaped = `/${path}`.replace(/[\\*?[]/g, "\\$&");
   return `"${escaped.replace(/["\\]/g, "\\$&").replaceAll("\n", "\\n")}"`;
@@ -97,7 +97,7 @@ async function trackedAmong(top: string, hidden: readonly string[]): Promise<str
   return [...new Set(recordsOf(await quietGit(top, ["ls-files", "-z", "--", ...pathspecs])).filter(isWanted))];
 }
 
-/** A copy of the index that tells git not to look at these files, whose stand-ins would otherwise show as changes. */
+/** Copies the index and marks these files skip-worktree. Their placeholders would otherwise show as changes. */
 async function indexSkipping(
   { top, gitFolder }: Repository,
   paths: readonly string[],
@@ -114,7 +114,7 @@ async function indexSkipping(
   }
 }
 
-/** The copy keeps the index's time, by which git knows which files may have changed just as the index was written. */
+/** Copies the index with its modification time, which git uses to find files that changed as the index was written. */
 export function copyIndex(gitFolder: string, folder: string): string {
   const [index, copy] = [join(gitFolder, "index"), join(folder, "index")];
   const { atime, mtimeMs } = statSync(index);
@@ -123,7 +123,7 @@ export function copyIndex(gitFolder: string, folder: string): string {
   return copy;
 }
 
-/** The configs and logs that hold credentials, without them. Submodules and worktrees have their own. */
+/** Yields git's configs and logs with their credentials removed, including those of submodules and worktrees. */
 function* cleanedFiles(gitFolder: string): Generator<[string, string]> {
   const search = function* (folder: string, isLogs: boolean): Generator<[string, string]> {
     for (const entry of entriesOf(folder) ?? []) {
@@ -133,7 +133,7 @@ function* cleanedFiles(gitFolder: string): Generator<[string, string]> {
         if (!isGitsOwn || ["logs", "modules", "worktrees"].includes(entry.name))
           yield* search(path, isLogs || (isGitsOwn && entry.name === "logs"));
       } else if (isLogs || /^(config|FETCH_HEAD$|.*credentials)/.test(entry.name)) {
-        const text = textOf(path);
+        const text = readTextOrEmpty(path);
         const cleaned =
           !isLogs && entry.name.startsWith("config") ? withoutCredentials(text) : withoutUrlCredentials(text);
         if (cleaned !== text) yield [path, cleaned];

@@ -1,23 +1,23 @@
 import { existsSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
-import { setImmediate as breathe } from "node:timers/promises";
+import { setImmediate as yieldToEventLoop } from "node:timers/promises";
 import { isWithin } from "../../../src/workspace/identity.ts";
 import { holdsPrivateKey, KEY_HINTS, MAX_KEY_FILE_BYTES } from "../../../src/workspace/private-key.ts";
+import { entriesOf, type FolderEntry, onDisk, statsOf } from "../../common/disk.ts";
 import { recordsOf } from "../quiet-git.ts";
-import { type Entry, entriesOf, onDisk, statsOf } from "./disk.ts";
 import { FolderWatch } from "./folder-watch.ts";
 
-/** What is to be hidden, as far as names can tell. */
+/** Decides from a path's name alone whether it is hidden. */
 export interface HidingRules {
   file(real: string): boolean;
   folder(real: string): boolean;
-  /** Such a file is shown even if it holds a private key. */
-  isOpened(real: string): boolean;
+  /** Whether the user has chosen to show this file, even if it holds a private key. */
+  isShownByUser(real: string): boolean;
   /** Folders that are searched even if they lie among the dependencies. */
   readonly searchAlways: readonly string[];
 }
 
-export interface Found {
+export interface HiddenPaths {
   readonly files: Set<string>;
   readonly folders: Set<string>;
   readonly sockets: Set<string>;
@@ -25,7 +25,7 @@ export interface Found {
   readonly repositories: Set<string>;
 }
 
-/** Installed packages need their own .pem files, and are most of the files of a project. */
+/** These folders are not searched: packages need their own .pem files, and make up most of a project's files. */
 const DEPENDENCIES = ["node_modules", "site-packages", "dist-packages", "bower_components"];
 /** With more files than this, ripgrep is quicker than reading them here. */
 const FEW_FILES = 300;
@@ -36,7 +36,7 @@ export class HiddenFiles {
   readonly #top: string;
   readonly #rules: HidingRules;
   readonly #watch: FolderWatch;
-  readonly #found: Found = { files: new Set(), folders: new Set(), sockets: new Set(), repositories: new Set() };
+  readonly #found: HiddenPaths = { files: new Set(), folders: new Set(), sockets: new Set(), repositories: new Set() };
 
   constructor(top: string, rules: HidingRules) {
     this.#top = top;
@@ -44,13 +44,13 @@ export class HiddenFiles {
     this.#watch = new FolderWatch(top);
   }
 
-  /** Must not be called again before it has resolved. */
-  async current(): Promise<Found> {
+  /** Brings the list up to date. Calls must not overlap. */
+  async current(): Promise<HiddenPaths> {
     const paths = (await this.#watch.takeChanges()) ?? [this.#top];
     try {
       for (const path of paths) await this.#search(path);
     } catch (error) {
-      this.#watch.distrust();
+      this.#watch.invalidate();
       throw error;
     }
     return this.#found;
@@ -68,12 +68,12 @@ export class HiddenFiles {
 
     const pending: string[] = [];
     const candidates: string[] = [];
-    const visit = (path: string, name: string, entry: Entry["type"]): void => {
+    const visit = (path: string, name: string, entry: FolderEntry["type"]): void => {
       if (name === ".git") repositories.add(dirname(path));
       else if (entry.isSocket() || entry.isFIFO()) sockets.add(path);
       else if (!entry.isDirectory()) {
         if (this.#rules.file(path)) files.add(path);
-        else if (entry.isFile() && !this.#rules.isOpened(path)) candidates.push(path);
+        else if (entry.isFile() && !this.#rules.isShownByUser(path)) candidates.push(path);
       } else if (this.#rules.folder(path)) folders.add(path);
       else if (!isDependencies(path, name) || this.#rules.searchAlways.some((it) => isWithin(path, it)))
         pending.push(path);
@@ -87,7 +87,7 @@ export class HiddenFiles {
       // A folder that cannot be listed may still let a command open a secret by its name.
       if (!entries && statsOf(folder)) folders.add(folder);
       for (const { name, type } of entries ?? []) visit(`${folder}/${name}`, name, type);
-      if (index % FOLDERS_AT_A_TIME === FOLDERS_AT_A_TIME - 1) await breathe();
+      if (index % FOLDERS_AT_A_TIME === FOLDERS_AT_A_TIME - 1) await yieldToEventLoop();
     }
     await this.#watch.keepOnly(start, pending);
     for (const path of await withKeyHints(start, candidates)) if (holdsPrivateKey(onDisk(path))) files.add(path);
@@ -99,7 +99,7 @@ function isDependencies(path: string, name: string): boolean {
   return ["modules.txt", "autoload.php", "bundle"].some((sign) => existsSync(join(path, sign)));
 }
 
-/** Those of the files below a folder that may hold a private key. */
+/** Narrows the files below a folder to those that may hold a private key. */
 async function withKeyHints(folder: string, files: readonly string[]): Promise<readonly string[]> {
   if (files.length <= FEW_FILES) return files;
   const [{ rgPath }, { execa }] = await Promise.all([import("@vscode/ripgrep"), import("execa")]);

@@ -1,17 +1,17 @@
 import { chmodSync, mkdirSync, mkdtempSync, statSync, utimesSync, writeFileSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { isWithin } from "../../../src/workspace/identity.ts";
-import { onDisk, statsOf } from "./disk.ts";
+import { onDisk, statsOf } from "../../common/disk.ts";
 import type { Masks, SandboxView } from "./types.ts";
 import { isInView } from "./view.ts";
 
 /** What a command reads in place of a secret. Most formats of config take it for a comment. */
-export const STAND_IN = "# This file is hidden in the sandbox.\n";
+export const PLACEHOLDER = "# This file is hidden in the sandbox.\n";
 
-/** A hidden folder of the project costs a mount. Past this many, and elsewhere, a stand-in file takes its place. */
+/** Each hidden folder of the project needs a mount. Any further ones, and those elsewhere, become placeholder files. */
 const MAX_FOLDERS = 200;
 
-interface Wanted {
+interface LayerContents {
   readonly files: ReadonlySet<string>;
   readonly folders: ReadonlySet<string>;
   /** Files that are shown with other contents. */
@@ -20,7 +20,7 @@ interface Wanted {
 
 /** A layer must not change while a command has it mounted, so each set of masks gets a new one below `parent`. */
 export function writeLayer(
-  { files, folders, replaced }: Wanted,
+  { files, folders, replaced }: LayerContents,
   view: SandboxView,
   parent: string,
 ): Omit<Masks, "sockets"> {
@@ -32,10 +32,10 @@ export function writeLayer(
   const mounted = outermost
     .filter((folder) => isWithin(view.root, folder) && folder.isWellFormed())
     .slice(0, MAX_FOLDERS);
-  const standIns = [...files, ...outermost.filter((it) => !mounted.includes(it))].map(
-    (path) => [path, STAND_IN] as const,
+  const placeholders = [...files, ...outermost.filter((it) => !mounted.includes(it))].map(
+    (path) => [path, PLACEHOLDER] as const,
   );
-  const contents = [...standIns, ...replaced].filter(([path]) => !isInside(path));
+  const contents = [...placeholders, ...replaced].filter(([path]) => !isInside(path));
   for (const [path, content] of contents) {
     mirrorFolder(dirname(path), layer);
     writeFileSync(onDisk(layer + path), content);
@@ -46,7 +46,7 @@ export function writeLayer(
   return { layer, files: contents.map(([path]) => path), folders: mounted };
 }
 
-/** A folder of an upper layer lends its mode to the folder below it, so it is given that folder's. */
+/** An overlay shows a folder with the mode of its top layer, so the layer's folder copies the real folder's mode. */
 function mirrorFolder(folder: string, layer: string): void {
   if (statsOf(layer + folder)) return;
   mirrorFolder(dirname(folder), layer);

@@ -1,10 +1,10 @@
 import { delimiter, resolve } from "node:path";
 import { isWithin } from "../../../src/workspace/identity.ts";
 import { isExampleOrFixture, isSourceCode, type Secrets } from "../../../src/workspace/secrets.ts";
-import { statsOf } from "./disk.ts";
-import { History, type PathKind } from "./git-history.ts";
+import { statsOf } from "../../common/disk.ts";
+import { GitHistory, type PathKind } from "./git-history.ts";
 import { type GitMasks, gitMasksFor, gitStamp } from "./git-masks.ts";
-import { type Found, HiddenFiles, type HidingRules } from "./hidden-files.ts";
+import { HiddenFiles, type HiddenPaths, type HidingRules } from "./hidden-files.ts";
 import { writeLayer } from "./mask-layer.ts";
 import { type Repository, repositoryAt } from "./repository.ts";
 import type { Scratch } from "./scratch.ts";
@@ -13,21 +13,21 @@ import type { Masks, SandboxOptions, SandboxView } from "./types.ts";
 import { isInView, shownIn } from "./view.ts";
 
 const DEPENDENCY = /(^|\/)(node_modules|site-packages)\//;
-/** Cleaners of temporary files remove what is old, which would uncover the secrets. */
+/** A layer is rebuilt after this time, because /tmp cleaners delete old files and would uncover the secrets. */
 const LAYER_LIFE_MS = 3_600_000;
 
 export interface CurrentMasks extends Masks {
-  /** The tops of the repositories in view, innermost first. */
+  /** The top folders of the visible repositories, innermost first. */
   readonly repositories: readonly string[];
-  /** The secrets and denied paths, without the files of git that are only cleaned. */
+  /** The secrets and denied paths. Git's files that only have their credentials removed are not listed. */
   readonly hidden: readonly string[];
-  /** The project's source files among them. Tests in those do not run, which a result has to say. */
+  /** The hidden source files of the project. Tests in them do not run, so the result has to name them. */
   readonly hiddenCode: readonly string[];
   /** Some repository's history could not be shown safely, so its git folder is among `folders`. */
   readonly hidesGit: boolean;
 }
 
-interface Surroundings extends Pick<SandboxOptions, "denied" | "read"> {
+interface MaskOptions extends Pick<SandboxOptions, "denied" | "read"> {
   readonly view: SandboxView;
   readonly secrets: Secrets;
   readonly hasOverlays: boolean;
@@ -36,30 +36,32 @@ interface Surroundings extends Pick<SandboxOptions, "denied" | "read"> {
 }
 
 /** Keeps the masks of one view up to date with the disk. */
-export class MaskKeeper {
-  readonly #around: Surroundings;
+export class MaskTracker {
+  readonly #options: MaskOptions;
   readonly #rules: HidingRules;
   readonly #searches: readonly HiddenFiles[];
-  readonly #system: Pick<Found, "files" | "folders">;
-  readonly #git = new Map<string, { key: string; masks?: GitMasks; history: History }>();
+  readonly #system: Pick<HiddenPaths, "files" | "folders">;
+  readonly #git = new Map<string, { key: string; masks?: GitMasks; history: GitHistory }>();
   #hiddenFiles: ReadonlySet<string> = new Set();
   #latest: { key: string; at: number; masks: CurrentMasks } | undefined;
   #running: Promise<unknown> = Promise.resolve();
   #next: Promise<CurrentMasks> | undefined;
 
-  constructor(around: Surroundings) {
-    const { view, secrets, denied, read = [] } = around;
-    this.#around = around;
+  constructor(options: MaskOptions) {
+    const { view, secrets, denied, read = [] } = options;
+    this.#options = options;
     // Naming a secret in sandbox.read shows it. Naming the folder that it lies in does not.
     const named = read.map((path) => view.aliases.get(path) ?? path);
     const opened = named.filter((path) => secrets.hasFolder(path));
-    const isOpened = (path: string): boolean => named.includes(path) || opened.some((folder) => isWithin(folder, path));
+    const isShownByUser = (path: string): boolean =>
+      named.includes(path) || opened.some((folder) => isWithin(folder, path));
     this.#rules = {
-      file: (path) => !!denied?.has(path) || (secrets.hasName(path) && !isOpened(path)),
-      // A rule that denies two made-up files, at different depths, denies all that is in the folder.
+      file: (path) => !!denied?.has(path) || (secrets.hasName(path) && !isShownByUser(path)),
+      // We hide a whole folder if the rules deny two made-up files at different depths in it.
       folder: (path) =>
-        (secrets.hasFolder(path) && !isOpened(path)) || (!!denied?.has(`${path}/_`) && denied.has(`${path}/a/b.c`)),
-      isOpened,
+        (secrets.hasFolder(path) && !isShownByUser(path)) ||
+        (!!denied?.has(`${path}/_`) && denied.has(`${path}/a/b.c`)),
+      isShownByUser,
       searchAlways: [view.workspace, ...(denied?.starts ?? [])],
     };
     // People keep scripts with their settings in the folders on PATH, so those are searched as thoroughly as the project.
@@ -68,7 +70,7 @@ export class MaskKeeper {
     const deniedElsewhere = (denied?.starts ?? [])
       .flatMap((start) => (isInView(view, start) ? [start] : shownIn(view).filter((folder) => isWithin(start, folder))))
       .filter((start) => !isWithin("/sys", start) && !own.some((folder) => isWithin(folder, start)));
-    const onlyDenied = { ...this.#rules, file: (path: string) => !!denied?.has(path), isOpened: () => true };
+    const onlyDenied = { ...this.#rules, file: (path: string) => !!denied?.has(path), isShownByUser: () => true };
     this.#searches = [
       ...own.map((top) => new HiddenFiles(top, this.#rules)),
       ...[...new Set(deniedElsewhere)].map((top) => new HiddenFiles(top, onlyDenied)),
@@ -79,13 +81,13 @@ export class MaskKeeper {
 
   /** Whether this path is hidden by a rule, or is a secret that the user has not chosen to show. */
   hides(real: string): boolean {
-    const { secrets } = this.#around;
+    const { secrets } = this.#options;
     if (this.#system.files.has(real) || [...this.#system.folders].some((folder) => isWithin(folder, real))) return true;
     if (statsOf(real)?.isDirectory()) return this.#rules.folder(real);
-    return this.#rules.file(real) || (secrets.has(real) && !this.#rules.isOpened(real));
+    return this.#rules.file(real) || (secrets.has(real) && !this.#rules.isShownByUser(real));
   }
 
-  /** The masks as the disk is now. Commands that start together share one look at it. */
+  /** Returns the masks for the current state of the disk. Commands that start together share one search. */
   current(): Promise<CurrentMasks> {
     this.#next ??= this.#running.then(() => {
       this.#next = undefined;
@@ -100,7 +102,7 @@ export class MaskKeeper {
   }
 
   async #update(): Promise<CurrentMasks> {
-    const { view, denied } = this.#around;
+    const { view, denied } = this.#options;
     const found = await Promise.all(this.#searches.map((search) => search.current()));
     const files = new Set([this.#system, ...found].flatMap((it) => [...it.files]));
     const folders = new Set([this.#system, ...found].flatMap((it) => [...it.folders]));
@@ -124,37 +126,37 @@ export class MaskKeeper {
       );
       const masks = await this.#gitMasks(repository, hidden.sort());
       for (const path of masks?.fixtures ?? []) files.delete(path);
-      if (!masks || (masks.holdsSecrets && !this.#around.hasOverlays)) {
+      if (!masks || (masks.holdsSecrets && !this.#options.hasOverlays)) {
         folders.add(repository.gitFolder).add(repository.commonFolder);
         hidesGit = true;
-      } else if (this.#around.hasOverlays) for (const [path, content] of masks.replaced) replaced.set(path, content);
+      } else if (this.#options.hasOverlays) for (const [path, content] of masks.replaced) replaced.set(path, content);
     }
     const masks = {
-      ...writeLayer({ files, folders, replaced }, view, this.#around.scratch.path),
+      ...writeLayer({ files, folders, replaced }, view, this.#options.scratch.path),
       sockets,
       repositories: tops,
       hidesGit,
       hiddenCode: [...files].filter((path) => isWithin(view.root, path) && isSourceCode(path) && !denied?.has(path)),
       hidden: [...files, ...folders].sort(),
     };
-    if (this.#latest) this.#around.scratch.retire(this.#latest.masks.layer);
+    if (this.#latest) this.#options.scratch.retire(this.#latest.masks.layer);
     this.#latest = { key, at: Date.now(), masks };
     return masks;
   }
 
-  /** Nothing, if the repository's history holds a denied path. */
+  /** Returns undefined if the repository's history holds a denied path. */
   async #gitMasks(repository: Repository, hidden: readonly string[]): Promise<GitMasks | undefined> {
-    const { denied, secrets, scratch } = this.#around;
+    const { denied, secrets, scratch } = this.#options;
     const key = JSON.stringify([gitStamp(repository), hidden]);
     const known = this.#git.get(repository.top);
     if (known?.key === key) return known.masks;
     const kindOf = (path: string): PathKind => {
       const real = `${repository.top}/${path}`;
       if (denied?.has(real)) return "denied";
-      if (this.#rules.isOpened(real) || isExampleOrFixture(path) || DEPENDENCY.test(path)) return "shown";
+      if (this.#rules.isShownByUser(real) || isExampleOrFixture(path) || DEPENDENCY.test(path)) return "shown";
       return secrets.hasName(real) || (isSourceCode(path) && this.#hiddenFiles.has(real)) ? "secret" : "ordinary";
     };
-    const history = known?.history ?? new History(repository.top, kindOf, { readsAll: denied !== undefined });
+    const history = known?.history ?? new GitHistory(repository.top, kindOf, { readsAll: denied !== undefined });
     await history.update();
     const mayShow = (real: string): boolean => hidden.includes(real) && !denied?.has(real);
     const masks = history.holdsDeniedPath

@@ -2,33 +2,33 @@ import { chmodSync, existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, st
 import { dirname, join } from "node:path";
 import { digestOf } from "../../../src/workspace/digest.ts";
 import { identify, isWithin } from "../../../src/workspace/identity.ts";
-import { onDisk, statsOf } from "./disk.ts";
+import { onDisk, statsOf } from "../../common/disk.ts";
 import type { LaunchOptions, Masks, SandboxView } from "./types.ts";
 import { shownIn } from "./view.ts";
 
 export interface Overlay {
   readonly target: string;
-  /** From the bottom up. */
+  /** The read-only layers, from the bottom up. */
   readonly lower: readonly string[];
-  /** Without these it is read-only. */
+  /** The folders that take the writes. Without them the overlay is read-only. */
   readonly writable?: { readonly upper: string; readonly work: string };
 }
 
 /** One thing to put at a path of the sandbox. */
 export type Mount = { readonly target: string; readonly args: readonly string[] } | Overlay;
 
-/** These are so large that a fresh overlay's cold caches would slow every command. */
+/** These folders are bound read-only. They are so large that a fresh overlay's cold caches would slow every command. */
 const BOUND = /^\/(usr|s?bin|lib\w*|sys\/.*|nix\/store|gnu\/store|snap)$/;
 
 export const cacheIn = ({ home }: SandboxView): string => (home === "/" ? "/var/cache" : join(home, ".cache"));
 
-/** In the order in which they must be made: a folder before what lies in it. */
-export function mountsFor(launch: LaunchOptions): { mounts: Mount[]; planted: string[] } {
+/** Lists the mounts in the order in which they must be made: each folder before its contents. */
+export function mountsFor(launch: LaunchOptions): { mounts: Mount[]; provided: string[] } {
   const { view, masks, scratch, homeFiles } = launch;
   const { overlaid, bound } = sortShown(view, masks);
   const shown = [...overlaid, ...bound];
 
-  // These are folders on the disk and not tmpfs, so that what a command leaves in them can be named.
+  // These are real folders rather than tmpfs, so that we can list what the command leaves in them.
   const own = ["/tmp", "/var/tmp", view.home].filter((folder) => folder !== "/" && !shown.includes(folder));
   for (const folder of own) mkdirSync(join(scratch, "files", folder), { recursive: true });
   for (const [name, text] of homeFiles) {
@@ -53,11 +53,11 @@ export function mountsFor(launch: LaunchOptions): { mounts: Mount[]; planted: st
     ...masks.folders.map((folder) => mount(folder, "--tmpfs")),
     ...coversFor(masks, isBound),
   ];
-  const planted = [
+  const provided = [
     ...[...homeFiles.keys()].map((name) => join(view.home, name)),
     ...mounts.map(({ target }) => target),
   ];
-  return { mounts: mounts.sort((a, b) => a.target.length - b.target.length), planted };
+  return { mounts: mounts.sort((a, b) => a.target.length - b.target.length), provided };
 }
 
 const mount = (target: string, ...args: string[]): Mount => ({ target, args: [...args, target] });
@@ -83,7 +83,7 @@ function sortShown(view: SandboxView, masks: Masks): { overlaid: string[]; bound
   return { overlaid, bound: paths.filter((path) => !overlaid.includes(path)) };
 }
 
-/** A read-only bind has no layer for the masks, and unlike an overlay it leaves sockets connected. So each gets a mount. */
+/** Mounts over each secret and socket under a read-only bind, which has no mask layer and leaves sockets connected. */
 function coversFor({ files, layer, sockets }: Masks, isBound: (path: string) => boolean): Mount[] {
   const listening = readFileSync("/proc/net/unix", "utf8").match(/(?<=\d )\/.*/g) ?? [];
   const allSockets = [...sockets, ...[...new Set(listening)].map((path) => identify("/", path).real)];
@@ -100,7 +100,7 @@ function coversFor({ files, layer, sockets }: Masks, isBound: (path: string) => 
 function overlayOf(target: string, { view, masks, scratch, layersOf = scratch }: LaunchOptions): Overlay {
   const lower = [target, ...(statsOf(masks.layer + target)?.isDirectory() ? [masks.layer + target] : [])];
   const folder = (path: string): string => mkdirSync(path, { recursive: true }) ?? path;
-  // The kernel wants two layers at least.
+  // A read-only overlay needs at min two layers.
   if (view.system.includes(target))
     return { target, lower: lower[1] ? lower : [folder(join(scratch, "empty")), target] };
   const upper = folder(join(layersOf, `upper-${digestOf(target).slice(0, 12)}`));
@@ -109,8 +109,8 @@ function overlayOf(target: string, { view, masks, scratch, layersOf = scratch }:
 }
 
 /**
- * The cache, and a tmpfs over each of its entries below which something else is mounted.
- * An earlier command may have left a symlink there, which must not decide where a mount goes.
+ * Mounts the cache, and a tmpfs over each cache entry that has another mount below it. An earlier command may have
+ * replaced such an entry with a symlink, which must not decide where the mount goes.
  */
 function cacheMounts({ view, cache }: LaunchOptions, targets: readonly string[]): Mount[] {
   const inside = cacheIn(view);

@@ -1,5 +1,5 @@
 import { existsSync } from "node:fs";
-import { textOf } from "./disk.ts";
+import { readTextOrEmpty } from "../../common/disk.ts";
 
 const INSTALLERS = {
   "apt-get": "apt-get install",
@@ -25,12 +25,12 @@ const SETTINGS = [
   ["user.max_user_namespaces", "0", "15000"],
 ];
 
-/** What most likely keeps an installed bubblewrap from starting here. */
+/** Suggests a fix for the most likely reason why an installed bubblewrap cannot start. */
 export function remedyForRefusal(): string {
   if (["/.dockerenv", "/run/.containerenv"].some((path) => existsSync(path)))
     return "This is a container. If it is a sandbox already, pass --sandbox trust. Otherwise start it with: --security-opt seccomp=unconfined --security-opt apparmor=unconfined --security-opt systempaths=unconfined";
   const forbidding = SETTINGS.find(
-    ([name = "", value]) => textOf(`/proc/sys/${name.replace(".", "/")}`).trim() === value,
+    ([name = "", value]) => readTextOrEmpty(`/proc/sys/${name.replace(".", "/")}`).trim() === value,
   );
   if (forbidding) return `Allow user namespaces. Run: ${sudo()}sysctl -w ${forbidding[0]}=${forbidding[2]}`;
   return "It needs Linux 5.11 or later (on Windows, WSL 2), with user namespaces allowed and a bwrap that is not setuid.";

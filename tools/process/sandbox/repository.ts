@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { identify } from "../../../src/workspace/identity.ts";
-import { textOf } from "./disk.ts";
+import { readTextOrEmpty } from "../../common/disk.ts";
 
 export interface Repository {
   readonly top: string;
@@ -12,9 +12,9 @@ export interface Repository {
 
 /** The repository whose top folder this is. A `.git` file can point anywhere, so its target has to look like git's. */
 export function repositoryAt(top: string): Repository | undefined {
-  const pointer = /^gitdir: (.*)/.exec(textOf(join(top, ".git")))?.[1];
+  const pointer = /^gitdir: (.*)/.exec(readTextOrEmpty(join(top, ".git")))?.[1];
   const gitFolder = identify(top, pointer?.trim() ?? ".git").real;
-  const commonFolder = identify(gitFolder, textOf(join(gitFolder, "commondir")).trim() || ".").real;
+  const commonFolder = identify(gitFolder, readTextOrEmpty(join(gitFolder, "commondir")).trim() || ".").real;
   const isWhole = existsSync(join(gitFolder, "HEAD")) && existsSync(join(commonFolder, "objects"));
   return isWhole ? { top, gitFolder, commonFolder } : undefined;
 }

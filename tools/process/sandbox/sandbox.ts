@@ -7,15 +7,15 @@ import { identify } from "../../../src/workspace/identity.ts";
 import { projectRoot } from "../../../src/workspace/project.ts";
 import { Secrets } from "../../../src/workspace/secrets.ts";
 import { temporaryFolder } from "../../../src/workspace/temporary-folder.ts";
+import { statsOf } from "../../common/disk.ts";
 import { programOutsideProject } from "../outside-project.ts";
 import type { Program } from "../run-program.ts";
 import { findBubblewrap } from "./bubblewrap.ts";
 import { type Changes, changesIn, leftoversIn } from "./changes.ts";
 import { homeFilesFor } from "./credentials.ts";
-import { statsOf } from "./disk.ts";
-import { type Dropped, sortChanges } from "./dropped.ts";
+import { type DroppedChanges, sortChanges } from "./dropped.ts";
 import { CARGO_CACHE, sandboxEnvironment } from "./environment.ts";
-import { type CurrentMasks, MaskKeeper } from "./masks.ts";
+import { type CurrentMasks, MaskTracker } from "./masks.ts";
 import { remedyForRefusal } from "./remedies.ts";
 import { Scratch } from "./scratch.ts";
 import { findSeatbelt } from "./seatbelt.ts";
@@ -23,7 +23,7 @@ import { selfTest } from "./self-test.ts";
 import type { BackEnd, LaunchOptions, SandboxOptions, SandboxUnavailable, SandboxView } from "./types.ts";
 import { isInView, viewOf } from "./view.ts";
 
-/** Gives a sandbox whose walls have been proven here, or says why there is none. It never rejects. */
+/** Returns a sandbox that has passed its self-test, or the reason why there is none. It never rejects. */
 export async function openSandbox(options: SandboxOptions): Promise<Sandbox | SandboxUnavailable> {
   const { workspace } = options;
   if (options.mode !== "auto") return { reason: `its mode is ${options.mode}` };
@@ -41,7 +41,7 @@ export async function openSandbox(options: SandboxOptions): Promise<Sandbox | Sa
     let sandbox: Sandbox | undefined;
     try {
       sandbox = new Sandbox({ options, view, secrets, backEnd, scratch: new Scratch(parent) });
-      const failure = await sandbox.prove();
+      const failure = await sandbox.selfTest();
       if (!failure) return sandbox;
       first ??= {
         reason: failure.reason,
@@ -55,7 +55,7 @@ export async function openSandbox(options: SandboxOptions): Promise<Sandbox | Sa
   return first ?? { reason: "every folder for temporary files lies within what it would show" };
 }
 
-interface Parts {
+interface SandboxParts {
   readonly options: SandboxOptions;
   readonly view: SandboxView;
   readonly secrets: Secrets;
@@ -71,34 +71,28 @@ export class Sandbox {
   readonly cache: string;
   readonly env: Readonly<Record<string, string>>;
   readonly #scratch: Scratch;
-  readonly #masks: MaskKeeper;
+  readonly #masks: MaskTracker;
   readonly #bash: string;
   readonly #homeFiles: Promise<LaunchOptions["homeFiles"]>;
 
-  constructor({ options, view, secrets, backEnd, scratch }: Parts) {
+  constructor({ options, view, secrets, backEnd, scratch }: SandboxParts) {
     const { workspace } = view;
     this.view = view;
     this.backEnd = backEnd;
     this.cache = makeCache(workspace, scratch);
     this.env = { ...sandboxEnvironment(options.env), PWD: workspace };
     this.#scratch = scratch;
-    this.#masks = new MaskKeeper({
-      ...options,
-      view,
-      secrets,
-      hasOverlays: backEnd.hasOverlays,
-      scratch,
-    });
+    this.#masks = new MaskTracker({ ...options, view, secrets, hasOverlays: backEnd.hasOverlays, scratch });
     this.#bash = programOutsideProject("bash", workspace) ?? "bash";
     this.#homeFiles = homeFilesFor(workspace);
   }
 
-  prove(): ReturnType<typeof selfTest> {
+  selfTest(): ReturnType<typeof selfTest> {
     const { view, cache, env } = this;
-    const proof = this.#scratch.lend((scratch) => selfTest(this.backEnd, { view, cache, env, scratch }));
-    // The first search for secrets goes on meanwhile. If it fails, it fails again for the command, and is reported then.
+    const result = this.#scratch.lend((scratch) => selfTest(this.backEnd, { view, cache, env, scratch }));
+    // The first search for secrets runs meanwhile. If it fails, the command's own search reports the same error.
     this.masks().catch(() => {});
-    return proof;
+    return result;
   }
 
   masks(): Promise<CurrentMasks> {
@@ -110,11 +104,11 @@ export class Sandbox {
     return this.#masks.hides(real);
   }
 
-  /** Has `start` run bash with these arguments inside the walls, and then finds what that tried to change. */
+  /** Calls `start` to run bash with these arguments in the sandbox, and then finds what it tried to change. */
   async run<T>(
     bashArgs: readonly string[],
     start: (program: Program) => Promise<T>,
-  ): Promise<{ ended: T; dropped: Dropped; hiddenCode: readonly string[] }> {
+  ): Promise<{ ended: T; dropped: DroppedChanges; hiddenCode: readonly string[] }> {
     const { view, cache, env } = this;
     mkdirSync(cache, { recursive: true, mode: PRIVATE_FOLDER });
     return this.#scratch.lend(async (scratch) => {
@@ -137,7 +131,7 @@ export class Sandbox {
     this.#scratch.remove();
   }
 
-  /** Cargo goes by the files' times, so it would take what it built from dropped sources for a build of the real ones. */
+  /** Deletes Cargo's new builds. Cargo compares file times, so it would reuse a build of the dropped sources. */
   async #forgetBuildsSince(stamp: string): Promise<void> {
     const builds = join(this.cache, CARGO_CACHE);
     if (!statsOf(builds)?.isDirectory()) return;
@@ -146,23 +140,26 @@ export class Sandbox {
     await execa(find, [builds, "-type", "f", "-newer", stamp, "-delete"], { stdin: "ignore", reject: false });
   }
 
-  /** Only an extended attribute, which Node cannot read, marks a folder that was removed and remade. So the kernel is asked. */
-  async #remadeFolders({ witnesses }: Changes, launch: LaunchOptions): Promise<string[]> {
-    if (witnesses.size === 0) return [];
+  /**
+   * Finds folders that were removed and created again. Only an extended attribute marks them, and Node cannot read it.
+   * So we mount the layers once more, and check whether each folder's sample entry is still there.
+   */
+  async #remadeFolders({ samples }: Changes, launch: LaunchOptions): Promise<string[]> {
+    if (samples.size === 0) return [];
     const { execa } = await import("execa");
     const script = `while IFS= read -r -d '' path; do [ -e "$path" ] || [ -L "$path" ] || printf '%s\\0' "$path"; done`;
-    const input = [...witnesses.keys()].map((path) => `${path}\0`).join("");
-    // The command may have left symlinks in its HOME, so this run takes over nothing but its layers.
+    const input = [...samples.keys()].map((path) => `${path}\0`).join("");
+    // The command may have left symlinks in its HOME, so this run reuses only its layers.
     const { stdout = "" } = await this.#scratch.lend(async (scratch) => {
       const argv = [this.#bash, "--norc", "-c", script];
       const { program } = this.backEnd.launch({ ...launch, scratch, layersOf: launch.scratch, argv });
       return await execa(program.file, program.args, { env: program.env, extendEnv: false, input, reject: false });
     });
-    return stdout.split("\0").flatMap((path) => witnesses.get(path) ?? []);
+    return stdout.split("\0").flatMap((path) => samples.get(path) ?? []);
   }
 }
 
-/** Where HOME is read-only, the cache lasts only as long as the process. */
+/** Creates the cache folder. If HOME is read-only, it falls back to one that lasts only as long as the process. */
 function makeCache(workspace: string, scratch: Scratch): string {
   const make = (folder: string): string => {
     mkdirSync(folder, { recursive: true, mode: PRIVATE_FOLDER });

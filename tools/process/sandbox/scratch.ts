@@ -5,13 +5,14 @@ import { join } from "node:path";
 import { digestOf } from "../../../src/workspace/digest.ts";
 import { PRIVATE_FOLDER } from "../../../src/workspace/folders.ts";
 import { isAlive } from "../../../src/workspace/lock.ts";
+import { SYSTEM_PATH } from "../environment.ts";
 
-/** An overlay leaves folders of mode 000 behind, and so may a command. */
+/** An overlay or a command may leave folders of mode 000, so we have to make them writable first. */
 const REMOVE = ["-c", 'chmod -R u+rwx "$@"; rm -rf "$@"', "sh"];
-const QUIETLY = { stdio: "ignore", env: { PATH: "/usr/bin:/bin:/run/current-system/sw/bin" } } as const;
+const QUIETLY = { stdio: "ignore", env: { PATH: SYSTEM_PATH } } as const;
 const MAX_WAITING = 64;
 
-/** The folder for one sandbox's masks and runs. It goes when the process exits, or else when the next one starts. */
+/** Holds one sandbox's masks and runs. It is removed on exit or, after a crash, when the next process starts. */
 export class Scratch {
   readonly path: string;
   readonly #finished: string[] = [];
@@ -25,13 +26,13 @@ export class Scratch {
     const prefix = `parallel-agent-run-${digestOf(`${hostname()} ${namespace} ${process.getuid?.()}`).slice(0, 8)}-`;
     const abandoned = readdirSync(parent, { withFileTypes: true })
       .filter((entry) => entry.isDirectory() && entry.name.startsWith(prefix))
-      .filter(({ name }) => !isAlive(Number.parseInt(name.slice(prefix.length), 10)));
+      .filter(({ name }) => !isAlive(Number.parseInt(name.slice(prefix.length), 10), undefined));
     removeSoon(abandoned.map(({ name }) => join(parent, name)));
     this.path = realpathSync(mkdtempSync(join(parent, `${prefix}${process.pid}-`)));
     process.on("exit", this.remove);
   }
 
-  /** Lends a new empty folder. Removing it waits for a quiet moment, so that it does not slow the other commands. */
+  /** Lends a new empty folder. It is removed once no command is running, so that the removal slows none of them. */
   async lend<T>(use: (folder: string) => Promise<T>): Promise<T> {
     const folder = mkdtempSync(join(this.path, "run-"));
     this.#inUse++;
@@ -45,7 +46,7 @@ export class Scratch {
     }
   }
 
-  /** Has a folder removed once every run that may still be using it has ended. */
+  /** Schedules a folder for removal once every run that may still use it has ended. */
   retire(folder: string): void {
     this.#retired.push(folder);
   }

@@ -35,16 +35,14 @@ export const seatbelt: BackEnd = {
     const paths: string[] = [];
     const rules = (action: string, folders: readonly string[]): string[] =>
       folders.map((path) => `(${action} (subpath (param "P${paths.push(path)}")))`);
+    const outsideSystem = shownIn(view).filter((path) => !view.system.includes(path));
     // Of two rules that match, the later one decides.
     const profile = [
       BASE_PROFILE,
       ...rules("allow file-read*", view.system),
-      // This is a second way to every user's files.
+      // /System/Volumes/Data is a second path to every user's files.
       ...rules("deny file-read-data", ["/System/Volumes/Data", "/Library/Keychains", view.home]),
-      ...rules(
-        "allow file-read*",
-        shownIn(view).filter((path) => !view.system.includes(path)),
-      ),
+      ...rules("allow file-read*", outsideSystem),
       ...rules("deny file-read-data", [...masks.files, ...masks.folders]),
       ...rules("allow file-read* file-write*", [scratch, cache]),
     ].join("\n");
@@ -55,7 +53,7 @@ export const seatbelt: BackEnd = {
       args: ["-p", profile, ...paths.flatMap((path, index) => ["-D", `P${index + 1}=${path}`]), ...argv],
       env: { ...env, ...folderVariables(cache, temporary), HOME: privateHome(launch) },
     };
-    return { program, writes: { layers: new Map(), planted: [] } };
+    return { program, writes: { layers: new Map(), provided: [] } };
   },
 };
 

@@ -2,11 +2,11 @@ import { once } from "node:events";
 import { closeSync, mkdirSync, openSync, readlinkSync, writeFileSync } from "node:fs";
 import { createServer, type Server } from "node:net";
 import { dirname, join } from "node:path";
-import { textOf } from "./disk.ts";
-import { STAND_IN } from "./mask-layer.ts";
+import { readTextOrEmpty } from "../../common/disk.ts";
+import { PLACEHOLDER } from "./mask-layer.ts";
 import type { BackEnd, LaunchOptions } from "./types.ts";
 
-/** Runs inside the sandbox, and tries each wall. It prints the walls that gave way. */
+/** This script runs inside the sandbox and tries to break each restriction. It prints the ones that it broke. */
 const PROBE = `
 const { readFileSync, readlinkSync, writeFileSync } = require("fs"), { connect } = require("net");
 const [folder, port, pid, namespace] = process.argv.slice(1), open = [];
@@ -24,13 +24,13 @@ process.on("exit", () => process.stdout.write("walls:" + open.join(", ")));
 `;
 const TIMEOUT_MS = 20_000;
 
-/** How a self-test went wrong: the sandbox did not start, or a wall gave way. */
+/** How a self-test went wrong: the sandbox did not start, or a restriction did not hold. */
 export interface SelfTestFailure {
   readonly hasStarted: boolean;
   readonly reason: string;
 }
 
-/** Proves each wall with files and listeners of its own, in the same view that commands will get. */
+/** Tests each restriction with files and listeners of its own, in the same view that commands will get. */
 export async function selfTest(
   backEnd: BackEnd,
   launch: Omit<LaunchOptions, "masks" | "argv" | "homeFiles">,
@@ -45,7 +45,7 @@ export async function selfTest(
   mkdirSync(scratch);
   for (const path of [plain, secret, outside, layer + secret]) {
     mkdirSync(dirname(path), { recursive: true });
-    writeFileSync(path, path === layer + secret ? STAND_IN : "real");
+    writeFileSync(path, path === layer + secret ? PLACEHOLDER : "real");
   }
 
   const [network, socket] = [createServer((it) => it.destroy()), createServer((it) => it.destroy())];
@@ -82,7 +82,7 @@ export async function selfTest(
         hasStarted: false,
         reason: `${backEnd.name} cannot start here (${stderr?.trim().split("\n")[0] || "it gave no answer"})`,
       };
-    const lasted = [plain, outside].some((path) => textOf(path) !== "real");
+    const lasted = [plain, outside].some((path) => readTextOrEmpty(path) !== "real");
     const open = [stdout.slice("walls:".length), lasted && "its writes lasted"].filter(Boolean);
     return open.length > 0
       ? { hasStarted: true, reason: `a test command was not confined: ${open.join(", ")}` }

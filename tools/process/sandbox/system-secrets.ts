@@ -1,7 +1,7 @@
 import { holdsPrivateKey } from "../../../src/workspace/private-key.ts";
 import type { Secrets } from "../../../src/workspace/secrets.ts";
-import { entriesOf, statsOf } from "./disk.ts";
-import type { Found } from "./hidden-files.ts";
+import { entriesOf, statsOf } from "../../common/disk.ts";
+import type { HiddenPaths } from "./hidden-files.ts";
 import type { SandboxView } from "./types.ts";
 
 /** In these folders such files are mostly public certificates and keyrings, so their contents decide. */
@@ -9,10 +9,13 @@ const MAY_BE_PUBLIC = /\.(pem|gpg|key|jks|keystore|p12)$/;
 const SETTINGS = /^(\/private|\/usr\/local)?\/etc$/;
 
 /**
- * The secrets among the system's settings, and near the top of /opt and of each toolchain, where people put files.
- * Among the settings, whatever is closed to other users counts, because a command that root runs could read it.
+ * Finds the secrets in /etc, and near the top of /opt and of each toolchain, where people put their own files. In /etc,
+ * any file that other users cannot read counts as a secret, because a command run by root could read it.
  */
-export function systemSecrets({ system, toolchains }: SandboxView, secrets: Secrets): Pick<Found, "files" | "folders"> {
+export function systemSecrets(
+  { system, toolchains }: SandboxView,
+  secrets: Secrets,
+): Pick<HiddenPaths, "files" | "folders"> {
   const found = { files: new Set<string>(), folders: new Set<string>() };
   const search = (folder: string, depth: number, isSettings: boolean): void => {
     for (const { name, type } of entriesOf(folder) ?? []) {

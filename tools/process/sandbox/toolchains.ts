@@ -13,40 +13,24 @@ const IN_HOME = [
   ...[".cache/node/corepack", ".cache/ms-playwright", ".cache/puppeteer", ".cache/pypoetry/virtualenvs"],
 ];
 
+/** Variables that name a toolchain's folder, all of which is shown. */
+const WHOLE_FOLDERS = [
+  "NVM_DIR VOLTA_HOME PNPM_HOME COREPACK_HOME PLAYWRIGHT_BROWSERS_PATH ASDF_DATA_DIR MISE_DATA_DIR",
+  "PYENV_ROOT VIRTUAL_ENV CONDA_PREFIX RUSTUP_HOME GOROOT GOMODCACHE JAVA_HOME ANDROID_HOME DOTNET_ROOT RBENV_ROOT",
+].flatMap((names) => names.split(" "));
+
 /** Variables that name a toolchain's folder, each with the parts of it that are shown. */
 export const TOOLCHAIN_VARIABLES: Readonly<Record<string, readonly string[]>> = {
-  ...Object.fromEntries(
-    [
-      ...[
-        "NVM_DIR",
-        "VOLTA_HOME",
-        "PNPM_HOME",
-        "COREPACK_HOME",
-        "PLAYWRIGHT_BROWSERS_PATH",
-        "ASDF_DATA_DIR",
-        "MISE_DATA_DIR",
-      ],
-      ...["PYENV_ROOT", "VIRTUAL_ENV", "CONDA_PREFIX", "RUSTUP_HOME", "GOROOT", "GOMODCACHE"],
-      ...["JAVA_HOME", "ANDROID_HOME", "DOTNET_ROOT", "RBENV_ROOT"],
-    ].map((name) => [name, ["."]]),
-  ),
+  ...Object.fromEntries(WHOLE_FOLDERS.map((name) => [name, ["."]])),
   CARGO_HOME: ["bin", "registry", "git"],
   GOPATH: ["bin", "pkg"],
 };
 
 /** A folder with one of these in it is an installation, whose `bin` needs the rest of it. */
-const INSTALLATION_SIGNS = [
-  "pyvenv.cfg",
-  "conda-meta",
-  "lib/node_modules",
-  "pkg/tool",
-  "lib/modules",
-  "lib/rustlib",
-  "Cellar",
-  "include",
-];
+const INSTALLATION_SIGNS =
+  "pyvenv.cfg conda-meta lib/node_modules pkg/tool lib/modules lib/rustlib Cellar include".split(" ");
 
-/** The folders of the user's toolchains, as they are named. Some may not exist. */
+/** Lists the folders of the user's toolchains, with symlinks unresolved. Some may not exist. */
 export function toolchainFolders(home: string, env: NodeJS.ProcessEnv): string[] {
   const named = Object.entries(TOOLCHAIN_VARIABLES).flatMap(([name, parts]) =>
     foldersIn(env[name]).flatMap((folder) => parts.map((part) => join(folder, part))),

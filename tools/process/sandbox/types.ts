@@ -29,9 +29,9 @@ export interface SandboxView {
   readonly aliases: ReadonlyMap<string, string>;
 }
 
-/** What is kept from a command within its view. */
+/** The paths inside the view that are hidden from a command. */
 export interface Masks {
-  /** A folder that holds, at the absolute path of each of `files`, what the command gets in that file's place. */
+  /** A folder with the replacement for each of `files`, stored under that file's absolute path. */
   readonly layer: string;
   readonly files: readonly string[];
   readonly folders: readonly string[];
@@ -43,7 +43,7 @@ export interface Masks {
 export interface LaunchOptions {
   readonly view: SandboxView;
   readonly masks: Masks;
-  /** An empty folder of this run's own. */
+  /** An empty folder that belongs to this run. */
   readonly scratch: string;
   /** The scratch folder of an earlier run, whose writes this one is to see. */
   readonly layersOf?: string;
@@ -59,21 +59,21 @@ export interface LaunchOptions {
 export interface WriteLocations {
   /** For each folder of the view, the folder that received its changes. */
   readonly layers: ReadonlyMap<string, string>;
-  /** Holds, at their absolute paths, the files of its temporary folders and its HOME. */
+  /** A folder with the files of the command's HOME and temporary folders, stored under their absolute paths. */
   readonly elsewhere?: string;
-  /** The files there that were put there for it. */
-  readonly planted: readonly string[];
+  /** The files in `elsewhere` that the sandbox created, and not the command. */
+  readonly provided: readonly string[];
 }
 
 export interface BackEnd {
-  /** For people: `bubblewrap 0.11.0`. */
+  /** The name to show, such as `bubblewrap 0.11.0`. */
   readonly name: string;
-  /** If so, it can show another file in a file's place, and drops writes. If not, it refuses both the file and the writes. */
+  /** With overlays, secrets are replaced and writes are dropped. Without them, both are refused. */
   readonly hasOverlays: boolean;
   launch(launch: LaunchOptions): { program: Program; writes: WriteLocations };
 }
 
-/** Why there is no sandbox here, and what would bring one. */
+/** Why there is no sandbox on this machine, and how to get one. */
 export interface SandboxUnavailable {
   readonly reason: string;
   readonly remedy?: string;

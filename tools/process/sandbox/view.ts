@@ -4,43 +4,17 @@ import { dirname, join, resolve } from "node:path";
 import { identify, isWithin } from "../../../src/workspace/identity.ts";
 import { projectRoot } from "../../../src/workspace/project.ts";
 import type { Secrets } from "../../../src/workspace/secrets.ts";
-import { textOf } from "./disk.ts";
+import { readTextOrEmpty } from "../../common/disk.ts";
 import { repositoryAt } from "./repository.ts";
 import { toolchainFolders } from "./toolchains.ts";
 import type { SandboxOptions, SandboxUnavailable, SandboxView } from "./types.ts";
 
-const SYSTEM =
-  process.platform === "darwin"
-    ? [
-        "/System",
-        "/usr",
-        "/bin",
-        "/sbin",
-        "/opt",
-        "/Library",
-        "/Applications",
-        "/etc",
-        "/var/db",
-        "/var/select",
-        "/nix",
-      ]
-    : [
-        "/usr",
-        "/bin",
-        "/sbin",
-        "/lib",
-        "/lib32",
-        "/lib64",
-        "/libx32",
-        "/etc",
-        "/opt",
-        "/sys/devices",
-        // Runtimes size their thread pools by these limits. The older kind of cgroups is many mounts, which would slow each start.
-        ...(existsSync("/sys/fs/cgroup/cgroup.controllers") ? ["/sys/fs/cgroup"] : []),
-        "/nix/store",
-        "/gnu/store",
-        "/snap",
-      ];
+const MACOS_FOLDERS = "/System /usr /bin /sbin /opt /Library /Applications /etc /var/db /var/select /nix".split(" ");
+const LINUX_FOLDERS = [
+  ..."/usr /bin /sbin /lib /lib32 /lib64 /libx32 /etc /opt /sys/devices /nix/store /gnu/store /snap".split(" "),
+  // Runtimes size their thread pools by cgroup limits. Version 1 is left out, since its many mounts slow each start.
+  ...(existsSync("/sys/fs/cgroup/cgroup.controllers") ? ["/sys/fs/cgroup"] : []),
+];
 
 /** These belong to the sandbox itself, so no folder of the host can take their place. */
 const RESERVED = /^\/(proc|dev|run|tmp|var|var\/tmp)?$|^\/proc\//;
@@ -62,7 +36,7 @@ export function viewOf({ workspace, read = [] }: SandboxOptions, secrets: Secret
   const { PWD } = process.env;
   if (PWD?.startsWith("/") && isWithin(root, realOf(PWD))) aliases.set(resolve(PWD), realOf(PWD));
   const shown = [root];
-  /** The real paths of those that exist and are not shown yet, outermost first. */
+  /** Shows each allowed path that exists and is not visible yet, and returns their real paths, outermost first. */
   const add = (paths: readonly string[], isAllowed: (real: string) => boolean): string[] => {
     const found = paths.filter((path) => existsSync(path)).map((path) => [resolve(path), realOf(path)] as const);
     return found
@@ -70,7 +44,7 @@ export function viewOf({ workspace, read = [] }: SandboxOptions, secrets: Secret
       .sort((a, b) => a[1].length - b[1].length)
       .flatMap(([path, real]) => {
         aliases.set(path, real);
-        // A system folder shows nothing of a HOME that lies inside it.
+        // If HOME lies inside a system folder, showing that folder does not show HOME.
         const covers = (folder: string): boolean =>
           isWithin(folder, real) && (mayShow(folder) || !isWithin(home, real));
         if (shown.some(covers)) return [];
@@ -79,7 +53,7 @@ export function viewOf({ workspace, read = [] }: SandboxOptions, secrets: Secret
       });
   };
 
-  const system = add(SYSTEM, () => true);
+  const system = add(process.platform === "darwin" ? MACOS_FOLDERS : LINUX_FOLDERS, () => true);
   const extra = add(read, (real) => !RESERVED.test(real));
   const gitFolders = add(gitFoldersOf(root), mayShow);
   const isToolchain = (real: string): boolean => mayShow(real) && !secrets.hasFolder(real) && !isWithin(real, root);
@@ -108,7 +82,7 @@ function gitFoldersOf(root: string): string[] {
   if (!repository) return [];
   const objects = join(repository.commonFolder, "objects");
   // A clone that was made with --shared or --reference borrows another's objects.
-  const borrowed = textOf(join(objects, "info/alternates"))
+  const borrowed = readTextOrEmpty(join(objects, "info/alternates"))
     .split("\n")
     .filter((line) => line.endsWith("/objects"));
   return [repository.commonFolder, repository.gitFolder, ...borrowed.map((path) => resolve(objects, path))];
@@ -117,7 +91,7 @@ function gitFoldersOf(root: string): string[] {
 /** The Python that a project's virtual environment links to, which need not be on PATH. */
 function interpretersOf(...folders: string[]): string[] {
   return folders
-    .flatMap((folder) => [".venv", "venv"].map((name) => textOf(join(folder, name, "pyvenv.cfg"))))
+    .flatMap((folder) => [".venv", "venv"].map((name) => readTextOrEmpty(join(folder, name, "pyvenv.cfg"))))
     .flatMap((config) => /^home = (\/.*\/bin)$/m.exec(config)?.[1] ?? [])
     .map((bin) => dirname(bin))
     .filter((prefix) => existsSync(join(prefix, "bin/python3")) && existsSync(join(prefix, "include")));

@@ -1,9 +1,9 @@
 import { isUtf8 } from "node:buffer";
 import { type Dirent, lstatSync, readdirSync, readFileSync, type Stats, statSync } from "node:fs";
-import { attempt } from "../../../src/contract/attempt.ts";
+import { attempt } from "../../src/contract/attempt.ts";
 
-// The sandbox looks at trees that change under it and hold other users' files, so none of these throws.
-// A name need not be UTF-8, as one in CP949 is not. Its high bytes are then held as lone surrogates, so that none is lost.
+// None of these functions throws, because tools read trees that change meanwhile and hold other users' files. A
+// file name may not be UTF-8 (CP949, say). Its high bytes are then stored as lone surrogates, so that none is lost.
 
 /** A path in the form that the functions of node:fs take. */
 export function onDisk(path: string): string | Buffer {
@@ -19,12 +19,12 @@ export function nameFrom(bytes: Buffer): string {
     : String.fromCharCode(...[...bytes].map((byte) => (byte < 0x80 ? byte : 0xdc00 + byte)));
 }
 
-export interface Entry {
+export interface FolderEntry {
   readonly name: string;
   readonly type: Pick<Dirent, "isFile" | "isDirectory" | "isSocket" | "isFIFO">;
 }
 
-export function entriesOf(folder: string): Entry[] | undefined {
+export function entriesOf(folder: string): FolderEntry[] | undefined {
   const entries = attempt(() => readdirSync(onDisk(folder), { withFileTypes: true }));
   if (!entries?.some(({ name }) => name.includes("\ufffd"))) return entries?.map((type) => ({ name: type.name, type }));
   return namesIn(folder)?.flatMap((name) => {
@@ -41,6 +41,6 @@ export const statsOf = (path: string): Stats | undefined =>
   attempt(() => lstatSync(onDisk(path), { throwIfNoEntry: false }));
 
 /** A file's text. It is empty if the file cannot be read, or is a pipe that would block. */
-export function textOf(path: string): string {
+export function readTextOrEmpty(path: string): string {
   return attempt(() => (statSync(onDisk(path)).isFile() ? readFileSync(onDisk(path), "utf8") : "")) ?? "";
 }
