@@ -3,6 +3,8 @@ import { OTLPTraceExporter as ProtobufExporter } from "@opentelemetry/exporter-t
 import { detectResources, envDetector, resourceFromAttributes } from "@opentelemetry/resources";
 import { BasicTracerProvider, BatchSpanProcessor, type SpanExporter } from "@opentelemetry/sdk-trace-base";
 import type { Listener } from "../contract/event.ts";
+import { describeFault } from "../network/faults.ts";
+import { proxyFor } from "../network/proxy.ts";
 import { Spans } from "./spans.ts";
 
 /** With a dead collector, the exit waits this long and no longer. */
@@ -11,7 +13,7 @@ const FLUSH_MS = 1500;
 const QUEUE = 32_768;
 
 export interface Tracer {
-  /** One for each conversation that runs at a time. */
+  /** Each conversation that runs alongside others needs its own listener. */
   listener(conversationId: () => string): Listener;
   close(): Promise<void>;
 }
@@ -20,7 +22,12 @@ export interface Tracer {
 export function openTracer(warn: (text: string) => void): Tracer {
   const { env } = process;
   const protocol = env.OTEL_EXPORTER_OTLP_TRACES_PROTOCOL ?? env.OTEL_EXPORTER_OTLP_PROTOCOL;
-  const exporter = protocol === "http/json" ? new JsonExporter() : new ProtobufExporter();
+  const endpoint = env.OTEL_EXPORTER_OTLP_TRACES_ENDPOINT || env.OTEL_EXPORTER_OTLP_ENDPOINT || "";
+  const proxy = URL.canParse(endpoint) ? proxyFor(new URL(endpoint)) : undefined;
+  const options = proxy && {
+    httpAgentOptions: async (scheme: string) => (await import("./proxy-agent.ts")).proxyAgent(proxy, scheme),
+  };
+  const exporter = protocol === "http/json" ? new JsonExporter(options) : new ProtobufExporter(options);
   // The SDK would say nothing of lost spans, even for a wrong token.
   let refusal: Error | undefined;
   const watched: SpanExporter = {
@@ -48,7 +55,7 @@ export function openTracer(warn: (text: string) => void): Tracer {
         provider.shutdown().catch(() => {}),
         new Promise((resolve) => setTimeout(resolve, FLUSH_MS)),
       ]);
-      if (refusal) warn(`The OpenTelemetry collector did not take the spans: ${refusal.message}`);
+      if (refusal) warn(`The OpenTelemetry collector did not take the spans: ${describeFault(refusal, proxy)}`);
     },
   };
 }

@@ -1,4 +1,6 @@
 import * as z from "zod";
+import { messageOf } from "../../src/contract/errors.ts";
+import { proxyFetch } from "../../src/network/fetch.ts";
 import { builtInTool } from "../common/built-in-tool.ts";
 
 const FORECAST = "https://api.open-meteo.com/v1/forecast";
@@ -59,11 +61,12 @@ export const getWeather = builtInTool({
     const url = new URL(process.env.OPEN_METEO_URL || FORECAST);
     const wanted = { latitude, longitude, current: ["weather_code", ...Object.keys(MEASURES)], timezone: "auto" };
     for (const [name, value] of Object.entries(wanted)) url.searchParams.set(name, String(value));
-    const response = await fetch(url, { signal: AbortSignal.any([signal, AbortSignal.timeout(TIMEOUT_MS)]) }).catch(
-      () => {
-        throw new Error("Open-Meteo could not be reached. Tell the user that the weather is unavailable now.");
-      },
-    );
+    const deadline = AbortSignal.any([signal, AbortSignal.timeout(TIMEOUT_MS)]);
+    const response = await proxyFetch(url, { signal: deadline }).catch((error) => {
+      throw new Error(
+        `Open-Meteo could not be reached: ${messageOf(error)}. Tell the user that the weather is unavailable now.`,
+      );
+    });
     const body: unknown = await response.json().catch(() => undefined);
     const forecast = z
       .object({
