@@ -8,7 +8,7 @@ import type { CodeFile } from "./config.ts";
 const SCRIPT = /\.([cm]?[jt]sx?|(ba|z|k)?sh|fish|py|rb|pl|php|lua|r|ps1|awk|jq|mk|jar|go|exs)$/i;
 export const INTERPRETER = /^((ba|z|k|da|a)?sh|fish|node|tsx|bun|deno|python[\d.]*|ruby|perl|php|lua|Rscript|pwsh)$/;
 
-/** Whether this word of a command is code, as opposed to a flag or the data that it works on. */
+/** Whether this word of a command names a program or a script, rather than a flag or a data file. */
 export function namesCode(words: readonly string[], index: number): boolean {
   const word = words[index] ?? "";
   if (index === 0) return word.includes("/");
@@ -29,15 +29,16 @@ export function codeFiles(paths: readonly string[], root: string): CodeFile[] {
   const pending = [...paths];
   for (let path = pending.shift(); path !== undefined; path = pending.shift()) {
     if (found.has(path)) continue;
-    const { file, bytes } = inspect(path);
+    const { file, bytes } = readCodeFile(path);
     found.set(path, file);
-    const isOwnText = bytes && !bytes.includes(0) && !relative(root, file.real).split("/").includes("node_modules");
-    if (isOwnText) pending.push(...importsOf(file.real, bytes.toString(), root).filter(isFile));
+    const isProjectSource =
+      bytes && !bytes.includes(0) && !relative(root, file.real).split("/").includes("node_modules");
+    if (isProjectSource) pending.push(...importsOf(file.real, bytes.toString(), root).filter(isFile));
   }
   return [...found.values()];
 }
 
-export function inspect(path: string): { file: CodeFile; bytes?: Buffer } {
+export function readCodeFile(path: string): { file: CodeFile; bytes?: Buffer } {
   const { real } = identify("/", path);
   try {
     const bytes = isFile(real) ? readFileSync(real) : undefined;
@@ -52,17 +53,16 @@ const JS_ENDINGS = ["js", "mjs", "cjs", "ts", "tsx", "mts", "cts", "jsx"].flatMa
 const SHELL_SOURCE = /(?:^|[;&|(\s])(?:source|\.)[ \t]+([^\n;&|#]+)/g;
 const PYTHON_IMPORT = /^[ \t]*(?:from[ \t]+([\w.]+)[ \t]+)?import[ \t]+\(?([\w., \t]+)/gm;
 
-/** Every file that an import could mean, so that one which is added in front of another is noticed too. */
+/** Lists every file that each import could resolve to, so that a new file which shadows an old one is noticed too. */
 function importsOf(real: string, text: string, root: string): string[] {
   const folder = dirname(real);
   const firstLine = text.slice(0, text.indexOf("\n"));
   if (/\.[cm]?[jt]sx?$/.test(real) || /^#!.*\b(node|bun|deno|tsx)\b/.test(firstLine)) {
     return [...text.matchAll(JS_IMPORT)].flatMap(([, name = ""]) => {
       const path = resolve(folder, name);
-      // Data that a module loads may change in use.
-      return name.endsWith(".json")
-        ? []
-        : [path, path.replace(/js(x?)$/, "ts$1"), ...JS_ENDINGS.map((it) => path + it)];
+      // A JSON file is data, which may change while the tool is in use, so trust does not cover it.
+      if (name.endsWith(".json")) return [];
+      return [path, path.replace(/js(x?)$/, "ts$1"), ...JS_ENDINGS.map((it) => path + it)];
     });
   }
   if (real.endsWith(".py") || /^#!.*python/.test(firstLine)) {
@@ -74,13 +74,9 @@ function importsOf(real: string, text: string, root: string): string[] {
     });
   }
   return [...text.matchAll(SHELL_SOURCE)].flatMap(([, argument = ""]) => {
-    // What stands before the name, as in "$(dirname "$0")/lib.sh", is one of these two folders as a rule.
-    const name =
-      argument
-        .replace(/["']/g, "")
-        .replace(/^.*(?:[)}]|\$\w+)\//, "")
-        .trim()
-        .split(/\s/)[0] ?? "";
+    // A computed prefix, as in "$(dirname "$0")/lib.sh", is usually the script's folder or the root, so both are tried.
+    const bare = argument.replace(/["']/g, "").replace(/^.*(?:[)}]|\$\w+)\//, "");
+    const [name = ""] = bare.trim().split(/\s/);
     return name.startsWith("/") ? [] : [resolve(folder, name), resolve(root, name)];
   });
 }

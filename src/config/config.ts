@@ -1,20 +1,20 @@
 import type { ProjectRules } from "../policy/permissions.ts";
-import type { ConfigFile, Server } from "./schema.ts";
+import type { ConfigFile, ServerConfig } from "./schema.ts";
 import type { ScriptTool } from "./tool-schema.ts";
 
-/** The user's config with the trusted project configs laid over it. `allow` and `deny` are the user's alone. */
+/** The user's config, overridden by the trusted project configs. `allow` and `deny` hold only the user's rules. */
 export interface Config extends Readonly<Omit<ConfigFile, "tools" | "modules" | "mcp">> {
-  /** The rules of each project config. One whose trust has lapsed keeps its deny rules, which may name tools that went with it. */
+  /** The rules of each project. When trust lapses, the deny rules stay, and may name tools that are no longer loaded. */
   readonly projectRules?: readonly (ProjectRules & { readonly hasLapsed?: true })[];
-  readonly tools?: Readonly<Record<string, Placed<ScriptTool>>>;
-  readonly modules?: readonly Placed<{ path: string }>[];
-  readonly mcp?: Readonly<Record<string, Placed<Server>>>;
+  readonly tools?: Readonly<Record<string, Resolved<ScriptTool>>>;
+  readonly modules?: readonly Resolved<{ path: string }>[];
+  readonly mcp?: Readonly<Record<string, Resolved<ServerConfig>>>;
 }
 
-/** An entry whose paths have been resolved from the config that holds it. */
-export type Placed<Entry> = Entry & {
+/** A tool, module or server whose relative paths have been resolved. */
+export type Resolved<Entry> = Entry & {
   readonly owner: Owner;
-  /** Where it runs: the folder of a project's config, and the workspace for the user's. */
+  /** The folder that it runs in: the project's folder, or the workspace if it comes from the user's config. */
   readonly root: string;
   /** The scripts that it runs, and what they import. */
   readonly files: readonly CodeFile[];
@@ -23,7 +23,7 @@ export type Placed<Entry> = Entry & {
 export type Owner = "user" | "project";
 
 export interface CodeFile {
-  /** Absolute, as it was named. */
+  /** The absolute path, with symlinks left unresolved. */
   readonly path: string;
   readonly real: string;
   /** Null when there is no such file. */

@@ -1,7 +1,7 @@
 import { UsageError } from "../contract/errors.ts";
 import type { Config } from "./config.ts";
 
-/** The API takes one list. Blocked domains add up, as deny rules do, and an allowed list cannot lift them. */
+/** The API takes an allowed list or a blocked list, never both. No config may allow a domain that another blocks. */
 export function mergeWeb(user: Config["web"] = {}, project: Config["web"] = {}): Config["web"] {
   const { allowed_domains, max_uses } = { ...user, ...project };
   const blocked = [...(user.blocked_domains ?? []), ...(project.blocked_domains ?? [])];

@@ -1,13 +1,13 @@
 import * as z from "zod";
 import { isRecord } from "../contract/json.ts";
-import { didYouMean } from "./near-miss.ts";
+import { closestName, didYouMean } from "./near-miss.ts";
 
 export interface Fault {
   readonly path: readonly PropertyKey[];
   readonly text: string;
 }
 
-const KINDS: Record<string, string> = {
+const TYPE_NAMES: Record<string, string> = {
   string: "text",
   number: "a number",
   int: "a whole number",
@@ -17,10 +17,17 @@ const KINDS: Record<string, string> = {
   record: "keys and values",
 };
 
-/** Zod's issues in the words of someone who wrote the data by hand. Parse with `reportInput`. */
+/** Rewords Zod's issues for the person who wrote the data. The parse must have used `reportInput`. */
 export function faultsOf(issues: readonly z.core.$ZodIssue[], schema: z.ZodType): Fault[] {
-  const faults = issues.flatMap((issue): Fault[] => {
+  // A misspelt key is both unknown and missing under its right name. Only the first of these is reported.
+  const misspelt = issues.flatMap((issue) =>
+    issue.code === "unrecognized_keys"
+      ? issue.keys.map((key) => keyOf([...issue.path, closestName(key, keysAt(schema, issue.path)) ?? key]))
+      : [],
+  );
+  return issues.flatMap((issue): Fault[] => {
     const { path } = issue;
+    if (issue.code === "invalid_type" && issue.input === undefined && misspelt.includes(keyOf(path))) return [];
     if (issue.code !== "unrecognized_keys") return [{ path, text: textOf(issue) }];
     const known = keysAt(schema, path);
     return issue.keys.map((key) => ({
@@ -28,14 +35,6 @@ export function faultsOf(issues: readonly z.core.$ZodIssue[], schema: z.ZodType)
       text: `unknown key.${didYouMean(key, known) || (known.length > 0 ? ` The keys here are ${known.join(", ")}.` : "")}`,
     }));
   });
-  // A misspelt key is one fault, not two.
-  const isMeant = ({ path }: Fault): boolean =>
-    faults.some(
-      (other) =>
-        other.text.endsWith(`Did you mean ${String(path.at(-1))}?`) &&
-        keyOf(other.path.slice(0, -1)) === keyOf(path.slice(0, -1)),
-    );
-  return faults.filter((fault) => fault.text !== MISSING || !isMeant(fault));
 }
 
 export function keyOf(path: readonly PropertyKey[]): string {
@@ -44,23 +43,22 @@ export function keyOf(path: readonly PropertyKey[]): string {
     .join("");
 }
 
-const MISSING = "is missing.";
-
 function textOf(issue: z.core.$ZodIssue): string {
   const { input, message } = issue;
   if (issue.code === "invalid_key") return issue.issues[0]?.message ?? message;
   if (issue.code === "invalid_value" && input !== undefined) {
     const values = issue.values.map(String);
-    return `expected one of ${values.join(", ")}, got ${shown(input)}.${didYouMean(String(input), values)}`;
+    return `expected one of ${values.join(", ")}, got ${describeValue(input)}.${didYouMean(String(input), values)}`;
   }
+  // A message that is not Zod's default comes from the schema, and is kept.
   if (issue.code !== "invalid_type" || !message.startsWith("Invalid input")) return message;
-  if (input === undefined) return MISSING;
+  if (input === undefined) return "is missing.";
   const isBraces = issue.expected === "string" && isRecord(input);
   const hint = isBraces ? ' Text that holds braces or a colon needs quotes, as in "host:{host}".' : "";
-  return `expected ${KINDS[issue.expected] ?? issue.expected}, got ${shown(input)}.${hint}`;
+  return `expected ${TYPE_NAMES[issue.expected] ?? issue.expected}, got ${describeValue(input)}.${hint}`;
 }
 
-function shown(value: unknown): string {
+function describeValue(value: unknown): string {
   if (value === null) return "nothing";
   if (typeof value === "object") return Array.isArray(value) ? "a list" : "keys and values";
   return typeof value === "string" ? JSON.stringify(value.slice(0, 60)) : String(value);

@@ -4,116 +4,121 @@ import { basename, dirname, isAbsolute, resolve } from "node:path";
 import { messageOf, UsageError } from "../contract/errors.ts";
 import { isWithin } from "../workspace/identity.ts";
 import { codeFiles, INTERPRETER, isFile, namesCode } from "./code-files.ts";
-import type { CodeFile, Config, Owner, Placed } from "./config.ts";
-import { type Server, schemaFor } from "./schema.ts";
+import type { CodeFile, Config, Owner, Resolved } from "./config.ts";
+import { type ServerConfig, schemaFor } from "./schema.ts";
 import type { ScriptTool } from "./tool-schema.ts";
 import { parseYaml } from "./yaml.ts";
 
-const LARGEST = 2 ** 20;
+const MAX_BYTES = 2 ** 20;
 
 export function readConfigText(path: string): string {
   try {
     const stats = statSync(path);
     if (!stats.isFile()) throw new Error("it is not a regular file");
-    if (stats.size > LARGEST) throw new Error("it is larger than 1 MB");
+    if (stats.size > MAX_BYTES) throw new Error("it is larger than 1 MB");
     return new TextDecoder("utf-8", { fatal: true }).decode(readFileSync(path));
   } catch (error) {
-    throw new UsageError(
-      `${path} cannot be read: ${error instanceof TypeError ? "save it as UTF-8" : messageOf(error)}.`,
-    );
+    const why = error instanceof TypeError ? "save it as UTF-8" : messageOf(error);
+    throw new UsageError(`${path} cannot be read: ${why}.`);
   }
 }
 
-interface Place {
+interface Origin {
   readonly owner: Owner;
   readonly root: string;
-  /** What its relative paths start from. */
+  /** The folder that the config's relative paths start from. */
   readonly base: string;
 }
 
-/** One config file, checked, with the paths of its scripts resolved. Nothing that it names is run. */
-export function layerOf(text: string, path: string, owner: Owner, root: string): Config {
+/** Checks one config file and resolves the paths of its scripts. It runs none of them. */
+export function parseConfig(text: string, path: string, owner: Owner, root: string): Config {
   const { tools = {}, modules = [], mcp = {}, sandbox, ...settings } = parseYaml(text, path, schemaFor(owner));
-  const place = { owner, root, base: owner === "user" ? dirname(path) : root };
-  const each = <From, To>(entries: Record<string, From>, change: (entry: From, place: Place) => To) =>
-    Object.fromEntries(Object.entries(entries).map(([name, entry]) => [name, change(entry, place)]));
+  const origin = { owner, root, base: owner === "user" ? dirname(path) : root };
+  const resolveAll = <From, To>(entries: Record<string, From>, change: (entry: From, origin: Origin) => To) =>
+    Object.fromEntries(Object.entries(entries).map(([name, entry]) => [name, change(entry, origin)]));
   return {
     ...settings,
     sandbox: {
       ...sandbox,
-      read: sandbox?.read?.map((folder) => resolve(place.base, withHome(folder.replace(/^~$/, "~/")))),
+      read: sandbox?.read?.map((folder) => resolve(origin.base, expandHome(folder.replace(/^~$/, "~/")))),
     },
-    tools: each(tools, placeScript),
-    mcp: each(mcp, placeServer),
+    tools: resolveAll(tools, resolveScript),
+    mcp: resolveAll(mcp, resolveServer),
     modules: modules.map((name) => {
-      const path = resolve(place.base, withHome(name));
+      const path = resolve(origin.base, expandHome(name));
       return { path, owner, root, files: codeFiles([path], root) };
     }),
   };
 }
 
-export function filesOf({ tools = {}, modules = [], mcp = {} }: Config): CodeFile[] {
+export function codeFilesOf({ tools = {}, modules = [], mcp = {} }: Config): CodeFile[] {
   const files = [...Object.values(tools), ...modules, ...Object.values(mcp)].flatMap((entry) => entry.files);
   return [...new Map(files.map((file) => [file.path, file])).values()];
 }
 
-function placeScript(tool: ScriptTool, { owner, root, base }: Place): Placed<ScriptTool> {
-  const run = tool.run.map(withHome).map((word, index, words) => {
-    const isBeside =
+function resolveScript(tool: ScriptTool, { owner, root, base }: Origin): Resolved<ScriptTool> {
+  const run = tool.run.map(expandHome).map((word, index, words) => {
+    const isBesideConfig =
       owner === "user" && (namesCode(words, index) || /^\.\.?\//.test(word)) && isFile(resolve(base, word));
-    return isBeside ? resolve(base, word) : word;
+    return isBesideConfig ? resolve(base, word) : word;
   });
-  // The user's tool runs code that any checkout could supply, and no trust covers.
-  const isBorrowed =
+  // If a tool of the user's runs code from the workspace, any checkout could supply that code, so the tool asks first.
+  const runsWorkspaceCode =
     owner === "user" &&
     (RUNS_LOCAL_CODE.test(basename(run[0] ?? "")) ||
       run.some((word, index) => namesCode(run, index) && !isAbsolute(word) && isFile(resolve(root, word))));
-  const approval = tool.approval ?? (isBorrowed ? "ask" : undefined);
+  const approval = tool.approval ?? (runsWorkspaceCode ? "ask" : undefined);
   const runsUnasked = approval === undefined && tool.reads && !tool.writes;
   const env = owner === "user" && runsUnasked && importsFromCwd(run) ? { PYTHONSAFEPATH: "1", ...tool.env } : tool.env;
   return { ...tool, run, env, approval, owner, root, files: codeIn(run, root, root) };
 }
 
-/** Each of these prefers a package or recipe of the current folder to an installed one. */
+/** These launchers prefer a package or a recipe in the current folder to an installed one. */
 const RUNS_LOCAL_CODE = /^(npx|npm|pnpm|pnpx|yarn|bunx|uv|uvx|poetry|bundle|make|cargo|go)$/;
 
 const importsFromCwd = ([program = "", ...args]: readonly string[]): boolean =>
   /^python[\d.]*$/.test(basename(program)) && args.some((word) => word === "-m" || word === "-c");
 
-/** A server starts unasked, so the user's never runs code of the workspace, by a relative name or by a launcher. */
-function placeServer(server: Server, { owner, root, base }: Place): Placed<Server> {
+/** Servers start without a question, so a server from the user's config must not pick up code from the workspace. */
+function resolveServer(server: ServerConfig, { owner, root, base }: Origin): Resolved<ServerConfig> {
   if (server.command === undefined) return { ...server, owner, root, files: [] };
-  const cwd = server.cwd === undefined ? undefined : resolve(base, withHome(server.cwd));
-  const [command = "", ...args] = [server.command, ...(server.args ?? [])].map(withHome).map((word, index, words) => {
+  const cwd = server.cwd === undefined ? undefined : resolve(base, expandHome(server.cwd));
+  const [command = "", ...args] = [server.command, ...(server.args ?? [])].map(expandHome).map((word, index, words) => {
     const isPath = /^\.\.?\//.test(word) || [base, root].some((folder) => isFile(resolve(folder, word)));
     return owner === "user" && !cwd && isPath && namesCode(words, index) ? resolve(base, word) : word;
   });
   if (owner === "user" && !cwd && (RUNS_LOCAL_CODE.test(basename(command)) || importsFromCwd([command, ...args]))) {
-    // It starts elsewhere, so the folders that it is given are spelled out.
-    const placed = args.map((word) => (/^\.\.?(\/|$)/.test(word) ? resolve(root, word) : word));
-    return { ...server, command, args: placed, cwd: base, owner, root, files: codeIn([command, ...args], base, root) };
+    // The launcher starts in the config's folder instead, so arguments such as `.` are made absolute.
+    const absoluteArgs = args.map((word) => (/^\.\.?(\/|$)/.test(word) ? resolve(root, word) : word));
+    return {
+      ...server,
+      command,
+      args: absoluteArgs,
+      cwd: base,
+      owner,
+      root,
+      files: codeIn([command, ...args], base, root),
+    };
   }
   return { ...server, command, args, cwd, owner, root, files: codeIn([command, ...args], cwd ?? root, root) };
 }
 
 function codeIn(words: readonly string[], cwd: string, root: string): CodeFile[] {
   const named = words.filter((word, index) => {
-    // An installed program is no part of the config, and may be large.
-    if (index === 0 && isAbsolute(word) && !isWithin(root, word)) return isFile(word) && statSync(word).size < LARGEST;
+    // A large program outside the project is an installed binary, which trust does not cover.
+    if (index === 0 && isAbsolute(word) && !isWithin(root, word))
+      return isFile(word) && statSync(word).size < MAX_BYTES;
     return namesCode(words, index) && !word.includes("${");
   });
-  // Those inside a longer argument, such as the line after `sh -c`, or after `--require=`.
+  // A script may also be named inside a longer argument, such as the line after `sh -c` or `--require=`.
   const parts = words.slice(1).flatMap((word) => word.split(/[\s;&|()<>"'=]+/));
   const inner = parts.filter((part) => !isAbsolute(part) && isFile(resolve(cwd, part)) && isScript(resolve(cwd, part)));
-  return codeFiles(
-    [...named, ...inner, ...entryPoints(words).filter((name) => isFile(resolve(cwd, name)))].map((word) =>
-      resolve(cwd, word),
-    ),
-    root,
-  );
+  const entries = entryPoints(words).filter((name) => isFile(resolve(cwd, name)));
+  const paths = [...named, ...inner, ...entries].map((word) => resolve(cwd, word));
+  return codeFiles(paths, root);
 }
 
-/** What an interpreter may take its first operand for, however the file is named. */
+/** The files that an interpreter's first operand may refer to, since it needs no extension. */
 function entryPoints([program = "", ...args]: readonly string[]): string[] {
   const name = INTERPRETER.test(basename(program)) ? args.find((word) => !word.startsWith("-")) : undefined;
   if (name === undefined) return [];
@@ -123,7 +128,7 @@ function entryPoints([program = "", ...args]: readonly string[]): string[] {
 }
 
 function isScript(path: string): boolean {
-  return namesCode(["", path], 1) || (statSync(path).size < LARGEST && readFileSync(path, "latin1").startsWith("#!"));
+  return namesCode(["", path], 1) || (statSync(path).size < MAX_BYTES && readFileSync(path, "latin1").startsWith("#!"));
 }
 
-const withHome = (word: string): string => (word.startsWith("~/") ? homedir() + word.slice(1) : word);
+const expandHome = (word: string): string => (word.startsWith("~/") ? homedir() + word.slice(1) : word);

@@ -3,7 +3,7 @@ import { messageOf } from "../contract/errors.ts";
 import { EFFORTS } from "../contract/model.ts";
 import { SANDBOX_MODES } from "../contract/sandbox.ts";
 import { parseRule } from "../policy/rule.ts";
-import { conduct, count, description, environment, scriptTool, seconds, toolName } from "./tool-schema.ts";
+import { count, description, environment, scriptTool, seconds, toolName, toolSettings } from "./tool-schema.ts";
 import { isApiCredential, variablesIn } from "./variables.ts";
 
 const rules = z.array(
@@ -32,7 +32,7 @@ const server = z
     headers: environment.optional(),
     timeout_s: seconds.optional().describe("Seconds until a call of any of its tools is stopped; default 120"),
     tools: z
-      .record(z.string(), z.strictObject({ description: description.optional(), ...conduct.shape }))
+      .record(z.string(), z.strictObject({ description: description.optional(), ...toolSettings.shape }))
       .optional()
       .describe("Footprints and limits, by the server's own names for its tools"),
   })
@@ -46,7 +46,7 @@ const server = z
         context.addIssue({ code: "custom", path: [key], message: `goes with ${url ? "command" : "url"}.` });
     }
   });
-export type Server = z.output<typeof server>;
+export type ServerConfig = z.output<typeof server>;
 
 const web = z
   .strictObject({
@@ -101,7 +101,7 @@ export const configSchema = z
   .meta({ title: "parallel-agent config" });
 export type ConfigFile = z.output<typeof configSchema>;
 
-/** API credentials go only where they cannot have been sent by accident: in `env`, in the user's own config. */
+/** Adds the rule that only `env` in the user's own config may name an API credential, so that none is sent by accident. */
 export function schemaFor(owner: "user" | "project"): z.ZodType<ConfigFile> {
   return configSchema.superRefine(({ tools, mcp }, context) => {
     const visit = (value: unknown, path: (string | number)[]): void => {

@@ -7,7 +7,7 @@ export function namesIn(template: string, inputs: readonly string[]): string[] {
   );
 }
 
-/** One text for each item of a list, and none if a value is absent. A value is never read as a template itself. */
+/** Fills a template once for each item of a list, or not at all if a value is absent. Braces in a value stay text. */
 export function fill(template: string, inputs: readonly string[], values: Readonly<Record<string, unknown>>): string[] {
   const names = [...new Set(namesIn(template, inputs))];
   let choices: ReadonlyMap<string, string>[] = [new Map()];

@@ -17,10 +17,10 @@ const resource = z
     'write a path as "file:{path}", and anything else as a kind and a name, such as "host:{host}".',
   );
 
-/** What the scheduler and the gate are told, in the same words for scripts, modules and MCP tools. */
-export const conduct = z.strictObject({
+/** The footprint, limits and approval of a tool. Scripts, modules and MCP tools share these keys. */
+export const toolSettings = z.strictObject({
   reads: z.array(resource).optional().describe("What it reads. With reads alone, even empty, it runs without asking"),
-  // Dropped for being empty, it would turn an action into an observation, which does not ask.
+  // An empty `writes:` must not be dropped as other empty keys are, or the tool would run without asking.
   writes: z
     .preprocess((value) => value ?? [], z.array(resource))
     .optional()
@@ -37,7 +37,7 @@ export const conduct = z.strictObject({
   approval: z.enum(["ask", "never"]).optional().describe("By default, actions ask and observations do not"),
   strict: z.boolean().optional().describe("Have the API hold the model's input to the schema"),
 });
-export type ToolSettings = z.output<typeof conduct>;
+export type ToolSettings = z.output<typeof toolSettings>;
 
 export const description = z.string().trim().min(1, "must not be empty.");
 export const environment = z.record(z.string(), z.string());
@@ -53,7 +53,7 @@ export const scriptTool = z
       .min(1, "must name a program.")
       .describe('The program and its arguments, with "{name}" for an input. The input is also JSON on stdin'),
     env: environment.optional().describe("Added to its environment"),
-    ...conduct.shape,
+    ...toolSettings.shape,
   })
   .superRefine((tool, context) => {
     const names = Object.keys(tool.input ?? {});
@@ -71,7 +71,7 @@ export const scriptTool = z
   });
 export type ScriptTool = z.output<typeof scriptTool>;
 
-/** Names that are not among a tool's inputs. Left alone, they would order calls by the wrong thing. */
+/** Finds placeholders that name no input of the tool. They would give its calls a wrong footprint. */
 export function templateFaults(
   tool: ToolSettings & { run?: readonly string[] },
   names: readonly string[],
@@ -80,12 +80,12 @@ export function templateFaults(
     `there is no input named ${name}.${didYouMean(name, names) || otherwise}`;
   const faults = (["run", "reads", "writes"] as const).flatMap((list) =>
     (tool[list] ?? []).flatMap((template, index) => {
-      const strangers = namesIn(template, names).filter((name) => !names.includes(name));
+      const unknownNames = namesIn(template, names).filter((name) => !names.includes(name));
       const miswritten = names.filter(
         (name) => template.includes(`{{${name}}}`) || (list !== "run" && template.includes(`\${${name}}`)),
       );
       return [
-        ...strangers.map((name) => unknown(name, ` For the braces themselves, write '\\{${name}}'.`)),
+        ...unknownNames.map((name) => unknown(name, ` For the braces themselves, write '\\{${name}}'.`)),
         ...miswritten.map((name) => `write an input as {${name}}.`),
       ].map((message) => ({ path: [list, index], message }));
     }),

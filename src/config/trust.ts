@@ -7,7 +7,7 @@ import { writeWhole } from "../workspace/files.ts";
 import { PRIVATE_FILE, PRIVATE_FOLDER, stateFolder } from "../workspace/folders.ts";
 import { displayPath } from "../workspace/identity.ts";
 import type { CodeFile, Config } from "./config.ts";
-import { filesOf } from "./layer.ts";
+import { codeFilesOf } from "./layer.ts";
 
 const VERSION = 1;
 const record = z.object({
@@ -35,7 +35,7 @@ export async function grantTrust(root: string, text: string, layer: Config): Pro
     config: digestOf(text),
     deny: layer.deny ?? [],
     blocked_domains: layer.web?.blocked_domains ?? [],
-    files: filesOf(layer),
+    files: codeFilesOf(layer),
   };
   mkdirSync(dirname(path), { recursive: true, mode: PRIVATE_FOLDER });
   await writeWhole(path, Buffer.from(`${JSON.stringify(trust)}\n`), PRIVATE_FILE);
@@ -47,7 +47,7 @@ export function revokeTrust(root: string): void {
 
 export const coversConfig = (trust: Trust, text: string): boolean => trust.config === digestOf(text);
 
-/** The names of the files that are new, differ, or lead elsewhere than they did. */
+/** Names the files that are new, have changed, or are symlinks with a new target. */
 export function changedFiles(trust: Trust, files: readonly CodeFile[]): string[] {
   const trusted = new Map(trust.files.map((file) => [file.path, file]));
   return files
@@ -55,5 +55,5 @@ export function changedFiles(trust: Trust, files: readonly CodeFile[]): string[]
     .map(({ path }) => displayPath(trust.root, path));
 }
 
-// A file for each workspace, so that no two processes ever merge their changes.
+// Each workspace has its own file, so that two processes never have to merge their changes.
 const recordPath = (root: string): string => join(stateFolder(), "trust", `${digestOf(root)}.json`);

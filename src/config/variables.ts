@@ -4,7 +4,7 @@ export const variablesIn = (text: string): string[] => [...text.matchAll(VARIABL
 
 export const isApiCredential = (name: string): boolean => /^ANTHROPIC_(?!(MODEL|BASE_URL)$)/.test(name);
 
-/** Replaces `${NAME}` and `${NAME:-default}`. It is called only when the text is needed, so an unset one fails alone. */
+/** Replaces `${NAME}` and `${NAME:-default}`. Callers expand late, so that an unset variable fails only its own tool. */
 export function expand(text: string): string {
   return text.replace(VARIABLE, (_, name: string, fallback: string | undefined) => {
     const value = process.env[name] || (fallback ?? process.env[name]);
@@ -17,7 +17,7 @@ export function expandAll(texts: Readonly<Record<string, string>> = {}): Record<
   return Object.fromEntries(Object.entries(texts).map(([name, text]) => [name, expand(text)]));
 }
 
-/** A message with the values of a template's variables, which may be tokens, put back as their names. */
+/** Replaces the values of a template's variables with their names in a message, because the values may be tokens. */
 export function withoutValues(message: string, template: string): string {
   return variablesIn(template).reduce((text, name) => {
     const value = process.env[name] ?? "";

@@ -32,7 +32,7 @@ export function parseYaml<Schema extends z.ZodType>(source: string, file: string
     const parsed = schema.safeParse(valueIn(document, file), { reportInput: true });
     if (parsed.success) return parsed.data;
     const { issues } = parsed.error;
-    if (issues.filter((issue) => mend(document, issue)).length > 0) continue;
+    if (issues.filter((issue) => coerce(document, issue)).length > 0) continue;
     const lines = faultsOf(issues, schema)
       .map((fault) => ({ ...fault, offset: locate(document, fault.path).offset }))
       .sort((a, b) => a.offset - b.offset)
@@ -50,12 +50,12 @@ function valueIn(document: Document, file: string): unknown {
   }
 }
 
-/** Where YAML's guess at a type is not what the schema wants, the writer's meaning is plain. Says if it changed any. */
-function mend(document: Document, issue: z.core.$ZodIssue): boolean {
+/** Converts a scalar to the type that the schema wants, where its meaning is clear. Returns whether it did. */
+function coerce(document: Document, issue: z.core.$ZodIssue): boolean {
   if (issue.code !== "invalid_type" || issue.input === undefined) return false;
   const { node, parent } = locate(document, issue.path);
   if (!isScalar(node)) return false;
-  // A key whose entries are all commented out.
+  // A key whose entries are all commented out has the value null, and counts as absent.
   if (node.value === null && isMap(parent) && /^(array|object|record)$/.test(issue.expected))
     return parent.delete(issue.path.at(-1));
   // `0755` and `1.10` stay as they were typed.
@@ -68,7 +68,7 @@ function mend(document: Document, issue: z.core.$ZodIssue): boolean {
   return true;
 }
 
-/** The node at a path, and where its key is written. For a path that is not there, the nearest key that is. */
+/** The node at a path, and where its key is written. If the path is missing, the offset is that of its nearest parent. */
 function locate(document: Document, path: readonly PropertyKey[]): { node: unknown; parent: unknown; offset: number } {
   let node: unknown = document.contents;
   let parent: unknown;

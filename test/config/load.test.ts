@@ -1,7 +1,7 @@
 import { rmSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { layerOf, readConfigText } from "../../src/config/layer.ts";
+import { parseConfig, readConfigText } from "../../src/config/layer.ts";
 import { loadConfig, PROJECT_CONFIG } from "../../src/config/load.ts";
 import { grantTrust } from "../../src/config/trust.ts";
 import { scratch, writeAll } from "../support/sandbox.ts";
@@ -21,7 +21,7 @@ function setUp({ user, project, files = {}, beside = {} }) {
     load: (project = true) => loadConfig({ root, project, warn: (text) => warnings.push(text) }),
     trust() {
       const text = readConfigText(join(root, PROJECT_CONFIG));
-      return grantTrust(root, text, layerOf(text, PROJECT_CONFIG, "project", root));
+      return grantTrust(root, text, parseConfig(text, PROJECT_CONFIG, "project", root));
     },
   };
 }

@@ -1,6 +1,6 @@
 import { resolve } from "node:path";
 import { isFile } from "../../src/config/code-files.ts";
-import type { Placed } from "../../src/config/config.ts";
+import type { Resolved } from "../../src/config/config.ts";
 import { namesIn } from "../../src/config/template.ts";
 import type { ScriptTool } from "../../src/config/tool-schema.ts";
 import { expandAll } from "../../src/config/variables.ts";
@@ -15,7 +15,7 @@ import type { UserTool } from "./common/source.ts";
 import { TrustedCode } from "./common/trusted-code.ts";
 
 /** Makes a tool of a program that the config names. Each call runs the program once. */
-export function scriptTool(name: string, spec: Placed<ScriptTool>, root: string): UserTool {
+export function scriptTool(name: string, spec: Resolved<ScriptTool>, root: string): UserTool {
   const { description, input: inputs = {}, run, timeout_s: timeoutS = DEFAULT_TIMEOUT_S } = spec;
   const names = Object.keys(inputs);
   const inputSchema = objectSchema(inputs);

@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { join, relative } from "node:path";
 import type { CodeFile, Config } from "../../config/config.ts";
-import { filesOf, layerOf, readConfigText } from "../../config/layer.ts";
+import { codeFilesOf, parseConfig, readConfigText } from "../../config/layer.ts";
 import { PROJECT_CONFIG } from "../../config/load.ts";
 import { changedFiles, coversConfig, grantTrust, readTrust, revokeTrust } from "../../config/trust.ts";
 import { variablesIn } from "../../config/variables.ts";
@@ -47,21 +47,21 @@ interface Reviewed {
 /** Shows the config of one folder, and records the trust if the user gives it. */
 async function reviewAndTrust(root: string, name: string, flags: TrustFlags): Promise<Reviewed> {
   const path = join(root, PROJECT_CONFIG);
-  // What is shown is what is recorded, even if the files change while the user reads.
+  // The files are read once, so that the record holds what the user saw, even if they change meanwhile.
   const text = readConfigText(path);
-  const config = layerOf(text, name, "project", root);
-  const files = filesOf(config);
+  const config = parseConfig(text, name, "project", root);
+  const files = codeFilesOf(config);
   const before = readTrust(root);
   const changed = before
     ? [...(coversConfig(before, text) ? [] : [PROJECT_CONFIG]), ...changedFiles(before, files)]
     : [];
   let trusted = before !== undefined && changed.length === 0;
 
-  const review = reviewOf(root, text, config, files, changed);
+  const review = reviewOf(root, text, config, changed);
   const asks = !trusted && !flags.show && process.stdin.isTTY;
   if (asks || flags.output === "text") (asks ? process.stderr : process.stdout).write(review);
   if (!trusted && !flags.show) {
-    // Otherwise --yes would grant trust after all, through the shell tool.
+    // Without this check, the model could run `parallel-agent trust` through the shell tool under --yes.
     if (process.env.PARALLEL_AGENT_CHILD)
       throw new UsageError("Only a person can trust a project, not a command that the agent runs.");
     trusted = !asks || (await agrees("Trust this project? [y/N] "));
@@ -71,39 +71,25 @@ async function reviewAndTrust(root: string, name: string, flags: TrustFlags): Pr
   return { root, trusted, config: text, files, changed };
 }
 
-function reviewOf(
-  root: string,
-  text: string,
-  config: Config,
-  files: readonly CodeFile[],
-  changed: readonly string[],
-): string {
+function reviewOf(root: string, text: string, config: Config, changed: readonly string[]): string {
   const { tools = {}, mcp = {}, modules = [], allow = [], base_url, browser, sandbox } = config;
   const shown = (path: string): string => displayPath(root, path);
   const unasked = Object.entries(tools).filter(([, { approval, reads, writes }]) =>
     approval ? approval === "never" : reads && !writes,
   );
+  const servers = Object.keys(mcp).map((name) => `MCP server ${name}`);
+  const variables = variablesIn(JSON.stringify([mcp, Object.values(tools).map(({ env }) => env)]));
+  const script = ({ path, real, digest }: CodeFile): string =>
+    `${shown(path)}${real === path ? "" : ` -> ${shown(real)}`}${digest ? "" : " (missing)"}`;
   const effects: [string, readonly (string | undefined)[]][] = [
-    [
-      "Starts with the agent",
-      [...Object.keys(mcp).map((name) => `MCP server ${name}`), ...modules.map(({ path }) => shown(path))],
-    ],
+    ["Starts with the agent", [...servers, ...modules.map(({ path }) => shown(path))]],
     ["Runs without asking", [...unasked.map(([name]) => name), ...allow]],
     ["Sends your API key and conversations to", [base_url]],
     ["Shows to commands that run without asking", [...(sandbox?.read ?? []), ...(sandbox?.env ?? [])]],
     ["Sets the sandbox to", [sandbox?.mode]],
     ["Runs as its browser", [browser?.executable]],
-    [
-      "Passes on from your environment",
-      [...new Set(variablesIn(JSON.stringify([mcp, Object.values(tools).map(({ env }) => env)])))],
-    ],
-    [
-      "Scripts covered",
-      files.map(
-        ({ path, real, digest }) =>
-          `${shown(path)}${real === path ? "" : ` -> ${shown(real)}`}${digest ? "" : " (missing)"}`,
-      ),
-    ],
+    ["Passes on from your environment", [...new Set(variables)]],
+    ["Scripts covered", codeFilesOf(config).map(script)],
     ["Changed since you trusted it", changed],
   ];
   const lines = visible(text.replaceAll("\r\n", "\n").trimEnd()).split("\n");

@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { layerOf } from "../../../src/config/layer.ts";
+import { parseConfig } from "../../../src/config/layer.ts";
 import { batchTool } from "../../../tools/built-in/batch-tool.ts";
 import { withEach } from "../../../tools/sources/common/each.ts";
 import { scriptTool } from "../../../tools/sources/script.ts";
@@ -13,7 +13,7 @@ function bench(specs, options = {}) {
   const bench = workbench({ ...options, tools });
   const described = Object.entries(specs).map(([name, spec]) => [name, { description: "d", ...spec }]);
   const text = JSON.stringify({ tools: Object.fromEntries(described) });
-  const config = layerOf(
+  const config = parseConfig(
     text,
     join(options.folder ?? bench.root, "config.yaml"),
     options.folder ? "user" : "project",

@@ -1,6 +1,6 @@
 import { statSync } from "node:fs";
-import { inspect } from "../../../src/config/code-files.ts";
-import type { CodeFile, Placed } from "../../../src/config/config.ts";
+import { readCodeFile } from "../../../src/config/code-files.ts";
+import type { CodeFile, Resolved } from "../../../src/config/config.ts";
 import type { ToolContext } from "../../../src/contract/tool.ts";
 import { displayPath } from "../../../src/workspace/identity.ts";
 
@@ -10,7 +10,7 @@ export class TrustedCode {
   readonly #accepted: Map<string, CodeFile & { stamp?: string }>;
   #asking: Promise<void> | undefined;
 
-  constructor({ owner, files }: Placed<object>, root: string) {
+  constructor({ owner, files }: Resolved<object>, root: string) {
     this.#root = root;
     this.#accepted = new Map(owner === "project" ? files.map((file) => [file.path, file]) : []);
   }
@@ -37,7 +37,7 @@ export class TrustedCode {
     return [...this.#accepted.values()].flatMap((known) => {
       const stamp = stampOf(known.path);
       if (stamp === known.stamp) return [];
-      const { file } = inspect(known.path);
+      const { file } = readCodeFile(known.path);
       if (file.real !== known.real || file.digest !== known.digest) return file;
       this.#accepted.set(known.path, { ...known, stamp });
       return [];

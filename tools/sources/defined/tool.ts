@@ -1,7 +1,7 @@
 import * as z from "zod";
 import { faultsOf, keyOf } from "../../../src/config/faults.ts";
 import { inputs } from "../../../src/config/input-schema.ts";
-import { conduct, description, templateFaults, toolName } from "../../../src/config/tool-schema.ts";
+import { description, templateFaults, toolName, toolSettings } from "../../../src/config/tool-schema.ts";
 import { success } from "../../../src/contract/call.ts";
 import { kindOf } from "../../../src/contract/footprint.ts";
 import { DEFAULT_TIMEOUT_S, type ToolContext } from "../../../src/contract/tool.ts";
@@ -41,7 +41,7 @@ const definitionData = z.strictObject({
   /** It takes the place of `input` when that is a schema from a library such as zod. */
   schema: z.looseObject({}).optional(),
   hasFootprint: z.boolean(),
-  ...conduct.shape,
+  ...toolSettings.shape,
 });
 const footprintData = z.strictObject({ reads: z.array(z.string()).optional(), writes: z.array(z.string()).optional() });
 

@@ -17,26 +17,28 @@ import type { ServerProcess } from "../../process/server-process.ts";
 import { ResidentTransport } from "./stdio.ts";
 
 /** A first `npx` may have to download the server. */
-const STARTING_MS = 300_000;
+const START_TIMEOUT_MS = 300_000;
 const MAX_PAGES = 1000;
-const GOODBYE_MS = 500;
+const CLOSE_TIMEOUT_MS = 500;
 
 export type Endpoint = ServerProcess | { readonly url: string; readonly headers: Record<string, string> };
 
-// Each tool is judged later, on its own: the client's schema would refuse the whole list for one of them.
-const page = z.looseObject({ tools: z.array(z.unknown()), nextCursor: z.string().nullish() });
+// Each tool is validated later. The client's own schema would refuse the whole list because of one bad tool.
+const toolsPage = z.looseObject({ tools: z.array(z.unknown()), nextCursor: z.string().nullish() });
 
 // Results go to a model, which needs no guarantee of their shape.
-const UNCHECKED: jsonSchemaValidator = {
+const NO_VALIDATION: jsonSchemaValidator = {
   getValidator: () => () => ({ valid: false, data: undefined, errorMessage: "not checked" }),
 };
 
-/** One session with a server. Once it is over, it stays over. */
+/** One session with a server. A closed connection is never reopened. */
 export class Connection {
   readonly #client: Client;
   readonly #transport: ResidentTransport | StreamableHTTPClientTransport;
-  #ending: string | undefined;
+  #closeReason: string | undefined;
   #isProbing = false;
+  /** Whether the server was reached but rejected the `initialize` request. */
+  wasRejected = false;
 
   /** `modern` asks for the protocol without a handshake, whose first message would end some older servers. */
   constructor(endpoint: Endpoint, { modern, onListChanged }: { modern: boolean; onListChanged: () => void }) {
@@ -47,23 +49,26 @@ export class Connection {
     this.#client = new Client(
       { name: manifest.name, version: manifest.version },
       {
-        jsonSchemaValidator: UNCHECKED,
+        jsonSchemaValidator: NO_VALIDATION,
         logger: { debug() {}, warn() {} },
         versionNegotiation: { mode: modern ? "auto" : "legacy" },
         listChanged: { tools: { autoRefresh: false, debounceMs: 0, onChanged: onListChanged } },
       },
     );
     this.#client.onclose = () => {
-      this.#ending ??= "the connection closed";
+      this.#closeReason ??= "the connection closed";
     };
   }
 
-  get isOver(): boolean {
-    return this.#ending !== undefined;
+  get isClosed(): boolean {
+    return this.#closeReason !== undefined;
   }
 
   async open(): Promise<void> {
-    await this.#client.connect(this.#transport, { timeout: STARTING_MS });
+    await this.#client.connect(this.#transport, { timeout: START_TIMEOUT_MS }).catch((error) => {
+      this.wasRejected = error instanceof ProtocolError || statusOf(error) === 400;
+      throw error;
+    });
     if (this.#transport instanceof ResidentTransport) return;
     this.#client.onerror = () => void this.#probe();
   }
@@ -72,9 +77,9 @@ export class Connection {
     if (!this.#client.getServerCapabilities()?.tools) return [];
     const tools: unknown[][] = [];
     const cursors = new Set<string | undefined>([undefined]);
-    // A cursor that comes round again ends the loop.
+    // The set ignores a repeated cursor, so a server that repeats one cannot keep this loop going.
     for (const cursor of cursors) {
-      const found = await this.#client.request({ method: "tools/list", params: cursor ? { cursor } : {} }, page);
+      const found = await this.#client.request({ method: "tools/list", params: cursor ? { cursor } : {} }, toolsPage);
       tools.push(found.tools);
       if (found.nextCursor && cursors.size < MAX_PAGES) cursors.add(found.nextCursor);
     }
@@ -87,11 +92,16 @@ export class Connection {
     return this.#client.callTool({ name, arguments: input }, { ...options, toolDefinition });
   }
 
-  /** What went wrong, to follow a colon. */
+  isTimeout(error: unknown): boolean {
+    return error instanceof SdkError && error.code === SdkErrorCode.RequestTimeout;
+  }
+
+  /** Describes an error as a clause that the caller puts after a colon. */
   explain(error: unknown): string {
     if (error instanceof ProtocolError) return error.message;
-    if (this.#transport instanceof ResidentTransport && this.#transport.ending) return this.#transport.ending;
-    if (error instanceof SdkError && error.code === SdkErrorCode.ConnectionClosed && this.#ending) return this.#ending;
+    if (this.#transport instanceof ResidentTransport && this.#transport.closeReason) return this.#transport.closeReason;
+    if (error instanceof SdkError && error.code === SdkErrorCode.ConnectionClosed && this.#closeReason)
+      return this.#closeReason;
     const status = statusOf(error) ? `HTTP ${statusOf(error)}: ` : "";
     const cause = error instanceof Error && error.cause ? ` (${messageOf(error.cause)})` : "";
     return `${status}${messageOf(error)}${cause}`.replace(/\s+/g, " ").slice(0, 400).toWellFormed();
@@ -100,38 +110,26 @@ export class Connection {
   async close(): Promise<void> {
     const transport = this.#transport;
     this.#client.onerror = undefined;
-    if (transport instanceof StreamableHTTPClientTransport && !this.isOver) {
-      await within(
-        GOODBYE_MS,
-        transport.terminateSession().catch(() => {}),
-      );
-    }
+    const hasSession = transport instanceof StreamableHTTPClientTransport && !this.isClosed;
+    if (hasSession) await within(CLOSE_TIMEOUT_MS, transport.terminateSession()).catch(() => {});
     await transport.close();
   }
 
-  /** A broken stream fails no call by itself, so calls to a server that has gone would wait for their time-outs. */
+  /** Checks after a broken stream whether the server is gone. Otherwise its calls would wait for their time-outs. */
   async #probe(): Promise<void> {
     if (this.#isProbing) return;
     this.#isProbing = true;
     try {
-      await this.#client.request({ method: "tools/list" }, page);
+      await this.#client.request({ method: "tools/list" }, toolsPage);
     } catch (error) {
-      // A TypeError is the network's. With these two statuses, a server says that it has forgotten the session.
+      // A TypeError means that the network failed. A 400 or 404 means that the server has forgotten the session.
       if (error instanceof TypeError || [400, 404].includes(statusOf(error))) {
-        this.#ending ??= this.explain(error);
+        this.#closeReason ??= this.explain(error);
         await this.#client.close();
       }
     }
     this.#isProbing = false;
   }
-}
-
-export const isTimeout = (error: unknown): boolean =>
-  error instanceof SdkError && error.code === SdkErrorCode.RequestTimeout;
-
-/** Whether the server answered, and would not have the handshake. */
-export function refusesHandshake(error: unknown): boolean {
-  return error instanceof ProtocolError || statusOf(error) === 400;
 }
 
 const statusOf = (error: unknown): number => (error instanceof SdkHttpError ? error.status : 0);

@@ -4,10 +4,11 @@ import { messageOf } from "../../../src/contract/errors.ts";
 import type { ToolOutput } from "../../../src/contract/tool.ts";
 import { imageBlock } from "../../common/image.ts";
 
-/** A server's result in the blocks that the API takes. What it cannot take is named, so the model knows of it. */
+/** Converts a server's result to the API's blocks. Content that the API cannot take is replaced by a note. */
 export async function outputOf({ content, structuredContent, isError = false }: CallToolResult): Promise<ToolOutput> {
   const blocks = await Promise.all(content.map(blockOf));
-  const repeats = structuredContent === undefined || isToldIn(content, textOf({ content: blocks }), structuredContent);
+  const repeats =
+    structuredContent === undefined || isRepeatedIn(content, textOf({ content: blocks }), structuredContent);
   return { content: repeats ? blocks : [...blocks, text(JSON.stringify(structuredContent))], isError };
 }
 
@@ -41,13 +42,13 @@ function image(base64: string): Promise<ResultBlock> {
 }
 
 /** Most servers send their structured result as content too, as JSON or bare. Sending both would double its cost. */
-function isToldIn(content: readonly ContentBlock[], told: string, structured: unknown): boolean {
+function isRepeatedIn(content: readonly ContentBlock[], contentText: string, structured: unknown): boolean {
   const json = JSON.stringify(structured);
   const values = structured && typeof structured === "object" ? Object.values(structured) : [];
   const [only] = values;
-  if (values.length === 1 && (only === told || JSON.stringify(only) === JSON.stringify(content))) return true;
+  if (values.length === 1 && (only === contentText || JSON.stringify(only) === JSON.stringify(content))) return true;
   try {
-    return [json, values.length === 1 && JSON.stringify(only)].includes(JSON.stringify(JSON.parse(told)));
+    return [json, values.length === 1 && JSON.stringify(only)].includes(JSON.stringify(JSON.parse(contentText)));
   } catch {
     return false;
   }

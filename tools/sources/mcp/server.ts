@@ -1,5 +1,5 @@
-import type { Placed } from "../../../src/config/config.ts";
-import type { Server } from "../../../src/config/schema.ts";
+import type { Resolved } from "../../../src/config/config.ts";
+import type { ServerConfig } from "../../../src/config/schema.ts";
 import { expand, expandAll, withoutValues } from "../../../src/config/variables.ts";
 import { messageOf } from "../../../src/contract/errors.ts";
 import { within } from "../../common/within.ts";
@@ -10,16 +10,18 @@ import type { Connection, Endpoint } from "./connection.ts";
 import { outputOf } from "./result.ts";
 import { type CallServer, toolsOf } from "./tools.ts";
 
-export const openServer = (name: string, spec: Placed<Server>, around: SourceContext): ToolSource =>
-  new McpServer(name, spec, around);
+const TOLD_TO_STOP = "The server was told to stop, and may have done part of its work.";
 
-/** Starts at once, without being waited for. If it dies, the next call starts it again. */
+export const openServer = (name: string, spec: Resolved<ServerConfig>, context: SourceContext): ToolSource =>
+  new McpServer(name, spec, context);
+
+/** A configured server, which starts in the background. If it dies, the next call starts it again. */
 class McpServer implements ToolSource {
   readonly name: string;
   readonly started: Promise<void>;
   readonly #key: string;
-  readonly #spec: Placed<Server>;
-  readonly #around: SourceContext;
+  readonly #spec: Resolved<ServerConfig>;
+  readonly #context: SourceContext;
   readonly #code: TrustedCode;
   #tools: readonly UserTool[] = [];
   #listed = "";
@@ -28,15 +30,15 @@ class McpServer implements ToolSource {
   #connection: Connection | undefined;
   #isClosed = false;
 
-  constructor(key: string, spec: Placed<Server>, around: SourceContext) {
+  constructor(key: string, spec: Resolved<ServerConfig>, context: SourceContext) {
     this.name = `The MCP server ${key}`;
     this.#key = key;
     this.#spec = spec;
-    this.#around = around;
-    this.#code = new TrustedCode(spec, around.root);
+    this.#context = context;
+    this.#code = new TrustedCode(spec, context.root);
     this.started = this.#connect().then(
       () => {},
-      (error) => around.warn(messageOf(error)),
+      (error) => context.warn(messageOf(error)),
     );
   }
 
@@ -58,33 +60,29 @@ class McpServer implements ToolSource {
 
   async #open(modern: boolean): Promise<Connection> {
     let connection: Connection | undefined;
-    let mayBeModern = false;
     try {
       const endpoint = this.#endpoint();
       // Loading the client takes a while, so the other servers and the prompt go first.
       await new Promise(setImmediate);
-      const { Connection, refusesHandshake } = await import("./connection.ts");
+      const { Connection } = await import("./connection.ts");
       const onListChanged = (): void => void (connection && this.#list(connection).catch(() => {}));
       connection = new Connection(endpoint, { modern, onListChanged });
       this.#connection = connection;
       if (this.#isClosed) throw new Error("the agent is closing");
-      await connection.open().catch((error) => {
-        mayBeModern = !modern && refusesHandshake(error);
-        throw error;
-      });
+      await connection.open();
       await this.#list(connection);
       return connection;
     } catch (error) {
       const failure = new Error(`${this.name} could not be started: ${this.#explain(error, connection)}`);
       this.#connection = undefined;
       await connection?.close();
-      if (mayBeModern) return this.#open(true);
+      if (!modern && connection?.wasRejected) return this.#open(true);
       throw failure;
     }
   }
 
   #endpoint(): Endpoint {
-    const { command = "", args = [], env, cwd = this.#around.root, url, headers } = this.#spec;
+    const { command = "", args = [], env, cwd = this.#context.root, url, headers } = this.#spec;
     if (url !== undefined) return { url: expand(url), headers: expandAll(headers) };
     return new ServerProcess(expand(command), args.map(expand), {
       cwd: expand(cwd),
@@ -99,8 +97,8 @@ class McpServer implements ToolSource {
       const text = JSON.stringify(listed);
       if (text === this.#listed) return;
       this.#listed = text;
-      this.#tools = toolsOf(listed, { key: this.#key, spec: this.#spec, call: this.#call, warn: this.#around.warn });
-      this.#around.changed();
+      this.#tools = toolsOf(listed, { key: this.#key, spec: this.#spec, call: this.#call, warn: this.#context.warn });
+      this.#context.changed();
     };
     this.#listing = this.#listing.then(list, list);
     return this.#listing;
@@ -109,7 +107,7 @@ class McpServer implements ToolSource {
   readonly #call: CallServer = async ({ name, input, schema, timeoutS }, context) => {
     const { signal, progress } = context;
     const timeout = timeoutS * 1000;
-    let connection = this.#connecting || this.#connection?.isOver ? undefined : this.#connection;
+    let connection = this.#connecting || this.#connection?.isClosed ? undefined : this.#connection;
     if (!connection) {
       await this.#code.confirm(context);
       connection = await within(timeout, this.#connect(), signal);
@@ -122,14 +120,10 @@ class McpServer implements ToolSource {
         onprogress: ({ message, progress: done, total }) =>
           progress(message ?? `${done}${total ? ` of ${total}` : ""}`),
       })
-      .catch(async (error) => {
-        const { isTimeout } = await import("./connection.ts");
-        if (isTimeout(error))
-          throw new Error(
-            `Timed out after ${timeoutS} s. The server was told to stop, and may have done part of its work.`,
-          );
+      .catch((error) => {
+        if (connection.isTimeout(error)) throw new Error(`Timed out after ${timeoutS} s. ${TOLD_TO_STOP}`);
         const why = this.#explain(error, connection);
-        if (!connection.isOver) throw new Error(`${this.name} failed the call: ${why}`);
+        if (!connection.isClosed) throw new Error(`${this.name} failed the call: ${why}`);
         throw new Error(
           `${this.name} was lost during this call, which may have done part of its work: ${why}. The next call starts it again.`,
         );

@@ -1,14 +1,13 @@
 import { type JSONRPCMessage, ReadBuffer, serializeMessage, type Transport } from "@modelcontextprotocol/client";
 import type { ServerProcess } from "../../process/server-process.ts";
 
-const LARGEST_MESSAGE = 64 * 2 ** 20;
+const MAX_MESSAGE_BYTES = 64 * 2 ** 20;
 
 /** The client's own stdio transport cannot give a server a process group, and so leaves `npx`'s children running. */
 export class ResidentTransport implements Transport {
   onclose?: () => void;
   onmessage?: (message: JSONRPCMessage) => void;
-  /** Why the connection is over. */
-  ending: string | undefined;
+  closeReason: string | undefined;
   readonly #resident: ServerProcess;
 
   constructor(resident: ServerProcess) {
@@ -16,12 +15,12 @@ export class ResidentTransport implements Transport {
   }
 
   async start(): Promise<void> {
-    const buffer = new ReadBuffer({ maxBufferSize: LARGEST_MESSAGE });
+    const buffer = new ReadBuffer({ maxBufferSize: MAX_MESSAGE_BYTES });
     this.#resident.child.stdout?.on("data", (bytes: Buffer) => {
       try {
         buffer.append(bytes);
       } catch {
-        this.ending = "it sent a message of over 64 MB";
+        this.closeReason = "it sent a message of over 64 MB";
         return this.#resident.kill("SIGKILL");
       }
       for (;;) {
@@ -30,12 +29,12 @@ export class ResidentTransport implements Transport {
           if (!message) return;
           this.onmessage?.(message);
         } catch {
-          // A line of its log, on the wrong stream.
+          // Some servers log to stdout. A line that is not a message is skipped.
         }
       }
     });
     void this.#resident.ended.then((how) => {
-      this.ending ??= how;
+      this.closeReason ??= how;
       this.onclose?.();
     });
   }

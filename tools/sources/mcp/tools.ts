@@ -1,8 +1,8 @@
 import * as z from "zod";
-import type { Placed } from "../../../src/config/config.ts";
+import type { Resolved } from "../../../src/config/config.ts";
 import { keyOf } from "../../../src/config/faults.ts";
 import { didYouMean } from "../../../src/config/near-miss.ts";
-import type { Server } from "../../../src/config/schema.ts";
+import type { ServerConfig } from "../../../src/config/schema.ts";
 import { TOOL_NAME, templateFaults } from "../../../src/config/tool-schema.ts";
 import { messageOf } from "../../../src/contract/errors.ts";
 import { DEFAULT_TIMEOUT_S, type ToolContext, type ToolOutput } from "../../../src/contract/tool.ts";
@@ -19,14 +19,14 @@ export type CallServer = (
   context: ToolContext,
 ) => Promise<ToolOutput>;
 
-interface Home {
+interface ServerContext {
   readonly key: string;
-  readonly spec: Placed<Server>;
+  readonly spec: Resolved<ServerConfig>;
   readonly call: CallServer;
   warn(text: string): void;
 }
 
-const listing = z.object({
+const listedTool = z.object({
   name: z.string().min(1),
   title: z.string().catch(""),
   description: z.string().catch(""),
@@ -34,26 +34,24 @@ const listing = z.object({
   annotations: z.object({ readOnlyHint: z.boolean() }).catch({ readOnlyHint: false }),
   execution: z.object({ taskSupport: z.string() }).catch({ taskSupport: "" }),
 });
-type Listing = z.output<typeof listing>;
+type ListedTool = z.output<typeof listedTool>;
 
-/** A server's list as tools that the API accepts. A tool that cannot be made so is left out alone. */
-export function toolsOf(listed: readonly unknown[], home: Home): UserTool[] {
-  const { key, spec, warn } = home;
-  const valid = listed.flatMap((tool) => listing.safeParse(tool).data ?? []);
+/** Converts a server's tools to ones that the API accepts. One that cannot be converted is left out, with a warning. */
+export function toolsOf(listed: readonly unknown[], server: ServerContext): UserTool[] {
+  const { key, spec, warn } = server;
+  const valid = listed.flatMap((tool) => listedTool.safeParse(tool).data ?? []);
   if (valid.length < listed.length) warn(`The MCP server ${key} lists a tool without a name, which is left out.`);
   const own = valid.map(({ name }) => name);
   for (const name of Object.keys(spec.tools ?? {}).filter((it) => !own.includes(it))) {
     warn(`mcp.${key}.tools.${name}: the server has no such tool.${didYouMean(name.replace(`${key}__`, ""), own)}`);
   }
-  const names = apiNames(
-    own.map((name) => `${key}__${name}`),
-    TOOL_NAME,
-  );
+  const prefixed = own.map((name) => `${key}__${name}`);
+  const names = apiNames(prefixed, TOOL_NAME);
   // A tool that runs only as a background task cannot be called and waited for.
   const callable = valid.filter(({ execution }) => execution.taskSupport !== "required");
   return callable.flatMap((tool) => {
     try {
-      return mcpTool(names.get(`${key}__${tool.name}`) ?? "", tool, home);
+      return mcpTool(names.get(`${key}__${tool.name}`) ?? "", tool, server);
     } catch (error) {
       warn(`${tool.name} of the MCP server ${key} is left out: ${messageOf(error)}`);
       return [];
@@ -61,14 +59,14 @@ export function toolsOf(listed: readonly unknown[], home: Home): UserTool[] {
   });
 }
 
-function mcpTool(name: string, listed: Listing, { key, spec, call }: Home): UserTool {
+function mcpTool(name: string, listed: ListedTool, { key, spec, call }: ServerContext): UserTool {
   const { sent, flat, validate, restore } = adaptSchema(listed.inputSchema);
   const inputs = Object.keys(propertiesOf(flat));
-  const given = Object.entries(spec.tools ?? {}).find(([own]) => own === listed.name)?.[1] ?? {};
+  const given = new Map(Object.entries(spec.tools ?? {})).get(listed.name) ?? {};
   const [fault] = templateFaults(given, inputs);
   if (fault) throw new Error(`in the config, ${keyOf(fault.path)}: ${fault.message}`);
-  const isHinted = listed.annotations.readOnlyHint && !given.reads && !given.writes;
-  const conduct = isHinted ? { ...given, reads: ["*"] } : given;
+  const isReadOnly = listed.annotations.readOnlyHint && !given.reads && !given.writes;
+  const settings = isReadOnly ? { ...given, reads: ["*"] } : given;
   const timeoutS = given.timeout_s ?? spec.timeout_s ?? DEFAULT_TIMEOUT_S;
   const description = given.description ?? (listed.description || listed.title || listed.name);
   const isRecognisable = name.endsWith(listed.name.replace(/[ -,./]/g, "_"));
@@ -77,14 +75,14 @@ function mcpTool(name: string, listed: Listing, { key, spec, call }: Home): User
     description: (isRecognisable ? description : `${listed.name}: ${description}`).toWellFormed(),
     inputSchema: sent,
     origin: `mcp:${key}`,
-    ...fieldsFromSettings(conduct),
+    ...fieldsFromSettings(settings),
     prepare(raw) {
       const input = checkInput(name, restore(raw), validate);
       return {
         kind: "runnable",
         summary: summaryOf(input, flat, given.each),
-        // A running server does not read its own script again.
-        footprint: footprintOf(conduct, inputs, withDefaults(input, flat), []),
+        // The server's script is not in the footprint, because a running server does not read it again.
+        footprint: footprintOf(settings, inputs, withDefaults(input, flat), []),
         run: (context) => call({ name: listed.name, input, schema: listed.inputSchema, timeoutS }, context),
       };
     },

@@ -1,4 +1,4 @@
-import type { Placed } from "../../../src/config/config.ts";
+import type { Resolved } from "../../../src/config/config.ts";
 import { messageOf } from "../../../src/contract/errors.ts";
 import { fieldsOf } from "../../../src/contract/json.ts";
 import { displayPath } from "../../../src/workspace/identity.ts";
@@ -8,7 +8,7 @@ import { definedTool, responseText, type ToolHost } from "../defined/tool.ts";
 import { HostPool } from "./host-pool.ts";
 
 /** Loads a file that exports tools. If the file cannot be loaded, or a tool is malformed, it warns and goes on. */
-export function openModule(spec: Placed<{ path: string }>, { root, warn, changed }: SourceContext): ToolSource {
+export function openModule(spec: Resolved<{ path: string }>, { root, warn, changed }: SourceContext): ToolSource {
   const shown = displayPath(root, spec.path);
   const pool = new HostPool(spec.path, root, new TrustedCode(spec, root));
   const files = spec.files.map(({ path }) => path);
