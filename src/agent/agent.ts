@@ -1,4 +1,5 @@
 import { existsSync } from "node:fs";
+import type { RunTasks } from "../../tools/built-in/delegate.ts";
 import type { Agent, AgentStatus } from "../contract/agent.ts";
 import { type Listener, type TurnOutcome, warnVia } from "../contract/event.ts";
 import type { Approver } from "../contract/gate.ts";
@@ -10,6 +11,7 @@ import { isOwnNote } from "../loop/notes.ts";
 import type { ModelChoices } from "../model/options.ts";
 import { newSession, resumeSession, type Session, unsavedSession } from "../session/session.ts";
 import { claimFor, deleteStored, findStored, latestStored } from "../session/store.ts";
+import { taskRunner } from "./delegation.ts";
 import { EventBus } from "./events.ts";
 import type { AgentOptions } from "./options.ts";
 import { dispatcherFor, openRuntime, type Runtime, setupFor } from "./runtime.ts";
@@ -23,12 +25,15 @@ export async function createAgent(options: AgentOptions): Promise<AgentCore> {
   const session = firstSession(settings, events);
   try {
     const current: Current = { choices: firstChoices(settings, session), approver: options.approver };
-    const runtime = await openRuntime({
-      settings,
-      emit: events.emit,
-      choices: () => current.choices,
-      approver: () => current.approver,
-    });
+    const runtime = await openRuntime(
+      {
+        settings,
+        emit: events.emit,
+        choices: () => current.choices,
+        approver: () => current.approver,
+      },
+      async (tasks, context) => (await current.runTasks?.(tasks, context)) ?? [],
+    );
     return new AgentCore(runtime, events, current, session);
   } catch (error) {
     session.close();
@@ -36,10 +41,12 @@ export async function createAgent(options: AgentOptions): Promise<AgentCore> {
   }
 }
 
-/** The parts of an agent that its user may replace between turns. */
+/** The parts of an agent that are replaced between turns. */
 interface Current {
   choices: ModelChoices;
   approver?: Approver;
+  /** Runs tasks for the main conversation. */
+  runTasks?: RunTasks;
 }
 
 /** An agent and its main conversation. */
@@ -161,6 +168,7 @@ export class AgentCore implements Agent {
   #open(session: Session): { session: Session; dispatcher: Dispatcher; conversation: Conversation } {
     const dispatcher = dispatcherFor(this.runtime, session);
     const setup = { ...setupFor(this.runtime, dispatcher, session.history), overBudget: this.#overBudget };
+    this.#current.runTasks = taskRunner(this.runtime, setup);
     return { session, dispatcher, conversation: new Conversation(setup) };
   }
 

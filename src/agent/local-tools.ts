@@ -18,7 +18,12 @@ export interface LocalTools {
   close(): Promise<void>;
 }
 
-export async function openLocalTools(settings: Settings, warn: Warn, isParallel: () => boolean): Promise<LocalTools> {
+export async function openLocalTools(
+  settings: Settings,
+  warn: Warn,
+  isParallel: () => boolean,
+  delegate?: Tool,
+): Promise<LocalTools> {
   const { config, options, root, permissions } = settings;
   const entries = [...Object.values(config.tools ?? {}), ...(config.modules ?? []), ...Object.values(config.mcp ?? {})];
   const shell = shellSetup(sandboxOptionsOf(settings), warn);
@@ -41,6 +46,7 @@ export async function openLocalTools(settings: Settings, warn: Warn, isParallel:
     const builtIn = [
       ...builtInTools(shell, { each: parallel }),
       ...(options.batchTool && parallel ? [batchTool] : []),
+      ...(delegate && parallel ? [delegate] : []),
       ...(options.tools ?? []),
     ];
     cached = { parallel, tools: [...builtIn, ...(userTools?.beside(builtIn, { each: parallel }) ?? [])] };

@@ -52,6 +52,8 @@ export interface ToolOptions {
   readonly only?: readonly string[];
   /** Offers these tools and no others. No module or server is started, and no rule applies. */
   readonly exactTools?: readonly Tool[];
+  /** False keeps `delegate` from being offered. */
+  readonly delegate?: boolean;
   readonly batchTool?: boolean;
   readonly web?: boolean;
   readonly browser?: boolean;

@@ -1,4 +1,5 @@
 import type { ToolUnion } from "@anthropic-ai/sdk/resources/messages";
+import { delegateTool, type RunTasks } from "../../tools/built-in/delegate.ts";
 import { webTools } from "../../tools/toolsets/web.ts";
 import { UsageError } from "../contract/errors.ts";
 import type { Warn } from "../contract/event.ts";
@@ -18,6 +19,8 @@ export interface ToolRegistry {
   definitions(signal: AbortSignal): Promise<ToolUnion[]>;
   /** The real paths of the scripts and modules that the user's tools run. */
   readonly files: readonly string[];
+  /** It is among `tools()` while a reply may hold several calls. */
+  readonly delegate?: Tool;
   close(): Promise<void>;
 }
 
@@ -26,6 +29,7 @@ export async function openRegistry(
   settings: Settings,
   warn: Warn,
   isParallel = (): boolean => settings.choices.parallel,
+  runTasks: RunTasks = async () => [],
 ): Promise<ToolRegistry> {
   const { options, config, permissions, nameOption } = settings;
   const { exactTools, only, toolChoice } = options;
@@ -36,7 +40,8 @@ export async function openRegistry(
   const denied = rulesOf(permissions, "deny").map((rule) => parseRule(rule).tool);
   const typed = typedToolNames(settings);
   const toolsets = await openToolsets(settings);
-  const local = await openLocalTools(settings, warn, isParallel);
+  const delegate = settings.delegation && delegateTool(runTasks, settings.delegation.max_tasks);
+  const local = await openLocalTools(settings, warn, isParallel, delegate);
   // The server runs these without asking us, so the only way to deny one is not to offer it.
   const web = options.web ? webTools(config.web).filter(({ name }) => !denied.some((it) => matchesText(it, name))) : [];
   const members = toolsets.flatMap(({ tools }) => tools);
@@ -62,6 +67,7 @@ export async function openRegistry(
 
   return {
     tools,
+    delegate,
     files: local.files,
     async definitions(signal) {
       await local.ready(signal);

@@ -8,30 +8,36 @@ export interface ToolCallRecord extends Partial<StateFields> {
   readonly name: string;
   readonly toolset?: string;
   readonly parent?: string;
+  /** The id of the task that made the call. */
+  readonly task?: string;
   readonly input: unknown;
   readonly sandboxed?: true;
 }
 
-/** Gathers the calls of one run from its events. */
+/** Gathers the calls of one run from its events, including the calls of its tasks. */
 export class RunRecord {
-  readonly #calls = new Map<CallId, { call: CallInfo; state?: CallState }>();
-  #ofAttempt: CallId[] = [];
+  readonly #calls = new Map<string, { call: CallInfo; task?: string; state?: CallState }>();
+  /** For each conversation, the keys of the calls of its latest attempt, which a retry makes void. */
+  readonly #ofAttempt = new Map<string | undefined, string[]>();
 
-  take(event: AgentEvent): void {
-    if (event.type === "request") this.#ofAttempt = [];
-    else if (event.type === "retry") for (const id of this.#ofAttempt.splice(0)) this.#calls.delete(id);
+  take(event: AgentEvent, task?: string): void {
+    const keyOf = (id: CallId): string => `${task ?? ""}/${id}`;
+    if (event.type === "task_event") this.take(event.event, event.task);
+    else if (event.type === "request") this.#ofAttempt.set(task, []);
+    else if (event.type === "retry")
+      for (const key of this.#ofAttempt.get(task)?.splice(0) ?? []) this.#calls.delete(key);
     else if (event.type === "call") {
-      this.#calls.set(event.call.id, { call: event.call });
-      this.#ofAttempt.push(event.call.id);
+      this.#calls.set(keyOf(event.call.id), { call: event.call, task });
+      this.#ofAttempt.get(task)?.push(keyOf(event.call.id));
     } else if (event.type === "call_state") {
-      const known = this.#calls.get(event.id);
+      const known = this.#calls.get(keyOf(event.id));
       if (known) known.state = event.state;
     }
   }
 
   get toolCalls(): ToolCallRecord[] {
-    return [...this.#calls.values()].map(({ call: { id, name, toolset, parent, input, footprint }, state }) => ({
-      ...{ id, name, toolset, parent, input },
+    return [...this.#calls.values()].map(({ call: { id, name, toolset, parent, input, footprint }, task, state }) => ({
+      ...{ id, name, toolset, parent, task, input },
       sandboxed: footprint?.sandboxed,
       ...(state && stateFields(state)),
     }));

@@ -1,4 +1,5 @@
 import type Anthropic from "@anthropic-ai/sdk";
+import type { RunTasks } from "../../tools/built-in/delegate.ts";
 import { callCapacity } from "../../tools/process/descriptors.ts";
 import { type Emit, warnVia } from "../contract/event.ts";
 import type { Approver } from "../contract/gate.ts";
@@ -8,6 +9,7 @@ import type { History } from "../loop/history.ts";
 import type { ConversationSetup } from "../loop/turn.ts";
 import { createClient } from "../model/client.ts";
 import { type ModelChoices, requestOptions } from "../model/options.ts";
+import type { Pace } from "../model/pace.ts";
 import { streamingModel } from "../model/streaming.ts";
 import { Policy } from "../policy/policy.ts";
 import { Order } from "../schedule/order.ts";
@@ -28,6 +30,8 @@ export interface Runtime {
   readonly emit: Emit;
   readonly client: Anthropic;
   readonly model: Model;
+  /** A model port for conversations that run side by side. */
+  readonly pacedModel: (pace: Pace) => Model;
   readonly registry: ToolRegistry;
   readonly outputSchema?: OutputSchema;
   readonly order: Order;
@@ -36,11 +40,12 @@ export interface Runtime {
 
 export async function openRuntime(
   parts: Pick<Runtime, "settings" | "choices" | "approver" | "emit">,
+  runTasks: RunTasks,
 ): Promise<Runtime> {
   const { settings, choices, emit } = parts;
   const { options, config, baseUrl, concurrency } = settings;
   const client = options.client ?? createClient({ baseUrl, apiKey: options.apiKey });
-  const registry = await openRegistry(settings, warnVia(emit), () => choices().parallel);
+  const registry = await openRegistry(settings, warnVia(emit), () => choices().parallel, runTasks);
   const outputSchema =
     options.schema && (await import("./structured-output.ts")).outputSchemaFor(options.schema, registry, options);
   return {
@@ -48,6 +53,7 @@ export async function openRuntime(
     choices: () => ({ ...choices(), format: outputSchema?.format }),
     client,
     model: streamingModel(client, config.prices),
+    pacedModel: (pace) => streamingModel(client, config.prices, pace),
     registry,
     outputSchema,
     order: new Order(),

@@ -24,6 +24,8 @@ export interface Settings {
   readonly concurrency: number;
   readonly sandbox: SandboxMode;
   readonly permissions: Permissions;
+  /** Absent if `delegate` is not offered. */
+  readonly delegation?: Exclude<Config["delegate"], boolean>;
   readonly nameOption: NameOption;
 }
 
@@ -48,10 +50,18 @@ export async function loadSettings(options: AgentOptions, warn: Warn): Promise<S
     concurrency: options.concurrency ?? config.concurrency ?? 32,
     sandbox: options.sandbox ?? config.sandbox?.mode ?? "auto",
     permissions: options.exactTools ? { ignoresSavedRules: true } : permissionsOf(options, config),
+    delegation: delegationOf(options, config),
     nameOption: options.nameOption ?? ((option) => option),
   };
   checkModel(settings, settings.choices.model);
+  const taskModel = settings.delegation?.model;
+  if (taskModel) checkModel({ ...settings, choices: { ...settings.choices, toolChoice: undefined } }, taskModel);
   return settings;
+}
+
+function delegationOf(options: AgentOptions, { delegate = true }: Config): Settings["delegation"] {
+  if (options.delegate === false || delegate === false) return undefined;
+  return delegate === true ? {} : delegate;
 }
 
 function permissionsOf(options: AgentOptions, config: Config): Permissions {

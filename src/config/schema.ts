@@ -70,6 +70,13 @@ const sandbox = z.strictObject({
     .describe("More environment variables that sandboxed commands get"),
 });
 
+const delegate = z.strictObject({
+  model: z.string().optional().describe("The tasks' model; default the conversation's"),
+  concurrency: count.optional().describe("The most tasks that run at once; default 6"),
+  max_tasks: count.optional().describe("The most tasks in one call; default 32"),
+  max_turns: count.optional().describe("The most replies in one task; default 50"),
+});
+
 export const configSchema = z
   .strictObject({
     $schema: z.string().optional(),
@@ -89,6 +96,10 @@ export const configSchema = z
       .record(z.string(), z.strictObject({ input: dollars, output: dollars, cache_read: dollars.optional() }))
       .optional()
       .describe("US dollars per million tokens, by model"),
+    delegate: z
+      .union([z.boolean(), delegate])
+      .optional()
+      .describe("Limits for delegated tasks, or false to offer none"),
     sandbox: sandbox.optional(),
     web: web.optional(),
     browser: z.strictObject({ executable: z.string().optional(), headless: z.boolean().optional() }).optional(),

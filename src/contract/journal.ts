@@ -1,6 +1,7 @@
 import type { CallId, CallInfo, Ending, Result } from "./call.ts";
 import type { KnownFile } from "./file-access.ts";
 import type { Message, Prefix, RequestBody, RequestOptions } from "./model.ts";
+import type { TaskEnding, TaskInfo } from "./task.ts";
 import type { Usage } from "./usage.ts";
 
 /** The port through which a conversation is saved. */
@@ -57,6 +58,10 @@ export type JournalRecord =
       /** The folders that have to be made for a new file, the deepest first. */
       readonly folders?: readonly string[];
     }
+  | { readonly type: "task"; readonly task: TaskInfo }
+  /** A record of the task with this id. A task's records make up a conversation of their own. */
+  | { readonly type: "task_record"; readonly task: string; readonly record: JournalRecord }
+  | { readonly type: "task_end"; readonly task: string; readonly ending: TaskEnding }
   /** The changes to these paths in this turn, counted from 1, have been reverted or given up on. */
   | { readonly type: "undo"; readonly turn: number; readonly paths: readonly string[] };
 

@@ -1,4 +1,5 @@
 import type { Ending } from "./call.ts";
+import type { TaskEnding } from "./task.ts";
 import type { Usage } from "./usage.ts";
 
 // These are printed as they are by `--output json`, so their names are part of the interface.
@@ -43,8 +44,10 @@ export interface SessionSummary {
 
 export interface Trace {
   readonly id: string;
-  readonly turns: readonly { readonly prompt: string; readonly stop_reason?: string }[];
+  readonly turns: readonly { readonly prompt: string; readonly started_at: string; readonly stop_reason?: string }[];
   readonly requests: readonly TracedRequest[];
+  readonly tasks: readonly TracedTask[];
+  /** That of the tasks is included. */
   readonly usage: Usage;
   /** The share of all prompt tokens that were read from the cache. */
   readonly cache_hit_rate: number;
@@ -54,6 +57,22 @@ export interface Trace {
   readonly one_by_one_ms: number;
   readonly running_ms: number;
   readonly saved_ms: number;
+}
+
+/** The times of a task and of its requests count from the start of its parent's turn. */
+export interface TracedTask {
+  /** Counted from 1 over the whole conversation. */
+  readonly number: number;
+  readonly id: string;
+  /** The number of the parent's request, and the id of the call in its reply, that started the task. */
+  readonly request: number;
+  readonly call: string;
+  readonly title: string;
+  readonly status: TaskEnding["status"];
+  readonly start_ms: number;
+  readonly ms: number;
+  readonly usage: Usage;
+  readonly requests: readonly TracedRequest[];
 }
 
 /** Times are in milliseconds from the start of the turn. */

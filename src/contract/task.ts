@@ -22,3 +22,15 @@ export interface TaskEnding {
   /** The files that its file tools changed, as paths from the workspace. */
   readonly changed: readonly string[];
 }
+
+/** What the model asks of one task. */
+export type TaskRequest = Pick<TaskInfo, "title" | "prompt" | "access">;
+
+/** What the parent is told about a task. */
+export interface TaskReport extends TaskEnding {
+  readonly title: string;
+  /** The commands and other actions that it began, whose effects `changed` does not list. */
+  readonly actions: readonly string[];
+  /** The calls that were denied, whatever its answer says. */
+  readonly denied: readonly string[];
+}

@@ -156,7 +156,7 @@ export interface ToolOutput extends Result {
 export const DEFAULT_TIMEOUT_S = 120;
 
 /** Names that are ours or the server's, though not always on offer. */
-export const RESERVED_NAMES = ["batch_tool", "web_search", "web_fetch", "browser", "computer"];
+export const RESERVED_NAMES = ["batch_tool", "delegate", "web_search", "web_fetch", "browser", "computer"];
 
 /** The most characters that the model is sent of one result, and of a batch's results together. */
 export const RESULT_LIMIT = 30_000;

@@ -15,6 +15,8 @@ export interface TurnOptions {
   readonly progress?: TurnProgress;
   /** The signals of a larger piece of work that the turn belongs to. They take the place of `interrupt()`. */
   readonly interrupts?: Interrupts;
+  /** That work's count of failed calls, if the turn shares it. */
+  readonly failures?: TurnScope["failures"];
 }
 
 /** The one driver of every conversation: a chat, a headless run, a task or a row of `map`. It runs one turn at a time. */
@@ -73,10 +75,14 @@ export class Conversation {
     return outcome;
   }
 
-  #newTurn({ progress, interrupts = this.#newInterrupts() }: TurnOptions): Turn {
+  #newTurn({
+    progress,
+    failures = new Map(progress?.failures),
+    interrupts = this.#newInterrupts(),
+  }: TurnOptions): Turn {
     return {
       ...this.#setup,
-      scope: { ...interrupts, failures: new Map(progress?.failures) },
+      scope: { ...interrupts, failures },
       emit: this.#setup.dispatcher.emit,
       inbox: this.#inbox,
       serverCalls: this.#serverCalls,

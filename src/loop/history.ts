@@ -25,6 +25,8 @@ export class History {
   model: string | undefined;
   /** How many calls, children included, the records that it was made from hold. */
   pastCalls = 0;
+  /** How many tasks the conversation has started. */
+  tasks = 0;
   /** How many images the messages hold, and their length in base64. */
   images = 0;
   imageData = 0;
@@ -130,6 +132,15 @@ export class History {
         break;
       case "call":
         this.pastCalls++;
+        break;
+      case "task":
+        this.tasks++;
+        break;
+      case "task_record":
+        if (record.record.type === "reply") {
+          const { usage, requests } = this.totals;
+          this.totals = { ...this.totals, usage: addUsage(usage, record.record.usage), requests: requests + 1 };
+        }
         break;
       case "request":
         this.model = record.options.model;

@@ -2,6 +2,7 @@ import { readFile } from "node:fs/promises";
 import { displayPath } from "../workspace/identity.ts";
 import type { Header, JournalEntry } from "./format.ts";
 import { followMove, type Listed, listStored, readStored } from "./store.ts";
+import { withTaskCalls } from "./tasks.ts";
 
 export type Change = Extract<JournalEntry, { type: "change" }>;
 
@@ -25,7 +26,8 @@ export async function latestChangedTurn(root: string): Promise<ChangedTurn | und
     // File times are coarser than the journal's.
     if (latest && stored.updated < latest.at - 2000) break;
     if (!(await readFile(stored.journal)).includes('"type":"change"')) continue;
-    const { header, entries } = readStored(stored);
+    const { header, entries: saved } = readStored(stored);
+    const entries = withTaskCalls(saved);
     const turns = openChangesByTurn(entries, root, (path) => followMove(path, header, root));
     const [turn = 0, changes = []] = [...turns].findLast(([, open]) => open.length > 0) ?? [];
     const at = changes.at(-1)?.at ?? 0;

@@ -4,7 +4,8 @@ import type { JournalRecord } from "../contract/journal.ts";
 import { type Fields, isRecord } from "../contract/json.ts";
 
 export const FORMAT = "parallel-agent-journal";
-export const VERSION = 1;
+/** Version 2 adds the records of tasks. Every record of version 1 means the same in it. */
+export const VERSION = 2;
 
 export interface Header {
   readonly format: typeof FORMAT;
@@ -86,7 +87,7 @@ function checkHeader(value: unknown, path: string): Header {
       `${path} was written by a newer parallel-agent (journal version ${version}). Upgrade to open it. It has been left untouched.`,
     );
   }
-  if (format === FORMAT && version === VERSION && typeof root === "string")
+  if (format === FORMAT && (version === 1 || version === VERSION) && typeof root === "string")
     return { format, version, root, ...(typeof map === "string" && { map }) };
   throw new UsageError(`${path} is damaged: line 1 is not a journal's header. It has been left untouched.`);
 }
@@ -126,6 +127,15 @@ const SHAPES: Record<JournalRecord["type"], (record: Fields) => boolean> = {
   result: ({ id, status, result }) => isText(id) && isText(status) && hasBlocks(result),
   change: ({ id, path, before, after, folders = [] }) =>
     isText(id) && isText(path) && isDigestOrNull(before) && isDigest(after) && isList(folders, isText),
+  task: ({ task }) => isRecord(task) && [task.id, task.call, task.title, task.prompt].every(isText),
+  task_record: ({ task, record }) =>
+    isText(task) && isRecord(record) && record.type !== "task_record" && hasItsShape(record),
+  task_end: ({ task, ending }) =>
+    isText(task) &&
+    isRecord(ending) &&
+    isText(ending.status) &&
+    isText(ending.answer) &&
+    isList(ending.changed, isText),
   undo: ({ turn, paths }) => typeof turn === "number" && isList(paths, isText),
 };
 const shapes = new Map(Object.entries(SHAPES));
@@ -134,5 +144,9 @@ function isEntry(value: unknown): value is JournalEntry {
   if (!isRecord(value) || typeof value.n !== "number" || typeof value.at !== "number") return false;
   if (value.known !== undefined && !(isRecord(value.known) && Object.values(value.known).every(isKnownFile)))
     return false;
-  return shapes.get(String(value.type))?.(value) ?? false;
+  return hasItsShape(value);
+}
+
+function hasItsShape(record: Fields): boolean {
+  return shapes.get(String(record.type))?.(record) ?? false;
 }

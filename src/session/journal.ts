@@ -44,6 +44,7 @@ export class FileJournal implements Journal {
     try {
       const bytes = readFileSync(this.stored.journal);
       const { header, entries, wholeBytes } = parseJournal(bytes, this.stored.journal);
+      if (header && header.version < VERSION) raiseVersion(this.stored.journal, bytes);
       this.#descriptor = openSync(this.stored.journal, "a");
       if (wholeBytes < bytes.length) ftruncateSync(this.#descriptor, wholeBytes);
       if (header) this.#held = bytes[wholeBytes - 1] === 0x0a ? [] : [Buffer.from("\n")];
@@ -62,7 +63,8 @@ export class FileJournal implements Journal {
   append(record: JournalRecord): void {
     if (this.#isClosed) return;
     if (record.type === "turn") this.#changedInTurn.clear();
-    if (record.type === "change") this.#changedInTurn.set(record.path, record.after);
+    const inner = record.type === "task_record" ? record.record : record;
+    if (inner.type === "change") this.#changedInTurn.set(inner.path, inner.after);
     const entry: JournalEntry = {
       n: this.#count + 1,
       at: Math.round(now() * 10) / 10,
@@ -154,4 +156,19 @@ function knownFilesIn(entries: readonly JournalEntry[]): (readonly [string, Know
     ...entries.flatMap((entry) => (entry.type === "change" ? [[entry.path, { digest: entry.after }] as const] : [])),
     ...entries.flatMap(({ known = {} }) => Object.entries(known)),
   ];
+}
+
+/**
+ * Marks an older journal as today's version before records are added that an older release could not read. Only the
+ * version's one digit is overwritten, so a crash cannot tear the file.
+ */
+function raiseVersion(path: string, bytes: Buffer): void {
+  const found = /"version"\s*:\s*/.exec(bytes.toString("latin1", 0, 65_536));
+  if (!found) return;
+  const descriptor = openSync(path, "r+");
+  try {
+    writeSync(descriptor, String(VERSION), found.index + found[0].length);
+  } finally {
+    closeSync(descriptor);
+  }
 }

@@ -31,7 +31,7 @@ export function resumeSession(stored: StoredSession, root: string, emit: Emit): 
   const journal = journalFor(stored, root, emit);
   const entries = journal.resume();
   const history = new History(journal, entries);
-  for (const { name, summary } of recover(history, entries)) {
+  for (const { name, summary } of recover(history, entries, root)) {
     emit({
       type: "notice",
       level: "warning",

@@ -1,22 +1,24 @@
 import { textOf } from "../contract/call.ts";
 import { UsageError } from "../contract/errors.ts";
 import type { RequestBody } from "../contract/model.ts";
-import type { Trace, TracedCall, TracedRequest } from "../contract/reports.ts";
+import type { Trace, TracedCall, TracedRequest, TracedTask } from "../contract/reports.ts";
 import { addUsage, NO_USAGE, promptTokens } from "../contract/usage.ts";
 import { History } from "../loop/history.ts";
 import { type Recorded, recordedCalls } from "./calls.ts";
 import type { JournalEntry } from "./format.ts";
+import { type RecordedTask, recordedTasks } from "./tasks.ts";
 
-export function traceOf(id: string, entries: readonly JournalEntry[]): Trace {
-  const turns: { prompt: string; stop_reason?: string }[] = [];
+/** Times count from the start of each turn, or from `origin` if it is given. */
+export function traceOf(id: string, entries: readonly JournalEntry[], origin?: number): Trace {
+  const turns: { prompt: string; started_at: string; stop_reason?: string }[] = [];
   const turnStarts: number[] = [];
   const requests: (TracedRequest & { calls: TracedCall[] })[] = [];
   for (const entry of entries) {
     const [turn, request] = [turns.at(-1), requests.at(-1)];
     const at = entry.at - (turnStarts.at(-1) ?? entry.at);
     if (entry.type === "turn") {
-      turns.push({ prompt: "" });
-      turnStarts.push(entry.at);
+      turns.push({ prompt: "", started_at: new Date(entry.at).toISOString() });
+      turnStarts.push(origin ?? entry.at);
     } else if (entry.type === "turn_end" && turn) turn.stop_reason = entry.stopReason;
     else if (entry.type === "message" && turn && !turn.stop_reason) turn.prompt ||= promptIn(entry);
     else if (entry.type === "request" || entry.type === "side_request") {
@@ -47,7 +49,8 @@ export function traceOf(id: string, entries: readonly JournalEntry[]): Trace {
 
   const recorded = recordedCalls(entries);
   const numbers = new Map(recorded.map(({ call }, index) => [call.id, index + 1]));
-  const ran = recorded.filter(({ call, startedAt, end }) => call.footprint && startedAt && end);
+  const tasks = recordedTasks(entries);
+  const ran = recorded.filter(hasRun);
   const critical = criticalPath(ran, (after) => recorded[(numbers.get(after) ?? 0) - 1]);
   for (const [index, it] of recorded.entries()) {
     const { call, knownAt, startedAt, end } = it;
@@ -72,11 +75,19 @@ export function traceOf(id: string, entries: readonly JournalEntry[]): Trace {
   }
 
   const { usage, calls, repliesWithCalls } = new History(undefined, entries).totals;
-  const { sum, union } = timesOf(ran);
+  // A call that runs tasks mostly waits for the model, so its tasks' calls are timed in its place.
+  const ranTasks = new Set(tasks.map(({ task }) => task.call));
+  const { sum, union } = timesOf([
+    ...ran.filter(({ call }) => !ranTasks.has(call.id)),
+    ...tasks.flatMap((task) => recordedCalls(task.entries).filter(hasRun)),
+  ]);
   return {
     id,
     turns,
     requests,
+    tasks: tasks.map((task, index) =>
+      taskTrace(task, index + 1, turnStarts[(requests[task.request - 1]?.turn ?? 0) - 1]),
+    ),
     usage,
     cache_hit_rate: usage.cache_read_input_tokens / (promptTokens(usage) || 1),
     calls,
@@ -84,6 +95,27 @@ export function traceOf(id: string, entries: readonly JournalEntry[]): Trace {
     one_by_one_ms: round(sum),
     running_ms: round(union),
     saved_ms: round(sum - union),
+  };
+}
+
+const hasRun = ({ call, startedAt, end }: Recorded): boolean => Boolean(call.footprint && startedAt && end);
+
+function taskTrace({ task, request, entries, ending }: RecordedTask, number: number, origin = 0): TracedTask {
+  const { id, call, title } = task;
+  const { usage, requests } = traceOf(id, entries, origin);
+  const [from, to] = [entries[0]?.at ?? origin, entries.at(-1)?.at ?? origin];
+  const status = ending?.status ?? "interrupted";
+  return {
+    number,
+    id,
+    request,
+    call,
+    title,
+    status,
+    start_ms: round(from - origin),
+    ms: round(to - from),
+    usage,
+    requests,
   };
 }
 

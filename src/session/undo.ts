@@ -131,8 +131,10 @@ function promptOf(entries: readonly JournalEntry[], turn: number): string {
 }
 
 function otherActions(entries: readonly JournalEntry[], turn: number): UndoReport["not_reverted"] {
-  return recordedCalls(entries).flatMap(({ call: { name, summary, footprint, undoable }, ...recorded }) => {
+  // A call that ran tasks is left out, because its tasks' actions are listed one by one.
+  const ranTasks = new Set(entries.flatMap((entry) => (entry.type === "task" ? entry.task.call : [])));
+  return recordedCalls(entries).flatMap(({ call: { id, name, summary, footprint, undoable }, ...recorded }) => {
     const acted = recorded.turn === turn && recorded.startedAt && footprint && kindOf(footprint) !== "observation";
-    return acted && footprint.writes?.length !== 0 && !undoable ? { name, summary } : [];
+    return acted && !ranTasks.has(id) && footprint.writes?.length !== 0 && !undoable ? { name, summary } : [];
   });
 }

@@ -9,7 +9,14 @@ import {
 } from "@opentelemetry/api";
 import { type CallId, type CallInfo, type CallState, hasEnded, textOf } from "../contract/call.ts";
 import type { AgentEvent } from "../contract/event.ts";
+import type { TaskInfo } from "../contract/task.ts";
 import { promptTokens } from "../contract/usage.ts";
+
+/** A task, and the span of the call that started it. */
+interface TaskOrigin {
+  readonly task: TaskInfo;
+  readonly parent?: Span;
+}
 
 /** Turns events into spans under the GenAI conventions: a turn, and below it each request and each call. */
 export class Spans {
@@ -17,13 +24,16 @@ export class Spans {
   readonly #conversationId: () => string;
   readonly #withContent: boolean;
   readonly #calls = new Map<CallId, { call: CallInfo; knownAt: number; span?: Span }>();
+  readonly #tasks = new Map<string, Spans>();
+  readonly #origin: TaskOrigin | undefined;
   #turn: Span | undefined;
   #request: Span | undefined;
   /** The messages that the next request adds, and the turn's own prompts. */
   #input: object[] = [];
   #prompts: object[] = [];
 
-  constructor(tracer: Tracer, conversationId: () => string, withContent: boolean) {
+  constructor(tracer: Tracer, conversationId: () => string, withContent: boolean, origin?: TaskOrigin) {
+    this.#origin = origin;
     this.#tracer = tracer;
     this.#conversationId = conversationId;
     this.#withContent = withContent;
@@ -31,10 +41,27 @@ export class Spans {
 
   take(event: AgentEvent, at: number): void {
     switch (event.type) {
-      case "turn_start":
-        this.#turn = this.#start("invoke_agent", "parallel-agent", at, undefined, {
-          "gen_ai.agent.name": "parallel-agent",
+      case "turn_start": {
+        const { task, parent } = this.#origin ?? {};
+        const name = task ? "task" : "parallel-agent";
+        this.#turn = this.#start("invoke_agent", name, at, parent, {
+          "gen_ai.agent.name": name,
+          "gen_ai.agent.id": task?.id,
         });
+        // The model wrote the title, so it is content.
+        if (task && this.#withContent) this.#turn.setAttribute("gen_ai.agent.description", task.title);
+        break;
+      }
+      case "task": {
+        const origin = { task: event.task, parent: this.#callSpan(event.task.call, at) };
+        this.#tasks.set(event.task.id, new Spans(this.#tracer, this.#conversationId, this.#withContent, origin));
+        break;
+      }
+      case "task_event":
+        this.#tasks.get(event.task)?.take(event.event, at);
+        break;
+      case "task_end":
+        this.#tasks.delete(event.task);
         break;
       case "user":
         for (const list of [this.#input, this.#prompts]) list.push(said("user", event.text));

@@ -322,7 +322,7 @@ test("the demo needs no key, and measures which strategies come out right", asyn
   const box = await sandbox([{ calls: [edit("never", "a", "b")] }], { config: "not: [valid" });
   const { stdout, code } = await box.run(["demo"], { env: { ANTHROPIC_API_KEY: "" } });
   expect([code, box.server.requests, readdirSync(box.root)]).toEqual([0, [], []]);
-  expect(stdout).toMatch(/model is scripted.*\+ +return roundCents.*all four checks pass/s);
+  expect(stdout).toMatch(/model is scripted.*\+ +return roundCents.*\[Callers\] finished.*all four checks pass/s);
   // Whether Promise.all loses its race depends on the machine.
   expect(stdout).toMatch(/sequential .* right .*\n +parallel .* checks pass\n +auto .* right +3\/3 edits kept, 4\/4/);
 });

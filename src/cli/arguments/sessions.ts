@@ -34,6 +34,7 @@ export function addSessionCommands(program: Command): void {
     .option("--request <n>", "print this request, or the `last`, exactly as it was sent", (text) =>
       text === "last" ? text : wholeNumber(text),
     )
+    .option("--task <n>", "look at this delegated task in place of the whole conversation", wholeNumber)
     .option("--call <n>", "print this call's whole input and result", wholeNumber)
     .action(async (id: string | undefined, flags: TraceFlags) =>
       (await import("../commands/trace.ts")).trace(id, flags),

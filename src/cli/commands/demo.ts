@@ -1,5 +1,5 @@
 import chalk from "chalk";
-import { demoScript, TASK } from "../../../fixtures/demo/script.ts";
+import { demoScript, PROMPT } from "../../../fixtures/demo/script.ts";
 import type { Agent } from "../../contract/agent.ts";
 import { compareStrategies, tryMislabelled } from "../../features/demo/compare.ts";
 import { inSampleProject, sandboxObstacle } from "../../features/demo/sample.ts";
@@ -26,7 +26,7 @@ export async function demo(): Promise<void> {
       ? (await import("../../terminal/ui/watch.tsx")).watch(agent, { output: process.stdout, show: "all" })
       : narrate(agent);
     handleInterrupts(() => agent.interrupt());
-    const outcome = await agent.send(TASK);
+    const outcome = await agent.send(PROMPT);
     handleInterrupts(undefined);
     await screen?.close();
     return outcome;

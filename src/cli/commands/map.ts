@@ -35,7 +35,7 @@ export async function map(template: string, flags: MapFlags): Promise<void> {
     if (event.type === "retry") bar?.noteRetry(event.waitMs);
   };
 
-  const options = { ...(await conversationOptionsFrom(flags)), only: flags.tools ?? [] };
+  const options = { ...(await conversationOptionsFrom(flags)), only: flags.tools ?? [], delegate: false };
   const plan = await planOf(template, flags, options, warn);
   const hasTools = plan.recipe.tools !== "";
   if (!hasTools && (flags.batchTool || flags.toolChoice))

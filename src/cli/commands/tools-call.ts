@@ -21,7 +21,7 @@ const MAX_STDIN_MB = (3 * MAX_INPUT_LENGTH) / 1e6;
 
 export async function call(name: string, json: string, flags: ToolsFlags): Promise<void> {
   const input = parse(json === "-" ? await readInput("-", MAX_STDIN_MB) : json);
-  const agent = await createAgent({ ...(await conversationOptionsFrom(flags)), batchTool: true });
+  const agent = await createAgent({ ...(await conversationOptionsFrom(flags)), batchTool: true, delegate: false });
   try {
     const status = await showStatus(agent, { quiet: flags.quiet, theme: agent.runtime.settings.config.theme });
     const record = new RunRecord();

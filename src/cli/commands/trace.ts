@@ -1,6 +1,7 @@
 import { UsageError } from "../../contract/errors.ts";
 import { toJson } from "../../contract/safe-json.ts";
 import { findStored, latestStored, readStored } from "../../session/store.ts";
+import { recordedTasks } from "../../session/tasks.ts";
 import { requestAsSent, traceOf } from "../../session/trace.ts";
 import { callText, traceText } from "../../terminal/print/trace.ts";
 import { rootOf } from "../../workspace/root.ts";
@@ -9,7 +10,9 @@ import { report } from "../support/report.ts";
 
 export function trace(id: string | undefined, flags: TraceFlags): void {
   const stored = id === undefined ? latestStored(rootOf(flags.cwd)) : findStored(id);
-  const { entries } = readStored(stored);
+  const { entries: all } = readStored(stored);
+  const entries = flags.task === undefined ? all : recordedTasks(all)[flags.task - 1]?.entries;
+  if (!entries) throw new UsageError(`There is no task ${flags.task}. \`parallel-agent trace\` shows their numbers.`);
   if (flags.request !== undefined) {
     process.stdout.write(`${toJson(requestAsSent(entries, flags.request), process.stdout.isTTY ? 2 : undefined)}\n`);
     return;

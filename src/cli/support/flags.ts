@@ -69,4 +69,5 @@ export interface UndoFlags extends ReportFlags {
 export interface TraceFlags extends ReportFlags {
   readonly request?: number | "last";
   readonly call?: number;
+  readonly task?: number;
 }

@@ -6,8 +6,8 @@ import {
   CHECKS,
   FIX_AND_CHECK,
   MISLABELLED,
+  PROMPT,
   rounded,
-  TASK,
   UNROUNDED,
 } from "../../../fixtures/demo/script.ts";
 import type { ReceivedRequest } from "../../../fixtures/server/index.ts";
@@ -42,7 +42,7 @@ export async function* compareStrategies(sandbox: SandboxMode): AsyncGenerator<M
       { strategy, sandbox, yes: true },
       async (agent) => {
         const start = performance.now();
-        await agent.send(TASK);
+        await agent.send(PROMPT);
         const ms = performance.now() - start;
         const text = readFileSync(join(agent.status().root, BROKEN_FILE), "utf8");
         return {
@@ -68,7 +68,7 @@ export async function tryMislabelled(): Promise<{ told: string; isUnchanged: boo
     return "Done.";
   };
   return await inSampleProject([{ calls: [MISLABELLED] }, keepResult], {}, async (agent) => {
-    await agent.send(TASK);
+    await agent.send(PROMPT);
     return { told, isUnchanged: readFileSync(join(agent.status().root, BROKEN_FILE), "utf8") === PROJECT[BROKEN_FILE] };
   });
 }

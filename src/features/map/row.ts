@@ -24,7 +24,10 @@ export async function advanceRow(context: RowContext, row: Row): Promise<RowResu
   const journal = new RowJournal(context.ledger, context.mapJournal, row.key, interrupts.interrupted);
   const { progress } = journal;
   const history = new History(journal, journal.past);
-  const input = journal.past.length === 0 ? firstInput(prompt, context.opening) : inputToGoOn(journal, history);
+  const input =
+    journal.past.length === 0
+      ? firstInput(prompt, context.opening)
+      : inputToGoOn(journal, history, context.agent.dispatcher.root);
   if (context.retryUncertain) progress.uncertain = undefined;
   if (progress.uncertain) return uncertainResult(progress.uncertain);
 
@@ -61,12 +64,12 @@ function firstInput(text: string, opening: string | undefined): UserInput {
 }
 
 /** A suspended row sends its request as it is. Any other row first gets results for the calls that were left open. */
-function inputToGoOn(journal: RowJournal, history: History): UserInput | undefined {
+function inputToGoOn(journal: RowJournal, history: History, root: string): UserInput | undefined {
   const wasSuspended = journal.progress.parked;
   journal.progress.parked = undefined;
   if (wasSuspended) return undefined;
   const entries = journal.past.map((record, index) => ({ ...record, n: index + 1, at: 1 }));
-  journal.doubt(recover(history, entries).filter(isAction));
+  journal.doubt(recover(history, entries, root).filter(isAction));
   return { text: GO_ON };
 }
 

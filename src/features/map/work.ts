@@ -7,7 +7,6 @@ import { BATCH_DISCOUNT } from "../../model/batch-result.ts";
 import { usageOf } from "../../model/cost.ts";
 import { factsOf } from "../../model/models.ts";
 import { Pace } from "../../model/pace.ts";
-import { streamingModel } from "../../model/streaming.ts";
 import { MapJournal } from "../../session/map-journal.ts";
 import { Breaker } from "./breaker.ts";
 import { Budget } from "./budget.ts";
@@ -73,7 +72,7 @@ export async function work(parts: Work, todo: readonly Row[]): Promise<Error | "
     const context: RowContext = {
       ...{ agent, ledger, mapJournal, rounds, budget, hasTools, listenerFor },
       prefix: await prefixOf(agent, hasTools, signal),
-      model: streamingModel(runtime.client, runtime.settings.config.prices, new Pace()),
+      model: runtime.pacedModel(new Pace()),
       interrupts,
       viaBatches: options.batchApi === true,
       retryUncertain: options.retryUncertain === true,

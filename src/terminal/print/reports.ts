@@ -4,6 +4,7 @@ import { formatCost, promptTokens, type Totals } from "../../contract/usage.ts";
 import { graphemes } from "../text/cells.ts";
 import { callsPerReply, formatCount } from "../text/format.ts";
 import { visibleLine } from "../text/visible.ts";
+import { clockTime } from "./clock.ts";
 
 const WOULD = { restored: "would restore", removed: "would remove", left: "would leave" } as const;
 /** A run of `map` may have had thousands of commands. */
@@ -35,7 +36,6 @@ export function undoText(report: UndoReport | undefined, howToSkip?: string): st
 }
 
 /** This locale writes local time in the order of ISO 8601. */
-const localTime = (time: string): string => new Date(time).toLocaleString("sv-SE").slice(0, 16);
 
 export function sessionsText(sessions: readonly SessionSummary[], withRoots: boolean): string {
   if (sessions.length === 0)
@@ -43,7 +43,7 @@ export function sessionsText(sessions: readonly SessionSummary[], withRoots: boo
   const lines = sessions.map(({ id, updated, root, title = "", turns = 0, calls = 0, cost_usd = null, error }) => {
     const counts = `${formatCount(turns, "turn").padStart(9)} ${formatCount(calls, "call").padStart(11)} ${formatCost(cost_usd).padStart(8)}`;
     const about = error ?? `${counts}  ${withRoots ? `${root}  ` : ""}${[...graphemes(title)].slice(0, 60).join("")}`;
-    return visibleLine(`${id}  ${localTime(updated)}  ${about}`);
+    return visibleLine(`${id}  ${clockTime(updated).slice(0, 16)}  ${about}`);
   });
   return lines.join("\n");
 }

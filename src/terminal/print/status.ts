@@ -1,5 +1,6 @@
 import { type CallId, type CallInfo, type CallState, hasEnded, textOf, toolLabel } from "../../contract/call.ts";
 import type { Listener } from "../../contract/event.ts";
+import type { TaskInfo } from "../../contract/task.ts";
 import { textEnds } from "../text/cells.ts";
 import { formatDuration, formatStatuses, sandboxMark } from "../text/format.ts";
 import { visibleLine } from "../text/visible.ts";
@@ -10,7 +11,10 @@ const LONGEST_PART = 160;
 export function statusLines(write: (text: string) => void, { quiet = false } = {}): Listener {
   const calls = new Map<CallId, CallInfo>();
   const endsOfChildren = new Map<CallId, string[]>();
-  return (event) => {
+  const tasks = new Map<string, Listener>();
+  return (event, at) => {
+    if (event.type === "task") tasks.set(event.task.id, taskLines(event.task, write, quiet));
+    if (event.type === "task_event" || event.type === "task_end") tasks.get(event.task)?.(event, at);
     if (event.type === "notice" && (!quiet || event.level === "warning")) write(`${visibleLine(event.text)}\n`);
     if (quiet) return;
     if (event.type === "retry")
@@ -29,6 +33,18 @@ export function statusLines(write: (text: string) => void, { quiet = false } = {
       const detail = ends ? `: ${formatStatuses(ends)}` : detailOf(state);
       write(`${state.status.padEnd(8)}${brief(toolLabel(call))} ${brief(call.summary)}${sandboxMark(call)}${detail}\n`);
     }
+  };
+}
+
+/** The lines of one task, each of which begins with the task's title. */
+function taskLines({ title }: TaskInfo, write: (text: string) => void, quiet: boolean): Listener {
+  const writeTitled = (text: string): void => write(`[${brief(title)}] ${text}`);
+  const lines = statusLines(writeTitled, { quiet });
+  return (event, at) => {
+    if (event.type === "task_event") lines(event.event, at);
+    if (event.type !== "task_end" || quiet) return;
+    const { status, message } = event.ending;
+    writeTitled(`${status}${message ? `: ${brief(message)}` : ""}\n`);
   };
 }
 

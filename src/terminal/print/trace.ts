@@ -1,10 +1,11 @@
-import type { Trace, TracedCall, TracedRequest } from "../../contract/reports.ts";
+import type { Trace, TracedCall, TracedRequest, TracedTask } from "../../contract/reports.ts";
 import { toJson } from "../../contract/safe-json.ts";
 import { formatCost, promptTokens } from "../../contract/usage.ts";
 import { textStart } from "../text/cells.ts";
 import { formatCount, formatDuration, formatStatuses, SANDBOX_MARK } from "../text/format.ts";
 import { fit as fitLine, span } from "../text/line.ts";
 import { visible, visibleLine } from "../text/visible.ts";
+import { clockTime } from "./clock.ts";
 
 /** A timeline with one time axis for each turn, from `firstTurn` on, then the figures of the whole conversation. */
 export function traceText(trace: Trace, columns: number, firstTurn = 1): string {
@@ -17,35 +18,32 @@ export function traceText(trace: Trace, columns: number, firstTurn = 1): string 
   const lines = [`Conversation ${trace.id}`];
   for (const [turn, requests] of byTurn) {
     if (turn < firstTurn) continue;
-    const spans = requests.flatMap((request) => [request, ...request.calls]);
+    const tasks = trace.tasks.filter((task) => requests.some(({ number }) => number === task.request));
+    const spans = [...tasks, ...requests.flatMap((request) => [request, ...request.calls])];
     const length = spans.reduce((latest, { start_ms, ms }) => Math.max(latest, start_ms + ms), 1);
-    const row = (label: string, { start_ms, ms }: TracedRequest | TracedCall, glyph: string, note: string): string => {
-      const from = Math.min(barWidth - 1, Math.floor((start_ms / length) * barWidth));
-      const to = Math.max(from + 1, Math.round(((start_ms + ms) / length) * barWidth));
-      const bar = (" ".repeat(from) + glyph.repeat(to - from)).padEnd(barWidth);
-      return fit(`${fit(label, labelWidth)} ${bar} ${formatDuration(ms).padStart(6)}  ${note}`, columns).trimEnd();
-    };
-    lines.push(
-      "",
-      fit(`Turn ${turn} (${formatDuration(length)}): ${trace.turns[turn - 1]?.prompt ?? ""}`, columns).trimEnd(),
-    );
+    const row = (label: string, ms: number, bars: readonly Bar[], note: string): string =>
+      fit(
+        `${fit(label, labelWidth)} ${lane(bars, length, barWidth)} ${formatDuration(ms).padStart(6)}  ${note}`,
+        columns,
+      ).trimEnd();
+    const { prompt = "", started_at } = trace.turns[turn - 1] ?? {};
+    const when = started_at ? `${clockTime(started_at)}, ` : "";
+    lines.push("", fit(`Turn ${turn} (${when}${formatDuration(length)}): ${prompt}`, columns).trimEnd());
     for (const request of requests) {
-      lines.push(
-        row(
-          `request ${request.number}${request.purpose === "summary" ? " (summary)" : ""}`,
-          request,
-          "░",
-          requestNote(request),
-        ),
-      );
+      const sentAt = started_at ? clockTime(started_at, request.start_ms).slice(-8) : "";
+      const title = `request ${request.number}${request.purpose === "summary" ? " (summary)" : ""} ${sentAt}`;
+      lines.push(row(title, request.ms, [requestBar(request)], requestNote(request)));
       const endsOfChildren = new Map<string | undefined, string[]>();
       for (const { parent, status } of request.calls)
         (endsOfChildren.get(parent) ?? endsOfChildren.set(parent, []).get(parent))?.push(status);
       for (const call of request.calls) {
         const ends = endsOfChildren.get(call.id);
         const label = `${call.critical ? "*" : " "} ${call.parent ? "  " : ""}${call.number} ${nameOf(call)} ${call.summary}`;
-        const ran = call.status === "done" || call.status === "failed";
-        lines.push(row(label, call, ran ? "█" : "·", ends ? formatStatuses(ends) : callNote(call)));
+        lines.push(row(label, call.ms, [callBar(call)], ends ? formatStatuses(ends) : callNote(call)));
+        for (const task of trace.tasks.filter((it) => it.request === request.number && it.call === call.id)) {
+          const bars = [...task.requests.map(requestBar), ...task.requests.flatMap(({ calls }) => calls.map(callBar))];
+          lines.push(row(`    task ${task.number} ${task.title}`, task.ms, bars, taskNote(task)));
+        }
       }
     }
   }
@@ -58,7 +56,37 @@ export function traceText(trace: Trace, columns: number, firstTurn = 1): string 
     `Calls ran for ${formatDuration(trace.running_ms)}; their own times sum to ${formatDuration(trace.one_by_one_ms)}, so overlap saved up to ${formatDuration(trace.saved_ms)}.`,
     `${formatCount(promptTokens(usage), "token")} in (${Math.round(trace.cache_hit_rate * 100)}% from the cache), ${formatCount(usage.output_tokens, "token")} out. Cost: ${formatCost(usage.cost_usd)}.`,
   );
+  if (trace.tasks.length > 0) lines.push("`parallel-agent trace --task N` shows the requests and calls of one task.");
   return lines.join("\n");
+}
+
+/** A stretch of time, and the character that draws it. */
+interface Bar {
+  readonly start_ms: number;
+  readonly ms: number;
+  readonly glyph: string;
+}
+
+const requestBar = ({ start_ms, ms }: TracedRequest): Bar => ({ start_ms, ms, glyph: "░" });
+const callBar = ({ start_ms, ms, status }: TracedCall): Bar => ({
+  start_ms,
+  ms,
+  glyph: status === "done" || status === "failed" ? "█" : "·",
+});
+
+/** Draws bars on an axis of `length` milliseconds. Each bar gets at least one cell, and later bars cover earlier ones. */
+function lane(bars: readonly Bar[], length: number, width: number): string {
+  const cells = Array<string>(width).fill(" ");
+  for (const { start_ms, ms, glyph } of bars) {
+    const from = Math.min(width - 1, Math.floor((start_ms / length) * width));
+    cells.fill(glyph, from, Math.max(from + 1, Math.round(((start_ms + ms) / length) * width)));
+  }
+  return cells.join("");
+}
+
+function taskNote({ status, requests, usage }: TracedTask): string {
+  const calls = requests.reduce((sum, request) => sum + request.calls.length, 0);
+  return `${status}, ${formatCount(requests.length, "request")}, ${formatCount(calls, "call")}, ${formatCost(usage.cost_usd)}`;
 }
 
 export function callText(call: TracedCall): string {

@@ -1,0 +1,50 @@
+import type { TaskEnding, TaskInfo, TaskReport } from "../contract/task.ts";
+import type { JournalEntry } from "./format.ts";
+import { TaskEffects } from "./task-effects.ts";
+
+/** All that a journal says of one task. */
+export interface RecordedTask {
+  readonly task: TaskInfo;
+  /** The number of the parent's request whose reply started it, counted from 1. */
+  readonly request: number;
+  /** Its records, numbered as if they were a journal of their own. */
+  readonly entries: JournalEntry[];
+  /** Absent if the agent stopped before the task ended. */
+  ending?: TaskEnding;
+}
+
+export function recordedTasks(entries: readonly JournalEntry[]): RecordedTask[] {
+  const tasks = new Map<string, RecordedTask>();
+  let request = 0;
+  for (const entry of entries) {
+    if (entry.type === "request" || entry.type === "side_request") request++;
+    else if (entry.type === "task") tasks.set(entry.task.id, { task: entry.task, request, entries: [] });
+    else if (entry.type === "task_record" || entry.type === "task_end") {
+      const recorded = tasks.get(entry.task);
+      if (recorded && entry.type === "task_end") recorded.ending = entry.ending;
+      else if (recorded && entry.type === "task_record")
+        recorded.entries.push({ ...entry.record, n: recorded.entries.length + 1, at: entry.at });
+    }
+  }
+  return [...tasks.values()];
+}
+
+export function reportOn({ task, entries, ending }: RecordedTask, root: string): TaskReport {
+  const effects = new TaskEffects();
+  for (const entry of entries) effects.take(entry);
+  const message = `The agent stopped before this task ${entries.length > 0 ? "had ended" : "began"}. It is not run again.`;
+  return { title: task.title, status: "interrupted", answer: "", ...(ending ?? { message }), ...effects.report(root) };
+}
+
+/**
+ * Lifts the tasks' calls and changes to the level of the parent's, because undo treats a turn as a whole. A lifted id
+ * begins with its task's, since tasks may use the same call ids.
+ */
+export function withTaskCalls(entries: readonly JournalEntry[]): JournalEntry[] {
+  return entries.map((entry) => {
+    if (entry.type !== "task_record") return entry;
+    const { n, at, task, record } = entry;
+    if (record.type === "call") return { n, at, ...record, call: { ...record.call, id: `${task}/${record.call.id}` } };
+    return "id" in record ? { n, at, ...record, id: `${task}/${record.id}` } : entry;
+  });
+}
