@@ -14,7 +14,7 @@ const toolNames = ({ body }) => body.tools.map(({ name }) => name);
 
 test("tasks run at the same time, and the parent gets each answer, status and changed file in a tool result", async () => {
   const [a, b] = [latch(), latch()];
-  const meet = (own, other, path) => ({ calls: [write(path, "x")], beforeStop: () => (own.open(), other) });
+  const meet = (own, other, path) => ({ calls: [write(path, "x")], beforeStop: () => own.open() ?? other });
   const { box, run } = await delegating([task("a"), task("b")], { a: [meet(a, b, "a.txt")], b: [meet(b, a, "b.txt")] });
   const { fields } = await run();
   expect(reportsIn(box)).toEqual([
@@ -169,9 +169,8 @@ test("a task gets neither the parent's forced tool nor its schema", async () => 
 
 test("a 429 in one task holds back the requests of the others", async () => {
   const refused = latch();
-  let isRefused = false;
-  const refuseOnce = () =>
-    isRefused ? "b done" : ((isRefused = true), { error: { status: 429, headers: { "retry-after-ms": "300" } } });
+  const answers = [{ error: { status: 429, headers: { "retry-after-ms": "300" } } }, "b done"];
+  const refuseOnce = () => answers.shift();
   const { agent, run } = await delegating([task("a"), task("b")], {
     a: [{ calls: [read("f")], beforeStop: () => refused }],
     b: [refuseOnce],

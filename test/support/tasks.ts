@@ -1,3 +1,4 @@
+import { once } from "node:events";
 import { call } from "../../fixtures/server/index.ts";
 
 export const task = (title, access = "write") => ({ title, prompt: `do:${title}:`, access });
@@ -19,7 +20,6 @@ export const requestsOf = (box, sender) => box.server.requests.filter((request) 
 export const reportsIn = (box) => JSON.parse(requestsOf(box, "main").at(-1).results[0].text);
 
 export function latch() {
-  let open;
-  const opened = new Promise((resolve) => (open = resolve));
-  return Object.assign(opened, { open });
+  const controller = new AbortController();
+  return Object.assign(once(controller.signal, "abort"), { open: () => controller.abort() });
 }

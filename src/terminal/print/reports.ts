@@ -14,7 +14,7 @@ export function undoText(report: UndoReport | undefined, howToSkip?: string): st
   if (!report) return "Nothing to undo: no saved turn here has changed a file.";
   const { id, turn, prompt = "", map, files, not_reverted } = report;
   const isDone = report.outcome === "done";
-  const time = localTime(report.changed_at);
+  const time = clockTime(report.changed_at).slice(0, 16);
   const unnamed = not_reverted.length - MAX_ACTIONS_NAMED;
   return [
     map === undefined
