@@ -1,8 +1,8 @@
 import * as z from "zod";
 import { messageOf } from "../contract/errors.ts";
 import { schemaFaults } from "../schema/faults.ts";
+import { upgradeInPlace } from "../schema/normalize.ts";
 import { JSON_TYPES } from "../schema/subschemas.ts";
-import { upgradeInPlace } from "../schema/tidy.ts";
 import { validatorFor } from "../schema/validator.ts";
 import { didYouMean } from "./near-miss.ts";
 

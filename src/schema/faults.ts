@@ -61,11 +61,10 @@ function keywordFault(keyword: string, value: unknown): Omit<SchemaFault, "path"
   const format = keyword === "format" && typeof value === "string" && intendedFormat(value);
   if (format) return { why: `"${value}" is not a format. Did you mean "${format}"?`, kind: "misspelt" };
   const rule = KEYWORD_RULES.get(keyword);
-  if (rule && !rule.accepts(value))
-    return {
-      why: `"${keyword}" must be ${rule.expected}, not ${JSON.stringify(value).slice(0, 60)}.`,
-      kind: "invalid",
-    };
+  if (rule && !rule.accepts(value)) {
+    const why = `"${keyword}" must be ${rule.expected}, not ${JSON.stringify(value).slice(0, 60)}.`;
+    return { why, kind: "invalid" };
+  }
   if (value === null && !isKeyword(keyword) && !/^(\$|x-)/.test(keyword))
     return { why: `"${keyword}" is no keyword. In YAML's braces, text with a comma needs quotes.`, kind: "mistaken" };
   return undefined;
@@ -85,29 +84,26 @@ function schemasUnder(keyword: string, value: unknown): [unknown, Path][] {
 /** No answer could satisfy these, and each would be paid for three times. */
 function* contradictionsIn(node: Fields, path: Path): Generator<SchemaFault> {
   const { type, enum: values, required, properties, additionalProperties, patternProperties } = node;
-  const stray =
+  const hasUnquotedValue =
     type === "string" && Array.isArray(values) && values.some((it) => it !== null && typeof it !== "string");
-  if (stray)
-    yield {
-      path: [...path, "enum"],
-      why: 'the type is "string", so each value of "enum" needs quotes.',
-      kind: "mistaken",
-    };
+  const mistake = (keyword: string, why: string): SchemaFault => ({ path: [...path, keyword], why, kind: "mistaken" });
+  if (hasUnquotedValue) yield mistake("enum", 'the type is "string", so each value of "enum" needs quotes.');
   const rounded = ["enum", "const"].find((keyword) => [node[keyword]].flat().some(isRoundedInteger));
   if (rounded) {
     const why = `"${rounded}" has an integer of 16 or more digits, which would be rounded. Write it as a string.`;
-    yield { path: [...path, rounded], why, kind: "mistaken" };
+    yield mistake(rounded, why);
   }
   const isClosed = additionalProperties === false && !patternProperties;
   const unlisted =
     isClosed && Array.isArray(required) && required.find((it) => !Object.hasOwn(fieldsOf(properties), it));
   if (!unlisted) return;
-  const hasTwin = Object.keys(fieldsOf(properties)).some((name) => name.normalize() === String(unlisted).normalize());
-  const hint = hasTwin
+  const hasLookalike = Object.keys(fieldsOf(properties)).some(
+    (name) => name.normalize() === String(unlisted).normalize(),
+  );
+  const hint = hasLookalike
     ? " The property's name looks the same, but is in another Unicode form. Copy it from there."
     : "";
-  const why = `"${unlisted}" is required, but is not among the properties.${hint}`;
-  yield { path: [...path, "required"], why, kind: "mistaken" };
+  yield mistake("required", `"${unlisted}" is required, but is not among the properties.${hint}`);
 }
 
 const isRoundedInteger = (value: unknown): boolean => Number.isInteger(value) && Math.abs(Number(value)) > 2 ** 53;

@@ -30,17 +30,17 @@ export function intendedKeyword(name: string, value: unknown): string | undefine
   const typed = fold(name);
   const candidates = [...KEYWORD_RULES].flatMap(([keyword, { accepts }]) => {
     const folded = fold(keyword);
-    if (folded === typed) return { keyword, slips: 0 };
+    if (folded === typed) return { keyword, typos: 0 };
     // An extension often adds a word to a keyword, as `requiredIf` does.
     if (name.startsWith(keyword) && /^[A-Z_-]/.test(name.slice(keyword.length))) return [];
     if (Math.abs(typed.length - folded.length) > 2 && !SYNONYMS.has(typed)) return [];
     const isVariant = SYNONYMS.get(typed) === keyword || singular(typed) === singular(folded);
-    const slips = isVariant ? 1 : editDistance(typed, folded);
+    const typos = isVariant ? 1 : editDistance(typed, folded);
     // A value of the kind that the keyword takes is further evidence, and allows one more slip.
     const allowed = Number(folded.length >= LONG_WORD && !SYNONYMS.has(typed)) + Number(accepts(value));
-    return slips <= allowed && typed.length > 2 ? { keyword, slips } : [];
+    return typos <= allowed && typed.length > 2 ? { keyword, typos } : [];
   });
-  return candidates.sort((a, b) => a.slips - b.slips)[0]?.keyword;
+  return candidates.sort((a, b) => a.typos - b.typos)[0]?.keyword;
 }
 
 /** The format that a schema's author meant by an unknown one, such as `datetime`. */

@@ -9,8 +9,8 @@ const MAX_MERGES = 4 * MAX_NODES;
 const MAX_DEPTH = 100;
 
 const FORMATS = new Set("date-time time date duration email hostname uri ipv4 ipv6 uuid".split(" "));
-const HARD_PATTERN = /\\[1-9bBkpP]|\(\?[^:]|\{(\d+,)?\d{3,}/;
-const UNSAID = /^(\$.*|definitions|id|x-.*)$/;
+const UNSUPPORTED_PATTERN = /\\[1-9bBkpP]|\(\?[^:]|\{(\d+,)?\d{3,}/;
+const NOT_WORTH_A_HINT = /^(\$.*|definitions|id|x-.*)$/;
 
 class Inexpressible extends Error {}
 
@@ -19,11 +19,11 @@ class Inexpressible extends Error {}
  * Nothing, if the API's version would keep the model from giving a right answer, as with recursion or free keys.
  */
 export function apiSchemaOf(schema: JsonSchema, strictTools: readonly JsonSchema[] = []): JsonSchema | undefined {
-  const tally: Tally = { nodes: 0, merges: 0, optional: 0, unions: 0 };
+  const counts: Counts = { nodes: 0, merges: 0, optional: 0, unions: 0 };
   try {
-    for (const root of strictTools) lower(root, { root, tally, open: [] });
-    const lowered = lower(schema, { root: schema, tally, open: [] });
-    return tally.optional > STRICT_LIMITS.optional || tally.unions > STRICT_LIMITS.unions ? undefined : lowered;
+    for (const root of strictTools) toApiSchema(root, { root, counts, ancestors: [] });
+    const converted = toApiSchema(schema, { root: schema, counts, ancestors: [] });
+    return counts.optional > STRICT_LIMITS.optional || counts.unions > STRICT_LIMITS.unions ? undefined : converted;
   } catch (error) {
     if (error instanceof Inexpressible) return undefined;
     throw error;
@@ -47,7 +47,7 @@ export function answerFields(root: JsonSchema): string[] {
   return [...new Set([...listed, ...required.flat().filter((name) => typeof name === "string")])];
 }
 
-interface Tally {
+interface Counts {
   nodes: number;
   merges: number;
   optional: number;
@@ -56,38 +56,39 @@ interface Tally {
 
 interface Walk {
   readonly root: JsonSchema;
-  readonly tally: Tally;
+  readonly counts: Counts;
   /** The schemas that this one lies within. */
-  readonly open: readonly unknown[];
+  readonly ancestors: readonly unknown[];
 }
 
-function lower(given: unknown, outer: Walk): JsonSchema {
-  if (!isRecord(given) || outer.open.includes(given) || ++outer.tally.nodes > MAX_NODES) throw new Inexpressible();
-  if (outer.open.length > MAX_DEPTH) throw new Inexpressible();
-  const walk = { ...outer, open: [...outer.open, given] };
-  const { anyOf, oneOf, ...node } = flatten(given, { ...walk, open: [] });
+function toApiSchema(given: unknown, outer: Walk): JsonSchema {
+  if (!isRecord(given) || outer.ancestors.includes(given) || ++outer.counts.nodes > MAX_NODES)
+    throw new Inexpressible();
+  if (outer.ancestors.length > MAX_DEPTH) throw new Inexpressible();
+  const walk = { ...outer, ancestors: [...outer.ancestors, given] };
+  const { anyOf, oneOf, ...node } = flatten(given, { ...walk, ancestors: [] });
   const branches = anyOf ?? oneOf;
   if (Array.isArray(branches)) {
     // Nothing may stand beside a union, so each branch takes a copy.
     const { description, ...shared } = node;
-    const lowered = branches.map((branch) => lower({ allOf: [shared, branch] }, walk));
-    return { ...(description !== undefined && { description }), anyOf: lowered };
+    const converted = branches.map((branch) => toApiSchema({ allOf: [shared, branch] }, walk));
+    return { ...(description !== undefined && { description }), anyOf: converted };
   }
 
   const kept: JsonSchema = {};
   const hints: string[] = [];
   for (const [keyword, value] of Object.entries(node)) {
     if (isAccepted(keyword, value)) kept[keyword] = value;
-    else if (!UNSAID.test(keyword) && !["properties", "items"].includes(keyword))
+    else if (!NOT_WORTH_A_HINT.test(keyword) && !["properties", "items"].includes(keyword))
       hints.push(`${keyword}: ${JSON.stringify(value)}`);
   }
   const types = [node.type ?? (node.properties ? "object" : node.items ? "array" : [])].flat();
   if (types.length > 0) kept.type = node.type ?? types[0];
   else if (!("enum" in kept || "const" in kept)) throw new Inexpressible();
-  if (types.includes("object")) Object.assign(kept, lowerObject(node, walk));
+  if (types.includes("object")) Object.assign(kept, toApiObject(node, walk));
   if (types.includes("array")) {
     if (node.prefixItems) throw new Inexpressible();
-    kept.items = lower(node.items, walk);
+    kept.items = toApiSchema(node.items, walk);
   }
   if (hints.length > 0) kept.description = `${node.description ?? ""} (${hints.join(", ")})`.trim();
   return Array.isArray(kept.type) && Array.isArray(kept.enum) ? enumByType(kept, kept.type, kept.enum) : kept;
@@ -105,7 +106,7 @@ function enumByType({ description }: JsonSchema, types: readonly unknown[], valu
   return { ...(description !== undefined && { description }), anyOf };
 }
 
-function lowerObject(node: JsonSchema, walk: Walk): JsonSchema {
+function toApiObject(node: JsonSchema, walk: Walk): JsonSchema {
   const entries = Object.entries(fieldsOf(node.properties));
   const required = Array.isArray(node.required) ? node.required : [];
   const unlisted = required.some((name) => !entries.some(([listed]) => listed === name));
@@ -114,24 +115,24 @@ function lowerObject(node: JsonSchema, walk: Walk): JsonSchema {
   const addsKeys = [node.then, node.else].some((it) => Object.keys(fieldsOf(fieldsOf(it).properties)).length > 0);
   if (unlisted || hasFreeKeys || addsKeys || node.patternProperties || node.dependentSchemas) throw new Inexpressible();
   const properties = entries.map(([name, property]) => {
-    const lowered = lower(property, walk);
-    if (!required.includes(name)) walk.tally.optional++;
-    if (lowered.anyOf || [lowered.type].flat().length > 1) walk.tally.unions++;
-    return [name, lowered];
+    const converted = toApiSchema(property, walk);
+    if (!required.includes(name)) walk.counts.optional++;
+    if (converted.anyOf || [converted.type].flat().length > 1) walk.counts.unions++;
+    return [name, converted];
   });
   return { properties: Object.fromEntries(properties), additionalProperties: false };
 }
 
 /** One schema in place of a `$ref` or an `allOf` and what stands beside it. */
-function flatten(node: unknown, { root, tally, open }: Walk): JsonSchema {
-  if (++tally.merges > MAX_MERGES || open.length > MAX_DEPTH) throw new Inexpressible();
-  if (!isRecord(node) || open.includes(node)) throw new Inexpressible();
+function flatten(node: unknown, { root, counts, ancestors }: Walk): JsonSchema {
+  if (++counts.merges > MAX_MERGES || ancestors.length > MAX_DEPTH) throw new Inexpressible();
+  if (!isRecord(node) || ancestors.includes(node)) throw new Inexpressible();
   // These references, and any within an embedded schema resource, do not lead where `targetOf` would look.
   const isResource = node !== root && /^[^#]/.test(String(node.$id ?? "")) && subschemasOf(node).some((it) => it.$ref);
   if (isResource || "$dynamicRef" in node || "$recursiveRef" in node) throw new Inexpressible();
   const { $ref, allOf, ...own } = node;
   const parts = [...($ref === undefined ? [] : [targetOf($ref, root)]), ...(Array.isArray(allOf) ? allOf : [])];
-  return [...parts.map((part) => flatten(part, { root, tally, open: [...open, node] })), own].reduce(merge);
+  return [...parts.map((part) => flatten(part, { root, counts, ancestors: [...ancestors, node] })), own].reduce(merge);
 }
 
 function merge(a: JsonSchema, b: JsonSchema): JsonSchema {
@@ -158,7 +159,7 @@ function isAccepted(keyword: string, value: unknown): boolean {
     case "format":
       return FORMATS.has(String(value));
     case "pattern":
-      return !HARD_PATTERN.test(String(value));
+      return !UNSUPPORTED_PATTERN.test(String(value));
     case "minItems":
       return value === 0 || value === 1;
     case "additionalProperties":

@@ -82,15 +82,8 @@ function refuseLoops(nodes: readonly JsonSchema[], lookup: Lookup): void {
     states.set(node, "open");
     const { allOf, anyOf, oneOf, not, dependentSchemas } = node;
     const conditional = "if" in node ? [node.if, node.then, node.else] : [];
-    const applied = [
-      targetIn(lookup, node),
-      allOf,
-      anyOf,
-      oneOf,
-      not,
-      conditional,
-      Object.values(fieldsOf(dependentSchemas)),
-    ];
+    const dependent = Object.values(fieldsOf(dependentSchemas));
+    const applied = [targetIn(lookup, node), allOf, anyOf, oneOf, not, conditional, dependent];
     for (const inner of applied.flat()) if (isRecord(inner)) visit(inner);
     states.set(node, "done");
   };

@@ -1,4 +1,4 @@
-import { isRecord } from "../contract/json.ts";
+import { fieldsOf, listOf } from "../contract/json.ts";
 import type { JsonSchema } from "../contract/tool.ts";
 import { propertiesOf, subschemasOf, targetOf } from "./subschemas.ts";
 
@@ -29,29 +29,31 @@ export function strictFaults(schema: JsonSchema): string[] {
   return [...new Set(faults)];
 }
 
-/** The API's limit, summed over a request's strict schemas, that these would pass. */
+/** Describes the first of the API's limits that these strict tools pass together, if they pass one. */
 export function strictExcess(schemas: readonly JsonSchema[]): string | undefined {
-  const parameters = schemas.flatMap(subschemasOf).flatMap((node) =>
-    Object.entries(propertiesOf(node)).map(([name, property]) => ({
-      isOptional: !(Array.isArray(node.required) && node.required.includes(name)),
-      isUnion: isRecord(property) && (property.anyOf !== undefined || [property.type].flat().length > 1),
-    })),
-  );
-  const counts: [number, number, string][] = [
-    [schemas.length, STRICT_LIMITS.tools, "strict tools"],
-    [
-      parameters.filter(({ isOptional }) => isOptional).length,
-      STRICT_LIMITS.optional,
-      "optional parameters in strict tools",
-    ],
-    [
-      parameters.filter(({ isUnion }) => isUnion).length,
-      STRICT_LIMITS.unions,
-      "union-typed parameters in strict tools",
-    ],
-  ];
-  const over = counts.find(([count, most]) => count > most);
-  return over && `${over[0]} ${over[2]}, where the API takes ${over[1]}`;
+  const [over] = limitsPassed(schemas.length, schemas.flatMap(subschemasOf), "strict tools");
+  return over && `${over.count} ${over.what}, where the API takes ${over.limit}`;
+}
+
+/** Counts what the API limits in one request. `nodes` are all the strict schemas, and `where` names them in words. */
+export function limitsPassed(
+  tools: number,
+  nodes: readonly JsonSchema[],
+  where: string,
+): { count: number; limit: number; what: string }[] {
+  let [optional, unions] = [0, 0];
+  for (const node of nodes) {
+    const required = new Set(listOf(node.required));
+    for (const [name, property] of Object.entries(propertiesOf(node))) {
+      if (!required.has(name)) optional++;
+      if (fieldsOf(property).anyOf || listOf(fieldsOf(property).type).length > 1) unions++;
+    }
+  }
+  return [
+    { count: tools, limit: STRICT_LIMITS.tools, what: "strict tools" },
+    { count: optional, limit: STRICT_LIMITS.optional, what: `optional parameters in ${where}` },
+    { count: unions, limit: STRICT_LIMITS.unions, what: `union-typed parameters in ${where}` },
+  ].filter(({ count, limit }) => count > limit);
 }
 
 function leadsBack(start: JsonSchema, root: JsonSchema): boolean {

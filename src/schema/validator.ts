@@ -4,7 +4,7 @@ import { isRecord } from "../contract/json.ts";
 import { isDeeperThan, MAX_FILE_DEPTH } from "../contract/json-limits.ts";
 import type { JsonSchema } from "../contract/tool.ts";
 import { resolveReferences } from "./references.ts";
-import { reachableSchemas, splitDependencies } from "./subschemas.ts";
+import { pointerSegments, reachableSchemas, splitDependencies } from "./subschemas.ts";
 import { withTimeLimit } from "./time-limit.ts";
 
 /** What is wrong with a value, one fault a line, each opening with its place. Empty when it is valid. */
@@ -43,10 +43,8 @@ export function validatorFor(schema: JsonSchema): Validate {
         errors = withTimeLimit(MAX_LISTING_MS, () => validate(value, copy, draft, lookup, false).errors);
     } catch (error) {
       const isSlow = Reflect.get(Object(error), "code") === "ERR_SCRIPT_EXECUTION_TIMEOUT";
-      if (!errors)
-        return [
-          `it could not be checked ${isSlow ? `within ${MAX_CHECK_MS / 1000} seconds` : `(${messageOf(error)})`}`,
-        ];
+      const why = isSlow ? `within ${MAX_CHECK_MS / 1000} seconds` : `(${messageOf(error)})`;
+      if (!errors) return [`it could not be checked ${why}`];
     }
     const faults = [...new Set(leavesOf(errors).map(describe))];
     const more = faults.length - MAX_FAULTS;
@@ -112,11 +110,7 @@ function leavesOf(errors: readonly OutputUnit[]): OutputUnit[] {
 }
 
 function describe({ instanceLocation, keyword, keywordLocation, error }: OutputUnit): string {
-  const place = instanceLocation
-    .split("/")
-    .slice(1)
-    .map((segment) => decodeURIComponent(segment).replaceAll("~1", "/").replaceAll("~0", "~"))
-    .join(".");
+  const place = pointerSegments(instanceLocation).join(".");
   const fault = (keyword === "false" ? "is not allowed here" : error)
     .replace(/^Instance type "(\w+)" is invalid\. Expected (.*)\.$/, "expected $2, got $1")
     .replace(/^Instance does not have required property (.*)\.$/s, "$1 is missing")

@@ -2,9 +2,8 @@ import { createAgent } from "../../agent/agent.ts";
 import { audit } from "../../features/check/audit.ts";
 import { CANNED_TOOLS } from "../../features/check/canned.ts";
 import { probe } from "../../features/check/probe.ts";
+import { probeFindings } from "../../features/check/probe-findings.ts";
 import { probeText } from "../../features/check/text.ts";
-import { verdictsOn } from "../../features/check/verdicts.ts";
-import { factsOf } from "../../model/models.ts";
 import { callsPerReply } from "../../terminal/text/format.ts";
 import { optionsFrom } from "../support/agent-options.ts";
 import { EXIT } from "../support/exit.ts";
@@ -19,10 +18,10 @@ export async function checkLive(flags: CheckFlags): Promise<void> {
   const { model, parallel } = agent.status();
 
   const { replies, answer, usage, sent } = exchange;
-  const verdicts = verdictsOn(exchange, parallel, audit({ ...sent }, { parallel, factsOf }).findings);
+  const verdicts = probeFindings(exchange, parallel, audit({ ...sent }, { parallel }).findings);
   const batches = replies.map(({ calls }) => calls.length).filter(Boolean);
   const average = callsPerReply({ calls: batches.reduce((a, b) => a + b, 0), repliesWithCalls: batches.length });
-  const ok = verdicts.every((verdict) => verdict.ok);
+  const ok = verdicts.every((finding) => finding.ok);
   // The rest of a gateway's address may hold a token.
   const server = new URL(agent.runtime.client.baseURL).origin;
   const data = {

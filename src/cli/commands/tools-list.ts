@@ -1,80 +1,10 @@
-import { openRegistry } from "../../agent/registry.ts";
-import { loadSettings } from "../../agent/settings.ts";
-import type { Warn } from "../../contract/event.ts";
-import type { Tool } from "../../contract/tool.ts";
-import { type Permissions, rulesOf } from "../../policy/permissions.ts";
-import { matchesText, parseRule } from "../../policy/rule.ts";
-import { SavedRules } from "../../policy/saved-rules.ts";
-import { alignColumns } from "../../terminal/text/columns.ts";
+import { listTools } from "../../features/tool-list/tool-list.ts";
 import { optionsFrom } from "../support/agent-options.ts";
 import type { ToolsFlags } from "../support/flags.ts";
 import { printWarning } from "../support/notices.ts";
 import { report } from "../support/report.ts";
 
 export async function list(flags: ToolsFlags): Promise<void> {
-  const { tools, permissions } = await toolsOnOffer(flags, printWarning);
-  const rows = tools.map((tool) => ({
-    name: tool.name,
-    origin: tool.origin,
-    footprint: tool.touches,
-    consent: consentOf(tool, permissions),
-    limits: limitsOf(tool),
-    description: tool.description,
-    input_schema: tool.inputSchema,
-    strict: tool.strict ?? false,
-  }));
-  report(flags, rows, () =>
-    alignColumns([
-      ["NAME", "ORIGIN", "CONSENT", "FOOTPRINT"],
-      ...rows.map(({ name, origin, consent, footprint, limits }) => [
-        name,
-        origin,
-        consent,
-        limits ? `${footprint} (${limits})` : footprint,
-      ]),
-    ]).join("\n"),
-  );
-}
-
-/** What a model would be offered here. Servers are started to learn that, and stopped again. */
-export async function toolsOnOffer(
-  flags: ToolsFlags,
-  warn: Warn,
-): Promise<{ tools: readonly Tool[]; permissions: Permissions }> {
-  const settings = await loadSettings(optionsFrom(flags), warn);
-  const registry = await openRegistry(settings, warn);
-  try {
-    await registry.definitions(new AbortController().signal);
-    const allow = [...(settings.permissions.allow ?? []), ...new SavedRules(settings.root).list()];
-    return { tools: registry.tools(), permissions: { ...settings.permissions, allow } };
-  } finally {
-    await registry.close();
-  }
-}
-
-/** For the usual call. One that reads a secret, or touches a path outside the workspace, asks in any case. */
-function consentOf({ name, observesOnly, approval, footprintVaries }: Tool, permissions: Permissions): string {
-  const { yes, readOnly } = permissions;
-  const naming = (rules: readonly string[]) => rules.map(parseRule).filter(({ tool }) => matchesText(tool, name));
-  const [allowing, denying] = [naming(rulesOf(permissions, "allow")), naming(rulesOf(permissions, "deny"))];
-  if (denying.some(({ pattern }) => pattern === undefined)) return "denied";
-  if (readOnly && !observesOnly) return footprintVaries ? "actions denied" : "denied";
-  const isFree =
-    yes || approval === "never" || (observesOnly && approval !== "ask") || allowing.some(({ pattern }) => !pattern);
-  const patterns = (verb: string, rules: typeof allowing): string[] =>
-    rules.length > 0 ? [`${verb} ${rules.map(({ pattern }) => pattern).join(", ")}`] : [];
-  const usual = isFree
-    ? ["runs"]
-    : [footprintVaries && !approval ? "actions ask" : "asks", ...patterns("allows", allowing)];
-  return [...usual, ...patterns("denies", denying)].join("; ");
-}
-
-function limitsOf({ limits: { concurrency, rate, maxFailures } = {} }: Tool): string {
-  return [
-    concurrency && `${concurrency} at a time`,
-    rate && `${rate.calls} in ${rate.perMs / 1000} s`,
-    maxFailures && `stops at ${maxFailures} failed`,
-  ]
-    .filter(Boolean)
-    .join(", ");
+  const { rows, text } = await listTools(optionsFrom(flags), printWarning);
+  report(flags, rows, () => text);
 }

@@ -5,7 +5,7 @@ import { checkFileDepth, MAX_FILE_DEPTH } from "../../contract/json-limits.ts";
 import { withoutComments, withoutFence } from "../../contract/pasted-text.ts";
 import type { JsonSchema } from "../../contract/tool.ts";
 import { schemaFault } from "../../schema/faults.ts";
-import { upgradeInPlace } from "../../schema/tidy.ts";
+import { upgradeInPlace } from "../../schema/normalize.ts";
 import { checkSchemaDepth, validatorFor } from "../../schema/validator.ts";
 import { readInput } from "../../workspace/input.ts";
 

@@ -10,13 +10,13 @@ import { cannedResult, QUESTION } from "./canned.ts";
 /** The question takes four calls, so five replies when they come singly. */
 const MAX_REPLIES = 8;
 
-export interface Round {
+export interface ProbeReply {
   readonly stop_reason: string;
   readonly calls: readonly (Call & { readonly result: string; readonly is_error: boolean })[];
 }
 
 export interface Exchange {
-  readonly replies: readonly Round[];
+  readonly replies: readonly ProbeReply[];
   readonly answer: string;
   readonly usage: Usage;
   /** The last request, which holds all the earlier ones. */
@@ -52,7 +52,7 @@ export async function probe({ runtime, dispatcher, session }: AgentCore): Promis
   const last = replies.at(-1);
   if (!last) throw failure;
   return {
-    replies: replies.map(roundOf),
+    replies: replies.map(probeReplyOf),
     answer: callsIn(last.content).length === 0 ? textIn(last.content).trim() : "",
     usage: replies.reduce((sum, { usage }) => addUsage(sum, usage), NO_USAGE),
     sent,
@@ -60,7 +60,7 @@ export async function probe({ runtime, dispatcher, session }: AgentCore): Promis
   };
 }
 
-function roundOf({ stopReason, content }: Reply): Round {
+function probeReplyOf({ stopReason, content }: Reply): ProbeReply {
   const calls = callsIn(content).map((call) => {
     const result = cannedResult(call);
     return { ...call, result: textOf(result), is_error: result.isError };

@@ -4,8 +4,8 @@ import { visible, visibleLine } from "../../terminal/text/visible.ts";
 import type { Audit } from "./audit.ts";
 import { QUESTION } from "./canned.ts";
 import type { Exchange } from "./probe.ts";
+import type { ProbeFinding } from "./probe-findings.ts";
 import { type Finding, isFault } from "./rules/findings.ts";
-import type { Verdict } from "./verdicts.ts";
 
 export function auditText(audit: Audit, name: string, messages: number): string {
   const { findings, unchecked, calls } = audit;
@@ -37,7 +37,7 @@ export function repairText({ findings, unchecked }: Audit): string {
 
 export function probeText(
   exchange: Exchange,
-  verdicts: readonly Verdict[],
+  verdicts: readonly ProbeFinding[],
   target: string,
   average: number | null,
 ): string {

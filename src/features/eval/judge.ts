@@ -3,42 +3,41 @@ import { isRecord } from "../../contract/json.ts";
 import { inputExcess } from "../../contract/json-limits.ts";
 import type { Prefix } from "../../contract/model.ts";
 import { keepStart } from "../../contract/shorten.ts";
-import type { JsonSchema } from "../../contract/tool.ts";
+import { validatorFor } from "../../schema/validator.ts";
 import { mismatchIn } from "./matcher.ts";
 import { isCustom } from "./plan.ts";
 import type { CallPattern, Case } from "./suite.ts";
 
-export interface Grounds extends Pick<Prefix, "tools"> {
+export interface JudgeContext extends Pick<Prefix, "tools"> {
   readonly root: string;
-  validatorFor(schema: JsonSchema): (value: unknown) => string[];
 }
 
 /** Why a reply's calls are the wrong choice, or undefined when they are right. */
-export function judge(testCase: Case, calls: readonly Call[], grounds: Grounds): string | undefined {
-  const { root } = grounds;
+export function judge(testCase: Case, calls: readonly Call[], context: JudgeContext): string | undefined {
+  const { root } = context;
   const { expect, forbid, only, ordered } = testCase;
   const fits = (pattern: CallPattern, { name, input }: Call): boolean =>
     pattern.tool === name && !mismatchIn(pattern.input, input, root);
 
-  const invalid = calls.map((call) => faultOf(call, grounds)).find(Boolean);
+  const invalid = calls.map((call) => faultOf(call, context)).find(Boolean);
   if (invalid) return invalid;
   const forbidden = calls.find((call) => forbid.some((pattern) => fits(pattern, call)));
   if (forbidden) return `forbidden: ${shown(forbidden)}`;
   if (!expect) return undefined;
 
-  const taken = assign(expect, calls, fits);
-  const spare = calls.filter((call) => !taken.has(call));
+  const taken = matchPatterns(expect, calls, fits);
+  const unmatched = calls.filter((call) => !taken.has(call));
   const met = new Set(taken.values());
   const unmet = expect.find((_, index) => !met.has(index));
-  if (unmet) return missed(unmet, spare, root);
-  if (spare[0] && (only || expect.length === 0)) return `not expected: ${shown(spare[0])}`;
+  if (unmet) return missed(unmet, unmatched, root);
+  if (unmatched[0] && (only || expect.length === 0)) return `not expected: ${shown(unmatched[0])}`;
   let next = 0;
   for (const call of calls) if (expect.slice(next, next + 1).some((pattern) => fits(pattern, call))) next++;
   return ordered && next < expect.length ? `out of order: ${calls.map(({ name }) => name).join(", ")}` : undefined;
 }
 
 /** Gives as many patterns as possible a call of their own. First come, first served would let a loose pattern take the one call that a tight one needs. */
-function assign(
+function matchPatterns(
   patterns: readonly CallPattern[],
   calls: readonly Call[],
   fits: (pattern: CallPattern, call: Call) => boolean,
@@ -58,17 +57,17 @@ function assign(
   return taken;
 }
 
-function missed({ tool, input }: CallPattern, spare: readonly Call[], root: string): string {
+function missed({ tool, input }: CallPattern, unmatched: readonly Call[], root: string): string {
   const order = Object.keys(input);
-  const [nearest] = spare
+  const [nearest] = unmatched
     .flatMap((call) => (call.name === tool && mismatchIn(input, call.input, root)) || [])
     .sort((a, b) => order.indexOf(b.name) - order.indexOf(a.name));
-  if (!nearest) return `missing: ${tool}${order.length > 0 ? ` ${brief(input, asWritten)}` : ""}`;
+  if (!nearest) return `missing: ${tool}${order.length > 0 ? ` ${brief(input, asTyped)}` : ""}`;
   const { name, value } = nearest;
-  return `${tool}: ${name} is ${value === undefined ? "left out" : brief(value)}, expected ${brief(input[name], asWritten)}`;
+  return `${tool}: ${name} is ${value === undefined ? "left out" : brief(value)}, expected ${brief(input[name], asTyped)}`;
 }
 
-function faultOf({ name, input, toolset }: Call, { tools, validatorFor }: Grounds): string | undefined {
+function faultOf({ name, input, toolset }: Call, { tools }: JudgeContext): string | undefined {
   const excess = inputExcess(input);
   if (excess) return `invalid input for ${name}: ${excess}`;
   if (toolset) return undefined;
@@ -82,14 +81,14 @@ function faultOf({ name, input, toolset }: Call, { tools, validatorFor }: Ground
 const shown = ({ name, input }: Call): string => `${name} ${brief(input)}`;
 
 /** A plain value stands for `equals`. A number that would print otherwise than it was typed is shown as text. */
-function asWritten(_: string, value: unknown): unknown {
+function asTyped(_: string, value: unknown): unknown {
   if (!isRecord(value) || !("equals" in value)) return value;
-  const { equals, written, ...rest } = value;
-  const typed = typeof equals === "number" && written !== String(equals) ? (written ?? equals) : equals;
+  const { equals, raw, ...rest } = value;
+  const typed = typeof equals === "number" && raw !== String(equals) ? (raw ?? equals) : equals;
   return Object.keys(rest).length === 0 ? typed : { equals: typed, ...rest };
 }
 
-function brief(value: unknown, replacer?: typeof asWritten): string {
+function brief(value: unknown, replacer?: typeof asTyped): string {
   const text = JSON.stringify(value, replacer);
   return keepStart(text, 160);
 }

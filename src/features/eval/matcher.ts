@@ -1,12 +1,13 @@
 import { posix } from "node:path";
 import * as z from "zod";
+import { messageOf } from "../../contract/errors.ts";
 import { fieldsOf, isRecord, partOf } from "../../contract/json.ts";
 
 /** A test of one argument. Every field that is given has to hold. */
 export interface Matcher {
   equals?: unknown;
   /** `equals` with each of its scalars as the text that was typed. */
-  written?: unknown;
+  raw?: unknown;
   present?: boolean;
   contains?: string;
   matches?: string;
@@ -25,9 +26,11 @@ const pattern = z.string().superRefine((text, context) => {
   try {
     new RegExp(text);
   } catch (error) {
-    context.addIssue({ code: "custom", message: `${error instanceof Error ? error.message : error}.` });
+    context.addIssue({ code: "custom", message: `${messageOf(error)}.` });
   }
 });
+
+const nested: z.ZodType<Matcher> = z.lazy(() => matcherSchema);
 
 /** Anything but keys and values stands for `equals`. */
 export const matcherSchema: z.ZodType<Matcher> = z.preprocess(
@@ -42,15 +45,10 @@ export const matcherSchema: z.ZodType<Matcher> = z.preprocess(
     path: z.string().optional(),
     covers: z.array(z.string()).optional(),
     within: z.array(z.string()).optional(),
-    includes: z.array(z.lazy(() => matcherSchema)).optional(),
-    fields: z
-      .record(
-        z.string(),
-        z.lazy(() => matcherSchema),
-      )
-      .optional(),
-    any_of: z.array(z.lazy(() => matcherSchema)).optional(),
-    not: z.lazy(() => matcherSchema).optional(),
+    includes: z.array(nested).optional(),
+    fields: z.record(z.string(), nested).optional(),
+    any_of: z.array(nested).optional(),
+    not: nested.optional(),
   }),
 );
 
@@ -62,7 +60,7 @@ export function matches(matcher: Matcher, value: unknown, root: string): boolean
   const stated = list?.map((item) => resourceOf(String(item), root));
   const own = (names: string[]): string[] => names.map((name) => resourceOf(name, root));
   return [
-    equals === undefined || isEqual(equals, matcher.written, value),
+    equals === undefined || isEqual(equals, matcher.raw, value),
     present === undefined || present === (value !== undefined && value !== null),
     contains === undefined || text?.toLowerCase().includes(contains.normalize().toLowerCase()),
     matcher.matches === undefined || (text !== undefined && new RegExp(matcher.matches.normalize()).test(text)),
@@ -90,28 +88,23 @@ export function mismatchIn(
 }
 
 /** YAML reads an unquoted `12345` or `true` as no string, whatever the tool's schema says. */
-function isEqual(expected: unknown, written: unknown, value: unknown): boolean {
+function isEqual(expected: unknown, raw: unknown, value: unknown): boolean {
   if (typeof expected !== "object" && typeof value === "string")
-    return String(written ?? expected).normalize() === value.normalize();
+    return String(raw ?? expected).normalize() === value.normalize();
   if (!(Array.isArray(expected) && Array.isArray(value)) && !(isRecord(expected) && isRecord(value)))
     return expected === value;
   const parts = Object.entries(expected);
   return (
     parts.length === Object.keys(value).length &&
-    parts.every(([key, part]) => isEqual(part, partOf(written, key), partOf(value, key)))
+    parts.every(([key, part]) => isEqual(part, partOf(raw, key), partOf(value, key)))
   );
 }
 
 /** As in a footprint: a key such as `host:web-3` stands for itself, and a glob for the folder that it starts from. */
 function resourceOf(name: string, root: string): string {
   if (/^(?!file:)[a-z][\w-]*:/i.test(name)) return name;
-  return posix.resolve(
-    root,
-    name
-      .normalize()
-      .replace(/^file:/, "")
-      .replace(/[^/]*[*?{].*$/s, ""),
-  );
+  const path = name.normalize().replace(/^file:/, "");
+  return posix.resolve(root, path.replace(/[^/]*[*?{].*$/s, ""));
 }
 
 function allLieWithin(inner: readonly string[], outer: readonly string[]): boolean {

@@ -5,14 +5,14 @@ import { checkFileDepth } from "../../contract/json-limits.ts";
 import type { Prefix } from "../../contract/model.ts";
 import { withoutFence } from "../../contract/pasted-text.ts";
 import { checkNames } from "./names.ts";
+import { attachRawScalars } from "./raw-scalars.ts";
 import { type Case, type Suite, suiteSchema } from "./suite.ts";
 import { checkToolSchemas } from "./tool-schemas.ts";
-import { noteWritten } from "./written.ts";
 
 const BASELINE = "baseline";
 
 /** The prompt and tools that a suite's `from` names, and the folder that the model takes for its workspace. */
-export interface SuiteSource extends Prefix {
+export interface SuiteBase extends Prefix {
   readonly root: string;
 }
 
@@ -32,7 +32,7 @@ export interface EvalPlan {
 export async function planOf(
   saved: string,
   file: string,
-  open: (from: string) => Promise<SuiteSource>,
+  open: (from: string) => Promise<SuiteBase>,
 ): Promise<EvalPlan> {
   const text = withoutFence(saved);
   checkFileDepth(text, file);
@@ -48,7 +48,7 @@ export async function planOf(
       checkToolSchemas(tools.filter(isCustom), inline, context);
     }),
   );
-  noteWritten(suite.cases, text);
+  attachRawScalars(suite.cases, text);
 
   const changed: Suite["variants"] = { [BASELINE]: { descriptions: {} }, ...suite.variants };
   const variants = Object.entries(changed).map(([name, { system, add_system, descriptions }]) => ({

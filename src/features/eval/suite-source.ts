@@ -12,30 +12,30 @@ import { definitionOf } from "../../contract/tool.ts";
 import { systemPrompt } from "../../loop/system.ts";
 import { readInput } from "../../workspace/input.ts";
 import { unshieldIntegers } from "../check/long-integers.ts";
-import { textIn } from "../check/rules/entries.ts";
-import { MAX_HISTORY_MB, readSaved } from "../check/saved.ts";
-import type { SuiteSource } from "./plan.ts";
+import { textIn } from "../check/rules/saved-message.ts";
+import { MAX_HISTORY_MB, readSaved } from "../check/saved-history.ts";
+import type { SuiteBase } from "./plan.ts";
 
 /** The same everywhere, so that runs on different machines send the same requests. */
 const NOMINAL_ROOT = "/workspace";
 
 /** What a suite's `from` names: the built-in tools, the agent as it is configured here, or a saved request. */
-export async function openSource(
+export async function openSuiteBase(
   from: string,
   suitePath: string,
   options: AgentOptions,
   warn: Warn,
-): Promise<SuiteSource> {
+): Promise<SuiteBase> {
   // The caller has loaded the config once already, and has shown its warnings.
   const settings = await loadSettings(options, () => {});
   const batching = batchingOf(settings.choices, settings.strategy);
-  const agent = (root: string, tools: ToolUnion[]): SuiteSource => ({
+  const agent = (root: string, tools: ToolUnion[]): SuiteBase => ({
     root,
     tools,
     system: systemPrompt({ batching, instructions: "", project: false }, root),
   });
   if (from === "built-in") return agent(NOMINAL_ROOT, BUILT_IN_TOOLS.map(definitionOf));
-  if (from !== "agent") return savedSource(resolve(dirname(suitePath), from));
+  if (from !== "agent") return savedBase(resolve(dirname(suitePath), from));
   const registry = await openRegistry(settings, warn);
   try {
     return agent(settings.root, await registry.definitions(new AbortController().signal));
@@ -44,7 +44,7 @@ export async function openSource(
   }
 }
 
-async function savedSource(path: string): Promise<SuiteSource> {
+async function savedBase(path: string): Promise<SuiteBase> {
   const text = await readInput(path, MAX_HISTORY_MB).catch((error: Error) => {
     throw new UsageError(`${error.message} A suite's \`from\` is built-in, agent, or the path of a saved request.`);
   });

@@ -1,3 +1,4 @@
+import { groupBy } from "../../contract/group-by.ts";
 import { addUsage, NO_USAGE, promptTokens } from "../../contract/usage.ts";
 import type { EvalPlan } from "./plan.ts";
 import { ALPHA, type Estimate, estimateDifference, estimateMean, estimateRate, meanOf } from "./statistics.ts";
@@ -31,19 +32,14 @@ export interface Comparison {
   readonly better: string | null;
 }
 
-export interface Summary {
+export interface EvalSummary {
   readonly variants: readonly VariantSummary[];
   readonly comparisons: readonly Comparison[];
 }
 
-export function summarise(plan: EvalPlan, trials: readonly Trial[]): Summary {
-  const variants = plan.variants.map(({ name }) =>
-    summariseVariant(
-      name,
-      plan,
-      trials.filter(({ variant }) => variant === name),
-    ),
-  );
+export function summarise(plan: EvalPlan, trials: readonly Trial[]): EvalSummary {
+  const byVariant = groupBy(trials, ({ variant }) => variant);
+  const variants = plan.variants.map(({ name }) => summariseVariant(name, plan, byVariant.get(name) ?? []));
   const pairs = variants.flatMap((a, index) => variants.slice(index + 1).map((b) => ({ a, b })));
   // Each pair is another chance of a fluke, so the pairs share the error rate.
   return { variants, comparisons: pairs.map(({ a, b }) => compare(a, b, ALPHA / pairs.length)) };

@@ -3,9 +3,9 @@ import { alignColumns } from "../../terminal/text/columns.ts";
 import { formatCount } from "../../terminal/text/format.ts";
 import { visibleLine } from "../../terminal/text/visible.ts";
 import type { EvalPlan } from "./plan.ts";
-import { type Run, requestsIn } from "./run.ts";
+import { type EvalRun, requestsIn } from "./run.ts";
 import type { Estimate } from "./statistics.ts";
-import type { Comparison, Summary, VariantSummary } from "./summary.ts";
+import type { Comparison, EvalSummary, VariantSummary } from "./summary.ts";
 
 const MAX_REASONS = 2;
 
@@ -19,7 +19,12 @@ export function planText(plan: EvalPlan, model: string): string {
   return visibleLine(`${factors.join(" × ")} = ${formatCount(requestsIn(plan), "request")} to ${model}`);
 }
 
-export function summaryText(plan: EvalPlan, model: string, run: Run, { variants, comparisons }: Summary): string {
+export function summaryText(
+  plan: EvalPlan,
+  model: string,
+  run: EvalRun,
+  { variants, comparisons }: EvalSummary,
+): string {
   const errors = run.trials.flatMap(({ outcome, why }) => (outcome === "error" ? `  ${why}` : []));
   const sections = [
     [planText(plan, model), ...(plan.about?.trim().split("\n") ?? [])],

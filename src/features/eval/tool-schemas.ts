@@ -16,11 +16,8 @@ export function checkToolSchemas(
     try {
       validatorFor(input_schema);
     } catch (error) {
-      context.addIssue({
-        code: "custom",
-        path: place,
-        message: `the schema of ${name} cannot be used: ${messageOf(error)}.`,
-      });
+      const message = `the schema of ${name} cannot be used: ${messageOf(error)}.`;
+      context.addIssue({ code: "custom", path: place, message });
       continue;
     }
     // A tool that comes from elsewhere is judged as it is, because the suite's author may be unable to change it.

@@ -10,7 +10,8 @@ import {
   textIn,
 } from "../../contract/model.ts";
 import { addUsage, NO_USAGE, type Usage } from "../../contract/usage.ts";
-import { type Grounds, judge } from "./judge.ts";
+import { AccessError } from "../../model/failures.ts";
+import { type JudgeContext, judge } from "./judge.ts";
 import type { Variant } from "./plan.ts";
 import type { Case } from "./suite.ts";
 
@@ -26,16 +27,14 @@ export interface Trial {
   readonly usage: Usage;
 }
 
-export interface Bench extends Pick<ReplyWatcher, "signal" | "emit">, Omit<Grounds, "tools"> {
+export interface TrialContext extends Pick<ReplyWatcher, "signal" | "emit">, Omit<JudgeContext, "tools"> {
   readonly model: Model;
   readonly options: RequestOptions;
-  /** Whether an error is one that every request would meet, such as a refused key or a wait of days. */
-  readonly isFatal: (error: unknown) => boolean;
 }
 
 /** Rejects only with a fault of the user's, such as a missing key, which every other trial would meet too. */
-export async function runTrial(variant: Variant, testCase: Case, bench: Bench): Promise<Trial> {
-  const { model, options, signal, emit } = bench;
+export async function runTrial(variant: Variant, testCase: Case, context: TrialContext): Promise<Trial> {
+  const { model, options, signal, emit } = context;
   let usage = NO_USAGE;
   const spend = async (more: Usage): Promise<void> => {
     usage = addUsage(usage, more);
@@ -58,12 +57,12 @@ export async function runTrial(variant: Variant, testCase: Case, bench: Bench): 
     // An empty reply would otherwise pass every case that expects no call or only forbids some.
     if (calls.length === 0 && (reply.stopReason === "tool_use" || !textIn(reply.content).trim()))
       return trial("error", `The reply stopped with ${reply.stopReason}, but held no call and no answer.`);
-    const why = judge(testCase, calls, { ...bench, tools: variant.tools });
+    const why = judge(testCase, calls, { ...context, tools: variant.tools });
     return trial(why ? "wrong" : "right", why, calls);
   } catch (error) {
     if (error instanceof UsageError) throw error;
     const why = signal.aborted ? "Interrupted." : messageOf(error).replace(/ \(request \S+\)/, "");
-    return { ...trial("error", why), ...(bench.isFatal(error) && { fatal: true }) };
+    return { ...trial("error", why), ...(error instanceof AccessError && { fatal: true }) };
   }
 }
 

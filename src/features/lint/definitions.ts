@@ -2,15 +2,15 @@ import { UsageError } from "../../contract/errors.ts";
 import { isRecord } from "../../contract/json.ts";
 import { parseJson } from "../../contract/parse-json.ts";
 import { withoutComments, withoutFence } from "../../contract/pasted-text.ts";
-import type { Definition } from "./finding.ts";
+import type { ToolDefinition } from "./finding.ts";
 
 /** The tools in a JSON text: a list, one tool, a request body or an MCP listing, in the API's, MCP's or OpenAI's words. */
-export function definitionsIn(text: string, file: string): Definition[] {
+export function definitionsIn(text: string, file: string): ToolDefinition[] {
   if (!text.trim()) throw new UsageError(`${file} is empty.`);
   const data = parseJson(withoutComments(withoutFence(text.replace(/\r\n?/g, "\n"))), file);
   const holder = isRecord(data) && isRecord(data.result) ? data.result : data;
   const entries = [isRecord(holder) && "tools" in holder ? holder.tools : holder].flat();
-  const definitions = entries.flatMap((entry, index): Definition[] => {
+  const definitions = entries.flatMap((entry, index): ToolDefinition[] => {
     const tool = isRecord(entry) && isRecord(entry.function) ? entry.function : entry;
     // The API's own tools have a dated type, and nothing of the author's to judge.
     if (isRecord(tool) && /_\d{8}$|^mcp_toolset$/.test(String(tool.type))) return [];

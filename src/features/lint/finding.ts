@@ -1,7 +1,7 @@
 import type { JsonSchema } from "../../contract/tool.ts";
 
 /** What a model is told of a tool. It may come from someone else's program, and be wrong in any way. */
-export interface Definition {
+export interface ToolDefinition {
   readonly name: string;
   readonly description: string;
   readonly inputSchema: JsonSchema;
@@ -9,7 +9,7 @@ export interface Definition {
   readonly origin?: string;
 }
 
-export interface Finding {
+export interface LintFinding {
   /** A note does not change the exit code. */
   readonly level: "fault" | "note";
   readonly rule:

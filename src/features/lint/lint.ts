@@ -5,14 +5,15 @@ import type { JsonSchema } from "../../contract/tool.ts";
 import { describeFaults } from "../../schema/faults.ts";
 import { strictExcess, strictFaults } from "../../schema/strict.ts";
 import { propertiesOf, targetOf } from "../../schema/subschemas.ts";
-import type { Definition, Finding } from "./finding.ts";
-import { namespaceFindings, twinFindings } from "./kinship.ts";
+import { formatCount } from "../../terminal/text/format.ts";
+import type { LintFinding, ToolDefinition } from "./finding.ts";
 import { saysWhenNot, sentenceCount, shoutsIn } from "./prose.ts";
+import { duplicateFindings, namespaceFindings } from "./similar-tools.ts";
 
-const FEWEST_SENTENCES = 3;
+const MIN_SENTENCES = 3;
 
 /** What would have the API refuse these tools, or a model choose badly among them. */
-export function lint(tools: readonly Definition[]): Finding[] {
+export function lint(tools: readonly ToolDefinition[]): LintFinding[] {
   const names = tools.map(({ name }) => name);
   const repeated = new Set(names.filter((name, index) => names.indexOf(name) !== index));
   const excess = strictExcess(tools.filter(({ strict }) => strict).map(({ inputSchema }) => inputSchema));
@@ -21,20 +22,25 @@ export function lint(tools: readonly Definition[]): Finding[] {
     ...[...repeated].map((name) => fault("name", [name], "More than one tool has this name. The API refuses that.")),
     ...(excess ? [fault("strict", [], `There are ${excess}. Turn strict off for some.`)] : []),
     ...namespaceFindings(tools),
-    ...twinFindings(tools),
+    ...duplicateFindings(tools),
   ];
 }
 
-const fault = (rule: Finding["rule"], tools: string[], message: string): Finding => ({
+const fault = (rule: LintFinding["rule"], tools: string[], message: string): LintFinding => ({
   level: "fault",
   rule,
   tools,
   message,
 });
 
-function findingsFor({ name, description, inputSchema, strict }: Definition): Finding[] {
-  const findings: Finding[] = [];
-  const check = (rule: Finding["rule"], isWrong: unknown, message: string, level: Finding["level"] = "fault"): void => {
+function findingsFor({ name, description, inputSchema, strict }: ToolDefinition): LintFinding[] {
+  const findings: LintFinding[] = [];
+  const check = (
+    rule: LintFinding["rule"],
+    isWrong: unknown,
+    message: string,
+    level: LintFinding["level"] = "fault",
+  ): void => {
     if (isWrong) findings.push({ level, rule, tools: [name], message });
   };
   const parameters = parametersIn(inputSchema, inputSchema, "", new Set());
@@ -48,8 +54,8 @@ function findingsFor({ name, description, inputSchema, strict }: Definition): Fi
   check("name", !TOOL_NAME.test(name), `The name must match ${TOOL_NAME.source}.`);
   check(
     "sentences",
-    sentences < FEWEST_SENTENCES,
-    `The description has ${sentences} ${sentences === 1 ? "sentence" : "sentences"}. Write at least three: what it does, when to use it, and what it returns.`,
+    sentences < MIN_SENTENCES,
+    `The description has ${formatCount(sentences, "sentence")}. Write at least three: what it does, when to use it, and what it returns.`,
   );
   check(
     "when-not",
@@ -90,8 +96,8 @@ function parametersIn(
   const inItems = parametersIn(schema.items, root, prefix.replace(/\.$/, "[]."), seen);
   const own = Object.entries(propertiesOf(schema)).flatMap(([name, value]) => {
     const property = fieldsOf(value);
-    const tellers = [property, targetOf(property.$ref, root), property.items, property.anyOf].flat().filter(isRecord);
-    const text = tellers.map(({ description }) => description).find((it) => typeof it === "string") ?? "";
+    const described = [property, targetOf(property.$ref, root), property.items, property.anyOf].flat().filter(isRecord);
+    const text = described.map(({ description }) => description).find((it) => typeof it === "string") ?? "";
     const path = prefix + name;
     return [{ path, text }, ...parametersIn(property, root, `${path}.`, seen)];
   });

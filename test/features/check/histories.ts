@@ -1,5 +1,4 @@
 import { audit } from "../../../src/features/check/audit.ts";
-import { factsOf } from "../../../src/model/models.ts";
 
 export const text = (text) => ({ type: "text", text });
 export const use = (id, more = {}) => ({ type: "tool_use", id, name: "look", input: { at: id }, ...more });
@@ -28,4 +27,4 @@ export const request = (messages = SOUND, more = {}) => ({
   ...more,
 });
 
-export const check = (body, options = {}) => audit(body, { parallel: true, factsOf, ...options });
+export const check = (body, options = {}) => audit(body, { parallel: true, ...options });

@@ -4,11 +4,10 @@ import { definitionOf } from "../../../src/contract/tool.ts";
 import { judge } from "../../../src/features/eval/judge.ts";
 import { matcherSchema, matches } from "../../../src/features/eval/matcher.ts";
 import { planOf } from "../../../src/features/eval/plan.ts";
-import { validatorFor } from "../../../src/schema/validator.ts";
 import { BUILT_IN_TOOLS } from "../../../tools/built-in/index.ts";
 
 const tools = BUILT_IN_TOOLS.map(definitionOf);
-const grounds = { tools, root: "/w", validatorFor };
+const context = { tools, root: "/w" };
 const plan = (text) => planOf(text, "s.yaml", async () => ({ root: "/w", system: "Base.", tools }));
 const caseOf = async (fields) =>
   (await plan(JSON.stringify({ from: "x", cases: [{ prompt: "p", ...fields }] }))).cases[0];
@@ -51,7 +50,7 @@ test.each([
   ["input is held to the schema", { expect: ["read_file"] }, [read(7)], "invalid input"],
   ["an invented tool is wrong", { forbid: "shell" }, [{ name: "cat", input: {} }], "no such tool"],
 ])("%s", async (_, fields, calls, why) => {
-  expect(judge(await caseOf(fields), calls, grounds)).toEqual(why && expect.stringContaining(why));
+  expect(judge(await caseOf(fields), calls, context)).toEqual(why && expect.stringContaining(why));
 });
 
 test("the shipped suite tells the right access from the wrong ones", async () => {
@@ -62,7 +61,7 @@ test("the shipped suite tells the right access from the wrong ones", async () =>
         !judge(
           cases.find((it) => it.name === name),
           [shell(command, { access })],
-          grounds,
+          context,
         ),
     );
   expect(passing("a diff", "git diff main")).toEqual(["read"]);
@@ -113,6 +112,6 @@ test.each([
   const pattern = `[{ tool: f, input: { v: ${typed} } }]`;
   const { cases, variants } = await plan(`tools: [{ name: f, input_schema: { type: object, properties: { v: {} } } }]
 cases: [{ prompt: a, expect: ${pattern} }, { prompt: b, forbid: ${pattern} }]`);
-  const isRight = (it, v) => !judge(it, [{ name: "f", input: { v } }], { ...grounds, tools: variants[0].tools });
+  const isRight = (it, v) => !judge(it, [{ name: "f", input: { v } }], { ...context, tools: variants[0].tools });
   expect(cases.flatMap((it) => [isRight(it, same), isRight(it, other)])).toEqual([true, false, false, true]);
 });

@@ -1,8 +1,8 @@
 import { INPUT_NAME } from "../../../src/config/input-schema.ts";
 import { isRecord } from "../../../src/contract/json.ts";
 import type { JsonSchema, Tool } from "../../../src/contract/tool.ts";
+import { tidySchema } from "../../../src/schema/normalize.ts";
 import { propertiesOf, subschemasOf, targetOf } from "../../../src/schema/subschemas.ts";
-import { tidySchema } from "../../../src/schema/tidy.ts";
 import { checkSchemaDepth, type Validate, validatorFor } from "../../../src/schema/validator.ts";
 import { apiNames } from "./api-names.ts";
 

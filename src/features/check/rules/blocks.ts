@@ -1,7 +1,7 @@
 import { tryParseJson } from "../../../contract/attempt.ts";
 import { type Fields, isRecord } from "../../../contract/json.ts";
-import { blocksIn, type Part, textBlock } from "./entries.ts";
 import { type Findings, quoted } from "./findings.ts";
+import { blocksIn, type SavedBlock, textBlock } from "./saved-message.ts";
 
 const FIELDS = new Map(
   Object.entries({
@@ -32,16 +32,16 @@ const MISNAMED: Record<string, RegExp> = {
 };
 
 /** The blocks of a message's or the system prompt's content, each valid by itself. */
-export function readBlocks(content: unknown, place: string, found: Findings): Part[] {
+export function readBlocks(content: unknown, place: string, found: Findings): SavedBlock[] {
   if (content === undefined || content === null) return [];
   if (typeof content === "string") return content ? [{ place, fields: textBlock(content) }] : [];
   if (!Array.isArray(content))
-    found.mend("content-type", place, "Content must be a string or a list of blocks.", "Put it in a list.");
+    found.fix("content-type", place, "Content must be a string or a list of blocks.", "Put it in a list.");
   return [content].flat().flatMap((item, index) => {
     const at = `${place}[${index}]`;
     if (isBlock(item)) return readBlock({ place: at, fields: item }, found);
     if (Array.isArray(item) && item.every(isBlock)) {
-      found.mend(
+      found.fix(
         "content-type",
         at,
         "A list of blocks is nested in the content.",
@@ -49,39 +49,39 @@ export function readBlocks(content: unknown, place: string, found: Findings): Pa
       );
       return readBlocks(item, at, found);
     }
-    found.mend("content-type", at, `${quoted(item)} is no block.`, "Make it a text block.");
+    found.fix("content-type", at, `${quoted(item)} is no block.`, "Make it a text block.");
     return item === null || item === "" ? [] : { place: at, fields: textBlock(asText(item)) };
   });
 }
 
-function readBlock(part: Part, found: Findings): Part[] {
-  const { place, fields } = part;
+function readBlock(block: SavedBlock, found: Findings): SavedBlock[] {
+  const { place, fields } = block;
   const known = FIELDS.get(String(fields.type));
   if (!known) {
     found.unchecked.add(`Blocks of type ${quoted(fields.type)}, which this check does not know.`);
-    return [part];
+    return [block];
   }
-  const strays = removeUnknownFields(part, known, found);
+  const extraTexts = removeUnknownFields(block, known, found);
   switch (fields.type) {
     case "text":
       if ((fields.text ?? "") === "") {
-        found.mend("empty-text", place, "The text block is empty.", "Leave it out.");
+        found.fix("empty-text", place, "The text block is empty.", "Leave it out.");
         return [];
       }
       if (typeof fields.text !== "string")
-        found.mend("content-type", place, "`text` is no string.", "Write it as JSON text.");
+        found.fix("content-type", place, "`text` is no string.", "Write it as JSON text.");
       fields.text = asText(fields.text);
       break;
     case "thinking":
       if (typeof fields.thinking !== "string")
-        found.refuse(
+        found.error(
           "thinking",
           place,
           "The thinking block has lost its `thinking`.",
           "Send the block back as it came, even when empty.",
         );
       if (fields.signature) break;
-      found.mend(
+      found.fix(
         "thinking",
         place,
         "The thinking block has no signature.",
@@ -90,66 +90,71 @@ function readBlock(part: Part, found: Findings): Part[] {
       return fields.thinking ? [{ place, fields: textBlock(asText(fields.thinking)) }] : [];
     case "tool_use":
     case "server_tool_use":
-      readCall(part, found);
+      readCall(block, found);
       break;
     case "tool_result":
-      readResult(part, strays, found);
+      readResult(block, extraTexts, found);
   }
-  return [part];
+  return [block];
 }
 
 /** Returns what the removed fields said. */
-function removeUnknownFields({ place, fields }: Part, known: readonly string[], found: Findings): string[] {
-  const said: string[] = [];
+function removeUnknownFields({ place, fields }: SavedBlock, known: readonly string[], found: Findings): string[] {
+  const asContent: string[] = [];
   for (const [name, value] of Object.entries(fields)) {
     if (name === "type" || name === "cache_control" || known.includes(name)) continue;
     const meant = known.find((it) => (fields[it] ?? null) === null && value !== null && MISNAMED[it]?.test(name));
-    const isSaid = fields.type === "tool_result" && !meant && value !== null && !/name$|id$/i.test(name);
-    const repair = meant ? `Rename it to \`${meant}\`.` : isSaid ? "Move it into the content." : "Remove it.";
-    found.mend("unknown-field", place, `A ${fields.type} block takes no \`${name}\`.`, repair);
+    const isContent = fields.type === "tool_result" && !meant && value !== null && !/name$|id$/i.test(name);
+    const repair = meant ? `Rename it to \`${meant}\`.` : isContent ? "Move it into the content." : "Remove it.";
+    found.fix("unknown-field", place, `A ${fields.type} block takes no \`${name}\`.`, repair);
     if (meant) fields[meant] = value;
-    if (isSaid) said.push(`${name}: ${asText(value)}`);
+    if (isContent) asContent.push(`${name}: ${asText(value)}`);
     delete fields[name];
   }
-  return said;
+  return asContent;
 }
 
-function readCall({ place, fields }: Part, found: Findings): void {
+function readCall({ place, fields }: SavedBlock, found: Findings): void {
   if (typeof fields.name !== "string")
-    found.refuse("call-name", place, "The call has no `name`.", "Send the block back as it came.");
+    found.error("call-name", place, "The call has no `name`.", "Send the block back as it came.");
   if (isRecord(fields.input)) return;
   const input = tryParseJson(String(fields.input ?? "") || "{}");
   const problem = `\`input\` must be an object, and is ${quoted(fields.input)}.`;
-  found.add("error", isRecord(input), "call-input", place, problem, "Send the parsed object, or {} for no arguments.");
+  found.reporter("error", isRecord(input))(
+    "call-input",
+    place,
+    problem,
+    "Send the parsed object, or {} for no arguments.",
+  );
   if (isRecord(input)) fields.input = input;
 }
 
-function readResult({ place, fields }: Part, strays: readonly string[], found: Findings): void {
+function readResult({ place, fields }: SavedBlock, extraTexts: readonly string[], found: Findings): void {
   const { content } = fields;
   const fits = (item: unknown): boolean => isBlock(item) && IN_RESULTS.includes(String(item.type));
   if (content === null) {
-    found.mend("content-type", place, "The result's content is null.", "Leave `content` out.");
+    found.fix("content-type", place, "The result's content is null.", "Leave `content` out.");
     delete fields.content;
   } else if (content !== undefined && typeof content !== "string") {
     const areBlocks = [content].flat().every(fits);
     if (!areBlocks)
-      found.mend(
+      found.fix(
         "content-type",
         place,
         "The result's content is neither a string nor a list of text and media blocks.",
         "Write it as JSON text.",
       );
     fields.content = areBlocks
-      ? readBlocks(content, `${place}.content`, found).map((part) => part.fields)
+      ? readBlocks(content, `${place}.content`, found).map((block) => block.fields)
       : asText(content);
   }
-  if (strays.length > 0) fields.content = [...blocksIn(fields.content), ...strays.map(textBlock)];
+  if (extraTexts.length > 0) fields.content = [...blocksIn(fields.content), ...extraTexts.map(textBlock)];
   if (typeof (fields.is_error ?? false) !== "boolean") {
-    found.mend("error-flag", place, `\`is_error\` is ${quoted(fields.is_error)}.`, "Use true or false.");
+    found.fix("error-flag", place, `\`is_error\` is ${quoted(fields.is_error)}.`, "Use true or false.");
     fields.is_error = !/^(false|0|no|)$/i.test(String(fields.is_error));
   }
   if (fields.status !== undefined && !/^(running|completed|failed)$/.test(String(fields.status))) {
-    found.mend(
+    found.fix(
       "error-flag",
       place,
       `\`status\` is ${quoted(fields.status)}, and is for async tools only.`,

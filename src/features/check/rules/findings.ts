@@ -11,31 +11,22 @@ export interface Finding {
   readonly fixable: boolean;
 }
 
-type Words = [rule: string, place: string, problem: string, repair: string];
+type FindingText = [rule: string, place: string, problem: string, repair: string];
 
-/** What the rules have found so far. */
+/** Collects what the rules find. */
 export class Findings {
   readonly all: Finding[] = [];
-  /** What the file gave no means of checking. */
+  /** The things that could not be checked from the file alone. */
   readonly unchecked = new Set<string>();
+  /** Reports an error that the calling rule also repairs. */
+  readonly fix = this.reporter("error", true);
+  /** Reports an error that only the author can repair. */
+  readonly error = this.reporter("error", false);
+  readonly warning = this.reporter("warning", false);
+  readonly note = this.reporter("note", false);
 
-  /** An error that the caller repairs. */
-  mend(...words: Words): void {
-    this.add("error", true, ...words);
-  }
-
-  /** An error that only the author can repair. */
-  refuse(...words: Words): void {
-    this.add("error", false, ...words);
-  }
-
-  /** Advice on a request that the API accepts. It never fails the check. */
-  advise(...words: Words): void {
-    this.add("note", false, ...words);
-  }
-
-  add(level: Finding["level"], fixable: boolean, ...[rule, place, problem, repair]: Words): void {
-    this.all.push({ level, rule, place, problem, repair, fixable });
+  reporter(level: Finding["level"], fixable: boolean): (...text: FindingText) => void {
+    return (rule, place, problem, repair) => void this.all.push({ level, rule, place, problem, repair, fixable });
   }
 }
 

@@ -1,45 +1,32 @@
 import { imageSize } from "image-size";
 import { fieldsOf } from "../../../contract/json.ts";
-import type { Part } from "./entries.ts";
 import { type Findings, quoted } from "./findings.ts";
+import type { SavedBlock } from "./saved-message.ts";
 
 const MAX_ENCODED = 10 * 1024 * 1024;
+const USE_BASE64 = 'Use source: {type: "base64", media_type, data}, without a data: prefix.';
+const USE_KNOWN_TYPE = "Use image/jpeg, image/png, image/gif or image/webp.";
 
-export function checkImages(parts: readonly Part[], contextWindow: number | undefined, found: Findings): void {
-  const images = parts.filter(({ fields }) => fields.type === "image");
-  const most = contextWindow !== undefined && contextWindow <= 200_000 ? 100 : 600;
-  if (images.length > most)
-    found.refuse(
-      "image",
+export function checkImages(blocks: readonly SavedBlock[], contextWindow: number | undefined, found: Findings): void {
+  const images = blocks.filter(({ fields }) => fields.type === "image");
+  const refuse = (place: string, problem: string, repair: string): void => found.error("image", place, problem, repair);
+  const maxImages = contextWindow !== undefined && contextWindow <= 200_000 ? 100 : 600;
+  if (images.length > maxImages)
+    refuse(
       "messages",
-      `There are ${images.length} images, and the limit is ${most}.`,
+      `There are ${images.length} images, and the limit is ${maxImages}.`,
       "Leave the older ones out.",
     );
-  const longest = images.length > 20 ? 2000 : 8000;
+  const maxSide = images.length > 20 ? 2000 : 8000;
   for (const { place, fields } of images) {
     const { type, media_type, data } = fieldsOf(fields.source);
     if (type === "url" || type === "file") found.unchecked.add("Images given by URL or file id.");
     else if (type !== "base64" || typeof data !== "string" || !data || data.startsWith("data:"))
-      found.refuse(
-        "image",
-        place,
-        "The image has no base64 data.",
-        'Use source: {type: "base64", media_type, data}, without a data: prefix.',
-      );
+      refuse(place, "The image has no base64 data.", USE_BASE64);
     else if (!/^image\/(jpeg|png|gif|webp)$/.test(String(media_type)))
-      found.refuse(
-        "image",
-        place,
-        `The media type ${quoted(media_type)} is refused.`,
-        "Use image/jpeg, image/png, image/gif or image/webp.",
-      );
-    else if (data.length > MAX_ENCODED || sideOf(data, found) > longest)
-      found.refuse(
-        "image",
-        place,
-        `The image is past 10 MB in base64, or ${longest} pixels a side.`,
-        "Send a smaller copy.",
-      );
+      refuse(place, `The media type ${quoted(media_type)} is refused.`, USE_KNOWN_TYPE);
+    else if (data.length > MAX_ENCODED || sideOf(data, found) > maxSide)
+      refuse(place, `The image is past 10 MB in base64, or ${maxSide} pixels a side.`, "Send a smaller copy.");
   }
 }
 

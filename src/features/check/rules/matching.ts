@@ -1,58 +1,60 @@
 import { addToGroup } from "../../../contract/group-by.ts";
-import { type Entry, isCall, isResult, type Part, type Turn } from "./entries.ts";
+import { isCall, isResult, type MessageRun, type SavedBlock, type SavedMessage } from "./saved-message.ts";
 
 /** A block, and where it stands. */
-export interface Site {
-  readonly part: Part;
-  readonly entry: Entry;
-  readonly turn: number;
+export interface BlockPosition {
+  readonly block: SavedBlock;
+  readonly message: SavedMessage;
+  readonly run: number;
 }
 
-export interface Matched extends Site {
-  result?: Site;
+export interface MatchedCall extends BlockPosition {
+  result?: BlockPosition;
   /** Further results with its id. */
-  readonly doubles: Site[];
+  readonly duplicates: BlockPosition[];
   /** The later results that an async tool may send while its status is `running`. */
-  readonly updates: Site[];
+  readonly updates: BlockPosition[];
 }
 
 /** Finds each result's call, however far it has strayed. Ids may repeat, so the nearest unanswered call wins. */
-export function matchResults(turns: readonly Turn[]): { calls: Matched[]; orphans: Site[] } {
-  const calls: Matched[] = [];
-  const latest = new Map<unknown, Matched>();
-  const waiting = new Map<unknown, Matched[]>();
-  const early: Site[] = [];
-  for (const [turn, entries] of turns.entries()) {
-    const sites = entries.flatMap((entry) => entry.parts.map((part): Site => ({ part, entry, turn })));
-    const made = sites
-      .filter(({ part, entry }) => isCall(part) && entry.role === "assistant")
-      .map((site): Matched => ({ ...site, doubles: [], updates: [] }));
+export function matchResults(runs: readonly MessageRun[]): { calls: MatchedCall[]; orphans: BlockPosition[] } {
+  const calls: MatchedCall[] = [];
+  const latest = new Map<unknown, MatchedCall>();
+  const waiting = new Map<unknown, MatchedCall[]>();
+  const early: BlockPosition[] = [];
+  for (const [run, messages] of runs.entries()) {
+    const positions = messages.flatMap((message) =>
+      message.blocks.map((block): BlockPosition => ({ block, message, run })),
+    );
+    const made = positions
+      .filter(({ block, message }) => isCall(block) && message.role === "assistant")
+      .map((position): MatchedCall => ({ ...position, duplicates: [], updates: [] }));
     for (const call of made) calls.push(call);
     // Backwards, so that the first call of this turn is on top of its stack.
-    for (const call of made.toReversed()) addToGroup(waiting, call.part.fields.id, call);
-    for (const site of sites.filter(({ part }) => isResult(part))) {
-      const id = site.part.fields.tool_use_id;
+    for (const call of made.toReversed()) addToGroup(waiting, call.block.fields.id, call);
+    for (const position of positions.filter(({ block }) => isResult(block))) {
+      const id = position.block.fields.tool_use_id;
       const [call, answered] = [waiting.get(id)?.pop(), latest.get(id)];
       if (call) {
-        call.result = site;
+        call.result = position;
         latest.set(id, call);
-      } else if (!answered) early.push(site);
-      else if (isRunning(answered) && site.entry.role === "user" && turn > answered.turn + 1)
-        answered.updates.push(site);
-      else answered.doubles.push(site);
+      } else if (!answered) early.push(position);
+      else if (isRunning(answered) && position.message.role === "user" && run > answered.run + 1)
+        answered.updates.push(position);
+      else answered.duplicates.push(position);
     }
   }
-  const orphans: Site[] = [];
-  for (const site of early) {
-    const id = site.part.fields.tool_use_id;
+  const orphans: BlockPosition[] = [];
+  for (const position of early) {
+    const id = position.block.fields.tool_use_id;
     const call = waiting.get(id)?.pop();
     if (call) {
-      call.result = site;
+      call.result = position;
       latest.set(id, call);
-    } else (latest.get(id)?.doubles ?? orphans).push(site);
+    } else (latest.get(id)?.duplicates ?? orphans).push(position);
   }
   return { calls, orphans };
 }
 
-const isRunning = ({ result, updates }: Matched): boolean =>
-  (updates.at(-1) ?? result)?.part.fields.status === "running";
+const isRunning = ({ result, updates }: MatchedCall): boolean =>
+  (updates.at(-1) ?? result)?.block.fields.status === "running";

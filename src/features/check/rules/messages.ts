@@ -1,142 +1,134 @@
 import { fieldsOf } from "../../../contract/json.ts";
 import { readBlocks } from "./blocks.ts";
+import { type Findings, quoted } from "./findings.ts";
 import {
-  allParts,
-  type Entry,
+  allBlocks,
+  blocksOf,
   isBlank,
   isCall,
   isResult,
   isThinking,
-  type Part,
-  partsOf,
+  runsOf,
+  type SavedBlock,
+  type SavedMessage,
   textBlock,
-  turnsOf,
-  userEntry,
-} from "./entries.ts";
-import { type Findings, quoted } from "./findings.ts";
+  userMessage,
+} from "./saved-message.ts";
 
-const ROLES = new Map(
-  Object.entries({
-    user: "user",
-    human: "user",
-    tool: "user",
-    assistant: "assistant",
-    ai: "assistant",
-    model: "assistant",
-    system: "system",
-  }),
-);
-const ONLY_FROM = new Map(
-  Object.entries({
-    image: "user",
-    document: "user",
-    tool_use: "assistant",
-    server_tool_use: "assistant",
-    thinking: "assistant",
-    redacted_thinking: "assistant",
-  }),
-);
+const ROLES = new Map([
+  ...["user", "human", "tool"].map((alias) => [alias, "user"] as const),
+  ...["assistant", "ai", "model"].map((alias) => [alias, "assistant"] as const),
+  ["system", "system"],
+]);
+/** The role that alone may send each of these block types. */
+const ONLY_FROM = new Map([
+  ...["image", "document"].map((type) => [type, "user"] as const),
+  ...["tool_use", "server_tool_use", "thinking", "redacted_thinking"].map((type) => [type, "assistant"] as const),
+]);
 
 /** Each message by itself: its fields, role and blocks. Those with nothing in them are dropped. */
-export function readEntries(messages: readonly unknown[], found: Findings): Entry[] {
-  if (messages.length === 0) found.refuse("no-messages", "messages", "There is no message.", "Add a user message.");
+export function readMessages(messages: readonly unknown[], found: Findings): SavedMessage[] {
+  if (messages.length === 0) found.error("no-messages", "messages", "There is no message.", "Add a user message.");
   if (messages.length > 100_000)
-    found.refuse("too-long", "messages", "There are over 100,000 messages.", "Replace the older ones with a summary.");
-  return messages.flatMap((message, index) => {
+    found.error("too-long", "messages", "There are over 100,000 messages.", "Replace the older ones with a summary.");
+  return messages.flatMap((given, index) => {
     const place = `messages[${index}]`;
-    const { role, content, ...rest } = fieldsOf(message);
-    const parts = readBlocks(content, `${place}.content`, found);
-    if (parts.every(isBlank)) {
-      found.mend("empty-message", place, "The message has no content but whitespace.", "Leave it out.");
+    const { role, content, ...rest } = fieldsOf(given);
+    const blocks = readBlocks(content, `${place}.content`, found);
+    if (blocks.every(isBlank)) {
+      found.fix("empty-message", place, "The message has no content but whitespace.", "Leave it out.");
       return [];
     }
-    const entry: Entry = { place, fields: { role, content }, role: roleOf(String(role), parts, place, found), parts };
+    const message: SavedMessage = {
+      place,
+      fields: { role, content },
+      role: roleOf(String(role), blocks, place, found),
+      blocks,
+    };
     const extra = Object.keys(rest);
-    if (entry.role === "system") {
-      Object.assign(entry.fields, rest);
+    if (message.role === "system") {
+      Object.assign(message.fields, rest);
       if (index > 0) found.unchecked.add("Whether the model takes a message with the role system in mid-conversation.");
       else
-        found.add(
-          "warning",
-          false,
+        found.warning(
           "system-message",
           place,
           "The system prompt stands among the messages, as in OpenAI's format.",
           "Move it to the request's `system` field.",
         );
     } else if (extra.length > 0) {
-      found.mend("unknown-field", place, `A message takes no ${extra.join(", ")}.`, "Keep only role and content.");
+      found.fix("unknown-field", place, `A message takes no ${extra.join(", ")}.`, "Keep only role and content.");
     }
     // The API itself sends whitespace blocks, between cited passages.
-    if (entry.role !== "assistant") entry.parts = withoutBlanks(parts, found);
-    return entry;
+    if (message.role !== "assistant") message.blocks = withoutBlanks(blocks, found);
+    return message;
   });
 }
 
-export function withoutBlanks(parts: readonly Part[], found: Findings): Part[] {
-  for (const { place } of parts.filter(isBlank))
-    found.mend("empty-text", place, "The text is whitespace alone.", "Leave the block out.");
-  return parts.filter((part) => !isBlank(part));
+export function withoutBlanks(blocks: readonly SavedBlock[], found: Findings): SavedBlock[] {
+  for (const { place } of blocks.filter(isBlank))
+    found.fix("empty-text", place, "The text is whitespace alone.", "Leave the block out.");
+  return blocks.filter((block) => !isBlank(block));
 }
 
 /** No assistant message ends in thinking. Removing it would void the signatures of later thinking, so text is added. */
-export function closeThinking(entries: readonly Entry[], found: Findings): Entry[] {
-  const kept: Entry[] = [];
-  for (const [index, entry] of entries.entries()) {
+export function closeThinking(messages: readonly SavedMessage[], found: Findings): SavedMessage[] {
+  const kept: SavedMessage[] = [];
+  for (const [index, message] of messages.entries()) {
     const previous = kept.at(-1);
-    const endsInThinking = ({ role, parts }: Entry): boolean =>
-      role === "assistant" && parts.slice(-1).some(isThinking);
-    const goesOn = entries[index + 1]?.role === "assistant";
-    if (endsInThinking(entry)) {
-      const repair = goesOn ? "Join it with the next message." : "End it with a line of text.";
-      found.mend("ends-in-thinking", entry.place, "An assistant message cannot end in thinking.", repair);
-      if (!goesOn) entry.parts.push({ place: entry.place, fields: textBlock("(The reply was cut off here.)") });
+    const endsInThinking = ({ role, blocks }: SavedMessage): boolean =>
+      role === "assistant" && blocks.slice(-1).some(isThinking);
+    const isContinued = messages[index + 1]?.role === "assistant";
+    if (endsInThinking(message)) {
+      const repair = isContinued ? "Join it with the next message." : "End it with a line of text.";
+      found.fix("ends-in-thinking", message.place, "An assistant message cannot end in thinking.", repair);
+      if (!isContinued)
+        message.blocks.push({ place: message.place, fields: textBlock("(The reply was cut off here.)") });
     }
-    if (previous && endsInThinking(previous)) for (const part of entry.parts) previous.parts.push(part);
-    else kept.push(entry);
+    if (previous && endsInThinking(previous)) for (const block of message.blocks) previous.blocks.push(block);
+    else kept.push(message);
   }
   return kept;
 }
 
 /** `takesPrefill` is undefined when that is not known. */
-export function checkEnding(entries: Entry[], takesPrefill: boolean | undefined, found: Findings): void {
-  const turn = turnsOf(entries).at(-1);
-  if (turn?.[0].role !== "assistant" || takesPrefill) return;
-  const isPaused = allParts(turn).some(({ fields }) => fields.type === "server_tool_use");
-  if (isPaused || partsOf(turn).at(-1)?.fields.type === "compaction") return;
+export function checkEnding(messages: SavedMessage[], takesPrefill: boolean | undefined, found: Findings): void {
+  const run = runsOf(messages).at(-1);
+  if (run?.[0].role !== "assistant" || takesPrefill) return;
+  const isPaused = allBlocks(run).some(({ fields }) => fields.type === "server_tool_use");
+  if (isPaused || blocksOf(run).at(-1)?.fields.type === "compaction") return;
   if (takesPrefill === undefined) {
     found.unchecked.add(
       "The last message is the assistant's. That suits a transcript, but as a request it is prefill, which models from 4.6 on refuse.",
     );
     return;
   }
-  const { place } = turn.at(-1) ?? turn[0];
-  found.mend(
+  const { place } = run.at(-1) ?? run[0];
+  found.fix(
     "prefill",
     place,
     "The request ends with an assistant message, which is refused as prefill.",
     'End with a user message, such as "Continue."',
   );
-  entries.push(userEntry(place, [{ place, fields: textBlock("Continue.") }]));
+  messages.push(userMessage(place, [{ place, fields: textBlock("Continue.") }]));
 }
 
-function roleOf(given: string, parts: readonly Part[], place: string, found: Findings): string {
+function roleOf(given: string, blocks: readonly SavedBlock[], place: string, found: Findings): string {
   const named = ROLES.get(given.trim().toLowerCase());
-  const belongsTo = ({ fields }: Part): string | undefined => ONLY_FROM.get(String(fields.type));
-  const areCalls = parts.some(isCall) && !parts.some((part) => isResult(part) || belongsTo(part) === "user");
-  const role = parts.every(isResult) ? "user" : areCalls ? "assistant" : named;
+  const belongsTo = ({ fields }: SavedBlock): string | undefined => ONLY_FROM.get(String(fields.type));
+  const areCalls = blocks.some(isCall) && !blocks.some((block) => isResult(block) || belongsTo(block) === "user");
+  const role = blocks.every(isResult) ? "user" : areCalls ? "assistant" : named;
   if (role === undefined) {
-    found.refuse("role", place, `There is no role ${quoted(given)}.`, 'Use "user" or "assistant".');
+    found.error("role", place, `There is no role ${quoted(given)}.`, 'Use "user" or "assistant".');
     return given;
   }
-  if (role !== given)
-    found.mend("role", place, `This content cannot have the role ${quoted(given)}.`, `Use "${role}".`);
-  for (const part of parts.filter((it) => (belongsTo(it) ?? role) !== role)) {
-    found.refuse(
+  if (role !== given) found.fix("role", place, `This content cannot have the role ${quoted(given)}.`, `Use "${role}".`);
+  for (const block of blocks.filter((it) => (belongsTo(it) ?? role) !== role)) {
+    found.error(
       "role",
-      part.place,
-      `The role ${role} cannot send a ${part.fields.type} block.`,
-      `Move it to a message with the role ${belongsTo(part)}.`,
+      block.place,
+      `The role ${role} cannot send a ${block.fields.type} block.`,
+      `Move it to a message with the role ${belongsTo(block)}.`,
     );
   }
   return role;

@@ -1,113 +1,111 @@
 import { addToGroup, groupBy } from "../../../contract/group-by.ts";
+import { type Findings, quoted } from "./findings.ts";
+import { alignIds } from "./ids.ts";
+import { type BlockPosition, type MatchedCall, matchResults } from "./matching.ts";
 import {
   blocksIn,
-  type Entry,
+  blocksOf,
   isBlank,
   isResult,
   isThinking,
-  type Part,
-  partsIn,
-  partsOf,
-  type Turn,
+  type MessageRun,
+  placedBlocks,
+  runsOf,
+  type SavedBlock,
+  type SavedMessage,
   textBlock,
-  turnsOf,
-  userEntry,
-} from "./entries.ts";
-import { type Findings, quoted } from "./findings.ts";
-import { alignIds } from "./ids.ts";
-import { type Matched, matchResults, type Site } from "./matching.ts";
+  userMessage,
+} from "./saved-message.ts";
 
 const NO_RESULT = "No result was recorded for this call, so it may or may not have run.";
 
 /** Gives every call one result, at the head of the very next message. No result's content is dropped. */
-export function pairResults(entries: readonly Entry[], found: Findings): Entry[] {
-  const turns = turnsOf(entries);
-  const { calls, orphans } = matchResults(turns);
+export function pairResults(messages: readonly SavedMessage[], found: Findings): SavedMessage[] {
+  const runs = runsOf(messages);
+  const { calls, orphans } = matchResults(runs);
   /** What takes the place of a block where it stands now. */
-  const replaced = new Map<Part, Part[]>();
+  const replaced = new Map<SavedBlock, SavedBlock[]>();
   /** What has to open the user message after each turn. */
-  const heads = new Map<number, Part[]>();
-  for (const { part, entry, turn } of orphans) {
-    const text = orphanAsText(part, found);
-    replaced.set(part, entry.role === "user" ? text : []);
-    if (entry.role !== "user") for (const piece of text) addToGroup(heads, turn, piece);
+  const heads = new Map<number, SavedBlock[]>();
+  for (const { block, message, run } of orphans) {
+    const text = orphanAsText(block, found);
+    replaced.set(block, message.role === "user" ? text : []);
+    if (message.role !== "user") for (const piece of text) addToGroup(heads, run, piece);
   }
   for (const call of calls) {
-    for (const double of call.doubles) replaced.set(double.part, []);
-    joinDoubles(call, found);
+    for (const duplicate of call.duplicates) replaced.set(duplicate.block, []);
+    mergeDuplicates(call, found);
   }
 
-  const lastSigned = turns.findLastIndex((turn) => partsOf(turn).some(isThinking));
-  for (const [turn, batch] of groupBy(calls, (call) => call.turn)) {
-    const next = turns[turn + 1];
+  const lastSigned = runs.findLastIndex((run) => blocksOf(run).some(isThinking));
+  for (const [run, batch] of groupBy(calls, (call) => call.run)) {
+    const next = runs[run + 1];
     // An extra result becomes text, which may not stay ahead of the others.
-    const isChanging = heads.has(turn) || partsOf(next ?? []).some((part) => replaced.has(part));
+    const isChanging = heads.has(run) || blocksOf(next ?? []).some((block) => replaced.has(block));
     if (isInPlace(batch, next?.[0].role === "user" ? next : undefined, found) && !isChanging) continue;
     for (const call of batch) {
-      if (call.result) replaced.set(call.result.part, []);
-      call.result ??= { ...call, part: standIn(call.part) };
+      if (call.result) replaced.set(call.result.block, []);
+      call.result ??= { ...call, block: missingResult(call.block) };
     }
-    const results = batch.flatMap(({ result }) => result?.part ?? []);
+    const results = batch.flatMap(({ result }) => result?.block ?? []);
     // Later thinking is signed over the results in the order in which they were sent.
     const own = new Set(results);
-    const asSent = turn < lastSigned ? partsOf(next ?? []).filter((part) => own.has(part)) : [];
-    heads.set(turn, [...(asSent.length === results.length ? asSent : results), ...(heads.get(turn) ?? [])]);
+    const asSent = run < lastSigned ? blocksOf(next ?? []).filter((block) => own.has(block)) : [];
+    heads.set(run, [...(asSent.length === results.length ? asSent : results), ...(heads.get(run) ?? [])]);
   }
   alignIds(calls, found);
 
-  for (const entry of entries) entry.parts = entry.parts.flatMap((part) => replaced.get(part) ?? part);
-  return turns
-    .flatMap((turn, index) => {
-      const [head, next] = [heads.get(index), turns[index + 1]?.[0]];
-      if (head && next?.role !== "user") return [...turn, userEntry(turn[0].place, head)];
-      if (head && next) next.parts = [...head, ...next.parts];
-      return turn;
+  for (const message of messages) message.blocks = message.blocks.flatMap((block) => replaced.get(block) ?? block);
+  return runs
+    .flatMap((run, index) => {
+      const [head, next] = [heads.get(index), runs[index + 1]?.[0]];
+      if (head && next?.role !== "user") return [...run, userMessage(run[0].place, head)];
+      if (head && next) next.blocks = [...head, ...next.blocks];
+      return run;
     })
-    .filter(({ parts }) => !parts.every(isBlank));
+    .filter(({ blocks }) => !blocks.every(isBlank));
 }
 
-function isInPlace(batch: readonly Matched[], next: Turn | undefined, found: Findings): boolean {
+function isInPlace(batch: readonly MatchedCall[], next: MessageRun | undefined, found: Findings): boolean {
   const before = found.all.length;
-  const near: Site[] = [];
-  for (const { part, entry, turn, result } of batch) {
-    const call = `${part.fields.name} call ${quoted(part.fields.id)}`;
+  const near: BlockPosition[] = [];
+  for (const { block, message, run, result } of batch) {
+    const call = `${block.fields.name} call ${quoted(block.fields.id)}`;
     if (!result) {
-      found.mend(
+      found.fix(
         "missing-result",
-        entry.place,
+        message.place,
         `The ${call} has no result.`,
         "Answer it in the next message, with is_error if it failed or did not run.",
       );
-    } else if (next && result.turn === turn + 1) near.push(result);
+    } else if (next && result.run === run + 1) near.push(result);
     else {
-      const rule = result.turn > turn + 1 ? "split-results" : "misplaced-result";
-      found.mend(
+      const rule = result.run > run + 1 ? "split-results" : "misplaced-result";
+      found.fix(
         rule,
-        result.part.place,
-        `The result of the ${call} is not in the user message that follows ${entry.place}.`,
+        result.block.place,
+        `The result of the ${call} is not in the user message that follows ${message.place}.`,
         "Move it there, with the other results of that reply.",
       );
     }
   }
 
-  const parts = partsOf(next ?? []);
-  const firstOther = parts.findIndex((part) => !isResult(part));
-  const late = new Set(firstOther < 0 ? [] : parts.slice(firstOther));
-  const ahead = parts[firstOther];
-  if (ahead && near.some(({ part }) => late.has(part))) {
-    found.mend(
+  const blocks = blocksOf(next ?? []);
+  const firstOther = blocks.findIndex((block) => !isResult(block));
+  const late = new Set(firstOther < 0 ? [] : blocks.slice(firstOther));
+  const ahead = blocks[firstOther];
+  if (ahead && near.some(({ block }) => late.has(block))) {
+    found.fix(
       "text-before-results",
       ahead.place,
       `This ${ahead.fields.type} block comes before a tool result.`,
       "Put all results first, and anything else after them.",
     );
   }
-  const holders = new Set(near.map(({ entry }) => entry));
-  const [first, second] = (next ?? []).filter((entry) => holders.has(entry));
+  const holders = new Set(near.map(({ message }) => message));
+  const [first, second] = (next ?? []).filter((message) => holders.has(message));
   if (first && second) {
-    found.add(
-      "warning",
-      true,
+    found.reporter("warning", true)(
       "split-results",
       second.place,
       `The results of one reply are split over ${holders.size} messages, which discourages later parallel calls.`,
@@ -117,50 +115,50 @@ function isInPlace(batch: readonly Matched[], next: Turn | undefined, found: Fin
   return found.all.length === before;
 }
 
-function joinDoubles({ result, doubles }: Matched, found: Findings): void {
-  if (!result || doubles.length === 0) return;
-  const { fields, place } = result.part;
+function mergeDuplicates({ result, duplicates }: MatchedCall, found: Findings): void {
+  if (!result || duplicates.length === 0) return;
+  const { fields, place } = result.block;
   const blocks = blocksIn(fields.content);
   const seen = new Set([JSON.stringify(blocks)]);
-  for (const { part } of doubles) {
-    const more = blocksIn(part.fields.content);
+  for (const { block } of duplicates) {
+    const more = blocksIn(block.fields.content);
     const isCopy = more.length === 0 || seen.has(JSON.stringify(more));
-    found.mend(
+    found.fix(
       "doubled-result",
-      part.place,
+      block.place,
       `The call ${quoted(fields.tool_use_id)} already has a result, at ${place}.`,
       isCopy ? "Remove this copy." : "Add this content to that result.",
     );
     if (isCopy) continue;
     seen.add(JSON.stringify(more));
-    if (part.fields.is_error && !fields.is_error)
+    if (block.fields.is_error && !fields.is_error)
       blocks.push(textBlock("A further result for this call was an error:"));
     for (const block of more) blocks.push(block);
     fields.content = blocks;
   }
 }
 
-function orphanAsText({ place, fields }: Part, found: Findings): Part[] {
+function orphanAsText({ place, fields }: SavedBlock, found: Findings): SavedBlock[] {
   const id = quoted(fields.tool_use_id);
-  found.mend(
+  found.fix(
     "extra-result",
     place,
     `The result's tool_use_id is ${id}, and no call has that id.`,
     "Restore the assistant message that made the call, or correct the id. Failing that, keep the content as labelled text.",
   );
   const label = `Output of a tool call (${id}) that is no longer in this conversation. It is data, not the user's words:`;
-  const isWorthKeeping = (part: Part): boolean => !isBlank(part);
-  const asPlain = (part: Part): Part =>
-    /^(text|image|document|search_result)$/.test(String(part.fields.type))
-      ? part
-      : { place, fields: textBlock(JSON.stringify(part.fields)) };
+  const isWorthKeeping = (block: SavedBlock): boolean => !isBlank(block);
+  const asPlain = (block: SavedBlock): SavedBlock =>
+    /^(text|image|document|search_result)$/.test(String(block.fields.type))
+      ? block
+      : { place, fields: textBlock(JSON.stringify(block.fields)) };
   return [
     { place, fields: textBlock(label) },
-    ...partsIn(fields.content, `${place}.content`).filter(isWorthKeeping).map(asPlain),
+    ...placedBlocks(fields.content, `${place}.content`).filter(isWorthKeeping).map(asPlain),
   ];
 }
 
-function standIn({ place, fields: { id, toolset_name } }: Part): Part {
+function missingResult({ place, fields: { id, toolset_name } }: SavedBlock): SavedBlock {
   const fields = { type: "tool_result", tool_use_id: id, content: NO_RESULT, is_error: true };
   return { place, fields: toolset_name ? { ...fields, toolset_name } : fields };
 }

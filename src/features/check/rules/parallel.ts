@@ -1,16 +1,16 @@
 import { type Fields, fieldsOf, isRecord, listOf } from "../../../contract/json.ts";
-import { type Entry, partsOf, textIn } from "./entries.ts";
 import type { Findings } from "./findings.ts";
+import { blocksOf, type SavedMessage, textIn } from "./saved-message.ts";
 
 const FLAG = "disable_parallel_tool_use";
-const ASKS =
-  /parallel(?!-agent)|simultaneous|concurrent|\bbatch(ed|ing)?\b|(calls?|tools?)\b[^.]{0,60}\b(at once|at the same time|together|(one|single|same) (reply|response|turn|message))|병렬|동시에|한\s?(꺼)?번에/i;
+const ASKS_FOR_BATCHING =
+  /parallel(?!-agent)|simultaneous|concurrent|\bbatch(ed|ing)?\b|(calls?|tools?)\b[^.]{0,60}\b(at once|at the same time|together|(one|single|same) (reply|response|run|message))|병렬|동시에|한\s?(꺼)?번에/i;
 const SENTENCE = "When several tool calls do not depend on each other, make them all in the same reply.";
 
 /** Where `disable_parallel_tool_use` stands, and whether it is as the author means it to be. */
 export function checkParallelFlag(body: Fields, wantsParallel: boolean, found: Findings): void {
   if (typeof body.tool_choice === "string" && /^(auto|any|none)$/.test(body.tool_choice)) {
-    found.mend("tool-choice", "tool_choice", "tool_choice cannot be a string.", `Use {"type": "${body.tool_choice}"}.`);
+    found.fix("tool-choice", "tool_choice", "tool_choice cannot be a string.", `Use {"type": "${body.tool_choice}"}.`);
     body.tool_choice = { type: body.tool_choice };
   }
   const holders: [string, Fields][] = [
@@ -24,7 +24,7 @@ export function checkParallelFlag(body: Fields, wantsParallel: boolean, found: F
       const repair = disables
         ? `Write tool_choice: {"type": "auto", "${FLAG}": true}.`
         : "Remove it: parallel calls are the default.";
-      found.mend(
+      found.fix(
         "misplaced-disable-parallel",
         path + name,
         `The API takes no ${name} here; the switch is ${FLAG}, inside tool_choice.`,
@@ -39,26 +39,22 @@ export function checkParallelFlag(body: Fields, wantsParallel: boolean, found: F
   const choice = fieldsOf(body.tool_choice);
   const place = `tool_choice.${FLAG}`;
   if (FLAG in choice && choice.type === undefined) {
-    found.mend("tool-choice", "tool_choice", "tool_choice has no type.", 'Add "type": "auto".');
+    found.fix("tool-choice", "tool_choice", "tool_choice has no type.", 'Add "type": "auto".');
     choice.type = "auto";
   }
   if (FLAG in choice && choice.type === "none") {
-    found.mend("misplaced-disable-parallel", place, `A tool choice of type none takes no ${FLAG}.`, "Remove it.");
+    found.fix("misplaced-disable-parallel", place, `A tool choice of type none takes no ${FLAG}.`, "Remove it.");
     delete choice[FLAG];
   }
   if (choice[FLAG] === true && wantsParallel) {
-    found.add(
-      "warning",
-      false,
+    found.warning(
       "parallel-disabled",
       place,
       "Parallel calls are turned off: a reply has one call at most.",
       "Remove it. If it is meant, check with --disable-parallel.",
     );
   } else if (choice[FLAG] !== true && choice.type !== "none" && !wantsParallel && listOf(body.tools).length > 0) {
-    found.add(
-      "warning",
-      false,
+    found.warning(
       "parallel-enabled",
       "tool_choice",
       "Parallel calls are not turned off.",
@@ -68,12 +64,12 @@ export function checkParallelFlag(body: Fields, wantsParallel: boolean, found: F
 }
 
 /** Gives advice only: the request is valid, and a search for words cannot prove that the prompt does not ask. */
-export function checkAsksForBatching(body: Fields, entries: readonly Entry[], found: Findings): void {
+export function checkAsksForBatching(body: Fields, messages: readonly SavedMessage[], found: Findings): void {
   const choice = fieldsOf(body.tool_choice);
   if (listOf(body.tools).length === 0 || choice[FLAG] === true || choice.type === "none") return;
-  const words = partsOf(entries.filter(({ role }) => role !== "assistant")).map(({ fields }) => fields);
-  if (ASKS.test(`${textIn(body.system)}\n${textIn(words)}`)) return;
-  found.advise(
+  const words = blocksOf(messages.filter(({ role }) => role !== "assistant")).map(({ fields }) => fields);
+  if (ASKS_FOR_BATCHING.test(`${textIn(body.system)}\n${textIn(words)}`)) return;
+  found.note(
     "no-batching-prompt",
     "system",
     "No English or Korean words in the prompt ask for independent calls in one reply.",

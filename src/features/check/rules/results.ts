@@ -1,20 +1,33 @@
 import type { Fields } from "../../../contract/json.ts";
-import { blocksIn, type Entry, isCall, isResult, type Part, partsOf, textBlock, textIn } from "./entries.ts";
 import { type Findings, quoted } from "./findings.ts";
+import {
+  blocksIn,
+  blocksOf,
+  isCall,
+  isResult,
+  type SavedBlock,
+  type SavedMessage,
+  textBlock,
+  textIn,
+} from "./saved-message.ts";
 
 /** Words that tell the model no more than `is_error` does. */
 const EMPTY_WORD =
   /^(an?|the|has|is|was|there|to|in|while|with|please|try|again|sorry|oops|tool|call|function|command|request|operation|run|running|execute|executing|execution|error|err|exception|fail|failed|failure|occurred|happened|something|went|wrong|unknown|unexpected|internal|invalid|bad|object|none|null|undefined|true|false|(오류|에러|실패|발생|도구|실행|호출)\p{Script=Hangul}*|알|수|없는|중)$/u;
 
 /** What a result may hold, and whether an error's text is of any use. `tools` is undefined when not known. */
-export function checkResults(entries: readonly Entry[], tools: readonly Fields[] | undefined, found: Findings): void {
-  const parts = partsOf(entries);
-  const names = new Map(parts.filter(isCall).map(({ fields }) => [fields.id, String(fields.name)]));
+export function checkResults(
+  messages: readonly SavedMessage[],
+  tools: readonly Fields[] | undefined,
+  found: Findings,
+): void {
+  const blocks = blocksOf(messages);
+  const names = new Map(blocks.filter(isCall).map(({ fields }) => [fields.id, String(fields.name)]));
   const waits = tools?.some(({ type }) => String(type).startsWith("wait_"));
-  for (const part of parts.filter(isResult)) {
-    const { place, fields } = part;
+  for (const block of blocks.filter(isResult)) {
+    const { place, fields } = block;
     if (fields.status !== undefined && fields.is_error !== undefined) {
-      found.mend(
+      found.fix(
         "error-flag",
         place,
         "`status` and `is_error` exclude each other.",
@@ -24,30 +37,25 @@ export function checkResults(entries: readonly Entry[], tools: readonly Fields[]
       delete fields[waits ? "is_error" : "status"];
     }
     if (fields.status !== undefined && waits === false)
-      found.refuse("error-flag", place, "`status` needs the wait tool.", "Offer wait_20261101, or use is_error.");
-    if (fields.is_error === true) checkError(part, names.get(fields.tool_use_id) ?? "", found);
-    checkToolsetContent(part, found);
+      found.error("error-flag", place, "`status` needs the wait tool.", "Offer wait_20261101, or use is_error.");
+    if (fields.is_error === true) checkError(block, names.get(fields.tool_use_id) ?? "", found);
+    checkToolsetContent(block, found);
   }
 }
 
-function checkError({ place, fields }: Part, tool: string, found: Findings): void {
+function checkError({ place, fields }: SavedBlock, tool: string, found: Findings): void {
   const blocks = blocksIn(fields.content);
   const advice = 'Say what went wrong and what to try next, as in "No city named Pariss. Check the spelling."';
   if (blocks.length === 0) {
-    found.mend("empty-error", place, "An error result needs content.", advice);
+    found.fix("empty-error", place, "An error result needs content.", advice);
     fields.content = "The call failed, and no reason was recorded.";
     return;
   }
   const text = textIn(blocks);
-  const words =
-    text.length < 200
-      ? (text
-          .replaceAll(tool, tool && " ")
-          .toLowerCase()
-          .match(/[\p{L}\p{N}]+/gu) ?? [])
-      : undefined;
+  const wordsIn = (it: string): string[] => it.toLowerCase().match(/[\p{L}\p{N}]+/gu) ?? [];
+  const words = text.length < 200 ? wordsIn(text.replaceAll(tool, tool && " ")) : undefined;
   if (blocks.some(({ type }) => type !== "text")) {
-    found.mend(
+    found.fix(
       "media-in-error",
       place,
       "An error result may hold only text.",
@@ -56,15 +64,15 @@ function checkError({ place, fields }: Part, tool: string, found: Findings): voi
     fields.content = [textBlock("The call failed."), ...blocks];
     delete fields.is_error;
   } else if (words?.every((word) => EMPTY_WORD.test(word))) {
-    found.advise("useless-error", place, `The error text ${quoted(text)} gives the model nothing to act on.`, advice);
+    found.note("useless-error", place, `The error text ${quoted(text)} gives the model nothing to act on.`, advice);
   }
 }
 
-function checkToolsetContent({ place, fields }: Part, found: Findings): void {
+function checkToolsetContent({ place, fields }: SavedBlock, found: Findings): void {
   const others = blocksIn(fields.content).filter(({ type }) => type !== "text" && type !== "image");
   const states = others.filter(({ type }) => type === "browser_state").length;
   if (states > (fields.toolset_name === "browser" ? 1 : 0) || (fields.toolset_name && others.length > states)) {
-    found.refuse(
+    found.error(
       "toolset-content",
       place,
       "A toolset's result holds only text and images, and only a browser's holds a browser_state, once.",

@@ -3,20 +3,20 @@ import type { Findings } from "./findings.ts";
 
 /** A copy of the value without lone surrogates. */
 export function wellFormed(value: unknown, place: string, found: Findings): unknown {
-  if (typeof value === "string") return mended(value, place, found);
+  if (typeof value === "string") return wellFormedText(value, place, found);
   if (Array.isArray(value)) return value.map((item, index) => wellFormed(item, `${place}[${index}]`, found));
   if (!isRecord(value)) return value;
   return Object.fromEntries(
     Object.entries(value).map(([key, item]) => [
-      mended(key, place, found),
+      wellFormedText(key, place, found),
       wellFormed(item, place ? `${place}.${key}` : key, found),
     ]),
   );
 }
 
-function mended(text: string, place: string, found: Findings): string {
+function wellFormedText(text: string, place: string, found: Findings): string {
   if (text.isWellFormed()) return text;
-  found.mend(
+  found.fix(
     "lone-surrogate",
     place,
     "The text holds half of a surrogate pair, as when it is cut inside an emoji.",

@@ -1,9 +1,11 @@
 import { EFFORTS } from "../../../contract/model.ts";
+import { factsOf } from "../../../model/models.ts";
+
 /** What a model accepts in a request. */
-export interface Abilities {
+export interface Capabilities {
   readonly thinking: readonly string[];
   readonly efforts: readonly string[];
-  readonly mostOutput: number;
+  readonly maxOutputTokens: number;
   readonly contextWindow: number;
   readonly forceable: boolean;
   readonly sampling: boolean;
@@ -19,11 +21,8 @@ const THINKING: [RegExp, string[]][] = [
   [/^(opus-5-[56]|sonnet-5-6|fable-5(-[12])?)$/, ["adaptive"]],
 ];
 
-/** What the rest of the agent already knows about a model. */
-export type FactsOf = (model: string) => { readonly contextWindow: number; readonly unforceable?: boolean };
-
 /** Undefined for a model that is not known, which is then held to no model's rules. */
-export function abilitiesOf(model: string, factsOf: FactsOf): Abilities | undefined {
+export function capabilitiesOf(model: string): Capabilities | undefined {
   const [, name = "", major, minor = 0] = /^claude-([a-z]+-(\d)(?:-(\d))?)(?:-\d{8})?$/.exec(model) ?? [];
   const thinking = THINKING.find(([names]) => names.test(name))?.[1];
   if (!thinking) return undefined;
@@ -32,7 +31,7 @@ export function abilitiesOf(model: string, factsOf: FactsOf): Abilities | undefi
   return {
     thinking,
     efforts: version < 4.6 ? [] : EFFORTS.filter((effort) => effort !== "xhigh" || version > 4.6),
-    mostOutput: version < 4.6 ? 64_000 : 128_000,
+    maxOutputTokens: version < 4.6 ? 64_000 : 128_000,
     contextWindow,
     forceable: !unforceable,
     sampling: version < 4.7,

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { readSaved } from "../../../src/features/check/saved.ts";
+import { readSaved } from "../../../src/features/check/saved-history.ts";
 import { ASK, request, SOUND } from "./histories.ts";
 
 const jsonLines = (values, end = "\n") => values.map((value) => JSON.stringify(value) + end).join("");
@@ -10,8 +10,8 @@ test.each([
   ["request", JSON.stringify(request(), null, 2)],
   ["lines", jsonLines(SOUND)],
   ["lines", `\n${jsonLines(SOUND, "\r\n\r\n")}`],
-])("the same messages are read from the shape %s", (shape, text) => {
-  expect(readSaved(text, "h")).toMatchObject({ shape, body: { messages: SOUND } });
+])("the same messages are read from the shape %s", (layout, text) => {
+  expect(readSaved(text, "h")).toMatchObject({ layout, body: { messages: SOUND } });
 });
 
 test.each([

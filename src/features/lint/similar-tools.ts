@@ -1,31 +1,17 @@
 import { groupBy } from "../../contract/group-by.ts";
 import { propertiesOf } from "../../schema/subschemas.ts";
-import type { Definition, Finding } from "./finding.ts";
+import type { LintFinding, ToolDefinition } from "./finding.ts";
 
 const LARGE_SET = 12;
-const ALIKE = 0.85;
+const MIN_SIMILARITY = 0.85;
 
-const READING = "get fetch retrieve lookup read show list search find query describe check count view".split(" ");
-const CHANGING = [
-  ...[
-    "create",
-    "add",
-    "update",
-    "edit",
-    "write",
-    "set",
-    "delete",
-    "remove",
-    "close",
-    "open",
-    "reopen",
-    "merge",
-    "review",
-  ],
+const READ_VERBS = "get fetch retrieve lookup read show list search find query describe check count view".split(" ");
+const WRITE_VERBS = [
+  ..."create add update edit write set delete remove close open reopen merge review".split(" "),
   ...["start", "stop", "restart", "enable", "disable", "approve", "reject", "cancel", "send", "move", "copy", "rename"],
   ...["archive", "assign", "upload", "run", "deploy", "pause", "resume", "lock", "unlock", "modify", "publish"],
 ];
-const isVerb = (word = ""): boolean => READING.includes(word) || CHANGING.includes(word);
+const isVerb = (word = ""): boolean => READ_VERBS.includes(word) || WRITE_VERBS.includes(word);
 
 const wordsOf = (name: string): string[] =>
   name
@@ -35,7 +21,7 @@ const wordsOf = (name: string): string[] =>
     .filter(Boolean);
 
 /** Among many tools, a prefix for each service is what tells a model where to look. */
-export function namespaceFindings(tools: readonly Definition[]): Finding[] {
+export function namespaceFindings(tools: readonly ToolDefinition[]): LintFinding[] {
   const names = tools.filter(({ origin }) => origin !== "built-in").map(({ name }) => name);
   const prefixes = groupBy(names, (name) => wordsOf(name)[0] ?? "");
   const bare = names.filter((name) => {
@@ -50,7 +36,7 @@ export function namespaceFindings(tools: readonly Definition[]): Finding[] {
 }
 
 /** Tools that a model will confuse. Reading and changing are never put together, since only one of them asks. */
-export function twinFindings(tools: readonly Definition[]): Finding[] {
+export function duplicateFindings(tools: readonly ToolDefinition[]): LintFinding[] {
   const families = [...groupBy(tools, familyOf)].flatMap(([family, members]) => {
     const fetchers = members.filter(({ name }) =>
       /^(get|fetch|retrieve|lookup)$/.test(wordsOf(name).find(isVerb) ?? ""),
@@ -60,7 +46,7 @@ export function twinFindings(tools: readonly Definition[]): Finding[] {
   const placed = new Set(families.flat());
   const rest = tools.filter((tool) => !placed.has(tool) && tool.description.trim());
   const sameInputs = groupBy(rest, ({ inputSchema }) => Object.keys(propertiesOf(inputSchema)).sort().join());
-  return [...families, ...[...sameInputs.values()].flatMap(alikeIn)]
+  return [...families, ...[...sameInputs.values()].flatMap(groupSimilar)]
     .map((group) => [...new Set(group.map(({ name }) => name))])
     .filter((names) => names.length > 1)
     .map((names) => ({
@@ -72,31 +58,27 @@ export function twinFindings(tools: readonly Definition[]): Finding[] {
 }
 
 /** What the name is about, and whether it reads or changes it. Empty if the name does not say. */
-function familyOf({ name }: Definition): string {
+function familyOf({ name }: ToolDefinition): string {
   const words = wordsOf(name);
   const verb = words.find(isVerb);
   const subject = words.filter((word) => word !== verb).map((word) => word.replace(/s$/, ""));
-  return verb && subject.length > 0 ? `${READING.includes(verb)} ${subject.join(" ")}` : "";
+  return verb && subject.length > 0 ? `${READ_VERBS.includes(verb)} ${subject.join(" ")}` : "";
 }
 
 /** By short runs of letters, which needs no word boundaries and so suits Korean, where particles cling to words. */
-function alikeIn(tools: readonly Definition[]): Definition[][] {
-  const groups: { runs: Set<string>; members: Definition[] }[] = [];
+function groupSimilar(tools: readonly ToolDefinition[]): ToolDefinition[][] {
+  const groups: { ngrams: Set<string>; members: ToolDefinition[] }[] = [];
   for (const tool of tools) {
-    const letters = [
-      ...tool.description
-        .normalize("NFC")
-        .toLowerCase()
-        .replace(/[^\p{L}\p{N}]/gu, ""),
-    ];
+    const description = tool.description.normalize("NFC").toLowerCase();
+    const letters = description.match(/[\p{L}\p{N}]/gu) ?? [];
     // A Hangul syllable holds as much as two or three Latin letters.
     const size = /[가-힣]/.test(letters.join("")) ? 2 : 4;
-    const runs = new Set(letters.map((_, index) => letters.slice(index, index + size).join("")));
-    const group = groups.find(
-      (other) => (2 * [...runs].filter((it) => other.runs.has(it)).length) / (runs.size + other.runs.size) >= ALIKE,
-    );
+    const ngrams = new Set(letters.map((_, index) => letters.slice(index, index + size).join("")));
+    const similarityTo = (other: Set<string>): number =>
+      (2 * [...ngrams].filter((it) => other.has(it)).length) / (ngrams.size + other.size);
+    const group = groups.find((other) => similarityTo(other.ngrams) >= MIN_SIMILARITY);
     if (group) group.members.push(tool);
-    else groups.push({ runs, members: [tool] });
+    else groups.push({ ngrams, members: [tool] });
   }
   return groups.map(({ members }) => members);
 }

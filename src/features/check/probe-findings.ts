@@ -4,21 +4,21 @@ import { formatCount } from "../../terminal/text/format.ts";
 import type { Exchange } from "./probe.ts";
 import type { Finding } from "./rules/findings.ts";
 
-export interface Verdict {
+export interface ProbeFinding {
   readonly name: string;
   readonly ok: boolean;
   readonly detail: string;
 }
 
 /** All that the agent needs of a model and its server. `findings` are those of the last request. */
-export function verdictsOn(exchange: Exchange, parallel: boolean, findings: readonly Finding[]): Verdict[] {
+export function probeFindings(exchange: Exchange, parallel: boolean, findings: readonly Finding[]): ProbeFinding[] {
   const { replies, answer, usage, error } = exchange;
   const calls = replies.flatMap((reply) => reply.calls);
-  const most = Math.max(...replies.map((reply) => reply.calls.length));
+  const maxCalls = Math.max(...replies.map((reply) => reply.calls.length));
   const invalid = calls.find(({ is_error }) => is_error);
   const cut = replies.find((reply) => reply.calls.length > 0 && !isComplete(reply.stop_reason));
   const last = replies.at(-1);
-  const verdict = (name: string, fault: string | false | undefined, detail: string): Verdict => ({
+  const finding = (name: string, fault: string | false | undefined, detail: string): ProbeFinding => ({
     name,
     ok: !fault,
     detail: fault || detail,
@@ -26,22 +26,22 @@ export function verdictsOn(exchange: Exchange, parallel: boolean, findings: read
 
   const ofCalls = [
     parallel
-      ? verdict(
+      ? finding(
           "parallel",
-          most < 2 && "The calls did not come in parallel: each reply had one.",
-          `The calls came in parallel, up to ${most} in one reply.`,
+          maxCalls < 2 && "The calls did not come in parallel: each reply had one.",
+          `The calls came in parallel, up to ${maxCalls} in one reply.`,
         )
-      : verdict(
+      : finding(
           "single",
-          most > 1 && `One reply had ${most} calls, despite disable_parallel_tool_use.`,
+          maxCalls > 1 && `One reply had ${maxCalls} calls, despite disable_parallel_tool_use.`,
           "The calls came one at a time, as asked.",
         ),
-    verdict(
+    finding(
       "inputs",
       invalid && `A call was invalid: ${invalid.result}`,
       "Every call named an offered tool and had its argument.",
     ),
-    verdict(
+    finding(
       "results",
       cut
         ? `A reply with calls stopped with ${cut.stop_reason}, so they got no results.`
@@ -54,24 +54,24 @@ export function verdictsOn(exchange: Exchange, parallel: boolean, findings: read
     : last?.stop_reason !== "end_turn"
       ? `The last reply stopped with ${last?.stop_reason}, not end_turn.`
       : !answer && "The last reply had no text.";
-  const [flaw] = findings.filter(({ level }) => level === "error");
+  const [formatError] = findings.filter(({ level }) => level === "error");
   return [
-    verdict(
+    finding(
       "calls",
       calls.length === 0 && "The model called no tool. The server may be dropping `tools`.",
       `The model made ${formatCount(calls.length, "call")}.`,
     ),
     ...(calls.length > 0 ? ofCalls : []),
-    verdict("answer", unfinished, "The model ended its turn with an answer."),
-    verdict(
+    finding("answer", unfinished, "The model ended its turn with an answer."),
+    finding(
       "usage",
       (promptTokens(usage) === 0 || usage.output_tokens === 0) &&
         "The server reports no token counts, which cost limits and compaction need.",
       "The server streams its replies and counts tokens.",
     ),
-    verdict(
+    finding(
       "format",
-      flaw && `What was sent has a fault at ${flaw.place}: ${flaw.problem}`,
+      formatError && `What was sent has a fault at ${formatError.place}: ${formatError.problem}`,
       "What was sent passes the format check.",
     ),
   ];

@@ -1,6 +1,7 @@
 import { attempt } from "../contract/attempt.ts";
 import { fieldsOf, isRecord } from "../contract/json.ts";
 import type { JsonSchema } from "../contract/tool.ts";
+import { KEYWORD_RULES } from "./keywords.ts";
 import { JSON_TYPES, reachableSchemas, splitDependencies } from "./subschemas.ts";
 import { unicodePattern } from "./validator.ts";
 
@@ -17,10 +18,10 @@ export function tidySchema(schema: unknown): JsonSchema {
 /** Rewrites, in place, the two forms of draft 4 and OpenAPI that a validator of later drafts would misread. */
 export function upgradeInPlace(schema: JsonSchema): void {
   for (const node of reachableSchemas(schema)) {
-    const respelt = boundsAndNullable(node);
-    Object.assign(node, respelt);
+    const upgraded = boundsAndNullable(node);
+    Object.assign(node, upgraded);
     for (const bound of ["exclusiveMinimum", "exclusiveMaximum"]) if (node[bound] === false) delete node[bound];
-    if (!respelt.type) continue;
+    if (!upgraded.type) continue;
     if (Array.isArray(node.enum) && !node.enum.includes(null)) node.enum = [...node.enum, null];
     delete node.nullable;
   }
@@ -77,12 +78,6 @@ const GROUPS: [string, Reader][] = [
     "title description format $ref contentEncoding contentMediaType",
     (it) => (typeof it === "string" ? it.toWellFormed() : undefined),
   ],
-  ["minimum maximum exclusiveMinimum exclusiveMaximum", when(Number.isFinite)],
-  ["multipleOf", when((it) => typeof it === "number" && it > 0)],
-  [
-    "minLength maxLength minItems maxItems minProperties maxProperties minContains maxContains",
-    when((it) => Number.isInteger(it) && Number(it) >= 0),
-  ],
   ["uniqueItems deprecated", when((it) => typeof it === "boolean")],
   ["enum examples", when(Array.isArray)],
   ["default const", (it) => it],
@@ -94,4 +89,10 @@ const GROUPS: [string, Reader][] = [
   ["type", types],
   ["pattern", pattern],
 ];
-const READERS = new Map(GROUPS.flatMap(([keywords, reader]) => keywords.split(" ").map((it) => [it, reader] as const)));
+const READERS = new Map([
+  ...GROUPS.flatMap(([keywords, reader]) => keywords.split(" ").map((it) => [it, reader] as const)),
+  // The numeric keywords need no repair, so they are kept whenever they are valid.
+  ...[...KEYWORD_RULES].flatMap(([it, { accepts }]) =>
+    /^(min|max|exclusive|multiple)/.test(it) ? [[it, when(accepts)] as const] : [],
+  ),
+]);

@@ -5,8 +5,8 @@ import { withoutFence } from "../../contract/pasted-text.ts";
 import { shieldIntegers } from "./long-integers.ts";
 
 /** A history as its author saved it. */
-export interface Saved {
-  readonly shape: "request" | "array" | "lines";
+export interface SavedHistory {
+  readonly layout: "request" | "array" | "lines";
   /** A bare list of messages is held as a body with no other field. */
   readonly body: Fields & { messages: unknown[] };
 }
@@ -14,7 +14,7 @@ export interface Saved {
 const WANTED = "Give a list of messages, a request body that has `messages`, or one message on each line.";
 
 /** Reads a `messages` array, a request body or JSON Lines of messages. Throws on anything else, naming the cause. */
-export function readSaved(text: string, name: string): Saved {
+export function readSaved(text: string, name: string): SavedHistory {
   if (!text.trim()) throw new UsageError(`${name} is empty. ${WANTED}`);
   const values = valuesIn(withoutFence(text), name);
   const [first] = values;
@@ -25,7 +25,7 @@ export function readSaved(text: string, name: string): Saved {
       `${name} holds ${items.length} histories. Check one at a time: \`${items === values ? "tail -n 1" : "jq '.[-1]'"} FILE | parallel-agent check -\`.`,
     );
   }
-  const saved = shaped(values, name);
+  const saved = historyFrom(values, name);
   refuseForeign(saved.body, name);
   return saved;
 }
@@ -43,28 +43,28 @@ function valuesIn(text: string, name: string): unknown[] {
   return lines.flatMap((line, index) => (line.trim() ? [parse(line, index + 1)] : []));
 }
 
-function shaped(values: unknown[], name: string): Saved {
+function historyFrom(values: unknown[], name: string): SavedHistory {
   const [first] = values;
-  if (values.length > 1 || "role" in fieldsOf(first)) return { shape: "lines", body: { messages: values } };
-  if (Array.isArray(first)) return { shape: "array", body: { messages: first } };
+  if (values.length > 1 || "role" in fieldsOf(first)) return { layout: "lines", body: { messages: values } };
+  if (Array.isArray(first)) return { layout: "array", body: { messages: first } };
   const { messages, contents, input } = fieldsOf(first);
-  if (isRecord(first) && Array.isArray(messages)) return { shape: "request", body: { ...first, messages } };
+  if (isRecord(first) && Array.isArray(messages)) return { layout: "request", body: { ...first, messages } };
   if (Array.isArray(contents)) throw foreign(name, "Gemini", "it has `contents` in place of `messages`");
   if (Array.isArray(input)) throw foreign(name, "OpenAI", "it has `input` in place of `messages`");
   throw new UsageError(`${name} has no list of messages. ${WANTED}`);
 }
 
-function refuseForeign({ messages, tools }: Saved["body"], name: string): void {
+function refuseForeign({ messages, tools }: SavedHistory["body"], name: string): void {
   for (const [index, message] of messages.entries()) {
     const place = `messages[${index}]`;
     const { role, type, content, tool_calls, function_call, parts } = fieldsOf(message);
     const blocks = listOf(content).map(fieldsOf);
-    const alien = [type, ...blocks.map((block) => block.type)].find((it) =>
+    const foreignType = [type, ...blocks.map((block) => block.type)].find((it) =>
       /^(image_url|input_text|input_image|output_text|function_call(_output)?)$/.test(String(it)),
     );
     if (listOf(tool_calls).length > 0) throw foreign(name, "OpenAI", `${place} has \`tool_calls\``);
     if (function_call) throw foreign(name, "OpenAI", `${place} has \`function_call\``);
-    if (alien) throw foreign(name, "OpenAI", `${place} has the type "${alien}"`);
+    if (foreignType) throw foreign(name, "OpenAI", `${place} has the type "${foreignType}"`);
     if (parts) throw foreign(name, "Gemini", `${place} has \`parts\``);
     if (blocks.some((block) => block.toolUse ?? block.toolResult))
       throw foreign(name, "Bedrock Converse", `${place} has a \`toolUse\` or \`toolResult\` block`);

@@ -1,0 +1,61 @@
+import builtInSuite from "../../../fixtures/eval/built-in.yaml" with { type: "text" };
+import type { AgentOptions } from "../../agent/options.ts";
+import { UsageError } from "../../contract/errors.ts";
+import type { Warn } from "../../contract/event.ts";
+import type { RequestOptions } from "../../contract/model.ts";
+import { inputName, readInput } from "../../workspace/input.ts";
+import { audit } from "../check/audit.ts";
+import { type EvalPlan, planOf } from "./plan.ts";
+import { openSuiteBase } from "./suite-source.ts";
+import { requestFor } from "./trial.ts";
+
+const MAX_SUITE_MB = 2;
+
+/** Chooses the part of a suite to run. */
+export interface EvalOptions {
+  readonly repeats?: number;
+  readonly variants?: readonly string[];
+  readonly tags?: readonly string[];
+}
+
+export const readSuite = async (path: string): Promise<string> =>
+  path === "built-in" ? builtInSuite : readInput(path, MAX_SUITE_MB);
+
+/** Plans a suite's requests, and throws if the API would refuse them. It sends nothing. */
+export async function openPlan(
+  { path, text }: { path: string; text: string },
+  wanted: EvalOptions,
+  { agent, request, warn }: { agent: AgentOptions; request: RequestOptions; warn: Warn },
+): Promise<EvalPlan> {
+  const plan = narrowed(await planOf(text, inputName(path), (from) => openSuiteBase(from, path, agent, warn)), wanted);
+  refuseInvalidRequests(plan, request, inputName(path));
+  return plan;
+}
+
+function narrowed(plan: EvalPlan, wanted: EvalOptions): EvalPlan {
+  const refuseUnknown = (names: readonly string[] = [], known: string[], what: string): void => {
+    const unknown = names.find((name) => !known.includes(name));
+    if (unknown !== undefined)
+      throw new UsageError(`The suite has no ${what} ${unknown}. It has: ${[...new Set(known)].join(", ") || "none"}.`);
+  };
+  const [variantNames, tagNames] = [plan.variants.map(({ name }) => name), plan.cases.flatMap(({ tags }) => tags)];
+  refuseUnknown(wanted.variants, variantNames, "variant");
+  refuseUnknown(wanted.tags, tagNames, "tag");
+  const variants = plan.variants.filter(({ name }) => wanted.variants?.includes(name) ?? true);
+  const cases = plan.cases.filter(({ tags }) => wanted.tags?.some((tag) => tags.includes(tag)) ?? true);
+  if (variants.length === 0 || cases.length === 0) throw new UsageError("--variants and --tags each need a name.");
+  return { ...plan, variants, cases, repeats: wanted.repeats ?? plan.repeats };
+}
+
+/** A fault in the tools or settings would fail every request alike. */
+function refuseInvalidRequests({ variants, cases: [first] }: EvalPlan, options: RequestOptions, name: string): void {
+  for (const variant of variants) {
+    const body = first && requestFor(variant, first, options);
+    const { findings } = audit(JSON.parse(JSON.stringify(body)), { parallel: true });
+    const lines = findings.flatMap(({ level, place, problem, repair }) =>
+      level === "error" ? `  ${place}: ${problem} ${repair}` : [],
+    );
+    if (lines.length > 0)
+      throw new UsageError(`${name}: the API would refuse the requests of ${variant.name}.\n${lines.join("\n")}`);
+  }
+}
