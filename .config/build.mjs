@@ -1,13 +1,12 @@
 // Builds dist/: the program as one script, the launcher that runs it, and the other entry points.
 import { createHash } from "node:crypto";
-import { mkdirSync, rmSync, writeFileSync } from "node:fs";
+import { mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
 import { entries } from "./entries.mjs";
 import { licencesOf } from "./licences.mjs";
-import { lazyBuiltIns, sdkWithoutFetch, withoutDevtools } from "./plugins.mjs";
+import { requireBuiltIns } from "./plugins.mjs";
 import { emitPublicFiles } from "./publish.mjs";
-import { quickStart } from "./quick-start.mjs";
 
 process.chdir(fileURLToPath(new URL("..", import.meta.url)));
 rmSync("dist", { recursive: true, force: true });
@@ -27,31 +26,30 @@ const shared = {
 };
 const production = { "process.env.NODE_ENV": '"production"', "process.env.DEV": '"false"' };
 
-// Built as a module, since Ink has top-level awaits. With nothing left to import or export, it runs as a script,
-// which is the only kind of code that V8 caches on Node 20. What import() names is still evaluated on first use.
+// On Node 20, V8 caches the code of scripts and not of modules. Ink's top-level awaits rule out the CommonJS format,
+// so the program is built as a module that imports and exports nothing, which is also a valid function body.
+// What import() names is still evaluated on first use.
 const program = await build({
   ...shared,
   entryPoints: ["src/cli/main.ts"],
+  outfile: "dist/main.js",
   format: "esm",
-  write: false,
+  banner: { js: '(function(require,__programUrl){"use strict";' },
+  footer: { js: "})" },
+  // A cached script cannot call import(), so the external packages are loaded with require.
+  supported: { "dynamic-import": false },
   define: { ...production, "import.meta.url": "__programUrl" },
-  plugins: [lazyBuiltIns, withoutDevtools, sdkWithoutFetch, quickStart],
+  alias: { "react-devtools-core": "./.config/no-devtools.mjs" },
+  plugins: [requireBuiltIns],
 });
-const body = external.reduce(
-  (text, name) => text.replaceAll(`import("${name}")`, `__import("${name}")`),
-  program.outputFiles[0].text,
-);
-// The launcher reads it a byte to a character, which is several times quicker than decoding it.
-// esbuild has escaped everything but regular expressions.
-const ascii = body.replace(/[\x80-\uffff]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`);
-writeFileSync("dist/main.js", `(function(require,__import,__programUrl){"use strict";${ascii}\n})`);
+const digest = createHash("sha256").update(readFileSync("dist/main.js")).digest("hex");
 
 await build({
   ...shared,
   entryPoints: ["src/cli/launch.ts"],
   outfile: "dist/launch.cjs",
   format: "cjs",
-  define: { PROGRAM_DIGEST: JSON.stringify(createHash("sha256").update(body).digest("hex")) },
+  define: { PROGRAM_DIGEST: JSON.stringify(digest) },
 });
 
 const others = await build({

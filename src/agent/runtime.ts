@@ -1,4 +1,3 @@
-import type Anthropic from "@anthropic-ai/sdk";
 import type { RunTasks } from "../../tools/built-in/delegate.ts";
 import { callCapacity } from "../../tools/process/descriptors.ts";
 import { type Emit, warnVia } from "../contract/event.ts";
@@ -8,6 +7,7 @@ import type { Dispatcher } from "../dispatch/dispatcher.ts";
 import type { History } from "../loop/history.ts";
 import type { ConversationSetup } from "../loop/turn.ts";
 import { createClient } from "../model/client.ts";
+import type { Endpoint } from "../model/endpoint.ts";
 import { type ModelChoices, requestOptions } from "../model/options.ts";
 import type { Pace } from "../model/pace.ts";
 import { streamingModel } from "../model/streaming.ts";
@@ -28,7 +28,7 @@ export interface Runtime {
   readonly choices: () => ModelChoices;
   readonly approver: () => Approver | undefined;
   readonly emit: Emit;
-  readonly client: Anthropic;
+  readonly endpoint: Endpoint;
   readonly model: Model;
   /** A model port for conversations that run side by side. */
   readonly pacedModel: (pace: Pace) => Model;
@@ -45,15 +45,16 @@ export async function openRuntime(
   const { settings, choices, emit } = parts;
   const { options, config, baseUrl, concurrency } = settings;
   const client = options.client ?? createClient({ baseUrl, apiKey: options.apiKey });
+  const endpoint = { client, prices: config.prices, nameOption: settings.nameOption };
   const registry = await openRegistry(settings, warnVia(emit), () => choices().parallel, runTasks);
   const outputSchema =
     options.schema && (await import("./structured-output.ts")).outputSchemaFor(options.schema, registry, options);
   return {
     ...parts,
     choices: () => ({ ...choices(), format: outputSchema?.format }),
-    client,
-    model: streamingModel(client, config.prices),
-    pacedModel: (pace) => streamingModel(client, config.prices, pace),
+    endpoint,
+    model: streamingModel(endpoint),
+    pacedModel: (pace) => streamingModel(endpoint, pace),
     registry,
     outputSchema,
     order: new Order(),

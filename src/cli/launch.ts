@@ -2,6 +2,7 @@
 import { mkdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
+import { setFlagsFromString } from "node:v8";
 import { Script } from "node:vm";
 import { cacheFolder, PRIVATE_FILE, PRIVATE_FOLDER } from "../workspace/folders.ts";
 
@@ -15,10 +16,22 @@ const cachePath = join(cacheFolder(), `${use}-${process.version}-${process.arch}
 
 const filename = join(__dirname, "main.js");
 const cachedData = readCache();
-const script = new Script(readFileSync(filename, "latin1"), { filename, cachedData });
-// A run that failed has not got far enough to be worth learning from.
+const script = new Script(readFileSync(filename, "utf8"), { filename, cachedData });
+// A run that failed has compiled too little of the program to make a useful cache.
 if (!cachedData || script.cachedDataRejected) process.on("exit", (code) => code !== 1 && code !== 2 && saveCache());
-script.runInThisContext()(require, (name: string) => import(name), pathToFileURL(filename).href);
+skipWasmOptimization();
+script.runInThisContext()(require, pathToFileURL(filename).href);
+
+/**
+ * The HTTP parser behind `fetch` is WebAssembly. Node 20 optimizes it in the background and waits for that before it
+ * exits, which adds 140 ms to a short run. Later versions do not wait.
+ */
+function skipWasmOptimization(): void {
+  if (!process.version.startsWith("v20.")) return;
+  setFlagsFromString("--no-wasm-tier-up --no-wasm-dynamic-tiering");
+  // The code cache is saved at exit, and V8 accepts it only in a process that starts with the same flags.
+  process.prependListener("exit", () => setFlagsFromString("--wasm-tier-up --wasm-dynamic-tiering"));
+}
 
 function readCache(): Buffer | undefined {
   try {

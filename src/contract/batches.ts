@@ -29,7 +29,10 @@ export type Submission =
   | { readonly status: "accepted"; readonly id: string }
   | { readonly status: "too-large" | "refused"; readonly error: Error };
 
+/** The kind of a failure that may not happen again in another batch. Saved jobs hold this value, so it cannot change. */
+export const TRANSIENT = "passing";
+
 export type BatchResult =
   | { readonly kind: "reply"; readonly reply: Reply }
-  /** `passing`: the same request may well succeed in another batch. None of these is billed. */
-  | { readonly kind: "passing" | "too-long" | "failed"; readonly message: string };
+  /** None of these is billed. */
+  | { readonly kind: typeof TRANSIENT | "too-long" | "failed"; readonly message: string };

@@ -5,9 +5,7 @@ import { promptTokens, type Usage } from "../contract/usage.ts";
 import { withBoundedInput } from "./bounded-input.ts";
 import { type ReportedUsage, usageOf } from "./cost.ts";
 import type { ModelFacts } from "./models.ts";
-
-/** The stream ended early or made no sense. Another attempt may go better. */
-export class BrokenStreamError extends Error {}
+import { BrokenStreamError } from "./sdk-errors.ts";
 
 /**
  * Builds a reply from stream events. The SDK's own accumulator is not used because it repairs cut JSON, so that
@@ -17,8 +15,9 @@ export class Assembler {
   readonly #watcher: ReplyWatcher;
   readonly #facts: ModelFacts;
   readonly #content: Block[] = [];
-  /** The JSON so far of each call whose input is not known to be whole. */
+  /** For each call whose input may still be incomplete, the JSON that has arrived, by block index. */
   readonly #open = new Map<number, string>();
+  /** How many blocks the watcher has been given, and how many the stream has closed. */
   #announced = 0;
   #closed = 0;
   #usage: ReportedUsage = {};
@@ -82,6 +81,7 @@ export class Assembler {
       if (this.#open.size > 0) throw new BrokenStreamError("A call's input was not valid JSON");
     }
     const { usage } = this;
+    // With server tools the final usage adds up several rounds, so only the first count measures the prompt.
     const summed = this.#content.some(({ type }) => type === "server_tool_use") || usage.web_search_requests > 0;
     const contextTokens = (summed ? this.#promptTokens : promptTokens(usage)) + usage.output_tokens;
     const content = this.#content.flatMap((block) =>

@@ -1,17 +1,17 @@
-import { APIError } from "@anthropic-ai/sdk/core/error";
 import type { MessageBatchResult } from "@anthropic-ai/sdk/resources/messages";
-import type { BatchResult } from "../contract/batches.ts";
-import { TooLongError } from "../contract/errors.ts";
+import { type BatchResult, TRANSIENT } from "../contract/batches.ts";
 import type { Block } from "../contract/model.ts";
 import { promptTokens } from "../contract/usage.ts";
 import { withBoundedInput } from "./bounded-input.ts";
 import { usageOf } from "./cost.ts";
-import { explain, PASSING_TYPES } from "./failures.ts";
+import { isTooLong } from "./failures.ts";
 import type { ModelFacts } from "./models.ts";
+import { TRANSIENT_TYPES } from "./retry.ts";
+import { apiFailureOf } from "./sdk-errors.ts";
 
 export const BATCH_DISCOUNT = 0.5;
 
-/** One line of a batch's results, in our terms. */
+/** Converts one line of a Message Batch's results. */
 export function batchResultOf(result: MessageBatchResult, facts: ModelFacts): BatchResult {
   switch (result.type) {
     case "succeeded": {
@@ -35,16 +35,14 @@ export function batchResultOf(result: MessageBatchResult, facts: ModelFacts): Ba
     case "errored": {
       const { type, message } = result.error.error;
       const text = `The batch gave ${type}: ${message.replace(/\.?$/, ".")}`;
-      if (PASSING_TYPES.includes(type)) return { kind: "passing", message: text };
-      const error = explain(APIError.generate(400, result.error, undefined, new Headers()));
-      return error instanceof TooLongError
-        ? { kind: "too-long", message: error.message }
-        : { kind: "failed", message: text };
+      if (TRANSIENT_TYPES.includes(type)) return { kind: TRANSIENT, message: text };
+      const failure = { ...apiFailureOf(result.error, message), status: 400 };
+      return isTooLong(failure) ? { kind: "too-long", message: failure.reason } : { kind: "failed", message: text };
     }
     case "expired":
-      return { kind: "passing", message: "The batch expired before this request had its turn." };
+      return { kind: TRANSIENT, message: "The batch expired before this request had its turn." };
     default:
-      // Somebody canceled it on purpose, so it is not sent again unasked.
+      // Somebody canceled the batch on purpose, so the request is not sent again automatically.
       return { kind: "failed", message: `The request was ${result.type} in its batch.` };
   }
 }

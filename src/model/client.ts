@@ -1,11 +1,9 @@
 import Anthropic from "@anthropic-ai/sdk";
 import { UsageError } from "../contract/errors.ts";
-import { httpFetch } from "./transport.ts";
 
 /** The API holds back a long argument until it is whole, so a healthy stream can be silent for minutes. */
 const IDLE_SECONDS = 300;
 
-/** The SDK's client with its retries off: ours also cover streams that have begun, and show their waits. */
 export function createClient({ baseUrl, apiKey }: { baseUrl?: string; apiKey?: string }): Anthropic {
   const seconds = Number(process.env.PARALLEL_AGENT_IDLE_TIMEOUT_S || IDLE_SECONDS);
   if (!(seconds > 0)) throw new UsageError("PARALLEL_AGENT_IDLE_TIMEOUT_S must be a number of seconds above 0.");
@@ -20,8 +18,6 @@ export function createClient({ baseUrl, apiKey }: { baseUrl?: string; apiKey?: s
   return new Anthropic({
     baseURL: baseUrl,
     apiKey,
-    fetch: httpFetch,
-    maxRetries: 0,
     timeout,
     streamIdleTimeout: timeout,
   });

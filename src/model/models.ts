@@ -2,7 +2,7 @@ import type { Price } from "../contract/usage.ts";
 
 export const DEFAULT_MODEL = "claude-opus-5";
 
-/** What the API does not report about a model, or what is not worth a request to learn. */
+/** The limits and prices of a model. The API reports no prices, and asking it for the limits would delay the start. */
 export interface ModelFacts {
   readonly price?: Price;
   readonly contextWindow: number;
@@ -38,7 +38,7 @@ const MODELS: Record<string, ModelFacts> = {
 
 export const KNOWN_MODELS = Object.keys(MODELS).map((name) => `claude-${name}`);
 
-/** `prices` are the user's, by model id, and replace ours. An unknown model is taken to be a modest one. */
+/** `prices` are the user's, by model id, and replace ours. An unknown model gets a small window and no price. */
 export function factsOf(model: string, prices: Readonly<Record<string, Price>> = {}): ModelFacts {
   const name = /^claude-(\w+-[\d-]+?)(-\d{8})?$/.exec(model)?.[1] ?? "";
   const facts = MODELS[name] ?? { contextWindow: 200_000, thinks: false };

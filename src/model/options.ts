@@ -15,7 +15,7 @@ export interface ModelChoices {
   readonly format?: OutputConfig["format"];
 }
 
-/** Whatever was not chosen is left out, which every model accepts. */
+/** A setting that the user did not choose is left out of the request, because every model accepts that. */
 export function requestOptions(choices: ModelChoices, isFirst: boolean): RequestOptions {
   const { model, maxTokens, effort, format, showThinking } = choices;
   const tool_choice = toolChoice(choices, isFirst);
@@ -43,7 +43,7 @@ export function checkForceable(
 function toolChoice({ toolChoice: choice = "auto", parallel }: ModelChoices, isFirst: boolean): ToolChoice | undefined {
   if (choice === "none") return { type: "none" };
   const serial = parallel ? {} : { disable_parallel_tool_use: true };
-  // Forced on every request, the model could never end its turn.
+  // Only the first request forces a tool. If every request did, the model could never end its turn.
   if (isFirst && isForced(choice))
     return choice === "any" ? { type: "any", ...serial } : { type: "tool", name: choice, ...serial };
   return parallel ? undefined : { type: "auto", ...serial };

@@ -20,7 +20,7 @@ export function requestedWait(headers: Pick<Headers, "get"> | undefined): number
   return waits.find((ms) => ms >= 0);
 }
 
-/** A wait of some minutes or more, in words. */
+/** Puts a wait of some minutes or more into words. */
 export function describeWait(ms: number): string {
   if (ms > 365 * 86_400_000) return "more than a year";
   const [unit, size] = UNITS.find(([, size]) => ms >= 2 * size) ?? UNITS[2];

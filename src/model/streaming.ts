@@ -1,14 +1,16 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import type Anthropic from "@anthropic-ai/sdk";
 import type { Model } from "../contract/model.ts";
-import type { Price } from "../contract/usage.ts";
 import { Assembler } from "./assemble.ts";
-import { explain, retryAfter } from "./failures.ts";
+import { type Endpoint, NO_SDK_RETRIES } from "./endpoint.ts";
+import { explain } from "./failures.ts";
 import { factsOf } from "./models.ts";
 import type { Pace } from "./pace.ts";
+import { planRetry } from "./retry.ts";
+import { failureOf, readStream } from "./sdk-errors.ts";
 
 /** The model port on the streaming Messages API. Conversations that run side by side share a `pace`. */
-export function streamingModel(client: Anthropic, prices?: Readonly<Record<string, Price>>, pace?: Pace): Model {
+export function streamingModel(endpoint: Endpoint, pace?: Pace): Model {
+  const { client, prices } = endpoint;
   return {
     async send(body, watcher) {
       const { signal, emit } = watcher;
@@ -17,8 +19,8 @@ export function streamingModel(client: Anthropic, prices?: Readonly<Record<strin
         await pace?.enter(signal);
         const assembler = new Assembler(watcher, factsOf(body.model, prices));
         try {
-          const stream = await client.messages.create({ ...body, stream: true }, { signal });
-          for await (const event of stream) {
+          const stream = await client.messages.create({ ...body, stream: true }, { ...NO_SDK_RETRIES, signal });
+          for await (const event of readStream(stream)) {
             assembler.take(event);
             pace?.warm();
           }
@@ -26,15 +28,16 @@ export function streamingModel(client: Anthropic, prices?: Readonly<Record<strin
           pace?.leave(true);
           return reply;
         } catch (error) {
-          const retry = retryAfter(error, failures + 1);
+          const failure = failureOf(error);
+          const retry = planRetry(failure, failures + 1);
           if (retry?.rateLimited) pace?.slow(retry.waitMs);
           pace?.leave(false);
-          // While other requests get through, a 429 only says that it was not this one's turn.
+          // A 429 does not count against this request's retries as long as other requests are getting through.
           if (!retry?.rateLimited || pace?.replies === repliesSeen) failures++;
           repliesSeen = pace?.replies;
           await watcher.onAbandon?.(assembler.usage);
           signal.throwIfAborted();
-          if (!retry) throw explain(error);
+          if (!retry) throw explain(failure, endpoint);
           emit({ type: "retry", attempt, waitMs: retry.waitMs, reason: retry.reason });
           await sleep(retry.waitMs, undefined, { signal });
         }

@@ -21,9 +21,9 @@ async function withFault(route, spoil) {
     isSpoiled = true;
     return spoil(await response.text());
   };
-  const client = new Anthropic({ apiKey: "dummy", baseURL: server.url, maxRetries: 0, fetch: faulty });
+  const client = new Anthropic({ apiKey: "dummy", baseURL: server.url, fetch: faulty });
   const ticket = { token: "t", count: 2, at: Date.now(), model: "claude-opus-5" };
-  return { server, ticket, service: new MessageBatches(client, undefined, () => {}) };
+  return { server, ticket, service: new MessageBatches({ client, nameOption: String }, () => {}) };
 }
 
 test("a batch whose confirmation was lost on the way is found, not made twice", async () => {

@@ -63,7 +63,10 @@ test.each([
     return index < 10 ? RATE_LIMITED(1) : "ok";
   });
   onTestFinished(() => server.close());
-  const model = streamingModel(createClient({ baseUrl: server.url, apiKey: "dummy" }), undefined, pace);
+  const model = streamingModel(
+    { client: createClient({ baseUrl: server.url, apiKey: "dummy" }), nameOption: String },
+    pace,
+  );
   const body = { model: "claude-opus-5", max_tokens: 9, messages: [{ role: "user", content: "hi" }] };
   const [settled] = await Promise.allSettled([model.send(body, { signal: new AbortController().signal, emit() {} })]);
   expect(settled.status).toBe(status);

@@ -2,9 +2,10 @@ import { existsSync, readdirSync, readFileSync } from "node:fs";
 import Anthropic from "@anthropic-ai/sdk";
 import { describe, expect, test } from "vitest";
 import { TooLongError } from "../../src/contract/errors.ts";
-import { Assembler, BrokenStreamError } from "../../src/model/assemble.ts";
+import { Assembler } from "../../src/model/assemble.ts";
 import { explain } from "../../src/model/failures.ts";
 import { factsOf } from "../../src/model/models.ts";
+import { BrokenStreamError, failureOf } from "../../src/model/sdk-errors.ts";
 import { sandbox } from "../support/sandbox.ts";
 import { agentIn } from "../support/talk.ts";
 
@@ -82,7 +83,11 @@ describe.skipIf(names.length === 0)("recorded streams", () => {
   test("of the recorded 400s, only the one for a long prompt calls for a summary", async () => {
     const errors = readdirSync(FOLDER).filter((name) => name.startsWith("400-"));
     const explained = await Promise.all(
-      errors.map((name) => clientFor(load(name), 400).messages.create(REQUEST).catch(explain)),
+      errors.map((name) =>
+        clientFor(load(name), 400)
+          .messages.create(REQUEST)
+          .catch((error) => explain(failureOf(error), { nameOption: String })),
+      ),
     );
     expect(errors.filter((_, index) => explained[index] instanceof TooLongError)).toEqual(["400-prompt-too-long.json"]);
   });

@@ -23,7 +23,7 @@ export async function checkLive(flags: CheckFlags): Promise<void> {
   const average = callsPerReply({ calls: batches.reduce((a, b) => a + b, 0), repliesWithCalls: batches.length });
   const ok = verdicts.every((finding) => finding.ok);
   // The rest of a gateway's address may hold a token.
-  const server = new URL(agent.runtime.client.baseURL).origin;
+  const server = new URL(agent.runtime.endpoint.client.baseURL).origin;
   const data = {
     ok,
     model,

@@ -41,9 +41,9 @@ export async function map(template: string, flags: MapFlags): Promise<void> {
   if (!hasTools && (flags.batchTool || flags.toolChoice))
     throw new UsageError("map offers no tools unless --tools names them.");
   const agent = await createAgent({ ...options, exactTools: hasTools ? undefined : [], onEvent: emit });
-  const { settings, client } = agent.runtime;
+  const { settings, endpoint } = agent.runtime;
   try {
-    const service = new MessageBatches(client, settings.config.prices, emit, flags);
+    const service = new MessageBatches(endpoint, emit, flags);
     const { ledger, target } = await openState({
       ...flags,
       ...plan,

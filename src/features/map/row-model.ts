@@ -1,3 +1,4 @@
+import { TRANSIENT } from "../../contract/batches.ts";
 import { SuspendedError, TooLongError } from "../../contract/errors.ts";
 import type { Block, Model, Reply, ReplyWatcher, RequestBody } from "../../contract/model.ts";
 import { promptTokens } from "../../contract/usage.ts";
@@ -32,7 +33,7 @@ export function rowModel(context: RowContext, row: Row, progress: RowProgress): 
     const isSummary = given.system === undefined;
     const result = isSummary ? undefined : collected;
     collected = undefined;
-    progress.misses = result?.kind === "passing" ? (progress.misses ?? 0) + 1 : undefined;
+    progress.misses = result?.kind === TRANSIENT ? (progress.misses ?? 0) + 1 : undefined;
     if (result?.kind === "reply") return result.reply;
     if (result?.kind === "too-long") throw new TooLongError(result.message);
     if (result && (result.kind === "failed" || progress.misses === MAX_MISSES)) throw new Error(result.message);
