@@ -29,3 +29,9 @@ export const SANDBOX_MARK = " [sandbox]";
 /** What follows the tool's name or the command, if the call runs in the sandbox. */
 export const sandboxMark = ({ footprint }: { footprint?: { sandboxed?: true } }): string =>
   footprint?.sandboxed ? SANDBOX_MARK : "";
+
+/** Rounds a count of tokens for a narrow column, as in `12.3k tokens`. */
+export function formatTokens(count: number): string {
+  if (count < 1000) return formatCount(count, "token");
+  return count < 999_950 ? `${(count / 1000).toFixed(1)}k tokens` : `${(count / 1e6).toFixed(1)}M tokens`;
+}

@@ -6,6 +6,7 @@ import { isDumb } from "../text/visible.ts";
 import { type ActivityOptions, activityLines } from "../view/activity.ts";
 import { ConversationView, type ScrollbackItem } from "../view/conversation-view.ts";
 import { scrollbackLines } from "../view/scrollback-lines.ts";
+import { TASK_LIST_HEIGHT } from "../view/task-lines.ts";
 import { layOutFrame } from "./frame.tsx";
 import { dumbScreen, liveScreen, type Screen } from "./screen.ts";
 import { type Paint, painter, type Theme } from "./theme.ts";
@@ -21,6 +22,7 @@ export interface DisplayOptions {
   isAnimated(): boolean;
 }
 
+const RUNNING_CALLS_HEIGHT = 4;
 const FRAME_MS = 33;
 const TICK_MS = 100;
 /** During a drag, tmux reports a new size only every 250 ms, so a shorter pause does not mean that the drag is over. */
@@ -61,6 +63,12 @@ export class Display {
 
   get callsRunning(): boolean {
     return this.conversation.batch.by.running.size > 0;
+  }
+
+  /** How many rows the running calls or tasks need while a gate or the inspector is open. */
+  get activityHeight(): number {
+    if (!this.callsRunning) return 0;
+    return this.conversation.batch.tasks.size > 0 ? TASK_LIST_HEIGHT : RUNNING_CALLS_HEIGHT;
   }
 
   readonly listen = (event: AgentEvent, at: number): void => {

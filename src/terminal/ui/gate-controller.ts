@@ -1,5 +1,5 @@
-import { now } from "../../contract/event.ts";
 import type { Answer, Approver, Question } from "../../contract/gate.ts";
+import { type AnswerGuard, keyboardGuard, REPEAT_GAP_MS } from "../input/answer-guard.ts";
 import type { Key } from "../input/keys.ts";
 import { keyHints, type Panel, type Size, span } from "../text/line.ts";
 import { isDumb } from "../text/visible.ts";
@@ -8,21 +8,30 @@ import { gateBody, gatePanel } from "../view/gate-lines.ts";
 import type { Display } from "./display.ts";
 import type { LiveAreaProps } from "./live-area.tsx";
 
-const QUIET_MS = 500;
+export interface GateOptions {
+  root(): string;
+  hasDraft?(): boolean;
+  readonly guard?: AnswerGuard;
+}
+
+interface OpenGate {
+  readonly gate: Gate;
+  close(answers: readonly Answer[]): void;
+}
 
 /** Opens a gate for each set of questions, and decides which keys are meant for it. */
 export class GateController implements Approver {
   readonly #display: Display;
-  readonly #root: () => string;
-  readonly #hasDraft: () => boolean;
-  #open: { readonly gate: Gate; settle(answers: readonly Answer[]): void } | undefined;
-  #typedAt = -Infinity;
-  #armTimer: NodeJS.Timeout | undefined;
+  readonly #options: GateOptions;
+  readonly #guard: AnswerGuard;
+  #open: OpenGate | undefined;
+  /** An approval that takes effect unless another key follows at once, which would show that it is being held. */
+  #pending: { readonly key: Key; readonly timer: NodeJS.Timeout } | undefined;
 
-  constructor(display: Display, root: () => string, hasDraft = (): boolean => false) {
-    this.#hasDraft = hasDraft;
+  constructor(display: Display, options: GateOptions) {
     this.#display = display;
-    this.#root = root;
+    this.#options = options;
+    this.#guard = options.guard ?? keyboardGuard;
   }
 
   get isOpen(): boolean {
@@ -36,23 +45,23 @@ export class GateController implements Approver {
 
   ask(questions: readonly Question[], signal: AbortSignal): Promise<readonly Answer[]> {
     if (signal.aborted) return Promise.resolve([]);
-    const { rows } = this.#display.conversation.batch;
-    const gate = new Gate(questions.map((question) => ({ ...question, number: rows.get(question.call.id)?.number })));
+    const gate = new Gate(questions.map((question) => ({ ...question, number: this.#numberOf(question) })));
     return new Promise((resolve) => {
-      const abandon = (): void => settle([]);
-      const settle = (answers: readonly Answer[]): void => {
-        signal.removeEventListener("abort", abandon);
-        clearTimeout(this.#armTimer);
+      const withdraw = (): void => close([]);
+      const close = (answers: readonly Answer[]): void => {
+        signal.removeEventListener("abort", withdraw);
+        this.#takePending();
         this.#open = undefined;
+        this.#guard.gateClosed();
         this.#display.drawSoon();
         resolve(answers);
       };
-      signal.addEventListener("abort", abandon);
-      this.#open = { gate, settle };
+      signal.addEventListener("abort", withdraw);
+      this.#open = { gate, close };
+      this.#guard.gateOpened();
       // A user with an unsent draft may only have paused, and so gets the same half second to notice the gate.
-      if (this.#hasDraft()) this.#typedAt = now();
+      if (this.#options.hasDraft?.()) this.#guard.typed();
       if (isDumb()) this.#printWhole(gate);
-      this.#drawWhenArmed();
       // The gate is drawn at once, so that no key can answer it before it is on the screen.
       this.#display.draw();
     });
@@ -60,53 +69,89 @@ export class GateController implements Approver {
 
   /** Handles keys that arrived together, and returns those that were not meant for the gate. */
   offer(keys: readonly Key[]): readonly Key[] {
-    const gate = this.#open?.gate;
-    const rest = gate ? this.#filterKeys(gate, keys) : keys;
-    if (rest.length > 0 || gate?.answers) this.noteTyping();
-    if (gate?.answers) {
-      const { saved } = gate;
-      const unsaved = gate.granted.filter((rule) => !saved.includes(rule));
-      const tell = (text: string): void => this.#display.print({ kind: "info", text });
-      if (unsaved.length > 0) tell(`Allowed for this conversation: ${unsaved.join(", ")}`);
-      if (saved.length > 0) tell(`Allowed in this workspace from now on (see /rules): ${saved.join(", ")}`);
-      this.#open?.settle(gate.answers);
-    }
+    // Many people press Enter after `y` out of habit.
+    if (this.#pending && keys.every(({ name }) => name === "enter")) return [];
+    const all = [...this.#takePending(), ...keys];
+    const rest = this.#open ? this.#filterKeys(this.#open.gate, all) : all;
+    if (rest.length > 0) this.noteTyping();
+    this.#closeIfAnswered();
     return rest;
   }
 
   /** Records that the user is typing, so that the gate takes no answer until they pause. */
   noteTyping(): void {
-    this.#typedAt = now();
-    if (this.#open) this.#drawWhenArmed();
+    this.#guard.typed();
   }
 
-  get #armed(): boolean {
-    // A gate that opens during a resize is not on the screen yet.
-    return now() - this.#typedAt >= QUIET_MS && !this.#display.isResizing;
+  #numberOf({ call, task }: Question): string | undefined {
+    const { rows, tasks } = this.#display.conversation.batch;
+    return task ? tasks.get(task.id)?.label : rows.get(call.id)?.number.toString();
   }
 
   #filterKeys(gate: Gate, keys: readonly Key[]): readonly Key[] {
     if (gate.reason) return keys.filter((key) => !gate.answers && !gate.navigate(key) && !gate.press(key));
     const key = loneKey(keys);
-    if (key && this.#armed && gate.press(key)) return [];
-    return keys.filter((other) => !gate.navigate(other));
+    return key && this.#tryAnswer(gate, key) ? [] : keys.filter((other) => !gate.navigate(other));
   }
 
-  #drawWhenArmed(): void {
-    clearTimeout(this.#armTimer);
-    if (!this.#armed) this.#armTimer = setTimeout(() => this.#display.draw(), this.#typedAt + QUIET_MS + 5 - now());
+  #tryAnswer(gate: Gate, key: Key): boolean {
+    const isApproval = gate.isApproval(key);
+    const wait = isApproval ? this.#guard.approvalWait : this.#guard.typingWait;
+    // A gate that opens during a resize is not on the screen yet.
+    if (wait > 0 || this.#display.isResizing) return false;
+    if (!isApproval || !this.#guard.mayBeRepeat) return this.#press(gate, key);
+    const confirm = (): void => {
+      this.#pending = undefined;
+      this.#press(gate, key);
+      this.#closeIfAnswered();
+      this.#display.draw();
+    };
+    this.#pending = { key, timer: setTimeout(confirm, REPEAT_GAP_MS) };
+    return true;
+  }
+
+  #press(gate: Gate, key: Key): boolean {
+    const isApproval = gate.isApproval(key);
+    const isTaken = gate.press(key);
+    if (isTaken) this.#guard.keyTaken(isApproval);
+    return isTaken;
+  }
+
+  /** Cancels the pending approval, and returns its key. */
+  #takePending(): Key[] {
+    const pending = this.#pending;
+    clearTimeout(pending?.timer);
+    this.#pending = undefined;
+    return pending ? [pending.key] : [];
+  }
+
+  #closeIfAnswered(): void {
+    const open = this.#open;
+    if (!open?.gate.answers) return;
+    const { saved, granted, answers } = open.gate;
+    const unsaved = granted.filter((rule) => !saved.includes(rule));
+    const tell = (text: string): void => this.#display.print({ kind: "info", text });
+    if (unsaved.length > 0) tell(`Allowed for this conversation: ${unsaved.join(", ")}`);
+    if (saved.length > 0) tell(`Allowed in this workspace from now on (see /rules): ${saved.join(", ")}`);
+    open.close(answers);
   }
 
   #panel(gate: Gate, size: Size): Panel {
-    if (!isDumb() || gate.reason) return gatePanel(gate, { root: this.#root(), armed: this.#armed }, size);
+    this.#guard.questionShown();
+    const wait = this.#guard.approvalWait;
+    // The keys appear in a later frame, once they work.
+    if (wait > 0) this.#display.drawSoon(wait + 5);
+    const waitHint = this.#guard.typingWait < wait ? "New question: read it first" : "Pause typing to answer";
+    if (!isDumb() || gate.reason)
+      return gatePanel(gate, { root: this.#options.root(), armed: wait === 0, waitHint }, size);
     const subject = gate.selected === undefined ? "" : ` #${gate.shown[0]?.number}`;
-    return { lines: [[span(this.#armed ? `Approve${subject}? [y/n/a/w/r/s]` : "Pause typing to answer")]] };
+    return { lines: [[span(wait === 0 ? `Approve${subject}? [y/n/a/w/r/s]` : waitHint)]] };
   }
 
   /** A dumb terminal cannot scroll a panel, so the whole gate is printed. */
   #printWhole(gate: Gate): void {
     const { width } = this.#display.size;
-    const { lines, rules } = gateBody(gate, this.#root(), width);
+    const { lines, rules } = gateBody(gate, this.#options.root(), width);
     const keys = keyHints(
       { y: "approve", n: "deny", a: "always", w: "always, saved", r: "deny with reason", s: "select" },
       width,

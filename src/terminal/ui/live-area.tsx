@@ -7,22 +7,29 @@ export interface LiveAreaProps {
   readonly size: Size;
   /** The turn under way. */
   readonly activity: (size: Size) => readonly Line[];
-  readonly callsRunning: boolean;
+  /** The most rows that the activity keeps above a long card. */
+  readonly activityHeight: number;
   /** The gate or the inspector. */
   readonly card?: { readonly tone: Style; readonly panel: (size: Size) => Panel };
   /** The prompt, and the lines under it. */
   readonly prompt?: Panel;
 }
 
-/** The rows that a running batch keeps above a long card, for its counts and its running calls. */
-const MIN_ACTIVITY_HEIGHT = 5;
+/** With fewer rows than this, the card needs them all. */
+const MIN_SHARED_HEIGHT = 18;
 
 /** Shares out the window's height: first the prompt, then the card, then the activity. */
-export function LiveArea({ size: { width, height }, activity, callsRunning, card, prompt }: LiveAreaProps): ReactNode {
+export function LiveArea({
+  size: { width, height },
+  activity,
+  activityHeight,
+  card,
+  prompt,
+}: LiveAreaProps): ReactNode {
   const taken = (panel?: Panel): number => (panel?.lines.length ? panel.lines.length + 1 : 0);
   const room = height - taken(prompt);
   const reserved =
-    card && callsRunning && room >= 18 ? taken({ lines: activity({ width, height: MIN_ACTIVITY_HEIGHT - 1 }) }) : 0;
+    card && room >= MIN_SHARED_HEIGHT ? taken({ lines: activity({ width, height: activityHeight }) }) : 0;
   const panel = card?.panel({ width: width - CARD_MARGIN, height: room - reserved - 1 });
   const lines = activity({ width, height: room - taken(panel) - 1 });
   return (

@@ -8,7 +8,7 @@ import { formatCount } from "../text/format.ts";
 import { clip, type Line, lastOf, type Panel, type Size, span } from "../text/line.ts";
 import { isDumb } from "../text/visible.ts";
 import { helpLines } from "../view/help.ts";
-import { callDetail, Inspector } from "../view/inspector.ts";
+import { Inspector, pageLines, pagesOf } from "../view/inspector.ts";
 import { statusLines } from "../view/status-line.ts";
 import type { Display } from "./display.ts";
 import { GateController } from "./gate-controller.ts";
@@ -28,7 +28,7 @@ const AS_MESSAGE = "To send this as a message, put a space before it.";
 
 /** These act on the screen alone, so they need not wait for a turn to end. */
 const OWN_COMMANDS: readonly CommandInfo[] = [
-  { name: "show", argument: "[N]", description: "Show the full input and output of call #N" },
+  { name: "show", argument: "[N]", description: "Show call #N in full, or a task such as 4.2" },
   { name: "help", description: "List commands and keys" },
   { name: "exit", description: "Leave" },
 ];
@@ -53,7 +53,7 @@ export class Repl {
     const history = new PromptHistory(options.historyFile, (text) => display.print({ kind: "warning", text }));
     this.#commands = [...options.commands, ...OWN_COMMANDS];
     this.#prompt = new Prompt({ history, commands: this.#commands, root, submit: (text) => this.#submit(text) });
-    this.gates = new GateController(display, root, () => this.#prompt.draft.text !== "");
+    this.gates = new GateController(display, { root, hasDraft: () => this.#prompt.draft.text !== "" });
     this.queue = new SubmissionQueue(agent, display, (texts) => this.#prompt.restore(texts));
   }
 
@@ -74,7 +74,7 @@ export class Repl {
       <LiveArea
         size={size}
         activity={(room) => this.#display.activity(room, { hint, asking })}
-        callsRunning={this.#display.callsRunning}
+        activityHeight={this.#display.activityHeight}
         card={card}
         prompt={card ? this.#promptUnderCard(size) : this.#fullPrompt(size)}
       />
@@ -126,14 +126,16 @@ export class Repl {
     const display = this.#display;
     const { calls } = display.conversation;
     const { root } = this.#agent.status();
-    const row = argument ? calls.find(({ number }) => number === Number(argument.replace(/^#/, ""))) : calls.at(-1);
+    const wanted = argument.replace(/^#/, "") || String(calls.at(-1)?.number);
+    const page = pagesOf(calls).find(({ label }) => label === wanted);
+    const task = calls.findLast(({ tasks }) => tasks.length > 0)?.tasks[0];
     const text =
       calls.length > 0
-        ? `Give a call's number, from ${calls[0]?.number} to ${calls.at(-1)?.number}.`
+        ? `Give a call's number, from ${calls[0]?.number} to ${calls.at(-1)?.number}${task ? `, or a task's, such as ${task.label}` : ""}.`
         : "There are no calls to show yet.";
-    if (!row) display.print({ kind: "warning", text });
-    else if (isDumb()) display.print({ kind: "lines", lines: callDetail(row, root, display.size.width) });
-    else this.#inspector = new Inspector(calls, row.number, root);
+    if (!page) display.print({ kind: "warning", text });
+    else if (isDumb()) display.print({ kind: "lines", lines: pageLines(page, root, display.size.width) });
+    else this.#inspector = new Inspector(calls, page.label, root);
   }
 
   #fullPrompt({ width, height }: Size): Panel {

@@ -7,6 +7,7 @@ import { liveBatch } from "./batch-lines.ts";
 import { spinner } from "./call-lines.ts";
 import type { ConversationView } from "./conversation-view.ts";
 import { thinkingLines } from "./scrollback-lines.ts";
+import { TASK_LIST_HEIGHT, taskLines } from "./task-lines.ts";
 
 export interface ActivityOptions {
   readonly at: number;
@@ -19,6 +20,7 @@ export interface ActivityOptions {
 }
 
 const THINKING_LINES = 4;
+const CALL_LINES_ABOVE_TASKS = 5;
 
 /** Draws the running turn in at most `height` lines. The calls get their room first, and the text gets the rest. */
 export function activityLines(
@@ -33,8 +35,15 @@ export function activityLines(
   // So a batch that is folded anyway takes only half the height, which leaves room for every row to wrap.
   const most = Math.ceil(height * 0.7);
   const wanted = conversation.batch.rows.size < most ? most : Math.floor(height / 2);
-  const batchHeight = Math.min(Math.max(8, wanted), height - after(phase));
-  const batch = liveBatch(conversation.batch, { width, height: batchHeight }, at);
+  const available = height - after(phase);
+  // Tasks say more than the row of the call that started them, so they get their room first.
+  const taskHeight = Math.min(available, Math.max(TASK_LIST_HEIGHT, Math.floor(height / 2)));
+  const tasks = taskLines([...conversation.batch.tasks.values()], { width, height: taskHeight }, at);
+  const batchHeight = Math.min(
+    tasks.length > 0 ? CALL_LINES_ABOVE_TASKS : Math.max(8, wanted),
+    available - tasks.length,
+  );
+  const batch = [...liveBatch(conversation.batch, { width, height: batchHeight }, at), ...tasks];
   const room = height - after(phase) - after(batch);
   const words =
     renderText && room > 0

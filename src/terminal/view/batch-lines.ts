@@ -2,13 +2,11 @@ import { kindOf } from "../../contract/footprint.ts";
 import { formatCount, formatDuration } from "../text/format.ts";
 import { clip, DOT, type Line, pack, type Size, spaces, span } from "../text/line.ts";
 import type { BatchView, CallRow, CallStatus } from "./batch-view.ts";
-import { callLine, gridFor, noteOf, STATUS_MARKS, spinner } from "./call-lines.ts";
+import { callLine, gridFor, MAX_ROW_WIDTH, noteOf, STATUS_MARKS, spinner } from "./call-lines.ts";
 
 const STATES: readonly CallStatus[] = ["running", "asking", "waiting", "done", "failed", "denied", "skipped"];
 const BY_URGENCY: readonly CallStatus[] = ["running", "failed", "asking", "denied", "waiting", "skipped", "done"];
 const RECORD_HEIGHT = 16;
-/** In a wider row it is hard to see which bar belongs to which call. */
-const MAX_ROW_WIDTH = 99;
 
 /** A batch under way, in at most `height` lines. */
 export function liveBatch(batch: BatchView, { width, height }: Size, at: number): Line[] {

@@ -1,17 +1,17 @@
 import { type CallId, type CallInfo, type CallState, hasEnded } from "../../contract/call.ts";
+import type { TaskView, TrackedCall } from "./task-view.ts";
 
 export type CallStatus = CallState["status"];
 
 /** A call and its progress. `known`, `started` and `ended` are times on its batch's clock. */
-export interface CallRow {
+export interface CallRow extends TrackedCall {
   /** Counts up through the conversation, so that a person can name the call. */
   readonly number: number;
-  readonly call: CallInfo;
-  state: CallState;
   known: number;
   started?: number;
   ended?: number;
-  progress?: string;
+  /** The tasks that a `delegate` call has started. */
+  readonly tasks: TaskView[];
   /** Set for a call that fans out. Its children do the work, so only they are counted and summed. */
   hasChildren?: boolean;
 }
@@ -29,6 +29,8 @@ export class BatchView {
     skipped: new Set(),
     denied: new Set(),
   };
+  /** The tasks of all its calls, by their id. */
+  readonly tasks = new Map<string, TaskView>();
   /** The sum of the calls' own times. */
   sumMs = 0;
   /** The calls that started before their reply had ended. */
@@ -53,7 +55,7 @@ export class BatchView {
   }
 
   add(call: CallInfo, number: number, at: number): CallRow {
-    const row: CallRow = { number, call, state: { status: "waiting", on: [] }, known: this.#advance(at) };
+    const row: CallRow = { number, call, state: { status: "waiting", on: [] }, known: this.#advance(at), tasks: [] };
     this.rows.set(call.id, row);
     this.by.waiting.add(row);
     const parent = call.parent === undefined ? undefined : this.rows.get(call.parent);

@@ -28,7 +28,9 @@ export const STATUS_MARKS: Record<CallStatus, { readonly sign: string; readonly 
 
 const TIME_WIDTH = 7;
 /** Text is cut to this length before it is measured. No row can show more. */
-const MAX_TEXT_LENGTH = 400;
+export const MAX_TEXT_LENGTH = 400;
+/** In a wider row it is hard to see which bar belongs to which call. */
+export const MAX_ROW_WIDTH = 99;
 
 export function gridFor(
   batch: BatchView,

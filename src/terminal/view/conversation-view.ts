@@ -1,7 +1,10 @@
 import { hasEnded } from "../../contract/call.ts";
 import type { AgentEvent, Citation, TurnOutcome } from "../../contract/event.ts";
+import type { TaskInfo } from "../../contract/task.ts";
 import type { Line } from "../text/line.ts";
 import { BatchView, type CallRow } from "./batch-view.ts";
+import { taskTitle } from "./task-lines.ts";
+import { TaskView } from "./task-view.ts";
 
 /** Something that can no longer change, and is written to the scrollback once. */
 export type ScrollbackItem =
@@ -72,6 +75,15 @@ export class ConversationView {
         if (row) row.progress = event.line;
         break;
       }
+      case "task":
+        this.#addTask(event.task);
+        break;
+      case "task_event":
+        this.#applyToTask(event.task, event.event, at);
+        break;
+      case "task_end":
+        this.batch.tasks.get(event.task)?.end(event.ending, at);
+        break;
       case "batch_end":
         this.#endBatch(at);
         break;
@@ -108,6 +120,21 @@ export class ConversationView {
 
   #busy(label: string): void {
     if (this.phase.kind !== "idle") this.phase = { kind: "busy", label };
+  }
+
+  #addTask(info: TaskInfo): void {
+    const row = this.batch.rows.get(info.call);
+    if (!row) return;
+    const task = new TaskView(info, row.number);
+    row.tasks.push(task);
+    this.batch.tasks.set(info.id, task);
+  }
+
+  #applyToTask(id: string, event: AgentEvent, at: number): void {
+    const task = this.batch.tasks.get(id);
+    task?.apply(event, at);
+    if (task && event.type === "notice")
+      this.add({ kind: event.level, text: `#${task.label} ${taskTitle(task.info.title).text}: ${event.text}` });
   }
 
   #keepReply({ text, sources, stopReason }: Extract<AgentEvent, { type: "reply" }>, at: number): void {

@@ -9,6 +9,8 @@ export interface GatePanelOptions {
   readonly root: string;
   /** False while keys still go to the draft. */
   readonly armed: boolean;
+  /** What to say in place of the keys until then. */
+  readonly waitHint?: string;
 }
 
 const RULE_LINES = 2;
@@ -16,13 +18,17 @@ const MAX_LISTED = 30;
 const bodies = new WeakMap<Gate, { key: string; lines: Line[]; rules: Line[] }>();
 
 /** The question, as much of the previews as fits, and the keys. */
-export function gatePanel(gate: Gate, { root, armed }: GatePanelOptions, { width, height }: Size): Panel {
+export function gatePanel(
+  gate: Gate,
+  { root, armed, waitHint = "" }: GatePanelOptions,
+  { width, height }: Size,
+): Panel {
   const { lines: body, rules } = gateBody(gate, root, width);
   const title = clip(titleOf(gate), width);
   const reason = gate.reason && draftPanel(gate.reason, span("Reason: ", "warn", "bold"), { width, height: 3 });
   const foot = reason
     ? [...reason.lines, ...keyHints({ enter: "deny", esc: "back" }, width)]
-    : [...rules, ...keys(gate, armed, width)];
+    : [...rules, ...keys(gate, armed ? undefined : waitHint, width)];
   const gap: Line[] = body.length + foot.length + 3 <= height || height >= 16 ? [[]] : [];
   const room = height - 1 - foot.length - 2 * gap.length;
   const lines = body.length > room ? paragraphs([contents(gate, root, width), body]) : body;
@@ -57,7 +63,10 @@ export function gateBody(gate: Gate, root: string, width: number): { lines: Line
 
 /** A long diff must not push a command out of sight, so the calls are first listed, a line each. */
 function contents({ shown }: Gate, root: string, width: number): Line[] {
-  const helps = shown.length > 1 && shown.length <= MAX_LISTED && shown.some(({ preview }) => preview.kind === "diff");
+  const helps =
+    shown.length > 1 &&
+    shown.length <= MAX_LISTED &&
+    shown.some(({ preview, task }) => task || preview.kind === "diff");
   return helps ? shown.map((question) => clip(headline(question, root), width)) : [];
 }
 
@@ -69,15 +78,16 @@ function titleOf({ questions, selected }: Gate): Line {
   for (const { call } of questions) tools.set(call.name, (tools.get(call.name) ?? 0) + 1);
   const kinds = [...tools].map(([name, count]) => `${count} ${name}`).join(", ");
   const concerns = questions.filter(({ concern }) => concern).length;
+  const tasks = new Set(questions.flatMap(({ task }) => task?.id ?? [])).size;
   const warning = span(concerns > 0 ? `  ! ${formatCount(concerns, "warning")}` : "", "warn");
   return [
-    span(`Approve ${formatCount(questions.length, "call")}?`, "warn", "bold"),
+    span(`Approve ${formatCount(questions.length, "call")}${tasks > 1 ? ` from ${tasks} tasks` : ""}?`, "warn", "bold"),
     warning,
     span(`  ${kinds}`, "dim"),
   ];
 }
 
-function keys(gate: Gate, armed: boolean, width: number): Line[] {
+function keys(gate: Gate, waitHint: string | undefined, width: number): Line[] {
   const all = gate.shown.length > 1 ? " all" : "";
   const hints = {
     y: `approve${all}`,
@@ -89,7 +99,7 @@ function keys(gate: Gate, armed: boolean, width: number): Line[] {
   };
   const lines = keyHints(hints, width);
   // The hints keep their height while they are hidden, so that the panel does not jump.
-  return armed
+  return waitHint === undefined
     ? lines
-    : lines.map((_, index) => (index > 0 ? [] : clip([span("Pause typing to answer", "dim")], width)));
+    : lines.map((_, index) => (index > 0 ? [] : clip([span(waitHint, "dim")], width)));
 }

@@ -43,6 +43,12 @@ export class Gate {
     return true;
   }
 
+  /** Whether the key would approve the questions that are shown. */
+  isApproval({ name, text = "" }: Key): boolean {
+    const letter = name === "text" && !this.reason ? letterOf(text) : "";
+    return letter === "y" || ((letter === "a" || letter === "w") && this.rules.length > 0);
+  }
+
   /** Returns false for a key that means nothing here. */
   press(key: Key): boolean {
     if (this.reason) {

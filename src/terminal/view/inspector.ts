@@ -1,24 +1,38 @@
-import { hasEnded, type ResultBlock, toolLabel } from "../../contract/call.ts";
+import { now } from "../../contract/event.ts";
 import { type Key, letterOf } from "../input/keys.ts";
-import { formatDuration } from "../text/format.ts";
-import { clip, keyHints, type Line, linesOf, type Size, span } from "../text/line.ts";
-import { wrapWords } from "../text/wrap.ts";
+import { keyHints, type Line, type Size } from "../text/line.ts";
 import type { CallRow } from "./batch-view.ts";
-import { STATUS_MARKS } from "./call-lines.ts";
-import { exactLines, footprintText } from "./question-lines.ts";
+import { callDetail, taskDetail } from "./detail-lines.ts";
 import { Scroll } from "./scroll.ts";
+import type { TaskView, TrackedCall } from "./task-view.ts";
 
-/** Shows one call's whole input and output, and steps through the others. */
+/** Something that `/show` can open: call `4`, its task `4.2`, or that task's call `4.2.1`. */
+export type Page = { readonly label: string } & ({ readonly call: TrackedCall } | { readonly task: TaskView });
+
+/** Each call is followed by its tasks, and each task by its own calls. */
+export function pagesOf(calls: readonly CallRow[]): Page[] {
+  const taskPages = (task: TaskView): Page[] => [
+    { label: task.label, task },
+    ...[...task.calls.values()].map((call, index) => ({ label: `${task.label}.${index + 1}`, call })),
+  ];
+  return calls.flatMap((call) => [{ label: String(call.number), call }, ...call.tasks.flatMap(taskPages)]);
+}
+
+export function pageLines(page: Page, root: string, width: number): Line[] {
+  return "task" in page ? taskDetail(page.task, width, now()) : callDetail(page.call, page.label, root, width);
+}
+
+/** Shows one call or task in full, and steps through the others. */
 export class Inspector {
   readonly #calls: readonly CallRow[];
   readonly #root: string;
-  #index: number;
+  #label: string;
   #scroll = new Scroll();
   #drawn: { inputs: readonly unknown[]; lines: Line[] } | undefined;
 
-  constructor(calls: readonly CallRow[], number: number, root: string) {
+  constructor(calls: readonly CallRow[], label: string, root: string) {
     this.#calls = calls;
-    this.#index = calls.findLastIndex((row) => row.number === number);
+    this.#label = label;
     this.#root = root;
   }
 
@@ -26,55 +40,30 @@ export class Inspector {
   press({ name, text }: Key): boolean {
     if (["escape", "ctrl+o", "ctrl+c", "enter"].includes(name) || letterOf(text ?? "") === "q") return false;
     if (name === "left" || name === "right") {
-      this.#index = Math.max(0, Math.min(this.#calls.length - 1, this.#index + (name === "left" ? -1 : 1)));
+      const { pages, index } = this.#position();
+      this.#label = pages[index + (name === "left" ? -1 : 1)]?.label ?? this.#label;
       this.#scroll = new Scroll();
     } else this.#scroll.press(text === " " ? "pagedown" : name);
     return true;
   }
 
   lines({ width, height }: Size): Line[] {
-    const foot = keyHints({ "←→": `call ${this.#index + 1} of ${this.#calls.length}`, esc: "close" }, width);
-    const row = this.#calls[this.#index];
-    if (!row) return foot;
-    const inputs = [row, row.state, row.progress, width];
-    if (!this.#drawn?.inputs.every((input, index) => input === inputs[index])) {
-      this.#drawn = { inputs, lines: callDetail(row, this.#root, width) };
-    }
+    const { pages, index } = this.#position();
+    const foot = keyHints({ "←→": `${index + 1} of ${pages.length}`, esc: "close" }, width);
+    const page = pages[index];
+    if (!page) return foot;
+    // An output may be very long, so a page is laid out again only if it has changed. A running task always has.
+    const state = "task" in page ? [page.task.ending ?? now()] : [page.call.state, page.call.progress];
+    const inputs = [page.label, width, ...state];
+    if (!this.#drawn?.inputs.every((input, index) => input === inputs[index]))
+      this.#drawn = { inputs, lines: pageLines(page, this.#root, width) };
     const [title = [], ...body] = this.#drawn.lines;
     return [title, ...this.#scroll.window(body, { width, height: height - 1 - foot.length }), ...foot];
   }
-}
 
-export function callDetail({ number, call, state, progress }: CallRow, root: string, width: number): Line[] {
-  const { sign, style } = STATUS_MARKS[state.status];
-  const time = "ms" in state ? ` in ${formatDuration(state.ms)}` : "";
-  const output = hasEnded(state) ? state.result.content.map(blockText).join("\n") : progress;
-  return [
-    clip(
-      [span(`#${number} `, "dim"), span(toolLabel(call), "bold"), span(`  ${sign} ${state.status}${time}`, style)],
-      width,
-    ),
-    ...(call.footprint ? wrapWords([span(footprintText(call.footprint, root), "dim")], width) : []),
-    [span("Input", "accent", "bold")],
-    ...exactLines(inputLines(call.input), width),
-    [span(hasEnded(state) ? "Output" : "Latest output", "accent", "bold")],
-    ...exactLines(output ? linesOf(output.replace(/\n$/, "")) : linesOf("none", "dim"), width),
-  ];
-}
-
-/** Strings are shown without quoting, because a file's text is unreadable as JSON. */
-function inputLines(input: unknown): Line[] {
-  if (typeof input !== "object" || input === null) return linesOf(String(input));
-  return Object.entries(input).flatMap(([name, value]) => {
-    const text = typeof value === "string" ? value : JSON.stringify(value, null, 2);
-    const label = span(`${name}: `, "dim");
-    return text.includes("\n")
-      ? [[label], ...linesOf(text).map((line) => [span("  "), ...line])]
-      : [[label, span(text)]];
-  });
-}
-
-function blockText(block: ResultBlock): string {
-  if (block.type === "text") return block.text;
-  return block.type === "image" ? "[image]" : JSON.stringify(block, null, 2);
+  /** Running tasks add pages in the middle of the list, so the page is found by its label each time. */
+  #position(): { pages: Page[]; index: number } {
+    const pages = pagesOf(this.#calls);
+    return { pages, index: pages.findLastIndex(({ label }) => label === this.#label) };
+  }
 }

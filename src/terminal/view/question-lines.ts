@@ -2,12 +2,15 @@ import { toolLabel } from "../../contract/call.ts";
 import type { Footprint, Resource } from "../../contract/footprint.ts";
 import type { Preview, Question } from "../../contract/gate.ts";
 import { textStart } from "../text/cells.ts";
-import { type Line, linesOf, type Span, spaces, span } from "../text/line.ts";
+import { clip, type Line, linesOf, type Span, spaces, span } from "../text/line.ts";
 import { hang, indent, wrapCells } from "../text/wrap.ts";
+import { taskTitle } from "./task-lines.ts";
 
-/** A question, with the number of its call on screen. */
+const MAX_TITLE_WIDTH = 32;
+
+/** A question, with the number that its call has on the screen. A task's question has the task's number. */
 export interface NumberedQuestion extends Question {
-  readonly number?: number;
+  readonly number?: string;
 }
 
 /** Draws a whole question. Untrusted text stands behind a margin, so that it cannot pass for part of the gate. */
@@ -47,8 +50,14 @@ export function exactLines(lines: readonly Line[], width: number): Line[] {
   return lines.flatMap((line) => indent(wrapCells(line, width - 2), [span("│ ", "dim")], [span("┆ ", "dim")]));
 }
 
-function callName({ call, number }: NumberedQuestion): Line {
-  return [span(number === undefined ? "" : `#${number} `, "dim"), span(toolLabel(call), "bold")];
+function callName({ call, number, task }: NumberedQuestion): Line {
+  // The title is quoted and cut short, so that the model cannot make it pass for the call or push the call away.
+  const title = task && clip([span(taskTitle(task.title).text.replaceAll('"', "'"), "accent")], MAX_TITLE_WIDTH);
+  return [
+    span(number === undefined ? "" : `#${number} `, "dim"),
+    ...(title ? [span('task "', "dim"), ...title, span('": ', "dim")] : []),
+    span(toolLabel(call), "bold"),
+  ];
 }
 
 function previewLines(preview: Preview, width: number): Line[] {

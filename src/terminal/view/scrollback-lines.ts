@@ -5,6 +5,7 @@ import { plainTextLines, type TextRenderer } from "../text/plain-text.ts";
 import { hang, wrapWords } from "../text/wrap.ts";
 import { batchRecord } from "./batch-lines.ts";
 import type { ScrollbackItem } from "./conversation-view.ts";
+import { taskLines } from "./task-lines.ts";
 
 const USER_LINES = 12;
 const THINKING_LINES = 4;
@@ -19,7 +20,10 @@ export function scrollbackLines(item: ScrollbackItem, width: number, renderText:
     case "answer":
       return paragraphs([renderText(item.text, width), sourceLines(item.sources, width)]);
     case "batch":
-      return batchRecord(item.batch, width, item.at);
+      return [
+        ...batchRecord(item.batch, width, item.at),
+        ...taskLines([...item.batch.tasks.values()], { width, height: Infinity }, item.at),
+      ];
     case "info":
       return plainTextLines(item.text, width);
     case "warning":

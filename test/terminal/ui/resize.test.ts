@@ -1,9 +1,5 @@
-import { Writable } from "node:stream";
-import xterm from "@xterm/headless";
-import { beforeEach, expect, onTestFinished, test, vi } from "vitest";
-import { Display } from "../../../src/terminal/ui/display.ts";
-import { GateController } from "../../../src/terminal/ui/gate-controller.ts";
-import { LiveArea } from "../../../src/terminal/ui/live-area.tsx";
+import { expect, test } from "vitest";
+import { emulatedDisplay } from "../../support/display.tsx";
 
 const EARLIER = Array.from({ length: 30 }, (_, index) => `earlier${index}`);
 const QUESTION = {
@@ -12,33 +8,11 @@ const QUESTION = {
   rules: [],
 };
 
-beforeEach(() => {
-  vi.stubEnv("TERM", "screen");
-  vi.useFakeTimers({ toFake: ["setTimeout", "clearTimeout", "performance"] });
-  return () => {
-    vi.useRealTimers();
-    vi.unstubAllEnvs();
-  };
-});
-
-/** A display that draws into an emulated terminal, below 30 earlier lines. */
+/** A display below 30 earlier lines. */
 async function open() {
-  const emulator = new xterm.Terminal({ cols: 120, rows: 24, allowProposedApi: true });
-  const write = (chunk, _encoding, done) => {
-    emulator.write(chunk);
-    done();
-  };
-  const output = Object.assign(new Writable({ write }), { columns: 120, rows: 24 });
-  const display = new Display({
-    output,
-    showsText: true,
-    live: (size) => <LiveArea size={size} activity={(room) => display.activity(room, {})} card={gates.card} />,
-    isAnimated: () => true,
-  });
-  const gates = new GateController(display, () => "/");
-  onTestFinished(() => display.close());
+  const { emulator, output, display, gates, wait, text } = emulatedDisplay({ columns: 120 });
   for (const text of EARLIER) display.print({ kind: "info", text });
-  await vi.advanceTimersByTimeAsync(100);
+  await wait(100);
   return {
     display,
     gates,
@@ -49,14 +23,10 @@ async function open() {
         output.emit("resize");
         emulator.resize(Math.min(120, 60 + 5 * Math.abs(12 - step)), 24);
         onStep();
-        await vi.advanceTimersByTimeAsync(50);
+        await wait(50);
       }
     },
-    async text() {
-      await vi.advanceTimersByTimeAsync(1000);
-      const buffer = emulator.buffer.active;
-      return Array.from({ length: buffer.length }, (_, row) => buffer.getLine(row).translateToString()).join("\n");
-    },
+    text,
   };
 }
 

@@ -1,0 +1,117 @@
+import { expect, test } from "vitest";
+import { emulatedDisplay } from "../../support/display.tsx";
+
+const question = (id) => ({
+  call: { id, name: "shell", input: {}, summary: id },
+  preview: { kind: "text", text: id },
+  rules: [`shell(${id})`],
+});
+
+function open() {
+  const screen = emulatedDisplay();
+  const approved = [];
+  return {
+    ...screen,
+    approved,
+    /** Opens a gate, and returns the function that withdraws it. */
+    ask(...ids) {
+      const controller = new AbortController();
+      void screen.gates.ask(ids.map(question), controller.signal).then((answers) => {
+        approved.push(...answers.filter(({ choice }) => choice !== "deny").map(({ id }) => id));
+      });
+      return () => controller.abort();
+    },
+    /** Presses a key after each of the delays. */
+    async press(text, ...delays) {
+      for (const delay of delays) {
+        await screen.wait(delay);
+        screen.gates.offer([text === "enter" ? { name: text } : { name: "text", text }]);
+        screen.display.draw();
+      }
+      await screen.wait(0);
+    },
+  };
+}
+
+const repeats = (gap) => Array(10).fill(gap);
+
+test.each([
+  ["pressed twice", "y", [120]],
+  ["pressed twice, slowly", "ㅛ", [700]],
+  ["held", "y", [660, ...repeats(40)]],
+  ["held on a keyboard that is slow to repeat", "a", [2000, ...repeats(120)]],
+])("a key that is %s approves only the first gate", async (_, key, delays) => {
+  const { ask, press, approved, text } = open();
+  ask("first");
+  await press(key, 0);
+  ask("second");
+  await press(key, ...delays);
+  expect(await text()).toMatch(/second[\s\S]*y approve/);
+  expect(approved).toEqual(["first"]);
+  await press("y", 0);
+  await text();
+  expect(approved).toEqual(["first", "second"]);
+});
+
+test("a key pressed just as a question is withdrawn does not approve the one that takes its place", async () => {
+  const { ask, press, approved, text, wait } = open();
+  const withdraw = ask("first");
+  await wait(10_000);
+  withdraw();
+  ask("second");
+  expect(await text(50)).toContain("New question");
+  await press("y", 600);
+  await text();
+  expect(approved).toEqual([]);
+});
+
+test("a key typed ahead between two gates approves nothing", async () => {
+  const { ask, press, approved, text } = open();
+  await press("y", 0);
+  ask("first");
+  await press("y", 300);
+  await text();
+  expect(approved).toEqual([]);
+});
+
+test("an approval that is still being checked for a repeat goes away with its question", async () => {
+  const { ask, press, approved, text, gates } = open();
+  ask("first")();
+  const withdraw = ask("second");
+  await press("y", 1000);
+  withdraw();
+  ask("third");
+  expect(gates.offer([{ name: "text", text: "x" }])).toEqual([{ name: "text", text: "x" }]);
+  await text();
+  expect(approved).toEqual([]);
+});
+
+test("the wait for a gate that replaces another during a resize starts when it is drawn", async () => {
+  const { ask, press, approved, text, output, wait } = open();
+  const withdraw = ask("first");
+  output.emit("resize");
+  withdraw();
+  ask("second");
+  for (let step = 0; step < 5; step++) await wait(300).then(() => output.emit("resize"));
+  await press("y", 450);
+  await text();
+  expect(approved).toEqual([]);
+});
+
+test("call by call, a held key approves one call", async () => {
+  const { ask, press, text } = open();
+  ask("a", "b", "c");
+  await press("s", 0);
+  await press("y", 100, 500, ...repeats(40));
+  expect(await text()).toContain("Approve call 2 of 3?");
+});
+
+test("Enter right after y does not take the approval back", async () => {
+  const { ask, press, approved, text } = open();
+  ask("first")();
+  ask("second");
+  await press("y", 1000);
+  await press("enter", 80);
+  await text();
+  expect(approved).toEqual(["second"]);
+});
