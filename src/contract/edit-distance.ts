@@ -1,4 +1,4 @@
-/** The fewest typing slips that turn one word into another. Swapping two neighbouring letters counts as one. */
+/** Counts the fewest edits that turn one word into another. Swapping two neighbouring letters counts as one. */
 export function editDistance(a: string, b: string): number {
   const rows = [Array.from({ length: b.length + 1 }, (_, index) => index)];
   const at = (row: number, column: number): number => rows[row]?.[column] ?? Infinity;

@@ -5,7 +5,7 @@ import { UsageError } from "./errors.ts";
 import { type Fields, fieldsOf } from "./json.ts";
 
 /** The limits on one tool input. The longest reply that a model can write has about a million characters. */
-export const MAX_INPUT_DEPTH = 100;
+const MAX_INPUT_DEPTH = 100;
 export const MAX_INPUT_LENGTH = 10_000_000;
 
 /** The limit for JSON in a user's file. It leaves room for a saved request around the deepest tool input. */

@@ -1,7 +1,7 @@
 import { messageOf, UsageError } from "./errors.ts";
 import { checkFileDepth } from "./json-limits.ts";
 
-/** What the text at a fault gives away. */
+/** The likely cause of a syntax error, by the text that stands at its position. */
 const CAUSES: [RegExp, string][] = [
   [/^$/, "it ends too early, so it may have been cut off"],
   [
@@ -39,7 +39,9 @@ export function syntaxFault(text: string, error: unknown): { at: number; cause: 
   return { at, cause };
 }
 
-/** V8 gives no position for an unexpected token. It stands where the longest text that could still become JSON ends. */
+/**
+ * V8 gives no position for an unexpected token, so this searches for the longest start of the text that could be JSON.
+ */
 function faultAt(text: string): number {
   const stopOf = (length: number): number | undefined => {
     try {

@@ -1,4 +1,4 @@
-/** The head and tail of a text in about `limit` characters. `rest` says how to get what lies between. */
+/** Keeps the start and end of a text, in about `limit` characters. `rest` tells the reader how to get the middle. */
 export function keepEnds(text: string, limit: number, rest: string): string {
   if (text.length <= limit) return text;
   const full = `\n[… cut here; ${rest} …]\n`;
@@ -7,7 +7,7 @@ export function keepEnds(text: string, limit: number, rest: string): string {
   return `${text.slice(0, characterAt(text, half).start)}${note}${text.slice(characterAt(text, text.length - half - 1).end)}`;
 }
 
-/** The highest cap under which these lengths sum to the budget at most: short texts stay whole, long ones share. */
+/** Finds the highest cap on each length that keeps their sum within the budget, so only the longest texts are cut. */
 export function fairShare(lengths: readonly number[], budget: number): number {
   let left = budget;
   for (const [index, length] of lengths.toSorted((a, b) => a - b).entries()) {
@@ -18,12 +18,12 @@ export function fairShare(lengths: readonly number[], budget: number): number {
   return Infinity;
 }
 
-/** The start of a text, for a line that people read. */
+/** Keeps the start of a text, and ends it with an ellipsis if it was cut. */
 export function keepStart(text: string, limit: number): string {
   return text.length > limit ? `${text.slice(0, characterAt(text, limit - 1).start)}…` : text;
 }
 
-/** More than the longest emoji. Only this much is segmented, since a text may be very long. */
+/** Only this much text around an offset is segmented, since a text may be very long. No emoji is longer. */
 const WINDOW = 64;
 let segmenter: Intl.Segmenter | undefined;
 

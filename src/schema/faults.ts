@@ -13,7 +13,7 @@ export interface SchemaFault {
   readonly kind: "invalid" | "misspelt" | "mistaken";
 }
 
-/** A validator passes over what it does not understand, so a slip here would let any answer through. */
+/** Returns the first fault. A validator skips what it does not understand, so a typo would let any answer through. */
 export function schemaFault(schema: JsonSchema): SchemaFault | undefined {
   const [first] = schemaFaults(schema);
   const constrains = "type properties items enum const $ref $dynamicRef allOf anyOf oneOf".split(" ");
@@ -22,7 +22,7 @@ export function schemaFault(schema: JsonSchema): SchemaFault | undefined {
   return { path: [], why, kind: "mistaken" };
 }
 
-/** The faults of one kind in a tool's schema, each as a sentence. The API demands valid draft 2020-12. */
+/** Describes each fault of one kind in a tool's schema. The API requires valid draft 2020-12. */
 export function describeFaults(schema: JsonSchema, kind: SchemaFault["kind"]): string[] {
   return schemaFaults(schema).flatMap((fault) =>
     fault.kind === kind ? `At ${fault.path.join(".")}: ${fault.why}` : [],
@@ -81,7 +81,7 @@ function schemasUnder(keyword: string, value: unknown): [unknown, Path][] {
   return Array.isArray(value) ? value.map((inner, index) => [inner, [keyword, index]]) : [[value, [keyword]]];
 }
 
-/** No answer could satisfy these, and each would be paid for three times. */
+/** Finds constraints that no answer can satisfy. Each would cost three requests before the run failed. */
 function* contradictionsIn(node: Fields, path: Path): Generator<SchemaFault> {
   const { type, enum: values, required, properties, additionalProperties, patternProperties } = node;
   const hasUnquotedValue =

@@ -3,12 +3,12 @@
 
 const STRING = String.raw`"[^"\\]*(?:\\.[^"\\]*)*"`;
 
-/** The JSON on one line. `quote` writes each string anew. */
+/** Puts the JSON on one line. `quote` writes out each string. */
 export function compactJson(json: string, quote: (text: string) => string = JSON.stringify): string {
   return json.replace(new RegExp(`${STRING}|\\s+`, "g"), (token) => (token[0] === '"' ? quote(JSON.parse(token)) : ""));
 }
 
-/** An object's members, each as the text of a cell. */
+/** Returns an object's members, with each value as the text of a spreadsheet cell. */
 export function membersOf(json: string): Map<string, string> {
   const members = new Map<string, string>();
   let [depth, start] = [0, 0];
@@ -39,7 +39,7 @@ export function repeatedKey(json: string): string | undefined {
   return undefined;
 }
 
-/** A string is its own text, null is nothing, and any other value stays JSON. */
+/** Gives the text of a cell: a string without its quotes, nothing for null, and any other value as JSON. */
 export function cellOf(json: string): string {
   return json[0] === '"' ? JSON.parse(json) : json === "null" ? "" : json;
 }

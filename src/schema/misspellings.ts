@@ -18,10 +18,10 @@ const SYNONYMS = new Map([
   ["unique", "uniqueItems"],
 ]);
 
-/** Ordinary words that are one slip away from a keyword, and that schemas use for notes of their own. */
+/** Ordinary words that are one typo away from a keyword, and that schemas use for notes of their own. */
 const ORDINARY_WORDS = new Set(["cost", "formal", "definition", "when", "note"]);
 
-/** From this length on, a word is hardly ever one slip away from a keyword by chance. */
+/** A word of this length is hardly ever one typo away from a keyword by chance. */
 const LONG_WORD = 6;
 
 /** The keyword that a schema's author meant by an unknown `name`, or undefined if it may be an extension. */
@@ -36,7 +36,7 @@ export function intendedKeyword(name: string, value: unknown): string | undefine
     if (Math.abs(typed.length - folded.length) > 2 && !SYNONYMS.has(typed)) return [];
     const isVariant = SYNONYMS.get(typed) === keyword || singular(typed) === singular(folded);
     const typos = isVariant ? 1 : editDistance(typed, folded);
-    // A value of the kind that the keyword takes is further evidence, and allows one more slip.
+    // If the value is of the kind that the keyword takes, that is further evidence, so one more typo is allowed.
     const allowed = Number(folded.length >= LONG_WORD && !SYNONYMS.has(typed)) + Number(accepts(value));
     return typos <= allowed && typed.length > 2 ? { keyword, typos } : [];
   });

@@ -5,7 +5,9 @@ import { KEYWORD_RULES } from "./keywords.ts";
 import { JSON_TYPES, reachableSchemas, splitDependencies } from "./subschemas.ts";
 import { unicodePattern } from "./validator.ts";
 
-/** A schema of any draft or none as valid draft 2020-12, which the API demands. What cannot be kept is dropped. */
+/**
+ * Converts any schema to valid draft 2020-12, which the API requires. Keywords that cannot be converted are dropped.
+ */
 export function tidySchema(schema: unknown): JsonSchema {
   if (!isRecord(schema)) return schema === false ? { not: {} } : {};
   const entries = Object.entries(modernised(schema)).flatMap(([keyword, value]) => {
@@ -27,7 +29,7 @@ export function upgradeInPlace(schema: JsonSchema): void {
   }
 }
 
-/** The keywords that say those two forms in draft 2020-12. */
+/** Returns the draft 2020-12 keywords for draft 4's exclusive bounds and for OpenAPI's `nullable`. */
 function boundsAndNullable(node: JsonSchema): JsonSchema {
   return {
     ...(node.exclusiveMinimum === true && "minimum" in node && { exclusiveMinimum: node.minimum }),

@@ -3,7 +3,7 @@ import type { JsonSchema } from "../contract/tool.ts";
 import { STRICT_LIMITS } from "./strict.ts";
 import { subschemasOf, targetOf } from "./subschemas.ts";
 
-/** References are written out in place, which a few lines of schema can make enormous. */
+/** References are inlined, which can make a short schema enormous, so the work is limited. */
 const MAX_NODES = 5000;
 const MAX_MERGES = 4 * MAX_NODES;
 const MAX_DEPTH = 100;
@@ -15,8 +15,8 @@ const NOT_WORTH_A_HINT = /^(\$.*|definitions|id|x-.*)$/;
 class Inexpressible extends Error {}
 
 /**
- * The nearest schema that `output_config.format` accepts. Constraints that it refuses move into the descriptions.
- * Nothing, if the API's version would keep the model from giving a right answer, as with recursion or free keys.
+ * Converts a schema to the nearest one that `output_config.format` accepts, and moves refused constraints into the
+ * descriptions. Returns undefined if the result would rule out a right answer, as with recursion or free keys.
  */
 export function apiSchemaOf(schema: JsonSchema, strictTools: readonly JsonSchema[] = []): JsonSchema | undefined {
   const counts: Counts = { nodes: 0, merges: 0, optional: 0, unions: 0 };
@@ -69,7 +69,7 @@ function toApiSchema(given: unknown, outer: Walk): JsonSchema {
   const { anyOf, oneOf, ...node } = flatten(given, { ...walk, ancestors: [] });
   const branches = anyOf ?? oneOf;
   if (Array.isArray(branches)) {
-    // Nothing may stand beside a union, so each branch takes a copy.
+    // The API allows no keyword beside `anyOf`, so each branch gets a copy of those keywords.
     const { description, ...shared } = node;
     const converted = branches.map((branch) => toApiSchema({ allOf: [shared, branch] }, walk));
     return { ...(description !== undefined && { description }), anyOf: converted };
@@ -123,7 +123,7 @@ function toApiObject(node: JsonSchema, walk: Walk): JsonSchema {
   return { properties: Object.fromEntries(properties), additionalProperties: false };
 }
 
-/** One schema in place of a `$ref` or an `allOf` and what stands beside it. */
+/** Merges the targets of `$ref` and `allOf` with the keywords beside them, into one schema. */
 function flatten(node: unknown, { root, counts, ancestors }: Walk): JsonSchema {
   if (++counts.merges > MAX_MERGES || ancestors.length > MAX_DEPTH) throw new Inexpressible();
   if (!isRecord(node) || ancestors.includes(node)) throw new Inexpressible();

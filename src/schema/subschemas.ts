@@ -27,7 +27,7 @@ export function subschemasOf(schema: unknown): JsonSchema[] {
   return [schema, ...inner.flatMap(subschemasOf)];
 }
 
-/** The same, together with the schemas under extension keywords, such as OpenAPI's `components`, that a `$ref` uses. */
+/** Like `subschemasOf`, but it also follows a `$ref` into an extension keyword, such as OpenAPI's `components`. */
 export function reachableSchemas(root: JsonSchema): JsonSchema[] {
   const found = new Set(subschemasOf(root));
   for (const node of found) {

@@ -7,7 +7,7 @@ import { resolveReferences } from "./references.ts";
 import { pointerSegments, reachableSchemas, splitDependencies } from "./subschemas.ts";
 import { withTimeLimit } from "./time-limit.ts";
 
-/** What is wrong with a value, one fault a line, each opening with its place. Empty when it is valid. */
+/** Lists what is wrong with a value, with each fault's place first. The list is empty when the value is valid. */
 export type Validate = (value: unknown) => string[];
 
 const MAX_FAULTS = 8;
@@ -94,7 +94,10 @@ export function unicodePattern(pattern: string): string {
   }
 }
 
-/** The library also reports every ancestor of a fault, and calls a known property that is invalid an additional one. */
+/**
+ * Keeps the innermost errors. The library also reports their ancestors, and calls an invalid property an additional
+ * one.
+ */
 function leavesOf(errors: readonly OutputUnit[]): OutputUnit[] {
   const leaves = errors.filter(({ keyword }) => !ANCESTORS.test(keyword));
   const explained = new Set<string>();

@@ -6,7 +6,7 @@ import { promisify } from "node:util";
 import { messageOf } from "../contract/errors.ts";
 import { displayPath, isWithin } from "../workspace/identity.ts";
 
-/** How far back the last commit before a turn is looked for. */
+/** The search for the last commit before a turn gives up after this many commits. */
 const MAX_COMMITS = 10_000;
 
 /** For each path that commits have added or changed, the id of its blob in HEAD. */
@@ -44,23 +44,17 @@ function repositoryOf(folder: string): string | undefined {
   return folder === dirname(folder) ? undefined : repositoryOf(dirname(folder));
 }
 
-/** It goes by time and not by contents, which line-end conversion, a filter or a partial commit would change. */
+/**
+ * Commits are chosen by time. Comparing contents would fail after line-end conversion, a filter or a partial commit.
+ */
 async function blobsCommittedSince(top: string, since: number): Promise<CommittedBlobs> {
   const objects = resolve(top, (await git(top, "rev-parse", "--git-path", "objects")).trim());
   // With --ignore-missing, a repository without commits gives an empty list.
-  const list = await git(
-    top,
-    "rev-list",
-    "--ignore-missing",
-    "--first-parent",
-    "--timestamp",
-    `-${MAX_COMMITS}`,
-    "HEAD",
-    "--",
-  );
+  const flags = ["--ignore-missing", "--first-parent", "--timestamp", `-${MAX_COMMITS}`];
+  const list = await git(top, "rev-list", ...flags, "HEAD", "--");
   const commits = [...list.matchAll(/(\d+) (\w+)/g)].map(([, seconds, id = ""]) => ({ seconds: Number(seconds), id }));
   const base = commits.find(({ seconds, id }) => {
-    // A commit's own date has whole seconds and can be set to anything. Until it is packed, its file knows better.
+    // A commit's date has whole seconds and can be forged, so the time of its object file is used while that exists.
     const file = statSync(join(objects, id.slice(0, 2), id.slice(2)), { throwIfNoEntry: false });
     return (file?.mtimeMs ?? (seconds + 1) * 1000) < since;
   });

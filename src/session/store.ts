@@ -44,12 +44,11 @@ export function storedAs(id: string): StoredSession {
 
 export function newId(): string {
   const day = new Date().toISOString().slice(0, 10).replaceAll("-", "");
-  return `${day}-${Math.floor(Math.random() * 2 ** 40)
-    .toString(16)
-    .padStart(10, "0")}`;
+  const random = Math.floor(Math.random() * 2 ** 40).toString(16);
+  return `${day}-${random.padStart(10, "0")}`;
 }
 
-/** The latest first. With a root, only those of that workspace. */
+/** Lists the saved conversations, the latest first. With `root`, it lists only those of that workspace. */
 export function* listStored(root?: string): Generator<Listed> {
   const listed = allIds().flatMap((id) => {
     const stats = statSync(storedAs(id).journal, { throwIfNoEntry: false });
@@ -67,7 +66,7 @@ export function latestStored(root: string): StoredSession {
   );
 }
 
-/** By its id, or by any part that only its id has. */
+/** Finds a conversation by its id, or by a part of the id that no other has. */
 export function findStored(part: string): StoredSession {
   const ids = allIds().filter((id) => part !== "" && id.includes(part) && existsSync(storedAs(id).journal));
   const [id] = ids.includes(part) ? [part] : ids.length === 1 ? ids : [];
@@ -96,7 +95,9 @@ function allIds(): string[] {
   );
 }
 
-/** A conversation's paths mean nothing in another workspace, so it follows only one that has been moved. */
+/**
+ * Throws if the conversation belongs to another workspace. If that workspace is gone, it is taken to have moved here.
+ */
 export function claimFor(stored: StoredSession, root: string): void {
   if (headerOf(stored).map !== undefined)
     throw new UsageError(`${stored.id} is a run of map, not a conversation. To go on with it, run that map again.`);

@@ -4,7 +4,7 @@ import { codecFor, decodeWhole } from "./text.ts";
 const MAX_CHANGED_LINES = 2000;
 const CONTEXT_LINES = 3;
 
-/** Unified hunks, without the lines that name the file. */
+/** Returns the hunks of a unified diff, without the lines that name the file. */
 export async function hunksBetween(before: Buffer | undefined, after: Buffer, encoding?: string): Promise<string> {
   const [{ structuredPatch }, codec] = await Promise.all([import("diff"), codecFor("the file", encoding)]);
   const [wholeOld = "", wholeNext = ""] = [before, after].map((bytes) => {
@@ -19,13 +19,8 @@ export async function hunksBetween(before: Buffer | undefined, after: Buffer, en
     context: CONTEXT_LINES,
     maxEditLength: MAX_CHANGED_LINES,
   });
-  const signed = (sign: string, text: string): string[] =>
-    text === ""
-      ? []
-      : text
-          .replace(/\n$/, "")
-          .split("\n")
-          .map((line) => sign + line);
+  const linesIn = (text: string): string[] => (text === "" ? [] : text.replace(/\n$/, "").split("\n"));
+  const signed = (sign: string, text: string): string[] => linesIn(text).map((line) => sign + line);
   const hunks = patch?.hunks ?? [{ oldStart: 1, newStart: 1, lines: [...signed("-", old), ...signed("+", next)] }];
   return hunks
     .map(({ oldStart, newStart, lines }) => {
@@ -35,7 +30,7 @@ export async function hunksBetween(before: Buffer | undefined, after: Buffer, en
     .join("\n");
 }
 
-/** Cuts off the lines that both texts start and end with, but for some context, so that they are never split up. */
+/** Removes the lines that both texts start and end with, except for some context, so that the diff has less to do. */
 function changedPart(old: string, next: string): { old: string; next: string; linesBefore: number } {
   const shorter = Math.min(old.length, next.length);
   let [head, tail] = [0, 0];

@@ -9,7 +9,9 @@ export { TEMPORARY_PREFIX } from "./temporary.ts";
 /** The largest file that is held in memory whole, to be edited, previewed and kept for undo. */
 export const MAX_EDITABLE_BYTES = 32 * 2 ** 20;
 
-/** The stats of a regular file, or nothing if there is none. Anything else is refused unopened: a FIFO would block. */
+/**
+ * Returns a regular file's stats, or undefined if it is absent. It throws for anything else, since a FIFO would block.
+ */
 export function statFile(real: string, name: string): Stats | undefined {
   const stats = statPath(real, name);
   if (!stats || stats.isFile()) return stats;

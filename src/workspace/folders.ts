@@ -17,6 +17,6 @@ export const PROJECT_FOLDER = ".parallel-agent";
 export const PRIVATE_FOLDER = 0o700;
 export const PRIVATE_FILE = 0o600;
 
-// The XDG specification has a relative value ignored. It would also let a project supply the user's config.
+// The XDG specification says to ignore a relative value, which would also let a project supply the user's config.
 const xdg = (base: string | undefined, fallback: string): string =>
   join(base && isAbsolute(base) ? base : join(homedir(), fallback), "parallel-agent");

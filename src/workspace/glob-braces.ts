@@ -26,7 +26,7 @@ export function expandBraces(glob: string): string[] {
   return done;
 }
 
-/** The outermost group among the first that close. Starting outside keeps nested groups from repeating their siblings. */
+/** Finds the first outermost group. Expanding an inner group first would repeat its siblings. */
 function firstGroupIn(glob: string): { start: number; end: number; choices: string[] } | undefined {
   // For each brace that is open: its offset, and then those of its commas.
   const open: number[][] = [];

@@ -7,10 +7,10 @@ import type { PathIdentity } from "../contract/footprint.ts";
 /** The system opens no path that is longer. */
 export const MAX_PATH_BYTES = 4096;
 const MAX_LINKS = 40;
-/** Nothing can be opened or made here. A link that we gave up on would do worse: the system would follow it unjudged. */
-const NOWHERE = "/dev/null/too-many-symlinks";
-/** The size of a folder's own entry list, in bytes, up to which it is searched for a name of mixed forms. */
-const SMALL_FOLDER = 16_384;
+/** The result for a path with too many links. Returning the last link would let the system follow it unchecked. */
+const UNREACHABLE_PATH = "/dev/null/too-many-symlinks";
+/** A folder is searched for a name in mixed Unicode forms only if its list of entries has at most this many bytes. */
+const MAX_SEARCHED_FOLDER_BYTES = 16_384;
 
 /**
  * Follows a path segment by segment as the system would, but also through dangling links and missing folders.
@@ -33,7 +33,7 @@ export function identify(root: string, path: string): PathIdentity {
     [real, stats] = segment === ".." ? [dirname(real), undefined] : entryIn(real, segment);
     const target = stats?.isSymbolicLink() ? attempt(() => readlinkSync(real)) : undefined;
     if (target === undefined) continue;
-    if (links.push(real) > MAX_LINKS) return { real: NOWHERE, links, isFolder: false, missing: [] };
+    if (links.push(real) > MAX_LINKS) return { real: UNREACHABLE_PATH, links, isFolder: false, missing: [] };
     pending.push(...target.split("/").reverse());
     [real, stats] = [isAbsolute(target) ? "/" : dirname(real), undefined];
   }
@@ -48,7 +48,7 @@ export function isWithin(folder: string, path: string): boolean {
   return path === folder || path.startsWith(folder.endsWith("/") ? folder : `${folder}/`);
 }
 
-/** A real path as people know it: from the workspace if it lies there. */
+/** Returns a path relative to the workspace if it lies inside, and otherwise the absolute path. */
 export function displayPath(root: string, real: string): string {
   return isWithin(root, real) ? real.slice(root.length).replace(/^\//, "") || "." : real;
 }
@@ -72,7 +72,7 @@ function entryIn(folder: string, name: string): [string, Stats | undefined] {
     const found = statsOf(join(folder, form));
     if (found) return [join(folder, form), found];
   }
-  const entries = (statsOf(folder)?.size ?? 0) <= SMALL_FOLDER ? attempt(() => readdirSync(folder)) : [];
+  const entries = (statsOf(folder)?.size ?? 0) <= MAX_SEARCHED_FOLDER_BYTES ? attempt(() => readdirSync(folder)) : [];
   const stored = entries?.find((entry) => entry.normalize("NFC") === composed);
   return stored === undefined ? [path, undefined] : [join(folder, stored), statsOf(join(folder, stored))];
 }

@@ -10,10 +10,10 @@ const REASONS: Record<string, string> = {
 
 export const inputName = (path: string): string => (path === "-" ? "stdin" : path);
 
-/** The whole of a UTF-8 file, or of stdin for `-`. */
-export async function readInput(path: string, mostMegabytes: number): Promise<string> {
+/** Reads a whole UTF-8 file, or stdin for `-`. */
+export async function readInput(path: string, maxMegabytes: number): Promise<string> {
   const name = inputName(path);
-  const bytes = await readBytes(path, mostMegabytes * 1e6, `it is past the limit of ${mostMegabytes} MB`);
+  const bytes = await readBytes(path, maxMegabytes * 1e6, `it is past the limit of ${maxMegabytes} MB`);
   return decodeInput(await codecFor(name), bytes, "Save it as UTF-8; Windows tools often write UTF-16 or CP949.");
 }
 
@@ -26,16 +26,16 @@ export function decodeInput(codec: Codec, bytes: Buffer, advice: string): string
   }
 }
 
-/** It reads in pieces, so that a pipe too is held to the limit. `tooLarge` follows "Cannot read it: ". */
-export async function readBytes(path: string, most: number, tooLarge: string): Promise<Buffer> {
+/** Reads in chunks, so that the limit also holds for a pipe. `tooLarge` is the reason that the error gives. */
+export async function readBytes(path: string, maxBytes: number, tooLarge: string): Promise<Buffer> {
   const chunks: Buffer[] = [];
   let size = 0;
   try {
-    if (path !== "-" && statSync(path).size > most) throw new Error(tooLarge);
+    if (path !== "-" && statSync(path).size > maxBytes) throw new Error(tooLarge);
     for await (const chunk of path === "-" ? process.stdin : createReadStream(path)) {
       chunks.push(chunk);
       size += chunk.length;
-      if (size > most) throw new Error(tooLarge);
+      if (size > maxBytes) throw new Error(tooLarge);
     }
   } catch (error) {
     throw new UsageError(`Cannot read ${inputName(path)}: ${REASONS[codeOf(error) ?? ""] ?? messageOf(error)}.`);

@@ -108,5 +108,5 @@ async function lockFile(
   throw new Error(`Another agent has held ${name} for a minute, and may be suspended. Nothing was written.`);
 }
 
-/** A system error without its call and path, which would name the temporary copy. */
+/** Returns a system error's reason without its call and path, because the path would be that of the temporary copy. */
 const reasonOf = (error: unknown): string => messageOf(error).split(", ")[0] ?? "";

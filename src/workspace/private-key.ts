@@ -38,7 +38,7 @@ export function holdsPrivateKey(real: string | Buffer): boolean {
   try {
     const stats = statSync(real, { throwIfNoEntry: false });
     // A search reports a name that is not UTF-8 with U+FFFD in it.
-    if (!stats && typeof real === "string" && real.includes("\ufffd")) return sameLooking(real).some(holdsPrivateKey);
+    if (!stats && typeof real === "string" && real.includes("\ufffd")) return rawPathsOf(real).some(holdsPrivateKey);
     if (!stats?.isFile() || stats.size === 0 || stats.size > MAX_KEY_FILE_BYTES) return false;
     // A search asks about the same file once for each matching line.
     const stamp = `${real} ${stats.ino} ${stats.size} ${stats.ctimeMs}`;
@@ -51,10 +51,10 @@ export function holdsPrivateKey(real: string | Buffer): boolean {
   }
 }
 
-/** The paths whose bytes read as this text. */
-function sameLooking(path: string): Buffer[] {
+/** Finds the real paths, which are not valid UTF-8, that decode to this text. */
+function rawPathsOf(path: string): Buffer[] {
   if (!path.includes("\ufffd")) return [Buffer.from(path)];
-  return sameLooking(dirname(path)).flatMap((folder) =>
+  return rawPathsOf(dirname(path)).flatMap((folder) =>
     readdirSync(folder, "buffer")
       .filter((name) => name.toString() === basename(path))
       .map((name) => Buffer.concat([folder, Buffer.from("/"), name])),

@@ -3,7 +3,7 @@ import { dirname, join } from "node:path";
 import { attempt } from "../contract/attempt.ts";
 
 /** The top folder of the repository that holds this real folder, if one does. */
-export function repositoryTop(folder: string): string | undefined {
+function repositoryTop(folder: string): string | undefined {
   const owners = [ownerOf(folder), process.getuid?.()];
   for (let current = folder; ; current = dirname(current)) {
     const owner = ownerOf(join(current, ".git"));

@@ -49,7 +49,7 @@ export async function replaceFile(real: string, fill: Fill, { newMode, check }: 
   else mkdirSync(dirname(real), { recursive: true });
 
   await withTemporaryPath(dirname(real), async (copy) => {
-    if (old && (old.nlink > 1 || !(await createEmptyTwin(real, old, copy)))) {
+    if (old && (old.nlink > 1 || !(await createEmptyCopy(real, old, copy)))) {
       const pieces: Buffer[] = [];
       await fill((bytes) => pieces.push(bytes));
       check?.();
@@ -79,13 +79,13 @@ export async function replaceFile(real: string, fill: Fill, { newMode, check }: 
 const COPY_ATTRIBUTES = process.platform === "darwin" ? ["-p"] : ["--attributes-only", "--preserve=mode,xattr"];
 
 /** Makes an empty file with all the attributes of `real`. Returns false if the system does not allow that. */
-async function createEmptyTwin(real: string, { uid, gid }: Stats, twin: string): Promise<boolean> {
+async function createEmptyCopy(real: string, { uid, gid }: Stats, copy: string): Promise<boolean> {
   try {
-    writeFileSync(twin, "", { flag: "wx", mode: PRIVATE_FILE });
-    chownSync(twin, uid, gid);
-    const [exitCode] = await once(spawn("/bin/cp", [...COPY_ATTRIBUTES, real, twin], { stdio: "ignore" }), "exit");
+    writeFileSync(copy, "", { flag: "wx", mode: PRIVATE_FILE });
+    chownSync(copy, uid, gid);
+    const [exitCode] = await once(spawn("/bin/cp", [...COPY_ATTRIBUTES, real, copy], { stdio: "ignore" }), "exit");
     // The `cp` of macOS copies the contents too.
-    writeFileSync(twin, "");
+    writeFileSync(copy, "");
     return exitCode === 0;
   } catch {
     return false;

@@ -28,7 +28,7 @@ export const SECRET_NAMES: readonly string[] = [
 /** These match a name above, and are public. */
 export const PUBLIC_NAMES: readonly string[] = ["id_*.{pub,py,js,ts,go,rs,rb,java,c,h,md}", "*.d.ts"];
 
-/** Folders of which everything is secret, and files that are secret by where they lie. */
+/** Folders whose whole contents are secret, and files that are secret because of their location. */
 export const SECRET_PLACES: readonly string[] = [
   ".{ssh,aws,gnupg,kube,azure,oci,aliyun,ncloud,secrets,password-store}",
   ".config/{anthropic,gcloud,gh,glab-cli,hub,doctl,hcloud,rclone,op,sops,stripe,github-copilot,parallel-agent}",

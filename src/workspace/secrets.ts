@@ -8,7 +8,7 @@ const wholeName = (globs: readonly string[]): RegExp => new RegExp(`^${patternOf
 const [SECRET, PUBLIC, SOURCE] = [wholeName(SECRET_NAMES), wholeName(PUBLIC_NAMES), wholeName(SOURCE_NAMES)];
 const PLACE = new RegExp(`(?:^|/)${patternOf(SECRET_PLACES)}(?:/|$)`);
 const FOLDER = new RegExp(`(?:^|/)${patternOf(SECRET_FOLDERS)}/`);
-/** The texts of a screen about credentials, in one language. */
+/** A translation file such as `locales/ko/credentials.json` holds the texts of a screen, and no secret. */
 const TRANSLATION = /(^|\/)(locales?|i18n|translations)\/([\w-]+\/)?(credential|secret)s?\.(json|ya?ml)$/;
 const OTHER_PLACES =
   /(^|\/)\.git\/(modules|worktrees)\/.*\/config(\.worktree)?$|^\/etc\/g?shadow-?$|^\/proc\/.*\/environ$/;
@@ -18,12 +18,12 @@ const COPY_WORD = "bak|backup|bkp|old|orig|original|save|saved|copy|new|tmp|temp
 const COPY_ENDING = new RegExp(
   `(?:[-._ ]{1,3}(?:${COPY_WORD})[- _]?\\d*|\\.(?:local|dev|prod|production|staging|gz|bz2|xz|zst|zip)|[-._]\\d[\\d_-]*| ?\\(\\d+\\)|\\.~\\d+~|~|___jb_\\w+___)$`,
 );
-/** The same ahead of the extension, as in `credentials (1).json`. */
+/** What they add before the extension, as in `credentials (1).json`. */
 const COPY_INFIX = new RegExp(`(?:[-_ ]{1,3}(?:${COPY_WORD})[- _]?\\d*| ?\\(\\d+\\)| \\d+)(?=\\.\\w+$)`);
 /** An editor's swap and lock files, and the prefix of a copy. */
 const COPY_WRAPPING = /^(?:\.(.+)\.(?:sw[a-p]|un~|kate-swp)|#(.+)#|\.#(.+)|copy of (.+))$/;
 
-/** A name, and then the name of each file that it may be a copy of. */
+/** Returns the name, followed by the name of each file that it may be a copy of. */
 function originalsOf(name: string): string[] {
   const original = name.replace(COPY_WRAPPING, "$1$2$3$4").replace(COPY_ENDING, "");
   const next = original === name ? name.replace(COPY_INFIX, "") : original;
@@ -64,17 +64,13 @@ export function isExampleOrFixture(inRepository: string): boolean {
 /** The one definition of a secret, for reads, searches, commands, the sandbox and the inputs of the user's tools. */
 export class Secrets {
   readonly #aboveProject: string;
-  readonly #ownFolders: readonly string[];
+  /** The agent's own folders, which hold journals, undo copies and the user's config. */
+  readonly ownFolders: readonly string[];
 
   /** `project` is the real path of the project's top folder. */
   constructor(project: string) {
     this.#aboveProject = dirname(project);
-    this.#ownFolders = [configFolder(), stateFolder(), cacheFolder()].map((folder) => identify("/", folder).real);
-  }
-
-  /** The agent's own folders hold journals, undo copies and the user's config. */
-  get ownFolders(): readonly string[] {
-    return this.#ownFolders;
+    this.ownFolders = [configFolder(), stateFolder(), cacheFolder()].map((folder) => identify("/", folder).real);
   }
 
   /** Whether this real path is secret by its name, its place or its contents. */
@@ -82,7 +78,7 @@ export class Secrets {
     return this.hasName(real) || holdsPrivateKey(real);
   }
 
-  /** The same without opening the file. */
+  /** Like `has`, but it does not open the file. */
   hasName(real: string): boolean {
     return this.#isOwn(real) || looksSecret(real, displayPath(this.#aboveProject, real));
   }
@@ -93,6 +89,6 @@ export class Secrets {
   }
 
   #isOwn(real: string): boolean {
-    return this.#ownFolders.some((folder) => isWithin(folder, real));
+    return this.ownFolders.some((folder) => isWithin(folder, real));
   }
 }

@@ -2,12 +2,12 @@ import type { WebFetchTool20260318, WebSearchTool20260318 } from "@anthropic-ai/
 import type { Config } from "../../src/config/config.ts";
 import { bareDomain } from "../../src/config/domains.ts";
 
-/** Per request. Each search costs money, and each page tokens. */
-const DEFAULT_MOST_USES = 10;
+/** The limit for each request. Each search costs money, and each fetched page costs tokens. */
+const DEFAULT_MAX_USES = 10;
 
-/** The server runs these, so they are definitions and nothing more. */
+/** The server runs these tools, so only their definitions are needed. */
 export function webTools(config: Config["web"] = {}): (WebSearchTool20260318 | WebFetchTool20260318)[] {
-  const { allowed_domains, blocked_domains, max_uses = DEFAULT_MOST_USES } = config;
+  const { allowed_domains, blocked_domains, max_uses = DEFAULT_MAX_USES } = config;
   // The API takes one list or the other, and the config holds no more.
   const domains = {
     allowed_domains: allowed_domains?.map(bareDomain),

@@ -22,7 +22,7 @@ import { gateBeside } from "../support/map-gate.ts";
 import { printWarning } from "../support/notices.ts";
 import { report } from "../support/report.ts";
 
-/** The output has every failure; stderr shows enough of them to see what is wrong. */
+/** The output file has every failure, so stderr shows only enough of them to tell what is wrong. */
 const FAILURES_SHOWN = 10;
 
 export async function map(template: string, flags: MapFlags): Promise<void> {

@@ -13,7 +13,7 @@ const HOW_TO_KEEP = `To keep it and reach older turns: ${HOW_TO_SKIP}`;
 export async function undo(flags: UndoFlags): Promise<void> {
   const canAsk = process.stdin.isTTY && process.stderr.isTTY;
   const undone = await undoLatest(rootOf(flags.cwd), { ...flags, confirm: canAsk ? confirm : undefined });
-  // Whoever declined has just read the list.
+  // A user who declined has just seen the list, so it is not printed again.
   if (undone?.outcome !== "declined" || flags.output === "json")
     report(flags, undone ?? { files: [], not_reverted: [] }, () =>
       undoText(undone, flags.skip ? undefined : HOW_TO_SKIP),

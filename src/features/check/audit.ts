@@ -26,9 +26,9 @@ import { checkToolChoice, checkTools } from "./rules/tools.ts";
 import { wellFormed } from "./rules/unicode.ts";
 
 export interface AuditOptions {
-  /** False when the author means to have single calls. */
+  /** This is false when the author has turned parallel calls off on purpose. */
   readonly parallel: boolean;
-  /** Used in place of the body's own. */
+  /** Overrides the model that the body names. */
   readonly model?: string;
 }
 
@@ -101,7 +101,7 @@ function readSystem(body: Fields, found: Findings): void {
   else if (body.system && blocks.length === 0) delete body.system;
 }
 
-/** `unknownModel` is empty when the file names none. */
+/** Lists what could not be checked. `unknownModel` is empty when the file names no model. */
 function gapsIn(body: Fields, messages: readonly SavedMessage[], unknownModel: string | undefined): string[] {
   const isExcerpt = !("model" in body);
   return [

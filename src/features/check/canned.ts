@@ -22,7 +22,7 @@ const CANNED = [
   },
 ];
 
-/** Strict, like the agent's own tools, so that a server which cannot take those fails here too. */
+/** These tools are strict like the agent's own, so that a server without strict tools fails the probe too. */
 export const CANNED_TOOLS: Tool[] = CANNED.map(({ name, description, argument, meaning }) => ({
   name,
   description,

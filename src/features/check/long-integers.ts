@@ -18,6 +18,6 @@ export function shieldIntegers(json: string): string {
   return shielded + json.slice(copied);
 }
 
-/** Also those of a value that a repair has turned into text, where the quotes are escaped. */
+/** Undoes `shieldIntegers`, even inside a value that a repair has turned into text with escaped quotes. */
 export const unshieldIntegers = (json: string): string =>
   json.replace(new RegExp(`(\\\\?")${MARK}(-?\\d+)\\1`, "g"), "$2");

@@ -10,7 +10,7 @@ export interface ProbeFinding {
   readonly detail: string;
 }
 
-/** All that the agent needs of a model and its server. `findings` are those of the last request. */
+/** Judges each thing that the agent needs from a model and its server. `findings` come from the last request. */
 export function probeFindings(exchange: Exchange, parallel: boolean, findings: readonly Finding[]): ProbeFinding[] {
   const { replies, answer, usage, error } = exchange;
   const calls = replies.flatMap((reply) => reply.calls);

@@ -7,7 +7,7 @@ import { addUsage, NO_USAGE, type Usage } from "../../contract/usage.ts";
 import { Conversation } from "../../loop/conversation.ts";
 import { cannedResult, QUESTION } from "./canned.ts";
 
-/** The question takes four calls, so five replies when they come singly. */
+/** The question needs four calls, so a model that makes one call at a time needs five replies. */
 const MAX_REPLIES = 8;
 
 export interface ProbeReply {

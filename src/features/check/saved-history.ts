@@ -85,5 +85,5 @@ function foreign(name: string, format: string, sign: string): UsageError {
   );
 }
 
-/** Twice what a request may be, since a saved one is often indented. */
+/** This is twice the API's limit for a request, because a saved request is often indented. */
 export const MAX_HISTORY_MB = 64;

@@ -24,7 +24,7 @@ export function auditText(audit: Audit, name: string, messages: number): string 
   ]);
 }
 
-/** What `--fix` did and what it left, for stderr. */
+/** Describes what `--fix` repaired and what it left, for stderr. */
 export function repairText({ findings, unchecked }: Audit): string {
   const [made, left] = [findings.filter((it) => it.fixable), findings.filter((it) => !it.fixable)];
   return lines([

@@ -12,7 +12,7 @@ export interface JudgeContext extends Pick<Prefix, "tools"> {
   readonly root: string;
 }
 
-/** Why a reply's calls are the wrong choice, or undefined when they are right. */
+/** Says why a reply's calls are the wrong choice, or returns undefined when they are right. */
 export function judge(testCase: Case, calls: readonly Call[], context: JudgeContext): string | undefined {
   const { root } = context;
   const { expect, forbid, only, ordered } = testCase;
@@ -36,7 +36,10 @@ export function judge(testCase: Case, calls: readonly Call[], context: JudgeCont
   return ordered && next < expect.length ? `out of order: ${calls.map(({ name }) => name).join(", ")}` : undefined;
 }
 
-/** Gives as many patterns as possible a call of their own. First come, first served would let a loose pattern take the one call that a tight one needs. */
+/**
+ * Finds a maximum matching of patterns to calls. With a greedy one, a loose pattern could take the only call that fits
+ * a strict one.
+ */
 function matchPatterns(
   patterns: readonly CallPattern[],
   calls: readonly Call[],
@@ -80,7 +83,7 @@ function faultOf({ name, input, toolset }: Call, { tools }: JudgeContext): strin
 
 const shown = ({ name, input }: Call): string => `${name} ${brief(input)}`;
 
-/** A plain value stands for `equals`. A number that would print otherwise than it was typed is shown as text. */
+/** Prints a matcher as the suite's author typed it, so `{equals: 1.10}` is shown as `"1.10"`. */
 function asTyped(_: string, value: unknown): unknown {
   if (!isRecord(value) || !("equals" in value)) return value;
   const { equals, raw, ...rest } = value;

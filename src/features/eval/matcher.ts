@@ -32,7 +32,7 @@ const pattern = z.string().superRefine((text, context) => {
 
 const nested: z.ZodType<Matcher> = z.lazy(() => matcherSchema);
 
-/** Anything but keys and values stands for `equals`. */
+/** Any value other than an object is short for `{equals: value}`. */
 export const matcherSchema: z.ZodType<Matcher> = z.preprocess(
   (given) => (isRecord(given) ? given : { equals: given }),
   z.strictObject({
@@ -76,7 +76,7 @@ export function matches(matcher: Matcher, value: unknown, root: string): boolean
   ].every(Boolean);
 }
 
-/** The first argument that fails its matcher. */
+/** Finds the first argument that fails its matcher. */
 export function mismatchIn(
   matchers: Record<string, Matcher>,
   input: unknown,
@@ -87,7 +87,7 @@ export function mismatchIn(
   return name === undefined ? undefined : { name, value: values.get(name) };
 }
 
-/** YAML reads an unquoted `12345` or `true` as no string, whatever the tool's schema says. */
+/** A string is compared with the text that was typed, because YAML reads an unquoted `12345` or `true` as no string. */
 function isEqual(expected: unknown, raw: unknown, value: unknown): boolean {
   if (typeof expected !== "object" && typeof value === "string")
     return String(raw ?? expected).normalize() === value.normalize();
@@ -100,7 +100,7 @@ function isEqual(expected: unknown, raw: unknown, value: unknown): boolean {
   );
 }
 
-/** As in a footprint: a key such as `host:web-3` stands for itself, and a glob for the folder that it starts from. */
+/** Reads a name as a footprint does: a key such as `host:web-3` stays as it is, and a glob becomes its base folder. */
 function resourceOf(name: string, root: string): string {
   if (/^(?!file:)[a-z][\w-]*:/i.test(name)) return name;
   const path = name.normalize().replace(/^file:/, "");

@@ -3,7 +3,7 @@ import type * as z from "zod";
 import { didYouMean } from "../../config/near-miss.ts";
 import type { Suite } from "./suite.ts";
 
-/** A misspelt name would otherwise forbid nothing, or change nothing, in silence. */
+/** Checks the tool and argument names in a suite, because a misspelt one would silently match nothing. */
 export function checkNames(suite: Suite, tools: readonly Tool[], context: z.RefinementCtx): void {
   const fault = (message: string, path: PropertyKey[]): void => context.addIssue({ code: "custom", message, path });
   if (tools.length === 0) {

@@ -11,7 +11,7 @@ import { requestFor } from "./trial.ts";
 
 const MAX_SUITE_MB = 2;
 
-/** Chooses the part of a suite to run. */
+/** These options choose the part of a suite to run. */
 export interface EvalOptions {
   readonly repeats?: number;
   readonly variants?: readonly string[];
@@ -47,7 +47,7 @@ function narrowed(plan: EvalPlan, wanted: EvalOptions): EvalPlan {
   return { ...plan, variants, cases, repeats: wanted.repeats ?? plan.repeats };
 }
 
-/** A fault in the tools or settings would fail every request alike. */
+/** Audits one request of each variant, because a fault in the tools or settings would fail them all. */
 function refuseInvalidRequests({ variants, cases: [first] }: EvalPlan, options: RequestOptions, name: string): void {
   for (const variant of variants) {
     const body = first && requestFor(variant, first, options);

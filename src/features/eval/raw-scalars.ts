@@ -3,7 +3,7 @@ import { isRecord, partOf } from "../../contract/json.ts";
 import type { Matcher } from "./matcher.ts";
 import type { Case } from "./suite.ts";
 
-/** YAML reads `02134` and `1.10` as numbers that print otherwise, so each matcher is told how its value was typed. */
+/** Gives each matcher its value as it was typed, because YAML turns `02134` and `1.10` into 2134 and 1.1. */
 export function attachRawScalars(cases: readonly Case[], text: string): void {
   const suite: unknown = parse(text.replace(/\r\n?/g, "\n"), { schema: "failsafe", merge: true, logLevel: "error" });
   for (const [index, testCase] of cases.entries())

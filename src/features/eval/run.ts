@@ -32,7 +32,7 @@ export async function runPlan(
   let highestCost = 0;
   let errorsInARow = 0;
   let hasFatalError = false;
-  // A request in flight is counted at the price of the dearest so far.
+  // Each request in flight is assumed to cost as much as the most expensive one so far.
   const canPayFor = (requests: number): boolean => (usage.cost_usd ?? 0) + requests * highestCost <= maxCost;
   // The first request of each variant goes alone: it fills the cache, and shows what a request costs.
   const maxInFlight = (): number =>
@@ -59,7 +59,7 @@ export async function runPlan(
   return { trials, usage, stopped: context.signal.aborted ? "interrupt" : stopped };
 }
 
-/** The variants take turns on each case, so that a run which stops early has still tried them on the same cases. */
+/** The variants alternate on each case, so that a run which stops early has tried them all on the same cases. */
 function* schedule({ repeats, cases, variants }: EvalPlan): Generator<[Variant, Case]> {
   for (let repeat = 0; repeat < repeats; repeat++)
     for (const testCase of cases) for (const variant of variants) yield [variant, testCase];

@@ -3,7 +3,7 @@
 
 export interface Estimate {
   readonly mean: number;
-  /** Null when one case is all there is to go by. */
+  /** This is null when there is only one case. */
   readonly interval: readonly [low: number, high: number] | null;
 }
 
@@ -30,7 +30,7 @@ export function estimateRate(rates: readonly number[], trials: number): Estimate
   if (cases < 2) return { mean, interval: null };
   const spread = mean * (1 - mean);
   const normal = 1.96;
-  // The variance between few cases is itself a rough figure, which Student's factor allows for.
+  // A variance from few cases is uncertain, so Student's t shrinks the effective sample size.
   const effective = ((spread * cases) / varianceOf(rates)) * (normal / criticalT(cases - 1, ALPHA)) ** 2;
   const size = spread === 0 ? cases : Math.max(cases, Math.min(trials, effective));
   const pull = normal ** 2 / size;

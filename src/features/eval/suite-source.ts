@@ -16,10 +16,10 @@ import { textIn } from "../check/rules/saved-message.ts";
 import { MAX_HISTORY_MB, readSaved } from "../check/saved-history.ts";
 import type { SuiteBase } from "./plan.ts";
 
-/** The same everywhere, so that runs on different machines send the same requests. */
+/** The workspace in the prompt is fixed, so that runs on different machines send the same requests. */
 const NOMINAL_ROOT = "/workspace";
 
-/** What a suite's `from` names: the built-in tools, the agent as it is configured here, or a saved request. */
+/** Loads what a suite's `from` names: the built-in tools, the agent as it is configured here, or a saved request. */
 export async function openSuiteBase(
   from: string,
   suitePath: string,
@@ -49,14 +49,14 @@ async function savedBase(path: string): Promise<SuiteBase> {
     throw new UsageError(`${error.message} A suite's \`from\` is built-in, agent, or the path of a saved request.`);
   });
   const { body } = readSaved(text, path);
-  // The server would execute its own tools, and the suite sets cache marks of its own.
+  // Server tools are dropped because the server would run them, and cache marks because the suite sets its own.
   const tools = listOf(body.tools)
     .map(fieldsOf)
     .filter((tool) => !isRunByServer(tool.type))
     .map(({ cache_control, ...tool }) => tool);
   if (tools.length === 0)
     throw new UsageError(`${path} has no tools. Save the whole request body, not only its messages.`);
-  // Their form is checked with the rest of the request, before any is sent.
+  // The tools are not validated here, because the whole request is audited before any is sent.
   return { root: "/", system: textIn(body.system), tools: JSON.parse(unshieldIntegers(JSON.stringify(tools))) };
 }
 

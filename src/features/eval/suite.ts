@@ -3,7 +3,7 @@ import { matcherSchema } from "./matcher.ts";
 
 const words = z.string().refine((text) => text.trim() !== "", "is empty.");
 
-/** One item needs no list around it. */
+/** Accepts a single string in place of a list of one item. */
 const oneOrMore = <Item extends z.ZodType>(item: Item) =>
   z.preprocess((given) => (typeof given === "string" ? [given] : given), z.array(item));
 

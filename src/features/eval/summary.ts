@@ -12,7 +12,7 @@ export interface VariantSummary {
   readonly errors: number;
   readonly score: Estimate | null;
   readonly tags: Readonly<Record<string, Estimate | null>>;
-  /** Over the replies that had calls. */
+  /** This counts only the replies that had calls. */
   readonly calls_per_reply: Estimate | null;
   readonly input_tokens: Estimate | null;
   readonly output_tokens: Estimate | null;
@@ -26,7 +26,7 @@ export interface Comparison {
   readonly b: string;
   /** How many cases have a judged reply under both. */
   readonly cases: number;
-  /** The score of `b` less that of `a`. */
+  /** The score of `b` minus the score of `a`. */
   readonly difference: Estimate | null;
   /** Null when they are too close to call. */
   readonly better: string | null;
@@ -41,7 +41,7 @@ export function summarise(plan: EvalPlan, trials: readonly Trial[]): EvalSummary
   const byVariant = groupBy(trials, ({ variant }) => variant);
   const variants = plan.variants.map(({ name }) => summariseVariant(name, plan, byVariant.get(name) ?? []));
   const pairs = variants.flatMap((a, index) => variants.slice(index + 1).map((b) => ({ a, b })));
-  // Each pair is another chance of a fluke, so the pairs share the error rate.
+  // Alpha is divided among the pairs (Bonferroni), because each pair is another chance of a false difference.
   return { variants, comparisons: pairs.map(({ a, b }) => compare(a, b, ALPHA / pairs.length)) };
 }
 

@@ -79,7 +79,7 @@ function comparisonLine({ a, b, cases, difference, better }: Comparison): string
   return `${b} against ${a}: ${verdict}. Difference in points: ${shown(difference, points)}, over ${formatCount(cases, "case")}.`;
 }
 
-/** Only all and none are shown as 100% and 0%. */
+/** A rate is rounded to 100% or 0% only when it is exactly that. */
 const percent = (rate: number): string =>
   `${rate % 1 === 0 ? rate * 100 : Math.min(99, Math.max(1, Math.round(rate * 100)))}%`;
 

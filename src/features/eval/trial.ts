@@ -32,7 +32,7 @@ export interface TrialContext extends Pick<ReplyWatcher, "signal" | "emit">, Omi
   readonly options: RequestOptions;
 }
 
-/** Rejects only with a fault of the user's, such as a missing key, which every other trial would meet too. */
+/** Rejects only with a usage error, such as a missing key, which every other trial would meet too. */
 export async function runTrial(variant: Variant, testCase: Case, context: TrialContext): Promise<Trial> {
   const { model, options, signal, emit } = context;
   let usage = NO_USAGE;
@@ -66,7 +66,7 @@ export async function runTrial(variant: Variant, testCase: Case, context: TrialC
   }
 }
 
-/** The cache mark ends what all of a variant's requests share. */
+/** Builds a trial's request, with a cache mark after the part that all of a variant's requests share. */
 export function requestFor({ system, tools }: Variant, { prompt }: Case, options: RequestOptions): RequestBody {
   const cache_control = { type: "ephemeral" } as const;
   const messages = [{ role: "user", content: prompt } as const];

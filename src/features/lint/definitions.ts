@@ -4,7 +4,7 @@ import { parseJson } from "../../contract/parse-json.ts";
 import { withoutComments, withoutFence } from "../../contract/pasted-text.ts";
 import type { ToolDefinition } from "./finding.ts";
 
-/** The tools in a JSON text: a list, one tool, a request body or an MCP listing, in the API's, MCP's or OpenAI's words. */
+/** Reads the tools in a list, one tool, a request body or an MCP listing, in Anthropic's, MCP's or OpenAI's format. */
 export function definitionsIn(text: string, file: string): ToolDefinition[] {
   if (!text.trim()) throw new UsageError(`${file} is empty.`);
   const data = parseJson(withoutComments(withoutFence(text.replace(/\r\n?/g, "\n"))), file);
@@ -12,7 +12,7 @@ export function definitionsIn(text: string, file: string): ToolDefinition[] {
   const entries = [isRecord(holder) && "tools" in holder ? holder.tools : holder].flat();
   const definitions = entries.flatMap((entry, index): ToolDefinition[] => {
     const tool = isRecord(entry) && isRecord(entry.function) ? entry.function : entry;
-    // The API's own tools have a dated type, and nothing of the author's to judge.
+    // The API's own tools, which have a dated type, are skipped because the author wrote no description for them.
     if (isRecord(tool) && /_\d{8}$|^mcp_toolset$/.test(String(tool.type))) return [];
     if (!isRecord(tool) || typeof tool.name !== "string") {
       throw new UsageError(

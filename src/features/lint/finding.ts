@@ -1,6 +1,6 @@
 import type { JsonSchema } from "../../contract/tool.ts";
 
-/** What a model is told of a tool. It may come from someone else's program, and be wrong in any way. */
+/** A tool as the model sees it. It may come from someone else's program, so nothing in it is known to be valid. */
 export interface ToolDefinition {
   readonly name: string;
   readonly description: string;
@@ -23,7 +23,7 @@ export interface LintFinding {
     | "namespace"
     | "duplicate"
     | "load";
-  /** Empty when it concerns the whole set. */
+  /** This is empty when the finding is about the whole set of tools. */
   readonly tools: readonly string[];
   readonly message: string;
 }

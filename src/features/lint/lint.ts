@@ -12,7 +12,7 @@ import { duplicateFindings, namespaceFindings } from "./similar-tools.ts";
 
 const MIN_SENTENCES = 3;
 
-/** What would have the API refuse these tools, or a model choose badly among them. */
+/** Finds what would make the API refuse these tools, or make a model choose badly among them. */
 export function lint(tools: readonly ToolDefinition[]): LintFinding[] {
   const names = tools.map(({ name }) => name);
   const repeated = new Set(names.filter((name, index) => names.indexOf(name) !== index));
@@ -82,7 +82,9 @@ function findingsFor({ name, description, inputSchema, strict }: ToolDefinition)
   return findings;
 }
 
-/** Each parameter, nested ones too, with its description. A definition that is used twice is listed once. */
+/**
+ * Lists each parameter, including nested ones, with its description. A definition that is used twice is listed once.
+ */
 function parametersIn(
   schema: unknown,
   root: JsonSchema,

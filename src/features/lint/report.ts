@@ -17,7 +17,7 @@ export async function lintTools(
   file: string | undefined,
   options: AgentOptions,
 ): Promise<{ data: Fields & { faults: number }; text: string }> {
-  // A tool that did not load has not passed.
+  // A tool that failed to load counts as a fault, because it could not be linted.
   const unloaded: LintFinding[] = [];
   const warn = (message: string): void => void unloaded.push({ level: "fault", rule: "load", tools: [], message });
   const all =

@@ -20,7 +20,7 @@ const wordsOf = (name: string): string[] =>
     .split(/[^a-z\d]+/)
     .filter(Boolean);
 
-/** Among many tools, a prefix for each service is what tells a model where to look. */
+/** Reports a large set of tools without service prefixes, because a model uses those to find the right tool. */
 export function namespaceFindings(tools: readonly ToolDefinition[]): LintFinding[] {
   const names = tools.filter(({ origin }) => origin !== "built-in").map(({ name }) => name);
   const prefixes = groupBy(names, (name) => wordsOf(name)[0] ?? "");
@@ -35,7 +35,9 @@ export function namespaceFindings(tools: readonly ToolDefinition[]): LintFinding
   return [{ level: "fault", rule: "namespace", tools: bare, message }];
 }
 
-/** Tools that a model will confuse. Reading and changing are never put together, since only one of them asks. */
+/**
+ * Finds tools that a model will confuse. A tool that reads is never grouped with one that writes, which needs consent.
+ */
 export function duplicateFindings(tools: readonly ToolDefinition[]): LintFinding[] {
   const families = [...groupBy(tools, familyOf)].flatMap(([family, members]) => {
     const fetchers = members.filter(({ name }) =>
@@ -57,7 +59,7 @@ export function duplicateFindings(tools: readonly ToolDefinition[]): LintFinding
     }));
 }
 
-/** What the name is about, and whether it reads or changes it. Empty if the name does not say. */
+/** Returns a key made of the name's subject and whether its verb reads, or "" if the name lacks either. */
 function familyOf({ name }: ToolDefinition): string {
   const words = wordsOf(name);
   const verb = words.find(isVerb);
@@ -65,7 +67,9 @@ function familyOf({ name }: ToolDefinition): string {
   return verb && subject.length > 0 ? `${READ_VERBS.includes(verb)} ${subject.join(" ")}` : "";
 }
 
-/** By short runs of letters, which needs no word boundaries and so suits Korean, where particles cling to words. */
+/**
+ * Groups tools by the n-grams of their descriptions. Whole words would not do, because Korean joins particles to them.
+ */
 function groupSimilar(tools: readonly ToolDefinition[]): ToolDefinition[][] {
   const groups: { ngrams: Set<string>; members: ToolDefinition[] }[] = [];
   for (const tool of tools) {

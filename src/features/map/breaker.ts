@@ -3,7 +3,7 @@ import { AccessError, UnreachableError } from "../../model/failures.ts";
 
 const MAX_IN_A_ROW = 50;
 
-/** Tells a fault of one row from a fault that would fail every row that is left. */
+/** A circuit breaker. It stops the job when an error would fail every remaining row, and not just one. */
 export class Breaker {
   #hasReplies = false;
   #failures = 0;
@@ -13,7 +13,7 @@ export class Breaker {
     this.#failures = 0;
   }
 
-  /** The reason to stop the job, if this error is one. A row that has failed before proves nothing by failing again. */
+  /** Returns the reason to stop the job, if there is one. `isSuspect` failures do not count towards the limit. */
   judge(error: unknown, isSuspect: boolean): Error | undefined {
     if (error instanceof UsageError || error instanceof AccessError) return error;
     if (error instanceof UnreachableError && !this.#hasReplies) return error;

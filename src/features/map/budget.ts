@@ -1,9 +1,9 @@
 import { NO_USAGE, promptTokens, type Usage } from "../../contract/usage.ts";
 import type { Ledger } from "./ledger.ts";
 
-/** Fewer than most text has, so that estimates err high. */
+/** Most text has more bytes per token than this, so the estimates err on the high side. */
 const BYTES_PER_TOKEN = 3;
-/** The replies so far vouch for this many times as many requests at once. A batch is paid for before any of it is seen. */
+/** Each reply seen lets this many open requests be priced at the usual length. Any more are priced at `maxTokens`. */
 const GROWTH = 10;
 
 export interface Limit {
@@ -17,7 +17,7 @@ export interface Limit {
  * expected to cost as much as the dearest so far, plus whatever its prompt, and with it its reply, may be longer by.
  */
 export class Budget {
-  /** A request has been turned away in this round. */
+  /** Whether a request has been refused for lack of money in this round. */
   isShort = false;
   readonly #limit: Limit;
   readonly #ledger: Ledger;
@@ -30,14 +30,14 @@ export class Budget {
     this.#ledger = ledger;
   }
 
-  /** Sets money aside for a request of this size. Nothing, if there is not enough now. */
+  /** Reserves money for a request of this size, and returns the amount. It returns undefined if too little is left. */
   tryReserve(bytes: number): number | undefined {
     const usd = this.#take(bytes);
     if (usd === undefined) this.isShort = true;
     return usd;
   }
 
-  /** The same, but requests in flight may turn out cheaper than expected, so it waits for them before giving up. */
+  /** Like `tryReserve`, but it first waits for the requests in flight, which may cost less than expected. */
   async reserve(bytes: number): Promise<number | undefined> {
     while (this.#holders > 0) {
       const usd = this.#take(bytes);
@@ -47,7 +47,7 @@ export class Budget {
     return this.tryReserve(bytes);
   }
 
-  /** Comes once the ledger has the request's cost, or its batch. */
+  /** Call this after the ledger has recorded the request's cost, or the batch that holds the request. */
   release(usd: number): void {
     this.#held = --this.#holders === 0 ? 0 : this.#held - usd;
     for (const wake of this.#waiting.splice(0)) wake();
@@ -65,12 +65,12 @@ export class Budget {
 
     const like = dearest ?? NO_USAGE;
     const longer = Math.max(0, bytes / BYTES_PER_TOKEN - promptTokens(like));
-    // A translation grows with its prompt. Up to twice the length may be only the estimate's own slack.
+    // A reply such as a translation grows with its prompt. Growth up to double is ignored, since the estimate is rough.
     const expected = like.output_tokens + Math.max(0, longer - promptTokens(like));
     const output_tokens = unseen < GROWTH * replies ? Math.min(expected, maxTokens) : maxTokens;
     const usual = { ...like, input_tokens: like.input_tokens + longer };
     const usd = costOf({ ...usual, output_tokens: Math.max(output_tokens, like.output_tokens) });
-    // The worst case is far above the usual one, so a small budget may still send a lone request to learn from.
+    // A small budget may not cover the worst case, so one request at a time is allowed if the usual cost fits.
     const isProbe = unseen === 0 && used + costOf(usual) < most;
     if (used + usd > most && !isProbe) return undefined;
     this.#held += usd;

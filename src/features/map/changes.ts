@@ -8,7 +8,7 @@ export interface Change {
   readonly what: string;
   /** The finished rows would still be answers to their prompts, so the user may choose to keep them. */
   readonly mayKeep: boolean;
-  /** Where the usual ways out would do harm. */
+  /** Advice that replaces the usual options, where those would repeat actions. */
   readonly remedy?: string;
 }
 
@@ -29,7 +29,7 @@ export function changeSince(
   const moved = missing.filter(isInOtherShard);
   const gone = missing.filter((key) => !isInOtherShard(key) && !ledger.rows.get(key)?.isGone);
   const shifted = `${listed(ledger, moved)} moved to another shard, since rows were inserted, removed or sorted`;
-  // The rows that came in exchange may have acted in their old shard, which this state cannot show.
+  // The rows that moved into this shard may have acted in their old one, and this state file cannot show that.
   if (moved.length > 0 && (!["", "--web"].includes(old.tools) || moved.some((key) => ledger.rows.get(key)?.acted))) {
     const remedy =
       "Their actions would run again there. Put the rows back in their places, and add new ones at the end. --restart would repeat every action.";

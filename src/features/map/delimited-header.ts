@@ -2,10 +2,10 @@ import { UsageError } from "../../contract/errors.ts";
 import { type Parsed, parseRows, widthOf } from "./delimited-rows.ts";
 import { folded, isNumeric } from "./table.ts";
 
-/** The header is looked for among this many rows. */
+/** The header must be among this many rows at the top of the file. */
 const PREVIEW = 50;
 
-/** One row taken for the header, under one separator. */
+/** A candidate for the header: one row, as it is split by one separator. */
 interface Reading {
   readonly delimiter: string;
   readonly header: Parsed;
@@ -14,12 +14,12 @@ interface Reading {
   readonly named: number;
   readonly exact: number;
   readonly filled: number;
-  /** Its filled cells, if it is several names over rows of the same width; otherwise 0. */
+  /** This is `filled` if the row has several names and most later rows have its width. Otherwise it is 0. */
   readonly breadth: number;
   readonly misfits: number;
 }
 
-/** The template says which row is the header and what the separator is: the pair that gives the columns it names. */
+/** Finds the header row and the separator, by choosing the pair that gives the columns that the template names. */
 export function findHeader(
   file: string,
   text: string,
@@ -28,11 +28,11 @@ export function findHeader(
   const delimiters = /\.csv$/i.test(file) ? [",", ";", "\t", "|"] : ["\t", ",", ";", "|"];
   const readings = delimiters.flatMap((delimiter) => readingsOf(text, delimiter, names));
   const [best] = readings.toSorted(byMerit);
-  // With no name to go by, the error should list the top of the table, and not a fuller row of values.
+  // When no name matches, the error should list the table's first row, and not a fuller row of values.
   if (best?.named === 0) return readings.find((it) => it.delimiter === best.delimiter && it.breadth > 0) ?? best;
   if (!best || best.named < names.length) return best;
   const candidates = readings.filter(({ delimiter, named }) => delimiter === best.delimiter && named === best.named);
-  // Of files that were joined, the first has the header, however the later ones spell or extend it.
+  // If several files were joined, the first file's header is used, even if later ones spell or extend it otherwise.
   const first = candidates.find(({ titles }) => sharesTitles(titles, best.titles)) ?? best;
   const rival = candidates.find((it) => isWiderAbove(it, first) || isRival(it, first, names));
   if (!rival) return first;
@@ -42,7 +42,7 @@ export function findHeader(
   );
 }
 
-/** A value may spell one column's name by chance, but hardly two. Both lists are folded. */
+/** Whether a row has at least two of the titles, which values would hardly do by chance. Both lists are folded. */
 export function sharesTitles(cells: readonly string[], titles: readonly string[]): boolean {
   const known = new Set(titles);
   return new Set(cells.filter((cell) => cell && known.has(cell))).size > 1;
@@ -70,7 +70,7 @@ function readingsOf(text: string, delimiter: string, names: readonly string[]): 
 }
 
 function byMerit(a: Reading, b: Reading): number {
-  // Spelling counts only where a table could begin: further down, it would let a value beat the header.
+  // Exact spelling counts only on the first row of a block. Further down it would let a value beat the header.
   const spelling = ({ header, exact }: Reading): number => (header.opensBlock ? exact : 0);
   return (
     b.named - a.named ||
@@ -81,7 +81,7 @@ function byMerit(a: Reading, b: Reading): number {
   );
 }
 
-/** A later row that is as good a header, and is neither a repeat of it nor plainly a row of values. */
+/** Whether a later row is an equally good header, and is neither a repeat of the best one nor clearly values. */
 function isRival(other: Reading, best: Reading, names: readonly string[]): boolean {
   const { header, titles, breadth, exact } = other;
   if (header.line <= best.header.line || breadth === 0 || breadth < best.breadth) return false;
@@ -91,7 +91,7 @@ function isRival(other: Reading, best: Reading, names: readonly string[]): boole
   return header.opensBlock || !(hasNumber || (isInPlace && exact < best.exact));
 }
 
-/** A header over rows that leave out its last columns has no breadth, and one of those rows may spell a name. */
+/** Whether a wider row above could be the real header. It scores low if its rows omit their last columns. */
 function isWiderAbove({ header, filled, exact, misfits }: Reading, best: Reading): boolean {
   return (
     header.line < best.header.line &&

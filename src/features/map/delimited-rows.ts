@@ -9,7 +9,7 @@ export interface Parsed extends InputRecord {
   readonly opensBlock: boolean;
 }
 
-/** The rows that are not empty, up to `most` of them. */
+/** Parses the rows that are not empty, up to `maxRows` of them. */
 export function parseRows(given: string, delimiter: string, most = Infinity): Parsed[] {
   const text = delimiter === "\t" ? withPlainQuotesEscaped(given) : withQuotesUncovered(given, delimiter);
   const rows: Parsed[] = [];

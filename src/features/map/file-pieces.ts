@@ -2,7 +2,7 @@ import { closeSync, openSync, readSync } from "node:fs";
 
 const CHUNK = 2 ** 16;
 
-/** A file's bytes, without holding all of them at once. */
+/** Yields a file's bytes in chunks, so that the whole file is never in memory. */
 export function* chunksOf(path: string): Generator<Buffer> {
   const descriptor = openSync(path, "r");
   try {
@@ -17,7 +17,7 @@ export function* chunksOf(path: string): Generator<Buffer> {
   }
 }
 
-/** Each line with its line feed, so that a torn last line can be told from a whole one. */
+/** Yields each line with its line feed, so that a last line that a crash cut short can be recognised. */
 export function* linesOf(path: string): Generator<Buffer> {
   const pieces: Buffer[] = [];
   for (const chunk of chunksOf(path)) {

@@ -29,7 +29,7 @@ export function readDelimited(file: string, given: string, names: readonly strin
   const own = titles.slice(0, widthOf(titles)).map(folded);
   const seams = new Set(joined.flatMap((it, at) => (it[0] === "\ufeff" ? at + 1 : [])));
   const records: InputRecord[] = [];
-  /** Where each column stands under the latest header, if that has another order. */
+  /** Maps each column to its position under a repeated header that has another order. */
   let order: number[] | undefined;
   const wanted = names.map(folded);
   for (const row of [header, ...body]) {
@@ -85,7 +85,7 @@ function faultOf({ cells, isBroken }: Parsed, header: Parsed, width: number, del
   if (widthOf(cells) > width)
     return `${widthOf(cells)} values, but the header on line ${header.line} has ${width}. Put quotes around a value that holds ${JSON.stringify(delimiter)}, or name the further column.`;
   if (delimiter !== "\t" || !cells.some((cell) => cell.includes("\t"))) return undefined;
-  // The same lines, had the quotes been plain characters.
+  // These are the lines that the file would have if the quotes were plain characters.
   const lines = cells.join("\t").split("\n");
   const widths = lines.map((line) => widthOf(line.split("\t"))).filter(Boolean);
   const wouldFit = widths.every((it) => it <= width) && widths.filter((it) => it > 1).length * 2 > widths.length;

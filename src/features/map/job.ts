@@ -12,20 +12,20 @@ export interface Job {
   readonly rounds: Rounds;
   readonly budget?: Budget;
   readonly jobs: number;
-  /** Takes a row as far as it can go now. No verdict: it waits for a batch or for money, or was interrupted. */
+  /** Advances a row. It returns undefined if the row waits for a batch or for money, or was interrupted. */
   readonly advance: (row: Row) => Promise<RowResult | undefined>;
   readonly onEnd: (row: Row, verdict: RowResult) => void;
-  /** Aborted by an interrupt, or with the error that no row could get past. */
+  /** This is aborted by an interrupt, or with an error that would fail every row. */
   readonly stop: AbortController;
 }
 
-/** The rows that are not done. Those that failed before come last, so that they cannot hold up the rest. */
+/** Lists the rows that are not done. Rows that failed before come last, so that they cannot hold up the rest. */
 export function pendingOf(rows: readonly Row[], ledger: Ledger): Row[] {
   const having = (status?: string): Row[] => rows.filter(({ key }) => ledger.rows.get(key)?.status === status);
   return [...having(undefined), ...having("failed")];
 }
 
-/** Goes over the rows, waits for the batches that this has left open, and goes over the waiting rows again. */
+/** Advances all rows, waits for the batches that they opened, and repeats with the rows that have not ended. */
 export async function runJob(job: Job, rows: readonly Row[]): Promise<void> {
   const { ledger, rounds, budget, stop } = job;
   const { signal } = stop;
@@ -41,7 +41,7 @@ export async function runJob(job: Job, rows: readonly Row[]): Promise<void> {
   }
 }
 
-/** Gives the rows that have not ended. */
+/** Advances each row once, `jobs` at a time, and returns the rows that have not ended. */
 async function pass(job: Job, rows: readonly Row[]): Promise<Row[]> {
   const { ledger, budget, jobs, stop } = job;
   const ended = new Set<Row>();

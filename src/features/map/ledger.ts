@@ -7,18 +7,20 @@ import type { PrefixRecord, Recipe, RowProgress, StateRecord, Step } from "./sta
 
 export type End = Extract<StateRecord, { type: "end" }>;
 
-/** Answers and conversations stay in the file, so memory does not grow with their length. */
+/**
+ * What is kept in memory for a row. Its answer and conversation stay in the file, so memory does not grow with them.
+ */
 export interface RowState {
   usage: Usage;
   status?: "done" | "failed";
   end?: Span;
   steps?: Span[];
   acted?: boolean;
-  /** It has left the input, and is remembered because it acted: if it comes back, it must not act again. */
+  /** The row has left the input. It is remembered because it ran an action, which must not run again if it returns. */
   isGone?: boolean;
   /** The token of the batch that holds its request. */
   waiting?: string;
-  /** What a batch gave for its request, until the conversation has taken that in. */
+  /** The batch's result for the row's request. It is cleared once the conversation has used it. */
   result?: Span;
 }
 
@@ -29,14 +31,14 @@ export interface OpenBatch {
   id?: string;
 }
 
-/** All that is known of a job. It changes only by records, so reading the state file again gives the same ledger. */
+/** The state of a job. It changes only through records, so replaying the state file gives the same state. */
 export class Ledger {
   readonly log: Log;
   readonly rows = new Map<string, RowState>();
   readonly batches = new Map<string, OpenBatch>();
   /** Digests of the lines and files that this job has written. */
   readonly written = new Set<string>();
-  /** How many verdicts it has reached, replaced ones too, and how many replies it has paid for. */
+  /** How many row results have been recorded, including replaced ones, and how many replies have been paid for. */
   ends = 0;
   replies = 0;
   recipe: Recipe | undefined;
@@ -75,7 +77,7 @@ export class Ledger {
     this.record({ type: "steps", key, steps, progress });
   }
 
-  /** The row's conversation as far as it was saved. */
+  /** Returns the saved part of a row's conversation. */
   savedOf(key: string): { records: JournalRecord[]; progress: RowProgress } {
     const parts = (this.rows.get(key)?.steps ?? [])
       .map((span) => this.log.read(span))

@@ -23,7 +23,7 @@ export interface Opening {
   readonly tell: Warn;
 }
 
-/** Locks the output, and takes up the job that it belongs to or begins one. What it refuses, it leaves as it was. */
+/** Locks the output, and resumes its job or starts a new one. If it throws a usage error, no file has changed. */
 export async function openState(opening: Opening): Promise<{ ledger: Ledger; target: Target }> {
   const { out, format, recipe, rows, restart, keepFinished, tell } = opening;
   const target = { name: out, path: claim(out), format };
@@ -58,7 +58,7 @@ export async function openState(opening: Opening): Promise<{ ledger: Ledger; tar
   return { ledger, target };
 }
 
-/** Gives the output's real path. The lock lasts until the process ends. */
+/** Locks the output until the process ends, and returns its real path. */
 function claim(out: string): string {
   try {
     const path = existsSync(out) ? realpathSync(out) : identify("/", resolve(out)).real;

@@ -1,11 +1,11 @@
 import type { Shard } from "./rows.ts";
 
-/** What a job is told, besides its template and the options of its agent. */
+/** The options of a job, apart from its template and the options of its agent. */
 export interface MapOptions {
   readonly input: string;
   readonly out: string;
   readonly encoding?: string;
-  /** How many rows are at work at once. */
+  /** How many rows run at once. */
   readonly jobs?: number;
   readonly limit?: number;
   readonly shard?: Shard;

@@ -43,7 +43,7 @@ function outcomeOf({ verdict, usage }: End): string {
   return `${"json" in verdict ? `"result":${verdict.json}` : `"error":${JSON.stringify(verdict.error)}`},${rest}`;
 }
 
-/** Stands for all that a line says, however it is spaced. */
+/** Returns a digest of the line's JSON value that ignores spacing, or undefined if the line is not JSON. */
 function markOf(line: string): string | undefined {
   return attempt(() => digest([JSON.stringify(JSON.parse(line))]));
 }

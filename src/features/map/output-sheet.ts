@@ -16,16 +16,16 @@ const LONGEST_EXCEL_CELL = 32_767;
 
 interface Layout {
   readonly delimiter: string;
-  /** The schema's. With none, the answer has one column. */
+  /** The schema's properties, one for each column. Without any, the whole answer goes into one column. */
   readonly properties: readonly string[];
-  /** The answer may hold more than those, and then also stands whole in one more column. */
+  /** Whether the answer may have other properties. Such an answer is also written whole in an extra column. */
   readonly hasOthers: boolean;
-  /** Those in which the user may have saved the file again. */
+  /** The encodings in which the user may have saved the file again. */
   readonly codecs: readonly Codec[];
   readonly tell: Warn;
 }
 
-/** CSV or TSV as Excel reads it: a BOM, so that it is taken for UTF-8, and CRLF. */
+/** Writes CSV or TSV for Excel, which needs a BOM to read UTF-8, and CRLF line ends. */
 export function sheetFormat({ columns }: Table, layout: Layout): OutputFormat {
   const { delimiter, properties, hasOthers, codecs, tell } = layout;
   const added = properties.length > 0 ? [...properties, ...(hasOthers ? ["other"] : [])] : ["result"];
@@ -75,10 +75,12 @@ export function sheetFormat({ columns }: Table, layout: Layout): OutputFormat {
 /** A leading apostrophe keeps a spreadsheet from taking the cell for a formula. */
 const inert = (cell: string): string => (FORMULA.test(cell) && !NUMBER.test(cell) ? `'${cell}` : cell);
 
-/** Other locales' separators are quoted too, or the text after one could start a cell there. */
+/** Every locale's separator is quoted, because Excel in that locale would start a new cell after it. */
 const quoted = (cell: string): string => (/[",;\t\r\n]|^\s|\s$/.test(cell) ? `"${cell.replaceAll('"', '""')}"` : cell);
 
-/** Leaves out what a spreadsheet changes by saving alone: line ends, empty cells at the end, and the case of booleans. */
+/**
+ * Hashes a row, ignoring what a spreadsheet changes on saving: line ends, empty last cells and the case of booleans.
+ */
 function hashCells(hash: Hash, cells: readonly string[]): void {
   const kept = cells
     .slice(0, cells.findLastIndex(Boolean) + 1)

@@ -12,13 +12,13 @@ const REFRESH_MS = 5000;
 const REFRESH_SHARE = 0.02;
 
 export interface Target {
-  /** As the user gave it. */
+  /** The path as the user typed it, for messages. */
   readonly name: string;
   readonly path: string;
   readonly format: OutputFormat;
 }
 
-/** Throws unless the file is absent, empty, or holds nothing that the ledger could not give again. */
+/** Throws unless the file is absent or empty, or could be written again from the job's state. */
 export function checkOwn({ name, path, format }: Target, ledger: Ledger): void {
   const stats = statSync(path, { throwIfNoEntry: false });
   if (!stats || (stats.isFile() && (stats.size === 0 || format.isOwn(path, ledger)))) return;
@@ -29,7 +29,9 @@ export function checkOwn({ name, path, format }: Target, ledger: Ledger): void {
   );
 }
 
-/** The output file. It is only a view of the ledger, and never ahead of what the ledger has on the disk. */
+/**
+ * The output file is a view of the job's state. A result is written to it only after the state file has that result.
+ */
 export class OutputFile {
   readonly #target: Target;
   readonly #ledger: Ledger;
@@ -44,13 +46,13 @@ export class OutputFile {
     this.#rows = rows;
   }
 
-  /** The rows about to be run are left out, so that none is ever in the file twice. */
+  /** Writes the earlier results, without the rows that are about to run, so that no row is in the file twice. */
   async open(todo: readonly Row[]): Promise<void> {
     await this.#replace(new Set(todo));
     if (this.#target.format.line) this.#descriptor = openSync(this.#target.path, "a");
   }
 
-  /** Comes once the ledger has the row's end, and resolves when that is on the disk. */
+  /** Call this after the row's end is recorded. It resolves when that record is on the disk. */
   async add(row: Row, end: End): Promise<void> {
     const line = this.#target.format.line?.(row, end);
     if (line) this.#ledger.record({ type: "wrote", digests: [line.mark] });
@@ -58,7 +60,7 @@ export class OutputFile {
     if (line && this.#descriptor !== undefined) writeFileSync(this.#descriptor, line.text);
     else if (performance.now() >= this.#refreshAt) {
       this.#refreshAt = Infinity;
-      // What is wrong now will be wrong at the end too, and is reported then.
+      // An error is ignored here, because the last write in `close` will meet it again and report it.
       this.#refreshing = this.#replace().catch(() => {});
     }
   }

@@ -24,7 +24,7 @@ export interface MapPlan {
   readonly recipe: Omit<Recipe, "model">;
 }
 
-/** Reads and checks all that the user has handed over. Nothing is started, written or spent. */
+/** Reads and checks the template and the input. Nothing is started, written or paid for. */
 export async function planOf(
   text: string,
   options: MapOptions,

@@ -6,7 +6,7 @@ import type { Ledger } from "./ledger.ts";
 const FRAME_MS = 200;
 const PLAIN_LINE_MS = 10_000;
 const BAR_CELLS = 20;
-/** The rate is taken over about this long, so that it follows a rate limit. */
+/** The speed is averaged over this window, so that it adapts when a rate limit sets in. */
 const RATE_MS = 60_000;
 
 export interface Standing {
@@ -37,7 +37,7 @@ export function progressLine(standing: Standing, width = Infinity): string {
   return cells < 5 ? text.slice(0, width) : `${"█".repeat(filled)}${"░".repeat(cells - filled)} ${text}`;
 }
 
-/** One line that is redrawn on a terminal, and a line now and then anywhere else. */
+/** Shows progress as one line that is redrawn on a terminal, and elsewhere as a new line every ten seconds. */
 export class ProgressBar {
   readonly #stream: NodeJS.WriteStream;
   readonly #isLive: boolean;
@@ -75,7 +75,7 @@ export class ProgressBar {
     else this.#stream.write(`${this.#erase}${visibleLine(text)}\n`);
   }
 
-  /** Leaves the terminal to another for a while. */
+  /** Hides the bar while `use` runs, so that the gate can have the terminal. */
   async aside<T>(use: () => Promise<T>): Promise<T> {
     const held: string[] = [];
     this.#stream.write(this.#erase);

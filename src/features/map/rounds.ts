@@ -15,7 +15,7 @@ export interface Queued {
   readonly key: string;
   readonly body: RequestBody;
   readonly bytes: number;
-  /** What the budget has set aside for it. */
+  /** The money that the budget has reserved for this request. */
   readonly usd: number;
 }
 
@@ -57,7 +57,7 @@ export class Rounds {
     return this.#submitting;
   }
 
-  /** Finds out what became of the batches whose submission an earlier run did not see through. */
+  /** Looks for the batches that an earlier run was submitting when it stopped. */
   async reattach(signal: AbortSignal): Promise<void> {
     const { service, ledger, tell } = this.#parts;
     for (const { ticket, id: known } of [...ledger.batches.values()]) {
@@ -85,7 +85,7 @@ export class Rounds {
     await ledger.log.commit();
   }
 
-  /** Gives how many of the requests are dealt with: none, if they have to be split. */
+  /** Returns how many requests were dealt with. That is 0 if the batch was too large and has to be split. */
   async #submit(requests: readonly Queued[], signal: AbortSignal): Promise<number> {
     const { service, ledger, budget, tell } = this.#parts;
     const [keys, bodies] = [requests.map(({ key }) => key), requests.map(({ body }) => body)];
@@ -108,7 +108,7 @@ export class Rounds {
         return 0;
       }
       ledger.record({ type: "batch_result", key, result: { kind: "too-long", message: submission.error.message } });
-      // One outsize request says nothing of how many of the others fit.
+      // The size limit is reset, because one oversized request says nothing about how many of the others fit.
       this.#mostRequests = Infinity;
     }
     for (const { usd } of requests) budget?.release(usd);

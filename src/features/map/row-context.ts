@@ -11,7 +11,7 @@ import type { Row } from "./rows.ts";
 
 /** What all the rows of a run share. */
 export interface RowContext {
-  /** The rows share its tools and its policy, so that "always allow" covers every row. */
+  /** The rows share this agent's tools and policy, so that "always allow" covers every row. */
   readonly agent: AgentCore;
   readonly prefix: Awaited<ReturnType<ConversationSetup["prefix"]>>;
   readonly model: Model;
@@ -28,6 +28,6 @@ export interface RowContext {
   readonly opening?: string;
   promptOf(row: Row): string;
   listenerFor(row: Row): Emit;
-  /** Is told of each request that the API failed. It stops the job if the other rows would fail too. */
+  /** Reports a request that the API failed. It stops the job if the other rows would fail too. */
   noteFailure(error: unknown, row: Row): void;
 }

@@ -9,12 +9,12 @@ import type { RowProgress } from "./state-records.ts";
 export const isAction = ({ footprint }: CallInfo): boolean =>
   footprint !== undefined && kindOf(footprint) !== "observation";
 
-/** A row's journal. Most rows end without ever needing one, so it reaches the ledger only once there is a reason. */
+/** A row's journal. It holds records in memory until the row acts or is suspended, which most rows never do. */
 export class RowJournal implements Journal {
   readonly past: readonly JournalRecord[];
-  /** Saved together with the records, so that the two always agree. */
+  /** This is saved together with the records, so that the two always agree. */
   readonly progress: RowProgress;
-  /** A reply has come since the row was taken up. */
+  /** Whether a reply has arrived since this run started or resumed the row. */
   hasNews = false;
   readonly #ledger: Ledger;
   readonly #mapJournal: MapJournal;
@@ -49,7 +49,7 @@ export class RowJournal implements Journal {
     if (this.progress.acted) this.save();
   }
 
-  /** Only an action asks for this, just before it starts. */
+  /** The dispatcher calls this only just before an action starts, so it also marks the row as having acted. */
   async commit(): Promise<void> {
     this.progress.acted = true;
     this.save();
@@ -69,7 +69,7 @@ export class RowJournal implements Journal {
     return Object.entries(this.progress.known ?? {});
   }
 
-  /** These actions began, and what they did is not known. */
+  /** Records that these actions started and that their effect is unknown. */
   doubt(actions: readonly CallInfo[]): void {
     const named = actions.map(({ name, summary }) => `${name} ${summary}`.trim());
     this.progress.uncertain = [this.progress.uncertain, ...named].filter(Boolean).join("; ") || undefined;

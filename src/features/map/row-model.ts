@@ -11,7 +11,7 @@ const MAX_MISSES = 3;
 
 /** The model port of one row. After it has suspended the row's turn, `suspended` says what the row waits for. */
 export interface RowModel extends Model {
-  /** It has no `request` if there was no money for one. */
+  /** `request` is absent if the budget had no money for it. */
   suspended?: { readonly request?: Queued };
 }
 

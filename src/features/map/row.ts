@@ -38,7 +38,7 @@ export async function advanceRow(context: RowContext, row: Row): Promise<RowResu
 
   const { suspended } = model;
   if (suspended || outcome.status === "interrupted") {
-    // With nothing new, a save would only drop the reply that a batch may have left for this row.
+    // Without a new reply or request, saving would only discard the reply that a batch may have left for this row.
     if (suspended?.request || journal.hasNews) {
       const { repairs, ...tally } = conversation.progress ?? {};
       Object.assign(progress, { parked: suspended !== undefined, repairs, tally });
@@ -50,7 +50,7 @@ export async function advanceRow(context: RowContext, row: Row): Promise<RowResu
 
   const result = resultOf(context, outcome, progress);
   if ("error" in result && progress.acted) {
-    // The next run goes on from here, and has the whole of every limit again.
+    // The counts are cleared, so that the next run continues from here with every limit reset.
     Object.assign(progress, { denied: undefined, repairs: undefined, misses: undefined, tally: undefined });
     journal.save();
   }
@@ -99,7 +99,7 @@ function setupOf(
   };
 }
 
-/** A rule's refusal is what the user asked for. Any other denial leaves the row's work undone. */
+/** Marks the row as failed when a call is denied, unless a rule denied it, which is what the user asked for. */
 function notingDenials(listen: Emit, progress: RowProgress): Emit {
   const record = new RunRecord();
   return (event) => {

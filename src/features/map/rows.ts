@@ -3,9 +3,9 @@ import type { InputRecord, Table } from "./table.ts";
 import type { Template } from "./template.ts";
 
 export interface Row {
-  /** Its place among the input's rows, from 1. */
+  /** The row's position in the input, counted from 1. */
   readonly number: number;
-  /** Made from its prompt, so a row keeps its result when the input is sorted, added to or saved anew. */
+  /** A digest of the row's prompt, so the row keeps its result when the input is sorted, extended or saved again. */
   readonly key: string;
   readonly record: InputRecord;
 }
@@ -16,7 +16,7 @@ export interface Shard {
   readonly count: number;
 }
 
-/** Rows are dealt to the shards in turn, so rows added at the end move no others. */
+/** Rows are assigned to the shards round-robin, so rows added at the end move no others. */
 export function rowsOf(table: Table, template: Template, { index, count }: Shard): Row[] {
   const repeats = new Map<string, number>();
   return table.records.flatMap((record, at) => {

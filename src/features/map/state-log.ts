@@ -16,13 +16,13 @@ export type Span = readonly [start: number, length: number];
 /** The state file: a header, then one record a line, each behind its checksum. It is only ever appended to. */
 export class Log {
   readonly path: string;
-  /** Set for good by the first write that fails, since nothing may follow a torn line. */
+  /** The first write that fails sets this permanently, because nothing may be written after a partial line. */
   failure: Error | undefined;
   #descriptor: number | undefined;
   #size = 0;
   #isWriting = false;
 
-  /** Reads what is there, and changes nothing. A last line that a crash tore is left out. */
+  /** Reads the existing records without changing the file. A last line that a crash cut short is skipped. */
   constructor(path: string, take: (record: StateRecord, span: Span) => void) {
     this.path = path;
     let number = 0;
@@ -34,7 +34,7 @@ export class Log {
     }
   }
 
-  /** Never throws: a failure shows at the next commit. */
+  /** This never throws. A failed write is reported by the next `commit`. */
   append(record: StateRecord): Span {
     const json = JSON.stringify(record);
     const line = Buffer.from(`${checkOf(json)}${json}\n`);

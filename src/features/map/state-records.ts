@@ -15,7 +15,7 @@ export type StateRecord =
   | { readonly type: "sent"; readonly key: string }
   | { readonly type: "spent"; readonly key: string; readonly usage: Usage; readonly abandoned?: true }
   | { readonly type: "prefix"; readonly id: string; readonly record: PrefixRecord }
-  /** The next part of a conversation that may have to be taken up again. It is one line, so it is whole or absent. */
+  /** The next part of a conversation that may have to be resumed. It is one line, so a crash cannot save half of it. */
   | { readonly type: "steps"; readonly key: string; readonly steps: readonly Step[]; readonly progress: RowProgress }
   | {
       readonly type: "end";
@@ -24,15 +24,15 @@ export type StateRecord =
       readonly verdict: RowResult;
       readonly usage: Usage;
     }
-  /** Is on the disk before the batch is submitted. `usd` is what it is expected to cost. */
+  /** This is synced before the batch is submitted. `usd` is the batch's expected cost. */
   | { readonly type: "ticket"; readonly ticket: BatchIdentity; readonly keys: readonly string[]; readonly usd: number }
   | { readonly type: "submitted"; readonly token: string; readonly id: string }
   | { readonly type: "batch_result"; readonly key: string; readonly result: BatchResult }
   | { readonly type: "closed"; readonly token: string }
-  /** Is on the disk before the output has what it stands for: JSON lines, or a CSV's bytes and its cells however saved. */
+  /** This is synced before the output changes. The digests are of JSON lines, or of a CSV's bytes and of its cells. */
   | { readonly type: "wrote"; readonly digests: readonly string[] };
 
-/** What the results depend on. The longer parts are digests. */
+/** The settings and input that the results depend on. The longer ones are stored as digests. */
 export interface Recipe {
   readonly template: string;
   readonly schema: string;
@@ -48,20 +48,20 @@ export type PrefixRecord = Extract<JournalRecord, { type: "prefix" }>;
 /** Every row has the same system prompt and tools, so a step names them instead of holding them. */
 export type Step = JournalRecord | { readonly type: "same_prefix"; readonly id: string };
 
-/** What a row's conversation knows beyond its history. */
+/** The state of a row that is not part of its history. */
 export interface RowProgress {
   /** An action has started, so the row must never begin again from its prompt. */
   acted?: boolean;
   /** The actions that were cut off with their effect unknown. */
   uncertain?: string;
-  /** Why the row is no success, whatever the model goes on to say. */
+  /** Why the row fails whatever the model answers: one of its calls was denied. */
   denied?: string;
-  /** It stopped just ahead of a request, which can be sent as it is. */
+  /** The row was suspended just before a request, so it can continue without any recovery. */
   parked?: boolean;
   /** How the row last saw each file, by its real path. */
   known?: Record<string, KnownFile>;
   repairs?: number;
-  /** Batches in a row that gave no reply to its request. */
+  /** How many consecutive batches gave no reply to the row's request. */
   misses?: number;
   /** The loop's counts, so that its bounds hold across rounds. */
   tally?: Omit<TurnProgress, "repairs">;

@@ -6,25 +6,25 @@ import { promptOf, type Row } from "./rows.ts";
 import type { Table } from "./table.ts";
 import type { Template } from "./template.ts";
 
-/** Rows that are this many times as long as the sample are not well told by it. */
+/** If the other rows are this many times as long as the finished ones, a higher projection is shown too. */
 const MUCH_LONGER = 1.5;
 const CHARACTERS_PER_TOKEN = 4;
 
-/** Printed as it is by `--output json`, so its names are part of the interface. */
+/** `--output json` prints this object, so its field names are part of the interface. */
 export interface MapSummary {
   readonly out: string;
-  /** Of this shard, whatever `--limit` is. */
+  /** The number of rows in this shard, regardless of `--limit`. */
   readonly rows: number;
   readonly done: number;
   readonly failed: number;
   readonly remaining: number;
-  /** Those of `done` that earlier runs had finished. */
+  /** How many of the `done` rows were finished by earlier runs. */
   readonly done_earlier: number;
-  /** Over all runs. */
+  /** The total of this run and all earlier ones. */
   readonly usage: Usage;
-  /** For all the rows, going by those that have ended. Null when none remain, or nothing is known. */
+  /** The cost of all rows, estimated from those that have ended. It is null if none remain or no cost is known. */
   readonly projected_cost_usd: number | null;
-  /** The same if cost grows with a prompt's length. Null unless the rows that have ended are much shorter than the rest. */
+  /** The estimate if cost grows with the prompt's length. It is null unless the remaining rows are much longer. */
   readonly projected_cost_high_usd: number | null;
   readonly open_batches: readonly string[];
 }
@@ -63,7 +63,7 @@ function projections({ rows, table, template }: Rows, ledger: Ledger): number[] 
     const { length } = promptOf(table, template, record);
     const state = ledger.rows.get(key);
     wholeLength += length;
-    // A row that failed for free would make the rest look cheap.
+    // A row that failed at no cost is left out, because it would make the rest look cheap.
     if (!state?.status || !state.usage.cost_usd) continue;
     sample.rows++;
     sample.length += length;

@@ -2,7 +2,7 @@ import { UsageError } from "../../contract/errors.ts";
 
 /** An input file of any format. */
 export interface Table {
-  /** Distinct and not empty. */
+  /** The column names, which are unique and not empty. */
   readonly columns: readonly string[];
   /** For each name in the template, the index of its column. */
   readonly used: readonly number[];
@@ -10,15 +10,15 @@ export interface Table {
 }
 
 export interface InputRecord {
-  /** Where it starts in the file. */
+  /** The line on which the record starts. */
   readonly line: number;
-  /** By column. Those at the end may be missing, and are then empty. */
+  /** The values, by column. Missing values at the end count as empty. */
   readonly cells: readonly string[];
   /** The object as it was written, if the input is JSON. */
   readonly json?: string;
 }
 
-/** Letter case, spacing and the two ways to store Hangul do not tell names apart. */
+/** Normalises a name for comparison, ignoring letter case, spacing and the two Unicode forms of Hangul. */
 export const folded = (name: string): string => name.normalize("NFC").trim().replace(/\s+/g, " ").toLowerCase();
 
 /** Whether a cell is a number, a date or a time. */
@@ -42,7 +42,7 @@ export function findColumns(file: string, header: readonly string[], names: read
   });
 }
 
-/** A name that comes again gets `_2`, and an empty one its position. */
+/** Makes names unique. A repeated name gets a suffix such as `_2`, and an empty one is named for its position. */
 export function distinct(names: readonly string[]): string[] {
   const [given, taken] = [new Set(names), new Set<string>()];
   return names.map((name, index) => {

@@ -24,7 +24,7 @@ import type { RowResult } from "./state-records.ts";
 
 /** No model caches fewer than 512 tokens. */
 const SHORTEST_CACHED_BYTES = 1500;
-/** A row that only builds or takes in a batch's request waits for the disk alone, and many share one wait. */
+/** With Message Batches a row waits only for the disk, and many rows can share one sync. */
 const BATCH_JOBS = 128;
 const JOBS = 8;
 
@@ -37,7 +37,7 @@ export interface Work {
   readonly output: OutputFile;
   readonly onEnd: (row: Row, verdict: RowResult) => void;
   readonly tell: Warn;
-  /** Is given the function that interrupts the job. A second call also stops the actions that are running. */
+  /** Receives the function that interrupts the job. Its second call also stops the actions that are running. */
   readonly onInterrupt: (interrupt: () => void) => void;
 }
 
@@ -79,7 +79,7 @@ export async function work(parts: Work, todo: readonly Row[]): Promise<Error | "
       opening: Buffer.byteLength(opening.trim()) >= SHORTEST_CACHED_BYTES ? opening : undefined,
       promptOf: ({ record }) => promptOf(table, template, record),
       noteFailure(error, { key }) {
-        // A batch's failures are all known at once, and stopping would only keep them from the output.
+        // A batch's failures do not trip the breaker. They are all known already, and stopping would only hide them.
         const isSuspect = options.batchApi === true || ledger.rows.get(key)?.status === "failed";
         const reason = ledger.log.failure ?? breaker.judge(error, isSuspect);
         if (reason) stop.abort(reason);

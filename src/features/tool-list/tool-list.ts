@@ -27,7 +27,7 @@ export async function listTools(options: AgentOptions, warn: Warn): Promise<{ ro
   return { rows, text: alignColumns([["NAME", "ORIGIN", "CONSENT", "FOOTPRINT"], ...cells]).join("\n") };
 }
 
-/** What a model would be offered here. Servers are started to learn that, and stopped again. */
+/** Lists the tools that a model would be offered. It starts the MCP servers to ask them, and stops them again. */
 export async function toolsOnOffer(
   options: AgentOptions,
   warn: Warn,
@@ -43,7 +43,7 @@ export async function toolsOnOffer(
   }
 }
 
-/** For the usual call. One that reads a secret, or touches a path outside the workspace, asks in any case. */
+/** Describes whether a usual call asks. A call that reads a secret or leaves the workspace asks in any case. */
 function consentOf({ name, observesOnly, approval, footprintVaries }: Tool, permissions: Permissions): string {
   const { yes, readOnly } = permissions;
   const naming = (rules: readonly string[]) => rules.map(parseRule).filter(({ tool }) => matchesText(tool, name));

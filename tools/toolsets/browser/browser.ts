@@ -3,32 +3,32 @@ import type { BetaBrowserState } from "@anthropic-ai/sdk/helpers/beta/toolsets";
 import type { BetaBrowserClickTarget } from "@anthropic-ai/sdk/resources/beta";
 import { messageOf } from "../../../src/contract/errors.ts";
 import type { ToolContext } from "../../../src/contract/tool.ts";
-import type { Launch } from "./launch.ts";
+import { CallTimer, tryWithin } from "./call-timer.ts";
+import type { LaunchOptions } from "./launch.ts";
 import { receiverOf } from "./receiver.ts";
-import { type Memory, Session } from "./session.ts";
+import { type BrowserMemory, BrowserSession } from "./session.ts";
 import type { Tab } from "./tab.ts";
-import { ifSoon, Watch } from "./watch.ts";
 
-const ANSWER_S = 30;
+const ANSWER_TIMEOUT_S = 30;
 
-/** A call as the gate let it through. */
-export interface Intent {
+/** What the gate approved for one call. The browser holds the call to it. */
+export interface ApprovedCall {
   readonly tabId?: string | null;
-  /** How long it lasts by design. */
+  /** The duration that the call asks for, which is added to its time limit. */
   readonly seconds?: number | null;
   /** The origin that it opens. */
   readonly opens?: string;
-  /** It may set off loading, which the call then waits for. */
-  readonly stirs?: boolean;
-  readonly action?: Action;
+  /** Whether the call may make the page load something, which it then waits for. */
+  readonly mayLoad?: boolean;
+  readonly action?: PageAction;
 }
 
-export interface Action {
-  /** The same for a call that is repeated. */
+export interface PageAction {
+  /** A key that is equal for two identical calls. */
   readonly identity: string;
-  /** Where the gate said that it would land. Absent when the gate could not tell which element that is. */
+  /** The origin that the gate showed. It is absent if the gate could not tell which element gets the input. */
   readonly origin?: string;
-  /** The element or point. With none, it goes to the focus, or to the page as a `whole`. */
+  /** The element or point that gets the input. Without one, the focus gets it, or the page if `whole` is set. */
   readonly target?: BetaBrowserClickTarget;
   readonly whole?: boolean;
   /** The `confirm` dialog that it answers with OK. */
@@ -36,62 +36,61 @@ export interface Action {
   readonly describe: (receiver: { origin: string; label?: string }) => string;
 }
 
-/** What a member has to work with. */
-export interface Scene {
-  readonly session: Session;
+/** The browser, tab and signal that a running call uses. */
+export interface ActiveCall {
+  readonly session: BrowserSession;
   readonly tab: Tab;
   readonly signal: AbortSignal;
 }
 
 /** Starts the browser on first use, and holds each call to what was approved. */
 export class Browser {
-  readonly memory: Memory = { approved: new Set(), tabs: 0, refs: 0 };
+  readonly memory: BrowserMemory = { approved: new Set(), tabs: 0, refs: 0 };
   /** The last action, if a `confirm` dialog that it raised was cancelled. */
   cancelled: { readonly identity: string; readonly message: string } | undefined;
-  readonly #launch: Launch;
-  #starting: Promise<Session> | undefined;
-  #session: Session | undefined;
+  readonly #launch: LaunchOptions;
+  #starting: Promise<BrowserSession> | undefined;
+  #session: BrowserSession | undefined;
 
-  constructor(launch: Launch) {
+  constructor(launch: LaunchOptions) {
     this.#launch = launch;
   }
 
-  /** Nothing until it has started, and after it has crashed or the user has closed it. */
-  get session(): Session | undefined {
+  /** This is undefined until the browser has started, and after it has crashed or the user has closed it. */
+  get session(): BrowserSession | undefined {
     return this.#session?.isClosed ? undefined : this.#session;
   }
 
-  async perform<T>(intent: Intent, context: ToolContext, work: (scene: Scene) => Promise<T>): Promise<T> {
-    const watch = new Watch(context.signal, ANSWER_S + (intent.seconds ?? 0));
-    const { signal } = watch;
-    const { opens, action, stirs } = intent;
+  async perform<T>(intent: ApprovedCall, context: ToolContext, work: (active: ActiveCall) => Promise<T>): Promise<T> {
+    const timer = new CallTimer(context.signal, ANSWER_TIMEOUT_S + (intent.seconds ?? 0));
+    const { signal } = timer;
+    const { opens, action, mayLoad } = intent;
     let hasActed = false;
     const confirmOrigin = (origin: string, detail: string): Promise<void> =>
       context.confirm(origin, detail, "navigate").catch((denial) => {
-        // A form may well have been taken in before its answer led elsewhere, and must not be sent twice.
+        // The server may have accepted a form before it redirected, so the model is told not to send it twice.
         throw hasActed ? new Error(`${messageOf(denial)} The input itself had reached the page.`) : denial;
       });
+    const isConfirmed = (origin: string, detail: string): Promise<boolean> =>
+      context.confirm(origin, detail, "navigate").then(
+        () => true,
+        () => false,
+      );
     try {
-      return await watch.over(async () => {
+      return await timer.over(async () => {
         const session = this.session ?? (await this.#start());
         if (session.tabs.size === 0) await session.open();
         const tab = session.tab(intent.tabId);
         if (opens) this.memory.approved.add(opens);
-        await session.guard.attend({
+        await session.guard.setAsker({
           signal,
-          insists: Boolean(opens || action),
-          ask: (origin, detail) => watch.ask(() => confirmOrigin(origin, detail)),
-          askForFrame: (origin, detail) =>
-            watch.ask(() =>
-              context.confirm(origin, detail, "navigate").then(
-                () => true,
-                () => false,
-              ),
-            ),
+          mayAskAgain: Boolean(opens || action),
+          ask: (origin, detail) => timer.ask(() => confirmOrigin(origin, detail)),
+          askForFrame: (origin, detail) => timer.ask(() => isConfirmed(origin, detail)),
         });
         if (tab.isLoading && !opens) await tab.settle(signal);
         if (action)
-          await checkReceiver(tab, action, (origin, detail) => watch.ask(() => context.confirm(origin, detail)));
+          await checkReceiver(tab, action, (origin, detail) => timer.ask(() => context.confirm(origin, detail)));
         signal.throwIfAborted();
 
         hasActed = action !== undefined;
@@ -99,7 +98,7 @@ export class Browser {
         tab.accepts = action?.accepts;
         try {
           const result = await work({ session, tab, signal });
-          if (stirs || action) await session.settle(tab, signal);
+          if (mayLoad || action) await session.settle(tab, signal);
           return result;
         } finally {
           await session.guard.idle();
@@ -108,7 +107,7 @@ export class Browser {
         }
       });
     } catch (error) {
-      if (this.session) await ifSoon(2000, this.session.stopLoading());
+      if (this.session) await tryWithin(2000, this.session.stopLoading());
       throw new Error(explain(error));
     }
   }
@@ -117,19 +116,19 @@ export class Browser {
     return (await this.session?.state()) ?? { tabs: [] };
   }
 
-  /** One that does not close in time, or is still starting, is killed when the agent exits. */
+  /** A browser that does not close in time, or is still starting, is killed when the agent exits. */
   async close(): Promise<void> {
-    if (this.session) await ifSoon(2000, this.session.close());
+    if (this.session) await tryWithin(2000, this.session.close());
   }
 
-  async #start(): Promise<Session> {
+  async #start(): Promise<BrowserSession> {
     if (this.#session) {
       this.#session = undefined;
       throw new Error(
         "The browser has closed or crashed, and its tabs and cookies are gone. The next call starts a new one.",
       );
     }
-    this.#starting ??= Session.start(this.#launch, this.memory).finally(() => {
+    this.#starting ??= BrowserSession.start(this.#launch, this.memory).finally(() => {
       this.#starting = undefined;
     });
     this.#session = await this.#starting;
@@ -138,7 +137,7 @@ export class Browser {
 }
 
 /** An approval covers what was shown. A redirect or a frame may have put another origin in its place. */
-async function checkReceiver(tab: Tab, action: Action, confirm: ToolContext["confirm"]): Promise<void> {
+async function checkReceiver(tab: Tab, action: PageAction, confirm: ToolContext["confirm"]): Promise<void> {
   const receiver = action.whole ? { origin: tab.origin } : await receiverOf(tab, action.target);
   if (receiver.origin !== action.origin) await confirm(receiver.origin, action.describe(receiver));
 }

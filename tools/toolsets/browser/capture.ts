@@ -3,11 +3,11 @@ import { checkInside } from "../common/inputs.ts";
 import { VIEWPORT } from "./launch.ts";
 import type { Tab } from "./tab.ts";
 
-// JPEG, because every screenshot is sent again with each later request, and a photograph in PNG takes megabytes.
+// Screenshots are JPEG, because each is sent again with every later request, and a photograph in PNG takes megabytes.
 const QUALITY = 80;
 const MAX_ZOOM = 8;
 
-/** The viewport, or a region of it drawn again at the viewport's size. */
+/** Captures the viewport, or a region of it enlarged to the viewport's size. */
 export async function capture(tab: Tab, region: readonly number[] = []): Promise<BetaScreenshotResult> {
   const [x0 = 0, y0 = 0, x1 = VIEWPORT.width, y1 = VIEWPORT.height] = region;
   checkInside(VIEWPORT, x1, y1);

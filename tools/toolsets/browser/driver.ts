@@ -13,7 +13,7 @@ import { messageOf } from "../../../src/contract/errors.ts";
 import type { ToolContext, ToolOutput } from "../../../src/contract/tool.ts";
 import { parseKeys } from "../common/keys.ts";
 import { runMember } from "../common/member.ts";
-import type { Browser, Intent, Scene } from "./browser.ts";
+import type { ActiveCall, ApprovedCall, Browser } from "./browser.ts";
 import { capture } from "./capture.ts";
 import { setField } from "./field.ts";
 import { find } from "./find.ts";
@@ -32,15 +32,15 @@ type TabEntry = Api.BetaBrowserStateTabEntry;
 export class BrowserDriver extends BetaAbstractBrowserToolset20260801 {
   readonly #browser: Browser;
   // A toolset's calls run one at a time, so these belong to the one that is running.
-  #call: { readonly intent: Intent; readonly context: ToolContext } | undefined;
-  #current: Scene | undefined;
+  #call: { readonly intent: ApprovedCall; readonly context: ToolContext } | undefined;
+  #current: ActiveCall | undefined;
 
   constructor(browser: Browser) {
     super({ configs: CONFIGS, browserState: () => browser.state() });
     this.#browser = browser;
   }
 
-  answer(call: Pick<Call, "name" | "input">, intent: Intent, context: ToolContext): Promise<ToolOutput> {
+  answer(call: Pick<Call, "name" | "input">, intent: ApprovedCall, context: ToolContext): Promise<ToolOutput> {
     this.#call = { intent, context };
     return runMember(this, call, context.signal);
   }
@@ -52,8 +52,8 @@ export class BrowserDriver extends BetaAbstractBrowserToolset20260801 {
   ): Promise<BetaBrowserMemberResult> {
     if (!this.#call) throw new ToolError("A browser call has to pass the gate first.");
     try {
-      return await this.#browser.perform(this.#call.intent, this.#call.context, (scene) => {
-        this.#current = scene;
+      return await this.#browser.perform(this.#call.intent, this.#call.context, (active) => {
+        this.#current = active;
         return super.execute(context, name, input);
       });
     } catch (error) {
@@ -61,124 +61,124 @@ export class BrowserDriver extends BetaAbstractBrowserToolset20260801 {
     }
   }
 
-  get #scene(): Scene {
+  get #active(): ActiveCall {
     if (!this.#current) throw new Error("The browser has not started.");
     return this.#current;
   }
 
   protected override navigate(_: Context, { url }: Api.BetaBrowserNavigateInput): Promise<BetaBrowserNavigateResult> {
-    return navigate(this.#scene, url);
+    return navigate(this.#active, url);
   }
 
   protected override screenshot(): Promise<BetaScreenshotResult> {
-    return capture(this.#scene.tab);
+    return capture(this.#active.tab);
   }
 
   protected override zoom(_: Context, { region }: Api.BetaBrowserZoomInput): Promise<BetaScreenshotResult> {
-    return capture(this.#scene.tab, region);
+    return capture(this.#active.tab, region);
   }
 
   protected override async read_page(_: Context, input: Api.BetaBrowserReadPageInput): Promise<string> {
-    return outline(await this.#scene.tab.elements.read(this.#scene.signal), input);
+    return outline(await this.#active.tab.elements.read(this.#active.signal), input);
   }
 
   protected override async find(_: Context, { query }: Api.BetaBrowserFindInput): Promise<string> {
-    return find(await this.#scene.tab.elements.read(this.#scene.signal), query);
+    return find(await this.#active.tab.elements.read(this.#active.signal), query);
   }
 
   protected override get_page_text(): Promise<string> {
-    return pageText(this.#scene.tab.page);
+    return pageText(this.#active.tab.page);
   }
 
   protected override wait(_: Context, { duration }: Api.BetaBrowserWaitInput): Promise<void> {
-    return sleep(duration * 1000, undefined, { signal: this.#scene.signal });
+    return sleep(duration * 1000, undefined, { signal: this.#active.signal });
   }
 
   protected override left_click(_: Context, input: Click): Promise<void> {
-    return click(this.#scene, input, "left");
+    return click(this.#active, input, "left");
   }
 
   protected override right_click(_: Context, input: Click): Promise<void> {
-    return click(this.#scene, input, "right");
+    return click(this.#active, input, "right");
   }
 
   protected override middle_click(_: Context, input: Click): Promise<void> {
-    return click(this.#scene, input, "middle");
+    return click(this.#active, input, "middle");
   }
 
   protected override double_click(_: Context, input: Click): Promise<void> {
-    return click(this.#scene, input, "left", 2);
+    return click(this.#active, input, "left", 2);
   }
 
   protected override triple_click(_: Context, input: Click): Promise<void> {
-    return click(this.#scene, input, "left", 3);
+    return click(this.#active, input, "left", 3);
   }
 
   protected override hover(_: Context, { target }: Api.BetaBrowserHoverInput): Promise<void> {
-    return moveTo(this.#scene, target);
+    return moveTo(this.#active, target);
   }
 
   protected override mouse_move(_: Context, { target }: Api.BetaBrowserMouseMoveInput): Promise<void> {
-    return moveTo(this.#scene, target);
+    return moveTo(this.#active, target);
   }
 
   protected override async left_mouse_down(_: Context, { target }: Api.BetaBrowserLeftMouseDownInput): Promise<void> {
-    const scene = this.#scene;
-    await moveTo(scene, target);
-    await scene.tab.page.mouse.down();
+    const active = this.#active;
+    await moveTo(active, target);
+    await active.tab.page.mouse.down();
   }
 
   protected override async left_mouse_up(_: Context, { target }: Api.BetaBrowserLeftMouseUpInput): Promise<void> {
-    const scene = this.#scene;
-    await moveTo(scene, target);
-    await scene.tab.page.mouse.up();
+    const active = this.#active;
+    await moveTo(active, target);
+    await active.tab.page.mouse.up();
   }
 
   protected override left_click_drag(_: Context, input: Api.BetaBrowserLeftClickDragInput): Promise<void> {
-    return drag(this.#scene, input);
+    return drag(this.#active, input);
   }
 
   protected override scroll(_: Context, input: Api.BetaBrowserScrollInput): Promise<void> {
-    return scroll(this.#scene, input);
+    return scroll(this.#active, input);
   }
 
   protected override async scroll_to(_: Context, { target }: Api.BetaBrowserScrollToInput): Promise<void> {
-    await (await this.#scene.tab.elements.locate(target.ref)).locator.evaluate(centre);
+    await (await this.#active.tab.elements.locate(target.ref)).locator.evaluate(centre);
   }
 
   protected override type_(_: Context, { text }: Api.BetaBrowserTypeInput): Promise<void> {
-    return typeText(this.#scene, text);
+    return typeText(this.#active, text);
   }
 
   protected override key(_: Context, { text, repeat }: Api.BetaBrowserKeyInput): Promise<void> {
-    return pressKeys(this.#scene, text, repeat ?? 1);
+    return pressKeys(this.#active, text, repeat ?? 1);
   }
 
   protected override hold_key(context: Context, input: Api.BetaBrowserHoldKeyInput): Promise<void> {
-    return holding(this.#scene, parseKeys(input.text).flat(), () => this.wait(context, input));
+    return holding(this.#active, parseKeys(input.text).flat(), () => this.wait(context, input));
   }
 
   protected override form_input(_: Context, input: Api.BetaBrowserFormInputInput): Promise<void> {
-    return setField(this.#scene, input);
+    return setField(this.#active, input);
   }
 
   protected override async new_tab(): Promise<TabEntry> {
-    return (await this.#scene.session.open()).entry;
+    return (await this.#active.session.open()).entry;
   }
 
   protected override list_tabs(): TabEntry[] {
-    return [...this.#scene.session.tabs.values()].map(({ entry }) => entry);
+    return [...this.#active.session.tabs.values()].map(({ entry }) => entry);
   }
 
   protected override async switch_tab(): Promise<TabEntry> {
-    const { session, tab } = this.#scene;
+    const { session, tab } = this.#active;
     session.activeId = tab.id;
     await tab.page.bringToFront();
     return tab.entry;
   }
 
   protected override async close_tab(): Promise<void> {
-    const { session, tab } = this.#scene;
+    const { session, tab } = this.#active;
     // A browser with a window would quit with its last tab, and forget its cookies.
     if (session.tabs.size === 1) await session.open();
     await tab.page.close();

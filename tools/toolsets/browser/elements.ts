@@ -1,16 +1,19 @@
 import type { Locator, Page } from "playwright-core";
 import { BLANK, originOf } from "./address.ts";
+import { tryWithin } from "./call-timer.ts";
 import { editableText, sizesOf, valuesOf } from "./in-page.ts";
 import { VIEWPORT } from "./launch.ts";
-import { ifSoon } from "./watch.ts";
 
-/** A node of the page's accessibility tree. */
-export interface Element {
+interface NodeFields {
   readonly role: string;
   readonly name?: string;
   readonly text?: string;
   readonly ref?: string;
   readonly url?: string;
+}
+
+/** A node of the page's accessibility tree. */
+export interface Element extends NodeFields {
   /** `checked`, `level=2`, `placeholder="…"`. */
   readonly states: readonly string[];
   readonly isInteractive: boolean;
@@ -19,29 +22,24 @@ export interface Element {
 }
 
 /** What a reference names, as the gate shows it. */
-export interface Referent {
+export interface ReferencedElement {
   readonly label: string;
-  /** That of its own frame. */
+  /** The origin of the frame that holds the element. */
   readonly origin: string;
   readonly locator: Locator;
 }
 
 type Snapshot = string | SnapshotNode;
 
-interface SnapshotNode extends Partial<Record<(typeof STATES)[number], string | number | boolean>> {
-  readonly role: string;
-  readonly name?: string;
-  readonly text?: string;
-  readonly ref?: string;
-  readonly url?: string;
+interface SnapshotNode extends NodeFields, Partial<Record<(typeof STATES)[number], string | number | boolean>> {
   readonly cursor?: string;
   readonly baseURI?: string;
   readonly box?: { readonly x: number; readonly y: number; readonly width: number; readonly height: number };
   readonly children?: readonly Snapshot[];
 }
 
-/** Where a node's frame lies, and what holds for its parent. */
-interface Place {
+/** The position, base address and origin of a node's frame, and whether the node's parent is in view. */
+interface FrameContext {
   readonly x: number;
   readonly y: number;
   readonly base: string;
@@ -68,7 +66,7 @@ const HIDDEN = "••••";
 export class Elements {
   readonly #page: Page;
   readonly #newRef: () => string;
-  #referents = new Map<string, Referent>();
+  #referents = new Map<string, ReferencedElement>();
   #refs = new Map<string, string>();
 
   constructor(page: Page, newRef: () => string) {
@@ -76,17 +74,17 @@ export class Elements {
     this.#newRef = newRef;
   }
 
-  referent(ref: string): Referent | undefined {
+  referent(ref: string): ReferencedElement | undefined {
     return this.#referents.get(ref);
   }
 
-  async locate(ref: string): Promise<Referent> {
+  async locate(ref: string): Promise<ReferencedElement> {
     const referent = this.#referents.get(ref);
     if (referent && (await referent.locator.count().catch(() => 0)) > 0) return referent;
     throw new Error(`${ref} is stale, or not from this tab. Call read_page or find for fresh references.`);
   }
 
-  /** Always the whole page, since Playwright honours only the references of its latest snapshot. */
+  /** Reads the whole page every time, because Playwright honours only the references of its latest snapshot. */
   async read(signal: AbortSignal): Promise<Element[]> {
     const page = this.#page;
     const nodes: Snapshot[] = await page.ariaSnapshotJSON({ mode: "ai", boxes: true, signal, timeout: 0 });
@@ -96,7 +94,7 @@ export class Elements {
     this.#refs = new Map();
     this.#referents = new Map();
 
-    const convert = (node: Snapshot, place: Place): Element => {
+    const convert = (node: Snapshot, place: FrameContext): Element => {
       if (typeof node === "string") return convert({ role: "text", text: node }, place);
       const { role, box, cursor } = node;
       const secret = passwordBelow(node, passwords);
@@ -125,13 +123,13 @@ export class Elements {
   }
 }
 
-function insideFrame({ box, baseURI }: SnapshotNode, place: Place): Place {
+function insideFrame({ box, baseURI }: SnapshotNode, place: FrameContext): FrameContext {
   const base = baseURI ?? place.base;
   const origin = originOf(base) === BLANK ? place.origin : originOf(base);
   return { ...place, x: place.x + (box?.x ?? 0), y: place.y + (box?.y ?? 0), base, origin };
 }
 
-function overlapsView(box: NonNullable<SnapshotNode["box"]>, frame: Place): boolean {
+function overlapsView(box: NonNullable<SnapshotNode["box"]>, frame: FrameContext): boolean {
   const [x, y] = [frame.x + box.x, frame.y + box.y];
   return x < VIEWPORT.width && y < VIEWPORT.height && x + box.width > 0 && y + box.height > 0;
 }
@@ -152,18 +150,16 @@ const controlsIn = (element: Element): Element[] =>
  * node would be slow, so only the nodes that have the size of such a box are asked.
  */
 async function editablesIn(page: Page, roots: readonly Snapshot[]): Promise<Map<SnapshotNode, string>> {
-  const found = page.frames().map((frame) => ifSoon(2000, frame.locator("[contenteditable]").evaluateAll(sizesOf)));
+  const found = page.frames().map((frame) => tryWithin(2000, frame.locator("[contenteditable]").evaluateAll(sizesOf)));
   const sizes = (await Promise.all(found)).flatMap((it) => it ?? []);
   const texts = new Map<SnapshotNode, string>();
   const visit = async (node: Snapshot): Promise<void> => {
     if (typeof node === "string") return;
     const { ref, box, children = [] } = node;
-    if (
-      ref &&
-      box &&
-      sizes.some(({ width, height }) => Math.abs(width - box.width) <= 1 && Math.abs(height - box.height) <= 1)
-    ) {
-      const text = await ifSoon(5000, page.getByRef(ref).evaluate(editableText));
+    const hasSizeOfEditable = (width: number, height: number): boolean =>
+      sizes.some((size) => Math.abs(size.width - width) <= 1 && Math.abs(size.height - height) <= 1);
+    if (ref && box && hasSizeOfEditable(box.width, box.height)) {
+      const text = await tryWithin(5000, page.getByRef(ref).evaluate(editableText));
       if (text !== undefined) texts.set(node, text.replace(/\s+/g, " ").trim());
     }
     await Promise.all(children.map(visit));
@@ -176,7 +172,7 @@ async function editablesIn(page: Page, roots: readonly Snapshot[]): Promise<Map<
 async function passwordsIn(page: Page): Promise<Set<string>> {
   const values = page.frames().map((frame) => {
     const found = frame.locator("input[type=password]").evaluateAll(valuesOf);
-    return frame === page.mainFrame() ? found : ifSoon(2000, found);
+    return frame === page.mainFrame() ? found : tryWithin(2000, found);
   });
   return new Set((await Promise.all(values)).flatMap((it) => it ?? []).map((it) => it.replace(/\s+/g, " ").trim()));
 }

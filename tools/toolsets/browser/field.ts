@@ -1,11 +1,11 @@
 import type { BetaBrowserFormInputInput } from "@anthropic-ai/sdk/resources/beta";
 import { tryParseJson } from "../../../src/contract/attempt.ts";
-import type { Scene } from "./browser.ts";
+import type { ActiveCall } from "./browser.ts";
 import { activate, type Field, fieldOf } from "./in-page.ts";
 import { checkEnabled, READY_MS } from "./input.ts";
 
-/** These fields become empty, with no complaint, when given any other form. */
-const FORMS = new Map([
+/** The format of each field that silently becomes empty when it is given a value in another format. */
+const FORMATS = new Map([
   ["date", "2026-12-31"],
   ["time", "14:30"],
   ["datetime-local", "2026-12-31T14:30"],
@@ -15,7 +15,7 @@ const FORMS = new Map([
 
 /** Gives a form's field its value, or says why the field does not have it. */
 export async function setField(
-  { session, tab, signal }: Scene,
+  { session, tab, signal }: ActiveCall,
   { target, value }: BetaBrowserFormInputInput,
 ): Promise<void> {
   const locator = (await tab.elements.locate(target.ref)).locator;
@@ -38,15 +38,15 @@ export async function setField(
     const wanted = plain(text) === "true";
     if ((await locator.isChecked(options)) === wanted) return;
     if (kind === "radio" && !wanted) throw new Error("A radio button cannot be cleared. Choose another of its group.");
-    // Not by the mouse, since a styled box often lies hidden under its label.
+    // The box is clicked by script, because a styled box often lies hidden under its label.
     if (!(await locator.evaluate(activate, undefined, options))) throw new Error("The page did not let it change.");
   } else {
     if (text.length > maxLength)
       throw new Error(`The field takes ${maxLength} characters at most, and was left as it is.`);
     await locator.fill(text, options);
-    if (text === "" || !FORMS.has(kind) || (await locator.inputValue(options)) !== "") return;
+    if (text === "" || !FORMATS.has(kind) || (await locator.inputValue(options)) !== "") return;
     await locator.fill(field.value, options);
-    throw new Error(`A ${kind} field takes a value such as ${FORMS.get(kind)}, and was left as it is.`);
+    throw new Error(`A ${kind} field takes a value such as ${FORMATS.get(kind)}, and was left as it is.`);
   }
 }
 

@@ -6,7 +6,7 @@ const FILLER = new Set("a an the of for to in on at with and or that this".split
 const FIELD = "input field box bar text textarea form 입력 입력란 입력창 칸";
 
 /** What people call each role, besides its own name. */
-const CALLED = new Map(
+const ROLE_SYNONYMS = new Map(
   Object.entries({
     textbox: FIELD,
     searchbox: `${FIELD} search 검색 검색창`,
@@ -49,7 +49,7 @@ function scoreOf({ role, name = "", states, url = "", isInteractive }: Element, 
     if (shown.includes(word)) score += 3;
     else if (shown.some((it) => isPartOf(word, it) || isPartOf(it, word))) score += 2;
     else if (word.length > 2 && url.toLowerCase().includes(word)) score += 0.5;
-    if (word === role || CALLED.get(role)?.includes(word)) score += 1.5;
+    if (word === role || ROLE_SYNONYMS.get(role)?.includes(word)) score += 1.5;
   }
   // Among equals, a control comes first, and then the shorter text.
   return score && score + (isInteractive ? 1 : 0) + 1 / (2 + shown.length);

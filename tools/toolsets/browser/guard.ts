@@ -2,7 +2,7 @@ import type { CDPSession } from "playwright-core";
 import { BLANK, originOf } from "./address.ts";
 import { isDenied } from "./denied-origins.ts";
 
-interface Paused {
+interface PausedRequest {
   readonly requestId: string;
   readonly frameId: string;
   readonly resourceType: string;
@@ -11,8 +11,8 @@ interface Paused {
 
 /** The call that is running, through which a person can be asked. */
 export interface Asker {
-  /** It was meant to go somewhere, so it may ask again about an origin that was refused before. */
-  readonly insists: boolean;
+  /** Whether the call navigates or acts. Such a call may ask again about an origin that was denied before. */
+  readonly mayAskAgain: boolean;
   readonly signal: AbortSignal;
   /** Throws if the answer is no, which ends the call. */
   ask(origin: string, detail: string): Promise<void>;
@@ -39,8 +39,8 @@ export class Guard {
   readonly #refused = new Set<string>();
   readonly #refusedInFrames = new Set<string>();
   readonly #browser: CDPSession;
-  /** What pages began by themselves while no call ran: the latest for each tab or frame. */
-  readonly #held = new Map<string, Paused>();
+  /** The latest navigation that each tab or frame began by itself while no call was running. */
+  readonly #held = new Map<string, PausedRequest>();
   #asker: Asker | undefined;
   #queue: Promise<void> = Promise.resolve();
 
@@ -58,8 +58,8 @@ export class Guard {
     await this.#browser.send("Fetch.enable", { patterns });
   }
 
-  /** Questions go to this call until its signal aborts, beginning with those that were held. */
-  attend(asker: Asker): Promise<void> {
+  /** Sends questions to this call until its signal aborts, starting with those about the held navigations. */
+  setAsker(asker: Asker): Promise<void> {
     this.#asker = asker;
     const held = [...this.#held.values()];
     this.#held.clear();
@@ -72,18 +72,18 @@ export class Guard {
     for (let seen: Promise<void> | undefined; seen !== this.#queue; await seen) seen = this.#queue;
   }
 
-  #enqueue(paused: Paused): void {
+  #enqueue(paused: PausedRequest): void {
     // A request that its page has given up cannot be answered, and needs no answer.
     this.#queue = this.#queue.then(() => this.#decide(paused)).catch(() => {});
   }
 
-  async #decide(paused: Paused): Promise<void> {
+  async #decide(paused: PausedRequest): Promise<void> {
     const { requestId, frameId, request } = paused;
     const origin = originOf(request.url);
     if (!this.#options.approved.has(origin)) {
       if (!(await this.#isTab(frameId))) return this.#decideFrame(paused, origin);
       const asker = this.#runningAsker;
-      if (origin === BLANK || (this.#refused.has(origin) && !asker?.insists)) return this.#refuse(requestId);
+      if (origin === BLANK || (this.#refused.has(origin) && !asker?.mayAskAgain)) return this.#refuse(requestId);
       if (!asker) return void this.#held.set(frameId, paused);
       try {
         await asker.ask(origin, `The page leads to a new origin. Go to ${describe(request)}`);
@@ -97,14 +97,15 @@ export class Guard {
   }
 
   /** The model can read what a frame shows, so a frame needs the same consent as a tab. A page can do without one. */
-  async #decideFrame(paused: Paused, origin: string): Promise<void> {
+  async #decideFrame(paused: PausedRequest, origin: string): Promise<void> {
     const { requestId, frameId, request } = paused;
     if (origin !== BLANK) {
       if (!this.#refusedInFrames.has(origin)) {
         const asker = this.#runningAsker;
         if (!asker) return void this.#held.set(frameId, paused);
         const detail = `The page has a frame from a new origin. Load ${describe(request)}`;
-        ((await asker.askForFrame(origin, detail)) ? this.#options.approved : this.#refusedInFrames).add(origin);
+        if (await asker.askForFrame(origin, detail)) this.#options.approved.add(origin);
+        else this.#refusedInFrames.add(origin);
       }
       if (!this.#options.approved.has(origin))
         return this.#block(requestId, `A frame from ${origin} was not loaded, because that origin is not approved.`);
@@ -112,7 +113,7 @@ export class Guard {
     await this.#browser.send("Fetch.continueRequest", { requestId });
   }
 
-  async #decideResource({ requestId, request }: Paused): Promise<void> {
+  async #decideResource({ requestId, request }: PausedRequest): Promise<void> {
     const origin = originOf(request.url);
     if (origin !== BLANK && isDenied(this.#options.denied, origin))
       return this.#block(requestId, `The page's requests to ${origin} were blocked by the user's rule.`);
@@ -141,6 +142,6 @@ export class Guard {
   }
 }
 
-function describe({ url, method, postData }: Paused["request"]): string {
+function describe({ url, method, postData }: PausedRequest["request"]): string {
   return method === "GET" ? url : `${url}, sending a form: ${postData ?? "(not text)"}`;
 }

@@ -1,7 +1,7 @@
 // These functions are sent to the page as text, so each uses nothing but its argument and the page's globals.
 // biome-ignore-all lint/performance/useDomNodeTextContent: only the text that is shown is wanted
 
-/** The little of the DOM that is needed. TypeScript's own library would make it global for the whole program. */
+/** The parts of the DOM that are used here. TypeScript's DOM library would add its globals to the whole program. */
 export interface PageElement {
   readonly tagName: string;
   readonly type?: string;
@@ -110,12 +110,9 @@ export const editableText = (element: PageElement): string | undefined =>
 export function fieldOf(element: PageElement): Field {
   const isSelect = element.tagName === "SELECT";
   const isNative = element.tagName === "INPUT";
+  const selectKind = element.multiple ? "multi-select" : "select";
   return {
-    kind: isSelect
-      ? element.multiple
-        ? "multi-select"
-        : "select"
-      : ((isNative ? element.type : element.getAttribute("role")) ?? ""),
+    kind: isSelect ? selectKind : ((isNative ? element.type : element.getAttribute("role")) ?? ""),
     value: element.value ?? "",
     maxLength: element.maxLength !== undefined && element.maxLength >= 0 ? element.maxLength : Infinity,
     options: Array.from(isSelect ? (element.options ?? []) : [], ({ value, label, disabled, selected }) => ({
@@ -127,7 +124,7 @@ export function fieldOf(element: PageElement): Field {
   };
 }
 
-/** False if a native box has stayed as it was. Any other may change later. */
+/** Clicks a checkbox, and returns false if a native one did not change. A custom one may change later. */
 export function activate(element: PageElement): boolean {
   const before = element.checked;
   element.click();

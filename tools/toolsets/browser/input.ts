@@ -2,7 +2,7 @@ import type * as Api from "@anthropic-ai/sdk/resources/beta";
 import type { Locator } from "playwright-core";
 import { checkInside } from "../common/inputs.ts";
 import { type Chord, parseKeys } from "../common/keys.ts";
-import type { Scene } from "./browser.ts";
+import type { ActiveCall } from "./browser.ts";
 import { VIEWPORT } from "./launch.ts";
 
 /** How long an element may take to be visible, still and uncovered. */
@@ -12,7 +12,11 @@ const MAX_KEYSTROKES = 200;
 const NOTCH_PIXELS = 100;
 const DIRECTIONS = { up: [0, -1], down: [0, 1], left: [-1, 0], right: [1, 0] } as const;
 
-export async function moveTo({ tab, signal }: Scene, target: Api.BetaBrowserClickTarget, steps = 1): Promise<void> {
+export async function moveTo(
+  { tab, signal }: ActiveCall,
+  target: Api.BetaBrowserClickTarget,
+  steps = 1,
+): Promise<void> {
   if (target.type === "ref") {
     await (await tab.elements.locate(target.ref)).locator.hover({ timeout: READY_MS, signal });
   } else {
@@ -23,15 +27,15 @@ export async function moveTo({ tab, signal }: Scene, target: Api.BetaBrowserClic
 }
 
 export async function click(
-  scene: Scene,
+  active: ActiveCall,
   { target, modifiers }: Api.BetaBrowserLeftClickInput,
   button: "left" | "middle" | "right",
   times = 1,
 ): Promise<void> {
-  const { elements, page } = scene.tab;
+  const { elements, page } = active.tab;
   if (target.type === "ref") await checkEnabled((await elements.locate(target.ref)).locator);
-  await moveTo(scene, target);
-  await holding(scene, modifiers ? parseKeys(modifiers).flat() : [], async () => {
+  await moveTo(active, target);
+  await holding(active, modifiers ? parseKeys(modifiers).flat() : [], async () => {
     for (let clickCount = 1; clickCount <= times; clickCount++) {
       await page.mouse.down({ button, clickCount });
       // A button may close its own window.
@@ -40,40 +44,40 @@ export async function click(
   });
 }
 
-export async function drag(scene: Scene, { from, target }: Api.BetaBrowserLeftClickDragInput): Promise<void> {
-  const { mouse } = scene.tab.page;
+export async function drag(active: ActiveCall, { from, target }: Api.BetaBrowserLeftClickDragInput): Promise<void> {
+  const { mouse } = active.tab.page;
   checkInside(VIEWPORT, target.x, target.y);
-  await moveTo(scene, from);
+  await moveTo(active, from);
   await mouse.down();
-  await moveTo(scene, target, 10).finally(() => mouse.up());
+  await moveTo(active, target, 10).finally(() => mouse.up());
 }
 
-export async function scroll(scene: Scene, input: Api.BetaBrowserScrollInput): Promise<void> {
+export async function scroll(active: ActiveCall, input: Api.BetaBrowserScrollInput): Promise<void> {
   const by = (input.scroll_amount ?? 3) * NOTCH_PIXELS;
   const [across, down] = DIRECTIONS[input.scroll_direction];
-  await moveTo(scene, input.target);
-  await scene.tab.page.mouse.wheel(across * by, down * by);
+  await moveTo(active, input.target);
+  await active.tab.page.mouse.wheel(across * by, down * by);
 }
 
-export async function typeText({ tab: { page }, signal }: Scene, text: string): Promise<void> {
+export async function typeText({ tab: { page }, signal }: ActiveCall, text: string): Promise<void> {
   for (const line of text.replace(/\r\n?/g, "\n").split(/(\n)/)) {
     signal.throwIfAborted();
     await (line.length > MAX_KEYSTROKES ? page.keyboard.insertText(line) : page.keyboard.type(line));
   }
 }
 
-export async function pressKeys(scene: Scene, text: string, times: number): Promise<void> {
+export async function pressKeys(active: ActiveCall, text: string, times: number): Promise<void> {
   const chords = parseKeys(text);
   for (let round = 0; round < times; round++) {
     for (const chord of chords) {
-      scene.signal.throwIfAborted();
-      await holding(scene, chord, async () => {});
+      active.signal.throwIfAborted();
+      await holding(active, chord, async () => {});
     }
   }
 }
 
 /** Holds keys down during `work`, and lets go however that ends. */
-export async function holding({ tab }: Scene, chord: Chord, work: () => Promise<void>): Promise<void> {
+export async function holding({ tab }: ActiveCall, chord: Chord, work: () => Promise<void>): Promise<void> {
   const { keyboard } = tab.page;
   const isShifted = chord.some(({ web }) => web === "Shift");
   const held: string[] = [];

@@ -23,7 +23,7 @@ const PREFERENCES = {
   policy: { url_blocklist: ["*"], url_allowlist: ["http://*", "https://*", "blob:*", "data:*", "about:*"] },
 };
 
-export interface Launch {
+export interface LaunchOptions {
   readonly executable: string;
   readonly headless: boolean;
   /** The patterns of the origins that the user's rules deny. */
@@ -45,7 +45,7 @@ export function findBrowser(setting: string | undefined): string {
 }
 
 /** Starts the browser on a new profile. When the agent exits, Playwright's hook kills the one and ours removes the other. */
-export async function launch({ executable, headless, denied }: Launch): Promise<Launched> {
+export async function launch({ executable, headless, denied }: LaunchOptions): Promise<Launched> {
   const { chromium } = await import("playwright-core");
   const { path: profile, remove: removeProfile } = temporaryProfile();
   const remove = (): void => {
@@ -72,7 +72,7 @@ export async function launch({ executable, headless, denied }: Launch): Promise<
       handleSIGTERM: false,
       handleSIGHUP: false,
     });
-    // Now after Playwright's hook, so that nothing writes to the profile once it has been removed.
+    // The hook is registered again after Playwright's, so that the browser is dead before its profile is removed.
     process.off("exit", remove).on("exit", remove);
     return { context, close: () => context.close().then(remove) };
   } catch (error) {

@@ -3,7 +3,7 @@ import * as z from "zod";
 import { direction, heldKeys, keys, pixel, region, repeat } from "../common/inputs.ts";
 
 /** What the inputs of all members have in common. */
-export interface Common {
+export interface CommonInput {
   readonly tab_id?: string | null;
   readonly target?: BetaBrowserClickTarget;
   readonly from?: BetaBrowserClickTarget;
@@ -13,7 +13,7 @@ export interface Common {
 /** `looks` and `scrolls` need no consent on a page that is open; `acts` asks. */
 export type Effect = "looks" | "scrolls" | "acts";
 
-export type Define<Result> = <Input extends Common>(
+export type Define<Result> = <Input extends CommonInput>(
   name: string,
   effect: Effect,
   input: z.ZodType<Input>,

@@ -1,10 +1,10 @@
 import type { BetaBrowserNavigateResult } from "@anthropic-ai/sdk/helpers/beta/toolsets";
 import { messageOf } from "../../../src/contract/errors.ts";
 import { addressOf, historyMove, isWeb } from "./address.ts";
-import type { Scene } from "./browser.ts";
+import type { ActiveCall } from "./browser.ts";
 
 /** Opens an address or moves through the history, and tells where the tab came to rest. */
-export async function navigate({ session, tab, signal }: Scene, text: string): Promise<BetaBrowserNavigateResult> {
+export async function navigate({ session, tab, signal }: ActiveCall, text: string): Promise<BetaBrowserNavigateResult> {
   const { page } = tab;
   const move = historyMove(text);
   // The call has its own time limit, which stands still while a person is asked about a redirect.

@@ -1,9 +1,9 @@
 import type { BetaBrowserReadPageInput } from "@anthropic-ai/sdk/resources/beta";
 import type { Page } from "playwright-core";
 import { RESULT_LIMIT } from "../../../src/contract/tool.ts";
+import { tryWithin } from "./call-timer.ts";
 import type { Element } from "./elements.ts";
 import { textsOf } from "./in-page.ts";
-import { ifSoon } from "./watch.ts";
 
 /** The page as an indented tree, with a last line that says what was left out and how to get it. */
 export function outline(page: readonly Element[], { filter, depth, ref }: BetaBrowserReadPageInput): string {
@@ -46,11 +46,9 @@ export async function pageText(page: Page): Promise<string> {
   if (whole.length > RESULT_LIMIT && main.length > whole.length / 2) return `(The main content alone.)\n${main}`;
   const frames = page.frames().filter((frame) => frame !== page.mainFrame());
   const framed = frames.map(async (frame) => {
-    const isShown = await ifSoon(
-      2000,
-      frame.frameElement().then((element) => element.isVisible()),
-    );
-    const text = isShown && (await ifSoon(2000, frame.evaluate(textsOf)))?.whole.trim();
+    const visibility = frame.frameElement().then((element) => element.isVisible());
+    const isShown = await tryWithin(2000, visibility);
+    const text = isShown && (await tryWithin(2000, frame.evaluate(textsOf)))?.whole.trim();
     return text ? `\n\n(In a frame from ${frame.url().slice(0, 200)})\n${text}` : "";
   });
   return whole + (await Promise.all(framed)).join("");

@@ -5,7 +5,7 @@ import { labelOf, receiverAt } from "./in-page.ts";
 import type { Tab } from "./tab.ts";
 
 export interface Receiver {
-  /** That of the frame that it lies in, which may differ from the page's. */
+  /** The origin of the frame that holds the element, which may differ from the page's. */
   readonly origin: string;
   readonly label?: string;
 }

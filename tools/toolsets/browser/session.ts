@@ -2,8 +2,8 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { BetaBrowserState } from "@anthropic-ai/sdk/helpers/beta/toolsets";
 import type { BrowserContext, CDPSession, Page } from "playwright-core";
 import { Guard } from "./guard.ts";
-import { type Launch, type Launched, launch } from "./launch.ts";
-import { type Change, Tab } from "./tab.ts";
+import { type Launched, type LaunchOptions, launch } from "./launch.ts";
+import { Tab, type TabChange } from "./tab.ts";
 
 // The API takes 100, and a page can open them in a loop.
 const MAX_TABS = 50;
@@ -11,15 +11,15 @@ const MAX_CHANGES = 50;
 const POPUP_MS = 5000;
 const POLL_MS = 50;
 
-/** What outlives a browser that crashes or is closed, so that no id is ever given twice. */
-export interface Memory {
+/** The state that outlives a browser that crashes or is closed, so that no id is ever given out twice. */
+export interface BrowserMemory {
   readonly approved: Set<string>;
   tabs: number;
   refs: number;
 }
 
 /** One running browser and its tabs. */
-export class Session {
+export class BrowserSession {
   readonly guard: Guard;
   readonly tabs = new Map<string, Tab>();
   readonly close: () => Promise<void>;
@@ -27,21 +27,26 @@ export class Session {
   isClosed = false;
   readonly #context: BrowserContext;
   readonly #browser: CDPSession;
-  readonly #memory: Memory;
-  readonly #changes: Change[] = [];
+  readonly #memory: BrowserMemory;
+  readonly #changes: TabChange[] = [];
   readonly #notes = new Set<string>();
   readonly #givenUp = new Set<string>();
 
-  static async start(how: Launch, memory: Memory): Promise<Session> {
+  static async start(how: LaunchOptions, memory: BrowserMemory): Promise<BrowserSession> {
     const launched = await launch(how);
     const browser = await launched.context.browser()?.newBrowserCDPSession();
     if (!browser) throw new Error("The browser closed as soon as it had started.");
-    const session = new Session(launched, browser, memory, how.denied);
+    const session = new BrowserSession(launched, browser, memory, how.denied);
     await session.guard.start();
     return session;
   }
 
-  private constructor({ context, close }: Launched, browser: CDPSession, memory: Memory, denied: readonly string[]) {
+  private constructor(
+    { context, close }: Launched,
+    browser: CDPSession,
+    memory: BrowserMemory,
+    denied: readonly string[],
+  ) {
     this.close = close;
     this.#context = context;
     this.#browser = browser;
@@ -85,7 +90,7 @@ export class Session {
     await Promise.all(opened.map((popup) => popup.settle(signal)));
   }
 
-  /** After a call that was stopped: a page that is still on its way would keep its tab from answering. */
+  /** Stops all loading after a call was stopped, because a page that is still loading keeps its tab from answering. */
   async stopLoading(): Promise<void> {
     for (const tab of this.tabs.values()) tab.stopLoading();
     await this.guard.idle();
@@ -128,7 +133,7 @@ export class Session {
     return (await this.#browser.send("Target.getTargets")).targetInfos.filter(({ type }) => type === "page");
   }
 
-  #report(change: Change): void {
+  #report(change: TabChange): void {
     if (this.#changes.length < MAX_CHANGES) this.#changes.push(change);
   }
 

@@ -3,18 +3,18 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { BetaBrowserState } from "@anthropic-ai/sdk/helpers/beta/toolsets";
 import type { CDPSession, Dialog, Page, Request } from "playwright-core";
 import { originOf } from "./address.ts";
+import { tryWithin } from "./call-timer.ts";
 import { Elements } from "./elements.ts";
 import { nextFrame } from "./in-page.ts";
-import { ifSoon } from "./watch.ts";
 
-export type Change = NonNullable<BetaBrowserState["state_changes"]>[number];
+export type TabChange = NonNullable<BetaBrowserState["state_changes"]>[number];
 
 const QUIET_MS = 100;
 /** Some pages never stop fetching or never finish loading, and are of use all the same. */
 const FETCHING_MS = 2000;
 const LOADING_MS = 5000;
 
-/** One page, kept from ever waiting on a dialog or writing a file. */
+/** One page. It answers every dialog at once, and refuses downloads. */
 export class Tab {
   readonly id: string;
   readonly page: Page;
@@ -24,12 +24,12 @@ export class Tab {
   accepts: string | undefined;
   /** The HTTP status of the page. */
   status: number | undefined;
-  readonly #report: (change: Change) => void;
+  readonly #report: (change: TabChange) => void;
   readonly #requests = new Map<Request, number>();
   #devtools: Promise<CDPSession> | undefined;
   #title = "";
 
-  constructor(id: string, page: Page, { report, newRef }: { report(change: Change): void; newRef(): string }) {
+  constructor(id: string, page: Page, { report, newRef }: { report(change: TabChange): void; newRef(): string }) {
     this.id = id;
     this.page = page;
     this.elements = new Elements(page, newRef);
@@ -62,7 +62,7 @@ export class Tab {
     return originOf(this.page.url());
   }
 
-  /** Another page is on its way. */
+  /** Whether the tab is loading another page. */
   get isLoading(): boolean {
     return [...this.#requests.keys()].some((request) => this.#isPage(request));
   }
@@ -73,7 +73,7 @@ export class Tab {
   }
 
   async readTitle(): Promise<void> {
-    this.#title = (await ifSoon(1000, this.page.title())) ?? this.#title;
+    this.#title = (await tryWithin(1000, this.page.title())) ?? this.#title;
   }
 
   /** Waits until the page has taken in an input, and what it began to load for it has arrived. */
@@ -86,10 +86,10 @@ export class Tab {
       );
     do {
       while (isBusy() && !page.isClosed()) await sleep(20, undefined, { signal });
-      await ifSoon(LOADING_MS, page.evaluate(nextFrame));
+      await tryWithin(LOADING_MS, page.evaluate(nextFrame));
       await sleep(QUIET_MS, undefined, { signal });
     } while (isBusy() && !page.isClosed());
-    await ifSoon(LOADING_MS, page.waitForLoadState());
+    await tryWithin(LOADING_MS, page.waitForLoadState());
   }
 
   stopLoading(): void {

@@ -6,7 +6,7 @@ import { Browser } from "./browser.ts";
 import { BrowserDriver } from "./driver.ts";
 import { findBrowser } from "./launch.ts";
 import { members, onTab } from "./members.ts";
-import { type BrowserPlan, nameOf, type Planned, planAction, planLook, planNavigation } from "./plan.ts";
+import { type BrowserPlan, type CallToPlan, nameOf, planAction, planNavigation, planObservation } from "./plan.ts";
 
 const TOOLSET = { name: "browser", skipText: "Not executed: an earlier action in this turn failed." };
 
@@ -23,7 +23,7 @@ export function openBrowser(
   const member = <Input>(
     name: string,
     schema: z.ZodType<Input>,
-    planFor: (call: Planned<Input>) => BrowserPlan | Promise<BrowserPlan>,
+    planFor: (call: CallToPlan<Input>) => BrowserPlan | Promise<BrowserPlan>,
   ): Tool =>
     defineMember({
       toolset: TOOLSET,
@@ -48,14 +48,14 @@ export function openBrowser(
       member(name, schema, (call) =>
         effect === "acts"
           ? planAction(call, name, (it) => say(call.input, it))
-          : planLook(call, say(call.input, nameOf(call.input.target)), effect === "scrolls"),
+          : planObservation(call, say(call.input, nameOf(call.input.target)), effect === "scrolls"),
       ),
     ),
   ];
   return { definition: driver.toJSON(), tools, close: () => browser.close() };
 }
 
-// A failure, because the calls behind it count on an action that the page has not carried out.
+// The result is an error, because later calls of the batch depend on an action that the page has not carried out.
 function askToRepeat({ content }: ToolOutput): ToolOutput {
   const text = "The page asked for confirmation and got Cancel. To answer OK, send the same call again.";
   return { content: [...content.slice(1), { type: "text", text }], isError: true };

@@ -31,7 +31,7 @@ export async function openDisplay(name: string | undefined): Promise<Display> {
     name,
     async run(program, args, input = "") {
       const env = { ...childEnvironment(), DISPLAY: name };
-      // Detached, so that Ctrl-C at the terminal cannot end xdotool between a key's press and its release.
+      // The program is detached, so that Ctrl-C cannot end xdotool between a key's press and its release.
       const options = { env, extendEnv: false, detached: true, input, timeout: TIMEOUT_MS, reject: false };
       const result = await execa(paths.get(program) ?? program, args, {
         ...options,

@@ -26,7 +26,7 @@ export class ComputerDriver extends BetaAbstractComputerToolset20260801 {
   #isButtonDown = false;
 
   constructor(display: Display) {
-    // The gate has had its say before a call gets here.
+    // The SDK need not confirm anything, because the gate has approved each call before it gets here.
     super({ confirm: () => true });
     this.#display = display;
   }

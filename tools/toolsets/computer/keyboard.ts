@@ -2,10 +2,10 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { type Chord, isCharacter, parseKeys } from "../common/keys.ts";
 import { type Display, xdotool } from "./display.ts";
 
-/** How long a window is given to read a key before that key takes another meaning. */
+/** How long a window gets to read a key before that key is bound to another character. */
 const READ_MS = 600;
 /** An interrupt takes effect between runs of xdotool. */
-const LONGEST_RUN = 60;
+const MAX_RUN_LENGTH = 60;
 
 /**
  * Types any text. For a character that is not on the keyboard, xdotool binds a spare key for a few milliseconds,
@@ -29,7 +29,7 @@ export async function typeText(display: Display, text: string, signal?: AbortSig
         const code = spare[bound.size];
         if (bound.has(character) || code === undefined) return [];
         bound.set(character, code);
-        // Named twice, or X11 would take a capital for the shifted form of a small letter.
+        // The keysym is given twice, or X11 would take a capital for the shifted form of a small letter.
         return `keycode ${code} = ${keysymOf(character)} ${keysymOf(character)}\n`;
       });
       isChanged ||= lines.length > 0;
@@ -68,7 +68,7 @@ const spell = (chord: Chord): string => chord.map(({ x11 }) => (isCharacter(x11)
 
 const isOnKeyboard = (character: string): boolean => /[ -~\n\t]/.test(character);
 
-// As a number, so that xdotool never reads text as a command, an option or a variable.
+// A character is sent as a number, so that xdotool never reads text as a command, an option or a variable.
 function keysymOf(character: string): string {
   if (character === "\n") return "Return";
   if (character === "\t") return "Tab";
@@ -92,7 +92,7 @@ function* runsOf(characters: readonly string[], spare: number): Generator<string
   const special = new Set<string>();
   for (const character of characters) {
     const isNew = !isOnKeyboard(character) && !special.has(character);
-    if (run.length === LONGEST_RUN || (isNew && special.size === spare)) {
+    if (run.length === MAX_RUN_LENGTH || (isNew && special.size === spare)) {
       yield run;
       run = [];
       special.clear();

@@ -3,7 +3,7 @@ import { checkInside, type Size } from "../common/inputs.ts";
 import { type Display, sizeOf } from "./display.ts";
 
 // No model shrinks an image of this size, so the pixels that it names are the ones that it was sent.
-const LONGEST_SIDE = 1568;
+const MAX_SIDE_PIXELS = 1568;
 const MAX_PIXELS = 1_150_000;
 
 /** The screen in its own pixels, and in those of a screenshot, which are all that the model knows. */
@@ -12,7 +12,7 @@ export interface Screen {
   readonly shown: Size;
 }
 
-/** Measured for each call, since a display can be resized. */
+/** The screen is measured for each call, because a display can be resized. */
 export async function screenOf(display: Display): Promise<Screen> {
   const real = await sizeOf(display);
   return { real, shown: scaled(real, Math.min(1, fit(real))) };
@@ -48,7 +48,7 @@ const convert = (at: number, from: number, to: number): number =>
   Math.min(to - 1, Math.floor(((at + 0.5) * to) / from));
 
 const fit = ({ width, height }: Size): number =>
-  Math.min(LONGEST_SIDE / Math.max(width, height), Math.sqrt(MAX_PIXELS / (width * height)));
+  Math.min(MAX_SIDE_PIXELS / Math.max(width, height), Math.sqrt(MAX_PIXELS / (width * height)));
 
 const scaled = ({ width, height }: Size, scale: number): Size => ({
   width: Math.max(1, Math.floor(width * scale)),

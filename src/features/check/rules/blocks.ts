@@ -22,7 +22,7 @@ const FIELDS = new Map(
 );
 const IN_RESULTS = ["text", "image", "document", "search_result", "tool_reference", "browser_state"];
 
-/** What people write in place of a field's name. Dropping these as unknown would lose what they hold. */
+/** Common wrong names for each field. They are renamed, because dropping them would lose their values. */
 const MISNAMED: Record<string, RegExp> = {
   text: /^(content|value)$/,
   input: /^(arguments|args|parameters|params)$/,
@@ -31,7 +31,7 @@ const MISNAMED: Record<string, RegExp> = {
   is_error: /^isError$/,
 };
 
-/** The blocks of a message's or the system prompt's content, each valid by itself. */
+/** Reads the content of a message or of the system prompt, and repairs each block that is invalid by itself. */
 export function readBlocks(content: unknown, place: string, found: Findings): SavedBlock[] {
   if (content === undefined || content === null) return [];
   if (typeof content === "string") return content ? [{ place, fields: textBlock(content) }] : [];
@@ -98,7 +98,7 @@ function readBlock(block: SavedBlock, found: Findings): SavedBlock[] {
   return [block];
 }
 
-/** Returns what the removed fields said. */
+/** Returns the values of the removed fields that belong in a result's content, as text. */
 function removeUnknownFields({ place, fields }: SavedBlock, known: readonly string[], found: Findings): string[] {
   const asContent: string[] = [];
   for (const [name, value] of Object.entries(fields)) {

@@ -4,14 +4,14 @@ import { isThinking, type SavedBlock } from "./saved-message.ts";
 
 const MAX_MARKS = 4;
 
-/** `blocks` are all that can carry a mark, in the cache's order: tools, system, messages, and the request itself. */
+/** Checks the cache marks. `blocks` are in the cache's order: tools, system, messages, and the request itself. */
 export function checkCacheMarks(blocks: readonly SavedBlock[], found: Findings): void {
   for (const { place, fields } of blocks.filter((block) => isThinking(block) && "cache_control" in block.fields)) {
     found.fix("cache-control", place, "Thinking cannot carry cache_control.", "Remove the mark.");
     delete fields.cache_control;
   }
   const marked = blocks.filter(({ fields }) => (fields.cache_control ?? null) !== null);
-  // The first mark guards the part that never changes, and the last ones serve the next request.
+  // The marks in the middle go, because the first covers the fixed prefix and the last ones serve the next request.
   for (const { place, fields } of marked.splice(1, Math.max(0, marked.length - MAX_MARKS))) {
     found.fix(
       "cache-control",

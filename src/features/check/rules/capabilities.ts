@@ -21,7 +21,7 @@ const THINKING: [RegExp, string[]][] = [
   [/^(opus-5-[56]|sonnet-5-6|fable-5(-[12])?)$/, ["adaptive"]],
 ];
 
-/** Undefined for a model that is not known, which is then held to no model's rules. */
+/** Returns undefined for an unknown model, so that the rules that depend on the model are skipped. */
 export function capabilitiesOf(model: string): Capabilities | undefined {
   const [, name = "", major, minor = 0] = /^claude-([a-z]+-(\d)(?:-(\d))?)(?:-\d{8})?$/.exec(model) ?? [];
   const thinking = THINKING.find(([names]) => names.test(name))?.[1];

@@ -3,11 +3,11 @@ export interface Finding {
   /** An `error` gets a 400. A `warning` is accepted, but is malformed or prevents parallel calls. A `note` is advice. */
   readonly level: "error" | "warning" | "note";
   readonly rule: string;
-  /** Where it is in the file as given, such as `messages[4].content[0]`. */
+  /** The finding's place in the original file, such as `messages[4].content[0]`. */
   readonly place: string;
   readonly problem: string;
   readonly repair: string;
-  /** Whether `--fix` makes the repair. It makes none that is the author's decision. */
+  /** Whether `--fix` makes the repair. It never makes one that needs a decision by the author. */
   readonly fixable: boolean;
 }
 
@@ -32,7 +32,7 @@ export class Findings {
 
 export const isFault = ({ level }: Finding): boolean => level !== "note";
 
-/** A value from the file, short enough for a sentence. */
+/** Quotes a value from the file, shortened to fit in a sentence. */
 export function quoted(value: unknown): string {
   const text = JSON.stringify(value) ?? "nothing";
   return keepStart(text, 100);

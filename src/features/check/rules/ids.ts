@@ -3,7 +3,7 @@ import type { MatchedCall } from "./matching.ts";
 
 const ID = /^[a-zA-Z0-9_-]+$/;
 
-/** Ids are valid and unique, and each result repeats its call's id and toolset. */
+/** Makes the calls' ids valid and unique, and copies each call's id and toolset to its results. */
 export function alignIds(calls: readonly MatchedCall[], found: Findings): void {
   const taken = new Set(calls.map(({ block }) => block.fields.id));
   const seen = new Set<unknown>();

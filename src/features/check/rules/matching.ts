@@ -1,7 +1,7 @@
 import { addToGroup } from "../../../contract/group-by.ts";
 import { isCall, isResult, type MessageRun, type SavedBlock, type SavedMessage } from "./saved-message.ts";
 
-/** A block, and where it stands. */
+/** A block, with the message that holds it and the index of that message's run. */
 export interface BlockPosition {
   readonly block: SavedBlock;
   readonly message: SavedMessage;
@@ -10,13 +10,13 @@ export interface BlockPosition {
 
 export interface MatchedCall extends BlockPosition {
   result?: BlockPosition;
-  /** Further results with its id. */
+  /** Extra results that have this call's id. */
   readonly duplicates: BlockPosition[];
   /** The later results that an async tool may send while its status is `running`. */
   readonly updates: BlockPosition[];
 }
 
-/** Finds each result's call, however far it has strayed. Ids may repeat, so the nearest unanswered call wins. */
+/** Finds each result's call, wherever the result is. Ids may repeat, so the nearest unanswered call is chosen. */
 export function matchResults(runs: readonly MessageRun[]): { calls: MatchedCall[]; orphans: BlockPosition[] } {
   const calls: MatchedCall[] = [];
   const latest = new Map<unknown, MatchedCall>();
@@ -30,7 +30,7 @@ export function matchResults(runs: readonly MessageRun[]): { calls: MatchedCall[
       .filter(({ block, message }) => isCall(block) && message.role === "assistant")
       .map((position): MatchedCall => ({ ...position, duplicates: [], updates: [] }));
     for (const call of made) calls.push(call);
-    // Backwards, so that the first call of this turn is on top of its stack.
+    // The calls are pushed in reverse, so that the first call of this run is on top of its stack.
     for (const call of made.toReversed()) addToGroup(waiting, call.block.fields.id, call);
     for (const position of positions.filter(({ block }) => isResult(block))) {
       const id = position.block.fields.tool_use_id;

@@ -26,7 +26,7 @@ const ONLY_FROM = new Map([
   ...["tool_use", "server_tool_use", "thinking", "redacted_thinking"].map((type) => [type, "assistant"] as const),
 ]);
 
-/** Each message by itself: its fields, role and blocks. Those with nothing in them are dropped. */
+/** Checks the fields, role and blocks of each message by itself, and drops the empty messages. */
 export function readMessages(messages: readonly unknown[], found: Findings): SavedMessage[] {
   if (messages.length === 0) found.error("no-messages", "messages", "There is no message.", "Add a user message.");
   if (messages.length > 100_000)
@@ -71,7 +71,7 @@ export function withoutBlanks(blocks: readonly SavedBlock[], found: Findings): S
   return blocks.filter((block) => !isBlank(block));
 }
 
-/** No assistant message ends in thinking. Removing it would void the signatures of later thinking, so text is added. */
+/** An assistant message may not end in thinking. Text is added, because removing it would void later signatures. */
 export function closeThinking(messages: readonly SavedMessage[], found: Findings): SavedMessage[] {
   const kept: SavedMessage[] = [];
   for (const [index, message] of messages.entries()) {
@@ -91,7 +91,7 @@ export function closeThinking(messages: readonly SavedMessage[], found: Findings
   return kept;
 }
 
-/** `takesPrefill` is undefined when that is not known. */
+/** Checks that the request ends with a user message. `takesPrefill` is undefined for an unknown model. */
 export function checkEnding(messages: SavedMessage[], takesPrefill: boolean | undefined, found: Findings): void {
   const run = runsOf(messages).at(-1);
   if (run?.[0].role !== "assistant" || takesPrefill) return;

@@ -23,9 +23,9 @@ const NO_RESULT = "No result was recorded for this call, so it may or may not ha
 export function pairResults(messages: readonly SavedMessage[], found: Findings): SavedMessage[] {
   const runs = runsOf(messages);
   const { calls, orphans } = matchResults(runs);
-  /** What takes the place of a block where it stands now. */
+  /** Maps a block to the blocks that replace it in its current position. */
   const replaced = new Map<SavedBlock, SavedBlock[]>();
-  /** What has to open the user message after each turn. */
+  /** Maps a run's index to the blocks that must come first in the user message after it. */
   const heads = new Map<number, SavedBlock[]>();
   for (const { block, message, run } of orphans) {
     const text = orphanAsText(block, found);
@@ -40,7 +40,7 @@ export function pairResults(messages: readonly SavedMessage[], found: Findings):
   const lastSigned = runs.findLastIndex((run) => blocksOf(run).some(isThinking));
   for (const [run, batch] of groupBy(calls, (call) => call.run)) {
     const next = runs[run + 1];
-    // An extra result becomes text, which may not stay ahead of the others.
+    // An extra result becomes text, and text must not come before the other results.
     const isChanging = heads.has(run) || blocksOf(next ?? []).some((block) => replaced.has(block));
     if (isInPlace(batch, next?.[0].role === "user" ? next : undefined, found) && !isChanging) continue;
     for (const call of batch) {
@@ -48,7 +48,7 @@ export function pairResults(messages: readonly SavedMessage[], found: Findings):
       call.result ??= { ...call, block: missingResult(call.block) };
     }
     const results = batch.flatMap(({ result }) => result?.block ?? []);
-    // Later thinking is signed over the results in the order in which they were sent.
+    // The signature of later thinking covers the order of these results, so their original order is kept.
     const own = new Set(results);
     const asSent = run < lastSigned ? blocksOf(next ?? []).filter((block) => own.has(block)) : [];
     heads.set(run, [...(asSent.length === results.length ? asSent : results), ...(heads.get(run) ?? [])]);

@@ -7,7 +7,7 @@ const ASKS_FOR_BATCHING =
   /parallel(?!-agent)|simultaneous|concurrent|\bbatch(ed|ing)?\b|(calls?|tools?)\b[^.]{0,60}\b(at once|at the same time|together|(one|single|same) (reply|response|run|message))|병렬|동시에|한\s?(꺼)?번에/i;
 const SENTENCE = "When several tool calls do not depend on each other, make them all in the same reply.";
 
-/** Where `disable_parallel_tool_use` stands, and whether it is as the author means it to be. */
+/** Checks that `disable_parallel_tool_use` is in the right place, and has the value that the author wants. */
 export function checkParallelFlag(body: Fields, wantsParallel: boolean, found: Findings): void {
   if (typeof body.tool_choice === "string" && /^(auto|any|none)$/.test(body.tool_choice)) {
     found.fix("tool-choice", "tool_choice", "tool_choice cannot be a string.", `Use {"type": "${body.tool_choice}"}.`);
@@ -63,7 +63,7 @@ export function checkParallelFlag(body: Fields, wantsParallel: boolean, found: F
   }
 }
 
-/** Gives advice only: the request is valid, and a search for words cannot prove that the prompt does not ask. */
+/** This only gives a note, because a keyword search cannot prove that the prompt does not ask for batching. */
 export function checkAsksForBatching(body: Fields, messages: readonly SavedMessage[], found: Findings): void {
   const choice = fieldsOf(body.tool_choice);
   if (listOf(body.tools).length === 0 || choice[FLAG] === true || choice.type === "none") return;

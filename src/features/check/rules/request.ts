@@ -12,13 +12,13 @@ const FIELDS = [
   ..."mcp_servers output_format resumption server_timeout_minutes thread".split(" "),
   // A saved call to an SDK may have these, which never reach the body.
   ..."betas user_profile_id workspace_id anthropic_version anthropic_beta extra_headers extra_body timeout".split(" "),
-  // This has a rule of its own.
+  // `checkParallelFlag` reports these two.
   "disable_parallel_tool_use",
   "parallel_tool_calls",
 ];
 const MAX_BYTES = 32 * 1024 * 1024;
 
-/** The request's own fields. A body without a model is taken for an excerpt, which may have fields of its author's. */
+/** Checks the top-level fields. A body without a model is treated as an excerpt, which may have any other field. */
 export function checkEnvelope(body: Fields, found: Findings): void {
   for (const name of NOT_NULLABLE.filter((it) => body[it] === null)) {
     found.fix("null-field", name, `\`${name}\` cannot be null.`, "Leave it out.");
@@ -45,7 +45,7 @@ export function checkEnvelope(body: Fields, found: Findings): void {
     found.error("setting", "compaction", "compaction and context_management exclude each other.", "Keep one.");
 }
 
-/** The settings that differ from one model to the next. */
+/** Checks the settings whose rules depend on the model. */
 export function checkSettings(body: Fields, model: Capabilities | undefined, found: Findings): void {
   const refuse = found.error.bind(found, "setting");
   const { type, budget_tokens } = fieldsOf(body.thinking);

@@ -15,7 +15,7 @@ import {
 const EMPTY_WORD =
   /^(an?|the|has|is|was|there|to|in|while|with|please|try|again|sorry|oops|tool|call|function|command|request|operation|run|running|execute|executing|execution|error|err|exception|fail|failed|failure|occurred|happened|something|went|wrong|unknown|unexpected|internal|invalid|bad|object|none|null|undefined|true|false|(오류|에러|실패|발생|도구|실행|호출)\p{Script=Hangul}*|알|수|없는|중)$/u;
 
-/** What a result may hold, and whether an error's text is of any use. `tools` is undefined when not known. */
+/** Checks each result's content, and whether an error's text is useful. `tools` is undefined for an excerpt. */
 export function checkResults(
   messages: readonly SavedMessage[],
   tools: readonly Fields[] | undefined,

@@ -1,12 +1,12 @@
 import { type Fields, isRecord } from "../../../contract/json.ts";
 
-/** A block. It keeps the place that it had in the file, wherever a repair moves it. */
+/** A content block, with the place that it had in the file. It keeps that place when a repair moves it. */
 export interface SavedBlock {
   readonly place: string;
   fields: Fields;
 }
 
-/** A message, open to repair. */
+/** A message from the file. The rules repair it by changing its role and its blocks. */
 export interface SavedMessage {
   readonly place: string;
   readonly fields: Fields;
@@ -41,7 +41,7 @@ export const textIn = (content: unknown): string =>
     .flatMap(({ text }) => (typeof text === "string" ? text : []))
     .join("\n");
 
-/** Every block, with those inside results. */
+/** Lists every block, including those inside results. */
 export function allBlocks(messages: readonly SavedMessage[]): SavedBlock[] {
   const withInner = (block: SavedBlock): SavedBlock[] =>
     isResult(block) ? [...placedBlocks(block.fields.content, `${block.place}.content`), block] : [block];
@@ -50,7 +50,7 @@ export function allBlocks(messages: readonly SavedMessage[]): SavedBlock[] {
 
 export type MessageRun = [SavedMessage, ...SavedMessage[]];
 
-/** Runs of messages with one role, which the API merges. */
+/** Groups consecutive messages that have the same role, because the API treats them as one message. */
 export function runsOf(messages: readonly SavedMessage[]): MessageRun[] {
   const runs: MessageRun[] = [];
   for (const message of messages) {
@@ -63,7 +63,7 @@ export function runsOf(messages: readonly SavedMessage[]): MessageRun[] {
 
 export const blocksOf = (messages: readonly SavedMessage[]): SavedBlock[] => messages.flatMap(({ blocks }) => blocks);
 
-/** Content that was a string stays one, unless a repair changed it. */
+/** Turns a message back into JSON. Content that was a string stays a string, unless a repair changed it. */
 export function messageFrom({ fields, role, blocks }: SavedMessage): Fields {
   const isUntouched =
     typeof fields.content === "string" && blocks.length === 1 && blocks[0]?.fields.text === fields.content;

@@ -2,7 +2,7 @@ import type { Fields } from "../../../contract/json.ts";
 import type { Findings } from "./findings.ts";
 import { blocksOf, isResult, type SavedBlock, type SavedMessage, textBlock, userMessage } from "./saved-message.ts";
 
-/** While a server tool is unfinished, the user sends only results, and the tool stays on offer. */
+/** While a server tool's call is unfinished, the user may send only results, and the tool must stay in `tools`. */
 export function checkServerCalls(
   messages: readonly SavedMessage[],
   tools: readonly Fields[] | undefined,

@@ -9,7 +9,7 @@ type Refuse = (place: string, problem: string, repair: string) => void;
 const UNSUPPORTED =
   /^(oneOf|not|(exclusiveM|m)(in|ax)imum|multipleOf|(min|max)(Length|Contains)|maxItems|uniqueItems|contains)$/;
 
-/** The limits that strict tools and structured output share. */
+/** Checks the limits that strict tools and structured output share. */
 export function checkStrictSchemas(
   body: Fields,
   tools: readonly SavedBlock[],

@@ -9,7 +9,7 @@ const FIELDS =
     " ",
   );
 
-/** What gets a tool's definition refused. Whether it is well described is a matter for `tools lint`. */
+/** Checks for what makes the API refuse a tool. The quality of its description is left to `tools lint`. */
 export function checkTools(tools: readonly SavedBlock[], model: Capabilities | undefined, found: Findings): void {
   const names = new Set<unknown>();
   for (const tool of tools) {

@@ -1,7 +1,7 @@
 import { isRecord } from "../../../contract/json.ts";
 import type { Findings } from "./findings.ts";
 
-/** A copy of the value without lone surrogates. */
+/** Copies the value, and replaces each lone surrogate in it. */
 export function wellFormed(value: unknown, place: string, found: Findings): unknown {
   if (typeof value === "string") return wellFormedText(value, place, found);
   if (Array.isArray(value)) return value.map((item, index) => wellFormed(item, `${place}[${index}]`, found));

@@ -1,12 +1,12 @@
 import { deadline } from "../../common/deadline.ts";
 import { within } from "../../common/within.ts";
 
-/** The life of one call in the browser. It ends early on an interrupt, a denial or a page that does not answer. */
-export class Watch {
+/** Limits one call in the browser. The call ends early on an interrupt, a denial or a page that does not answer. */
+export class CallTimer {
   readonly #stopped = new AbortController();
   readonly #limitS: number;
   readonly #interrupt: AbortSignal;
-  #unwind: (() => void) | undefined;
+  #cancelTimeout: (() => void) | undefined;
 
   constructor(interrupt: AbortSignal, limitS: number) {
     this.#limitS = limitS;
@@ -25,7 +25,7 @@ export class Watch {
     });
     const onInterrupt = (): void => this.stop(this.#interrupt.reason);
     this.#interrupt.addEventListener("abort", onInterrupt);
-    this.#wind();
+    this.#restart();
     try {
       return await Promise.race([work(), stopped]);
     } finally {
@@ -34,13 +34,13 @@ export class Watch {
     }
   }
 
-  /** The time that a person takes to answer does not count, and a denial stops the call. */
+  /** Pauses the time limit while a person answers a question. A denial stops the call. */
   async ask<T>(question: () => Promise<T>): Promise<T> {
     this.signal.throwIfAborted();
-    this.#unwind?.();
+    this.#cancelTimeout?.();
     try {
       const answer = await question();
-      this.#wind();
+      this.#restart();
       return answer;
     } catch (error) {
       this.stop(error);
@@ -49,21 +49,22 @@ export class Watch {
   }
 
   stop(reason: unknown): void {
-    this.#unwind?.();
+    this.#cancelTimeout?.();
     this.#stopped.abort(reason);
   }
 
-  #wind(): void {
+  #restart(): void {
     const late = `The page did not answer within ${this.#limitS} s. Try again, or close the tab.`;
-    this.#unwind?.();
-    if (!this.signal.aborted) this.#unwind = deadline(this.#limitS * 1000, () => this.stop(new Error(late)));
+    this.#cancelTimeout?.();
+    if (!this.signal.aborted) this.#cancelTimeout = deadline(this.#limitS * 1000, () => this.stop(new Error(late)));
   }
 }
 
-/** What is only nice to have from a page that may be busy, loading or gone. */
-export function ifSoon<T>(ms: number, work: Promise<T>): Promise<T | undefined> {
-  return within(
-    ms,
-    work.catch(() => undefined),
-  );
+/**
+ * Returns undefined if the work fails or takes too long. Use it for optional facts from a page that may be busy or
+ * gone.
+ */
+export function tryWithin<T>(ms: number, work: Promise<T>): Promise<T | undefined> {
+  const optional = work.catch(() => undefined);
+  return within(ms, optional);
 }

@@ -2,14 +2,14 @@ import * as z from "zod";
 import { attempt } from "../../../src/contract/attempt.ts";
 import type { Call } from "../../../src/contract/call.ts";
 import { addressOf, BLANK, historyMove, originOf } from "./address.ts";
-import type { Session } from "./session.ts";
+import type { BrowserSession } from "./session.ts";
 import type { Tab } from "./tab.ts";
 
 const OPENED = "the tab that new_tab opens";
 const READERS = ["screenshot", "zoom", "read_page", "find", "get_page_text", "list_tabs"];
 const moves = z.object({ url: z.string().nullish(), tab_id: z.string().nullish() });
 
-export interface Forecast {
+export interface PredictedTarget {
   readonly origin: string;
   /** Absent when the tab is not open yet. */
   readonly tab?: Tab;
@@ -17,8 +17,15 @@ export interface Forecast {
   readonly isCurrent: boolean;
 }
 
-/** Where a call will land once the calls ahead of it in its reply have run. Redirects and links may prove it wrong. */
-export function forecast(session: Session | undefined, earlier: readonly Call[], tabId?: string | null): Forecast {
+/**
+ * Predicts a call's tab and origin after the earlier calls of its reply have run. A redirect or link may prove it
+ * wrong.
+ */
+export function predictTarget(
+  session: BrowserSession | undefined,
+  earlier: readonly Call[],
+  tabId?: string | null,
+): PredictedTarget {
   const calls = earlier.filter(({ toolset }) => toolset === "browser");
   const origins = new Map<string, string>();
   let active = session?.activeId ?? "";
