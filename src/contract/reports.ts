@@ -108,3 +108,15 @@ export interface TracedCall {
   /** On the chain of calls that decided when the batch ended. */
   readonly critical: boolean;
 }
+
+/** One thing that happened in a conversation, for people to read. */
+export type TranscriptItem =
+  | { readonly kind: "user" | "assistant"; readonly text: string; readonly at: number }
+  | {
+      readonly kind: "call";
+      readonly label: string;
+      readonly input: unknown;
+      readonly status: TracedCall["status"];
+      readonly result?: string;
+    }
+  | { readonly kind: "task"; readonly title: string; readonly items: readonly TranscriptItem[] };

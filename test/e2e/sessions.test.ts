@@ -88,7 +88,7 @@ describe("the journal", () => {
   test.each([
     ["a line that is not JSON", (text) => text.replace(/\n\{"n":3/, "\n{oops"), "line 4 is not JSON"],
     ["a line that is missing", (text) => text.replace(/\n\{"n":3.*/, ""), "line 4 is record 4 where 3 belongs"],
-    ["a newer version", (text) => text.replace('"version":1', '"version":2'), "newer parallel-agent"],
+    ["a newer version", (text) => text.replace(/"version":\d/, '"version":99'), "newer parallel-agent"],
   ])("with %s gets a clear message and is left untouched", async (_, damage, message) => {
     const box = await sandbox();
     await box.run(GO);

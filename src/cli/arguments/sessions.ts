@@ -4,11 +4,19 @@ import { cwdOption, reportOption, wholeNumber } from "./values.ts";
 
 export function addSessionCommands(program: Command): void {
   const reporting = (command: Command): Command => command.addOption(reportOption()).addOption(cwdOption());
-  const sessions = program.command("sessions").description("list or delete saved conversations");
+  const sessions = program.command("sessions").description("list, export or delete saved conversations");
   reporting(sessions.command("list", { isDefault: true }))
     .description("list this workspace's conversations, the latest first")
     .option("--all", "those of every workspace")
     .action(async (flags: SessionsFlags) => (await import("../commands/sessions.ts")).list(flags));
+  sessions
+    .command("export")
+    .description("write a conversation to stdout as Markdown")
+    .argument("[id]", "default: the latest here")
+    .addOption(cwdOption())
+    .action(async (id: string | undefined, flags: SessionsFlags) =>
+      (await import("../commands/sessions-export.ts")).exportSession(id, flags),
+    );
   reporting(sessions.command("delete"))
     .description("delete conversations, with their undo data and saved output")
     .argument("[ids...]")

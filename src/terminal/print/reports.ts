@@ -35,8 +35,6 @@ export function undoText(report: UndoReport | undefined, howToSkip?: string): st
     .join("\n");
 }
 
-/** This locale writes local time in the order of ISO 8601. */
-
 export function sessionsText(sessions: readonly SessionSummary[], withRoots: boolean): string {
   if (sessions.length === 0)
     return withRoots ? "No saved conversations." : "No saved conversations here. --all lists those of every folder.";

@@ -1,0 +1,56 @@
+import { walkTokens } from "marked";
+import type { TranscriptItem } from "../../contract/reports.ts";
+import { lex } from "../text/markdown-lexer.ts";
+import { visible, visibleLine } from "../text/visible.ts";
+import { clockTime } from "./clock.ts";
+
+/** A conversation as Markdown. No text in it can end its own section, run as HTML or load an image. */
+export function markdownOf(id: string, items: readonly TranscriptItem[]): string {
+  return `${[`# Conversation ${id}`, ...sectionsOf(items, "##", "You")].join("\n\n")}\n`;
+}
+
+function sectionsOf(items: readonly TranscriptItem[], heading: string, asker: string): string[] {
+  return items.flatMap((item) => {
+    switch (item.kind) {
+      case "user":
+        return [`${heading} ${asker}, ${clockTime(new Date(item.at).toISOString())}`, fenced(item.text, "text")];
+      case "assistant":
+        return [`${heading} Agent`, answer(item.text)];
+      case "task":
+        return [`${heading}# Task ${code(item.title)}`, ...sectionsOf(item.items, `${heading}##`, "Prompt")];
+      default: {
+        const result = item.result === undefined ? [] : [fenced(item.result, "text")];
+        const title = `${heading}# Call ${code(item.label)}: ${item.status.replace("_", " ")}`;
+        return [title, fenced(JSON.stringify(item.input ?? null, null, 2), "json"), ...result];
+      }
+    }
+  });
+}
+
+/** An answer keeps its Markdown, inside a quote that also ends any open fence. One with HTML or an image becomes text. */
+function answer(text: string): string {
+  const shown = printable(text);
+  const types = new Set<string>();
+  walkTokens(lex(shown), ({ type }) => void types.add(type));
+  // A link definition holds for the whole page, so it could turn another answer's text into an image.
+  if (["html", "image", "def"].some((type) => types.has(type))) return fenced(text, "markdown");
+  return shown.replace(/^/gm, "> ");
+}
+
+const printable = (text: string): string => visible(text.replaceAll("\r\n", "\n").trimEnd());
+
+/** A run of backticks that is longer than any in the text. */
+function ticksFor(text: string, least: number): string {
+  return "`".repeat((text.match(/`+/g) ?? []).reduce((most, run) => Math.max(most, run.length + 1), least));
+}
+
+function fenced(text: string, language: string): string {
+  const ticks = ticksFor(text, 3);
+  return `${ticks}${language}\n${printable(text)}\n${ticks}`;
+}
+
+function code(text: string): string {
+  const ticks = ticksFor(text, 1);
+  const padding = ticks.length > 1 ? " " : "";
+  return `${ticks}${padding}${visibleLine(text)}${padding}${ticks}`;
+}
