@@ -64,10 +64,9 @@ async function runTask(task: TaskInfo, context: TaskContext): Promise<TaskReport
   return { title: task.title, ...ending, ...done };
 }
 
-/** A task has its parent's prompt, tools, rules and limits, but not `delegate`, a forced tool or a schema. */
+/** A task has its parent's system prompt, rules and limits, but not its forced tool or its schema. */
 function taskSetup(task: TaskInfo, { runtime, parent, model }: TaskContext, journal: Journal): ConversationSetup {
   const { delegation = {}, options } = runtime.settings;
-  const { delegate } = runtime.registry;
   const parentChoices = runtime.choices();
   const { model: name = parentChoices.model, max_turns: maxTurns = DEFAULT_MAX_TURNS } = delegation;
   // The effort was chosen for the parent's model, and another model may refuse it.
@@ -81,12 +80,11 @@ function taskSetup(task: TaskInfo, { runtime, parent, model }: TaskContext, jour
     showThinking: false,
   };
 
-  const tools = parent.dispatcher.tools().filter((tool) => tool !== delegate);
+  const { tools, definitions } = runtime.registry.forTasks(parent.history.prefix.tools);
   const emit = (event: AgentEvent): void => emitForTask(task, event, parent);
   const dispatcher = { ...parent.dispatcher, task, journal, emit, tools: () => tools };
   const { prefix, basis = { batching: "ordered", instructions: "", project: false } } = parent.history;
   const system = `${prefix.system}\n\n${TASK_INSTRUCTIONS}`;
-  const definitions = prefix.tools.filter((tool) => !("name" in tool && tool.name === delegate?.name));
   return {
     ...setupFor(
       { ...runtime, model, choices: () => choices, outputSchema: undefined },

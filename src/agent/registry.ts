@@ -19,8 +19,11 @@ export interface ToolRegistry {
   definitions(signal: AbortSignal): Promise<ToolUnion[]>;
   /** The real paths of the scripts and modules that the user's tools run. */
   readonly files: readonly string[];
-  /** It is among `tools()` while a reply may hold several calls. */
-  readonly delegate?: Tool;
+  /**
+   * Leaves out what tasks are not offered: `delegate`, and the browser and the desktop, whose one screen would change
+   * under each task.
+   */
+  forTasks(definitions: readonly ToolUnion[]): { tools: readonly Tool[]; definitions: ToolUnion[] };
   close(): Promise<void>;
 }
 
@@ -35,7 +38,8 @@ export async function openRegistry(
   const { exactTools, only, toolChoice } = options;
   if (exactTools) {
     const definitions = exactTools.map(definitionOf);
-    return { tools: () => exactTools, definitions: async () => definitions, files: [], async close() {} };
+    const forTasks: ToolRegistry["forTasks"] = () => ({ tools: exactTools, definitions });
+    return { tools: () => exactTools, definitions: async () => definitions, forTasks, files: [], async close() {} };
   }
   const denied = rulesOf(permissions, "deny").map((rule) => parseRule(rule).tool);
   const typed = typedToolNames(settings);
@@ -67,7 +71,14 @@ export async function openRegistry(
 
   return {
     tools,
-    delegate,
+    forTasks: (definitions) => ({
+      tools: tools().filter((tool) => tool !== delegate && !tool.toolset),
+      definitions: definitions.filter(
+        (it) =>
+          !("name" in it && it.name === delegate?.name) &&
+          !toolsets.some(({ definition }) => definition.type === it.type),
+      ),
+    }),
     files: local.files,
     async definitions(signal) {
       await local.ready(signal);

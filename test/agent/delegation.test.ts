@@ -40,6 +40,13 @@ test("tasks share one prefix without delegate, and the others wait until the fir
   }
 });
 
+test("tasks are not offered the browser, which they would have to share", async () => {
+  const { box, run } = await delegating([task("a")], {}, { browser: true });
+  await run();
+  const hasBrowser = (sender) => requestsOf(box, sender)[0].body.tools.some(({ type }) => type?.startsWith("browser"));
+  expect([hasBrowser("main"), hasBrowser("a")]).toEqual([true, false]);
+});
+
 test("a task cannot delegate", async () => {
   const { box, run } = await delegating([task("a")], { a: [{ calls: [delegate(task("inner"))] }] });
   await run();
