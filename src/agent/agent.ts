@@ -6,6 +6,7 @@ import type { Approver } from "../contract/gate.ts";
 import { textIn } from "../contract/model.ts";
 import { addUsage, formatCost, NO_USAGE } from "../contract/usage.ts";
 import type { Dispatcher } from "../dispatch/dispatcher.ts";
+import { BackgroundJobs } from "../loop/background-jobs.ts";
 import { Conversation } from "../loop/conversation.ts";
 import { isOwnNote } from "../loop/notes.ts";
 import type { ModelChoices } from "../model/options.ts";
@@ -49,12 +50,21 @@ interface Current {
   runTasks?: RunTasks;
 }
 
+interface MainConversation {
+  readonly session: Session;
+  readonly dispatcher: Dispatcher;
+  readonly jobs: BackgroundJobs;
+  readonly conversation: Conversation;
+}
+
 /** An agent and its main conversation. */
 export class AgentCore implements Agent {
   readonly runtime: Runtime;
   readonly events: EventBus;
   readonly #current: Current;
-  #main: { readonly session: Session; readonly dispatcher: Dispatcher; readonly conversation: Conversation };
+  #main: MainConversation;
+  /** Resolves when the jobs of the conversations that the agent has left are gone. */
+  #earlierJobsStopped: Promise<unknown> = Promise.resolve();
   #spent = NO_USAGE;
   #closed: Promise<void> | undefined;
 
@@ -78,6 +88,10 @@ export class AgentCore implements Agent {
     return this.#main.dispatcher;
   }
 
+  get jobs(): BackgroundJobs {
+    return this.#main.jobs;
+  }
+
   status(): AgentStatus {
     const { settings } = this.runtime;
     const { model, parallel } = this.#current.choices;
@@ -89,6 +103,7 @@ export class AgentCore implements Agent {
       contextWindow: contextWindowOf(settings, model),
       totals: history.totals,
       pastCalls: history.pastCalls,
+      runningJobs: this.jobs.running.length,
     };
   }
 
@@ -148,8 +163,9 @@ export class AgentCore implements Agent {
     });
   }
 
-  /** Moves on to a new conversation. The old one stays saved. */
+  /** Moves on to a new conversation. The old one stays saved, and its jobs are stopped. */
   clear(): void {
+    this.#stopJobs();
     this.session.close();
     this.#main = this.#open(freshSession(this.runtime.settings, this.events));
   }
@@ -159,17 +175,27 @@ export class AgentCore implements Agent {
       this.interrupt();
       this.interrupt();
       await this.#main.conversation.idle;
-      await Promise.all([this.runtime.registry.close(), this.runtime.settings.options.tracer?.close()]);
+      this.#stopJobs();
+      await Promise.all([
+        this.#earlierJobsStopped,
+        this.runtime.registry.close(),
+        this.runtime.settings.options.tracer?.close(),
+      ]);
       this.session.close();
     })();
     return this.#closed;
   }
 
-  #open(session: Session): { session: Session; dispatcher: Dispatcher; conversation: Conversation } {
+  #stopJobs(): void {
+    this.#earlierJobsStopped = Promise.all([this.#earlierJobsStopped, this.jobs.stopAll()]);
+  }
+
+  #open(session: Session): MainConversation {
     const dispatcher = dispatcherFor(this.runtime, session);
     const setup = { ...setupFor(this.runtime, dispatcher, session.history), overBudget: this.#overBudget };
     this.#current.runTasks = taskRunner(this.runtime, setup);
-    return { session, dispatcher, conversation: new Conversation(setup) };
+    const jobs = new BackgroundJobs(session.history, dispatcher.emit);
+    return { session, dispatcher, jobs, conversation: new Conversation({ ...setup, jobs }) };
   }
 
   readonly #overBudget = (): string | undefined => {

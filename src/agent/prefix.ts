@@ -3,7 +3,7 @@ import type { PrefixBasis } from "../contract/journal.ts";
 import type { Prefix } from "../contract/model.ts";
 import type { Dispatcher } from "../dispatch/dispatcher.ts";
 import type { History } from "../loop/history.ts";
-import { namesWorkspace, systemPrompt } from "../loop/system.ts";
+import { namesWorkspace, systemPrompt, today } from "../loop/system.ts";
 import type { ModelChoices } from "../model/options.ts";
 import { projectNotes } from "./project-notes.ts";
 import type { ToolRegistry } from "./registry.ts";
@@ -21,15 +21,18 @@ interface Parts {
 export async function prefixFor(parts: Parts, signal: AbortSignal): Promise<{ prefix: Prefix; basis: PrefixBasis }> {
   const { settings, choices, registry, dispatcher, history } = parts;
   const { root, options, strategy } = settings;
-  const basis: PrefixBasis = {
+  const wanted: PrefixBasis = {
     batching: batchingOf(choices, strategy),
     instructions: options.system ?? history.basis?.instructions ?? "",
     project: options.project === true && history.basis?.project !== false,
+    ...(settings.permissions.readOnly && { readOnly: true }),
+    date: history.basis?.date ?? today(),
   };
   // The stored prompt is kept while its basis holds. A new one could differ by an edited AGENTS.md, and any difference
   // loses the prompt cache and the model's earlier thinking.
   const isCurrent =
-    JSON.stringify(basis) === JSON.stringify(history.basis) && namesWorkspace(history.prefix.system, root);
+    JSON.stringify(wanted) === JSON.stringify(history.basis) && namesWorkspace(history.prefix.system, root);
+  const basis = isCurrent ? wanted : { ...wanted, date: today() };
   const system = isCurrent
     ? history.prefix.system
     : systemPrompt(basis, root, basis.project ? await projectNotes(dispatcher, signal) : undefined);

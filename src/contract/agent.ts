@@ -34,6 +34,8 @@ export interface AgentStatus {
   readonly totals: Totals;
   /** How many calls the conversation had when it was resumed. Their numbers go on from there. */
   readonly pastCalls: number;
+  /** How many background jobs are running. */
+  readonly runningJobs: number;
 }
 
 /** A `/command` of the REPL that acts on the agent. It runs between turns, and may emit events. */

@@ -58,6 +58,10 @@ export type JournalRecord =
       /** The folders that have to be made for a new file, the deepest first. */
       readonly folders?: readonly string[];
     }
+  /** A background job has started, or the model has been told that it is over. */
+  | { readonly type: "job"; readonly job: number; readonly status: "started" | "reported" }
+  /** A note has told the model that the date is no longer the one in its system prompt. */
+  | { readonly type: "date"; readonly date: string }
   | { readonly type: "task"; readonly task: TaskInfo }
   /** A record of the task with this id. A task's records make up a conversation of their own. */
   | { readonly type: "task_record"; readonly task: string; readonly record: JournalRecord }
@@ -70,6 +74,9 @@ export interface PrefixBasis {
   readonly batching: "ordered" | "independent" | "off";
   readonly instructions: string;
   readonly project: boolean;
+  readonly readOnly?: true;
+  /** The date that the prompt states. A new day does not change the prompt: a note tells the model instead. */
+  readonly date?: string;
 }
 
 export const NO_JOURNAL: Journal = {

@@ -1,7 +1,11 @@
+import type { JobTable } from "./background-job.ts";
+
 /** What the batches of one user's turn have in common. */
 export interface TurnScope {
   readonly interrupted: AbortSignal;
   readonly interruptedTwice: AbortSignal;
   /** Failures so far by tool name, for `max_failures`. */
   readonly failures: Map<string, number>;
+  /** The conversation's background jobs. A batch that belongs to no conversation cannot start any. */
+  readonly jobs?: JobTable;
 }

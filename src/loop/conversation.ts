@@ -2,6 +2,7 @@ import { setMaxListeners } from "node:events";
 import { messageOf, SuspendedError, UsageError } from "../contract/errors.ts";
 import type { TurnOutcome } from "../contract/event.ts";
 import type { TurnScope } from "../contract/turn-scope.ts";
+import { BackgroundJobs } from "./background-jobs.ts";
 import { compact } from "./compact.ts";
 import { runTurn } from "./loop.ts";
 import { ServerCalls } from "./server-calls.ts";
@@ -69,6 +70,7 @@ export class Conversation {
     turn.history.record({ type: "turn" });
     turn.emit({ type: "turn_start" });
     const outcome = await runTurn(turn).catch((error) => outcomeOf(error, turn.scope));
+    if (!this.#setup.jobs) await turn.jobs.stopAll();
     if (!turn.history.awaitsServer) this.#serverCalls.abandon();
     turn.history.record({ type: "turn_end", stopReason: outcome.stopReason });
     turn.emit({ type: "turn_end", outcome });
@@ -80,9 +82,11 @@ export class Conversation {
     failures = new Map(progress?.failures),
     interrupts = this.#newInterrupts(),
   }: TurnOptions): Turn {
+    const { history, dispatcher, jobs = new BackgroundJobs(history, dispatcher.emit) } = this.#setup;
     return {
       ...this.#setup,
-      scope: { ...interrupts, failures },
+      jobs,
+      scope: { ...interrupts, failures, jobs },
       emit: this.#setup.dispatcher.emit,
       inbox: this.#inbox,
       serverCalls: this.#serverCalls,

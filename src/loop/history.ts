@@ -27,6 +27,11 @@ export class History {
   pastCalls = 0;
   /** How many tasks the conversation has started. */
   tasks = 0;
+  /** The number of the latest background job, and the jobs that the model has not been told are over. */
+  lastJob = 0;
+  readonly unreportedJobs = new Set<number>();
+  /** The date that the model takes to be today's. */
+  date: string | undefined;
   /** How many images the messages hold, and their length in base64. */
   images = 0;
   imageData = 0;
@@ -104,6 +109,7 @@ export class History {
     switch (record.type) {
       case "prefix":
         this.prefix = record.prefix;
+        if (record.basis.date !== this.basis?.date) this.date = record.basis.date;
         this.basis = record.basis;
         // A thinking block is signed together with all that stood ahead of it.
         this.messages = this.messages.map(({ role, content }) => ({
@@ -126,12 +132,21 @@ export class History {
       }
       case "compaction":
         this.messages = [];
+        this.date = this.basis?.date;
         this.totals = { ...this.totals, contextTokens: 0 };
         this.#sent = this.#measured = this.images = this.imageData = 0;
         for (const message of record.messages) this.#apply({ type: "message", message });
         break;
       case "call":
         this.pastCalls++;
+        break;
+      case "job":
+        this.lastJob = Math.max(this.lastJob, record.job);
+        if (record.status === "started") this.unreportedJobs.add(record.job);
+        else this.unreportedJobs.delete(record.job);
+        break;
+      case "date":
+        this.date = record.date;
         break;
       case "task":
         this.tasks++;

@@ -6,16 +6,20 @@ import { compact, makeRoom } from "./compact.ts";
 import { resultsMessage } from "./messages.ts";
 import { request } from "./request.ts";
 import { reactTo, tooLong } from "./stops.ts";
-import { accept, admitUser, limitReached, remind, type Turn, updatePrefix } from "./turn.ts";
+import { accept, addNews, admitUser, limitReached, remind, type Turn, updatePrefix } from "./turn.ts";
 
 /** One user's turn: ask the model, run its calls, give it the results, until it has no more to ask for. */
 export async function runTurn(turn: Turn): Promise<TurnOutcome> {
   const { history, tally } = turn;
+  // A turn without input continues a suspended request. Its reply may already exist, so it has to be sent unchanged.
+  let isResumed = turn.inbox.length === 0;
   while (true) {
     const limit = limitReached(turn);
     if (limit) return limit;
     await makeRoom(turn);
     await updatePrefix(turn);
+    if (!isResumed) addNews(turn);
+    isResumed = false;
     admitUser(turn);
 
     const answer = await request(turn);

@@ -11,5 +11,18 @@ const UNDONE = "(I undid a turn's changes to these files: ";
 
 export const undoneNote = (paths: readonly string[]): string => `${UNDONE}${JSON.stringify(paths)})`;
 
+/** Opens each note about something that has changed while the model was not looking. */
+const NEWS = "(From parallel-agent: ";
+
+export const jobEndedNote = (id: number, how: string): string =>
+  `${NEWS}background job ${id} ${how}. The job tool can read the rest of its output.)`;
+
+export const jobLostNote = (id: number): string =>
+  `${NEWS}background job ${id} no longer exists, because the agent has stopped since it began. Its unread output is lost. Start it again if you need it.)`;
+
+export const newDateNote = (date: string): string => `${NEWS}today is now ${date}.)`;
+
+export const isNewsNote = (text: string): boolean => text.startsWith(NEWS);
+
 export const isOwnNote = (text: string): boolean =>
-  [SHORTENED, STOPPED, REMINDER].includes(text) || text.startsWith(UNDONE);
+  [SHORTENED, STOPPED, REMINDER].includes(text) || text.startsWith(UNDONE) || isNewsNote(text);

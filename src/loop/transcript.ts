@@ -1,6 +1,7 @@
 import type { Block, Message } from "../contract/model.ts";
 import { fairShare, keepEnds } from "../contract/shorten.ts";
 import { imagesIn } from "./messages.ts";
+import { isNewsNote } from "./notes.ts";
 
 const TOKENS_PER_IMAGE = 2000;
 const MIN_ENTRY_LENGTH = 120;
@@ -25,7 +26,7 @@ export function transcriptOf(messages: readonly Message[], limit: number): strin
 /** What the user wrote, word for word: the latest message always, and earlier ones while they fit `limit` characters. */
 export function userWords(messages: readonly Message[], limit: number): string[] {
   const texts = messages.flatMap(({ role, content }) =>
-    content.flatMap((block) => (role === "user" && block.type === "text" ? block.text : [])),
+    content.flatMap((block) => (role === "user" && block.type === "text" && !isNewsNote(block.text) ? block.text : [])),
   );
   const kept: string[] = [];
   let left = limit;

@@ -13,10 +13,12 @@ import {
 } from "../contract/model.ts";
 import type { TurnScope } from "../contract/turn-scope.ts";
 import type { Dispatcher } from "../dispatch/dispatcher.ts";
+import type { BackgroundJobs } from "./background-jobs.ts";
 import type { History } from "./history.ts";
 import { asToolResult, ROUND_ENDED, userMessage } from "./messages.ts";
-import { REMINDER } from "./notes.ts";
+import { newDateNote, REMINDER } from "./notes.ts";
 import { type ServerCalls, sourcesIn } from "./server-calls.ts";
+import { today } from "./system.ts";
 import type { Tally } from "./tally.ts";
 
 /** What a conversation is made of. The functions are called for each request, because a REPL may change their answers. */
@@ -34,6 +36,8 @@ export interface ConversationSetup {
   /** Returns the reason once no more money may be spent. */
   readonly overBudget?: () => string | undefined;
   readonly answerRule?: AnswerRule;
+  /** Background jobs that outlast a turn, and that the caller has to stop. Without this, jobs end with their turn. */
+  readonly jobs?: BackgroundJobs;
   readonly nameOption: NameOption;
 }
 
@@ -52,6 +56,7 @@ export interface Turn extends ConversationSetup {
   readonly inbox: UserInput[];
   readonly serverCalls: ServerCalls;
   readonly tally: Tally;
+  readonly jobs: BackgroundJobs;
 }
 
 export function limitReached({ scope, tally, maxTurns, overBudget, nameOption }: Turn): TurnOutcome | undefined {
@@ -73,6 +78,17 @@ export async function updatePrefix({ history, prefix: wanted, scope, tally }: Tu
   if (history.awaitsServer || (history.isThinkingInRound && tally.replies > 0)) return;
   if (history.isThinkingInRound) history.add(ROUND_ENDED);
   history.record({ type: "prefix", prefix, basis });
+}
+
+/** Tells the model about jobs that have ended and about a new date, unless the API allows no user text yet. */
+export function addNews({ history, inbox, jobs }: Turn): void {
+  const isPaused = inbox.length === 0 && history.messages.at(-1)?.role === "assistant";
+  if (history.awaitsServer || isPaused) return;
+  jobs.reportEnded((note) => history.add(userMessage(note)));
+  const date = today();
+  if (history.date === undefined || history.date === date) return;
+  history.add(userMessage(newDateNote(date)));
+  history.record({ type: "date", date });
 }
 
 /** Moves what the user has said into the history, unless the API allows no user text yet. */

@@ -4,7 +4,7 @@ import type { JournalRecord } from "../contract/journal.ts";
 import { type Fields, isRecord } from "../contract/json.ts";
 
 export const FORMAT = "parallel-agent-journal";
-/** Version 2 adds the records of tasks. Every record of version 1 means the same in it. */
+/** Version 2 adds the records of tasks, jobs and dates. Every record of version 1 means the same in it. */
 export const VERSION = 2;
 
 export interface Header {
@@ -127,6 +127,8 @@ const SHAPES: Record<JournalRecord["type"], (record: Fields) => boolean> = {
   result: ({ id, status, result }) => isText(id) && isText(status) && hasBlocks(result),
   change: ({ id, path, before, after, folders = [] }) =>
     isText(id) && isText(path) && isDigestOrNull(before) && isDigest(after) && isList(folders, isText),
+  job: ({ job, status }) => typeof job === "number" && isText(status),
+  date: ({ date }) => isText(date),
   task: ({ task }) => isRecord(task) && [task.id, task.call, task.title, task.prompt].every(isText),
   task_record: ({ task, record }) =>
     isText(task) && isRecord(record) && record.type !== "task_record" && hasItsShape(record),

@@ -263,7 +263,7 @@ describe("the request", () => {
     const box = await sandbox(twoRounds);
     const { usage } = JSON.parse((await box.run(["run", "--output", "json", "go"])).stdout);
     const [{ body, bytes }] = box.server.requests;
-    expect(bytes).toBeLessThan(9000);
+    expect(bytes).toBeLessThan(11_000);
     expect(Object.keys(body).sort()).toEqual(["max_tokens", "messages", "model", "stream", "system", "tools"]);
     expect([body.model, body.max_tokens, body.tools.every(({ strict }) => strict)]).toEqual([
       "claude-opus-5",

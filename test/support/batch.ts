@@ -3,6 +3,8 @@ import { onTestFinished } from "vitest";
 import { success, textOf } from "../../src/contract/call.ts";
 import { NO_JOURNAL } from "../../src/contract/journal.ts";
 import { Batch } from "../../src/dispatch/batch.ts";
+import { BackgroundJobs } from "../../src/loop/background-jobs.ts";
+import { History } from "../../src/loop/history.ts";
 import { deniedPaths } from "../../src/policy/path-rules.ts";
 import { Policy } from "../../src/policy/policy.ts";
 import { Order } from "../../src/schedule/order.ts";
@@ -82,11 +84,14 @@ export function workbench({
 
 function conversationOf(dispatcher, events) {
   const [first, second] = [new AbortController(), new AbortController()];
-  const scope = { interrupted: first.signal, interruptedTwice: second.signal, failures: new Map() };
+  const jobs = new BackgroundJobs(new History(), dispatcher.emit);
+  onTestFinished(() => jobs.stopAll());
+  const scope = { interrupted: first.signal, interruptedTwice: second.signal, failures: new Map(), jobs };
   let count = 0;
   const results = (calls) => new Batch(dispatcher, scope).finish(calls.map((call) => ({ id: `c${count++}`, ...call })));
   return {
     events,
+    jobs,
     results,
     newBatch: () => new Batch(dispatcher, scope),
     /** Each result's text. That of an error opens with "! ". */

@@ -6,11 +6,22 @@ import { searchFiles } from "./files/search-files.ts";
 import { writeFile } from "./files/write-file.ts";
 import { getTime } from "./get-time.ts";
 import { getWeather } from "./get-weather.ts";
+import { jobTool } from "./jobs/job-tool.ts";
 import type { ShellSetup } from "./shell/setup.ts";
 import { shellTool } from "./shell/shell.ts";
 
 export function builtInTools(setup: ShellSetup, options: { each: boolean }): Tool[] {
-  return [readFile, searchFiles, writeFile, editFile, shellTool(setup, options), getTime, addDuration, getWeather];
+  return [
+    readFile,
+    searchFiles,
+    writeFile,
+    editFile,
+    shellTool(setup, options),
+    jobTool,
+    getTime,
+    addDuration,
+    getWeather,
+  ];
 }
 
 /** The same tools where only their definitions matter, as in an eval suite. */

@@ -6,7 +6,10 @@ import type { RunnableCall, Tool, ToolContext, ToolOutput } from "../../src/cont
 type Declared = Omit<RunnableCall, "kind" | "run">;
 
 export interface BuiltIn<Shape extends z.ZodRawShape, Input = z.output<z.ZodObject<Shape>>>
-  extends Pick<Tool, "name" | "description" | "touches" | "observesOnly" | "readsFiles"> {
+  extends Pick<
+    Tool,
+    "name" | "description" | "touches" | "observesOnly" | "readsFiles" | "footprintVaries" | "approval"
+  > {
   readonly input: Shape;
   /** Returns the call's footprint and summary, from its input alone. */
   declare(input: Input): Declared | Promise<Declared>;

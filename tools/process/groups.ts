@@ -1,4 +1,6 @@
+import { spawn } from "node:child_process";
 import { readdirSync, readFileSync } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
 import { attempt } from "../../src/contract/attempt.ts";
 
 const GRACE_MS = 1000;
@@ -30,6 +32,27 @@ export function forgetIfEnded(pid: number): void {
   clearInterval(sweeper);
   sweeper = undefined;
   process.off("exit", killAll);
+}
+
+/**
+ * Kills the group even if the agent itself is killed outright, when no exit hook runs. A small shell waits for its pipe
+ * from us to close. Returns the function that dismisses that shell, which must be called when the group's leader ends.
+ */
+export function killGroupWithAgent(pid: number): () => void {
+  const script = 'read -r line; kill -s KILL -- "-$1"';
+  const watchdog = spawn("/bin/sh", ["-c", script, "sh", `${pid}`], {
+    cwd: "/",
+    env: {},
+    stdio: ["pipe", "ignore", "ignore"],
+    detached: true,
+  });
+  watchdog.on("error", () => {});
+  return () => void watchdog.kill("SIGKILL");
+}
+
+/** Waits briefly until the killed processes of a group are gone, so that their ports and locks are free again. */
+export async function waitForGroup(pid: number): Promise<void> {
+  for (let tries = 0; tries < 10 && signalGroup(pid, 0); tries++) await sleep(PROCESS_TABLE_MS);
 }
 
 /** Sends the group SIGTERM, and SIGKILL a moment later if it is still there. */

@@ -23,8 +23,28 @@ export interface RunOptions {
   readonly onReport?: (text: string) => void;
 }
 
-export interface ProgramExit {
+export interface StartOptions extends Omit<RunOptions, "timeoutS"> {
+  readonly root: string;
+  /** Receives stdout and stderr together. The buffer is reused, so this must copy what it keeps. */
+  readonly onOutput: (bytes: Buffer) => void;
+  /** Leaves stdin open and empty. Many watchers and dev servers exit as soon as their stdin ends. */
+  readonly keepsStdinOpen?: boolean;
+}
+
+export interface StartedProgram {
+  readonly pid: number;
+  /** Resolves once the program has exited and its output has been delivered. Background children are not awaited. */
+  readonly ended: Promise<ProgramEnding>;
+  /** Ends the program's process group. `why` becomes the ending's note. */
+  stop(why: string): void;
+}
+
+export interface ProgramExit extends ProgramEnding {
   readonly capture: OutputCapture;
+}
+
+export interface ProgramEnding {
+  readonly signal?: string;
   /** Absent if the program was stopped or killed. */
   readonly code?: number;
   /** A sentence on how the program ended. It is absent after exit code 0. */
@@ -49,17 +69,32 @@ export function outputOf({ capture, code, note }: ProgramExit): ToolOutput {
   return { ...capture.finish(note ? [note] : []), isError: code !== 0 };
 }
 
-/**
- * Runs a program in the workspace, in its own process group and with no terminal. Background children are not awaited.
- */
+/** Runs a program until it exits, its time is up or the call is interrupted. */
 export async function runProgram(program: Program, options: RunOptions, context: RunContext): Promise<ProgramExit> {
-  const { execa } = await import("execa");
   const { root, signal } = context;
-  const { timeoutS, onReport } = options;
+  const { timeoutS } = options;
+  await import("execa");
   signal.throwIfAborted();
   const capture = new OutputCapture(context);
+  const { ended, stop } = await startProgram(program, { ...options, root, onOutput: (bytes) => capture.add(bytes) });
+  const onAbort = (): void => stop("Interrupted while it ran. It may have done part of its work.");
+  const cancelDeadline = deadline(timeoutS * 1000, () =>
+    stop(`Timed out after ${timeoutS} s, and was killed. Raise timeout_s if it needs longer.`),
+  );
+  if (signal.aborted) onAbort();
+  signal.addEventListener("abort", onAbort);
+  const ending = await ended;
+  cancelDeadline();
+  signal.removeEventListener("abort", onAbort);
+  return { capture, ...ending };
+}
+
+/** Starts a program in the workspace, in its own process group and with no terminal. It throws if that fails. */
+export async function startProgram(program: Program, options: StartOptions): Promise<StartedProgram> {
+  const { execa } = await import("execa");
+  const { root, onReport, keepsStdinOpen } = options;
   const input = options.input === undefined ? undefined : openInput(options.input);
-  const output = openPipe((bytes) => capture.add(bytes));
+  const output = openPipe(options.onOutput);
   const reports = onReport ? [openPipe((bytes) => onReport(bytes.toString()))] : [];
   const start = () =>
     execa(program.file, program.args, {
@@ -71,7 +106,7 @@ export async function runProgram(program: Program, options: RunOptions, context:
       buffer: false,
       // execa takes any descriptor, though its types know only the first few.
       stdio: [
-        (input ?? "ignore") as 0,
+        (input ?? (keepsStdinOpen ? "pipe" : "ignore")) as 0,
         output.childEnd as 1,
         output.childEnd as 2,
         ...reports.map(({ childEnd }) => childEnd as 3),
@@ -87,29 +122,27 @@ export async function runProgram(program: Program, options: RunOptions, context:
 
   const { pid } = child;
   let stopped: string | undefined;
-  const stop = (why: string): void => {
-    stopped ??= why;
-    if (pid) endGroup(pid);
-  };
-  const onAbort = (): void => stop("Interrupted while it ran. It may have done part of its work.");
-  const cancelDeadline = deadline(timeoutS * 1000, () =>
-    stop(`Timed out after ${timeoutS} s, and was killed. Raise timeout_s if it needs longer.`),
-  );
-  signal.addEventListener("abort", onAbort);
-  if (pid) adoptGroup(pid);
-
-  const result = await child;
-  cancelDeadline();
-  signal.removeEventListener("abort", onAbort);
-  // The children of a stopped program must not go on changing files while later calls run.
-  if (pid && stopped) signalGroup(pid, "SIGKILL");
-  for (const pipe of [output, ...reports]) pipe.drain();
-
+  const exited = child.then((result) => {
+    // The children of a stopped program must not go on changing files while later calls run.
+    if (pid && stopped) signalGroup(pid, "SIGKILL");
+    for (const pipe of [output, ...reports]) pipe.drain();
+    return result;
+  });
   if (!pid) {
+    const result = await exited;
     const why = whyNotStarted(result, program.file, root);
     throw new Error(`${program.file} could not be started: ${why ?? messageOf(result.cause)}.`);
   }
-  if (stopped || result.signal) return { capture, note: stopped ?? `Killed by ${result.signal}.` };
-  const code = result.exitCode;
-  return { capture, code, note: code === 0 ? undefined : `Exit code ${code}.` };
+  adoptGroup(pid);
+  return {
+    pid,
+    ended: exited.then(({ signal, exitCode: code }) => {
+      if (stopped || signal) return { signal, note: stopped ?? `Killed by ${signal}.` };
+      return { code, note: code === 0 ? undefined : `Exit code ${code}.` };
+    }),
+    stop(why) {
+      stopped ??= why;
+      endGroup(pid);
+    },
+  };
 }

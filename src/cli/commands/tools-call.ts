@@ -62,7 +62,7 @@ function parse(json: string): unknown {
 }
 
 /** Runs the call as a whole turn, so that it is judged, scheduled and journalled like any other. */
-async function runAlone({ runtime, dispatcher }: AgentCore, name: string, input: unknown): Promise<Result> {
+async function runAlone({ runtime, dispatcher, jobs }: AgentCore, name: string, input: unknown): Promise<Result> {
   const { registry, emit } = runtime;
   const [first, second] = [new AbortController(), new AbortController()];
   const names = (): string[] => registry.tools().map((tool) => tool.name);
@@ -76,7 +76,7 @@ async function runAlone({ runtime, dispatcher }: AgentCore, name: string, input:
   }
   handleInterrupts(() => (first.signal.aborted ? second : first).abort());
   emit({ type: "turn_start" });
-  const turn = { interrupted: first.signal, interruptedTwice: second.signal, failures: new Map() };
+  const turn = { interrupted: first.signal, interruptedTwice: second.signal, failures: new Map(), jobs };
   const [result = failure("")] = await new Batch(dispatcher, turn).finish([{ id: ID, name, input }]);
   emit({ type: "batch_end" });
   emit({ type: "turn_end", outcome: { status: "finished", stopReason: "end_turn", text: "", sources: [] } });

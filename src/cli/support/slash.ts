@@ -8,6 +8,7 @@ import { factsOf, KNOWN_MODELS } from "../../model/models.ts";
 import { readStored } from "../../session/store.ts";
 import { costText, undoText } from "../../terminal/print/reports.ts";
 import { alignColumns } from "../../terminal/text/columns.ts";
+import { jobsCommand } from "./jobs-command.ts";
 import { rulesCommand } from "./rules-command.ts";
 
 /** The REPL's commands that act on the agent. Those that act on the screen are the REPL's own. */
@@ -49,13 +50,16 @@ export function slashCommands(agent: AgentCore): SlashCommand[] {
       },
     },
     rulesCommand(agent),
+    jobsCommand(agent),
     {
       name: "clear",
       description: "Start a new conversation",
       async run() {
         const { id, stored, history } = agent.session;
+        const stopped = agent.jobs.running.map((job) => ` Job ${job.id} was stopped.`).join("");
+        await agent.jobs.stopAll();
         agent.clear();
-        return `New conversation.${stored && history.messages.length > 0 ? ` The last one goes on with --resume ${id}` : ""}`;
+        return `New conversation.${stopped}${stored && history.messages.length > 0 ? ` The last one goes on with --resume ${id}` : ""}`;
       },
     },
     {

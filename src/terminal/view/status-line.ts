@@ -3,8 +3,11 @@ import { formatCost } from "../../contract/usage.ts";
 import { callsPerReply } from "../text/format.ts";
 import { DOT, type Line, pack, span } from "../text/line.ts";
 
-/** Model, strategy, context used, cost and calls per reply. A narrow window gets more lines, not fewer facts. */
-export function statusLines({ model, strategy, parallel, contextWindow, totals }: AgentStatus, width: number): Line[] {
+/** Model, strategy, context used, cost, calls per reply and jobs. A narrow window gets more lines, not fewer facts. */
+export function statusLines(
+  { model, strategy, parallel, contextWindow, totals, runningJobs }: AgentStatus,
+  width: number,
+): Line[] {
   const used = Math.ceil((100 * totals.contextTokens) / contextWindow);
   const cost = totals.usage.cost_usd;
   const average = callsPerReply(totals);
@@ -15,5 +18,6 @@ export function statusLines({ model, strategy, parallel, contextWindow, totals }
     [span(cost === null ? "cost unknown" : formatCost(cost), "dim")],
     [span(`${average?.toFixed(1) ?? "-"} calls/reply`, "dim")],
   ];
+  if (runningJobs > 0) items.push([span(`${runningJobs} ${runningJobs === 1 ? "job" : "jobs"} running`, "warn")]);
   return pack(items, width, DOT);
 }

@@ -4,7 +4,7 @@ import type { DroppedChanges } from "../../process/sandbox/dropped.ts";
 const MAX_NAMED = 20;
 
 export const RAN_IN_SANDBOX =
-  '[This ran in the sandbox: no lasting writes, no network, no daemons, no secrets, little of HOME. If it failed for that, send it again with access "write", or "remote-read" if it only asks the network.]';
+  '[This ran in the sandbox: no lasting writes, no network, no daemons or jobs, no secrets, little of HOME. If it failed for that, send it again with access "write", or "remote-read" if it only asks the network.]';
 
 /** Tells the model which changes the sandbox dropped. `again` says how to make them for real. */
 export function droppedNotes(

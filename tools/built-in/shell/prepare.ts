@@ -2,11 +2,13 @@ import type { Call } from "../../../src/contract/call.ts";
 import { keepStart } from "../../../src/contract/shorten.ts";
 import { DEFAULT_TIMEOUT_S, type PreparedCall, type RunnableCall } from "../../../src/contract/tool.ts";
 import { foldResults } from "../../common/fold.ts";
+import { jobsOf, watchStart } from "../jobs/watch-job.ts";
 import { quotedIfNeeded } from "./arguments.ts";
 import { classify, declareLine, dependsOnDisk, type ShellAccess } from "./classify.ts";
 import { type CommandLine, parseLine } from "./parse.ts";
 import { runCommand } from "./run-command.ts";
 import type { ShellSetup } from "./setup.ts";
+import { startJob } from "./start-job.ts";
 
 /** Every run of an `each` is parsed and judged, so their total length has to be limited. */
 const MAX_CHARACTERS = 1_000_000;
@@ -15,6 +17,8 @@ export interface ShellInput {
   readonly command: string;
   readonly access: ShellAccess;
   readonly each?: readonly string[];
+  readonly background?: boolean;
+  readonly until?: string;
   readonly timeout_s?: number;
 }
 
@@ -25,6 +29,8 @@ export async function prepareCommand(
   earlier: () => readonly Call[],
 ): Promise<PreparedCall> {
   const { command, access, each, timeout_s: timeoutS = DEFAULT_TIMEOUT_S } = input;
+  if (input.background) return prepareJob(input, setup.workspace);
+  if (input.until !== undefined) throw new Error("until works only together with background: true.");
   if (command.length * (each?.length ?? 1) > MAX_CHARACTERS)
     throw new Error(
       `the command is too long for ${each?.length} runs. Write it to a script, and run that for each value.`,
@@ -64,5 +70,25 @@ export async function prepareCommand(
       prepare: () => runnableFor(line, each[index]),
     })),
     fold: (results) => ({ content: foldResults(labels, results), isError: results.some(({ isError }) => isError) }),
+  };
+}
+
+/** A job outlives its call, so it is a `write` command whatever its access says, and never runs in the sandbox. */
+function prepareJob(input: ShellInput, workspace: string): RunnableCall {
+  const { command, access, until, timeout_s: timeoutS = DEFAULT_TIMEOUT_S } = input;
+  if (input.each) throw new Error("background cannot be combined with each. Start each job with a call of its own.");
+  const line = parseLine(command);
+  const why = access === "write" ? undefined : "starts a background job, which runs outside the sandbox";
+  const declare = () => declareLine(line, { kind: "write", why }, workspace);
+  return {
+    kind: "runnable",
+    summary: command,
+    detail: `${command}\n# It keeps running in the background, until it is stopped or the conversation ends.`,
+    ...declare(),
+    redeclare: dependsOnDisk(line) ? declare : undefined,
+    async run(context) {
+      const job = await jobsOf(context).add(() => startJob(line, context));
+      return watchStart(job, { until, timeoutS }, context);
+    },
   };
 }

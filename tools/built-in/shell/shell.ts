@@ -3,6 +3,7 @@ import { fieldsOf } from "../../../src/contract/json.ts";
 import { DEFAULT_TIMEOUT_S, type Tool } from "../../../src/contract/tool.ts";
 import { builtInInput } from "../../common/built-in-tool.ts";
 import { warmUp } from "../../process/run-program.ts";
+import { timeoutInput, untilInput } from "../jobs/watch-job.ts";
 import type { ShellSetup } from "./setup.ts";
 
 /** Linux limits a single argument to 128 KB. */
@@ -19,7 +20,7 @@ const INPUT = {
   access: z
     .enum(["read", "remote-read", "write"])
     .describe(
-      "read: changes no file and needs no network or daemon, as with searches, git diff and most tests, linters and type checks. remote-read: only asks the network or a daemon for something. write: anything else",
+      "read: changes no file and needs no network or daemon, as with searches, git diff and most tests, linters and type checks. remote-read: only asks the network, a daemon or a job's server for something, as with curl localhost. write: anything else",
     ),
   each: z
     .array(argument)
@@ -29,12 +30,14 @@ const INPUT = {
     .describe(
       'Runs the command once for each value, which it gets as "$1". The runs overlap, so they must be independent',
     ),
-  timeout_s: z
-    .number()
-    .positive()
-    .max(86_400)
+  background: z
+    .boolean()
     .optional()
-    .describe(`Seconds until it is killed; default ${DEFAULT_TIMEOUT_S}`),
+    .describe("Keeps it running as a job until the conversation ends. For servers, watchers and long builds; not &"),
+  until: untilInput.describe('With background: return once it prints this plain text, such as "listening"'),
+  timeout_s: timeoutInput.describe(
+    `Seconds until it is killed, or until the wait for until ends; default ${DEFAULT_TIMEOUT_S}`,
+  ),
 };
 
 /** Without `each`, the model cannot ask for runs that overlap. */
