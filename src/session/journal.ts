@@ -7,6 +7,7 @@ import type { KnownFile } from "../contract/file-access.ts";
 import type { Journal, JournalRecord } from "../contract/journal.ts";
 import { writeWhole } from "../workspace/files.ts";
 import { PRIVATE_FILE, PRIVATE_FOLDER } from "../workspace/folders.ts";
+import { sharedSync } from "../workspace/shared-sync.ts";
 import { FORMAT, type Header, type JournalEntry, parseJournal, VERSION } from "./format.ts";
 import { followMove, lockStored, type StoredSession } from "./store.ts";
 
@@ -20,8 +21,6 @@ export class FileJournal implements Journal {
   #descriptor: number | undefined;
   #release: (() => void) | undefined;
   #failure: string | undefined;
-  #nextSync: Promise<void> | undefined;
-  #lastSync: Promise<unknown> = Promise.resolve();
   #isClosed = false;
   readonly #header: Header;
   /** The digest that each file was last given in this turn. */
@@ -87,20 +86,15 @@ export class FileJournal implements Journal {
   }
 
   /** Calls that commit at about the same time share one sync. */
-  commit(): Promise<void> {
-    this.#nextSync ??= this.#lastSync.then(async () => {
-      this.#nextSync = undefined;
-      this.#write();
-      if (this.#failure || this.#descriptor === undefined) throw new Error(this.#failure ?? "The journal is closed.");
-      await promisify(fdatasync)(this.#descriptor).catch((error) => {
-        throw new Error(this.#fail(error));
-      });
-    });
-    this.#lastSync = this.#nextSync.catch((error) => {
-      this.refusal = messageOf(error);
-    });
-    return this.#nextSync;
-  }
+  readonly commit = sharedSync(async () => {
+    const refuse = (reason: string): never => {
+      this.refusal = reason;
+      throw new Error(reason);
+    };
+    this.#write();
+    if (this.#failure || this.#descriptor === undefined) return refuse(this.#failure ?? "The journal is closed.");
+    await promisify(fdatasync)(this.#descriptor).catch((error) => refuse(this.#fail(error)));
+  });
 
   async keep(real: string, digest: string, bytes: Buffer): Promise<void> {
     const path = join(this.stored.undoFolder, digest);

@@ -14,9 +14,7 @@ export interface Flags
   readonly schema?: string;
 }
 
-export interface MapFlags extends Flags, ReportFlags, MapOptions {
-  readonly quiet?: boolean;
-}
+export interface MapFlags extends Flags, ReportFlags, MapOptions {}
 
 export interface ReportFlags {
   readonly output: "text" | "json";

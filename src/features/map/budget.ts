@@ -1,12 +1,12 @@
 import { NO_USAGE, promptTokens, type Usage } from "../../contract/usage.ts";
-import type { Ledger } from "./ledger.ts";
+import type { MapState } from "./map-state.ts";
 
 /** Most text has more bytes per token than this, so the estimates err on the high side. */
 const BYTES_PER_TOKEN = 3;
 /** Each reply seen lets this many open requests be priced at the usual length. Any more are priced at `maxTokens`. */
-const GROWTH = 10;
+const REQUESTS_PER_REPLY_SEEN = 10;
 
-export interface Limit {
+export interface BudgetLimit {
   readonly usd: number;
   readonly maxTokens: number;
   readonly costOf: (usage: Usage) => number;
@@ -18,22 +18,22 @@ export interface Limit {
  */
 export class Budget {
   /** Whether a request has been refused for lack of money in this round. */
-  isShort = false;
-  readonly #limit: Limit;
-  readonly #ledger: Ledger;
+  isExhausted = false;
+  readonly #limit: BudgetLimit;
+  readonly #state: MapState;
   #held = 0;
   #holders = 0;
   #waiting: (() => void)[] = [];
 
-  constructor(limit: Limit, ledger: Ledger) {
+  constructor(limit: BudgetLimit, state: MapState) {
     this.#limit = limit;
-    this.#ledger = ledger;
+    this.#state = state;
   }
 
   /** Reserves money for a request of this size, and returns the amount. It returns undefined if too little is left. */
   tryReserve(bytes: number): number | undefined {
     const usd = this.#take(bytes);
-    if (usd === undefined) this.isShort = true;
+    if (usd === undefined) this.isExhausted = true;
     return usd;
   }
 
@@ -47,32 +47,32 @@ export class Budget {
     return this.tryReserve(bytes);
   }
 
-  /** Call this after the ledger has recorded the request's cost, or the batch that holds the request. */
+  /** Call this after the job's state has recorded the request's cost, or the batch that holds the request. */
   release(usd: number): void {
     this.#held = --this.#holders === 0 ? 0 : this.#held - usd;
     for (const wake of this.#waiting.splice(0)) wake();
   }
 
   #take(bytes: number): number | undefined {
-    const { usd: most, maxTokens, costOf } = this.#limit;
-    const { usage, dearest, replies, lost, batches } = this.#ledger;
-    let used = (usage.cost_usd ?? Infinity) + lost * (dearest?.cost_usd ?? 0) + this.#held;
+    const { usd: maxUsd, maxTokens, costOf } = this.#limit;
+    const { usage, costliest, replies, lost, batches } = this.#state;
+    let used = (usage.cost_usd ?? Infinity) + lost * (costliest?.cost_usd ?? 0) + this.#held;
     let unseen = this.#holders;
     for (const batch of batches.values()) {
       used += batch.usd;
       unseen += batch.keys.length;
     }
 
-    const like = dearest ?? NO_USAGE;
-    const longer = Math.max(0, bytes / BYTES_PER_TOKEN - promptTokens(like));
+    const sample = costliest ?? NO_USAGE;
+    const longer = Math.max(0, bytes / BYTES_PER_TOKEN - promptTokens(sample));
     // A reply such as a translation grows with its prompt. Growth up to double is ignored, since the estimate is rough.
-    const expected = like.output_tokens + Math.max(0, longer - promptTokens(like));
-    const output_tokens = unseen < GROWTH * replies ? Math.min(expected, maxTokens) : maxTokens;
-    const usual = { ...like, input_tokens: like.input_tokens + longer };
-    const usd = costOf({ ...usual, output_tokens: Math.max(output_tokens, like.output_tokens) });
+    const expected = sample.output_tokens + Math.max(0, longer - promptTokens(sample));
+    const output_tokens = unseen < REQUESTS_PER_REPLY_SEEN * replies ? Math.min(expected, maxTokens) : maxTokens;
+    const usual = { ...sample, input_tokens: sample.input_tokens + longer };
+    const usd = costOf({ ...usual, output_tokens: Math.max(output_tokens, sample.output_tokens) });
     // A small budget may not cover the worst case, so one request at a time is allowed if the usual cost fits.
-    const isProbe = unseen === 0 && used + costOf(usual) < most;
-    if (used + usd > most && !isProbe) return undefined;
+    const isProbe = unseen === 0 && used + costOf(usual) < maxUsd;
+    if (used + usd > maxUsd && !isProbe) return undefined;
     this.#held += usd;
     this.#holders++;
     return usd;

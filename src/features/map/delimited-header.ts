@@ -1,14 +1,14 @@
 import { UsageError } from "../../contract/errors.ts";
-import { type Parsed, parseRows, widthOf } from "./delimited-rows.ts";
+import { filledWidth, type ParsedRow, parseRows } from "./delimited-rows.ts";
 import { folded, isNumeric } from "./table.ts";
 
 /** The header must be among this many rows at the top of the file. */
 const PREVIEW = 50;
 
 /** A candidate for the header: one row, as it is split by one separator. */
-interface Reading {
+interface Candidate {
   readonly delimiter: string;
-  readonly header: Parsed;
+  readonly header: ParsedRow;
   readonly titles: readonly string[];
   /** How many of the template's names it has, and how many of those it spells as the template does. */
   readonly named: number;
@@ -24,14 +24,14 @@ export function findHeader(
   file: string,
   text: string,
   names: readonly string[],
-): { delimiter: string; header: Parsed } | undefined {
+): { delimiter: string; header: ParsedRow } | undefined {
   const delimiters = /\.csv$/i.test(file) ? [",", ";", "\t", "|"] : ["\t", ",", ";", "|"];
-  const readings = delimiters.flatMap((delimiter) => readingsOf(text, delimiter, names));
-  const [best] = readings.toSorted(byMerit);
+  const all = delimiters.flatMap((delimiter) => candidatesIn(text, delimiter, names));
+  const [best] = all.toSorted(bestFirst);
   // When no name matches, the error should list the table's first row, and not a fuller row of values.
-  if (best?.named === 0) return readings.find((it) => it.delimiter === best.delimiter && it.breadth > 0) ?? best;
+  if (best?.named === 0) return all.find((it) => it.delimiter === best.delimiter && it.breadth > 0) ?? best;
   if (!best || best.named < names.length) return best;
-  const candidates = readings.filter(({ delimiter, named }) => delimiter === best.delimiter && named === best.named);
+  const candidates = all.filter(({ delimiter, named }) => delimiter === best.delimiter && named === best.named);
   // If several files were joined, the first file's header is used, even if later ones spell or extend it otherwise.
   const first = candidates.find(({ titles }) => sharesTitles(titles, best.titles)) ?? best;
   const rival = candidates.find((it) => isWiderAbove(it, first) || isRival(it, first, names));
@@ -48,7 +48,7 @@ export function sharesTitles(cells: readonly string[], titles: readonly string[]
   return new Set(cells.filter((cell) => cell && known.has(cell))).size > 1;
 }
 
-function readingsOf(text: string, delimiter: string, names: readonly string[]): Reading[] {
+function candidatesIn(text: string, delimiter: string, names: readonly string[]): Candidate[] {
   const rows = parseRows(text, delimiter, PREVIEW);
   return rows.map((header, index) => {
     const { cells } = header;
@@ -64,14 +64,14 @@ function readingsOf(text: string, delimiter: string, names: readonly string[]): 
       exact: names.filter((name) => cells.some((cell) => cell.trim().normalize() === name.normalize())).length,
       filled,
       breadth: filled > 1 && alike * 2 >= rows.length - index ? filled : 0,
-      misfits: rows.slice(index).filter((row) => row.isBroken || widthOf(row.cells) > cells.length).length,
+      misfits: rows.slice(index).filter((row) => row.isBroken || filledWidth(row.cells) > cells.length).length,
     };
   });
 }
 
-function byMerit(a: Reading, b: Reading): number {
+function bestFirst(a: Candidate, b: Candidate): number {
   // Exact spelling counts only on the first row of a block. Further down it would let a value beat the header.
-  const spelling = ({ header, exact }: Reading): number => (header.opensBlock ? exact : 0);
+  const spelling = ({ header, exact }: Candidate): number => (header.opensBlock ? exact : 0);
   return (
     b.named - a.named ||
     b.breadth - a.breadth ||
@@ -82,7 +82,7 @@ function byMerit(a: Reading, b: Reading): number {
 }
 
 /** Whether a later row is an equally good header, and is neither a repeat of the best one nor clearly values. */
-function isRival(other: Reading, best: Reading, names: readonly string[]): boolean {
+function isRival(other: Candidate, best: Candidate, names: readonly string[]): boolean {
   const { header, titles, breadth, exact } = other;
   if (header.line <= best.header.line || breadth === 0 || breadth < best.breadth) return false;
   if (sharesTitles(titles, best.titles)) return false;
@@ -92,7 +92,7 @@ function isRival(other: Reading, best: Reading, names: readonly string[]): boole
 }
 
 /** Whether a wider row above could be the real header. It scores low if its rows omit their last columns. */
-function isWiderAbove({ header, filled, exact, misfits }: Reading, best: Reading): boolean {
+function isWiderAbove({ header, filled, exact, misfits }: Candidate, best: Candidate): boolean {
   return (
     header.line < best.header.line &&
     !best.header.opensBlock &&

@@ -3,36 +3,36 @@ import type { InputRecord } from "./table.ts";
 
 const QUOTED = '"[^"]*(?:""[^"]*)*"';
 
-export interface Parsed extends InputRecord {
+export interface ParsedRow extends InputRecord {
   readonly isBroken: boolean;
   /** It is the first row, or follows an empty one. */
   readonly opensBlock: boolean;
 }
 
 /** Parses the rows that are not empty, up to `maxRows` of them. */
-export function parseRows(given: string, delimiter: string, most = Infinity): Parsed[] {
+export function parseRows(given: string, delimiter: string, maxRows = Infinity): ParsedRow[] {
   const text = delimiter === "\t" ? withPlainQuotesEscaped(given) : withQuotesUncovered(given, delimiter);
-  const rows: Parsed[] = [];
+  const rows: ParsedRow[] = [];
   let [line, nextEnd, opensBlock] = [1, text.indexOf("\n"), true];
   Papa.parse<string[]>(text, {
     delimiter,
     newline: "\n",
     fastMode: false,
     step({ data, errors, meta }, parser) {
-      const isEmpty = widthOf(data) === 0;
+      const isEmpty = filledWidth(data) === 0;
       if (!isEmpty) rows.push({ line, cells: data, isBroken: errors.length > 0, opensBlock });
       opensBlock = isEmpty;
-      if (rows.length === most) parser.abort();
+      if (rows.length === maxRows) parser.abort();
       for (; nextEnd >= 0 && nextEnd < meta.cursor; nextEnd = text.indexOf("\n", nextEnd + 1)) line++;
     },
   });
   return rows;
 }
 
-export const widthOf = (cells: readonly string[]): number => cells.findLastIndex((cell) => cell.trim() !== "") + 1;
+export const filledWidth = (cells: readonly string[]): number => cells.findLastIndex((cell) => cell.trim() !== "") + 1;
 
 /** If the header was typed with a space after each separator, such spaces are no part of any value. */
-export function withoutPadding(text: string, delimiter: string, { line }: Parsed): string {
+export function withoutPadding(text: string, delimiter: string, { line }: ParsedRow): string {
   const typed = text.split("\n", line).at(-1) ?? "";
   const later = typed.replace(new RegExp(QUOTED, "g"), "q").split(delimiter).slice(1);
   if (later.length === 0 || !later.every((cell) => cell.startsWith(" "))) return text;

@@ -2,7 +2,7 @@ import { UsageError } from "../../contract/errors.ts";
 import { checkFileDepth } from "../../contract/json-limits.ts";
 import { syntaxFault } from "../../contract/parse-json.ts";
 import { membersOf } from "../../schema/json-text.ts";
-import { distinct, findColumns, type InputRecord, type Table } from "./table.ts";
+import { findColumns, type InputRecord, type Table, uniqueNames } from "./table.ts";
 
 const MAX_COLUMNS = 16_384;
 
@@ -33,7 +33,7 @@ export function readJsonLines(file: string, text: string, names: readonly string
       `${file}, line ${line}: no "${names[missing]}", which the template needs. Add it; null stands for an empty value.`,
     );
   }
-  return { columns: distinct([...columns.keys()]), used, records };
+  return { columns: uniqueNames([...columns.keys()]), used, records };
 }
 
 function checkObject(json: string, file: string, line: number): void {

@@ -2,7 +2,7 @@ import { messageOf, UsageError } from "../../contract/errors.ts";
 import type { Warn } from "../../contract/event.ts";
 import { withoutFence } from "../../contract/pasted-text.ts";
 import { formatCount } from "../../terminal/text/format.ts";
-import { decodeInput, readBytes } from "../../workspace/input.ts";
+import { decodeInput, inputName, readBytes } from "../../workspace/input.ts";
 import { codecFor } from "../../workspace/text.ts";
 import { readDelimited } from "./input-delimited.ts";
 import { readJsonLines } from "./input-jsonl.ts";
@@ -15,22 +15,22 @@ const MAX_BYTES = 256 * 2 ** 20;
 export async function readTable(
   path: string,
   names: readonly string[],
-  { encoding, tell }: { encoding?: string; tell: Warn },
+  { encoding, notify }: { encoding?: string; notify: Warn },
 ): Promise<Table> {
-  const file = path === "-" ? "stdin" : path;
+  const file = inputName(path);
   if (/\.(xls[xmb]?|ods|numbers)$/i.test(path))
     throw new UsageError(`${file} is a workbook. Save the sheet as "CSV UTF-8" and pass that file.`);
   const text = withoutFence((await readText(path, file, encoding)).replace(/\r\n?/g, "\n"));
   const isLine = names.every((name) => folded(name) === "line");
 
   let table: Table;
-  if (/\.(csv|tsv|tab)$/i.test(path)) table = readDelimited(file, text, names, tell);
+  if (/\.(csv|tsv|tab)$/i.test(path)) table = readDelimited(file, text, names, notify);
   else if (/\.(jsonl?|ndjson)$/i.test(path) || (!isLine && /^\s*\{/.test(text)))
     table = readJsonLines(file, text, names);
   else if (isLine) table = readLines(text, names);
   else {
     try {
-      table = readDelimited(file, text, names, tell);
+      table = readDelimited(file, text, names, notify);
     } catch (error) {
       throw new UsageError(`${messageOf(error)} If the file is plain lines, write {line}.`);
     }
@@ -40,7 +40,7 @@ export async function readTable(
     const lines = table.records.flatMap(({ line, cells }) => (cells[column]?.trim() ? [] : line));
     const some = `line ${lines.slice(0, 5).join(", ")}${lines.length > 5 ? ", …" : ""}`;
     if (lines.length > 0)
-      tell(`{${names[index]}} is empty in ${formatCount(lines.length, "row")} of ${file} (${some}).`);
+      notify(`{${names[index]}} is empty in ${formatCount(lines.length, "row")} of ${file} (${some}).`);
   }
   return table;
 }
@@ -56,14 +56,7 @@ async function readText(path: string, file: string, encoding: string | undefined
   const codec = await codecFor(file, encoding).catch((error) => {
     throw new UsageError(messageOf(error));
   });
-  const bytes = await readBytes(
-    path,
-    MAX_BYTES,
-    "it is larger than 256 MB. Split it, and give each part its own --out",
-  );
-  return decodeInput(
-    codec,
-    bytes,
-    `Name its encoding: --encoding cp949 for Korean Excel's CSV, windows-1252 for Western Excel's, utf-16le for "Unicode Text".`,
-  );
+  const tooLarge = "it is larger than 256 MB. Split it, and give each part its own --out";
+  const advice = `Name its encoding: --encoding cp949 for Korean Excel's CSV, windows-1252 for Western Excel's, utf-16le for "Unicode Text".`;
+  return decodeInput(codec, await readBytes(path, MAX_BYTES, tooLarge), advice);
 }

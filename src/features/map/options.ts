@@ -10,6 +10,7 @@ export interface MapOptions {
   readonly limit?: number;
   readonly shard?: Shard;
   readonly batchApi?: boolean;
+  readonly quiet?: boolean;
   readonly restart?: boolean;
   readonly keepFinished?: boolean;
   readonly retryUncertain?: boolean;

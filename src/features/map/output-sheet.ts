@@ -5,16 +5,16 @@ import type { Warn } from "../../contract/event.ts";
 import { cellOf, membersOf } from "../../schema/json-text.ts";
 import { BOM, type Codec, decodeWhole, withoutBom } from "../../workspace/text.ts";
 import { chunksOf } from "./file-pieces.ts";
-import type { End } from "./ledger.ts";
+import type { EndRecord } from "./map-state.ts";
 import type { OutputFormat } from "./output-format.ts";
 import type { Row } from "./rows.ts";
-import { distinct, type Table } from "./table.ts";
+import { type Table, uniqueNames } from "./table.ts";
 
 const FORMULA = /^(\s*[=+\-@＝＋－＠]|[\t\r])/;
 const NUMBER = /^[+-]?\d+([.,]\d+)*([eE][+-]?\d+)?%?$/;
-const LONGEST_EXCEL_CELL = 32_767;
+const MAX_EXCEL_CELL_LENGTH = 32_767;
 
-interface Layout {
+interface SheetOptions {
   readonly delimiter: string;
   /** The schema's properties, one for each column. Without any, the whole answer goes into one column. */
   readonly properties: readonly string[];
@@ -22,14 +22,14 @@ interface Layout {
   readonly hasOthers: boolean;
   /** The encodings in which the user may have saved the file again. */
   readonly codecs: readonly Codec[];
-  readonly tell: Warn;
+  readonly notify: Warn;
 }
 
 /** Writes CSV or TSV for Excel, which needs a BOM to read UTF-8, and CRLF line ends. */
-export function sheetFormat({ columns }: Table, layout: Layout): OutputFormat {
-  const { delimiter, properties, hasOthers, codecs, tell } = layout;
+export function sheetFormat({ columns }: Table, layout: SheetOptions): OutputFormat {
+  const { delimiter, properties, hasOthers, codecs, notify } = layout;
   const added = properties.length > 0 ? [...properties, ...(hasOthers ? ["other"] : [])] : ["result"];
-  const header = distinct([...columns, ...added, "error"]).map(inert);
+  const header = uniqueNames([...columns, ...added, "error"]).map(escapeFormula);
   const join = (cells: readonly string[]): string => `${cells.map(quoted).join(delimiter)}\r\n`;
   let hasWarned = false;
 
@@ -40,14 +40,14 @@ export function sheetFormat({ columns }: Table, layout: Layout): OutputFormat {
     const isListed = json[0] === "{" && [...members.keys()].every((name) => properties.includes(name));
     return hasOthers ? [...cells, isListed ? "" : json] : cells;
   };
-  const cellsOf = ({ number, record }: Row, { verdict }: End): string[] => {
+  const cellsOf = ({ number, record }: Row, { verdict }: EndRecord): string[] => {
     const outcome = "json" in verdict ? [...answerCells(verdict.json), ""] : [...added.map(() => ""), verdict.error];
     const cells = [...columns.map((_, index) => record.cells[index] ?? ""), ...outcome];
-    if (!hasWarned && cells.some(({ length }) => length > LONGEST_EXCEL_CELL)) {
+    if (!hasWarned && cells.some(({ length }) => length > MAX_EXCEL_CELL_LENGTH)) {
       hasWarned = true;
-      tell(`Row ${number} has a cell of more than 32,767 characters. It is written whole, but Excel cannot hold it.`);
+      notify(`Row ${number} has a cell of more than 32,767 characters. It is written whole, but Excel cannot hold it.`);
     }
-    return cells.map(inert);
+    return cells.map(escapeFormula);
   };
 
   return {
@@ -73,7 +73,7 @@ export function sheetFormat({ columns }: Table, layout: Layout): OutputFormat {
 }
 
 /** A leading apostrophe keeps a spreadsheet from taking the cell for a formula. */
-const inert = (cell: string): string => (FORMULA.test(cell) && !NUMBER.test(cell) ? `'${cell}` : cell);
+const escapeFormula = (cell: string): string => (FORMULA.test(cell) && !NUMBER.test(cell) ? `'${cell}` : cell);
 
 /** Every locale's separator is quoted, because Excel in that locale would start a new cell after it. */
 const quoted = (cell: string): string => (/[",;\t\r\n]|^\s|\s$/.test(cell) ? `"${cell.replaceAll('"', '""')}"` : cell);

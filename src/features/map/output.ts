@@ -2,16 +2,16 @@ import { closeSync, openSync, statSync, writeFileSync } from "node:fs";
 import { basename } from "node:path";
 import { messageOf, UsageError } from "../../contract/errors.ts";
 import { replaceFile } from "../../workspace/replace-file.ts";
-import type { End, Ledger } from "./ledger.ts";
+import type { EndRecord, MapState } from "./map-state.ts";
 import type { OutputFormat } from "./output-format.ts";
 import type { Row } from "./rows.ts";
 
-const BUFFERED = 2 ** 16;
+const BUFFER_LENGTH = 2 ** 16;
 /** A file that is written whole is refreshed this often at most, and takes no more than this share of the time. */
 const REFRESH_MS = 5000;
 const REFRESH_SHARE = 0.02;
 
-export interface Target {
+export interface OutputTarget {
   /** The path as the user typed it, for messages. */
   readonly name: string;
   readonly path: string;
@@ -19,13 +19,13 @@ export interface Target {
 }
 
 /** Throws unless the file is absent or empty, or could be written again from the job's state. */
-export function checkOwn({ name, path, format }: Target, ledger: Ledger): void {
+export function checkOwn({ name, path, format }: OutputTarget, state: MapState): void {
   const stats = statSync(path, { throwIfNoEntry: false });
-  if (!stats || (stats.isFile() && (stats.size === 0 || format.isOwn(path, ledger)))) return;
+  if (!stats || (stats.isFile() && (stats.size === 0 || format.isOwn(path, state)))) return;
   throw new UsageError(
-    ledger.recipe
-      ? `${name} has changed since map wrote it, so it is left alone. Rename or delete it and run this again: the finished rows are in ${basename(ledger.log.path)}, and are written out anew at no cost.`
-      : `${name} exists and is not the output of this job (there is no ${basename(ledger.log.path)} for it), so it is left alone. Choose another --out, or delete it.`,
+    state.fingerprint
+      ? `${name} has changed since map wrote it, so it is left alone. Rename or delete it and run this again: the finished rows are in ${basename(state.log.path)}, and are written out anew at no cost.`
+      : `${name} exists and is not the output of this job (there is no ${basename(state.log.path)} for it), so it is left alone. Choose another --out, or delete it.`,
   );
 }
 
@@ -33,16 +33,16 @@ export function checkOwn({ name, path, format }: Target, ledger: Ledger): void {
  * The output file is a view of the job's state. A result is written to it only after the state file has that result.
  */
 export class OutputFile {
-  readonly #target: Target;
-  readonly #ledger: Ledger;
+  readonly #target: OutputTarget;
+  readonly #state: MapState;
   readonly #rows: readonly Row[];
   #descriptor: number | undefined;
   #refreshAt = 0;
   #refreshing: Promise<void> | undefined;
 
-  constructor(target: Target, ledger: Ledger, rows: readonly Row[]) {
+  constructor(target: OutputTarget, state: MapState, rows: readonly Row[]) {
     this.#target = target;
-    this.#ledger = ledger;
+    this.#state = state;
     this.#rows = rows;
   }
 
@@ -53,10 +53,10 @@ export class OutputFile {
   }
 
   /** Call this after the row's end is recorded. It resolves when that record is on the disk. */
-  async add(row: Row, end: End): Promise<void> {
+  async add(row: Row, end: EndRecord): Promise<void> {
     const line = this.#target.format.line?.(row, end);
-    if (line) this.#ledger.record({ type: "wrote", digests: [line.mark] });
-    await this.#ledger.log.commit();
+    if (line) this.#state.record({ type: "wrote", digests: [line.digest] });
+    await this.#state.log.commit();
     if (line && this.#descriptor !== undefined) writeFileSync(this.#descriptor, line.text);
     else if (performance.now() >= this.#refreshAt) {
       this.#refreshAt = Infinity;
@@ -76,14 +76,14 @@ export class OutputFile {
     const began = performance.now();
     const fill = async (put: (bytes: Buffer) => void): Promise<void> => {
       const digests = writeBuffered(put, (putText) => format.write(this.#results(without), putText));
-      const fresh = digests.filter((it) => !this.#ledger.written.has(it));
-      if (fresh.length > 0) this.#ledger.record({ type: "wrote", digests: fresh });
-      await this.#ledger.log.commit();
+      const fresh = digests.filter((it) => !this.#state.written.has(it));
+      if (fresh.length > 0) this.#state.record({ type: "wrote", digests: fresh });
+      await this.#state.log.commit();
     };
     try {
-      await replaceFile(path, fill, { check: () => checkOwn(this.#target, this.#ledger) });
+      await replaceFile(path, fill, { check: () => checkOwn(this.#target, this.#state) });
     } catch (error) {
-      if (error instanceof UsageError || error === this.#ledger.log.failure) throw error;
+      if (error instanceof UsageError || error === this.#state.log.failure) throw error;
       throw new Error(
         `Cannot write ${name} (${messageOf(error)}). No result is lost: put that right and run this again.`,
       );
@@ -92,9 +92,9 @@ export class OutputFile {
     this.#refreshAt = now + Math.max(REFRESH_MS, (now - began) / REFRESH_SHARE);
   }
 
-  *#results(without?: ReadonlySet<Row>): Generator<readonly [Row, End]> {
+  *#results(without?: ReadonlySet<Row>): Generator<readonly [Row, EndRecord]> {
     for (const row of this.#rows) {
-      const end = without?.has(row) ? undefined : this.#ledger.endOf(row.key);
+      const end = without?.has(row) ? undefined : this.#state.endOf(row.key);
       if (end) yield [row, end];
     }
   }
@@ -105,7 +105,7 @@ function writeBuffered<T>(put: (bytes: Buffer) => void, write: (putText: (text: 
   let held = "";
   const result = write((text) => {
     held += text;
-    if (held.length < BUFFERED) return;
+    if (held.length < BUFFER_LENGTH) return;
     put(Buffer.from(held));
     held = "";
   });

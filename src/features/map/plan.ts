@@ -2,15 +2,15 @@ import type { AgentOptions } from "../../agent/options.ts";
 import { UsageError } from "../../contract/errors.ts";
 import type { Warn } from "../../contract/event.ts";
 import { answerFields } from "../../schema/output-format.ts";
+import { shortDigest } from "../../workspace/digest.ts";
 import { codecFor } from "../../workspace/text.ts";
-import { digest } from "./digest.ts";
 import { readTable } from "./input.ts";
 import type { MapOptions } from "./options.ts";
 import type { OutputFormat } from "./output-format.ts";
 import { jsonlFormat } from "./output-jsonl.ts";
 import { sheetFormat } from "./output-sheet.ts";
 import { inOtherShards, type Row, rowsOf } from "./rows.ts";
-import type { Recipe } from "./state-records.ts";
+import type { Fingerprint } from "./state-records.ts";
 import type { Table } from "./table.ts";
 import { parseTemplate, type Template } from "./template.ts";
 
@@ -21,7 +21,7 @@ export interface MapPlan {
   readonly isInOtherShard: (key: string) => boolean;
   readonly format: OutputFormat;
   /** The agent adds the model, which may come from the config. */
-  readonly recipe: Omit<Recipe, "model">;
+  readonly fingerprint: Omit<Fingerprint, "model">;
 }
 
 /** Reads and checks the template and the input. Nothing is started, written or paid for. */
@@ -29,13 +29,13 @@ export async function planOf(
   text: string,
   options: MapOptions,
   { schema, system, only = [], web }: AgentOptions,
-  tell: Warn,
+  notify: Warn,
 ): Promise<MapPlan> {
   const { input, out, encoding, shard = { index: 1, count: 1 } } = options;
   const kind = /\.(jsonl|ndjson|csv|tsv)$/i.exec(out)?.[1]?.toLowerCase();
   if (!kind) throw new UsageError(`--out ${out} must end in .jsonl, .csv or .tsv, which chooses its format.`);
   const template = parseTemplate(text.replace(/\r\n/g, "\n"));
-  const table = await readTable(input, template.names, { encoding, tell });
+  const table = await readTable(input, template.names, { encoding, notify });
   const rows = rowsOf(table, template, shard);
 
   const format = kind.endsWith("sv")
@@ -44,16 +44,16 @@ export async function planOf(
         properties: schema ? answerFields(schema.schema) : [],
         hasOthers: ["additionalProperties", "patternProperties", "anyOf", "oneOf"].some((it) => schema?.schema[it]),
         codecs: await Promise.all([undefined, ...(encoding ? [encoding] : [])].map((it) => codecFor(out, it))),
-        tell,
+        notify,
       })
     : jsonlFormat(table);
-  const recipe = {
-    template: digest([text.replace(/\r\n/g, "\n").normalize("NFC")]),
-    schema: schema ? digest([JSON.stringify(schema.schema)]) : "",
+  const fingerprint = {
+    template: shortDigest([text.replace(/\r\n/g, "\n").normalize("NFC")]),
+    schema: schema ? shortDigest([JSON.stringify(schema.schema)]) : "",
     shard: `${shard.index}/${shard.count}`,
-    system: system ? digest([system]) : "",
+    system: system ? shortDigest([system]) : "",
     tools: [...only, ...(web ? ["--web"] : [])].sort().join(),
-    input: digest(rows.map(({ record }) => JSON.stringify(record.cells))),
+    input: shortDigest(rows.map(({ record }) => JSON.stringify(record.cells))),
   };
-  return { template, table, rows, format, recipe, isInOtherShard: inOtherShards(table, template, shard) };
+  return { template, table, rows, format, fingerprint, isInOtherShard: inOtherShards(table, template, shard) };
 }

@@ -1,7 +1,7 @@
 import { formatCost } from "../../contract/usage.ts";
 import { formatCount, formatDuration } from "../../terminal/text/format.ts";
 import { visibleLine } from "../../terminal/text/visible.ts";
-import type { Ledger } from "./ledger.ts";
+import type { MapState } from "./map-state.ts";
 
 const FRAME_MS = 200;
 const PLAIN_LINE_MS = 10_000;
@@ -9,7 +9,7 @@ const BAR_CELLS = 20;
 /** The speed is averaged over this window, so that it adapts when a rate limit sets in. */
 const RATE_MS = 60_000;
 
-export interface Standing {
+export interface ProgressStats {
   readonly total: number;
   readonly ended: number;
   readonly failed: number;
@@ -19,8 +19,8 @@ export interface Standing {
   readonly note?: string;
 }
 
-export function progressLine(standing: Standing, width = Infinity): string {
-  const { total, ended, failed, cost, perSecond, inBatches, note } = standing;
+export function progressLine(stats: ProgressStats, width = Infinity): string {
+  const { total, ended, failed, cost, perSecond, inBatches, note } = stats;
   const moving = perSecond > 0 && inBatches === 0;
   const words = [
     `${ended.toLocaleString("en-US")}/${formatCount(total, "row")}`,
@@ -41,7 +41,7 @@ export function progressLine(standing: Standing, width = Infinity): string {
 export class ProgressBar {
   readonly #stream: NodeJS.WriteStream;
   readonly #isLive: boolean;
-  readonly #ledger: Ledger;
+  readonly #state: MapState;
   readonly #total: number;
   readonly #timer: NodeJS.Timeout | undefined;
   readonly #samples: { at: number; ended: number }[];
@@ -51,10 +51,10 @@ export class ProgressBar {
   /** The lines that wait while something else has the terminal. */
   #held: string[] | undefined;
 
-  constructor(stream: NodeJS.WriteStream, ledger: Ledger, start: { total: number; ended: number; quiet?: boolean }) {
+  constructor(stream: NodeJS.WriteStream, state: MapState, start: { total: number; ended: number; quiet?: boolean }) {
     this.#stream = stream;
     this.#isLive = !start.quiet && stream.isTTY && process.env.TERM !== "dumb";
-    this.#ledger = ledger;
+    this.#state = state;
     this.#total = start.total;
     this.#ended = start.ended;
     this.#samples = [{ at: performance.now(), ended: start.ended }];
@@ -104,16 +104,16 @@ export class ProgressBar {
     while ((this.#samples[1]?.at ?? Infinity) < latest.at - RATE_MS) this.#samples.shift();
     const [first = latest] = this.#samples;
     const wait = Math.ceil((this.#retryUntil - latest.at) / 1000);
-    const standing: Standing = {
+    const stats: ProgressStats = {
       total: this.#total,
       ended: this.#ended,
       failed: this.#failed,
-      cost: this.#ledger.usage.cost_usd,
+      cost: this.#state.usage.cost_usd,
       perSecond: ((latest.ended - first.ended) * 1000) / (latest.at - first.at),
-      inBatches: [...this.#ledger.batches.values()].reduce((sum, { keys }) => sum + keys.length, 0),
+      inBatches: [...this.#state.batches.values()].reduce((sum, { keys }) => sum + keys.length, 0),
       note: wait > 0 ? `retry in ${wait}s` : undefined,
     };
-    if (this.#isLive) this.#stream.write(`\r${progressLine(standing, (this.#stream.columns || 80) - 1)}\x1b[K`);
-    else this.#stream.write(`${progressLine(standing)}\n`);
+    if (this.#isLive) this.#stream.write(`\r${progressLine(stats, (this.#stream.columns || 80) - 1)}\x1b[K`);
+    else this.#stream.write(`${progressLine(stats)}\n`);
   }
 }

@@ -4,9 +4,9 @@ import type { Interrupts } from "../../contract/interrupts.ts";
 import type { Model } from "../../contract/model.ts";
 import type { ConversationSetup } from "../../loop/turn.ts";
 import type { MapJournal } from "../../session/map-journal.ts";
+import type { BatchQueue } from "./batch-queue.ts";
 import type { Budget } from "./budget.ts";
-import type { Ledger } from "./ledger.ts";
-import type { Rounds } from "./rounds.ts";
+import type { MapState } from "./map-state.ts";
 import type { Row } from "./rows.ts";
 
 /** What all the rows of a run share. */
@@ -15,10 +15,10 @@ export interface RowContext {
   readonly agent: AgentCore;
   readonly prefix: Awaited<ReturnType<ConversationSetup["prefix"]>>;
   readonly model: Model;
-  readonly ledger: Ledger;
+  readonly state: MapState;
   /** Keeps what the rows change in files, for `undo`. */
   readonly mapJournal: MapJournal;
-  readonly rounds: Rounds;
+  readonly batchQueue: BatchQueue;
   readonly budget?: Budget;
   readonly interrupts: Interrupts;
   readonly viaBatches: boolean;

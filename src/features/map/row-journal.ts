@@ -3,7 +3,7 @@ import type { KnownFile } from "../../contract/file-access.ts";
 import { kindOf } from "../../contract/footprint.ts";
 import type { Journal, JournalRecord } from "../../contract/journal.ts";
 import type { MapJournal } from "../../session/map-journal.ts";
-import type { Ledger } from "./ledger.ts";
+import type { MapState } from "./map-state.ts";
 import type { RowProgress } from "./state-records.ts";
 
 export const isAction = ({ footprint }: CallInfo): boolean =>
@@ -15,17 +15,17 @@ export class RowJournal implements Journal {
   /** This is saved together with the records, so that the two always agree. */
   readonly progress: RowProgress;
   /** Whether a reply has arrived since this run started or resumed the row. */
-  hasNews = false;
-  readonly #ledger: Ledger;
+  hasNewReply = false;
+  readonly #state: MapState;
   readonly #mapJournal: MapJournal;
   readonly #key: string;
   readonly #interrupted: AbortSignal;
   readonly #actions = new Map<CallId, CallInfo>();
   #held: JournalRecord[] = [];
 
-  constructor(ledger: Ledger, mapJournal: MapJournal, key: string, interrupted: AbortSignal) {
-    ({ records: this.past, progress: this.progress } = ledger.savedOf(key));
-    this.#ledger = ledger;
+  constructor(state: MapState, mapJournal: MapJournal, key: string, interrupted: AbortSignal) {
+    ({ records: this.past, progress: this.progress } = state.savedOf(key));
+    this.#state = state;
     this.#mapJournal = mapJournal;
     this.#key = key;
     this.#interrupted = interrupted;
@@ -41,11 +41,11 @@ export class RowJournal implements Journal {
     const action = "id" in record ? this.#actions.get(record.id) : undefined;
     if (action && record.type === "intent") this.#mapJournal.noteStart(this.#key, action);
     this.#held.push(record);
-    if (record.type === "reply" && record.stopReason !== "abandoned") this.hasNews = true;
+    if (record.type === "reply" && record.stopReason !== "abandoned") this.hasNewReply = true;
     if (record.type === "call" && isAction(record.call)) this.#actions.set(record.call.id, record.call);
     if (record.type !== "result") return;
     if (action) this.#mapJournal.noteEnd(this.#key, record);
-    if (action && record.status === "failed" && this.#interrupted.aborted) this.doubt([action]);
+    if (action && record.status === "failed" && this.#interrupted.aborted) this.markUncertain([action]);
     if (this.progress.acted) this.save();
   }
 
@@ -53,7 +53,7 @@ export class RowJournal implements Journal {
   async commit(): Promise<void> {
     this.progress.acted = true;
     this.save();
-    await Promise.all([this.#ledger.log.commit(), this.#mapJournal.commit()]);
+    await Promise.all([this.#state.log.commit(), this.#mapJournal.commit()]);
   }
 
   keep(path: string, digest: string, bytes: Buffer): Promise<void> {
@@ -70,12 +70,12 @@ export class RowJournal implements Journal {
   }
 
   /** Records that these actions started and that their effect is unknown. */
-  doubt(actions: readonly CallInfo[]): void {
+  markUncertain(actions: readonly CallInfo[]): void {
     const named = actions.map(({ name, summary }) => `${name} ${summary}`.trim());
     this.progress.uncertain = [this.progress.uncertain, ...named].filter(Boolean).join("; ") || undefined;
   }
 
   save(): void {
-    this.#ledger.saveSteps(this.#key, this.#held.splice(0), this.progress);
+    this.#state.saveSteps(this.#key, this.#held.splice(0), this.progress);
   }
 }

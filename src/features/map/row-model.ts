@@ -2,7 +2,7 @@ import { TRANSIENT } from "../../contract/batches.ts";
 import { SuspendedError, TooLongError } from "../../contract/errors.ts";
 import type { Block, Model, Reply, ReplyWatcher, RequestBody } from "../../contract/model.ts";
 import { promptTokens } from "../../contract/usage.ts";
-import type { Queued } from "./rounds.ts";
+import type { QueuedRequest } from "./batch-queue.ts";
 import type { RowContext } from "./row-context.ts";
 import type { Row } from "./rows.ts";
 import type { RowProgress } from "./state-records.ts";
@@ -12,18 +12,18 @@ const MAX_MISSES = 3;
 /** The model port of one row. After it has suspended the row's turn, `suspended` says what the row waits for. */
 export interface RowModel extends Model {
   /** `request` is absent if the budget had no money for it. */
-  suspended?: { readonly request?: Queued };
+  suspended?: { readonly request?: QueuedRequest };
 }
 
 /**
  * Sends a row's requests at once, or through Message Batches. A row holds no memory while its batch runs: its turn is
- * suspended, and when the turn continues, its first request is answered from the ledger.
+ * suspended, and when the turn continues, its first request is answered from the job's state.
  */
 export function rowModel(context: RowContext, row: Row, progress: RowProgress): RowModel {
-  const { ledger, budget, viaBatches } = context;
+  const { state, budget, viaBatches } = context;
   const { key } = row;
-  let collected = ledger.resultOf(key);
-  const suspend = (request?: Queued): never => {
+  let collected = state.resultOf(key);
+  const suspend = (request?: QueuedRequest): never => {
     model.suspended = { request };
     throw new SuspendedError("The row waits.");
   };
@@ -62,22 +62,22 @@ async function sendNow(
   body: RequestBody,
   watcher: ReplyWatcher,
 ): Promise<Reply | undefined> {
-  const { ledger, budget, model, viaBatches } = context;
+  const { state, budget, model, viaBatches } = context;
   // What is queued for a batch frees no money until the round is over, so it cannot be waited for.
   const usd = budget ? await budget[viaBatches ? "tryReserve" : "reserve"](Buffer.byteLength(JSON.stringify(body))) : 0;
   if (usd === undefined) return undefined;
   try {
     watcher.signal.throwIfAborted();
-    ledger.record({ type: "sent", key });
-    if (ledger.log.failure) throw ledger.log.failure;
+    state.record({ type: "sent", key });
+    if (state.log.failure) throw state.log.failure;
     const reply = await model.send(body, {
       ...watcher,
       async onAbandon(usage) {
-        if (promptTokens(usage) > 0) ledger.record({ type: "spent", key, usage, abandoned: true });
+        if (promptTokens(usage) > 0) state.record({ type: "spent", key, usage, abandoned: true });
         await watcher.onAbandon?.(usage);
       },
     });
-    ledger.record({ type: "spent", key, usage: reply.usage });
+    state.record({ type: "spent", key, usage: reply.usage });
     return reply;
   } finally {
     budget?.release(usd);

@@ -13,21 +13,21 @@ import { rowModel } from "./row-model.ts";
 import type { Row } from "./rows.ts";
 import type { RowProgress, RowResult } from "./state-records.ts";
 
-const GO_ON =
+const RESUME_PROMPT =
   "The work above was cut short or did not succeed. Finish it now, and give the final answer. Do not repeat an action that succeeded; a call that was denied or not executed may be made again.";
 
 /** Takes one row's conversation as far as it can go now. It returns nothing if the row has to go on later. */
 export async function advanceRow(context: RowContext, row: Row): Promise<RowResult | undefined> {
-  const { rounds, interrupts } = context;
+  const { batchQueue, interrupts } = context;
   const prompt = context.promptOf(row);
   if (!prompt.trim()) return { error: "The row's values are empty, so there is no prompt." };
-  const journal = new RowJournal(context.ledger, context.mapJournal, row.key, interrupts.interrupted);
+  const journal = new RowJournal(context.state, context.mapJournal, row.key, interrupts.interrupted);
   const { progress } = journal;
   const history = new History(journal, journal.past);
   const input =
     journal.past.length === 0
       ? firstInput(prompt, context.opening)
-      : inputToGoOn(journal, history, context.agent.dispatcher.root);
+      : resumeInput(journal, history, context.agent.dispatcher.root);
   if (context.retryUncertain) progress.uncertain = undefined;
   if (progress.uncertain) return uncertainResult(progress.uncertain);
 
@@ -39,12 +39,12 @@ export async function advanceRow(context: RowContext, row: Row): Promise<RowResu
   const { suspended } = model;
   if (suspended || outcome.status === "interrupted") {
     // Without a new reply or request, saving would only discard the reply that a batch may have left for this row.
-    if (suspended?.request || journal.hasNews) {
+    if (suspended?.request || journal.hasNewReply) {
       const { repairs, ...tally } = conversation.progress ?? {};
       Object.assign(progress, { parked: suspended !== undefined, repairs, tally });
       journal.save();
     }
-    if (suspended?.request) await rounds.add(suspended.request, interrupts.interrupted);
+    if (suspended?.request) await batchQueue.add(suspended.request, interrupts.interrupted);
     return progress.uncertain ? uncertainResult(progress.uncertain) : undefined;
   }
 
@@ -64,13 +64,13 @@ function firstInput(text: string, opening: string | undefined): UserInput {
 }
 
 /** A suspended row sends its request as it is. Any other row first gets results for the calls that were left open. */
-function inputToGoOn(journal: RowJournal, history: History, root: string): UserInput | undefined {
+function resumeInput(journal: RowJournal, history: History, root: string): UserInput | undefined {
   const wasSuspended = journal.progress.parked;
   journal.progress.parked = undefined;
   if (wasSuspended) return undefined;
   const entries = journal.past.map((record, index) => ({ ...record, n: index + 1, at: 1 }));
-  journal.doubt(recover(history, entries, root).filter(isAction));
-  return { text: GO_ON };
+  journal.markUncertain(recover(history, entries, root).filter(isAction));
+  return { text: RESUME_PROMPT };
 }
 
 function setupOf(

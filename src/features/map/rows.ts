@@ -1,4 +1,4 @@
-import { digest } from "./digest.ts";
+import { shortDigest } from "../../workspace/digest.ts";
 import type { InputRecord, Table } from "./table.ts";
 import type { Template } from "./template.ts";
 
@@ -44,4 +44,4 @@ export function promptOf({ used }: Table, template: Template, { cells }: InputRe
 }
 
 const promptDigest = (table: Table, template: Template, record: InputRecord): string =>
-  digest([promptOf(table, template, record).normalize("NFC")]);
+  shortDigest([promptOf(table, template, record).normalize("NFC")]);

@@ -8,13 +8,13 @@ import { linesOf } from "./file-pieces.ts";
 import { FORMAT, type StateRecord, VERSION } from "./state-records.ts";
 
 const HEADER = `${JSON.stringify({ format: FORMAT, version: VERSION })}\n`;
-const CHECK_LENGTH = 9;
+const CHECKSUM_LENGTH = 9;
 
 /** Where a record lies in the file. */
-export type Span = readonly [start: number, length: number];
+export type ByteRange = readonly [start: number, length: number];
 
 /** The state file: a header, then one record a line, each behind its checksum. It is only ever appended to. */
-export class Log {
+export class StateLog {
   readonly path: string;
   /** The first write that fails sets this permanently, because nothing may be written after a partial line. */
   failure: Error | undefined;
@@ -23,7 +23,7 @@ export class Log {
   #isWriting = false;
 
   /** Reads the existing records without changing the file. A last line that a crash cut short is skipped. */
-  constructor(path: string, take: (record: StateRecord, span: Span) => void) {
+  constructor(path: string, take: (record: StateRecord, range: ByteRange) => void) {
     this.path = path;
     let number = 0;
     for (const line of existsSync(path) ? linesOf(path) : []) {
@@ -35,9 +35,9 @@ export class Log {
   }
 
   /** This never throws. A failed write is reported by the next `commit`. */
-  append(record: StateRecord): Span {
+  append(record: StateRecord): ByteRange {
     const json = JSON.stringify(record);
-    const line = Buffer.from(`${checkOf(json)}${json}\n`);
+    const line = Buffer.from(`${checksumOf(json)}${json}\n`);
     if (!this.#isWriting) this.#beginWriting();
     this.#write(line);
     return [this.#size - line.length, line.length];
@@ -49,7 +49,7 @@ export class Log {
     if (this.failure) throw this.failure;
   });
 
-  read([start, length]: Span): StateRecord {
+  read([start, length]: ByteRange): StateRecord {
     if (this.failure) throw this.failure;
     const line = Buffer.allocUnsafe(length);
     readSync(this.#open(), line, 0, length, start);
@@ -100,12 +100,12 @@ export class Log {
   }
 
   #parse(line: Buffer, where: string): StateRecord {
-    const json = line.subarray(CHECK_LENGTH, -1);
-    if (line.toString("latin1", 0, CHECK_LENGTH) === checkOf(json)) return JSON.parse(json.toString());
+    const json = line.subarray(CHECKSUM_LENGTH, -1);
+    if (line.toString("latin1", 0, CHECKSUM_LENGTH) === checksumOf(json)) return JSON.parse(json.toString());
     throw new UsageError(
       `${this.path} is damaged at ${where}, and has been left untouched. Restore it, or choose another --out.`,
     );
   }
 }
 
-const checkOf = (json: string | Buffer): string => `${crc32(json).toString(16).padStart(8, "0")} `;
+const checksumOf = (json: string | Buffer): string => `${crc32(json).toString(16).padStart(8, "0")} `;

@@ -8,10 +8,10 @@ import type { TurnProgress } from "../../loop/tally.ts";
 export const FORMAT = "parallel-agent-map";
 export const VERSION = 1;
 
-/** The lines of a state file after its header. This is a stored format: docs/map.md describes it. */
+/** The lines of a state file after the header. docs/map.md describes them. Their field names are stored, and cannot change. */
 export type StateRecord =
   /** Opens each run. The rows in `gone` are not in its input. */
-  | { readonly type: "run"; readonly recipe: Recipe; readonly gone: readonly string[] }
+  | { readonly type: "run"; readonly recipe: Fingerprint; readonly gone: readonly string[] }
   | { readonly type: "sent"; readonly key: string }
   | { readonly type: "spent"; readonly key: string; readonly usage: Usage; readonly abandoned?: true }
   | { readonly type: "prefix"; readonly id: string; readonly record: PrefixRecord }
@@ -33,7 +33,7 @@ export type StateRecord =
   | { readonly type: "wrote"; readonly digests: readonly string[] };
 
 /** The settings and input that the results depend on. The longer ones are stored as digests. */
-export interface Recipe {
+export interface Fingerprint {
   readonly template: string;
   readonly schema: string;
   readonly shard: string;

@@ -1,7 +1,7 @@
 import { formatCost, promptTokens, type Usage } from "../../contract/usage.ts";
 import { formatCount } from "../../terminal/text/format.ts";
 import { visibleLine } from "../../terminal/text/visible.ts";
-import type { Ledger } from "./ledger.ts";
+import type { MapState } from "./map-state.ts";
 import { promptOf, type Row } from "./rows.ts";
 import type { Table } from "./table.ts";
 import type { Template } from "./template.ts";
@@ -29,19 +29,19 @@ export interface MapSummary {
   readonly open_batches: readonly string[];
 }
 
-interface Rows {
+interface MapInput {
   readonly rows: readonly Row[];
   readonly table: Table;
   readonly template: Template;
 }
 
-export function summaryOf(out: string, input: Rows, ledger: Ledger, doneEarlier: number): MapSummary {
+export function summaryOf(out: string, input: MapInput, state: MapState, doneEarlier: number): MapSummary {
   const { rows } = input;
-  const states = rows.flatMap(({ key }) => ledger.rows.get(key) ?? []);
-  const done = states.filter(({ status }) => status === "done").length;
-  const failed = states.filter(({ status }) => status === "failed").length;
+  const rowStates = rows.flatMap(({ key }) => state.rows.get(key) ?? []);
+  const done = rowStates.filter(({ status }) => status === "done").length;
+  const failed = rowStates.filter(({ status }) => status === "failed").length;
   const remaining = rows.length - done - failed;
-  const [projected = null, high = null] = remaining > 0 ? projections(input, ledger) : [];
+  const [projected = null, high = null] = remaining > 0 ? projections(input, state) : [];
   return {
     out,
     rows: rows.length,
@@ -49,26 +49,26 @@ export function summaryOf(out: string, input: Rows, ledger: Ledger, doneEarlier:
     failed,
     remaining,
     done_earlier: doneEarlier,
-    usage: ledger.usage,
+    usage: state.usage,
     projected_cost_usd: projected,
     projected_cost_high_usd: high,
-    open_batches: [...ledger.batches.values()].flatMap(({ id }) => id ?? []),
+    open_batches: [...state.batches.values()].flatMap(({ id }) => id ?? []),
   };
 }
 
-function projections({ rows, table, template }: Rows, ledger: Ledger): number[] {
+function projections({ rows, table, template }: MapInput, state: MapState): number[] {
   const sample = { rows: 0, length: 0, tokens: 0, usd: 0 };
   let wholeLength = 0;
   for (const { key, record } of rows) {
     const { length } = promptOf(table, template, record);
-    const state = ledger.rows.get(key);
+    const rowState = state.rows.get(key);
     wholeLength += length;
     // A row that failed at no cost is left out, because it would make the rest look cheap.
-    if (!state?.status || !state.usage.cost_usd) continue;
+    if (!rowState?.status || !rowState.usage.cost_usd) continue;
     sample.rows++;
     sample.length += length;
-    sample.tokens += Math.max(promptTokens(state.usage), length / CHARACTERS_PER_TOKEN);
-    sample.usd += state.usage.cost_usd;
+    sample.tokens += Math.max(promptTokens(rowState.usage), length / CHARACTERS_PER_TOKEN);
+    sample.usd += rowState.usage.cost_usd;
   }
   if (sample.rows === 0) return [];
   const usd = (sample.usd * rows.length) / sample.rows;

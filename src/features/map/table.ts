@@ -43,7 +43,7 @@ export function findColumns(file: string, header: readonly string[], names: read
 }
 
 /** Makes names unique. A repeated name gets a suffix such as `_2`, and an empty one is named for its position. */
-export function distinct(names: readonly string[]): string[] {
+export function uniqueNames(names: readonly string[]): string[] {
   const [given, taken] = [new Set(names), new Set<string>()];
   return names.map((name, index) => {
     const base = name || `column_${index + 1}`;

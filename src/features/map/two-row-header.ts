@@ -2,14 +2,14 @@
 // merged cell keeps its text in its first position and leaves the others empty.
 
 import { UsageError } from "../../contract/errors.ts";
-import { type Parsed, widthOf } from "./delimited-rows.ts";
+import { filledWidth, type ParsedRow } from "./delimited-rows.ts";
 import { folded, isNumeric } from "./table.ts";
 
 /** The rows below a header that are looked at to tell which columns hold numbers. */
 const SAMPLE_ROWS = 50;
 const MISSING_VALUE = /^(n\/?a|nan|null|none|unknown|tbd|없음|[-–?]*)$/;
 
-export interface Header extends Parsed {
+export interface Header extends ParsedRow {
   /** The line of its last row. The table's rows start after it. */
   readonly lastLine: number;
 }
@@ -18,11 +18,16 @@ export interface Header extends Parsed {
  * Joins the row that has the template's names with the row above or below it, if the two are one header. Throws if the
  * second row could as well be values that the template would use.
  */
-export function completeHeader(file: string, found: Parsed, rows: readonly Parsed[], names: readonly string[]): Header {
+export function completeHeader(
+  file: string,
+  found: ParsedRow,
+  rows: readonly ParsedRow[],
+  names: readonly string[],
+): Header {
   const index = rows.findIndex(({ line }) => line === found.line);
   const wanted = names.map(folded);
   const [above, below] = [rows[index - 1], rows[index + 1]];
-  const ambiguous = (upper: Parsed, lower: Parsed): UsageError =>
+  const ambiguous = (upper: ParsedRow, lower: ParsedRow): UsageError =>
     new UsageError(
       `${file}: lines ${upper.line} and ${lower.line} look like a header of two rows, so it is unclear what the template means. Make them one row, with one name for each column.`,
     );
@@ -51,12 +56,12 @@ export function completeHeader(file: string, found: Parsed, rows: readonly Parse
   return own;
 }
 
-const cellAt = ({ cells }: Parsed, column: number): string => folded(cells[column] ?? "");
+const cellAt = ({ cells }: ParsedRow, column: number): string => folded(cells[column] ?? "");
 
 /** Whether each name in the upper row either spans both rows, or spans several columns that the lower row names. */
-function hasMergedCells(upper: Parsed, lower: Parsed): boolean {
+function hasMergedCells(upper: ParsedRow, lower: ParsedRow): boolean {
   if (lower.cells.some(isNumeric) || upper.isBroken || lower.isBroken) return false;
-  const width = Math.max(widthOf(upper.cells), widthOf(lower.cells));
+  const width = Math.max(filledWidth(upper.cells), filledWidth(lower.cells));
   const kinds = Array.from({ length: width }, (_, column) => {
     const [top, bottom] = [cellAt(upper, column), cellAt(lower, column)];
     if (top && (!bottom || bottom === top)) return "tall";
@@ -69,7 +74,7 @@ function hasMergedCells(upper: Parsed, lower: Parsed): boolean {
 }
 
 /** Counts the columns that have words in this row and numbers in all of the later rows. */
-function labelsOverNumbers(row: Parsed, later: readonly Parsed[]): number {
+function labelsOverNumbers(row: ParsedRow, later: readonly ParsedRow[]): number {
   return row.cells.filter((cell, column) => {
     const values = later.map((it) => cellAt(it, column)).filter((value) => !MISSING_VALUE.test(value));
     return !MISSING_VALUE.test(folded(cell)) && values.length > 1 && values.every(isNumeric);

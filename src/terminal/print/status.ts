@@ -1,5 +1,6 @@
 import { type CallId, type CallInfo, type CallState, hasEnded, textOf, toolLabel } from "../../contract/call.ts";
 import type { Listener } from "../../contract/event.ts";
+import { addToGroup } from "../../contract/group-by.ts";
 import type { TaskInfo } from "../../contract/task.ts";
 import { textEnds } from "../text/cells.ts";
 import { formatDuration, formatStatuses, sandboxMark } from "../text/format.ts";
@@ -24,11 +25,7 @@ export function statusLines(write: (text: string) => void, { quiet = false } = {
       const call = calls.get(event.id);
       if (!call || event.state.status === "waiting" || event.state.status === "asking") return;
       const { state } = event;
-      if (call.parent && hasEnded(state)) {
-        const ends = endsOfChildren.get(call.parent) ?? [];
-        endsOfChildren.set(call.parent, ends);
-        ends.push(state.status);
-      }
+      if (call.parent && hasEnded(state)) addToGroup(endsOfChildren, call.parent, state.status);
       const ends = endsOfChildren.get(call.id);
       const detail = ends ? `: ${formatStatuses(ends)}` : detailOf(state);
       write(`${state.status.padEnd(8)}${brief(toolLabel(call))} ${brief(call.summary)}${sandboxMark(call)}${detail}\n`);

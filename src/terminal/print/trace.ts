@@ -1,3 +1,4 @@
+import { groupBy } from "../../contract/group-by.ts";
 import type { Trace, TracedCall, TracedRequest, TracedTask } from "../../contract/reports.ts";
 import { toJson } from "../../contract/safe-json.ts";
 import { formatCost, promptTokens } from "../../contract/usage.ts";
@@ -11,12 +12,9 @@ import { clockTime } from "./clock.ts";
 export function traceText(trace: Trace, columns: number, firstTurn = 1): string {
   const barWidth = Math.max(8, Math.min(40, Math.floor(columns / 5)));
   const labelWidth = Math.max(14, Math.min(56, Math.floor(columns * 0.36)));
-  const byTurn = new Map<number, TracedRequest[]>();
-  for (const request of trace.requests)
-    (byTurn.get(request.turn) ?? byTurn.set(request.turn, []).get(request.turn))?.push(request);
 
   const lines = [`Conversation ${trace.id}`];
-  for (const [turn, requests] of byTurn) {
+  for (const [turn, requests] of groupBy(trace.requests, (request) => request.turn)) {
     if (turn < firstTurn) continue;
     const tasks = trace.tasks.filter((task) => requests.some(({ number }) => number === task.request));
     const spans = [...tasks, ...requests.flatMap((request) => [request, ...request.calls])];
@@ -33,11 +31,9 @@ export function traceText(trace: Trace, columns: number, firstTurn = 1): string 
       const sentAt = started_at ? clockTime(started_at, request.start_ms).slice(-8) : "";
       const title = `request ${request.number}${request.purpose === "summary" ? " (summary)" : ""} ${sentAt}`;
       lines.push(row(title, request.ms, [requestBar(request)], requestNote(request)));
-      const endsOfChildren = new Map<string | undefined, string[]>();
-      for (const { parent, status } of request.calls)
-        (endsOfChildren.get(parent) ?? endsOfChildren.set(parent, []).get(parent))?.push(status);
+      const children = groupBy(request.calls, ({ parent }) => parent);
       for (const call of request.calls) {
-        const ends = endsOfChildren.get(call.id);
+        const ends = children.get(call.id)?.map(({ status }) => status);
         const label = `${call.critical ? "*" : " "} ${call.parent ? "  " : ""}${call.number} ${nameOf(call)} ${call.summary}`;
         lines.push(row(label, call.ms, [callBar(call)], ends ? formatStatuses(ends) : callNote(call)));
         for (const task of trace.tasks.filter((it) => it.request === request.number && it.call === call.id)) {

@@ -1,11 +1,11 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test, vi } from "vitest";
-import { pendingOf, runJob } from "../../../src/features/map/job.ts";
-import { Ledger } from "../../../src/features/map/ledger.ts";
+import { BatchQueue } from "../../../src/features/map/batch-queue.ts";
+import { MapState } from "../../../src/features/map/map-state.ts";
 import { checkOwn, OutputFile } from "../../../src/features/map/output.ts";
 import { jsonlFormat } from "../../../src/features/map/output-jsonl.ts";
-import { Rounds } from "../../../src/features/map/rounds.ts";
+import { pendingOf, runPool } from "../../../src/features/map/row-pool.ts";
 import { rowsOf } from "../../../src/features/map/rows.ts";
 import { parseTemplate } from "../../../src/features/map/template.ts";
 import { scratch } from "../../support/sandbox.ts";
@@ -19,19 +19,19 @@ const rows = rowsOf(table, parseTemplate("{line}"), { index: 1, count: 1 });
 /** Runs the job to its end, and gives the numbers of the rows that it had to ask for. */
 async function finish(path) {
   const target = { name: "out", path, format: jsonlFormat(table) };
-  const ledger = new Ledger(`${path}.state`);
-  checkOwn(target, ledger);
-  ledger.record({ type: "run", recipe: {}, gone: [] });
-  const [todo, output, asked] = [pendingOf(rows, ledger), new OutputFile(target, ledger, rows), []];
+  const state = new MapState(`${path}.state`);
+  checkOwn(target, state);
+  state.record({ type: "run", recipe: {}, gone: [] });
+  const [todo, output, asked] = [pendingOf(rows, state), new OutputFile(target, state, rows), []];
   await output.open(todo);
   const advance = async ({ number }) => {
     asked.push(number);
     return { json: `"답 ${number}"` };
   };
-  const job = { ledger, output, rounds: new Rounds({ ledger }), jobs: 1, advance, onEnd() {} };
-  await runJob({ ...job, stop: new AbortController() }, todo);
+  const pool = { state, output, batchQueue: new BatchQueue({ state }), jobs: 1, advance, onEnd() {} };
+  await runPool({ ...pool, stop: new AbortController() }, todo);
   await output.close();
-  ledger.log.close();
+  state.log.close();
   return asked;
 }
 
@@ -47,7 +47,7 @@ test("cut at any byte of the state or of the output, the job ends with the same 
     writeFileSync(path, out.toString().match(/.*\n/g).slice(0, count("wrote")).join(""));
     expect(await finish(path)).toEqual([1, 2].slice(count("end")));
     expect(readFileSync(path).equals(out)).toBe(true);
-    expect(pendingOf(rows, new Ledger(`${path}.state`))).toEqual([]);
+    expect(pendingOf(rows, new MapState(`${path}.state`))).toEqual([]);
   }
   for (let cut = 0; cut <= out.length; cut++) {
     writeFileSync(path, out.subarray(0, cut));

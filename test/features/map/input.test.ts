@@ -10,7 +10,7 @@ import { scratch } from "../../support/sandbox.ts";
 
 async function prompts(name, content, text = "{이름}: {Unit price}", encoding = undefined) {
   const template = parseTemplate(text);
-  const table = await readTable(join(scratch({ [name]: content }), name), template.names, { encoding, tell() {} });
+  const table = await readTable(join(scratch({ [name]: content }), name), template.names, { encoding, notify() {} });
   return table.records.map((record) => promptOf(table, template, record));
 }
 
@@ -44,7 +44,7 @@ test.each(["cp949", "utf-16le"])("--encoding %s reads what Excel saves", async (
 test("rows without a value for the template are named", async () => {
   const told = [];
   await readTable(join(scratch({ "a.csv": "id,text\n1,x\n2\n" }), "a.csv"), ["text"], {
-    tell: (it) => told.push(it),
+    notify: (it) => told.push(it),
   });
   expect(told).toEqual([expect.stringMatching(/^\{text\} is empty in 1 row of .* \(line 3\)/)]);
 });
@@ -142,7 +142,7 @@ test("JSON that is kept as text means what parsing it would", () => {
   fc.assert(property, { seed: 1, numRuns: 200 });
 });
 
-const tableOf = (content, names) => readTable(join(scratch({ "a.csv": content }), "a.csv"), names, { tell() {} });
+const tableOf = (content, names) => readTable(join(scratch({ "a.csv": content }), "a.csv"), names, { notify() {} });
 
 test("a last column that has values and no name is kept, and is pointed out if the template lacks a column", async () => {
   const content = "name,review,\nKim,a,check\nLee,b,\n";

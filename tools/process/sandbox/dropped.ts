@@ -1,4 +1,5 @@
 import { dirname, join, relative } from "node:path";
+import { groupBy } from "../../../src/contract/group-by.ts";
 import { isWithin } from "../../../src/workspace/identity.ts";
 import { isSourceCode } from "../../../src/workspace/secrets.ts";
 import { statsOf } from "../../common/disk.ts";
@@ -17,13 +18,9 @@ export interface DroppedChanges {
 }
 
 export async function sortChanges(changes: Changes, masks: CurrentMasks): Promise<Omit<DroppedChanges, "elsewhere">> {
-  const byRepository = new Map<string | undefined, string[]>();
-  for (const path of changes.paths) {
-    const top = masks.repositories.find((it) => isWithin(it, path) && `${it}/` !== path);
-    const paths = byRepository.get(top) ?? [];
-    byRepository.set(top, paths);
-    paths.push(path);
-  }
+  const byRepository = groupBy(changes.paths, (path) =>
+    masks.repositories.find((it) => isWithin(it, path) && `${it}/` !== path),
+  );
   const dropped: { files: string[]; ignored: string[] } = { files: await restagedIndexes(changes, masks), ignored: [] };
   for (const [top, paths] of byRepository) {
     const ignored = top ? await ignoredAmong(top, paths) : new Set();

@@ -4,7 +4,7 @@ import { AccessError, UnreachableError } from "../../model/failures.ts";
 const MAX_IN_A_ROW = 50;
 
 /** A circuit breaker. It stops the job when an error would fail every remaining row, and not just one. */
-export class Breaker {
+export class CircuitBreaker {
   #hasReplies = false;
   #failures = 0;
 
@@ -13,11 +13,11 @@ export class Breaker {
     this.#failures = 0;
   }
 
-  /** Returns the reason to stop the job, if there is one. `isSuspect` failures do not count towards the limit. */
-  judge(error: unknown, isSuspect: boolean): Error | undefined {
+  /** Returns the reason to stop the job, if there is one. `isExempt` failures do not count towards the limit. */
+  reasonToStop(error: unknown, isExempt: boolean): Error | undefined {
     if (error instanceof UsageError || error instanceof AccessError) return error;
     if (error instanceof UnreachableError && !this.#hasReplies) return error;
-    if (isSuspect || ++this.#failures < MAX_IN_A_ROW) return undefined;
+    if (isExempt || ++this.#failures < MAX_IN_A_ROW) return undefined;
     return new Error(`Stopped, since ${MAX_IN_A_ROW} rows failed one after another. ${messageOf(error)}`);
   }
 }

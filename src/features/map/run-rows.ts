@@ -8,42 +8,45 @@ import { usageOf } from "../../model/cost.ts";
 import { factsOf } from "../../model/models.ts";
 import { Pace } from "../../model/pace.ts";
 import { MapJournal } from "../../session/map-journal.ts";
-import { Breaker } from "./breaker.ts";
+import { BatchQueue } from "./batch-queue.ts";
 import { Budget } from "./budget.ts";
-import { runJob } from "./job.ts";
-import type { Ledger } from "./ledger.ts";
+import { CircuitBreaker } from "./circuit-breaker.ts";
+import type { MapState } from "./map-state.ts";
 import type { MapOptions } from "./options.ts";
 import type { OutputFile } from "./output.ts";
 import type { MapPlan } from "./plan.ts";
 import { prefixOf } from "./prefix.ts";
-import { Rounds } from "./rounds.ts";
 import { advanceRow } from "./row.ts";
 import type { RowContext } from "./row-context.ts";
+import { runPool } from "./row-pool.ts";
 import { promptOf, type Row } from "./rows.ts";
 import type { RowResult } from "./state-records.ts";
 
 /** No model caches fewer than 512 tokens. */
-const SHORTEST_CACHED_BYTES = 1500;
+const MIN_CACHED_BYTES = 1500;
 /** With Message Batches a row waits only for the disk, and many rows can share one sync. */
 const BATCH_JOBS = 128;
 const JOBS = 8;
 
-export interface Work {
+export interface RowsSetup {
   readonly options: MapOptions;
   readonly plan: MapPlan;
   readonly agent: AgentCore;
   readonly service: BatchService;
-  readonly ledger: Ledger;
+  readonly state: MapState;
   readonly output: OutputFile;
-  readonly onEnd: (row: Row, verdict: RowResult) => void;
-  readonly tell: Warn;
+  readonly onEnd: (row: Row, result: RowResult) => void;
+  readonly notify: Warn;
   /** Receives the function that interrupts the job. Its second call also stops the actions that are running. */
-  readonly onInterrupt: (interrupt: () => void) => void;
+  readonly onInterrupt: (interrupt: (() => void) | undefined) => void;
 }
 
 /** Runs the rows. It returns what stopped it early, if anything did. */
-export async function work(parts: Work, todo: readonly Row[]): Promise<Error | "interrupt" | "budget" | undefined> {
-  const { options, plan, agent, service, ledger, output, onEnd, tell } = parts;
+export async function runRows(
+  parts: RowsSetup,
+  todo: readonly Row[],
+): Promise<Error | "interrupt" | "budget" | undefined> {
+  const { options, plan, agent, service, state, output, onEnd, notify } = parts;
   const { runtime } = agent;
   const { tracer } = runtime.settings.options;
   const stop = new AbortController();
@@ -51,11 +54,11 @@ export async function work(parts: Work, todo: readonly Row[]): Promise<Error | "
   const { signals: interrupts, interrupt } = createInterrupts(stop);
   parts.onInterrupt(() => interrupt("interrupt"));
 
-  const hasTools = plan.recipe.tools !== "";
+  const hasTools = plan.fingerprint.tools !== "";
   const mapJournal = new MapJournal(runtime.settings.root, options.out, runtime.emit);
   const budget = budgetFor(parts);
-  const rounds = new Rounds({ service, ledger, budget, tell });
-  const breaker = new Breaker();
+  const batchQueue = new BatchQueue({ service, state, budget, notify });
+  const breaker = new CircuitBreaker();
   const { table, template } = plan;
   const { opening } = template;
   const listenerFor = ({ number }: Row): Emit => {
@@ -70,46 +73,40 @@ export async function work(parts: Work, todo: readonly Row[]): Promise<Error | "
 
   try {
     const context: RowContext = {
-      ...{ agent, ledger, mapJournal, rounds, budget, hasTools, listenerFor },
+      ...{ agent, state, mapJournal, batchQueue, budget, hasTools, listenerFor, interrupts },
       prefix: await prefixOf(agent, hasTools, signal),
       model: runtime.pacedModel(new Pace()),
-      interrupts,
       viaBatches: options.batchApi === true,
       retryUncertain: options.retryUncertain === true,
-      opening: Buffer.byteLength(opening.trim()) >= SHORTEST_CACHED_BYTES ? opening : undefined,
+      opening: Buffer.byteLength(opening.trim()) >= MIN_CACHED_BYTES ? opening : undefined,
       promptOf: ({ record }) => promptOf(table, template, record),
       noteFailure(error, { key }) {
         // A batch's failures do not trip the breaker. They are all known already, and stopping would only hide them.
-        const isSuspect = options.batchApi === true || ledger.rows.get(key)?.status === "failed";
-        const reason = ledger.log.failure ?? breaker.judge(error, isSuspect);
+        const isExempt = options.batchApi === true || state.rows.get(key)?.status === "failed";
+        const reason = state.log.failure ?? breaker.reasonToStop(error, isExempt);
         if (reason) stop.abort(reason);
       },
     };
     const jobs = options.jobs ?? (options.batchApi ? BATCH_JOBS : JOBS);
-    await runJob(
-      { ledger, output, rounds, budget, jobs, stop, onEnd, advance: (row) => advanceRow(context, row) },
-      todo,
-    );
+    const advance = (row: Row): Promise<RowResult | undefined> => advanceRow(context, row);
+    await runPool({ state, output, batchQueue, budget, jobs, stop, onEnd, advance }, todo);
   } catch (error) {
     stop.abort(error);
   } finally {
     mapJournal.close();
   }
   if (signal.aborted) return signal.reason;
-  return budget?.isShort ? "budget" : undefined;
+  return budget?.isExhausted ? "budget" : undefined;
 }
 
-function budgetFor({ options, agent, ledger }: Work): Budget | undefined {
-  const {
-    choices,
-    config,
-    options: { maxCost },
-  } = agent.runtime.settings;
+function budgetFor({ options, agent, state }: RowsSetup): Budget | undefined {
+  const { choices, config } = agent.runtime.settings;
+  const { maxCost } = agent.runtime.settings.options;
   if (maxCost === undefined) return undefined;
   const facts = factsOf(choices.model, config.prices);
   const costOf = (usage: Usage): number => {
     const server_tool_use = { web_search_requests: usage.web_search_requests, web_fetch_requests: 0 };
     return usageOf({ ...usage, server_tool_use }, facts, options.batchApi ? BATCH_DISCOUNT : 1).cost_usd ?? Infinity;
   };
-  return new Budget({ usd: maxCost, maxTokens: choices.maxTokens, costOf }, ledger);
+  return new Budget({ usd: maxCost, maxTokens: choices.maxTokens, costOf }, state);
 }

@@ -1,11 +1,11 @@
 import type { BatchIdentity, BatchResult } from "../../contract/batches.ts";
 import type { JournalRecord } from "../../contract/journal.ts";
 import { addUsage, NO_USAGE, type Usage } from "../../contract/usage.ts";
-import { digest } from "./digest.ts";
-import { Log, type Span } from "./state-log.ts";
-import type { PrefixRecord, Recipe, RowProgress, StateRecord, Step } from "./state-records.ts";
+import { shortDigest } from "../../workspace/digest.ts";
+import { type ByteRange, StateLog } from "./state-log.ts";
+import type { Fingerprint, PrefixRecord, RowProgress, StateRecord, Step } from "./state-records.ts";
 
-export type End = Extract<StateRecord, { type: "end" }>;
+export type EndRecord = Extract<StateRecord, { type: "end" }>;
 
 /**
  * What is kept in memory for a row. Its answer and conversation stay in the file, so memory does not grow with them.
@@ -13,15 +13,15 @@ export type End = Extract<StateRecord, { type: "end" }>;
 export interface RowState {
   usage: Usage;
   status?: "done" | "failed";
-  end?: Span;
-  steps?: Span[];
+  end?: ByteRange;
+  steps?: ByteRange[];
   acted?: boolean;
   /** The row has left the input. It is remembered because it ran an action, which must not run again if it returns. */
   isGone?: boolean;
   /** The token of the batch that holds its request. */
   waiting?: string;
   /** The batch's result for the row's request. It is cleared once the conversation has used it. */
-  result?: Span;
+  result?: ByteRange;
 }
 
 export interface OpenBatch {
@@ -32,8 +32,8 @@ export interface OpenBatch {
 }
 
 /** The state of a job. It changes only through records, so replaying the state file gives the same state. */
-export class Ledger {
-  readonly log: Log;
+export class MapState {
+  readonly log: StateLog;
   readonly rows = new Map<string, RowState>();
   readonly batches = new Map<string, OpenBatch>();
   /** Digests of the lines and files that this job has written. */
@@ -41,23 +41,23 @@ export class Ledger {
   /** How many row results have been recorded, including replaced ones, and how many replies have been paid for. */
   ends = 0;
   replies = 0;
-  recipe: Recipe | undefined;
+  fingerprint: Fingerprint | undefined;
   usage = NO_USAGE;
-  dearest: Usage | undefined;
+  costliest: Usage | undefined;
   /** Requests that were in flight when an earlier run stopped. They may have been billed. */
   lost = 0;
-  readonly #flying = new Set<string>();
+  readonly #inFlight = new Set<string>();
   readonly #prefixes = new Map<string, PrefixRecord>();
 
   constructor(path: string) {
-    this.log = new Log(path, (record, span) => this.#apply(record, span));
+    this.log = new StateLog(path, (record, range) => this.#apply(record, range));
   }
 
   record(record: StateRecord): void {
     this.#apply(record, this.log.append(record));
   }
 
-  endOf(key: string): End | undefined {
+  endOf(key: string): EndRecord | undefined {
     const record = this.#read(this.rows.get(key)?.end);
     return record?.type === "end" ? record : undefined;
   }
@@ -70,7 +70,7 @@ export class Ledger {
   saveSteps(key: string, records: readonly JournalRecord[], progress: RowProgress): void {
     const steps = records.map((record): Step => {
       if (record.type !== "prefix") return record;
-      const id = digest([JSON.stringify(record)]);
+      const id = shortDigest([JSON.stringify(record)]);
       if (!this.#prefixes.has(id)) this.record({ type: "prefix", id, record });
       return { type: "same_prefix", id };
     });
@@ -80,7 +80,7 @@ export class Ledger {
   /** Returns the saved part of a row's conversation. */
   savedOf(key: string): { records: JournalRecord[]; progress: RowProgress } {
     const parts = (this.rows.get(key)?.steps ?? [])
-      .map((span) => this.log.read(span))
+      .map((range) => this.log.read(range))
       .filter((record) => record.type === "steps");
     const records = parts
       .flatMap(({ steps }) => steps)
@@ -88,25 +88,25 @@ export class Ledger {
     return { records, progress: parts.at(-1)?.progress ?? {} };
   }
 
-  #read(span: Span | undefined): StateRecord | undefined {
-    return span && this.log.read(span);
+  #read(range: ByteRange | undefined): StateRecord | undefined {
+    return range && this.log.read(range);
   }
 
-  #apply(record: StateRecord, span: Span): void {
+  #apply(record: StateRecord, range: ByteRange): void {
     switch (record.type) {
       case "run":
-        this.recipe = record.recipe;
+        this.fingerprint = record.recipe;
         for (const row of this.rows.values()) if (row.isGone) row.isGone = false;
         for (const key of record.gone) {
           const row = this.rows.get(key);
           if (row?.acted) row.isGone = true;
           else this.rows.delete(key);
         }
-        this.lost += this.#flying.size;
-        this.#flying.clear();
+        this.lost += this.#inFlight.size;
+        this.#inFlight.clear();
         break;
       case "sent":
-        this.#flying.add(record.key);
+        this.#inFlight.add(record.key);
         break;
       case "spent":
         this.#spend(record.key, record.usage, record.abandoned);
@@ -117,7 +117,7 @@ export class Ledger {
       case "steps": {
         const row = this.#row(record.key);
         row.steps ??= [];
-        row.steps.push(span);
+        row.steps.push(range);
         row.acted = record.progress.acted;
         row.result = undefined;
         break;
@@ -125,11 +125,11 @@ export class Ledger {
       case "end": {
         const row = this.#row(record.key);
         row.status = "json" in record.verdict ? "done" : "failed";
-        row.end = span;
+        row.end = range;
         row.result = undefined;
         if (row.status === "done" || !row.acted) row.steps = undefined;
         this.ends++;
-        this.#flying.delete(record.key);
+        this.#inFlight.delete(record.key);
         break;
       }
       case "ticket":
@@ -142,7 +142,7 @@ export class Ledger {
         break;
       }
       case "batch_result":
-        Object.assign(this.#row(record.key), { waiting: undefined, result: span });
+        Object.assign(this.#row(record.key), { waiting: undefined, result: range });
         if (record.result.kind === "reply") this.#spend(record.key, record.result.reply.usage);
         break;
       case "closed":
@@ -164,8 +164,8 @@ export class Ledger {
     this.usage = addUsage(this.usage, usage);
     if (abandoned) return;
     this.replies++;
-    this.#flying.delete(key);
-    if ((usage.cost_usd ?? 0) > (this.dearest?.cost_usd ?? -1)) this.dearest = usage;
+    this.#inFlight.delete(key);
+    if ((usage.cost_usd ?? 0) > (this.costliest?.cost_usd ?? -1)) this.costliest = usage;
   }
 
   #row(key: string): RowState {
