@@ -1,2 +1,6 @@
 /** The files of dist/, besides the program, that are loaded by name, and their sources. */
-export const entries = { api: "tools/sources/defined/define-tool.ts", "module-host": "tools/sources/module/host.ts" };
+export const entries = {
+  index: "src/library/index.ts",
+  batch: "src/library/batch.ts",
+  "module-host": "tools/sources/module/host.ts",
+};

@@ -1,16 +1,20 @@
 import { execFile } from "node:child_process";
-import { renameSync, writeFileSync } from "node:fs";
+import { writeFileSync } from "node:fs";
 import { promisify } from "node:util";
 import { build } from "esbuild";
 
-/** What editors read: the types of `defineTool`, and the config's JSON Schema. */
+/** The files whose declarations are published. Those declarations import no other file and no other package. */
+const PUBLIC_TYPES = [
+  ...["index", "batch", "types", "agent-types"].map((name) => `src/library/${name}.ts`),
+  "tools/sources/defined/define-tool.ts",
+];
+
+/** Writes what editors read: the library's types, and the config's JSON Schema. */
 export async function emitPublicFiles() {
-  const flags = "--ignoreConfig --declaration --emitDeclarationOnly --noCheck --outDir dist/types".split(" ");
-  const types = promisify(execFile)(process.execPath, [
-    "node_modules/typescript/bin/tsc",
-    ...flags,
-    "tools/sources/defined/define-tool.ts",
-  ]);
+  const flags =
+    "--ignoreConfig --declaration --emitDeclarationOnly --noCheck --noResolve --rootDir . --outDir dist/types";
+  const tsc = ["node_modules/typescript/bin/tsc", ...flags.split(" "), ...PUBLIC_TYPES];
+  const types = promisify(execFile)(process.execPath, tsc);
   const contents = 'export { editorSchema } from "./src/config/editor-schema.ts";';
   const { outputFiles } = await build({
     stdin: { contents, resolveDir: "." },
@@ -23,5 +27,4 @@ export async function emitPublicFiles() {
   new Function("module", "require", outputFiles[0].text)(module, process.getBuiltinModule);
   writeFileSync("dist/config.schema.json", `${JSON.stringify(module.exports.editorSchema(), null, 2)}\n`);
   await types;
-  renameSync("dist/types/define-tool.d.ts", "dist/types/api.d.ts");
 }

@@ -23,6 +23,8 @@ export interface Tool {
   readonly observesOnly?: boolean;
   /** Its observations only look at files, so no later step of a plan depends on their success. */
   readonly readsFiles?: boolean;
+  /** The model can read a saved output with it. Unless such a tool is on offer, the cut part of an output is dropped. */
+  readonly readsSavedOutput?: boolean;
   /** The model passes it a list, for which it makes one call an item. */
   readonly takesList?: boolean;
   /** Sent after the description: which of its calls overlap, and its limits. */

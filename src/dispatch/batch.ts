@@ -140,7 +140,7 @@ export class Batch {
     if (consent?.kind !== "allow") return;
 
     const { name, limits } = tool;
-    const request = { rank: place.rank, tool: name, limits, wanted: () => !job.ended };
+    const request = { rank: place.rank, tool: name, limits, wanted: () => !job.ended, signal: this.#halted.signal };
     const release = runsConversations ? undefined : await this.#dispatcher.slots.take(request);
     if (!job.ended && !this.#skipIfHeldBack(job) && identities === job.identities && this.#order.start(place)) {
       const signals = {

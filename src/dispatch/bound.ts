@@ -3,13 +3,13 @@ import { type ResultBlock, textOf } from "../contract/call.ts";
 import { keepEnds } from "../contract/shorten.ts";
 import type { ToolOutput } from "../contract/tool.ts";
 import { PRIVATE_FILE } from "../workspace/folders.ts";
-import type { Outputs } from "../workspace/outputs.ts";
+import type { Dispatcher } from "./dispatcher.ts";
 
 /** Makes an output fit `limit`, and fit to send: no lone surrogate, no empty block, and only text in an error. */
-export function bound(output: ToolOutput, limit: number, outputs: Outputs): ToolOutput {
+export function bound(output: ToolOutput, limit: number, dispatcher: Dispatcher): ToolOutput {
   const whole = textOf(output);
   const isCut = whole.length > limit;
-  const shorten = output.shorten ?? (isCut ? saveAndShorten(whole, outputs) : undefined);
+  const shorten = output.shorten ?? (isCut ? saveAndShorten(whole, dispatcher) : undefined);
   const blocks: readonly ResultBlock[] =
     isCut && shorten
       ? [{ type: "text", text: shorten(limit) }, ...output.content.filter(({ type }) => type !== "text")]
@@ -23,12 +23,14 @@ export function bound(output: ToolOutput, limit: number, outputs: Outputs): Tool
   return { content, isError: output.isError, shorten };
 }
 
-function saveAndShorten(text: string, outputs: Outputs): (limit: number) => string {
+function saveAndShorten(text: string, { outputs, tools }: Dispatcher): (limit: number) => string {
+  const reader = tools().find((tool) => tool.readsSavedOutput);
+  if (!reader) return (limit) => keepEnds(text, limit, "the output was too long, so ask for less at a time");
   let rest: string;
   try {
     const path = outputs.newPath();
     writeFileSync(path, text, { mode: PRIVATE_FILE });
-    rest = `read_file has all of it at ${path}`;
+    rest = `${reader.name} has all of it at ${path}`;
   } catch {
     rest = "it could not be saved";
   }

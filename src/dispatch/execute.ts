@@ -71,7 +71,7 @@ export async function execute(
   }
   watch?.stop();
   const edited = [...(watch?.edited ?? [])].map((real) => displayPath(root, real));
-  const { shorten, ...result } = withEditsNoted(bound(output, RESULT_LIMIT, outputs), edited);
+  const { shorten, ...result } = withEditsNoted(bound(output, RESULT_LIMIT, dispatcher), edited);
   if (denial && result.isError) return { ending: { status: "denied", result, by: denial.by, rules: denial.rules } };
   return {
     ending: { status: result.isError ? "failed" : "done", result, ms: now() - since },

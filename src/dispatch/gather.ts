@@ -15,7 +15,8 @@ const MAX_IMAGES = 20;
 const MAX_BATCH_IMAGE_DATA = 16_000_000;
 
 /** Waits for a batch's outputs, shares the batch's budget among them, and folds children into their parents. */
-export async function gather(branches: readonly Branch[], { outputs, journal, emit }: Dispatcher): Promise<Result[]> {
+export async function gather(branches: readonly Branch[], dispatcher: Dispatcher): Promise<Result[]> {
+  const { journal, emit } = dispatcher;
   const jobs = branches.flatMap(jobsIn);
   const ended = await Promise.all(jobs.map(({ output }) => output));
   const share = fairShare(
@@ -25,14 +26,14 @@ export async function gather(branches: readonly Branch[], { outputs, journal, em
   const limitImages = imageLimiter();
   const results = ended.map((output): Result => {
     const limit = output.isError ? Math.max(share, ERROR_FLOOR) : share;
-    const { content, isError }: ToolOutput = share === Infinity ? output : bound(output, limit, outputs);
+    const { content, isError }: ToolOutput = share === Infinity ? output : bound(output, limit, dispatcher);
     return { content: content.map(limitImages), isError };
   });
 
   let next = 0;
   const fold = (branch: Branch): Result[] => {
     if (branch instanceof Job) return results.slice(next, ++next);
-    const { content, isError } = bound(branch.plan.fold(branch.children.flatMap(fold)), Infinity, outputs);
+    const { content, isError } = bound(branch.plan.fold(branch.children.flatMap(fold)), Infinity, dispatcher);
     const ending = { status: isError ? "failed" : "done", result: { content, isError } } as const;
     journal.append({ type: "result", id: branch.call.id, ...ending });
     emit({ type: "call_state", id: branch.call.id, state: { ...ending, ms: runningMs(jobsIn(branch)) } });

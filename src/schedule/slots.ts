@@ -6,6 +6,8 @@ export interface SlotRequest {
   readonly limits?: ToolLimits;
   /** A call that was given up while it queued takes no slot. */
   readonly wanted: () => boolean;
+  /** When it aborts, the request stops waiting and resolves without a slot. */
+  readonly signal?: AbortSignal;
 }
 
 interface Queue {
@@ -39,9 +41,23 @@ export class Slots {
     return new Promise((grant) => {
       const index = queue.waiting.findLastIndex(({ rank }) => rank < request.rank) + 1;
       queue.waiting.splice(index, 0, { ...request, grant });
+      // Adding the same listener again has no effect, so a batch of any size adds one.
+      request.signal?.addEventListener("abort", this.#dropAborted, { once: true });
+      if (request.signal?.aborted) this.#dropAborted();
       this.#grantSoon();
     });
   }
+
+  /** Otherwise the timer of a slow rate would keep the process alive for calls that will never run. */
+  readonly #dropAborted = (): void => {
+    for (const { waiting } of this.#queues.values()) {
+      for (const request of waiting.splice(0)) {
+        if (request.signal?.aborted) request.grant(() => {});
+        else waiting.push(request);
+      }
+    }
+    this.#grantSoon();
+  };
 
   // Not at once: a call that the last one has just unblocked must get into the queue first.
   #grantSoon(): void {

@@ -3,6 +3,7 @@ import { join } from "node:path";
 import type { Emit } from "../contract/event.ts";
 import { type Journal, NO_JOURNAL } from "../contract/journal.ts";
 import { History } from "../loop/history.ts";
+import { offExit, onExit } from "../workspace/on-exit.ts";
 import { removeAbandonedCopies } from "../workspace/temporary.ts";
 import { temporaryFolder } from "../workspace/temporary-folder.ts";
 import { FileJournal } from "./journal.ts";
@@ -47,10 +48,10 @@ export function unsavedSession(): Session {
   const id = newId();
   const outputFolder = join(temporaryFolder(), `parallel-agent-${id}`);
   const close = (): void => {
-    process.off("exit", close);
+    offExit(close);
     rmSync(outputFolder, { recursive: true, force: true });
   };
-  process.on("exit", close);
+  onExit(close);
   return { id, journal: NO_JOURNAL, history: new History(), outputFolder, close };
 }
 

@@ -4,6 +4,9 @@ import { basename, dirname, join } from "node:path";
 import { attempt } from "../contract/attempt.ts";
 import { codeOf, UsageError } from "../contract/errors.ts";
 import { PRIVATE_FILE } from "./folders.ts";
+import { offExit, onExit } from "./on-exit.ts";
+
+const held = new Set<string>();
 
 /**
  * Makes this process the only writer of `path`, and returns the way to give that up. Each contender leaves a mark
@@ -12,12 +15,16 @@ import { PRIVATE_FILE } from "./folders.ts";
 export function lock(path: string, what: string): () => void {
   const [folder, prefix] = [dirname(path), `.${basename(path)}.lock.`];
   const own = join(folder, `${prefix}${process.pid}.${birthOf(process.pid)}.${hostname()}`);
+  // Two agents in one program would leave the same mark, and so would not see each other's.
+  if (held.has(own)) throw new UsageError(`${what} is in use by another agent of this program. Close that one first.`);
   const release = (): void => {
-    process.off("exit", release);
+    held.delete(own);
+    offExit(release);
     rmSync(own, { force: true });
   };
   writeFileSync(own, "", { mode: PRIVATE_FILE });
-  process.on("exit", release);
+  held.add(own);
+  onExit(release);
   for (const name of readdirSync(folder)) {
     const mark = join(folder, name);
     const [, pid, birth, host] =

@@ -2,13 +2,21 @@ import * as z from "zod";
 import { success } from "../../src/contract/call.ts";
 import { isRecord } from "../../src/contract/json.ts";
 import type { RunnableCall, Tool, ToolContext, ToolOutput } from "../../src/contract/tool.ts";
+import { describeIssues, invalidInput } from "./invalid-input.ts";
 
 type Declared = Omit<RunnableCall, "kind" | "run">;
 
 export interface BuiltIn<Shape extends z.ZodRawShape, Input = z.output<z.ZodObject<Shape>>>
   extends Pick<
     Tool,
-    "name" | "description" | "touches" | "observesOnly" | "readsFiles" | "footprintVaries" | "approval"
+    | "name"
+    | "description"
+    | "touches"
+    | "observesOnly"
+    | "readsFiles"
+    | "readsSavedOutput"
+    | "footprintVaries"
+    | "approval"
   > {
   readonly input: Shape;
   /** Returns the call's footprint and summary, from its input alone. */
@@ -55,10 +63,7 @@ export function builtInInput<Shape extends z.ZodRawShape>(
     parse(raw) {
       const parsed = schema.safeParse(withoutNulls(raw));
       if (parsed.success) return parsed.data;
-      const problems = parsed.error.issues
-        .slice(0, 10)
-        .map(({ path, message }) => [path.join("."), message].filter(Boolean).join(": "));
-      throw new Error(`invalid input for ${name}. ${problems.join("; ")}. Correct it and call again.`);
+      throw invalidInput(name, describeIssues(parsed.error.issues));
     },
   };
 }

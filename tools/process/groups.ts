@@ -2,6 +2,7 @@ import { spawn } from "node:child_process";
 import { readdirSync, readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { attempt } from "../../src/contract/attempt.ts";
+import { offExit, onExit } from "../../src/workspace/on-exit.ts";
 
 const GRACE_MS = 1000;
 const SWEEP_MS = 2000;
@@ -18,7 +19,7 @@ export function adoptGroup(pid: number): void {
   leaders.add(pid);
   processTable = undefined;
   if (sweeper) return;
-  process.on("exit", killAll);
+  onExit(killAll);
   // The system may reuse the id of a group that has ended, so we forget such ids soon.
   sweeper = setInterval(() => {
     for (const leader of leaders) forgetIfEnded(leader);
@@ -31,7 +32,7 @@ export function forgetIfEnded(pid: number): void {
   if (leaders.size > 0) return;
   clearInterval(sweeper);
   sweeper = undefined;
-  process.off("exit", killAll);
+  offExit(killAll);
 }
 
 /**

@@ -44,7 +44,7 @@ export async function quietGit(
   args: readonly string[],
   options: GitOptions = {},
 ): Promise<string | undefined> {
-  const { execa } = await import("execa");
+  const { execa } = await import("./execa.ts");
   const { stdout, exitCode } = await execa("git", args, {
     cwd: folder,
     env: {

@@ -25,6 +25,7 @@ export const readFile = builtInTool({
   touches: "reads file:{path}",
   observesOnly: true,
   readsFiles: true,
+  readsSavedOutput: true,
   declare: ({ path, offset }) => ({ summary: offset ? `${path}:${offset}` : path, footprint: { reads: [file(path)] } }),
   async run({ path, offset, limit = Infinity, encoding }, { resolve, beginRead, signal }) {
     const real = resolve(path);

@@ -57,7 +57,7 @@ function startPeriod(): OverlapPeriod {
 }
 
 async function changedSince(stamp: string, workspace: string): Promise<string[]> {
-  const { execa } = await import("execa");
+  const { execa } = await import("../../process/execa.ts");
   const skipped = ["(", "-name", "node_modules", "-o", "-path", "*/.git/objects", ")", "-prune"];
   const { stdout } = await execa("find", [workspace, ...skipped, "-o", "-cnewer", stamp, "-print0"], {
     env: { PATH: pathOutsideProject(workspace) },

@@ -10,7 +10,7 @@ import type { BackEnd, SandboxUnavailable } from "./types.ts";
 const ISOLATION_FLAGS = ["--unshare-all", "--unshare-user", "--cap-drop", "ALL", "--die-with-parent", "--new-session"];
 
 export async function findBubblewrap(workspace: string): Promise<BackEnd | SandboxUnavailable> {
-  const { execa } = await import("execa");
+  const { execa } = await import("../execa.ts");
   const bwrap = programOutsideProject("bwrap", workspace);
   if (!bwrap) return { reason: "bubblewrap is not installed", remedy: installCommand("bubblewrap") };
   const { stdout } = await execa(bwrap, ["--version"], { reject: false, stdin: "ignore" });

@@ -102,7 +102,7 @@ function isDependencies(path: string, name: string): boolean {
 /** Narrows the files below a folder to those that may hold a private key. */
 async function withKeyHints(folder: string, files: readonly string[]): Promise<readonly string[]> {
   if (files.length <= FEW_FILES) return files;
-  const [{ rgPath }, { execa }] = await Promise.all([import("@vscode/ripgrep"), import("execa")]);
+  const [{ rgPath }, { execa }] = await Promise.all([import("@vscode/ripgrep"), import("../execa.ts")]);
   const args = [
     ...["--no-config", "--no-ignore", "--hidden", "--text", "--files-with-matches", "--null", "--fixed-strings"],
     `--max-filesize=${MAX_KEY_FILE_BYTES}`,

@@ -135,7 +135,7 @@ export class Sandbox {
   async #forgetBuildsSince(stamp: string): Promise<void> {
     const builds = join(this.cache, CARGO_CACHE);
     if (!statsOf(builds)?.isDirectory()) return;
-    const { execa } = await import("execa");
+    const { execa } = await import("../execa.ts");
     const find = programOutsideProject("find", this.view.workspace) ?? "find";
     await execa(find, [builds, "-type", "f", "-newer", stamp, "-delete"], { stdin: "ignore", reject: false });
   }
@@ -146,7 +146,7 @@ export class Sandbox {
    */
   async #remadeFolders({ samples }: Changes, launch: LaunchOptions): Promise<string[]> {
     if (samples.size === 0) return [];
-    const { execa } = await import("execa");
+    const { execa } = await import("../execa.ts");
     const script = `while IFS= read -r -d '' path; do [ -e "$path" ] || [ -L "$path" ] || printf '%s\\0' "$path"; done`;
     const input = [...samples.keys()].map((path) => `${path}\0`).join("");
     // The command may have left symlinks in its HOME, so this run reuses only its layers.

@@ -5,6 +5,7 @@ import { join } from "node:path";
 import { digestOf } from "../../../src/workspace/digest.ts";
 import { PRIVATE_FOLDER } from "../../../src/workspace/folders.ts";
 import { isAlive } from "../../../src/workspace/lock.ts";
+import { offExit, onExit } from "../../../src/workspace/on-exit.ts";
 import { SYSTEM_PATH } from "../environment.ts";
 
 /** An overlay or a command may leave folders of mode 000, so we have to make them writable first. */
@@ -29,7 +30,7 @@ export class Scratch {
       .filter(({ name }) => !isAlive(Number.parseInt(name.slice(prefix.length), 10), undefined));
     removeSoon(abandoned.map(({ name }) => join(parent, name)));
     this.path = realpathSync(mkdtempSync(join(parent, `${prefix}${process.pid}-`)));
-    process.on("exit", this.remove);
+    onExit(this.remove);
   }
 
   /** Lends a new empty folder. It is removed once no command is running, so that the removal slows none of them. */
@@ -52,7 +53,7 @@ export class Scratch {
   }
 
   readonly remove = (): void => {
-    process.off("exit", this.remove);
+    offExit(this.remove);
     this.#finished.length = 0;
     spawnSync("/bin/sh", [...REMOVE, this.path], QUIETLY);
   };

@@ -35,7 +35,7 @@ export async function selfTest(
   backEnd: BackEnd,
   launch: Omit<LaunchOptions, "masks" | "argv" | "homeFiles">,
 ): Promise<SelfTestFailure | undefined> {
-  const { execa } = await import("execa");
+  const { execa } = await import("../execa.ts");
   const [folder, layer, scratch] = [
     join(launch.scratch, "files"),
     join(launch.scratch, "masks"),
