@@ -1,0 +1,178 @@
+import { readdirSync } from "node:fs";
+import { createRequire } from "node:module";
+import { expect, onTestFinished, test, vi } from "vitest";
+import * as z from "zod";
+import { call } from "../../fixtures/server/index.ts";
+import { createAgent, defineTool } from "../../src/library/index.ts";
+import { sandbox } from "../support/sandbox.ts";
+
+const tool = (more = {}) =>
+  defineTool({
+    name: "act",
+    description: "Acts on a host.",
+    input: { host: { type: "string" } },
+    writes: ["host:{host}"],
+    run: ({ host }) => host,
+    ...more,
+  });
+const acts = { calls: [call("act", { host: "a" })] };
+
+async function setUp(script, boxOptions?) {
+  const box = await sandbox(script, boxOptions);
+  for (const [name, value] of Object.entries(box.env)) vi.stubEnv(name, value);
+  for (const name of ["CONFIG", "STATE", "CACHE"]) vi.stubEnv(`XDG_${name}_HOME`, undefined);
+  onTestFinished(() => vi.unstubAllEnvs());
+  const open = async (options = {}) => {
+    const agent = await createAgent({ cwd: box.root, model: "claude-opus-5", tools: [tool()], ...options });
+    onTestFinished(() => agent.close());
+    return agent;
+  };
+  return { box, open, bodies: () => box.server.requests.map(({ body }) => JSON.stringify(body)) };
+}
+
+test("a run gives the fields of JSON output, and the next run continues the conversation", async () => {
+  const { open, bodies } = await setUp([acts, "첫째 답", "second"]);
+  const agent = await open({ approve: () => true });
+  expect(await agent.run("first prompt", { data: "an email" })).toEqual({
+    result: "첫째 답",
+    stop_reason: "end_turn",
+    session_id: null,
+    usage: expect.objectContaining({ cost_usd: expect.any(Number) }),
+    tool_calls: [expect.objectContaining({ name: "act", input: { host: "a" }, status: "done", output: "a" })],
+    sources: [],
+  });
+  expect(await agent.run("again")).toMatchObject({ result: "second", tool_calls: [] });
+  expect(bodies()[2]).toMatch(/first prompt.*tool_result.*an email.*첫째 답.*again/);
+});
+
+test("without approve an action is denied, and error says what would allow it", async () => {
+  const { box, open } = await setUp([{ calls: [call("write_file", { path: "a", content: "x" })] }]);
+  const { error, tool_calls } = await (await open()).run("go");
+  expect(error).toBe("write_file was denied because nobody could be asked. To allow it, pass approve, allow or yes.");
+  expect([tool_calls[0].status, box.has("a")]).toEqual(["denied", false]);
+});
+
+test("a delegated task uses the caller's tools, approve and onEvent, unless delegate is off", async () => {
+  const tasks = [{ title: "one", prompt: "do a", access: "write" }];
+  const { open, bodies } = await setUp([{ calls: [call("delegate", { tasks })] }, acts, "a done", "all done"]);
+  const [events, approve] = [[], vi.fn(() => true)];
+  await (await open({ approve, onEvent: (event) => events.push(event) })).run("go");
+  const { task } = events.find(({ type }) => type === "task");
+  expect(approve.mock.calls[0][0]).toMatchObject([{ name: "act", task }]);
+  expect(events).toContainEqual({ type: "task_event", task, event: expect.objectContaining({ name: "act" }) });
+  expect(events).toContainEqual({ type: "task_end", task, status: "finished", answer: "a done" });
+  await (await open({ delegate: false })).run("go");
+  expect(bodies().at(-1)).not.toContain('"name":"delegate"');
+});
+
+test("no config or instructions are read, and nothing is saved, unless an option asks for it", async () => {
+  const files = { "AGENTS.md": "Speak like a pirate." };
+  const { box, open, bodies } = await setUp([], { files, config: { max_tokens: 1234 } });
+  const stored = () => readdirSync(box.home, { recursive: true }).sort();
+  const before = stored();
+  await (await open()).run("go");
+  expect(stored()).toEqual(before);
+  expect(bodies()[0]).not.toMatch(/pirate|"max_tokens":1234/);
+
+  const saving = await open({ config: true, project: true, save: true });
+  const { session_id } = await saving.run("remember me");
+  for (const text of ["pirate", '"max_tokens":1234']) expect(bodies()[1]).toContain(text);
+  await expect(open({ resume: session_id })).rejects.toThrow("in use by another agent of this program");
+  await saving.close();
+  await (await open({ resume: session_id })).run("again");
+  expect(bodies()[2]).toContain("remember me");
+});
+
+test("a client from another copy of the SDK is used with its middleware, and its errors are understood", async () => {
+  const { open } = await setUp([], { server: { apiKey: "right" }, mayReject: true });
+  const { Anthropic } = createRequire(import.meta.url)("@anthropic-ai/sdk");
+  const middleware = vi.fn((request, next) => next(request));
+  const runWith = async (apiKey) =>
+    (await open({ client: new Anthropic({ apiKey, middleware: [middleware] }) })).run("go");
+  expect(await runWith("right")).toMatchObject({ result: "done" });
+  expect(await runWith("wrong")).toMatchObject({ stop_reason: "error", error: expect.stringContaining("refused") });
+  expect(middleware).toHaveBeenCalledTimes(2);
+});
+
+test("with a schema, result is the parsed answer and json keeps its digits", async () => {
+  const { open } = await setUp(['{"id": 12345678901234567891}', { stop: "refusal" }]);
+  const agent = await open({ schema: z.toJSONSchema(z.object({ id: z.number() })) });
+  expect(await agent.run("go")).toMatchObject({
+    result: { id: expect.any(Number) },
+    json: '{"id":12345678901234567891}',
+  });
+  expect(await agent.run("go")).toMatchObject({ result: null, error: "The model refused." });
+});
+
+test("long output names read_file only if the model has it", async () => {
+  const { box, open } = await setUp([acts, "done", acts]);
+  const options = { yes: true, tools: [tool({ run: () => "x".repeat(50_000) })] };
+  await (await open(options)).run("go");
+  await (await open({ ...options, only: ["act"] })).run("go");
+  expect([1, 3].map((index) => box.results(index)[0].includes("read_file"))).toEqual([true, false]);
+});
+
+test("a run's signal stops that run alone, and a prompt that was never sent is dropped", async () => {
+  const stop = new AbortController();
+  const { open, bodies } = await setUp([acts, "next answer"]);
+  const run = (_, { signal }) => {
+    stop.abort();
+    signal.throwIfAborted();
+  };
+  const agent = await open({ yes: true, tools: [tool({ run })] });
+  const interrupted = { stop_reason: "interrupted", error: "Interrupted." };
+  expect(await agent.run("go", { signal: stop.signal })).toMatchObject(interrupted);
+  expect(await agent.run("never sent", { signal: stop.signal })).toMatchObject(interrupted);
+  expect(await agent.run("next")).toMatchObject({ result: "next answer" });
+  expect(bodies().join()).not.toContain("never sent");
+  expect(await (await open({ signal: stop.signal })).run("go")).toMatchObject(interrupted);
+  expect(bodies()).toHaveLength(2);
+});
+
+test("a second run is refused while one is under way, close ends that one, and no run follows close", async () => {
+  const { open } = await setUp([acts]);
+  const approve = vi.fn(() => new Promise(() => {}));
+  const agent = await open({ approve });
+  const first = agent.run("go");
+  await expect(agent.run("too")).rejects.toThrow("already running");
+  await vi.waitFor(() => expect(approve).toHaveBeenCalled(), { timeout: 30_000 });
+  await agent.close();
+  expect(await first).toMatchObject({ stop_reason: "interrupted" });
+  await expect(agent.run("go")).rejects.toThrow("has been closed");
+});
+
+test("many open agents share one exit listener, which goes when they close", async () => {
+  const { open } = await setUp([]);
+  const before = process.listenerCount("exit");
+  const agents = await Promise.all(Array.from({ length: 12 }, () => open()));
+  expect(process.listenerCount("exit")).toBe(before + 1);
+  await Promise.all(agents.map((agent) => agent.close()));
+  expect(process.listenerCount("exit")).toBe(before);
+});
+
+test.each([
+  [{ readonly: true }, "readonly: unknown key. Did you mean readOnly?"],
+  [{ deny: "shell" }, "deny: expected a list"],
+  [{ deny: ["shel"] }, "There is no tool named shel"],
+  [{ strategy: "fast" }, "strategy: expected one of auto, sequential, parallel"],
+  [{ tools: [tool({ name: "shell" })] }, "shell is the name of a built-in tool"],
+  [{ tools: [tool({ name: "delegate" })] }, "delegate is the name of a built-in tool"],
+  [{ tools: Array.from({ length: 15 }, (_, index) => tool({ name: `t${index}`, strict: true })) }, "strict tools"],
+  [{ client: {} }, "client: must be a client of @anthropic-ai/sdk"],
+  [{ client: { messages: { create() {} } }, apiKey: "dummy" }, "no effect beside client"],
+  [{ resume: "a", continue: true }, "resume or continue, not both"],
+  [{ continue: true, save: false }, "always saved"],
+  [{ schema: z.object({}) }, "z.toJSONSchema"],
+  [{ schema: { type: "strin" } }, "schema cannot be used: at type"],
+  [{ cwd: "/no/such/folder" }, "is not a folder"],
+])("a faulty option is refused with its cause, and leaves nothing open (%#)", async (options, message) => {
+  const { open } = await setUp([]);
+  const before = process.listenerCount("exit");
+  await expect(open(options)).rejects.toThrow(message);
+  expect(process.listenerCount("exit")).toBe(before);
+});
+
+test("an empty prompt is refused", async () => {
+  const { open } = await setUp([]);
+  await expect((await open()).run(" ")).rejects.toThrow("prompt: must not be empty.");
+});
