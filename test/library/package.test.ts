@@ -139,7 +139,7 @@ function loadedBy(entry) {
   const names = new Set([entry]);
   for (const name of names) {
     texts.set(name, readFileSync(join(project, "node_modules/parallel-agent/dist", name), "utf8"));
-    for (const [, next] of texts.get(name).matchAll(/\b(?:from|import)\s*"\.\/([^"]+)"/g)) names.add(next);
+    for (const [, next] of texts.get(name).matchAll(/\b(?:from|import)\s*"\.\/(chunk-\w+\.js)"/g)) names.add(next);
   }
   return [...texts.values()].join("\n");
 }
