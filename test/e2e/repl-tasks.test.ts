@@ -11,6 +11,7 @@ test("Esc stops every task, and a finished task's answer stays for /show and for
   await terminal.until("2 tasks · 1 running · 1 finished");
   terminal.type(KEY.esc);
   await terminal.until(/✓ #1\.1 검토 +검토 done.*tokens.*\n- #1\.2 slow[\s\S]*Interrupted[\s\S]*Ask anything/);
+  expect(terminal.screen).not.toContain('"title"');
   terminal.type("/show 1.1\r");
   await terminal.until("Answer\n┃ │ 검토 done");
   terminal.type("q");
@@ -34,7 +35,7 @@ test.each([
   const terminal = open(...args);
   await terminal.until(ARMED);
   later.open();
-  await terminal.until(/#1\.2 late +write_file late.txt/);
+  await terminal.until(/#1\.2 late +waiting: write_file late.txt/);
   expect(terminal.screen).toMatch(/Approve this call\?[\s\S]*#1\.1 task "early": write_file early.txt/);
   terminal.type("y");
   await terminal.until(/#1\.2 task "late": write_file late.txt[\s\S]*y approve/);

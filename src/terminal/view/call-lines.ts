@@ -61,9 +61,10 @@ export function callLine(row: CallRow, grid: Grid, sign = STATUS_MARKS[row.state
 }
 
 /** A running call's latest line, or what a failed one said. */
-export function noteOf({ state, progress, hasChildren }: CallRow): Span | undefined {
+export function noteOf({ state, progress, hasChildren, tasks }: CallRow): Span | undefined {
   if (state.status === "running" && progress?.trim()) return span(textStart(progress.trim(), MAX_TEXT_LENGTH), "dim");
-  if (state.status !== "failed" || hasChildren) return undefined;
+  // Children and tasks have rows of their own, which say what went wrong.
+  if (state.status !== "failed" || hasChildren || tasks.length > 0) return undefined;
   const text = textOf(state.result).trim();
   // A program says what went wrong at the end of its output, and a tool at the start of its message.
   const said = progress

@@ -87,7 +87,8 @@ function activityOf({ ending, status, openCalls, activity }: TaskView, width: nu
   if (ending) return [span(brief(ending.message ?? ending.status), TASK_MARKS[status].style)];
   const [current, ...others] = openCalls;
   if (!current) return [span(status === "queued" ? "queued" : brief(activity), "dim")];
-  const tool = span(`${toolLabel(current.call)} `, status === "asking" ? "warn" : "accent");
+  const waits = current.state.status === "waiting" ? "waiting: " : "";
+  const tool = span(`${waits}${toolLabel(current.call)} `, STATUS_MARKS[current.state.status].style);
   const more = span(others.length > 0 ? ` +${others.length}` : "", "dim");
   const summary = span(textEnds(current.call.summary, MAX_TEXT_LENGTH));
   return [tool, clipMiddle(summary, Math.max(0, width - lineWidth([tool, more]))), more];

@@ -30,9 +30,9 @@ describe.each(["😀", "👨‍👩‍👧‍👦", "🇰🇷", "👍🏽", "한
   test("stays whole in a call's row, its note and its line at the gate", () => {
     for (const text of texts) {
       const failed = { status: "failed", result: failure(text) };
-      expectWhole(noteOf({ state: { status: "running" }, progress: text }).text);
-      expectWhole(noteOf({ state: failed }).text);
-      expectWhole(noteOf({ state: failed, progress: "ran" }).text);
+      expectWhole(noteOf({ tasks: [], state: { status: "running" }, progress: text }).text);
+      expectWhole(noteOf({ tasks: [], state: failed }).text);
+      expectWhole(noteOf({ tasks: [], state: failed, progress: "ran" }).text);
       expectWhole(plainText(headline({ call: { name: "shell", summary: text }, preview: { kind: "text" } }, "/")));
       const clipped = clipMiddle(span(text), 40).text;
       expectWhole(clipped);
