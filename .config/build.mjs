@@ -58,6 +58,11 @@ const others = await build({
   outdir: "dist",
   format: "esm",
   splitting: true,
+  // Users of the library read its stack traces, and Node prints the whole line that threw an uncaught error.
+  minify: false,
+  minifyWhitespace: true,
+  minifySyntax: true,
+  lineLimit: 120,
   define: production,
   banner: {
     js: 'import{createRequire as __createRequire}from"node:module";const require=__createRequire(import.meta.url);',
