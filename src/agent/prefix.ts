@@ -7,6 +7,7 @@ import { namesWorkspace, systemPrompt, today } from "../loop/system.ts";
 import type { ModelChoices } from "../model/options.ts";
 import { projectNotes } from "./project-notes.ts";
 import type { ToolRegistry } from "./registry.ts";
+import { serverInstructions } from "./server-instructions.ts";
 import type { Settings } from "./settings.ts";
 
 interface Parts {
@@ -28,15 +29,19 @@ export async function prefixFor(parts: Parts, signal: AbortSignal): Promise<{ pr
     ...(settings.permissions.readOnly && { readOnly: true }),
     date: history.basis?.date ?? today(),
   };
+  const tools = await registry.definitions(signal);
+  const fromServers = serverInstructions(registry.tools());
   // The stored prompt is kept while its basis holds. A new one could differ by an edited AGENTS.md, and any difference
   // loses the prompt cache and the model's earlier thinking.
   const isCurrent =
-    JSON.stringify(wanted) === JSON.stringify(history.basis) && namesWorkspace(history.prefix.system, root);
+    JSON.stringify(wanted) === JSON.stringify(history.basis) &&
+    namesWorkspace(history.prefix.system, root) &&
+    history.prefix.system.includes(fromServers);
   const basis = isCurrent ? wanted : { ...wanted, date: today() };
   const system = isCurrent
     ? history.prefix.system
-    : systemPrompt(basis, root, basis.project ? await projectNotes(dispatcher, signal) : undefined);
-  return { basis, prefix: { system, tools: await registry.definitions(signal) } };
+    : systemPrompt(basis, root, basis.project ? await projectNotes(dispatcher, signal) : undefined, fromServers);
+  return { basis, prefix: { system, tools } };
 }
 
 export function batchingOf({ parallel }: ModelChoices, strategy: Strategy): PrefixBasis["batching"] {

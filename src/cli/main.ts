@@ -3,6 +3,7 @@ import manifest from "../../package.json" with { type: "json" };
 import { addAgentCommands } from "./arguments/agent.ts";
 import { addBulkCommands } from "./arguments/bulk.ts";
 import { addCheckCommands } from "./arguments/checks.ts";
+import { addMcpCommands } from "./arguments/mcp.ts";
 import { addSessionCommands } from "./arguments/sessions.ts";
 import { addToolCommands } from "./arguments/tools.ts";
 import { EXIT, exit, fail, guardProcess } from "./support/exit.ts";
@@ -14,7 +15,14 @@ async function main(): Promise<void> {
     .version(manifest.version)
     .enablePositionalOptions()
     .exitOverride();
-  for (const add of [addAgentCommands, addBulkCommands, addCheckCommands, addSessionCommands, addToolCommands])
+  for (const add of [
+    addAgentCommands,
+    addBulkCommands,
+    addCheckCommands,
+    addSessionCommands,
+    addToolCommands,
+    addMcpCommands,
+  ])
     add(program);
   try {
     await program.parseAsync();

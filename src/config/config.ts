@@ -1,13 +1,15 @@
 import type { ProjectRules } from "../policy/permissions.ts";
-import type { ConfigFile, ServerConfig } from "./schema.ts";
+import type { ConfigFile } from "./schema.ts";
+import type { ServerConfig } from "./server-schema.ts";
 import type { ScriptTool } from "./tool-schema.ts";
 
 /** The user's config, overridden by the trusted project configs. `allow` and `deny` hold only the user's rules. */
-export interface Config extends Readonly<Omit<ConfigFile, "tools" | "modules" | "mcp">> {
+export interface Config extends Readonly<Omit<ConfigFile, "tools" | "modules" | "mcp" | "mcpServers">> {
   /** The rules of each project. When trust lapses, the deny rules stay, and may name tools that are no longer loaded. */
   readonly projectRules?: readonly (ProjectRules & { readonly hasLapsed?: true })[];
   readonly tools?: Readonly<Record<string, Resolved<ScriptTool>>>;
   readonly modules?: readonly Resolved<{ path: string }>[];
+  /** The servers of `mcp` and `mcpServers`, including those that are disabled. */
   readonly mcp?: Readonly<Record<string, Resolved<ServerConfig>>>;
 }
 

@@ -2,11 +2,14 @@ import { readFileSync, statSync } from "node:fs";
 import { homedir } from "node:os";
 import { basename, dirname, isAbsolute, resolve } from "node:path";
 import { messageOf, UsageError } from "../contract/errors.ts";
+import { withoutComments } from "../contract/pasted-text.ts";
 import { isWithin } from "../workspace/identity.ts";
-import { codeFiles, INTERPRETER, isFile, namesCode } from "./code-files.ts";
+import { codeFiles, INTERPRETER, isFile, namesCode, readCodeFile } from "./code-files.ts";
 import type { CodeFile, Config, Owner, Resolved } from "./config.ts";
-import { type ServerConfig, schemaFor } from "./schema.ts";
+import { schemaFor } from "./schema.ts";
+import type { ServerConfig } from "./server-schema.ts";
 import type { ScriptTool } from "./tool-schema.ts";
+import { withFolders } from "./variables.ts";
 import { parseYaml } from "./yaml.ts";
 
 const MAX_BYTES = 2 ** 20;
@@ -32,7 +35,8 @@ interface Origin {
 
 /** Checks one config file and resolves the paths of its scripts. It runs none of them. */
 export function parseConfig(text: string, path: string, owner: Owner, root: string): Config {
-  const { tools = {}, modules = [], mcp = {}, sandbox, ...settings } = parseYaml(text, path, schemaFor(owner));
+  const parsed = parseYaml(withPastedBlockAsKey(text), path, schemaFor(owner));
+  const { tools = {}, modules = [], mcp, mcpServers, sandbox, ...settings } = parsed;
   const origin = { owner, root, base: owner === "user" ? dirname(path) : root };
   const resolveAll = <From, To>(entries: Record<string, From>, change: (entry: From, origin: Origin) => To) =>
     Object.fromEntries(Object.entries(entries).map(([name, entry]) => [name, change(entry, origin)]));
@@ -43,12 +47,24 @@ export function parseConfig(text: string, path: string, owner: Owner, root: stri
       read: sandbox?.read?.map((folder) => resolve(origin.base, expandHome(folder.replace(/^~$/, "~/")))),
     },
     tools: resolveAll(tools, resolveScript),
-    mcp: resolveAll(mcp, resolveServer),
+    mcp: resolveAll({ ...mcpServers, ...mcp }, resolveServer),
     modules: modules.map((name) => {
       const path = resolve(origin.base, expandHome(name));
       return { path, owner, root, files: codeFiles([path], root) };
     }),
   };
+}
+
+/** A JSON block that was pasted among YAML keys loses its outer braces. Every line keeps its number. */
+function withPastedBlockAsKey(text: string): string {
+  const block = /^\{\s*("mcpServers"(?:.*\}(?= *\} *$)|[\s\S]*?\}(?=\s*^\})))\s*\}/m.exec(text);
+  if (!block) return text;
+  const [whole, body = ""] = block;
+  const [above, below] = [text.slice(0, block.index), text.slice(block.index + whole.length)];
+  if (!/^[\w$]+:/m.test(above + below)) return text;
+  const [opening = "", closing = ""] = whole.split(body).map((part) => part.replace(/[^\n]/g, ""));
+  const key = withoutComments(body).replace(":", ": ").replaceAll("\n", "\n ");
+  return above + opening + key + closing + below;
 }
 
 export function codeFilesOf({ tools = {}, modules = [], mcp = {} }: Config): CodeFile[] {
@@ -80,27 +96,34 @@ const importsFromCwd = ([program = "", ...args]: readonly string[]): boolean =>
   /^python[\d.]*$/.test(basename(program)) && args.some((word) => word === "-m" || word === "-c");
 
 /** Servers start without a question, so a server from the user's config must not pick up code from the workspace. */
-function resolveServer(server: ServerConfig, { owner, root, base }: Origin): Resolved<ServerConfig> {
-  if (server.command === undefined) return { ...server, owner, root, files: [] };
-  const cwd = server.cwd === undefined ? undefined : resolve(base, expandHome(server.cwd));
-  const [command = "", ...args] = [server.command, ...(server.args ?? [])].map(expandHome).map((word, index, words) => {
+function resolveServer(given: ServerConfig, origin: Origin): Resolved<ServerConfig> {
+  const { owner, root, base } = origin;
+  if (given.command === undefined || given.disabled) return { ...given, owner, root, files: [] };
+  const toPath = (typed?: string): string | undefined => typed && resolve(base, expandHome(withFolders(typed, root)));
+  const [cwd, envFile] = [toPath(given.cwd), toPath(given.envFile)];
+  const env = given.env && Object.entries(given.env).map(([name, value]) => [name, withFolders(value, root)]);
+  const server = { ...given, cwd, envFile, env: env && Object.fromEntries(env), owner, root };
+  // Variables such as NODE_OPTIONS decide what runs, so trust covers the file that sets them.
+  const envFiles = envFile ? [readCodeFile(envFile).file] : [];
+  const [command = "", ...args] = wordsOf(given, origin).map((word, index, words) => {
     const isPath = /^\.\.?\//.test(word) || [base, root].some((folder) => isFile(resolve(folder, word)));
     return owner === "user" && !cwd && isPath && namesCode(words, index) ? resolve(base, word) : word;
   });
   if (owner === "user" && !cwd && (RUNS_LOCAL_CODE.test(basename(command)) || importsFromCwd([command, ...args]))) {
     // The launcher starts in the config's folder instead, so arguments such as `.` are made absolute.
     const absoluteArgs = args.map((word) => (/^\.\.?(\/|$)/.test(word) ? resolve(root, word) : word));
-    return {
-      ...server,
-      command,
-      args: absoluteArgs,
-      cwd: base,
-      owner,
-      root,
-      files: codeIn([command, ...args], base, root),
-    };
+    const files = [...codeIn([command, ...args], base, root), ...envFiles];
+    return { ...server, command, args: absoluteArgs, cwd: base, files };
   }
-  return { ...server, command, args, cwd, owner, root, files: codeIn([command, ...args], cwd ?? root, root) };
+  return { ...server, command, args, files: [...codeIn([command, ...args], cwd ?? root, root), ...envFiles] };
+}
+
+/** Some snippets put the arguments in `command`, as in "npx -y server". A path with a space in it stays whole. */
+function wordsOf({ command = "", args = [] }: ServerConfig, { root }: Origin): string[] {
+  const isLine = args.length === 0 && /^[\w.-]+ [^"'\\]*$/.test(command) && !isFile(resolve(root, command));
+  return [...(isLine ? command.trim().split(/ +/) : [command]), ...args].map((word) =>
+    expandHome(withFolders(word, root)),
+  );
 }
 
 function codeIn(words: readonly string[], cwd: string, root: string): CodeFile[] {

@@ -3,7 +3,8 @@ import { messageOf } from "../contract/errors.ts";
 import { EFFORTS } from "../contract/model.ts";
 import { SANDBOX_MODES } from "../contract/sandbox.ts";
 import { parseRule } from "../policy/rule.ts";
-import { count, description, environment, scriptTool, seconds, toolName, toolSettings } from "./tool-schema.ts";
+import { ownServers, pastedServers } from "./server-schema.ts";
+import { count, scriptTool, seconds, toolName } from "./tool-schema.ts";
 import { isApiCredential, variablesIn } from "./variables.ts";
 
 const rules = z.array(
@@ -20,33 +21,6 @@ const rules = z.array(
 );
 
 const dollars = z.number().nonnegative("must not be below 0.");
-const address = z.string().regex(/^(https?:\/\/\S|\$\{)/i, "expected an address that starts with https:// or http://.");
-
-const server = z
-  .strictObject({
-    command: z.string().min(1).optional().describe("The program of a server that speaks on stdio"),
-    args: z.array(z.string()).optional(),
-    env: environment.optional().describe("Added to its environment"),
-    cwd: z.string().optional().describe("Where it runs; default: the workspace"),
-    url: address.optional().describe("The address of a Streamable HTTP server"),
-    headers: environment.optional(),
-    timeout_s: seconds.optional().describe("Seconds until a call of any of its tools is stopped; default 120"),
-    tools: z
-      .record(z.string(), z.strictObject({ description: description.optional(), ...toolSettings.shape }))
-      .optional()
-      .describe("Footprints and limits, by the server's own names for its tools"),
-  })
-  .superRefine((value, context) => {
-    const { command, url } = value;
-    if ((command === undefined) === (url === undefined)) {
-      return context.addIssue({ code: "custom", message: "give either command or url." });
-    }
-    for (const key of url ? (["args", "env", "cwd"] as const) : (["headers"] as const)) {
-      if (value[key])
-        context.addIssue({ code: "custom", path: [key], message: `goes with ${url ? "command" : "url"}.` });
-    }
-  });
-export type ServerConfig = z.output<typeof server>;
 
 const web = z
   .strictObject({
@@ -106,7 +80,8 @@ export const configSchema = z
     computer: z.strictObject({ display: z.string().optional() }).optional(),
     tools: z.record(toolName, scriptTool).optional().describe("Programs and scripts, offered as tools"),
     modules: z.array(z.string()).optional().describe("TypeScript or JavaScript files that export tools"),
-    mcp: z.record(z.string(), server).optional().describe("MCP servers. Their tools are offered as NAME__TOOL"),
+    mcpServers: pastedServers.optional().describe("MCP servers, pasted as their vendors document them"),
+    mcp: ownServers.optional().describe("MCP servers. Their tools are offered as NAME__TOOL"),
     startup_wait_s: seconds.optional().describe("How long the first request waits for servers and modules; default 10"),
   })
   .meta({ title: "parallel-agent config" });
@@ -114,7 +89,7 @@ export type ConfigFile = z.output<typeof configSchema>;
 
 /** Adds the rule that only `env` in the user's own config may name an API credential, so that none is sent by accident. */
 export function schemaFor(owner: "user" | "project"): z.ZodType<ConfigFile> {
-  return configSchema.superRefine(({ tools, mcp }, context) => {
+  return configSchema.superRefine(({ tools, mcp, mcpServers }, context) => {
     const visit = (value: unknown, path: (string | number)[]): void => {
       if (typeof value === "object" && value) {
         for (const [key, inner] of Object.entries(value))
@@ -126,6 +101,7 @@ export function schemaFor(owner: "user" | "project"): z.ZodType<ConfigFile> {
       context.addIssue({ code: "custom", path, message });
     };
     visit(mcp, ["mcp"]);
+    visit(mcpServers, ["mcpServers"]);
     for (const [name, { env }] of Object.entries(tools ?? {})) visit(env, ["tools", name, "env"]);
   });
 }

@@ -1,7 +1,8 @@
 import { type Document, isAlias, isMap, isNode, isScalar, isSeq, LineCounter, parseDocument } from "yaml";
 import type * as z from "zod";
+import { tryParseJson } from "../contract/attempt.ts";
 import { messageOf, UsageError } from "../contract/errors.ts";
-import { withoutFence } from "../contract/pasted-text.ts";
+import { withoutComments, withoutFence } from "../contract/pasted-text.ts";
 import { faultsOf, keyOf } from "./faults.ts";
 
 const MAX_FAULTS = 10;
@@ -16,7 +17,7 @@ const HINTS: readonly [RegExp, string][] = [
  * fault, and the near miss for a key that a `z.strictObject` does not know. Load this file with `import()`.
  */
 export function parseYaml<Schema extends z.ZodType>(source: string, file: string, schema: Schema): z.output<Schema> {
-  const text = withoutFence(source.replace(/\r\n?/g, "\n"));
+  const text = withoutJsonComments(withoutFence(source.replace(/\r\n?/g, "\n")));
   const lineCounter = new LineCounter();
   const document = parseDocument(text, { lineCounter, prettyErrors: false, merge: true, logLevel: "error" });
   const place = (offset: number): string => `${file}:${lineCounter.linePos(offset).line}`;
@@ -40,6 +41,12 @@ export function parseYaml<Schema extends z.ZodType>(source: string, file: string
     const more = lines.length > MAX_FAULTS ? [`… and ${lines.length - MAX_FAULTS} more.`] : [];
     throw new UsageError([...lines.slice(0, MAX_FAULTS), ...more].join("\n"));
   }
+}
+
+/** YAML reads JSON, but not its comments. In YAML itself, `//` is part of an address and must stay. */
+function withoutJsonComments(text: string): string {
+  const blanked = withoutComments(text);
+  return /^\s*\{\s*"/.test(blanked) && tryParseJson(blanked.replace(/,(?=\s*[\]}])/g, "")) ? blanked : text;
 }
 
 function valueIn(document: Document, file: string): unknown {

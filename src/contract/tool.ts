@@ -15,6 +15,8 @@ export interface Tool {
   readonly strict?: boolean;
   /** Where it comes from, for people: `built-in`, `mcp:files`. */
   readonly origin: string;
+  /** The MCP server that it belongs to, and what that server tells a model about its tools. */
+  readonly server?: { readonly name: string; readonly instructions?: string };
   /** Its footprint in a few words, for people. */
   readonly touches: string;
   /** Only a call's input tells whether the call observes or acts. */

@@ -77,7 +77,7 @@ function reviewOf(root: string, text: string, config: Config, changed: readonly 
   const unasked = Object.entries(tools).filter(([, { approval, reads, writes }]) =>
     approval ? approval === "never" : reads && !writes,
   );
-  const servers = Object.keys(mcp).map((name) => `MCP server ${name}`);
+  const servers = Object.entries(mcp).flatMap(([name, { disabled }]) => (disabled ? [] : `MCP server ${name}`));
   const variables = variablesIn(JSON.stringify([mcp, Object.values(tools).map(({ env }) => env)]));
   const script = ({ path, real, digest }: CodeFile): string =>
     `${shown(path)}${real === path ? "" : ` -> ${shown(real)}`}${digest ? "" : " (missing)"}`;

@@ -1,27 +1,38 @@
 import {
   type CallToolResult,
   Client,
+  type FetchLike,
+  InsufficientScopeError,
   type jsonSchemaValidator,
   ProtocolError,
   type RequestOptions,
   SdkError,
   SdkErrorCode,
   SdkHttpError,
+  SSEClientTransport,
+  SseError,
   StreamableHTTPClientTransport,
 } from "@modelcontextprotocol/client";
 import * as z from "zod";
 import manifest from "../../../package.json" with { type: "json" };
 import { messageOf } from "../../../src/contract/errors.ts";
+import { NetworkError, proxyFetch } from "../../../src/network/fetch.ts";
 import { within } from "../../common/within.ts";
-import type { ServerProcess } from "../../process/server-process.ts";
-import { ResidentTransport } from "./stdio.ts";
+import type { Endpoint, Protocol } from "./endpoint.ts";
+import { Authorizer } from "./oauth/authorizer.ts";
+import { SILENT } from "./oauth/grants.ts";
+import { ProcessTransport } from "./stdio.ts";
 
 /** A first `npx` may have to download the server. */
 const START_TIMEOUT_MS = 300_000;
 const MAX_PAGES = 1000;
 const CLOSE_TIMEOUT_MS = 500;
+/** A Streamable HTTP server may accept the GET of an SSE client, and then never say where to post. */
+const SSE_START_TIMEOUT_MS = 30_000;
+const REFRESH_WAIT_MS = 3000;
 
-export type Endpoint = ServerProcess | { readonly url: string; readonly headers: Record<string, string> };
+/** With these statuses, a server says that it does not speak the protocol that was tried. */
+const WRONG_PROTOCOL = [400, 404, 405, 406, 415];
 
 // Each tool is validated later. The client's own schema would refuse the whole list because of one bad tool.
 const toolsPage = z.looseObject({ tools: z.array(z.unknown()), nextCursor: z.string().nullish() });
@@ -34,24 +45,34 @@ const NO_VALIDATION: jsonSchemaValidator = {
 /** One session with a server. A closed connection is never reopened. */
 export class Connection {
   readonly #client: Client;
-  readonly #transport: ResidentTransport | StreamableHTTPClientTransport;
+  readonly #transport: ProcessTransport | StreamableHTTPClientTransport | SSEClientTransport;
+  readonly #authorizer: Authorizer | undefined;
   #closeReason: string | undefined;
   #isProbing = false;
-  /** Whether the server was reached but rejected the `initialize` request. */
+  /** The last HTTP status of a POST. The SSE transport has it only in the text of its error. */
+  #postStatus = 0;
+  /** Whether the server was reached but does not speak this protocol. */
   wasRejected = false;
 
-  /** `modern` asks for the protocol without a handshake, whose first message would end some older servers. */
-  constructor(endpoint: Endpoint, { modern, onListChanged }: { modern: boolean; onListChanged: () => void }) {
-    this.#transport =
-      "url" in endpoint
-        ? new StreamableHTTPClientTransport(new URL(endpoint.url), { requestInit: { headers: endpoint.headers } })
-        : new ResidentTransport(endpoint);
+  constructor(endpoint: Endpoint, protocol: Protocol, onListChanged: () => void) {
+    if ("url" in endpoint) {
+      const { name, url, headers, oauth } = endpoint;
+      this.#authorizer = oauth && new Authorizer(name, url, oauth);
+      const send = this.#authorizer?.fetch ?? proxyFetch;
+      const fetch: FetchLike = async (address, init) => {
+        const response = await send(address, init);
+        if (init?.method === "POST") this.#postStatus = response.status;
+        return response;
+      };
+      const Transport = protocol === "sse" ? SSEClientTransport : StreamableHTTPClientTransport;
+      this.#transport = new Transport(new URL(url), { requestInit: { headers }, fetch });
+    } else this.#transport = new ProcessTransport(endpoint);
     this.#client = new Client(
       { name: manifest.name, version: manifest.version },
       {
         jsonSchemaValidator: NO_VALIDATION,
-        logger: { debug() {}, warn() {} },
-        versionNegotiation: { mode: modern ? "auto" : "legacy" },
+        logger: SILENT,
+        versionNegotiation: { mode: protocol === "discover" ? "auto" : "legacy" },
         listChanged: { tools: { autoRefresh: false, debounceMs: 0, onChanged: onListChanged } },
       },
     );
@@ -64,13 +85,27 @@ export class Connection {
     return this.#closeReason !== undefined;
   }
 
+  get instructions(): string | undefined {
+    return this.#client.getInstructions();
+  }
+
   async open(): Promise<void> {
-    await this.#client.connect(this.#transport, { timeout: START_TIMEOUT_MS }).catch((error) => {
-      this.wasRejected = error instanceof ProtocolError || statusOf(error) === 400;
+    const isSse = this.#transport instanceof SSEClientTransport;
+    const timeout = isSse ? SSE_START_TIMEOUT_MS : START_TIMEOUT_MS;
+    const connected = this.#client.connect(this.#transport, { timeout }).then(() => true);
+    const isUp = await within(timeout, connected).catch((error) => {
+      const status = this.#statusOf(error);
+      // An SSE client gets an error with the status 200 if the answer is not an event stream.
+      this.wasRejected = error instanceof ProtocolError || WRONG_PROTOCOL.includes(status) || (isSse && status === 200);
       throw error;
     });
-    if (this.#transport instanceof ResidentTransport) return;
-    this.#client.onerror = () => void this.#probe();
+    if (!isUp) {
+      this.wasRejected = isSse;
+      throw new Error(`it did not answer within ${timeout / 1000} s`);
+    }
+    if (this.#transport instanceof ProcessTransport) return;
+    // An SSE session ends with its stream. The transport would reconnect, but to a session that had no handshake.
+    this.#client.onerror = (error) => void (error instanceof SseError ? this.#lose("its stream ended") : this.#probe());
   }
 
   async listTools(): Promise<unknown[]> {
@@ -98,13 +133,20 @@ export class Connection {
 
   /** Describes an error as a clause that the caller puts after a colon. */
   explain(error: unknown): string {
-    if (error instanceof ProtocolError) return error.message;
-    if (this.#transport instanceof ResidentTransport && this.#transport.closeReason) return this.#transport.closeReason;
+    const redact = (text: string): string => this.#authorizer?.withoutTokens(text) ?? text;
+    if (error instanceof ProtocolError) return redact(error.message);
+    if (this.#transport instanceof ProcessTransport && this.#transport.closeReason) return this.#transport.closeReason;
     if (error instanceof SdkError && error.code === SdkErrorCode.ConnectionClosed && this.#closeReason)
       return this.#closeReason;
-    const status = statusOf(error) ? `HTTP ${statusOf(error)}: ` : "";
-    const cause = error instanceof Error && error.cause ? ` (${messageOf(error.cause)})` : "";
-    return `${status}${messageOf(error)}${cause}`.replace(/\s+/g, " ").slice(0, 400).toWellFormed();
+    const code = this.#statusOf(error);
+    if ((code === 401 || code === 403) && this.#authorizer?.refusal) return this.#authorizer.refusal;
+    const status = code >= 300 ? `HTTP ${code}: ` : "";
+    const hasCause = error instanceof Error && error.cause && !(error instanceof NetworkError);
+    const cause = hasCause ? ` (${messageOf(error.cause)})` : "";
+    return redact(`${status}${messageOf(error)}${cause}`)
+      .replace(/\s+/g, " ")
+      .slice(0, 400)
+      .toWellFormed();
   }
 
   async close(): Promise<void> {
@@ -113,6 +155,7 @@ export class Connection {
     const hasSession = transport instanceof StreamableHTTPClientTransport && !this.isClosed;
     if (hasSession) await within(CLOSE_TIMEOUT_MS, transport.terminateSession()).catch(() => {});
     await transport.close();
+    if (this.#authorizer) await within(REFRESH_WAIT_MS, this.#authorizer.idle);
   }
 
   /** Checks after a broken stream whether the server is gone. Otherwise its calls would wait for their time-outs. */
@@ -123,13 +166,21 @@ export class Connection {
       await this.#client.request({ method: "tools/list" }, toolsPage);
     } catch (error) {
       // A TypeError means that the network failed. A 400 or 404 means that the server has forgotten the session.
-      if (error instanceof TypeError || [400, 404].includes(statusOf(error))) {
-        this.#closeReason ??= this.explain(error);
-        await this.#client.close();
-      }
+      if (error instanceof TypeError || [400, 404].includes(this.#statusOf(error)))
+        await this.#lose(this.explain(error));
     }
     this.#isProbing = false;
   }
-}
 
-const statusOf = (error: unknown): number => (error instanceof SdkHttpError ? error.status : 0);
+  #lose(reason: string): Promise<void> {
+    this.#closeReason ??= reason;
+    return this.#client.close();
+  }
+
+  #statusOf(error: unknown): number {
+    if (error instanceof SdkHttpError) return error.status;
+    if (error instanceof SseError) return error.code ?? 0;
+    if (error instanceof InsufficientScopeError) return 403;
+    return this.#transport instanceof SSEClientTransport && this.#postStatus >= 400 ? this.#postStatus : 0;
+  }
+}

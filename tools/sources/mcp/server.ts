@@ -1,12 +1,13 @@
 import type { Resolved } from "../../../src/config/config.ts";
-import type { ServerConfig } from "../../../src/config/schema.ts";
-import { expand, expandAll, withoutValues } from "../../../src/config/variables.ts";
+import { didYouMean } from "../../../src/config/near-miss.ts";
+import { SERVER_KEYS, type ServerConfig } from "../../../src/config/server-schema.ts";
+import { withoutValues } from "../../../src/config/variables.ts";
 import { messageOf } from "../../../src/contract/errors.ts";
 import { within } from "../../common/within.ts";
-import { ServerProcess } from "../../process/server-process.ts";
 import type { SourceContext, ToolSource, UserTool } from "../common/source.ts";
 import { TrustedCode } from "../common/trusted-code.ts";
-import type { Connection, Endpoint } from "./connection.ts";
+import type { Connection } from "./connection.ts";
+import { openEndpoint, type Protocol, protocolsOf } from "./endpoint.ts";
 import { outputOf } from "./result.ts";
 import { type CallServer, toolsOf } from "./tools.ts";
 
@@ -16,9 +17,11 @@ export const openServer = (name: string, spec: Resolved<ServerConfig>, context: 
   new McpServer(name, spec, context);
 
 /** A configured server, which starts in the background. If it dies, the next call starts it again. */
-class McpServer implements ToolSource {
+export class McpServer implements ToolSource {
   readonly name: string;
   readonly started: Promise<void>;
+  /** Why it could not be started at first. */
+  failure: string | undefined;
   readonly #key: string;
   readonly #spec: Resolved<ServerConfig>;
   readonly #context: SourceContext;
@@ -36,10 +39,19 @@ class McpServer implements ToolSource {
     this.#spec = spec;
     this.#context = context;
     this.#code = new TrustedCode(spec, context.root);
-    this.started = this.#connect().then(
-      () => {},
-      (error) => context.warn(messageOf(error)),
-    );
+    this.started = spec.disabled ? Promise.resolve() : this.#start();
+  }
+
+  async #start(): Promise<void> {
+    const { warn } = this.#context;
+    for (const ignored of this.#spec.ignoredKeys ?? []) {
+      const hint = SERVER_KEYS.some((key) => ignored.split(".")[0] === key) ? "" : didYouMean(ignored, SERVER_KEYS);
+      warn(`${this.name} has the key ${ignored}, which has no effect here.${hint}`);
+    }
+    await this.#connect().catch((error) => {
+      this.failure = messageOf(error);
+      warn(this.failure);
+    });
   }
 
   tools(): readonly UserTool[] {
@@ -52,21 +64,22 @@ class McpServer implements ToolSource {
   }
 
   #connect(): Promise<Connection> {
-    this.#connecting ??= this.#open(false).finally(() => {
+    this.#connecting ??= this.#open(protocolsOf(this.#spec)).finally(() => {
       this.#connecting = undefined;
     });
     return this.#connecting;
   }
 
-  async #open(modern: boolean): Promise<Connection> {
+  /** Tries each protocol in turn. If the server rejects them all, the first rejection says the most. */
+  async #open([protocol = "handshake", ...others]: readonly Protocol[], rejection?: Error): Promise<Connection> {
     let connection: Connection | undefined;
     try {
-      const endpoint = this.#endpoint();
+      const endpoint = openEndpoint(this.#key, this.#spec);
       // Loading the client takes a while, so the other servers and the prompt go first.
       await new Promise(setImmediate);
       const { Connection } = await import("./connection.ts");
       const onListChanged = (): void => void (connection && this.#list(connection).catch(() => {}));
-      connection = new Connection(endpoint, { modern, onListChanged });
+      connection = new Connection(endpoint, protocol, onListChanged);
       this.#connection = connection;
       if (this.#isClosed) throw new Error("the agent is closing");
       await connection.open();
@@ -76,19 +89,10 @@ class McpServer implements ToolSource {
       const failure = new Error(`${this.name} could not be started: ${this.#explain(error, connection)}`);
       this.#connection = undefined;
       await connection?.close();
-      if (!modern && connection?.wasRejected) return this.#open(true);
-      throw failure;
+      if (!connection?.wasRejected) throw failure;
+      if (others.length === 0 || this.#isClosed) throw rejection ?? failure;
+      return this.#open(others, rejection ?? failure);
     }
-  }
-
-  #endpoint(): Endpoint {
-    const { command = "", args = [], env, cwd = this.#context.root, url, headers } = this.#spec;
-    if (url !== undefined) return { url: expand(url), headers: expandAll(headers) };
-    return new ServerProcess(expand(command), args.map(expand), {
-      cwd: expand(cwd),
-      env: expandAll(env),
-      stdio: "pipe",
-    });
   }
 
   #list(connection: Connection): Promise<void> {
@@ -97,7 +101,9 @@ class McpServer implements ToolSource {
       const text = JSON.stringify(listed);
       if (text === this.#listed) return;
       this.#listed = text;
-      this.#tools = toolsOf(listed, { key: this.#key, spec: this.#spec, call: this.#call, warn: this.#context.warn });
+      const { instructions } = connection;
+      const { warn } = this.#context;
+      this.#tools = toolsOf(listed, { key: this.#key, spec: this.#spec, instructions, call: this.#call, warn });
       this.#context.changed();
     };
     this.#listing = this.#listing.then(list, list);

@@ -4,24 +4,24 @@ import type { ServerProcess } from "../../process/server-process.ts";
 const MAX_MESSAGE_BYTES = 64 * 2 ** 20;
 
 /** The client's own stdio transport cannot give a server a process group, and so leaves `npx`'s children running. */
-export class ResidentTransport implements Transport {
+export class ProcessTransport implements Transport {
   onclose?: () => void;
   onmessage?: (message: JSONRPCMessage) => void;
   closeReason: string | undefined;
-  readonly #resident: ServerProcess;
+  readonly #server: ServerProcess;
 
-  constructor(resident: ServerProcess) {
-    this.#resident = resident;
+  constructor(server: ServerProcess) {
+    this.#server = server;
   }
 
   async start(): Promise<void> {
     const buffer = new ReadBuffer({ maxBufferSize: MAX_MESSAGE_BYTES });
-    this.#resident.child.stdout?.on("data", (bytes: Buffer) => {
+    this.#server.child.stdout?.on("data", (bytes: Buffer) => {
       try {
         buffer.append(bytes);
       } catch {
         this.closeReason = "it sent a message of over 64 MB";
-        return this.#resident.kill("SIGKILL");
+        return this.#server.kill("SIGKILL");
       }
       for (;;) {
         try {
@@ -33,17 +33,17 @@ export class ResidentTransport implements Transport {
         }
       }
     });
-    void this.#resident.ended.then((how) => {
+    void this.#server.ended.then((how) => {
       this.closeReason ??= how;
       this.onclose?.();
     });
   }
 
   async send(message: JSONRPCMessage): Promise<void> {
-    this.#resident.child.stdin?.write(serializeMessage(message));
+    this.#server.child.stdin?.write(serializeMessage(message));
   }
 
   close(): Promise<void> {
-    return this.#resident.stop();
+    return this.#server.stop();
   }
 }

@@ -2,7 +2,7 @@ import * as z from "zod";
 import type { Resolved } from "../../../src/config/config.ts";
 import { keyOf } from "../../../src/config/faults.ts";
 import { didYouMean } from "../../../src/config/near-miss.ts";
-import type { ServerConfig } from "../../../src/config/schema.ts";
+import type { ServerConfig } from "../../../src/config/server-schema.ts";
 import { TOOL_NAME, templateFaults } from "../../../src/config/tool-schema.ts";
 import { messageOf } from "../../../src/contract/errors.ts";
 import { DEFAULT_TIMEOUT_S, type ToolContext, type ToolOutput } from "../../../src/contract/tool.ts";
@@ -22,9 +22,12 @@ export type CallServer = (
 interface ServerContext {
   readonly key: string;
   readonly spec: Resolved<ServerConfig>;
+  readonly instructions?: string;
   readonly call: CallServer;
   warn(text: string): void;
 }
+
+const MAX_PREFIX_LENGTH = 32;
 
 const listedTool = z.object({
   name: z.string().min(1),
@@ -45,13 +48,15 @@ export function toolsOf(listed: readonly unknown[], server: ServerContext): User
   for (const name of Object.keys(spec.tools ?? {}).filter((it) => !own.includes(it))) {
     warn(`mcp.${key}.tools.${name}: the server has no such tool.${didYouMean(name.replace(`${key}__`, ""), own)}`);
   }
-  const prefixed = own.map((name) => `${key}__${name}`);
-  const names = apiNames(prefixed, TOOL_NAME);
+  const prefixed = (name: string): string => `${prefixOf(key)}__${name}`;
+  const names = apiNames(own.map(prefixed), TOOL_NAME);
+  const { includeTools = ["*"], excludeTools = [] } = spec;
+  const wanted = valid.filter(({ name }) => isIn(includeTools, name) && !isIn(excludeTools, name));
   // A tool that runs only as a background task cannot be called and waited for.
-  const callable = valid.filter(({ execution }) => execution.taskSupport !== "required");
+  const callable = wanted.filter(({ execution }) => execution.taskSupport !== "required");
   return callable.flatMap((tool) => {
     try {
-      return mcpTool(names.get(`${key}__${tool.name}`) ?? "", tool, server);
+      return mcpTool(names.get(prefixed(tool.name)) ?? "", tool, server);
     } catch (error) {
       warn(`${tool.name} of the MCP server ${key} is left out: ${messageOf(error)}`);
       return [];
@@ -59,7 +64,18 @@ export function toolsOf(listed: readonly unknown[], server: ServerContext): User
   });
 }
 
-function mcpTool(name: string, listed: ListedTool, { key, spec, call }: ServerContext): UserTool {
+/** In a pattern, `*` stands for any text. */
+function isIn(patterns: readonly string[], name: string): boolean {
+  const sources = patterns.map((it) => it.replace(/[\\^$.+?()[\]{}|]/g, "\\$&").replaceAll("*", ".*"));
+  return sources.some((source) => new RegExp(`^${source}$`, "s").test(name));
+}
+
+/** Some clients name a server after its repository's address, which would leave no room for a tool's own name. */
+function prefixOf(key: string): string {
+  return key.length > MAX_PREFIX_LENGTH ? (key.split("/").findLast(Boolean) ?? key) : key;
+}
+
+function mcpTool(name: string, listed: ListedTool, { key, spec, instructions, call }: ServerContext): UserTool {
   const { sent, flat, validate, restore } = adaptSchema(listed.inputSchema);
   const inputs = Object.keys(propertiesOf(flat));
   const given = new Map(Object.entries(spec.tools ?? {})).get(listed.name) ?? {};
@@ -75,6 +91,7 @@ function mcpTool(name: string, listed: ListedTool, { key, spec, call }: ServerCo
     description: (isRecognisable ? description : `${listed.name}: ${description}`).toWellFormed(),
     inputSchema: sent,
     origin: `mcp:${key}`,
+    server: { name: key, instructions },
     ...fieldsFromSettings(settings),
     prepare(raw) {
       const input = checkInput(name, restore(raw), validate);

@@ -1,0 +1,133 @@
+import { computeScopeUnion, extractWWWAuthenticateParams, type FetchLike } from "@modelcontextprotocol/client";
+import type { OAuthConfig } from "../../../../src/config/server-schema.ts";
+import { messageOf } from "../../../../src/contract/errors.ts";
+import { proxyFetch } from "../../../../src/network/fetch.ts";
+import { clientToken, refresh } from "./grants.ts";
+import { type AuthRecord, readAuth, updateAuth } from "./store.ts";
+
+/** Adds a server's token to its requests, and renews it. It never starts a sign-in, which is left to `mcp login`. */
+export class Authorizer {
+  readonly #name: string;
+  readonly #url: string;
+  readonly #config: OAuthConfig;
+  readonly #sentTokens = new Set<string>();
+  #clientToken: Promise<string | undefined> | undefined;
+  #renewing: Promise<unknown> = Promise.resolve();
+  #refusal: string | undefined;
+
+  constructor(name: string, url: string, config: OAuthConfig) {
+    this.#name = name;
+    this.#url = url;
+    this.#config = config;
+  }
+
+  /** Why the server last refused a request, and what the user can do about it. */
+  get refusal(): string | undefined {
+    return this.#refusal;
+  }
+
+  /** Resolves once no refresh is under way. To exit during one would lose the only valid refresh token. */
+  get idle(): Promise<unknown> {
+    return this.#renewing;
+  }
+
+  /** A server may repeat the token in an error, which the model reads. */
+  withoutTokens(message: string): string {
+    return [...this.#sentTokens].reduce((text, token) => text.replaceAll(token, "[token]"), message);
+  }
+
+  readonly fetch: FetchLike = async (url, init) => {
+    if (new URL(url).origin !== new URL(this.#url).origin) return proxyFetch(url, init);
+    const send = (token: string | undefined): Promise<Response> => {
+      const headers = new Headers(init?.headers);
+      if (!token) return proxyFetch(url, init);
+      this.#sentTokens.add(token);
+      headers.set("authorization", `Bearer ${token}`);
+      return proxyFetch(url, { ...init, headers });
+    };
+    return this.#config.grantType === "client_credentials" ? this.#asClient(send) : this.#asUser(send);
+  };
+
+  async #asUser(send: (token: string | undefined) => Promise<Response>): Promise<Response> {
+    let failure: unknown;
+    const renew = (stale: string): Promise<string | undefined> =>
+      this.#renew(stale).catch((error) => {
+        failure = error;
+        return stale;
+      });
+    const { signIn } = readAuth(this.#url);
+    const hasExpired = signIn?.refreshToken && (signIn.expiresAt ?? Infinity) <= Date.now();
+    const token = hasExpired ? await renew(signIn.accessToken) : signIn?.accessToken;
+    let response = await send(token);
+    if (response.status === 401 && token && !failure) {
+      const renewed = await renew(token);
+      if (renewed && !failure) response = await resend(response, () => send(renewed));
+    }
+    const needsScope = response.status === 403 && extractWWWAuthenticateParams(response).error === "insufficient_scope";
+    if (response.status === 403) this.#refusal = undefined;
+    if (response.status !== 401 && !needsScope) return response;
+
+    await this.#saveChallenge(response).catch(() => {});
+    const state = needsScope
+      ? "needs more permissions"
+      : signIn
+        ? "no longer accepts your sign-in"
+        : "asks for a sign-in";
+    this.#refusal = failure
+      ? `your sign-in could not be renewed: ${messageOf(failure)}`
+      : `it ${state} (HTTP ${response.status}). Run \`parallel-agent mcp login ${quoted(this.#name)}\` in a terminal, or give it a token in headers`;
+    return response;
+  }
+
+  async #asClient(send: (token: string | undefined) => Promise<Response>): Promise<Response> {
+    const used = this.#clientToken;
+    const response = await send(await used);
+    if (response.status !== 401) return response;
+    // Requests that were refused together share one new token.
+    if (this.#clientToken === used) {
+      this.#refusal = undefined;
+      this.#clientToken = clientToken(this.#url, this.#config, challengeOf(response)).catch((error) => {
+        this.#refusal = `its client credentials got no token: ${messageOf(error)}`;
+        return undefined;
+      });
+    }
+    const token = await this.#clientToken;
+    return token ? resend(response, () => send(token)) : response;
+  }
+
+  /** Returns a newer token than the stale one. If another request or process has got one already, that one is used. */
+  async #renew(stale: string): Promise<string | undefined> {
+    const renewing = this.#renewing.then(() =>
+      updateAuth(this.#url, async (now) =>
+        now.signIn?.accessToken === stale ? { ...now, signIn: await refresh(now.signIn) } : now,
+      ),
+    );
+    this.#renewing = renewing.catch(() => {});
+    return (await renewing).signIn?.accessToken;
+  }
+
+  /** Scopes add up, so that signing in again for one tool does not lose the others. */
+  async #saveChallenge(response: Response): Promise<void> {
+    const { scope, metadataUrl } = challengeOf(response);
+    await updateAuth(this.#url, async ({ challenge, signIn }) => ({
+      signIn,
+      challenge: {
+        scope: scope ? computeScopeUnion(challenge?.scope, signIn?.scope, scope) : challenge?.scope,
+        metadataUrl: metadataUrl ?? challenge?.metadataUrl,
+      },
+    }));
+  }
+}
+
+function challengeOf(response: Response): NonNullable<AuthRecord["challenge"]> {
+  const { scope, resourceMetadataUrl } = extractWWWAuthenticateParams(response);
+  return { scope, metadataUrl: resourceMetadataUrl?.href };
+}
+
+async function resend(refused: Response, send: () => Promise<Response>): Promise<Response> {
+  await refused.body?.cancel();
+  return send();
+}
+
+/** A name as one word of a shell command. */
+const quoted = (name: string): string => (/^\w[\w./-]*$/.test(name) ? name : `'${name.replaceAll("'", "'\\''")}'`);

@@ -1,0 +1,96 @@
+import {
+  auth,
+  type OAuthClientProvider,
+  type OAuthDiscoveryState,
+  type OAuthTokens,
+  type StoredOAuthClientInformation,
+} from "@modelcontextprotocol/client";
+import manifest from "../../../../package.json" with { type: "json" };
+import type { OAuthConfig } from "../../../../src/config/server-schema.ts";
+import { expand } from "../../../../src/config/variables.ts";
+import { within } from "../../../common/within.ts";
+import { type Callback, openCallback } from "./callback.ts";
+import { authOptions, SILENT } from "./grants.ts";
+import { readAuth, tokenFields, updateAuth } from "./store.ts";
+
+const WAIT_MINUTES = 5;
+
+/** Takes the user to the sign-in page. `accept` is for an answer that reaches us another way than by the callback. */
+export type ShowPage = (page: URL, accept: Callback["accept"]) => void;
+
+/** Signs a person in through their browser. An earlier sign-in is replaced only once this one has succeeded. */
+export async function signIn(url: string, config: OAuthConfig, show: ShowPage): Promise<void> {
+  const callback = await openCallback(config);
+  try {
+    const { provider, flow } = providerFor(config, callback, show);
+    const options = authOptions(url, config, readAuth(url).challenge);
+    await auth(provider, options);
+    const answer = await within(WAIT_MINUTES * 60_000, callback.answer);
+    if (!answer) throw new Error(`nobody signed in within ${WAIT_MINUTES} minutes`);
+    const authorizationCode = answer.get("code");
+    if (!authorizationCode)
+      throw new Error(`it was refused: ${answer.get("error_description") ?? answer.get("error")}`);
+    await auth(provider, { ...options, authorizationCode, iss: answer.get("iss") ?? undefined });
+
+    const { tokens, client, discovery, resource, scope } = flow;
+    if (!tokens || !client || !discovery) throw new Error("the server gave no token");
+    const { authorizationServerUrl: issuerUrl, authorizationServerMetadata: issuer } = discovery;
+    const signIn = { ...tokenFields(tokens), scope: tokens.scope ?? scope, resource, client, issuerUrl, issuer };
+    await updateAuth(url, async ({ challenge }) => ({ challenge, signIn }));
+  } finally {
+    callback.close();
+  }
+}
+
+/** Forgets a server's tokens, and says whether there were any. */
+export async function signOut(url: string): Promise<boolean> {
+  const wasSignedIn = readAuth(url).signIn !== undefined;
+  await updateAuth(url, async () => ({}));
+  return wasSignedIn;
+}
+
+/** What the official client learns during one sign-in. */
+interface Flow {
+  client?: StoredOAuthClientInformation;
+  discovery?: OAuthDiscoveryState;
+  resource?: string;
+  scope?: string;
+  verifier: string;
+  tokens?: OAuthTokens;
+}
+
+/** Without a client id in the config, each sign-in registers anew, because the callback's port differs each time. */
+function providerFor(
+  { clientId, clientSecret, clientMetadataUrl }: OAuthConfig,
+  callback: Callback,
+  show: ShowPage,
+): { provider: OAuthClientProvider; flow: Flow } {
+  const client = clientId
+    ? { client_id: expand(clientId), client_secret: clientSecret && expand(clientSecret) }
+    : undefined;
+  const flow: Flow = { client, verifier: "" };
+  const remember = (learnt: Partial<Flow>): void => void Object.assign(flow, learnt);
+  const provider: OAuthClientProvider = {
+    redirectUrl: callback.url,
+    clientMetadata: { client_name: manifest.name, redirect_uris: [callback.url], token_endpoint_auth_method: "none" },
+    clientMetadataUrl,
+    sdkLogger: SILENT,
+    state: () => callback.state,
+    clientInformation: () => flow.client,
+    saveClientInformation: (client) => remember({ client }),
+    discoveryState: () => flow.discovery,
+    saveDiscoveryState: (discovery) => remember({ discovery }),
+    saveResourceUrl: (resource) => remember({ resource }),
+    codeVerifier: () => flow.verifier,
+    saveCodeVerifier: (verifier) => remember({ verifier }),
+    tokens: () => undefined,
+    saveTokens: (tokens) => remember({ tokens }),
+    redirectToAuthorization(page) {
+      // The server chooses this address, and the system would hand another scheme to whichever program claims it.
+      if (!/^https?:$/.test(page.protocol)) throw new Error(`its sign-in page is not a web address: ${page.protocol}`);
+      remember({ scope: page.searchParams.get("scope") ?? undefined });
+      show(page, callback.accept);
+    },
+  };
+  return { provider, flow };
+}
