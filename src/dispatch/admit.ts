@@ -4,10 +4,13 @@ import { UNKNOWN } from "../contract/footprint.ts";
 import { inputExcess, refusedInput } from "../contract/json-limits.ts";
 import type { ChildCall, FanOut, RunnableCall, Tool } from "../contract/tool.ts";
 
-/** A call after validation. */
+/** A validated call that has no children. */
+export type SingleCall =
+  | { readonly kind: "runnable"; readonly call: CallInfo; readonly tool: Tool; readonly runnable: RunnableCall }
+  | { readonly kind: "invalid"; readonly call: CallInfo; readonly tool?: Tool; readonly result: Result };
+
 export type Admitted =
-  | { readonly kind: "runnable"; readonly call: CallInfo; readonly tool: Tool; readonly task: RunnableCall }
-  | { readonly kind: "invalid"; readonly call: CallInfo; readonly tool?: Tool; readonly result: Result }
+  | SingleCall
   | { readonly kind: "fan-out"; readonly call: CallInfo; readonly plan: FanOut; readonly children: Admitted[] };
 
 /** Finds a call's tool, validates its input and expands it into its children. It never rejects. */
@@ -28,19 +31,21 @@ export async function admit(
       throw new Error(`there is no tool named ${call.name}. Available: ${names.join(", ") || "none"}.`);
     }
     const { summary } = plan;
-    if (plan.kind === "runnable")
-      return {
-        kind: "runnable",
-        call: { ...call, summary, footprint: plan.footprint, ...(plan.supportsDryRun && { undoable: true }) },
-        tool,
-        task: plan,
+    if (plan.kind === "runnable") {
+      const info: CallInfo = {
+        ...call,
+        summary,
+        footprint: plan.footprint,
+        ...(plan.supportsDryRun && { undoable: true }),
       };
+      return { kind: "runnable", call: info, tool, runnable: plan };
+    }
     const children = plan.children.map(({ name, input, prepare }, index) =>
       admit({ id: `${call.id}.${index + 1}`, name, input, parent: call.id }, tools, [], prepare),
     );
     return { kind: "fan-out", call: { ...call, summary }, plan, children: await Promise.all(children) };
   } catch (error) {
-    // Whatever the call was meant to do, later calls may have counted on it.
+    // Later calls may depend on what this one was meant to do, so it counts as an action that runs alone.
     const footprint = tool?.observesOnly ? { reads: [] } : UNKNOWN;
     const summary = (JSON.stringify(call.input) ?? "").slice(0, 200).toWellFormed();
     return { kind: "invalid", call: { ...call, summary, footprint }, tool, result: notExecuted(messageOf(error)) };

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { CallId } from "../contract/call.ts";
 import { messageOf } from "../contract/errors.ts";
+import { warnVia } from "../contract/event.ts";
 import type { Answer, Approver, Question } from "../contract/gate.ts";
 import type { Dispatcher } from "./dispatcher.ts";
 import { othersOf } from "./other-conversations.ts";
@@ -9,7 +10,7 @@ import { othersOf } from "./other-conversations.ts";
 const GATHER_MS = 50;
 
 /** The answers to one conversation's questions, by call id. Undefined if the approver gave no answer to anyone. */
-export type Answers = ReadonlyMap<CallId, Answer> | undefined;
+type Answers = ReadonlyMap<CallId, Answer> | undefined;
 
 interface Request {
   readonly dispatcher: Dispatcher;
@@ -113,7 +114,6 @@ function grantRules(rules: readonly string[], save: boolean | undefined, { polic
   try {
     if (save) policy.save(rules);
   } catch (error) {
-    const text = `The rule holds for this conversation only, because it could not be saved: ${messageOf(error)}`;
-    emit({ type: "notice", level: "warning", text });
+    warnVia(emit)(`The rule holds for this conversation only, because it could not be saved: ${messageOf(error)}`);
   }
 }

@@ -5,7 +5,7 @@ import type { ToolOutput } from "../contract/tool.ts";
 import { PRIVATE_FILE } from "../workspace/folders.ts";
 import type { Dispatcher } from "./dispatcher.ts";
 
-/** Makes an output fit `limit`, and fit to send: no lone surrogate, no empty block, and only text in an error. */
+/** Cuts an output to `limit`, and removes what the API refuses: lone surrogates, empty blocks, images in an error. */
 export function bound(output: ToolOutput, limit: number, dispatcher: Dispatcher): ToolOutput {
   const whole = textOf(output);
   const isCut = whole.length > limit;

@@ -1,5 +1,5 @@
-import type { Call, CallInfo } from "../contract/call.ts";
-import { pathsIn, UNKNOWN } from "../contract/footprint.ts";
+import type { Call, CallInfo, Denier, Result } from "../contract/call.ts";
+import { type Footprint, type Identities, pathsIn, UNKNOWN } from "../contract/footprint.ts";
 import type { Answer, Question } from "../contract/gate.ts";
 import { exactPattern } from "../contract/tool.ts";
 import type { Subject } from "../policy/needs.ts";
@@ -7,19 +7,25 @@ import type { PolicyDecision } from "../policy/policy.ts";
 import { identify } from "../workspace/identity.ts";
 import { askAtNextGate } from "./ask.ts";
 import type { Dispatcher } from "./dispatcher.ts";
-import type { Consent } from "./job.ts";
-import type { Staged } from "./rehearsal.ts";
+import type { DryRun } from "./dry-run.ts";
 
-/** What a verdict comes to when no person is asked. */
-export function unasked(verdict: PolicyDecision): Consent {
-  if (verdict.kind === "allow") return verdict;
-  if (verdict.kind === "deny") return { kind: "deny", by: verdict.by, why: `denied by ${verdict.why}.`, rules: [] };
-  const why = `denied, because it ${verdict.concern ?? "needs approval"} and nobody can be asked. Do not look for a way around this; say what is left to do.`;
-  return { kind: "deny", by: "nobody", why, rules: verdict.rules };
+export type Consent =
+  /** `dryRun` is what the user saw, if the user was asked. */
+  | { readonly kind: "allow"; readonly dryRun?: DryRun }
+  | { readonly kind: "deny"; readonly by: Denier; readonly why: string; readonly rules: readonly string[] }
+  /** The call's dry run failed, so there is nothing to ask about. */
+  | { readonly kind: "fail"; readonly result: Result; readonly dryRun: DryRun };
+
+/** Turns the policy's decision into consent without asking anyone. A call that would have to ask is denied. */
+export function withoutAsking(decision: PolicyDecision): Consent {
+  if (decision.kind === "allow") return decision;
+  if (decision.kind === "deny") return { kind: "deny", by: decision.by, why: `denied by ${decision.why}.`, rules: [] };
+  const why = `denied, because it ${decision.concern ?? "needs approval"} and nobody can be asked. Do not look for a way around this; say what is left to do.`;
+  return { kind: "deny", by: "nobody", why, rules: decision.rules };
 }
 
-export function consentFrom(answer: Answer | undefined, { rules, concern }: Question, dryRun?: Staged): Consent {
-  if (!answer) return unasked({ kind: "ask", rules, concern });
+export function consentFrom(answer: Answer | undefined, { rules, concern }: Question, dryRun?: DryRun): Consent {
+  if (!answer) return withoutAsking({ kind: "ask", rules, concern });
   if (answer.choice !== "deny") return { kind: "allow", dryRun };
   const reason = answer.reason ? `Their reason: ${answer.reason}` : "Do not try it another way unless they ask.";
   return { kind: "deny", by: "user", why: `the user denied this call. ${reason}`, rules };
@@ -33,7 +39,11 @@ export function namesOf({ name, toolset }: Call): Subject["names"] {
   return toolset ? [toolset, `${toolset}.${name}`] : [name];
 }
 
-/** Consent for something that a call meets while it runs. Rules name it as `tool(target)`. */
+export function identitiesOf(root: string, { reads, writes }: Footprint): Identities {
+  return new Map([...pathsIn(reads), ...pathsIn(writes)].map((path) => [path, identify(root, path)]));
+}
+
+/** Gets consent for something that a call meets while it runs, such as a redirect. Rules name it as `tool(target)`. */
 export function confirm(
   dispatcher: Dispatcher,
   call: CallInfo,
@@ -47,33 +57,34 @@ export function confirm(
     target: { allow: [target], deny: [target], suggest: [exactPattern(target)] },
     approval: "ask",
   };
-  return decide(dispatcher, subject, { call, preview: { kind: "text", text: detail } }, signal);
+  return decide(dispatcher, subject, call, detail, signal);
 }
 
-/** Consent for a read that the agent makes by itself, judged as if this call had asked for it. */
+/** Gets consent for a read that the agent makes by itself. The read is judged as if the model had made this call. */
 export function confirmRead(dispatcher: Dispatcher, call: CallInfo, signal: AbortSignal): Promise<Consent> {
   const { footprint = UNKNOWN } = call;
-  const identities = new Map(pathsIn(footprint.reads).map((path) => [path, identify(dispatcher.root, path)]));
+  const identities = identitiesOf(dispatcher.root, footprint);
   const text = [...identities].map(([path, { real }]) => `${path} leads to ${real}`).join("\n");
-  return decide(
-    dispatcher,
-    { names: [call.name], footprint, identities },
-    { call, preview: { kind: "text", text } },
-    signal,
-  );
+  return decide(dispatcher, { names: [call.name], footprint, identities }, call, text, signal);
 }
 
 async function decide(
   dispatcher: Dispatcher,
   subject: Subject,
-  shown: Pick<Question, "call" | "preview">,
+  call: CallInfo,
+  text: string,
   signal: AbortSignal,
 ): Promise<Consent> {
   for (;;) {
     const approver = dispatcher.approver();
     const decision = judge(dispatcher, subject);
-    if (!approver || decision.kind !== "ask") return unasked(decision);
-    const question: Question = { ...shown, concern: decision.concern, rules: decision.rules };
+    if (!approver || decision.kind !== "ask") return withoutAsking(decision);
+    const question: Question = {
+      call,
+      preview: { kind: "text", text },
+      concern: decision.concern,
+      rules: decision.rules,
+    };
     const questions = (): Question[] => (judge(dispatcher, subject).kind === "ask" ? [question] : []);
     const answers = await askAtNextGate(approver, { dispatcher, signal, questions });
     signal.throwIfAborted();

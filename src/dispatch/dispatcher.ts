@@ -9,7 +9,7 @@ import type { Order } from "../schedule/order.ts";
 import type { Slots } from "../schedule/slots.ts";
 import type { Outputs } from "../workspace/outputs.ts";
 
-/** What batches run against. Conversations that share `order` and `slots` share their conflicts and limits. */
+/** What one conversation's batches need. Conversations that share `order` and `slots` share conflicts and limits. */
 export interface Dispatcher {
   /** Set if the conversation is a task. */
   readonly task?: TaskInfo;

@@ -8,52 +8,52 @@ import type { TurnScope } from "../contract/turn-scope.ts";
 import { letsEditsPass } from "../schedule/exclusion.ts";
 import { displayPath } from "../workspace/identity.ts";
 import { bound } from "./bound.ts";
-import { confirm } from "./consent.ts";
+import { type Consent, confirm } from "./consent.ts";
 import type { Dispatcher } from "./dispatcher.ts";
+import type { DryRun } from "./dry-run.ts";
 import { fileAccess } from "./file-access.ts";
-import type { Consent, Job } from "./job.ts";
 import { othersOf } from "./other-conversations.ts";
+import type { ScheduledCall } from "./scheduled-call.ts";
 
-interface Signals {
-  /** The batch starts nothing more. */
-  readonly halted: AbortSignal;
-  /** This call has to stop. */
-  readonly stop: AbortSignal;
+interface Run {
+  readonly runnable: RunnableCall;
+  readonly shown: DryRun["shown"];
   readonly turn: TurnScope;
+  /** Aborts when the batch is to start nothing more. */
+  readonly halted: AbortSignal;
 }
 
-/** Runs one call that has its turn, its consent and its slot. It never rejects. */
+/** Runs one call that nothing holds back any more. It never rejects. */
 export async function execute(
-  job: Job,
-  task: RunnableCall,
-  shown: ReadonlyMap<string, string | null> | undefined,
-  { halted, stop, turn }: Signals,
+  scheduled: ScheduledCall,
+  { runnable, shown, turn, halted }: Run,
   dispatcher: Dispatcher,
 ): Promise<{ ending: Ending } & Pick<ToolOutput, "shorten" | "holdsBack">> {
   const { root, journal, policy, outputs, emit } = dispatcher;
-  const { id } = job.call;
+  const { id } = scheduled.call;
   journal.append({ type: "intent", id });
-  if (kindOf(job.footprint) !== "observation") {
+  if (kindOf(scheduled.footprint) !== "observation") {
     const problem = await journal.commit().then(() => undefined, messageOf);
     if (problem) return { ending: { status: "failed", result: notExecuted(problem), ms: 0 } };
     if (halted.aborted) return { ending: { status: "skipped", result: notExecuted(halted.reason) } };
   }
 
   let denial: Extract<Consent, { kind: "deny" }> | undefined;
+  const stop = scheduled.outlastsInterrupt ? turn.interruptedTwice : halted;
   setMaxListeners(0, stop);
   const context: ToolContext = {
     callId: id,
     turn,
     root,
     signal: stop,
-    ...fileAccess(job, shown, dispatcher),
+    ...fileAccess(scheduled, shown, dispatcher),
     maySearch: (real) => policy.maySearch(real),
     outputPath: () => outputs.newPath(),
     progress: (line) => {
-      if (!job.ended) emit({ type: "call_progress", id, line });
+      if (!scheduled.hasEnded) emit({ type: "call_progress", id, line });
     },
     async confirm(target, detail, member) {
-      const consent = await confirm(dispatcher, job.call, { target, detail, member }, stop);
+      const consent = await confirm(dispatcher, scheduled.call, { target, detail, member }, stop);
       if (consent.kind !== "deny") return;
       denial = consent;
       throw new Error(`Stopped at ${target}: ${consent.why}`);
@@ -61,11 +61,12 @@ export async function execute(
   };
 
   const since = now();
-  job.enter({ status: "running", since });
-  const watch = letsEditsPass(job.footprint) && !task.runsConversations ? othersOf(dispatcher).watchEdits() : undefined;
+  scheduled.beginRunning(since);
+  const watch =
+    letsEditsPass(scheduled.footprint) && !runnable.runsConversations ? othersOf(dispatcher).watchEdits() : undefined;
   let output: ToolOutput;
   try {
-    output = await task.run(context);
+    output = await runnable.run(context);
   } catch (error) {
     output = failure(stop.aborted ? "Interrupted while it ran. It may have done part of its work." : messageOf(error));
   }

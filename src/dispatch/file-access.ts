@@ -6,25 +6,25 @@ import { identify, isWithin } from "../workspace/identity.ts";
 import { withLockedFile } from "../workspace/locked-file.ts";
 import { DamagedFileError } from "../workspace/replace-file.ts";
 import type { Dispatcher } from "./dispatcher.ts";
-import type { Job } from "./job.ts";
 import { type KnownFiles, knownFilesOf } from "./known-files.ts";
 import { othersOf } from "./other-conversations.ts";
+import type { ScheduledCall } from "./scheduled-call.ts";
 
 /**
- * The file access of one call. Call it just before the call runs, because it also starts to track what the call reads
- * and changes by other means. `shown` has the digest of each file as the user saw it at the gate.
+ * Gives one call its access to files. Call it just before the call runs, because it also starts to track the files in
+ * the call's footprint. `shown` has the digest of each file as the user saw it at the gate.
  */
 export function fileAccess(
-  job: Job,
+  scheduled: ScheduledCall,
   shown: ReadonlyMap<string, string | null> | undefined,
   dispatcher: Dispatcher,
 ): FileAccess {
   const { root, journal } = dispatcher;
-  const { id } = job.call;
+  const { id } = scheduled.call;
   const known = knownFilesOf(dispatcher);
   const others = othersOf(dispatcher);
-  const resolve = (path: string): string => (job.identities.get(path) ?? identify(root, path)).real;
-  trackFootprint(job, known, resolve);
+  const resolve = (path: string): string => (scheduled.identities.get(path) ?? identify(root, path)).real;
+  trackFootprint(scheduled, known, resolve);
   return {
     resolve,
     beginRead: (path) => known.beginRead(resolve(path)),
@@ -65,8 +65,12 @@ export function fileAccess(
 }
 
 /** Commands and the user's tools reach files directly, so their footprint has to say what they read and change. */
-function trackFootprint({ admitted, footprint, output }: Job, known: KnownFiles, resolve: FileAccess["resolve"]): void {
-  if (admitted.kind !== "runnable" || admitted.task.supportsDryRun || admitted.task.runsConversations) return;
+function trackFootprint(
+  { runnable, footprint, output }: ScheduledCall,
+  known: KnownFiles,
+  resolve: FileAccess["resolve"],
+): void {
+  if (runnable?.supportsDryRun || runnable?.runsConversations) return;
   const { reads = [], writes = [] } = footprint;
   for (const resource of reads) {
     if (resource.kind === "path" && !resource.own) known.noteGlimpse(resolve(resource.path));

@@ -1,44 +1,50 @@
-import type { CallInfo } from "../contract/call.ts";
 import type { Approver, Question } from "../contract/gate.ts";
+import { groupBy } from "../contract/group-by.ts";
 import type { PolicyDecision } from "../policy/policy.ts";
-import { conflictMarks, isWriteMark } from "../schedule/claims.ts";
+import { conflictKeys, isWriteKey } from "../schedule/locks.ts";
 import type { Order } from "../schedule/order.ts";
 import { askAtNextGate } from "./ask.ts";
-import { consentFrom, judge, namesOf, unasked } from "./consent.ts";
+import { type Consent, consentFrom, judge, namesOf, withoutAsking } from "./consent.ts";
 import type { Dispatcher } from "./dispatcher.ts";
-import type { Consent, Job, Origin } from "./job.ts";
+import { type DryRun, DryRunner, isSameChange } from "./dry-run.ts";
 import { knownFilesOf } from "./known-files.ts";
 import { othersOf } from "./other-conversations.ts";
-import { isSameChange, Rehearsal, type Staged } from "./rehearsal.ts";
+import type { Parent } from "./positions.ts";
+import type { ScheduledCall } from "./scheduled-call.ts";
 
-interface Pending {
-  readonly job: Job;
+interface OpenQuestion {
+  readonly scheduled: ScheduledCall;
   readonly question: Question;
-  readonly dryRun: Staged;
-  /** The real paths that it was shown with. */
+  readonly dryRun: DryRun;
+  /** Where the call's paths led when the question was made. */
   readonly paths: string;
 }
 
-/** Asks about a batch's calls together, as soon as each can be shown truthfully. */
+/** Asks about a batch's calls together, each as soon as its preview can be trusted. */
 export class Gate {
   readonly #dispatcher: Dispatcher;
-  readonly #order: Order;
-  readonly #jobs: readonly Job[];
+  readonly #order: Order<ScheduledCall>;
+  readonly #calls: readonly ScheduledCall[];
   readonly #halted: AbortSignal;
   #asking: Promise<void> | undefined;
 
-  constructor(dispatcher: Dispatcher, order: Order, jobs: readonly Job[], halted: AbortSignal) {
+  constructor(
+    dispatcher: Dispatcher,
+    order: Order<ScheduledCall>,
+    calls: readonly ScheduledCall[],
+    halted: AbortSignal,
+  ) {
     this.#dispatcher = dispatcher;
     this.#order = order;
-    this.#jobs = jobs;
+    this.#calls = calls;
     this.#halted = halted;
   }
 
-  /** Nothing, if a person has yet to be asked. */
-  consentFor(job: Job): Consent | undefined {
-    if (job.consent) return job.consent;
-    const verdict = this.#judge(job);
-    return verdict.kind === "ask" && this.#dispatcher.approver() ? undefined : unasked(verdict);
+  /** Returns undefined if a person has yet to be asked. */
+  consentFor(scheduled: ScheduledCall): Consent | undefined {
+    if (scheduled.consent) return scheduled.consent;
+    const decision = this.#judge(scheduled);
+    return decision.kind === "ask" && this.#dispatcher.approver() ? undefined : withoutAsking(decision);
   }
 
   /** Asks about every call that can be shown now. Resolves when that gate has closed. */
@@ -56,122 +62,108 @@ export class Gate {
    * Repeats an edit's dry run if another conversation has acted since the last one. An approval stands if the edit
    * still removes and adds the same lines, and is dropped otherwise, so that the user is asked again.
    */
-  async renewConsent(job: Job): Promise<void> {
-    const { admitted, consent, call, place } = job;
-    if (admitted.kind !== "runnable" || !admitted.task.supportsDryRun || consent?.kind === "deny") return;
-    if (!consent?.dryRun || consent.dryRun.othersActions === othersOf(this.#dispatcher).actionCount) return;
+  async renewConsent(scheduled: ScheduledCall): Promise<void> {
+    const { runnable, consent, call, entry } = scheduled;
+    if (!runnable?.supportsDryRun || consent?.kind === "deny" || !consent?.dryRun) return;
+    if (consent.dryRun.othersActions === othersOf(this.#dispatcher).actionCount) return;
     // The path may lead to another file by now, which the policy has to judge before anything reads it.
-    if (this.#order.refresh([place])) return;
-    const dryRun = await this.#newRehearsal().stage(admitted.task, call, knownFilesOf(this.#dispatcher));
-    if (job.consent !== consent) return;
-    if (dryRun.failure) job.consent = { kind: "fail", result: dryRun.failure, dryRun };
-    else if (consent.kind === "allow" && isSameChange(consent.dryRun.preview, dryRun.preview))
-      job.consent = { kind: "allow", dryRun };
-    else job.consent = undefined;
+    if (this.#order.refresh([entry])) return;
+    const dryRun = await this.#newDryRunner().run(runnable, call, knownFilesOf(this.#dispatcher));
+    if (scheduled.consent !== consent) return;
+    const stands = consent.kind === "allow" && isSameChange(consent.dryRun.preview, dryRun.preview);
+    if (dryRun.failure) scheduled.setConsent({ kind: "fail", result: dryRun.failure, dryRun });
+    else scheduled.setConsent(stands ? { kind: "allow", dryRun } : undefined);
   }
 
-  #newRehearsal(): Rehearsal {
-    return new Rehearsal(this.#dispatcher.root, othersOf(this.#dispatcher).actionCount);
+  #newDryRunner(): DryRunner {
+    return new DryRunner(this.#dispatcher.root, othersOf(this.#dispatcher).actionCount);
   }
 
-  /** Resolves to whether a question was left without an answer that counts. */
+  /** Resolves to whether a question has to be asked again. */
   async #askOnce(approver: Approver): Promise<boolean> {
-    if (this.#jobs.every((job) => job.ended || this.consentFor(job))) return false;
-    let pending: Pending[] = [];
+    if (this.#calls.every((scheduled) => scheduled.hasStarted || this.consentFor(scheduled))) return false;
+    let open: OpenQuestion[] = [];
     const questions = async (): Promise<Question[]> => {
-      pending = (await this.#questions()).filter(({ job }) => !job.ended);
-      for (const { job } of pending) job.setAsking(true);
-      return withGroupsJoined(pending);
+      open = (await this.#questions()).filter(({ scheduled }) => !scheduled.hasStarted);
+      for (const { scheduled } of open) scheduled.beginAsking();
+      return withGroupsJoined(open);
     };
     const answers = await askAtNextGate(approver, { dispatcher: this.#dispatcher, signal: this.#halted, questions });
-    for (const { job, question, dryRun, paths } of pending) {
-      const answer = answers?.get((groupOf(job) ?? job).call.id);
-      const isStale = answer?.choice !== "deny" && paths !== realPaths(job);
-      if (answer ? !isStale : !answers) job.consent = consentFrom(answer, question, dryRun);
-      job.setAsking(false);
+    for (const { scheduled, question, dryRun, paths } of open) {
+      const answer = answers?.get((groupOf(scheduled) ?? scheduled).call.id);
+      // An approval counts only if the paths still lead to the files that were shown.
+      const counts = answer ? answer.choice === "deny" || paths === realPaths(scheduled) : !answers;
+      scheduled.setConsent(counts ? consentFrom(answer, question, dryRun) : undefined);
     }
-    return pending.some(({ job }) => !job.consent);
+    return open.some(({ scheduled }) => !scheduled.consent);
   }
 
-  async #questions(): Promise<Pending[]> {
-    const waiting = this.#jobs.filter((job) => !job.ended);
-    this.#order.refresh(waiting.map(({ place }) => place));
-    const rehearsal = this.#newRehearsal();
-    const pending: Pending[] = [];
-    // The marks of files whose next state cannot be foreseen, and of calls that are bound not to succeed.
+  /** Walks the batch in order. It leaves out calls that will be skipped, and edits whose file may change first. */
+  async #questions(): Promise<OpenQuestion[]> {
+    const unended = this.#calls.filter(({ hasEnded }) => !hasEnded);
+    this.#order.refresh(unended.map(({ entry }) => entry));
+    const dryRunner = this.#newDryRunner();
+    const open: OpenQuestion[] = [];
+    // The write keys of earlier calls whose effect no dry run has shown.
     const unforeseen = new Set<string>();
-    const doomed = new Map<string, Job>();
-    for (const job of waiting) {
-      const { admitted, call, place, awaitsConsent } = job;
-      const { holds, waitsFor } = conflictMarks(job.footprint, job.identities);
-      const verdict = this.#judge(job);
-      const { skippedBy, spoils, group } = place.claims;
-      const dooms = (other?: Job): boolean => !!other && (group === undefined || other.place.claims.group !== group);
-      const willSkip = !awaitsConsent && skippedBy.some((mark) => dooms(doomed.get(mark)));
-      let foreseen = false;
-      if (
-        admitted.kind === "runnable" &&
-        place.state === "waiting" &&
-        !job.consent &&
-        verdict.kind === "ask" &&
-        !willSkip
-      ) {
-        const { task } = admitted;
-        const mustWait = task.supportsDryRun && !awaitsConsent && [...waitsFor].some((mark) => unforeseen.has(mark));
-        const paths = realPaths(job);
-        const staged = mustWait
-          ? undefined
-          : await rehearsal.stage(task, call, awaitsConsent ? knownFilesOf(this.#dispatcher) : undefined);
-        // Why an edit fails tells something of the file, so a file that is not free to read still asks.
-        if (staged?.failure && !verdict.concern) job.consent = { kind: "fail", result: staged.failure, dryRun: staged };
-        else if (staged) {
-          const question = { call, preview: staged.preview, concern: verdict.concern, rules: verdict.rules };
-          pending.push({ job, question, dryRun: staged, paths });
-          foreseen = task.supportsDryRun === true;
+    // The keys that will be blocked by a call that cannot succeed, each with that call's group.
+    const willBeBlocked = new Map<string, string | undefined>();
+    for (const scheduled of unended) {
+      const { runnable, call, locks } = scheduled;
+      const { holds, waitsFor } = conflictKeys(scheduled.footprint, scheduled.identities);
+      const decision = this.#judge(scheduled);
+      const isNext = this.#order.blockers(scheduled.entry).length === 0;
+      const isBlocked = (key: string): boolean =>
+        willBeBlocked.has(key) && (locks.group === undefined || willBeBlocked.get(key) !== locks.group);
+      const willSkip = !isNext && locks.skippedBy.some(isBlocked);
+      const mustWait = !isNext && runnable?.supportsDryRun && waitsFor.some((key) => unforeseen.has(key));
+      const needsAnswer = !scheduled.hasStarted && !scheduled.consent && decision.kind === "ask";
+      let isForeseen = false;
+      if (runnable && needsAnswer && !willSkip && !mustWait) {
+        const { concern, rules } = decision;
+        const paths = realPaths(scheduled);
+        const dryRun = await dryRunner.run(runnable, call, isNext ? knownFilesOf(this.#dispatcher) : undefined);
+        // The reason why an edit fails reveals something of the file, so an edit with a concern is asked about anyway.
+        if (dryRun.failure && !concern) scheduled.setConsent({ kind: "fail", result: dryRun.failure, dryRun });
+        else {
+          open.push({ scheduled, question: { call, preview: dryRun.preview, concern, rules }, dryRun, paths });
+          isForeseen = runnable.supportsDryRun === true;
         }
       }
-      const consent = this.consentFor(job);
-      const isDoomed = willSkip || admitted.kind === "invalid" || (consent && consent.kind !== "allow");
-      if (isDoomed) for (const mark of spoils) doomed.set(mark, doomed.get(mark) ?? job);
-      else if (!foreseen) for (const mark of [...holds].filter(isWriteMark)) unforeseen.add(mark);
+      const consent = scheduled.consent ?? decision;
+      if (willSkip || !runnable || consent.kind === "deny" || consent.kind === "fail") {
+        for (const key of locks.blocksOnFailure) if (!willBeBlocked.has(key)) willBeBlocked.set(key, locks.group);
+      } else if (!isForeseen) for (const key of holds.filter(isWriteKey)) unforeseen.add(key);
     }
-    return pending;
+    return open;
   }
 
-  #judge({ admitted, call, declaration, identities }: Job): PolicyDecision {
+  #judge({ admitted, call, declaration, identities }: ScheduledCall): PolicyDecision {
     if (admitted.kind === "invalid") return { kind: "allow" };
-    const approval = admitted.task.approval ?? admitted.tool.approval;
+    const approval = admitted.runnable.approval ?? admitted.tool.approval;
     return judge(this.#dispatcher, { ...declaration, names: namesOf(call), identities, approval });
   }
 }
 
-const groupOf = ({ origin: { parent } }: Job): Origin["parent"] => (parent?.plan.list === "group" ? parent : undefined);
+const groupOf = ({ position }: ScheduledCall): Parent | undefined => (position.group ? position.parent : undefined);
 
-/** The runs of one group are one question, which carries their parent's id. */
-function withGroupsJoined(pending: readonly Pending[]): Question[] {
-  const byCall = new Map<CallInfo, Pending[]>();
-  for (const item of pending) {
-    const { call } = groupOf(item.job) ?? item.job;
-    const members = byCall.get(call) ?? [];
-    byCall.set(call, members);
-    members.push(item);
-  }
-  return [...byCall.values()].flatMap((members): Question[] => {
+/** The children of one group are one question, which carries their parent's id. */
+function withGroupsJoined(open: readonly OpenQuestion[]): Question[] {
+  return [...groupBy(open, ({ scheduled }) => (groupOf(scheduled) ?? scheduled).call).values()].flatMap((members) => {
     const questions = members.map(({ question }) => question);
-    const group = members[0] && groupOf(members[0].job);
+    const group = members[0] && groupOf(members[0].scheduled);
     if (!group) return questions;
-    const text = group.plan.detail?.(members.map(({ job }) => job.origin.parent?.index ?? 0)) ?? group.call.summary;
+    const indexes = members.map(({ scheduled }) => scheduled.position.parent?.index ?? 0);
     const concerns = new Set(questions.flatMap(({ concern }) => concern ?? []));
     const rules = questions.every((it) => it.rules.length > 0) ? questions.flatMap((it) => it.rules) : [];
-    return [
-      {
-        call: { ...group.call, footprint: questions[0]?.call.footprint },
-        preview: { kind: "text", text },
-        concern: [...concerns].join("; ") || undefined,
-        rules: [...new Set(rules)],
-      },
-    ];
+    return {
+      call: { ...group.call, footprint: questions[0]?.call.footprint },
+      preview: { kind: "text", text: group.plan.detail?.(indexes) ?? group.call.summary },
+      concern: [...concerns].join("; ") || undefined,
+      rules: [...new Set(rules)],
+    };
   });
 }
 
-const realPaths = ({ identities }: Job): string => [...identities.values()].map(({ real }) => real).join("\0");
+const realPaths = ({ identities }: ScheduledCall): string =>
+  [...identities.values()].map(({ real }) => real).join("\0");

@@ -3,50 +3,52 @@ import { fairShare } from "../contract/shorten.ts";
 import { BATCH_LIMIT, type FanOut, type ToolOutput } from "../contract/tool.ts";
 import { bound } from "./bound.ts";
 import type { Dispatcher } from "./dispatcher.ts";
-import { Job } from "./job.ts";
+import { ScheduledCall } from "./scheduled-call.ts";
 
-/** One of the model's calls: a job, or the children that it fanned out into. */
-export type Branch = Job | { readonly call: CallInfo; readonly plan: FanOut; readonly children: readonly Branch[] };
+/** One of the model's calls. A call that fans out is a tree, whose leaves are scheduled. */
+export type Branch =
+  ScheduledCall | { readonly call: CallInfo; readonly plan: FanOut; readonly children: readonly Branch[] };
 
-/** An error keeps this much in any batch, so that its cause is never cut. */
-const ERROR_FLOOR = 200;
-// More would put every image under the API's stricter size limit, or the request near its 32 MB.
+/** An error keeps this many characters in any batch, so that its cause is never cut. */
+const MIN_ERROR_LENGTH = 200;
+// With more images the API applies a stricter size limit to each, and with more data a request nears its 32 MB.
 const MAX_IMAGES = 20;
 const MAX_BATCH_IMAGE_DATA = 16_000_000;
 
 /** Waits for a batch's outputs, shares the batch's budget among them, and folds children into their parents. */
 export async function gather(branches: readonly Branch[], dispatcher: Dispatcher): Promise<Result[]> {
   const { journal, emit } = dispatcher;
-  const jobs = branches.flatMap(jobsIn);
-  const ended = await Promise.all(jobs.map(({ output }) => output));
+  const leaves = branches.flatMap(leavesOf);
+  const ended = await Promise.all(leaves.map(({ output }) => output));
   const share = fairShare(
     ended.map((output) => textOf(output).length),
     BATCH_LIMIT,
   );
   const limitImages = imageLimiter();
   const results = ended.map((output): Result => {
-    const limit = output.isError ? Math.max(share, ERROR_FLOOR) : share;
+    const limit = output.isError ? Math.max(share, MIN_ERROR_LENGTH) : share;
     const { content, isError }: ToolOutput = share === Infinity ? output : bound(output, limit, dispatcher);
     return { content: content.map(limitImages), isError };
   });
 
   let next = 0;
   const fold = (branch: Branch): Result[] => {
-    if (branch instanceof Job) return results.slice(next, ++next);
+    if (branch instanceof ScheduledCall) return results.slice(next, ++next);
     const { content, isError } = bound(branch.plan.fold(branch.children.flatMap(fold)), Infinity, dispatcher);
     const ending = { status: isError ? "failed" : "done", result: { content, isError } } as const;
     journal.append({ type: "result", id: branch.call.id, ...ending });
-    emit({ type: "call_state", id: branch.call.id, state: { ...ending, ms: runningMs(jobsIn(branch)) } });
+    emit({ type: "call_state", id: branch.call.id, state: { ...ending, ms: runningMs(leavesOf(branch)) } });
     return [ending.result];
   };
   return branches.flatMap(fold);
 }
 
-const jobsIn = (branch: Branch): Job[] => (branch instanceof Job ? [branch] : branch.children.flatMap(jobsIn));
+const leavesOf = (branch: Branch): ScheduledCall[] =>
+  branch instanceof ScheduledCall ? [branch] : branch.children.flatMap(leavesOf);
 
-/** From the first start to the last end, so that time at the gate is not taken for work. */
-function runningMs(jobs: readonly Job[]): number {
-  const spans = jobs.flatMap(({ span }) => span ?? []);
+/** Measures from the first start to the last end, so that the wait at the gate does not count. */
+function runningMs(leaves: readonly ScheduledCall[]): number {
+  const spans = leaves.flatMap(({ state }) => (state.status === "ended" && state.span) || []);
   const from = spans.reduce((first, span) => Math.min(first, span.from), Infinity);
   return spans.reduce((longest, { to }) => Math.max(longest, to - from), 0);
 }

@@ -5,9 +5,9 @@ import { displayPath, identify, isWithin } from "../workspace/identity.ts";
 import type { PathConcerns } from "./paths.ts";
 import { escapeGlob } from "./rule.ts";
 
-/** All that consent is decided from. */
+/** A call as the policy sees it. */
 export interface Subject extends CallDeclaration {
-  /** The names that rules know its tool by. Rules that are offered use the first. */
+  /** The names by which a rule can name the call's tool. The rules that the gate offers use the first. */
   readonly names: readonly [string, ...string[]];
   readonly identities: Identities;
   readonly approval?: Approval;
@@ -16,7 +16,7 @@ export interface Subject extends CallDeclaration {
 /** One thing about a call that needs consent. Rules allow a call when they cover each of its needs. */
 export interface Need {
   readonly concern?: string;
-  /** Whether a rule that names only the tool covers it. */
+  /** Whether a rule without a pattern, such as `edit_file`, covers this need. */
   readonly byName: boolean;
   /** What a rule's pattern is matched against. */
   readonly text?: string;
@@ -25,9 +25,9 @@ export interface Need {
   /** Only a pattern without a wildcard covers it. */
   readonly exactOnly?: boolean;
   readonly path?: string;
-  /** A wide pattern does not reach it: the pattern has to name a secret. */
+  /** Only a pattern that names a secret covers this need. `**` does not. */
   readonly secret?: boolean;
-  /** The patterns to offer for it. Absent when the tool's name is the rule to offer. */
+  /** The patterns that "always allow" offers. If this is absent, it offers the tool's name alone. */
   readonly offer?: readonly string[];
 }
 
@@ -42,18 +42,19 @@ export function needsOf(
   const asks = (approval ?? (observes ? "never" : "ask")) === "ask";
   const secrets = mentions.filter((path) => concerns.isSecret(path));
   const isListed = (resource: Resource): boolean => resource.kind === "path" && resource.namesOnly === true;
-  const listed = pathsOf({ ...subject, footprint: { reads: footprint.reads?.filter(isListed) } }, "reads");
-  const opened = pathsOf({ ...subject, footprint: { reads: footprint.reads?.filter((it) => !isListed(it)) } }, "reads");
-  const reads = [...opened, ...listed.filter(({ real }) => !isWithin(root, real)), ...(target ? [] : secrets)].flatMap(
-    (path): Need[] => {
-      const concern = concerns.ofRead(path, subject.folder);
-      if (!concern) return [];
-      const secret = concerns.isSecret(path);
-      const folder = path.isFolder ? path.real : dirname(path.real);
-      const offer = secret || folder === "/" ? escapeGlob(displayPath(root, path.real)) : `${escapeGlob(folder)}/**`;
-      return [{ concern, byName: observes, path: path.real, secret, offer: [offer] }];
-    },
+  const opened = pathsOf(
+    subject,
+    footprint.reads?.filter((it) => !isListed(it)),
   );
+  const listedOutside = pathsOf(subject, footprint.reads?.filter(isListed)).filter(({ real }) => !isWithin(root, real));
+  const reads = [...opened, ...listedOutside, ...(target ? [] : secrets)].flatMap((path): Need[] => {
+    const concern = concerns.ofRead(path, subject.folder);
+    if (!concern) return [];
+    const secret = concerns.isSecret(path);
+    const folder = path.isFolder ? path.real : dirname(path.real);
+    const offer = secret || folder === "/" ? escapeGlob(displayPath(root, path.real)) : `${escapeGlob(folder)}/**`;
+    return [{ concern, byName: observes, path: path.real, secret, offer: [offer] }];
+  });
 
   if (target) {
     const concern = observes ? reads[0]?.concern : undefined;
@@ -92,8 +93,8 @@ export function needsOf(
 
 const isJudged = (resource: Resource): boolean => resource.kind !== "path" || !resource.own;
 
-export function pathsOf({ footprint, identities }: Subject, access: "reads" | "writes"): PathIdentity[] {
-  return pathsIn(footprint[access]?.filter(isJudged)).flatMap((path) => identities.get(path) ?? []);
+export function pathsOf({ identities }: Subject, resources: readonly Resource[] = []): PathIdentity[] {
+  return pathsIn(resources.filter(isJudged)).flatMap((path) => identities.get(path) ?? []);
 }
 
 export type Mentioned = PathIdentity & { readonly by?: string };

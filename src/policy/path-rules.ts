@@ -19,7 +19,7 @@ export function compileRules(root: string, permissions: Permissions, kind: keyof
 export function compileRule(text: string, folder: string, kind: keyof RuleLists): PathRule {
   const rule = parseRule(text);
   let matcher: PathRule["matchesPath"] | undefined;
-  // Made on first use, since a command's pattern is no glob.
+  // The matcher is made on first use, because the pattern of a command's rule is not a glob.
   const matchesPath = (real: string): boolean => {
     matcher ??= pathMatcher(folder, withoutQuotes(rule.pattern ?? "/"), { loosely: kind === "deny" });
     return matcher(real);
@@ -27,7 +27,7 @@ export function compileRule(text: string, folder: string, kind: keyof RuleLists)
   return { ...rule, folder, matchesPath };
 }
 
-/** A path that is kept from read_file is kept from `cat`, from searches and from the sandbox too. */
+/** Whether a deny rule hides its paths from `cat`, from searches and from the sandbox, as well as from its own tool. */
 export const guardsReading = ({ tool, pattern }: Rule): boolean =>
   matchesText(tool, "read_file") || (matchesText(tool, "search_files") && pattern !== undefined);
 
@@ -35,7 +35,7 @@ export function deniesPath(rule: PathRule, { real, links }: Pick<PathIdentity, "
   return [real, ...links].some(rule.matchesPath);
 }
 
-/** The paths that deny rules keep from being read, or nothing if there is no such rule. */
+/** The paths that deny rules hide, and the folders that they lie in. Undefined if no rule hides any. */
 export function deniedPaths(
   root: string,
   permissions: Permissions,

@@ -4,7 +4,7 @@ import { displayPath, identify, isWithin } from "../workspace/identity.ts";
 import { projectRoot } from "../workspace/project.ts";
 import { Secrets } from "../workspace/secrets.ts";
 
-export interface Territory {
+export interface AgentPaths {
   readonly root: string;
   /** Where this conversation's long outputs are saved. */
   readonly outputFolder?: string;
@@ -12,14 +12,14 @@ export interface Territory {
   readonly toolFiles?: readonly string[];
 }
 
-/** Says why a path is not one to read, or to write under a standing rule, without asking. */
+/** Says why reading a path needs consent, or why no rule can allow writing it. */
 export class PathConcerns {
   readonly #root: string;
   readonly #outputFolder: string | undefined;
   readonly #secrets: Secrets;
   readonly #ownFiles: readonly string[];
 
-  constructor({ root, outputFolder, toolFiles = [] }: Territory) {
+  constructor({ root, outputFolder, toolFiles = [] }: AgentPaths) {
     this.#root = root;
     this.#secrets = new Secrets(projectRoot(root));
     this.#outputFolder = outputFolder && identify(root, outputFolder).real;

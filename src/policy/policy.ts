@@ -2,7 +2,7 @@ import { kindOf } from "../contract/footprint.ts";
 import { looksSecret } from "../workspace/secrets.ts";
 import { type Mentioned, mentionsOf, type Need, needsOf, pathsOf, type Subject } from "./needs.ts";
 import { compileRule, compileRules, deniesPath, guardsReading, type PathRule } from "./path-rules.ts";
-import { PathConcerns, type Territory } from "./paths.ts";
+import { type AgentPaths, PathConcerns } from "./paths.ts";
 import { type Permissions, rulesOf } from "./permissions.ts";
 import { checkIsOneRule, matchesText, type Rule, spellingsOf } from "./rule.ts";
 import { SavedRules } from "./saved-rules.ts";
@@ -12,7 +12,7 @@ export type PolicyDecision =
   | { readonly kind: "deny"; readonly by: "rule" | "read-only"; readonly why: string }
   | { readonly kind: "ask"; readonly concern?: string; readonly rules: readonly string[] };
 
-/** Consent: whether a call may run, must not, or is for a person to decide. It has no say in order. */
+/** Decides whether a call may run, must not run, or needs a person's consent. It does not decide when a call runs. */
 export class Policy {
   readonly #permissions: Permissions;
   readonly #root: string;
@@ -24,11 +24,11 @@ export class Policy {
   readonly #granted = new Map<string, PathRule>();
   readonly #saved = new Map<string, PathRule>();
 
-  constructor(territory: Territory, permissions: Permissions) {
-    const { root } = territory;
+  constructor(paths: AgentPaths, permissions: Permissions) {
+    const { root } = paths;
     this.#permissions = permissions;
     this.#root = root;
-    this.#concerns = new PathConcerns(territory);
+    this.#concerns = new PathConcerns(paths);
     rulesOf(permissions, "deny").forEach(checkIsOneRule);
     this.#deny = compileRules(root, permissions, "deny");
     this.#allow = compileRules(root, permissions, "allow");
@@ -62,7 +62,7 @@ export class Policy {
 
   /** With `readOnly`, the call has only the rights of read-only mode, whatever the permissions say. */
   judge(subject: Subject, { readOnly = false } = {}): PolicyDecision {
-    // They are looked up on the disk, so only if some rule needs them, and then once.
+    // Resolving mentions reads the disk, so it is done at most once, and only when they are needed.
     let mentioned: Mentioned[] | undefined;
     const mentions = (): Mentioned[] => (mentioned ??= mentionsOf(subject, this.#root));
     const denial = this.#deny.find((rule) => denies(rule, subject, mentions));
@@ -74,7 +74,6 @@ export class Policy {
     if (this.#permissions.yes) return { kind: "allow" };
 
     const needs = needsOf(subject, mentions(), this.#root, this.#concerns);
-    if (needs.length === 0) return { kind: "allow" };
     const all = [...this.#allow, ...this.#granted.values(), ...this.#saved.values()];
     const rules = all.filter((rule) => namesTool(rule, subject));
     const open = needs.filter((need) => !rules.some((rule) => covers(rule, need)));
@@ -103,19 +102,19 @@ function denies(rule: PathRule, subject: Subject, mentions: () => Mentioned[]): 
   const { footprint, target } = subject;
   if (matchesText(rule.tool, "read_file")) {
     const mentioned = pattern === undefined ? [] : mentions();
-    if ([...pathsOf(subject, "reads"), ...mentioned].some((path) => deniesPath(rule, path))) return true;
+    if ([...pathsOf(subject, footprint.reads), ...mentioned].some((path) => deniesPath(rule, path))) return true;
   }
   if (!namesTool(rule, subject)) return false;
   if (pattern === undefined) return true;
   const spellings = spellingsOf(pattern);
   if (target) return target.deny.some((text) => spellings.some((it) => matchesText(it, text.normalize("NFC"))));
-  // Nothing shows that an undeclared call stays clear of the pattern.
+  // A call that declares nothing might touch what the pattern names, so the rule denies it.
   if (kindOf(footprint) === "unknown") return true;
   const namesKey = (key: string): boolean => spellings.some((it) => matchesText(it.toLowerCase(), key.toLowerCase()));
   const resources = [...(footprint.reads ?? []), ...(footprint.writes ?? [])];
   return (
     resources.some((it) => it.kind === "key" && namesKey(it.key)) ||
-    [...pathsOf(subject, "reads"), ...pathsOf(subject, "writes")].some((path) => deniesPath(rule, path))
+    pathsOf(subject, resources).some((path) => deniesPath(rule, path))
   );
 }
 

@@ -21,7 +21,7 @@ export function parseRule(text: string): Rule {
   throw new UsageError(`"${text}" is not a rule. Write a tool's name, or name(pattern) as in 'shell(npm test*)'.`);
 }
 
-/** Read as one pattern, `shell(rm *),shell(mv *)` would deny nothing. */
+/** Refuses a text such as `shell(rm *),shell(mv *)`, which would be read as one pattern and so deny nothing. */
 export function checkIsOneRule(text: string): void {
   if (/^[^(]*\([^(]*\)[,;\s]+[\w.*-]+\(/.test(text))
     throw new UsageError(`"${text}" is several rules. Give each its own flag, or its own item in the config.`);
@@ -29,13 +29,13 @@ export function checkIsOneRule(text: string): void {
 
 export const withoutQuotes = (pattern: string): string => pattern.replace(/^(["'])([^"']+)\1$/, "$2");
 
-/** What a denying pattern may have been meant as. Other agents write `rm *` as `rm:*`. */
+/** The ways to read a deny rule's pattern. It may be quoted, and other agents write `rm *` as `rm:*`. */
 export function spellingsOf(pattern: string): string[] {
   const bare = withoutQuotes(pattern);
   return [pattern, bare, bare.replace(/:\*$/, " *")];
 }
 
-/** For commands, keys and tool names: `*` stands for any text, and `\*` for a star. `make *` also matches `make`. */
+/** Matches commands, keys and tool names. `*` stands for any text, and `\*` for a star. `make *` also matches `make`. */
 export function matchesText(pattern: string, text: string): boolean {
   if (pattern === `${text} *`) return true;
   return matchesPieces(
@@ -44,9 +44,9 @@ export function matchesText(pattern: string, text: string): boolean {
   );
 }
 
-/** For real paths: a glob from the workspace, the home folder or the root. A folder covers what is below it. */
+/** Matches real paths to a glob that starts at the workspace, at `~` or at `/`. A folder covers what is below it. */
 export function pathMatcher(root: string, typed: string, { loosely = false } = {}): (real: string) => boolean {
-  // Only now is it clear that the pattern is meant as a glob. One that we cannot match denies all and allows nothing.
+  // To be safe, a glob that cannot be used matches every path in a deny rule, and none in an allow rule.
   if (globFaultIn(typed)) return () => loosely;
   const pattern = typed.replace(/(?<=.)\/$/, "");
   const { base, rest } = splitGlob(typed);
@@ -70,7 +70,7 @@ function globFaultIn(pattern: string): string | undefined {
   } catch (error) {
     return messageOf(error);
   }
-  // Read as plain text, such a rule would deny nothing.
+  // A group such as `@(a|b)` would be read as plain text, and its rule would then deny nothing.
   const hasGroup = /[@+!?]\(|\([^()|]*\|/.test(pattern.replace(/\\./gs, "_"));
   return hasGroup
     ? "Write alternatives as {a,b}, and put a backslash before a parenthesis that is part of a name."

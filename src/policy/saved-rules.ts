@@ -1,5 +1,6 @@
 import { mkdirSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { attempt } from "../contract/attempt.ts";
 import { fieldsOf } from "../contract/json.ts";
 import { digestOf } from "../workspace/digest.ts";
 import { PRIVATE_FILE, PRIVATE_FOLDER, stateFolder } from "../workspace/folders.ts";
@@ -7,7 +8,7 @@ import { parseRule } from "./rule.ts";
 
 const VERSION = 1;
 
-/** The allow rules that the user has saved at the gate for one workspace. Each has a file, so no two agents collide. */
+/** The allow rules saved at the gate for one workspace. Each has its own file, so that two agents can save at once. */
 export class SavedRules {
   readonly #root: string;
   readonly #folder: string;
@@ -19,12 +20,8 @@ export class SavedRules {
 
   /** In alphabetical order. A file that cannot be read, or is of another version, grants nothing. */
   list(): string[] {
-    try {
-      const names = readdirSync(this.#folder).filter((name) => name.endsWith(".json"));
-      return names.flatMap((name) => ruleIn(join(this.#folder, name)) ?? []).sort();
-    } catch {
-      return [];
-    }
+    const names = attempt(() => readdirSync(this.#folder))?.filter((name) => name.endsWith(".json")) ?? [];
+    return names.flatMap((name) => attempt(() => ruleIn(join(this.#folder, name))) ?? []).sort();
   }
 
   add(rule: string): void {
@@ -47,10 +44,6 @@ export class SavedRules {
 }
 
 function ruleIn(path: string): string | undefined {
-  try {
-    const { version, rule } = fieldsOf(JSON.parse(readFileSync(path, "utf8")));
-    return version === VERSION && typeof rule === "string" && parseRule(rule) ? rule : undefined;
-  } catch {
-    return undefined;
-  }
+  const { version, rule } = fieldsOf(JSON.parse(readFileSync(path, "utf8")));
+  return version === VERSION && typeof rule === "string" && parseRule(rule) ? rule : undefined;
 }

@@ -1,14 +1,8 @@
-import type { CallId } from "../contract/call.ts";
-import { type Footprint, type Identities, kindOf, type Strategy } from "../contract/footprint.ts";
-import { type Claims, conflictMarks, type Position } from "./claims.ts";
-import type { Order, Place } from "./order.ts";
+import { type Footprint, kindOf, type Strategy } from "../contract/footprint.ts";
+import { conflictKeys, type LockKeys, type LockRequest, laneKeys } from "./locks.ts";
+import type { Order, QueueEntry } from "./order.ts";
 
-/** What decides which calls of other conversations a call must not overlap. */
-export interface ExclusionRequest {
-  readonly footprint: Footprint;
-  readonly identities: Identities;
-  readonly strategy: Strategy;
-  readonly position: Position;
+interface ExclusionRequest extends LockRequest {
   /** The call only replaces whole files, each in one step, as the file tools do. */
   readonly isEdit: boolean;
 }
@@ -20,7 +14,7 @@ export interface ExclusionRequest {
  */
 export class Exclusion {
   readonly #order: Order;
-  readonly #entries: Place[] = [];
+  readonly #entries: QueueEntry[] = [];
   #isReleased = false;
 
   constructor(order: Order) {
@@ -28,16 +22,12 @@ export class Exclusion {
   }
 
   /** Resolves when the call may run. It takes no more locks once it has been released. */
-  async acquire(id: CallId, request: ExclusionRequest): Promise<void> {
+  async acquire(request: ExclusionRequest, strategy: Strategy): Promise<void> {
     // The calls of one batch form a group, because the batch's own queue has already put them in order.
-    const group = String(request.position.batch);
-    for (const keys of phasesOf(request)) {
+    const group = request.position.batch;
+    for (const keys of phasesOf(request, strategy)) {
       if (this.#isReleased) return;
-      const entry = this.#order.join(
-        id,
-        { ...keys, spoils: [], skippedBy: [], barrier: false, group },
-        () => undefined,
-      );
+      const entry = this.#order.join({ locks: { ...keys, group } });
       this.#entries.push(entry);
       for (let [blocker] = this.#order.blockers(entry); blocker; [blocker] = this.#order.blockers(entry))
         await this.#order.after(blocker);
@@ -53,14 +43,12 @@ export class Exclusion {
 /** Checks and pauses can take minutes, so the edits of other conversations go on while they run. */
 export const letsEditsPass = ({ role }: Footprint): boolean => role === "check" || role === "pause";
 
-type Keys = Pick<Claims, "holds" | "waitsFor">;
-
 /**
  * The locks that a call takes, one phase after the other. A command first waits for the running checks, and only then
  * takes the locks that edits and reads wait for. Otherwise a check would hold those up by way of the command.
  */
-function phasesOf({ footprint, identities, strategy, position, isEdit }: ExclusionRequest): Keys[] {
-  const lane = position.lane === undefined ? [] : [`lane ${position.lane}`];
+function phasesOf({ footprint, identities, position, isEdit }: ExclusionRequest, strategy: Strategy): LockKeys[] {
+  const lane = laneKeys(position);
   if (strategy === "parallel" && !isEdit) return [{ holds: lane, waitsFor: lane }];
   if (letsEditsPass(footprint)) {
     const alone = strategy === "sequential" ? ["running check"] : [];
@@ -69,7 +57,7 @@ function phasesOf({ footprint, identities, strategy, position, isEdit }: Exclusi
       { holds: [], waitsFor: ["action"] },
     ];
   }
-  const { holds, waitsFor } = conflictMarks(footprint, identities);
+  const { holds, waitsFor } = conflictKeys(footprint, identities);
   const shared = strategy === "sequential" ? ["all"] : lane;
   const conflicts = { holds: [...holds, ...shared], waitsFor: [...waitsFor, ...shared] };
   const isCommand = !isEdit && (kindOf(footprint) !== "observation" || footprint.role === "remote-read");

@@ -1,125 +1,113 @@
-import type { CallId } from "../contract/call.ts";
-import type { Claims } from "./claims.ts";
+import type { LockKeys } from "./locks.ts";
 
-/** A call's place in the order. */
-export interface Place {
-  readonly id: CallId;
-  readonly rank: number;
-  claims: Claims;
-  /** Gives new claims if the call's paths now name other things, and otherwise nothing. */
-  readonly recheck: () => Claims | undefined;
-  state: "waiting" | "started" | "left";
-  /** For each mark that it waits for, the latest call to hold that mark before it. */
-  ahead: Link[];
-  onLeave: (() => void)[];
+/** What a queue needs to know of a call. */
+export interface Queued {
+  readonly locks: LockKeys;
+  readonly hasStarted?: boolean;
+  /** Resolves the call's paths again, and returns whether that has changed its locks. */
+  recheck?(): boolean;
 }
 
-/** The holders of one mark form a list that runs backwards in time. */
-interface Link {
-  readonly place: Place;
-  previous: Link | undefined;
+export interface QueueEntry<Member extends Queued = Queued> {
+  readonly member: Member;
+  /** An entry that joined later has a higher rank. */
+  readonly rank: number;
+  hasLeft: boolean;
+  /** For each key that the call waits for, the latest call that held the key before it. */
+  ahead: Link<Member>[];
+  readonly onLeave: (() => void)[];
+}
+
+/** The holders of one key form a list, from the latest to the earliest. */
+interface Link<Member extends Queued> {
+  readonly entry: QueueEntry<Member>;
+  previous: Link<Member> | undefined;
   /** The latest holder before this one that is not of its group. */
-  readonly beforeGroup: Link | undefined;
+  readonly beforeGroup: Link<Member> | undefined;
 }
 
 /** Ranks count up across all queues, so that slots can compare the calls of different batches. */
 let nextRank = 0;
 
-/** Who waits for whom. A call costs time in proportion to its marks, however many calls it conflicts with. */
-export class Order {
-  readonly #places = new Set<Place>();
-  readonly #latest = new Map<string, Link>();
+/**
+ * A queue in which each call waits for the earlier calls that it conflicts with. A call costs time in proportion to
+ * its keys, however many calls it conflicts with.
+ */
+export class Order<Member extends Queued = Queued> {
+  readonly #entries = new Set<QueueEntry<Member>>();
+  readonly #latest = new Map<string, Link<Member>>();
 
-  join(id: CallId, claims: Claims, recheck: Place["recheck"]): Place {
-    const place: Place = { id, rank: nextRank++, claims, recheck, state: "waiting", ahead: [], onLeave: [] };
-    this.#places.add(place);
-    this.#link(place);
-    return place;
+  join(member: Member): QueueEntry<Member> {
+    const entry = { member, rank: nextRank++, hasLeft: false, ahead: [], onLeave: [] };
+    this.#entries.add(entry);
+    this.#link(entry);
+    return entry;
   }
 
-  /** Some of the earlier conflicting calls that have not ended, the latest first. Empty only if there is none. */
-  blockers(place: Place): Place[] {
-    place.ahead = place.ahead.flatMap((link) => unended(link) ?? []);
-    return [...new Set(place.ahead.map((link) => link.place))].sort((a, b) => b.rank - a.rank);
+  /** Some of the earlier conflicting calls that are still in the queue, the latest first. Empty only if none is. */
+  blockers(entry: QueueEntry<Member>): QueueEntry<Member>[] {
+    entry.ahead = entry.ahead.flatMap((link) => firstInQueue(link) ?? []);
+    return [...new Set(entry.ahead.map((link) => link.entry))].sort((a, b) => b.rank - a.rank);
   }
 
-  /** Resolves when the call has ended, or when the order has changed and is worth a new look. */
-  after(place: Place): Promise<void> {
-    return new Promise((resolve) => place.onLeave.push(resolve));
+  /** Resolves when this entry leaves, or when the queue is rebuilt. The caller then asks for its blockers again. */
+  after(entry: QueueEntry<Member>): Promise<void> {
+    return new Promise((resolve) => entry.onLeave.push(resolve));
   }
 
-  /** The last check before a call runs. False means that its paths have moved, and it must be judged again. */
-  start(place: Place): boolean {
-    if (this.refresh([place]) || this.blockers(place).length > 0) return false;
-    place.state = "started";
-    return true;
+  leave(entry: QueueEntry<Member>, { hasRun = false } = {}): void {
+    const { holds, isBarrier } = entry.member.locks;
+    entry.hasLeft = true;
+    entry.ahead = [];
+    this.#entries.delete(entry);
+    for (const key of holds) if (!firstInQueue(this.#latest.get(key))) this.#latest.delete(key);
+    if (hasRun && isBarrier) this.refresh(this.#upToNextBarrier());
+    wake(entry);
   }
 
-  leave(place: Place): void {
-    const mayHaveMovedPaths = place.state === "started" && place.claims.barrier;
-    place.state = "left";
-    place.ahead = [];
-    this.#places.delete(place);
-    for (const mark of place.claims.holds) {
-      if (!unended(this.#latest.get(mark))) this.#latest.delete(mark);
-    }
-    if (mayHaveMovedPaths) this.refresh(this.#upToNextBarrier());
-    wake(place);
-  }
-
-  /** Resolves these calls' paths again. If any has moved, all are put in order anew. */
-  refresh(places: Iterable<Place>): boolean {
-    let moved = false;
-    for (const place of places) {
-      const claims = place.state === "waiting" ? place.recheck() : undefined;
-      if (!claims) continue;
-      place.claims = claims;
-      moved = true;
-    }
-    if (!moved) return false;
+  /** Resolves these calls' paths again. If any now leads elsewhere, it rebuilds the queue and returns true. */
+  refresh(entries: Iterable<QueueEntry<Member>>): boolean {
+    const moved = [...entries].filter(({ member }) => member.recheck?.());
+    if (moved.length === 0) return false;
     this.#latest.clear();
-    // What has started cannot wait any more, so it goes ahead of the rest.
-    for (const place of this.#places) if (place.state === "started") this.#link(place);
-    for (const place of this.#places) if (place.state === "waiting") this.#link(place);
-    for (const place of this.#places) wake(place);
+    // A call that has started cannot wait any more, so it goes ahead of the rest.
+    for (const entry of this.#entries) if (entry.member.hasStarted) this.#link(entry);
+    for (const entry of this.#entries) if (!entry.member.hasStarted) this.#link(entry);
+    for (const entry of this.#entries) wake(entry);
     return true;
   }
 
-  *#upToNextBarrier(): Generator<Place> {
-    for (const place of this.#places) {
-      yield place;
-      if (place.claims.barrier) return;
+  *#upToNextBarrier(): Generator<QueueEntry<Member>> {
+    for (const entry of this.#entries) {
+      yield entry;
+      if (entry.member.locks.isBarrier) return;
     }
   }
 
-  #link(place: Place): void {
-    place.ahead = [];
-    const { holds, waitsFor, group } = place.claims;
-    const outsideGroup = (link: Link | undefined): Link | undefined =>
-      group !== undefined && link?.place.claims.group === group ? link.beforeGroup : link;
-    for (const mark of waitsFor) {
-      const link = outsideGroup(this.#latest.get(mark));
-      if (link) place.ahead.push(link);
-    }
-    for (const mark of holds) {
-      const previous = this.#latest.get(mark);
-      this.#latest.set(mark, { place, previous, beforeGroup: outsideGroup(previous) });
+  #link(entry: QueueEntry<Member>): void {
+    const { holds, waitsFor, group } = entry.member.locks;
+    const outsideGroup = (link: Link<Member> | undefined): Link<Member> | undefined =>
+      group !== undefined && link?.entry.member.locks.group === group ? link.beforeGroup : link;
+    entry.ahead = waitsFor.flatMap((key) => outsideGroup(this.#latest.get(key)) ?? []);
+    for (const key of holds) {
+      const previous = this.#latest.get(key);
+      this.#latest.set(key, { entry, previous, beforeGroup: outsideGroup(previous) });
     }
   }
 }
 
-/** The first link, from this one back, whose call has not ended. Those passed over are cut short for next time. */
-function unended(start: Link | undefined): Link | undefined {
+/** Finds the first link whose call has not left. The links on the way are pointed at it, to keep later searches short. */
+function firstInQueue<Member extends Queued>(start: Link<Member> | undefined): Link<Member> | undefined {
   let found = start;
-  while (found?.place.state === "left") found = found.previous;
+  while (found?.entry.hasLeft) found = found.previous;
   for (let link = start; link && link !== found; ) {
-    const next: Link | undefined = link.previous;
+    const next: Link<Member> | undefined = link.previous;
     link.previous = found;
     link = next;
   }
   return found;
 }
 
-function wake(place: Place): void {
-  for (const resolve of place.onLeave.splice(0)) resolve();
+function wake({ onLeave }: QueueEntry): void {
+  for (const resolve of onLeave.splice(0)) resolve();
 }

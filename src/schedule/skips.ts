@@ -1,35 +1,36 @@
 import type { CallId } from "../contract/call.ts";
-import type { Place } from "./order.ts";
+import type { Locks } from "./locks.ts";
 
 /** The call that first went wrong. A call that is skipped passes on the cause of its own skip. */
-export interface Cause {
+export interface SkipCause {
   readonly id: CallId;
   readonly rank: number;
   readonly toolset?: string;
-  /** Names the call and says what became of it, for the results of the calls that it holds back. */
+  /** Names the call and says what became of it, for the results of the calls that are skipped. */
   readonly text: string;
 }
 
+type RankedCall = { readonly locks: Locks; readonly rank: number };
+
 /** The skip rule, for one batch: a call is skipped when an earlier call that it depends on did not succeed. */
 export class Skips {
-  readonly #spoilt = new Map<string, { rank: number; group?: string; cause: Cause }>();
+  /** By lock key: the call that blocks it. Of several, it is the one with the earliest cause. */
+  readonly #blocked = new Map<string, { rank: number; group?: string; cause: SkipCause }>();
 
-  spoil({ claims, rank }: Place, cause: Cause): void {
-    for (const mark of claims.spoils) {
-      const known = this.#spoilt.get(mark);
-      const isEarlier =
-        !known || cause.rank < known.cause.rank || (cause.rank === known.cause.rank && rank < known.rank);
-      if (isEarlier) this.#spoilt.set(mark, { rank, group: claims.group, cause });
+  noteFailure({ locks, rank }: RankedCall, cause: SkipCause): void {
+    for (const key of locks.blocksOnFailure) {
+      const known = this.#blocked.get(key);
+      const isEarlier = !known || (cause.rank - known.cause.rank || rank - known.rank) < 0;
+      if (isEarlier) this.#blocked.set(key, { rank, group: locks.group, cause });
     }
   }
 
-  /** Final once every earlier call that it conflicts with has ended. */
-  causeFor({ claims, rank }: Place): Cause | undefined {
-    if (this.#spoilt.size === 0) return undefined;
-    let first: Cause | undefined;
-    for (const mark of claims.skippedBy) {
-      const known = this.#spoilt.get(mark);
-      if (!known || known.rank >= rank || (known.group !== undefined && known.group === claims.group)) continue;
+  /** The answer is final once every earlier call that this one conflicts with has ended. */
+  causeFor({ locks, rank }: RankedCall): SkipCause | undefined {
+    let first: SkipCause | undefined;
+    for (const key of locks.skippedBy) {
+      const known = this.#blocked.get(key);
+      if (!known || known.rank >= rank || (known.group !== undefined && known.group === locks.group)) continue;
       if (!first || known.cause.rank < first.rank) first = known.cause;
     }
     return first;

@@ -4,25 +4,23 @@ export interface SlotRequest {
   readonly rank: number;
   readonly tool: string;
   readonly limits?: ToolLimits;
-  /** A call that was given up while it queued takes no slot. */
-  readonly wanted: () => boolean;
   /** When it aborts, the request stops waiting and resolves without a slot. */
   readonly signal?: AbortSignal;
 }
 
-interface Queue {
+interface ToolQueue {
   readonly limits: ToolLimits;
   readonly waiting: (SlotRequest & { grant: (release: () => void) => void })[];
   readonly starts: number[];
   running: number;
 }
 
-/** Load: how many calls are in flight, in all and per tool. A free slot goes to the earliest call that is ready. */
+/** Limits how many calls run at once, in all and for each tool. A free slot goes to the earliest call that is ready. */
 export class Slots {
-  readonly #queues = new Map<string, Queue>();
+  readonly #queues = new Map<string, ToolQueue>();
   readonly #limit: () => number;
   #running = 0;
-  #due = false;
+  #isGrantDue = false;
   #timer: NodeJS.Timeout | undefined;
 
   constructor(limit: () => number) {
@@ -48,7 +46,7 @@ export class Slots {
     });
   }
 
-  /** Otherwise the timer of a slow rate would keep the process alive for calls that will never run. */
+  /** Removes aborted requests at once, so that the timer of a slow rate does not keep the process alive for them. */
   readonly #dropAborted = (): void => {
     for (const { waiting } of this.#queues.values()) {
       for (const request of waiting.splice(0)) {
@@ -59,12 +57,12 @@ export class Slots {
     this.#grantSoon();
   };
 
-  // Not at once: a call that the last one has just unblocked must get into the queue first.
+  // Granting waits a tick, so that a call that has just been unblocked can queue ahead of later ones.
   #grantSoon(): void {
-    if (this.#due) return;
-    this.#due = true;
+    if (this.#isGrantDue) return;
+    this.#isGrantDue = true;
     setImmediate(() => {
-      this.#due = false;
+      this.#isGrantDue = false;
       this.#grant();
     });
   }
@@ -86,16 +84,15 @@ export class Slots {
       });
     }
     if (this.#running >= this.#limit()) return;
-    // Whatever still waits beside a free slot is held by its rate, which no release will come to lift.
+    // A call that still waits although a slot is free is held by its tool's rate, so only a timer can start it.
     const held = [...this.#queues.values()].filter((queue) => queue.waiting.length > 0 && hasRoom(queue));
     if (held.length > 0) this.#timer = setTimeout(() => this.#grant(), Math.min(...held.map(rateDelay)));
   }
 
-  #earliestOpenQueue(): Queue | undefined {
-    let earliest: Queue | undefined;
+  #earliestOpenQueue(): ToolQueue | undefined {
+    let earliest: ToolQueue | undefined;
     let earliestRank = Infinity;
     for (const queue of this.#queues.values()) {
-      while (queue.waiting[0]?.wanted() === false) queue.waiting.shift();
       const rank = queue.waiting[0]?.rank ?? Infinity;
       if (rank < earliestRank && hasRoom(queue) && rateDelay(queue) === 0) {
         earliest = queue;
@@ -106,9 +103,9 @@ export class Slots {
   }
 }
 
-const hasRoom = ({ running, limits }: Queue): boolean => running < (limits.concurrency ?? Infinity);
+const hasRoom = ({ running, limits }: ToolQueue): boolean => running < (limits.concurrency ?? Infinity);
 
-function rateDelay({ limits: { rate }, starts }: Queue): number {
+function rateDelay({ limits: { rate }, starts }: ToolQueue): number {
   if (!rate || starts.length < rate.calls) return 0;
   return Math.max(0, (starts[0] ?? 0) + rate.perMs - performance.now());
 }

@@ -9,7 +9,7 @@ test("a rate limit spaces one tool's calls and holds up no other tool", async ()
   const start = performance.now();
   const started = [];
   const take = async (tool, rank, limits?) => {
-    (await slots.take({ rank, tool, limits, wanted: () => true }))();
+    (await slots.take({ rank, tool, limits }))();
     started.push([tool, Math.round((performance.now() - start) / 1000)]);
   };
   for (const rank of [0, 1, 2, 3, 4]) void take("slow", rank, { rate: { calls: 2, perMs: 1000 } });

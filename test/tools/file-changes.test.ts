@@ -4,8 +4,8 @@ import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { EVERYTHING, file } from "../../src/contract/footprint.ts";
 import { NO_JOURNAL } from "../../src/contract/journal.ts";
+import { DryRunner } from "../../src/dispatch/dry-run.ts";
 import { KnownFiles } from "../../src/dispatch/known-files.ts";
-import { Rehearsal } from "../../src/dispatch/rehearsal.ts";
 import { withLockedFile } from "../../src/workspace/locked-file.ts";
 import { writeFile } from "../../tools/built-in/files/write-file.ts";
 import { edit, probe, read, shell, times, workbench, write } from "../support/batch.ts";
@@ -90,13 +90,13 @@ describe("write_file, after someone else has changed the file", () => {
     expect(await run(read("f"), write("g", "3"), write("f", "4"))).toEqual(["two", "Replaced g.", "Replaced f."]);
   });
 
-  test("fails in a rehearsal that is told what the conversation knows", async () => {
+  test("fails in a dry run that is told what the conversation knows", async () => {
     const { root, at, save } = bench({ f: "one" });
     const known = new KnownFiles(NO_JOURNAL);
     known.beginRead(at("f"))();
     save("f", "two");
     const call = { id: "1", ...write("f", "x") };
-    const { failure } = await new Rehearsal(root).stage(await writeFile.prepare(call.input), call, known);
+    const { failure } = await new DryRunner(root).run(await writeFile.prepare(call.input), call, known);
     expect(failure.content[0].text).toMatch(/^Someone else has changed f/);
   });
 });

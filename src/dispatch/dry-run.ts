@@ -8,9 +8,10 @@ import { checkEditableSize, readWhole } from "../workspace/files.ts";
 import { displayPath, identify } from "../workspace/identity.ts";
 import type { KnownFiles } from "./known-files.ts";
 
-export interface Staged {
+/** What the gate shows of a call. For a call without `supportsDryRun`, that is only a text. */
+export interface DryRun {
   readonly preview: Preview;
-  /** The digest of each file as the preview found it. */
+  /** The digest of each file as the preview found it, or null if there was no such file. */
   readonly shown?: ReadonlyMap<string, string | null>;
   readonly failure?: Result;
   /** How many actions other conversations had ended when the dry run began. */
@@ -18,10 +19,9 @@ export interface Staged {
 }
 
 /** Runs file edits on copies in memory, so that each diff starts from what the edits before it would leave. */
-export class Rehearsal {
+export class DryRunner {
   readonly #root: string;
   readonly #copies = new Map<string, Buffer>();
-
   readonly #othersActions: number;
 
   constructor(root: string, othersActions = 0) {
@@ -33,15 +33,15 @@ export class Rehearsal {
    * With `known`, overwriting someone else's change fails here, before the user is asked. Pass it only for a call that
    * waits for no other, since an earlier read in the batch may yet bring the conversation up to date.
    */
-  async stage(task: RunnableCall, call: Call, known?: KnownFiles): Promise<Staged> {
-    let preview: Preview = { kind: "text", text: task.detail ?? JSON.stringify(call.input, null, 2) };
+  async run(runnable: RunnableCall, call: Call, known?: KnownFiles): Promise<DryRun> {
+    let preview: Preview = { kind: "text", text: runnable.detail ?? JSON.stringify(call.input, null, 2) };
     const othersActions = this.#othersActions;
-    if (!task.supportsDryRun) return { preview, othersActions };
+    if (!runnable.supportsDryRun) return { preview, othersActions };
     const root = this.#root;
     const { signal } = new AbortController();
     const shown = new Map<string, string | null>();
     const unavailable = (): never => {
-      throw new Error("A rehearsed call may only update files.");
+      throw new Error("In a dry run, a call may only update files.");
     };
     const context: ToolContext = {
       root,
@@ -68,7 +68,7 @@ export class Rehearsal {
       confirm: unavailable,
     };
     try {
-      await task.run(context);
+      await runnable.run(context);
       return { preview, shown, othersActions };
     } catch (error) {
       return { preview, shown, othersActions, failure: failure(messageOf(error)) };

@@ -1,0 +1,168 @@
+import { isDeepStrictEqual } from "node:util";
+import type { CallId, CallInfo, CallState, Ending } from "../contract/call.ts";
+import { now } from "../contract/event.ts";
+import { type Footprint, type Identities, kindOf, UNKNOWN } from "../contract/footprint.ts";
+import type { CallDeclaration, RunnableCall, ToolOutput } from "../contract/tool.ts";
+import { Exclusion } from "../schedule/exclusion.ts";
+import { type Locks, locksOf } from "../schedule/locks.ts";
+import type { Order, QueueEntry } from "../schedule/order.ts";
+import type { SingleCall } from "./admit.ts";
+import { type Consent, identitiesOf } from "./consent.ts";
+import type { Dispatcher } from "./dispatcher.ts";
+import type { PositionInReply } from "./positions.ts";
+
+type State =
+  /** `on` has the earlier calls that it waits for. `consent` is set once the gate has decided. */
+  | { readonly status: "waiting"; readonly on: readonly CallId[]; readonly consent?: Consent }
+  | { readonly status: "asking"; readonly on: readonly CallId[] }
+  /** Nothing holds the call back any more, and its intent is being written to the journal. */
+  | { readonly status: "starting" }
+  | { readonly status: "running"; readonly since: number }
+  /** `span` is absent if the call never ran. */
+  | { readonly status: "ended"; readonly span?: { readonly from: number; readonly to: number } };
+
+/** Tracks one call's state and emits an event on each change. */
+export class ScheduledCall {
+  readonly admitted: SingleCall;
+  readonly call: CallInfo;
+  /** Undefined if the call is invalid. */
+  readonly runnable: RunnableCall | undefined;
+  readonly position: PositionInReply;
+  readonly entry: QueueEntry<ScheduledCall>;
+  readonly output: Promise<ToolOutput>;
+  declaration: CallDeclaration;
+  identities: Identities;
+  locks: Locks;
+  readonly #dispatcher: Dispatcher;
+  readonly #order: Order<ScheduledCall>;
+  #state: State = { status: "waiting", on: [] };
+  #exclusion: Exclusion | undefined;
+  #lastBlocker: CallId | undefined;
+  #resolve: (output: ToolOutput) => void = () => {};
+
+  constructor(admitted: SingleCall, position: PositionInReply, order: Order<ScheduledCall>, dispatcher: Dispatcher) {
+    this.admitted = admitted;
+    this.call = admitted.call;
+    this.runnable = admitted.kind === "runnable" ? admitted.runnable : undefined;
+    this.position = position;
+    this.#order = order;
+    this.#dispatcher = dispatcher;
+    const { footprint = UNKNOWN } = this.call;
+    const { target, mentions, concern, folder } = this.runnable ?? {};
+    this.declaration = { footprint, target, mentions, concern, folder };
+    this.identities = identitiesOf(dispatcher.root, footprint);
+    this.locks = locksOf(this, dispatcher.strategy);
+    this.entry = order.join(this);
+    this.output = new Promise((resolve) => {
+      this.#resolve = resolve;
+    });
+  }
+
+  get state(): State {
+    return this.#state;
+  }
+
+  get footprint(): Footprint {
+    return this.declaration.footprint;
+  }
+
+  get rank(): number {
+    return this.entry.rank;
+  }
+
+  get consent(): Consent | undefined {
+    return this.#state.status === "waiting" ? this.#state.consent : undefined;
+  }
+
+  /** Also true of a call that has ended without running. */
+  get hasStarted(): boolean {
+    return !("on" in this.#state);
+  }
+
+  get hasEnded(): boolean {
+    return this.#state.status === "ended";
+  }
+
+  get outlastsInterrupt(): boolean {
+    return this.admitted.tool?.outlastsInterrupt === true && kindOf(this.footprint) !== "observation";
+  }
+
+  waitFor(on: readonly CallId[]): void {
+    const state = this.#state;
+    if (!("on" in state) || (on.length === 0 && state.on.length === 0)) return;
+    this.#lastBlocker = on[0] ?? this.#lastBlocker;
+    this.#state = { ...state, on };
+    if (state.status === "waiting") this.#announce({ status: "waiting", on });
+  }
+
+  beginAsking(): void {
+    if (this.#state.status !== "waiting") return;
+    this.#state = { status: "asking", on: this.#state.on };
+    this.#announce({ status: "asking" });
+  }
+
+  /** Ends the call's question, if it has one. Without a `consent`, the call has to be judged again. */
+  setConsent(consent: Consent | undefined): void {
+    const state = this.#state;
+    if (!("on" in state)) return;
+    this.#state = { status: "waiting", on: state.on, consent };
+    if (state.status === "asking") this.#announce({ status: "waiting", on: state.on });
+  }
+
+  /** Resolves when no conflicting call of another conversation runs. None starts until the exclusion is released. */
+  acquireExclusion(): Promise<void> {
+    const { footprint, identities, position, call } = this;
+    const { order, strategy } = this.#dispatcher;
+    this.#exclusion = new Exclusion(order);
+    return this.#exclusion.acquire({ footprint, identities, position, isEdit: call.undoable === true }, strategy);
+  }
+
+  releaseExclusion(): void {
+    this.#exclusion?.release();
+  }
+
+  /** Returns false if the call's paths now lead elsewhere or the queue has changed, so that it must be judged again. */
+  tryToStart(): boolean {
+    if (this.#order.refresh([this.entry]) || this.#order.blockers(this.entry).length > 0) return false;
+    this.#state = { status: "starting" };
+    return true;
+  }
+
+  beginRunning(since: number): void {
+    this.#state = { status: "running", since };
+    this.#announce(this.#state);
+  }
+
+  end(ending: Ending, shorten?: ToolOutput["shorten"]): void {
+    const { status, result } = ending;
+    const span = this.#state.status === "running" ? { from: this.#state.since, to: now() } : undefined;
+    this.#state = { status: "ended", span };
+    this.#dispatcher.journal.append({ type: "result", id: this.call.id, status, result, after: this.#lastBlocker });
+    this.#announce(ending);
+    this.#order.leave(this.entry, { hasRun: span !== undefined });
+    this.releaseExclusion();
+    this.#resolve({ ...result, shorten });
+  }
+
+  /** Only the queue calls this, because it has to be rebuilt if the locks change. */
+  recheck(): boolean {
+    if (this.hasStarted) return false;
+    const declaration = this.runnable?.redeclare?.() ?? this.declaration;
+    const identities = identitiesOf(this.#dispatcher.root, declaration.footprint);
+    const hasMoved = [...identities].some(([path, { real, inode }]) => {
+      const before = this.identities.get(path);
+      return real !== before?.real || inode !== before.inode;
+    });
+    if (!hasMoved && isDeepStrictEqual(declaration, this.declaration)) return false;
+    this.declaration = declaration;
+    this.identities = identities;
+    this.locks = locksOf(this, this.#dispatcher.strategy);
+    // An approval was for other files than the call would now touch, so it lapses. A denial stands.
+    if (hasMoved && this.consent && this.consent.kind !== "deny") this.setConsent(undefined);
+    return true;
+  }
+
+  #announce(state: CallState): void {
+    this.#dispatcher.emit({ type: "call_state", id: this.call.id, state });
+  }
+}

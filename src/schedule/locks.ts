@@ -1,0 +1,181 @@
+import {
+  EVERYTHING,
+  type Footprint,
+  type Identities,
+  kindOf,
+  type Resource,
+  type Strategy,
+} from "../contract/footprint.ts";
+
+/**
+ * A footprint as keys on a tree of resources. Two calls conflict exactly when one `holds` a key that the other
+ * `waitsFor`, so finding a conflict takes a look-up and not a comparison with every other call.
+ */
+export interface LockKeys {
+  readonly holds: readonly string[];
+  readonly waitsFor: readonly string[];
+  /** Calls of one group neither wait for each other nor cause each other to be skipped. */
+  readonly group?: string;
+  /** The call may change anything, even which files the paths of later calls lead to. */
+  readonly isBarrier?: boolean;
+}
+
+/** How a call is ordered within its batch, and what its failure does to later calls. */
+export interface Locks extends LockKeys {
+  /** If this call does not succeed, later calls that have one of these keys in `skippedBy` are skipped. */
+  readonly blocksOnFailure: readonly string[];
+  readonly skippedBy: readonly string[];
+}
+
+/** What a call's place in its batch adds to its footprint. docs/scheduling.md defines a step. */
+export interface Position {
+  /** Tells this batch from all others. */
+  readonly batch: string;
+  /** How many steps the batch has had, this call included. */
+  readonly stage: number;
+  /** A step waits for the calls of the stage before it, and is skipped if one of them failed. */
+  readonly isStep: boolean;
+  /** No step waits for a file read. */
+  readonly isFileRead: boolean;
+  readonly group?: string;
+  /** Calls in one lane keep their order under every strategy. */
+  readonly lane?: string;
+}
+
+/** All that the locks of a call depend on. */
+export interface LockRequest {
+  readonly footprint: Footprint;
+  readonly identities: Identities;
+  readonly position: Position;
+}
+
+/** The strategies differ only in the locks that they give a call. */
+export function locksOf({ footprint, identities, position }: LockRequest, strategy: Strategy): Locks {
+  const lane = laneKeys(position);
+  if (strategy === "parallel") return dependent(lane, lane);
+  if (strategy === "sequential") return { ...dependent(["all"], ["all"]), isBarrier: true };
+
+  const { role, writes } = footprint;
+  const { stage, isStep, isFileRead, group } = position;
+  const kind = kindOf(footprint);
+  const { holds, waitsFor } = conflictKeys(footprint, identities);
+  const parts = [
+    dependent(lane, lane),
+    kind === "observation" && role !== "check" ? ordered(holds, waitsFor) : dependent(holds, waitsFor),
+    folderLocks(footprint, identities),
+    dependent(isFileRead ? [] : [`stage ${stage}`], isStep ? [`stage ${stage - 1}`] : []),
+    role === "pause" ? ordered(["call", "pause"], ["call"]) : ordered(["call"], ["pause"]),
+  ];
+  return {
+    holds: parts.flatMap((part) => part.holds),
+    waitsFor: parts.flatMap((part) => part.waitsFor),
+    blocksOnFailure: parts.flatMap((part) => part.blocksOnFailure),
+    skippedBy: parts.flatMap((part) => part.skippedBy),
+    isBarrier: kind === "unknown" || role === "remote-read" || writes?.includes(EVERYTHING),
+    group,
+  };
+}
+
+export const laneKeys = ({ lane }: Position): string[] => (lane === undefined ? [] : [`lane ${lane}`]);
+
+/** The call waits for the holders of `waitsFor`, and is skipped if one of them did not succeed. */
+function dependent(holds: readonly string[], waitsFor: readonly string[]): Locks {
+  return { holds, waitsFor, blocksOnFailure: holds, skippedBy: waitsFor };
+}
+
+/** The call waits for the holders of `waitsFor`, and runs however they ended. */
+function ordered(holds: readonly string[], waitsFor: readonly string[]): Locks {
+  return { holds, waitsFor, blocksOnFailure: [], skippedBy: [] };
+}
+
+/** The keys by which a call conflicts with others, of its own conversation or of another. */
+export function conflictKeys(footprint: Footprint, identities: Identities): LockKeys {
+  if (footprint.role === "remote-read") return { holds: ["remote"], waitsFor: ["local"] };
+  if (footprint.role === "check") return { holds: ["check", "local"], waitsFor: ["action", "remote"] };
+  const keys: KeySets = { holds: new Set(), waitsFor: new Set() };
+  const kind = kindOf(footprint);
+  if (kind === "unknown") write(keys, ROOT);
+  for (const resource of footprint.reads ?? []) lock(keys, resource, identities, read);
+  for (const resource of footprint.writes ?? []) lock(keys, resource, identities, write);
+  if (kind !== "observation") {
+    keys.holds.add("action");
+    keys.waitsFor.add("check");
+    // An action with an empty list of writes still has to wait for a call that writes everything.
+    read(keys, ["action"]);
+  }
+  // A call that touches nothing at all, such as get_time, waits for no command.
+  if (keys.holds.size === 0) return { holds: [], waitsFor: [] };
+  return { holds: [...keys.holds, "local"], waitsFor: [...keys.waitsFor, "remote"] };
+}
+
+export const isWriteKey = (key: string): boolean => key.startsWith("w");
+
+type KeySets = Record<"holds" | "waitsFor", Set<string>>;
+/** A resource, as the names that lead to it from the root of the tree. */
+type Node = readonly string[];
+type Access = (keys: KeySets, node: Node) => void;
+
+const ROOT: Node = [];
+const FILES: Node = ["file"];
+// A file with hard links may have another name below any folder. So calls on such files and calls on folders also
+// lock these two made-up branches, where they conflict with each other.
+const LINKED_FILES: Node = ["file", "\0linked"];
+const WRITTEN_FOLDERS: Node = ["file", "\0folders"];
+
+function lock(keys: KeySets, resource: Resource, identities: Identities, access: Access): void {
+  if (resource.kind === "key") access(keys, ["key", fold(resource.key)]);
+  else if (resource.kind === "everything") access(keys, ROOT);
+  else {
+    const identity = resource.kind === "path" ? identities.get(resource.path) : undefined;
+    access(keys, identity ? nodeOf(identity.real) : FILES);
+    if (!identity) return;
+    for (const link of identity.links) read(keys, nodeOf(link));
+    if (identity.inode) {
+      access(keys, [...LINKED_FILES, identity.inode]);
+      read(keys, WRITTEN_FOLDERS);
+    } else if (identity.isFolder) {
+      read(keys, LINKED_FILES);
+      if (access === write) write(keys, [...WRITTEN_FOLDERS, ...nodeOf(identity.real)]);
+    }
+  }
+}
+
+/** A write into a folder that does not exist yet waits for the earlier calls that make the folder. */
+function folderLocks({ writes = [] }: Footprint, identities: Identities): Locks {
+  const made: string[] = [];
+  const needed: string[] = [];
+  for (const resource of writes) {
+    if (resource.kind !== "path") continue;
+    const folders = identities.get(resource.path)?.missing.slice(1) ?? [];
+    (resource.makesFolders ? made : needed).push(...folders.map((folder) => `made ${fold(folder)}`));
+  }
+  return ordered(made, needed);
+}
+
+// The keys `r NAME` and `w NAME` say that a node is read or written. `r< NAME` and `w< NAME` say so of a node below it.
+function read({ holds, waitsFor }: KeySets, node: Node): void {
+  let name = "";
+  for (const segment of node) {
+    holds.add(`r< ${name}`);
+    waitsFor.add(`w ${name}`);
+    name += `/${segment}`;
+  }
+  holds.add(`r ${name}`);
+  waitsFor.add(`w ${name}`).add(`w< ${name}`);
+}
+
+function write({ holds, waitsFor }: KeySets, node: Node): void {
+  let name = "";
+  for (const segment of node) {
+    holds.add(`w< ${name}`);
+    waitsFor.add(`w ${name}`).add(`r ${name}`);
+    name += `/${segment}`;
+  }
+  holds.add(`w ${name}`);
+  waitsFor.add(`w ${name}`).add(`r ${name}`).add(`w< ${name}`).add(`r< ${name}`);
+}
+
+const nodeOf = (path: string): Node => [...FILES, ...fold(path).split("/").filter(Boolean)];
+
+// Many file systems ignore case and normal form. Where they do not, a needless wait does no harm.
+const fold = (name: string): string => name.normalize("NFC").toLowerCase();
