@@ -193,6 +193,12 @@ describe("failure", () => {
     ]);
   });
 
+  test("an action that is interrupted while its intent is being saved does not start", async () => {
+    const journal = { ...NO_JOURNAL, commit: async () => interrupt() };
+    const { run, interrupt } = workbench({ journal, tools: [probe()] });
+    expect(await run(doing({}))).toEqual(["! Not executed: the user interrupted the turn."]);
+  });
+
   test("no action starts while the journal cannot be written", async () => {
     const journal = { ...NO_JOURNAL, commit: () => Promise.reject(new Error("the disk is full.")) };
     const { run, root } = workbench({ journal, files: { a: "A" } });

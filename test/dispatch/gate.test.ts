@@ -84,3 +84,10 @@ test("an edit that misses in a secret still asks, so that it cannot be used to g
   const { run } = workbench({ files: { ".env": "KEY=1" }, answer: () => "deny" });
   expect((await run(edit(".env", "KEY=2", "")))[0]).toMatch(/^! Not executed: the user denied/);
 });
+
+test("a question that is left unanswered is asked again, and an approver that answers nothing denies", async () => {
+  const { run, gates } = workbench({ answer: (_, gate) => (gate === 0 ? ["approve"] : []) });
+  const results = await run(write("a", ""), write("b", ""));
+  expect(summaries(gates)).toEqual([["a", "b"], ["b"]]);
+  expect(results).toEqual(["Created a.", expect.stringContaining("nobody can be asked")]);
+});
