@@ -18,7 +18,7 @@ export interface CallInfo extends Call {
   readonly summary: string;
   /** Absent when the call does not run here: a server tool, or one that fans out into children. */
   readonly footprint?: Footprint;
-  /** It changes files only through `updateFile`, so `undo` reverts all that it does. */
+  /** The call changes files only through `updateFile`, so `undo` reverts all that it does. */
   readonly undoable?: true;
   /** The `batch_tool` or `each` call that this one is a child of. */
   readonly parent?: CallId;
@@ -42,7 +42,7 @@ export type Ending =
   | { readonly status: "denied"; readonly result: Result; readonly by: Denier; readonly rules: readonly string[] };
 
 export type CallState =
-  /** With nothing in `on`, it waits for the reply to end or for a free slot. */
+  /** `on` has calls of its own batch. If it is empty, the call waits for its reply, a slot or another conversation. */
   | { readonly status: "waiting"; readonly on: readonly CallId[] }
   | { readonly status: "asking" }
   | { readonly status: "running"; readonly since: number }

@@ -1,15 +1,13 @@
 /** Something that a call reads or writes. A path covers everything below it. */
 export type Resource =
-  /**
-   * `own`: the tool's own script or settings, which order the call and have no say in consent.
-   * `makesFolders`: the call makes whatever folders are missing above it.
-   * `namesOnly`: the call lists it and reads nothing of its contents, so it may be a secret.
-   */
   | {
       readonly kind: "path";
       readonly path: string;
+      /** The path is the tool's own script or settings. It orders the call, and never needs consent. */
       readonly own?: true;
+      /** The call lists the path without reading its contents, so a secret needs no consent. */
       readonly namesOnly?: true;
+      /** The call makes any folders that are missing above the path. */
       readonly makesFolders?: true;
     }
   | { readonly kind: "key"; readonly key: string }
@@ -18,15 +16,16 @@ export type Resource =
 
 /**
  * What a call touches, declared from its input alone.
- * With `writes`, even empty, it is an action. With `reads` alone it is an observation. With neither it is unknown.
+ * A call with `writes`, even an empty list, is an action. A call with only `reads` is an observation.
+ * A call with neither is unknown, and runs alone.
  */
 export interface Footprint {
   readonly reads?: readonly Resource[];
   readonly writes?: readonly Resource[];
   /**
-   * How a shell command is ordered when resources cannot say it.
+   * Orders a shell command whose reads and writes cannot be listed.
    * A `check` waits for every earlier action, and later actions wait for it.
-   * A `remote-read` overlaps only with the others next to it.
+   * A `remote-read` overlaps only with the `remote-read` commands next to it.
    * A `pause` waits for all earlier calls of its batch, and all later ones wait for it.
    */
   readonly role?: "check" | "remote-read" | "pause";
@@ -56,7 +55,7 @@ export interface PathIdentity {
   /** The symlinks that were followed on the way. */
   readonly links: readonly string[];
   readonly isFolder: boolean;
-  /** If it does not exist: its real path, and then each folder above it that does not exist either. */
+  /** Empty if the path exists. Otherwise it has the real path, and then each missing folder above it. */
   readonly missing: readonly string[];
   /** Set when the file has other hard links. */
   readonly inode?: string;
