@@ -34,7 +34,7 @@ export function taskRunner(runtime: Runtime, parent: ConversationSetup): RunTask
       const task: TaskInfo = { ...request, id: `task_${rank}`, call: callId, number: index + 1 };
       parent.history.record({ type: "task", task });
       parent.dispatcher.emit({ type: "task", task });
-      const release = await slots.take({ rank, tool: "task", wanted: () => true });
+      const release = await slots.take({ rank, tool: "task" });
       return runTask(task, { runtime, parent, model, turn }).finally(release);
     });
     return Promise.all(reports).finally(() => running--);

@@ -131,7 +131,7 @@ export class Batch {
 
   /** Waits for other conversations and for a slot. It leaves the call unended if the call has to be judged again. */
   async #tryToRun(scheduled: ScheduledCall, { tool, runnable }: SingleCall & { kind: "runnable" }): Promise<void> {
-    const { identities, rank } = scheduled;
+    const { identities, entry } = scheduled;
     const isStillWanted = (): boolean => !scheduled.hasEnded && identities === scheduled.identities;
     if (!runnable.runsConversations) await scheduled.acquireExclusion();
     await this.#gate.renewConsent(scheduled);
@@ -141,7 +141,7 @@ export class Batch {
     if (consent?.kind !== "allow") return;
 
     const { name, limits } = tool;
-    const request = { rank, tool: name, limits, signal: this.#halted.signal };
+    const request = { rank: entry.rank, tool: name, limits, signal: this.#halted.signal };
     const release = runnable.runsConversations ? undefined : await this.#dispatcher.slots.take(request);
     if (isStillWanted() && !this.#skipIfHeldBack(scheduled) && scheduled.tryToStart()) {
       const turn = this.#turn;
@@ -161,10 +161,10 @@ export class Batch {
 
   #skipIfHeldBack(scheduled: ScheduledCall): boolean {
     const { name } = scheduled.call;
-    const cause = this.#skips.causeFor(scheduled);
+    const cause = this.#skips.causeFor(scheduled.entry);
     const max = scheduled.admitted.tool?.limits?.maxFailures;
     if (cause) {
-      this.#skips.noteFailure(scheduled, cause);
+      this.#skips.noteFailure(scheduled.entry, cause);
       scheduled.end({ status: "skipped", result: skipResult(scheduled, cause), cause: cause.id });
     } else if (max !== undefined && (this.#turn.failures.get(name) ?? 0) >= max) {
       const why = `${name} has reached its limit of ${max} failed ${max === 1 ? "call" : "calls"} in this turn. Report this to the user.`;
@@ -175,7 +175,7 @@ export class Batch {
 
   #end(scheduled: ScheduledCall, ending: Ending, output: Pick<ToolOutput, "shorten" | "holdsBack"> = {}): void {
     const how = ending.status === "done" ? output.holdsBack : HOW_IT_ENDED[ending.status];
-    if (how) this.#skips.noteFailure(scheduled, causeOf(scheduled, how));
+    if (how) this.#skips.noteFailure(scheduled.entry, causeOf(scheduled, how));
     scheduled.end(ending, output.shorten);
   }
 }
@@ -184,10 +184,10 @@ const HOW_IT_ENDED = { failed: "failed", denied: "was denied", skipped: "was not
 
 const MAX_SUMMARY_LENGTH = 80;
 
-function causeOf({ call, rank, position }: ScheduledCall, how: string): SkipCause {
+function causeOf({ call, entry, position }: ScheduledCall, how: string): SkipCause {
   const summary = keepStart(call.summary.replace(/\s+/g, " "), MAX_SUMMARY_LENGTH);
   const text = `the preceding ${call.name} call ${how} (call ${position.number}${summary && `: ${summary}`})`;
-  return { id: call.id, rank, toolset: call.toolset, text };
+  return { id: call.id, rank: entry.rank, toolset: call.toolset, text };
 }
 
 function skipResult({ admitted, consent }: ScheduledCall, cause: SkipCause): Result {

@@ -79,10 +79,6 @@ export class DryRunner {
 /** Whether two diffs remove and add the same lines of the same file, wherever those lines now are. */
 export function isSameChange(a: Preview, b: Preview): boolean {
   if (a.kind !== "diff" || b.kind !== "diff") return false;
-  const changedLines = (hunks: string): string =>
-    hunks
-      .split("\n")
-      .filter((line) => /^[-+]/.test(line))
-      .join("\n");
+  const changedLines = (hunks: string): string | undefined => hunks.match(/^[-+][^\n]*/gm)?.join("\n");
   return a.path === b.path && a.isNew === b.isNew && changedLines(a.hunks) === changedLines(b.hunks);
 }

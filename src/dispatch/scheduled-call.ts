@@ -66,10 +66,6 @@ export class ScheduledCall {
     return this.declaration.footprint;
   }
 
-  get rank(): number {
-    return this.entry.rank;
-  }
-
   get consent(): Consent | undefined {
     return this.#state.status === "waiting" ? this.#state.consent : undefined;
   }

@@ -63,7 +63,6 @@ function withSharedLimits(tool: UserTool): UserTool {
         rank: rank++,
         tool: name,
         limits,
-        wanted: () => true,
         signal: context.signal,
       });
       try {

@@ -1,5 +1,6 @@
 import type { CallId } from "../contract/call.ts";
 import type { Locks } from "./locks.ts";
+import type { QueueEntry } from "./order.ts";
 
 /** The call that first went wrong. A call that is skipped passes on the cause of its own skip. */
 export interface SkipCause {
@@ -10,14 +11,12 @@ export interface SkipCause {
   readonly text: string;
 }
 
-type RankedCall = { readonly locks: Locks; readonly rank: number };
-
 /** The skip rule, for one batch: a call is skipped when an earlier call that it depends on did not succeed. */
 export class Skips {
   /** By lock key: the call that blocks it. Of several, it is the one with the earliest cause. */
   readonly #blocked = new Map<string, { rank: number; group?: string; cause: SkipCause }>();
 
-  noteFailure({ locks, rank }: RankedCall, cause: SkipCause): void {
+  noteFailure({ member: { locks }, rank }: QueueEntry<{ locks: Locks }>, cause: SkipCause): void {
     for (const key of locks.blocksOnFailure) {
       const known = this.#blocked.get(key);
       const isEarlier = !known || (cause.rank - known.cause.rank || rank - known.rank) < 0;
@@ -26,7 +25,7 @@ export class Skips {
   }
 
   /** The answer is final once every earlier call that this one conflicts with has ended. */
-  causeFor({ locks, rank }: RankedCall): SkipCause | undefined {
+  causeFor({ member: { locks }, rank }: QueueEntry<{ locks: Locks }>): SkipCause | undefined {
     let first: SkipCause | undefined;
     for (const key of locks.skippedBy) {
       const known = this.#blocked.get(key);
