@@ -172,6 +172,8 @@ export interface ToolContext extends FileAccess {
   readonly signal: AbortSignal;
   /** The real path of the workspace. */
   readonly root: string;
+  /** For a check: the real paths of the files that other conversations have edited since it began. The set grows. */
+  readonly editedByOthers?: ReadonlySet<string>;
   /** False for a secret, or a path that a rule keeps from `read_file`. A search leaves such files out. */
   maySearch(real: string): boolean;
   /** A new path for long output, which `read_file` reads without asking. */

@@ -41,11 +41,14 @@ export async function execute(
   let denial: Extract<Consent, { kind: "deny" }> | undefined;
   const stop = scheduled.outlastsInterrupt ? turn.interruptedTwice : halted;
   setMaxListeners(0, stop);
+  const watch =
+    letsEditsPass(scheduled.footprint) && !runnable.runsConversations ? othersOf(dispatcher).watchEdits() : undefined;
   const context: ToolContext = {
     callId: id,
     turn,
     root,
     signal: stop,
+    editedByOthers: watch?.edited,
     ...fileAccess(scheduled, shown, dispatcher),
     maySearch: (real) => policy.maySearch(real),
     outputPath: () => outputs.newPath(),
@@ -62,8 +65,6 @@ export async function execute(
 
   const since = now();
   scheduled.beginRunning(since);
-  const watch =
-    letsEditsPass(scheduled.footprint) && !runnable.runsConversations ? othersOf(dispatcher).watchEdits() : undefined;
   let output: ToolOutput;
   try {
     output = await runnable.run(context);

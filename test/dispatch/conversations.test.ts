@@ -1,11 +1,11 @@
-import { readFileSync, writeFileSync } from "node:fs";
+import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setImmediate as tick } from "node:timers/promises";
 import { describe, expect, test } from "vitest";
 import { success } from "../../src/contract/call.ts";
 import { EVERY_PATH, file, key } from "../../src/contract/footprint.ts";
 import { NO_JOURNAL } from "../../src/contract/journal.ts";
-import { edit, latch, meeting, probe, read, shell, times, workbench, write } from "../support/batch.ts";
+import { check, edit, latch, meeting, probe, read, shell, times, workbench, write } from "../support/batch.ts";
 
 const CHECK = { reads: [EVERY_PATH], role: "check" };
 const call = (footprint, run?) => ({ name: "probe", input: { footprint, run } });
@@ -113,12 +113,12 @@ describe("between conversations", () => {
 
   test("a check holds up a command and no edit, and its result names the edited files", async () => {
     const { a, b, c } = bench({ files: { f: "one" } });
-    const check = await hold(a, CHECK);
+    const running = await hold(a, CHECK);
     const command = b.run(call({}));
     await settle();
     expect((await c.run(edit("f", "one", "two")))[0]).toMatch(/^Edited/);
     expect(b.statusOf("c0")).toBeUndefined();
-    expect((await check.end())[0]).toMatch(/^ok\n\[While this ran, other conversations edited f\./);
+    expect((await running.end())[0]).toMatch(/^ok\n\[While this ran, other conversations edited f\./);
     expect(await command).toEqual(["ok"]);
   });
 
@@ -138,6 +138,39 @@ describe("between conversations", () => {
     await b.run(edit("f", "one", "two"));
     await command.end();
     expect((await a.run(write("f", "mine")))[0]).toMatch(/^! Someone else has changed f/);
+  });
+
+  test("a check without a sandbox is not blamed for another conversation's edit", async () => {
+    const files = { ".git/HEAD": "", "wait.sh": "#!/bin/sh\ntouch .git/index; until [ -e f ]; do sleep 0.01; done\n" };
+    const { a, b, root } = bench({ files, sandbox: { mode: "trust" } });
+    const checking = a.run(check("./wait.sh"));
+    await expect.poll(() => existsSync(join(root, ".git/index"))).toBe(true);
+    await b.run(write("f", ""));
+    const [text] = await checking;
+    expect(text).toContain("other conversations edited f.");
+    expect(text).not.toContain("Files changed while");
+  });
+
+  test("a command that is interrupted while it waits for a check leaves no lock behind", async () => {
+    const { a, b, c } = bench();
+    const running = await hold(a, CHECK);
+    const command = b.run(call({}));
+    await settle();
+    b.interrupt();
+    await Promise.all([command, running.end()]);
+    expect(await c.run(call({}))).toEqual(["ok"]);
+  });
+
+  test("approved edits of one file all go through under the parallel strategy too", async () => {
+    const { a, b, text } = bench({ strategy: "parallel", files: { f: "1\n2\n" }, answer: () => "approve" });
+    await Promise.all([a.run(edit("f", "1", "one")), b.run(edit("f", "2", "two"))]);
+    expect(text("f")).toBe("one\ntwo\n");
+  });
+
+  test("an approved edit fails without a second question if another task has taken its text", async () => {
+    const { a, b, gates, text } = bench({ files: { f: "x\n" }, answer: () => "approve" });
+    const results = await Promise.all([a.run(edit("f", "x", "a")), b.run(edit("f", "x", "b"))]);
+    expect([results[1][0][0], text("f"), gates.length]).toEqual(["!", "a\n", 1]);
   });
 
   test("a read task changes nothing, even under yes", async () => {

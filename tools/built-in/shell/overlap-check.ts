@@ -17,6 +17,8 @@ interface OverlapPeriod {
   readonly ready: Promise<void>;
   running: number;
   hasOverlapped: boolean;
+  /** The files that other conversations edited in the period. No command is to blame for those. */
+  readonly edited: Set<string>;
 }
 
 const periods = new Map<string, OverlapPeriod>();
@@ -27,7 +29,7 @@ const periods = new Map<string, OverlapPeriod>();
  */
 export async function withOverlapCheck<T>(
   workspace: string,
-  { overlapsReads }: { overlapsReads: boolean },
+  { overlapsReads, editedByOthers }: { overlapsReads: boolean; editedByOthers?: ReadonlySet<string> },
   run: () => Promise<T>,
 ): Promise<{ ended: T; changed: string[] }> {
   const period = periods.get(workspace) ?? startPeriod();
@@ -38,13 +40,12 @@ export async function withOverlapCheck<T>(
   try {
     await period.ready;
     const ended = await run().finally(() => {
+      for (const path of editedByOthers ?? []) period.edited.add(path);
       isLast = --period.running === 0;
       if (isLast) periods.delete(workspace);
     });
-    return {
-      ended,
-      changed: isLast && period.hasOverlapped ? await changedSince(join(period.folder, "start"), workspace) : [],
-    };
+    const changed = isLast && period.hasOverlapped ? await changedSince(join(period.folder, "start"), workspace) : [];
+    return { ended, changed: changed.filter((path) => !period.edited.has(path) && !editedByOthers?.has(path)) };
   } finally {
     if (isLast) rmSync(period.folder, { recursive: true, force: true });
   }
@@ -53,7 +54,7 @@ export async function withOverlapCheck<T>(
 function startPeriod(): OverlapPeriod {
   const folder = mkdtempSync(join(temporaryFolder(), "parallel-agent-"));
   writeFileSync(join(folder, "start"), "");
-  return { folder, ready: sleep(TICK_MS), running: 0, hasOverlapped: false };
+  return { folder, ready: sleep(TICK_MS), running: 0, hasOverlapped: false, edited: new Set() };
 }
 
 async function changedSince(stamp: string, workspace: string): Promise<string[]> {

@@ -61,7 +61,8 @@ export async function runCommand(
     case "trusted":
     case "remote-read": {
       const overlapsReads = commandClass.kind === "trusted";
-      const { ended, changed } = await withOverlapCheck(root, { overlapsReads }, startApproved);
+      const { editedByOthers } = context;
+      const { ended, changed } = await withOverlapCheck(root, { overlapsReads, editedByOthers }, startApproved);
       return outputOf(ended, changed.length > 0 ? [racedNote(changed, root)] : []);
     }
     case "write":
