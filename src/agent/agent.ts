@@ -15,8 +15,8 @@ import { claimFor, deleteStored, findStored, latestStored } from "../session/sto
 import { taskRunner } from "./delegation.ts";
 import { EventBus } from "./events.ts";
 import type { AgentOptions } from "./options.ts";
-import { dispatcherFor, openRuntime, type Runtime, setupFor } from "./runtime.ts";
-import { checkModel, contextWindowOf, loadSettings, type Settings } from "./settings.ts";
+import { contextWindowOf, dispatcherFor, openRuntime, type Runtime, setupFor } from "./runtime.ts";
+import { checkModel, loadSettings, type Settings } from "./settings.ts";
 
 /** Assembles an agent. Every command that reaches a model starts here, and so does the library. */
 export async function createAgent(options: AgentOptions): Promise<AgentCore> {
@@ -100,7 +100,7 @@ export class AgentCore implements Agent {
       ...{ id, model, parallel },
       root: settings.root,
       strategy: settings.strategy,
-      contextWindow: contextWindowOf(settings, model),
+      contextWindow: contextWindowOf(this.runtime, model),
       totals: history.totals,
       pastCalls: history.pastCalls,
       runningJobs: this.jobs.running.length,

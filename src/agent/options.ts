@@ -3,6 +3,7 @@ import type { NameOption } from "../contract/errors.ts";
 import type { Listener } from "../contract/event.ts";
 import type { Strategy } from "../contract/footprint.ts";
 import type { Approver } from "../contract/gate.ts";
+import type { Provider } from "../contract/model.ts";
 import type { SandboxMode } from "../contract/sandbox.ts";
 import type { JsonSchema, Tool } from "../contract/tool.ts";
 import type { ModelChoices } from "../model/options.ts";
@@ -24,6 +25,8 @@ export interface ModelOptions {
   readonly model?: string;
   readonly maxTokens?: number;
   readonly effort?: ModelChoices["effort"];
+  /** Whose servers run the model. Each cloud needs Anthropic's package for it, such as `@anthropic-ai/bedrock-sdk`. */
+  readonly provider?: Provider;
   readonly baseUrl?: string;
   /** Without one, the SDK finds the credentials. */
   readonly apiKey?: string;

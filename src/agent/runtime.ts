@@ -7,7 +7,8 @@ import type { Dispatcher } from "../dispatch/dispatcher.ts";
 import type { History } from "../loop/history.ts";
 import type { ConversationSetup } from "../loop/turn.ts";
 import { createClient } from "../model/client.ts";
-import type { Endpoint } from "../model/endpoint.ts";
+import { type Endpoint, endpointOf } from "../model/endpoint.ts";
+import { factsOf } from "../model/models.ts";
 import { type ModelChoices, requestOptions } from "../model/options.ts";
 import type { Pace } from "../model/pace.ts";
 import { streamingModel } from "../model/streaming.ts";
@@ -18,7 +19,7 @@ import type { Session } from "../session/session.ts";
 import { Outputs } from "../workspace/outputs.ts";
 import { prefixFor } from "./prefix.ts";
 import { openRegistry, type ToolRegistry } from "./registry.ts";
-import { contextWindowOf, type Settings } from "./settings.ts";
+import type { Settings } from "./settings.ts";
 import type { OutputSchema } from "./structured-output.ts";
 
 /** What all the conversations of one agent share. */
@@ -43,9 +44,9 @@ export async function openRuntime(
   runTasks: RunTasks,
 ): Promise<Runtime> {
   const { settings, choices, emit } = parts;
-  const { options, config, baseUrl, concurrency } = settings;
-  const client = options.client ?? createClient({ baseUrl, apiKey: options.apiKey });
-  const endpoint = { client, prices: config.prices, nameOption: settings.nameOption };
+  const { options, config, provider, baseUrl, concurrency, nameOption } = settings;
+  const client = options.client ?? createClient({ provider, baseUrl, apiKey: options.apiKey });
+  const endpoint = endpointOf(client, { provider, prices: config.prices, nameOption });
   const registry = await openRegistry(settings, warnVia(emit), () => choices().parallel, runTasks);
   const outputSchema =
     options.schema && (await import("./structured-output.ts")).outputSchemaFor(options.schema, registry, options);
@@ -80,7 +81,7 @@ export function setupFor(runtime: Runtime, dispatcher: Dispatcher, history: Hist
     model,
     options: (isFirst) => requestOptions(choices(), isFirst),
     prefix: (signal) => prefixFor({ settings, choices: choices(), registry, dispatcher, history }, signal),
-    contextWindow: () => contextWindowOf(settings, choices().model),
+    contextWindow: () => contextWindowOf(runtime, choices().model),
     maxTurns: settings.options.maxTurns,
     answerRule: outputSchema && {
       check: outputSchema.check,
@@ -89,4 +90,10 @@ export function setupFor(runtime: Runtime, dispatcher: Dispatcher, history: Hist
     },
     nameOption: settings.nameOption,
   };
+}
+
+/** A server that has refused a request as too long may have stated a smaller window than we assumed. */
+export function contextWindowOf({ settings, endpoint }: Runtime, model: string): number {
+  const assumed = settings.config.context_window ?? factsOf(model).contextWindow;
+  return Math.min(assumed, endpoint.limits.contextWindow(model) ?? Infinity);
 }

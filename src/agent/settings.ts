@@ -4,13 +4,16 @@ import { loadConfig } from "../config/load.ts";
 import { type NameOption, UsageError } from "../contract/errors.ts";
 import type { Warn } from "../contract/event.ts";
 import type { Strategy } from "../contract/footprint.ts";
+import type { Provider } from "../contract/model.ts";
 import type { SandboxMode } from "../contract/sandbox.ts";
-import { DEFAULT_MODEL, factsOf } from "../model/models.ts";
+import { factsOf } from "../model/models.ts";
 import { checkForceable, type ModelChoices } from "../model/options.ts";
+import { checkFeatures, PROVIDER_FACTS } from "../model/providers.ts";
 import { deniedPaths } from "../policy/path-rules.ts";
 import type { Permissions } from "../policy/permissions.ts";
 import { rootOf } from "../workspace/root.ts";
 import type { AgentOptions } from "./options.ts";
+import { chooseServer, guardCredentials } from "./provider.ts";
 
 /** The options, completed from the environment, the config and the defaults. */
 export interface Settings {
@@ -19,6 +22,7 @@ export interface Settings {
   readonly config: Config;
   /** What the agent starts with. `Runtime.choices` has what it uses now. */
   readonly choices: ModelChoices;
+  readonly provider: Provider;
   readonly baseUrl?: string;
   readonly strategy: Strategy;
   readonly concurrency: number;
@@ -33,26 +37,30 @@ export async function loadSettings(options: AgentOptions, warn: Warn): Promise<S
   const { env } = process;
   const root = rootOf(options.cwd);
   const config = options.config ? await loadConfig({ root, project: options.project === true, warn }) : {};
+  const { provider, baseUrl } = chooseServer(options, config);
+  const credentialRules = guardCredentials(provider);
   const settings: Settings = {
     root,
     options: { ...options },
     config,
     choices: {
-      model: options.model || env.ANTHROPIC_MODEL || config.model || DEFAULT_MODEL,
+      model: options.model || env.ANTHROPIC_MODEL || config.model || PROVIDER_FACTS[provider].defaultModel,
       maxTokens: options.maxTokens ?? config.max_tokens ?? 16_000,
       effort: options.effort ?? config.effort,
       toolChoice: options.toolChoice,
       parallel: !options.disableParallel,
       showThinking: options.showThinking,
     },
-    baseUrl: options.baseUrl || env.ANTHROPIC_BASE_URL || config.base_url,
+    provider,
+    baseUrl,
     strategy: options.strategy ?? config.strategy ?? "auto",
     concurrency: options.concurrency ?? config.concurrency ?? 32,
     sandbox: options.sandbox ?? config.sandbox?.mode ?? "auto",
-    permissions: options.exactTools ? { ignoresSavedRules: true } : permissionsOf(options, config),
+    permissions: options.exactTools ? { ignoresSavedRules: true } : permissionsOf(options, config, credentialRules),
     delegation: delegationOf(options, config),
     nameOption: options.nameOption ?? ((option) => option),
   };
+  checkFeatures(provider, options, settings.nameOption);
   checkModel(settings, settings.choices.model);
   const taskModel = settings.delegation?.model;
   if (taskModel) checkModel({ ...settings, choices: { ...settings.choices, toolChoice: undefined } }, taskModel);
@@ -64,12 +72,12 @@ function delegationOf(options: AgentOptions, { delegate = true }: Config): Setti
   return delegate === true ? {} : delegate;
 }
 
-function permissionsOf(options: AgentOptions, config: Config): Permissions {
+function permissionsOf(options: AgentOptions, config: Config, credentialRules: readonly string[]): Permissions {
   return {
     yes: options.yes,
     readOnly: options.readOnly,
     allow: [...(config.allow ?? []), ...(options.allow ?? [])],
-    deny: [...(config.deny ?? []), ...(options.deny ?? [])],
+    deny: [...(config.deny ?? []), ...(options.deny ?? []), ...credentialRules],
     projects: config.projectRules,
     ignoresSavedRules: !options.config,
   };
@@ -84,10 +92,6 @@ export function checkModel({ choices, options, config, nameOption }: Settings, m
   throw new UsageError(
     `${nameOption("maxCost")} needs the ${price ? "cache read price" : "price"} of ${model}, which is unknown. Add it to the config, in dollars per million tokens: ${example}`,
   );
-}
-
-export function contextWindowOf({ config }: Settings, model: string): number {
-  return config.context_window ?? factsOf(model).contextWindow;
 }
 
 export function sandboxOptionsOf({ root, sandbox: mode, config, permissions }: Settings): SandboxOptions {

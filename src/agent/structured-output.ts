@@ -1,4 +1,4 @@
-import type { CheckedAnswer } from "../contract/answer.ts";
+import { type CheckedAnswer, schemaInstruction } from "../contract/answer.ts";
 import { messageOf } from "../contract/errors.ts";
 import { type Message, textIn } from "../contract/model.ts";
 import { toJson } from "../contract/safe-json.ts";
@@ -27,9 +27,8 @@ export function outputSchemaFor(
   const strict = registry.tools().flatMap(({ strict, inputSchema }) => (strict ? inputSchema : []));
   // Web search cites its sources, and the API cannot combine citations with a format.
   const enforced = web ? undefined : apiSchemaOf(schema, strict);
-  const instruction = `Your final answer must be one JSON value, with nothing around it, that satisfies this JSON Schema:\n${JSON.stringify(schema)}`;
   return {
-    ...(enforced ? { format: { type: "json_schema", schema: enforced } } : { instruction }),
+    ...(enforced ? { format: { type: "json_schema", schema: enforced } } : { instruction: schemaInstruction(schema) }),
     check: (messages) => checkAnswer(validate, messages.at(-1)),
   };
 }

@@ -7,7 +7,8 @@ const FOREIGN = /\$\{(?:(?:input|config|command|file):[^-}][^}]*|\{ *(?:secrets|
 
 export const variablesIn = (text: string): string[] => [...text.matchAll(VARIABLE)].map(([, name = ""]) => name);
 
-export const isApiCredential = (name: string): boolean => /^ANTHROPIC_(?!(MODEL|BASE_URL)$)/.test(name);
+export const isApiCredential = (name: string): boolean =>
+  /^(ANTHROPIC_(?!(MODEL|BASE_URL)$)|AWS_BEARER_TOKEN_BEDROCK$)/.test(name);
 
 /** Replaces `${NAME}` and `${NAME:-default}`. Callers expand late, so that an unset variable fails only its own tool. */
 export function expand(text: string): string {

@@ -11,3 +11,7 @@ export type CheckedAnswer =
   | { readonly text: string }
   /** `mismatch` is for the user, and `repairRequest` is for the model. */
   | { readonly mismatch: string; readonly repairRequest: string };
+
+/** Asks for the schema in words, for when the API cannot enforce it. */
+export const schemaInstruction = (schema: unknown): string =>
+  `Your final answer must be one JSON value, with nothing around it, that satisfies this JSON Schema:\n${JSON.stringify(schema)}`;

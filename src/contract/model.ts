@@ -71,6 +71,15 @@ export function textIn(content: readonly Block[]): string {
   return words;
 }
 
+/** Defines a tool that the history holds a call of, but that is not on offer. Some servers refuse the history otherwise. */
+export function pastCallsTool(name: string): ToolUnion {
+  const description = "This tool has already given its result. Do not call it again.";
+  return { name, description, input_schema: { type: "object", properties: {} } };
+}
+
+export const PROVIDERS = ["anthropic", "bedrock", "vertex", "foundry"] as const;
+export type Provider = (typeof PROVIDERS)[number];
+
 export const EFFORTS = ["low", "medium", "high", "xhigh", "max"] as const;
 
 /** No text averages more bytes to a token than this, so what has more cannot fit. */

@@ -7,7 +7,7 @@ import { count } from "../config/tool-schema.ts";
 import { messageOf, UsageError } from "../contract/errors.ts";
 import { warnVia } from "../contract/event.ts";
 import { fieldsOf, isRecord } from "../contract/json.ts";
-import { EFFORTS } from "../contract/model.ts";
+import { EFFORTS, PROVIDERS } from "../contract/model.ts";
 import { SANDBOX_MODES } from "../contract/sandbox.ts";
 import { type JsonSchema, RESERVED_NAMES } from "../contract/tool.ts";
 import { schemaFault } from "../schema/faults.ts";
@@ -38,6 +38,7 @@ const agentOptions = z
     ...{ disableParallel: flag, system: text, maxTurns: count, maxCost: z.number().positive("must be above 0.") },
     ...{ yes: flag, readOnly: flag, allow: z.array(text), deny: z.array(text), sandbox: z.enum(SANDBOX_MODES) },
     ...{ config: flag, project: flag, save: flag, resume: text, continue: flag },
+    provider: z.enum(PROVIDERS),
     client: z.custom<Anthropic>(isClient, "must be a client of @anthropic-ai/sdk."),
     schema: z.custom<JsonSchema>(isRecord, "must be a JSON Schema, as an object."),
   })

@@ -23,6 +23,8 @@ export interface AgentOptions extends SharedOptions<AgentEvent> {
   readonly apiKey?: string;
   /** The default is `ANTHROPIC_BASE_URL`. It cannot be combined with `client`. */
   readonly baseUrl?: string;
+  /** Whose servers run the model. Each cloud needs Anthropic's package for it, such as `@anthropic-ai/bedrock-sdk`. */
+  readonly provider?: "anthropic" | "bedrock" | "vertex" | "foundry";
   /** The most tokens in one reply. */
   readonly maxTokens?: number;
   readonly effort?: "low" | "medium" | "high" | "xhigh" | "max";

@@ -7,7 +7,7 @@ import { notExecuted } from "../contract/call.ts";
 import { messageOf, UsageError } from "../contract/errors.ts";
 import type { RunnableCall, Tool } from "../contract/tool.ts";
 import { Slots } from "../schedule/slots.ts";
-import { strictExcess, strictFaults } from "../schema/strict.ts";
+import { strictExcess, strictFaults, withStrictEnums } from "../schema/strict.ts";
 import { inProcessHost } from "./in-process.ts";
 
 /** Each definition becomes a tool once, so that its limits hold across all the batches and agents that use it. */
@@ -26,7 +26,7 @@ export function toolsFrom(definitions: readonly unknown[], root: string, { each 
     if (faults)
       throw new UsageError(`The tool ${name} cannot be strict, because its input has ${faults}. Remove strict.`);
   }
-  return tools;
+  return tools.map((tool) => (tool.strict ? { ...tool, inputSchema: withStrictEnums(tool.inputSchema) } : tool));
 }
 
 /** Throws if these tools pass one of the limits that the API sets on a request's strict tools. */

@@ -38,7 +38,7 @@ export function userWords(messages: readonly Message[], limit: number): string[]
   return kept.reverse();
 }
 
-/** Rough, and by bytes, so that it holds for Hangul as well as for English. */
+/** A rough count. It goes by bytes and not by characters, so that it holds for Hangul as well as for English. */
 export function estimateTokens(messages: readonly Message[]): number {
   let tokens = messages.flatMap(imagesIn).length * TOKENS_PER_IMAGE;
   for (const block of messages.flatMap(({ content }) => content))

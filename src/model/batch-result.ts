@@ -4,15 +4,19 @@ import type { Block } from "../contract/model.ts";
 import { promptTokens } from "../contract/usage.ts";
 import { withBoundedInput } from "./bounded-input.ts";
 import { usageOf } from "./cost.ts";
-import { isTooLong } from "./failures.ts";
 import type { ModelFacts } from "./models.ts";
-import { TRANSIENT_TYPES } from "./retry.ts";
-import { apiFailureOf } from "./sdk-errors.ts";
+import { isTooLong } from "./refusals.ts";
+import { isTransient } from "./retry.ts";
+import { type ApiFailure, apiFailureOf } from "./sdk-errors.ts";
 
 export const BATCH_DISCOUNT = 0.5;
 
-/** Converts one line of a Message Batch's results. */
-export function batchResultOf(result: MessageBatchResult, facts: ModelFacts): BatchResult {
+/** Converts one line of a Message Batch's results. `canAvoid` says whether the next request will avoid an error's cause. */
+export function batchResultOf(
+  result: MessageBatchResult,
+  facts: ModelFacts,
+  canAvoid: (failure: ApiFailure) => boolean,
+): BatchResult {
   switch (result.type) {
     case "succeeded": {
       const { message } = result;
@@ -35,9 +39,11 @@ export function batchResultOf(result: MessageBatchResult, facts: ModelFacts): Ba
     case "errored": {
       const { type, message } = result.error.error;
       const text = `The batch gave ${type}: ${message.replace(/\.?$/, ".")}`;
-      if (TRANSIENT_TYPES.includes(type)) return { kind: TRANSIENT, message: text };
-      const failure = { ...apiFailureOf(result.error, message), status: 400 };
-      return isTooLong(failure) ? { kind: "too-long", message: failure.reason } : { kind: "failed", message: text };
+      const failure = apiFailureOf(result.error, message);
+      if (isTransient(failure) || canAvoid(failure)) return { kind: TRANSIENT, message: text };
+      return isTooLong({ ...failure, status: 400 })
+        ? { kind: "too-long", message: failure.reason }
+        : { kind: "failed", message: text };
     }
     case "expired":
       return { kind: TRANSIENT, message: "The batch expired before this request had its turn." };

@@ -1,15 +1,18 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type Anthropic from "@anthropic-ai/sdk";
+import type { Middleware } from "@anthropic-ai/sdk/core/middleware";
 import type { MessageBatchIndividualResponse } from "@anthropic-ai/sdk/resources/messages";
 import type { BatchIdentity, BatchService, Submission } from "../contract/batches.ts";
+import { UsageError } from "../contract/errors.ts";
 import type { Emit } from "../contract/event.ts";
 import type { RequestBody } from "../contract/model.ts";
 import { batchResultOf } from "./batch-result.ts";
 import { type Endpoint, NO_SDK_RETRIES } from "./endpoint.ts";
 import { AccessError, explain } from "./failures.ts";
 import { factsOf } from "./models.ts";
+import { PROVIDER_FACTS } from "./providers.ts";
 import { planRetry } from "./retry.ts";
-import { BrokenStreamError, failureOf, readStream } from "./sdk-errors.ts";
+import { type ApiFailure, BrokenStreamError, failureOf, readStream } from "./sdk-errors.ts";
 
 const FIRST_POLL_MS = 100;
 const MAX_POLL_MS = 30_000;
@@ -22,22 +25,37 @@ const SETTLE_MS = 3000;
 const RESULTS_KEPT_MS = 29 * 86_400_000;
 
 export class MessageBatches implements BatchService {
-  readonly #batches: Anthropic["messages"]["batches"];
   readonly #endpoint: Endpoint;
   readonly #emit: Emit;
   readonly #dropsMissing: boolean;
   /** The batches that are known to belong to some other ticket. */
   readonly #claimed = new Set<string>();
+  /** The first request of each batch that this process has sent, by token. A batch's requests all have one form. */
+  readonly #samples = new Map<string, RequestBody>();
 
-  constructor(endpoint: Endpoint, emit: Emit, { dropMissingBatches = false }: { dropMissingBatches?: boolean } = {}) {
-    this.#batches = endpoint.client.messages.batches;
+  constructor(
+    endpoint: Endpoint,
+    emit: Emit,
+    { batchApi = false, dropMissingBatches = false }: { batchApi?: boolean; dropMissingBatches?: boolean } = {},
+  ) {
     this.#endpoint = endpoint;
     this.#emit = emit;
     this.#dropsMissing = dropMissingBatches;
+    if (batchApi) batchesOf(endpoint);
+  }
+
+  get #batches(): Anthropic["messages"]["batches"] {
+    return batchesOf(this.#endpoint);
   }
 
   async submit(ticket: BatchIdentity, bodies: readonly RequestBody[], signal: AbortSignal): Promise<Submission> {
-    const requests = bodies.map((params, index) => ({ custom_id: `${ticket.token}-${index}`, params }));
+    const { limits } = this.#endpoint;
+    const requests = bodies.map((body, index) => ({
+      custom_id: `${ticket.token}-${index}`,
+      params: limits.adapt(body),
+    }));
+    const sample = requests[0]?.params;
+    if (sample) this.#samples.set(ticket.token, sample);
     for (let attempt = 1; ; attempt++) {
       try {
         const { id } = await this.#batches.create({ requests }, { ...NO_SDK_RETRIES, signal });
@@ -45,9 +63,11 @@ export class MessageBatches implements BatchService {
         return { status: "accepted", id };
       } catch (error) {
         const failure = failureOf(error);
+        if (failure.kind === "api" && failure.status === 400 && this.#learn(failure, ticket))
+          return this.submit(ticket, bodies, signal);
         const status = failure.kind === "api" ? failure.status : undefined;
         const createdNothing =
-          failure.kind === "credentials" || status === 529 || (status !== undefined && status < 500);
+          ["credentials", "setup"].includes(failure.kind) || status === 529 || (status !== undefined && status < 500);
         if (createdNothing && !planRetry(failure, attempt)) {
           const explained = explain(failure, this.#endpoint);
           const isTooLarge = status === 413 || (status === 400 && /at most|too (many|large)/i.test(failure.reason));
@@ -103,7 +123,8 @@ export class MessageBatches implements BatchService {
         let count = 0;
         for await (const { custom_id, result } of this.#download(id, signal)) {
           count++;
-          yield { index: Number(custom_id.slice(ticket.token.length + 1)), result: batchResultOf(result, facts) };
+          const index = Number(custom_id.slice(ticket.token.length + 1));
+          yield { index, result: batchResultOf(result, facts, (failure) => this.#learn(failure, ticket)) };
         }
         if (count >= ticket.count) return;
         throw new BrokenStreamError(`The results of ${id} ended after ${count} of ${ticket.count}`);
@@ -120,7 +141,18 @@ export class MessageBatches implements BatchService {
   }
 
   async *#download(id: string, signal: AbortSignal): AsyncGenerator<MessageBatchIndividualResponse> {
-    yield* readStream(await this.#batches.results(id, {}, { ...NO_SDK_RETRIES, signal }));
+    // A batch's `results_url` names Anthropic's host even if a gateway made it, and the gateway's key must not go there.
+    const url = this.#endpoint.client.buildURL(`/v1/messages/batches/${encodeURIComponent(id)}/results`, null);
+    // The SDK first retrieves the batch, and then streams its results.
+    const throughBaseUrl: Middleware = (request, next, { options }) =>
+      next(options?.stream ? { ...request, url } : request);
+    yield* readStream(await this.#batches.results(id, {}, { ...NO_SDK_RETRIES, signal, middleware: [throughBaseUrl] }));
+  }
+
+  #learn(failure: ApiFailure, { token }: BatchIdentity): boolean {
+    const sample = this.#samples.get(token);
+    const tell = (text: string): void => this.#emit({ type: "notice", level: "info", text });
+    return sample !== undefined && this.#endpoint.limits.learn(failure, sample, tell);
   }
 
   /** Lists the batches that could be this ticket's, going by their size and age. The nearest in time comes first. */
@@ -170,4 +202,12 @@ export class MessageBatches implements BatchService {
     this.#emit({ type: "retry", attempt, waitMs: retry.waitMs, reason: retry.reason });
     await sleep(retry.waitMs, undefined, { signal });
   }
+}
+
+function batchesOf({ client, provider, nameOption }: Endpoint): Anthropic["messages"]["batches"] {
+  if (client.messages.batches) return client.messages.batches;
+  const server = provider === "anthropic" ? "this client" : PROVIDER_FACTS[provider].title;
+  throw new UsageError(
+    `${nameOption("batchApi")} needs the Message Batches API, which ${server} does not offer. Drop it, or use another provider.`,
+  );
 }

@@ -1,24 +1,59 @@
-import Anthropic from "@anthropic-ai/sdk";
+import Anthropic, { type ClientOptions } from "@anthropic-ai/sdk";
 import { UsageError } from "../contract/errors.ts";
+import type { Provider } from "../contract/model.ts";
+import { proxyFetch } from "../network/fetch.ts";
+import { createCloudClient } from "./cloud-clients.ts";
 
 /** The API holds back a long argument until it is whole, so a healthy stream can be silent for minutes. */
 const IDLE_SECONDS = 300;
 
-export function createClient({ baseUrl, apiKey }: { baseUrl?: string; apiKey?: string }): Anthropic {
-  const seconds = Number(process.env.PARALLEL_AGENT_IDLE_TIMEOUT_S || IDLE_SECONDS);
+const KEY_VARIABLES: Record<Provider, readonly string[]> = {
+  anthropic: ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"],
+  bedrock: ["AWS_BEARER_TOKEN_BEDROCK"],
+  vertex: [],
+  foundry: ["ANTHROPIC_FOUNDRY_API_KEY", "ANTHROPIC_FOUNDRY_AUTH_TOKEN"],
+};
+
+interface Connection {
+  readonly provider?: Provider;
+  readonly baseUrl?: string;
+  readonly apiKey?: string;
+}
+
+export function createClient({ provider = "anthropic", baseUrl, apiKey }: Connection): Anthropic {
+  const { env } = process;
+  const seconds = Number(env.PARALLEL_AGENT_IDLE_TIMEOUT_S || IDLE_SECONDS);
   if (!(seconds > 0)) throw new UsageError("PARALLEL_AGENT_IDLE_TIMEOUT_S must be a number of seconds above 0.");
-  if (baseUrl && !(URL.canParse(baseUrl) && /^https?:/i.test(baseUrl))) {
-    throw new UsageError(`The base URL "${baseUrl}" is not an http:// or https:// address.`);
-  }
-  // A key that was pasted with a stray letter would fail as a header, with a message that shows the key.
-  if (/[^ -~]/.test(apiKey ?? process.env.ANTHROPIC_API_KEY?.trim() ?? "")) {
-    throw new UsageError("ANTHROPIC_API_KEY holds a line break or a character that is not ASCII. Set it again.");
-  }
+  if (apiKey) checkKey("The API key", apiKey);
+  else for (const name of KEY_VARIABLES[provider]) checkKey(name, env[name]?.trim());
+  checkKey("ANTHROPIC_CUSTOM_HEADERS", env.ANTHROPIC_CUSTOM_HEADERS?.replace(/\r?\n|\t/g, " "));
+
   const timeout = Math.ceil(seconds * 1000);
-  return new Anthropic({
-    baseURL: baseUrl,
+  const options: ClientOptions = {
+    baseURL: baseUrl ? baseUrlFor(provider, baseUrl) : undefined,
     apiKey,
+    fetch: proxyFetch,
+    // A redirect would carry a key in `x-api-key` to another host.
+    fetchOptions: { redirect: "manual" },
     timeout,
     streamIdleTimeout: timeout,
-  });
+  };
+  return provider === "anthropic" ? new Anthropic(options) : createCloudClient(provider, options);
+}
+
+/** A key that was pasted with a stray letter would fail as a header, with a message that shows the key. */
+function checkKey(name: string, value = ""): void {
+  if (/[^ -~]/.test(value))
+    throw new UsageError(`${name} holds a line break or a character that is not ASCII. Set it again.`);
+}
+
+function baseUrlFor(provider: Provider, given: string): string {
+  const address = given.trim();
+  if (!(URL.canParse(address) && /^https?:/i.test(address)))
+    throw new UsageError(`The base URL "${given}" is not an http:// or https:// address.`);
+  const { username, password } = new URL(address);
+  if (username || password)
+    throw new UsageError("The base URL holds a user name or password. Send those with ANTHROPIC_CUSTOM_HEADERS.");
+  // Gateways document their address with the path that the SDK adds by itself. Bedrock and Vertex have other paths.
+  return provider === "bedrock" || provider === "vertex" ? address : address.replace(/\/v1(\/messages)?\/*$/, "");
 }

@@ -1,6 +1,8 @@
 import { TooLongError, UsageError } from "../contract/errors.ts";
+import { proxyFor } from "../network/proxy.ts";
 import type { Endpoint } from "./endpoint.ts";
-import { isOutOfFunds } from "./retry.ts";
+import { PROVIDER_FACTS } from "./providers.ts";
+import { isNotFound, isOutOfFunds, isTooLong } from "./refusals.ts";
 import { describeWait, MAX_WAIT_MS, requestedWait } from "./retry-after.ts";
 import type { ApiFailure, Failure } from "./sdk-errors.ts";
 
@@ -10,25 +12,21 @@ export class AccessError extends Error {}
 /** No connection could be made. */
 export class UnreachableError extends Error {}
 
-const TOO_LONG = /prompt is too long|context (limit|window)/i;
-/** Refused images count as too long a history because they have the same cure: a summary holds no images. */
-const REFUSED_IMAGES = /\bimages?\b.*(exceed|too many|max)|too (many|much) (images|media)|could not process image/i;
-
-export function isTooLong({ status, reason }: ApiFailure): boolean {
-  return status === 413 || (status === 400 && (TOO_LONG.test(reason) || REFUSED_IMAGES.test(reason)));
-}
-
 /** Makes the error that the user sees: one line, with the cause and the next step. */
 export function explain(failure: Failure, endpoint: Endpoint): Error {
   const { reason } = failure;
+  const { credentials, baseUrlVariable } = PROVIDER_FACTS[endpoint.provider];
   switch (failure.kind) {
     case "api":
       return explainAnswer(failure, endpoint);
     case "connection":
       return new UnreachableError(
-        `${reason}. Check the network, and ${endpoint.nameOption("baseUrl")} or ANTHROPIC_BASE_URL.`,
+        `${reason}. Check the network, and ${endpoint.nameOption("baseUrl")} or ${baseUrlVariable}.${proxyAdvice(endpoint)}`,
       );
+    case "setup":
+      return new AccessError(`${reason}.`);
     case "credentials":
+      if (endpoint.provider !== "anthropic") return new UsageError(`${reason}. Check ${credentials}.`);
       return new UsageError(
         reason.startsWith("Could not resolve authentication")
           ? "No API key. Set one with `export ANTHROPIC_API_KEY=sk-ant-...`, or run `parallel-agent demo`, which needs none."
@@ -39,16 +37,33 @@ export function explain(failure: Failure, endpoint: Endpoint): Error {
   }
 }
 
-function explainAnswer(failure: ApiFailure, { nameOption }: Endpoint): Error {
-  const { reason, status, headers } = failure;
-  if (isTooLong(failure)) return new TooLongError(reason);
-  if (status === 401) return new AccessError(`The API key was refused: ${reason}. Check ANTHROPIC_API_KEY.`);
-  if (status === 404)
-    return new AccessError(`Not found: ${reason}. Check ${nameOption("model")} and ${nameOption("baseUrl")}.`);
+function explainAnswer(failure: ApiFailure, endpoint: Endpoint): Error {
+  const { reason, status = 0, headers } = failure;
+  const { nameOption, provider } = endpoint;
+  const { credentials } = PROVIDER_FACTS[provider];
   const id = headers?.get("request-id");
-  const message = `The API answered ${status ?? "with an error"}: ${reason}${id ? ` (request ${id})` : ""}.`;
+  const message = `The API answered ${status || "with an error"}: ${reason}${id ? ` (request ${id})` : ""}.`;
+  if (isOutOfFunds(failure)) return new AccessError(`${message} Add credit or raise the spend limit, and try again.`);
+  if (isTooLong(failure)) return new TooLongError(reason);
+  if (status === 401) return new AccessError(`The API key was refused: ${reason}. Check ${credentials}.`);
+  if (isNotFound(failure))
+    return new AccessError(`Not found: ${reason}. Check ${nameOption("model")} and ${nameOption("baseUrl")}.`);
+  if (status >= 300 && status < 400)
+    return new AccessError(
+      `${message} Redirects are not followed, so give ${nameOption("baseUrl")} the final address.`,
+    );
   const wait = requestedWait(headers) ?? 0;
   if (wait > MAX_WAIT_MS)
     return new AccessError(`${message} It asks for a wait of ${describeWait(wait)}. Try again after that.`);
-  return status === 403 || isOutOfFunds(failure) ? new AccessError(message) : new Error(message);
+  // The clouds answer 403 to wrong credentials too. An error without a type may be the proxy's own.
+  const advice = provider !== "anthropic" && status === 403 ? ` Check ${credentials}.` : "";
+  const text = `${message}${advice}${failure.type ? "" : proxyAdvice(endpoint)}`;
+  return status === 403 ? new AccessError(text) : new Error(text);
+}
+
+/** A proxy on another machine cannot reach a server on this one. */
+function proxyAdvice({ client }: Endpoint): string {
+  const url = new URL(client.baseURL);
+  if (!/^(localhost|127\.[\d.]+|\[::1\])$/.test(url.hostname) || !proxyFor(url)) return "";
+  return ` To reach ${url.hostname} without the proxy, add it to NO_PROXY.`;
 }

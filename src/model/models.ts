@@ -6,6 +6,8 @@ export const DEFAULT_MODEL = "claude-opus-5";
 export interface ModelFacts {
   readonly price?: Price;
   readonly contextWindow: number;
+  /** The default for `max_tokens`. Thinking spends it too, so it is generous wherever the model is known to allow that. */
+  readonly maxTokens: number;
   /** It thinks unless told not to, and shows that thinking only when asked. */
   readonly thinks: boolean;
   /** It answers 400 to a forced tool choice. */
@@ -15,8 +17,9 @@ export interface ModelFacts {
 }
 
 const price = (input: number, output: number, cache_read?: number): Price => ({ input, output, cache_read });
-const FIVE = { contextWindow: 1_000_000, thinks: true };
-const FOUR = { contextWindow: 1_000_000, thinks: false };
+const FIVE = { contextWindow: 1_000_000, maxTokens: 64_000, thinks: true };
+const FOUR = { ...FIVE, thinks: false };
+const UNKNOWN = { contextWindow: 200_000, maxTokens: 16_000, thinks: false };
 
 const MODELS: Record<string, ModelFacts> = {
   "opus-5-6": { ...FIVE, price: price(4, 20, 0.2), unforceable: true },
@@ -33,14 +36,21 @@ const MODELS: Record<string, ModelFacts> = {
   "opus-4-7": { ...FOUR, price: price(5, 25, 0.5) },
   "opus-4-6": { ...FOUR, price: price(5, 25, 0.5) },
   "sonnet-4-6": { ...FOUR, price: price(3, 15, 0.3) },
-  "haiku-4-5": { contextWindow: 200_000, thinks: false, price: price(1, 5, 0.1) },
+  "haiku-4-5": { ...FOUR, contextWindow: 200_000, price: price(1, 5, 0.1) },
 };
 
 export const KNOWN_MODELS = Object.keys(MODELS).map((name) => `claude-${name}`);
 
-/** `prices` are the user's, by model id, and replace ours. An unknown model gets a small window and no price. */
+/**
+ * Finds the name in an id as gateways and clouds write it: `anthropic/claude-opus-4.6`, `claude-haiku-4-5@20251001`,
+ * `us.anthropic.claude-haiku-4-5-20251001-v1:0`. Any other ending, such as `-fast`, may be a model with other prices.
+ */
+const NAME_IN_ID = /\bclaude-([a-z]+-\d+(?:[-.]\d{1,2})?)(?:-\d{8})?(?:-v\d+)?(?:[@:][\w:.-]+)?$/;
+
+/** `prices` are the user's, by full or plain id, and replace ours. An unknown model gets small limits and no price. */
 export function factsOf(model: string, prices: Readonly<Record<string, Price>> = {}): ModelFacts {
-  const name = /^claude-(\w+-[\d-]+?)(-\d{8})?$/.exec(model)?.[1] ?? "";
-  const facts = MODELS[name] ?? { contextWindow: 200_000, thinks: false };
-  return Object.hasOwn(prices, model) ? { ...facts, price: prices[model], longPrompt: undefined } : facts;
+  const name = NAME_IN_ID.exec(model)?.[1]?.replace(".", "-") ?? "";
+  const facts = MODELS[name] ?? UNKNOWN;
+  const priced = [model, `claude-${name}`].find((id) => Object.hasOwn(prices, id));
+  return priced ? { ...facts, price: prices[priced], longPrompt: undefined } : facts;
 }

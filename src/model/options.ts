@@ -5,6 +5,7 @@ import { factsOf } from "./models.ts";
 
 export interface ModelChoices {
   readonly model: string;
+  /** Without it, each model gets its own default. */
   readonly maxTokens: number;
   readonly effort?: (typeof EFFORTS)[number];
   /** `auto`, `any`, `none` or a tool's name. */
@@ -17,7 +18,7 @@ export interface ModelChoices {
 
 /** A setting that the user did not choose is left out of the request, because every model accepts that. */
 export function requestOptions(choices: ModelChoices, isFirst: boolean): RequestOptions {
-  const { model, maxTokens, effort, format, showThinking } = choices;
+  const { model, maxTokens = factsOf(model).maxTokens, effort, format, showThinking } = choices;
   const tool_choice = toolChoice(choices, isFirst);
   return {
     model,

@@ -1,8 +1,23 @@
-import { messageOf } from "../contract/errors.ts";
-import { isRecord } from "../contract/json.ts";
+import { codeOf, messageOf, UsageError } from "../contract/errors.ts";
+import { fieldsOf, isRecord } from "../contract/json.ts";
+import { causesOf, describeFault, isCertificateFault } from "../network/faults.ts";
+import { NetworkError } from "../network/fetch.ts";
 
 /** The stream ended early or made no sense. Another attempt may go better. */
 export class BrokenStreamError extends Error {}
+
+/** A response with status 200 whose body is an error. It has the fields of the SDK's error for such an event. */
+export class ErrorBody extends Error {
+  readonly status = undefined;
+  readonly error: unknown;
+  readonly headers: Headers;
+
+  constructor(body: unknown, headers: Headers) {
+    super("The server gave no reason");
+    this.error = body;
+    this.headers = headers;
+  }
+}
 
 /** An error that the server sent, as a response, as an event of a stream, or as a result of a Message Batch. */
 export interface ApiFailure {
@@ -13,11 +28,17 @@ export interface ApiFailure {
   readonly type?: string;
   readonly code?: string;
   readonly headers?: Headers;
+  /** The window that llama.cpp states when a request is too long. */
+  readonly contextWindow?: number;
 }
 
-/** Why a request failed. `other` covers what we know nothing about, such as an error from the caller's middleware. */
+/**
+ * Why a request failed. `setup` is a fault of the machine's settings, such as an untrusted certificate. `other` covers
+ * what we know nothing about, such as an error from the caller's middleware.
+ */
 export type Failure =
-  ApiFailure | { readonly kind: "connection" | "broken-stream" | "credentials" | "other"; readonly reason: string };
+  | ApiFailure
+  | { readonly kind: "connection" | "broken-stream" | "credentials" | "setup" | "other"; readonly reason: string };
 
 /**
  * Classifies what a request threw. The client may come from another copy of the SDK than ours, so its errors are
@@ -33,19 +54,44 @@ export function failureOf(error: unknown): Failure {
   if (names.includes("APIConnectionTimeoutError")) return { kind: "connection", reason: "The server went silent" };
   if (!("status" in error && "headers" in error && "error" in error)) return { kind: "other", reason };
   const status = typeof error.status === "number" ? error.status : undefined;
-  if (status === undefined && error.error === undefined) return { kind: "connection", reason };
+  if (status === undefined && error.error === undefined) return connectionFailureOf(error);
   const headers = error.headers instanceof Headers ? error.headers : undefined;
   return { ...apiFailureOf(error.error, reason), status, headers };
 }
 
-/** Reads the body of an error. `fallback` is the reason if the body gives none. */
+function connectionFailureOf(error: Error): Failure {
+  const causes = causesOf(error);
+  const badSetting = causes.find((cause) => cause instanceof UsageError);
+  if (badSetting) return { kind: "setup", reason: badSetting.message };
+  const ours = causes.find((cause) => cause instanceof NetworkError);
+  const isUntrusted = isCertificateFault(error);
+  if (ours || isUntrusted) {
+    const reason = `The connection failed: ${ours?.message ?? describeFault(error)}`;
+    return { kind: isUntrusted ? "setup" : "connection", reason };
+  }
+  // The packages for Bedrock and Vertex report missing credentials as a failed connection.
+  if (!/^Failed to (resolve AWS|acquire Google OAuth) credentials/.test(error.message))
+    return { kind: "connection", reason: oneLine(error.message) };
+  const isOffline = causes.some((cause) => /^(ECONN|ETIMEDOUT|ENOTFOUND|EAI_|UND_ERR)/.test(codeOf(cause) ?? ""));
+  const reason = `${oneLine(error.message)} (${oneLine(describeFault(error))})`;
+  return { kind: isOffline ? "connection" : "credentials", reason };
+}
+
+/**
+ * Reads the body of an error. `fallback` is the reason if the body gives none. Most servers nest the details in
+ * `error`, but Bedrock puts them at the top, and Vertex puts the whole body in a list.
+ */
 export function apiFailureOf(body: unknown, fallback: string): ApiFailure {
-  const { message, type, details } = isRecord(body) && isRecord(body.error) ? body.error : {};
+  const outer = fieldsOf(Array.isArray(body) ? body[0] : body);
+  const { message, type, code, details, metadata, n_ctx } = isRecord(outer.error) ? outer.error : outer;
+  // OpenRouter says only "Provider returned error", and passes on the provider's own words in `metadata.raw`.
+  const words = [textOf(message) ?? textOf(outer.error) ?? fallback, textOf(fieldsOf(metadata).raw)];
   return {
     kind: "api",
-    reason: oneLine(textOf(message) ?? fallback),
+    reason: oneLine(words.filter(Boolean).join(": ")),
     type: textOf(type),
-    code: isRecord(details) ? textOf(details.error_code) : undefined,
+    code: textOf(fieldsOf(details).error_code) ?? textOf(code),
+    contextWindow: typeof n_ctx === "number" && n_ctx > 0 ? n_ctx : undefined,
   };
 }
 

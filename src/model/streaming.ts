@@ -5,22 +5,26 @@ import { type Endpoint, NO_SDK_RETRIES } from "./endpoint.ts";
 import { explain } from "./failures.ts";
 import { factsOf } from "./models.ts";
 import type { Pace } from "./pace.ts";
+import { replyEvents } from "./reply-events.ts";
 import { planRetry } from "./retry.ts";
-import { failureOf, readStream } from "./sdk-errors.ts";
+import { failureOf } from "./sdk-errors.ts";
 
 /** The model port on the streaming Messages API. Conversations that run side by side share a `pace`. */
 export function streamingModel(endpoint: Endpoint, pace?: Pace): Model {
-  const { client, prices } = endpoint;
+  const { client, prices, limits } = endpoint;
   return {
     async send(body, watcher) {
       const { signal, emit } = watcher;
+      const tell = (text: string): void => emit({ type: "notice", level: "info", text });
       let [failures, repliesSeen] = [0, pace?.replies];
       for (let attempt = 1; ; attempt++) {
         await pace?.enter(signal);
         const assembler = new Assembler(watcher, factsOf(body.model, prices));
+        const sent = limits.adapt(body);
         try {
-          const stream = await client.messages.create({ ...body, stream: true }, { ...NO_SDK_RETRIES, signal });
-          for await (const event of readStream(stream)) {
+          const request = client.messages.create({ ...sent, stream: true }, { ...NO_SDK_RETRIES, signal });
+          const { data, response } = await request.withResponse();
+          for await (const event of replyEvents(data, response)) {
             assembler.take(event);
             pace?.warm();
           }
@@ -37,6 +41,7 @@ export function streamingModel(endpoint: Endpoint, pace?: Pace): Model {
           repliesSeen = pace?.replies;
           await watcher.onAbandon?.(assembler.usage);
           signal.throwIfAborted();
+          if (failure.kind === "api" && limits.learn(failure, sent, tell)) continue;
           if (!retry) throw explain(failure, endpoint);
           emit({ type: "retry", attempt, waitMs: retry.waitMs, reason: retry.reason });
           await sleep(retry.waitMs, undefined, { signal });

@@ -18,6 +18,7 @@ export function isCertificateFault(error: unknown): boolean {
 export function describeFault(error: unknown, proxy?: URL): string {
   const root = causesOf(error).at(-1);
   const [message, code] = [messageOf(root), codeOf(root)];
+  if (message === "bad port") return "that port is on the Fetch standard's list of blocked ports; use another";
   const reason = code && !message.includes(code) && !code.startsWith("UND_") ? `${message} (${code})`.trim() : message;
   const route = proxy ? `, through the proxy ${proxy.host}` : "";
   const advice = isCertificateFault(error)

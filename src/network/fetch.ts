@@ -13,15 +13,20 @@ let router: Promise<Dispatcher> | undefined;
 /** The platform's `fetch`, through the proxy that `HTTPS_PROXY`, `HTTP_PROXY` and `NO_PROXY` choose. */
 export async function proxyFetch(input: string | URL | Request, init: RequestInit = {}): Promise<Response> {
   const proxy = proxyFor(new URL(input instanceof Request ? input.url : input));
-  router ??= openRouter();
   // Node's types describe the dispatcher of one version of undici, but its `fetch` takes those of the others too.
-  const options: object = { ...init, dispatcher: await router };
+  const options: object = { ...init, dispatcher: await proxyDispatcher() };
   try {
     return await fetch(input, options);
   } catch (error) {
     if (!(error instanceof TypeError) || !error.cause) throw error;
     throw new NetworkError(describeFault(error, proxy), { cause: error.cause });
   }
+}
+
+/** The `dispatcher` option that gives the same routes to a library that calls `fetch` by itself. */
+export function proxyDispatcher(): Promise<Dispatcher> {
+  router ??= openRouter();
+  return router;
 }
 
 /** The proxy is chosen for each request that the dispatcher sends, because a redirect may lead to another host. */

@@ -1,6 +1,6 @@
 import { fieldsOf, isRecord } from "../contract/json.ts";
 import type { JsonSchema } from "../contract/tool.ts";
-import { STRICT_LIMITS } from "./strict.ts";
+import { enumBranches, STRICT_LIMITS } from "./strict.ts";
 import { subschemasOf, targetOf } from "./subschemas.ts";
 
 /** References are inlined, which can make a short schema enormous, so the work is limited. */
@@ -91,19 +91,10 @@ function toApiSchema(given: unknown, outer: Walk): JsonSchema {
     kept.items = toApiSchema(node.items, walk);
   }
   if (hints.length > 0) kept.description = `${node.description ?? ""} (${hints.join(", ")})`.trim();
-  return Array.isArray(kept.type) && Array.isArray(kept.enum) ? enumByType(kept, kept.type, kept.enum) : kept;
-}
-
-/** The API refuses an `enum` beside a list of types, so each type becomes a branch with its own values. */
-function enumByType({ description }: JsonSchema, types: readonly unknown[], values: readonly unknown[]): JsonSchema {
-  const anyOf = types.flatMap((type) => {
-    const own = values.filter((it) =>
-      type === "integer" ? Number.isInteger(it) : type === (it === null ? "null" : typeof it),
-    );
-    return own.length === 0 ? [] : { type, ...(type !== "null" && { enum: own }) };
-  });
-  if (anyOf.length === 0) throw new Inexpressible();
-  return { ...(description !== undefined && { description }), anyOf };
+  const byType = enumBranches(kept);
+  if (!byType) return kept;
+  if (byType.length === 0) throw new Inexpressible();
+  return { ...(kept.description !== undefined && { description: kept.description }), anyOf: byType };
 }
 
 function toApiObject(node: JsonSchema, walk: Walk): JsonSchema {

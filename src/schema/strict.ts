@@ -11,7 +11,7 @@ const ACCEPTED = new Set([
   ...["additionalProperties", "deprecated", "readOnly", "writeOnly"],
 ]);
 
-/** What keeps the API from taking a schema with `strict: true`. */
+/** Lists the parts of a schema that the API refuses with `strict: true`, apart from those that `withStrictEnums` mends. */
 export function strictFaults(schema: JsonSchema): string[] {
   const faults = subschemasOf(schema).flatMap((node) => {
     const isObject = [node.type].flat().includes("object") || node.properties !== undefined;
@@ -27,6 +27,34 @@ export function strictFaults(schema: JsonSchema): string[] {
     return [...keywords, ...Object.entries(found).flatMap(([fault, isFound]) => (isFound ? fault : []))];
   });
   return [...new Set(faults)];
+}
+
+/**
+ * The API refuses an `enum` beside a list of types, and a null in the `enum` of another type. For such a schema, this
+ * returns the branches of an `anyOf` that means the same: one for each type, with the values of that type.
+ */
+export function enumBranches({ type, enum: values }: JsonSchema): JsonSchema[] | undefined {
+  if (!Array.isArray(values) || type === undefined) return undefined;
+  if (!Array.isArray(type) && (type === "null" || !values.includes(null))) return undefined;
+  return [type].flat().flatMap((type) => {
+    const own = values.filter((it) =>
+      type === "integer" ? Number.isInteger(it) : type === (it === null ? "null" : typeof it),
+    );
+    return own.length === 0 ? [] : { type, ...(type !== "null" && { enum: own }) };
+  });
+}
+
+/** Returns a copy of a tool's schema in which each `enum` has a form that the API takes with `strict: true`. */
+export function withStrictEnums<Schema extends JsonSchema>(schema: Schema): Schema {
+  const copy = structuredClone(schema);
+  for (const node of subschemasOf(copy)) {
+    const anyOf = node.anyOf ? undefined : enumBranches(node);
+    if (!anyOf?.length) continue;
+    // Only annotations may stand beside an `anyOf`. The tool's input is still validated against the original.
+    for (const keyword of ["type", "enum", "format", "pattern"]) delete node[keyword];
+    node.anyOf = anyOf;
+  }
+  return copy;
 }
 
 /** Describes the first of the API's limits that these strict tools pass together, if they pass one. */
@@ -56,6 +84,7 @@ export function limitsPassed(
   ].filter(({ count, limit }) => count > limit);
 }
 
+/** Whether following the references from `start` leads back to it. */
 function leadsBack(start: JsonSchema, root: JsonSchema): boolean {
   const reached = new Set(subschemasOf(targetOf(start.$ref, root)));
   for (const node of reached) for (const inner of subschemasOf(targetOf(node.$ref, root))) reached.add(inner);

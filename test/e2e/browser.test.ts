@@ -126,7 +126,7 @@ withChromium("--browser", () => {
   test("a task with more screenshots than a request may hold is summarised, and never refused", async () => {
     let batches = 0;
     const script = ({ body }) => {
-      if (!body.tools) return "So far: many screenshots.";
+      if (body.tools[0].name === "read_transcript") return "So far: many screenshots.";
       return ++batches > 7 ? "done" : { thinking: "Look.", calls: Array(16).fill(browser("screenshot")) };
     };
     const box = await sandbox(script, { config: { context_window: 200_000 }, server: { contextWindow: 200_000 } });
@@ -136,6 +136,6 @@ withChromium("--browser", () => {
       .flatMap(({ results }) => results)
       .filter(({ block }) => block.content[0].type === "image");
     expect(images.length).toBeGreaterThanOrEqual(96);
-    expect(box.server.requests.filter(({ body }) => !body.tools)).toHaveLength(1);
+    expect(box.server.requests.filter(({ body }) => body.tools[0].name === "read_transcript")).toHaveLength(1);
   });
 });

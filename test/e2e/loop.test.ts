@@ -194,7 +194,7 @@ describe("retries", () => {
 });
 
 describe("long talks", () => {
-  const isSummary = ({ body }) => !body.tools;
+  const isSummary = ({ body }) => body.tools?.[0].name === "read_transcript";
   const textsBy = (role, { body }) =>
     body.messages
       .filter((message) => message.role === role)

@@ -2,6 +2,7 @@ import Anthropic from "@anthropic-ai/sdk";
 import { expect, onTestFinished, test } from "vitest";
 import { startServer } from "../../fixtures/server/index.ts";
 import { MessageBatches } from "../../src/model/batches.ts";
+import { endpointOf } from "../../src/model/endpoint.ts";
 
 const { signal } = new AbortController();
 const bodies = ["a", "b"].map((content) => ({
@@ -23,7 +24,7 @@ async function withFault(route, spoil) {
   };
   const client = new Anthropic({ apiKey: "dummy", baseURL: server.url, fetch: faulty });
   const ticket = { token: "t", count: 2, at: Date.now(), model: "claude-opus-5" };
-  return { server, ticket, service: new MessageBatches({ client, nameOption: String }, () => {}) };
+  return { server, ticket, service: new MessageBatches(endpointOf(client), () => {}) };
 }
 
 test("a batch whose confirmation was lost on the way is found, not made twice", async () => {

@@ -4,6 +4,7 @@ import { expect, onTestFinished, test } from "vitest";
 import { startServer } from "../../fixtures/server/index.ts";
 import { TooLongError } from "../../src/contract/errors.ts";
 import { MessageBatches } from "../../src/model/batches.ts";
+import { endpointOf } from "../../src/model/endpoint.ts";
 import { AccessError } from "../../src/model/failures.ts";
 import { streamingModel } from "../../src/model/streaming.ts";
 
@@ -11,7 +12,7 @@ import { streamingModel } from "../../src/model/streaming.ts";
 const { Anthropic } = createRequire(import.meta.url)("@anthropic-ai/sdk");
 const { signal } = new AbortController();
 const body = { model: "claude-opus-5", max_tokens: 9, messages: [{ role: "user", content: "hi" }] };
-const send = (client) => streamingModel({ client, nameOption: String }).send(body, { signal, emit() {} });
+const send = (client) => streamingModel(endpointOf(client)).send(body, { signal, emit() {} });
 
 function failingClient(status, message) {
   const sent = [];
@@ -36,7 +37,7 @@ test("a client's own retries do not multiply with ours", async () => {
 
   const { client, sent } = failingClient(529, "busy");
   const ticket = { token: "t", count: 1, at: 0, model: body.model };
-  await new MessageBatches({ client, nameOption: String }, () => {}).submit(ticket, [body], signal);
+  await new MessageBatches(endpointOf(client), () => {}).submit(ticket, [body], signal);
   expect(sent).toHaveLength(7);
 });
 

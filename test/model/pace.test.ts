@@ -1,6 +1,7 @@
 import { afterEach, expect, onTestFinished, test, vi } from "vitest";
 import { startServer } from "../../fixtures/server/index.ts";
 import { createClient } from "../../src/model/client.ts";
+import { endpointOf } from "../../src/model/endpoint.ts";
 import { Pace } from "../../src/model/pace.ts";
 import { streamingModel } from "../../src/model/streaming.ts";
 import { RATE_LIMITED } from "../support/map.ts";
@@ -63,10 +64,7 @@ test.each([
     return index < 10 ? RATE_LIMITED(1) : "ok";
   });
   onTestFinished(() => server.close());
-  const model = streamingModel(
-    { client: createClient({ baseUrl: server.url, apiKey: "dummy" }), nameOption: String },
-    pace,
-  );
+  const model = streamingModel(endpointOf(createClient({ baseUrl: server.url, apiKey: "dummy" })), pace);
   const body = { model: "claude-opus-5", max_tokens: 9, messages: [{ role: "user", content: "hi" }] };
   const [settled] = await Promise.allSettled([model.send(body, { signal: new AbortController().signal, emit() {} })]);
   expect(settled.status).toBe(status);

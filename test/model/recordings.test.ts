@@ -3,6 +3,7 @@ import Anthropic from "@anthropic-ai/sdk";
 import { describe, expect, test } from "vitest";
 import { TooLongError } from "../../src/contract/errors.ts";
 import { Assembler } from "../../src/model/assemble.ts";
+import { endpointOf } from "../../src/model/endpoint.ts";
 import { explain } from "../../src/model/failures.ts";
 import { factsOf } from "../../src/model/models.ts";
 import { BrokenStreamError, failureOf } from "../../src/model/sdk-errors.ts";
@@ -86,7 +87,7 @@ describe.skipIf(names.length === 0)("recorded streams", () => {
       errors.map((name) =>
         clientFor(load(name), 400)
           .messages.create(REQUEST)
-          .catch((error) => explain(failureOf(error), { nameOption: String })),
+          .catch((error) => explain(failureOf(error), endpointOf(clientFor("")))),
       ),
     );
     expect(errors.filter((_, index) => explained[index] instanceof TooLongError)).toEqual(["400-prompt-too-long.json"]);

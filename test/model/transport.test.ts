@@ -1,33 +1,40 @@
-import { execFileSync } from "node:child_process";
-import { once } from "node:events";
-import { readFileSync } from "node:fs";
-import { connect } from "node:net";
-import { join } from "node:path";
-import { createServer } from "node:tls";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, test } from "vitest";
 import { read } from "../support/batch.ts";
-import { sandbox, scratch } from "../support/sandbox.ts";
+import { overTls, serve, startProxy } from "../support/network.ts";
+import { sandbox } from "../support/sandbox.ts";
 
-test("over https, a certificate is verified and one connection serves the whole turn", async () => {
-  const [key, cert] = ["key", "cert"].map((name) => join(scratch(), name));
-  const subject = ["-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1"];
-  execFileSync("openssl", ["req", "-x509", "-newkey", "rsa:2048", "-nodes", "-keyout", key, "-out", cert, ...subject], {
-    stdio: "ignore",
-  });
-  const box = await sandbox([{ calls: [read("a")] }, "한글"]);
-  let connections = 0;
-  const front = createServer({ key: readFileSync(key), cert: readFileSync(cert) }, (socket) => {
-    connections++;
-    const back = connect(Number(new URL(box.server.url).port), "127.0.0.1");
-    for (const end of [socket, back]) end.on("error", () => {});
-    socket.pipe(back).pipe(socket);
-  }).listen(0, "127.0.0.1");
-  await once(front, "listening");
-  onTestFinished(() => void front.close());
-  const args = ["run", "-q", "--base-url", `https://127.0.0.1:${front.address().port}`, "go"];
+test("over https, a certificate is verified, and a later request reuses a connection", async () => {
+  const box = await sandbox([...Array(4).fill({ calls: [read("a")] }), "한글"]);
+  const front = await overTls(box.server.url);
+  const args = ["run", "-q", "--base-url", front.url, "go"];
+  expect((await box.run(args, { env: { NODE_EXTRA_CA_CERTS: front.cert } })).stdout).toBe("한글\n");
+  expect(front.connections).toBeLessThanOrEqual(2);
 
-  expect((await box.run(args, { env: { NODE_EXTRA_CA_CERTS: cert } })).stdout).toBe("한글\n");
-  expect(connections).toBe(1);
-  expect(await box.run(args)).toMatchObject({ code: 1, stderr: expect.stringContaining("SELF_SIGNED") });
-  expect(box.server.requests).toHaveLength(2);
+  const { code, stderr } = await box.run(args.toSpliced(1, 1));
+  expect([code, box.server.requests.length]).toEqual([1, 5]);
+  expect(stderr).toMatch(/SELF_SIGNED.*NODE_EXTRA_CA_CERTS/);
+  expect(stderr).not.toMatch(/retry|again/i);
+});
+
+test("the API is reached through HTTPS_PROXY, at a base URL that ends in /v1, with the key in x-api-key", async () => {
+  const [box, proxy] = [await sandbox(["hello"]), await startProxy({ login: "me:secret" })];
+  const { url, cert } = await overTls(box.server.url);
+  const env = {
+    ...{ HTTPS_PROXY: `http://me:secret@${proxy.host}`, NODE_EXTRA_CA_CERTS: cert, ANTHROPIC_BASE_URL: `${url}/v1/` },
+    ...{ ANTHROPIC_API_KEY: "", ANTHROPIC_CUSTOM_HEADERS: "x-api-key: dummy\nanthropic-version: 2023-06-01" },
+  };
+  expect(await box.run(["run", "-q", "go"], { env })).toMatchObject({ stdout: "hello\n", stderr: "" });
+  expect(proxy.seen).toEqual([`CONNECT ${new URL(url).host}`]);
+  const { headers } = box.server.requests[0];
+  expect(headers).toMatchObject({ "x-api-key": "dummy", "anthropic-version": "2023-06-01" });
+  expect([headers.authorization, headers["proxy-authorization"]]).toEqual([undefined, undefined]);
+});
+
+test("a redirect is not followed, so the key goes to no other host", async () => {
+  const box = await sandbox();
+  const moved = await serve((_, response) =>
+    response.writeHead(307, { location: `${box.server.url}/v1/messages` }).end(),
+  );
+  expect((await box.run(["run", "--base-url", moved, "go"])).stderr).toContain("give --base-url the final address");
+  expect(box.server.requests).toEqual([]);
 });

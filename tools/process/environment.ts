@@ -1,5 +1,13 @@
 // Children get neither our credentials nor the variables that change how a fresh shell behaves.
-const WITHHELD = /^(ANTHROPIC_|OTEL_EXPORTER_OTLP_.*HEADERS$|BASH_FUNC_|(BASH_ENV|BASHOPTS|SHELLOPTS|CDPATH)$)/;
+const WITHHELD =
+  /^(ANTHROPIC_|AWS_BEARER_TOKEN_BEDROCK$|OTEL_EXPORTER_OTLP_.*HEADERS$|BASH_FUNC_|(BASH_ENV|BASHOPTS|SHELLOPTS|CDPATH)$)/;
+
+/** A cloud's general credentials serve the user's own commands too, so they are withheld only once the agent uses them. */
+const providerVariables = new Set<string>();
+
+export function withholdFromChildren(names: readonly string[]): void {
+  for (const name of names) providerVariables.add(name);
+}
 
 // Nobody is there to answer an editor, a pager or a prompt.
 export const UNATTENDED = {
@@ -22,7 +30,7 @@ export const SYSTEM_PATH = "/usr/bin:/bin:/run/current-system/sw/bin";
 
 /** The environment of every process that a tool starts. */
 export function childEnvironment(): Readonly<Record<string, string>> {
-  return { ...variablesWhere((name) => !WITHHELD.test(name)), ...UNATTENDED };
+  return { ...variablesWhere((name) => !WITHHELD.test(name) && !providerVariables.has(name)), ...UNATTENDED };
 }
 
 /** The bash functions that the user has exported, such as `module`. Only a command that was approved gets them. */

@@ -1,6 +1,6 @@
 import type { Config } from "../../src/config/config.ts";
 import { RESERVED_NAMES, type Tool } from "../../src/contract/tool.ts";
-import { strictExcess, strictFaults } from "../../src/schema/strict.ts";
+import { strictExcess, strictFaults, withStrictEnums } from "../../src/schema/strict.ts";
 import { within } from "../common/within.ts";
 import { withEach } from "./common/each.ts";
 import type { SourceContext, ToolSource, UserTool } from "./common/source.ts";
@@ -96,6 +96,6 @@ function selectOffered(
     const obstacle = strictFaults(tool.inputSchema).join(", ") || strictExcess([...strict, tool.inputSchema]);
     if (obstacle) warn(`${name} is sent without strict, because of ${obstacle}. Its input is still checked here.`);
     else strict.push(tool.inputSchema);
-    return { ...tool, strict: !obstacle };
+    return obstacle ? { ...tool, strict: false } : { ...tool, inputSchema: withStrictEnums(tool.inputSchema) };
   });
 }

@@ -3,7 +3,7 @@ import type { MapOptions } from "../../features/map/options.ts";
 
 /** The flags that several commands share, as commander gives them. Most have the name of the option that they set. */
 export interface Flags
-  extends Pick<ModelOptions, "model" | "maxTokens" | "effort" | "baseUrl" | "disableParallel">,
+  extends Pick<ModelOptions, "model" | "maxTokens" | "effort" | "provider" | "baseUrl" | "disableParallel">,
     Omit<ConsentOptions, "approver">,
     Pick<ToolOptions, "batchTool" | "web" | "browser" | "computer" | "display">,
     Omit<LoopOptions, "schema">,

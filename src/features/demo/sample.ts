@@ -1,5 +1,6 @@
 import { existsSync, mkdirSync, mkdtempSync, realpathSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
+import Anthropic from "@anthropic-ai/sdk";
 import { PROJECT } from "../../../fixtures/demo/project.ts";
 import { type Script, startServer } from "../../../fixtures/server/index.ts";
 import { openSandbox } from "../../../tools/process/sandbox/sandbox.ts";
@@ -31,8 +32,8 @@ export async function inSampleProject<T>(
     ...options,
     cwd: root,
     model: "scripted-model",
-    baseUrl: server.url,
-    apiKey: "demo",
+    // The server is in this process, so the user's proxy must stay out of the way.
+    client: new Anthropic({ baseURL: server.url, apiKey: "demo" }),
   });
   try {
     return await use(agent);
