@@ -176,7 +176,7 @@ export interface ToolContext extends FileAccess {
   readonly editedByOthers?: ReadonlySet<string>;
   /** False for a secret, or a path that a rule keeps from `read_file`. A search leaves such files out. */
   maySearch(real: string): boolean;
-  /** A new path for long output, which `read_file` reads without asking. */
+  /** A new path for long output, which `read_file` reads without asking. It throws if that tool is not on offer. */
   outputPath(): string;
   /** Shows the latest line of a call that is still running. */
   progress(line: string): void;

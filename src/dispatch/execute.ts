@@ -51,7 +51,10 @@ export async function execute(
     editedByOthers: watch?.edited,
     ...fileAccess(scheduled, shown, dispatcher),
     maySearch: (real) => policy.maySearch(real),
-    outputPath: () => outputs.newPath(),
+    outputPath() {
+      if (dispatcher.tools().some((tool) => tool.readsSavedOutput)) return outputs.newPath();
+      throw new Error("The model has no tool that could read a saved output.");
+    },
     progress: (line) => {
       if (!scheduled.hasEnded) emit({ type: "call_progress", id, line });
     },

@@ -104,12 +104,14 @@ test("with a schema, result is the parsed answer and json keeps its digits", asy
   expect(await agent.run("go")).toMatchObject({ result: null, error: "The model refused." });
 });
 
-test("long output names read_file only if the model has it", async () => {
-  const { box, open } = await setUp([acts, "done", acts]);
-  const options = { yes: true, tools: [tool({ run: () => "x".repeat(50_000) })] };
+test("long output of a tool or a command names read_file only if the model has it", async () => {
+  const long = { calls: [...acts.calls, call("shell", { command: "seq 20000", access: "write" })] };
+  const { box, open } = await setUp([long, "done", long]);
+  const options = { yes: true, sandbox: "off", tools: [tool({ run: () => "x".repeat(50_000) })] };
   await (await open(options)).run("go");
-  await (await open({ ...options, only: ["act"] })).run("go");
-  expect([1, 3].map((index) => box.results(index)[0].includes("read_file"))).toEqual([true, false]);
+  await (await open({ ...options, only: ["act", "shell"] })).run("go");
+  const notes = (index) => box.results(index).map((text) => /cut here; (.*)/.exec(text)[1].includes("read_file"));
+  expect([...notes(1), ...notes(3)]).toEqual([true, true, false, false]);
 });
 
 test("a run's signal stops that run alone, and a prompt that was never sent is dropped", async () => {
