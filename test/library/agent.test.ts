@@ -17,6 +17,10 @@ const tool = (more = {}) =>
   });
 const acts = { calls: [call("act", { host: "a" })] };
 
+const exitListeners = process.listenerCount("exit");
+/** The listener stays for a moment after a command, until the command's process group is known to have ended. */
+const addedExitListeners = () => process.listenerCount("exit") - exitListeners;
+
 async function setUp(script, boxOptions?) {
   const box = await sandbox(script, boxOptions);
   for (const [name, value] of Object.entries(box.env)) vi.stubEnv(name, value);
@@ -145,11 +149,10 @@ test("a second run is refused while one is under way, close ends that one, and n
 
 test("many open agents share one exit listener, which goes when they close", async () => {
   const { open } = await setUp([]);
-  const before = process.listenerCount("exit");
   const agents = await Promise.all(Array.from({ length: 12 }, () => open()));
-  expect(process.listenerCount("exit")).toBe(before + 1);
+  expect(addedExitListeners()).toBe(1);
   await Promise.all(agents.map((agent) => agent.close()));
-  expect(process.listenerCount("exit")).toBe(before);
+  await expect.poll(addedExitListeners).toBe(0);
 });
 
 test.each([
@@ -169,9 +172,8 @@ test.each([
   [{ cwd: "/no/such/folder" }, "is not a folder"],
 ])("a faulty option is refused with its cause, and leaves nothing open (%#)", async (options, message) => {
   const { open } = await setUp([]);
-  const before = process.listenerCount("exit");
   await expect(open(options)).rejects.toThrow(message);
-  expect(process.listenerCount("exit")).toBe(before);
+  await expect.poll(addedExitListeners).toBe(0);
 });
 
 test("an empty prompt is refused", async () => {
