@@ -40,12 +40,8 @@ export function codeFiles(paths: readonly string[], root: string): CodeFile[] {
 
 export function readCodeFile(path: string): { file: CodeFile; bytes?: Buffer } {
   const { real } = identify("/", path);
-  try {
-    const bytes = isFile(real) ? readFileSync(real) : undefined;
-    return { file: { path, real, digest: bytes ? digestOf(bytes) : null }, bytes };
-  } catch {
-    return { file: { path, real, digest: null } };
-  }
+  const bytes = isFile(real) ? attempt(() => readFileSync(real)) : undefined;
+  return { file: { path, real, digest: bytes ? digestOf(bytes) : null }, bytes };
 }
 
 const JS_IMPORT = /\b(?:from|import|require)\s*\(?\s*["'`](\.\.?(?:\/[^"'`\n]*)?)["'`]/g;

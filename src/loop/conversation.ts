@@ -1,6 +1,6 @@
-import { setMaxListeners } from "node:events";
 import { messageOf, SuspendedError, UsageError } from "../contract/errors.ts";
 import type { TurnOutcome } from "../contract/event.ts";
+import { createInterrupts, type Interrupts } from "../contract/interrupts.ts";
 import type { TurnScope } from "../contract/turn-scope.ts";
 import { BackgroundJobs } from "./background-jobs.ts";
 import { compact } from "./compact.ts";
@@ -8,8 +8,6 @@ import { runTurn } from "./loop.ts";
 import { ServerCalls } from "./server-calls.ts";
 import { newTally, progressOf, type TurnProgress } from "./tally.ts";
 import type { ConversationSetup, Turn, UserInput } from "./turn.ts";
-
-export type Interrupts = Pick<TurnScope, "interrupted" | "interruptedTwice">;
 
 export interface TurnOptions {
   /** Continues a turn that was suspended, with the counts that it had. */
@@ -25,7 +23,7 @@ export class Conversation {
   readonly #setup: ConversationSetup;
   readonly #inbox: UserInput[] = [];
   readonly #serverCalls: ServerCalls;
-  #interrupts: AbortController[] = [];
+  #interrupt: (() => void) | undefined;
   #latest: Turn | undefined;
   /** Resolves when no turn is running. */
   idle: Promise<unknown> = Promise.resolve();
@@ -63,7 +61,7 @@ export class Conversation {
   }
 
   interrupt(): void {
-    this.#interrupts.shift()?.abort();
+    this.#interrupt?.();
   }
 
   async #run(turn: Turn): Promise<TurnOutcome> {
@@ -95,10 +93,9 @@ export class Conversation {
   }
 
   #newInterrupts(): Interrupts {
-    const [first, second] = [new AbortController(), new AbortController()];
-    this.#interrupts = [first, second];
-    setMaxListeners(0, first.signal);
-    return { interrupted: first.signal, interruptedTwice: second.signal };
+    const { signals, interrupt } = createInterrupts();
+    this.#interrupt = interrupt;
+    return signals;
   }
 }
 

@@ -1,10 +1,11 @@
 import { execFile } from "node:child_process";
 import { createHash } from "node:crypto";
 import { existsSync, statSync } from "node:fs";
-import { delimiter, dirname, isAbsolute, join, resolve } from "node:path";
+import { dirname, join, resolve } from "node:path";
 import { promisify } from "node:util";
 import { messageOf } from "../contract/errors.ts";
-import { displayPath, isWithin } from "../workspace/identity.ts";
+import { displayPath } from "../workspace/identity.ts";
+import { pathOutsideProject } from "../workspace/project.ts";
 
 /** The search for the last commit before a turn gives up after this many commits. */
 const MAX_COMMITS = 10_000;
@@ -78,11 +79,10 @@ function isBlobOf(id: string, bytes: Buffer): boolean {
  * index or the working tree, so no hook, filter or file monitor has a part in them.
  */
 async function git(top: string, ...args: string[]): Promise<string> {
-  const folders = (process.env.PATH ?? "").split(delimiter).filter((it) => isAbsolute(it) && !isWithin(top, it));
   const env = {
     // Variables such as GIT_DIR would make git look at another repository.
     ...Object.fromEntries(Object.entries(process.env).filter(([name]) => !/^GIT_(?!CONFIG)/.test(name))),
-    PATH: folders.join(delimiter),
+    PATH: pathOutsideProject(top),
     // A partial clone would fetch a missing object, with a command from its config.
     GIT_ALLOW_PROTOCOL: "",
   };

@@ -1,3 +1,4 @@
+import { tryParseJson } from "../contract/attempt.ts";
 import { UsageError } from "../contract/errors.ts";
 import type { KnownFile } from "../contract/file-access.ts";
 import type { JournalRecord } from "../contract/journal.ts";
@@ -41,7 +42,7 @@ export function parseJournal(bytes: Buffer, path: string): Contents {
     const found = bytes.indexOf("\n", start);
     const end = found < 0 ? bytes.length : found + 1;
     const text = bytes.toString("utf8", start, end).trim();
-    const value = parseJson(text);
+    const value = tryParseJson(text);
     if (value === undefined && found < 0 && (header || `{"format":"${FORMAT}"`.startsWith(text.slice(0, 20)))) break;
     start = end;
     if (text === "") continue;
@@ -70,14 +71,6 @@ function followsUnwrittenReply(entry: JournalEntry, entries: readonly JournalEnt
 function migrated(entry: JournalEntry): JournalEntry {
   const isFileTool = entry.type === "call" && ["edit_file", "write_file"].includes(entry.call.name);
   return isFileTool ? { ...entry, call: { ...entry.call, undoable: true } } : entry;
-}
-
-export function parseJson(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
-  }
 }
 
 function checkHeader(value: unknown, path: string): Header {

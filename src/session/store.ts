@@ -1,18 +1,9 @@
-import {
-  closeSync,
-  existsSync,
-  openSync,
-  readdirSync,
-  readFileSync,
-  readSync,
-  rmSync,
-  statSync,
-  writeFileSync,
-} from "node:fs";
+import { existsSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { tryParseJson } from "../contract/attempt.ts";
 import { UsageError } from "../contract/errors.ts";
 import { type Fields, fieldsOf } from "../contract/json.ts";
+import { linesOf } from "../workspace/file-chunks.ts";
 import { PRIVATE_FILE, stateFolder } from "../workspace/folders.ts";
 import { displayPath, isWithin } from "../workspace/identity.ts";
 import { lock } from "../workspace/lock.ts";
@@ -55,7 +46,7 @@ export function* listStored(root?: string): Generator<Listed> {
     return stats ? { ...storedAs(id), updated: stats.mtimeMs } : [];
   });
   for (const stored of listed.sort((a, b) => b.updated - a.updated)) {
-    if (root === undefined || rootOf(stored) === root) yield stored;
+    if (root === undefined || workspaceOf(stored) === root) yield stored;
   }
 }
 
@@ -101,7 +92,7 @@ function allIds(): string[] {
 export function claimFor(stored: StoredSession, root: string): void {
   if (headerOf(stored).map !== undefined)
     throw new UsageError(`${stored.id} is a run of map, not a conversation. To go on with it, run that map again.`);
-  const own = rootOf(stored);
+  const own = workspaceOf(stored);
   if (typeof own !== "string" || own === root) return;
   if (existsSync(own))
     throw new UsageError(`Conversation ${stored.id} belongs to ${own}. Go there, or pass it as --cwd.`);
@@ -116,16 +107,16 @@ export function followMove(path: string, header: Header | undefined, root: strin
 
 const MOVED_TO = "moved-to";
 
-function rootOf(stored: StoredSession): unknown {
+function workspaceOf(stored: StoredSession): unknown {
   const movedTo = join(stored.folder, MOVED_TO);
   return existsSync(movedTo) ? readFileSync(movedTo, "utf8") : headerOf(stored).root;
 }
 
 /** Reads only the first line, and does not validate it. */
 function headerOf({ journal }: StoredSession): Fields {
-  const start = Buffer.alloc(16_384);
-  const descriptor = openSync(journal, "r");
-  const length = readSync(descriptor, start);
-  closeSync(descriptor);
-  return fieldsOf(tryParseJson(start.toString("utf8", 0, length).trim().split("\n", 1)[0] ?? ""));
+  for (const line of linesOf(journal)) {
+    const text = line.toString().trim();
+    if (text) return fieldsOf(tryParseJson(text));
+  }
+  return {};
 }

@@ -4,7 +4,7 @@ import { expandBraces } from "./glob-braces.ts";
 const MAX_GLOB_LENGTH = 10_000;
 
 /** Given the offsets at which the steps so far can end, in rising order, a step gives those at which it can end. */
-type Step<Subject> = (subject: Subject, offsets: readonly number[]) => number[];
+type MatchStep<Subject> = (subject: Subject, offsets: readonly number[]) => number[];
 
 /**
  * Compiles globs into a test of whether a path matches any of them. It knows `*`, `?`, `**`, `[a-z]`, `{a,b}`, `{1..3}`
@@ -37,7 +37,7 @@ export function splitGlob(glob: string): { base: string; rest: string } {
   return { base, rest: segments.slice(plain.length).join("/") };
 }
 
-function matches<Subject extends { length: number }>(steps: readonly Step<Subject>[], subject: Subject): boolean {
+function matches<Subject extends { length: number }>(steps: readonly MatchStep<Subject>[], subject: Subject): boolean {
   let offsets = [0];
   for (const step of steps) {
     offsets = step(subject, offsets);
@@ -47,13 +47,13 @@ function matches<Subject extends { length: number }>(steps: readonly Step<Subjec
 }
 
 /** This is `*` among the characters of a name, and `**` among the segments of a path. */
-const anyRun: Step<{ length: number }> = ({ length }, [first = length]) => {
+const anyRun: MatchStep<{ length: number }> = ({ length }, [first = length]) => {
   const offsets: number[] = [];
   for (let offset = first; offset <= length; offset++) offsets.push(offset);
   return offsets;
 };
 
-function compilePath(pattern: string): Step<readonly string[]>[] {
+function compilePath(pattern: string): MatchStep<readonly string[]>[] {
   const segments = pattern
     // `**.md` is a common way to write `**/*.md`.
     .replace(/(?<=^|\/)\*\*(?=\.)/g, "**/*")
@@ -73,7 +73,7 @@ function compilePath(pattern: string): Step<readonly string[]>[] {
 /** A run of stars, a class, an escaped character, a run of plain text, or any other single character. */
 const NAME_PART = /\*+|\[[!^]?\]?(?:\[:\w+:\]|\\.|[^\]\\[]|\[(?!:\w+:\])){0,200}\]|\\.|[^*?[\\]+|./gsu;
 
-function compileName(pattern: string): Step<string>[] {
+function compileName(pattern: string): MatchStep<string>[] {
   return (pattern.match(NAME_PART) ?? []).map((part) => {
     if (part.startsWith("*")) return anyRun;
     if (part === "?") return oneCharacter(() => true);
@@ -83,12 +83,12 @@ function compileName(pattern: string): Step<string>[] {
 }
 
 const literal =
-  (text: string): Step<string> =>
+  (text: string): MatchStep<string> =>
   (name, offsets) =>
     offsets.filter((at) => name.startsWith(text, at)).map((at) => at + text.length);
 
 const oneCharacter =
-  (accepts: (character: string) => boolean): Step<string> =>
+  (accepts: (character: string) => boolean): MatchStep<string> =>
   (name, offsets) =>
     offsets.flatMap((at) => {
       const [character] = name.slice(at, at + 2);
@@ -96,7 +96,7 @@ const oneCharacter =
     });
 
 /** `[id]` also matches itself, because web frameworks give files such names. */
-function characterClass(text: string): Step<string> {
+function characterClass(text: string): MatchStep<string> {
   let inClass: RegExp | undefined;
   const accepts = (character: string): boolean => {
     // The prefix keeps picomatch from giving a leading dot its special meaning.

@@ -9,12 +9,12 @@ import { offExit, onExit } from "./on-exit.ts";
 const held = new Set<string>();
 
 /**
- * Makes this process the only writer of `path`, and returns the way to give that up. Each contender leaves a mark
- * and then looks for others, so two can never both win, and the mark of a dead process is simply removed.
+ * Makes this process the only writer of `path`, and returns a function that releases the lock. Each process creates a
+ * marker file and then looks for others, so two can never both win. A dead process's marker is removed.
  */
 export function lock(path: string, what: string): () => void {
   const [folder, prefix] = [dirname(path), `.${basename(path)}.lock.`];
-  const own = join(folder, `${prefix}${process.pid}.${birthOf(process.pid)}.${hostname()}`);
+  const own = join(folder, `${prefix}${process.pid}.${startTimeOf(process.pid)}.${hostname()}`);
   // Two agents in one program would leave the same mark, and so would not see each other's.
   if (held.has(own)) throw new UsageError(`${what} is in use by another agent of this program. Close that one first.`);
   const release = (): void => {
@@ -26,23 +26,23 @@ export function lock(path: string, what: string): () => void {
   held.add(own);
   onExit(release);
   for (const name of readdirSync(folder)) {
-    const mark = join(folder, name);
-    const [, pid, birth, host] =
+    const marker = join(folder, name);
+    const [, pid, startTime, host] =
       (name.startsWith(prefix) && /^(\d+)\.(\d*)\.(.*)$/.exec(name.slice(prefix.length))) || [];
-    if (!pid || mark === own) continue;
-    if (host === hostname() && !isAlive(Number(pid), birth)) rmSync(mark, { force: true });
+    if (!pid || marker === own) continue;
+    if (host === hostname() && !isAlive(Number(pid), startTime)) rmSync(marker, { force: true });
     else {
       release();
       const advice =
-        host === hostname() ? "Let that one end first." : `If nothing runs on ${host} any more, delete ${mark}.`;
+        host === hostname() ? "Let that one end first." : `If nothing runs on ${host} any more, delete ${marker}.`;
       throw new UsageError(`${what} is in use by process ${pid}. ${advice}`);
     }
   }
   return release;
 }
 
-export function isAlive(pid: number, birth?: string): boolean {
-  if (birth) return birthOf(pid) === birth;
+export function isAlive(pid: number, startTime?: string): boolean {
+  if (startTime) return startTimeOf(pid) === startTime;
   try {
     return process.kill(pid, 0);
   } catch (error) {
@@ -50,8 +50,11 @@ export function isAlive(pid: number, birth?: string): boolean {
   }
 }
 
-/** Tells a process from a later one with the same number. Empty where there is no /proc, and for a zombie. */
-export function birthOf(pid: number): string {
+/**
+ * Returns a process's start time, which tells it from a later one with the same id. It is empty for a zombie, or
+ * without /proc.
+ */
+export function startTimeOf(pid: number): string {
   const stat = attempt(() => readFileSync(`/proc/${pid}/stat`, "utf8")) ?? "";
   const fields = stat.replace(/^.*\) /s, "").split(" ");
   return fields[0] === "Z" ? "" : (fields[19] ?? "");

@@ -1,6 +1,7 @@
 import { lstatSync } from "node:fs";
-import { dirname, join } from "node:path";
+import { delimiter, dirname, isAbsolute, join } from "node:path";
 import { attempt } from "../contract/attempt.ts";
+import { identify, isWithin } from "./identity.ts";
 
 /** The top folder of the repository that holds this real folder, if one does. */
 function repositoryTop(folder: string): string | undefined {
@@ -26,4 +27,17 @@ export function projectFolders(workspace: string): string[] {
 
 function ownerOf(path: string): number | undefined {
   return attempt(() => lstatSync(path).uid);
+}
+
+/**
+ * PATH without the project's folders, such as the node_modules/.bin that npx adds.
+ * A program that runs unasked and outside the sandbox must not be one that the project brings.
+ */
+export function pathOutsideProject(workspace: string): string {
+  const project = projectRoot(workspace);
+  const isProjects = (folder: string): boolean => project !== "/" && isWithin(project, identify("/", folder).real);
+  const folders = (process.env.PATH ?? "")
+    .split(delimiter)
+    .filter((folder) => isAbsolute(folder) && !isProjects(folder));
+  return folders.join(delimiter) || "/usr/bin:/bin";
 }

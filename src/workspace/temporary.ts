@@ -6,7 +6,7 @@ import { join } from "node:path";
 import { attempt } from "../contract/attempt.ts";
 import { digestOf } from "./digest.ts";
 import { cacheFolder, PRIVATE_FOLDER } from "./folders.ts";
-import { birthOf, isAlive } from "./lock.ts";
+import { isAlive, startTimeOf } from "./lock.ts";
 
 /** The name of every temporary copy starts with this. A copy may hold a secret, so the policy treats it as one. */
 export const TEMPORARY_PREFIX = ".parallel-agent-";
@@ -29,7 +29,7 @@ export async function withTemporaryPath<T>(folder: string, use: (path: string) =
   if (!sweptFolders.has(folder)) removeAbandonedIn(folder);
   sweptFolders.add(folder);
   const random = Math.random().toString(36).slice(2);
-  const name = `${TEMPORARY_PREFIX}${process.pid}-${birthOf(process.pid)}-${hostTag()}-${random}`;
+  const name = `${TEMPORARY_PREFIX}${process.pid}-${startTimeOf(process.pid)}-${hostTag()}-${random}`;
   attempt(() => {
     mkdirSync(notesFolder(), { recursive: true, mode: PRIVATE_FOLDER });
     symlinkSync(folder, join(notesFolder(), name));
@@ -57,9 +57,9 @@ function removeAbandonedIn(folder: string): void {
 
 function abandonedIn(folder: string): string[] {
   const isAbandoned = (name: string): boolean => {
-    const [, pid, birth, host] = TEMPORARY_NAME.exec(name) ?? [];
+    const [, pid, startTime, host] = TEMPORARY_NAME.exec(name) ?? [];
     if (!pid) return false;
-    if (host === hostTag()) return !isAlive(Number(pid), birth);
+    if (host === hostTag()) return !isAlive(Number(pid), startTime);
     return Date.now() - lstatSync(join(folder, name)).mtimeMs > ABANDONED_AFTER_MS;
   };
   return (attempt(() => readdirSync(folder).filter(isAbandoned)) ?? []).map((name) => join(folder, name));

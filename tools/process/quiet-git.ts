@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
+import { pathOutsideProject } from "../../src/workspace/project.ts";
 import { childEnvironment } from "./environment.ts";
-import { pathOutsideProject } from "./outside-project.ts";
 
 /** A repository's config can name programs for git to run. These settings switch off all of them but the filters. */
 const NO_PROGRAMS = [

@@ -6,7 +6,7 @@ import type { ProgressBar } from "../../features/map/progress.ts";
 export function gateBeside(bar: ProgressBar, { root, config }: Settings): Approver {
   return {
     ask: (questions, signal) =>
-      bar.aside(async () => {
+      bar.whileHidden(async () => {
         const { standaloneGate } = await import("../../terminal/ui/watch.tsx");
         return standaloneGate(root, { output: process.stderr, theme: config.theme }).ask(questions, signal);
       }),

@@ -5,7 +5,7 @@ import type { Warn } from "../../contract/event.ts";
 import type { RequestOptions } from "../../contract/model.ts";
 import { inputName, readInput } from "../../workspace/input.ts";
 import { audit } from "../check/audit.ts";
-import { type EvalPlan, planOf } from "./plan.ts";
+import { type EvalPlan, planEval } from "./plan.ts";
 import { openSuiteBase } from "./suite-source.ts";
 import { requestFor } from "./trial.ts";
 
@@ -27,7 +27,10 @@ export async function openPlan(
   wanted: EvalOptions,
   { agent, request, warn }: { agent: AgentOptions; request: RequestOptions; warn: Warn },
 ): Promise<EvalPlan> {
-  const plan = narrowed(await planOf(text, inputName(path), (from) => openSuiteBase(from, path, agent, warn)), wanted);
+  const plan = narrowed(
+    await planEval(text, inputName(path), (from) => openSuiteBase(from, path, agent, warn)),
+    wanted,
+  );
   refuseInvalidRequests(plan, request, inputName(path));
   return plan;
 }

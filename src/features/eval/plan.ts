@@ -29,7 +29,7 @@ export interface EvalPlan {
 }
 
 /** Reads a suite. Every fault, a name that no tool has included, is thrown with its line. */
-export async function planOf(
+export async function planEval(
   saved: string,
   file: string,
   open: (from: string) => Promise<SuiteBase>,

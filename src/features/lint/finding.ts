@@ -1,7 +1,7 @@
 import type { JsonSchema } from "../../contract/tool.ts";
 
 /** A tool as the model sees it. It may come from someone else's program, so nothing in it is known to be valid. */
-export interface ToolDefinition {
+export interface LintedTool {
   readonly name: string;
   readonly description: string;
   readonly inputSchema: JsonSchema;

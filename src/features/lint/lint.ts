@@ -6,14 +6,14 @@ import { describeFaults } from "../../schema/faults.ts";
 import { strictExcess, strictFaults } from "../../schema/strict.ts";
 import { propertiesOf, targetOf } from "../../schema/subschemas.ts";
 import { formatCount } from "../../terminal/text/format.ts";
-import type { LintFinding, ToolDefinition } from "./finding.ts";
+import type { LintedTool, LintFinding } from "./finding.ts";
 import { saysWhenNot, sentenceCount, shoutsIn } from "./prose.ts";
 import { duplicateFindings, namespaceFindings } from "./similar-tools.ts";
 
 const MIN_SENTENCES = 3;
 
 /** Finds what would make the API refuse these tools, or make a model choose badly among them. */
-export function lint(tools: readonly ToolDefinition[]): LintFinding[] {
+export function lint(tools: readonly LintedTool[]): LintFinding[] {
   const names = tools.map(({ name }) => name);
   const repeated = new Set(names.filter((name, index) => names.indexOf(name) !== index));
   const excess = strictExcess(tools.filter(({ strict }) => strict).map(({ inputSchema }) => inputSchema));
@@ -33,7 +33,7 @@ const fault = (rule: LintFinding["rule"], tools: string[], message: string): Lin
   message,
 });
 
-function findingsFor({ name, description, inputSchema, strict }: ToolDefinition): LintFinding[] {
+function findingsFor({ name, description, inputSchema, strict }: LintedTool): LintFinding[] {
   const findings: LintFinding[] = [];
   const check = (
     rule: LintFinding["rule"],

@@ -1,6 +1,6 @@
 import { groupBy } from "../../contract/group-by.ts";
 import { propertiesOf } from "../../schema/subschemas.ts";
-import type { LintFinding, ToolDefinition } from "./finding.ts";
+import type { LintedTool, LintFinding } from "./finding.ts";
 
 const LARGE_SET = 12;
 const MIN_SIMILARITY = 0.85;
@@ -21,7 +21,7 @@ const wordsOf = (name: string): string[] =>
     .filter(Boolean);
 
 /** Reports a large set of tools without service prefixes, because a model uses those to find the right tool. */
-export function namespaceFindings(tools: readonly ToolDefinition[]): LintFinding[] {
+export function namespaceFindings(tools: readonly LintedTool[]): LintFinding[] {
   const names = tools.filter(({ origin }) => origin !== "built-in").map(({ name }) => name);
   const prefixes = groupBy(names, (name) => wordsOf(name)[0] ?? "");
   const bare = names.filter((name) => {
@@ -38,7 +38,7 @@ export function namespaceFindings(tools: readonly ToolDefinition[]): LintFinding
 /**
  * Finds tools that a model will confuse. A tool that reads is never grouped with one that writes, which needs consent.
  */
-export function duplicateFindings(tools: readonly ToolDefinition[]): LintFinding[] {
+export function duplicateFindings(tools: readonly LintedTool[]): LintFinding[] {
   const families = [...groupBy(tools, familyOf)].flatMap(([family, members]) => {
     const fetchers = members.filter(({ name }) =>
       /^(get|fetch|retrieve|lookup)$/.test(wordsOf(name).find(isVerb) ?? ""),
@@ -60,7 +60,7 @@ export function duplicateFindings(tools: readonly ToolDefinition[]): LintFinding
 }
 
 /** Returns a key made of the name's subject and whether its verb reads, or "" if the name lacks either. */
-function familyOf({ name }: ToolDefinition): string {
+function familyOf({ name }: LintedTool): string {
   const words = wordsOf(name);
   const verb = words.find(isVerb);
   const subject = words.filter((word) => word !== verb).map((word) => word.replace(/s$/, ""));
@@ -70,8 +70,8 @@ function familyOf({ name }: ToolDefinition): string {
 /**
  * Groups tools by the n-grams of their descriptions. Whole words would not do, because Korean joins particles to them.
  */
-function groupSimilar(tools: readonly ToolDefinition[]): ToolDefinition[][] {
-  const groups: { ngrams: Set<string>; members: ToolDefinition[] }[] = [];
+function groupSimilar(tools: readonly LintedTool[]): LintedTool[][] {
+  const groups: { ngrams: Set<string>; members: LintedTool[] }[] = [];
   for (const tool of tools) {
     const description = tool.description.normalize("NFC").toLowerCase();
     const letters = description.match(/[\p{L}\p{N}]/gu) ?? [];

@@ -60,12 +60,12 @@ export class BatchQueue {
   /** Looks for the batches that an earlier run was submitting when it stopped. */
   async reattach(signal: AbortSignal): Promise<void> {
     const { service, state, notify } = this.#parts;
-    for (const { ticket, id: known } of [...state.batches.values()]) {
+    for (const { identity, id: known } of [...state.batches.values()]) {
       if (!known) notify("The last run stopped while it was submitting a batch. Looking for that batch.");
-      const id = known ?? (await service.find(ticket, signal));
+      const id = known ?? (await service.find(identity, signal));
       if (!known)
-        state.record(id ? { type: "submitted", token: ticket.token, id } : { type: "closed", token: ticket.token });
-      notify(id ? `Reattaching to ${id} (${formatCount(ticket.count, "request")}).` : "That batch was never made.");
+        state.record(id ? { type: "submitted", token: identity.token, id } : { type: "closed", token: identity.token });
+      notify(id ? `Reattaching to ${id} (${formatCount(identity.count, "request")}).` : "That batch was never made.");
     }
   }
 
@@ -74,14 +74,14 @@ export class BatchQueue {
     for (const batch of [...this.#parts.state.batches.values()]) await this.#collect(batch, signal);
   }
 
-  async #collect({ id, ticket, keys }: OpenBatch, signal: AbortSignal): Promise<void> {
+  async #collect({ id, identity, keys }: OpenBatch, signal: AbortSignal): Promise<void> {
     const { service, state } = this.#parts;
     if (!id) throw new Error("A batch was left without its id.");
-    for await (const { index, result } of service.results(id, ticket, signal)) {
+    for await (const { index, result } of service.results(id, identity, signal)) {
       const key = keys[index] ?? "";
-      if (state.rows.get(key)?.waiting === ticket.token) state.record({ type: "batch_result", key, result });
+      if (state.rows.get(key)?.waiting === identity.token) state.record({ type: "batch_result", key, result });
     }
-    state.record({ type: "closed", token: ticket.token });
+    state.record({ type: "closed", token: identity.token });
     await state.log.commit();
   }
 
@@ -90,11 +90,11 @@ export class BatchQueue {
     const { service, state, budget, notify } = this.#parts;
     const [keys, bodies] = [requests.map(({ key }) => key), requests.map(({ body }) => body)];
     const token = randomBytes(12).toString("hex");
-    const ticket = { token, count: keys.length, at: Date.now(), model: bodies[0]?.model ?? "" };
-    state.record({ type: "ticket", ticket, keys, usd: requests.reduce((sum, { usd }) => sum + usd, 0) });
+    const identity = { token, count: keys.length, at: Date.now(), model: bodies[0]?.model ?? "" };
+    state.record({ type: "ticket", ticket: identity, keys, usd: requests.reduce((sum, { usd }) => sum + usd, 0) });
     await state.log.commit();
 
-    const submission = await service.submit(ticket, bodies, signal);
+    const submission = await service.submit(identity, bodies, signal);
     if (submission.status === "accepted") {
       state.record({ type: "submitted", token, id: submission.id });
       await state.log.commit();

@@ -2,14 +2,17 @@ import { messageOf, UsageError } from "../../contract/errors.ts";
 import type { Warn } from "../../contract/event.ts";
 import { withoutFence } from "../../contract/pasted-text.ts";
 import { formatCount } from "../../terminal/text/format.ts";
-import { decodeInput, inputName, readBytes } from "../../workspace/input.ts";
-import { codecFor } from "../../workspace/text.ts";
+import { inputName, readText } from "../../workspace/input.ts";
 import { readDelimited } from "./input-delimited.ts";
 import { readJsonLines } from "./input-jsonl.ts";
 import { folded, type Table } from "./table.ts";
 
 /** The input is held in memory, so that it cannot change under a running job. */
-const MAX_BYTES = 256 * 2 ** 20;
+const READ_OPTIONS = {
+  maxBytes: 256 * 2 ** 20,
+  tooLarge: "it is larger than 256 MB. Split it, and give each part its own --out",
+  advice: `Name its encoding: --encoding cp949 for Korean Excel's CSV, windows-1252 for Western Excel's, utf-16le for "Unicode Text".`,
+};
 
 /** Reads and checks the whole input. `names` are the template's; `-` is stdin. */
 export async function readTable(
@@ -20,7 +23,7 @@ export async function readTable(
   const file = inputName(path);
   if (/\.(xls[xmb]?|ods|numbers)$/i.test(path))
     throw new UsageError(`${file} is a workbook. Save the sheet as "CSV UTF-8" and pass that file.`);
-  const text = withoutFence((await readText(path, file, encoding)).replace(/\r\n?/g, "\n"));
+  const text = withoutFence((await readText(path, { ...READ_OPTIONS, encoding })).replace(/\r\n?/g, "\n"));
   const isLine = names.every((name) => folded(name) === "line");
 
   let table: Table;
@@ -50,13 +53,4 @@ function readLines(text: string, names: readonly string[]): Table {
     .split(/\n\ufeff?/)
     .flatMap((line, index) => (line.trim() ? { line: index + 1, cells: [line.trimEnd()] } : []));
   return { columns: ["line"], used: names.map(() => 0), records };
-}
-
-async function readText(path: string, file: string, encoding: string | undefined): Promise<string> {
-  const codec = await codecFor(file, encoding).catch((error) => {
-    throw new UsageError(messageOf(error));
-  });
-  const tooLarge = "it is larger than 256 MB. Split it, and give each part its own --out";
-  const advice = `Name its encoding: --encoding cp949 for Korean Excel's CSV, windows-1252 for Western Excel's, utf-16le for "Unicode Text".`;
-  return decodeInput(codec, await readBytes(path, MAX_BYTES, tooLarge), advice);
 }

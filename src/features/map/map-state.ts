@@ -3,7 +3,7 @@ import type { JournalRecord } from "../../contract/journal.ts";
 import { addUsage, NO_USAGE, type Usage } from "../../contract/usage.ts";
 import { shortDigest } from "../../workspace/digest.ts";
 import { type ByteRange, StateLog } from "./state-log.ts";
-import type { Fingerprint, PrefixRecord, RowProgress, StateRecord, Step } from "./state-records.ts";
+import type { Fingerprint, PrefixRecord, RowProgress, SavedStep, StateRecord } from "./state-records.ts";
 
 export type EndRecord = Extract<StateRecord, { type: "end" }>;
 
@@ -25,7 +25,7 @@ export interface RowState {
 }
 
 export interface OpenBatch {
-  readonly ticket: BatchIdentity;
+  readonly identity: BatchIdentity;
   readonly keys: readonly string[];
   readonly usd: number;
   id?: string;
@@ -68,7 +68,7 @@ export class MapState {
   }
 
   saveSteps(key: string, records: readonly JournalRecord[], progress: RowProgress): void {
-    const steps = records.map((record): Step => {
+    const steps = records.map((record): SavedStep => {
       if (record.type !== "prefix") return record;
       const id = shortDigest([JSON.stringify(record)]);
       if (!this.#prefixes.has(id)) this.record({ type: "prefix", id, record });
@@ -133,7 +133,7 @@ export class MapState {
         break;
       }
       case "ticket":
-        this.batches.set(record.ticket.token, { ticket: record.ticket, keys: record.keys, usd: record.usd });
+        this.batches.set(record.ticket.token, { identity: record.ticket, keys: record.keys, usd: record.usd });
         for (const key of record.keys) this.#row(key).waiting = record.ticket.token;
         break;
       case "submitted": {

@@ -8,7 +8,7 @@ import { MessageBatches } from "../../model/batches.ts";
 import { openState } from "./open-state.ts";
 import type { MapOptions } from "./options.ts";
 import { OutputFile } from "./output.ts";
-import { planOf } from "./plan.ts";
+import { planMap } from "./plan.ts";
 import { ProgressBar } from "./progress.ts";
 import { pendingOf } from "./row-pool.ts";
 import type { Row } from "./rows.ts";
@@ -51,7 +51,7 @@ export async function runMap(
   };
 
   const agentOptions = { ...given, only: given.only ?? [], delegate: false };
-  const plan = await planOf(template, options, agentOptions, warn);
+  const plan = await planMap(template, options, agentOptions, warn);
   const hasTools = plan.fingerprint.tools !== "";
   if (!hasTools && (given.batchTool || given.toolChoice))
     throw new UsageError("map offers no tools unless --tools names them.");

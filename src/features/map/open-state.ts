@@ -6,19 +6,13 @@ import { identify } from "../../workspace/identity.ts";
 import { lock } from "../../workspace/lock.ts";
 import { findConflict, goneFrom } from "./conflicts.ts";
 import { MapState } from "./map-state.ts";
+import type { MapOptions } from "./options.ts";
 import { checkOwn, type OutputTarget } from "./output.ts";
-import type { OutputFormat } from "./output-format.ts";
-import type { Row } from "./rows.ts";
+import type { MapPlan } from "./plan.ts";
 import type { Fingerprint } from "./state-records.ts";
 
-export interface OpenOptions {
-  readonly out: string;
-  readonly format: OutputFormat;
+export interface OpenOptions extends MapOptions, Omit<MapPlan, "fingerprint"> {
   readonly fingerprint: Fingerprint;
-  readonly rows: readonly Row[];
-  readonly isInOtherShard: (key: string) => boolean;
-  readonly restart?: boolean;
-  readonly keepFinished?: boolean;
   readonly cancelBatch: (id: string) => Promise<void>;
   readonly notify: Warn;
 }

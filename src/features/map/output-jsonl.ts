@@ -1,7 +1,7 @@
 import { attempt } from "../../contract/attempt.ts";
 import { compactJson } from "../../schema/json-text.ts";
 import { shortDigest } from "../../workspace/digest.ts";
-import { linesOf } from "./file-pieces.ts";
+import { linesOf } from "../../workspace/file-chunks.ts";
 import type { EndRecord } from "./map-state.ts";
 import type { OutputFormat } from "./output-format.ts";
 import type { Row } from "./rows.ts";

@@ -25,7 +25,7 @@ export interface MapPlan {
 }
 
 /** Reads and checks the template and the input. Nothing is started, written or paid for. */
-export async function planOf(
+export async function planMap(
   text: string,
   options: MapOptions,
   { schema, system, only = [], web }: AgentOptions,

@@ -76,7 +76,7 @@ export class ProgressBar {
   }
 
   /** Hides the bar while `use` runs, so that the gate can have the terminal. */
-  async aside<T>(use: () => Promise<T>): Promise<T> {
+  async whileHidden<T>(use: () => Promise<T>): Promise<T> {
     const held: string[] = [];
     this.#stream.write(this.#erase);
     this.#held = held;

@@ -4,22 +4,17 @@ import type { Interrupts } from "../../contract/interrupts.ts";
 import type { Model } from "../../contract/model.ts";
 import type { ConversationSetup } from "../../loop/turn.ts";
 import type { MapJournal } from "../../session/map-journal.ts";
-import type { BatchQueue } from "./batch-queue.ts";
-import type { Budget } from "./budget.ts";
-import type { MapState } from "./map-state.ts";
+import type { RowPool } from "./row-pool.ts";
 import type { Row } from "./rows.ts";
 
 /** What all the rows of a run share. */
-export interface RowContext {
+export interface RowContext extends Pick<RowPool, "state" | "batchQueue" | "budget"> {
   /** The rows share this agent's tools and policy, so that "always allow" covers every row. */
   readonly agent: AgentCore;
   readonly prefix: Awaited<ReturnType<ConversationSetup["prefix"]>>;
   readonly model: Model;
-  readonly state: MapState;
   /** Keeps what the rows change in files, for `undo`. */
   readonly mapJournal: MapJournal;
-  readonly batchQueue: BatchQueue;
-  readonly budget?: Budget;
   readonly interrupts: Interrupts;
   readonly viaBatches: boolean;
   readonly hasTools: boolean;

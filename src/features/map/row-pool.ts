@@ -64,13 +64,8 @@ async function advanceAll(pool: RowPool, rows: readonly Row[]): Promise<Row[]> {
 
 async function finish({ state, output, onEnd }: RowPool, row: Row, result: RowResult): Promise<void> {
   const { key, number } = row;
-  const end: EndRecord = {
-    type: "end",
-    key,
-    row: number,
-    verdict: result,
-    usage: state.rows.get(key)?.usage ?? NO_USAGE,
-  };
+  const usage = state.rows.get(key)?.usage ?? NO_USAGE;
+  const end: EndRecord = { type: "end", key, row: number, verdict: result, usage };
   state.record(end);
   await output.add(row, end);
   onEnd(row, result);

@@ -11,14 +11,12 @@ import { MapJournal } from "../../session/map-journal.ts";
 import { BatchQueue } from "./batch-queue.ts";
 import { Budget } from "./budget.ts";
 import { CircuitBreaker } from "./circuit-breaker.ts";
-import type { MapState } from "./map-state.ts";
 import type { MapOptions } from "./options.ts";
-import type { OutputFile } from "./output.ts";
 import type { MapPlan } from "./plan.ts";
 import { prefixOf } from "./prefix.ts";
 import { advanceRow } from "./row.ts";
 import type { RowContext } from "./row-context.ts";
-import { runPool } from "./row-pool.ts";
+import { type RowPool, runPool } from "./row-pool.ts";
 import { promptOf, type Row } from "./rows.ts";
 import type { RowResult } from "./state-records.ts";
 
@@ -28,14 +26,11 @@ const MIN_CACHED_BYTES = 1500;
 const BATCH_JOBS = 128;
 const JOBS = 8;
 
-export interface RowsSetup {
+export interface RowsSetup extends Pick<RowPool, "state" | "output" | "onEnd"> {
   readonly options: MapOptions;
   readonly plan: MapPlan;
   readonly agent: AgentCore;
   readonly service: BatchService;
-  readonly state: MapState;
-  readonly output: OutputFile;
-  readonly onEnd: (row: Row, result: RowResult) => void;
   readonly notify: Warn;
   /** Receives the function that interrupts the job. Its second call also stops the actions that are running. */
   readonly onInterrupt: (interrupt: (() => void) | undefined) => void;

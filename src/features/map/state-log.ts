@@ -2,9 +2,9 @@ import { closeSync, existsSync, fdatasync, ftruncateSync, openSync, readSync, wr
 import { promisify } from "node:util";
 import { crc32 } from "node:zlib";
 import { messageOf, UsageError } from "../../contract/errors.ts";
+import { linesOf } from "../../workspace/file-chunks.ts";
 import { PRIVATE_FILE } from "../../workspace/folders.ts";
 import { sharedSync } from "../../workspace/shared-sync.ts";
-import { linesOf } from "./file-pieces.ts";
 import { FORMAT, type StateRecord, VERSION } from "./state-records.ts";
 
 const HEADER = `${JSON.stringify({ format: FORMAT, version: VERSION })}\n`;

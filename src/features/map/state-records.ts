@@ -16,7 +16,12 @@ export type StateRecord =
   | { readonly type: "spent"; readonly key: string; readonly usage: Usage; readonly abandoned?: true }
   | { readonly type: "prefix"; readonly id: string; readonly record: PrefixRecord }
   /** The next part of a conversation that may have to be resumed. It is one line, so a crash cannot save half of it. */
-  | { readonly type: "steps"; readonly key: string; readonly steps: readonly Step[]; readonly progress: RowProgress }
+  | {
+      readonly type: "steps";
+      readonly key: string;
+      readonly steps: readonly SavedStep[];
+      readonly progress: RowProgress;
+    }
   | {
       readonly type: "end";
       readonly key: string;
@@ -46,7 +51,7 @@ export interface Fingerprint {
 export type PrefixRecord = Extract<JournalRecord, { type: "prefix" }>;
 
 /** Every row has the same system prompt and tools, so a step names them instead of holding them. */
-export type Step = JournalRecord | { readonly type: "same_prefix"; readonly id: string };
+export type SavedStep = JournalRecord | { readonly type: "same_prefix"; readonly id: string };
 
 /** The state of a row that is not part of its history. */
 export interface RowProgress {

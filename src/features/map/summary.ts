@@ -2,9 +2,8 @@ import { formatCost, promptTokens, type Usage } from "../../contract/usage.ts";
 import { formatCount } from "../../terminal/text/format.ts";
 import { visibleLine } from "../../terminal/text/visible.ts";
 import type { MapState } from "./map-state.ts";
-import { promptOf, type Row } from "./rows.ts";
-import type { Table } from "./table.ts";
-import type { Template } from "./template.ts";
+import type { MapPlan } from "./plan.ts";
+import { promptOf } from "./rows.ts";
 
 /** If the other rows are this many times as long as the finished ones, a higher projection is shown too. */
 const MUCH_LONGER = 1.5;
@@ -29,13 +28,7 @@ export interface MapSummary {
   readonly open_batches: readonly string[];
 }
 
-interface MapInput {
-  readonly rows: readonly Row[];
-  readonly table: Table;
-  readonly template: Template;
-}
-
-export function summaryOf(out: string, input: MapInput, state: MapState, doneEarlier: number): MapSummary {
+export function summaryOf(out: string, input: MapPlan, state: MapState, doneEarlier: number): MapSummary {
   const { rows } = input;
   const rowStates = rows.flatMap(({ key }) => state.rows.get(key) ?? []);
   const done = rowStates.filter(({ status }) => status === "done").length;
@@ -56,7 +49,7 @@ export function summaryOf(out: string, input: MapInput, state: MapState, doneEar
   };
 }
 
-function projections({ rows, table, template }: MapInput, state: MapState): number[] {
+function projections({ rows, table, template }: MapPlan, state: MapState): number[] {
   const sample = { rows: 0, length: 0, tokens: 0, usd: 0 };
   let wholeLength = 0;
   for (const { key, record } of rows) {

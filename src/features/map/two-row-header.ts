@@ -9,7 +9,7 @@ import { folded, isNumeric } from "./table.ts";
 const SAMPLE_ROWS = 50;
 const MISSING_VALUE = /^(n\/?a|nan|null|none|unknown|tbd|없음|[-–?]*)$/;
 
-export interface Header extends ParsedRow {
+export interface TableHeader extends ParsedRow {
   /** The line of its last row. The table's rows start after it. */
   readonly lastLine: number;
 }
@@ -23,7 +23,7 @@ export function completeHeader(
   found: ParsedRow,
   rows: readonly ParsedRow[],
   names: readonly string[],
-): Header {
+): TableHeader {
   const index = rows.findIndex(({ line }) => line === found.line);
   const wanted = names.map(folded);
   const [above, below] = [rows[index - 1], rows[index + 1]];

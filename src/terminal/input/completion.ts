@@ -2,6 +2,7 @@ import { readdirSync, statSync } from "node:fs";
 import { homedir } from "node:os";
 import { resolve } from "node:path";
 import type { SlashCommand } from "../../contract/agent.ts";
+import { attempt } from "../../contract/attempt.ts";
 import { graphemes } from "../text/cells.ts";
 
 export type CommandInfo = Omit<SlashCommand, "run">;
@@ -65,10 +66,4 @@ function pathsFrom(typed: string, root: string): Choice[] {
   }
 }
 
-function leadsToFolder(link: string): boolean {
-  try {
-    return statSync(link).isDirectory();
-  } catch {
-    return false;
-  }
-}
+const leadsToFolder = (link: string): boolean => attempt(() => statSync(link).isDirectory()) ?? false;

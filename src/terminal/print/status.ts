@@ -6,7 +6,7 @@ import { textEnds } from "../text/cells.ts";
 import { formatDuration, formatStatuses, sandboxMark } from "../text/format.ts";
 import { visibleLine } from "../text/visible.ts";
 
-const LONGEST_PART = 160;
+const MAX_PART_LENGTH = 160;
 
 /** Live status as plain lines, for a stderr that is a file or a pipe. When quiet, warnings alone. */
 export function statusLines(write: (text: string) => void, { quiet = false } = {}): Listener {
@@ -52,4 +52,4 @@ function detailOf(state: CallState): string {
   return `: ${brief(textOf(state.result).trimEnd().split("\n").at(-1) ?? "")}`;
 }
 
-const brief = (text: string): string => visibleLine(textEnds(text, LONGEST_PART));
+const brief = (text: string): string => visibleLine(textEnds(text, MAX_PART_LENGTH));

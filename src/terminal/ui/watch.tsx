@@ -2,6 +2,7 @@ import { openSync } from "node:fs";
 import { setImmediate } from "node:timers/promises";
 import { ReadStream } from "node:tty";
 import type { Agent } from "../../contract/agent.ts";
+import { attempt } from "../../contract/attempt.ts";
 import type { Approver } from "../../contract/gate.ts";
 import { Keyboard } from "../input/keyboard.ts";
 import type { Key } from "../input/keys.ts";
@@ -109,10 +110,4 @@ function openView(
 }
 
 /** Standard input may be a pipe, so keys come from the terminal itself. */
-function openTerminal(): ReadStream | undefined {
-  try {
-    return new ReadStream(openSync("/dev/tty", "r"));
-  } catch {
-    return undefined;
-  }
-}
+const openTerminal = (): ReadStream | undefined => attempt(() => new ReadStream(openSync("/dev/tty", "r")));

@@ -3,12 +3,12 @@ import { expect, test } from "vitest";
 import { definitionOf } from "../../../src/contract/tool.ts";
 import { judge } from "../../../src/features/eval/judge.ts";
 import { matcherSchema, matches } from "../../../src/features/eval/matcher.ts";
-import { planOf } from "../../../src/features/eval/plan.ts";
+import { planEval } from "../../../src/features/eval/plan.ts";
 import { BUILT_IN_TOOLS } from "../../../tools/built-in/index.ts";
 
 const tools = BUILT_IN_TOOLS.map(definitionOf);
 const context = { tools, root: "/w" };
-const plan = (text) => planOf(text, "s.yaml", async () => ({ root: "/w", system: "Base.", tools }));
+const plan = (text) => planEval(text, "s.yaml", async () => ({ root: "/w", system: "Base.", tools }));
 const caseOf = async (fields) =>
   (await plan(JSON.stringify({ from: "x", cases: [{ prompt: "p", ...fields }] }))).cases[0];
 const read = (path) => ({ name: "read_file", input: { path } });

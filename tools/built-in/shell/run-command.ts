@@ -1,6 +1,6 @@
 import type { ToolContext, ToolOutput } from "../../../src/contract/tool.ts";
+import { pathOutsideProject } from "../../../src/workspace/project.ts";
 import { exportedFunctions } from "../../process/environment.ts";
-import { pathOutsideProject } from "../../process/outside-project.ts";
 import { type Program, type ProgramExit, programWith, runProgram } from "../../process/run-program.ts";
 import { type CommandClass, locateLine } from "./classify.ts";
 import { guardGit } from "./harmless-git.ts";

@@ -1,6 +1,6 @@
 import { mkdirSync, mkdtempSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { programOutsideProject } from "../outside-project.ts";
+import { programOutsideProject } from "../find-program.ts";
 import type { Program } from "../run-program.ts";
 import { folderVariables } from "./environment.ts";
 import { cacheIn, type Mount, mountsFor, type Overlay } from "./mounts.ts";

@@ -1,5 +1,6 @@
 import { closeSync, openSync, readlinkSync, readSync, type Stats } from "node:fs";
 import { basename, join } from "node:path";
+import { attempt } from "../../../src/contract/attempt.ts";
 import { isWithin } from "../../../src/workspace/identity.ts";
 import { namesIn, onDisk, statsOf } from "../../common/disk.ts";
 import type { Masks, SandboxView, WriteLocations } from "./types.ts";
@@ -92,13 +93,8 @@ export function leftoversIn({ elsewhere, provided }: WriteLocations, { home, roo
 function isSame(upper: string, original: string): boolean {
   const [a, b] = [statsOf(upper), statsOf(original)];
   if (!a || !b || a.mode !== b.mode || a.size !== b.size || a.isDirectory()) return false;
-  try {
-    return a.isSymbolicLink()
-      ? readlinkSync(onDisk(upper)) === readlinkSync(onDisk(original))
-      : haveSameBytes(upper, original);
-  } catch {
-    return false;
-  }
+  const haveSameTarget = (): boolean => readlinkSync(onDisk(upper)) === readlinkSync(onDisk(original));
+  return attempt(() => (a.isSymbolicLink() ? haveSameTarget() : haveSameBytes(upper, original))) ?? false;
 }
 
 const pieces = [Buffer.allocUnsafe(2 ** 18), Buffer.allocUnsafe(2 ** 18)];

@@ -8,7 +8,7 @@ import { projectRoot } from "../../../src/workspace/project.ts";
 import { Secrets } from "../../../src/workspace/secrets.ts";
 import { temporaryFolder } from "../../../src/workspace/temporary-folder.ts";
 import { statsOf } from "../../common/disk.ts";
-import { programOutsideProject } from "../outside-project.ts";
+import { programOutsideProject } from "../find-program.ts";
 import type { Program } from "../run-program.ts";
 import { findBubblewrap } from "./bubblewrap.ts";
 import { type Changes, changesIn, leftoversIn } from "./changes.ts";

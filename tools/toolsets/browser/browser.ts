@@ -4,7 +4,7 @@ import type { BetaBrowserClickTarget } from "@anthropic-ai/sdk/resources/beta";
 import { messageOf } from "../../../src/contract/errors.ts";
 import type { ToolContext } from "../../../src/contract/tool.ts";
 import { CallTimer, tryWithin } from "./call-timer.ts";
-import type { LaunchOptions } from "./launch.ts";
+import type { BrowserLaunch } from "./launch.ts";
 import { receiverOf } from "./receiver.ts";
 import { type BrowserMemory, BrowserSession } from "./session.ts";
 import type { Tab } from "./tab.ts";
@@ -48,11 +48,11 @@ export class Browser {
   readonly memory: BrowserMemory = { approved: new Set(), tabs: 0, refs: 0 };
   /** The last action, if a `confirm` dialog that it raised was cancelled. */
   cancelled: { readonly identity: string; readonly message: string } | undefined;
-  readonly #launch: LaunchOptions;
+  readonly #launch: BrowserLaunch;
   #starting: Promise<BrowserSession> | undefined;
   #session: BrowserSession | undefined;
 
-  constructor(launch: LaunchOptions) {
+  constructor(launch: BrowserLaunch) {
     this.#launch = launch;
   }
 

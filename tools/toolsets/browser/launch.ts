@@ -23,7 +23,7 @@ const PREFERENCES = {
   policy: { url_blocklist: ["*"], url_allowlist: ["http://*", "https://*", "blob:*", "data:*", "about:*"] },
 };
 
-export interface LaunchOptions {
+export interface BrowserLaunch {
   readonly executable: string;
   readonly headless: boolean;
   /** The patterns of the origins that the user's rules deny. */
@@ -45,7 +45,7 @@ export function findBrowser(setting: string | undefined): string {
 }
 
 /** Starts the browser on a new profile. When the agent exits, Playwright's hook kills the one and ours removes the other. */
-export async function launch({ executable, headless, denied }: LaunchOptions): Promise<Launched> {
+export async function launch({ executable, headless, denied }: BrowserLaunch): Promise<Launched> {
   const { chromium } = await import("playwright-core");
   const { path: profile, remove: removeProfile } = temporaryProfile();
   const remove = (): void => {

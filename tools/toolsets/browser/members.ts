@@ -11,11 +11,11 @@ export interface CommonInput {
 }
 
 /** `looks` and `scrolls` need no consent on a page that is open; `acts` asks. */
-export type Effect = "looks" | "scrolls" | "acts";
+export type MemberEffect = "looks" | "scrolls" | "acts";
 
 export type Define<Result> = <Input extends CommonInput>(
   name: string,
-  effect: Effect,
+  effect: MemberEffect,
   input: z.ZodType<Input>,
   /** What the call does, for people. `it` names its target, or where the focus is. */
   say: (input: Input, it: string) => string,

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { BetaBrowserState } from "@anthropic-ai/sdk/helpers/beta/toolsets";
 import type { BrowserContext, CDPSession, Page } from "playwright-core";
 import { Guard } from "./guard.ts";
-import { type Launched, type LaunchOptions, launch } from "./launch.ts";
+import { type BrowserLaunch, type Launched, launch } from "./launch.ts";
 import { Tab, type TabChange } from "./tab.ts";
 
 // The API takes 100, and a page can open them in a loop.
@@ -32,7 +32,7 @@ export class BrowserSession {
   readonly #notes = new Set<string>();
   readonly #givenUp = new Set<string>();
 
-  static async start(how: LaunchOptions, memory: BrowserMemory): Promise<BrowserSession> {
+  static async start(how: BrowserLaunch, memory: BrowserMemory): Promise<BrowserSession> {
     const launched = await launch(how);
     const browser = await launched.context.browser()?.newBrowserCDPSession();
     if (!browser) throw new Error("The browser closed as soon as it had started.");

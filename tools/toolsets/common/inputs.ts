@@ -21,11 +21,11 @@ export const keys = z.string().superRefine((text, context) => {
 /** Keys to hold during a click. Models send an empty string for none. */
 export const heldKeys = z.preprocess((text) => text || undefined, keys.optional());
 
-export interface Size {
+export interface PixelSize {
   readonly width: number;
   readonly height: number;
 }
 
-export function checkInside({ width, height }: Size, x: number, y: number): void {
+export function checkInside({ width, height }: PixelSize, x: number, y: number): void {
   if (x > width || y > height) throw new Error(`(${x}, ${y}) is outside the screenshot, which is ${width}x${height}.`);
 }

@@ -1,11 +1,11 @@
 /** One key, as X11 and as Playwright name it. A character is its own name in both. */
-export interface Key {
+export interface KeyNames {
   readonly x11: string;
   readonly web: string;
 }
 
 /** Keys that are held down together, in the order that they are pressed. */
-export type Chord = readonly Key[];
+export type Chord = readonly KeyNames[];
 
 /** Reads `ctrl+a Delete`: chords apart by spaces, keys joined by `+`, names in any letter case. Throws on an unknown key. */
 export function parseKeys(text: string): Chord[] {
@@ -23,7 +23,7 @@ export function parseKeys(text: string): Chord[] {
 
 export const isCharacter = (name: string): boolean => [...name].length === 1;
 
-function keyNamed(name: string): Key {
+function keyNamed(name: string): KeyNames {
   const key = isCharacter(name) ? { x11: name, web: name } : NAMED.get(spelling(name));
   if (key) return key;
   throw new Error(

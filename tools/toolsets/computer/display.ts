@@ -2,19 +2,19 @@ import { execa } from "execa";
 import { UsageError } from "../../../src/contract/errors.ts";
 import { childEnvironment } from "../../process/environment.ts";
 import { findProgram } from "../../process/find-program.ts";
-import type { Size } from "../common/inputs.ts";
+import type { PixelSize } from "../common/inputs.ts";
 
 const PACKAGES = { xdotool: "xdotool", import: "imagemagick", xmodmap: "x11-xserver-utils" };
 const TIMEOUT_MS = 30_000;
 
 /** Runs X11 programs on one display. */
-export interface Display {
+export interface X11Display {
   readonly name: string;
   run(program: keyof typeof PACKAGES, args: readonly string[], input?: string): Promise<Buffer>;
 }
 
 /** Throws, saying what to install or start, unless the display can be used. */
-export async function openDisplay(name: string | undefined): Promise<Display> {
+export async function openDisplay(name: string | undefined): Promise<X11Display> {
   if (!name) {
     throw new UsageError(
       `--computer needs an X11 display, and never takes $DISPLAY unasked. ${howToStart(":99")}, then pass --display :99 or set computer.display in the config.`,
@@ -27,7 +27,7 @@ export async function openDisplay(name: string | undefined): Promise<Display> {
       `--computer needs ${missing.map(([program]) => program).join(", ")} on PATH. On Debian or Ubuntu: apt install ${missing.map(([, from]) => from).join(" ")}`,
     );
   }
-  const display: Display = {
+  const display: X11Display = {
     name,
     async run(program, args, input = "") {
       const env = { ...childEnvironment(), DISPLAY: name };
@@ -52,11 +52,11 @@ export async function openDisplay(name: string | undefined): Promise<Display> {
 }
 
 /** Each item is one xdotool command. They go through stdin, so that what is typed never shows in the process list. */
-export async function xdotool(display: Display, ...commands: string[]): Promise<string> {
+export async function xdotool(display: X11Display, ...commands: string[]): Promise<string> {
   return (await display.run("xdotool", ["-"], `${commands.join("\n")}\n`)).toString();
 }
 
-export async function sizeOf(display: Display): Promise<Size> {
+export async function sizeOf(display: X11Display): Promise<PixelSize> {
   const [width = 0, height = 0] = (await xdotool(display, "getdisplaygeometry")).split(" ").map(Number);
   return { width, height };
 }

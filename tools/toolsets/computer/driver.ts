@@ -9,7 +9,7 @@ import {
 } from "@anthropic-ai/sdk/helpers/beta/toolsets";
 import type * as Api from "@anthropic-ai/sdk/resources/beta";
 import { messageOf } from "../../../src/contract/errors.ts";
-import { type Display, xdotool } from "./display.ts";
+import { type X11Display, xdotool } from "./display.ts";
 import { holding, pressKeys, typeText } from "./keyboard.ts";
 import { capture, screenOf, toReal, toShown } from "./screen.ts";
 
@@ -21,11 +21,11 @@ const REDRAW_MS = 500;
 type Click = Api.BetaComputerLeftClickInput;
 
 export class ComputerDriver extends BetaAbstractComputerToolset20260801 {
-  readonly #display: Display;
+  readonly #display: X11Display;
   #drawnAt = 0;
   #isButtonDown = false;
 
-  constructor(display: Display) {
+  constructor(display: X11Display) {
     // The SDK need not confirm anything, because the gate has approved each call before it gets here.
     super({ confirm: () => true });
     this.#display = display;

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Chord, isCharacter, parseKeys } from "../common/keys.ts";
-import { type Display, xdotool } from "./display.ts";
+import { type X11Display, xdotool } from "./display.ts";
 
 /** How long a window gets to read a key before that key is bound to another character. */
 const READ_MS = 600;
@@ -11,7 +11,7 @@ const MAX_RUN_LENGTH = 60;
  * Types any text. For a character that is not on the keyboard, xdotool binds a spare key for a few milliseconds,
  * and a busy window then reads the wrong syllable or none. So spare keys are bound here, and stay bound for longer.
  */
-export async function typeText(display: Display, text: string, signal?: AbortSignal | null): Promise<void> {
+export async function typeText(display: X11Display, text: string, signal?: AbortSignal | null): Promise<void> {
   const characters = [...text.replace(/\r\n?/g, "\n")];
   const spare = characters.every(isOnKeyboard) ? [] : await spareKeys(display);
   const bound = new Map<string, number>();
@@ -45,13 +45,13 @@ export async function typeText(display: Display, text: string, signal?: AbortSig
   }
 }
 
-export async function pressKeys(display: Display, text: string, times: number): Promise<void> {
+export async function pressKeys(display: X11Display, text: string, times: number): Promise<void> {
   await xdotool(display, ...Array(times).fill(`key ${parseKeys(text).map(spell).join(" ")}`));
 }
 
 /** Holds keys down during `work`, and lets go however that ends. */
 export async function holding(
-  display: Display,
+  display: X11Display,
   text: string | null | undefined,
   work: () => Promise<unknown>,
 ): Promise<void> {
@@ -76,7 +76,7 @@ function keysymOf(character: string): string {
   return `0x${(point < 0x100 ? point : 0x1000000 + point).toString(16)}`;
 }
 
-async function spareKeys(display: Display): Promise<number[]> {
+async function spareKeys(display: X11Display): Promise<number[]> {
   const map = (await display.run("xmodmap", ["-pke"])).toString();
   // xdotool would take a one-digit code for that digit's key.
   const codes = [...map.matchAll(/^keycode +(\d{2,}) = *$/gm)].map(([, code]) => Number(code));

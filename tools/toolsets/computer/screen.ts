@@ -1,35 +1,35 @@
 import type { BetaScreenshotResult } from "@anthropic-ai/sdk/helpers/beta/toolsets";
-import { checkInside, type Size } from "../common/inputs.ts";
-import { type Display, sizeOf } from "./display.ts";
+import { checkInside, type PixelSize } from "../common/inputs.ts";
+import { sizeOf, type X11Display } from "./display.ts";
 
 // No model shrinks an image of this size, so the pixels that it names are the ones that it was sent.
 const MAX_SIDE_PIXELS = 1568;
 const MAX_PIXELS = 1_150_000;
 
 /** The screen in its own pixels, and in those of a screenshot, which are all that the model knows. */
-export interface Screen {
-  readonly real: Size;
-  readonly shown: Size;
+export interface ScreenSizes {
+  readonly real: PixelSize;
+  readonly shown: PixelSize;
 }
 
 /** The screen is measured for each call, because a display can be resized. */
-export async function screenOf(display: Display): Promise<Screen> {
+export async function screenOf(display: X11Display): Promise<ScreenSizes> {
   const real = await sizeOf(display);
   return { real, shown: scaled(real, Math.min(1, fit(real))) };
 }
 
 /** The middle of the real pixels that a screenshot's pixel stands for. */
-export function toReal({ real, shown }: Screen, [x = 0, y = 0]: readonly number[]): [number, number] {
+export function toReal({ real, shown }: ScreenSizes, [x = 0, y = 0]: readonly number[]): [number, number] {
   checkInside(shown, x, y);
   return [convert(x, shown.width, real.width), convert(y, shown.height, real.height)];
 }
 
-export function toShown({ real, shown }: Screen, [x = 0, y = 0]: readonly number[]): { x: number; y: number } {
+export function toShown({ real, shown }: ScreenSizes, [x = 0, y = 0]: readonly number[]): { x: number; y: number } {
   return { x: convert(x, real.width, shown.width), y: convert(y, real.height, shown.height) };
 }
 
 /** The whole screen, or a region of the screenshot enlarged to a screenshot's size. */
-export async function capture(display: Display, region?: readonly number[]): Promise<BetaScreenshotResult> {
+export async function capture(display: X11Display, region?: readonly number[]): Promise<BetaScreenshotResult> {
   const { real, shown } = await screenOf(display);
   const [x0 = 0, y0 = 0, x1 = shown.width, y1 = shown.height] = region ?? [];
   checkInside(shown, x1, y1);
@@ -47,10 +47,10 @@ export async function capture(display: Display, region?: readonly number[]): Pro
 const convert = (at: number, from: number, to: number): number =>
   Math.min(to - 1, Math.floor(((at + 0.5) * to) / from));
 
-const fit = ({ width, height }: Size): number =>
+const fit = ({ width, height }: PixelSize): number =>
   Math.min(MAX_SIDE_PIXELS / Math.max(width, height), Math.sqrt(MAX_PIXELS / (width * height)));
 
-const scaled = ({ width, height }: Size, scale: number): Size => ({
+const scaled = ({ width, height }: PixelSize, scale: number): PixelSize => ({
   width: Math.max(1, Math.floor(width * scale)),
   height: Math.max(1, Math.floor(height * scale)),
 });
