@@ -6,52 +6,52 @@ import type { TurnScope } from "./turn-scope.ts";
 
 export type JsonSchema = { [keyword: string]: unknown };
 
-/** Built-in, script, module, MCP and toolset tools all take this shape, and nothing downstream asks which it is. */
+/** Built-in, script, module, MCP and toolset tools all have this shape, so the scheduler treats them alike. */
 export interface Tool {
   readonly name: string;
   readonly description: string;
-  /** The schema that the API is sent. `prepare` may hold the input to a stricter one. */
+  /** The schema that is sent to the API. `prepare` may validate the input against a stricter one. */
   readonly inputSchema: JsonSchema & { type: "object" };
   readonly strict?: boolean;
-  /** Where it comes from, for people: `built-in`, `mcp:files`. */
+  /** Where the tool comes from, as `tools list` shows it: `built-in`, `mcp:files`. */
   readonly origin: string;
   /** The MCP server that it belongs to, and what that server tells a model about its tools. */
   readonly server?: { readonly name: string; readonly instructions?: string };
-  /** Its footprint in a few words, for people. */
+  /** The tool's footprint in a few words, as `tools list` shows it. */
   readonly touches: string;
-  /** Only a call's input tells whether the call observes or acts. */
+  /** Some calls of the tool are observations and others are actions, depending on their input. */
   readonly footprintVaries?: boolean;
-  /** Every valid call is an observation, so an invalid one holds nothing back either. */
+  /** Every valid call is an observation, so an invalid call does not cause later calls to be skipped. */
   readonly observesOnly?: boolean;
-  /** Its observations only look at files, so no later step of a plan depends on their success. */
+  /** The tool's observations only read files, so a later step is not skipped when one of them fails. */
   readonly readsFiles?: boolean;
   /** The model can read a saved output with it. Unless such a tool is on offer, the cut part of an output is dropped. */
   readonly readsSavedOutput?: boolean;
-  /** The model passes it a list, for which it makes one call an item. */
+  /** The model may pass a list, and the tool then makes one child call for each item. */
   readonly takesList?: boolean;
-  /** Sent after the description: which of its calls overlap, and its limits. */
+  /** Tells the model which of the tool's calls overlap, and its limits. It is appended to the description. */
   readonly scheduling?: string;
   readonly limits?: ToolLimits;
   /** Overrides the default, by which actions ask and observations do not. */
   readonly approval?: Approval;
-  /** Its running actions may finish after a first interrupt. */
+  /** The tool's running actions go on after a first interrupt, and stop at the second. */
   readonly outlastsInterrupt?: boolean;
-  /** Its calls run in order with the toolset's others, and stop at their first failure. It has no definition of its own. */
+  /** The toolset that defines this tool. A toolset's calls run in order, and stop at their first failure. */
   readonly toolset?: { readonly name: string; readonly skipText: string };
   /**
    * Validates the input and says what the call will do, without doing any of it. Throws on invalid input.
-   * `earlier` has the calls ahead of it in the same reply, until the first await.
+   * `earlier` has the preceding calls of the same reply. Read it before the first `await`, because it keeps growing.
    */
   prepare(input: unknown, earlier?: readonly Call[]): PreparedCall | Promise<PreparedCall>;
 }
 
-/** What a request says of a tool. */
+/** The tool's entry in a request's `tools`. */
 export function definitionOf({ name, description, scheduling, inputSchema, strict }: Tool): ToolParam {
   const told = scheduling ? `${description.trimEnd()}\n${scheduling}` : description;
   return { name, description: told, input_schema: inputSchema, ...(strict && { strict }) };
 }
 
-/** Tools that the API defines as one, such as the browser's, and that share something that has to be closed. */
+/** Several tools with one definition in the API, such as the browser's. `close` ends what they share. */
 export interface Toolset {
   readonly definition: ToolUnion;
   readonly tools: readonly Tool[];
@@ -75,9 +75,9 @@ export interface CallDeclaration {
   /** What the pattern of a rule such as `shell(npm test*)` is matched against. The default is the footprint. */
   readonly target?: RuleTarget;
   readonly mentions?: readonly Mention[];
-  /** Why it asks although the model said that it need not. It completes "it …". */
+  /** Why the call needs consent although the model said that it only reads. The text follows the word "it". */
   readonly concern?: string;
-  /** For a tool of a project config above the workspace: the config's folder, which counts as the workspace. */
+  /** If the tool comes from a config above the workspace, that config's folder. The policy treats it as the workspace. */
   readonly folder?: string;
 }
 
@@ -85,11 +85,11 @@ export interface CallDeclaration {
 export interface RunnableCall extends CallDeclaration {
   readonly kind: "runnable";
   readonly summary: string;
-  /** Declares the call anew. A call has this if earlier calls can change its meaning, as they can a glob's. */
+  /** Declares the call again. This is needed if earlier calls can change what it touches, such as a glob's matches. */
   readonly redeclare?: () => CallDeclaration;
   /** Exactly what will run, for the gate. The default is the input as JSON. */
   readonly detail?: string;
-  /** It changes nothing except through `context.updateFile`, so the gate can run it on copies to show a diff. */
+  /** The call changes nothing except through `context.updateFile`, so the gate can run it on copies to show a diff. */
   readonly supportsDryRun?: boolean;
   /**
    * The call only runs other conversations, as `delegate` does. Its footprint orders it within its own batch and
@@ -98,12 +98,12 @@ export interface RunnableCall extends CallDeclaration {
   readonly runsConversations?: true;
   /** Overrides the tool's `approval` for this call. */
   readonly approval?: Approval;
-  /** What it throws becomes an error result. It must end soon after `context.signal` aborts. */
+  /** A thrown error becomes an error result. The call must end soon after `context.signal` aborts. */
   run(context: ToolContext): Promise<ToolOutput>;
 }
 
 export interface RuleTarget {
-  /** Rules must allow every one of these. Absent when no pattern can vouch for the call. */
+  /** Rules must allow every one of these. If this is absent, no rule with a pattern allows the call. */
   readonly allow?: readonly string[];
   /** For some of the `allow` texts, a shorter one that rules may match instead, such as a command without `timeout`. */
   readonly shorter?: Readonly<Record<string, string>>;
@@ -121,9 +121,9 @@ export const exactPattern = (text: string): string => text.replaceAll("*", "\\*"
 /** A word that may name what a call reads, whatever its footprint says. */
 export interface Mention {
   readonly path: string;
-  /** The text of `allow` that it stands in. */
+  /** The text in `RuleTarget.allow` that contains the word. */
   readonly by?: string;
-  /** Otherwise it is just a word, as in `npm run build` or `grep process.env`. */
+  /** The word counts as a path only on this condition, so that `process.env` in `grep process.env` does not. */
   readonly onlyIf?: "exists" | "is-file";
 }
 
@@ -135,11 +135,11 @@ export interface FanOut {
   /**
    * Set if the children come from one list of values.
    * The children of a `step` wait for the batch's earlier calls, except file reads, and are held back if one failed.
-   * The children of a `group` overlap whatever their footprints, hold none of each other back, and share one question.
+   * The children of a `group` overlap whatever their footprints, and share one question. If one fails, the rest still run.
    */
   readonly list?: "step" | "group";
-  /** For a group's question: what will run, given the places of the children that need consent. */
-  readonly detail?: (places: readonly number[]) => string;
+  /** Says what will run, for a group's question. It is given the indexes of the children that need consent. */
+  readonly detail?: (indexes: readonly number[]) => string;
   fold(results: readonly Result[]): Result;
 }
 
@@ -151,18 +151,18 @@ export interface ChildCall {
 }
 
 export interface ToolOutput extends Result {
-  /** Its text in about `limit` characters, saying how to get the rest. The default keeps both ends and saves the whole. */
+  /** Cuts the text to about `limit` characters, and says how to get the rest. The default keeps both ends. */
   readonly shorten?: (limit: number) => string;
-  /** Set if the call holds later actions back although it succeeded. It completes "the preceding call …". */
+  /** Set if later actions must be skipped although the call succeeded. The text follows "the preceding call". */
   readonly holdsBack?: string;
 }
 
 export const DEFAULT_TIMEOUT_S = 120;
 
-/** Names that are ours or the server's, though not always on offer. */
+/** The user's tools cannot have these names, even when the built-in or server tool of that name is not on offer. */
 export const RESERVED_NAMES = ["batch_tool", "delegate", "web_search", "web_fetch", "browser", "computer"];
 
-/** The most characters that the model is sent of one result, and of a batch's results together. */
+/** The maximum length in characters of one result, and of a batch's results together. */
 export const RESULT_LIMIT = 30_000;
 export const BATCH_LIMIT = 200_000;
 

@@ -124,7 +124,7 @@ export class Batch {
         this.#end(scheduled, { status: "denied", result: notExecuted(why), by, rules });
       } else {
         await this.#tryToRun(scheduled, admitted);
-        scheduled.releaseExclusion();
+        scheduled.exclusion?.release();
       }
     }
   }

@@ -33,10 +33,10 @@ export class ScheduledCall {
   declaration: CallDeclaration;
   identities: Identities;
   locks: Locks;
+  exclusion: Exclusion | undefined;
   readonly #dispatcher: Dispatcher;
   readonly #order: Order<ScheduledCall>;
   #state: State = { status: "waiting", on: [] };
-  #exclusion: Exclusion | undefined;
   #lastBlocker: CallId | undefined;
   #resolve: (output: ToolOutput) => void = () => {};
 
@@ -109,12 +109,8 @@ export class ScheduledCall {
   acquireExclusion(): Promise<void> {
     const { footprint, identities, position, call } = this;
     const { order, strategy } = this.#dispatcher;
-    this.#exclusion = new Exclusion(order);
-    return this.#exclusion.acquire({ footprint, identities, position, isEdit: call.undoable === true }, strategy);
-  }
-
-  releaseExclusion(): void {
-    this.#exclusion?.release();
+    this.exclusion = new Exclusion(order);
+    return this.exclusion.acquire({ footprint, identities, position, isEdit: call.undoable === true }, strategy);
   }
 
   /** Returns false if the call's paths now lead elsewhere or the queue has changed, so that it must be judged again. */
@@ -136,7 +132,7 @@ export class ScheduledCall {
     this.#dispatcher.journal.append({ type: "result", id: this.call.id, status, result, after: this.#lastBlocker });
     this.#announce(ending);
     this.#order.leave(this.entry, { hasRun: span !== undefined });
-    this.releaseExclusion();
+    this.exclusion?.release();
     this.#resolve({ ...result, shorten });
   }
 

@@ -42,12 +42,10 @@ export function needsOf(
   const asks = (approval ?? (observes ? "never" : "ask")) === "ask";
   const secrets = mentions.filter((path) => concerns.isSecret(path));
   const isListed = (resource: Resource): boolean => resource.kind === "path" && resource.namesOnly === true;
-  const opened = pathsOf(
-    subject,
-    footprint.reads?.filter((it) => !isListed(it)),
-  );
-  const listedOutside = pathsOf(subject, footprint.reads?.filter(isListed)).filter(({ real }) => !isWithin(root, real));
-  const reads = [...opened, ...listedOutside, ...(target ? [] : secrets)].flatMap((path): Need[] => {
+  const { reads: resources = [] } = footprint;
+  const opened = resources.filter((it) => !isListed(it));
+  const listedOutside = pathsOf(subject, resources.filter(isListed)).filter(({ real }) => !isWithin(root, real));
+  const reads = [...pathsOf(subject, opened), ...listedOutside, ...(target ? [] : secrets)].flatMap((path): Need[] => {
     const concern = concerns.ofRead(path, subject.folder);
     if (!concern) return [];
     const secret = concerns.isSecret(path);

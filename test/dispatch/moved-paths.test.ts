@@ -1,5 +1,6 @@
 import { readFileSync, rmSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
+import { setImmediate as tick } from "node:timers/promises";
 import { expect, test } from "vitest";
 import { file, key } from "../../src/contract/footprint.ts";
 import { edit, latch, probe, read, workbench, write } from "../support/batch.ts";
@@ -117,4 +118,26 @@ test("an approved edit that another conversation has pointed at a secret asks, a
     },
   });
   expect((await made.run(edit("link", "A", "x")))[0]).toMatch(/^! Not executed: the user denied/);
+});
+
+test.each([
+  ["is running", 2],
+  ["waits for a slot", 1],
+])("a call whose path comes to meet that of a later call, which %s, does not overlap it", async (_, concurrency) => {
+  const log = [];
+  const [slow, last] = [latch(), latch()];
+  const { run, relink, statusOf } = bench({ concurrency });
+  const results = run(
+    doing({ writes: [key("k")] }, () => slow.opened),
+    doing({ writes: [key("k"), file("link")] }, () => log.push("moved")),
+    doing({ writes: [file("b")] }, () => last.opened.then(() => log.push("later"))),
+  );
+  await expect.poll(() => statusOf(concurrency === 2 ? "c2" : "c0")).toBe("running");
+  relink("b");
+  slow.open();
+  await expect.poll(() => statusOf("c0")).toBe("done");
+  for (let n = 0; n < 20; n++) await tick();
+  last.open();
+  await results;
+  expect(log).toEqual(concurrency === 2 ? ["later", "moved"] : ["moved", "later"]);
 });
