@@ -24,9 +24,10 @@ export async function createAgent(options: AgentOptions): Promise<AgentCore> {
   if (options.onEvent) events.subscribe(options.onEvent);
   const settings = await loadSettings(options, warnVia(events.emit));
   const session = firstSession(settings, events);
+  let runtime: Runtime | undefined;
   try {
     const current: Current = { choices: firstChoices(settings, session), approver: options.approver };
-    const runtime = await openRuntime(
+    runtime = await openRuntime(
       {
         settings,
         emit: events.emit,
@@ -38,6 +39,7 @@ export async function createAgent(options: AgentOptions): Promise<AgentCore> {
     return new AgentCore(runtime, events, current, session);
   } catch (error) {
     session.close();
+    await runtime?.registry.close();
     throw error;
   }
 }

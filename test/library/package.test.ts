@@ -117,6 +117,16 @@ test("searches, commands and modules work from the package, with no output and n
   expect(fromModule).toBe('{"host":"web-1","restarted":false}');
 });
 
+test("an agent that cannot be created leaves no module running to keep the program alive", async () => {
+  const box = await sandbox([], { config: { modules: [join(project, "tools.ts")] } });
+  const ended = await runCode(
+    box,
+    `import { createAgent } from "parallel-agent";
+    await createAgent({ config: true, deny: ["shell(rm *),shell(mv *)"] }).catch((error) => console.log(error.message));`,
+  );
+  expect(ended).toEqual({ stdout: expect.stringContaining("is several rules"), stderr: "", code: 0 });
+});
+
 test("a dozen agents that share a signal print no warning, and a failed run does not end the process", async () => {
   const box = await sandbox(() => ({ stop: "refusal" }));
   const ended = await runCode(
