@@ -10,6 +10,8 @@ export interface ModelFacts {
   readonly maxTokens: number;
   /** It thinks unless told not to, and shows that thinking only when asked. */
   readonly thinks: boolean;
+  /** The values of `thinking.type` that it accepts. They are absent for an unknown model. */
+  readonly thinkingTypes?: readonly string[];
   /** It answers 400 to a forced tool choice. */
   readonly unforceable?: boolean;
   /** Prompts of more tokens than this cost `times` as much. */
@@ -17,26 +19,28 @@ export interface ModelFacts {
 }
 
 const price = (input: number, output: number, cache_read?: number): Price => ({ input, output, cache_read });
-const FIVE = { contextWindow: 1_000_000, maxTokens: 64_000, thinks: true };
+const FIVE = { contextWindow: 1_000_000, maxTokens: 64_000, thinks: true, thinkingTypes: ["adaptive", "disabled"] };
+const ALWAYS_THINKS = { ...FIVE, thinkingTypes: ["adaptive"] };
 const FOUR = { ...FIVE, thinks: false };
+const FOUR_SIX = { ...FOUR, thinkingTypes: ["adaptive", "enabled", "disabled"] };
 const UNKNOWN = { contextWindow: 200_000, maxTokens: 16_000, thinks: false };
 
 const MODELS: Record<string, ModelFacts> = {
-  "opus-5-6": { ...FIVE, price: price(4, 20, 0.2), unforceable: true },
-  "opus-5-5": { ...FIVE, price: price(4, 20, 0.2), unforceable: true },
-  "sonnet-5-6": { ...FIVE, price: price(2, 10), unforceable: true },
-  "sonnet-5-5": { ...FIVE, price: price(2, 10, 0.2), unforceable: true },
+  "opus-5-6": { ...ALWAYS_THINKS, price: price(4, 20, 0.2), unforceable: true },
+  "opus-5-5": { ...ALWAYS_THINKS, price: price(4, 20, 0.2), unforceable: true },
+  "sonnet-5-6": { ...ALWAYS_THINKS, price: price(2, 10), unforceable: true },
+  "sonnet-5-5": { ...FIVE, thinkingTypes: ["adaptive", "between_tools"], price: price(2, 10, 0.2), unforceable: true },
   "haiku-5-5": { ...FIVE, thinks: false, price: price(0.1, 0.5, 0.01), longPrompt: { tokens: 100_000, times: 5 } },
-  "fable-5-2": { ...FIVE, price: price(8, 40), unforceable: true },
-  "fable-5-1": { ...FIVE, price: price(10, 50, 0.25), unforceable: true },
-  "fable-5": { ...FIVE, price: price(10, 50, 1) },
+  "fable-5-2": { ...ALWAYS_THINKS, price: price(8, 40), unforceable: true },
+  "fable-5-1": { ...ALWAYS_THINKS, price: price(10, 50, 0.25), unforceable: true },
+  "fable-5": { ...ALWAYS_THINKS, price: price(10, 50, 1) },
   "opus-5": { ...FIVE, price: price(5, 25, 0.5) },
   "sonnet-5": { ...FIVE, price: price(2, 10, 0.2) },
   "opus-4-8": { ...FOUR, price: price(5, 25, 0.5) },
   "opus-4-7": { ...FOUR, price: price(5, 25, 0.5) },
-  "opus-4-6": { ...FOUR, price: price(5, 25, 0.5) },
-  "sonnet-4-6": { ...FOUR, price: price(3, 15, 0.3) },
-  "haiku-4-5": { ...FOUR, contextWindow: 200_000, price: price(1, 5, 0.1) },
+  "opus-4-6": { ...FOUR_SIX, price: price(5, 25, 0.5) },
+  "sonnet-4-6": { ...FOUR_SIX, price: price(3, 15, 0.3) },
+  "haiku-4-5": { ...FOUR, contextWindow: 200_000, thinkingTypes: ["enabled", "disabled"], price: price(1, 5, 0.1) },
 };
 
 export const KNOWN_MODELS = Object.keys(MODELS).map((name) => `claude-${name}`);
@@ -47,9 +51,11 @@ export const KNOWN_MODELS = Object.keys(MODELS).map((name) => `claude-${name}`);
  */
 const NAME_IN_ID = /\bclaude-([a-z]+-\d+(?:[-.]\d{1,2})?)(?:-\d{8})?(?:-v\d+)?(?:[@:][\w:.-]+)?$/;
 
+export const modelNameIn = (id: string): string => NAME_IN_ID.exec(id)?.[1]?.replace(".", "-") ?? "";
+
 /** `prices` are the user's, by full or plain id, and replace ours. An unknown model gets small limits and no price. */
 export function factsOf(model: string, prices: Readonly<Record<string, Price>> = {}): ModelFacts {
-  const name = NAME_IN_ID.exec(model)?.[1]?.replace(".", "-") ?? "";
+  const name = modelNameIn(model);
   const facts = MODELS[name] ?? UNKNOWN;
   const priced = [model, `claude-${name}`].find((id) => Object.hasOwn(prices, id));
   return priced ? { ...facts, price: prices[priced], longPrompt: undefined } : facts;

@@ -1,6 +1,7 @@
 import { rmSync } from "node:fs";
 import { join } from "node:path";
 import type { Emit } from "../contract/event.ts";
+import { warnVia } from "../contract/event.ts";
 import { type Journal, NO_JOURNAL } from "../contract/journal.ts";
 import { History } from "../loop/history.ts";
 import { offExit, onExit } from "../workspace/on-exit.ts";
@@ -57,7 +58,7 @@ export function unsavedSession(): Session {
 
 function journalFor(stored: StoredSession, root: string, emit: Emit): FileJournal {
   removeAbandonedCopies();
-  return new FileJournal(stored, { root }, (text) => emit({ type: "notice", level: "warning", text }));
+  return new FileJournal(stored, { root }, warnVia(emit));
 }
 
 function sessionOf(journal: FileJournal, history: History): Session {

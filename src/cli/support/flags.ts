@@ -1,4 +1,5 @@
 import type { ConsentOptions, LoopOptions, ModelOptions, StorageOptions, ToolOptions } from "../../agent/options.ts";
+import type { EvalOptions } from "../../features/eval/open.ts";
 import type { MapOptions } from "../../features/map/options.ts";
 
 /** The flags that several commands share, as commander gives them. Most have the name of the option that they set. */
@@ -32,10 +33,7 @@ export interface CheckFlags extends Flags, ReportFlags {
   readonly fix?: boolean;
 }
 
-export interface EvalFlags extends Flags, ReportFlags {
-  readonly repeats?: number;
-  readonly variants?: readonly string[];
-  readonly tags?: readonly string[];
+export interface EvalFlags extends Flags, ReportFlags, EvalOptions {
   readonly jobs: number;
   readonly minScore: number;
   readonly dryRun?: boolean;

@@ -3,6 +3,7 @@ import { checkRequest } from "../../../fixtures/server/index.ts";
 import { models } from "../../../fixtures/server/protocol/models.ts";
 import { readPrompt } from "../../../fixtures/server/protocol/prompt.ts";
 import { openPrefix, sign } from "../../../fixtures/server/protocol/signatures.ts";
+import { audit } from "../../../src/features/check/audit.ts";
 import {
   ASK,
   assistant,
@@ -235,4 +236,12 @@ test("joining split results leaves the signature of later thinking valid", () =>
   const { repaired } = check(body);
   expect(repaired.messages).toHaveLength(5);
   expect([checkRequest(body), checkRequest(repaired)]).toEqual([undefined, undefined]);
+});
+
+test("a model's rules apply under the id that a gateway or a cloud gives it", () => {
+  const messages = [{ role: "user", content: "Hi" }];
+  const placesFor = (model) =>
+    audit({ model, max_tokens: 100, temperature: 1, messages }, { parallel: true }).findings.map(({ place }) => place);
+  expect(placesFor("us.anthropic.claude-opus-4-8-v1:0")).toEqual(["temperature"]);
+  expect(placesFor("anthropic/claude-opus-4.6")).toEqual([]);
 });

@@ -1,5 +1,6 @@
 import { type Fields, fieldsOf } from "../../../contract/json.ts";
 import { MAX_BYTES_PER_TOKEN } from "../../../contract/model.ts";
+import { modelNameIn } from "../../../model/models.ts";
 import type { Capabilities } from "./capabilities.ts";
 import { type Findings, quoted } from "./findings.ts";
 
@@ -71,7 +72,7 @@ export function checkSettings(body: Fields, model: Capabilities | undefined, fou
       `This model takes no thinking of type ${quoted(type)}.`,
       `Use ${model.thinking.join(" or ")}, or leave \`thinking\` out.`,
     );
-  const mustThink = /^claude-opus-5(-\d{8})?$/.test(String(body.model)) && (effort === "xhigh" || effort === "max");
+  const mustThink = modelNameIn(String(body.model)) === "opus-5" && (effort === "xhigh" || effort === "max");
   if (type === "disabled" && mustThink)
     refuse(
       "thinking.type",
