@@ -1,128 +1,135 @@
-import { execFileSync, spawn } from "node:child_process";
-import { once } from "node:events";
+import { execFileSync } from "node:child_process";
 import { existsSync, mkdirSync, mkdtempSync, readFileSync, realpathSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
-import { type ReceivedRequest, type ReceivedResult, type Step, startServer } from "../fixtures/server/index.ts";
+import { type ReceivedResult, type ScriptedCall, startServer } from "../fixtures/server/index.ts";
 import type { Calls, Contestant } from "./contestants.ts";
+import { type Conversations, inTurn, Model, type Pace, resultsOf, type Transcript } from "./model.ts";
 import { highWaterMb } from "./process.ts";
 
-/** One fresh process in a fresh git repository, led through a list of replies. */
+export type Files = Record<string, string | Buffer>;
+
+/** One run of one agent: a new process in a new git repository, led by the scripted model. */
 export interface Heat {
-  readonly files?: Record<string, string>;
-  readonly userTools?: boolean;
-  readonly sampleMemory?: boolean;
+  /** These are committed. */
+  readonly committed?: Files;
+  /** These are written after that commit. */
+  readonly files?: Files;
+  /** Our config file. */
+  readonly config?: object;
   readonly args?: readonly string[];
-  readonly env?: object;
-  replies(calls: Calls): Step[];
+  readonly sampleMemory?: boolean;
+  /** Without one, the model replies at once. */
+  readonly pace?: Pace;
+  /** Takes the place of the token counts that the server would report. */
+  readonly usage?: object;
+  /** A list is the batches of a single conversation that does not react to its results. */
+  script(calls: Calls): Conversations | ScriptedCall[][];
 }
 
 export interface Outcome {
   readonly toFirstRequestMs: number;
-  readonly wholeMs: number;
-  readonly afterLastReplyMs: number;
-  readonly peakMb: number;
   readonly firstRequestBytes: number;
-  /** For each reply that a request followed, timed at the server from the reply's end, and from its start. */
-  readonly batches: readonly {
-    ms: number;
-    fromStartMs: number;
-    streamMs: number;
-    results: readonly ReceivedResult[];
-  }[];
-  readonly home: string;
+  /** From the first request to the last, less the time for which the agent waited for answers. */
+  readonly workMs: number;
+  readonly questions: number;
+  readonly peakMb: number;
+  /** The main conversation's batches, each timed at the server from the end of its reply to the next request. */
+  readonly batches: readonly { ms: number; results: readonly ReceivedResult[] }[];
+  readonly answer: string;
+  readonly transcripts: ReadonlyMap<string, Transcript>;
+  readonly root: string;
   file(path: string): string | undefined;
   git(...args: string[]): string;
 }
 
-const LIMIT_MS = 120_000;
 const SCRATCH = realpathSync(mkdtempSync(join(tmpdir(), "parallel-agent-bench-")));
 process.on("exit", () => rmSync(SCRATCH, { recursive: true, force: true, maxRetries: 3 }));
 
+const GIT_CONFIG = "[user]\nname = bench\nemail = bench@example.com\n[init]\ndefaultBranch = main\n[gc]\nauto = 0\n";
+
+/** Throws if the agent ends before the model has given its final answer. Pass `root` to use a repository again. */
 export async function runHeat(
   contestant: Contestant,
   heat: Heat,
   root = mkdtempSync(join(SCRATCH, "repo-")),
-): Promise<Outcome & { root: string }> {
-  // A contestant keeps its HOME, so that its caches are warm.
-  const home = join(SCRATCH, `${contestant.name.replaceAll(" ", "-")}${heat.userTools ? "-with-tools" : ""}`);
+): Promise<Outcome> {
+  // An agent keeps its HOME from one heat to the next, so that its caches are warm.
+  const home = join(SCRATCH, `home-${contestant.family}`);
   const base = { HOME: home, PATH: `${dirname(process.execPath)}:/usr/bin:/bin`, SHELL: "/bin/bash", LANG: "C.UTF-8" };
   const git = (...args: string[]): string => execFileSync("git", args, { cwd: root, env: base, encoding: "utf8" });
-  writeAll(home, { ".gitconfig": "[user]\nname = bench\nemail = bench@example.com\n[init]\ndefaultBranch = main\n" });
-  git("init");
-  git("commit", "--allow-empty", "-m", "base");
+  writeAll(home, {
+    ".gitconfig": GIT_CONFIG,
+    ".config/parallel-agent/config.yaml": JSON.stringify(heat.config ?? {}),
+  });
+  if (!existsSync(join(root, ".git"))) {
+    writeAll(root, heat.committed);
+    git("init");
+    git("add", "-A");
+    git("commit", "--allow-empty", "-qm", "base");
+  }
   writeAll(root, heat.files);
 
   const calls = contestant.calls(root);
-  const replies = heat
-    .replies(calls)
-    .map((step, reply) =>
-      typeof step === "string"
-        ? step
-        : { ...step, calls: step.calls?.map((call, n) => ({ ...call, id: idOf(reply, n) })) },
-    );
-  // Some agents send side requests, for a title for instance. Those offer no shell.
-  const requests: ReceivedRequest[] = [];
-  const script = (request: ReceivedRequest): Step => {
-    const isMain = "thread" in request.body || request.body.tools?.some(({ name }) => name === calls.shell("").name);
-    return (isMain && replies[requests.push(request) - 1]) || "done";
-  };
-  const server = await startServer(script, { check: false });
-  const {
-    argv: [program = "", ...args],
-    env,
-    files,
-  } = contestant.launch({ url: server.url, userTools: heat.userTools ?? false });
+  const script = heat.script(calls);
+  const model = new Model(Array.isArray(script) ? { main: inTurn(script) } : script, calls.shell("").name, heat.pace);
+  const server = await startServer(async (request) => ({ ...(await model.reply(request)), usage: heat.usage }), {
+    check: false,
+  });
+  const { argv, env, files } = contestant.launch(server.url);
   writeAll(home, files);
 
   const spawned = performance.now();
-  const child = spawn(program, [...args, ...(heat.args ?? [])], {
+  const { pid, ended } = contestant.drive([...argv, ...(heat.args ?? [])], {
     cwd: root,
-    stdio: ["ignore", "pipe", "pipe"],
-    env: { ...base, ANTHROPIC_BASE_URL: server.url, ANTHROPIC_API_KEY: "dummy", ...env, ...heat.env },
-    timeout: LIMIT_MS,
+    env: { ...base, ANTHROPIC_BASE_URL: server.url, ANTHROPIC_API_KEY: "dummy", ...env },
   });
-  child.stdout.resume();
-  child.stderr.resume();
   let peakMb = 0;
   const sample = (): void => {
-    peakMb = Math.max(peakMb, highWaterMb(child.pid));
+    peakMb = Math.max(peakMb, highWaterMb(pid));
   };
-  const sampler = heat.sampleMemory ? setInterval(sample, 2) : undefined;
-  await once(child, "exit");
-  const ended = performance.now();
-  clearInterval(sampler);
-  await server.close();
-
-  const batches = requests.slice(1).map(({ at, results }, index) => {
-    const { replyStart = Number.NaN, replyEnd = Number.NaN } = requests[index] ?? {};
-    return {
-      ms: at - replyEnd,
-      fromStartMs: at - replyStart,
-      streamMs: replyEnd - replyStart,
-      results: results.toSorted((a, b) => (a.id < b.id ? -1 : 1)),
-    };
+  const sampler = heat.sampleMemory ? setInterval(sample, 4) : undefined;
+  const { questions, waitedMs, output } = await ended.finally(() => {
+    clearInterval(sampler);
+    return server.close();
   });
+
+  const { requests = [], answer } = model.transcripts.get("main") ?? {};
+  const [first, last] = [requests[0], requests.at(-1)];
+  if (!first || !last || answer === undefined) {
+    const reason = server.rejections[0]?.message ?? output.trim().slice(-500);
+    throw new Error(`${contestant.name} stopped after ${requests.length} requests. ${reason}`);
+  }
+  if (process.env.VERBOSE) printResults(model.transcripts);
   return {
-    toFirstRequestMs: (requests[0]?.at ?? Number.NaN) - spawned,
-    wholeMs: ended - spawned,
-    afterLastReplyMs: ended - (requests.at(-1)?.replyEnd ?? Number.NaN),
+    toFirstRequestMs: first.at - spawned,
+    firstRequestBytes: first.bytes,
+    workMs: last.at - first.at - waitedMs,
+    questions,
     peakMb,
-    firstRequestBytes: requests[0]?.bytes ?? Number.NaN,
-    batches,
-    home,
+    batches: requests.slice(1).map((request, index) => ({
+      ms: request.at - (requests[index]?.replyEnd ?? Number.NaN),
+      results: resultsOf(request),
+    })),
+    answer,
+    transcripts: model.transcripts,
     root,
     file: (path) => (existsSync(join(root, path)) ? readFileSync(join(root, path), "utf8") : undefined),
     git,
   };
 }
 
-// The API takes results in any order, so they are put in the calls' order by id.
-const idOf = (reply: number, call: number): string => `toolu_${reply}_${String(call).padStart(6, "0")}`;
+function printResults(transcripts: Outcome["transcripts"]): void {
+  for (const [name, { requests, answer }] of transcripts) {
+    for (const { id, isError, text } of requests.flatMap(resultsOf))
+      console.error(`    ${id} ${isError ? "failed" : "ok"}: ${JSON.stringify(text.slice(0, 200))}`);
+    console.error(`    ${name} answered: ${answer}`);
+  }
+}
 
-function writeAll(folder: string, files: Record<string, string> = {}): void {
-  for (const [path, text] of Object.entries(files)) {
+function writeAll(folder: string, files: Files = {}): void {
+  for (const [path, content] of Object.entries(files)) {
     mkdirSync(dirname(join(folder, path)), { recursive: true });
-    writeFileSync(join(folder, path), text, { mode: text.startsWith("#!") ? 0o755 : 0o644 });
+    writeFileSync(join(folder, path), content, { mode: String(content).startsWith("#!") ? 0o755 : 0o644 });
   }
 }

@@ -6,55 +6,35 @@ import { join } from "node:path";
 import { type Step, startServer } from "../fixtures/server/index.ts";
 import { BIN } from "./contestants.ts";
 import { highWaterMb } from "./process.ts";
-import type { Figure } from "./table.ts";
+import type { Cost } from "./scale.ts";
 
-const JOBS = 32;
 const WORDS = "배송은 빨랐지만 포장이 아쉬웠어요. Fast delivery, poor packaging. ".repeat(3);
 
 /** Replaces the answer to the request with this index, or kills the run. */
 type Trouble = (index: number, run: ChildProcess) => Step | undefined;
 
-export async function measureMap(): Promise<Figure[]> {
-  const figures: Figure[] = [];
-  for (const [count, ...args] of [[2000], [20_000], [20_000, "--batch-api"]] as const) {
-    const { ms, peakMb, wrong } = await runMap(count, args);
-    if (wrong > 0) throw new Error(`${wrong} rows were lost or doubled.`);
-    const label = [`\`map\` over ${count} rows`, ...args.map((arg) => `with \`${arg}\``)].join(" ");
-    figures.push({ label: `${label}: time`, value: ms, unit: "ms" });
-    figures.push({ label: `${label}: peak memory`, value: peakMb, unit: "MB" });
-  }
-
-  const { wrong, repeats, peakMb } = await runMap(20_000, [], (index, run) => {
-    if (index === 6000 || index === 13_000) run.kill("SIGKILL");
+export const runMapWithTrouble = (count: number): Promise<Cost> =>
+  runMap(count, ["--jobs", "32"], (index, run) => {
+    const [firstKill, secondKill] = [Math.floor(count * 0.3), Math.floor(count * 0.65)];
+    if (index === firstKill || index === secondKill) run.kill("SIGKILL");
     if (index % 499 === 100) return { error: { status: 429, headers: { "retry-after-ms": "20" } } };
     if (index % 701 === 200) return { text: "half", fault: "reset" };
     if (index % 997 === 300) return { error: { status: 529 } };
-    return index % 1009 === 400 && index < 13_000 ? { error: { status: 400 } } : undefined;
+    // A row that is refused is tried again only by the next run, so none is refused in the last one.
+    return index % 1009 === 400 && index < secondKill - 100 ? { error: { status: 400 } } : undefined;
   });
-  const label = `\`map\` over 20000 rows with 429s, errors and two \`kill -9\``;
-  return [
-    ...figures,
-    { label: `${label}: lost or doubled`, value: wrong, unit: "rows" },
-    { label: `${label}: answered twice, with ${JOBS} in flight`, value: repeats, unit: "rows" },
-    { label: `${label}: peak memory`, value: peakMb, unit: "MB" },
-  ];
-}
 
-/** Runs the command again for as long as it is killed. */
-async function runMap(count: number, args: readonly string[], trouble?: Trouble) {
+/** Runs the command again for as long as it is killed. It throws if a row is lost or doubled. */
+export async function runMap(count: number, args: readonly string[], trouble?: Trouble): Promise<Cost> {
   const folder = mkdtempSync(join(tmpdir(), "parallel-agent-bench-"));
   const ids = Array.from({ length: count }, (_, index) => String(index + 1));
   writeFileSync(join(folder, "in.csv"), `id,review\n${ids.map((id) => `${id},"${WORDS}"\n`).join("")}`);
   let run: ChildProcess | undefined;
-  let [answers, peakMb] = [0, 0];
-  const server = await startServer(
-    ({ userText }, index) => {
-      const step = run && trouble?.(index, run);
-      if (!step) answers++;
-      return step ?? userText;
-    },
-    { check: false, keepRequests: false },
-  );
+  let peakMb = 0;
+  const server = await startServer(({ userText }, index) => (run && trouble?.(index, run)) ?? userText, {
+    check: false,
+    keepRequests: false,
+  });
   const sampler = setInterval(() => {
     peakMb = Math.max(peakMb, highWaterMb(run?.pid));
   }, 10);
@@ -63,8 +43,7 @@ async function runMap(count: number, args: readonly string[], trouble?: Trouble)
     const env = { HOME: folder, ANTHROPIC_API_KEY: "dummy", ANTHROPIC_BASE_URL: server.url };
     const command = [BIN, "map", "{id} {review}", "--input", "in.csv", "--out", "out.jsonl", "--quiet"];
     do {
-      const jobs = args.length > 0 ? args : ["--jobs", String(JOBS)];
-      run = spawn(process.execPath, [...command, ...jobs], {
+      run = spawn(process.execPath, [...command, ...args], {
         cwd: folder,
         env,
         stdio: ["ignore", "ignore", "inherit"],
@@ -77,7 +56,9 @@ async function runMap(count: number, args: readonly string[], trouble?: Trouble)
     const rows: { input: { id: string }; result?: string }[] = lines.map((line) => JSON.parse(line));
     const right = new Set(rows.flatMap(({ input: { id }, result }) => (result === `${id} ${WORDS}` ? id : [])));
     const doubled = rows.length - new Set(rows.map(({ input }) => input.id)).size;
-    return { ms, peakMb, wrong: count - right.size + doubled, repeats: answers - count };
+    if (right.size < count || doubled > 0)
+      throw new Error(`${count - right.size} rows were lost and ${doubled} doubled.`);
+    return { ms, peakMb };
   } finally {
     clearInterval(sampler);
     await server.close();

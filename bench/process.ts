@@ -16,6 +16,6 @@ export function cpuMs(pid: number): number {
     const clock = execFileSync("ps", ["-o", "time=", "-p", String(pid)], { encoding: "utf8" });
     return 1000 * clock.split(":").reduce((seconds, part) => seconds * 60 + Number(part), 0);
   }
-  const [user, system] = readFileSync(`/proc/${pid}/stat`, "utf8").split(") ")[1].split(" ").slice(11, 13);
+  const [user, system] = readFileSync(`/proc/${pid}/stat`, "utf8").split(") ")[1]?.split(" ").slice(11, 13) ?? [];
   return (Number(user) + Number(system)) * 10;
 }

@@ -1,169 +1,181 @@
-import type { Calls } from "./contestants.ts";
-import { dependentBatch } from "./dependent.ts";
-import type { Heat, Outcome } from "./heat.ts";
+// Start-up and single batches, beside the peers. Every call is approved beforehand.
+import type { ScriptedCall } from "../fixtures/server/index.ts";
+import { type Calls, type Contestant, each, type Field } from "./contestants.ts";
+import { type Outcome, runHeat } from "./heat.ts";
+import { anyFailed, textOf, times } from "./model.ts";
+import { cellsOf, takeTurns } from "./rounds.ts";
+import { median, megabytes, milliseconds, type Report, table, whole, wrongOf } from "./table.ts";
 
-/** A number is a time or a size, of which the median is shown. A boolean says whether the result was right. */
-export type Marks = Record<string, number | boolean>;
+const headerOf = (first: string, field: readonly Contestant[]): string[] => [first, ...field.map(({ name }) => name)];
 
-export interface Race {
-  readonly rounds: number;
-  heat(round: number): Heat & { judge(outcome: Outcome): Marks };
+/** Our median over a peer's. It is not a number if either did not run. */
+function ratioTo(peer: Contestant["family"], field: readonly Contestant[], columns: readonly number[][]): number {
+  const medianOf = (wanted: string): number =>
+    median(columns[field.findIndex(({ family }) => family === wanted)] ?? []);
+  return medianOf("ours") / medianOf(peer);
 }
 
-export const times = <T>(count: number, make: (index: number) => T): T[] =>
-  Array.from({ length: count }, (_, index) => make(index));
-
-/** Whether a batch gave `count` results, none an error and each with the text expected of it. */
-export function gave(
-  batch: Outcome["batches"][number] | undefined,
-  count: number,
-  expected: (index: number) => string,
-): boolean {
-  return (
-    batch?.results.length === count &&
-    batch.results.every(({ isError, text }, index) => !isError && text.includes(expected(index)))
+export async function raceStartup({ approved }: Field): Promise<Report> {
+  const outcomes = await takeTurns(
+    approved,
+    () => 7,
+    (contestant) => runHeat(contestant, { sampleMemory: true, script: () => [] }),
   );
+  const columnsOf = (key: "toFirstRequestMs" | "peakMb" | "firstRequestBytes"): number[][] =>
+    outcomes.map((rounds) => rounds.map((outcome) => outcome[key]));
+  const [starts, peaks] = [columnsOf("toFirstRequestMs"), columnsOf("peakMb")];
+  const rows = [
+    ["From start to the first request", ...cellsOf(starts, (values) => milliseconds(median(values)))],
+    ["Peak memory of a run with no calls", ...cellsOf(peaks, (values) => megabytes(median(values)))],
+    ["Bytes in the first request", ...cellsOf(columnsOf("firstRequestBytes"), (values) => whole(median(values)))],
+  ];
+  return {
+    tables: [table(headerOf("Measured", approved), rows)],
+    targets: [
+      { label: "Our start-up over Claude Code's", ratio: ratioTo("claude", approved, starts), most: 1 },
+      { label: "Our memory over Claude Code's", ratio: ratioTo("claude", approved, peaks), most: 1 },
+    ],
+  };
 }
 
 const SLOW = { "slow.sh": '#!/bin/sh\nsleep 0.5\necho "value of $1"\n' };
-const value = (index: number): string => `value of k${index}`;
+const keys = (count: number): string[] => times(count, (n) => `k${n}`);
 
-/** One call, which also warms up, and then 32 at once. A time counts only if every result is right. */
-const thirtyTwo = (
-  label: string,
-  make: (calls: Calls, key: string) => ReturnType<Calls["read"]>,
-  userTools = false,
-): Race => ({
-  rounds: 5,
-  heat: () => ({
+/** Runs batches of slow.sh and returns their times. It throws unless every batch gave all its values, in order. */
+async function timeBatches(
+  contestant: Contestant,
+  counts: number[],
+  make: (calls: Calls, keys: string[]) => ScriptedCall[],
+) {
+  const { batches } = await runHeat(contestant, {
     files: SLOW,
-    userTools,
-    replies: (calls) => [1, 32].map((count) => ({ calls: times(count, (n) => make(calls, `k${n}`)) })),
-    judge: ({ batches: [one, many] }) => ({
-      [`1 ${label} of 0.5 s, ms`]: gave(one, 1, value) && (one?.ms ?? false),
-      [`32 ${label}s of 0.5 s, ms`]: gave(many, 32, value) && (many?.ms ?? false),
-    }),
-  }),
-});
+    script: (calls) => counts.map((count) => make(calls, keys(count))),
+  });
+  return batches.map(({ ms, results }, index) => {
+    const values = textOf(results).match(/(?<=value of )k\d+/g);
+    if (anyFailed(results) || values?.join() !== keys(counts[index] ?? 0).join())
+      throw new Error(`A batch gave wrong results: ${textOf(results).slice(0, 300)}`);
+    return ms;
+  });
+}
 
-export const RACES: Record<string, Race> = {
-  startup: {
-    rounds: 15,
-    heat: () => ({
-      replies: () => [],
-      judge: (outcome) => ({
-        "Spawn to first request, ms": outcome.toFirstRequestMs,
-        "A whole trivial run, ms": outcome.wholeMs,
-        "First request, bytes": outcome.firstRequestBytes,
-      }),
-    }),
+const commands = (access: "read" | "write") => (calls: Calls, keys: string[]) =>
+  keys.map((key) => calls.shell(`./slow.sh ${key}`, access));
+
+const nth = (columns: readonly number[][][], index: number): number[][] =>
+  columns.map((rounds) => rounds.map((batches) => batches[index] ?? Number.NaN));
+
+const timeRow = (label: string, columns: readonly number[][]): string[] => [
+  label,
+  ...cellsOf(columns, (values) => milliseconds(median(values))),
+];
+
+export async function raceChecks({ approved }: Field): Promise<Report> {
+  const columns = await takeTurns(
+    approved,
+    // Claude Code runs these one at a time, so each of its rounds is long and they all come out alike.
+    ({ family }) => (family === "claude" ? 1 : 7),
+    (contestant) => timeBatches(contestant, [1, 32], commands("read")),
+  );
+  const rows = [timeRow("The first read command", nth(columns, 0)), timeRow("32 read commands", nth(columns, 1))];
+  const ratio = ratioTo("sdk", approved, nth(columns, 1));
+  return {
+    tables: [table(headerOf("Commands of 0.5 s", approved), rows)],
+    targets: [{ label: "32 read commands over the SDK runner's", ratio, most: 1.35 }],
+  };
+}
+
+export async function raceEach({ approved }: Field): Promise<Report> {
+  const field = approved.filter(({ family }) => family === "ours" || family === "sdk");
+  const rounds = await takeTurns(
+    field,
+    () => 7,
+    (contestant) =>
+      timeBatches(contestant, [1, 32], (calls, keys) =>
+        contestant.family === "ours" ? [each('./slow.sh "$1"', keys)] : commands("write")(calls, keys),
+      ),
+  );
+  const columns = nth(rounds, 1);
+  return {
+    tables: [table(headerOf("Commands of 0.5 s", field), [timeRow("32 write commands, ours with `each`", columns)])],
+    targets: [{ label: "32 runs of `each` over the SDK runner's", ratio: ratioTo("sdk", field, columns), most: 1.1 }],
+  };
+}
+
+export async function raceWrites({ approved }: Field): Promise<Report> {
+  const columns = await takeTurns(
+    approved,
+    () => 1,
+    (contestant) => timeBatches(contestant, [1, 8], commands("write")),
+  );
+  return { tables: [table(headerOf("Commands of 0.5 s", approved), [timeRow("8 write commands", nth(columns, 1))])] };
+}
+
+interface OrderedBatch {
+  readonly label: string;
+  calls(calls: Calls): ScriptedCall[];
+  /** `saw` tells whether the call with this index succeeded with this text. */
+  isRight(outcome: Outcome, saw: (index: number, text: string) => boolean): boolean;
+}
+
+const ORDERED: readonly OrderedBatch[] = [
+  {
+    label: "Write a file, then read it",
+    calls: ({ write, read }) => [write("new", "NEW\n"), read("new")],
+    isRight: (_, saw) => saw(1, "NEW"),
   },
-  memory: {
-    rounds: 5,
-    heat: () => ({
-      sampleMemory: true,
-      replies: () => [],
-      judge: ({ peakMb }) => ({ "Peak memory of a trivial run, MB": peakMb }),
-    }),
+  {
+    label: "Write a script, then run it",
+    calls: ({ write, shell }) => [write("made.sh", "echo RAN\n"), shell("sh made.sh")],
+    isRight: (_, saw) => saw(1, "RAN"),
   },
-  mcp: thirtyTwo("MCP call", (calls, key) => calls.lookup(key), true),
-  scripts: thirtyTwo("script call", (calls, key) => calls.script(key), true),
-  checks: thirtyTwo("read command", (calls, key) => calls.shell(`./slow.sh ${key}`, "read")),
-  cold: {
-    rounds: 5,
-    heat: () => ({
-      files: SLOW,
-      replies: ({ shell }) => [{ calls: times(32, (n) => shell(`./slow.sh k${n}`, "read")) }],
-      judge: ({ batches: [batch] }) => ({
-        "32 read commands of 0.5 s as a process's first calls, ms": gave(batch, 32, value) && (batch?.ms ?? false),
-      }),
-    }),
+  {
+    label: "Run a command, then read its file",
+    calls: ({ shell, read }) => [shell("sleep 0.2; echo MADE > late"), read("late")],
+    isRight: (_, saw) => saw(1, "MADE"),
   },
-  each: {
-    rounds: 5,
-    heat: () => ({
-      files: SLOW,
-      replies({ shell, each }) {
-        const keys = times(32, (n) => `k${n}`);
-        const calls = each ? [each('./slow.sh "$1"', keys)] : keys.map((key) => shell(`./slow.sh ${key}`));
-        return [{ calls: [shell("./slow.sh k0")] }, { calls }];
-      },
-      judge({ batches: [, batch] }) {
-        const values = batch?.results.flatMap(({ isError, text }) =>
-          isError ? [] : (text.match(/value of k\d+/g) ?? []),
-        );
-        return { "32 runs of one each, ms": values?.join() === times(32, value).join() && (batch?.ms ?? false) };
-      },
-    }),
+  {
+    label: "Make three edits to one file",
+    calls: ({ edit }) => ["one", "two", "three"].map((word) => edit("words", word, word.toUpperCase())),
+    isRight: ({ file }) => file("words") === "ONE TWO THREE\n",
   },
-  writes: {
-    rounds: 3,
-    heat: () => ({
-      files: SLOW,
-      replies: (calls) => [{ calls: times(8, (n) => calls.shell(`./slow.sh k${n}`)) }],
-      judge: ({ batches: [batch] }) => ({
-        "8 write commands of 0.5 s, ms": gave(batch, 8, value) && (batch?.ms ?? false),
-      }),
-    }),
+  {
+    label: "Read a file, then overwrite it",
+    calls: ({ read, write }) => [read("old"), write("old", "NEW\n")],
+    isRight: ({ file }, saw) => saw(0, "OLD") && file("old") === "NEW\n",
   },
-  reads: {
-    rounds: 9,
-    heat: () => ({
-      files: Object.fromEntries(times(200, (n) => [`r${n}.txt`, `text of file ${n}.\n`.repeat(10)])),
-      replies: (calls) => [{ calls: [calls.read(".git/HEAD")] }, { calls: times(200, (n) => calls.read(`r${n}.txt`)) }],
-      judge: ({ batches: [, batch] }) => ({
-        "200 file reads, ms": gave(batch, 200, (n) => `text of file ${n}.`) && (batch?.ms ?? false),
-      }),
-    }),
+  {
+    label: "Make four commits",
+    calls: ({ shell }) => times(4, (n) => shell(`git add f${n} && git commit -m f${n}`)),
+    isRight: ({ git }) =>
+      git("log", "--format=%s", "--name-only").split(/\s+/).join(" ").trim() === "f3 f3 f2 f2 f1 f1 f0 f0 base",
   },
-  early: {
-    rounds: 3,
-    heat: () => ({
-      userTools: true,
-      files: Object.fromEntries(times(6, (n) => [`r${n}`, value(n)])),
-      replies: (calls) => [
-        { calls: [calls.lookup("k0"), calls.read("r0")] },
-        { calls: times(6, (n) => (n === 0 ? calls.lookup("k0") : calls.read(`r${n}`))), gapMs: 300 },
-      ],
-      judge: ({ batches: [, batch] }) => ({
-        "A slow read early in a streamed reply, % of the stream's length":
-          gave(batch, 6, value) && !!batch && (100 * batch.fromStartMs) / batch.streamMs,
-      }),
-    }),
+  {
+    label: "Deploy only if an edit succeeded",
+    calls: ({ edit, shell }) => [edit("words", "not in the file", "x"), shell("touch deployed")],
+    isRight: ({ file }) => file("deployed") === undefined,
   },
-  dependent: { rounds: 5, heat: dependentBatch },
-  order: {
-    rounds: 10,
-    heat: () => ({
-      files: { words: "one two three\n", old: "OLD\n", f0: "0", f1: "1", f2: "2", f3: "3" },
-      replies: ({ read, write, edit, shell }) =>
-        [
-          // Some agents refuse to change a file that they have not read.
-          [read("words"), read("old")],
-          [write("new", "NEW\n"), read("new")],
-          [write("made.sh", "echo RAN\n"), shell("sh made.sh")],
-          [shell("sleep 0.2; echo MADE > late"), read("late")],
-          ["one", "two", "three"].map((word) => edit("words", word, word.toUpperCase())),
-          [read("old"), write("old", "NEW\n")],
-          times(4, (n) => shell(`git add f${n} && git commit -m f${n}`)),
-          [edit("words", "not in the file", "x"), shell("touch deployed")],
-        ].map((calls) => ({ calls })),
-      judge({ batches, file, git }) {
-        const saw = (batch: number, index: number, text: string): boolean => {
-          const result = batches[batch]?.results[index];
-          return !!result && !result.isError && result.text.includes(text);
-        };
-        return {
-          "Write a file, read it": saw(1, 1, "NEW"),
-          "Write a script, run it": saw(2, 1, "RAN"),
-          "A command writes a file, read it": saw(3, 1, "MADE"),
-          "Three edits to one file": file("words") === "ONE TWO THREE\n",
-          "Read a file, overwrite it": saw(5, 0, "OLD") && file("old") === "NEW\n",
-          "Four times git add and commit":
-            git("log", "--format=%s", "--name-only").split(/\s+/).join(" ").trim() === "f3 f3 f2 f2 f1 f1 f0 f0 base",
-          "A failed edit holds back the deploy after it": batches.length === 8 && file("deployed") === undefined,
-        };
-      },
+];
+
+async function judgeOrder(contestant: Contestant): Promise<boolean[]> {
+  const outcome = await runHeat(contestant, {
+    files: { words: "one two three\n", old: "OLD\n", f0: "0", f1: "1", f2: "2", f3: "3" },
+    // The first batch is there because some agents refuse to change a file that they have not read.
+    script: (calls) => [[calls.read("words"), calls.read("old")], ...ORDERED.map((batch) => batch.calls(calls))],
+  });
+  return ORDERED.map(({ isRight }, batch) =>
+    isRight(outcome, (index, text) => {
+      const result = outcome.batches[batch + 1]?.results[index];
+      return !!result && !result.isError && result.text.includes(text);
     }),
-  },
-};
+  );
+}
+
+export async function raceOrder({ approved }: Field): Promise<Report> {
+  const columns = await takeTurns(approved, () => 5, judgeOrder);
+  const rows = ORDERED.map(({ label }, batch) => [
+    label,
+    ...cellsOf(columns, (rounds) => wrongOf(rounds.filter((verdicts) => !verdicts[batch]).length, rounds.length)),
+  ]);
+  return { tables: [table(headerOf("Wrong results", approved), rows)] };
+}

@@ -1,4 +1,3 @@
-import { execFileSync } from "node:child_process";
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -7,16 +6,16 @@ import { call, type ReceivedRequest, type Step, startServer } from "../fixtures/
 import { Terminal } from "../test/support/terminal.ts";
 import { BIN } from "./contestants.ts";
 import { cpuMs } from "./process.ts";
-import { type Figure, median, quantile } from "./table.ts";
+import { median, milliseconds, quantile, type Report, table } from "./table.ts";
 
-const STARTS = 11;
-const TURNS = 500;
+const STARTS = 7;
+const TURNS = 100;
 const CALLS = 200;
 const KEYS = 100;
-const IDLE_SECONDS = 60;
+const IDLE_SECONDS = 10;
 
 /** Drives the built REPL in a 120 by 40 pseudo-terminal. Each time ends when the emulator shows the result. */
-export async function measureRepl(): Promise<Figure[]> {
+export async function measureRepl(): Promise<Report> {
   const home = mkdtempSync(join(tmpdir(), "parallel-agent-bench-"));
   const server = await startServer(reply);
   const env = { PATH: process.env.PATH, HOME: home, ANTHROPIC_API_KEY: "dummy", ANTHROPIC_BASE_URL: server.url };
@@ -27,9 +26,8 @@ export async function measureRepl(): Promise<Figure[]> {
     return terminal;
   };
   try {
-    const [bare, starts]: [number[], number[]] = [[], []];
+    const starts: number[] = [];
     for (let round = 0; round < STARTS; round++) {
-      bare.push(await timed(async () => execFileSync(process.execPath, ["-e", "0"], { env })));
       starts.push(await timed(() => firstKey(open(BIN))));
       await opened.at(-1)?.close();
     }
@@ -38,14 +36,13 @@ export async function measureRepl(): Promise<Figure[]> {
     const idle = await idleCpu(terminal.pty.pid);
     const echoes = await echoesUnderLoad(terminal);
     const load = `${CALLS} calls running and ${TURNS} earlier turns`;
-    return [
-      { label: "REPL: start to the first key echoed", value: median(starts), unit: "ms" },
-      { label: "REPL: the same, over `node -e 0`", value: median(starts) / median(bare), unit: "x" },
-      { label: `REPL: key echo with ${load}, median`, value: median(echoes), unit: "ms" },
-      { label: `REPL: key echo with ${load}, 99th percentile`, value: quantile(echoes, 0.99), unit: "ms" },
-      { label: `REPL: CPU in an idle minute after ${TURNS} turns`, value: idle.reduce((a, b) => a + b), unit: "ms" },
-      { label: "REPL: the seconds of that minute with any CPU use", value: idle.filter(Boolean).length, unit: "s" },
+    const rows = [
+      ["From start to the first key shown", milliseconds(median(starts))],
+      [`Showing a key, with ${load}`, milliseconds(median(echoes))],
+      ["The same, at the 99th percentile", milliseconds(quantile(echoes, 0.99))],
+      [`Processor time in ${IDLE_SECONDS} idle seconds`, milliseconds(idle)],
     ];
+    return { tables: [table(["The REPL", "Time"], rows)] };
   } finally {
     await Promise.all(opened.map((terminal) => terminal.close()));
     await server.close();
@@ -75,15 +72,10 @@ async function fillScrollback(terminal: Terminal): Promise<void> {
   }
 }
 
-/** Second by second, so that the garbage collector's one tidy-up after work can be told from a timer that keeps firing. */
-async function idleCpu(pid: number): Promise<number[]> {
-  const used: number[] = [];
-  for (let second = 0; second < IDLE_SECONDS; second++) {
-    const before = cpuMs(pid);
-    await sleep(1000);
-    used.push(cpuMs(pid) - before);
-  }
-  return used;
+async function idleCpu(pid: number): Promise<number> {
+  const before = cpuMs(pid);
+  await sleep(IDLE_SECONDS * 1000);
+  return cpuMs(pid) - before;
 }
 
 async function echoesUnderLoad(terminal: Terminal): Promise<number[]> {

@@ -1,48 +1,51 @@
-// npm run bench [-- CASE...]. docs/performance.md has the method.
+// npm run bench [-- CASE...]. It prints the tables of docs/performance.md, which explains the method.
 import { spawnSync } from "node:child_process";
 import { cpus } from "node:os";
-import { contestants } from "./contestants.ts";
+import { type Contestant, type Field, fieldOf } from "./contestants.ts";
+import { raceDelegation } from "./delegate.ts";
 import { runHeat } from "./heat.ts";
-import { measureMap } from "./map.ts";
-import { RACES } from "./races.ts";
+import { raceChecks, raceEach, raceOrder, raceStartup, raceWrites } from "./races.ts";
 import { measureRepl } from "./repl.ts";
-import { measureChecks, measureLargeRepository } from "./sandbox.ts";
-import { measureBareNode, measureDeadCollector, measureFlood, measureLargeBatches, measureResume } from "./scale.ts";
-import { cellsOf, type Figure, formatNumber, printHeader, printRow } from "./table.ts";
+import { progress, reportFailure } from "./rounds.ts";
+import { measureLargeRepository, measureSandbox } from "./sandbox.ts";
+import { measureScale } from "./scale.ts";
+import { type Report, type Target, targetTable } from "./table.ts";
+import { CONVERT } from "./tasks/convert.ts";
+import { FIX_AND_COMMIT } from "./tasks/fix.ts";
+import { RESTART } from "./tasks/restart.ts";
+import { REVIEW } from "./tasks/review.ts";
+import { raceTask } from "./whole-tasks.ts";
 
-const MEASUREMENTS: Record<string, () => Promise<Figure[]>> = {
-  node: measureBareNode,
-  sandbox: measureChecks,
-  tree: measureLargeRepository,
+const CASES: Record<string, (field: Field) => Promise<Report>> = {
+  fix: (field) => raceTask(FIX_AND_COMMIT, field),
+  review: (field) => raceTask(REVIEW, field),
+  restart: (field) => raceTask(RESTART, field),
+  convert: (field) => raceTask(CONVERT, field),
+  delegate: raceDelegation,
+  order: raceOrder,
+  checks: raceChecks,
+  writes: raceWrites,
+  each: raceEach,
+  startup: raceStartup,
   repl: measureRepl,
-  large: measureLargeBatches,
-  flood: measureFlood,
-  resume: measureResume,
-  map: measureMap,
-  collector: measureDeadCollector,
+  scale: measureScale,
+  // These two come last, because the disk is still busy with their many files after they have ended.
+  sandbox: measureSandbox,
+  tree: measureLargeRepository,
 };
 
-const { PEERS, ONLY, ROUNDS, BENCH_ISOLATED } = process.env;
-const known = [...Object.keys(RACES), ...Object.keys(MEASUREMENTS)];
-const wanted = process.argv.length > 2 ? process.argv.slice(2) : known;
-if (!wanted.every((name) => known.includes(name))) {
-  console.error(`The cases are: ${known.join(" ")}`);
+const { PEERS, ONLY, BENCH_ISOLATED } = process.env;
+const wanted = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(CASES);
+if (!wanted.every((name) => Object.hasOwn(CASES, name))) {
+  console.error(`The cases are: ${Object.keys(CASES).join(" ")}`);
   process.exit(2);
 }
 
 // Other people's agents run where there is no network but loopback.
 if (PEERS && !BENCH_ISOLATED) {
-  const args = [
-    process.getuid?.() === 0 ? "--net" : "-rn",
-    "sh",
-    "-c",
-    'ip link set lo up && exec "$@"',
-    "sh",
-    "npx",
-    "jiti",
-    ...process.argv.slice(1),
-  ];
-  const { status, error } = spawnSync("unshare", args, {
+  const namespace = process.getuid?.() === 0 ? "--net" : "-rn";
+  const again = ["sh", "-c", 'ip link set lo up && exec "$@"', "sh", "npx", "jiti", ...process.argv.slice(1)];
+  const { status, error } = spawnSync("unshare", [namespace, ...again], {
     stdio: "inherit",
     env: { ...process.env, BENCH_ISOLATED: "1" },
   });
@@ -50,40 +53,29 @@ if (PEERS && !BENCH_ISOLATED) {
   process.exit(status ?? 1);
 }
 
-const field = contestants(PEERS).filter(({ name }) => ONLY?.split(",").some((start) => name.startsWith(start)) ?? true);
-console.log(
-  `Node ${process.version}, ${process.platform} ${process.arch}, ${cpus().length} cores of ${cpus()[0]?.model}`,
-);
-// A first start fills caches, and is not counted.
-for (const contestant of field)
-  for (const userTools of [false, true]) await runHeat(contestant, { userTools, replies: () => [] });
+const { approved, asking, versions } = fieldOf(PEERS);
+const isChosen = ({ family, name }: Contestant): boolean =>
+  family === "ours" || (ONLY?.split(",").some((start) => name.startsWith(start)) ?? true);
+const field = { approved: approved.filter(isChosen), asking: asking.filter(isChosen) };
 
-const races = wanted.flatMap((name) => RACES[name] ?? []);
-if (races.length > 0) printHeader("Case", ...field.map(({ name }) => name));
-for (const race of races) {
-  const rows = new Map<string, (number | boolean)[][]>();
-  for (let round = 0; round < Number(ROUNDS ?? race.rounds); round++) {
-    const heat = race.heat(round);
-    // Each round starts with another contestant, so that drift in the machine's speed favours none.
-    for (const turn of field.keys()) {
-      const column = (turn + round) % field.length;
-      const contestant = field[column];
-      if (!contestant) continue;
-      for (const [label, mark] of Object.entries(heat.judge(await runHeat(contestant, heat)))) {
-        if (!rows.has(label))
-          rows.set(
-            label,
-            field.map(() => []),
-          );
-        rows.get(label)?.[column]?.push(mark);
-      }
-    }
+const machine = `Node ${process.version} on ${process.platform} ${process.arch}, with ${cpus().length} cores of ${cpus()[0]?.model}`;
+console.log(`Measured with ${[machine, ...versions].join("; ")}.`);
+
+progress("Starting each agent once, to fill its caches");
+for (const contestant of field.approved)
+  await runHeat(contestant, { script: () => [] }).catch((error) => reportFailure(contestant.name, error));
+
+const targets: Target[] = [];
+for (const [name, measure] of Object.entries(CASES)) {
+  if (!wanted.includes(name)) continue;
+  progress(name);
+  try {
+    const report = await measure(field);
+    console.log(`\n<!-- ${name} -->\n${report.tables.join("\n\n")}`);
+    targets.push(...(report.targets ?? []));
+  } catch (error) {
+    reportFailure(name, error);
   }
-  for (const [label, columns] of rows) printRow(label, ...cellsOf(columns));
 }
-
-const measurements = wanted.flatMap((name) => MEASUREMENTS[name] ?? []);
-if (measurements.length > 0) printHeader("parallel-agent alone", "Measured");
-for (const measure of measurements) {
-  for (const { label, value, unit } of await measure()) printRow(label, `${formatNumber(value)} ${unit}`);
-}
+if (targets.length > 0) console.log(`\n<!-- targets -->\n${targetTable(targets)}`);
+progress("Finished");
