@@ -1,4 +1,5 @@
 // Our tasks beside Claude Code's sub-agents: what six cost beside one, and whether they lose each other's edits.
+import type { ScriptedCall } from "../fixtures/server/index.ts";
 import type { Calls, Contestant, Field } from "./contestants.ts";
 import { type Heat, type Outcome, runHeat } from "./heat.ts";
 import { anyFailed, type Conversation, type Conversations, type Pace, promptFor, textOf, times } from "./model.ts";
@@ -45,25 +46,33 @@ async function runAlone(contestant: Contestant, count: number, script: Heat["scr
 }
 
 const [NOTES, HEADING] = ["notes.md", "# Notes\n"];
+const NOTE = /note-\d-\w+/g;
 const ATTEMPTS = 12;
 
 /**
- * Adds two notes to the shared file, one with an edit and one by rewriting the file from what it has read. Half of
- * the tasks rewrite first. A change that is refused is tried again after another read.
+ * Reads the shared file and adds two notes to it, one with an edit and one by rewriting the file from what it has
+ * seen. Half of the tasks rewrite first. A task reads the file again only when a change is refused, and then retries.
  */
 function* shareAFile({ read, edit, write }: Calls, index: number): Conversation {
   const seen = new Set<string>();
+  function* send(call: ScriptedCall): Conversation {
+    const results = yield [call];
+    for (const note of textOf(results).match(NOTE) ?? []) seen.add(note);
+    return anyFailed(results) ? "refused" : "accepted";
+  }
   function* add(note: string, byRewriting: boolean): Conversation {
     for (let attempt = 0; attempt < ATTEMPTS; attempt++) {
-      for (const other of textOf(yield [read(NOTES)]).match(/note-\d-\w+/g) ?? []) seen.add(other);
-      const whole = `${HEADING}${[...seen, note].join("\n")}\n`;
-      const results = yield [byRewriting ? write(NOTES, whole) : edit(NOTES, HEADING, `${HEADING}${note}\n`)];
-      if (anyFailed(results)) continue;
-      seen.add(note);
-      return "added";
+      const whole = `${HEADING}${[...new Set([...seen, note])].join("\n")}\n`;
+      const change = byRewriting ? write(NOTES, whole) : edit(NOTES, HEADING, `${HEADING}${note}\n`);
+      if ((yield* send(change)) === "accepted") {
+        seen.add(note);
+        return "added";
+      }
+      yield* send(read(NOTES));
     }
     return "gave up";
   }
+  yield* send(read(NOTES));
   const first = yield* add(`note-${index}-first`, index % 2 === 0);
   const second = yield* add(`note-${index}-second`, index % 2 === 1);
   return `${first}, ${second}`;
@@ -89,7 +98,7 @@ async function measure(contestant: Contestant) {
     sixMb: six.peakMb,
     sharedMs: tasksMs(shared),
     refused: tasks.flatMap(({ requests }) => requests).filter(({ results }) => anyFailed(results)).length,
-    lost: 2 * TASKS - new Set(shared.file(NOTES)?.match(/note-\d-\w+/g)).size,
+    lost: 2 * TASKS - new Set(shared.file(NOTES)?.match(NOTE)).size,
   };
 }
 

@@ -78,8 +78,8 @@ function lookOf(cell: IBufferCell): string {
 
 /** The 256 colours: sixteen by name, a cube of six levels, and a ramp of greys. */
 function colourOf(index: number): string {
-  if (index < 16) return BASIC[index % 8];
-  const level = (unit: number): number => [0, 95, 135, 175, 215, 255][Math.floor((index - 16) / unit) % 6];
+  if (index < 16) return BASIC[index % 8] ?? "inherit";
+  const level = (unit: number): number => [0, 95, 135, 175, 215, 255][Math.floor((index - 16) / unit) % 6] ?? 0;
   return `rgb(${[36, 6, 1].map((unit) => (index < 232 ? level(unit) : 8 + (index - 232) * 10)).join(",")})`;
 }
 
