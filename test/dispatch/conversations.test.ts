@@ -154,11 +154,19 @@ describe("between conversations", () => {
   test("a command that is interrupted while it waits for a check leaves no lock behind", async () => {
     const { a, b, c } = bench();
     const running = await hold(a, CHECK);
+    const reading = await hold(c, { reads: [file("f")] });
     const command = b.run(call({}));
     await settle();
     b.interrupt();
     await Promise.all([command, running.end()]);
-    expect(await c.run(call({}))).toEqual(["ok"]);
+    expect(await a.run(call({ reads: [file("f")] }))).toEqual(["ok"]);
+    await reading.end();
+  });
+
+  test("a file that another task wrote and then removed can be created", async () => {
+    const { a, b } = bench();
+    await a.run(write("f", ""), shell("rm f"));
+    expect(await b.run(write("f", "x"))).toEqual(["Created f."]);
   });
 
   test("approved edits of one file all go through under the parallel strategy too", async () => {

@@ -1,12 +1,16 @@
-import { writeFileSync } from "node:fs";
+import { linkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setImmediate as tick } from "node:timers/promises";
 import { describe, expect, test } from "vitest";
 import { success, textOf } from "../../src/contract/call.ts";
 import { EVERYTHING, file, key } from "../../src/contract/footprint.ts";
 import { NO_JOURNAL } from "../../src/contract/journal.ts";
+import { Policy } from "../../src/policy/policy.ts";
 import { SavedRules } from "../../src/policy/saved-rules.ts";
+import { stateFolder } from "../../src/workspace/folders.ts";
+import { identify } from "../../src/workspace/identity.ts";
 import { edit, latch, probe, read, shell, times, workbench, write } from "../support/batch.ts";
+import { scratch } from "../support/sandbox.ts";
 
 const doing = (footprint, run?, name = "probe") => ({ name, input: { footprint, run } });
 const LOOKS = { reads: [] };
@@ -91,6 +95,13 @@ test("a call that writes everything conflicts with a call on a key", async () =>
   expect((await run(doing({ writes: [EVERYTHING] }, fail), doing({ writes: [key("k")] })))[1]).toContain(
     "Not executed",
   );
+});
+
+test("a write to a folder conflicts with a read of a hard link to a file in it", async () => {
+  const { run, root } = workbench({ files: { "d/f": "" }, tools: [probe()] });
+  linkSync(join(root, "d/f"), join(root, "linked"));
+  const results = await run(doing({ writes: [file("d")] }, fail), doing({ reads: [file("linked")], writes: [] }));
+  expect(results[1]).toContain("Not executed");
 });
 
 test("a check waits for an action on a key, which its reads do not cover", async () => {
@@ -263,6 +274,21 @@ describe("rules", () => {
 
   test("a file tool's rule with a glob that cannot be used is refused", () => {
     expect(() => workbench({ permissions: { deny: ["read_file(@(a|b))"] } })).toThrow("cannot be used");
+  });
+
+  test("a rule with a secret's exact name reaches it, although the name looks harmless", async () => {
+    const files = {
+      notes: "-----BEGIN OPENSSH PRIVATE KEY-----\n".concat("A".repeat(70), "\n-----END OPENSSH PRIVATE KEY-----\n"),
+    };
+    const readWith = async (rule) => (await workbench({ files, permissions: { allow: [rule] } }).run(read("notes")))[0];
+    expect(await readWith("read_file(*)")).toContain("reads a secret");
+    expect(await readWith("read_file(notes)")).toBe(files.notes);
+  });
+
+  test("the conversation's saved outputs are no secret, unlike the rest of the agent's folder", () => {
+    const state = identify("/", stateFolder()).real;
+    const policy = new Policy({ root: scratch(), outputFolder: join(state, "output") }, {});
+    expect(["output/1.txt", "other.txt"].map((path) => policy.maySearch(join(state, path)))).toEqual([true, false]);
   });
 
   test("a call that needs no consent still asks if its target names a secret", async () => {

@@ -141,3 +141,18 @@ test.each([
   await results;
   expect(log).toEqual(concurrency === 2 ? ["later", "moved"] : ["moved", "later"]);
 });
+
+test("a call that already has its slot still waits for an earlier call whose path has come to meet its own", async () => {
+  const slow = latch();
+  const { run, relink, statusOf } = bench({ concurrency: 2 });
+  const results = run(
+    doing({ writes: [key("k")] }, () => slow.opened),
+    doing({ writes: [key("other")] }, () => slow.opened),
+    doing({ writes: [key("k"), file("link")] }),
+    doing({ writes: [file("b")] }, () => statusOf("c2")),
+  );
+  await expect.poll(() => statusOf("c1")).toBe("running");
+  relink("b");
+  slow.open();
+  expect((await results)[3]).toBe("done");
+});
