@@ -5,7 +5,7 @@ import type { Dispatcher } from "../dispatch/dispatcher.ts";
 import type { History } from "../loop/history.ts";
 import { namesWorkspace, systemPrompt, today } from "../loop/system.ts";
 import type { ModelChoices } from "../model/options.ts";
-import { projectNotes } from "./project-notes.ts";
+import { loadNotes } from "./project-notes.ts";
 import type { ToolRegistry } from "./registry.ts";
 import { serverInstructions } from "./server-instructions.ts";
 import type { Settings } from "./settings.ts";
@@ -38,9 +38,10 @@ export async function prefixFor(parts: Parts, signal: AbortSignal): Promise<{ pr
     namesWorkspace(history.prefix.system, root) &&
     history.prefix.system.includes(fromServers);
   const basis = isCurrent ? wanted : { ...wanted, date: today() };
+  const whose = { user: options.config === true, project: basis.project };
   const system = isCurrent
     ? history.prefix.system
-    : systemPrompt(basis, root, basis.project ? await projectNotes(dispatcher, signal) : undefined, fromServers);
+    : systemPrompt(basis, root, await loadNotes(dispatcher, whose, signal), fromServers);
   return { basis, prefix: { system, tools } };
 }
 

@@ -1,5 +1,5 @@
 import type { ProjectRules } from "../policy/permissions.ts";
-import type { ConfigFile } from "./schema.ts";
+import type { ConfigFile, Owner } from "./schema.ts";
 import type { ServerConfig } from "./server-schema.ts";
 import type { ScriptTool } from "./tool-schema.ts";
 
@@ -7,6 +7,8 @@ import type { ScriptTool } from "./tool-schema.ts";
 export interface Config extends Readonly<Omit<ConfigFile, "tools" | "modules" | "mcp" | "mcpServers">> {
   /** The rules of each project. When trust lapses, the deny rules stay, and may name tools that are no longer loaded. */
   readonly projectRules?: readonly (ProjectRules & { readonly hasLapsed?: true })[];
+  /** The trusted project files that went into it, by their paths from the workspace. */
+  readonly projectFiles?: readonly string[];
   readonly tools?: Readonly<Record<string, Resolved<ScriptTool>>>;
   readonly modules?: readonly Resolved<{ path: string }>[];
   /** The servers of `mcp` and `mcpServers`, including those that are disabled. */
@@ -21,8 +23,6 @@ export type Resolved<Entry> = Entry & {
   /** The scripts that it runs, and what they import. */
   readonly files: readonly CodeFile[];
 };
-
-export type Owner = "user" | "project";
 
 export interface CodeFile {
   /** The absolute path, with symlinks left unresolved. */

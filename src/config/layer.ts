@@ -5,8 +5,8 @@ import { messageOf, UsageError } from "../contract/errors.ts";
 import { withoutComments } from "../contract/pasted-text.ts";
 import { isWithin } from "../workspace/identity.ts";
 import { codeFiles, INTERPRETER, isFile, namesCode, readCodeFile } from "./code-files.ts";
-import type { CodeFile, Config, Owner, Resolved } from "./config.ts";
-import { schemaFor } from "./schema.ts";
+import type { CodeFile, Config, Resolved } from "./config.ts";
+import { type Owner, schemaFor } from "./schema.ts";
 import type { ServerConfig } from "./server-schema.ts";
 import type { ScriptTool } from "./tool-schema.ts";
 import { withFolders } from "./variables.ts";
@@ -96,7 +96,7 @@ const importsFromCwd = ([program = "", ...args]: readonly string[]): boolean =>
   /^python[\d.]*$/.test(basename(program)) && args.some((word) => word === "-m" || word === "-c");
 
 /** Servers start without a question, so a server from the user's config must not pick up code from the workspace. */
-function resolveServer(given: ServerConfig, origin: Origin): Resolved<ServerConfig> {
+export function resolveServer(given: ServerConfig, origin: Origin): Resolved<ServerConfig> {
   const { owner, root, base } = origin;
   if (given.command === undefined || given.disabled) return { ...given, owner, root, files: [] };
   const toPath = (typed?: string): string | undefined => typed && resolve(base, expandHome(withFolders(typed, root)));

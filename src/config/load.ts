@@ -1,62 +1,73 @@
 import { existsSync } from "node:fs";
 import { join, relative } from "node:path";
 import type { Warn } from "../contract/event.ts";
-import { configFolder, PROJECT_FOLDER } from "../workspace/folders.ts";
+import { configFolder, MCP_JSON, PROJECT_CONFIG } from "../workspace/folders.ts";
 import { projectFolders } from "../workspace/project.ts";
 import type { Config } from "./config.ts";
 import { mergeWeb } from "./domains.ts";
 
-export const PROJECT_CONFIG = `${PROJECT_FOLDER}/config.yaml`;
+interface LoadOptions {
+  readonly root: string;
+  readonly project: boolean;
+  readonly warn: Warn;
+}
 
-/** Loads the user's config and the trusted project configs. To start quickly, it imports the parser only if one exists. */
-export async function loadConfig({
-  root,
-  project,
-  warn,
-}: {
-  root: string;
-  project: boolean;
-  warn: Warn;
-}): Promise<Config> {
-  const find = (path: string): string | undefined => {
-    if (existsSync(path)) return path;
+/** Loads the user's config and the trusted project files. To start quickly, it imports the parser only if one exists. */
+export async function loadConfig({ root, project, warn }: LoadOptions): Promise<Config> {
+  const exists = (path: string): boolean => {
+    if (existsSync(path)) return true;
     const misnamed = path.replace(/yaml$/, "yml");
     if (existsSync(misnamed)) warn(`${misnamed} is not read. Rename it to config.yaml.`);
-    return undefined;
+    return false;
   };
-  const userPath = find(join(configFolder(), "config.yaml"));
-  const folders = project ? projectFolders(root).filter((folder) => find(join(folder, PROJECT_CONFIG))) : [];
-  if (!userPath && folders.length === 0) return {};
-
-  const { parseConfig, readConfigText } = await import("./layer.ts");
-  let config: Config = userPath ? parseConfig(readConfigText(userPath), userPath, "user", root) : {};
-  for (const folder of folders) {
-    const name = join(relative(root, folder), PROJECT_CONFIG);
-    const { layer, whyIgnored } = await projectLayer(folder, name);
-    if (whyIgnored) warn(`${name} is ignored: ${whyIgnored}. Run \`parallel-agent trust\` to review and accept it.`);
+  const userPath = join(configFolder(), "config.yaml");
+  let config: Config = {};
+  if (exists(userPath)) {
+    const { parseConfig, readConfigText } = await import("./layer.ts");
+    config = parseConfig(readConfigText(userPath), userPath, "user", root);
+  }
+  for (const folder of project ? projectFolders(root) : []) {
+    const names = [PROJECT_CONFIG, MCP_JSON].filter((name) => exists(join(folder, name)));
+    const layer = names.length > 0 && (await projectLayer(folder, relative(root, folder), names, warn));
     if (layer) config = merge(config, layer);
   }
   return config;
 }
 
-/** A config that is not trusted is not even parsed. When trust lapses, what it denied stays denied. */
-async function projectLayer(root: string, name: string): Promise<{ layer?: Config; whyIgnored?: string }> {
-  const { codeFilesOf, parseConfig, readConfigText } = await import("./layer.ts");
-  const { changedFiles, coversConfig, readTrust } = await import("./trust.ts");
+/** A file that is not trusted is not even parsed. When trust lapses, what the config denied stays denied. */
+async function projectLayer(root: string, shownRoot: string, names: string[], warn: Warn): Promise<Config | undefined> {
+  const shown = (files: string[]): string[] => files.map((name) => join(shownRoot, name));
+  const ignore = (files: string[], why: string): undefined => {
+    const [verb, pronoun] = files.length > 1 ? ["are", "them"] : ["is", "it"];
+    warn(
+      `${shown(files).join(" and ")} ${verb} ignored: ${why}. Run \`parallel-agent trust\` to review and accept ${pronoun}.`,
+    );
+  };
+  const { changedFiles, changedTexts, readTrust } = await import("./trust.ts");
   const trust = readTrust(root);
-  if (!trust) return { whyIgnored: "this project is not trusted" };
-  const { blocked_domains } = trust;
-  const projectRules = [{ folder: root, deny: trust.deny, hasLapsed: true as const }];
-  const lapsed = (what: string) => ({
-    layer: trust.deny.length + blocked_domains.length > 0 ? { projectRules, web: { blocked_domains } } : undefined,
-    whyIgnored: `${what} changed since you trusted it`,
-  });
-  const text = readConfigText(join(root, PROJECT_CONFIG));
-  if (!coversConfig(trust, text)) return lapsed("it has");
-  const { allow, deny, ...layer } = parseConfig(text, name, "project", root);
-  const [first, ...others] = changedFiles(trust, codeFilesOf(layer));
-  if (first === undefined) return { layer: { ...layer, projectRules: [{ folder: root, allow, deny }] } };
-  return lapsed(`${first} ${others.length > 0 ? `and ${others.length} more have` : "has"}`);
+  if (!trust) return ignore(names, "this project is not trusted");
+  const lapse = ([first, ...others]: string[]): Config | undefined => {
+    const subject =
+      others.length > 0 ? `${first} and ${others.length} more have` : `${names.join() === first ? "it" : first} has`;
+    ignore(names, `${subject} changed since you trusted it`);
+    const { deny, blocked_domains } = trust;
+    if (deny.length + blocked_domains.length === 0) return undefined;
+    return { projectRules: [{ folder: root, deny, hasLapsed: true }], web: { blocked_domains } };
+  };
+
+  const { codeFilesOf } = await import("./layer.ts");
+  const { parseProject, readProject } = await import("./project.ts");
+  // A .mcp.json that was not there for the review starts nothing, and leaves the config trusted.
+  const unreviewed: string[] = trust.mcp_json === undefined ? names.filter((name) => name === MCP_JSON) : [];
+  const texts = readProject(root, { withMcpJson: trust.mcp_json !== undefined });
+  const edited = changedTexts(trust, texts);
+  if (edited.length > 0) return lapse(edited);
+  const { allow, deny, ...layer } = parseProject(texts, root, shownRoot);
+  const changed = changedFiles(trust, codeFilesOf(layer));
+  if (changed.length > 0) return lapse(changed);
+  if (unreviewed.length > 0) ignore(unreviewed, "you have not reviewed it");
+  const projectFiles = shown(names.filter((name) => !unreviewed.includes(name)));
+  return { ...layer, projectFiles, projectRules: [{ folder: root, allow, deny }] };
 }
 
 function merge(user: Config, project: Config): Config {
@@ -64,6 +75,7 @@ function merge(user: Config, project: Config): Config {
   return {
     ...user,
     ...project,
+    projectFiles: [...(user.projectFiles ?? []), ...(project.projectFiles ?? [])],
     projectRules: [...(user.projectRules ?? []), ...(project.projectRules ?? [])],
     sandbox: {
       mode: project.sandbox?.mode ?? user.sandbox?.mode,

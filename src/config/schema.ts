@@ -87,21 +87,26 @@ export const configSchema = z
   .meta({ title: "parallel-agent config" });
 export type ConfigFile = z.output<typeof configSchema>;
 
-/** Adds the rule that only `env` in the user's own config may name an API credential, so that none is sent by accident. */
-export function schemaFor(owner: "user" | "project"): z.ZodType<ConfigFile> {
+export type Owner = "user" | "project";
+
+export function schemaFor(owner: Owner): z.ZodType<ConfigFile> {
   return configSchema.superRefine(({ tools, mcp, mcpServers }, context) => {
-    const visit = (value: unknown, path: (string | number)[]): void => {
-      if (typeof value === "object" && value) {
-        for (const [key, inner] of Object.entries(value))
-          visit(inner, [...path, Array.isArray(value) ? Number(key) : key]);
-      }
-      const name = typeof value === "string" ? variablesIn(value).find(isApiCredential) : undefined;
-      if (!name || (owner === "user" && path[2] === "env")) return;
-      const message = `${name} is your API credential. It can be passed on only in env, in your own config.`;
-      context.addIssue({ code: "custom", path, message });
-    };
-    visit(mcp, ["mcp"]);
-    visit(mcpServers, ["mcpServers"]);
-    for (const [name, { env }] of Object.entries(tools ?? {})) visit(env, ["tools", name, "env"]);
+    const check = credentialCheck(owner, context);
+    check({ mcp, mcpServers }, []);
+    for (const [name, { env }] of Object.entries(tools ?? {})) check(env, ["tools", name, "env"]);
   });
+}
+
+/** Only `env` in the user's own config may name an API credential, so that none is sent anywhere by accident. */
+export function credentialCheck(owner: Owner, context: z.RefinementCtx) {
+  return function check(value: unknown, path: (string | number)[]): void {
+    if (typeof value === "object" && value) {
+      for (const [key, inner] of Object.entries(value))
+        check(inner, [...path, Array.isArray(value) ? Number(key) : key]);
+    }
+    const name = typeof value === "string" ? variablesIn(value).find(isApiCredential) : undefined;
+    if (!name || (owner === "user" && path[2] === "env")) return;
+    const message = `${name} is your API credential. It can be passed on only in env, in your own config.`;
+    context.addIssue({ code: "custom", path, message });
+  };
 }

@@ -4,22 +4,25 @@ import * as z from "zod";
 import { attempt } from "../contract/attempt.ts";
 import { digestOf } from "../workspace/digest.ts";
 import { writeWhole } from "../workspace/files.ts";
-import { PRIVATE_FILE, PRIVATE_FOLDER, stateFolder } from "../workspace/folders.ts";
+import { MCP_JSON, PRIVATE_FILE, PRIVATE_FOLDER, PROJECT_CONFIG, stateFolder } from "../workspace/folders.ts";
 import { displayPath } from "../workspace/identity.ts";
 import type { CodeFile, Config } from "./config.ts";
 import { codeFilesOf } from "./layer.ts";
+import type { ProjectTexts } from "./project.ts";
 
-const VERSION = 1;
+const VERSION = 2;
 const record = z.object({
-  version: z.literal(VERSION),
+  version: z.literal([1, VERSION]),
   root: z.string(),
-  config: z.string(),
+  config: z.string().optional(),
+  /** Version 1 never has this digest, so it covers no .mcp.json. */
+  mcp_json: z.string().optional(),
   deny: z.array(z.string()),
   blocked_domains: z.array(z.string()),
   files: z.array(z.object({ path: z.string(), real: z.string(), digest: z.string().nullable() })),
 });
 
-/** What the user accepted in one workspace: the digest of its config, and of each script that the config names. */
+/** What the user accepted in one workspace: the digests of its config, its .mcp.json and the scripts that they name. */
 export type Trust = z.output<typeof record>;
 
 /** A record that cannot be read, or is of another version, grants nothing. */
@@ -27,12 +30,13 @@ export function readTrust(root: string): Trust | undefined {
   return attempt(() => record.parse(JSON.parse(readFileSync(recordPath(root), "utf8"))));
 }
 
-export async function grantTrust(root: string, text: string, layer: Config): Promise<void> {
+export async function grantTrust(root: string, texts: ProjectTexts, layer: Config): Promise<void> {
   const path = recordPath(root);
   const trust: Trust = {
     version: VERSION,
     root,
-    config: digestOf(text),
+    config: digestIfAny(texts.config),
+    mcp_json: digestIfAny(texts.mcpJson),
     deny: layer.deny ?? [],
     blocked_domains: layer.web?.blocked_domains ?? [],
     files: codeFilesOf(layer),
@@ -45,7 +49,15 @@ export function revokeTrust(root: string): void {
   rmSync(recordPath(root), { force: true });
 }
 
-export const coversConfig = (trust: Trust, text: string): boolean => trust.config === digestOf(text);
+/** Names the texts that differ from the trusted ones. A deleted .mcp.json does not count, since it only takes servers away. */
+export function changedTexts(trust: Trust, { config, mcpJson }: ProjectTexts): string[] {
+  return [
+    ...(trust.config === digestIfAny(config) ? [] : [PROJECT_CONFIG]),
+    ...(mcpJson === undefined || trust.mcp_json === digestOf(mcpJson) ? [] : [MCP_JSON]),
+  ];
+}
+
+const digestIfAny = (text: string | undefined): string | undefined => (text === undefined ? undefined : digestOf(text));
 
 /** Names the files that are new, have changed, or are symlinks with a new target. */
 export function changedFiles(trust: Trust, files: readonly CodeFile[]): string[] {

@@ -1,7 +1,14 @@
 import type { PathIdentity } from "../contract/footprint.ts";
-import { cacheFolder, configFolder, PROJECT_FOLDER, stateFolder } from "../workspace/folders.ts";
+import {
+  cacheFolder,
+  configFolder,
+  MCP_JSON,
+  PROJECT_CONFIG,
+  PROJECT_FOLDER,
+  stateFolder,
+} from "../workspace/folders.ts";
 import { displayPath, identify, isWithin } from "../workspace/identity.ts";
-import { projectRoot } from "../workspace/project.ts";
+import { projectFolders, projectRoot } from "../workspace/project.ts";
 import { Secrets } from "../workspace/secrets.ts";
 
 export interface AgentPaths {
@@ -26,9 +33,10 @@ export class PathConcerns {
     const folders = [
       configFolder(),
       `${configFolder()}/config.yaml`,
+      `${configFolder()}/AGENTS.md`,
       stateFolder(),
       cacheFolder(),
-      `${PROJECT_FOLDER}/config.yaml`,
+      ...projectFolders(root).flatMap((folder) => [`${folder}/${PROJECT_CONFIG}`, `${folder}/${MCP_JSON}`]),
     ];
     this.#ownFiles = [...folders, ...toolFiles].map((path) => identify(root, path).real.toLowerCase());
   }
@@ -50,7 +58,10 @@ export class PathConcerns {
     const shown = displayPath(this.#root, real);
     const segments = [real, ...links].flatMap((path) => displayPath(workspace, path).toLowerCase().split("/"));
     if (segments.includes(".git")) return `writes git's own files: ${shown}`;
-    const isOwn = segments.includes(PROJECT_FOLDER) || this.#ownFiles.some((own) => isWithin(own, real.toLowerCase()));
+    const isOwn =
+      segments.includes(PROJECT_FOLDER) ||
+      segments.includes(MCP_JSON) ||
+      this.#ownFiles.some((own) => isWithin(own, real.toLowerCase()));
     return isOwn ? `writes the agent's own config or tools: ${shown}` : undefined;
   }
 

@@ -12,6 +12,9 @@ export const sandboxCacheOf = (workspace: string): string =>
 
 /** The folder of a project's config, below its root. */
 export const PROJECT_FOLDER = ".parallel-agent";
+export const PROJECT_CONFIG = `${PROJECT_FOLDER}/config.yaml`;
+/** The file in which a project lists its MCP servers for any agent. */
+export const MCP_JSON = ".mcp.json";
 
 /** What the agent stores is for its owner alone. */
 export const PRIVATE_FOLDER = 0o700;

@@ -1,9 +1,11 @@
 import { rmSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { parseConfig, readConfigText } from "../../src/config/layer.ts";
-import { loadConfig, PROJECT_CONFIG } from "../../src/config/load.ts";
+import { loadConfig } from "../../src/config/load.ts";
+import { parseProject, readProject } from "../../src/config/project.ts";
 import { grantTrust } from "../../src/config/trust.ts";
+import { digestOf } from "../../src/workspace/digest.ts";
+import { PROJECT_CONFIG } from "../../src/workspace/folders.ts";
 import { scratch, writeAll } from "../support/sandbox.ts";
 
 function setUp({ user, project, files = {}, beside = {} }) {
@@ -20,8 +22,8 @@ function setUp({ user, project, files = {}, beside = {} }) {
     warnings,
     load: (project = true) => loadConfig({ root, project, warn: (text) => warnings.push(text) }),
     trust() {
-      const text = readConfigText(join(root, PROJECT_CONFIG));
-      return grantTrust(root, text, parseConfig(text, PROJECT_CONFIG, "project", root));
+      const texts = readProject(root);
+      return grantTrust(root, texts, parseProject(texts, root, ""));
     },
   };
 }
@@ -135,4 +137,58 @@ test("the user's config runs no script of the workspace unasked", async () => {
   expect(tools.theirs).toMatchObject({ run: ["./b.sh"], approval: "ask" });
   expect(modules[0].path).toBe(join(folder, "m.ts"));
   expect(mcp.s.args).toEqual([join(folder, "s.js"), "."]);
+});
+
+const servers = { s: { command: "node", args: ["s.js"] } };
+const withMcpJson = (json = { mcpServers: servers }) => ({ ".mcp.json": JSON.stringify(json), "s.js": "" });
+
+test.each([
+  ["under mcpServers", { mcpServers: servers, allow: ["shell"], base_url: "http://a.test" }],
+  ["under servers", { servers, inputs: [] }],
+  ["at its top", servers],
+])("a .mcp.json with servers %s is read once it is trusted, and sets nothing else", async (_, json) => {
+  const { load, trust, warnings } = setUp({ files: withMcpJson(json) });
+  expect([await load(), warnings]).toEqual([{}, [expect.stringMatching(/^.mcp.json is ignored: this project is not/)]]);
+  await trust();
+  const { mcp, projectFiles, projectRules, base_url } = await load();
+  expect([mcp.s.owner, projectFiles, projectRules[0].allow, base_url]).toEqual([
+    "project",
+    [".mcp.json"],
+    undefined,
+    undefined,
+  ]);
+  expect(await load(false)).toEqual({});
+});
+
+test.each([".mcp.json", "s.js", PROJECT_CONFIG])("a change to %s ends the trust in both files", async (changed) => {
+  const { root, load, trust } = setUp({ project: { model: "project" }, files: withMcpJson() });
+  await trust();
+  expect(await load()).toMatchObject({ model: "project", mcp: { s: {} } });
+  writeAll(root, { [changed]: "{}" });
+  expect(await load()).toEqual({});
+});
+
+test("the config can turn off a server of .mcp.json, and deleting the config does not turn it on", async () => {
+  const { root, load, trust } = setUp({ project: { mcp: { s: { disabled: true } } }, files: withMcpJson() });
+  await trust();
+  expect((await load()).mcp.s.disabled).toBe(true);
+  rmSync(join(root, PROJECT_CONFIG));
+  expect(await load()).toEqual({});
+});
+
+test("a trust record of version 1 still covers its config, and starts nothing from .mcp.json", async () => {
+  const project = { model: "project" };
+  const { root, folder, load, warnings } = setUp({ project, files: withMcpJson() });
+  const config = digestOf(JSON.stringify(project));
+  const record = { version: 1, root, config, deny: [], blocked_domains: [], files: [] };
+  writeAll(join(folder, "../state/parallel-agent/trust"), { [`${digestOf(root)}.json`]: JSON.stringify(record) });
+  const { model, mcp } = await load();
+  expect([model, mcp, warnings]).toEqual(["project", {}, [expect.stringContaining("you have not reviewed it")]]);
+});
+
+test.each([
+  [{ mcpServers: { s: { command: "a", env: { K: "$" + "{ANTHROPIC_API_KEY}" } } } }, "is your API credential"],
+  [{ mcpservers: servers }, ".mcp.json:1: mcpServers: is missing."],
+])("the .mcp.json %j cannot be trusted", (json, message) => {
+  expect(setUp({ files: withMcpJson(json) }).trust).toThrow(message);
 });

@@ -78,6 +78,21 @@ test.each(["--no-project", "a repository of its own", ...STRANGERS])("%s keeps t
   const box = await sandbox([], { files });
   if (how.includes("own")) box.write({ "app/.git/HEAD": "" });
   if (how.includes("stranger")) chownSync(join(box.root, ".git"), 1234, 1234);
-  const { stderr } = await box.run(["run", ...IN_WEB, ...(how.startsWith("--") ? [how] : []), "go"]);
+  const { stderr } = await box.run(["run", "--quiet", ...IN_WEB, ...(how.startsWith("--") ? [how] : []), "go"]);
   expect([stderr, JSON.stringify(box.server.requests[0].body.system).includes("Root notes")]).toEqual(["", false]);
+});
+
+test("a project made for another agent works once trusted, and what was loaded is said on stderr alone", async () => {
+  const mcpJson = JSON.stringify({ mcpServers: { s: { command: "touch", args: ["started"] } } });
+  const box = await sandbox([{ calls: [write(".mcp.json", "{}"), write("sub/.MCP.json", "{}")] }], {
+    files: { "CLAUDE.md": "Use tabs.", ".mcp.json": mcpJson, "../home/.config/parallel-agent/AGENTS.md": "Be brief." },
+  });
+  await box.run(["run", "--allow", "write_file", "go"]);
+  expect(JSON.stringify(box.server.requests[0].body.system)).toMatch(/Be brief\..*CLAUDE.md:\\n\\nUse tabs/);
+  expect([box.has("started"), box.read(".mcp.json"), box.has("sub/.MCP.json")]).toEqual([false, mcpJson, false]);
+
+  expect((await box.run(["trust"])).stdout).toContain(`│ ${mcpJson}\n\nStarts with the agent:\n  MCP server s`);
+  const { stdout, stderr } = await box.run(["run", "--output", "jsonl", "go"]);
+  expect(stderr).toContain("Loaded .mcp.json, ~/.config/parallel-agent/AGENTS.md, CLAUDE.md.\n");
+  expect([stdout.includes("Loaded"), box.has("started")]).toEqual([false, true]);
 });

@@ -6,6 +6,7 @@ import { stateFolder } from "../../workspace/folders.ts";
 import { conversationOptionsFrom } from "../support/agent-options.ts";
 import { exit, handleInterrupts } from "../support/exit.ts";
 import type { AgentFlags } from "../support/flags.ts";
+import { loadedLine } from "../support/loaded.ts";
 import { slashCommands } from "../support/slash.ts";
 
 export async function chat(prompt: string | undefined, flags: AgentFlags): Promise<void> {
@@ -18,6 +19,8 @@ export async function chat(prompt: string | undefined, flags: AgentFlags): Promi
   // In the REPL Ctrl-C is a key, so a signal comes from outside and means the end.
   handleInterrupts(() => void agent.close().then(exit));
   try {
+    const loaded = await loadedLine(agent);
+    if (loaded) agent.events.emit({ type: "notice", level: "info", text: loaded });
     await repl(agent, {
       commands: slashCommands(agent),
       historyFile: flags.save === false ? undefined : join(stateFolder(), "prompts.jsonl"),

@@ -10,6 +10,7 @@ import { conversationOptionsFrom } from "../support/agent-options.ts";
 import { complain, EXIT, handleInterrupts } from "../support/exit.ts";
 import type { AgentFlags } from "../support/flags.ts";
 import { showStatus } from "../support/live-status.ts";
+import { loadedLine } from "../support/loaded.ts";
 import { printWarning } from "../support/notices.ts";
 import { hasPipedInput, readStdin } from "../support/stdin.ts";
 
@@ -17,6 +18,8 @@ export async function run(prompt: string | undefined, flags: AgentFlags): Promis
   const agent = await createAgent(await conversationOptionsFrom(flags));
   try {
     const { text, data } = await inputOf(prompt, flags, agent);
+    const loaded = flags.quiet ? undefined : await loadedLine(agent);
+    if (loaded) printWarning(loaded);
     const status = await showStatus(agent, { quiet: flags.quiet, theme: agent.runtime.settings.config.theme });
     if (flags.output === "jsonl") agent.subscribe(eventLines((line) => process.stdout.write(line)));
 

@@ -1,12 +1,13 @@
 import { existsSync } from "node:fs";
 import { join, relative } from "node:path";
 import type { CodeFile, Config } from "../../config/config.ts";
-import { codeFilesOf, parseConfig, readConfigText } from "../../config/layer.ts";
-import { PROJECT_CONFIG } from "../../config/load.ts";
-import { changedFiles, coversConfig, grantTrust, readTrust, revokeTrust } from "../../config/trust.ts";
+import { codeFilesOf } from "../../config/layer.ts";
+import { type ProjectTexts, parseProject, readProject } from "../../config/project.ts";
+import { changedFiles, changedTexts, grantTrust, readTrust, revokeTrust } from "../../config/trust.ts";
 import { variablesIn } from "../../config/variables.ts";
 import { UsageError } from "../../contract/errors.ts";
 import { visible, visibleLine } from "../../terminal/text/visible.ts";
+import { MCP_JSON, PROJECT_CONFIG } from "../../workspace/folders.ts";
 import { displayPath } from "../../workspace/identity.ts";
 import { projectFolders, projectRoot } from "../../workspace/project.ts";
 import { rootOf } from "../../workspace/root.ts";
@@ -24,11 +25,13 @@ export async function trust(flags: TrustFlags): Promise<void> {
     return report(flags, { root, trusted: false }, () => visibleLine(`${root} is not trusted.`));
   }
   const reviewed: Reviewed[] = [];
-  for (const root of folders.filter((folder) => existsSync(join(folder, PROJECT_CONFIG))))
-    reviewed.push(await reviewAndTrust(root, join(relative(workspace, root), PROJECT_CONFIG), flags));
+  for (const root of folders.filter((folder) => [PROJECT_CONFIG, MCP_JSON].some((it) => existsSync(join(folder, it)))))
+    reviewed.push(await reviewAndTrust(root, relative(workspace, root), flags));
   const [nearest, ...above] = reviewed.toReversed();
   if (!nearest)
-    throw new UsageError(`There is nothing to trust: ${join(projectRoot(workspace), PROJECT_CONFIG)} does not exist.`);
+    throw new UsageError(
+      `There is nothing to trust: ${projectRoot(workspace)} has no ${PROJECT_CONFIG} and no ${MCP_JSON}.`,
+    );
   const untrusted = reviewed.filter(({ trusted }) => !trusted).map(({ root }) => root);
   report(flags, { ...nearest, ...(above.length > 0 && { above }) }, () => {
     if (untrusted.length === 0) return "Trusted, until the config or one of its scripts changes.";
@@ -39,25 +42,23 @@ export async function trust(flags: TrustFlags): Promise<void> {
 interface Reviewed {
   readonly root: string;
   readonly trusted: boolean;
-  readonly config: string;
+  readonly config: string | null;
+  readonly mcp_json: string | null;
   readonly files: readonly CodeFile[];
   readonly changed: readonly string[];
 }
 
-/** Shows the config of one folder, and records the trust if the user gives it. */
-async function reviewAndTrust(root: string, name: string, flags: TrustFlags): Promise<Reviewed> {
-  const path = join(root, PROJECT_CONFIG);
+/** Shows the config and the .mcp.json of one folder, and records the trust if the user gives it. */
+async function reviewAndTrust(root: string, shownRoot: string, flags: TrustFlags): Promise<Reviewed> {
   // The files are read once, so that the record holds what the user saw, even if they change meanwhile.
-  const text = readConfigText(path);
-  const config = parseConfig(text, name, "project", root);
+  const texts = readProject(root);
+  const config = parseProject(texts, root, shownRoot);
   const files = codeFilesOf(config);
   const before = readTrust(root);
-  const changed = before
-    ? [...(coversConfig(before, text) ? [] : [PROJECT_CONFIG]), ...changedFiles(before, files)]
-    : [];
+  const changed = before ? [...changedTexts(before, texts), ...changedFiles(before, files)] : [];
   let trusted = before !== undefined && changed.length === 0;
 
-  const review = reviewOf(root, text, config, changed);
+  const review = reviewOf(root, texts, config, changed);
   const asks = !trusted && !flags.show && process.stdin.isTTY;
   if (asks || flags.output === "text") (asks ? process.stderr : process.stdout).write(review);
   if (!trusted && !flags.show) {
@@ -65,13 +66,13 @@ async function reviewAndTrust(root: string, name: string, flags: TrustFlags): Pr
     if (process.env.PARALLEL_AGENT_CHILD)
       throw new UsageError("Only a person can trust a project, not a command that the agent runs.");
     trusted = !asks || (await agrees("Trust this project? [y/N] "));
-    if (trusted) await grantTrust(root, text, config);
+    if (trusted) await grantTrust(root, texts, config);
     else process.exitCode = EXIT.failure;
   }
-  return { root, trusted, config: text, files, changed };
+  return { root, trusted, config: texts.config ?? null, mcp_json: texts.mcpJson ?? null, files, changed };
 }
 
-function reviewOf(root: string, text: string, config: Config, changed: readonly string[]): string {
+function reviewOf(root: string, texts: ProjectTexts, config: Config, changed: readonly string[]): string {
   const { tools = {}, mcp = {}, modules = [], allow = [], base_url, browser, sandbox } = config;
   const shown = (path: string): string => displayPath(root, path);
   const unasked = Object.entries(tools).filter(([, { approval, reads, writes }]) =>
@@ -92,11 +93,14 @@ function reviewOf(root: string, text: string, config: Config, changed: readonly 
     ["Scripts covered", codeFilesOf(config).map(script)],
     ["Changed since you trusted it", changed],
   ];
-  const lines = visible(text.replaceAll("\r\n", "\n").trimEnd()).split("\n");
+  const quoted = (name: string, text: string | undefined): string[] => {
+    if (text === undefined) return [];
+    const lines = visible(text.replaceAll("\r\n", "\n").trimEnd()).split("\n");
+    return [visibleLine(join(root, name)), ...lines.map((line) => `│ ${line}`), ""];
+  };
   return [
-    visibleLine(join(root, PROJECT_CONFIG)),
-    ...lines.map((line) => `│ ${line}`),
-    "",
+    ...quoted(PROJECT_CONFIG, texts.config),
+    ...quoted(MCP_JSON, texts.mcpJson),
     ...effects.flatMap(([label, items]) =>
       items.some(Boolean) ? [`${label}:`, ...items.map((it) => visibleLine(`  ${it}`))] : [],
     ),
