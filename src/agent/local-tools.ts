@@ -44,7 +44,7 @@ export async function openLocalTools(
     const parallel = isParallel();
     if (cached?.parallel === parallel) return cached.tools;
     const builtIn = [
-      ...builtInTools(shell, { each: parallel }),
+      ...builtInTools(shell, { each: parallel, lineNumbers: options.lineNumbers ?? true }),
       ...(options.batchTool && parallel ? [batchTool] : []),
       ...(delegate && parallel ? [delegate] : []),
       ...(options.tools ?? []),

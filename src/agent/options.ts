@@ -58,6 +58,8 @@ export interface ToolOptions {
   /** False keeps `delegate` from being offered. */
   readonly delegate?: boolean;
   readonly batchTool?: boolean;
+  /** False makes `read_file` return plain text, for a caller that is a script and not a model. */
+  readonly lineNumbers?: boolean;
   readonly web?: boolean;
   readonly browser?: boolean;
   readonly computer?: boolean;

@@ -1,5 +1,6 @@
-import type { BrowserStateBlockParam, ImageBlockParam, TextBlockParam } from "@anthropic-ai/sdk/resources/messages";
+import type { BrowserStateBlockParam, TextBlockParam } from "@anthropic-ai/sdk/resources/messages";
 import type { Footprint } from "./footprint.ts";
+import type { MediaBlock } from "./media.ts";
 
 export type CallId = string;
 
@@ -24,7 +25,7 @@ export interface CallInfo extends Call {
   readonly parent?: CallId;
 }
 
-export type ResultBlock = TextBlockParam | ImageBlockParam | BrowserStateBlockParam;
+export type ResultBlock = TextBlockParam | MediaBlock | BrowserStateBlockParam;
 
 /** What the model is told about a call. */
 export interface Result {

@@ -4,6 +4,18 @@ export class UsageError extends Error {}
 /** The request is too large for the model. A shorter history cures it. */
 export class TooLongError extends Error {}
 
+/** The API cannot use one of the request's images or PDFs. A summary holds none, so it is a cure here too. */
+export class RefusedMediaError extends TooLongError {
+  /** The indexes of the message and the block that hold it, if the API named them. */
+  readonly at: { readonly message: number; readonly block: number } | undefined;
+
+  constructor(reason: string) {
+    super(reason);
+    const [, message, block] = /messages\.(\d+)\.content\.(\d+)/.exec(reason) ?? [];
+    this.at = message && block ? { message: Number(message), block: Number(block) } : undefined;
+  }
+}
+
 /**
  * A model port throws this when it will not answer a request now, for example because the request goes into a Message
  * Batch. The turn ends just ahead of that request, and can be continued from there.

@@ -1,4 +1,5 @@
 import { type CallInfo, type Result, type ResultBlock, textOf } from "../contract/call.ts";
+import { isMedia, mediaSizeOf } from "../contract/media.ts";
 import { fairShare } from "../contract/shorten.ts";
 import { BATCH_LIMIT, type FanOut, type ToolOutput } from "../contract/tool.ts";
 import { bound } from "./bound.ts";
@@ -13,7 +14,9 @@ export type Branch =
 const MIN_ERROR_LENGTH = 200;
 // With more images the API applies a stricter size limit to each, and with more data a request nears its 32 MB.
 const MAX_IMAGES = 20;
-const MAX_BATCH_IMAGE_DATA = 16_000_000;
+const MAX_MEDIA_DATA = 16_000_000;
+/** At about 3,000 tokens a page, this many still fit the smallest context. */
+const MAX_PDF_PAGES = 40;
 
 /** Waits for a batch's outputs, shares the batch's budget among them, and folds children into their parents. */
 export async function gather(branches: readonly Branch[], dispatcher: Dispatcher): Promise<Result[]> {
@@ -24,11 +27,11 @@ export async function gather(branches: readonly Branch[], dispatcher: Dispatcher
     ended.map((output) => textOf(output).length),
     BATCH_LIMIT,
   );
-  const limitImages = imageLimiter();
+  const limitMedia = mediaLimiter();
   const results = ended.map((output): Result => {
     const limit = output.isError ? Math.max(share, MIN_ERROR_LENGTH) : share;
     const { content, isError }: ToolOutput = share === Infinity ? output : bound(output, limit, dispatcher);
-    return { content: content.map(limitImages), isError };
+    return { content: content.map(limitMedia), isError };
   });
 
   let next = 0;
@@ -53,13 +56,20 @@ function runningMs(leaves: readonly ScheduledCall[]): number {
   return spans.reduce((longest, { to }) => Math.max(longest, to - from), 0);
 }
 
-function imageLimiter(): (block: ResultBlock) => ResultBlock {
-  let count = 0;
-  let data = 0;
+/** Returns a function that passes a batch's images and PDFs until the batch has too many, and replaces the rest. */
+function mediaLimiter(): (block: ResultBlock) => ResultBlock {
+  let kept = mediaSizeOf([]);
   return (block) => {
-    if (block.type !== "image" || block.source.type !== "base64") return block;
-    data += block.source.data.length;
-    if (++count <= MAX_IMAGES && data <= MAX_BATCH_IMAGE_DATA) return block;
-    return { type: "text", text: "[Image left out: this batch has too many. Ask for it again in a smaller batch.]" };
+    if (!isMedia(block)) return block;
+    const size = mediaSizeOf([block], kept);
+    if (size.images > MAX_IMAGES || size.pages > MAX_PDF_PAGES || size.data > MAX_MEDIA_DATA) {
+      const kind = block.type === "image" ? "Image" : "PDF";
+      return {
+        type: "text",
+        text: `[${kind} left out: this batch has too many. Ask for it again in a smaller batch.]`,
+      };
+    }
+    kept = size;
+    return block;
   };
 }

@@ -10,7 +10,7 @@ import { account, type Turn } from "./turn.ts";
 const FULL = 0.85;
 /** Few replies come near `max_tokens`, so no more room than this is kept free for the next one. */
 const MAX_REPLY_ROOM = 30_000;
-const MAX_IMAGE_DATA = 24_000_000;
+const MAX_MEDIA_DATA = 24_000_000;
 /** The summary's `max_tokens`, which its thinking spends too. */
 const SUMMARY_TOKENS = 32_000;
 const MIN_SUMMARY_TOKENS = 4096;
@@ -36,9 +36,9 @@ export async function makeRoom(turn: Turn): Promise<void> {
 
 function isNearlyFull({ history, contextWindow, options }: Turn): boolean {
   const window = contextWindow();
-  const { images, imageData } = history;
-  // Screenshots reach the API's limits on a request long before they fill the context.
-  if (images > (window > 200_000 ? 500 : 80) || imageData > MAX_IMAGE_DATA) return true;
+  const { images, pages, data } = history.media;
+  // Screenshots and PDFs can reach the API's limits on a request long before they fill the context.
+  if (images + pages > (window > 200_000 ? 500 : 80) || data > MAX_MEDIA_DATA) return true;
   const used = history.totals.contextTokens + estimateTokens(history.unmeasured);
   const replyRoom = Math.min(options(false).max_tokens, MAX_REPLY_ROOM);
   return used > Math.max(window / 2, Math.min(window * FULL, window - replyRoom));

@@ -1,4 +1,5 @@
 import { type Journal, type JournalRecord, NO_JOURNAL, type PrefixBasis } from "../contract/journal.ts";
+import { type MediaSize, mediaSizeOf } from "../contract/media.ts";
 import {
   type Block,
   callsIn,
@@ -8,7 +9,7 @@ import {
   type RequestOptions,
 } from "../contract/model.ts";
 import { addUsage, NO_TOTALS, type Totals } from "../contract/usage.ts";
-import { imagesIn, isThinking, ROUND_ENDED, unfinishedServerCalls } from "./messages.ts";
+import { isThinking, mediaIn, ROUND_ENDED, unfinishedServerCalls } from "./messages.ts";
 
 const CACHED = { cache_control: { type: "ephemeral" } } as const;
 
@@ -32,9 +33,8 @@ export class History {
   readonly unreportedJobs = new Set<number>();
   /** The date that the model takes to be today's. */
   date: string | undefined;
-  /** How many images the messages hold, and their length in base64. */
-  images = 0;
-  imageData = 0;
+  /** The images and PDFs that the messages hold. */
+  media: MediaSize = mediaSizeOf([]);
   /** How many of the messages a request has carried, and how many a reply has measured in `totals.contextTokens`. */
   #sent = 0;
   #measured = 0;
@@ -118,10 +118,7 @@ export class History {
         }));
         break;
       case "message": {
-        for (const data of imagesIn(record.message)) {
-          this.images++;
-          this.imageData += data.length;
-        }
+        this.media = mediaSizeOf(mediaIn(record.message), this.media);
         const last = this.messages.length > this.#sent ? this.messages.at(-1) : undefined;
         const joins = last?.role === "user" && record.message.role === "user";
         if (joins) this.messages.pop();
@@ -134,7 +131,8 @@ export class History {
         this.messages = [];
         this.date = this.basis?.date;
         this.totals = { ...this.totals, contextTokens: 0 };
-        this.#sent = this.#measured = this.images = this.imageData = 0;
+        this.#sent = this.#measured = 0;
+        this.media = mediaSizeOf([]);
         for (const message of record.messages) this.#apply({ type: "message", message });
         break;
       case "call":

@@ -1,9 +1,10 @@
-import { TooLongError } from "../contract/errors.ts";
+import { RefusedMediaError, TooLongError } from "../contract/errors.ts";
 import type { TurnOutcome } from "../contract/event.ts";
 import { callsIn } from "../contract/model.ts";
 import { concludeTurn } from "./answer.ts";
 import { compact, makeRoom } from "./compact.ts";
 import { resultsMessage } from "./messages.ts";
+import { dropRefusedMedia } from "./refused-media.ts";
 import { request } from "./request.ts";
 import { reactTo, tooLong } from "./stops.ts";
 import { accept, addNews, admitUser, limitReached, remind, type Turn, updatePrefix } from "./turn.ts";
@@ -23,6 +24,7 @@ export async function runTurn(turn: Turn): Promise<TurnOutcome> {
     admitUser(turn);
 
     const answer = await request(turn);
+    if (answer instanceof RefusedMediaError && dropRefusedMedia(turn, answer)) continue;
     if (answer instanceof TooLongError) {
       if (await compact(turn)) continue;
       return tooLong(answer.message);

@@ -1,4 +1,5 @@
 import { type Call, notExecuted, type Result, success } from "../contract/call.ts";
+import { isMedia, type MediaBlock } from "../contract/media.ts";
 import type { Block, Message } from "../contract/model.ts";
 import { STOPPED } from "./notes.ts";
 
@@ -40,12 +41,12 @@ export function asToolResult(name: string, text: string): Message[] {
 
 export const isThinking = ({ type }: Block): boolean => type === "thinking" || type === "redacted_thinking";
 
-/** The data of each image in a message's tool results. */
-export function imagesIn({ content }: Message): string[] {
+/** The images and PDFs in a message's tool results. */
+export function mediaIn({ content }: { content: readonly Block[] }): MediaBlock[] {
   const parts = content.flatMap((block) =>
     block.type === "tool_result" && Array.isArray(block.content) ? block.content : [],
   );
-  return parts.flatMap((part) => (part.type === "image" && part.source.type === "base64" ? part.source.data : []));
+  return parts.filter(isMedia);
 }
 
 export function unfinishedServerCalls(content: readonly Block[]): Set<string> {

@@ -1,9 +1,11 @@
+import { mediaSizeOf } from "../contract/media.ts";
 import type { Block, Message } from "../contract/model.ts";
 import { fairShare, keepEnds } from "../contract/shorten.ts";
-import { imagesIn } from "./messages.ts";
+import { mediaIn } from "./messages.ts";
 import { isNewsNote } from "./notes.ts";
 
 const TOKENS_PER_IMAGE = 2000;
+const TOKENS_PER_PDF_PAGE = 3000;
 const MIN_ENTRY_LENGTH = 120;
 
 /** The history as plain text of at most `limit` characters. Long entries are cut first. */
@@ -40,7 +42,8 @@ export function userWords(messages: readonly Message[], limit: number): string[]
 
 /** A rough count. It goes by bytes and not by characters, so that it holds for Hangul as well as for English. */
 export function estimateTokens(messages: readonly Message[]): number {
-  let tokens = messages.flatMap(imagesIn).length * TOKENS_PER_IMAGE;
+  const { images, pages } = mediaSizeOf(messages.flatMap(mediaIn));
+  let tokens = images * TOKENS_PER_IMAGE + pages * TOKENS_PER_PDF_PAGE;
   for (const block of messages.flatMap(({ content }) => content))
     tokens += Buffer.byteLength(entryOf("user", block)?.text ?? "") / 3.5;
   return tokens;

@@ -5,7 +5,7 @@ import { promptTokens } from "../contract/usage.ts";
 import { withBoundedInput } from "./bounded-input.ts";
 import { usageOf } from "./cost.ts";
 import type { ModelFacts } from "./models.ts";
-import { isTooLong } from "./refusals.ts";
+import { isRefusedMedia, isTooLong } from "./refusals.ts";
 import { isTransient } from "./retry.ts";
 import { type ApiFailure, apiFailureOf } from "./sdk-errors.ts";
 
@@ -41,7 +41,8 @@ export function batchResultOf(
       const text = `The batch gave ${type}: ${message.replace(/\.?$/, ".")}`;
       const failure = apiFailureOf(result.error, message);
       if (isTransient(failure) || canAvoid(failure)) return { kind: TRANSIENT, message: text };
-      return isTooLong({ ...failure, status: 400 })
+      const refusal = { ...failure, status: 400 };
+      return isTooLong(refusal) || isRefusedMedia(refusal)
         ? { kind: "too-long", message: failure.reason }
         : { kind: "failed", message: text };
     }

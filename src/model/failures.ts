@@ -1,8 +1,8 @@
-import { TooLongError, UsageError } from "../contract/errors.ts";
+import { RefusedMediaError, TooLongError, UsageError } from "../contract/errors.ts";
 import { proxyFor } from "../network/proxy.ts";
 import type { Endpoint } from "./endpoint.ts";
 import { PROVIDER_FACTS } from "./providers.ts";
-import { isNotFound, isOutOfFunds, isTooLong } from "./refusals.ts";
+import { isNotFound, isOutOfFunds, isRefusedMedia, isTooLong } from "./refusals.ts";
 import { describeWait, MAX_WAIT_MS, requestedWait } from "./retry-after.ts";
 import type { ApiFailure, Failure } from "./sdk-errors.ts";
 
@@ -44,6 +44,7 @@ function explainAnswer(failure: ApiFailure, endpoint: Endpoint): Error {
   const id = headers?.get("request-id");
   const message = `The API answered ${status || "with an error"}: ${reason}${id ? ` (request ${id})` : ""}.`;
   if (isOutOfFunds(failure)) return new AccessError(`${message} Add credit or raise the spend limit, and try again.`);
+  if (isRefusedMedia(failure)) return new RefusedMediaError(reason);
   if (isTooLong(failure)) return new TooLongError(reason);
   if (status === 401) return new AccessError(`The API key was refused: ${reason}. Check ${credentials}.`);
   if (isNotFound(failure))

@@ -7,7 +7,7 @@ const TOO_LONG_CODES = ["exceed_context_size_error", "context_length_exceeded", 
 const TOO_LONG = /(prompt|input) is too long|maximum (context|model) length|exceeds the available context size/i;
 const MENTIONS_WINDOW = /context (limit|window)/i;
 /** Refused images count as too long a history because they have the same cure: a summary holds no images. */
-const REFUSED_IMAGES = /\bimages?\b.*(exceed|too many|max)|too (many|much) (images|media)|could not process image/i;
+const REFUSED_IMAGES = /\bimages?\b.*(exceed|too many|max)|too (many|much) (images|media)|maximum of \d+ PDF pages/i;
 
 export function isTooLong(failure: ApiFailure): boolean {
   const { status, reason } = failure;
@@ -31,3 +31,10 @@ export function isNotFound({ status, reason }: ApiFailure): boolean {
 
 const hasCode = ({ type, code }: ApiFailure, codes: readonly string[]): boolean =>
   codes.some((known) => known === type || known === code);
+
+const REFUSED_MEDIA = /\.(pdf|image|document)\.source\b|could not process (pdf|image)|the pdf specified/i;
+
+/** The API cannot use one image or PDF of the request. */
+export function isRefusedMedia({ status, reason }: ApiFailure): boolean {
+  return status === 400 && REFUSED_MEDIA.test(reason);
+}

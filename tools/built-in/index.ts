@@ -1,7 +1,7 @@
 import type { Tool } from "../../src/contract/tool.ts";
 import { addDuration } from "./add-duration.ts";
 import { editFile } from "./files/edit-file.ts";
-import { readFile } from "./files/read-file.ts";
+import { readFileTool } from "./files/read-file.ts";
 import { searchFiles } from "./files/search-files.ts";
 import { writeFile } from "./files/write-file.ts";
 import { getTime } from "./get-time.ts";
@@ -10,9 +10,9 @@ import { jobTool } from "./jobs/job-tool.ts";
 import type { ShellSetup } from "./shell/setup.ts";
 import { shellTool } from "./shell/shell.ts";
 
-export function builtInTools(setup: ShellSetup, options: { each: boolean }): Tool[] {
+export function builtInTools(setup: ShellSetup, options: { each: boolean; lineNumbers?: boolean }): Tool[] {
   return [
-    readFile,
+    readFileTool(options),
     searchFiles,
     writeFile,
     editFile,

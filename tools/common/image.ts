@@ -22,13 +22,18 @@ export async function imageBlock(bytes: Buffer, name: string): Promise<ResultBlo
   const { imageSize } = await import("image-size");
   const found = attempt(() => imageSize(bytes));
   const media_type = Object.entries(MEDIA_TYPES).find(([type]) => type === found?.type)?.[1];
-  // The header of a file that was cut short looks whole.
-  const isCut =
-    (found?.type === "png" && !bytes.includes("IEND")) || (found?.type === "jpg" && !bytes.includes("ffd9", "hex"));
-  if (isCut || !found?.width || !found.height || !media_type)
+  if (isCutShort(bytes, found?.type) || !found?.width || !found.height || !media_type)
     throw new Error(`${name} is not a whole PNG, JPEG, GIF or WebP image.`);
   if (bytes.length > MAX_BYTES || Math.max(found.width, found.height) > MAX_SIDE_PIXELS) throw tooLarge(name);
   return { type: "image", source: { type: "base64", media_type, data: bytes.toString("base64") } };
+}
+
+/** The header of a file that was cut short looks whole, so we look for the end that its format requires. */
+function isCutShort(bytes: Buffer, type: string | undefined): boolean {
+  if (type === "png") return !bytes.includes("IEND");
+  if (type === "gif") return !bytes.subarray(-64).includes("003b", "hex");
+  if (type === "webp") return bytes.length < bytes.readUInt32LE(4) + 8;
+  return !bytes.includes("ffd9", "hex");
 }
 
 function tooLarge(name: string): Error {

@@ -5,6 +5,7 @@ import { didYouMean } from "../../config/near-miss.ts";
 import { failure, type Result, textOf } from "../../contract/call.ts";
 import { messageOf, UsageError } from "../../contract/errors.ts";
 import { inputTextExcess, MAX_INPUT_LENGTH } from "../../contract/json-limits.ts";
+import { isMedia } from "../../contract/media.ts";
 import { toJson } from "../../contract/safe-json.ts";
 import { Batch } from "../../dispatch/batch.ts";
 import { unapprovedText } from "../../terminal/print/unapproved.ts";
@@ -21,7 +22,12 @@ const MAX_STDIN_MB = (3 * MAX_INPUT_LENGTH) / 1e6;
 
 export async function call(name: string, json: string, flags: ToolsFlags): Promise<void> {
   const input = parse(json === "-" ? await readInput("-", MAX_STDIN_MB) : json);
-  const agent = await createAgent({ ...(await conversationOptionsFrom(flags)), batchTool: true, delegate: false });
+  const agent = await createAgent({
+    ...(await conversationOptionsFrom(flags)),
+    batchTool: true,
+    delegate: false,
+    lineNumbers: false,
+  });
   try {
     const status = await showStatus(agent, { quiet: flags.quiet, theme: agent.runtime.settings.config.theme });
     const record = new RunRecord();
@@ -35,7 +41,7 @@ export async function call(name: string, json: string, flags: ToolsFlags): Promi
     const result = await runAlone(agent, name, input).finally(() => status.close());
 
     const output = result.content
-      .map((block) => (block.type === "image" ? "[image]" : textOf({ content: [block] })))
+      .map((block) => (isMedia(block) ? `[${block.type}]` : textOf({ content: [block] })))
       .join("\n");
     if (flags.output === "json") {
       process.stdout.write(

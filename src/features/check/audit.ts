@@ -8,6 +8,7 @@ import { checkImages } from "./rules/images.ts";
 import { checkEnding, closeThinking, readMessages, withoutBlanks } from "./rules/messages.ts";
 import { pairResults } from "./rules/pairing.ts";
 import { checkAsksForBatching, checkParallelFlag } from "./rules/parallel.ts";
+import { checkPdfs } from "./rules/pdfs.ts";
 import { checkEnvelope, checkSettings, checkSize } from "./rules/request.ts";
 import { checkResults } from "./rules/results.ts";
 import {
@@ -82,6 +83,7 @@ export function audit(given: object, options: AuditOptions): Audit {
     found,
   );
   checkImages(blocks, model?.contextWindow, found);
+  checkPdfs(blocks, model?.contextWindow, found);
   checkStrictSchemas(body, toolBlocks, blocks, found);
   if (options.parallel) checkAsksForBatching(body, messages, found);
   const repaired = { ...body, messages: messages.map(messageFrom) };

@@ -1,4 +1,5 @@
 import { hasEnded, type ResultBlock, toolLabel } from "../../contract/call.ts";
+import { isMedia } from "../../contract/media.ts";
 import { formatDuration } from "../text/format.ts";
 import { clip, type Line, linesOf, span } from "../text/line.ts";
 import { wrapWords } from "../text/wrap.ts";
@@ -71,5 +72,5 @@ function inputLines(input: unknown): Line[] {
 
 function blockText(block: ResultBlock): string {
   if (block.type === "text") return block.text;
-  return block.type === "image" ? "[image]" : JSON.stringify(block, null, 2);
+  return isMedia(block) ? `[${block.type}]` : JSON.stringify(block, null, 2);
 }

@@ -12,7 +12,7 @@ export const editFile = builtInTool({
     "Replaces exact text in a file and leaves every other byte as it is. Use it for any change to an existing file; it needs no earlier read, and each edit sees the ones before it. Do not use it to create a file, which write_file does. old_text has to match one place only, unless replace_all is set.",
   input: {
     path,
-    old_text: z.string().min(1).describe("The text to replace, with its exact indentation"),
+    old_text: z.string().min(1).describe("The text to replace, with its exact indentation and no line numbers"),
     new_text: z.string().describe("The text to put in its place"),
     replace_all: z.boolean().optional().describe("Replace every match"),
     encoding,

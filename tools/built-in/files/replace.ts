@@ -115,6 +115,12 @@ function linesOf(text: string, offsets: readonly number[], total = offsets.lengt
 }
 
 function hint(text: string, needle: string): string {
+  const withoutNumbers = needle.replace(/^ *\d+\t/gm, "");
+  const hasNumbers =
+    withoutNumbers !== needle &&
+    (text.includes(withoutNumbers) || /^( *\d+\t.*(\n|$))+$/.test(needle.slice(0, 10_000)));
+  if (hasNumbers && withoutNumbers.trim() && !/^\d+\t/.test(text))
+    return "It holds the line numbers that read_file adds. Leave each number and its tab out of old_text and new_text.";
   if (needle.includes("\n") && !text.includes("\n") && text.includes("\r"))
     return "Its lines end in \\r alone, so write them that way.";
   const firstLine = needle

@@ -3,7 +3,8 @@ export type SearchHit =
   | { readonly kind: "file"; readonly path: string }
   /** The file matches, but holds a NUL byte, so ripgrep prints no more of its lines. */
   | { readonly kind: "binary"; readonly path: string }
-  | { readonly kind: "line"; readonly path: string; readonly number: number; readonly text: string };
+  /** A `context` line does not match, but lies near a line that does. */
+  | { readonly kind: "line" | "context"; readonly path: string; readonly number: number; readonly text: string };
 
 /** A longer line is cut down to this many characters around its first match. */
 const EXCERPT_LENGTH = 400;
@@ -11,8 +12,20 @@ const LENGTH_BEFORE_MATCH = 100;
 /** This many bytes on each side of a match always hold more characters than an excerpt needs. */
 const WINDOW_BYTES = 4 * (EXCERPT_LENGTH + 2);
 
-const MATCH_HEAD = /^\.\/([^\0]*)\0(\d+):(\d+):/;
+const LINE_HEAD = /^\.\/([^\0]*)\0(\d+)(?::(\d+):|-)/;
 const BINARY_NOTICE = /^\.\/([^\0]*?): binary file matches \(found "\\0" byte around offset \d+\)\n(?=\.\/|$)/;
+
+/** A line whose end has not arrived yet. */
+interface PartialLine {
+  readonly kind: "line" | "context";
+  readonly path: string;
+  readonly number: number;
+  /** The offset of the match, and the number of the line's bytes that have arrived. */
+  readonly matchAt: number;
+  seen: number;
+  /** The bytes around the match. */
+  window: string;
+}
 
 /** Parses the output of `--files --null`. */
 export async function* parseFiles(chunks: AsyncIterable<string>): AsyncGenerator<SearchHit> {
@@ -30,17 +43,25 @@ export async function* parseFiles(chunks: AsyncIterable<string>): AsyncGenerator
  */
 export async function* parseMatches(chunks: AsyncIterable<string>): AsyncGenerator<SearchHit> {
   let rest = "";
-  let line: { path: string; number: number; matchAt: number; seen: number; window: string } | undefined;
+  let line: PartialLine | undefined;
   for await (const chunk of chunks) {
     rest += chunk;
     while (rest !== "") {
       if (!line) {
         const notice = BINARY_NOTICE.exec(rest);
-        const [head, path = "", number, column] = notice ?? MATCH_HEAD.exec(rest) ?? [];
+        const [head, path = "", number, column] = notice ?? LINE_HEAD.exec(rest) ?? [];
         if (!head) break;
         rest = rest.slice(head.length);
         if (notice) yield { kind: "binary", path: decode(path) };
-        else line = { path: decode(path), number: Number(number), matchAt: Number(column) - 1, seen: 0, window: "" };
+        else
+          line = {
+            kind: column ? "line" : "context",
+            path: decode(path),
+            number: Number(number),
+            matchAt: Number(column ?? 1) - 1,
+            seen: 0,
+            window: "",
+          };
         continue;
       }
       const end = rest.indexOf("\n");
@@ -51,7 +72,7 @@ export async function* parseMatches(chunks: AsyncIterable<string>): AsyncGenerat
       rest = rest.slice(piece.length + 1);
       if (end < 0) break;
       const text = excerptOf(line.window.replace(/\r$/, ""), Math.min(line.matchAt, WINDOW_BYTES));
-      yield { kind: "line", path: line.path, number: line.number, text };
+      yield { kind: line.kind, path: line.path, number: line.number, text };
       line = undefined;
     }
   }

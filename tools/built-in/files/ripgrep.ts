@@ -15,6 +15,8 @@ export interface SearchOptions {
   /** The glob only saves ripgrep some work. The caller still has to filter the results. */
   readonly glob?: string;
   readonly encoding?: string;
+  /** How many lines to show before and after each match. */
+  readonly context?: number;
 }
 
 /** Something that kept a search from being complete. */
@@ -59,7 +61,7 @@ export async function* ripgrep(search: SearchOptions, signal: AbortSignal): Asyn
   }
 }
 
-function argumentsFor({ folder, target, pattern, glob, encoding }: SearchOptions): string[] {
+function argumentsFor({ folder, target, pattern, glob, encoding, context }: SearchOptions): string[] {
   const args = ["--no-config", "--no-ignore-messages", "--hidden", "--glob=!.git", "--sort=path", "--null"];
   // Within a repository this flag would bring in the .gitignore files above it too.
   if (!isInRepository(folder)) args.push("--no-require-git");
@@ -69,6 +71,7 @@ function argumentsFor({ folder, target, pattern, glob, encoding }: SearchOptions
   if (encoding) args.push(`--encoding=${/^(cp|ms)-?949$/i.test(encoding) ? "euc-kr" : encoding}`);
   // Without --binary, ripgrep would pass over a file with a NUL byte in silence.
   const matching = ["--with-filename", "--line-number", "--column", "--crlf", "--binary"];
+  if (context) matching.push(`--context=${context}`, "--no-context-separator");
   return [
     ...args,
     ...(pattern ? [...matching, ...formsOf(pattern, encoding).map((form) => `--regexp=${form}`)] : ["--files"]),

@@ -15,6 +15,7 @@ import type { SearchHit } from "./ripgrep-output.ts";
 
 const MORE = "[There is more. Narrow the pattern, glob or path.]";
 const MAX_GAPS_NAMED = 10;
+const MAX_CONTEXT_LINES = 100;
 const MAX_PATTERN_LENGTH = 10_000;
 
 export const searchFiles = builtInTool({
@@ -29,6 +30,7 @@ export const searchFiles = builtInTool({
       .describe("In ripgrep's syntax; start with (?i) to ignore case"),
     glob: z.string().optional().describe("Only files that match, such as *.ts or src/**/*.md"),
     path: anyPath.optional().describe("The folder or file to search; default: the workspace"),
+    context: z.int().min(0).max(MAX_CONTEXT_LINES).optional().describe("Lines to show before and after each match"),
     encoding,
   },
   touches: "reads file:{path}",
@@ -38,7 +40,7 @@ export const searchFiles = builtInTool({
     summary: [pattern, glob, path].filter(Boolean).join(" ") || ".",
     footprint: { reads: [file(path || "."), ...ignoreFilesAbove(path || ".")] },
   }),
-  async run({ pattern, glob, path, encoding }, { root, resolve, maySearch, signal }) {
+  async run({ pattern, glob, path, encoding, context }, { root, resolve, maySearch, signal }) {
     const name = path || ".";
     const real = resolve(name);
     const isFolder = statPath(real, name)?.isDirectory();
@@ -48,17 +50,19 @@ export const searchFiles = builtInTool({
     // The policy has already judged a file that the call names directly.
     const isShown = rememberingLast((whole) => !isFolder || (matchesGlob(whole) && maySearch(whole)));
 
+    const separatorBefore = groupSeparator();
     let text = "";
     let crash: string | undefined;
     const unreadable: string[] = [];
-    for await (const found of ripgrep({ folder, target, pattern, glob, encoding }, signal)) {
+    for await (const found of ripgrep({ folder, target, pattern, glob, encoding, context }, signal)) {
       if (found.kind === "died") {
         crash = found.why;
         continue;
       }
       const whole = join(folder, found.path);
       const shown = displayPath(root, whole);
-      if (found.kind !== "unreadable") text += isShown(whole) ? lineFor(found, shown) : "";
+      if (found.kind !== "unreadable")
+        text += isShown(whole) ? (context ? separatorBefore(found) : "") + lineFor(found, shown) : "";
       else if (whole === real) throw new Error(`Nothing was searched, because ${name} cannot be read: ${found.why}.`);
       // A folder may hold files that match the glob, whatever its own name.
       else if (identify(root, whole).isFolder ? maySearch(whole) : isShown(whole))
@@ -84,7 +88,19 @@ function lineFor(found: SearchHit, shown: string): string {
   if (found.kind === "file") return `${shown}\n`;
   if (found.kind === "binary") return `${shown}: is binary, and matches\n`;
   const garbled = found.text.includes("\ufffd") ? " [not UTF-8: pass encoding]" : "";
-  return `${shown}:${found.number}:${found.text}${garbled}\n`;
+  const mark = found.kind === "line" ? ":" : "-";
+  return `${shown}${mark}${found.number}${mark}${found.text}${garbled}\n`;
+}
+
+/** Returns a function that gives `--` ahead of each line that does not follow the one before, as grep does. */
+function groupSeparator(): (hit: SearchHit) => string {
+  let expected: string | undefined;
+  return (hit) => {
+    if (!("number" in hit)) return "";
+    const startsGroup = expected !== undefined && expected !== `${hit.number} ${hit.path}`;
+    expected = `${hit.number + 1} ${hit.path}`;
+    return startsGroup ? "--\n" : "";
+  };
 }
 
 /** Says what was not searched. It is empty if the search was complete. */

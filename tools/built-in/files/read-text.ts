@@ -1,0 +1,82 @@
+import { readSync } from "node:fs";
+import { setImmediate as yieldToEventLoop } from "node:timers/promises";
+import { failure, success } from "../../../src/contract/call.ts";
+import type { LineRange } from "../../../src/contract/file-access.ts";
+import { RESULT_LIMIT, type ToolOutput } from "../../../src/contract/tool.ts";
+import { type Codec, withoutBom } from "../../../src/workspace/text.ts";
+
+const scratch = Buffer.allocUnsafe(128 * 1024);
+/** Reads the next piece of a file. The next call overwrites the piece, because they share one buffer. */
+export const readPiece = (descriptor: number): Buffer => scratch.subarray(0, readSync(descriptor, scratch));
+
+export interface Page {
+  readonly output: ToolOutput;
+  /** The lines that it shows. The default is the whole file. */
+  readonly lines?: LineRange;
+}
+
+/** Holds no more than a page in memory, however large the file and its lines. */
+export async function readPage(
+  descriptor: number,
+  firstPiece: Buffer,
+  codec: Codec,
+  { first, limit, lineNumbers }: { first: number; limit: number; lineNumbers: boolean },
+  signal: AbortSignal,
+): Promise<Page> {
+  const decode = codec.decoder();
+  let line = 1;
+  let text = "";
+  for (let piece = firstPiece, count = 0; ; piece = readPiece(descriptor), count++) {
+    const decoded = decode(piece, piece.length === 0);
+    const skipped = skipLines(decoded, first - line);
+    line += skipped.lines;
+    if (line === first) text += count === 0 && first === 1 ? withoutBom(decoded) : decoded.slice(skipped.end);
+    if (piece.length === 0 || text.length > RESULT_LIMIT) break;
+    if (count > 0) await yieldToEventLoop(undefined, { signal });
+  }
+  if (text === "" && first > 1)
+    return { output: failure(`The file ends before line ${first}. Use a smaller offset.`), lines: [first, null] };
+  if (text.trim() === "" && text.length <= RESULT_LIMIT)
+    return {
+      output: success(text ? `(only whitespace: ${JSON.stringify(text)})` : "(empty file)"),
+      lines: [first, null],
+    };
+
+  const asked = skipLines(text, limit);
+  const plain = asked.lines === limit ? text.slice(0, asked.end) : text;
+  const wanted = lineNumbers ? withLineNumbers(plain, first) : plain;
+  const more = (from: number): string => `[The file goes on: use offset ${from}.]`;
+  const keptIn = (maxLength: number): string => startOf(wanted, maxLength - more(first).length - 6);
+  const shorten = (maxLength: number): string => {
+    const kept = keptIn(maxLength);
+    const whole = kept.slice(0, kept.lastIndexOf("\n") + 1);
+    if (whole) return whole + more(first + skipLines(whole, Infinity).lines);
+    if (maxLength < RESULT_LIMIT) return `${kept}\n[Cut to fit the batch: read it alone.]`;
+    return `${startOf(kept, kept.length - 200)}\n[Line ${first} is longer than this. Use offset ${first + 1} for the next one, or shell (cut -c) for the rest of it.]`;
+  };
+  const goesOn = plain.length < text.length;
+  const page = goesOn ? wanted + more(first + limit) : wanted;
+  const isCut = page.length > RESULT_LIMIT;
+  const count = isCut ? Math.max(1, skipLines(keptIn(RESULT_LIMIT), Infinity).lines) : limit;
+  return { output: { ...success(page), shorten }, lines: [first, isCut || goesOn ? first + count - 1 : null] };
+}
+
+function withLineNumbers(text: string, first: number): string {
+  let number = first;
+  return text.replace(/[^\n]*\n|[^\n]+/g, (line) => `${number++}\t${line}`);
+}
+
+/** The first `length` code units of a text, or one fewer where the cut would fall inside a character. */
+const startOf = (text: string, length: number): string =>
+  text.slice(0, Math.max(0, length)).replace(/[\ud800-\udbff]$/, "");
+
+/** Passes up to `count` line ends. */
+function skipLines(text: string, count: number): { lines: number; end: number } {
+  let lines = 0;
+  let end = 0;
+  for (let found = text.indexOf("\n"); lines < count && found >= 0; found = text.indexOf("\n", end)) {
+    lines++;
+    end = found + 1;
+  }
+  return { lines, end };
+}
