@@ -9,7 +9,7 @@ import type { AgentOptions } from "./options.ts";
 
 /** Chooses the provider and its address. An address that was set for one provider never gets another's credentials. */
 export function chooseServer(options: AgentOptions, config: Config): { provider: Provider; baseUrl?: string } {
-  const configured = "anthropic";
+  const configured = config.provider ?? "anthropic";
   const provider = options.provider ?? configured;
   if (!PROVIDERS.includes(provider))
     throw new UsageError(`"${provider}" is not a provider. Choose from ${PROVIDERS.join(", ")}.`);

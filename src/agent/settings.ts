@@ -45,7 +45,7 @@ export async function loadSettings(options: AgentOptions, warn: Warn): Promise<S
     config,
     choices: {
       model: options.model || env.ANTHROPIC_MODEL || config.model || PROVIDER_FACTS[provider].defaultModel,
-      maxTokens: options.maxTokens ?? config.max_tokens ?? 16_000,
+      maxTokens: options.maxTokens ?? config.max_tokens,
       effort: options.effort ?? config.effort,
       toolChoice: options.toolChoice,
       parallel: !options.disableParallel,

@@ -1,6 +1,6 @@
 import * as z from "zod";
 import { messageOf } from "../contract/errors.ts";
-import { EFFORTS } from "../contract/model.ts";
+import { EFFORTS, PROVIDERS } from "../contract/model.ts";
 import { SANDBOX_MODES } from "../contract/sandbox.ts";
 import { parseRule } from "../policy/rule.ts";
 import { ownServers, pastedServers } from "./server-schema.ts";
@@ -59,6 +59,7 @@ export const configSchema = z
     effort: z.enum(EFFORTS).optional(),
     strategy: z.enum(["auto", "sequential", "parallel"]).optional().describe("How a batch is ordered"),
     concurrency: count.optional().describe("The most calls in flight"),
+    provider: z.enum(PROVIDERS).optional().describe("Whose servers run the model"),
     base_url: z
       .url({ protocol: /^https?$/, error: "expected an address that starts with https:// or http://." })
       .optional(),

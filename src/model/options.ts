@@ -6,7 +6,7 @@ import { factsOf } from "./models.ts";
 export interface ModelChoices {
   readonly model: string;
   /** Without it, each model gets its own default. */
-  readonly maxTokens: number;
+  readonly maxTokens?: number;
   readonly effort?: (typeof EFFORTS)[number];
   /** `auto`, `any`, `none` or a tool's name. */
   readonly toolChoice?: string;

@@ -66,7 +66,9 @@ function connectionFailureOf(error: Error): Failure {
   const ours = causes.find((cause) => cause instanceof NetworkError);
   const isUntrusted = isCertificateFault(error);
   if (ours || isUntrusted) {
-    const reason = `The connection failed: ${ours?.message ?? describeFault(error)}`;
+    // The SDK's message names the host, but leaves out the proxy and the advice.
+    const opening = /^Connection to \S+ failed/.exec(error.message)?.[0] ?? "The connection failed";
+    const reason = `${opening}: ${ours?.message ?? describeFault(error)}`;
     return { kind: isUntrusted ? "setup" : "connection", reason };
   }
   // The packages for Bedrock and Vertex report missing credentials as a failed connection.

@@ -157,6 +157,16 @@ test("a conversation without tools is summarised and goes on, on a small server 
   expect(agent.status().contextWindow).toBe(8192);
 });
 
+test("the room for a long reply does not bring the summary forward", async () => {
+  const usage = (input_tokens) => ({ input_tokens, cache_creation_input_tokens: 0, cache_read_input_tokens: 0 });
+  const { url, bodies } = await gateway([160_000, 175_000].map((tokens) => ({ text: "ok", usage: usage(tokens) })));
+  const options = { cwd: scratch(), baseUrl: url, apiKey: "dummy", model: "claude-haiku-4-5", exactTools: [] };
+  const agent = await createAgent(options);
+  onTestFinished(() => agent.close());
+  for (const text of ["one", "two", "three"]) await agent.send(text);
+  expect(bodies.map((body) => body.max_tokens)).toEqual([64_000, 64_000, 32_000, 64_000]);
+});
+
 describe("Message Batches through a gateway", () => {
   async function resultOf(service, body, token) {
     const ticket = { token, count: 1, at: Date.now(), model: body.model };

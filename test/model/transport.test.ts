@@ -1,4 +1,5 @@
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
+import { inSampleProject } from "../../src/features/demo/sample.ts";
 import { read } from "../support/batch.ts";
 import { overTls, serve, startProxy } from "../support/network.ts";
 import { sandbox } from "../support/sandbox.ts";
@@ -37,4 +38,12 @@ test("a redirect is not followed, so the key goes to no other host", async () =>
   );
   expect((await box.run(["run", "--base-url", moved, "go"])).stderr).toContain("give --base-url the final address");
   expect(box.server.requests).toEqual([]);
+});
+
+test("the demo reaches its own server without the user's proxy", async () => {
+  const proxy = await startProxy();
+  onTestFinished(() => vi.unstubAllEnvs());
+  vi.stubEnv("http_proxy", proxy.host);
+  expect(await inSampleProject(["hello"], {}, (agent) => agent.send("hi"))).toMatchObject({ text: "hello" });
+  expect(proxy.seen).toEqual([]);
 });

@@ -1,5 +1,5 @@
 import { type Command, Option } from "commander";
-import { EFFORTS } from "../../contract/model.ts";
+import { EFFORTS, PROVIDERS } from "../../contract/model.ts";
 import { SANDBOX_MODES } from "../../contract/sandbox.ts";
 import { DEFAULT_MODEL } from "../../model/models.ts";
 import { commaList, cwdOption, dollars, repeated, wholeNumber } from "./values.ts";
@@ -8,8 +8,13 @@ export function addModelOptions(command: Command): Command {
   return command
     .optionsGroup("Model:")
     .option("--model <id>", `the model (default: ANTHROPIC_MODEL, else ${DEFAULT_MODEL})`)
-    .option("--max-tokens <n>", "the most tokens in one reply (default: 16000)", wholeNumber)
+    .option(
+      "--max-tokens <n>",
+      "the most tokens in one reply, thinking included (default: 64000; 16000 for an unknown model)",
+      wholeNumber,
+    )
     .addOption(new Option("--effort <level>", "how hard the model thinks").choices(EFFORTS))
+    .addOption(new Option("--provider <name>", "whose servers run the model (default: anthropic)").choices(PROVIDERS))
     .option("--base-url <url>", "the API's address (default: ANTHROPIC_BASE_URL)")
     .option("--disable-parallel", "one call per reply, and one call at a time");
 }

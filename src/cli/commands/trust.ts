@@ -85,7 +85,7 @@ function reviewOf(root: string, texts: ProjectTexts, config: Config, changed: re
   const effects: [string, readonly (string | undefined)[]][] = [
     ["Starts with the agent", [...servers, ...modules.map(({ path }) => shown(path))]],
     ["Runs without asking", [...unasked.map(([name]) => name), ...allow]],
-    ["Sends your API key and conversations to", [base_url]],
+    ["Sends your API key and conversations to", [config.provider, base_url]],
     ["Shows to commands that run without asking", [...(sandbox?.read ?? []), ...(sandbox?.env ?? [])]],
     ["Sets the sandbox to", [sandbox?.mode]],
     ["Runs as its browser", [browser?.executable]],

@@ -103,5 +103,5 @@ function budgetFor({ options, agent, state }: RowsSetup): Budget | undefined {
     const server_tool_use = { web_search_requests: usage.web_search_requests, web_fetch_requests: 0 };
     return usageOf({ ...usage, server_tool_use }, facts, options.batchApi ? BATCH_DISCOUNT : 1).cost_usd ?? Infinity;
   };
-  return new Budget({ usd: maxCost, maxTokens: choices.maxTokens, costOf }, state);
+  return new Budget({ usd: maxCost, maxTokens: choices.maxTokens ?? facts.maxTokens, costOf }, state);
 }
