@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
 import type { RunTasks } from "../../tools/built-in/delegate.ts";
-import type { Agent, AgentStatus } from "../contract/agent.ts";
+import type { Agent, AgentStatus, PromptOrigin } from "../contract/agent.ts";
 import { type Listener, type TurnOutcome, warnVia } from "../contract/event.ts";
 import type { Approver } from "../contract/gate.ts";
 import { textIn } from "../contract/model.ts";
@@ -9,9 +9,11 @@ import type { Dispatcher } from "../dispatch/dispatcher.ts";
 import { BackgroundJobs } from "../loop/background-jobs.ts";
 import { Conversation } from "../loop/conversation.ts";
 import { isOwnNote } from "../loop/notes.ts";
+import type { UserInput } from "../loop/turn.ts";
 import type { ModelChoices } from "../model/options.ts";
 import { newSession, resumeSession, type Session, unsavedSession } from "../session/session.ts";
 import { claimFor, deleteStored, findStored, latestStored } from "../session/store.ts";
+import { Attachments } from "./attachments.ts";
 import { taskRunner } from "./delegation.ts";
 import { EventBus } from "./events.ts";
 import type { AgentOptions } from "./options.ts";
@@ -56,6 +58,7 @@ interface MainConversation {
   readonly session: Session;
   readonly dispatcher: Dispatcher;
   readonly jobs: BackgroundJobs;
+  readonly attachments: Attachments;
   readonly conversation: Conversation;
 }
 
@@ -96,10 +99,10 @@ export class AgentCore implements Agent {
 
   status(): AgentStatus {
     const { settings } = this.runtime;
-    const { model, parallel } = this.#current.choices;
+    const { model, effort, parallel } = this.#current.choices;
     const { id, history } = this.session;
     return {
-      ...{ id, model, parallel },
+      ...{ id, model, effort, parallel },
       root: settings.root,
       strategy: settings.strategy,
       contextWindow: contextWindowOf(this.runtime, model),
@@ -123,13 +126,14 @@ export class AgentCore implements Agent {
     this.#current.choices = { ...this.#current.choices, ...changes };
   }
 
-  async send(text: string, data?: string): Promise<TurnOutcome> {
+  async send(text: string, data?: string, origin?: PromptOrigin): Promise<TurnOutcome> {
     const { stored, history } = this.session;
     const isNew = history.messages.length === 0;
     const instruction = this.runtime.outputSchema?.instruction;
     const outcome = await this.#main.conversation.send({
       text: instruction ? `${text}\n\n${instruction}` : text,
       data,
+      attachments: this.#attachmentsOf(text, origin),
     });
     // A first turn that failed before any request, for want of a key say, is not kept. It would otherwise become the
     // latest conversation, and hide the one that the user means to continue.
@@ -141,8 +145,12 @@ export class AgentCore implements Agent {
     return outcome;
   }
 
-  queue(text: string): void {
-    this.#main.conversation.queue(text);
+  queue(text: string, origin?: PromptOrigin): void {
+    this.#main.conversation.queue(text, this.#attachmentsOf(text, origin));
+  }
+
+  runCommand(command: string, onProgress: (line: string) => void): Promise<string> {
+    return this.#main.attachments.runCommand(command, onProgress);
   }
 
   unqueue(): string[] {
@@ -151,6 +159,7 @@ export class AgentCore implements Agent {
 
   interrupt(): void {
     this.#main.conversation.interrupt();
+    this.#main.attachments.stopCommand();
   }
 
   compact(): Promise<boolean> {
@@ -170,6 +179,24 @@ export class AgentCore implements Agent {
     this.#stopJobs();
     this.session.close();
     this.#main = this.#open(freshSession(this.runtime.settings, this.events));
+  }
+
+  /** Like `clear`, but moves on to a saved conversation. If that cannot be opened, it throws and nothing changes. */
+  resume(id: string): void {
+    const { settings } = this.runtime;
+    const stored = findStored(id);
+    if (stored.id === this.session.id) return;
+    claimFor(stored, settings.root);
+    const session = resumeSession(stored, settings.root, this.events.emit);
+    try {
+      this.choose({ model: firstChoices(settings, session).model });
+    } catch (error) {
+      session.close();
+      throw error;
+    }
+    this.#stopJobs();
+    this.session.close();
+    this.#main = this.#open(session);
   }
 
   close(): Promise<void> {
@@ -192,12 +219,17 @@ export class AgentCore implements Agent {
     this.#earlierJobsStopped = Promise.all([this.#earlierJobsStopped, this.jobs.stopAll()]);
   }
 
+  #attachmentsOf(text: string, origin: PromptOrigin | undefined): UserInput["attachments"] {
+    return origin === "typed" ? () => this.#main.attachments.takeFor(text) : undefined;
+  }
+
   #open(session: Session): MainConversation {
     const dispatcher = dispatcherFor(this.runtime, session);
     const setup = { ...setupFor(this.runtime, dispatcher, session.history), overBudget: this.#overBudget };
     this.#current.runTasks = taskRunner(this.runtime, setup);
     const jobs = new BackgroundJobs(session.history, dispatcher.emit);
-    return { session, dispatcher, jobs, conversation: new Conversation({ ...setup, jobs }) };
+    const attachments = new Attachments(dispatcher);
+    return { session, dispatcher, jobs, attachments, conversation: new Conversation({ ...setup, jobs }) };
   }
 
   readonly #overBudget = (): string | undefined => {

@@ -11,9 +11,11 @@ export interface Agent {
   /** Without an approver, a call that needs consent is denied. */
   setApprover(approver: Approver): void;
   /** Runs one turn, and never rejects. `data` is untrusted, and reaches the model as a tool result. */
-  send(text: string, data?: string): Promise<TurnOutcome>;
+  send(text: string, data?: string, origin?: PromptOrigin): Promise<TurnOutcome>;
   /** Adds words to the running turn. They are sent after the current batch's results. */
-  queue(text: string): void;
+  queue(text: string, origin?: PromptOrigin): void;
+  /** Runs the user's own shell command between turns, and returns its output. The next typed prompt carries it. */
+  runCommand(command: string, onProgress: (line: string) => void): Promise<string>;
   /** Takes back the queued words that have not been sent, as after an interrupt. */
   unqueue(): string[];
   /** Starts nothing new and stops what runs. The user's own actions are stopped by a second call. */
@@ -24,10 +26,15 @@ export interface Agent {
   close(): Promise<void>;
 }
 
+/** Only in a prompt that the user typed, or gave as an argument, does `@path` attach a file. */
+export type PromptOrigin = "typed" | "program";
+
 export interface AgentStatus {
   readonly id: string;
   readonly root: string;
   readonly model: string;
+  /** Absent if the model uses its default. */
+  readonly effort?: string;
   readonly strategy: Strategy;
   readonly parallel: boolean;
   readonly contextWindow: number;
@@ -49,5 +56,11 @@ export interface SlashCommand {
   /** It changes nothing, so it need not wait for a turn to end. */
   readonly onlyReports?: boolean;
   /** Returns raw plain text to show. What it throws is shown as an error. */
-  run(argument: string): Promise<string>;
+  run(argument: string, screen: CommandScreen): Promise<string>;
+}
+
+/** What a command may ask of the REPL while it runs. */
+export interface CommandScreen {
+  /** Lets the user choose a row, and returns its index, or nothing if they cancel. A dumb terminal cannot do this. */
+  readonly pick?: (title: string, rows: readonly string[]) => Promise<number | undefined>;
 }

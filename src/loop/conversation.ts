@@ -52,8 +52,8 @@ export class Conversation {
     return compact(this.#newTurn({}));
   }
 
-  queue(text: string): void {
-    if (text.trim()) this.#inbox.push({ text });
+  queue(text: string, attachments?: UserInput["attachments"]): void {
+    if (text.trim()) this.#inbox.push({ text, attachments });
   }
 
   unqueue(): string[] {

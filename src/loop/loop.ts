@@ -7,7 +7,8 @@ import { resultsMessage } from "./messages.ts";
 import { dropRefusedMedia } from "./refused-media.ts";
 import { request } from "./request.ts";
 import { reactTo, tooLong } from "./stops.ts";
-import { accept, addNews, admitUser, limitReached, remind, type Turn, updatePrefix } from "./turn.ts";
+import { accept, addNews, limitReached, remind, type Turn, updatePrefix } from "./turn.ts";
+import { admitUser } from "./user-input.ts";
 
 /** One user's turn: ask the model, run its calls, give it the results, until it has no more to ask for. */
 export async function runTurn(turn: Turn): Promise<TurnOutcome> {
@@ -21,7 +22,8 @@ export async function runTurn(turn: Turn): Promise<TurnOutcome> {
     await updatePrefix(turn);
     if (!isResumed) addNews(turn);
     isResumed = false;
-    admitUser(turn);
+    await admitUser(turn);
+    turn.scope.interrupted.throwIfAborted();
 
     const answer = await request(turn);
     if (answer instanceof RefusedMediaError && dropRefusedMedia(turn, answer)) continue;

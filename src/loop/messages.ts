@@ -32,11 +32,17 @@ export function userMessage(...texts: string[]): Message {
 
 /** Untrusted text as a call that has already been answered, so that it is never taken for the user's words. */
 export function asToolResult(name: string, text: string): Message[] {
-  const call = { id: `toolu_${name}_${Math.random().toString(36).slice(2)}`, name, input: {} };
-  return [
-    { role: "assistant", content: [{ type: "tool_use", ...call }] },
-    resultsMessage([call], [success(text.toWellFormed())]),
-  ];
+  const call = ownCall(name, {});
+  return [callsMessage([call]), resultsMessage([call], [success(text.toWellFormed())])];
+}
+
+/** A call that the agent makes in the model's place. */
+export function ownCall(name: string, input: unknown): Call {
+  return { id: `toolu_${name}_${Math.random().toString(36).slice(2)}`, name, input };
+}
+
+export function callsMessage(calls: readonly Call[]): Message {
+  return { role: "assistant", content: calls.map(({ id, name, input }) => ({ type: "tool_use", id, name, input })) };
 }
 
 export const isThinking = ({ type }: Block): boolean => type === "thinking" || type === "redacted_thinking";

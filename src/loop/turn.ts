@@ -1,4 +1,5 @@
 import type { AnswerRule } from "../contract/answer.ts";
+import type { Result } from "../contract/call.ts";
 import type { NameOption } from "../contract/errors.ts";
 import type { Emit, TurnOutcome } from "../contract/event.ts";
 import type { JournalRecord, PrefixBasis } from "../contract/journal.ts";
@@ -15,7 +16,7 @@ import type { TurnScope } from "../contract/turn-scope.ts";
 import type { Dispatcher } from "../dispatch/dispatcher.ts";
 import type { BackgroundJobs } from "./background-jobs.ts";
 import type { History } from "./history.ts";
-import { asToolResult, ROUND_ENDED, userMessage } from "./messages.ts";
+import { ROUND_ENDED, userMessage } from "./messages.ts";
 import { newDateNote, REMINDER } from "./notes.ts";
 import { type ServerCalls, sourcesIn } from "./server-calls.ts";
 import { today } from "./system.ts";
@@ -47,6 +48,15 @@ export interface UserInput {
   readonly parts?: readonly string[];
   /** Untrusted text, such as piped input. The model gets it as a tool result. */
   readonly data?: string;
+  /** Called when the text joins the history, so that a message that was queued can name a file made meanwhile. */
+  readonly attachments?: () => readonly Attachment[];
+}
+
+/** A call that follows the user's text. Unless it has its result already, it is judged and run as the model's calls are. */
+export interface Attachment {
+  readonly name: string;
+  readonly input: unknown;
+  readonly result?: Result;
 }
 
 export interface Turn extends ConversationSetup {
@@ -89,17 +99,6 @@ export function addNews({ history, inbox, jobs }: Turn): void {
   if (history.date === undefined || history.date === date) return;
   history.add(userMessage(newDateNote(date)));
   history.record({ type: "date", date });
-}
-
-/** Moves what the user has said into the history, unless the API allows no user text yet. */
-export function admitUser({ history, inbox, emit, tally }: Turn): void {
-  if (history.awaitsServer) return;
-  for (const { text, parts = [text], data } of inbox.splice(0)) {
-    const messages = [userMessage(...parts), ...(data === undefined ? [] : asToolResult("read_stdin", data))];
-    for (const message of messages) history.add(message);
-    tally.unseen.push(...messages);
-    emit({ type: "user", text });
-  }
 }
 
 /** Asks for the answer that the last reply lacked, unless the user has more to say or the API allows no text yet. */

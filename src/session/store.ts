@@ -50,8 +50,13 @@ export function* listStored(root?: string): Generator<Listed> {
   }
 }
 
+/** A workspace's conversations, the latest first, without the runs of `map`. */
+export function* listResumable(root: string): Generator<Listed> {
+  for (const stored of listStored(root)) if (headerOf(stored).map === undefined) yield stored;
+}
+
 export function latestStored(root: string): StoredSession {
-  for (const stored of listStored(root)) if (headerOf(stored).map === undefined) return stored;
+  for (const stored of listResumable(root)) return stored;
   throw new UsageError(
     `No conversation has been saved in ${root}. \`parallel-agent sessions --all\` lists those of other folders.`,
   );

@@ -56,7 +56,9 @@ export function traceOf(id: string, entries: readonly JournalEntry[], origin?: n
     const { call, knownAt, startedAt, end } = it;
     const firstChild = it.children.reduce((first, child) => Math.min(first, child.startedAt ?? Infinity), Infinity);
     const start = startedAt ?? Math.min(firstChild, end?.at ?? knownAt);
-    requests[it.request - 1]?.calls.push({
+    // A file that is attached to a prompt is read before its turn's first request, and is listed with that request.
+    const request = [requests[it.request - 1], requests[it.request]].find((other) => other?.turn === it.turn);
+    request?.calls.push({
       number: index + 1,
       id: call.id,
       parent: call.parent,

@@ -24,7 +24,7 @@ export async function run(prompt: string | undefined, flags: AgentFlags): Promis
     if (flags.output === "jsonl") agent.subscribe(eventLines((line) => process.stdout.write(line)));
 
     handleInterrupts(() => agent.interrupt());
-    const report = await runPrompt(agent, text, data);
+    const report = await runPrompt(agent, text, data, prompt === undefined ? "program" : "typed");
     handleInterrupts(undefined);
     await status.close();
 

@@ -3,12 +3,15 @@ import { didYouMean } from "../../config/near-miss.ts";
 import type { SlashCommand } from "../../contract/agent.ts";
 import { toolLabel } from "../../contract/call.ts";
 import type { Approver, Question } from "../../contract/gate.ts";
+import { EFFORTS } from "../../contract/model.ts";
 import type { UndoReport } from "../../contract/reports.ts";
+import { capabilitiesOf } from "../../features/check/rules/capabilities.ts";
 import { factsOf, KNOWN_MODELS } from "../../model/models.ts";
 import { readStored } from "../../session/store.ts";
 import { costText, undoText } from "../../terminal/print/reports.ts";
 import { alignColumns } from "../../terminal/text/columns.ts";
 import { jobsCommand } from "./jobs-command.ts";
+import { resumeCommand } from "./resume-command.ts";
 import { rulesCommand } from "./rules-command.ts";
 
 /** The REPL's commands that act on the agent. Those that act on the screen are the REPL's own. */
@@ -35,8 +38,32 @@ export function slashCommands(agent: AgentCore): SlashCommand[] {
       description: "Show or change the model",
       async run(model) {
         if (!model) return `The model is ${choices().model}. Known: ${KNOWN_MODELS.join(", ")}.`;
-        agent.choose({ model });
-        return `The model is now ${model}.${factsOf(model, settings.config.prices).price ? "" : ` Its price is unknown.${didYouMean(model, KNOWN_MODELS)}`}`;
+        const { effort } = choices();
+        const keepsEffort = effort === undefined || effortsOf(model).includes(effort);
+        agent.choose({ model, effort: keepsEffort ? effort : undefined });
+        const isPriced = factsOf(model, settings.config.prices).price !== undefined;
+        return [
+          `The model is now ${model}.`,
+          keepsEffort ? "" : ` It does not take the effort ${effort}, so it uses its default.`,
+          isPriced ? "" : ` Its price is unknown.${didYouMean(model, KNOWN_MODELS)}`,
+        ].join("");
+      },
+    },
+    {
+      name: "effort",
+      argument: "[level]",
+      accepts: /^\S+$/,
+      description: "Show or change how hard the model thinks",
+      async run(argument) {
+        const { model, effort } = choices();
+        const levels = effortsOf(model);
+        const known = levels.length > 0 ? `Levels: ${levels.join(", ")}, default.` : "This model has no levels.";
+        if (!argument) return `The effort is ${effort ?? "the model's default"}. ${known}`;
+        const wanted = argument.toLowerCase();
+        const level = EFFORTS.find((level) => level === wanted && levels.includes(level));
+        if (!level && wanted !== "default") throw new Error(`${model} does not take the effort ${argument}. ${known}`);
+        agent.choose({ effort: level });
+        return `The effort is now ${level ?? "the model's default"}.`;
       },
     },
     {
@@ -62,6 +89,7 @@ export function slashCommands(agent: AgentCore): SlashCommand[] {
         return `New conversation.${stopped}${stored && history.messages.length > 0 ? ` The last one goes on with --resume ${id}` : ""}`;
       },
     },
+    resumeCommand(agent),
     {
       name: "undo",
       argument: "[skip] [dry-run]",
@@ -112,6 +140,9 @@ export function slashCommands(agent: AgentCore): SlashCommand[] {
     },
   ];
 }
+
+/** A model that we do not know may take any level. */
+const effortsOf = (model: string): readonly string[] => capabilitiesOf(model)?.efforts ?? EFFORTS;
 
 /** Asks at the gate, even under `--yes`, which is consent to the model's calls and not to this. */
 async function confirmUndo(approver: Approver | undefined, preview: UndoReport): Promise<boolean> {

@@ -29,6 +29,17 @@ export function completeCommand(before: string, commands: readonly CommandInfo[]
   return { start: 0, choices };
 }
 
+/** Completes an `@path` that ends at the caret, and quotes it if a name has spaces. Returns nothing elsewhere. */
+export function completeMention(before: string, root: string): Completions | undefined {
+  const typed = /(?:^|[\s(])@("[^"\n]*|[^\s"]*)$/.exec(before.slice(-1000))?.[1];
+  if (typed === undefined) return undefined;
+  const paths = pathsFrom(typed.replace(/^"/, ""), root);
+  // All choices are quoted or none is, so that they still share a beginning for the first Tab to add.
+  const isQuoted = typed.startsWith('"') || paths.some(({ text }) => /\s/.test(text.trimEnd()));
+  const choices = isQuoted ? paths.map((path) => ({ ...path, text: `"${path.text.replace(/ $/, '" ')}` })) : paths;
+  return { start: before.length - typed.length, choices };
+}
+
 /** Completes the last word as a path. A name may hold spaces, so the last few words are tried together first. */
 export function completePath(before: string, root: string): Completions {
   const line = before.slice(Math.max(before.lastIndexOf("\n") + 1, before.length - 1000));

@@ -1,9 +1,7 @@
 import type { Agent, SlashCommand } from "../../contract/agent.ts";
 import { Keyboard } from "../input/keyboard.ts";
-import { formatCount } from "../text/format.ts";
-import { span } from "../text/line.ts";
-import { bannerLines } from "../view/help.ts";
 import { Display } from "./display.ts";
+import { showOpening } from "./opening.ts";
 import { Repl } from "./repl.tsx";
 import { handleTerminalSignals } from "./terminal-signals.ts";
 import type { Theme } from "./theme.ts";
@@ -16,8 +14,6 @@ export interface ChatOptions {
   readonly theme?: Theme;
 }
 
-const RESUMED_MESSAGES = 20;
-
 /** The REPL. Resolves when the user has left and the terminal is restored. */
 export function chat(agent: Agent, { commands, historyFile, firstPrompt, theme }: ChatOptions): Promise<void> {
   return new Promise((resolve) => {
@@ -27,7 +23,7 @@ export function chat(agent: Agent, { commands, historyFile, firstPrompt, theme }
       theme,
       showsText: true,
       live: (size) => repl.view(size),
-      isAnimated: () => (repl.gates.isOpen ? display.callsRunning : repl.queue.busy),
+      isAnimated: () => (repl.isAsking ? display.callsRunning : repl.queue.busy),
     });
     const leave = (): void => {
       stdin.off("end", leave);
@@ -40,7 +36,7 @@ export function chat(agent: Agent, { commands, historyFile, firstPrompt, theme }
     const keyboard = new Keyboard(stdin, stdout, (keys) => repl.press(keys));
     const signals = handleTerminalSignals(display, keyboard);
 
-    greet(agent, display);
+    showOpening(agent, display);
     agent.setApprover(repl.gates);
     const unsubscribe = agent.subscribe((event, at) => {
       repl.queue.listen(event);
@@ -51,16 +47,4 @@ export function chat(agent: Agent, { commands, historyFile, firstPrompt, theme }
     if (firstPrompt?.trim()) repl.queue.enter({ text: firstPrompt });
     display.draw();
   });
-}
-
-function greet(agent: Agent, display: Display): void {
-  display.print({ kind: "lines", lines: bannerLines(agent.status(), display.size.width) });
-  display.conversation.lastNumber = agent.status().pastCalls;
-  const transcript = agent.transcript();
-  const omitted = transcript.length - RESUMED_MESSAGES;
-  if (omitted > 0)
-    display.print({ kind: "lines", lines: [[span(`… ${formatCount(omitted, "earlier message")}`, "dim")]] });
-  for (const { role, text } of transcript.slice(-RESUMED_MESSAGES)) {
-    display.print(role === "user" ? { kind: "user", text } : { kind: "answer", text, sources: [] });
-  }
 }

@@ -7,6 +7,7 @@ import { type ActivityOptions, activityLines } from "../view/activity.ts";
 import { ConversationView, type ScrollbackItem } from "../view/conversation-view.ts";
 import { scrollbackLines } from "../view/scrollback-lines.ts";
 import { TASK_LIST_HEIGHT } from "../view/task-lines.ts";
+import { Bell } from "./bell.ts";
 import { layOutFrame } from "./frame.tsx";
 import { dumbScreen, liveScreen, type Screen } from "./screen.ts";
 import { type Paint, painter, type Theme } from "./theme.ts";
@@ -31,6 +32,7 @@ const SETTLE_MS = 400;
 /** Decides when to draw. Events that come close together share a frame, and an idle screen sets no timer. */
 export class Display {
   readonly conversation = new ConversationView();
+  readonly bell: Bell;
   readonly #options: DisplayOptions;
   readonly #screen: Screen;
   readonly #paint: Paint;
@@ -45,6 +47,7 @@ export class Display {
 
   constructor(options: DisplayOptions) {
     this.#options = options;
+    this.bell = new Bell(options.output);
     this.#screen = (isDumb() ? dumbScreen : liveScreen)(options.output);
     this.#paint = painter(options.theme);
     options.output.on("resize", this.#onResize);
@@ -144,6 +147,7 @@ export class Display {
   }
 
   close(): void {
+    this.bell.cancel();
     this.conversation.end(now());
     this.#renderers ??= { whole: plainTextLines, streaming: plainTextLines };
     this.hide();

@@ -53,12 +53,14 @@ export class GateController implements Approver {
         this.#takePending();
         this.#open = undefined;
         this.#guard.gateClosed();
+        this.#display.bell.cancel();
         this.#display.drawSoon();
         resolve(answers);
       };
       signal.addEventListener("abort", withdraw);
       this.#open = { gate, close };
       this.#guard.gateOpened();
+      this.#display.bell.ringOnceAway();
       // A user with an unsent draft may only have paused, and so gets the same half second to notice the gate.
       if (this.#options.hasDraft?.()) this.#guard.typed();
       if (isDumb()) this.#printWhole(gate);

@@ -2,6 +2,7 @@ import {
   type CommandInfo,
   type Completions,
   completeCommand,
+  completeMention,
   completePath,
   sharedPrefix,
 } from "../input/completion.ts";
@@ -31,6 +32,7 @@ export class Prompt {
   readonly #historyBrowser: HistoryBrowser;
   /** The choices that Tab found. `index` is the one that is now in the draft. */
   #menu: (Completions & { index?: number }) | undefined;
+  #suggested: { before: string; completions: Completions } | undefined;
   #wasPaste = false;
 
   constructor(options: PromptOptions) {
@@ -43,7 +45,7 @@ export class Prompt {
     const { name } = key;
     if (this.#historyBrowser.search(key)) return true;
     const [menu, wasPaste] = [this.#menu, this.#wasPaste];
-    this.#menu = undefined;
+    this.#menu = this.#suggested = undefined;
     this.#wasPaste = name === "paste";
     if (name === "tab" || name === "shift+tab") this.#complete(menu, name === "tab" ? 1 : -1);
     else if (name === "enter") this.#enter(wasPaste);
@@ -74,9 +76,9 @@ export class Prompt {
     return { lines: this.draft.text ? lines : [clip([MARKER, span(placeholder, "dim")], size.width)], caret };
   }
 
-  /** The choices on offer. Commands are offered as they are typed, paths on Tab. */
+  /** The choices on offer. Commands and `@` paths are offered as they are typed, and other paths on Tab. */
   menuLines({ width, height }: Size): Line[] {
-    const { choices } = this.#menu ?? completeCommand(this.draft.text, this.#options.commands);
+    const { choices } = this.#menu ?? this.#suggestions();
     const index = this.#menu?.index;
     const room = Math.max(1, Math.min(MENU_LINES, height));
     const top = Math.max(0, (index ?? 0) - room + 1);
@@ -106,6 +108,16 @@ export class Prompt {
     else this.draft.caret = caret;
   }
 
+  /** Kept until the next key, so that the frames of a running turn do not read the folder again. */
+  #suggestions(): Completions {
+    const before = this.draft.text.slice(0, this.draft.caret);
+    if (this.#suggested?.before === before) return this.#suggested.completions;
+    const { commands, root } = this.#options;
+    const completions = completeMention(before, root()) ?? completeCommand(before, commands);
+    this.#suggested = { before, completions };
+    return completions;
+  }
+
   /** The first Tab adds what all choices share. Later ones go through the choices. */
   #complete(menu: (Completions & { index?: number }) | undefined, step: 1 | -1): void {
     if (menu) {
@@ -116,8 +128,8 @@ export class Prompt {
       return;
     }
     const before = this.draft.text.slice(0, this.draft.caret);
-    const commands = completeCommand(before, this.#options.commands);
-    const found = commands.choices.length > 0 ? commands : completePath(before, this.#options.root());
+    const suggested = this.#suggestions();
+    const found = suggested.choices.length > 0 ? suggested : completePath(before, this.#options.root());
     const shared = sharedPrefix(found.choices);
     if (shared.length >= before.slice(found.start).normalize().length) this.draft.replace(found.start, shared);
     if (found.choices.length > 1) this.#menu = found;

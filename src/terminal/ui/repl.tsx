@@ -1,5 +1,5 @@
 import type { ReactNode } from "react";
-import type { Agent, SlashCommand } from "../../contract/agent.ts";
+import type { Agent, CommandScreen, SlashCommand } from "../../contract/agent.ts";
 import { type CommandInfo, usageOf } from "../input/completion.ts";
 import type { Key } from "../input/keys.ts";
 import { PromptHistory } from "../input/prompt-history.ts";
@@ -9,6 +9,7 @@ import { clip, type Line, lastOf, type Panel, type Size, span } from "../text/li
 import { isDumb } from "../text/visible.ts";
 import { helpLines } from "../view/help.ts";
 import { Inspector, pageLines, pagesOf } from "../view/inspector.ts";
+import { Picker } from "../view/picker.ts";
 import { statusLines } from "../view/status-line.ts";
 import type { Display } from "./display.ts";
 import { GateController } from "./gate-controller.ts";
@@ -43,6 +44,7 @@ export class Repl {
   readonly #prompt: Prompt;
   readonly #commands: readonly CommandInfo[];
   #inspector: Inspector | undefined;
+  #picker: Picker | undefined;
   #leaving = false;
 
   constructor(agent: Agent, display: Display, options: ReplOptions) {
@@ -57,19 +59,22 @@ export class Repl {
     this.queue = new SubmissionQueue(agent, display, (texts) => this.#prompt.restore(texts));
   }
 
+  /** Whether a gate or a list waits for the user. */
+  get isAsking(): boolean {
+    return this.gates.isOpen || this.#picker !== undefined;
+  }
+
   press(keys: readonly Key[]): void {
+    this.#display.bell.keyPressed();
     if (this.#inspector) this.gates.noteTyping();
     for (const key of this.#inspector ? keys : this.gates.offer(keys)) this.#press(key);
     this.#display.draw();
   }
 
   view(size: Size): ReactNode {
-    const asking = this.gates.isOpen;
+    const asking = this.isAsking;
     const hint = this.queue.stopping ? "stopping; esc again to force" : "esc to interrupt";
-    const inspector = this.#inspector;
-    const card: LiveAreaProps["card"] = inspector
-      ? { tone: "accent", panel: (room) => ({ lines: inspector.lines(room) }) }
-      : this.gates.card;
+    const card = this.#card();
     return (
       <LiveArea
         size={size}
@@ -81,12 +86,19 @@ export class Repl {
     );
   }
 
+  #card(): LiveAreaProps["card"] {
+    const [inspector, picker] = [this.#inspector, this.#picker];
+    if (inspector) return { tone: "accent", panel: (room) => ({ lines: inspector.lines(room) }) };
+    return picker ? { tone: "accent", panel: (room) => picker.panel(room) } : this.gates.card;
+  }
+
   #press(key: Key): void {
     const { name } = key;
     const wasLeaving = this.#leaving;
     this.#leaving = false;
     if (name === "ctrl+z") this.#options.suspend();
     else if (this.#inspector) this.#inspector = this.#inspector.press(key) ? this.#inspector : undefined;
+    else if (this.#picker) this.#picker.press(key);
     else if (name === "ctrl+o") this.#inspect("");
     else if (name === "ctrl+l") this.#display.scrollAway();
     else if (name === "ctrl+d" && !this.#prompt.draft.text && !this.queue.busy) this.#options.leave();
@@ -100,6 +112,7 @@ export class Repl {
 
   #submit(typed: string): boolean {
     const text = typed.trimEnd();
+    if (text.startsWith("!")) return this.#submitShellCommand(text);
     const [, word, argument = ""] = /^\/([\w-]+)(?:\s+(.*))?$/s.exec(text) ?? [];
     const name = word?.toLowerCase();
     const command = this.#options.commands.find((candidate) => candidate.name === name);
@@ -108,8 +121,8 @@ export class Repl {
       return false;
     }
     if (name === undefined) this.queue.enter({ text });
-    else if (command?.onlyReports && this.queue.busy) void this.queue.report(text, command.run(argument));
-    else if (command) this.queue.enter({ text, command: { run: command.run, argument } });
+    else if (command?.onlyReports && this.queue.busy) void this.queue.report(text, command.run(argument, {}));
+    else if (command) this.queue.enter({ text, command: () => command.run(argument, this.#commandScreen()) });
     else if (name === "exit" || name === "quit") this.#options.leave();
     else if (name === "show") this.#inspect(argument);
     else if (name === "help")
@@ -120,6 +133,27 @@ export class Repl {
       return argument === "";
     }
     return true;
+  }
+
+  #submitShellCommand(text: string): boolean {
+    const line = text.slice(1).trim();
+    const showProgress = (output: string): void => this.#display.conversation.setPhase(textStart(output, 400));
+    const command = async (): Promise<string> => (await this.#agent.runCommand(line, showProgress)) || "(no output)";
+    if (line) this.queue.enter({ text, command });
+    else this.#display.print({ kind: "error", text: `Put a command after the !, as in !git status. ${AS_MESSAGE}` });
+    return line !== "";
+  }
+
+  #commandScreen(): CommandScreen {
+    const pick: CommandScreen["pick"] = (title, rows) =>
+      new Promise((resolve) => {
+        this.#picker = new Picker(title, rows, (index) => {
+          this.#picker = undefined;
+          resolve(index);
+        });
+        this.#display.draw();
+      });
+    return isDumb() ? {} : { pick };
   }
 
   #inspect(argument: string): void {

@@ -1,13 +1,14 @@
-import type { Agent, SlashCommand } from "../../contract/agent.ts";
+import type { Agent } from "../../contract/agent.ts";
 import { messageOf } from "../../contract/errors.ts";
 import { type AgentEvent, now } from "../../contract/event.ts";
-import { bannerLines } from "../view/help.ts";
 import type { Display } from "./display.ts";
+import { showOpening } from "./opening.ts";
 
 /** Something that the user entered: words for the model, or a command. */
 export interface Submission {
   readonly text: string;
-  readonly command?: { readonly run: SlashCommand["run"]; readonly argument: string };
+  /** Set for a command. It returns the text to show. */
+  readonly command?: () => Promise<string>;
 }
 
 /** Runs what the user enters, one thing at a time and in order. */
@@ -40,13 +41,19 @@ export class SubmissionQueue {
     return [...this.#queued, ...this.#later.map(({ text }) => text)];
   }
 
-  enter(request: Submission): void {
-    if (this.#current && !this.#current.command && !request.command && this.#later.length === 0 && !this.#interrupted) {
-      this.#queued.push(request.text);
-      this.#agent.queue(request.text);
+  enter(submission: Submission): void {
+    if (
+      this.#current &&
+      !this.#current.command &&
+      !submission.command &&
+      this.#later.length === 0 &&
+      !this.#interrupted
+    ) {
+      this.#queued.push(submission.text);
+      this.#agent.queue(submission.text, "typed");
       return;
     }
-    this.#later.push(request);
+    this.#later.push(submission);
     if (!this.#current) void this.#work();
   }
 
@@ -70,7 +77,7 @@ export class SubmissionQueue {
     if (event.type !== "user" || this.#queued.length === 0) return;
     // Only the agent knows which words are still unsent.
     this.#queued = this.#agent.unqueue();
-    for (const text of this.#queued) this.#agent.queue(text);
+    for (const text of this.#queued) this.#agent.queue(text, "typed");
   }
 
   async #work(): Promise<void> {
@@ -79,30 +86,26 @@ export class SubmissionQueue {
       await (next.command ? this.#run(next.text, next.command) : this.#send(next.text));
     }
     this.#current = undefined;
+    this.#display.bell.ringIfAway();
     this.#display.draw();
   }
 
   async #send(text: string): Promise<void> {
-    const { status } = await this.#agent.send(text);
+    const { status } = await this.#agent.send(text, undefined, "typed");
     if (status === "finished") {
       const unsent = this.#unqueue().join("\n\n");
       if (unsent) this.#later.unshift({ text: unsent });
     } else if (!this.#interrupted) this.#restoreUnsent();
   }
 
-  async #run(text: string, { run, argument }: NonNullable<Submission["command"]>): Promise<void> {
+  async #run(text: string, command: () => Promise<string>): Promise<void> {
     const display = this.#display;
     const { id } = this.#agent.status();
     display.print({ kind: "user", text });
     display.conversation.begin(`Running ${text}`, now());
     try {
-      const said = await run(argument);
-      const status = this.#agent.status();
-      if (status.id !== id) {
-        display.conversation.calls = [];
-        display.conversation.lastNumber = 0;
-        display.print({ kind: "lines", lines: bannerLines(status, display.size.width) });
-      }
+      const said = await command();
+      if (this.#agent.status().id !== id) showOpening(this.#agent, display);
       if (said.trim()) display.print({ kind: "info", text: said });
     } catch (error) {
       display.print(

@@ -80,6 +80,7 @@ function openView(
   });
   const gates: GateController = new GateController(display, { root: () => root });
   const press = (keys: readonly Key[]): void => {
+    display.bell.keyPressed();
     for (const { name } of gates.offer(keys)) {
       if (name === "ctrl+c" || name === "escape") process.kill(process.pid, "SIGINT");
       if (name === "ctrl+z") signals.suspend();

@@ -45,15 +45,15 @@ export class ConversationView {
         break;
       case "request":
         this.#callsBeforeReply = this.calls.length;
-        this.#busy("Waiting for the model");
+        this.setPhase("Waiting for the model");
         break;
       case "thinking":
       case "text":
         this[event.type] += event.text;
-        this.#busy(event.type === "text" ? "Writing" : "Thinking");
+        this.setPhase(event.type === "text" ? "Writing" : "Thinking");
         break;
       case "composing":
-        this.#busy(`Preparing ${event.name}`);
+        this.setPhase(`Preparing ${event.name}`);
         break;
       case "retry":
         this.#voidReply(at);
@@ -62,7 +62,7 @@ export class ConversationView {
       case "reply":
         if (!event.kept) this.#voidReply(at);
         else this.#keepReply(event, at);
-        this.#busy("Working");
+        this.setPhase("Working");
         break;
       case "call":
         this.calls.push(this.batch.add(event.call, ++this.lastNumber, at));
@@ -118,7 +118,8 @@ export class ConversationView {
     return this.#items.splice(0);
   }
 
-  #busy(label: string): void {
+  /** Says what the running turn or command is doing now. */
+  setPhase(label: string): void {
     if (this.phase.kind !== "idle") this.phase = { kind: "busy", label };
   }
 

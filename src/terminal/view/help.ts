@@ -7,6 +7,8 @@ import { hang, wrapWords } from "../text/wrap.ts";
 type Pair = readonly [name: string, meaning: string];
 
 const KEYS: readonly Pair[] = [
+  ["@path", 'Attach a file or an image; @"a b.md" if it has spaces'],
+  ["!command", "Run a shell command yourself; the model gets its output"],
   ["Enter", "Send; queued while the agent works"],
   ["Shift+Enter", "New line; also Alt+Enter, Ctrl-J, or \\ then Enter"],
   ["Tab", "Complete a command or a file path"],

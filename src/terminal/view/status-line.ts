@@ -5,14 +5,14 @@ import { DOT, type Line, pack, span } from "../text/line.ts";
 
 /** Model, strategy, context used, cost, calls per reply and jobs. A narrow window gets more lines, not fewer facts. */
 export function statusLines(
-  { model, strategy, parallel, contextWindow, totals, runningJobs }: AgentStatus,
+  { model, effort, strategy, parallel, contextWindow, totals, runningJobs }: AgentStatus,
   width: number,
 ): Line[] {
   const used = Math.ceil((100 * totals.contextTokens) / contextWindow);
   const cost = totals.usage.cost_usd;
   const average = callsPerReply(totals);
   const items = [
-    [span(model, "dim")],
+    [span(effort ? `${model} (${effort})` : model, "dim")],
     [span(parallel ? strategy : "parallel off", "dim")],
     [span(`${used}% context`, used >= 80 ? "warn" : "dim")],
     [span(cost === null ? "cost unknown" : formatCost(cost), "dim")],

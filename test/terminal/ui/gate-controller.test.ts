@@ -115,3 +115,18 @@ test("Enter right after y does not take the approval back", async () => {
   await text();
   expect(approved).toEqual(["second"]);
 });
+
+test("the bell rings once for a gate that waits ten seconds after the last key, and not for one that is answered", async () => {
+  const { ask, press, emulator, wait, display } = open();
+  let rings = 0;
+  emulator.onBell(() => rings++);
+  ask("first");
+  await press("y", 1000);
+  await wait(20_000);
+  display.bell.keyPressed();
+  ask("second");
+  await wait(9000);
+  expect(rings).toBe(0);
+  await wait(60_000);
+  expect(rings).toBe(1);
+});
