@@ -31,7 +31,8 @@ export function proxyDispatcher(): Promise<Dispatcher> {
 
 /** The proxy is chosen for each request that the dispatcher sends, because a redirect may lead to another host. */
 async function openRouter(): Promise<Dispatcher> {
-  const { Agent, Pool, ProxyAgent } = await import("undici");
+  // undici is CommonJS. In the library's bundle, import() gives only the default export of such a package.
+  const { Agent, Pool, ProxyAgent } = (await import("undici")).default;
   const openPool = (origin: string | URL, options?: object): Dispatcher =>
     new Pool(origin, { ...options, ...NO_TIMEOUTS });
   return new Agent({

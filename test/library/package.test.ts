@@ -1,6 +1,6 @@
 // These tests use the library as its users get it: packed, and unpacked into a project outside the checkout.
 import { execFileSync, spawnSync } from "node:child_process";
-import { mkdirSync, mkdtempSync, readFileSync, rmSync, symlinkSync } from "node:fs";
+import { mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, symlinkSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
@@ -153,6 +153,16 @@ function loadedBy(entry) {
   }
   return [...texts.values()].join("\n");
 }
+
+test("undici, which is read through its default export, is the only CommonJS package that import() loads", () => {
+  const dist = join(project, "node_modules/parallel-agent/dist");
+  // The bundler gives such a part no named exports, so `const { name } = await import(…)` would fail only here.
+  const parts = readdirSync(dist).filter((name) => /-\w{8}\.js$/.test(name));
+  const commonJs = parts.filter((name) =>
+    /\bexport default [\w$]+\(\);\s*$/.test(readFileSync(join(dist, name), "utf8")),
+  );
+  expect(commonJs.map((name) => name.replace(/-\w+\.js$/, ""))).toEqual(["undici"]);
+});
 
 test("importing defineTool loads next to nothing, and the batch entry loads neither the SDK nor Ink", () => {
   expect(loadedBy("index.js").length).toBeLessThan(10_000);
