@@ -25,7 +25,11 @@ export type OAuthConfig = z.output<typeof oauth>;
 
 const fields = z.strictObject({
   type: z.enum(["stdio", "http", "sse"]).optional().describe("Default: whichever the server speaks"),
-  command: z.string().min(1).optional().describe("The program of a server that speaks on stdio"),
+  command: z
+    .string()
+    .min(1, "must name a program.")
+    .optional()
+    .describe("The program of a server that speaks on stdio"),
   args: z.array(z.string()).optional(),
   env: environment.optional().describe("Added to its environment"),
   envFile: z.string().optional().describe("A file of NAME=value lines, added to its environment"),

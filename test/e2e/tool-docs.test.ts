@@ -6,7 +6,7 @@ import { BIN, sandbox, scratch } from "../support/sandbox.ts";
 
 const inRepo = (path) => fileURLToPath(new URL(`../../${path}`, import.meta.url));
 
-const sections = ["tools.md", "config.md"]
+const sections = ["tools.md", "config.md", "mcp.md"]
   .flatMap((page) => readFileSync(inRepo(`docs/${page}`), "utf8").split(/^## /m))
   .filter((text) => text.includes("```"))
   .map((text) => [text.split("\n")[0], [...text.matchAll(/^```(\w+)(?: file=(\S+))?\n(.*?)^```$/gms)]]);

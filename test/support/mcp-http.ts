@@ -45,7 +45,7 @@ export async function startIssuer() {
       return send(response, tokens ? 200 : 400, tokens || { error: "invalid_grant" });
     }
     send(response, 200, {
-      issuer: issuer.url,
+      issuer: issuer.name ?? issuer.url,
       authorization_endpoint: issuer.page || `${issuer.url}/authorize`,
       token_endpoint: `${issuer.url}/token`,
       registration_endpoint: `${issuer.url}/register`,

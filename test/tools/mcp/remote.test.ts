@@ -4,6 +4,7 @@ import { beforeEach, expect, onTestFinished, test, vi } from "vitest";
 import { serverInstructions } from "../../../src/agent/server-instructions.ts";
 import { parseConfig } from "../../../src/config/layer.ts";
 import { Secrets } from "../../../src/workspace/secrets.ts";
+import { Authorizer } from "../../../tools/sources/mcp/oauth/authorizer.ts";
 import { signIn, signOut } from "../../../tools/sources/mcp/oauth/sign-in.ts";
 import { readAuth, updateAuth } from "../../../tools/sources/mcp/oauth/store.ts";
 import { McpServer } from "../../../tools/sources/mcp/server.ts";
@@ -121,6 +122,20 @@ test("a token goes only to its own URL, and configured headers never go to the a
   expect((await open({ url, headers: { Authorization: "Bearer mine" } })).server.failure).toContain("HTTP 401: ");
 });
 
+test("a request to another origin carries no token", async () => {
+  const { url } = await signedIn();
+  const other = await startRemote();
+  await new Authorizer("s", url, {}).fetch(other.url);
+  expect(other.requests.map(({ authorization }) => authorization)).toEqual([undefined]);
+});
+
+test("a server gets the variables of its envFile, except API credentials", async () => {
+  const folder = scratch({ vars: "\ufeffA=file\r\nB=file\r\nANTHROPIC_API_KEY=key\r\n" });
+  const args = ["-c", 'echo "$A $B $ANTHROPIC_API_KEY." > seen'];
+  await open({ command: "sh", args, cwd: folder, envFile: join(folder, "vars"), env: { B: "env" } });
+  expect(readFileSync(join(folder, "seen"), "utf8")).toBe("file env .\n");
+});
+
 test("a record of another version grants nothing", async () => {
   const { url } = await signedIn();
   const path = join(folder, readdirSync(folder)[0]);
@@ -169,6 +184,16 @@ test("a sign-in page that is not on the web is never opened", async () => {
   const { issuer, url } = await signedIn();
   issuer.page = "file:///tmp/run.desktop";
   await expect(signIn(url, {}, () => expect.unreachable())).rejects.toThrow("not a web address");
+});
+
+test("a server that is its own authorization server may name an issuer on its origin, and nowhere else", async () => {
+  const issuer = await startIssuer();
+  const url = `${issuer.url}/mcp`;
+  issuer.name = "http://127.0.0.1:1";
+  await expect(signIn(url, {}, browse)).rejects.toThrow(/issuer/i);
+  issuer.name = `${issuer.url}/oauth`;
+  await signIn(url, {}, browse);
+  expect(readAuth(url).signIn.accessToken).toBe("access-1");
 });
 
 test("a client with credentials of its own needs no person", async () => {

@@ -1,5 +1,7 @@
 import {
   auth,
+  discoverOAuthServerInfo,
+  IssuerMismatchError,
   type OAuthClientProvider,
   type OAuthDiscoveryState,
   type OAuthTokens,
@@ -8,9 +10,10 @@ import {
 import manifest from "../../../../package.json" with { type: "json" };
 import type { OAuthConfig } from "../../../../src/config/server-schema.ts";
 import { expand } from "../../../../src/config/variables.ts";
+import { attempt } from "../../../../src/contract/attempt.ts";
 import { within } from "../../../common/within.ts";
 import { type Callback, openCallback } from "./callback.ts";
-import { authOptions, SILENT } from "./grants.ts";
+import { authOptions, oauthFetch, SILENT } from "./grants.ts";
 import { readAuth, tokenFields, updateAuth } from "./store.ts";
 
 const WAIT_MINUTES = 5;
@@ -24,7 +27,11 @@ export async function signIn(url: string, config: OAuthConfig, show: ShowPage): 
   try {
     const { provider, flow } = providerFor(config, callback, show);
     const options = authOptions(url, config, readAuth(url).challenge);
-    await auth(provider, options);
+    await auth(provider, options).catch(async (error) => {
+      flow.discovery = error instanceof IssuerMismatchError ? await discoverOwnIssuer(url) : undefined;
+      if (!flow.discovery) throw error;
+      await auth(provider, options);
+    });
     const answer = await within(WAIT_MINUTES * 60_000, callback.answer);
     if (!answer) throw new Error(`nobody signed in within ${WAIT_MINUTES} minutes`);
     const authorizationCode = answer.get("code");
@@ -47,6 +54,17 @@ export async function signOut(url: string): Promise<boolean> {
   const wasSignedIn = readAuth(url).signIn !== undefined;
   await updateAuth(url, async () => ({}));
   return wasSignedIn;
+}
+
+/**
+ * Under the 2025-03-26 protocol a server is its own authorization server. Its metadata lies at its root, but may name
+ * an issuer with a path, which the official client refuses. That is safe to accept while the issuer is on the server's
+ * own origin, because the server then passes itself off as nobody else.
+ */
+async function discoverOwnIssuer(url: string): Promise<OAuthDiscoveryState | undefined> {
+  const found = await discoverOAuthServerInfo(url, { fetchFn: oauthFetch, skipIssuerMetadataValidation: true });
+  const issuer = attempt(() => new URL(found.authorizationServerMetadata?.issuer ?? ""));
+  return !found.resourceMetadata && issuer?.origin === new URL(url).origin ? found : undefined;
 }
 
 /** What the official client learns during one sign-in. */
