@@ -1,5 +1,6 @@
 import { batchTool } from "../../tools/built-in/batch-tool.ts";
 import { builtInTools } from "../../tools/built-in/index.ts";
+import { jobTool } from "../../tools/built-in/jobs/job-tool.ts";
 import { shellSetup } from "../../tools/built-in/shell/setup.ts";
 import type { Warn } from "../contract/event.ts";
 import type { Tool } from "../contract/tool.ts";
@@ -27,6 +28,7 @@ export async function openLocalTools(
   const { config, options, root, permissions } = settings;
   const entries = [...Object.values(config.tools ?? {}), ...(config.modules ?? []), ...Object.values(config.mcp ?? {})];
   const shell = shellSetup(sandboxOptionsOf(settings), warn);
+  const background = options.only?.some((pattern) => matchesText(pattern, jobTool.name)) ?? true;
   let cached: { parallel: boolean; tools: readonly Tool[] } | undefined;
   const changed = (): void => {
     cached = undefined;
@@ -44,7 +46,7 @@ export async function openLocalTools(
     const parallel = isParallel();
     if (cached?.parallel === parallel) return cached.tools;
     const builtIn = [
-      ...builtInTools(shell, { each: parallel, lineNumbers: options.lineNumbers ?? true }),
+      ...builtInTools(shell, { each: parallel, background, lineNumbers: options.lineNumbers ?? true }),
       ...(options.batchTool && parallel ? [batchTool] : []),
       ...(delegate && parallel ? [delegate] : []),
       ...(options.tools ?? []),

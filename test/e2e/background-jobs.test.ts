@@ -140,3 +140,12 @@ test("the system prompt says so while read-only mode is on, and no longer once i
     false,
   ]);
 });
+
+test("shell offers background only together with the job tool", async () => {
+  const box = await sandbox();
+  for (const only of [["shell"], ["shell", "job"]]) await (await open(box, { only })).send("hi");
+  expect(box.server.requests.map(({ body }) => "background" in body.tools[0].input_schema.properties)).toEqual([
+    false,
+    true,
+  ]);
+});

@@ -17,7 +17,7 @@ test.each([
   const usage = { output_tokens: 10 };
   const box = await sandbox([{ calls: [{ name: "read_file", rawInput }, read("a")], usage }], { files });
   expect(await box.run([...GO, "--output", "jsonl"])).toMatchObject({ code: 0 });
-  expect(box.results()).toEqual([refusal, "A"]);
+  expect(box.results()).toEqual([refusal, "1\tA"]);
   expect(await box.run([...GO, "--continue"])).toMatchObject({ code: 0, stdout: "done\n" });
   expect((await box.bash("agent trace --request last | agent check -")).code).toBe(0);
 });
@@ -34,7 +34,7 @@ test("a deep input inside batch_tool is refused alone", async () => {
   const invocations = [nested(20_000), '{"path":"a"}'].map((text) => ({ name: "read_file", arguments: text }));
   const box = await sandbox([{ calls: [call("batch_tool", { invocations })] }], { files });
   expect((await box.run([...GO, "--batch-tool"])).code).toBe(0);
-  expect(box.results()[0]).toMatch(/nested more than 100 levels.*"A"/s);
+  expect(box.results()[0]).toMatch(/nested more than 100 levels.*"1\\tA"/s);
   expect((await box.run([...GO, "--batch-tool", "--continue"])).stdout).toBe("done\n");
 });
 

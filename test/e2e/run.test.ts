@@ -17,7 +17,7 @@ describe("output", () => {
     expect([stdout, code]).toEqual(["The answer.\n", 0]);
     expect(stderr).toMatch(/done +read_file a .*done +shell echo/s);
     expect(box.server.requests[1].body.messages.map(({ role }) => role)).toEqual(["user", "assistant", "user"]);
-    expect(box.results()).toEqual(["A", "2\n"]);
+    expect(box.results()).toEqual(["1\tA", "2\n"]);
   });
 
   test("json is one object, and --quiet leaves stderr empty", async () => {
@@ -30,7 +30,7 @@ describe("output", () => {
       session_id: expect.any(String),
       usage: { output_tokens: expect.any(Number), cost_usd: expect.any(Number) },
       tool_calls: [
-        { name: "read_file", input: { path: "a" }, status: "done", output: "A" },
+        { name: "read_file", input: { path: "a" }, status: "done", output: "1\tA" },
         { name: "shell", status: "done" },
       ],
     });

@@ -109,7 +109,7 @@ describe("the journal", () => {
     expect([box.has("b"), box.has("c"), ...box.results()]).toEqual([
       false,
       false,
-      "A",
+      "1\tA",
       ...times(2, () => expect.stringMatching(/^Not executed/)),
     ]);
     expect((await box.run(AGAIN)).stdout).toBe("done\n");

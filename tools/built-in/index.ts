@@ -8,9 +8,9 @@ import { getTime } from "./get-time.ts";
 import { getWeather } from "./get-weather.ts";
 import { jobTool } from "./jobs/job-tool.ts";
 import type { ShellSetup } from "./shell/setup.ts";
-import { shellTool } from "./shell/shell.ts";
+import { type ShellOptions, shellTool } from "./shell/shell.ts";
 
-export function builtInTools(setup: ShellSetup, options: { each: boolean; lineNumbers?: boolean }): Tool[] {
+export function builtInTools(setup: ShellSetup, options: ShellOptions & { lineNumbers?: boolean }): Tool[] {
   return [
     readFileTool(options),
     searchFiles,

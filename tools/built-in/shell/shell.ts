@@ -30,20 +30,32 @@ const INPUT = {
     .describe(
       'Runs the command once for each value, which it gets as "$1". The runs overlap, so they must be independent',
     ),
+  timeout_s: timeoutInput.describe(`Seconds until it is killed; default ${DEFAULT_TIMEOUT_S}`),
+};
+
+const JOB_INPUT = {
   background: z
     .boolean()
     .optional()
     .describe("Keeps it running as a job until the conversation ends. For servers, watchers and long builds; not &"),
-  until: untilInput.describe('With background: return once it prints this plain text, such as "listening"'),
-  timeout_s: timeoutInput.describe(
-    `Seconds until it is killed, or until the wait for until ends; default ${DEFAULT_TIMEOUT_S}`,
+  until: untilInput.describe(
+    'With background: return once it prints this plain text, such as "listening". timeout_s then limits only this wait',
   ),
 };
 
-/** Without `each`, the model cannot ask for runs that overlap. */
-export function shellTool(setup: ShellSetup, { each }: { each: boolean }): Tool {
+export interface ShellOptions {
+  /** Whether the model may ask for runs that overlap. */
+  readonly each: boolean;
+  /** False if the model lacks the job tool, and so could neither read nor stop a job. */
+  readonly background?: boolean;
+}
+
+export function shellTool(setup: ShellSetup, { each, background = true }: ShellOptions): Tool {
   const { each: _, ...single } = INPUT;
-  const { inputSchema, parse } = each ? builtInInput("shell", INPUT) : builtInInput("shell", single);
+  const base = each ? INPUT : single;
+  const { inputSchema, parse } = background
+    ? builtInInput("shell", { ...base, ...JOB_INPUT })
+    : builtInInput("shell", base);
   return {
     name: "shell",
     description:
