@@ -37,6 +37,7 @@ test("a PDF or an image that the API would refuse gets an error that names the c
   const files = {
     "cut.pdf": whole.subarray(0, whole.length - 100),
     "junk.pdf": "%PDF-1.7\nnothing here\n%%EOF\n",
+    "garbled.pdf": Buffer.from(whole.toString("latin1").replace("/Length", "((( <<<"), "latin1"),
     "locked.pdf": await pdf(1, { userPassword: "secret" }),
     "short.pdf": whole,
     "cut.gif": Buffer.from("R0lGODlhAQABAAAAACwAAAAAAQABAAA=", "base64"),
@@ -45,7 +46,7 @@ test("a PDF or an image that the API would refuse gets an error that names the c
   const box = await sandbox([{ calls }], { files });
   expect(await box.run(["run", "--quiet", "go"])).toMatchObject({ code: 0, stdout: "done\n" });
   expect(box.results()).toEqual(
-    ["damaged", "damaged", "protected by a password", "ends at page 3", "not a whole"].map((it) =>
+    ["damaged", "damaged", "damaged", "protected by a password", "ends at page 3", "not a whole"].map((it) =>
       expect.stringContaining(it),
     ),
   );

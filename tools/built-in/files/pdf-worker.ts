@@ -1,7 +1,7 @@
 // The program that read-pdf.ts starts. It copies some pages of a PDF into a new one, and sends that to its parent.
 // The API therefore only ever gets a file that has been parsed and written anew, without encryption or attachments.
 import { readFileSync } from "node:fs";
-import { ParseSpeeds, PDFDict, PDFDocument, PDFName } from "@cantoo/pdf-lib";
+import { ParseSpeeds, PDFDict, PDFDocument, PDFInvalidObject, PDFName } from "@cantoo/pdf-lib";
 import type { PdfExtraction } from "./read-pdf.ts";
 
 /** In base64 this still fits the share of a request that one batch may fill. */
@@ -14,7 +14,9 @@ async function extract(bytes: Buffer, first: number, limit: number): Promise<Pdf
   const source = await open(bytes);
   if (!source) return { kind: "encrypted" };
   const total = source.getPageCount();
-  if (total === 0) return { kind: "damaged" };
+  // The option throwOnInvalidObject would also throw for an object that is merely encrypted.
+  const objects = source.context.enumerateIndirectObjects();
+  if (total === 0 || objects.some(([, object]) => object instanceof PDFInvalidObject)) return { kind: "damaged" };
   if (first > total) return { kind: "past-end", total };
   removeLinksToPages(source);
 
@@ -31,9 +33,8 @@ async function extract(bytes: Buffer, first: number, limit: number): Promise<Pdf
 
 /** Returns undefined if the file needs a password. Many PDFs are encrypted with an empty one, and open in any viewer. */
 async function open(bytes: Buffer): Promise<PDFDocument | undefined> {
-  const options = { parseSpeed: ParseSpeeds.Fastest, updateMetadata: false, throwOnInvalidObject: true };
   try {
-    return await PDFDocument.load(bytes, { ...options, password: "" });
+    return await PDFDocument.load(bytes, { parseSpeed: ParseSpeeds.Fastest, updateMetadata: false, password: "" });
   } catch (error) {
     if (/\/Encrypt\s*(\d|<<)/.test(bytes.toString("latin1"))) return undefined;
     throw error;
