@@ -92,10 +92,10 @@ export interface RunnableCall extends CallDeclaration {
   /** The call changes nothing except through `context.updateFile`, so the gate can run it on copies to show a diff. */
   readonly supportsDryRun?: boolean;
   /**
-   * The call only runs other conversations, as `delegate` does. Its footprint orders it within its own batch and
-   * nowhere else. It takes no slot, and does not start before its reply is whole.
+   * The call does no work itself, but supervises other conversations or a background job. Its footprint orders it
+   * within its own batch and nowhere else. It takes no slot, and does not start before its reply is whole.
    */
-  readonly runsConversations?: true;
+  readonly onlySupervises?: true;
   /** Overrides the tool's `approval` for this call. */
   readonly approval?: Approval;
   /** A thrown error becomes an error result. The call must end soon after `context.signal` aborts. */

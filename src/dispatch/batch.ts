@@ -102,7 +102,7 @@ export class Batch {
   async #drive(scheduled: ScheduledCall): Promise<void> {
     const { admitted, runnable } = scheduled;
     while (!scheduled.hasEnded) {
-      if (kindOf(scheduled.footprint) !== "observation" || admitted.tool?.toolset || runnable?.runsConversations)
+      if (kindOf(scheduled.footprint) !== "observation" || admitted.tool?.toolset || runnable?.onlySupervises)
         await this.#replyIsWhole;
       if (scheduled.hasEnded) return;
       const blockers = this.#order.blockers(scheduled.entry);
@@ -133,7 +133,7 @@ export class Batch {
   async #tryToRun(scheduled: ScheduledCall, { tool, runnable }: SingleCall & { kind: "runnable" }): Promise<void> {
     const { identities, entry } = scheduled;
     const isStillWanted = (): boolean => !scheduled.hasEnded && identities === scheduled.identities;
-    if (!runnable.runsConversations) await scheduled.acquireExclusion();
+    if (!runnable.onlySupervises) await scheduled.acquireExclusion();
     await this.#gate.renewConsent(scheduled);
     // A command of another conversation may have changed what the call's words name, so the policy looks again.
     const consent = isStillWanted() ? this.#gate.consentFor(scheduled) : undefined;
@@ -142,7 +142,7 @@ export class Batch {
 
     const { name, limits } = tool;
     const request = { rank: entry.rank, tool: name, limits, signal: this.#halted.signal };
-    const release = runnable.runsConversations ? undefined : await this.#dispatcher.slots.take(request);
+    const release = runnable.onlySupervises ? undefined : await this.#dispatcher.slots.take(request);
     if (isStillWanted() && !this.#skipIfHeldBack(scheduled) && scheduled.tryToStart()) {
       const turn = this.#turn;
       const run = { runnable, shown: consent.dryRun?.shown, turn, halted: this.#halted.signal };

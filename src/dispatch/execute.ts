@@ -42,7 +42,7 @@ export async function execute(
   const stop = scheduled.outlastsInterrupt ? turn.interruptedTwice : halted;
   setMaxListeners(0, stop);
   const watch =
-    letsEditsPass(scheduled.footprint) && !runnable.runsConversations ? othersOf(dispatcher).watchEdits() : undefined;
+    letsEditsPass(scheduled.footprint) && !runnable.onlySupervises ? othersOf(dispatcher).watchEdits() : undefined;
   const context: ToolContext = {
     callId: id,
     turn,

@@ -70,7 +70,7 @@ function trackFootprint(
   known: KnownFiles,
   resolve: FileAccess["resolve"],
 ): void {
-  if (runnable?.supportsDryRun || runnable?.runsConversations) return;
+  if (runnable?.supportsDryRun || runnable?.onlySupervises) return;
   const { reads = [], writes = [] } = footprint;
   for (const resource of reads) {
     if (resource.kind === "path" && !resource.own) known.noteGlimpse(resolve(resource.path));

@@ -20,7 +20,7 @@ const tools = [
       kind: "runnable",
       summary: "",
       footprint,
-      runsConversations: true,
+      onlySupervises: true,
       run: async () => success(String(await run())),
     }),
   }),

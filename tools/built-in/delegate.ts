@@ -33,7 +33,7 @@ export function delegateTool(runTasks: RunTasks, maxTasks = DEFAULT_MAX_TASKS): 
       return {
         summary: tasks.map(({ title }) => title).join(", "),
         footprint: onlyReads ? { reads: [EVERY_PATH], role: "check" } : UNKNOWN,
-        runsConversations: true,
+        onlySupervises: true,
       };
     },
     run: async ({ tasks }, context) => delegationResult(await runTasks(tasks, context), (text) => save(text, context)),

@@ -26,7 +26,7 @@ export const jobTool = builtInTool({
     return {
       summary: `${action} ${id}${until ? ` until ${JSON.stringify(until)}` : ""}`,
       footprint,
-      runsConversations: true,
+      onlySupervises: true,
     };
   },
   async run({ id, action, until, timeout_s: timeoutS = DEFAULT_TIMEOUT_S }, context) {
