@@ -291,6 +291,13 @@ describe("rules", () => {
     expect(["output/1.txt", "other.txt"].map((path) => policy.maySearch(join(state, path)))).toEqual([true, false]);
   });
 
+  test("a text that no wildcard covers is allowed by its exact rule", async () => {
+    const target = { allow: ["go -exec"], exactOnly: ["go -exec"], deny: [], suggest: [] };
+    const call = prepared({ footprint: {}, target, run: ok });
+    expect(await outcome(call, { allow: ["raw(go *)"] })).toBe("denied");
+    expect(await outcome(call, { allow: ["raw(go -exec)"] })).toBe("done");
+  });
+
   test("a call that needs no consent still asks if its target names a secret", async () => {
     const target = { allow: ["show .env"], deny: [], suggest: [] };
     const call = prepared({ footprint: LOOKS, target, mentions: [{ path: ".env", by: "show .env" }], run: ok });
