@@ -29,7 +29,7 @@ export function addConsentOptions(command: Command): Command {
     .addOption(
       new Option("--sandbox <mode>", "how commands that only read are confined (default: auto)").choices(SANDBOX_MODES),
     )
-    .option("--no-project", "ignore AGENTS.md and the project's config")
+    .option("--no-project", "ignore the project's AGENTS.md, CLAUDE.md, config and .mcp.json")
     .addOption(cwdOption());
 }
 
