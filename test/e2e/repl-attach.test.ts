@@ -2,6 +2,7 @@ import { expect, test } from "vitest";
 import { call } from "../../fixtures/server/index.ts";
 import { ARMED, held, IDLE, KEY, repl, terminalSandbox } from "../support/repl.ts";
 import { sandbox } from "../support/sandbox.ts";
+import { conversations, delegate, requestsOf, task } from "../support/tasks.ts";
 
 const sent = ({ body }) => JSON.stringify(body.messages);
 const userTexts = ({ body }) =>
@@ -45,6 +46,20 @@ test("run attaches from its argument and never from piped text, and a deny rule 
   await run(["run"], { input: "read @a.txt" });
   await run(["run", "--deny", "read_file(a.txt)", "read @a.txt"]);
   expect(server.requests.map((request) => sent(request).match(/AAA|BBB/g))).toEqual([["AAA"], null, null]);
+});
+
+test("the prompt of a task attaches nothing, because the model wrote it", async () => {
+  const script = conversations({ main: [{ calls: [delegate({ ...task("t"), prompt: "do:t: read @a.txt" })] }] });
+  const box = await sandbox(script, { files: { "a.txt": "AAA" } });
+  await box.run(["run", "go"]);
+  expect(requestsOf(box, "t").map((request) => sent(request).includes("AAA"))).toEqual([false]);
+});
+
+test("an attached image reaches the model as an image", async () => {
+  const png = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg==";
+  const { run, server } = await sandbox([], { files: { "화면.png": Buffer.from(png, "base64") } });
+  await run(["run", "@화면.png를 봐"]);
+  expect(sent(server.requests[0])).toMatch(/"tool_result".*"type":"image"/);
 });
 
 test("an attached file counts as read, so a change made after it is not overwritten", async () => {
