@@ -140,8 +140,11 @@ test("tools list shows the consent that rules give, and tools lint exits with 5 
 test("the schema for editors takes the manual's configs, and marks a misspelt key", () => {
   const read = (path) => readFileSync(new URL(`../../${path}`, import.meta.url), "utf8");
   const validate = validatorFor(JSON.parse(read("dist/config.schema.json")));
-  const configs = [...read("docs/tools.md").matchAll(/^```yaml.*?\n(.*?)^```/gms)].map(([, text]) => parse(text));
+  const configs = [...(read("docs/tools.md") + read("docs/mcp.md")).matchAll(/^```yaml.*?\n(.*?)^```/gms)].map(
+    ([, text]) => parse(text),
+  );
   expect(configs.map(validate)).toEqual([[], [], []]);
+  expect(validate({ mcpServers: { s: { type: "stdio", command: "a", autoApprove: [] } } })).toEqual([]);
   expect(validate({ modle: "a", tools: { t: { description: "d", run: ["sleep", 1] } } })).toEqual([
     "modle: is not allowed here",
   ]);
