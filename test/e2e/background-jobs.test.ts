@@ -149,3 +149,11 @@ test("shell offers background only together with the job tool", async () => {
     true,
   ]);
 });
+
+test("the first request stays under 11 KB with every default tool", async () => {
+  const box = await sandbox();
+  await (await open(box)).send("hi");
+  const [{ body, bytes }] = box.server.requests;
+  expect(body.tools.map(({ name }) => name)).toEqual(expect.arrayContaining(["shell", "job", "delegate"]));
+  expect(bytes).toBeLessThan(11_000);
+});

@@ -14,9 +14,7 @@ async function extract(bytes: Buffer, first: number, limit: number): Promise<Pdf
   const source = await open(bytes);
   if (!source) return { kind: "encrypted" };
   const total = source.getPageCount();
-  // The option throwOnInvalidObject would also throw for an object that is merely encrypted.
-  const objects = source.context.enumerateIndirectObjects();
-  if (total === 0 || objects.some(([, object]) => object instanceof PDFInvalidObject)) return { kind: "damaged" };
+  if (total === 0 || hasInvalidObject(source)) return { kind: "damaged" };
   if (first > total) return { kind: "past-end", total };
   removeLinksToPages(source);
 
@@ -39,6 +37,19 @@ async function open(bytes: Buffer): Promise<PDFDocument | undefined> {
     if (/\/Encrypt\s*(\d|<<)/.test(bytes.toString("latin1"))) return undefined;
     throw error;
   }
+}
+
+/**
+ * Whether the parser had to skip an object, which could be a page's contents. In an encrypted file it also skips the
+ * cross-reference stream, which it does not need. That is why the option `throwOnInvalidObject` will not do.
+ */
+function hasInvalidObject({ context }: PDFDocument): boolean {
+  return context.enumerateIndirectObjects().some(([, object]) => {
+    if (!(object instanceof PDFInvalidObject)) return false;
+    const bytes = Buffer.alloc(object.sizeInBytes());
+    object.copyBytesInto(bytes, 0);
+    return !bytes.includes("/XRef");
+  });
 }
 
 /** Copying a page copies all that it refers to, so a table of contents would otherwise bring the whole book along. */
