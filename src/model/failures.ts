@@ -6,8 +6,19 @@ import { isNotFound, isOutOfFunds, isRefusedMedia, isTooLong } from "./refusals.
 import { describeWait, MAX_WAIT_MS, requestedWait } from "./retry-after.ts";
 import type { ApiFailure, Failure } from "./sdk-errors.ts";
 
+/** A request failed. The message names the request's id, if the server gave one. */
+export class RequestError extends Error {
+  /** The message without the id, so that requests that failed in the same way can be counted together. */
+  readonly withoutRequestId: string;
+
+  constructor(message: string, withoutRequestId = message) {
+    super(message);
+    this.withoutRequestId = withoutRequestId;
+  }
+}
+
 /** The key, the account or the model is at fault, so any other request would fail in the same way. */
-export class AccessError extends Error {}
+export class AccessError extends RequestError {}
 
 /** No connection could be made. */
 export class UnreachableError extends Error {}
@@ -42,24 +53,23 @@ function explainAnswer(failure: ApiFailure, endpoint: Endpoint): Error {
   const { nameOption, provider } = endpoint;
   const { credentials } = PROVIDER_FACTS[provider];
   const id = headers?.get("request-id");
-  const message = `The API answered ${status || "with an error"}: ${reason}${id ? ` (request ${id})` : ""}.`;
-  if (isOutOfFunds(failure)) return new AccessError(`${message} Add credit or raise the spend limit, and try again.`);
+  const answer = `The API answered ${status || "with an error"}: ${reason}`;
+  const answered = (Kind: typeof RequestError, advice: string): RequestError =>
+    new Kind(`${answer}${id ? ` (request ${id})` : ""}.${advice}`, `${answer}.${advice}`);
+  if (isOutOfFunds(failure)) return answered(AccessError, " Add credit or raise the spend limit, and try again.");
   if (isRefusedMedia(failure)) return new RefusedMediaError(reason);
   if (isTooLong(failure)) return new TooLongError(reason);
   if (status === 401) return new AccessError(`The API key was refused: ${reason}. Check ${credentials}.`);
   if (isNotFound(failure))
     return new AccessError(`Not found: ${reason}. Check ${nameOption("model")} and ${nameOption("baseUrl")}.`);
   if (status >= 300 && status < 400)
-    return new AccessError(
-      `${message} Redirects are not followed, so give ${nameOption("baseUrl")} the final address.`,
-    );
+    return answered(AccessError, ` Redirects are not followed, so give ${nameOption("baseUrl")} the final address.`);
   const wait = requestedWait(headers) ?? 0;
   if (wait > MAX_WAIT_MS)
-    return new AccessError(`${message} It asks for a wait of ${describeWait(wait)}. Try again after that.`);
+    return answered(AccessError, ` It asks for a wait of ${describeWait(wait)}. Try again after that.`);
   // The clouds answer 403 to wrong credentials too. An error without a type may be the proxy's own.
   const advice = provider !== "anthropic" && status === 403 ? ` Check ${credentials}.` : "";
-  const text = `${message}${advice}${failure.type ? "" : proxyAdvice(endpoint)}`;
-  return status === 403 ? new AccessError(text) : new Error(text);
+  return answered(status === 403 ? AccessError : RequestError, `${advice}${failure.type ? "" : proxyAdvice(endpoint)}`);
 }
 
 /** A proxy on another machine cannot reach a server on this one. */

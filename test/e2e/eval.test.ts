@@ -62,6 +62,17 @@ test("API errors and cut replies are counted apart from wrong choices", async ()
   });
 });
 
+test("requests that fail in the same way are listed once, without their ids and with all the server's words", async () => {
+  const { run } = await sandbox(
+    (_, index) => ({
+      error: { status: 400, message: "bad (request body)", headers: { "request-id": `req_${index}` } },
+    }),
+    { files: suite({ repeats: 1 }, 3) },
+  );
+  const { stdout } = await run(["eval", "s.yaml"]);
+  expect(stdout).toContain("3 errors, left out of the scores:\n  The API answered 400: bad (request body).\n\n");
+});
+
 test("a run whose requests all fail stops early", async () => {
   const { run, server } = await sandbox(() => ({ error: { status: 400, message: "bad request" } }), {
     files: suite({ repeats: 50 }),

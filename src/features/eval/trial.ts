@@ -10,7 +10,7 @@ import {
   textIn,
 } from "../../contract/model.ts";
 import { addUsage, NO_USAGE, type Usage } from "../../contract/usage.ts";
-import { AccessError } from "../../model/failures.ts";
+import { AccessError, RequestError } from "../../model/failures.ts";
 import { type JudgeContext, judge } from "./judge.ts";
 import type { Variant } from "./plan.ts";
 import type { Case } from "./suite.ts";
@@ -61,7 +61,8 @@ export async function runTrial(variant: Variant, testCase: Case, context: TrialC
     return trial(why ? "wrong" : "right", why, calls);
   } catch (error) {
     if (error instanceof UsageError) throw error;
-    const why = signal.aborted ? "Interrupted." : messageOf(error).replace(/ \(request \S+\)/, "");
+    const message = error instanceof RequestError ? error.withoutRequestId : messageOf(error);
+    const why = signal.aborted ? "Interrupted." : message;
     return { ...trial("error", why), ...(error instanceof AccessError && { fatal: true }) };
   }
 }
