@@ -46,7 +46,9 @@ export async function openLocalTools(
     const parallel = isParallel();
     if (cached?.parallel === parallel) return cached.tools;
     const builtIn = [
-      ...builtInTools(shell, { each: parallel, background, lineNumbers: options.lineNumbers ?? true }),
+      ...builtInTools(shell, { each: parallel, background, lineNumbers: options.lineNumbers ?? true }).filter(
+        ({ name }) => !options.tools?.some((tool) => tool.name === name),
+      ),
       ...(options.batchTool && parallel ? [batchTool] : []),
       ...(delegate && parallel ? [delegate] : []),
       ...(options.tools ?? []),

@@ -1,6 +1,6 @@
 import type Anthropic from "@anthropic-ai/sdk";
 import * as z from "zod";
-import { BUILT_IN_TOOLS } from "../../tools/built-in/index.ts";
+import { BUILT_IN_TOOLS, REPLACEABLE_TOOLS } from "../../tools/built-in/index.ts";
 import type { AgentOptions as CoreOptions, UserSchema } from "../agent/options.ts";
 import { keyOf } from "../config/faults.ts";
 import { count } from "../config/tool-schema.ts";
@@ -51,7 +51,10 @@ export function coreOptionsFrom(given: unknown): CoreOptions & { signal?: AbortS
   if (conflict) throw new UsageError(`createAgent: ${conflict}`);
 
   const converted = toolsFrom(tools, rootOf(options.cwd), { each: !options.disableParallel });
-  const taken = [...RESERVED_NAMES, ...BUILT_IN_TOOLS.map(({ name }) => name)];
+  const taken = [
+    ...RESERVED_NAMES,
+    ...BUILT_IN_TOOLS.filter((tool) => !REPLACEABLE_TOOLS.includes(tool)).map(({ name }) => name),
+  ];
   const clash = converted.find(({ name }) => taken.includes(name));
   if (clash) throw new UsageError(`${clash.name} is the name of a built-in tool. Give yours another name.`);
 

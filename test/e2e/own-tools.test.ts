@@ -90,12 +90,12 @@ test("--disable-parallel offers neither batch_tool nor a list for each", async (
   await box.run(["run", "go", "--batch-tool"]);
   await box.run(["run", "go", "--batch-tool", "--disable-parallel"]);
   const offers = box.server.requests.map(({ body: { tools } }) => [
-    tools.at(-2).name,
+    tools.some(({ name }) => name === "batch_tool"),
     tools.at(-1).input_schema.properties.name.type,
   ]);
   expect(offers).toEqual([
-    ["batch_tool", "array"],
-    ["get_weather", "string"],
+    [true, "array"],
+    [false, "string"],
   ]);
 });
 

@@ -180,3 +180,10 @@ test("an empty prompt is refused", async () => {
   const { open } = await setUp([]);
   await expect((await open()).run(" ")).rejects.toThrow("prompt: must not be empty.");
 });
+
+test("a caller's own get_weather takes the place of the built-in one", async () => {
+  const { box, open } = await setUp([{ calls: [call("get_weather", { host: "own" })] }]);
+  await (await open({ tools: [tool({ name: "get_weather" })], yes: true })).run("go");
+  const offered = box.server.requests[0].body.tools.filter(({ name }) => name === "get_weather");
+  expect([offered.length, box.results()]).toEqual([1, ["own"]]);
+});

@@ -10,6 +10,9 @@ import { jobTool } from "./jobs/job-tool.ts";
 import type { ShellSetup } from "./shell/setup.ts";
 import { type ShellOptions, shellTool } from "./shell/shell.ts";
 
+/** Nothing else depends on these, so a library's caller may give their names to tools of its own. */
+export const REPLACEABLE_TOOLS: readonly Tool[] = [getTime, addDuration, getWeather];
+
 export function builtInTools(setup: ShellSetup, options: ShellOptions & { lineNumbers?: boolean }): Tool[] {
   return [
     readFileTool(options),
@@ -18,9 +21,7 @@ export function builtInTools(setup: ShellSetup, options: ShellOptions & { lineNu
     editFile,
     shellTool(setup, options),
     jobTool,
-    getTime,
-    addDuration,
-    getWeather,
+    ...REPLACEABLE_TOOLS,
   ];
 }
 

@@ -15,7 +15,7 @@ export function addAgentCommands(program: Command): void {
     });
 
   withAgentOptions(program.command("run"))
-    .description("do one task: the answer goes to stdout and live status to stderr")
+    .description("answer one prompt: the answer goes to stdout and live status to stderr")
     .action(async (prompt: string | undefined, flags: AgentFlags) =>
       (await import("../commands/run.ts")).run(prompt, flags),
     );

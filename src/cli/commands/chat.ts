@@ -12,7 +12,7 @@ import { slashCommands } from "../support/slash.ts";
 export async function chat(prompt: string | undefined, flags: AgentFlags): Promise<void> {
   if (flags.schema || (flags.output ?? "text") !== "text") {
     throw new UsageError(
-      `${flags.schema ? "--schema" : `--output ${flags.output}`} is for a single task. Use \`parallel-agent run\`.`,
+      `${flags.schema ? "--schema" : `--output ${flags.output}`} is for a single prompt. Use \`parallel-agent run\`.`,
     );
   }
   const agent = await createAgent({ ...(await conversationOptionsFrom(flags)), showThinking: true });

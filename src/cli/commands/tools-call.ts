@@ -4,6 +4,7 @@ import { RunRecord } from "../../agent/run-record.ts";
 import { didYouMean } from "../../config/near-miss.ts";
 import { failure, type Result, textOf } from "../../contract/call.ts";
 import { messageOf, UsageError } from "../../contract/errors.ts";
+import { createInterrupts } from "../../contract/interrupts.ts";
 import { inputTextExcess, MAX_INPUT_LENGTH } from "../../contract/json-limits.ts";
 import { isMedia } from "../../contract/media.ts";
 import { toJson } from "../../contract/safe-json.ts";
@@ -70,19 +71,19 @@ function parse(json: string): unknown {
 /** Runs the call as a whole turn, so that it is judged, scheduled and journalled like any other. */
 async function runAlone({ runtime, dispatcher, jobs }: AgentCore, name: string, input: unknown): Promise<Result> {
   const { registry, emit } = runtime;
-  const [first, second] = [new AbortController(), new AbortController()];
+  const { signals, interrupt } = createInterrupts();
   const names = (): string[] => registry.tools().map((tool) => tool.name);
   // The tool may belong to an MCP server that is still starting, and so may the tools that batch_tool calls.
   const tool = registry.tools().find((it) => it.name === name);
-  if (!tool || tool === batchTool) await registry.definitions(first.signal);
+  if (!tool || tool === batchTool) await registry.definitions(signals.interrupted);
   if (!names().includes(name)) {
     throw new UsageError(
       `There is no tool named ${name}.${didYouMean(name, names())} \`parallel-agent tools list\` shows them all.`,
     );
   }
-  handleInterrupts(() => (first.signal.aborted ? second : first).abort());
+  handleInterrupts(interrupt);
   emit({ type: "turn_start" });
-  const turn = { interrupted: first.signal, interruptedTwice: second.signal, failures: new Map(), jobs };
+  const turn = { ...signals, failures: new Map(), jobs };
   const [result = failure("")] = await new Batch(dispatcher, turn).finish([{ id: ID, name, input }]);
   emit({ type: "batch_end" });
   emit({ type: "turn_end", outcome: { status: "finished", stopReason: "end_turn", text: "", sources: [] } });
