@@ -214,3 +214,27 @@ test("w saves the rule for the workspace, and /rules lists and removes it", asyn
   await terminal.until(ARMED);
   expect(["a", "b", "a/c", "d", ".parallel-agent"].map(has)).toEqual([true, true, false, false, false]);
 });
+
+test("in `map`, each row is asked about on the terminal, and a row's @path attaches nothing", async () => {
+  const script = ({ results, userText }) => (results.length > 0 ? "ok" : { calls: [write(`${userText[0]}.out`)] });
+  const box = await terminalSandbox(script, { files: { "in.txt": "1 @a.txt\n2\n", "a.txt": "AAA" } });
+  const terminal = box.open(
+    "map",
+    "{line}",
+    "--input",
+    "in.txt",
+    "--out",
+    "out.jsonl",
+    "--jobs",
+    "1",
+    "--tools",
+    "write_file,read_file",
+  );
+  await terminal.until(/1\.out[\s\S]*y approve/);
+  terminal.type("y");
+  await terminal.until(/2\.out[\s\S]*y approve/);
+  terminal.type("n");
+  await terminal.exited;
+  expect(["1.out", "2.out"].map(box.has)).toEqual([true, false]);
+  expect(JSON.stringify(box.server.requests.map(({ body }) => body))).not.toContain("AAA");
+});
