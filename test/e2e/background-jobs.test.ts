@@ -157,3 +157,17 @@ test("the first request stays under 11 KB with every default tool", async () => 
   expect(body.tools.map(({ name }) => name)).toEqual(expect.arrayContaining(["shell", "job", "delegate"]));
   expect(bytes).toBeLessThan(11_000);
 });
+
+test("a note waits while a server tool is unfinished, because the API allows no text then", async () => {
+  const search = { type: "server_tool_use", id: "srvtoolu_1", name: "web_search", input: { query: "x" } };
+  const found = { type: "web_search_tool_result", tool_use_id: "srvtoolu_1", content: [] };
+  const calls = [call("get_time", { timezone: "UTC" })];
+  const endJobAndSearch = async () => {
+    await agent.jobs.stopAll();
+    return { blocks: [search], calls };
+  };
+  const box = await sandbox([{ calls: [start()] }, endJobAndSearch, { blocks: [found], calls }]);
+  const agent = await open(box, { web: true });
+  await agent.send("go");
+  expect(box.server.requests.slice(2).map(({ userText }) => userText.includes("job 1"))).toEqual([false, true]);
+});
