@@ -19,7 +19,10 @@ export function addCheckCommands(program: Command): void {
   const evaluate = program
     .command("eval")
     .description("compare tool descriptions and prompts by the calls that they produce; executes no tool")
-    .argument("<suite>", "a YAML file, - for stdin, or built-in for the suite of the built-in tools")
+    .argument(
+      "<suite>",
+      "a YAML file, - for stdin, built-in for the built-in tools, or access for how commands are labelled",
+    )
     .option("--repeats <n>", "requests for each case and variant (default: the suite's, else 5)", wholeNumber)
     .option("--variants <a,b>", "run only these variants; the suite as written is baseline", commaList)
     .option("--tags <a,b>", "run only the cases that have one of these tags", commaList)

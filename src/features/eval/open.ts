@@ -1,3 +1,4 @@
+import accessSuite from "../../../fixtures/eval/access.yaml" with { type: "text" };
 import builtInSuite from "../../../fixtures/eval/built-in.yaml" with { type: "text" };
 import type { AgentOptions } from "../../agent/options.ts";
 import { UsageError } from "../../contract/errors.ts";
@@ -11,6 +12,12 @@ import { requestFor } from "./trial.ts";
 
 const MAX_SUITE_MB = 2;
 
+/** These suites come with the program, and are run by name. */
+const SHIPPED_SUITES = new Map([
+  ["built-in", builtInSuite],
+  ["access", accessSuite],
+]);
+
 /** These options choose the part of a suite to run. */
 export interface EvalOptions {
   readonly repeats?: number;
@@ -19,7 +26,7 @@ export interface EvalOptions {
 }
 
 export const readSuite = async (path: string): Promise<string> =>
-  path === "built-in" ? builtInSuite : readInput(path, MAX_SUITE_MB);
+  SHIPPED_SUITES.get(path) ?? readInput(path, MAX_SUITE_MB);
 
 /** Plans a suite's requests, and throws if the API would refuse them. It sends nothing. */
 export async function openPlan(

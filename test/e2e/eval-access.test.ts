@@ -1,0 +1,17 @@
+import { expect, test } from "vitest";
+import { call } from "../../fixtures/server/index.ts";
+import { sandbox } from "../support/sandbox.ts";
+
+test.each(["read", "remote-read", "write"])(
+  "a model that labels every command %s gets a third of the access suite right",
+  async (access) => {
+    const { run } = await sandbox((sent) => ({
+      calls: [call("shell", { command: /`(.+)`/.exec(sent.userText)[1], access })],
+    }));
+    const { stdout } = await run(["eval", "access", "--repeats", "1", "--output", "json"]);
+    expect(JSON.parse(stdout)).toMatchObject({
+      about: expect.stringContaining("model-labelled"),
+      variants: [{ right: 12, wrong: 24, errors: 0, tags: { [access]: { mean: 1 } } }],
+    });
+  },
+);
