@@ -33,6 +33,8 @@ export interface Model {
 export interface ReplyWatcher {
   readonly signal: AbortSignal;
   readonly emit: Emit;
+  /** The ids of the conversation's earlier calls. No call of the reply is given one of them. */
+  readonly usedCallIds?: ReadonlySet<string>;
   /** A block is provably whole, though its reply is not. Blocks come in order; a model need not report them all. */
   onBlock?(block: Block): void;
   /** The attempt is given up, and the blocks that it reported with it. `usage` is what it is known to have cost. */

@@ -22,10 +22,12 @@ export class History {
   basis: PrefixBasis | undefined;
   messages: Message[] = [];
   totals: Totals = NO_TOTALS;
-  /** That of the latest request. */
+  /** The model that the latest request was sent to. */
   model: string | undefined;
-  /** How many calls, children included, the records that it was made from hold. */
+  /** How many calls the conversation has made, including the children of calls. */
   pastCalls = 0;
+  /** The ids of the calls in all of its messages, including the messages that a summary has replaced. */
+  readonly callIds = new Set<string>();
   /** How many tasks the conversation has started. */
   tasks = 0;
   /** The number of the latest background job, and the jobs that the model has not been told are over. */
@@ -60,7 +62,7 @@ export class History {
     return this.#measured > 0 && rest[0]?.role === "assistant" ? rest.slice(1) : rest;
   }
 
-  /** The server has more to do before the user may speak. */
+  /** Whether the last reply has a server call without a result. The API allows no user text until it has one. */
   get awaitsServer(): boolean {
     return unfinishedServerCalls(this.#lastReply).size > 0;
   }
@@ -69,7 +71,7 @@ export class History {
     return this.#lastReply.some(isThinking) && callsIn(this.#lastReply).length > 0;
   }
 
-  /** For when the server will not finish them, and the user could otherwise never speak again. */
+  /** Removes the server calls that the server will never finish, because they would keep the user from speaking. */
   dropOpenServerCalls(): void {
     const open = unfinishedServerCalls(this.#lastReply);
     const isDropped = (block: Block): boolean =>
@@ -118,6 +120,7 @@ export class History {
         }));
         break;
       case "message": {
+        for (const { id } of callsIn(record.message.content)) this.callIds.add(id);
         this.media = mediaSizeOf(mediaIn(record.message), this.media);
         const last = this.messages.length > this.#sent ? this.messages.at(-1) : undefined;
         const joins = last?.role === "user" && record.message.role === "user";

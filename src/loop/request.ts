@@ -19,6 +19,7 @@ export async function request(turn: Turn): Promise<{ reply: Reply; batch: Batch 
     const reply = await model.send(history.body(options), {
       signal: scope.interrupted,
       emit,
+      usedCallIds: history.callIds,
       onBlock(block) {
         for (const call of callsIn([block])) batch.add(call);
         serverCalls.see(block);

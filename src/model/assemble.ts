@@ -17,6 +17,7 @@ export class Assembler {
   readonly #content: Block[] = [];
   /** For each call whose input may still be incomplete, the JSON that has arrived, by block index. */
   readonly #open = new Map<number, string>();
+  readonly #callIds = new Set<string>();
   /** How many blocks the watcher has been given, and how many the stream has closed. */
   #announced = 0;
   #closed = 0;
@@ -45,7 +46,7 @@ export class Assembler {
       case "content_block_start": {
         // A call with no input looks like one that was cut before its input, until something follows it.
         this.#acceptEmptyInputs();
-        const block = withBoundedInput(event.content_block);
+        const block = this.#withUniqueId(withBoundedInput(event.content_block));
         this.#content[event.index] = block;
         if (block.type === "tool_use" || block.type === "server_tool_use") {
           this.#open.set(event.index, "");
@@ -88,6 +89,16 @@ export class Assembler {
       block.type === "text" ? { ...block, text: block.text.toWellFormed() } : block,
     );
     return { ...this.#stop, content, usage, contextTokens };
+  }
+
+  /** Some gateways repeat call ids. Approvals, results and undo all find a call by its id, so a repeat gets a suffix. */
+  #withUniqueId(block: Block): Block {
+    if (block.type !== "tool_use") return block;
+    let { id } = block;
+    for (let count = 2; this.#callIds.has(id) || this.#watcher.usedCallIds?.has(id); count++)
+      id = `${block.id}_${count}`;
+    this.#callIds.add(id);
+    return { ...block, id };
   }
 
   #extend(index: number, delta: RawContentBlockDelta): void {
