@@ -13,7 +13,9 @@ export function proxyFor(url: URL, env: NodeJS.ProcessEnv = process.env): URL | 
   const exemptions = (env.no_proxy || env.NO_PROXY || "").toLowerCase().split(/[\s,]+/);
   if (!value || exemptions.some((entry) => entry && exempts(entry, url))) return undefined;
   const address = value.includes("://") ? value : `http://${value}`;
-  if (/^https?:/i.test(address) && URL.canParse(address)) return new URL(address);
+  // A raw `/`, `?` or `#` ends the host early, so the start of a password would be taken for the proxy's address.
+  const hasRawPassword = /:\/\/.*[/?#].*@/.test(address);
+  if (/^https?:/i.test(address) && !hasRawPassword && URL.canParse(address)) return new URL(address);
   // The value is not shown, because it may hold a password.
   throw new UsageError(
     `${name} is not an http:// or https:// address. Write it as http://USER:PASSWORD@HOST:PORT, with the password percent-encoded`,

@@ -36,7 +36,7 @@ test("each scheme has its own variable, lower case wins, and a bad value is name
   const url = new URL("https://a.test");
   expect(proxyFor(url, { HTTP_PROXY: "p:1" })).toBeUndefined();
   expect(proxyFor(url, { HTTPS_PROXY: "p:1", https_proxy: "q:2" }).href).toBe("http://q:2/");
-  for (const HTTPS_PROXY of ["http://me:se#cret@p", "socks5://me:secret@p"])
+  for (const HTTPS_PROXY of ["http://me:se#cret@p", "http://me:1234#secret@p", "me:/secret@p", "socks5://me:secret@p"])
     expect(() => proxyFor(url, { HTTPS_PROXY })).toThrow(/^HTTPS_PROXY is not an http(?!.*cret)/);
 });
 

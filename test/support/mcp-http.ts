@@ -41,6 +41,10 @@ export async function startIssuer() {
     if (pathname === "/token") {
       const form = Object.fromEntries(new URLSearchParams(await text(request)));
       issuer.grants.push(form.grant_type);
+      if (issuer.repeatsSecrets) {
+        const secret = form.refresh_token ?? atob(request.headers.authorization.replace("Basic ", ""));
+        return send(response, 400, { error: "invalid_request", error_description: `Not valid: ${secret}` });
+      }
       const tokens = grant(form, request.headers);
       return send(response, tokens ? 200 : 400, tokens || { error: "invalid_grant" });
     }

@@ -113,6 +113,15 @@ test("tokens are private, secret to the model, and never shown in an error", asy
   expect(await call("leak")).toContain("no such user: [token]");
 });
 
+test("a refresh token or client secret that the authorization server repeats in an error is not shown", async () => {
+  const { issuer, url, call } = await signedIn();
+  issuer.tokens.clear();
+  issuer.repeatsSecrets = true;
+  expect(await call()).toMatch(/could not be renewed: Not valid: \[token\]$/);
+  const oauth = { grantType: "client_credentials", clientId: "ci", clientSecret: "s3cret" };
+  expect((await open({ url, oauth })).server.failure).toMatch(/Not valid: ci:\[token\]$/);
+});
+
 test("a token goes only to its own URL, and configured headers never go to the authorization server", async () => {
   const { issuer, url, call } = await signedIn({}, { headers: { "X-Key": "k" } });
   issuer.tokens.clear();

@@ -1,5 +1,7 @@
 import { computeScopeUnion, extractWWWAuthenticateParams, type FetchLike } from "@modelcontextprotocol/client";
 import type { OAuthConfig } from "../../../../src/config/server-schema.ts";
+import { expand } from "../../../../src/config/variables.ts";
+import { attempt } from "../../../../src/contract/attempt.ts";
 import { messageOf } from "../../../../src/contract/errors.ts";
 import { proxyFetch } from "../../../../src/network/fetch.ts";
 import { clientToken, refresh } from "./grants.ts";
@@ -10,7 +12,8 @@ export class Authorizer {
   readonly #name: string;
   readonly #url: string;
   readonly #config: OAuthConfig;
-  readonly #sentTokens = new Set<string>();
+  /** The tokens and client secrets that have been sent to the server or to its authorization server. */
+  readonly #sentSecrets = new Set<string>();
   #clientToken: Promise<string | undefined> | undefined;
   #renewing: Promise<unknown> = Promise.resolve();
   #refusal: string | undefined;
@@ -23,7 +26,7 @@ export class Authorizer {
 
   /** Why the server last refused a request, and what the user can do about it. */
   get refusal(): string | undefined {
-    return this.#refusal;
+    return this.#refusal && this.withoutTokens(this.#refusal);
   }
 
   /** Resolves once no refresh is under way. To exit during one would lose the only valid refresh token. */
@@ -31,9 +34,9 @@ export class Authorizer {
     return this.#renewing;
   }
 
-  /** A server may repeat the token in an error, which the model reads. */
+  /** A server may repeat a token or a client secret in an error, which the model reads. */
   withoutTokens(message: string): string {
-    return [...this.#sentTokens].reduce((text, token) => text.replaceAll(token, "[token]"), message);
+    return [...this.#sentSecrets].reduce((text, token) => text.replaceAll(token, "[token]"), message);
   }
 
   readonly fetch: FetchLike = async (url, init) => {
@@ -41,7 +44,7 @@ export class Authorizer {
     const send = (token: string | undefined): Promise<Response> => {
       const headers = new Headers(init?.headers);
       if (!token) return proxyFetch(url, init);
-      this.#sentTokens.add(token);
+      this.#sentSecrets.add(token);
       headers.set("authorization", `Bearer ${token}`);
       return proxyFetch(url, { ...init, headers });
     };
@@ -86,6 +89,7 @@ export class Authorizer {
     // Requests that were refused together share one new token.
     if (this.#clientToken === used) {
       this.#refusal = undefined;
+      this.#noteSecrets(attempt(() => expand(this.#config.clientSecret ?? "")));
       this.#clientToken = clientToken(this.#url, this.#config, challengeOf(response)).catch((error) => {
         this.#refusal = `its client credentials got no token: ${messageOf(error)}`;
         return undefined;
@@ -98,12 +102,18 @@ export class Authorizer {
   /** Returns a newer token than the stale one. If another request or process has got one already, that one is used. */
   async #renew(stale: string): Promise<string | undefined> {
     const renewing = this.#renewing.then(() =>
-      updateAuth(this.#url, async (now) =>
-        now.signIn?.accessToken === stale ? { ...now, signIn: await refresh(now.signIn) } : now,
-      ),
+      updateAuth(this.#url, async (now) => {
+        if (now.signIn?.accessToken !== stale) return now;
+        this.#noteSecrets(now.signIn.refreshToken, now.signIn.client.client_secret);
+        return { ...now, signIn: await refresh(now.signIn) };
+      }),
     );
     this.#renewing = renewing.catch(() => {});
     return (await renewing).signIn?.accessToken;
+  }
+
+  #noteSecrets(...secrets: (string | undefined)[]): void {
+    for (const secret of secrets) if (secret) this.#sentSecrets.add(secret);
   }
 
   /** Scopes add up, so that signing in again for one tool does not lose the others. */
