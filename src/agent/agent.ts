@@ -189,7 +189,9 @@ export class AgentCore implements Agent {
     claimFor(stored, settings.root);
     const session = resumeSession(stored, settings.root, this.events.emit);
     try {
-      this.choose({ model: firstChoices(settings, session).model });
+      // The current effort was chosen for the current model, and another model may refuse it.
+      const { model, effort } = firstChoices(settings, session);
+      if (model !== this.#current.choices.model) this.choose({ model, effort });
     } catch (error) {
       session.close();
       throw error;

@@ -20,19 +20,22 @@ export function transcriptOf(entries: readonly JournalEntry[]): TranscriptItem[]
     const text = textIn(content);
     if (text.trim() && !isOwnNote(text)) items.push({ kind: role, text, at: entry.at });
     for (const call of callsIn(content)) {
-      const { end, startedAt } = callsByKey.get(`${request} ${call.id}`) ?? {};
-      // Piped input has the form of a call and its result, but never ran as one.
-      const result = end ? textOf(end.result) : resultAfter(entries[entry.n], call.id);
+      const { end, startedAt, children = [] } = callsByKey.get(`${request} ${call.id}`) ?? {};
+      // Piped input and the user's own commands have the form of a call and its result, but never ran as one.
+      const result = end ? textOf(end.result) : resultAfter(entries, entry.n, call.id);
       const status = end?.status ?? (startedAt ? "possibly_run" : result === undefined ? "not_executed" : "done");
       items.push({ kind: "call", label: toolLabel(call), input: call.input, status, result });
-      for (const task of tasks.filter((it) => it.request === request && it.task.call === call.id))
+      const ids = new Set([call.id, ...children.map((child) => child.call.id)]);
+      for (const task of tasks.filter((it) => it.request === request && ids.has(it.task.call)))
         items.push({ kind: "task", title: task.task.title, items: transcriptOf(task.entries) });
     }
   }
   return items;
 }
 
-function resultAfter(next: JournalEntry | undefined, id: string): string | undefined {
+/** Looks for a call's result in the first message after record `n`. */
+function resultAfter(entries: readonly JournalEntry[], n: number, id: string): string | undefined {
+  const next = entries.find((entry) => entry.n > n && entry.type === "message");
   const blocks = next?.type === "message" ? next.message.content : [];
   const block = blocks.find((it) => it.type === "tool_result" && it.tool_use_id === id);
   return block?.type === "tool_result" && !block.is_error && typeof block.content === "string"
