@@ -7,6 +7,8 @@ export const STOPPED = "(The turn was stopped here.)";
 
 export const REMINDER = "(Your last reply held no answer. Carry on with my request, and give your answer.)";
 
+export const READ_ONLY_NOTE = "(This task is read-only: calls that could change anything are denied.)";
+
 const UNDONE = "(I undid a turn's changes to these files: ";
 
 export const undoneNote = (paths: readonly string[]): string => `${UNDONE}${JSON.stringify(paths)})`;
@@ -25,4 +27,4 @@ export const newDateNote = (date: string): string => `${NEWS}today is now ${date
 export const isNewsNote = (text: string): boolean => text.startsWith(NEWS);
 
 export const isOwnNote = (text: string): boolean =>
-  [SHORTENED, STOPPED, REMINDER].includes(text) || text.startsWith(UNDONE) || isNewsNote(text);
+  [SHORTENED, STOPPED, REMINDER, READ_ONLY_NOTE].includes(text) || text.startsWith(UNDONE) || isNewsNote(text);

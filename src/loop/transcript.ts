@@ -2,7 +2,7 @@ import { mediaSizeOf } from "../contract/media.ts";
 import type { Block, Message } from "../contract/model.ts";
 import { fairShare, keepEnds } from "../contract/shorten.ts";
 import { mediaIn } from "./messages.ts";
-import { isNewsNote } from "./notes.ts";
+import { isNewsNote, isOwnNote } from "./notes.ts";
 
 const TOKENS_PER_IMAGE = 2000;
 const TOKENS_PER_PDF_PAGE = 3000;
@@ -33,7 +33,8 @@ export function userWords(messages: readonly Message[], limit: number): string[]
   const kept: string[] = [];
   let left = limit;
   for (const text of texts.reverse()) {
-    if (text.length > left && kept.length > 0) break;
+    // A note of ours may follow the latest message, and does not take its place.
+    if (text.length > left && !kept.every(isOwnNote)) break;
     kept.push(keepEnds(text, limit * 4, "too long to keep"));
     left -= text.length;
   }

@@ -144,9 +144,15 @@ export class FileJournal implements Journal {
   }
 }
 
-/** Later items replace earlier ones. The first release noted no `known` files, but its changes tell what it wrote. */
+/**
+ * Lists how the conversation last saw each file, where a later item replaces an earlier one. Version 0.1.0 saved no
+ * `known` field, so its `change` records stand in for that.
+ */
 function knownFilesIn(entries: readonly JournalEntry[]): (readonly [string, KnownFile])[] {
+  const byTasks = entries.flatMap((it) => (it.type === "task_record" && it.record.type === "change" ? it.record : []));
   return [
+    // The parent has not seen its tasks' changes, so it knows such a file as it was before the first of them.
+    ...byTasks.toReversed().map(({ path, before }) => [path, { digest: before }] as const),
     ...entries.flatMap((entry) => (entry.type === "change" ? [[entry.path, { digest: entry.after }] as const] : [])),
     ...entries.flatMap(({ known = {} }) => Object.entries(known)),
   ];

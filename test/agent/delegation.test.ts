@@ -1,5 +1,7 @@
 import { expect, test } from "vitest";
 import { runPrompt } from "../../src/agent/run.ts";
+import { readStored } from "../../src/session/store.ts";
+import { transcriptOf } from "../../src/session/transcript.ts";
 import { edit, read, write } from "../support/batch.ts";
 import { sandbox } from "../support/sandbox.ts";
 import { agentIn } from "../support/talk.ts";
@@ -140,6 +142,35 @@ test("the parent cannot overwrite a task's edit that it has not seen", async () 
   );
   await run();
   expect(box.read("f")).toBe("new");
+});
+
+test("a resumed parent cannot overwrite a file that its task wrote and that it has not read", async () => {
+  const main = [{ calls: [delegate(task("a"))] }, "paused", { calls: [write("f", "blind")] }];
+  const { box, run } = await delegating([], { main, a: [{ calls: [write("f", "new")] }] }, { save: true });
+  await run();
+  const resumed = await agentIn(box, { save: true, continue: true });
+  const { fields } = await runPrompt(resumed, "go on").finally(() => resumed.close());
+  expect([box.read("f"), fields.tool_calls[0].status]).toEqual(["new", "failed"]);
+});
+
+test("a read task that is summarised keeps its long prompt word for word", async () => {
+  const prompt = `do:a: ${"Check this rule. ".repeat(4000)}`.trim();
+  const full = { calls: [read("f")], usage: { input_tokens: 990_000 } };
+  const box = await sandbox([{ calls: [delegate({ ...task("a", "read"), prompt })] }, full, "the summary"]);
+  const agent = await agentIn(box);
+  await runPrompt(agent, "go").finally(() => agent.close());
+  const [first, , summary] = box.server.requests[3].body.messages;
+  expect(summary.content[0].content).toBe("the summary");
+  expect(first.content.some(({ text }) => text === prompt)).toBe(true);
+});
+
+test("a transcript has the tasks of a delegate call that was made through batch_tool", async () => {
+  const invocations = [{ name: "delegate", arguments: JSON.stringify({ tasks: [task("a")] }) }];
+  const main = [{ calls: [{ name: "batch_tool", input: { invocations } }] }];
+  const { agent, run } = await delegating([], { main }, { save: true, batchTool: true });
+  await run();
+  const items = transcriptOf(readStored(agent.session.stored).entries);
+  expect(items.filter(({ kind }) => kind === "task")).toMatchObject([{ title: "a" }]);
 });
 
 test("an interrupt stops every task, starts no other, and keeps the finished answers", async () => {
