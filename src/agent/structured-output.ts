@@ -29,7 +29,12 @@ export function outputSchemaFor(
   const enforced = web ? undefined : apiSchemaOf(schema, strict);
   return {
     ...(enforced ? { format: { type: "json_schema", schema: enforced } } : { instruction: schemaInstruction(schema) }),
-    check: (messages) => checkAnswer(validate, messages.at(-1)),
+    check(messages) {
+      const checked = checkAnswer(validate, messages.at(-1));
+      if ("text" in checked || !enforced) return checked;
+      // A gateway may have dropped the format without an error, and then the model has never seen the schema.
+      return { ...checked, repairRequest: `${checked.repairRequest}\n${schemaInstruction(schema)}` };
+    },
   };
 }
 

@@ -7,7 +7,13 @@ import { account, type Turn } from "./turn.ts";
 export async function request(turn: Turn): Promise<{ reply: Reply; batch: Batch } | TooLongError> {
   const { history, model, dispatcher, scope, serverCalls, emit } = turn;
   const options = turn.options(turn.tally.replies === 0);
-  let batch = new Batch(dispatcher, scope);
+  const openBatch = (): Batch => {
+    const opened = new Batch(dispatcher, scope);
+    // Some servers, such as llama.cpp, ignore this choice and let the model call tools all the same.
+    if (options.tool_choice?.type === "none") opened.halt("the user has turned tools off. Answer without them.");
+    return opened;
+  };
+  let batch = openBatch();
   const abandon = async (): Promise<void> => {
     batch.halt("its reply was abandoned.");
     await batch.finish([]);
@@ -26,7 +32,7 @@ export async function request(turn: Turn): Promise<{ reply: Reply; batch: Batch 
       },
       async onAbandon(usage) {
         await abandon();
-        batch = new Batch(dispatcher, scope);
+        batch = openBatch();
         account(turn, { stopReason: "abandoned", usage, calls: 0 });
       },
     });

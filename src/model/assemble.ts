@@ -49,6 +49,8 @@ export class Assembler {
         const block = this.#withUniqueId(withBoundedInput(event.content_block));
         this.#content[event.index] = block;
         if (block.type === "tool_use" || block.type === "server_tool_use") {
+          // llama.cpp starts a call without the empty `input` that the API sends.
+          block.input ??= {};
           this.#open.set(event.index, "");
           this.#watcher.emit({ type: "composing", name: block.name });
         }

@@ -60,3 +60,5 @@ export function factsOf(model: string, prices: Readonly<Record<string, Price>> =
   const priced = [model, `claude-${name}`].find((id) => Object.hasOwn(prices, id));
   return priced ? { ...facts, price: prices[priced], longPrompt: undefined } : facts;
 }
+
+export const isKnownModel = (model: string): boolean => Object.hasOwn(MODELS, modelNameIn(model));

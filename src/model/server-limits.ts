@@ -1,6 +1,7 @@
 import type { RequestBody } from "../contract/model.ts";
+import { isKnownModel } from "./models.ts";
 import type { ApiFailure } from "./sdk-errors.ts";
-import { WORKAROUNDS, type Workaround } from "./workarounds.ts";
+import { systemWithSchema, WORKAROUNDS, type Workaround } from "./workarounds.ts";
 
 /** On a server that counts `max_tokens` against its window, a reply gets at most this share of the window. */
 const REPLY_SHARE = 1 / 4;
@@ -26,6 +27,8 @@ export class ServerLimits {
     let adapted = { ...body, max_tokens: Math.min(body.max_tokens, maxTokens) };
     for (const workaround of workarounds)
       if (workaround.appliesTo(adapted)) adapted = { ...adapted, ...workaround.change(adapted) };
+    // Servers of other models, such as llama.cpp, may drop the format without an error, so the prompt states it too.
+    if (adapted.output_config?.format && !isKnownModel(body.model)) adapted.system = systemWithSchema(adapted);
     return adapted;
   }
 

@@ -21,15 +21,18 @@ const withoutStrict: Workaround = {
   notice: "The server refused strict tools, so they are sent without strict. Their input is still checked here.",
 };
 
+/** The request's system prompt, followed by its answer's schema in words. */
+export const systemWithSchema = ({ system = [], output_config }: RequestBody): RequestBody["system"] => [
+  ...(typeof system === "string" ? [{ type: "text" as const, text: system }] : system),
+  { type: "text", text: schemaInstruction(output_config?.format?.schema) },
+];
+
 const withoutFormat: Workaround = {
   refusal: new RegExp(`output_(config\\.)?format|output_config: Extra inputs|${TOO_COMPLEX.source}`, "i"),
   appliesTo: ({ output_config }) => Boolean(output_config?.format),
-  change: ({ system = [], output_config: { format, effort } = {} }) => ({
-    output_config: effort ? { effort } : undefined,
-    system: [
-      ...(typeof system === "string" ? [{ type: "text" as const, text: system }] : system),
-      { type: "text", text: schemaInstruction(format?.schema) },
-    ],
+  change: (body) => ({
+    output_config: body.output_config?.effort ? { effort: body.output_config.effort } : undefined,
+    system: systemWithSchema(body),
   }),
   notice: "The server refused the answer's schema, so the prompt asks for it. The answer is still checked here.",
 };
