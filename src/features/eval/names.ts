@@ -1,4 +1,4 @@
-import type { Tool } from "@anthropic-ai/sdk/resources/messages";
+import type { Tool, ToolUnion } from "@anthropic-ai/sdk/resources/messages";
 import type * as z from "zod";
 import { didYouMean } from "../../config/near-miss.ts";
 import type { Suite } from "./suite.ts";
@@ -41,5 +41,14 @@ export function checkNames(suite: Suite, tools: readonly Tool[], context: z.Refi
       checkTool(tool, ["variants", variant, "descriptions", key]);
       if (name !== undefined) checkArgument(tool, name, ["variants", variant, "descriptions", key]);
     }
+  }
+}
+
+/** Checks that each name under `keep` is one of the tools that `from` gives. */
+export function checkKept({ keep = [] }: Suite, given: readonly ToolUnion[], context: z.RefinementCtx): void {
+  const names = given.flatMap((tool) => ("name" in tool ? tool.name : []));
+  for (const [index, name] of keep.entries()) {
+    const message = `\`from\` gives no tool named ${name}.${didYouMean(name, names)}`;
+    if (!names.includes(name)) context.addIssue({ code: "custom", message, path: ["keep", index] });
   }
 }

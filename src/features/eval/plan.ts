@@ -4,7 +4,7 @@ import { isRecord } from "../../contract/json.ts";
 import { checkFileDepth } from "../../contract/json-limits.ts";
 import type { Prefix } from "../../contract/model.ts";
 import { withoutFence } from "../../contract/pasted-text.ts";
-import { checkNames } from "./names.ts";
+import { checkKept, checkNames } from "./names.ts";
 import { attachRawScalars } from "./raw-scalars.ts";
 import { type Case, type Suite, suiteSchema } from "./suite.ts";
 import { checkToolSchemas } from "./tool-schemas.ts";
@@ -36,14 +36,17 @@ export async function planEval(
 ): Promise<EvalPlan> {
   const text = withoutFence(saved);
   checkFileDepth(text, file);
-  const { from, tools: inline } = parseYaml(text, file, suiteSchema);
+  const { from, keep, tools: inline } = parseYaml(text, file, suiteSchema);
   const source = from === undefined ? { system: "", tools: [], root: "/" } : await open(from);
-  const kept = source.tools.filter((tool) => !inline.some(({ name }) => "name" in tool && tool.name === name));
+  const isNamed = (tool: ToolUnion, names: string[]): boolean => "name" in tool && names.includes(tool.name);
+  const replaced = inline.map(({ name }) => name);
+  const kept = source.tools.filter((tool) => !isNamed(tool, replaced) && (!keep || isNamed(tool, keep)));
   const tools = [...kept, ...inline];
   const suite = parseYaml(
     text,
     file,
     suiteSchema.superRefine((given, context) => {
+      checkKept(given, source.tools, context);
       checkNames(given, tools.filter(isCustom), context);
       checkToolSchemas(tools.filter(isCustom), inline, context);
     }),

@@ -44,6 +44,7 @@ export const suiteSchema = z.strictObject({
   version: z.literal(1).optional(),
   about: z.string().optional(),
   from: words.optional(),
+  keep: oneOrMore(words).optional(),
   system: z.string().optional(),
   tools: z.array(tool).default([]),
   repeats: z.int().min(1, "must be 1 or more.").max(1000, "must be 1000 at most.").default(5),
