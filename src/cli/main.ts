@@ -3,6 +3,7 @@ import manifest from "../../package.json" with { type: "json" };
 import { addAgentCommands } from "./arguments/agent.ts";
 import { addBulkCommands } from "./arguments/bulk.ts";
 import { addCheckCommands } from "./arguments/checks.ts";
+import { examples, PLAIN_HELP } from "./arguments/help.ts";
 import { addMcpCommands } from "./arguments/mcp.ts";
 import { addSessionCommands } from "./arguments/sessions.ts";
 import { addToolCommands } from "./arguments/tools.ts";
@@ -12,7 +13,11 @@ async function main(): Promise<void> {
   guardProcess();
   const program = new Command("parallel-agent")
     .description("An agent that runs tool calls as fast as Promise.all and as safely as a for loop.")
-    .version(manifest.version)
+    .version(manifest.version, undefined, "show the version")
+    .helpOption(undefined, "show this help")
+    .helpCommand("help [command]", "show a command's options, with examples")
+    .configureHelp(PLAIN_HELP)
+    .addHelpText("after", examples("demo", '"Why do the tests fail?"', "help run"))
     .enablePositionalOptions()
     .exitOverride();
   for (const add of [

@@ -1,11 +1,13 @@
 import { type Command, Option } from "commander";
 import { UsageError } from "../../contract/errors.ts";
 import type { AgentFlags } from "../support/flags.ts";
+import { examples } from "./help.ts";
 import { addConsentOptions, addLoopOptions, addModelOptions } from "./options.ts";
 
 export function addAgentCommands(program: Command): void {
   withAgentOptions(program.command("chat", { isDefault: true }))
-    .description("talk with the agent in a REPL (the default; without a terminal, the same as run)")
+    .description("talk with the agent in the terminal (the default command; without a terminal, the same as run)")
+    .addHelpText("after", examples('chat "Why do the tests fail?"', "chat --continue"))
     .allowExcessArguments()
     .action(async (prompt: string | undefined, flags: AgentFlags, { args }: Command) => {
       await refuseCommandAsPrompt(program, prompt);
@@ -16,6 +18,13 @@ export function addAgentCommands(program: Command): void {
 
   withAgentOptions(program.command("run"))
     .description("answer one prompt: the answer goes to stdout and live status to stderr")
+    .addHelpText(
+      "after",
+      examples(
+        'run --read-only "Review this change" < change.diff',
+        'run --allow edit_file --max-cost 2 "Fix the typos in docs/"',
+      ),
+    )
     .action(async (prompt: string | undefined, flags: AgentFlags) =>
       (await import("../commands/run.ts")).run(prompt, flags),
     );
@@ -39,17 +48,35 @@ async function refuseCommandAsPrompt(program: Command, word: string | undefined)
 }
 
 function withAgentOptions(command: Command): Command {
-  command.argument("[prompt]", "what to do, in quotes; piped stdin is then data, and otherwise the prompt");
+  command.argument(
+    "[prompt]",
+    "what to do, in quotes. Text piped to stdin goes with it as data, or is the prompt if you give none",
+  );
   return addLoopOptions(addConsentOptions(addModelOptions(command)))
-    .option("--browser", "offer a Chromium browser")
-    .option("--computer", "offer an X11 desktop")
+    .option("--browser", "let the model use a Chromium browser")
+    .option("--computer", "let the model use an X11 desktop")
     .option("--display <name>", "the X11 display for --computer, such as :99")
     .optionsGroup("Input, output and saving:")
-    .addOption(new Option("--output <format>", "what stdout gets (default: text)").choices(["text", "json", "jsonl"]))
-    .option("-q, --quiet", "no live status on stderr")
+    .addOption(
+      new Option(
+        "--output <format>",
+        "what to print for a single prompt:\ntext: the answer (the default)\njson: one object with the answer, calls and cost\njsonl: one line for each event, as it happens",
+      ).choices(["text", "json", "jsonl"]),
+    )
+    .option("-q, --quiet", "show no live status on stderr")
     .option("--no-stdin", "do not read stdin")
     .option("--encoding <name>", "the encoding of stdin, such as cp949 (default: utf-8)")
-    .option("-c, --continue", "go on with the latest conversation in this workspace")
-    .addOption(new Option("--resume <id>", "go on with this conversation").conflicts("continue"))
-    .addOption(new Option("--no-save", "save nothing: no resume, trace or undo").conflicts(["continue", "resume"]));
+    .option("-c, --continue", "continue the latest conversation in this workspace")
+    .addOption(
+      new Option(
+        "--resume <id>",
+        "continue the conversation with this id, which `parallel-agent sessions` lists",
+      ).conflicts("continue"),
+    )
+    .addOption(
+      new Option("--no-save", "do not save the conversation; it then cannot be resumed, traced or undone").conflicts([
+        "continue",
+        "resume",
+      ]),
+    );
 }

@@ -1,29 +1,45 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
 import type { Shard } from "../../features/map/rows.ts";
 import type { MapFlags } from "../support/flags.ts";
+import { examples } from "./help.ts";
 import { addConsentOptions, addLoopOptions, addModelOptions } from "./options.ts";
 import { reportOption, wholeNumber } from "./values.ts";
 
 export function addBulkCommands(program: Command): void {
   const map = program
     .command("map")
-    .description("run one prompt over every row of a file; run it again to go on where it stopped")
+    .description("run one prompt over every row of a file; run it again to continue where it stopped")
+    .addHelpText(
+      "after",
+      examples(
+        'map "Summarise: {review}" --input in.csv --out out.csv --limit 5',
+        'map "Translate to Korean: {line}" --input in.txt --out out.jsonl',
+      ),
+    )
     .argument("<template>", "the prompt, with {column} for a row's value, or {line} for plain lines")
     .optionsGroup("Rows:")
-    .requiredOption("--input <file>", "CSV, TSV, JSON Lines or plain lines; - is stdin")
+    .requiredOption("--input <file>", "the rows, as CSV, TSV, JSON Lines or plain lines; - for stdin")
     .requiredOption("--out <file>", "where the results go: .jsonl, .csv or .tsv")
     .option("--encoding <name>", "the input's encoding, such as cp949 (default: utf-8)")
-    .option("-j, --jobs <n>", "rows at work at once (default: 8)", wholeNumber)
-    .option("--limit <n>", "run only the first rows, and project the total cost", wholeNumber)
-    .option("--shard <i/n>", "run only part i of n, counted from 1", shard)
-    .option("--batch-api", "use the Message Batches API: half the price, and up to a day for each round")
+    .option("-j, --jobs <n>", "how many rows to work on at once (default: 8)", wholeNumber)
+    .option("--limit <n>", "run only the first n rows, and estimate the cost of them all", wholeNumber)
+    .option("--shard <i/n>", "split the rows into n parts and run only part i, as in 2/8", shard)
+    .option("--batch-api", "use the Message Batches API: half the price, and each reply may take up to a day")
     .addOption(reportOption())
-    .option("-q, --quiet", "no progress on stderr")
+    .option("-q, --quiet", "show no progress on stderr")
     .optionsGroup("Running again:")
     .option("--keep-finished", "keep finished rows although the input, model, tools or --system changed")
-    .addOption(new Option("--restart", "discard the earlier results").conflicts("keepFinished"))
-    .option("--retry-uncertain", "go on with rows whose action was cut off, and may have run")
-    .option("--drop-missing-batches", "give up batches that the API no longer knows, and ask for their rows again");
+    .addOption(
+      new Option("--restart", "discard the earlier results, and run every row again").conflicts("keepFinished"),
+    )
+    .option(
+      "--retry-uncertain",
+      "also retry rows that stopped in the middle of a tool call, which may already have changed something",
+    )
+    .option(
+      "--drop-missing-batches",
+      "with --batch-api: give up on batches that the API no longer has, and send their rows again",
+    );
   addLoopOptions(addConsentOptions(addModelOptions(map))).action(async (template: string, flags: MapFlags) =>
     (await import("../commands/map.ts")).map(template, flags),
   );

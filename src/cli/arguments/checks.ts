@@ -1,14 +1,19 @@
 import { type Command, InvalidArgumentError } from "commander";
 import { UsageError } from "../../contract/errors.ts";
 import type { CheckFlags, EvalFlags } from "../support/flags.ts";
+import { examples } from "./help.ts";
 import { addModelOptions } from "./options.ts";
 import { commaList, cwdOption, dollars, reportOption, wholeNumber } from "./values.ts";
 
 export function addCheckCommands(program: Command): void {
   const check = program
     .command("check")
-    .description("see whether the model calls tools in parallel, or find the faults in a saved history")
-    .argument("[file]", "a messages array or request body, as JSON or JSON Lines; - for stdin")
+    .description("test whether the model calls tools in parallel, or find the faults in a saved message history")
+    .addHelpText("after", examples("check --base-url http://localhost:8080", "check history.json --fix > fixed.json"))
+    .argument(
+      "[file]",
+      "a messages array or request body, as JSON or JSON Lines; - for stdin. Without a file, check sends test requests to the model",
+    )
     .option("--fix", "print the file's history, repaired");
   withSharedOptions(check).action(async (file: string | undefined, flags: CheckFlags) => {
     if (file !== undefined) return (await import("../commands/check-file.ts")).checkFile(file, flags);
@@ -18,17 +23,22 @@ export function addCheckCommands(program: Command): void {
 
   const evaluate = program
     .command("eval")
-    .description("compare tool descriptions and prompts by the calls that they produce; executes no tool")
+    .description("score tool descriptions and prompts by the calls that the model makes with them; no tool is run")
+    .addHelpText("after", examples("eval built-in --print > suite.yaml", "eval suite.yaml --max-cost 2 --min-score 90"))
     .argument(
       "<suite>",
-      "a YAML file, - for stdin, built-in for the built-in tools, or access for how commands are labelled",
+      "a YAML file of test cases, or - for stdin. Two suites are included: built-in tests the built-in tools, and access tests whether the model tells commands that read from those that write",
     )
     .option("--repeats <n>", "requests for each case and variant (default: the suite's, else 5)", wholeNumber)
-    .option("--variants <a,b>", "run only these variants; the suite as written is baseline", commaList)
+    .option(
+      "--variants <a,b>",
+      "run only these variants, which are the wordings that the suite compares; baseline is the unchanged one",
+      commaList,
+    )
     .option("--tags <a,b>", "run only the cases that have one of these tags", commaList)
-    .option("--jobs <n>", "the most requests in flight", wholeNumber, 4)
-    .option("--max-cost <usd>", "send no request that is likely to pass this total", dollars)
-    .option("--min-score <percent>", "exit with 5 when a variant scores less", percent, 100)
+    .option("--jobs <n>", "how many requests to send at once (default: 4)", wholeNumber, 4)
+    .option("--max-cost <usd>", "stop before the cost is likely to exceed this many US dollars", dollars)
+    .option("--min-score <percent>", "exit with code 5 if a variant scores less than this (default: 100)", percent, 100)
     .option("--dry-run", "check the suite and count its requests, but send none")
     .option("--print", "print the suite, to start one of your own from it");
   withSharedOptions(evaluate).action(async (suite: string, flags: EvalFlags) =>

@@ -4,6 +4,16 @@ import { SANDBOX_MODES } from "../../contract/sandbox.ts";
 import { DEFAULT_MODEL } from "../../model/models.ts";
 import { commaList, cwdOption, dollars, repeated, wholeNumber } from "./values.ts";
 
+const SANDBOX_HELP = `how to run the shell commands that only read, such as tests:
+auto: in a sandbox, in parallel, without asking (the default; like off where there is no sandbox)
+off: ask first, and run them one at a time
+trust: ask first, and run them in parallel with no sandbox; for a container that is already isolated`;
+
+const STRATEGY_HELP = `how to run the tool calls of one reply:
+auto: in parallel, but a call waits for earlier calls that it conflicts with (the default)
+sequential: one at a time; a failure skips the rest
+parallel: all at once, even if they conflict`;
+
 export function addModelOptions(command: Command): Command {
   return command
     .optionsGroup("Model:")
@@ -13,22 +23,28 @@ export function addModelOptions(command: Command): Command {
       "the most tokens in one reply, thinking included (default: 64000; 16000 for an unknown model)",
       wholeNumber,
     )
-    .addOption(new Option("--effort <level>", "how hard the model thinks").choices(EFFORTS))
-    .addOption(new Option("--provider <name>", "whose servers run the model (default: anthropic)").choices(PROVIDERS))
-    .option("--base-url <url>", "the API's address (default: ANTHROPIC_BASE_URL)")
-    .option("--disable-parallel", "one call per reply, and one call at a time");
+    .addOption(new Option("--effort <level>", `how hard the model thinks: ${EFFORTS.join(", ")}`).choices(EFFORTS))
+    .addOption(
+      new Option(
+        "--provider <name>",
+        `whose servers run the model: ${PROVIDERS.join(", ")} (default: anthropic)`,
+      ).choices(PROVIDERS),
+    )
+    .option(
+      "--base-url <url>",
+      "the address of the API or of a gateway (default: ANTHROPIC_BASE_URL, else the provider's own)",
+    )
+    .option("--disable-parallel", "allow one tool call in each reply, and run one call at a time");
 }
 
 export function addConsentOptions(command: Command): Command {
   return command
     .optionsGroup("Approval:")
-    .option("-y, --yes", "approve every call")
+    .option("-y, --yes", "approve every tool call without asking")
     .option("--read-only", "run only calls that are known to change nothing")
-    .option("--allow <rule>", "approve calls that match, such as 'shell(npm test*)'; repeatable", repeated)
-    .option("--deny <rule>", "refuse calls that match, even with --yes; repeatable", repeated)
-    .addOption(
-      new Option("--sandbox <mode>", "how commands that only read are confined (default: auto)").choices(SANDBOX_MODES),
-    )
+    .option("--allow <rule>", "approve the calls that match a rule, such as 'shell(npm test*)'; repeatable", repeated)
+    .option("--deny <rule>", "refuse the calls that match a rule, even with --yes; repeatable", repeated)
+    .addOption(new Option("--sandbox <mode>", SANDBOX_HELP).choices(SANDBOX_MODES))
     .option("--no-project", "ignore the project's AGENTS.md, CLAUDE.md, config and .mcp.json")
     .addOption(cwdOption());
 }
@@ -36,20 +52,20 @@ export function addConsentOptions(command: Command): Command {
 export function addLoopOptions(command: Command): Command {
   return command
     .optionsGroup("Tools and limits:")
-    .addOption(
-      new Option("--strategy <name>", "how a batch is ordered (default: auto)").choices([
-        "auto",
-        "sequential",
-        "parallel",
-      ]),
+    .addOption(new Option("--strategy <name>", STRATEGY_HELP).choices(["auto", "sequential", "parallel"]))
+    .option("--concurrency <n>", "how many tool calls may run at once (default: 32)", wholeNumber)
+    .option(
+      "--tool-choice <choice>",
+      "auto lets the model decide (the default); none forbids tools; any, or a tool's name, forces a call in the first reply",
     )
-    .option("--concurrency <n>", "the most calls in flight (default: 32)", wholeNumber)
-    .option("--tool-choice <choice>", "auto, any, none or a tool's name; forces the first request only")
-    .option("--tools <a,b>", "offer only these tools", commaList)
-    .option("--batch-tool", "offer batch_tool")
-    .option("--web", "offer web search and web fetch")
-    .option("--system <text>", "add to the system prompt")
+    .option("--tools <a,b>", "give the model only these tools; * stands for any text", commaList)
+    .option(
+      "--batch-tool",
+      "give the model batch_tool, which wraps several calls in one; for a model that makes only one call in a reply",
+    )
+    .option("--web", "let the model search the web and fetch pages")
+    .option("--system <text>", "add this text to the system prompt")
     .option("--schema <file>", "answer with JSON that satisfies this JSON Schema")
     .option("--max-turns <n>", "stop after this many replies to one prompt", wholeNumber)
-    .option("--max-cost <usd>", "stop once this much has been spent", dollars);
+    .option("--max-cost <usd>", "stop once this many US dollars have been spent", dollars);
 }

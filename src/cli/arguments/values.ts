@@ -19,5 +19,8 @@ export function commaList(text: string, earlier: readonly string[] = []): string
 
 /** The options of every command that reports. */
 export const reportOption = (): Option =>
-  new Option("--output <format>", "how to print the report").choices(["text", "json"]).default("text");
-export const cwdOption = (): Option => new Option("--cwd <dir>", "the workspace (default: the current folder)");
+  new Option("--output <format>", "text (the default), or json for a program to read")
+    .choices(["text", "json"])
+    .default("text");
+export const cwdOption = (): Option =>
+  new Option("--cwd <dir>", "the folder to work in, called the workspace (default: the current folder)");
