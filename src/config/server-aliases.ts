@@ -49,7 +49,8 @@ export function withOwnKeys(entry: unknown): unknown {
     else if (key === "disabled") own.disabled ||= !/^(false|no|off|null)$/i.test(String(value));
     else if (key === "timeout" && Number(value) >= 0) own.timeout_s ??= secondsOf(Number(value));
     else if (key === "tools" && Array.isArray(value)) own.includeTools = value;
-    else if (key !== "__proto__") own[KEY_ALIASES.get(key) ?? key] = value;
+    // Programs that write these files put null for a setting that is not used.
+    else if (value !== null && key !== "__proto__") own[KEY_ALIASES.get(key) ?? key] = value;
   }
   if (typeof own.type === "string") own.type = TYPE_ALIASES.get(lettersOf(own.type)) ?? own.type.toLowerCase();
   if (own.oauth !== undefined) own.oauth = oauthWithOwnKeys(own.oauth);
@@ -61,7 +62,8 @@ function oauthWithOwnKeys(oauth: unknown): unknown {
   if (oauth === false) return { enabled: false };
   if (!isRecord(oauth)) return oauth;
   const { type: _, ...settings } = oauth;
-  const entries = Object.entries(settings).map(([typed, value]) => {
+  const given = Object.entries(settings).filter(([, value]) => value !== null);
+  const entries = given.map(([typed, value]) => {
     const key = OAUTH_ALIASES.get(lettersOf(typed)) ?? typed;
     return [key, key === "scopes" && typeof value === "string" ? value.split(" ") : value];
   });

@@ -91,3 +91,11 @@ test("a folder's name cannot spell a variable", () => {
   const args = ["${workspaceFolder}"];
   expect(pasted({ command: "a", args }, "/${ANTHROPIC_API_KEY}").args).toEqual(args);
 });
+
+test("a setting that is null counts as absent, and is never read as the text null", () => {
+  const remote = pasted({ command: null, url, serverUrl: null, oauth: { clientId: null } });
+  expect([remote.command, remote.url, remote.oauth]).toEqual([undefined, url, {}]);
+  const local = pasted({ command: "node", url: null, cwd: null, envFile: null });
+  expect([local.command, local.url, local.cwd, local.envFile]).toEqual(["node", undefined, undefined, undefined]);
+  expect(() => pasted({ command: null })).toThrow("give either command or url");
+});

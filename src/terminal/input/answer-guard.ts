@@ -2,7 +2,7 @@ import { now } from "../../contract/event.ts";
 
 const QUIET_MS = 500;
 /** Longer than a person needs to notice a change, and than the usual delay before a held key starts to repeat. */
-const NEW_QUESTION_MS = 750;
+export const NEW_QUESTION_MS = 750;
 /** For this long after a question has gone, a key may still be meant for it. A slow keyboard repeats after 2 s. */
 const STALE_KEY_MS = 3000;
 /** A held key repeats faster than this. */

@@ -1,6 +1,7 @@
 import type { Answer, Approver, Question } from "../../contract/gate.ts";
 import { type AnswerGuard, keyboardGuard, REPEAT_GAP_MS } from "../input/answer-guard.ts";
 import type { Key } from "../input/keys.ts";
+import { RepeatedAnswer } from "../input/repeated-answer.ts";
 import { keyHints, type Panel, type Size, span } from "../text/line.ts";
 import { isDumb } from "../text/visible.ts";
 import { Gate } from "../view/gate.ts";
@@ -24,6 +25,7 @@ export class GateController implements Approver {
   readonly #display: Display;
   readonly #options: GateOptions;
   readonly #guard: AnswerGuard;
+  readonly #repeats = new RepeatedAnswer();
   #open: OpenGate | undefined;
   /** An approval that takes effect unless another key follows at once, which would show that it is being held. */
   #pending: { readonly key: Key; readonly timer: NodeJS.Timeout } | undefined;
@@ -77,7 +79,7 @@ export class GateController implements Approver {
     const rest = this.#open ? this.#filterKeys(this.#open.gate, all) : all;
     if (rest.length > 0) this.noteTyping();
     this.#closeIfAnswered();
-    return rest;
+    return this.#repeats.filter(rest);
   }
 
   /** Records that the user is typing, so that the gate takes no answer until they pause. */
@@ -108,15 +110,17 @@ export class GateController implements Approver {
       this.#closeIfAnswered();
       this.#display.draw();
     };
+    this.#repeats.answered(key.text);
     this.#pending = { key, timer: setTimeout(confirm, REPEAT_GAP_MS) };
     return true;
   }
 
   #press(gate: Gate, key: Key): boolean {
     const isApproval = gate.isApproval(key);
-    const isTaken = gate.press(key);
-    if (isTaken) this.#guard.keyTaken(isApproval);
-    return isTaken;
+    if (!gate.press(key)) return false;
+    this.#guard.keyTaken(isApproval);
+    this.#repeats.answered(key.text);
+    return true;
   }
 
   /** Cancels the pending approval, and returns its key. */

@@ -10,8 +10,11 @@ const question = (id) => ({
 function open() {
   const screen = emulatedDisplay();
   const approved = [];
+  const passedOn = [];
   return {
     ...screen,
+    /** The text of the keys that would have gone to the prompt. */
+    draft: () => passedOn.map(({ text }) => text).join(""),
     approved,
     /** Opens a gate, and returns the function that withdraws it. */
     ask(...ids) {
@@ -25,7 +28,7 @@ function open() {
     async press(text, ...delays) {
       for (const delay of delays) {
         await screen.wait(delay);
-        screen.gates.offer([text === "enter" ? { name: text } : { name: "text", text }]);
+        passedOn.push(...screen.gates.offer([text === "enter" ? { name: text } : { name: "text", text }]));
         screen.display.draw();
       }
       await screen.wait(0);
@@ -40,17 +43,29 @@ test.each([
   ["pressed twice, slowly", "ㅛ", [700]],
   ["held", "y", [660, ...repeats(40)]],
   ["held on a keyboard that is slow to repeat", "a", [2000, ...repeats(120)]],
-])("a key that is %s approves only the first gate", async (_, key, delays) => {
-  const { ask, press, approved, text } = open();
+])("a key that is %s approves only the first gate, and types nothing", async (_, key, delays) => {
+  const { ask, press, approved, text, draft } = open();
   ask("first");
   await press(key, 0);
   ask("second");
   await press(key, ...delays);
   expect(await text()).toMatch(/second[\s\S]*y approve/);
-  expect(approved).toEqual(["first"]);
+  expect([approved, draft()]).toEqual([["first"], ""]);
   await press("y", 0);
   await text();
   expect(approved).toEqual(["first", "second"]);
+});
+
+test.each([
+  ["a word that begins with it at once", 200, 100, "ye"],
+  ["a word that begins with it later", 1000, 1000, "ye"],
+  ["a doubled key, and other text later", 120, 1000, "e"],
+])("after an answer, the draft gets only what was meant for it: %s", async (_, first, second, expected) => {
+  const { ask, press, draft } = open();
+  ask("first");
+  await press("y", 0, first);
+  await press("e", second);
+  expect(draft()).toBe(expected);
 });
 
 test("a key pressed just as a question is withdrawn does not approve the one that takes its place", async () => {
