@@ -29,6 +29,16 @@ test("check lists parallel calls, answers them in one message and calls the serv
     expect(stdout).toContain(words);
 });
 
+test("check sends neither the user's standing instructions nor the project's", async () => {
+  const files = {
+    "../home/.config/parallel-agent/AGENTS.md": "Speak like a pirate.",
+    "AGENTS.md": "Rhyme like a pirate.",
+  };
+  const { run, server } = await sandbox([{ calls: CALLS }, "Mild."], { files });
+  await run(["check"]);
+  expect(JSON.stringify(server.requests[0].body)).not.toContain("pirate");
+});
+
 test("single calls are a fault, unless --disable-parallel asks for them", async () => {
   const { run, server } = await sandbox([...SINGLY, ...SINGLY]);
   expect(await run(["check"])).toMatchObject({ code: 5, stdout: expect.stringContaining("did not come in parallel") });

@@ -44,8 +44,8 @@ export async function probe({ runtime, dispatcher, session }: AgentCore): Promis
       return reply;
     },
   };
-  // The project's instructions are left out, so that the probe is the same everywhere.
-  const settings = { ...runtime.settings, options: { ...runtime.settings.options, project: false } };
+  // The user's and the project's instructions are left out, so that the probe is the same everywhere.
+  const settings = { ...runtime.settings, options: { ...runtime.settings.options, config: false, project: false } };
   const setup = setupFor({ ...runtime, settings, model }, dispatcher, session.history);
   await new Conversation({ ...setup, maxTurns: MAX_REPLIES, contextWindow: () => Infinity }).send({ text: QUESTION });
 
