@@ -1,22 +1,31 @@
 import { basename, dirname } from "node:path";
+import { editDistance } from "../../../src/contract/edit-distance.ts";
 import { identify } from "../../../src/workspace/identity.ts";
 import { namesIn } from "../../common/disk.ts";
 
-/** The error for a path that does not exist. If a name that only looks the same does, the error spells that out. */
+const MAX_NAMES = 5;
+
+/** The error for a path that does not exist. It spells out a name that only looks the same, or is one typo away. */
 export function noSuchFile(name: string, real: string): Error {
   const firstMissing = identify("/", real).missing.at(-1) ?? real;
-  const lookalikes = lookalikesOf(firstMissing);
-  if (lookalikes.length === 0)
-    return new Error(`${name} does not exist. Check the path, or find the file with search_files.`);
-  const names = lookalikes.slice(0, 5).map(spelledOut).join(" and ");
-  return new Error(
-    `${name} does not exist. Where it says ${spelledOut(basename(firstMissing))}, the folder has ${names}. Use that exact name.`,
-  );
+  const wanted = appearanceOf(basename(firstMissing));
+  const entries = namesIn(dirname(firstMissing)) ?? [];
+  const folderHas = (names: string[], advice: string): Error =>
+    new Error(
+      `${name} does not exist. Where it says ${spelledOut(basename(firstMissing))}, the folder has ${names.slice(0, MAX_NAMES).map(spelledOut).join(" and ")}. ${advice}`,
+    );
+
+  const lookalikes = entries.filter((entry) => appearanceOf(entry) === wanted);
+  if (lookalikes.length > 0) return folderHas(lookalikes, "Use that exact name.");
+  const similar = entries.filter((entry) => isOneTypoAway(appearanceOf(entry), wanted));
+  if (similar.length > 0) return folderHas(similar, "If that is what was meant, call again with that name.");
+  return new Error(`${name} does not exist. Check the path, or find the file with search_files.`);
 }
 
-function lookalikesOf(path: string): string[] {
-  const wanted = appearanceOf(basename(path));
-  return namesIn(dirname(path))?.filter((entry) => appearanceOf(entry) === wanted) ?? [];
+/** Names with different numbers, such as those of two years' reports, are different files and not a typo. */
+function isOneTypoAway(a: string, b: string): boolean {
+  const digitsOf = (name: string): string => name.replace(/\D/g, "");
+  return Math.abs(a.length - b.length) <= 1 && digitsOf(a) === digitsOf(b) && editDistance(a, b) === 1;
 }
 
 /** Drops the differences that people and models do not see or do not type: kinds of spaces, quotes and dashes, and case. */
