@@ -186,7 +186,7 @@ export class AgentCore implements Agent {
     const { settings } = this.runtime;
     const stored = findStored(id);
     if (stored.id === this.session.id) return;
-    claimFor(stored, settings.root);
+    claimFor(stored, settings.root, settings.nameOption);
     const session = resumeSession(stored, settings.root, this.events.emit);
     try {
       // The current effort was chosen for the current model, and another model may refuse it.
@@ -246,7 +246,7 @@ function firstSession(settings: Settings, events: EventBus): Session {
   const { root, options } = settings;
   if (options.resume === undefined && !options.continue) return freshSession(settings, events);
   const stored = options.resume === undefined ? latestStored(root) : findStored(options.resume);
-  claimFor(stored, root);
+  claimFor(stored, root, settings.nameOption);
   return resumeSession(stored, root, events.emit);
 }
 

@@ -4,7 +4,7 @@ import { matchesText, parseRule } from "../policy/rule.ts";
 import type { Settings } from "./settings.ts";
 
 /** Loads a toolset only when it is asked for. A toolset starts its lasting process at its first call. */
-export async function openToolsets({ options, config, permissions }: Settings): Promise<Toolset[]> {
+export async function openToolsets({ options, config, permissions, nameOption }: Settings): Promise<Toolset[]> {
   const toolsets: Toolset[] = [];
   if (options.browser) {
     const { openBrowser } = await import("../../tools/toolsets/browser/toolset.ts");
@@ -12,7 +12,7 @@ export async function openToolsets({ options, config, permissions }: Settings): 
   }
   if (options.computer) {
     const { openComputer } = await import("../../tools/toolsets/computer/toolset.ts");
-    toolsets.push(await openComputer(options.display ?? config.computer?.display));
+    toolsets.push(await openComputer(options.display ?? config.computer?.display, nameOption));
   }
   if (toolsets.length > 0) {
     const { checkRules } = await import("../../tools/toolsets/rules.ts");

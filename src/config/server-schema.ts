@@ -58,8 +58,9 @@ function checkTransport(server: ServerConfig, context: z.RefinementCtx): void {
   if (disabled) return;
   if ((command === undefined) === (url === undefined)) return void fault("give either command or url.");
   const other = url ? "command" : "url";
-  if (type && (type === "stdio") === Boolean(url)) fault(`${type} goes with ${other}.`, "type");
-  for (const key of keysOfOtherTransport(Boolean(url))) if (server[key]) fault(`goes with ${other}.`, key);
+  if (type && (type === "stdio") === Boolean(url)) fault(`${type} is only for a server that has a ${other}.`, "type");
+  for (const key of keysOfOtherTransport(Boolean(url)))
+    if (server[key]) fault(`is only for a server that has a ${other}.`, key);
   if (oauth?.grantType === "client_credentials" && !(oauth.clientId && (oauth.clientSecret || oauth.privateKey)))
     fault("client_credentials needs clientId, and clientSecret or privateKey.", "oauth");
 }

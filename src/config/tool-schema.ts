@@ -7,7 +7,7 @@ export const TOOL_NAME = /^[a-zA-Z0-9_-]{1,64}$/;
 export const RATE = /^([1-9]\d*) *(?:\/|per ) *([1-9]\d*)? *(s|sec|seconds?|m|min|minutes?|h|hours?)$/;
 
 export const count = z.int().positive("must be above 0.");
-export const seconds = z.number().positive("must be above 0.").max(86_400, "must be at most 86400, a day.");
+export const seconds = z.number().positive("must be above 0.").max(86_400, "must be at most 86400, which is one day.");
 export const toolName = z.string().regex(TOOL_NAME, "a tool's name has up to 64 ASCII letters, digits, _ and -.");
 
 const resource = z
@@ -66,7 +66,7 @@ export const scriptTool = z
       context.addIssue({ code: "custom", path: ["run", index], message });
     }
     if (namesIn(tool.run[0] ?? "", names).length === 0) return;
-    const message = "the program cannot come from an input. Name a script that chooses.";
+    const message = "the program cannot come from an input. Run a script of your own that chooses the program.";
     context.addIssue({ code: "custom", path: ["run", 0], message });
   });
 export type ScriptTool = z.output<typeof scriptTool>;

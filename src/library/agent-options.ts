@@ -70,7 +70,8 @@ export function coreOptionsFrom(given: unknown): CoreOptions & { signal?: AbortS
 
 function conflictIn(options: z.output<typeof agentOptions>): string | undefined {
   const { client, apiKey, baseUrl, resume, save } = options;
-  if (client && (apiKey || baseUrl)) return "apiKey and baseUrl have no effect beside client. Set them on the client.";
+  if (client && (apiKey || baseUrl))
+    return "apiKey and baseUrl cannot be combined with client. Set them on the client.";
   if (resume !== undefined && options.continue) return "give resume or continue, not both.";
   const resumes = resume !== undefined || options.continue;
   return resumes && save === false ? "a resumed conversation is always saved. Remove save: false." : undefined;

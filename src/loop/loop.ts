@@ -45,7 +45,7 @@ export async function runTurn(turn: Turn): Promise<TurnOutcome> {
     }
 
     if (reaction.needsReminder) remind(turn);
-    if (reaction.next === "compact" && !(await compact(turn))) return tooLong("the reply ran into its end");
+    if (reaction.next === "compact" && !(await compact(turn))) return tooLong("the context filled up during the reply");
     if (typeof reaction.next === "object") return reaction.next;
     const outcome = reaction.next === "finish" && turn.inbox.length === 0 && concludeTurn(turn, reply);
     if (outcome) return outcome;

@@ -47,7 +47,7 @@ export function batchResultOf(
         : { kind: "failed", message: text };
     }
     case "expired":
-      return { kind: TRANSIENT, message: "The batch expired before this request had its turn." };
+      return { kind: TRANSIENT, message: "The batch expired before the API processed this request." };
     default:
       // Somebody canceled the batch on purpose, so the request is not sent again automatically.
       return { kind: "failed", message: `The request was ${result.type} in its batch.` };

@@ -34,7 +34,8 @@ const withoutFormat: Workaround = {
     output_config: body.output_config?.effort ? { effort: body.output_config.effort } : undefined,
     system: systemWithSchema(body),
   }),
-  notice: "The server refused the answer's schema, so the prompt asks for it. The answer is still checked here.",
+  notice:
+    "The server refused the answer's schema, so the schema is put in the prompt instead. The answer is still checked here.",
 };
 
 const calledTools = ({ messages }: RequestBody): string[] =>

@@ -66,7 +66,10 @@ function keywordFault(keyword: string, value: unknown): Omit<SchemaFault, "path"
     return { why, kind: "invalid" };
   }
   if (value === null && !isKeyword(keyword) && !/^(\$|x-)/.test(keyword))
-    return { why: `"${keyword}" is no keyword. In YAML's braces, text with a comma needs quotes.`, kind: "mistaken" };
+    return {
+      why: `"${keyword}" is not a keyword. In YAML's braces, text with a comma needs quotes.`,
+      kind: "mistaken",
+    };
   return undefined;
 }
 

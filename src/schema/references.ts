@@ -77,7 +77,7 @@ function dynamicAddress(standIn: JsonSchema, root: JsonSchema, nodes: readonly J
 function refuseLoops(nodes: readonly JsonSchema[], lookup: Lookup): void {
   const states = new Map<JsonSchema, "open" | "done">();
   const visit = (node: JsonSchema): void => {
-    if (states.get(node) === "open") throw new Error("its references lead in a circle without reaching into the value");
+    if (states.get(node) === "open") throw new Error("its references lead in a circle, so a check would never end");
     if (states.has(node)) return;
     states.set(node, "open");
     const { allOf, anyOf, oneOf, not, dependentSchemas } = node;

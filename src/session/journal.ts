@@ -134,12 +134,9 @@ export class FileJournal implements Journal {
 
   #fail(error: unknown): string {
     const isNew = this.#failure === undefined;
-    const [what, otherWay] =
-      this.#header.map === undefined
-        ? ["the conversation", "use --no-save"]
-        : ["the record for undo", "set XDG_STATE_HOME to another folder"];
-    this.#failure = `${what} cannot be saved (${messageOf(error)}), and no action starts until it can.`;
-    if (isNew) this.#onFailure(`T${this.#failure.slice(1)} Put that right, or ${otherWay}.`);
+    const what = this.#header.map === undefined ? "the conversation" : "the record for undo";
+    this.#failure = `${what} cannot be saved (${messageOf(error)}), and no tool may change anything until it can be.`;
+    if (isNew) this.#onFailure(`T${this.#failure.slice(1)} Fix that, or set XDG_STATE_HOME to another folder.`);
     return this.#failure;
   }
 }

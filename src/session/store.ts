@@ -1,7 +1,7 @@
 import { existsSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { tryParseJson } from "../contract/attempt.ts";
-import { UsageError } from "../contract/errors.ts";
+import { type NameOption, UsageError } from "../contract/errors.ts";
 import { type Fields, fieldsOf } from "../contract/json.ts";
 import { linesOf } from "../workspace/file-chunks.ts";
 import { PRIVATE_FILE, stateFolder } from "../workspace/folders.ts";
@@ -94,13 +94,15 @@ function allIds(): string[] {
 /**
  * Throws if the conversation belongs to another workspace. If that workspace is gone, it is taken to have moved here.
  */
-export function claimFor(stored: StoredSession, root: string): void {
+export function claimFor(stored: StoredSession, root: string, nameOption: NameOption): void {
   if (headerOf(stored).map !== undefined)
     throw new UsageError(`${stored.id} is a run of map, not a conversation. To go on with it, run that map again.`);
   const own = workspaceOf(stored);
   if (typeof own !== "string" || own === root) return;
   if (existsSync(own))
-    throw new UsageError(`Conversation ${stored.id} belongs to ${own}. Go there, or pass it as --cwd.`);
+    throw new UsageError(
+      `Conversation ${stored.id} belongs to ${own}. Go there, or set ${nameOption("cwd")} to that folder.`,
+    );
   writeFileSync(join(stored.folder, MOVED_TO), root, { mode: PRIVATE_FILE });
 }
 

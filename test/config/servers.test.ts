@@ -67,7 +67,7 @@ test("keys that skip questions in other clients leave no trace", () => {
 
 test.each([
   [{ url, type: "ws" }, "mcpServers.s.type: expected one of stdio, http, sse"],
-  [{ command: "a", type: "sse" }, "mcpServers.s.type: sse goes with url."],
+  [{ command: "a", type: "sse" }, "mcpServers.s.type: sse is only for a server that has a url."],
   [{ url, oauth: { grantType: "client_credentials" } }, "needs clientId"],
   [{ url, headers: { A: "${env:ANTHROPIC_API_KEY}" } }, "is your API credential"],
 ])("%j is refused", (entry, message) => {

@@ -112,7 +112,7 @@ test("a slow server holds up one request for a bounded time, and its tools and t
   const box = await withServers(script, { s: awkward({}, "--after", "go") }, { startup_wait_s: 0.1 });
   const { code, stderr } = await box.run([...GO, "--yes"]);
   expect([code, offered(box.server.requests[0])]).toEqual([0, []]);
-  expect(stderr).toContain("s is not up after 0.1 s");
+  expect(stderr).toContain("s is still starting after 0.1 s");
 });
 
 test.each(["exit", "SIGINT", "SIGTERM"])(

@@ -127,7 +127,7 @@ test("a module or a tool that is broken costs a warning, and the rest work", asy
 
 test("a module that hangs as it loads does not hold up the agent", async () => {
   const { code, stderr } = await withModules({ "m.ts": "for (;;);" }, [], { startup_wait_s: 0.1 });
-  expect([code, stderr]).toEqual([0, expect.stringContaining("m.ts is not up after 0.1 s")]);
+  expect([code, stderr]).toEqual([0, expect.stringContaining("m.ts is still starting after 0.1 s")]);
 });
 
 test("the published types give run its input", () => {

@@ -71,7 +71,7 @@ withSandbox("commands that only read", () => {
 
   test("the demo does not ask about its checks, and shows a wrong access doing no harm", async () => {
     const { stdout } = await (await sandbox()).run(["demo"]);
-    expect(/The gate asks about:(.*)approves them/s.exec(stdout)[1]).not.toContain("checks/");
+    expect(/asks for approval of:(.*)approves them/s.exec(stdout)[1]).not.toContain("checks/");
     expect(stdout).toMatch(/checks\/tax.mjs \[sandbox\].*The file is unchanged.*dropped: src\/cart.mjs/s);
   });
 

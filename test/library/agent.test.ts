@@ -164,7 +164,7 @@ test.each([
   [{ tools: [tool({ name: "delegate" })] }, "delegate is the name of a built-in tool"],
   [{ tools: Array.from({ length: 15 }, (_, index) => tool({ name: `t${index}`, strict: true })) }, "strict tools"],
   [{ client: {} }, "client: must be a client of @anthropic-ai/sdk"],
-  [{ client: { messages: { create() {} } }, apiKey: "dummy" }, "no effect beside client"],
+  [{ client: { messages: { create() {} } }, apiKey: "dummy" }, "cannot be combined with client"],
   [{ resume: "a", continue: true }, "resume or continue, not both"],
   [{ continue: true, save: false }, "always saved"],
   [{ schema: z.object({}) }, "z.toJSONSchema"],

@@ -59,7 +59,7 @@ export async function openConfiguredTools(config: Config, given: SourceContext):
   const waitFor = async ({ name, started }: ToolSource): Promise<void> => {
     const isUp = started.then(() => true);
     if (await within(waitS * 1000, isUp)) return;
-    context.warn(`${name} is not up after ${waitS} s. Its tools will be offered once it is.`);
+    context.warn(`${name} is still starting after ${waitS} s. Its tools will be offered once it is ready.`);
   };
   const settled = Promise.all(servers.map(waitFor)).then(() => {});
   await Promise.all(modules.map(waitFor));

@@ -10,7 +10,7 @@ import { handleInterrupts } from "../support/exit.ts";
 export async function demo(): Promise<void> {
   const hasTerminal = Boolean(process.stdin.isTTY && process.stdout.isTTY);
   print(`${chalk.bold("parallel-agent demo.")} The model is scripted, so there is no key and no network.`);
-  print("The loop, the tools and the gate are real, and work on a temporary sample project.");
+  print("The loop, the tools and the approvals are real, and work on a temporary sample project.");
   const obstacle = await sandboxObstacle();
   const sandbox = obstacle ? "trust" : "auto";
   print(
@@ -67,7 +67,7 @@ function narrate(agent: Agent): undefined {
   });
   agent.setApprover({
     async ask(questions) {
-      print("  The gate asks about:");
+      print("  The agent asks for approval of:");
       for (const { call, preview } of questions) {
         const changed = preview.kind === "diff" ? preview.hunks.split("\n").filter((line) => /^[+-]/.test(line)) : [];
         print(visible([`    ${call.name} ${call.summary}`, ...changed].join("\n      ")));

@@ -70,7 +70,8 @@ function problemOf(
   if (stopped === "interrupt") return [`Interrupted ${after}.`, EXIT.interrupted];
   if (stopped === "errors")
     return [`Stopped ${after}, since the rest would fail too. ${errors.at(-1)?.why}`, EXIT.failure];
-  if (stopped === "cost") return [`Stopped ${after}: another could pass --max-cost ${flags.maxCost}.`, EXIT.unfinished];
+  if (stopped === "cost")
+    return [`Stopped ${after}, because one more could exceed --max-cost ${flags.maxCost}.`, EXIT.unfinished];
   if (low.length > 0)
     return [`Below --min-score ${flags.minScore}: ${low.map(({ name }) => name).join(", ")}.`, EXIT.fault];
   if (errors.length > 0)

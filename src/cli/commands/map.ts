@@ -34,7 +34,8 @@ function setExitCode({ summary, stopped, failures, lost }: MapOutcome, { restart
     const spent = formatCost(summary.usage.cost_usd) + cutOff;
     complain(`Stopped at --max-cost ${maxCost}, having spent ${spent}. ${again} with a higher limit.`, EXIT.unfinished);
   } else if (all > 0) {
-    const held = uncertain > 0 ? ` ${uncertain} may have acted, and will wait for --retry-uncertain.` : "";
+    const held =
+      uncertain > 0 ? ` ${uncertain} may already have changed something. Check that, then pass --retry-uncertain.` : "";
     const retry = uncertain < all ? ` ${again} to retry.` : "";
     complain(`${formatCount(all, "row")} failed; ${out} says why.${retry}${held}`, EXIT.fault);
   }

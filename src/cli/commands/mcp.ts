@@ -40,7 +40,8 @@ export async function login(name: string, flags: McpFlags): Promise<void> {
   const { spec, url } = await remoteServer(name, flags);
   const oauth = oauthOf(spec);
   if (!oauth) throw new UsageError(`${name} has an Authorization header or oauth: false, so it uses no sign-in.`);
-  if (oauth.grantType === "client_credentials") throw new UsageError(`${name} signs in by itself, as a client.`);
+  if (oauth.grantType === "client_credentials")
+    throw new UsageError(`${name} needs no login, because it signs in with the client credentials in its config.`);
   // The server's refusal is stored, and tells the sign-in where to go and which scopes to ask for.
   const before = await statusOf(name, spec);
   await signIn(url, oauth, showPage).catch((error) => {
@@ -96,7 +97,10 @@ const showPage: ShowPage = (page, accept) => {
   printWarning(page.href);
   printWarning("If the browser ends on a page that does not load, paste that page's address here.");
   createInterface({ input: process.stdin }).on("line", (line) => {
-    if (line.trim() && !accept(line)) printWarning("That is not the address of this sign-in's last page.");
+    if (line.trim() && !accept(line))
+      printWarning(
+        "That address does not belong to this sign-in. Paste the whole address of the page that did not load.",
+      );
   });
   const browser =
     process.env.BROWSER || (process.stderr.isTTY && (process.platform === "darwin" ? "open" : "xdg-open"));

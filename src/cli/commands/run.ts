@@ -57,7 +57,7 @@ async function inputOf(
   if (!text.trim())
     throw new UsageError('There is no prompt. Give one, as in `parallel-agent run "fix the tests"`, or pipe one in.');
   if (prompt === undefined) return { text };
-  if (isPiped && !piped.trim()) printWarning("stdin was empty, so the prompt goes without it.");
+  if (isPiped && !piped.trim()) printWarning("stdin was empty, so only the prompt is sent.");
   return { text, data: piped.trim() ? piped : undefined };
 }
 

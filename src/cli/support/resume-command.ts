@@ -39,7 +39,7 @@ function resume(agent: AgentCore, id: string): string {
   const { jobs } = agent;
   const stopped = jobs.running.map((job) => ` Job ${job.id} was stopped.`).join("");
   agent.resume(id);
-  return jobs === agent.jobs ? "This is that conversation." : `Resumed ${agent.session.id}.${stopped}`;
+  return jobs === agent.jobs ? "You are already in that conversation." : `Resumed ${agent.session.id}.${stopped}`;
 }
 
 function rowOf({ updated, title = "", turns = 0, error }: SessionSummary): string {

@@ -8,7 +8,7 @@ export function rulesCommand(agent: AgentCore): SlashCommand {
     name: "rules",
     argument: "[remove N]",
     accepts: /^(remove|rm|delete)\s+\S/,
-    description: "List the rules, or remove one that you added at the gate",
+    description: "List the rules, or remove one that you added when approving a call",
     async run(argument) {
       const { policy } = agent.dispatcher;
       const { saved, forConversation } = policy.gateRules;
@@ -33,7 +33,9 @@ export function rulesCommand(agent: AgentCore): SlashCommand {
         ...section("Denied by flags and config:", rulesOf(permissions, "deny")),
       ];
       const hint =
-        numbered.length > 0 ? "/rules remove N takes one back." : "No rule is saved. At the gate, w saves one.";
+        numbered.length > 0
+          ? "/rules remove N takes one back."
+          : "No rule is saved. To save one, press w when a call asks for approval.";
       return [...lines, hint].join("\n");
     },
   };

@@ -57,7 +57,7 @@ export function slashCommands(agent: AgentCore): SlashCommand[] {
       async run(argument) {
         const { model, effort } = choices();
         const levels = effortsOf(model);
-        const known = levels.length > 0 ? `Levels: ${levels.join(", ")}, default.` : "This model has no levels.";
+        const known = levels.length > 0 ? `Levels: ${levels.join(", ")}, default.` : "This model has no effort levels.";
         if (!argument) return `The effort is ${effort ?? "the model's default"}. ${known}`;
         const wanted = argument.toLowerCase();
         const level = EFFORTS.find((level) => level === wanted && levels.includes(level));
@@ -97,7 +97,7 @@ export function slashCommands(agent: AgentCore): SlashCommand[] {
       description: "Revert the latest turn's file changes",
       async run(argument) {
         const [skip, dryRun] = [argument.includes("skip"), argument.includes("dry-run")];
-        if (!agent.session.stored) throw new Error("With --no-save there is nothing to undo from.");
+        if (!agent.session.stored) throw new Error("With --no-save no changes are recorded, so none can be undone.");
         const { undo } = await import("../../session/undo.ts");
         const confirm = (preview: UndoReport): Promise<boolean> => confirmUndo(agent.runtime.approver(), preview);
         const report = await undo(settings.root, { open: agent.session, skip, dryRun, confirm });

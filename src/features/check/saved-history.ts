@@ -70,7 +70,8 @@ function refuseForeign({ messages, tools }: SavedHistory["body"], name: string):
       throw foreign(name, "Bedrock Converse", `${place} has a \`toolUse\` or \`toolResult\` block`);
     if (/^(tool|function|developer)$/.test(String(role)) && !blocks.some((block) => block.type === "tool_result"))
       throw foreign(name, "OpenAI", `${place} has the role "${role}"`);
-    if (typeof role !== "string") throw new UsageError(`${name}: ${place} has no role, so it is no message. ${WANTED}`);
+    if (typeof role !== "string")
+      throw new UsageError(`${name}: ${place} has no role, so it is not a message. ${WANTED}`);
     const [other] = Object.keys(fieldsOf(message)).filter((key) => key !== "role");
     if (content === undefined && other)
       throw new UsageError(`${name}: ${place} has \`${other}\` but no \`content\`, where a message's text belongs.`);

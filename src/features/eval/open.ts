@@ -53,7 +53,8 @@ function narrowed(plan: EvalPlan, wanted: EvalOptions): EvalPlan {
   refuseUnknown(wanted.tags, tagNames, "tag");
   const variants = plan.variants.filter(({ name }) => wanted.variants?.includes(name) ?? true);
   const cases = plan.cases.filter(({ tags }) => wanted.tags?.some((tag) => tags.includes(tag)) ?? true);
-  if (variants.length === 0 || cases.length === 0) throw new UsageError("--variants and --tags each need a name.");
+  if (variants.length === 0 || cases.length === 0)
+    throw new UsageError("--variants and --tags each need at least one name.");
   return { ...plan, variants, cases, repeats: wanted.repeats ?? plan.repeats };
 }
 

@@ -65,7 +65,11 @@ export class BatchQueue {
       const id = known ?? (await service.find(identity, signal));
       if (!known)
         state.record(id ? { type: "submitted", token: identity.token, id } : { type: "closed", token: identity.token });
-      notify(id ? `Reattaching to ${id} (${formatCount(identity.count, "request")}).` : "That batch was never made.");
+      notify(
+        id
+          ? `Reattaching to ${id} (${formatCount(identity.count, "request")}).`
+          : "The API has no such batch, so its rows will be sent again.",
+      );
     }
   }
 

@@ -54,7 +54,9 @@ export async function runMap(
   const plan = await planMap(template, options, agentOptions, warn);
   const hasTools = plan.fingerprint.tools !== "";
   if (!hasTools && (given.batchTool || given.toolChoice))
-    throw new UsageError("map offers no tools unless --tools names them.");
+    throw new UsageError(
+      "--batch-tool and --tool-choice need tools, and map offers no tools unless --tools names them.",
+    );
   const agent = await createAgent({ ...agentOptions, exactTools: hasTools ? undefined : [], onEvent: emit });
   const { settings, endpoint } = agent.runtime;
   try {
@@ -67,7 +69,9 @@ export async function runMap(
       cancelBatch: (id) => service.cancel(id),
     });
     if (given.maxCost !== undefined && state.usage.cost_usd === null)
-      throw new UsageError("--max-cost counts earlier runs too, and the price of their model was unknown.");
+      throw new UsageError(
+        "--max-cost counts earlier runs too, and the price of their model was unknown. Run this again without --max-cost.",
+      );
     const chosen = plan.rows.slice(0, options.limit);
     const todo = pendingOf(chosen, state);
     const doneEarlier = plan.rows.length - pendingOf(plan.rows, state).length;

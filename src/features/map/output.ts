@@ -84,9 +84,7 @@ export class OutputFile {
       await replaceFile(path, fill, { check: () => checkOwn(this.#target, this.#state) });
     } catch (error) {
       if (error instanceof UsageError || error === this.#state.log.failure) throw error;
-      throw new Error(
-        `Cannot write ${name} (${messageOf(error)}). No result is lost: put that right and run this again.`,
-      );
+      throw new Error(`Cannot write ${name} (${messageOf(error)}). No result is lost: fix that and run this again.`);
     }
     const now = performance.now();
     this.#refreshAt = now + Math.max(REFRESH_MS, (now - began) / REFRESH_SHARE);

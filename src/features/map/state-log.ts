@@ -86,7 +86,7 @@ export class StateLog {
   }
 
   #fail(error: unknown): void {
-    this.failure ??= new Error(`Cannot write ${this.path} (${messageOf(error)}). Put that right and run this again.`);
+    this.failure ??= new Error(`Cannot write ${this.path} (${messageOf(error)}). Fix that and run this again.`);
   }
 
   #checkHeader(line: string): void {

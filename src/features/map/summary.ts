@@ -84,7 +84,8 @@ export function summaryText(summary: MapSummary): string {
       `Projected total for all ${formatCount(rows, "row")}: about ${formatCost(projected_cost_usd)}.`,
     summary.projected_cost_high_usd !== null &&
       `The other rows are longer than these. If their answers are too, it may reach ${formatCost(summary.projected_cost_high_usd)}.`,
-    open_batches.length > 0 && `Not yet collected from the API: ${open_batches.join(", ")}. The next run reattaches.`,
+    open_batches.length > 0 &&
+      `Not yet collected from the API: ${open_batches.join(", ")}. Run the same command again to collect the results.`,
   ];
   return lines.flatMap((line) => (line ? visibleLine(line) : [])).join("\n");
 }

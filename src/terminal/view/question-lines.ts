@@ -37,8 +37,9 @@ export function headline(question: NumberedQuestion, root: string): Line {
 
 export function footprintText({ reads, writes, role, sandboxed }: Footprint, root: string): string {
   if (sandboxed) return "runs in the sandbox, beside other checks";
-  if (role === "check") return "said to change nothing; runs unconfined, beside other checks";
-  if (role === "remote-read") return "said only to ask the network or a daemon; overlaps with others that do";
+  if (role === "check") return "the model says it changes nothing; runs without a sandbox, beside other checks";
+  if (role === "remote-read")
+    return "the model says it only reads from the network or a daemon; runs beside other such calls";
   if (!reads && !writes) return "may touch anything; runs alone";
   const list = (resources: readonly Resource[]): string =>
     resources.map((resource) => resourceText(resource, root)).join(", ") || "nothing";

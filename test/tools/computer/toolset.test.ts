@@ -7,7 +7,7 @@ import { computer, desktop, withX11 } from "../../support/toolsets.ts";
 
 async function using(setting, options) {
   const screen = await desktop(setting);
-  const toolset = await openComputer(screen.display);
+  const toolset = await openComputer(screen.display, String);
   onTestFinished(() => toolset.close());
   const ask = (program, ...args) => execFileSync(program, args, { env: screen.env, encoding: "utf8" });
   return { ...screen, ...workbench({ ...options, tools: toolset.tools }), ask };

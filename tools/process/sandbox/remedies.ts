@@ -28,7 +28,7 @@ const SETTINGS = [
 /** Suggests a fix for the most likely reason why an installed bubblewrap cannot start. */
 export function remedyForRefusal(): string {
   if (["/.dockerenv", "/run/.containerenv"].some((path) => existsSync(path)))
-    return "This is a container. If it is a sandbox already, pass --sandbox trust. Otherwise start it with: --security-opt seccomp=unconfined --security-opt apparmor=unconfined --security-opt systempaths=unconfined";
+    return "This is a container. If it is isolated already, set the sandbox option to trust. Otherwise start it with: --security-opt seccomp=unconfined --security-opt apparmor=unconfined --security-opt systempaths=unconfined";
   const forbidding = SETTINGS.find(
     ([name = "", value]) => readTextOrEmpty(`/proc/sys/${name.replace(".", "/")}`).trim() === value,
   );

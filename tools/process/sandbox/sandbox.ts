@@ -52,7 +52,11 @@ export async function openSandbox(options: SandboxOptions): Promise<Sandbox | Sa
     }
     sandbox?.close();
   }
-  return first ?? { reason: "every folder for temporary files lies within what it would show" };
+  return (
+    first ?? {
+      reason: "it needs a temporary folder that commands cannot see, and each one lies in a folder that they can",
+    }
+  );
 }
 
 interface SandboxParts {

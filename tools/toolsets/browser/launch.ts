@@ -40,7 +40,7 @@ export function findBrowser(setting: string | undefined): string {
   const found = setting ? findProgram(setting) : findProgram(...NAMES);
   if (found) return found;
   throw new UsageError(
-    `${setting ? `browser.executable is ${setting}, which is not a program` : "--browser found no Chromium or Chrome on PATH"}. Install one (on Debian: apt install chromium), or set browser.executable in the config to its full path.`,
+    `${setting ? `browser.executable is ${setting}, which is not a program` : "The browser tools found no Chromium or Chrome on PATH"}. Install one (on Debian: apt install chromium), or set browser.executable in the config to its full path.`,
   );
 }
 

@@ -1,5 +1,5 @@
 import { execa } from "execa";
-import { UsageError } from "../../../src/contract/errors.ts";
+import { type NameOption, UsageError } from "../../../src/contract/errors.ts";
 import { childEnvironment } from "../../process/environment.ts";
 import { findProgram } from "../../process/find-program.ts";
 import type { PixelSize } from "../common/inputs.ts";
@@ -14,17 +14,17 @@ export interface X11Display {
 }
 
 /** Throws, saying what to install or start, unless the display can be used. */
-export async function openDisplay(name: string | undefined): Promise<X11Display> {
+export async function openDisplay(name: string | undefined, nameOption: NameOption): Promise<X11Display> {
   if (!name) {
     throw new UsageError(
-      `--computer needs an X11 display, and never takes $DISPLAY unasked. ${howToStart(":99")}, then pass --display :99 or set computer.display in the config.`,
+      `${nameOption("computer")} needs an X11 display. It does not use $DISPLAY by default, since that may be your own desktop. ${howToStart(":99")}, then pass ${nameOption("display")} :99 or set computer.display in the config.`,
     );
   }
   const paths = new Map(Object.keys(PACKAGES).map((program) => [program, findProgram(program)]));
   const missing = Object.entries(PACKAGES).filter(([program]) => !paths.get(program));
   if (missing.length > 0) {
     throw new UsageError(
-      `--computer needs ${missing.map(([program]) => program).join(", ")} on PATH. On Debian or Ubuntu: apt install ${missing.map(([, from]) => from).join(" ")}`,
+      `${nameOption("computer")} needs ${missing.map(([program]) => program).join(", ")} on PATH. On Debian or Ubuntu: apt install ${missing.map(([, from]) => from).join(" ")}`,
     );
   }
   const display: X11Display = {

@@ -1,4 +1,5 @@
 import * as z from "zod";
+import type { NameOption } from "../../../src/contract/errors.ts";
 import type { Tool, Toolset } from "../../../src/contract/tool.ts";
 import { direction, heldKeys, keys, pixel, region, repeat } from "../common/inputs.ts";
 import { defineMember, footprintIn, runMember } from "../common/member.ts";
@@ -18,8 +19,8 @@ const typeable = z
   .regex(/^(?:[^\p{Cc}\p{Cs}]|[\t\r\n])*$/u, "Control characters cannot be typed: use key");
 
 /** The desktop on an X11 display. Every call asks, since even a screenshot may show anything. */
-export async function openComputer(displayName: string | undefined): Promise<Toolset> {
-  const display = await openDisplay(displayName);
+export async function openComputer(displayName: string | undefined, nameOption: NameOption): Promise<Toolset> {
+  const display = await openDisplay(displayName, nameOption);
   const driver = new ComputerDriver(display);
   const member = <Shape extends z.ZodRawShape>(
     name: string,

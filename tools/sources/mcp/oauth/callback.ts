@@ -33,7 +33,9 @@ export async function openCallback({ redirectUri, callbackPort }: OAuthConfig): 
     const isAnswer = accept(request.url ?? "");
     response.writeHead(isAnswer ? 200 : 400, { "content-type": "text/plain", connection: "close" });
     response.end(
-      isAnswer ? "You can close this tab and return to the terminal.\n" : "This is not the awaited answer.\n",
+      isAnswer
+        ? "You can close this tab and return to the terminal.\n"
+        : "This page does not belong to the sign-in that the terminal is waiting for.\n",
     );
   });
   await once(server.listen(fixed ? Number(new URL(fixed).port) : 0, "127.0.0.1"), "listening").catch((error) => {
