@@ -12,11 +12,11 @@ test("the schema requires access right after the command, and --disable-parallel
     box.server.requests.map(shellSchema).map(({ properties, required }) => [Object.keys(properties), required]),
   ).toEqual([
     [
-      ["command", "access", "each", "timeout_s"],
+      ["command", "access", "each", "timeout_s", "background", "until"],
       ["command", "access"],
     ],
     [
-      ["command", "access", "timeout_s"],
+      ["command", "access", "timeout_s", "background", "until"],
       ["command", "access"],
     ],
   ]);

@@ -82,7 +82,7 @@ test("a module's action that outlives its time-out holds back the calls that wai
   });
   writeAll(box.home, { ".config/parallel-agent/m.mjs": module });
   await box.run(["run", "--yes", "go"]);
-  expect(box.results().slice(1)).toEqual([expect.stringMatching(/^Timed out/), "late"]);
+  expect(box.results().slice(1)).toEqual([expect.stringMatching(/^Timed out/), "1\tlate"]);
 });
 
 const ROLL = { description, input: { host: { type: "string" } }, writes: ["host:{host}"], each: "host" };

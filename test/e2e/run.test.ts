@@ -267,7 +267,7 @@ describe("the request", () => {
     expect(Object.keys(body).sort()).toEqual(["max_tokens", "messages", "model", "stream", "system", "tools"]);
     expect([body.model, body.max_tokens, body.tools.every(({ strict }) => strict)]).toEqual([
       "claude-opus-5",
-      16_000,
+      64_000,
       true,
     ]);
     expect(usage.cache_read_input_tokens).toBeGreaterThan(1000);
