@@ -22,6 +22,7 @@ export class Pace {
       };
       const giveUp = (): void => {
         this.#waiting.delete(go);
+        this.#admit();
         reject(signal.reason);
       };
       signal.addEventListener("abort", giveUp, { once: true });
@@ -46,6 +47,7 @@ export class Pace {
       this.#pause = undefined;
       this.#admit();
     }, this.#pausedUntil - performance.now());
+    this.#admit();
   }
 
   leave(succeeded: boolean): void {
@@ -58,6 +60,9 @@ export class Pace {
   }
 
   #admit(): void {
+    // A pause keeps the process alive only while a request is waiting for its end.
+    if (this.#waiting.size > 0) this.#pause?.ref();
+    else this.#pause?.unref();
     for (const go of this.#waiting) {
       if (this.#pause || this.#flying + 1 > (this.#isWarm ? this.#window : 1)) return;
       this.#waiting.delete(go);

@@ -54,6 +54,18 @@ test("a request that is aborted while it waits takes no place", async () => {
   expect(await entered()).toBe(1);
 });
 
+test("a pause keeps the process alive only while a request waits for it", async () => {
+  const timers = () => process.getActiveResourcesInfo().filter((kind) => kind === "Timeout").length;
+  const [pace, leaver, before] = [new Pace(), new AbortController(), timers()];
+  pace.slow(60_000);
+  const idle = timers();
+  const left = pace.enter(leaver.signal);
+  const waiting = timers();
+  leaver.abort("gone");
+  expect([idle, waiting, timers()]).toEqual([before, before + 1, before]);
+  await expect(left).rejects.toBe("gone");
+});
+
 test.each([
   [true, "fulfilled"],
   [false, "rejected"],
