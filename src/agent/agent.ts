@@ -190,8 +190,8 @@ export class AgentCore implements Agent {
     const session = resumeSession(stored, settings.root, this.events.emit);
     try {
       // The current effort was chosen for the current model, and another model may refuse it.
-      const { model, effort } = firstChoices(settings, session);
-      if (model !== this.#current.choices.model) this.choose({ model, effort });
+      const model = modelToKeep(settings, session);
+      if (model && model !== this.#current.choices.model) this.choose({ model, effort: settings.choices.effort });
     } catch (error) {
       session.close();
       throw error;
@@ -255,8 +255,13 @@ function freshSession({ root, options }: Settings, { emit }: EventBus): Session 
 }
 
 /** A resumed conversation keeps its model, unless the user has named another for this run. */
-function firstChoices(settings: Settings, { history: { model } }: Session): ModelChoices {
-  if (!model || settings.options.model || process.env.ANTHROPIC_MODEL) return settings.choices;
+function modelToKeep({ options }: Settings, { history }: Session): string | undefined {
+  return options.model || process.env.ANTHROPIC_MODEL ? undefined : history.model;
+}
+
+function firstChoices(settings: Settings, session: Session): ModelChoices {
+  const model = modelToKeep(settings, session);
+  if (!model) return settings.choices;
   checkModel(settings, model);
   return { ...settings.choices, model };
 }
