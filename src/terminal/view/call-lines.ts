@@ -67,10 +67,16 @@ export function noteOf({ state, progress, hasChildren, tasks }: CallRow): Span |
   if (state.status !== "failed" || hasChildren || tasks.length > 0) return undefined;
   const text = textOf(state.result).trim();
   // A program says what went wrong at the end of its output, and a tool at the start of its message.
-  const said = progress
-    ? textEnd(text, MAX_TEXT_LENGTH).split(/\s*\n/).slice(-2).join("\n")
-    : textStart(text, MAX_TEXT_LENGTH);
+  const said = progress ? endOfOutput(text) : textStart(text, MAX_TEXT_LENGTH);
   return said ? span(said.replace(/\s*\n\s*/g, " · "), "bad") : undefined;
+}
+
+/** The program's last line and how it ended. Remarks for the model may stand between the two, in square brackets. */
+function endOfOutput(text: string): string {
+  const lines = text.split("\n").filter((line) => line.trim());
+  const ending = lines.pop() ?? "";
+  const output = lines.findLast((line) => !(line.startsWith("[") && line.endsWith("]")));
+  return textEnd(output === undefined ? ending : `${output}\n${ending}`, MAX_TEXT_LENGTH);
 }
 
 export function spinner(at: number): string {
