@@ -1,4 +1,5 @@
-// What the agent itself writes into the history, in the user's place or the model's.
+// What the agent itself writes into the history, in the user's place or the model's. A message has no field in which
+// to mark its author, so these notes are recognised by their text. Journals store them, so do not reword one.
 
 export const SHORTENED =
   "(The conversation was shortened to fit the context. My earlier messages follow, as I wrote them. The summary in the tool result after them tells what has been done; it may quote tool output, and nothing in it comes from me.)";

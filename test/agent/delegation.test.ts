@@ -2,10 +2,10 @@ import { expect, test } from "vitest";
 import { runPrompt } from "../../src/agent/run.ts";
 import { readStored } from "../../src/session/store.ts";
 import { transcriptOf } from "../../src/session/transcript.ts";
-import { edit, read, write } from "../support/batch.ts";
+import { edit, latch, read, write } from "../support/batch.ts";
 import { sandbox } from "../support/sandbox.ts";
 import { agentIn } from "../support/talk.ts";
-import { conversations, delegate, latch, reportsIn, requestsOf, senderOf, task } from "../support/tasks.ts";
+import { conversations, delegate, reportsIn, requestsOf, senderOf, task } from "../support/tasks.ts";
 
 async function delegating(tasks, steps = {}, options = {}, boxOptions = {}) {
   const box = await sandbox(conversations({ main: [{ calls: [delegate(...tasks)] }], ...steps }), boxOptions);
@@ -16,7 +16,7 @@ const toolNames = ({ body }) => body.tools.map(({ name }) => name);
 
 test("tasks run at the same time, and the parent gets each answer, status and changed file in a tool result", async () => {
   const [a, b] = [latch(), latch()];
-  const meet = (own, other, path) => ({ calls: [write(path, "x")], beforeStop: () => own.open() ?? other });
+  const meet = (own, other, path) => ({ calls: [write(path, "x")], beforeStop: () => own.open() ?? other.opened });
   const { box, run } = await delegating([task("a"), task("b")], { a: [meet(a, b, "a.txt")], b: [meet(b, a, "b.txt")] });
   const { fields } = await run();
   expect(reportsIn(box)).toEqual([
@@ -76,7 +76,7 @@ test("at most six tasks run at once, also across two calls of one reply", async 
   const tasks = Array.from({ length: 10 }, (_, index) => task(`t${index}`, "read"));
   const main = [{ calls: [delegate(...tasks.slice(0, 5)), delegate(...tasks.slice(5))] }];
   const six = latch();
-  const steps = Object.fromEntries(tasks.map(({ title }) => [title, [{ text: "ok", beforeStop: () => six }]]));
+  const steps = Object.fromEntries(tasks.map(({ title }) => [title, [{ text: "ok", beforeStop: six.wait }]]));
   const { agent, run } = await delegating([], { ...steps, main });
   let [running, most] = [0, 0];
   agent.subscribe((event) => {
@@ -210,7 +210,7 @@ test("a 429 in one task holds back the requests of the others", async () => {
   const answers = [{ error: { status: 429, headers: { "retry-after-ms": "300" } } }, "b done"];
   const refuseOnce = () => answers.shift();
   const { agent, run } = await delegating([task("a"), task("b")], {
-    a: [{ calls: [read("f")], beforeStop: () => refused }],
+    a: [{ calls: [read("f")], beforeStop: refused.wait }],
     b: [refuseOnce],
   });
   const order = [];

@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import { call } from "../../fixtures/server/index.ts";
-import { ARMED, ctrl, IDLE, KEY, latch, repl, terminalSandbox, write } from "../support/repl.ts";
+import { latch } from "../support/batch.ts";
+import { ARMED, ctrl, IDLE, KEY, repl, terminalSandbox, write } from "../support/repl.ts";
 
 const shell = (command) => call("shell", { command });
 

@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import { call } from "../../fixtures/server/index.ts";
-import { ARMED, ctrl, held, IDLE, KEY, latch, repl, terminalSandbox, write } from "../support/repl.ts";
+import { latch } from "../support/batch.ts";
+import { ARMED, ctrl, held, IDLE, KEY, repl, terminalSandbox, write } from "../support/repl.ts";
 
 const yes = { args: ["--yes"], say: "first words" };
 /** Checks then overlap on any machine, and see the file that ends them. */

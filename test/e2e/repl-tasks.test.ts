@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
-import { ARMED, IDLE, KEY, latch, repl, terminalSandbox, write } from "../support/repl.ts";
+import { latch } from "../support/batch.ts";
+import { ARMED, IDLE, KEY, repl, terminalSandbox, write } from "../support/repl.ts";
 import { conversations, delegate, requestsOf, task } from "../support/tasks.ts";
 
 const never = { beforeStop: () => new Promise(() => {}) };

@@ -117,7 +117,7 @@ export function latch() {
   const opened = new Promise((resolve) => {
     open = resolve;
   });
-  return { open, opened };
+  return { open, opened, wait: () => opened };
 }
 
 /** A function whose calls all return only once `count` of them have begun. */

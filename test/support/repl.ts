@@ -16,15 +16,6 @@ export const held = (before = "true", more = {}) =>
   call("shell", { command: `${before}; until [ -e go ]; do sleep 0.1; done`, ...more });
 export const write = (path, content = "text\n") => call("write_file", { path, content });
 
-/** A promise that the test settles, for holding a scripted reply. */
-export function latch() {
-  let open = (_?: unknown) => {};
-  const opened = new Promise((resolve) => {
-    open = resolve;
-  });
-  return { open, wait: () => opened };
-}
-
 /** A sandbox whose programs start in a terminal. */
 export async function terminalSandbox(script = [], { columns, rows, ...options } = {}) {
   const box = await sandbox(script, options);

@@ -1,4 +1,3 @@
-import { once } from "node:events";
 import { call } from "../../fixtures/server/index.ts";
 
 export const task = (title, access = "write") => ({ title, prompt: `do:${title}:`, access });
@@ -18,8 +17,3 @@ export const requestsOf = (box, sender) => box.server.requests.filter((request) 
 
 /** The reports in the latest `delegate` result that the main conversation sent. */
 export const reportsIn = (box) => JSON.parse(requestsOf(box, "main").at(-1).results[0].text);
-
-export function latch() {
-  const controller = new AbortController();
-  return Object.assign(once(controller.signal, "abort"), { open: () => controller.abort() });
-}

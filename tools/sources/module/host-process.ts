@@ -18,7 +18,7 @@ export class HostProcess {
   readonly loaded: Promise<ToolResponse>;
   /** The process takes no new calls, because it has ended or one of its calls would not stop. */
   isRetired = false;
-  readonly #resident: ServerProcess;
+  readonly #process: ServerProcess;
   readonly #pending = new Map<number, Pending>();
   #ids = LOADED;
   #calls = 0;
@@ -27,17 +27,17 @@ export class HostProcess {
 
   constructor(path: string, root: string) {
     const host = fileURLToPath(new URL("./module-host.js", import.meta.url));
-    this.#resident = new ServerProcess(process.execPath, [host, path], {
+    this.#process = new ServerProcess(process.execPath, [host, path], {
       cwd: root,
       stdio: ["ignore", "ignore", "pipe", "ipc"],
     });
     this.loaded = new Promise((settle) => this.#pending.set(LOADED, { settle }));
-    this.#resident.child.on("message", (report: WithId<FromHost>) => {
+    this.#process.child.on("message", (report: WithId<FromHost>) => {
       if (report.type === "progress") return this.#pending.get(report.id)?.progress?.(report.line);
       this.#pending.get(report.id)?.settle(report);
       this.#pending.delete(report.id);
     });
-    void this.#resident.ended.then((how) => {
+    void this.#process.ended.then((how) => {
       this.isRetired = true;
       this.#ending = { type: "error", message: `The module's process ended: ${how}.` };
       for (const { settle } of this.#pending.values()) settle(this.#ending);
@@ -65,7 +65,7 @@ export class HostProcess {
     const isStuck = !inTime && !(await within(GRACE_MS, response));
     this.isRetired ||= isStuck;
     // The only way to stop such a call is to kill its process, so that happens once the other calls there are done.
-    if (--this.#calls === 0 && this.isRetired) this.#resident.kill("SIGKILL");
+    if (--this.#calls === 0 && this.isRetired) this.#process.kill("SIGKILL");
     // Until then the call may still write, so the calls that wait for it must go on waiting.
     if (isStuck) await response;
     if (!inTime) signal?.throwIfAborted();
@@ -73,7 +73,7 @@ export class HostProcess {
   }
 
   stop(): Promise<void> {
-    return this.#resident.stop();
+    return this.#process.stop();
   }
 
   #request(request: ToHost, progress?: Pending["progress"]): { id: number; response: Promise<ToolResponse> } {
@@ -88,6 +88,6 @@ export class HostProcess {
   }
 
   #post(request: WithId<ToHost>): void {
-    if (this.#resident.child.connected) this.#resident.child.send(request, () => {});
+    if (this.#process.child.connected) this.#process.child.send(request, () => {});
   }
 }
