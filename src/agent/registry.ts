@@ -3,13 +3,14 @@ import { delegateTool, type RunTasks } from "../../tools/built-in/delegate.ts";
 import { webTools } from "../../tools/toolsets/web.ts";
 import { UsageError } from "../contract/errors.ts";
 import type { Warn } from "../contract/event.ts";
-import { definitionOf, RESERVED_NAMES, type Tool } from "../contract/tool.ts";
+import { definitionOf, type Tool } from "../contract/tool.ts";
 import { isForced } from "../model/options.ts";
 import { rulesOf } from "../policy/permissions.ts";
 import { matchesText, parseRule } from "../policy/rule.ts";
 import { openLocalTools } from "./local-tools.ts";
 import type { Settings } from "./settings.ts";
 import { openToolsets } from "./toolsets.ts";
+import { checkTypedNames, typedRules } from "./typed-names.ts";
 
 /** The tools that the model is offered, of every kind. */
 export interface ToolRegistry {
@@ -42,7 +43,7 @@ export async function openRegistry(
     return { tools: () => exactTools, definitions: async () => definitions, forTasks, files: [], async close() {} };
   }
   const denied = rulesOf(permissions, "deny").map((rule) => parseRule(rule).tool);
-  const typed = typedToolNames(settings);
+  const typed = typedRules(settings);
   const toolsets = await openToolsets(settings);
   const delegate = settings.delegation && delegateTool(runTasks, settings.delegation.max_tasks);
   const local = await openLocalTools(settings, warn, isParallel, delegate);
@@ -59,14 +60,11 @@ export async function openRegistry(
     return cached.offered;
   };
 
-  // A rule with a misspelt name would silently deny nothing. The tools of MCP servers are checked once they are known.
-  const names = [...local.tools().map(({ name }) => name), ...RESERVED_NAMES];
-  const unknown = typed.find(
-    (it) => !/__|^(browser|computer)\./.test(it) && !names.some((name) => matchesText(it, name)),
-  );
-  if (unknown) {
+  try {
+    checkTypedNames(typed, options.only, local.tools());
+  } catch (error) {
     await local.close();
-    throw new UsageError(`There is no tool named ${unknown}. \`parallel-agent tools list\` shows them all.`);
+    throw error;
   }
 
   return {
@@ -95,11 +93,4 @@ export async function openRegistry(
       await Promise.allSettled([local, ...toolsets].map((it) => it.close()));
     },
   };
-}
-
-/** The tool names and patterns that have to match a tool. A config's allow rule may name one that is not offered here. */
-function typedToolNames({ options, config }: Settings): string[] {
-  const projectDeny = config.projectRules?.flatMap(({ deny = [], hasLapsed }) => (hasLapsed ? [] : deny));
-  const rules = [options.allow, config.deny, options.deny, projectDeny].flatMap((it) => it ?? []);
-  return [...(options.only ?? []), ...rules.map((rule) => parseRule(rule).tool)];
 }

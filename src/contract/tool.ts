@@ -19,6 +19,10 @@ export interface Tool {
   readonly server?: { readonly name: string; readonly instructions?: string };
   /** The tool's footprint in a few words, as `tools list` shows it. */
   readonly touches: string;
+  /** The resources that the user has declared for the tool, such as `host:{host}`. */
+  readonly declaredResources?: readonly string[];
+  /** Says why no call of the tool could start now, if that can be known without making one. */
+  readonly whyCannotStart?: () => string | undefined;
   /** Some calls of the tool are observations and others are actions, depending on their input. */
   readonly footprintVaries?: boolean;
   /** Every valid call is an observation, so an invalid call does not cause later calls to be skipped. */

@@ -1,7 +1,7 @@
 import type { PathIdentity } from "../contract/footprint.ts";
 import { identify } from "../workspace/identity.ts";
 import type { Permissions, RuleLists } from "./permissions.ts";
-import { matchesText, parseRule, pathMatcher, type Rule, withoutQuotes } from "./rule.ts";
+import { globIn, matchesText, parseRule, pathMatcher, type Rule } from "./rule.ts";
 
 /** A rule whose pattern can be matched against paths. */
 export interface PathRule extends Rule {
@@ -21,7 +21,7 @@ export function compileRule(text: string, folder: string, kind: keyof RuleLists)
   let matcher: PathRule["matchesPath"] | undefined;
   // The matcher is made on first use, because the pattern of a command's rule is not a glob.
   const matchesPath = (real: string): boolean => {
-    matcher ??= pathMatcher(folder, withoutQuotes(rule.pattern ?? "/"), { loosely: kind === "deny" });
+    matcher ??= pathMatcher(folder, globIn(rule.pattern ?? "/"), { loosely: kind === "deny" });
     return matcher(real);
   };
   return { ...rule, folder, matchesPath };
@@ -45,7 +45,7 @@ export function deniedPaths(
   return {
     has: (real) => rules.some((rule) => rule.matchesPath(real)),
     starts: rules.map(
-      ({ folder, pattern = "." }) => identify(folder, withoutQuotes(pattern).replace(/[^/]*[*?[{].*$/s, "")).real,
+      ({ folder, pattern = "." }) => identify(folder, globIn(pattern).replace(/[^/]*[*?[{].*$/s, "")).real,
     ),
   };
 }

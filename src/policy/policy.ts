@@ -4,7 +4,7 @@ import { type Mentioned, mentionsOf, type Need, needsOf, pathsOf, type Subject }
 import { compileRule, compileRules, deniesPath, guardsReading, type PathRule } from "./path-rules.ts";
 import { type AgentPaths, PathConcerns } from "./paths.ts";
 import { type Permissions, rulesOf } from "./permissions.ts";
-import { checkIsOneRule, matchesText, type Rule, spellingsOf } from "./rule.ts";
+import { checkIsOneRule, globIn, matchesText, namesKey, type Rule, spellingsOf } from "./rule.ts";
 import { SavedRules } from "./saved-rules.ts";
 
 export type PolicyDecision =
@@ -108,13 +108,13 @@ function denies(rule: PathRule, subject: Subject, mentions: () => Mentioned[]): 
   if (pattern === undefined) return true;
   const spellings = spellingsOf(pattern);
   if (target) return target.deny.some((text) => spellings.some((it) => matchesText(it, text.normalize("NFC"))));
-  // A call that declares nothing might touch what the pattern names, so the rule denies it.
-  if (kindOf(footprint) === "unknown") return true;
-  const namesKey = (key: string): boolean => spellings.some((it) => matchesText(it.toLowerCase(), key.toLowerCase()));
+  // A call that does not say what it writes might touch what the pattern names, so the rule denies it.
+  const writesAnything = footprint.writes?.some(({ kind }) => kind === "everything" || kind === "every-path");
+  if (kindOf(footprint) === "unknown" || writesAnything) return true;
   const resources = [...(footprint.reads ?? []), ...(footprint.writes ?? [])];
   return (
-    resources.some((it) => it.kind === "key" && namesKey(it.key)) ||
-    pathsOf(subject, resources).some((path) => deniesPath(rule, path))
+    resources.some((it) => it.kind === "key" && namesKey(pattern, it.key)) ||
+    [...pathsOf(subject, resources), ...mentions()].some((path) => deniesPath(rule, path))
   );
 }
 
@@ -123,7 +123,14 @@ function covers({ pattern, matchesPath }: PathRule, need: Need): boolean {
   if (pattern === undefined) return byName;
   const isExact = pattern === text || ((path !== undefined || exactOnly || secret) && offer?.includes(pattern));
   if (exactOnly && !isExact) return false;
-  if (secret && !isExact && !pattern.split(/[\s'"=]/).some((word) => looksSecret(word))) return false;
+  if (
+    secret &&
+    !isExact &&
+    !globIn(pattern)
+      .split(/[\s'"=]/)
+      .some((word) => looksSecret(word))
+  )
+    return false;
   if (text !== undefined) return [text, shorter ?? text].some((it) => matchesText(pattern, it.normalize("NFC")));
   return path !== undefined && matchesPath(path);
 }

@@ -27,7 +27,30 @@ export function checkIsOneRule(text: string): void {
     throw new UsageError(`"${text}" is several rules. Give each its own flag, or its own item in the config.`);
 }
 
-export const withoutQuotes = (pattern: string): string => pattern.replace(/^(["'])([^"']+)\1$/, "$2");
+const withoutQuotes = (pattern: string): string => pattern.replace(/^(["'])([^"']+)\1$/, "$2");
+
+/** The glob in a pattern, which may be quoted, or written as in a footprint: `file:data/**`. */
+export const globIn = (pattern: string): string => withoutQuotes(pattern).replace(/^file:\s*(?=\S)/i, "");
+
+/** Whether a deny rule's pattern names a key. `host:db-*` and `db-*` both name `host:DB-1`. */
+export function namesKey(pattern: string, key: string): boolean {
+  const texts = [key, key.slice(key.indexOf(":") + 1)].map((text) => text.toLowerCase());
+  const spellings = [...spellingsOf(pattern), withoutQuotes(pattern).replace(/:\s+/, ":")];
+  return spellings.some((spelling) => texts.some((text) => matchesText(spelling.toLowerCase(), text)));
+}
+
+/** Refuses a rule such as `roll(hots:db-*)`, which names a kind of key that its tool never has. */
+export function checkKindOfKey({ text, pattern = "" }: Rule, declared: readonly string[]): void {
+  const kindOf = (resource: string): string | undefined => /^([a-z][\w-]*):/i.exec(resource)?.[1]?.toLowerCase();
+  const kind = kindOf(withoutQuotes(pattern));
+  // A resource without a fixed kind, such as `*`, may be of any kind.
+  const kinds = declared.map(kindOf);
+  if (!kind || kind === "file" || kinds.length === 0 || kinds.some((it) => it === undefined || it === kind)) return;
+  const starts = [...new Set(kinds)].map((it) => `"${it}:"`).join(" or ");
+  throw new UsageError(
+    `The rule ${text} names "${kind}:", which that tool does not have. Begin its pattern with ${starts}.`,
+  );
+}
 
 /** The ways to read a deny rule's pattern. It may be quoted, and other agents write `rm *` as `rm:*`. */
 export function spellingsOf(pattern: string): string[] {
@@ -77,4 +100,4 @@ function globFaultIn(pattern: string): string | undefined {
     : undefined;
 }
 
-export const escapeGlob = (path: string): string => path.replace(/[\\*?[\]{}()!+@|]/g, "\\$&");
+export const escapeGlob = (path: string): string => path.replace(/[\\*?[\]{}()!+@|]|(?<=^file):/gi, "\\$&");

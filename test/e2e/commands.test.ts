@@ -35,7 +35,16 @@ test("the description of a user's tool says what overlaps, and its limits", asyn
   const box = await sandbox([], { config: { tools: { roll } } });
   await box.run(["run", "go"]);
   expect(box.server.requests[0].body.tools.at(-1).description).toMatch(
-    /^Restarts\.\nIts calls overlap unless they share host:\{host\}.*5 at a time; after 2 failed.*one list run together/,
+    /^Restarts\.\nCalls that share host:\{host\} run in order.*5 at a time; after 2 failed.*one list run together/,
+  );
+});
+
+test("the description of a tool with a fixed resource does not promise that its calls overlap", async () => {
+  const adjust = { description: "Adjusts.", run: ["true"], writes: ["file:stock.json"] };
+  const box = await sandbox([], { config: { tools: { adjust } } });
+  await box.run(["run", "go"]);
+  expect(box.server.requests[0].body.tools.at(-1).description).toBe(
+    "Adjusts.\nIts calls run one at a time, and a failure skips the later ones.",
   );
 });
 

@@ -329,3 +329,9 @@ describe("deny wins, over --yes too", () => {
     expect(await Promise.all(verdicts)).toEqual(["deny", "deny", "allow"]);
   });
 });
+
+test("the rule that is offered for a file named file:… covers that file and no other", async () => {
+  const { rules } = await judge(read("file:/id_rsa"));
+  expect(await verdict(read("file:/id_rsa"), { allow: rules })).toBe("allow");
+  expect(await verdict(read("/id_rsa"), { allow: rules })).toBe("ask");
+});

@@ -12,6 +12,7 @@ export function fieldsFromSettings(
   const declared = [...list("writes", writes), ...list("reads", reads?.length === 0 ? undefined : reads)];
   return {
     touches: reads || writes ? declared.join("; ") || "reads every path" : "unknown",
+    declaredResources: [...(writes ?? []), ...(reads ?? [])],
     scheduling: schedulingText(settings),
     observesOnly: reads !== undefined && writes === undefined,
     limits: { concurrency, maxFailures: max_failures, rate: parseRate(rate) },
@@ -35,7 +36,8 @@ export function schedulingText({ reads, writes, concurrency, rate, max_failures 
 function overlapText(reads: ToolSettings["reads"], writes: ToolSettings["writes"]): string {
   if (writes ? writes.includes("*") : !reads) return "Each call runs alone.";
   if (!writes?.length) return "Its calls overlap with each other.";
-  return `Its calls overlap unless they share ${writes.join(" or ")}, and a failure does not stop the others.`;
+  if (writes.some((it) => !it.includes("{"))) return "Its calls run one at a time, and a failure skips the later ones.";
+  return `Calls that share ${writes.join(" or ")} run in order, and a failure skips the later ones. Its other calls overlap, and go on after a failure.`;
 }
 
 function parseRate(text = ""): ToolLimits["rate"] {
