@@ -1,6 +1,7 @@
 import { existsSync } from "node:fs";
 import type { RunTasks } from "../../tools/built-in/delegate.ts";
 import type { Agent, AgentStatus, PromptOrigin } from "../contract/agent.ts";
+import { UsageError } from "../contract/errors.ts";
 import { type Listener, type TurnOutcome, warnVia } from "../contract/event.ts";
 import type { Approver } from "../contract/gate.ts";
 import { textIn } from "../contract/model.ts";
@@ -24,6 +25,16 @@ import { checkModel, loadSettings, type Settings } from "./settings.ts";
 export async function createAgent(options: AgentOptions): Promise<AgentCore> {
   const events = new EventBus();
   if (options.onEvent) events.subscribe(options.onEvent);
+  try {
+    return await assemble(options, events);
+  } catch (error) {
+    // A warning that nobody has seen, such as one about an untrusted config, is often the cause.
+    if (error instanceof UsageError) error.message = [error.message, ...events.heldNotices].join("\n");
+    throw error;
+  }
+}
+
+async function assemble(options: AgentOptions, events: EventBus): Promise<AgentCore> {
   const settings = await loadSettings(options, warnVia(events.emit));
   const session = firstSession(settings, events);
   let runtime: Runtime | undefined;

@@ -11,6 +11,11 @@ export class EventBus {
     for (const listener of this.#listeners) listener(event, at);
   };
 
+  /** The texts of the notices that no listener has taken yet. */
+  get heldNotices(): string[] {
+    return this.#held?.flatMap((event) => (event.type === "notice" ? event.text : [])) ?? [];
+  }
+
   subscribe(listener: Listener): () => void {
     for (const event of this.#held ?? []) listener(event, now());
     this.#held = undefined;
