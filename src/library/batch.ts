@@ -19,6 +19,7 @@ import { anySignal, parseOptions, sharedOptions } from "./shared-options.ts";
 import { checkStrictLimits, toolsFrom } from "./tools.ts";
 import type { BatchEvent, SharedOptions, Tool } from "./types.ts";
 
+export { defineTool, file } from "../../tools/sources/defined/define-tool.ts";
 export type { Approve, BatchEvent, PendingCall, Tool } from "./types.ts";
 
 /** A message from the API: from `create` or a stream's `finalMessage()`, in the beta namespace or not. */

@@ -106,3 +106,16 @@ test("a first interrupt says that the user's own action may finish, and lets it"
   box.write({ go: "" });
   expect([(await done).code, box.has("finished")]).toEqual([130, true]);
 });
+
+test("tools lint reports a script that is not executable, or is missing", async () => {
+  const tools = { a: { description, run: ["./a.sh"] }, b: { description, run: ["./b.sh"] } };
+  const box = await sandbox([], {
+    files: { ".parallel-agent/config.yaml": JSON.stringify({ tools }), "a.sh": "true" },
+  });
+  await box.run(["trust"]);
+  const { findings } = JSON.parse((await box.run(["tools", "lint", "--output", "json"])).stdout);
+  expect(findings.filter(({ rule }) => rule === "load").map(({ message }) => message)).toEqual([
+    expect.stringContaining("a.sh cannot be started: it is not executable"),
+    expect.stringContaining("b.sh cannot be started: it was not found"),
+  ]);
+});

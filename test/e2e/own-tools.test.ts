@@ -130,7 +130,7 @@ test("tools list shows the consent that rules give, and tools lint exits with 5 
     read_file: "runs",
     write_file: "asks",
     edit_file: "runs",
-    shell: "actions ask; allows npm test*",
+    shell: "asks to change; allows npm test*",
     greet: "denied",
   });
   expect((await box.run(["tools", "lint"])).code).toBe(5);

@@ -56,7 +56,7 @@ describe("work that git has committed since", () => {
     const box = await edited(before, after, { content });
     expect(await box.run(["undo"])).toMatchObject({
       code: 3,
-      stdout: expect.stringMatching(/would restore a: git /),
+      stdout: expect.stringMatching(/would restore a, although git /),
       stderr: expect.stringContaining("--yes"),
     });
     expect([box.read("a"), box.has("new/deep/b")]).toEqual([content.replace("one", "two"), true]);
@@ -108,7 +108,7 @@ describe("work that git has committed since", () => {
   test("is asked about on a terminal, and a file that changes before the answer is left", async () => {
     const box = await edited(INIT, COMMIT, { open: terminalSandbox });
     const declined = box.open("undo");
-    await declined.until(/would restore a: git has committed it since[\s\S]*\[y\/N\]/);
+    await declined.until(/would restore a, although git has committed it since[\s\S]*\[y\/N\]/);
     declined.type("\r");
     await declined.until("nothing was reverted");
     expect(box.has("new")).toBe(true);

@@ -1,12 +1,15 @@
+import { accessSync, constants } from "node:fs";
 import { resolve } from "node:path";
 import { isFile } from "../../src/config/code-files.ts";
 import type { Resolved } from "../../src/config/config.ts";
 import { namesIn } from "../../src/config/template.ts";
 import type { ScriptTool } from "../../src/config/tool-schema.ts";
 import { expandAll } from "../../src/config/variables.ts";
+import { messageOf } from "../../src/contract/errors.ts";
 import { DEFAULT_TIMEOUT_S } from "../../src/contract/tool.ts";
 import { validatorFor } from "../../src/schema/validator.ts";
 import { outputOf, programWith, runProgram, warmUp } from "../process/run-program.ts";
+import { whyNotStarted } from "../process/start-failure.ts";
 import { argumentsOf, commandLine } from "./common/arguments.ts";
 import { footprintOf } from "./common/footprint.ts";
 import { checkInput, objectSchema, summaryOf, withDefaults } from "./common/input.ts";
@@ -33,6 +36,16 @@ export function scriptTool(name: string, spec: Resolved<ScriptTool>, root: strin
     inputSchema,
     origin: `script:${spec.owner}`,
     ...fieldsFromSettings(spec),
+    whyCannotStart() {
+      const [program = ""] = run;
+      if (!program.includes("/") || !literal.includes(program)) return undefined;
+      try {
+        accessSync(resolve(root, program), constants.X_OK);
+        return undefined;
+      } catch (error) {
+        return `${program} cannot be started: ${whyNotStarted(error, program, root) ?? messageOf(error)}.`;
+      }
+    },
     prepare(raw) {
       warmUp().catch(() => {});
       const given = checkInput(name, raw, validate);

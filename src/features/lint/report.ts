@@ -20,10 +20,12 @@ export async function lintTools(
   // A tool that failed to load counts as a fault, because it could not be linted.
   const unloaded: LintFinding[] = [];
   const warn = (message: string): void => void unloaded.push({ level: "fault", rule: "load", tools: [], message });
-  const all =
-    file === undefined
-      ? (await toolsOnOffer(options, warn)).tools
-      : definitionsIn(await readInput(file, MAX_FILE_MB), file);
+  const offered = file === undefined ? (await toolsOnOffer(options, warn)).tools : [];
+  for (const { name, whyCannotStart } of offered) {
+    const message = whyCannotStart?.();
+    if (message) unloaded.push({ level: "fault", rule: "load", tools: [name], message });
+  }
+  const all = file === undefined ? offered : definitionsIn(await readInput(file, MAX_FILE_MB), file);
   const tools = all.filter(({ name }) => options.only?.some((pattern) => matchesText(pattern, name)) ?? true);
   if (tools.length === 0 && unloaded.length === 0) throw new UsageError("--tools matches none of the tools.");
   const findings = [...unloaded, ...lint(tools)];

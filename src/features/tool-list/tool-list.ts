@@ -24,7 +24,7 @@ export async function listTools(options: AgentOptions, warn: Warn): Promise<{ ro
   const cells = rows.map(({ name, origin, consent, footprint, limits }) => {
     return [name, origin, consent, limits ? `${footprint} (${limits})` : footprint];
   });
-  return { rows, text: alignColumns([["NAME", "ORIGIN", "CONSENT", "FOOTPRINT"], ...cells]).join("\n") };
+  return { rows, text: alignColumns([["NAME", "ORIGIN", "APPROVAL", "FOOTPRINT"], ...cells]).join("\n") };
 }
 
 /** Lists the tools that a model would be offered. It starts the MCP servers to ask them, and stops them again. */
@@ -49,14 +49,14 @@ function consentOf({ name, observesOnly, approval, footprintVaries }: Tool, perm
   const naming = (rules: readonly string[]) => rules.map(parseRule).filter(({ tool }) => matchesText(tool, name));
   const [allowing, denying] = [naming(rulesOf(permissions, "allow")), naming(rulesOf(permissions, "deny"))];
   if (denying.some(({ pattern }) => pattern === undefined)) return "denied";
-  if (readOnly && !observesOnly) return footprintVaries ? "actions denied" : "denied";
+  if (readOnly && !observesOnly) return footprintVaries ? "changes denied" : "denied";
   const isFree =
     yes || approval === "never" || (observesOnly && approval !== "ask") || allowing.some(({ pattern }) => !pattern);
   const patterns = (verb: string, rules: typeof allowing): string[] =>
     rules.length > 0 ? [`${verb} ${rules.map(({ pattern }) => pattern).join(", ")}`] : [];
   const usual = isFree
     ? ["runs"]
-    : [footprintVaries && !approval ? "actions ask" : "asks", ...patterns("allows", allowing)];
+    : [footprintVaries && !approval ? "asks to change" : "asks", ...patterns("allows", allowing)];
   return [...usual, ...patterns("denies", denying)].join("; ");
 }
 

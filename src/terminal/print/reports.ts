@@ -22,7 +22,7 @@ export function undoText(report: UndoReport | undefined, howToSkip?: string): st
       : `Run ${id}, ${time}: map --out ${map}`,
     ...files.map(
       ({ path, status, why }) =>
-        `${isDone ? status.padEnd(9) : WOULD[status].padEnd(14)}${path}${why ? `: ${why}` : ""}`,
+        `${isDone ? status.padEnd(9) : WOULD[status].padEnd(14)}${path}${why ? `${status === "left" ? ":" : ", although"} ${why}` : ""}`,
     ),
     ...not_reverted.slice(0, MAX_ACTIONS_NAMED).map(({ name, summary }) => `cannot revert ${name} ${summary}`),
     ...(unnamed > 0 ? [`cannot revert ${formatCount(unnamed, "more action")}`] : []),

@@ -63,7 +63,7 @@ export function shellTool(setup: ShellSetup, { each, background = true }: ShellO
     inputSchema,
     strict: true,
     origin: "built-in",
-    touches: "as parsed, or as its access says",
+    touches: "depends on the command",
     footprintVaries: true,
     readsFiles: true,
     async prepare(raw, earlier = []) {
