@@ -27,14 +27,15 @@ const PROJECT = {
 };
 
 withSandbox("the step on the CI page", () => {
+  const fix = edit("src/a.txt", "wrong", "right");
   test.each([
-    ["leaves a patch when the tests pass", [edit("src/a.txt", "wrong", "right"), check("npm test")], 0],
-    ["fails when a call needs approval", [edit("b.txt", "wrong", "right")], 3],
+    ["leaves a patch when the tests pass", [fix, check("npm test")], 0],
+    ["fails when a call needs approval, but keeps the fix", [fix, edit("b.txt", "wrong", "right")], 3],
     ["fails when the model finishes without a fix", [check("npm test")], 1],
   ])("%s", async (_, calls, code) => {
     const box = await sandbox([{ calls }], { files: PROJECT });
     const result = await box.bash(`git init -q && git add . && git commit -qm a\n${scriptOf("ci.md")}`);
     expect([result.code, box.server.requests[0].body.model]).toEqual([code, "claude-haiku-4-5"]);
-    expect(box.has("fix.patch") && box.read("fix.patch").includes("+right")).toBe(code === 0);
+    expect(box.read("fix.patch").includes("+right")).toBe(calls.includes(fix));
   });
 });

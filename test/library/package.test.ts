@@ -13,9 +13,7 @@ const manifest = JSON.parse(readFileSync(join(REPO, "package.json"), "utf8"));
 const page = readFileSync(join(REPO, "docs/library.md"), "utf8");
 const blocksOf = (key) => [...page.matchAll(new RegExp(`^\`\`\`(\\w+) ${key}=(\\S+)\\n(.*?)^\`\`\`$`, "gms"))];
 const afterDiff = (text) => text.replace(/^-.*\n/gm, "").replace(/^[ +]/gm, "");
-const examples = Object.fromEntries(
-  blocksOf("file").map(([, language, name, text]) => [name, language === "diff" ? afterDiff(text) : text]),
-);
+const examples = Object.fromEntries(blocksOf("file").map(([, , name, text]) => [name, text]));
 const outputs = Object.fromEntries(blocksOf("output").map(([, , name, text]) => [name, text]));
 
 const restart = (host) => call("restart_host", { host });
@@ -29,11 +27,11 @@ const SCRIPTS = {
 };
 
 const TYPE_CHECKS = `import { createAgent, defineTool, type RunResult } from "parallel-agent";
-import { runBatch, toolParams } from "parallel-agent/batch";
+import { defineTool as fromBatch, runBatch, toolParams } from "parallel-agent/batch";
 import * as z from "zod";
 const tools = [
   defineTool({ name: "a", description: "d", input: z.object({ n: z.number() }), run: ({ n }) => n.toFixed() }),
-  defineTool({ name: "b", description: "d", footprint: () => ({ reads: [] }), run() {} }),
+  fromBatch({ name: "b", description: "d", footprint: () => ({ reads: [] }), run() {} }),
 ];
 export const params = toolParams(tools);
 export const text: RunResult<string> = await (await createAgent({ tools })).run("go");
@@ -82,6 +80,11 @@ function runCode(box, code, name = "program.js") {
 test("the page's examples compile under strict, with the package's own types checked too", () => {
   expect(compiled).toMatchObject({ stdout: "", status: 0 });
   expect(Object.keys(examples)).toEqual(["tools.ts", ...Object.keys(SCRIPTS)]);
+});
+
+test("the README's diff ends in the loop that the page runs", () => {
+  const [, diff] = /^```diff\n(.*?)^```$/ms.exec(readFileSync(join(REPO, "README.md"), "utf8"));
+  expect(afterDiff(diff)).toBe(examples["loop.ts"]);
 });
 
 test.each(Object.entries(SCRIPTS))(
