@@ -73,3 +73,10 @@ test("a value cannot bring a denied command or a secret past the gate", async ()
 test("an empty list is refused, since $1 would be empty", async () => {
   expect((await workbench().run(shell('rm -r "./$1"', { each: [] })))[0]).toMatch(/invalid input.*the list is empty/);
 });
+
+test("a command that does not use $1 is not repeated for its values", async () => {
+  const { run } = workbench();
+  const [several] = await run(shell("echo x >> log", { each: ["a", "b"] }));
+  const [one] = await run(shell("echo y >> log; cat log", { each: ["a"] }));
+  expect([several, one]).toEqual([expect.stringMatching(/Not executed: the command does not use "\$1"/), "y\n"]);
+});

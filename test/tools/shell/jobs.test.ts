@@ -71,9 +71,9 @@ describe("starting a job", () => {
   });
 
   test.each([
-    [start("true", { each: ["a"] }), "background cannot be combined with each"],
+    [start("echo $1", { each: ["a"] }), "background cannot be combined with each"],
     [shell("true", { until: "x" }), "until works only together with background"],
-    [start("true", { until: " " }), "until: must not be empty"],
+    [start("true", { until: " " }), "until: is empty"],
     [job("read", 1, { until: "x" }), "until works only with the action wait"],
     [job("read", 7), "There is no job 7. This conversation has no running job."],
   ])("bad input gets a clear error: %j", async (call, message) => {

@@ -143,7 +143,7 @@ test.each([
   ["cd x && ".repeat(10_000)],
   [`ls ${"a ".repeat(6000)}`],
   [`ls ${"*/* ".repeat(300)}`],
-  [`echo ${"x".repeat(100_000)}`, { each: times(100, String) }],
+  [`echo $1 ${"x".repeat(100_000)}`, { each: times(100, String) }],
 ])("a line past a limit is refused, and the model is told to use a script (%#)", async (command, more = {}) => {
   expect((await workbench().run(shell(command, more)))[0]).toMatch(/^! Not executed: .*Write it to a script/);
 });

@@ -12,7 +12,7 @@ const MAX_UNTIL_LENGTH = 1000;
 export const untilInput = z
   .string()
   .max(MAX_UNTIL_LENGTH)
-  .refine((text) => text.trim() !== "", "must not be empty")
+  .refine((text) => text.trim() !== "", "is empty, so give a text or leave it out")
   .optional();
 export const timeoutInput = z.number().positive().max(86_400).optional();
 

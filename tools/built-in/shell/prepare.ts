@@ -28,9 +28,10 @@ export async function prepareCommand(
   setup: ShellSetup,
   earlier: () => readonly Call[],
 ): Promise<PreparedCall> {
-  const { command, access, each, timeout_s: timeoutS = DEFAULT_TIMEOUT_S } = input;
-  if (input.background) return prepareJob(input, setup.workspace);
-  if (input.until !== undefined) throw new Error("until works only together with background: true.");
+  const { command, access, timeout_s: timeoutS = DEFAULT_TIMEOUT_S } = input;
+  const each = valuesOf(input);
+  if (input.background) return prepareJob({ ...input, each }, setup.workspace);
+  if (input.until !== undefined) throw new Error("until works only together with background: true. Leave it out.");
   if (command.length * (each?.length ?? 1) > MAX_CHARACTERS)
     throw new Error(
       `the command is too long for ${each?.length} runs. Write it to a script, and run that for each value.`,
@@ -71,6 +72,15 @@ export async function prepareCommand(
     })),
     fold: (results) => ({ content: foldResults(labels, results), isError: results.some(({ isError }) => isError) }),
   };
+}
+
+/** Small models put a command's own arguments in `each`. The same command would then run once for each of them. */
+function valuesOf({ command, each }: ShellInput): readonly string[] | undefined {
+  if (!each || /\$\{?[#!]?[1@*]/.test(command)) return each;
+  if (each.length === 1) return undefined;
+  throw new Error(
+    `the command does not use "$1", so each would only repeat it ${each.length} times. Leave each out, or write "$1" where the value belongs.`,
+  );
 }
 
 /** A job outlives its call, so it is a `write` command whatever its access says, and never runs in the sandbox. */

@@ -24,7 +24,7 @@ const INPUT = {
     ),
   each: z
     .array(argument)
-    .refine((values) => values.length > 0, "the list is empty")
+    .refine((values) => values.length > 0, "the list is empty, so give values or leave it out")
     .refine((values) => values.length <= MAX_VALUES, `has more than ${MAX_VALUES} values`)
     .optional()
     .describe(
