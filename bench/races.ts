@@ -33,7 +33,7 @@ export async function raceStartup({ approved }: Field): Promise<Report> {
     tables: [table(headerOf("Measured", approved), rows)],
     targets: [
       { label: "Our start-up over Claude Code's", ratio: ratioTo("claude", approved, starts), most: 1 },
-      { label: "Our memory over Claude Code's", ratio: ratioTo("claude", approved, peaks), most: 1 },
+      { label: "Our memory over Claude Code's", ratio: ratioTo("claude", approved, peaks), most: 0.75 },
     ],
   };
 }

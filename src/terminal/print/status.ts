@@ -2,7 +2,7 @@ import { type CallId, type CallInfo, type CallState, hasEnded, textOf, toolLabel
 import type { Listener } from "../../contract/event.ts";
 import { addToGroup } from "../../contract/group-by.ts";
 import type { TaskInfo } from "../../contract/task.ts";
-import { textEnds } from "../text/cells.ts";
+import { textEnds } from "../text/cut.ts";
 import { formatDuration, formatStatuses, sandboxMark } from "../text/format.ts";
 import { visibleLine } from "../text/visible.ts";
 

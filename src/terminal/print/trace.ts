@@ -2,7 +2,7 @@ import { groupBy } from "../../contract/group-by.ts";
 import type { Trace, TracedCall, TracedRequest, TracedTask } from "../../contract/reports.ts";
 import { toJson } from "../../contract/safe-json.ts";
 import { formatCost, promptTokens } from "../../contract/usage.ts";
-import { textStart } from "../text/cells.ts";
+import { textStart } from "../text/cut.ts";
 import { formatCount, formatDuration, formatStatuses, SANDBOX_MARK } from "../text/format.ts";
 import { fit as fitLine, span } from "../text/line.ts";
 import { visible, visibleLine } from "../text/visible.ts";

@@ -1,5 +1,4 @@
 import stringWidth from "string-width";
-import { characterAt } from "../../contract/shorten.ts";
 
 // Latin and Russian letters, the symbols that we draw, kana, Han and whole Hangul syllables. Each is a grapheme of known
 // width, so the usual text is measured without the segmenter, which is slow to start and to run.
@@ -42,22 +41,4 @@ export function* graphemes(text: string): Generator<string> {
     for (const grapheme of found) start += grapheme.length;
     yield* found;
   }
-}
-
-/** The start of a text in at most `length` code units, cut between characters. */
-export function textStart(text: string, length: number): string {
-  if (text.length <= length) return text;
-  // Whether a character ends at the cut depends on the next code point, which may take two units.
-  return text.slice(0, characterAt(text.slice(0, length + 2), length).start);
-}
-
-/** The end of a text in at most `length` code units, cut between characters. */
-export function textEnd(text: string, length: number): string {
-  return text.length <= length ? text : text.slice(characterAt(text, text.length - length - 1).end);
-}
-
-/** A text with an ellipsis in place of its middle, if it is longer than `length` code units. */
-export function textEnds(text: string, length: number): string {
-  const half = Math.floor((length - 1) / 2);
-  return text.length <= length ? text : `${textStart(text, half)}…${textEnd(text, half)}`;
 }

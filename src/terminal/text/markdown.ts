@@ -1,5 +1,5 @@
 import type { MarkedToken, Tokens } from "marked";
-import { textEnd } from "./cells.ts";
+import { textEnd } from "./cut.ts";
 import { clip, type Line, linesOf, paragraphs, span } from "./line.ts";
 import { inlineLines } from "./markdown-inline.ts";
 import { known, lex } from "./markdown-lexer.ts";

@@ -3,7 +3,7 @@ import type { Agent, CommandScreen, SlashCommand } from "../../contract/agent.ts
 import { type CommandInfo, usageOf } from "../input/completion.ts";
 import type { Key } from "../input/keys.ts";
 import { PromptHistory } from "../input/prompt-history.ts";
-import { textStart } from "../text/cells.ts";
+import { textStart } from "../text/cut.ts";
 import { formatCount } from "../text/format.ts";
 import { clip, type Line, lastOf, type Panel, type Size, span } from "../text/line.ts";
 import { isDumb } from "../text/visible.ts";

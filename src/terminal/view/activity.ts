@@ -1,4 +1,4 @@
-import { textEnd } from "../text/cells.ts";
+import { textEnd } from "../text/cut.ts";
 import { formatDuration } from "../text/format.ts";
 import { clip, type Line, lastOf, lineWidth, paragraphs, type Size, span } from "../text/line.ts";
 import type { TextRenderer } from "../text/plain-text.ts";

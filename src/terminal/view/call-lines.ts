@@ -1,5 +1,6 @@
 import { type CallId, textOf, toolLabel } from "../../contract/call.ts";
-import { textEnd, textEnds, textStart, widthOf } from "../text/cells.ts";
+import { widthOf } from "../text/cells.ts";
+import { textEnd, textEnds, textStart } from "../text/cut.ts";
 import { formatDuration, sandboxMark } from "../text/format.ts";
 import { clip, clipMiddle, fit, type Line, type Span, type Style, spaces, span } from "../text/line.ts";
 import type { BatchView, CallRow, CallStatus } from "./batch-view.ts";

@@ -1,7 +1,7 @@
 import { toolLabel } from "../../contract/call.ts";
 import type { Footprint, Resource } from "../../contract/footprint.ts";
 import type { Preview, Question } from "../../contract/gate.ts";
-import { textStart } from "../text/cells.ts";
+import { textStart } from "../text/cut.ts";
 import { clip, type Line, linesOf, type Span, spaces, span } from "../text/line.ts";
 import { hang, indent, wrapCells } from "../text/wrap.ts";
 import { taskTitle } from "./task-lines.ts";

@@ -1,5 +1,6 @@
 import { toolLabel } from "../../contract/call.ts";
-import { textEnds, textStart, widthOf } from "../text/cells.ts";
+import { widthOf } from "../text/cells.ts";
+import { textEnds, textStart } from "../text/cut.ts";
 import { formatCount, formatDuration, formatTokens } from "../text/format.ts";
 import { clip, clipMiddle, DOT, fit, type Line, lineWidth, type Size, type Span, spaces, span } from "../text/line.ts";
 import { MAX_ROW_WIDTH, MAX_TEXT_LENGTH, STATUS_MARKS, spinner } from "./call-lines.ts";
