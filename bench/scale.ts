@@ -15,9 +15,9 @@ const LOADS: Record<string, () => Promise<Cost>> = {
   "A batch of 5,000 calls": largeBatch,
   "A command that prints 1 GB": flood,
   "Resuming a conversation of 10,000 calls": resume,
-  "`map` over 5,000 rows": () => runMap(5000, ["--jobs", "32"]),
-  "The same with `--batch-api`": () => runMap(5000, ["--batch-api"]),
-  "The same with 429s, errors and two `kill -9`": () => runMapWithTrouble(5000),
+  "`map` over 20,000 rows": () => runMap(20_000, ["--jobs", "32"]),
+  "The same with `--batch-api`": () => runMap(20_000, ["--batch-api"]),
+  "The same with 429s, errors and two `kill -9`": () => runMapWithTrouble(20_000),
 };
 
 export async function measureScale(): Promise<Report> {
