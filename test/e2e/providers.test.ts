@@ -5,6 +5,7 @@ import { chooseServer } from "../../src/agent/provider.ts";
 import { cloudSandbox } from "../support/clouds.ts";
 import { startProxy } from "../support/network.ts";
 import { BIN, scratch } from "../support/sandbox.ts";
+import { withSandbox } from "../support/walls.ts";
 
 const shell = (command, access) => ({ name: "shell", input: { command, access } });
 const AWS_KEYS = { AWS_ACCESS_KEY_ID: "DUMMYID", AWS_SECRET_ACCESS_KEY: "dummy-secret", AWS_REGION: "eu-west-1" };
@@ -50,7 +51,8 @@ test("Bedrock's temporary keys are fetched through the proxy too", async () => {
   expect(proxy.seen[0]).toContain("/sts");
 });
 
-test("Vertex gets Google's token, and nothing reads the file of credentials, wherever it lies", async () => {
+/** Runs a conversation on Vertex in which a script and read_file both go for the file of credentials. */
+async function runOnVertex() {
   const file = "ci (1)/[g].json";
   const calls = [shell("sh look.sh", "read"), { name: "read_file", input: { path: file } }];
   const box = await cloudSandbox([{ calls }, "hello"]);
@@ -65,13 +67,28 @@ test("Vertex gets Google's token, and nothing reads the file of credentials, whe
   const env = { GOOGLE_APPLICATION_CREDENTIALS: file, GOOGLE_CLOUD_PROJECT: "p", CLOUD_ML_REGION: "global" };
   const args = ["run", "-qy", "--provider", "vertex", "--base-url", `${box.url}/v1`, "go"];
   expect((await box.run(args, { env })).stdout).toBe("hello\n");
+  return box;
+}
+
+test("Vertex gets Google's token, and the tools get neither its variable nor its file", async () => {
+  const box = await runOnVertex();
   expect(box.seen[0]).toMatchObject({
     path: "/v1/projects/p/locations/global/publishers/anthropic/models/claude-opus-5:streamRawPredict",
     headers: { authorization: "Bearer from-google" },
   });
-  expect(box.results()[0]).toContain("public notes");
-  expect(box.results().join()).not.toMatch(/private-audience|GOOGLE_APPLICATION_CREDENTIALS/);
+  const [printed, read] = box.results();
+  expect(printed).toContain("public notes");
+  expect(printed).not.toContain("GOOGLE_APPLICATION_CREDENTIALS");
+  expect(read).toMatch(/^Not executed: denied/);
   expectOnlyCloud(box);
+});
+
+withSandbox("Google's file of credentials", () => {
+  test("is hidden from a sandboxed script, wherever it lies", async () => {
+    const [printed] = (await runOnVertex()).results();
+    expect(printed).toContain("public notes");
+    expect(printed).not.toContain("private-audience");
+  });
 });
 
 test.each([
