@@ -273,3 +273,10 @@ test.each([
 ])("faulty arguments are refused with their cause (%#)", async (reply, options, message) => {
   await expect(runBatch(reply, options)).rejects.toThrow(message);
 });
+
+test("a tool with a footprint function is described as overlapping, except on a shared resource", () => {
+  const computed = tool({ writes: undefined, footprint: ({ host }) => ({ writes: [`host:${host}`] }), concurrency: 5 });
+  expect(toolParams([computed])[0].description).toMatch(
+    /\nCalls that share a resource run in order.* Its other calls overlap.* Limits: 5 at a time\.$/,
+  );
+});

@@ -13,7 +13,7 @@ export function fieldsFromSettings(
   return {
     touches: reads || writes ? declared.join("; ") || "reads every path" : "unknown",
     declaredResources: [...(writes ?? []), ...(reads ?? [])],
-    scheduling: schedulingText(settings),
+    scheduling: overlapText(reads, writes) + limitsText(settings),
     observesOnly: reads !== undefined && writes === undefined,
     limits: { concurrency, maxFailures: max_failures, rate: parseRate(rate) },
     outlastsInterrupt: true,
@@ -23,22 +23,25 @@ export function fieldsFromSettings(
   };
 }
 
-/** Tells the model which calls of a tool overlap, and the tool's limits. */
-export function schedulingText({ reads, writes, concurrency, rate, max_failures }: ToolSettings): string {
+/** Tells the model a tool's limits. It follows the sentences about which calls overlap. */
+export function limitsText({ concurrency, rate, max_failures }: ToolSettings): string {
   const limits = [
     concurrency && `${concurrency} at a time`,
     rate && `at most ${rate}`,
     max_failures && `after ${max_failures} failed in a turn, the rest are skipped`,
   ].filter(Boolean);
-  return overlapText(reads, writes) + (limits.length > 0 ? ` Limits: ${limits.join("; ")}.` : "");
+  return limits.length > 0 ? ` Limits: ${limits.join("; ")}.` : "";
 }
 
 function overlapText(reads: ToolSettings["reads"], writes: ToolSettings["writes"]): string {
   if (writes ? writes.includes("*") : !reads) return "Each call runs alone.";
   if (!writes?.length) return "Its calls overlap with each other.";
   if (writes.some((it) => !it.includes("{"))) return "Its calls run one at a time, and a failure skips the later ones.";
-  return `Calls that share ${writes.join(" or ")} run in order, and a failure skips the later ones. Its other calls overlap, and go on after a failure.`;
+  return sharingText(writes.join(" or "));
 }
+
+export const sharingText = (resource: string): string =>
+  `Calls that share ${resource} run in order, and a failure skips the later ones. Its other calls overlap, and go on after a failure.`;
 
 function parseRate(text = ""): ToolLimits["rate"] {
   const [, calls, amount = 1, unit = ""] = RATE.exec(text) ?? [];

@@ -11,7 +11,7 @@ import { imageBlock } from "../../common/image.ts";
 import { adaptSchema } from "../common/adapt-schema.ts";
 import { footprintOf, literalFootprint } from "../common/footprint.ts";
 import { checkInput, objectSchema, summaryOf, withDefaults } from "../common/input.ts";
-import { fieldsFromSettings, schedulingText } from "../common/settings.ts";
+import { fieldsFromSettings, limitsText, sharingText } from "../common/settings.ts";
 import type { UserTool } from "../common/source.ts";
 import type { ToolRequest, ToolResponse } from "./definition.ts";
 
@@ -74,7 +74,7 @@ export function definedTool(data: unknown, host: ToolHost): UserTool {
     ...(hasFootprint && {
       touches: "as its footprint function says",
       footprintVaries: true,
-      scheduling: schedulingText({ ...spec, writes: ["a resource"] }),
+      scheduling: sharingText("a resource") + limitsText(spec),
     }),
     async prepare(raw) {
       const given = checkInput(name, adapted.restore(raw), adapted.validate);
