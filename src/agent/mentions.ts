@@ -1,6 +1,6 @@
-import { statSync } from "node:fs";
-import { homedir } from "node:os";
 import { resolve } from "node:path";
+import { isFile } from "../workspace/files.ts";
+import { expandHome } from "../workspace/identity.ts";
 
 /** An `@` that starts a word, which the one in an e-mail address does not. The path is quoted, or runs to a space. */
 const MENTION = /(?<=^|[\s([{<"'“‘「,;:])@(?=(?:["“]([^"”\n]{1,1000})["”]|(\S{1,1000})))/gu;
@@ -47,14 +47,6 @@ function readingsOf(word: string): string[] {
 
 /** A keyboard types composed Hangul, but a file that came from macOS may have a decomposed name. */
 function spellingsOf(typed: string): string[] {
-  const path = typed.startsWith("~/") ? homedir() + typed.slice(1) : typed;
+  const path = expandHome(typed);
   return [...new Set([path, path.normalize("NFD"), path.replace(/[^/]*$/, (name) => name.normalize("NFD"))])];
-}
-
-function isFile(path: string): boolean {
-  try {
-    return statSync(path).isFile();
-  } catch {
-    return false;
-  }
 }

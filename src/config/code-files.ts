@@ -1,7 +1,8 @@
-import { readFileSync, statSync } from "node:fs";
+import { readFileSync } from "node:fs";
 import { basename, dirname, relative, resolve } from "node:path";
 import { attempt } from "../contract/attempt.ts";
 import { digestOf } from "../workspace/digest.ts";
+import { isFile } from "../workspace/files.ts";
 import { identify } from "../workspace/identity.ts";
 import type { CodeFile } from "./config.ts";
 
@@ -17,10 +18,6 @@ export function namesCode(words: readonly string[], index: number): boolean {
     (SCRIPT.test(word) && !/\s.*\s|[;|&$]/.test(word)) ||
     (INTERPRETER.test(basename(words[index - 1] ?? "")) && /^[^\s]*\/\S*$/.test(word))
   );
-}
-
-export function isFile(path: string): boolean {
-  return attempt(() => statSync(path).isFile()) ?? false;
 }
 
 /** These files and, in turn, the local files that they import or source. Packages are not followed. */

@@ -1,10 +1,10 @@
 import { readFileSync, statSync } from "node:fs";
-import { homedir } from "node:os";
 import { basename, dirname, isAbsolute, resolve } from "node:path";
 import { messageOf, UsageError } from "../contract/errors.ts";
 import { withoutComments } from "../contract/pasted-text.ts";
-import { isWithin } from "../workspace/identity.ts";
-import { codeFiles, INTERPRETER, isFile, namesCode, readCodeFile } from "./code-files.ts";
+import { isFile } from "../workspace/files.ts";
+import { expandHome, isWithin } from "../workspace/identity.ts";
+import { codeFiles, INTERPRETER, namesCode, readCodeFile } from "./code-files.ts";
 import type { CodeFile, Config, Resolved } from "./config.ts";
 import { type Owner, schemaFor } from "./schema.ts";
 import type { ServerConfig } from "./server-schema.ts";
@@ -153,5 +153,3 @@ function entryPoints([program = "", ...args]: readonly string[]): string[] {
 function isScript(path: string): boolean {
   return namesCode(["", path], 1) || (statSync(path).size < MAX_BYTES && readFileSync(path, "latin1").startsWith("#!"));
 }
-
-const expandHome = (word: string): string => (word.startsWith("~/") ? homedir() + word.slice(1) : word);

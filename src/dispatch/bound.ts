@@ -1,8 +1,7 @@
-import { writeFileSync } from "node:fs";
 import { type ResultBlock, textOf } from "../contract/call.ts";
 import { keepEnds } from "../contract/shorten.ts";
 import type { ToolOutput } from "../contract/tool.ts";
-import { PRIVATE_FILE } from "../workspace/folders.ts";
+import { saveOutput } from "../workspace/outputs.ts";
 import type { Dispatcher } from "./dispatcher.ts";
 
 /** Cuts an output to `limit`, and removes what the API refuses: lone surrogates, empty blocks, images in an error. */
@@ -26,13 +25,6 @@ export function bound(output: ToolOutput, limit: number, dispatcher: Dispatcher)
 function saveAndShorten(text: string, { outputs, tools }: Dispatcher): (limit: number) => string {
   const reader = tools().find((tool) => tool.readsSavedOutput);
   if (!reader) return (limit) => keepEnds(text, limit, "the output was too long, so ask for less at a time");
-  let rest: string;
-  try {
-    const path = outputs.newPath();
-    writeFileSync(path, text, { mode: PRIVATE_FILE });
-    rest = `${reader.name} has all of it at ${path}`;
-  } catch {
-    rest = "it could not be saved";
-  }
+  const rest = saveOutput(text, () => outputs.newPath(), reader.name);
   return (limit) => keepEnds(text, limit, rest);
 }

@@ -55,3 +55,5 @@ export function writeWhole(real: string, bytes: Buffer, newMode?: number): Promi
 /** Whether the user has all of these rights to a path, such as `constants.X_OK`. */
 export const canAccess = (path: string, rights: number): boolean =>
   attempt(() => accessSync(path, rights) ?? true) ?? false;
+
+export const isFile = (path: string): boolean => attempt(() => statSync(path).isFile()) ?? false;

@@ -17,7 +17,7 @@ const MAX_SEARCHED_FOLDER_BYTES = 16_384;
  * It never throws: whatever is wrong with the path is reported by the tool that opens it. `root` is a real path.
  */
 export function identify(root: string, path: string): PathIdentity {
-  const expanded = path === "~" || path.startsWith("~/") ? homedir() + path.slice(1) : path;
+  const expanded = path === "~" ? homedir() : expandHome(path);
   const pending = expanded.split("/").reverse();
   const links: string[] = [];
   let real = isAbsolute(expanded) ? "/" : root;
@@ -78,3 +78,5 @@ function entryIn(folder: string, name: string): [string, Stats | undefined] {
 }
 
 const statsOf = (path: string): Stats | undefined => attempt(() => lstatSync(path, { throwIfNoEntry: false }));
+
+export const expandHome = (word: string): string => (word.startsWith("~/") ? homedir() + word.slice(1) : word);

@@ -1,6 +1,6 @@
-import { mkdirSync, realpathSync } from "node:fs";
+import { mkdirSync, realpathSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { PRIVATE_FOLDER } from "./folders.ts";
+import { PRIVATE_FILE, PRIVATE_FOLDER } from "./folders.ts";
 
 /** Where output that is too long for a result is saved. The folder is made on first use. */
 export class Outputs {
@@ -15,5 +15,16 @@ export class Outputs {
     mkdirSync(this.#folder, { recursive: true, mode: PRIVATE_FOLDER });
     // The time keeps a resumed conversation from reusing a name.
     return join(realpathSync(this.#folder), `${Date.now().toString(36)}-${++this.#count}.txt`);
+  }
+}
+
+/** Saves a text that has to be cut, and returns the words that tell the model where the tool `reader` finds it. */
+export function saveOutput(text: string, newPath: () => string, reader: string): string {
+  try {
+    const path = newPath();
+    writeFileSync(path, text, { mode: PRIVATE_FILE });
+    return `${reader} has all of it at ${path}`;
+  } catch {
+    return "it could not be saved";
   }
 }

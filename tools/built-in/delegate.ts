@@ -1,10 +1,9 @@
-import { writeFileSync } from "node:fs";
 import * as z from "zod";
 import { EVERY_PATH, UNKNOWN } from "../../src/contract/footprint.ts";
 import type { TaskReport, TaskRequest } from "../../src/contract/task.ts";
 import { delegationResult } from "../../src/contract/task-result.ts";
 import type { Tool, ToolContext } from "../../src/contract/tool.ts";
-import { PRIVATE_FILE } from "../../src/workspace/folders.ts";
+import { saveOutput } from "../../src/workspace/outputs.ts";
 import { builtInTool } from "../common/built-in-tool.ts";
 
 /** Runs each task as a conversation, and never rejects. The agent supplies this. */
@@ -36,18 +35,9 @@ export function delegateTool(runTasks: RunTasks, maxTasks = DEFAULT_MAX_TASKS): 
         onlySupervises: true,
       };
     },
-    run: async ({ tasks }, context) => delegationResult(await runTasks(tasks, context), (text) => save(text, context)),
+    run: async ({ tasks }, context) =>
+      delegationResult(await runTasks(tasks, context), (text) => saveOutput(text, context.outputPath, "read_file")),
   });
   // The tasks' own calls ask, as any other call does.
   return { ...tool, approval: "never", footprintVaries: true };
-}
-
-function save(text: string, context: ToolContext): string {
-  try {
-    const path = context.outputPath();
-    writeFileSync(path, text, { mode: PRIVATE_FILE });
-    return `read_file has all of it at ${path}`;
-  } catch {
-    return "it could not be saved";
-  }
 }

@@ -1,5 +1,6 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
+import { shellQuoted } from "../../src/contract/shell-quoted.ts";
 import { pathOutsideProject } from "../../src/workspace/project.ts";
 import { childEnvironment } from "./environment.ts";
 
@@ -13,8 +14,6 @@ const NO_PROGRAMS = [
   "core.quotePath=false",
 ];
 const TIMEOUT_MS = 10_000;
-
-export const shellQuoted = (text: string): string => `'${text.replaceAll("'", "'\\''")}'`;
 
 /** The variables under which git takes no lock, fetches nothing, and runs no hook and none of these filters. */
 export function quietGitEnvironment(filters: readonly string[] = []): Record<string, string> {

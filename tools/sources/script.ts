@@ -1,6 +1,5 @@
 import { accessSync, constants } from "node:fs";
 import { resolve } from "node:path";
-import { isFile } from "../../src/config/code-files.ts";
 import type { Resolved } from "../../src/config/config.ts";
 import { namesIn } from "../../src/config/template.ts";
 import type { ScriptTool } from "../../src/config/tool-schema.ts";
@@ -8,6 +7,7 @@ import { expandAll } from "../../src/config/variables.ts";
 import { messageOf } from "../../src/contract/errors.ts";
 import { DEFAULT_TIMEOUT_S } from "../../src/contract/tool.ts";
 import { validatorFor } from "../../src/schema/validator.ts";
+import { isFile } from "../../src/workspace/files.ts";
 import { outputOf, programWith, runProgram, warmUp } from "../process/run-program.ts";
 import { whyNotStarted } from "../process/start-failure.ts";
 import { argumentsOf, commandLine } from "./common/arguments.ts";

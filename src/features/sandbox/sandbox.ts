@@ -1,9 +1,9 @@
 import { constants } from "node:os";
 import { execa } from "execa";
 import { droppedNotes } from "../../../tools/built-in/shell/notes.ts";
-import { shellQuoted } from "../../../tools/process/quiet-git.ts";
 import type { Sandbox } from "../../../tools/process/sandbox/sandbox.ts";
 import type { Warn } from "../../contract/event.ts";
+import { shellQuoted } from "../../contract/shell-quoted.ts";
 import { visibleLine } from "../../terminal/text/visible.ts";
 import { displayPath } from "../../workspace/identity.ts";
 

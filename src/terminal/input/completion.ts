@@ -1,8 +1,8 @@
 import { readdirSync, statSync } from "node:fs";
-import { homedir } from "node:os";
 import { resolve } from "node:path";
 import type { SlashCommand } from "../../contract/agent.ts";
 import { attempt } from "../../contract/attempt.ts";
+import { expandHome } from "../../workspace/identity.ts";
 import { graphemes } from "../text/cells.ts";
 
 export type CommandInfo = Omit<SlashCommand, "run">;
@@ -62,7 +62,7 @@ function pathsFrom(typed: string, root: string): Choice[] {
   // A keyboard types composed Hangul (NFC), but macOS may store a file's name decomposed (NFD).
   const comparable = (name: string): string => name.normalize().toLowerCase();
   const stem = comparable(typed.slice(folder.length));
-  const place = resolve(root, folder.startsWith("~/") ? homedir() + folder.slice(1) : folder);
+  const place = resolve(root, expandHome(folder));
   try {
     return readdirSync(place, { withFileTypes: true })
       .filter(({ name }) => comparable(name).startsWith(stem) && (stem !== "" || !name.startsWith(".")))

@@ -74,10 +74,16 @@ export function noteOf({ state, progress, hasChildren, tasks }: CallRow): Span |
 
 /** The program's last line and how it ended. Remarks for the model may stand between the two, in square brackets. */
 function endOfOutput(text: string): string {
-  const lines = text.split("\n").filter((line) => line.trim());
-  const ending = lines.pop() ?? "";
-  const output = lines.findLast((line) => !(line.startsWith("[") && line.endsWith("]")));
-  return textEnd(output === undefined ? ending : `${output}\n${ending}`, MAX_TEXT_LENGTH);
+  // This runs for every frame, so it reads backwards and does not split the whole output.
+  const lines: string[] = [];
+  for (let end = text.length; end > 0 && lines.length < 2; ) {
+    const start = text.lastIndexOf("\n", end - 1);
+    const line = text.slice(start + 1, end);
+    const isRemark = lines.length > 0 && line.startsWith("[") && line.endsWith("]");
+    if (line.trim() && !isRemark) lines.unshift(line);
+    end = start;
+  }
+  return textEnd(lines.join("\n"), MAX_TEXT_LENGTH);
 }
 
 export function spinner(at: number): string {

@@ -1,6 +1,6 @@
 import type { AgentStatus } from "../../contract/agent.ts";
 import { formatCost } from "../../contract/usage.ts";
-import { callsPerReply } from "../text/format.ts";
+import { callsPerReply, formatCount } from "../text/format.ts";
 import { DOT, type Line, pack, span } from "../text/line.ts";
 
 /** Model, strategy, context used, cost, calls per reply and jobs. A narrow window gets more lines, not fewer facts. */
@@ -18,6 +18,6 @@ export function statusLines(
     [span(cost === null ? "cost unknown" : formatCost(cost), "dim")],
     [span(`${average?.toFixed(1) ?? "-"} calls/reply`, "dim")],
   ];
-  if (runningJobs > 0) items.push([span(`${runningJobs} ${runningJobs === 1 ? "job" : "jobs"} running`, "warn")]);
+  if (runningJobs > 0) items.push([span(`${formatCount(runningJobs, "job")} running`, "warn")]);
   return pack(items, width, DOT);
 }

@@ -1,5 +1,5 @@
 import type { CommandExpansionPart, HereDoc, Redirection, SyntaxNode, Word, WordPart } from "unbash";
-import { shellQuoted } from "../../process/quiet-git.ts";
+import { shellQuoted } from "../../../src/contract/shell-quoted.ts";
 
 /** Stands for `*`, `?` or `[…]` in a word's pattern. No command can hold this character. */
 export const WILDCARD = "\0";

@@ -1,9 +1,10 @@
 import { existsSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { shellQuoted } from "../../../src/contract/shell-quoted.ts";
 import { identify } from "../../../src/workspace/identity.ts";
 import { temporaryFolder } from "../../../src/workspace/temporary-folder.ts";
 import { readTextOrEmpty } from "../../common/disk.ts";
-import { filtersWithSubmodules, quietGit, quietGitEnvironment, shellQuoted } from "../../process/quiet-git.ts";
+import { filtersWithSubmodules, quietGit, quietGitEnvironment } from "../../process/quiet-git.ts";
 import { copyIndex } from "../../process/sandbox/git-masks.ts";
 import { gitOptions } from "./harmless.ts";
 import { argumentTexts, type SourceEdit } from "./parse.ts";

@@ -1,8 +1,8 @@
 import { relative, resolve } from "node:path";
+import { shellQuoted } from "../../../src/contract/shell-quoted.ts";
 import type { Mention, RuleTarget } from "../../../src/contract/tool.ts";
 import { identify, isWithin } from "../../../src/workspace/identity.ts";
 import { projectRoot } from "../../../src/workspace/project.ts";
-import { shellQuoted } from "../../process/quiet-git.ts";
 import { type Folders, targetsOfCd } from "./folders.ts";
 import { readsOf } from "./harmless.ts";
 import { mentionsIn, mentionsOf } from "./mentions.ts";

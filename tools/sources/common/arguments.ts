@@ -2,6 +2,7 @@ import { basename } from "node:path";
 import { INTERPRETER } from "../../../src/config/code-files.ts";
 import { fill, namesIn, textsOf } from "../../../src/config/template.ts";
 import { isRecord } from "../../../src/contract/json.ts";
+import { shellQuoted } from "../../../src/contract/shell-quoted.ts";
 import type { JsonSchema } from "../../../src/contract/tool.ts";
 import type { Input } from "./input.ts";
 
@@ -58,5 +59,5 @@ function codeReader(before: readonly string[]): string | undefined {
 
 /** Quotes the words as a shell would need them. The result is only shown to people, and never run. */
 export function commandLine(words: readonly string[]): string {
-  return words.map((word) => (word && PLAIN_WORD.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`)).join(" ");
+  return words.map((word) => (word && PLAIN_WORD.test(word) ? word : shellQuoted(word))).join(" ");
 }

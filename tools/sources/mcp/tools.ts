@@ -7,6 +7,7 @@ import { TOOL_NAME, templateFaults } from "../../../src/config/tool-schema.ts";
 import { messageOf } from "../../../src/contract/errors.ts";
 import { DEFAULT_TIMEOUT_S, type ToolContext, type ToolOutput } from "../../../src/contract/tool.ts";
 import { propertiesOf } from "../../../src/schema/subschemas.ts";
+import { matchesPieces } from "../../../src/workspace/glob.ts";
 import { adaptSchema } from "../common/adapt-schema.ts";
 import { apiNames } from "../common/api-names.ts";
 import { footprintOf } from "../common/footprint.ts";
@@ -66,8 +67,7 @@ export function toolsOf(listed: readonly unknown[], server: ServerContext): User
 
 /** In a pattern, `*` stands for any text. */
 function isIn(patterns: readonly string[], name: string): boolean {
-  const sources = patterns.map((it) => it.replace(/[\\^$.+?()[\]{}|]/g, "\\$&").replaceAll("*", ".*"));
-  return sources.some((source) => new RegExp(`^${source}$`, "s").test(name));
+  return patterns.some((pattern) => matchesPieces(pattern.split("*"), name));
 }
 
 /** Some clients name a server after its repository's address, which would leave no room for a tool's own name. */

@@ -3,6 +3,7 @@ import type { OAuthConfig } from "../../../../src/config/server-schema.ts";
 import { expand } from "../../../../src/config/variables.ts";
 import { attempt } from "../../../../src/contract/attempt.ts";
 import { messageOf } from "../../../../src/contract/errors.ts";
+import { shellQuoted } from "../../../../src/contract/shell-quoted.ts";
 import { proxyFetch } from "../../../../src/network/fetch.ts";
 import { clientToken, refresh } from "./grants.ts";
 import { type AuthRecord, readAuth, updateAuth } from "./store.ts";
@@ -140,4 +141,4 @@ async function resend(refused: Response, send: () => Promise<Response>): Promise
 }
 
 /** A name as one word of a shell command. */
-const quoted = (name: string): string => (/^\w[\w./-]*$/.test(name) ? name : `'${name.replaceAll("'", "'\\''")}'`);
+const quoted = (name: string): string => (/^\w[\w./-]*$/.test(name) ? name : shellQuoted(name));

@@ -46,10 +46,12 @@ const record = z.object({
 });
 export type AuthRecord = z.output<typeof record>;
 
+const storedRecord = record.extend({ version: z.literal(VERSION), url: z.string() });
+
 /** What is stored for a server. Tokens belong to its URL, so another server of the same name never gets them. */
 export function readAuth(url: string): AuthRecord {
-  const stored = record.extend({ version: z.literal(VERSION), url: z.literal(url) });
-  return attempt(() => stored.parse(JSON.parse(readFileSync(pathOf(url), "utf8")))) ?? {};
+  const stored = attempt(() => storedRecord.parse(JSON.parse(readFileSync(pathOf(url), "utf8"))));
+  return stored?.url === url ? stored : {};
 }
 
 /** Changes a record under a lock that all processes share, because a refresh token may be good for one use only. */
