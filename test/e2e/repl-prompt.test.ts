@@ -53,11 +53,39 @@ test.each([
   const text = Array.from({ length: 500 }, (_, index) => `줄 ${index + 1}`).join("\n");
   paste(terminal, text);
   await terminal.until("500 lines");
-  expect(terminal.cursor.text).toBe("  줄 500");
+  expect(terminal.cursor.text).toMatch(/^> \[paste \d+: 500 lines\]$/);
   expect(server.requests).toEqual([]);
   terminal.type(`${ctrl("e")}\r`);
   expect((await request(0)).userText).toBe(text);
   await terminal.until("… 488 more lines");
+});
+
+test("Ctrl-G edits the whole draft in the editor, and a failed editor leaves it alone", async () => {
+  const editor = '[ -e fail ] && exit 1; touch fail; read -r more; echo "$more" >> "$2"';
+  const { terminal, request } = await repl([], { files: { "edit.sh": editor }, env: { VISUAL: "sh edit.sh -w" } });
+  terminal.paste("줄\n".repeat(9));
+  terminal.type(ctrl("g"));
+  await terminal.until(() => !terminal.emulator.modes.bracketedPasteMode);
+  terminal.type("끝\r");
+  await terminal.until("10 lines, showing");
+  terminal.type(ctrl("g"));
+  await terminal.until("so the draft is unchanged");
+  terminal.type("\r");
+  expect((await request(0)).userText).toBe(`${"줄\n".repeat(9)}끝`);
+});
+
+test("a pasted ! starts no command, @ finds a file by a part of its path, and a dragged image is attached", async () => {
+  const png = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg==";
+  const files = { "src/deep/장바구니.ts": "CART", "내 화면.png": Buffer.from(png, "base64") };
+  const { terminal, request, root } = await repl([], { files });
+  terminal.paste("!!! warning\nrm -r src\n");
+  terminal.type("@바구");
+  await terminal.until("  src/deep/장바구니.ts");
+  terminal.type("\t");
+  terminal.paste(`${root}/내\\ 화면.png `);
+  terminal.type("\r");
+  const sent = JSON.stringify((await request(0)).body.messages);
+  for (const part of ["!!! warning", "CART", png]) expect(sent).toContain(part);
 });
 
 test("Shift+Enter, Alt+Enter and a backslash each start a new line", async () => {

@@ -24,6 +24,7 @@ export async function chat(prompt: string | undefined, flags: AgentFlags): Promi
     await repl(agent, {
       commands: slashCommands(agent),
       historyFile: flags.save === false ? undefined : join(stateFolder(), "prompts.jsonl"),
+      listFiles: () => filesIn(agent.status().root),
       firstPrompt: prompt?.trim() ? prompt : undefined,
       theme: agent.runtime.settings.config.theme,
     });
@@ -32,4 +33,12 @@ export async function chat(prompt: string | undefined, flags: AgentFlags): Promi
   }
   const { stored, history } = agent.session;
   if (stored && history.messages.length > 0) process.stdout.write(`To go on: parallel-agent --resume ${stored.id}\n`);
+}
+
+const LIST_TIMEOUT_MS = 10_000;
+
+async function* filesIn(folder: string): AsyncGenerator<string> {
+  const { ripgrep } = await import("../../../tools/built-in/files/ripgrep.ts");
+  for await (const found of ripgrep({ folder, target: "." }, AbortSignal.timeout(LIST_TIMEOUT_MS)))
+    if (found.kind === "file") yield found.path;
 }

@@ -1,9 +1,12 @@
 import { readdirSync, statSync } from "node:fs";
-import { resolve } from "node:path";
+import { isAbsolute, resolve } from "node:path";
+import { fileURLToPath } from "node:url";
 import type { SlashCommand } from "../../contract/agent.ts";
 import { attempt } from "../../contract/attempt.ts";
+import { isFile } from "../../workspace/files.ts";
 import { expandHome } from "../../workspace/identity.ts";
 import { graphemes } from "../text/cells.ts";
+import { comparable, type FileIndex } from "./file-index.ts";
 
 export type CommandInfo = Omit<SlashCommand, "run">;
 
@@ -19,6 +22,8 @@ export interface Choice {
   readonly text: string;
   readonly label: string;
   readonly note?: string;
+  /** The choice does not begin with what was typed, but holds it somewhere in its path. */
+  readonly isElsewhere?: true;
 }
 
 export function completeCommand(before: string, commands: readonly CommandInfo[]): Completions {
@@ -30,14 +35,39 @@ export function completeCommand(before: string, commands: readonly CommandInfo[]
 }
 
 /** Completes an `@path` that ends at the caret, and quotes it if a name has spaces. Returns nothing elsewhere. */
-export function completeMention(before: string, root: string): Completions | undefined {
+export function completeMention(before: string, root: string, index: FileIndex): Completions | undefined {
   const typed = /(?:^|[\s(])@("[^"\n]*|[^\s"]*)$/.exec(before.slice(-1000))?.[1];
   if (typed === undefined) return undefined;
-  const paths = pathsFrom(typed.replace(/^"/, ""), root);
+  const wanted = typed.replace(/^"/, "");
+  const paths = pathsFrom(wanted, root);
   // All choices are quoted or none is, so that they still share a beginning for the first Tab to add.
   const isQuoted = typed.startsWith('"') || paths.some(({ text }) => /\s/.test(text.trimEnd()));
   const choices = isQuoted ? paths.map((path) => ({ ...path, text: `"${path.text.replace(/ $/, '" ')}` })) : paths;
-  return { start: before.length - typed.length, choices };
+  const elsewhere = index
+    .find(wanted)
+    .filter((path) => !comparable(path).startsWith(comparable(wanted)))
+    .map((path): Choice => ({ text: `${quotedIfSpaced(path)} `, label: path, isElsewhere: true }));
+  return { start: before.length - typed.length, choices: [...choices, ...elsewhere] };
+}
+
+const quotedIfSpaced = (path: string): string => (/\s/.test(path) ? `"${path}"` : path);
+
+const MAX_DROPPED_LENGTH = 10_000;
+/** A terminal writes a dragged file's path as a word of the shell: in quotes, or with backslashes. */
+const SHELL_WORD = /(?:'[^']*'|"[^"]*"|\\.|[^ \n'"\\])+/g;
+
+/** If a text is nothing but paths of images, as after dragging them in, returns the mentions that attach them. */
+export function imageMentions(text: string, root: string): string | undefined {
+  if (text.length > MAX_DROPPED_LENGTH || !/\.(?:png|jpe?g|gif|webp)['"]?\s*$/i.test(text)) return undefined;
+  const words = (text.match(SHELL_WORD) ?? []).map((word) => word.replace(/'([^']*)'|"([^"]*)"|\\(.)/g, "$1$2$3"));
+  const isImage = (path: string): boolean =>
+    /^[^"\n]*\.(?:png|jpe?g|gif|webp)$/i.test(path) && isFile(resolve(root, expandHome(path)));
+  const paths = [text.trim().split("\n"), words]
+    .map((reading) => reading.map((word) => attempt(() => fileURLToPath(word)) ?? word))
+    .find((reading) => reading.every(isImage));
+  const shortened = (path: string): string =>
+    isAbsolute(path) && path.startsWith(`${root}/`) ? path.slice(root.length + 1) : path;
+  return paths?.map((path) => `@${quotedIfSpaced(shortened(path))} `).join("");
 }
 
 /** Completes the last word as a path. A name may hold spaces, so the last few words are tried together first. */
@@ -59,8 +89,6 @@ export function sharedPrefix(choices: readonly Choice[]): string {
 
 function pathsFrom(typed: string, root: string): Choice[] {
   const folder = typed.slice(0, typed.lastIndexOf("/") + 1);
-  // A keyboard types composed Hangul (NFC), but macOS may store a file's name decomposed (NFD).
-  const comparable = (name: string): string => name.normalize().toLowerCase();
   const stem = comparable(typed.slice(folder.length));
   const place = resolve(root, expandHome(folder));
   try {

@@ -1,29 +1,68 @@
 import { graphemes } from "../text/cells.ts";
+import { formatCount } from "../text/format.ts";
 import type { Key } from "./keys.ts";
+
+type Typed = "all" | "first" | "none";
 
 /** How far from the caret we look for a grapheme's edge. No keyboard makes a longer grapheme. */
 const MAX_GRAPHEME_LENGTH = 128;
 const UNDO_DEPTH = 100;
 const WORD = /[\p{L}\p{N}\p{M}_]/u;
+const PASTE_LABEL = /\[paste \d+: [\d,]+ \w+\]/g;
 
 /** Text being typed, with readline's keys. `caret` is an offset into it, always between graphemes. */
 export class Draft {
   text = "";
   caret = 0;
+  /**
+   * Which of the text the user is known to have typed: all of it, its first character, or none.
+   * Only a `!` or a `/` that was typed starts a command.
+   */
+  typed: Typed = "all";
   #killed = "";
-  #undo: { text: string; caret: number }[] = [];
+  #undo: Pick<Draft, "text" | "caret" | "typed">[] = [];
   #lastKey = "";
+  /** The pastes that are collapsed, by the labels that stand for them in the text. */
+  readonly #pastes = new Map<string, string>();
 
-  set(text: string, caret = text.length): void {
-    this.#undo = [...this.#undo.slice(-UNDO_DEPTH), { text: this.text, caret: this.caret }];
-    this.text = text;
-    this.caret = caret;
+  /** The text with its collapsed pastes written out. */
+  get whole(): string {
+    return this.text.replace(PASTE_LABEL, (label) => this.#pastes.get(label) ?? label);
   }
 
-  /** Puts `text` in place of what lies between the caret and `other`. */
-  replace(other: number, text: string): void {
-    const [from, to] = [Math.min(other, this.caret), Math.max(other, this.caret)];
-    this.set(this.text.slice(0, from) + text + this.text.slice(to), from + text.length);
+  get isCommand(): boolean {
+    return this.typed !== "none" && /^[!/]/.test(this.text);
+  }
+
+  set(text: string, typed: Typed, caret = text.length): void {
+    this.#undo = [...this.#undo.slice(-UNDO_DEPTH), { text: this.text, caret: this.caret, typed: this.typed }];
+    [this.text, this.caret, this.typed] = [text, caret, text === "" ? "all" : typed];
+  }
+
+  /** Puts `text` in place of what lies between the caret and `other`. A paste's label is removed whole or not at all. */
+  replace(other: number, text: string, isPasted = false): void {
+    const from = this.#outsideLabel(Math.min(other, this.caret), other === this.caret ? 1 : -1);
+    const to = this.#outsideLabel(Math.max(other, this.caret), 1);
+    const startsTyped = from > 0 ? this.typed !== "none" : !isPasted && text !== "";
+    const typed = this.typed === "all" && !isPasted ? "all" : startsTyped ? "first" : "none";
+    this.set(this.text.slice(0, from) + text + this.text.slice(to), typed, from + text.length);
+  }
+
+  /** Inserts a short label that stands for a long paste. */
+  pasteCollapsed(text: string, from = this.caret): void {
+    const lines = text.trimEnd().split("\n").length;
+    const size = lines > 1 ? formatCount(lines, "line") : formatCount(text.length, "character");
+    const label = `[paste ${this.#pastes.size + 1}: ${size}]`;
+    this.#pastes.set(label, text);
+    this.replace(from, label, true);
+  }
+
+  /** Adds text to the collapsed paste before the caret. Returns false if there is none. */
+  extendCollapsed(text: string): boolean {
+    const from = this.#outsideLabel(this.caret - 1, -1);
+    const earlier = this.#pastes.get(this.text.slice(from, this.caret));
+    if (earlier !== undefined) this.pasteCollapsed(earlier + text, from);
+    return earlier !== undefined;
   }
 
   /** Returns false for a key that is not an editing key. */
@@ -31,15 +70,24 @@ export class Draft {
     const previous = this.#lastKey;
     this.#lastKey = key.name;
     if (key.text !== undefined) {
-      this.replace(this.caret, key.text);
+      this.replace(this.caret, key.text, key.name === "paste");
       // Undo takes back a typed word at once.
       if (key.name === "text" && previous === "text" && key.text !== " ") this.#undo.pop();
       return true;
     }
     const target = this.#motion(key.name);
     if (target === undefined) return this.#edit(key.name);
-    this.caret = target;
+    this.caret = this.#outsideLabel(target, target < this.caret ? -1 : 1);
     return true;
+  }
+
+  /** Moves an offset that is inside a paste's label to the label's start or end. */
+  #outsideLabel(offset: number, direction: 1 | -1): number {
+    for (const { 0: label, index } of this.#pastes.size > 0 ? this.text.matchAll(PASTE_LABEL) : []) {
+      const end = index + label.length;
+      if (index < offset && offset < end && this.#pastes.has(label)) return direction > 0 ? end : index;
+    }
+    return offset;
   }
 
   #motion(name: string): number | undefined {
@@ -55,13 +103,14 @@ export class Draft {
   #edit(name: string): boolean {
     const cutTo = this.#killTarget(name);
     if (cutTo !== undefined) {
-      this.#killed = this.text.slice(Math.min(cutTo, this.caret), Math.max(cutTo, this.caret)) || this.#killed;
+      const from = this.#outsideLabel(Math.min(cutTo, this.caret), -1);
+      this.#killed = this.text.slice(from, this.#outsideLabel(Math.max(cutTo, this.caret), 1)) || this.#killed;
       this.replace(cutTo, "");
     } else if (["backspace", "shift+backspace", "ctrl+h"].includes(name)) this.replace(this.#before(), "");
     else if (["delete", "ctrl+d"].includes(name)) this.replace(this.#after(), "");
     else if (["shift+enter", "alt+enter", "ctrl+j"].includes(name)) this.replace(this.caret, "\n");
     else if (["ctrl+_", "ctrl+shift+_", "ctrl+shift+-", "ctrl+-"].includes(name)) Object.assign(this, this.#undo.pop());
-    else if (name === "ctrl+y") this.replace(this.caret, this.#killed);
+    else if (name === "ctrl+y") this.replace(this.caret, this.#killed, true);
     else if (name === "ctrl+t") this.#transpose();
     else return false;
     return true;
@@ -81,8 +130,9 @@ export class Draft {
     const end = this.#after();
     const middle = this.#before(end);
     const start = this.#before(middle);
+    if ([start, middle, end].some((offset) => this.#outsideLabel(offset, 1) !== offset)) return;
     this.caret = end;
-    this.replace(start, this.text.slice(middle, end) + this.text.slice(start, middle));
+    this.replace(start, this.text.slice(middle, end) + this.text.slice(start, middle), this.typed !== "all");
   }
 
   #before(from = this.caret): number {

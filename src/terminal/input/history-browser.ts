@@ -11,7 +11,7 @@ export class HistoryBrowser {
   readonly #draft: Draft;
   /** How many prompts back the draft is. At 0 it holds the user's own unsent text. */
   #depth = 0;
-  #unsent = "";
+  #unsent: Pick<Draft, "text" | "typed"> = { text: "", typed: "all" };
 
   constructor(history: PromptHistory, draft: Draft) {
     this.#history = history;
@@ -54,8 +54,10 @@ export class HistoryBrowser {
   }
 
   #go(depth: number): void {
-    if (this.#depth === 0) this.#unsent = this.#draft.text;
+    if (this.#depth === 0) this.#unsent = { text: this.#draft.text, typed: this.#draft.typed };
     this.#depth = depth;
-    this.#draft.set(depth === 0 ? this.#unsent : (this.#history.entries.at(-depth) ?? ""));
+    if (depth === 0) this.#draft.set(this.#unsent.text, this.#unsent.typed);
+    // A message that looked like a command was saved with a space before it, so it is still a message.
+    else this.#draft.set(this.#history.entries.at(-depth) ?? "", "first");
   }
 }

@@ -1,4 +1,5 @@
 import type { Agent, SlashCommand } from "../../contract/agent.ts";
+import { editInEditor } from "../input/editor.ts";
 import { Keyboard } from "../input/keyboard.ts";
 import { Display } from "./display.ts";
 import { showOpening } from "./opening.ts";
@@ -10,12 +11,14 @@ export interface ChatOptions {
   readonly commands: readonly SlashCommand[];
   /** Where prompts are remembered across runs. Without it they are not saved. */
   readonly historyFile?: string;
+  /** Yields the workspace's files, as paths from its root. */
+  listFiles(): AsyncIterable<string>;
   readonly firstPrompt?: string;
   readonly theme?: Theme;
 }
 
 /** The REPL. Resolves when the user has left and the terminal is restored. */
-export function chat(agent: Agent, { commands, historyFile, firstPrompt, theme }: ChatOptions): Promise<void> {
+export function chat(agent: Agent, { firstPrompt, theme, ...options }: ChatOptions): Promise<void> {
   return new Promise((resolve) => {
     const { stdin, stdout } = process;
     const display: Display = new Display({
@@ -32,7 +35,12 @@ export function chat(agent: Agent, { commands, historyFile, firstPrompt, theme }
       signals.close();
       resolve();
     };
-    const repl: Repl = new Repl(agent, display, { commands, historyFile, leave, suspend: () => signals.suspend() });
+    const repl: Repl = new Repl(agent, display, {
+      ...options,
+      leave,
+      suspend: () => signals.suspend(),
+      edit: (text) => signals.lend(() => editInEditor(text)),
+    });
     const keyboard = new Keyboard(stdin, stdout, (keys) => repl.press(keys));
     const signals = handleTerminalSignals(display, keyboard);
 

@@ -4,9 +4,11 @@ import {
   completeCommand,
   completeMention,
   completePath,
+  imageMentions,
   sharedPrefix,
 } from "../input/completion.ts";
 import { Draft } from "../input/draft.ts";
+import { FileIndex } from "../input/file-index.ts";
 import { HistoryBrowser } from "../input/history-browser.ts";
 import type { Key } from "../input/keys.ts";
 import type { PromptHistory } from "../input/prompt-history.ts";
@@ -18,18 +20,27 @@ export interface PromptOptions {
   readonly history: PromptHistory;
   readonly commands: readonly CommandInfo[];
   root(): string;
+  /** Yields the workspace's files, as paths from its root. */
+  listFiles(): AsyncIterable<string>;
+  /** Called when there is something new to draw although no key was pressed. */
+  redraw(): void;
   /** Returns false if the text is refused, and then it stays in the draft. */
   submit(text: string): boolean;
 }
 
+const LOOKS_LIKE_COMMAND = /^(?:!|\/[^\s/]+(?:\s|$))/;
 const MARKER = span("> ", "accent", "bold");
 const MENU_LINES = 6;
+/** A paste that is longer than either of these is collapsed. */
+const SHOWN_PASTE_LINES = 8;
+const SHOWN_PASTE_LENGTH = 1000;
 
 /** The draft, with its history and completion. */
 export class Prompt {
   readonly draft = new Draft();
   readonly #options: PromptOptions;
   readonly #historyBrowser: HistoryBrowser;
+  readonly #files: FileIndex;
   /** The choices that Tab found. `index` is the one that is now in the draft. */
   #menu: (Completions & { index?: number }) | undefined;
   #suggested: { before: string; completions: Completions } | undefined;
@@ -38,6 +49,10 @@ export class Prompt {
   constructor(options: PromptOptions) {
     this.#options = options;
     this.#historyBrowser = new HistoryBrowser(options.history, this.draft);
+    this.#files = new FileIndex(options.listFiles, () => {
+      this.#suggested = undefined;
+      options.redraw();
+    });
   }
 
   /** Returns false for a key that the prompt has no use for. */
@@ -48,22 +63,31 @@ export class Prompt {
     this.#menu = this.#suggested = undefined;
     this.#wasPaste = name === "paste";
     if (name === "tab" || name === "shift+tab") this.#complete(menu, name === "tab" ? 1 : -1);
+    else if (menu && (name === "down" || name === "up")) this.#complete(menu, name === "down" ? 1 : -1);
     else if (name === "enter") this.#enter(wasPaste);
     else if (name === "up" || name === "ctrl+p") this.#moveAcross(-1, width);
     else if (name === "down" || name === "ctrl+n") this.#moveAcross(1, width);
     else if (name === "escape") return menu !== undefined;
-    else return this.draft.press(key);
+    else return this.#insertSpecially(key, wasPaste) || this.draft.press(key);
     return true;
   }
 
   clear(): void {
-    this.draft.set("");
+    this.draft.set("", "all");
     this.#historyBrowser.reset();
   }
 
   /** Puts messages that were never sent back into the draft, ahead of what is being typed. */
   restore(texts: readonly string[]): void {
-    if (texts.length > 0) this.draft.set([...texts, this.draft.text].filter(Boolean).join("\n"));
+    const parts = [...texts, this.draft.text].filter(Boolean);
+    // Joined parts are a message, or a command at their start would run the rest as lines of its own.
+    if (texts.length > 0) this.draft.set(parts.join("\n"), parts.length === 1 ? "first" : "none");
+  }
+
+  /** Puts the text that an editor returned into the draft. It is a command only if the draft was one already. */
+  setEdited(text: string): void {
+    const { isCommand, text: before } = this.draft;
+    this.draft.set(text, isCommand && text[0] === before[0] ? "first" : "none");
   }
 
   panel(size: Size, placeholder: string): Panel {
@@ -94,12 +118,32 @@ export class Prompt {
 
   /** Enter after a typed backslash starts a new line. After a pasted one it sends, since a path may end that way. */
   #enter(afterPaste: boolean): void {
-    const { text, caret } = this.draft;
+    const { text, caret, whole, isCommand } = this.draft;
+    // A space marks a message that only looks like a command, here and wherever the text is kept or restored.
+    const entered = !isCommand && LOOKS_LIKE_COMMAND.test(whole) ? ` ${whole}` : whole;
     if (text[caret - 1] === "\\" && !afterPaste) this.draft.replace(caret - 1, "\n");
-    else if (text.trim() && this.#options.submit(text)) {
+    else if (entered.trim() && this.#options.submit(entered)) {
       this.clear();
-      this.#options.history.add(text.trimEnd());
+      this.#options.history.add(entered.trimEnd());
     }
+  }
+
+  /** Turns the paths of images into mentions, and collapses a long paste. Returns false for any other key. */
+  #insertSpecially({ name, text }: Key, afterPaste: boolean): boolean {
+    const { draft } = this;
+    // A shell command is always shown whole, and its paths stay paths.
+    if (text === undefined || (draft.isCommand && draft.text.startsWith("!"))) return false;
+    const before = draft.text.slice(0, draft.caret);
+    // Some terminals send a dragged path as if it were typed.
+    const mayBeDropped = (name === "paste" || /^['"]?(?:\/|file:)/.test(text)) && !/[@/]"?$/.test(before);
+    const mentions = mayBeDropped && imageMentions(text, this.#options.root());
+    const isLong = text.length > SHOWN_PASTE_LENGTH || text.split("\n").length > SHOWN_PASTE_LINES;
+    if (mentions) draft.replace(draft.caret, /\S$/.test(before) ? ` ${mentions}` : mentions, true);
+    // Where a terminal does not mark a paste, a long one arrives in pieces.
+    else if (name === "paste" && afterPaste && draft.extendCollapsed(text)) return true;
+    else if (name === "paste" && isLong) draft.pasteCollapsed(text);
+    else return false;
+    return true;
   }
 
   #moveAcross(step: 1 | -1, width: number): void {
@@ -113,7 +157,7 @@ export class Prompt {
     const before = this.draft.text.slice(0, this.draft.caret);
     if (this.#suggested?.before === before) return this.#suggested.completions;
     const { commands, root } = this.#options;
-    const completions = completeMention(before, root()) ?? completeCommand(before, commands);
+    const completions = completeMention(before, root(), this.#files) ?? completeCommand(before, commands);
     this.#suggested = { before, completions };
     return completions;
   }
@@ -130,8 +174,11 @@ export class Prompt {
     const before = this.draft.text.slice(0, this.draft.caret);
     const suggested = this.#suggestions();
     const found = suggested.choices.length > 0 ? suggested : completePath(before, this.#options.root());
-    const shared = sharedPrefix(found.choices);
-    if (shared.length >= before.slice(found.start).normalize().length) this.draft.replace(found.start, shared);
-    if (found.choices.length > 1) this.#menu = found;
+    const continuing = found.choices.filter(({ isElsewhere }) => !isElsewhere);
+    const shared = sharedPrefix(continuing);
+    if (continuing.length === 0 && found.choices.length > 0) this.#complete(found, 1);
+    else if (shared.length >= before.slice(found.start).normalize().length) this.draft.replace(found.start, shared);
+    if (continuing.length > 1) this.#menu = found;
+    else if (found.choices.length === 1) this.#menu = undefined;
   }
 }

@@ -1,5 +1,6 @@
 import type { ReactNode } from "react";
 import type { Agent, CommandScreen, SlashCommand } from "../../contract/agent.ts";
+import { messageOf } from "../../contract/errors.ts";
 import { type CommandInfo, usageOf } from "../input/completion.ts";
 import type { Key } from "../input/keys.ts";
 import { PromptHistory } from "../input/prompt-history.ts";
@@ -20,6 +21,9 @@ import { SubmissionQueue } from "./submission-queue.ts";
 export interface ReplOptions {
   readonly commands: readonly SlashCommand[];
   readonly historyFile?: string;
+  listFiles(): AsyncIterable<string>;
+  /** Opens a text in the user's editor, and returns what they saved. */
+  edit(text: string): Promise<string>;
   suspend(): void;
   leave(): void;
 }
@@ -54,7 +58,14 @@ export class Repl {
     const root = (): string => agent.status().root;
     const history = new PromptHistory(options.historyFile, (text) => display.print({ kind: "warning", text }));
     this.#commands = [...options.commands, ...OWN_COMMANDS];
-    this.#prompt = new Prompt({ history, commands: this.#commands, root, submit: (text) => this.#submit(text) });
+    this.#prompt = new Prompt({
+      history,
+      commands: this.#commands,
+      root,
+      listFiles: options.listFiles,
+      redraw: () => display.drawSoon(),
+      submit: (text) => this.#submit(text),
+    });
     this.gates = new GateController(display, { root, hasDraft: () => this.#prompt.draft.text !== "" });
     this.queue = new SubmissionQueue(agent, display, (texts) => this.#prompt.restore(texts));
   }
@@ -103,11 +114,28 @@ export class Repl {
     else if (name === "ctrl+l") this.#display.scrollAway();
     else if (name === "ctrl+d" && !this.#prompt.draft.text && !this.queue.busy) this.#options.leave();
     else if (this.#prompt.press(key, this.#display.size.width)) return;
+    else if (name === "ctrl+g") void this.#editDraft();
     else if ((name === "escape" || name === "ctrl+c") && this.queue.busy) this.queue.interrupt();
     else if (name !== "ctrl+c") return;
     else if (this.#prompt.draft.text) this.#prompt.clear();
     else if (wasLeaving) this.#options.leave();
     else this.#leaving = true;
+  }
+
+  async #editDraft(): Promise<void> {
+    const draft = this.#prompt.draft.whole;
+    try {
+      const edited = await this.#options.edit(draft);
+      // A turn that failed meanwhile may have put unsent messages ahead of the draft.
+      const { whole } = this.#prompt.draft;
+      if (whole === draft) this.#prompt.setEdited(edited);
+      else this.#prompt.draft.set(whole.slice(0, whole.length - draft.length) + edited, "none");
+    } catch (error) {
+      this.#display.print({ kind: "error", text: messageOf(error) });
+    }
+    // A gate may have opened unseen, and must not take the editor's last keys for an answer.
+    this.gates.noteTyping();
+    this.#display.draw();
   }
 
   #submit(typed: string): boolean {

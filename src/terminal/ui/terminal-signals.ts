@@ -4,6 +4,8 @@ import type { Display } from "./display.ts";
 export interface TerminalSignals {
   /** Stops the whole job, as the terminal itself would on Ctrl-Z. */
   suspend(): void;
+  /** Leaves the terminal to another program, such as an editor, until `work` has ended. */
+  lend<T>(work: () => Promise<T>): Promise<T>;
   /** Restores the terminal and removes the signal handlers. */
   close(): void;
 }
@@ -30,11 +32,33 @@ export function handleTerminalSignals(display: Display, keyboard: Keyboard | und
     }
     display.show();
   };
+  let isClosed = false;
+  const lend: TerminalSignals["lend"] = async (work) => {
+    // Ctrl-C and Ctrl-Z now reach us as signals, but they are meant for the other program.
+    const interruptListeners = process.listeners("SIGINT");
+    const ignore = (): void => {};
+    display.hide();
+    keyboard?.release();
+    process.on("SIGINT", ignore).off("SIGTSTP", onStop).off("SIGCONT", onContinue);
+    for (const listener of interruptListeners) process.off("SIGINT", listener);
+    try {
+      return await work();
+    } finally {
+      for (const listener of interruptListeners) process.on("SIGINT", listener);
+      process.off("SIGINT", ignore);
+      if (!isClosed) {
+        process.on("SIGTSTP", onStop).on("SIGCONT", onContinue);
+        keyboard?.take();
+        display.show();
+      }
+    }
+  };
   const close = (): void => {
+    isClosed = true;
     process.off("exit", close).off("SIGTSTP", onStop).off("SIGCONT", onContinue);
     keyboard?.release();
     display.close();
   };
   process.prependListener("exit", close).on("SIGTSTP", onStop).on("SIGCONT", onContinue);
-  return { suspend: () => stop(0), close };
+  return { suspend: () => stop(0), lend, close };
 }

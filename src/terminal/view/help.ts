@@ -13,6 +13,7 @@ const KEYS: readonly Pair[] = [
   ["Shift+Enter", "New line; also Alt+Enter, Ctrl-J, or \\ then Enter"],
   ["Tab", "Complete a command or a file path"],
   ["↑ ↓ Ctrl-R", "Earlier prompts; search them"],
+  ["Ctrl-G", "Edit the draft in $VISUAL or $EDITOR"],
   ["Ctrl-O", "A call's full input and output"],
   ["Esc", "Interrupt the turn"],
   ["Ctrl-C", "Interrupt, else clear the draft, else exit on the second press"],

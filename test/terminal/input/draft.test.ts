@@ -7,7 +7,7 @@ import { plainText } from "../../support/lines.ts";
 /** `|` marks the caret. */
 function draftOf(marked) {
   const draft = new Draft();
-  draft.set(marked.replace("|", ""), marked.indexOf("|"));
+  draft.set(marked.replace("|", ""), "all", marked.indexOf("|"));
   return draft;
 }
 
