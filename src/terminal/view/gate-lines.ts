@@ -3,7 +3,8 @@ import { clip, keyHints, type Line, type Panel, pack, paragraphs, type Size, spa
 import { wrapCells } from "../text/wrap.ts";
 import { draftPanel } from "./draft-lines.ts";
 import type { Gate } from "./gate.ts";
-import { headline, questionLines } from "./question-lines.ts";
+import { headline } from "./question-lines.ts";
+import { questionBlocks } from "./question-table.ts";
 
 export interface GatePanelOptions {
   readonly root: string;
@@ -44,7 +45,7 @@ export function gateBody(gate: Gate, root: string, width: number): { lines: Line
   const key = `${width} ${gate.selected}`;
   const cached = bodies.get(gate);
   if (cached?.key === key) return cached;
-  const previews = gate.shown.map((question) => questionLines(question, root, width));
+  const previews = questionBlocks(gate.shown, root, width);
   const all = gate.rules;
   const named = all.map((rule, index) => [span(index === 0 ? `always = ${rule}` : rule, "dim")]);
   const rules = pack(

@@ -51,7 +51,7 @@ export function exactLines(lines: readonly Line[], width: number): Line[] {
   return lines.flatMap((line) => indent(wrapCells(line, width - 2), [span("│ ", "dim")], [span("┆ ", "dim")]));
 }
 
-function callName({ call, number, task }: NumberedQuestion): Line {
+export function callName({ call, number, task }: NumberedQuestion): Line {
   // The title is quoted and cut short, so that the model cannot make it pass for the call or push the call away.
   const title = task && clip([span(taskTitle(task.title).text.replaceAll('"', "'"), "accent")], MAX_TITLE_WIDTH);
   return [
