@@ -4,6 +4,7 @@ import type { Journal } from "../contract/journal.ts";
 import { type Model, textIn } from "../contract/model.ts";
 import type { TaskEnding, TaskInfo, TaskReport } from "../contract/task.ts";
 import type { TurnScope } from "../contract/turn-scope.ts";
+import { newDispatcher } from "../dispatch/dispatcher.ts";
 import { Conversation } from "../loop/conversation.ts";
 import { History } from "../loop/history.ts";
 import { READ_ONLY_NOTE } from "../loop/notes.ts";
@@ -82,7 +83,7 @@ function taskSetup(task: TaskInfo, { runtime, parent, model }: TaskContext, jour
 
   const { tools, definitions } = runtime.registry.forTasks(parent.history.prefix.tools);
   const emit = (event: AgentEvent): void => emitForTask(task, event, parent);
-  const dispatcher = { ...parent.dispatcher, task, journal, emit, tools: () => tools };
+  const dispatcher = newDispatcher({ ...parent.dispatcher, task, journal, emit, tools: () => tools });
   const { prefix, basis = { batching: "ordered", instructions: "", project: false } } = parent.history;
   const system = `${prefix.system}\n\n${TASK_INSTRUCTIONS}`;
   return {

@@ -3,7 +3,8 @@ import { callCapacity } from "../../tools/process/descriptors.ts";
 import { type Emit, warnVia } from "../contract/event.ts";
 import type { Approver } from "../contract/gate.ts";
 import type { Model } from "../contract/model.ts";
-import type { Dispatcher } from "../dispatch/dispatcher.ts";
+import { type Dispatcher, newDispatcher } from "../dispatch/dispatcher.ts";
+import { Activity } from "../dispatch/other-conversations.ts";
 import type { History } from "../loop/history.ts";
 import type { ConversationSetup } from "../loop/turn.ts";
 import { createClient } from "../model/client.ts";
@@ -36,6 +37,7 @@ export interface Runtime {
   readonly registry: ToolRegistry;
   readonly outputSchema?: OutputSchema;
   readonly order: Order;
+  readonly activity: Activity;
   readonly slots: Slots;
 }
 
@@ -59,17 +61,19 @@ export async function openRuntime(
     registry,
     outputSchema,
     order: new Order(),
+    activity: new Activity(),
     slots: new Slots(() => (choices().parallel ? Math.min(concurrency, callCapacity()) : 1)),
   };
 }
 
 /** Each session gets a policy of its own, so that "always allow" ends with the session. */
 export function dispatcherFor(runtime: Runtime, { journal, outputFolder }: Session): Dispatcher {
-  const { settings, registry, order, slots, approver, emit } = runtime;
+  const { settings, registry, order, activity, slots, approver, emit } = runtime;
   const { root, strategy, permissions } = settings;
   const policy = new Policy({ root, outputFolder, toolFiles: registry.files }, permissions);
   const outputs = new Outputs(outputFolder);
-  return { root, strategy, tools: registry.tools, order, slots, policy, approver, journal, outputs, emit };
+  const { tools } = registry;
+  return newDispatcher({ root, strategy, tools, order, activity, slots, policy, approver, journal, outputs, emit });
 }
 
 /** The usual setup of a conversation. A caller may replace parts of it, such as the model port. */

@@ -4,7 +4,6 @@ import { messageOf } from "../contract/errors.ts";
 import { warnVia } from "../contract/event.ts";
 import type { Answer, Approver, Question } from "../contract/gate.ts";
 import type { Dispatcher } from "./dispatcher.ts";
-import { othersOf } from "./other-conversations.ts";
 
 /** Conversations whose replies end within this time of each other share one gate. */
 const GATHER_MS = 50;
@@ -46,7 +45,7 @@ export function askAtNextGate(approver: Approver, request: Omit<Request, "resolv
 async function serve(approver: Approver, waiting: Request[]): Promise<void> {
   waitingFor.set(approver, waiting);
   while (waiting.length > 0) {
-    await (waiting.some(({ dispatcher }) => othersOf(dispatcher).mayExist) ? sleep(GATHER_MS) : undefined);
+    await (waiting.some(({ dispatcher }) => dispatcher.others.mayExist) ? sleep(GATHER_MS) : undefined);
     await openGate(approver, waiting.splice(0));
   }
   waitingFor.delete(approver);

@@ -12,7 +12,6 @@ import { type Consent, confirm } from "./consent.ts";
 import type { Dispatcher } from "./dispatcher.ts";
 import type { DryRun } from "./dry-run.ts";
 import { fileAccess } from "./file-access.ts";
-import { othersOf } from "./other-conversations.ts";
 import type { ScheduledCall } from "./scheduled-call.ts";
 
 interface Run {
@@ -42,7 +41,7 @@ export async function execute(
   const stop = scheduled.outlastsInterrupt ? turn.interruptedTwice : halted;
   setMaxListeners(0, stop);
   const watch =
-    letsEditsPass(scheduled.footprint) && !runnable.onlySupervises ? othersOf(dispatcher).watchEdits() : undefined;
+    letsEditsPass(scheduled.footprint) && !runnable.onlySupervises ? dispatcher.others.watchEdits() : undefined;
   const context: ToolContext = {
     callId: id,
     turn,

@@ -8,7 +8,6 @@ import { type Consent, consentFrom, judge, namesOf, withoutAsking } from "./cons
 import type { Dispatcher } from "./dispatcher.ts";
 import { type DryRun, DryRunner, isSameChange } from "./dry-run.ts";
 import { knownFilesOf } from "./known-files.ts";
-import { othersOf } from "./other-conversations.ts";
 import type { Parent } from "./positions.ts";
 import type { ScheduledCall } from "./scheduled-call.ts";
 
@@ -24,14 +23,14 @@ interface OpenQuestion {
 export class Gate {
   readonly #dispatcher: Dispatcher;
   readonly #order: Order<ScheduledCall>;
-  readonly #calls: readonly ScheduledCall[];
+  readonly #calls: ReadonlySet<ScheduledCall>;
   readonly #halted: AbortSignal;
   #asking: Promise<void> | undefined;
 
   constructor(
     dispatcher: Dispatcher,
     order: Order<ScheduledCall>,
-    calls: readonly ScheduledCall[],
+    calls: ReadonlySet<ScheduledCall>,
     halted: AbortSignal,
   ) {
     this.#dispatcher = dispatcher;
@@ -65,7 +64,7 @@ export class Gate {
   async renewConsent(scheduled: ScheduledCall): Promise<void> {
     const { runnable, consent, call, entry } = scheduled;
     if (!runnable?.supportsDryRun || consent?.kind === "deny" || !consent?.dryRun) return;
-    if (consent.dryRun.othersActions === othersOf(this.#dispatcher).actionCount) return;
+    if (consent.dryRun.othersActions === this.#dispatcher.others.actionCount) return;
     // The path may lead to another file by now, which the policy has to judge before anything reads it.
     if (this.#order.refresh([entry])) return;
     const dryRun = await this.#newDryRunner().run(runnable, call, knownFilesOf(this.#dispatcher));
@@ -76,12 +75,12 @@ export class Gate {
   }
 
   #newDryRunner(): DryRunner {
-    return new DryRunner(this.#dispatcher.root, othersOf(this.#dispatcher).actionCount);
+    return new DryRunner(this.#dispatcher.root, this.#dispatcher.others.actionCount);
   }
 
   /** Resolves to whether a question has to be asked again. */
   async #askOnce(approver: Approver): Promise<boolean> {
-    if (this.#calls.every((scheduled) => scheduled.hasStarted || this.consentFor(scheduled))) return false;
+    if ([...this.#calls].every((scheduled) => scheduled.hasStarted || this.consentFor(scheduled))) return false;
     let open: OpenQuestion[] = [];
     const questions = async (): Promise<Question[]> => {
       open = (await this.#questions()).filter(({ scheduled }) => !scheduled.hasStarted);
@@ -100,7 +99,7 @@ export class Gate {
 
   /** Walks the batch in order. It leaves out calls that will be skipped, and edits whose file may change first. */
   async #questions(): Promise<OpenQuestion[]> {
-    const unended = this.#calls.filter(({ hasEnded }) => !hasEnded);
+    const unended = [...this.#calls];
     this.#order.refresh(unended.map(({ entry }) => entry));
     const dryRunner = this.#newDryRunner();
     const open: OpenQuestion[] = [];

@@ -1,8 +1,5 @@
-import type { Order } from "../schedule/order.ts";
-import type { Dispatcher } from "./dispatcher.ts";
-
 /** What the conversations of one agent have done. It names them by number, so that it keeps none of them in memory. */
-class Activity {
+export class Activity {
   conversations = 0;
   actions = 0;
   /** By real path: who last edited the file, and how many conversations had begun by then. */
@@ -57,14 +54,4 @@ export class OtherConversations {
   }
 }
 
-const activities = new WeakMap<Order, Activity>();
-const byDispatcher = new WeakMap<Dispatcher, OtherConversations>();
-
-/** A conversation begins when this is first called with its dispatcher. */
-export function othersOf(dispatcher: Dispatcher): OtherConversations {
-  const activity = activities.get(dispatcher.order) ?? new Activity();
-  activities.set(dispatcher.order, activity);
-  const others = byDispatcher.get(dispatcher) ?? new OtherConversations(activity, dispatcher.task !== undefined);
-  byDispatcher.set(dispatcher, others);
-  return others;
-}
+export const othersOf = ({ others }: { others: OtherConversations }): OtherConversations => others;

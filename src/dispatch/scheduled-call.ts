@@ -18,8 +18,15 @@ type State =
   /** Nothing holds the call back any more, and its intent is being written to the journal. */
   | { readonly status: "starting" }
   | { readonly status: "running"; readonly since: number }
-  /** `span` is absent if the call never ran. */
-  | { readonly status: "ended"; readonly span?: { readonly from: number; readonly to: number } };
+  | { readonly status: "ended" };
+
+export interface EndedCall {
+  readonly call: CallInfo;
+  readonly ending: Ending;
+  readonly output: ToolOutput;
+  /** When the call ran. It is absent if the call never did. */
+  readonly span?: { readonly from: number; readonly to: number };
+}
 
 /** Tracks one call's state and emits an event on each change. */
 export class ScheduledCall {
@@ -29,7 +36,7 @@ export class ScheduledCall {
   readonly runnable: RunnableCall | undefined;
   readonly position: PositionInReply;
   readonly entry: QueueEntry<ScheduledCall>;
-  readonly output: Promise<ToolOutput>;
+  readonly ended: Promise<EndedCall>;
   declaration: CallDeclaration;
   identities: Identities;
   locks: Locks;
@@ -38,7 +45,7 @@ export class ScheduledCall {
   readonly #order: Order<ScheduledCall>;
   #state: State = { status: "waiting", on: [] };
   #lastBlocker: CallId | undefined;
-  #resolve: (output: ToolOutput) => void = () => {};
+  #resolve: (ended: EndedCall) => void = () => {};
 
   constructor(admitted: SingleCall, position: PositionInReply, order: Order<ScheduledCall>, dispatcher: Dispatcher) {
     this.admitted = admitted;
@@ -53,13 +60,13 @@ export class ScheduledCall {
     this.identities = identitiesOf(dispatcher.root, footprint);
     this.locks = locksOf(this, dispatcher.strategy);
     this.entry = order.join(this);
-    this.output = new Promise((resolve) => {
+    this.ended = new Promise((resolve) => {
       this.#resolve = resolve;
     });
   }
 
-  get state(): State {
-    return this.#state;
+  get output(): Promise<ToolOutput> {
+    return this.ended.then(({ output }) => output);
   }
 
   get footprint(): Footprint {
@@ -128,12 +135,12 @@ export class ScheduledCall {
   end(ending: Ending, shorten?: ToolOutput["shorten"]): void {
     const { status, result } = ending;
     const span = this.#state.status === "running" ? { from: this.#state.since, to: now() } : undefined;
-    this.#state = { status: "ended", span };
+    this.#state = { status: "ended" };
     this.#dispatcher.journal.append({ type: "result", id: this.call.id, status, result, after: this.#lastBlocker });
     this.#announce(ending);
     this.#order.leave(this.entry, { hasRun: span !== undefined });
     this.exclusion?.release();
-    this.#resolve({ ...result, shorten });
+    this.#resolve({ call: this.call, ending, output: { ...result, shorten }, span });
   }
 
   /** Only the queue calls this, because it has to be rebuilt if the locks change. */

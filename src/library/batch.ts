@@ -7,7 +7,8 @@ import { NO_JOURNAL } from "../contract/journal.ts";
 import { isComplete } from "../contract/model.ts";
 import { definitionOf } from "../contract/tool.ts";
 import { Batch } from "../dispatch/batch.ts";
-import type { Dispatcher } from "../dispatch/dispatcher.ts";
+import { type Dispatcher, newDispatcher } from "../dispatch/dispatcher.ts";
+import { Activity } from "../dispatch/other-conversations.ts";
 import { Policy } from "../policy/policy.ts";
 import { Order } from "../schedule/order.ts";
 import { Slots } from "../schedule/slots.ts";
@@ -102,17 +103,18 @@ function dispatcherFor(options: z.output<typeof batchOptions>): Dispatcher {
   const tools = toolsFrom(options.tools, root);
   const emit = emitterFor(options.onEvent);
   const approver = approve && approverFrom(approve, warnVia(emit));
-  return {
+  return newDispatcher({
     ...{ root, strategy, emit },
     tools: () => tools,
     approver: () => approver,
     order: new Order(),
+    activity: new Activity(),
     slots: new Slots(() => concurrency),
     policy: new Policy({ root }, { ignoresSavedRules: true }),
     journal: NO_JOURNAL,
     // Nothing is saved here, because the model has no tool that would read it back.
     outputs: new Outputs(tmpdir()),
-  };
+  });
 }
 
 function resultBlock({ id, toolset }: Call, { content, isError }: Result): ToolResult {

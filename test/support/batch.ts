@@ -3,6 +3,8 @@ import { onTestFinished } from "vitest";
 import { success, textOf } from "../../src/contract/call.ts";
 import { NO_JOURNAL } from "../../src/contract/journal.ts";
 import { Batch } from "../../src/dispatch/batch.ts";
+import { newDispatcher } from "../../src/dispatch/dispatcher.ts";
+import { Activity } from "../../src/dispatch/other-conversations.ts";
 import { BackgroundJobs } from "../../src/loop/background-jobs.ts";
 import { History } from "../../src/loop/history.ts";
 import { deniedPaths } from "../../src/policy/path-rules.ts";
@@ -56,18 +58,19 @@ export function workbench({
   const setup = shellSetup(options, (text) => events.push({ type: "notice", text }));
   onTestFinished(() => setup.close());
   const builtIn = builtInTools(setup, { each: true });
-  const dispatcher = {
+  const dispatcher = newDispatcher({
     root,
     strategy,
     tools: () => [...builtIn, ...tools],
     order: new Order(),
+    activity: new Activity(),
     slots: new Slots(() => concurrency),
     policy: new Policy({ root, outputFolder }, permissions ?? { yes: !answer }),
     approver: () => approver,
     journal,
     outputs: new Outputs(outputFolder),
     emit: (event) => events.push(event),
-  };
+  });
   return {
     root,
     top,
@@ -77,7 +80,7 @@ export function workbench({
     conversation({ title = "", access = "write", ...more } = {}) {
       const own = [];
       const task = title ? { id: title, call: "d", number: 1, title, prompt: "", access } : undefined;
-      return conversationOf({ ...dispatcher, task, emit: (event) => own.push(event), ...more }, own);
+      return conversationOf(newDispatcher({ ...dispatcher, task, emit: (event) => own.push(event), ...more }), own);
     },
   };
 }

@@ -2,6 +2,7 @@ import { RunRecord } from "../../agent/run-record.ts";
 import { setupFor } from "../../agent/runtime.ts";
 import type { Emit, TurnOutcome } from "../../contract/event.ts";
 import type { Model } from "../../contract/model.ts";
+import { newDispatcher } from "../../dispatch/dispatcher.ts";
 import { Conversation } from "../../loop/conversation.ts";
 import { History } from "../../loop/history.ts";
 import type { ConversationSetup, UserInput } from "../../loop/turn.ts";
@@ -84,7 +85,7 @@ function setupOf(
   const { outputSchema } = runtime;
   const { progress } = journal;
   const emit = notingDenials(context.listenerFor(row), progress);
-  const setup = setupFor(runtime, { ...dispatcher, journal, emit }, history);
+  const setup = setupFor(runtime, newDispatcher({ ...dispatcher, journal, emit }), history);
   return {
     ...setup,
     model,
