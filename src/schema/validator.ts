@@ -1,3 +1,4 @@
+import { type Context, createContext, Script } from "node:vm";
 import { type OutputUnit, type SchemaDraft, validate } from "@cfworker/json-schema";
 import { messageOf } from "../contract/errors.ts";
 import { isRecord } from "../contract/json.ts";
@@ -5,7 +6,6 @@ import { isDeeperThan, MAX_FILE_DEPTH } from "../contract/json-limits.ts";
 import type { JsonSchema } from "../contract/tool.ts";
 import { resolveReferences } from "./references.ts";
 import { pointerSegments, reachableSchemas, splitDependencies } from "./subschemas.ts";
-import { withTimeLimit } from "./time-limit.ts";
 
 /** Lists what is wrong with a value, with each fault's place first. The list is empty when the value is valid. */
 export type Validate = (value: unknown) => string[];
@@ -122,4 +122,16 @@ function describe({ instanceLocation, keyword, keywordLocation, error }: OutputU
   const choice =
     keyword !== "false" && /\/(anyOf|oneOf)\/\d/.test(keywordLocation) ? " (in one of the allowed forms)" : "";
   return `${place && `${place}: `}${fault}${choice}`;
+}
+
+let runner: { script: Script; context: Context } | undefined;
+
+/**
+ * Runs synchronous work, and throws `ERR_SCRIPT_EXECUTION_TIMEOUT` if it takes longer than `ms`. A timer could not do
+ * this, because it cannot interrupt a regular expression that backtracks.
+ */
+function withTimeLimit<T>(ms: number, work: () => T): T {
+  runner ??= { script: new Script("work()"), context: createContext() };
+  runner.context.work = work;
+  return runner.script.runInContext(runner.context, { timeout: ms });
 }

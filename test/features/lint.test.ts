@@ -1,7 +1,6 @@
 import { expect, test } from "vitest";
-import { definitionsIn } from "../../src/features/lint/definitions.ts";
-import { lint } from "../../src/features/lint/lint.ts";
-import { saysWhenNot, sentenceCount, shoutsIn } from "../../src/features/lint/prose.ts";
+import { lint, saysWhenNot, sentenceCount, shoutsIn } from "../../src/features/lint/lint.ts";
+import { definitionsIn } from "../../src/features/lint/report.ts";
 import { batchTool } from "../../tools/built-in/batch-tool.ts";
 import { BUILT_IN_TOOLS } from "../../tools/built-in/index.ts";
 

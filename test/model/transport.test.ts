@@ -1,5 +1,5 @@
 import { expect, onTestFinished, test, vi } from "vitest";
-import { inSampleProject } from "../../src/features/demo/sample.ts";
+import { inSampleProject } from "../../src/features/demo/demo.ts";
 import { read } from "../support/batch.ts";
 import { overTls, serve, startProxy } from "../support/network.ts";
 import { sandbox } from "../support/sandbox.ts";

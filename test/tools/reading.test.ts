@@ -2,7 +2,7 @@ import { PDFDocument } from "@cantoo/pdf-lib";
 import { expect, test } from "vitest";
 import { checkRequest } from "../../fixtures/server/rules/check.ts";
 import { Findings } from "../../src/features/check/rules/findings.ts";
-import { checkPdfs } from "../../src/features/check/rules/pdfs.ts";
+import { checkPdfs } from "../../src/features/check/rules/media.ts";
 import { readFileTool } from "../../tools/built-in/files/read-file.ts";
 import { edit, search, times, workbench } from "../support/batch.ts";
 

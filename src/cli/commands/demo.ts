@@ -1,8 +1,7 @@
 import chalk from "chalk";
 import { demoScript, PROMPT } from "../../../fixtures/demo/script.ts";
 import type { Agent } from "../../contract/agent.ts";
-import { compareStrategies, tryMislabelled } from "../../features/demo/compare.ts";
-import { inSampleProject, sandboxObstacle } from "../../features/demo/sample.ts";
+import { compareStrategies, inSampleProject, sandboxObstacle, tryMislabelled } from "../../features/demo/demo.ts";
 import { statusLines } from "../../terminal/print/status.ts";
 import { visible } from "../../terminal/text/visible.ts";
 import { handleInterrupts } from "../support/exit.ts";

@@ -1,6 +1,6 @@
 import type { ConsentOptions, LoopOptions, ModelOptions, StorageOptions, ToolOptions } from "../../agent/options.ts";
 import type { EvalOptions } from "../../features/eval/open.ts";
-import type { MapOptions } from "../../features/map/options.ts";
+import type { MapOptions } from "../../features/map/plan.ts";
 
 /** The flags that several commands share, as commander gives them. Most have the name of the option that they set. */
 export interface Flags

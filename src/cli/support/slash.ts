@@ -5,7 +5,7 @@ import { toolLabel } from "../../contract/call.ts";
 import type { Approver, Question } from "../../contract/gate.ts";
 import { EFFORTS } from "../../contract/model.ts";
 import type { UndoReport } from "../../contract/reports.ts";
-import { capabilitiesOf } from "../../features/check/rules/capabilities.ts";
+import { capabilitiesOf } from "../../features/check/rules/request.ts";
 import { factsOf, KNOWN_MODELS } from "../../model/models.ts";
 import { readStored } from "../../session/store.ts";
 import { costText, undoText } from "../../terminal/print/reports.ts";

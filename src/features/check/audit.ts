@@ -1,15 +1,19 @@
 import { type Fields, fieldsOf, isRecord, listOf } from "../../contract/json.ts";
 import type { Totals } from "../../contract/usage.ts";
 import { readBlocks } from "./rules/blocks.ts";
-import { checkCacheMarks } from "./rules/cache.ts";
-import { capabilitiesOf } from "./rules/capabilities.ts";
 import { type Finding, Findings } from "./rules/findings.ts";
-import { checkImages } from "./rules/images.ts";
+import { checkImages, checkPdfs } from "./rules/media.ts";
 import { checkEnding, closeThinking, readMessages, withoutBlanks } from "./rules/messages.ts";
 import { pairResults } from "./rules/pairing.ts";
 import { checkAsksForBatching, checkParallelFlag } from "./rules/parallel.ts";
-import { checkPdfs } from "./rules/pdfs.ts";
-import { checkEnvelope, checkSettings, checkSize } from "./rules/request.ts";
+import {
+  capabilitiesOf,
+  checkCacheMarks,
+  checkEnvelope,
+  checkSettings,
+  checkSize,
+  wellFormed,
+} from "./rules/request.ts";
 import { checkResults } from "./rules/results.ts";
 import {
   allBlocks,
@@ -24,7 +28,6 @@ import {
 import { checkServerCalls } from "./rules/server-calls.ts";
 import { checkStrictSchemas } from "./rules/strict.ts";
 import { checkToolChoice, checkTools } from "./rules/tools.ts";
-import { wellFormed } from "./rules/unicode.ts";
 
 export interface AuditOptions {
   /** This is false when the author has turned parallel calls off on purpose. */

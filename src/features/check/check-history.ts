@@ -3,9 +3,8 @@ import { toJson } from "../../contract/safe-json.ts";
 import { callsPerReply } from "../../terminal/text/format.ts";
 import { inputName, readInput } from "../../workspace/input.ts";
 import { type Audit, type AuditOptions, audit } from "./audit.ts";
-import { unshieldIntegers } from "./long-integers.ts";
 import { isFault } from "./rules/findings.ts";
-import { MAX_HISTORY_MB, readSaved, type SavedHistory } from "./saved-history.ts";
+import { MAX_HISTORY_MB, readSaved, type SavedHistory, unshieldIntegers } from "./saved-history.ts";
 import { auditText, repairText } from "./text.ts";
 
 export interface CheckedHistory {

@@ -3,9 +3,7 @@ import type { AgentOptions } from "../../agent/options.ts";
 import type { Fields } from "../../contract/json.ts";
 import { callsPerReply } from "../../terminal/text/format.ts";
 import { audit } from "./audit.ts";
-import { CANNED_TOOLS } from "./canned.ts";
-import { probe } from "./probe.ts";
-import { probeFindings } from "./probe-findings.ts";
+import { CANNED_TOOLS, probe, probeFindings } from "./probe.ts";
 import { probeText } from "./text.ts";
 
 /** Probes the model and its server. `data` is what `--output json` prints. */

@@ -1,11 +1,63 @@
 import type { AgentCore } from "../../agent/agent.ts";
 import { setupFor } from "../../agent/runtime.ts";
-import { type Call, textOf } from "../../contract/call.ts";
+import { type Call, failure, type Result, success, textOf } from "../../contract/call.ts";
 import { messageOf, SuspendedError } from "../../contract/errors.ts";
+import { isRecord } from "../../contract/json.ts";
 import { callsIn, isComplete, type Model, type Reply, type RequestBody, textIn } from "../../contract/model.ts";
-import { addUsage, NO_USAGE, type Usage } from "../../contract/usage.ts";
+import type { Tool } from "../../contract/tool.ts";
+import { addUsage, NO_USAGE, promptTokens, type Usage } from "../../contract/usage.ts";
 import { Conversation } from "../../loop/conversation.ts";
-import { cannedResult, QUESTION } from "./canned.ts";
+import { formatCount } from "../../terminal/text/format.ts";
+import type { Finding } from "./rules/findings.ts";
+
+export const QUESTION = "What's the weather in SF and NYC, and what time is it there?";
+
+const CANNED = [
+  {
+    name: "get_weather",
+    description: "Returns the current weather in one place. Use it when asked about conditions there now.",
+    argument: "location",
+    meaning: "A city and its state or country, such as San Francisco, CA",
+    answer: (place: string): string =>
+      /new york|nyc/i.test(place) ? `${place}: 45°F, clear` : `${place}: 68°F, partly cloudy`,
+  },
+  {
+    name: "get_time",
+    description: "Returns the current time in one time zone. Use it when asked what time it is somewhere.",
+    argument: "timezone",
+    meaning: "An IANA name, such as America/New_York",
+    answer: (zone: string): string => (/new.york|eastern|e[sd]t/i.test(zone) ? `${zone}: 5:30 PM` : `${zone}: 2:30 PM`),
+  },
+];
+
+/** These tools are strict like the agent's own, so that a server without strict tools fails the probe too. */
+export const CANNED_TOOLS: Tool[] = CANNED.map(({ name, description, argument, meaning }) => ({
+  name,
+  description,
+  inputSchema: {
+    type: "object",
+    properties: { [argument]: { type: "string", description: meaning } },
+    required: [argument],
+    additionalProperties: false,
+  },
+  strict: true,
+  origin: "check",
+  touches: "nothing",
+  prepare: (input) => ({
+    kind: "runnable",
+    summary: "",
+    footprint: { reads: [] },
+    run: async () => cannedResult({ name, input }),
+  }),
+}));
+
+function cannedResult({ name, input }: Pick<Call, "name" | "input">): Result {
+  const tool = CANNED.find((it) => it.name === name);
+  if (!tool) return failure(`There is no tool named ${name}. Use get_weather or get_time.`);
+  const value = isRecord(input) ? input[tool.argument] : undefined;
+  if (typeof value !== "string" || !value.trim()) return failure(`${name} needs ${tool.argument}, as a string.`);
+  return success(`${tool.answer(value)} (canned test data, not a real reading)`);
+}
 
 /** The question needs four calls, so a model that makes one call at a time needs five replies. */
 const MAX_REPLIES = 8;
@@ -66,4 +118,77 @@ function probeReplyOf({ stopReason, content }: Reply): ProbeReply {
     return { ...call, result: textOf(result), is_error: result.isError };
   });
   return { stop_reason: stopReason, calls };
+}
+
+export interface ProbeFinding {
+  readonly name: string;
+  readonly ok: boolean;
+  readonly detail: string;
+}
+
+/** Judges each thing that the agent needs from a model and its server. `findings` come from the last request. */
+export function probeFindings(exchange: Exchange, parallel: boolean, findings: readonly Finding[]): ProbeFinding[] {
+  const { replies, answer, usage, error } = exchange;
+  const calls = replies.flatMap((reply) => reply.calls);
+  const maxCalls = Math.max(...replies.map((reply) => reply.calls.length));
+  const invalid = calls.find(({ is_error }) => is_error);
+  const cut = replies.find((reply) => reply.calls.length > 0 && !isComplete(reply.stop_reason));
+  const last = replies.at(-1);
+  const finding = (name: string, fault: string | false | undefined, detail: string): ProbeFinding => ({
+    name,
+    ok: !fault,
+    detail: fault || detail,
+  });
+
+  const ofCalls = [
+    parallel
+      ? finding(
+          "parallel",
+          maxCalls < 2 && "The calls did not come in parallel: each reply had one.",
+          `The calls came in parallel, up to ${maxCalls} in one reply.`,
+        )
+      : finding(
+          "single",
+          maxCalls > 1 && `One reply had ${maxCalls} calls, despite disable_parallel_tool_use.`,
+          "The calls came one at a time, as asked.",
+        ),
+    finding(
+      "inputs",
+      invalid && `A call was invalid: ${invalid.result}`,
+      "Every call named an offered tool and had its argument.",
+    ),
+    finding(
+      "results",
+      cut
+        ? `A reply with calls stopped with ${cut.stop_reason}, so they got no results.`
+        : error && `The request with the results failed. ${error}`,
+      "The server took each reply's results in one message.",
+    ),
+  ];
+  const unfinished = last?.calls.length
+    ? "The model never got to an answer."
+    : last?.stop_reason !== "end_turn"
+      ? `The last reply stopped with ${last?.stop_reason}, not end_turn.`
+      : !answer && "The last reply had no text.";
+  const [formatError] = findings.filter(({ level }) => level === "error");
+  return [
+    finding(
+      "calls",
+      calls.length === 0 && "The model called no tool. The server may be dropping `tools`.",
+      `The model made ${formatCount(calls.length, "call")}.`,
+    ),
+    ...(calls.length > 0 ? ofCalls : []),
+    finding("answer", unfinished, "The model ended its turn with an answer."),
+    finding(
+      "usage",
+      (promptTokens(usage) === 0 || usage.output_tokens === 0) &&
+        "The server reports no token counts, which cost limits and compaction need.",
+      "The server streams its replies and counts tokens.",
+    ),
+    finding(
+      "format",
+      formatError && `What was sent has a fault at ${formatError.place}: ${formatError.problem}`,
+      "What was sent passes the format check.",
+    ),
+  ];
 }

@@ -2,7 +2,6 @@ import { UsageError } from "../../contract/errors.ts";
 import { type Fields, fieldsOf, isRecord, listOf } from "../../contract/json.ts";
 import { parseJson } from "../../contract/parse-json.ts";
 import { withoutFence } from "../../contract/pasted-text.ts";
-import { shieldIntegers } from "./long-integers.ts";
 
 /** A history as its author saved it. */
 export interface SavedHistory {
@@ -88,3 +87,27 @@ function foreign(name: string, format: string, sign: string): UsageError {
 
 /** This is twice the API's limit for a request, because a saved request is often indented. */
 export const MAX_HISTORY_MB = 64;
+
+/** An escape, a quote, or an integer that may be too long for a double, such as a chat service's id. */
+const TOKEN = /\\.|"|(?<![\w.+-])-?[1-9]\d{15,}(?![\w.])/g;
+const MARK = "parallel-agent-integer:";
+
+/** Turns the long integers of valid JSON into marked strings, which survive parsing with every digit. */
+function shieldIntegers(json: string): string {
+  if (!/\d{16}/.test(json)) return json;
+  let shielded = "";
+  let copied = 0;
+  let isInString = false;
+  for (const { 0: token, index } of json.matchAll(TOKEN)) {
+    if (token === '"') isInString = !isInString;
+    else if (!isInString && !Number.isSafeInteger(Number(token))) {
+      shielded += `${json.slice(copied, index)}"${MARK}${token}"`;
+      copied = index + token.length;
+    }
+  }
+  return shielded + json.slice(copied);
+}
+
+/** Undoes `shieldIntegers`, even inside a value that a repair has turned into text with escaped quotes. */
+export const unshieldIntegers = (json: string): string =>
+  json.replace(new RegExp(`(\\\\?")${MARK}(-?\\d+)\\1`, "g"), "$2");

@@ -2,9 +2,7 @@ import { formatCost } from "../../contract/usage.ts";
 import { callsPerReply, formatCount } from "../../terminal/text/format.ts";
 import { visible, visibleLine } from "../../terminal/text/visible.ts";
 import type { Audit } from "./audit.ts";
-import { QUESTION } from "./canned.ts";
-import type { Exchange } from "./probe.ts";
-import type { ProbeFinding } from "./probe-findings.ts";
+import { type Exchange, type ProbeFinding, QUESTION } from "./probe.ts";
 import { type Finding, isFault } from "./rules/findings.ts";
 
 export function auditText(audit: Audit, name: string, messages: number): string {

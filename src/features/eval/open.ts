@@ -7,8 +7,8 @@ import type { RequestOptions } from "../../contract/model.ts";
 import { inputName, readInput } from "../../workspace/input.ts";
 import { audit } from "../check/audit.ts";
 import { type EvalPlan, planEval } from "./plan.ts";
-import { openSuiteBase } from "./suite-source.ts";
-import { requestFor } from "./trial.ts";
+import { requestFor } from "./run.ts";
+import { openSuiteBase } from "./suite.ts";
 
 const MAX_SUITE_MB = 2;
 

@@ -1,8 +1,8 @@
 import { groupBy } from "../../contract/group-by.ts";
 import { addUsage, NO_USAGE, promptTokens } from "../../contract/usage.ts";
 import type { EvalPlan } from "./plan.ts";
+import type { Trial } from "./run.ts";
 import { ALPHA, type Estimate, estimateDifference, estimateMean, estimateRate, meanOf } from "./statistics.ts";
-import type { Trial } from "./trial.ts";
 
 /** Each estimate is a mean over cases, and null when no reply gave a figure. */
 export interface VariantSummary {

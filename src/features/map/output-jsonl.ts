@@ -3,7 +3,7 @@ import { compactJson } from "../../schema/json-text.ts";
 import { shortDigest } from "../../workspace/digest.ts";
 import { linesOf } from "../../workspace/file-chunks.ts";
 import type { EndRecord } from "./map-state.ts";
-import type { OutputFormat } from "./output-format.ts";
+import type { OutputFormat } from "./output.ts";
 import type { Row } from "./rows.ts";
 import type { Table } from "./table.ts";
 

@@ -6,7 +6,7 @@ import { cellOf, membersOf } from "../../schema/json-text.ts";
 import { chunksOf } from "../../workspace/file-chunks.ts";
 import { BOM, type Codec, decodeWhole, withoutBom } from "../../workspace/text.ts";
 import type { EndRecord } from "./map-state.ts";
-import type { OutputFormat } from "./output-format.ts";
+import type { OutputFormat } from "./output.ts";
 import type { Row } from "./rows.ts";
 import { type Table, uniqueNames } from "./table.ts";
 

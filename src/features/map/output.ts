@@ -3,8 +3,17 @@ import { basename } from "node:path";
 import { messageOf, UsageError } from "../../contract/errors.ts";
 import { replaceFile } from "../../workspace/replace-file.ts";
 import type { EndRecord, MapState } from "./map-state.ts";
-import type { OutputFormat } from "./output-format.ts";
 import type { Row } from "./rows.ts";
+
+/** How results are laid out in the output file. */
+export interface OutputFormat {
+  /** Writes the whole file, and returns the digests by which `isOwn` will recognise it. */
+  write(results: Iterable<readonly [Row, EndRecord]>, put: (text: string) => void): string[];
+  /** Formats one row to be appended, with its digest. A format without this is rewritten whole from time to time. */
+  line?(row: Row, end: EndRecord): { readonly text: string; readonly digest: string };
+  /** Whether all that the file holds came from this job, so that replacing it loses nothing. */
+  isOwn(path: string, state: MapState): boolean;
+}
 
 const BUFFER_LENGTH = 2 ** 16;
 /** A file that is written whole is refreshed this often at most, and takes no more than this share of the time. */

@@ -5,14 +5,29 @@ import { answerFields } from "../../schema/output-format.ts";
 import { shortDigest } from "../../workspace/digest.ts";
 import { codecFor } from "../../workspace/text.ts";
 import { readTable } from "./input.ts";
-import type { MapOptions } from "./options.ts";
-import type { OutputFormat } from "./output-format.ts";
+import type { OutputFormat } from "./output.ts";
 import { jsonlFormat } from "./output-jsonl.ts";
 import { sheetFormat } from "./output-sheet.ts";
-import { inOtherShards, type Row, rowsOf } from "./rows.ts";
+import { inOtherShards, parseTemplate, type Row, rowsOf, type Shard, type Template } from "./rows.ts";
 import type { Fingerprint } from "./state-records.ts";
 import type { Table } from "./table.ts";
-import { parseTemplate, type Template } from "./template.ts";
+
+/** The options of a job, apart from its template and the options of its agent. */
+export interface MapOptions {
+  readonly input: string;
+  readonly out: string;
+  readonly encoding?: string;
+  /** How many rows run at once. */
+  readonly jobs?: number;
+  readonly limit?: number;
+  readonly shard?: Shard;
+  readonly batchApi?: boolean;
+  readonly quiet?: boolean;
+  readonly restart?: boolean;
+  readonly keepFinished?: boolean;
+  readonly retryUncertain?: boolean;
+  readonly dropMissingBatches?: boolean;
+}
 
 export interface MapPlan {
   readonly template: Template;

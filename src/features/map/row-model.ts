@@ -1,9 +1,8 @@
 import { TRANSIENT } from "../../contract/batches.ts";
 import { SuspendedError, TooLongError } from "../../contract/errors.ts";
-import type { Model, Reply, ReplyWatcher, RequestBody } from "../../contract/model.ts";
+import type { Block, Model, Reply, ReplyWatcher, RequestBody } from "../../contract/model.ts";
 import { promptTokens } from "../../contract/usage.ts";
 import type { QueuedRequest } from "./batch-queue.ts";
-import { withCacheMarks } from "./cache-marks.ts";
 import type { RowContext } from "./row-context.ts";
 import type { Row } from "./rows.ts";
 import type { RowProgress } from "./state-records.ts";
@@ -83,4 +82,22 @@ async function sendNow(
   } finally {
     budget?.release(usd);
   }
+}
+
+/**
+ * Marks the template's opening, which every row shares. Without tools a row's own words are sent only once, and
+ * caching them would cost a quarter more for nothing.
+ */
+export function withCacheMarks(body: RequestBody, { opening, hasTools }: RowContext): RequestBody {
+  const marked = (block: Block, isInPrompt: boolean): Block => {
+    if (block.type !== "text") return block;
+    if (isInPrompt && block.text === opening) return { ...block, cache_control: { type: "ephemeral" } };
+    const { cache_control: _, ...plain } = block;
+    return hasTools ? block : plain;
+  };
+  const messages = body.messages.map((message, index) => {
+    if (message.role !== "user" || typeof message.content === "string") return message;
+    return { ...message, content: message.content.map((block) => marked(block, index === 0)) };
+  });
+  return { ...body, messages };
 }

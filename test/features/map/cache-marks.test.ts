@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { withCacheMarks } from "../../../src/features/map/cache-marks.ts";
+import { withCacheMarks } from "../../../src/features/map/row-model.ts";
 import { newDateNote } from "../../../src/loop/notes.ts";
 
 test("a row that starts after midnight, behind a note of the new date, still marks the template's opening", () => {

@@ -6,8 +6,7 @@ import { MapState } from "../../../src/features/map/map-state.ts";
 import { checkOwn, OutputFile } from "../../../src/features/map/output.ts";
 import { jsonlFormat } from "../../../src/features/map/output-jsonl.ts";
 import { pendingOf, runPool } from "../../../src/features/map/row-pool.ts";
-import { rowsOf } from "../../../src/features/map/rows.ts";
-import { parseTemplate } from "../../../src/features/map/template.ts";
+import { parseTemplate, rowsOf } from "../../../src/features/map/rows.ts";
 import { scratch } from "../../support/sandbox.ts";
 
 // Thousands of real syncs would only make this slow: the crash is simulated.

@@ -3,8 +3,7 @@ import fc from "fast-check";
 import iconv from "iconv-lite";
 import { expect, test } from "vitest";
 import { readTable } from "../../../src/features/map/input.ts";
-import { promptOf } from "../../../src/features/map/rows.ts";
-import { parseTemplate } from "../../../src/features/map/template.ts";
+import { parseTemplate, promptOf } from "../../../src/features/map/rows.ts";
 import { compactJson, membersOf } from "../../../src/schema/json-text.ts";
 import { scratch } from "../../support/sandbox.ts";
 

@@ -2,8 +2,7 @@ import { fileURLToPath } from "node:url";
 import { expect, test } from "vitest";
 import { MapState } from "../../../src/features/map/map-state.ts";
 import { pendingOf } from "../../../src/features/map/row-pool.ts";
-import { rowsOf } from "../../../src/features/map/rows.ts";
-import { parseTemplate } from "../../../src/features/map/template.ts";
+import { parseTemplate, rowsOf } from "../../../src/features/map/rows.ts";
 
 test("a state file of version 1 keeps its settings and its finished rows", () => {
   const table = { columns: ["line"], used: [0], records: ["가", "나", "다"].map((it) => ({ line: 1, cells: [it] })) };

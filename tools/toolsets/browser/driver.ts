@@ -11,16 +11,13 @@ import type * as Api from "@anthropic-ai/sdk/resources/beta";
 import type { Call } from "../../../src/contract/call.ts";
 import { messageOf } from "../../../src/contract/errors.ts";
 import type { ToolContext, ToolOutput } from "../../../src/contract/tool.ts";
-import { parseKeys } from "../common/keys.ts";
+import { parseKeys } from "../common/inputs.ts";
 import { runMember } from "../common/member.ts";
+import { addressOf, historyMove, isWeb } from "./address.ts";
 import type { ActiveCall, ApprovedCall, Browser } from "./browser.ts";
-import { capture } from "./capture.ts";
-import { setField } from "./field.ts";
-import { find } from "./find.ts";
 import { centre } from "./in-page.ts";
-import { click, drag, holding, moveTo, pressKeys, scroll, typeText } from "./input.ts";
-import { navigate } from "./navigate.ts";
-import { outline, pageText } from "./reading.ts";
+import { click, drag, holding, moveTo, pressKeys, scroll, setField, typeText } from "./input.ts";
+import { capture, find, outline, pageText } from "./reading.ts";
 
 const OFF = { enabled: false };
 const CONFIGS = { file_upload: OFF, javascript_exec: OFF, read_console: OFF, read_network: OFF };
@@ -183,4 +180,31 @@ export class BrowserDriver extends BetaAbstractBrowserToolset20260801 {
     if (session.tabs.size === 1) await session.open();
     await tab.page.close();
   }
+}
+
+/** Opens an address or moves through the history, and tells where the tab came to rest. */
+export async function navigate({ session, tab, signal }: ActiveCall, text: string): Promise<BetaBrowserNavigateResult> {
+  const { page } = tab;
+  const move = historyMove(text);
+  // The call has its own time limit, which stands still while a person is asked about a redirect.
+  const options = { waitUntil: "commit", timeout: 0, signal } as const;
+  if (move === "back" || move === "forward") {
+    const { currentIndex, entries } = await (await tab.devtools()).send("Page.getNavigationHistory");
+    if (!entries[currentIndex + (move === "back" ? -1 : 1)]) throw new Error(`There is no page to go ${move} to.`);
+  }
+  try {
+    if (move === "reload") await page.reload(options);
+    else if (move === "back") await page.goBack(options);
+    else if (move === "forward") await page.goForward(options);
+    else await page.goto(addressOf(text), options);
+  } catch (error) {
+    // The error page is still on its way, and would cut the next navigation short.
+    await tab.settle(signal);
+    if (!messageOf(error).includes("Download is starting")) throw error;
+    throw new Error("That address is a download, and this browser saves none.");
+  }
+  await session.settle(tab, signal);
+  await tab.readTitle();
+  const { url, title } = tab.entry;
+  return { url, title: title || undefined, status: isWeb(url) ? tab.status : undefined };
 }

@@ -1,11 +1,12 @@
-import { mkdirSync, writeFileSync } from "node:fs";
+import { spawn } from "node:child_process";
+import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import type { BrowserContext } from "playwright-core";
 import { messageOf, UsageError } from "../../../src/contract/errors.ts";
+import { temporaryFolder } from "../../../src/workspace/temporary-folder.ts";
 import { childEnvironment } from "../../process/environment.ts";
 import { findProgram } from "../../process/find-program.ts";
 import { resolverFlags } from "./denied-origins.ts";
-import { temporaryProfile } from "./profile.ts";
 
 /** No model shrinks a screenshot of this size, so its pixels are the page's. */
 export const VIEWPORT = { width: 1280, height: 800 };
@@ -88,4 +89,28 @@ function adviceFor(log: string): string {
     return "browser.headless is false and there is no display. The user can set DISPLAY, or remove that setting.";
   const said = [...log.matchAll(/\[err\] (.*)/g)].at(-1)?.[1] ?? log.split("\n")[0];
   return `The user can check that it is Chromium or Chrome, or set browser.executable. It said: ${said}`;
+}
+
+// `read` returns when the agent's end of the pipe closes. The browser may still write while it shuts down, so the
+// removal is repeated for a few seconds.
+const CLEANER_SCRIPT = 'read -r _; for _ in 1 2 3 4 5 6 7 8 9 10; do rm -rf -- "$0"; sleep 1; done';
+
+/** Makes a folder for the browser's profile. A small shell process removes it if the agent is killed before it can. */
+function temporaryProfile(): { readonly path: string; remove(): void } {
+  const path = mkdtempSync(join(temporaryFolder(), "pa-browser-"));
+  const cleaner = spawn("/bin/sh", ["-c", CLEANER_SCRIPT, path], {
+    // A signal to the agent's whole process group must not end the cleaner too.
+    detached: true,
+    stdio: ["pipe", "ignore", "ignore"],
+    env: { PATH: process.env.PATH },
+  });
+  // The browser can work without a cleaner, since the agent removes the profile on every other way out.
+  cleaner.on("error", () => {}).unref();
+  return {
+    path,
+    remove() {
+      rmSync(path, { recursive: true, force: true, maxRetries: 5 });
+      cleaner.kill("SIGKILL");
+    },
+  };
 }

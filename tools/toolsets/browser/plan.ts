@@ -6,8 +6,7 @@ import { addressOf, BLANK, historyMove, originOf } from "./address.ts";
 import type { ApprovedCall, Browser } from "./browser.ts";
 import { tryWithin } from "./call-timer.ts";
 import type { CommonInput } from "./members.ts";
-import { predictTarget } from "./predict-target.ts";
-import { type Receiver, receiverOf } from "./receiver.ts";
+import { predictTarget, type Receiver, receiverOf } from "./receiver.ts";
 
 /** What the gate and the rules are told about a call, and what the browser then holds it to. */
 export interface BrowserPlan extends Omit<RunnableCall, "kind" | "run"> {

@@ -9,9 +9,8 @@ import {
 } from "@anthropic-ai/sdk/helpers/beta/toolsets";
 import type * as Api from "@anthropic-ai/sdk/resources/beta";
 import { messageOf } from "../../../src/contract/errors.ts";
-import { type X11Display, xdotool } from "./display.ts";
+import { capture, screenOf, toReal, toShown, type X11Display, xdotool } from "./display.ts";
 import { holding, pressKeys, typeText } from "./keyboard.ts";
-import { capture, screenOf, toReal, toShown } from "./screen.ts";
 
 const BUTTONS = { left: 1, middle: 2, right: 3 };
 const WHEEL = { up: 4, down: 5, left: 6, right: 7 };

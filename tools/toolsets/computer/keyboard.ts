@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { type Chord, isCharacter, parseKeys } from "../common/keys.ts";
+import { type Chord, isCharacter, parseKeys } from "../common/inputs.ts";
 import { type X11Display, xdotool } from "./display.ts";
 
 /** How long a window gets to read a key before that key is bound to another character. */

@@ -1,11 +1,10 @@
 import { addToGroup, groupBy } from "../../../contract/group-by.ts";
 import { type Findings, quoted } from "./findings.ts";
-import { alignIds } from "./ids.ts";
-import { type BlockPosition, type MatchedCall, matchResults } from "./matching.ts";
 import {
   blocksIn,
   blocksOf,
   isBlank,
+  isCall,
   isResult,
   isThinking,
   type MessageRun,
@@ -162,3 +161,99 @@ function missingResult({ place, fields: { id, toolset_name } }: SavedBlock): Sav
   const fields = { type: "tool_result", tool_use_id: id, content: NO_RESULT, is_error: true };
   return { place, fields: toolset_name ? { ...fields, toolset_name } : fields };
 }
+
+const ID = /^[a-zA-Z0-9_-]+$/;
+
+/** Makes the calls' ids valid and unique, and copies each call's id and toolset to its results. */
+function alignIds(calls: readonly MatchedCall[], found: Findings): void {
+  const taken = new Set(calls.map(({ block }) => block.fields.id));
+  const seen = new Set<unknown>();
+  for (const [index, { block, result, updates }] of calls.entries()) {
+    const { id, toolset_name } = block.fields;
+    if (typeof id !== "string" || !ID.test(id) || seen.has(id)) {
+      let fresh = `${String(id ?? "toolu").replace(/[^\w-]/g, "_")}_${index}`;
+      while (taken.has(fresh)) fresh += "_";
+      taken.add(fresh);
+      const problem = seen.has(id) ? "is used by an earlier call" : "is not made of letters, digits, _ and -";
+      found.fix(
+        "call-id",
+        block.place,
+        `The id ${quoted(id)} ${problem}.`,
+        `Give the call and its result another, such as ${quoted(fresh)}.`,
+      );
+      block.fields.id = fresh;
+    }
+    seen.add(id);
+    for (const answer of result ? [result, ...updates] : []) {
+      const { place, fields } = answer.block;
+      fields.tool_use_id = block.fields.id;
+      if ((fields.toolset_name ?? null) === (toolset_name ?? null)) continue;
+      found.fix(
+        "toolset-name",
+        place,
+        "The result's toolset_name differs from its call's.",
+        toolset_name ? `Set it to ${quoted(toolset_name)}.` : "Remove it.",
+      );
+      if (toolset_name) fields.toolset_name = toolset_name;
+      else delete fields.toolset_name;
+    }
+  }
+}
+
+/** A block, with the message that holds it and the index of that message's run. */
+export interface BlockPosition {
+  readonly block: SavedBlock;
+  readonly message: SavedMessage;
+  readonly run: number;
+}
+
+export interface MatchedCall extends BlockPosition {
+  result?: BlockPosition;
+  /** Extra results that have this call's id. */
+  readonly duplicates: BlockPosition[];
+  /** The later results that an async tool may send while its status is `running`. */
+  readonly updates: BlockPosition[];
+}
+
+/** Finds each result's call, wherever the result is. Ids may repeat, so the nearest unanswered call is chosen. */
+function matchResults(runs: readonly MessageRun[]): { calls: MatchedCall[]; orphans: BlockPosition[] } {
+  const calls: MatchedCall[] = [];
+  const latest = new Map<unknown, MatchedCall>();
+  const waiting = new Map<unknown, MatchedCall[]>();
+  const early: BlockPosition[] = [];
+  for (const [run, messages] of runs.entries()) {
+    const positions = messages.flatMap((message) =>
+      message.blocks.map((block): BlockPosition => ({ block, message, run })),
+    );
+    const made = positions
+      .filter(({ block, message }) => isCall(block) && message.role === "assistant")
+      .map((position): MatchedCall => ({ ...position, duplicates: [], updates: [] }));
+    for (const call of made) calls.push(call);
+    // The calls are pushed in reverse, so that the first call of this run is on top of its stack.
+    for (const call of made.toReversed()) addToGroup(waiting, call.block.fields.id, call);
+    for (const position of positions.filter(({ block }) => isResult(block))) {
+      const id = position.block.fields.tool_use_id;
+      const [call, answered] = [waiting.get(id)?.pop(), latest.get(id)];
+      if (call) {
+        call.result = position;
+        latest.set(id, call);
+      } else if (!answered) early.push(position);
+      else if (isRunning(answered) && position.message.role === "user" && run > answered.run + 1)
+        answered.updates.push(position);
+      else answered.duplicates.push(position);
+    }
+  }
+  const orphans: BlockPosition[] = [];
+  for (const position of early) {
+    const id = position.block.fields.tool_use_id;
+    const call = waiting.get(id)?.pop();
+    if (call) {
+      call.result = position;
+      latest.set(id, call);
+    } else (latest.get(id)?.duplicates ?? orphans).push(position);
+  }
+  return { calls, orphans };
+}
+
+const isRunning = ({ result, updates }: MatchedCall): boolean =>
+  (updates.at(-1) ?? result)?.block.fields.status === "running";

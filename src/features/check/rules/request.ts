@@ -1,8 +1,37 @@
-import { type Fields, fieldsOf } from "../../../contract/json.ts";
-import { MAX_BYTES_PER_TOKEN } from "../../../contract/model.ts";
-import { modelNameIn } from "../../../model/models.ts";
-import type { Capabilities } from "./capabilities.ts";
+import { type Fields, fieldsOf, isRecord } from "../../../contract/json.ts";
+import { EFFORTS, MAX_BYTES_PER_TOKEN } from "../../../contract/model.ts";
+import { factsOf, modelNameIn } from "../../../model/models.ts";
 import { type Findings, quoted } from "./findings.ts";
+import { isThinking, type SavedBlock } from "./saved-message.ts";
+
+/** What a model accepts in a request. */
+export interface Capabilities {
+  readonly thinking: readonly string[];
+  readonly efforts: readonly string[];
+  readonly maxOutputTokens: number;
+  readonly contextWindow: number;
+  readonly forceable: boolean;
+  readonly sampling: boolean;
+  readonly prefill: boolean;
+  readonly toolsets: boolean;
+}
+
+/** Returns undefined for an unknown model, so that the rules that depend on the model are skipped. */
+export function capabilitiesOf(model: string): Capabilities | undefined {
+  const { thinkingTypes: thinking, contextWindow, unforceable } = factsOf(model);
+  if (!thinking) return undefined;
+  const version = Number(modelNameIn(model).split("-").slice(1).join("."));
+  return {
+    thinking,
+    efforts: version < 4.6 ? [] : EFFORTS.filter((effort) => effort !== "xhigh" || version > 4.6),
+    maxOutputTokens: version < 4.6 ? 64_000 : 128_000,
+    contextWindow,
+    forceable: !unforceable,
+    sampling: version < 4.7,
+    prefill: version < 4.6,
+    toolsets: version >= 4.8,
+  };
+}
 
 const NOT_NULLABLE =
   "system tools tool_choice thinking output_config temperature top_p top_k stop_sequences metadata".split(" ");
@@ -100,4 +129,60 @@ export function checkSize(body: Fields, model: Capabilities | undefined, found: 
     found.error("too-long", "messages", `${textBytes} bytes of text cannot fit a window of ${window} tokens.`, repair);
   else if (textBytes > window)
     found.unchecked.add("Whether the prompt fits the context window, which only the API can count.");
+}
+
+const MAX_MARKS = 4;
+
+/** Checks the cache marks. `blocks` are in the cache's order: tools, system, messages, and the request itself. */
+export function checkCacheMarks(blocks: readonly SavedBlock[], found: Findings): void {
+  for (const { place, fields } of blocks.filter((block) => isThinking(block) && "cache_control" in block.fields)) {
+    found.fix("cache-control", place, "Thinking cannot carry cache_control.", "Remove the mark.");
+    delete fields.cache_control;
+  }
+  const marked = blocks.filter(({ fields }) => (fields.cache_control ?? null) !== null);
+  // The marks in the middle go, because the first covers the fixed prefix and the last ones serve the next request.
+  for (const { place, fields } of marked.splice(1, Math.max(0, marked.length - MAX_MARKS))) {
+    found.fix(
+      "cache-control",
+      place,
+      `The request has more than ${MAX_MARKS} cache_control marks.`,
+      "Remove older marks as you add new ones.",
+    );
+    delete fields.cache_control;
+  }
+  let isShort = false;
+  for (const { place, fields } of marked) {
+    const { type, ttl = "5m", ...rest } = fieldsOf(fields.cache_control);
+    const isValid = type === "ephemeral" && (ttl === "5m" || ttl === "1h") && Object.keys(rest).length === 0;
+    if (!isValid || (ttl === "1h" && isShort)) {
+      const problem = isValid ? "A 1h mark comes after a 5m one." : `${quoted(fields.cache_control)} is no cache mark.`;
+      found.fix("cache-control", place, problem, 'Use {"type": "ephemeral"}.');
+      fields.cache_control = { type: "ephemeral" };
+    }
+    isShort ||= !isValid || ttl === "5m";
+  }
+}
+
+/** Copies the value, and replaces each lone surrogate in it. */
+export function wellFormed(value: unknown, place: string, found: Findings): unknown {
+  if (typeof value === "string") return wellFormedText(value, place, found);
+  if (Array.isArray(value)) return value.map((item, index) => wellFormed(item, `${place}[${index}]`, found));
+  if (!isRecord(value)) return value;
+  return Object.fromEntries(
+    Object.entries(value).map(([key, item]) => [
+      wellFormedText(key, place, found),
+      wellFormed(item, place ? `${place}.${key}` : key, found),
+    ]),
+  );
+}
+
+function wellFormedText(text: string, place: string, found: Findings): string {
+  if (text.isWellFormed()) return text;
+  found.fix(
+    "lone-surrogate",
+    place,
+    "The text holds half of a surrogate pair, as when it is cut inside an emoji.",
+    "Apply toWellFormed() after cutting text.",
+  );
+  return text.toWellFormed();
 }

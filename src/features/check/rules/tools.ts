@@ -1,7 +1,7 @@
 import { type Fields, fieldsOf, isRecord } from "../../../contract/json.ts";
 import { describeFaults } from "../../../schema/faults.ts";
-import type { Capabilities } from "./capabilities.ts";
 import { type Findings, quoted } from "./findings.ts";
+import type { Capabilities } from "./request.ts";
 import type { SavedBlock } from "./saved-message.ts";
 
 const FIELDS =
