@@ -21,9 +21,14 @@ export interface CallInfo extends Call {
   readonly footprint?: Footprint;
   /** The call changes files only through `updateFile`, so `undo` reverts all that it does. */
   readonly undoable?: true;
-  /** The `batch_tool` or `each` call that this one is a child of. */
+  /** The program, `batch_tool` or `each` call that this one is a child of. */
   readonly parent?: CallId;
+  /** The call is a read that a copy of a program made, to find out what to ask about. */
+  readonly rehearsal?: true;
 }
+
+/** A program runs from its start to its end, and its calls are its children. */
+export const isProgram = ({ name }: CallInfo): boolean => name === "run_program";
 
 export type ResultBlock = TextBlockParam | MediaBlock | BrowserStateBlockParam;
 

@@ -11,6 +11,8 @@ export interface Question {
   readonly call: CallInfo;
   /** Set if a task asks, and not the main conversation. */
   readonly task?: TaskInfo;
+  /** A program has not made this call yet, and may never make it. No event has told of it. */
+  readonly rehearsed?: true;
   readonly preview: Preview;
   /** Why it asks, when that is more than being an action: `reads a secret`, `writes outside the workspace: /etc/hosts`. */
   readonly concern?: string;
