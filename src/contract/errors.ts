@@ -25,8 +25,11 @@ export class SuspendedError extends Error {}
 /** Says how the user spells an option, so that a message can name it: `maxTurns` in code, `--max-turns` in a shell. */
 export type NameOption = (option: string) => string;
 
+/** An AggregateError often has no message of its own, as when a host refuses a connection at each of its addresses. */
 export function messageOf(error: unknown): string {
-  return error instanceof Error ? error.message : String(error);
+  if (!(error instanceof Error)) return String(error);
+  const reasons = error instanceof AggregateError ? [...new Set(error.errors.map(messageOf))] : [];
+  return [error.message, reasons.join("; ")].filter(Boolean).join(": ");
 }
 
 /** The `ENOENT`-like code of a system error. */

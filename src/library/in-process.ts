@@ -1,5 +1,6 @@
 import { within } from "../../tools/common/within.ts";
-import { errorResponse, respond, type ToolResponse } from "../../tools/sources/defined/definition.ts";
+import { respond } from "../../tools/sources/defined/definition.ts";
+import { errorResponse, type ToolResponse } from "../../tools/sources/defined/returned-value.ts";
 import { GRACE_MS, type ToolHost } from "../../tools/sources/defined/tool.ts";
 import type { Fields } from "../contract/json.ts";
 import { anySignal } from "./shared-options.ts";

@@ -17,9 +17,10 @@ export async function startIssuer() {
     return { access_token, refresh_token, token_type: "Bearer", expires_in: issuer.expiresIn };
   };
   const grant = (form, { authorization }) => {
-    if (form.grant_type === "client_credentials") return authorization === `Basic ${btoa("ci:s3cret")}` && issue();
+    if (form.grant_type === "client_credentials")
+      return authorization === `Basic ${btoa("ci:s3cret")}` && issue(form.scope);
     if (form.grant_type === "refresh_token") {
-      const scope = refreshTokens.get(form.refresh_token);
+      const scope = issuer.defaultScope ? (form.scope ?? issuer.defaultScope) : refreshTokens.get(form.refresh_token);
       return refreshTokens.delete(form.refresh_token) && issue(scope);
     }
     const asked = codes.get(form.code);
@@ -45,6 +46,7 @@ export async function startIssuer() {
         const secret = form.refresh_token ?? atob(request.headers.authorization.replace("Basic ", ""));
         return send(response, 400, { error: "invalid_request", error_description: `Not valid: ${secret}` });
       }
+      if (issuer.refusesScope && form.scope) return send(response, 400, { error: "invalid_scope" });
       const tokens = grant(form, request.headers);
       return send(response, tokens ? 200 : 400, tokens || { error: "invalid_grant" });
     }
@@ -62,9 +64,10 @@ export async function startIssuer() {
 
 /** An MCP server on Streamable HTTP, or on the older SSE transport. With an issuer, it wants that issuer's tokens. */
 export async function startRemote({ issuer, sse = false, instructions } = {}) {
-  const remote = { url: "", requests: [], streams: [] };
+  const remote = { url: "", requests: [], streams: [], sessions: new Set(), ran: [], expiry: 404 };
   const resultOf = ({ method, params }) => {
     if (method === "tools/list") return { tools: TOOLS };
+    if (method === "tools/call") remote.ran.push(params.name);
     if (method === "tools/call") return { content: [{ type: "text", text: `ran ${params.name}` }] };
     const serverInfo = { name: "remote", version: "1" };
     return { protocolVersion: params.protocolVersion, capabilities: { tools: {} }, serverInfo, instructions };
@@ -87,8 +90,12 @@ export async function startRemote({ issuer, sse = false, instructions } = {}) {
       return response.write(`event: endpoint\ndata: /post?stream=${remote.streams.push(response) - 1}\n\n`);
     }
     if (!message || (sse && pathname !== "/post")) return response.writeHead(405).end();
+    const session = request.headers["mcp-session-id"] ?? searchParams.get("stream") ?? `${remote.requests.length}`;
+    if (message.method === "initialize") remote.sessions.add(session);
+    if (!remote.sessions.has(session) || (remote.forgetsAtOnce && message.method === "tools/call"))
+      return send(response, remote.expiry, { error: "No valid session ID" });
     const answer = message.id !== undefined && { jsonrpc: "2.0", id: message.id, result: resultOf(message) };
-    if (answer && !sse) return send(response, 200, answer);
+    if (answer && !sse) return send(response, 200, answer, { "mcp-session-id": session });
     if (answer) remote.streams[searchParams.get("stream")].write(`data: ${JSON.stringify(answer)}\n\n`);
     response.writeHead(202).end();
   });

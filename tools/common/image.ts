@@ -1,6 +1,7 @@
 import { readFile } from "node:fs/promises";
 import { attempt } from "../../src/contract/attempt.ts";
 import type { ResultBlock } from "../../src/contract/call.ts";
+import { messageOf } from "../../src/contract/errors.ts";
 import type { ToolOutput } from "../../src/contract/tool.ts";
 
 // The API's limits. An image past them would make every later request fail.
@@ -15,6 +16,12 @@ export function looksLikeImage(start: Buffer): boolean {
 export async function readImage(real: string, name: string, size: number): Promise<ToolOutput> {
   if (size > MAX_BYTES) throw tooLarge(name);
   return { content: [await imageBlock(await readFile(real), name)], isError: false };
+}
+
+/** For an image that a tool has returned. The tool has done its work, so an image that cannot be shown is no failure. */
+export function imageOrNote(base64: string): Promise<ResultBlock> {
+  const note = (error: unknown): ResultBlock => ({ type: "text", text: `[Image left out: ${messageOf(error)}]` });
+  return imageBlock(Buffer.from(base64, "base64"), "it").catch(note);
 }
 
 /** Throws, saying why, unless the API will accept the image. */

@@ -223,3 +223,34 @@ test("requests to the server and to the authorization server go through the prox
   // Only the browser's visit is direct.
   expect(proxy.seen).toHaveLength(issuer.requests.length + remote.requests.length - 1);
 });
+
+test.each([
+  [404, false],
+  [400, false],
+  [404, true],
+])("calls that meet an expired session (%i, SSE: %s) each run once, in one new session", async (expiry, sse) => {
+  const remote = Object.assign(await startRemote({ sse }), { expiry });
+  const { call } = await open({ url: remote.url, type: sse ? "sse" : "http" });
+  remote.sessions.clear();
+  expect(await Promise.all([call(), call("admin"), call()])).toEqual(["ran read", "ran admin", "ran read"]);
+  expect([remote.ran.length, remote.sessions.size]).toEqual([3, 1]);
+});
+
+test("a call is sent again only once to a server that forgets every session", async () => {
+  const remote = Object.assign(await startRemote(), { forgetsAtOnce: true });
+  const { call } = await open({ url: remote.url });
+  expect([await call(), remote.sessions.size]).toEqual([expect.stringContaining("failed the call: it has forgot"), 2]);
+});
+
+test.each([{ defaultScope: "nothing" }, { refusesScope: true }])("a renewal keeps its scope, given %j", async (how) => {
+  const { issuer, call } = await signedIn();
+  Object.assign(issuer, how).tokens.clear();
+  expect([await call(), [...issuer.tokens.values()]]).toEqual(["ran read", ["read"]]);
+});
+
+test("a client with credentials of its own gets the further scope that a tool asks for", async () => {
+  const issuer = await startIssuer();
+  const { url } = await startRemote({ issuer });
+  const oauth = { grantType: "client_credentials", clientId: "ci", clientSecret: "s3cret" };
+  expect(await (await open({ url, oauth })).call("admin")).toBe("ran admin");
+});

@@ -1,8 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { TOOL_NAME } from "../../../src/config/tool-schema.ts";
-import { adaptSchema } from "../../../tools/sources/common/adapt-schema.ts";
-import { apiNames } from "../../../tools/sources/common/api-names.ts";
+import { adaptSchema, apiNames } from "../../../tools/sources/common/adapt-schema.ts";
 
 const string = { type: "string" };
 

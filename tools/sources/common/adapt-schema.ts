@@ -4,9 +4,9 @@ import type { JsonSchema, Tool } from "../../../src/contract/tool.ts";
 import { tidySchema } from "../../../src/schema/normalize.ts";
 import { propertiesOf, subschemasOf, targetOf } from "../../../src/schema/subschemas.ts";
 import { checkSchemaDepth, type Validate, validatorFor } from "../../../src/schema/validator.ts";
-import { apiNames } from "./api-names.ts";
+import { digestOf } from "../../../src/workspace/digest.ts";
 
-export interface AdaptedSchema {
+interface AdaptedSchema {
   /** The schema that the API is sent. It has no union at its root, and only input names that the API accepts. */
   readonly sent: Tool["inputSchema"];
   /** Like `sent`, but with the original input names. */
@@ -104,4 +104,20 @@ function formText(form: JsonSchema): string {
 function withoutBrokenRefs<Schema extends JsonSchema>(schema: Schema): Schema {
   for (const node of subschemasOf(schema)) if (targetOf(node.$ref, schema) === undefined) delete node.$ref;
   return schema;
+}
+
+const MAX_LENGTH = 64;
+
+/** Maps each name to one that the API accepts. A name that has to change gets the same replacement in every run. */
+export function apiNames(names: readonly string[], accepted: RegExp): Map<string, string> {
+  const plain = (name: string): string => name.replace(/[^\w-]/g, "_");
+  const uses = new Map<string, number>();
+  for (const name of new Set(names)) uses.set(plain(name), (uses.get(plain(name)) ?? 0) + 1);
+  return new Map(
+    names.map((name) => {
+      if (accepted.test(name)) return [name, name];
+      const isClear = /^[ -~]+$/.test(name) && name.length <= MAX_LENGTH && uses.get(plain(name)) === 1;
+      return [name, isClear ? plain(name) : `${plain(name).slice(0, MAX_LENGTH - 9)}_${digestOf(name).slice(0, 8)}`];
+    }),
+  );
 }

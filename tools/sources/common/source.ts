@@ -1,4 +1,5 @@
-import type { Tool } from "../../../src/contract/tool.ts";
+import { RATE, type ToolSettings } from "../../../src/config/tool-schema.ts";
+import type { Tool, ToolLimits } from "../../../src/contract/tool.ts";
 
 /** A tool of the user's, before `each` has been applied to it. */
 export interface UserTool extends Tool {
@@ -20,4 +21,51 @@ export interface SourceContext {
   warn(text: string): void;
   /** A source calls this when its list of tools has changed. */
   changed(): void;
+}
+
+/** Turns the settings that all of the user's tools share, such as `writes` and `rate`, into the fields of a tool. */
+export function fieldsFromSettings(
+  settings: ToolSettings,
+): Omit<UserTool, "name" | "description" | "inputSchema" | "origin" | "prepare"> {
+  const { reads, writes, concurrency, rate, max_failures, approval, each, strict } = settings;
+  const list = (verb: string, resources?: readonly string[]): string[] =>
+    resources ? [`${verb} ${resources.map((it) => (it === "*" ? "everything" : it)).join(", ") || "nothing"}`] : [];
+  const declared = [...list("writes", writes), ...list("reads", reads?.length === 0 ? undefined : reads)];
+  return {
+    touches: reads || writes ? declared.join("; ") || "reads every path" : "unknown",
+    declaredResources: [...(writes ?? []), ...(reads ?? [])],
+    scheduling: overlapText(reads, writes) + limitsText(settings),
+    observesOnly: reads !== undefined && writes === undefined,
+    limits: { concurrency, maxFailures: max_failures, rate: parseRate(rate) },
+    outlastsInterrupt: true,
+    approval,
+    each,
+    strict,
+  };
+}
+
+/** Tells the model a tool's limits. It follows the sentences about which calls overlap. */
+export function limitsText({ concurrency, rate, max_failures }: ToolSettings): string {
+  const limits = [
+    concurrency && `${concurrency} at a time`,
+    rate && `at most ${rate}`,
+    max_failures && `after ${max_failures} failed in a turn, the rest are skipped`,
+  ].filter(Boolean);
+  return limits.length > 0 ? ` Limits: ${limits.join("; ")}.` : "";
+}
+
+function overlapText(reads: ToolSettings["reads"], writes: ToolSettings["writes"]): string {
+  if (writes ? writes.includes("*") : !reads) return "Each call runs alone.";
+  if (!writes?.length) return "Its calls overlap with each other.";
+  if (writes.some((it) => !it.includes("{"))) return "Its calls run one at a time, and a failure skips the later ones.";
+  return sharingText(writes.join(" or "));
+}
+
+export const sharingText = (resource: string): string =>
+  `Calls that share ${resource} run in order, and a failure skips the later ones. Its other calls overlap, and go on after a failure.`;
+
+function parseRate(text = ""): ToolLimits["rate"] {
+  const [, calls, amount = 1, unit = ""] = RATE.exec(text) ?? [];
+  const seconds = unit.startsWith("h") ? 3600 : unit.startsWith("m") ? 60 : 1;
+  return calls ? { calls: Number(calls), perMs: Number(amount) * seconds * 1000 } : undefined;
 }

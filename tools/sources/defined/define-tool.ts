@@ -86,7 +86,7 @@ export interface ToolDefinition<Schema extends Inputs = Inputs> extends Footprin
   readonly approval?: "ask" | "never";
   /** Makes the API hold the model to the input's schema. The input is validated here in any case. */
   readonly strict?: boolean;
-  /** Text is sent as it is, a Uint8Array as an image, and anything else as JSON. What it throws fails the call. */
+  /** Returns text, bytes, a `Response` or a value to send as JSON. A throw or an HTTP error status fails the call. */
   run(input: InputOf<Schema>, context: ToolContext): unknown;
 }
 

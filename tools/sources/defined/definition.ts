@@ -1,9 +1,8 @@
 // The code in this file runs beside a tool's own code: in a module's process, or in a program that uses the library.
-import { inspect } from "node:util";
-import { messageOf } from "../../../src/contract/errors.ts";
 import { type Fields, fieldsOf, isRecord } from "../../../src/contract/json.ts";
 import { describeIssues, invalidInput } from "../../common/invalid-input.ts";
 import type { ToolContext } from "./define-tool.ts";
+import { responseTo, type ToolResponse } from "./returned-value.ts";
 
 /** `prepare` parses the input with the tool's own schema and returns its footprint. `run` makes the call. */
 export interface ToolRequest {
@@ -11,11 +10,6 @@ export interface ToolRequest {
   readonly tool: string;
   readonly input: unknown;
 }
-
-export type ToolResponse =
-  | { readonly type: "value"; readonly value: string }
-  | { readonly type: "image"; readonly base64: string }
-  | { readonly type: "error"; readonly message: string };
 
 export const isDefinition = (value: unknown): value is Fields => isRecord(value) && typeof value.run === "function";
 
@@ -41,16 +35,7 @@ export async function respond(definition: Fields, request: ToolRequest, context:
     const footprint = definition.footprint === undefined ? {} : await callMethod(definition, "footprint", [input]);
     return { type: "value", value: JSON.stringify(footprint ?? null) };
   }
-  const value = await callMethod(definition, "run", [input, context]);
-  if (value instanceof Error) throw value;
-  if (value instanceof Uint8Array) return { type: "image", base64: Buffer.from(value).toString("base64") };
-  return { type: "value", value: typeof value === "string" ? value : (JSON.stringify(value, toJsonValue) ?? "") };
-}
-
-export function errorResponse(error: unknown): ToolResponse {
-  const cause = error instanceof Error && error.cause ? ` (${messageOf(error.cause)})` : "";
-  const isData = typeof error === "object" && !(error instanceof Error);
-  return { type: "error", message: isData ? inspect(error) : messageOf(error) + cause };
+  return responseTo(await callMethod(definition, "run", [input, context]));
 }
 
 function callMethod(owner: unknown, name: string, args: unknown[], missing = `${name} must be a function`): unknown {
@@ -64,9 +49,12 @@ function standardSchemaOf(schema: unknown): Fields | undefined {
   return isRecord(standard) ? standard : undefined;
 }
 
-/** `JSON.stringify` would throw on a bigint, and would show an error, a map or a set as `{}`. */
-function toJsonValue(_: string, value: unknown): unknown {
-  if (typeof value === "bigint") return String(value);
-  if (value instanceof Error) return { ...value, message: messageOf(value) };
-  return value instanceof Map ? Object.fromEntries(value) : value instanceof Set ? [...value] : value;
-}
+/** A message to a module's process. A `cancel` has the id of the request to stop, and gets no response of its own. */
+export type ToHost = ToolRequest | { readonly type: "ping" } | { readonly type: "cancel" };
+
+export type FromHost = ToolResponse | { readonly type: "progress"; readonly line: string };
+
+export type WithId<Message> = Message & { readonly id: number };
+
+/** Once a process has loaded its module, it sends the list of the module's tools with this id. */
+export const LOADED = 0;

@@ -7,13 +7,14 @@ import { kindOf } from "../../../src/contract/footprint.ts";
 import { DEFAULT_TIMEOUT_S, type ToolContext } from "../../../src/contract/tool.ts";
 import { propertiesOf } from "../../../src/schema/subschemas.ts";
 import { validatorFor } from "../../../src/schema/validator.ts";
-import { imageBlock } from "../../common/image.ts";
+import { imageOrNote } from "../../common/image.ts";
 import { adaptSchema } from "../common/adapt-schema.ts";
 import { footprintOf, literalFootprint } from "../common/footprint.ts";
 import { checkInput, objectSchema, summaryOf, withDefaults } from "../common/input.ts";
-import { fieldsFromSettings, limitsText, sharingText } from "../common/settings.ts";
 import type { UserTool } from "../common/source.ts";
-import type { ToolRequest, ToolResponse } from "./definition.ts";
+import { fieldsFromSettings, limitsText, sharingText } from "../common/source.ts";
+import type { ToolRequest } from "./definition.ts";
+import type { ToolResponse } from "./returned-value.ts";
 
 const PREPARE_TIMEOUT_S = 10;
 /** How long a call has to end once its signal has aborted. */
@@ -93,8 +94,7 @@ export function definedTool(data: unknown, host: ToolHost): UserTool {
           const isAction = kindOf(footprint) !== "observation";
           const response = await host.send({ type: "run", tool: name, input }, { timeoutS, context, isAction });
           if (response.type !== "image") return success(responseText(response));
-          const image = await imageBlock(Buffer.from(response.base64, "base64"), "What it returned");
-          return { content: [image], isError: false };
+          return { content: [await imageOrNote(response.base64)], isError: false };
         },
       };
     },

@@ -1,10 +1,13 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import {
   type CallToolResult,
   Client,
   type FetchLike,
   InsufficientScopeError,
+  type JSONRPCMessage,
   type jsonSchemaValidator,
   ProtocolError,
+  ReadBuffer,
   type RequestOptions,
   SdkError,
   SdkErrorCode,
@@ -12,16 +15,18 @@ import {
   SSEClientTransport,
   SseError,
   StreamableHTTPClientTransport,
+  serializeMessage,
+  type Transport,
 } from "@modelcontextprotocol/client";
 import * as z from "zod";
 import manifest from "../../../package.json" with { type: "json" };
 import { messageOf } from "../../../src/contract/errors.ts";
 import { NetworkError, proxyFetch } from "../../../src/network/fetch.ts";
 import { within } from "../../common/within.ts";
+import type { ServerProcess } from "../../process/server-process.ts";
 import type { Endpoint, Protocol } from "./endpoint.ts";
 import { Authorizer } from "./oauth/authorizer.ts";
 import { SILENT } from "./oauth/grants.ts";
-import { ProcessTransport } from "./stdio.ts";
 
 /** A first `npx` may have to download the server. */
 const START_TIMEOUT_MS = 300_000;
@@ -30,6 +35,7 @@ const CLOSE_TIMEOUT_MS = 500;
 /** A Streamable HTTP server may accept the GET of an SSE client, and then never say where to post. */
 const SSE_START_TIMEOUT_MS = 30_000;
 const REFRESH_WAIT_MS = 3000;
+const LAST_ANSWER_MS = 100;
 
 /** With these statuses, a server says that it does not speak the protocol that was tried. */
 const WRONG_PROTOCOL = [400, 404, 405, 406, 415];
@@ -42,6 +48,9 @@ const NO_VALIDATION: jsonSchemaValidator = {
   getValidator: () => () => ({ valid: false, data: undefined, errorMessage: "not checked" }),
 };
 
+/** The server has forgotten the session, and so has refused a request without acting on it. */
+class SessionExpiredError extends Error {}
+
 /** One session with a server. A closed connection is never reopened. */
 export class Connection {
   readonly #client: Client;
@@ -49,6 +58,9 @@ export class Connection {
   readonly #authorizer: Authorizer | undefined;
   #closeReason: string | undefined;
   #isProbing = false;
+  #isOpen = false;
+  /** The messages that a remote server has yet to accept or refuse. */
+  readonly #posts = new Set<Promise<unknown>>();
   /** The last HTTP status of a POST. The SSE transport has it only in the text of its error. */
   #postStatus = 0;
   /** Whether the server was reached but does not speak this protocol. */
@@ -60,9 +72,16 @@ export class Connection {
       this.#authorizer = oauth && new Authorizer(name, url, oauth);
       const send = this.#authorizer?.fetch ?? proxyFetch;
       const fetch: FetchLike = async (address, init) => {
-        const response = await send(address, init);
-        if (init?.method === "POST") this.#postStatus = response.status;
-        return response;
+        if (init?.method !== "POST") return send(address, init);
+        const hasSession = this.#isOpen && (protocol === "sse" || new Headers(init.headers).has("mcp-session-id"));
+        const post = send(address, init).then(async (response) => {
+          this.#postStatus = response.status;
+          if (!hasSession || !(await saysSessionExpired(response))) return response;
+          void this.#lose("it has forgotten the session");
+          throw new SessionExpiredError(`it has forgotten the session (HTTP ${response.status})`);
+        });
+        this.#posts.add(post);
+        return post.finally(() => this.#posts.delete(post));
       };
       const Transport = protocol === "sse" ? SSEClientTransport : StreamableHTTPClientTransport;
       this.#transport = new Transport(new URL(url), { requestInit: { headers }, fetch });
@@ -103,6 +122,7 @@ export class Connection {
       this.wasRejected = isSse;
       throw new Error(`it did not answer within ${timeout / 1000} s`);
     }
+    this.#isOpen = true;
     if (this.#transport instanceof ProcessTransport) return;
     // An SSE session ends with its stream. The transport would reconnect, but to a session that had no handshake.
     this.#client.onerror = (error) => void (error instanceof SseError ? this.#lose("its stream ended") : this.#probe());
@@ -125,6 +145,10 @@ export class Connection {
     // From the schema, the client knows which inputs the server wants repeated in headers.
     const toolDefinition = { name, inputSchema: { ...schema, type: "object" as const } };
     return this.#client.callTool({ name, arguments: input }, { ...options, toolDefinition });
+  }
+
+  isExpiry(error: unknown): boolean {
+    return error instanceof SessionExpiredError;
   }
 
   isTimeout(error: unknown): boolean {
@@ -160,7 +184,7 @@ export class Connection {
 
   /** Checks after a broken stream whether the server is gone. Otherwise its calls would wait for their time-outs. */
   async #probe(): Promise<void> {
-    if (this.#isProbing) return;
+    if (this.#isProbing || this.isClosed) return;
     this.#isProbing = true;
     try {
       await this.#client.request({ method: "tools/list" }, toolsPage);
@@ -172,9 +196,12 @@ export class Connection {
     this.#isProbing = false;
   }
 
-  #lose(reason: string): Promise<void> {
+  /** Closing fails every open request alike, so each one first gets the chance to learn whether it was refused. */
+  async #lose(reason: string): Promise<void> {
     this.#closeReason ??= reason;
-    return this.#client.close();
+    await Promise.allSettled(this.#posts);
+    await sleep(LAST_ANSWER_MS);
+    await this.#client.close();
   }
 
   #statusOf(error: unknown): number {
@@ -182,5 +209,57 @@ export class Connection {
     if (error instanceof SseError) return error.code ?? 0;
     if (error instanceof InsufficientScopeError) return 403;
     return this.#transport instanceof SSEClientTransport && this.#postStatus >= 400 ? this.#postStatus : 0;
+  }
+}
+
+/** The protocol prescribes 404. Many servers, the reference server among them, send a 400 that blames the session. */
+async function saysSessionExpired(response: Response): Promise<boolean> {
+  return response.status === 404 || (response.status === 400 && /session/i.test(await response.clone().text()));
+}
+
+const MAX_MESSAGE_BYTES = 64 * 2 ** 20;
+
+/** The client's own stdio transport cannot give a server a process group, and so leaves `npx`'s children running. */
+class ProcessTransport implements Transport {
+  onclose?: () => void;
+  onmessage?: (message: JSONRPCMessage) => void;
+  closeReason: string | undefined;
+  readonly #server: ServerProcess;
+
+  constructor(server: ServerProcess) {
+    this.#server = server;
+  }
+
+  async start(): Promise<void> {
+    const buffer = new ReadBuffer({ maxBufferSize: MAX_MESSAGE_BYTES });
+    this.#server.child.stdout?.on("data", (bytes: Buffer) => {
+      try {
+        buffer.append(bytes);
+      } catch {
+        this.closeReason = "it sent a message of over 64 MB";
+        return this.#server.kill("SIGKILL");
+      }
+      for (;;) {
+        try {
+          const message = buffer.readMessage();
+          if (!message) return;
+          this.onmessage?.(message);
+        } catch {
+          // Some servers log to stdout. A line that is not a message is skipped.
+        }
+      }
+    });
+    void this.#server.ended.then((how) => {
+      this.closeReason ??= how;
+      this.onclose?.();
+    });
+  }
+
+  async send(message: JSONRPCMessage): Promise<void> {
+    this.#server.child.stdin?.write(serializeMessage(message));
+  }
+
+  close(): Promise<void> {
+    return this.#server.stop();
   }
 }

@@ -3,13 +3,13 @@ import { didYouMean } from "../../../src/config/near-miss.ts";
 import { SERVER_KEYS, type ServerConfig } from "../../../src/config/server-schema.ts";
 import { withoutValues } from "../../../src/config/variables.ts";
 import { messageOf } from "../../../src/contract/errors.ts";
+import type { ToolContext, ToolOutput } from "../../../src/contract/tool.ts";
 import { within } from "../../common/within.ts";
 import type { SourceContext, ToolSource, UserTool } from "../common/source.ts";
 import { TrustedCode } from "../common/trusted-code.ts";
 import type { Connection } from "./connection.ts";
 import { openEndpoint, type Protocol, protocolsOf } from "./endpoint.ts";
-import { outputOf } from "./result.ts";
-import { type CallServer, toolsOf } from "./tools.ts";
+import { type CallServer, outputOf, type ServerCall, toolsOf } from "./tools.ts";
 
 const TOLD_TO_STOP = "The server was told to stop, and may have done part of its work.";
 
@@ -110,7 +110,10 @@ export class McpServer implements ToolSource {
     return this.#listing;
   }
 
-  readonly #call: CallServer = async ({ name, input, schema, timeoutS }, context) => {
+  readonly #call: CallServer = (call, context) => this.#send(call, context, { mayRepeat: true });
+
+  async #send(call: ServerCall, context: ToolContext, { mayRepeat }: { mayRepeat: boolean }): Promise<ToolOutput> {
+    const { name, input, schema, timeoutS } = call;
     const { signal, progress } = context;
     const timeout = timeoutS * 1000;
     let connection = this.#connecting || this.#connection?.isClosed ? undefined : this.#connection;
@@ -119,23 +122,24 @@ export class McpServer implements ToolSource {
       connection = await within(timeout, this.#connect(), signal);
       if (!connection) throw new Error(`${this.name} did not come back within ${timeoutS} s.`);
     }
-    const result = await connection
+    return connection
       .call(name, input, schema, {
         signal,
         timeout,
         onprogress: ({ message, progress: done, total }) =>
           progress(message ?? `${done}${total ? ` of ${total}` : ""}`),
       })
-      .catch((error) => {
+      .then(outputOf, (error) => {
+        const isExpiry = connection.isExpiry(error);
+        if (isExpiry && mayRepeat) return this.#send(call, context, { mayRepeat: false });
         if (connection.isTimeout(error)) throw new Error(`Timed out after ${timeoutS} s. ${TOLD_TO_STOP}`);
         const why = this.#explain(error, connection);
-        if (!connection.isClosed) throw new Error(`${this.name} failed the call: ${why}`);
+        if (isExpiry || !connection.isClosed) throw new Error(`${this.name} failed the call: ${why}`);
         throw new Error(
           `${this.name} was lost during this call, which may have done part of its work: ${why}. The next call starts it again.`,
         );
       });
-    return outputOf(result);
-  };
+  }
 
   #explain(error: unknown, connection?: Connection): string {
     return withoutValues(connection?.explain(error) ?? messageOf(error), JSON.stringify(this.#spec));

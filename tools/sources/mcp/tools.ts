@@ -1,24 +1,30 @@
+import { isUtf8 } from "node:buffer";
+import type { CallToolResult, ContentBlock } from "@modelcontextprotocol/client";
 import * as z from "zod";
 import type { Resolved } from "../../../src/config/config.ts";
 import { keyOf } from "../../../src/config/faults.ts";
 import { didYouMean } from "../../../src/config/near-miss.ts";
 import type { ServerConfig } from "../../../src/config/server-schema.ts";
 import { TOOL_NAME, templateFaults } from "../../../src/config/tool-schema.ts";
+import { type ResultBlock, textOf } from "../../../src/contract/call.ts";
 import { messageOf } from "../../../src/contract/errors.ts";
 import { DEFAULT_TIMEOUT_S, type ToolContext, type ToolOutput } from "../../../src/contract/tool.ts";
 import { propertiesOf } from "../../../src/schema/subschemas.ts";
 import { matchesPieces } from "../../../src/workspace/glob.ts";
-import { adaptSchema } from "../common/adapt-schema.ts";
-import { apiNames } from "../common/api-names.ts";
+import { imageOrNote } from "../../common/image.ts";
+import { adaptSchema, apiNames } from "../common/adapt-schema.ts";
 import { footprintOf } from "../common/footprint.ts";
 import { checkInput, type Input, summaryOf, withDefaults } from "../common/input.ts";
-import { fieldsFromSettings } from "../common/settings.ts";
-import type { UserTool } from "../common/source.ts";
+import { fieldsFromSettings, type UserTool } from "../common/source.ts";
 
-export type CallServer = (
-  call: { name: string; input: Input; schema: object; timeoutS: number },
-  context: ToolContext,
-) => Promise<ToolOutput>;
+export interface ServerCall {
+  readonly name: string;
+  readonly input: Input;
+  readonly schema: object;
+  readonly timeoutS: number;
+}
+
+export type CallServer = (call: ServerCall, context: ToolContext) => Promise<ToolOutput>;
 
 interface ServerContext {
   readonly key: string;
@@ -104,4 +110,49 @@ function mcpTool(name: string, listed: ListedTool, { key, spec, instructions, ca
       };
     },
   };
+}
+
+/** Converts a server's result to the API's blocks. Content that the API cannot take is replaced by a note. */
+export async function outputOf({ content, structuredContent, isError = false }: CallToolResult): Promise<ToolOutput> {
+  const blocks = await Promise.all(content.map(blockOf));
+  const repeats =
+    structuredContent === undefined || isRepeatedIn(content, textOf({ content: blocks }), structuredContent);
+  return { content: repeats ? blocks : [...blocks, text(JSON.stringify(structuredContent))], isError };
+}
+
+const text = (text: string): ResultBlock => ({ type: "text", text });
+
+async function blockOf(block: ContentBlock): Promise<ResultBlock> {
+  switch (block.type) {
+    case "text":
+      return text(block.text);
+    case "image":
+      return imageOrNote(block.data);
+    case "audio":
+      return text(`[Audio (${block.mimeType}) left out: the model cannot hear it.]`);
+    case "resource_link":
+      return text(`[Resource ${block.name}: ${block.uri}${block.description ? `, ${block.description}` : ""}]`);
+    case "resource": {
+      const { resource } = block;
+      if ("text" in resource) return text(`[Resource ${resource.uri}]\n${resource.text}`);
+      const { uri, mimeType = "binary", blob } = resource;
+      if (mimeType.startsWith("image/")) return imageOrNote(blob);
+      const bytes = Buffer.from(blob, "base64");
+      if (isUtf8(bytes) && !bytes.includes(0)) return text(`[Resource ${uri}]\n${bytes}`);
+      return text(`[Resource ${uri} left out: ${bytes.length} bytes of ${mimeType}.]`);
+    }
+  }
+}
+
+/** Most servers send their structured result as content too, as JSON or bare. Sending both would double its cost. */
+function isRepeatedIn(content: readonly ContentBlock[], contentText: string, structured: unknown): boolean {
+  const json = JSON.stringify(structured);
+  const values = structured && typeof structured === "object" ? Object.values(structured) : [];
+  const [only] = values;
+  if (values.length === 1 && (only === contentText || JSON.stringify(only) === JSON.stringify(content))) return true;
+  try {
+    return [json, values.length === 1 && JSON.stringify(only)].includes(JSON.stringify(JSON.parse(contentText)));
+  } catch {
+    return false;
+  }
 }

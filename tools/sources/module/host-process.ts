@@ -1,9 +1,10 @@
 import { fileURLToPath } from "node:url";
 import { within } from "../../common/within.ts";
 import { ServerProcess } from "../../process/server-process.ts";
-import type { ToolRequest, ToolResponse } from "../defined/definition.ts";
+import type { ToolRequest } from "../defined/definition.ts";
+import { type FromHost, LOADED, type ToHost, type WithId } from "../defined/definition.ts";
+import type { ToolResponse } from "../defined/returned-value.ts";
 import { GRACE_MS, type SendOptions } from "../defined/tool.ts";
-import { type FromHost, LOADED, type ToHost, type WithId } from "./messages.ts";
 
 /** A process that cannot answer a ping in this time is blocked by synchronous work. */
 const BUSY_MS = 2000;

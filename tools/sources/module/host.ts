@@ -1,15 +1,25 @@
 // A tool module runs in this process, so that it cannot crash the agent or write to its screen.
+
 import { AsyncLocalStorage } from "node:async_hooks";
+import { mkdirSync } from "node:fs";
+import { createRequire } from "node:module";
+import { dirname, join } from "node:path";
+import { createJiti } from "jiti";
+import { attempt } from "../../../src/contract/attempt.ts";
 import type { Fields } from "../../../src/contract/json.ts";
+import { cacheFolder, PRIVATE_FOLDER } from "../../../src/workspace/folders.ts";
+import * as api from "../defined/define-tool.ts";
 import {
   describeDefinition,
-  errorResponse,
+  type FromHost,
+  isDefinition,
+  LOADED,
   respond,
+  type ToHost,
   type ToolRequest,
-  type ToolResponse,
+  type WithId,
 } from "../defined/definition.ts";
-import { loadDefinitions } from "./load.ts";
-import { type FromHost, LOADED, type ToHost, type WithId } from "./messages.ts";
+import { errorResponse, type ToolResponse } from "../defined/returned-value.ts";
 
 const [path = ""] = process.argv.slice(2);
 const workspace = process.cwd();
@@ -30,7 +40,8 @@ function finish(id: number | undefined, response: ToolResponse): void {
   if (response.type === "error") controller.abort();
 }
 
-const fail = (error: unknown): void => finish(current.getStore(), errorResponse(error));
+const fail = (error: unknown): void =>
+  void errorResponse(error).then((response) => finish(current.getStore(), response));
 
 function serve(id: number, work: (signal: AbortSignal) => Promise<ToolResponse>): void {
   const controller = new AbortController();
@@ -67,3 +78,30 @@ serve(LOADED, async () => {
   definitions = await loadDefinitions(path);
   return { type: "value", value: `[${definitions.map(describeDefinition).join()}]` };
 });
+
+/** Imports a module, and returns the definitions that it exports. */
+async function loadDefinitions(path: string): Promise<Fields[]> {
+  const jiti = createJiti(import.meta.url, {
+    virtualModules: { "parallel-agent": api },
+    alias: folderOfZod(path) ? {} : { zod: folderOfZod(import.meta.url) ?? "zod" },
+    fsCache: compiledFolder(),
+  });
+  const tools = [await jiti.import(path, { default: true })].flat();
+  if (tools.every(isDefinition)) return tools;
+  throw new Error("its default export must be defineTool({ …, run }), or a list of them");
+}
+
+/** Where jiti keeps compiled code. Its default is a temporary folder, which other users can read and write. */
+function compiledFolder(): string | false {
+  const folder = join(cacheFolder(), "modules");
+  try {
+    mkdirSync(folder, { recursive: true, mode: PRIVATE_FOLDER });
+    return folder;
+  } catch {
+    return false;
+  }
+}
+
+function folderOfZod(from: string): string | undefined {
+  return attempt(() => dirname(createRequire(from).resolve("zod/package.json")));
+}

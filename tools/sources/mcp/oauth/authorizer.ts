@@ -16,6 +16,7 @@ export class Authorizer {
   /** The tokens and client secrets that have been sent to the server or to its authorization server. */
   readonly #sentSecrets = new Set<string>();
   #clientToken: Promise<string | undefined> | undefined;
+  #clientScope: string | undefined;
   #renewing: Promise<unknown> = Promise.resolve();
   #refusal: string | undefined;
 
@@ -67,7 +68,7 @@ export class Authorizer {
       const renewed = await renew(token);
       if (renewed && !failure) response = await resend(response, () => send(renewed));
     }
-    const needsScope = response.status === 403 && extractWWWAuthenticateParams(response).error === "insufficient_scope";
+    const needsScope = asksForScope(response);
     if (response.status === 403) this.#refusal = undefined;
     if (response.status !== 401 && !needsScope) return response;
 
@@ -86,15 +87,19 @@ export class Authorizer {
   async #asClient(send: (token: string | undefined) => Promise<Response>): Promise<Response> {
     const used = this.#clientToken;
     const response = await send(await used);
-    if (response.status !== 401) return response;
+    if (response.status !== 401 && !asksForScope(response)) return response;
     // Requests that were refused together share one new token.
     if (this.#clientToken === used) {
       this.#refusal = undefined;
       this.#noteSecrets(attempt(() => expand(this.#config.clientSecret ?? "")));
-      this.#clientToken = clientToken(this.#url, this.#config, challengeOf(response)).catch((error) => {
-        this.#refusal = `its client credentials got no token: ${messageOf(error)}`;
-        return undefined;
-      });
+      const challenge = challengeOf(response);
+      this.#clientScope = computeScopeUnion(this.#clientScope, challenge.scope);
+      this.#clientToken = clientToken(this.#url, this.#config, { ...challenge, scope: this.#clientScope }).catch(
+        (error) => {
+          this.#refusal = `its client credentials got no token: ${messageOf(error)}`;
+          return undefined;
+        },
+      );
     }
     const token = await this.#clientToken;
     return token ? resend(response, () => send(token)) : response;
@@ -129,6 +134,9 @@ export class Authorizer {
     }));
   }
 }
+
+const asksForScope = (response: Response): boolean =>
+  response.status === 403 && extractWWWAuthenticateParams(response).error === "insufficient_scope";
 
 function challengeOf(response: Response): NonNullable<AuthRecord["challenge"]> {
   const { scope, resourceMetadataUrl } = extractWWWAuthenticateParams(response);

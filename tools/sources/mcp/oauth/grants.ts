@@ -15,6 +15,7 @@ const REQUEST_TIMEOUT_MS = 20_000;
 
 /** After one of these errors, the refresh token will never work again. */
 const FINAL_ERRORS: readonly string[] = ["invalid_grant", "invalid_client", "unauthorized_client"];
+const SCOPE_ERRORS: readonly string[] = ["invalid_scope", "invalid_request"];
 
 /** The official client would write its diagnostics over the REPL. */
 export const SILENT = { debug() {}, warn() {} };
@@ -31,11 +32,16 @@ export function authOptions(url: string, { scopes }: OAuthConfig, challenge: Aut
 
 /** New tokens for a sign-in, or undefined if it has ended. It throws if a later try may still succeed. */
 export async function refresh(signIn: SignIn): Promise<SignIn | undefined> {
-  const { refreshToken, issuerUrl, issuer, client, resource } = signIn;
+  const { refreshToken, issuerUrl, issuer, client, resource, scope } = signIn;
   if (!refreshToken) return undefined;
   const options = { metadata: issuer, clientInformation: client, refreshToken, resource, fetchFn: oauthFetch };
   try {
-    return { ...signIn, ...tokenFields(await refreshAuthorization(issuerUrl, options)) };
+    // Some servers give a default scope unless the renewal names one, and others refuse a renewal that does.
+    const tokens = await refreshAuthorization(issuerUrl, { ...options, scope }).catch((error) => {
+      if (!scope || !(error instanceof OAuthError) || !SCOPE_ERRORS.includes(error.code)) throw error;
+      return refreshAuthorization(issuerUrl, options);
+    });
+    return { ...signIn, ...tokenFields(tokens) };
   } catch (error) {
     if (error instanceof OAuthError && FINAL_ERRORS.includes(error.code)) return undefined;
     throw error;
