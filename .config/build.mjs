@@ -3,7 +3,7 @@ import { createHash } from "node:crypto";
 import { mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
-import { entries } from "./entries.mjs";
+import { embedded, entries } from "./entries.mjs";
 import { licencesOf } from "./licences.mjs";
 import { requireBuiltIns } from "./plugins.mjs";
 import { emitPublicFiles } from "./publish.mjs";
@@ -13,7 +13,7 @@ rmSync("dist", { recursive: true, force: true });
 mkdirSync("dist");
 
 // These find files of their own at run time, so they are installed and not bundled.
-const external = ["@vscode/ripgrep", "jiti", "playwright-core"];
+const external = ["@vscode/ripgrep", "jiti", "playwright-core", "#embedded/*"];
 const shared = {
   bundle: true,
   minify: true,
@@ -64,10 +64,22 @@ const others = await build({
   minifySyntax: true,
   lineLimit: 120,
   define: production,
+  // Only built-in modules are required, so any path will do. A program that bundles this may have no import.meta.
   banner: {
-    js: 'import{createRequire as __createRequire}from"node:module";const require=__createRequire(import.meta.url);',
+    js: 'import{createRequire as __createRequire}from"node:module";const require=__createRequire(process.execPath);',
   },
 });
 
-writeFileSync("dist/LICENSES.txt", `${licencesOf([program, others])}\n`);
+const scripts = await build({
+  ...shared,
+  entryPoints: embedded,
+  outdir: "dist",
+  outExtension: { ".js": ".cjs" },
+  format: "cjs",
+  define: { "import.meta.url": '"file:///"' },
+  write: false,
+});
+for (const { path, text } of scripts.outputFiles) writeFileSync(path, `module.exports=${JSON.stringify(text)};\n`);
+
+writeFileSync("dist/LICENSES.txt", `${licencesOf([program, others, scripts])}\n`);
 await emitPublicFiles();

@@ -2,6 +2,11 @@
 export const entries = {
   index: "src/library/index.ts",
   batch: "src/library/batch.ts",
-  "pdf-worker": "tools/built-in/files/pdf-worker.ts",
   "module-host": "tools/sources/module/host.ts",
+};
+
+/** The scripts whose text is imported as "#embedded/NAME". */
+export const embedded = {
+  "pdf-worker": "tools/built-in/files/pdf-worker.ts",
+  "ripgrep-worker": "tools/built-in/files/ripgrep-worker.ts",
 };

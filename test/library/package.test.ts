@@ -4,6 +4,8 @@ import { mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, symlinkSync 
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
+import { PDFDocument } from "@cantoo/pdf-lib";
+import { build } from "esbuild";
 import { beforeAll, expect, test } from "vitest";
 import { call } from "../../fixtures/server/index.ts";
 import { sandbox, writeAll } from "../support/sandbox.ts";
@@ -144,6 +146,36 @@ test("a dozen agents that share a signal print no warning, and a failed run does
     "program.cjs",
   );
   expect(ended).toEqual({ stdout: "The model refused.\n", stderr: "", code: 0 });
+});
+
+test.each(["esm", "cjs"])("searches and PDFs work in a program that is bundled as %s and moved", async (format) => {
+  const document = await PDFDocument.create();
+  document.addPage();
+  const files = {
+    "a.pdf": Buffer.from(await document.save()),
+    ".gitignore": "*.log",
+    "a.log": "바늘",
+    "b/c": "a 바늘",
+  };
+  const calls = [
+    call("search_files", { pattern: "바늘" }),
+    call("search_files", { path: "b" }),
+    call("read_file", { path: "a.pdf" }),
+  ];
+  const box = await sandbox([{ calls }], { files });
+  const contents = 'import { createAgent } from "parallel-agent"; createAgent().then((agent) => agent.run("go"));';
+  const outfile = join(box.home, format === "esm" ? "bundle.mjs" : "bundle.cjs");
+  await build({
+    stdin: { contents, resolveDir: project },
+    bundle: true,
+    platform: "node",
+    format,
+    outfile,
+    external: ["playwright-core"],
+    logLevel: "error",
+  });
+  expect(await box.run([outfile], { command: [process.execPath] })).toMatchObject({ code: 0, stderr: "" });
+  expect(box.results()).toEqual(["b/c:1:a 바늘\n", "b/c\n", "[Page 1 of 1.]"]);
 });
 
 /** The text of a file of the package, and of all that its import statements load. */

@@ -1,10 +1,10 @@
-import { PDFDocument } from "@cantoo/pdf-lib";
+import { PDFDocument, PDFName, PDFString } from "@cantoo/pdf-lib";
 import { expect, test } from "vitest";
 import { checkRequest } from "../../fixtures/server/rules/check.ts";
 import { Findings } from "../../src/features/check/rules/findings.ts";
 import { checkPdfs } from "../../src/features/check/rules/media.ts";
 import { readFileTool } from "../../tools/built-in/files/read-file.ts";
-import { edit, search, times, workbench } from "../support/batch.ts";
+import { edit, probe, read, search, times, workbench, write } from "../support/batch.ts";
 
 test("paging through a long file with line numbers gives every line once, under its own number", async () => {
   const lines = times(9000, (index) => `줄 ${index + 1}\n`);
@@ -24,6 +24,74 @@ test("an edit that quotes line numbers is told so, unless the file's own lines s
   const bench = workbench({ files: { code: "if (a) {\n  b();\n}\n", tsv: "1\tx\n2\ty\n" } });
   const results = await bench.run(edit("code", "1\tif (a) {\n2\t  b();", "c"), edit("tsv", "1\ty", "z"));
   expect(results.map((text) => text.includes("line numbers that read_file adds"))).toEqual([true, false]);
+});
+
+test("a saved output on one long line can be read to its end, as the advice says", async () => {
+  const long = times(9000, (index) => `${index}가😀`).join("");
+  const bench = workbench({ tools: [{ ...readFileTool({ lineNumbers: true }), name: "numbered" }, probe()] });
+  const [cut] = await bench.run({ name: "probe", input: { footprint: { reads: [] }, run: () => `${long}\nend` } });
+  const path = /has all of it at (\S+)/.exec(cut)[1];
+  let [seen, column] = ["", "1"];
+  while (column) {
+    const [page] = await bench.run({ name: "numbered", input: { path, column: Number(column) } });
+    column = /use offset 1 and column (\d+)/.exec(page)?.[1];
+    seen += page.replace(/^1\t|\n\[Line 1 is longer.*/g, "");
+  }
+  expect(seen).toBe(`${long}\n2\tend`);
+  const past = await bench.run({ name: "numbered", input: { path, offset: 2, column: 9 } });
+  expect(past).toEqual(["! Line 2 ends before column 9. Use a smaller column."]);
+});
+
+const REFUSED = /^! \w+ holds the line numbers that read_file adds, as at line \d, so nothing was written/;
+const POINTED_OUT = /^\w+ .*If those are read_file's line numbers, remove them\.$/;
+
+test.each([
+  [edit("code", "  b();", "2\t  b();\n3\t  c();"), REFUSED],
+  [edit("code", "  b();", "  c();\n     2\t  b();"), REFUSED],
+  [write("code", "1\tif (a) {\n2\t  c();\n3\t}\n"), REFUSED],
+  [write("table", "1\t1\tx\n2\t2\tz\n"), REFUSED],
+  [edit("code", "  b();", "2\t  c();"), POINTED_OUT],
+  [write("copy", "1\tif (a) {\n2\t}\n"), POINTED_OUT],
+  [edit("table", "2\ty", "2\tz\n3\tw"), /^Edited table at line 2\.$/],
+  [write("new.tsv", "1\tx\n2\ty\n"), /^Created new\.tsv\.$/],
+])("line numbers that are copied into a file are noticed, and a table's are not: %j", async (call, expected) => {
+  const bench = workbench({ files: { code: "\ufeffif (a) {\r\n  b();\r\n}\r\n", table: "1\tx\n2\ty\n" } });
+  expect(await bench.run(call)).toEqual([expect.stringMatching(expected)]);
+});
+
+test("a PDF's filled fields and comments reach the model, and its form and layers are kept", async () => {
+  const document = await PDFDocument.create();
+  const [form, page, { context }] = [document.getForm(), document.addPage(), document];
+  const filled = (name, options = {}, on = page) => {
+    const field = form.createTextField(name);
+    field.addToPage(on, options);
+    field.setText("김민지");
+    return field;
+  };
+  filled("who.name");
+  filled("hidden", { hidden: true });
+  filled("password").enablePassword();
+  filled("later", {}, document.addPage());
+  const size = form.createRadioGroup("size");
+  for (const option of ["S", "L"]) size.addOptionToPage(option, page);
+  size.select("L");
+  form.createCheckBox("unticked").addToPage(page);
+  page.node.addAnnot(context.register(context.obj({ Subtype: "Text", Contents: PDFString.of("Wrong total") })));
+  document.catalog.set(PDFName.of("OCProperties"), context.obj({ OCGs: [] }));
+  const files = { "form.pdf": Buffer.from(await document.save({ updateFieldAppearances: false })) };
+
+  const [{ content }] = await workbench({ files }).results([read("form.pdf", { limit: 1 })]);
+  expect(content[0].text.split("\n").slice(1)).toEqual([
+    'Page 1, field "who.name": "김민지"',
+    'Page 1, field "size": "L"',
+    'Page 1, comment: "Wrong total"',
+  ]);
+  const sent = await PDFDocument.load(content[1].source.data);
+  expect(sent.getForm().getTextField("who.name").getText()).toBe("김민지");
+  expect([sent.getForm().getFieldMaybe("later"), sent.catalog.has(PDFName.of("OCProperties"))]).toEqual([
+    undefined,
+    true,
+  ]);
 });
 
 test("a search with context shows the lines around each match in groups, and none from a secret", async () => {

@@ -3,6 +3,7 @@ import { file } from "../../../src/contract/footprint.ts";
 import { codecFor, decodeWhole } from "../../../src/workspace/text.ts";
 import { builtInTool } from "../../common/built-in-tool.ts";
 import { encoding, path } from "./inputs.ts";
+import { checkLineNumbers } from "./line-numbers.ts";
 import { noSuchFile } from "./missing-file.ts";
 import { replaceText } from "./replace.ts";
 
@@ -41,7 +42,7 @@ export const editFile = builtInTool({
           `This edit would change nothing in ${path}. Line ends are always kept; to convert them, use shell.`,
         );
       }
-      report = `Edited ${path} at ${edited.places}.`;
+      report = `Edited ${path} at ${edited.places}.${checkLineNumbers("new_text", new_text, path, text)}`;
       return codec.encode(edited.text);
     };
     await updateFile(path, change, { encoding, signal });

@@ -21,6 +21,7 @@ export function readFileTool({ lineNumbers = false }): Tool {
       path,
       offset: z.int().min(0).optional().describe("First line, counted from 1"),
       limit: z.int().min(1).optional().describe("Most lines to return"),
+      column: z.int().min(1).optional().describe("First character of a long line"),
       encoding,
     },
     touches: "reads file:{path}",
@@ -31,7 +32,7 @@ export function readFileTool({ lineNumbers = false }): Tool {
       summary: offset ? `${path}:${offset}` : path,
       footprint: { reads: [file(path)] },
     }),
-    async run({ path, offset, limit = Infinity, encoding }, { resolve, beginRead, signal }) {
+    async run({ path, offset, limit = Infinity, column = 1, encoding }, { resolve, beginRead, signal }) {
       const real = resolve(path);
       const noteRead = beginRead(path);
       const stats = statFile(real, path);
@@ -49,7 +50,7 @@ export function readFileTool({ lineNumbers = false }): Tool {
         if (looksLikeImage(start)) page = { output: await readImage(real, path, stats.size) };
         else if (looksLikePdf(start, path))
           page = { output: await readPdf({ real, name: path, ...range }, stats.size, signal) };
-        else page = await readPage(descriptor, start, codec, { ...range, lineNumbers }, signal);
+        else page = await readPage(descriptor, start, codec, { ...range, column, lineNumbers }, signal);
         noteRead(page.lines);
         return page.output;
       } finally {

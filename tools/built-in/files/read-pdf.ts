@@ -1,5 +1,4 @@
 import { basename } from "node:path";
-import { fileURLToPath } from "node:url";
 import * as z from "zod";
 import type { ToolOutput } from "../../../src/contract/tool.ts";
 import { childEnvironment } from "../../process/environment.ts";
@@ -10,12 +9,21 @@ const MAX_PAGES_PER_READ = 20;
 const TIMEOUT_MS = 30_000;
 
 const extraction = z.discriminatedUnion("kind", [
-  z.object({ kind: z.literal("pages"), data: z.string(), count: z.number(), total: z.number() }),
+  z.object({
+    kind: z.literal("pages"),
+    data: z.string(),
+    count: z.number(),
+    total: z.number(),
+    notes: z.array(z.string()),
+  }),
   z.object({ kind: z.literal("past-end"), total: z.number() }),
   z.object({ kind: z.enum(["encrypted", "damaged", "too-large"]) }),
 ]);
 
-/** What the process in pdf-worker.ts answers. `data` is a new PDF, in base64, with `count` of the `total` pages. */
+/**
+ * What the process in pdf-worker.ts answers. `data` is a new PDF, in base64, with `count` of the `total` pages.
+ * `notes` are the values of their form fields, and their comments.
+ */
 export type PdfExtraction = z.output<typeof extraction>;
 
 interface PdfRequest {
@@ -51,13 +59,11 @@ export async function readPdf(request: PdfRequest, size: number, signal: AbortSi
     case "pages": {
       const last = first + found.count - 1;
       const more = last < found.total ? ` The PDF goes on: use offset ${last + 1}.` : "";
+      const pages = `[${last > first ? `Pages ${first} to ${last}` : `Page ${first}`} of ${found.total}.${more}]`;
       const source = { type: "base64", media_type: "application/pdf", data: found.data } as const;
       return {
         content: [
-          {
-            type: "text",
-            text: `[${last > first ? `Pages ${first} to ${last}` : `Page ${first}`} of ${found.total}.${more}]`,
-          },
+          { type: "text", text: [pages, ...found.notes].join("\n") },
           { type: "document", source, title: basename(name).toWellFormed() },
         ],
         isError: false,
@@ -72,12 +78,14 @@ async function extractPages(
   signal: AbortSignal,
 ): Promise<PdfExtraction | undefined> {
   const { execa } = await import("../../process/execa.ts");
-  const worker = fileURLToPath(new URL("./pdf-worker.js", import.meta.url));
-  const args = ["--max-old-space-size=1024", worker, real, `${first}`, `${Math.min(limit, MAX_PAGES_PER_READ)}`];
+  const { default: script } = await import("#embedded/pdf-worker");
+  const args = ["--max-old-space-size=1024", "-", real, `${first}`, `${Math.min(limit, MAX_PAGES_PER_READ)}`];
   const { ipcOutput } = await execa(process.execPath, args, {
     env: childEnvironment(),
     extendEnv: false,
-    stdio: "ignore",
+    input: script,
+    stdout: "ignore",
+    stderr: "ignore",
     ipc: true,
     timeout: TIMEOUT_MS,
     cancelSignal: signal,

@@ -20,20 +20,31 @@ export async function readPage(
   descriptor: number,
   firstPiece: Buffer,
   codec: Codec,
-  { first, limit, lineNumbers }: { first: number; limit: number; lineNumbers: boolean },
+  { first, limit, column, lineNumbers }: { first: number; limit: number; column: number; lineNumbers: boolean },
   signal: AbortSignal,
 ): Promise<Page> {
   const decode = codec.decoder();
   let line = 1;
   let text = "";
+  let toSkip = column - 1;
   for (let piece = firstPiece, count = 0; ; piece = readPiece(descriptor), count++) {
     const decoded = decode(piece, piece.length === 0);
     const skipped = skipLines(decoded, first - line);
     line += skipped.lines;
     if (line === first) text += count === 0 && first === 1 ? withoutBom(decoded) : decoded.slice(skipped.end);
+    if (toSkip > 0) {
+      const cut = Math.min(toSkip, text.search(/\n|$/));
+      text = text.slice(cut);
+      toSkip -= cut;
+    }
     if (piece.length === 0 || text.length > RESULT_LIMIT) break;
     if (count > 0) await yieldToEventLoop(undefined, { signal });
   }
+  if (line === first && toSkip > 0)
+    return {
+      output: failure(`Line ${first} ends before column ${column}. Use a smaller column.`),
+      lines: [first, first],
+    };
   if (text === "" && first > 1)
     return { output: failure(`The file ends before line ${first}. Use a smaller offset.`), lines: [first, null] };
   if (text.trim() === "" && text.length <= RESULT_LIMIT)
@@ -52,7 +63,9 @@ export async function readPage(
     const whole = kept.slice(0, kept.lastIndexOf("\n") + 1);
     if (whole) return whole + more(first + skipLines(whole, Infinity).lines);
     if (maxLength < RESULT_LIMIT) return `${kept}\n[Cut to fit the batch: read it alone.]`;
-    return `${startOf(kept, kept.length - 200)}\n[Line ${first} is longer than this. Use offset ${first + 1} for the next one, or shell (cut -c) for the rest of it.]`;
+    const start = startOf(kept, kept.length - 200);
+    const next = column + start.length - (lineNumbers ? `${first}\t`.length : 0);
+    return `${start}\n[Line ${first} is longer than this: use offset ${first} and column ${next} for the rest, or offset ${first + 1} for the next line.]`;
   };
   const goesOn = plain.length < text.length;
   const page = goesOn ? wanted + more(first + limit) : wanted;

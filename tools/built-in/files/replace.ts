@@ -1,4 +1,5 @@
 import { checkEditableSize } from "../../../src/workspace/files.ts";
+import { lineNumbersHint } from "./line-numbers.ts";
 
 const MAX_LINES_NAMED = 10;
 /** An ambiguous edit is refused without finding every match, of which a large file may have millions. */
@@ -115,12 +116,8 @@ function linesOf(text: string, offsets: readonly number[], total = offsets.lengt
 }
 
 function hint(text: string, needle: string): string {
-  const withoutNumbers = needle.replace(/^ *\d+\t/gm, "");
-  const hasNumbers =
-    withoutNumbers !== needle &&
-    (text.includes(withoutNumbers) || /^( *\d+\t.*(\n|$))+$/.test(needle.slice(0, 10_000)));
-  if (hasNumbers && withoutNumbers.trim() && !/^\d+\t/.test(text))
-    return "It holds the line numbers that read_file adds. Leave each number and its tab out of old_text and new_text.";
+  const aboutNumbers = lineNumbersHint(text, needle);
+  if (aboutNumbers) return aboutNumbers;
   if (needle.includes("\n") && !text.includes("\n") && text.includes("\r"))
     return "Its lines end in \\r alone, so write them that way.";
   const firstLine = needle

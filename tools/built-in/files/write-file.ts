@@ -2,6 +2,7 @@ import * as z from "zod";
 import { BOM, codecFor, decodeWhole, withoutBom } from "../../../src/workspace/text.ts";
 import { builtInTool } from "../../common/built-in-tool.ts";
 import { encoding, path } from "./inputs.ts";
+import { checkLineNumbers } from "./line-numbers.ts";
 
 export const writeFile = builtInTool({
   name: "write_file",
@@ -17,21 +18,20 @@ export const writeFile = builtInTool({
   async run({ path, content, encoding }, { updateFile, signal }) {
     if (path.endsWith("/")) throw new Error(`${path} names a folder. Give the path of a file.`);
     const codec = await codecFor(path, encoding);
-    let verb = "Created";
+    let report = "";
     const change = (before: Buffer | undefined): Buffer => {
-      if (!before) return codec.encode(content);
-      verb = "Replaced";
       let old = "";
       try {
-        old = decodeWhole(codec, before);
+        if (before) old = decodeWhole(codec, before);
       } catch (error) {
         // A call that names an encoding converts the file on purpose. Otherwise, converting it would break its readers.
         if (encoding === undefined) throw error;
       }
+      report = `${before ? "Replaced" : "Created"} ${path}.${checkLineNumbers("content", content, path, old)}`;
       // The model never sees a BOM, and Excel needs it.
       return codec.encode(old.startsWith(BOM) ? BOM + withoutBom(content) : content);
     };
     await updateFile(path, change, { encoding, signal, overwrites: true });
-    return `${verb} ${path}.`;
+    return report;
   },
 });

@@ -1,3 +1,6 @@
+import { existsSync } from "node:fs";
+import { createRequire } from "node:module";
+import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { within } from "../../common/within.ts";
 import { ServerProcess } from "../../process/server-process.ts";
@@ -27,8 +30,7 @@ export class HostProcess {
   #ending: ToolResponse | undefined;
 
   constructor(path: string, root: string) {
-    const host = fileURLToPath(new URL("./module-host.js", import.meta.url));
-    this.#process = new ServerProcess(process.execPath, [host, path], {
+    this.#process = new ServerProcess(process.execPath, [hostScript(), path], {
       cwd: root,
       stdio: ["ignore", "ignore", "pipe", "ipc"],
     });
@@ -91,4 +93,12 @@ export class HostProcess {
   #post(request: WithId<ToHost>): void {
     if (this.#process.child.connected) this.#process.child.send(request, () => {});
   }
+}
+
+/** The script lies beside this code, unless a program has bundled the library. It then comes from the package. */
+function hostScript(): string {
+  const here = import.meta.url ? fileURLToPath(import.meta.url) : __filename;
+  const beside = join(dirname(here), "module-host.js");
+  if (existsSync(beside)) return beside;
+  return join(dirname(createRequire(here).resolve("parallel-agent/package.json")), "dist/module-host.js");
 }
