@@ -14,12 +14,15 @@ import type { UserInput } from "../loop/turn.ts";
 import type { ModelChoices } from "../model/options.ts";
 import { newSession, resumeSession, type Session, unsavedSession } from "../session/session.ts";
 import { claimFor, deleteStored, findStored, latestStored } from "../session/store.ts";
+import { projectRoot } from "../workspace/project.ts";
 import { Attachments } from "./attachments.ts";
 import { taskRunner } from "./delegation.ts";
 import { EventBus } from "./events.ts";
 import type { AgentOptions } from "./options.ts";
 import { contextWindowOf, dispatcherFor, openRuntime, type Runtime, setupFor } from "./runtime.ts";
 import { checkModel, loadSettings, type Settings } from "./settings.ts";
+import { expandCommand } from "./skill-command.ts";
+import { skillNamed } from "./skills.ts";
 
 /** Assembles an agent. Every command that reaches a model starts here, and so does the library. */
 export async function createAgent(options: AgentOptions): Promise<AgentCore> {
@@ -123,6 +126,16 @@ export class AgentCore implements Agent {
     };
   }
 
+  promptCommands(): ReturnType<Agent["promptCommands"]> {
+    return this.runtime.settings.skills
+      .filter(({ forUser }) => forUser)
+      .map(({ name, argumentHint, description }) => ({ name, argument: argumentHint, description }));
+  }
+
+  isPromptCommand(name: string): boolean {
+    return skillNamed(this.runtime.settings.skills, name) !== undefined;
+  }
+
   subscribe(listener: Listener): () => void {
     return this.events.subscribe(listener);
   }
@@ -141,10 +154,12 @@ export class AgentCore implements Agent {
     const { stored, history } = this.session;
     const isNew = history.messages.length === 0;
     const instruction = this.runtime.outputSchema?.instruction;
+    const input = this.#inputOf(text, origin);
+    const { parts = [text] } = input;
     const outcome = await this.#main.conversation.send({
-      text: instruction ? `${text}\n\n${instruction}` : text,
+      ...input,
+      ...(instruction && { parts: parts.with(-1, `${parts.at(-1)}\n\n${instruction}`) }),
       data,
-      attachments: this.#attachmentsOf(text, origin),
     });
     // A first turn that failed before any request, for want of a key say, is not kept. It would otherwise become the
     // latest conversation, and hide the one that the user means to continue.
@@ -157,7 +172,7 @@ export class AgentCore implements Agent {
   }
 
   queue(text: string, origin?: PromptOrigin): void {
-    this.#main.conversation.queue(text, this.#attachmentsOf(text, origin));
+    this.#main.conversation.queue(text, this.#inputOf(text, origin).attachments);
   }
 
   runCommand(command: string, onProgress: (line: string) => void): Promise<string> {
@@ -232,8 +247,15 @@ export class AgentCore implements Agent {
     this.#earlierJobsStopped = Promise.all([this.#earlierJobsStopped, this.jobs.stopAll()]);
   }
 
-  #attachmentsOf(text: string, origin: PromptOrigin | undefined): UserInput["attachments"] {
-    return origin === "typed" ? () => this.#main.attachments.takeFor(text) : undefined;
+  #inputOf(text: string, origin: PromptOrigin | undefined): UserInput {
+    if (origin !== "typed") return { text };
+    const { root, skills } = this.runtime.settings;
+    const command = expandCommand(text, skills, {
+      CLAUDE_PROJECT_DIR: projectRoot(root),
+      CLAUDE_SESSION_ID: this.session.id,
+    });
+    const parts = command && [text, `(The instructions for /${command.name} follow.)\n\n${command.text}`];
+    return { text, parts, attachments: () => this.#main.attachments.takeFor(text, command) };
   }
 
   #open(session: Session): MainConversation {

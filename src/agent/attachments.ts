@@ -6,6 +6,7 @@ import { bound } from "../dispatch/bound.ts";
 import type { Dispatcher } from "../dispatch/dispatcher.ts";
 import type { Attachment } from "../loop/turn.ts";
 import { mentionsIn } from "./mentions.ts";
+import type { Expansion } from "./skill-command.ts";
 
 const READ_TOOL = "read_file";
 const MAX_MISSING_NAMED = 5;
@@ -39,9 +40,11 @@ export class Attachments {
     this.#running?.abort();
   }
 
-  /** Each command's output is handed over only once. */
-  takeFor(prompt: string): Attachment[] {
-    return [...this.#takeOutputs(), ...this.#filesIn(prompt)];
+  /** Each command's output is handed over only once. `expansion` is the text of the `/name` that the prompt starts. */
+  takeFor(prompt: string, expansion?: Expansion): Attachment[] {
+    // A shell line is a check unless the parser sees that it needs more. So it either runs in the sandbox, or asks.
+    const shellLines = expansion?.commands.map((command) => ({ name: "shell", input: { command, access: "read" } }));
+    return [...this.#takeOutputs(), ...(shellLines ?? []), ...this.#filesIn(prompt, expansion?.text)];
   }
 
   #takeOutputs(): Attachment[] {
@@ -58,9 +61,10 @@ export class Attachments {
     });
   }
 
-  #filesIn(prompt: string): Attachment[] {
+  #filesIn(prompt: string, expanded = ""): Attachment[] {
     const { root, tools, emit } = this.#dispatcher;
-    const { files, missing } = mentionsIn(prompt, root);
+    const { files: typed, missing } = mentionsIn(prompt, root);
+    const files = [...new Set([...typed, ...mentionsIn(expanded, root).files])];
     const warn = warnVia(emit);
     if (missing.length > 0)
       warn(`Not attached, as there is no such file: ${missing.slice(0, MAX_MISSING_NAMED).join(", ")}`);

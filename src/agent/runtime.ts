@@ -18,6 +18,7 @@ import { Order } from "../schedule/order.ts";
 import { Slots } from "../schedule/slots.ts";
 import type { Session } from "../session/session.ts";
 import { Outputs } from "../workspace/outputs.ts";
+import { Instructions } from "./instructions.ts";
 import { prefixFor } from "./prefix.ts";
 import { openRegistry, type ToolRegistry } from "./registry.ts";
 import type { Settings } from "./settings.ts";
@@ -35,6 +36,7 @@ export interface Runtime {
   /** A model port for conversations that run side by side. */
   readonly pacedModel: (pace: Pace) => Model;
   readonly registry: ToolRegistry;
+  readonly instructions: Instructions;
   readonly outputSchema?: OutputSchema;
   readonly order: Order;
   readonly activity: Activity;
@@ -59,6 +61,7 @@ export async function openRuntime(
     model: streamingModel(endpoint),
     pacedModel: (pace) => streamingModel(endpoint, pace),
     registry,
+    instructions: new Instructions(),
     outputSchema,
     order: new Order(),
     activity: new Activity(),
@@ -78,13 +81,13 @@ export function dispatcherFor(runtime: Runtime, { journal, outputFolder }: Sessi
 
 /** The usual setup of a conversation. A caller may replace parts of it, such as the model port. */
 export function setupFor(runtime: Runtime, dispatcher: Dispatcher, history: History): ConversationSetup {
-  const { settings, choices, model, registry, outputSchema } = runtime;
+  const { settings, choices, model, outputSchema } = runtime;
   return {
     history,
     dispatcher,
     model,
     options: (isFirst) => requestOptions(choices(), isFirst),
-    prefix: (signal) => prefixFor({ settings, choices: choices(), registry, dispatcher, history }, signal),
+    prefix: (signal) => prefixFor({ ...runtime, choices: choices(), dispatcher, history }, signal),
     contextWindow: () => contextWindowOf(runtime, choices().model),
     maxTurns: settings.options.maxTurns,
     answerRule: outputSchema && {

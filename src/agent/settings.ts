@@ -14,6 +14,7 @@ import type { Permissions } from "../policy/permissions.ts";
 import { rootOf } from "../workspace/root.ts";
 import type { AgentOptions } from "./options.ts";
 import { chooseServer, guardCredentials } from "./provider.ts";
+import { findSkills, type Owners, type Skill } from "./skills.ts";
 
 /** The options, completed from the environment, the config and the defaults. */
 export interface Settings {
@@ -28,6 +29,7 @@ export interface Settings {
   readonly concurrency: number;
   readonly sandbox: SandboxMode;
   readonly permissions: Permissions;
+  readonly skills: readonly Skill[];
   /** Absent if `delegate` is not offered. */
   readonly delegation?: Exclude<Config["delegate"], boolean>;
   readonly nameOption: NameOption;
@@ -39,6 +41,10 @@ export async function loadSettings(options: AgentOptions, warn: Warn): Promise<S
   const config = options.config ? await loadConfig({ root, project: options.project === true, warn }) : {};
   const { provider, baseUrl } = chooseServer(options, config);
   const credentialRules = guardCredentials(provider);
+  const permissions = options.exactTools
+    ? { ignoresSavedRules: true }
+    : permissionsOf(options, config, credentialRules);
+  const isDenied = deniedPaths(root, permissions)?.has ?? (() => false);
   const settings: Settings = {
     root,
     options: { ...options },
@@ -56,7 +62,8 @@ export async function loadSettings(options: AgentOptions, warn: Warn): Promise<S
     strategy: options.strategy ?? config.strategy ?? "auto",
     concurrency: options.concurrency ?? config.concurrency ?? 32,
     sandbox: options.sandbox ?? config.sandbox?.mode ?? "auto",
-    permissions: options.exactTools ? { ignoresSavedRules: true } : permissionsOf(options, config, credentialRules),
+    permissions,
+    skills: options.exactTools ? [] : await findSkills({ ...ownersOf(options), root, isDenied, warn }),
     delegation: delegationOf(options, config),
     nameOption: options.nameOption ?? ((option) => option),
   };
@@ -66,6 +73,9 @@ export async function loadSettings(options: AgentOptions, warn: Warn): Promise<S
   if (taskModel) checkModel({ ...settings, choices: { ...settings.choices, toolChoice: undefined } }, taskModel);
   return settings;
 }
+
+/** Whose instructions and skills these options ask for. */
+export const ownersOf = ({ config = false, project = false }: AgentOptions): Owners => ({ user: config, project });
 
 function delegationOf(options: AgentOptions, { delegate = true }: Config): Settings["delegation"] {
   if (options.delegate === false || delegate === false) return undefined;
@@ -94,6 +104,8 @@ export function checkModel({ choices, options, config, nameOption }: Settings, m
   );
 }
 
-export function sandboxOptionsOf({ root, sandbox: mode, config, permissions }: Settings): SandboxOptions {
-  return { ...config.sandbox, workspace: root, mode, denied: deniedPaths(root, permissions) };
+export function sandboxOptionsOf({ root, sandbox: mode, config, permissions, skills }: Settings): SandboxOptions {
+  const skillFolders = skills.flatMap(({ owner, folders }) => (owner === "user" ? folders : []));
+  const read = [...(config.sandbox?.read ?? []), ...skillFolders];
+  return { ...config.sandbox, read, workspace: root, mode, denied: deniedPaths(root, permissions) };
 }

@@ -6,6 +6,10 @@ import type { Totals } from "./usage.ts";
 /** The part of an agent that the REPL and the other front ends use. */
 export interface Agent {
   status(): AgentStatus;
+  /** The user's skills and command files. A typed prompt that begins with `/name` sends the text of that file. */
+  promptCommands(): readonly Pick<SlashCommand, "name" | "argument" | "description">[];
+  /** Whether `/name` starts one of those. */
+  isPromptCommand(name: string): boolean;
   /** Returns a function that unsubscribes. The first listener also gets the notices from before it subscribed. */
   subscribe(listener: Listener): () => void;
   /** Without an approver, a call that needs consent is denied. */
@@ -26,7 +30,7 @@ export interface Agent {
   close(): Promise<void>;
 }
 
-/** Only in a prompt that the user typed, or gave as an argument, does `@path` attach a file. */
+/** Only in a prompt that the user typed, or gave as an argument, does `@path` attach a file or `/name` run a command. */
 export type PromptOrigin = "typed" | "program";
 
 export interface AgentStatus {

@@ -16,6 +16,15 @@ export const PROJECT_CONFIG = `${PROJECT_FOLDER}/config.yaml`;
 /** The file in which a project lists its MCP servers for any agent. */
 export const MCP_JSON = ".mcp.json";
 
+/** Where Claude Code keeps a project's skills, commands and settings. */
+export const CLAUDE_FOLDER = ".claude";
+
+/** Where it keeps the user's own. */
+export function userClaudeFolder(): string {
+  const moved = process.env.CLAUDE_CONFIG_DIR;
+  return moved && isAbsolute(moved) ? moved : join(homedir(), CLAUDE_FOLDER);
+}
+
 /** What the agent stores is for its owner alone. */
 export const PRIVATE_FOLDER = 0o700;
 export const PRIVATE_FILE = 0o600;

@@ -53,6 +53,10 @@ export function displayPath(root: string, real: string): string {
   return isWithin(root, real) ? real.slice(root.length).replace(/^\//, "") || "." : real;
 }
 
+/** Writes the home folder at the start of a path as `~`. */
+export const withTilde = (path: string): string =>
+  isWithin(homedir(), path) ? `~/${displayPath(homedir(), path)}` : path;
+
 function withMissingFolders(absent: string): string[] {
   const missing = [absent];
   for (let folder = dirname(absent); folder !== "/" && !statsOf(folder); folder = dirname(folder)) missing.push(folder);

@@ -2,7 +2,6 @@ import { symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { createAgent } from "../../src/agent/agent.ts";
-import { loadNotes } from "../../src/agent/project-notes.ts";
 import { loadedLine } from "../../src/cli/support/loaded.ts";
 import { PathConcerns } from "../../src/policy/paths.ts";
 import { identify } from "../../src/workspace/identity.ts";
@@ -26,7 +25,11 @@ async function load(files, { links = {}, cwd = ".", ...options } = {}) {
     ...options,
   });
   onTestFinished(() => agent.close());
-  const notes = await loadNotes(agent.dispatcher, { user: false, project: true }, new AbortController().signal);
+  const notes = await agent.runtime.instructions.load(
+    agent.dispatcher,
+    { user: false, project: true },
+    new AbortController().signal,
+  );
   return { agent, warnings, paths: notes.map(({ path }) => path) };
 }
 
@@ -91,6 +94,7 @@ test.each(["../outside.md", "~/outside.md", "out.md", ".env", "env.md", "id_rsa"
 test("one line names what was loaded, and repeats no warning", async () => {
   const files = { "../.config/parallel-agent/AGENTS.md": "u", "CLAUDE.md": "@a.md @.env", "a.md": "a", ".env": "x" };
   const { agent, warnings } = await load(files, { config: true });
+  warnings.length = 0;
   expect(await loadedLine(agent)).toBe("Loaded ~/.config/parallel-agent/AGENTS.md, CLAUDE.md, a.md.");
   expect(warnings).toHaveLength(1);
 });

@@ -1,24 +1,22 @@
-import { homedir } from "node:os";
-import { isAbsolute } from "node:path";
 import type { AgentCore } from "../../agent/agent.ts";
-import { loadNotes } from "../../agent/project-notes.ts";
-import { displayPath, isWithin } from "../../workspace/identity.ts";
+import { ownersOf } from "../../agent/settings.ts";
+import { formatCount } from "../../terminal/text/format.ts";
+import { withTilde } from "../../workspace/identity.ts";
 
 const MAX_NAMES = 6;
 
-/** One line that names the instructions and the project files in use, or undefined if there are none. */
+/** One line that names the instructions, project files and skills in use, or undefined if there are none. */
 export async function loadedLine({ dispatcher, runtime, session }: AgentCore): Promise<string | undefined> {
-  const { options, config } = runtime.settings;
+  const { options, config, skills } = runtime.settings;
   // A resumed conversation keeps the instructions that it began with.
   const isNew = session.history.messages.length === 0;
-  const whose = { user: isNew, project: isNew && options.project === true };
-  // Questions and warnings are left to the first request, which reads the files again.
-  const silent = { ...dispatcher, approver: () => undefined, emit() {} };
-  const notes = await loadNotes(silent, whose, new AbortController().signal);
-  const names = [...(config.projectFiles ?? []), ...notes.map(({ path }) => withTilde(path))];
-  const more = names.length > MAX_NAMES ? ` and ${names.length - MAX_NAMES} more` : "";
-  return names.length > 0 ? `Loaded ${names.slice(0, MAX_NAMES).join(", ")}${more}.` : undefined;
+  const notes = isNew ? await runtime.instructions.preload(dispatcher, ownersOf(options)) : [];
+  const files = [...(config.projectFiles ?? []), ...notes.map(({ path }) => withTilde(path))];
+  const more = files.length > MAX_NAMES ? ` and ${files.length - MAX_NAMES} more` : "";
+  const counts = ["skill", "command"].map((kind) => {
+    const count = skills.filter((it) => it.kind === kind).length;
+    return count > 0 ? formatCount(count, kind) : "";
+  });
+  const parts = [files.slice(0, MAX_NAMES).join(", ") + more, ...counts].filter(Boolean);
+  return parts.length > 0 ? `Loaded ${parts.join(", ")}.` : undefined;
 }
-
-const withTilde = (path: string): string =>
-  isAbsolute(path) && isWithin(homedir(), path) ? `~/${displayPath(homedir(), path)}` : path;

@@ -27,9 +27,9 @@ export interface Choice {
 }
 
 export function completeCommand(before: string, commands: readonly CommandInfo[]): Completions {
-  const typed = /^\/([\w-]*)$/.exec(before)?.[1]?.toLowerCase();
+  const typed = /^\/([^\s/]*)$/.exec(before)?.[1];
   const choices = commands
-    .filter(({ name }) => typed !== undefined && name.startsWith(typed))
+    .filter(({ name }) => typed !== undefined && comparable(name).startsWith(comparable(typed)))
     .map((command) => ({ text: `/${command.name} `, label: usageOf(command), note: command.description }));
   return { start: 0, choices };
 }

@@ -1,6 +1,7 @@
 import type { ReactNode } from "react";
 import type { Agent, CommandScreen, SlashCommand } from "../../contract/agent.ts";
 import { messageOf } from "../../contract/errors.ts";
+import { keepStart } from "../../contract/shorten.ts";
 import { type CommandInfo, usageOf } from "../input/completion.ts";
 import type { Key } from "../input/keys.ts";
 import { PromptHistory } from "../input/prompt-history.ts";
@@ -57,7 +58,11 @@ export class Repl {
     this.#options = options;
     const root = (): string => agent.status().root;
     const history = new PromptHistory(options.historyFile, (text) => display.print({ kind: "warning", text }));
-    this.#commands = [...options.commands, ...OWN_COMMANDS];
+    const builtIn = [...options.commands, ...OWN_COMMANDS];
+    const isTaken = ({ name }: CommandInfo): boolean =>
+      ["quit", ...builtIn.map((it) => it.name)].includes(name.toLowerCase());
+    const fromFiles = agent.promptCommands().map((it) => ({ ...it, description: keepStart(it.description, 100) }));
+    this.#commands = [...builtIn, ...fromFiles.filter((it) => !isTaken(it))];
     this.#prompt = new Prompt({
       history,
       commands: this.#commands,
@@ -148,13 +153,15 @@ export class Repl {
       this.#display.print({ kind: "error", text: `Use ${usageOf(command)}. ${AS_MESSAGE}` });
       return false;
     }
-    if (name === undefined) this.queue.enter({ text });
+    const startsTurn = this.#agent.isPromptCommand(/^\/(\S+)/.exec(text)?.[1] ?? "");
+    if (name === undefined) this.queue.enter({ text, startsTurn });
     else if (command?.onlyReports && this.queue.busy) void this.queue.report(text, command.run(argument, {}));
     else if (command) this.queue.enter({ text, command: () => command.run(argument, this.#commandScreen()) });
     else if (name === "exit" || name === "quit") this.#options.leave();
     else if (name === "show") this.#inspect(argument);
     else if (name === "help")
       this.#display.print({ kind: "lines", lines: helpLines(this.#commands, this.#display.size.width) });
+    else if (startsTurn) this.queue.enter({ text, startsTurn });
     else {
       this.#display.print({ kind: "error", text: `Unknown command /${word}. /help lists the commands. ${AS_MESSAGE}` });
       // A mistyped command is quickly typed again, but a sentence that begins with a path must not be lost.

@@ -9,6 +9,8 @@ export interface Submission {
   readonly text: string;
   /** Set for a command. It returns the text to show. */
   readonly command?: () => Promise<string>;
+  /** The text starts a skill or a command file, so it begins a turn of its own and is never joined to other words. */
+  readonly startsTurn?: boolean;
 }
 
 /** Runs what the user enters, one thing at a time and in order. */
@@ -46,6 +48,7 @@ export class SubmissionQueue {
       this.#current &&
       !this.#current.command &&
       !submission.command &&
+      !submission.startsTurn &&
       this.#later.length === 0 &&
       !this.#interrupted
     ) {

@@ -1,7 +1,7 @@
 import { readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { beforeEach, expect, onTestFinished, test, vi } from "vitest";
-import { serverInstructions } from "../../../src/agent/server-instructions.ts";
+import { serverInstructions } from "../../../src/agent/prefix.ts";
 import { parseConfig } from "../../../src/config/layer.ts";
 import { Secrets } from "../../../src/workspace/secrets.ts";
 import { Authorizer } from "../../../tools/sources/mcp/oauth/authorizer.ts";
