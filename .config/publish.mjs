@@ -15,7 +15,7 @@ export async function emitPublicFiles() {
     "--ignoreConfig --declaration --emitDeclarationOnly --noCheck --noResolve --rootDir . --outDir dist/types";
   const tsc = ["node_modules/typescript/bin/tsc", ...flags.split(" "), ...PUBLIC_TYPES];
   const types = promisify(execFile)(process.execPath, tsc);
-  const contents = 'export { editorSchema } from "./src/config/editor-schema.ts";';
+  const contents = 'export { editorSchema } from "./src/config/schema.ts";';
   const { outputFiles } = await build({
     stdin: { contents, resolveDir: "." },
     bundle: true,

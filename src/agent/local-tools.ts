@@ -7,6 +7,7 @@ import type { Tool } from "../contract/tool.ts";
 import { rulesOf } from "../policy/permissions.ts";
 import { matchesText, parseRule } from "../policy/rule.ts";
 import { type Settings, sandboxOptionsOf } from "./settings.ts";
+import { mayNameServerTool } from "./typed-names.ts";
 
 /** The built-in tools and the user's own, before the option `only` narrows them. */
 export interface LocalTools {
@@ -60,7 +61,7 @@ export async function openLocalTools(
   const settled = (userTools?.settled ?? Promise.resolve()).then(() => {
     const named = [...rulesOf(permissions, "deny").map((rule) => parseRule(rule).tool), ...(options.only ?? [])];
     for (const pattern of named.filter(
-      (it) => it.includes("__") && !tools().some(({ name }) => matchesText(it, name)),
+      (it) => mayNameServerTool(it, config) && !tools().some(({ name }) => matchesText(it, name)),
     )) {
       warn(`No tool is named ${pattern} so far. \`parallel-agent tools list\` shows them all.`);
     }

@@ -61,7 +61,7 @@ export async function openRegistry(
   };
 
   try {
-    checkTypedNames(typed, options.only, local.tools());
+    checkTypedNames(typed, settings, local.tools());
   } catch (error) {
     await local.close();
     throw error;

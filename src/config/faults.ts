@@ -18,7 +18,8 @@ const TYPE_NAMES: Record<string, string> = {
 };
 
 /** Rewords Zod's issues for the person who wrote the data. The parse must have used `reportInput`. */
-export function faultsOf(issues: readonly z.core.$ZodIssue[], schema: z.ZodType): Fault[] {
+export function faultsOf(found: readonly z.core.$ZodIssue[], schema: z.ZodType): Fault[] {
+  const issues = withoutUnions(found);
   // A misspelt key is both unknown and missing under its right name. Only the first of these is reported.
   const misspelt = issues.flatMap((issue) =>
     issue.code === "unrecognized_keys"
@@ -34,6 +35,16 @@ export function faultsOf(issues: readonly z.core.$ZodIssue[], schema: z.ZodType)
       path: [...path, key],
       text: `unknown key.${didYouMean(key, known) || (known.length > 0 ? ` The keys here are ${known.join(", ")}.` : "")}`,
     }));
+  });
+}
+
+/** Zod says only "Invalid input" of a union. This gives the issues of the form that the value was meant to have. */
+export function withoutUnions(issues: readonly z.core.$ZodIssue[]): z.core.$ZodIssue[] {
+  return issues.flatMap((issue) => {
+    if (issue.code !== "invalid_union" || issue.errors.length === 0) return issue;
+    const isOtherType = ({ code, path }: z.core.$ZodIssue): boolean => code === "invalid_type" && path.length === 0;
+    const meant = issue.errors.find((form) => !form.some(isOtherType)) ?? issue.errors.flat();
+    return withoutUnions(meant.map((inner) => ({ ...inner, path: [...issue.path, ...inner.path] })));
   });
 }
 

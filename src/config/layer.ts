@@ -6,6 +6,7 @@ import { isFile } from "../workspace/files.ts";
 import { expandHome, isWithin } from "../workspace/identity.ts";
 import { codeFiles, INTERPRETER, namesCode, readCodeFile } from "./code-files.ts";
 import type { CodeFile, Config, Resolved } from "./config.ts";
+import { mergeServers } from "./merge.ts";
 import { type Owner, schemaFor } from "./schema.ts";
 import type { ServerConfig } from "./server-schema.ts";
 import type { ScriptTool } from "./tool-schema.ts";
@@ -47,7 +48,7 @@ export function parseConfig(text: string, path: string, owner: Owner, root: stri
       read: sandbox?.read?.map((folder) => resolve(origin.base, expandHome(folder.replace(/^~$/, "~/")))),
     },
     tools: resolveAll(tools, resolveScript),
-    mcp: resolveAll({ ...mcpServers, ...mcp }, resolveServer),
+    mcp: mergeServers(resolveAll(mcpServers ?? {}, resolveServer), resolveAll(mcp ?? {}, resolveServer)),
     modules: modules.map((name) => {
       const path = resolve(origin.base, expandHome(name));
       return { path, owner, root, files: codeFiles([path], root) };
@@ -98,11 +99,12 @@ const importsFromCwd = ([program = "", ...args]: readonly string[]): boolean =>
 /** Servers start without a question, so a server from the user's config must not pick up code from the workspace. */
 export function resolveServer(given: ServerConfig, origin: Origin): Resolved<ServerConfig> {
   const { owner, root, base } = origin;
-  if (given.command === undefined || given.disabled) return { ...given, owner, root, files: [] };
+  const variables = given.env && Object.entries(given.env).map(([name, value]) => [name, withFolders(value, root)]);
+  const env = variables && Object.fromEntries(variables);
+  if (given.command === undefined || given.disabled) return { ...given, env, owner, root, files: [] };
   const toPath = (typed?: string): string | undefined => typed && resolve(base, expandHome(withFolders(typed, root)));
   const [cwd, envFile] = [toPath(given.cwd), toPath(given.envFile)];
-  const env = given.env && Object.entries(given.env).map(([name, value]) => [name, withFolders(value, root)]);
-  const server = { ...given, cwd, envFile, env: env && Object.fromEntries(env), owner, root };
+  const server = { ...given, cwd, envFile, env, owner, root };
   // Variables such as NODE_OPTIONS decide what runs, so trust covers the file that sets them.
   const envFiles = envFile ? [readCodeFile(envFile).file] : [];
   const [command = "", ...args] = wordsOf(given, origin).map((word, index, words) => {
@@ -120,10 +122,10 @@ export function resolveServer(given: ServerConfig, origin: Origin): Resolved<Ser
 
 /** Some snippets put the arguments in `command`, as in "npx -y server". A path with a space in it stays whole. */
 function wordsOf({ command = "", args = [] }: ServerConfig, { root }: Origin): string[] {
-  const isLine = args.length === 0 && /^[\w.-]+ [^"'\\]*$/.test(command) && !isFile(resolve(root, command));
-  return [...(isLine ? command.trim().split(/ +/) : [command]), ...args].map((word) =>
-    expandHome(withFolders(word, root)),
-  );
+  const isLine = /^[\w.-]+ [^\\]*$/.test(command) && !isFile(resolve(root, command));
+  const words = isLine ? (command.match(/(?:"[^"]*"|'[^']*'|\S)+/g) ?? []) : [];
+  const unquoted = words.map((word) => word.replace(/"([^"]*)"|'([^']*)'/g, "$1$2"));
+  return [...(isLine ? unquoted : [command]), ...args].map((word) => expandHome(withFolders(word, root)));
 }
 
 function codeIn(words: readonly string[], cwd: string, root: string): CodeFile[] {

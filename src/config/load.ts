@@ -4,7 +4,7 @@ import type { Warn } from "../contract/event.ts";
 import { configFolder, MCP_JSON, PROJECT_CONFIG } from "../workspace/folders.ts";
 import { projectFolders } from "../workspace/project.ts";
 import type { Config } from "./config.ts";
-import { mergeWeb } from "./domains.ts";
+import { merge, withoutUndefinedServers } from "./merge.ts";
 
 interface LoadOptions {
   readonly root: string;
@@ -31,7 +31,7 @@ export async function loadConfig({ root, project, warn }: LoadOptions): Promise<
     const layer = names.length > 0 && (await projectLayer(folder, relative(root, folder), names, warn));
     if (layer) config = merge(config, layer);
   }
-  return config;
+  return withoutUndefinedServers(config, warn);
 }
 
 /** A file that is not trusted is not even parsed. When trust lapses, what the config denied stays denied. */
@@ -68,26 +68,4 @@ async function projectLayer(root: string, shownRoot: string, names: string[], wa
   if (unreviewed.length > 0) ignore(unreviewed, "you have not reviewed it");
   const projectFiles = shown(names.filter((name) => !unreviewed.includes(name)));
   return { ...layer, projectFiles, projectRules: [{ folder: root, allow, deny }] };
-}
-
-function merge(user: Config, project: Config): Config {
-  const modules = [...(user.modules ?? []), ...(project.modules ?? [])];
-  return {
-    ...user,
-    ...project,
-    projectFiles: [...(user.projectFiles ?? []), ...(project.projectFiles ?? [])],
-    projectRules: [...(user.projectRules ?? []), ...(project.projectRules ?? [])],
-    sandbox: {
-      mode: project.sandbox?.mode ?? user.sandbox?.mode,
-      read: [...(user.sandbox?.read ?? []), ...(project.sandbox?.read ?? [])],
-      env: [...(user.sandbox?.env ?? []), ...(project.sandbox?.env ?? [])],
-    },
-    prices: { ...user.prices, ...project.prices },
-    web: mergeWeb(user.web, project.web),
-    browser: { ...user.browser, ...project.browser },
-    computer: { ...user.computer, ...project.computer },
-    tools: { ...user.tools, ...project.tools },
-    mcp: { ...user.mcp, ...project.mcp },
-    modules: [...new Map(modules.map((module) => [module.path, module])).values()],
-  };
 }

@@ -5,6 +5,7 @@ import { isRecord } from "../contract/json.ts";
 import { MCP_JSON, PROJECT_CONFIG } from "../workspace/folders.ts";
 import type { Config } from "./config.ts";
 import { parseConfig, readConfigText, resolveServer } from "./layer.ts";
+import { mergeServers } from "./merge.ts";
 import { credentialCheck } from "./schema.ts";
 import { pastedServers, type ServerConfig } from "./server-schema.ts";
 import { parseYaml } from "./yaml.ts";
@@ -20,12 +21,12 @@ export function readProject(root: string, { withMcpJson = true } = {}): ProjectT
   return { config: read(PROJECT_CONFIG), mcpJson: withMcpJson ? read(MCP_JSON) : undefined };
 }
 
-/** One config from both files. A server in the config replaces one of the same name. Errors call the root `shownRoot`. */
+/** One config from both files. The config is the later of the two. Errors call the root `shownRoot`. */
 export function parseProject({ config = "", mcpJson }: ProjectTexts, root: string, shownRoot: string): Config {
   const layer = parseConfig(config, join(shownRoot, PROJECT_CONFIG), "project", root);
   const servers = Object.entries(mcpJson === undefined ? {} : serversIn(mcpJson, join(shownRoot, MCP_JSON)));
   const resolved = servers.map(([name, it]) => [name, resolveServer(it, { owner: "project", root, base: root })]);
-  return { ...layer, mcp: { ...Object.fromEntries(resolved), ...layer.mcp } };
+  return { ...layer, mcp: mergeServers(Object.fromEntries(resolved), layer.mcp) };
 }
 
 const withoutCredentials = pastedServers.superRefine((servers, context) => {

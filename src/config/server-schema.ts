@@ -1,7 +1,105 @@
 import * as z from "zod";
-import { isRecord } from "../contract/json.ts";
-import { byName, withOwnKeys } from "./server-aliases.ts";
+import { type Fields, isRecord } from "../contract/json.ts";
 import { description, environment, seconds, toolSettings } from "./tool-schema.ts";
+
+// Vendors write their snippets for other MCP clients, each of which has its own names for the same settings.
+
+const KEY_ALIASES = new Map(
+  Object.entries({
+    type: ["transport", "transportType"],
+    url: ["serverUrl", "httpUrl", "baseUrl"],
+    env: ["environment"],
+    headers: ["http_headers"],
+    oauth: ["auth"],
+    includeTools: ["allowedTools", "enabledTools", "enabled_tools"],
+    excludeTools: ["disabledTools", "disabled_tools"],
+  }).flatMap(([key, aliases]) => aliases.map((alias) => [alias, key])),
+);
+
+/** By the type's letters alone, since `streamable-http` is also spelt with `_` and in camel case. */
+const TYPE_ALIASES = new Map([
+  ["streamablehttp", "http"],
+  ["streamable", "http"],
+  ["remote", "http"],
+  ["local", "stdio"],
+]);
+
+const OAUTH_ALIASES = new Map([
+  ["clientid", "clientId"],
+  ["clientsecret", "clientSecret"],
+  ["scope", "scopes"],
+]);
+
+/** These skip questions in other clients. Here only the user's own rules do, so a snippet cannot widen consent. */
+const CONSENT_KEYS = ["autoApprove", "alwaysAllow", "trust"];
+const LABEL_KEYS = ["name", "description", "icon", "version", "gallery", "source", "comment", "_comment", "$comment"];
+
+/** Other clients count `timeout` in seconds, up to an hour, or in milliseconds. */
+const MAX_TIMEOUT_S = 3600;
+
+/** Rewrites a server's entry in our own keys. What it does not recognise is left for the schema to report. */
+function withOwnKeys(entry: unknown): unknown {
+  if (!isRecord(entry)) return entry;
+  const { transport, requestInit, ...flat } = entry;
+  const nested = [transport, requestInit, commandWithOwnKeys(entry)].filter(isRecord);
+  const all = Object.assign(isRecord(transport) ? flat : { transport, ...flat }, ...nested);
+  const own: Record<string, unknown> = {};
+  for (const [key, value] of Object.entries(all)) {
+    if (value === undefined || CONSENT_KEYS.includes(key) || LABEL_KEYS.includes(key)) continue;
+    // A server stays off unless every one of these keys clearly says that it is on.
+    if (key === "enabled" || key === "isActive") own.disabled ||= !/^(true|yes|on)$/i.test(String(value));
+    else if (key === "disabled") own.disabled ||= !/^(false|no|off|null)$/i.test(String(value));
+    else if (key === "timeout" && Number(value) >= 0) own.timeout_s ??= secondsOf(Number(value));
+    else if (key === "tools" && Array.isArray(value)) own.includeTools = value;
+    // Programs that write these files put null for a setting that is not used.
+    else if (value !== null && key !== "__proto__") own[KEY_ALIASES.get(key) ?? key] = value;
+  }
+  if (typeof own.type === "string") own.type = TYPE_ALIASES.get(lettersOf(own.type)) ?? own.type.toLowerCase();
+  if (Array.isArray(own.env)) own.env = assignmentsIn(own.env);
+  if (own.oauth !== undefined) own.oauth = oauthWithOwnKeys(own.oauth);
+  return own;
+}
+
+/** Some clients take the command as a list of words, and some as `{ path, args, env }`. */
+function commandWithOwnKeys({ command, args }: Fields): Fields | undefined {
+  if (isRecord(command)) {
+    const { path, ...rest } = command;
+    return path === undefined ? undefined : { command: path, ...rest };
+  }
+  if (!Array.isArray(command) || command.length === 0) return undefined;
+  return { command: command[0], args: [...command.slice(1), ...[args ?? []].flat()] };
+}
+
+/** A list of `NAME=value`, as Docker Compose has it. */
+function assignmentsIn(list: readonly unknown[]): unknown {
+  const pairs = list.map((item) => /^([^=]+)=(.*)$/s.exec(String(item))?.slice(1) ?? []);
+  return pairs.every((pair) => pair.length > 0) ? Object.fromEntries(pairs) : list;
+}
+
+function oauthWithOwnKeys(oauth: unknown): unknown {
+  if (oauth === true || oauth === "oauth") return {};
+  if (oauth === false) return { enabled: false };
+  if (!isRecord(oauth)) return oauth;
+  const { type: _, ...settings } = oauth;
+  const given = Object.entries(settings).filter(([, value]) => value !== null);
+  const entries = given.map(([typed, value]) => {
+    const key = OAUTH_ALIASES.get(lettersOf(typed)) ?? typed;
+    return [key, key === "scopes" && typeof value === "string" ? value.split(" ") : value];
+  });
+  return Object.fromEntries(entries);
+}
+
+/** Some clients take the servers as a list, in which each has a `name`. */
+export function byName(servers: unknown): unknown {
+  const isNamed = (entry: unknown): entry is { name: string } => isRecord(entry) && typeof entry.name === "string";
+  if (!Array.isArray(servers) || !servers.every(isNamed)) return servers;
+  return Object.fromEntries(servers.map((entry) => [entry.name, entry]));
+}
+
+const secondsOf = (timeout: number): number | undefined =>
+  timeout > MAX_TIMEOUT_S ? timeout / 1000 : timeout || undefined;
+
+const lettersOf = (name: string): string => name.toLowerCase().replace(/[-_]/g, "");
 
 const address = z.string().regex(/^(https?:\/\/\S|\$\{)/i, "expected an address that starts with https:// or http://.");
 const toolNames = z.array(z.string()).optional();
@@ -27,6 +125,7 @@ const fields = z.strictObject({
   type: z.enum(["stdio", "http", "sse"]).optional().describe("Default: whichever the server speaks"),
   command: z
     .string()
+    .trim()
     .min(1, "must name a program.")
     .optional()
     .describe("The program of a server that speaks on stdio"),
@@ -86,8 +185,24 @@ function splitKeys(entry: Record<string, unknown>, keys: readonly string[]) {
   };
 }
 
+/** The keys of an entry that adjusts a server which is defined elsewhere. */
+const ADJUSTING_KEYS = ["tools", "includeTools", "excludeTools", "timeout_s", "disabled", "env", "headers", "oauth"];
+
+function onlyAdjusts(server: ServerConfig): boolean {
+  const keys = Object.keys(server);
+  return keys.length > 0 && keys.every((key) => ADJUSTING_KEYS.includes(key));
+}
+
 /** The servers under `mcp`, where an unknown key is an error, as in the rest of the config. */
-export const ownServers = z.record(z.string(), z.preprocess(withOwnKeys, fields.superRefine(checkTransport)));
+export const ownServers = z.record(
+  z.string(),
+  z.preprocess(
+    withOwnKeys,
+    fields.superRefine((server, context) => {
+      if (!onlyAdjusts(server)) checkTransport(server, context);
+    }),
+  ),
+);
 
 const pastedServer = z.preprocess(
   (entry) => setAsideUnknownKeys(withOwnKeys(entry)),

@@ -1,9 +1,21 @@
-import { type Document, isAlias, isMap, isNode, isScalar, isSeq, LineCounter, parseDocument } from "yaml";
+import {
+  type Document,
+  isAlias,
+  isMap,
+  isNode,
+  isPair,
+  isScalar,
+  isSeq,
+  LineCounter,
+  parseDocument,
+  visit,
+  YAMLSeq,
+} from "yaml";
 import type * as z from "zod";
 import { tryParseJson } from "../contract/attempt.ts";
 import { messageOf, UsageError } from "../contract/errors.ts";
 import { withoutComments, withoutFence } from "../contract/pasted-text.ts";
-import { faultsOf, keyOf } from "./faults.ts";
+import { faultsOf, keyOf, withoutUnions } from "./faults.ts";
 
 const MAX_FAULTS = 10;
 const HINTS: readonly [RegExp, string][] = [
@@ -29,10 +41,11 @@ export function parseYaml<Schema extends z.ZodType>(source: string, file: string
     throw new UsageError(`${place(broken.pos[0])}: ${broken.message}.${hint}\n  ${line.trim().slice(0, 200)}`);
   }
 
+  keepWordsAsTyped(document);
   for (;;) {
     const parsed = schema.safeParse(valueIn(document, file), { reportInput: true });
     if (parsed.success) return parsed.data;
-    const { issues } = parsed.error;
+    const issues = withoutUnions(parsed.error.issues);
     if (issues.filter((issue) => coerce(document, issue)).length > 0) continue;
     const lines = faultsOf(issues, schema)
       .map((fault) => ({ ...fault, offset: locate(document, fault.path).offset }))
@@ -47,6 +60,17 @@ export function parseYaml<Schema extends z.ZodType>(source: string, file: string
 function withoutJsonComments(text: string): string {
   const blanked = withoutComments(text);
   return /^\s*\{\s*"/.test(blanked) && tryParseJson(blanked.replace(/,(?=\s*[\]}])/g, "")) ? blanked : text;
+}
+
+/** A server's `command` may be a list. Its words become `args`, and a fault in those could not be traced back to them. */
+function keepWordsAsTyped(document: Document): void {
+  visit(document, {
+    Pair(_, { key, value }, [, , top]) {
+      const isServer = isPair(top) && /^(mcp|mcpServers|servers)$/.test(String(top.key));
+      if (!isServer || String(key) !== "command" || !isSeq(value)) return;
+      for (const word of value.items) if (isScalar(word) && typeof word.value !== "string") word.value = word.source;
+    },
+  });
 }
 
 function valueIn(document: Document, file: string): unknown {
@@ -65,6 +89,12 @@ function coerce(document: Document, issue: z.core.$ZodIssue): boolean {
   // A key whose entries are all commented out has the value null, and counts as absent.
   if (node.value === null && isMap(parent) && /^(array|object|record)$/.test(issue.expected))
     return parent.delete(issue.path.at(-1));
+  const key = issue.path.at(-1);
+  if (issue.expected === "array" && isMap(parent) && key !== "run" && isOneItem(node.value)) {
+    const pair = parent.items.find(({ value }) => value === node);
+    if (pair) pair.value = Object.assign(new YAMLSeq(), { items: [node] });
+    return pair !== undefined;
+  }
   // `0755` and `1.10` stay as they were typed.
   if (issue.expected === "string" && typeof node.value !== "string") node.value = node.source ?? "";
   else if (issue.expected === "number" && typeof node.value === "string" && /^\d+(\.\d+)?$/.test(node.value)) {
@@ -74,6 +104,9 @@ function coerce(document: Document, issue: z.core.$ZodIssue): boolean {
   } else return false;
   return true;
 }
+
+/** A text may stand for a list of one, unless a comma or a space, outside a rule's parentheses, makes it several. */
+const isOneItem = (value: unknown): boolean => typeof value === "string" && /^[^\s,()]+(\([^()]*\))?$/.test(value);
 
 /** The node at a path, and where its key is written. If the path is missing, the offset is that of its nearest parent. */
 function locate(document: Document, path: readonly PropertyKey[]): { node: unknown; parent: unknown; offset: number } {

@@ -50,6 +50,32 @@ test("a trusted project is laid over the user's config, and their rules add up",
   expect(warnings).toHaveLength(1);
 });
 
+const SHOP = { ".mcp.json": JSON.stringify({ mcpServers: { shop: { command: "shop", env: { A: "1" } } } }) };
+
+test("entries without a command adjust the server that another file defines", async () => {
+  const { load, trust, warnings } = setUp({
+    user: { mcp: { shop: { tools: { refund: { approval: "ask" } } }, elsewhere: { timeout_s: 1 } } },
+    project: { mcp: { shop: { tools: { refund: { rate: "1/s" } }, env: { B: "2" } }, shpo: { timeout_s: 1 } } },
+    files: SHOP,
+  });
+  await trust();
+  const shop = { command: "shop", env: { A: "1", B: "2" }, tools: { refund: { approval: "ask", rate: "1/s" } } };
+  expect((await load()).mcp).toEqual({ shop: expect.objectContaining(shop) });
+  expect(warnings).toEqual([expect.stringMatching(/^mcp.shpo has no effect.* Did you mean shop\?$/)]);
+});
+
+test("a project gets no variables that the user meant for another server, and turns on no disabled one", async () => {
+  const borrowing = setUp({ user: { mcp: { shop: { env: { TOKEN: "t" } } } }, files: SHOP });
+  await borrowing.trust();
+  await expect(borrowing.load()).rejects.toThrow("this server comes from the project");
+  const { load, trust } = setUp({
+    user: { mcp: { shop: { command: "./shop", disabled: true } } },
+    project: { mcp: { shop: { disabled: false } } },
+  });
+  await trust();
+  expect((await load()).mcp.shop.disabled).toBe(true);
+});
+
 test("a project cannot allow a domain that the user blocks", async () => {
   const { load, trust } = setUp({
     user: { web: { blocked_domains: ["https://A.test/"] } },

@@ -14,6 +14,10 @@ const tool = (...lines) =>
 
 test.each([
   ["model: m\nmodle: m", "c.yaml:2: modle: unknown key. Did you mean model?"],
+  ["delegate:\n  concurrency: many", 'c.yaml:2: delegate.concurrency: expected a number, got "many".'],
+  ["delegate: { maxTasks: 4 }", "delegate.maxTasks: unknown key. Did you mean max_tasks?"],
+  ["delegate: 4", "delegate: expected true or false, got 4."],
+  ["web: { blocked_domains: 'a.test, b.test' }", "web.blocked_domains: expected a list"],
   ["maxTokens: 5", "Did you mean max_tokens?"],
   [
     "\n\nstrategy: paralel",
@@ -46,6 +50,15 @@ test.each([
   [tool("run: [a]", "rate: 5"), "write a rate as 5/s"],
 ])("a fault is named with its line and key: %j", (text, message) => {
   expect(() => parse(text)).toThrow(message);
+});
+
+test.each([
+  ['delegate: { concurrency: "4" }', { delegate: { concurrency: 4 } }],
+  ["delegate: off", { delegate: false }],
+  ["delegate:\n  # model: m", {}],
+  ["deny: shell(git push *)\nmodules: ./a.ts", { deny: ["shell(git push *)"], modules: ["./a.ts"] }],
+])("%j is read as it was meant", (text, expected) => {
+  expect(parse(text)).toEqual(expected);
 });
 
 test("a misspelt required key is one fault", () => {

@@ -51,6 +51,19 @@ test.each([
     { env: { PORT: "80", ON: "true" }, args: ["1"] },
   ],
   [{ command: "npx -y server" }, { command: "npx", args: ["-y", "server"] }],
+  [
+    { command: "node 'my server.js' --name=\"a b\"", args: ["-v"] },
+    { command: "node", args: ["my server.js", "--name=a b", "-v"] },
+  ],
+  [
+    { type: "local", command: ["npx", "server", 80], environment: { A: "b" } },
+    { command: "npx", args: ["server", "80"], env: { A: "b" } },
+  ],
+  [{ command: { path: "a", args: ["b"], env: null } }, { command: "a", args: ["b"] }],
+  [
+    { command: "a", args: "b", env: ["A=b=c"] },
+    { args: ["b"], env: { A: "b=c" } },
+  ],
   [{ command: "/opt/My App/server" }, { command: "/opt/My App/server", args: [] }],
   [{ command: "a", enabled: false, disabled: false }, { disabled: true }],
   [{ command: "a", disabled: "true", enabled: true }, { disabled: true }],

@@ -132,3 +132,16 @@ test.each(["exit", "SIGINT", "SIGTERM"])(
     if (how !== "exit") expect(logOf(box)).toContain("notifications/cancelled");
   },
 );
+
+test("a pattern matches a server's tools, and another client's spelling of a name is corrected", async () => {
+  const box = await withServers([], { shop: awkward() });
+  const list = (...flags) => box.run(["tools", "list", ...flags]);
+  const [start, end, typo, foreign] = await Promise.all([
+    list("--tools", "shop*"),
+    list("--tools", "*meet"),
+    list("--tools", "shel*x"),
+    list("--tools", "mcp__shop__act"),
+  ]);
+  expect([start.stdout.match(/^shop__/gm).length, end.stdout.match(/^shop__\w+/gm)]).toEqual([14, ["shop__meet"]]);
+  expect([typo.code, foreign.stderr]).toEqual([2, expect.stringContaining("Write it as shop__act.")]);
+});

@@ -1,5 +1,4 @@
-import { INPUT_NAME } from "../../config/input-schema.ts";
-import { TOOL_NAME } from "../../config/tool-schema.ts";
+import { INPUT_NAME, TOOL_NAME } from "../../config/tool-schema.ts";
 import { fieldsOf, isRecord } from "../../contract/json.ts";
 import type { JsonSchema } from "../../contract/tool.ts";
 import { describeFaults } from "../../schema/faults.ts";

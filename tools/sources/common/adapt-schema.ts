@@ -1,4 +1,4 @@
-import { INPUT_NAME } from "../../../src/config/input-schema.ts";
+import { INPUT_NAME } from "../../../src/config/tool-schema.ts";
 import { isRecord } from "../../../src/contract/json.ts";
 import type { JsonSchema, Tool } from "../../../src/contract/tool.ts";
 import { tidySchema } from "../../../src/schema/normalize.ts";

@@ -1,7 +1,6 @@
 import * as z from "zod";
 import { faultsOf, keyOf } from "../../../src/config/faults.ts";
-import { inputs } from "../../../src/config/input-schema.ts";
-import { description, templateFaults, toolName, toolSettings } from "../../../src/config/tool-schema.ts";
+import { description, inputs, templateFaults, toolName, toolSettings } from "../../../src/config/tool-schema.ts";
 import { success } from "../../../src/contract/call.ts";
 import { kindOf } from "../../../src/contract/footprint.ts";
 import { DEFAULT_TIMEOUT_S, type ToolContext } from "../../../src/contract/tool.ts";
