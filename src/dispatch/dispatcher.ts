@@ -8,6 +8,7 @@ import type { Policy } from "../policy/policy.ts";
 import type { Order } from "../schedule/order.ts";
 import type { Slots } from "../schedule/slots.ts";
 import type { Outputs } from "../workspace/outputs.ts";
+import { DroppedFiles } from "./dropped-files.ts";
 import { type Activity, OtherConversations } from "./other-conversations.ts";
 
 /** What one conversation's batches need. Conversations that share `order` and `slots` share conflicts and limits. */
@@ -28,10 +29,11 @@ export interface Dispatcher {
   /** Conversations that share `order` share this too. */
   readonly activity: Activity;
   readonly others: OtherConversations;
+  readonly dropped: DroppedFiles;
 }
 
 /** Makes the dispatcher of a new conversation. `parts` may be a copy of another one's, whose own state is replaced. */
-export function newDispatcher(parts: Omit<Dispatcher, "others">): Dispatcher {
+export function newDispatcher(parts: Omit<Dispatcher, "others" | "dropped">): Dispatcher {
   const others = new OtherConversations(parts.activity, parts.task !== undefined);
-  return { ...parts, others };
+  return { ...parts, others, dropped: new DroppedFiles() };
 }

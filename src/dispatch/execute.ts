@@ -1,5 +1,6 @@
 import { setMaxListeners } from "node:events";
 import { type Ending, failure, notExecuted } from "../contract/call.ts";
+import type { DroppedOutput } from "../contract/dropped.ts";
 import { messageOf } from "../contract/errors.ts";
 import { now } from "../contract/event.ts";
 import { kindOf } from "../contract/footprint.ts";
@@ -27,7 +28,7 @@ export async function execute(
   scheduled: ScheduledCall,
   { runnable, shown, turn, halted }: Run,
   dispatcher: Dispatcher,
-): Promise<{ ending: Ending } & Pick<ToolOutput, "shorten" | "holdsBack">> {
+): Promise<{ ending: Ending } & Pick<ToolOutput, "shorten" | "holdsBack"> & DroppedOutput> {
   const { root, journal, policy, outputs, emit } = dispatcher;
   const { id } = scheduled.call;
   journal.append({ type: "intent", id });
@@ -67,30 +68,42 @@ export async function execute(
 
   const since = now();
   scheduled.beginRunning(since);
-  let output: ToolOutput;
+  let output: ToolOutput & DroppedOutput;
   try {
     output = await runnable.run(context);
   } catch (error) {
     output = failure(stop.aborted ? "Interrupted while it ran. It may have done part of its work." : messageOf(error));
   }
   watch?.stop();
-  const edited = [...(watch?.edited ?? [])].map((real) => displayPath(root, real));
-  const { shorten, ...result } = withEditsNoted(bound(output, RESULT_LIMIT, dispatcher), edited);
+  const edited = namesOf([...(watch?.edited ?? [])], root);
+  const outdated = namesOf(dispatcher.dropped.readBy(scheduled, output, root), root);
+  dispatcher.dropped.add(output.dropped);
+  const { shorten, ...result } = withNotes(bound(output, RESULT_LIMIT, dispatcher), [
+    edited && `[While this ran, other conversations edited ${edited}. The result may be out of date for those files.]`,
+    outdated &&
+      `[An earlier check wrote a newer version of ${outdated}, which the sandbox dropped, so this call did not see it. To see it, print it in the same command as that check, or send the check with access "write".]`,
+  ]);
   if (denial && result.isError) return { ending: { status: "denied", result, by: denial.by, rules: denial.rules } };
   return {
     ending: { status: result.isError ? "failed" : "done", result, ms: now() - since },
     shorten,
     holdsBack: output.holdsBack,
+    dropped: output.dropped,
   };
 }
 
 const MAX_NAMED_FILES = 20;
 
-/** Tells the model that a check may have seen these files both before and after another conversation's edit. */
-function withEditsNoted(output: ToolOutput, paths: readonly string[]): ToolOutput {
-  if (paths.length === 0) return output;
+function namesOf(paths: readonly string[], root: string): string {
   const more = paths.length > MAX_NAMED_FILES ? ` and ${paths.length - MAX_NAMED_FILES} more` : "";
-  const text = `[While this ran, other conversations edited ${paths.slice(0, MAX_NAMED_FILES).join(", ")}${more}. The result may be out of date for those files.]`;
+  const names = paths.slice(0, MAX_NAMED_FILES).map((real) => displayPath(root, real));
+  return names.join(", ") + more;
+}
+
+/** Adds the notes that are not empty, in such a way that they survive when the result is cut. */
+function withNotes(output: ToolOutput, notes: readonly string[]): ToolOutput {
+  const text = notes.filter(Boolean).join("\n");
+  if (text === "") return output;
   const { content, isError, shorten } = output;
   return {
     content: [...content, { type: "text", text }],

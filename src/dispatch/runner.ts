@@ -1,4 +1,5 @@
 import { type Call, type CallInfo, type Ending, failure, notExecuted, type Result } from "../contract/call.ts";
+import type { DroppedOutput } from "../contract/dropped.ts";
 import { kindOf } from "../contract/footprint.ts";
 import { keepStart } from "../contract/shorten.ts";
 import type { FanOut, ToolOutput } from "../contract/tool.ts";
@@ -7,6 +8,7 @@ import { Order } from "../schedule/order.ts";
 import { type SkipCause, Skips } from "../schedule/skips.ts";
 import { type Admitted, admit, type SingleCall } from "./admit.ts";
 import type { Dispatcher } from "./dispatcher.ts";
+import { mayUseDropped } from "./dropped-files.ts";
 import { execute } from "./execute.ts";
 import { Gate } from "./gate.ts";
 import { type Parent, Positions } from "./positions.ts";
@@ -26,7 +28,7 @@ export class CallRunner {
   /** The calls that have not ended, in order. */
   readonly #calls = new Set<ScheduledCall>();
   readonly #order = new Order<ScheduledCall>();
-  readonly #skips = new Skips();
+  readonly #skips = new Skips<ScheduledCall>();
   readonly #positions = new Positions();
   readonly #halted = new AbortController();
   readonly #gate: Gate;
@@ -178,9 +180,18 @@ export class CallRunner {
     return scheduled.hasEnded;
   }
 
-  #end(scheduled: ScheduledCall, ending: Ending, output: Pick<ToolOutput, "shorten" | "holdsBack"> = {}): void {
+  #end(
+    scheduled: ScheduledCall,
+    ending: Ending,
+    output: Pick<ToolOutput, "shorten" | "holdsBack"> & DroppedOutput = {},
+  ): void {
     const how = ending.status === "done" ? output.holdsBack : HOW_IT_ENDED[ending.status];
     if (how) this.#skips.noteFailure(scheduled.entry, causeOf(scheduled, how));
+    else if (output.dropped?.length) {
+      const { dropped } = output;
+      const cause = causeOf(scheduled, "wrote files that later calls may need, and the sandbox dropped them");
+      this.#skips.notePartialFailure(scheduled.entry, cause, (it) => mayUseDropped(it, dropped, this.#dispatcher.root));
+    }
     this.#calls.delete(scheduled);
     scheduled.end(ending, output.shorten);
   }
