@@ -6,8 +6,8 @@ import { BackgroundJobs } from "./background-jobs.ts";
 import { compact } from "./compact.ts";
 import { runTurn } from "./loop.ts";
 import { ServerCalls } from "./server-calls.ts";
-import { newTally, progressOf, type TurnProgress } from "./tally.ts";
 import type { ConversationSetup, Turn, UserInput } from "./turn.ts";
+import { newTally, progressOf, type TurnProgress } from "./turn.ts";
 
 export interface TurnOptions {
   /** Continues a turn that was suspended, with the counts that it had. */

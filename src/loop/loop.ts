@@ -1,18 +1,18 @@
 import { RefusedMediaError, TooLongError } from "../contract/errors.ts";
-import type { TurnOutcome } from "../contract/event.ts";
+import { now, type TurnOutcome } from "../contract/event.ts";
 import { callsIn } from "../contract/model.ts";
-import { concludeTurn } from "./answer.ts";
 import { compact, makeRoom } from "./compact.ts";
 import { resultsMessage } from "./messages.ts";
+import { REMINDER } from "./notes.ts";
 import { dropRefusedMedia } from "./refused-media.ts";
 import { request } from "./request.ts";
-import { reactTo, tooLong } from "./stops.ts";
-import { accept, addNews, limitReached, remind, type Turn, updatePrefix } from "./turn.ts";
-import { admitUser } from "./user-input.ts";
+import { checkProgress, concludeTurn, reactTo, tooLong } from "./stops.ts";
+import { accept, limitReached, type Turn, updatePrefix } from "./turn.ts";
+import { addNews, addNote, admitUser } from "./user-input.ts";
 
 /** One user's turn: ask the model, run its calls, give it the results, until it has no more to ask for. */
 export async function runTurn(turn: Turn): Promise<TurnOutcome> {
-  const { history, tally } = turn;
+  const { history } = turn;
   // A turn without input continues a suspended request. Its reply may already exist, so it has to be sent unchanged.
   let isResumed = turn.inbox.length === 0;
   while (true) {
@@ -32,19 +32,24 @@ export async function runTurn(turn: Turn): Promise<TurnOutcome> {
       return tooLong(answer.message);
     }
     const { reply, batch } = answer;
-    const reaction = reactTo(reply, tally, turn.nameOption);
+    const reaction = reactTo(reply, turn);
     accept(turn, reply, reaction.keep);
 
     // Every call that joined the history gets its result, whether or not it may run.
     if (reaction.halt) batch.halt(reaction.halt);
     const calls = callsIn(reaction.keep);
+    const startedAt = now();
     const results = await batch.finish(calls);
     if (calls.length > 0) {
       history.add(resultsMessage(calls, results));
       turn.emit({ type: "batch_end" });
     }
 
-    if (reaction.needsReminder) remind(turn);
+    if (reaction.needsReminder) addNote(turn, REMINDER);
+    if (reaction.next === "continue" && reply.stopReason !== "pause_turn") {
+      const stuck = checkProgress(turn, { stopReason: reply.stopReason, calls, results, ms: now() - startedAt });
+      if (stuck) return stuck;
+    }
     if (reaction.next === "compact" && !(await compact(turn))) return tooLong("the context filled up during the reply");
     if (typeof reaction.next === "object") return reaction.next;
     const outcome = reaction.next === "finish" && turn.inbox.length === 0 && concludeTurn(turn, reply);

@@ -1,7 +1,11 @@
-import type { NameOption } from "../contract/errors.ts";
+import { toolLabel } from "../contract/call.ts";
 import type { TurnOutcome } from "../contract/event.ts";
 import { type Block, callsIn, isComplete, type Reply, textIn } from "../contract/model.ts";
 import { isThinking, unfinishedServerCalls } from "./messages.ts";
+import { BATCH_REMINDER, REPEATING } from "./notes.ts";
+import { countStep, type Step } from "./repeats.ts";
+import type { Turn } from "./turn.ts";
+import { addNote } from "./user-input.ts";
 
 /** What the loop does about a reply. */
 export interface Reaction {
@@ -14,12 +18,6 @@ export interface Reaction {
   readonly next: "continue" | "finish" | "compact" | TurnOutcome;
 }
 
-/** How often in a row the same stop reason has come. */
-export interface Streak {
-  stopReason?: string;
-  repeats: number;
-}
-
 const MAX_PAUSES = 10;
 const MAX_CUTS = 3;
 const MAX_SCHEMA_FAILURES = 3;
@@ -28,11 +26,11 @@ const MAX_EMPTY_REPLIES = 3;
 /** Our own stop reason for a complete reply that has neither a call to run nor an answer. */
 const EMPTY = "empty_reply";
 
-export function reactTo(reply: Reply, streak: Streak, nameOption: NameOption): Reaction {
+export function reactTo(reply: Reply, { tally, nameOption }: Turn): Reaction {
   const { content } = reply;
   const stopReason = isEmpty(reply) ? EMPTY : reply.stopReason;
-  streak.repeats = streak.stopReason === stopReason ? streak.repeats + 1 : 1;
-  streak.stopReason = stopReason;
+  tally.repeats = tally.stopReason === stopReason ? tally.repeats + 1 : 1;
+  tally.stopReason = stopReason;
   const hasCalls = callsIn(content).length > 0;
   const halt = `the reply stopped with ${stopReason}, not with tool_use.`;
   const unfinished = (message: string, text = textIn(content)): TurnOutcome => ({
@@ -50,19 +48,19 @@ export function reactTo(reply: Reply, streak: Streak, nameOption: NameOption): R
     case EMPTY: {
       const lacked = reply.stopReason === "tool_use" ? "stopped with tool_use but held no call" : "held no answer";
       const message = `The model gave no answer in ${MAX_EMPTY_REPLIES} tries: its last reply ${lacked}.`;
-      if (streak.repeats >= MAX_EMPTY_REPLIES) return { keep: [], halt, next: unfinished(message, "") };
+      if (tally.repeats >= MAX_EMPTY_REPLIES) return { keep: [], halt, next: unfinished(message, "") };
       return { keep: [], halt, needsReminder: reply.stopReason !== "tool_use", next: "continue" };
     }
     case "pause_turn": {
       const message = `The server paused the turn ${MAX_PAUSES} times in a row. Send a message to go on.`;
-      return { keep: storable(content), halt, next: streak.repeats < MAX_PAUSES ? "continue" : unfinished(message) };
+      return { keep: storable(content), halt, next: tally.repeats < MAX_PAUSES ? "continue" : unfinished(message) };
     }
     case "max_tokens":
       return {
         keep: closed(content),
         halt: "the reply was cut off at max_tokens, so its last call may be incomplete. Send the calls again in smaller pieces, such as a short write_file followed by edits.",
         next:
-          hasCalls && streak.repeats < MAX_CUTS
+          hasCalls && tally.repeats < MAX_CUTS
             ? "continue"
             : unfinished(`The reply was cut off. Raise ${nameOption("maxTokens")}, or ask for less.`),
       };
@@ -70,7 +68,7 @@ export function reactTo(reply: Reply, streak: Streak, nameOption: NameOption): R
       return { keep: [], halt, next: "compact" };
     case "schema_enforcement_failed": {
       const message = `The model failed to follow a schema ${MAX_SCHEMA_FAILURES} times in a row.`;
-      return { keep: [], halt, next: streak.repeats < MAX_SCHEMA_FAILURES ? "continue" : unfinished(message, "") };
+      return { keep: [], halt, next: tally.repeats < MAX_SCHEMA_FAILURES ? "continue" : unfinished(message, "") };
     }
     case "refusal":
       return {
@@ -96,6 +94,18 @@ function isEmpty({ stopReason, content }: Reply): boolean {
   return stopReason === "tool_use" || !textIn(content).trim() || unfinishedServerCalls(content).size > 0;
 }
 
+/** Tells the model when it repeats itself or fails to batch, and ends a turn that still makes no progress. */
+export function checkProgress(turn: Turn, step: Step): TurnOutcome | undefined {
+  const finding = countStep(turn.tally.steps, step);
+  if (finding === "warn" && step.calls.length > 0) addNote(turn, REPEATING);
+  if (finding === "remind-to-batch" && turn.history.basis?.batching !== "off") addNote(turn, BATCH_REMINDER);
+  if (finding !== "stop" || turn.inbox.length > 0) return undefined;
+  const names = [...new Set(step.calls.map(toolLabel))].join(", ");
+  const what = names ? `the same calls (${names}) and getting the same results` : "replies that could not be used";
+  const message = `Stopped, because the model kept sending ${what}.`;
+  return { status: "unfinished", stopReason: "no_progress", text: "", message };
+}
+
 export const tooLong = (detail: string): TurnOutcome => ({
   status: "unfinished",
   stopReason: "model_context_window_exceeded",
@@ -103,11 +113,18 @@ export const tooLong = (detail: string): TurnOutcome => ({
   message: `This does not fit the model's context (${detail}). Send less, or use a model with a larger one.`,
 });
 
-/** Drops the blocks that the API may send but refuses in a later request: empty text, and thinking at the end. */
+/**
+ * Drops the blocks that the API may send but refuses in a later request: empty text, and thinking at the end. Empty
+ * text ahead of a thinking block becomes a space, because a signed block has to keep its place.
+ */
 function storable(content: readonly Block[]): Block[] {
-  const blocks = content.filter((block) => block.type !== "text" || block.text !== "");
-  const end = blocks.findLastIndex((block) => !isThinking(block)) + 1;
-  const kept = blocks.slice(0, end);
+  const isEmptyText = (block: Block): boolean => block.type === "text" && block.text === "";
+  const blocks = content.slice(0, content.findLastIndex((block) => !isThinking(block) && !isEmptyText(block)) + 1);
+  const lastThinking = blocks.findLastIndex(isThinking);
+  const kept = blocks.flatMap((block, index): Block[] => {
+    if (!isEmptyText(block)) return [block];
+    return index < lastThinking ? [{ type: "text", text: " " }] : [];
+  });
   return kept.every((block) => isThinking(block) || (block.type === "text" && block.text.trim() === "")) ? [] : kept;
 }
 
@@ -116,4 +133,25 @@ function closed(content: readonly Block[]): Block[] {
   const open = unfinishedServerCalls(content);
   const first = content.findIndex((block) => block.type === "server_tool_use" && open.has(block.id));
   return storable(first < 0 ? content : content.slice(0, first));
+}
+
+/** How often the model is shown what is wrong with its answer before the turn counts as unfinished. */
+const MAX_REPAIRS = 2;
+
+/** Ends the turn with this reply. If the answer breaks the turn's rule, it queues a repair and returns nothing. */
+export function concludeTurn(turn: Turn, { stopReason, content }: Reply): TurnOutcome | undefined {
+  const { tally, answerRule, maxTurns = Infinity } = turn;
+  const text = tally.pausedText + textIn(content);
+  const checked = answerRule?.check(turn.history.messages) ?? { text };
+  if ("text" in checked) {
+    return { status: "finished", stopReason, text: checked.text, sources: [...tally.sources.values()] };
+  }
+  if (tally.repairs >= MAX_REPAIRS || tally.replies >= maxTurns) {
+    return { status: "unfinished", stopReason: "schema_mismatch", text, message: checked.mismatch };
+  }
+  tally.repairs++;
+  tally.pausedText = "";
+  answerRule?.onRepair?.(checked.mismatch);
+  turn.inbox.push({ text: checked.repairRequest });
+  return undefined;
 }

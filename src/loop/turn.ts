@@ -1,8 +1,9 @@
 import type { AnswerRule } from "../contract/answer.ts";
 import type { Result } from "../contract/call.ts";
 import type { NameOption } from "../contract/errors.ts";
-import type { Emit, TurnOutcome } from "../contract/event.ts";
+import type { Citation, Emit, TurnOutcome } from "../contract/event.ts";
 import type { JournalRecord, PrefixBasis } from "../contract/journal.ts";
+import type { Message } from "../contract/model.ts";
 import {
   type Block,
   callsIn,
@@ -16,11 +17,9 @@ import type { TurnScope } from "../contract/turn-scope.ts";
 import type { Dispatcher } from "../dispatch/dispatcher.ts";
 import type { BackgroundJobs } from "./background-jobs.ts";
 import type { History } from "./history.ts";
-import { ROUND_ENDED, userMessage } from "./messages.ts";
-import { newDateNote, REMINDER } from "./notes.ts";
+import { ROUND_ENDED } from "./messages.ts";
+import { noRepeats, type Repeats } from "./repeats.ts";
 import { type ServerCalls, sourcesIn } from "./server-calls.ts";
-import { today } from "./system.ts";
-import type { Tally } from "./tally.ts";
 
 /** What a conversation is made of. The functions are called for each request, because a REPL may change their answers. */
 export interface ConversationSetup {
@@ -69,6 +68,50 @@ export interface Turn extends ConversationSetup {
   readonly jobs: BackgroundJobs;
 }
 
+/** What the loop counts and collects during one turn. */
+export interface Tally {
+  /** The latest stop reason, and how often in a row it has come. */
+  stopReason?: string;
+  repeats: number;
+  steps: Repeats;
+  replies: number;
+  /** How often the model has been asked to repair its answer. */
+  repairs: number;
+  /** The history holds more than `unseen` and a summary that was just made, so a new summary could shorten it. */
+  mayCompact: boolean;
+  summaryFailed?: boolean;
+  /** The user's input that no reply has followed yet. */
+  unseen: Message[];
+  /** The text of the paused replies that the next one continues. */
+  pausedText: string;
+  readonly sources: Map<string, Citation>;
+}
+
+/** The counts of a suspended turn as plain data, so that its limits still hold when it continues. `map` stores this. */
+export interface TurnProgress extends Pick<Tally, "replies" | "repeats" | "stopReason" | "mayCompact" | "pausedText"> {
+  readonly repairs?: number;
+  readonly steps?: Repeats;
+  readonly sources: readonly Citation[];
+  /** How many calls of each tool have failed. */
+  readonly failures: readonly (readonly [string, number])[];
+}
+
+export function newTally(history: History, progress?: TurnProgress): Tally {
+  const { replies = 0, repeats = 0, repairs = 0, stopReason, pausedText = "", sources = [] } = progress ?? {};
+  return {
+    ...{ replies, repeats, repairs, stopReason, pausedText },
+    mayCompact: progress?.mayCompact ?? history.messages.length > 0,
+    steps: progress?.steps ?? noRepeats(),
+    unseen: [],
+    sources: new Map(sources.map((source) => [source.url, source])),
+  };
+}
+
+export function progressOf(tally: Tally, failures: ReadonlyMap<string, number>): TurnProgress {
+  const { unseen: _, summaryFailed: __, sources, ...counts } = tally;
+  return { ...counts, sources: [...sources.values()], failures: [...failures] };
+}
+
 export function limitReached({ scope, tally, maxTurns, overBudget, nameOption }: Turn): TurnOutcome | undefined {
   if (scope.interrupted.aborted) return { status: "interrupted", stopReason: "interrupted" };
   if (maxTurns !== undefined && tally.replies >= maxTurns) {
@@ -88,22 +131,6 @@ export async function updatePrefix({ history, prefix: wanted, scope, tally }: Tu
   if (history.awaitsServer || (history.isThinkingInRound && tally.replies > 0)) return;
   if (history.isThinkingInRound) history.add(ROUND_ENDED);
   history.record({ type: "prefix", prefix, basis });
-}
-
-/** Tells the model about jobs that have ended and about a new date, unless the API allows no user text yet. */
-export function addNews({ history, inbox, jobs }: Turn): void {
-  const isPaused = inbox.length === 0 && history.messages.at(-1)?.role === "assistant";
-  if (history.awaitsServer || isPaused) return;
-  jobs.reportEnded((note) => history.add(userMessage(note)));
-  const date = today();
-  if (history.date === undefined || history.date === date) return;
-  history.add(userMessage(newDateNote(date)));
-  history.record({ type: "date", date });
-}
-
-/** Asks for the answer that the last reply lacked, unless the user has more to say or the API allows no text yet. */
-export function remind({ history, inbox }: Turn): void {
-  if (inbox.length === 0 && !history.awaitsServer) history.add(userMessage(REMINDER));
 }
 
 /** Counts and announces a reply, and adds what is kept of it to the history. */

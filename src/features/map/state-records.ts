@@ -3,7 +3,7 @@ import type { Citation } from "../../contract/event.ts";
 import type { KnownFile } from "../../contract/file-access.ts";
 import type { JournalRecord } from "../../contract/journal.ts";
 import type { Usage } from "../../contract/usage.ts";
-import type { TurnProgress } from "../../loop/tally.ts";
+import type { TurnProgress } from "../../loop/turn.ts";
 
 export const FORMAT = "parallel-agent-map";
 export const VERSION = 1;
