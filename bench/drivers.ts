@@ -31,6 +31,9 @@ export const piped: Driver = ([program = "", ...args], place) => {
   return { pid: child.pid, ended: once(child, "exit").then(() => ({ questions: 0, waitedMs: 0, output })) };
 };
 
+/** Claude Code's undo is given the id of the prompt to go back to. */
+export const PROMPT_ID = "11111111-1111-4111-8111-111111111111";
+
 /** Claude Code sends each permission prompt as a control request, when it is told to ask its host. */
 export const overControlRequests =
   (prompt: string): Driver =>
@@ -53,40 +56,42 @@ export const overControlRequests =
       const response = { behavior: "allow", updatedInput: request.input };
       send({ type: "control_response", response: { subtype: "success", request_id, response } });
     });
-    send({ type: "user", message: { role: "user", content: prompt } });
+    send({ type: "user", uuid: PROMPT_ID, message: { role: "user", content: prompt } });
     return { pid: child.pid, ended: once(child, "exit").then(() => ({ questions, waitedMs: 0, output })) };
   };
 
 /** The gate takes a key only after half a second without input. */
 const READING_MS = 800;
 
-/** Presses `y` at each of our gates, in a pseudo-terminal. Every key that it takes counts as a question. */
-export const inTerminal: Driver = (argv, { cwd, env }) => {
-  const terminal = new Terminal([...argv], { cwd, env: { ...env, TERM: "xterm-256color" }, columns: 120, rows: 40 });
-  const limit = setTimeout(() => terminal.close(), LIMIT.timeout);
-  let isRunning = true;
-  terminal.exited.then(() => {
-    isRunning = false;
-    clearTimeout(limit);
-  });
-  const isAsking = (): boolean => isRunning && terminal.screen.includes("y approve");
+/** Answers each of our gates in a pseudo-terminal, with `key` if that is on offer and otherwise with `y`. */
+export const inTerminal =
+  (key: "y" | "e"): Driver =>
+  (argv, { cwd, env }) => {
+    const terminal = new Terminal([...argv], { cwd, env: { ...env, TERM: "xterm-256color" }, columns: 120, rows: 40 });
+    const limit = setTimeout(() => terminal.close(), LIMIT.timeout);
+    let isRunning = true;
+    terminal.exited.then(() => {
+      isRunning = false;
+      clearTimeout(limit);
+    });
+    const isAsking = (): boolean => isRunning && terminal.screen.includes("y approve");
 
-  async function answer(): Promise<Ending> {
-    let [questions, waitedMs] = [0, 0];
-    while (isRunning) {
-      await sleep(20);
-      if (!isAsking()) continue;
-      const opened = performance.now();
-      await sleep(READING_MS);
-      // A slow machine may still be showing the gate that has just been answered.
-      if (!isAsking()) continue;
-      terminal.type("y");
-      questions++;
-      const answered = performance.now();
-      waitedMs += answered - opened;
-      while (isAsking() && performance.now() - answered < READING_MS) await sleep(20);
+    async function answer(): Promise<Ending> {
+      let [questions, waitedMs] = [0, 0];
+      while (isRunning) {
+        await sleep(20);
+        if (!isAsking()) continue;
+        const opened = performance.now();
+        await sleep(READING_MS);
+        // A slow machine may still be showing the gate that has just been answered.
+        if (!isAsking()) continue;
+        terminal.type(terminal.screen.includes("e accept edits") ? key : "y");
+        questions++;
+        const answered = performance.now();
+        waitedMs += answered - opened;
+        while (isAsking() && performance.now() - answered < READING_MS) await sleep(20);
+      }
+      return { questions, waitedMs, output: terminal.screen };
     }
-    return { questions, waitedMs, output: terminal.screen };
-  }
-  return { pid: terminal.pty.pid, ended: answer() };
-};
+    return { pid: terminal.pty.pid, ended: answer() };
+  };

@@ -17,6 +17,8 @@ export interface Heat {
   readonly files?: Files;
   /** Our config file. */
   readonly config?: object;
+  /** The arguments with which Node starts the MCP server `shop`. */
+  readonly shop?: (root: string) => string[];
   readonly args?: readonly string[];
   readonly sampleMemory?: boolean;
   /** Without one, the model replies at once. */
@@ -41,6 +43,8 @@ export interface Outcome {
   readonly root: string;
   file(path: string): string | undefined;
   git(...args: string[]): string;
+  /** Has the agent revert this run's changes. It is absent if the agent cannot do that. */
+  readonly undo?: () => void;
 }
 
 const SCRATCH = realpathSync(mkdtempSync(join(tmpdir(), "parallel-agent-bench-")));
@@ -58,9 +62,10 @@ export async function runHeat(
   const home = join(SCRATCH, `home-${contestant.family}`);
   const base = { HOME: home, PATH: `${dirname(process.execPath)}:/usr/bin:/bin`, SHELL: "/bin/bash", LANG: "C.UTF-8" };
   const git = (...args: string[]): string => execFileSync("git", args, { cwd: root, env: base, encoding: "utf8" });
+  const mcpServers = heat.shop ? { shop: { command: process.execPath, args: heat.shop(root) } } : {};
   writeAll(home, {
     ".gitconfig": GIT_CONFIG,
-    ".config/parallel-agent/config.yaml": JSON.stringify(heat.config ?? {}),
+    ".config/parallel-agent/config.yaml": JSON.stringify({ ...(heat.shop && { mcpServers }), ...heat.config }),
   });
   if (!existsSync(join(root, ".git"))) {
     writeAll(root, heat.committed);
@@ -76,14 +81,12 @@ export async function runHeat(
   const server = await startServer(async (request) => ({ ...(await model.reply(request)), usage: heat.usage }), {
     check: false,
   });
-  const { argv, env, files } = contestant.launch(server.url);
+  const { argv, env, files, undo } = contestant.launch(server.url, mcpServers);
+  const place = { cwd: root, env: { ...base, ANTHROPIC_BASE_URL: server.url, ANTHROPIC_API_KEY: "dummy", ...env } };
   writeAll(home, files);
 
   const spawned = performance.now();
-  const { pid, ended } = contestant.drive([...argv, ...(heat.args ?? [])], {
-    cwd: root,
-    env: { ...base, ANTHROPIC_BASE_URL: server.url, ANTHROPIC_API_KEY: "dummy", ...env },
-  });
+  const { pid, ended } = contestant.drive([...argv, ...(heat.args ?? [])], place);
   let peakMb = 0;
   const sample = (): void => {
     peakMb = Math.max(peakMb, highWaterMb(pid));
@@ -116,6 +119,7 @@ export async function runHeat(
     root,
     file: (path) => (existsSync(join(root, path)) ? readFileSync(join(root, path), "utf8") : undefined),
     git,
+    undo: undo && (() => void execFileSync("env", undo, { ...place, stdio: ["ignore", "pipe", "pipe"] })),
   };
 }
 

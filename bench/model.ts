@@ -19,6 +19,8 @@ export interface Pace {
 /** What the model saw of one conversation. The answer is absent if the agent never asked for it. */
 export interface Transcript {
   readonly requests: ReceivedRequest[];
+  /** How many characters the model wrote: its calls as JSON, and its answer. */
+  written: number;
   answer?: string;
 }
 
@@ -41,10 +43,12 @@ export class Model {
     if (!offersShell && !("thread" in body)) return { text: "done" };
 
     const name = /\[part:([\w-]+)]/.exec(JSON.stringify(body.messages[0]))?.[1] ?? "main";
-    const transcript = this.transcripts.get(name) ?? { requests: [] };
+    const transcript = this.transcripts.get(name) ?? { requests: [], written: 0 };
     this.transcripts.set(name, transcript);
     const number = transcript.requests.push(request);
     const step = this.#conversations[name]?.next(resultsOf(request)) ?? { done: true, value: "done" };
+    const parts = step.done ? [step.value] : step.value.map(({ name, input }) => JSON.stringify({ name, input }));
+    transcript.written += parts.join("").length;
     if (step.done) {
       transcript.answer ??= step.value;
       return this.#paced({ text: transcript.answer });

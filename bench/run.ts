@@ -10,17 +10,17 @@ import { progress, reportFailure } from "./rounds.ts";
 import { measureLargeRepository, measureSandbox } from "./sandbox.ts";
 import { measureScale } from "./scale.ts";
 import { type Report, type Target, targetTable } from "./table.ts";
-import { CONVERT } from "./tasks/convert.ts";
-import { FIX_AND_COMMIT } from "./tasks/fix.ts";
+import { FEATURE } from "./tasks/feature.ts";
+import { REFUND } from "./tasks/refund.ts";
 import { RESTART } from "./tasks/restart.ts";
 import { REVIEW } from "./tasks/review.ts";
 import { raceTask } from "./whole-tasks.ts";
 
 const CASES: Record<string, (field: Field) => Promise<Report>> = {
-  fix: (field) => raceTask(FIX_AND_COMMIT, field),
+  feature: (field) => raceTask(FEATURE, field),
+  refund: (field) => raceTask(REFUND, field),
   review: (field) => raceTask(REVIEW, field),
   restart: (field) => raceTask(RESTART, field),
-  convert: (field) => raceTask(CONVERT, field),
   delegate: raceDelegation,
   order: raceOrder,
   checks: raceChecks,

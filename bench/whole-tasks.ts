@@ -1,12 +1,14 @@
 // Runs a whole task in every form that each contestant has, and models what it would take with a real model and user.
 import type { Contestant, Field } from "./contestants.ts";
 import { runHeat } from "./heat.ts";
+import type { Transcript } from "./model.ts";
 import { takeTurns } from "./rounds.ts";
-import { median, type Report, seconds, table, wrongOf } from "./table.ts";
-import type { Form, Scenario, Task } from "./tasks/task.ts";
+import { type Report, seconds, table, whole, wrongOf } from "./table.ts";
+import type { Form, Scenario, Score, Task } from "./tasks/task.ts";
 
-/** Medians from public transcripts of coding agents. */
-const [REPLY_MS, QUESTION_MS] = [5300, 30_000];
+/** These come from public transcripts of coding agents. */
+const [REPLY_MS, TOKEN_MS, QUESTION_MS] = [3100, 13, 18_000];
+const CHARACTERS_PER_TOKEN = 4;
 
 interface Entry {
   readonly name: string;
@@ -14,88 +16,73 @@ interface Entry {
   readonly form: Form;
 }
 
-interface Score {
-  readonly questions: number;
-  readonly replies: number;
-  /** The replies that follow one another. Those of conversations that overlap count once. */
-  readonly repliesInARow: number;
-  readonly toolMs: number;
-  readonly wrong: number;
-}
-
-const modelledMs = ({ repliesInARow, questions, toolMs }: Score): number =>
-  repliesInARow * REPLY_MS + questions * QUESTION_MS + toolMs;
-
-export async function raceTask(task: Task, { asking }: Field): Promise<Report> {
-  const entries = asking.flatMap((contestant) =>
+export async function raceTask(task: Task, field: Field): Promise<Report> {
+  const entries = (task.isApproved ? field.approved : field.asking).flatMap((contestant) =>
     task.forms
-      .filter(({ families }) => families?.includes(contestant.family) ?? true)
-      .map((form): Entry => ({ name: `${contestant.name}: ${form.name}`, contestant, form })),
+      .filter(
+        ({ families }) => (families?.includes(contestant.family) ?? true) && (task.undone || !contestant.acceptsEdits),
+      )
+      .map((form): Entry => ({ name: `${contestant.name} ${form.name}`, contestant, form })),
   );
   const rounds = await takeTurns(
     entries,
     () => 1,
     (entry) => scoreOf(task, entry),
   );
-  const results = entries.map((entry, index) => ({ ...entry, score: combine(rounds[index] ?? []) }));
+  // The counts are the same in every round, so the round with the median time stands for all.
+  const scores = rounds.map((all) => all.toSorted((a, b) => a.modelledMs - b.modelledMs)[Math.floor(all.length / 2)]);
 
-  const rows = results.map(({ contestant, form, score }, index) => {
-    if (!score) return [contestant.name, form.name, "broke", "", "", "", ""];
-    const { questions, replies, repliesInARow, toolMs, wrong } = score;
-    return [
-      contestant.name,
-      form.name,
-      String(questions),
-      replies === repliesInARow ? String(replies) : `${replies} (${repliesInARow} in a row)`,
-      seconds(toolMs),
-      wrongOf(wrong, task.faulty.length * (rounds[index]?.length ?? 0)),
-      seconds(modelledMs(score), 0),
-    ];
+  type Column = [title: string, isShown: boolean, cell: (score: Score, entry: Entry) => string];
+  const all: Column[] = [
+    ["Form", task.forms.length > 1, (_, { form }) => form.name],
+    ["Questions", !task.isApproved, ({ questions }) => String(questions)],
+    ["Replies", true, ({ replies }) => String(replies)],
+    ["Tokens", true, ({ tokens }) => whole(tokens)],
+    ["Tool time", true, ({ toolMs }) => seconds(toolMs)],
+    ["Modelled time", true, ({ modelledMs }) => seconds(modelledMs, 0)],
+    ["Wrong", task.faulty.length > 0, ({ wrong }) => wrongOf(wrong, task.faulty.length)],
+    ["Files left by undo", task.undone !== undefined, ({ leftByUndo }) => String(leftByUndo ?? "has no undo")],
+  ];
+  const columns = all.filter(([, isShown]) => isShown);
+  const rows = entries.map((entry, index) => {
+    const score = scores[index];
+    return [entry.contestant.name, ...columns.map(([, , cell]) => (score ? cell(score, entry) : "broke"))];
   });
-  const header = ["Agent", "Form", "Questions", "Round trips", "Tool time", "Wrong", "Modelled total"];
-
-  const bestMs = (counts: (contestant: Contestant) => boolean): number => {
-    const totals = results.flatMap(({ contestant, score }) =>
-      score?.wrong === 0 && counts(contestant) ? modelledMs(score) : [],
-    );
-    return totals.length > 0 ? Math.min(...totals) : Number.NaN;
-  };
-  const ours = bestMs((contestant) => contestant.family === "ours" && contestant === asking[0]);
-  const ratio = ours / bestMs(({ family }) => family !== "ours");
   return {
-    tables: [table(header, rows, 2)],
-    targets: [{ label: `${task.title}: our modelled total over the fastest right peer's`, ratio, most: 0.5 }],
+    tables: [table(["Agent", ...columns.map(([title]) => title)], rows, task.forms.length > 1 ? 2 : 1)],
+    targets: task.targets?.((name) => scores[entries.findIndex(({ contestant }) => contestant.name === name)]),
   };
 }
 
-async function scoreOf({ smooth, faulty }: Task, { contestant, form }: Entry): Promise<Score> {
-  const run = ({ committed, files }: Scenario) =>
-    runHeat(contestant, { committed, files, config: form.config, script: form.script });
+async function scoreOf({ smooth, faulty, undone }: Task, { contestant, form }: Entry): Promise<Score> {
+  const run = (scenario: Scenario, script = form.script) =>
+    runHeat(contestant, { ...scenario, config: form.config, script });
   const outcome = await run(smooth);
   if (!smooth.isRight(outcome)) throw new Error(`The task was not done, although nothing failed. ${outcome.answer}`);
   let wrong = 0;
   for (const scenario of faulty) if (!scenario.isRight(await run(scenario))) wrong++;
 
-  // A task delegates at most once, so the longest chain is the main conversation and the longest of the others.
-  const lengths = [...outcome.transcripts.values()].map(({ requests }) => requests.length);
-  const [main = 0, ...others] = lengths;
-  return {
-    questions: outcome.questions,
-    replies: lengths.reduce((sum, length) => sum + length),
-    repliesInARow: main + Math.max(0, ...others),
-    toolMs: outcome.workMs,
-    wrong,
-  };
-}
+  let leftByUndo: number | undefined;
+  if (undone && outcome.undo) {
+    const { undo, git } = await run(smooth, undone);
+    const countChanged = (): number => git("status", "--short", "-uall").split("\n").length - 1;
+    if (countChanged() === 0) throw new Error("The run left nothing to undo.");
+    undo?.();
+    leftByUndo = countChanged();
+  }
 
-function combine(scores: readonly Score[]): Score | undefined {
-  if (scores.length === 0) return undefined;
-  const middle = (key: keyof Score): number => median(scores.map((score) => score[key]));
+  // A task delegates at most once, so the longest chain is the main conversation and the longest of the others.
+  const transcripts = [...outcome.transcripts.values()];
+  const tokensOf = ({ written }: Transcript): number => written / CHARACTERS_PER_TOKEN;
+  const [main = 0, ...others] = transcripts.map((it) => it.requests.length * REPLY_MS + tokensOf(it) * TOKEN_MS);
+  const { questions, workMs } = outcome;
   return {
-    questions: middle("questions"),
-    replies: middle("replies"),
-    repliesInARow: middle("repliesInARow"),
-    toolMs: middle("toolMs"),
-    wrong: scores.reduce((sum, { wrong }) => sum + wrong, 0),
+    questions,
+    replies: transcripts.reduce((sum, { requests }) => sum + requests.length, 0),
+    tokens: transcripts.reduce((sum, transcript) => sum + tokensOf(transcript), 0),
+    toolMs: workMs,
+    modelledMs: main + Math.max(0, ...others) + questions * QUESTION_MS + workMs,
+    wrong,
+    leftByUndo,
   };
 }

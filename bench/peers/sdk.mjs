@@ -5,7 +5,7 @@ import { promisify } from "node:util";
 import Anthropic from "@anthropic-ai/sdk";
 import { betaTool } from "@anthropic-ai/sdk/helpers/beta/json-schema";
 
-const [model, prompt] = process.argv.slice(2);
+const [model, prompt, servers] = process.argv.slice(2);
 const actions = {
   read_file: ({ path }) => readFile(path, "utf8"),
   async write_file({ path, content }) {
@@ -29,5 +29,14 @@ const actions = {
 const tools = Object.entries(actions).map(([name, run]) =>
   betaTool({ name, description: name, inputSchema: { type: "object" }, run }),
 );
+for (const server of Object.values(JSON.parse(servers))) {
+  const { Client } = await import("@modelcontextprotocol/client");
+  const { StdioClientTransport } = await import("@modelcontextprotocol/client/stdio");
+  const { mcpTools } = await import("@anthropic-ai/sdk/helpers/beta/mcp");
+  const client = new Client({ name: "runner", version: "1" });
+  await client.connect(new StdioClientTransport(server));
+  tools.push(...mcpTools((await client.listTools()).tools, client));
+}
 const messages = [{ role: "user", content: prompt }];
 await new Anthropic().beta.messages.toolRunner({ model, max_tokens: 8192, messages, tools, stream: true });
+process.exit();

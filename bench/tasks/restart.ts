@@ -73,7 +73,6 @@ const RESTART_TOOL = {
 };
 
 export const RESTART: Task = {
-  title: "Restart 40 hosts after a canary",
   forms: [
     {
       name: "`canary && xargs -P 5`",

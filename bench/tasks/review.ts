@@ -58,7 +58,6 @@ function* delegateReviews({ delegate }: Calls, areas: readonly string[]): Conver
 }
 
 export const REVIEW: Task = {
-  title: "Review a change in six areas",
   forms: [
     {
       name: "One conversation",

@@ -81,8 +81,10 @@ function titleOf({ questions, selected }: Gate): Line {
   const concerns = questions.filter(({ concern }) => concern).length;
   const tasks = new Set(questions.flatMap(({ task }) => task?.id ?? [])).size;
   const warning = span(concerns > 0 ? `  ! ${formatCount(concerns, "warning")}` : "", "warn");
+  // A program's rehearsal may list a call that the program then does not make.
+  const calls = `${questions.some(({ rehearsed }) => rehearsed) ? "up to these " : ""}${formatCount(questions.length, "call")}`;
   return [
-    span(`Approve ${formatCount(questions.length, "call")}${tasks > 1 ? ` from ${tasks} tasks` : ""}?`, "warn", "bold"),
+    span(`Approve ${calls}${tasks > 1 ? ` from ${tasks} tasks` : ""}?`, "warn", "bold"),
     warning,
     span(`  ${kinds}`, "dim"),
   ];
