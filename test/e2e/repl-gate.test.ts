@@ -18,8 +18,8 @@ test("one gate shows a batch's diffs and commands with their footprints, while i
   });
   await terminal.until(/✓ #2 read_file[\s\S]*y approve all/);
   expect(terminal.screen).toMatch(/#1 edit_file a.txt {2}\+1 -1\n┃ {2}1 │ -old\n┃ {2}1 │ \+new/);
-  expect(terminal.screen).toMatch(/#3 shell {2}may touch anything; runs alone\n┃ │ touch out.txt/);
-  expect(terminal.cellOf("-old").getFgColor()).not.toBe(terminal.cellOf("+new").getFgColor());
+  expect(terminal.screen).toMatch(/#3 shell\n┃ │ touch out.txt/);
+  expect(terminal.cellOf("-old").getBgColor()).not.toBe(terminal.cellOf("+new").getBgColor());
   expect(read("a.txt")).toBe("old\n");
   terminal.type("y");
   await terminal.until(IDLE);

@@ -19,7 +19,7 @@ test("rows show a running command's latest line and what a call waits for, then 
   expect(terminal.screen).toMatch(/○ #2 read_file a.txt +waits for #1 shell/);
   write({ go: "" });
   await terminal.until(IDLE);
-  expect(terminal.screen).toMatch(/3 calls in \S+ · \S+ summed · 1 failed\n✓ #1 shell/);
+  expect(terminal.screen).toMatch(/3 calls in \S+ · 1 failed\n✓ #1 shell/);
   expect(terminal.screen).toMatch(/claude-opus-5 · auto · \d+% context · \$0\.\d+ · 3\.0 calls\/reply/);
 });
 

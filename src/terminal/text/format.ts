@@ -8,8 +8,10 @@ export function formatDuration(ms: number): string {
   return minutes < 60 ? `${minutes}m ${seconds % 60}s` : `${Math.floor(minutes / 60)}h ${minutes % 60}m`;
 }
 
+export const formatNumber = (count: number): string => String(count).replace(/\B(?=(\d{3})+$)/g, ",");
+
 export function formatCount(count: number, noun: string, plural = `${noun}s`): string {
-  return `${String(count).replace(/\B(?=(\d{3})+$)/g, ",")} ${count === 1 ? noun : plural}`;
+  return `${formatNumber(count)} ${count === 1 ? noun : plural}`;
 }
 
 /** Above 1 means that the model uses parallel calls. Null until a reply has had a call. */

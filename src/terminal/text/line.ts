@@ -2,7 +2,10 @@ import { graphemes, widthOf } from "./cells.ts";
 import { visibleLine } from "./visible.ts";
 
 /** What a piece of text means. The theme decides how that looks. */
-export type Style = "bold" | "dim" | "italic" | "underline" | "strike" | "accent" | "good" | "bad" | "warn" | "code";
+export type Style =
+  | ("bold" | "dim" | "italic" | "underline" | "strike" | "accent" | "good" | "bad" | "warn" | "code")
+  | ("keyword" | "string" | "literal" | "name" | "comment")
+  | ("added" | "addedWord" | "removed" | "removedWord");
 
 export interface Span {
   readonly text: string;

@@ -6,6 +6,7 @@ import { known, lex } from "./markdown-lexer.ts";
 import { MARKDOWN_LIMITS } from "./markdown-limits.ts";
 import { tableLines, wholeTable } from "./markdown-table.ts";
 import { plainTextLines, type TextRenderer } from "./plain-text.ts";
+import { codeLines } from "./syntax.ts";
 import { indent, wrapCells, wrapWords } from "./wrap.ts";
 
 /** A list or a quote needs this many columns. With fewer, its markers would leave no room for its text. */
@@ -62,7 +63,7 @@ function blockLines(token: MarkedToken, width: number): Line[] {
     case "text":
       return wrapped(inlineLines([token]));
     case "code":
-      return codeLines(token, width);
+      return codeBlock(token, width);
     case "blockquote":
       return paragraphs(nested(token.tokens, width - 2)).map((line) => [span("│ ", "dim"), ...line]);
     case "list":
@@ -96,9 +97,8 @@ function listLines({ items, ordered, start }: Tokens.List, width: number): Line[
 }
 
 /** Code has no margin, so that it can be copied as it is. */
-function codeLines({ text, lang }: Tokens.Code, width: number): Line[] {
-  const styleOf = (row: string) =>
-    lang !== "diff" ? "code" : row[0] === "+" ? "good" : row[0] === "-" ? "bad" : "dim";
-  const rows = text.split("\n").map((row) => [span(row, styleOf(row))]);
-  return [clip([span(`╭─ ${lang ?? ""}`, "dim")], width), ...rows, [span("╰─", "dim")]];
+function codeBlock({ text, lang = "" }: Tokens.Code, width: number): Line[] {
+  const diffLine = (row: string): Line => [span(row, row[0] === "+" ? "good" : row[0] === "-" ? "bad" : "dim")];
+  const rows = lang === "diff" ? text.split("\n").map(diffLine) : codeLines(text, lang.split(/[\s:,{]/)[0] ?? "");
+  return [clip([span(`╭─ ${lang}`, "dim")], width), ...rows, [span("╰─", "dim")]];
 }

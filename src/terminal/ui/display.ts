@@ -1,7 +1,9 @@
 import type { ReactNode } from "react";
+import { isProgram } from "../../contract/call.ts";
 import { type AgentEvent, now } from "../../contract/event.ts";
 import type { Line, Size } from "../text/line.ts";
 import { plainTextLines, type TextRenderer } from "../text/plain-text.ts";
+import { loadSyntax } from "../text/syntax.ts";
 import { isDumb } from "../text/visible.ts";
 import { type ActivityOptions, activityLines } from "../view/activity.ts";
 import { ConversationView, type ScrollbackItem } from "../view/conversation-view.ts";
@@ -37,12 +39,16 @@ export class Display {
   readonly #screen: Screen;
   readonly #paint: Paint;
   #renderers: { whole: TextRenderer; streaming: TextRenderer } | undefined;
-  #loading: Promise<void> | undefined;
+  /** What answers and finished batches wait for, before they are written to the scrollback for good. */
+  readonly #preparing = new Set<Promise<unknown>>();
+  #markdown: Promise<void> | undefined;
+  #syntax: Promise<void> | undefined;
   #held: ScrollbackItem[] = [];
   #timer: NodeJS.Timeout | undefined;
   #due = Infinity;
   #notBefore = 0;
   #hidden = false;
+  #isClosed = false;
   #settleTimer: NodeJS.Timeout | undefined;
 
   constructor(options: DisplayOptions) {
@@ -76,7 +82,11 @@ export class Display {
 
   readonly listen = (event: AgentEvent, at: number): void => {
     this.conversation.apply(event, at);
-    if (event.type === "request") this.#loadMarkdown();
+    const { type } = event;
+    const inner = type === "task_event" ? event.event : event;
+    if (type === "request") this.#loadMarkdown();
+    if (inner.type === "call" && (inner.call.undoable || isProgram(inner.call))) this.#loadSyntax();
+    if (type === "text" && event.text.includes("`") && this.conversation.text.includes("```")) this.#loadSyntax();
     if (event.type === "turn_end") this.draw();
     else this.drawSoon();
   };
@@ -141,15 +151,15 @@ export class Display {
     this.show();
   }
 
-  /** Resolves once the Markdown renderer has loaded, if an answer is waiting for it. */
+  /** Resolves once nothing is held back from the scrollback. */
   async settled(): Promise<void> {
-    await this.#loading;
+    await Promise.all(this.#preparing);
   }
 
   close(): void {
     this.bell.cancel();
     this.conversation.end(now());
-    this.#renderers ??= { whole: plainTextLines, streaming: plainTextLines };
+    this.#isClosed = true;
     this.hide();
     this.#options.output.off("resize", this.#onResize);
   }
@@ -157,19 +167,34 @@ export class Display {
   #finalRows(): string[] {
     const { keeps = () => true } = this.#options;
     const items = [...this.#held, ...this.conversation.take().filter(keeps)];
-    const waiting = this.#renderers ? -1 : items.findIndex(({ kind }) => kind === "answer");
+    const answers = items.filter((item) => item.kind === "answer");
+    if (answers.length > 0) this.#loadMarkdown();
+    if (answers.some(({ text }) => /```|~~~/.test(text))) this.#loadSyntax();
+    const mustWait = this.#preparing.size > 0 && !this.#isClosed;
+    const waiting = mustWait ? items.findIndex(({ kind }) => ["answer", "batch", "changes"].includes(kind)) : -1;
     this.#held = waiting < 0 ? [] : items.splice(waiting);
-    if (waiting >= 0) this.#loadMarkdown();
     const renderText = this.#renderers?.whole ?? plainTextLines;
     return items.flatMap((item) => ["", ...scrollbackLines(item, this.size.width, renderText).map(this.#paint)]);
   }
 
   #loadMarkdown(): void {
     if (!this.#options.showsText) return;
-    this.#loading ??= import("../text/markdown.ts").then(({ markdown, streamingMarkdown }) => {
-      this.#renderers = { whole: markdown, streaming: streamingMarkdown() };
-      this.drawSoon();
-    });
+    this.#markdown ??= this.#prepare(
+      import("../text/markdown.ts").then(({ markdown, streamingMarkdown }) => {
+        this.#renderers = { whole: markdown, streaming: streamingMarkdown() };
+      }),
+    );
+  }
+
+  #loadSyntax(): void {
+    this.#syntax ??= this.#prepare(loadSyntax());
+  }
+
+  async #prepare(work: Promise<void>): Promise<void> {
+    this.#preparing.add(work);
+    await work;
+    this.#preparing.delete(work);
+    this.drawSoon();
   }
 
   #unschedule(): void {

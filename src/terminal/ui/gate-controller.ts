@@ -48,6 +48,7 @@ export class GateController implements Approver {
   ask(questions: readonly Question[], signal: AbortSignal): Promise<readonly Answer[]> {
     if (signal.aborted) return Promise.resolve([]);
     const gate = new Gate(questions.map((question) => ({ ...question, number: this.#numberOf(question) })));
+    this.#display.conversation.notePreviews(questions);
     return new Promise((resolve) => {
       const withdraw = (): void => close([]);
       const close = (answers: readonly Answer[]): void => {
@@ -88,8 +89,8 @@ export class GateController implements Approver {
   }
 
   #numberOf({ call, task }: Question): string | undefined {
-    const { rows, tasks } = this.#display.conversation.batch;
-    return task ? tasks.get(task.id)?.label : rows.get(call.id)?.number.toString();
+    const { batch } = this.#display.conversation;
+    return task ? batch.tasks.get(task.id)?.label : batch.find(call.id)?.number.toString();
   }
 
   #filterKeys(gate: Gate, keys: readonly Key[]): readonly Key[] {

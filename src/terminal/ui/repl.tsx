@@ -10,7 +10,8 @@ import { formatCount } from "../text/format.ts";
 import { clip, type Line, lastOf, type Panel, type Size, span } from "../text/line.ts";
 import { isDumb } from "../text/visible.ts";
 import { helpLines } from "../view/help.ts";
-import { Inspector, pageLines, pagesOf } from "../view/inspector.ts";
+import { callPages } from "../view/inspector.ts";
+import { type Page, Pager } from "../view/pager.ts";
 import { Picker } from "../view/picker.ts";
 import { statusLines } from "../view/status-line.ts";
 import type { Display } from "./display.ts";
@@ -39,7 +40,7 @@ const OWN_COMMANDS: readonly CommandInfo[] = [
   { name: "exit", description: "Leave" },
 ];
 
-/** Sends each key to the inspector, the gate or the prompt, and puts the live area together. */
+/** Sends each key to the pager, the gate or the prompt, and puts the live area together. */
 export class Repl {
   readonly gates: GateController;
   readonly queue: SubmissionQueue;
@@ -48,7 +49,7 @@ export class Repl {
   readonly #options: ReplOptions;
   readonly #prompt: Prompt;
   readonly #commands: readonly CommandInfo[];
-  #inspector: Inspector | undefined;
+  #pager: Pager | undefined;
   #picker: Picker | undefined;
   #leaving = false;
 
@@ -82,8 +83,8 @@ export class Repl {
 
   press(keys: readonly Key[]): void {
     this.#display.bell.keyPressed();
-    if (this.#inspector) this.gates.noteTyping();
-    for (const key of this.#inspector ? keys : this.gates.offer(keys)) this.#press(key);
+    if (this.#pager) this.gates.noteTyping();
+    for (const key of this.#pager ? keys : this.gates.offer(keys)) this.#press(key);
     this.#display.draw();
   }
 
@@ -103,8 +104,8 @@ export class Repl {
   }
 
   #card(): LiveAreaProps["card"] {
-    const [inspector, picker] = [this.#inspector, this.#picker];
-    if (inspector) return { tone: "accent", panel: (room) => ({ lines: inspector.lines(room) }) };
+    const [pager, picker] = [this.#pager, this.#picker];
+    if (pager) return { tone: "accent", panel: (room) => ({ lines: pager.lines(room) }) };
     return picker ? { tone: "accent", panel: (room) => picker.panel(room) } : this.gates.card;
   }
 
@@ -113,7 +114,7 @@ export class Repl {
     const wasLeaving = this.#leaving;
     this.#leaving = false;
     if (name === "ctrl+z") this.#options.suspend();
-    else if (this.#inspector) this.#inspector = this.#inspector.press(key) ? this.#inspector : undefined;
+    else if (this.#pager) this.#pager = this.#pager.press(key) ? this.#pager : undefined;
     else if (this.#picker) this.#picker.press(key);
     else if (name === "ctrl+o") this.#inspect("");
     else if (name === "ctrl+l") this.#display.scrollAway();
@@ -196,15 +197,16 @@ export class Repl {
     const { calls } = display.conversation;
     const { root } = this.#agent.status();
     const wanted = argument.replace(/^#/, "") || String(calls.at(-1)?.number);
-    const page = pagesOf(calls).find(({ label }) => label === wanted);
+    const pages = (): Page[] => callPages(display.conversation.calls, root);
     const task = calls.findLast(({ tasks }) => tasks.length > 0)?.tasks[0];
     const text =
       calls.length > 0
         ? `Give a call's number, from ${calls[0]?.number} to ${calls.at(-1)?.number}${task ? `, or a task's, such as ${task.label}` : ""}.`
         : "There are no calls to show yet.";
+    const page = pages().find(({ label }) => label === wanted);
     if (!page) display.print({ kind: "warning", text });
-    else if (isDumb()) display.print({ kind: "lines", lines: pageLines(page, root, display.size.width) });
-    else this.#inspector = new Inspector(calls, page.label, root);
+    else if (isDumb()) display.print({ kind: "lines", lines: page.lines(display.size.width) });
+    else this.#pager = new Pager(pages, page.label);
   }
 
   #fullPrompt({ width, height }: Size): Panel {
@@ -221,9 +223,9 @@ export class Repl {
     return { lines: [...above, ...lines, ...menu], caret: caret && { ...caret, row: caret.row + above.length } };
   }
 
-  /** While the gate or the inspector is open, an empty draft takes no room. */
+  /** While the gate or the pager is open, an empty draft takes no room. */
   #promptUnderCard({ width }: Size): Panel | undefined {
-    if (this.#inspector) {
+    if (this.#pager) {
       return this.gates.isOpen
         ? { lines: [clip([span("? Calls are waiting for approval", "warn")], width)] }
         : undefined;

@@ -4,6 +4,9 @@ import { isDumb } from "../text/visible.ts";
 
 export type Theme = "light" | "dark";
 
+/** A background's exact colour, and the nearest of the 256 that every terminal has. */
+type Tint = readonly [exact: string, nearest: number];
+
 /** Turns a styled line into a string with escape sequences. */
 export type Paint = (line: Line) => string;
 
@@ -11,7 +14,13 @@ export type Paint = (line: Line) => string;
  * The dark theme uses the terminal's own colours. The light one cannot, because their yellow and cyan fade on white.
  */
 export function painter(theme: Theme = themeOfTerminal()): Paint {
-  const chalk = new Chalk({ level: process.env.NO_COLOR || isDumb() ? 0 : 2 });
+  const hasAllColours = /^(truecolor|24bit)$/.test(process.env.COLORTERM ?? "");
+  const chalk = new Chalk({ level: process.env.NO_COLOR || isDumb() ? 0 : hasAllColours ? 3 : 2 });
+  // A tint sets the text's colour too, so that it stays readable if the theme does not match the terminal.
+  const tint = (dark: Tint, light: Tint): ChalkInstance => {
+    const [exact, nearest] = theme === "dark" ? dark : light;
+    return (hasAllColours ? chalk.bgHex(exact) : chalk.bgAnsi256(nearest)).ansi256(theme === "dark" ? 254 : 234);
+  };
   const colour = (dark: ChalkInstance, light: number): ChalkInstance =>
     theme === "dark" ? dark : chalk.ansi256(light);
   const looks: Record<Style, ChalkInstance> = {
@@ -25,6 +34,15 @@ export function painter(theme: Theme = themeOfTerminal()): Paint {
     bad: colour(chalk.redBright, 160),
     warn: colour(chalk.yellow, 130),
     code: colour(chalk.ansi256(110), 90),
+    keyword: colour(chalk.ansi256(183), 90),
+    string: colour(chalk.ansi256(186), 94),
+    literal: colour(chalk.ansi256(216), 24),
+    name: colour(chalk.ansi256(117), 25),
+    comment: colour(chalk.ansi256(248), 241),
+    added: tint(["#12301c", 22], ["#e0f8e4", 194]),
+    addedWord: tint(["#1f6b36", 28], ["#9be6ad", 120]).bold,
+    removed: tint(["#3a171a", 52], ["#ffe8e6", 224]),
+    removedWord: tint(["#8c2a2e", 124], ["#ffb3ae", 217]).bold,
   };
   return (line) =>
     line

@@ -1,4 +1,4 @@
-import { type CallId, type CallInfo, type CallState, hasEnded } from "../../contract/call.ts";
+import { type CallId, type CallInfo, type CallState, hasEnded, isProgram } from "../../contract/call.ts";
 import type { TaskView, TrackedCall } from "./task-view.ts";
 
 export type CallStatus = CallState["status"];
@@ -14,6 +14,10 @@ export interface CallRow extends TrackedCall {
   readonly tasks: TaskView[];
   /** Set for a call that fans out. Its children do the work, so only they are counted and summed. */
   hasChildren?: boolean;
+  /** The calls that a program has made. In its own batch, the program counts as one call. */
+  readonly inner?: BatchView;
+  /** The gate has shown its diff. */
+  wasPreviewed?: boolean;
 }
 
 /** The calls of one reply. Each change takes constant time, however many calls there are. */
@@ -35,6 +39,8 @@ export class BatchView {
   sumMs = 0;
   /** The calls that started before their reply had ended. */
   startedEarly = 0;
+  /** For each call of a program, the program's own batch. */
+  readonly #innerBatches = new Map<CallId, BatchView>();
   #streaming = true;
   #clock = 0;
   #readAt = 0;
@@ -54,11 +60,25 @@ export class BatchView {
     return this.#clock + (ticking ? Math.max(0, at - this.#readAt) : 0);
   }
 
+  /** Finds the calls of programs too. */
+  find(id: CallId): CallRow | undefined {
+    return (this.#innerBatches.get(id) ?? this).rows.get(id);
+  }
+
   add(call: CallInfo, number: number, at: number): CallRow {
-    const row: CallRow = { number, call, state: { status: "waiting", on: [] }, known: this.#advance(at), tasks: [] };
-    this.rows.set(call.id, row);
-    this.by.waiting.add(row);
     const parent = call.parent === undefined ? undefined : this.rows.get(call.parent);
+    const inner = parent?.inner ?? this.#innerBatches.get(call.parent ?? "");
+    if (inner) {
+      this.#innerBatches.set(call.id, inner);
+      return inner.add(call, number, at);
+    }
+    const row: CallRow = {
+      ...{ number, call, known: this.#advance(at), tasks: [] },
+      state: { status: "waiting", on: [] },
+      inner: isProgram(call) ? new BatchView() : undefined,
+    };
+    this.rows.set(call.id, row);
+    if (!call.rehearsal) this.by.waiting.add(row);
     if (parent) {
       parent.hasChildren = true;
       this.by[parent.state.status].delete(parent);
@@ -67,10 +87,11 @@ export class BatchView {
   }
 
   update(id: CallId, state: CallState, at: number): void {
+    this.#innerBatches.get(id)?.update(id, state, at);
     const row = this.rows.get(id);
     if (!row || hasEnded(row.state)) return;
     const time = this.#advance(at);
-    if (!row.hasChildren && row.state.status !== state.status) {
+    if (!row.hasChildren && !row.call.rehearsal && row.state.status !== state.status) {
       this.by[row.state.status].delete(row);
       this.by[state.status].add(row);
     }

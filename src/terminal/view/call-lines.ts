@@ -1,9 +1,10 @@
-import { type CallId, textOf, toolLabel } from "../../contract/call.ts";
+import { type CallId, toolLabel } from "../../contract/call.ts";
 import { widthOf } from "../text/cells.ts";
-import { textEnd, textEnds, textStart } from "../text/cut.ts";
-import { formatDuration, sandboxMark } from "../text/format.ts";
-import { clip, clipMiddle, fit, type Line, type Span, type Style, spaces, span } from "../text/line.ts";
+import { textEnds } from "../text/cut.ts";
+import { formatCount, formatDuration, sandboxMark } from "../text/format.ts";
+import { clip, clipMiddle, DOT, fit, type Line, lineWidth, type Span, type Style, spaces, span } from "../text/line.ts";
 import type { BatchView, CallRow, CallStatus } from "./batch-view.ts";
+import { MAX_TEXT_LENGTH, noteOf, outcomeOf } from "./outcome-lines.ts";
 
 /** What the rows of a batch share: their columns and their time axis. */
 export interface Grid {
@@ -11,8 +12,10 @@ export interface Grid {
   readonly elapsed: number;
   readonly number: number;
   readonly tool: number;
-  readonly summary: number;
-  readonly bar: number;
+  /** The room for a call's main argument and its outcome. */
+  readonly text: number;
+  /** Absent if the rows have no bars. */
+  readonly bar?: number;
   readonly notesInline: boolean;
 }
 
@@ -27,89 +30,108 @@ export const STATUS_MARKS: Record<CallStatus, { readonly sign: string; readonly 
   denied: { sign: "⊘", style: "warn" },
 };
 
+const STATES: readonly CallStatus[] = ["running", "asking", "waiting", "done", "failed", "denied", "skipped"];
 const TIME_WIDTH = 7;
-/** Text is cut to this length before it is measured. No row can show more. */
-export const MAX_TEXT_LENGTH = 400;
-/** In a wider row it is hard to see which bar belongs to which call. */
+/** A bar gives way to the call's text until it is this short. */
+const BAR_WIDTH = { least: 8, most: 40 };
+/** A bar grows only until its row is this wide. In a wider row it is hard to see which bar belongs to which call. */
 export const MAX_ROW_WIDTH = 99;
+/** Without bars, a shorter time is not worth reading. */
+const MIN_SHOWN_MS = 100;
 
+/** Shares out the width: first to the calls' text, then to their outcomes, and what is left to the bars. */
 export function gridFor(
   batch: BatchView,
   rows: readonly CallRow[],
-  { width, at, notesInline }: { width: number; at: number; notesInline: boolean },
+  { width, at, hasBars, notesInline = false }: { width: number; at: number; hasBars: boolean; notesInline?: boolean },
 ): Grid {
-  const widest = (text: (row: CallRow) => string): number =>
-    rows.reduce((most, row) => Math.max(most, widthOf(text(row))), 0);
-  const number = widest((row) => `#${row.number}`);
-  const tool = Math.min(widest(labelOf), Math.floor(width / 4));
-  const room = Math.max(0, width - (number + tool + TIME_WIDTH + 5));
-  const fairBar = Math.max(Math.min(5, room), Math.min(40, Math.round(room * (notesInline ? 0.25 : 0.38))));
-  const summary = Math.min(room - fairBar, notesInline ? room : 1 + widest((row) => summaryOf(row).text));
-  return { batch, elapsed: batch.elapsed(at), number, tool, summary, bar: Math.min(40, room - summary), notesInline };
+  const widest = (widthIn: (row: CallRow) => number): number =>
+    rows.reduce((most, row) => Math.max(most, widthIn(row)), 0);
+  const number = widest((row) => `#${row.number}`.length);
+  const tool = Math.min(
+    widest((row) => widthOf(labelOf(row))),
+    Math.floor(width / 3),
+  );
+  const lead = number + tool + 4;
+  const grid = { batch, elapsed: batch.elapsed(at), number, tool, notesInline };
+  if (!hasBars) return { ...grid, text: Math.max(0, width - lead) };
+  const room = Math.max(0, width - lead - 1 - TIME_WIDTH);
+  const wanted = 1 + widest((row) => widthOf(summaryOf(row).text) + gapped(afterSummary(row, notesInline)));
+  const text = Math.min(wanted, room - Math.min(BAR_WIDTH.least, Math.floor(room / 3)));
+  const roomy = Math.max(BAR_WIDTH.least, MAX_ROW_WIDTH - lead - 1 - TIME_WIDTH - text);
+  return { ...grid, text, bar: Math.min(BAR_WIDTH.most, room - text, roomy) };
 }
 
 /** Draws one call. `sign` replaces the sign of its state, as the spinner does for a running call. */
 export function callLine(row: CallRow, grid: Grid, sign = STATUS_MARKS[row.state.status].sign): Line {
-  return [
+  const name = [
     span(`${sign} `, STATUS_MARKS[row.state.status].style),
     ...fit([span(`#${row.number}`, "dim")], grid.number + 1),
     ...fit([span(labelOf(row), "bold")], grid.tool),
     spaces(1),
-    ...fit(subject(row, grid), grid.summary),
-    spaces(1),
-    ...timeline(row, grid),
   ];
-}
-
-/** A running call's latest line, or what a failed one said. */
-export function noteOf({ state, progress, hasChildren, tasks }: CallRow): Span | undefined {
-  if (state.status === "running" && progress?.trim()) return span(textStart(progress.trim(), MAX_TEXT_LENGTH), "dim");
-  // Children and tasks have rows of their own, which say what went wrong.
-  if (state.status !== "failed" || hasChildren || tasks.length > 0) return undefined;
-  const text = textOf(state.result).trim();
-  // A program says what went wrong at the end of its output, and a tool at the start of its message.
-  const said = progress ? endOfOutput(text) : textStart(text, MAX_TEXT_LENGTH);
-  return said ? span(said.replace(/\s*\n\s*/g, " · "), "bad") : undefined;
-}
-
-/** The program's last line and how it ended. Remarks for the model may stand between the two, in square brackets. */
-function endOfOutput(text: string): string {
-  // This runs for every frame, so it reads backwards and does not split the whole output.
-  const lines: string[] = [];
-  for (let end = text.length; end > 0 && lines.length < 2; ) {
-    const start = text.lastIndexOf("\n", end - 1);
-    const line = text.slice(start + 1, end);
-    const isRemark = lines.length > 0 && line.startsWith("[") && line.endsWith("]");
-    if (line.trim() && !isRemark) lines.unshift(line);
-    end = start;
-  }
-  return textEnd(lines.join("\n"), MAX_TEXT_LENGTH);
+  const after = afterSummary(row, grid.notesInline);
+  if (grid.bar === undefined) return [...name, ...subject(row, joined(after, verdict(row, grid)), grid.text)];
+  const text = subject(row, after, grid.text);
+  // The reason for a wait may also use the room that a short text leaves.
+  const end = timeline(row, grid, grid.bar, grid.text - lineWidth(text));
+  const overhang = Math.max(0, lineWidth(end) - grid.bar - TIME_WIDTH);
+  return [...name, ...fit(text, grid.text - overhang), spaces(1), ...end];
 }
 
 export function spinner(at: number): string {
   return "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏".charAt(Math.floor(at / 100) % 10);
 }
 
+/** How many of a batch's calls are in each of these states. */
+export function statusCounts({ by }: BatchView, states = STATES): Line[] {
+  return states
+    .filter((status) => by[status].size > 0)
+    .map((status) => [span(formatCount(by[status].size, status, status), STATUS_MARKS[status].style)]);
+}
+
 const labelOf = ({ call }: CallRow): string =>
   span(`${call.parent === undefined ? "" : "└ "}${toolLabel(call)}${sandboxMark(call)}`).text;
-const summaryOf = ({ call }: CallRow): Span => span(textEnds(call.summary, MAX_TEXT_LENGTH));
+/** What a program has done says more than the start of its code. */
+const summaryOf = ({ call, inner }: CallRow): Span => span(inner?.size ? "" : textEnds(call.summary, MAX_TEXT_LENGTH));
+const gapped = (line: Line): number => (lineWidth(line) > 0 ? lineWidth(line) + 2 : 0);
+const joined = (...parts: Line[]): Line =>
+  parts.filter((part) => lineWidth(part) > 0).flatMap((part, index) => (index > 0 ? [DOT, ...part] : part));
 
-function subject(row: CallRow, { summary: width, notesInline }: Grid): Line {
-  const note = notesInline && width >= 20 ? noteOf(row) : undefined;
-  if (!note) return [clipMiddle(summaryOf(row), width)];
-  return [clipMiddle(summaryOf(row), Math.max(Math.floor(width / 2), width - widthOf(note.text) - 2)), spaces(2), note];
+function afterSummary(row: CallRow, notesInline: boolean): Line {
+  if (row.inner?.size) return joined(...statusCounts(row.inner));
+  const note = notesInline ? noteOf(row) : undefined;
+  return note ? [note] : outcomeOf(row);
+}
+
+/** The call's main argument and what follows it. If both do not fit, the argument keeps at least half of the width. */
+function subject(row: CallRow, after: Line, width: number): Line {
+  const summary = summaryOf(row);
+  if (!summary.text) return clip(after, width);
+  if (width < 20 || gapped(after) === 0) return [clipMiddle(summary, width)];
+  return clip(
+    [clipMiddle(summary, Math.max(Math.floor(width / 2), width - gapped(after))), spaces(2), ...after],
+    width,
+  );
+}
+
+/** For a row without a bar: the call's time, or why it did not run. */
+function verdict(row: CallRow, { batch }: Grid): Line {
+  const { state } = row;
+  if ("ms" in state) return state.ms < MIN_SHOWN_MS ? [] : [span(formatDuration(state.ms), "dim")];
+  return row.hasChildren ? [] : [span(reasons(row, batch)[0] ?? "", STATUS_MARKS[state.status].style)];
 }
 
 /** The bar and the time of a call that has started, or why it has not. */
-function timeline(row: CallRow, grid: Grid): Line {
+function timeline(row: CallRow, grid: Grid, barWidth: number, spare: number): Line {
   const { state } = row;
   const { style } = STATUS_MARKS[state.status];
-  const room = grid.bar + TIME_WIDTH;
+  const room = barWidth + TIME_WIDTH + spare;
   if (state.status === "running" || "ms" in state) {
     const ms = "ms" in state ? state.ms : grid.elapsed - (row.started ?? 0);
-    return [...bar(row, grid), ...fit([span(formatDuration(ms), "dim")], TIME_WIDTH, "right")];
+    return [...bar(row, barWidth, grid.elapsed), ...fit([span(formatDuration(ms), "dim")], TIME_WIDTH, "right")];
   }
-  if (row.hasChildren && state.status === "waiting") return bar(row, grid);
+  if (row.hasChildren && state.status === "waiting") return bar(row, barWidth, grid.elapsed);
   const choices = reasons(row, grid.batch);
   return clip([span(choices.find((text) => widthOf(text) <= room) ?? choices.at(-1) ?? "", style)], room);
 }
@@ -145,7 +167,7 @@ function reasons({ state }: CallRow, batch: BatchView): string[] {
 }
 
 /** Dots while the call waited, then a stroke while it ran. */
-function bar(row: CallRow, { bar: width, elapsed }: Grid): Line {
+function bar(row: CallRow, width: number, elapsed: number): Line {
   if (width < 1) return [];
   const cell = (time: number): number => Math.round((time / Math.max(elapsed, 1)) * width);
   const ended = row.ended ?? elapsed;

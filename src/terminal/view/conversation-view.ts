@@ -1,5 +1,6 @@
 import { hasEnded } from "../../contract/call.ts";
 import type { AgentEvent, Citation, TurnOutcome } from "../../contract/event.ts";
+import type { Question } from "../../contract/gate.ts";
 import type { TaskInfo } from "../../contract/task.ts";
 import type { Line } from "../text/line.ts";
 import { BatchView, type CallRow } from "./batch-view.ts";
@@ -71,7 +72,7 @@ export class ConversationView {
         this.batch.update(event.id, event.state, at);
         break;
       case "call_progress": {
-        const row = this.batch.rows.get(event.id);
+        const row = this.batch.find(event.id);
         if (row) row.progress = event.line;
         break;
       }
@@ -116,6 +117,14 @@ export class ConversationView {
   /** Returns the items that have been added since the last call. */
   take(): ScrollbackItem[] {
     return this.#items.splice(0);
+  }
+
+  /** An edit whose diff the gate shows does not show it again under its row. */
+  notePreviews(questions: readonly Question[]): void {
+    for (const { call, task, preview } of questions) {
+      const row = task ? undefined : this.batch.find(call.id);
+      if (row && preview.kind === "diff") row.wasPreviewed = true;
+    }
   }
 
   /** Says what the running turn or command is doing now. */

@@ -1,8 +1,8 @@
 import type { Answer } from "../../contract/gate.ts";
 import { Draft } from "../input/draft.ts";
 import { type Key, letterOf } from "../input/keys.ts";
+import { Scroll } from "./pager.ts";
 import type { NumberedQuestion } from "./question-lines.ts";
-import { Scroll } from "./scroll.ts";
 
 /** One set of questions, and the answers that the user has given so far. */
 export class Gate {

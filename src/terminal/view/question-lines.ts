@@ -1,9 +1,11 @@
-import { toolLabel } from "../../contract/call.ts";
-import type { Footprint, Resource } from "../../contract/footprint.ts";
+import { type CallInfo, isProgram, toolLabel } from "../../contract/call.ts";
+import type { Resource } from "../../contract/footprint.ts";
 import type { Preview, Question } from "../../contract/gate.ts";
+import { countLines } from "../../workspace/diff.ts";
 import { textStart } from "../text/cut.ts";
 import { clip, type Line, linesOf, type Span, spaces, span } from "../text/line.ts";
 import { hang, indent, wrapCells } from "../text/wrap.ts";
+import { countSpans, diffLines } from "./diff-lines.ts";
 import { taskTitle } from "./task-lines.ts";
 
 const MAX_TITLE_WIDTH = 32;
@@ -17,7 +19,7 @@ export interface NumberedQuestion extends Question {
 export function questionLines(question: NumberedQuestion, root: string, width: number): Line[] {
   const { call, preview, concern } = question;
   const title = [...callName(question), ...subject(question, root)];
-  const touched = call.footprint && !call.toolset && preview.kind === "text" ? footprintText(call.footprint, root) : "";
+  const touched = !call.toolset && preview.kind === "text" ? footprintText(call, root) : "";
   return [
     ...hang(span(""), [[...title, span(touched && `  ${touched}`, "dim")]], width),
     ...(concern ? hang(span("! ", "warn", "bold"), [[span(concern, "warn")]], width) : []),
@@ -35,12 +37,16 @@ export function headline(question: NumberedQuestion, root: string): Line {
   ];
 }
 
-export function footprintText({ reads, writes, role, sandboxed }: Footprint, root: string): string {
+export function footprintText(call: CallInfo, root: string): string {
+  const { name, footprint } = call;
+  if (!footprint || isProgram(call)) return "";
+  const { reads, writes, role, sandboxed } = footprint;
   if (sandboxed) return "runs in the sandbox, beside other checks";
   if (role === "check") return "the model says it changes nothing; runs without a sandbox, beside other checks";
   if (role === "remote-read")
     return "the model says it only reads from the network or a daemon; runs beside other such calls";
-  if (!reads && !writes) return "may touch anything; runs alone";
+  // Everyone knows that of a command. Of any other tool, it explains why its calls do not overlap.
+  if (!reads && !writes) return name === "shell" ? "" : "may touch anything; runs alone";
   const list = (resources: readonly Resource[]): string =>
     resources.map((resource) => resourceText(resource, root)).join(", ") || "nothing";
   return [...(writes ? [`writes ${list(writes)}`] : []), ...(reads ? [`reads ${list(reads)}`] : [])].join("; ");
@@ -62,50 +68,19 @@ export function callName({ call, number, task }: NumberedQuestion): Line {
 }
 
 function previewLines(preview: Preview, width: number): Line[] {
-  return preview.kind === "text" ? exactLines(linesOf(preview.text, "code"), width) : diffLines(preview.hunks, width);
+  return preview.kind === "text" ? exactLines(linesOf(preview.text, "code"), width) : diffLines(preview, width);
 }
 
 function subject({ call, preview }: Question, root: string): Span[] {
   if (preview.kind === "text")
     return preview.text.includes(call.summary.replace(/^\d+ × /, "")) ? [] : [span(` ${call.summary}`)];
-  const count = (sign: string): number => preview.hunks.split("\n").filter((row) => row[0] === sign).length;
   return [
     span(` ${relative(preview.path, root)}`),
     span(preview.isNew ? " (new file)" : "", "dim"),
-    span(`  +${count("+")}`, "good"),
-    span(` -${count("-")}`, "bad"),
+    spaces(2),
+    ...countSpans(countLines(preview.hunks)),
   ];
 }
-
-function diffLines(hunks: string, width: number): Line[] {
-  const rows: { number?: number; text: Span }[] = [];
-  let [before, after] = [0, 0];
-  for (const row of hunks.split("\n")) {
-    const header = /^@@ -(\d+)\S* \+(\d+)/.exec(row);
-    if (header) {
-      [before, after] = [Number(header[1]), Number(header[2])];
-      if (rows.length > 0) rows.push({ text: span("…", "dim") });
-    } else if (row[0] === "+") rows.push({ number: after++, text: span(withBlanksShown(row), "good") });
-    else if (row[0] === "-") rows.push({ number: before++, text: span(withBlanksShown(row), "bad") });
-    else if (row[0] === " ") {
-      rows.push({ number: after++, text: span(row) });
-      before++;
-    } else if (row) rows.push({ text: span(row, "dim") });
-  }
-  if (rows.length === 0) return [[span("│ no lines change", "dim")]];
-  const digits = String(Math.max(before, after, 10)).length;
-  return rows.flatMap(({ number, text }) =>
-    indent(
-      wrapCells([text], width - digits - 3),
-      [span(`${String(number ?? "").padStart(digits)} │ `, "dim")],
-      [spaces(digits), span(" ┆ ", "dim")],
-    ),
-  );
-}
-
-/** Shows tabs and trailing spaces. Otherwise an edit that breaks a Makefile's tabs would look like no change. */
-const withBlanksShown = (row: string): string =>
-  (row.trimEnd() + row.slice(row.trimEnd().length).replaceAll(" ", "·")).replaceAll("\t", "→   ");
 
 function resourceText(resource: Resource, root: string): string {
   if (resource.kind === "path") return relative(resource.path, root);

@@ -3,7 +3,8 @@ import { widthOf } from "../text/cells.ts";
 import { textEnds, textStart } from "../text/cut.ts";
 import { formatCount, formatDuration, formatTokens } from "../text/format.ts";
 import { clip, clipMiddle, DOT, fit, type Line, lineWidth, type Size, type Span, spaces, span } from "../text/line.ts";
-import { MAX_ROW_WIDTH, MAX_TEXT_LENGTH, STATUS_MARKS, spinner } from "./call-lines.ts";
+import { MAX_ROW_WIDTH, STATUS_MARKS, spinner } from "./call-lines.ts";
+import { MAX_TEXT_LENGTH } from "./outcome-lines.ts";
 import type { TaskStatus, TaskView } from "./task-view.ts";
 
 /** The states of a task, in the order in which they get a row when there is no room for all. */

@@ -2,6 +2,7 @@ import { type CallId, type CallInfo, type CallState, hasEnded } from "../../cont
 import type { AgentEvent } from "../../contract/event.ts";
 import type { TaskEnding, TaskInfo } from "../../contract/task.ts";
 import { promptTokens } from "../../contract/usage.ts";
+import type { FileDiff } from "../../workspace/file-diffs.ts";
 
 /** What is known of a call, in the main conversation or in a task. */
 export interface TrackedCall {
@@ -9,6 +10,8 @@ export interface TrackedCall {
   state: CallState;
   /** The latest line of its output. */
   progress?: string;
+  /** The files that it has changed. */
+  diffs?: readonly FileDiff[];
 }
 
 export type TaskStatus = "queued" | "running" | "asking" | TaskEnding["status"];

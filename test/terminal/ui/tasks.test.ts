@@ -2,7 +2,8 @@ import { expect, test } from "vitest";
 import { success } from "../../../src/contract/call.ts";
 import { NO_USAGE } from "../../../src/contract/usage.ts";
 import { widthOf } from "../../../src/terminal/text/cells.ts";
-import { Inspector } from "../../../src/terminal/view/inspector.ts";
+import { callPages } from "../../../src/terminal/view/inspector.ts";
+import { Pager } from "../../../src/terminal/view/pager.ts";
 import { emulatedDisplay } from "../../support/display.tsx";
 import { plainText } from "../../support/lines.ts";
 
@@ -86,7 +87,7 @@ test("the inspector shows a task's answer and calls, and steps into each call", 
   const { display, inTask, end } = delegate(numbered(2));
   inTask(1, { type: "call_state", id: "same", state: done });
   end(1, { status: "finished", answer: "Two bugs.", changed: ["a.ts"] });
-  const inspector = new Inspector(display.conversation.calls, "1.2", "/");
+  const inspector = new Pager(() => callPages(display.conversation.calls, "/"), "1.2");
   const shown = () => inspector.lines({ width: 70, height: 20 }).map(plainText).join("\n");
   expect(shown()).toMatch(/#1\.2 Review 2 +✓ finished[\s\S]*Two bugs\.[\s\S]*a\.ts[\s\S]*✓ #1\.2\.1 read_file f1\.ts/);
   inspector.press({ name: "right" });

@@ -35,9 +35,9 @@ test("bars share one time axis, which leaves out the wait for a person", () => {
   const [head, a, b, c] = printed(fold(...asked, 60_000, ...ran, 62_000, done("b", 2000), done("c", 1000), END));
   expect(head).toBe("3 calls in 2.0s · 4.0s summed · 2.0× overlap");
   expect([a, b, c].map((row) => /[·━]+/.exec(row)[0])).toEqual([
-    "━".repeat(20),
-    "━".repeat(40),
-    "·".repeat(20) + "━".repeat(20),
+    "━".repeat(18),
+    "━".repeat(36),
+    "·".repeat(18) + "━".repeat(18),
   ]);
 });
 

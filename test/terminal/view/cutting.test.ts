@@ -7,8 +7,8 @@ import { textEnd, textStart } from "../../../src/terminal/text/cut.ts";
 import { clipMiddle, span } from "../../../src/terminal/text/line.ts";
 import { plainTextLines } from "../../../src/terminal/text/plain-text.ts";
 import { activityLines } from "../../../src/terminal/view/activity.ts";
-import { noteOf } from "../../../src/terminal/view/call-lines.ts";
 import { ConversationView } from "../../../src/terminal/view/conversation-view.ts";
+import { noteOf } from "../../../src/terminal/view/outcome-lines.ts";
 import { headline } from "../../../src/terminal/view/question-lines.ts";
 import { plainText } from "../../support/lines.ts";
 
@@ -32,8 +32,8 @@ describe.each(["😀", "👨‍👩‍👧‍👦", "🇰🇷", "👍🏽", "한
     for (const text of texts) {
       const failed = { status: "failed", result: failure(text) };
       expectWhole(noteOf({ tasks: [], state: { status: "running" }, progress: text }).text);
-      expectWhole(noteOf({ tasks: [], state: failed }).text);
-      expectWhole(noteOf({ tasks: [], state: failed, progress: "ran" }).text);
+      expectWhole(noteOf({ call: {}, tasks: [], state: { ...failed } }).text);
+      expectWhole(noteOf({ call: {}, tasks: [], state: failed, progress: "ran" }).text);
       expectWhole(plainText(headline({ call: { name: "shell", summary: text }, preview: { kind: "text" } }, "/")));
       const clipped = clipMiddle(span(text), 40).text;
       expectWhole(clipped);

@@ -1,0 +1,209 @@
+import { diffArrays } from "diff";
+import { countLines } from "../../workspace/diff.ts";
+import type { FileDiff } from "../../workspace/file-diffs.ts";
+import { widthOf } from "../text/cells.ts";
+import { textEnds, textStart } from "../text/cut.ts";
+import { formatNumber } from "../text/format.ts";
+import { clip, clipMiddle, fit, type Line, type Span, type Style, spaces, span } from "../text/line.ts";
+import { languageOf, MAX_COLOURED_LENGTH, syntaxPieces } from "../text/syntax.ts";
+import { indent, wrapCells } from "../text/wrap.ts";
+
+export interface Diff {
+  /** The file's name, which tells its language. */
+  readonly path: string;
+  /** Unified hunks, each opening with `@@`. */
+  readonly hunks: string;
+}
+
+/** One line of a diff. A `note` is not a line of the file, but the gap between two hunks or a remark. */
+interface Row {
+  readonly sign: "+" | "-" | " " | "note";
+  readonly number?: number;
+  readonly text: string;
+  /** The text in its syntax colours. */
+  pieces?: readonly Span[];
+  /** The stretches of the text that the line's other version does not have. */
+  changed?: readonly (readonly [start: number, end: number])[];
+}
+
+const LOOKS = {
+  "+": { sign: "good", line: "added", word: "addedWord" },
+  "-": { sign: "bad", line: "removed", word: "removedWord" },
+} as const satisfies Record<string, Record<string, Style>>;
+
+const GAP: Row = { sign: "note", text: "…" };
+/** Words are compared only in lines up to this length, and only until this many of them differ. */
+const MAX_COMPARED_LENGTH = 1000;
+const MAX_CHANGED_WORDS = 40;
+/** A removed line is compared with this many of the added lines that follow. */
+const MAX_CANDIDATES = 4;
+
+/** Draws a whole diff. No character is left out, and the margin shows whether a row continues a line. */
+export function diffLines({ path, hunks }: Diff, width: number): Line[] {
+  const rows = rowsOf(hunks);
+  if (rows.length === 0) return [[span("│ no lines change", "dim")]];
+  decorate(rows, path);
+  const digits = digitsOf(rows);
+  const continued = [spaces(digits), span(" ┆ ", "dim")];
+  return rows.flatMap((row) => indent(wrapCells(textOf(row), width - digits - 3), marginOf(row, digits), continued));
+}
+
+/** Draws the start of a diff in at most `height` lines, with one line of context. `hidden` counts the changed lines left out. */
+export function shortDiff({ path, hunks }: Diff, width: number, height: number): { lines: Line[]; hidden: number } {
+  const isChange = (row: Row | undefined): boolean => row?.sign === "+" || row?.sign === "-";
+  // There are at most seven other rows for each changed one, so these are enough to fill the height.
+  const start = rowsOf(hunks, 8 * (height + 1)).map((row) => ({ ...row, text: textStart(row.text, 4 * width) }));
+  decorate(start, path);
+  const isNearChange = (_: Row, index: number): boolean =>
+    start.slice(Math.max(0, index - 1), index + 2).some(isChange);
+  const near = start.filter(isNearChange);
+  const rows = (near.length > height ? start.filter(isChange) : near).slice(0, height);
+  const digits = digitsOf(rows);
+  const { added, removed } = countLines(hunks);
+  return {
+    lines: rows.map((row) => clip([...marginOf(row, digits), ...textOf(row)], width)),
+    hidden: added + removed - rows.filter(isChange).length,
+  };
+}
+
+/** As in `+12 -3`. */
+export function countSpans({ added, removed }: { added: number; removed: number }): Span[] {
+  return [span(`+${formatNumber(added)}`, "good"), span(` -${formatNumber(removed)}`, "bad")];
+}
+
+/** A file's name and its whole diff. */
+export function fileDiffLines(diff: FileDiff, width: number): Line[] {
+  const { path, hunks } = diff;
+  const title = wrapCells([span(path, "bold"), spaces(2), ...factsOf(diff)], width);
+  return hunks ? [...title, ...diffLines({ path, hunks }, width)] : title;
+}
+
+/** A line for each file, with its counts in a column. */
+export function fileLines(diffs: readonly FileDiff[], width: number): Line[] {
+  const names = diffs.map(({ path }) => clipMiddle(span(textEnds(path, 400)), Math.max(8, Math.floor(width * 0.6))));
+  const column = names.reduce((most, { text }) => Math.max(most, widthOf(text)), 0);
+  return diffs.map((diff, index) => clip([...fit(names.slice(index, index + 1), column + 2), ...factsOf(diff)], width));
+}
+
+/** A file's counts, and what else happened to it. */
+export function factsOf({ hunks, notes }: FileDiff): Line {
+  const counts = hunks ? countSpans(countLines(hunks)) : [];
+  return [...counts, span(notes.length > 0 ? `${hunks ? " " : ""}${notes.join(", ")}` : "", "dim")];
+}
+
+function rowsOf(hunks: string, limit?: number): Row[] {
+  const rows: Row[] = [];
+  let [before, after] = [0, 0];
+  // In a file with Windows line ends, a mark on every line would hide the change. It is shown where the ends differ.
+  const isAllCrlf = !/\n[-+ ](?:[^\n]*[^\r\n])?(?:\n(?!\\)|$)/.test(hunks);
+  for (const line of hunks.split("\n", limit)) {
+    const text = line.slice(1, isAllCrlf && line.endsWith("\r") ? -1 : undefined);
+    const header = line[0] === "@" && /^@@ -(\d+)\S* \+(\d+)/.exec(line);
+    if (header) {
+      [before, after] = [Number(header[1]), Number(header[2])];
+      if (rows.length > 0) rows.push(GAP);
+    } else if (line[0] === "+") rows.push({ sign: "+", number: after++, text });
+    else if (line[0] === "-") rows.push({ sign: "-", number: before++, text });
+    else if (line[0] === " ") {
+      rows.push({ sign: " ", number: after++, text });
+      before++;
+    } else if (line) rows.push({ sign: "note", text: line });
+  }
+  return rows;
+}
+
+/** Adds syntax colours and marks changed words, in as many rows as can be done without a noticeable wait. */
+function decorate(all: readonly Row[], path: string): void {
+  let length = 0;
+  const end = all.findIndex(({ text }) => {
+    length += Math.min(text.length, MAX_COMPARED_LENGTH) + 20;
+    return length > MAX_COLOURED_LENGTH;
+  });
+  const hunks: Row[][] = [[]];
+  for (const row of end < 0 ? all : all.slice(0, end)) {
+    if (row.text === GAP.text && row.sign === "note") hunks.push([]);
+    else if (row.sign !== "note") hunks.at(-1)?.push(row);
+  }
+  for (const hunk of hunks) {
+    // Each version is coloured by itself, since the two together are not code.
+    for (const sign of ["-", "+"]) {
+      if (!hunk.some((row) => row.sign === sign)) continue;
+      const version = hunk.filter((row) => row.sign === sign || row.sign === " ");
+      const lines = version.map(({ text }) => text);
+      const coloured = syntaxPieces(lines, languageOf(path));
+      for (const [index, row] of version.entries()) row.pieces = coloured?.[index];
+    }
+    markWords(hunk);
+  }
+}
+
+/** Pairs each removed line with the next added line that is mostly the same. */
+function markWords(hunk: readonly Row[]): void {
+  const signs = hunk.map(({ sign }) => sign).join("");
+  for (const { index, 0: run } of signs.matchAll(/-+\+*/g)) {
+    const rows = hunk.slice(index, index + run.length);
+    const added = rows.filter(({ sign }) => sign === "+");
+    const removed = rows.slice(0, rows.length - added.length);
+    let next = 0;
+    for (const [place, row] of removed.entries()) {
+      // If as many lines were added as removed, each most likely replaces the one in its place.
+      const [from, count] = removed.length === added.length ? [place, 1] : [next, MAX_CANDIDATES];
+      next = from + 1 + added.slice(from, from + count).findIndex((candidate) => markIfAlike(row, candidate));
+    }
+  }
+}
+
+function markIfAlike(old: Row, next: Row): boolean {
+  if (Math.max(old.text.length, next.text.length) > MAX_COMPARED_LENGTH) return false;
+  const runs = diffArrays(wordsOf(old.text), wordsOf(next.text), { maxEditLength: MAX_CHANGED_WORDS }) ?? [];
+  const shared = runs.flatMap(({ added, removed, value }) => (added || removed ? [] : value)).join("");
+  const letters = (text: string): number => text.replace(/\s/g, "").length;
+  if (runs.length === 0 || 2 * letters(shared) < Math.min(letters(old.text), letters(next.text))) return false;
+  const stretches = (row: Row, other: "added" | "removed"): [number, number][] => {
+    const found: [number, number][] = [];
+    let at = 0;
+    for (const run of runs.filter((it) => !it[other])) {
+      const [start, last] = [at, found.at(-1)];
+      at += run.value.join("").length;
+      if (!run.added && !run.removed) continue;
+      // Changed words with only a space between them read better as one stretch.
+      if (last && row.text.slice(last[1], start).trim() === "") last[1] = at;
+      else found.push([start, at]);
+    }
+    return found;
+  };
+  [old.changed, next.changed] = [stretches(old, "added"), stretches(next, "removed")];
+  return true;
+}
+
+/** Signs outside ASCII stay together, so that no emoji is split. */
+const wordsOf = (text: string): string[] => text.match(/[\p{L}\p{N}\p{M}_]+|\s+|[^\p{ASCII}\p{L}\p{N}\s]+|./gsu) ?? [];
+
+const digitsOf = (rows: readonly Row[]): number =>
+  String(rows.reduce((most, { number = 0 }) => Math.max(most, number), 10)).length;
+
+const marginOf = ({ number }: Row, digits: number): Line => [
+  { text: `${String(number ?? "").padStart(digits)} │ `, styles: ["dim"] },
+];
+
+function textOf({ sign, text, pieces = [{ text, styles: [] }], changed = [] }: Row): Line {
+  if (sign === "note") return [span(text, "dim")];
+  if (sign === " ") return [spaces(1), ...pieces.map((piece) => span(piece.text, ...piece.styles))];
+  const look = LOOKS[sign];
+  const blanksFrom = text.trimEnd().length;
+  const cuts = [...changed.flat(), blanksFrom].sort((a, b) => a - b);
+  const line = [span(sign, look.sign, look.line)];
+  let at = 0;
+  for (const piece of pieces) {
+    const pieceEnd = at + piece.text.length;
+    for (const end of [...cuts.filter((cut) => cut < pieceEnd), pieceEnd]) {
+      if (end <= at) continue;
+      // Without tabs and trailing spaces shown, an edit that breaks a Makefile would look like no change.
+      const part = at < blanksFrom ? text.slice(at, end) : text.slice(at, end).replaceAll(" ", "·");
+      const isChanged = changed.some(([from, to]) => from <= at && at < to);
+      line.push(span(part.replaceAll("\t", "→   "), ...(isChanged ? [look.word] : [...piece.styles, look.line])));
+      at = end;
+    }
+  }
+  return line;
+}
