@@ -1,3 +1,5 @@
+import type { Access } from "./sandbox.ts";
+
 /** Something that a call reads or writes. A path covers everything below it. */
 export type Resource =
   | {
@@ -29,6 +31,8 @@ export interface Footprint {
    * A `pause` waits for all earlier calls of its batch, and all later ones wait for it.
    */
   readonly role?: "check" | "remote-read" | "pause";
+  /** The access with which a shell command runs. */
+  readonly access?: Access;
   /** The sandbox enforces this footprint. */
   readonly sandboxed?: true;
 }

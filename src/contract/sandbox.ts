@@ -1,3 +1,13 @@
 /** `trust` is for a container that is a sandbox already: checks ask, run unconfined and overlap. */
 export const SANDBOX_MODES = ["auto", "off", "trust"] as const;
 export type SandboxMode = (typeof SANDBOX_MODES)[number];
+
+/** What a shell command may do. The model states it, the parser may raise it, and the sandbox enforces the first two. */
+export const ACCESSES = ["read", "workspace-write", "remote-read", "write"] as const;
+export type Access = (typeof ACCESSES)[number];
+
+/** The least access that covers both. Only `write` covers both changing the workspace and reaching the network. */
+export function combinedAccess(a: Access, b: Access): Access {
+  if (a === "read") return b;
+  return b === "read" || a === b ? a : "write";
+}

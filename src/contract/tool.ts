@@ -81,6 +81,8 @@ export interface CallDeclaration {
   readonly mentions?: readonly Mention[];
   /** Why the call needs consent although the model said that it only reads. The text follows the word "it". */
   readonly concern?: string;
+  /** Accepting edits would cover the call, if this machine had a sandbox with an overlay. */
+  readonly lacksOverlay?: boolean;
   /** If the tool comes from a config above the workspace, that config's folder. The policy treats it as the workspace. */
   readonly folder?: string;
 }

@@ -1,14 +1,7 @@
 import type { PathIdentity } from "../contract/footprint.ts";
-import {
-  cacheFolder,
-  configFolder,
-  MCP_JSON,
-  PROJECT_CONFIG,
-  PROJECT_FOLDER,
-  stateFolder,
-} from "../workspace/folders.ts";
 import { displayPath, identify, isWithin } from "../workspace/identity.ts";
-import { projectFolders, projectRoot } from "../workspace/project.ts";
+import { projectRoot } from "../workspace/project.ts";
+import { ProtectedPaths } from "../workspace/protected-paths.ts";
 import { Secrets } from "../workspace/secrets.ts";
 
 export interface AgentPaths {
@@ -17,28 +10,27 @@ export interface AgentPaths {
   readonly outputFolder?: string;
   /** The real paths of the scripts and modules that the user's tools run. */
   readonly toolFiles?: readonly string[];
+  /** The real paths of the skills' folders. Reading below them needs no consent, except for a secret. */
+  readonly skillFolders?: readonly string[];
 }
+
+/** `isLink` is set if the path itself is to become a symlink. */
+export type WrittenPath = Pick<PathIdentity, "real" | "links"> & { readonly isLink?: boolean };
 
 /** Says why reading a path needs consent, or why no rule can allow writing it. */
 export class PathConcerns {
   readonly #root: string;
   readonly #outputFolder: string | undefined;
+  readonly #skillFolders: readonly string[];
   readonly #secrets: Secrets;
-  readonly #ownFiles: readonly string[];
+  readonly #protected: ProtectedPaths;
 
-  constructor({ root, outputFolder, toolFiles = [] }: AgentPaths) {
+  constructor({ root, outputFolder, toolFiles, skillFolders = [] }: AgentPaths) {
+    this.#skillFolders = skillFolders;
     this.#root = root;
     this.#secrets = new Secrets(projectRoot(root));
     this.#outputFolder = outputFolder && identify(root, outputFolder).real;
-    const folders = [
-      configFolder(),
-      `${configFolder()}/config.yaml`,
-      `${configFolder()}/AGENTS.md`,
-      stateFolder(),
-      cacheFolder(),
-      ...projectFolders(root).flatMap((folder) => [`${folder}/${PROJECT_CONFIG}`, `${folder}/${MCP_JSON}`]),
-    ];
-    this.#ownFiles = [...folders, ...toolFiles].map((path) => identify(root, path).real.toLowerCase());
+    this.#protected = new ProtectedPaths(root, toolFiles);
   }
 
   isSecret({ real, links }: Pick<PathIdentity, "real" | "links">): boolean {
@@ -49,20 +41,15 @@ export class PathConcerns {
 
   ofRead(path: PathIdentity, workspace = this.#root): string | undefined {
     if (this.isSecret(path)) return `reads a secret: ${displayPath(this.#root, path.real)}`;
-    if (isWithin(workspace, path.real) || this.#isOutput(path.real)) return undefined;
+    const isOpen = [workspace, ...this.#skillFolders].some((folder) => isWithin(folder, path.real));
+    if (isOpen || this.#isOutput(path.real)) return undefined;
     return `reads outside the workspace: ${path.real}`;
   }
 
-  ofWrite({ real, links }: PathIdentity, workspace = this.#root): string | undefined {
+  ofWrite({ real, ...linkFacts }: WrittenPath, workspace = this.#root): string | undefined {
     if (!isWithin(workspace, real)) return `writes outside the workspace: ${real}`;
-    const shown = displayPath(this.#root, real);
-    const segments = [real, ...links].flatMap((path) => displayPath(workspace, path).toLowerCase().split("/"));
-    if (segments.includes(".git")) return `writes git's own files: ${shown}`;
-    const isOwn =
-      segments.includes(PROJECT_FOLDER) ||
-      segments.includes(MCP_JSON) ||
-      this.#ownFiles.some((own) => isWithin(own, real.toLowerCase()));
-    return isOwn ? `writes the agent's own config or tools: ${shown}` : undefined;
+    const what = this.#protected.whatIs(real, linkFacts);
+    return what && `writes ${what}: ${displayPath(this.#root, real)}`;
   }
 
   #isOutput(real: string): boolean {

@@ -1,7 +1,8 @@
 import { kindOf } from "../contract/footprint.ts";
+import { displayPath } from "../workspace/identity.ts";
 import { looksSecret } from "../workspace/secrets.ts";
 import { type Mentioned, mentionsOf, type Need, needsOf, pathsOf, type Subject } from "./needs.ts";
-import { compileRule, compileRules, deniesPath, guardsReading, type PathRule } from "./path-rules.ts";
+import { compileRule, compileRules, deniesPath, guardsChanging, guardsReading, type PathRule } from "./path-rules.ts";
 import { type AgentPaths, PathConcerns } from "./paths.ts";
 import { type Permissions, rulesOf } from "./permissions.ts";
 import { checkIsOneRule, globIn, matchesText, namesKey, type Rule, spellingsOf } from "./rule.ts";
@@ -71,18 +72,34 @@ export class Policy {
       const why = `read-only mode, in which only calls known to change nothing run${subject.concern ? `: it ${subject.concern}` : ""}`;
       return { kind: "deny", by: "read-only", why };
     }
+    const { hook } = subject;
+    if (hook?.decision === "ask") return { kind: "ask", concern: hook.reason ?? "is held by a hook", rules: [] };
     if (this.#permissions.yes) return { kind: "allow" };
 
     const needs = needsOf(subject, mentions(), this.#root, this.#concerns);
     const all = [...this.#allow, ...this.#granted.values(), ...this.#saved.values()];
     const rules = all.filter((rule) => namesTool(rule, subject));
-    const open = needs.filter((need) => !rules.some((rule) => covers(rule, need)));
+    const open = needs.filter(
+      (need) => !(hook && need.byName && !need.secret) && !rules.some((rule) => covers(rule, need)),
+    );
     if (open.length === 0) return { kind: "allow" };
     return {
       kind: "ask",
       concern: open.find((need) => need.concern)?.concern ?? subject.concern,
       rules: offersFor(subject, open),
     };
+  }
+
+  /**
+   * Says why a `workspace-write` command may not change a path, if it may not. The text follows the word "it".
+   * The path's folder is real, and its last name is not followed. `isLink` is set if it becomes a symlink.
+   */
+  whyCommandMayNotChange(real: string, { isLink = false } = {}): string | undefined {
+    const path = { real, links: [], isLink };
+    const shown = displayPath(this.#root, real);
+    const rule = this.#deny.find((it) => guardsChanging(it) && deniesPath(it, path));
+    if (rule) return `writes ${shown}, which the user's rule ${rule.text} denies`;
+    return this.#concerns.ofWrite(path) ?? (this.#concerns.isSecret(path) ? `writes a secret: ${shown}` : undefined);
   }
 
   maySearch(real: string): boolean {

@@ -32,6 +32,25 @@ const CLASSES = {
     "grep -r TODO * .e*v",
     "ls /usr/bin | head",
     "grep -rn -A 2 -e /tmp -e /home src",
+    'cd "$(mktemp -d)" && git init -q && echo a > f && sed -i s/a/b/ f && git add f && git commit -m x',
+    "git clean -nd; git apply --check a.patch; patch --dry-run -p1 < a.patch",
+  ],
+  "workspace-write": [
+    "npm test > out.txt",
+    "npm test | tee log",
+    "cd src && sed -i s/a/b/ a.ts",
+    "find . -name '*.o' | xargs rm -f x",
+    "npx prettier --write . && gofmt -s -w . && cargo fmt",
+    "npx eslint --fix src || true",
+    "mkdir -p lib && mv src/a.ts lib/ && chmod +x lib/a.ts && ln -s lib/a.ts b.ts && rm -r src",
+    "cat > notes.md <<'E'\ntext\nE",
+    'for f in src/*.ts; do mv "$f" "$f.bak"; done',
+    "for f in a b; do echo $f; done > list.txt",
+    "bash -c 'echo a > b'",
+    "rm src/*.ts",
+    "git restore src/a.ts; git clean -fd; git apply a.patch",
+    "cp src/a.ts /tmp/pa-keep && sed -i s/a/b/ src/a.ts; diff /tmp/pa-keep src/a.ts",
+    'cd "$(mktemp -d)" && echo 1 > f && cd "$PWD" && touch g',
   ],
   "remote-read": [
     "ps aux | grep node",
@@ -44,12 +63,20 @@ const CLASSES = {
     "env | sort",
   ],
   write: [
-    "npm test > out.txt",
     "npm test > /tmp/pa-for-later.txt",
-    "npm test | tee log",
-    "cd src && sed -i s/a/b/ a.ts",
-    "find . -name '*.o' | xargs rm -f x",
-    "npx prettier --write .",
+    "rm ../README.md",
+    "cd .. && npx prettier --write .",
+    "echo a >> ~/.pa-profile",
+    "echo KEY=1 >> .env",
+    "echo a > .husky/pre-commit",
+    "mkdir -p .claude/skills",
+    "sed -i s/a/b/ lefthook.yml",
+    "curl -s https://example.com > page.html",
+    "gofmt -w . && git add -A",
+    "git mv src/a.ts b.ts",
+    "git restore --staged src",
+    "git checkout -- src",
+    'cd "$(mktemp -d)" && git clone https://example.com/a',
     "bash -c 'git commit -m x'",
     "git push",
     "git stash && npm test",
@@ -71,13 +98,19 @@ const CLASSES = {
 
 withSandbox("the class of a command", () => {
   const open = () => {
-    const top = scratch({ "repo/app/src/a.ts": "", "repo/app/.env": "", "repo/README.md": "", outside: "" });
+    const top = scratch({
+      "repo/app/src/a.ts": "",
+      "repo/app/.env": "",
+      "repo/app/lefthook.yml": "",
+      "repo/README.md": "",
+      outside: "",
+    });
     sh(join(top, "repo"), COMMIT_ALL);
     const setup = shellSetup({ workspace: join(top, "repo/app"), mode: "auto" }, () => {});
     const classOf = async (input, earlier?) => {
       const plan = await shellTool(setup, { each: true }).prepare(input, earlier);
-      const { footprint } = plan.kind === "runnable" ? plan : await plan.children[0].prepare();
-      return footprint.role ?? (footprint.reads ? "harmless" : "write");
+      const { footprint, lacksOverlay } = plan.kind === "runnable" ? plan : await plan.children[0].prepare();
+      return lacksOverlay ? "workspace-write" : (footprint.role ?? footprint.access ?? "harmless");
     };
     return { classOf, close: setup.close };
   };
@@ -98,10 +131,15 @@ withSandbox("the class of a command", () => {
       await classOf({ command: "npm test", access: "remote-read" }),
       await classOf({ command: "curl -s x > out", access: "remote-read" }),
       await classOf({ command: "ls", access: "write" }),
+      await classOf({ command: "node generate.js", access: "workspace-write" }),
+      await classOf({ command: "rm a", access: "write" }),
+      await classOf({ command: "gh pr view 1", access: "workspace-write" }),
+      await classOf({ command: "rm a", access: "workspace-write", background: true }),
+      await classOf({ command: 'rm "$1"', access: "workspace-write", each: ["a", "../b"] }),
       await classOf({ command: 'awk 1 "$1"', access: "read", each: ["src/a.ts", ".env"] }),
       await classOf({ command: "awk 1 /tmp/pa-soon", access: "read" }, [{ input: { command: "make > /tmp/pa-soon" } }]),
     ];
     await close();
-    expect(found).toEqual(["write", "remote-read", "write", "harmless", "write", "write"]);
+    expect(found).toEqual(["write", "remote-read", "write", "harmless", "workspace-write", ...Array(6).fill("write")]);
   });
 });

@@ -7,7 +7,7 @@ import { writeFile } from "./files/write-file.ts";
 import { getTime } from "./get-time.ts";
 import { getWeather } from "./get-weather.ts";
 import { jobTool } from "./jobs/job-tool.ts";
-import type { ShellSetup } from "./shell/setup.ts";
+import { type ShellSetup, shellSetup } from "./shell/setup.ts";
 import { type ShellOptions, shellTool } from "./shell/shell.ts";
 
 /** Nothing else depends on these, so a library's caller may give their names to tools of its own. */
@@ -27,6 +27,6 @@ export function builtInTools(setup: ShellSetup, options: ShellOptions & { lineNu
 
 /** The same tools where only their definitions matter, as in an eval suite. */
 export const BUILT_IN_TOOLS: readonly Tool[] = builtInTools(
-  { workspace: "/", mode: "off", sandbox: async () => undefined },
+  shellSetup({ workspace: "/", mode: "off" }, () => {}),
   { each: true },
 );

@@ -134,7 +134,7 @@ describe("running", () => {
       /^! Not executed: invalid input for shell.*writes/,
     );
     await run(shell("touch a"));
-    expect(gates.flat().map(({ call }) => call.footprint)).toEqual([{}]);
+    expect(gates.flat().map(({ call }) => call.footprint)).toEqual([{ access: "write" }]);
   });
 });
 

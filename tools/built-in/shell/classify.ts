@@ -1,10 +1,11 @@
-import { EVERY_PATH, EVERYTHING, type Footprint, UNKNOWN } from "../../../src/contract/footprint.ts";
+import { EVERY_PATH, EVERYTHING, type Footprint } from "../../../src/contract/footprint.ts";
+import { type Access, combinedAccess } from "../../../src/contract/sandbox.ts";
 import type { CallDeclaration } from "../../../src/contract/tool.ts";
 import { displayPath, identify, isWithin } from "../../../src/workspace/identity.ts";
 import { isExampleOrFixture, looksSecret } from "../../../src/workspace/secrets.ts";
 import type { Sandbox } from "../../process/sandbox/sandbox.ts";
 import { isInView } from "../../process/sandbox/view.ts";
-import { hiddenNeed, isMasked, seenEffects } from "./escalation.ts";
+import { isMasked, requiredAccess, whySandboxWouldFail } from "./escalation.ts";
 import { changesFolder, foldersIn } from "./folders.ts";
 import { harmlessReads } from "./harmless.ts";
 import type { CommandLine } from "./parse.ts";
@@ -12,60 +13,68 @@ import { type LocatedLine, mentionsInLine, ruleTarget } from "./rule-target.ts";
 import type { ShellSetup } from "./setup.ts";
 import { withoutTimeout } from "./unwrap.ts";
 
-export type ShellAccess = "read" | "remote-read" | "write";
-
-/** How a command is run and ordered. A `trusted` one is a check that runs unconfined, under `--sandbox trust`. */
-export type CommandClass =
-  | { readonly kind: "harmless" | "trusted" }
-  | { readonly kind: "sandboxed"; readonly sandbox: Sandbox }
-  /** `why` explains why the command needs more access than the model asked for. */
-  | { readonly kind: "remote-read" | "write"; readonly why?: string };
-
-const BY_ACCESS_NEEDED: readonly CommandClass["kind"][] = ["harmless", "sandboxed", "trusted", "remote-read", "write"];
+/** The access that a command gets, and what holds it to that access. */
+export type CommandPlan = (
+  | { readonly runs: "harmless"; readonly access: "read" }
+  | { readonly runs: "sandboxed"; readonly access: "read" | "workspace-write"; readonly sandbox: Sandbox }
+  /** A `read` command runs unconfined only under `--sandbox trust`. */
+  | { readonly runs: "unconfined"; readonly access: Exclude<Access, "workspace-write"> }
+) & {
+  /** Why the command needs more access than the model asked for. It completes the sentence "it …". */
+  readonly why?: string;
+  /** The command would be `workspace-write`, if this machine had a sandbox with an overlay. */
+  readonly lacksOverlay?: boolean;
+};
 
 export function locateLine(line: CommandLine, workspace: string): LocatedLine {
   return { line, workspace, foldersOf: foldersIn(line, workspace) };
 }
 
-/** The runs of an `each` are one call to the rest of the batch, so all get the class of the most demanding one. */
-export async function classify(
+/** The runs of an `each` are one call to the rest of the batch, so all get the access that covers every one. */
+export async function planCommand(
   lines: readonly CommandLine[],
-  access: ShellAccess,
+  stated: Access,
   setup: ShellSetup,
   isAnnounced: (path: string) => boolean,
-): Promise<CommandClass> {
+): Promise<CommandPlan> {
   const located = lines.map((line) => locateLine(line, setup.workspace));
   const reads = located.map(({ line, foldersOf, workspace }) => harmlessReads(line, foldersOf, workspace));
   if (reads.every((paths) => paths !== undefined)) {
     const paths = reads.flat().map(({ path }) => path);
-    const sandbox = access === "read" ? await sandboxThatShows(paths, setup) : undefined;
-    return sandbox ? { kind: "sandboxed", sandbox } : { kind: "harmless" };
+    const sandbox = stated === "read" ? await sandboxThatShows(paths, setup) : undefined;
+    return sandbox ? { runs: "sandboxed", access: "read", sandbox } : { runs: "harmless", access: "read" };
   }
-  if (access === "write") return { kind: "write" };
-  let highest: CommandClass = { kind: "harmless" };
+
+  let access = stated;
+  let why: string | undefined;
+  const isConfined = stated !== "remote-read" && setup.mode === "auto";
   for (const line of located) {
-    const commandClass = await classOf(line, access, setup, isAnnounced);
-    if (BY_ACCESS_NEEDED.indexOf(commandClass.kind) > BY_ACCESS_NEEDED.indexOf(highest.kind)) highest = commandClass;
+    if (access === "write") break;
+    for (const required of requiredAccess(line, isConfined)) {
+      const raised = combinedAccess(access, required.access);
+      if (raised !== access) [access, why] = [raised, required.why];
+    }
   }
-  return highest;
+  if (access === "write" || stated === "remote-read") return { runs: "unconfined", access: unconfined(access), why };
+
+  const sandbox = await setup.sandbox({ quietly: access === "workspace-write" });
+  if (access === "workspace-write" && !sandbox?.backEnd.hasOverlays)
+    return { runs: "unconfined", access: "write", why, lacksOverlay: true };
+  if (setup.mode === "trust") return { runs: "unconfined", access: unconfined(access), why };
+  if (!sandbox) return { runs: "unconfined", access: "write" };
+  if (access === "remote-read") return { runs: "unconfined", access, why };
+  for (const line of located) {
+    const obstacle = await whySandboxWouldFail(line, { sandbox, protectedPaths: setup.protectedPaths, isAnnounced });
+    if (obstacle) return { runs: "unconfined", access: "write", why: obstacle };
+  }
+  // Nothing applies a command's changes yet.
+  if (access === "workspace-write") return { runs: "unconfined", access: "write", why, lacksOverlay: true };
+  return { runs: "sandboxed", access, sandbox, why };
 }
 
-async function classOf(
-  located: LocatedLine,
-  access: ShellAccess,
-  setup: ShellSetup,
-  isAnnounced: (path: string) => boolean,
-): Promise<CommandClass> {
-  const seen = seenEffects(located, access === "read" && setup.mode === "auto");
-  if (seen?.access === "write") return { kind: "write", why: seen.why };
-  if (access === "remote-read") return { kind: "remote-read" };
-  if (setup.mode === "trust") return seen ? { kind: "remote-read", why: seen.why } : { kind: "trusted" };
-  const sandbox = await setup.sandbox();
-  if (!sandbox) return { kind: "write" };
-  if (seen) return { kind: "remote-read", why: seen.why };
-  const why = await hiddenNeed(located, sandbox, isAnnounced);
-  return why ? { kind: "write", why } : { kind: "sandboxed", sandbox };
-}
+/** Outside the sandbox, nothing would keep a command within the workspace. */
+const unconfined = (access: Access): Exclude<Access, "workspace-write"> =>
+  access === "workspace-write" ? "write" : access;
 
 /**
  * A harmless command asks before it reads outside the workspace, or an example such as .env.example.
@@ -87,31 +96,32 @@ async function sandboxThatShows(
   return sandbox;
 }
 
-const FOOTPRINTS: Record<Exclude<CommandClass["kind"], "harmless">, Footprint> = {
-  sandboxed: { reads: [EVERYTHING], role: "check", sandboxed: true },
-  trusted: { reads: [EVERYTHING], writes: [], role: "check" },
-  "remote-read": { reads: [EVERYTHING], writes: [], role: "remote-read" },
-  write: UNKNOWN,
-};
+function footprintOf({ access, runs }: CommandPlan): Footprint {
+  const sandboxed = runs === "sandboxed" || undefined;
+  // With neither reads nor writes, the command runs alone.
+  if (access === "write" || access === "workspace-write") return { access, sandboxed };
+  const role = access === "read" ? "check" : access;
+  return { access, role, reads: [EVERYTHING], ...(sandboxed ? { sandboxed } : { writes: [] }) };
+}
 
-/** Builds the line's footprint and rule target, from its class and the current state of the disk. */
-export function declareLine(line: CommandLine, commandClass: CommandClass, workspace: string): CallDeclaration {
+/** Builds the line's footprint and rule target, from its plan and the current state of the disk. */
+export function declareLine(line: CommandLine, plan: CommandPlan, workspace: string): CallDeclaration {
   const located = locateLine(line, workspace);
   const target = ruleTarget(located);
   // The sandbox itself keeps secrets and denied paths from the command.
-  if (commandClass.kind === "sandboxed") return { footprint: FOOTPRINTS.sandboxed, target };
-  const paths = commandClass.kind === "harmless" ? harmlessReads(line, located.foldersOf, workspace) : undefined;
+  if (plan.runs === "sandboxed") return { footprint: footprintOf(plan), target, concern: plan.why };
+  const paths = plan.runs === "harmless" ? harmlessReads(line, located.foldersOf, workspace) : undefined;
   if (paths) {
     const pauses = line.commands.some((command) => withoutTimeout(command).words[0] === "sleep");
     return { footprint: { reads: [EVERY_PATH, ...paths], ...(pauses && { role: "pause" }) }, target };
   }
-  // A harmless line can stop being harmless, for example when its glob now matches a file named like a flag.
-  const footprint = FOOTPRINTS[commandClass.kind === "harmless" ? "write" : commandClass.kind];
   return {
-    footprint,
+    // A harmless line can stop being harmless, for example when its glob now matches a file named like a flag.
+    footprint: footprintOf(plan.runs === "harmless" ? { runs: "unconfined", access: "write" } : plan),
     target,
     mentions: mentionsInLine(located, { generous: true }),
-    concern: "why" in commandClass ? commandClass.why : undefined,
+    concern: plan.why,
+    lacksOverlay: plan.lacksOverlay,
   };
 }
 

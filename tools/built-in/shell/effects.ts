@@ -1,10 +1,8 @@
+import type { Access } from "../../../src/contract/sandbox.ts";
 import type { ShellArgument } from "./arguments.ts";
 import { argumentTexts, gitArguments, programOf, type SimpleCommand } from "./parse.ts";
 
 // These tables say what well-known commands do. They only save a round trip: the sandbox stops whatever they miss.
-
-/** `asks-host` means that the command only queries the network, a daemon or the host's processes. */
-export type Effect = "asks-host" | "changes";
 
 const ASKS_HOST =
   /^(ps|pgrep|pidof|pstree|top|htop|lsof|fuser|netstat|ss|ip|ifconfig|ping|dig|nslookup|host|traceroute|journalctl|dmesg|nvidia-smi|df|mount|who|printenv|squeue|sacct|sinfo)$/;
@@ -25,41 +23,45 @@ const INSTALLS =
 const ASKS_REGISTRY = /^(view|info|outdated|audit|search)$/;
 
 const GIT_CHANGES =
-  /^(add|am|checkout|cherry-pick|clone|commit|fetch|gc|init|merge|mv|pull|push|rebase|reset|restore|revert|rm|switch|update-ref)$/;
+  /^(add|am|checkout|cherry-pick|clone|commit|fetch|gc|init|merge|mv|pull|push|rebase|reset|revert|rm|switch|update-ref)$/;
 
 const has = (args: readonly string[], flag: RegExp): boolean => args.some((arg) => flag.test(arg));
 
-export function effectOf(command: SimpleCommand): Effect | undefined {
+/** The access that a well-known command needs, if that is more than `read`. Its redirects do not count. */
+export function accessOf(command: SimpleCommand): Access | undefined {
   const program = programOf(command);
   const args = argumentTexts(command);
   const verbs = args.filter((arg) => !arg.startsWith("-")).slice(0, 3);
   if (args.length === 1 && /^(--version|--help)$/.test(args[0] ?? "")) return undefined;
-  if (program === "git") return gitEffect(gitArguments(command));
-  if (ASKS_HOST.test(program) || (program === "env" && args.length === 0)) return "asks-host";
-  if (CHANGES_HOST.test(program)) return "changes";
+  if (program === "git") return gitAccess(gitArguments(command));
+  if (ASKS_HOST.test(program) || (program === "env" && args.length === 0)) return "remote-read";
+  if (CHANGES_HOST.test(program)) return "write";
   if (program === "curl" || program === "wget" || CLIENTS.test(program))
-    return isQuery(program, args, verbs) ? "asks-host" : "changes";
-  if (/^python[\d.]*$/.test(program) && args[1] === "pip") return INSTALLS.test(args[2] ?? "") ? "changes" : undefined;
+    return isQuery(program, args, verbs) ? "remote-read" : "write";
+  if (/^python[\d.]*$/.test(program) && args[1] === "pip") return INSTALLS.test(args[2] ?? "") ? "write" : undefined;
   if (PACKAGE_MANAGERS.test(program)) {
     const verb = (/^(pip|mod)$/.test(verbs[0] ?? "") ? verbs[1] : verbs[0]) ?? "";
-    if (INSTALLS.test(verb) && !args.includes("-diff")) return "changes";
-    if (ASKS_REGISTRY.test(verb)) return args.includes("fix") ? "changes" : "asks-host";
+    if (INSTALLS.test(verb) && !args.includes("-diff")) return "write";
+    if (ASKS_REGISTRY.test(verb)) return args.includes("fix") ? "write" : "remote-read";
   }
-  return rewritesFiles(program, args) ? "changes" : undefined;
+  return rewritesFiles(program, args) ? "workspace-write" : undefined;
 }
 
-function gitEffect([subcommand = "", ...args]: readonly string[]): Effect | undefined {
+function gitAccess([subcommand = "", ...args]: readonly string[]): Access | undefined {
   const [first = ""] = args;
-  if (subcommand === "ls-remote" || (subcommand === "remote" && first === "show")) return "asks-host";
+  if (subcommand === "ls-remote" || (subcommand === "remote" && first === "show")) return "remote-read";
   if (subcommand === "commit" && has(args, /^--dry-run$/)) return undefined;
+  if (/^(clean|apply)$/.test(subcommand) && has(args, /^(-\w*n\w*|--dry-run|--check|--stat)$/)) return undefined;
+  // Unless they are told to change the index too, these change only the working tree.
+  if (/^(clean|apply|restore)$/.test(subcommand))
+    return has(args, /^(-\w*[S3N]\w*|--(sta|index|cached|3way|intent).*)$/) ? "write" : "workspace-write";
   const changes =
     GIT_CHANGES.test(subcommand) ||
     (subcommand === "stash" && !/^(list|show)$/.test(first)) ||
     (/^(worktree|remote|submodule)$/.test(subcommand) &&
       /^(add|remove|rm|rename|set-url|prune|update|init)$/.test(first)) ||
-    (/^(branch|tag)$/.test(subcommand) && (/^[^-]/.test(first) || has(args, /^(-[dDmM]|--delete)$/))) ||
-    (/^(clean|apply)$/.test(subcommand) && !has(args, /^(-\w*n\w*|--dry-run|--check|--stat)$/));
-  return changes ? "changes" : undefined;
+    (/^(branch|tag)$/.test(subcommand) && (/^[^-]/.test(first) || has(args, /^(-[dDmM]|--delete)$/)));
+  return changes ? "write" : undefined;
 }
 
 function isQuery(program: string, args: readonly string[], verbs: readonly string[]): boolean {
@@ -81,7 +83,9 @@ function rewritesFiles(program: string, args: readonly string[]): boolean {
   if (program === "sed") return has(args, /^(-[Enrsu]*i|--in-place)/);
   if (program === "perl") return has(args, /^-[0lanp]*i/);
   if (program === "find") return has(args, /^-delete$/);
-  if (/^(gofmt|goimports|shfmt)$/.test(program)) return has(args, /^-w$/);
+  if (program === "patch") return !has(args, /^--dry-run$/);
+  if (/^(gofmt|gofumpt|goimports|shfmt|prettier)$/.test(program)) return has(args, /^(-[ls]*w|--write)$/);
+  if (program === "clang-format") return has(args, /^-i$/);
   const formats =
     /^(black|isort|rustfmt)$/.test(program) || /^(cargo fmt|go fmt|ruff format)$/.test(`${program} ${args[0]}`);
   return formats ? !has(args, /^(-c$|--check|--diff)/) : has(args, /^--(write|fix)$/);
@@ -91,10 +95,21 @@ function rewritesFiles(program: string, args: readonly string[]): boolean {
 export function changedPaths(command: SimpleCommand): ShellArgument[] {
   const program = programOf(command);
   const operands = command.args.slice(1).filter(({ typed }) => !/^(-|\/dev\/)/.test(typed));
-  if (/^(rm|rmdir|mkdir|touch|tee|mv)$/.test(program)) return operands;
+  if (/^(rm|rmdir|unlink|mkdir|touch|tee|mv)$/.test(program)) return operands;
   if (/^(cp|ln|chmod|chown|truncate|install|rsync)$/.test(program)) return operands.slice(-1);
   const output = program === "sort" ? command.words.indexOf("-o") : -1;
   return output > 0 ? command.args.slice(output + 1, output + 2) : [];
+}
+
+/** Whether a command changes only the repository that it runs in, and needs no network for that. */
+export function changesOnlyRepository(command: SimpleCommand): boolean {
+  const [subcommand] = gitArguments(command);
+  const namesRepository = argumentTexts(command).some((arg) => /^(-C$|--git-dir|--work-tree)/.test(arg));
+  return (
+    subcommand !== undefined &&
+    !namesRepository &&
+    !/^(clone|fetch|pull|push|ls-remote|remote|submodule)$/.test(subcommand)
+  );
 }
 
 /** Whether this is a git command that prints a file's bytes even if the sandbox has excluded the file from diffs. */

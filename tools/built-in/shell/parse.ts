@@ -43,6 +43,8 @@ export interface SimpleCommand {
   readonly assignments: readonly string[];
   /** The texts of its quoted here-documents. */
   readonly documents: readonly string[];
+  /** The files that its own redirects write. */
+  readonly outputs?: readonly ShellArgument[];
   /** The syntax node. It is absent for a command that a wrapper such as `sudo` runs. */
   readonly node?: Command;
 }
@@ -65,6 +67,7 @@ export function parseLine(source: string, value?: string, script = parse(source)
   if ((source.match(/\$\(/g)?.length ?? 0) > MAX_COMMANDS) throw new Error(TOO_COMPLEX);
   const commands: SimpleCommand[] = [];
   const [outputs, inputs]: [ShellArgument[], ShellArgument[]] = [[], []];
+  const outputsOf = new Map<SyntaxNode | undefined, ShellArgument[]>();
   const variables: string[] = [];
   const edits: SourceEdit[] = [];
   let [wordCount, globCount] = [0, 0];
@@ -87,8 +90,15 @@ export function parseLine(source: string, value?: string, script = parse(source)
     if (node.type === "SimpleExpansion") variables.push(node.text.slice(1));
     if (node.type === "ParameterExpansion") variables.push(node.parameter);
     if (!PLAIN_NODES.has(node.type)) isPlain = false;
-    if (node.type === "Command") commands.push(simpleCommand(node, value));
-    if (node.type === "Redirect") (node.operator === "<" ? inputs : outputs).push(...filesOf(node, value));
+    if (node.type === "Command") {
+      const command = { ...simpleCommand(node, value), outputs: [] };
+      outputsOf.set(node, command.outputs);
+      commands.push(command);
+    }
+    if (node.type === "Redirect") {
+      const files = filesOf(node, value);
+      for (const list of node.operator === "<" ? [inputs] : [outputs, outputsOf.get(parent)]) list?.push(...files);
+    }
     forEachChild(node, (child) => visit(child, node, depth + 1));
   };
   visit(script);

@@ -1,10 +1,11 @@
 import type { Call } from "../../../src/contract/call.ts";
+import type { Access } from "../../../src/contract/sandbox.ts";
 import { keepStart } from "../../../src/contract/shorten.ts";
 import { DEFAULT_TIMEOUT_S, type PreparedCall, type RunnableCall } from "../../../src/contract/tool.ts";
 import { foldResults } from "../../common/fold.ts";
 import { jobsOf, watchStart } from "../jobs/watch-job.ts";
 import { quotedIfNeeded } from "./arguments.ts";
-import { classify, declareLine, dependsOnDisk, type ShellAccess } from "./classify.ts";
+import { declareLine, dependsOnDisk, planCommand } from "./classify.ts";
 import { type CommandLine, parseLine } from "./parse.ts";
 import { runCommand } from "./run-command.ts";
 import type { ShellSetup } from "./setup.ts";
@@ -15,7 +16,7 @@ const MAX_CHARACTERS = 1_000_000;
 
 export interface ShellInput {
   readonly command: string;
-  readonly access: ShellAccess;
+  readonly access: Access;
   readonly each?: readonly string[];
   readonly background?: boolean;
   readonly until?: string;
@@ -41,16 +42,16 @@ export async function prepareCommand(
   const isAnnounced = (path: string): boolean =>
     /^(~|\/tmp)\/./.test(path) &&
     earlier().some((call) => JSON.stringify(call.input)?.includes(path.replace(/^~|\/?[^/]*[*?[].*$/gs, "")));
-  const commandClass = await classify(lines, access, setup, isAnnounced);
+  const plan = await planCommand(lines, access, setup, isAnnounced);
   const runnableFor = (line: CommandLine, value?: string): RunnableCall => {
-    const declare = () => declareLine(line, commandClass, setup.workspace);
+    const declare = () => declareLine(line, plan, setup.workspace);
     return {
       kind: "runnable",
       summary: value === undefined ? command : `${keepStart(value, 120)}: ${command}`,
       detail: command,
       ...declare(),
       redeclare: dependsOnDisk(line) ? declare : undefined,
-      run: (context) => runCommand({ line, commandClass, timeoutS, value }, context),
+      run: (context) => runCommand({ line, plan, timeoutS, value }, context),
     };
   };
   if (!each) return runnableFor(single);
@@ -89,7 +90,7 @@ function prepareJob(input: ShellInput, workspace: string): RunnableCall {
   if (input.each) throw new Error("background cannot be combined with each. Start each job with a call of its own.");
   const line = parseLine(command);
   const why = access === "write" ? undefined : "starts a background job, which runs outside the sandbox";
-  const declare = () => declareLine(line, { kind: "write", why }, workspace);
+  const declare = () => declareLine(line, { runs: "unconfined", access: "write", why }, workspace);
   return {
     kind: "runnable",
     summary: command,

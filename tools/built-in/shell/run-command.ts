@@ -2,7 +2,7 @@ import type { ToolContext, ToolOutput } from "../../../src/contract/tool.ts";
 import { pathOutsideProject } from "../../../src/workspace/project.ts";
 import { exportedFunctions } from "../../process/environment.ts";
 import { type Program, type ProgramExit, programWith, runProgram } from "../../process/run-program.ts";
-import { type CommandClass, locateLine } from "./classify.ts";
+import { type CommandPlan, locateLine } from "./classify.ts";
 import { guardGit } from "./harmless-git.ts";
 import { droppedNotes, hiddenCodeNotes, RAN_IN_SANDBOX, racedNote } from "./notes.ts";
 import { withOverlapCheck } from "./overlap-check.ts";
@@ -12,15 +12,15 @@ import { watchStages } from "./stages.ts";
 
 export interface CommandRun {
   readonly line: CommandLine;
-  readonly commandClass: CommandClass;
+  readonly plan: CommandPlan;
   readonly timeoutS: number;
   /** The value of `$1`, in one run of an `each`. */
   readonly value?: string;
 }
 
-/** Runs a line as its class requires, and builds the result. */
+/** Runs a line as its plan requires, and builds the result. */
 export async function runCommand(
-  { line, commandClass, timeoutS, value }: CommandRun,
+  { line, plan, timeoutS, value }: CommandRun,
   context: ToolContext,
 ): Promise<ToolOutput> {
   const { root } = context;
@@ -43,14 +43,14 @@ export async function runCommand(
   };
   const startApproved = (): Promise<ProgramExit> => start(programWith("bash", bashArgs(), root, exportedFunctions()));
 
-  switch (commandClass.kind) {
+  switch (plan.runs) {
     case "harmless": {
       const git = await guardGit(locateLine(line, root));
       const program = programWith("bash", bashArgs(git.edits), root, { ...git.env, PATH: pathOutsideProject(root) });
       return outputOf(await start(program).finally(git.release), git.notes);
     }
     case "sandboxed": {
-      const { ended, dropped, hiddenCode } = await commandClass.sandbox.run(bashArgs(), start);
+      const { ended, dropped, hiddenCode } = await plan.sandbox.run(bashArgs(), start);
       const { isError, notes } = judge(ended);
       const changed = dropped.files.length > 0;
       const remarks = [...hiddenCodeNotes(hiddenCode, root), ...droppedNotes(dropped, root)];
@@ -58,14 +58,12 @@ export async function runCommand(
       const holdsBack = dropped.ignored.length > 0 ? "changed ignored files, which the sandbox dropped" : undefined;
       return { ...ended.capture.finish(all), isError: isError || changed, holdsBack };
     }
-    case "trusted":
-    case "remote-read": {
-      const overlapsReads = commandClass.kind === "trusted";
+    case "unconfined": {
+      if (plan.access === "write") return outputOf(await startApproved());
+      const overlapsReads = plan.access === "read";
       const { editedByOthers } = context;
       const { ended, changed } = await withOverlapCheck(root, { overlapsReads, editedByOthers }, startApproved);
       return outputOf(ended, changed.length > 0 ? [racedNote(changed, root)] : []);
     }
-    case "write":
-      return outputOf(await startApproved());
   }
 }

@@ -1,3 +1,4 @@
+import { ProtectedPaths } from "../../../src/workspace/protected-paths.ts";
 import type { Sandbox } from "../../process/sandbox/sandbox.ts";
 import type { SandboxOptions, SandboxUnavailable } from "../../process/sandbox/types.ts";
 
@@ -5,6 +6,7 @@ import type { SandboxOptions, SandboxUnavailable } from "../../process/sandbox/t
 export interface ShellSetup {
   readonly workspace: string;
   readonly mode: SandboxOptions["mode"];
+  readonly protectedPaths: ProtectedPaths;
   /** Opens the sandbox on first use. If there is none, the user is warned once, unless `quietly` is set. */
   sandbox(options?: { quietly: boolean }): Promise<Sandbox | undefined>;
 }
@@ -19,6 +21,7 @@ export function shellSetup(
   return {
     workspace: options.workspace,
     mode: options.mode,
+    protectedPaths: new ProtectedPaths(options.workspace),
     async sandbox({ quietly } = { quietly: false }) {
       if (options.mode !== "auto") return undefined;
       opened ??= import("../../process/sandbox/sandbox.ts").then(({ openSandbox }) => openSandbox(options));

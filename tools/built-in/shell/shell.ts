@@ -1,5 +1,6 @@
 import * as z from "zod";
 import { fieldsOf } from "../../../src/contract/json.ts";
+import { ACCESSES } from "../../../src/contract/sandbox.ts";
 import { DEFAULT_TIMEOUT_S, type Tool } from "../../../src/contract/tool.ts";
 import { builtInInput } from "../../common/built-in-tool.ts";
 import { warmUp } from "../../process/run-program.ts";
@@ -18,9 +19,9 @@ const argument = z
 const INPUT = {
   command: argument.refine((text) => text.trim() !== "", "must not be empty").describe("The command line"),
   access: z
-    .enum(["read", "remote-read", "write"])
+    .enum(ACCESSES)
     .describe(
-      "read: changes no file and needs no network or daemon, as with searches, git diff and most tests, linters and type checks. remote-read: only asks the network, a daemon or a job's server for something, as with curl localhost. write: anything else",
+      "The least that will do. read: changes no file and needs no network or daemon: searches, git diff, most tests, linters and type checks. workspace-write: only changes workspace files, offline: formatters, sed -i, mv, rm, code generators. Its changes are kept only if it exits 0, so add || true to a fixer that may exit 1. remote-read: only asks the network, a daemon or a job's server for something: curl localhost. write: anything else: git add, commit or mv, installs, builds whose output must stay",
     ),
   each: z
     .array(argument)
@@ -59,7 +60,7 @@ export function shellTool(setup: ShellSetup, { each, background = true }: ShellO
   return {
     name: "shell",
     description:
-      "Runs a bash command in a fresh shell at the workspace root, with no stdin, and returns its output. Use it for builds, tests, git and other programs, but do not use it to read, search or edit files, which have their own tools. With access read it runs in a sandbox, without asking the user and beside other checks, and whatever it writes is dropped. Any other command asks first, and a write runs alone. A failed stage fails its pipeline.",
+      "Runs a bash command in a fresh shell at the workspace root, with no stdin, and returns its output. Use it for builds, tests, git and other programs, but do not use it to read, search or edit files, which have their own tools. With access read it runs in a sandbox, without asking the user and beside other checks, and whatever it writes is dropped. Other commands may ask first, and those that write run alone. A failed stage fails its pipeline.",
     inputSchema,
     strict: true,
     origin: "built-in",

@@ -1,0 +1,128 @@
+import { spawnSync } from "node:child_process";
+import { readdirSync, statSync } from "node:fs";
+import { homedir } from "node:os";
+import { dirname, join, resolve } from "node:path";
+import { attempt } from "../contract/attempt.ts";
+import { cacheFolder, configFolder, MCP_JSON, PROJECT_CONFIG, PROJECT_FOLDER, stateFolder } from "./folders.ts";
+import { displayPath, identify, isWithin } from "./identity.ts";
+import { pathOutsideProject, projectFolders, projectRoot } from "./project.ts";
+
+const GIT = "git's own files";
+const OWN = "the agent's own config or tools";
+const AGENTS = "an agent's settings or skills";
+const RUNS_BY_ITSELF = "a file that other programs run by themselves";
+
+const LEFTHOOK = ["lefthook", ".lefthook", "lefthook-local", ".lefthook-local"].flatMap((name) =>
+  ["yml", "yaml", "toml", "json"].map((extension) => `${name}.${extension}`),
+);
+const HOOKS = [".husky", ".pre-commit-config.yaml", ".pre-commit-config.yml", ".lefthook", ...LEFTHOOK];
+
+/** These names are protected at any depth and in any letter case, with all that is below them. */
+const NAMES: readonly (readonly [name: string, what: string])[] = [
+  [".git", GIT],
+  ...[PROJECT_FOLDER, MCP_JSON].map((name) => [name, OWN] as const),
+  ...[".claude", ".agents"].map((name) => [name, AGENTS] as const),
+  ...[...HOOKS, ".envrc", ".vscode/tasks.json"].map((name) => [name, RUNS_BY_ITSELF] as const),
+];
+
+/** A real path in lower case, and what it holds. */
+type Place = readonly [path: string, what: string];
+
+/**
+ * The paths that grant rights, or that something outside the sandbox runs by itself. Neither a rule nor accepting edits
+ * lets a file tool or a `workspace-write` command change one.
+ */
+export class ProtectedPaths {
+  readonly #workspace: string;
+  readonly #project: string;
+  readonly #toolFiles: readonly string[];
+  #git: Cached<{ hooks?: string }> | undefined;
+  #places: Cached<Place[]> | undefined;
+
+  /** `toolFiles` are the scripts and modules that the user's tools run, which trust covers. */
+  constructor(workspace: string, toolFiles: readonly string[] = []) {
+    this.#workspace = workspace;
+    this.#project = projectRoot(workspace);
+    this.#toolFiles = toolFiles;
+  }
+
+  /**
+   * Says what a protected path holds, as in "git's own files", and returns undefined for any other path.
+   * `links` are the symlinks that lead to it. Set `isLink` if the path itself is to become a symlink.
+   */
+  whatIs(real: string, { links = [], isLink = false }: LinkFacts = {}): string | undefined {
+    const spellings = [real, ...links].map((path) => `/${displayPath(this.#project, path).toLowerCase()}/`);
+    // A link in place of a folder decides what every path below it leads to.
+    if (isLink) spellings.push(`${spellings[0]}tasks.json/`);
+    const named = NAMES.find(([name]) => spellings.some((path) => path.includes(`/${name}/`)));
+    const path = real.toLowerCase();
+    return (named ?? this.#currentPlaces().find(([it]) => isWithin(it, path) || (isLink && isWithin(path, it))))?.[1];
+  }
+
+  /** The protected paths that no name gives away: the folder of git's hooks, and the targets of symlinks. */
+  #currentPlaces(): Place[] {
+    if (!this.#git?.isCurrent()) this.#git = findHooksFolder(this.#project);
+    const { hooks } = this.#git.value;
+    if (this.#places?.isCurrent() && this.#places.paths[0] === (hooks ?? this.#project)) return this.#places.value;
+
+    const folders = projectFolders(this.#workspace);
+    const inFolders = (name: string): string[] => folders.map((folder) => join(folder, name));
+    const own = [configFolder(), join(configFolder(), "config.yaml"), join(configFolder(), "AGENTS.md")];
+    // A hook, a skill or a settings file is often a link to a file that the project keeps under a plain name.
+    const holders: Place[] = [
+      ...[...(hooks ? [hooks] : []), ...inFolders(".husky")].map((path): Place => [path, RUNS_BY_ITSELF]),
+      ...[".claude", ".claude/skills", ".agents", ".agents/skills"].flatMap(inFolders).map((it): Place => [it, AGENTS]),
+    ];
+    const linkedFrom = (folder: string): string[] =>
+      (attempt(() => readdirSync(folder, { withFileTypes: true })) ?? [])
+        .filter((entry) => entry.isSymbolicLink())
+        .map(({ name }) => join(folder, name));
+    const places = [
+      ...[...own, stateFolder(), cacheFolder(), ...inFolders(PROJECT_CONFIG), ...this.#toolFiles].map(
+        (path): Place => [path, OWN],
+      ),
+      ...NAMES.flatMap(([name, what]) => inFolders(name).map((path): Place => [path, what])),
+      ...holders.flatMap(([folder, what]) => [folder, ...linkedFrom(folder)].map((path): Place => [path, what])),
+    ].map(([path, what]): Place => [identify(this.#workspace, path).real.toLowerCase(), what]);
+    this.#places = cached(places, [hooks ?? this.#project, ...folders, ...holders.map(([folder]) => folder)]);
+    return places;
+  }
+}
+
+interface LinkFacts {
+  readonly links?: readonly string[];
+  readonly isLink?: boolean;
+}
+
+/** A value that holds for as long as some files and folders do not change. */
+interface Cached<T> {
+  readonly value: T;
+  readonly paths: readonly string[];
+  isCurrent(): boolean;
+}
+
+function cached<T>(value: T, paths: readonly string[]): Cached<T> {
+  const stampOf = (path: string): string => {
+    const stats = attempt(() => statSync(path, { throwIfNoEntry: false }));
+    return `${stats?.ino} ${stats?.size} ${stats?.ctimeMs}`;
+  };
+  const stamps = paths.map(stampOf);
+  return { value, paths, isCurrent: () => paths.every((path, index) => stampOf(path) === stamps[index]) };
+}
+
+/** Asks git where its hooks are, since any of its configs may set `core.hooksPath`. This runs no program of the project's. */
+function findHooksFolder(project: string): Cached<{ hooks?: string }> {
+  const ownConfig = join(project, ".git/config");
+  if (!attempt(() => statSync(join(project, ".git")))) return cached({}, [ownConfig]);
+  const args = ["hooks", "config", "config.worktree"].flatMap((name) => ["--git-path", name]);
+  const { stdout, status } = spawnSync("git", ["rev-parse", ...args], {
+    cwd: project,
+    env: { ...process.env, PATH: pathOutsideProject(project) },
+    encoding: "utf8",
+    timeout: 5000,
+  });
+  const lines = status === 0 ? stdout.trimEnd().split("\n") : [];
+  const [hooks, ...configs] = lines.map((path) => resolve(project, path));
+  const userConfigs = [join(homedir(), ".gitconfig"), join(dirname(configFolder()), "git/config")];
+  return cached({ hooks }, [...new Set([ownConfig, ...configs]), ...userConfigs]);
+}
