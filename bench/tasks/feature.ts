@@ -71,7 +71,7 @@ function* feature({ shell, read, write, edit }: Calls, commits: boolean): Conver
     [shell("mv src/util.mjs src/money.mjs && sed -i 's/util.mjs/money.mjs/' src/*.mjs", "workspace-write")],
     [shell("npm run format", "workspace-write")],
     [runTests, shell("git status --short", "read")],
-    ...(commits ? [[shell('git add -A && git commit -qm "Add discount codes"')]] : []),
+    ...(commits ? [[shell('git add src test README.md && git commit -qm "Add discount codes"')]] : []),
   ];
   for (const calls of steps) if (anyFailed(yield calls)) return STOPPED;
   return DONE;
