@@ -1,8 +1,10 @@
-import { type Call, type CallId, type CallInfo, notExecuted, type Result } from "../contract/call.ts";
+import { type Call, type CallInfo, notExecuted, type Result } from "../contract/call.ts";
 import { messageOf } from "../contract/errors.ts";
 import { UNKNOWN } from "../contract/footprint.ts";
 import { inputExcess, refusedInput } from "../contract/json-limits.ts";
 import type { ChildCall, FanOut, RunnableCall, Tool } from "../contract/tool.ts";
+
+export type GivenCall = Call & Pick<CallInfo, "parent" | "rehearsal">;
 
 /** A validated call that has no children. */
 export type SingleCall =
@@ -15,7 +17,7 @@ export type Admitted =
 
 /** Finds a call's tool, validates its input and expands it into its children. It never rejects. */
 export async function admit(
-  given: Call & { parent?: CallId },
+  given: GivenCall,
   tools: readonly Tool[],
   earlier: readonly Call[],
   prepare?: ChildCall["prepare"],
@@ -41,7 +43,7 @@ export async function admit(
       return { kind: "runnable", call: info, tool, runnable: plan };
     }
     const children = plan.children.map(({ name, input, prepare }, index) =>
-      admit({ id: `${call.id}.${index + 1}`, name, input, parent: call.id }, tools, [], prepare),
+      admit({ ...call, id: `${call.id}.${index + 1}`, name, input, parent: call.id }, tools, [], prepare),
     );
     return { kind: "fan-out", call: { ...call, summary }, plan, children: await Promise.all(children) };
   } catch (error) {

@@ -5,7 +5,8 @@ import { BATCH_LIMIT, type ToolOutput } from "../contract/tool.ts";
 import type { TurnScope } from "../contract/turn-scope.ts";
 import { bound } from "./bound.ts";
 import type { Dispatcher } from "./dispatcher.ts";
-import { CallRunner, type Outcome } from "./runner.ts";
+import { Gate } from "./gate.ts";
+import { CallRunner, leavesOf, type Outcome } from "./runner.ts";
 import type { EndedCall } from "./scheduled-call.ts";
 
 /** An error keeps this many characters in any batch, so that its cause is never cut. */
@@ -25,7 +26,7 @@ export class Batch {
 
   constructor(dispatcher: Dispatcher, turn: TurnScope) {
     this.#dispatcher = dispatcher;
-    this.#runner = new CallRunner(dispatcher, turn);
+    this.#runner = new CallRunner(dispatcher, turn, (parts) => new Gate(parts));
   }
 
   /** Takes a call while its reply still streams. It starts now only if it observes and needs no consent. */
@@ -75,9 +76,6 @@ export function resultsOf(outcomes: readonly Outcome[], dispatcher: Dispatcher):
   };
   return outcomes.flatMap(fold);
 }
-
-const leavesOf = (outcome: Outcome): EndedCall[] =>
-  "children" in outcome ? outcome.children.flatMap(leavesOf) : [outcome];
 
 /** Measures from the first start to the last end, so that the wait at the gate does not count. */
 function runningMs(leaves: readonly EndedCall[]): number {

@@ -22,9 +22,13 @@ export function bound(output: ToolOutput, limit: number, dispatcher: Dispatcher)
   return { content, isError: output.isError, shorten };
 }
 
-function saveAndShorten(text: string, { outputs, tools }: Dispatcher): (limit: number) => string {
-  const reader = tools().find((tool) => tool.readsSavedOutput);
-  if (!reader) return (limit) => keepEnds(text, limit, "the output was too long, so ask for less at a time");
-  const rest = saveOutput(text, () => outputs.newPath(), reader.name);
+function saveAndShorten(text: string, dispatcher: Dispatcher): (limit: number) => string {
+  const rest = outputSaver(dispatcher)?.(text) ?? "the output was too long, so ask for less at a time";
   return (limit) => keepEnds(text, limit, rest);
+}
+
+/** A function that saves a text and says where it is. It is undefined if the model has no tool to read it with. */
+export function outputSaver({ outputs, tools }: Dispatcher): ((text: string) => string) | undefined {
+  const reader = tools().find((tool) => tool.readsSavedOutput);
+  return reader && ((text) => saveOutput(text, () => outputs.newPath(), reader.name));
 }

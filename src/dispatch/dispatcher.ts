@@ -30,10 +30,12 @@ export interface Dispatcher {
   readonly activity: Activity;
   readonly others: OtherConversations;
   readonly dropped: DroppedFiles;
+  /** The tools of which the user has been told how to declare a footprint. Tasks share it with their parent. */
+  readonly advisedTools: Set<string>;
 }
 
 /** Makes the dispatcher of a new conversation. `parts` may be a copy of another one's, whose own state is replaced. */
-export function newDispatcher(parts: Omit<Dispatcher, "others" | "dropped">): Dispatcher {
+export function newDispatcher(parts: Omit<Dispatcher, "others" | "dropped" | "advisedTools">): Dispatcher {
   const others = new OtherConversations(parts.activity, parts.task !== undefined);
-  return { ...parts, others, dropped: new DroppedFiles() };
+  return { advisedTools: new Set(), ...parts, others, dropped: new DroppedFiles() };
 }

@@ -23,12 +23,14 @@ interface Run {
   readonly halted: AbortSignal;
 }
 
+export type Executed = { readonly ending: Ending } & Omit<ToolOutput & DroppedOutput, "content" | "isError">;
+
 /** Runs one call that nothing holds back any more. It never rejects. */
 export async function execute(
   scheduled: ScheduledCall,
   { runnable, shown, turn, halted }: Run,
   dispatcher: Dispatcher,
-): Promise<{ ending: Ending } & Pick<ToolOutput, "shorten" | "holdsBack"> & DroppedOutput> {
+): Promise<Executed> {
   const { root, journal, policy, outputs, emit } = dispatcher;
   const { id } = scheduled.call;
   journal.append({ type: "intent", id });

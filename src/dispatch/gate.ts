@@ -1,4 +1,4 @@
-import type { Approver, Question } from "../contract/gate.ts";
+import type { Question } from "../contract/gate.ts";
 import { groupBy } from "../contract/group-by.ts";
 import type { PolicyDecision } from "../policy/policy.ts";
 import { conflictKeys, isWriteKey } from "../schedule/locks.ts";
@@ -19,24 +19,26 @@ interface OpenQuestion {
   readonly paths: string;
 }
 
-/** Asks about a batch's calls together, each as soon as its preview can be trusted. */
+/** What a runner shares with its gate. */
+export interface GateParts {
+  readonly dispatcher: Dispatcher;
+  readonly order: Order<ScheduledCall>;
+  /** The calls that have not ended, in order. */
+  readonly calls: ReadonlySet<ScheduledCall>;
+  readonly halted: AbortSignal;
+}
+
+/** Asks about a runner's calls together, each as soon as its preview can be trusted. */
 export class Gate {
+  protected readonly parts: GateParts;
   readonly #dispatcher: Dispatcher;
   readonly #order: Order<ScheduledCall>;
-  readonly #calls: ReadonlySet<ScheduledCall>;
-  readonly #halted: AbortSignal;
   #asking: Promise<void> | undefined;
 
-  constructor(
-    dispatcher: Dispatcher,
-    order: Order<ScheduledCall>,
-    calls: ReadonlySet<ScheduledCall>,
-    halted: AbortSignal,
-  ) {
-    this.#dispatcher = dispatcher;
-    this.#order = order;
-    this.#calls = calls;
-    this.#halted = halted;
+  constructor(parts: GateParts) {
+    this.parts = parts;
+    this.#dispatcher = parts.dispatcher;
+    this.#order = parts.order;
   }
 
   /** Returns undefined if a person has yet to be asked. */
@@ -46,13 +48,17 @@ export class Gate {
     return decision.kind === "ask" && this.#dispatcher.approver() ? undefined : withoutAsking(decision);
   }
 
-  /** Asks about every call that can be shown now. Resolves when that gate has closed. */
-  ask(): Promise<void> {
-    const approver = this.#dispatcher.approver();
-    if (!approver) return Promise.resolve();
-    this.#asking ??= this.#askOnce(approver).then((isAnyLeft) => {
+  /** Whether the later calls that conflict with a denied one are skipped. */
+  holdsBack(_denial: Extract<Consent, { kind: "deny" }>): boolean {
+    return true;
+  }
+
+  /** Asks about every call that can be shown now, and not only the one that waits. Resolves when that gate has closed. */
+  ask(_waiting?: ScheduledCall): Promise<void> {
+    if (!this.#dispatcher.approver()) return Promise.resolve();
+    this.#asking ??= this.askOnce().then((asked) => {
       this.#asking = undefined;
-      if (isAnyLeft) void this.ask();
+      if (asked.some(({ consent, hasStarted }) => !consent && !hasStarted)) void this.ask();
     });
     return this.#asking;
   }
@@ -78,28 +84,31 @@ export class Gate {
     return new DryRunner(this.#dispatcher.root, this.#dispatcher.others.actionCount);
   }
 
-  /** Resolves to whether a question has to be asked again. */
-  async #askOnce(approver: Approver): Promise<boolean> {
-    if ([...this.#calls].every((scheduled) => scheduled.hasStarted || this.consentFor(scheduled))) return false;
+  /** Opens one gate, and resolves to the calls that it showed. `ahead` stand for calls that have yet to be made. */
+  protected async askOnce(ahead: readonly ScheduledCall[] = []): Promise<ScheduledCall[]> {
+    const { dispatcher, calls, halted } = this.parts;
+    const approver = dispatcher.approver();
+    if (!approver || [...calls].every((scheduled) => scheduled.hasStarted || this.consentFor(scheduled))) return [];
     let open: OpenQuestion[] = [];
     const questions = async (): Promise<Question[]> => {
-      open = (await this.#questions()).filter(({ scheduled }) => !scheduled.hasStarted);
+      open = (await this.#questions([...calls, ...ahead], new Set(ahead))).filter(
+        ({ scheduled }) => !scheduled.hasStarted,
+      );
       for (const { scheduled } of open) scheduled.beginAsking();
       return withGroupsJoined(open);
     };
-    const answers = await askAtNextGate(approver, { dispatcher: this.#dispatcher, signal: this.#halted, questions });
+    const answers = await askAtNextGate(approver, { dispatcher, signal: halted, questions });
     for (const { scheduled, question, dryRun, paths } of open) {
       const answer = answers?.get((groupOf(scheduled) ?? scheduled).call.id);
       // An approval counts only if the paths still lead to the files that were shown.
       const counts = answer ? answer.choice === "deny" || paths === realPaths(scheduled) : !answers;
       scheduled.setConsent(counts ? consentFrom(answer, question, dryRun) : undefined);
     }
-    return open.some(({ scheduled }) => !scheduled.consent);
+    return open.map(({ scheduled }) => scheduled);
   }
 
   /** Walks the batch in order. It leaves out calls that will be skipped, and edits whose file may change first. */
-  async #questions(): Promise<OpenQuestion[]> {
-    const unended = [...this.#calls];
+  async #questions(unended: readonly ScheduledCall[], ahead: ReadonlySet<ScheduledCall>): Promise<OpenQuestion[]> {
     this.#order.refresh(unended.map(({ entry }) => entry));
     const dryRunner = this.#newDryRunner();
     const open: OpenQuestion[] = [];
@@ -125,11 +134,18 @@ export class Gate {
         // The reason why an edit fails reveals something of the file, so an edit with a concern is asked about anyway.
         if (dryRun.failure && !concern) scheduled.setConsent({ kind: "fail", result: dryRun.failure, dryRun });
         else {
-          open.push({ scheduled, question: { call, preview: dryRun.preview, concern, rules }, dryRun, paths });
+          const question: Question = { call, preview: dryRun.preview, concern, rules };
+          open.push({
+            scheduled,
+            question: ahead.has(scheduled) ? { ...question, rehearsed: true } : question,
+            dryRun,
+            paths,
+          });
           isForeseen = runnable.supportsDryRun === true;
         }
       }
       const consent = scheduled.consent ?? decision;
+      if (scheduled.consent?.kind === "deny" && !this.holdsBack(scheduled.consent)) continue;
       if (willSkip || !runnable || consent.kind === "deny" || consent.kind === "fail") {
         for (const key of locks.blocksOnFailure) if (!willBeBlocked.has(key)) willBeBlocked.set(key, locks.group);
       } else if (!isForeseen) for (const key of holds.filter(isWriteKey)) unforeseen.add(key);
@@ -160,9 +176,10 @@ function withGroupsJoined(open: readonly OpenQuestion[]): Question[] {
       preview: { kind: "text", text: group.plan.detail?.(indexes) ?? group.call.summary },
       concern: [...concerns].join("; ") || undefined,
       rules: [...new Set(rules)],
+      ...(questions[0]?.rehearsed && { rehearsed: true }),
     };
   });
 }
 
-const realPaths = ({ identities }: ScheduledCall): string =>
+export const realPaths = ({ identities }: ScheduledCall): string =>
   [...identities.values()].map(({ real }) => real).join("\0");

@@ -1,16 +1,25 @@
-import { type Call, type CallInfo, type Ending, failure, notExecuted, type Result } from "../contract/call.ts";
-import type { DroppedOutput } from "../contract/dropped.ts";
+import {
+  type Call,
+  type CallId,
+  type CallInfo,
+  type Ending,
+  failure,
+  notExecuted,
+  type Result,
+} from "../contract/call.ts";
 import { kindOf } from "../contract/footprint.ts";
+import { fieldsOf } from "../contract/json.ts";
 import { keepStart } from "../contract/shorten.ts";
-import type { FanOut, ToolOutput } from "../contract/tool.ts";
+import type { FanOut, Tool } from "../contract/tool.ts";
 import type { TurnScope } from "../contract/turn-scope.ts";
 import { Order } from "../schedule/order.ts";
 import { type SkipCause, Skips } from "../schedule/skips.ts";
-import { type Admitted, admit, type SingleCall } from "./admit.ts";
+import { type Admitted, admit, type GivenCall, type SingleCall } from "./admit.ts";
+import type { Consent } from "./consent.ts";
 import type { Dispatcher } from "./dispatcher.ts";
 import { mayUseDropped } from "./dropped-files.ts";
-import { execute } from "./execute.ts";
-import { Gate } from "./gate.ts";
+import { type Executed, execute } from "./execute.ts";
+import type { Gate, GateParts } from "./gate.ts";
 import { type Parent, Positions } from "./positions.ts";
 import { type EndedCall, ScheduledCall } from "./scheduled-call.ts";
 
@@ -18,11 +27,15 @@ import { type EndedCall, ScheduledCall } from "./scheduled-call.ts";
 export type Outcome =
   EndedCall | { readonly call: CallInfo; readonly plan: FanOut; readonly children: readonly Outcome[] };
 
+export const leavesOf = (outcome: Outcome): EndedCall[] =>
+  "children" in outcome ? outcome.children.flatMap(leavesOf) : [outcome];
+
 /**
  * Runs calls safely: it validates each one, orders it after the earlier calls that it conflicts with, gets consent, and
  * runs it. Calls may arrive at any time, and take effect in the order of their arrival.
  */
-export class CallRunner {
+export class CallRunner<OwnGate extends Gate = Gate> {
+  readonly gate: OwnGate;
   readonly #dispatcher: Dispatcher;
   readonly #turn: TurnScope;
   /** The calls that have not ended, in order. */
@@ -31,24 +44,26 @@ export class CallRunner {
   readonly #skips = new Skips<ScheduledCall>();
   readonly #positions = new Positions();
   readonly #halted = new AbortController();
-  readonly #gate: Gate;
+  /** How many calls without a footprint each failure has skipped. */
+  readonly #skippedUndeclared = new Map<CallId, number>();
   #count = 0;
+  #latestRank = -1;
   #admissions: Promise<unknown> = Promise.resolve();
   #onActionsAllowed: () => void = () => {};
   readonly #actionsAllowed = new Promise<void>((resolve) => {
     this.#onActionsAllowed = resolve;
   });
 
-  constructor(dispatcher: Dispatcher, turn: TurnScope) {
+  constructor(dispatcher: Dispatcher, turn: TurnScope, makeGate: (parts: GateParts) => OwnGate) {
     this.#dispatcher = dispatcher;
     this.#turn = turn;
-    this.#gate = new Gate(dispatcher, this.#order, this.#calls, this.#halted.signal);
+    this.gate = makeGate({ dispatcher, order: this.#order, calls: this.#calls, halted: this.#halted.signal });
     if (turn.interrupted.aborted) this.#onInterrupt();
     turn.interrupted.addEventListener("abort", this.#onInterrupt);
   }
 
   /** Takes a call to its end, and never rejects. `earlier` is passed on to the tool's `prepare`. */
-  async run(call: Call, earlier: readonly Call[] = []): Promise<Outcome> {
+  async run(call: GivenCall, earlier: readonly Call[] = []): Promise<Outcome> {
     const admitted = admit(call, this.#dispatcher.tools(), earlier);
     const number = String(++this.#count);
     // Validation takes longer for some calls than for others, and must not change their order.
@@ -61,13 +76,28 @@ export class CallRunner {
   async allowActions(): Promise<void> {
     await this.#admissions;
     this.#onActionsAllowed();
-    void this.#gate.ask();
+    void this.gate.ask();
   }
 
   /** Skips the waiting calls and stops the running ones. The skipped calls' result is "Not executed: " and `why`. */
   halt(why: string): void {
     this.#halted.abort(why);
     for (const scheduled of this.#calls) this.#skipIfHalted(scheduled);
+  }
+
+  /** Ends the calls that have not started, and lets the running ones finish. A denied call stays denied. */
+  async skipWaiting(why: string): Promise<void> {
+    await this.#admissions;
+    for (const scheduled of this.#calls) {
+      const { consent, hasStarted } = scheduled;
+      if (consent?.kind === "deny") this.#deny(scheduled, consent);
+      else if (!hasStarted) this.#end(scheduled, { status: "skipped", result: notExecuted(why) });
+    }
+  }
+
+  /** These failures hold back none of the calls that arrive from now on. */
+  forgive(causes: readonly CallId[]): void {
+    this.#admissions = this.#admissions.then(() => this.#skips.forgive(causes, this.#latestRank));
   }
 
   /** Call this once every call has ended. */
@@ -96,6 +126,7 @@ export class CallRunner {
     const position = this.#positions.next(admitted, number, parent);
     const scheduled = new ScheduledCall(admitted, position, this.#order, this.#dispatcher);
     this.#calls.add(scheduled);
+    this.#latestRank = scheduled.entry.rank;
     this.#skipIfHalted(scheduled);
     void this.#drive(scheduled);
     return scheduled.ended;
@@ -121,13 +152,12 @@ export class CallRunner {
       if (admitted.kind === "invalid")
         return this.#end(scheduled, { status: "failed", result: admitted.result, ms: 0 });
 
-      const consent = this.#gate.consentFor(scheduled);
+      const consent = this.gate.consentFor(scheduled);
       if (!consent) {
         await this.#actionsAllowed;
-        await this.#gate.ask();
+        await this.gate.ask(scheduled);
       } else if (consent.kind === "deny") {
-        const { by, why, rules } = consent;
-        this.#end(scheduled, { status: "denied", result: notExecuted(why), by, rules });
+        this.#deny(scheduled, consent);
       } else {
         await this.#tryToRun(scheduled, admitted);
         scheduled.exclusion?.release();
@@ -140,9 +170,9 @@ export class CallRunner {
     const { identities, entry } = scheduled;
     const isStillWanted = (): boolean => !scheduled.hasEnded && identities === scheduled.identities;
     if (!runnable.onlySupervises) await scheduled.acquireExclusion();
-    await this.#gate.renewConsent(scheduled);
+    await this.gate.renewConsent(scheduled);
     // A command of another conversation may have changed what the call's words name, so the policy looks again.
-    const consent = isStillWanted() ? this.#gate.consentFor(scheduled) : undefined;
+    const consent = isStillWanted() ? this.gate.consentFor(scheduled) : undefined;
     if (consent?.kind === "fail") return this.#end(scheduled, { status: "failed", result: consent.result, ms: 0 });
     if (consent?.kind !== "allow") return;
 
@@ -167,12 +197,14 @@ export class CallRunner {
 
   #skipIfHeldBack(scheduled: ScheduledCall): boolean {
     const { name } = scheduled.call;
+    const [earliest = scheduled] = this.#calls;
+    this.#skips.forgetBefore(earliest.entry.rank);
     const cause = this.#skips.causeFor(scheduled.entry);
     const max = scheduled.admitted.tool?.limits?.maxFailures;
     if (cause) {
       this.#skips.noteFailure(scheduled.entry, cause);
-      this.#calls.delete(scheduled);
-      scheduled.end({ status: "skipped", result: skipResult(scheduled, cause), cause: cause.id });
+      this.#finish(scheduled, { status: "skipped", result: skipResult(scheduled, cause), cause: cause.id });
+      this.#adviseOnFootprint(scheduled, cause);
     } else if (max !== undefined && (this.#turn.failures.get(name) ?? 0) >= max) {
       const why = `${name} has reached its limit of ${max} failed ${max === 1 ? "call" : "calls"} in this turn. Report this to the user.`;
       this.#end(scheduled, { status: "skipped", result: notExecuted(why) });
@@ -180,11 +212,25 @@ export class CallRunner {
     return scheduled.hasEnded;
   }
 
-  #end(
-    scheduled: ScheduledCall,
-    ending: Ending,
-    output: Pick<ToolOutput, "shorten" | "holdsBack"> & DroppedOutput = {},
-  ): void {
+  /** A tool that declares nothing conflicts with itself, so one failure skips all its later calls. */
+  #adviseOnFootprint({ admitted: { tool }, footprint }: ScheduledCall, cause: SkipCause): void {
+    const { advisedTools, emit } = this.#dispatcher;
+    if (!tool || tool.origin === "built-in" || tool.toolset || kindOf(footprint) !== "unknown") return;
+    const count = (this.#skippedUndeclared.get(cause.id) ?? 0) + 1;
+    this.#skippedUndeclared.set(cause.id, count);
+    if (count < MANY_SKIPS || advisedTools.has(tool.name)) return;
+    advisedTools.add(tool.name);
+    emit({ type: "notice", level: "info", text: footprintAdvice(tool) });
+  }
+
+  #deny(scheduled: ScheduledCall, denial: Extract<Consent, { kind: "deny" }>): void {
+    const { by, why, rules } = denial;
+    const ending = { status: "denied", result: notExecuted(why), by, rules } as const;
+    if (this.gate.holdsBack(denial)) this.#end(scheduled, ending);
+    else this.#finish(scheduled, ending);
+  }
+
+  #end(scheduled: ScheduledCall, ending: Ending, output: Omit<Executed, "ending"> = {}): void {
     const how = ending.status === "done" ? output.holdsBack : HOW_IT_ENDED[ending.status];
     if (how) this.#skips.noteFailure(scheduled.entry, causeOf(scheduled, how));
     else if (output.dropped?.length) {
@@ -192,9 +238,23 @@ export class CallRunner {
       const cause = causeOf(scheduled, "wrote files that later calls may need, and the sandbox dropped them");
       this.#skips.notePartialFailure(scheduled.entry, cause, (it) => mayUseDropped(it, dropped, this.#dispatcher.root));
     }
-    this.#calls.delete(scheduled);
-    scheduled.end(ending, output.shorten);
+    this.#finish(scheduled, ending, output);
   }
+
+  #finish(scheduled: ScheduledCall, ending: Ending, { shorten }: Omit<Executed, "ending"> = {}): void {
+    this.#calls.delete(scheduled);
+    scheduled.end(ending, { shorten });
+  }
+}
+
+const MANY_SKIPS = 3;
+
+function footprintAdvice({ name, server, inputSchema }: Tool): string {
+  const inputs = Object.keys(fieldsOf(inputSchema.properties));
+  const id = inputs.find((input) => /id$/i.test(input)) ?? inputs[0] ?? "id";
+  const resource = `${id.replace(/[_-]?id$/i, "") || "item"}:{${id}}`;
+  const where = server ? `the config, under mcp.${server.name}.tools.${name.replace(/^.*?__/, "")}` : "its definition";
+  return `One failure skipped many calls to ${name}, because that tool does not say what it changes. To keep its calls apart, add writes: ["${resource}"] to ${where}.`;
 }
 
 const HOW_IT_ENDED = { failed: "failed", denied: "was denied", skipped: "was not executed" } as const;

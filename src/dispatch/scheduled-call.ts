@@ -132,7 +132,7 @@ export class ScheduledCall {
     this.#announce(this.#state);
   }
 
-  end(ending: Ending, shorten?: ToolOutput["shorten"]): void {
+  end(ending: Ending, more: Omit<ToolOutput, "content" | "isError">): void {
     const { status, result } = ending;
     const span = this.#state.status === "running" ? { from: this.#state.since, to: now() } : undefined;
     this.#state = { status: "ended" };
@@ -140,7 +140,7 @@ export class ScheduledCall {
     this.#announce(ending);
     this.#order.leave(this.entry, { hasRun: span !== undefined });
     this.exclusion?.release();
-    this.#resolve({ call: this.call, ending, output: { ...result, shorten }, span });
+    this.#resolve({ call: this.call, ending, output: { ...result, ...more }, span });
   }
 
   /** Only the queue calls this, because it has to be rebuilt if the locks change. */

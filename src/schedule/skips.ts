@@ -11,11 +11,20 @@ export interface SkipCause {
   readonly text: string;
 }
 
-/** The skip rule, for one batch: a call is skipped when an earlier call that it depends on did not succeed. */
+interface Blocker {
+  readonly rank: number;
+  readonly group?: string;
+  readonly cause: SkipCause;
+}
+
+/** The skip rule, for one runner: a call is skipped when an earlier call that it depends on did not succeed. */
 export class Skips<Member extends { locks: Locks }> {
-  /** By lock key: the call that blocks it. Of several, it is the one with the earliest cause. */
-  readonly #blocked = new Map<string, { rank: number; group?: string; cause: SkipCause }>();
+  /** By lock key, and then by group or by cause: the earliest call that blocks the key. */
+  readonly #blocked = new Map<string, Map<string, Blocker>>();
   readonly #partial: { skips: Skips<Member>; affects: (later: Member) => boolean }[] = [];
+  /** For each cause that has been forgiven, the rank of the last call that it can hold back. */
+  readonly #forgiven = new Map<CallId, number>();
+  #earliestOpen = 0;
 
   /** Notes a call that succeeded, but holds back those of its dependents that `affects` accepts. */
   notePartialFailure(entry: QueueEntry<Member>, cause: SkipCause, affects: (later: Member) => boolean): void {
@@ -25,11 +34,23 @@ export class Skips<Member extends { locks: Locks }> {
   }
 
   noteFailure({ member: { locks }, rank }: QueueEntry<Member>, cause: SkipCause): void {
+    const { group } = locks;
     for (const key of locks.blocksOnFailure) {
-      const known = this.#blocked.get(key);
+      const blockers = this.#blocked.get(key) ?? new Map<string, Blocker>();
+      const known = blockers.get(group ?? cause.id);
       const isEarlier = !known || (cause.rank - known.cause.rank || rank - known.rank) < 0;
-      if (isEarlier) this.#blocked.set(key, { rank, group: locks.group, cause });
+      if (isEarlier) this.#blocked.set(key, blockers.set(group ?? cause.id, { rank, group, cause }));
     }
+  }
+
+  /** These causes hold back no call whose rank is above `lastRank`. */
+  forgive(causes: readonly CallId[], lastRank: number): void {
+    for (const id of causes) if (!this.#forgiven.has(id)) this.#forgiven.set(id, lastRank);
+  }
+
+  /** Says that every call below this rank has ended, so that forgiven causes need not be looked at for ever. */
+  forgetBefore(rank: number): void {
+    this.#earliestOpen = rank;
   }
 
   /** The answer is final once every earlier call that this one conflicts with has ended. */
@@ -38,9 +59,14 @@ export class Skips<Member extends { locks: Locks }> {
     const { locks } = member;
     let first: SkipCause | undefined;
     for (const key of locks.skippedBy) {
-      const known = this.#blocked.get(key);
-      if (!known || known.rank >= rank || (known.group !== undefined && known.group === locks.group)) continue;
-      if (!first || known.cause.rank < first.rank) first = known.cause;
+      const blockers = this.#blocked.get(key);
+      for (const [name, known] of blockers ?? []) {
+        const lastRank = this.#forgiven.get(known.cause.id) ?? Infinity;
+        if (lastRank < this.#earliestOpen) blockers?.delete(name);
+        if (known.rank >= rank || lastRank < rank) continue;
+        if (known.group !== undefined && known.group === locks.group) continue;
+        if (!first || known.cause.rank < first.rank) first = known.cause;
+      }
     }
     for (const { skips, affects } of this.#partial) {
       const cause = skips.causeFor(entry);
