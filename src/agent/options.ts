@@ -19,6 +19,8 @@ export interface AgentOptions extends ModelOptions, ConsentOptions, ToolOptions,
   readonly tracer?: Tracer;
   /** The default names an option as it is spelt here. */
   readonly nameOption?: NameOption;
+  /** How the user trusts a project here, if not with `parallel-agent trust`. */
+  readonly trustCommand?: string;
 }
 
 export interface ModelOptions {

@@ -38,7 +38,8 @@ export interface Settings {
 export async function loadSettings(options: AgentOptions, warn: Warn): Promise<Settings> {
   const { env } = process;
   const root = rootOf(options.cwd);
-  const config = options.config ? await loadConfig({ root, project: options.project === true, warn }) : {};
+  const { project = false, trustCommand } = options;
+  const config = options.config ? await loadConfig({ root, project, warn, trustCommand }) : {};
   const { provider, baseUrl } = chooseServer(options, config);
   const credentialRules = guardCredentials(provider);
   const permissions = options.exactTools

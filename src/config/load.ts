@@ -10,10 +10,13 @@ interface LoadOptions {
   readonly root: string;
   readonly project: boolean;
   readonly warn: Warn;
+  /** The command that a warning tells the user to run. */
+  readonly trustCommand?: string;
 }
 
 /** Loads the user's config and the trusted project files. To start quickly, it imports the parser only if one exists. */
-export async function loadConfig({ root, project, warn }: LoadOptions): Promise<Config> {
+export async function loadConfig(options: LoadOptions): Promise<Config> {
+  const { root, project, warn } = options;
   const exists = (path: string): boolean => {
     if (existsSync(path)) return true;
     const misnamed = path.replace(/yaml$/, "yml");
@@ -28,19 +31,24 @@ export async function loadConfig({ root, project, warn }: LoadOptions): Promise<
   }
   for (const folder of project ? projectFolders(root) : []) {
     const names = [PROJECT_CONFIG, MCP_JSON].filter((name) => exists(join(folder, name)));
-    const layer = names.length > 0 && (await projectLayer(folder, relative(root, folder), names, warn));
+    const layer = names.length > 0 && (await projectLayer(folder, relative(root, folder), names, options));
     if (layer) config = merge(config, layer);
   }
   return withoutUndefinedServers(config, warn);
 }
 
 /** A file that is not trusted is not even parsed. When trust lapses, what the config denied stays denied. */
-async function projectLayer(root: string, shownRoot: string, names: string[], warn: Warn): Promise<Config | undefined> {
+async function projectLayer(
+  root: string,
+  shownRoot: string,
+  names: string[],
+  { warn, trustCommand = "parallel-agent trust" }: LoadOptions,
+): Promise<Config | undefined> {
   const shown = (files: string[]): string[] => files.map((name) => join(shownRoot, name));
   const ignore = (files: string[], why: string): undefined => {
     const [verb, pronoun] = files.length > 1 ? ["are", "them"] : ["is", "it"];
     warn(
-      `${shown(files).join(" and ")} ${verb} ignored: ${why}. Run \`parallel-agent trust\` to review and accept ${pronoun}.`,
+      `${shown(files).join(" and ")} ${verb} ignored: ${why}. Run \`${trustCommand}\` to review and accept ${pronoun}.`,
     );
   };
   const { changedFiles, changedTexts, readTrust } = await import("./trust.ts");

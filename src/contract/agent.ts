@@ -67,4 +67,18 @@ export interface SlashCommand {
 export interface CommandScreen {
   /** Lets the user choose a row, and returns its index, or nothing if they cancel. A dumb terminal cannot do this. */
   readonly pick?: (title: string, rows: readonly string[]) => Promise<number | undefined>;
+  /** Asks a yes-or-no question, with the gate's guards against an answer by accident. */
+  confirm(question: Confirmation): Promise<boolean>;
+  /** Puts a message into the draft, ahead of what the user has typed since. */
+  setDraft(text: string): void;
+  /** Once the command has ended, closes the agent and goes on with one that has read the config again. */
+  restart(): void;
+}
+
+export interface Confirmation {
+  readonly title: string;
+  /** Raw plain text. */
+  readonly text: string;
+  /** What the user should know before they agree. */
+  readonly concern?: string;
 }

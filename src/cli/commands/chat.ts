@@ -1,7 +1,8 @@
 import { join } from "node:path";
-import { createAgent } from "../../agent/agent.ts";
+import { type AgentCore, createAgent } from "../../agent/agent.ts";
+import type { AgentOptions } from "../../agent/options.ts";
 import { UsageError } from "../../contract/errors.ts";
-import { chat as repl } from "../../terminal/ui/chat.tsx";
+import { type ChatOptions, type Restart, chat as repl } from "../../terminal/ui/chat.tsx";
 import { stateFolder } from "../../workspace/folders.ts";
 import { conversationOptionsFrom } from "../support/agent-options.ts";
 import { exit, handleInterrupts } from "../support/exit.ts";
@@ -15,24 +16,63 @@ export async function chat(prompt: string | undefined, flags: AgentFlags): Promi
       `${flags.schema ? "--schema" : `--output ${flags.output}`} is for a single prompt. Use \`parallel-agent run\`.`,
     );
   }
-  const agent = await createAgent({ ...(await conversationOptionsFrom(flags)), showThinking: true });
+  const open = async (more: AgentOptions): Promise<AgentCore> =>
+    createAgent({ ...(await conversationOptionsFrom(flags)), showThinking: true, trustCommand: "/trust", ...more });
+  let agent = await open({}).catch((error) => {
+    // Without a REPL there is no /trust.
+    if (error instanceof UsageError) error.message = error.message.replaceAll("`/trust`", "`parallel-agent trust`");
+    throw error;
+  });
   // In the REPL Ctrl-C is a key, so a signal comes from outside and means the end.
   handleInterrupts(() => void agent.close().then(exit));
   try {
+    let after = await talk(agent, flags, { firstPrompt: prompt });
+    while (after) {
+      agent = await open(carriedOver(agent));
+      after = await talk(agent, flags, { after });
+    }
+  } finally {
+    const id = savedId(agent);
+    if (id) process.stdout.write(`To go on: parallel-agent --resume ${id}\n`);
+  }
+}
+
+/** Runs the REPL until it ends, and closes the agent. */
+async function talk(
+  agent: AgentCore,
+  flags: AgentFlags,
+  start: Pick<ChatOptions, "firstPrompt" | "after">,
+): Promise<Restart | undefined> {
+  try {
     const loaded = await loadedLine(agent);
     if (loaded) agent.events.emit({ type: "notice", level: "info", text: loaded });
-    await repl(agent, {
+    return await repl(agent, {
+      ...start,
       commands: slashCommands(agent),
       historyFile: flags.save === false ? undefined : join(stateFolder(), "prompts.jsonl"),
       listFiles: () => filesIn(agent.status().root),
-      firstPrompt: prompt?.trim() ? prompt : undefined,
       theme: agent.runtime.settings.config.theme,
     });
   } finally {
     await agent.close();
   }
-  const { stored, history } = agent.session;
-  if (stored && history.messages.length > 0) process.stdout.write(`To go on: parallel-agent --resume ${stored.id}\n`);
+}
+
+/** The conversation, and what the user has chosen in it. What they have not chosen is left to the config. */
+function carriedOver(agent: AgentCore): AgentOptions {
+  const { model, effort, parallel } = agent.runtime.choices();
+  const { choices, options } = agent.runtime.settings;
+  return {
+    continue: false,
+    resume: savedId(agent),
+    model: model === choices.model ? options.model : model,
+    effort: effort === choices.effort ? options.effort : effort,
+    disableParallel: !parallel,
+  };
+}
+
+function savedId({ session: { stored, history } }: AgentCore): string | undefined {
+  return history.messages.length > 0 ? stored?.id : undefined;
 }
 
 const LIST_TIMEOUT_MS = 10_000;

@@ -1,10 +1,12 @@
 import { existsSync } from "node:fs";
 import { join, relative } from "node:path";
+import type { AgentCore } from "../../agent/agent.ts";
 import type { CodeFile, Config } from "../../config/config.ts";
 import { codeFilesOf } from "../../config/layer.ts";
 import { type ProjectTexts, parseProject, readProject } from "../../config/project.ts";
 import { changedFiles, changedTexts, grantTrust, readTrust, revokeTrust } from "../../config/trust.ts";
 import { variablesIn } from "../../config/variables.ts";
+import type { CommandScreen } from "../../contract/agent.ts";
 import { UsageError } from "../../contract/errors.ts";
 import { visible, visibleLine } from "../../terminal/text/visible.ts";
 import { MCP_JSON, PROJECT_CONFIG } from "../../workspace/folders.ts";
@@ -16,6 +18,8 @@ import { EXIT } from "../support/exit.ts";
 import type { TrustFlags } from "../support/flags.ts";
 import { report } from "../support/report.ts";
 
+const TRUSTED = "Trusted, until the config or one of its scripts changes.";
+
 export async function trust(flags: TrustFlags): Promise<void> {
   const workspace = rootOf(flags.cwd);
   const folders = projectFolders(workspace);
@@ -25,16 +29,12 @@ export async function trust(flags: TrustFlags): Promise<void> {
     return report(flags, { root, trusted: false }, () => visibleLine(`${root} is not trusted.`));
   }
   const reviewed: Reviewed[] = [];
-  for (const root of folders.filter((folder) => [PROJECT_CONFIG, MCP_JSON].some((it) => existsSync(join(folder, it)))))
-    reviewed.push(await reviewAndTrust(root, relative(workspace, root), flags));
+  for (const root of foldersToReview(workspace)) reviewed.push(await reviewAndTrust(review(root, workspace), flags));
   const [nearest, ...above] = reviewed.toReversed();
-  if (!nearest)
-    throw new UsageError(
-      `There is nothing to trust: ${projectRoot(workspace)} has no ${PROJECT_CONFIG} and no ${MCP_JSON}.`,
-    );
+  if (!nearest) throw new UsageError(nothingToTrust(workspace));
   const untrusted = reviewed.filter(({ trusted }) => !trusted).map(({ root }) => root);
   report(flags, { ...nearest, ...(above.length > 0 && { above }) }, () => {
-    if (untrusted.length === 0) return "Trusted, until the config or one of its scripts changes.";
+    if (untrusted.length === 0) return TRUSTED;
     return above.length === 0 ? "Not trusted." : visibleLine(`Not trusted: ${untrusted.join(", ")}.`);
   });
 }
@@ -48,28 +48,76 @@ interface Reviewed {
   readonly changed: readonly string[];
 }
 
-/** Shows the config and the .mcp.json of one folder, and records the trust if the user gives it. */
-async function reviewAndTrust(root: string, shownRoot: string, flags: TrustFlags): Promise<Reviewed> {
+/** One folder's files as they are now, and the means to trust exactly those. */
+interface Review {
+  readonly facts: Reviewed;
+  readonly text: string;
+  grant(): Promise<void>;
+}
+
+/** Shows one folder's review, and records the trust if the user gives it. */
+async function reviewAndTrust({ facts, text, grant }: Review, flags: TrustFlags): Promise<Reviewed> {
+  const asks = !facts.trusted && !flags.show && process.stdin.isTTY;
+  if (asks || flags.output === "text") (asks ? process.stderr : process.stdout).write(text);
+  if (facts.trusted || flags.show) return facts;
+  checkIsPerson();
+  const trusted = !asks || (await agrees("Trust this project? [y/N] "));
+  if (trusted) await grant();
+  else process.exitCode = EXIT.failure;
+  return { ...facts, trusted };
+}
+
+/** `/trust` asks about each folder that is not trusted, and then has the REPL load what the user has accepted. */
+export async function trustInRepl(agent: AgentCore, screen: CommandScreen): Promise<string> {
+  const { root: workspace, options } = agent.runtime.settings;
+  if (!options.project) throw new Error("With --no-project the project's config is not read, even if it is trusted.");
+  const reviews = foldersToReview(workspace).map((root) => review(root, workspace));
+  if (reviews.length === 0) return nothingToTrust(workspace);
+  checkIsPerson();
+  const { session, jobs } = agent;
+  const wouldLoseConversation = !session.stored && session.history.messages.length > 0;
+  const stopsJobs = jobs.running.length > 0 && !wouldLoseConversation;
+  const concern = stopsJobs ? "Loading it stops the jobs that are running." : undefined;
+  const open = reviews.filter(({ facts }) => !facts.trusted);
+  let isGranted = false;
+  for (const { text, grant } of open) {
+    if (!(await screen.confirm({ title: "Trust this project?", text, concern }))) continue;
+    await grant();
+    isGranted = true;
+  }
+  if (open.length > 0 && !isGranted) return "Not trusted.";
+  if (wouldLoseConversation)
+    return `${TRUSTED} Under --no-save, loading it ends the conversation: /clear, then /trust.`;
+  // The user may have trusted the project in another terminal, after this agent had read the config.
+  if (isGranted || !stopsJobs) screen.restart();
+  return TRUSTED;
+}
+
+const foldersToReview = (workspace: string): string[] =>
+  projectFolders(workspace).filter((folder) => [PROJECT_CONFIG, MCP_JSON].some((it) => existsSync(join(folder, it))));
+
+const nothingToTrust = (workspace: string): string =>
+  `There is nothing to trust: ${projectRoot(workspace)} has no ${PROJECT_CONFIG} and no ${MCP_JSON}.`;
+
+/** Without this check, the model could run `parallel-agent trust` through the shell tool under --yes. */
+function checkIsPerson(): void {
+  if (process.env.PARALLEL_AGENT_CHILD)
+    throw new UsageError("Only a person can trust a project, not a command that the agent runs.");
+}
+
+function review(root: string, workspace: string): Review {
   // The files are read once, so that the record holds what the user saw, even if they change meanwhile.
   const texts = readProject(root);
-  const config = parseProject(texts, root, shownRoot);
+  const config = parseProject(texts, root, relative(workspace, root));
   const files = codeFilesOf(config);
   const before = readTrust(root);
   const changed = before ? [...changedTexts(before, texts), ...changedFiles(before, files)] : [];
-  let trusted = before !== undefined && changed.length === 0;
-
-  const review = reviewOf(root, texts, config, changed);
-  const asks = !trusted && !flags.show && process.stdin.isTTY;
-  if (asks || flags.output === "text") (asks ? process.stderr : process.stdout).write(review);
-  if (!trusted && !flags.show) {
-    // Without this check, the model could run `parallel-agent trust` through the shell tool under --yes.
-    if (process.env.PARALLEL_AGENT_CHILD)
-      throw new UsageError("Only a person can trust a project, not a command that the agent runs.");
-    trusted = !asks || (await agrees("Trust this project? [y/N] "));
-    if (trusted) await grantTrust(root, texts, config);
-    else process.exitCode = EXIT.failure;
-  }
-  return { root, trusted, config: texts.config ?? null, mcp_json: texts.mcpJson ?? null, files, changed };
+  const trusted = before !== undefined && changed.length === 0;
+  return {
+    facts: { root, trusted, config: texts.config ?? null, mcp_json: texts.mcpJson ?? null, files, changed },
+    text: reviewOf(root, texts, config, changed),
+    grant: () => grantTrust(root, texts, config),
+  };
 }
 
 function reviewOf(root: string, texts: ProjectTexts, config: Config, changed: readonly string[]): string {

@@ -15,10 +15,20 @@ export interface ChatOptions {
   listFiles(): AsyncIterable<string>;
   readonly firstPrompt?: string;
   readonly theme?: Theme;
+  /** Set if this REPL takes over from another, whose conversation is still on the screen. */
+  readonly after?: Restart;
 }
 
-/** The REPL. Resolves when the user has left and the terminal is restored. */
-export function chat(agent: Agent, { firstPrompt, theme, ...options }: ChatOptions): Promise<void> {
+/** What one REPL hands to the next, when a command has asked for a restart. */
+export interface Restart {
+  readonly draft: string;
+}
+
+/** The REPL. Resolves when the user has left or a restart is due, and the terminal is restored. */
+export function chat(
+  agent: Agent,
+  { firstPrompt, theme, after, ...options }: ChatOptions,
+): Promise<Restart | undefined> {
   return new Promise((resolve) => {
     const { stdin, stdout } = process;
     const display: Display = new Display({
@@ -28,16 +38,19 @@ export function chat(agent: Agent, { firstPrompt, theme, ...options }: ChatOptio
       live: (size) => repl.view(size),
       isAnimated: () => (repl.isAsking ? display.callsRunning : repl.queue.busy),
     });
-    const leave = (): void => {
+    const leave = (): void => end(undefined);
+    const end = (restart: Restart | undefined): void => {
       stdin.off("end", leave);
       if (repl.queue.busy) repl.queue.interrupt();
       unsubscribe();
       signals.close();
-      resolve();
+      resolve(restart);
     };
     const repl: Repl = new Repl(agent, display, {
       ...options,
       leave,
+      restart: () => end({ draft: repl.draft }),
+      draft: after?.draft,
       suspend: () => signals.suspend(),
       edit: (text) => signals.lend(() => editInEditor(text)),
     });
@@ -45,6 +58,7 @@ export function chat(agent: Agent, { firstPrompt, theme, ...options }: ChatOptio
     const signals = handleTerminalSignals(display, keyboard);
 
     showOpening(agent, display);
+    if (after) display.conversation.take();
     agent.setApprover(repl.gates);
     const unsubscribe = agent.subscribe((event, at) => {
       repl.queue.listen(event);

@@ -1,3 +1,4 @@
+import type { Confirmation } from "../../contract/agent.ts";
 import type { Answer, Approver, Question } from "../../contract/gate.ts";
 import { type AnswerGuard, keyboardGuard, REPEAT_GAP_MS } from "../input/answer-guard.ts";
 import type { Key } from "../input/keys.ts";
@@ -49,6 +50,17 @@ export class GateController implements Approver {
     if (signal.aborted) return Promise.resolve([]);
     const gate = new Gate(questions.map((question) => ({ ...question, number: this.#numberOf(question) })));
     this.#display.conversation.notePreviews(questions);
+    return this.#show(gate, signal);
+  }
+
+  async confirm(confirmation: Confirmation): Promise<boolean> {
+    const call = { id: "", name: "", input: {}, summary: "" };
+    const gate = new Gate([{ call, preview: { kind: "text", text: "" }, rules: [] }], confirmation);
+    const [answer] = await this.#show(gate, new AbortController().signal);
+    return answer?.choice === "approve";
+  }
+
+  #show(gate: Gate, signal: AbortSignal): Promise<readonly Answer[]> {
     return new Promise((resolve) => {
       const withdraw = (): void => close([]);
       const close = (answers: readonly Answer[]): void => {
@@ -151,6 +163,7 @@ export class GateController implements Approver {
     const waitHint = this.#guard.typingWait < wait ? "New question: read it first" : "Pause typing to answer";
     if (!isDumb() || gate.reason)
       return gatePanel(gate, { root: this.#options.root(), armed: wait === 0, waitHint }, size);
+    if (gate.confirmation) return { lines: [[span(wait === 0 ? `${gate.confirmation.title} [y/n]` : waitHint)]] };
     const subject = gate.selected === undefined ? "" : ` #${gate.shown[0]?.number}`;
     return { lines: [[span(wait === 0 ? `Approve${subject}? [y/n/a/w/r/s]` : waitHint)]] };
   }
@@ -163,7 +176,7 @@ export class GateController implements Approver {
       { y: "approve", n: "deny", a: "always", w: "always, saved", r: "deny with reason", s: "select" },
       width,
     );
-    this.#display.print({ kind: "lines", lines: [...lines, [], ...rules, ...keys] });
+    this.#display.print({ kind: "lines", lines: gate.confirmation ? lines : [...lines, [], ...rules, ...keys] });
   }
 }
 

@@ -28,6 +28,9 @@ export interface ReplOptions {
   edit(text: string): Promise<string>;
   suspend(): void;
   leave(): void;
+  restart(): void;
+  /** What the draft holds at first. */
+  readonly draft?: string;
 }
 
 const QUEUED_LINES = 3;
@@ -74,6 +77,11 @@ export class Repl {
     });
     this.gates = new GateController(display, { root, hasDraft: () => this.#prompt.draft.text !== "" });
     this.queue = new SubmissionQueue(agent, display, (texts) => this.#prompt.restore(texts));
+    if (options.draft) this.#prompt.draft.set(options.draft, "none");
+  }
+
+  get draft(): string {
+    return this.#prompt.draft.whole;
   }
 
   /** Whether a gate or a list waits for the user. */
@@ -156,7 +164,8 @@ export class Repl {
     }
     const startsTurn = this.#agent.isPromptCommand(/^\/(\S+)/.exec(text)?.[1] ?? "");
     if (name === undefined) this.queue.enter({ text, startsTurn });
-    else if (command?.onlyReports && this.queue.busy) void this.queue.report(text, command.run(argument, {}));
+    else if (command?.onlyReports && this.queue.busy)
+      void this.queue.report(text, command.run(argument, this.#commandScreen()));
     else if (command) this.queue.enter({ text, command: () => command.run(argument, this.#commandScreen()) });
     else if (name === "exit" || name === "quit") this.#options.leave();
     else if (name === "show") this.#inspect(argument);
@@ -189,7 +198,12 @@ export class Repl {
         });
         this.#display.draw();
       });
-    return isDumb() ? {} : { pick };
+    return {
+      pick: isDumb() ? undefined : pick,
+      confirm: (question) => this.gates.confirm(question),
+      setDraft: (text) => this.#prompt.draft.set([text, this.draft].filter(Boolean).join("\n"), "none"),
+      restart: () => this.queue.stopAfterThis(this.#options.restart),
+    };
   }
 
   #inspect(argument: string): void {

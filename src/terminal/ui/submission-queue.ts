@@ -24,6 +24,7 @@ export class SubmissionQueue {
   /** Submissions that wait for the running turn or command to end. */
   #later: Submission[] = [];
   #interrupted = false;
+  #onStop: (() => void) | undefined;
 
   constructor(agent: Agent, display: Display, restoreDraft: (texts: readonly string[]) => void) {
     this.#agent = agent;
@@ -76,6 +77,11 @@ export class SubmissionQueue {
     this.#agent.interrupt();
   }
 
+  /** Runs nothing after the current command. What waits behind it returns to the draft, and `then` is called. */
+  stopAfterThis(then: () => void): void {
+    this.#onStop = then;
+  }
+
   listen(event: AgentEvent): void {
     if (event.type !== "user" || this.#queued.length === 0) return;
     // Only the agent knows which words are still unsent.
@@ -87,10 +93,12 @@ export class SubmissionQueue {
     for (let next = this.#later.shift(); next; next = this.#later.shift()) {
       [this.#current, this.#interrupted] = [next, false];
       await (next.command ? this.#run(next.text, next.command) : this.#send(next.text));
+      if (this.#onStop) this.#restoreUnsent();
     }
     this.#current = undefined;
     this.#display.bell.ringIfAway();
     this.#display.draw();
+    this.#onStop?.();
   }
 
   async #send(text: string): Promise<void> {

@@ -1,6 +1,7 @@
+import type { Confirmation } from "../../contract/agent.ts";
 import { formatCount } from "../text/format.ts";
-import { clip, keyHints, type Line, type Panel, pack, paragraphs, type Size, span } from "../text/line.ts";
-import { wrapCells } from "../text/wrap.ts";
+import { clip, keyHints, type Line, linesOf, type Panel, pack, paragraphs, type Size, span } from "../text/line.ts";
+import { hang, indent, wrapCells, wrapWords } from "../text/wrap.ts";
 import { draftPanel } from "./draft-lines.ts";
 import type { Gate } from "./gate.ts";
 import { headline } from "./question-lines.ts";
@@ -45,7 +46,8 @@ export function gateBody(gate: Gate, root: string, width: number): { lines: Line
   const key = `${width} ${gate.selected}`;
   const cached = bodies.get(gate);
   if (cached?.key === key) return cached;
-  const previews = questionBlocks(gate.shown, root, width);
+  const { confirmation } = gate;
+  const previews = confirmation ? [confirmationLines(confirmation, width)] : questionBlocks(gate.shown, root, width);
   const all = gate.rules;
   const named = all.map((rule, index) => [span(index === 0 ? `always = ${rule}` : rule, "dim")]);
   const rules = pack(
@@ -62,6 +64,13 @@ export function gateBody(gate: Gate, root: string, width: number): { lines: Line
   return body;
 }
 
+function confirmationLines({ text, concern }: Confirmation, width: number): Line[] {
+  return [
+    ...(concern ? hang(span("! ", "warn", "bold"), [[span(concern, "warn")]], width) : []),
+    ...linesOf(text.trimEnd()).flatMap((line) => indent(wrapWords(line, width - 2), [], [span("┆ ", "dim")])),
+  ];
+}
+
 /** A long diff must not push a command out of sight, so the calls are first listed, a line each. */
 function contents({ shown }: Gate, root: string, width: number): Line[] {
   const helps =
@@ -71,7 +80,8 @@ function contents({ shown }: Gate, root: string, width: number): Line[] {
   return helps ? shown.map((question) => clip(headline(question, root), width)) : [];
 }
 
-function titleOf({ questions, selected }: Gate): Line {
+function titleOf({ questions, selected, confirmation }: Gate): Line {
+  if (confirmation) return [span(confirmation.title, "warn", "bold")];
   if (selected !== undefined) return [span(`Approve call ${selected + 1} of ${questions.length}?`, "warn", "bold")];
   if (questions.length === 1) return [span("Approve this call?", "warn", "bold")];
   // The title counts the tools and warnings, because some of the calls may be scrolled out of sight.
@@ -100,7 +110,7 @@ function keys(gate: Gate, waitHint: string | undefined, width: number): Line[] {
     ...(all && { s: "select" }),
     ...(gate.selected !== undefined && { "←": "back", esc: "all" }),
   };
-  const lines = keyHints(hints, width);
+  const lines = keyHints(gate.confirmation ? { y: "yes", n: "no" } : hints, width);
   // The hints keep their height while they are hidden, so that the panel does not jump.
   return waitHint === undefined
     ? lines

@@ -1,3 +1,4 @@
+import type { Confirmation } from "../../contract/agent.ts";
 import type { Answer } from "../../contract/gate.ts";
 import { Draft } from "../input/draft.ts";
 import { type Key, letterOf } from "../input/keys.ts";
@@ -17,8 +18,12 @@ export class Gate {
   /** The answers so far, by the index of their question. */
   readonly chosen = new Map<number, Answer>();
 
-  constructor(questions: readonly NumberedQuestion[]) {
+  /** Set if a command of the REPL asks. The only answers are then yes and no. */
+  readonly confirmation: Confirmation | undefined;
+
+  constructor(questions: readonly NumberedQuestion[], confirmation?: Confirmation) {
     this.questions = questions;
+    this.confirmation = confirmation;
   }
 
   /** The questions that the next key answers. */
@@ -33,7 +38,8 @@ export class Gate {
 
   /** Handles the keys that only scroll or go back. They decide nothing, so they work even while the user is typing. */
   navigate({ name }: Key): boolean {
-    if (name === "escape" && this.reason) this.reason = undefined;
+    if (this.confirmation && (name === "escape" || name === "ctrl+c")) this.answers = [];
+    else if (name === "escape" && this.reason) this.reason = undefined;
     else if (name === "escape" && this.selected !== undefined) {
       this.chosen.clear();
       this.#select(undefined);
@@ -61,6 +67,7 @@ export class Gate {
     const letter = key.name === "text" ? letterOf(key.text ?? "") : "";
     if (letter === "y") this.#answer(({ call }) => ({ id: call.id, choice: "approve" }));
     else if (letter === "n") this.#answer(({ call }) => ({ id: call.id, choice: "deny" }));
+    else if (this.confirmation) return false;
     else if ((letter === "a" || letter === "w") && this.rules.length > 0) {
       const always = { choice: "always", ...(letter === "w" && { save: true }) } as const;
       this.#answer(({ call, rules }) => ({ id: call.id, ...(rules.length > 0 ? always : { choice: "approve" }) }));
