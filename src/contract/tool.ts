@@ -36,6 +36,7 @@ export interface Tool {
   /** Tells the model which of the tool's calls overlap, and its limits. It is appended to the description. */
   readonly scheduling?: string;
   readonly limits?: ToolLimits;
+  readonly usage?: ToolUsage;
   /** Overrides the default, by which actions ask and observations do not. */
   readonly approval?: Approval;
   /** The tool's running actions go on after a first interrupt, and stop at the second. */
@@ -69,6 +70,26 @@ export interface ToolLimits {
   /** At most `calls` start within any `perMs`. */
   readonly rate?: { readonly calls: number; readonly perMs: number };
   readonly maxFailures?: number;
+}
+
+/** What counts toward a tool's limits. It belongs to the tool, so that every scheduler which runs the tool shares it. */
+export class ToolUsage {
+  /** This includes the overdue calls. */
+  running = 0;
+  /** When the latest calls started. */
+  readonly starts: number[] = [];
+  readonly overdue = new Set<OverdueCall>();
+  /** The schedulers that have a call waiting, and want to know when there may be room. */
+  readonly watchers = new Set<() => void>();
+}
+
+/** A call that has had its result, after a time-out, and whose work may still go on. */
+export interface OverdueCall {
+  /** The lock keys that it holds. */
+  readonly holds: readonly string[];
+  /** Resolves when it has ended, or has been waited for long enough. */
+  readonly waitedFor: Promise<void>;
+  isStuck: boolean;
 }
 
 export type PreparedCall = RunnableCall | FanOut;
@@ -159,6 +180,8 @@ export interface ChildCall {
 export interface ToolOutput extends Result {
   /** Cuts the text to about `limit` characters, and says how to get the rest. The default keeps both ends. */
   readonly shorten?: (limit: number) => string;
+  /** Set if the work could not be stopped. The call counts toward its tool's limits until this resolves. */
+  readonly stillRunning?: Promise<unknown>;
   /** Set if later actions must be skipped although the call succeeded. The text follows "the preceding call". */
   readonly holdsBack?: string;
 }
@@ -175,6 +198,8 @@ export const BATCH_LIMIT = 200_000;
 export interface ToolContext extends FileAccess {
   readonly callId: CallId;
   readonly turn: TurnScope;
+  /** The same object for all the calls of one agent. */
+  readonly agent?: object;
   readonly signal: AbortSignal;
   /** The real path of the workspace. */
   readonly root: string;

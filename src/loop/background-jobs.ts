@@ -62,7 +62,8 @@ export class BackgroundJobs implements JobTable {
   }
 
   async stopAll(): Promise<void> {
-    await Promise.all(this.running.map(({ process }) => process.stop()));
+    // A job that has ended may have left a server behind.
+    await Promise.all(this.all.map(({ process }) => process.stop()));
   }
 
   #announceEnd({ id, process: { ending, command } }: BackgroundJob): void {

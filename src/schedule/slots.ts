@@ -1,18 +1,24 @@
-import type { ToolLimits } from "../contract/tool.ts";
+import { type OverdueCall, type ToolLimits, ToolUsage } from "../contract/tool.ts";
 
 export interface SlotRequest {
   readonly rank: number;
   readonly tool: string;
   readonly limits?: ToolLimits;
+  readonly usage?: ToolUsage;
   /** When it aborts, the request stops waiting and resolves without a slot. */
   readonly signal?: AbortSignal;
 }
 
+/** Gives a slot back. A call whose work goes on keeps its place in its tool's limit, and the lock keys that it `holds`. */
+export type Release = (overdue?: { readonly until: Promise<unknown>; readonly holds: readonly string[] }) => void;
+
+/** Other calls wait this long for a call that has outlived its time-out, and are then skipped. */
+const OVERDUE_WAIT_MS = 10_000;
+
 interface ToolQueue {
   readonly limits: ToolLimits;
-  readonly waiting: (SlotRequest & { grant: (release: () => void) => void })[];
-  readonly starts: number[];
-  running: number;
+  readonly waiting: (SlotRequest & { grant: (release: Release) => void })[];
+  readonly usage: ToolUsage;
 }
 
 /** Limits how many calls run at once, in all and for each tool. A free slot goes to the earliest call that is ready. */
@@ -27,13 +33,12 @@ export class Slots {
     this.#limit = limit;
   }
 
-  /** Resolves to the function that gives the slot back. */
-  take(request: SlotRequest): Promise<() => void> {
+  /** It resolves without a slot if the tool `isBlocked`. */
+  take(request: SlotRequest): Promise<Release> {
     const queue = this.#queues.get(request.tool) ?? {
       limits: request.limits ?? {},
       waiting: [],
-      starts: [],
-      running: 0,
+      usage: request.usage ?? new ToolUsage(),
     };
     this.#queues.set(request.tool, queue);
     return new Promise((grant) => {
@@ -44,6 +49,14 @@ export class Slots {
       if (request.signal?.aborted) this.#dropAborted();
       this.#grantSoon();
     });
+  }
+
+  /** Whether overdue calls that will not end have all of a tool's slots, or hold one of these keys. */
+  isBlocked(tool: string, keys: readonly string[] = []): boolean {
+    const queue = this.#queues.get(tool);
+    if (!queue || queue.usage.overdue.size === 0) return false;
+    const stuck = [...queue.usage.overdue].filter(({ isStuck }) => isStuck);
+    return stuck.length >= (queue.limits.concurrency ?? Infinity) || stuck.some((call) => holdsAny(call, keys));
   }
 
   /** Removes aborted requests at once, so that the timer of a slow rate does not keep the process alive for them. */
@@ -58,30 +71,37 @@ export class Slots {
   };
 
   // Granting waits a tick, so that a call that has just been unblocked can queue ahead of later ones.
-  #grantSoon(): void {
+  readonly #grantSoon = (): void => {
     if (this.#isGrantDue) return;
     this.#isGrantDue = true;
     setImmediate(() => {
       this.#isGrantDue = false;
       this.#grant();
     });
-  }
+  };
 
   #grant(): void {
     clearTimeout(this.#timer);
+    for (const [tool, { waiting }] of this.#queues) {
+      if (this.isBlocked(tool)) for (const request of waiting.splice(0)) request.grant(() => {});
+    }
     while (this.#running < this.#limit()) {
       const queue = this.#earliestOpenQueue();
       const request = queue?.waiting.shift();
       if (!queue || !request) break;
       this.#running++;
-      queue.running++;
-      const { rate } = queue.limits;
-      if (rate && queue.starts.push(performance.now()) > rate.calls) queue.starts.shift();
-      request.grant(() => {
+      const { usage, limits } = queue;
+      usage.running++;
+      if (limits.rate && usage.starts.push(performance.now()) > limits.rate.calls) usage.starts.shift();
+      request.grant((overdue) => {
         this.#running--;
-        queue.running--;
         this.#grantSoon();
+        giveBack(usage, overdue);
       });
+    }
+    for (const { waiting, usage } of this.#queues.values()) {
+      if (waiting.length > 0) usage.watchers.add(this.#grantSoon);
+      else usage.watchers.delete(this.#grantSoon);
     }
     if (this.#running >= this.#limit()) return;
     // A call that still waits although a slot is free is held by its tool's rate, so only a timer can start it.
@@ -103,9 +123,42 @@ export class Slots {
   }
 }
 
-const hasRoom = ({ running, limits }: ToolQueue): boolean => running < (limits.concurrency ?? Infinity);
+function giveBack(usage: ToolUsage, overdue: Parameters<Release>[0]): void {
+  const announce = (): void => {
+    for (const watcher of usage.watchers) watcher();
+  };
+  if (!overdue) {
+    usage.running--;
+    announce();
+    return;
+  }
+  const waitedFor = new Promise<void>((resolve) => {
+    const timer = setTimeout(() => {
+      call.isStuck = true;
+      announce();
+      resolve();
+    }, OVERDUE_WAIT_MS);
+    void overdue.until.then(() => {
+      clearTimeout(timer);
+      usage.overdue.delete(call);
+      giveBack(usage, undefined);
+      resolve();
+    });
+  });
+  const call: OverdueCall = { holds: overdue.holds, waitedFor, isStuck: false };
+  usage.overdue.add(call);
+}
 
-function rateDelay({ limits: { rate }, starts }: ToolQueue): number {
+/** Waits a while for the overdue calls that hold one of these keys. */
+export function waitForOverdue({ overdue }: ToolUsage, keys: readonly string[]): Promise<unknown> {
+  return Promise.all([...overdue].flatMap((call) => (holdsAny(call, keys) ? call.waitedFor : [])));
+}
+
+const holdsAny = ({ holds }: OverdueCall, keys: readonly string[]): boolean => holds.some((key) => keys.includes(key));
+
+const hasRoom = ({ usage, limits }: ToolQueue): boolean => usage.running < (limits.concurrency ?? Infinity);
+
+function rateDelay({ limits: { rate }, usage: { starts } }: ToolQueue): number {
   if (!rate || starts.length < rate.calls) return 0;
   return Math.max(0, (starts[0] ?? 0) + rate.perMs - performance.now());
 }

@@ -88,6 +88,26 @@ test.each(["SIGINT", "SIGKILL"])(
   },
 );
 
+test("kill -9 of the agent ends what left a job's group, what a job or a command left behind, and a server", async () => {
+  const serve = (name) => `trap '' TERM; echo $$ > ${name}; echo up; exec sleep 600`;
+  const calls = [
+    start("timeout 600 sh a.sh | tee log", { until: "up" }),
+    start("sh up.sh", { until: "up" }),
+    call("shell", { command: "sh c.sh & until [ -s c ]; do sleep 0.02; done", access: "write" }),
+  ];
+  const files = Object.fromEntries(["a", "b", "c", "d"].map((name) => [`${name}.sh`, serve(name)]));
+  const box = await sandbox([{ calls }, () => new Promise(() => {})], {
+    files: { ...files, "up.sh": "sh b.sh & until [ -s b ]; do sleep 0.02; done; echo up" },
+    config: { mcp: { deaf: { command: "sh", args: ["-c", serve("d")] } }, startup_wait_s: 0.01 },
+  });
+  const { child } = box.start(["run", "--yes", "go"]);
+  await expect.poll(() => box.server.requests.length).toBe(2);
+  const survivors = () => ["a", "b", "c", "d"].filter((name) => isRunning(box.read(name))).join("");
+  expect(survivors()).toBe("abcd");
+  child.kill("SIGKILL");
+  await expect.poll(survivors).toBe("");
+});
+
 test("the REPL shows jobs, announces an end, and stops them on /jobs stop and /clear", async () => {
   const script = [{ calls: [start(`${UNTIL_GO}; exit 1`), start(), start()] }, "all started"];
   const { terminal, ...box } = await repl(script, { args: ["--yes"], say: "go", columns: 120, rows: 40 });

@@ -1,54 +1,96 @@
-import { spawn } from "node:child_process";
+import { type ChildProcess, spawn } from "node:child_process";
 import { readdirSync, readFileSync } from "node:fs";
+import { Socket } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
 import { attempt } from "../../src/contract/attempt.ts";
 import { offExit, onExit } from "../../src/workspace/on-exit.ts";
+import { SYSTEM_PATH } from "./environment.ts";
 
 const GRACE_MS = 1000;
 const SWEEP_MS = 2000;
 /** An interrupt signals hundreds of groups at once, so one reading of the process table is reused for this long. */
 const PROCESS_TABLE_MS = 20;
 
-// Each child leads a session as well as a group. Programs such as `timeout` leave the group and stay in the session.
-const leaders = new Set<number>();
-let sweeper: NodeJS.Timeout | undefined;
-let processTable: { at: number; groupsBySession: Map<number, Set<number>> } | undefined;
-
-/** Makes sure that a detached child and its descendants are killed when the agent exits. */
-export function adoptGroup(pid: number): void {
-  leaders.add(pid);
-  processTable = undefined;
-  if (sweeper) return;
-  onExit(killAll);
-  // The system may reuse the id of a group that has ended, so we forget such ids soon.
-  sweeper = setInterval(() => {
-    for (const leader of leaders) forgetIfEnded(leader);
-  }, SWEEP_MS).unref();
-}
-
-export function forgetIfEnded(pid: number): void {
-  if (send(pid, 0) || signalGroup(pid, 0)) return;
-  leaders.delete(pid);
-  if (leaders.size > 0) return;
-  clearInterval(sweeper);
-  sweeper = undefined;
-  offExit(killAll);
-}
+/**
+ * No exit hook runs if the agent is killed outright. This shell keeps a list of the agent's children, and ends their
+ * sessions when its pipe from the agent closes. Without /proc it reaches only each child's own group.
+ */
+const WATCHDOG = `
+while read -r id isRunning; do
+  if [ "$isRunning" ]; then eval "leader_$id=1"; else unset "leader_$id"; fi
+done
+signal() { eval "[ \\"\\$leader_$3\\" ]" && kill -s "$1" -- "-$2"; }
+for name in TERM KILL; do
+  if [ -e /proc/self/stat ]; then
+    for file in /proc/[0-9]*/stat; do
+      read -r line < "$file" && set -- \${line##*) } && signal $name "$3" "$4"
+    done
+  else
+    ps -A -o pgid= | while read -r group; do signal $name "$group" "$group"; done
+  fi
+  [ $name = KILL ] || sleep ${GRACE_MS / 1000}
+done`;
 
 /**
- * Kills the group even if the agent itself is killed outright, when no exit hook runs. A small shell waits for its pipe
- * from us to close. Returns the function that dismisses that shell, which must be called when the group's leader ends.
+ * The children that may still have processes, each with its owner. A child leads a session as well as a group, and
+ * programs such as `timeout` leave the group and stay in the session.
  */
-export function killGroupWithAgent(pid: number): () => void {
-  const script = 'read -r line; kill -s KILL -- "-$1"';
-  const watchdog = spawn("/bin/sh", ["-c", script, "sh", `${pid}`], {
+const leaders = new Map<number, object | undefined>();
+let watch: { sweeper: NodeJS.Timeout; watchdog: ChildProcess } | undefined;
+let processTable: { at: number; groupsBySession: Map<number, Set<number>> } | undefined;
+
+/** Makes sure that a detached child and its descendants end with the agent's process, however that ends. */
+export function adoptGroup(pid: number, owner?: object): void {
+  leaders.set(pid, owner);
+  processTable = undefined;
+  watch ??= startWatching();
+  watch.watchdog.stdin?.write(`${pid} yes\n`);
+}
+
+function startWatching(): NonNullable<typeof watch> {
+  onExit(killAll);
+  const watchdog = spawn("/bin/sh", ["-c", WATCHDOG], {
     cwd: "/",
-    env: {},
+    env: { PATH: SYSTEM_PATH },
     stdio: ["pipe", "ignore", "ignore"],
     detached: true,
   });
-  watchdog.on("error", () => {});
-  return () => void watchdog.kill("SIGKILL");
+  watchdog.on("error", () => {}).unref();
+  if (watchdog.stdin instanceof Socket) watchdog.stdin.on("error", () => {}).unref();
+  // The system may reuse the id of a group that has ended, so we forget such ids soon.
+  const sweeper = setInterval(() => {
+    for (const leader of leaders.keys()) forgetIfEnded(leader);
+  }, SWEEP_MS).unref();
+  return { sweeper, watchdog };
+}
+
+/** Whether the child, or anything that it started, is still there. */
+export const hasProcesses = (pid: number): boolean => leaders.has(pid) && (send(pid, 0) || signalGroup(pid, 0));
+
+export function forgetIfEnded(pid: number): void {
+  if (hasProcesses(pid) || !leaders.delete(pid)) return;
+  watch?.watchdog.stdin?.write(`${pid}\n`);
+  if (leaders.size > 0) return;
+  clearInterval(watch?.sweeper);
+  watch?.watchdog.kill("SIGKILL");
+  watch = undefined;
+  offExit(killAll);
+}
+
+/** Ends what an owner's programs have left running. A process that embeds agents may outlive them by months. */
+export async function endGroupsOf(owner: object): Promise<void> {
+  await Promise.all([...leaders].flatMap(([pid, other]) => (other === owner ? endLeftovers(pid) : [])));
+}
+
+/** Ends the processes that have outlived a child, and waits until they are gone. */
+export async function endLeftovers(pid: number): Promise<void> {
+  processTable = undefined;
+  if (!hasProcesses(pid)) return;
+  signalGroup(pid, "SIGTERM");
+  for (let waited = 0; waited < GRACE_MS && hasProcesses(pid); waited += PROCESS_TABLE_MS)
+    await sleep(PROCESS_TABLE_MS);
+  signalGroup(pid, "SIGKILL");
+  await waitForGroup(pid);
 }
 
 /** Waits briefly until the killed processes of a group are gone, so that their ports and locks are free again. */
@@ -96,5 +138,6 @@ function groupsBySession(): Map<number, Set<number>> {
 
 function killAll(): void {
   processTable = undefined;
-  for (const pid of leaders) signalGroup(pid, "SIGKILL");
+  for (const pid of leaders.keys()) signalGroup(pid, "SIGKILL");
+  watch?.watchdog.kill("SIGKILL");
 }

@@ -12,7 +12,7 @@ const OVERLAP_CHARACTERS = 4096;
 export class JobOutputBuffer {
   readonly #outputPath: () => string;
   readonly #decoder = new StringDecoder();
-  readonly #waiters = new Set<{ text: string; resolve: () => void }>();
+  readonly #waiters = new Set<{ pattern: RegExp; resolve: () => void }>();
   #unread: OutputCapture;
   /** The first bytes of a character that has not arrived whole. They are held back so that no read splits it. */
   #partial = Buffer.alloc(0);
@@ -50,8 +50,10 @@ export class JobOutputBuffer {
     this.#recent = (this.#recent + text).slice(-OVERLAP_CHARACTERS);
     this.#searchable = (this.#searchable + text).slice(-MAX_SEARCHED_CHARACTERS);
     if (this.#waiters.size === 0) return;
-    const fresh = comparable(this.#searchable.slice(-text.length - OVERLAP_CHARACTERS));
-    for (const waiter of this.#waiters) if (fresh.includes(waiter.text)) waiter.resolve();
+    const searched = this.#searchable.slice(-text.length - OVERLAP_CHARACTERS);
+    // The cut may have split a word, whose rest must not count as a word of its own.
+    const fresh = (searched.length < this.#searchable.length ? "x" : "") + comparable(searched);
+    for (const waiter of this.#waiters) if (waiter.pattern.test(fresh)) waiter.resolve();
   }
 
   take(notes: readonly string[]): ToolOutput {
@@ -62,12 +64,12 @@ export class JobOutputBuffer {
 
   /** Resolves when the text has been printed. It stops looking, and never resolves, once the signal aborts. */
   waitFor(wanted: string, signal: AbortSignal): Promise<void> {
-    const text = comparable(wanted);
+    const pattern = asWholeWords(comparable(wanted));
     // Unread output may be so long that its start has left the searchable part.
     const unread = this.#searchable.length === MAX_SEARCHED_CHARACTERS ? this.#unread.text : "";
-    if (comparable(unread + this.#searchable).includes(text)) return Promise.resolve();
+    if (pattern.test(comparable(unread + this.#searchable))) return Promise.resolve();
     return new Promise((resolve) => {
-      const waiter = { text, resolve };
+      const waiter = { pattern, resolve };
       this.#waiters.add(waiter);
       signal.addEventListener("abort", () => this.#waiters.delete(waiter), { once: true });
     });
@@ -84,6 +86,16 @@ export class JobOutputBuffer {
 
 /** A model cannot know the case, colours or Unicode form in which a server will announce itself, so they are ignored. */
 const comparable = (text: string): string => stripVTControlCharacters(text).normalize("NFC").toLowerCase();
+
+/** `ready` is neither in "already in use" nor in "not ready". Korean attaches its endings, so only ASCII words count. */
+function asWholeWords(text: string): RegExp {
+  const edge = (character = "", look: string): string => {
+    const kind = ["[a-z]", "[0-9]"].find((it) => new RegExp(it).test(character));
+    return kind ? `(?${look}${kind})` : "";
+  };
+  const literal = text.replace(/[$()*+.?[\\\]^{|}]/g, "\\$&");
+  return new RegExp(`(?<!\\bnot (?:yet )?|n't )${edge(text[0], "<!")}${literal}${edge(text.at(-1), "!")}`);
+}
 
 /** The length of the bytes without a UTF-8 character that is cut off at their end. */
 function endOfWholeCharacters(bytes: Buffer): number {

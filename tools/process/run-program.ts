@@ -25,6 +25,8 @@ export interface RunOptions {
 
 export interface StartOptions extends Omit<RunOptions, "timeoutS"> {
   readonly root: string;
+  /** What the program leaves running ends when this agent closes. */
+  readonly agent?: object;
   /** Receives stdout and stderr together. The buffer is reused, so this must copy what it keeps. */
   readonly onOutput: (bytes: Buffer) => void;
   /** Leaves stdin open and empty. Many watchers and dev servers exit as soon as their stdin ends. */
@@ -51,7 +53,7 @@ export interface ProgramEnding {
   readonly note?: string;
 }
 
-export type RunContext = Pick<ToolContext, "root" | "signal" | "outputPath" | "progress">;
+export type RunContext = Pick<ToolContext, "root" | "signal" | "outputPath" | "progress" | "agent">;
 
 /** Does the slow part of a first run ahead of time, while the reply that asks for it is still streaming. */
 export async function warmUp(): Promise<void> {
@@ -71,12 +73,17 @@ export function outputOf({ capture, code, note }: ProgramExit): ToolOutput {
 
 /** Runs a program until it exits, its time is up or the call is interrupted. */
 export async function runProgram(program: Program, options: RunOptions, context: RunContext): Promise<ProgramExit> {
-  const { root, signal } = context;
+  const { root, agent, signal } = context;
   const { timeoutS } = options;
   await import("execa");
   signal.throwIfAborted();
   const capture = new OutputCapture(context);
-  const { ended, stop } = await startProgram(program, { ...options, root, onOutput: (bytes) => capture.add(bytes) });
+  const { ended, stop } = await startProgram(program, {
+    ...options,
+    root,
+    agent,
+    onOutput: (bytes) => capture.add(bytes),
+  });
   const onAbort = (): void => stop("Interrupted while it ran. It may have done part of its work.");
   const cancelDeadline = deadline(timeoutS * 1000, () =>
     stop(`Timed out after ${timeoutS} s, and was killed. Raise timeout_s if it needs longer.`),
@@ -133,7 +140,7 @@ export async function startProgram(program: Program, options: StartOptions): Pro
     const why = whyNotStarted(result, program.file, root);
     throw new Error(`${program.file} could not be started: ${why ?? messageOf(result.cause)}.`);
   }
-  adoptGroup(pid);
+  adoptGroup(pid, options.agent);
   return {
     pid,
     ended: exited.then(({ signal, exitCode: code }) => {

@@ -30,6 +30,22 @@ describe("starting a job", () => {
     ]);
   });
 
+  test.each([
+    ["ready", "address already in use"],
+    ["ready", "the database is not ready"],
+    ["up", "updating"],
+    ["port 300", "port 3000"],
+  ])("does not find %j in %j", async (until, line) => {
+    const [result] = await workbench().run(start(`echo ${line}; sleep 0.3`, { until }));
+    expect(result).toBe(`! ${line}\n[Job 1 ended with exit code 0. It never printed "${until}".]`);
+  });
+
+  test("finds a Korean text ahead of its ending, and a text with punctuation", async () => {
+    const started = (until) => start("echo '(*:80) 준비됨'; sleep 600", { until });
+    const results = await workbench().run(started("준비"), started("(*:80)"));
+    expect(results).toEqual(times(2, () => expect.stringContaining("is running. It printed")));
+  });
+
   test("fails if the text does not come in time, and leaves the job running", async () => {
     const bench = workbench();
     const [result] = await bench.run(start("sleep 600", { until: "listening", timeout_s: 0.05 }));
@@ -152,6 +168,14 @@ describe("the job tool", () => {
       expect.stringContaining("is running"),
       expect.stringMatching(/\[Job 1 was stopped\.\]$/),
     ]);
+    expect(isRunning(pidIn(bench))).toBe(false);
+  });
+
+  test("says that a script has left a server behind, and stop ends that", async () => {
+    const bench = workbench({ files: { "up.sh": "sleep 600 & echo $! > pid" } });
+    const [, ended] = await bench.run(start("sh up.sh"), job("wait"));
+    expect([ended, isRunning(pidIn(bench))]).toEqual([expect.stringContaining("still running"), true]);
+    await bench.run(job("stop"));
     expect(isRunning(pidIn(bench))).toBe(false);
   });
 

@@ -5,6 +5,8 @@ import { within } from "../../common/within.ts";
 
 /** A start without `until` waits this long, so that a command that fails at once is reported as a failure. */
 const FIRST_OUTPUT_S = 0.5;
+/** A server may announce itself just before it finds its port taken, so a start waits this long after the text. */
+const SETTLE_MS = 200;
 const PROGRESS_MS = 200;
 const MAX_UNTIL_LENGTH = 1000;
 
@@ -31,6 +33,7 @@ export function jobsOf({ turn }: ToolContext): JobTable {
 export async function watchStart(job: BackgroundJob, options: WaitOptions, context: ToolContext): Promise<ToolOutput> {
   const hasUntil = options.until !== undefined;
   const event = await firstEvent(job.process, hasUntil ? options : { timeoutS: FIRST_OUTPUT_S }, context);
+  if (event === "printed") await within(SETTLE_MS, job.process.ended, context.signal);
   if (!context.signal.aborted)
     return reportJob(job, context, hasUntil ? reportOfWait(event, options) : { failsWithJob: true, keepsOutput: true });
   // An interrupt stops the calls that are running, and the user would not expect this one to leave a process behind.

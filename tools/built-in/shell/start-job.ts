@@ -1,12 +1,14 @@
 import type { JobEnding, JobProcess } from "../../../src/contract/background-job.ts";
 import type { ToolContext } from "../../../src/contract/tool.ts";
 import { exportedFunctions } from "../../process/environment.ts";
-import { killGroupWithAgent, waitForGroup } from "../../process/groups.ts";
+import { endLeftovers, hasProcesses, waitForGroup } from "../../process/groups.ts";
 import { JobOutputBuffer } from "../../process/job-output.ts";
 import { type ProgramEnding, programWith, startProgram } from "../../process/run-program.ts";
 import { type CommandLine, withEdits } from "./parse.ts";
 import { StageReports } from "./stage-reports.ts";
 import { watchStages } from "./stages.ts";
+
+const LEFT_RUNNING = "Processes that it started are still running. The action stop ends them.";
 
 /** Starts a line as a background job, with the user's rights. */
 export async function startJob(line: CommandLine, { root, outputPath }: ToolContext): Promise<JobProcess> {
@@ -23,7 +25,6 @@ export async function startJob(line: CommandLine, { root, outputPath }: ToolCont
     onReport: stages.length > 0 ? reports.take : undefined,
     keepsStdinOpen: true,
   });
-  const dismissWatchdog = killGroupWithAgent(program.pid);
 
   let isStopping = false;
   let ending: JobEnding | undefined;
@@ -34,7 +35,6 @@ export async function startJob(line: CommandLine, { root, outputPath }: ToolCont
     return { status: isError ? "failed" : "succeeded", how: signal ? `was killed by ${signal}` : exit, notes };
   };
   const ended = program.ended.then(async (programEnding) => {
-    dismissWatchdog();
     if (isStopping) await waitForGroup(program.pid);
     ending = endingOf(programEnding);
     return ending;
@@ -45,17 +45,18 @@ export async function startJob(line: CommandLine, { root, outputPath }: ToolCont
       return output.lastLine;
     },
     get ending() {
-      return ending;
+      return ending && !isStopping && hasProcesses(program.pid)
+        ? { ...ending, notes: [...ending.notes, LEFT_RUNNING] }
+        : ending;
     },
     ended,
     takeOutput: (notes) => output.take(notes),
     waitForText: (text, signal) => output.waitFor(text, signal),
     forgetOutput: () => output.forget(),
-    stop() {
-      if (!ending) {
-        isStopping = true;
-        program.stop("Stopped.");
-      }
+    async stop() {
+      isStopping = true;
+      if (ending) await endLeftovers(program.pid);
+      else program.stop("Stopped.");
       return ended;
     },
   };

@@ -1,5 +1,5 @@
 import { RATE, type ToolSettings } from "../../../src/config/tool-schema.ts";
-import type { Tool, ToolLimits } from "../../../src/contract/tool.ts";
+import { type Tool, type ToolLimits, ToolUsage } from "../../../src/contract/tool.ts";
 
 /** A tool of the user's, before `each` has been applied to it. */
 export interface UserTool extends Tool {
@@ -37,6 +37,7 @@ export function fieldsFromSettings(
     scheduling: overlapText(reads, writes) + limitsText(settings),
     observesOnly: reads !== undefined && writes === undefined,
     limits: { concurrency, maxFailures: max_failures, rate: parseRate(rate) },
+    usage: new ToolUsage(),
     outlastsInterrupt: true,
     approval,
     each,
