@@ -1,3 +1,4 @@
+import type { RefusedBlocks } from "./errors.ts";
 import type { Reply, RequestBody } from "./model.ts";
 
 /** The port through which the Message Batches API is reached. Every method retries what can be retried. */
@@ -35,4 +36,8 @@ export const TRANSIENT = "passing";
 export type BatchResult =
   | { readonly kind: "reply"; readonly reply: Reply }
   /** None of these is billed. */
-  | { readonly kind: typeof TRANSIENT | "too-long" | "failed"; readonly message: string };
+  | {
+      readonly kind: typeof TRANSIENT | "too-long" | "failed";
+      readonly message: string;
+      readonly refused?: RefusedBlocks;
+    };

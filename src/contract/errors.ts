@@ -4,16 +4,33 @@ export class UsageError extends Error {}
 /** The request is too large for the model. A shorter history cures it. */
 export class TooLongError extends Error {}
 
-/** The API cannot use one of the request's images or PDFs. A summary holds none, so it is a cure here too. */
-export class RefusedMediaError extends TooLongError {
-  /** The indexes of the message and the block that hold it, if the API named them. */
-  readonly at: { readonly message: number; readonly block: number } | undefined;
+/** The server answered a request with an error. The message names the request's id, if the server gave one. */
+export class RequestError extends Error {
+  /** The message without the id, so that requests that failed in the same way can be counted together. */
+  readonly withoutRequestId: string;
+  /** Set if blocks of the history are, or may be, the cause. */
+  readonly refused: RefusedBlocks | undefined;
 
-  constructor(reason: string) {
-    super(reason);
-    const [, message, block] = /messages\.(\d+)\.content\.(\d+)/.exec(reason) ?? [];
-    this.at = message && block ? { message: Number(message), block: Number(block) } : undefined;
+  constructor(message: string, withoutRequestId = message, refused?: RefusedBlocks) {
+    super(message);
+    this.withoutRequestId = withoutRequestId;
+    this.refused = refused;
   }
+}
+
+/** What a server has said about the blocks that it cannot use. */
+export interface RefusedBlocks {
+  /** `media` is an image or a PDF. With `other` only the position is known, and with `unknown` nothing is. */
+  readonly kind: "image" | "document" | "media" | "thinking" | "other" | "unknown";
+  readonly positions: readonly BlockPosition[];
+  readonly reason: string;
+}
+
+/** The indexes of a message, of one of its blocks, and of a part of that block's content. */
+export interface BlockPosition {
+  readonly message: number;
+  readonly block?: number;
+  readonly part?: number;
 }
 
 /**

@@ -13,6 +13,7 @@ export const MAX_FILE_DEPTH = 200;
 
 const TOO_DEEP = `the input is nested more than ${MAX_INPUT_DEPTH} levels deep. Send a flatter one.`;
 const TOO_LONG = `the input is longer than ${MAX_INPUT_LENGTH / 1e6} million characters. Send it in smaller pieces.`;
+const MALFORMED = "the input is not a valid JSON object";
 const REFUSED = "input_refused_because";
 
 /** Says which limit the JSON text of a tool input passes, if any. The text does not have to be valid. */
@@ -24,13 +25,20 @@ export function inputTextExcess(json: string): string | undefined {
 /** Says which limit a parsed tool input passes, if any. For a `refusedInput`, it gives the original reason. */
 export function inputExcess(input: unknown): string | undefined {
   const recorded = fieldsOf(input)[REFUSED];
-  if (recorded === TOO_DEEP || recorded === TOO_LONG) return recorded;
+  const isRefusal = (start: string): boolean => String(recorded).startsWith(start);
+  if (typeof recorded === "string" && [TOO_DEEP, TOO_LONG, MALFORMED].some(isRefusal)) return recorded;
   if (isDeeperThan(input, MAX_INPUT_DEPTH)) return TOO_DEEP;
   return (JSON.stringify(input) ?? "").length > MAX_INPUT_LENGTH ? TOO_LONG : undefined;
 }
 
 /** A small object that takes the place of a refused input in the history, the journal and later requests. */
 export const refusedInput = (reason: string): Fields => ({ [REFUSED]: reason });
+
+/** The `refusedInput` for a call whose JSON could not be used. `fault` says what is wrong with it. */
+export const malformedInput = (fault: string): Fields =>
+  refusedInput(
+    `${MALFORMED} (${fault.toWellFormed()}). Inside a string, write a tab as \\t, a line break as \\n, and a backslash or a quote with a backslash ahead of it. Send the call again.`,
+  );
 
 /** Whether objects and lists nest more than `limit` levels. A value that contains itself does. */
 export function isDeeperThan(value: unknown, limit: number): boolean {

@@ -19,7 +19,7 @@ export interface Prefix {
 /** The fields of a request that may change freely from one request to the next. */
 export type RequestOptions = Pick<
   MessageCreateParamsBase,
-  "model" | "max_tokens" | "tool_choice" | "thinking" | "output_config"
+  "model" | "max_tokens" | "tool_choice" | "thinking" | "output_config" | "speed"
 >;
 
 export type RequestBody = Omit<MessageCreateParamsBase, "stream">;
@@ -68,6 +68,8 @@ export function textIn(content: readonly Block[]): string {
   let words = "";
   for (const [index, block] of content.entries()) {
     if (block.type !== "text") continue;
+    // A blank block by itself only keeps the place of the thinking after it.
+    if (!block.text.trim() && content[index - 1]?.type !== "text" && content[index + 1]?.type !== "text") continue;
     words += words && content[index - 1]?.type !== "text" ? `\n\n${block.text}` : block.text;
   }
   return words;

@@ -49,7 +49,7 @@ function isNearlyFull({ history, contextWindow, options }: Turn): boolean {
  * Starts the history over from a summary with no older turn, which keeps every thinking signature valid.
  * The summary is made of untrusted text, so it stays a tool result. It returns false if there is nothing to shorten.
  */
-export async function compact(turn: Turn): Promise<boolean> {
+export async function compact(turn: Turn, { isNeeded = false } = {}): Promise<boolean> {
   const { history, tally, emit } = turn;
   if (!tally.mayCompact) return false;
   tally.mayCompact = false;
@@ -60,7 +60,7 @@ export async function compact(turn: Turn): Promise<boolean> {
     role,
     content: content.filter((block) => !unseen.has(block)),
   }));
-  const summary = await summarize(turn, older);
+  const summary = await summarize(turn, older, isNeeded);
   const words = userWords(older, turn.contextWindow() * KEPT_WORDS).filter((text) => text !== SHORTENED);
   const messages = [userMessage(SHORTENED, ...words), ...asToolResult("recall_summary", summary), ...tally.unseen];
   history.record({ type: "compaction", messages });
@@ -70,7 +70,7 @@ export async function compact(turn: Turn): Promise<boolean> {
   return true;
 }
 
-async function summarize(turn: Turn, messages: readonly Message[]): Promise<string> {
+async function summarize(turn: Turn, messages: readonly Message[], isNeeded: boolean): Promise<string> {
   const { history, model, scope, emit } = turn;
   const record = (stopReason: string, usage: Usage): void => account(turn, { stopReason, usage, calls: 0 });
   // The history itself may be too long to send, so a transcript goes in its place, shorter each time it is refused.
@@ -82,6 +82,7 @@ async function summarize(turn: Turn, messages: readonly Message[]): Promise<stri
     const allowed = Math.max(options.max_tokens, MIN_SUMMARY_TOKENS);
     const body: RequestBody = {
       model: options.model,
+      speed: options.speed,
       max_tokens: Math.min(SUMMARY_TOKENS, allowed, Math.ceil(turn.contextWindow() / 6)),
       tools: [pastCallsTool("read_transcript")],
       messages: [userMessage(SUMMARIZE), ...asToolResult("read_transcript", transcript)],
@@ -96,6 +97,9 @@ async function summarize(turn: Turn, messages: readonly Message[]): Promise<stri
       record(reply.stopReason, reply.usage);
       const summary = textIn(reply.content);
       if (reply.stopReason === "end_turn" && summary.trim()) return summary;
+      // Half a summary is better than a conversation that cannot go on.
+      if (isNeeded && reply.stopReason === "max_tokens" && summary.trim())
+        return `${summary}\n[The summary was cut off here.]`;
       throw new Error(
         `The summary came back empty or cut off (${reply.stopReason}), so the conversation is unchanged.`,
       );

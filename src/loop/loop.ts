@@ -1,10 +1,9 @@
-import { RefusedMediaError, TooLongError } from "../contract/errors.ts";
 import { now, type TurnOutcome } from "../contract/event.ts";
 import { callsIn } from "../contract/model.ts";
 import { compact, makeRoom } from "./compact.ts";
 import { resultsMessage } from "./messages.ts";
 import { REMINDER } from "./notes.ts";
-import { dropRefusedMedia } from "./refused-media.ts";
+import { recoverFrom } from "./recovery.ts";
 import { request } from "./request.ts";
 import { checkProgress, concludeTurn, reactTo, tooLong } from "./stops.ts";
 import { accept, limitReached, type Turn, updatePrefix } from "./turn.ts";
@@ -26,10 +25,10 @@ export async function runTurn(turn: Turn): Promise<TurnOutcome> {
     turn.scope.interrupted.throwIfAborted();
 
     const answer = await request(turn);
-    if (answer instanceof RefusedMediaError && dropRefusedMedia(turn, answer)) continue;
-    if (answer instanceof TooLongError) {
-      if (await compact(turn)) continue;
-      return tooLong(answer.message);
+    if ("error" in answer) {
+      const ending = await recoverFrom(turn, answer.error);
+      if (ending) return ending;
+      continue;
     }
     const { reply, batch } = answer;
     const reaction = reactTo(reply, turn);
@@ -50,7 +49,8 @@ export async function runTurn(turn: Turn): Promise<TurnOutcome> {
       const stuck = checkProgress(turn, { stopReason: reply.stopReason, calls, results, ms: now() - startedAt });
       if (stuck) return stuck;
     }
-    if (reaction.next === "compact" && !(await compact(turn))) return tooLong("the context filled up during the reply");
+    if (reaction.next === "compact" && !(await compact(turn, { isNeeded: true })))
+      return tooLong("the context filled up during the reply");
     if (typeof reaction.next === "object") return reaction.next;
     const outcome = reaction.next === "finish" && turn.inbox.length === 0 && concludeTurn(turn, reply);
     if (outcome) return outcome;

@@ -25,6 +25,8 @@ export const jobLostNote = (id: number): string =>
 
 export const newDateNote = (date: string): string => `${NEWS}today is now ${date}.)`;
 
+export const CARRY_ON = `${NEWS}the history had to be repaired. Carry on with my request.)`;
+
 export const REPEATING = `${NEWS}you have made the same calls several times and got the same results, so the turn will be ended if that goes on. Try something else, or answer with what stands in your way. If you are waiting for a change, sleep between tries.)`;
 
 export const BATCH_REMINDER = `${NEWS}your latest replies had one call each. Put all the calls that you can already name into one reply.)`;

@@ -1,10 +1,9 @@
-import { TooLongError } from "../contract/errors.ts";
 import { callsIn, type Reply } from "../contract/model.ts";
 import { Batch } from "../dispatch/batch.ts";
 import { account, type Turn } from "./turn.ts";
 
 /** Sends the history, and feeds the reply's calls to a batch as they stream in. */
-export async function request(turn: Turn): Promise<{ reply: Reply; batch: Batch } | TooLongError> {
+export async function request(turn: Turn): Promise<{ reply: Reply; batch: Batch } | { error: unknown }> {
   const { history, model, dispatcher, scope, serverCalls, emit } = turn;
   const options = turn.options(turn.tally.replies === 0);
   const openBatch = (): Batch => {
@@ -39,7 +38,6 @@ export async function request(turn: Turn): Promise<{ reply: Reply; batch: Batch 
     return { reply, batch };
   } catch (error) {
     await abandon();
-    if (error instanceof TooLongError) return error;
-    throw error;
+    return { error };
   }
 }

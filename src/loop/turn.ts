@@ -80,6 +80,12 @@ export interface Tally {
   /** The history holds more than `unseen` and a summary that was just made, so a new summary could shorten it. */
   mayCompact: boolean;
   summaryFailed?: boolean;
+  /** Blocks have been left out on suspicion, after an error that named none. The next request shows whether that helps. */
+  guess?: {
+    readonly before: { readonly messages: readonly Message[]; readonly unseen: Message[] };
+    readonly last: Message | undefined;
+    readonly warning: string;
+  };
   /** The user's input that no reply has followed yet. */
   unseen: Message[];
   /** The text of the paused replies that the next one continues. */
@@ -108,7 +114,7 @@ export function newTally(history: History, progress?: TurnProgress): Tally {
 }
 
 export function progressOf(tally: Tally, failures: ReadonlyMap<string, number>): TurnProgress {
-  const { unseen: _, summaryFailed: __, sources, ...counts } = tally;
+  const { unseen: _, summaryFailed: __, guess: ___, sources, ...counts } = tally;
   return { ...counts, sources: [...sources.values()], failures: [...failures] };
 }
 
@@ -139,6 +145,8 @@ export function accept(turn: Turn, reply: Reply, keep: Block[]): void {
   const { stopReason, usage, contextTokens } = reply;
   const kept = keep.length > 0;
   const sources = sourcesIn(keep);
+  if (tally.guess) emit({ type: "notice", level: "warning", text: tally.guess.warning });
+  tally.guess = undefined;
   tally.replies++;
   tally.mayCompact ||= kept;
   if (kept) tally.unseen = [];

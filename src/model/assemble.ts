@@ -1,11 +1,23 @@
 import type { RawContentBlockDelta, RawMessageStreamEvent } from "@anthropic-ai/sdk/resources/messages";
-import { inputTextExcess, MAX_INPUT_LENGTH, refusedInput } from "../contract/json-limits.ts";
+import { messageOf } from "../contract/errors.ts";
+import { isRecord } from "../contract/json.ts";
+import {
+  inputExcess,
+  inputTextExcess,
+  MAX_INPUT_LENGTH,
+  malformedInput,
+  refusedInput,
+} from "../contract/json-limits.ts";
 import { type Block, isComplete, type Reply, type ReplyWatcher } from "../contract/model.ts";
 import { promptTokens, type Usage } from "../contract/usage.ts";
-import { withBoundedInput } from "./bounded-input.ts";
-import { type ReportedUsage, usageOf } from "./cost.ts";
-import type { ModelFacts } from "./models.ts";
+import { type ModelFacts, type ReportedUsage, usageOf } from "./models.ts";
 import { BrokenStreamError } from "./sdk-errors.ts";
+
+interface Attempt {
+  /** The speed that was asked for. It sets the price if a gateway does not report the one that was used. */
+  readonly speed?: ReportedUsage["speed"];
+  readonly isRetry?: boolean;
+}
 
 /**
  * Builds a reply from stream events. The SDK's own accumulator is not used because it repairs cut JSON, so that
@@ -14,9 +26,12 @@ import { BrokenStreamError } from "./sdk-errors.ts";
 export class Assembler {
   readonly #watcher: ReplyWatcher;
   readonly #facts: ModelFacts;
+  readonly #attempt: Attempt;
   readonly #content: Block[] = [];
   /** For each call whose input may still be incomplete, the JSON that has arrived, by block index. */
   readonly #open = new Map<number, string>();
+  /** What is wrong with the inputs that were closed and are not JSON. They may yet turn out to have been cut. */
+  readonly #faults = new Map<number, string>();
   readonly #callIds = new Set<string>();
   /** How many blocks the watcher has been given, and how many the stream has closed. */
   #announced = 0;
@@ -27,13 +42,14 @@ export class Assembler {
   #begun = false;
   #ended = false;
 
-  constructor(watcher: ReplyWatcher, facts: ModelFacts) {
+  constructor(watcher: ReplyWatcher, facts: ModelFacts, attempt: Attempt = {}) {
     this.#watcher = watcher;
     this.#facts = facts;
+    this.#attempt = attempt;
   }
 
   get usage(): Usage {
-    return usageOf(this.#usage, this.#facts);
+    return usageOf({ ...this.#usage, speed: this.#usage.speed ?? this.#attempt.speed }, this.#facts);
   }
 
   take(event: RawMessageStreamEvent): void {
@@ -80,16 +96,18 @@ export class Assembler {
       throw new BrokenStreamError("The server sent no reply stream; check that the base URL is that of a Messages API");
     if (!this.#ended || !this.#stop) throw new BrokenStreamError("The reply's stream ended early");
     if (isComplete(this.#stop.stopReason) || this.#stop.stopReason === "pause_turn") {
+      this.#refuseMalformedInputs();
       this.#acceptEmptyInputs();
-      if (this.#open.size > 0) throw new BrokenStreamError("A call's input was not valid JSON");
+      if (this.#open.size > 0) throw new BrokenStreamError("A call's input was left incomplete");
     }
     const { usage } = this;
     // With server tools the final usage adds up several rounds, so only the first count measures the prompt.
     const summed = this.#content.some(({ type }) => type === "server_tool_use") || usage.web_search_requests > 0;
     const contextTokens = (summed ? this.#promptTokens : promptTokens(usage)) + usage.output_tokens;
-    const content = this.#content.flatMap((block) =>
-      block.type === "text" ? { ...block, text: block.text.toWellFormed() } : block,
-    );
+    const content = this.#content.flatMap((block): Block => {
+      if (block.type === "thinking") return { ...block, thinking: (block.thinking ?? "").toWellFormed() };
+      return block.type === "text" ? { ...block, text: block.text.toWellFormed() } : block;
+    });
     return { ...this.#stop, content, usage, contextTokens };
   }
 
@@ -127,13 +145,26 @@ export class Assembler {
   #close(index: number): void {
     const block = this.#content[index];
     const json = this.#open.get(index);
-    const input = json ? parseInput(json) : undefined;
-    if (block && "input" in block && input) {
-      block.input = input;
+    const parsed = json ? parseInput(json) : undefined;
+    if (parsed && "fault" in parsed) this.#faults.set(index, parsed.fault);
+    else if (parsed && block && "input" in block) {
+      block.input = parsed.input;
       this.#open.delete(index);
     }
     this.#closed = index + 1;
     this.#announce();
+  }
+
+  /** The same request may get the same reply, so such a call is not asked for again. It fails, and the model learns why. */
+  #refuseMalformedInputs(): void {
+    for (const [index, fault] of this.#faults) {
+      const [block, json = ""] = [this.#content[index], this.#open.get(index)];
+      // An input that breaks off is more often a gateway's fault than the model's, so it gets one more attempt.
+      const breaksOff = /^\s*\{/.test(json) && !json.trimEnd().endsWith("}");
+      if (block?.type !== "tool_use" || (breaksOff && !this.#attempt.isRetry)) continue;
+      block.input = malformedInput(fault);
+      this.#open.delete(index);
+    }
   }
 
   #acceptEmptyInputs(): void {
@@ -149,15 +180,30 @@ export class Assembler {
   }
 }
 
-function parseInput(json: string): object | undefined {
+function parseInput(json: string): { input: object } | { fault: string } {
   const excess = inputTextExcess(json);
-  if (excess) return refusedInput(excess);
-  // An escaped half of a surrogate pair would make every later request invalid.
-  const mend = (_: string, value: unknown): unknown => (typeof value === "string" ? value.toWellFormed() : value);
+  if (excess) return { input: refusedInput(excess) };
   try {
-    const input: unknown = JSON.parse(json, /\\ud/i.test(json) ? mend : undefined);
-    return typeof input === "object" && input !== null && !Array.isArray(input) ? input : undefined;
-  } catch {
-    return undefined;
+    const input = parseWellFormed(json);
+    return isRecord(input) ? { input } : { fault: "it is a list or a single value" };
+  } catch (error) {
+    return { fault: messageOf(error) };
   }
+}
+
+/** Parses JSON, and mends each half of a surrogate pair, which would make every later request invalid. */
+export function parseWellFormed(json: string): ReturnType<typeof JSON.parse> {
+  const mend = (_: string, value: unknown): unknown => {
+    if (typeof value === "string") return value.toWellFormed();
+    if (!isRecord(value)) return value;
+    return Object.fromEntries(Object.entries(value).map(([key, inner]) => [key.toWellFormed(), inner]));
+  };
+  return JSON.parse(json.toWellFormed(), /\\ud/i.test(json) ? mend : undefined);
+}
+
+/** Replaces a call's input if it passes a limit, so that the block can be saved and sent back to the API. */
+export function withBoundedInput(block: Block): Block {
+  if (!("input" in block)) return block;
+  const excess = inputExcess(block.input);
+  return excess ? { ...block, input: refusedInput(excess) } : block;
 }

@@ -1,18 +1,26 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type Anthropic from "@anthropic-ai/sdk";
 import type { Middleware } from "@anthropic-ai/sdk/core/middleware";
-import type { MessageBatchIndividualResponse } from "@anthropic-ai/sdk/resources/messages";
-import type { BatchIdentity, BatchService, Submission } from "../contract/batches.ts";
+import type { MessageBatchIndividualResponse, MessageBatchResult } from "@anthropic-ai/sdk/resources/messages";
+import {
+  type BatchIdentity,
+  type BatchResult,
+  type BatchService,
+  type Submission,
+  TRANSIENT,
+} from "../contract/batches.ts";
 import { UsageError } from "../contract/errors.ts";
 import type { Emit } from "../contract/event.ts";
-import type { RequestBody } from "../contract/model.ts";
-import { batchResultOf } from "./batch-result.ts";
-import { type Endpoint, NO_SDK_RETRIES } from "./endpoint.ts";
+import type { Block, RequestBody } from "../contract/model.ts";
+import { promptTokens } from "../contract/usage.ts";
+import { parseWellFormed, withBoundedInput } from "./assemble.ts";
+import { type Endpoint, NO_SDK_RETRIES } from "./client.ts";
 import { AccessError, explain } from "./failures.ts";
-import { factsOf } from "./models.ts";
+import { factsOf, type ModelFacts, usageOf } from "./models.ts";
 import { PROVIDER_FACTS } from "./providers.ts";
-import { planRetry } from "./retry.ts";
-import { type ApiFailure, BrokenStreamError, failureOf, readStream } from "./sdk-errors.ts";
+import { isTooLong, refusedBlocks } from "./refusals.ts";
+import { isTransient, planRetry } from "./retry.ts";
+import { type ApiFailure, apiFailureOf, BrokenStreamError, failureOf, readStream } from "./sdk-errors.ts";
 
 const FIRST_POLL_MS = 100;
 const MAX_POLL_MS = 30_000;
@@ -210,4 +218,47 @@ function batchesOf({ client, provider, nameOption }: Endpoint): Anthropic["messa
   throw new UsageError(
     `${nameOption("batchApi")} needs the Message Batches API, which ${server} does not offer. Drop it, or use another provider.`,
   );
+}
+
+export const BATCH_DISCOUNT = 0.5;
+
+/** Converts one line of a Message Batch's results. `canAvoid` says whether the next request will avoid an error's cause. */
+function batchResultOf(
+  result: MessageBatchResult,
+  facts: ModelFacts,
+  canAvoid: (failure: ApiFailure) => boolean,
+): BatchResult {
+  switch (result.type) {
+    case "succeeded": {
+      const { message } = result;
+      const usage = usageOf(message.usage, facts, BATCH_DISCOUNT);
+      const content: Block[] = parseWellFormed(JSON.stringify(message.content.map(withBoundedInput)));
+      // With server tools the usage sums several rounds, and says nothing of the context's size.
+      const isSummed = content.some(({ type }) => type === "server_tool_use");
+      const reply = {
+        content,
+        stopReason: message.stop_reason ?? "none",
+        explanation: message.stop_details?.explanation ?? undefined,
+        usage,
+        contextTokens: (isSummed ? 0 : promptTokens(usage)) + usage.output_tokens,
+      };
+      return { kind: "reply", reply };
+    }
+    case "errored": {
+      const { type, message } = result.error.error;
+      const text = `The batch gave ${type}: ${message.replace(/\.?$/, ".")}`;
+      const failure = apiFailureOf(result.error, message);
+      if (isTransient(failure) || canAvoid(failure)) return { kind: TRANSIENT, message: text };
+      const refusal = { ...failure, status: 400 };
+      const refused = refusedBlocks(refusal);
+      if (!refused && isTooLong(refusal)) return { kind: "too-long", message: failure.reason };
+      // A guess could not be taken back once the row is suspended again, so only a named cause is passed on.
+      return { kind: "failed", message: text, ...(refused?.kind !== "unknown" && { refused }) };
+    }
+    case "expired":
+      return { kind: TRANSIENT, message: "The batch expired before the API processed this request." };
+    default:
+      // Somebody canceled the batch on purpose, so the request is not sent again automatically.
+      return { kind: "failed", message: `The request was ${result.type} in its batch.` };
+  }
 }

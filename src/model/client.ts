@@ -1,8 +1,32 @@
 import Anthropic, { type ClientOptions } from "@anthropic-ai/sdk";
-import { UsageError } from "../contract/errors.ts";
+import { type NameOption, UsageError } from "../contract/errors.ts";
 import type { Provider } from "../contract/model.ts";
+import type { Price } from "../contract/usage.ts";
 import { proxyFetch } from "../network/fetch.ts";
 import { createCloudClient } from "./cloud-clients.ts";
+import { ServerLimits } from "./server-limits.ts";
+
+/** The server that an agent's requests go to. All of the agent's conversations share one. */
+export interface Endpoint {
+  /** It may be the caller's own, from another copy of the SDK. */
+  readonly client: Anthropic;
+  readonly provider: Provider;
+  readonly limits: ServerLimits;
+  /** The user's prices, by model id. */
+  readonly prices?: Readonly<Record<string, Price>>;
+  readonly nameOption: NameOption;
+}
+
+export function endpointOf(client: Anthropic, settings: Partial<Omit<Endpoint, "client" | "limits">> = {}): Endpoint {
+  const { provider = "anthropic", prices, nameOption = (option) => option } = settings;
+  return { client, provider, prices, nameOption, limits: new ServerLimits() };
+}
+
+/**
+ * Every request turns off the SDK's retries, which would multiply with ours. Ours also cover a stream that has begun,
+ * report their waits, and never create a Message Batch twice.
+ */
+export const NO_SDK_RETRIES = { maxRetries: 0 } as const;
 
 /** The API holds back a long argument until it is whole, so a healthy stream can be silent for minutes. */
 const IDLE_SECONDS = 300;
@@ -38,7 +62,13 @@ export function createClient({ provider = "anthropic", baseUrl, apiKey }: Connec
     timeout,
     streamIdleTimeout: timeout,
   };
-  return provider === "anthropic" ? new Anthropic(options) : createCloudClient(provider, options);
+  if (provider !== "anthropic") return createCloudClient(provider, options);
+  // The SDK applies the variable to profiles and federation, but not to a key that belongs to no workspace.
+  const hasKey = apiKey || KEY_VARIABLES.anthropic.some((name) => env[name]);
+  const workspace = hasKey && env.ANTHROPIC_WORKSPACE_ID?.trim();
+  if (!workspace) return new Anthropic(options);
+  checkKey("ANTHROPIC_WORKSPACE_ID", workspace);
+  return new Anthropic({ ...options, defaultHeaders: { "anthropic-workspace-id": workspace } });
 }
 
 /** A key that was pasted with a stray letter would fail as a header, with a message that shows the key. */

@@ -1,21 +1,10 @@
-import { RefusedMediaError, TooLongError, UsageError } from "../contract/errors.ts";
+import { RequestError, TooLongError, UsageError } from "../contract/errors.ts";
 import { proxyFor } from "../network/proxy.ts";
-import type { Endpoint } from "./endpoint.ts";
+import type { Endpoint } from "./client.ts";
 import { PROVIDER_FACTS } from "./providers.ts";
-import { isNotFound, isOutOfFunds, isRefusedMedia, isTooLong } from "./refusals.ts";
-import { describeWait, MAX_WAIT_MS, requestedWait } from "./retry-after.ts";
+import { isNotFound, isOutOfFunds, isTooLong, refusedBlocks } from "./refusals.ts";
+import { describeWait, MAX_WAIT_MS, requestedWait } from "./retry.ts";
 import type { ApiFailure, Failure } from "./sdk-errors.ts";
-
-/** A request failed. The message names the request's id, if the server gave one. */
-export class RequestError extends Error {
-  /** The message without the id, so that requests that failed in the same way can be counted together. */
-  readonly withoutRequestId: string;
-
-  constructor(message: string, withoutRequestId = message) {
-    super(message);
-    this.withoutRequestId = withoutRequestId;
-  }
-}
 
 /** The key, the account or the model is at fault, so any other request would fail in the same way. */
 export class AccessError extends RequestError {}
@@ -54,10 +43,13 @@ function explainAnswer(failure: ApiFailure, endpoint: Endpoint): Error {
   const { credentials } = PROVIDER_FACTS[provider];
   const id = headers?.get("request-id");
   const answer = `The API answered ${status || "with an error"}: ${reason}`;
+  const refused = refusedBlocks(failure);
   const answered = (Kind: typeof RequestError, advice: string): RequestError =>
-    new Kind(`${answer}${id ? ` (request ${id})` : ""}.${advice}`, `${answer}.${advice}`);
+    new Kind(`${answer}${id ? ` (request ${id})` : ""}.${advice}`, `${answer}.${advice}`, refused);
   if (isOutOfFunds(failure)) return answered(AccessError, " Add credit or raise the spend limit, and try again.");
-  if (isRefusedMedia(failure)) return new RefusedMediaError(reason);
+  if (refused && refused.kind !== "unknown") return answered(RequestError, "");
+  if (reason.includes("anthropic-workspace-id"))
+    return answered(AccessError, " Set ANTHROPIC_WORKSPACE_ID to the id of a workspace that the key may use.");
   if (isTooLong(failure)) return new TooLongError(reason);
   if (status === 401) return new AccessError(`The API key was refused: ${reason}. Check ${credentials}.`);
   if (isNotFound(failure))

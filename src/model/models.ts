@@ -1,4 +1,5 @@
-import type { Price } from "../contract/usage.ts";
+import type { Usage as ApiUsage } from "@anthropic-ai/sdk/resources/messages";
+import { type Price, promptTokens, type Usage } from "../contract/usage.ts";
 
 export const DEFAULT_MODEL = "claude-opus-5";
 
@@ -14,11 +15,13 @@ export interface ModelFacts {
   readonly thinkingTypes?: readonly string[];
   /** It answers 400 to a forced tool choice. */
   readonly unforceable?: boolean;
+  /** It has a fast mode, which may need a beta. */
+  readonly fast?: { readonly beta?: string };
   /** Prompts of more tokens than this cost `times` as much. */
   readonly longPrompt?: { readonly tokens: number; readonly times: number };
 }
 
-const price = (input: number, output: number, cache_read?: number): Price => ({ input, output, cache_read });
+const price = (input: number, output: number, cache_read: number): Price => ({ input, output, cache_read });
 const FIVE = { contextWindow: 1_000_000, maxTokens: 64_000, thinks: true, thinkingTypes: ["adaptive", "disabled"] };
 const ALWAYS_THINKS = { ...FIVE, thinkingTypes: ["adaptive"] };
 const FOUR = { ...FIVE, thinks: false };
@@ -27,14 +30,14 @@ const UNKNOWN = { contextWindow: 200_000, maxTokens: 16_000, thinks: false };
 
 const MODELS: Record<string, ModelFacts> = {
   "opus-5-6": { ...ALWAYS_THINKS, price: price(4, 20, 0.2), unforceable: true },
-  "opus-5-5": { ...ALWAYS_THINKS, price: price(4, 20, 0.2), unforceable: true },
-  "sonnet-5-6": { ...ALWAYS_THINKS, price: price(2, 10), unforceable: true },
-  "sonnet-5-5": { ...FIVE, thinkingTypes: ["adaptive", "between_tools"], price: price(2, 10, 0.2), unforceable: true },
-  "haiku-5-5": { ...FIVE, thinks: false, price: price(0.1, 0.5, 0.01), longPrompt: { tokens: 100_000, times: 5 } },
-  "fable-5-2": { ...ALWAYS_THINKS, price: price(8, 40), unforceable: true },
+  "opus-5-5": { ...ALWAYS_THINKS, price: price(4, 20, 0.2), unforceable: true, fast: {} },
+  "sonnet-5-6": { ...ALWAYS_THINKS, price: price(2, 10, 0.1), unforceable: true },
+  "sonnet-5-5": { ...FIVE, thinkingTypes: ["adaptive", "between_tools"], price: price(2, 10, 0.1), unforceable: true },
+  "haiku-5-5": { ...FIVE, price: price(0.1, 0.5, 0.01), longPrompt: { tokens: 100_000, times: 5 } },
+  "fable-5-2": { ...ALWAYS_THINKS, price: price(8, 40, 0.2), unforceable: true, fast: {} },
   "fable-5-1": { ...ALWAYS_THINKS, price: price(10, 50, 0.25), unforceable: true },
   "fable-5": { ...ALWAYS_THINKS, price: price(10, 50, 1) },
-  "opus-5": { ...FIVE, price: price(5, 25, 0.5) },
+  "opus-5": { ...FIVE, price: price(5, 25, 0.5), fast: { beta: "fast-mode-2026-02-01" } },
   "sonnet-5": { ...FIVE, price: price(2, 10, 0.2) },
   "opus-4-8": { ...FOUR, price: price(5, 25, 0.5) },
   "opus-4-7": { ...FOUR, price: price(5, 25, 0.5) },
@@ -62,3 +65,37 @@ export function factsOf(model: string, prices: Readonly<Record<string, Price>> =
 }
 
 export const isKnownModel = (model: string): boolean => Object.hasOwn(MODELS, modelNameIn(model));
+
+const CACHE_WRITE = 1.25;
+const CACHE_WRITE_1H = 2;
+const FAST = 2;
+const USD_PER_SEARCH = 0.01;
+
+export type ReportedUsage = { [Field in keyof ApiUsage]?: ApiUsage[Field] | null };
+
+/** `discount` scales the token prices: 0.5 for the Message Batches API. */
+export function usageOf(reported: ReportedUsage, facts: ModelFacts, discount = 1): Usage {
+  const usage: Usage = {
+    input_tokens: reported.input_tokens ?? 0,
+    output_tokens: reported.output_tokens ?? 0,
+    cache_read_input_tokens: reported.cache_read_input_tokens ?? 0,
+    cache_creation_input_tokens: reported.cache_creation_input_tokens ?? 0,
+    cache_creation_1h_input_tokens: reported.cache_creation?.ephemeral_1h_input_tokens ?? 0,
+    web_search_requests: reported.server_tool_use?.web_search_requests ?? 0,
+    cost_usd: null,
+  };
+  return { ...usage, cost_usd: costOf(usage, facts, discount * (reported.speed === "fast" ? FAST : 1)) };
+}
+
+function costOf(usage: Usage, { price, longPrompt }: ModelFacts, scale: number): number | null {
+  if (promptTokens(usage) + usage.output_tokens === 0) return 0;
+  if (!price || (price.cache_read === undefined && usage.cache_read_input_tokens > 0)) return null;
+  const forAnHour = usage.cache_creation_1h_input_tokens;
+  const written = (usage.cache_creation_input_tokens - forAnHour) * CACHE_WRITE + forAnHour * CACHE_WRITE_1H;
+  const perMillion =
+    (usage.input_tokens + written) * price.input +
+    usage.cache_read_input_tokens * (price.cache_read ?? 0) +
+    usage.output_tokens * price.output;
+  const times = longPrompt && promptTokens(usage) > longPrompt.tokens ? longPrompt.times : 1;
+  return (perMillion / 1e6) * times * scale + usage.web_search_requests * USD_PER_SEARCH;
+}

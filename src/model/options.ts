@@ -1,13 +1,16 @@
 import type { OutputConfig, ToolChoice } from "@anthropic-ai/sdk/resources/messages";
 import { type NameOption, UsageError } from "../contract/errors.ts";
-import type { EFFORTS, RequestOptions } from "../contract/model.ts";
-import { factsOf } from "./models.ts";
+import type { EFFORTS, Provider, RequestOptions } from "../contract/model.ts";
+import { factsOf, KNOWN_MODELS } from "./models.ts";
+import { checkFeatures } from "./providers.ts";
 
 export interface ModelChoices {
   readonly model: string;
   /** Without it, each model gets its own default. */
   readonly maxTokens?: number;
   readonly effort?: (typeof EFFORTS)[number];
+  /** Asks for fast mode, which writes faster at twice the price. */
+  readonly fast?: boolean;
   /** `auto`, `any`, `none` or a tool's name. */
   readonly toolChoice?: string;
   readonly parallel: boolean;
@@ -23,6 +26,8 @@ export function requestOptions(choices: ModelChoices, isFirst: boolean): Request
   return {
     model,
     max_tokens: maxTokens,
+    // A task may use another model than its parent, which then runs at the usual speed.
+    ...(choices.fast && factsOf(model).fast && { speed: "fast" }),
     ...(tool_choice && { tool_choice }),
     ...(showThinking && factsOf(model).thinks && { thinking: { type: "adaptive", display: "summarized" } }),
     ...((effort || format) && { output_config: { effort, format } }),
@@ -39,6 +44,13 @@ export function checkForceable(
   throw new UsageError(
     `${model} cannot be forced to call a tool. Drop ${nameOption("toolChoice")} ${toolChoice} and ask for the tool in the prompt, or use another model.`,
   );
+}
+
+export function checkFast({ model, fast }: ModelChoices, provider: Provider, nameOption: NameOption): void {
+  checkFeatures(provider, { fast }, nameOption);
+  if (!fast || factsOf(model).fast) return;
+  const models = KNOWN_MODELS.filter((known) => factsOf(known).fast).join(", ");
+  throw new UsageError(`${model} has no fast mode. Do without it, or use one of ${models}.`);
 }
 
 function toolChoice({ toolChoice: choice = "auto", parallel }: ModelChoices, isFirst: boolean): ToolChoice | undefined {

@@ -1,6 +1,7 @@
 /**
  * Decides when the requests of many conversations may go. The first goes alone, since a cache entry can be read only
- * once the reply that writes it has begun. A 429 pauses all of them and halves how many fly; successes widen that again.
+ * once the reply that writes it has begun. A 429 pauses all of them and halves the number of concurrent requests,
+ * and successes raise it again.
  */
 export class Pace {
   /** Whole replies so far. */
@@ -37,7 +38,7 @@ export class Pace {
     this.#admit();
   }
 
-  /** Comes before the refused request leaves. */
+  /** Call this before `leave()` after a 429. */
   slow(waitMs: number): void {
     // The requests that were in flight together are one warning, not many.
     if (!this.#pause && this.#isWarm) this.#window = Math.max(1, Math.min(this.#window, this.#flying) / 2);

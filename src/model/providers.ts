@@ -7,6 +7,7 @@ const FEATURES = {
   web: "both web search and web fetch",
   browser: "the browser toolset",
   computer: "the computer toolset",
+  fast: "fast mode as a choice for each request",
 } as const;
 type Feature = keyof typeof FEATURES;
 
@@ -36,7 +37,7 @@ export const PROVIDER_FACTS: Readonly<Record<Provider, ProviderFacts>> = {
   bedrock: {
     title: "Amazon Bedrock",
     defaultModel: `global.anthropic.${DEFAULT_MODEL}`,
-    lacks: ["web", "browser", "computer"],
+    lacks: ["web", "browser", "computer", "fast"],
     baseUrlVariable: "ANTHROPIC_BEDROCK_BASE_URL",
     credentials: "AWS_BEARER_TOKEN_BEDROCK, or your AWS keys or profile",
     secretVariables: [
@@ -61,7 +62,7 @@ export const PROVIDER_FACTS: Readonly<Record<Provider, ProviderFacts>> = {
   foundry: {
     title: "Microsoft Foundry",
     defaultModel: DEFAULT_MODEL,
-    lacks: ["browser", "computer"],
+    lacks: ["browser", "computer", "fast"],
     baseUrlVariable: "ANTHROPIC_FOUNDRY_BASE_URL",
     credentials: "ANTHROPIC_FOUNDRY_API_KEY or ANTHROPIC_FOUNDRY_AUTH_TOKEN",
     secretVariables: [],

@@ -27,6 +27,8 @@ export interface ApiFailure {
   readonly status?: number;
   readonly type?: string;
   readonly code?: string;
+  /** The positions of the blocks that the code is about. */
+  readonly paths?: readonly string[];
   readonly headers?: Headers;
   /** The window that llama.cpp states when a request is too long. */
   readonly contextWindow?: number;
@@ -86,13 +88,15 @@ function connectionFailureOf(error: Error): Failure {
 export function apiFailureOf(body: unknown, fallback: string): ApiFailure {
   const outer = fieldsOf(Array.isArray(body) ? body[0] : body);
   const { message, type, code, details, metadata, n_ctx } = isRecord(outer.error) ? outer.error : outer;
+  const { error_code, paths } = fieldsOf(details);
   // OpenRouter says only "Provider returned error", and passes on the provider's own words in `metadata.raw`.
   const words = [textOf(message) ?? textOf(outer.error) ?? fallback, textOf(fieldsOf(metadata).raw)];
   return {
     kind: "api",
     reason: oneLine(words.filter(Boolean).join(": ")),
     type: textOf(type),
-    code: textOf(fieldsOf(details).error_code) ?? textOf(code),
+    code: textOf(error_code) ?? textOf(code),
+    paths: Array.isArray(paths) ? paths.map(String) : undefined,
     contextWindow: typeof n_ctx === "number" && n_ctx > 0 ? n_ctx : undefined,
   };
 }

@@ -184,13 +184,14 @@ describe("retries", () => {
     expect((await done).code).toBe(130);
   });
 
-  test.each([{ status: 400 }, { status: 429, errorCode: "enforced_spend_limit_reached" }])(
-    "%j is not retried",
-    async (error) => {
-      const box = await sandbox([{ error }]);
-      expect([(await box.run(GO)).code, box.server.requests.length]).toEqual([1, 1]);
-    },
-  );
+  test.each([
+    { status: 400 },
+    { status: 429, errorCode: "enforced_spend_limit_reached" },
+    { status: 429, errorCode: "contract_spend_limit_reached" },
+  ])("%j is not retried", async (error) => {
+    const box = await sandbox([{ error }]);
+    expect([(await box.run(GO)).code, box.server.requests.length]).toEqual([1, 1]);
+  });
 });
 
 describe("long talks", () => {

@@ -76,15 +76,6 @@ test.each([
   expect(JSON.stringify(box.server.requests[3].body).split("application/pdf")).toHaveLength(kept[0] ? 2 : 1);
 });
 
-test("a refused PDF that later thinking is signed over is removed by a summary", async () => {
-  const later = { thinking: "hm", calls: [call("get_time", { timezone: "UTC" })] };
-  const box = await sandbox([{ calls: [read("a.pdf")] }, later, refusal("Could not process PDF"), "the summary"], {
-    files: { "a.pdf": await pdf(1) },
-  });
-  expect((await box.run(["run", "go"])).code).toBe(0);
-  expect(JSON.stringify(box.server.requests[4].body)).not.toContain("application/pdf");
-});
-
 test("the model gets numbered lines, and tools call prints the plain text", async () => {
   const box = await sandbox([{ calls: [read("a.txt"), read("a.txt", { offset: 2, limit: 2 })] }], {
     files: { "a.txt": "하나\r\n\r\n\tthree\r\nfour" },

@@ -2,7 +2,7 @@ import Anthropic from "@anthropic-ai/sdk";
 import { expect, onTestFinished, test } from "vitest";
 import { startServer } from "../../fixtures/server/index.ts";
 import { MessageBatches } from "../../src/model/batches.ts";
-import { endpointOf } from "../../src/model/endpoint.ts";
+import { endpointOf } from "../../src/model/client.ts";
 
 const { signal } = new AbortController();
 const bodies = ["a", "b"].map((content) => ({

@@ -1,6 +1,5 @@
 import { expect, test } from "vitest";
-import { usageOf } from "../../src/model/cost.ts";
-import { factsOf } from "../../src/model/models.ts";
+import { factsOf, KNOWN_MODELS, usageOf } from "../../src/model/models.ts";
 
 const cost = (model, usage, prices?) => usageOf(usage, factsOf(model, prices)).cost_usd;
 const M = 1_000_000;
@@ -25,7 +24,12 @@ test("a dated id has its model's price, and a long prompt its surcharge", () => 
 test("an unknown price is unknown and never zero, until the user gives it", () => {
   expect([
     cost("claude-opus-5-9", { input_tokens: 1 }),
-    cost("claude-sonnet-5-6", { cache_read_input_tokens: 1 }),
+    cost("mine", { cache_read_input_tokens: 1 }, { mine: { input: 1, output: 2 } }),
   ]).toEqual([null, null]);
   expect(cost("mine", { output_tokens: M }, { mine: { input: 1, output: 2 } })).toBe(2);
+});
+
+test("every known model has a price for cache reads, and fast mode doubles the price of tokens", () => {
+  expect(KNOWN_MODELS.filter((model) => !cost(model, { cache_read_input_tokens: 1 }))).toEqual([]);
+  expect(cost("claude-opus-5-5", { output_tokens: M, speed: "fast" })).toBe(40);
 });

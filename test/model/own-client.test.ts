@@ -4,7 +4,7 @@ import { expect, onTestFinished, test } from "vitest";
 import { startServer } from "../../fixtures/server/index.ts";
 import { TooLongError } from "../../src/contract/errors.ts";
 import { MessageBatches } from "../../src/model/batches.ts";
-import { endpointOf } from "../../src/model/endpoint.ts";
+import { endpointOf } from "../../src/model/client.ts";
 import { AccessError } from "../../src/model/failures.ts";
 import { streamingModel } from "../../src/model/streaming.ts";
 

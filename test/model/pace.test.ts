@@ -1,7 +1,6 @@
 import { afterEach, expect, onTestFinished, test, vi } from "vitest";
 import { startServer } from "../../fixtures/server/index.ts";
-import { createClient } from "../../src/model/client.ts";
-import { endpointOf } from "../../src/model/endpoint.ts";
+import { createClient, endpointOf } from "../../src/model/client.ts";
 import { Pace } from "../../src/model/pace.ts";
 import { streamingModel } from "../../src/model/streaming.ts";
 import { RATE_LIMITED } from "../support/map.ts";

@@ -3,7 +3,7 @@ import Anthropic from "@anthropic-ai/sdk";
 import { describe, expect, test } from "vitest";
 import { TooLongError } from "../../src/contract/errors.ts";
 import { Assembler } from "../../src/model/assemble.ts";
-import { endpointOf } from "../../src/model/endpoint.ts";
+import { endpointOf } from "../../src/model/client.ts";
 import { explain } from "../../src/model/failures.ts";
 import { factsOf } from "../../src/model/models.ts";
 import { BrokenStreamError, failureOf } from "../../src/model/sdk-errors.ts";

@@ -1,5 +1,5 @@
 import type { Call } from "../../contract/call.ts";
-import { messageOf, UsageError } from "../../contract/errors.ts";
+import { messageOf, RequestError, UsageError } from "../../contract/errors.ts";
 import {
   callsIn,
   isComplete,
@@ -10,7 +10,7 @@ import {
   textIn,
 } from "../../contract/model.ts";
 import { addUsage, NO_USAGE, type Usage } from "../../contract/usage.ts";
-import { AccessError, RequestError } from "../../model/failures.ts";
+import { AccessError } from "../../model/failures.ts";
 import { type JudgeContext, judge } from "./judge.ts";
 import type { EvalPlan, Variant } from "./plan.ts";
 import type { Case } from "./suite.ts";

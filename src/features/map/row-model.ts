@@ -1,5 +1,5 @@
 import { TRANSIENT } from "../../contract/batches.ts";
-import { SuspendedError, TooLongError } from "../../contract/errors.ts";
+import { RequestError, SuspendedError, TooLongError } from "../../contract/errors.ts";
 import type { Block, Model, Reply, ReplyWatcher, RequestBody } from "../../contract/model.ts";
 import { promptTokens } from "../../contract/usage.ts";
 import type { QueuedRequest } from "./batch-queue.ts";
@@ -36,7 +36,8 @@ export function rowModel(context: RowContext, row: Row, progress: RowProgress): 
     progress.misses = result?.kind === TRANSIENT ? (progress.misses ?? 0) + 1 : undefined;
     if (result?.kind === "reply") return result.reply;
     if (result?.kind === "too-long") throw new TooLongError(result.message);
-    if (result && (result.kind === "failed" || progress.misses === MAX_MISSES)) throw new Error(result.message);
+    if (result && (result.kind === "failed" || progress.misses === MAX_MISSES))
+      throw new RequestError(result.message, result.message, result.refused);
 
     const body = isSummary ? given : withCacheMarks(given, context);
     if (!viaBatches || isSummary) return (await sendNow(context, key, body, watcher)) ?? suspend();

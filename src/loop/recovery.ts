@@ -1,0 +1,117 @@
+// What the loop does when a request fails. A block that the server refuses would fail every later request too, so it
+// has to leave the history.
+import { type BlockPosition, type RefusedBlocks, RequestError, TooLongError } from "../contract/errors.ts";
+import type { TurnOutcome } from "../contract/event.ts";
+import { isMedia } from "../contract/media.ts";
+import type { Block, Message } from "../contract/model.ts";
+import { compact } from "./compact.ts";
+import { isThinking, mediaIn, ROUND_ENDED, unfinishedServerCalls, userMessage } from "./messages.ts";
+import { CARRY_ON } from "./notes.ts";
+import { tooLong } from "./stops.ts";
+import type { Turn } from "./turn.ts";
+
+const LEFT_OUT: Record<RefusedBlocks["kind"], string> = {
+  media: "an image or a PDF",
+  image: "an image",
+  document: "a PDF",
+  thinking: "the model's earlier thinking",
+  other: "a block",
+  unknown: "a request with an image, a PDF or unsigned thinking",
+};
+
+/** Repairs the history, so that the request is worth sending again. If that fails, it ends the turn or throws the error. */
+export async function recoverFrom(turn: Turn, error: unknown): Promise<TurnOutcome | undefined> {
+  if (error instanceof TooLongError)
+    return (await compact(turn, { isNeeded: true })) ? undefined : tooLong(error.message);
+  const refused = error instanceof RequestError ? error.refused : undefined;
+  if (refused && dropRefused(turn, refused)) return undefined;
+  takeBackGuess(turn);
+  // A summary holds none of the old blocks, so it cures whatever the server has named.
+  if (refused?.positions.length && (await compact(turn, { isNeeded: true }))) return undefined;
+  throw error;
+}
+
+function dropRefused(turn: Turn, refused: RefusedBlocks): boolean {
+  const { history, tally, emit } = turn;
+  const suspects = new Set(suspectsIn(history.messages, refused));
+  if (suspects.size === 0) return false;
+  const text = `[Left out, because the API refused this or another file of the same request: ${refused.reason}.]`;
+  const before = tally.guess?.before ?? { messages: history.messages, unseen: tally.unseen };
+  const { messages, unseen } = withoutBlocks(history.messages, tally.unseen, suspects, text);
+  history.record({ type: "compaction", messages });
+  tally.unseen = unseen;
+  const warning = `The API refused ${LEFT_OUT[refused.kind]}, so it is left out: ${refused.reason}.`;
+  if (refused.kind === "unknown") tally.guess = { before, last: history.messages.at(-1), warning };
+  else emit({ type: "notice", level: "warning", text: warning });
+  return true;
+}
+
+/** Leaving blocks out did not help, so they were not the cause. They return, unless the history has moved on since. */
+function takeBackGuess({ history, tally }: Turn): void {
+  const { guess } = tally;
+  tally.guess = undefined;
+  if (!guess || guess.last !== history.messages.at(-1)) return;
+  history.record({ type: "compaction", messages: guess.before.messages });
+  tally.unseen = guess.before.unseen;
+}
+
+/** The blocks to leave out: those that the error names, or else those that no reply has followed, or else all of the kind. */
+function suspectsIn(messages: readonly Message[], { kind, positions }: RefusedBlocks): object[] {
+  const thinking = messages.flatMap(({ content }) => content.filter(isThinking));
+  const named = positions.flatMap((position) => blocksAt(messages, position));
+  if (kind === "thinking" || (kind === "other" && named.some(({ type }) => /thinking$/.test(type)))) return thinking;
+  const namedMedia = named.filter(
+    (block) => isMedia(block) && (block.type === kind || !["image", "document"].includes(kind)),
+  );
+  if (namedMedia.length > 0 || kind === "other") return namedMedia;
+
+  const mediaOfKind = (some: readonly Message[]): object[] =>
+    some.flatMap(mediaIn).filter(({ type }) => type === kind || kind === "media" || kind === "unknown");
+  const unanswered = mediaOfKind(messages.slice(-1));
+  if (unanswered.length > 0) return unanswered;
+  const unsigned = kind === "unknown" ? thinking.filter((block) => block.type === "thinking" && !block.signature) : [];
+  return [...mediaOfKind(messages), ...unsigned];
+}
+
+function blocksAt(messages: readonly Message[], { message, block, part }: BlockPosition): { type: string }[] {
+  const content = messages[message]?.content ?? [];
+  return (block === undefined ? content : content.slice(block, block + 1)).flatMap((outer): { type: string }[] => {
+    if (outer.type !== "tool_result" || !Array.isArray(outer.content)) return [outer];
+    return part === undefined ? outer.content : outer.content.slice(part, part + 1);
+  });
+}
+
+/**
+ * Puts `text` in the place of the media among the suspects. A thinking block is signed together with all that precedes
+ * it, so all thinking after the first change goes too.
+ */
+function withoutBlocks(
+  all: readonly Message[],
+  unseen: readonly Message[],
+  suspects: ReadonlySet<object>,
+  text: string,
+): { messages: Message[]; unseen: Message[] } {
+  const lastReply = all.findLast(({ role }) => role === "assistant")?.content ?? [];
+  const replacements = new Map<Block, Block[]>();
+  for (const block of all.flatMap(({ content }) => content)) {
+    if (isThinking(block) && (suspects.has(block) || replacements.size > 0)) replacements.set(block, []);
+    if (block.type !== "tool_result" || !Array.isArray(block.content)) continue;
+    if (!block.content.some((part) => suspects.has(part))) continue;
+    const content = block.content.map((part) => (suspects.has(part) ? { type: "text" as const, text } : part));
+    replacements.set(block, [{ ...block, content }]);
+  }
+  // The API wants the thinking of a round of calls until the round is over, so a round that loses it is ended.
+  const open = unfinishedServerCalls(lastReply);
+  const isInRound = open.size > 0 || lastReply.some(({ type }) => type === "tool_use");
+  const endsRound = isInRound && lastReply.some((block) => replacements.has(block));
+  for (const block of endsRound ? lastReply : [])
+    if (block.type === "server_tool_use" && open.has(block.id)) replacements.set(block, []);
+  const repair = (messages: readonly Message[]): Message[] =>
+    messages
+      .map(({ role, content }) => ({ role, content: content.flatMap((block) => replacements.get(block) ?? block) }))
+      .filter(({ content }) => content.some((block) => block.type !== "text" || block.text.trim() !== ""));
+  return {
+    messages: [...repair(all), ...(endsRound ? [ROUND_ENDED, userMessage(CARRY_ON)] : [])],
+    unseen: repair(unseen),
+  };
+}
