@@ -12,6 +12,7 @@ import { Conversation } from "../loop/conversation.ts";
 import { isOwnNote } from "../loop/notes.ts";
 import type { UserInput } from "../loop/turn.ts";
 import type { ModelChoices } from "../model/options.ts";
+import { settleInterruptedCommands } from "../session/interrupted-commands.ts";
 import { newSession, resumeSession, type Session, unsavedSession } from "../session/session.ts";
 import { claimFor, deleteStored, findStored, latestStored } from "../session/store.ts";
 import { projectRoot } from "../workspace/project.ts";
@@ -39,6 +40,7 @@ export async function createAgent(options: AgentOptions): Promise<AgentCore> {
 
 async function assemble(options: AgentOptions, events: EventBus): Promise<AgentCore> {
   const settings = await loadSettings(options, warnVia(events.emit));
+  await settleInterruptedCommands(settings.root, warnVia(events.emit));
   const session = firstSession(settings, events);
   let runtime: Runtime | undefined;
   try {

@@ -118,7 +118,9 @@ function taskJournal(task: TaskInfo, { history, dispatcher }: ConversationSetup,
       history.record({ type: "task_record", task: task.id, record });
     },
     commit: () => dispatcher.journal.commit(),
-    keep: (path, digest, bytes) => dispatcher.journal.keep(path, digest, bytes),
+    get undo() {
+      return dispatcher.journal.undo;
+    },
     noteFile() {},
     knownFiles: () => [],
   };

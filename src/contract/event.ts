@@ -1,4 +1,5 @@
 import type { CallId, CallInfo, CallState } from "./call.ts";
+import type { ReadableChange } from "./changes.ts";
 import type { TaskEnding, TaskInfo } from "./task.ts";
 import type { Totals, Usage } from "./usage.ts";
 
@@ -27,6 +28,8 @@ export type AgentEvent =
   | { readonly type: "call"; readonly call: CallInfo }
   | { readonly type: "call_state"; readonly id: CallId; readonly state: CallState }
   | { readonly type: "call_progress"; readonly id: CallId; readonly line: string }
+  /** A running call has made these changes, by an edit or as a `workspace-write` command. It may make more. */
+  | { readonly type: "call_changes"; readonly id: CallId; readonly changes: readonly ReadableChange[] }
   /** Every client call of the reply has ended. A server call may still be running, and end in the next reply. */
   | { readonly type: "batch_end" }
   /** What a request cost, be it a reply, a failed attempt or a summary. `totals` follows. */

@@ -1,4 +1,5 @@
 import type { CallId, CallInfo, Ending, Result } from "./call.ts";
+import type { PathChange } from "./changes.ts";
 import type { KnownFile } from "./file-access.ts";
 import type { Message, Prefix, RequestBody, RequestOptions } from "./model.ts";
 import type { TaskEnding, TaskInfo } from "./task.ts";
@@ -10,12 +11,21 @@ export interface Journal {
   append(record: JournalRecord): void;
   /** Resolves once everything appended is on the disk, and rejects if it cannot be. No action starts before that. */
   commit(): Promise<void>;
-  /** Stores a file's former bytes, for undo. */
-  keep(path: string, digest: string, bytes: Buffer): Promise<void>;
+  /** Absent if the conversation is not saved. */
+  readonly undo?: UndoCopies;
   /** Saves what the conversation now knows of a file, together with the next record. */
   noteFile(path: string, known: KnownFile): void;
   /** What the conversation knew of files when it was resumed, by their real paths. */
   knownFiles(): Iterable<readonly [string, KnownFile]>;
+}
+
+/** Where a conversation keeps the contents of the files that it changes. */
+export interface UndoCopies {
+  readonly folder: string;
+  /** Stores a version of the file at `path`. If that fails, it throws what `cannotKeep` returns. */
+  keep(path: string, digest: string, bytes: Buffer): Promise<void>;
+  /** Tells the user that a change is held back for want of a copy, and returns the error for its call. */
+  cannotKeep(error: unknown): Error;
 }
 
 /** The lines of a journal after its header. This is a stored format: docs/journal.md describes it. */
@@ -48,7 +58,11 @@ export type JournalRecord =
       /** The last call that this one had to wait for. */
       readonly after?: CallId;
     }
-  /** A file is about to be replaced. `before` and `after` are digests; `before` is null for a new file. */
+  /** These paths are about to change. `command` marks all the changes of a `workspace-write` command. */
+  | { readonly type: "changes"; readonly id: CallId; readonly command?: true; readonly changes: readonly PathChange[] }
+  /** The call's latest changes have all been made, or none has. Without this record, any part of them may have been. */
+  | { readonly type: "changes_end"; readonly id: CallId; readonly applied: boolean }
+  /** What versions 1 and 2 have in place of those two. `before` and `after` are digests; `before` is null for a new file. */
   | {
       readonly type: "change";
       readonly id: CallId;
@@ -67,7 +81,13 @@ export type JournalRecord =
   | { readonly type: "task_record"; readonly task: string; readonly record: JournalRecord }
   | { readonly type: "task_end"; readonly task: string; readonly ending: TaskEnding }
   /** The changes to these paths in this turn, counted from 1, have been reverted or given up on. */
-  | { readonly type: "undo"; readonly turn: number; readonly paths: readonly string[] };
+  | {
+      readonly type: "undo";
+      readonly turn: number;
+      readonly paths: readonly string[];
+      /** The later turns that the user agreed to pass over, each as `CONVERSATION/TURN`. */
+      readonly passed?: readonly string[];
+    };
 
 /** The user's choices that a system prompt was made from. While they stay the same, so does the prompt. */
 export interface PrefixBasis {
@@ -82,7 +102,6 @@ export interface PrefixBasis {
 export const NO_JOURNAL: Journal = {
   append() {},
   async commit() {},
-  async keep() {},
   noteFile() {},
   knownFiles: () => [],
 };

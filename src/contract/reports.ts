@@ -13,18 +13,29 @@ export interface UndoReport {
   readonly map?: string;
   readonly changed_at: string;
   /**
-   * Unless it is `done`, nothing was changed, and `files` says what would have been. Committed work was at stake if the
-   * user `declined`, or if the undo was `refused` because nobody could be asked.
+   * Unless it is `done`, nothing was changed, and `files` says what would have been. If the user `declined`, or if the
+   * undo was `refused` because nobody could be asked, then committed work was at stake or `passes_over` is set.
    */
   readonly outcome: "done" | "dry_run" | "declined" | "refused";
   readonly files: readonly UndoneFile[];
-  /** The turn's other actions, such as shell commands. */
+  /** The turn's other actions, such as `write` commands. */
   readonly not_reverted: readonly { readonly name: string; readonly summary: string }[];
+  /** The later turns that have only such actions. */
+  readonly passes_over?: readonly {
+    readonly id: string;
+    readonly turn: number;
+    readonly prompt: string;
+    readonly actions: UndoReport["not_reverted"];
+  }[];
+  /** Why the undo could not be recorded, although the files were reverted. */
+  readonly unsaved?: string;
 }
 
 export interface UndoneFile {
+  /** A folder's path ends in a slash. */
   readonly path: string;
-  readonly status: "restored" | "removed" | "left";
+  /** A file that is `left` keeps its turn open for another try, and one that is `skipped` does not. */
+  readonly status: "restored" | "removed" | "left" | "skipped";
   /** Git has committed the file since the turn, or could not say. */
   readonly committed?: true;
   readonly why?: string;

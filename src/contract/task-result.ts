@@ -12,8 +12,9 @@ const MIN_ANSWER_LENGTH = 300;
  */
 export function delegationResult(reports: readonly TaskReport[], save: (text: string) => string): ToolOutput {
   const textWith = (cut: (answer: string) => string): string => {
-    const rows = reports.map(({ title, status, message, changed, actions, denied, answer }) => ({
+    const rows = reports.map(({ title, status, message, changed, possiblyChanged, actions, denied, answer }) => ({
       ...{ title, status, error: message, changed_files: listed(changed) ?? [] },
+      possibly_changed_files: listed(possiblyChanged),
       // A finished task has said what it did. For another, this is all that the parent can learn.
       other_actions: status === "finished" ? undefined : listed(actions),
       denied: listed(denied),

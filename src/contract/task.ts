@@ -19,7 +19,7 @@ export interface TaskEnding {
   readonly answer: string;
   /** Why it did not finish. */
   readonly message?: string;
-  /** The files that its file tools changed, as paths from the workspace. */
+  /** The files that its edits and `workspace-write` commands changed, as paths from the workspace. */
   readonly changed: readonly string[];
 }
 
@@ -29,6 +29,8 @@ export type TaskRequest = Pick<TaskInfo, "title" | "prompt" | "access">;
 /** What the parent is told about a task. */
 export interface TaskReport extends TaskEnding {
   readonly title: string;
+  /** The files that it was about to change when the agent stopped. */
+  readonly possiblyChanged: readonly string[];
   /** The commands and other actions that it began, whose effects `changed` does not list. */
   readonly actions: readonly string[];
   /** The calls that were denied, whatever its answer says. */

@@ -61,6 +61,9 @@ export class DryRunner {
         const hunks = await hunksBetween(before, after, encoding);
         preview = { kind: "diff", path: displayPath(root, real), isNew: !before, hunks };
       },
+      applyChanges: unavailable,
+      recordOutsideChange: unavailable,
+      hasWritten: unavailable,
       beginRead: unavailable,
       maySearch: unavailable,
       outputPath: unavailable,

@@ -1,14 +1,26 @@
-import type { FileAccess } from "../contract/file-access.ts";
+import { mkdtempSync } from "node:fs";
+import { join } from "node:path";
+import { digestIn, type PathChange, type PathState, type ReadableChange, type Step } from "../contract/changes.ts";
+import { messageOf } from "../contract/errors.ts";
+import type { FileAccess, UpdateOptions } from "../contract/file-access.ts";
 import { kindOf, pathsIn } from "../contract/footprint.ts";
 import { digestOf } from "../workspace/digest.ts";
-import { checkEditableSize } from "../workspace/files.ts";
+import { checkEditableSize, readWhole } from "../workspace/files.ts";
 import { identify, isWithin } from "../workspace/identity.ts";
 import { withLockedFile } from "../workspace/locked-file.ts";
 import { DamagedFileError } from "../workspace/replace-file.ts";
+import { temporaryFolder } from "../workspace/temporary-folder.ts";
+import { MAX_SHOWN_BYTES, readable, removeTree, UndoFolder } from "../workspace/undo-folder.ts";
 import type { Dispatcher } from "./dispatcher.ts";
 import { type KnownFiles, knownFilesOf } from "./known-files.ts";
-import { othersOf } from "./other-conversations.ts";
 import type { ScheduledCall } from "./scheduled-call.ts";
+
+/** One file's contents before and after an edit. They are undefined where there is no such file. */
+interface Edit {
+  readonly real: string;
+  readonly before: Buffer | undefined;
+  readonly after: Buffer | undefined;
+}
 
 /**
  * Gives one call its access to files. Call it just before the call runs, because it also starts to track the files in
@@ -19,49 +31,136 @@ export function fileAccess(
   shown: ReadonlyMap<string, string | null> | undefined,
   dispatcher: Dispatcher,
 ): FileAccess {
-  const { root, journal } = dispatcher;
+  const { root, journal, others, emit } = dispatcher;
   const { id } = scheduled.call;
   const known = knownFilesOf(dispatcher);
-  const others = othersOf(dispatcher);
   const resolve = (path: string): string => (scheduled.identities.get(path) ?? identify(root, path)).real;
   trackFootprint(scheduled, known, resolve);
+
+  /** Every change goes through here. Its record is on the disk before `make` touches anything. */
+  async function record(changes: readonly PathChange[], make: () => Promise<void>, command?: true): Promise<void> {
+    // A check may end or begin while the files change, so the changes are announced on both sides.
+    const announce = (): void => {
+      for (const { path } of changes) others.announceEdit(path);
+    };
+    journal.append({ type: "changes", id, command, changes });
+    try {
+      await journal.commit();
+      announce();
+      await make();
+    } catch (error) {
+      if (!(error instanceof DamagedFileError)) journal.append({ type: "changes_end", id, applied: false });
+      throw error;
+    }
+    announce();
+    journal.append({ type: "changes_end", id, applied: true });
+  }
+
+  async function recordEdit({ real, before, after }: Edit, make: () => Promise<void>): Promise<void> {
+    const change = { path: real, before: fileState(before), after: fileState(after) };
+    const { undo } = journal;
+    const keep = async (state: PathState, bytes: Buffer | undefined): Promise<void> => {
+      if (bytes && state?.kind === "file") await undo?.keep(real, state.digest, bytes);
+    };
+    const isShown = (after?.length ?? 0) <= MAX_SHOWN_BYTES;
+    // The new contents are only for showing, but a disk that cannot take them would not take the record either.
+    await Promise.all([keep(change.before, before), isShown && keep(change.after, after)]);
+    const folders = before ? [] : identify(root, real).missing.slice(1);
+    await record(
+      [...folders.map((path) => ({ path, before: null, after: { kind: "folder" } }) as const), change],
+      make,
+    );
+    known.noteChanged(real);
+    emit({ type: "call_changes", id, changes: [undo ? readable(change, undo.folder) : held(change, before, after)] });
+  }
+
+  function updateFile(
+    path: string,
+    change: (before: Buffer | undefined) => Buffer,
+    { overwrites, signal }: UpdateOptions = {},
+  ): Promise<void> {
+    const real = resolve(path);
+    return withLockedFile(real, { name: path, signal }, async ({ bytes, replace }) => {
+      const before = bytes ? digestOf(bytes) : null;
+      if (shown && shown.get(real) !== before)
+        throw new Error(
+          `${path} has changed since the user saw this edit, so nothing was written. Read it again first.`,
+        );
+      const wasEditedByOthers = others.haveEdited(real);
+      const next = change(bytes);
+      checkEditableSize(next.length, path);
+      const after = digestOf(next);
+      if (after !== before) {
+        if (overwrites) known.checkUnchanged(real, path, before);
+        await recordEdit({ real, before: bytes, after: next }, () => replace(next)).catch(adviseOnDamage);
+      }
+      if (overwrites) known.noteWrite(real, after);
+      else known.noteEdit(real, before, after, wasEditedByOthers);
+    });
+  }
+
+  async function applyChanges(steps: readonly Step[]): Promise<void> {
+    const { applyTogether } = await import("../workspace/apply.ts");
+    const { undo } = journal;
+    // Even a conversation that is not saved needs the copies for a moment, to take back a change that fails halfway.
+    const folder = undo?.folder ?? mkdtempSync(join(temporaryFolder(), "parallel-agent-"));
+    try {
+      await applyTogether(steps, {
+        root,
+        copies: new UndoFolder(folder),
+        record: (changes, make) => record(changes, make, true),
+        cannotKeep: (error) => undo?.cannotKeep(error) ?? new Error(messageOf(error)),
+      }).catch(adviseOnDamage);
+    } finally {
+      if (!undo) await removeTree(folder);
+    }
+    for (const step of steps) known.noteCommandChange(step);
+    const changes = steps.map(({ path, before, after }) => readable({ path, before, after }, undo?.folder));
+    emit({ type: "call_changes", id, changes });
+  }
+
+  async function recordOutsideChange<T>(reals: readonly string[], run: () => Promise<T>): Promise<T> {
+    // A file that cannot be read whole is null here, and its change is not recorded.
+    const contents = (): Promise<(Buffer | undefined | null)[]> =>
+      Promise.all(reals.map((real) => readWhole(real, real).catch(() => null)));
+    const earlier = await contents();
+    try {
+      return await run();
+    } finally {
+      const later = await contents();
+      for (const [index, real] of reals.entries()) {
+        const [before, after] = [earlier[index], later[index]];
+        if (before === null || after === null || (before && after ? before.equals(after) : before === after)) continue;
+        // The change has happened, and the journal itself tells the user if it cannot be saved.
+        await recordEdit({ real, before, after }, async () => {}).catch(() => {});
+        known.noteEdit(real, digestIn(fileState(before)), digestIn(fileState(after)));
+      }
+    }
+  }
+
   return {
     resolve,
     beginRead: (path) => known.beginRead(resolve(path)),
-    updateFile(path, change, { overwrites, signal } = {}) {
-      const real = resolve(path);
-      return withLockedFile(real, { name: path, signal }, async ({ bytes, replace }) => {
-        const before = bytes ? digestOf(bytes) : null;
-        if (shown && shown.get(real) !== before) {
-          throw new Error(
-            `${path} has changed since the user saw this edit, so nothing was written. Read it again first.`,
-          );
-        }
-        const wasEditedByOthers = others.haveEdited(real);
-        const next = change(bytes);
-        checkEditableSize(next.length, path);
-        const after = digestOf(next);
-        if (after !== before) {
-          if (overwrites) known.checkUnchanged(real, path, before);
-          if (bytes && before) await journal.keep(real, before, bytes);
-          const folders = bytes ? [] : identify(root, real).missing.slice(1);
-          journal.append({ type: "change", id, path: real, before, after, ...(folders.length > 0 && { folders }) });
-          await journal.commit();
-          // A check may end or begin while the file is being replaced, so the edit is announced on both sides.
-          others.announceEdit(real);
-          await replace(next).catch((error) => {
-            if (!(error instanceof DamagedFileError)) throw error;
-            throw new Error(
-              `${error.message} Tell the user: a saved conversation keeps the original in its undo folder.`,
-            );
-          });
-          others.announceEdit(real);
-        }
-        if (overwrites) known.noteWrite(real, after);
-        else known.noteEdit(real, before, after, wasEditedByOthers);
-      });
-    },
+    hasWritten: (real) => known.hasWritten(real),
+    updateFile,
+    applyChanges,
+    recordOutsideChange,
   };
+}
+
+const fileState = (bytes: Buffer | undefined): PathState =>
+  bytes ? { kind: "file", digest: digestOf(bytes), size: bytes.length } : null;
+
+/** A conversation that is not saved has no copies, so a small file's contents stay in memory for whoever shows them. */
+function held(change: PathChange, before: Buffer | undefined, after: Buffer | undefined): ReadableChange {
+  const isSmall = Math.max(before?.length ?? 0, after?.length ?? 0) <= MAX_SHOWN_BYTES;
+  const contents = isSmall ? { before, after } : undefined;
+  return { ...change, read: async (side) => contents?.[side] };
+}
+
+function adviseOnDamage(error: unknown): never {
+  if (!(error instanceof DamagedFileError)) throw error;
+  throw new DamagedFileError(`${error.message} Tell the user: in a saved conversation, undo has the originals.`);
 }
 
 /** Commands and the user's tools reach files directly, so their footprint has to say what they read and change. */
@@ -70,10 +169,10 @@ function trackFootprint(
   known: KnownFiles,
   resolve: FileAccess["resolve"],
 ): void {
-  if (runnable?.supportsDryRun || runnable?.onlySupervises) return;
+  if (runnable?.supportsDryRun || runnable?.onlySupervises || footprint.sandboxed) return;
   const { reads = [], writes = [] } = footprint;
   for (const resource of reads) {
-    if (resource.kind === "path" && !resource.own) known.noteGlimpse(resolve(resource.path));
+    if (resource.kind === "path" && !resource.own) known.notePossibleRead(resolve(resource.path));
   }
   if (kindOf(footprint) === "observation") return;
   const writesAnywhere =

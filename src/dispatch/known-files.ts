@@ -1,5 +1,6 @@
 import { statSync } from "node:fs";
 import { attempt } from "../contract/attempt.ts";
+import { digestIn, type PathChange } from "../contract/changes.ts";
 import type { KnownFile, LineRange } from "../contract/file-access.ts";
 import type { Journal } from "../contract/journal.ts";
 import { FileDigests } from "../workspace/file-digests.ts";
@@ -10,20 +11,23 @@ type Digest = KnownFile["digest"];
 
 /** No real file has this digest, so a file that is known by it counts as changed until it has been read. */
 const NOT_READ = "0".repeat(64);
+const EMPTY = "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855";
+
+const holdsNothing = (digest: Digest): boolean => digest === null || digest === EMPTY;
 
 /** Remembers how one conversation last saw each file, so that it does not overwrite someone else's change unseen. */
 export class KnownFiles {
   readonly #journal: Journal;
   readonly #files: Map<string, KnownFile>;
   readonly #digests = new FileDigests();
-  /** For each running action of the conversation, the files that it may be changing. */
-  readonly #actions = new Set<(real: string) => boolean>();
+  readonly #written = new Set<string>();
   readonly #others: OtherConversations;
 
   constructor(journal: Journal, others = new OtherConversations()) {
     this.#others = others;
     this.#journal = journal;
     this.#files = new Map(journal.knownFiles());
+    for (const [real, { written }] of journal.knownFiles()) if (written) this.#written.add(real);
   }
 
   /** Throws if the file, whose digest is `current`, has changed since the conversation last read or wrote it. */
@@ -39,9 +43,9 @@ export class KnownFiles {
     const advice =
       current === null
         ? "If it should exist again, call read_file on it to confirm that it is gone, and then write it."
-        : "Read all of it again with read_file, and keep their changes in what you then write. Or use edit_file.";
+        : "Read all of it again with read_file, and keep the changes in what you then write. Or use edit_file.";
     throw new Error(
-      `Someone else has ${how} ${name} since you last read or wrote it, so nothing was written. ${advice}`,
+      `Someone else has ${how} ${name} (or a command has) since you last saw it, so nothing was written. ${advice}`,
     );
   }
 
@@ -59,7 +63,7 @@ export class KnownFiles {
   }
 
   /** Notes a read by a tool such as `cat` or `grep`, which may or may not have shown the whole file. */
-  noteGlimpse(real: string): void {
+  notePossibleRead(real: string): void {
     const digest = this.#get(real) ? undefined : this.#digests.of(real);
     if (digest) this.#set(real, { digest });
   }
@@ -74,34 +78,50 @@ export class KnownFiles {
     this.#set(real, { digest });
   }
 
-  /** Until the returned function is called, changes to the files that `mayChange` accepts are the conversation's own. */
+  /** Notes that the conversation has changed this file. The next note of its contents saves that. */
+  noteChanged(real: string): void {
+    this.#written.add(real);
+  }
+
+  /** The model has not seen what a command put in a file, so that file is out of date until it has been read. */
+  noteCommandChange({ path, before, after }: PathChange): void {
+    if (digestIn(before) === digestIn(after)) return;
+    this.noteChanged(path);
+    const digest = digestIn(after);
+    this.#set(path, { digest: holdsNothing(digest) ? digest : NOT_READ });
+  }
+
+  /** Whether this conversation, or one that works beside it, has changed the file in a recorded way. */
+  hasWritten(real: string): boolean {
+    return this.#written.has(real) || this.#others.haveEdited(real);
+  }
+
+  /**
+   * Call the returned function when an action that reaches files directly has ended. What it changed has to be read
+   * again, since the change may have been the user's. But a file that it deleted or left empty has nothing to lose.
+   */
   beginAction(mayChange: (real: string) => boolean): () => void {
-    const paths = new Set(
-      [...this.#files.keys()].filter((real) => mayChange(real) && this.#isUpToDate(real, this.#digests.of(real))),
-    );
-    // Under the parallel strategy, other conversations can edit files while the action runs.
-    const { edited, stop } = this.#others.watchEdits();
-    const isOwn = (real: string): boolean => paths.has(real) && !edited.has(real);
-    this.#actions.add(isOwn);
+    const upToDate = [...this.#files].filter(([real, { digest }]) => {
+      return digest !== NOT_READ && mayChange(real) && digest === this.#digests.of(real);
+    });
     return () => {
-      stop();
-      this.#actions.delete(isOwn);
-      for (const real of [...paths].filter(isOwn)) {
+      for (const [real] of upToDate) {
         const digest = this.#digests.of(real);
-        if (digest !== undefined) this.noteWrite(real, digest);
+        if (digest !== undefined && holdsNothing(digest)) this.noteWrite(real, digest);
       }
     };
   }
 
-  #isUpToDate(real: string, current: Digest | undefined): boolean {
-    return this.#get(real)?.digest === current || [...this.#actions].some((isOwn) => isOwn(real));
+  #isUpToDate(real: string, current: Digest): boolean {
+    return this.#get(real)?.digest === current;
   }
 
   #get(real: string): KnownFile | undefined {
     return this.#files.get(real) ?? this.#files.get(this.#hardLinksOf(real)[0] ?? real);
   }
 
-  #set(real: string, known: KnownFile): void {
+  #set(real: string, seen: KnownFile): void {
+    const known: KnownFile = this.#written.has(real) ? { ...seen, written: true } : seen;
     if (JSON.stringify(known) === JSON.stringify(this.#files.get(real))) return;
     for (const path of new Set([real, ...this.#hardLinksOf(real)])) {
       this.#files.set(path, known);

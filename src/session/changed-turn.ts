@@ -1,65 +1,131 @@
-import { readFile } from "node:fs/promises";
-import { displayPath } from "../workspace/identity.ts";
+// Reads the record of changes from saved journals.
+
+import { type CallInfo, toolLabel } from "../contract/call.ts";
+import { ChangeLog, type ReadableChange, type RecordedChange } from "../contract/changes.ts";
+import { kindOf } from "../contract/footprint.ts";
+import { keepStart } from "../contract/shorten.ts";
+import { isOwnNote } from "../loop/notes.ts";
+import { readable } from "../workspace/undo-folder.ts";
+import { recordedCalls } from "./calls.ts";
 import type { Header, JournalEntry } from "./format.ts";
-import { followMove, type Listed, listStored, readStored } from "./store.ts";
+import { followMove, listStored, readStored, type StoredSession } from "./store.ts";
 import { withTaskCalls } from "./tasks.ts";
+import { promptIn } from "./trace.ts";
 
-export type Change = Extract<JournalEntry, { type: "change" }>;
+/** A call that ran and may have changed something that the record does not show, such as a `write` command. */
+export interface OtherAction {
+  readonly turn: number;
+  readonly call: CallInfo;
+  readonly startedAt: number;
+  /** Undefined if the agent stopped first. */
+  readonly endedAt: number | undefined;
+}
 
-/** A saved turn whose changes to files have not all been undone. */
-export interface ChangedTurn {
-  readonly stored: Listed;
+/** What a saved conversation or `map` run has done to its workspace. */
+export interface SavedChanges {
+  readonly stored: StoredSession;
   readonly header?: Header;
   readonly entries: readonly JournalEntry[];
-  /** Counted from 1. */
+  /** Those of its tasks too, and none that were undone. They are in the order made, and have the paths of today. */
+  readonly changes: readonly (RecordedChange & ReadableChange)[];
+  readonly otherActions: readonly OtherAction[];
+}
+
+/** The turns of one conversation that an undo is to revert. `changes` has only theirs. */
+export interface UndoTarget extends SavedChanges {
+  /** The first and the last of the turns, counted from 1. */
   readonly turn: number;
-  /** Those that are still to be undone, in the order that they were made, and with the paths of today. */
-  readonly changes: readonly Change[];
-  /** The time of the last of them. */
+  readonly lastTurn: number;
+  /** The time of their last change. */
   readonly at: number;
+  /** The later turns, of any conversation, that have only actions that cannot be reverted. */
+  readonly passedOver: readonly PassedTurn[];
 }
 
-/** Looks through all the conversations and `map` runs of a workspace. */
-export async function latestChangedTurn(root: string): Promise<ChangedTurn | undefined> {
-  let latest: ChangedTurn | undefined;
-  for (const stored of listStored(root)) {
+export interface PassedTurn {
+  readonly id: string;
+  readonly turn: number;
+  readonly prompt: string;
+  readonly actions: readonly OtherAction[];
+}
+
+export function savedChanges(stored: StoredSession, root: string): SavedChanges {
+  const { header, entries } = readStored(stored);
+  const log = new ChangeLog(root, (path) => followMove(path, header, root));
+  for (const entry of entries) log.take(entry);
+  const changes = log.changes.map((change) => readable(change, stored.undoFolder));
+  return { stored, header, entries, changes, otherActions: otherActionsIn(entries) };
+}
+
+/** The latest turn with changes that are not undone: of the conversation `only`, or else of the whole workspace. */
+export function latestChangedTurn(root: string, only?: StoredSession): UndoTarget | undefined {
+  const lastChangeIn = (saved: SavedChanges | undefined): number => saved?.changes.at(-1)?.at ?? 0;
+  let latest: SavedChanges | undefined;
+  const later: PassedTurn[] = [];
+  const acknowledged = new Set<string>();
+  for (const stored of only ? [{ ...only, updated: Infinity }] : listStored(root)) {
     // File times are coarser than the journal's.
-    if (latest && stored.updated < latest.at - 2000) break;
-    if (!(await readFile(stored.journal)).includes('"type":"change"')) continue;
-    const { header, entries: saved } = readStored(stored);
-    const entries = withTaskCalls(saved);
-    const turns = openChangesByTurn(entries, root, (path) => followMove(path, header, root));
-    const [turn = 0, changes = []] = [...turns].findLast(([, open]) => open.length > 0) ?? [];
-    const at = changes.at(-1)?.at ?? 0;
-    if (at > (latest?.at ?? 0)) latest = { stored, header, entries, turn, changes, at };
-  }
-  return latest;
-}
-
-function openChangesByTurn(
-  entries: readonly JournalEntry[],
-  root: string,
-  locate: (path: string) => string,
-): Map<number, Change[]> {
-  const turns = new Map<number, Change[]>();
-  let turn = 0;
-  for (const entry of entries) {
-    const changes = turns.get(entry.type === "undo" ? entry.turn : turn) ?? [];
-    if (entry.type === "turn") turn++;
-    else if (entry.type === "change") {
-      changes.push({ ...entry, path: locate(entry.path), folders: entry.folders?.map(locate) });
-      turns.set(turn, changes);
-    } else if (entry.type === "result" && entry.status === "failed") {
-      // A change is recorded before it is made, and a call that then failed has left its file as it was.
-      const index = changes.findLastIndex(({ id }) => id === entry.id);
-      if (index >= 0) changes.splice(index, 1);
-    } else if (entry.type === "undo") {
-      const settled = new Set(entry.paths.map(locate));
-      turns.set(
-        entry.turn,
-        changes.filter(({ path }) => !settled.has(displayPath(root, path))),
-      );
+    if (stored.updated < lastChangeIn(latest) - 2000) break;
+    const saved = savedChanges(stored, root);
+    if (lastChangeIn(saved) > lastChangeIn(latest)) latest = saved;
+    later.push(...turnsWithOtherActions(saved));
+    for (const entry of saved.entries) {
+      if (entry.type !== "undo") continue;
+      for (const name of [turnName({ id: stored.id, turn: entry.turn }), ...(entry.passed ?? [])])
+        acknowledged.add(name);
     }
   }
-  return turns;
+  const last = latest?.changes.at(-1);
+  if (!latest || !last) return undefined;
+  const { turn, at } = last;
+  // An earlier undo has told the user of the turns that it reverted or passed over.
+  acknowledged.add(turnName({ id: latest.stored.id, turn }));
+  const passedOver = later.filter((it) => !acknowledged.has(turnName(it)) && (it.actions.at(-1)?.startedAt ?? 0) > at);
+  const changes = latest.changes.filter((change) => change.turn === turn);
+  return { ...latest, changes, turn, lastTurn: turn, at, passedOver };
+}
+
+/** All the turns of a conversation from `turn` on, if they have any changes that are not undone. */
+export function changedTurnsFrom(turn: number, stored: StoredSession, root: string): UndoTarget | undefined {
+  const saved = savedChanges(stored, root);
+  const changes = saved.changes.filter((change) => change.turn >= turn);
+  const last = changes.at(-1);
+  return last && { ...saved, changes, turn, lastTurn: Infinity, at: last.at, passedOver: [] };
+}
+
+/** How an `undo` record names a turn that it passed over. */
+export const turnName = ({ id, turn }: Pick<PassedTurn, "id" | "turn">): string => `${id}/${turn}`;
+
+export const actionLabel = ({ call }: OtherAction): string =>
+  `${toolLabel(call)} ${keepStart(call.summary, 200)}`.trim();
+
+export function promptOf({ header, entries }: SavedChanges, turn: number): string {
+  if (header?.map !== undefined) return `map --out ${header.map}`;
+  const start = entries.filter(({ type }) => type === "turn")[turn - 1]?.n ?? 0;
+  for (const entry of entries) {
+    const text = entry.n > start && entry.type === "message" ? promptIn(entry) : "";
+    if (text && !isOwnNote(text)) return keepStart(text, 200);
+  }
+  return "";
+}
+
+function turnsWithOtherActions(saved: SavedChanges): PassedTurn[] {
+  return [...new Set(saved.otherActions.map(({ turn }) => turn))].map((turn) => ({
+    id: saved.stored.id,
+    turn,
+    prompt: promptOf(saved, turn),
+    actions: saved.otherActions.filter((action) => action.turn === turn),
+  }));
+}
+
+function otherActionsIn(entries: readonly JournalEntry[]): OtherAction[] {
+  const calls = recordedCalls(withTaskCalls(entries));
+  // A call that ran tasks or other calls is left out, because their actions are listed one by one.
+  const ranTasks = new Set(entries.flatMap((entry) => (entry.type === "task" ? entry.task.call : [])));
+  return calls.flatMap(({ call, turn, startedAt, end, children }) => {
+    const { id, footprint, undoable } = call;
+    const mayChange = footprint && kindOf(footprint) !== "observation" && footprint.writes?.length !== 0;
+    const isOther = mayChange && !undoable && !ranTasks.has(id) && children.length === 0;
+    return isOther && startedAt ? { turn, call, startedAt, endedAt: end?.at } : [];
+  });
 }

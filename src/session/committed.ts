@@ -3,15 +3,17 @@ import { createHash } from "node:crypto";
 import { existsSync, statSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import { promisify } from "node:util";
+import type { Step } from "../contract/changes.ts";
 import { messageOf } from "../contract/errors.ts";
 import { displayPath } from "../workspace/identity.ts";
+import { piecesOf } from "../workspace/path-state.ts";
 import { pathOutsideProject } from "../workspace/project.ts";
 
 /** The search for the last commit before a turn gives up after this many commits. */
 const MAX_COMMITS = 10_000;
 
-/** For each path that commits have added or changed, the id of its blob in HEAD. */
-type CommittedBlobs = ReadonlyMap<string, string>;
+/** For each path that commits have added, changed or deleted, the id of its blob in HEAD, or null if it has none. */
+type CommittedBlobs = ReadonlyMap<string, string | null>;
 
 /** Finds out which files git has committed since a moment, in whichever repository each file lies. */
 export class CommitFinder {
@@ -22,8 +24,8 @@ export class CommitFinder {
     this.#since = since;
   }
 
-  /** Says why going back to `original` would revert committed work, or might. It is undefined if it would not. */
-  async concernFor(paths: readonly string[], original: Buffer | undefined): Promise<string | undefined> {
+  /** Says why this step back would revert committed work, or might. It is undefined if it would not. */
+  async concernFor(paths: readonly string[], step: Step): Promise<string | undefined> {
     for (const path of paths) {
       const top = repositoryOf(dirname(path));
       if (!top) continue;
@@ -31,7 +33,7 @@ export class CommitFinder {
       this.#repositories.set(top, blobs);
       try {
         const blob = (await blobs).get(displayPath(top, path));
-        if (blob && !(original && isBlobOf(blob, original))) return "git has committed it since";
+        if (blob !== undefined && !isRestoredBy(blob, step)) return "git has committed it since";
       } catch (error) {
         return `git could not say whether it is committed (${messageOf(error)})`;
       }
@@ -61,7 +63,8 @@ async function blobsCommittedSince(top: string, since: number): Promise<Committe
   });
   if (base === commits[0]) return new Map();
   const [now, then] = await Promise.all([blobsIn(top, "HEAD"), base && blobsIn(top, base.id)]);
-  return new Map([...now].filter(([path, blob]) => then?.get(path) !== blob));
+  const paths = [...now.keys(), ...(then?.keys() ?? [])].filter((path) => then?.get(path) !== now.get(path));
+  return new Map(paths.map((path) => [path, now.get(path) ?? null]));
 }
 
 async function blobsIn(top: string, commit: string): Promise<Map<string, string>> {
@@ -69,9 +72,14 @@ async function blobsIn(top: string, commit: string): Promise<Map<string, string>
   return new Map([...tree.matchAll(/\d+ \w+ (\w+)\t([^\0]*)\0/g)].map(([, blob = "", path = ""]) => [path, blob]));
 }
 
-function isBlobOf(id: string, bytes: Buffer): boolean {
-  const hash = createHash(id.length === 40 ? "sha1" : "sha256");
-  return hash.update(`blob ${bytes.length}\0`).update(bytes).digest("hex") === id;
+/** Whether git's HEAD has just what the step would bring back. */
+function isRestoredBy(blob: string | null, { after, copy = "" }: Step): boolean {
+  if (blob === null || after === null) return blob === after;
+  const target = after.kind === "link" ? Buffer.from(after.target) : undefined;
+  const size = target?.length ?? statSync(copy).size;
+  const hash = createHash(blob.length === 40 ? "sha1" : "sha256").update(`blob ${size}\0`);
+  for (const piece of target ? [target] : piecesOf(copy, size)) hash.update(piece);
+  return hash.digest("hex") === blob;
 }
 
 /**

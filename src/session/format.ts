@@ -3,10 +3,11 @@ import { UsageError } from "../contract/errors.ts";
 import type { KnownFile } from "../contract/file-access.ts";
 import type { JournalRecord } from "../contract/journal.ts";
 import { type Fields, isRecord } from "../contract/json.ts";
+import { isTreeName } from "../workspace/undo-folder.ts";
 
 export const FORMAT = "parallel-agent-journal";
-/** Version 2 adds the records of tasks, jobs and dates. Every record of version 1 means the same in it. */
-export const VERSION = 2;
+/** Each version only adds records and fields, so every record of an earlier one means the same in it. */
+export const VERSION = 3;
 
 export interface Header {
   readonly format: typeof FORMAT;
@@ -80,7 +81,7 @@ function checkHeader(value: unknown, path: string): Header {
       `${path} was written by a newer parallel-agent (journal version ${version}). Upgrade to open it. It has been left untouched.`,
     );
   }
-  if (format === FORMAT && (version === 1 || version === VERSION) && typeof root === "string")
+  if (format === FORMAT && (version === 1 || version === 2 || version === VERSION) && typeof root === "string")
     return { format, version, root, ...(typeof map === "string" && { map }) };
   throw new UsageError(`${path} is damaged: line 1 is not a journal's header. It has been left untouched.`);
 }
@@ -100,6 +101,17 @@ const isKnownFile = (value: unknown): boolean =>
   isDigestOrNull(value.digest) &&
   (value.reread === undefined || (isRecord(value.reread) && isList(value.reread.lines, Array.isArray)));
 
+function isPathState(value: unknown): boolean {
+  if (!isRecord(value)) return value === null;
+  const { kind, digest, target, copy, mode = 0 } = value;
+  if (kind === "link") return isText(target);
+  if (kind === "tree") return typeof copy === "string" && isTreeName(copy);
+  return typeof mode === "number" && (kind === "folder" || (kind === "file" && isDigest(digest)));
+}
+
+const isPathChange = (value: unknown): boolean =>
+  isRecord(value) && isText(value.path) && isPathState(value.before) && isPathState(value.after);
+
 // By hand, because a schema library would take longer over a long journal than parsing it does.
 const SHAPES: Record<JournalRecord["type"], (record: Fields) => boolean> = {
   turn: () => true,
@@ -118,6 +130,8 @@ const SHAPES: Record<JournalRecord["type"], (record: Fields) => boolean> = {
   call: ({ call }) => isRecord(call) && [call.id, call.name, call.summary].every(isText),
   intent: ({ id }) => isText(id),
   result: ({ id, status, result }) => isText(id) && isText(status) && hasBlocks(result),
+  changes: ({ id, changes }) => isText(id) && isList(changes, isPathChange),
+  changes_end: ({ id, applied }) => isText(id) && typeof applied === "boolean",
   change: ({ id, path, before, after, folders = [] }) =>
     isText(id) && isText(path) && isDigestOrNull(before) && isDigest(after) && isList(folders, isText),
   job: ({ job, status }) => typeof job === "number" && isText(status),
@@ -131,7 +145,7 @@ const SHAPES: Record<JournalRecord["type"], (record: Fields) => boolean> = {
     isText(ending.status) &&
     isText(ending.answer) &&
     isList(ending.changed, isText),
-  undo: ({ turn, paths }) => typeof turn === "number" && isList(paths, isText),
+  undo: ({ turn, paths, passed = [] }) => typeof turn === "number" && isList(paths, isText) && isList(passed, isText),
 };
 const shapes = new Map(Object.entries(SHAPES));
 

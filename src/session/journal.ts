@@ -1,15 +1,29 @@
-import { closeSync, existsSync, fdatasync, ftruncateSync, mkdirSync, openSync, readFileSync, writeSync } from "node:fs";
+import {
+  closeSync,
+  fdatasync,
+  ftruncateSync,
+  mkdirSync,
+  openSync,
+  readFileSync,
+  rmSync,
+  writeFileSync,
+  writeSync,
+} from "node:fs";
 import { join } from "node:path";
 import { promisify } from "node:util";
+import { attempt } from "../contract/attempt.ts";
+import { changesIn, digestIn } from "../contract/changes.ts";
 import { messageOf } from "../contract/errors.ts";
 import { now } from "../contract/event.ts";
 import type { KnownFile } from "../contract/file-access.ts";
-import type { Journal, JournalRecord } from "../contract/journal.ts";
+import type { Journal, JournalRecord, UndoCopies } from "../contract/journal.ts";
 import { writeWhole } from "../workspace/files.ts";
 import { PRIVATE_FILE, PRIVATE_FOLDER } from "../workspace/folders.ts";
+import { reasonOf } from "../workspace/locked-file.ts";
 import { sharedSync } from "../workspace/shared-sync.ts";
+import { UndoFolder } from "../workspace/undo-folder.ts";
 import { FORMAT, type Header, type JournalEntry, parseJournal, VERSION } from "./format.ts";
-import { followMove, lockStored, type StoredSession } from "./store.ts";
+import { applyingFolder, followMove, lockStored, type StoredSession } from "./store.ts";
 
 /** A conversation's journal on the disk. A new one leaves no trace until its first record. */
 export class FileJournal implements Journal {
@@ -24,7 +38,9 @@ export class FileJournal implements Journal {
   #isClosed = false;
   readonly #header: Header;
   /** The digest that each file was last given in this turn. */
-  readonly #changedInTurn = new Map<string, string>();
+  readonly #changedInTurn = new Map<string, string | null>();
+  /** The calls that are applying a command's changes. */
+  readonly #applying = new Set<string>();
   #knownAtResume: (readonly [string, KnownFile])[] = [];
   #unsavedKnown: Record<string, KnownFile> | undefined;
   /** Why an action was held back, if one was. */
@@ -62,8 +78,7 @@ export class FileJournal implements Journal {
   append(record: JournalRecord): void {
     if (this.#isClosed) return;
     if (record.type === "turn") this.#changedInTurn.clear();
-    const inner = record.type === "task_record" ? record.record : record;
-    if (inner.type === "change") this.#changedInTurn.set(inner.path, inner.after);
+    this.#followChanges(record.type === "task_record" ? record.record : record);
     const entry: JournalEntry = {
       n: this.#count + 1,
       at: Math.round(now() * 10) / 10,
@@ -96,12 +111,12 @@ export class FileJournal implements Journal {
     await promisify(fdatasync)(this.#descriptor).catch((error) => refuse(this.#fail(error)));
   });
 
-  async keep(real: string, digest: string, bytes: Buffer): Promise<void> {
-    const path = join(this.stored.undoFolder, digest);
-    // Undo goes back a whole turn, so what a file held between its edits is never needed.
-    if (this.#changedInTurn.get(real) === digest || existsSync(path)) return;
-    mkdirSync(this.stored.undoFolder, { recursive: true, mode: PRIVATE_FOLDER });
-    await writeWhole(path, bytes, PRIVATE_FILE);
+  get undo(): UndoCopies {
+    return {
+      folder: this.stored.undoFolder,
+      keep: (real, digest, bytes) => this.#keep(real, digest, bytes),
+      cannotKeep: (error) => this.#cannotKeep(error),
+    };
   }
 
   close(): void {
@@ -110,6 +125,40 @@ export class FileJournal implements Journal {
     if (this.#descriptor !== undefined) closeSync(this.#descriptor);
     this.#descriptor = undefined;
     this.#release?.();
+  }
+
+  /** While a command's changes are applied, a mark tells the next agent to look at this conversation after a crash. */
+  #followChanges(record: JournalRecord): void {
+    if (record.type === "changes" && record.command) {
+      this.#applying.add(record.id);
+      attempt(() => {
+        mkdirSync(applyingFolder(), { recursive: true, mode: PRIVATE_FOLDER });
+        writeFileSync(this.stored.applyingMark, "");
+      });
+    } else if (record.type === "changes_end" && this.#applying.delete(record.id) && this.#applying.size === 0)
+      attempt(() => rmSync(this.stored.applyingMark));
+    else for (const { path, after } of changesIn(record)) this.#changedInTurn.set(path, digestIn(after));
+  }
+
+  async #keep(real: string, digest: string, bytes: Buffer): Promise<void> {
+    const copies = new UndoFolder(this.stored.undoFolder);
+    // Undo goes back a whole turn, so it never needs what a file held between its edits.
+    if (this.#changedInTurn.get(real) === digest || copies.has({ kind: "file", digest })) return;
+    try {
+      copies.create();
+      rmSync(join(copies.path, digest), { force: true });
+      await writeWhole(join(copies.path, digest), bytes, PRIVATE_FILE);
+    } catch (error) {
+      throw this.#cannotKeep(error);
+    }
+  }
+
+  #cannotKeep(error: unknown): Error {
+    const reason = `a copy for undo cannot be saved (${reasonOf(error)}), and no file is changed without one.`;
+    if (this.refusal !== reason)
+      this.#onFailure(`A${reason.slice(1)} Fix that, or set XDG_STATE_HOME to another folder.`);
+    this.refusal = reason;
+    return new Error(`A${reason.slice(1)}`);
   }
 
   #write(): void {
@@ -146,10 +195,10 @@ export class FileJournal implements Journal {
  * `known` field, so its `change` records stand in for that.
  */
 function knownFilesIn(entries: readonly JournalEntry[]): (readonly [string, KnownFile])[] {
-  const byTasks = entries.flatMap((it) => (it.type === "task_record" && it.record.type === "change" ? it.record : []));
+  const byTasks = entries.flatMap((it) => (it.type === "task_record" ? changesIn(it.record) : []));
   return [
     // The parent has not seen its tasks' changes, so it knows such a file as it was before the first of them.
-    ...byTasks.toReversed().map(({ path, before }) => [path, { digest: before }] as const),
+    ...byTasks.toReversed().map(({ path, before }) => [path, { digest: digestIn(before), written: true }] as const),
     ...entries.flatMap((entry) => (entry.type === "change" ? [[entry.path, { digest: entry.after }] as const] : [])),
     ...entries.flatMap(({ known = {} }) => Object.entries(known)),
   ];

@@ -1,7 +1,7 @@
 import type { CallInfo } from "../contract/call.ts";
 import type { Emit } from "../contract/event.ts";
 import { warnVia } from "../contract/event.ts";
-import type { JournalRecord } from "../contract/journal.ts";
+import type { JournalRecord, UndoCopies } from "../contract/journal.ts";
 import { FileJournal } from "./journal.ts";
 import { newId, storedAs } from "./store.ts";
 
@@ -25,18 +25,19 @@ export class MapJournal {
     this.#append({ type: "intent", id: `${row}/${id}` });
   }
 
-  noteChange(row: string, change: Extract<JournalRecord, { type: "change" }>): void {
+  noteChanges(row: string, record: Extract<JournalRecord, { type: "changes" | "changes_end" }>): void {
     this.#startSaving();
-    this.#append({ ...change, id: `${row}/${change.id}` });
+    this.#append({ ...record, id: `${row}/${record.id}` });
   }
 
   noteEnd(row: string, { id, status, result }: Extract<JournalRecord, { type: "result" }>): void {
     this.#append({ type: "result", id: `${row}/${id}`, status, result: { content: [], isError: result.isError } });
   }
 
-  keep(path: string, digest: string, bytes: Buffer): Promise<void> {
+  /** Only a row that is about to change a file asks for this. */
+  get undo(): UndoCopies {
     this.#startSaving();
-    return this.#journal.keep(path, digest, bytes);
+    return this.#journal.undo;
   }
 
   async commit(): Promise<void> {

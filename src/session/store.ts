@@ -16,11 +16,14 @@ export interface StoredSession {
   readonly journal: string;
   readonly undoFolder: string;
   readonly outputFolder: string;
+  /** This file exists while the conversation applies a command's changes. */
+  readonly applyingMark: string;
 }
 
 export type Listed = StoredSession & { readonly updated: number };
 
 const conversationsFolder = (): string => join(stateFolder(), "conversations");
+export const applyingFolder = (): string => join(stateFolder(), "applying");
 
 export function storedAs(id: string): StoredSession {
   const folder = join(conversationsFolder(), id);
@@ -30,6 +33,7 @@ export function storedAs(id: string): StoredSession {
     journal: join(folder, "journal.jsonl"),
     undoFolder: join(folder, "undo"),
     outputFolder: join(folder, "output"),
+    applyingMark: join(applyingFolder(), id),
   };
 }
 
@@ -81,6 +85,7 @@ export const lockStored = ({ journal, id }: StoredSession): (() => void) => lock
 export function deleteStored(stored: StoredSession): void {
   const release = lockStored(stored);
   rmSync(stored.folder, { recursive: true });
+  rmSync(stored.applyingMark, { force: true });
   release();
 }
 

@@ -1,4 +1,5 @@
 import { type CallId, type CallInfo, toolLabel } from "../contract/call.ts";
+import { ChangeLog, worthNaming } from "../contract/changes.ts";
 import { kindOf } from "../contract/footprint.ts";
 import type { JournalRecord } from "../contract/journal.ts";
 import { keepStart } from "../contract/shorten.ts";
@@ -12,24 +13,30 @@ export class TaskEffects {
   readonly #calls = new Map<CallId, Pick<CallInfo, "footprint" | "undoable"> & { label: string }>();
   readonly #actions: { readonly id: CallId; readonly label: string; status: string }[] = [];
   readonly #denied: string[] = [];
-  #changes: { readonly id: CallId; readonly path: string }[] = [];
+  // A task has no `undo` records of its own, and only those need the log to know the workspace.
+  readonly #changes = new ChangeLog("/");
 
   take(record: JournalRecord): void {
+    this.#changes.take(record);
     if (record.type === "call") {
       const { id, summary, footprint, undoable } = record.call;
       const label = `${toolLabel(record.call)} ${keepStart(summary, MAX_SUMMARY_LENGTH)}`.trim();
       this.#calls.set(id, { label, footprint, undoable });
-    } else if (record.type === "change") this.#changes.push({ id: record.id, path: record.path });
-    else if (record.type === "intent") {
+    } else if (record.type === "intent") {
       const call = this.#calls.get(record.id);
       const isOtherAction = call?.footprint && kindOf(call.footprint) !== "observation" && !call.undoable;
       if (isOtherAction) this.#actions.push({ id: record.id, label: call.label, status: "possibly run" });
     } else if (record.type === "result") this.#end(record);
   }
 
-  report(root: string): Pick<TaskReport, "changed" | "actions" | "denied"> {
+  report(root: string): Pick<TaskReport, "changed" | "possiblyChanged" | "actions" | "denied"> {
+    const changes = worthNaming(this.#changes.changes);
+    const pathsWhere = (isCertain: boolean): Set<string> =>
+      new Set(changes.flatMap((change) => (change.isCertain === isCertain ? displayPath(root, change.path) : [])));
+    const changed = pathsWhere(true);
     return {
-      changed: [...new Set(this.#changes.map(({ path }) => displayPath(root, path)))],
+      changed: [...changed],
+      possiblyChanged: [...pathsWhere(false)].filter((path) => !changed.has(path)),
       actions: this.#actions.map(({ label, status }) => `${label} (${status})`),
       denied: this.#denied,
     };
@@ -41,7 +48,5 @@ export class TaskEffects {
     const action = this.#actions.findLast((it) => it.id === id);
     if (action) action.status = status;
     if (call && status === "denied") this.#denied.push(call.label);
-    // A change is recorded before it is made, and a call that then failed has left its file as it was.
-    if (call?.undoable && status === "failed") this.#changes = this.#changes.filter((change) => change.id !== id);
   }
 }

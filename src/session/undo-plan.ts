@@ -1,75 +1,148 @@
-import { readFile } from "node:fs/promises";
-import { join } from "node:path";
-import { messageOf } from "../contract/errors.ts";
-import { digestOf } from "../workspace/digest.ts";
-import { readWhole } from "../workspace/files.ts";
+import {
+  digestIn,
+  isFolder,
+  isSameState,
+  type PathState,
+  type RecordedChange,
+  type Step,
+} from "../contract/changes.ts";
+import { groupBy } from "../contract/group-by.ts";
 import { identify } from "../workspace/identity.ts";
-import type { Change, ChangedTurn } from "./changed-turn.ts";
+import { reasonOf } from "../workspace/locked-file.ts";
+import { CHANGED_SINCE, isOnTheWay, MISSING_COPY, stepBack } from "../workspace/revert.ts";
+import { UndoFolder } from "../workspace/undo-folder.ts";
+import { actionLabel, type OtherAction, type UndoTarget } from "./changed-turn.ts";
 import { CommitFinder } from "./committed.ts";
 
-/** What undoing a turn would do to one file. Digests are null for a file that does not exist. */
+/** The changes to one file, link or folder, in the order in which they were made. */
+type History = readonly [RecordedChange, ...RecordedChange[]];
+
+/** What undoing a turn would do to one file, link or folder. */
 export type FilePlan = {
   /** The real paths by which the turn changed the file. There are several only if they are hard links. */
   readonly paths: readonly [string, ...string[]];
+  /** What was there before the turn, and what the turn left there. */
+  readonly before: PathState;
+  readonly after: PathState;
 } & (
   | {
       readonly action: "revert";
-      readonly from: string | null;
-      readonly to: string | null;
+      /** Absent if the path is as it was before the turn already. */
+      readonly step?: Step;
+      /** Only edits have changed it. It is reverted the way they were made, which keeps its other hard links. */
+      readonly isEdit: boolean;
       /** Why reverting it needs the user's consent, if it does. */
       readonly committed?: string;
     }
-  | { readonly action: "leave"; readonly why: string }
+  /** A path that is left keeps its turn open. One that is skipped does not, because no later undo could do better. */
+  | { readonly action: "leave" | "skip"; readonly why: string }
 );
 
-/** Looks at each file that the turn changed, and changes nothing. */
-export async function planUndo(target: ChangedTurn): Promise<FilePlan[]> {
-  const byFile = new Map<string, [Change, ...Change[]]>();
-  for (const change of target.changes) {
-    const key = identify("/", change.path).inode ?? change.path;
-    if (!byFile.get(key)?.push(change)) byFile.set(key, [change]);
-  }
+/** The clock of a file system may lag this far behind the journal's. */
+const FILE_CLOCK_LAG_MS = 10;
+
+/** Looks at each path that the turn changed, and changes nothing. */
+export async function planUndo(target: UndoTarget): Promise<FilePlan[]> {
+  const byCommands = new Set(target.changes.flatMap(({ path, byCommand }) => (byCommand ? path : [])));
+  const byFile = groupBy(target.changes, ({ path }) =>
+    byCommands.has(path) ? path : (identify("/", path).inode ?? path),
+  );
   const commits = new CommitFinder(target.changes[0]?.at ?? target.at);
+  const copies = new UndoFolder(target.stored.undoFolder);
   const plans: FilePlan[] = [];
-  for (const changes of byFile.values()) {
-    const { path, before: to } = changes[0];
-    const paths = [path, ...new Set(changes.flatMap((change) => (change.path === path ? [] : change.path)))] as const;
+  for (const [first, ...rest] of byFile.values()) {
+    if (!first) continue;
+    const history: History = [first, ...rest];
+    const others = new Set(rest.flatMap(({ path }) => (path === first.path ? [] : path)));
+    const file = { paths: [first.path, ...others] as const, before: originalOf(history), after: lastOf(history).after };
     try {
-      if (identify("/", path).real !== path) throw new Error("it now leads to another file");
-      const bytes = await readWhole(path, "it");
-      const from = bytes ? digestOf(bytes) : null;
-      if (from !== to && !isOnlyChangedBy(changes, from)) throw new Error(whyUnexpected(changes, target));
-      const committed = from === to ? undefined : await commits.concernFor(paths, await savedCopy(target, to));
-      plans.push({ paths, action: "revert", from, to, committed });
+      const plan = await planFor(history, file.before, target, copies);
+      const step = plan.action === "revert" ? plan.step : undefined;
+      const committed = step && !isFolder(step.after) ? await commits.concernFor(file.paths, step) : undefined;
+      plans.push({ ...file, ...plan, ...(committed && { committed }) });
     } catch (error) {
-      plans.push({ paths, action: "leave", why: messageOf(error) });
+      plans.push({ ...file, action: "leave", why: reasonOf(error) });
     }
   }
   return plans.sort((a, b) => (a.paths[0] < b.paths[0] ? -1 : 1));
 }
 
-/** The bytes with this digest, as they were kept before the turn changed them. */
-export async function savedCopy({ stored }: ChangedTurn, digest: string | null): Promise<Buffer | undefined> {
-  if (digest === null) return undefined;
-  const bytes = await readFile(join(stored.undoFolder, digest)).catch(() => undefined);
-  if (!bytes || digestOf(bytes) !== digest) throw new Error("its saved copy is missing or damaged");
-  return bytes;
+/** Throws the reason if the path has to be left. */
+async function planFor(
+  history: History,
+  original: PathState,
+  target: UndoTarget,
+  copies: UndoFolder,
+): Promise<{ action: "revert"; step?: Step; isEdit: boolean } | { action: "skip"; why: string }> {
+  const [{ path }] = history;
+  const { after } = lastOf(history);
+  const isEdit = !isFolder(after) && history.every(({ byCommand }) => !byCommand);
+  if (isEdit && identify("/", path).real !== path) throw new Error("it now leads to another file");
+  const step = await stepBack(path, original, copies);
+  const current = step.before;
+  if (original?.kind === "tree") {
+    if (!copies.has(original)) return { action: "skip", why: "its copy was not kept, so install or build it again" };
+    if (current && !isSameState(current, after)) return { action: "skip", why: "it has been made again since" };
+    return { action: "revert", step, isEdit };
+  }
+  if (isSameState(current, original)) {
+    const mover = current === null && after && !isFolder(after) ? suspectFor(history, step, target) : undefined;
+    if (!mover) return { action: "revert", isEdit };
+    return { action: "skip", why: `it is gone already. If ${actionLabel(mover)} moved it, it is still there` };
+  }
+  if (!isOnlyChangedBy(history, current)) throw new Error(whyUnexpected(history, step, target, copies));
+  if (digestIn(original) && !(await copies.isIntact(original))) throw new Error(MISSING_COPY);
+  return { action: "revert", step, isEdit };
 }
 
-function isOnlyChangedBy(changes: readonly Change[], current: string | null): boolean {
-  let digest = current;
-  for (const { before, after } of changes.toReversed()) {
-    // A change is recorded before it is made, so a crash may have prevented it.
-    if (digest !== after && digest !== before) return false;
-    digest = before;
+const lastOf = (history: History): RecordedChange => history.at(-1) ?? history[0];
+
+/** What was at the path before the first change. */
+function originalOf(history: History): PathState {
+  const states = history.map(({ before }) => before);
+  const [{ before: first }] = history;
+  if (first?.kind === "folder") return states.find((state) => state?.kind === "tree") ?? first;
+  if (first?.kind !== "file") return first;
+  // An edit records no mode, so that comes from the first command that changed the file after it.
+  const [mode] = states.flatMap((state) => (state?.kind === "file" ? (state.mode ?? []) : []));
+  return { ...first, mode };
+}
+
+function isOnlyChangedBy(history: History, current: PathState): boolean {
+  let state = current;
+  for (const change of history.toReversed()) {
+    // A crash may have prevented a change, or have stopped an undo halfway.
+    if (!isOnTheWay(state, change)) return false;
+    state = change.before;
   }
   return true;
 }
 
-/** A crash while a file is written in place can leave it half written. The user then needs to know of the saved copy. */
-function whyUnexpected([first, ...rest]: readonly [Change, ...Change[]], { entries, stored }: ChangedTurn): string {
-  const { id, n } = rest.at(-1) ?? first;
-  const hasEnded = entries.some((entry) => entry.n > n && entry.type === "result" && entry.id === id);
-  if (hasEnded || first.before === null) return "something else has changed it since";
-  return `the agent stopped while writing it, or something else has changed it since. Its earlier contents are in ${join(stored.undoFolder, first.before)}`;
+function whyUnexpected(history: History, step: Step, target: UndoTarget, copies: UndoFolder): string {
+  const copy = copies.copyOf(history[0].before);
+  // A crash while a file is written in place can leave it half written.
+  if (!lastOf(history).isCertain && copy)
+    return `the agent stopped while writing it, or ${CHANGED_SINCE}. Its earlier contents are in ${copy}`;
+  const suspect = suspectFor(history, step, target);
+  if (!suspect) return CHANGED_SINCE;
+  return `${actionLabel(suspect)} may have changed it, and that cannot be reverted${copy ? `. Its earlier contents are in ${copy}` : ""}`;
 }
+
+/** The action that most likely changed the path without a record: one that ran at the right time, or that names it. */
+function suspectFor(history: History, { path, found }: Step, { otherActions }: UndoTarget): OtherAction | undefined {
+  const later = otherActions.filter(({ endedAt = Infinity }) => endedAt > history[0].at);
+
+  if (found && !isBroken(history)) {
+    const { ctimeMs } = found;
+    return later.findLast(
+      ({ startedAt, endedAt = Infinity }) =>
+        startedAt - FILE_CLOCK_LAG_MS <= ctimeMs && ctimeMs <= endedAt + FILE_CLOCK_LAG_MS,
+    );
+  }
+  const name = path.slice(path.lastIndexOf("/") + 1);
+  return later.find(({ call }) => call.summary.includes(name)) ?? later[0];
+}
+
+/** Whether something else changed the path between two of the recorded changes. */
+const isBroken = (history: History): boolean =>
+  history.some(({ before }, index) => index > 0 && !isSameState(before, history[index - 1]?.after ?? null));

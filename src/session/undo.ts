@@ -1,140 +1,171 @@
-import { rm, rmdir, utimes } from "node:fs/promises";
+import { statSync } from "node:fs";
+import { readFile, rm, utimes } from "node:fs/promises";
+import { digestIn, isFolder, type Step, worthNaming } from "../contract/changes.ts";
 import { messageOf } from "../contract/errors.ts";
-import { kindOf } from "../contract/footprint.ts";
 import type { UndoneFile, UndoReport } from "../contract/reports.ts";
-import { keepStart } from "../contract/shorten.ts";
 import { userMessage } from "../loop/messages.ts";
-import { isOwnNote, undoneNote } from "../loop/notes.ts";
+import { undoneNote } from "../loop/notes.ts";
 import { digestOf } from "../workspace/digest.ts";
 import { displayPath } from "../workspace/identity.ts";
 import { withLockedFile } from "../workspace/locked-file.ts";
-import { recordedCalls } from "./calls.ts";
-import { type ChangedTurn, latestChangedTurn } from "./changed-turn.ts";
-import type { JournalEntry } from "./format.ts";
+import { CHANGED_SINCE, takeStepsBack } from "../workspace/revert.ts";
+import { UndoFolder } from "../workspace/undo-folder.ts";
+import {
+  changedTurnsFrom,
+  latestChangedTurn,
+  type OtherAction,
+  promptOf,
+  turnName,
+  type UndoTarget,
+} from "./changed-turn.ts";
 import { resumeSession, type Session } from "./session.ts";
-import { promptIn } from "./trace.ts";
-import { type FilePlan, planUndo, savedCopy } from "./undo-plan.ts";
+import { type FilePlan, planUndo } from "./undo-plan.ts";
 
 export interface UndoOptions {
-  /** The conversation that this process has open, if any. */
+  /** The conversation that this process has open, if any. Only its own turns are then reverted. */
   readonly open?: Session;
+  /** Reverts this turn of the open conversation, counted from 1, and all later ones. The default is the latest. */
+  readonly fromTurn?: number;
   /** Only reports what would happen. */
   readonly dryRun?: boolean;
   /** Gives up on the files that are left, so that the next undo reaches an older turn. */
   readonly skip?: boolean;
-  /** Reverts committed work without asking. */
+  /** Reverts committed work, and passes over turns that cannot be reverted, without asking. */
   readonly yes?: boolean;
-  /** Asks whether to revert committed work. Without it and without `yes`, the undo is refused. */
+  /** Asks about either of those. Without it and without `yes`, such an undo is refused. */
   readonly confirm?: (preview: UndoReport) => Promise<boolean>;
 }
 
+/** The model is told of at most this many reverted paths by name. */
+const MAX_PATHS_IN_NOTE = 100;
+
 /**
- * Reverts the latest turn or `map` run in this workspace that changed files and has not been undone. It returns nothing
- * if there is none. A file that is left keeps its turn open, so that trying again never reverts an older turn.
+ * Reverts the latest turn or `map` run that changed files and has not been undone. It returns nothing if there is
+ * none. A file that is left keeps its turn open, so that trying again never reverts an older turn.
  */
 export async function undo(root: string, options: UndoOptions = {}): Promise<UndoReport | undefined> {
   const { open, dryRun, skip, yes, confirm } = options;
-  const target = await latestChangedTurn(root);
+  const target = targetOf(root, options);
   if (!target) return undefined;
   // Skipping is also the way to get past committed work without reverting it.
   const plans = (await planUndo(target)).map((plan) => (skip && !yes ? leaveIfCommitted(plan) : plan));
   const preview = reportOf(target, plans, "dry_run", root);
   if (dryRun) return preview;
-  if (!yes && preview.files.some(({ committed }) => committed)) {
+  if (!yes && (preview.passes_over || preview.files.some(({ committed }) => committed))) {
     if (!confirm) return { ...preview, outcome: "refused" };
     if (!(await confirm(preview))) return { ...preview, outcome: "declined" };
   }
 
-  const { stored, turn } = target;
-  const session = open?.id === stored.id ? open : resumeSession(stored, root, () => {});
+  const { stored } = target;
+  const { mtime } = statSync(stored.journal);
+  const session = open ?? resumeSession(stored, root, () => {});
   try {
-    const report = reportOf(target, await carryOut(plans, target), "done", root);
-    const paths = report.files.flatMap(({ path, status }) => (status === "left" ? [] : path));
-    session.history.record({ type: "undo", turn, paths: skip ? report.files.map(({ path }) => path) : paths });
+    const outcomes = await carryOut(plans, new UndoFolder(stored.undoFolder), root);
+    const report = reportOf(target, outcomes, "done", root);
+    const settled = outcomes.flatMap((plan) => (skip || isSettled(plan, outcomes) ? plan.paths : []));
+    recordUndo(session, target, new Set(settled), root);
+    const paths = report.files.flatMap(({ path, status }) =>
+      status === "restored" || status === "removed" ? path : [],
+    );
     // Otherwise the model would go on as if its edits were still there.
     if (paths.length > 0 && report.map === undefined && !session.history.awaitsServer) {
-      session.history.add(userMessage(undoneNote(paths)));
+      const more = paths.length > MAX_PATHS_IN_NOTE ? [`and ${paths.length - MAX_PATHS_IN_NOTE} more`] : [];
+      session.history.add(userMessage(undoneNote([...paths.slice(0, MAX_PATHS_IN_NOTE), ...more])));
     }
-    return report;
+    const unsaved = await session.journal.commit().then(() => undefined, messageOf);
+    return { ...report, ...(unsaved && { unsaved }) };
   } finally {
     if (session !== open) {
       session.close();
       // An undo does not make this the conversation that --continue finds.
-      await utimes(stored.journal, new Date(), stored.updated / 1000);
+      await utimes(stored.journal, new Date(), mtime).catch(() => {});
     }
   }
+}
+
+function targetOf(root: string, { open, fromTurn }: UndoOptions): UndoTarget | undefined {
+  if (!open) return latestChangedTurn(root);
+  // A conversation has no journal until its first turn.
+  if (!open.stored || !statSync(open.stored.journal, { throwIfNoEntry: false })) return undefined;
+  return fromTurn === undefined ? latestChangedTurn(root, open.stored) : changedTurnsFrom(fromTurn, open.stored, root);
 }
 
 function leaveIfCommitted(plan: FilePlan): FilePlan {
-  return plan.action === "revert" && plan.committed
-    ? { paths: plan.paths, action: "leave", why: plan.committed }
-    : plan;
+  return plan.action === "revert" && plan.committed ? { ...plan, action: "leave", why: plan.committed } : plan;
+}
+
+/** A folder that the turn made stays to be removed, for as long as a file in it is left. */
+function isSettled({ action, paths: [path], before, after }: FilePlan, all: readonly FilePlan[]): boolean {
+  if (action === "leave") return false;
+  const isMadeFolder = before === null && isFolder(after);
+  return !isMadeFolder || !all.some((it) => it.action === "leave" && it.paths[0].startsWith(`${path}/`));
+}
+
+function recordUndo({ history }: Session, target: UndoTarget, settled: ReadonlySet<string>, root: string): void {
+  const passed = target.passedOver.length > 0 ? target.passedOver.map(turnName) : undefined;
+  for (const turn of new Set(target.changes.map((change) => change.turn))) {
+    const own = target.changes.filter((change) => change.turn === turn && settled.has(change.path));
+    history.record({ type: "undo", turn, paths: [...new Set(own.map(({ path }) => displayPath(root, path)))], passed });
+  }
 }
 
 /** Returns the plans as they turned out. */
-async function carryOut(plans: readonly FilePlan[], target: ChangedTurn): Promise<FilePlan[]> {
-  const outcomes: FilePlan[] = [];
+async function carryOut(plans: readonly FilePlan[], copies: UndoFolder, root: string): Promise<FilePlan[]> {
+  const left = new Map<string, string>();
+  const steps: Step[] = [];
   for (const plan of plans) {
-    try {
-      if (plan.action === "revert" && plan.from !== plan.to) await revert(plan, target);
-      outcomes.push(plan);
-    } catch (error) {
-      outcomes.push({ paths: plan.paths, action: "leave", why: messageOf(error) });
-    }
+    copies.unlinkFrom(plan.paths[0], plan.before);
+    if (plan.action !== "revert" || !plan.step) continue;
+    if (!plan.isEdit) steps.push(plan.step);
+    else await revertEdit(plan.step, plan.paths).catch((error) => left.set(plan.paths[0], messageOf(error)));
   }
-  // The deepest go first. A folder that holds anything by now fails to be removed, and stays.
-  const madeFolders = target.changes.flatMap(({ folders = [] }) => folders).sort((a, b) => b.length - a.length);
-  for (const folder of madeFolders) await rmdir(folder).catch(() => {});
-  return outcomes;
+  for (const [path, why] of await takeStepsBack(root, steps)) left.set(path, why);
+  return plans.map((plan) => {
+    const why = left.get(plan.paths[0]);
+    return why === undefined ? plan : { ...plan, action: plan.before?.kind === "tree" ? "skip" : "leave", why };
+  });
 }
 
-function revert({ paths, from, to }: Extract<FilePlan, { action: "revert" }>, target: ChangedTurn): Promise<void> {
-  return withLockedFile(paths[0], { name: "it" }, async ({ bytes, replace, remove }) => {
+function revertEdit({ path, before, copy }: Step, names: readonly string[]): Promise<void> {
+  return withLockedFile(path, { name: "it" }, async ({ bytes, replace, remove }) => {
     // The user may have taken a long time to answer.
-    if ((bytes ? digestOf(bytes) : null) !== from) throw new Error("something else has changed it since");
-    const original = await savedCopy(target, to);
-    if (original) return replace(original);
+    if ((bytes ? digestOf(bytes) : null) !== digestIn(before)) throw new Error(CHANGED_SINCE);
+    if (copy) return replace(await readFile(copy));
     remove();
-    for (const link of paths.slice(1)) await rm(link);
+    for (const link of names.slice(1)) await rm(link);
   });
 }
 
 function reportOf(
-  { stored, header, entries, turn, at }: ChangedTurn,
+  target: UndoTarget,
   plans: readonly FilePlan[],
   outcome: UndoReport["outcome"],
   root: string,
 ): UndoReport {
-  const files = plans.flatMap((plan) =>
-    plan.paths.map((real): UndoneFile => {
-      const path = displayPath(root, real);
-      if (plan.action === "leave") return { path, status: "left", why: plan.why };
-      const status = plan.to === null ? "removed" : "restored";
+  const { stored, header, turn, at, lastTurn, otherActions, passedOver } = target;
+  const all = plans.flatMap((plan) => plan.paths.map((path) => ({ ...plan, path })));
+  // What the turn both made and deleted is no news.
+  const changed = all.filter((it) => it.before || it.after || it.action !== "revert");
+  const named = new Set(worthNaming(changed));
+  const files = changed
+    .filter((plan) => named.has(plan) || plan.action !== "revert")
+    .map((plan): UndoneFile => {
+      const path = displayPath(root, plan.path) + (isFolder(plan.before ?? plan.after) ? "/" : "");
+      if (plan.action !== "revert")
+        return { path, status: plan.action === "leave" ? "left" : "skipped", why: plan.why };
+      const status = plan.before === null ? "removed" : "restored";
       return { path, status, ...(plan.committed && { committed: true, why: plan.committed }) };
-    }),
-  );
+    });
+  const listed = (actions: readonly OtherAction[]): UndoReport["not_reverted"] =>
+    actions.map(({ call: { name, summary } }) => ({ name, summary }));
   return {
     id: stored.id,
     turn,
-    ...(header?.map === undefined ? { prompt: promptOf(entries, turn) } : { map: header.map }),
+    ...(header?.map === undefined ? { prompt: promptOf(target, turn) } : { map: header.map }),
     changed_at: new Date(at).toISOString(),
     outcome,
     files,
-    not_reverted: otherActions(entries, turn),
+    not_reverted: listed(otherActions.filter((action) => action.turn >= turn && action.turn <= lastTurn)),
+    ...(passedOver.length > 0 && { passes_over: passedOver.map((it) => ({ ...it, actions: listed(it.actions) })) }),
   };
-}
-
-function promptOf(entries: readonly JournalEntry[], turn: number): string {
-  const start = entries.filter(({ type }) => type === "turn")[turn - 1]?.n ?? 0;
-  const prompts = entries.slice(start).flatMap((entry) => (entry.type === "message" ? promptIn(entry) : []));
-  return keepStart(prompts.find((text) => text && !isOwnNote(text)) ?? "", 200);
-}
-
-function otherActions(entries: readonly JournalEntry[], turn: number): UndoReport["not_reverted"] {
-  // A call that ran tasks is left out, because its tasks' actions are listed one by one.
-  const ranTasks = new Set(entries.flatMap((entry) => (entry.type === "task" ? entry.task.call : [])));
-  return recordedCalls(entries).flatMap(({ call: { id, name, summary, footprint, undoable }, ...recorded }) => {
-    const acted = recorded.turn === turn && recorded.startedAt && footprint && kindOf(footprint) !== "observation";
-    return acted && !ranTasks.has(id) && footprint.writes?.length !== 0 && !undoable ? { name, summary } : [];
-  });
 }

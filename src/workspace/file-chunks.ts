@@ -3,7 +3,7 @@ import { closeSync, openSync, readSync } from "node:fs";
 const CHUNK = 2 ** 16;
 
 /** Yields a file's bytes in chunks, so that the whole file is never in memory. */
-export function* chunksOf(path: string): Generator<Buffer> {
+export function* chunksOf(path: string | Buffer): Generator<Buffer> {
   const descriptor = openSync(path, "r");
   try {
     while (true) {

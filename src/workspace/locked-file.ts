@@ -109,4 +109,5 @@ async function lockFile(
 }
 
 /** Returns a system error's reason without its call and path, because the path would be that of the temporary copy. */
-const reasonOf = (error: unknown): string => messageOf(error).split(", ")[0] ?? "";
+export const reasonOf = (error: unknown): string =>
+  codeOf(error) ? (messageOf(error).split(", ")[0] ?? "") : messageOf(error);

@@ -37,7 +37,8 @@ export async function withTemporaryPath<T>(folder: string, use: (path: string) =
   try {
     return await use(join(folder, name));
   } finally {
-    for (const place of [folder, notesFolder()]) attempt(() => rmSync(join(place, name), { force: true }));
+    for (const place of [folder, notesFolder()])
+      attempt(() => rmSync(join(place, name), { force: true, recursive: true }));
   }
 }
 
@@ -52,7 +53,7 @@ export function removeAbandonedCopies(): void {
 }
 
 function removeAbandonedIn(folder: string): void {
-  for (const path of abandonedIn(folder)) attempt(() => rmSync(path));
+  for (const path of abandonedIn(folder)) attempt(() => rmSync(path, { recursive: true }));
 }
 
 function abandonedIn(folder: string): string[] {

@@ -130,11 +130,11 @@ test("a call reports progress only until it has ended", async () => {
   expect(events.flatMap(({ line }) => line ?? [])).toEqual(["during"]);
 });
 
-test("a file's former bytes are kept for undo", async () => {
+test("a file's former bytes are kept for undo, and its new ones for diffs", async () => {
   const kept = [];
-  const journal = { ...NO_JOURNAL, keep: async (_, __, bytes) => kept.push(String(bytes)) };
+  const journal = { ...NO_JOURNAL, undo: { keep: async (_, __, bytes) => kept.push(String(bytes)) } };
   await workbench({ journal, files: { f: "old" } }).run(write("f", "new"), write("g", ""));
-  expect(kept).toEqual(["old"]);
+  expect(kept.sort()).toEqual(["", "new", "old"]);
 });
 
 test("writing what a changed file already has is no overwrite, and brings the conversation up to date", async () => {

@@ -104,7 +104,7 @@ test("OpenTelemetry nests a task under its call, and the task's calls under the 
   expect(JSON.stringify(spans)).not.toContain("검토");
 });
 
-test("a journal of version 1 is raised to version 2 when it is resumed, keeps its records, and can hold tasks", async () => {
+test("a journal of version 1 is raised to version 3 when it is resumed, keeps its records, and can hold tasks", async () => {
   const box = await sandbox([{ calls: [delegate(task("a"))] }]);
   const folder = join(box.home, ".local/state/parallel-agent/conversations/20260101-000000-aaaa");
   const [header, ...records] = readFileSync(new URL("../../fixtures/journals/v1.jsonl", import.meta.url), "utf8").split(
@@ -115,7 +115,7 @@ test("a journal of version 1 is raised to version 2 when it is resumed, keeps it
   writeFileSync(join(folder, "journal.jsonl"), old);
   expect((await box.run(["run", "--resume", "20260101-000000-aaaa", "go"])).code).toBe(0);
   expect(readFileSync(join(folder, "journal.jsonl"), "utf8").slice(0, old.length)).toBe(
-    old.replace('"version":1', '"version":2'),
+    old.replace('"version":1', '"version":3'),
   );
   expect((await box.run(["trace", "20260101-000000-aaaa"])).stdout).toContain("task 1 a");
 });

@@ -212,12 +212,13 @@ describe("undo", () => {
     expect(box.has("a")).toBe(false);
   });
 
-  test("keeps one copy of a file for a turn, however many edits it had", async () => {
-    const box = await sandbox([{ calls: times(5, (n) => edit("a", `${n}`, `${n + 1}`)) }], { files: { a: "0" } });
+  test("keeps one copy of a large file for a turn, however many edits it had", async () => {
+    const a = `0${"\n".repeat(2 ** 20)}`;
+    const box = await sandbox([{ calls: times(5, (n) => edit("a", `${n}`, `${n + 1}`)) }], { files: { a } });
     await box.run(GO);
     expect(readdirSync(join(journalOf(box), "../undo"))).toHaveLength(1);
     await box.run(["undo"]);
-    expect(box.read("a")).toBe("0");
+    expect(box.read("a") === a).toBe(true);
   });
 
   test("goes back a turn at a time, byte for byte, past turns that changed nothing", async () => {

@@ -123,7 +123,7 @@ describe("work that git has committed since", () => {
 
   test("is asked about by /undo, even under --yes", async () => {
     const box = await edited(INIT, COMMIT, { open: terminalSandbox });
-    const terminal = box.open("--yes");
+    const terminal = box.open("--yes", "--continue");
     await terminal.until(IDLE);
     terminal.type("/undo dry-run\r");
     await terminal.until("would restore a");
@@ -219,13 +219,13 @@ describe("a change that was recorded and not completed", () => {
     return box;
   }
 
-  test("is no turn to undo if its call failed", async () => {
-    const box = await withJournal((text) => text.replace('"status":"done"', '"status":"failed"'));
+  test("is no turn to undo if it came to nothing", async () => {
+    const box = await withJournal((text) => text.replace('"applied":true', '"applied":false'));
     expect(await box.run(["undo"])).toMatchObject({ code: 0, stdout: expect.stringMatching(/^Nothing to undo/) });
   });
 
   test("leads to the saved copy if the agent stopped in the middle of it", async () => {
-    const box = await withJournal((text) => text.replace(/(?<="type":"change".*\n)[\s\S]*/, ""));
+    const box = await withJournal((text) => text.replace(/(?<="type":"changes".*\n)[\s\S]*/, ""));
     const [, copy] = /earlier contents are in (.*)/.exec((await box.run(["undo"])).stdout);
     expect(readFileSync(copy, "utf8")).toBe("one");
   });

@@ -101,32 +101,30 @@ describe("write_file, after someone else has changed the file", () => {
   });
 });
 
-describe("what the conversation's own actions changed", () => {
-  test("does not count as someone else's, nor does saving the same bytes", async () => {
-    const { run, save } = bench({ f: "one", g: "one", same: "one" });
-    await run(read("f"), read("g"), read("same"), read("new"));
-    save("same", "one");
-    const writes = ["f", "g", "same", "new"].map((path) => write(path, "x"));
-    expect((await run(shell("echo two > f; rm g; touch new"), ...writes)).slice(1)).toEqual([
-      "Replaced f.",
-      "Created g.",
+describe("after one of the conversation's own actions", () => {
+  test("a file that changed meanwhile has to be read again, because the user may have saved it", async () => {
+    const { run, save, text } = bench({ f: "one" });
+    await run(read("f"));
+    await run(action([EVERYTHING], () => save("f", "the user's line")));
+    expect([await run(write("f", "x")), text("f")]).toEqual([REFUSED, "the user's line"]);
+  });
+
+  test("a file that is gone, empty or saved with the same bytes can be written at once", async () => {
+    const { run } = bench({ gone: "one", same: "one" });
+    await run(read("gone"), read("same"), read("new"));
+    const writes = ["gone", "same", "new"].map((path) => write(path, "x"));
+    expect((await run(shell("rm gone; printf one > same; touch new"), ...writes)).slice(1)).toEqual([
+      "Created gone.",
       "Replaced same.",
       "Replaced new.",
     ]);
   });
 
-  test("is limited to the files that the action declared", async () => {
-    const { run, save } = bench({ f: "one", g: "one" });
+  test("only the files that the action declared count as deleted by it", async () => {
+    const { run, at } = bench({ f: "one", g: "one" });
     await run(read("f"), read("g"));
-    await run(action([file("g")], () => ["f", "g"].map((name) => save(name, "two"))));
-    expect(await run(write("f", "x"), write("g", "x"))).toEqual([...REFUSED, "Replaced g."]);
-  });
-
-  test("covers an action that failed", async () => {
-    const { run, save } = bench({ f: "one" });
-    await run(read("f"));
-    await run(action([EVERYTHING], () => Promise.reject(save("f", "two"))));
-    expect(await run(write("f", "x"))).toEqual(["Replaced f."]);
+    await run(action([file("g")], () => ["f", "g"].map((name) => rmSync(at(name)))));
+    expect(await run(write("f", "x"), write("g", "x"))).toEqual([expect.stringContaining("has deleted"), "Created g."]);
   });
 });
 
@@ -134,7 +132,7 @@ test.each([
   ["a file", false],
   ["a hard-linked file", true],
 ])("%s that is saved in the middle of an edit keeps what was saved", async (_, isLinked) => {
-  const journal = { ...NO_JOURNAL, append: ({ type }) => type === "change" && save("f", "own") };
+  const journal = { ...NO_JOURNAL, append: ({ type }) => type === "changes" && save("f", "own") };
   const { run, save, text, at, root } = bench({ f: "one" }, { journal });
   if (isLinked) linkSync(at("f"), at("g"));
   expect(await run(edit("f", "one", "two"))).toEqual([expect.stringContaining("! Another program changed f")]);
@@ -142,7 +140,7 @@ test.each([
 });
 
 test("a file that is created in the middle of a write is kept", async () => {
-  const journal = { ...NO_JOURNAL, append: ({ type }) => type === "change" && save("f", "own") };
+  const journal = { ...NO_JOURNAL, append: ({ type }) => type === "changes" && save("f", "own") };
   const { run, save, text } = bench({}, { journal });
   expect([await run(write("f", "x")), text("f")]).toEqual([[expect.stringContaining("! Another program")], "own"]);
 });

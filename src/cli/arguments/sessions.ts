@@ -38,10 +38,10 @@ export function addSessionCommands(program: Command): void {
     );
 
   reporting(program.command("undo"))
-    .description("revert the file edits of the latest prompt or map run that made any; changes by shell commands stay")
+    .description("revert the edits and workspace-write commands of the latest prompt or map run that had any")
     .addHelpText("after", examples("undo --dry-run", "undo"))
     .option("--dry-run", "show what would be reverted, and change nothing")
-    .option("-y, --yes", "revert even what git has committed since, without asking")
+    .option("-y, --yes", "do not ask before reverting committed work, or passing over a turn of write commands")
     .option(
       "--skip",
       "give up on files that are committed or cannot be reverted, so that the next undo reaches older edits",

@@ -1,6 +1,6 @@
 import type { UndoReport } from "../../contract/reports.ts";
 import { undo as undoLatest } from "../../session/undo.ts";
-import { undoText } from "../../terminal/print/reports.ts";
+import { undoConcern, undoText } from "../../terminal/print/reports.ts";
 import { rootOf } from "../../workspace/root.ts";
 import { agrees } from "../support/agrees.ts";
 import { complain, EXIT } from "../support/exit.ts";
@@ -8,7 +8,6 @@ import type { UndoFlags } from "../support/flags.ts";
 import { report } from "../support/report.ts";
 
 const HOW_TO_SKIP = "parallel-agent undo --skip";
-const HOW_TO_KEEP = `To keep it and reach older turns: ${HOW_TO_SKIP}`;
 
 export async function undo(flags: UndoFlags): Promise<void> {
   const canAsk = process.stdin.isTTY && process.stderr.isTTY;
@@ -19,16 +18,19 @@ export async function undo(flags: UndoFlags): Promise<void> {
       undoText(undone, flags.skip ? undefined : HOW_TO_SKIP),
     );
 
+  const isCommitted = undone?.files.some(({ committed }) => committed);
+  const howToKeep = isCommitted ? ` To keep what is committed and reach older turns: ${HOW_TO_SKIP}` : "";
   if (undone?.outcome === "refused") {
-    const why = "this would revert committed work and nobody can be asked";
-    complain(`Nothing was reverted, because ${why}. Pass --yes to revert it. ${HOW_TO_KEEP}`, EXIT.denied);
+    const why = `this undo ${undoConcern(undone)}, and nobody can be asked`;
+    complain(`Nothing was reverted, because ${why}. Pass --yes to go ahead.${howToKeep}`, EXIT.denied);
   } else if (undone?.outcome === "declined")
-    complain(`The committed work stays, and nothing was reverted. ${HOW_TO_KEEP}`, EXIT.failure);
-  else if (undone?.outcome === "done" && undone.files.some(({ status }) => status === "left"))
+    complain(`You declined, so nothing was reverted.${howToKeep}`, EXIT.failure);
+  else if (undone?.outcome === "done" && (undone.unsaved || undone.files.some(({ status }) => status === "left")))
     process.exitCode = EXIT.failure;
 }
 
 function confirm(preview: UndoReport): Promise<boolean> {
   process.stderr.write(`${undoText(preview)}\n`);
-  return agrees("Revert committed work? The commits stay; only the files change. [y/N] ");
+  const commits = preview.files.some(({ committed }) => committed) ? " The commits stay; only the files change." : "";
+  return agrees(`This undo ${undoConcern(preview)}.${commits} Go ahead? [y/N] `);
 }

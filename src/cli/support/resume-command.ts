@@ -1,6 +1,8 @@
 import type { AgentCore } from "../../agent/agent.ts";
 import type { CommandScreen, SlashCommand } from "../../contract/agent.ts";
+import { warnVia } from "../../contract/event.ts";
 import type { SessionSummary } from "../../contract/reports.ts";
+import { settleInterruptedCommands } from "../../session/interrupted-commands.ts";
 import { listResumable } from "../../session/store.ts";
 import { clockTime } from "../../terminal/print/clock.ts";
 import { sessionsText } from "../../terminal/print/reports.ts";
@@ -18,6 +20,7 @@ export function resumeCommand(agent: AgentCore): SlashCommand {
     description: "Go on with an earlier conversation",
     async run(id, screen) {
       if (!agent.session.stored) throw new Error("With --no-save no conversation can be resumed.");
+      await settleInterruptedCommands(agent.status().root, warnVia(agent.events.emit));
       return id ? resume(agent, id) : pickAndResume(agent, screen);
     },
   };

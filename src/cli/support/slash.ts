@@ -8,7 +8,7 @@ import type { UndoReport } from "../../contract/reports.ts";
 import { capabilitiesOf } from "../../features/check/rules/request.ts";
 import { factsOf, KNOWN_MODELS } from "../../model/models.ts";
 import { readStored } from "../../session/store.ts";
-import { costText, undoText } from "../../terminal/print/reports.ts";
+import { costText, undoConcern, undoText } from "../../terminal/print/reports.ts";
 import { alignColumns } from "../../terminal/text/columns.ts";
 import { jobsCommand } from "./jobs-command.ts";
 import { resumeCommand } from "./resume-command.ts";
@@ -94,15 +94,18 @@ export function slashCommands(agent: AgentCore): SlashCommand[] {
       name: "undo",
       argument: "[skip] [dry-run]",
       accepts: /^((--)?(skip|dry-run)(\s+|$))+$/,
-      description: "Revert the latest turn's file changes",
+      description: "Revert the file changes of this conversation's latest turn",
       async run(argument) {
         const [skip, dryRun] = [argument.includes("skip"), argument.includes("dry-run")];
         if (!agent.session.stored) throw new Error("With --no-save no changes are recorded, so none can be undone.");
         const { undo } = await import("../../session/undo.ts");
         const confirm = (preview: UndoReport): Promise<boolean> => confirmUndo(agent.runtime.approver(), preview);
         const report = await undo(settings.root, { open: agent.session, skip, dryRun, confirm });
-        if (report?.outcome === "declined")
-          return "Nothing was reverted. To keep what is committed and reach older turns: /undo skip";
+        if (!report) return "Nothing to undo in this conversation. `parallel-agent undo` reaches the others.";
+        if (report.outcome === "declined") {
+          const isCommitted = report.files.some(({ committed }) => committed);
+          return `Nothing was reverted.${isCommitted ? " To keep what is committed and reach older turns: /undo skip" : ""}`;
+        }
         return undoText(report, skip ? undefined : "/undo skip");
       },
     },
@@ -149,7 +152,7 @@ async function confirmUndo(approver: Approver | undefined, preview: UndoReport):
   const question: Question = {
     call: { id: "undo", name: "/undo", input: {}, summary: "" },
     preview: { kind: "text", text: undoText(preview) },
-    concern: "reverts work that git has committed",
+    concern: undoConcern(preview),
     rules: [],
   };
   const [answer] = (await approver?.ask([question], new AbortController().signal)) ?? [];

@@ -1,7 +1,7 @@
 import type { CallId, CallInfo } from "../../contract/call.ts";
 import type { KnownFile } from "../../contract/file-access.ts";
 import { kindOf } from "../../contract/footprint.ts";
-import type { Journal, JournalRecord } from "../../contract/journal.ts";
+import type { Journal, JournalRecord, UndoCopies } from "../../contract/journal.ts";
 import type { MapJournal } from "../../session/map-journal.ts";
 import type { MapState } from "./map-state.ts";
 import type { RowProgress } from "./state-records.ts";
@@ -34,8 +34,8 @@ export class RowJournal implements Journal {
   append(record: JournalRecord): void {
     // A row is a single turn, however often it is suspended and taken up again.
     if (record.type === "turn" || record.type === "turn_end") return;
-    if (record.type === "change") {
-      this.#mapJournal.noteChange(this.#key, record);
+    if (record.type === "changes" || record.type === "changes_end") {
+      this.#mapJournal.noteChanges(this.#key, record);
       return;
     }
     const action = "id" in record ? this.#actions.get(record.id) : undefined;
@@ -56,8 +56,8 @@ export class RowJournal implements Journal {
     await Promise.all([this.#state.log.commit(), this.#mapJournal.commit()]);
   }
 
-  keep(path: string, digest: string, bytes: Buffer): Promise<void> {
-    return this.#mapJournal.keep(path, digest, bytes);
+  get undo(): UndoCopies {
+    return this.#mapJournal.undo;
   }
 
   noteFile(path: string, known: KnownFile): void {

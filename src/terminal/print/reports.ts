@@ -6,33 +6,62 @@ import { callsPerReply, formatCount } from "../text/format.ts";
 import { visibleLine } from "../text/visible.ts";
 import { clockTime } from "./clock.ts";
 
-const WOULD = { restored: "would restore", removed: "would remove", left: "would leave" } as const;
-/** A run of `map` may have had thousands of commands. */
+const WOULD = {
+  restored: "would restore",
+  removed: "would remove",
+  left: "would leave",
+  skipped: "would skip",
+} as const;
+/** A run of `map` may have had thousands of commands, and one command may have changed thousands of files. */
 const MAX_ACTIONS_NAMED = 20;
+const MAX_FILES_NAMED = 100;
 
 export function undoText(report: UndoReport | undefined, howToSkip?: string): string {
   if (!report) return "Nothing to undo: no saved turn here has changed a file.";
-  const { id, turn, prompt = "", map, files, not_reverted } = report;
+  const { id, turn, prompt = "", map, files, not_reverted, passes_over = [], unsaved } = report;
   const isDone = report.outcome === "done";
   const time = clockTime(report.changed_at).slice(0, 16);
-  const unnamed = not_reverted.length - MAX_ACTIONS_NAMED;
+  const short = (text: string): string => keepStart(text.replace(/\s+/g, " "), 60);
+  // A file with a reason is always named.
+  const named = files.filter(({ why, committed }, index) => index < MAX_FILES_NAMED || (why && !committed));
   return [
+    ...(isDone ? [] : passes_over).flatMap((later) => [
+      `A later turn cannot be reverted. It is turn ${later.turn} of conversation ${later.id}: ${short(later.prompt)}`,
+      ...actionLines(later.actions),
+    ]),
     map === undefined
-      ? `Turn ${turn} of conversation ${id}, ${time}: ${keepStart(prompt.replace(/\s+/g, " "), 60)}`
+      ? `Turn ${turn} of conversation ${id}, ${time}: ${short(prompt)}`
       : `Run ${id}, ${time}: map --out ${map}`,
-    ...files.map(
-      ({ path, status, why }) =>
-        `${isDone ? status.padEnd(9) : WOULD[status].padEnd(14)}${path}${why ? `${status === "left" ? ":" : ", although"} ${why}` : ""}`,
+    ...named.map(
+      ({ path, status, why, committed }) =>
+        `${isDone ? status.padEnd(9) : WOULD[status].padEnd(14)}${path}${why ? `${committed ? ", although" : ":"} ${why}` : ""}`,
     ),
-    ...not_reverted.slice(0, MAX_ACTIONS_NAMED).map(({ name, summary }) => `cannot revert ${name} ${summary}`),
-    ...(unnamed > 0 ? [`cannot revert ${formatCount(unnamed, "more action")}`] : []),
+    ...(files.length > named.length ? [`and ${formatCount(files.length - named.length, "more file")}`] : []),
+    ...actionLines([...not_reverted, ...(isDone ? passes_over.flatMap(({ actions }) => actions) : [])]),
     ...(isDone && map !== undefined ? [`${map} keeps its results. To run its rows again, pass --restart to map.`] : []),
     ...(howToSkip && files.some(({ status }) => status === "left")
       ? [`To give up on what is left and reach older turns: ${howToSkip}`]
       : []),
+    ...(unsaved ? [`This undo is not recorded, and the model will not know of it: ${unsaved}`] : []),
   ]
     .map(visibleLine)
     .join("\n");
+}
+
+/** What an undo needs the user's consent for. The text follows the word "it". */
+export function undoConcern({ files, passes_over }: UndoReport): string {
+  return [
+    ...(passes_over ? ["passes over a later turn that cannot be reverted"] : []),
+    ...(files.some(({ committed }) => committed) ? ["reverts work that git has committed"] : []),
+  ].join(", and ");
+}
+
+function actionLines(actions: UndoReport["not_reverted"]): string[] {
+  const unnamed = actions.length - MAX_ACTIONS_NAMED;
+  return [
+    ...actions.slice(0, MAX_ACTIONS_NAMED).map(({ name, summary }) => `cannot revert ${name} ${summary}`),
+    ...(unnamed > 0 ? [`cannot revert ${formatCount(unnamed, "more action")}`] : []),
+  ];
 }
 
 export function sessionsText(sessions: readonly SessionSummary[], withRoots: boolean): string {

@@ -1,0 +1,154 @@
+// The record of changes. Edits and commands write it, and undo, diffs, tasks' reports and crash recovery read it.
+
+import type { Stats } from "node:fs";
+import { dirname, resolve } from "node:path";
+import type { CallId } from "./call.ts";
+import type { JournalRecord } from "./journal.ts";
+
+/** What is at a path, or null if nothing is. This is a stored format: docs/journal.md describes it. */
+export type PathState =
+  | null
+  /** An edit leaves the mode alone, and so records none. Journals before version 3 have no `size` either. */
+  | { readonly kind: "file"; readonly digest: string; readonly size?: number; readonly mode?: number }
+  | { readonly kind: "link"; readonly target: string }
+  /** The folder itself. Each entry in it has a change of its own. */
+  | { readonly kind: "folder"; readonly mode?: number }
+  /** A large folder of dependencies or builds, with all that is in it. `copy` names it in the undo folder. */
+  | { readonly kind: "tree"; readonly copy: string };
+
+/** `path` is absolute, and no folder above it is a symlink. */
+export interface PathChange {
+  readonly path: string;
+  readonly before: PathState;
+  readonly after: PathState;
+}
+
+/** A change that is about to be made. */
+export interface Step extends PathChange {
+  /** The stats of the path when it was found to be in the state `before`. */
+  readonly found: Stats | undefined;
+  /** Where the contents of the file or tree in `after` are, or where the tree in `before` is to be moved. */
+  readonly copy?: string;
+  /** The modification time for the file in `after`. The default is now, so that build tools notice the change. */
+  readonly mtimeMs?: number;
+}
+
+/** A change that can be shown. */
+export interface ReadableChange extends PathChange {
+  /** The bytes of the file on that side. It is undefined if that side is no file, or if no copy of it is kept. */
+  read(side: "before" | "after"): Promise<Buffer | undefined>;
+}
+
+export interface RecordedChange extends PathChange {
+  /** Counted from 1. */
+  readonly turn: number;
+  /** The id of a task's call begins with the task's id and a slash. */
+  readonly call: CallId;
+  readonly at: number;
+  /** A `workspace-write` command made it, together with the call's other changes. */
+  readonly byCommand: boolean;
+  /** False if the agent stopped between recording the change and confirming it, so that it may not have been made. */
+  readonly isCertain: boolean;
+}
+
+/** Whether two states agree in all that both of them record. */
+export function isSameState(a: PathState, b: PathState): boolean {
+  if (!a || !b) return a === b;
+  if (a.kind === "tree" || b.kind === "tree") return isFolder(a) && isFolder(b);
+  if (a.kind === "link" || b.kind === "link") return a.kind === "link" && b.kind === "link" && a.target === b.target;
+  if (a.mode !== undefined && b.mode !== undefined && a.mode !== b.mode) return false;
+  return a.kind === "file" ? b.kind === "file" && a.digest === b.digest : b.kind === "folder";
+}
+
+export const isFolder = (state: PathState): boolean => state?.kind === "folder" || state?.kind === "tree";
+
+export const digestIn = (state: PathState): string | null => (state?.kind === "file" ? state.digest : null);
+
+/** The folders that have one of these paths below them. */
+export function foldersAbove(paths: Iterable<string>): Set<string> {
+  const folders = new Set<string>();
+  for (const path of paths)
+    for (let folder = dirname(path); !folders.has(folder); folder = dirname(folder)) folders.add(folder);
+  return folders;
+}
+
+/** The changes that a list for people names. A folder that came or went with the files in it is left out. */
+export function worthNaming<T extends PathChange>(changes: readonly T[]): T[] {
+  const implied = foldersAbove(changes.map(({ path }) => path));
+  return changes.filter(({ path, before, after }) => (before && after) || !implied.has(path));
+}
+
+/** Follows a conversation's records, and knows which changes it and its tasks have made that are not undone. */
+export class ChangeLog {
+  #changes: RecordedChange[] = [];
+  /** For each call, the changes that it has recorded and not yet confirmed. */
+  readonly #unconfirmed = new Map<CallId, { changes: RecordedChange[]; isOldFormat: boolean }>();
+  readonly #root: string;
+  readonly #locate: (path: string) => string;
+  #turn = 0;
+
+  /** `locate` says where a recorded path is today, if the workspace has moved. */
+  constructor(root: string, locate = (path: string): string => path) {
+    this.#root = root;
+    this.#locate = locate;
+  }
+
+  /** In the order in which they were made. */
+  get changes(): RecordedChange[] {
+    const unconfirmed = [...this.#unconfirmed.values()].flatMap(({ changes }) => changes);
+    return [...this.#changes, ...unconfirmed].sort((a, b) => a.turn - b.turn || a.at - b.at);
+  }
+
+  /** The absolute paths of the changed files. */
+  paths(): string[] {
+    return [...new Set(worthNaming(this.changes).map(({ path }) => path))];
+  }
+
+  take(entry: JournalRecord & { readonly at?: number }): void {
+    const record = entry.type === "task_record" ? entry.record : entry;
+    if (entry.type === "turn") this.#turn++;
+    else if (entry.type === "undo") this.#settle(entry.turn, entry.paths);
+    if (!("id" in record)) return;
+    const call = entry.type === "task_record" ? `${entry.task}/${record.id}` : record.id;
+    if (record.type === "changes" || record.type === "change") {
+      // In the old format, only its next change shows that a call has made the one before.
+      this.#confirm(call, true);
+      const byCommand = record.type === "changes" && record.command === true;
+      const made = { turn: this.#turn, call, at: entry.at ?? 0, byCommand, isCertain: false };
+      const changes = changesIn(record).map((change) => ({ ...change, ...made, path: this.#locate(change.path) }));
+      this.#unconfirmed.set(call, { changes, isOldFormat: record.type === "change" });
+    } else if (record.type === "changes_end") this.#confirm(call, record.applied);
+    else if (record.type === "result" && this.#unconfirmed.get(call)?.isOldFormat)
+      this.#confirm(call, record.status !== "failed");
+  }
+
+  #confirm(call: CallId, wasApplied: boolean): void {
+    for (const change of (wasApplied && this.#unconfirmed.get(call)?.changes) || [])
+      this.#changes.push({ ...change, isCertain: true });
+    this.#unconfirmed.delete(call);
+  }
+
+  #settle(turn: number, paths: readonly string[]): void {
+    const settled = new Set(paths.map((path) => this.#locate(resolve(this.#root, path))));
+    const open = this.changes.filter((it) => it.turn === turn && !settled.has(it.path));
+    // An undo does not list the folders that were made for new files. They are settled with the last of those files.
+    const isMadeFolder = ({ before, after }: PathChange): boolean => before === null && isFolder(after);
+    const emptied = foldersAbove(settled);
+    const inUse = foldersAbove(open.flatMap((it) => (isMadeFolder(it) && emptied.has(it.path) ? [] : it.path)));
+    const isOpen = (it: RecordedChange): boolean =>
+      it.turn !== turn || !(settled.has(it.path) || (isMadeFolder(it) && emptied.has(it.path) && !inUse.has(it.path)));
+    this.#changes = this.#changes.filter(isOpen);
+    for (const pending of this.#unconfirmed.values()) pending.changes = pending.changes.filter(isOpen);
+  }
+}
+
+/** The changes that a record announces, in today's form. */
+export function changesIn(record: JournalRecord): readonly PathChange[] {
+  if (record.type === "changes") return record.changes;
+  if (record.type !== "change") return [];
+  const { path, before, after, folders = [] } = record;
+  return [
+    ...folders.map((folder) => ({ path: folder, before: null, after: { kind: "folder" } }) as const),
+    { path, before: before === null ? null : { kind: "file", digest: before }, after: { kind: "file", digest: after } },
+  ];
+}
