@@ -75,6 +75,7 @@ const scripts = await build({
   entryPoints: embedded,
   outdir: "dist",
   outExtension: { ".js": ".cjs" },
+  loader: { ".wasm": "binary" },
   format: "cjs",
   define: { "import.meta.url": '"file:///"' },
   write: false,

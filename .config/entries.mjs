@@ -8,5 +8,6 @@ export const entries = {
 /** The scripts whose text is imported as "#embedded/NAME". */
 export const embedded = {
   "pdf-worker": "tools/built-in/files/pdf-worker.ts",
+  "program-worker": "src/program/worker/worker.ts",
   "ripgrep-worker": "tools/built-in/files/ripgrep-worker.ts",
 };

@@ -28,7 +28,7 @@ export interface CallInfo extends Call {
 }
 
 /** A program runs from its start to its end, and its calls are its children. */
-export const isProgram = ({ name }: CallInfo): boolean => name === "run_program";
+export const isProgram = ({ footprint }: CallInfo): boolean => footprint?.role === "program";
 
 export type ResultBlock = TextBlockParam | MediaBlock | BrowserStateBlockParam;
 

@@ -29,8 +29,9 @@ export interface Footprint {
    * A `check` waits for every earlier action, and later actions wait for it.
    * A `remote-read` overlaps only with the `remote-read` commands next to it.
    * A `pause` waits for all earlier calls of its batch, and all later ones wait for it.
+   * A `program` touches nothing itself, but its calls may touch anything, so it runs alone in its batch.
    */
-  readonly role?: "check" | "remote-read" | "pause";
+  readonly role?: "check" | "remote-read" | "pause" | "program";
   /** The access with which a shell command runs. */
   readonly access?: Access;
   /** The sandbox enforces this footprint. */

@@ -2,6 +2,7 @@ import type { Tool as ToolParam, ToolUnion } from "@anthropic-ai/sdk/resources/m
 import type { Call, CallId, Result } from "./call.ts";
 import type { FileAccess } from "./file-access.ts";
 import type { Footprint } from "./footprint.ts";
+import type { ToolValue } from "./program.ts";
 import type { TurnScope } from "./turn-scope.ts";
 
 export type JsonSchema = { [keyword: string]: unknown };
@@ -41,6 +42,8 @@ export interface Tool {
   readonly approval?: Approval;
   /** The tool's running actions go on after a first interrupt, and stop at the second. */
   readonly outlastsInterrupt?: boolean;
+  /** A program cannot call it. */
+  readonly notInPrograms?: boolean;
   /** The toolset that defines this tool. A toolset's calls run in order, and stop at their first failure. */
   readonly toolset?: { readonly name: string; readonly skipText: string };
   /**
@@ -184,6 +187,8 @@ export interface ToolOutput extends Result {
   readonly stillRunning?: Promise<unknown>;
   /** Set if later actions must be skipped although the call succeeded. The text follows "the preceding call". */
   readonly holdsBack?: string;
+  /** What a program gets, if `context.wantsValue` is set. The default is `valueOfText` of the whole text. */
+  readonly value?: ToolValue;
 }
 
 export const DEFAULT_TIMEOUT_S = 120;
@@ -209,6 +214,10 @@ export interface ToolContext extends FileAccess {
   maySearch(real: string): boolean;
   /** A new path for long output, which `read_file` reads without asking. It throws if that tool is not on offer. */
   outputPath(): string;
+  /** A program has made the call. It needs the value whole, and without what is added for a model to read. */
+  readonly wantsValue?: boolean;
+  /** Runs code that calls the conversation's other tools. */
+  readonly runProgram?: (code: string) => Promise<ToolOutput>;
   /** Shows the latest line of a call that is still running. */
   progress(line: string): void;
   /**

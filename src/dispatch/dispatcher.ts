@@ -3,7 +3,7 @@ import type { Strategy } from "../contract/footprint.ts";
 import type { Approver } from "../contract/gate.ts";
 import type { Journal } from "../contract/journal.ts";
 import type { TaskInfo } from "../contract/task.ts";
-import type { Tool } from "../contract/tool.ts";
+import type { Tool, ToolContext, ToolOutput } from "../contract/tool.ts";
 import type { Policy } from "../policy/policy.ts";
 import type { Order } from "../schedule/order.ts";
 import type { Slots } from "../schedule/slots.ts";
@@ -26,6 +26,10 @@ export interface Dispatcher {
   readonly journal: Journal;
   readonly outputs: Outputs;
   readonly emit: Emit;
+  /** Runs a program's code. It is passed in, because a program is itself a user of the call runner. */
+  readonly runProgram?: (code: string, context: ToolContext, dispatcher: Dispatcher) => Promise<ToolOutput>;
+  /** Set on the copy with which a program makes its calls. */
+  readonly isForProgram?: boolean;
   /** Conversations that share `order` share this too. */
   readonly activity: Activity;
   readonly others: OtherConversations;

@@ -1,9 +1,12 @@
 import { setMaxListeners } from "node:events";
-import { type Ending, failure, notExecuted } from "../contract/call.ts";
+import { type Ending, failure, notExecuted, textOf } from "../contract/call.ts";
 import type { DroppedOutput } from "../contract/dropped.ts";
 import { messageOf } from "../contract/errors.ts";
 import { now } from "../contract/event.ts";
 import { kindOf } from "../contract/footprint.ts";
+import { isMedia } from "../contract/media.ts";
+import { type ToolValue, VALUE_LIMIT, VALUE_TOO_LONG, valueOfText } from "../contract/program.ts";
+import { keepEnds } from "../contract/shorten.ts";
 import { RESULT_LIMIT, type RunnableCall, type ToolContext, type ToolOutput } from "../contract/tool.ts";
 import type { TurnScope } from "../contract/turn-scope.ts";
 import { letsEditsPass } from "../schedule/exclusion.ts";
@@ -31,7 +34,7 @@ export async function execute(
   { runnable, shown, turn, halted }: Run,
   dispatcher: Dispatcher,
 ): Promise<Executed> {
-  const { root, journal, policy, outputs, emit } = dispatcher;
+  const { root, journal, policy, outputs, emit, isForProgram, runProgram } = dispatcher;
   const { id } = scheduled.call;
   journal.append({ type: "intent", id });
   if (kindOf(scheduled.footprint) !== "observation") {
@@ -57,6 +60,8 @@ export async function execute(
       if (dispatcher.tools().some((tool) => tool.readsSavedOutput)) return outputs.newPath();
       throw new Error("The model has no tool that could read a saved output.");
     },
+    wantsValue: isForProgram,
+    runProgram: runProgram && ((code) => runProgram(code, context, dispatcher)),
     progress: (line) => {
       if (!scheduled.hasEnded) emit({ type: "call_progress", id, line });
     },
@@ -80,7 +85,8 @@ export async function execute(
   const edited = namesOf([...(watch?.edited ?? [])], root);
   const outdated = namesOf(dispatcher.dropped.readBy(scheduled, output, root), root);
   dispatcher.dropped.add(output.dropped);
-  const { shorten, ...result } = withNotes(bound(output, RESULT_LIMIT, dispatcher), [
+  const bounded = isForProgram ? recordOf(output, dispatcher) : bound(output, RESULT_LIMIT, dispatcher);
+  const { shorten, ...result } = withNotes(bounded, [
     edited && `[While this ran, other conversations edited ${edited}. The result may be out of date for those files.]`,
     outdated &&
       `[An earlier check wrote a newer version of ${outdated}, which the sandbox dropped, so this call did not see it. To see it, print it in the same command as that check, or send the check with access "write".]`,
@@ -90,8 +96,32 @@ export async function execute(
     ending: { status: result.isError ? "failed" : "done", result, ms: now() - since },
     shorten,
     holdsBack: output.holdsBack,
+    value: isForProgram && !result.isError ? programValueOf(output, outdated) : undefined,
     dropped: output.dropped,
   };
+}
+
+/** The model does not read the results of a program's calls, so the journal and the screen keep only this much. */
+const PROGRAM_RECORD_LIMIT = 2000;
+
+function recordOf(output: ToolOutput, dispatcher: Dispatcher): ToolOutput {
+  const text = keepEnds(textOf(output), PROGRAM_RECORD_LIMIT, "only this much of a program's call is kept");
+  // A slice of a string would keep the whole string in memory.
+  return bound(
+    { content: [{ type: "text", text: structuredClone(text) }], isError: output.isError },
+    Infinity,
+    dispatcher,
+  );
+}
+
+function programValueOf(output: ToolOutput, outdated: string): ToolValue {
+  if (outdated) return { missing: `an earlier check wrote a newer version of ${outdated}, which the sandbox dropped` };
+  const { value } = output;
+  if (!value && output.content.some(isMedia)) return { missing: "it holds an image or a PDF. Call the tool directly" };
+  if (!value) return valueOfText(textOf(output));
+  return "missing" in value || ("json" in value ? value.json : value.text).length <= VALUE_LIMIT
+    ? value
+    : VALUE_TOO_LONG;
 }
 
 const MAX_NAMED_FILES = 20;

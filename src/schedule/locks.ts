@@ -5,6 +5,7 @@ import {
   kindOf,
   type Resource,
   type Strategy,
+  UNKNOWN,
 } from "../contract/footprint.ts";
 
 /**
@@ -55,6 +56,7 @@ export function locksOf({ footprint, identities, position }: LockRequest, strate
   if (strategy === "parallel") return dependent(lane, lane);
   if (strategy === "sequential") return { ...dependent(["all"], ["all"]), isBarrier: true };
 
+  if (footprint.role === "program") return locksOf({ footprint: UNKNOWN, identities, position }, strategy);
   const { role, writes } = footprint;
   const { stage, isStep, isFileRead, group } = position;
   const kind = kindOf(footprint);
@@ -90,6 +92,7 @@ function ordered(holds: readonly string[], waitsFor: readonly string[]): Locks {
 
 /** The keys by which a call conflicts with others, of its own conversation or of another. */
 export function conflictKeys(footprint: Footprint, identities: Identities): LockKeys {
+  if (footprint.role === "program") return conflictKeys(UNKNOWN, identities);
   if (footprint.role === "remote-read") return { holds: ["remote"], waitsFor: ["local"] };
   if (footprint.role === "check") return { holds: ["check", "local"], waitsFor: ["action", "remote"] };
   const keys: KeySets = { holds: new Set(), waitsFor: new Set() };

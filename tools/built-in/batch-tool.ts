@@ -23,6 +23,7 @@ export const batchTool: Tool = {
   origin: "built-in",
   touches: "what its calls touch",
   footprintVaries: true,
+  notInPrograms: true,
   prepare(input) {
     // Each invocation is validated on its own, so that a bad one does not fail the others.
     const { invocations } = fieldsOf(input);

@@ -22,6 +22,7 @@ export function delegateTool(runTasks: RunTasks, maxTasks = DEFAULT_MAX_TASKS): 
   const tool = builtInTool({
     name: "delegate",
     description: `Runs up to ${maxTasks} tasks at the same time, each as a new conversation with your other tools, and returns each one's final answer, status and changed files. A task sees only its prompt. Use it when work splits into independent parts that each take several replies, such as reviewing or fixing separate areas, or when a search would fill your context. Each task pays for its own context, so do not use it for what one reply of calls can do, for a single small task, or for steps that depend on each other. Give write tasks separate files.`,
+    notInPrograms: true,
     touches: "what its tasks touch",
     input: { tasks: z.array(task).describe("The tasks, in the order of their answers") },
     declare({ tasks }) {

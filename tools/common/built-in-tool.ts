@@ -17,6 +17,7 @@ export interface BuiltIn<Shape extends z.ZodRawShape, Input = z.output<z.ZodObje
     | "readsSavedOutput"
     | "footprintVaries"
     | "approval"
+    | "notInPrograms"
   > {
   readonly input: Shape;
   /** Returns the call's footprint and summary, from its input alone. */

@@ -1,0 +1,71 @@
+import { type CallInfo, type Ending, textOf } from "../contract/call.ts";
+import { kindOf, UNKNOWN } from "../contract/footprint.ts";
+import { groupBy } from "../contract/group-by.ts";
+import { callLine, titledList } from "../contract/program.ts";
+import { keepEnds } from "../contract/shorten.ts";
+import type { ToolOutput } from "../contract/tool.ts";
+import type { EndedCall } from "../dispatch/scheduled-call.ts";
+
+/** The program's own output leaves this much of a result to the lists that follow it. */
+const MAX_OUTPUT_LENGTH = 16_000;
+const MAX_ERROR_LENGTH = 600;
+const STATUSES: readonly Ending["status"][] = ["done", "failed", "denied", "skipped"];
+
+export interface ProgramEnding {
+  /** What it logged, and then what it returned. */
+  readonly output: readonly string[];
+  /** A sentence on why it did not finish. */
+  readonly fault?: string;
+  /** The calls that the user approved in advance, and that it never made. */
+  readonly unusedApprovals: readonly CallInfo[];
+}
+
+/** Counts a program's calls as they end, and writes the result that the model gets. */
+export class Tally {
+  readonly #counts = new Map<string, number>();
+  readonly #problems: { line: string; why: string }[] = [];
+  readonly #actions: string[] = [];
+  #holdsBack: string | undefined;
+
+  /** `missing` says why the program could not be given the value of a call that succeeded. */
+  add({ call, ending, output }: EndedCall, missing?: string): void {
+    const { status } = ending;
+    for (const key of [status, `${status} ${call.name}`]) this.#counts.set(key, (this.#counts.get(key) ?? 0) + 1);
+    const isAction = kindOf(call.footprint ?? UNKNOWN) !== "observation";
+    const why = status === "done" ? missing && `done, but ${missing}` : `${status}: ${textOf(output)}`;
+    if (why) this.#problems.push({ line: callLine(call), why });
+    if (isAction && status === "done") this.#actions.push(callLine(call));
+    // The model has not seen this yet, so the later calls of its reply may rest on something that did not happen.
+    if (isAction && status !== "done") this.#holdsBack = "had an action that did not succeed";
+  }
+
+  /** `save` stores a text that is too long, and says where it can be read. */
+  result({ output, fault, unusedApprovals }: ProgramEnding, save?: (text: string) => string): ToolOutput {
+    const cut = (text: string, limit: number): string =>
+      text.length > limit ? keepEnds(text, limit, save?.(text) ?? "it was too long") : text;
+    // Calls that share one reason, as skipped calls do, are listed together under it.
+    const problems = [...groupBy(this.#problems, ({ why }) => why)].flatMap(([why, calls]) => [
+      `- ${keepEnds(why, MAX_ERROR_LENGTH, "it was too long").replace(/\s*\n\s*/g, " ")}`,
+      ...calls.map(({ line }) => `  ${line}`),
+    ]);
+    const tally = [
+      this.#countsLine(),
+      ...titledList("Did not succeed:", problems, save),
+      ...titledList("These actions ran. Do not repeat them:", fault ? this.#actions : [], save),
+      ...titledList("Approved, but not run:", unusedApprovals.map(callLine), save),
+      ...(fault ? [cut(fault, 2 * MAX_ERROR_LENGTH)] : []),
+    ];
+    const own = cut(output.join("\n"), MAX_OUTPUT_LENGTH) || (fault ? "" : "(It logged and returned nothing.)");
+    const text = [...(own ? [own, ""] : []), ...tally].join("\n");
+    return { content: [{ type: "text", text }], isError: fault !== undefined, holdsBack: this.#holdsBack };
+  }
+
+  #countsLine(): string {
+    const parts = STATUSES.filter((status) => this.#counts.has(status)).map((status) => {
+      const tools = [...this.#counts].filter(([key]) => key.startsWith(`${status} `));
+      const each = tools.map(([key, count]) => `${key.slice(status.length + 1)} ${count}`);
+      return `${this.#counts.get(status)} ${status} (${each.join(", ")})`;
+    });
+    return `Calls: ${parts.join(", ") || "none"}.`;
+  }
+}

@@ -1,0 +1,172 @@
+// This function runs inside QuickJS, beside the model's code. It gets there as source text, so it can use no import.
+// The program could tamper with all of it, so nothing here is a guard: the agent judges each call that comes out.
+import type { Delivery, ProgramEvent } from "./messages.ts";
+
+/** Calls one of the worker's functions. */
+type Host = (name: "event" | "quoteLongIntegers" | "compare", ...texts: string[]) => string;
+
+export function guest(host: Host) {
+  const { parse, stringify } = JSON;
+  const emit = (event: ProgramEvent): string => host("event", stringify(event));
+
+  // A placeholder stands for the value of a write that a rehearsal has not run. Every part of it is itself, and every
+  // text that is made from it holds the marker, which no change of case or trimming removes.
+  const MARKER = "\uF8FF\uE000\uF8FF";
+  let isRehearsal = false;
+  let followsGuess = false;
+  const placeholder: unknown = new Proxy(() => {}, {
+    apply: () => placeholder,
+    get(_, key) {
+      if (key === "then") return undefined;
+      followsGuess = true;
+      if (key === Symbol.toPrimitive || key === "toJSON") return () => MARKER;
+      return key === Symbol.iterator ? () => [placeholder].values() : placeholder;
+    },
+  });
+
+  /** `JSON.stringify` would show each of these as `{}`. */
+  function shown(_: string, value: unknown): unknown {
+    if (value instanceof Promise) return "[a promise, which was not awaited]";
+    if (value instanceof Error) return { ...value, message: value.message };
+    if (typeof value === "bigint" || (typeof value === "number" && !Number.isFinite(value))) return String(value);
+    return value instanceof Map ? Object.fromEntries(value) : value instanceof Set ? [...value] : value;
+  }
+
+  function show(value: unknown): string {
+    if (typeof value !== "object" || value instanceof Error) return String(value);
+    return stringify(value, shown);
+  }
+
+  /** Refuses what JSON would turn into `null` or `{}`, because a tool would then act on a wrong input. */
+  function checked(key: string, value: unknown): unknown {
+    const where = key ? `The input ${key}` : "The input";
+    if (value instanceof Promise) throw new TypeError(`${where} is a promise. Await it first.`);
+    if (value instanceof Map || value instanceof Set) throw new TypeError(`${where} must be a plain object or a list.`);
+    if (typeof value !== "number" || Number.isFinite(value)) return value;
+    // Arithmetic on a placeholder gives NaN.
+    if (isRehearsal) return MARKER;
+    throw new TypeError(`${where} is ${value}.`);
+  }
+
+  interface OpenCall {
+    readonly index: number;
+    /** It is made where the call is, so that its stack has the call's line. */
+    readonly error: Error;
+    resolve(value: unknown): void;
+    reject(error: Error): void;
+    isAwaited?: boolean;
+    hasFailed?: boolean;
+  }
+  const open = new Map<number, OpenCall>();
+  let count = 0;
+
+  /** Notes whether the program waits for the call, since a failure that nothing waits for has not been seen. */
+  class CallPromise extends Promise<unknown> {
+    call?: OpenCall;
+
+    static override get [Symbol.species]() {
+      return Promise;
+    }
+
+    // biome-ignore lint/suspicious/noThenProperty: it is a promise.
+    override then<Value = unknown, Caught = never>(
+      onValue?: ((value: unknown) => Value | PromiseLike<Value>) | null,
+      onError?: ((error: unknown) => Caught | PromiseLike<Caught>) | null,
+    ): Promise<Value | Caught> {
+      if (this.call?.hasFailed) emit({ type: "saw-failure", index: this.call.index });
+      if (this.call) this.call.isAwaited = true;
+      return super.then(onValue, onError);
+    }
+  }
+
+  function callTool(name: string, given: unknown = {}): Promise<unknown> {
+    const json = stringify(given, checked) ?? "null";
+    emit({ type: "call", name, input: isRehearsal && json.includes(MARKER) ? undefined : json, followsGuess });
+    followsGuess = false;
+    const index = count++;
+    const error = new Error(name);
+    const promise = new CallPromise((resolve, reject) => open.set(index, { index, error, resolve, reject }));
+    promise.call = open.get(index);
+    return promise;
+  }
+
+  function offerTools(names: readonly string[]): void {
+    const known = Object.fromEntries(names.map((name) => [name, (input: unknown) => callTool(name, input)]));
+    const tools = new Proxy(known, {
+      get(_, name) {
+        if (typeof name === "symbol" || name in known || name === "then" || name === "toJSON")
+          return Reflect.get(known, name);
+        return () => {
+          const similar = names.filter((it) => it.includes(name) || name.includes(it));
+          const hint = similar.length > 0 ? `Did you mean ${similar.join(" or ")}?` : "Object.keys(tools) lists them.";
+          throw new TypeError(`A program has no tool named ${name}. ${hint}`);
+        };
+      },
+    });
+    const log = (...values: unknown[]): void => void emit({ type: "log", text: values.map(show).join(" ") });
+    Object.assign(globalThis, { tools, console: { log, info: log, warn: log, error: log, debug: log, table: log } });
+  }
+
+  /** QuickJS would round long integers, sort by code point, and ignore locales, all in silence. */
+  function replaceWrongBuiltIns(): void {
+    JSON.parse = (text, reviver) => {
+      if (text && typeof text === "object") throw new TypeError("JSON.parse was given a value that is already parsed.");
+      return parse(/\d{16}/.test(text) ? host("quoteLongIntegers", String(text)) : text, reviver);
+    };
+    const noLocales = (name: string): Error => new TypeError(`${name} takes no locale or options in a program.`);
+    String.prototype.localeCompare = function (other: string, ...options: unknown[]) {
+      if (options.some((option) => option !== undefined)) throw noLocales("localeCompare");
+      return Number(host("compare", String(this), String(other)));
+    };
+    for (const { prototype } of [Number, BigInt, Date, Array]) {
+      for (const name of ["toLocaleString", "toLocaleDateString", "toLocaleTimeString"]) {
+        const original = Reflect.get(prototype, name);
+        if (!original) continue;
+        function value(this: unknown, ...options: unknown[]): unknown {
+          if (options.some((option) => option !== undefined)) throw noLocales(name);
+          return original.call(this);
+        }
+        Object.defineProperty(prototype, name, { value, writable: true, configurable: true });
+      }
+    }
+  }
+
+  /** Names the error and, if its stack has one, its line in the program. */
+  function describe(error: unknown): string {
+    if (!(error instanceof Error)) return `It threw ${show(error)}`;
+    const line = /\bprogram:(\d+)/.exec(error.stack ?? "")?.[1];
+    const text = "denied" in error ? error.message : String(error);
+    const isFromOutside = /\b(require|fetch|process|setTimeout|Intl|URL|Buffer) is not defined|load module/.test(text);
+    const hint = isFromOutside ? ". A program has only plain JavaScript and its tools." : "";
+    return `${line ? `Line ${line}: ` : ""}${text}${hint}`;
+  }
+
+  return {
+    describe,
+    prepare(names: string): void {
+      offerTools(parse(names));
+      replaceWrongBuiltIns();
+    },
+    watch(main: Promise<unknown>): void {
+      main
+        .then((value) => emit({ type: "return", text: value === undefined ? "" : show(value) }))
+        .catch((error) => emit({ type: "throw", text: describe(error) }));
+    },
+    /** A value can be long, so it comes as `body`, and not escaped once more inside `json`. */
+    deliver(json: string, body: string): void {
+      const delivery: Delivery = parse(json);
+      const call = open.get(delivery.index);
+      open.delete(delivery.index);
+      if (!call) return;
+      if ("error" in delivery) {
+        call.hasFailed = true;
+        if (call.isAwaited) emit({ type: "saw-failure", index: call.index });
+        const message = `${call.error.message}: ${delivery.error}`;
+        call.reject(Object.assign(call.error, { message, denied: delivery.denied }));
+      } else if ("placeholder" in delivery) {
+        isRehearsal = true;
+        call.resolve(placeholder);
+      } else call.resolve("json" in delivery ? parse(body) : body);
+    },
+  };
+}
