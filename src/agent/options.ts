@@ -60,6 +60,8 @@ export interface ToolOptions {
   /** False keeps `delegate` from being offered. */
   readonly delegate?: boolean;
   readonly batchTool?: boolean;
+  /** Whether `run_program` is offered. The default is to offer it if the user has tools, or if `only` names it. */
+  readonly programs?: boolean;
   /** False makes `read_file` return plain text, for a caller that is a script and not a model. */
   readonly lineNumbers?: boolean;
   readonly web?: boolean;

@@ -1,5 +1,6 @@
 import type { ToolUnion } from "@anthropic-ai/sdk/resources/messages";
 import { delegateTool, type RunTasks } from "../../tools/built-in/delegate.ts";
+import { findToolsTool, runProgramTool, toolsToLeaveOut } from "../../tools/built-in/programs.ts";
 import { webTools } from "../../tools/toolsets/web.ts";
 import { UsageError } from "../contract/errors.ts";
 import type { Warn } from "../contract/event.ts";
@@ -53,10 +54,14 @@ export async function openRegistry(
 
   const isWanted = ({ name }: Tool): boolean =>
     name === "batch_tool" || (only?.some((it) => matchesText(it, name)) ?? true);
-  let cached: { all: readonly Tool[]; offered: readonly Tool[] } | undefined;
+  let cached: { all: readonly Tool[]; offered: readonly Tool[]; leftOut: ReadonlySet<Tool> } | undefined;
   const tools = (): readonly Tool[] => {
     const all = local.tools();
-    if (cached?.all !== all) cached = { all, offered: [...all.filter(isWanted), ...members] };
+    if (cached?.all !== all) {
+      const wanted = all.filter(isWanted);
+      const { added, leftOut } = programToolsFor(wanted, settings, isParallel());
+      cached = { all, offered: [...wanted, ...added, ...members], leftOut };
+    }
     return cached.offered;
   };
 
@@ -80,7 +85,7 @@ export async function openRegistry(
     files: local.files,
     async definitions(signal) {
       await local.ready(signal);
-      const own = tools().flatMap((tool) => (tool.toolset ? [] : definitionOf(tool)));
+      const own = tools().flatMap((tool) => (tool.toolset || cached?.leftOut.has(tool) ? [] : definitionOf(tool)));
       const all = [...own, ...web, ...toolsets.map(({ definition }) => definition)];
       const isChosen = (tool: ToolUnion): boolean =>
         toolChoice === "any" || ("name" in tool && tool.name === toolChoice);
@@ -92,5 +97,27 @@ export async function openRegistry(
     async close() {
       await Promise.allSettled([local, ...toolsets].map((it) => it.close()));
     },
+  };
+}
+
+/** Chooses which of `run_program` and `find_tools` join these tools, and whose definitions `find_tools` stands in for. */
+function programToolsFor(
+  tools: readonly Tool[],
+  { options, permissions }: Settings,
+  isParallel: boolean,
+): { added: Tool[]; leftOut: ReadonlySet<Tool> } {
+  const { only, toolChoice } = options;
+  const isIn = (patterns: readonly string[], name: string): boolean => patterns.some((it) => matchesText(it, name));
+  const deniedOutright = rulesOf(permissions, "deny").filter((rule) => parseRule(rule).pattern === undefined);
+  // The user may have a tool of their own with one of these names, and it is then theirs.
+  const isFree = (name: string): boolean => !tools.some((it) => it.name === name) && !isIn(deniedOutright, name);
+  const own = tools.filter(({ origin }) => origin !== "built-in");
+  const { name } = runProgramTool;
+  const isWanted = options.programs ?? (only ? isIn(only, name) : own.length > 0 || toolChoice === name);
+  if (!isWanted || !isParallel || !isFree(name) || tools.length === 0) return { added: [], leftOut: new Set() };
+  const leftOut = only || !isFree("find_tools") ? [] : toolsToLeaveOut(own).filter((it) => it.name !== toolChoice);
+  return {
+    added: [runProgramTool, ...(leftOut.length > 0 ? [findToolsTool(leftOut)] : [])],
+    leftOut: new Set(leftOut),
   };
 }

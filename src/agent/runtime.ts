@@ -13,6 +13,7 @@ import { type ModelChoices, requestOptions } from "../model/options.ts";
 import type { Pace } from "../model/pace.ts";
 import { streamingModel } from "../model/streaming.ts";
 import { Policy } from "../policy/policy.ts";
+import { runProgram } from "../program/program.ts";
 import { Order } from "../schedule/order.ts";
 import { Slots } from "../schedule/slots.ts";
 import type { Session } from "../session/session.ts";
@@ -75,7 +76,8 @@ export function dispatcherFor(runtime: Runtime, { journal, outputFolder }: Sessi
   const policy = new Policy({ root, outputFolder, toolFiles: registry.files }, permissions);
   const outputs = new Outputs(outputFolder);
   const { tools } = registry;
-  return newDispatcher({ root, strategy, tools, order, activity, slots, policy, approver, journal, outputs, emit });
+  const shared = { root, strategy, tools, order, activity, slots, approver, emit, runProgram };
+  return newDispatcher({ ...shared, policy, journal, outputs });
 }
 
 /** The usual setup of a conversation. A caller may replace parts of it, such as the model port. */

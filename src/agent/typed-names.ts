@@ -12,7 +12,7 @@ export function typedRules({ options, config }: Settings): Rule[] {
 
 /** Refuses a misspelt name in a rule, which would silently deny nothing, or in the list of tools to offer. */
 export function checkTypedNames(rules: readonly Rule[], { options, config }: Settings, tools: readonly Tool[]): void {
-  const names = [...tools.map(({ name }) => name), ...RESERVED_NAMES];
+  const names = [...tools.map(({ name }) => name), ...RESERVED_NAMES, "run_program", "find_tools"];
   const servers = Object.keys(config.mcp ?? {});
   for (const pattern of [...(options.only ?? []), ...rules.map(({ tool }) => tool)]) {
     if (/^(browser|computer)\./.test(pattern) || names.some((name) => matchesText(pattern, name))) continue;

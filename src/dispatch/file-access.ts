@@ -140,7 +140,8 @@ export function fileAccess(
 
   return {
     resolve,
-    beginRead: (path) => known.beginRead(resolve(path)),
+    // The model does not see what a program reads, so it cannot overwrite a file on the strength of that.
+    beginRead: (path) => (dispatcher.isForProgram ? () => {} : known.beginRead(resolve(path))),
     hasWritten: (real) => known.hasWritten(real),
     updateFile,
     applyChanges,

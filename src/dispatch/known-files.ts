@@ -5,7 +5,7 @@ import type { KnownFile, LineRange } from "../contract/file-access.ts";
 import type { Journal } from "../contract/journal.ts";
 import { FileDigests } from "../workspace/file-digests.ts";
 import type { Dispatcher } from "./dispatcher.ts";
-import { OtherConversations, othersOf } from "./other-conversations.ts";
+import { OtherConversations } from "./other-conversations.ts";
 
 type Digest = KnownFile["digest"];
 
@@ -136,12 +136,12 @@ export class KnownFiles {
   }
 }
 
-const byDispatcher = new WeakMap<Dispatcher, KnownFiles>();
+const byDispatcher = new WeakMap<OtherConversations, KnownFiles>();
 
 /** Each conversation has a dispatcher of its own. */
 export function knownFilesOf(dispatcher: Dispatcher): KnownFiles {
-  const known = byDispatcher.get(dispatcher) ?? new KnownFiles(dispatcher.journal, othersOf(dispatcher));
-  byDispatcher.set(dispatcher, known);
+  const known = byDispatcher.get(dispatcher.others) ?? new KnownFiles(dispatcher.journal, dispatcher.others);
+  byDispatcher.set(dispatcher.others, known);
   return known;
 }
 

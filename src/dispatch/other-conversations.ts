@@ -53,5 +53,3 @@ export class OtherConversations {
     for (const { conversation, edited } of watchers) if (conversation !== this.#number) edited.add(real);
   }
 }
-
-export const othersOf = ({ others }: { others: OtherConversations }): OtherConversations => others;

@@ -1,15 +1,18 @@
 // The entry point "parallel-agent/batch": the scheduler alone, for a loop of the caller's own.
 import { tmpdir } from "node:os";
 import * as z from "zod";
+import { runProgramTool } from "../../tools/built-in/programs.ts";
 import type { Call, Result } from "../contract/call.ts";
+import { UsageError } from "../contract/errors.ts";
 import { warnVia } from "../contract/event.ts";
 import { NO_JOURNAL } from "../contract/journal.ts";
 import { isComplete } from "../contract/model.ts";
-import { definitionOf } from "../contract/tool.ts";
+import { type Tool as CoreTool, definitionOf } from "../contract/tool.ts";
 import { Batch } from "../dispatch/batch.ts";
 import { type Dispatcher, newDispatcher } from "../dispatch/dispatcher.ts";
 import { Activity } from "../dispatch/other-conversations.ts";
 import { Policy } from "../policy/policy.ts";
+import { runProgram } from "../program/program.ts";
 import { Order } from "../schedule/order.ts";
 import { Slots } from "../schedule/slots.ts";
 import { Outputs } from "../workspace/outputs.ts";
@@ -57,15 +60,15 @@ interface ImageSource {
 }
 
 const batchOptions = z.strictObject(sharedOptions.shape).partial().required({ tools: true });
-const toolList = z.object({ tools: sharedOptions.shape.tools });
+const toolList = z.strictObject({ tools: sharedOptions.shape.tools, programs: z.boolean().optional() });
 const replyFields = z.object({
   reply: z.object({ content: z.array(z.looseObject({ type: z.string() })), stop_reason: z.string().nullable() }),
 });
 const toolUse = z.object({ id: z.string(), name: z.string(), input: z.unknown(), toolset_name: z.string().nullish() });
 
 /** The `tools` of a request. Each description also tells the model which of the tool's calls overlap. */
-export function toolParams(tools: readonly Tool[]): ToolParam[] {
-  const converted = toolsFrom(parseOptions("toolParams", toolList, { tools }).tools, ".");
+export function toolParams(tools: readonly Tool[], options: Pick<BatchOptions, "programs"> = {}): ToolParam[] {
+  const converted = offeredTools(parseOptions("toolParams", toolList, { ...options, tools }), ".");
   checkStrictLimits(converted);
   return converted.map((tool) => structuredClone(definitionOf(tool)));
 }
@@ -97,14 +100,21 @@ export async function runBatch(reply: Reply, options: BatchOptions): Promise<Too
   return calls.flatMap((call, index) => (results[index] ? resultBlock(call, results[index]) : []));
 }
 
+function offeredTools({ tools, programs }: z.output<typeof toolList>, root: string): CoreTool[] {
+  const own = toolsFrom(tools, root);
+  if (programs && own.some(({ name }) => name === runProgramTool.name))
+    throw new UsageError(`With programs: true, ${runProgramTool.name} is a built-in tool. Give yours another name.`);
+  return programs ? [...own, runProgramTool] : own;
+}
+
 function dispatcherFor(options: z.output<typeof batchOptions>): Dispatcher {
   const { approve, strategy = "auto", concurrency = 32 } = options;
   const root = rootOf(options.cwd);
-  const tools = toolsFrom(options.tools, root);
+  const tools = offeredTools(options, root);
   const emit = emitterFor(options.onEvent);
   const approver = approve && approverFrom(approve, warnVia(emit));
   return newDispatcher({
-    ...{ root, strategy, emit },
+    ...{ root, strategy, emit, runProgram },
     tools: () => tools,
     approver: () => approver,
     order: new Order(),

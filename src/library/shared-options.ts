@@ -19,6 +19,7 @@ export const sharedOptions = z.object({
   strategy: z.enum(["auto", "sequential", "parallel"]),
   concurrency: count,
   cwd: z.string(),
+  programs: z.boolean(),
 });
 
 /** A JavaScript caller has no compiler to catch a misspelt `deny` or `readOnly`, so an unknown option is an error. */

@@ -75,4 +75,6 @@ export interface SharedOptions<Event> {
   readonly concurrency?: number;
   /** The workspace, from which relative paths start. The default is the current folder. */
   readonly cwd?: string;
+  /** Whether the model may call the tools from JavaScript. For `createAgent` the default is true if there are `tools`. */
+  readonly programs?: boolean;
 }

@@ -9,6 +9,7 @@ import { BackgroundJobs } from "../../src/loop/background-jobs.ts";
 import { History } from "../../src/loop/history.ts";
 import { deniedPaths } from "../../src/policy/path-rules.ts";
 import { Policy } from "../../src/policy/policy.ts";
+import { LIMITS, runProgram } from "../../src/program/program.ts";
 import { Order } from "../../src/schedule/order.ts";
 import { Slots } from "../../src/schedule/slots.ts";
 import { Outputs } from "../../src/workspace/outputs.ts";
@@ -37,6 +38,7 @@ export function workbench({
   answer,
   journal = NO_JOURNAL,
   sandbox = { mode: "off" },
+  programLimits,
   subfolder = ".",
   top = scratch(files),
 } = {}) {
@@ -63,6 +65,7 @@ export function workbench({
     strategy,
     tools: () => [...builtIn, ...tools],
     order: new Order(),
+    runProgram: (code, context, dispatcher) => runProgram(code, context, dispatcher, { ...LIMITS, ...programLimits }),
     activity: new Activity(),
     slots: new Slots(() => concurrency),
     policy: new Policy({ root, outputFolder }, permissions ?? { yes: !answer }),

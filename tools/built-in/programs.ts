@@ -1,4 +1,5 @@
-// The two tools through which a model calls its other tools from code.
+// The two tools through which a model calls its other tools from code. They are not strict, because the API limits a
+// request's strict tools, and the user's own may need all of that room.
 import * as z from "zod";
 import { groupBy } from "../../src/contract/group-by.ts";
 import { fairShare, keepStart } from "../../src/contract/shorten.ts";
@@ -21,6 +22,7 @@ export const runProgramTool: Tool = builtInTool({
   touches: "what its calls touch",
   footprintVaries: true,
   notInPrograms: true,
+  strict: false,
   declare({ code }) {
     const lines = code.trim().split("\n");
     return {
@@ -70,6 +72,7 @@ export function findToolsTool(leftOut: readonly Tool[]): Tool {
     input: { query: z.string().min(1).describe("Names of tools, or words for what they do, separated by spaces") },
     touches: "nothing",
     observesOnly: true,
+    strict: false,
     declare: ({ query }) => ({ summary: query, footprint: { reads: [] } }),
     async run({ query }) {
       const found = matching(query, leftOut);

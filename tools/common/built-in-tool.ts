@@ -17,6 +17,7 @@ export interface BuiltIn<Shape extends z.ZodRawShape, Input = z.output<z.ZodObje
     | "readsSavedOutput"
     | "footprintVaries"
     | "approval"
+    | "strict"
     | "notInPrograms"
   > {
   readonly input: Shape;
@@ -30,9 +31,9 @@ export function builtInTool<Shape extends z.ZodRawShape>(spec: BuiltIn<Shape>): 
   const { input: shape, declare, run, ...about } = spec;
   const { inputSchema, parse } = builtInInput(spec.name, shape);
   return {
+    strict: true,
     ...about,
     inputSchema,
-    strict: true,
     origin: "built-in",
     async prepare(raw) {
       const input = parse(raw);

@@ -2,6 +2,7 @@ import { isUtf8 } from "node:buffer";
 import { closeSync, openSync, writeFileSync } from "node:fs";
 import { StringDecoder } from "node:string_decoder";
 import { success } from "../../src/contract/call.ts";
+import { type ToolValue, VALUE_LIMIT, VALUE_TOO_LONG, valueOfText } from "../../src/contract/program.ts";
 import { keepEnds } from "../../src/contract/shorten.ts";
 import { RESULT_LIMIT, type ToolContext, type ToolOutput } from "../../src/contract/tool.ts";
 import { PRIVATE_FILE } from "../../src/workspace/folders.ts";
@@ -21,9 +22,11 @@ function characterStart(bytes: Buffer, from: number): number {
   return offset;
 }
 
+type CaptureContext = Pick<ToolContext, "outputPath" | "progress" | "wantsValue">;
+
 /** Collects a process's output in bounded memory. It keeps the head and the tail, and saves long output to a file. */
 export class OutputCapture {
-  readonly #context: Pick<ToolContext, "outputPath" | "progress">;
+  readonly #context: CaptureContext;
   readonly #head: Buffer[] = [];
   #tail: Buffer | undefined;
   #total = 0;
@@ -31,13 +34,13 @@ export class OutputCapture {
   #canSave = true;
   #timer: NodeJS.Timeout | undefined;
 
-  constructor(context: Pick<ToolContext, "outputPath" | "progress">) {
+  constructor(context: CaptureContext) {
     this.#context = context;
   }
 
   /** Adds a piece of output, which must be 64 KB at most. */
   add(bytes: Buffer): void {
-    if (this.#total < HEAD_BYTES) this.#head.push(Buffer.from(bytes));
+    if (this.#total < (this.#context.wantsValue ? 3 * VALUE_LIMIT : HEAD_BYTES)) this.#head.push(Buffer.from(bytes));
     else {
       this.#tail ??= Buffer.from(Buffer.concat(this.#head).subarray(-TAIL_BYTES));
       this.#tail.copyWithin(0, bytes.length).set(bytes, TAIL_BYTES - bytes.length);
@@ -58,13 +61,20 @@ export class OutputCapture {
     if (this.#saved) closeSync(this.#saved.descriptor);
     const pieces = this.#pieces();
     const text = pieces.join("");
-    const note = [...(pieces.every((piece) => isUtf8(piece)) ? [] : [NOT_UTF8]), ...notes].join("\n");
+    const isText = pieces.every((piece) => isUtf8(piece));
+    const value = this.#context.wantsValue ? this.#valueOf(text, isText) : undefined;
+    const note = [...(isText ? [] : [NOT_UTF8]), ...notes].join("\n");
     const ends = note ? `${text}${text === "" || text.endsWith("\n") ? "" : "\n"}${note}` : text;
-    if (!this.#tail) return success(ends);
+    if (!this.#tail) return { ...success(ends), value };
     const part = this.#saved?.bytes === this.#total ? "all" : `the first ${this.#saved?.bytes}`;
     const rest = `${this.#total} bytes in all${this.#saved ? `; read_file has ${part} of them at ${this.#saved.path}` : ""}`;
     const shorten = (limit: number): string => keepEnds(ends, limit, rest);
-    return { ...success(shorten(RESULT_LIMIT)), shorten };
+    return { ...success(shorten(RESULT_LIMIT)), shorten, value };
+  }
+
+  #valueOf(text: string, isText: boolean): ToolValue {
+    if (this.#tail) return VALUE_TOO_LONG;
+    return isText ? valueOfText(text) : { missing: "its output is not UTF-8" };
   }
 
   /** The head and, if the output is long, the tail, each without the part of a character at its cut end. */

@@ -53,7 +53,7 @@ export interface ProgramEnding {
   readonly note?: string;
 }
 
-export type RunContext = Pick<ToolContext, "root" | "signal" | "outputPath" | "progress" | "agent">;
+export type RunContext = Pick<ToolContext, "root" | "signal" | "outputPath" | "progress" | "agent" | "wantsValue">;
 
 /** Does the slow part of a first run ahead of time, while the reply that asks for it is still streaming. */
 export async function warmUp(): Promise<void> {

@@ -1,4 +1,5 @@
 import { batchTool } from "../../../tools/built-in/batch-tool.ts";
+import { runProgramTool } from "../../../tools/built-in/programs.ts";
 import { type AgentCore, createAgent } from "../../agent/agent.ts";
 import { RunRecord } from "../../agent/run-record.ts";
 import { didYouMean } from "../../config/near-miss.ts";
@@ -27,6 +28,7 @@ export async function call(name: string, json: string, flags: ToolsFlags): Promi
     ...(await conversationOptionsFrom(flags)),
     batchTool: true,
     delegate: false,
+    ...(name === runProgramTool.name && { programs: true }),
     lineNumbers: false,
   });
   try {
@@ -73,9 +75,9 @@ async function runAlone({ runtime, dispatcher, jobs }: AgentCore, name: string, 
   const { registry, emit } = runtime;
   const { signals, interrupt } = createInterrupts();
   const names = (): string[] => registry.tools().map((tool) => tool.name);
-  // The tool may belong to an MCP server that is still starting, and so may the tools that batch_tool calls.
+  // The tool may belong to an MCP server that is still starting, and so may the tools that it calls.
   const tool = registry.tools().find((it) => it.name === name);
-  if (!tool || tool === batchTool) await registry.definitions(signals.interrupted);
+  if (!tool || tool === batchTool || tool === runProgramTool) await registry.definitions(signals.interrupted);
   if (!names().includes(name)) {
     throw new UsageError(
       `There is no tool named ${name}.${didYouMean(name, names())} \`parallel-agent tools list\` shows them all.`,

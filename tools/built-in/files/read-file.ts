@@ -32,7 +32,7 @@ export function readFileTool({ lineNumbers = false }): Tool {
       summary: offset ? `${path}:${offset}` : path,
       footprint: { reads: [file(path)] },
     }),
-    async run({ path, offset, limit = Infinity, column = 1, encoding }, { resolve, beginRead, signal }) {
+    async run({ path, offset, limit = Infinity, column = 1, encoding }, { resolve, beginRead, signal, wantsValue }) {
       const real = resolve(path);
       const noteRead = beginRead(path);
       const stats = statFile(real, path);
@@ -50,7 +50,7 @@ export function readFileTool({ lineNumbers = false }): Tool {
         if (looksLikeImage(start)) page = { output: await readImage(real, path, stats.size) };
         else if (looksLikePdf(start, path))
           page = { output: await readPdf({ real, name: path, ...range }, stats.size, signal) };
-        else page = await readPage(descriptor, start, codec, { ...range, column, lineNumbers }, signal);
+        else page = await readPage(descriptor, start, codec, { ...range, column, lineNumbers, wantsValue }, signal);
         noteRead(page.lines);
         return page.output;
       } finally {

@@ -2,6 +2,7 @@ import { readSync } from "node:fs";
 import { setImmediate as yieldToEventLoop } from "node:timers/promises";
 import { failure, success } from "../../../src/contract/call.ts";
 import type { LineRange } from "../../../src/contract/file-access.ts";
+import { VALUE_LIMIT } from "../../../src/contract/program.ts";
 import { RESULT_LIMIT, type ToolOutput } from "../../../src/contract/tool.ts";
 import { type Codec, withoutBom } from "../../../src/workspace/text.ts";
 
@@ -15,12 +16,21 @@ export interface Page {
   readonly lines?: LineRange;
 }
 
+interface PageRequest {
+  readonly first: number;
+  readonly limit: number;
+  readonly column: number;
+  readonly lineNumbers: boolean;
+  /** A program gets exactly the text of the lines that it asked for, and always as text. */
+  readonly wantsValue?: boolean;
+}
+
 /** Holds no more than a page in memory, however large the file and its lines. */
 export async function readPage(
   descriptor: number,
   firstPiece: Buffer,
   codec: Codec,
-  { first, limit, column, lineNumbers }: { first: number; limit: number; column: number; lineNumbers: boolean },
+  { first, limit, column, lineNumbers, wantsValue }: PageRequest,
   signal: AbortSignal,
 ): Promise<Page> {
   const decode = codec.decoder();
@@ -37,7 +47,7 @@ export async function readPage(
       text = text.slice(cut);
       toSkip -= cut;
     }
-    if (piece.length === 0 || text.length > RESULT_LIMIT) break;
+    if (piece.length === 0 || text.length > (wantsValue ? VALUE_LIMIT : RESULT_LIMIT)) break;
     if (count > 0) await yieldToEventLoop(undefined, { signal });
   }
   if (line === first && toSkip > 0)
@@ -47,14 +57,15 @@ export async function readPage(
     };
   if (text === "" && first > 1)
     return { output: failure(`The file ends before line ${first}. Use a smaller offset.`), lines: [first, null] };
+  const asked = skipLines(text, limit);
+  const plain = asked.lines === limit ? text.slice(0, asked.end) : text;
+  if (wantsValue) return { output: { ...success(plain), value: { text: plain } } };
   if (text.trim() === "" && text.length <= RESULT_LIMIT)
     return {
       output: success(text ? `(only whitespace: ${JSON.stringify(text)})` : "(empty file)"),
       lines: [first, null],
     };
 
-  const asked = skipLines(text, limit);
-  const plain = asked.lines === limit ? text.slice(0, asked.end) : text;
   const wanted = lineNumbers ? withLineNumbers(plain, first) : plain;
   const more = (from: number): string => `[The file goes on: use offset ${from}.]`;
   const keptIn = (maxLength: number): string => startOf(wanted, maxLength - more(first).length - 6);

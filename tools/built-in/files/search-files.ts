@@ -2,6 +2,7 @@ import { basename, dirname, isAbsolute, join } from "node:path";
 import * as z from "zod";
 import { failure, success } from "../../../src/contract/call.ts";
 import { file, type Resource } from "../../../src/contract/footprint.ts";
+import { VALUE_LIMIT } from "../../../src/contract/program.ts";
 import { keepStart } from "../../../src/contract/shorten.ts";
 import { RESULT_LIMIT } from "../../../src/contract/tool.ts";
 import { statFile, statPath } from "../../../src/workspace/files.ts";
@@ -40,7 +41,7 @@ export const searchFiles = builtInTool({
     summary: [pattern, glob, path].filter(Boolean).join(" ") || ".",
     footprint: { reads: [file(path || "."), ...ignoreFilesAbove(path || ".")] },
   }),
-  async run({ pattern, glob, path, encoding, context }, { root, resolve, maySearch, signal }) {
+  async run({ pattern, glob, path, encoding, context }, { root, resolve, maySearch, signal, wantsValue }) {
     const name = path || ".";
     const real = resolve(name);
     const isFolder = statPath(real, name)?.isDirectory();
@@ -67,11 +68,12 @@ export const searchFiles = builtInTool({
       // A folder may hold files that match the glob, whatever its own name.
       else if (identify(root, whole).isFolder ? maySearch(whole) : isShown(whole))
         unreadable.push(`${shown} (${found.why})`);
-      if (text.length > RESULT_LIMIT) break;
+      if (text.length > (wantsValue ? VALUE_LIMIT : RESULT_LIMIT)) break;
     }
 
     const gaps = gapsText(unreadable, crash);
     const result = crash ? failure : success;
+    if (wantsValue) return { ...result(text + gaps), value: gaps ? { missing: gaps.trim() } : { text } };
     if (text === "") {
       const mayBeEncoded = !encoding && /\P{ASCII}/u.test(pattern ?? "");
       const nothing = `No ${pattern ? "matches" : "files"}${gaps ? " in the part that was searched" : ""}.`;
