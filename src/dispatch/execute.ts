@@ -51,6 +51,7 @@ export async function execute(
   const context: ToolContext = {
     callId: id,
     turn,
+    agent: dispatcher.activity,
     root,
     signal: stop,
     editedByOthers: watch?.edited,
@@ -96,6 +97,7 @@ export async function execute(
     ending: { status: result.isError ? "failed" : "done", result, ms: now() - since },
     shorten,
     holdsBack: output.holdsBack,
+    stillRunning: output.stillRunning,
     value: isForProgram && !result.isError ? programValueOf(output, outdated) : undefined,
     dropped: output.dropped,
   };

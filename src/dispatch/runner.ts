@@ -12,8 +12,10 @@ import { fieldsOf } from "../contract/json.ts";
 import { keepStart } from "../contract/shorten.ts";
 import type { FanOut, Tool } from "../contract/tool.ts";
 import type { TurnScope } from "../contract/turn-scope.ts";
+import { conflictKeys } from "../schedule/locks.ts";
 import { Order } from "../schedule/order.ts";
 import { type SkipCause, Skips } from "../schedule/skips.ts";
+import { waitForOverdue } from "../schedule/slots.ts";
 import { type Admitted, admit, type GivenCall, type SingleCall } from "./admit.ts";
 import type { Consent } from "./consent.ts";
 import type { Dispatcher } from "./dispatcher.ts";
@@ -169,6 +171,12 @@ export class CallRunner<OwnGate extends Gate = Gate> {
   async #tryToRun(scheduled: ScheduledCall, { tool, runnable }: SingleCall & { kind: "runnable" }): Promise<void> {
     const { identities, entry } = scheduled;
     const isStillWanted = (): boolean => !scheduled.hasEnded && identities === scheduled.identities;
+    const { name, limits, usage } = tool;
+    // An earlier call of this tool may have timed out and still be writing what this one writes.
+    const keys =
+      usage && kindOf(scheduled.footprint) === "action" ? conflictKeys(scheduled.footprint, identities) : undefined;
+    if (usage?.overdue.size && keys) await waitForOverdue(usage, keys.waitsFor);
+    if (scheduled.hasEnded) return;
     if (!runnable.onlySupervises) await scheduled.acquireExclusion();
     await this.gate.renewConsent(scheduled);
     // A command of another conversation may have changed what the call's words name, so the policy looks again.
@@ -176,9 +184,15 @@ export class CallRunner<OwnGate extends Gate = Gate> {
     if (consent?.kind === "fail") return this.#end(scheduled, { status: "failed", result: consent.result, ms: 0 });
     if (consent?.kind !== "allow") return;
 
-    const { name, limits } = tool;
-    const request = { rank: entry.rank, tool: name, limits, signal: this.#halted.signal };
-    const release = runnable.onlySupervises ? undefined : await this.#dispatcher.slots.take(request);
+    const { slots } = this.#dispatcher;
+    const isWithdrawn = (): boolean => this.#hasFailedTooOften(tool);
+    const request = { rank: entry.rank, tool: name, limits, usage, isWithdrawn, signal: this.#halted.signal };
+    const release = runnable.onlySupervises ? undefined : await slots.take(request);
+    if (!scheduled.hasEnded && slots.isBlocked(name, keys?.waitsFor)) {
+      const why = `an earlier ${name} call timed out and may still be running, and this one must not overlap it. Report this to the user.`;
+      this.#end(scheduled, { status: "skipped", result: notExecuted(why) });
+    }
+    let until: Promise<unknown> | undefined;
     if (isStillWanted() && !this.#skipIfHeldBack(scheduled) && scheduled.tryToStart()) {
       const turn = this.#turn;
       const run = { runnable, shown: consent.dryRun?.shown, turn, halted: this.#halted.signal };
@@ -186,8 +200,13 @@ export class CallRunner<OwnGate extends Gate = Gate> {
       if (ending.status === "failed") turn.failures.set(name, (turn.failures.get(name) ?? 0) + 1);
       if (kindOf(scheduled.footprint) !== "observation") this.#dispatcher.others.announceAction();
       this.#end(scheduled, ending, output);
+      if (keys || limits?.concurrency) until = output.stillRunning;
     }
-    release?.();
+    release?.(until && { until, holds: keys?.holds ?? [] });
+  }
+
+  #hasFailedTooOften(tool: Tool | undefined): boolean {
+    return tool !== undefined && (this.#turn.failures.get(tool.name) ?? 0) >= (tool.limits?.maxFailures ?? Infinity);
   }
 
   #skipIfHalted(scheduled: ScheduledCall): void {
@@ -205,7 +224,7 @@ export class CallRunner<OwnGate extends Gate = Gate> {
       this.#skips.noteFailure(scheduled.entry, cause);
       this.#finish(scheduled, { status: "skipped", result: skipResult(scheduled, cause), cause: cause.id });
       this.#adviseOnFootprint(scheduled, cause);
-    } else if (max !== undefined && (this.#turn.failures.get(name) ?? 0) >= max) {
+    } else if (this.#hasFailedTooOften(scheduled.admitted.tool)) {
       const why = `${name} has reached its limit of ${max} failed ${max === 1 ? "call" : "calls"} in this turn. Report this to the user.`;
       this.#end(scheduled, { status: "skipped", result: notExecuted(why) });
     }

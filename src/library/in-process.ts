@@ -1,6 +1,6 @@
 import { within } from "../../tools/common/within.ts";
 import { respond } from "../../tools/sources/defined/definition.ts";
-import { errorResponse, type ToolResponse } from "../../tools/sources/defined/returned-value.ts";
+import { errorResponse } from "../../tools/sources/defined/returned-value.ts";
 import { GRACE_MS, type ToolHost } from "../../tools/sources/defined/tool.ts";
 import type { Fields } from "../contract/json.ts";
 import { anySignal } from "./shared-options.ts";
@@ -28,15 +28,9 @@ export function inProcessHost(definition: Fields): ToolHost {
       if (inTime && (inTime.type !== "error" || !context?.signal.aborted)) return inTime;
       timedOut.abort();
       const hasStopped = (await within(GRACE_MS, response)) !== undefined;
-      return stopped(
-        context?.signal.aborted ? "Interrupted while it ran." : `Timed out after ${timeoutS} s.`,
-        hasStopped,
-      );
+      const why = context?.signal.aborted ? "Interrupted while it ran." : `Timed out after ${timeoutS} s.`;
+      if (hasStopped) return { type: "error", message: `${why} It may have done part of its work.` };
+      return { type: "error", message: `${why} It did not stop, and may still be running.`, stillRunning: response };
     },
   };
-}
-
-function stopped(why: string, hasStopped: boolean): ToolResponse {
-  const state = hasStopped ? "It may have done part of its work." : "It did not stop, and may still be running.";
-  return { type: "error", message: `${why} ${state}` };
 }

@@ -3,10 +3,8 @@ import type { UserTool } from "../../tools/sources/common/source.ts";
 import { inToolFolder } from "../../tools/sources/common/tool-folder.ts";
 import { describeDefinition, isDefinition } from "../../tools/sources/defined/definition.ts";
 import { definedTool } from "../../tools/sources/defined/tool.ts";
-import { notExecuted } from "../contract/call.ts";
 import { messageOf, UsageError } from "../contract/errors.ts";
-import type { RunnableCall, Tool } from "../contract/tool.ts";
-import { Slots } from "../schedule/slots.ts";
+import type { Tool } from "../contract/tool.ts";
 import { strictExcess, strictFaults, withStrictEnums } from "../schema/strict.ts";
 import { inProcessHost } from "./in-process.ts";
 
@@ -42,40 +40,10 @@ function convert(definition: unknown, index: number): UserTool {
   try {
     const plain = definedTool(JSON.parse(describeDefinition(definition)), inProcessHost(definition));
     // The library has one signal where the REPL has two interrupts, so an action is told of the first one.
-    const tool = withSharedLimits({ ...plain, outlastsInterrupt: false });
+    const tool = { ...plain, outlastsInterrupt: false };
     converted.set(definition, tool);
     return tool;
   } catch (error) {
     throw new UsageError(`The tool ${definition.name ?? `tools[${index}]`} is invalid. ${messageOf(error)}`);
   }
-}
-
-/** A scheduler counts only its own calls. This adds a queue that the tool's calls from every scheduler pass through. */
-function withSharedLimits(tool: UserTool): UserTool {
-  const { name, limits } = tool;
-  if (!limits?.concurrency && !limits?.rate) return tool;
-  const slots = new Slots(() => Infinity);
-  let rank = 0;
-  const inTurn =
-    (call: RunnableCall): RunnableCall["run"] =>
-    async (context) => {
-      const release = await slots.take({
-        rank: rank++,
-        tool: name,
-        limits,
-        signal: context.signal,
-      });
-      try {
-        return context.signal.aborted ? notExecuted("it was interrupted before it began.") : await call.run(context);
-      } finally {
-        release();
-      }
-    };
-  return {
-    ...tool,
-    async prepare(input) {
-      const call = await tool.prepare(input);
-      return call.kind === "runnable" ? { ...call, run: inTurn(call) } : call;
-    },
-  };
 }

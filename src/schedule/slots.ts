@@ -5,6 +5,8 @@ export interface SlotRequest {
   readonly tool: string;
   readonly limits?: ToolLimits;
   readonly usage?: ToolUsage;
+  /** A call that will be skipped anyway stops waiting, and uses up none of the rate. */
+  readonly isWithdrawn?: () => boolean;
   /** When it aborts, the request stops waiting and resolves without a slot. */
   readonly signal?: AbortSignal;
 }
@@ -83,7 +85,7 @@ export class Slots {
   #grant(): void {
     clearTimeout(this.#timer);
     for (const [tool, { waiting }] of this.#queues) {
-      if (this.isBlocked(tool)) for (const request of waiting.splice(0)) request.grant(() => {});
+      while (waiting[0] && (waiting[0].isWithdrawn?.() || this.isBlocked(tool))) waiting.shift()?.grant(() => {});
     }
     while (this.#running < this.#limit()) {
       const queue = this.#earliestOpenQueue();

@@ -198,6 +198,45 @@ test("a tool's rate holds from one batch to the next", async () => {
   expect((await minutes).join(" ")).toBe("0,0,1 1,2");
 });
 
+const pause = (seconds) => new Promise((resolve) => setTimeout(resolve, seconds * 1000));
+
+test("max_failures stops the calls that wait for slots which another batch holds", async () => {
+  useFakeTimers();
+  const run = vi.fn(({ host }) => (host.startsWith("slow") ? pause(5) : pause(1).then(() => JSON.parse("{"))));
+  const tools = [tool({ concurrency: 5, max_failures: 1, run })];
+  void texts(acting("slow1", "slow2", "slow3", "slow4"), { tools });
+  await vi.advanceTimersByTimeAsync(10);
+  const results = texts(acting(..."abcde"), { tools });
+  await vi.runAllTimersAsync();
+  expect((await results).slice(1)).toEqual(Array(4).fill(expect.stringContaining("reached its limit of 1 failed")));
+  expect(run).toHaveBeenCalledTimes(5);
+});
+
+test("the calls that max_failures skips do not wait for the rate", async () => {
+  const tools = [tool({ rate: "1/h", max_failures: 1, run: () => JSON.parse("{") })];
+  expect((await texts(acting(..."abc"), { tools }))[2]).toContain("reached its limit");
+});
+
+test.each([
+  ["its slot, until it ends", { concurrency: 1 }, "b", 5, "a,a ended,b"],
+  ["its slot, and later calls are skipped if it does not end", { concurrency: 1 }, "b", 60, "a,skipped,a ended"],
+  ["what it writes, until it ends", {}, "a", 5, "a,a ended,a"],
+  ["what it writes, and later calls are skipped if it does not end", {}, "a", 60, "a,skipped,a ended"],
+  ["nothing else", { concurrency: 2 }, "b", 5, "a,b,a ended"],
+])("a call that outlives its time-out keeps %s", async (_, settings, next, seconds, expected) => {
+  useFakeTimers();
+  const log = [];
+  const run = ({ host }) => log.push(host) === 1 && pause(seconds).then(() => log.push("a ended"));
+  const tools = [tool({ ...settings, timeout_s: 1, run })];
+  void (async () => {
+    await texts(acting("a"), { tools });
+    const [result] = await texts(acting(next), { tools });
+    if (result.startsWith("Not executed: an earlier act call timed out")) log.push("skipped");
+  })();
+  await vi.runAllTimersAsync();
+  expect(log.join()).toBe(expected);
+});
+
 test("an abort ends the wait for a rate, and leaves no timer", async () => {
   useFakeTimers();
   const tools = [tool({ rate: "1/h" })];

@@ -11,7 +11,7 @@ import { looksLikeImage } from "../../common/image.ts";
 export type ToolResponse =
   | { readonly type: "value"; readonly value: string }
   | { readonly type: "image"; readonly base64: string }
-  | { readonly type: "error"; readonly message: string };
+  | { readonly type: "error"; readonly message: string; readonly stillRunning?: Promise<unknown> };
 
 const MAX_CAUSES = 5;
 

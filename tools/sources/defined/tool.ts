@@ -1,7 +1,7 @@
 import * as z from "zod";
 import { faultsOf, keyOf } from "../../../src/config/faults.ts";
 import { description, inputs, templateFaults, toolName, toolSettings } from "../../../src/config/tool-schema.ts";
-import { success } from "../../../src/contract/call.ts";
+import { failure, success } from "../../../src/contract/call.ts";
 import { kindOf } from "../../../src/contract/footprint.ts";
 import { DEFAULT_TIMEOUT_S, type ToolContext } from "../../../src/contract/tool.ts";
 import { propertiesOf } from "../../../src/schema/subschemas.ts";
@@ -92,6 +92,8 @@ export function definedTool(data: unknown, host: ToolHost): UserTool {
         async run(context) {
           const isAction = kindOf(footprint) !== "observation";
           const response = await host.send({ type: "run", tool: name, input }, { timeoutS, context, isAction });
+          if (response.type === "error" && response.stillRunning)
+            return { ...failure(response.message), stillRunning: response.stillRunning };
           if (response.type !== "image") return success(responseText(response));
           return { content: [await imageOrNote(response.base64)], isError: false };
         },

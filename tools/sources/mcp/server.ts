@@ -1,7 +1,9 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import type { Resolved } from "../../../src/config/config.ts";
 import { didYouMean } from "../../../src/config/near-miss.ts";
 import { SERVER_KEYS, type ServerConfig } from "../../../src/config/server-schema.ts";
 import { withoutValues } from "../../../src/config/variables.ts";
+import { failure } from "../../../src/contract/call.ts";
 import { messageOf } from "../../../src/contract/errors.ts";
 import type { ToolContext, ToolOutput } from "../../../src/contract/tool.ts";
 import { within } from "../../common/within.ts";
@@ -12,6 +14,8 @@ import { openEndpoint, type Protocol, protocolsOf } from "./endpoint.ts";
 import { type CallServer, outputOf, type ServerCall, toolsOf } from "./tools.ts";
 
 const TOLD_TO_STOP = "The server was told to stop, and may have done part of its work.";
+/** A server never says whether a call has stopped, so the call counts as running for as long again, or at least this. */
+const MIN_STOPPING_MS = 60_000;
 
 export const openServer = (name: string, spec: Resolved<ServerConfig>, context: SourceContext): ToolSource =>
   new McpServer(name, spec, context);
@@ -132,7 +136,10 @@ export class McpServer implements ToolSource {
       .then(outputOf, (error) => {
         const isExpiry = connection.isExpiry(error);
         if (isExpiry && mayRepeat) return this.#send(call, context, { mayRepeat: false });
-        if (connection.isTimeout(error)) throw new Error(`Timed out after ${timeoutS} s. ${TOLD_TO_STOP}`);
+        if (connection.isTimeout(error)) {
+          const stillRunning = sleep(Math.max(timeout, MIN_STOPPING_MS), undefined, { ref: false });
+          return { ...failure(`Timed out after ${timeoutS} s. ${TOLD_TO_STOP}`), stillRunning };
+        }
         const why = this.#explain(error, connection);
         if (isExpiry || !connection.isClosed) throw new Error(`${this.name} failed the call: ${why}`);
         throw new Error(
