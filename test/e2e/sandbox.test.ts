@@ -160,7 +160,7 @@ withSandbox("commands that only read", () => {
       await expect.poll(() => box.has("s")).toBe(true);
       const line = `mount -t tmpfs none volume; echo TOPSECRET > volume/id_rsa; exec "${process.execPath}" "${BIN}" run go`;
       await box.run([], { command: ["unshare", "-Urm", "sh", "-ec", line] });
-      expect(box.results()[0]).toMatch(/^closed\n1\n\[.*dropped: volume\/b\./);
+      expect(box.results()[0]).toMatch(/^closed\n1\n\[.*seen them: volume\/b\./);
     },
   );
 
@@ -210,7 +210,7 @@ withSandbox("commands that only read", () => {
       sh(box.root, COMMIT_ALL);
       await box.run(["run", "--yes", "go"], { env: withRealToolchains(box) });
       expect([1, 2, 3, 4].map((index) => /value=(\d)/.exec(box.results(index)[0])?.[1])).toEqual(["1", "2", "9", "2"]);
-      expect(box.results(1)[1]).toMatch(/^Not executed: .*ignored files/);
+      expect(box.results(1)[1]).toMatch(/^Not executed: .*sandbox dropped/);
     }, 240_000);
   });
 

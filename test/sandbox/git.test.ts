@@ -20,7 +20,10 @@ const HISTORY = `cd repo; ${COMMIT_ALL}; echo TOPSECRET two > .env; git rm -q go
 function repository(subfolder, options = {}) {
   const top = scratch(files);
   sh(top, `${HISTORY}; echo new | tee sub/a.txt ../tree/sub/a.txt; echo TOPSECRET three | tee .env ../tree/.env`);
-  return sandboxed({ top, subfolder, ...options });
+  const bench = sandboxed({ top, subfolder, ...options });
+  // Every check here ends with a note on the changed .env.
+  const withoutNote = (text) => text.replace(/\[These files have changed.*\.env\.\]\n?/, "") || "(no output)";
+  return { ...bench, run: async (...calls) => (await bench.run(...calls)).map(withoutNote) };
 }
 
 withSandbox("git in the sandbox", () => {

@@ -16,7 +16,7 @@ case $1 in copy) echo "$seen+$5" > "$3";; remove) rm -f "$3";; fail) exit 1;; es
 `;
 const FILES = { "step.sh": STEP, ".gitignore": "dist/\n", a: "A\n", b: "B\n", "dist/c": "C\n" };
 /** How a result says that the batch may not have gone as a for loop would. */
-const REPORT = /were dropped: |dropped its changes to ignored files|The results may differ/;
+const REPORT = /were dropped: |dropped its changes to ignored|The results may differ/;
 
 const cell = fc.constantFrom(...CELLS);
 const step = fc.record({

@@ -4,13 +4,12 @@ import { createServer } from "node:net";
 import { join } from "node:path";
 import { afterEach, beforeEach, describe, expect, onTestFinished, test, vi } from "vitest";
 import { findProgram } from "../../tools/process/find-program.ts";
-import { check, read, search, shell, write } from "../support/batch.ts";
-import { COMMIT_ALL, sh } from "../support/git.ts";
+import { check, read, search, write } from "../support/batch.ts";
+import { sh } from "../support/git.ts";
 import { canBeOtherUsers } from "../support/processes.ts";
 import { scratch, writeAll } from "../support/sandbox.ts";
-import { hidden, OLD_BWRAP, PRIVATE_KEY, sandboxed, withSandbox } from "../support/walls.ts";
+import { hidden, inside, OLD_BWRAP, PRIVATE_KEY, sandboxed, withSandbox } from "../support/walls.ts";
 
-const inside = (line) => check(hidden(line));
 const STAND_IN = "# This file is hidden in the sandbox.\n";
 
 async function listen(...address) {
@@ -47,7 +46,7 @@ withSandbox("the sandbox", () => {
       const changes =
         "echo x > a; rm b; chmod +x mode; rm -r d; echo n > new; ln -s a link; rm -r remade; mkdir remade; touch remade/kept";
       const [result] = await run(inside(`${changes}; touch same; printf S > same; echo done`));
-      expect(result).toMatch(/^! done\n.*dropped: a, b, d\/, link, mode, new, remade\/\. .*access "write"/);
+      expect(result).toMatch(/^! done\n.*: link, new\..*\n.*dropped: a, b, d\/, mode, remade\/lost\. .*access "write"/);
       expect(readdirSync(root, { recursive: true }).sort()).toEqual([...Object.keys(files), "d", "remade"].sort());
       expect(readFileSync(join(root, "a"), "utf8")).toBe("A");
     });
@@ -150,34 +149,6 @@ withSandbox("the sandbox", () => {
     ]);
   });
 
-  test("changes to ignored files keep the exit code, are named, and hold later actions back", async () => {
-    const { run, root } = sandboxed({
-      files: { ".gitignore": "dist/\n", "src/coverage/a.ts": "" },
-      permissions: { yes: true },
-    });
-    sh(root, COMMIT_ALL);
-    const results = await run(
-      inside("mkdir dist; echo x > dist/app.js"),
-      inside("echo other"),
-      shell("touch deployed"),
-    );
-    expect(results[0]).toMatch(/^\[The sandbox dropped its changes to ignored files.*: dist\/app\.js\./);
-    expect(results.slice(1)).toEqual(["other\n", expect.stringMatching(/^! Not executed: .* changed ignored files/)]);
-
-    const caches = [
-      "coverage/lcov.info",
-      "src/__pycache__/a.pyc",
-      ".pytest_cache/v",
-      "node_modules/.vite/x",
-      "a.tsbuildinfo",
-      ".eslintcache",
-    ];
-    const cached = inside(caches.map((path) => `mkdir -p $(dirname ${path}); echo x > ${path}`).join("; "));
-    expect(await run(cached, shell("touch deployed"))).toEqual(["(no output)", "(no output)"]);
-    const [code] = await run(inside("echo x | tee src/coverage/a.ts src/coverage/new.ts"));
-    expect(code).toMatch(/^! x\n.*dropped: src\/coverage\/a\.ts, src\/coverage\/new\.ts/);
-  });
-
   test("a failure says that it ran in the sandbox, and how to run it for real", async () => {
     const [result] = await sandboxed().run(inside("echo broken; exit 4"));
     expect(result).toMatch(/^! broken\n\[This ran in the sandbox.*access "write".*\]\nExit code 4\.$/);
@@ -235,7 +206,7 @@ withSandbox("the sandbox", () => {
     expect(results).toEqual([
       "(no output)",
       expect.stringMatching(/^No matches/),
-      expect.stringMatching(/^! .*dropped: .*\.txt/),
+      expect.stringMatching(/seen them: .*\.txt/),
     ]);
   });
 

@@ -1,7 +1,7 @@
 import { spawnSync } from "node:child_process";
 import { describe } from "vitest";
 import { findProgram } from "../../tools/process/find-program.ts";
-import { workbench } from "./batch.ts";
+import { check, workbench } from "./batch.ts";
 import { skipping } from "./toolsets.ts";
 
 // This does not ask the product, or a fault in its self-test would skip every test of the sandbox.
@@ -27,3 +27,6 @@ exec ${findProgram("bwrap")} "$@"
 export const hidden = (line) => `echo ${Buffer.from(line).toString("base64")} | base64 -d | bash`;
 
 export const PRIVATE_KEY = `-----BEGIN ${"PRIVATE"} KEY-----\n${"TOPSECRET".repeat(7)}A\n-----END PRIVATE KEY-----\n`;
+
+/** A check that the parser cannot see into. */
+export const inside = (line) => check(hidden(line));

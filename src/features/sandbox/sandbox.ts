@@ -1,6 +1,7 @@
 import { constants } from "node:os";
 import { execa } from "execa";
-import { droppedNotes } from "../../../tools/built-in/shell/notes.ts";
+import { failsCheck } from "../../../tools/process/sandbox/dropped.ts";
+import { droppedNotes, hiddenNotes } from "../../../tools/process/sandbox/notes.ts";
 import type { Sandbox } from "../../../tools/process/sandbox/sandbox.ts";
 import type { Warn } from "../../contract/event.ts";
 import { shellQuoted } from "../../contract/shell-quoted.ts";
@@ -52,7 +53,7 @@ export async function describeSandbox(found: Sandbox): Promise<{ facts: object; 
 export async function runInSandbox(found: Sandbox, words: readonly string[], warn: Warn): Promise<number> {
   const line = words.length === 1 ? words.join() : words.map(shellQuoted).join(" ");
   const { workspace } = found.view;
-  const { ended, dropped } = await found.run(["--norc", "-c", "--", line], async ({ file, args, env }) => {
+  const { ended, dropped, hidden } = await found.run(["--norc", "-c", "--", line], async ({ file, args, env }) => {
     const { exitCode, signal } = await execa(file, args, {
       cwd: workspace,
       env,
@@ -62,6 +63,10 @@ export async function runInSandbox(found: Sandbox, words: readonly string[], war
     });
     return exitCode ?? (signal ? 128 + constants.signals[signal] : 1);
   });
-  for (const note of droppedNotes(dropped, workspace, "Run it outside the sandbox to keep them.")) warn(note);
-  return ended === 0 && dropped.files.length > 0 ? 1 : ended;
+  const notes = [
+    ...hiddenNotes(hidden, { workspace, hasWritten: () => false, failure: ended === 0 ? undefined : "" }),
+    ...droppedNotes(dropped, workspace, "Run it outside the sandbox to keep them."),
+  ];
+  for (const note of notes) warn(note);
+  return ended === 0 && dropped.some(failsCheck) ? 1 : ended;
 }

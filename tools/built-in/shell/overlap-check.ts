@@ -6,6 +6,7 @@ import { temporaryFolder } from "../../../src/workspace/temporary-folder.ts";
 import { statsOf } from "../../common/disk.ts";
 import { recordsOf } from "../../process/quiet-git.ts";
 import { CACHE } from "../../process/sandbox/changes.ts";
+import { listOf } from "../../process/sandbox/notes.ts";
 
 /** The clock of a file system may advance only this often. */
 const TICK_MS = 10;
@@ -49,6 +50,10 @@ export async function withOverlapCheck<T>(
   } finally {
     if (isLast) rmSync(period.folder, { recursive: true, force: true });
   }
+}
+
+export function racedNote(changed: readonly string[], workspace: string): string {
+  return `[Files changed while commands that were said to change none ran beside other calls: ${listOf(changed.toSorted(), workspace)}. The results may differ from running the calls in order. A command that changes files needs access "write".]`;
 }
 
 function startPeriod(): OverlapPeriod {

@@ -6,6 +6,7 @@ import { foldResults } from "../../common/fold.ts";
 import { jobsOf, watchStart } from "../jobs/watch-job.ts";
 import { quotedIfNeeded } from "./arguments.ts";
 import { declareLine, dependsOnDisk, planCommand } from "./classify.ts";
+import { droppedUse } from "./dropped-use.ts";
 import { type CommandLine, parseLine } from "./parse.ts";
 import { runCommand } from "./run-command.ts";
 import type { ShellSetup } from "./setup.ts";
@@ -49,6 +50,7 @@ export async function prepareCommand(
       kind: "runnable",
       summary: value === undefined ? command : `${keepStart(value, 120)}: ${command}`,
       detail: command,
+      ...droppedUse(line, setup.workspace),
       ...declare(),
       redeclare: dependsOnDisk(line) ? declare : undefined,
       run: (context) => runCommand({ line, plan, timeoutS, value }, context),

@@ -1,11 +1,13 @@
+import type { DroppedOutput } from "../../../src/contract/dropped.ts";
 import type { ToolContext, ToolOutput } from "../../../src/contract/tool.ts";
 import { pathOutsideProject } from "../../../src/workspace/project.ts";
 import { exportedFunctions } from "../../process/environment.ts";
 import { type Program, type ProgramExit, programWith, runProgram } from "../../process/run-program.ts";
+import { failsCheck } from "../../process/sandbox/dropped.ts";
+import { droppedNotes, hiddenNotes, RAN_IN_SANDBOX } from "../../process/sandbox/notes.ts";
 import { type CommandPlan, locateLine } from "./classify.ts";
 import { guardGit } from "./harmless-git.ts";
-import { droppedNotes, hiddenCodeNotes, RAN_IN_SANDBOX, racedNote } from "./notes.ts";
-import { withOverlapCheck } from "./overlap-check.ts";
+import { racedNote, withOverlapCheck } from "./overlap-check.ts";
 import { type CommandLine, type SourceEdit, withEdits } from "./parse.ts";
 import { StageReports } from "./stage-reports.ts";
 import { watchStages } from "./stages.ts";
@@ -22,7 +24,7 @@ export interface CommandRun {
 export async function runCommand(
   { line, plan, timeoutS, value }: CommandRun,
   context: ToolContext,
-): Promise<ToolOutput> {
+): Promise<ToolOutput & DroppedOutput> {
   const { root } = context;
   const { stages, edits } = watchStages(line);
   const reports = new StageReports(stages);
@@ -50,13 +52,16 @@ export async function runCommand(
       return outputOf(await start(program).finally(git.release), git.notes);
     }
     case "sandboxed": {
-      const { ended, dropped, hiddenCode } = await plan.sandbox.run(bashArgs(), start);
+      const { hasWritten } = context;
+      const { ended, dropped, hidden } = await plan.sandbox.run(bashArgs(), start, hasWritten);
       const { isError, notes } = judge(ended);
-      const changed = dropped.files.length > 0;
-      const remarks = [...hiddenCodeNotes(hiddenCode, root), ...droppedNotes(dropped, root)];
+      const changed = dropped.some(failsCheck);
+      const remarks = [
+        ...hiddenNotes(hidden, { workspace: root, hasWritten, failure: isError ? ended.capture.text : undefined }),
+        ...droppedNotes(dropped, root, 'To keep them, send it again with access "write".'),
+      ];
       const all = changed ? [...notes, ...remarks] : [...remarks, ...(isError ? [RAN_IN_SANDBOX] : []), ...notes];
-      const holdsBack = dropped.ignored.length > 0 ? "changed ignored files, which the sandbox dropped" : undefined;
-      return { ...ended.capture.finish(all), isError: isError || changed, holdsBack };
+      return { ...ended.capture.finish(all), isError: isError || changed, dropped };
     }
     case "unconfined": {
       if (plan.access === "write") return outputOf(await startApproved());

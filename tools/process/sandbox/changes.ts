@@ -24,55 +24,99 @@ const TOOL_STATE =
 const TEMPORARY_NAME =
   /^(tmp[\w.]{6,}|\..*|(pytest-of|hsperfdata|go-build|jest|v8-compile-cache|node-compile-cache|tsx-).*|(.*[-._])?(?=[\w-]*[A-Z])(?=[\w-]*[a-z\d])[\w-]{6,}|.*[-._](?=[a-z]*\d)[a-z\d]{6}|.*\d{6,}.*)$/;
 
-export interface Changes {
-  /** The real paths of the files that were changed, made or deleted. A folder's path ends in a slash. */
-  readonly paths: string[];
-  /**
-   * Maps a sample entry to its folder, for each folder that may have been removed and created again. The layer does not
-   * show that, so we check whether the sample is still visible through the overlay.
-   */
-  readonly samples: Map<string, string>;
-  /** Maps each index that git rewrote to its new version. The bytes differ even if nothing was staged. */
-  readonly indexes: Map<string, string>;
-  /** The command wrote to a file that Cargo could build from, even if it then restored the contents. */
-  touchedSources: boolean;
+/** One difference between what a command left and the real disk. */
+export interface Change {
+  /** The real path. A folder's path ends in a slash. A new folder is listed only if it is empty. */
+  readonly path: string;
+  readonly kind: "created" | "changed" | "deleted";
+  /** Where the overlay holds the new version. */
+  readonly upper: string;
 }
 
-/** Compares what a command wrote into its overlays with the originals. */
-export function changesIn({ layers }: WriteLocations, masks: Masks, { root, toolchains }: SandboxView): Changes {
-  const changes: Changes = { paths: [], samples: new Map(), indexes: new Map(), touchedSources: false };
+export interface Changes {
+  readonly entries: Change[];
+  /** The well-known caches that the command wrote to. Their contents are not listed. */
+  readonly caches: Change[];
+  /** The existing files that the command wrote to, and left with their old contents. */
+  readonly touched: string[];
+  /** Maps each index that git rewrote to its new version. The bytes differ even if nothing was staged. */
+  readonly indexes: Map<string, string>;
+}
+
+/**
+ * Compares what a command wrote into its overlays with the originals. `missingAmong` says which of some paths the
+ * command could no longer see when it ended.
+ */
+export async function changesIn(
+  { layers }: WriteLocations,
+  masks: Masks,
+  { toolchains }: SandboxView,
+  missingAmong: (paths: readonly string[]) => Promise<string[]>,
+): Promise<Changes> {
+  const changes: Changes = { entries: [], caches: [], touched: [], indexes: new Map() };
+  // Only an extended attribute marks a folder that was removed and made again, and Node cannot read it. So for each
+  // folder we note the entries that its layer lacks, and later check whether the first of them is still visible.
+  const unwritten = new Map<string, Change[]>();
   /** Records the changes at one path, and returns whether the layer has anything there other than caches. */
   const compare = (upper: string, path: string): boolean => {
-    if (CACHE.test(path)) return false;
     const [after, before] = [statsOf(upper), statsOf(path)];
-    if (after?.isDirectory() && before?.isDirectory() !== false) return compareFolder(upper, path, after, before);
     if (!after || after.isSocket() || after.isFIFO()) return false;
-    changes.touchedSources ||=
-      /\.(rs|toml|proto|c|h)$|\/src\//.test(path.slice(root.length)) && !path.includes("/target/");
-    // The overlay marks a deletion with a character device.
-    if (after.isCharacterDevice()) {
-      if (before) changes.paths.push(before.isDirectory() ? `${path}/` : path);
-    } else if (basename(path) === "index" && after.isFile() && statsOf(join(path, "../HEAD"))) {
+    if (CACHE.test(path)) {
+      changes.caches.push(changeAt(path, upper));
+      return false;
+    }
+    if (after.isDirectory()) return compareFolder(upper, path, after, before);
+    if (basename(path) === "index" && after.isFile() && statsOf(join(path, "../HEAD"))) {
       changes.indexes.set(path, upper);
       return false;
-    } else if (!isSame(upper, masks.files.includes(path) ? masks.layer + path : path)) changes.paths.push(path);
+    }
+    if (isSame(upper, masks.files.includes(path) ? masks.layer + path : path)) changes.touched.push(path);
+    else if (before || !isWhiteout(after)) changes.entries.push(changeAt(path, upper));
     return true;
   };
   const compareFolder = (upper: string, path: string, after: Stats, before: Stats | undefined): boolean => {
     const names = namesIn(upper);
     const counts = (names ?? []).filter((name) => compare(join(upper, name), join(path, name))).length > 0;
     const isEmpty = names?.length === 0;
-    if (!names || (before ? (before.mode | 0o700) !== (after.mode | 0o700) : isEmpty)) changes.paths.push(`${path}/`);
-    else if (before && (counts || isEmpty) && !layers.has(path) && !path.endsWith("/node_modules")) {
+    const differs = before ? (before.mode | 0o700) !== (after.mode | 0o700) : isEmpty;
+    if (!names || differs) changes.entries.push(changeAt(path, upper));
+    if (names && before?.isDirectory() && !layers.has(path)) {
       const inLayer = new Set(names);
-      const sample = namesIn(path)?.find((name) => !inLayer.has(name) && join(path, name).isWellFormed());
-      if (sample) changes.samples.set(join(path, sample), `${path}/`);
+      const others = (namesIn(path) ?? []).filter((name) => !inLayer.has(name));
+      const sample = others.map((name) => join(path, name)).find((it) => it.isWellFormed());
+      const deletionOf = (name: string): Change => ({
+        path: join(path, name),
+        kind: "deleted",
+        upper: join(upper, name),
+      });
+      if (sample && (counts || isEmpty)) unwritten.set(sample, others.map(deletionOf));
     }
     return counts || isEmpty;
   };
   for (const [folder, upper] of layers)
     if (!(toolchains.includes(folder) && TOOL_STATE.test(folder))) compare(upper, folder);
+  for (const sample of unwritten.size > 0 ? await missingAmong([...unwritten.keys()]) : []) {
+    for (const lost of unwritten.get(sample) ?? []) {
+      const list = CACHE.test(lost.path) ? changes.caches : changes.entries;
+      list.push(statsOf(lost.path)?.isDirectory() ? { ...lost, path: `${lost.path}/` } : lost);
+    }
+  }
   return changes;
+}
+
+/** An overlay marks a deletion with a character device. */
+export const isWhiteout = (stats: Stats | undefined): boolean => !!stats?.isCharacterDevice();
+
+function changeAt(path: string, upper: string): Change {
+  const [after, before] = [statsOf(upper), statsOf(path)];
+  const kind = isWhiteout(after) ? "deleted" : before ? "changed" : "created";
+  return { path: before?.isDirectory() || after?.isDirectory() ? `${path}/` : path, kind, upper };
+}
+
+/** Whether a command changed or deleted one file of a cache that it wrote to. */
+export function changedInCache(cache: Change, file: string): boolean {
+  const upper = cache.path === file ? cache.upper : join(cache.upper, file.slice(cache.path.length));
+  return cache.kind === "deleted" || (!!statsOf(upper) && !isSame(upper, file));
 }
 
 /** The files that a command left in its HOME and its temporary folders, apart from caches and generated names. */

@@ -1,5 +1,5 @@
 import { copyFileSync, existsSync, mkdtempSync, readFileSync, rmSync, statSync, utimesSync } from "node:fs";
-import { join, relative } from "node:path";
+import { join } from "node:path";
 import { expandBraces } from "../../../src/workspace/glob-braces.ts";
 import {
   PUBLIC_NAMES,
@@ -10,10 +10,10 @@ import {
 } from "../../../src/workspace/secret-names.ts";
 import { isExampleOrFixture } from "../../../src/workspace/secrets.ts";
 import { entriesOf, readTextOrEmpty, statsOf } from "../../common/disk.ts";
-import { filtersOf, quietGit, recordsOf } from "../quiet-git.ts";
+import { filtersOf, quietGit } from "../quiet-git.ts";
 import { withoutCredentials, withoutUrlCredentials } from "./credentials.ts";
 import { blobMasks, type GitHistory } from "./git-history.ts";
-import type { Repository } from "./repository.ts";
+import { type Repository, trackedAmong } from "./repository.ts";
 
 export interface GitMasks {
   /** The secrets that are committed as examples or fixtures, and so are shown after all. */
@@ -85,16 +85,6 @@ export const SECRET_ATTRIBUTES = [
 function attributePattern(path: string): string {
   const escaped = `/${path}`.replace(/[\\*?[]/g, "\\$&");
   return `"${escaped.replace(/["\\]/g, "\\$&").replaceAll("\n", "\\n")}"`;
-}
-
-/** The tracked files at or below these real paths, from the repository's top. */
-async function trackedAmong(top: string, hidden: readonly string[]): Promise<string[]> {
-  if (hidden.length === 0) return [];
-  const wanted = new Set(hidden.map((path) => relative(top, path)));
-  const isWanted = (path: string): boolean =>
-    wanted.has(path) || (path.includes("/") && isWanted(path.slice(0, path.lastIndexOf("/"))));
-  const pathspecs = wanted.size <= 100 ? [...wanted].map((path) => `:(literal)${path}`) : [];
-  return [...new Set(recordsOf(await quietGit(top, ["ls-files", "-z", "--", ...pathspecs])).filter(isWanted))];
 }
 
 /** Copies the index and marks these files skip-worktree. Their placeholders would otherwise show as changes. */

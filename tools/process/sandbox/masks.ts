@@ -1,4 +1,5 @@
 import { delimiter, resolve } from "node:path";
+import { groupBy } from "../../../src/contract/group-by.ts";
 import { isWithin } from "../../../src/workspace/identity.ts";
 import { isExampleOrFixture, isSourceCode, type Secrets } from "../../../src/workspace/secrets.ts";
 import { statsOf } from "../../common/disk.ts";
@@ -6,7 +7,7 @@ import { GitHistory, type PathKind } from "./git-history.ts";
 import { type GitMasks, gitMasksFor, gitStamp } from "./git-masks.ts";
 import { HiddenFiles, type HiddenPaths, type HidingRules } from "./hidden-files.ts";
 import { writeLayer } from "./mask-layer.ts";
-import { type Repository, repositoryAt } from "./repository.ts";
+import { type Repository, repositoryAt, unstagedAmong } from "./repository.ts";
 import type { Scratch } from "./scratch.ts";
 import { systemSecrets } from "./system-secrets.ts";
 import type { Masks, SandboxOptions, SandboxView } from "./types.ts";
@@ -21,10 +22,19 @@ export interface CurrentMasks extends Masks {
   readonly repositories: readonly string[];
   /** The secrets and denied paths. Git's files that only have their credentials removed are not listed. */
   readonly hidden: readonly string[];
-  /** The hidden source files of the project. Tests in them do not run, so the result has to name them. */
-  readonly hiddenCode: readonly string[];
   /** Some repository's history could not be shown safely, so its git folder is among `folders`. */
   readonly hidesGit: boolean;
+}
+
+/** A file or folder of the project, or of `sandbox.read`, that commands do not see. */
+export interface HiddenFile {
+  readonly path: string;
+  /** It does not belong to an installed package. */
+  readonly isOwn: boolean;
+  /** It is source code that was taken for a secret. */
+  readonly isCode: boolean;
+  /** Outside the sandbox, git would list it as changed. */
+  readonly isChanged: boolean;
 }
 
 interface MaskOptions extends Pick<SandboxOptions, "denied" | "read"> {
@@ -44,6 +54,7 @@ export class MaskTracker {
   readonly #git = new Map<string, { key: string; masks?: GitMasks; history: GitHistory }>();
   #hiddenFiles: ReadonlySet<string> = new Set();
   #latest: { key: string; at: number; masks: CurrentMasks } | undefined;
+  #unstaged: { key: string; paths: Promise<string[][]> } | undefined;
   #running: Promise<unknown> = Promise.resolve();
   #next: Promise<CurrentMasks> | undefined;
 
@@ -97,12 +108,41 @@ export class MaskTracker {
     return this.#next;
   }
 
+  /** Lists what these masks hide in the user's own folders, with the facts that decide whether a result names it. */
+  async describe({ hidden, layer, repositories }: CurrentMasks): Promise<HiddenFile[]> {
+    const { view, denied } = this.#options;
+    const paths = hidden.filter(
+      (path) => [view.root, ...view.extra].some((folder) => isWithin(folder, path)) && !path.endsWith("/.git"),
+    );
+    const isFolder = (path: string): boolean => !!statsOf(path)?.isDirectory();
+    // New masks get a new layer, so its name also stands for the state of git. A folder's time says too little.
+    const key = JSON.stringify([layer, paths.map((path) => (isFolder(path) ? Math.random() : statsOf(path)?.ctimeMs))]);
+    if (this.#unstaged?.key !== key) {
+      const byRepository = groupBy(paths, (path) => repositories.find((top) => isWithin(top, path)));
+      const lists = [...byRepository].map(([top, own]) =>
+        top === undefined
+          ? []
+          : unstagedAmong(
+              top,
+              own.filter((path) => !isFolder(path)),
+              own.filter(isFolder),
+            ).catch(() => []),
+      );
+      this.#unstaged = { key, paths: Promise.all(lists) };
+    }
+    const changed = new Set((await this.#unstaged.paths).flat());
+    return paths.map((path) => {
+      const isOwn = !DEPENDENCY.test(path.slice(view.workspace.length));
+      return { path, isOwn, isCode: isOwn && isSourceCode(path) && !denied?.has(path), isChanged: changed.has(path) };
+    });
+  }
+
   close(): void {
     for (const search of this.#searches) search.close();
   }
 
   async #update(): Promise<CurrentMasks> {
-    const { view, denied } = this.#options;
+    const { view } = this.#options;
     const found = await Promise.all(this.#searches.map((search) => search.current()));
     const files = new Set([this.#system, ...found].flatMap((it) => [...it.files]));
     const folders = new Set([this.#system, ...found].flatMap((it) => [...it.folders]));
@@ -136,7 +176,6 @@ export class MaskTracker {
       sockets,
       repositories: tops,
       hidesGit,
-      hiddenCode: [...files].filter((path) => isWithin(view.root, path) && isSourceCode(path) && !denied?.has(path)),
       hidden: [...files, ...folders].sort(),
     };
     if (this.#latest) this.#options.scratch.retire(this.#latest.masks.layer);

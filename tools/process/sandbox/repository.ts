@@ -1,7 +1,8 @@
 import { existsSync } from "node:fs";
-import { join } from "node:path";
-import { identify } from "../../../src/workspace/identity.ts";
+import { join, relative } from "node:path";
+import { identify, isWithin } from "../../../src/workspace/identity.ts";
 import { readTextOrEmpty } from "../../common/disk.ts";
+import { filtersOf, quietGit, recordsOf } from "../quiet-git.ts";
 
 export interface Repository {
   readonly top: string;
@@ -17,4 +18,46 @@ export function repositoryAt(top: string): Repository | undefined {
   const commonFolder = identify(gitFolder, readTextOrEmpty(join(gitFolder, "commondir")).trim() || ".").real;
   const isWhole = existsSync(join(gitFolder, "HEAD")) && existsSync(join(commonFolder, "objects"));
   return isWhole ? { top, gitFolder, commonFolder } : undefined;
+}
+
+/** The tracked files at or below these real paths, from the repository's top. */
+export async function trackedAmong(top: string, paths: readonly string[]): Promise<string[]> {
+  if (paths.length === 0) return [];
+  const wanted = new Set(paths.map((path) => relative(top, path)));
+  const isWanted = (path: string): boolean =>
+    wanted.has(path) || (path.includes("/") && isWanted(path.slice(0, path.lastIndexOf("/"))));
+  // Git compares every file with every pathspec, so with many of them the whole list is quicker.
+  const pathspecs = wanted.size <= 100 ? [...wanted].map((path) => `:(literal)${path}`) : [];
+  return [...new Set(recordsOf(await quietGit(top, ["ls-files", "-z", "--", ...pathspecs])).filter(isWanted))];
+}
+
+/** Those of these real paths that git's ignore rules match, whether or not they are tracked. */
+export async function ignoredAmong(top: string, paths: readonly string[]): Promise<Set<string>> {
+  // The "./" keeps a name that starts with a colon from being read as a pathspec.
+  const input = paths.map((path) => `.${path.slice(top.length)}`).join("\0");
+  const found = await quietGit(top, ["check-ignore", "--no-index", "-z", "--stdin"], { input });
+  return new Set(recordsOf(found).map((path) => top + path.slice(1)));
+}
+
+/** Those of these real paths at or below which `git status` lists a change that is not staged, or an untracked file. */
+export async function unstagedAmong(
+  top: string,
+  files: readonly string[],
+  folders: readonly string[],
+): Promise<string[]> {
+  const list = async (paths: readonly string[], ...flags: string[]): Promise<string[]> => {
+    if (paths.length === 0) return [];
+    const pathspecs = paths.slice(0, 1000).map((path) => `:(literal)${relative(top, path)}`);
+    const output = await quietGit(top, ["ls-files", "-z", ...flags, "--", ...pathspecs], {
+      filters: await filtersOf(top),
+    });
+    const listed = recordsOf(output).map((path) => join(top, path));
+    return paths.filter((path) => listed.some((it) => isWithin(path, it)));
+  };
+  // An untracked file's placeholder is listed like the file itself, but a hidden folder looks empty.
+  const found = await Promise.all([
+    list(files, "--modified"),
+    list(folders, "--modified", "--others", "--exclude-standard"),
+  ]);
+  return found.flat();
 }

@@ -1,6 +1,7 @@
-import { mkdirSync, realpathSync, writeFileSync } from "node:fs";
+import { mkdirSync, realpathSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { attempt } from "../../../src/contract/attempt.ts";
+import type { DroppedFile } from "../../../src/contract/dropped.ts";
 import { messageOf } from "../../../src/contract/errors.ts";
 import { cacheFolder, PRIVATE_FOLDER, sandboxCacheOf } from "../../../src/workspace/folders.ts";
 import { identify } from "../../../src/workspace/identity.ts";
@@ -9,13 +10,14 @@ import { Secrets } from "../../../src/workspace/secrets.ts";
 import { temporaryFolder } from "../../../src/workspace/temporary-folder.ts";
 import { statsOf } from "../../common/disk.ts";
 import { programOutsideProject } from "../find-program.ts";
+import { recordsOf } from "../quiet-git.ts";
 import type { Program } from "../run-program.ts";
 import { findBubblewrap } from "./bubblewrap.ts";
 import { type Changes, changesIn, leftoversIn } from "./changes.ts";
 import { homeFilesFor } from "./credentials.ts";
-import { type DroppedChanges, sortChanges } from "./dropped.ts";
+import { type HasWritten, sortChanges } from "./dropped.ts";
 import { CARGO_CACHE, sandboxEnvironment } from "./environment.ts";
-import { type CurrentMasks, MaskTracker } from "./masks.ts";
+import { type CurrentMasks, type HiddenFile, MaskTracker } from "./masks.ts";
 import { remedyForRefusal } from "./remedies.ts";
 import { Scratch } from "./scratch.ts";
 import { findSeatbelt } from "./seatbelt.ts";
@@ -67,6 +69,22 @@ interface SandboxParts {
   readonly scratch: Scratch;
 }
 
+/** A command that has ended in the sandbox, and all that it did there. */
+export interface EndedRun<T> {
+  readonly ended: T;
+  /** The file system's time just before the command started, to compare with a file's `ctimeMs`. */
+  readonly startedAt: number;
+  /** For each folder of the view, the folder that received its changes. */
+  readonly layers: ReadonlyMap<string, string>;
+  readonly masks: CurrentMasks;
+  readonly changes: Changes;
+  /** The changes by how much they matter, and what the command left in its HOME and its temporary folders. */
+  readonly dropped: readonly DroppedFile[];
+  readonly hidden: readonly HiddenFile[];
+  /** Says which of these paths the command could not see when it ended. */
+  missingAmong(paths: readonly string[]): Promise<string[]>;
+}
+
 /** Runs commands so that they change nothing, reach nothing and see no secret. */
 export class Sandbox {
   readonly view: SandboxView;
@@ -108,25 +126,44 @@ export class Sandbox {
     return this.#masks.hides(real);
   }
 
-  /** Calls `start` to run bash with these arguments in the sandbox, and then finds what it tried to change. */
-  async run<T>(
+  /**
+   * Runs a check, and drops its changes. `start` runs the program that starts bash with these arguments in the sandbox.
+   */
+  run<T>(
     bashArgs: readonly string[],
     start: (program: Program) => Promise<T>,
-  ): Promise<{ ended: T; dropped: DroppedChanges; hiddenCode: readonly string[] }> {
+    hasWritten: HasWritten = () => false,
+  ): Promise<{ ended: T; dropped: readonly DroppedFile[]; hidden: readonly HiddenFile[] }> {
+    return this.runThen(bashArgs, start, hasWritten, async ({ ended, dropped, hidden }) => ({
+      ended,
+      dropped,
+      hidden,
+    }));
+  }
+
+  /** Like `run`, but it calls `inspect` while the overlays' upper layers still exist. */
+  async runThen<T, R>(
+    bashArgs: readonly string[],
+    start: (program: Program) => Promise<T>,
+    hasWritten: HasWritten,
+    inspect: (run: EndedRun<T>) => Promise<R>,
+  ): Promise<R> {
     const { view, cache, env } = this;
     mkdirSync(cache, { recursive: true, mode: PRIVATE_FOLDER });
     return this.#scratch.lend(async (scratch) => {
       const [masks, homeFiles] = await Promise.all([this.masks(), this.#homeFiles]);
       const launch = { view, masks, scratch, cache, homeFiles, env, argv: [this.#bash, ...bashArgs] };
       const { program, writes } = this.backEnd.launch(launch);
-      const started = join(scratch, "started");
-      writeFileSync(started, "");
-      const ended = await start(program);
-      const changes = changesIn(writes, masks, view);
-      if (changes.touchedSources) await this.#forgetBuildsSince(started);
-      const elsewhere = leftoversIn(writes, view);
-      for (const folder of await this.#remadeFolders(changes, launch)) changes.paths.push(folder);
-      return { ended, dropped: { ...(await sortChanges(changes, masks)), elsewhere }, hiddenCode: masks.hiddenCode };
+      const stamp = join(scratch, "started");
+      writeFileSync(stamp, "");
+      const startedAt = statSync(stamp).ctimeMs;
+      const [ended, hidden] = await Promise.all([start(program), this.#masks.describe(masks)]);
+      const missingAmong = (paths: readonly string[]): Promise<string[]> => this.#missingAmong(paths, launch);
+      const changes = await changesIn(writes, masks, view, missingAmong);
+      const { dropped, touchedSources } = await sortChanges(changes, { view, masks, hasWritten });
+      if (touchedSources) await this.#forgetBuildsSince(stamp);
+      for (const path of leftoversIn(writes, view)) dropped.push({ path, kind: "elsewhere" });
+      return inspect({ ended, startedAt, layers: writes.layers, masks, changes, dropped, hidden, missingAmong });
     });
   }
 
@@ -144,22 +181,21 @@ export class Sandbox {
     await execa(find, [builds, "-type", "f", "-newer", stamp, "-delete"], { stdin: "ignore", reject: false });
   }
 
-  /**
-   * Finds folders that were removed and created again. Only an extended attribute marks them, and Node cannot read it.
-   * So we mount the layers once more, and check whether each folder's sample entry is still there.
-   */
-  async #remadeFolders({ samples }: Changes, launch: LaunchOptions): Promise<string[]> {
-    if (samples.size === 0) return [];
+  /** Mounts the layers of a run once more, and lists those of these paths that cannot be seen through them. */
+  async #missingAmong(paths: readonly string[], launch: LaunchOptions): Promise<string[]> {
     const { execa } = await import("../execa.ts");
     const script = `while IFS= read -r -d '' path; do [ -e "$path" ] || [ -L "$path" ] || printf '%s\\0' "$path"; done`;
-    const input = [...samples.keys()].map((path) => `${path}\0`).join("");
+    const input = paths.map((path) => `${path}\0`).join("");
     // The command may have left symlinks in its HOME, so this run reuses only its layers.
-    const { stdout = "" } = await this.#scratch.lend(async (scratch) => {
+    const { stdout, stderr, failed } = await this.#scratch.lend(async (scratch) => {
       const argv = [this.#bash, "--norc", "-c", script];
-      const { program } = this.backEnd.launch({ ...launch, scratch, layersOf: launch.scratch, argv });
+      const view = { ...launch.view, workspace: "/" };
+      const { program } = this.backEnd.launch({ ...launch, view, scratch, layersOf: launch.scratch, argv });
       return await execa(program.file, program.args, { env: program.env, extendEnv: false, input, reject: false });
     });
-    return stdout.split("\0").flatMap((path) => samples.get(path) ?? []);
+    if (failed)
+      throw new Error(`It ran in the sandbox, and its changes were dropped, but they could not be listed: ${stderr}`);
+    return recordsOf(stdout);
   }
 }
 
