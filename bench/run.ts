@@ -9,6 +9,7 @@ import { measureRepl } from "./repl.ts";
 import { progress, reportFailure } from "./rounds.ts";
 import { measureLargeRepository, measureSandbox } from "./sandbox.ts";
 import { measureScale } from "./scale.ts";
+import { measureSkills } from "./skills.ts";
 import { type Report, type Target, targetTable } from "./table.ts";
 import { FEATURE } from "./tasks/feature.ts";
 import { REFUND } from "./tasks/refund.ts";
@@ -27,6 +28,7 @@ const CASES: Record<string, (field: Field) => Promise<Report>> = {
   writes: raceWrites,
   each: raceEach,
   startup: raceStartup,
+  skills: measureSkills,
   repl: measureRepl,
   scale: measureScale,
   // These two come last, because the disk is still busy with their many files after they have ended.

@@ -1,20 +1,25 @@
-import { existsSync } from "node:fs";
+import { existsSync, mkdirSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
 import type { RunTasks } from "../../tools/built-in/delegate.ts";
 import type { Agent, AgentStatus, PromptOrigin } from "../contract/agent.ts";
+import { attempt } from "../contract/attempt.ts";
 import { UsageError } from "../contract/errors.ts";
-import { type Listener, type TurnOutcome, warnVia } from "../contract/event.ts";
+import { type Listener, type TurnOutcome, type Warn, warnVia } from "../contract/event.ts";
 import type { Approver } from "../contract/gate.ts";
 import { textIn } from "../contract/model.ts";
 import { addUsage, formatCost, NO_USAGE } from "../contract/usage.ts";
 import type { Dispatcher } from "../dispatch/dispatcher.ts";
+import type { HookSession } from "../hooks/hooks.ts";
 import { BackgroundJobs } from "../loop/background-jobs.ts";
 import { Conversation } from "../loop/conversation.ts";
-import { isOwnNote } from "../loop/notes.ts";
+import { commandNote, isOwnNote } from "../loop/notes.ts";
 import type { UserInput } from "../loop/turn.ts";
 import type { ModelChoices } from "../model/options.ts";
 import { settleInterruptedCommands } from "../session/interrupted-commands.ts";
 import { newSession, resumeSession, type Session, unsavedSession } from "../session/session.ts";
 import { claimFor, deleteStored, findStored, latestStored } from "../session/store.ts";
+import { digestOf } from "../workspace/digest.ts";
+import { PRIVATE_FOLDER, stateFolder } from "../workspace/folders.ts";
 import { projectRoot } from "../workspace/project.ts";
 import { Attachments } from "./attachments.ts";
 import { taskRunner } from "./delegation.ts";
@@ -22,7 +27,7 @@ import { EventBus } from "./events.ts";
 import type { AgentOptions } from "./options.ts";
 import { contextWindowOf, dispatcherFor, openRuntime, type Runtime, setupFor } from "./runtime.ts";
 import { checkModel, loadSettings, type Settings } from "./settings.ts";
-import { expandCommand } from "./skill-command.ts";
+import { type Expansion, expandCommand } from "./skill-command.ts";
 import { skillNamed } from "./skills.ts";
 
 /** Assembles an agent. Every command that reaches a model starts here, and so does the library. */
@@ -40,6 +45,7 @@ export async function createAgent(options: AgentOptions): Promise<AgentCore> {
 
 async function assemble(options: AgentOptions, events: EventBus): Promise<AgentCore> {
   const settings = await loadSettings(options, warnVia(events.emit));
+  for (const text of settings.config.unused ?? []) sayOnce(text, settings, warnVia(events.emit));
   await settleInterruptedCommands(settings.root, warnVia(events.emit));
   const session = firstSession(settings, events);
   let runtime: Runtime | undefined;
@@ -60,6 +66,18 @@ async function assemble(options: AgentOptions, events: EventBus): Promise<AgentC
     await runtime?.registry.close();
     throw error;
   }
+}
+
+/** Gives a warning once for each workspace, as the user may have no wish to change what it is about. */
+function sayOnce(text: string, { root, options }: Settings, warn: Warn): void {
+  const mark = join(stateFolder(), "said", digestOf(`${root}\n${text}`));
+  if (existsSync(mark)) return;
+  warn(text);
+  if (!options.save) return;
+  attempt(() => {
+    mkdirSync(dirname(mark), { recursive: true, mode: PRIVATE_FOLDER });
+    writeFileSync(mark, "");
+  });
 }
 
 /** The parts of an agent that are replaced between turns. */
@@ -93,7 +111,7 @@ export class AgentCore implements Agent {
     this.runtime = runtime;
     this.events = events;
     this.#current = current;
-    this.#main = this.#open(session);
+    this.#main = this.#open(session, session.history.messages.length > 0 ? "resume" : "startup");
     events.watch((event) => {
       if (event.type === "spent") this.#spent = addUsage(this.#spent, event.usage);
     });
@@ -156,25 +174,24 @@ export class AgentCore implements Agent {
     const { stored, history } = this.session;
     const isNew = history.messages.length === 0;
     const instruction = this.runtime.outputSchema?.instruction;
-    const input = this.#inputOf(text, origin);
-    const { parts = [text] } = input;
     const outcome = await this.#main.conversation.send({
-      ...input,
-      ...(instruction && { parts: parts.with(-1, `${parts.at(-1)}\n\n${instruction}`) }),
+      ...this.#inputOf(text, origin),
+      ...(instruction && { parts: [`${text}\n\n${instruction}`] }),
       data,
     });
     // A first turn that failed before any request, for want of a key say, is not kept. It would otherwise become the
     // latest conversation, and hide the one that the user means to continue.
-    const sentNothing = outcome.status === "failed" && outcome.fault === "usage" && history.totals.contextTokens === 0;
+    const wasRefused = outcome.stopReason === "hook" || (outcome.status === "failed" && outcome.fault === "usage");
+    const sentNothing = wasRefused && history.totals.contextTokens === 0;
     if (isNew && sentNothing && stored && existsSync(stored.journal)) {
-      this.clear();
+      this.clear("startup");
       deleteStored(stored);
     }
     return outcome;
   }
 
   queue(text: string, origin?: PromptOrigin): void {
-    this.#main.conversation.queue(text, this.#inputOf(text, origin).attachments);
+    this.#main.conversation.queue(this.#inputOf(text, origin));
   }
 
   runCommand(command: string, onProgress: (line: string) => void): Promise<string> {
@@ -203,10 +220,10 @@ export class AgentCore implements Agent {
   }
 
   /** Moves on to a new conversation. The old one stays saved, and its jobs are stopped. */
-  clear(): void {
+  clear(source: HookSession["source"] = "clear"): void {
     this.#stopJobs();
     this.session.close();
-    this.#main = this.#open(freshSession(this.runtime.settings, this.events));
+    this.#main = this.#open(freshSession(this.runtime.settings, this.events), source);
   }
 
   /** Like `clear`, but moves on to a saved conversation. If that cannot be opened, it throws and nothing changes. */
@@ -226,7 +243,7 @@ export class AgentCore implements Agent {
     }
     this.#stopJobs();
     this.session.close();
-    this.#main = this.#open(session);
+    this.#main = this.#open(session, "resume");
   }
 
   close(): Promise<void> {
@@ -238,6 +255,7 @@ export class AgentCore implements Agent {
       await Promise.all([
         this.#earlierJobsStopped,
         this.runtime.registry.close(),
+        this.runtime.hooks?.close(),
         this.runtime.settings.options.tracer?.close(),
       ]);
       this.session.close();
@@ -252,21 +270,25 @@ export class AgentCore implements Agent {
   #inputOf(text: string, origin: PromptOrigin | undefined): UserInput {
     if (origin !== "typed") return { text };
     const { root, skills } = this.runtime.settings;
-    const command = expandCommand(text, skills, {
-      CLAUDE_PROJECT_DIR: projectRoot(root),
-      CLAUDE_SESSION_ID: this.session.id,
-    });
-    const parts = command && [text, `(The instructions for /${command.name} follow.)\n\n${command.text}`];
-    return { text, parts, attachments: () => this.#main.attachments.takeFor(text, command) };
+    let command: Expansion | undefined;
+    const notes = (): string[] => {
+      const variables = { CLAUDE_PROJECT_DIR: projectRoot(root), CLAUDE_SESSION_ID: this.session.id };
+      command = expandCommand(text, skills, variables);
+      return command ? [commandNote(command.name, command.text)] : [];
+    };
+    return { text, notes, attachments: () => this.#main.attachments.takeFor(text, command) };
   }
 
-  #open(session: Session): MainConversation {
-    const dispatcher = dispatcherFor(this.runtime, session);
+  #open(session: Session, source: HookSession["source"]): MainConversation {
+    const { id, stored } = session;
+    const permissionMode = (): string => permissionModeOf(this.runtime.settings);
+    const hooks = this.runtime.hooks?.forSession({ id, journal: stored?.journal, source, permissionMode });
+    const dispatcher = { ...dispatcherFor(this.runtime, session), hooks };
     const setup = { ...setupFor(this.runtime, dispatcher, session.history), overBudget: this.#overBudget };
     this.#current.runTasks = taskRunner(this.runtime, setup);
     const jobs = new BackgroundJobs(session.history, dispatcher.emit);
     const attachments = new Attachments(dispatcher);
-    return { session, dispatcher, jobs, attachments, conversation: new Conversation({ ...setup, jobs }) };
+    return { session, dispatcher, jobs, attachments, conversation: new Conversation({ ...setup, jobs, hooks }) };
   }
 
   readonly #overBudget = (): string | undefined => {
@@ -275,6 +297,12 @@ export class AgentCore implements Agent {
     if (options.maxCost === undefined || (cost !== null && cost < options.maxCost)) return undefined;
     return `Stopped at ${nameOption("maxCost")} ${options.maxCost}, having spent ${formatCost(cost)}.`;
   };
+}
+
+/** The mode, by the name that hooks know from Claude Code. */
+function permissionModeOf({ permissions: { yes, readOnly } }: Settings): string {
+  if (readOnly) return "plan";
+  return yes ? "bypassPermissions" : "default";
 }
 
 function firstSession(settings: Settings, events: EventBus): Session {

@@ -5,6 +5,7 @@ import type { Approver } from "../contract/gate.ts";
 import type { Model } from "../contract/model.ts";
 import { type Dispatcher, newDispatcher } from "../dispatch/dispatcher.ts";
 import { Activity } from "../dispatch/other-conversations.ts";
+import type { Hooks } from "../hooks/hooks.ts";
 import type { History } from "../loop/history.ts";
 import type { ConversationSetup } from "../loop/turn.ts";
 import { createClient, type Endpoint, endpointOf } from "../model/client.ts";
@@ -37,6 +38,8 @@ export interface Runtime {
   readonly pacedModel: (pace: Pace) => Model;
   readonly registry: ToolRegistry;
   readonly instructions: Instructions;
+  /** Absent if the user has none. */
+  readonly hooks?: Hooks;
   readonly outputSchema?: OutputSchema;
   readonly order: Order;
   readonly activity: Activity;
@@ -54,8 +57,10 @@ export async function openRuntime(
   const registry = await openRegistry(settings, warnVia(emit), () => choices().parallel, runTasks);
   const outputSchema =
     options.schema && (await import("./structured-output.ts")).outputSchemaFor(options.schema, registry, options);
+  const hooks = options.exactTools ? [] : (config.hooks ?? []);
   return {
     ...parts,
+    hooks: hooks.length > 0 ? new (await import("../hooks/hooks.ts")).Hooks(hooks, settings.root, emit) : undefined,
     choices: () => ({ ...choices(), format: outputSchema?.format }),
     endpoint,
     model: streamingModel(endpoint),
@@ -72,8 +77,10 @@ export async function openRuntime(
 /** Each session gets a policy of its own, so that "always allow" ends with the session. */
 export function dispatcherFor(runtime: Runtime, { journal, outputFolder }: Session): Dispatcher {
   const { settings, registry, order, activity, slots, approver, emit } = runtime;
-  const { root, strategy, permissions } = settings;
-  const policy = new Policy({ root, outputFolder, toolFiles: registry.files }, permissions);
+  const { root, strategy, permissions, config, skills } = settings;
+  const hookFiles = config.hooks?.flatMap(({ files }) => files.map(({ real }) => real)) ?? [];
+  const [toolFiles, skillFolders] = [[...registry.files, ...hookFiles], skills.flatMap(({ folders }) => folders)];
+  const policy = new Policy({ root, outputFolder, toolFiles, skillFolders }, permissions);
   const outputs = new Outputs(outputFolder);
   const { tools } = registry;
   const shared = { root, strategy, tools, order, activity, slots, approver, emit, runProgram };

@@ -1,11 +1,12 @@
-import { readFileSync } from "node:fs";
-import { basename, dirname, relative, resolve } from "node:path";
+import { readFileSync, statSync } from "node:fs";
+import { basename, dirname, isAbsolute, relative, resolve } from "node:path";
 import { attempt } from "../contract/attempt.ts";
 import { digestOf } from "../workspace/digest.ts";
 import { isFile } from "../workspace/files.ts";
-import { identify } from "../workspace/identity.ts";
+import { identify, isWithin } from "../workspace/identity.ts";
 import type { CodeFile } from "./config.ts";
 
+const MAX_SCRIPT_BYTES = 2 ** 20;
 const SCRIPT = /\.([cm]?[jt]sx?|(ba|z|k)?sh|fish|py|rb|pl|php|lua|r|ps1|awk|jq|mk|jar|go|exs)$/i;
 export const INTERPRETER = /^((ba|z|k|da|a)?sh|fish|node|tsx|bun|deno|python[\d.]*|ruby|perl|php|lua|Rscript|pwsh)$/;
 
@@ -17,6 +18,38 @@ export function namesCode(words: readonly string[], index: number): boolean {
   return (
     (SCRIPT.test(word) && !/\s.*\s|[;|&$]/.test(word)) ||
     (INTERPRETER.test(basename(words[index - 1] ?? "")) && /^[^\s]*\/\S*$/.test(word))
+  );
+}
+
+/** The code that a command runs, given its words and the folder that it runs in. */
+export function codeIn(words: readonly string[], cwd: string, root: string): CodeFile[] {
+  const named = words.filter((word, index) => {
+    // A large program outside the project is an installed binary, which trust does not cover.
+    if (index === 0 && isAbsolute(word) && !isWithin(root, word))
+      return isFile(word) && statSync(word).size < MAX_SCRIPT_BYTES;
+    return namesCode(words, index) && !word.includes("${");
+  });
+  // A script may also be named inside a longer argument, such as the line after `sh -c` or `--require=`.
+  const parts = words.slice(1).flatMap((word) => word.split(/[\s;&|()<>"'=]+/));
+  const inner = parts.filter((part) => !isAbsolute(part) && isFile(resolve(cwd, part)) && isScript(resolve(cwd, part)));
+  const entries = entryPoints(words).filter((name) => isFile(resolve(cwd, name)));
+  const paths = [...named, ...inner, ...entries].map((word) => resolve(cwd, word));
+  return codeFiles(paths, root);
+}
+
+/** The files that an interpreter's first operand may refer to, since it needs no extension. */
+function entryPoints([program = "", ...args]: readonly string[]): string[] {
+  const name = INTERPRETER.test(basename(program)) ? args.find((word) => !word.startsWith("-")) : undefined;
+  if (name === undefined) return [];
+  const module = name.replaceAll(".", "/");
+  const endings = args.includes("-m") ? [".py", "/__init__.py", "/__main__.py"] : [];
+  return [name, `${name}.js`, `${name}/index.js`, ...endings.map((ending) => module + ending)];
+}
+
+function isScript(path: string): boolean {
+  return (
+    namesCode(["", path], 1) ||
+    (statSync(path).size < MAX_SCRIPT_BYTES && readFileSync(path, "latin1").startsWith("#!"))
   );
 }
 

@@ -1,10 +1,13 @@
 import type { ProjectRules } from "../policy/permissions.ts";
+import type { HookList } from "./hooks.ts";
 import type { ConfigFile, Owner } from "./schema.ts";
 import type { ServerConfig } from "./server-schema.ts";
 import type { ScriptTool } from "./tool-schema.ts";
 
 /** The user's config, overridden by the trusted project configs. `allow` and `deny` hold only the user's rules. */
-export interface Config extends Readonly<Omit<ConfigFile, "tools" | "modules" | "mcp" | "mcpServers">> {
+export interface Config
+  extends Readonly<Omit<ConfigFile, "tools" | "modules" | "mcp" | "mcpServers" | "hooks">>,
+    Partial<HookList> {
   /** The rules of each project. When trust lapses, the deny rules stay, and may name tools that are no longer loaded. */
   readonly projectRules?: readonly (ProjectRules & { readonly hasLapsed?: true })[];
   /** The trusted project files that went into it, by their paths from the workspace. */

@@ -1,31 +1,16 @@
-import { readFileSync, statSync } from "node:fs";
 import { basename, dirname, isAbsolute, resolve } from "node:path";
-import { messageOf, UsageError } from "../contract/errors.ts";
 import { withoutComments } from "../contract/pasted-text.ts";
 import { isFile } from "../workspace/files.ts";
-import { expandHome, isWithin } from "../workspace/identity.ts";
-import { codeFiles, INTERPRETER, namesCode, readCodeFile } from "./code-files.ts";
+import { expandHome } from "../workspace/identity.ts";
+import { codeFiles, codeIn, namesCode, readCodeFile } from "./code-files.ts";
 import type { CodeFile, Config, Resolved } from "./config.ts";
+import { hooksIn } from "./hooks.ts";
 import { mergeServers } from "./merge.ts";
 import { type Owner, schemaFor } from "./schema.ts";
 import type { ServerConfig } from "./server-schema.ts";
 import type { ScriptTool } from "./tool-schema.ts";
 import { withFolders } from "./variables.ts";
-import { parseYaml } from "./yaml.ts";
-
-const MAX_BYTES = 2 ** 20;
-
-export function readConfigText(path: string): string {
-  try {
-    const stats = statSync(path);
-    if (!stats.isFile()) throw new Error("it is not a regular file");
-    if (stats.size > MAX_BYTES) throw new Error("it is larger than 1 MB");
-    return new TextDecoder("utf-8", { fatal: true }).decode(readFileSync(path));
-  } catch (error) {
-    const why = error instanceof TypeError ? "save it as UTF-8" : messageOf(error);
-    throw new UsageError(`${path} cannot be read: ${why}.`);
-  }
-}
+import { checkYaml, readYaml } from "./yaml.ts";
 
 interface Origin {
   readonly owner: Owner;
@@ -36,13 +21,14 @@ interface Origin {
 
 /** Checks one config file and resolves the paths of its scripts. It runs none of them. */
 export function parseConfig(text: string, path: string, owner: Owner, root: string): Config {
-  const parsed = parseYaml(withPastedBlockAsKey(text), path, schemaFor(owner));
-  const { tools = {}, modules = [], mcp, mcpServers, sandbox, ...settings } = parsed;
+  const file = readYaml(withPastedBlockAsKey(text), path);
+  const { tools = {}, modules = [], mcp, mcpServers, sandbox, ...settings } = checkYaml(file, schemaFor(owner));
   const origin = { owner, root, base: owner === "user" ? dirname(path) : root };
   const resolveAll = <From, To>(entries: Record<string, From>, change: (entry: From, origin: Origin) => To) =>
     Object.fromEntries(Object.entries(entries).map(([name, entry]) => [name, change(entry, origin)]));
   return {
     ...settings,
+    ...hooksIn(file, { owner, root }),
     sandbox: {
       ...sandbox,
       read: sandbox?.read?.map((folder) => resolve(origin.base, expandHome(folder.replace(/^~$/, "~/")))),
@@ -126,32 +112,4 @@ function wordsOf({ command = "", args = [] }: ServerConfig, { root }: Origin): s
   const words = isLine ? (command.match(/(?:"[^"]*"|'[^']*'|\S)+/g) ?? []) : [];
   const unquoted = words.map((word) => word.replace(/"([^"]*)"|'([^']*)'/g, "$1$2"));
   return [...(isLine ? unquoted : [command]), ...args].map((word) => expandHome(withFolders(word, root)));
-}
-
-function codeIn(words: readonly string[], cwd: string, root: string): CodeFile[] {
-  const named = words.filter((word, index) => {
-    // A large program outside the project is an installed binary, which trust does not cover.
-    if (index === 0 && isAbsolute(word) && !isWithin(root, word))
-      return isFile(word) && statSync(word).size < MAX_BYTES;
-    return namesCode(words, index) && !word.includes("${");
-  });
-  // A script may also be named inside a longer argument, such as the line after `sh -c` or `--require=`.
-  const parts = words.slice(1).flatMap((word) => word.split(/[\s;&|()<>"'=]+/));
-  const inner = parts.filter((part) => !isAbsolute(part) && isFile(resolve(cwd, part)) && isScript(resolve(cwd, part)));
-  const entries = entryPoints(words).filter((name) => isFile(resolve(cwd, name)));
-  const paths = [...named, ...inner, ...entries].map((word) => resolve(cwd, word));
-  return codeFiles(paths, root);
-}
-
-/** The files that an interpreter's first operand may refer to, since it needs no extension. */
-function entryPoints([program = "", ...args]: readonly string[]): string[] {
-  const name = INTERPRETER.test(basename(program)) ? args.find((word) => !word.startsWith("-")) : undefined;
-  if (name === undefined) return [];
-  const module = name.replaceAll(".", "/");
-  const endings = args.includes("-m") ? [".py", "/__init__.py", "/__main__.py"] : [];
-  return [name, `${name}.js`, `${name}/index.js`, ...endings.map((ending) => module + ending)];
-}
-
-function isScript(path: string): boolean {
-  return namesCode(["", path], 1) || (statSync(path).size < MAX_BYTES && readFileSync(path, "latin1").startsWith("#!"));
 }

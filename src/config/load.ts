@@ -1,10 +1,22 @@
-import { existsSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import { join, relative } from "node:path";
+import { attempt } from "../contract/attempt.ts";
 import type { Warn } from "../contract/event.ts";
-import { configFolder, MCP_JSON, PROJECT_CONFIG } from "../workspace/folders.ts";
+import { isFile } from "../workspace/files.ts";
+import {
+  CLAUDE_FOLDER,
+  CLAUDE_SETTINGS,
+  configFolder,
+  MCP_JSON,
+  PROJECT_CONFIG,
+  userClaudeFolder,
+} from "../workspace/folders.ts";
+import { withTilde } from "../workspace/identity.ts";
 import { projectFolders } from "../workspace/project.ts";
 import type { Config } from "./config.ts";
-import { merge, withoutUndefinedServers } from "./merge.ts";
+import { joinHooks, merge, withoutUndefinedServers } from "./merge.ts";
+
+const TRUST_COMMAND = "parallel-agent trust";
 
 interface LoadOptions {
   readonly root: string;
@@ -26,15 +38,57 @@ export async function loadConfig(options: LoadOptions): Promise<Config> {
   const userPath = join(configFolder(), "config.yaml");
   let config: Config = {};
   if (exists(userPath)) {
-    const { parseConfig, readConfigText } = await import("./layer.ts");
+    const [{ parseConfig }, { readConfigText }] = await Promise.all([import("./layer.ts"), import("./yaml.ts")]);
     config = parseConfig(readConfigText(userPath), userPath, "user", root);
   }
-  for (const folder of project ? projectFolders(root) : []) {
+  const folders = project ? projectFolders(root) : [];
+  for (const folder of folders) {
     const names = [PROJECT_CONFIG, MCP_JSON].filter((name) => exists(join(folder, name)));
     const layer = names.length > 0 && (await projectLayer(folder, relative(root, folder), names, options));
-    if (layer) config = merge(config, layer);
+    const withHooks = await withTrustedHooks(layer || undefined, folder, options);
+    if (withHooks) config = merge(config, withHooks);
   }
-  return withoutUndefinedServers(config, warn);
+  for (const fault of config.hookFaults ?? []) warn(fault);
+  const unused = [...(config.unused ?? []), ...unusedUserHooks(folders, userPath)];
+  return withoutUndefinedServers(unused.length > 0 ? { ...config, unused } : config, warn);
+}
+
+/** Adds the hooks of a folder's Claude Code settings to its config, and keeps only the hooks that the user has reviewed. */
+async function withTrustedHooks(
+  layer: Config | undefined,
+  folder: string,
+  { root, warn, trustCommand = TRUST_COMMAND }: LoadOptions,
+): Promise<Config | undefined> {
+  if (!layer?.hooks?.length && !CLAUDE_SETTINGS.some((name) => existsSync(join(folder, name)))) return layer;
+  const [{ settingsHooks }, { coversHook, readTrust }] = await Promise.all([
+    import("./hooks.ts"),
+    import("./trust.ts"),
+  ]);
+  const { hooks: all = [], ...others } = joinHooks(layer, settingsHooks(folder, relative(root, folder)));
+  const trust = readTrust(folder);
+  const hooks = all.filter((hook) => coversHook(trust, hook));
+  const ignored = all.filter((hook) => !hooks.includes(hook));
+  const [first] = ignored;
+  if (first) {
+    const subject =
+      ignored.length > 1
+        ? `The hooks at ${first.place} and ${ignored.length - 1} more are`
+        : `The hook at ${first.place} is`;
+    const why = trust ? "new or changed since you trusted this project" : "this project is not trusted";
+    warn(`${subject} ignored: ${why}. Run \`${trustCommand}\` to review and accept hooks.`);
+  }
+  const hookFiles = hooks.map(({ place }) => place.replace(/:\d+$/, ""));
+  return { ...layer, ...others, hooks, projectFiles: [...new Set([...(layer?.projectFiles ?? []), ...hookFiles])] };
+}
+
+/** Hooks that the user gave to Claude Code may report to it or act on its files, so they are not taken over unasked. */
+function unusedUserHooks(projectFolders: readonly string[], configPath: string): string[] {
+  const path = join(userClaudeFolder(), "settings.json");
+  const isProjects = projectFolders.some((folder) => path === join(folder, CLAUDE_FOLDER, "settings.json"));
+  if (isProjects || !isFile(path) || !attempt(() => /"hooks"\s*:\s*\[/.test(readFileSync(path, "utf8")))) return [];
+  return [
+    `The hooks in ${withTilde(path)} are not used. To use them, copy its key hooks into ${withTilde(configPath)}.`,
+  ];
 }
 
 /** A file that is not trusted is not even parsed. When trust lapses, what the config denied stays denied. */
@@ -42,7 +96,7 @@ async function projectLayer(
   root: string,
   shownRoot: string,
   names: string[],
-  { warn, trustCommand = "parallel-agent trust" }: LoadOptions,
+  { warn, trustCommand = TRUST_COMMAND }: LoadOptions,
 ): Promise<Config | undefined> {
   const shown = (files: string[]): string[] => files.map((name) => join(shownRoot, name));
   const ignore = (files: string[], why: string): undefined => {

@@ -2,6 +2,7 @@ import { UsageError } from "../contract/errors.ts";
 import type { Warn } from "../contract/event.ts";
 import { isRecord } from "../contract/json.ts";
 import type { Config, Resolved } from "./config.ts";
+import type { HookList } from "./hooks.ts";
 import { didYouMean } from "./near-miss.ts";
 import type { ServerConfig } from "./server-schema.ts";
 
@@ -16,6 +17,7 @@ export function merge(user: Config, project: Config): Config {
     ...project,
     projectFiles: [...(user.projectFiles ?? []), ...(project.projectFiles ?? [])],
     projectRules: [...(user.projectRules ?? []), ...(project.projectRules ?? [])],
+    ...joinHooks(user, project),
     sandbox: {
       mode: project.sandbox?.mode ?? user.sandbox?.mode,
       read: [...(user.sandbox?.read ?? []), ...(project.sandbox?.read ?? [])],
@@ -30,6 +32,15 @@ export function merge(user: Config, project: Config): Config {
     ...(isRecord(user.delegate) &&
       isRecord(project.delegate) && { delegate: { ...user.delegate, ...project.delegate } }),
     modules: [...new Map(modules.map((module) => [module.path, module])).values()],
+  };
+}
+
+/** Hooks add up, so no file can turn off the hooks of another. */
+export function joinHooks(...lists: readonly (Partial<HookList> | undefined)[]): HookList {
+  return {
+    hooks: lists.flatMap((list) => list?.hooks ?? []),
+    hookFaults: lists.flatMap((list) => list?.hookFaults ?? []),
+    unused: lists.flatMap((list) => list?.unused ?? []),
   };
 }
 

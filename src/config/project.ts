@@ -4,11 +4,11 @@ import * as z from "zod";
 import { isRecord } from "../contract/json.ts";
 import { MCP_JSON, PROJECT_CONFIG } from "../workspace/folders.ts";
 import type { Config } from "./config.ts";
-import { parseConfig, readConfigText, resolveServer } from "./layer.ts";
+import { parseConfig, resolveServer } from "./layer.ts";
 import { mergeServers } from "./merge.ts";
 import { credentialCheck } from "./schema.ts";
 import { pastedServers, type ServerConfig } from "./server-schema.ts";
-import { parseYaml } from "./yaml.ts";
+import { parseYaml, readConfigText } from "./yaml.ts";
 
 /** The texts of the files in one folder that need trust. Either file may be missing. */
 export interface ProjectTexts {

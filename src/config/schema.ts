@@ -3,6 +3,7 @@ import { messageOf } from "../contract/errors.ts";
 import { EFFORTS, PROVIDERS } from "../contract/model.ts";
 import { SANDBOX_MODES } from "../contract/sandbox.ts";
 import { parseRule } from "../policy/rule.ts";
+import { hooksSchema } from "./hooks.ts";
 import { ownServers, pastedServers } from "./server-schema.ts";
 import { count, scriptTool, seconds, toolName } from "./tool-schema.ts";
 import { isApiCredential, variablesIn } from "./variables.ts";
@@ -75,6 +76,10 @@ export const configSchema = z
       .union([z.boolean(), delegate])
       .optional()
       .describe("Limits for delegated tasks, or false to offer none"),
+    programs: z
+      .boolean()
+      .optional()
+      .describe("Offers run_program, or never does. The default is to offer it when you have tools of your own"),
     sandbox: sandbox.optional(),
     web: web.optional(),
     browser: z.strictObject({ executable: z.string().optional(), headless: z.boolean().optional() }).optional(),
@@ -83,6 +88,7 @@ export const configSchema = z
     modules: z.array(z.string()).optional().describe("TypeScript or JavaScript files that export tools"),
     mcpServers: pastedServers.optional().describe("MCP servers, pasted as their vendors document them"),
     mcp: ownServers.optional().describe("MCP servers. Their tools are offered as NAME__TOOL"),
+    hooks: hooksSchema.optional().catch(undefined).describe("Commands that run at events, in Claude Code's shape"),
     startup_wait_s: seconds.optional().describe("How long the first request waits for servers and modules; default 10"),
   })
   .meta({ title: "parallel-agent config" });

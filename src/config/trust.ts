@@ -7,12 +7,13 @@ import { writeWhole } from "../workspace/files.ts";
 import { MCP_JSON, PRIVATE_FILE, PRIVATE_FOLDER, PROJECT_CONFIG, stateFolder } from "../workspace/folders.ts";
 import { displayPath } from "../workspace/identity.ts";
 import type { CodeFile, Config } from "./config.ts";
+import type { Hook } from "./hooks.ts";
 import { codeFilesOf } from "./layer.ts";
 import type { ProjectTexts } from "./project.ts";
 
-const VERSION = 2;
+const VERSION = 3;
 const record = z.object({
-  version: z.literal([1, VERSION]),
+  version: z.literal([1, 2, VERSION]),
   root: z.string(),
   config: z.string().optional(),
   /** Version 1 never has this digest, so it covers no .mcp.json. */
@@ -20,9 +21,11 @@ const record = z.object({
   deny: z.array(z.string()),
   blocked_domains: z.array(z.string()),
   files: z.array(z.object({ path: z.string(), real: z.string(), digest: z.string().nullable() })),
+  /** A digest for each hook, of its definition and its scripts. Versions 1 and 2 have none, so they cover no hook. */
+  hooks: z.array(z.string()).default([]),
 });
 
-/** What the user accepted in one workspace: the digests of its config, its .mcp.json and the scripts that they name. */
+/** What the user accepted in one workspace: the digests of its config, its .mcp.json, its hooks and their scripts. */
 export type Trust = z.output<typeof record>;
 
 /** A record that cannot be read, or is of another version, grants nothing. */
@@ -40,6 +43,7 @@ export async function grantTrust(root: string, texts: ProjectTexts, layer: Confi
     deny: layer.deny ?? [],
     blocked_domains: layer.web?.blocked_domains ?? [],
     files: codeFilesOf(layer),
+    hooks: layer.hooks?.map(digestOfHook) ?? [],
   };
   mkdirSync(dirname(path), { recursive: true, mode: PRIVATE_FOLDER });
   await writeWhole(path, Buffer.from(`${JSON.stringify(trust)}\n`), PRIVATE_FILE);
@@ -55,6 +59,28 @@ export function changedTexts(trust: Trust, { config, mcpJson }: ProjectTexts): s
     ...(trust.config === digestIfAny(config) ? [] : [PROJECT_CONFIG]),
     ...(mcpJson === undefined || trust.mcp_json === digestOf(mcpJson) ? [] : [MCP_JSON]),
   ];
+}
+
+/**
+ * Each hook is trusted by itself. Claude Code rewrites other keys of its settings all the time, and neither that nor a
+ * new hook should turn a guard off.
+ */
+export const coversHook = (trust: Trust | undefined, hook: Hook): boolean =>
+  trust?.hooks.includes(digestOfHook(hook)) ?? false;
+
+function digestOfHook({
+  event,
+  matcher,
+  command,
+  args,
+  if: condition,
+  async,
+  onFailure,
+  timeout,
+  files,
+}: Hook): string {
+  const scripts = files.map(({ path, real, digest }) => [path, real, digest]);
+  return digestOf(JSON.stringify([event, matcher, command, args, condition, async, onFailure, timeout, scripts]));
 }
 
 const digestIfAny = (text: string | undefined): string | undefined => (text === undefined ? undefined : digestOf(text));

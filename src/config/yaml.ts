@@ -1,3 +1,4 @@
+import { readFileSync, statSync } from "node:fs";
 import {
   type Document,
   isAlias,
@@ -17,6 +18,7 @@ import { messageOf, UsageError } from "../contract/errors.ts";
 import { withoutComments, withoutFence } from "../contract/pasted-text.ts";
 import { faultsOf, keyOf, withoutUnions } from "./faults.ts";
 
+const MAX_BYTES = 2 ** 20;
 const MAX_FAULTS = 10;
 const HINTS: readonly [RegExp, string][] = [
   [/\u00a0/, " The line holds a no-break space; type a plain one."],
@@ -24,11 +26,38 @@ const HINTS: readonly [RegExp, string][] = [
   [/[^"'\s]\{\w+\}/, " In a [list], text that holds braces needs quotes."],
 ];
 
+export function readConfigText(path: string): string {
+  try {
+    const stats = statSync(path);
+    if (!stats.isFile()) throw new Error("it is not a regular file");
+    if (stats.size > MAX_BYTES) throw new Error("it is larger than 1 MB");
+    return new TextDecoder("utf-8", { fatal: true }).decode(readFileSync(path));
+  } catch (error) {
+    const why = error instanceof TypeError ? "save it as UTF-8" : messageOf(error);
+    throw new UsageError(`${path} cannot be read: ${why}.`);
+  }
+}
+
+/** A YAML or JSON file whose syntax is right. */
+export interface YamlFile {
+  readonly name: string;
+  readonly document: Document;
+  /** The file's name and the line that holds this offset. */
+  place(offset: number): string;
+}
+
+export const placeOf = ({ document, place }: YamlFile, path: readonly PropertyKey[]): string =>
+  place(locate(document, path).offset);
+
 /**
  * Parses YAML, or JSON, against a schema. It throws a UsageError that gives `file`, the line and the key of each
  * fault, and the near miss for a key that a `z.strictObject` does not know. Load this file with `import()`.
  */
 export function parseYaml<Schema extends z.ZodType>(source: string, file: string, schema: Schema): z.output<Schema> {
+  return checkYaml(readYaml(source, file), schema);
+}
+
+export function readYaml(source: string, file: string): YamlFile {
   const text = withoutJsonComments(withoutFence(source.replace(/\r\n?/g, "\n")));
   const lineCounter = new LineCounter();
   const document = parseDocument(text, { lineCounter, prettyErrors: false, merge: true, logLevel: "error" });
@@ -42,8 +71,13 @@ export function parseYaml<Schema extends z.ZodType>(source: string, file: string
   }
 
   keepWordsAsTyped(document);
+  return { name: file, document, place };
+}
+
+export function checkYaml<Schema extends z.ZodType>(file: YamlFile, schema: Schema): z.output<Schema> {
+  const { document, place } = file;
   for (;;) {
-    const parsed = schema.safeParse(valueIn(document, file), { reportInput: true });
+    const parsed = schema.safeParse(valueIn(file), { reportInput: true });
     if (parsed.success) return parsed.data;
     const issues = withoutUnions(parsed.error.issues);
     if (issues.filter((issue) => coerce(document, issue)).length > 0) continue;
@@ -73,11 +107,11 @@ function keepWordsAsTyped(document: Document): void {
   });
 }
 
-function valueIn(document: Document, file: string): unknown {
+export function valueIn({ document, name }: YamlFile): unknown {
   try {
     return document.toJS() ?? {};
   } catch (error) {
-    throw new UsageError(`${file}: ${messageOf(error)}`);
+    throw new UsageError(`${name}: ${messageOf(error)}`);
   }
 }
 

@@ -6,6 +6,8 @@ export interface TurnScope {
   readonly interruptedTwice: AbortSignal;
   /** Failures so far by tool name, for `max_failures`. */
   readonly failures: Map<string, number>;
+  /** The reasons that hooks have given for ending the turn. Tasks share this list with their parent. */
+  readonly hookStops?: string[];
   /** The conversation's background jobs. A batch that belongs to no conversation cannot start any. */
   readonly jobs?: JobTable;
 }

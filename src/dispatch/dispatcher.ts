@@ -1,6 +1,7 @@
 import type { Emit } from "../contract/event.ts";
 import type { Strategy } from "../contract/footprint.ts";
 import type { Approver } from "../contract/gate.ts";
+import type { CallHooks } from "../contract/hooks.ts";
 import type { Journal } from "../contract/journal.ts";
 import type { TaskInfo } from "../contract/task.ts";
 import type { Tool, ToolContext, ToolOutput } from "../contract/tool.ts";
@@ -22,6 +23,7 @@ export interface Dispatcher {
   readonly order: Order;
   readonly slots: Slots;
   readonly policy: Policy;
+  readonly hooks?: CallHooks;
   readonly approver: () => Approver | undefined;
   readonly journal: Journal;
   readonly outputs: Outputs;

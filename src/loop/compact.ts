@@ -64,6 +64,7 @@ export async function compact(turn: Turn, { isNeeded = false } = {}): Promise<bo
   const words = userWords(older, turn.contextWindow() * KEPT_WORDS).filter((text) => text !== SHORTENED);
   const messages = [userMessage(SHORTENED, ...words), ...asToolResult("recall_summary", summary), ...tally.unseen];
   history.record({ type: "compaction", messages });
+  turn.hooks?.noteCompaction();
   // The model has lost its results, so it has a reason to make the same calls again.
   tally.steps.idle = 0;
   emit({ type: "totals", totals: history.totals });

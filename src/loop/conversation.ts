@@ -52,8 +52,8 @@ export class Conversation {
     return compact(this.#newTurn({}));
   }
 
-  queue(text: string, attachments?: UserInput["attachments"]): void {
-    if (text.trim()) this.#inbox.push({ text, attachments });
+  queue(input: UserInput): void {
+    if (input.text.trim()) this.#inbox.push(input);
   }
 
   unqueue(): string[] {
@@ -84,7 +84,7 @@ export class Conversation {
     return {
       ...this.#setup,
       jobs,
-      scope: { ...interrupts, failures, jobs },
+      scope: { hookStops: [], ...interrupts, failures, jobs },
       emit: this.#setup.dispatcher.emit,
       inbox: this.#inbox,
       serverCalls: this.#serverCalls,

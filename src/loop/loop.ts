@@ -21,7 +21,8 @@ export async function runTurn(turn: Turn): Promise<TurnOutcome> {
     await updatePrefix(turn);
     if (!isResumed) addNews(turn);
     isResumed = false;
-    await admitUser(turn);
+    const refused = await admitUser(turn);
+    if (refused) return refused;
     turn.scope.interrupted.throwIfAborted();
 
     const answer = await request(turn);
@@ -52,7 +53,7 @@ export async function runTurn(turn: Turn): Promise<TurnOutcome> {
     if (reaction.next === "compact" && !(await compact(turn, { isNeeded: true })))
       return tooLong("the context filled up during the reply");
     if (typeof reaction.next === "object") return reaction.next;
-    const outcome = reaction.next === "finish" && turn.inbox.length === 0 && concludeTurn(turn, reply);
+    const outcome = reaction.next === "finish" && turn.inbox.length === 0 && (await concludeTurn(turn, reply));
     if (outcome) return outcome;
   }
 }

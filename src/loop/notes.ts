@@ -31,7 +31,15 @@ export const REPEATING = `${NEWS}you have made the same calls several times and 
 
 export const BATCH_REMINDER = `${NEWS}your latest replies had one call each. Put all the calls that you can already name into one reply.)`;
 
+export const hookNote = (event: string, text: string): string =>
+  `${NEWS}my ${event} hook says the following.)\n${text}`;
+
+const COMMAND = "(The instructions for my command ";
+
+export const commandNote = (name: string, text: string): string => `${COMMAND}/${name} follow.)\n\n${text}`;
+
 export const isNewsNote = (text: string): boolean => text.startsWith(NEWS);
 
 export const isOwnNote = (text: string): boolean =>
-  [SHORTENED, STOPPED, REMINDER, READ_ONLY_NOTE].includes(text) || text.startsWith(UNDONE) || isNewsNote(text);
+  [SHORTENED, STOPPED, REMINDER, READ_ONLY_NOTE].includes(text) ||
+  [UNDONE, COMMAND, NEWS].some((opening) => text.startsWith(opening));

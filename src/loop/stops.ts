@@ -1,10 +1,10 @@
 import { toolLabel } from "../contract/call.ts";
 import type { TurnOutcome } from "../contract/event.ts";
 import { type Block, callsIn, isComplete, type Reply, textIn } from "../contract/model.ts";
-import { isThinking, unfinishedServerCalls } from "./messages.ts";
-import { BATCH_REMINDER, REPEATING } from "./notes.ts";
+import { isThinking, unfinishedServerCalls, userMessage } from "./messages.ts";
+import { BATCH_REMINDER, hookNote, REPEATING } from "./notes.ts";
 import { countStep, type Step } from "./repeats.ts";
-import type { Turn } from "./turn.ts";
+import { endedByHook, type Turn } from "./turn.ts";
 import { addNote } from "./user-input.ts";
 
 /** What the loop does about a reply. */
@@ -139,12 +139,13 @@ function closed(content: readonly Block[]): Block[] {
 const MAX_REPAIRS = 2;
 
 /** Ends the turn with this reply. If the answer breaks the turn's rule, it queues a repair and returns nothing. */
-export function concludeTurn(turn: Turn, { stopReason, content }: Reply): TurnOutcome | undefined {
+export async function concludeTurn(turn: Turn, { stopReason, content }: Reply): Promise<TurnOutcome | undefined> {
   const { tally, answerRule, maxTurns = Infinity } = turn;
   const text = tally.pausedText + textIn(content);
   const checked = answerRule?.check(turn.history.messages) ?? { text };
   if ("text" in checked) {
-    return { status: "finished", stopReason, text: checked.text, sources: [...tally.sources.values()] };
+    const sources = [...tally.sources.values()];
+    return askStopHooks(turn, { status: "finished", stopReason, text: checked.text, sources });
   }
   if (tally.repairs >= MAX_REPAIRS || tally.replies >= maxTurns) {
     return { status: "unfinished", stopReason: "schema_mismatch", text, message: checked.mismatch };
@@ -152,6 +153,30 @@ export function concludeTurn(turn: Turn, { stopReason, content }: Reply): TurnOu
   tally.repairs++;
   tally.pausedText = "";
   answerRule?.onRepair?.(checked.mismatch);
-  turn.inbox.push({ text: checked.repairRequest });
+  turn.inbox.push({ text: checked.repairRequest, isOwn: true });
+  return undefined;
+}
+
+/** How often Stop hooks may send the model back to work in one turn. */
+const MAX_CONTINUATIONS = 8;
+
+/** Returns nothing if a hook wants the turn to go on. */
+async function askStopHooks(turn: Turn, finished: TurnOutcome & { text: string }): Promise<TurnOutcome | undefined> {
+  const { hooks, tally, scope, history, emit } = turn;
+  if (!hooks) return finished;
+  const { continuations = 0 } = tally;
+  const { block, stop, context } = await hooks.beforeStop(finished.text, continuations > 0, scope.interrupted);
+  scope.interrupted.throwIfAborted();
+  const feedback = [block, ...context].filter(Boolean).join("\n");
+  if (stop) emit({ type: "notice", level: "info", text: `A hook ended the turn: ${stop}` });
+  if (stop || !feedback) return finished;
+  if (continuations === MAX_CONTINUATIONS) {
+    const message = `A Stop hook has kept this turn going ${MAX_CONTINUATIONS} times, which is the limit. It still says: ${feedback}`;
+    return endedByHook(message, finished.text);
+  }
+  tally.continuations = continuations + 1;
+  tally.pausedText = "";
+  emit({ type: "notice", level: "info", text: `A Stop hook keeps the turn going: ${feedback}` });
+  history.add(userMessage(hookNote("Stop", feedback)));
   return undefined;
 }

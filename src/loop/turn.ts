@@ -2,6 +2,7 @@ import type { AnswerRule } from "../contract/answer.ts";
 import type { Result } from "../contract/call.ts";
 import type { NameOption } from "../contract/errors.ts";
 import type { Citation, Emit, TurnOutcome } from "../contract/event.ts";
+import type { TurnHooks } from "../contract/hooks.ts";
 import type { JournalRecord, PrefixBasis } from "../contract/journal.ts";
 import type { Message } from "../contract/model.ts";
 import {
@@ -36,6 +37,8 @@ export interface ConversationSetup {
   /** Returns the reason once no more money may be spent. */
   readonly overBudget?: () => string | undefined;
   readonly answerRule?: AnswerRule;
+  /** Only the main conversation has these. The hooks on calls belong to the dispatcher. */
+  readonly hooks?: TurnHooks;
   /** Background jobs that outlast a turn, and that the caller has to stop. Without this, jobs end with their turn. */
   readonly jobs?: BackgroundJobs;
   readonly nameOption: NameOption;
@@ -45,6 +48,10 @@ export interface UserInput {
   readonly text: string;
   /** The text as several blocks, so that a cache entry can end between two of them. */
   readonly parts?: readonly string[];
+  /** The agent wrote this in the user's place, so no hook takes it for a prompt. */
+  readonly isOwn?: boolean;
+  /** Text that goes with the user's words, such as that of the command which they name. If it throws, the turn fails. */
+  readonly notes?: () => readonly string[];
   /** Untrusted text, such as piped input. The model gets it as a tool result. */
   readonly data?: string;
   /** Called when the text joins the history, so that a message that was queued can name a file made meanwhile. */
@@ -80,6 +87,8 @@ export interface Tally {
   /** The history holds more than `unseen` and a summary that was just made, so a new summary could shorten it. */
   mayCompact: boolean;
   summaryFailed?: boolean;
+  /** How often a Stop hook has sent the model back to work. */
+  continuations?: number;
   /** Blocks have been left out on suspicion, after an error that named none. The next request shows whether that helps. */
   guess?: {
     readonly before: { readonly messages: readonly Message[]; readonly unseen: Message[] };
@@ -120,6 +129,8 @@ export function progressOf(tally: Tally, failures: ReadonlyMap<string, number>):
 
 export function limitReached({ scope, tally, maxTurns, overBudget, nameOption }: Turn): TurnOutcome | undefined {
   if (scope.interrupted.aborted) return { status: "interrupted", stopReason: "interrupted" };
+  const [hookStop] = scope.hookStops ?? [];
+  if (hookStop) return endedByHook(`A hook ended the turn: ${hookStop}`);
   if (maxTurns !== undefined && tally.replies >= maxTurns) {
     const message = `Stopped at ${nameOption("maxTurns")} ${maxTurns}.`;
     return { status: "unfinished", stopReason: "max_turns", text: "", message };
@@ -127,6 +138,13 @@ export function limitReached({ scope, tally, maxTurns, overBudget, nameOption }:
   const message = overBudget?.();
   return message ? { status: "unfinished", stopReason: "max_cost", text: "", message } : undefined;
 }
+
+export const endedByHook = (message: string, text = ""): TurnOutcome => ({
+  status: "unfinished",
+  stopReason: "hook",
+  text,
+  message,
+});
 
 /** Records a new system prompt or tool list, if one is wanted and the API allows the change at this point. */
 export async function updatePrefix({ history, prefix: wanted, scope, tally }: Turn): Promise<void> {

@@ -1,23 +1,52 @@
+import type { TurnOutcome } from "../contract/event.ts";
 import type { Message } from "../contract/model.ts";
 import { Batch } from "../dispatch/batch.ts";
 import { asToolResult, callsMessage, NOT_BEGUN, ownCall, resultsMessage, userMessage } from "./messages.ts";
-import { newDateNote } from "./notes.ts";
+import { hookNote, newDateNote } from "./notes.ts";
 import { noRepeats } from "./repeats.ts";
 import { today } from "./system.ts";
-import type { Attachment, Turn } from "./turn.ts";
+import { type Attachment, endedByHook, type Turn } from "./turn.ts";
 
-/** Moves what the user has said into the history, unless the API allows no user text yet. */
-export async function admitUser(turn: Turn): Promise<void> {
-  if (turn.history.awaitsServer) return;
-  for (let input = turn.inbox.shift(); input; input = turn.inbox.shift()) {
+/**
+ * Moves what the user has said into the history, unless the API allows no user text yet. It returns an outcome if a hook
+ * has refused a prompt and the model has nothing else to answer.
+ */
+export async function admitUser(turn: Turn): Promise<TurnOutcome | undefined> {
+  const { history, inbox, hooks, scope, tally } = turn;
+  if (history.awaitsServer || isPaused(turn)) return undefined;
+  const started = hooks ? await hooks.atSessionStart(scope.interrupted) : [];
+  const pending = started.map((text) => hookNote("SessionStart", text));
+  let refusal: string | undefined;
+  // A prompt stays in the inbox while its hooks run, so that an interrupt can give it back to the user.
+  for (let input = inbox[0]; input; input = inbox[0]) {
     const { text, parts = [text], data } = input;
-    addUnseen(turn, userMessage(...parts), ...(data === undefined ? [] : asToolResult("read_stdin", data)));
+    const answer = hooks && !input.isOwn ? await hooks.beforePrompt(text, scope.interrupted) : undefined;
+    if (answer) scope.interrupted.throwIfAborted();
+    if (inbox[0] !== input) continue;
+    inbox.shift();
+    const reason = answer?.stop ?? answer?.block;
+    if (reason) {
+      refusal = `A hook refused the prompt: ${reason}`;
+      continue;
+    }
+    const context = answer?.context.map((it) => hookNote("UserPromptSubmit", it)) ?? [];
+    const message = userMessage(...parts, ...(input.notes?.() ?? []), ...pending.splice(0), ...context);
+    addUnseen(turn, message, ...(data === undefined ? [] : asToolResult("read_stdin", data)));
     turn.tally.steps = noRepeats();
     turn.emit({ type: "user", text });
     const attachments = input.attachments?.() ?? [];
     if (attachments.length > 0) await attach(turn, attachments);
   }
+  const isAnswerDue = tally.unseen.length > 0 || (tally.replies > 0 && !isPaused(turn));
+  if (pending.length > 0) history.add(userMessage(...pending));
+  if (refusal && !isAnswerDue) return endedByHook(refusal);
+  if (refusal) turn.emit({ type: "notice", level: "warning", text: refusal });
+  return undefined;
 }
+
+/** The next request continues the model's own reply, so nothing may come between them. */
+const isPaused = ({ inbox, history }: Turn): boolean =>
+  inbox.length === 0 && history.messages.at(-1)?.role === "assistant";
 
 /** Attachments enter the history as tool results, so that their content is never taken for the user's words. */
 async function attach(turn: Turn, attachments: readonly Attachment[]): Promise<void> {
@@ -37,9 +66,9 @@ function addUnseen({ history, tally }: Turn, ...messages: Message[]): void {
 }
 
 /** Tells the model about jobs that have ended and about a new date, unless the API allows no user text yet. */
-export function addNews({ history, inbox, jobs }: Turn): void {
-  const isPaused = inbox.length === 0 && history.messages.at(-1)?.role === "assistant";
-  if (history.awaitsServer || isPaused) return;
+export function addNews(turn: Turn): void {
+  const { history, jobs } = turn;
+  if (history.awaitsServer || isPaused(turn)) return;
   jobs.reportEnded((note) => history.add(userMessage(note)));
   const date = today();
   if (history.date === undefined || history.date === date) return;

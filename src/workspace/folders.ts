@@ -19,7 +19,10 @@ export const MCP_JSON = ".mcp.json";
 /** Where Claude Code keeps a project's skills, commands and settings. */
 export const CLAUDE_FOLDER = ".claude";
 
-/** Where it keeps the user's own. */
+/** The files in which a project gives Claude Code its hooks. The second is the user's own, and is not committed. */
+export const CLAUDE_SETTINGS = [`${CLAUDE_FOLDER}/settings.json`, `${CLAUDE_FOLDER}/settings.local.json`];
+
+/** Where Claude Code keeps the user's own skills, commands and instructions. */
 export function userClaudeFolder(): string {
   const moved = process.env.CLAUDE_CONFIG_DIR;
   return moved && isAbsolute(moved) ? moved : join(homedir(), CLAUDE_FOLDER);

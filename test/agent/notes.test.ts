@@ -1,4 +1,4 @@
-import { symlinkSync } from "node:fs";
+import { symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { createAgent } from "../../src/agent/agent.ts";
@@ -13,7 +13,7 @@ async function load(files, { links = {}, cwd = ".", ...options } = {}) {
   const home = scratch({ "work/.git/HEAD": "", ...Object.fromEntries(inProject) });
   for (const [path, target] of Object.entries(links)) symlinkSync(target, join(home, "work", path));
   vi.stubEnv("HOME", home);
-  for (const name of ["XDG_CONFIG_HOME", "XDG_STATE_HOME"]) vi.stubEnv(name, "");
+  for (const name of ["XDG_CONFIG_HOME", "XDG_STATE_HOME", "CLAUDE_CONFIG_DIR"]) vi.stubEnv(name, "");
   onTestFinished(() => vi.unstubAllEnvs());
   const warnings = [];
   const onEvent = ({ text }) => warnings.push(text);
@@ -106,4 +106,24 @@ test("no rule covers writing to where a .mcp.json or the user's AGENTS.md leads"
   const concerns = new PathConcerns({ root });
   const asks = (name) => concerns.ofWrite(identify(root, name)) !== undefined;
   expect(["servers", "mine", "plain"].map(asks)).toEqual([true, true, false]);
+});
+
+test("the user's CLAUDE.md stands in for their AGENTS.md, and imports from anywhere but a secret", async () => {
+  const files = { "../.claude/CLAUDE.md": "@style.md @~/.env", "../.claude/style.md": "s", "../.env": "x" };
+  const line = async (more) => loadedLine((await load({ ...files, ...more }, { config: true })).agent);
+  expect(await line({})).toBe("Loaded ~/.claude/CLAUDE.md, ~/.claude/style.md.");
+  expect(await line({ "../.config/parallel-agent/AGENTS.md": "u" })).toBe("Loaded ~/.config/parallel-agent/AGENTS.md.");
+});
+
+test("the first request takes the instructions that were read at the start, unless one of them needs an answer", async () => {
+  const firstText = async (files, options) => {
+    const { agent } = await load(files, options);
+    await loadedLine(agent);
+    writeFileSync(join(agent.dispatcher.root, "AGENTS.md"), "later");
+    agent.setApprover({ ask: async (questions) => questions.map(({ call }) => ({ id: call.id, choice: "approve" })) });
+    const owners = { user: false, project: true };
+    return (await agent.runtime.instructions.load(agent.dispatcher, owners, new AbortController().signal))[0].text;
+  };
+  expect(await firstText({ "AGENTS.md": "first" })).toBe("first");
+  expect(await firstText({ "../out.md": "first" }, { links: { "AGENTS.md": "../out.md" } })).toBe("later");
 });

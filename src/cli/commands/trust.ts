@@ -2,9 +2,11 @@ import { existsSync } from "node:fs";
 import { join, relative } from "node:path";
 import type { AgentCore } from "../../agent/agent.ts";
 import type { CodeFile, Config } from "../../config/config.ts";
+import { type Hook, settingsHooks } from "../../config/hooks.ts";
 import { codeFilesOf } from "../../config/layer.ts";
+import { joinHooks } from "../../config/merge.ts";
 import { type ProjectTexts, parseProject, readProject } from "../../config/project.ts";
-import { changedFiles, changedTexts, grantTrust, readTrust, revokeTrust } from "../../config/trust.ts";
+import { changedFiles, changedTexts, coversHook, grantTrust, readTrust, revokeTrust } from "../../config/trust.ts";
 import { variablesIn } from "../../config/variables.ts";
 import type { CommandScreen } from "../../contract/agent.ts";
 import { UsageError } from "../../contract/errors.ts";
@@ -18,7 +20,7 @@ import { EXIT } from "../support/exit.ts";
 import type { TrustFlags } from "../support/flags.ts";
 import { report } from "../support/report.ts";
 
-const TRUSTED = "Trusted, until the config or one of its scripts changes.";
+const TRUSTED = "Trusted, until the config, a hook or one of their scripts changes.";
 
 export async function trust(flags: TrustFlags): Promise<void> {
   const workspace = rootOf(flags.cwd);
@@ -45,6 +47,7 @@ interface Reviewed {
   readonly config: string | null;
   readonly mcp_json: string | null;
   readonly files: readonly CodeFile[];
+  readonly hooks?: readonly Hook[];
   readonly changed: readonly string[];
 }
 
@@ -94,10 +97,15 @@ export async function trustInRepl(agent: AgentCore, screen: CommandScreen): Prom
 }
 
 const foldersToReview = (workspace: string): string[] =>
-  projectFolders(workspace).filter((folder) => [PROJECT_CONFIG, MCP_JSON].some((it) => existsSync(join(folder, it))));
+  projectFolders(workspace).filter((folder) => {
+    const { hooks, hookFaults } = settingsHooks(folder, "");
+    return (
+      hooks.length + hookFaults.length > 0 || [PROJECT_CONFIG, MCP_JSON].some((it) => existsSync(join(folder, it)))
+    );
+  });
 
 const nothingToTrust = (workspace: string): string =>
-  `There is nothing to trust: ${projectRoot(workspace)} has no ${PROJECT_CONFIG} and no ${MCP_JSON}.`;
+  `There is nothing to trust: ${projectRoot(workspace)} has no ${PROJECT_CONFIG}, no ${MCP_JSON} and no hooks.`;
 
 /** Without this check, the model could run `parallel-agent trust` through the shell tool under --yes. */
 function checkIsPerson(): void {
@@ -108,20 +116,31 @@ function checkIsPerson(): void {
 function review(root: string, workspace: string): Review {
   // The files are read once, so that the record holds what the user saw, even if they change meanwhile.
   const texts = readProject(root);
-  const config = parseProject(texts, root, relative(workspace, root));
+  const layer = parseProject(texts, root, relative(workspace, root));
+  const { hooks, ...notes } = joinHooks(layer, settingsHooks(root, relative(workspace, root)));
+  const config = { ...layer, ...notes, hooks };
   const files = codeFilesOf(config);
   const before = readTrust(root);
-  const changed = before ? [...changedTexts(before, texts), ...changedFiles(before, files)] : [];
+  const newHooks = hooks.filter((hook) => !coversHook(before, hook)).map(({ place }) => `the hook at ${place}`);
+  const changed = before ? [...changedTexts(before, texts), ...changedFiles(before, files), ...newHooks] : [];
   const trusted = before !== undefined && changed.length === 0;
   return {
-    facts: { root, trusted, config: texts.config ?? null, mcp_json: texts.mcpJson ?? null, files, changed },
+    facts: {
+      root,
+      trusted,
+      config: texts.config ?? null,
+      mcp_json: texts.mcpJson ?? null,
+      files,
+      ...(hooks.length > 0 && { hooks }),
+      changed,
+    },
     text: reviewOf(root, texts, config, changed),
     grant: () => grantTrust(root, texts, config),
   };
 }
 
 function reviewOf(root: string, texts: ProjectTexts, config: Config, changed: readonly string[]): string {
-  const { tools = {}, mcp = {}, modules = [], allow = [], base_url, browser, sandbox } = config;
+  const { tools = {}, mcp = {}, modules = [], allow = [], hooks = [], base_url, browser, sandbox } = config;
   const shown = (path: string): string => displayPath(root, path);
   const unasked = Object.entries(tools).filter(([, { approval, reads, writes }]) =>
     approval ? approval === "never" : reads && !writes,
@@ -130,15 +149,20 @@ function reviewOf(root: string, texts: ProjectTexts, config: Config, changed: re
   const variables = variablesIn(JSON.stringify([mcp, Object.values(tools).map(({ env }) => env)]));
   const script = ({ path, real, digest }: CodeFile): string =>
     `${shown(path)}${real === path ? "" : ` -> ${shown(real)}`}${digest ? "" : " (missing)"}`;
+  const hookLine = ({ place, event, matcher, command, args = [] }: Hook): string =>
+    `${event}${matcher && ` on ${matcher}`} (${place}): ${[command, ...args].join(" ")}`;
+  const scripts = [...codeFilesOf(config), ...hooks.flatMap(({ files }) => files)];
   const effects: [string, readonly (string | undefined)[]][] = [
     ["Starts with the agent", [...servers, ...modules.map(({ path }) => shown(path))]],
     ["Runs without asking", [...unasked.map(([name]) => name), ...allow]],
+    ["Hooks, which run with your rights and may approve calls", hooks.map(hookLine)],
     ["Sends your API key and conversations to", [config.provider, base_url]],
     ["Shows to commands that run without asking", [...(sandbox?.read ?? []), ...(sandbox?.env ?? [])]],
     ["Sets the sandbox to", [sandbox?.mode]],
     ["Runs as its browser", [browser?.executable]],
     ["Passes on from your environment", [...new Set(variables)]],
-    ["Scripts covered", codeFilesOf(config).map(script)],
+    ["Scripts covered", [...new Set(scripts.map(script))]],
+    ["Left out", [...(config.hookFaults ?? []), ...(config.unused ?? [])]],
     ["Changed since you trusted it", changed],
   ];
   const quoted = (name: string, text: string | undefined): string[] => {

@@ -1,0 +1,162 @@
+// Reads hooks in Claude Code's shape, from our config and from a project's .claude/settings.json.
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import * as z from "zod";
+import { attempt } from "../contract/attempt.ts";
+import { messageOf } from "../contract/errors.ts";
+import { fieldsOf, isRecord } from "../contract/json.ts";
+import { CLAUDE_SETTINGS } from "../workspace/folders.ts";
+import { expandHome } from "../workspace/identity.ts";
+import { codeIn } from "./code-files.ts";
+import type { CodeFile, Resolved } from "./config.ts";
+import { faultsOf, keyOf } from "./faults.ts";
+import { joinHooks } from "./merge.ts";
+import { didYouMean } from "./near-miss.ts";
+import { placeOf, readConfigText, readYaml, valueIn, type YamlFile } from "./yaml.ts";
+
+const EVENTS = ["PreToolUse", "PostToolUse", "UserPromptSubmit", "SessionStart", "Stop"] as const;
+export type HookEvent = (typeof EVENTS)[number];
+
+/** Node's timers overflow at about 25 days, and people who think in milliseconds write large numbers. */
+const MAX_TIMEOUT_S = 86_400;
+
+const handlerSchema = z.object({
+  type: z.literal("command").optional(),
+  command: z.string().trim().min(1, "must not be empty."),
+  args: z.array(z.string()).optional().describe("With this, command is a program and no shell is used"),
+  timeout: z.coerce.number("expected seconds.").positive("must be above 0.").optional().describe("In seconds"),
+  if: z.string().optional().describe("Runs only for calls that match this rule, such as Bash(git *)"),
+  async: z.boolean().optional().describe("Nothing waits for the hook, and its answer is ignored"),
+  onFailure: z.enum(["continue", "block"]).optional().describe("What a crash or a timeout does"),
+});
+
+const matcher = z
+  .string()
+  .refine((text) => attempt(() => matcherOf(text)), "this is not a valid regular expression.")
+  .nullish();
+const groupOf = <Handler extends z.ZodType>(handler: Handler) => z.object({ matcher, hooks: z.array(handler) });
+
+/** For an editor's completion. The agent checks each hook by itself, so that a bad one costs only a warning. */
+export const hooksSchema = z.partialRecord(z.enum(EVENTS), z.array(groupOf(handlerSchema)));
+
+export type Hook = Resolved<
+  z.output<typeof handlerSchema> & {
+    readonly event: HookEvent;
+    readonly matcher: string;
+    /** The file and the line where it is written. */
+    readonly place: string;
+  }
+>;
+
+/** A list of names matches exactly those, and anything else is a regular expression. It throws if that is invalid. */
+export function matcherOf(text: string): (name: string) => boolean {
+  if (/^\s*\*?\s*$/.test(text)) return () => true;
+  const names = text.split(/[|,]/).map((name) => name.trim());
+  if (/^[\w\s,|-]+$/.test(text)) return (name) => names.includes(name);
+  const pattern = new RegExp(text);
+  return (name) => pattern.test(name);
+}
+
+export interface HookList {
+  readonly hooks: Hook[];
+  /** A warning about each hook that is malformed. */
+  readonly hookFaults: string[];
+  /** A sentence for each file on what it has that we do not use. */
+  readonly unused: string[];
+}
+
+type Origin = Pick<Hook, "owner" | "root">;
+
+/** The hooks under the key `hooks` of a file. `otherKeys` are named among the things that are not used. */
+export function hooksIn(file: YamlFile, origin: Origin, otherKeys: readonly string[] = []): HookList {
+  const [hooks, faults, unused]: [Hook[], string[], string[]] = [[], [], [...otherKeys]];
+  const check = <Schema extends z.ZodType>(schema: Schema, value: unknown, at: PropertyKey[]) => {
+    const parsed = schema.safeParse(value, { reportInput: true });
+    for (const fault of faultsOf(parsed.error?.issues ?? [], schema)) {
+      const path = [...at, ...fault.path];
+      faults.push(`${placeOf(file, path)}: ${keyOf(path)}: ${fault.text} This hook is left out.`);
+    }
+    return parsed.data;
+  };
+
+  const events = check(z.record(z.string(), z.unknown()).nullish(), fieldsOf(valueIn(file)).hooks, ["hooks"]);
+  for (const [name, groups] of Object.entries(events ?? {})) {
+    const event = EVENTS.find((it) => it === name);
+    if (!event) {
+      // Claude Code has more events, some of which begin like ours.
+      const guess = EVENTS.some((it) => name.startsWith(it)) ? "" : didYouMean(name, EVENTS);
+      if (guess && !/^(SessionEnd|Setup)$/.test(name))
+        faults.push(`${placeOf(file, ["hooks", name])}: hooks.${name}: unknown event.${guess}`);
+      else unused.push(`${name} hooks`);
+      continue;
+    }
+    for (const [index, given] of (check(z.array(z.unknown()).nullable(), groups, ["hooks", name]) ?? []).entries()) {
+      const group = check(groupOf(z.unknown()), given, ["hooks", name, index]);
+      for (const [number, entry] of group?.hooks.entries() ?? []) {
+        const path = ["hooks", name, index, "hooks", number];
+        const { type, shell, asyncRewake } = fieldsOf(entry);
+        const kind = shell === "powershell" ? shell : type;
+        if (typeof kind === "string" && /^(prompt|agent|http|mcp_tool|powershell)$/.test(kind)) {
+          unused.push(`the ${kind} hook for ${name}`);
+          continue;
+        }
+        const handler = check(handlerSchema, entry, path);
+        if (!handler) continue;
+        const extra = Object.keys(fieldsOf(entry)).filter((key) => !(key in handlerSchema.shape) && key !== "shell");
+        unused.push(...extra.map((key) => `a hook's ${key}`));
+        hooks.push({
+          ...handler,
+          ...origin,
+          ...(asyncRewake === true && { async: true }),
+          timeout: handler.timeout && Math.min(handler.timeout, MAX_TIMEOUT_S),
+          event,
+          matcher: group?.matcher ?? "",
+          place: placeOf(file, path),
+          files: scriptsOf(handler, origin.root),
+        });
+      }
+    }
+  }
+  const sentence = `Not used from ${file.name}: ${[...new Set(unused)].join(", ")}.`;
+  return { hooks, hookFaults: faults, unused: unused.length > 0 ? [sentence] : [] };
+}
+
+/** The hooks of a project folder's Claude Code settings. Messages call that folder `shownRoot`. */
+export function settingsHooks(root: string, shownRoot: string): HookList {
+  const lists: HookList[] = [];
+  let isDisabled = false;
+  for (const name of CLAUDE_SETTINGS.filter((it) => existsSync(join(root, it)))) {
+    try {
+      const file = readYaml(readConfigText(join(root, name)), join(shownRoot, name));
+      const settings = valueIn(file);
+      if (!isRecord(settings)) throw new Error(`${file.name}:1: expected keys and values.`);
+      const { hooks: _, $schema: __, disableAllHooks, ...others } = settings;
+      if (typeof disableAllHooks === "boolean") isDisabled = disableAllHooks;
+      lists.push(hooksIn(file, { owner: "project", root }, Object.keys(others)));
+    } catch (error) {
+      lists.push({
+        hooks: [],
+        hookFaults: [`${messageOf(error).split("\n", 1)[0]} Its hooks are left out.`],
+        unused: [],
+      });
+    }
+  }
+  return { ...joinHooks(...lists), ...(isDisabled && { hooks: [] }) };
+}
+
+/** The ways in which hooks spell the project's folder, which is where they run. */
+const PROJECT_DIR =
+  /\$(?:CLAUDE_PROJECT_DIR\b|PWD\b|\{(?:CLAUDE_PROJECT_DIR|PWD)\b[^}]*\}|\((?:pwd|git rev-parse --show-toplevel[^)]*)\))/g;
+const SHELL_TOKEN = /(?:"[^"]*"|'[^']*'|\\.|[^\s;&|()<>"'\\])+|[;&|()\n]/g;
+
+/** The scripts that a hook names, and what they import. */
+function scriptsOf({ command, args }: z.output<typeof handlerSchema>, root: string): CodeFile[] {
+  const plain = (text: string): string => text.replace(PROJECT_DIR, ".").replace(/\$(?:HOME\b|\{HOME\})/g, "~");
+  const commands: string[][] = [args ? [command, ...args].map(plain) : []];
+  for (const token of args ? [] : (plain(command).match(SHELL_TOKEN) ?? [])) {
+    if (/^(?:[;&|()\n{!]|then|else|do|if|exec|\w+=.*)$/.test(token)) commands.push([]);
+    else commands.at(-1)?.push(token.replace(/"([^"]*)"|'([^']*)'|\\(.)/g, "$1$2$3"));
+  }
+  const files = commands.flatMap((words) => codeIn(words.map(expandHome), root, root));
+  return [...new Map(files.filter(({ digest }) => digest).map((file) => [file.path, file])).values()];
+}
