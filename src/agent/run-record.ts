@@ -12,6 +12,7 @@ export interface ToolCallRecord extends Partial<StateFields> {
   readonly task?: string;
   readonly input: unknown;
   readonly sandboxed?: true;
+  readonly rehearsal?: true;
 }
 
 /** Gathers the calls of one run from its events, including the calls of its tasks. */
@@ -36,17 +37,19 @@ export class RunRecord {
   }
 
   get toolCalls(): ToolCallRecord[] {
-    return [...this.#calls.values()].map(({ call: { id, name, toolset, parent, input, footprint }, task, state }) => ({
-      ...{ id, name, toolset, parent, task, input },
-      sandboxed: footprint?.sandboxed,
-      ...(state && stateFields(state)),
-    }));
+    return [...this.#calls.values()].map(
+      ({ call: { id, name, toolset, parent, input, footprint, rehearsal }, task, state }) => ({
+        ...{ id, name, toolset, parent, task, input, rehearsal },
+        sandboxed: footprint?.sandboxed,
+        ...(state && stateFields(state)),
+      }),
+    );
   }
 
   /** The calls that were denied because nobody could be asked. */
   get unapproved(): UnapprovedCall[] {
     return [...this.#calls.values()].flatMap(({ call, state }) =>
-      state?.status === "denied" && state.by === "nobody" ? { call, rules: state.rules } : [],
+      state?.status === "denied" && state.by === "nobody" && !call.rehearsal ? { call, rules: state.rules } : [],
     );
   }
 }

@@ -120,7 +120,9 @@ export class Spans {
     if (state.status !== "done") markFailed(span, state.status);
     if (this.#withContent) {
       span?.setAttribute("gen_ai.tool.call.result", response);
-      this.#input.push({ role: "tool", parts: [{ type: "tool_call_response", id, response }] });
+      // The model is sent only the results of its own calls, and not those of their children.
+      if (!this.#calls.get(id)?.call.parent)
+        this.#input.push({ role: "tool", parts: [{ type: "tool_call_response", id, response }] });
     }
     span?.end(at);
     this.#calls.delete(id);
@@ -134,6 +136,7 @@ export class Spans {
     known.span = this.#start("execute_tool", call.name, at, this.#callSpan(call.parent, at) ?? this.#turn, {
       "gen_ai.tool.name": call.name,
       "gen_ai.tool.call.id": call.id,
+      "parallel_agent.call.rehearsal": call.rehearsal,
       "parallel_agent.call.wait_ms": Math.round(at - knownAt),
     });
     this.#addContent(known.span, "gen_ai.tool.call.arguments", call.input);

@@ -1,5 +1,6 @@
 import { UsageError } from "../../contract/errors.ts";
 import { type Fields, fieldsOf, isRecord, listOf } from "../../contract/json.ts";
+import { quoteLongIntegers } from "../../contract/long-integers.ts";
 import { parseJson } from "../../contract/parse-json.ts";
 import { withoutFence } from "../../contract/pasted-text.ts";
 
@@ -32,7 +33,7 @@ export function readSaved(text: string, name: string): SavedHistory {
 function valuesIn(text: string, name: string): unknown[] {
   const parse = (json: string, line: number): unknown => {
     const value = parseJson(json, name, line);
-    const shielded = shieldIntegers(json);
+    const shielded = quoteLongIntegers(json, MARK);
     return shielded === json ? value : JSON.parse(shielded);
   };
   const lines = text.split(/\r\n?|\n/);
@@ -88,26 +89,9 @@ function foreign(name: string, format: string, sign: string): UsageError {
 /** This is twice the API's limit for a request, because a saved request is often indented. */
 export const MAX_HISTORY_MB = 64;
 
-/** An escape, a quote, or an integer that may be too long for a double, such as a chat service's id. */
-const TOKEN = /\\.|"|(?<![\w.+-])-?[1-9]\d{15,}(?![\w.])/g;
+/** Long integers are turned into strings with this mark, which survive parsing with every digit. */
 const MARK = "parallel-agent-integer:";
 
-/** Turns the long integers of valid JSON into marked strings, which survive parsing with every digit. */
-function shieldIntegers(json: string): string {
-  if (!/\d{16}/.test(json)) return json;
-  let shielded = "";
-  let copied = 0;
-  let isInString = false;
-  for (const { 0: token, index } of json.matchAll(TOKEN)) {
-    if (token === '"') isInString = !isInString;
-    else if (!isInString && !Number.isSafeInteger(Number(token))) {
-      shielded += `${json.slice(copied, index)}"${MARK}${token}"`;
-      copied = index + token.length;
-    }
-  }
-  return shielded + json.slice(copied);
-}
-
-/** Undoes `shieldIntegers`, even inside a value that a repair has turned into text with escaped quotes. */
+/** Turns marked strings back into integers, even inside a value that a repair has turned into text with escaped quotes. */
 export const unshieldIntegers = (json: string): string =>
   json.replace(new RegExp(`(\\\\?")${MARK}(-?\\d+)\\1`, "g"), "$2");

@@ -21,8 +21,8 @@ function fieldsOf(event: AgentEvent): object | undefined {
     case "reply":
       return { stop_reason: event.stopReason, text: event.text, sources: event.sources, usage: event.usage };
     case "call": {
-      const { id, name, toolset, parent, input, footprint } = event.call;
-      return { id, name, toolset, parent, input, sandboxed: footprint?.sandboxed };
+      const { id, name, toolset, parent, input, footprint, rehearsal } = event.call;
+      return { id, name, toolset, parent, input, sandboxed: footprint?.sandboxed, rehearsal };
     }
     case "call_state":
       return { id: event.id, ...stateFields(event.state) };

@@ -1,5 +1,14 @@
-import { type CallId, type CallInfo, type CallState, hasEnded, textOf, toolLabel } from "../../contract/call.ts";
+import {
+  type CallId,
+  type CallInfo,
+  type CallState,
+  hasEnded,
+  isProgram,
+  textOf,
+  toolLabel,
+} from "../../contract/call.ts";
 import type { Listener } from "../../contract/event.ts";
+import { kindOf, UNKNOWN } from "../../contract/footprint.ts";
 import { addToGroup } from "../../contract/group-by.ts";
 import type { TaskInfo } from "../../contract/task.ts";
 import { textEnds } from "../text/cut.ts";
@@ -13,6 +22,10 @@ export function statusLines(write: (text: string) => void, { quiet = false } = {
   const calls = new Map<CallId, CallInfo>();
   const endsOfChildren = new Map<CallId, string[]>();
   const tasks = new Map<string, Listener>();
+  const isInProgram = ({ parent }: CallInfo): boolean => {
+    const above = parent === undefined ? undefined : calls.get(parent);
+    return above !== undefined && (isProgram(above) || isInProgram(above));
+  };
   return (event, at) => {
     if (event.type === "task") tasks.set(event.task.id, taskLines(event.task, write, quiet));
     if (event.type === "task_event" || event.type === "task_end") tasks.get(event.task)?.(event, at);
@@ -23,11 +36,15 @@ export function statusLines(write: (text: string) => void, { quiet = false } = {
     else if (event.type === "call") calls.set(event.call.id, event.call);
     else if (event.type === "call_state") {
       const call = calls.get(event.id);
-      if (!call || event.state.status === "waiting" || event.state.status === "asking") return;
+      if (!call || call.rehearsal || event.state.status === "waiting" || event.state.status === "asking") return;
       const { state } = event;
+      // A program may make thousands of calls, so its reads get a line only if they go wrong.
+      const isQuiet = isInProgram(call) && (state.status === "running" || (state.status === "done" && onlyReads(call)));
       if (call.parent && hasEnded(state)) addToGroup(endsOfChildren, call.parent, state.status);
+      if (isQuiet) return;
       const ends = endsOfChildren.get(call.id);
-      const detail = ends ? `: ${formatStatuses(ends)}` : detailOf(state);
+      const hasOwnError = isProgram(call) && state.status !== "done";
+      const detail = ends && !hasOwnError ? `: ${formatStatuses(ends)}` : detailOf(state);
       write(`${state.status.padEnd(8)}${brief(toolLabel(call))} ${brief(call.summary)}${sandboxMark(call)}${detail}\n`);
     }
   };
@@ -44,6 +61,8 @@ function taskLines({ title }: TaskInfo, write: (text: string) => void, quiet: bo
     writeTitled(`${status}${message ? `: ${brief(message)}` : ""}\n`);
   };
 }
+
+const onlyReads = ({ footprint = UNKNOWN }: CallInfo): boolean => kindOf(footprint) === "observation";
 
 function detailOf(state: CallState): string {
   if (!("result" in state)) return "";

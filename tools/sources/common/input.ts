@@ -1,5 +1,6 @@
 import { textsOf } from "../../../src/config/template.ts";
 import { isRecord } from "../../../src/contract/json.ts";
+import { hasRoundedInteger } from "../../../src/contract/long-integers.ts";
 import { keepStart } from "../../../src/contract/shorten.ts";
 import type { JsonSchema, Tool } from "../../../src/contract/tool.ts";
 import { propertiesOf } from "../../../src/schema/subschemas.ts";
@@ -36,12 +37,6 @@ export function checkInput(name: string, raw: unknown, validate: Validate): Inpu
   const faults = validate(input);
   if (faults.length > 0) throw invalidInput(name, faults);
   return input;
-}
-
-/** JSON parsing rounds a long integer. If that integer is an id, an action would change the wrong record. */
-function hasRoundedInteger(value: unknown): boolean {
-  if (typeof value === "number") return Number.isInteger(value) && !Number.isSafeInteger(value);
-  return typeof value === "object" && value !== null && Object.values(value).some(hasRoundedInteger);
 }
 
 export function withDefaults(input: Input, schema: JsonSchema): Input {

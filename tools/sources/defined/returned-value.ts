@@ -9,7 +9,8 @@ import { fieldsOf, isRecord } from "../../../src/contract/json.ts";
 import { looksLikeImage } from "../../common/image.ts";
 
 export type ToolResponse =
-  | { readonly type: "value"; readonly value: string }
+  /** `form` is absent for bytes, which may hold either. */
+  | { readonly type: "value"; readonly value: string; readonly form?: "text" | "json" }
   | { readonly type: "image"; readonly base64: string }
   | { readonly type: "error"; readonly message: string; readonly stillRunning?: Promise<unknown> };
 
@@ -34,7 +35,8 @@ export async function responseTo(returned: unknown): Promise<ToolResponse> {
   const bytes = bytesOf(value);
   if (bytes && looksLikeImage(bytes)) return { type: "image", base64: bytes.toString("base64") };
   if (bytes) return { type: "value", value: textOfBytes(bytes) };
-  return { type: "value", value: typeof value === "string" ? value : await toJson(value) };
+  if (typeof value === "string") return { type: "value", value, form: "text" };
+  return { type: "value", value: await toJson(value), form: "json" };
 }
 
 async function responseToHttp({ status, body }: HttpAnswer): Promise<ToolResponse> {

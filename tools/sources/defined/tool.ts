@@ -1,8 +1,10 @@
 import * as z from "zod";
 import { faultsOf, keyOf } from "../../../src/config/faults.ts";
 import { description, inputs, templateFaults, toolName, toolSettings } from "../../../src/config/tool-schema.ts";
+import { tryParseJson } from "../../../src/contract/attempt.ts";
 import { failure, success } from "../../../src/contract/call.ts";
 import { kindOf } from "../../../src/contract/footprint.ts";
+import type { ToolValue } from "../../../src/contract/program.ts";
 import { DEFAULT_TIMEOUT_S, type ToolContext } from "../../../src/contract/tool.ts";
 import { propertiesOf } from "../../../src/schema/subschemas.ts";
 import { validatorFor } from "../../../src/schema/validator.ts";
@@ -94,12 +96,23 @@ export function definedTool(data: unknown, host: ToolHost): UserTool {
           const response = await host.send({ type: "run", tool: name, input }, { timeoutS, context, isAction });
           if (response.type === "error" && response.stillRunning)
             return { ...failure(response.message), stillRunning: response.stillRunning };
-          if (response.type !== "image") return success(responseText(response));
-          return { content: [await imageOrNote(response.base64)], isError: false };
+          if (response.type === "image") return { content: [await imageOrNote(response.base64)], isError: false };
+          return {
+            ...success(responseText(response)),
+            value: context.wantsValue ? returnedValue(response) : undefined,
+          };
         },
       };
     },
   };
+}
+
+/** A program gets what `run` returned, so a number stays a number and a text is not parsed. */
+function returnedValue(response: ToolResponse): ToolValue | undefined {
+  if (response.type !== "value" || !response.form) return undefined;
+  const { value, form } = response;
+  if (form === "text") return { text: value };
+  return value !== "" && tryParseJson(value) === undefined ? { missing: value } : { json: value || "null" };
 }
 
 /** Validates an object that a programmer wrote. The error names each key that is wrong. */

@@ -133,19 +133,22 @@ export class McpServer implements ToolSource {
         onprogress: ({ message, progress: done, total }) =>
           progress(message ?? `${done}${total ? ` of ${total}` : ""}`),
       })
-      .then(outputOf, (error) => {
-        const isExpiry = connection.isExpiry(error);
-        if (isExpiry && mayRepeat) return this.#send(call, context, { mayRepeat: false });
-        if (connection.isTimeout(error)) {
-          const stillRunning = sleep(Math.max(timeout, MIN_STOPPING_MS), undefined, { ref: false });
-          return { ...failure(`Timed out after ${timeoutS} s. ${TOLD_TO_STOP}`), stillRunning };
-        }
-        const why = this.#explain(error, connection);
-        if (isExpiry || !connection.isClosed) throw new Error(`${this.name} failed the call: ${why}`);
-        throw new Error(
-          `${this.name} was lost during this call, which may have done part of its work: ${why}. The next call starts it again.`,
-        );
-      });
+      .then(
+        (result) => outputOf(result, context.wantsValue),
+        (error) => {
+          const isExpiry = connection.isExpiry(error);
+          if (isExpiry && mayRepeat) return this.#send(call, context, { mayRepeat: false });
+          if (connection.isTimeout(error)) {
+            const stillRunning = sleep(Math.max(timeout, MIN_STOPPING_MS), undefined, { ref: false });
+            return { ...failure(`Timed out after ${timeoutS} s. ${TOLD_TO_STOP}`), stillRunning };
+          }
+          const why = this.#explain(error, connection);
+          if (isExpiry || !connection.isClosed) throw new Error(`${this.name} failed the call: ${why}`);
+          throw new Error(
+            `${this.name} was lost during this call, which may have done part of its work: ${why}. The next call starts it again.`,
+          );
+        },
+      );
   }
 
   #explain(error: unknown, connection?: Connection): string {

@@ -1,4 +1,5 @@
 import { isUtf8 } from "node:buffer";
+import { isDeepStrictEqual } from "node:util";
 import type { CallToolResult, ContentBlock } from "@modelcontextprotocol/client";
 import * as z from "zod";
 import type { Resolved } from "../../../src/config/config.ts";
@@ -6,8 +7,12 @@ import { keyOf } from "../../../src/config/faults.ts";
 import { didYouMean } from "../../../src/config/near-miss.ts";
 import type { ServerConfig } from "../../../src/config/server-schema.ts";
 import { TOOL_NAME, templateFaults } from "../../../src/config/tool-schema.ts";
+import { tryParseJson } from "../../../src/contract/attempt.ts";
 import { type ResultBlock, textOf } from "../../../src/contract/call.ts";
 import { messageOf } from "../../../src/contract/errors.ts";
+import { fieldsOf } from "../../../src/contract/json.ts";
+import { hasRoundedInteger, quoteLongIntegers } from "../../../src/contract/long-integers.ts";
+import type { ToolValue } from "../../../src/contract/program.ts";
 import { DEFAULT_TIMEOUT_S, type ToolContext, type ToolOutput } from "../../../src/contract/tool.ts";
 import { propertiesOf } from "../../../src/schema/subschemas.ts";
 import { matchesPieces } from "../../../src/workspace/glob.ts";
@@ -113,11 +118,25 @@ function mcpTool(name: string, listed: ListedTool, { key, spec, instructions, ca
 }
 
 /** Converts a server's result to the API's blocks. Content that the API cannot take is replaced by a note. */
-export async function outputOf({ content, structuredContent, isError = false }: CallToolResult): Promise<ToolOutput> {
+export async function outputOf(result: CallToolResult, wantsValue = false): Promise<ToolOutput> {
+  const { content, structuredContent, isError = false } = result;
   const blocks = await Promise.all(content.map(blockOf));
   const repeats =
     structuredContent === undefined || isRepeatedIn(content, textOf({ content: blocks }), structuredContent);
-  return { content: repeats ? blocks : [...blocks, text(JSON.stringify(structuredContent))], isError };
+  const hasValue = wantsValue && structuredContent !== undefined;
+  const value = hasValue ? structuredValue(structuredContent, textOf({ content: blocks })) : undefined;
+  return { content: repeats ? blocks : [...blocks, text(JSON.stringify(structuredContent))], isError, value };
+}
+
+/** The client has parsed the structured content, and rounded its long integers. Only the text has all their digits. */
+function structuredValue(structured: unknown, contentText: string): ToolValue {
+  if (!hasRoundedInteger(structured)) return { json: JSON.stringify(structured) };
+  const [inText, exact] = [tryParseJson(contentText), quoteLongIntegers(contentText)];
+  if (isDeepStrictEqual(inText, structured)) return { json: exact };
+  // Python's servers wrap a value that is no object in one, under a single key.
+  const [key = ""] = Object.keys(fieldsOf(structured));
+  if (isDeepStrictEqual({ [key]: inText }, structured)) return { json: `{${JSON.stringify(key)}:${exact}}` };
+  return { missing: "it holds an integer that is too long to keep all its digits" };
 }
 
 const text = (text: string): ResultBlock => ({ type: "text", text });
