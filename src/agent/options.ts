@@ -43,6 +43,8 @@ export interface ModelOptions {
 export interface ConsentOptions {
   readonly yes?: boolean;
   readonly readOnly?: boolean;
+  /** The file tools and `workspace-write` commands run without a question. `readOnly` wins over it. */
+  readonly acceptEdits?: boolean;
   readonly allow?: readonly string[];
   readonly deny?: readonly string[];
   readonly sandbox?: SandboxMode;

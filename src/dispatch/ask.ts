@@ -81,6 +81,7 @@ async function openGate(approver: Approver, requests: readonly Request[]): Promi
     for (const question of asked) {
       const answer = byId.get(idInGate.get(question));
       if (answer) own.set(question.call.id, answer);
+      if (answer?.choice === "accept-edits") dispatcher.policy.setMode("accept-edits");
       if (answer?.choice === "always") grantRules(question.rules, answer.save, dispatcher);
     }
     resolve(answers.length > 0 ? own : undefined);

@@ -12,7 +12,13 @@ import type { DryRun } from "./dry-run.ts";
 export type Consent =
   /** `dryRun` is what the user saw, if the user was asked. */
   | { readonly kind: "allow"; readonly dryRun?: DryRun }
-  | { readonly kind: "deny"; readonly by: Denier; readonly why: string; readonly rules: readonly string[] }
+  | {
+      readonly kind: "deny";
+      readonly by: Denier;
+      readonly why: string;
+      readonly rules: readonly string[];
+      readonly isEdit?: boolean;
+    }
   /** The call's dry run failed, so there is nothing to ask about. */
   | { readonly kind: "fail"; readonly result: Result; readonly dryRun: DryRun };
 
@@ -21,11 +27,15 @@ export function withoutAsking(decision: PolicyDecision): Consent {
   if (decision.kind === "allow") return decision;
   if (decision.kind === "deny") return { kind: "deny", by: decision.by, why: `denied by ${decision.why}.`, rules: [] };
   const why = `denied, because it ${decision.concern ?? "needs approval"} and nobody can be asked. Do not look for a way around this; say what is left to do.`;
-  return { kind: "deny", by: "nobody", why, rules: decision.rules };
+  return { kind: "deny", by: "nobody", why, rules: decision.rules, isEdit: decision.isEdit };
 }
 
-export function consentFrom(answer: Answer | undefined, { rules, concern }: Question, dryRun?: DryRun): Consent {
-  if (!answer) return withoutAsking({ kind: "ask", rules, concern });
+export function consentFrom(
+  answer: Answer | undefined,
+  { rules, concern, isEdit }: Question,
+  dryRun?: DryRun,
+): Consent {
+  if (!answer) return withoutAsking({ kind: "ask", rules, concern, isEdit });
   if (answer.choice !== "deny") return { kind: "allow", dryRun };
   const reason = answer.reason ? `Their reason: ${answer.reason}` : "Do not try it another way unless they ask.";
   return { kind: "deny", by: "user", why: `the user denied this call. ${reason}`, rules };

@@ -43,8 +43,10 @@ export class Gate {
 
   /** Returns undefined if a person has yet to be asked. */
   consentFor(scheduled: ScheduledCall): Consent | undefined {
-    if (scheduled.consent) return scheduled.consent;
+    // An approval that has not been used yet ends when the user moves to read-only mode.
+    if (scheduled.consent && this.#dispatcher.policy.mode !== "read-only") return scheduled.consent;
     const decision = this.#judge(scheduled);
+    if (scheduled.consent && decision.kind !== "deny") return scheduled.consent;
     return decision.kind === "ask" && this.#dispatcher.approver() ? undefined : withoutAsking(decision);
   }
 
@@ -128,13 +130,13 @@ export class Gate {
       const needsAnswer = !scheduled.hasStarted && !scheduled.consent && decision.kind === "ask";
       let isForeseen = false;
       if (runnable && needsAnswer && !willSkip && !mustWait) {
-        const { concern, rules } = decision;
+        const { concern, rules, isEdit } = decision;
         const paths = realPaths(scheduled);
         const dryRun = await dryRunner.run(runnable, call, isNext ? knownFilesOf(this.#dispatcher) : undefined);
         // The reason why an edit fails reveals something of the file, so an edit with a concern is asked about anyway.
         if (dryRun.failure && !concern) scheduled.setConsent({ kind: "fail", result: dryRun.failure, dryRun });
         else {
-          const question: Question = { call, preview: dryRun.preview, concern, rules };
+          const question: Question = { call, preview: dryRun.preview, concern, rules, isEdit };
           open.push({
             scheduled,
             question: ahead.has(scheduled) ? { ...question, rehearsed: true } : question,
@@ -156,7 +158,8 @@ export class Gate {
   #judge({ admitted, call, declaration, identities }: ScheduledCall): PolicyDecision {
     if (admitted.kind === "invalid") return { kind: "allow" };
     const approval = admitted.runnable.approval ?? admitted.tool.approval;
-    return judge(this.#dispatcher, { ...declaration, names: namesOf(call), identities, approval });
+    const { supportsDryRun } = admitted.runnable;
+    return judge(this.#dispatcher, { ...declaration, names: namesOf(call), identities, approval, supportsDryRun });
   }
 }
 
@@ -176,6 +179,7 @@ function withGroupsJoined(open: readonly OpenQuestion[]): Question[] {
       preview: { kind: "text", text: group.plan.detail?.(indexes) ?? group.call.summary },
       concern: [...concerns].join("; ") || undefined,
       rules: [...new Set(rules)],
+      isEdit: questions.every(({ isEdit }) => isEdit),
       ...(questions[0]?.rehearsed && { rehearsed: true }),
     };
   });

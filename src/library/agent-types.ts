@@ -45,6 +45,8 @@ export interface AgentOptions extends SharedOptions<AgentEvent> {
   readonly yes?: boolean;
   /** Runs only calls that are known to change nothing. */
   readonly readOnly?: boolean;
+  /** Approves the file tools and `workspace-write` commands in the workspace, apart from protected paths and secrets. */
+  readonly acceptEdits?: boolean;
   /** Rules for calls that need no approval, such as `shell(npm test*)`. */
   readonly allow?: readonly string[];
   /** Rules for calls that are refused, even with `yes`. */

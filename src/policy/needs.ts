@@ -11,6 +11,8 @@ export interface Subject extends CallDeclaration {
   readonly names: readonly [string, ...string[]];
   readonly identities: Identities;
   readonly approval?: Approval;
+  /** The call changes nothing except through `updateFile`, as the file tools do. */
+  readonly supportsDryRun?: boolean;
   /** A hook's `allow` counts as a rule for the whole tool. Its `ask` asks whatever the mode and the allow rules say. */
   readonly hook?: { readonly decision: "allow" | "ask"; readonly reason?: string };
 }

@@ -1,7 +1,10 @@
+import type { Mode } from "../contract/gate.ts";
+
 /** What the user has said about consent, by flags and config. */
 export interface Permissions extends RuleLists {
   readonly yes?: boolean;
   readonly readOnly?: boolean;
+  readonly acceptEdits?: boolean;
   /** The rules that the user has saved at the gate for this workspace do not apply. */
   readonly ignoresSavedRules?: boolean;
   /** The rules of project configs. Their paths start from the config's folder, and not from the workspace. */
@@ -15,6 +18,11 @@ export interface RuleLists {
 
 export interface ProjectRules extends RuleLists {
   readonly folder: string;
+}
+
+export function startingMode({ readOnly, acceptEdits }: Permissions): Mode {
+  if (readOnly) return "read-only";
+  return acceptEdits ? "accept-edits" : "ask";
 }
 
 /** All the rules of one kind, wherever they come from. */

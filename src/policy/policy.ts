@@ -1,17 +1,26 @@
+import type { Warn } from "../contract/event.ts";
 import { kindOf } from "../contract/footprint.ts";
+import type { ConversationConsent, Mode } from "../contract/gate.ts";
 import { displayPath } from "../workspace/identity.ts";
 import { looksSecret } from "../workspace/secrets.ts";
 import { type Mentioned, mentionsOf, type Need, needsOf, pathsOf, type Subject } from "./needs.ts";
 import { compileRule, compileRules, deniesPath, guardsChanging, guardsReading, type PathRule } from "./path-rules.ts";
 import { type AgentPaths, PathConcerns } from "./paths.ts";
-import { type Permissions, rulesOf } from "./permissions.ts";
+import { type Permissions, rulesOf, startingMode } from "./permissions.ts";
 import { checkIsOneRule, globIn, matchesText, namesKey, type Rule, spellingsOf } from "./rule.ts";
 import { SavedRules } from "./saved-rules.ts";
 
 export type PolicyDecision =
   | { readonly kind: "allow" }
   | { readonly kind: "deny"; readonly by: "rule" | "read-only"; readonly why: string }
-  | { readonly kind: "ask"; readonly concern?: string; readonly rules: readonly string[] };
+  | { readonly kind: "ask"; readonly concern?: string; readonly rules: readonly string[]; readonly isEdit?: boolean };
+
+/** What a policy tells its owner. */
+export interface PolicyListener {
+  /** The mode or the conversation's rules have changed. */
+  onChange?(): void;
+  warn?: Warn;
+}
 
 /** Decides whether a call may run, must not run, or needs a person's consent. It does not decide when a call runs. */
 export class Policy {
@@ -24,8 +33,13 @@ export class Policy {
   /** The rules from the gate, by their text: those for this conversation, and those saved for the workspace. */
   readonly #granted = new Map<string, PathRule>();
   readonly #saved = new Map<string, PathRule>();
+  readonly #listener: PolicyListener;
+  #mode: Mode;
+  #hasWarnedOfOverlay = false;
 
-  constructor(paths: AgentPaths, permissions: Permissions) {
+  constructor(paths: AgentPaths, permissions: Permissions, listener: PolicyListener = {}) {
+    this.#listener = listener;
+    this.#mode = startingMode(permissions);
     const { root } = paths;
     this.#permissions = permissions;
     this.#root = root;
@@ -37,15 +51,31 @@ export class Policy {
     if (!permissions.ignoresSavedRules) this.#add(this.#store.list(), this.#saved);
   }
 
+  get mode(): Mode {
+    return this.#mode;
+  }
+
+  setMode(mode: Mode): void {
+    this.#mode = mode;
+    this.#listener.onChange?.();
+  }
+
+  /** What a later run needs to continue this conversation with the same consent. */
+  get conversationConsent(): ConversationConsent {
+    return { mode: this.#mode, rules: [...this.#granted.keys()].filter((rule) => !this.#saved.has(rule)) };
+  }
+
   /** Adds rules for this conversation. */
   allow(rules: readonly string[]): void {
     this.#add(rules, this.#granted);
+    this.#listener.onChange?.();
   }
 
   /** Adds rules for this and every later conversation in the workspace. Throws if they cannot be stored. */
   save(rules: readonly string[]): void {
     for (const rule of rules) this.#store.add(rule);
     this.#add(rules, this.#saved);
+    this.#listener.onChange?.();
   }
 
   /** Takes back a rule that was added at the gate. */
@@ -53,6 +83,7 @@ export class Policy {
     this.#store.remove(rule);
     this.#saved.delete(rule);
     this.#granted.delete(rule);
+    this.#listener.onChange?.();
   }
 
   /** The rules that were added at the gate. */
@@ -68,7 +99,7 @@ export class Policy {
     const mentions = (): Mentioned[] => (mentioned ??= mentionsOf(subject, this.#root));
     const denial = this.#deny.find((rule) => denies(rule, subject, mentions));
     if (denial) return { kind: "deny", by: "rule", why: `the user's rule ${denial.text}` };
-    if ((readOnly || this.#permissions.readOnly) && kindOf(subject.footprint) !== "observation") {
+    if ((readOnly || this.#mode === "read-only") && kindOf(subject.footprint) !== "observation") {
       const why = `read-only mode, in which only calls known to change nothing run${subject.concern ? `: it ${subject.concern}` : ""}`;
       return { kind: "deny", by: "read-only", why };
     }
@@ -82,11 +113,17 @@ export class Policy {
     const open = needs.filter(
       (need) => !(hook && need.byName && !need.secret) && !rules.some((rule) => covers(rule, need)),
     );
-    if (open.length === 0) return { kind: "allow" };
+    const isEdit = isCoveredEdit(subject, open);
+    if (open.length === 0 || (isEdit && this.#mode === "accept-edits")) return { kind: "allow" };
+    if (subject.lacksOverlay && this.#mode === "accept-edits" && !this.#hasWarnedOfOverlay) {
+      this.#hasWarnedOfOverlay = true;
+      this.#listener.warn?.(NO_OVERLAY);
+    }
     return {
       kind: "ask",
       concern: open.find((need) => need.concern)?.concern ?? subject.concern,
       rules: offersFor(subject, open),
+      ...(isEdit && { isEdit }),
     };
   }
 
@@ -110,6 +147,18 @@ export class Policy {
   #add(rules: readonly string[], to: Map<string, PathRule>): void {
     for (const text of rules) if (!to.has(text)) to.set(text, compileRule(text, this.#root, "allow"));
   }
+}
+
+const NO_OVERLAY =
+  "Accepting edits covers only the file tools here. Commands that change files still ask, because there is no sandbox with an overlay to hold them to the workspace. `parallel-agent sandbox` says more.";
+
+/**
+ * Whether accepting edits covers what is still open about a call. A file tool's path must be in the workspace, and
+ * neither protected nor secret. A command's paths are checked in the same way when its changes are applied.
+ */
+function isCoveredEdit({ footprint, supportsDryRun }: Subject, open: readonly Need[]): boolean {
+  if (footprint.access === "workspace-write") return footprint.sandboxed === true;
+  return supportsDryRun === true && open.every(({ concern }) => !concern);
 }
 
 const namesTool = (rule: Rule, { names }: Subject): boolean => names.some((name) => matchesText(rule.tool, name));

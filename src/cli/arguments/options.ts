@@ -41,6 +41,7 @@ export function addConsentOptions(command: Command): Command {
   return command
     .optionsGroup("Approval:")
     .option("-y, --yes", "approve every tool call without asking")
+    .option("--accept-edits", "approve edits, and commands that change only the workspace; undo reverts them")
     .option("--read-only", "run only calls that are known to change nothing")
     .option("--allow <rule>", "approve the calls that match a rule, such as 'shell(npm test*)'; repeatable", repeated)
     .option("--deny <rule>", "refuse the calls that match a rule, even with --yes; repeatable", repeated)

@@ -150,6 +150,8 @@ export class GateController implements Approver {
     const { saved, granted, answers } = open.gate;
     const unsaved = granted.filter((rule) => !saved.includes(rule));
     const tell = (text: string): void => this.#display.print({ kind: "info", text });
+    if (open.gate.acceptsEdits)
+      tell("Accepting edits: changes to the workspace now run without asking, and undo takes them back.");
     if (unsaved.length > 0) tell(`Allowed for this conversation: ${unsaved.join(", ")}`);
     if (saved.length > 0) tell(`Allowed in this workspace from now on (see /rules): ${saved.join(", ")}`);
     open.close(answers);
@@ -165,7 +167,9 @@ export class GateController implements Approver {
       return gatePanel(gate, { root: this.#options.root(), armed: wait === 0, waitHint }, size);
     if (gate.confirmation) return { lines: [[span(wait === 0 ? `${gate.confirmation.title} [y/n]` : waitHint)]] };
     const subject = gate.selected === undefined ? "" : ` #${gate.shown[0]?.number}`;
-    return { lines: [[span(wait === 0 ? `Approve${subject}? [y/n/a/w/r/s]` : waitHint)]] };
+    return {
+      lines: [[span(wait === 0 ? `Approve${subject}? [y/n/${gate.offersEdits ? "e/" : ""}a/w/r/s]` : waitHint)]],
+    };
   }
 
   /** A dumb terminal cannot scroll a panel, so the whole gate is printed. */
@@ -173,7 +177,15 @@ export class GateController implements Approver {
     const { width } = this.#display.size;
     const { lines, rules } = gateBody(gate, this.#options.root(), width);
     const keys = keyHints(
-      { y: "approve", n: "deny", a: "always", w: "always, saved", r: "deny with reason", s: "select" },
+      {
+        y: "approve",
+        n: "deny",
+        ...(gate.offersEdits && { e: "accept edits" }),
+        a: "always",
+        w: "always, saved",
+        r: "deny with reason",
+        s: "select",
+      },
       width,
     );
     this.#display.print({ kind: "lines", lines: gate.confirmation ? lines : [...lines, [], ...rules, ...keys] });

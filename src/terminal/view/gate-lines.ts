@@ -105,6 +105,7 @@ function keys(gate: Gate, waitHint: string | undefined, width: number): Line[] {
   const hints = {
     y: `approve${all}`,
     n: `deny${all}`,
+    ...(gate.offersEdits && { e: "accept edits" }),
     ...(gate.shown.some(({ rules }) => rules.length > 0) && { a: "always", w: "always, saved" }),
     r: "deny with reason",
     ...(all && { s: "select" }),

@@ -36,6 +36,16 @@ export class Gate {
     return [...new Set(this.shown.flatMap(({ rules }) => rules))];
   }
 
+  /** Whether accepting edits would cover any of the questions that are shown. */
+  get offersEdits(): boolean {
+    return this.shown.some(({ isEdit }) => isEdit);
+  }
+
+  /** Whether an answer so far has accepted edits. */
+  get acceptsEdits(): boolean {
+    return [...this.chosen.values()].some(({ choice }) => choice === "accept-edits");
+  }
+
   /** Handles the keys that only scroll or go back. They decide nothing, so they work even while the user is typing. */
   navigate({ name }: Key): boolean {
     if (this.confirmation && (name === "escape" || name === "ctrl+c")) this.answers = [];
@@ -52,6 +62,7 @@ export class Gate {
   /** Whether the key would approve the questions that are shown. */
   isApproval({ name, text = "" }: Key): boolean {
     const letter = name === "text" && !this.reason ? letterOf(text) : "";
+    if (letter === "e") return this.offersEdits;
     return letter === "y" || ((letter === "a" || letter === "w") && this.rules.length > 0);
   }
 
@@ -68,6 +79,7 @@ export class Gate {
     if (letter === "y") this.#answer(({ call }) => ({ id: call.id, choice: "approve" }));
     else if (letter === "n") this.#answer(({ call }) => ({ id: call.id, choice: "deny" }));
     else if (this.confirmation) return false;
+    else if (letter === "e" && this.offersEdits) this.#acceptEdits();
     else if ((letter === "a" || letter === "w") && this.rules.length > 0) {
       const always = { choice: "always", ...(letter === "w" && { save: true }) } as const;
       this.#answer(({ call, rules }) => ({ id: call.id, ...(rules.length > 0 ? always : { choice: "approve" }) }));
@@ -77,14 +89,26 @@ export class Gate {
     return true;
   }
 
+  /** Approves only the calls that the mode covers. The others stay unanswered, so they are asked about again. */
+  #acceptEdits(): void {
+    const accept = ({ call }: NumberedQuestion): Answer => ({ id: call.id, choice: "accept-edits" });
+    if (this.selected !== undefined) {
+      this.#answer(accept);
+      return;
+    }
+    for (const [index, question] of this.questions.entries())
+      if (question.isEdit) this.chosen.set(index, accept(question));
+    this.answers = [...this.chosen.values()];
+  }
+
   #answer(answer: (question: NumberedQuestion) => Answer): void {
     const from = this.selected ?? 0;
     for (const index of this.chosen.keys()) if (index > from) this.chosen.delete(index);
     for (const [offset, question] of this.shown.entries()) this.chosen.set(from + offset, answer(question));
-    // A call that a new rule covers is left unanswered, so that the policy judges it again with that rule.
+    // A call that a new rule or mode covers is left unanswered, so that the policy judges it again.
     const granted = new Set(this.granted);
-    const isCovered = ({ rules }: NumberedQuestion): boolean =>
-      rules.length > 0 && rules.every((rule) => granted.has(rule));
+    const isCovered = ({ rules, isEdit }: NumberedQuestion): boolean =>
+      (isEdit && this.acceptsEdits) || (rules.length > 0 && rules.every((rule) => granted.has(rule)));
     const next = this.questions.findIndex(
       (question, index) => index > from && !this.chosen.has(index) && !isCovered(question),
     );

@@ -12,6 +12,7 @@ const KEYS: readonly Pair[] = [
   ["Enter", "Send; queued while the agent works"],
   ["Shift+Enter", "New line; also Alt+Enter, Ctrl-J, or \\ then Enter"],
   ["Tab", "Complete a command or a file path"],
+  ["Shift+Tab", "Change the mode: ask, accept edits, read-only"],
   ["↑ ↓ Ctrl-R", "Earlier prompts; search them"],
   ["Ctrl-G", "Edit the draft in $VISUAL or $EDITOR"],
   ["Ctrl-O", "A call's full input and output"],
