@@ -51,6 +51,25 @@ export interface RecordedChange extends PathChange {
   readonly isCertain: boolean;
 }
 
+/** What happened to one file, for people to read. */
+export interface FileDiff {
+  readonly path: string;
+  /** Anything but a change of lines, such as `new`, `deleted` or `binary`. */
+  readonly notes: readonly string[];
+  /** Absent if the file is not text, or was not compared. */
+  readonly hunks?: string;
+  /** The file comes after the limit on how much is compared. */
+  readonly isSkipped?: true;
+}
+
+/** The net change of a conversation or of one turn. */
+export interface ChangeReport {
+  readonly title: string;
+  readonly files: readonly FileDiff[];
+  /** What the reader should know besides, such as that a command's changes are not recorded. */
+  readonly remarks: readonly string[];
+}
+
 /** Whether two states agree in all that both of them record. */
 export function isSameState(a: PathState, b: PathState): boolean {
   if (!a || !b) return a === b;

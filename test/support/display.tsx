@@ -19,6 +19,7 @@ export function emulatedDisplay({ columns = 80, rows = 24 } = {}) {
   const output = Object.assign(new Writable({ write }), { columns, rows });
   const display = new Display({
     output,
+    root: "/",
     showsText: true,
     live: (size) => (
       <LiveArea

@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import type { SessionsFlags, TraceFlags, UndoFlags } from "../support/flags.ts";
+import type { DiffFlags, SessionsFlags, TraceFlags, UndoFlags } from "../support/flags.ts";
 import { cwdOption, reportOption, wholeNumber } from "./values.ts";
 
 const ID_HELP = "the conversation's id (default: the latest conversation in this workspace)";
@@ -36,6 +36,15 @@ export function addSessionCommands(program: Command): void {
     .action(async (ids: string[], flags: SessionsFlags) =>
       (await import("../commands/sessions.ts")).remove(ids, flags),
     );
+
+  program
+    .command("diff")
+    .description("print what a conversation changed, as a patch for git apply")
+    .addHelpText("after", examples("diff > work.patch", "diff --turn 2 | git apply -R"))
+    .argument("[id]", ID_HELP)
+    .option("--turn <n>", "print only the changes of turn n", wholeNumber)
+    .addOption(cwdOption())
+    .action(async (id: string | undefined, flags: DiffFlags) => (await import("../commands/diff.ts")).diff(id, flags));
 
   reporting(program.command("undo"))
     .description("revert the edits and workspace-write commands of the latest prompt or map run that had any")

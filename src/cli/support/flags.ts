@@ -67,3 +67,8 @@ export interface TraceFlags extends ReportFlags {
   readonly call?: number;
   readonly task?: number;
 }
+
+export interface DiffFlags {
+  readonly cwd?: string;
+  readonly turn?: number;
+}

@@ -33,7 +33,9 @@ export function chat(
     const { stdin, stdout } = process;
     const display: Display = new Display({
       output: stdout,
+      root: agent.status().root,
       theme,
+      changeHints: () => (options.historyFile ? ["/diff", "/undo"] : []),
       showsText: true,
       live: (size) => repl.view(size),
       isAnimated: () => (repl.isAsking ? display.callsRunning : repl.queue.busy),

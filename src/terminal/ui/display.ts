@@ -10,13 +10,17 @@ import { ConversationView, type ScrollbackItem } from "../view/conversation-view
 import { scrollbackLines } from "../view/scrollback-lines.ts";
 import { TASK_LIST_HEIGHT } from "../view/task-lines.ts";
 import { Bell } from "./bell.ts";
+import { ChangeTracker } from "./change-tracker.ts";
 import { layOutFrame } from "./frame.tsx";
 import { dumbScreen, liveScreen, type Screen } from "./screen.ts";
 import { type Paint, painter, type Theme } from "./theme.ts";
 
 export interface DisplayOptions {
   readonly output: NodeJS.WriteStream;
+  readonly root: string;
   readonly theme?: Theme;
+  /** The commands to name in the line that ends a turn which changed files. */
+  readonly changeHints?: () => readonly string[];
   /** Whether the model's text is shown. */
   readonly showsText: boolean;
   readonly keeps?: (item: ScrollbackItem) => boolean;
@@ -37,6 +41,7 @@ export class Display {
   readonly bell: Bell;
   readonly #options: DisplayOptions;
   readonly #screen: Screen;
+  readonly #changes: ChangeTracker;
   readonly #paint: Paint;
   #renderers: { whole: TextRenderer; streaming: TextRenderer } | undefined;
   /** What answers and finished batches wait for, before they are written to the scrollback for good. */
@@ -55,6 +60,7 @@ export class Display {
     this.#options = options;
     this.bell = new Bell(options.output);
     this.#screen = (isDumb() ? dumbScreen : liveScreen)(options.output);
+    this.#changes = new ChangeTracker(this.conversation, options.root);
     this.#paint = painter(options.theme);
     options.output.on("resize", this.#onResize);
   }
@@ -87,7 +93,9 @@ export class Display {
     if (type === "request") this.#loadMarkdown();
     if (inner.type === "call" && (inner.call.undoable || isProgram(inner.call))) this.#loadSyntax();
     if (type === "text" && event.text.includes("`") && this.conversation.text.includes("```")) this.#loadSyntax();
-    if (event.type === "turn_end") this.draw();
+    const comparing = this.#changes.take(event);
+    if (comparing) void this.#prepare(comparing);
+    if (type === "turn_end") this.#endTurn();
     else this.drawSoon();
   };
 
@@ -164,6 +172,18 @@ export class Display {
     this.#options.output.off("resize", this.#onResize);
   }
 
+  #endTurn(): void {
+    this.draw();
+    const comparing = this.#changes.endTurn();
+    if (!comparing) return;
+    const item: ScrollbackItem = { kind: "changes", files: [], hints: this.#options.changeHints?.() ?? [] };
+    this.conversation.add(item);
+    const fillIn = async (): Promise<void> => {
+      item.files = await comparing;
+    };
+    void this.#prepare(fillIn());
+  }
+
   #finalRows(): string[] {
     const { keeps = () => true } = this.#options;
     const items = [...this.#held, ...this.conversation.take().filter(keeps)];
@@ -174,7 +194,9 @@ export class Display {
     const waiting = mustWait ? items.findIndex(({ kind }) => ["answer", "batch", "changes"].includes(kind)) : -1;
     this.#held = waiting < 0 ? [] : items.splice(waiting);
     const renderText = this.#renderers?.whole ?? plainTextLines;
-    return items.flatMap((item) => ["", ...scrollbackLines(item, this.size.width, renderText).map(this.#paint)]);
+    // A turn may have changed a file and then changed it back.
+    const shown = items.filter((item) => item.kind !== "changes" || item.files.length > 0);
+    return shown.flatMap((item) => ["", ...scrollbackLines(item, this.size.width, renderText).map(this.#paint)]);
   }
 
   #loadMarkdown(): void {

@@ -64,6 +64,7 @@ function openView(
 ): { display: Display; approver?: Approver; close(): Promise<void> } {
   const display: Display = new Display({
     output,
+    root,
     theme,
     showsText: show === "all",
     keeps: ({ kind }) => show === "all" || KEPT[show].includes(kind),

@@ -6,7 +6,7 @@ import { clip, DOT, type Line, pack, type Size, spaces, span } from "../text/lin
 import { indent } from "../text/wrap.ts";
 import type { BatchView, CallRow, CallStatus } from "./batch-view.ts";
 import { callLine, gridFor, spinner, statusCounts } from "./call-lines.ts";
-import { fileLines } from "./diff-lines.ts";
+import { fileLines } from "./change-lines.ts";
 import { detailsUnder, noteOf } from "./outcome-lines.ts";
 
 const BY_URGENCY: readonly CallStatus[] = ["running", "failed", "asking", "denied", "waiting", "skipped", "done"];

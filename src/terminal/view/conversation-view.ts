@@ -1,4 +1,5 @@
 import { hasEnded } from "../../contract/call.ts";
+import type { FileDiff } from "../../contract/changes.ts";
 import type { AgentEvent, Citation, TurnOutcome } from "../../contract/event.ts";
 import type { Question } from "../../contract/gate.ts";
 import type { TaskInfo } from "../../contract/task.ts";
@@ -12,6 +13,8 @@ export type ScrollbackItem =
   | { readonly kind: "user" | "thinking" | "info" | "warning" | "error"; readonly text: string }
   | { readonly kind: "answer"; readonly text: string; readonly sources: readonly Citation[] }
   | { readonly kind: "batch"; readonly batch: BatchView; readonly at: number }
+  /** A turn's net change. `files` is filled in before the item is drawn. */
+  | { readonly kind: "changes"; files: readonly FileDiff[]; readonly hints: readonly string[] }
   | { readonly kind: "lines"; readonly lines: readonly Line[] };
 
 /** What the turn is waiting for. */

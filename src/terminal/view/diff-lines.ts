@@ -1,10 +1,8 @@
 import { diffArrays } from "diff";
 import { countLines } from "../../workspace/diff.ts";
-import type { FileDiff } from "../../workspace/file-diffs.ts";
-import { widthOf } from "../text/cells.ts";
-import { textEnds, textStart } from "../text/cut.ts";
+import { textStart } from "../text/cut.ts";
 import { formatNumber } from "../text/format.ts";
-import { clip, clipMiddle, fit, type Line, type Span, type Style, spaces, span } from "../text/line.ts";
+import { clip, type Line, type Span, type Style, spaces, span } from "../text/line.ts";
 import { languageOf, MAX_COLOURED_LENGTH, syntaxPieces } from "../text/syntax.ts";
 import { indent, wrapCells } from "../text/wrap.ts";
 
@@ -69,26 +67,6 @@ export function shortDiff({ path, hunks }: Diff, width: number, height: number):
 /** As in `+12 -3`. */
 export function countSpans({ added, removed }: { added: number; removed: number }): Span[] {
   return [span(`+${formatNumber(added)}`, "good"), span(` -${formatNumber(removed)}`, "bad")];
-}
-
-/** A file's name and its whole diff. */
-export function fileDiffLines(diff: FileDiff, width: number): Line[] {
-  const { path, hunks } = diff;
-  const title = wrapCells([span(path, "bold"), spaces(2), ...factsOf(diff)], width);
-  return hunks ? [...title, ...diffLines({ path, hunks }, width)] : title;
-}
-
-/** A line for each file, with its counts in a column. */
-export function fileLines(diffs: readonly FileDiff[], width: number): Line[] {
-  const names = diffs.map(({ path }) => clipMiddle(span(textEnds(path, 400)), Math.max(8, Math.floor(width * 0.6))));
-  const column = names.reduce((most, { text }) => Math.max(most, widthOf(text)), 0);
-  return diffs.map((diff, index) => clip([...fit(names.slice(index, index + 1), column + 2), ...factsOf(diff)], width));
-}
-
-/** A file's counts, and what else happened to it. */
-export function factsOf({ hunks, notes }: FileDiff): Line {
-  const counts = hunks ? countSpans(countLines(hunks)) : [];
-  return [...counts, span(notes.length > 0 ? `${hunks ? " " : ""}${notes.join(", ")}` : "", "dim")];
 }
 
 function rowsOf(hunks: string, limit?: number): Row[] {

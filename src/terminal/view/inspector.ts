@@ -8,9 +8,9 @@ import { codeLines } from "../text/syntax.ts";
 import { indent, wrapWords } from "../text/wrap.ts";
 import type { BatchView, CallRow } from "./batch-view.ts";
 import { STATUS_MARKS } from "./call-lines.ts";
+import { fileDiffLines } from "./change-lines.ts";
 import { withoutColours } from "./command-output.ts";
-import { fileDiffLines } from "./diff-lines.ts";
-import { MAX_TEXT_LENGTH } from "./outcome-lines.ts";
+import { isEdit, MAX_TEXT_LENGTH } from "./outcome-lines.ts";
 import type { Page } from "./pager.ts";
 import { exactLines, footprintText } from "./question-lines.ts";
 import { TASK_MARKS, taskFigures, taskTitle } from "./task-lines.ts";
@@ -69,7 +69,7 @@ function callDetail(
   const output = hasEnded(state) ? state.result.content.map(blockText).join("\n") : progress;
   const touches = footprintText(call, root);
   // The diff of an edit says all that its input does.
-  const isShownByDiff = call.undoable && diffs.length > 0 && diffs.every(({ hunks }) => hunks);
+  const isShownByDiff = isEdit(call) && diffs.length > 0 && diffs.every(({ hunks }) => hunks);
   const calls = [...(inner?.rows.values() ?? [])].map((row) => briefLine(row, String(row.number), width));
   return [
     clip(

@@ -1,13 +1,15 @@
 import { tryParseJson } from "../../contract/attempt.ts";
-import { type Ending, isProgram, textOf } from "../../contract/call.ts";
+import { type CallInfo, type Ending, isProgram, textOf } from "../../contract/call.ts";
+import type { FileDiff } from "../../contract/changes.ts";
 import { isMedia } from "../../contract/media.ts";
 import { textStart } from "../text/cut.ts";
 import { formatCount } from "../text/format.ts";
 import { clip, type Line, linesOf, type Span, span } from "../text/line.ts";
 import { wrapWords } from "../text/wrap.ts";
 import type { CallRow } from "./batch-view.ts";
+import { factsOf, fileLines } from "./change-lines.ts";
 import { commandOutput, failureLines, lastLines, verdictLine } from "./command-output.ts";
-import { factsOf, fileLines, shortDiff } from "./diff-lines.ts";
+import { shortDiff } from "./diff-lines.ts";
 
 /** Text is cut to this length before it is measured. No row can show more. */
 export const MAX_TEXT_LENGTH = 400;
@@ -30,7 +32,7 @@ export function outcomeOf(row: CallRow): Line {
   const { call, state, diffs = [] } = row;
   if (state.status !== "done" || row.hasChildren || row.tasks.length > 0) return [];
   const [diff] = diffs;
-  if (call.undoable) return diff ? factsOf(diff) : [];
+  if (isEdit(call)) return diff ? factsOf(diff) : [];
   return isCommand(row) || row.inner ? [] : [remembered(state, () => span(sizeOf(call.name, state), "dim"))];
 }
 
@@ -62,14 +64,23 @@ export function detailsUnder(rows: readonly CallRow[], width: number): (row: Cal
 }
 
 function detailsOf(row: CallRow): Detail[] {
-  const { call, state, diffs = [], wasPreviewed } = row;
+  const { call, state, wasPreviewed } = row;
   const details: Detail[] = [];
   if (state.status === "failed" && explainsItself(row)) details.push("failure");
   if (state.status === "done" && isCommand(row) && !row.hasChildren) details.push("output");
-  if (diffs.length > 0 && !call.undoable) details.push("files");
-  if (diffs.length > 0 && call.undoable && state.status === "done" && !wasPreviewed) details.push("edit");
+  if (isEdit(call) && row.diffs?.length && state.status === "done" && !wasPreviewed) details.push("edit");
+  if (listedFiles(row).length > 0) details.push("files");
   return details;
 }
+
+/** The files of a command or of a call's tasks, or those that hooks changed after an edit. */
+function listedFiles({ call, diffs = [], tasks }: CallRow): FileDiff[] {
+  const ofTasks = tasks.flatMap(({ calls }) => [...calls.values()].flatMap((it) => it.diffs ?? []));
+  return [...diffs.slice(isEdit(call) ? 1 : 0), ...ofTasks];
+}
+
+/** A command may be undoable too. */
+export const isEdit = ({ undoable, name }: CallInfo): boolean => undoable === true && name !== "shell";
 
 function detailLines(detail: Detail, row: CallRow, width: number, height: number): Line[] {
   const { state, number, diffs = [] } = row;
@@ -83,8 +94,9 @@ function detailLines(detail: Detail, row: CallRow, width: number, height: number
       // A few lines of a report would say less than the one line that is chosen for the purpose.
       return height >= 6 ? failureDetail(row, text, width, height) : [[span("└ ", "dim"), noteOf(row) ?? span("")]];
     case "files": {
-      const shown = diffs.length > height ? diffs.slice(0, Math.max(1, height - 1)) : diffs;
-      return [...fileLines(shown, width), ...more(diffs.length - shown.length, "more file")];
+      const files = listedFiles(row);
+      const shown = files.length > height ? files.slice(0, Math.max(1, height - 1)) : files;
+      return [...fileLines(shown, width), ...more(files.length - shown.length, "more file")];
     }
     case "edit": {
       const [{ path = "", hunks = "" } = {}] = diffs;

@@ -4,6 +4,7 @@ import { type Line, linesOf, paragraphs, span } from "../text/line.ts";
 import { plainTextLines, type TextRenderer } from "../text/plain-text.ts";
 import { hang, wrapWords } from "../text/wrap.ts";
 import { batchRecord } from "./batch-lines.ts";
+import { turnChangeLines } from "./change-lines.ts";
 import type { ScrollbackItem } from "./conversation-view.ts";
 import { taskLines } from "./task-lines.ts";
 
@@ -24,6 +25,8 @@ export function scrollbackLines(item: ScrollbackItem, width: number, renderText:
         ...batchRecord(item.batch, width, item.at),
         ...taskLines([...item.batch.tasks.values()], { width, height: Infinity }, item.at),
       ];
+    case "changes":
+      return turnChangeLines(item.files, item.hints, width);
     case "info":
       return plainTextLines(item.text, width);
     case "warning":

@@ -1,8 +1,8 @@
 import { type CallId, type CallInfo, type CallState, hasEnded } from "../../contract/call.ts";
+import type { FileDiff } from "../../contract/changes.ts";
 import type { AgentEvent } from "../../contract/event.ts";
 import type { TaskEnding, TaskInfo } from "../../contract/task.ts";
 import { promptTokens } from "../../contract/usage.ts";
-import type { FileDiff } from "../../workspace/file-diffs.ts";
 
 /** What is known of a call, in the main conversation or in a task. */
 export interface TrackedCall {

@@ -103,7 +103,7 @@ test("a command's text gets the width before its bar does", () => {
 });
 
 test("a program has one row, and under it the calls that run, or at the end those that acted or failed", () => {
-  const program = { name: "run_program", summary: "const a = 1" };
+  const program = { name: "run_program", summary: "const a = 1", call: { footprint: { role: "program" } } };
   const child = (name, result, call = {}) => ({ name, summary: "id", result, call: { parent: "0", ...call } });
   const reads = Array(150).fill(child("get", success("{}"), { footprint: { reads: [] } }));
   const calls = [...reads, child("get", success(""), { rehearsal: true }), child("refund", failure("No such order."))];
