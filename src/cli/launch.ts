@@ -1,9 +1,10 @@
 // Runs the bundled program through V8's code cache, which spares it a third of its start-up time.
-import { mkdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
+import { mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { setFlagsFromString } from "node:v8";
 import { Script } from "node:vm";
+import { attempt } from "../contract/attempt.ts";
 import { cacheFolder, PRIVATE_FILE, PRIVATE_FOLDER } from "../workspace/folders.ts";
 
 /** Set by the build. V8 checks only the length of the source that a cache was made from. */
@@ -45,13 +46,14 @@ function readCache(): Buffer | undefined {
 }
 
 function saveCache(): void {
+  const temporary = `${cachePath}.${process.pid}`;
   try {
-    const temporary = `${cachePath}.${process.pid}`;
     mkdirSync(cacheFolder(), { recursive: true, mode: PRIVATE_FOLDER });
     const bytes = Buffer.concat([Buffer.from(PROGRAM_DIGEST), script.createCachedData()]);
     writeFileSync(temporary, bytes, { mode: PRIVATE_FILE, flush: true });
     renameSync(temporary, cachePath);
   } catch {
-    // Without a cache the program only starts more slowly.
+    // Without a cache the program only starts more slowly. A part of one would take up the last room on a full disk.
+    attempt(() => rmSync(temporary));
   }
 }

@@ -15,7 +15,7 @@ export interface Journal {
   readonly undo?: UndoCopies;
   /** Saves what the conversation now knows of a file, together with the next record. */
   noteFile(path: string, known: KnownFile): void;
-  /** What the conversation knew of files when it was resumed, by their real paths. */
+  /** What the conversation knew of files when it was resumed or rewound, by their real paths. */
   knownFiles(): Iterable<readonly [string, KnownFile]>;
 }
 
@@ -37,6 +37,8 @@ export type JournalRecord =
   | { readonly type: "message"; readonly message: Message }
   /** From here on these messages are sent in place of all earlier ones. */
   | { readonly type: "compaction"; readonly messages: readonly Message[] }
+  /** The conversation went back to before this turn, counted from 1. These were its messages then, and now are again. */
+  | { readonly type: "rewind"; readonly turn: number; readonly messages: readonly Message[] }
   | { readonly type: "request"; readonly options: RequestOptions }
   /** A request that is not made of the history: the one that asks for a summary. */
   | { readonly type: "side_request"; readonly body: RequestBody }

@@ -30,6 +30,17 @@ export class KnownFiles {
     for (const [real, { written }] of journal.knownFiles()) if (written) this.#written.add(real);
   }
 
+  /** After a rewind, the model knows the files only as it did at that earlier point. */
+  reload(): void {
+    this.#files.clear();
+    for (const [real, known] of this.#journal.knownFiles()) this.#files.set(real, known);
+  }
+
+  /** The real paths of the files that this conversation has changed in a recorded way. */
+  get written(): string[] {
+    return [...this.#written];
+  }
+
   /** Throws if the file, whose digest is `current`, has changed since the conversation last read or wrote it. */
   checkUnchanged(real: string, name: string, current: Digest): void {
     const known = this.#get(real);

@@ -52,6 +52,11 @@ export class History {
     this.#apply(record);
   }
 
+  /** Applies a record that the journal already has. */
+  replay(record: JournalRecord): void {
+    this.#apply(record);
+  }
+
   add(message: Message): void {
     this.record({ type: "message", message });
   }
@@ -131,6 +136,7 @@ export class History {
         break;
       }
       case "compaction":
+      case "rewind":
         this.messages = [];
         this.date = this.basis?.date;
         this.totals = { ...this.totals, contextTokens: 0 };

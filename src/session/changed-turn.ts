@@ -50,7 +50,7 @@ export interface PassedTurn {
 }
 
 export function savedChanges(stored: StoredSession, root: string): SavedChanges {
-  const { header, entries } = readStored(stored);
+  const { header, entries } = readStored(stored, { keepsText: false });
   const log = new ChangeLog(root, (path) => followMove(path, header, root));
   for (const entry of entries) log.take(entry);
   const changes = log.changes.map((change) => readable(change, stored.undoFolder));

@@ -3,6 +3,9 @@ import { UsageError } from "../contract/errors.ts";
 import type { KnownFile } from "../contract/file-access.ts";
 import type { JournalRecord } from "../contract/journal.ts";
 import { type Fields, isRecord } from "../contract/json.ts";
+import { isMedia } from "../contract/media.ts";
+import type { Block } from "../contract/model.ts";
+import { linesOf } from "../workspace/file-chunks.ts";
 import { isTreeName } from "../workspace/undo-folder.ts";
 
 export const FORMAT = "parallel-agent-journal";
@@ -25,47 +28,89 @@ export type JournalEntry = JournalRecord & {
   readonly known?: Readonly<Record<string, KnownFile>>;
 };
 
-export interface Contents {
-  /** Absent if the file was cut before its first line ended. */
-  readonly header?: Header;
-  readonly entries: JournalEntry[];
-  /** The length of the lines that are whole. What follows them was torn by a crash. */
-  readonly wholeBytes: number;
-}
+/** Reads a journal one line at a time, so that its size does not matter. It throws at a line that is damaged. */
+export class JournalReader implements Iterable<JournalEntry> {
+  /** It is set ahead of the first entry, and stays absent if the file was cut before its first line ended. */
+  header: Header | undefined;
+  /** The length of the lines that have been read. What follows the last of them was torn by a crash. */
+  wholeBytes = 0;
+  /** False if an editor has saved the last line without its line feed. */
+  endsInLineFeed = true;
+  readonly #path: string;
 
-export function parseJournal(bytes: Buffer, path: string): Contents {
-  const damaged = (line: number, how: string): UsageError =>
-    new UsageError(`${path} is damaged: line ${line} ${how}. It has been left untouched.`);
-  const entries: JournalEntry[] = [];
-  let header: Header | undefined;
-  let start = 0;
-  for (let line = 1; start < bytes.length; line++) {
-    const found = bytes.indexOf("\n", start);
-    const end = found < 0 ? bytes.length : found + 1;
-    const text = bytes.toString("utf8", start, end).trim();
-    const value = tryParseJson(text);
-    if (value === undefined && found < 0 && (header || `{"format":"${FORMAT}"`.startsWith(text.slice(0, 20)))) break;
-    start = end;
-    if (text === "") continue;
-    if (!header) header = checkHeader(value, path);
-    else if (!isEntry(value)) throw damaged(line, value === undefined ? "is not JSON" : "is not a valid record");
-    else {
-      if (followsUnwrittenReply(value, entries)) entries.push({ ...value, n: value.n - 1 });
-      if (entries.push(migrated(value)) !== value.n)
-        throw damaged(line, `is record ${value.n} where ${entries.length} belongs`);
+  constructor(path: string) {
+    this.#path = path;
+  }
+
+  *[Symbol.iterator](): Generator<JournalEntry> {
+    let number = 0;
+    let previous: JournalEntry | undefined;
+    const damaged = (how: string): UsageError =>
+      new UsageError(`${this.#path} is damaged: line ${number} ${how}. It has been left untouched.`);
+    for (const line of linesOf(this.#path)) {
+      number++;
+      const text = line.toString().trim();
+      const value = tryParseJson(text);
+      const isWhole = line.at(-1) === 0x0a;
+      if (value === undefined && !isWhole && (this.header || `{"format":"${FORMAT}"`.startsWith(text.slice(0, 20))))
+        return;
+      this.wholeBytes += line.length;
+      this.endsInLineFeed = isWhole;
+      if (text === "") continue;
+      if (!this.header) {
+        this.header = checkHeader(value, this.#path);
+        continue;
+      }
+      if (!isEntry(value)) throw damaged(value === undefined ? "is not JSON" : "is not a valid record");
+      const expected = (previous?.n ?? 0) + 1;
+      if (followsUnwrittenReply(value, previous)) yield { ...value, n: expected };
+      else if (value.n !== expected) throw damaged(`is record ${value.n} where ${expected} belongs`);
+      previous = migrated(value);
+      yield previous;
     }
   }
-  return { header, entries, wholeBytes: start };
+}
+
+/**
+ * An entry without the bulk that only a request needs: the data of images and PDFs, and copies of the whole history.
+ * Without `keepsText`, the text of replies, inputs and results goes too.
+ */
+export function slimmed<Entry extends JournalRecord>(entry: Entry, { keepsText }: { keepsText: boolean }): Entry {
+  const textOnly = <Part extends { type: string }>(parts: readonly Part[]): Part[] =>
+    keepsText ? parts.filter((part) => !isMedia(part)) : [];
+  switch (entry.type) {
+    case "task_record":
+      return { ...entry, record: slimmed(entry.record, { keepsText }) };
+    case "compaction":
+    case "rewind":
+      return { ...entry, messages: [] };
+    case "side_request":
+      return { ...entry, body: { ...entry.body, messages: [] } };
+    case "call":
+      return keepsText ? entry : { ...entry, call: { ...entry.call, input: null } };
+    case "result":
+      return { ...entry, result: { ...entry.result, content: textOnly(entry.result.content) } };
+    case "message": {
+      const { role, content } = entry.message;
+      const blocks = content.flatMap((block): Block[] => {
+        if (!keepsText) return role === "user" && block.type === "text" ? [block] : [];
+        if (block.type !== "tool_result" || !Array.isArray(block.content)) return [block];
+        return [{ ...block, content: textOnly(block.content) }];
+      });
+      return { ...entry, message: { role, content: blocks } };
+    }
+    default:
+      return entry;
+  }
 }
 
 /**
  * Version 0.1.0 skipped a number when a reply's input was nested too deeply to be written, and ended the turn in an error.
  * None of that reply's calls ran. A second copy of the turn's end, which changes nothing, takes the free number.
  */
-function followsUnwrittenReply(entry: JournalEntry, entries: readonly JournalEntry[]): boolean {
-  const previous = entries.at(-1);
+function followsUnwrittenReply(entry: JournalEntry, previous: JournalEntry | undefined): boolean {
   const isAfterCalls = previous?.type === "reply" && previous.calls > 0;
-  return isAfterCalls && entry.n === entries.length + 2 && entry.type === "turn_end" && entry.stopReason === "error";
+  return isAfterCalls && entry.n === previous.n + 2 && entry.type === "turn_end" && entry.stopReason === "error";
 }
 
 /** Version 0.1.0 did not mark the calls that undo reverts. In that version they were the calls of these two tools. */
@@ -124,6 +169,7 @@ const SHAPES: Record<JournalRecord["type"], (record: Fields) => boolean> = {
     isText(basis.instructions),
   message: ({ message }) => isMessage(message),
   compaction: ({ messages }) => isList(messages, isMessage),
+  rewind: ({ turn, messages }) => typeof turn === "number" && isList(messages, isMessage),
   request: ({ options }) => isRecord(options) && isText(options.model),
   side_request: ({ body }) => isRecord(body) && isText(body.model),
   reply: ({ stopReason, usage, calls }) => isText(stopReason) && isRecord(usage) && typeof calls === "number",

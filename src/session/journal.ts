@@ -1,40 +1,29 @@
-import {
-  closeSync,
-  fdatasync,
-  ftruncateSync,
-  mkdirSync,
-  openSync,
-  readFileSync,
-  rmSync,
-  writeFileSync,
-  writeSync,
-} from "node:fs";
+import { closeSync, mkdirSync, openSync, rmSync, writeFileSync, writeSync } from "node:fs";
 import { join } from "node:path";
-import { promisify } from "node:util";
 import { attempt } from "../contract/attempt.ts";
 import { changesIn, digestIn } from "../contract/changes.ts";
 import { messageOf } from "../contract/errors.ts";
 import { now } from "../contract/event.ts";
 import type { KnownFile } from "../contract/file-access.ts";
 import type { Journal, JournalRecord, UndoCopies } from "../contract/journal.ts";
+import { AppendOnlyFile } from "../workspace/append-only-file.ts";
+import { chunksOf } from "../workspace/file-chunks.ts";
 import { writeWhole } from "../workspace/files.ts";
 import { PRIVATE_FILE, PRIVATE_FOLDER } from "../workspace/folders.ts";
 import { reasonOf } from "../workspace/locked-file.ts";
-import { sharedSync } from "../workspace/shared-sync.ts";
 import { UndoFolder } from "../workspace/undo-folder.ts";
-import { FORMAT, type Header, type JournalEntry, parseJournal, VERSION } from "./format.ts";
+import { FORMAT, type Header, type JournalEntry, JournalReader, VERSION } from "./format.ts";
 import { applyingFolder, followMove, lockStored, type StoredSession } from "./store.ts";
 
 /** A conversation's journal on the disk. A new one leaves no trace until its first record. */
 export class FileJournal implements Journal {
   readonly stored: StoredSession;
   readonly #onFailure: (message: string) => void;
-  /** What has been appended and not written. */
-  #held: Buffer[] = [];
+  #file: AppendOnlyFile;
+  /** What has to be written ahead of the next record: the header, or a missing line feed. */
+  #opening: string;
   #count = 0;
-  #descriptor: number | undefined;
   #release: (() => void) | undefined;
-  #failure: string | undefined;
   #isClosed = false;
   readonly #header: Header;
   /** The digest that each file was last given in this turn. */
@@ -50,25 +39,25 @@ export class FileJournal implements Journal {
     this.stored = stored;
     this.#onFailure = onFailure;
     this.#header = { format: FORMAT, version: VERSION, ...about };
-    this.#held.push(Buffer.from(`${JSON.stringify(this.#header)}\n`));
+    this.#file = this.#openFile(0);
+    this.#opening = `${JSON.stringify(this.#header)}\n`;
   }
 
-  /** Takes over a journal that exists, and gives its records. If it throws, the file is as it was. */
-  resume(): JournalEntry[] {
+  /** Takes over a journal that exists, and passes each of its records to `take`. If it throws, the file is as it was. */
+  resume(take?: (entry: JournalEntry) => void): void {
     this.#release = lockStored(this.stored);
     try {
-      const bytes = readFileSync(this.stored.journal);
-      const { header, entries, wholeBytes } = parseJournal(bytes, this.stored.journal);
-      if (header && header.version < VERSION) raiseVersion(this.stored.journal, bytes);
-      this.#descriptor = openSync(this.stored.journal, "a");
-      if (wholeBytes < bytes.length) ftruncateSync(this.#descriptor, wholeBytes);
-      if (header) this.#held = bytes[wholeBytes - 1] === 0x0a ? [] : [Buffer.from("\n")];
-      this.#count = entries.length;
-      this.#knownAtResume = knownFilesIn(entries).map(([path, known]) => [
-        followMove(path, header, this.#header.root),
-        known,
-      ]);
-      return entries;
+      const [reader, known] = [new JournalReader(this.stored.journal), new KnownFilesLog()];
+      for (const entry of reader) {
+        this.#count = entry.n;
+        known.take(entry);
+        take?.(entry);
+      }
+      const { header, wholeBytes, endsInLineFeed } = reader;
+      if (header && header.version < VERSION) raiseVersion(this.stored.journal);
+      this.#file = this.#openFile(wholeBytes);
+      if (header) this.#opening = endsInLineFeed ? "" : "\n";
+      this.#knownAtResume = known.list((path) => followMove(path, header, this.#header.root));
     } catch (error) {
       this.#release();
       throw error;
@@ -85,10 +74,10 @@ export class FileJournal implements Journal {
       ...record,
       known: this.#unsavedKnown,
     };
-    this.#held.push(Buffer.from(`${JSON.stringify(entry)}\n`));
+    this.#file.append(Buffer.from(`${this.#opening}${JSON.stringify(entry)}\n`));
+    this.#opening = "";
     this.#count++;
     this.#unsavedKnown = undefined;
-    this.#write();
   }
 
   noteFile(path: string, known: KnownFile): void {
@@ -100,16 +89,21 @@ export class FileJournal implements Journal {
     return this.#knownAtResume;
   }
 
-  /** Calls that commit at about the same time share one sync. */
-  readonly commit = sharedSync(async () => {
-    const refuse = (reason: string): never => {
-      this.refusal = reason;
-      throw new Error(reason);
-    };
-    this.#write();
-    if (this.#failure || this.#descriptor === undefined) return refuse(this.#failure ?? "The journal is closed.");
-    await promisify(fdatasync)(this.#descriptor).catch((error) => refuse(this.#fail(error)));
-  });
+  /** Replaces all that the conversation knows of files. The `rewind` record that has to follow saves it. */
+  resetKnownFiles(known: readonly (readonly [string, KnownFile])[]): void {
+    this.#knownAtResume = [...known];
+    this.#unsavedKnown = Object.fromEntries(known);
+  }
+
+  async commit(): Promise<void> {
+    try {
+      if (this.#isClosed) throw new Error("the journal is closed");
+      await this.#file.commit();
+    } catch (error) {
+      this.refusal = this.#describeFailure(error);
+      throw new Error(this.refusal);
+    }
+  }
 
   get undo(): UndoCopies {
     return {
@@ -120,10 +114,8 @@ export class FileJournal implements Journal {
   }
 
   close(): void {
-    if (this.#failure) this.#write();
+    if (!this.#isClosed) this.#file.close();
     this.#isClosed = true;
-    if (this.#descriptor !== undefined) closeSync(this.#descriptor);
-    this.#descriptor = undefined;
     this.#release?.();
   }
 
@@ -161,55 +153,52 @@ export class FileJournal implements Journal {
     return new Error(`A${reason.slice(1)}`);
   }
 
-  #write(): void {
-    if (this.#isClosed) return;
-    try {
-      if (this.#descriptor === undefined) {
+  #openFile(wholeBytes: number): AppendOnlyFile {
+    return new AppendOnlyFile(this.stored.journal, wholeBytes, {
+      beforeOpen: () => {
         mkdirSync(this.stored.folder, { recursive: true, mode: PRIVATE_FOLDER });
         this.#release ??= lockStored(this.stored);
-        this.#descriptor = openSync(this.stored.journal, "a", PRIVATE_FILE);
-      }
-      // A full disk may take part of a line. The rest follows when there is room, or is dropped as torn on resume.
-      for (let next = this.#held[0]; next; next = this.#held[0]) {
-        const written = writeSync(this.#descriptor, next);
-        if (written < next.length) this.#held[0] = next.subarray(written);
-        else this.#held.shift();
-      }
-      this.#failure = undefined;
-    } catch (error) {
-      this.#fail(error);
-    }
+      },
+      onFailure: (error) =>
+        this.#onFailure(`T${this.#describeFailure(error).slice(1)} Fix that, or set XDG_STATE_HOME to another folder.`),
+    });
   }
 
-  #fail(error: unknown): string {
-    const isNew = this.#failure === undefined;
+  #describeFailure(error: unknown): string {
     const what = this.#header.map === undefined ? "the conversation" : "the record for undo";
-    this.#failure = `${what} cannot be saved (${messageOf(error)}), and no tool may change anything until it can be.`;
-    if (isNew) this.#onFailure(`T${this.#failure.slice(1)} Fix that, or set XDG_STATE_HOME to another folder.`);
-    return this.#failure;
+    return `${what} cannot be saved (${messageOf(error)}), and no tool may change anything until it can be.`;
   }
 }
 
-/**
- * Lists how the conversation last saw each file, where a later item replaces an earlier one. Version 0.1.0 saved no
- * `known` field, so its `change` records stand in for that.
- */
-function knownFilesIn(entries: readonly JournalEntry[]): (readonly [string, KnownFile])[] {
-  const byTasks = entries.flatMap((it) => (it.type === "task_record" ? changesIn(it.record) : []));
-  return [
+/** Follows a journal's entries, and knows how the conversation last saw each file. */
+export class KnownFilesLog {
+  readonly #noted = new Map<string, KnownFile>();
+  /** What is inferred from changes. It counts only for a file that has no note. */
+  readonly #inferred = new Map<string, KnownFile>();
+
+  take(entry: JournalEntry): void {
+    if (entry.type === "rewind") for (const map of [this.#noted, this.#inferred]) map.clear();
+    // Version 0.1.0 saved no `known` field, so its `change` records stand in for that.
+    if (entry.type === "change") this.#inferred.set(entry.path, { digest: entry.after });
     // The parent has not seen its tasks' changes, so it knows such a file as it was before the first of them.
-    ...byTasks.toReversed().map(({ path, before }) => [path, { digest: digestIn(before), written: true }] as const),
-    ...entries.flatMap((entry) => (entry.type === "change" ? [[entry.path, { digest: entry.after }] as const] : [])),
-    ...entries.flatMap(({ known = {} }) => Object.entries(known)),
-  ];
+    for (const { path, before } of entry.type === "task_record" ? changesIn(entry.record) : [])
+      if (!this.#inferred.has(path)) this.#inferred.set(path, { digest: digestIn(before), written: true });
+    for (const [path, known] of Object.entries(entry.known ?? {})) this.#noted.set(path, known);
+  }
+
+  /** `locate` says where a recorded path is today. A later item replaces an earlier one. */
+  list(locate: (path: string) => string): [string, KnownFile][] {
+    return [...this.#inferred, ...this.#noted].map(([path, known]) => [locate(path), known]);
+  }
 }
 
 /**
  * Marks an older journal as today's version before records are added that an older release could not read. Only the
  * version's one digit is overwritten, so a crash cannot tear the file.
  */
-function raiseVersion(path: string, bytes: Buffer): void {
-  const found = /"version"\s*:\s*/.exec(bytes.toString("latin1", 0, 65_536));
+function raiseVersion(path: string): void {
+  const [start] = chunksOf(path);
+  const found = /"version"\s*:\s*/.exec(start?.toString("latin1") ?? "");
   if (!found) return;
   const descriptor = openSync(path, "r+");
   try {

@@ -7,6 +7,7 @@ import { History } from "../loop/history.ts";
 import { offExit, onExit } from "../workspace/on-exit.ts";
 import { removeAbandonedCopies } from "../workspace/temporary.ts";
 import { temporaryFolder } from "../workspace/temporary-folder.ts";
+import { type JournalEntry, slimmed } from "./format.ts";
 import { FileJournal } from "./journal.ts";
 import { recover } from "./recover.ts";
 import { newId, type StoredSession, storedAs } from "./store.ts";
@@ -21,6 +22,7 @@ export interface Session {
   readonly outputFolder: string;
   /** Why the journal held an action back, if it did. */
   refusal?(): string | undefined;
+  readonly resetKnownFiles?: FileJournal["resetKnownFiles"];
   close(): void;
 }
 
@@ -31,9 +33,15 @@ export function newSession(root: string, emit: Emit): Session {
 
 export function resumeSession(stored: StoredSession, root: string, emit: Emit): Session {
   const journal = journalFor(stored, root, emit);
-  const entries = journal.resume();
-  const history = new History(journal, entries);
-  for (const { name, summary } of recover(history, entries, root)) {
+  const history = new History(journal);
+  // Only what has happened since the last request can have been left open by a crash.
+  let latest: JournalEntry[] = [];
+  journal.resume((entry) => {
+    history.replay(entry);
+    if (entry.type === "request") latest = [];
+    latest.push(entry.type === "result" ? entry : slimmed(entry, { keepsText: true }));
+  });
+  for (const { name, summary } of recover(history, latest, root)) {
     emit({
       type: "notice",
       level: "warning",
@@ -70,6 +78,7 @@ function sessionOf(journal: FileJournal, history: History): Session {
     history,
     outputFolder: stored.outputFolder,
     refusal: () => journal.refusal,
+    resetKnownFiles: (known) => journal.resetKnownFiles(known),
     close: () => journal.close(),
   };
 }

@@ -1,13 +1,14 @@
-import { existsSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { accessSync, constants, existsSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { tryParseJson } from "../contract/attempt.ts";
-import { type NameOption, UsageError } from "../contract/errors.ts";
+import { attempt, tryParseJson } from "../contract/attempt.ts";
+import { codeOf, type NameOption, UsageError } from "../contract/errors.ts";
+import type { Warn } from "../contract/event.ts";
 import { type Fields, fieldsOf } from "../contract/json.ts";
 import { linesOf } from "../workspace/file-chunks.ts";
 import { PRIVATE_FILE, stateFolder } from "../workspace/folders.ts";
 import { displayPath, isWithin } from "../workspace/identity.ts";
 import { lock } from "../workspace/lock.ts";
-import { type Contents, type Header, parseJournal } from "./format.ts";
+import { type Header, type JournalEntry, JournalReader, slimmed } from "./format.ts";
 
 /** The files of one conversation. */
 export interface StoredSession {
@@ -43,14 +44,34 @@ export function newId(): string {
   return `${day}-${random.padStart(10, "0")}`;
 }
 
-/** Lists the saved conversations, the latest first. With `root`, it lists only those of that workspace. */
+/**
+ * Lists the saved conversations, the latest first. With `root`, it lists only those of that workspace. One that cannot be
+ * read is skipped, and `warnOfUnreadable` says so.
+ */
 export function* listStored(root?: string): Generator<Listed> {
   const listed = allIds().flatMap((id) => {
-    const stats = statSync(storedAs(id).journal, { throwIfNoEntry: false });
+    const stats = attempt(() => statSync(storedAs(id).journal));
     return stats ? { ...storedAs(id), updated: stats.mtimeMs } : [];
   });
   for (const stored of listed.sort((a, b) => b.updated - a.updated)) {
-    if (root === undefined || workspaceOf(stored) === root) yield stored;
+    if (root === undefined || attempt(() => workspaceOf(stored)) === root) yield stored;
+  }
+}
+
+/** Nobody can tell whose workspace such a conversation has, so it may be the latest one of this workspace. */
+export function warnOfUnreadable(warn: Warn): void {
+  const [first, ...others] = allIds().filter((id) => accessFault(id) !== undefined && accessFault(id) !== "ENOENT");
+  if (!first) return;
+  const more = others.length > 0 ? `, and so are ${others.length} more` : "";
+  warn(`${storedAs(first).folder} cannot be read (${accessFault(first)}), so that conversation is skipped${more}.`);
+}
+
+function accessFault(id: string): string | undefined {
+  try {
+    accessSync(storedAs(id).journal, constants.R_OK);
+    return undefined;
+  } catch (error) {
+    return codeOf(error);
   }
 }
 
@@ -59,7 +80,8 @@ export function* listResumable(root: string): Generator<Listed> {
   for (const stored of listStored(root)) if (headerOf(stored).map === undefined) yield stored;
 }
 
-export function latestStored(root: string): StoredSession {
+export function latestStored(root: string, warn?: Warn): StoredSession {
+  if (warn) warnOfUnreadable(warn);
   for (const stored of listResumable(root)) return stored;
   throw new UsageError(
     `No conversation has been saved in ${root}. \`parallel-agent sessions --all\` lists those of other folders.`,
@@ -68,8 +90,10 @@ export function latestStored(root: string): StoredSession {
 
 /** Finds a conversation by its id, or by a part of the id that no other has. */
 export function findStored(part: string): StoredSession {
-  const ids = allIds().filter((id) => part !== "" && id.includes(part) && existsSync(storedAs(id).journal));
+  const ids = allIds().filter((id) => part !== "" && id.includes(part) && accessFault(id) !== "ENOENT");
   const [id] = ids.includes(part) ? [part] : ids.length === 1 ? ids : [];
+  const fault = id && accessFault(id);
+  if (id && fault) throw new UsageError(`${storedAs(id).journal} cannot be read (${fault}).`);
   if (id) return storedAs(id);
   const problem =
     ids.length === 0
@@ -78,7 +102,15 @@ export function findStored(part: string): StoredSession {
   throw new UsageError(`${problem}. \`parallel-agent sessions --all\` lists them.`);
 }
 
-export const readStored = ({ journal }: StoredSession): Contents => parseJournal(readFileSync(journal), journal);
+/** Reads all of a journal's entries, but `slimmed`. Only a `JournalReader` gives them whole. */
+export function readStored(
+  { journal }: StoredSession,
+  options = { keepsText: true },
+): { header?: Header; entries: JournalEntry[] } {
+  const reader = new JournalReader(journal);
+  const entries = Array.from(reader, (entry) => slimmed(entry, options));
+  return { header: reader.header, entries };
+}
 
 export const lockStored = ({ journal, id }: StoredSession): (() => void) => lock(journal, `Conversation ${id}`);
 

@@ -9,7 +9,7 @@ import { promptIn } from "./trace.ts";
 export function summaryOf(stored: Listed): SessionSummary {
   const known = { id: stored.id, updated: new Date(stored.updated).toISOString() };
   try {
-    const { header, entries } = readStored(stored);
+    const { header, entries } = readStored(stored, { keepsText: false });
     const first = entries.find((entry) => entry.type === "message");
     const { calls, usage } = new History(undefined, entries).totals;
     const turns = entries.filter(({ type }) => type === "turn").length;

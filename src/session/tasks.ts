@@ -1,3 +1,4 @@
+import type { JournalRecord } from "../contract/journal.ts";
 import type { TaskEnding, TaskInfo, TaskReport } from "../contract/task.ts";
 import type { JournalEntry } from "./format.ts";
 import { TaskEffects } from "./task-effects.ts";
@@ -27,6 +28,11 @@ export function recordedTasks(entries: readonly JournalEntry[]): RecordedTask[] 
     }
   }
   return [...tasks.values()];
+}
+
+/** Yields the records of one task as they are read. */
+export function* recordsOfTask(entries: Iterable<JournalEntry>, task: string): Generator<JournalRecord> {
+  for (const entry of entries) if (entry.type === "task_record" && entry.task === task) yield entry.record;
 }
 
 export function reportOn({ task, entries, ending }: RecordedTask, root: string): TaskReport {

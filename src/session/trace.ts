@@ -1,5 +1,6 @@
 import { textOf } from "../contract/call.ts";
 import { UsageError } from "../contract/errors.ts";
+import type { JournalRecord } from "../contract/journal.ts";
 import type { RequestBody } from "../contract/model.ts";
 import type { Trace, TracedCall, TracedRequest, TracedTask } from "../contract/reports.ts";
 import { addUsage, NO_USAGE, promptTokens } from "../contract/usage.ts";
@@ -123,14 +124,20 @@ function taskTrace({ task, request, entries, ending }: RecordedTask, number: num
 
 /** The body of the request with this number, or of the last one, exactly as it was sent. */
 export function requestAsSent(
-  entries: readonly JournalEntry[],
+  entries: Iterable<JournalRecord>,
   number: number | "last",
 ): RequestBody & { stream: true } {
-  const requests = entries.filter((entry) => entry.type === "request" || entry.type === "side_request");
-  const entry = number === "last" ? requests.at(-1) : requests[number - 1];
-  if (!entry) throw new UsageError(`There is no request ${number}: this conversation has ${requests.length}.`);
-  const body =
-    entry.type === "request" ? new History(undefined, entries.slice(0, entry.n)).body(entry.options) : entry.body;
+  const history = new History();
+  let count = 0;
+  let body: RequestBody | undefined;
+  for (const entry of entries) {
+    history.replay(entry);
+    if (entry.type !== "request" && entry.type !== "side_request") continue;
+    if (++count !== number && number !== "last") continue;
+    body = entry.type === "request" ? history.body(entry.options) : entry.body;
+    if (count === number) break;
+  }
+  if (!body) throw new UsageError(`There is no request ${number}: this conversation has ${count}.`);
   return { ...body, stream: true };
 }
 

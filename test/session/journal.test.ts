@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { afterEach, expect, test, vi } from "vitest";
 import { checkRequest } from "../../fixtures/server/index.ts";
 import { userMessage } from "../../src/loop/messages.ts";
-import { parseJournal } from "../../src/session/format.ts";
+import { JournalReader } from "../../src/session/format.ts";
 import { resumeSession } from "../../src/session/session.ts";
 import { readStored, storedAs } from "../../src/session/store.ts";
 import { requestAsSent, traceOf } from "../../src/session/trace.ts";
@@ -24,8 +24,10 @@ function storeIn(stateHome) {
   return stored;
 }
 
+const entriesIn = (bytes) => [...new JournalReader(join(scratch({ j: bytes }), "j"))];
+
 test("a version 1 journal gives back every request, call and result", () => {
-  const { entries } = parseJournal(V1, "v1");
+  const entries = entriesIn(V1);
   expect(V1_REQUESTS.map((_, index) => JSON.stringify(requestAsSent(entries, index + 1)))).toEqual(V1_REQUESTS);
   const { turns, requests } = traceOf("v1", entries);
   expect(turns.map(({ prompt }) => prompt)).toEqual(["a.txt를 고쳐 줘", "Is it undone?"]);
@@ -73,6 +75,6 @@ test("a journal in which 0.1.0 skipped the number of a reply that it could not w
         .map((line) => `${JSON.stringify(line)}\n`)
         .join(""),
     );
-  expect(parseJournal(journal("error"), "j").entries.map(({ n }) => n)).toEqual([1, 2, 3, 4, 5]);
-  expect(() => parseJournal(journal("end_turn"), "j")).toThrow("is record 4 where 3 belongs");
+  expect(entriesIn(journal("error")).map(({ n }) => n)).toEqual([1, 2, 3, 4, 5]);
+  expect(() => entriesIn(journal("end_turn"))).toThrow("is record 4 where 3 belongs");
 });

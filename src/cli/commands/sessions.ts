@@ -1,16 +1,18 @@
 import { messageOf, UsageError } from "../../contract/errors.ts";
-import { deleteStored, findStored, listStored } from "../../session/store.ts";
+import { deleteStored, findStored, listStored, warnOfUnreadable } from "../../session/store.ts";
 import { summaryOf } from "../../session/summary.ts";
 import { sessionsText } from "../../terminal/print/reports.ts";
 import { formatCount } from "../../terminal/text/format.ts";
 import { rootOf } from "../../workspace/root.ts";
 import { complain, EXIT } from "../support/exit.ts";
 import type { SessionsFlags } from "../support/flags.ts";
+import { printWarning } from "../support/notices.ts";
 import { report } from "../support/report.ts";
 
 const DAY_MS = 86_400_000;
 
 export function list(flags: SessionsFlags): void {
+  warnOfUnreadable(printWarning);
   const sessions = inScope(flags).map(summaryOf);
   report(flags, sessions, () => sessionsText(sessions, flags.all ?? false));
 }
@@ -19,6 +21,7 @@ export function remove(ids: readonly string[], flags: SessionsFlags): void {
   const { olderThan } = flags;
   if (ids.length > 0 === (olderThan !== undefined))
     throw new UsageError("Name the conversations to delete, or pass --older-than DAYS.");
+  if (olderThan !== undefined) warnOfUnreadable(printWarning);
   const doomed =
     olderThan === undefined
       ? ids.map(findStored)

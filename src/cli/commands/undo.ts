@@ -1,16 +1,19 @@
 import type { UndoReport } from "../../contract/reports.ts";
+import { warnOfUnreadable } from "../../session/store.ts";
 import { undo as undoLatest } from "../../session/undo.ts";
 import { undoConcern, undoText } from "../../terminal/print/reports.ts";
 import { rootOf } from "../../workspace/root.ts";
 import { agrees } from "../support/agrees.ts";
 import { complain, EXIT } from "../support/exit.ts";
 import type { UndoFlags } from "../support/flags.ts";
+import { printWarning } from "../support/notices.ts";
 import { report } from "../support/report.ts";
 
 const HOW_TO_SKIP = "parallel-agent undo --skip";
 
 export async function undo(flags: UndoFlags): Promise<void> {
   const canAsk = process.stdin.isTTY && process.stderr.isTTY;
+  warnOfUnreadable(printWarning);
   const undone = await undoLatest(rootOf(flags.cwd), { ...flags, confirm: canAsk ? confirm : undefined });
   // A user who declined has just seen the list, so it is not printed again.
   if (undone?.outcome !== "declined" || flags.output === "json")

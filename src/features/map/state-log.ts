@@ -1,10 +1,8 @@
-import { closeSync, existsSync, fdatasync, ftruncateSync, openSync, readSync, writeFileSync } from "node:fs";
-import { promisify } from "node:util";
+import { existsSync } from "node:fs";
 import { crc32 } from "node:zlib";
 import { messageOf, UsageError } from "../../contract/errors.ts";
+import { AppendOnlyFile } from "../../workspace/append-only-file.ts";
 import { linesOf } from "../../workspace/file-chunks.ts";
-import { PRIVATE_FILE } from "../../workspace/folders.ts";
-import { sharedSync } from "../../workspace/shared-sync.ts";
 import { FORMAT, type StateRecord, VERSION } from "./state-records.ts";
 
 const HEADER = `${JSON.stringify({ format: FORMAT, version: VERSION })}\n`;
@@ -16,77 +14,48 @@ export type ByteRange = readonly [start: number, length: number];
 /** The state file: a header, then one record a line, each behind its checksum. It is only ever appended to. */
 export class StateLog {
   readonly path: string;
-  /** The first write that fails sets this permanently, because nothing may be written after a partial line. */
+  /** The first write that fails sets this permanently, which stops the job. */
   failure: Error | undefined;
-  #descriptor: number | undefined;
-  #size = 0;
-  #isWriting = false;
+  readonly #file: AppendOnlyFile;
 
   /** Reads the existing records without changing the file. A last line that a crash cut short is skipped. */
   constructor(path: string, take: (record: StateRecord, range: ByteRange) => void) {
     this.path = path;
-    let number = 0;
+    let [number, size] = [0, 0];
     for (const line of existsSync(path) ? linesOf(path) : []) {
       if (++number === 1) this.#checkHeader(line.toString());
       if (line.at(-1) !== 0x0a) break;
-      if (number > 1) take(this.#parse(line, `line ${number}`), [this.#size, line.length]);
-      this.#size += line.length;
+      if (number > 1) take(this.#parse(line, `line ${number}`), [size, line.length]);
+      size += line.length;
     }
+    const onFailure = (error: unknown): void => {
+      this.failure ??= new Error(`Cannot write ${path} (${messageOf(error)}). Fix that and run this again.`);
+    };
+    this.#file = new AppendOnlyFile(path, size, { onFailure });
   }
 
   /** This never throws. A failed write is reported by the next `commit`. */
   append(record: StateRecord): ByteRange {
     const json = JSON.stringify(record);
     const line = Buffer.from(`${checksumOf(json)}${json}\n`);
-    if (!this.#isWriting) this.#beginWriting();
-    this.#write(line);
-    return [this.#size - line.length, line.length];
+    if (this.#file.size === 0) this.#file.append(Buffer.from(HEADER));
+    this.#file.append(line);
+    return [this.#file.size - line.length, line.length];
   }
 
   /** Resolves once everything that was appended is on the disk. */
-  readonly commit = sharedSync(async () => {
-    await promisify(fdatasync)(this.#open()).catch((error) => this.#fail(error));
+  async commit(): Promise<void> {
+    await this.#file.commit().catch((error) => Promise.reject(this.failure ?? error));
     if (this.failure) throw this.failure;
-  });
+  }
 
   read([start, length]: ByteRange): StateRecord {
     if (this.failure) throw this.failure;
-    const line = Buffer.allocUnsafe(length);
-    readSync(this.#open(), line, 0, length, start);
-    return this.#parse(line, `byte ${start}`);
+    return this.#parse(this.#file.read(start, length), `byte ${start}`);
   }
 
   close(): void {
-    if (this.#descriptor !== undefined) closeSync(this.#descriptor);
-    this.#descriptor = undefined;
-  }
-
-  #open(): number {
-    this.#descriptor ??= openSync(this.path, "a+", PRIVATE_FILE);
-    return this.#descriptor;
-  }
-
-  #beginWriting(): void {
-    this.#isWriting = true;
-    try {
-      ftruncateSync(this.#open(), this.#size);
-    } catch (error) {
-      this.#fail(error);
-    }
-    if (this.#size === 0) this.#write(Buffer.from(HEADER));
-  }
-
-  #write(bytes: Buffer): void {
-    try {
-      if (!this.failure) writeFileSync(this.#open(), bytes);
-    } catch (error) {
-      this.#fail(error);
-    }
-    this.#size += bytes.length;
-  }
-
-  #fail(error: unknown): void {
-    this.failure ??= new Error(`Cannot write ${this.path} (${messageOf(error)}). Fix that and run this again.`);
+    this.#file.close();
   }
 
   #checkHeader(line: string): void {
