@@ -3,6 +3,7 @@ import { type AgentCore, createAgent } from "../agent/agent.ts";
 import { type RunReport, runPrompt } from "../agent/run.ts";
 import { toolLabel } from "../contract/call.ts";
 import { UsageError } from "../contract/errors.ts";
+import { quoteLongIntegers } from "../contract/long-integers.ts";
 import { coreOptionsFrom } from "./agent-options.ts";
 import type { Agent, AgentOptions, RunResult } from "./agent-types.ts";
 import { abortSignal, anySignal, parseOptions } from "./shared-options.ts";
@@ -85,7 +86,7 @@ function resultOf(report: RunReport, hasSchema: boolean): RunResult<unknown> {
   const rest = { ...structuredClone(fields), ...(error && { error }) };
   if (!hasSchema) return { result: "text" in outcome ? outcome.text : "", ...rest };
   if (outcome.status !== "finished") return { result: null, ...rest };
-  return { result: JSON.parse(outcome.text), json: outcome.text, ...rest };
+  return { result: JSON.parse(quoteLongIntegers(outcome.text)), json: outcome.text, ...rest };
 }
 
 function errorOf({ outcome, unapproved, journalFailure }: RunReport): string | undefined {

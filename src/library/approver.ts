@@ -1,19 +1,28 @@
 import { addAbortListener } from "node:events";
+import * as z from "zod";
 import { messageOf } from "../contract/errors.ts";
 import type { Warn } from "../contract/event.ts";
 import type { Answer, Approver, Question } from "../contract/gate.ts";
 import { publicCall } from "./events.ts";
 import type { Approve, PendingCall } from "./types.ts";
 
+const decisionSchema = z.preprocess(
+  (value) => (typeof value === "boolean" ? { approved: value } : value),
+  z.strictObject({ approved: z.boolean(), reason: z.string().optional() }),
+);
+
 /** Puts the caller's `approve` behind the gate. Returning no answers denies the calls as if nobody could be asked. */
 export function approverFrom(approve: Approve, warn: Warn): Approver {
   const decide = async (questions: readonly Question[], signal: AbortSignal): Promise<Answer[]> => {
     const decision: unknown = await approve(questions.map(pendingCall), { signal });
     const choices: unknown[] = Array.isArray(decision) ? [...decision] : questions.map(() => decision);
-    if (choices.length !== questions.length || choices.some((choice) => typeof choice !== "boolean")) {
-      throw new Error(`it must return a boolean, or a list of ${questions.length} of them`);
-    }
-    return questions.map(({ call }, index) => ({ id: call.id, choice: choices[index] ? "approve" : "deny" }));
+    const parsed = z.array(decisionSchema).length(questions.length).safeParse(choices).data;
+    if (!parsed)
+      throw new Error(`it must return a boolean or { approved, reason }, or a list of ${questions.length} of them`);
+    return questions.map(({ call: { id } }, index) => {
+      const { approved, reason } = parsed[index] ?? {};
+      return approved ? { id, choice: "approve" } : { id, choice: "deny", reason };
+    });
   };
   return {
     ask: (questions, signal) =>

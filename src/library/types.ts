@@ -31,14 +31,17 @@ export interface PendingCall extends Call {
   readonly task?: string;
 }
 
+/** The model is told the `reason` of a denial, so that it can do something else. */
+export type Decision = boolean | { readonly approved: boolean; readonly reason?: string };
+
 /**
- * Decides about the calls that would ask. Return one boolean for all of them, or a list with one for each. If it throws
+ * Decides about the calls that would ask. Return one decision for all of them, or a list with one for each. If it throws
  * or returns anything else, none is approved. `signal` aborts when the answer is no longer needed.
  */
 export type Approve = (
   calls: readonly PendingCall[],
   context: { readonly signal: AbortSignal },
-) => boolean | readonly boolean[] | Promise<boolean | readonly boolean[]>;
+) => Decision | readonly Decision[] | Promise<Decision | readonly Decision[]>;
 
 /** Where a call stands. The last four statuses are final, and only `done` is a success. */
 export interface CallState {

@@ -47,10 +47,10 @@ export function callsMessage(calls: readonly Call[]): Message {
 
 export const isThinking = ({ type }: Block): boolean => type === "thinking" || type === "redacted_thinking";
 
-/** The images and PDFs in a message's tool results. */
+/** The images and PDFs in a message and in its tool results. */
 export function mediaIn({ content }: { content: readonly Block[] }): MediaBlock[] {
-  const parts = content.flatMap((block) =>
-    block.type === "tool_result" && Array.isArray(block.content) ? block.content : [],
+  const parts = content.flatMap((block): readonly { readonly type: string }[] =>
+    block.type === "tool_result" && Array.isArray(block.content) ? block.content : [block],
   );
   return parts.filter(isMedia);
 }

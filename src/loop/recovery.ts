@@ -95,6 +95,7 @@ function withoutBlocks(
   const replacements = new Map<Block, Block[]>();
   for (const block of all.flatMap(({ content }) => content)) {
     if (isThinking(block) && (suspects.has(block) || replacements.size > 0)) replacements.set(block, []);
+    if (isMedia(block) && suspects.has(block)) replacements.set(block, [{ type: "text", text }]);
     if (block.type !== "tool_result" || !Array.isArray(block.content)) continue;
     if (!block.content.some((part) => suspects.has(part))) continue;
     const content = block.content.map((part) => (suspects.has(part) ? { type: "text" as const, text } : part));

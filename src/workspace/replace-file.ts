@@ -13,16 +13,19 @@ import {
   openSync,
   readFileSync,
   renameSync,
+  rmSync,
   type Stats,
   statSync,
   writeFileSync,
   writeSync,
 } from "node:fs";
-import { dirname } from "node:path";
+import { dirname, join } from "node:path";
 import { promisify } from "node:util";
+import { attempt } from "../contract/attempt.ts";
 import { codeOf, messageOf } from "../contract/errors.ts";
 import { PRIVATE_FILE } from "./folders.ts";
 import { withTemporaryPath } from "./temporary.ts";
+import { temporaryFolder } from "./temporary-folder.ts";
 
 /** Hands over the new contents of a file, in one piece or in several. */
 export type Fill = (put: (bytes: Buffer) => void) => void | Promise<void>;
@@ -52,8 +55,7 @@ export async function replaceFile(real: string, fill: Fill, { newMode, check }: 
     if (old && (old.nlink > 1 || !(await createEmptyCopy(real, old, copy)))) {
       const pieces: Buffer[] = [];
       await fill((bytes) => pieces.push(bytes));
-      check?.();
-      return overwrite(real, Buffer.concat(pieces));
+      return overwriteWhole(real, Buffer.concat(pieces), check);
     }
     const descriptor = openSync(copy, old ? "r+" : "wx", newMode);
     try {
@@ -70,7 +72,7 @@ export async function replaceFile(real: string, fill: Fill, { newMode, check }: 
     } catch (error) {
       // A file that is a mount point, as in a container, can be written but not replaced.
       if (!old || !["EBUSY", "EPERM", "EACCES"].includes(codeOf(error) ?? "")) throw error;
-      overwrite(real, readFileSync(copy));
+      overwriteWhole(real, readFileSync(copy), check);
     }
   });
 }
@@ -89,6 +91,43 @@ async function createEmptyCopy(real: string, { uid, gid }: Stats, copy: string):
     return exitCode === 0;
   } catch {
     return false;
+  }
+}
+
+/** If the agent dies once the write has begun, this shell finishes it from the copy on descriptor 3. */
+const FINISHER = 'read -r begun && { read -r never; cat <&3 > "$1"; }';
+
+/** Writes in place, in such a way that not even `kill -9` leaves a mix of the old bytes and the new. */
+function overwriteWhole(real: string, bytes: Buffer, check: ReplaceOptions["check"]): void {
+  // Without room for the copy, the write still goes ahead.
+  const copy = attempt(() => openUnlinked(bytes));
+  const finisher =
+    copy === undefined
+      ? undefined
+      : spawn("/bin/sh", ["-c", FINISHER, "sh", real], {
+          stdio: ["pipe", "ignore", "ignore", copy],
+          env: { PATH: "/usr/bin:/bin" },
+          detached: true,
+        });
+  if (copy !== undefined) closeSync(copy);
+  const pipe = finisher?.on("error", () => {}).stdin?.on("error", () => {});
+  try {
+    check?.();
+    pipe?.write("begun\n");
+    overwrite(real, bytes);
+  } finally {
+    finisher?.kill("SIGKILL");
+  }
+}
+
+/** Opens a private file that holds these bytes and has no name, so that no crash leaves it behind. */
+export function openUnlinked(contents: string | Buffer): number {
+  const path = join(temporaryFolder(), `parallel-agent-${process.pid}-${Math.random().toString(36).slice(2)}`);
+  try {
+    writeFileSync(path, contents, { flag: "wx", mode: PRIVATE_FILE });
+    return openSync(path, "r");
+  } finally {
+    rmSync(path, { force: true });
   }
 }
 

@@ -1,6 +1,5 @@
-import { constants, mkdirSync } from "node:fs";
+import { accessSync, constants, mkdirSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { canAccess } from "./files.ts";
 import { cacheFolder, PRIVATE_FOLDER } from "./folders.ts";
 
 /** Where the agent keeps its own short-lived files. TMPDIR may name a folder that is gone or read-only. */
@@ -11,4 +10,11 @@ export function temporaryFolder(): string {
   return cacheFolder();
 }
 
-const isWritable = (folder: string): boolean => canAccess(`${folder}/.`, constants.W_OK | constants.X_OK);
+function isWritable(folder: string): boolean {
+  try {
+    accessSync(`${folder}/.`, constants.W_OK | constants.X_OK);
+    return true;
+  } catch {
+    return false;
+  }
+}

@@ -142,6 +142,16 @@ describe("after kill -9 in the middle of an edit", () => {
     expect(names()).toEqual([".env"]);
   });
 
+  test("a file that is written in place, for its hard link, is not left torn", async () => {
+    const dies = `require("node:fs").ftruncateSync = () => process.kill(process.pid, "SIGKILL");`;
+    const box = await sandbox([], { files: { f: "a long first line\nend\n", "kill.cjs": dies } });
+    linkSync(join(box.root, "f"), join(box.root, "g"));
+    const input = JSON.stringify(edit("f", "a long first", "a").input);
+    const env = { NODE_OPTIONS: "--require ./kill.cjs" };
+    expect((await box.run(["tools", "call", "--yes", "edit_file", input], { env })).code).toBe("SIGKILL");
+    await expect.poll(() => box.read("g")).toBe("a line\nend\n");
+  });
+
   test("the file is not locked, and an agent with another home removes the copy when it writes there", async () => {
     const { box, names } = await killed();
     const [fresh, old] = [".parallel-agent-1-1-00000000-fresh", ".parallel-agent-1-1-00000000-old"];

@@ -98,11 +98,11 @@ test("a client from another copy of the SDK is used with its middleware, and its
   expect(middleware).toHaveBeenCalledTimes(2);
 });
 
-test("with a schema, result is the parsed answer and json keeps its digits", async () => {
+test("with a schema, result is the parsed answer and a long integer keeps its digits", async () => {
   const { open } = await setUp(['{"id": 12345678901234567891}', { stop: "refusal" }]);
   const agent = await open({ schema: z.toJSONSchema(z.object({ id: z.number() })) });
   expect(await agent.run("go")).toMatchObject({
-    result: { id: expect.any(Number) },
+    result: { id: "12345678901234567891" },
     json: '{"id":12345678901234567891}',
   });
   expect(await agent.run("go")).toMatchObject({ result: null, error: "The model refused." });

@@ -92,6 +92,14 @@ test("approve gets only the calls that would ask, and may answer for each", asyn
   expect(approve.mock.calls.map(([calls]) => calls)).toMatchObject([[pending(1), pending(2)]]);
 });
 
+test("approve may give the model a reason", async () => {
+  const approve = () => [{ approved: false, reason: "It is in use." }, { approved: true }];
+  expect(await texts(acting("a", "b"), { tools: [tool()], approve })).toEqual([
+    "Not executed: the user denied this call. Their reason: It is in use.",
+    "b",
+  ]);
+});
+
 test.each([
   ["is missing", undefined],
   ["returns false", () => false],
@@ -99,6 +107,7 @@ test.each([
   ["rejects", () => Promise.reject(new Error("no terminal"))],
   ["returns nothing", () => {}],
   ["returns a word", () => "no"],
+  ["returns only a reason", () => ({ reason: "no" })],
   ["returns the calls", (calls) => calls],
   ["returns too few answers", () => [true]],
 ])("nothing is approved if approve %s", async (how, approve) => {

@@ -1,8 +1,7 @@
 import { execFileSync } from "node:child_process";
-import { closeSync, constants, mkdtempSync, openSync, readSync, rmSync, unlinkSync, writeFileSync } from "node:fs";
+import { closeSync, constants, mkdtempSync, openSync, readSync, rmSync } from "node:fs";
 import { Socket, type SocketConstructorOpts } from "node:net";
 import { join } from "node:path";
-import { PRIVATE_FILE } from "../../src/workspace/folders.ts";
 import { temporaryFolder } from "../../src/workspace/temporary-folder.ts";
 import { callCapacity } from "./descriptors.ts";
 import { SYSTEM_PATH } from "./environment.ts";
@@ -56,15 +55,6 @@ export function openPipe(onBytes: (bytes: Buffer) => void): Pipe {
       socket.unref();
     },
   };
-}
-
-/** Opens an unlinked file for a child's stdin. `cat /dev/stdin` would fail on a socket, and block on a FIFO. */
-export function openInput(text: string): number {
-  const path = join(temporaryFolder(), `parallel-agent-${process.pid}-${Math.random().toString(36).slice(2)}`);
-  writeFileSync(path, text, { flag: "wx", mode: PRIVATE_FILE });
-  const descriptor = openSync(path, "r");
-  unlinkSync(path);
-  return descriptor;
 }
 
 export function prepareSparePipes(): void {

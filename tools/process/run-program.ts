@@ -1,11 +1,12 @@
 import { closeSync } from "node:fs";
 import { messageOf } from "../../src/contract/errors.ts";
 import type { ToolContext, ToolOutput } from "../../src/contract/tool.ts";
+import { openUnlinked } from "../../src/workspace/replace-file.ts";
 import { deadline } from "../common/deadline.ts";
 import { childEnvironment } from "./environment.ts";
 import { adoptGroup, endGroup, signalGroup } from "./groups.ts";
 import { OutputCapture } from "./output-capture.ts";
-import { openInput, openPipe, prepareSparePipes } from "./pipes.ts";
+import { openPipe, prepareSparePipes } from "./pipes.ts";
 import { whyNotStarted } from "./start-failure.ts";
 
 export interface Program {
@@ -100,7 +101,8 @@ export async function runProgram(program: Program, options: RunOptions, context:
 export async function startProgram(program: Program, options: StartOptions): Promise<StartedProgram> {
   const { execa } = await import("execa");
   const { root, onReport, keepsStdinOpen } = options;
-  const input = options.input === undefined ? undefined : openInput(options.input);
+  // Stdin is a file, because `cat /dev/stdin` would fail on a socket, and block on a FIFO.
+  const input = options.input === undefined ? undefined : openUnlinked(options.input);
   const output = openPipe(options.onOutput);
   const reports = onReport ? [openPipe((bytes) => onReport(bytes.toString()))] : [];
   const start = () =>
