@@ -137,8 +137,8 @@ export interface RuleTarget {
   readonly allow?: readonly string[];
   /** For some of the `allow` texts, a shorter one that rules may match instead, such as a command without `timeout`. */
   readonly shorter?: Readonly<Record<string, string>>;
-  /** The `allow` texts that no pattern with a wildcard covers, because one of their flags can do anything. */
-  readonly exactOnly?: readonly string[];
+  /** For some of the `allow` texts, the words that a pattern has to spell out, such as `--force`. */
+  readonly hazards?: ReadonlyMap<string, readonly string[]>;
   /** A rule that denies any one of these denies the call. */
   readonly deny: readonly string[];
   /** The patterns that "always allow" offers. */

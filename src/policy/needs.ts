@@ -26,8 +26,8 @@ export interface Need {
   readonly text?: string;
   /** A pattern may match this in place of `text`. */
   readonly shorter?: string;
-  /** Only a pattern without a wildcard covers it. */
-  readonly exactOnly?: boolean;
+  /** The words of `text` for which no wildcard stands. */
+  readonly hazards?: readonly string[];
   readonly path?: string;
   /** Only a pattern that names a secret covers this need. `**` does not. */
   readonly secret?: boolean;
@@ -66,12 +66,11 @@ export function needsOf(
     return texts.map((text): Need => {
       const exact = text === undefined ? [] : [exactPattern(text)];
       const shorter = text !== undefined && Object.hasOwn(target.shorter ?? {}, text) ? target.shorter?.[text] : text;
-      const command = { byName: true, text, shorter };
+      const command = { byName: true, text, shorter, hazards: text === undefined ? [] : target.hazards?.get(text) };
       const named = secrets.find(({ by }) => text === undefined || by === text);
       if (named)
         return { ...command, concern: `names a secret: ${displayPath(root, named.real)}`, secret: true, offer: exact };
       if (readsSecret) return { ...command, concern, secret: true, offer: exact };
-      if (text !== undefined && target.exactOnly?.includes(text)) return { ...command, exactOnly: true, offer: exact };
       return { ...command, concern, offer: target.suggest };
     });
   }

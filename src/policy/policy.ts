@@ -1,13 +1,24 @@
 import type { Warn } from "../contract/event.ts";
 import { kindOf } from "../contract/footprint.ts";
 import type { ConversationConsent, Mode } from "../contract/gate.ts";
+import { exactPattern } from "../contract/tool.ts";
 import { displayPath } from "../workspace/identity.ts";
 import { looksSecret } from "../workspace/secrets.ts";
 import { type Mentioned, mentionsOf, type Need, needsOf, pathsOf, type Subject } from "./needs.ts";
 import { compileRule, compileRules, deniesPath, guardsChanging, guardsReading, type PathRule } from "./path-rules.ts";
 import { type AgentPaths, PathConcerns } from "./paths.ts";
 import { type Permissions, rulesOf, startingMode } from "./permissions.ts";
-import { checkIsOneRule, globIn, matchesText, namesKey, type Rule, spellingsOf } from "./rule.ts";
+import {
+  CONFINED,
+  checkIsOneRule,
+  globIn,
+  matchesText,
+  namesKey,
+  type Rule,
+  spellingsOf,
+  spellsOut,
+  withoutConfinement,
+} from "./rule.ts";
 import { SavedRules } from "./saved-rules.ts";
 
 export type PolicyDecision =
@@ -111,7 +122,7 @@ export class Policy {
     const all = [...this.#allow, ...this.#granted.values(), ...this.#saved.values()];
     const rules = all.filter((rule) => namesTool(rule, subject));
     const open = needs.filter(
-      (need) => !(hook && need.byName && !need.secret) && !rules.some((rule) => covers(rule, need)),
+      (need) => !(hook && need.byName && !need.secret) && !rules.some((rule) => covers(rule, need, subject)),
     );
     const isEdit = isCoveredEdit(subject, open);
     if (open.length === 0 || (isEdit && this.#mode === "accept-edits")) return { kind: "allow" };
@@ -184,11 +195,14 @@ function denies(rule: PathRule, subject: Subject, mentions: () => Mentioned[]): 
   );
 }
 
-function covers({ pattern, matchesPath }: PathRule, need: Need): boolean {
-  const { byName, text, shorter, path, secret, exactOnly, offer } = need;
-  if (pattern === undefined) return byName;
-  const isExact = pattern === text || ((path !== undefined || exactOnly || secret) && offer?.includes(pattern));
-  if (exactOnly && !isExact) return false;
+function covers({ pattern: written, matchesPath }: PathRule, need: Need, { footprint }: Subject): boolean {
+  const { byName, text, shorter, path, secret, hazards = [], offer } = need;
+  if (written === undefined) return byName;
+  const pattern = footprint.access === "workspace-write" ? withoutConfinement(written) : written;
+  const isExact =
+    [text, shorter].some((it) => it !== undefined && pattern === exactPattern(it.normalize("NFC"))) ||
+    ((path !== undefined || secret) && offer?.includes(pattern));
+  if (!isExact && !hazards.every((word) => spellsOut(pattern, word))) return false;
   if (
     secret &&
     !isExact &&
@@ -201,7 +215,9 @@ function covers({ pattern, matchesPath }: PathRule, need: Need): boolean {
   return path !== undefined && matchesPath(path);
 }
 
-function offersFor({ names: [name] }: Subject, needs: readonly Need[]): string[] {
+function offersFor({ names: [name], footprint }: Subject, needs: readonly Need[]): string[] {
   if (needs.some(({ offer }) => offer?.length === 0)) return [];
-  return [...new Set(needs.flatMap(({ offer }) => offer?.map((pattern) => `${name}(${pattern})`) ?? name))];
+  // The user saw a command that the sandbox confines, so the rule does not cover the same words outside it.
+  const start = footprint.access === "workspace-write" ? `${CONFINED} ` : "";
+  return [...new Set(needs.flatMap(({ offer }) => offer?.map((pattern) => `${name}(${start}${pattern})`) ?? name))];
 }

@@ -55,7 +55,29 @@ export function checkKindOfKey({ text, pattern = "" }: Rule, declared: readonly 
 /** The ways to read a deny rule's pattern. It may be quoted, and other agents write `rm *` as `rm:*`. */
 export function spellingsOf(pattern: string): string[] {
   const bare = withoutQuotes(pattern);
-  return [pattern, bare, bare.replace(/:\*$/, " *")];
+  return [pattern, bare, bare.replace(/:\*$/, " *"), withoutConfinement(bare)];
+}
+
+/** An allow pattern that starts with this covers a command only while the sandbox holds it to the workspace. */
+export const CONFINED = "workspace-write:";
+
+export const withoutConfinement = (pattern: string): string =>
+  pattern.startsWith(CONFINED) ? pattern.slice(CONFINED.length).trimStart() : pattern;
+
+/**
+ * Whether a pattern names a word of a command, and does not merely let a wildcard stand for it. `--force*` names
+ * `--force-with-lease` and `/tmp/*` names `/tmp/a`, but no wildcard names a path that climbs out with `..`.
+ */
+export function spellsOut(pattern: string, word: string): boolean {
+  const piecesOf = (text: string): string[] =>
+    text
+      .normalize("NFC")
+      .split(/[\s'"]+/)
+      .filter(Boolean);
+  const named = piecesOf(pattern).filter((piece) => !piece.startsWith("*"));
+  return piecesOf(word).every((piece) =>
+    named.some((it) => matchesText(it, piece) && it.split("..").length >= piece.split("..").length),
+  );
 }
 
 /** Matches commands, keys and tool names. `*` stands for any text, and `\*` for a star. `make *` also matches `make`. */

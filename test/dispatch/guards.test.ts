@@ -292,7 +292,7 @@ describe("rules", () => {
   });
 
   test("a text that no wildcard covers is allowed by its exact rule", async () => {
-    const target = { allow: ["go -exec"], exactOnly: ["go -exec"], deny: [], suggest: [] };
+    const target = { allow: ["go -exec"], hazards: new Map([["go -exec", ["-exec"]]]), deny: [], suggest: [] };
     const call = prepared({ footprint: {}, target, run: ok });
     expect(await outcome(call, { allow: ["raw(go *)"] })).toBe("denied");
     expect(await outcome(call, { allow: ["raw(go -exec)"] })).toBe("done");

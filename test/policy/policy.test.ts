@@ -136,8 +136,9 @@ describe("the rule that is offered", () => {
     ["cd docs && timeout 90 npm run build -- --fast | tail -5", "npm run build *"],
     ["CI=1 npx vitest run a.test.ts", "CI=1 npx vitest *"],
     ["python3 -m pytest -x", "python3 -m pytest *"],
-    ["./ops/tool.sh staging", "./ops/tool.sh *"],
-    ["node scripts/seed.js 10", "node scripts/seed.js *"],
+    ["git checkout -b topic", "git checkout -b *"],
+    ["npx prettier --write docs", "npx prettier --write *"],
+    ["black --check .", "black --check *"],
     ["gh pr view 12", "gh pr view *"],
   ])("for %j is %s", async (command, pattern) => {
     expect((await judge(shell(command))).rules).toEqual([`shell(${pattern})`]);
@@ -162,6 +163,14 @@ describe("the rule that is offered", () => {
     "npm run -- x",
     "docker run image",
     "rm -r build",
+    "./ops/tool.sh staging",
+    "python3 manage.py test",
+    "npm run db -- migrate",
+    "git push --force origin topic",
+    "git push --dry-run",
+    "git restore docs/a.md",
+    "black . --check",
+    "gh repo edit --description x",
   ])("for %s is the exact line", async (command) => {
     expect((await judge(shell(command))).rules).toEqual([`shell(${command})`]);
   });
@@ -169,6 +178,62 @@ describe("the rule that is offered", () => {
   test("a rule written with timeout still matches, and an exact rule does not cover a here-document", async () => {
     expect(await verdict(shell("timeout 5 make"), { allow: ["shell(timeout * make)"] })).toBe("allow");
     expect(await verdict(shell("psql db <<'E'\ndrop table a;\nE"), { allow: ["shell(psql db)"] })).toBe("ask");
+  });
+});
+
+describe("a wildcard", () => {
+  // Each row has a rule, a command that it covers, and commands that destroy, reveal or run more than that one.
+  test.each([
+    ["git checkout *", "git checkout main", "git checkout -- .", "git checkout docs", "git checkout main docs/a.md"],
+    [
+      "git checkout *",
+      "git checkout -b topic main",
+      "git checkout -fb topic",
+      "git checkout '*.md'",
+      "git checkout -B main",
+    ],
+    ["git push *", "git push -u origin topic", "git push --force origin main", "git push -uf", "git push --forc"],
+    ["git push *", "git push origin a:b", "git push origin +main", "git push origin :main", "git push --{force,quiet}"],
+    ["git push*", "git push", "git push --mirror", "git push '--delete' origin a", "git push git@example.com:a/b"],
+    ["git commit *", "git commit -m '--amend the drop'", "git commit --amend", "git commit -anm x"],
+    ["git stash *", "git stash push -m drop", "git stash drop", "git stash clear"],
+    ["git restore *", "git restore --staged .", "git restore .", "git restore -SW docs"],
+    ["git *", "git reset HEAD~", "git reset --hard", "git clean -f", "git branch -D a", "git -c a=b status -v"],
+    ["git *", "git config --get a", "git config a b", "git -C docs switch -f main", "timeout 5 git tag -d v1"],
+    ["git push --force*", "git push --force-with-lease", "git push --force --mirror"],
+    ["rm *", "rm docs/a.md", "rm -rf docs", "rm ../outside", "rm ~/notes", "rm docs/{a,../../outside}"],
+    ["rm -rf build/*", "rm -rf build/a", "rm -rf build/../../outside", "rm -rf build/a /etc/x"],
+    ["cp * /tmp/out/*", "cp a /tmp/out/a", "cp a /tmp/out/../../etc/a"],
+    ["find *", "find . -newer a", "find . -delete", "find . -exec sh x ;"],
+    ["sed *", "sed -e /a/d -e p a", "sed -i /a/d a", "sed -Ei.bak s/a/b/ a"],
+    ["npx eslint *", "npx eslint docs", "npx eslint --fix docs", "npx eslint -o ../outside docs"],
+    ["npx vitest *", "npx vitest run delete-user -t 'drop it'", "npx vitest -u"],
+    ["pytest *", "pytest -k delete", "pytest --basetemp=docs"],
+    ["npm *", "npm run build", "npm publish", "npm run db:drop", "npm audit fix", "npm run db -- --force"],
+    [
+      "python3 manage.py *",
+      "python3 manage.py test",
+      "python3 manage.py flush",
+      "python3 manage.py migrate production",
+    ],
+    ["docker *", "docker ps -a", "docker system prune", "docker compose down -v", "docker rm a"],
+    ["kubectl *", "kubectl get pods", "kubectl delete pod a", "kubectl get secrets -o yaml", "kubectl drain a"],
+    ["gh *", "gh pr create --title delete", "gh repo delete a", "gh api -X DELETE a", "gh pr merge 1", "gh auth token"],
+    ["aws *", "aws s3 ls", "aws s3 rm s3://a", "aws ec2 terminate-instances"],
+    ["terraform *", "terraform plan", "terraform destroy", "terraform apply -auto-approve"],
+    ["psql *", "psql -c 'select 1'", "psql -c 'DROP TABLE a'", "psql <<'E'\ndelete from a;\nE"],
+    ["curl *", "curl -fsSL https://a.test", "curl -X DELETE https://a.test", "curl -d a=1 https://a.test"],
+    ["rsync *", "rsync -a docs/ data/", "rsync -a --delete docs/ data/"],
+    ["sudo *", "sudo systemctl status a", "sudo systemctl stop a", "sudo rm -r docs"],
+    ["ps *", "ps -ef -o user,etime", "ps eww 1", "ps auxe", "ps -E", "ps -o environ"],
+  ])("in %s covers %j, and nothing worse", async (pattern, mild, ...worse) => {
+    const allow = [`shell(${pattern})`];
+    expect(await verdict(shell(mild), { allow })).toBe("allow");
+    for (const command of worse) {
+      const { kind, rules } = await judge(shell(command), { allow });
+      expect([command, kind]).toEqual([command, "ask"]);
+      expect([command, await verdict(shell(command), { allow: rules })]).toEqual([command, "allow"]);
+    }
   });
 });
 
@@ -186,6 +251,10 @@ describe("a standing rule for edits", () => {
     ["write_file", ".parallel-agent/config.yaml", "ask"],
     ["write_file", "ops/tool.sh", "ask"],
     ["write_file", "out", "ask"],
+    ["write_file(**)", ".husky/pre-commit", "ask"],
+    ["write_file", "app/.claude/settings.json", "ask"],
+    ["write_file", ".vscode/tasks.json", "ask"],
+    ["write_file", ".vscode/extensions.json", "allow"],
     ["write_file(/**)", "../outside", "ask"],
     ["write_file(docs/*)", "docs/new/b.md", "ask"],
     ["write_file", ".env", "ask"],

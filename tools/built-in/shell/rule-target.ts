@@ -1,13 +1,13 @@
 import { relative, resolve } from "node:path";
 import { shellQuoted } from "../../../src/contract/shell-quoted.ts";
-import type { Mention, RuleTarget } from "../../../src/contract/tool.ts";
+import { exactPattern, type Mention, type RuleTarget } from "../../../src/contract/tool.ts";
 import { identify, isWithin } from "../../../src/workspace/identity.ts";
 import { projectRoot } from "../../../src/workspace/project.ts";
 import { type Folders, targetsOfCd } from "./folders.ts";
 import { readsOf } from "./harmless.ts";
+import { hazardsOf } from "./hazards.ts";
 import { mentionsIn, mentionsOf } from "./mentions.ts";
 import { argumentTexts, type CommandLine, gitArguments, programOf, type SimpleCommand } from "./parse.ts";
-import { hasOpenEndedFlag, suggestedPattern } from "./suggest-rule.ts";
 import { evidentCommands, possibleCommands, withoutTimeout } from "./unwrap.ts";
 
 /** A line, with the folders in which its commands may run. */
@@ -35,16 +35,57 @@ export function ruleTarget({ line, workspace, foldersOf }: LocatedLine): RuleTar
       ? !targetsOfCd(command, foldersOf(command))?.every(isInWorkspace)
       : readsOf(command, [workspace], workspace)?.length !== 0 || command.args.some(({ pattern }) => pattern);
   const needed = line.commands.filter(needsRule);
-  const untimed = needed.map(withoutTimeout);
+  const hazards = new Map<string, string[]>();
+  for (const command of needed) {
+    // The same words may stand twice in a line, in different folders.
+    const text = ruleTextOf(command);
+    hazards.set(text, [...(hazards.get(text) ?? []), ...hazardsOf(command, foldersOf(command), workspace)]);
+  }
   return {
     allow: needed.map(ruleTextOf),
     shorter: Object.fromEntries(needed.map((command) => [ruleTextOf(command), ruleTextOf(withoutTimeout(command))])),
-    exactOnly: needed.filter((_, index) => untimed[index] && hasRiskyFlag(untimed[index])).map(ruleTextOf),
+    hazards,
     deny,
-    suggest: untimed.map((command) =>
-      suggestedPattern(command.assignments, ruleTextOf({ ...command, assignments: [] })),
-    ),
+    suggest: needed.map((command) => suggestedPattern(withoutTimeout(command), hazards.get(ruleTextOf(command)))),
   };
+}
+
+const CHECKERS =
+  "vitest|jest|mocha|eslint|prettier|tsc|biome (?:check|lint|format|ci)|playwright test|pytest|ruff (?:check|format)|mypy|pyright|black|isort|flake8|unittest";
+const SCRIPTS = String.raw`(?:test|lint|build|check|format|typecheck)(?::[\w:.-]+)?`;
+
+/**
+ * The starts of commands that say what will happen, whatever follows apart from hazards. A start must leave open neither
+ * the program, as `npx *` would, nor what it does, as `./deploy.sh *` would.
+ */
+const KNOWN_STARTS = new RegExp(
+  `^(?:${[
+    "git (?:add|commit|push|pull|fetch|checkout -b|checkout|switch|restore --staged|stash|merge|cherry-pick|revert|tag|branch|mv|diff|log|show|blame|status)",
+    `(?:npm|pnpm|yarn|bun) (?:test|run ${SCRIPTS}|ci|view|audit|outdated)`,
+    `(?:pnpm|yarn) ${SCRIPTS}`,
+    "cargo (?:test|build|check|clippy|fmt|doc)",
+    "go (?:test|build|vet|fmt|mod tidy|mod download)",
+    "dotnet (?:test|format)",
+    String.raw`(?:(?:npx|pnpm exec|pnpm|yarn|bunx|uv run|poetry run|python[\d.]* -m) )?(?:${CHECKERS})`,
+    "gh (?:pr|issue|run|release|repo) (?:view|list|status|diff|checks|watch)",
+    "gh (?:pr|issue) (?:create|edit|comment)",
+    "docker (?:compose )?(?:ps|logs|images|inspect)",
+    "kubectl (?:get|describe|logs)",
+    "gofmt|mkdir|ps|lsof|pgrep",
+  ].join("|")})(?: (?:--check|--write|--fix|-w))?(?= |$)`,
+);
+/** These flags make a command do less, so a rule that left one out would cover more than was shown. */
+const ONLY_LOOKS = /^(--(check|diff|dry-run|verify-no-changes|list|collect-only|noEmit|ff-only).*|-[lnc]|list|show)$/;
+
+/** The pattern that "always allow" offers: a well-known start with a wildcard, or else the command's exact words. */
+function suggestedPattern(command: SimpleCommand, hazards: readonly string[] = []): string {
+  const text = ruleTextOf({ ...command, assignments: [] });
+  const start = KNOWN_STARTS.exec(text)?.[0] ?? "";
+  const onlyReads =
+    /^(git (diff|log|show|blame|status)|gh \w+ (?!create|edit|comment)|docker|kubectl|ps|lsof|pgrep)/.test(start);
+  const restraints = onlyReads ? [] : command.args.map(({ typed }) => typed).filter((word) => ONLY_LOOKS.test(word));
+  const isWide = start !== "" && [...hazards, ...restraints].every((word) => start.split(" ").includes(word));
+  return exactPattern([...command.assignments, isWide ? start : text].join(" ")) + (isWide ? " *" : "");
 }
 
 /**
@@ -69,8 +110,6 @@ export function mentionsInLine(
     }),
   ];
 }
-
-const hasRiskyFlag = (command: SimpleCommand): boolean => hasOpenEndedFlag(programOf(command), argumentTexts(command));
 
 /** A here-document counts as a last argument, so only a rule that ends in a wildcard, or quotes it, covers it. */
 function ruleTextOf({ assignments, args, documents }: SimpleCommand): string {
