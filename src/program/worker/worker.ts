@@ -76,10 +76,12 @@ async function openMachine(): Promise<QuickJS> {
 }
 
 function callGuest(vm: QuickJS, name: keyof ReturnType<typeof guest>, ...args: (string | JSValueHandle)[]): string {
-  return vm.withScope(() => {
-    const handles = args.map((arg) => (typeof arg === "string" ? vm.newString(arg) : arg));
-    return vm.callFunction(vm.global.getProp(GUEST).getProp(name), vm.undefined, ...handles).toString();
-  });
+  // A scope would also dispose of the handles that `onUnhandledRejection` keeps during the call.
+  const handles = args.map((arg) => (typeof arg === "string" ? vm.newString(arg) : arg.dup()));
+  const method = vm.global.getProp(GUEST).consume((functions) => functions.getProp(name));
+  const result = vm.callFunction(method, vm.undefined, ...handles).consume(String);
+  for (const handle of [method, ...handles]) handle.dispose();
+  return result;
 }
 
 function start(vm: QuickJS, code: string, tools: readonly string[]): void {
@@ -104,7 +106,6 @@ function noteError(vm: QuickJS, error: unknown): void {
   if (message.includes("out of memory")) stopped ??= `it needed more than ${limits.memoryBytes / 2 ** 20} MB of memory`;
   if (!(error instanceof JSException)) stopped ??= `its engine failed: ${message}`;
   else if (!stopped) take({ type: "throw", text: callGuest(vm, "describe", error.handle) });
-  else stopped += /\bprogram:(\d+)/.exec(error.stack ?? "")?.[0].replace("program:", ", at line ") ?? "";
 }
 
 function step(vm: QuickJS, request: Request): Step {
