@@ -1,3 +1,4 @@
+import type { ChangeReport } from "./changes.ts";
 import type { Listener, TurnOutcome } from "./event.ts";
 import type { Strategy } from "./footprint.ts";
 import type { Approver } from "./gate.ts";
@@ -69,6 +70,7 @@ export interface CommandScreen {
   readonly pick?: (title: string, rows: readonly string[]) => Promise<number | undefined>;
   /** Asks a yes-or-no question, with the gate's guards against an answer by accident. */
   confirm(question: Confirmation): Promise<boolean>;
+  showChanges(report: ChangeReport): void;
   /** Puts a message into the draft, ahead of what the user has typed since. */
   setDraft(text: string): void;
   /** Once the command has ended, closes the agent and goes on with one that has read the config again. */

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { edit, shell, write } from "../support/batch.ts";
 import { LINES, promptIn } from "../support/map.ts";
-import { ARMED, IDLE, terminalSandbox } from "../support/repl.ts";
+import { IDLE, terminalSandbox } from "../support/repl.ts";
 import { sandbox } from "../support/sandbox.ts";
 
 const GO = ["run", "--yes", "fix it"];
@@ -132,7 +132,7 @@ describe("work that git has committed since", () => {
       ["y", "restored a", "one\n"],
     ]) {
       terminal.type("/undo\r");
-      await terminal.until(ARMED);
+      await terminal.until(/Undo turn 1\?[\s\S]*y yes/);
       terminal.type(key);
       await terminal.until(said);
       expect(box.read("a")).toBe(content);

@@ -124,7 +124,7 @@ test("`diff` prints only the conversation's work, and git takes it in a folder b
   const diff = (...args) => run(["diff", "--cwd", "app", ...args]);
   const [all, first, missing] = await Promise.all([diff(), diff("--turn", "1"), diff("--turn", "3")]);
   expect(first.stdout.match(/^[-+]\w+$/gm)).toEqual(["-1", "+one"]);
-  expect(missing).toMatchObject({ code: 2, stderr: expect.stringContaining("has had 2 turns") });
+  expect(missing).toMatchObject({ code: 2, stderr: expect.stringContaining("has had 2 so far") });
   expect(all).toMatchObject({ code: 0, stderr: expect.stringContaining("shell touch x") });
   write({ patch: all.stdout });
   sh(join(root, "app"), "git apply -R ../patch");

@@ -2,14 +2,13 @@ import type { AgentCore } from "../../agent/agent.ts";
 import { didYouMean } from "../../config/near-miss.ts";
 import type { SlashCommand } from "../../contract/agent.ts";
 import { toolLabel } from "../../contract/call.ts";
-import type { Approver, Question } from "../../contract/gate.ts";
 import { EFFORTS } from "../../contract/model.ts";
-import type { UndoReport } from "../../contract/reports.ts";
 import { capabilitiesOf } from "../../features/check/rules/request.ts";
 import { factsOf, KNOWN_MODELS } from "../../model/models.ts";
 import { readStored } from "../../session/store.ts";
-import { costText, undoConcern, undoText } from "../../terminal/print/reports.ts";
+import { costText } from "../../terminal/print/reports.ts";
 import { alignColumns } from "../../terminal/text/columns.ts";
+import { changeCommands } from "./change-commands.ts";
 import { jobsCommand } from "./jobs-command.ts";
 import { resumeCommand } from "./resume-command.ts";
 import { rulesCommand } from "./rules-command.ts";
@@ -90,25 +89,7 @@ export function slashCommands(agent: AgentCore): SlashCommand[] {
       },
     },
     resumeCommand(agent),
-    {
-      name: "undo",
-      argument: "[skip] [dry-run]",
-      accepts: /^((--)?(skip|dry-run)(\s+|$))+$/,
-      description: "Revert the file changes of this conversation's latest turn",
-      async run(argument) {
-        const [skip, dryRun] = [argument.includes("skip"), argument.includes("dry-run")];
-        if (!agent.session.stored) throw new Error("With --no-save no changes are recorded, so none can be undone.");
-        const { undo } = await import("../../session/undo.ts");
-        const confirm = (preview: UndoReport): Promise<boolean> => confirmUndo(agent.runtime.approver(), preview);
-        const report = await undo(settings.root, { open: agent.session, skip, dryRun, confirm });
-        if (!report) return "Nothing to undo in this conversation. `parallel-agent undo` reaches the others.";
-        if (report.outcome === "declined") {
-          const isCommitted = report.files.some(({ committed }) => committed);
-          return `Nothing was reverted.${isCommitted ? " To keep what is committed and reach older turns: /undo skip" : ""}`;
-        }
-        return undoText(report, skip ? undefined : "/undo skip");
-      },
-    },
+    ...changeCommands(agent),
     {
       name: "trace",
       argument: "[all]",
@@ -146,15 +127,3 @@ export function slashCommands(agent: AgentCore): SlashCommand[] {
 
 /** A model that we do not know may take any level. */
 const effortsOf = (model: string): readonly string[] => capabilitiesOf(model)?.efforts ?? EFFORTS;
-
-/** Asks at the gate, even under `--yes`, which is consent to the model's calls and not to this. */
-async function confirmUndo(approver: Approver | undefined, preview: UndoReport): Promise<boolean> {
-  const question: Question = {
-    call: { id: "undo", name: "/undo", input: {}, summary: "" },
-    preview: { kind: "text", text: undoText(preview) },
-    concern: undoConcern(preview),
-    rules: [],
-  };
-  const [answer] = (await approver?.ask([question], new AbortController().signal)) ?? [];
-  return answer?.choice === "approve";
-}

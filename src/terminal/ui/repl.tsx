@@ -1,5 +1,6 @@
 import type { ReactNode } from "react";
 import type { Agent, CommandScreen, SlashCommand } from "../../contract/agent.ts";
+import type { ChangeReport } from "../../contract/changes.ts";
 import { messageOf } from "../../contract/errors.ts";
 import { keepStart } from "../../contract/shorten.ts";
 import { type CommandInfo, usageOf } from "../input/completion.ts";
@@ -8,7 +9,9 @@ import { PromptHistory } from "../input/prompt-history.ts";
 import { textStart } from "../text/cut.ts";
 import { formatCount } from "../text/format.ts";
 import { clip, type Line, lastOf, type Panel, type Size, span } from "../text/line.ts";
+import { loadSyntax } from "../text/syntax.ts";
 import { isDumb } from "../text/visible.ts";
+import { changePages } from "../view/change-lines.ts";
 import { helpLines } from "../view/help.ts";
 import { callPages } from "../view/inspector.ts";
 import { type Page, Pager } from "../view/pager.ts";
@@ -34,6 +37,8 @@ export interface ReplOptions {
 }
 
 const QUEUED_LINES = 3;
+/** An empty prompt, with the status line and the gap above it. */
+const PROMPT_HEIGHT = 3;
 const AS_MESSAGE = "To send this as a message, put a space before it.";
 
 /** These act on the screen alone, so they need not wait for a turn to end. */
@@ -201,9 +206,23 @@ export class Repl {
     return {
       pick: isDumb() ? undefined : pick,
       confirm: (question) => this.gates.confirm(question),
+      showChanges: (report) => void this.#showChanges(report),
       setDraft: (text) => this.#prompt.draft.set([text, this.draft].filter(Boolean).join("\n"), "none"),
       restart: () => this.queue.stopAfterThis(this.#options.restart),
     };
+  }
+
+  /** Changes that fit the window stay in the scrollback, and others open in the pager. */
+  async #showChanges(report: ChangeReport): Promise<void> {
+    await loadSyntax();
+    const display = this.#display;
+    const { width, height } = display.size;
+    const pages = changePages(report);
+    const isShort = pages.length === 1 && report.files.every(({ hunks = "" }) => hunks.length < width * height);
+    const lines = isShort || isDumb() ? pages.flatMap((page) => page.lines(width)) : undefined;
+    if (lines && (isDumb() || lines.length <= height - PROMPT_HEIGHT)) return display.print({ kind: "lines", lines });
+    this.#pager = new Pager(() => pages, pages[0]?.label ?? "");
+    display.draw();
   }
 
   #inspect(argument: string): void {

@@ -65,7 +65,7 @@ export class SubmissionQueue {
   async report(text: string, said: Promise<string>): Promise<void> {
     this.#display.print({ kind: "user", text });
     await said.then(
-      (text) => this.#display.print({ kind: "info", text }),
+      (text) => text && this.#display.print({ kind: "info", text }),
       (error) => this.#display.print({ kind: "error", text: messageOf(error) }),
     );
   }
