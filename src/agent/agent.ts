@@ -9,13 +9,16 @@ import type { Approver } from "../contract/gate.ts";
 import { textIn } from "../contract/model.ts";
 import { addUsage, formatCost, NO_USAGE } from "../contract/usage.ts";
 import type { Dispatcher } from "../dispatch/dispatcher.ts";
+import { knownFilesOf } from "../dispatch/known-files.ts";
 import type { HookSession } from "../hooks/hooks.ts";
 import { BackgroundJobs } from "../loop/background-jobs.ts";
 import { Conversation } from "../loop/conversation.ts";
 import { commandNote, isOwnNote } from "../loop/notes.ts";
 import type { UserInput } from "../loop/turn.ts";
 import type { ModelChoices } from "../model/options.ts";
+import { changedPaths } from "../session/changed-turn.ts";
 import { settleInterruptedCommands } from "../session/interrupted-commands.ts";
+import { type PastPrompt, promptsOf, rewind } from "../session/rewind.ts";
 import { newSession, resumeSession, type Session, unsavedSession } from "../session/session.ts";
 import { claimFor, deleteStored, findStored, latestStored } from "../session/store.ts";
 import { digestOf } from "../workspace/digest.ts";
@@ -219,6 +222,25 @@ export class AgentCore implements Agent {
     });
   }
 
+  /** The prompts that `rewind` can go back to, the oldest first. There are none if the conversation is not saved. */
+  prompts(): PastPrompt[] {
+    const instruction = `\n\n${this.runtime.outputSchema?.instruction}`;
+    return promptsOf(this.session).map((prompt) => ({ ...prompt, text: prompt.text.replace(instruction, "") }));
+  }
+
+  /**
+   * Takes the history back to just before the prompt of this turn, and stops the jobs that were started since. Call it
+   * between turns, once `undo` has reverted the files.
+   */
+  async rewind(turn: number): Promise<{ stoppedJobs: number[] }> {
+    const { lastJob } = await rewind(this.session, turn, this.runtime.settings.root);
+    knownFilesOf(this.dispatcher).reload();
+    const later = this.jobs.running.filter(({ id }) => id > lastJob);
+    await Promise.all(later.map(({ process }) => process.stop()));
+    this.events.emit({ type: "totals", totals: this.session.history.totals });
+    return { stoppedJobs: later.map(({ id }) => id) };
+  }
+
   /** Moves on to a new conversation. The old one stays saved, and its jobs are stopped. */
   clear(source: HookSession["source"] = "clear"): void {
     this.#stopJobs();
@@ -288,7 +310,11 @@ export class AgentCore implements Agent {
     this.#current.runTasks = taskRunner(this.runtime, setup);
     const jobs = new BackgroundJobs(session.history, dispatcher.emit);
     const attachments = new Attachments(dispatcher);
-    return { session, dispatcher, jobs, attachments, conversation: new Conversation({ ...setup, jobs, hooks }) };
+    // Only the saved record knows which changes have been undone.
+    const changedFiles = (): readonly string[] =>
+      (stored && !session.refusal?.() && attempt(() => changedPaths(stored, dispatcher.root))) || setup.changedFiles();
+    const conversation = new Conversation({ ...setup, jobs, hooks, changedFiles });
+    return { session, dispatcher, jobs, attachments, conversation };
   }
 
   readonly #overBudget = (): string | undefined => {
@@ -308,7 +334,7 @@ function permissionModeOf({ permissions: { yes, readOnly } }: Settings): string 
 function firstSession(settings: Settings, events: EventBus): Session {
   const { root, options } = settings;
   if (options.resume === undefined && !options.continue) return freshSession(settings, events);
-  const stored = options.resume === undefined ? latestStored(root) : findStored(options.resume);
+  const stored = options.resume === undefined ? latestStored(root, warnVia(events.emit)) : findStored(options.resume);
   claimFor(stored, root, settings.nameOption);
   return resumeSession(stored, root, events.emit);
 }

@@ -4,6 +4,7 @@ import { type Emit, warnVia } from "../contract/event.ts";
 import type { Approver } from "../contract/gate.ts";
 import type { Model } from "../contract/model.ts";
 import { type Dispatcher, newDispatcher } from "../dispatch/dispatcher.ts";
+import { knownFilesOf } from "../dispatch/known-files.ts";
 import { Activity } from "../dispatch/other-conversations.ts";
 import type { Hooks } from "../hooks/hooks.ts";
 import type { History } from "../loop/history.ts";
@@ -18,6 +19,7 @@ import { runProgram } from "../program/program.ts";
 import { Order } from "../schedule/order.ts";
 import { Slots } from "../schedule/slots.ts";
 import type { Session } from "../session/session.ts";
+import { displayPath } from "../workspace/identity.ts";
 import { Outputs } from "../workspace/outputs.ts";
 import { Instructions } from "./instructions.ts";
 import { prefixFor } from "./prefix.ts";
@@ -97,6 +99,10 @@ export function setupFor(runtime: Runtime, dispatcher: Dispatcher, history: Hist
     options: (isFirst) => requestOptions(choices(), isFirst),
     prefix: (signal) => prefixFor({ ...runtime, choices: choices(), dispatcher, history }, signal),
     contextWindow: () => contextWindowOf(runtime, choices().model),
+    changedFiles: () => {
+      const own = knownFilesOf(dispatcher).written.map((path) => displayPath(settings.root, path));
+      return [...new Set([...own, ...history.changedByTasks])];
+    },
     maxTurns: settings.options.maxTurns,
     answerRule: outputSchema && {
       check: outputSchema.check,

@@ -30,6 +30,8 @@ export class History {
   readonly callIds = new Set<string>();
   /** How many tasks the conversation has started. */
   tasks = 0;
+  /** The files that those tasks changed, as paths from the workspace. */
+  readonly changedByTasks = new Set<string>();
   /** The number of the latest background job, and the jobs that the model has not been told are over. */
   lastJob = 0;
   readonly unreportedJobs = new Set<number>();
@@ -37,6 +39,9 @@ export class History {
   date: string | undefined;
   /** The images and PDFs that the messages hold. */
   media: MediaSize = mediaSizeOf([]);
+  /** The size of the first request and reply after the latest summary, below which a new one is unlikely to get. */
+  tokensAfterSummary = 0;
+  #isJustSummarised = false;
   /** How many of the messages a request has carried, and how many a reply has measured in `totals.contextTokens`. */
   #sent = 0;
   #measured = 0;
@@ -140,7 +145,8 @@ export class History {
         this.messages = [];
         this.date = this.basis?.date;
         this.totals = { ...this.totals, contextTokens: 0 };
-        this.#sent = this.#measured = 0;
+        this.#sent = this.#measured = this.tokensAfterSummary = 0;
+        this.#isJustSummarised = record.type === "compaction";
         this.media = mediaSizeOf([]);
         for (const message of record.messages) this.#apply({ type: "message", message });
         break;
@@ -158,6 +164,9 @@ export class History {
       case "task":
         this.tasks++;
         break;
+      case "task_end":
+        for (const path of record.ending.changed) this.changedByTasks.add(path);
+        break;
       case "task_record":
         if (record.record.type === "reply") {
           const { usage, requests } = this.totals;
@@ -170,7 +179,11 @@ export class History {
         break;
       case "reply": {
         const { usage, requests, calls, repliesWithCalls, contextTokens } = this.totals;
-        if (record.contextTokens !== undefined) this.#measured = this.messages.length;
+        if (record.contextTokens !== undefined) {
+          this.#measured = this.messages.length;
+          if (this.#isJustSummarised) this.tokensAfterSummary = record.contextTokens;
+          this.#isJustSummarised = false;
+        }
         this.totals = {
           usage: addUsage(usage, record.usage),
           requests: requests + 1,

@@ -27,6 +27,8 @@ export const newDateNote = (date: string): string => `${NEWS}today is now ${date
 
 export const CARRY_ON = `${NEWS}the history had to be repaired. Carry on with my request.)`;
 
+export const REWOUND = `${NEWS}I have gone back to this point from later work, which you no longer see. Not all of its effects were reverted, so files and systems may differ from what the history above shows.)`;
+
 export const REPEATING = `${NEWS}you have made the same calls several times and got the same results, so the turn will be ended if that goes on. Try something else, or answer with what stands in your way. If you are waiting for a change, sleep between tries.)`;
 
 export const BATCH_REMINDER = `${NEWS}your latest replies had one call each. Put all the calls that you can already name into one reply.)`;

@@ -32,6 +32,8 @@ export interface ConversationSetup {
   /** The system prompt and the tools that the next request should have. */
   readonly prefix: (signal: AbortSignal) => Promise<{ prefix: Prefix; basis: PrefixBasis }>;
   readonly contextWindow: () => number;
+  /** The files that the conversation and its tasks have changed, as paths from the workspace. */
+  readonly changedFiles: () => readonly string[];
   /** The most replies in one user's turn. */
   readonly maxTurns?: number;
   /** Returns the reason once no more money may be spent. */

@@ -1,10 +1,11 @@
 // Reads the record of changes from saved journals.
 
 import { type CallInfo, toolLabel } from "../contract/call.ts";
-import { ChangeLog, type ReadableChange, type RecordedChange } from "../contract/changes.ts";
+import { ChangeLog, type ReadableChange, type RecordedChange, worthNaming } from "../contract/changes.ts";
 import { kindOf } from "../contract/footprint.ts";
 import { keepStart } from "../contract/shorten.ts";
 import { isOwnNote } from "../loop/notes.ts";
+import { displayPath } from "../workspace/identity.ts";
 import { readable } from "../workspace/undo-folder.ts";
 import { recordedCalls } from "./calls.ts";
 import type { Header, JournalEntry } from "./format.ts";
@@ -55,6 +56,11 @@ export function savedChanges(stored: StoredSession, root: string): SavedChanges 
   for (const entry of entries) log.take(entry);
   const changes = log.changes.map((change) => readable(change, stored.undoFolder));
   return { stored, header, entries, changes, otherActions: otherActionsIn(entries) };
+}
+
+/** The paths of those changes, from the workspace. */
+export function changedPaths(stored: StoredSession, root: string): string[] {
+  return [...new Set(worthNaming(savedChanges(stored, root).changes).map(({ path }) => displayPath(root, path)))];
 }
 
 /** The latest turn with changes that are not undone: of the conversation `only`, or else of the whole workspace. */
