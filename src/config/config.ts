@@ -25,6 +25,8 @@ export type Resolved<Entry> = Entry & {
   readonly root: string;
   /** The scripts that it runs, and what they import. */
   readonly files: readonly CodeFile[];
+  /** The agent does not start without this server. */
+  readonly isRequired?: boolean;
 };
 
 export interface CodeFile {

@@ -1,7 +1,9 @@
+import { spawnSync } from "node:child_process";
 import { basename, dirname, isAbsolute, resolve } from "node:path";
 import { withoutComments } from "../contract/pasted-text.ts";
 import { isFile } from "../workspace/files.ts";
 import { expandHome } from "../workspace/identity.ts";
+import { pathOutsideProject } from "../workspace/project.ts";
 import { codeFiles, codeIn, namesCode, readCodeFile } from "./code-files.ts";
 import type { CodeFile, Config, Resolved } from "./config.ts";
 import { hooksIn } from "./hooks.ts";
@@ -70,9 +72,11 @@ function resolveScript(tool: ScriptTool, { owner, root, base }: Origin): Resolve
     owner === "user" &&
     (RUNS_LOCAL_CODE.test(basename(run[0] ?? "")) ||
       run.some((word, index) => namesCode(run, index) && !isAbsolute(word) && isFile(resolve(root, word))));
-  const approval = tool.approval ?? (runsWorkspaceCode ? "ask" : undefined);
-  const runsUnasked = approval === undefined && tool.reads && !tool.writes;
-  const env = owner === "user" && runsUnasked && importsFromCwd(run) ? { PYTHONSAFEPATH: "1", ...tool.env } : tool.env;
+  const runsUnasked = tool.approval === undefined && !runsWorkspaceCode && tool.reads && !tool.writes;
+  const needsSafePath = owner === "user" && runsUnasked && importsFromCwd(run);
+  const mustAsk = runsWorkspaceCode || (needsSafePath && !honoursSafePath(run[0] ?? "", root));
+  const approval = tool.approval ?? (mustAsk ? "ask" : undefined);
+  const env = needsSafePath ? { PYTHONSAFEPATH: "1", ...tool.env } : tool.env;
   return { ...tool, run, env, approval, owner, root, files: codeIn(run, root, root) };
 }
 
@@ -81,6 +85,13 @@ const RUNS_LOCAL_CODE = /^(npx|npm|pnpm|pnpx|yarn|bunx|uv|uvx|poetry|bundle|make
 
 const importsFromCwd = ([program = "", ...args]: readonly string[]): boolean =>
   /^python[\d.]*$/.test(basename(program)) && args.some((word) => word === "-m" || word === "-c");
+
+/** Python before 3.11 ignores PYTHONSAFEPATH. Under -I, this probe itself imports nothing from the workspace. */
+function honoursSafePath(python: string, root: string): boolean {
+  const probe = ["-I", "-S", "-c", "import sys; sys.flags.safe_path"];
+  const env = { ...process.env, PATH: pathOutsideProject(root) };
+  return spawnSync(python, probe, { cwd: root, env, stdio: "ignore", timeout: 5000 }).status === 0;
+}
 
 /** Servers start without a question, so a server from the user's config must not pick up code from the workspace. */
 export function resolveServer(given: ServerConfig, origin: Origin): Resolved<ServerConfig> {

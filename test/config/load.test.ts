@@ -1,4 +1,4 @@
-import { rmSync, symlinkSync } from "node:fs";
+import { rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { loadConfig } from "../../src/config/load.ts";
@@ -218,3 +218,19 @@ test.each([
 ])("the .mcp.json %j cannot be trusted", (json, message) => {
   expect(setUp({ files: withMcpJson(json) }).trust).toThrow(message);
 });
+
+test.each([
+  [0, undefined],
+  [1, "ask"],
+])(
+  "python -m in the user's config asks unless that Python keeps the workspace off its path (%i)",
+  async (code, approval) => {
+    const python = join(scratch(), "python3");
+    writeFileSync(python, `#!/bin/sh\nexit ${code}`, { mode: 0o755 });
+    const { load } = setUp({
+      user: { tools: { t: { description: "d", run: [python, "-m", "json.tool"], reads: [] } } },
+    });
+    const { tools } = await load();
+    expect([tools.t.approval, tools.t.env]).toEqual([approval, { PYTHONSAFEPATH: "1" }]);
+  },
+);

@@ -1,4 +1,5 @@
 import type { Config } from "../../src/config/config.ts";
+import { UsageError } from "../../src/contract/errors.ts";
 import { RESERVED_NAMES, type Tool } from "../../src/contract/tool.ts";
 import { strictExcess, strictFaults, withStrictEnums } from "../../src/schema/strict.ts";
 import { within } from "../common/within.ts";
@@ -40,6 +41,7 @@ export async function openConfiguredTools(config: Config, given: SourceContext):
   const scripts = Object.entries(config.tools ?? {}).map(([name, spec]) =>
     inFolder(scriptTool(name, spec, spec.root), spec),
   );
+  const required: ToolSource[] = [];
   const [modules, servers] = await Promise.all([
     Promise.all(
       (config.modules ?? []).map(async (spec) => {
@@ -50,11 +52,23 @@ export async function openConfiguredTools(config: Config, given: SourceContext):
     Promise.all(
       Object.entries(config.mcp ?? {}).map(async ([name, spec]) => {
         const { openServer } = await import("./mcp/server.ts");
-        return allInFolder(openServer(name, spec, { ...context, root: spec.root }), spec);
+        const server = openServer(name, spec, { ...context, root: spec.root });
+        if (spec.isRequired) required.push(server);
+        return allInFolder(server, spec);
       }),
     ),
   ]);
   const sources = [...modules, ...servers];
+  const close = async (): Promise<void> => {
+    isClosed = true;
+    await Promise.all(sources.map((source) => source.close()));
+  };
+  for (const server of required) {
+    await server.started;
+    if (!server.failure) continue;
+    await close();
+    throw new UsageError(server.failure);
+  }
   const waitS = config.startup_wait_s ?? DEFAULT_WAIT_S;
   const waitFor = async ({ name, started }: ToolSource): Promise<void> => {
     const isUp = started.then(() => true);
@@ -68,10 +82,7 @@ export async function openConfiguredTools(config: Config, given: SourceContext):
     settled,
     beside: (builtIn, { each }) =>
       selectOffered([...scripts, ...sources.flatMap((source) => source.tools())], builtIn, each, context.warn),
-    async close() {
-      isClosed = true;
-      await Promise.all(sources.map((source) => source.close()));
-    },
+    close,
   };
 }
 

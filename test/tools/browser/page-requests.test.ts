@@ -1,6 +1,6 @@
 import { once } from "node:events";
 import { createServer } from "node:net";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { resolverFlags } from "../../../tools/toolsets/browser/denied-origins.ts";
 import { findBrowser } from "../../../tools/toolsets/browser/launch.ts";
 import { openBrowser } from "../../../tools/toolsets/browser/toolset.ts";
@@ -73,6 +73,27 @@ withChromium("what a page loads for itself", () => {
     await expect.poll(home.paths).toContain("/tried");
     expect([connections, other.paths()]).toEqual([0, ["/i"]]);
   });
+
+  test.runIf(process.platform === "linux")(
+    "a WebSocket does not reach a denied origin through the environment's proxy",
+    async () => {
+      const requests = [];
+      const proxy = createServer((socket) => {
+        socket.on("error", () => {}).once("data", (data) => requests.push(`${data}`.split(" ")[1]) && socket.destroy());
+      }).listen(0, "127.0.0.1");
+      await once(proxy, "listening");
+      vi.stubEnv("all_proxy", `http://127.0.0.1:${proxy.address().port}`);
+      vi.stubEnv("no_proxy", "");
+      onTestFinished(() => void proxy.close() ?? vi.unstubAllEnvs());
+      const tries = ["denied", "allowed"].map(
+        (name) => `new Promise((end) => (new WebSocket("ws://${name}.test").onclose = end))`,
+      );
+      const home = await site({ "/": `<script>Promise.all([${tries}]).then(() => fetch("/tried"))</script>` });
+      await denying("http://denied.test").run(go(home.url));
+      await expect.poll(home.paths).toContain("/tried");
+      expect(requests.filter((target) => target.includes(".test"))).toEqual(["allowed.test:80"]);
+    },
+  );
 
   test("a denied origin is not reached through a proxy either", async () => {
     const proxy = await site({

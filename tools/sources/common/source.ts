@@ -12,6 +12,8 @@ export interface ToolSource {
   readonly name: string;
   /** Resolves once it is up or has failed. It never rejects. */
   readonly started: Promise<void>;
+  /** Why it could not be started. */
+  readonly failure?: string;
   tools(): readonly UserTool[];
   close(): Promise<void>;
 }

@@ -23,20 +23,22 @@ export function inToolFolder(tool: UserTool, { workspace, root, cwd }: ToolFolde
     async prepare(input) {
       const prepared = await tool.prepare(input);
       if (prepared.kind !== "runnable") return prepared;
-      const call = { ...prepared, mentions: namedPaths(input, cwd ? [root, cwd] : [root]) };
+      const footprint = fromFolders(prepared.footprint, { workspace, root, cwd });
+      const call = { ...prepared, footprint, mentions: namedPaths(input, cwd ? [root, cwd] : [root]) };
       if (!isAbove) return call;
-      const footprint = fromFolder(prepared.footprint, root);
-      return { ...call, footprint, folder: root, run: (context) => prepared.run({ ...context, root }) };
+      return { ...call, folder: root, run: (context) => prepared.run({ ...context, root }) };
     },
   };
 }
 
-function fromFolder({ reads, writes }: Footprint, folder: string): Footprint {
-  const move = (resource: Resource): Resource =>
-    resource.kind === "path" && !isAbsolute(resource.path) && !/^~(\/|$)/.test(resource.path)
-      ? { ...resource, path: `${folder}/${resource.path}` }
-      : resource;
-  return { ...(reads && { reads: reads.map(move) }), ...(writes && { writes: writes.map(move) }) };
+/** A server may take a relative path from the project or from its own folder, so the call is ordered by both. */
+function fromFolders({ reads, writes }: Footprint, { workspace, root, cwd = root }: ToolFolders): Footprint {
+  const move = (resource: Resource): Resource[] => {
+    if (resource.kind !== "path" || isAbsolute(resource.path) || /^~(\/|$)/.test(resource.path)) return [resource];
+    const inRoot = root === workspace ? resource : { ...resource, path: `${root}/${resource.path}` };
+    return cwd === root ? [inRoot] : [inRoot, { ...resource, path: `${cwd}/${resource.path}`, own: true }];
+  };
+  return { ...(reads && { reads: reads.flatMap(move) }), ...(writes && { writes: writes.flatMap(move) }) };
 }
 
 const MAX_PATH_LENGTH = 4096;

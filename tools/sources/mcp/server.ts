@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import type { CallToolResult } from "@modelcontextprotocol/client";
 import type { Resolved } from "../../../src/config/config.ts";
 import { didYouMean } from "../../../src/config/near-miss.ts";
 import { SERVER_KEYS, type ServerConfig } from "../../../src/config/server-schema.ts";
@@ -11,6 +12,7 @@ import type { SourceContext, ToolSource, UserTool } from "../common/source.ts";
 import { TrustedCode } from "../common/trusted-code.ts";
 import type { Connection } from "./connection.ts";
 import { openEndpoint, type Protocol, protocolsOf } from "./endpoint.ts";
+import { hideSecrets } from "./hide-secrets.ts";
 import { type CallServer, outputOf, type ServerCall, toolsOf } from "./tools.ts";
 
 const TOLD_TO_STOP = "The server was told to stop, and may have done part of its work.";
@@ -54,7 +56,7 @@ export class McpServer implements ToolSource {
     }
     await this.#connect().catch((error) => {
       this.failure = messageOf(error);
-      warn(this.failure);
+      if (!this.#spec.isRequired) warn(this.failure);
     });
   }
 
@@ -126,29 +128,35 @@ export class McpServer implements ToolSource {
       connection = await within(timeout, this.#connect(), signal);
       if (!connection) throw new Error(`${this.name} did not come back within ${timeoutS} s.`);
     }
-    return connection
-      .call(name, input, schema, {
+    let result: CallToolResult;
+    try {
+      result = await connection.call(name, input, schema, {
         signal,
         timeout,
         onprogress: ({ message, progress: done, total }) =>
           progress(message ?? `${done}${total ? ` of ${total}` : ""}`),
-      })
-      .then(
-        (result) => outputOf(result, context.wantsValue),
-        (error) => {
-          const isExpiry = connection.isExpiry(error);
-          if (isExpiry && mayRepeat) return this.#send(call, context, { mayRepeat: false });
-          if (connection.isTimeout(error)) {
-            const stillRunning = sleep(Math.max(timeout, MIN_STOPPING_MS), undefined, { ref: false });
-            return { ...failure(`Timed out after ${timeoutS} s. ${TOLD_TO_STOP}`), stillRunning };
-          }
-          const why = this.#explain(error, connection);
-          if (isExpiry || !connection.isClosed) throw new Error(`${this.name} failed the call: ${why}`);
-          throw new Error(
-            `${this.name} was lost during this call, which may have done part of its work: ${why}. The next call starts it again.`,
-          );
-        },
-      );
+      });
+    } catch (error) {
+      if (mayRepeat && connection.isExpiry(error)) return this.#send(call, context, { mayRepeat: false });
+      return this.#failureOf(error, connection, timeoutS);
+    }
+    const { command, cwd = context.root } = this.#spec;
+    return outputOf(
+      command && call.isUnreviewed ? hideSecrets(result, input, cwd, context) : result,
+      context.wantsValue,
+    );
+  }
+
+  #failureOf(error: unknown, connection: Connection, timeoutS: number): ToolOutput {
+    if (connection.isTimeout(error)) {
+      const stillRunning = sleep(Math.max(timeoutS * 1000, MIN_STOPPING_MS), undefined, { ref: false });
+      return { ...failure(`Timed out after ${timeoutS} s. ${TOLD_TO_STOP}`), stillRunning };
+    }
+    const why = this.#explain(error, connection);
+    if (connection.isExpiry(error) || !connection.isClosed) throw new Error(`${this.name} failed the call: ${why}`);
+    throw new Error(
+      `${this.name} was lost during this call, which may have done part of its work: ${why}. The next call starts it again.`,
+    );
   }
 
   #explain(error: unknown, connection?: Connection): string {

@@ -27,6 +27,8 @@ export interface ServerCall {
   readonly input: Input;
   readonly schema: object;
   readonly timeoutS: number;
+  /** Only the server says that the tool is harmless, and the user has declared nothing about it. */
+  readonly isUnreviewed: boolean;
 }
 
 export type CallServer = (call: ServerCall, context: ToolContext) => Promise<ToolOutput>;
@@ -94,6 +96,7 @@ function mcpTool(name: string, listed: ListedTool, { key, spec, instructions, ca
   if (fault) throw new Error(`in the config, ${keyOf(fault.path)}: ${fault.message}`);
   const isReadOnly = listed.annotations.readOnlyHint && !given.reads && !given.writes;
   const settings = isReadOnly ? { ...given, reads: ["*"] } : given;
+  const isUnreviewed = isReadOnly && given.approval === undefined;
   const timeoutS = given.timeout_s ?? spec.timeout_s ?? DEFAULT_TIMEOUT_S;
   const description = given.description ?? (listed.description || listed.title || listed.name);
   const isRecognisable = name.endsWith(listed.name.replace(/[ -,./]/g, "_"));
@@ -111,7 +114,8 @@ function mcpTool(name: string, listed: ListedTool, { key, spec, instructions, ca
         summary: summaryOf(input, flat, given.each),
         // The server's script is not in the footprint, because a running server does not read it again.
         footprint: footprintOf(settings, inputs, withDefaults(input, flat), []),
-        run: (context) => call({ name: listed.name, input, schema: listed.inputSchema, timeoutS }, context),
+        run: (context) =>
+          call({ name: listed.name, input, schema: listed.inputSchema, timeoutS, isUnreviewed }, context),
       };
     },
   };

@@ -16,6 +16,10 @@ export function resolverFlags(patterns: readonly string[]): string[] {
   return rules.length > 0 ? [`--host-resolver-rules=${rules.join(",")}`] : [];
 }
 
+/** A proxy would resolve the denied hosts itself, so they go past it. */
+export const noProxyFor = (patterns: readonly string[]): string =>
+  [process.env.no_proxy ?? process.env.NO_PROXY ?? [], ...patterns.map(addressesOf)].flat().join();
+
 function addressesOf(pattern: string): string[] {
   const [, scheme = "*", host = "", port] = /^(?:(.*):\/\/)?(.*?)(?::([\d*]+))?$/.exec(pattern) ?? [];
   // A star at the end of a host also covers every port. `http://*` is about the scheme, and must leave HTTPS open.

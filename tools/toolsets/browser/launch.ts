@@ -6,7 +6,7 @@ import { messageOf, UsageError } from "../../../src/contract/errors.ts";
 import { temporaryFolder } from "../../../src/workspace/temporary-folder.ts";
 import { childEnvironment } from "../../process/environment.ts";
 import { findProgram } from "../../process/find-program.ts";
-import { resolverFlags } from "./denied-origins.ts";
+import { noProxyFor, resolverFlags } from "./denied-origins.ts";
 
 /** No model shrinks a screenshot of this size, so its pixels are the page's. */
 export const VIEWPORT = { width: 1280, height: 800 };
@@ -64,7 +64,7 @@ export async function launch({ executable, headless, denied }: BrowserLaunch): P
       // Chromium does not start as root with its sandbox on.
       chromiumSandbox: process.getuid?.() !== 0,
       // Its crash reports and temporary files go with the profile.
-      env: { ...childEnvironment(), CHROME_CONFIG_HOME: profile, TMPDIR: profile },
+      env: { ...childEnvironment(), CHROME_CONFIG_HOME: profile, TMPDIR: profile, no_proxy: noProxyFor(denied) },
       artifactsDir: join(profile, "artifacts"),
       viewport: VIEWPORT,
       acceptDownloads: false,
