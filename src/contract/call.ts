@@ -38,7 +38,7 @@ export interface Result {
   readonly isError: boolean;
 }
 
-export type Denier = "user" | "rule" | "read-only" | "nobody";
+export type Denier = "user" | "rule" | "read-only" | "hook" | "nobody";
 
 /** How a call ended. Only `done` counts as success. */
 export type Ending =

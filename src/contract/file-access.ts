@@ -9,7 +9,7 @@ export interface FileAccess {
   /** Makes all of a command's changes and records them. If it throws, it has made none, unless its error says so. */
   applyChanges(steps: readonly Step[]): Promise<void>;
   /** Records what `run` does to the files at these real paths as this call's own edits. It is for a formatter's hook. */
-  recordOutsideChange<T>(reals: readonly string[], run: () => Promise<T>): Promise<T>;
+  recordOutsideChange<T>(reals: readonly string[], run: () => Promise<T>): Promise<{ value: T; changed: string[] }>;
   /** Whether the conversation or one of its tasks has changed the file at this real path, by an edit or a command. */
   hasWritten(real: string): boolean;
   /**

@@ -12,6 +12,7 @@ import type { TurnScope } from "../contract/turn-scope.ts";
 import { letsEditsPass } from "../schedule/exclusion.ts";
 import { displayPath } from "../workspace/identity.ts";
 import { bound } from "./bound.ts";
+import { runWithHooks } from "./call-hooks.ts";
 import { type Consent, confirm } from "./consent.ts";
 import type { Dispatcher } from "./dispatcher.ts";
 import type { DryRun } from "./dry-run.ts";
@@ -77,8 +78,9 @@ export async function execute(
   const since = now();
   scheduled.beginRunning(since);
   let output: ToolOutput & DroppedOutput;
+  let hookNotes: readonly string[] = [];
   try {
-    output = await runnable.run(context);
+    ({ output, notes: hookNotes } = await runWithHooks(scheduled, runnable, context, dispatcher));
   } catch (error) {
     output = failure(stop.aborted ? "Interrupted while it ran. It may have done part of its work." : messageOf(error));
   }
@@ -88,6 +90,7 @@ export async function execute(
   dispatcher.dropped.add(output.dropped);
   const bounded = isForProgram ? recordOf(output, dispatcher) : bound(output, RESULT_LIMIT, dispatcher);
   const { shorten, ...result } = withNotes(bounded, [
+    ...hookNotes,
     edited && `[While this ran, other conversations edited ${edited}. The result may be out of date for those files.]`,
     outdated &&
       `[An earlier check wrote a newer version of ${outdated}, which the sandbox dropped, so this call did not see it. To see it, print it in the same command as that check, or send the check with access "write".]`,

@@ -119,23 +119,23 @@ export function fileAccess(
     emit({ type: "call_changes", id, changes });
   }
 
-  async function recordOutsideChange<T>(reals: readonly string[], run: () => Promise<T>): Promise<T> {
+  async function recordOutsideChange<T>(reals: readonly string[], run: () => Promise<T>) {
     // A file that cannot be read whole is null here, and its change is not recorded.
     const contents = (): Promise<(Buffer | undefined | null)[]> =>
       Promise.all(reals.map((real) => readWhole(real, real).catch(() => null)));
     const earlier = await contents();
-    try {
-      return await run();
-    } finally {
-      const later = await contents();
-      for (const [index, real] of reals.entries()) {
-        const [before, after] = [earlier[index], later[index]];
-        if (before === null || after === null || (before && after ? before.equals(after) : before === after)) continue;
-        // The change has happened, and the journal itself tells the user if it cannot be saved.
-        await recordEdit({ real, before, after }, async () => {}).catch(() => {});
-        known.noteEdit(real, digestIn(fileState(before)), digestIn(fileState(after)));
-      }
+    const value = await run();
+    const changed: string[] = [];
+    const later = await contents();
+    for (const [index, real] of reals.entries()) {
+      const [before, after] = [earlier[index], later[index]];
+      if (before === null || after === null || (before && after ? before.equals(after) : before === after)) continue;
+      // The change has happened, and the journal itself tells the user if it cannot be saved.
+      await recordEdit({ real, before, after }, async () => {}).catch(() => {});
+      known.noteEdit(real, digestIn(fileState(before)), digestIn(fileState(after)));
+      changed.push(real);
     }
+    return { value, changed };
   }
 
   return {

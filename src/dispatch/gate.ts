@@ -17,6 +17,7 @@ interface OpenQuestion {
   readonly dryRun: DryRun;
   /** Where the call's paths led when the question was made. */
   readonly paths: string;
+  readonly revision: number;
 }
 
 /** What a runner shares with its gate. */
@@ -66,13 +67,13 @@ export class Gate {
   }
 
   /**
-   * Repeats an edit's dry run if another conversation has acted since the last one. An approval stands if the edit
-   * still removes and adds the same lines, and is dropped otherwise, so that the user is asked again.
+   * Repeats an edit's dry run if another conversation or a hook may have acted since the last one. An approval stands if
+   * the edit still removes and adds the same lines, and is dropped otherwise, so that the user is asked again.
    */
   async renewConsent(scheduled: ScheduledCall): Promise<void> {
     const { runnable, consent, call, entry } = scheduled;
     if (!runnable?.supportsDryRun || consent?.kind === "deny" || !consent?.dryRun) return;
-    if (consent.dryRun.othersActions === this.#dispatcher.others.actionCount) return;
+    if (consent.dryRun.othersActions === this.#dispatcher.others.actionCount && !this.#dispatcher.hooks) return;
     // The path may lead to another file by now, which the policy has to judge before anything reads it.
     if (this.#order.refresh([entry])) return;
     const dryRun = await this.#newDryRunner().run(runnable, call, knownFilesOf(this.#dispatcher));
@@ -90,7 +91,13 @@ export class Gate {
   protected async askOnce(ahead: readonly ScheduledCall[] = []): Promise<ScheduledCall[]> {
     const { dispatcher, calls, halted } = this.parts;
     const approver = dispatcher.approver();
-    if (!approver || [...calls].every((scheduled) => scheduled.hasStarted || this.consentFor(scheduled))) return [];
+    // The hooks that are running may settle their calls. Those of later calls run in their turn, and can still refuse
+    // a call then. Such a call joins a gate, so that a guard does not turn one question into many, but opens none.
+    const running = [...calls].flatMap(({ pendingHooks, entry }) =>
+      pendingHooks && this.#order.blockers(entry).length === 0 ? [pendingHooks] : [],
+    );
+    if (running.length > 0) await Promise.all(running);
+    if (!approver || [...calls].every((it) => it.hasStarted || it.pendingHooks || this.consentFor(it))) return [];
     let open: OpenQuestion[] = [];
     const questions = async (): Promise<Question[]> => {
       open = (await this.#questions([...calls, ...ahead], new Set(ahead))).filter(
@@ -100,10 +107,11 @@ export class Gate {
       return withGroupsJoined(open);
     };
     const answers = await askAtNextGate(approver, { dispatcher, signal: halted, questions });
-    for (const { scheduled, question, dryRun, paths } of open) {
+    for (const { scheduled, question, dryRun, paths, revision } of open) {
       const answer = answers?.get((groupOf(scheduled) ?? scheduled).call.id);
       // An approval counts only if the paths still lead to the files that were shown.
-      const counts = answer ? answer.choice === "deny" || paths === realPaths(scheduled) : !answers;
+      const isSame = paths === realPaths(scheduled) && revision === scheduled.revision;
+      const counts = answer ? answer.choice === "deny" || isSame : !answers;
       scheduled.setConsent(counts ? consentFrom(answer, question, dryRun) : undefined);
     }
     return open.map(({ scheduled }) => scheduled);
@@ -119,7 +127,7 @@ export class Gate {
     // The keys that will be blocked by a call that cannot succeed, each with that call's group.
     const willBeBlocked = new Map<string, string | undefined>();
     for (const scheduled of unended) {
-      const { runnable, call, locks } = scheduled;
+      const { runnable, call, locks, revision } = scheduled;
       const { holds, waitsFor } = conflictKeys(scheduled.footprint, scheduled.identities);
       const decision = this.#judge(scheduled);
       const isNext = this.#order.blockers(scheduled.entry).length === 0;
@@ -142,6 +150,7 @@ export class Gate {
             question: ahead.has(scheduled) ? { ...question, rehearsed: true } : question,
             dryRun,
             paths,
+            revision,
           });
           isForeseen = runnable.supportsDryRun === true;
         }
@@ -155,11 +164,12 @@ export class Gate {
     return open;
   }
 
-  #judge({ admitted, call, declaration, identities }: ScheduledCall): PolicyDecision {
+  #judge({ admitted, call, declaration, identities, hookAnswer }: ScheduledCall): PolicyDecision {
     if (admitted.kind === "invalid") return { kind: "allow" };
     const approval = admitted.runnable.approval ?? admitted.tool.approval;
     const { supportsDryRun } = admitted.runnable;
-    return judge(this.#dispatcher, { ...declaration, names: namesOf(call), identities, approval, supportsDryRun });
+    const [names, hook] = [namesOf(call), hookAnswer?.permission];
+    return judge(this.#dispatcher, { ...declaration, names, identities, approval, supportsDryRun, hook });
   }
 }
 

@@ -17,6 +17,7 @@ import { Order } from "../schedule/order.ts";
 import { type SkipCause, Skips } from "../schedule/skips.ts";
 import { waitForOverdue } from "../schedule/slots.ts";
 import { type Admitted, admit, type GivenCall, type SingleCall } from "./admit.ts";
+import { runHooksBefore } from "./call-hooks.ts";
 import type { Consent } from "./consent.ts";
 import type { Dispatcher } from "./dispatcher.ts";
 import { mayUseDropped } from "./dropped-files.ts";
@@ -136,11 +137,11 @@ export class CallRunner<OwnGate extends Gate = Gate> {
 
   /**
    * Takes a call to its end. The call waits for the earlier calls that it conflicts with, is skipped if one of them
-   * failed, gets consent, and runs. Any of that can change during a wait, so each wait starts the loop again.
+   * failed, passes the hooks, gets consent, and runs. Any of that can change during a wait, so each wait starts the loop again.
    */
   async #drive(scheduled: ScheduledCall): Promise<void> {
-    const { admitted, runnable } = scheduled;
     while (!scheduled.hasEnded) {
+      const { admitted, runnable } = scheduled;
       if (kindOf(scheduled.footprint) !== "observation" || admitted.tool?.toolset || runnable?.onlySupervises)
         await this.#actionsAllowed;
       if (scheduled.hasEnded) return;
@@ -153,6 +154,11 @@ export class CallRunner<OwnGate extends Gate = Gate> {
       if (this.#skipIfHeldBack(scheduled)) return;
       if (admitted.kind === "invalid")
         return this.#end(scheduled, { status: "failed", result: admitted.result, ms: 0 });
+      if (scheduled.pendingHooks && scheduled.consent?.kind !== "deny") {
+        const refusal = await runHooksBefore(scheduled, this.#dispatcher, this.#turn, this.#halted.signal);
+        if (refusal && !scheduled.hasEnded) this.#end(scheduled, refusal);
+        continue;
+      }
 
       const consent = this.gate.consentFor(scheduled);
       if (!consent) {
@@ -226,6 +232,9 @@ export class CallRunner<OwnGate extends Gate = Gate> {
       this.#adviseOnFootprint(scheduled, cause);
     } else if (this.#hasFailedTooOften(scheduled.admitted.tool)) {
       const why = `${name} has reached its limit of ${max} failed ${max === 1 ? "call" : "calls"} in this turn. Report this to the user.`;
+      this.#end(scheduled, { status: "skipped", result: notExecuted(why) });
+    } else if (this.#turn.hookStops?.length) {
+      const why = `a hook of the user's ended the turn: ${this.#turn.hookStops[0]}`;
       this.#end(scheduled, { status: "skipped", result: notExecuted(why) });
     }
     return scheduled.hasEnded;

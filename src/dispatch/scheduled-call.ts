@@ -2,6 +2,7 @@ import { isDeepStrictEqual } from "node:util";
 import type { CallId, CallInfo, CallState, Ending } from "../contract/call.ts";
 import { now } from "../contract/event.ts";
 import { type Footprint, type Identities, kindOf, UNKNOWN } from "../contract/footprint.ts";
+import type { HookAnswer, HookSubject } from "../contract/hooks.ts";
 import type { CallDeclaration, RunnableCall, ToolOutput } from "../contract/tool.ts";
 import { Exclusion } from "../schedule/exclusion.ts";
 import { type Locks, locksOf } from "../schedule/locks.ts";
@@ -28,12 +29,16 @@ export interface EndedCall {
   readonly span?: { readonly from: number; readonly to: number };
 }
 
+/** What the `PreToolUse` hooks have said about a call that they did not refuse. The notes go with its result. */
+interface HookVerdict {
+  readonly permission?: HookAnswer["permission"];
+  readonly notes: readonly string[];
+}
+
 /** Tracks one call's state and emits an event on each change. */
 export class ScheduledCall {
-  readonly admitted: SingleCall;
-  readonly call: CallInfo;
-  /** Undefined if the call is invalid. */
-  readonly runnable: RunnableCall | undefined;
+  /** A hook may replace it with a call that has another input. */
+  admitted: SingleCall;
   readonly position: PositionInReply;
   readonly entry: QueueEntry<ScheduledCall>;
   readonly ended: Promise<EndedCall>;
@@ -41,6 +46,13 @@ export class ScheduledCall {
   identities: Identities;
   locks: Locks;
   exclusion: Exclusion | undefined;
+  hookAnswer: HookVerdict | undefined;
+  /** Counts the times that a hook has changed the question about this call. An answer to an earlier one is void. */
+  revision = 0;
+  /** Resolves when the hooks have answered, or the call has ended. It is undefined if the call does not wait for any. */
+  pendingHooks: Promise<void> | undefined;
+  #onHooksDone: () => void = () => {};
+  #isRewritten = false;
   readonly #dispatcher: Dispatcher;
   readonly #order: Order<ScheduledCall>;
   #state: State = { status: "waiting", on: [] };
@@ -49,20 +61,33 @@ export class ScheduledCall {
 
   constructor(admitted: SingleCall, position: PositionInReply, order: Order<ScheduledCall>, dispatcher: Dispatcher) {
     this.admitted = admitted;
-    this.call = admitted.call;
-    this.runnable = admitted.kind === "runnable" ? admitted.runnable : undefined;
     this.position = position;
     this.#order = order;
     this.#dispatcher = dispatcher;
-    const { footprint = UNKNOWN } = this.call;
-    const { target, mentions, concern, folder } = this.runnable ?? {};
-    this.declaration = { footprint, target, mentions, concern, folder };
-    this.identities = identitiesOf(dispatcher.root, footprint);
+    this.declaration = this.#firstDeclaration();
+    this.identities = identitiesOf(dispatcher.root, this.footprint);
     this.locks = locksOf(this, dispatcher.strategy);
     this.entry = order.join(this);
     this.ended = new Promise((resolve) => {
       this.#resolve = resolve;
     });
+    this.#awaitHooks();
+  }
+
+  get call(): CallInfo {
+    return this.admitted.call;
+  }
+
+  /** Undefined if the call is invalid. */
+  get runnable(): RunnableCall | undefined {
+    return this.admitted.kind === "runnable" ? this.admitted.runnable : undefined;
+  }
+
+  /** The call as hooks see it. An invalid call never runs, so they do not see it. */
+  get hookSubject(): HookSubject | undefined {
+    const { admitted, call, declaration } = this;
+    const { hooks, task, emit } = this.#dispatcher;
+    return hooks && admitted.kind === "runnable" ? { call, tool: admitted.tool, declaration, task, emit } : undefined;
   }
 
   get output(): Promise<ToolOutput> {
@@ -112,6 +137,21 @@ export class ScheduledCall {
     if (state.status === "asking") this.#announce({ status: "waiting", on: state.on });
   }
 
+  /** The user may have approved the call while it waited. That approval lapses if a hook asks, or rewrites the call. */
+  takeHookAnswer(answer: HookVerdict, rewritten?: SingleCall): void {
+    if (this.hasStarted) return;
+    this.hookAnswer = answer;
+    if (rewritten || answer.permission?.decision === "ask") {
+      this.revision++;
+      if (this.consent?.kind !== "deny") this.setConsent(undefined);
+    }
+    if (rewritten) {
+      [this.admitted, this.#isRewritten] = [rewritten, true];
+      this.#order.refresh([this.entry]);
+    }
+    this.#endHooks();
+  }
+
   /** Resolves when no conflicting call of another conversation runs. None starts until the exclusion is released. */
   acquireExclusion(): Promise<void> {
     const { footprint, identities, position, call } = this;
@@ -138,6 +178,7 @@ export class ScheduledCall {
     this.#state = { status: "ended" };
     this.#dispatcher.journal.append({ type: "result", id: this.call.id, status, result, after: this.#lastBlocker });
     this.#announce(ending);
+    this.#endHooks();
     this.#order.leave(this.entry, { hasRun: span !== undefined });
     this.exclusion?.release();
     this.#resolve({ call: this.call, ending, output: { ...result, ...more }, span });
@@ -146,7 +187,9 @@ export class ScheduledCall {
   /** Only the queue calls this, because it has to be rebuilt if the locks change. */
   recheck(): boolean {
     if (this.hasStarted) return false;
-    const declaration = this.runnable?.redeclare?.() ?? this.declaration;
+    const declaration = this.runnable?.redeclare?.() ?? this.#firstDeclaration();
+    const isRewritten = this.#isRewritten;
+    this.#isRewritten = false;
     const identities = identitiesOf(this.#dispatcher.root, declaration.footprint);
     const hasMoved = [...identities].some(([path, { real, inode }]) => {
       const before = this.identities.get(path);
@@ -158,7 +201,29 @@ export class ScheduledCall {
     this.locks = locksOf(this, this.#dispatcher.strategy);
     // An approval was for other files than the call would now touch, so it lapses. A denial stands.
     if (hasMoved && this.consent && this.consent.kind !== "deny") this.setConsent(undefined);
+    // So does the word of a guard, unless the guard itself has moved the call.
+    if (hasMoved && !isRewritten && this.hookAnswer) this.#awaitHooks();
     return true;
+  }
+
+  #firstDeclaration(): CallDeclaration {
+    const { footprint = UNKNOWN } = this.call;
+    const { target, mentions, concern, folder } = this.runnable ?? {};
+    return { footprint, target, mentions, concern, folder };
+  }
+
+  #awaitHooks(): void {
+    this.hookAnswer = undefined;
+    const { hookSubject } = this;
+    if (!hookSubject || !this.#dispatcher.hooks?.match("PreToolUse", hookSubject)) return;
+    this.pendingHooks = new Promise((resolve) => {
+      this.#onHooksDone = resolve;
+    });
+  }
+
+  #endHooks(): void {
+    this.pendingHooks = undefined;
+    this.#onHooksDone();
   }
 
   #announce(state: CallState): void {

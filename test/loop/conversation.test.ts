@@ -9,7 +9,7 @@ const kinds = ({ body }) => body.messages.at(-1).content.map(({ type }) => type)
 async function typingDuring(script, flags?) {
   const [first, ...rest] = script;
   const type = () => {
-    conversation.queue({ text: "also this" });
+    conversation.queue("also this");
     return first;
   };
   const box = await sandbox([type, ...rest]);

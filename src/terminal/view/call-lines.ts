@@ -156,9 +156,13 @@ function reasons({ state }: CallRow, batch: BatchView): string[] {
       return [...named("skipped after", state.cause), "skipped"];
     case "denied":
       return [
-        { user: "denied", nobody: "denied: nobody to ask", rule: "denied by a rule", "read-only": "denied: read-only" }[
-          state.by
-        ],
+        {
+          user: "denied",
+          nobody: "denied: nobody to ask",
+          rule: "denied by a rule",
+          hook: "denied by a hook",
+          "read-only": "denied: read-only",
+        }[state.by],
         "denied",
       ];
     default:
