@@ -92,6 +92,8 @@ export interface StorageOptions {
   readonly project?: boolean;
   /** Saves a journal, which resume, undo and trace need. */
   readonly save?: boolean;
+  /** Saves the mode and the rules from the gate with the conversation, and restores them when it is resumed. */
+  readonly keepsConsent?: boolean;
   /** The id of a saved conversation to go on with. */
   readonly resume?: string;
   /** Goes on with the workspace's latest conversation. */

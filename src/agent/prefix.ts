@@ -28,11 +28,14 @@ interface Parts {
 export async function prefixFor(parts: Parts, signal: AbortSignal): Promise<{ prefix: Prefix; basis: PrefixBasis }> {
   const { settings, choices, registry, dispatcher, history } = parts;
   const { root, options, strategy } = settings;
+  // In a chat the mode may change at any time. The prompt then stays as it is, and a note tells the model.
+  const readOnly =
+    options.keepsConsent && history.basis ? history.basis.readOnly : dispatcher.policy.mode === "read-only";
   const wanted: PrefixBasis = {
     batching: batchingOf(choices, strategy),
     instructions: options.system ?? history.basis?.instructions ?? "",
     project: options.project === true && history.basis?.project !== false,
-    ...(settings.permissions.readOnly && { readOnly: true }),
+    ...(readOnly && { readOnly }),
     date: history.basis?.date ?? today(),
   };
   const tools = await registry.definitions(signal);

@@ -76,13 +76,16 @@ export async function openRuntime(
   };
 }
 
-/** Each session gets a policy of its own, so that "always allow" ends with the session. */
-export function dispatcherFor(runtime: Runtime, { journal, outputFolder }: Session): Dispatcher {
+/** Each session gets a policy of its own, so that "always allow" ends with the session. `onChange` is called when its mode or rules change. */
+export function dispatcherFor(runtime: Runtime, { journal, outputFolder }: Session, onChange?: () => void): Dispatcher {
   const { settings, registry, order, activity, slots, approver, emit } = runtime;
   const { root, strategy, permissions, config, skills } = settings;
   const hookFiles = config.hooks?.flatMap(({ files }) => files.map(({ real }) => real)) ?? [];
   const [toolFiles, skillFolders] = [[...registry.files, ...hookFiles], skills.flatMap(({ folders }) => folders)];
-  const policy = new Policy({ root, outputFolder, toolFiles, skillFolders }, permissions);
+  const policy = new Policy({ root, outputFolder, toolFiles, skillFolders }, permissions, {
+    onChange,
+    warn: warnVia(emit),
+  });
   const outputs = new Outputs(outputFolder);
   const { tools } = registry;
   const shared = { root, strategy, tools, order, activity, slots, approver, emit, runProgram };

@@ -87,7 +87,7 @@ function permissionsOf(options: AgentOptions, config: Config, credentialRules: r
   return {
     yes: options.yes,
     readOnly: options.readOnly,
-    acceptEdits: options.acceptEdits,
+    acceptEdits: options.acceptEdits ?? config.accept_edits,
     allow: [...(config.allow ?? []), ...(options.allow ?? [])],
     deny: [...(config.deny ?? []), ...(options.deny ?? []), ...credentialRules],
     projects: config.projectRules,

@@ -66,6 +66,7 @@ export const configSchema = z
       .optional(),
     context_window: count.optional().describe("In tokens, for a model that the agent does not know"),
     theme: z.enum(["light", "dark"]).optional(),
+    accept_edits: z.boolean().optional().describe("As --accept-edits"),
     allow: rules.optional().describe("Calls that run without asking, such as shell(npm test*)"),
     deny: rules.optional().describe("Calls that never run, even with --yes"),
     prices: z

@@ -1,6 +1,7 @@
 import type { CallId, CallInfo, Ending, Result } from "./call.ts";
 import type { PathChange } from "./changes.ts";
 import type { KnownFile } from "./file-access.ts";
+import type { ConversationConsent } from "./gate.ts";
 import type { Message, Prefix, RequestBody, RequestOptions } from "./model.ts";
 import type { TaskEnding, TaskInfo } from "./task.ts";
 import type { Usage } from "./usage.ts";
@@ -78,6 +79,8 @@ export type JournalRecord =
   | { readonly type: "job"; readonly job: number; readonly status: "started" | "reported" }
   /** A note has told the model that the date is no longer the one in its system prompt. */
   | { readonly type: "date"; readonly date: string }
+  /** From here on a chat has this mode, and these rules from the gate. */
+  | ({ readonly type: "consent" } & ConversationConsent)
   | { readonly type: "task"; readonly task: TaskInfo }
   /** A record of the task with this id. A task's records make up a conversation of their own. */
   | { readonly type: "task_record"; readonly task: string; readonly record: JournalRecord }

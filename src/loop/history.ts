@@ -1,3 +1,4 @@
+import type { ConversationConsent } from "../contract/gate.ts";
 import { type Journal, type JournalRecord, NO_JOURNAL, type PrefixBasis } from "../contract/journal.ts";
 import { type MediaSize, mediaSizeOf } from "../contract/media.ts";
 import {
@@ -35,6 +36,8 @@ export class History {
   /** The number of the latest background job, and the jobs that the model has not been told are over. */
   lastJob = 0;
   readonly unreportedJobs = new Set<number>();
+  /** The mode and the rules that a chat last recorded. */
+  consent: ConversationConsent | undefined;
   /** The date that the model takes to be today's. */
   date: string | undefined;
   /** The images and PDFs that the messages hold. */
@@ -157,6 +160,9 @@ export class History {
         this.lastJob = Math.max(this.lastJob, record.job);
         if (record.status === "started") this.unreportedJobs.add(record.job);
         else this.unreportedJobs.delete(record.job);
+        break;
+      case "consent":
+        this.consent = { mode: record.mode, rules: record.rules };
         break;
       case "date":
         this.date = record.date;

@@ -1,3 +1,5 @@
+import type { Mode } from "../contract/gate.ts";
+
 // What the agent itself writes into the history, in the user's place or the model's. A message has no field in which
 // to mark its author, so these notes are recognised by their text. Journals store them, so do not reword one.
 
@@ -22,6 +24,12 @@ export const jobEndedNote = (id: number, how: string): string =>
 
 export const jobLostNote = (id: number): string =>
   `${NEWS}background job ${id} no longer exists, because the agent has stopped since it began. Its unread output is lost. Start it again if you need it.)`;
+
+export const MODE_NOTES: Readonly<Record<Mode, string>> = {
+  ask: `${NEWS}the mode has changed. You may make changes, and I am asked to approve each one.)`,
+  "accept-edits": `${NEWS}the mode has changed. You may make changes. File edits and commands with access workspace-write now run without a question.)`,
+  "read-only": `${NEWS}the mode has changed to read-only. You can read, search and run commands with access read, and every other call is refused. Describe any change instead of making it.)`,
+};
 
 export const newDateNote = (date: string): string => `${NEWS}today is now ${date}.)`;
 

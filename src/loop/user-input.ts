@@ -1,8 +1,9 @@
 import type { TurnOutcome } from "../contract/event.ts";
+import { MODES, type Mode } from "../contract/gate.ts";
 import type { Message } from "../contract/model.ts";
 import { Batch } from "../dispatch/batch.ts";
 import { asToolResult, callsMessage, NOT_BEGUN, ownCall, resultsMessage, userMessage } from "./messages.ts";
-import { hookNote, newDateNote } from "./notes.ts";
+import { hookNote, MODE_NOTES, newDateNote } from "./notes.ts";
 import { noRepeats } from "./repeats.ts";
 import { today } from "./system.ts";
 import { type Attachment, endedByHook, type Turn } from "./turn.ts";
@@ -65,15 +66,29 @@ function addUnseen({ history, tally }: Turn, ...messages: Message[]): void {
   tally.unseen.push(...messages);
 }
 
-/** Tells the model about jobs that have ended and about a new date, unless the API allows no user text yet. */
+/** Tells the model about jobs that have ended, a new mode and a new date, unless the API allows no user text yet. */
 export function addNews(turn: Turn): void {
   const { history, jobs } = turn;
   if (history.awaitsServer || isPaused(turn)) return;
   jobs.reportEnded((note) => history.add(userMessage(note)));
+  const { mode } = turn.dispatcher.policy;
+  if (mode !== modeKnownToModel(turn)) history.add(userMessage(MODE_NOTES[mode]));
   const date = today();
   if (history.date === undefined || history.date === date) return;
   history.add(userMessage(newDateNote(date)));
   history.record({ type: "date", date });
+}
+
+/** The mode of the latest note about one, or else the mode in which the conversation began. */
+function modeKnownToModel({ history, dispatcher }: Turn): Mode {
+  for (const { role, content } of history.messages.toReversed()) {
+    for (const block of role === "user" ? content.toReversed() : []) {
+      const told = block.type === "text" && MODES.find((mode) => MODE_NOTES[mode] === block.text);
+      if (told) return told;
+    }
+  }
+  if (history.basis?.readOnly) return "read-only";
+  return dispatcher.policy.startingMode === "accept-edits" ? "accept-edits" : "ask";
 }
 
 /** Adds one of our notes, unless the user has more to say or the API allows no user text yet. */

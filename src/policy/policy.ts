@@ -45,12 +45,14 @@ export class Policy {
   readonly #granted = new Map<string, PathRule>();
   readonly #saved = new Map<string, PathRule>();
   readonly #listener: PolicyListener;
+  /** The mode that the flags and the config choose. */
+  readonly startingMode: Mode;
   #mode: Mode;
   #hasWarnedOfOverlay = false;
 
   constructor(paths: AgentPaths, permissions: Permissions, listener: PolicyListener = {}) {
     this.#listener = listener;
-    this.#mode = startingMode(permissions);
+    this.#mode = this.startingMode = startingMode(permissions);
     const { root } = paths;
     this.#permissions = permissions;
     this.#root = root;

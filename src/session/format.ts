@@ -1,6 +1,7 @@
 import { tryParseJson } from "../contract/attempt.ts";
 import { UsageError } from "../contract/errors.ts";
 import type { KnownFile } from "../contract/file-access.ts";
+import { MODES } from "../contract/gate.ts";
 import type { JournalRecord } from "../contract/journal.ts";
 import { type Fields, isRecord } from "../contract/json.ts";
 import { isMedia } from "../contract/media.ts";
@@ -181,6 +182,7 @@ const SHAPES: Record<JournalRecord["type"], (record: Fields) => boolean> = {
   change: ({ id, path, before, after, folders = [] }) =>
     isText(id) && isText(path) && isDigestOrNull(before) && isDigest(after) && isList(folders, isText),
   job: ({ job, status }) => typeof job === "number" && isText(status),
+  consent: ({ mode, rules }) => MODES.some((it) => it === mode) && isList(rules, isText),
   date: ({ date }) => isText(date),
   task: ({ task }) => isRecord(task) && [task.id, task.call, task.title, task.prompt].every(isText),
   task_record: ({ task, record }) =>

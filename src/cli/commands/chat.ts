@@ -17,7 +17,13 @@ export async function chat(prompt: string | undefined, flags: AgentFlags): Promi
     );
   }
   const open = async (more: AgentOptions): Promise<AgentCore> =>
-    createAgent({ ...(await conversationOptionsFrom(flags)), showThinking: true, trustCommand: "/trust", ...more });
+    createAgent({
+      ...(await conversationOptionsFrom(flags)),
+      showThinking: true,
+      keepsConsent: true,
+      trustCommand: "/trust",
+      ...more,
+    });
   let agent = await open({}).catch((error) => {
     // Without a REPL there is no /trust.
     if (error instanceof UsageError) error.message = error.message.replaceAll("`/trust`", "`parallel-agent trust`");

@@ -145,6 +145,7 @@ function reviewOf(root: string, texts: ProjectTexts, config: Config, changed: re
   const unasked = Object.entries(tools).filter(([, { approval, reads, writes }]) =>
     approval ? approval === "never" : reads && !writes,
   );
+  const edits = config.accept_edits ? ["edits, and commands that change only the workspace"] : [];
   const servers = Object.entries(mcp).flatMap(([name, { disabled }]) => (disabled ? [] : `MCP server ${name}`));
   const variables = variablesIn(JSON.stringify([mcp, Object.values(tools).map(({ env }) => env)]));
   const script = ({ path, real, digest }: CodeFile): string =>
@@ -154,7 +155,7 @@ function reviewOf(root: string, texts: ProjectTexts, config: Config, changed: re
   const scripts = [...codeFilesOf(config), ...hooks.flatMap(({ files }) => files)];
   const effects: [string, readonly (string | undefined)[]][] = [
     ["Starts with the agent", [...servers, ...modules.map(({ path }) => shown(path))]],
-    ["Runs without asking", [...unasked.map(([name]) => name), ...allow]],
+    ["Runs without asking", [...edits, ...unasked.map(([name]) => name), ...allow]],
     ["Hooks, which run with your rights and may approve calls", hooks.map(hookLine)],
     ["Sends your API key and conversations to", [config.provider, base_url]],
     ["Shows to commands that run without asking", [...(sandbox?.read ?? []), ...(sandbox?.env ?? [])]],

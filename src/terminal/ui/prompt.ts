@@ -62,6 +62,7 @@ export class Prompt {
     const [menu, wasPaste] = [this.#menu, this.#wasPaste];
     this.#menu = this.#suggested = undefined;
     this.#wasPaste = name === "paste";
+    if (name === "shift+tab" && !menu && this.#suggestions().choices.length === 0) return false;
     if (name === "tab" || name === "shift+tab") this.#complete(menu, name === "tab" ? 1 : -1);
     else if (menu && (name === "down" || name === "up")) this.#complete(menu, name === "down" ? 1 : -1);
     else if (name === "enter") this.#enter(wasPaste);
