@@ -6,7 +6,8 @@ export default defineConfig({
   test: {
     include: ["test/**/*.test.{ts,tsx}"],
     globalSetup: "test/support/bundle.ts",
-    maxWorkers: "100%",
+    // Many tests wait for a retry's pause or a person's, so one worker for each core would leave the cores idle.
+    maxWorkers: "200%",
     // These only end a test that hangs. No test asserts on elapsed time.
     testTimeout: 90_000,
     hookTimeout: 90_000,

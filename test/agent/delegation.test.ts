@@ -207,21 +207,21 @@ test("a task gets neither the parent's forced tool nor its schema", async () => 
 
 test("a 429 in one task holds back the requests of the others", async () => {
   const refused = latch();
-  const answers = [{ error: { status: 429, headers: { "retry-after-ms": "300" } } }, "b done"];
-  const refuseOnce = () => answers.shift();
-  const { agent, run } = await delegating([task("a"), task("b")], {
+  const { box, agent, run } = await delegating([task("a"), task("b")], {
     a: [{ calls: [read("f")], beforeStop: refused.wait }],
-    b: [refuseOnce],
+    b: [{ error: { status: 429, headers: { "retry-after": "240" } } }],
   });
-  const order = [];
-  agent.subscribe(({ type, task, event }) => {
-    if (type !== "task_event" || event.type !== "retry") return;
-    refused.open();
-    setTimeout(() => order.push(`half of ${task}'s wait`), event.waitMs / 2);
+  let requestsOfA = 0;
+  agent.subscribe(async ({ type, task, event }) => {
+    if (type !== "task_event") return;
+    if (event.type === "retry") refused.open();
+    if (event.type !== "request" || task !== "task_1" || ++requestsOfA < 2) return;
+    // A request that was not held back would reach the server before another agent has had its answer.
+    await (await agentIn(await sandbox())).send("go");
+    agent.interrupt();
   });
-  agent.subscribe(({ type, task }) => type === "task_end" && task === "task_1" && order.push("a ended"));
-  await run();
-  expect(order).toEqual(["half of task_2's wait", "a ended"]);
+  expect((await run()).outcome.status).toBe("interrupted");
+  expect([requestsOfA, requestsOf(box, "a").length]).toEqual([2, 1]);
 });
 
 test("long answers share the result, and a short one stays whole", async () => {

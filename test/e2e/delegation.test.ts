@@ -44,7 +44,9 @@ test("after kill -9 the parent gets the finished answer and the other task's cha
   const hang = shell("echo x >> count; until [ -e stop ]; do sleep 0.05; done");
   const box = await sandbox(conversations({ main, 검토: [{ calls: [write("g", "new")] }, { calls: [hang] }] }));
   const { child, output, done } = box.start(["run", "--yes", "go"]);
-  await expect.poll(() => box.has("count") && output.stderr.includes("[a] finished")).toBe(true);
+  await expect
+    .poll(() => box.has("count") && box.read("count") !== "" && output.stderr.includes("[a] finished"))
+    .toBe(true);
   child.kill("SIGKILL");
   box.write({ stop: "" });
   await done;

@@ -2,9 +2,10 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { fileURLToPath } from "node:url";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { call } from "../../fixtures/server/index.ts";
 import { sandbox } from "../support/sandbox.ts";
+import { agentIn } from "../support/talk.ts";
 
 const inRepo = (path) => fileURLToPath(new URL(`../../${path}`, import.meta.url));
 const reference = (name) => inRepo(`node_modules/@modelcontextprotocol/server-${name}/dist/index.js`);
@@ -34,7 +35,8 @@ test("through server-filesystem, writes to one file keep their order while write
     call("s__read_text_file", { path: "a" }),
   ];
   const tools = { write_file: { writes: ["file:{path}"] }, read_text_file: { reads: ["file:{path}"] } };
-  const box = await withServer([{ calls }], { command: process.execPath, args: [reference("filesystem"), "."], tools });
+  const args = [inRepo("fixtures/gather-calls.mjs"), "2", process.execPath, reference("filesystem"), "."];
+  const box = await withServer([{ calls }], { command: process.execPath, args, tools });
   const { stdout, stderr } = await box.run(["run", "go", "--yes", "--quiet", "--no-save", "--output", "jsonl"]);
   const steps = eventsIn(stdout).map(({ id, status }) => `${id} ${status}`);
   const at = (step) => steps.indexOf(step);
@@ -74,15 +76,13 @@ test.each(["stdio", "HTTP"])(
 
 test("an HTTP server that dies in mid-call fails the call without waiting for its time-out", async () => {
   const { child, url } = await everythingOverHttp();
-  const calls = [
-    call("s__trigger-long-running-operation", { duration: 600, steps: 6000 }),
-    call("s__echo", { message: "up" }),
-  ];
+  const calls = [call("s__trigger-long-running-operation", { duration: 600, steps: 6000 })];
   const box = await withServer([{ calls }], { url });
-  const { output, done } = box.start(["run", "go", "--output", "jsonl"]);
-  await expect.poll(() => output.stdout).toContain("Echo: up");
-  child.kill("SIGKILL");
-  await done;
+  vi.stubEnv("XDG_CONFIG_HOME", `${box.home}/.config`);
+  const agent = await agentIn(box, { config: true });
+  // Progress shows that the server has begun its answer.
+  agent.subscribe(({ type }) => type === "call_progress" && child.kill("SIGKILL"));
+  await agent.send("go").finally(() => agent.close());
   expect(box.results()[0]).toContain("was lost during this call");
 });
 

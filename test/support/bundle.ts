@@ -1,5 +1,5 @@
 import { execFileSync } from "node:child_process";
-import { mkdtempSync, rmSync } from "node:fs";
+import { mkdirSync, mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 
@@ -9,5 +9,7 @@ export default function bundle() {
   const folder = mkdtempSync(join(tmpdir(), "pa-test-"));
   process.env.XDG_CACHE_HOME = join(folder, "cache");
   process.env.XDG_STATE_HOME = join(folder, "state");
+  process.env.TEST_CODE_CACHE = join(folder, "code-cache");
+  mkdirSync(process.env.TEST_CODE_CACHE);
   return () => rmSync(folder, { recursive: true, force: true, maxRetries: 3 });
 }

@@ -1,11 +1,22 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { existsSync, mkdirSync, mkdtempSync, readFileSync, realpathSync, rmSync, writeFileSync } from "node:fs";
+import {
+  existsSync,
+  linkSync,
+  mkdirSync,
+  mkdtempSync,
+  readdirSync,
+  readFileSync,
+  realpathSync,
+  rmSync,
+  writeFileSync,
+} from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { expect, onTestFinished } from "vitest";
 import { type Script, type ServerOptions, startServer } from "../../fixtures/server/index.ts";
+import { attempt } from "../../src/contract/attempt.ts";
 
 export const BIN = fileURLToPath(new URL("../../bin/parallel-agent.js", import.meta.url));
 
@@ -24,6 +35,15 @@ export function scratch(files = {}) {
   return folder;
 }
 
+/** Links the program's code caches from one folder into another, so that each test need not compile it anew. */
+function shareCodeCaches(from, to) {
+  for (const name of attempt(() => readdirSync(from)) ?? []) {
+    if (!name.endsWith(".v8")) continue;
+    mkdirSync(to, { recursive: true, mode: 0o700 });
+    attempt(() => linkSync(join(from, name), join(to, name)));
+  }
+}
+
 /**
  * A workspace, a scratch HOME and a scripted server for the built program. The test fails if the server had to
  * reject a request, unless `mayReject` is set. A file that starts with `#!` is made executable.
@@ -40,6 +60,8 @@ export async function sandbox(
     const text = typeof options.config === "string" ? options.config : JSON.stringify(options.config);
     writeAll(home, { ".config/parallel-agent/config.yaml": text });
   }
+  const cache = join(home, ".cache/parallel-agent");
+  shareCodeCaches(process.env.TEST_CODE_CACHE, cache);
   const server = await startServer(script, options.server);
   const env = {
     PATH: process.env.PATH,
@@ -54,6 +76,7 @@ export async function sandbox(
     for (const { child } of children) child.kill("SIGTERM");
     await Promise.all(children.map(({ exited }) => exited));
     await server.close();
+    shareCodeCaches(cache, process.env.TEST_CODE_CACHE);
     if (!options.mayReject) expect(server.rejections.map(({ message }) => message)).toEqual([]);
   });
 
