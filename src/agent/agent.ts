@@ -1,19 +1,18 @@
 import { existsSync, mkdirSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import type { RunTasks } from "../../tools/built-in/delegate.ts";
-import type { Agent, AgentStatus, PromptOrigin } from "../contract/agent.ts";
+import type { Agent, AgentStatus, PromptOrigin, Replay } from "../contract/agent.ts";
 import { attempt } from "../contract/attempt.ts";
 import { UsageError } from "../contract/errors.ts";
 import { type Listener, type TurnOutcome, type Warn, warnVia } from "../contract/event.ts";
 import type { Approver } from "../contract/gate.ts";
-import { textIn } from "../contract/model.ts";
 import { addUsage, formatCost, NO_USAGE } from "../contract/usage.ts";
 import type { Dispatcher } from "../dispatch/dispatcher.ts";
 import { knownFilesOf } from "../dispatch/known-files.ts";
 import type { HookSession } from "../hooks/hooks.ts";
 import { BackgroundJobs } from "../loop/background-jobs.ts";
 import { Conversation } from "../loop/conversation.ts";
-import { commandNote, isOwnNote } from "../loop/notes.ts";
+import { commandNote } from "../loop/notes.ts";
 import type { UserInput } from "../loop/turn.ts";
 import type { ModelChoices } from "../model/options.ts";
 import { changedPaths } from "../session/changed-turn.ts";
@@ -214,12 +213,8 @@ export class AgentCore implements Agent {
     return this.#main.conversation.compact();
   }
 
-  transcript(): ReturnType<Agent["transcript"]> {
-    return this.session.history.messages.flatMap(({ role, content }) => {
-      const texts =
-        role === "assistant" ? [textIn(content)] : content.map((block) => (block.type === "text" ? block.text : ""));
-      return texts.filter((text) => text && !isOwnNote(text)).map((text) => ({ role, text }));
-    });
+  replay(): Replay {
+    return this.session.replay ?? { omitted: 0, steps: [] };
   }
 
   /** The prompts that `rewind` can go back to, the oldest first. There are none if the conversation is not saved. */

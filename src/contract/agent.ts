@@ -1,5 +1,5 @@
 import type { ChangeReport } from "./changes.ts";
-import type { Listener, TurnOutcome } from "./event.ts";
+import type { AgentEvent, Listener, TurnOutcome } from "./event.ts";
 import type { Strategy } from "./footprint.ts";
 import type { Approver } from "./gate.ts";
 import type { Totals } from "./usage.ts";
@@ -25,8 +25,8 @@ export interface Agent {
   unqueue(): string[];
   /** Starts nothing new and stops what runs. The user's own actions are stopped by a second call. */
   interrupt(): void;
-  /** The words exchanged so far, for showing a conversation that was resumed. */
-  transcript(): readonly { readonly role: "user" | "assistant"; readonly text: string }[];
+  /** The latest work of a conversation that was resumed, for showing it. */
+  replay(): Replay;
   /** Ends servers and browsers, and releases the journal. */
   close(): Promise<void>;
 }
@@ -48,6 +48,19 @@ export interface AgentStatus {
   readonly pastCalls: number;
   /** How many background jobs are running. */
   readonly runningJobs: number;
+}
+
+export interface Replay {
+  /** How many steps came before these. */
+  readonly omitted: number;
+  readonly steps: readonly ReplayStep[];
+}
+
+/** A prompt, or a reply with its calls, as the events that it caused and their times. */
+export interface ReplayStep {
+  /** How many calls the conversation had made before it. */
+  readonly callsBefore: number;
+  readonly events: readonly (readonly [event: AgentEvent, at: number])[];
 }
 
 /** A `/command` of the REPL that acts on the agent. It runs between turns, and may emit events. */

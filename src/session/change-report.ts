@@ -1,11 +1,10 @@
 import { existsSync } from "node:fs";
-import type { ChangeReport } from "../contract/changes.ts";
+import { type ChangeReport, changesIn } from "../contract/changes.ts";
 import { UsageError } from "../contract/errors.ts";
 import { encodingIn, fileDiffs, type NetChange, netChanges } from "../workspace/file-diffs.ts";
-import { recordedCalls } from "./calls.ts";
 import { actionLabel, savedChanges } from "./changed-turn.ts";
+import { JournalReader } from "./format.ts";
 import type { StoredSession } from "./store.ts";
-import { withTaskCalls } from "./tasks.ts";
 
 /** `/diff` keeps all its diffs in memory, so it only names the files that come after these. */
 const SCREEN_LIMIT = { files: 5000, bytes: 2 ** 26 };
@@ -13,8 +12,12 @@ const MAX_NAMED_ACTIONS = 3;
 
 /** What `/diff` shows. */
 export async function changeReport(stored: StoredSession, root: string, turn?: number): Promise<ChangeReport> {
-  const { changes, remarks, encodings, turns } = await recordedChanges(stored, root, turn);
-  const files = await fileDiffs(changes, { root, limit: SCREEN_LIMIT, encodings });
+  const { changes, remarks, turns } = await recordedChanges(stored, root, turn);
+  const files = await fileDiffs(changes, {
+    root,
+    limit: SCREEN_LIMIT,
+    encodings: changes.length > 0 ? encodingsIn(stored) : undefined,
+  });
   return {
     title: turn === undefined ? "Changes in this conversation" : `Changes in turn ${turn}`,
     files,
@@ -31,8 +34,6 @@ export async function changeReport(stored: StoredSession, root: string, turn?: n
 interface RecordedChanges {
   readonly changes: readonly NetChange[];
   readonly remarks: readonly string[];
-  /** The encodings that the edits named, by path. */
-  readonly encodings: ReadonlyMap<string, string>;
   /** All the turns that have changes. */
   readonly turns: readonly number[];
 }
@@ -50,13 +51,6 @@ export async function recordedChanges(stored: StoredSession, root: string, turn?
   const steps = saved.changes.filter(isWanted);
   const changes = await netChanges(steps);
 
-  const calls = new Map(recordedCalls(withTaskCalls(saved.entries)).map(({ call }) => [call.id, call]));
-  const encodings = new Map<string, string>();
-  for (const { path, call } of steps) {
-    const encoding = encodingIn(calls.get(call));
-    if (encoding) encodings.set(path, encoding);
-  }
-
   const turns = [...new Set(saved.changes.map((change) => change.turn))];
   const others = turn !== undefined && turns.length > 0 ? ` These turns have: ${turns.join(", ")}.` : "";
   const actions = saved.otherActions.filter(isWanted);
@@ -68,5 +62,17 @@ export async function recordedChanges(stored: StoredSession, root: string, turn?
     actions.length > 0 && `Not recorded is whatever these changed: ${named}${more}`,
     steps.some(({ isCertain }) => !isCertain) && "The agent stopped during a change, which may not have been made.",
   ];
-  return { changes, remarks: remarks.filter((remark) => remark !== false), encodings, turns };
+  return { changes, remarks: remarks.filter((remark) => remark !== false), turns };
+}
+
+/** The encodings that the conversation's edits have named, by path. */
+function encodingsIn({ journal }: StoredSession): Map<string, string> {
+  const [byCall, byPath] = [new Map<string, string | undefined>(), new Map<string, string>()];
+  for (const entry of new JournalReader(journal)) {
+    const record = entry.type === "task_record" ? entry.record : entry;
+    if (record.type === "call") byCall.set(record.call.id, encodingIn(record.call));
+    const encoding = "id" in record && byCall.get(record.id);
+    if (encoding) for (const { path } of changesIn(record)) byPath.set(path, encoding);
+  }
+  return byPath;
 }

@@ -1,5 +1,6 @@
 import { rmSync } from "node:fs";
 import { join } from "node:path";
+import type { Replay } from "../contract/agent.ts";
 import type { Emit } from "../contract/event.ts";
 import { warnVia } from "../contract/event.ts";
 import { type Journal, NO_JOURNAL } from "../contract/journal.ts";
@@ -10,6 +11,7 @@ import { temporaryFolder } from "../workspace/temporary-folder.ts";
 import { type JournalEntry, slimmed } from "./format.ts";
 import { FileJournal } from "./journal.ts";
 import { recover } from "./recover.ts";
+import { ReplayRecorder } from "./replay.ts";
 import { newId, type StoredSession, storedAs } from "./store.ts";
 
 /** A conversation's history together with where it is saved. */
@@ -20,6 +22,8 @@ export interface Session {
   readonly journal: Journal;
   readonly history: History;
   readonly outputFolder: string;
+  /** Its latest work at the time when it was resumed. */
+  readonly replay?: Replay;
   /** Why the journal held an action back, if it did. */
   refusal?(): string | undefined;
   readonly resetKnownFiles?: FileJournal["resetKnownFiles"];
@@ -34,10 +38,12 @@ export function newSession(root: string, emit: Emit): Session {
 export function resumeSession(stored: StoredSession, root: string, emit: Emit): Session {
   const journal = journalFor(stored, root, emit);
   const history = new History(journal);
+  const recorder = new ReplayRecorder(stored.undoFolder);
   // Only what has happened since the last request can have been left open by a crash.
   let latest: JournalEntry[] = [];
   journal.resume((entry) => {
     history.replay(entry);
+    recorder.take(entry);
     if (entry.type === "request") latest = [];
     latest.push(entry.type === "result" ? entry : slimmed(entry, { keepsText: true }));
   });
@@ -48,7 +54,7 @@ export function resumeSession(stored: StoredSession, root: string, emit: Emit): 
       text: `Possibly run before the agent stopped, and not run again: ${name} ${summary}`,
     });
   }
-  return sessionOf(journal, history);
+  return { ...sessionOf(journal, history), replay: recorder.replay };
 }
 
 /** Nothing outlives the process. */

@@ -2,6 +2,7 @@ import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { undo } from "../../src/session/undo.ts";
+import { wordsShownOnResume } from "../support/lines.ts";
 import { sandbox, writeAll } from "../support/sandbox.ts";
 import { agentIn } from "../support/talk.ts";
 
@@ -185,7 +186,7 @@ test("prompt and start hooks add context, and a refused prompt is neither sent n
   const sent = async (text) => (await agent.send(text)) && JSON.stringify(server.requests.at(-1).body.messages);
   expect(await sent("one")).toMatch(/^(?!.*password).*"one".*started.*checked/);
   expect((await sent("two")).match(/started/g)).toHaveLength(1);
-  expect(agent.transcript().map(({ text }) => text)).toEqual(["one", "Fine", "two", "Fine"]);
+  expect(wordsShownOnResume(agent)).toEqual(["one", "Fine", "two", "Fine"]);
   await agent.compact();
   expect(await sent("three")).toContain("again");
   agent.clear();

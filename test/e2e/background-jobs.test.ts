@@ -1,5 +1,6 @@
 import { expect, onTestFinished, test, vi } from "vitest";
 import { call } from "../../fixtures/server/index.ts";
+import { wordsShownOnResume } from "../support/lines.ts";
 import { isRunning } from "../support/processes.ts";
 import { IDLE, repl } from "../support/repl.ts";
 import { sandbox } from "../support/sandbox.ts";
@@ -33,7 +34,7 @@ test("the model is told once, at its next request, that a job has ended, and the
     "(From parallel-agent: background job 1 ended with exit code 2. The job tool can read the rest of its output.)\nand now?",
     "again",
   ]);
-  expect(agent.transcript().map(({ text }) => text)).toEqual(["start it", "started", "and now?", "ok", "again", "ok"]);
+  expect(wordsShownOnResume(agent)).toEqual(["start it", "started", "and now?", "ok", "again", "ok"]);
 });
 
 test("in mid-turn the note follows the results, unless a result has told of the end", async () => {

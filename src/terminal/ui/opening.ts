@@ -4,18 +4,18 @@ import { span } from "../text/line.ts";
 import { bannerLines } from "../view/help.ts";
 import type { Display } from "./display.ts";
 
-const RESUMED_MESSAGES = 20;
-
-/** Starts the screen on the agent's present conversation: the banner, and the latest messages if it was resumed. */
+/** Starts the screen on the agent's present conversation: the banner, and its latest work if it was resumed. */
 export function showOpening(agent: Agent, display: Display): void {
+  const { conversation } = display;
   display.print({ kind: "lines", lines: bannerLines(agent.status(), display.size.width) });
-  display.conversation.calls = [];
-  display.conversation.lastNumber = agent.status().pastCalls;
-  const transcript = agent.transcript();
-  const omitted = transcript.length - RESUMED_MESSAGES;
+  conversation.calls = [];
+  const { omitted, steps } = agent.replay();
   if (omitted > 0)
     display.print({ kind: "lines", lines: [[span(`… ${formatCount(omitted, "earlier message")}`, "dim")]] });
-  for (const { role, text } of transcript.slice(-RESUMED_MESSAGES)) {
-    display.print(role === "user" ? { kind: "user", text } : { kind: "answer", text, sources: [] });
+  for (const { callsBefore, events } of steps) {
+    conversation.lastNumber = callsBefore;
+    for (const [event, at] of events) display.listen(event, at);
+    conversation.end(events.at(-1)?.[1] ?? 0);
   }
+  conversation.lastNumber = agent.status().pastCalls;
 }
