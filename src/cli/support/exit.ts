@@ -1,3 +1,4 @@
+import { isatty } from "node:tty";
 import { codeOf, messageOf, UsageError } from "../../contract/errors.ts";
 import { visible } from "../../terminal/text/visible.ts";
 
@@ -42,7 +43,10 @@ export function guardProcess(): void {
     onInterrupt?.();
     setTimeout(() => process.exit(signalCode), LAST_WAIT_MS);
   };
-  for (const [signal, code] of Object.entries(SIGNAL_CODES)) process.on(signal, () => stop(code));
+  // Node forgets at its start that `nohup` told it to ignore a hang-up. But `nohup` also leaves it no terminal to lose.
+  const outlivesHangUp = ![0, 1, 2].some(isatty);
+  for (const [signal, code] of Object.entries(SIGNAL_CODES))
+    process.on(signal, () => (signal === "SIGHUP" && outlivesHangUp) || stop(code));
   process.stdout.on("error", (error) => {
     if (codeOf(error) !== "EPIPE") complain(`Cannot write the output: ${error.message}`, EXIT.failure);
     // A reader that has seen enough is no failure, unless it leaves work undone.
