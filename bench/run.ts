@@ -4,6 +4,7 @@ import { cpus } from "node:os";
 import { type Contestant, type Field, fieldOf } from "./contestants.ts";
 import { raceDelegation } from "./delegate.ts";
 import { runHeat } from "./heat.ts";
+import { measureManyTools, measurePrograms } from "./programs.ts";
 import { raceChecks, raceEach, raceOrder, raceStartup, raceWrites } from "./races.ts";
 import { measureRepl } from "./repl.ts";
 import { progress, reportFailure } from "./rounds.ts";
@@ -31,6 +32,8 @@ const CASES: Record<string, (field: Field) => Promise<Report>> = {
   skills: measureSkills,
   repl: measureRepl,
   scale: measureScale,
+  programs: measurePrograms,
+  tools: measureManyTools,
   // These two come last, because the disk is still busy with their many files after they have ended.
   sandbox: measureSandbox,
   tree: measureLargeRepository,

@@ -1,0 +1,68 @@
+// Programs and many tools, for parallel-agent alone, against the shop's MCP server. Each throws if its result is wrong.
+import { fileURLToPath } from "node:url";
+import { call } from "../fixtures/server/index.ts";
+import { OURS } from "./contestants.ts";
+import { runHeat } from "./heat.ts";
+import { textOf } from "./model.ts";
+import { progress } from "./rounds.ts";
+import { megabytes, type Report, seconds, type Target, table, whole } from "./table.ts";
+
+const SERVER = fileURLToPath(new URL("../fixtures/shop/server.mjs", import.meta.url));
+const CALLS = 10_000;
+const READ = 'tools.shop__get_customer({ customer_id: "C-" + (1 + (n % 40)) })';
+const WRITE = 'tools.shop__refund_order({ order_id: "O-" + (1001 + n), amount_cents: 100 })';
+const together = (one: string): string => `await Promise.all(Array.from({ length: ${CALLS} }, (_, n) => ${one}));`;
+const inLoop = (one: string): string => `for (let n = 0; n < ${CALLS}; n++) await ${one};`;
+
+const PROGRAMS = {
+  "reads in `Promise.all`": together(READ),
+  "reads in a loop": inLoop(READ),
+  "writes in `Promise.all`": together(WRITE),
+  "writes in a loop": inLoop(WRITE),
+};
+
+export async function measurePrograms(): Promise<Report> {
+  const rows: string[][] = [];
+  const targets: Target[] = [];
+  for (const [kind, code] of Object.entries(PROGRAMS)) {
+    const label = `${whole(CALLS)} ${kind}`;
+    progress(`  ${label}`);
+    const { batches, peakMb } = await runHeat(OURS, {
+      sampleMemory: true,
+      shop: () => [SERVER, "--orders", String(CALLS)],
+      script: () => [[call("run_program", { code })]],
+    });
+    const { ms = Number.NaN, results = [] } = batches[0] ?? {};
+    if (!textOf(results).includes(`Calls: ${CALLS} done`)) throw new Error(`${label}: ${textOf(results).slice(-300)}`);
+    rows.push([label, seconds(ms), megabytes(peakMb)]);
+    targets.push(
+      { label: `${label}, to 10 s`, ratio: ms / 10_000, most: 1 },
+      { label: `${label}, to 200 MB`, ratio: peakMb / 200, most: 1 },
+    );
+  }
+  return { tables: [table(["One program", "Time", "Peak memory"], rows)], targets };
+}
+
+export async function measureManyTools(): Promise<Report> {
+  const shop = (): string[] => [SERVER, "--tools", "150"];
+  const without = await runHeat(OURS, { shop, config: { programs: false }, script: () => [] });
+  const { firstRequestBytes, batches } = await runHeat(OURS, {
+    shop,
+    script: () => [
+      [call("find_tools", { query: "archive coupon" })],
+      [call("run_program", { code: 'return tools.shop__archive_coupon({ id: "spring" })' })],
+    ],
+  });
+  const [found = "", called = ""] = batches.map(({ results }) => textOf(results));
+  if (!found.startsWith('{"name":"shop__archive_coupon"') || !called.includes("spring"))
+    throw new Error("A tool that was left out could not be found and called.");
+  const kilobytes = (bytes: number): string => `${(bytes / 1000).toFixed(1)} KB`;
+  const rows = [
+    ["With `programs: false`", kilobytes(without.firstRequestBytes)],
+    ["By default", kilobytes(firstRequestBytes)],
+  ];
+  return {
+    tables: [table(["150 MCP tools", "First request"], rows)],
+    targets: [{ label: "The first request with 150 MCP tools, to 25 KB", ratio: firstRequestBytes / 25_000, most: 1 }],
+  };
+}
