@@ -23,6 +23,8 @@ export function valueOfText(text: string): ToolValue {
 const MAX_INPUT_LENGTH = 300;
 const MAX_LIST_LENGTH = 4000;
 
+export const RAN_ALREADY = "These actions ran. Do not repeat them:";
+
 /** Names one of a program's calls. The model has not written its input, so it needs to see it. */
 export const callLine = ({ name, input }: Pick<Call, "name" | "input">): string =>
   `${name} ${keepStart(JSON.stringify(input) ?? "", MAX_INPUT_LENGTH)}`;

@@ -108,6 +108,7 @@ export interface TracedCall {
   readonly summary: string;
   readonly input: unknown;
   readonly sandboxed?: true;
+  readonly rehearsal?: true;
   readonly status: Ending["status"] | "possibly_run" | "not_executed";
   readonly result?: string;
   readonly start_ms: number;
@@ -129,5 +130,7 @@ export type TranscriptItem =
       readonly input: unknown;
       readonly status: TracedCall["status"];
       readonly result?: string;
+      /** Set if the call is a program. */
+      readonly program?: { readonly code: string; readonly calls: readonly TranscriptItem[] };
     }
   | { readonly kind: "task"; readonly title: string; readonly items: readonly TranscriptItem[] };

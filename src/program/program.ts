@@ -2,7 +2,7 @@ import type { Tool, ToolContext, ToolOutput } from "../contract/tool.ts";
 import { resultsOf } from "../dispatch/batch.ts";
 import { outputSaver } from "../dispatch/bound.ts";
 import type { Dispatcher } from "../dispatch/dispatcher.ts";
-import { CallRunner, leavesOf } from "../dispatch/runner.ts";
+import { CallRunner, leavesOf, type Outcome } from "../dispatch/runner.ts";
 import { Machine } from "./machine.ts";
 import { answerOf, missingText, type OpenCall, OpenCalls } from "./open-calls.ts";
 import { ProgramGate } from "./program-gate.ts";
@@ -17,6 +17,9 @@ export const LIMITS: Limits = {
   output: 1_000_000,
   inputs: 50_000_000,
 };
+
+/** A call takes far more memory in the runner than in a list, so only this many are there at once. */
+const MAX_IN_RUNNER = 500;
 
 /** After this many rehearsals in a row that found nothing new to ask, they become rarer, because each repeats reads. */
 const FRUITLESS_REHEARSALS = 3;
@@ -42,6 +45,9 @@ class Program {
   readonly #open: OpenCalls;
   readonly #tally = new Tally();
   readonly #output: string[] = [];
+  /** What the runner has yet to be told, in order: calls, and that the program has seen a failure. */
+  readonly #backlog = new Set<() => void>();
+  #inRunner = 0;
   #hasReturned = false;
   /** Why the program cannot go on. */
   #fault: string | undefined;
@@ -103,17 +109,26 @@ class Program {
     for (const event of events) {
       if (event.type === "call") {
         if (mayCall) this.#issue(event.name, JSON.parse(event.input ?? "null"));
-      } else if (event.type === "saw-failure") this.#open.sawFailure(event.index);
+      } else if (event.type === "saw-failure") this.#backlog.add(() => this.#open.sawFailure(event.index));
       else if (event.type === "throw") this.#fault ??= `The program failed. ${event.text}`;
       else if (event.type === "log" || event.text !== "") this.#output.push(event.text);
       this.#hasReturned ||= event.type === "return";
     }
+    this.#feedRunner();
   }
 
   #issue(name: string, input: unknown): void {
     const index = this.#open.nextIndex;
     const parent = this.#context.callId;
-    const answer = this.#runner.run({ id: `${parent}.${index + 1}`, name, input, parent }).then((outcome) => {
+    const ended = new Promise<Outcome>((resolve) => {
+      this.#backlog.add(() => {
+        this.#inRunner++;
+        resolve(this.#runner.run({ id: `${parent}.${index + 1}`, name, input, parent }));
+      });
+    });
+    const answer = ended.then((outcome) => {
+      this.#inRunner--;
+      this.#feedRunner();
       // This ends a call that passed a list. The other calls have ended already.
       if ("children" in outcome) resultsOf([outcome], this.#dispatcher);
       for (const ended of leavesOf(outcome)) {
@@ -125,12 +140,23 @@ class Program {
     this.#open.add(name, input, answer);
   }
 
+  #feedRunner(limit = MAX_IN_RUNNER): void {
+    for (const tell of this.#backlog) {
+      if (this.#inRunner >= limit) return;
+      this.#backlog.delete(tell);
+      tell();
+    }
+  }
+
   /** The user is asked only when the earliest open call needs consent, because then the program can go no further. */
   async #waitFor(call: OpenCall, machine?: Machine): Promise<void> {
     const { gate } = this.#runner;
     while (!call.answer) {
       await Promise.race([call.answered, gate.whenNeeded(call.index + 1)]);
       if (call.answer) return;
+      // One question covers every call that has been made.
+      this.#feedRunner(Infinity);
+      await this.#runner.allowActions();
       const ahead = machine && this.#shouldRehearse() ? await this.#rehearse(machine) : [];
       const { denial, aheadCount } = await gate.askNow(ahead);
       this.#fruitless = aheadCount > 0 ? 0 : this.#fruitless + 1;
@@ -162,6 +188,7 @@ class Program {
 
   #stop(fault: string): Promise<void> {
     this.#fault ??= fault;
+    this.#feedRunner(Infinity);
     return this.#runner.skipWaiting("its program was stopped.");
   }
 }

@@ -1,7 +1,7 @@
 import { type CallInfo, type Ending, textOf } from "../contract/call.ts";
 import { kindOf, UNKNOWN } from "../contract/footprint.ts";
 import { groupBy } from "../contract/group-by.ts";
-import { callLine, titledList } from "../contract/program.ts";
+import { callLine, RAN_ALREADY, titledList } from "../contract/program.ts";
 import { keepEnds } from "../contract/shorten.ts";
 import type { ToolOutput } from "../contract/tool.ts";
 import type { EndedCall } from "../dispatch/scheduled-call.ts";
@@ -51,7 +51,7 @@ export class Tally {
     const tally = [
       this.#countsLine(),
       ...titledList("Did not succeed:", problems, save),
-      ...titledList("These actions ran. Do not repeat them:", fault ? this.#actions : [], save),
+      ...titledList(RAN_ALREADY, fault ? this.#actions : [], save),
       ...titledList("Approved, but not run:", unusedApprovals.map(callLine), save),
       ...(fault ? [cut(fault, 2 * MAX_ERROR_LENGTH)] : []),
     ];

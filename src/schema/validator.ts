@@ -14,6 +14,8 @@ const MAX_FAULTS = 8;
 /** A pattern that backtracks, or unions within unions, can take exponential time on a short value. */
 const MAX_CHECK_MS = 5000;
 const MAX_LISTING_MS = 500;
+/** Without these, a check takes time in proportion to the sizes of the schema and the value. */
+const SLOW_KEYWORDS = ["pattern", "patternProperties", "format", "uniqueItems", "$ref", "$dynamicRef", "$recursiveRef"];
 const KNOWN_DIALECT = /json-schema\.org\/(draft-0[4-7]|draft\/20(19-09|20-12)|schema)|spec\.openapis\.org/;
 const ANCESTORS = /^(\$ref|allOf|anyOf|if|items|properties|(prefix|additional|unevaluated|pattern)(Items|Properties))$/;
 
@@ -32,12 +34,15 @@ export function validatorFor(schema: JsonSchema): Validate {
     if (draft !== "2020-12" && "$ref" in node && node !== copy) for (const key of ["$id", "id"]) delete node[key];
   }
   const lookup = resolveReferences(copy, nodes);
+  // A time limit starts a thread for each check, which thousands of calls from one program would feel.
+  const mayBeSlow = nodes.some((node) => SLOW_KEYWORDS.some((keyword) => keyword in node));
+  const limited = mayBeSlow ? withTimeLimit : <T>(_: number, work: () => T): T => work();
 
   return (value) => {
     if (isDeeperThan(value, MAX_FILE_DEPTH)) return [`it is nested more than ${MAX_FILE_DEPTH} levels deep`];
     let errors: OutputUnit[] | undefined;
     try {
-      errors = withTimeLimit(MAX_CHECK_MS, () => validate(value, copy, draft, lookup, true).errors);
+      errors = limited(MAX_CHECK_MS, () => validate(value, copy, draft, lookup, true).errors);
       // The first pass stops at the first fault. Listing all of them is optional, and can take far longer.
       if (errors.length > 0)
         errors = withTimeLimit(MAX_LISTING_MS, () => validate(value, copy, draft, lookup, false).errors);

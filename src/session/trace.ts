@@ -1,4 +1,4 @@
-import { textOf } from "../contract/call.ts";
+import { isProgram, textOf } from "../contract/call.ts";
 import { UsageError } from "../contract/errors.ts";
 import type { JournalRecord } from "../contract/journal.ts";
 import type { RequestBody } from "../contract/model.ts";
@@ -65,6 +65,7 @@ export function traceOf(id: string, entries: readonly JournalEntry[], origin?: n
       parent: call.parent,
       name: call.toolset ? `${call.toolset}.${call.name}` : call.name,
       summary: call.summary,
+      rehearsal: call.rehearsal,
       input: call.input,
       sandboxed: call.footprint?.sandboxed,
       status: end?.status ?? (startedAt ? "possibly_run" : "not_executed"),
@@ -101,7 +102,9 @@ export function traceOf(id: string, entries: readonly JournalEntry[], origin?: n
   };
 }
 
-const hasRun = ({ call, startedAt, end }: Recorded): boolean => Boolean(call.footprint && startedAt && end);
+/** A program mostly waits for its calls, so they are timed in its place. */
+const hasRun = ({ call, startedAt, end }: Recorded): boolean =>
+  Boolean(call.footprint && startedAt && end) && !isProgram(call);
 
 function taskTrace({ task, request, entries, ending }: RecordedTask, number: number, origin = 0): TracedTask {
   const { id, call, title } = task;

@@ -1,8 +1,9 @@
-import { textOf, toolLabel } from "../contract/call.ts";
+import { isProgram, textOf, toolLabel } from "../contract/call.ts";
+import { fieldsOf } from "../contract/json.ts";
 import { callsIn, textIn } from "../contract/model.ts";
 import type { TranscriptItem } from "../contract/reports.ts";
 import { isOwnNote } from "../loop/notes.ts";
-import { recordedCalls } from "./calls.ts";
+import { type Recorded, recordedCalls } from "./calls.ts";
 import type { JournalEntry } from "./format.ts";
 import { recordedTasks } from "./tasks.ts";
 
@@ -20,17 +21,35 @@ export function transcriptOf(entries: readonly JournalEntry[]): TranscriptItem[]
     const text = textIn(content);
     if (text.trim() && !isOwnNote(text)) items.push({ kind: role, text, at: entry.at });
     for (const call of callsIn(content)) {
-      const { end, startedAt, children = [] } = callsByKey.get(`${request} ${call.id}`) ?? {};
+      const own = callsByKey.get(`${request} ${call.id}`);
+      const { end, startedAt, children = [] } = own ?? {};
       // Piped input and the user's own commands have the form of a call and its result, but never ran as one.
       const result = end ? textOf(end.result) : resultAfter(entries, entry.n, call.id);
       const status = end?.status ?? (startedAt ? "possibly_run" : result === undefined ? "not_executed" : "done");
-      items.push({ kind: "call", label: toolLabel(call), input: call.input, status, result });
+      items.push({
+        kind: "call",
+        label: toolLabel(call),
+        input: call.input,
+        status,
+        result,
+        program: own && programOf(own),
+      });
       const ids = new Set([call.id, ...children.map((child) => child.call.id)]);
       for (const task of tasks.filter((it) => it.request === request && ids.has(it.task.call)))
         items.push({ kind: "task", title: task.task.title, items: transcriptOf(task.entries) });
     }
   }
   return items;
+}
+
+function programOf({ call, children }: Recorded): Extract<TranscriptItem, { kind: "call" }>["program"] {
+  if (!isProgram(call)) return undefined;
+  const calls = children.map(({ call, startedAt, end }): TranscriptItem => {
+    const label = call.rehearsal ? `${call.name} (rehearsal)` : call.name;
+    const status = end?.status ?? (startedAt ? "possibly_run" : "not_executed");
+    return { kind: "call", label, input: call.input, status, result: end && textOf(end.result) };
+  });
+  return { code: String(fieldsOf(call.input).code), calls };
 }
 
 /** Looks for a call's result in the first message after record `n`. */

@@ -21,6 +21,10 @@ function sectionsOf(items: readonly TranscriptItem[], heading: string, asker: st
       default: {
         const result = item.result === undefined ? [] : [fenced(item.result, "text")];
         const title = `${heading}# Call ${code(item.label)}: ${item.status.replace("_", " ")}`;
+        if (item.program) {
+          const calls = sectionsOf(item.program.calls, `${heading}#`, asker);
+          return [title, fenced(item.program.code, "js"), ...result, ...calls];
+        }
         return [title, fenced(JSON.stringify(item.input ?? null, null, 2), "json"), ...result];
       }
     }

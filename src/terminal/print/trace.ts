@@ -95,7 +95,8 @@ export function callText(call: TracedCall): string {
   ].join("\n");
 }
 
-const nameOf = ({ name, sandboxed }: TracedCall): string => name + (sandboxed ? SANDBOX_MARK : "");
+const nameOf = ({ name, sandboxed, rehearsal }: TracedCall): string =>
+  name + (sandboxed ? SANDBOX_MARK : "") + (rehearsal ? " (rehearsal)" : "");
 
 function requestNote({ stop_reason = "no reply", attempts, usage }: TracedRequest): string {
   const tries = attempts > 1 ? `, ${attempts} attempts` : "";
