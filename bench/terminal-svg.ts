@@ -5,6 +5,7 @@ import type { Terminal } from "../test/support/terminal.ts";
 interface Run {
   readonly column: number;
   readonly look: string;
+  readonly background: string | undefined;
   text: string;
   cells: number;
 }
@@ -26,14 +27,15 @@ export function capture({ emulator }: Terminal, title: string, first: number, la
     const runs: Run[] = [];
     for (let column = 0; column < emulator.cols; column++) {
       const cell = line?.getCell(column);
-      if (!cell?.getChars().trim()) continue;
+      const background = cell && !cell.isBgDefault() ? colourOf(cell.getBgColor(), cell.isBgRGB()) : undefined;
+      if (!cell?.getChars() || !(background || cell.getChars().trim())) continue;
       const [text, cells, look, run] = [cell.getChars(), cell.getWidth(), lookOf(cell), runs.at(-1)];
       // Another font may supply a symbol, at another width, so each kind is placed by itself.
-      const isAlike = run && (run.text.at(-1) === text || /^[ -~]+$/.test(run.text + text));
+      const isAlike = run && (run.text.at(-1) === text || /^[!-~]+$/.test(run.text + text));
       const gap = run ? column - run.column - run.cells : 0;
-      if (isAlike && run.look === look && gap === 0)
+      if (isAlike && run.look === look && run.background === background && gap === 0)
         Object.assign(run, { text: run.text + text, cells: run.cells + cells });
-      else runs.push({ column, look, text, cells });
+      else runs.push({ column, look, background, text, cells });
     }
     return runs;
   });
@@ -61,14 +63,16 @@ export function svgOf(windows: readonly Window[], columns: number): string {
 }
 
 /** Strokes are drawn as shapes, as terminals draw them, so that they join up in any font. */
-function runSvg({ column, look, text, cells }: Run, y: number): string {
+function runSvg({ column, look, background, text, cells }: Run, y: number): string {
   const x = PADDING + column * CELL.width;
   const length = (cells * CELL.width).toFixed(1);
   if (text[0] === "━") return `<rect x="${x.toFixed(1)}" y="${y + 7}" width="${length}" height="4"${look}/>`;
   const stroke = { "┃": 3, "│": 1 }[text];
   if (stroke) return `<rect x="${(x + 3).toFixed(1)}" y="${y}" width="${stroke}" height="${CELL.height}"${look}/>`;
   const fitted = cells > 1 ? ` textLength="${length}"` : "";
-  return `<text x="${x.toFixed(1)}" y="${y + 14}"${fitted}${look}>${escaped(text)}</text>`;
+  const box = `x="${x.toFixed(1)}" y="${y}" width="${length}" height="${CELL.height}" shape-rendering="crispEdges"`;
+  const letters = `<text x="${x.toFixed(1)}" y="${y + 14}"${fitted}${look}>${escaped(text)}</text>`;
+  return (background ? `<rect ${box} fill="${background}"/>` : "") + (text.trim() ? letters : "");
 }
 
 function lookOf(cell: IBufferCell): string {
@@ -77,7 +81,8 @@ function lookOf(cell: IBufferCell): string {
 }
 
 /** The 256 colours: sixteen by name, a cube of six levels, and a ramp of greys. */
-function colourOf(index: number): string {
+function colourOf(index: number, isExact = false): string {
+  if (isExact) return `#${index.toString(16).padStart(6, "0")}`;
   if (index < 16) return BASIC[index % 8] ?? "inherit";
   const level = (unit: number): number => [0, 95, 135, 175, 215, 255][Math.floor((index - 16) / unit) % 6] ?? 0;
   return `rgb(${[36, 6, 1].map((unit) => (index < 232 ? level(unit) : 8 + (index - 232) * 10)).join(",")})`;

@@ -1,7 +1,13 @@
 import type { AgentCore } from "../../agent/agent.ts";
-import type { SlashCommand } from "../../contract/agent.ts";
+import type { CommandScreen, SlashCommand } from "../../contract/agent.ts";
 import type { UndoReport } from "../../contract/reports.ts";
-import { undoConcern, undoText } from "../../terminal/print/reports.ts";
+import { keepStart } from "../../contract/shorten.ts";
+import type { PastPrompt } from "../../session/rewind.ts";
+import { clockTime } from "../../terminal/print/clock.ts";
+import { actionLines, undoConcern, undoText } from "../../terminal/print/reports.ts";
+import { visibleLine } from "../../terminal/text/visible.ts";
+
+const NOT_REWOUND = "Nothing was rewound.";
 
 /** The REPL's commands that show what a conversation has changed, and that take it back. */
 export function changeCommands(agent: AgentCore): SlashCommand[] {
@@ -48,5 +54,56 @@ export function changeCommands(agent: AgentCore): SlashCommand[] {
         return undoText(report, skip ? undefined : "/undo skip");
       },
     },
+    {
+      name: "rewind",
+      argument: "[N]",
+      accepts: /^\d+$/,
+      description: "Go back to an earlier prompt, with the files as they were",
+      run: (turn, screen) => pickAndRewind(agent, turn, screen),
+    },
   ];
+}
+
+async function pickAndRewind(agent: AgentCore, turn: string, screen: CommandScreen): Promise<string> {
+  if (!agent.session.stored) throw new Error("With --no-save there is no record to rewind.");
+  const prompts = agent.prompts().toReversed();
+  if (prompts.length === 0) return "There is no earlier prompt to go back to.";
+  const digits = String(prompts[0]?.turn).length;
+  const rows = prompts.map(({ turn, at, text }) => {
+    const time = clockTime(new Date(at).toISOString()).slice(5, 16);
+    return `${String(turn).padStart(digits)}  ${time}  ${keepStart(text.replace(/\s+/g, " "), 200)}`;
+  });
+  if (!turn && !screen.pick) return [...rows, "To go back to one: /rewind N"].join("\n");
+  const chosen = turn
+    ? prompts.find((prompt) => prompt.turn === Number(turn))
+    : prompts[(await screen.pick?.("Go back to before a prompt", rows)) ?? -1];
+  if (!chosen && turn) throw new Error(`Turn ${turn} is not one of the prompts that led here. /rewind lists them.`);
+  return chosen ? rewindTo(agent, chosen, screen) : "";
+}
+
+/** Several turns' work may be at stake, and an undo cannot be undone. So it asks whenever a file would change. */
+async function rewindTo(agent: AgentCore, { turn, text }: PastPrompt, screen: CommandScreen): Promise<string> {
+  const { undo } = await import("../../session/undo.ts");
+  const { session, runtime } = agent;
+  const { root } = runtime.settings;
+  const ask = (preview: UndoReport): Promise<boolean> =>
+    screen.confirm({ title: `Rewind to before turn ${turn}?`, text: undoText(preview), concern: undoConcern(preview) });
+  const preview = await undo(root, { open: session, fromTurn: turn, dryRun: true });
+  if (preview && !(await ask(preview))) return NOT_REWOUND;
+  // Something may have been committed while the user was deciding.
+  const confirm = async (latest: UndoReport): Promise<boolean> =>
+    (preview !== undefined && undoText(latest) === undoText(preview)) || ask(latest);
+  const report = preview && (await undo(root, { open: session, fromTurn: turn, confirm }));
+  if (report && report.outcome !== "done") return NOT_REWOUND;
+
+  const { savedChanges } = await import("../../session/changed-turn.ts");
+  const actions = report || !session.stored ? [] : savedChanges(session.stored, root).otherActions;
+  const { stoppedJobs } = await agent.rewind(turn);
+  screen.setDraft(text);
+  const lasting = actionLines(actions.flatMap((it) => (it.turn >= turn ? it.call : []))).map(visibleLine);
+  return [
+    ...(report ? [undoText(report)] : lasting),
+    ...stoppedJobs.map((job) => `Job ${job} was stopped.`),
+    `Rewound to before turn ${turn}. Its prompt is in the draft.`,
+  ].join("\n");
 }

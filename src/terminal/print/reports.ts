@@ -56,7 +56,7 @@ export function undoConcern({ files, passes_over }: UndoReport): string {
   ].join(", and ");
 }
 
-function actionLines(actions: UndoReport["not_reverted"]): string[] {
+export function actionLines(actions: UndoReport["not_reverted"]): string[] {
   const unnamed = actions.length - MAX_ACTIONS_NAMED;
   return [
     ...actions.slice(0, MAX_ACTIONS_NAMED).map(({ name, summary }) => `cannot revert ${name} ${summary}`),
