@@ -38,7 +38,7 @@ const ALLOWED = {
   tools: inSrc("workspace", "config", "schema", "network"),
   "src/hooks": [...inSrc("config", "policy", "workspace"), "tools"],
   "src/agent": [...inSrc("hooks", ...CORE), "tools"],
-  "src/library": [...inSrc(...CORE, "agent"), "tools"],
+  "src/library": [...inSrc(...CORE, "agent", "features/check"), "tools"],
   "src/features": [...inSrc(...CORE, "agent", "terminal/text", "terminal/print"), "tools", "fixtures"],
   "src/cli": ["src", "tools", "fixtures"],
   fixtures: [],

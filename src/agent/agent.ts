@@ -172,7 +172,7 @@ export class AgentCore implements Agent {
     this.#current.choices = { ...this.#current.choices, ...changes };
   }
 
-  async send(text: string, data?: string, origin?: PromptOrigin): Promise<TurnOutcome> {
+  async send(text: string, data?: string, origin?: PromptOrigin, images?: UserInput["images"]): Promise<TurnOutcome> {
     const { stored, history } = this.session;
     const isNew = history.messages.length === 0;
     const instruction = this.runtime.outputSchema?.instruction;
@@ -180,6 +180,7 @@ export class AgentCore implements Agent {
       ...this.#inputOf(text, origin),
       ...(instruction && { parts: [`${text}\n\n${instruction}`] }),
       data,
+      images,
     });
     // A first turn that failed before any request, for want of a key say, is not kept. It would otherwise become the
     // latest conversation, and hide the one that the user means to continue.
@@ -275,6 +276,7 @@ export class AgentCore implements Agent {
         this.runtime.hooks?.close(),
         this.runtime.settings.options.tracer?.close(),
       ]);
+      await (await import("../../tools/process/groups.ts")).endGroupsOf(this.runtime.activity);
       this.session.close();
     })();
     return this.#closed;

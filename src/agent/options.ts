@@ -1,4 +1,5 @@
 import type Anthropic from "@anthropic-ai/sdk";
+import type { Config } from "../config/config.ts";
 import type { NameOption } from "../contract/errors.ts";
 import type { Listener } from "../contract/event.ts";
 import type { Strategy } from "../contract/footprint.ts";
@@ -55,6 +56,8 @@ export interface ConsentOptions {
 export interface ToolOptions {
   /** The caller's tools, which join the built-in ones and those of the config. */
   readonly tools?: readonly Tool[];
+  /** The caller's MCP servers, which replace those of the config that have the same names. */
+  readonly servers?: Config["mcp"];
   /** Offers only the tools whose names match one of these patterns. */
   readonly only?: readonly string[];
   /** Offers these tools and no others. No module or server is started, and no rule applies. */
@@ -76,6 +79,8 @@ export interface LoopOptions {
   readonly toolChoice?: string;
   readonly strategy?: Strategy;
   readonly concurrency?: number;
+  /** Replaces the system prompt's first sentence. */
+  readonly opening?: string;
   /** Is added to the system prompt. */
   readonly system?: string;
   /** Every answer must be JSON that satisfies this schema. */

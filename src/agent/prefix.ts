@@ -14,6 +14,7 @@ import { ownersOf, type Settings } from "./settings.ts";
 import { skillList } from "./skills.ts";
 
 const MAX_SERVER_INSTRUCTIONS = 4000;
+const WORKSPACE_TOOLS = ["read_file", "search_files", "write_file", "edit_file", "shell"];
 
 interface Parts {
   readonly settings: Settings;
@@ -31,20 +32,25 @@ export async function prefixFor(parts: Parts, signal: AbortSignal): Promise<{ pr
   // In a chat the mode may change at any time. The prompt then stays as it is, and a note tells the model.
   const readOnly =
     options.keepsConsent && history.basis ? history.basis.readOnly : dispatcher.policy.mode === "read-only";
+  const tools = await registry.definitions(signal);
+  const opening = options.opening ?? history.basis?.opening;
+  const withoutWorkspace =
+    opening !== undefined && !registry.tools().some(({ name }) => WORKSPACE_TOOLS.includes(name));
   const wanted: PrefixBasis = {
     batching: batchingOf(choices, strategy),
+    ...(opening !== undefined && { opening }),
+    ...(withoutWorkspace && { withoutWorkspace }),
     instructions: options.system ?? history.basis?.instructions ?? "",
     project: options.project === true && history.basis?.project !== false,
     ...(readOnly && { readOnly }),
     date: history.basis?.date ?? today(),
   };
-  const tools = await registry.definitions(signal);
   const fromServers = serverInstructions(registry.tools());
   // The stored prompt is kept while its basis holds. A new one could differ by an edited AGENTS.md, and any difference
   // loses the prompt cache and the model's earlier thinking.
   const isCurrent =
     JSON.stringify(wanted) === JSON.stringify(history.basis) &&
-    namesWorkspace(history.prefix.system, root) &&
+    (withoutWorkspace || namesWorkspace(history.prefix.system, root)) &&
     history.prefix.system.includes(fromServers);
   if (isCurrent) return { basis: wanted, prefix: { system: history.prefix.system, tools } };
 

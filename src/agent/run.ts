@@ -1,4 +1,3 @@
-import type { PromptOrigin } from "../contract/agent.ts";
 import type { Citation, TurnOutcome } from "../contract/event.ts";
 import type { UnapprovedCall } from "../contract/gate.ts";
 import { addUsage, NO_USAGE, type Usage } from "../contract/usage.ts";
@@ -22,19 +21,14 @@ export interface RunReport {
 }
 
 /** Runs one turn, and reports on it. It never rejects. */
-export async function runPrompt(
-  agent: AgentCore,
-  text: string,
-  data?: string,
-  origin?: PromptOrigin,
-): Promise<RunReport> {
+export async function runPrompt(agent: AgentCore, ...prompt: Parameters<AgentCore["send"]>): Promise<RunReport> {
   const record = new RunRecord();
   let usage = NO_USAGE;
   const unwatch = agent.events.watch((event) => {
     record.take(event);
     if (event.type === "spent") usage = addUsage(usage, event.usage);
   });
-  const outcome = await agent.send(text, data, origin);
+  const outcome = await agent.send(...prompt);
   unwatch();
   return {
     outcome,

@@ -39,7 +39,8 @@ export async function loadSettings(options: AgentOptions, warn: Warn): Promise<S
   const { env } = process;
   const root = rootOf(options.cwd);
   const { project = false, trustCommand } = options;
-  const config = options.config ? await loadConfig({ root, project, warn, trustCommand }) : {};
+  const loaded = options.config ? await loadConfig({ root, project, warn, trustCommand }) : {};
+  const config = options.servers ? { ...loaded, mcp: { ...loaded.mcp, ...options.servers } } : loaded;
   const { provider, baseUrl } = chooseServer(options, config);
   const credentialRules = guardCredentials(provider);
   const permissions = options.exactTools

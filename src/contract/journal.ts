@@ -97,6 +97,10 @@ export type JournalRecord =
 /** The user's choices that a system prompt was made from. While they stay the same, so does the prompt. */
 export interface PrefixBasis {
   readonly batching: "ordered" | "independent" | "off";
+  /** What a host has put in the place of the first sentence. */
+  readonly opening?: string;
+  /** The model has no tool for files or commands, and is told nothing of them. */
+  readonly withoutWorkspace?: true;
   readonly instructions: string;
   readonly project: boolean;
   readonly readOnly?: true;

@@ -1,7 +1,7 @@
 import type { Tool as ToolParam, ToolUnion } from "@anthropic-ai/sdk/resources/messages";
 import type { Call, CallId, Result } from "./call.ts";
 import type { FileAccess } from "./file-access.ts";
-import type { Footprint } from "./footprint.ts";
+import type { Footprint, Identities } from "./footprint.ts";
 import type { ToolValue } from "./program.ts";
 import type { TurnScope } from "./turn-scope.ts";
 
@@ -38,6 +38,8 @@ export interface Tool {
   readonly scheduling?: string;
   readonly limits?: ToolLimits;
   readonly usage?: ToolUsage;
+  /** Waits until no conflicting call of another scheduler runs. It resolves to the function that lets those go on. */
+  readonly lock?: (footprint: Footprint, identities: Identities) => Promise<() => void>;
   /** Overrides the default, by which actions ask and observations do not. */
   readonly approval?: Approval;
   /** The tool's running actions go on after a first interrupt, and stop at the second. */

@@ -167,7 +167,11 @@ export class CallRunner<OwnGate extends Gate = Gate> {
       } else if (consent.kind === "deny") {
         this.#deny(scheduled, consent);
       } else {
-        await this.#tryToRun(scheduled, admitted);
+        const { footprint, identities } = scheduled;
+        const lock = this.#dispatcher.strategy === "parallel" ? undefined : admitted.tool.lock;
+        const unlock = lock && (await lock(footprint, identities));
+        if (identities === scheduled.identities) await this.#tryToRun(scheduled, admitted);
+        unlock?.();
         scheduled.exclusion?.release();
       }
     }

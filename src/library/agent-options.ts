@@ -7,7 +7,7 @@ import { count } from "../config/tool-schema.ts";
 import { messageOf, UsageError } from "../contract/errors.ts";
 import { warnVia } from "../contract/event.ts";
 import { fieldsOf, isRecord } from "../contract/json.ts";
-import { EFFORTS, PROVIDERS } from "../contract/model.ts";
+import { EFFORTS, type Message, PROVIDERS } from "../contract/model.ts";
 import { SANDBOX_MODES } from "../contract/sandbox.ts";
 import { type JsonSchema, RESERVED_NAMES } from "../contract/tool.ts";
 import { schemaFault } from "../schema/faults.ts";
@@ -15,6 +15,7 @@ import { upgradeInPlace } from "../schema/normalize.ts";
 import { validatorFor } from "../schema/validator.ts";
 import { rootOf } from "../workspace/root.ts";
 import { approverFrom } from "./approver.ts";
+import { history, messagesFrom, serversFrom } from "./embedding.ts";
 import { emitterFor } from "./events.ts";
 import { parseOptions, sharedOptions } from "./shared-options.ts";
 import { toolsFrom } from "./tools.ts";
@@ -45,6 +46,9 @@ const agentOptions = z
       sandbox: z.enum(SANDBOX_MODES),
     },
     ...{ config: flag, project: flag, save: flag, resume: text, continue: flag },
+    opening: text.regex(/\S/, "must not be empty."),
+    history,
+    mcpServers: z.unknown(),
     provider: z.enum(PROVIDERS),
     client: z.custom<Anthropic>(isClient, "must be a client of @anthropic-ai/sdk."),
     schema: z.custom<JsonSchema>(isRecord, "must be a JSON Schema, as an object."),
@@ -52,8 +56,17 @@ const agentOptions = z
   .partial();
 
 /** Validates the options of the public `createAgent`, and turns them into those of the core. */
-export function coreOptionsFrom(given: unknown): CoreOptions & { signal?: AbortSignal } {
-  const { tools = [], approve, onEvent, schema, ...options } = parseOptions("createAgent", agentOptions, given);
+export async function coreOptionsFrom(
+  given: unknown,
+): Promise<CoreOptions & { signal?: AbortSignal; history?: Message[] }> {
+  const {
+    tools = [],
+    approve,
+    onEvent,
+    schema,
+    mcpServers,
+    ...options
+  } = parseOptions("createAgent", agentOptions, given);
   const conflict = conflictIn(options);
   if (conflict) throw new UsageError(`createAgent: ${conflict}`);
 
@@ -69,6 +82,8 @@ export function coreOptionsFrom(given: unknown): CoreOptions & { signal?: AbortS
   return {
     ...options,
     tools: converted,
+    history: options.history && (await messagesFrom(options.history, warnVia(emit))),
+    servers: mcpServers === undefined ? undefined : await serversFrom(mcpServers, rootOf(options.cwd)),
     onEvent: emit,
     approver: approve && approverFrom(approve, warnVia(emit)),
     schema: schema && userSchemaFrom(schema),
@@ -81,6 +96,7 @@ function conflictIn(options: z.output<typeof agentOptions>): string | undefined 
     return "apiKey and baseUrl cannot be combined with client. Set them on the client.";
   if (resume !== undefined && options.continue) return "give resume or continue, not both.";
   const resumes = resume !== undefined || options.continue;
+  if (resumes && options.history) return "a resumed conversation has its own history. Remove history.";
   return resumes && save === false ? "a resumed conversation is always saved. Remove save: false." : undefined;
 }
 

@@ -4,6 +4,8 @@ import type { BatchEvent, Call, CallState, SharedOptions, Tool } from "./types.t
 export interface AgentOptions extends SharedOptions<AgentEvent> {
   /** Your own tools, which join the built-in ones. They run in this process. */
   readonly tools?: readonly Tool[];
+  /** MCP servers, as in a `.mcp.json`. `createAgent` waits for them, and rejects if one cannot be started. */
+  readonly mcpServers?: Readonly<Record<string, McpServer>>;
   /** Offers only the tools whose names match one of these patterns, as `--tools` does. */
   readonly only?: readonly string[];
   /** False keeps the model from starting tasks of its own. */
@@ -32,6 +34,10 @@ export interface AgentOptions extends SharedOptions<AgentEvent> {
   readonly toolChoice?: string;
   /** Allows one call in a reply, and runs one call at a time. */
   readonly disableParallel?: boolean;
+  /** Replaces the system prompt's first sentence, which says that the model is an agent in a terminal. */
+  readonly opening?: string;
+  /** The conversation so far, from `agent.history()` or in the form of the API's `messages`. */
+  readonly history?: readonly Message[];
   /** Text to add to the system prompt. */
   readonly system?: string;
   /** A JSON Schema that every answer must satisfy. `result` is then the parsed answer. */
@@ -66,6 +72,21 @@ export interface AgentOptions extends SharedOptions<AgentEvent> {
   readonly continue?: boolean;
 }
 
+export interface Message {
+  readonly role: string;
+  readonly content: string | readonly object[];
+}
+
+/** A local server has a `command`, and a remote one a `url`. docs/mcp.md has the other keys. */
+export interface McpServer {
+  readonly command?: string;
+  readonly args?: readonly string[];
+  readonly env?: Readonly<Record<string, string>>;
+  readonly url?: string;
+  readonly headers?: Readonly<Record<string, string>>;
+  readonly [key: string]: unknown;
+}
+
 /** One conversation. */
 export interface Agent<Result = string> {
   /**
@@ -73,6 +94,8 @@ export interface Agent<Result = string> {
    * If the run fails or is aborted, it resolves with `error` set. It rejects only if it is used wrongly.
    */
   run(prompt: string, options?: RunOptions): Promise<RunResult<Result>>;
+  /** A copy of the conversation, as JSON that `createAgent` takes back. */
+  history(): Message[];
   /** Interrupts a run that is under way, and ends whatever the agent has started. */
   close(): Promise<void>;
 }
@@ -80,6 +103,8 @@ export interface Agent<Result = string> {
 export interface RunOptions {
   /** Untrusted text, such as a customer's email. The model gets it as a tool result, and not as your words. */
   readonly data?: string;
+  /** The bytes of PNG, JPEG, GIF or WebP images that go with the prompt. */
+  readonly images?: readonly Uint8Array[];
   /** Aborts this run alone. */
   readonly signal?: AbortSignal;
 }
@@ -88,7 +113,7 @@ export interface RunOptions {
 export interface RunResult<Result = string> {
   /** The final answer. With `schema` it is the parsed JSON, or null if the run did not finish. */
   readonly result: Result;
-  /** With `schema`, the answer's JSON text. Use it if the answer may hold integers that parsing would round. */
+  /** With `schema`, the answer's JSON text. In `result`, an integer that parsing would round is a string. */
   readonly json?: string;
   /** Why the run did not finish, or what it had to leave undone. It is absent if all went well. */
   readonly error?: string;

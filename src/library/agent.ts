@@ -6,15 +6,18 @@ import { UsageError } from "../contract/errors.ts";
 import { quoteLongIntegers } from "../contract/long-integers.ts";
 import { coreOptionsFrom } from "./agent-options.ts";
 import type { Agent, AgentOptions, RunResult } from "./agent-types.ts";
+import { imageBlocksOf, images, withoutContext } from "./embedding.ts";
 import { abortSignal, anySignal, parseOptions } from "./shared-options.ts";
 import { checkStrictLimits } from "./tools.ts";
 
 const promptField = z.object({ prompt: z.string().regex(/\S/, "must not be empty.") });
-const runOptions = z.strictObject({ data: z.string(), signal: abortSignal }).partial();
+const runOptions = z.strictObject({ data: z.string(), images, signal: abortSignal }).partial();
+
+const closedError = (): Error => new UsageError("This agent has been closed. Create a new one.");
 
 /** Wraps the core agent in the small interface that the library publishes. */
 export async function openAgent(given: AgentOptions): Promise<Agent<unknown>> {
-  const options = coreOptionsFrom(given);
+  const options = await coreOptionsFrom(given);
   const core = await createAgent(options);
   try {
     // The built-in tools are strict as well, and count towards the same limits.
@@ -24,12 +27,14 @@ export async function openAgent(given: AgentOptions): Promise<Agent<unknown>> {
     throw error;
   }
 
+  for (const message of options.history ?? []) core.session.history.add(message);
+
   let [isRunning, isClosed] = [false, false];
   return {
     async run(prompt, more = {}) {
       parseOptions("run", promptField, { prompt });
-      const { data, signal } = parseOptions("run", runOptions, more);
-      if (isClosed) throw new UsageError("This agent has been closed. Create a new one.");
+      const { data, images = [], signal } = parseOptions("run", runOptions, more);
+      if (isClosed) throw closedError();
       if (isRunning) {
         throw new UsageError(
           "This agent is already running. Await that run, or create an agent for each conversation.",
@@ -37,17 +42,18 @@ export async function openAgent(given: AgentOptions): Promise<Agent<unknown>> {
       }
       isRunning = true;
       try {
-        const report = await runUntilAborted(
-          core,
-          prompt,
-          data?.trim() ? data : undefined,
-          anySignal(options.signal, signal),
+        const blocks = images.length > 0 ? await imageBlocksOf(images) : [];
+        if (isClosed) throw closedError();
+        const report = await runUntilAborted(core, anySignal(options.signal, signal), () =>
+          runPrompt(core, prompt, data?.trim() ? data : undefined, "program", blocks),
         );
         return resultOf(report, options.schema !== undefined);
       } finally {
         isRunning = false;
       }
     },
+    history: () =>
+      core.session.history.messages.map(({ role, content }) => ({ role, content: withoutContext(content) })),
     close() {
       isClosed = true;
       return core.close();
@@ -57,9 +63,8 @@ export async function openAgent(given: AgentOptions): Promise<Agent<unknown>> {
 
 async function runUntilAborted(
   core: AgentCore,
-  prompt: string,
-  data: string | undefined,
   signal: AbortSignal,
+  run: () => Promise<RunReport>,
 ): Promise<RunReport> {
   // The first interrupt would let the actions of scripts and modules finish. The second stops them.
   const stop = (): void => {
@@ -70,7 +75,7 @@ async function runUntilAborted(
   const unwatch = core.events.watch(({ type }) => type === "turn_start" && signal.aborted && stop());
   signal.addEventListener("abort", stop);
   try {
-    return await runPrompt(core, prompt, data);
+    return await run();
   } finally {
     unwatch();
     signal.removeEventListener("abort", stop);

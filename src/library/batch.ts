@@ -24,7 +24,7 @@ import { checkStrictLimits, toolsFrom } from "./tools.ts";
 import type { BatchEvent, SharedOptions, Tool } from "./types.ts";
 
 export { defineTool, file } from "../../tools/sources/defined/define-tool.ts";
-export type { Approve, BatchEvent, PendingCall, Tool } from "./types.ts";
+export type { Approve, BatchEvent, Decision, PendingCall, Tool } from "./types.ts";
 
 /** A message from the API: from `create` or a stream's `finalMessage()`, in the beta namespace or not. */
 export interface Reply {

@@ -11,8 +11,18 @@ export type {
   ToolDefinition,
 } from "../../tools/sources/defined/define-tool.ts";
 export { defineTool, file } from "../../tools/sources/defined/define-tool.ts";
-export type { Agent, AgentEvent, AgentOptions, RunOptions, RunResult, ToolCall, Usage } from "./agent-types.ts";
-export type { Approve, PendingCall, Tool } from "./types.ts";
+export type {
+  Agent,
+  AgentEvent,
+  AgentOptions,
+  McpServer,
+  Message,
+  RunOptions,
+  RunResult,
+  ToolCall,
+  Usage,
+} from "./agent-types.ts";
+export type { Approve, Decision, PendingCall, Tool } from "./types.ts";
 
 /** Creates an agent that needs no terminal. It rejects if an option or a tool is invalid. Close the agent after use. */
 export function createAgent(options?: AgentOptions & { readonly schema?: undefined }): Promise<Agent>;

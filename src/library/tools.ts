@@ -6,7 +6,7 @@ import { definedTool } from "../../tools/sources/defined/tool.ts";
 import { messageOf, UsageError } from "../contract/errors.ts";
 import type { Tool } from "../contract/tool.ts";
 import { strictExcess, strictFaults, withStrictEnums } from "../schema/strict.ts";
-import { inProcessHost } from "./in-process.ts";
+import { inProcessHost, lockInProcess } from "./in-process.ts";
 
 /** Each definition becomes a tool once, so that its limits hold across all the batches and agents that use it. */
 const converted = new WeakMap<object, UserTool>();
@@ -40,7 +40,7 @@ function convert(definition: unknown, index: number): UserTool {
   try {
     const plain = definedTool(JSON.parse(describeDefinition(definition)), inProcessHost(definition));
     // The library has one signal where the REPL has two interrupts, so an action is told of the first one.
-    const tool = { ...plain, outlastsInterrupt: false };
+    const tool = { ...plain, outlastsInterrupt: false, lock: lockInProcess };
     converted.set(definition, tool);
     return tool;
   } catch (error) {

@@ -54,6 +54,7 @@ export interface UserInput {
   readonly isOwn?: boolean;
   /** Text that goes with the user's words, such as that of the command which they name. If it throws, the turn fails. */
   readonly notes?: () => readonly string[];
+  readonly images?: readonly Block[];
   /** Untrusted text, such as piped input. The model gets it as a tool result. */
   readonly data?: string;
   /** Called when the text joins the history, so that a message that was queued can name a file made meanwhile. */

@@ -32,6 +32,7 @@ export async function admitUser(turn: Turn): Promise<TurnOutcome | undefined> {
     }
     const context = answer?.context.map((it) => hookNote("UserPromptSubmit", it)) ?? [];
     const message = userMessage(...parts, ...(input.notes?.() ?? []), ...pending.splice(0), ...context);
+    message.content.unshift(...(input.images ?? []));
     addUnseen(turn, message, ...(data === undefined ? [] : asToolResult("read_stdin", data)));
     turn.tally.steps = noRepeats();
     turn.emit({ type: "user", text });

@@ -1,9 +1,11 @@
 import { readdirSync } from "node:fs";
 import { createRequire } from "node:module";
+import { fileURLToPath } from "node:url";
 import { expect, onTestFinished, test, vi } from "vitest";
 import * as z from "zod";
 import { call } from "../../fixtures/server/index.ts";
 import { createAgent, defineTool } from "../../src/library/index.ts";
+import { isRunning } from "../support/processes.ts";
 import { sandbox } from "../support/sandbox.ts";
 
 const tool = (more = {}) =>
@@ -169,6 +171,11 @@ test.each([
   [{ continue: true, save: false }, "always saved"],
   [{ schema: z.object({}) }, "z.toJSONSchema"],
   [{ schema: { type: "strin" } }, "schema cannot be used: at type"],
+  [{ history: [{ role: "tool", content: "x" }] }, "history[0].role: expected one of user, assistant"],
+  [{ history: [{ role: "user", content: [{ txt: "x" }] }] }, "history[0].content[0]"],
+  [{ history: [], continue: true }, "has its own history"],
+  [{ mcpServers: { s: { url: "ftp://a" } } }, "mcpServers.s.url: expected an address"],
+  [{ mcpServers: { s: { command: "/no/such/server" } } }, "The MCP server s could not be started"],
   [{ cwd: "/no/such/folder" }, "is not a folder"],
 ])("a faulty option is refused with its cause, and leaves nothing open (%#)", async (options, message) => {
   const { open } = await setUp([]);
@@ -186,4 +193,99 @@ test("a caller's own get_weather takes the place of the built-in one", async () 
   await (await open({ tools: [tool({ name: "get_weather" })], yes: true })).run("go");
   const offered = box.server.requests[0].body.tools.filter(({ name }) => name === "get_weather");
   expect([offered.length, box.results()]).toEqual([1, ["own"]]);
+});
+
+const PNG = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg==";
+
+test("images go with the prompt, one that the API refuses is left out, and a damaged one is never sent", async () => {
+  const refusal = {
+    error: { status: 400, message: "messages.0.content.0.image.source.base64: Could not process image" },
+  };
+  const { box, open, bodies } = await setUp([refusal, "no picture"]);
+  const agent = await open();
+  await expect(agent.run("go", { images: [Buffer.from("text")] })).rejects.toThrow("images[0] is not a whole PNG");
+  await expect(agent.run("go", { images: ["a.png"] })).rejects.toThrow("images[0]: must be the bytes");
+  expect(await agent.run("what is it?", { images: [Buffer.from(PNG, "base64")] })).toMatchObject({
+    result: "no picture",
+  });
+  expect(box.server.requests[0].body.messages[0].content).toMatchObject([
+    { source: { data: PNG } },
+    { text: "what is it?" },
+  ]);
+  expect(bodies()[1]).toMatch(/Left out, because.*what is it/);
+});
+
+test("an agent goes on from the history of another, and saves it with the rest", async () => {
+  const { open, bodies } = await setUp([{ thinking: "hm", ...acts }, "first answer", "second answer"]);
+  const first = await open({ yes: true });
+  await first.run("first prompt");
+  const second = await open({
+    history: JSON.parse(JSON.stringify(first.history())),
+    save: true,
+    opening: "You are Bo.",
+  });
+  const { result, session_id } = await second.run("second prompt");
+  await second.close();
+  await (await open({ resume: session_id })).run("third prompt");
+  expect(result).toBe("second answer");
+  expect(bodies()[3]).toMatch(/You are Bo.*first prompt.*tool_use.*tool_result.*first answer.*second prompt.*third/);
+});
+
+test.each([
+  [
+    "opens with a greeting",
+    [
+      ["assistant", "Hello"],
+      ["user", "hi"],
+      ["assistant", "Yes?"],
+    ],
+  ],
+  ["ends with the user", [["user", "hi"]]],
+  [
+    "has an empty message",
+    [
+      ["user", "hi"],
+      ["assistant", ""],
+      ["user", "anyone?"],
+    ],
+  ],
+  [
+    "ends in a call with no result",
+    [
+      ["user", "hi"],
+      ["assistant", [{ type: "tool_use", id: "t", name: "act", input: {} }]],
+    ],
+  ],
+])("a history that %s gives a request that the API accepts", async (_, messages) => {
+  const { open, bodies } = await setUp(["ok"]);
+  const agent = await open({ history: messages.map(([role, content]) => ({ id: 7, role, content })) });
+  expect(await agent.run("now")).toMatchObject({ result: "ok", tool_calls: [] });
+  expect(bodies()[0]).toMatch(/"hi".*"now"/);
+  expect(bodies()[0]).not.toContain("follows the history");
+});
+
+test("a support bot is told of no terminal or workspace, and uses its host's MCP server", async () => {
+  const { box, open } = await setUp([{ calls: [call("shop__structured")] }]);
+  const shop = {
+    command: process.execPath,
+    args: [fileURLToPath(new URL("../../fixtures/mcp-server.mjs", import.meta.url))],
+  };
+  await (await open({ opening: "You help Acme's customers.", mcpServers: { shop }, only: ["shop*"] })).run("go");
+  const [{ text }] = box.server.requests[0].body.system;
+  expect([text.split(" Today")[0], /terminal|workspace|shell/.test(text)]).toEqual([
+    "You help Acme's customers.",
+    false,
+  ]);
+  expect(box.results()).toEqual(['{"rows":2}']);
+});
+
+test("close ends what this agent's commands and jobs have left running, and not another agent's", async () => {
+  const leave = (name, more = {}) => call("shell", { command: `sh up.sh ${name}`, access: "write", ...more });
+  const script = [{ calls: [leave("a"), leave("b", { background: true })] }, "up", { calls: [leave("c")] }];
+  const { box, open } = await setUp(script, { files: { "up.sh": "sleep 600 & echo $! > $1" } });
+  const agent = await open({ yes: true });
+  await agent.run("go");
+  await (await open({ yes: true })).run("go");
+  await agent.close();
+  expect(["a", "b", "c"].map((name) => isRunning(box.read(name)))).toEqual([false, false, true]);
 });

@@ -207,6 +207,20 @@ test("a tool's rate holds from one batch to the next", async () => {
   expect((await minutes).join(" ")).toBe("0,0,1 1,2");
 });
 
+test("conflicting calls of batches that run together do not overlap, and a tool may run a batch of its own", async () => {
+  let count = 0;
+  const add = tool({
+    async run() {
+      const before = count;
+      await new Promise(setImmediate);
+      count = before + 1;
+    },
+  });
+  const outer = tool({ run: () => texts(acting("a"), { tools: [add] }) });
+  await Promise.all([add, add, outer, add].map((it) => texts(acting("a"), { tools: [it] })));
+  expect(count).toBe(4);
+});
+
 const pause = (seconds) => new Promise((resolve) => setTimeout(resolve, seconds * 1000));
 
 test("max_failures stops the calls that wait for slots which another batch holds", async () => {

@@ -2,6 +2,7 @@ import { readFile } from "node:fs/promises";
 import { attempt } from "../../src/contract/attempt.ts";
 import type { ResultBlock } from "../../src/contract/call.ts";
 import { messageOf } from "../../src/contract/errors.ts";
+import type { MediaBlock } from "../../src/contract/media.ts";
 import type { ToolOutput } from "../../src/contract/tool.ts";
 
 // The API's limits. An image past them would make every later request fail.
@@ -25,7 +26,7 @@ export function imageOrNote(base64: string): Promise<ResultBlock> {
 }
 
 /** Throws, saying why, unless the API will accept the image. */
-export async function imageBlock(bytes: Buffer, name: string): Promise<ResultBlock> {
+export async function imageBlock(bytes: Buffer, name: string): Promise<MediaBlock> {
   const { imageSize } = await import("image-size");
   const found = attempt(() => imageSize(bytes));
   const media_type = Object.entries(MEDIA_TYPES).find(([type]) => type === found?.type)?.[1];
