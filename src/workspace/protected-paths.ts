@@ -115,9 +115,10 @@ function findHooksFolder(project: string): Cached<{ hooks?: string }> {
   const ownConfig = join(project, ".git/config");
   if (!attempt(() => statSync(join(project, ".git")))) return cached({}, [ownConfig]);
   const args = ["hooks", "config", "config.worktree"].flatMap((name) => ["--git-path", name]);
+  const gitVariables = Object.entries(process.env).filter(([name]) => /^(GIT_|XDG_|HOME$)/.test(name));
   const { stdout, status } = spawnSync("git", ["rev-parse", ...args], {
     cwd: project,
-    env: { ...process.env, PATH: pathOutsideProject(project) },
+    env: { ...Object.fromEntries(gitVariables), PATH: pathOutsideProject(project) },
     encoding: "utf8",
     timeout: 5000,
   });
