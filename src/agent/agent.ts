@@ -5,7 +5,7 @@ import type { Agent, AgentStatus, PromptOrigin, Replay } from "../contract/agent
 import { attempt } from "../contract/attempt.ts";
 import { UsageError } from "../contract/errors.ts";
 import { type Listener, type TurnOutcome, type Warn, warnVia } from "../contract/event.ts";
-import type { Approver } from "../contract/gate.ts";
+import type { Approver, Mode } from "../contract/gate.ts";
 import { addUsage, formatCost, NO_USAGE } from "../contract/usage.ts";
 import type { Dispatcher } from "../dispatch/dispatcher.ts";
 import { knownFilesOf } from "../dispatch/known-files.ts";
@@ -28,6 +28,7 @@ import { taskRunner } from "./delegation.ts";
 import { EventBus } from "./events.ts";
 import type { AgentOptions } from "./options.ts";
 import { contextWindowOf, dispatcherFor, openRuntime, type Runtime, setupFor } from "./runtime.ts";
+import { restoreConsent, saveConsent } from "./saved-consent.ts";
 import { checkModel, loadSettings, type Settings } from "./settings.ts";
 import { type Expansion, expandCommand } from "./skill-command.ts";
 import { skillNamed } from "./skills.ts";
@@ -140,6 +141,8 @@ export class AgentCore implements Agent {
     return {
       ...{ id, model, effort, parallel },
       root: settings.root,
+      mode: this.dispatcher.policy.mode,
+      approvesAll: settings.permissions.yes === true,
       strategy: settings.strategy,
       contextWindow: contextWindowOf(this.runtime, model),
       totals: history.totals,
@@ -166,6 +169,10 @@ export class AgentCore implements Agent {
     this.#current.approver = approver;
   }
 
+  setMode(mode: Mode): void {
+    this.dispatcher.policy.setMode(mode);
+  }
+
   /** Changes how later requests are made. It throws if the new model cannot do what the options ask for. */
   choose(changes: Partial<Pick<ModelChoices, "model" | "parallel" | "effort">>): void {
     if (changes.model) checkModel(this.runtime.settings, changes.model);
@@ -175,6 +182,7 @@ export class AgentCore implements Agent {
   async send(text: string, data?: string, origin?: PromptOrigin, images?: UserInput["images"]): Promise<TurnOutcome> {
     const { stored, history } = this.session;
     const isNew = history.messages.length === 0;
+    saveConsent(this.runtime.settings, this.dispatcher.policy, history);
     const instruction = this.runtime.outputSchema?.instruction;
     const outcome = await this.#main.conversation.send({
       ...this.#inputOf(text, origin),
@@ -237,11 +245,13 @@ export class AgentCore implements Agent {
     return { stoppedJobs: later.map(({ id }) => id) };
   }
 
-  /** Moves on to a new conversation. The old one stays saved, and its jobs are stopped. */
+  /** Moves on to a new conversation, in the same mode. The old one stays saved, and its jobs are stopped. */
   clear(source: HookSession["source"] = "clear"): void {
     this.#stopJobs();
     this.session.close();
+    const { mode } = this.dispatcher.policy;
     this.#main = this.#open(freshSession(this.runtime.settings, this.events), source);
+    this.setMode(mode);
   }
 
   /** Like `clear`, but moves on to a saved conversation. If that cannot be opened, it throws and nothing changes. */
@@ -300,9 +310,15 @@ export class AgentCore implements Agent {
 
   #open(session: Session, source: HookSession["source"]): MainConversation {
     const { id, stored } = session;
-    const permissionMode = (): string => permissionModeOf(this.runtime.settings);
+    const { settings, emit } = this.runtime;
+    const permissionMode = (): string => permissionModeOf(this.status());
     const hooks = this.runtime.hooks?.forSession({ id, journal: stored?.journal, source, permissionMode });
-    const dispatcher = { ...dispatcherFor(this.runtime, session), hooks };
+    // A conversation without messages is not saved, so its first turn records what has been chosen until then.
+    const onConsentChange = (): void => {
+      if (session.history.messages.length > 0) saveConsent(settings, dispatcher.policy, session.history);
+    };
+    const dispatcher = { ...dispatcherFor(this.runtime, session, onConsentChange), hooks };
+    restoreConsent(settings, dispatcher.policy, session.history, emit);
     const setup = { ...setupFor(this.runtime, dispatcher, session.history), overBudget: this.#overBudget };
     this.#current.runTasks = taskRunner(this.runtime, setup);
     const jobs = new BackgroundJobs(session.history, dispatcher.emit);
@@ -323,9 +339,10 @@ export class AgentCore implements Agent {
 }
 
 /** The mode, by the name that hooks know from Claude Code. */
-function permissionModeOf({ permissions: { yes, readOnly } }: Settings): string {
-  if (readOnly) return "plan";
-  return yes ? "bypassPermissions" : "default";
+function permissionModeOf({ mode, approvesAll }: AgentStatus): string {
+  if (mode === "read-only") return "plan";
+  if (approvesAll) return "bypassPermissions";
+  return mode === "accept-edits" ? "acceptEdits" : "default";
 }
 
 function firstSession(settings: Settings, events: EventBus): Session {

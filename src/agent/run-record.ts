@@ -49,7 +49,9 @@ export class RunRecord {
   /** The calls that were denied because nobody could be asked. */
   get unapproved(): UnapprovedCall[] {
     return [...this.#calls.values()].flatMap(({ call, state }) =>
-      state?.status === "denied" && state.by === "nobody" && !call.rehearsal ? { call, rules: state.rules } : [],
+      state?.status === "denied" && state.by === "nobody" && !call.rehearsal
+        ? { call, rules: state.rules, isEdit: state.isEdit }
+        : [],
     );
   }
 }

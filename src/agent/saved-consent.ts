@@ -28,8 +28,7 @@ export function restoreConsent({ options }: Settings, policy: Policy, { consent 
   if (!options.keepsConsent || !consent) return;
   const { mode, rules } = consent;
   const restoresMode = !options.readOnly && !options.acceptEdits && mode !== policy.mode;
-  if (restoresMode) policy.setMode(mode);
-  policy.allow(rules);
+  policy.restore({ mode: restoresMode ? mode : policy.mode, rules });
   const restored = [
     ...(restoresMode ? [`${MODE_TEXTS[mode]} (Shift+Tab changes that)`] : []),
     ...(rules.length > 0 ? [`it allows ${rules.join(", ")} (see /rules)`] : []),

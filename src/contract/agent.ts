@@ -1,7 +1,7 @@
 import type { ChangeReport } from "./changes.ts";
 import type { AgentEvent, Listener, TurnOutcome } from "./event.ts";
 import type { Strategy } from "./footprint.ts";
-import type { Approver } from "./gate.ts";
+import type { Approver, Mode } from "./gate.ts";
 import type { Totals } from "./usage.ts";
 
 /** The part of an agent that the REPL and the other front ends use. */
@@ -15,6 +15,8 @@ export interface Agent {
   subscribe(listener: Listener): () => void;
   /** Without an approver, a call that needs consent is denied. */
   setApprover(approver: Approver): void;
+  /** Takes effect for every call that has not started. */
+  setMode(mode: Mode): void;
   /** Runs one turn, and never rejects. `data` is untrusted, and reaches the model as a tool result. */
   send(text: string, data?: string, origin?: PromptOrigin): Promise<TurnOutcome>;
   /** Adds words to the running turn. They are sent after the current batch's results. */
@@ -40,6 +42,9 @@ export interface AgentStatus {
   readonly model: string;
   /** Absent if the model uses its default. */
   readonly effort?: string;
+  readonly mode: Mode;
+  /** `--yes` is on, so no mode asks. */
+  readonly approvesAll: boolean;
   readonly strategy: Strategy;
   readonly parallel: boolean;
   readonly contextWindow: number;

@@ -4,6 +4,11 @@ import type { JobTable } from "./background-job.ts";
 export interface TurnScope {
   readonly interrupted: AbortSignal;
   readonly interruptedTwice: AbortSignal;
+  /**
+   * Returns a signal that aborts once a message of the user's is waiting to be sent. That message may forbid what the
+   * model is about to do, so no action starts meanwhile. Tasks and programs share this with their conversation.
+   */
+  readonly messageQueued?: () => AbortSignal;
   /** Failures so far by tool name, for `max_failures`. */
   readonly failures: Map<string, number>;
   /** The reasons that hooks have given for ending the turn. Tasks share this list with their parent. */

@@ -47,6 +47,8 @@ export class CallRunner<OwnGate extends Gate = Gate> {
   readonly #skips = new Skips<ScheduledCall>();
   readonly #positions = new Positions();
   readonly #halted = new AbortController();
+  readonly #noMoreQuestions = new AbortController();
+  readonly #messageQueued: AbortSignal | undefined;
   /** How many calls without a footprint each failure has skipped. */
   readonly #skippedUndeclared = new Map<CallId, number>();
   #count = 0;
@@ -60,7 +62,10 @@ export class CallRunner<OwnGate extends Gate = Gate> {
   constructor(dispatcher: Dispatcher, turn: TurnScope, makeGate: (parts: GateParts) => OwnGate) {
     this.#dispatcher = dispatcher;
     this.#turn = turn;
-    this.gate = makeGate({ dispatcher, order: this.#order, calls: this.#calls, halted: this.#halted.signal });
+    this.#messageQueued = turn.messageQueued?.();
+    this.gate = makeGate({ dispatcher, order: this.#order, calls: this.#calls, halted: this.#noMoreQuestions.signal });
+    if (this.#messageQueued?.aborted) this.#onMessageQueued();
+    this.#messageQueued?.addEventListener("abort", this.#onMessageQueued);
     if (turn.interrupted.aborted) this.#onInterrupt();
     turn.interrupted.addEventListener("abort", this.#onInterrupt);
   }
@@ -85,6 +90,7 @@ export class CallRunner<OwnGate extends Gate = Gate> {
   /** Skips the waiting calls and stops the running ones. The skipped calls' result is "Not executed: " and `why`. */
   halt(why: string): void {
     this.#halted.abort(why);
+    this.#noMoreQuestions.abort(why);
     for (const scheduled of this.#calls) this.#skipIfHalted(scheduled);
   }
 
@@ -106,7 +112,13 @@ export class CallRunner<OwnGate extends Gate = Gate> {
   /** Call this once every call has ended. */
   close(): void {
     this.#turn.interrupted.removeEventListener("abort", this.#onInterrupt);
+    this.#messageQueued?.removeEventListener("abort", this.#onMessageQueued);
   }
+
+  readonly #onMessageQueued = (): void => {
+    for (const scheduled of this.#calls) this.#skipForMessage(scheduled);
+    this.#noMoreQuestions.abort();
+  };
 
   readonly #onInterrupt = (): void => {
     this.halt("the user interrupted the turn.");
@@ -131,6 +143,7 @@ export class CallRunner<OwnGate extends Gate = Gate> {
     this.#calls.add(scheduled);
     this.#latestRank = scheduled.entry.rank;
     this.#skipIfHalted(scheduled);
+    this.#skipForMessage(scheduled);
     void this.#drive(scheduled);
     return scheduled.ended;
   }
@@ -163,7 +176,7 @@ export class CallRunner<OwnGate extends Gate = Gate> {
       const consent = this.gate.consentFor(scheduled);
       if (!consent) {
         await this.#actionsAllowed;
-        await this.gate.ask(scheduled);
+        if (!this.#skipForMessage(scheduled, { needsAnswer: true })) await this.gate.ask(scheduled);
       } else if (consent.kind === "deny") {
         this.#deny(scheduled, consent);
       } else {
@@ -224,6 +237,16 @@ export class CallRunner<OwnGate extends Gate = Gate> {
     if (aborted && !scheduled.hasStarted) this.#end(scheduled, { status: "skipped", result: notExecuted(reason) });
   }
 
+  /** While a message of the user's waits, only observations that need no answer start. */
+  #skipForMessage(scheduled: ScheduledCall, { needsAnswer = false } = {}): boolean {
+    const { hasStarted, admitted, footprint, consent } = scheduled;
+    if (!this.#messageQueued?.aborted || hasStarted || admitted.kind === "invalid") return false;
+    if (consent?.kind === "deny" || (kindOf(footprint) === "observation" && !needsAnswer)) return false;
+    const why = this.#dispatcher.task ? TASK_HELD_FOR_MESSAGE : HELD_FOR_MESSAGE;
+    this.#end(scheduled, { status: "skipped", result: notExecuted(why) });
+    return true;
+  }
+
   #skipIfHeldBack(scheduled: ScheduledCall): boolean {
     const { name } = scheduled.call;
     const [earliest = scheduled] = this.#calls;
@@ -256,8 +279,8 @@ export class CallRunner<OwnGate extends Gate = Gate> {
   }
 
   #deny(scheduled: ScheduledCall, denial: Extract<Consent, { kind: "deny" }>): void {
-    const { by, why, rules } = denial;
-    const ending = { status: "denied", result: notExecuted(why), by, rules } as const;
+    const { by, why, rules, isEdit } = denial;
+    const ending = { status: "denied", result: notExecuted(why), by, rules, isEdit } as const;
     if (this.gate.holdsBack(denial)) this.#end(scheduled, ending);
     else this.#finish(scheduled, ending);
   }
@@ -288,6 +311,11 @@ function footprintAdvice({ name, server, inputSchema }: Tool): string {
   const where = server ? `the config, under mcp.${server.name}.tools.${name.replace(/^.*?__/, "")}` : "its definition";
   return `One failure skipped many calls to ${name}, because that tool does not say what it changes. To keep its calls apart, add writes: ["${resource}"] to ${where}.`;
 }
+
+const HELD_FOR_MESSAGE =
+  "the user sent a new message before this call started. Read that first, and send the call again if it still fits.";
+const TASK_HELD_FOR_MESSAGE =
+  "the user has sent a new message to the main conversation, so no more actions start in this task. Answer now, and say what is done and what is left.";
 
 const HOW_IT_ENDED = { failed: "failed", denied: "was denied", skipped: "was not executed" } as const;
 

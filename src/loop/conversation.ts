@@ -1,3 +1,4 @@
+import { setMaxListeners } from "node:events";
 import { messageOf, SuspendedError, UsageError } from "../contract/errors.ts";
 import type { TurnOutcome } from "../contract/event.ts";
 import { createInterrupts, type Interrupts } from "../contract/interrupts.ts";
@@ -23,6 +24,7 @@ export class Conversation {
   readonly #setup: ConversationSetup;
   readonly #inbox: UserInput[] = [];
   readonly #serverCalls: ServerCalls;
+  #queued = newQueuedSignal();
   #interrupt: (() => void) | undefined;
   #latest: Turn | undefined;
   /** Resolves when no turn is running. */
@@ -53,7 +55,9 @@ export class Conversation {
   }
 
   queue(input: UserInput): void {
-    if (input.text.trim()) this.#inbox.push(input);
+    if (!input.text.trim()) return;
+    this.#inbox.push(input);
+    this.#queued.abort();
   }
 
   unqueue(): string[] {
@@ -84,7 +88,7 @@ export class Conversation {
     return {
       ...this.#setup,
       jobs,
-      scope: { hookStops: [], ...interrupts, failures, jobs },
+      scope: { hookStops: [], messageQueued: this.#messageQueued, ...interrupts, failures, jobs },
       emit: this.#setup.dispatcher.emit,
       inbox: this.#inbox,
       serverCalls: this.#serverCalls,
@@ -92,11 +96,23 @@ export class Conversation {
     };
   }
 
+  readonly #messageQueued = (): AbortSignal => {
+    if (this.#inbox.length === 0 && this.#queued.signal.aborted) this.#queued = newQueuedSignal();
+    return this.#queued.signal;
+  };
+
   #newInterrupts(): Interrupts {
     const { signals, interrupt } = createInterrupts();
     this.#interrupt = interrupt;
     return signals;
   }
+}
+
+/** Every running task and program listens to this signal, so Node must not take many listeners for a leak. */
+function newQueuedSignal(): AbortController {
+  const controller = new AbortController();
+  setMaxListeners(0, controller.signal);
+  return controller;
 }
 
 function outcomeOf(error: unknown, { interrupted }: Interrupts): TurnOutcome {

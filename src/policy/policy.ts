@@ -78,6 +78,12 @@ export class Policy {
     return { mode: this.#mode, rules: [...this.#granted.keys()].filter((rule) => !this.#saved.has(rule)) };
   }
 
+  /** Takes over an earlier run's `conversationConsent`. The listener is not told, since nothing new was chosen. */
+  restore({ mode, rules }: ConversationConsent): void {
+    this.#mode = mode;
+    this.#add(rules, this.#granted);
+  }
+
   /** Adds rules for this conversation. */
   allow(rules: readonly string[]): void {
     this.#add(rules, this.#granted);

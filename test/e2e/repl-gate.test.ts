@@ -216,6 +216,29 @@ test("w saves the rule for the workspace, and /rules lists and removes it", asyn
   expect(["a", "b", "a/c", "d", ".parallel-agent"].map(has)).toEqual([true, true, false, false, false]);
 });
 
+test("ㄷ accepts edits but approves no command, and Shift+Tab moves on through the modes", async () => {
+  const script = [
+    { calls: [write("a"), shell("touch b")] },
+    { calls: [write("c")] },
+    "ok",
+    { calls: [write("d")] },
+    "no",
+  ];
+  const { terminal, has } = await repl(script, { say: "go" });
+  await terminal.until("e accept edits");
+  terminal.type("ㄷ");
+  await terminal.until(/Approve this call\?[\s\S]*touch b[\s\S]*y approve/);
+  terminal.type("n");
+  await terminal.until(/· accept edits ·[\s\S]*> Ask anything/);
+  terminal.type("\x1b[Z");
+  await terminal.until("· read-only ·");
+  terminal.type("again\r");
+  await terminal.until("denied: read-only");
+  terminal.type("\x1b[Z");
+  await terminal.until("· ask first ·");
+  expect(["a", "b", "c", "d"].map(has)).toEqual([true, false, true, false]);
+});
+
 test("in `map`, each row is asked about on the terminal, and a row's @path attaches nothing", async () => {
   const script = ({ results, userText }) => (results.length > 0 ? "ok" : { calls: [write(`${userText[0]}.out`)] });
   const box = await terminalSandbox(script, { files: { "in.txt": "1 @a.txt\n2\n", "a.txt": "AAA" } });

@@ -177,7 +177,7 @@ test("commands act on the agent, and a sentence that only looks like one is kept
   const { terminal, request } = await repl(["first"], { rows: 50, say: "hello" });
   await terminal.until("first");
   terminal.type("/help\r/tools\r/model claude-haiku-4-5\r/clear\r");
-  await terminal.until(/New conversation[\s\S]*claude-haiku-4-5 · auto · 0% context/);
+  await terminal.until(/New conversation[\s\S]*claude-haiku-4-5 · ask first · 0% context/);
   expect(terminal.all).toMatch(/\/exit +Leave/);
   expect(terminal.all).toMatch(/edit_file +built-in/);
   terminal.type("/tmp is full\r");

@@ -20,7 +20,7 @@ test("rows show a running command's latest line and what a call waits for, then 
   write({ go: "" });
   await terminal.until(IDLE);
   expect(terminal.screen).toMatch(/3 calls in \S+ · 1 failed\n✓ #1 shell/);
-  expect(terminal.screen).toMatch(/claude-opus-5 · auto · \d+% context · \$0\.\d+ · 3\.0 calls\/reply/);
+  expect(terminal.screen).toMatch(/claude-opus-5 · approve all · \d+% context · \$0\.\d+ · 3\.0 calls\/reply/);
 });
 
 test("200 calls fit a 24-row window, and the scrollback is neither wiped nor repeated", async () => {

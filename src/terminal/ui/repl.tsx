@@ -2,6 +2,7 @@ import type { ReactNode } from "react";
 import type { Agent, CommandScreen, SlashCommand } from "../../contract/agent.ts";
 import type { ChangeReport } from "../../contract/changes.ts";
 import { messageOf } from "../../contract/errors.ts";
+import { MODES } from "../../contract/gate.ts";
 import { keepStart } from "../../contract/shorten.ts";
 import { type CommandInfo, usageOf } from "../input/completion.ts";
 import type { Key } from "../input/keys.ts";
@@ -133,12 +134,22 @@ export class Repl {
     else if (name === "ctrl+l") this.#display.scrollAway();
     else if (name === "ctrl+d" && !this.#prompt.draft.text && !this.queue.busy) this.#options.leave();
     else if (this.#prompt.press(key, this.#display.size.width)) return;
+    else if (name === "shift+tab") this.#nextMode();
     else if (name === "ctrl+g") void this.#editDraft();
     else if ((name === "escape" || name === "ctrl+c") && this.queue.busy) this.queue.interrupt();
     else if (name !== "ctrl+c") return;
     else if (this.#prompt.draft.text) this.#prompt.clear();
     else if (wasLeaving) this.#options.leave();
     else this.#leaving = true;
+  }
+
+  #nextMode(): void {
+    // The gate hides the status line, so the user would not see the new mode.
+    if (this.gates.isOpen) return;
+    const { mode, approvesAll } = this.#agent.status();
+    // Under --yes, the first two modes are the same.
+    const next = approvesAll && mode === "ask" ? "read-only" : MODES[MODES.indexOf(mode) + 1];
+    this.#agent.setMode(next ?? "ask");
   }
 
   async #editDraft(): Promise<void> {

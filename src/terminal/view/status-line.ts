@@ -1,11 +1,18 @@
 import type { AgentStatus } from "../../contract/agent.ts";
+import type { Mode } from "../../contract/gate.ts";
 import { formatCost } from "../../contract/usage.ts";
 import { callsPerReply, formatCount } from "../text/format.ts";
-import { DOT, type Line, pack, span } from "../text/line.ts";
+import { DOT, type Line, pack, type Span, span } from "../text/line.ts";
 
-/** Model, strategy, context used, cost, calls per reply and jobs. A narrow window gets more lines, not fewer facts. */
+const MODE_LABELS: Record<Mode, Span> = {
+  ask: span("ask first", "dim"),
+  "accept-edits": span("accept edits", "warn"),
+  "read-only": span("read-only", "accent"),
+};
+
+/** Model, mode, context used, cost, calls per reply and jobs. A narrow window gets more lines, not fewer facts. */
 export function statusLines(
-  { model, effort, strategy, parallel, contextWindow, totals, runningJobs }: AgentStatus,
+  { model, effort, mode, approvesAll, strategy, parallel, contextWindow, totals, runningJobs }: AgentStatus,
   width: number,
 ): Line[] {
   const used = Math.ceil((100 * totals.contextTokens) / contextWindow);
@@ -13,7 +20,8 @@ export function statusLines(
   const average = callsPerReply(totals);
   const items = [
     [span(effort ? `${model} (${effort})` : model, "dim")],
-    [span(parallel ? strategy : "parallel off", "dim")],
+    [approvesAll && mode !== "read-only" ? span("approve all", "warn") : MODE_LABELS[mode]],
+    ...(parallel && strategy === "auto" ? [] : [[span(parallel ? strategy : "parallel off", "dim")]]),
     [span(`${used}% context`, used >= 80 ? "warn" : "dim")],
     [span(cost === null ? "cost unknown" : formatCost(cost), "dim")],
     [span(`${average?.toFixed(1) ?? "-"} calls/reply`, "dim")],
