@@ -9,7 +9,7 @@ import { Conversation } from "../loop/conversation.ts";
 import { History } from "../loop/history.ts";
 import { READ_ONLY_NOTE } from "../loop/notes.ts";
 import type { ConversationSetup } from "../loop/turn.ts";
-import { Pace } from "../model/pace.ts";
+import { RequestThrottle } from "../model/throttle.ts";
 import { Slots } from "../schedule/slots.ts";
 import { TaskEffects } from "../session/task-effects.ts";
 import { type Runtime, setupFor } from "./runtime.ts";
@@ -28,8 +28,8 @@ export function taskRunner(runtime: Runtime, parent: ConversationSetup): RunTask
   let [running, model] = [0, runtime.model];
 
   return async (requests, { callId, turn }) => {
-    // The cache entry of earlier tasks may have expired. A new pace sends one request first, to write it again.
-    if (running++ === 0) model = runtime.pacedModel(new Pace());
+    // The cache entry of earlier tasks may have expired. A new throttle sends one request first, to write it again.
+    if (running++ === 0) model = runtime.throttledModel(new RequestThrottle());
     const reports = requests.map(async (request, index) => {
       const rank = parent.history.tasks + 1;
       const task: TaskInfo = { ...request, id: `task_${rank}`, call: callId, number: index + 1 };

@@ -28,6 +28,8 @@ export interface ModelOptions {
   readonly model?: string;
   readonly maxTokens?: number;
   readonly effort?: ModelChoices["effort"];
+  /** Asks for fast mode, which writes faster at twice the price. */
+  readonly fast?: boolean;
   /** Whose servers run the model. Each cloud needs Anthropic's package for it, such as `@anthropic-ai/bedrock-sdk`. */
   readonly provider?: Provider;
   readonly baseUrl?: string;
@@ -81,6 +83,8 @@ export interface LoopOptions {
   readonly concurrency?: number;
   /** Replaces the system prompt's first sentence. */
   readonly opening?: string;
+  /** Puts an overview of the workspace into the system prompt. */
+  readonly overview?: boolean;
   /** Is added to the system prompt. */
   readonly system?: string;
   /** Every answer must be JSON that satisfies this schema. */

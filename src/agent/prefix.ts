@@ -8,7 +8,9 @@ import type { Dispatcher } from "../dispatch/dispatcher.ts";
 import type { History } from "../loop/history.ts";
 import { namesWorkspace, systemPrompt, today } from "../loop/system.ts";
 import type { ModelChoices } from "../model/options.ts";
+import { deniedPaths } from "../policy/path-rules.ts";
 import type { Instructions } from "./instructions.ts";
+import { overviewOf } from "./overview.ts";
 import type { ToolRegistry } from "./registry.ts";
 import { ownersOf, type Settings } from "./settings.ts";
 import { skillList } from "./skills.ts";
@@ -58,11 +60,21 @@ export async function prefixFor(parts: Parts, signal: AbortSignal): Promise<{ pr
   const owners = { ...ownersOf(options), project: basis.project };
   const canReadSkills = registry.tools().some(({ name }) => name === "read_file");
   const skills = canReadSkills ? settings.skills.filter(({ owner }) => owners[owner]) : [];
+  const overview = overviewFor(parts);
   const notes = [
     ...skillList(skills, root, warnVia(dispatcher.emit)),
     ...(await parts.instructions.load(dispatcher, owners, signal)),
   ];
-  return { basis, prefix: { system: systemPrompt(basis, root, notes, fromServers), tools } };
+  return { basis, prefix: { system: systemPrompt(basis, root, notes, fromServers, await overview), tools } };
+}
+
+/** A model that has no tool for the workspace learns nothing about it. */
+async function overviewFor({ settings: { root, options, permissions }, registry }: Parts): Promise<string> {
+  const offers = (...names: string[]): boolean => registry.tools().some(({ name }) => names.includes(name));
+  if (!options.overview || options.toolChoice === "none" || !offers("shell", "search_files")) return "";
+  const denied = deniedPaths(root, permissions);
+  const isDenied = (real: string): boolean => denied?.has(real) ?? false;
+  return overviewOf({ root, isDenied, hasSandbox: offers("shell") ? registry.hasSandbox : undefined });
 }
 
 export function batchingOf({ parallel }: ModelChoices, strategy: Strategy): PrefixBasis["batching"] {

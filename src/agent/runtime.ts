@@ -12,8 +12,8 @@ import type { ConversationSetup } from "../loop/turn.ts";
 import { createClient, type Endpoint, endpointOf } from "../model/client.ts";
 import { factsOf } from "../model/models.ts";
 import { type ModelChoices, requestOptions } from "../model/options.ts";
-import type { Pace } from "../model/pace.ts";
 import { streamingModel } from "../model/streaming.ts";
+import type { RequestThrottle } from "../model/throttle.ts";
 import { Policy } from "../policy/policy.ts";
 import { runProgram } from "../program/program.ts";
 import { Order } from "../schedule/order.ts";
@@ -37,7 +37,7 @@ export interface Runtime {
   readonly endpoint: Endpoint;
   readonly model: Model;
   /** A model port for conversations that run side by side. */
-  readonly pacedModel: (pace: Pace) => Model;
+  readonly throttledModel: (throttle: RequestThrottle) => Model;
   readonly registry: ToolRegistry;
   readonly instructions: Instructions;
   /** Absent if the user has none. */
@@ -66,7 +66,7 @@ export async function openRuntime(
     choices: () => ({ ...choices(), format: outputSchema?.format }),
     endpoint,
     model: streamingModel(endpoint),
-    pacedModel: (pace) => streamingModel(endpoint, pace),
+    throttledModel: (throttle) => streamingModel(endpoint, throttle),
     registry,
     instructions: new Instructions(),
     outputSchema,

@@ -7,7 +7,7 @@ import type { Strategy } from "../contract/footprint.ts";
 import type { Provider } from "../contract/model.ts";
 import type { SandboxMode } from "../contract/sandbox.ts";
 import { factsOf } from "../model/models.ts";
-import { checkForceable, type ModelChoices } from "../model/options.ts";
+import { checkFast, checkForceable, type ModelChoices } from "../model/options.ts";
 import { checkFeatures, PROVIDER_FACTS } from "../model/providers.ts";
 import { deniedPaths } from "../policy/path-rules.ts";
 import type { Permissions } from "../policy/permissions.ts";
@@ -55,6 +55,7 @@ export async function loadSettings(options: AgentOptions, warn: Warn): Promise<S
       model: options.model || env.ANTHROPIC_MODEL || config.model || PROVIDER_FACTS[provider].defaultModel,
       maxTokens: options.maxTokens ?? config.max_tokens,
       effort: options.effort ?? config.effort,
+      fast: options.fast,
       toolChoice: options.toolChoice,
       parallel: !options.disableParallel,
       showThinking: options.showThinking,
@@ -72,7 +73,8 @@ export async function loadSettings(options: AgentOptions, warn: Warn): Promise<S
   checkFeatures(provider, options, settings.nameOption);
   checkModel(settings, settings.choices.model);
   const taskModel = settings.delegation?.model;
-  if (taskModel) checkModel({ ...settings, choices: { ...settings.choices, toolChoice: undefined } }, taskModel);
+  if (taskModel)
+    checkModel({ ...settings, choices: { ...settings.choices, toolChoice: undefined, fast: false } }, taskModel);
   return settings;
 }
 
@@ -97,8 +99,9 @@ function permissionsOf(options: AgentOptions, config: Config, credentialRules: r
 }
 
 /** Refuses a model that cannot do what the options ask for. */
-export function checkModel({ choices, options, config, nameOption }: Settings, model: string): void {
+export function checkModel({ choices, options, config, provider, nameOption }: Settings, model: string): void {
   checkForceable({ ...choices, model }, nameOption);
+  checkFast({ ...choices, model }, provider, nameOption);
   const { price } = factsOf(model, config.prices);
   if (options.maxCost === undefined || price?.cache_read !== undefined) return;
   const example = `prices: { ${model}: { input: ${price?.input ?? "…"}, output: ${price?.output ?? "…"}, cache_read: … } }`;

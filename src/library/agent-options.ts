@@ -35,7 +35,15 @@ const agentOptions = z
       computer: flag,
       display: text,
     },
-    ...{ model: text, apiKey: text, baseUrl: text, maxTokens: count, effort: z.enum(EFFORTS), toolChoice: text },
+    ...{
+      model: text,
+      apiKey: text,
+      baseUrl: text,
+      maxTokens: count,
+      effort: z.enum(EFFORTS),
+      fast: z.boolean(),
+      toolChoice: text,
+    },
     ...{ disableParallel: flag, system: text, maxTurns: count, maxCost: z.number().positive("must be above 0.") },
     ...{
       yes: flag,

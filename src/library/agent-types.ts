@@ -30,6 +30,8 @@ export interface AgentOptions extends SharedOptions<AgentEvent> {
   /** The most tokens in one reply. */
   readonly maxTokens?: number;
   readonly effort?: "low" | "medium" | "high" | "xhigh" | "max";
+  /** Writes replies faster, at twice the price. Only some models can. */
+  readonly fast?: boolean;
   /** `auto`, `any`, `none` or a tool's name. It forces only the first request of a run. */
   readonly toolChoice?: string;
   /** Allows one call in a reply, and runs one call at a time. */

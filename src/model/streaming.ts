@@ -6,12 +6,12 @@ import { Assembler } from "./assemble.ts";
 import { type Endpoint, NO_SDK_RETRIES } from "./client.ts";
 import { explain } from "./failures.ts";
 import { factsOf } from "./models.ts";
-import type { Pace } from "./pace.ts";
 import { planRetry } from "./retry.ts";
 import { ErrorBody, failureOf, readStream } from "./sdk-errors.ts";
+import type { RequestThrottle } from "./throttle.ts";
 
-/** The model port on the streaming Messages API. Conversations that run side by side share a `pace`. */
-export function streamingModel(endpoint: Endpoint, pace?: Pace): Model {
+/** The model port on the streaming Messages API. Conversations that run side by side share a `throttle`. */
+export function streamingModel(endpoint: Endpoint, throttle?: RequestThrottle): Model {
   const { client, prices, limits } = endpoint;
   return {
     async send(body, watcher) {
@@ -19,9 +19,9 @@ export function streamingModel(endpoint: Endpoint, pace?: Pace): Model {
       const facts = factsOf(body.model, prices);
       const headers = betaHeaders(body.speed === "fast" ? facts.fast?.beta : undefined);
       const tell = (text: string): void => emit({ type: "notice", level: "info", text });
-      let [failures, repliesSeen] = [0, pace?.replies];
+      let [failures, repliesSeen] = [0, throttle?.replies];
       for (let attempt = 1; ; attempt++) {
-        await pace?.enter(signal);
+        await throttle?.enter(signal);
         const assembler = new Assembler(watcher, facts, { speed: body.speed, isRetry: attempt > 1 });
         const sent = limits.adapt(body);
         try {
@@ -29,19 +29,19 @@ export function streamingModel(endpoint: Endpoint, pace?: Pace): Model {
           const { data, response } = await request.withResponse();
           for await (const event of replyEvents(data, response)) {
             assembler.take(event);
-            pace?.warm();
+            throttle?.warm();
           }
           const reply = assembler.finish();
-          pace?.leave(true);
+          throttle?.leave(true);
           return reply;
         } catch (error) {
           const failure = failureOf(error);
           const retry = planRetry(failure, failures + 1);
-          if (retry?.rateLimited) pace?.slow(retry.waitMs);
-          pace?.leave(false);
+          if (retry?.rateLimited) throttle?.slow(retry.waitMs);
+          throttle?.leave(false);
           // A 429 does not count against this request's retries as long as other requests are getting through.
-          if (!retry?.rateLimited || pace?.replies === repliesSeen) failures++;
-          repliesSeen = pace?.replies;
+          if (!retry?.rateLimited || throttle?.replies === repliesSeen) failures++;
+          repliesSeen = throttle?.replies;
           await watcher.onAbandon?.(assembler.usage);
           signal.throwIfAborted();
           if (failure.kind === "api" && limits.learn(failure, sent, tell)) continue;

@@ -4,7 +4,7 @@ import { attempt } from "../contract/attempt.ts";
 import { identify, isWithin } from "./identity.ts";
 
 /** The top folder of the repository that holds this real folder, if one does. */
-function repositoryTop(folder: string): string | undefined {
+export function repositoryTop(folder: string): string | undefined {
   const owners = [ownerOf(folder), process.getuid?.()];
   for (let current = folder; ; current = dirname(current)) {
     const owner = ownerOf(join(current, ".git"));

@@ -159,8 +159,8 @@ test("a read task that is summarised keeps its long prompt word for word", async
   const box = await sandbox([{ calls: [delegate({ ...task("a", "read"), prompt })] }, full, "the summary"]);
   const agent = await agentIn(box);
   await runPrompt(agent, "go").finally(() => agent.close());
-  const [first, , summary] = box.server.requests[3].body.messages;
-  expect(summary.content[0].content).toBe("the summary");
+  const [first] = box.server.requests[3].body.messages;
+  expect(box.results(3)).toEqual(["the summary"]);
   expect(first.content.some(({ text }) => text === prompt)).toBe(true);
 });
 

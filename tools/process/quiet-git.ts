@@ -35,6 +35,7 @@ interface GitOptions {
   readonly input?: string;
   readonly env?: Readonly<Record<string, string>>;
   readonly filters?: readonly string[];
+  readonly signal?: AbortSignal;
 }
 
 /** Runs git for the agent itself. Returns its output, or undefined if it failed. Exit code 1 means "none found". */
@@ -56,6 +57,7 @@ export async function quietGit(
     input: options.input ?? "",
     stderr: "ignore",
     timeout: TIMEOUT_MS,
+    cancelSignal: options.signal,
     reject: false,
   });
   return exitCode === 0 || exitCode === 1 ? stdout : undefined;

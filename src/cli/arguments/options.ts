@@ -24,6 +24,7 @@ export function addModelOptions(command: Command): Command {
       wholeNumber,
     )
     .addOption(new Option("--effort <level>", `how hard the model thinks: ${EFFORTS.join(", ")}`).choices(EFFORTS))
+    .option("--fast", "write replies up to 2.5 times as fast, at twice the price; only some models can")
     .addOption(
       new Option(
         "--provider <name>",

@@ -12,7 +12,7 @@ export function optionsFrom({ tools, schema: _, project = true, ...flags }: Flag
 export async function conversationOptionsFrom(flags: Flags): Promise<AgentOptions> {
   const schema =
     flags.schema === undefined ? undefined : await (await import("./schema-file.ts")).readSchema(flags.schema);
-  return { ...optionsFrom(flags), schema, tracer: await openTracer() };
+  return { ...optionsFrom(flags), schema, overview: true, tracer: await openTracer() };
 }
 
 function flagFor(option: string): string {

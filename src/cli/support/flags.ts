@@ -4,7 +4,7 @@ import type { MapOptions } from "../../features/map/plan.ts";
 
 /** The flags that several commands share, as commander gives them. Most have the name of the option that they set. */
 export interface Flags
-  extends Pick<ModelOptions, "model" | "maxTokens" | "effort" | "provider" | "baseUrl" | "disableParallel">,
+  extends Pick<ModelOptions, "model" | "maxTokens" | "effort" | "fast" | "provider" | "baseUrl" | "disableParallel">,
     Omit<ConsentOptions, "approver">,
     Pick<ToolOptions, "batchTool" | "web" | "browser" | "computer" | "display">,
     Omit<LoopOptions, "schema">,

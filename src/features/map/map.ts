@@ -49,7 +49,9 @@ export async function runMap(
     if (event.type === "retry") bar?.noteRetry(event.waitMs);
   };
 
-  const agentOptions = { ...given, only: given.only ?? [], delegate: false };
+  if (given.fast && options.batchApi)
+    throw new UsageError("Message Batches have no fast mode. Drop --fast or --batch-api.");
+  const agentOptions = { ...given, only: given.only ?? [], delegate: false, overview: false };
   const plan = await planMap(template, options, agentOptions, warn);
   const hasTools = plan.fingerprint.tools !== "";
   if (!hasTools && (given.batchTool || given.toolChoice))

@@ -9,7 +9,7 @@ import { History } from "../../loop/history.ts";
 import { BATCH_DISCOUNT } from "../../model/batches.ts";
 import { AccessError, UnreachableError } from "../../model/failures.ts";
 import { factsOf, usageOf } from "../../model/models.ts";
-import { Pace } from "../../model/pace.ts";
+import { RequestThrottle } from "../../model/throttle.ts";
 import { matchesText } from "../../policy/rule.ts";
 import { MapJournal } from "../../session/map-journal.ts";
 import { BatchQueue } from "./batch-queue.ts";
@@ -71,7 +71,7 @@ export async function runRows(
     const context: RowContext = {
       ...{ agent, state, mapJournal, batchQueue, budget, hasTools, listenerFor, interrupts },
       prefix: await prefixOf(agent, hasTools, signal),
-      model: runtime.pacedModel(new Pace()),
+      model: runtime.throttledModel(new RequestThrottle()),
       viaBatches: options.batchApi === true,
       retryUncertain: options.retryUncertain === true,
       opening: Buffer.byteLength(opening.trim()) >= MIN_CACHED_BYTES ? opening : undefined,
@@ -102,7 +102,13 @@ function budgetFor({ options, agent, state }: RowsSetup): Budget | undefined {
   const facts = factsOf(choices.model, config.prices);
   const costOf = (usage: Usage): number => {
     const server_tool_use = { web_search_requests: usage.web_search_requests, web_fetch_requests: 0 };
-    return usageOf({ ...usage, server_tool_use }, facts, options.batchApi ? BATCH_DISCOUNT : 1).cost_usd ?? Infinity;
+    return (
+      usageOf(
+        { ...usage, server_tool_use, speed: choices.fast ? "fast" : "standard" },
+        facts,
+        options.batchApi ? BATCH_DISCOUNT : 1,
+      ).cost_usd ?? Infinity
+    );
   };
   return new Budget({ usd: maxCost, maxTokens: choices.maxTokens ?? facts.maxTokens, costOf }, state);
 }

@@ -3,13 +3,13 @@
  * once the reply that writes it has begun. A 429 pauses all of them and halves the number of concurrent requests,
  * and successes raise it again.
  */
-export class Pace {
+export class RequestThrottle {
   /** Whole replies so far. */
   replies = 0;
   readonly #waiting = new Set<() => void>();
   #isWarm = false;
   #window = Infinity;
-  #flying = 0;
+  #inFlight = 0;
   #pausedUntil = 0;
   #pause: NodeJS.Timeout | undefined;
 
@@ -41,7 +41,7 @@ export class Pace {
   /** Call this before `leave()` after a 429. */
   slow(waitMs: number): void {
     // The requests that were in flight together are one warning, not many.
-    if (!this.#pause && this.#isWarm) this.#window = Math.max(1, Math.min(this.#window, this.#flying) / 2);
+    if (!this.#pause && this.#isWarm) this.#window = Math.max(1, Math.min(this.#window, this.#inFlight) / 2);
     this.#pausedUntil = Math.max(this.#pausedUntil, performance.now() + waitMs);
     clearTimeout(this.#pause);
     this.#pause = setTimeout(() => {
@@ -52,7 +52,7 @@ export class Pace {
   }
 
   leave(succeeded: boolean): void {
-    this.#flying--;
+    this.#inFlight--;
     if (succeeded) {
       this.replies++;
       this.#window += 1 / this.#window;
@@ -65,9 +65,9 @@ export class Pace {
     if (this.#waiting.size > 0) this.#pause?.ref();
     else this.#pause?.unref();
     for (const go of this.#waiting) {
-      if (this.#pause || this.#flying + 1 > (this.#isWarm ? this.#window : 1)) return;
+      if (this.#pause || this.#inFlight + 1 > (this.#isWarm ? this.#window : 1)) return;
       this.#waiting.delete(go);
-      this.#flying++;
+      this.#inFlight++;
       go();
     }
   }
