@@ -9,6 +9,7 @@ export const SECRET_NAMES: readonly string[] = [
   "*.{tfvars,tfvars.json,tfstate,kubeconfig,publishsettings}",
   "id_{rsa,dsa,ecdsa,ed25519}*",
   "ssh_host_*_key",
+  "npmrc",
   "{.,_}{netrc,npmrc,pypirc,pgpass,htpasswd,git-credentials,my.cnf,s3cfg,vault-token,dockercfg,dev.vars}",
   ".{boto,databrickscfg,mylogin.cnf,pg_service.conf,passwd-s3fs,sentryclirc,terraformrc,claude.json}",
   ".{bash,zsh,psql,mysql,python,node_repl,rediscli}_history",

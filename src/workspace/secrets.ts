@@ -23,6 +23,12 @@ const COPY_INFIX = new RegExp(`(?:[-_ ]{1,3}(?:${COPY_WORD})[- _]?\\d*| ?\\(\\d+
 /** An editor's swap and lock files, and the prefix of a copy. */
 const COPY_WRAPPING = /^(?:\.(.+)\.(?:sw[a-p]|un~|kate-swp)|#(.+)#|\.#(.+)|copy of (.+))$/;
 
+/** Matches every name that needs a closer look. Most names fail it, which saves seconds in a large repository. */
+const MAY_BE_SECRET = new RegExp(
+  [/^\.|[^ -~]/, SECRET, COPY_ENDING, COPY_INFIX, COPY_WRAPPING].map(({ source }) => source).join("|"),
+  "i",
+);
+
 /** Returns the name, followed by the name of each file that it may be a copy of. */
 function originalsOf(name: string): string[] {
   const original = name.replace(COPY_WRAPPING, "$1$2$3$4").replace(COPY_ENDING, "");
@@ -66,6 +72,8 @@ export class Secrets {
   readonly #aboveProject: string;
   /** The agent's own folders, which hold journals, undo copies and the user's config. */
   readonly ownFolders: readonly string[];
+  /** The folder that was last asked about, and whether a file in it can be secret only by its own name. */
+  #last = { folder: "", isOrdinary: false };
 
   /** `project` is the real path of the project's top folder. */
   constructor(project: string) {
@@ -80,12 +88,25 @@ export class Secrets {
 
   /** Like `has`, but it does not open the file. */
   hasName(real: string): boolean {
+    const slash = real.lastIndexOf("/");
+    if (this.#isOrdinary(real.slice(0, slash + 1)) && !MAY_BE_SECRET.test(real.slice(slash + 1))) return false;
     return this.#isOwn(real) || looksSecret(real, displayPath(this.#aboveProject, real));
   }
 
   /** Whether everything below this folder is secret. */
   hasFolder(real: string): boolean {
     return this.#isOwn(real) || isInSecretPlace(fold(real));
+  }
+
+  #isOrdinary(folder: string): boolean {
+    if (this.#last.folder !== folder) {
+      // A secret place ends at most two names below a folder that starts with a dot.
+      const mayHoldPlace = /\/\.[^/]*\/([^/]*\/)?$|\/\.git\/|^\/(etc|proc)\//.test(folder);
+      const holdsOwn = this.ownFolders.some((own) => own.startsWith(folder) || folder.startsWith(own));
+      const isOrdinary = !mayHoldPlace && !holdsOwn && !looksSecret(`${folder}_`);
+      this.#last = { folder, isOrdinary };
+    }
+    return this.#last.isOrdinary;
   }
 
   #isOwn(real: string): boolean {

@@ -1,7 +1,6 @@
 import { expect, test, vi } from "vitest";
 import { findProgram } from "../../tools/process/find-program.ts";
 import { openSandbox } from "../../tools/process/sandbox/sandbox.ts";
-import { seatbelt } from "../../tools/process/sandbox/seatbelt.ts";
 import { scratch } from "../support/sandbox.ts";
 import { withSandbox } from "../support/walls.ts";
 
@@ -40,38 +39,4 @@ test("a workspace that contains HOME gets no sandbox", async () => {
   const found = await openSandbox({ workspace, mode: "auto" });
   vi.unstubAllEnvs();
   expect(found.reason).toBe("the workspace contains your home folder");
-});
-
-// This checks only the text of the profile. It has never been given to macOS.
-test("the macOS profile denies by default, hides secrets last, and takes every path as a parameter", () => {
-  const root = '/Users/a/odd") (allow default) ("';
-  const view = {
-    workspace: root,
-    root,
-    home: "/Users/a",
-    system: ["/usr"],
-    toolchains: [],
-    extra: [],
-    gitFolders: [],
-    aliases: new Map(),
-  };
-  const masks = { layer: "", files: [`${root}/.env`], folders: [] };
-  const folder = scratch();
-  const { args } = seatbelt.launch({
-    view,
-    masks,
-    scratch: folder,
-    cache: "/c",
-    homeFiles: new Map(),
-    env: {},
-    argv: ["bash"],
-  }).program;
-  const nameOf = (path) => args.find((arg) => arg.endsWith(`=${path}`)).split("=")[0];
-  const [, profile] = args;
-  expect(profile).toMatch(/^\(version 1\)\n\(deny default\)/);
-  expect(profile).not.toMatch(/allow default|network|Users/);
-  expect(profile).toMatch(
-    new RegExp(`allow file-read\\* .*"${nameOf(root)}"[^]*deny file-read-data .*"${nameOf(`${root}/.env`)}"`),
-  );
-  expect(profile.match(/(?<=file-write\* \(subpath \(param ")\w+/g)).toEqual([folder, "/c"].map(nameOf));
 });

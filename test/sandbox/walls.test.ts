@@ -154,24 +154,6 @@ withSandbox("the sandbox", () => {
     expect(result).toMatch(/^! broken\n\[This ran in the sandbox.*access "write".*\]\nExit code 4\.$/);
   });
 
-  test("the cache lasts for the workspace's next command, and for no other workspace's", async () => {
-    const { run } = sandboxed();
-    expect(await run(inside("echo warm > $XDG_CACHE_HOME/mark"))).toEqual(["(no output)"]);
-    const look = inside("cat ~/.cache/mark 2>/dev/null || echo cold");
-    expect([await run(look), await sandboxed().run(look)]).toEqual([["warm\n"], ["cold\n"]]);
-  });
-
-  test("a symlink that a command leaves in the cache does not decide where a toolchain is mounted", async () => {
-    const home = scratch();
-    vi.stubEnv("HOME", home);
-    const top = scratch();
-    await sandboxed({ top }).run(inside(`ln -s ${top} ~/.cache/node`));
-    writeAll(home, { ".cache/node/corepack/pnpm": "pnpm" });
-    const results = await sandboxed({ top }).run(inside("cat ~/.cache/node/corepack/pnpm; ls"));
-    vi.unstubAllEnvs();
-    expect([results, readdirSync(top)]).toEqual([["pnpm"], []]);
-  });
-
   test("the loader's variables reach the command, and not bubblewrap, which starts outside the walls", async () => {
     const folder = scratch({
       bwrap: `#!/bin/sh\n[ "$1" = --version ] || echo "<$LD_LIBRARY_PATH>" >> $0.log\nexec ${findProgram("bwrap")} "$@"\n`,

@@ -10,7 +10,7 @@ export function withholdFromChildren(names: readonly string[]): void {
 }
 
 // Nobody is there to answer an editor, a pager or a prompt.
-export const UNATTENDED = {
+const UNATTENDED = {
   GIT_EDITOR: "true",
   GIT_SEQUENCE_EDITOR: "true",
   EDITOR: "false",
@@ -30,8 +30,12 @@ export const SYSTEM_PATH = "/usr/bin:/bin:/run/current-system/sw/bin";
 
 /** The environment of every process that a tool starts. */
 export function childEnvironment(): Readonly<Record<string, string>> {
-  return { ...variablesWhere((name) => !WITHHELD.test(name) && !providerVariables.has(name)), ...UNATTENDED };
+  return { ...inheritedVariables(), ...UNATTENDED };
 }
+
+/** The user's own variables, apart from those that no child may have. */
+export const inheritedVariables = (): Record<string, string> =>
+  variablesWhere((name) => !WITHHELD.test(name) && !providerVariables.has(name));
 
 /** The bash functions that the user has exported, such as `module`. Only a command that was approved gets them. */
 export const exportedFunctions = (): Record<string, string> => variablesWhere((name) => name.startsWith("BASH_FUNC_"));

@@ -12,6 +12,7 @@ const HEAD_BYTES = 4 * RESULT_LIMIT;
 const TAIL_BYTES = 64 * 1024;
 const MAX_SAVED_BYTES = 64 * 2 ** 20;
 const PROGRESS_MS = 80;
+const COLOUR = new RegExp(`${"\x1b"}\\[[\\d;:]*m`, "g");
 const NOT_UTF8 =
   "[This output is not UTF-8, so parts of it are garbled. If it is text, pipe it through iconv, as in `| iconv -f cp949 -t utf-8`, or read the file with read_file and its encoding.]";
 
@@ -27,6 +28,7 @@ type CaptureContext = Pick<ToolContext, "outputPath" | "progress" | "wantsValue"
 /** Collects a process's output in bounded memory. It keeps the head and the tail, and saves long output to a file. */
 export class OutputCapture {
   readonly #context: CaptureContext;
+  readonly #dropsColours: boolean;
   readonly #head: Buffer[] = [];
   #tail: Buffer | undefined;
   #total = 0;
@@ -34,7 +36,9 @@ export class OutputCapture {
   #canSave = true;
   #timer: NodeJS.Timeout | undefined;
 
-  constructor(context: CaptureContext) {
+  /** With `dropsColours`, the result has no codes for colours, which would cost the model tokens and tell it nothing. */
+  constructor(context: CaptureContext, { dropsColours = false } = {}) {
+    this.#dropsColours = dropsColours;
     this.#context = context;
   }
 
@@ -60,7 +64,7 @@ export class OutputCapture {
     clearTimeout(this.#timer);
     if (this.#saved) closeSync(this.#saved.descriptor);
     const pieces = this.#pieces();
-    const text = pieces.join("");
+    const text = this.#dropsColours ? pieces.join("").replace(COLOUR, "") : pieces.join("");
     const isText = pieces.every((piece) => isUtf8(piece));
     const value = this.#context.wantsValue ? this.#valueOf(text, isText) : undefined;
     const note = [...(isText ? [] : [NOT_UTF8]), ...notes].join("\n");

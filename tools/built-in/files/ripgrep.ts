@@ -1,12 +1,10 @@
-import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { existsSync, mkdirSync } from "node:fs";
+import { existsSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { createInterface } from "node:readline";
-import { attempt } from "../../../src/contract/attempt.ts";
 import { codeOf } from "../../../src/contract/errors.ts";
 import { keepStart } from "../../../src/contract/shorten.ts";
-import { cacheFolder, PRIVATE_FOLDER } from "../../../src/workspace/folders.ts";
+import { startRipgrep } from "../../process/start-ripgrep.ts";
 import { parseFiles, parseMatches, type SearchHit } from "./ripgrep-output.ts";
 
 export interface SearchOptions {
@@ -35,7 +33,7 @@ const MAX_COMPLAINT_LENGTH = 1000;
  * loop ends the search.
  */
 export async function* ripgrep(search: SearchOptions, signal: AbortSignal): AsyncGenerator<SearchHit | SearchGap> {
-  const child = await start(argumentsFor(search), { cwd: search.folder, signal });
+  const child = await startRipgrep(argumentsFor(search), { cwd: search.folder, signal });
   const closed = once(child, "close");
   closed.catch(() => {});
   await once(child, "spawn").catch((error) => {
@@ -60,17 +58,6 @@ export async function* ripgrep(search: SearchOptions, signal: AbortSignal): Asyn
   } finally {
     child.kill();
   }
-}
-
-async function start(args: string[], options: { cwd: string; signal: AbortSignal }) {
-  const native = await import("@vscode/ripgrep").catch(() => undefined);
-  if (native?.rgPath) return spawn(native.rgPath, args, { ...options, stdio: ["ignore", "pipe", "pipe"] });
-  const { default: script } = await import("#embedded/ripgrep-worker");
-  // That build keeps its code in the temporary folder, where another user could replace it.
-  attempt(() => mkdirSync(cacheFolder(), { recursive: true, mode: PRIVATE_FOLDER }));
-  const child = spawn(process.execPath, ["-", ...args], { ...options, env: { TMPDIR: cacheFolder() } });
-  child.stdin.on("error", () => {}).end(script);
-  return child;
 }
 
 function argumentsFor({ folder, target, pattern, glob, encoding, context }: SearchOptions): string[] {

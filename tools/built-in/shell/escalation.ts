@@ -40,7 +40,7 @@ interface SandboxFacts {
 const SANDBOX_DEVICES =
   /^\/dev\/(null|zero|u?random|std\w+|fd\/|tty|pts\/|tcp\/)|^\/proc\/(\d+\/fd|cpuinfo|meminfo|version|sys\/)/;
 /** Bash or the sandbox always sets these variables. */
-const ALWAYS_SET = /^(_|OLDPWD|SHLVL|TMPDIR|XDG_CACHE_HOME|GOCACHE|HOSTNAME)$/;
+const ALWAYS_SET = /^(_|OLDPWD|SHLVL|TMPDIR|HOSTNAME)$/;
 
 /** Finds visible writes and uses of the host. With `isConfined`, effects that stay inside the sandbox do not count. */
 export function requiredAccess(located: LocatedLine, isConfined: boolean): Requirement[] {

@@ -2,8 +2,7 @@ import { mkdirSync, mkdtempSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { programOutsideProject } from "../find-program.ts";
 import type { Program } from "../run-program.ts";
-import { folderVariables } from "./environment.ts";
-import { cacheIn, type Mount, mountsFor, type Overlay } from "./mounts.ts";
+import { type Mount, mountsFor, type Overlay } from "./mounts.ts";
 import { installCommand } from "./remedies.ts";
 import type { BackEnd, SandboxUnavailable } from "./types.ts";
 
@@ -29,7 +28,7 @@ export async function findBubblewrap(workspace: string): Promise<BackEnd | Sandb
       const { mounts, provided } = mountsFor(launch);
       const overlays = mounts.filter((it) => "lower" in it);
       // Variables such as LD_LIBRARY_PATH would also steer bubblewrap itself, which starts outside the sandbox.
-      const all = Object.entries({ ...launch.env, ...folderVariables(cacheIn(launch.view), "/tmp") });
+      const all = Object.entries(launch.env);
       const isForLoader = ([name]: [string, string]): boolean => /^(LD_|GCONV_|LIBMOUNT_|ENV$)/.test(name);
       const env = Object.fromEntries(all.filter((entry) => !isForLoader(entry)));
       const staging = hasOverlayOptions ? undefined : stageOverlays(overlays, launch.scratch);
@@ -77,7 +76,8 @@ function stageOverlays(overlays: readonly Overlay[], scratch: string): string {
   };
   const lines = overlays.map(({ lower, writable }, index) => {
     mkdirSync(join(staging, `merged${index}`));
-    const upper = writable ? `,upperdir=${linkTo(writable.upper)},workdir=${linkTo(writable.work)}` : "";
+    // A volatile overlay does not wait for the disk each time that it copies a file.
+    const upper = writable ? `,volatile,upperdir=${linkTo(writable.upper)},workdir=${linkTo(writable.work)}` : "";
     return `overlay merged${index} overlay userxattr,lowerdir=${lower.toReversed().map(linkTo).join(":")}${upper} 0 0\n`;
   });
   writeFileSync(join(staging, "fstab"), lines.join(""));

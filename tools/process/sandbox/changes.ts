@@ -1,8 +1,8 @@
 import { closeSync, openSync, readlinkSync, readSync, type Stats } from "node:fs";
 import { basename, join } from "node:path";
 import { attempt } from "../../../src/contract/attempt.ts";
+import { namesIn, onDisk, statsOf } from "../../../src/workspace/disk.ts";
 import { isWithin } from "../../../src/workspace/identity.ts";
-import { namesIn, onDisk, statsOf } from "../../common/disk.ts";
 import type { Masks, SandboxView, WriteLocations } from "./types.ts";
 
 /** Matches the caches that tools keep beside the code, and the files that git writes even when it only reads. */
@@ -19,7 +19,7 @@ export const CACHE = new RegExp(
 );
 /** Package managers unpack, lock and log in their own folders as they work. */
 const TOOL_STATE =
-  /\/\.(cargo|rustup|m2|gradle|npm|yarn|volta|nuget|dotnet|java|pki|cache|conda|matplotlib)$|\/\.cargo\/(registry|git)$|\/\.(m2|gradle|cache)\/|\/(go\/pkg|\.config\/(go|configstore)|\.local\/(state|share\/mise))$/;
+  /\/\.(cargo|rustup|m2|gradle|npm|yarn|volta|nuget|dotnet|java|pki|cache|conda|matplotlib)$|\/\.cargo\/(registry|git)$|\/\.(m2|gradle|cache)\/|\/(go\/pkg|\.config\/(go|configstore)|\.local\/(state|share\/(mise|pnpm|uv)))$/;
 /** Matches names that programs generate at random. No later call can depend on such a file. */
 const TEMPORARY_NAME =
   /^(tmp[\w.]{6,}|\..*|(pytest-of|hsperfdata|go-build|jest|v8-compile-cache|node-compile-cache|tsx-).*|(.*[-._])?(?=[\w-]*[A-Z])(?=[\w-]*[a-z\d])[\w-]{6,}|.*[-._](?=[a-z]*\d)[a-z\d]{6}|.*\d{6,}.*)$/;
@@ -50,7 +50,7 @@ export interface Changes {
 export async function changesIn(
   { layers }: WriteLocations,
   masks: Masks,
-  { toolchains }: SandboxView,
+  view: SandboxView,
   missingAmong: (paths: readonly string[]) => Promise<string[]>,
 ): Promise<Changes> {
   const changes: Changes = { entries: [], caches: [], touched: [], indexes: new Map() };
@@ -93,8 +93,11 @@ export async function changesIn(
     }
     return counts || isEmpty;
   };
-  for (const [folder, upper] of layers)
-    if (!(toolchains.includes(folder) && TOOL_STATE.test(folder))) compare(upper, folder);
+  for (const [folder, upper] of layers) {
+    if (view.packageCaches.includes(folder)) changes.touched.push(...patchedCrates(upper, folder));
+    else if (folder !== view.cacheHome && !view.buildCaches.includes(folder))
+      if (!(view.toolchains.includes(folder) && TOOL_STATE.test(folder))) compare(upper, folder);
+  }
   for (const sample of unwritten.size > 0 ? await missingAmong([...unwritten.keys()]) : []) {
     for (const lost of unwritten.get(sample) ?? []) {
       const list = CACHE.test(lost.path) ? changes.caches : changes.entries;
@@ -102,6 +105,13 @@ export async function changesIn(
     }
   }
   return changes;
+}
+
+/** The downloaded Rust sources that a command wrote to. Cargo assumes that those never change. */
+function patchedCrates(upper: string, path: string): string[] {
+  if (!statsOf(path)) return [];
+  if (path.endsWith(".rs")) return [path];
+  return (namesIn(upper) ?? []).flatMap((name) => patchedCrates(join(upper, name), join(path, name)));
 }
 
 /** An overlay marks a deletion with a character device. */

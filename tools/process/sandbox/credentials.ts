@@ -1,50 +1,136 @@
 import { homedir } from "node:os";
-import { join } from "node:path";
-import { readTextOrEmpty } from "../../common/disk.ts";
+import { basename, dirname, join } from "node:path";
+import { readTextOrEmpty, statsOf } from "../../../src/workspace/disk.ts";
+import { identify } from "../../../src/workspace/identity.ts";
 import { quietGit, recordsOf } from "../quiet-git.ts";
+import { INHERITED_SETTINGS, settingsFiles, userPaths } from "./toolchains.ts";
 
 const URL_CREDENTIALS = /\b([a-z][a-z+]{1,15}:\/\/)([^\s/"]{1,2000})@/gi;
+const URL_TOKEN = /([?&][\w-]{0,30}(?:token|key|password|secret|sig|signature)=)[^\s&"'<]+/gi;
+/** A setting goes on after a backslash and, in TOML, within triple quotes and lists. */
+const SETTING = /(?:\\\r?\n|[^\n])*\n?/g;
+const TOML_SETTING = /(?:""".*?"""|'''.*?'''|= *\[\s*?\n.*?\n\s*\]|[^\n])*\n?/gs;
 const SECTION = /^\s*\[/;
-const SECRET_SECTION = /^\s*\[\s*(http|credential|sendemail)\b/i;
-const SECRET_KEY = /^\s*(\[.*\]\s*)?[\w.-]*(token|pass(word|wd|phrase)?|secret|api[-_]?key|auth)\s*=/i;
+const SECRET_SECTION = /^\s*\[+\s*(http|credential|sendemail|pypi-token|auth)\b/i;
+const SECRET_WORD =
+  "(token|pass(word|wd|phrase)?|pwd|secrets?|(api|access|private|secret|signing|client)[-_.]?key|auth(ident|orization)?|credentials?)";
+/** Matches a setting that holds a credential, also within a comment, a flag or a table on one line. */
+export const SECRET_SETTING = new RegExp(
+  `${SECRET_WORD}["']?\\s*(=|:(\\s|$))|^\\s*(//\\S*:|-+)?(key|otp|username)\\b`,
+  "i",
+);
+const GIT_SECRET_SETTING = new RegExp(`^\\s*(\\[.*\\]\\s*)?[\\w.-]*${SECRET_WORD}\\s*=`, "i");
+const SECRET_ELEMENT = new RegExp(
+  `<!--.*?-->|<(servers|proxies|packageSourceCredentials|apikeys|[\\w.-]*${SECRET_WORD})(\\s[^<>]*)?(?<!/)>.*?</\\1>|<add key="[^"]*${SECRET_WORD}"[^>]*>`,
+  "gis",
+);
+
+/** Matches the files that mix settings with credentials, wherever they lie. */
+export const MIXED_SETTINGS =
+  /\/(\.?(npmrc|yarnrc(\.yml)?|condarc|gemrc|bunfig\.toml)|pip\.conf|uv\.toml|nuget\.config|\.cargo\/config(\.toml)?|(\.m2|\.mvn|maven|conf)\/settings\.xml)$/i;
+
+export const holdsCredentials = (path: string): boolean =>
+  MIXED_SETTINGS.test(path) && withoutCredentials(path) !== readTextOrEmpty(path);
 
 /** A text without the user names and passwords of its URLs. `ssh://git@host` keeps its name, which is no secret. */
 export function withoutUrlCredentials(text: string): string {
-  return text.replace(URL_CREDENTIALS, (whole, scheme: string, user: string) =>
-    scheme.includes("ssh") && !user.includes(":") ? whole : scheme,
-  );
+  return text
+    .replace(URL_CREDENTIALS, (whole, scheme: string, user: string) =>
+      scheme.includes("ssh") && !user.includes(":") ? whole : scheme,
+    )
+    .replace(URL_TOKEN, "$1");
 }
 
-/** A config file of git or cargo without the sections and settings that hold credentials. */
-export function withoutCredentials(config: string): string {
-  let isInSecretSection = false;
-  // A backslash continues a setting on the next line.
-  const kept = config.split(/(?<!\\)\n/).filter((line) => {
-    if (SECTION.test(line)) isInSecretSection = SECRET_SECTION.test(line);
-    return !isInSecretSection && !SECRET_KEY.test(line);
+/** A config file of git without the sections and settings that hold credentials. */
+export const withoutGitCredentials = (config: string): string =>
+  withoutSettings(config, (line) => GIT_SECRET_SETTING.test(line), {});
+
+/** The text of a file of settings, in XML or in a format with one setting on each line, without its credentials. */
+export function withoutCredentials(path: string, text = readTextOrEmpty(path)): string {
+  const name = basename(path).toLowerCase();
+  if (/\.xml$|^nuget\.config$/.test(name)) return withoutUrlCredentials(text.replace(SECRET_ELEMENT, ""));
+  // JSON would not survive the loss of a line, and a linter's settings hold no credentials.
+  if (/\.json$|^\.prettierrc$/.test(name)) return withoutUrlCredentials(text);
+  const isSecret = (line: string): boolean => {
+    // People keep old tokens in comments.
+    if (/^\s*[#;]/.test(line)) return name.endsWith("npmrc") || SECRET_SETTING.test(line) || /\w{20}/.test(line);
+    if (name.endsWith("npmrc") && !/=|^\s*$/.test(line)) return true;
+    // A build chooses the names of its own properties, so any of them may be a credential.
+    if (name === "gradle.properties" && !/^\s*(org\.gradle|kotlin|android)\./.test(line)) return true;
+    // Yarn 1 separates a value by a space.
+    return SECRET_SETTING.test(name === ".yarnrc" ? line.replace(/\s+(?=\S+\s*$)/, "=") : line);
+  };
+  return withoutSettings(text, isSecret, {
+    nestsByIndent: /\.ya?ml$|\.conf$|(conda|gem)rc$/.test(name),
+    isToml: /\.toml$|^config$/.test(name),
   });
-  return withoutUrlCredentials(kept.join("\n"));
 }
 
-/** Reads the settings of git and the version managers from HOME, without credentials. The keys are paths below HOME. */
-export async function homeFilesFor(workspace: string): Promise<Map<string, string>> {
+function withoutSettings(
+  text: string,
+  isSecret: (line: string) => boolean,
+  { nestsByIndent = false, isToml = false },
+): string {
+  let isInSecretSection = false;
+  let secretIndent = Infinity;
+  const settings = text.match(isToml ? TOML_SETTING : SETTING) ?? [];
+  const kept = settings.filter((line) => {
+    const indent = line.search(/\S/);
+    if (nestsByIndent && indent > secretIndent) return false;
+    if (SECTION.test(line)) isInSecretSection = SECRET_SECTION.test(line);
+    const isDropped = isInSecretSection || isSecret(line);
+    if (indent >= 0) secretIndent = isDropped && !/^\s*[#;]/.test(line) ? indent : Infinity;
+    return !isDropped;
+  });
+  return withoutUrlCredentials(kept.join(""));
+}
+
+/** Reads the settings that programs look for outside the project, by their real paths and without their credentials. */
+export function userSettings(root: string): Map<string, string> {
+  const folders = new Set([homedir()]);
+  for (let folder = dirname(root); folder !== "/"; folder = dirname(folder)) folders.add(folder);
+  const inherited = [...folders].flatMap((folder) => INHERITED_SETTINGS.map((name) => join(folder, name)));
+  const files = new Map<string, string>();
+  for (const path of [...settingsFiles(), ...inherited].filter(statsOf))
+    files.set(placeOf(path), withoutCredentials(path));
+
+  // Maven would spend minutes on the closed network, and no variable can tell it not to.
+  for (const path of userPaths(".m2/settings.xml")
+    .filter((it) => statsOf(dirname(it)))
+    .map(placeOf)) {
+    const text = files.get(path)?.replace(/<offline>.*?<\/offline>/s, "") ?? "";
+    const settings = text.includes("</settings>") ? text : "<settings></settings>";
+    files.set(path, settings.replace("</settings>", "<offline>true</offline></settings>"));
+  }
+  // Unless it is told, pnpm uses only a store that it can make hard links from, which no overlay allows.
+  const [pnpmSettings = "", pnpmHome = ""] = [userPaths("CONFIG/pnpm/rc")[0], userPaths("DATA/pnpm")[0]];
+  const store = join(process.env.PNPM_HOME || pnpmHome, "store");
+  if (statsOf(store)) files.set(placeOf(pnpmSettings), `store-dir=${store}\n${files.get(placeOf(pnpmSettings)) ?? ""}`);
+  return files;
+}
+
+/** Where the sandbox has a file of the user's. Only HOME's own name is resolved, since dotfiles are often symlinks. */
+function placeOf(path: string): string {
+  const home = homedir();
+  return path.startsWith(`${home}/`) ? identify("/", home).real + path.slice(home.length) : path;
+}
+
+/** The files whose change makes `gitSettings` out of date. */
+export const gitSettingsFiles = (): string[] =>
+  [".gitconfig", "CONFIG/git/config", "CONFIG/git/ignore"].flatMap(userPaths);
+
+/** Reads the user's git config with all that it includes, and the ignore file that it names. */
+export async function gitSettings(workspace: string): Promise<Map<string, string>> {
   const home = homedir();
   const listed = recordsOf(await quietGit(workspace, ["config", "--global", "--includes", "--list", "-z"]));
   const settings = listed.map((record) => /^([^\n]*)\n?(.*)$/s.exec(record)?.slice(1) ?? []);
   const ignoreFile = settings.findLast(([key]) => key === "core.excludesfile")?.[1]?.replace(/^~(?=\/)/, home);
-  const gitConfig = settings.filter(([key = ""]) => !/^(include|core\.excludesfile$)/.test(key)).map(configEntry);
-  const files = new Map([
-    [".gitconfig", withoutCredentials(gitConfig.join(""))],
-    [
-      ".config/git/ignore",
-      readTextOrEmpty(ignoreFile ?? join(process.env.XDG_CONFIG_HOME || join(home, ".config"), "git/ignore")),
-    ],
-    [".cargo/config.toml", withoutCredentials(readTextOrEmpty(join(home, ".cargo/config.toml")))],
-    ...[".tool-versions", ".python-version", ".ruby-version"].map(
-      (name) => [name, readTextOrEmpty(join(home, name))] as const,
-    ),
+  const config = settings.filter(([key = ""]) => !/^(include|core\.excludesfile$)/.test(key)).map(configEntry);
+  const [defaultIgnoreFile = ""] = userPaths("CONFIG/git/ignore");
+  return new Map([
+    [placeOf(join(home, ".gitconfig")), withoutGitCredentials(config.join(""))],
+    [placeOf(defaultIgnoreFile), readTextOrEmpty(ignoreFile ?? defaultIgnoreFile)],
   ]);
-  return new Map([...files].filter(([, text]) => text !== ""));
 }
 
 function configEntry([key = "", value = ""]: readonly string[]): string {

@@ -1,9 +1,9 @@
 import { dirname, join } from "node:path";
 import type { DroppedFile } from "../../../src/contract/dropped.ts";
 import { groupBy } from "../../../src/contract/group-by.ts";
+import { namesIn, statsOf } from "../../../src/workspace/disk.ts";
 import { isWithin } from "../../../src/workspace/identity.ts";
 import { isSourceCode } from "../../../src/workspace/secrets.ts";
-import { namesIn, statsOf } from "../../common/disk.ts";
 import { quietGit } from "../quiet-git.ts";
 import { type Change, type Changes, changedInCache } from "./changes.ts";
 import type { CurrentMasks } from "./masks.ts";
@@ -80,12 +80,16 @@ export async function sortChanges(
     ...caches.flatMap(sourcesIn).map((path) => ({ path, kind: "source" as const })),
     ...caches.map(({ path }) => ({ path, kind: "cache" as const })),
   ];
-  // A compiler may have read generated code too, which git ignores.
-  const wasCompiled = (path: string): boolean => isSource({ path, kind: "changed" }) || path.endsWith(".rs");
-  const rewritten = changes.entries.flatMap(({ path, kind }) =>
-    kind === "changed" && path.endsWith(".rs") ? path : [],
-  );
-  return { dropped, touchedSources: dropped.some(failsCheck) || [...changes.touched, ...rewritten].some(wasCompiled) };
+  // A compiler also reads untracked files, and generated code that git ignores.
+  const mayBeCompiled = (path: string): boolean =>
+    isSource({ path, kind: "changed" }) ||
+    path.endsWith(".rs") ||
+    !(ignored.has(path) || isGits(path) || isInstalled(path));
+  const rewritten = changes.entries.flatMap(({ path, kind }) => (kind === "changed" ? path : []));
+  return {
+    dropped,
+    touchedSources: dropped.some(failsCheck) || [...changes.touched, ...rewritten].some(mayBeCompiled),
+  };
 }
 
 /** Leaves out the repositories that an outer one ignores, such as those that a build or a test has made. */

@@ -1,9 +1,8 @@
-import { type FSWatcher, lstatSync, statfsSync, watch } from "node:fs";
+import { type FSWatcher, type Stats, statfsSync, watch } from "node:fs";
 import { setImmediate as yieldToEventLoop } from "node:timers/promises";
-import { attempt } from "../../../src/contract/attempt.ts";
 import { codeOf } from "../../../src/contract/errors.ts";
+import { nameFrom, onDisk, readTextOrEmpty, statsOf } from "../../../src/workspace/disk.ts";
 import { isWithin } from "../../../src/workspace/identity.ts";
-import { nameFrom, onDisk, readTextOrEmpty } from "../../common/disk.ts";
 
 /**
  * ext4, XFS, Btrfs, ZFS, F2FS, bcachefs, tmpfs and overlay. A network file system does not report other hosts' changes.
@@ -21,6 +20,7 @@ export class FolderWatch {
   readonly #top: string;
   readonly #watchers = new Map<string, { watcher: FSWatcher; identity: string }>();
   readonly #changed = new Set<string>();
+  readonly #localDevices = new Set<number>();
   /** We use half of the watches and leave the rest to the user's editor. Without inotify, the capacity is 0. */
   #capacity = kernelLimit("max_user_watches") / 2;
   readonly #queueLength = kernelLimit("max_queued_events");
@@ -37,7 +37,7 @@ export class FolderWatch {
     await yieldToEventLoop();
     await yieldToEventLoop();
     const mayHaveOverflowed = eventCount - this.#eventsSeen >= this.#queueLength / 2;
-    const isSameTop = this.#watchers.get(this.#top)?.identity === identityOf(this.#top);
+    const isSameTop = this.#watchers.get(this.#top)?.identity === identityOf(statsOf(this.#top));
     const changes = this.#isSure && isSameTop && !mayHaveOverflowed ? [...this.#changed] : undefined;
     this.#changed.clear();
     this.#eventsSeen = eventCount;
@@ -47,11 +47,14 @@ export class FolderWatch {
 
   add(folder: string): void {
     const known = this.#watchers.get(folder);
-    const identity = identityOf(folder);
+    const stats = statsOf(folder);
+    const identity = identityOf(stats);
     if (known?.identity === identity) return;
     this.#remove(folder);
     try {
-      if (this.#watchers.size >= this.#capacity || !LOCAL_FILE_SYSTEMS.includes(statfsSync(onDisk(folder)).type)) {
+      if (stats && !this.#localDevices.has(stats.dev) && LOCAL_FILE_SYSTEMS.includes(statfsSync(onDisk(folder)).type))
+        this.#localDevices.add(stats.dev);
+      if (this.#watchers.size >= this.#capacity || (stats && !this.#localDevices.has(stats.dev))) {
         this.invalidate();
         return;
       }
@@ -96,7 +99,6 @@ export class FolderWatch {
 }
 
 /** A new folder often reuses the inode of the one it replaces, so the identity includes the creation time. */
-function identityOf(folder: string): string {
-  const stats = attempt(() => lstatSync(onDisk(folder), { bigint: true }));
-  return stats ? `${stats.ino} ${stats.birthtimeNs || stats.ctimeNs}` : "";
+function identityOf(stats: Stats | undefined): string {
+  return stats ? `${stats.ino} ${stats.birthtimeMs || stats.ctimeMs}` : "";
 }

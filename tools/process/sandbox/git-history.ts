@@ -2,7 +2,6 @@ import { createHash } from "node:crypto";
 import { join } from "node:path";
 import { deflateSync } from "node:zlib";
 import { isPrivateKey } from "../../../src/workspace/private-key.ts";
-import { isSourceCode } from "../../../src/workspace/secrets.ts";
 import { quietGit } from "../quiet-git.ts";
 import { PLACEHOLDER } from "./mask-layer.ts";
 import type { Repository } from "./repository.ts";
@@ -11,6 +10,9 @@ import type { Repository } from "./repository.ts";
 const RECENT_COMMITS = 5000;
 const KEY_BYTES = { min: 60, max: 16_384 };
 const BLOBS_AT_A_TIME = 2000;
+/** These match the ids and the path in git's raw list of changes, and in its list of the index. */
+const RAW_CHANGE = /:(?:\d{6} )+([0-9a-f ]+) [A-Z]+\0([^\0]+)/g;
+const INDEX_ENTRY = /\d{6} ([0-9a-f]+) \d\t([^\0]+)/g;
 
 /**
  * What a path's name says about it. The contents of `ordinary` files are searched for keys, and `shown` ones are not.
@@ -27,11 +29,11 @@ export class GitHistory {
   readonly secrets = new Map<string, Set<string>>();
   /** The blobs that have been seen at some path that is no secret. Hiding them would only break that file. */
   readonly #open = new Set<string>();
-  readonly #seen = new Set<string>();
   readonly #top: string;
   readonly #kindOf: (path: string) => PathKind;
   readonly #readsAll: boolean;
   #searchedTips = "";
+  #hasListedIndex = false;
 
   /** With `readsAll`, every commit is searched. The search for denied paths needs that. */
   constructor(top: string, kindOf: (path: string) => PathKind, { readsAll }: { readsAll: boolean }) {
@@ -55,29 +57,30 @@ export class GitHistory {
     this.isPartial ||= hasFailed || (!this.#readsAll && commits.split("\x01").length > RECENT_COMMITS);
 
     const unread = new Map<string, string[]>();
-    const changes = `${commits}${index}`.matchAll(/:[ \d:]* ([0-9a-f ]+) [A-Z]+\0([^\0]+)/g);
-    const entries = [...changes, ...(index ?? "").matchAll(/\d+ ([0-9a-f]+) \d\t([^\0]+)/g)];
-    for (const [, ids = "", path = ""] of entries) {
-      for (const id of ids.split(" ")) if (id.length >= 40 && /[^0]/.test(id)) this.#take(id, path, unread);
+    for (const listing of [commits ?? "", index ?? ""]) {
+      const isRaw = !/^\d/.test(listing);
+      for (const [, ids = "", path = ""] of listing.matchAll(isRaw ? RAW_CHANGE : INDEX_ENTRY))
+        for (const id of ids.split(" ")) if (/[^0]/.test(id)) this.#take(id, path, unread);
     }
+    this.#hasListedIndex ||= index !== undefined;
     await this.#findKeys(unread);
     for (const id of this.secrets.keys()) if (this.#open.has(id)) this.secrets.delete(id);
   }
 
   /** Lists the whole index the first time. Later it lists only the staged files, which is far quicker. */
   async #listIndex(): Promise<string | undefined> {
-    const staged =
-      this.#seen.size > 0 ? await quietGit(this.#top, ["diff-index", "--cached", "-z", "HEAD", "--"]) : undefined;
+    const staged = this.#hasListedIndex
+      ? await quietGit(this.#top, ["diff-index", "--cached", "-z", "HEAD", "--"])
+      : undefined;
     return staged ?? quietGit(this.#top, ["ls-files", "-z", "--stage"]);
   }
 
   #take(id: string, path: string, unread: Map<string, string[]>): void {
-    if (this.#seen.has(id + path)) return;
-    this.#seen.add(id + path);
+    if (this.#open.has(id) && !this.#readsAll) return;
     const kind = this.#kindOf(path);
     if (kind === "denied") this.holdsDeniedPath = true;
     else if (kind === "secret") this.#hide(id, path);
-    else if (kind === "shown" || isSourceCode(path)) this.#open.add(id);
+    else if (kind === "shown") this.#open.add(id);
     else unread.set(id, [...(unread.get(id) ?? []).slice(0, 100), path]);
   }
 

@@ -1,6 +1,8 @@
 import { copyFileSync, existsSync, mkdtempSync, readFileSync, rmSync, statSync, utimesSync } from "node:fs";
-import { join } from "node:path";
+import { basename, dirname, join } from "node:path";
+import { entriesOf, readTextOrEmpty, statsOf } from "../../../src/workspace/disk.ts";
 import { expandBraces } from "../../../src/workspace/glob-braces.ts";
+import { identify } from "../../../src/workspace/identity.ts";
 import {
   PUBLIC_NAMES,
   SECRET_FOLDERS,
@@ -9,9 +11,8 @@ import {
   SOURCE_NAMES,
 } from "../../../src/workspace/secret-names.ts";
 import { isExampleOrFixture } from "../../../src/workspace/secrets.ts";
-import { entriesOf, readTextOrEmpty, statsOf } from "../../common/disk.ts";
 import { filtersOf, quietGit } from "../quiet-git.ts";
-import { withoutCredentials, withoutUrlCredentials } from "./credentials.ts";
+import { withoutGitCredentials, withoutUrlCredentials } from "./credentials.ts";
 import { blobMasks, type GitHistory } from "./git-history.ts";
 import { type Repository, trackedAmong } from "./repository.ts";
 
@@ -69,7 +70,11 @@ export async function gitMasksFor(
   replaced.set(attributes, `${readTextOrEmpty(attributes)}\n${lines.join("\n")}\n`);
   if (committed.length > 0) replaced.set(join(gitFolder, "index"), await indexSkipping(repository, committed, scratch));
   for (const [path, content] of blobMasks(repository, [...history.secrets.keys()])) replaced.set(path, content);
-  return { fixtures: fixtures.map((path) => join(top, path)), replaced, holdsSecrets };
+  // A folder in the mask layer would cover a symlink, such as that of `objects` to a shared store.
+  const inRealFolders = [...replaced].map(
+    ([path, it]) => [join(identify("/", dirname(path)).real, basename(path)), it] as const,
+  );
+  return { fixtures: fixtures.map((path) => join(top, path)), replaced: new Map(inRealFolders), holdsSecrets };
 }
 
 /** For the commits that have not been searched, these keep secrets out of diffs by their names alone. */
@@ -125,8 +130,9 @@ function* cleanedFiles(gitFolder: string): Generator<[string, string]> {
       } else if (isLogs || /^(config|FETCH_HEAD$|.*credentials)/.test(entry.name)) {
         const text = readTextOrEmpty(path);
         const cleaned =
-          !isLogs && entry.name.startsWith("config") ? withoutCredentials(text) : withoutUrlCredentials(text);
-        if (cleaned !== text) yield [path, cleaned];
+          !isLogs && entry.name.startsWith("config") ? withoutGitCredentials(text) : withoutUrlCredentials(text);
+        // The target of a symlink may be out of view.
+        if (cleaned !== text || (text !== "" && !entry.type.isFile())) yield [path, cleaned];
       }
     }
   };

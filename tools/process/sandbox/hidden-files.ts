@@ -1,10 +1,13 @@
+import { once } from "node:events";
 import { existsSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
+import { buffer } from "node:stream/consumers";
 import { setImmediate as yieldToEventLoop } from "node:timers/promises";
+import { entriesOf, type FolderEntry, nameFrom, onDisk, statsOf } from "../../../src/workspace/disk.ts";
 import { isWithin } from "../../../src/workspace/identity.ts";
 import { holdsPrivateKey, KEY_HINTS, MAX_KEY_FILE_BYTES } from "../../../src/workspace/private-key.ts";
-import { entriesOf, type FolderEntry, onDisk, statsOf } from "../../common/disk.ts";
-import { recordsOf } from "../quiet-git.ts";
+import { isExampleOrFixture, isSourceCode, looksSecret } from "../../../src/workspace/secrets.ts";
+import { startRipgrep } from "../start-ripgrep.ts";
 import { FolderWatch } from "./folder-watch.ts";
 
 /** Decides from a path's name alone whether it is hidden. */
@@ -25,17 +28,34 @@ export interface HiddenPaths {
   readonly repositories: Set<string>;
 }
 
-/** These folders are not searched: packages need their own .pem files, and make up most of a project's files. */
+/** In these folders only the names are searched, since they make up most of a project's files. */
 const DEPENDENCIES = ["node_modules", "site-packages", "dist-packages", "bower_components"];
 /** With more files than this, ripgrep is quicker than reading them here. */
 const FEW_FILES = 300;
 const FOLDERS_AT_A_TIME = 200;
+/** A folder that changed this recently may change again without a new time. */
+const TICK_MS = 50;
+
+/** Among installed files, these are mostly public certificates and keyrings, or keys for a package's own tests. */
+export const MAY_BE_PUBLIC = /\.(pem|gpg|key|jks|keystore|p12)$/;
+
+/** Whether a file among installed packages is a secret. Names such as `secret.json` mostly belong to schemas there. */
+export function isSecretInPackage(path: string): boolean {
+  const name = basename(path);
+  if (!/^[._]|\.env|^id_|credentials|service.?account|client_secret|\.tf(vars|state)/i.test(name)) return false;
+  const isPackages = MAY_BE_PUBLIC.test(name) || isSourceCode(name) || isExampleOrFixture(name);
+  return (
+    !isPackages && looksSecret(name) && (/^\.|\.env$/.test(name) || !/\/(data|schemas?|models?|apis?)\//.test(path))
+  );
+}
 
 /** Finds what must be hidden below one folder. After the first search, it looks only at what has changed. */
 export class HiddenFiles {
   readonly #top: string;
   readonly #rules: HidingRules;
   readonly #watch: FolderWatch;
+  /** The folders of installed packages, each with its time of change. Watches for them all would use up the kernel's. */
+  readonly #polled = new Map<string, number | undefined>();
   readonly #found: HiddenPaths = { files: new Set(), folders: new Set(), sockets: new Set(), repositories: new Set() };
 
   constructor(top: string, rules: HidingRules) {
@@ -49,6 +69,8 @@ export class HiddenFiles {
     const paths = (await this.#watch.takeChanges()) ?? [this.#top];
     try {
       for (const path of paths) await this.#search(path);
+      const changed = [...this.#polled].filter(([folder, time]) => statsOf(folder)?.ctimeMs !== (time ?? -1));
+      await this.#searchPackages(changed.map(([folder]) => folder));
     } catch (error) {
       this.#watch.invalidate();
       throw error;
@@ -66,17 +88,24 @@ export class HiddenFiles {
     for (const paths of [files, folders, sockets, repositories])
       for (const path of paths) if (isWithin(start, path)) paths.delete(path);
 
+    const isStartFolder = statsOf(start)?.isDirectory();
+    if (isStartFolder)
+      for (const folder of this.#polled.keys()) if (isWithin(start, folder)) this.#polled.delete(folder);
+
     const pending: string[] = [];
     const candidates: string[] = [];
+    // Among many files, ripgrep looks for keys while the walk goes on.
+    let hinted: Promise<string[] | undefined> | undefined;
     const visit = (path: string, name: string, entry: FolderEntry["type"]): void => {
       if (name === ".git") repositories.add(dirname(path));
       else if (entry.isSocket() || entry.isFIFO()) sockets.add(path);
       else if (!entry.isDirectory()) {
         if (this.#rules.file(path)) files.add(path);
-        else if (entry.isFile() && !this.#rules.isShownByUser(path)) candidates.push(path);
+        else if (!hinted && entry.isFile()) candidates.push(path);
       } else if (this.#rules.folder(path)) folders.add(path);
       else if (!isDependencies(path, name) || this.#rules.searchAlways.some((it) => isWithin(path, it)))
         pending.push(path);
+      else this.#polled.set(path, undefined);
     };
     const stats = statsOf(start);
     if (stats) visit(start, basename(start), stats);
@@ -87,10 +116,36 @@ export class HiddenFiles {
       // A folder that cannot be listed may still let a command open a secret by its name.
       if (!entries && statsOf(folder)) folders.add(folder);
       for (const { name, type } of entries ?? []) visit(`${folder}/${name}`, name, type);
+      if (candidates.length > FEW_FILES) hinted ??= filesWithKeyHints(start);
       if (index % FOLDERS_AT_A_TIME === FOLDERS_AT_A_TIME - 1) await yieldToEventLoop();
     }
     await this.#watch.keepOnly(start, pending);
-    for (const path of await withKeyHints(start, candidates)) if (holdsPrivateKey(onDisk(path))) files.add(path);
+    const hints = await hinted;
+    if (hinted && !hints) throw new Error(`The search for private keys in ${start} did not finish.`);
+    const walked = new Set(hints && pending);
+    for (const path of hints?.filter((it) => walked.has(dirname(it))) ?? candidates)
+      if (!this.#rules.isShownByUser(path) && holdsPrivateKey(onDisk(path))) files.add(path);
+  }
+
+  /** Lists these folders of installed packages again, and the folders below them that are new. */
+  async #searchPackages(pending: string[]): Promise<void> {
+    const { files } = this.#found;
+    const changed = new Set(pending);
+    for (const path of files) if (changed.has(dirname(path))) files.delete(path);
+    for (const [index, folder] of pending.entries()) {
+      const stats = statsOf(folder);
+      if (!stats?.isDirectory()) {
+        this.#polled.delete(folder);
+        continue;
+      }
+      this.#polled.set(folder, Date.now() - stats.ctimeMs > TICK_MS ? stats.ctimeMs : undefined);
+      for (const { name, type } of entriesOf(folder) ?? []) {
+        const path = `${folder}/${name}`;
+        if (type.isDirectory() && !this.#polled.has(path)) pending.push(path);
+        else if (type.isFile() && isSecretInPackage(path) && !this.#rules.isShownByUser(path)) files.add(path);
+      }
+      if (index % FOLDERS_AT_A_TIME === FOLDERS_AT_A_TIME - 1) await yieldToEventLoop();
+    }
   }
 }
 
@@ -99,22 +154,28 @@ function isDependencies(path: string, name: string): boolean {
   return ["modules.txt", "autoload.php", "bundle"].some((sign) => existsSync(join(path, sign)));
 }
 
-/** Narrows the files below a folder to those that may hold a private key. */
-async function withKeyHints(folder: string, files: readonly string[]): Promise<readonly string[]> {
-  if (files.length <= FEW_FILES) return files;
-  const [{ rgPath }, { execa }] = await Promise.all([import("@vscode/ripgrep"), import("../execa.ts")]);
+/** The files below a folder that may hold a private key. It is undefined if the search did not finish. */
+async function filesWithKeyHints(folder: string): Promise<string[] | undefined> {
   const args = [
     ...["--no-config", "--no-ignore", "--hidden", "--text", "--files-with-matches", "--null", "--fixed-strings"],
     `--max-filesize=${MAX_KEY_FILE_BYTES}`,
     ...[".git", ...DEPENDENCIES].map((name) => `--glob=!${name}/`),
     ...KEY_HINTS.map((hint) => `--regexp=${hint}`),
   ];
-  const { stdout, exitCode } = await execa(rgPath, [...args, "--", folder], {
-    stdin: "ignore",
-    stderr: "ignore",
-    reject: false,
-  });
-  if (exitCode === undefined) throw new Error(`The search for private keys in ${folder} did not finish.`);
-  const hinted = new Set(recordsOf(stdout));
-  return files.filter((path) => hinted.has(path) || !path.isWellFormed());
+  try {
+    const child = await startRipgrep([...args, "--", "."], { cwd: folder });
+    child.stderr.resume();
+    const [output] = await Promise.all([buffer(child.stdout), once(child, "close")]);
+    const paths = output.toString("latin1").split("\0").filter(Boolean);
+    return child.exitCode === null ? undefined : paths.map((path) => folder + nameFromPath(path.slice(1)));
+  } catch {
+    return undefined;
+  }
 }
+
+/** Decodes a path name by name, as a walk of its folders would. */
+const nameFromPath = (latin1: string): string =>
+  latin1
+    .split("/")
+    .map((name) => nameFrom(Buffer.from(name, "latin1")))
+    .join("/");

@@ -1,7 +1,7 @@
 import { chmodSync, mkdirSync, mkdtempSync, statSync, utimesSync, writeFileSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
+import { onDisk, statsOf } from "../../../src/workspace/disk.ts";
 import { isWithin } from "../../../src/workspace/identity.ts";
-import { onDisk, statsOf } from "../../common/disk.ts";
 import type { Masks, SandboxView } from "./types.ts";
 import { isInView } from "./view.ts";
 

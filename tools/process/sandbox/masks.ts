@@ -1,15 +1,17 @@
-import { delimiter, resolve } from "node:path";
 import { groupBy } from "../../../src/contract/group-by.ts";
-import { isWithin } from "../../../src/workspace/identity.ts";
+import { statsOf } from "../../../src/workspace/disk.ts";
+import { identify, isWithin } from "../../../src/workspace/identity.ts";
 import { isExampleOrFixture, isSourceCode, type Secrets } from "../../../src/workspace/secrets.ts";
-import { statsOf } from "../../common/disk.ts";
+import { SYSTEM_PATH } from "../environment.ts";
+import { recordsOf } from "../quiet-git.ts";
+import { holdsCredentials, MIXED_SETTINGS, withoutCredentials } from "./credentials.ts";
 import { GitHistory, type PathKind } from "./git-history.ts";
 import { type GitMasks, gitMasksFor, gitStamp } from "./git-masks.ts";
-import { HiddenFiles, type HiddenPaths, type HidingRules } from "./hidden-files.ts";
+import { HiddenFiles, type HiddenPaths, type HidingRules, isSecretInPackage } from "./hidden-files.ts";
 import { writeLayer } from "./mask-layer.ts";
 import { type Repository, repositoryAt, unstagedAmong } from "./repository.ts";
 import type { Scratch } from "./scratch.ts";
-import { systemSecrets } from "./system-secrets.ts";
+import { hasOtherNames, linkedHomeSecrets, systemSecrets } from "./system-secrets.ts";
 import type { Masks, SandboxOptions, SandboxView } from "./types.ts";
 import { isInView, shownIn } from "./view.ts";
 
@@ -29,7 +31,7 @@ export interface CurrentMasks extends Masks {
 /** A file or folder of the project, or of `sandbox.read`, that commands do not see. */
 export interface HiddenFile {
   readonly path: string;
-  /** It does not belong to an installed package. */
+  /** It is the user's own, and hidden whole. Installed files and settings that only lost their credentials are not. */
   readonly isOwn: boolean;
   /** It is source code that was taken for a secret. */
   readonly isCode: boolean;
@@ -55,6 +57,7 @@ export class MaskTracker {
   #hiddenFiles: ReadonlySet<string> = new Set();
   #latest: { key: string; at: number; masks: CurrentMasks } | undefined;
   #unstaged: { key: string; paths: Promise<string[][]> } | undefined;
+  #hardLinks: { key: string; paths: string[] } = { key: "", paths: [] };
   #running: Promise<unknown> = Promise.resolve();
   #next: Promise<CurrentMasks> | undefined;
 
@@ -62,12 +65,13 @@ export class MaskTracker {
     const { view, secrets, denied, read = [] } = options;
     this.#options = options;
     // Naming a secret in sandbox.read shows it. Naming the folder that it lies in does not.
-    const named = read.map((path) => view.aliases.get(path) ?? path);
+    const named = read.map((path) => identify("/", path).real);
     const opened = named.filter((path) => secrets.hasFolder(path));
     const isShownByUser = (path: string): boolean =>
       named.includes(path) || opened.some((folder) => isWithin(folder, path));
     this.#rules = {
-      file: (path) => !!denied?.has(path) || (secrets.hasName(path) && !isShownByUser(path)),
+      file: (path) =>
+        !!denied?.has(path) || ((secrets.hasName(path) || holdsCredentials(path)) && !isShownByUser(path)),
       // We hide a whole folder if the rules deny two made-up files at different depths in it.
       folder: (path) =>
         (secrets.hasFolder(path) && !isShownByUser(path)) ||
@@ -75,9 +79,7 @@ export class MaskTracker {
       isShownByUser,
       searchAlways: [view.workspace, ...(denied?.starts ?? [])],
     };
-    // People keep scripts with their settings in the folders on PATH, so those are searched as thoroughly as the project.
-    const onPath = (process.env.PATH ?? "").split(delimiter).map((folder) => view.aliases.get(resolve(folder)));
-    const own = [view.root, ...view.extra, ...view.toolchains.filter((folder) => onPath.includes(folder))];
+    const own = [view.root, ...view.extra, ...view.searched];
     const deniedElsewhere = (denied?.starts ?? [])
       .flatMap((start) => (isInView(view, start) ? [start] : shownIn(view).filter((folder) => isWithin(start, folder))))
       .filter((start) => !isWithin("/sys", start) && !own.some((folder) => isWithin(folder, start)));
@@ -133,7 +135,12 @@ export class MaskTracker {
     const changed = new Set((await this.#unstaged.paths).flat());
     return paths.map((path) => {
       const isOwn = !DEPENDENCY.test(path.slice(view.workspace.length));
-      return { path, isOwn, isCode: isOwn && isSourceCode(path) && !denied?.has(path), isChanged: changed.has(path) };
+      return {
+        path,
+        isOwn: isOwn && !MIXED_SETTINGS.test(path),
+        isCode: isOwn && isSourceCode(path) && !denied?.has(path),
+        isChanged: changed.has(path),
+      };
     });
   }
 
@@ -142,16 +149,21 @@ export class MaskTracker {
   }
 
   async #update(): Promise<CurrentMasks> {
-    const { view } = this.#options;
+    const { view, denied } = this.#options;
     const found = await Promise.all(this.#searches.map((search) => search.current()));
     const files = new Set([this.#system, ...found].flatMap((it) => [...it.files]));
     const folders = new Set([this.#system, ...found].flatMap((it) => [...it.folders]));
+    for (const path of await this.#otherNamesOf([...files])) files.add(path);
+    const settings = [...files].filter(
+      (path) => MIXED_SETTINGS.test(path) && !denied?.has(path) && this.#mayRead(path),
+    );
     const sockets = found.flatMap((it) => [...it.sockets]);
     const tops = found.flatMap((it) => [...it.repositories]).sort((a, b) => b.length - a.length);
     const repositories = tops.flatMap((top) => repositoryAt(top) ?? []);
     const key = JSON.stringify([
       [...files].sort(),
       [...folders].sort(),
+      settings.map((path) => withoutCredentials(path)),
       repositories.map((it) => it.top + gitStamp(it)),
     ]);
     if (this.#latest?.key === key && Date.now() - this.#latest.at < LAYER_LIFE_MS)
@@ -171,16 +183,50 @@ export class MaskTracker {
         hidesGit = true;
       } else if (this.#options.hasOverlays) for (const [path, content] of masks.replaced) replaced.set(path, content);
     }
+    const hidden = [...files, ...folders].sort();
+    for (const path of settings) if (files.delete(path)) replaced.set(path, withoutCredentials(path));
     const masks = {
       ...writeLayer({ files, folders, replaced }, view, this.#options.scratch.path),
       sockets,
       repositories: tops,
       hidesGit,
-      hidden: [...files, ...folders].sort(),
+      hidden,
     };
     if (this.#latest) this.#options.scratch.retire(this.#latest.masks.layer);
     this.#latest = { key, at: Date.now(), masks };
     return masks;
+  }
+
+  /** A symlink may lead anywhere, and /etc keeps some files from all but root. */
+  #mayRead(path: string): boolean {
+    const stats = statsOf(path);
+    return !!stats?.isFile() && (!path.startsWith("/etc/") || (stats.mode & 0o4) !== 0);
+  }
+
+  /** Finds the hard links to secrets in the user's own folders. It searches only when a secret's links have changed. */
+  async #otherNamesOf(hidden: readonly string[]): Promise<string[]> {
+    const { view, secrets } = this.#options;
+    // Package managers link their stores into the project.
+    const linked = [
+      ...hidden.filter((path) => !DEPENDENCY.test(path) && hasOtherNames(path)),
+      ...linkedHomeSecrets(view, secrets),
+    ];
+    // A new link or a renamed one changes the file's time, and a renamed folder makes a known link vanish.
+    const key = JSON.stringify([...linked, ...this.#hardLinks.paths].map((path) => [path, statsOf(path)?.ctimeMs]));
+    if (linked.length === 0 || key === this.#hardLinks.key) return linked.length === 0 ? [] : this.#hardLinks.paths;
+    const { execa } = await import("../execa.ts");
+    const tests = linked.flatMap((path) => ["-o", "-inum", `${statsOf(path)?.ino}`]).slice(1);
+    const args = [view.root, ...view.extra, ...view.searched, "-type", "f", "(", ...tests, ")", "-print0"];
+    const { stdout } = await execa("find", args, { env: { PATH: SYSTEM_PATH }, stdin: "ignore", reject: false });
+    const inodes = new Set(linked.map((path) => identify("/", path).inode));
+    const paths = recordsOf(stdout).filter(
+      (path) => inodes.has(identify("/", path).inode) && !this.#rules.isShownByUser(path),
+    );
+    this.#hardLinks = {
+      key: JSON.stringify([...linked, ...paths].map((path) => [path, statsOf(path)?.ctimeMs])),
+      paths,
+    };
+    return paths;
   }
 
   /** Returns undefined if the repository's history holds a denied path. */
@@ -192,8 +238,13 @@ export class MaskTracker {
     const kindOf = (path: string): PathKind => {
       const real = `${repository.top}/${path}`;
       if (denied?.has(real)) return "denied";
-      if (this.#rules.isShownByUser(real) || isExampleOrFixture(path) || DEPENDENCY.test(path)) return "shown";
-      return secrets.hasName(real) || (isSourceCode(path) && this.#hiddenFiles.has(real)) ? "secret" : "ordinary";
+      const isSecret = secrets.hasName(real) || this.#hiddenFiles.has(real);
+      if (!isSecret && isSourceCode(path)) return "shown";
+      const isInstalled = DEPENDENCY.test(path) && !isSecretInPackage(real);
+      if (this.#rules.isShownByUser(real) || isExampleOrFixture(path) || isInstalled) return "shown";
+      return secrets.hasName(real) || (isSecret && (isSourceCode(path) || MIXED_SETTINGS.test(real)))
+        ? "secret"
+        : "ordinary";
     };
     const history = known?.history ?? new GitHistory(repository.top, kindOf, { readsAll: denied !== undefined });
     await history.update();

@@ -1,10 +1,11 @@
 import { chmodSync, existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { digestOf } from "../../../src/workspace/digest.ts";
+import { onDisk, statsOf } from "../../../src/workspace/disk.ts";
 import { identify, isWithin } from "../../../src/workspace/identity.ts";
-import { onDisk, statsOf } from "../../common/disk.ts";
+import { layerOf, makeFolders } from "./private-cache.ts";
 import type { LaunchOptions, Masks, SandboxView } from "./types.ts";
-import { shownIn } from "./view.ts";
+import { isInView, shownIn } from "./view.ts";
 
 export interface Overlay {
   readonly target: string;
@@ -20,24 +21,25 @@ export type Mount = { readonly target: string; readonly args: readonly string[] 
 /** These folders are bound read-only. They are so large that a fresh overlay's cold caches would slow every command. */
 const BOUND = /^\/(usr|s?bin|lib\w*|sys\/.*|nix\/store|gnu\/store|snap)$/;
 
-export const cacheIn = ({ home }: SandboxView): string => (home === "/" ? "/var/cache" : join(home, ".cache"));
-
 /** Lists the mounts in the order in which they must be made: each folder before its contents. */
 export function mountsFor(launch: LaunchOptions): { mounts: Mount[]; provided: string[] } {
-  const { view, masks, scratch, homeFiles } = launch;
+  const { view, masks, scratch } = launch;
   const { overlaid, bound } = sortShown(view, masks);
   const shown = [...overlaid, ...bound];
 
   // These are real folders rather than tmpfs, so that we can list what the command leaves in them.
   const own = ["/tmp", "/var/tmp", view.home].filter((folder) => folder !== "/" && !shown.includes(folder));
   for (const folder of own) mkdirSync(join(scratch, "files", folder), { recursive: true });
-  for (const [name, text] of homeFiles) {
-    mkdirSync(dirname(join(scratch, "files", view.home, name)), { recursive: true });
-    writeFileSync(join(scratch, "files", view.home, name), text);
+  const settings = [...launch.settings].filter(([path, text]) => text !== "" && !isInView(view, path));
+  for (const [path, text] of settings) {
+    mkdirSync(dirname(join(scratch, "files", path)), { recursive: true });
+    writeFileSync(join(scratch, "files", path), text);
   }
+  const settingsPaths = settings.map(([path]) => path);
   const links = [...view.aliases]
     .filter(([name, real]) => name !== real && !shown.some((folder) => isWithin(folder, name)))
-    .filter(([name], _, all) => !all.some(([other]) => other !== name && isWithin(other, name)));
+    .filter(([name], _, all) => !all.some(([other]) => other !== name && isWithin(other, name)))
+    .filter(([name]) => !settingsPaths.some((path) => isWithin(name, path)));
 
   const innermostFirst = shown.toSorted((a, b) => b.length - a.length);
   const isBound = (path: string): boolean => bound.includes(innermostFirst.find((it) => isWithin(it, path)) ?? "");
@@ -46,17 +48,17 @@ export function mountsFor(launch: LaunchOptions): { mounts: Mount[]; provided: s
     mount("/dev", "--dev"),
     mount("/run", "--tmpfs"),
     ...own.map((folder) => mount(folder, "--bind", join(scratch, "files", folder))),
-    ...cacheMounts(launch, [...shown, ...links.map(([name]) => name)]),
+    ...settingsPaths
+      .filter((path) => !own.some((folder) => isWithin(folder, path)))
+      .map((path) => mount(path, "--ro-bind", join(scratch, "files", path))),
+    ...(isInView(view, view.cacheHome) ? [] : [cacheHomeOverlay(launch, [...shown, ...links.map(([name]) => name)])]),
     ...links.map(([name, real]) => mount(name, "--symlink", real)),
     ...bound.map((path) => mount(path, "--ro-bind", path)),
     ...overlaid.map((path) => overlayOf(path, launch)),
     ...masks.folders.map((folder) => mount(folder, "--tmpfs")),
     ...coversFor(masks, isBound),
   ];
-  const provided = [
-    ...[...homeFiles.keys()].map((name) => join(view.home, name)),
-    ...mounts.map(({ target }) => target),
-  ];
+  const provided = [...settingsPaths, ...mounts.map(({ target }) => target)];
   return { mounts: mounts.sort((a, b) => a.target.length - b.target.length), provided };
 }
 
@@ -97,8 +99,8 @@ function coversFor({ files, layer, sockets }: Masks, isBound: (path: string) => 
   ];
 }
 
-function overlayOf(target: string, { view, masks, scratch, layersOf = scratch }: LaunchOptions): Overlay {
-  const lower = [target, ...(statsOf(masks.layer + target)?.isDirectory() ? [masks.layer + target] : [])];
+function overlayOf(target: string, { view, masks, cache, scratch, layersOf = scratch }: LaunchOptions): Overlay {
+  const lower = [target, ...[layerOf(cache, target), masks.layer + target].filter((it) => statsOf(it)?.isDirectory())];
   const folder = (path: string): string => mkdirSync(path, { recursive: true }) ?? path;
   // A read-only overlay needs at min two layers.
   if (view.system.includes(target))
@@ -109,22 +111,20 @@ function overlayOf(target: string, { view, masks, scratch, layersOf = scratch }:
 }
 
 /**
- * Mounts the cache, and a tmpfs over each cache entry that has another mount below it. An earlier command may have
- * replaced such an entry with a symlink, which must not decide where the mount goes.
+ * Overlays the private cache on the folder where programs keep their caches. An earlier command may have left a symlink
+ * there, which must not decide where one of the `targets` below it is mounted.
  */
-function cacheMounts({ view, cache }: LaunchOptions, targets: readonly string[]): Mount[] {
-  const inside = cacheIn(view);
-  const names = new Set(
-    targets.flatMap((path) => (isWithin(inside, path) && path.slice(inside.length + 1).split("/")[0]) || []),
-  );
-  for (const name of names) {
-    if (!statsOf(join(cache, name))?.isDirectory()) rmSync(join(cache, name), { force: true });
-    mkdirSync(join(cache, name), { recursive: true });
+function cacheHomeOverlay({ view, cache, scratch }: LaunchOptions, targets: readonly string[]): Overlay {
+  const { cacheHome: target } = view;
+  const layer = layerOf(cache, target);
+  makeFolders(layer, layer);
+  for (const path of targets.filter((it) => isWithin(target, it))) {
+    const inLayer = layer + path.slice(target.length);
+    makeFolders(layer, dirname(inLayer));
+    if (!statsOf(inLayer)?.isDirectory()) rmSync(inLayer, { force: true });
   }
-  return [
-    { target: inside, args: ["--bind", cache, inside] },
-    ...[...names].map((name) => ({ target: join(inside, name), args: ["--tmpfs", join(inside, name)] })),
-  ];
+  const [upper = "", work = ""] = ["cache", "work"].map((name) => mkdtempSync(join(scratch, name)));
+  return { target, lower: [layer], writable: { upper, work } };
 }
 
 const unescaped = (field: string): string =>

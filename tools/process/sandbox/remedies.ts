@@ -1,5 +1,5 @@
 import { existsSync } from "node:fs";
-import { readTextOrEmpty } from "../../common/disk.ts";
+import { readTextOrEmpty } from "../../../src/workspace/disk.ts";
 
 const INSTALLERS = {
   "apt-get": "apt-get install",

@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { join, relative } from "node:path";
+import { readTextOrEmpty } from "../../../src/workspace/disk.ts";
 import { identify, isWithin } from "../../../src/workspace/identity.ts";
-import { readTextOrEmpty } from "../../common/disk.ts";
 import { filtersOf, quietGit, recordsOf } from "../quiet-git.ts";
 
 export interface Repository {

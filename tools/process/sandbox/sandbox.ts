@@ -1,29 +1,28 @@
-import { mkdirSync, realpathSync, statSync, writeFileSync } from "node:fs";
+import { statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { attempt } from "../../../src/contract/attempt.ts";
 import type { DroppedFile } from "../../../src/contract/dropped.ts";
 import { messageOf } from "../../../src/contract/errors.ts";
-import { cacheFolder, PRIVATE_FOLDER, sandboxCacheOf } from "../../../src/workspace/folders.ts";
+import { cacheFolder } from "../../../src/workspace/folders.ts";
 import { identify } from "../../../src/workspace/identity.ts";
 import { projectRoot } from "../../../src/workspace/project.ts";
 import { Secrets } from "../../../src/workspace/secrets.ts";
 import { temporaryFolder } from "../../../src/workspace/temporary-folder.ts";
-import { statsOf } from "../../common/disk.ts";
 import { programOutsideProject } from "../find-program.ts";
 import { recordsOf } from "../quiet-git.ts";
 import type { Program } from "../run-program.ts";
 import { findBubblewrap } from "./bubblewrap.ts";
 import { type Changes, changesIn, leftoversIn } from "./changes.ts";
-import { homeFilesFor } from "./credentials.ts";
+import { gitSettings, userSettings } from "./credentials.ts";
 import { type HasWritten, sortChanges } from "./dropped.ts";
-import { CARGO_CACHE, sandboxEnvironment } from "./environment.ts";
+import { sandboxEnvironment } from "./environment.ts";
 import { type CurrentMasks, type HiddenFile, MaskTracker } from "./masks.ts";
+import { PrivateCache } from "./private-cache.ts";
 import { remedyForRefusal } from "./remedies.ts";
 import { Scratch } from "./scratch.ts";
 import { findSeatbelt } from "./seatbelt.ts";
 import { selfTest } from "./self-test.ts";
 import type { BackEnd, LaunchOptions, SandboxOptions, SandboxUnavailable, SandboxView } from "./types.ts";
-import { isInView, viewOf } from "./view.ts";
+import { isInView, shownIn, viewOf, viewStamp } from "./view.ts";
 
 /** Returns a sandbox that has passed its self-test, or the reason why there is none. It never rejects. */
 export async function openSandbox(options: SandboxOptions): Promise<Sandbox | SandboxUnavailable> {
@@ -87,26 +86,42 @@ export interface EndedRun<T> {
 
 /** Runs commands so that they change nothing, reach nothing and see no secret. */
 export class Sandbox {
-  readonly view: SandboxView;
   readonly backEnd: BackEnd;
-  /** The host's folder for the caches of this workspace's commands. Nothing outside the sandbox runs what is in it. */
-  readonly cache: string;
-  readonly env: Readonly<Record<string, string>>;
+  readonly #parts: SandboxParts;
   readonly #scratch: Scratch;
-  readonly #masks: MaskTracker;
+  readonly #cache: PrivateCache;
   readonly #bash: string;
-  readonly #homeFiles: Promise<LaunchOptions["homeFiles"]>;
+  #view: SandboxView;
+  #viewStamp: string;
+  #env: Readonly<Record<string, string>>;
+  #masks: MaskTracker;
+  #gitSettings: Promise<ReadonlyMap<string, string>>;
 
-  constructor({ options, view, secrets, backEnd, scratch }: SandboxParts) {
-    const { workspace } = view;
-    this.view = view;
+  constructor(parts: SandboxParts) {
+    const { options, view, backEnd, scratch } = parts;
     this.backEnd = backEnd;
-    this.cache = makeCache(workspace, scratch);
-    this.env = { ...sandboxEnvironment(options.env), PWD: workspace };
+    this.#parts = parts;
     this.#scratch = scratch;
-    this.#masks = new MaskTracker({ ...options, view, secrets, hasOverlays: backEnd.hasOverlays, scratch });
-    this.#bash = programOutsideProject("bash", workspace) ?? "bash";
-    this.#homeFiles = homeFilesFor(workspace);
+    this.#cache = new PrivateCache(view, join(scratch.path, "cache"));
+    this.#bash = programOutsideProject("bash", view.workspace) ?? "bash";
+    this.#view = view;
+    this.#viewStamp = viewStamp(view, options);
+    this.#env = sandboxEnvironment(view, options.env);
+    this.#masks = this.#trackMasks();
+    this.#gitSettings = gitSettings(view.workspace);
+  }
+
+  get view(): SandboxView {
+    return this.#view;
+  }
+
+  get env(): Readonly<Record<string, string>> {
+    return this.#env;
+  }
+
+  /** The host's folder for the caches of this workspace's commands. */
+  get cache(): string {
+    return this.#cache.folder;
   }
 
   selfTest(): ReturnType<typeof selfTest> {
@@ -148,23 +163,30 @@ export class Sandbox {
     hasWritten: HasWritten,
     inspect: (run: EndedRun<T>) => Promise<R>,
   ): Promise<R> {
-    const { view, cache, env } = this;
-    mkdirSync(cache, { recursive: true, mode: PRIVATE_FOLDER });
-    return this.#scratch.lend(async (scratch) => {
-      const [masks, homeFiles] = await Promise.all([this.masks(), this.#homeFiles]);
-      const launch = { view, masks, scratch, cache, homeFiles, env, argv: [this.#bash, ...bashArgs] };
+    this.#updateView();
+    const [{ view, cache, env }, tracker] = [this, this.#masks];
+    const run = async (scratch: string): Promise<R> => {
+      const [masks, git] = await Promise.all([tracker.current(), this.#gitSettings]);
+      const settings = new Map(
+        [...userSettings(view.root), ...git].filter(([path]) => !this.#parts.options.denied?.has(path)),
+      );
+      const launch = { view, masks, scratch, cache, settings, env, argv: [this.#bash, ...bashArgs] };
       const { program, writes } = this.backEnd.launch(launch);
       const stamp = join(scratch, "started");
       writeFileSync(stamp, "");
       const startedAt = statSync(stamp).ctimeMs;
-      const [ended, hidden] = await Promise.all([start(program), this.#masks.describe(masks)]);
+      const [ended, hidden] = await Promise.all([start(program), tracker.describe(masks)]);
       const missingAmong = (paths: readonly string[]): Promise<string[]> => this.#missingAmong(paths, launch);
       const changes = await changesIn(writes, masks, view, missingAmong);
       const { dropped, touchedSources } = await sortChanges(changes, { view, masks, hasWritten });
-      if (touchedSources) await this.#forgetBuildsSince(stamp);
       for (const path of leftoversIn(writes, view)) dropped.push({ path, kind: "elsewhere" });
-      return inspect({ ended, startedAt, layers: writes.layers, masks, changes, dropped, hidden, missingAmong });
-    });
+      const { layers } = writes;
+      const result = await inspect({ ended, startedAt, layers, masks, changes, dropped, hidden, missingAmong });
+      // Cargo compares only times, so it would take a build of the dropped sources for one of the real sources.
+      if (!touchedSources) await this.#cache.keep(layers, changes, view);
+      return result;
+    };
+    return this.#cache.use(view.root, () => this.#scratch.lend(run));
   }
 
   close(): void {
@@ -172,13 +194,24 @@ export class Sandbox {
     this.#scratch.remove();
   }
 
-  /** Deletes Cargo's new builds. Cargo compares file times, so it would reuse a build of the dropped sources. */
-  async #forgetBuildsSince(stamp: string): Promise<void> {
-    const builds = join(this.cache, CARGO_CACHE);
-    if (!statsOf(builds)?.isDirectory()) return;
-    const { execa } = await import("../execa.ts");
-    const find = programOutsideProject("find", this.view.workspace) ?? "find";
-    await execa(find, [builds, "-type", "f", "-newer", stamp, "-delete"], { stdin: "ignore", reject: false });
+  #trackMasks(): MaskTracker {
+    const { options, secrets, backEnd, scratch } = this.#parts;
+    return new MaskTracker({ ...options, view: this.#view, secrets, hasOverlays: backEnd.hasOverlays, scratch });
+  }
+
+  /** A command that ran outside may have installed a program, or filled a cache for the first time. */
+  #updateView(): void {
+    const { options, secrets } = this.#parts;
+    const stamp = viewStamp(this.#view, options);
+    const view = stamp === this.#viewStamp ? undefined : viewOf(options, secrets);
+    if (!view || "reason" in view) return;
+    const showsSame = shownIn(view).join("\0") === shownIn(this.#view).join("\0");
+    [this.#view, this.#viewStamp] = [view, stamp];
+    this.#env = sandboxEnvironment(view, options.env);
+    this.#gitSettings = gitSettings(view.workspace);
+    if (showsSame) return;
+    this.#masks.close();
+    this.#masks = this.#trackMasks();
   }
 
   /** Mounts the layers of a run once more, and lists those of these paths that cannot be seen through them. */
@@ -197,13 +230,4 @@ export class Sandbox {
       throw new Error(`It ran in the sandbox, and its changes were dropped, but they could not be listed: ${stderr}`);
     return recordsOf(stdout);
   }
-}
-
-/** Creates the cache folder. If HOME is read-only, it falls back to one that lasts only as long as the process. */
-function makeCache(workspace: string, scratch: Scratch): string {
-  const make = (folder: string): string => {
-    mkdirSync(folder, { recursive: true, mode: PRIVATE_FOLDER });
-    return realpathSync(folder);
-  };
-  return attempt(() => make(sandboxCacheOf(workspace))) ?? make(join(scratch.path, "cache"));
 }

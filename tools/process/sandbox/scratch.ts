@@ -59,7 +59,7 @@ export class Scratch {
   };
 }
 
-function removeSoon(folders: readonly string[]): void {
+export function removeSoon(folders: readonly string[]): void {
   if (folders.length > 0)
     spawn("/bin/sh", [...REMOVE, ...folders], QUIETLY)
       .on("error", () => {})

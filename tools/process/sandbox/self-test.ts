@@ -1,8 +1,8 @@
 import { once } from "node:events";
-import { closeSync, mkdirSync, openSync, readlinkSync, writeFileSync } from "node:fs";
+import { closeSync, mkdirSync, mkdtempSync, openSync, readlinkSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { createServer, type Server } from "node:net";
 import { dirname, join } from "node:path";
-import { readTextOrEmpty } from "../../common/disk.ts";
+import { readTextOrEmpty } from "../../../src/workspace/disk.ts";
 import { PLACEHOLDER } from "./mask-layer.ts";
 import type { BackEnd, LaunchOptions } from "./types.ts";
 
@@ -33,7 +33,7 @@ export interface SelfTestFailure {
 /** Tests each restriction with files and listeners of its own, in the same view that commands will get. */
 export async function selfTest(
   backEnd: BackEnd,
-  launch: Omit<LaunchOptions, "masks" | "argv" | "homeFiles">,
+  launch: Omit<LaunchOptions, "masks" | "argv" | "settings">,
 ): Promise<SelfTestFailure | undefined> {
   const { execa } = await import("../execa.ts");
   const [folder, layer, scratch] = [
@@ -49,13 +49,11 @@ export async function selfTest(
   }
 
   const [network, socket] = [createServer((it) => it.destroy()), createServer((it) => it.destroy())];
-  const shown = openSync(dirname(plain), "r");
+  const shown = shortNameFor(dirname(plain));
   try {
-    // A socket's path may have only about a hundred characters.
-    const socketPath = process.platform === "linux" ? `/proc/self/fd/${shown}/socket` : join(dirname(plain), "socket");
     await Promise.all([
       once(network.listen(0, "127.0.0.1"), "listening"),
-      once(socket.listen(socketPath), "listening"),
+      once(socket.listen(join(shown.path, "socket")), "listening"),
     ]);
     const namespace = process.platform === "linux" ? readlinkSync("/proc/self/ns/pid") : "";
     const { NODE_OPTIONS: _, ...env } = launch.env;
@@ -63,7 +61,7 @@ export async function selfTest(
       ...launch,
       view: { ...launch.view, extra: [...launch.view.extra, dirname(plain)] },
       masks: { layer, files: [secret], folders: [], sockets: [] },
-      homeFiles: new Map(),
+      settings: new Map(),
       scratch,
       env,
       argv: [process.execPath, "-e", PROBE, folder, `${portOf(network)}`, `${process.pid}`, namespace],
@@ -90,8 +88,19 @@ export async function selfTest(
   } finally {
     network.close();
     socket.close();
-    closeSync(shown);
+    shown.release();
   }
+}
+
+/** A socket's path may have only 104 bytes on macOS, and a Mac's temporary folder takes up half of them. */
+function shortNameFor(folder: string): { path: string; release(): void } {
+  if (process.platform === "linux") {
+    const descriptor = openSync(folder, "r");
+    return { path: `/proc/self/fd/${descriptor}`, release: () => closeSync(descriptor) };
+  }
+  const parent = mkdtempSync("/tmp/parallel-agent-");
+  symlinkSync(folder, join(parent, "link"));
+  return { path: join(parent, "link"), release: () => rmSync(parent, { recursive: true }) };
 }
 
 function portOf(server: Server): number {

@@ -1,48 +1,130 @@
-import { existsSync } from "node:fs";
-import { basename, delimiter, dirname, isAbsolute, join } from "node:path";
+import { homedir, userInfo } from "node:os";
+import { delimiter, isAbsolute, join } from "node:path";
+import { attempt } from "../../../src/contract/attempt.ts";
+import { readTextOrEmpty } from "../../../src/workspace/disk.ts";
+import { expandHome } from "../../../src/workspace/identity.ts";
 
-/** Installed languages and downloaded packages. Their parent folders, such as .cargo and .m2, also hold tokens. */
-const IN_HOME = [
-  ...[".nvm", ".volta", ".fnm", ".nodenv", ".bun/bin", ".deno/bin", ".local/share/fnm", ".local/share/pnpm"],
-  ...[".pyenv", ".virtualenvs", ".local/lib", ".local/pipx/venvs", ".local/share/pipx/venvs", ".conda/envs"],
-  ...[".local/share/uv/python", ".local/share/uv/tools", ".local/share/virtualenvs"],
-  ...[".rustup", ".cargo/bin", ".cargo/registry", ".cargo/git", "go/pkg"],
-  ...[".sdkman/candidates", ".m2/repository", ".m2/wrapper", ".gradle/caches", ".gradle/wrapper", ".gradle/jdks"],
-  ...[".rbenv", ".rvm", ".gem/ruby", ".local/share/gem/ruby", ".nuget/packages", ".ghcup", ".opam"],
-  ...[".asdf", ".local/share/mise", ".yarn/berry/cache"],
-  ...[".cache/node/corepack", ".cache/ms-playwright", ".cache/puppeteer", ".cache/pypoetry/virtualenvs"],
+// Programs are found by following PATH (programs.ts). This file lists what that cannot find: the places where package
+// managers keep downloads, builds and settings. The folders above them, such as .cargo and .m2, also hold tokens.
+
+/** Languages and environments that a program on PATH chooses at run time. */
+const INSTALLED = [
+  ...[".nvm", ".volta", ".fnm", ".nodenv", ".local/lib", "DATA/fnm", "DATA/mise", ".asdf", ".rustup", ".pyenv"],
+  ...[".virtualenvs", "DATA/virtualenvs", "DATA/hatch/env", "DATA/pdm/venvs", ".conda/envs", "DATA/pypoetry/python"],
+  ...["DATA/uv/python", "DATA/uv/tools", "DATA/pnpm", ".sdkman/candidates", ".jdks", ".gradle/jdks"],
+  ...[".rbenv", ".rvm", ".gem/ruby", "DATA/gem/ruby", ".ghcup", ".opam"],
+];
+const INSTALLED_AT = [
+  "NVM_DIR VOLTA_HOME PNPM_HOME ASDF_DATA_DIR MISE_DATA_DIR PYENV_ROOT VIRTUAL_ENV CONDA_PREFIX WORKON_HOME",
+  "UV_PYTHON_INSTALL_DIR UV_TOOL_DIR UV_PROJECT_ENVIRONMENT RUSTUP_HOME GOROOT JAVA_HOME ANDROID_HOME DOTNET_ROOT",
+  "RBENV_ROOT GEM_HOME GEM_PATH BUNDLE_PATH",
+].flatMap((names) => names.split(" "));
+/** Variables that list where programs look for libraries. */
+const LIBRARY_PATHS =
+  "LD_LIBRARY_PATH LIBRARY_PATH CPATH PKG_CONFIG_PATH CMAKE_PREFIX_PATH NODE_PATH PYTHONPATH CLASSPATH PERL5LIB".split(
+    " ",
+  );
+
+const PACKAGE_CACHES = [
+  ...[".yarn/berry/cache", ".bun/install/cache", "CACHE/yarn", "CACHE/pnpm", "CACHE/deno", "CACHE/node/corepack"],
+  ...["CACHE/node-gyp", "CACHE/ms-playwright", "CACHE/puppeteer", "CACHE/Cypress"],
+  ...["CACHE/uv", "CACHE/pypoetry", "CACHE/pipx", "CACHE/pre-commit", "CACHE/pyright-python"],
+  ...[".m2/repository", ".m2/wrapper", ".gradle/caches", ".gradle/wrapper", ".ivy2/cache", "CACHE/coursier"],
+  ...[".nuget/packages", ".pub-cache/hosted", ".hex/packages", ".cabal/store"],
+];
+const PACKAGE_CACHES_AT = [
+  "COREPACK_HOME PLAYWRIGHT_BROWSERS_PATH YARN_CACHE_FOLDER DENO_DIR NUGET_PACKAGES PRE_COMMIT_HOME",
+  "UV_CACHE_DIR POETRY_CACHE_DIR POETRY_VIRTUALENVS_PATH GOMODCACHE npm_config_store_dir",
+].flatMap((names) => names.split(" "));
+const BUILD_CACHES = ["CACHE/go-build", "CACHE/golangci-lint", "CACHE/staticcheck", "CACHE/ccache", "CACHE/sccache"];
+const BUILD_CACHES_AT = ["GOCACHE", "CARGO_TARGET_DIR", "CARGO_BUILD_TARGET_DIR", "CCACHE_DIR"];
+
+/** The user's settings of package managers, version managers and linters. */
+const SETTINGS = [
+  ...[".npmrc", ".yarnrc", ".yarnrc.yml", ".bunfig.toml", "CONFIG/pnpm/rc", "CONFIG/pnpm/config.yaml"],
+  ...["CONFIG/pip/pip.conf", ".pip/pip.conf", "CONFIG/uv/uv.toml", "CONFIG/pypoetry/config.toml", ".condarc"],
+  ...["CONFIG/go/env", ".m2/settings.xml", ".m2/toolchains.xml", ".mavenrc", ".gradle/gradle.properties"],
+  ...[".gemrc", ".nuget/NuGet/NuGet.Config", ".asdfrc", "CONFIG/mise/config.toml", "CONFIG/ccache/ccache.conf"],
+  ...["CONFIG/ruff/ruff.toml", "CONFIG/black", "CONFIG/pycodestyle", "CONFIG/mypy/config", ".mypy.ini", ".pylintrc"],
+  ...["CONFIG/rustfmt/rustfmt.toml", "CONFIG/yamllint/config", ".rspec"],
+];
+const SETTINGS_AT = ["NPM_CONFIG_USERCONFIG", "npm_config_userconfig", "PIP_CONFIG_FILE", "UV_CONFIG_FILE", "GOENV"];
+/** Programs look for these in every folder above the project. */
+export const INHERITED_SETTINGS = [
+  ...[".tool-versions", ".python-version", ".ruby-version", ".node-version", ".nvmrc", ".go-version", ".java-version"],
+  ...["rust-toolchain", "rust-toolchain.toml", ".cargo/config.toml", ".cargo/config", "rustfmt.toml", ".rustfmt.toml"],
+  ...["clippy.toml", ".editorconfig", ".prettierrc", ".eslintrc.json", "ruff.toml", ".ruff.toml", ".golangci.yml"],
+  ...[".shellcheckrc", ".rubocop.yml", ".clang-format"],
 ];
 
-/** Variables that name a toolchain's folder, all of which is shown. */
-const WHOLE_FOLDERS = [
-  "NVM_DIR VOLTA_HOME PNPM_HOME COREPACK_HOME PLAYWRIGHT_BROWSERS_PATH ASDF_DATA_DIR MISE_DATA_DIR",
-  "PYENV_ROOT VIRTUAL_ENV CONDA_PREFIX RUSTUP_HOME GOROOT GOMODCACHE JAVA_HOME ANDROID_HOME DOTNET_ROOT RBENV_ROOT",
-].flatMap((names) => names.split(" "));
+export const TOOLCHAIN_VARIABLES = [...INSTALLED_AT, ...LIBRARY_PATHS, ...PACKAGE_CACHES_AT, ...BUILD_CACHES_AT];
 
-/** Variables that name a toolchain's folder, each with the parts of it that are shown. */
-export const TOOLCHAIN_VARIABLES: Readonly<Record<string, readonly string[]>> = {
-  ...Object.fromEntries(WHOLE_FOLDERS.map((name) => [name, ["."]])),
-  CARGO_HOME: ["bin", "registry", "git"],
-  GOPATH: ["bin", "pkg"],
-};
+/** The folders of a variable's value, such as PATH. */
+export const foldersIn = (list = ""): string[] => list.split(delimiter).filter((folder) => isAbsolute(folder));
 
-/** A folder with one of these in it is an installation, whose `bin` needs the rest of it. */
-const INSTALLATION_SIGNS =
-  "pyvenv.cfg conda-meta lib/node_modules pkg/tool lib/modules lib/rustlib Cellar include".split(" ");
+const named = (...variables: string[]): string[] => variables.flatMap((name) => foldersIn(process.env[name]));
 
-/** Lists the folders of the user's toolchains, with symlinks unresolved. Some may not exist. */
-export function toolchainFolders(home: string, env: NodeJS.ProcessEnv): string[] {
-  const named = Object.entries(TOOLCHAIN_VARIABLES).flatMap(([name, parts]) =>
-    foldersIn(env[name]).flatMap((folder) => parts.map((part) => join(folder, part))),
-  );
-  const onPath = [...foldersIn(env.PATH), dirname(process.execPath)];
-  const installations = onPath
-    .filter((folder) => basename(folder) === "bin")
-    .map((folder) => dirname(folder))
-    .filter(
-      (folder) => basename(folder) !== ".local" && INSTALLATION_SIGNS.some((sign) => existsSync(join(folder, sign))),
-    );
-  return [...IN_HOME.map((path) => join(home, path)), ...named, ...installations, ...onPath];
+export const cacheHome = (): string => named("XDG_CACHE_HOME")[0] ?? join(homedir(), ".cache");
+
+/** Makes a path of the lists above absolute. Java takes its home from the account, and not from HOME. */
+export function userPaths(path: string): string[] {
+  const home = homedir();
+  const isMac = process.platform === "darwin";
+  const [first = "", ...rest] = path.split("/");
+  const bases: Record<string, string[]> = {
+    CACHE: [cacheHome(), ...(isMac ? [join(home, "Library/Caches")] : [])],
+    DATA: [named("XDG_DATA_HOME")[0] ?? join(home, ".local/share")],
+    CONFIG: [
+      named("XDG_CONFIG_HOME")[0] ?? join(home, ".config"),
+      ...(isMac ? [join(home, "Library/Application Support")] : []),
+    ],
+    ".m2": [...new Set([home, attempt(() => userInfo().homedir) ?? home])].map((it) => join(it, ".m2")),
+    ".gradle": [named("GRADLE_USER_HOME")[0] ?? join(home, ".gradle")],
+    ".cargo": [named("CARGO_HOME")[0] ?? join(home, ".cargo")],
+  };
+  return (bases[first] ?? [join(home, first)]).map((base) => join(base, ...rest));
 }
 
-const foldersIn = (list = ""): string[] => list.split(delimiter).filter((folder) => isAbsolute(folder));
+export const settingsFiles = (): string[] => [
+  ...[...SETTINGS, ".cargo/config.toml", ".cargo/config"].flatMap(userPaths),
+  ...named(...SETTINGS_AT),
+];
+
+/** The folders that a setting names, in one of the user's files of settings. */
+function configured(file: string, setting: RegExp): string[] {
+  return userPaths(file).flatMap((path) => {
+    const value = setting.exec(readTextOrEmpty(path))?.[1]?.trim() ?? "";
+    return foldersIn(expandHome(value.replace(/^["']|["']$/g, "").replace(/^\$\{(user\.home|HOME)\}/, "~")));
+  });
+}
+
+const key = (name: string): RegExp => new RegExp(`^\\s*${name}\\s*=(.*)`, "m");
+
+/** Lists the folders of the user's toolchains, with symlinks unresolved. Some may not exist. */
+export function toolchainFolders(): Record<"installed" | "libraries" | "packageCaches" | "buildCaches", string[]> {
+  const below = (folders: readonly string[], ...names: string[]): string[] =>
+    folders.flatMap((folder) => names.map((name) => join(folder, name)));
+  const npm = [...named("npm_config_cache", "NPM_CONFIG_CACHE"), ...configured(".npmrc", key("cache"))];
+  const go = [...named("GOPATH"), ...configured("CONFIG/go/env", key("GOPATH")), ...userPaths("go")];
+  return {
+    installed: [...INSTALLED.flatMap(userPaths), ...named(...INSTALLED_AT)],
+    libraries: named(...LIBRARY_PATHS),
+    packageCaches: [
+      ...[...PACKAGE_CACHES, ".cargo/registry", ".cargo/git"].flatMap(userPaths),
+      ...named(...PACKAGE_CACHES_AT),
+      ...below([...npm, ...userPaths(".npm")], "_cacache", "_npx"),
+      ...below(go, "pkg"),
+      ...[".npmrc", "CONFIG/pnpm/rc"].flatMap((file) => configured(file, key("store-dir"))),
+      ...configured("CONFIG/go/env", key("GOMODCACHE")),
+      ...configured("CONFIG/uv/uv.toml", key("cache-dir")),
+      ...["cache-dir", "path"].flatMap((name) => configured("CONFIG/pypoetry/config.toml", key(name))),
+      ...configured(".m2/settings.xml", /^\s*(?:<settings[^>]*>)?<localRepository>(.*?)</m),
+    ],
+    buildCaches: [
+      ...BUILD_CACHES.flatMap(userPaths),
+      ...named(...BUILD_CACHES_AT),
+      ...configured("CONFIG/go/env", key("GOCACHE")),
+      ...configured(".cargo/config.toml", key("target-dir")),
+    ],
+  };
+}

@@ -20,7 +20,16 @@ export interface SandboxView {
   readonly root: string;
   readonly home: string;
   readonly system: readonly string[];
+  /** The user's programs, and their packages and caches. */
   readonly toolchains: readonly string[];
+  /** The toolchains in which people also keep files of their own, and which are searched for secrets like the project. */
+  readonly searched: readonly string[];
+  /** The toolchains that hold downloads. What a command does there is dropped in silence. */
+  readonly packageCaches: readonly string[];
+  /** The toolchains that hold compiled code. What a check adds to them goes to the private cache. */
+  readonly buildCaches: readonly string[];
+  /** Where programs keep their caches. Commands see the private cache there, apart from the toolchains below it. */
+  readonly cacheHome: string;
   /** What `sandbox.read` adds. */
   readonly extra: readonly string[];
   /** The git folders of a worktree or submodule, which lie outside `root`. */
@@ -47,10 +56,10 @@ export interface LaunchOptions {
   readonly scratch: string;
   /** The scratch folder of an earlier run, whose writes this one is to see. */
   readonly layersOf?: string;
-  /** The only folder in which the command's writes last. */
+  /** The folder of the private cache. */
   readonly cache: string;
-  /** Files for the command's HOME, by their paths below it. */
-  readonly homeFiles: ReadonlyMap<string, string>;
+  /** The user's files of settings outside the project, by their paths and without their credentials. */
+  readonly settings: ReadonlyMap<string, string>;
   readonly env: Readonly<Record<string, string>>;
   readonly argv: readonly string[];
 }

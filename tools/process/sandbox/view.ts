@@ -1,12 +1,14 @@
 import { existsSync } from "node:fs";
 import { homedir } from "node:os";
-import { dirname, join, resolve } from "node:path";
+import { basename, dirname, join, resolve } from "node:path";
+import { readTextOrEmpty, statsOf } from "../../../src/workspace/disk.ts";
 import { identify, isWithin } from "../../../src/workspace/identity.ts";
 import { projectRoot } from "../../../src/workspace/project.ts";
 import type { Secrets } from "../../../src/workspace/secrets.ts";
-import { readTextOrEmpty } from "../../common/disk.ts";
+import { gitSettingsFiles } from "./credentials.ts";
+import { isCommonFolder, programFolders } from "./programs.ts";
 import { repositoryAt } from "./repository.ts";
-import { toolchainFolders } from "./toolchains.ts";
+import { cacheHome, foldersIn, toolchainFolders } from "./toolchains.ts";
 import type { SandboxOptions, SandboxUnavailable, SandboxView } from "./types.ts";
 
 const MACOS_FOLDERS = "/System /usr /bin /sbin /opt /Library /Applications /etc /var/db /var/select /nix".split(" ");
@@ -38,12 +40,12 @@ export function viewOf({ workspace, read = [] }: SandboxOptions, secrets: Secret
   const shown = [root];
   /** Shows each allowed path that exists and is not visible yet, and returns their real paths, outermost first. */
   const add = (paths: readonly string[], isAllowed: (real: string) => boolean): string[] => {
-    const found = paths.filter((path) => existsSync(path)).map((path) => [resolve(path), realOf(path)] as const);
+    const found = paths.filter((path) => existsSync(path)).map((path) => identify("/", path));
     return found
-      .filter(([, real]) => isAllowed(real))
-      .sort((a, b) => a[1].length - b[1].length)
-      .flatMap(([path, real]) => {
-        aliases.set(path, real);
+      .filter(({ real }) => isAllowed(real))
+      .sort((a, b) => a.real.length - b.real.length)
+      .flatMap(({ real, links }) => {
+        for (const link of links) aliases.set(link, realOf(link));
         // If HOME lies inside a system folder, showing that folder does not show HOME.
         const covers = (folder: string): boolean =>
           isWithin(folder, real) && (mayShow(folder) || !isWithin(home, real));
@@ -56,12 +58,39 @@ export function viewOf({ workspace, read = [] }: SandboxOptions, secrets: Secret
   const system = add(process.platform === "darwin" ? MACOS_FOLDERS : LINUX_FOLDERS, () => true);
   const extra = add(read, (real) => !RESERVED.test(real));
   const gitFolders = add(gitFoldersOf(root), mayShow);
-  const isToolchain = (real: string): boolean => mayShow(real) && !secrets.hasFolder(real) && !isWithin(real, root);
+  const { installed, libraries, packageCaches, buildCaches } = toolchainFolders();
+  const programs = programFolders([...foldersIn(process.env.PATH), dirname(process.execPath)], home, root);
+  const isToolchain = (real: string): boolean =>
+    mayShow(real) && !isWithin(real, root) && !isCommonFolder(real, home) && !secrets.hasFolder(real);
+  const loose = [...programs.loose, ...libraries];
   const toolchains = add(
-    [...toolchainFolders(homedir(), process.env), ...interpretersOf(workspace, root)],
+    [
+      ...installed,
+      ...programs.installations,
+      ...loose,
+      ...packageCaches,
+      ...buildCaches,
+      ...linkedFrom(workspace, root),
+    ],
     isToolchain,
   );
-  return { workspace, root, home, system, extra, gitFolders, toolchains, aliases };
+  for (const link of programs.links) aliases.set(link, realOf(link));
+  const among = (paths: readonly string[]): string[] =>
+    [...new Set(paths.filter((path) => existsSync(path)).map(realOf))].filter((real) => toolchains.includes(real));
+  return {
+    ...{ workspace, root, home, system, extra, gitFolders, toolchains, aliases },
+    cacheHome: realOf(cacheHome()),
+    searched: among(loose).filter((folder) => !among(installed).includes(folder)),
+    packageCaches: among(packageCaches),
+    buildCaches: among(buildCaches),
+  };
+}
+
+/** A fingerprint that changes whenever `viewOf` may give another view, as after a program was installed. */
+export function viewStamp({ workspace, root }: SandboxView, { read = [] }: SandboxOptions): string {
+  const times = [...foldersIn(process.env.PATH), ...gitSettingsFiles()].map((path) => statsOf(realOf(path))?.ctimeMs);
+  const folders = [...Object.values(toolchainFolders()).flat(), ...read, join(root, ".git")];
+  return JSON.stringify([times, folders.filter((path) => existsSync(path)), linkedFrom(workspace, root)]);
 }
 
 /** All the files and folders of a view. */
@@ -85,14 +114,24 @@ function gitFoldersOf(root: string): string[] {
   const borrowed = readTextOrEmpty(join(objects, "info/alternates"))
     .split("\n")
     .filter((line) => line.endsWith("/objects"));
-  return [repository.commonFolder, repository.gitFolder, ...borrowed.map((path) => resolve(objects, path))];
+  // Tools such as Android's repo link these folders into a store. No link may bring any other folder into view.
+  const linked = ["objects", "refs", "packed-refs", "info", "hooks", "shallow", "lfs"]
+    .map((name) => join(repository.commonFolder, name))
+    .filter((path) => (path === objects ? existsSync(join(path, "pack")) : basename(realOf(path)) === basename(path)));
+  const folders = [repository.commonFolder, repository.gitFolder, ...linked];
+  return [...folders, ...borrowed.map((path) => resolve(realOf(objects), path))];
 }
 
-/** The Python that a project's virtual environment links to, which need not be on PATH. */
-function interpretersOf(...folders: string[]): string[] {
-  return folders
-    .flatMap((folder) => [".venv", "venv"].map((name) => readTextOrEmpty(join(folder, name, "pyvenv.cfg"))))
-    .flatMap((config) => /^home = (\/.*\/bin)$/m.exec(config)?.[1] ?? [])
-    .map((bin) => dirname(bin))
+/**
+ * The environments that a project links to, and the Python of its virtual environment, which need not be on PATH. A
+ * project is not trusted to bring anything else into view.
+ */
+function linkedFrom(...folders: string[]): string[] {
+  const inProject = (...names: string[]): string[] => folders.flatMap((it) => names.map((name) => join(it, name)));
+  const environments = inProject(".venv", "venv", "env").filter((path) => existsSync(join(path, "pyvenv.cfg")));
+  const pythons = environments
+    .flatMap((path) => /^home = (\/.*)\/bin$/m.exec(readTextOrEmpty(join(path, "pyvenv.cfg")))?.[1] ?? [])
     .filter((prefix) => existsSync(join(prefix, "bin/python3")) && existsSync(join(prefix, "include")));
+  const packages = inProject("node_modules").filter((path) => basename(realOf(path)) === "node_modules");
+  return [...environments, ...pythons, ...packages];
 }
