@@ -25,7 +25,13 @@ export function imageBlocksOf(all: readonly Uint8Array[]): Promise<Block[]> {
 }
 
 export const history = z
-  .array(z.object({ role: z.enum(["user", "assistant"]), content: z.union([z.string(), z.array(z.looseObject({}))]) }))
+  .array(
+    z.object({
+      role: z.enum(["user", "assistant"]),
+      content: z.union([z.string(), z.array(z.looseObject({}))]),
+      tool_calls: z.tuple([], "is OpenAI's form. Give calls as tool_use blocks.").nullish(),
+    }),
+  )
   .refine((messages) => !isDeeperThan(messages, MAX_FILE_DEPTH), "is nested too deeply.");
 
 const checkedMessages = z.array(z.object({ role: z.enum(["user", "assistant"]), content: z.array(z.custom<Block>()) }));
