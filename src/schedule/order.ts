@@ -12,7 +12,8 @@ export interface QueueEntry<Member extends Queued = Queued> {
   readonly member: Member;
   /** An entry that joined later has a higher rank. */
   readonly rank: number;
-  hasLeft: boolean;
+  /** Its place in the list of each key that it holds. */
+  held: Link<Member>[];
   /** For each key that the call waits for, the latest call that held the key before it. */
   ahead: Link<Member>[];
   readonly onLeave: (() => void)[];
@@ -20,7 +21,9 @@ export interface QueueEntry<Member extends Queued = Queued> {
 
 /** The holders of one key form a list, from the latest to the earliest. */
 interface Link<Member extends Queued> {
-  readonly entry: QueueEntry<Member>;
+  /** Undefined once the call has left, so that a queue that never empties does not keep all its calls in memory. */
+  entry: QueueEntry<Member> | undefined;
+  readonly group: string | undefined;
   previous: Link<Member> | undefined;
   /** The latest holder before this one that is not of its group. */
   readonly beforeGroup: Link<Member> | undefined;
@@ -38,7 +41,7 @@ export class Order<Member extends Queued = Queued> {
   readonly #latest = new Map<string, Link<Member>>();
 
   join(member: Member): QueueEntry<Member> {
-    const entry = { member, rank: nextRank++, hasLeft: false, ahead: [], onLeave: [] };
+    const entry = { member, rank: nextRank++, held: [], ahead: [], onLeave: [] };
     this.#entries.add(entry);
     this.#link(entry);
     return entry;
@@ -47,7 +50,7 @@ export class Order<Member extends Queued = Queued> {
   /** Some of the earlier conflicting calls that are still in the queue, the latest first. Empty only if none is. */
   blockers(entry: QueueEntry<Member>): QueueEntry<Member>[] {
     entry.ahead = entry.ahead.flatMap((link) => firstInQueue(link) ?? []);
-    return [...new Set(entry.ahead.map((link) => link.entry))].sort((a, b) => b.rank - a.rank);
+    return [...new Set(entry.ahead.flatMap((link) => link.entry ?? []))].sort((a, b) => b.rank - a.rank);
   }
 
   /** Resolves when this entry leaves, or when the queue is rebuilt. The caller then asks for its blockers again. */
@@ -57,7 +60,7 @@ export class Order<Member extends Queued = Queued> {
 
   leave(entry: QueueEntry<Member>, { hasRun = false } = {}): void {
     const { holds, isBarrier } = entry.member.locks;
-    entry.hasLeft = true;
+    for (const link of entry.held.splice(0)) link.entry = undefined;
     entry.ahead = [];
     this.#entries.delete(entry);
     for (const key of holds) if (!firstInQueue(this.#latest.get(key))) this.#latest.delete(key);
@@ -87,19 +90,21 @@ export class Order<Member extends Queued = Queued> {
   #link(entry: QueueEntry<Member>): void {
     const { holds, waitsFor, group } = entry.member.locks;
     const outsideGroup = (link: Link<Member> | undefined): Link<Member> | undefined =>
-      group !== undefined && link?.entry.member.locks.group === group ? link.beforeGroup : link;
+      group !== undefined && link?.group === group ? link.beforeGroup : link;
     entry.ahead = waitsFor.flatMap((key) => outsideGroup(this.#latest.get(key)) ?? []);
-    for (const key of holds) {
+    entry.held = holds.map((key) => {
       const previous = this.#latest.get(key);
-      this.#latest.set(key, { entry, previous, beforeGroup: outsideGroup(previous) });
-    }
+      const link = { entry, group, previous, beforeGroup: outsideGroup(previous) };
+      this.#latest.set(key, link);
+      return link;
+    });
   }
 }
 
 /** Finds the first link whose call has not left. The links on the way are pointed at it, to keep later searches short. */
 function firstInQueue<Member extends Queued>(start: Link<Member> | undefined): Link<Member> | undefined {
   let found = start;
-  while (found?.entry.hasLeft) found = found.previous;
+  while (found && !found.entry) found = found.previous;
   for (let link = start; link && link !== found; ) {
     const next: Link<Member> | undefined = link.previous;
     link.previous = found;
