@@ -8,7 +8,6 @@ import { type Listener, type TurnOutcome, type Warn, warnVia } from "../contract
 import type { Approver, Mode } from "../contract/gate.ts";
 import { addUsage, formatCost, NO_USAGE } from "../contract/usage.ts";
 import type { Dispatcher } from "../dispatch/dispatcher.ts";
-import { knownFilesOf } from "../dispatch/known-files.ts";
 import type { HookSession } from "../hooks/hooks.ts";
 import { BackgroundJobs } from "../loop/background-jobs.ts";
 import { Conversation } from "../loop/conversation.ts";
@@ -238,7 +237,7 @@ export class AgentCore implements Agent {
    */
   async rewind(turn: number): Promise<{ stoppedJobs: number[] }> {
     const { lastJob } = await rewind(this.session, turn, this.runtime.settings.root);
-    knownFilesOf(this.dispatcher).reload();
+    this.dispatcher.known.reload();
     const later = this.jobs.running.filter(({ id }) => id > lastJob);
     await Promise.all(later.map(({ process }) => process.stop()));
     this.events.emit({ type: "totals", totals: this.session.history.totals });

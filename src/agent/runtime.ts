@@ -4,7 +4,6 @@ import { type Emit, warnVia } from "../contract/event.ts";
 import type { Approver } from "../contract/gate.ts";
 import type { Model } from "../contract/model.ts";
 import { type Dispatcher, newDispatcher } from "../dispatch/dispatcher.ts";
-import { knownFilesOf } from "../dispatch/known-files.ts";
 import { Activity } from "../dispatch/other-conversations.ts";
 import type { Hooks } from "../hooks/hooks.ts";
 import type { History } from "../loop/history.ts";
@@ -103,7 +102,7 @@ export function setupFor(runtime: Runtime, dispatcher: Dispatcher, history: Hist
     prefix: (signal) => prefixFor({ ...runtime, choices: choices(), dispatcher, history }, signal),
     contextWindow: () => contextWindowOf(runtime, choices().model),
     changedFiles: () => {
-      const own = knownFilesOf(dispatcher).written.map((path) => displayPath(settings.root, path));
+      const own = dispatcher.known.written.map((path) => displayPath(settings.root, path));
       return [...new Set([...own, ...history.changedByTasks])];
     },
     maxTurns: settings.options.maxTurns,

@@ -10,6 +10,7 @@ import type { Order } from "../schedule/order.ts";
 import type { Slots } from "../schedule/slots.ts";
 import type { Outputs } from "../workspace/outputs.ts";
 import { DroppedFiles } from "./dropped-files.ts";
+import { KnownFiles } from "./known-files.ts";
 import { type Activity, OtherConversations } from "./other-conversations.ts";
 
 /** What one conversation's batches need. Conversations that share `order` and `slots` share conflicts and limits. */
@@ -35,13 +36,15 @@ export interface Dispatcher {
   /** Conversations that share `order` share this too. */
   readonly activity: Activity;
   readonly others: OtherConversations;
+  readonly known: KnownFiles;
   readonly dropped: DroppedFiles;
   /** The tools of which the user has been told how to declare a footprint. Tasks share it with their parent. */
   readonly advisedTools: Set<string>;
 }
 
 /** Makes the dispatcher of a new conversation. `parts` may be a copy of another one's, whose own state is replaced. */
-export function newDispatcher(parts: Omit<Dispatcher, "others" | "dropped" | "advisedTools">): Dispatcher {
+export function newDispatcher(parts: Omit<Dispatcher, "others" | "known" | "dropped" | "advisedTools">): Dispatcher {
   const others = new OtherConversations(parts.activity, parts.task !== undefined);
-  return { advisedTools: new Set(), ...parts, others, dropped: new DroppedFiles() };
+  const known = new KnownFiles(parts.journal, others);
+  return { advisedTools: new Set(), ...parts, others, known, dropped: new DroppedFiles() };
 }

@@ -12,7 +12,7 @@ import { DamagedFileError } from "../workspace/replace-file.ts";
 import { temporaryFolder } from "../workspace/temporary-folder.ts";
 import { MAX_SHOWN_BYTES, readable, removeTree, UndoFolder } from "../workspace/undo-folder.ts";
 import type { Dispatcher } from "./dispatcher.ts";
-import { type KnownFiles, knownFilesOf } from "./known-files.ts";
+import type { KnownFiles } from "./known-files.ts";
 import type { ScheduledCall } from "./scheduled-call.ts";
 
 /** One file's contents before and after an edit. They are undefined where there is no such file. */
@@ -31,9 +31,8 @@ export function fileAccess(
   shown: ReadonlyMap<string, string | null> | undefined,
   dispatcher: Dispatcher,
 ): FileAccess {
-  const { root, journal, others, emit } = dispatcher;
+  const { root, journal, others, known, emit } = dispatcher;
   const { id } = scheduled.call;
-  const known = knownFilesOf(dispatcher);
   const resolve = (path: string): string => (scheduled.identities.get(path) ?? identify(root, path)).real;
   trackFootprint(scheduled, known, resolve);
 

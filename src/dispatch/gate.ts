@@ -7,7 +7,6 @@ import { askAtNextGate } from "./ask.ts";
 import { type Consent, consentFrom, judge, namesOf, withoutAsking } from "./consent.ts";
 import type { Dispatcher } from "./dispatcher.ts";
 import { type DryRun, DryRunner, isSameChange } from "./dry-run.ts";
-import { knownFilesOf } from "./known-files.ts";
 import type { Parent } from "./positions.ts";
 import type { ScheduledCall } from "./scheduled-call.ts";
 
@@ -76,7 +75,7 @@ export class Gate {
     if (consent.dryRun.othersActions === this.#dispatcher.others.actionCount && !this.#dispatcher.hooks) return;
     // The path may lead to another file by now, which the policy has to judge before anything reads it.
     if (this.#order.refresh([entry])) return;
-    const dryRun = await this.#newDryRunner().run(runnable, call, knownFilesOf(this.#dispatcher));
+    const dryRun = await this.#newDryRunner().run(runnable, call, this.#dispatcher.known);
     if (scheduled.consent !== consent) return;
     const stands = consent.kind === "allow" && isSameChange(consent.dryRun.preview, dryRun.preview);
     if (dryRun.failure) scheduled.setConsent({ kind: "fail", result: dryRun.failure, dryRun });
@@ -140,7 +139,7 @@ export class Gate {
       if (runnable && needsAnswer && !willSkip && !mustWait) {
         const { concern, rules, isEdit } = decision;
         const paths = realPaths(scheduled);
-        const dryRun = await dryRunner.run(runnable, call, isNext ? knownFilesOf(this.#dispatcher) : undefined);
+        const dryRun = await dryRunner.run(runnable, call, isNext ? this.#dispatcher.known : undefined);
         // The reason why an edit fails reveals something of the file, so an edit with a concern is asked about anyway.
         if (dryRun.failure && !concern) scheduled.setConsent({ kind: "fail", result: dryRun.failure, dryRun });
         else {

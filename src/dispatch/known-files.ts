@@ -4,7 +4,6 @@ import { digestIn, type PathChange } from "../contract/changes.ts";
 import type { KnownFile, LineRange } from "../contract/file-access.ts";
 import type { Journal } from "../contract/journal.ts";
 import { FileDigests } from "../workspace/file-digests.ts";
-import type { Dispatcher } from "./dispatcher.ts";
 import { OtherConversations } from "./other-conversations.ts";
 
 type Digest = KnownFile["digest"];
@@ -145,15 +144,6 @@ export class KnownFiles {
     const inode = sharedInodeOf(real);
     return inode ? [...this.#files.keys()].filter((path) => sharedInodeOf(path) === inode) : [];
   }
-}
-
-const byDispatcher = new WeakMap<OtherConversations, KnownFiles>();
-
-/** Each conversation has a dispatcher of its own. */
-export function knownFilesOf(dispatcher: Dispatcher): KnownFiles {
-  const known = byDispatcher.get(dispatcher.others) ?? new KnownFiles(dispatcher.journal, dispatcher.others);
-  byDispatcher.set(dispatcher.others, known);
-  return known;
 }
 
 function coversWholeFile(ranges: readonly LineRange[]): boolean {

@@ -22,8 +22,10 @@ export class Machine {
   /** When `signal` aborts, the current step ends at once. */
   static async open(workerData: WorkerData, signal: AbortSignal): Promise<Machine> {
     const { default: source } = await import("#embedded/program-worker");
+    // The engine's memory is outside the worker's heap, which only passes messages on.
+    const resourceLimits = { maxYoungGenerationSizeMb: 3 };
     // The host's own flags, such as --input-type or a loader, are not meant for this script.
-    const worker = new Worker(source, { eval: true, workerData, execArgv: [], env: {} });
+    const worker = new Worker(source, { eval: true, workerData, execArgv: [], env: {}, resourceLimits });
     await once(worker, "message");
     return new Machine(worker, workerData.limits, signal);
   }

@@ -49,6 +49,8 @@ export class ProgramGate extends Gate {
     const answers = this.#answers.get(keyOf(scheduled));
     const approval = answers?.approvals.shift()?.consent;
     if (approval) this.#approvalCount--;
+    // A hook that asks has a reason, which the user has not seen yet.
+    if (approval && scheduled.hookAnswer?.permission?.decision === "ask") return usual;
     const consent = approval ?? answers?.denial;
     if (consent) scheduled.setConsent(consent);
     return consent ?? usual;

@@ -154,7 +154,7 @@ class Program {
     while (!call.answer) {
       await Promise.race([call.answered, gate.whenNeeded(call.index + 1)]);
       if (call.answer) return;
-      // One question covers every call that has been made.
+      // One question covers every call that has been made, so they all have to be in the runner by then.
       this.#feedRunner(Infinity);
       await this.#runner.allowActions();
       const ahead = machine && this.#shouldRehearse() ? await this.#rehearse(machine) : [];

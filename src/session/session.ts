@@ -6,6 +6,7 @@ import { warnVia } from "../contract/event.ts";
 import { type Journal, NO_JOURNAL } from "../contract/journal.ts";
 import { History } from "../loop/history.ts";
 import { offExit, onExit } from "../workspace/on-exit.ts";
+import { Outputs, saveOutput } from "../workspace/outputs.ts";
 import { removeAbandonedCopies } from "../workspace/temporary.ts";
 import { temporaryFolder } from "../workspace/temporary-folder.ts";
 import { type JournalEntry, slimmed } from "./format.ts";
@@ -47,7 +48,9 @@ export function resumeSession(stored: StoredSession, root: string, emit: Emit): 
     if (entry.type === "request") latest = [];
     latest.push(entry.type === "result" ? entry : slimmed(entry, { keepsText: true }));
   });
-  for (const { name, summary } of recover(history, latest, root)) {
+  const outputs = new Outputs(stored.outputFolder);
+  const save = (text: string): string => saveOutput(text, () => outputs.newPath(), "read_file");
+  for (const { name, summary } of recover(history, latest, root, save)) {
     emit({
       type: "notice",
       level: "warning",

@@ -9,14 +9,13 @@ import { visible, visibleLine } from "../../terminal/text/visible.ts";
 import { conversationOptionsFrom } from "../support/agent-options.ts";
 import { complain, EXIT, handleInterrupts } from "../support/exit.ts";
 import type { AgentFlags } from "../support/flags.ts";
-import { keepHeapSmallForPrograms } from "../support/heap.ts";
 import { showStatus } from "../support/live-status.ts";
 import { loadedLine } from "../support/loaded.ts";
 import { printWarning } from "../support/notices.ts";
 import { hasPipedInput, readStdin } from "../support/stdin.ts";
 
 export async function run(prompt: string | undefined, flags: AgentFlags): Promise<void> {
-  const agent = keepHeapSmallForPrograms(await createAgent(await conversationOptionsFrom(flags)));
+  const agent = await createAgent(await conversationOptionsFrom(flags));
   try {
     const { text, data } = await inputOf(prompt, flags, agent);
     const loaded = flags.quiet ? undefined : await loadedLine(agent);

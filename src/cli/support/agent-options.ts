@@ -1,6 +1,7 @@
 import type { AgentOptions } from "../../agent/options.ts";
 import type { Tracer } from "../../telemetry/tracer.ts";
 import type { Flags } from "./flags.ts";
+import { keepHeapSmallBesideWorkers } from "./heap.ts";
 import { printWarning } from "./notices.ts";
 
 /** The options that these flags stand for. Unlike the library, a command reads the config unless it is told not to. */
@@ -10,6 +11,7 @@ export function optionsFrom({ tools, schema: _, project = true, ...flags }: Flag
 
 /** The same for a command that holds conversations. It also reads the schema's file and starts telemetry. */
 export async function conversationOptionsFrom(flags: Flags): Promise<AgentOptions> {
+  keepHeapSmallBesideWorkers();
   const schema =
     flags.schema === undefined ? undefined : await (await import("./schema-file.ts")).readSchema(flags.schema);
   return { ...optionsFrom(flags), schema, overview: true, tracer: await openTracer() };

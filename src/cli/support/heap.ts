@@ -1,26 +1,21 @@
 import { setFlagsFromString } from "node:v8";
-import type { AgentCore } from "../../agent/agent.ts";
-import { isProgram } from "../../contract/call.ts";
+import type { Worker } from "node:worker_threads";
 
-let isKeptSmall = false;
+// The code cache is saved at exit, and is of use only to a process with the same flags.
+const restore = (): void => setFlagsFromString("--heap-growing-percent=0 --semi-space-growth-factor=2");
 
 /**
- * Left alone, V8 lets the garbage of thousands of requests or calls grow to four times what is alive, and also enlarges its
- * space for new objects.
+ * Left alone, V8 lets the garbage of thousands of requests or calls grow to four times what is alive, and also enlarges
+ * its space for new objects.
  */
 export function keepHeapSmall(): void {
-  if (isKeptSmall) return;
-  isKeptSmall = true;
   setFlagsFromString("--heap-growing-percent=30 --semi-space-growth-factor=1");
-  // The code cache is saved at exit, and is of use only to a process with the same flags.
-  process.prependListener("exit", () => setFlagsFromString("--heap-growing-percent=0 --semi-space-growth-factor=2"));
+  process.off("exit", restore).prependListener("exit", restore);
 }
 
-/** A program can make thousands of calls. Conversations without one keep V8's faster default. */
-export function keepHeapSmallForPrograms(agent: AgentCore): AgentCore {
-  agent.events.watch((event) => {
-    const own = event.type === "task_event" ? event.event : event;
-    if (own.type === "call" && isProgram(own.call)) keepHeapSmall();
-  });
-  return agent;
+const onWorker = (worker: Worker): void => void worker.once("online", keepHeapSmall);
+
+/** A program begins with a worker, and may make thousands of calls. V8 resets the growth factor as each worker starts. */
+export function keepHeapSmallBesideWorkers(): void {
+  process.off("worker", onWorker).on("worker", onWorker);
 }
