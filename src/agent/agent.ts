@@ -135,10 +135,10 @@ export class AgentCore implements Agent {
 
   status(): AgentStatus {
     const { settings } = this.runtime;
-    const { model, effort, parallel } = this.#current.choices;
+    const { model, effort, fast, parallel } = this.#current.choices;
     const { id, history } = this.session;
     return {
-      ...{ id, model, effort, parallel },
+      ...{ id, model, effort, fast, parallel },
       root: settings.root,
       mode: this.dispatcher.policy.mode,
       approvesAll: settings.permissions.yes === true,
@@ -173,9 +173,10 @@ export class AgentCore implements Agent {
   }
 
   /** Changes how later requests are made. It throws if the new model cannot do what the options ask for. */
-  choose(changes: Partial<Pick<ModelChoices, "model" | "parallel" | "effort">>): void {
-    if (changes.model) checkModel(this.runtime.settings, changes.model);
-    this.#current.choices = { ...this.#current.choices, ...changes };
+  choose(changes: Partial<Pick<ModelChoices, "model" | "parallel" | "effort" | "fast">>): void {
+    const choices = { ...this.#current.choices, ...changes };
+    checkModel({ ...this.runtime.settings, choices }, choices.model);
+    this.#current.choices = choices;
   }
 
   async send(text: string, data?: string, origin?: PromptOrigin, images?: UserInput["images"]): Promise<TurnOutcome> {
@@ -261,9 +262,10 @@ export class AgentCore implements Agent {
     claimFor(stored, settings.root, settings.nameOption);
     const session = resumeSession(stored, settings.root, this.events.emit);
     try {
-      // The current effort was chosen for the current model, and another model may refuse it.
+      // The effort and the speed were chosen for the current model, and another model may refuse them.
       const model = modelToKeep(settings, session);
-      if (model && model !== this.#current.choices.model) this.choose({ model, effort: settings.choices.effort });
+      if (model && model !== this.#current.choices.model)
+        this.choose({ model, effort: settings.choices.effort, fast: false });
     } catch (error) {
       session.close();
       throw error;

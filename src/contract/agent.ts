@@ -42,6 +42,7 @@ export interface AgentStatus {
   readonly model: string;
   /** Absent if the model uses its default. */
   readonly effort?: string;
+  readonly fast?: boolean;
   readonly mode: Mode;
   /** `--yes` is on, so no mode asks. */
   readonly approvesAll: boolean;

@@ -37,13 +37,15 @@ export function slashCommands(agent: AgentCore): SlashCommand[] {
       description: "Show or change the model",
       async run(model) {
         if (!model) return `The model is ${choices().model}. Known: ${KNOWN_MODELS.join(", ")}.`;
-        const { effort } = choices();
+        const { effort, fast } = choices();
+        const losesFast = fast && !factsOf(model).fast;
         const keepsEffort = effort === undefined || effortsOf(model).includes(effort);
-        agent.choose({ model, effort: keepsEffort ? effort : undefined });
+        agent.choose({ model, effort: keepsEffort ? effort : undefined, fast: fast && !losesFast });
         const isPriced = factsOf(model, settings.config.prices).price !== undefined;
         return [
           `The model is now ${model}.`,
           keepsEffort ? "" : ` It does not take the effort ${effort}, so it uses its default.`,
+          losesFast ? " It has no fast mode, so that is off." : "",
           isPriced ? "" : ` Its price is unknown.${didYouMean(model, KNOWN_MODELS)}`,
         ].join("");
       },
@@ -63,6 +65,18 @@ export function slashCommands(agent: AgentCore): SlashCommand[] {
         if (!level && wanted !== "default") throw new Error(`${model} does not take the effort ${argument}. ${known}`);
         agent.choose({ effort: level });
         return `The effort is now ${level ?? "the model's default"}.`;
+      },
+    },
+    {
+      name: "fast",
+      argument: "[on|off]",
+      accepts: /^(on|off)$/,
+      description: "Switch fast mode, which costs twice as much",
+      async run(state) {
+        agent.choose({ fast: state ? state === "on" : !choices().fast });
+        return choices().fast
+          ? "Fast mode is on. Tokens cost twice as much, and the prompt cache starts anew."
+          : "Fast mode is off.";
       },
     },
     {

@@ -12,14 +12,14 @@ const MODE_LABELS: Record<Mode, Span> = {
 
 /** Model, mode, context used, cost, calls per reply and jobs. A narrow window gets more lines, not fewer facts. */
 export function statusLines(
-  { model, effort, mode, approvesAll, strategy, parallel, contextWindow, totals, runningJobs }: AgentStatus,
+  { model, effort, fast, mode, approvesAll, strategy, parallel, contextWindow, totals, runningJobs }: AgentStatus,
   width: number,
 ): Line[] {
   const used = Math.ceil((100 * totals.contextTokens) / contextWindow);
   const cost = totals.usage.cost_usd;
   const average = callsPerReply(totals);
   const items = [
-    [span(effort ? `${model} (${effort})` : model, "dim")],
+    [span(effort ? `${model} (${effort})` : model, "dim"), ...(fast ? [span(" fast", "warn")] : [])],
     [approvesAll && mode !== "read-only" ? span("approve all", "warn") : MODE_LABELS[mode]],
     ...(parallel && strategy === "auto" ? [] : [[span(parallel ? strategy : "parallel off", "dim")]]),
     [span(`${used}% context`, used >= 80 ? "warn" : "dim")],
