@@ -5,7 +5,7 @@ import { build } from "esbuild";
 
 /** The files whose declarations are published. Those declarations import no other file and no other package. */
 const PUBLIC_TYPES = [
-  ...["index", "batch", "types", "agent-types"].map((name) => `src/library/${name}.ts`),
+  ...["index", "batch", "types"].map((name) => `src/library/${name}.ts`),
   "tools/sources/defined/define-tool.ts",
 ];
 

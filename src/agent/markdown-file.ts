@@ -102,7 +102,8 @@ export class FrontMatter {
 }
 
 async function parseValue(key: string, source: string, line: number): Promise<unknown> {
-  const { parse } = await import("yaml");
+  // In the library, a CommonJS package that import() loads has only its default export.
+  const { parse } = (await import("yaml")).default;
   try {
     return parse(`value: ${source.replace(/^\t+/gm, "  ").trimEnd()}`, { schema: "failsafe", logLevel: "error" }).value;
   } catch (error) {

@@ -1,5 +1,5 @@
 import type { RunTasks } from "../../tools/built-in/delegate.ts";
-import { callCapacity } from "../../tools/process/descriptors.ts";
+import { callCapacity } from "../../tools/process/pipes.ts";
 import { type Emit, warnVia } from "../contract/event.ts";
 import type { Approver } from "../contract/gate.ts";
 import type { Model } from "../contract/model.ts";

@@ -5,10 +5,10 @@ import { toolLabel } from "../contract/call.ts";
 import { UsageError } from "../contract/errors.ts";
 import { quoteLongIntegers } from "../contract/long-integers.ts";
 import { coreOptionsFrom } from "./agent-options.ts";
-import type { Agent, AgentOptions, RunResult } from "./agent-types.ts";
 import { imageBlocksOf, images, withoutContext } from "./embedding.ts";
 import { abortSignal, anySignal, parseOptions } from "./shared-options.ts";
 import { checkStrictLimits } from "./tools.ts";
+import type { Agent, AgentOptions, RunResult } from "./types.ts";
 
 const promptField = z.object({ prompt: z.string().regex(/\S/, "must not be empty.") });
 const runOptions = z.strictObject({ data: z.string(), images, signal: abortSignal }).partial();

@@ -1,5 +1,5 @@
 // The entry point "parallel-agent". The agent is loaded on first use, so that importing `defineTool` stays cheap.
-import type { Agent, AgentOptions } from "./agent-types.ts";
+import type { Agent, AgentOptions } from "./types.ts";
 
 export type {
   Footprint,
@@ -15,14 +15,17 @@ export type {
   Agent,
   AgentEvent,
   AgentOptions,
+  Approve,
+  Decision,
   McpServer,
   Message,
+  PendingCall,
   RunOptions,
   RunResult,
+  Tool,
   ToolCall,
   Usage,
-} from "./agent-types.ts";
-export type { Approve, Decision, PendingCall, Tool } from "./types.ts";
+} from "./types.ts";
 
 /** Creates an agent that needs no terminal. It rejects if an option or a tool is invalid. Close the agent after use. */
 export function createAgent(options?: AgentOptions & { readonly schema?: undefined }): Promise<Agent>;

@@ -3,8 +3,7 @@ import * as z from "zod";
 import { parseFields } from "../../tools/sources/defined/tool.ts";
 import { count } from "../config/tool-schema.ts";
 import { messageOf, UsageError } from "../contract/errors.ts";
-import type { AgentEvent } from "./agent-types.ts";
-import type { Approve } from "./types.ts";
+import type { AgentEvent, Approve } from "./types.ts";
 
 const callback = <Signature>() => z.custom<Signature>((value) => typeof value === "function", "must be a function.");
 

@@ -189,14 +189,14 @@ function loadedBy(entry) {
   return [...texts.values()].join("\n");
 }
 
-test("undici, which is read through its default export, is the only CommonJS package that import() loads", () => {
+test("yaml and undici, read through their default exports, are the only CommonJS packages that import() loads", () => {
   const dist = join(project, "node_modules/parallel-agent/dist");
   // The bundler gives such a part no named exports, so `const { name } = await import(…)` would fail only here.
   const parts = readdirSync(dist).filter((name) => /-\w{8}\.js$/.test(name));
   const commonJs = parts.filter((name) =>
     /\bexport default [\w$]+\(\);\s*$/.test(readFileSync(join(dist, name), "utf8")),
   );
-  expect(commonJs.map((name) => name.replace(/-\w+\.js$/, ""))).toEqual(["undici"]);
+  expect(commonJs.map((name) => name.replace(/-\w+\.js$/, ""))).toEqual(["dist", "undici"]);
 });
 
 test("importing defineTool loads next to nothing, and the batch entry loads neither the SDK nor Ink", () => {

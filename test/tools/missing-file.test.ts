@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { noSuchFile } from "../../tools/built-in/files/missing-file.ts";
+import { noSuchFile } from "../../tools/built-in/files/paths.ts";
 import { scratch } from "../support/sandbox.ts";
 
 function errorFor(path) {

@@ -1,5 +1,6 @@
-import { constants, statSync } from "node:fs";
-import { delimiter, isAbsolute, join } from "node:path";
+import { constants, existsSync, statSync } from "node:fs";
+import { delimiter, isAbsolute, join, resolve } from "node:path";
+import { codeOf } from "../../src/contract/errors.ts";
 import { canAccess } from "../../src/workspace/files.ts";
 import { pathOutsideProject } from "../../src/workspace/project.ts";
 
@@ -15,4 +16,14 @@ const runs = (path: string): boolean => canAccess(path, constants.X_OK) && statS
 export function programOutsideProject(name: string, workspace: string): string | undefined {
   const folders = pathOutsideProject(workspace).split(delimiter);
   return findProgram(...folders.map((folder) => join(folder, name)));
+}
+
+/** Why a program could not be started, where the system's code tells. */
+export function whyNotStarted(error: unknown, file: string, cwd: string): string | undefined {
+  if (codeOf(error) === "EACCES") return "it is not executable";
+  if (codeOf(error) !== "ENOENT") return undefined;
+  // The system gives the same code for a missing interpreter, and `sh\r` is one.
+  return file.includes("/") && existsSync(resolve(cwd, file))
+    ? "its interpreter was not found. Check its #! line, and that its lines end in LF, not CRLF"
+    : `it was not found from ${cwd}`;
 }

@@ -4,10 +4,10 @@ import type { ToolContext, ToolOutput } from "../../src/contract/tool.ts";
 import { openUnlinked } from "../../src/workspace/replace-file.ts";
 import { deadline } from "../common/deadline.ts";
 import { childEnvironment } from "./environment.ts";
+import { whyNotStarted } from "./find-program.ts";
 import { adoptGroup, endGroup, signalGroup } from "./groups.ts";
 import { OutputCapture } from "./output-capture.ts";
 import { openPipe, prepareSparePipes } from "./pipes.ts";
-import { whyNotStarted } from "./start-failure.ts";
 
 export interface Program {
   readonly file: string;

@@ -1,8 +1,8 @@
 import { type ChildProcess, type StdioOptions, spawn } from "node:child_process";
 import { codeOf } from "../../src/contract/errors.ts";
 import { childEnvironment } from "./environment.ts";
+import { whyNotStarted } from "./find-program.ts";
 import { adoptGroup, forgetIfEnded, signalGroup } from "./groups.ts";
-import { whyNotStarted } from "./start-failure.ts";
 
 const KEPT_CHARACTERS = 2000;
 /** How long to wait for output after an exit. The pipes may never close, if a grandchild holds them. */

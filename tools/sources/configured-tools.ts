@@ -2,7 +2,7 @@ import type { Config } from "../../src/config/config.ts";
 import { UsageError } from "../../src/contract/errors.ts";
 import { RESERVED_NAMES, type Tool } from "../../src/contract/tool.ts";
 import { strictExcess, strictFaults, withStrictEnums } from "../../src/schema/strict.ts";
-import { within } from "../common/within.ts";
+import { within } from "../common/deadline.ts";
 import { withEach } from "./common/each.ts";
 import type { SourceContext, ToolSource, UserTool } from "./common/source.ts";
 import { inToolFolder, type ToolFolders } from "./common/tool-folder.ts";

@@ -2,9 +2,8 @@ import * as z from "zod";
 import { file } from "../../../src/contract/footprint.ts";
 import { codecFor, decodeWhole } from "../../../src/workspace/text.ts";
 import { builtInTool } from "../../common/built-in-tool.ts";
-import { encoding, path } from "./inputs.ts";
 import { checkLineNumbers } from "./line-numbers.ts";
-import { noSuchFile } from "./missing-file.ts";
+import { encoding, noSuchFile, path } from "./paths.ts";
 import { replaceText } from "./replace.ts";
 
 export const editFile = builtInTool({

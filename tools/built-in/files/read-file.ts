@@ -6,8 +6,7 @@ import { statFile } from "../../../src/workspace/files.ts";
 import { codecFor } from "../../../src/workspace/text.ts";
 import { builtInTool } from "../../common/built-in-tool.ts";
 import { looksLikeImage, readImage } from "../../common/image.ts";
-import { encoding, path } from "./inputs.ts";
-import { noSuchFile } from "./missing-file.ts";
+import { encoding, noSuchFile, path } from "./paths.ts";
 import { looksLikePdf, readPdf } from "./read-pdf.ts";
 import { type Page, readPage, readPiece } from "./read-text.ts";
 

@@ -9,10 +9,8 @@ import { statFile, statPath } from "../../../src/workspace/files.ts";
 import { globMatcher } from "../../../src/workspace/glob.ts";
 import { displayPath, identify } from "../../../src/workspace/identity.ts";
 import { builtInTool } from "../../common/built-in-tool.ts";
-import { anyPath, encoding } from "./inputs.ts";
-import { noSuchFile } from "./missing-file.ts";
-import { ripgrep } from "./ripgrep.ts";
-import type { SearchHit } from "./ripgrep-output.ts";
+import { anyPath, encoding, noSuchFile } from "./paths.ts";
+import { ripgrep, type SearchHit } from "./ripgrep.ts";
 
 const MORE = "[There is more. Narrow the pattern, glob or path.]";
 const MAX_GAPS_NAMED = 10;

@@ -1,8 +1,8 @@
 import * as z from "zod";
 import { BOM, codecFor, decodeWhole, withoutBom } from "../../../src/workspace/text.ts";
 import { builtInTool } from "../../common/built-in-tool.ts";
-import { encoding, path } from "./inputs.ts";
 import { checkLineNumbers } from "./line-numbers.ts";
+import { encoding, path } from "./paths.ts";
 
 export const writeFile = builtInTool({
   name: "write_file",

@@ -1,7 +1,7 @@
 import * as z from "zod";
 import type { BackgroundJob, JobProcess, JobTable } from "../../../src/contract/background-job.ts";
 import type { ToolContext, ToolOutput } from "../../../src/contract/tool.ts";
-import { within } from "../../common/within.ts";
+import { within } from "../../common/deadline.ts";
 
 /** A start without `until` waits this long, so that a command that fails at once is reported as a failure. */
 const FIRST_OUTPUT_S = 0.5;

@@ -22,11 +22,10 @@ import * as z from "zod";
 import manifest from "../../../package.json" with { type: "json" };
 import { messageOf } from "../../../src/contract/errors.ts";
 import { NetworkError, proxyFetch } from "../../../src/network/fetch.ts";
-import { within } from "../../common/within.ts";
+import { within } from "../../common/deadline.ts";
 import type { ServerProcess } from "../../process/server-process.ts";
 import type { Endpoint, Protocol } from "./endpoint.ts";
-import { Authorizer } from "./oauth/authorizer.ts";
-import { SILENT } from "./oauth/grants.ts";
+import { Authorizer, SILENT } from "./oauth/authorizer.ts";
 
 /** A first `npx` may have to download the server. */
 const START_TIMEOUT_MS = 300_000;

@@ -7,7 +7,7 @@ import { withoutValues } from "../../../src/config/variables.ts";
 import { failure } from "../../../src/contract/call.ts";
 import { messageOf } from "../../../src/contract/errors.ts";
 import type { ToolContext, ToolOutput } from "../../../src/contract/tool.ts";
-import { within } from "../../common/within.ts";
+import { within } from "../../common/deadline.ts";
 import type { SourceContext, ToolSource, UserTool } from "../common/source.ts";
 import { TrustedCode } from "../common/trusted-code.ts";
 import type { Connection } from "./connection.ts";

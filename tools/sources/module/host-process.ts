@@ -2,10 +2,9 @@ import { existsSync } from "node:fs";
 import { createRequire } from "node:module";
 import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
-import { within } from "../../common/within.ts";
+import { within } from "../../common/deadline.ts";
 import { ServerProcess } from "../../process/server-process.ts";
-import type { ToolRequest } from "../defined/definition.ts";
-import { type FromHost, LOADED, type ToHost, type WithId } from "../defined/definition.ts";
+import { type FromHost, LOADED, type ToHost, type ToolRequest, type WithId } from "../defined/definition.ts";
 import type { ToolResponse } from "../defined/returned-value.ts";
 import { GRACE_MS, type SendOptions } from "../defined/tool.ts";
 

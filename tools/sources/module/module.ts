@@ -2,7 +2,7 @@ import type { Resolved } from "../../../src/config/config.ts";
 import { messageOf } from "../../../src/contract/errors.ts";
 import { fieldsOf } from "../../../src/contract/json.ts";
 import { displayPath } from "../../../src/workspace/identity.ts";
-import { within } from "../../common/within.ts";
+import { within } from "../../common/deadline.ts";
 import type { SourceContext, ToolSource, UserTool } from "../common/source.ts";
 import { TrustedCode } from "../common/trusted-code.ts";
 import type { ToolRequest } from "../defined/definition.ts";

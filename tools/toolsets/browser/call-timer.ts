@@ -1,5 +1,4 @@
-import { deadline } from "../../common/deadline.ts";
-import { within } from "../../common/within.ts";
+import { deadline, within } from "../../common/deadline.ts";
 
 /** Limits one call in the browser. The call ends early on an interrupt, a denial or a page that does not answer. */
 export class CallTimer {

@@ -1,12 +1,20 @@
-import { computeScopeUnion, extractWWWAuthenticateParams, type FetchLike } from "@modelcontextprotocol/client";
+import {
+  auth,
+  ClientCredentialsProvider,
+  computeScopeUnion,
+  extractWWWAuthenticateParams,
+  type FetchLike,
+  OAuthError,
+  PrivateKeyJwtProvider,
+  refreshAuthorization,
+} from "@modelcontextprotocol/client";
 import type { OAuthConfig } from "../../../../src/config/server-schema.ts";
 import { expand } from "../../../../src/config/variables.ts";
 import { attempt } from "../../../../src/contract/attempt.ts";
 import { messageOf } from "../../../../src/contract/errors.ts";
 import { shellQuoted } from "../../../../src/contract/shell-quoted.ts";
 import { proxyFetch } from "../../../../src/network/fetch.ts";
-import { clientToken, refresh } from "./grants.ts";
-import { type AuthRecord, readAuth, updateAuth } from "./store.ts";
+import { type AuthRecord, readAuth, type SignIn, tokenFields, updateAuth } from "./store.ts";
 
 /** Adds a server's token to its requests, and renews it. It never starts a sign-in, which is left to `mcp login`. */
 export class Authorizer {
@@ -150,3 +158,55 @@ async function resend(refused: Response, send: () => Promise<Response>): Promise
 
 /** A name as one word of a shell command. */
 const quoted = (name: string): string => (/^\w[\w./-]*$/.test(name) ? name : shellQuoted(name));
+
+const REQUEST_TIMEOUT_MS = 20_000;
+
+/** After one of these errors, the refresh token will never work again. */
+const FINAL_ERRORS: readonly string[] = ["invalid_grant", "invalid_client", "unauthorized_client"];
+const SCOPE_ERRORS: readonly string[] = ["invalid_scope", "invalid_request"];
+
+/** The official client would write its diagnostics over the REPL. */
+export const SILENT = { debug() {}, warn() {} };
+
+/** For the authorization server. It never gets the headers that the config gives to the MCP server. */
+export const oauthFetch: FetchLike = (url, init) =>
+  proxyFetch(url, { ...init, signal: AbortSignal.timeout(REQUEST_TIMEOUT_MS) });
+
+/** The options of the official `auth` for a server. Scopes from the config beat those that the server asks for. */
+export function authOptions(url: string, { scopes }: OAuthConfig, challenge: AuthRecord["challenge"]) {
+  const resourceMetadataUrl = challenge?.metadataUrl ? new URL(challenge.metadataUrl) : undefined;
+  return { serverUrl: url, resourceMetadataUrl, scope: scopes?.join(" ") ?? challenge?.scope, fetchFn: oauthFetch };
+}
+
+/** New tokens for a sign-in, or undefined if it has ended. It throws if a later try may still succeed. */
+export async function refresh(signIn: SignIn): Promise<SignIn | undefined> {
+  const { refreshToken, issuerUrl, issuer, client, resource, scope } = signIn;
+  if (!refreshToken) return undefined;
+  const options = { metadata: issuer, clientInformation: client, refreshToken, resource, fetchFn: oauthFetch };
+  try {
+    // Some servers give a default scope unless the renewal names one, and others refuse a renewal that does.
+    const tokens = await refreshAuthorization(issuerUrl, { ...options, scope }).catch((error) => {
+      if (!scope || !(error instanceof OAuthError) || !SCOPE_ERRORS.includes(error.code)) throw error;
+      return refreshAuthorization(issuerUrl, options);
+    });
+    return { ...signIn, ...tokenFields(tokens) };
+  } catch (error) {
+    if (error instanceof OAuthError && FINAL_ERRORS.includes(error.code)) return undefined;
+    throw error;
+  }
+}
+
+/** A token for a client that signs in as itself, with no person. It is cheap to get again, so it is not stored. */
+async function clientToken(
+  url: string,
+  config: OAuthConfig,
+  challenge: AuthRecord["challenge"],
+): Promise<string | undefined> {
+  const { clientId = "", clientSecret = "", privateKey, algorithm = "RS256" } = config;
+  const client = { clientId: expand(clientId), logger: SILENT };
+  const provider = privateKey
+    ? new PrivateKeyJwtProvider({ ...client, privateKey: expand(privateKey), algorithm })
+    : new ClientCredentialsProvider({ ...client, clientSecret: expand(clientSecret) });
+  await auth(provider, authOptions(url, config, challenge));
+  return provider.tokens()?.access_token;
+}

@@ -15,8 +15,8 @@ import type { OAuthConfig } from "../../../../src/config/server-schema.ts";
 import { expand } from "../../../../src/config/variables.ts";
 import { attempt } from "../../../../src/contract/attempt.ts";
 import { messageOf } from "../../../../src/contract/errors.ts";
-import { within } from "../../../common/within.ts";
-import { authOptions, oauthFetch, SILENT } from "./grants.ts";
+import { within } from "../../../common/deadline.ts";
+import { authOptions, oauthFetch, SILENT } from "./authorizer.ts";
 import { readAuth, tokenFields, updateAuth } from "./store.ts";
 
 const WAIT_MINUTES = 5;
