@@ -1,8 +1,8 @@
-import type { Citation, TurnOutcome } from "../contract/event.ts";
+import { type CallId, type CallInfo, type CallState, type StateFields, stateFields } from "../contract/call.ts";
+import type { AgentEvent, Citation, TurnOutcome } from "../contract/event.ts";
 import type { UnapprovedCall } from "../contract/gate.ts";
 import { addUsage, NO_USAGE, type Usage } from "../contract/usage.ts";
 import type { AgentCore } from "./agent.ts";
-import { RunRecord, type ToolCallRecord } from "./run-record.ts";
 
 /** What became of one prompt. */
 export interface RunReport {
@@ -42,4 +42,58 @@ export async function runPrompt(agent: AgentCore, ...prompt: Parameters<AgentCor
       sources: outcome.status === "finished" ? outcome.sources : [],
     },
   };
+}
+
+/** One item of `tool_calls`. Users' programs read these fields. */
+export interface ToolCallRecord extends Partial<StateFields> {
+  readonly id: string;
+  readonly name: string;
+  readonly toolset?: string;
+  readonly parent?: string;
+  /** The id of the task that made the call. */
+  readonly task?: string;
+  readonly input: unknown;
+  readonly sandboxed?: true;
+  readonly rehearsal?: true;
+}
+
+/** Gathers the calls of one run from its events, including the calls of its tasks. */
+export class RunRecord {
+  readonly #calls = new Map<string, { call: CallInfo; task?: string; state?: CallState }>();
+  /** For each conversation, the keys of the calls of its latest attempt, which a retry makes void. */
+  readonly #ofAttempt = new Map<string | undefined, string[]>();
+
+  take(event: AgentEvent, task?: string): void {
+    const keyOf = (id: CallId): string => `${task ?? ""}/${id}`;
+    if (event.type === "task_event") this.take(event.event, event.task);
+    else if (event.type === "request") this.#ofAttempt.set(task, []);
+    else if (event.type === "retry")
+      for (const key of this.#ofAttempt.get(task)?.splice(0) ?? []) this.#calls.delete(key);
+    else if (event.type === "call") {
+      this.#calls.set(keyOf(event.call.id), { call: event.call, task });
+      this.#ofAttempt.get(task)?.push(keyOf(event.call.id));
+    } else if (event.type === "call_state") {
+      const known = this.#calls.get(keyOf(event.id));
+      if (known) known.state = event.state;
+    }
+  }
+
+  get toolCalls(): ToolCallRecord[] {
+    return [...this.#calls.values()].map(
+      ({ call: { id, name, toolset, parent, input, footprint, rehearsal }, task, state }) => ({
+        ...{ id, name, toolset, parent, task, input, rehearsal },
+        sandboxed: footprint?.sandboxed,
+        ...(state && stateFields(state)),
+      }),
+    );
+  }
+
+  /** The calls that were denied because nobody could be asked. */
+  get unapproved(): UnapprovedCall[] {
+    return [...this.#calls.values()].flatMap(({ call, state }) =>
+      state?.status === "denied" && state.by === "nobody" && !call.rehearsal
+        ? { call, rules: state.rules, isEdit: state.isEdit }
+        : [],
+    );
+  }
 }

@@ -1,19 +1,21 @@
+import { withholdFromChildren } from "../../tools/process/environment.ts";
 import type { SandboxOptions } from "../../tools/process/sandbox/types.ts";
 import type { Config } from "../config/config.ts";
 import { loadConfig } from "../config/load.ts";
 import { type NameOption, UsageError } from "../contract/errors.ts";
 import type { Warn } from "../contract/event.ts";
 import type { Strategy } from "../contract/footprint.ts";
-import type { Provider } from "../contract/model.ts";
+import { PROVIDERS, type Provider } from "../contract/model.ts";
 import type { SandboxMode } from "../contract/sandbox.ts";
 import { factsOf } from "../model/models.ts";
 import { checkFast, checkForceable, type ModelChoices } from "../model/options.ts";
 import { checkFeatures, PROVIDER_FACTS } from "../model/providers.ts";
 import { deniedPaths } from "../policy/path-rules.ts";
 import type { Permissions } from "../policy/permissions.ts";
+import { escapeGlob } from "../policy/rule.ts";
+import { identify } from "../workspace/identity.ts";
 import { rootOf } from "../workspace/root.ts";
 import type { AgentOptions } from "./options.ts";
-import { chooseServer, guardCredentials } from "./provider.ts";
 import { findSkills, type Owners, type Skill } from "./skills.ts";
 
 /** The options, completed from the environment, the config and the defaults. */
@@ -114,4 +116,28 @@ export function sandboxOptionsOf({ root, sandbox: mode, config, permissions, ski
   const skillFolders = skills.flatMap(({ owner, folders }) => (owner === "user" ? folders : []));
   const read = [...(config.sandbox?.read ?? []), ...skillFolders];
   return { ...config.sandbox, read, workspace: root, mode, denied: deniedPaths(root, permissions) };
+}
+
+/** Chooses the provider and its address. An address that was set for one provider never gets another's credentials. */
+export function chooseServer(options: AgentOptions, config: Config): { provider: Provider; baseUrl?: string } {
+  const configured = config.provider ?? "anthropic";
+  const provider = options.provider ?? configured;
+  if (!PROVIDERS.includes(provider))
+    throw new UsageError(`"${provider}" is not a provider. Choose from ${PROVIDERS.join(", ")}.`);
+  const fromEnvironment = process.env[PROVIDER_FACTS[provider].baseUrlVariable];
+  return {
+    provider,
+    baseUrl: options.baseUrl || fromEnvironment || (provider === configured ? config.base_url : undefined),
+  };
+}
+
+/**
+ * Keeps the provider's variables from every child process, and returns the deny rules for the files of credentials
+ * that the environment names. Such a file may have any name and lie anywhere, even in the workspace.
+ */
+function guardCredentials(provider: Provider): string[] {
+  const { secretVariables, fileVariables } = PROVIDER_FACTS[provider];
+  withholdFromChildren(secretVariables);
+  const paths = fileVariables.flatMap((name) => process.env[name] || []);
+  return paths.map((path) => `read_file(${escapeGlob(identify(process.cwd(), path).real)})`);
 }

@@ -17,6 +17,7 @@ const SKILL_FILE = "SKILL.md";
 const MAX_BYTES = 500_000;
 const MAX_FILES = 1000;
 const MAX_COMMAND_DEPTH = 5;
+const MAX_HINT = 40;
 const MAX_DESCRIPTION = 1536;
 /** The most characters that the list of skills adds to the system prompt. */
 const MAX_LIST = 20_000;
@@ -150,7 +151,7 @@ async function parseSkill(source: Source, text: string, warn: Warn): Promise<Omi
     name,
     description: keepStart(given || (body.split("\n", 1)[0] ?? "").replace(/^#+\s*/, ""), MAX_DESCRIPTION),
     // A hint such as `[file]` is meant as it was typed, though YAML would read it as a list.
-    argumentHint: hint.startsWith("[") ? hint : await front.text("argument-hint"),
+    argumentHint: keepStart(hint.startsWith("[") ? hint : await front.text("argument-hint"), MAX_HINT),
     argumentNames: (await front.text("arguments")).split(/[\s,]+/).filter((it) => /^[A-Za-z_][\w-]*$/.test(it)),
     forModel,
     forUser: front.flag("user-invocable") ?? true,

@@ -3,10 +3,9 @@ import manifest from "../../package.json" with { type: "json" };
 import { addAgentCommands } from "./arguments/agent.ts";
 import { addBulkCommands } from "./arguments/bulk.ts";
 import { addCheckCommands } from "./arguments/checks.ts";
-import { examples, PLAIN_HELP } from "./arguments/help.ts";
-import { addMcpCommands } from "./arguments/mcp.ts";
+import { examples, PLAIN_HELP } from "./arguments/options.ts";
 import { addSessionCommands } from "./arguments/sessions.ts";
-import { addToolCommands } from "./arguments/tools.ts";
+import { addMcpCommands, addToolCommands } from "./arguments/tools.ts";
 import { EXIT, exit, fail, guardProcess } from "./support/exit.ts";
 
 async function main(): Promise<void> {

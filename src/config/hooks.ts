@@ -24,7 +24,7 @@ const handlerSchema = z.object({
   type: z.literal("command").optional(),
   command: z.string().trim().min(1, "must not be empty."),
   args: z.array(z.string()).optional().describe("With this, command is a program and no shell is used"),
-  timeout: z.coerce.number("expected seconds.").positive("must be above 0.").optional().describe("In seconds"),
+  timeout: z.coerce.number("expected seconds.").positive("must be above 0.").nullish().describe("In seconds"),
   if: z.string().optional().describe("Runs only for calls that match this rule, such as Bash(git *)"),
   async: z.boolean().optional().describe("Nothing waits for the hook, and its answer is ignored"),
   onFailure: z.enum(["continue", "block"]).optional().describe("What a crash or a timeout does"),
@@ -102,6 +102,10 @@ export function hooksIn(file: YamlFile, origin: Origin, otherKeys: readonly stri
         }
         const handler = check(handlerSchema, entry, path);
         if (!handler) continue;
+        if (handler.if !== undefined && !event.endsWith("ToolUse")) {
+          unused.push(`the ${name} hook with an if, which only a call can meet`);
+          continue;
+        }
         const extra = Object.keys(fieldsOf(entry)).filter((key) => !(key in handlerSchema.shape) && key !== "shell");
         unused.push(...extra.map((key) => `a hook's ${key}`));
         hooks.push({

@@ -88,6 +88,10 @@ export function latestStored(root: string, warn?: Warn): StoredSession {
   );
 }
 
+/** The conversation with this id or, without one, the workspace's latest. */
+export const chosenStored = (id: string | undefined, root: string, warn: Warn): StoredSession =>
+  id === undefined ? latestStored(root, warn) : findStored(id);
+
 /** Finds a conversation by its id, or by a part of the id that no other has. */
 export function findStored(part: string): StoredSession {
   const ids = allIds().filter((id) => part !== "" && id.includes(part) && accessFault(id) !== "ENOENT");

@@ -147,7 +147,11 @@ test("a formatter ends before the next call on its file, keeps that call's appro
   const hooks = { PostToolUse: on("Edit|Write", "sleep 0.05; sed -i.bak 's/;*$/;/' a; rm a.bak") };
   const calls = [edit("one", "1"), call("read_file", { path: "a" }), edit("1", "2"), write("a", "3\n")];
   const { agent, read, results, root } = await turn(hooks, calls, { files: { a: "one\n" }, save: true });
-  expect([read("a"), results()[0], results()[1]]).toEqual(["3;\n", expect.stringContaining("then changed a"), "1\t1;"]);
+  expect([read("a"), results()[0], results()[1]]).toEqual([
+    "3;\n",
+    expect.stringContaining("then changed a"),
+    "1\t1;\n",
+  ]);
   await undo(root, { open: agent.session });
   expect(read("a")).toBe("one\n");
 });

@@ -1,7 +1,7 @@
 import { mkdirSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { expect, test } from "vitest";
-import { mentionsIn } from "../../src/agent/mentions.ts";
+import { mentionsIn } from "../../src/agent/attachments.ts";
 import { scratch } from "../support/sandbox.ts";
 
 const DECOMPOSED = `문서/${"회의록.md".normalize("NFD")}`;

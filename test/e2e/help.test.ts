@@ -3,9 +3,8 @@ import { expect, test } from "vitest";
 import { addAgentCommands } from "../../src/cli/arguments/agent.ts";
 import { addBulkCommands } from "../../src/cli/arguments/bulk.ts";
 import { addCheckCommands } from "../../src/cli/arguments/checks.ts";
-import { addMcpCommands } from "../../src/cli/arguments/mcp.ts";
 import { addSessionCommands } from "../../src/cli/arguments/sessions.ts";
-import { addToolCommands } from "../../src/cli/arguments/tools.ts";
+import { addMcpCommands, addToolCommands } from "../../src/cli/arguments/tools.ts";
 import { sandbox } from "../support/sandbox.ts";
 
 test("every argument and option has a description, which names each of its choices and its default", () => {

@@ -1,7 +1,7 @@
 import { cpSync, symlinkSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { expect, test } from "vitest";
-import { chooseServer } from "../../src/agent/provider.ts";
+import { chooseServer } from "../../src/agent/settings.ts";
 import { cloudSandbox } from "../support/clouds.ts";
 import { startProxy } from "../support/network.ts";
 import { BIN, scratch } from "../support/sandbox.ts";

@@ -1,8 +1,7 @@
 import { type Command, Option } from "commander";
 import { UsageError } from "../../contract/errors.ts";
 import type { AgentFlags } from "../support/flags.ts";
-import { examples } from "./help.ts";
-import { addConsentOptions, addLoopOptions, addModelOptions } from "./options.ts";
+import { addConsentOptions, addLoopOptions, addModelOptions, examples } from "./options.ts";
 
 export function addAgentCommands(program: Command): void {
   withAgentOptions(program.command("chat", { isDefault: true }))

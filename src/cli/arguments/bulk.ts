@@ -1,9 +1,7 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
 import type { Shard } from "../../features/map/rows.ts";
 import type { MapFlags } from "../support/flags.ts";
-import { examples } from "./help.ts";
-import { addConsentOptions, addLoopOptions, addModelOptions } from "./options.ts";
-import { reportOption, wholeNumber } from "./values.ts";
+import { addConsentOptions, addLoopOptions, addModelOptions, examples, reportOption, wholeNumber } from "./options.ts";
 
 export function addBulkCommands(program: Command): void {
   const map = program

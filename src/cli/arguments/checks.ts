@@ -1,9 +1,7 @@
 import { type Command, InvalidArgumentError } from "commander";
 import { UsageError } from "../../contract/errors.ts";
 import type { CheckFlags, EvalFlags } from "../support/flags.ts";
-import { examples } from "./help.ts";
-import { addModelOptions } from "./options.ts";
-import { commaList, cwdOption, dollars, reportOption, wholeNumber } from "./values.ts";
+import { addModelOptions, commaList, cwdOption, dollars, examples, reportOption, wholeNumber } from "./options.ts";
 
 export function addCheckCommands(program: Command): void {
   const check = program
@@ -16,7 +14,7 @@ export function addCheckCommands(program: Command): void {
     )
     .option("--fix", "print the file's history, repaired");
   withSharedOptions(check).action(async (file: string | undefined, flags: CheckFlags) => {
-    if (file !== undefined) return (await import("../commands/check-file.ts")).checkFile(file, flags);
+    if (file !== undefined) return (await import("../commands/check.ts")).checkFile(file, flags);
     if (flags.fix) throw new UsageError("--fix needs a file, or - for stdin.");
     return (await import("../commands/check.ts")).checkLive(flags);
   });

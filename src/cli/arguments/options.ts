@@ -1,8 +1,7 @@
-import { type Command, Option } from "commander";
+import { type Command, type HelpConfiguration, InvalidArgumentError, Option } from "commander";
 import { EFFORTS, PROVIDERS } from "../../contract/model.ts";
 import { SANDBOX_MODES } from "../../contract/sandbox.ts";
 import { DEFAULT_MODEL } from "../../model/models.ts";
-import { commaList, cwdOption, dollars, repeated, wholeNumber } from "./values.ts";
 
 const SANDBOX_HELP = `how to run the shell commands that only read, such as tests:
 auto: in a sandbox, in parallel, without asking (the default; like off where there is no sandbox)
@@ -47,7 +46,7 @@ export function addConsentOptions(command: Command): Command {
     .option("--allow <rule>", "approve the calls that match a rule, such as 'shell(npm test*)'; repeatable", repeated)
     .option("--deny <rule>", "refuse the calls that match a rule, even with --yes; repeatable", repeated)
     .addOption(new Option("--sandbox <mode>", SANDBOX_HELP).choices(SANDBOX_MODES))
-    .option("--no-project", "ignore the project's AGENTS.md, CLAUDE.md, config and .mcp.json")
+    .option("--no-project", "ignore the project's AGENTS.md, CLAUDE.md, skills, commands, hooks, config and .mcp.json")
     .addOption(cwdOption());
 }
 
@@ -71,3 +70,38 @@ export function addLoopOptions(command: Command): Command {
     .option("--max-turns <n>", "stop after this many replies to one prompt", wholeNumber)
     .option("--max-cost <usd>", "stop once this many US dollars have been spent", dollars);
 }
+
+export function wholeNumber(text: string): number {
+  if (/^[1-9]\d{0,8}$/.test(text)) return Number(text);
+  throw new InvalidArgumentError("Expected a whole number above 0.");
+}
+
+export function dollars(text: string): number {
+  const amount = Number(text.replace(/^\$/, ""));
+  if (amount > 0 && Number.isFinite(amount)) return amount;
+  throw new InvalidArgumentError("Expected an amount of US dollars above 0, such as 0.50.");
+}
+
+export const repeated = (text: string, earlier: readonly string[] = []): string[] => [...earlier, text];
+
+export function commaList(text: string, earlier: readonly string[] = []): string[] {
+  return [...earlier, ...text.split(",").flatMap((name) => name.trim() || [])];
+}
+
+/** The options of every command that reports. */
+export const reportOption = (): Option =>
+  new Option("--output <format>", "text (the default), or json for a program to read")
+    .choices(["text", "json"])
+    .default("text");
+export const cwdOption = (): Option =>
+  new Option("--cwd <dir>", "the folder to work in, called the workspace (default: the current folder)");
+
+/** Each description names its own choices and default in plain words, so commander must not append them again. */
+export const PLAIN_HELP: HelpConfiguration = {
+  optionDescription: ({ description }) => description,
+  argumentDescription: ({ description }) => description,
+};
+
+/** The text that ends a command's help. Each line is what follows `parallel-agent`. */
+export const examples = (...lines: string[]): string =>
+  `\nExamples:\n${lines.map((line) => `  parallel-agent ${line}`).join("\n")}`;

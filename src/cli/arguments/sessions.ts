@@ -1,10 +1,8 @@
 import type { Command } from "commander";
 import type { DiffFlags, SessionsFlags, TraceFlags, UndoFlags } from "../support/flags.ts";
-import { cwdOption, reportOption, wholeNumber } from "./values.ts";
+import { cwdOption, examples, reportOption, wholeNumber } from "./options.ts";
 
 const ID_HELP = "the conversation's id (default: the latest conversation in this workspace)";
-
-import { examples } from "./help.ts";
 
 export function addSessionCommands(program: Command): void {
   const reporting = (command: Command): Command => command.addOption(reportOption()).addOption(cwdOption());
@@ -22,7 +20,7 @@ export function addSessionCommands(program: Command): void {
     .argument("[id]", ID_HELP)
     .addOption(cwdOption())
     .action(async (id: string | undefined, flags: SessionsFlags) =>
-      (await import("../commands/sessions-export.ts")).exportSession(id, flags),
+      (await import("../commands/sessions.ts")).exportSession(id, flags),
     );
   reporting(sessions.command("delete"))
     .description("delete conversations, with their undo data and saved output")
@@ -44,7 +42,9 @@ export function addSessionCommands(program: Command): void {
     .argument("[id]", ID_HELP)
     .option("--turn <n>", "print only the changes of turn n", wholeNumber)
     .addOption(cwdOption())
-    .action(async (id: string | undefined, flags: DiffFlags) => (await import("../commands/diff.ts")).diff(id, flags));
+    .action(async (id: string | undefined, flags: DiffFlags) =>
+      (await import("../commands/changes.ts")).diff(id, flags),
+    );
 
   reporting(program.command("undo"))
     .description("revert the edits and workspace-write commands of the latest prompt or map run that had any")
@@ -55,7 +55,7 @@ export function addSessionCommands(program: Command): void {
       "--skip",
       "give up on files that are committed or cannot be reverted, so that the next undo reaches older edits",
     )
-    .action(async (flags: UndoFlags) => (await import("../commands/undo.ts")).undo(flags));
+    .action(async (flags: UndoFlags) => (await import("../commands/changes.ts")).undo(flags));
 
   reporting(program.command("trace"))
     .description("show a conversation's timeline and statistics")
@@ -67,6 +67,6 @@ export function addSessionCommands(program: Command): void {
     .option("--task <n>", "show only task n, of those that the model delegated", wholeNumber)
     .option("--call <n>", "print the whole input and result of call n", wholeNumber)
     .action(async (id: string | undefined, flags: TraceFlags) =>
-      (await import("../commands/trace.ts")).trace(id, flags),
+      (await import("../commands/sessions.ts")).trace(id, flags),
     );
 }

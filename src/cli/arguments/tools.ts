@@ -1,8 +1,7 @@
 import type { Command } from "commander";
+import type { McpFlags } from "../commands/mcp.ts";
 import type { SandboxFlags, ToolsFlags, TrustFlags } from "../support/flags.ts";
-import { examples } from "./help.ts";
-import { addConsentOptions } from "./options.ts";
-import { commaList, cwdOption, repeated, reportOption, wholeNumber } from "./values.ts";
+import { addConsentOptions, commaList, cwdOption, examples, repeated, reportOption, wholeNumber } from "./options.ts";
 
 export function addToolCommands(program: Command): void {
   const tools = program
@@ -17,7 +16,7 @@ export function addToolCommands(program: Command): void {
 
   addConsentOptions(choosing(tools.command("list", { isDefault: true })))
     .description("list each tool: where it comes from, what it reads and writes, and whether it asks for approval")
-    .action(async (flags: ToolsFlags) => (await import("../commands/tools-list.ts")).list(flags));
+    .action(async (flags: ToolsFlags) => (await import("../commands/tools.ts")).list(flags));
 
   const call = tools
     .command("call")
@@ -32,7 +31,7 @@ export function addToolCommands(program: Command): void {
     .option("--concurrency <n>", "how many tool calls may run at once (default: 32)", wholeNumber)
     .option("-q, --quiet", "show no live status on stderr");
   addConsentOptions(call).action(async (name: string, json: string, flags: ToolsFlags) =>
-    (await import("../commands/tools-call.ts")).call(name, json, flags),
+    (await import("../commands/tools.ts")).call(name, json, flags),
   );
 
   choosing(tools.command("lint"))
@@ -41,7 +40,7 @@ export function addToolCommands(program: Command): void {
     .option("--no-project", "ignore the project's config")
     .addOption(cwdOption())
     .action(async (file: string | undefined, flags: ToolsFlags) =>
-      (await import("../commands/tools-lint.ts")).lint(file, flags),
+      (await import("../commands/tools.ts")).lint(file, flags),
     );
 
   program
@@ -67,4 +66,31 @@ export function addToolCommands(program: Command): void {
     .addOption(reportOption())
     .addOption(cwdOption())
     .action(async (flags: TrustFlags) => (await import("../commands/trust.ts")).trust(flags));
+}
+
+const NAME_HELP = "the server's name in the config, as `parallel-agent mcp list` shows it";
+
+export function addMcpCommands(program: Command): void {
+  const mcp = program
+    .command("mcp")
+    .description("list the MCP servers, and sign in to those that ask for it")
+    .addHelpText("after", examples("mcp list", "mcp login tracker"));
+  const add = (name: string, description: string): Command =>
+    mcp
+      .command(name, { isDefault: name === "list" })
+      .description(description)
+      .option("--no-project", "ignore the project's servers")
+      .addOption(reportOption())
+      .addOption(cwdOption());
+  const commands = () => import("../commands/mcp.ts");
+
+  add("list", "start each server, and say whether it works").action(async (flags: McpFlags) =>
+    (await commands()).list(flags),
+  );
+  add("login", "sign in to a server with your browser")
+    .argument("<name>", NAME_HELP)
+    .action(async (name: string, flags: McpFlags) => (await commands()).login(name, flags));
+  add("logout", "sign out of a server, and delete its saved tokens")
+    .argument("<name>", NAME_HELP)
+    .action(async (name: string, flags: McpFlags) => (await commands()).logout(name, flags));
 }

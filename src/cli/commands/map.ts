@@ -1,12 +1,14 @@
+import type { Settings } from "../../agent/settings.ts";
+import type { Approver } from "../../contract/gate.ts";
 import { formatCost } from "../../contract/usage.ts";
 import { type MapOutcome, runMap } from "../../features/map/map.ts";
+import type { ProgressBar } from "../../features/map/progress.ts";
 import { summaryText } from "../../features/map/summary.ts";
 import { formatCount } from "../../terminal/text/format.ts";
 import { conversationOptionsFrom } from "../support/agent-options.ts";
 import { complain, EXIT, fail, handleInterrupts } from "../support/exit.ts";
 import type { MapFlags } from "../support/flags.ts";
 import { keepHeapSmall } from "../support/heap.ts";
-import { gateBeside } from "../support/map-gate.ts";
 import { printWarning } from "../support/notices.ts";
 import { report } from "../support/report.ts";
 
@@ -39,4 +41,15 @@ function setExitCode({ summary, stopped, failures, lost }: MapOutcome, { restart
     const retry = uncertain < all ? ` ${again} to retry.` : "";
     complain(`${formatCount(all, "row")} failed; ${out} says why.${retry}${held}`, EXIT.fault);
   }
+}
+
+/** The terminal's gate, which takes the progress bar's place while it is open. */
+function gateBeside(bar: ProgressBar, { root, config }: Settings): Approver {
+  return {
+    ask: (questions, signal) =>
+      bar.whileHidden(async () => {
+        const { standaloneGate } = await import("../../terminal/ui/watch.tsx");
+        return standaloneGate(root, { output: process.stderr, theme: config.theme }).ask(questions, signal);
+      }),
+  };
 }

@@ -1,11 +1,25 @@
 import { messageOf, UsageError } from "../../contract/errors.ts";
-import { deleteStored, findStored, listStored, warnOfUnreadable } from "../../session/store.ts";
+import { toJson } from "../../contract/safe-json.ts";
+import { JournalReader } from "../../session/format.ts";
+import {
+  chosenStored,
+  deleteStored,
+  findStored,
+  listStored,
+  readStored,
+  warnOfUnreadable,
+} from "../../session/store.ts";
 import { summaryOf } from "../../session/summary.ts";
+import { recordedTasks, recordsOfTask } from "../../session/tasks.ts";
+import { requestAsSent, traceOf } from "../../session/trace.ts";
+import { transcriptOf } from "../../session/transcript.ts";
+import { markdownOf } from "../../terminal/print/export.ts";
 import { sessionsText } from "../../terminal/print/reports.ts";
+import { callText, traceText } from "../../terminal/print/trace.ts";
 import { formatCount } from "../../terminal/text/format.ts";
 import { rootOf } from "../../workspace/root.ts";
 import { complain, EXIT } from "../support/exit.ts";
-import type { SessionsFlags } from "../support/flags.ts";
+import type { Flags, SessionsFlags, TraceFlags } from "../support/flags.ts";
 import { printWarning } from "../support/notices.ts";
 import { report } from "../support/report.ts";
 
@@ -39,3 +53,30 @@ export function remove(ids: readonly string[], flags: SessionsFlags): void {
 }
 
 const inScope = ({ all, cwd }: SessionsFlags) => [...listStored(all ? undefined : rootOf(cwd))];
+
+export function exportSession(id: string | undefined, { cwd }: Pick<Flags, "cwd">): void {
+  const stored = chosenStored(id, rootOf(cwd), printWarning);
+  process.stdout.write(markdownOf(stored.id, transcriptOf(readStored(stored).entries)));
+}
+
+export function trace(id: string | undefined, flags: TraceFlags): void {
+  const stored = chosenStored(id, rootOf(flags.cwd), printWarning);
+  const { entries: all } = readStored(stored);
+  const task = flags.task === undefined ? undefined : recordedTasks(all)[flags.task - 1];
+  const entries = flags.task === undefined ? all : task?.entries;
+  if (!entries) throw new UsageError(`There is no task ${flags.task}. \`parallel-agent trace\` shows their numbers.`);
+  if (flags.request !== undefined) {
+    const reader = new JournalReader(stored.journal);
+    const body = requestAsSent(task ? recordsOfTask(reader, task.task.id) : reader, flags.request);
+    process.stdout.write(`${toJson(body, process.stdout.isTTY ? 2 : undefined)}\n`);
+    return;
+  }
+  const traced = traceOf(stored.id, entries);
+  if (flags.call === undefined) {
+    report(flags, traced, () => traceText(traced, process.stdout.columns ?? 120));
+    return;
+  }
+  const call = traced.requests.flatMap(({ calls }) => calls).find(({ number }) => number === flags.call);
+  if (!call) throw new UsageError(`There is no call ${flags.call}. \`parallel-agent trace\` shows their numbers.`);
+  report(flags, call, () => callText(call));
+}

@@ -1,4 +1,4 @@
-import { RunRecord } from "../../agent/run-record.ts";
+import { RunRecord } from "../../agent/run.ts";
 import { setupFor } from "../../agent/runtime.ts";
 import type { Emit, TurnOutcome } from "../../contract/event.ts";
 import type { Model } from "../../contract/model.ts";

@@ -1,7 +1,7 @@
 import { batchTool } from "../../../tools/built-in/batch-tool.ts";
 import { runProgramTool } from "../../../tools/built-in/programs.ts";
 import { type AgentCore, createAgent } from "../../agent/agent.ts";
-import { RunRecord } from "../../agent/run-record.ts";
+import { RunRecord } from "../../agent/run.ts";
 import { didYouMean } from "../../config/near-miss.ts";
 import { failure, type Result, textOf } from "../../contract/call.ts";
 import { messageOf, UsageError } from "../../contract/errors.ts";
@@ -10,20 +10,35 @@ import { inputTextExcess, MAX_INPUT_LENGTH } from "../../contract/json-limits.ts
 import { isMedia } from "../../contract/media.ts";
 import { toJson } from "../../contract/safe-json.ts";
 import { Batch } from "../../dispatch/batch.ts";
+import { lintTools } from "../../features/lint/report.ts";
+import { listTools } from "../../features/tool-list/tool-list.ts";
 import { unapprovedText } from "../../terminal/print/unapproved.ts";
 import { visible, visibleLine } from "../../terminal/text/visible.ts";
 import { readInput } from "../../workspace/input.ts";
-import { conversationOptionsFrom } from "../support/agent-options.ts";
+import { conversationOptionsFrom, optionsFrom } from "../support/agent-options.ts";
 import { complain, EXIT, handleInterrupts } from "../support/exit.ts";
 import type { ToolsFlags } from "../support/flags.ts";
 import { showStatus } from "../support/live-status.ts";
+import { printWarning } from "../support/notices.ts";
+import { report } from "../support/report.ts";
 
-const ID = "call";
+export async function list(flags: ToolsFlags): Promise<void> {
+  const { rows, text } = await listTools(optionsFrom(flags), printWarning);
+  report(flags, rows, () => text);
+}
+
+export async function lint(file: string | undefined, flags: ToolsFlags): Promise<void> {
+  const { data, text } = await lintTools(file, optionsFrom(flags));
+  report(flags, data, () => text);
+  if (data.faults > 0) process.exitCode = EXIT.fault;
+}
+
+const CALL_ID = "call";
 /** One character of a JavaScript string takes up to three bytes. */
 const MAX_STDIN_MB = (3 * MAX_INPUT_LENGTH) / 1e6;
 
 export async function call(name: string, json: string, flags: ToolsFlags): Promise<void> {
-  const input = parse(json === "-" ? await readInput("-", MAX_STDIN_MB) : json);
+  const input = parseInput(json === "-" ? await readInput("-", MAX_STDIN_MB) : json);
   const agent = await createAgent({
     ...(await conversationOptionsFrom(flags)),
     batchTool: true,
@@ -60,7 +75,7 @@ export async function call(name: string, json: string, flags: ToolsFlags): Promi
   }
 }
 
-function parse(json: string): unknown {
+function parseInput(json: string): unknown {
   const excess = inputTextExcess(json);
   if (excess) throw new UsageError(`The call is refused: ${excess}`);
   try {
@@ -86,7 +101,7 @@ async function runAlone({ runtime, dispatcher, jobs }: AgentCore, name: string, 
   handleInterrupts(interrupt);
   emit({ type: "turn_start" });
   const turn = { ...signals, failures: new Map(), jobs };
-  const [result = failure("")] = await new Batch(dispatcher, turn).finish([{ id: ID, name, input }]);
+  const [result = failure("")] = await new Batch(dispatcher, turn).finish([{ id: CALL_ID, name, input }]);
   emit({ type: "batch_end" });
   emit({ type: "turn_end", outcome: { status: "finished", stopReason: "end_turn", text: "", sources: [] } });
   handleInterrupts(undefined);
