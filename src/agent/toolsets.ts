@@ -1,6 +1,6 @@
 import type { Toolset } from "../contract/tool.ts";
-import { rulesOf } from "../policy/permissions.ts";
-import { matchesText, parseRule } from "../policy/rule.ts";
+import { deniedTexts, rulesOf } from "../policy/permissions.ts";
+import { parseRule } from "../policy/rule.ts";
 import type { Settings } from "./settings.ts";
 
 /** Loads a toolset only when it is asked for. A toolset starts its lasting process at its first call. */
@@ -8,7 +8,7 @@ export async function openToolsets({ options, config, permissions, nameOption }:
   const toolsets: Toolset[] = [];
   if (options.browser) {
     const { openBrowser } = await import("../../tools/toolsets/browser/toolset.ts");
-    toolsets.push(openBrowser(config.browser, deniedOrigins(rulesOf(permissions, "deny"))));
+    toolsets.push(openBrowser(config.browser, deniedTexts(permissions, ["browser", "browser.navigate"])));
   }
   if (options.computer) {
     const { openComputer } = await import("../../tools/toolsets/computer/toolset.ts");
@@ -19,12 +19,4 @@ export async function openToolsets({ options, config, permissions, nameOption }:
     checkRules([...rulesOf(permissions, "allow"), ...rulesOf(permissions, "deny")].map(parseRule), toolsets);
   }
   return toolsets;
-}
-
-/** The patterns of the rules that deny going to an origin. */
-function deniedOrigins(deny: readonly string[]): string[] {
-  return deny
-    .map(parseRule)
-    .filter(({ tool }) => matchesText(tool, "browser") || matchesText(tool, "browser.navigate"))
-    .flatMap(({ pattern }) => pattern ?? []);
 }

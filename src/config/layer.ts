@@ -1,6 +1,7 @@
 import { spawnSync } from "node:child_process";
 import { basename, dirname, isAbsolute, resolve } from "node:path";
 import { withoutComments } from "../contract/pasted-text.ts";
+import { configuredToolAsks } from "../policy/needs.ts";
 import { isFile } from "../workspace/files.ts";
 import { expandHome } from "../workspace/identity.ts";
 import { pathOutsideProject } from "../workspace/project.ts";
@@ -72,7 +73,7 @@ function resolveScript(tool: ScriptTool, { owner, root, base }: Origin): Resolve
     owner === "user" &&
     (RUNS_LOCAL_CODE.test(basename(run[0] ?? "")) ||
       run.some((word, index) => namesCode(run, index) && !isAbsolute(word) && isFile(resolve(root, word))));
-  const runsUnasked = tool.approval === undefined && !runsWorkspaceCode && tool.reads && !tool.writes;
+  const runsUnasked = tool.approval === undefined && !runsWorkspaceCode && !configuredToolAsks(tool);
   const needsSafePath = owner === "user" && runsUnasked && importsFromCwd(run);
   const mustAsk = runsWorkspaceCode || (needsSafePath && !honoursSafePath(run[0] ?? "", root));
   const approval = tool.approval ?? (mustAsk ? "ask" : undefined);

@@ -70,6 +70,18 @@ export interface Toolset {
 
 export type Approval = "ask" | "never";
 
+/** What a conversation has approved and is not asked about again, such as an origin or a script's new code. */
+export interface Approvals {
+  has(key: string): boolean;
+  add(key: string): void;
+}
+
+/** The texts that the user's rules deny to a tool, for a tool that meets more of them than it can ask about. */
+export interface DeniedTexts {
+  readonly patterns: readonly string[];
+  has(text: string): boolean;
+}
+
 export interface ToolLimits {
   readonly concurrency?: number;
   /** At most `calls` start within any `perMs`. */
@@ -107,6 +119,8 @@ export interface CallDeclaration {
   readonly mentions?: readonly Mention[];
   /** Why the call needs consent although the model said that it only reads. The text follows the word "it". */
   readonly concern?: string;
+  /** The call needs no question if the conversation's `Approvals` have this key. */
+  readonly approvalKey?: string;
   /** Accepting edits would cover the call, if this machine had a sandbox with an overlay. */
   readonly lacksOverlay?: boolean;
   /** If the tool comes from a config above the workspace, that config's folder. The policy treats it as the workspace. */
@@ -227,4 +241,5 @@ export interface ToolContext extends FileAccess {
    * In a toolset, rules judge it as a call to `member`.
    */
   confirm(target: string, detail: string, member?: string): Promise<void>;
+  readonly approvals: Approvals;
 }

@@ -42,7 +42,7 @@ export function consentFrom(
 }
 
 export function judge({ policy, task }: Dispatcher, subject: Subject): PolicyDecision {
-  return policy.judge(subject, { readOnly: task?.access === "read" });
+  return policy.decide(subject, { readOnly: task?.access === "read" });
 }
 
 export function namesOf({ name, toolset }: Call): Subject["names"] {

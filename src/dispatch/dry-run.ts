@@ -69,6 +69,7 @@ export class DryRunner {
       outputPath: unavailable,
       progress: unavailable,
       confirm: unavailable,
+      approvals: new Set(),
     };
     try {
       await runnable.run(context);

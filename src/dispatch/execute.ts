@@ -67,6 +67,7 @@ export async function execute(
     progress: (line) => {
       if (!scheduled.hasEnded) emit({ type: "call_progress", id, line });
     },
+    approvals: dispatcher.policy.approvals,
     async confirm(target, detail, member) {
       const consent = await confirm(dispatcher, scheduled.call, { target, detail, member }, stop);
       if (consent.kind !== "deny") return;

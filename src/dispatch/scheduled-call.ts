@@ -208,8 +208,8 @@ export class ScheduledCall {
 
   #firstDeclaration(): CallDeclaration {
     const { footprint = UNKNOWN } = this.call;
-    const { target, mentions, concern, folder } = this.runnable ?? {};
-    return { footprint, target, mentions, concern, folder };
+    const { target, mentions, concern, folder, lacksOverlay, approvalKey } = this.runnable ?? {};
+    return { footprint, target, mentions, concern, folder, lacksOverlay, approvalKey };
   }
 
   #awaitHooks(): void {

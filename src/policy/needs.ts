@@ -35,6 +35,14 @@ export interface Need {
   readonly offer?: readonly string[];
 }
 
+/** Whether a call asks when no rule and no mode covers it. Actions do and observations do not, unless the tool says. */
+export const asksByDefault = (approval: Approval | undefined, observes: boolean): boolean =>
+  approval ? approval === "ask" : !observes;
+
+/** The same for a tool as a config declares it. */
+export const configuredToolAsks = (tool: { approval?: Approval; reads?: unknown; writes?: unknown }): boolean =>
+  asksByDefault(tool.approval, tool.reads !== undefined && tool.writes === undefined);
+
 export function needsOf(
   subject: Subject,
   mentions: readonly Mentioned[],
@@ -43,7 +51,7 @@ export function needsOf(
 ): Need[] {
   const { footprint, target, approval } = subject;
   const observes = kindOf(footprint) === "observation";
-  const asks = (approval ?? (observes ? "never" : "ask")) === "ask";
+  const asks = asksByDefault(approval, observes);
   const secrets = mentions.filter((path) => concerns.isSecret(path));
   const isListed = (resource: Resource): boolean => resource.kind === "path" && resource.namesOnly === true;
   const { reads: resources = [] } = footprint;

@@ -31,9 +31,11 @@ export function compileRule(text: string, folder: string, kind: keyof RuleLists)
 export const guardsReading = ({ tool, pattern }: Rule): boolean =>
   matchesText(tool, "read_file") || (matchesText(tool, "search_files") && pattern !== undefined);
 
+export const EDITING_TOOLS = ["write_file", "edit_file"];
+
 /** Whether a deny rule keeps its paths from `workspace-write` commands, as well as from its own tool. */
 export const guardsChanging = (rule: Rule): boolean =>
-  guardsReading(rule) || ["write_file", "edit_file"].some((name) => matchesText(rule.tool, name));
+  guardsReading(rule) || EDITING_TOOLS.some((name) => matchesText(rule.tool, name));
 
 export function deniesPath(rule: PathRule, { real, links }: Pick<PathIdentity, "real" | "links">): boolean {
   return [real, ...links].some(rule.matchesPath);

@@ -1,4 +1,6 @@
 import type { Mode } from "../contract/gate.ts";
+import type { DeniedTexts } from "../contract/tool.ts";
+import { deniesText, matchesText, parseRule } from "./rule.ts";
 
 /** What the user has said about consent, by flags and config. */
 export interface Permissions extends RuleLists {
@@ -28,4 +30,12 @@ export function startingMode({ readOnly, acceptEdits }: Permissions): Mode {
 /** All the rules of one kind, wherever they come from. */
 export function rulesOf(permissions: Permissions, kind: keyof RuleLists): string[] {
   return [permissions, ...(permissions.projects ?? [])].flatMap((lists) => lists[kind] ?? []);
+}
+
+/** What the deny rules with a pattern refuse to a tool that has any of these names. */
+export function deniedTexts(permissions: Permissions, names: readonly string[]): DeniedTexts {
+  const patterns = rulesOf(permissions, "deny")
+    .map(parseRule)
+    .flatMap(({ tool, pattern }) => (pattern && names.some((name) => matchesText(tool, name)) ? pattern : []));
+  return { patterns, has: (text) => patterns.some((pattern) => deniesText(pattern, text)) };
 }

@@ -1,21 +1,29 @@
 import type { Warn } from "../contract/event.ts";
 import { kindOf } from "../contract/footprint.ts";
 import type { ConversationConsent, Mode } from "../contract/gate.ts";
-import { exactPattern } from "../contract/tool.ts";
+import { type Approvals, exactPattern, type Tool } from "../contract/tool.ts";
 import { displayPath } from "../workspace/identity.ts";
 import { looksSecret } from "../workspace/secrets.ts";
-import { type Mentioned, mentionsOf, type Need, needsOf, pathsOf, type Subject } from "./needs.ts";
-import { compileRule, compileRules, deniesPath, guardsChanging, guardsReading, type PathRule } from "./path-rules.ts";
+import { asksByDefault, type Mentioned, mentionsOf, type Need, needsOf, pathsOf, type Subject } from "./needs.ts";
+import {
+  compileRule,
+  compileRules,
+  deniesPath,
+  EDITING_TOOLS,
+  guardsChanging,
+  guardsReading,
+  type PathRule,
+} from "./path-rules.ts";
 import { type AgentPaths, PathConcerns } from "./paths.ts";
 import { type Permissions, rulesOf, startingMode } from "./permissions.ts";
 import {
   CONFINED,
   checkIsOneRule,
+  deniesText,
   globIn,
   matchesText,
   namesKey,
   type Rule,
-  spellingsOf,
   spellsOut,
   withoutConfinement,
 } from "./rule.ts";
@@ -47,6 +55,7 @@ export class Policy {
   readonly #listener: PolicyListener;
   /** The mode that the flags and the config choose. */
   readonly startingMode: Mode;
+  readonly approvals: Approvals = new Set<string>();
   #mode: Mode;
   #hasWarnedOfOverlay = false;
 
@@ -112,7 +121,7 @@ export class Policy {
   }
 
   /** With `readOnly`, the call has only the rights of read-only mode, whatever the permissions say. */
-  judge(subject: Subject, { readOnly = false } = {}): PolicyDecision {
+  decide(subject: Subject, { readOnly = false } = {}): PolicyDecision {
     // Resolving mentions reads the disk, so it is done at most once, and only when they are needed.
     let mentioned: Mentioned[] | undefined;
     const mentions = (): Mentioned[] => (mentioned ??= mentionsOf(subject, this.#root));
@@ -124,11 +133,11 @@ export class Policy {
     }
     const { hook } = subject;
     if (hook?.decision === "ask") return { kind: "ask", concern: hook.reason ?? "is held by a hook", rules: [] };
-    if (this.#permissions.yes) return { kind: "allow" };
+    const isRemembered = subject.approvalKey !== undefined && this.approvals.has(subject.approvalKey);
+    if (this.#permissions.yes || isRemembered) return { kind: "allow" };
 
     const needs = needsOf(subject, mentions(), this.#root, this.#concerns);
-    const all = [...this.#allow, ...this.#granted.values(), ...this.#saved.values()];
-    const rules = all.filter((rule) => namesTool(rule, subject));
+    const rules = this.#allowRules.filter((rule) => namesTool(rule, subject));
     const open = needs.filter(
       (need) => !(hook && need.byName && !need.secret) && !rules.some((rule) => covers(rule, need, subject)),
     );
@@ -146,6 +155,23 @@ export class Policy {
     };
   }
 
+  /** Says in a few words whether a tool's usual call asks. One that reads a secret or leaves the workspace always does. */
+  describe({ name, observesOnly = false, approval, footprintVaries }: Tool): string {
+    const naming = (rules: readonly Rule[]): Rule[] => rules.filter(({ tool }) => matchesText(tool, name));
+    const [allowing, denying] = [naming(this.#allowRules), naming(this.#deny)];
+    const coversTool = ({ pattern }: Rule): boolean => pattern === undefined;
+    if (denying.some(coversTool)) return "denied";
+    if (this.#mode === "read-only" && !observesOnly) return footprintVaries ? "changes denied" : "denied";
+    const isAccepted = this.#permissions.yes || (EDITING_TOOLS.includes(name) && this.#mode === "accept-edits");
+    const patterns = (verb: string, rules: readonly Rule[]): string[] =>
+      rules.length > 0 ? [`${verb} ${rules.map(({ pattern }) => pattern).join(", ")}`] : [];
+    const usual =
+      isAccepted || !asksByDefault(approval, observesOnly) || allowing.some(coversTool)
+        ? ["runs"]
+        : [footprintVaries && !approval ? "asks to change" : "asks", ...patterns("allows", allowing)];
+    return [...usual, ...patterns("denies", denying)].join("; ");
+  }
+
   /**
    * Says why a `workspace-write` command may not change a path, if it may not. The text follows the word "it".
    * The path's folder is real, and its last name is not followed. `isLink` is set if it becomes a symlink.
@@ -161,6 +187,10 @@ export class Policy {
   maySearch(real: string): boolean {
     const path = { real, links: [] };
     return !this.#concerns.isSecret(path) && !this.#deny.some((rule) => guardsReading(rule) && deniesPath(rule, path));
+  }
+
+  get #allowRules(): PathRule[] {
+    return [...this.#allow, ...this.#granted.values(), ...this.#saved.values()];
   }
 
   #add(rules: readonly string[], to: Map<string, PathRule>): void {
@@ -191,8 +221,7 @@ function denies(rule: PathRule, subject: Subject, mentions: () => Mentioned[]): 
   }
   if (!namesTool(rule, subject)) return false;
   if (pattern === undefined) return true;
-  const spellings = spellingsOf(pattern);
-  if (target) return target.deny.some((text) => spellings.some((it) => matchesText(it, text.normalize("NFC"))));
+  if (target) return target.deny.some((text) => deniesText(pattern, text));
   // A call that does not say what it writes might touch what the pattern names, so the rule denies it.
   const writesAnything = footprint.writes?.some(({ kind }) => kind === "everything" || kind === "every-path");
   if (kindOf(footprint) === "unknown" || writesAnything) return true;

@@ -58,6 +58,9 @@ export function spellingsOf(pattern: string): string[] {
   return [pattern, bare, bare.replace(/:\*$/, " *"), withoutConfinement(bare)];
 }
 
+export const deniesText = (pattern: string, text: string): boolean =>
+  spellingsOf(pattern).some((spelling) => matchesText(spelling, text.normalize("NFC")));
+
 /** An allow pattern that starts with this covers a command only while the sandbox holds it to the workspace. */
 export const CONFINED = "workspace-write:";
 

@@ -34,7 +34,7 @@ async function judge({ name, input }, permissions = {}) {
     [...pathsIn(footprint.reads), ...pathsIn(footprint.writes)].map((path) => [path, identify(root, path)]),
   );
   const policy = new Policy({ root, toolFiles: [join(root, "ops/tool.sh")] }, permissions);
-  return policy.judge({ names: [name], footprint, identities, target, mentions });
+  return policy.decide({ names: [name], footprint, identities, target, mentions });
 }
 const verdict = async (call, permissions?) => (await judge(call, permissions)).kind;
 

@@ -10,6 +10,7 @@ import { changedFiles, changedTexts, coversHook, grantTrust, readTrust, revokeTr
 import { variablesIn } from "../../config/variables.ts";
 import type { CommandScreen } from "../../contract/agent.ts";
 import { UsageError } from "../../contract/errors.ts";
+import { configuredToolAsks } from "../../policy/needs.ts";
 import { visible, visibleLine } from "../../terminal/text/visible.ts";
 import { MCP_JSON, PROJECT_CONFIG } from "../../workspace/folders.ts";
 import { displayPath } from "../../workspace/identity.ts";
@@ -142,9 +143,7 @@ function review(root: string, workspace: string): Review {
 function reviewOf(root: string, texts: ProjectTexts, config: Config, changed: readonly string[]): string {
   const { tools = {}, mcp = {}, modules = [], allow = [], hooks = [], base_url, browser, sandbox } = config;
   const shown = (path: string): string => displayPath(root, path);
-  const unasked = Object.entries(tools).filter(([, { approval, reads, writes }]) =>
-    approval ? approval === "never" : reads && !writes,
-  );
+  const unasked = Object.entries(tools).filter(([, tool]) => !configuredToolAsks(tool));
   const edits = config.accept_edits ? ["edits, and commands that change only the workspace"] : [];
   const servers = Object.entries(mcp).flatMap(([name, { disabled }]) => (disabled ? [] : `MCP server ${name}`));
   const variables = variablesIn(JSON.stringify([mcp, Object.values(tools).map(({ env }) => env)]));

@@ -1,6 +1,7 @@
 import { once } from "node:events";
 import { createServer } from "node:net";
 import { expect, onTestFinished, test, vi } from "vitest";
+import { deniedTexts } from "../../../src/policy/permissions.ts";
 import { resolverFlags } from "../../../tools/toolsets/browser/denied-origins.ts";
 import { findBrowser } from "../../../tools/toolsets/browser/launch.ts";
 import { openBrowser } from "../../../tools/toolsets/browser/toolset.ts";
@@ -12,7 +13,7 @@ import { browser, browsing, go, withChromium } from "../../support/toolsets.ts";
 const TEXT = browser("get_page_text");
 
 function denying(pattern, config = {}) {
-  const toolset = openBrowser(config, [pattern]);
+  const toolset = openBrowser(config, deniedTexts({ deny: [`browser(${pattern})`] }, ["browser"]));
   onTestFinished(() => toolset.close());
   return workbench({ tools: toolset.tools });
 }

@@ -1,30 +1,34 @@
 import { statSync } from "node:fs";
 import { readCodeFile } from "../../../src/config/code-files.ts";
 import type { CodeFile, Resolved } from "../../../src/config/config.ts";
-import type { ToolContext } from "../../../src/contract/tool.ts";
+import type { Approvals, ToolContext } from "../../../src/contract/tool.ts";
 import { displayPath } from "../../../src/workspace/identity.ts";
 
 /** Notices when a project's scripts change while the agent runs. The user trusted the old code, and not the new. */
 export class TrustedCode {
   readonly #root: string;
-  readonly #accepted: Map<string, CodeFile & { stamp?: string }>;
+  /** Each file as it was trusted, and as it was last read. */
+  readonly #files: { readonly trusted: CodeFile; current: CodeFile; stamp?: string }[];
+  /** Those of the latest call's conversation. */
+  #approvals: Approvals = new Set();
   #asking: Promise<void> | undefined;
 
   constructor({ owner, files }: Resolved<object>, root: string) {
     this.#root = root;
-    this.#accepted = new Map(owner === "project" ? files.map((file) => [file.path, file]) : []);
+    this.#files = owner === "project" ? files.map((file) => ({ trusted: file, current: file })) : [];
   }
 
   /** Asks the user about the files that have changed, and throws if they refuse. Concurrent calls share one question. */
-  async confirm({ confirm }: Pick<ToolContext, "confirm">): Promise<void> {
+  async confirm({ confirm, approvals }: Pick<ToolContext, "confirm" | "approvals">): Promise<void> {
     while (this.#asking) await this.#asking;
+    this.#approvals = approvals;
     const changed = this.#changed();
     if (changed.length === 0) return;
     this.#asking = confirm(`changed ${this.#namesOf(changed)}`, this.#sentence(changed)).finally(() => {
       this.#asking = undefined;
     });
     await this.#asking;
-    for (const file of changed) this.#accepted.set(file.path, file);
+    for (const file of changed) approvals.add(versionOf(file));
   }
 
   /** Throws if a file has changed. Use it where nobody can be asked. */
@@ -34,13 +38,11 @@ export class TrustedCode {
   }
 
   #changed(): CodeFile[] {
-    return [...this.#accepted.values()].flatMap((known) => {
-      const stamp = stampOf(known.path);
-      if (stamp === known.stamp) return [];
-      const { file } = readCodeFile(known.path);
-      if (file.real !== known.real || file.digest !== known.digest) return file;
-      this.#accepted.set(known.path, { ...known, stamp });
-      return [];
+    return this.#files.flatMap((file) => {
+      const stamp = stampOf(file.trusted.path);
+      if (stamp !== file.stamp) [file.current, file.stamp] = [readCodeFile(file.trusted.path).file, stamp];
+      const version = versionOf(file.current);
+      return version === versionOf(file.trusted) || this.#approvals.has(version) ? [] : file.current;
     });
   }
 
@@ -52,6 +54,8 @@ export class TrustedCode {
     return `${this.#namesOf(files)} ${files.length === 1 ? "has" : "have"} changed since this project was trusted.`;
   }
 }
+
+const versionOf = ({ path, real, digest }: CodeFile): string => JSON.stringify([path, real, digest]);
 
 function stampOf(path: string): string {
   try {

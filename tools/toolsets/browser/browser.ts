@@ -2,7 +2,7 @@ import { stripVTControlCharacters } from "node:util";
 import type { BetaBrowserState } from "@anthropic-ai/sdk/helpers/beta/toolsets";
 import type { BetaBrowserClickTarget } from "@anthropic-ai/sdk/resources/beta";
 import { messageOf } from "../../../src/contract/errors.ts";
-import type { ToolContext } from "../../../src/contract/tool.ts";
+import type { Approvals, ToolContext } from "../../../src/contract/tool.ts";
 import { CallTimer, tryWithin } from "./call-timer.ts";
 import type { BrowserLaunch } from "./launch.ts";
 import { receiverOf } from "./receiver.ts";
@@ -45,7 +45,13 @@ export interface ActiveCall {
 
 /** Starts the browser on first use, and holds each call to what was approved. */
 export class Browser {
-  readonly memory: BrowserMemory = { approved: new Set(), tabs: 0, refs: 0 };
+  readonly #memory: BrowserMemory = {
+    approved: { has: (origin) => this.#approvals.has(origin), add: (origin) => this.#approvals.add(origin) },
+    tabs: 0,
+    refs: 0,
+  };
+  /** Those of the latest call's conversation. They also decide where a page may go by itself between calls. */
+  #approvals: Approvals = new Set();
   /** The last action, if a `confirm` dialog that it raised was cancelled. */
   cancelled: { readonly identity: string; readonly message: string } | undefined;
   readonly #launch: BrowserLaunch;
@@ -66,6 +72,7 @@ export class Browser {
     const { signal } = timer;
     const { opens, action, mayLoad } = intent;
     let hasActed = false;
+    this.#approvals = context.approvals;
     const confirmOrigin = (origin: string, detail: string): Promise<void> =>
       context.confirm(origin, detail, "navigate").catch((denial) => {
         // The server may have accepted a form before it redirected, so the model is told not to send it twice.
@@ -81,7 +88,7 @@ export class Browser {
         const session = this.session ?? (await this.#start());
         if (session.tabs.size === 0) await session.open();
         const tab = session.tab(intent.tabId);
-        if (opens) this.memory.approved.add(opens);
+        if (opens) context.approvals.add(opens);
         await session.guard.setAsker({
           signal,
           mayAskAgain: Boolean(opens || action),
@@ -128,7 +135,7 @@ export class Browser {
         "The browser has closed or crashed, and its tabs and cookies are gone. The next call starts a new one.",
       );
     }
-    this.#starting ??= BrowserSession.start(this.#launch, this.memory).finally(() => {
+    this.#starting ??= BrowserSession.start(this.#launch, this.#memory).finally(() => {
       this.#starting = undefined;
     });
     this.#session = await this.#starting;

@@ -1,11 +1,6 @@
-const DEFAULT_PORTS = { http: "80", https: "443" };
+import { matchesPieces } from "../../../src/workspace/glob.ts";
 
-/** Whether one of the user's deny patterns, such as `https://*.example.com`, covers an origin. */
-export function isDenied(patterns: readonly string[], origin: string): boolean {
-  return patterns.some((pattern) =>
-    new RegExp(`^${pattern.replace(/[^\w*]/g, "\\$&").replace(/\*+/g, ".*")}$`).test(origin),
-  );
-}
+const DEFAULT_PORTS = { http: "80", https: "443" };
 
 /**
  * Chromium flags that make the denied hosts unreachable. They cover the connections that the guard is never shown,
@@ -24,7 +19,9 @@ function addressesOf(pattern: string): string[] {
   const [, scheme = "*", host = "", port] = /^(?:(.*):\/\/)?(.*?)(?::([\d*]+))?$/.exec(pattern) ?? [];
   // A star at the end of a host also covers every port. `http://*` is about the scheme, and must leave HTTPS open.
   const anyPort = host.endsWith("*") && (host !== "*" || scheme.includes("*"));
-  const defaults = Object.entries(DEFAULT_PORTS).flatMap(([name, number]) => (isDenied([scheme], name) ? number : []));
+  const defaults = Object.entries(DEFAULT_PORTS).flatMap(([name, number]) =>
+    matchesPieces(scheme.split("*"), name) ? number : [],
+  );
   const ports = port ? [port] : anyPort ? ["*"] : defaults;
   // `example.com.` is the same host.
   return ports.flatMap((number) => [`${host}:${number}`, `${host}.:${number}`]);

@@ -1,6 +1,6 @@
 import type { CDPSession } from "playwright-core";
+import type { Approvals, DeniedTexts } from "../../../src/contract/tool.ts";
 import { BLANK, originOf } from "./address.ts";
-import { isDenied } from "./denied-origins.ts";
 
 interface PausedRequest {
   readonly requestId: string;
@@ -21,9 +21,9 @@ export interface Asker {
 }
 
 export interface GuardOptions {
-  readonly approved: Set<string>;
-  /** The patterns of the origins that the user's rules deny. */
-  readonly denied: readonly string[];
+  readonly approved: Approvals;
+  /** The origins that the user's rules deny. */
+  readonly denied: DeniedTexts;
   onRefusal(): void;
   /** Tells the model why a part of the page is missing. */
   note(text: string): void;
@@ -54,7 +54,8 @@ export class Guard {
       if (paused.resourceType === "Document") this.#enqueue(paused);
       else this.#decideResource(paused).catch(() => {});
     });
-    const patterns = this.#options.denied.length > 0 ? [{ urlPattern: "*" }] : [{ resourceType: "Document" as const }];
+    const patterns =
+      this.#options.denied.patterns.length > 0 ? [{ urlPattern: "*" }] : [{ resourceType: "Document" as const }];
     await this.#browser.send("Fetch.enable", { patterns });
   }
 
@@ -115,7 +116,7 @@ export class Guard {
 
   async #decideResource({ requestId, request }: PausedRequest): Promise<void> {
     const origin = originOf(request.url);
-    if (origin !== BLANK && isDenied(this.#options.denied, origin))
+    if (origin !== BLANK && this.#options.denied.has(origin))
       return this.#block(requestId, `The page's requests to ${origin} were blocked by the user's rule.`);
     await this.#browser.send("Fetch.continueRequest", { requestId });
   }

@@ -3,6 +3,7 @@ import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import type { BrowserContext } from "playwright-core";
 import { messageOf, UsageError } from "../../../src/contract/errors.ts";
+import type { DeniedTexts } from "../../../src/contract/tool.ts";
 import { temporaryFolder } from "../../../src/workspace/temporary-folder.ts";
 import { childEnvironment } from "../../process/environment.ts";
 import { findProgram } from "../../process/find-program.ts";
@@ -28,7 +29,7 @@ export interface BrowserLaunch {
   readonly executable: string;
   readonly headless: boolean;
   /** The patterns of the origins that the user's rules deny. */
-  readonly denied: readonly string[];
+  readonly denied: DeniedTexts;
 }
 
 export interface Launched {
@@ -60,11 +61,16 @@ export async function launch({ executable, headless, denied }: BrowserLaunch): P
     const context = await chromium.launchPersistentContext(profile, {
       executablePath: executable,
       headless,
-      args: [...QUIET, ...resolverFlags(denied), ...(headless ? ["--disable-gpu"] : [])],
+      args: [...QUIET, ...resolverFlags(denied.patterns), ...(headless ? ["--disable-gpu"] : [])],
       // Chromium does not start as root with its sandbox on.
       chromiumSandbox: process.getuid?.() !== 0,
       // Its crash reports and temporary files go with the profile.
-      env: { ...childEnvironment(), CHROME_CONFIG_HOME: profile, TMPDIR: profile, no_proxy: noProxyFor(denied) },
+      env: {
+        ...childEnvironment(),
+        CHROME_CONFIG_HOME: profile,
+        TMPDIR: profile,
+        no_proxy: noProxyFor(denied.patterns),
+      },
       artifactsDir: join(profile, "artifacts"),
       viewport: VIEWPORT,
       acceptDownloads: false,

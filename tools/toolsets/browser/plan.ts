@@ -37,7 +37,8 @@ export function planNavigation(call: CallToPlan<CommonInput & { url: string }>):
     summary: address,
     detail: `Go to ${address}`,
     footprint: OBSERVATION,
-    approval: origin === BLANK || browser.memory.approved.has(origin) ? "never" : "ask",
+    approval: origin === BLANK ? "never" : "ask",
+    approvalKey: origin,
     target: rulesFor(origin),
     intent: { tabId, opens: origin === BLANK ? undefined : origin },
   };

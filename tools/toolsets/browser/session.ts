@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { BetaBrowserState } from "@anthropic-ai/sdk/helpers/beta/toolsets";
 import type { BrowserContext, CDPSession, Page } from "playwright-core";
+import type { Approvals, DeniedTexts } from "../../../src/contract/tool.ts";
 import { Guard } from "./guard.ts";
 import { type BrowserLaunch, type Launched, launch } from "./launch.ts";
 import { Tab, type TabChange } from "./tab.ts";
@@ -13,7 +14,7 @@ const POLL_MS = 50;
 
 /** The state that outlives a browser that crashes or is closed, so that no id is ever given out twice. */
 export interface BrowserMemory {
-  readonly approved: Set<string>;
+  readonly approved: Approvals;
   tabs: number;
   refs: number;
 }
@@ -41,12 +42,7 @@ export class BrowserSession {
     return session;
   }
 
-  private constructor(
-    { context, close }: Launched,
-    browser: CDPSession,
-    memory: BrowserMemory,
-    denied: readonly string[],
-  ) {
+  private constructor({ context, close }: Launched, browser: CDPSession, memory: BrowserMemory, denied: DeniedTexts) {
     this.close = close;
     this.#context = context;
     this.#browser = browser;

@@ -1,6 +1,6 @@
 import * as z from "zod";
 import type { Config } from "../../../src/config/config.ts";
-import type { Tool, ToolOutput, Toolset } from "../../../src/contract/tool.ts";
+import type { DeniedTexts, Tool, ToolOutput, Toolset } from "../../../src/contract/tool.ts";
 import { defineMember } from "../common/member.ts";
 import { Browser } from "./browser.ts";
 import { BrowserDriver } from "./driver.ts";
@@ -12,11 +12,11 @@ const TOOLSET = { name: "browser", skipText: "Not executed: an earlier action in
 
 /**
  * Finds the browser now, so that a missing one is a usage error, but starts it only with the first call.
- * `denied` holds the patterns of the origins that the user's rules deny, which a page may not reach by itself either.
+ * `denied` holds the origins that the user's rules deny, which a page may not reach by itself either.
  */
 export function openBrowser(
   { executable, headless = true }: Config["browser"] = {},
-  denied: readonly string[] = [],
+  denied: DeniedTexts = { patterns: [], has: () => false },
 ): Toolset {
   const browser = new Browser({ executable: findBrowser(executable), headless, denied });
   const driver = new BrowserDriver(browser);
