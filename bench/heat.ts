@@ -20,6 +20,7 @@ export interface Heat {
   /** The arguments with which Node starts the MCP server `shop`. */
   readonly shop?: (root: string) => string[];
   readonly args?: readonly string[];
+  readonly env?: Readonly<Record<string, string>>;
   readonly sampleMemory?: boolean;
   /** Without one, the model replies at once. */
   readonly pace?: Pace;
@@ -41,6 +42,7 @@ export interface Outcome {
   readonly answer: string;
   readonly transcripts: ReadonlyMap<string, Transcript>;
   readonly root: string;
+  readonly home: string;
   file(path: string): string | undefined;
   git(...args: string[]): string;
   /** Has the agent revert this run's changes. It is absent if the agent cannot do that. */
@@ -82,7 +84,10 @@ export async function runHeat(
     check: false,
   });
   const { argv, env, files, undo } = contestant.launch(server.url, mcpServers);
-  const place = { cwd: root, env: { ...base, ANTHROPIC_BASE_URL: server.url, ANTHROPIC_API_KEY: "dummy", ...env } };
+  const place = {
+    cwd: root,
+    env: { ...base, ANTHROPIC_BASE_URL: server.url, ANTHROPIC_API_KEY: "dummy", ...env, ...heat.env },
+  };
   writeAll(home, files);
 
   const spawned = performance.now();
@@ -117,6 +122,7 @@ export async function runHeat(
     answer,
     transcripts: model.transcripts,
     root,
+    home,
     file: (path) => (existsSync(join(root, path)) ? readFileSync(join(root, path), "utf8") : undefined),
     git,
     undo: undo && (() => void execFileSync("env", undo, { ...place, stdio: ["ignore", "pipe", "pipe"] })),

@@ -8,7 +8,7 @@ import { measureManyTools, measurePrograms } from "./programs.ts";
 import { raceChecks, raceEach, raceOrder, raceStartup, raceWrites } from "./races.ts";
 import { measureRepl } from "./repl.ts";
 import { progress, reportFailure } from "./rounds.ts";
-import { measureLargeRepository, measureSandbox } from "./sandbox.ts";
+import { measureBuiltProjects, measureLargeRepository, measureSandbox } from "./sandbox.ts";
 import { measureScale } from "./scale.ts";
 import { measureSkills } from "./skills.ts";
 import { type Report, type Target, targetTable } from "./table.ts";
@@ -34,6 +34,7 @@ const CASES: Record<string, (field: Field) => Promise<Report>> = {
   scale: measureScale,
   programs: measurePrograms,
   tools: measureManyTools,
+  built: measureBuiltProjects,
   // These two come last, because the disk is still busy with their many files after they have ended.
   sandbox: measureSandbox,
   tree: measureLargeRepository,

@@ -1,12 +1,14 @@
-import { execFileSync } from "node:child_process";
-import { mkdirSync, writeFileSync } from "node:fs";
+import { execFileSync, spawnSync } from "node:child_process";
+import { mkdirSync, rmSync, writeFileSync } from "node:fs";
+import { homedir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
+import { findProgram } from "../tools/process/find-program.ts";
 import { OURS } from "./contestants.ts";
 import { type Heat, type Outcome, runHeat } from "./heat.ts";
 import { times } from "./model.ts";
 import { progress, repeat } from "./rounds.ts";
-import { median, milliseconds, type Report, seconds, table, whole } from "./table.ts";
+import { median, milliseconds, type Report, seconds, type Target, table, whole } from "./table.ts";
 
 const PROJECT = fileURLToPath(new URL("..", import.meta.url));
 const CHECKS = ["npm test -- test/schema test/schedule", "npm run lint", "npm run typecheck"];
@@ -38,6 +40,78 @@ export async function measureSandbox(): Promise<Report> {
   };
 }
 
+const functions = (make: (n: number) => string): string => times(400, make).join("\n");
+
+/** Small projects without dependencies. `edit` gives the source file that changes between the build and the check. */
+const PROJECTS = [
+  {
+    program: "go",
+    command: "go test ./...",
+    files: {
+      "go.mod": "module a\n\ngo 1.19\n",
+      "a_test.go": 'package a\n\nimport "testing"\n\nfunc TestA(t *testing.T) { Serve() }\n',
+    },
+    edit: (n: number) => ({
+      "a.go": `package a\n\nimport "net/http"\n\nfunc Serve() any { return http.NewServeMux() }\n\nconst N = ${n}\n`,
+    }),
+  },
+  {
+    program: "cargo",
+    command: "cargo test",
+    files: {
+      "Cargo.toml": '[package]\nname = "a"\nversion = "0.1.0"\nedition = "2021"\n[dependencies]\nb = { path = "b" }\n',
+      "b/Cargo.toml": '[package]\nname = "b"\nversion = "0.1.0"\nedition = "2021"\n',
+      "b/src/lib.rs": functions((n) => `pub fn f${n}() -> String { (0..${n}).map(|i| format!("{i}")).collect() }`),
+    },
+    edit: (n: number) => ({ "src/lib.rs": `#[test]\nfn a() { assert!(b::f9().len() + ${n} > 0); }\n` }),
+  },
+  {
+    program: "npm",
+    command: "npm test",
+    files: { "package.json": JSON.stringify({ scripts: { test: "node --test" } }) },
+    edit: (n: number) => ({ "a.test.js": functions((i) => `require("node:test")("${i} ${n}", () => {});`) }),
+  },
+];
+
+/** The first check of a project that the user has built: each run is a new agent with an empty private cache. */
+export async function measureBuiltProjects(): Promise<Report> {
+  const [rows, targets]: [string[][], Target[]] = [[], []];
+  for (const { program, command, files, edit } of PROJECTS) {
+    const label = `The first \`${command}\` over the same outside, without the sandbox's start`;
+    if (!findProgram(program)) {
+      targets.push({ label, ratio: Number.NaN, most: 1.2 });
+      continue;
+    }
+    progress(`  ${command}`);
+    const env = { PATH: process.env.PATH ?? "", RUSTUP_HOME: process.env.RUSTUP_HOME ?? join(homedir(), ".rustup") };
+    const committed = { ...files, ".gitignore": "target\nCargo.lock\n" };
+    const { root, home } = await runHeat(OURS, { committed, script: () => [] });
+    let edits = 0;
+    const measure = async (line: string, access: "read" | "write"): Promise<number> => {
+      rmSync(join(home, ".cache/parallel-agent/sandbox"), { recursive: true, force: true });
+      const heat: Heat = { env, files: edit(edits++), script: ({ shell }) => [[shell(line, access)]] };
+      return timesOf(await runHeat(OURS, heat, root))[0] ?? Number.NaN;
+    };
+    await measure(command, "write");
+    const rounds = await repeat(5, async () => {
+      // The user's build is hours old, so Go renews the times of the entries that it uses.
+      const backdate = ["-name", "*-[ad]", "-exec", "touch", "-d", "3 hours ago", "{}", "+"];
+      spawnSync("find", [join(home, ".cache/go-build"), ...backdate]);
+      const inside = await measure(command, "read");
+      return { inside, outside: await measure(command, "write"), start: await measure("/bin/true", "read") };
+    });
+    const [outside = 0, inside = 0, start = 0] = (["outside", "inside", "start"] as const).map((key) =>
+      median(rounds.map((round) => round[key])),
+    );
+    rows.push([`\`${command}\``, ...[outside, inside, start].map(milliseconds)]);
+    targets.push({ label, ratio: (inside - start) / outside, most: 1.2 });
+  }
+  return {
+    tables: [table(["After one edit", "Outside the sandbox", "The first check", "The sandbox's start"], rows)],
+    targets,
+  };
+}
+
 export async function measureLargeRepository(): Promise<Report> {
   const [small, large] = [await checksAmong(100), await checksAmong(200_000)];
   const rows = [small, large].map(({ count, first, later }) => [
@@ -47,7 +121,10 @@ export async function measureLargeRepository(): Promise<Report> {
   ]);
   return {
     tables: [table(["Files in the repository", "The first check", "Later checks"], rows)],
-    targets: [{ label: "Later checks among 200,000 files over 100", ratio: large.later / small.later, most: 5 }],
+    targets: [
+      { label: "The first check among 200,000 files over 2 s", ratio: large.first / 2000, most: 1 },
+      { label: "Later checks among 200,000 files over 100", ratio: large.later / small.later, most: 5 },
+    ],
   };
 }
 

@@ -2,7 +2,8 @@ import { openSandbox } from "../../../tools/process/sandbox/sandbox.ts";
 import type { SandboxUnavailable } from "../../../tools/process/sandbox/types.ts";
 import { loadSettings, sandboxOptionsOf } from "../../agent/settings.ts";
 import { UsageError } from "../../contract/errors.ts";
-import { describeSandbox, runInSandbox } from "../../features/sandbox/sandbox.ts";
+import { compareVerdicts } from "../../features/sandbox/compare.ts";
+import { checkInSandbox, describeSandbox, lineOf } from "../../features/sandbox/sandbox.ts";
 import { visible } from "../../terminal/text/visible.ts";
 import { optionsFrom } from "../support/agent-options.ts";
 import { EXIT } from "../support/exit.ts";
@@ -11,12 +12,22 @@ import { printWarning } from "../support/notices.ts";
 import { report } from "../support/report.ts";
 
 export async function sandbox(words: readonly string[], flags: SandboxFlags): Promise<void> {
+  if (flags.compare && words.length === 0)
+    throw new UsageError("--compare needs a command, as in: parallel-agent sandbox --compare -- npm test");
   const options = sandboxOptionsOf(await loadSettings(optionsFrom(flags), printWarning));
   const found = await openSandbox(options);
   if ("reason" in found) return refuse(found, words.length > 0, flags);
   try {
-    if (words.length > 0) process.exitCode = await runInSandbox(found, words, printWarning);
-    else await describeSandbox(found).then(({ facts, text }) => report(flags, facts, () => text));
+    if (flags.compare) {
+      const show = (output: string): void => void process.stderr.write(output);
+      const { agree, facts, text } = await compareVerdicts(found, options, words, { warn: printWarning, show });
+      report(flags, facts, () => text);
+      if (!agree) process.exitCode = EXIT.failure;
+    } else if (words.length > 0) {
+      const { code, notes } = await checkInSandbox(found, lineOf(words), "inherit");
+      for (const note of notes) printWarning(note);
+      process.exitCode = code;
+    } else await describeSandbox(found).then(({ facts, text }) => report(flags, facts, () => text));
   } finally {
     found.close();
   }

@@ -44,7 +44,9 @@ export interface ToolsFlags extends Flags, ReportFlags {
   readonly quiet?: boolean;
 }
 
-export interface SandboxFlags extends Flags, ReportFlags {}
+export interface SandboxFlags extends Flags, ReportFlags {
+  readonly compare?: boolean;
+}
 
 export interface TrustFlags extends ReportFlags {
   readonly show?: boolean;

@@ -1,14 +1,18 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
 import { constants } from "node:os";
-import { execa } from "execa";
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Program } from "../../../tools/process/run-program.ts";
 import { failsCheck } from "../../../tools/process/sandbox/dropped.ts";
+import type { HiddenFile } from "../../../tools/process/sandbox/masks.ts";
 import { droppedNotes, hiddenNotes } from "../../../tools/process/sandbox/notes.ts";
 import type { Sandbox } from "../../../tools/process/sandbox/sandbox.ts";
-import type { Warn } from "../../contract/event.ts";
 import { shellQuoted } from "../../contract/shell-quoted.ts";
 import { visibleLine } from "../../terminal/text/visible.ts";
 import { displayPath } from "../../workspace/identity.ts";
 
 const MAX_LISTED = 20;
+const LAST_OUTPUT_MS = 500;
 
 /** Says what a command in the sandbox can see. `facts` is what `--output json` prints. */
 export async function describeSandbox(found: Sandbox): Promise<{ facts: object; text: string }> {
@@ -49,24 +53,37 @@ export async function describeSandbox(found: Sandbox): Promise<{ facts: object; 
   return { facts, text: lines.map(visibleLine).join("\n") };
 }
 
-/** Returns the exit code. One word is run as a line for bash, and several as a program and its arguments. */
-export async function runInSandbox(found: Sandbox, words: readonly string[], warn: Warn): Promise<number> {
-  const line = words.length === 1 ? words.join() : words.map(shellQuoted).join(" ");
+/** One word is a line for bash, and several are a program and its arguments. */
+export const lineOf = (words: readonly string[]): string =>
+  words.length === 1 ? words.join() : words.map(shellQuoted).join(" ");
+
+/** A command either shares our terminal, or has no input and sends its output to a function. */
+export type Streams = "inherit" | ((output: string) => void);
+
+/** Runs a line as a check. `code` is its exit code, or 1 if it succeeded but changed source files. */
+export async function checkInSandbox(
+  found: Sandbox,
+  line: string,
+  streams: Streams,
+): Promise<{ code: number; exitCode: number; notes: string[]; hidden: readonly HiddenFile[] }> {
   const { workspace } = found.view;
-  const { ended, dropped, hidden } = await found.run(["--norc", "-c", "--", line], async ({ file, args, env }) => {
-    const { exitCode, signal } = await execa(file, args, {
-      cwd: workspace,
-      env,
-      extendEnv: false,
-      stdio: "inherit",
-      reject: false,
-    });
-    return exitCode ?? (signal ? 128 + constants.signals[signal] : 1);
-  });
+  const start = (program: Program): Promise<number> => exitCodeOf(program, workspace, streams);
+  const { ended: exitCode, dropped, hidden } = await found.run(["--norc", "-c", "--", line], start);
   const notes = [
-    ...hiddenNotes(hidden, { workspace, hasWritten: () => false, failure: ended === 0 ? undefined : "" }),
+    ...hiddenNotes(hidden, { workspace, hasWritten: () => false, failure: exitCode === 0 ? undefined : "" }),
     ...droppedNotes(dropped, workspace, "Run it outside the sandbox to keep them."),
   ];
-  for (const note of notes) warn(note);
-  return ended === 0 && dropped.some(failsCheck) ? 1 : ended;
+  return { code: exitCode === 0 && dropped.some(failsCheck) ? 1 : exitCode, exitCode, notes, hidden };
+}
+
+export async function exitCodeOf({ file, args, env }: Program, cwd: string, streams: Streams): Promise<number> {
+  const child = spawn(file, args, { cwd, env, stdio: streams === "inherit" ? streams : ["ignore", "pipe", "pipe"] });
+  const outputs = [child.stdout, child.stderr].filter((stream) => stream !== null);
+  if (streams !== "inherit") for (const stream of outputs) stream.setEncoding("utf8").on("data", streams);
+  const closed = once(child, "close").catch(() => {});
+  await once(child, "exit");
+  // A server that the command has left running would keep the pipes open for ever.
+  await Promise.race([closed, sleep(LAST_OUTPUT_MS, undefined, { ref: false })]);
+  for (const stream of outputs) stream.destroy();
+  return child.exitCode ?? (child.signalCode ? 128 + constants.signals[child.signalCode] : 1);
 }
