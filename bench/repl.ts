@@ -1,4 +1,4 @@
-import { mkdtempSync, rmSync } from "node:fs";
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -35,12 +35,14 @@ export async function measureRepl(): Promise<Report> {
     await fillScrollback(terminal);
     const idle = await idleCpu(terminal.pty.pid);
     const echoes = await echoesUnderLoad(terminal);
+    const largeDiffs = await showLargeDiffs(open(BIN, "--yes"), home);
     const load = `${CALLS} calls running and ${TURNS} earlier turns`;
     const rows = [
       ["From start to the first key shown", milliseconds(median(starts))],
       [`Showing a key, with ${load}`, milliseconds(median(echoes))],
       ["The same, at the 99th percentile", milliseconds(quantile(echoes, 0.99))],
       [`Processor time in ${IDLE_SECONDS} idle seconds`, milliseconds(idle)],
+      ...largeDiffs,
     ];
     return { tables: [table(["The REPL", "Time"], rows)] };
   } finally {
@@ -51,6 +53,10 @@ export async function measureRepl(): Promise<Report> {
 }
 
 function reply({ userText }: ReceivedRequest): Step {
+  if (userText.startsWith("change "))
+    return {
+      calls: [call("edit_file", { path: userText.slice(7), old_text: "old", new_text: "new", replace_all: true })],
+    };
   if (userText !== "load") return `Answer to **${userText}**, 한글도 조금.`;
   const command = (index: number): string => `echo started ${index}; exec sleep 100`;
   return {
@@ -94,6 +100,28 @@ async function echoesUnderLoad(terminal: Terminal): Promise<number[]> {
     await sleep(37);
   }
   return echoes;
+}
+
+/** The screen takes no key for part of each of these times. */
+async function showLargeDiffs(terminal: Terminal, folder: string): Promise<string[][]> {
+  const files = {
+    "a diff of 50,000 lines": Array.from({ length: 25_000 }, (_, index) => `const v${index} = old(${index});\n`).join(
+      "",
+    ),
+    "a changed line of 1 MB": `${"가나 word ".repeat(90_000)}old\n`,
+  };
+  const rows: string[][] = [];
+  await terminal.until("> ");
+  for (const [index, [name, text]] of Object.entries(files).entries()) {
+    writeFileSync(join(folder, `${index}.ts`), text);
+    terminal.type(`change ${index}.ts\r`);
+    await terminal.until(`Changed ${index}.ts`);
+    terminal.type(`/diff ${index + 1}\r`);
+    rows.push([`Opening \`/diff\` on ${name}`, milliseconds(await timed(() => terminal.until("esc close")))]);
+    terminal.type("q");
+    await terminal.until("> Ask anything");
+  }
+  return rows;
 }
 
 async function timed(work: () => Promise<unknown>): Promise<number> {

@@ -24,7 +24,7 @@ test("the model is told once, at its next request, that a job has ended, and the
     "ok",
     "ok",
   ]);
-  const agent = await open(box);
+  const agent = await open(box, { save: true });
   await agent.send("start it");
   box.write({ go: "" });
   await agent.jobs.get(1).process.ended;

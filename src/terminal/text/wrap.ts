@@ -32,7 +32,9 @@ export function wrapCells(line: Line, width: number): Line[] {
   let used = 0;
   for (const { text, styles } of line) {
     let taken = "";
-    for (const grapheme of graphemes(text)) {
+    // Each character of ASCII takes one cell, so a long text of it is cut without being measured.
+    const isAscii = width > 0 && /^[ -~]*$/.test(text);
+    for (const grapheme of isAscii ? cutEvery(text, width, width - used) : graphemes(text)) {
       const cells = widthOf(grapheme);
       if (used > 0 && used + cells > width) {
         rows.push([...row, { text: taken, styles }]);
@@ -44,6 +46,15 @@ export function wrapCells(line: Line, width: number): Line[] {
     row.push({ text: taken, styles });
   }
   return [...rows, row];
+}
+
+function* cutEvery(text: string, length: number, firstLength: number): Generator<string> {
+  for (
+    let [start, end] = [0, firstLength > 0 ? firstLength : length];
+    start < text.length;
+    [start, end] = [end, end + length]
+  )
+    yield text.slice(start, end);
 }
 
 /** Puts `first` before the first line and `rest` before the others. */

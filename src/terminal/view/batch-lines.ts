@@ -5,7 +5,7 @@ import { formatCount, formatDuration, formatNumber } from "../text/format.ts";
 import { clip, DOT, type Line, pack, type Size, spaces, span } from "../text/line.ts";
 import { indent } from "../text/wrap.ts";
 import type { BatchView, CallRow, CallStatus } from "./batch-view.ts";
-import { callLine, gridFor, spinner, statusCounts } from "./call-lines.ts";
+import { callLine, gridFor, recordLines, spinner, statusCounts } from "./call-lines.ts";
 import { fileLines } from "./change-lines.ts";
 import { detailsUnder, noteOf } from "./outcome-lines.ts";
 
@@ -63,12 +63,12 @@ function recordRows(
   rows: readonly CallRow[],
   { width, at, hasBars }: { width: number; at: number; hasBars: boolean },
 ): Line[] {
-  const grid = gridFor(batch, rows, { width, at, hasBars });
+  const grid = gridFor(batch, rows, { width, at, hasBars, isRecord: true });
   const room = width - grid.number - 3;
   const details = detailsUnder(rows, room);
   return rows.flatMap((row) => {
     const under = [...(row.inner ? programRecord(row.inner, room, at) : []), ...details(row)];
-    return [callLine(row, grid), ...indent(under, [spaces(grid.number + 3)])].map((line) => clip(line, width));
+    return [...recordLines(row, grid), ...indent(under, [spaces(grid.number + 3)])].map((line) => clip(line, width));
   });
 }
 

@@ -3,6 +3,7 @@ import { widthOf } from "../text/cells.ts";
 import { textEnds } from "../text/cut.ts";
 import { formatCount, formatDuration, sandboxMark } from "../text/format.ts";
 import { clip, clipMiddle, DOT, fit, type Line, lineWidth, type Span, type Style, spaces, span } from "../text/line.ts";
+import { indent, wrapCells } from "../text/wrap.ts";
 import type { BatchView, CallRow, CallStatus } from "./batch-view.ts";
 import { MAX_TEXT_LENGTH, noteOf, outcomeOf } from "./outcome-lines.ts";
 
@@ -17,6 +18,16 @@ export interface Grid {
   /** Absent if the rows have no bars. */
   readonly bar?: number;
   readonly notesInline: boolean;
+}
+
+interface GridOptions {
+  readonly width: number;
+  readonly at: number;
+  readonly hasBars: boolean;
+  /** The batch has finished. */
+  readonly isRecord?: boolean;
+  /** A call's note shares its line. */
+  readonly notesInline?: boolean;
 }
 
 /** Each state has its own sign, so that the states can be told apart without colour. */
@@ -38,12 +49,13 @@ const BAR_WIDTH = { least: 8, most: 40 };
 export const MAX_ROW_WIDTH = 99;
 /** Without bars, a shorter time is not worth reading. */
 const MIN_SHOWN_MS = 100;
+const MAX_COMMAND_LINES = 3;
 
 /** Shares out the width: first to the calls' text, then to their outcomes, and what is left to the bars. */
 export function gridFor(
   batch: BatchView,
   rows: readonly CallRow[],
-  { width, at, hasBars, notesInline = false }: { width: number; at: number; hasBars: boolean; notesInline?: boolean },
+  { width, at, hasBars, isRecord = false, notesInline = false }: GridOptions,
 ): Grid {
   const widest = (widthIn: (row: CallRow) => number): number =>
     rows.reduce((most, row) => Math.max(most, widthIn(row)), 0);
@@ -56,20 +68,17 @@ export function gridFor(
   const grid = { batch, elapsed: batch.elapsed(at), number, tool, notesInline };
   if (!hasBars) return { ...grid, text: Math.max(0, width - lead) };
   const room = Math.max(0, width - lead - 1 - TIME_WIDTH);
-  const wanted = 1 + widest((row) => widthOf(summaryOf(row).text) + gapped(afterSummary(row, notesInline)));
-  const text = Math.min(wanted, room - Math.min(BAR_WIDTH.least, Math.floor(room / 3)));
+  const most = room - Math.min(BAR_WIDTH.least, Math.floor(room / 3));
+  // In a finished batch, a row that is too long has no bar, and so need not shorten the others'.
+  const counted = (width: number): number => (isRecord && width > most ? 0 : width);
+  const text = Math.min(most, 1 + widest((row) => counted(textWidth(row, notesInline))));
   const roomy = Math.max(BAR_WIDTH.least, MAX_ROW_WIDTH - lead - 1 - TIME_WIDTH - text);
   return { ...grid, text, bar: Math.min(BAR_WIDTH.most, room - text, roomy) };
 }
 
 /** Draws one call. `sign` replaces the sign of its state, as the spinner does for a running call. */
-export function callLine(row: CallRow, grid: Grid, sign = STATUS_MARKS[row.state.status].sign): Line {
-  const name = [
-    span(`${sign} `, STATUS_MARKS[row.state.status].style),
-    ...fit([span(`#${row.number}`, "dim")], grid.number + 1),
-    ...fit([span(labelOf(row), "bold")], grid.tool),
-    spaces(1),
-  ];
+export function callLine(row: CallRow, grid: Grid, sign?: string): Line {
+  const name = nameOf(row, grid, sign);
   const after = afterSummary(row, grid.notesInline);
   if (grid.bar === undefined) return [...name, ...subject(row, joined(after, verdict(row, grid)), grid.text)];
   const text = subject(row, after, grid.text);
@@ -77,6 +86,16 @@ export function callLine(row: CallRow, grid: Grid, sign = STATUS_MARKS[row.state
   const end = timeline(row, grid, grid.bar, grid.text - lineWidth(text));
   const overhang = Math.max(0, lineWidth(end) - grid.bar - TIME_WIDTH);
   return [...name, ...fit(text, grid.text - overhang), spaces(1), ...end];
+}
+
+/** Draws a call of a finished batch. A text that is too long takes the room of its bar, and a command goes on below. */
+export function recordLines(row: CallRow, grid: Grid): Line[] {
+  if (textWidth(row, false) <= grid.text && grid.bar !== undefined) return [callLine(row, grid)];
+  const text = grid.text + (grid.bar === undefined ? 0 : 1 + grid.bar + TIME_WIDTH);
+  if (row.call.name !== "shell" || text < 20) return [callLine(row, { ...grid, text, bar: undefined })];
+  // A wide character may not fit the last cell of a line, so one cell of each is not counted on.
+  const whole = subject(row, verdict(row, grid), MAX_COMMAND_LINES * (text - 1));
+  return indent(wrapCells(whole, text), nameOf(row, grid));
 }
 
 export function spinner(at: number): string {
@@ -90,6 +109,17 @@ export function statusCounts({ by }: BatchView, states = STATES): Line[] {
     .map((status) => [span(formatCount(by[status].size, status, status), STATUS_MARKS[status].style)]);
 }
 
+function nameOf(row: CallRow, grid: Grid, sign = STATUS_MARKS[row.state.status].sign): Line {
+  return [
+    span(`${sign} `, STATUS_MARKS[row.state.status].style),
+    ...fit([span(`#${row.number}`, "dim")], grid.number + 1),
+    ...fit([span(labelOf(row), "bold")], grid.tool),
+    spaces(1),
+  ];
+}
+
+const textWidth = (row: CallRow, notesInline: boolean): number =>
+  widthOf(summaryOf(row).text) + gapped(afterSummary(row, notesInline));
 const labelOf = ({ call }: CallRow): string =>
   span(`${call.parent === undefined ? "" : "└ "}${toolLabel(call)}${sandboxMark(call)}`).text;
 /** What a program has done says more than the start of its code. */

@@ -9,7 +9,7 @@ import { countSpans, diffLines } from "./diff-lines.ts";
 import type { Page } from "./pager.ts";
 
 /** A page is laid out at once, so a new one begins after this many characters of diffs. */
-const PAGE_LENGTH = 60_000;
+const PAGE_LENGTH = 30_000;
 const MAX_NAMED_FILES = 4;
 const MAX_PATH_LENGTH = 400;
 

@@ -37,6 +37,7 @@ const NOISE = [
   /^[\s⎯─━=_~^|.-]*(\[\d+\/\d+\]⎯*)?$/,
   /^\s*(Start at|Duration|Snapshots:|Time:) |^Ran all test suites|^=== (RUN|PAUSE|CONT|NAME) |^> \S+@\S+ \w/,
   /^\s*(duration_ms|failureType|type): |^\s*error: \|-$|^[#ℹ] (duration_ms|suites|\w+ 0$)|^1\.\.\d+$|^note: .*RUST_BACKTRACE/,
+  /^\s*(generatedMessage: \w+|code: 'ERR_ASSERTION'|operator: '\w+'|name: 'AssertionError'),?$/,
   /^test result: ok\. 0 passed|^running 0 tests|^\s*Doc-tests /,
 ];
 /** Within the report of a failure: the code around the line that failed, and the frames of libraries. */
@@ -50,7 +51,7 @@ export function commandOutput(text: string, hasFailed: boolean): CommandOutput {
     .split("\n")
     // A progress bar writes each of its states over the one before.
     .map((line) => line.trimEnd().replace(/^.*\r/s, ""))
-    .filter((line) => line !== "");
+    .filter((line) => line !== "" && line !== "(no output)");
   const ending = hasFailed && lines.length > 0 ? lines.pop() : undefined;
   while (/^\[[A-Z][a-z]* .*\.\]$/.test(lines.at(-1) ?? "")) lines.pop();
   return { lines: lines.map((line) => textStart(line, MAX_LINE_LENGTH)), ending };

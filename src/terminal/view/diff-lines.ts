@@ -4,7 +4,7 @@ import { textStart } from "../text/cut.ts";
 import { formatNumber } from "../text/format.ts";
 import { clip, type Line, type Span, type Style, spaces, span } from "../text/line.ts";
 import { languageOf, MAX_COLOURED_LENGTH, syntaxPieces } from "../text/syntax.ts";
-import { indent, wrapCells } from "../text/wrap.ts";
+import { wrapCells } from "../text/wrap.ts";
 
 export interface Diff {
   /** The file's name, which tells its language. */
@@ -25,9 +25,10 @@ interface Row {
 }
 
 const LOOKS = {
-  "+": { sign: "good", line: "added", word: "addedWord" },
-  "-": { sign: "bad", line: "removed", word: "removedWord" },
+  "+": { line: "added", word: "addedWord" },
+  "-": { line: "removed", word: "removedWord" },
 } as const satisfies Record<string, Record<string, Style>>;
+const SIGNS = { "+": span("+", "good", "added"), "-": span("-", "bad", "removed") };
 
 const GAP: Row = { sign: "note", text: "…" };
 /** Words are compared only in lines up to this length, and only until this many of them differ. */
@@ -43,7 +44,11 @@ export function diffLines({ path, hunks }: Diff, width: number): Line[] {
   decorate(rows, path);
   const digits = digitsOf(rows);
   const continued = [spaces(digits), span(" ┆ ", "dim")];
-  return rows.flatMap((row) => indent(wrapCells(textOf(row), width - digits - 3), marginOf(row, digits), continued));
+  const lines: Line[] = [];
+  for (const row of rows)
+    for (const [index, piece] of wrapCells(textOf(row), width - digits - 3).entries())
+      lines.push((index === 0 ? marginOf(row, digits) : continued).concat(piece));
+  return lines;
 }
 
 /** Draws the start of a diff in at most `height` lines, with one line of context. `hidden` counts the changed lines left out. */
@@ -54,7 +59,7 @@ export function shortDiff({ path, hunks }: Diff, width: number, height: number):
   decorate(start, path);
   const isNearChange = (_: Row, index: number): boolean =>
     start.slice(Math.max(0, index - 1), index + 2).some(isChange);
-  const near = start.filter(isNearChange);
+  const near = start.filter(isNearChange).filter((row) => isChange(row) || row.text.trim() !== "");
   const rows = (near.length > height ? start.filter(isChange) : near).slice(0, height);
   const digits = digitsOf(rows);
   const { added, removed } = countLines(hunks);
@@ -169,8 +174,10 @@ function textOf({ sign, text, pieces = [{ text, styles: [] }], changed = [] }: R
   if (sign === " ") return [spaces(1), ...pieces.map((piece) => span(piece.text, ...piece.styles))];
   const look = LOOKS[sign];
   const blanksFrom = text.trimEnd().length;
+  const line = [SIGNS[sign]];
+  if (pieces.length === 1 && changed.length === 0 && blanksFrom === text.length)
+    return [...line, span(text.replaceAll("\t", "→   "), ...(pieces[0]?.styles ?? []), look.line)];
   const cuts = [...changed.flat(), blanksFrom].sort((a, b) => a - b);
-  const line = [span(sign, look.sign, look.line)];
   let at = 0;
   for (const piece of pieces) {
     const pieceEnd = at + piece.text.length;

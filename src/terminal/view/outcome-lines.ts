@@ -122,10 +122,12 @@ function failureDetail(row: CallRow, text: string, width: number, height: number
   }
   const { lines, ending = "" } = commandOutput(text, true);
   const shown = failureLines(lines, height);
+  const verdict = verdictLine(lines);
   // Two rows of a long line are usually enough to reach an assertion's values.
   const wrapped = shown.flatMap((line) => {
-    const [first = [], second, ...rest] = wrapWords([span(line)], width - 2);
-    return second ? [first, [span("  "), ...second, span(rest.length > 0 ? "…" : "")]] : [[span(line)]];
+    const styled = line.trim() === verdict ? [span(line, "bad")] : [span(line)];
+    const [first = [], second, ...rest] = wrapWords(styled, width - 4);
+    return second ? [first, [span("  "), ...second, span(rest.length > 0 ? "…" : "")]] : [styled];
   });
   const [end = [], ...rest] = wrapWords([span(textStart(ending, MAX_TEXT_LENGTH), "bad")], width - 14);
   const endLines = [end, ...rest.slice(0, 2)];

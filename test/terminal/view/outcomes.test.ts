@@ -102,6 +102,18 @@ test("a command's text gets the width before its bar does", () => {
   expect(live([{ summary }])).toMatch(new RegExp(`${summary} +━{8,}`));
 });
 
+test("once it has finished, a long command takes its bar's room and further lines", () => {
+  const summary = `sed -i s/가/나/ ${"src/file.ts ".repeat(7)}end`;
+  const rows = record([summary, "npm test"].map((summary) => ({ summary, result: success(""), ms: 2000 }))).split("\n");
+  expect(
+    rows
+      .slice(1, 3)
+      .map((row) => row.slice(11))
+      .join(""),
+  ).toBe(`${summary}  2.0s`);
+  expect(rows[3]).toMatch(/npm test +━{40} +2\.0s$/);
+});
+
 test("a program has one row, and under it the calls that run, or at the end those that acted or failed", () => {
   const program = { name: "run_program", summary: "const a = 1", call: { footprint: { role: "program" } } };
   const child = (name, result, call = {}) => ({ name, summary: "id", result, call: { parent: "0", ...call } });
