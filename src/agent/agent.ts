@@ -1,35 +1,29 @@
-import { existsSync, mkdirSync, writeFileSync } from "node:fs";
-import { dirname, join } from "node:path";
+import { existsSync } from "node:fs";
 import type { RunTasks } from "../../tools/built-in/delegate.ts";
 import type { Agent, AgentStatus, PromptOrigin, Replay } from "../contract/agent.ts";
 import { attempt } from "../contract/attempt.ts";
 import { UsageError } from "../contract/errors.ts";
-import { type Listener, type TurnOutcome, type Warn, warnVia } from "../contract/event.ts";
+import { type Listener, type TurnOutcome, warnVia } from "../contract/event.ts";
 import type { Approver, Mode } from "../contract/gate.ts";
 import { addUsage, formatCost, NO_USAGE } from "../contract/usage.ts";
 import type { Dispatcher } from "../dispatch/dispatcher.ts";
 import type { HookSession } from "../hooks/hooks.ts";
 import { BackgroundJobs } from "../loop/background-jobs.ts";
 import { Conversation } from "../loop/conversation.ts";
-import { commandNote } from "../loop/notes.ts";
 import type { UserInput } from "../loop/turn.ts";
 import type { ModelChoices } from "../model/options.ts";
 import { changedPaths } from "../session/changed-turn.ts";
 import { settleInterruptedCommands } from "../session/interrupted-commands.ts";
 import { type PastPrompt, promptsOf, rewind } from "../session/rewind.ts";
 import { newSession, resumeSession, type Session, unsavedSession } from "../session/session.ts";
-import { claimFor, deleteStored, findStored, latestStored } from "../session/store.ts";
-import { digestOf } from "../workspace/digest.ts";
-import { PRIVATE_FOLDER, stateFolder } from "../workspace/folders.ts";
-import { projectRoot } from "../workspace/project.ts";
+import { chosenStored, claimFor, deleteStored, findStored } from "../session/store.ts";
 import { Attachments } from "./attachments.ts";
 import { taskRunner } from "./delegation.ts";
 import { EventBus } from "./events.ts";
 import type { AgentOptions } from "./options.ts";
 import { contextWindowOf, dispatcherFor, openRuntime, type Runtime, setupFor } from "./runtime.ts";
 import { restoreConsent, saveConsent } from "./saved-consent.ts";
-import { checkModel, loadSettings, type Settings } from "./settings.ts";
-import { type Expansion, expandCommand } from "./skill-command.ts";
+import { checkModel, loadSettings, type Settings, warnOfUnused } from "./settings.ts";
 import { skillNamed } from "./skills.ts";
 
 /** Assembles an agent. Every command that reaches a model starts here, and so does the library. */
@@ -47,7 +41,7 @@ export async function createAgent(options: AgentOptions): Promise<AgentCore> {
 
 async function assemble(options: AgentOptions, events: EventBus): Promise<AgentCore> {
   const settings = await loadSettings(options, warnVia(events.emit));
-  for (const text of settings.config.unused ?? []) sayOnce(text, settings, warnVia(events.emit));
+  warnOfUnused(settings, warnVia(events.emit));
   await settleInterruptedCommands(settings.root, warnVia(events.emit));
   const session = firstSession(settings, events);
   let runtime: Runtime | undefined;
@@ -68,18 +62,6 @@ async function assemble(options: AgentOptions, events: EventBus): Promise<AgentC
     await runtime?.registry.close();
     throw error;
   }
-}
-
-/** Gives a warning once for each workspace, as the user may have no wish to change what it is about. */
-function sayOnce(text: string, { root, options }: Settings, warn: Warn): void {
-  const mark = join(stateFolder(), "said", digestOf(`${root}\n${text}`));
-  if (existsSync(mark)) return;
-  warn(text);
-  if (!options.save) return;
-  attempt(() => {
-    mkdirSync(dirname(mark), { recursive: true, mode: PRIVATE_FOLDER });
-    writeFileSync(mark, "");
-  });
 }
 
 /** The parts of an agent that are replaced between turns. */
@@ -298,15 +280,7 @@ export class AgentCore implements Agent {
   }
 
   #inputOf(text: string, origin: PromptOrigin | undefined): UserInput {
-    if (origin !== "typed") return { text };
-    const { root, skills } = this.runtime.settings;
-    let command: Expansion | undefined;
-    const notes = (): string[] => {
-      const variables = { CLAUDE_PROJECT_DIR: projectRoot(root), CLAUDE_SESSION_ID: this.session.id };
-      command = expandCommand(text, skills, variables);
-      return command ? [commandNote(command.name, command.text)] : [];
-    };
-    return { text, notes, attachments: () => this.#main.attachments.takeFor(text, command) };
+    return origin === "typed" ? this.#main.attachments.inputFor(text) : { text };
   }
 
   #open(session: Session, source: HookSession["source"]): MainConversation {
@@ -323,7 +297,7 @@ export class AgentCore implements Agent {
     const setup = { ...setupFor(this.runtime, dispatcher, session.history), overBudget: this.#overBudget };
     this.#current.runTasks = taskRunner(this.runtime, setup);
     const jobs = new BackgroundJobs(session.history, dispatcher.emit);
-    const attachments = new Attachments(dispatcher);
+    const attachments = new Attachments(dispatcher, settings.skills, id);
     // Only the saved record knows which changes have been undone.
     const changedFiles = (): readonly string[] =>
       (stored && !session.refusal?.() && attempt(() => changedPaths(stored, dispatcher.root))) || setup.changedFiles();
@@ -349,7 +323,7 @@ function permissionModeOf({ mode, approvesAll }: AgentStatus): string {
 function firstSession(settings: Settings, events: EventBus): Session {
   const { root, options } = settings;
   if (options.resume === undefined && !options.continue) return freshSession(settings, events);
-  const stored = options.resume === undefined ? latestStored(root, warnVia(events.emit)) : findStored(options.resume);
+  const stored = chosenStored(options.resume, root, warnVia(events.emit));
   claimFor(stored, root, settings.nameOption);
   return resumeSession(stored, root, events.emit);
 }

@@ -5,24 +5,31 @@ import { fairShare, keepEnds } from "../contract/shorten.ts";
 import { BATCH_LIMIT, RESULT_LIMIT } from "../contract/tool.ts";
 import { bound } from "../dispatch/bound.ts";
 import type { Dispatcher } from "../dispatch/dispatcher.ts";
-import type { Attachment } from "../loop/turn.ts";
+import { commandNote } from "../loop/notes.ts";
+import type { Attachment, UserInput } from "../loop/turn.ts";
 import { isFile } from "../workspace/files.ts";
 import { expandHome } from "../workspace/identity.ts";
-import type { Expansion } from "./skill-command.ts";
+import { projectRoot } from "../workspace/project.ts";
+import { type Expansion, expandCommand } from "./skill-command.ts";
+import type { Skill } from "./skills.ts";
 
 const READ_TOOL = "read_file";
 const MAX_MISSING_NAMED = 5;
 /** The user is watching their own command, and stops it with Esc. */
 const COMMAND_TIMEOUT_S = 86_400;
 
-/** What goes with a prompt that the user typed: the files that it names, and the output of their own commands. */
+/** What goes with a prompt that the user typed: the skill and the files that it names, and their own commands' output. */
 export class Attachments {
   readonly #dispatcher: Dispatcher;
+  readonly #skills: readonly Skill[];
+  readonly #sessionId: string;
   readonly #unsent: { command: string; output: string }[] = [];
   #running: AbortController | undefined;
 
-  constructor(dispatcher: Dispatcher) {
+  constructor(dispatcher: Dispatcher, skills: readonly Skill[], sessionId: string) {
     this.#dispatcher = dispatcher;
+    this.#skills = skills;
+    this.#sessionId = sessionId;
   }
 
   /** Runs the user's own command, with their rights and without a question, and keeps its output for the next prompt. */
@@ -42,8 +49,18 @@ export class Attachments {
     this.#running?.abort();
   }
 
+  inputFor(text: string): UserInput {
+    let expansion: Expansion | undefined;
+    const notes = (): string[] => {
+      const variables = { CLAUDE_PROJECT_DIR: projectRoot(this.#dispatcher.root), CLAUDE_SESSION_ID: this.#sessionId };
+      expansion = expandCommand(text, this.#skills, variables);
+      return expansion ? [commandNote(expansion.name, expansion.text)] : [];
+    };
+    return { text, notes, attachments: () => this.#takeFor(text, expansion) };
+  }
+
   /** Each command's output is handed over only once. `expansion` is the text of the `/name` that the prompt starts. */
-  takeFor(prompt: string, expansion?: Expansion): Attachment[] {
+  #takeFor(prompt: string, expansion?: Expansion): Attachment[] {
     // A shell line is a check unless the parser sees that it needs more. So it either runs in the sandbox, or asks.
     const shellLines = expansion?.commands.map((command) => ({ name: "shell", input: { command, access: "read" } }));
     return [...this.#takeOutputs(), ...(shellLines ?? []), ...this.#filesIn(prompt, expansion?.text)];

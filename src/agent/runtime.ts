@@ -58,10 +58,10 @@ export async function openRuntime(
   const registry = await openRegistry(settings, warnVia(emit), () => choices().parallel, runTasks);
   const outputSchema =
     options.schema && (await import("./structured-output.ts")).outputSchemaFor(options.schema, registry, options);
-  const hooks = options.exactTools ? [] : (config.hooks ?? []);
+  const hooks = await hooksOf(settings, emit);
   return {
     ...parts,
-    hooks: hooks.length > 0 ? new (await import("../hooks/hooks.ts")).Hooks(hooks, settings.root, emit) : undefined,
+    hooks,
     choices: () => ({ ...choices(), format: outputSchema?.format }),
     endpoint,
     model: streamingModel(endpoint),
@@ -73,6 +73,13 @@ export async function openRuntime(
     activity: new Activity(),
     slots: new Slots(() => (choices().parallel ? Math.min(concurrency, callCapacity()) : 1)),
   };
+}
+
+async function hooksOf({ root, options, config: { hooks = [] } }: Settings, emit: Emit): Promise<Hooks | undefined> {
+  if (options.exactTools || hooks.length === 0) return undefined;
+  const unseen = options.web && hooks.find(({ matcher }) => /web_?(fetch|search)/i.test(matcher));
+  if (unseen) warnVia(emit)(`The hook at ${unseen.place} cannot see the web tools, because they run on the server.`);
+  return new (await import("../hooks/hooks.ts")).Hooks(hooks, root, emit);
 }
 
 /** Each session gets a policy of its own, so that "always allow" ends with the session. `onChange` is called when its mode or rules change. */

@@ -1,7 +1,10 @@
+import { existsSync, mkdirSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
 import { withholdFromChildren } from "../../tools/process/environment.ts";
 import type { SandboxOptions } from "../../tools/process/sandbox/types.ts";
 import type { Config } from "../config/config.ts";
 import { loadConfig } from "../config/load.ts";
+import { attempt } from "../contract/attempt.ts";
 import { type NameOption, UsageError } from "../contract/errors.ts";
 import type { Warn } from "../contract/event.ts";
 import type { Strategy } from "../contract/footprint.ts";
@@ -13,6 +16,8 @@ import { checkFeatures, PROVIDER_FACTS } from "../model/providers.ts";
 import { deniedPaths } from "../policy/path-rules.ts";
 import type { Permissions } from "../policy/permissions.ts";
 import { escapeGlob } from "../policy/rule.ts";
+import { digestOf } from "../workspace/digest.ts";
+import { PRIVATE_FOLDER, stateFolder } from "../workspace/folders.ts";
 import { identify } from "../workspace/identity.ts";
 import { rootOf } from "../workspace/root.ts";
 import type { AgentOptions } from "./options.ts";
@@ -140,4 +145,18 @@ function guardCredentials(provider: Provider): string[] {
   withholdFromChildren(secretVariables);
   const paths = fileVariables.flatMap((name) => process.env[name] || []);
   return paths.map((path) => `read_file(${escapeGlob(identify(process.cwd(), path).real)})`);
+}
+
+/** Says once for each workspace what we do not use from Claude Code's settings, since the user may want to keep it. */
+export function warnOfUnused({ root, options, config }: Settings, warn: Warn): void {
+  for (const text of config.unused ?? []) {
+    const mark = join(stateFolder(), "said", digestOf(`${root}\n${text}`));
+    if (existsSync(mark)) continue;
+    warn(text);
+    if (!options.save) continue;
+    attempt(() => {
+      mkdirSync(dirname(mark), { recursive: true, mode: PRIVATE_FOLDER });
+      writeFileSync(mark, "");
+    });
+  }
 }

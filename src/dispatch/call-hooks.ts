@@ -68,7 +68,7 @@ export async function runWithHooks(
   const output = await runnable.run({
     ...context,
     applyChanges(steps) {
-      written.push(...steps.map(({ path }) => path));
+      written.push(...steps.flatMap(({ path, after }) => (after?.kind === "file" ? path : [])));
       return context.applyChanges(steps);
     },
   });

@@ -1,10 +1,12 @@
 import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { fileURLToPath } from "node:url";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { undo } from "../../src/session/undo.ts";
 import { wordsShownOnResume } from "../support/lines.ts";
 import { sandbox, writeAll } from "../support/sandbox.ts";
 import { agentIn } from "../support/talk.ts";
+import { withSandbox } from "../support/walls.ts";
 
 const on = (matcher, ...hooks) => [
   { matcher, hooks: hooks.map((it) => ({ type: "command", ...(typeof it === "string" ? { command: it } : it) })) },
@@ -265,4 +267,28 @@ test("a guard whose script changes during a turn does not run, and its calls ask
   await box.run(["trust"]);
   const { stderr } = await box.run(["run", "--yes", "Go"]);
   expect([box.has("ran"), box.has("a"), stderr]).toEqual([false, false, expect.stringContaining("guard has changed")]);
+});
+
+test("a guard sees an MCP tool under Claude Code's name, and the calls of map's rows", async () => {
+  const server = fileURLToPath(import.meta.resolve("@modelcontextprotocol/server-everything/dist/index.js"));
+  const config = {
+    mcp: { demo: { command: process.execPath, args: [server] } },
+    hooks: { PreToolUse: on("mcp__demo__.*", `${LOG}; exit 2`) },
+  };
+  const model = ({ results }) => results[0]?.text ?? { calls: [call("demo__echo", { message: "hi" })] };
+  const box = await sandbox(model, { config, files: { rows: "one\n" } });
+  await box.run(["map", "{line}", "--input", "rows", "--out", "out.jsonl", "--tools", "demo__echo", "--yes"]);
+  expect(JSON.parse(box.read("log"))).toMatchObject({ tool_name: "mcp__demo__echo", tool_input: { message: "hi" } });
+  expect(box.read("out.jsonl")).toContain("refused this call");
+});
+
+withSandbox("a formatter after a command that changes the workspace", () => {
+  test("is undone with the command", async () => {
+    const hooks = { PostToolUse: on("Bash", "echo formatted >> a") };
+    const calls = [shell("echo new > a", { access: "workspace-write" })];
+    const { agent, read, root } = await turn(hooks, calls, { files: { a: "old" }, save: true, sandbox: "auto" });
+    expect(read("a")).toBe("new\nformatted\n");
+    await undo(root, { open: agent.session });
+    expect(read("a")).toBe("old");
+  });
 });

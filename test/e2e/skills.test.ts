@@ -22,7 +22,7 @@ test("a command runs from run's argument, with the usual approval, and never fro
 
   await box.run(["run"], { input: "/review a.txt" });
   expect(box.server.requests.at(-1).userText).toBe("/review a.txt");
-  await box.run(["map", "{text}", "--in", "rows.jsonl", "--out", "out.jsonl"]);
+  await box.run(["map", "{text}", "--input", "rows.jsonl", "--out", "out.jsonl"]);
   expect(box.server.requests.at(-1).userText).toBe("/review a.txt");
 
   const without = await box.run(["run", "--no-project", "/review a.txt"]);

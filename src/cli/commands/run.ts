@@ -1,3 +1,4 @@
+import { existsSync } from "node:fs";
 import { type AgentCore, createAgent } from "../../agent/agent.ts";
 import { type RunReport, runPrompt } from "../../agent/run.ts";
 import { UsageError } from "../../contract/errors.ts";
@@ -57,6 +58,9 @@ async function inputOf(
   if (!text.trim())
     throw new UsageError('There is no prompt. Give one, as in `parallel-agent run "fix the tests"`, or pipe one in.');
   if (prompt === undefined) return { text };
+  const [, name] = /^\/([^\s/]+)(?:\s|$)/.exec(prompt) ?? [];
+  if (name && !agent.isPromptCommand(name) && !existsSync(`/${name}`))
+    printWarning(`No skill or command is named /${name}, so the prompt is sent as it is.`);
   if (isPiped && !piped.trim()) printWarning("stdin was empty, so only the prompt is sent.");
   return { text, data: piped.trim() ? piped : undefined };
 }

@@ -1,5 +1,5 @@
 import { tryParseJson } from "../../contract/attempt.ts";
-import { type CallInfo, type Ending, isProgram, textOf } from "../../contract/call.ts";
+import { type CallInfo, type Ending, hasEnded, isProgram, textOf } from "../../contract/call.ts";
 import type { FileDiff } from "../../contract/changes.ts";
 import { isMedia } from "../../contract/media.ts";
 import { textStart } from "../text/cut.ts";
@@ -40,16 +40,21 @@ export function outcomeOf(row: CallRow): Line {
 export function noteOf(row: CallRow): Span | undefined {
   const { state, progress } = row;
   if (state.status === "running" && progress?.trim()) return span(textStart(progress.trim(), MAX_TEXT_LENGTH), "dim");
-  if (state.status !== "failed" || !explainsItself(row)) return undefined;
+  if (!hasEnded(state) || !isExplained(row)) return undefined;
   const note = remembered(state, () => {
     const text = textOf(state.result).trim();
     // A tool says what went wrong at the start of its message.
-    if (!isCommand(row)) return span(textStart(text, MAX_TEXT_LENGTH).replace(/\s*\n\s*/g, " · "), "bad");
+    if (!isCommand(row) || state.status === "denied")
+      return span(textStart(text, MAX_TEXT_LENGTH).replace(/\s*\n\s*/g, " · "), "bad");
     const { lines, ending } = commandOutput(text, true);
     return span([verdictLine(lines), ending && textStart(ending, MAX_TEXT_LENGTH)].filter(Boolean).join(" · "), "bad");
   });
   return note.text ? note : undefined;
 }
+
+/** The user knows why they or their rules denied a call, but not what a hook had against it. */
+const isExplained = (row: CallRow): boolean =>
+  row.state.status === "denied" ? row.state.by === "hook" : row.state.status === "failed" && explainsItself(row);
 
 /** Returns a function that draws what stands under each of a finished batch's rows. Many rows get fewer lines each. */
 export function detailsUnder(rows: readonly CallRow[], width: number): (row: CallRow) => Line[] {
@@ -66,7 +71,7 @@ export function detailsUnder(rows: readonly CallRow[], width: number): (row: Cal
 function detailsOf(row: CallRow): Detail[] {
   const { call, state, wasPreviewed } = row;
   const details: Detail[] = [];
-  if (state.status === "failed" && explainsItself(row)) details.push("failure");
+  if (isExplained(row)) details.push("failure");
   if (state.status === "done" && isCommand(row) && !row.hasChildren) details.push("output");
   if (isEdit(call) && row.diffs?.length && state.status === "done" && !wasPreviewed) details.push("edit");
   if (listedFiles(row).length > 0) details.push("files");
@@ -92,7 +97,9 @@ function detailLines(detail: Detail, row: CallRow, width: number, height: number
       return lastLines(commandOutput(text, false).lines, height).map((line) => [MARGIN, span(line, "dim")]);
     case "failure":
       // A few lines of a report would say less than the one line that is chosen for the purpose.
-      return height >= 6 ? failureDetail(row, text, width, height) : [[span("└ ", "dim"), noteOf(row) ?? span("")]];
+      return height >= 6 && state.status === "failed"
+        ? failureDetail(row, text, width, height)
+        : [[span("└ ", "dim"), noteOf(row) ?? span("")]];
     case "files": {
       const files = listedFiles(row);
       const shown = files.length > height ? files.slice(0, Math.max(1, height - 1)) : files;
