@@ -3,8 +3,8 @@ import type { CommandScreen, SlashCommand } from "../../contract/agent.ts";
 import type { UndoReport } from "../../contract/reports.ts";
 import { keepStart } from "../../contract/shorten.ts";
 import type { PastPrompt } from "../../session/rewind.ts";
-import { clockTime } from "../../terminal/print/clock.ts";
 import { actionLines, undoConcern, undoText } from "../../terminal/print/reports.ts";
+import { clockTime } from "../../terminal/text/format.ts";
 import { visibleLine } from "../../terminal/text/visible.ts";
 
 const NOT_REWOUND = "Nothing was rewound.";

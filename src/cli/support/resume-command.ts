@@ -4,9 +4,8 @@ import { warnVia } from "../../contract/event.ts";
 import type { SessionSummary } from "../../contract/reports.ts";
 import { settleInterruptedCommands } from "../../session/interrupted-commands.ts";
 import { listResumable } from "../../session/store.ts";
-import { clockTime } from "../../terminal/print/clock.ts";
 import { sessionsText } from "../../terminal/print/reports.ts";
-import { formatCount } from "../../terminal/text/format.ts";
+import { clockTime, formatCount } from "../../terminal/text/format.ts";
 
 /** Each row costs reading a journal. Older conversations can still be resumed by their id. */
 const MAX_LISTED = 50;

@@ -1,8 +1,8 @@
 import { walkTokens } from "marked";
 import type { TranscriptItem } from "../../contract/reports.ts";
+import { clockTime } from "../text/format.ts";
 import { lex } from "../text/markdown-lexer.ts";
 import { visible, visibleLine } from "../text/visible.ts";
-import { clockTime } from "./clock.ts";
 
 /** A conversation as Markdown. No text in it can end its own section, run as HTML or load an image. */
 export function markdownOf(id: string, items: readonly TranscriptItem[]): string {

@@ -2,9 +2,8 @@ import type { SessionSummary, UndoReport } from "../../contract/reports.ts";
 import { keepStart } from "../../contract/shorten.ts";
 import { formatCost, promptTokens, type Totals } from "../../contract/usage.ts";
 import { graphemes } from "../text/cells.ts";
-import { callsPerReply, formatCount } from "../text/format.ts";
+import { callsPerReply, clockTime, formatCount } from "../text/format.ts";
 import { visibleLine } from "../text/visible.ts";
-import { clockTime } from "./clock.ts";
 
 const WOULD = {
   restored: "would restore",

@@ -3,10 +3,9 @@ import type { Trace, TracedCall, TracedRequest, TracedTask } from "../../contrac
 import { toJson } from "../../contract/safe-json.ts";
 import { formatCost, promptTokens } from "../../contract/usage.ts";
 import { textStart } from "../text/cut.ts";
-import { formatCount, formatDuration, formatStatuses, SANDBOX_MARK } from "../text/format.ts";
+import { clockTime, formatCount, formatDuration, formatStatuses, SANDBOX_MARK } from "../text/format.ts";
 import { fit as fitLine, span } from "../text/line.ts";
 import { visible, visibleLine } from "../text/visible.ts";
-import { clockTime } from "./clock.ts";
 
 /** A timeline with one time axis for each turn, from `firstTurn` on, then the figures of the whole conversation. */
 export function traceText(trace: Trace, columns: number, firstTurn = 1): string {

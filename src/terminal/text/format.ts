@@ -37,3 +37,7 @@ export function formatTokens(count: number): string {
   if (count < 1000) return formatCount(count, "token");
   return count < 999_950 ? `${(count / 1000).toFixed(1)}k tokens` : `${(count / 1e6).toFixed(1)}M tokens`;
 }
+
+/** The local date and time `laterMs` after an ISO time, such as `2026-03-01 14:05:09`. Sweden writes it that way. */
+export const clockTime = (iso: string, laterMs = 0): string =>
+  new Date(Date.parse(iso) + laterMs).toLocaleString("sv-SE");

@@ -1,13 +1,10 @@
-import type { MarkedToken, Tokens } from "marked";
+import type { MarkedToken, Token, Tokens } from "marked";
+import { type Cell, gridLines } from "./columns.ts";
 import { textEnd } from "./cut.ts";
-import { clip, type Line, linesOf, paragraphs, span } from "./line.ts";
-import { inlineLines } from "./markdown-inline.ts";
-import { known, lex } from "./markdown-lexer.ts";
-import { MARKDOWN_LIMITS } from "./markdown-limits.ts";
-import { tableLines, wholeTable } from "./markdown-table.ts";
-import { plainTextLines, type TextRenderer } from "./plain-text.ts";
+import { clip, type Line, linesOf, paragraphs, type Span, type Style, span } from "./line.ts";
+import { known, lex, MARKDOWN_LIMITS } from "./markdown-lexer.ts";
 import { codeLines } from "./syntax.ts";
-import { indent, wrapCells, wrapWords } from "./wrap.ts";
+import { indent, plainTextLines, type TextRenderer, wrapCells, wrapWords } from "./wrap.ts";
 
 /** A list or a quote needs this many columns. With fewer, its markers would leave no room for its text. */
 const MIN_NESTING_WIDTH = 12;
@@ -101,4 +98,100 @@ function codeBlock({ text, lang = "" }: Tokens.Code, width: number): Line[] {
   const diffLine = (row: string): Line => [span(row, row[0] === "+" ? "good" : row[0] === "-" ? "bad" : "dim")];
   const rows = lang === "diff" ? text.split("\n").map(diffLine) : codeLines(text, lang.split(/[\s:,{]/)[0] ?? "");
   return [clip([span(`╭─ ${lang}`, "dim")], width), ...rows, [span("╰─", "dim")]];
+}
+
+const ENTITIES = new Map(Object.entries({ amp: "&", lt: "<", gt: ">", quot: '"', "#39": "'", nbsp: " " }));
+const decodeEntities = (text: string): string => text.replace(/&(#?\w+);/g, (raw, name) => ENTITIES.get(name) ?? raw);
+
+/** Styled text, with a line for each line break in it. */
+function inlineLines(tokens: readonly Token[] | undefined, ...styles: Style[]): Line[] {
+  const lines: Span[][] = [[]];
+  for (const piece of piecesOf(tokens, styles)) {
+    for (const [index, text] of piece.text.split("\n").entries()) {
+      if (index > 0) lines.push([]);
+      lines.at(-1)?.push(span(text, ...piece.styles));
+    }
+  }
+  return lines;
+}
+
+function piecesOf(tokens: readonly Token[] | undefined, styles: readonly Style[]): Span[] {
+  return known(tokens).flatMap((token) => pieces(token, styles));
+}
+
+function pieces(token: MarkedToken, styles: readonly Style[]): Span[] {
+  switch (token.type) {
+    case "strong":
+      return piecesOf(token.tokens, [...styles, "bold"]);
+    case "em":
+      return piecesOf(token.tokens, [...styles, "italic"]);
+    case "del":
+      return piecesOf(token.tokens, [...styles, "strike"]);
+    case "codespan":
+      return [{ text: token.text, styles: [...styles, "code"] }];
+    case "link":
+    case "image": {
+      // The address is always shown, so that a label cannot pass for it.
+      const label = piecesOf(token.tokens, [...styles, "underline"]);
+      const isBare = token.text === token.href || token.text === token.raw;
+      const details = [isBare ? "" : token.href, token.title && `"${token.title}"`].filter(Boolean).join(" ");
+      return details ? [...label, { text: ` (${details})`, styles: ["dim"] }] : label;
+    }
+    case "br":
+      return [{ text: "\n", styles }];
+    case "html":
+      return [{ text: /^<br\s*\/?>$/i.test(token.raw) ? "\n" : token.raw, styles }];
+    case "checkbox":
+      return [];
+    case "escape":
+      return [{ text: token.text, styles }];
+    case "text":
+      return token.tokens ? piecesOf(token.tokens, styles) : [{ text: decodeEntities(token.text), styles }];
+    default:
+      return [{ text: token.raw, styles }];
+  }
+}
+
+const MAX_GROWTH = 10;
+
+/**
+ * Columns shrink and their cells wrap. Where even that cannot fit, each row becomes a list of its fields. Returns
+ * nothing if repeating the header for each row would swamp the table's own text.
+ */
+function tableLines({ header, rows, align, raw }: Tokens.Table, width: number): Line[] | undefined {
+  const head = header.map(({ tokens }) => inlineLines(tokens, "bold"));
+  const body = rows.map((row) => row.map(({ tokens }) => inlineLines(tokens)));
+  const grid = gridLines({ head, body, align, wrap: wrapWords }, width);
+  if (grid || rows.length * raw.indexOf("\n") > MAX_GROWTH * raw.length) return grid;
+  return paragraphs((body.length > 0 ? body : [[]]).map((row) => fields(head, row, width)));
+}
+
+/**
+ * The lexer splits a cell at a `|` inside code, and drops cells beyond the header's. This repairs the first fault, and
+ * returns nothing if the table would still lose text.
+ */
+function wholeTable(table: Tokens.Table): Tokens.Table | undefined {
+  const raw = table.raw.replace(/`[^`\n]*`/g, (code) => code.replace(/(?<!\\)\|/g, "\\|"));
+  const [mended] = raw === table.raw ? [table] : lex(raw);
+  const cellsIn = (row: string): number =>
+    row
+      .trim()
+      .replace(/^\|/, "")
+      .split(/(?<!\\)\|/)
+      .findLastIndex((cell) => cell.trim() !== "") + 1;
+  return mended?.type === "table" && raw.split("\n").every((row) => cellsIn(row) <= mended.header.length)
+    ? mended
+    : undefined;
+}
+
+function fields(head: readonly Cell[], row: readonly Cell[], width: number): Line[] {
+  return head.flatMap((name, column) => {
+    const [first = [], ...rest] = row[column] ?? [];
+    const lines = [[...name.flat(), span(": ", "dim"), ...first], ...rest];
+    return indent(
+      lines.flatMap((line) => wrapWords(line, width - 2)),
+      [],
+      [span("  ")],
+    );
+  });
 }

@@ -1,5 +1,5 @@
 import { graphemes, widthOf } from "./cells.ts";
-import { type Line, lineWidth, type Span, spaces } from "./line.ts";
+import { type Line, linesOf, lineWidth, type Span, spaces } from "./line.ts";
 
 /** Breaks prose between words. A word that is wider than the line is broken where it must be. */
 export function wrapWords(line: Line, width: number): Line[] {
@@ -85,3 +85,9 @@ function* wordsOf(line: Line): Generator<{ gap: Span[]; word: Span[] }> {
   }
   if (word.length > 0) yield { gap, word };
 }
+
+/** Lays out an answer. Callers pass one in, because the Markdown parser is loaded after the first frame. */
+export type TextRenderer = (text: string, width: number) => Line[];
+
+export const plainTextLines: TextRenderer = (text, width) =>
+  linesOf(text.trimEnd()).flatMap((line) => wrapWords(line, width));

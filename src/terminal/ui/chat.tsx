@@ -1,8 +1,7 @@
 import type { Agent, SlashCommand } from "../../contract/agent.ts";
 import { editInEditor } from "../input/editor.ts";
 import { Keyboard } from "../input/keyboard.ts";
-import { Display } from "./display.ts";
-import { showOpening } from "./opening.ts";
+import { Display, showOpening } from "./display.ts";
 import { Repl } from "./repl.tsx";
 import { handleTerminalSignals } from "./terminal-signals.ts";
 import type { Theme } from "./theme.ts";

@@ -1,18 +1,19 @@
 import type { ReactNode } from "react";
+import type { Agent } from "../../contract/agent.ts";
 import { isProgram } from "../../contract/call.ts";
 import { type AgentEvent, now } from "../../contract/event.ts";
-import type { Line, Size } from "../text/line.ts";
-import { plainTextLines, type TextRenderer } from "../text/plain-text.ts";
+import { formatCount } from "../text/format.ts";
+import { type Line, type Size, span } from "../text/line.ts";
 import { loadSyntax } from "../text/syntax.ts";
 import { isDumb } from "../text/visible.ts";
-import { type ActivityOptions, activityLines } from "../view/activity.ts";
+import { plainTextLines, type TextRenderer } from "../text/wrap.ts";
+import { type ActivityOptions, activityLines, scrollbackLines } from "../view/conversation-lines.ts";
 import { ConversationView, type ScrollbackItem } from "../view/conversation-view.ts";
-import { scrollbackLines } from "../view/scrollback-lines.ts";
+import { bannerLines } from "../view/repl-lines.ts";
 import { TASK_LIST_HEIGHT } from "../view/task-lines.ts";
-import { Bell } from "./bell.ts";
 import { ChangeTracker } from "./change-tracker.ts";
-import { layOutFrame } from "./frame.tsx";
-import { dumbScreen, liveScreen, type Screen } from "./screen.ts";
+import { layOutFrame } from "./live-area.tsx";
+import { Bell, dumbScreen, liveScreen, type Screen } from "./screen.ts";
 import { type Paint, painter, type Theme } from "./theme.ts";
 
 export interface DisplayOptions {
@@ -239,4 +240,20 @@ export class Display {
     this.#settleTimer = undefined;
     this.#screen.invalidate();
   }
+}
+
+/** Starts the screen on the agent's present conversation: the banner, and its latest work if it was resumed. */
+export function showOpening(agent: Agent, display: Display): void {
+  const { conversation } = display;
+  display.print({ kind: "lines", lines: bannerLines(agent.status(), display.size.width) });
+  conversation.calls = [];
+  const { omitted, steps } = agent.replay();
+  if (omitted > 0)
+    display.print({ kind: "lines", lines: [[span(`… ${formatCount(omitted, "earlier message")}`, "dim")]] });
+  for (const { callsBefore, events } of steps) {
+    conversation.lastNumber = callsBefore;
+    for (const [event, at] of events) display.listen(event, at);
+    conversation.end(events.at(-1)?.[1] ?? 0);
+  }
+  conversation.lastNumber = agent.status().pastCalls;
 }

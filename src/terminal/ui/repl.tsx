@@ -13,11 +13,10 @@ import { clip, type Line, lastOf, type Panel, type Size, span } from "../text/li
 import { loadSyntax } from "../text/syntax.ts";
 import { isDumb } from "../text/visible.ts";
 import { changePages } from "../view/change-lines.ts";
-import { helpLines } from "../view/help.ts";
 import { callPages } from "../view/inspector.ts";
 import { type Page, Pager } from "../view/pager.ts";
 import { Picker } from "../view/picker.ts";
-import { statusLines } from "../view/status-line.ts";
+import { helpLines, statusLines } from "../view/repl-lines.ts";
 import type { Display } from "./display.ts";
 import { GateController } from "./gate-controller.ts";
 import { LiveArea, type LiveAreaProps } from "./live-area.tsx";

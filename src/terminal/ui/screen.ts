@@ -1,4 +1,5 @@
 import { stripVTControlCharacters } from "node:util";
+import { now } from "../../contract/event.ts";
 import { widthOf } from "../text/cells.ts";
 import type { Caret } from "../text/line.ts";
 
@@ -32,7 +33,7 @@ export function liveScreen(output: NodeJS.WriteStream): Screen {
 
   const moveTo = (row: number): string => {
     const step = Math.min(row, lowest) - cursor.row;
-    // Existing rows are reached by isAnimated the cursor. A new row needs a line feed, which may scroll the window.
+    // Existing rows are reached by moving the cursor. A new row needs a line feed, which may scroll the window.
     const text = `\r${step === 0 ? "" : `${CSI}${Math.abs(step)}${step < 0 ? "A" : "B"}`}${"\n".repeat(Math.max(0, row - lowest))}`;
     cursor = { row, column: 0 };
     lowest = Math.max(lowest, row);
@@ -92,4 +93,37 @@ export function dumbScreen(output: NodeJS.WriteStream): Screen {
 function rewraps(): boolean {
   const { XTERM_VERSION, TERM = "", TERM_PROGRAM } = process.env;
   return TERM !== "linux" && !(XTERM_VERSION && TERM.startsWith("xterm") && !TERM_PROGRAM);
+}
+
+/** A user who has pressed no key for this long may have turned to something else. */
+const AWAY_MS = 10_000;
+
+/** Calls the user back with the terminal's bell. It stays silent for a user who is at the keys. */
+export class Bell {
+  readonly #output: NodeJS.WriteStream;
+  #keyAt = now();
+  #timer: NodeJS.Timeout | undefined;
+
+  constructor(output: NodeJS.WriteStream) {
+    this.#output = output;
+  }
+
+  keyPressed(): void {
+    this.#keyAt = now();
+    this.cancel();
+  }
+
+  ringIfAway(): void {
+    if (now() - this.#keyAt >= AWAY_MS) this.#output.write("\x07");
+  }
+
+  /** For a question, which may open just after the user has left: rings as soon as they count as away. */
+  ringOnceAway(): void {
+    this.cancel();
+    this.#timer = setTimeout(() => this.#output.write("\x07"), Math.max(0, this.#keyAt + AWAY_MS - now()));
+  }
+
+  cancel(): void {
+    clearTimeout(this.#timer);
+  }
 }

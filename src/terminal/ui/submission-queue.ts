@@ -1,8 +1,7 @@
 import type { Agent } from "../../contract/agent.ts";
 import { messageOf } from "../../contract/errors.ts";
 import { type AgentEvent, now } from "../../contract/event.ts";
-import type { Display } from "./display.ts";
-import { showOpening } from "./opening.ts";
+import { type Display, showOpening } from "./display.ts";
 
 /** Something that the user entered: words for the model, or a command. */
 export interface Submission {

@@ -1,10 +1,10 @@
 import { expect, test } from "vitest";
 import { failure, success } from "../../../src/contract/call.ts";
 import { lineWidth } from "../../../src/terminal/text/line.ts";
-import { plainTextLines } from "../../../src/terminal/text/plain-text.ts";
+import { plainTextLines } from "../../../src/terminal/text/wrap.ts";
 import { liveBatch } from "../../../src/terminal/view/batch-lines.ts";
+import { scrollbackLines } from "../../../src/terminal/view/conversation-lines.ts";
 import { ConversationView } from "../../../src/terminal/view/conversation-view.ts";
-import { scrollbackLines } from "../../../src/terminal/view/scrollback-lines.ts";
 import { plainText } from "../../support/lines.ts";
 
 const known = (id, more = {}) => ({ type: "call", call: { id, name: "tool", input: {}, summary: id, ...more } });

@@ -1,12 +1,12 @@
+import type { Citation } from "../../contract/event.ts";
 import { textEnd } from "../text/cut.ts";
-import { formatDuration } from "../text/format.ts";
-import { clip, type Line, lastOf, lineWidth, paragraphs, type Size, span } from "../text/line.ts";
-import type { TextRenderer } from "../text/plain-text.ts";
-import { hang, wrapCells } from "../text/wrap.ts";
-import { liveBatch } from "./batch-lines.ts";
+import { formatCount, formatDuration } from "../text/format.ts";
+import { clip, type Line, lastOf, linesOf, lineWidth, paragraphs, type Size, span } from "../text/line.ts";
+import { hang, plainTextLines, type TextRenderer, wrapCells, wrapWords } from "../text/wrap.ts";
+import { batchRecord, liveBatch } from "./batch-lines.ts";
 import { spinner } from "./call-lines.ts";
-import type { ConversationView } from "./conversation-view.ts";
-import { thinkingLines } from "./scrollback-lines.ts";
+import { turnChangeLines } from "./change-lines.ts";
+import type { ConversationView, ScrollbackItem } from "./conversation-view.ts";
 import { TASK_LIST_HEIGHT, taskLines } from "./task-lines.ts";
 
 export interface ActivityOptions {
@@ -78,4 +78,55 @@ function phaseLines({ phase, since }: ConversationView, width: number, { at, hin
   const time = at - since < 59_000 ? `${Math.floor((at - since) / 1000)}s` : formatDuration(at - since);
   const detail = span(` · ${time}${hint ? ` · ${hint}` : ""}`, "dim");
   return [clip([span(`${spinner(at)} `, "accent"), span(phase.label), detail], width)];
+}
+
+const USER_LINES = 12;
+
+/** Draws an item for the scrollback. The terminal wraps code and addresses itself, so that they can be copied whole. */
+export function scrollbackLines(item: ScrollbackItem, width: number, renderText: TextRenderer): Line[] {
+  switch (item.kind) {
+    case "user":
+      return firstLines(hang(span("> ", "accent", "bold"), linesOf(item.text, "bold"), width), USER_LINES);
+    case "thinking":
+      return firstLines(thinkingLines(item.text, width), THINKING_LINES);
+    case "answer":
+      return paragraphs([renderText(item.text, width), sourceLines(item.sources, width)]);
+    case "batch":
+      return [
+        ...batchRecord(item.batch, width, item.at),
+        ...taskLines([...item.batch.tasks.values()], { width, height: Infinity }, item.at),
+      ];
+    case "changes":
+      return turnChangeLines(item.files, item.hints, width);
+    case "info":
+      return plainTextLines(item.text, width);
+    case "warning":
+      return hang(span("! ", "warn", "bold"), linesOf(item.text, "warn"), width);
+    case "error":
+      return hang(span("✗ ", "bad", "bold"), linesOf(item.text, "bad"), width);
+    case "lines":
+      return [...item.lines];
+  }
+}
+
+function thinkingLines(text: string, width: number): Line[] {
+  const tidy = text
+    .replaceAll("**", "")
+    .replace(/\n{2,}/g, "\n")
+    .trim();
+  if (!tidy) return [];
+  const lines = linesOf(tidy, "dim", "italic").flatMap((line) => wrapWords(line, width - 2));
+  return lines.map((line) => [span("┆ ", "dim"), ...line]);
+}
+
+function firstLines(lines: Line[], count: number): Line[] {
+  if (lines.length <= count + 1) return lines;
+  return [...lines.slice(0, count), [span(`  … ${formatCount(lines.length - count, "more line")}`, "dim")]];
+}
+
+function sourceLines(sources: readonly Citation[], width: number): Line[] {
+  return sources.flatMap(({ title, url }, index) => {
+    const marker = span(`[${index + 1}] `, "dim");
+    return [...hang(marker, linesOf(title), width), [span(" ".repeat(marker.text.length)), span(url, "dim")]];
+  });
 }
