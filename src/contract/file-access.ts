@@ -8,6 +8,8 @@ export interface FileAccess {
   updateFile(path: string, change: (before: Buffer | undefined) => Buffer, options?: UpdateOptions): Promise<void>;
   /** Makes all of a command's changes and records them. If it throws, it has made none, unless its error says so. */
   applyChanges(steps: readonly Step[]): Promise<void>;
+  /** Says why a `workspace-write` command may not change this real path, if it may not. The text follows the word "it". */
+  whyCommandMayNotChange(real: string, facts?: { isLink?: boolean }): string | undefined;
   /** Records what `run` does to the files at these real paths as this call's own edits. It is for a formatter's hook. */
   recordOutsideChange<T>(reals: readonly string[], run: () => Promise<T>): Promise<{ value: T; changed: string[] }>;
   /** Whether the conversation or one of its tasks has changed the file at this real path, by an edit or a command. */

@@ -38,7 +38,7 @@ export async function admit(
         ...call,
         summary,
         footprint: plan.footprint,
-        ...(plan.supportsDryRun && { undoable: true }),
+        ...((plan.supportsDryRun || plan.footprint.access === "workspace-write") && { undoable: true }),
       };
       return { kind: "runnable", call: info, tool, runnable: plan };
     }

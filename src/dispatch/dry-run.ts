@@ -62,6 +62,7 @@ export class DryRunner {
         preview = { kind: "diff", path: displayPath(root, real), isNew: !before, hunks };
       },
       applyChanges: unavailable,
+      whyCommandMayNotChange: unavailable,
       recordOutsideChange: unavailable,
       hasWritten: unavailable,
       beginRead: unavailable,

@@ -144,6 +144,7 @@ export function fileAccess(
     hasWritten: (real) => known.hasWritten(real),
     updateFile,
     applyChanges,
+    whyCommandMayNotChange: (real, facts) => dispatcher.policy.whyCommandMayNotChange(real, facts),
     recordOutsideChange,
   };
 }

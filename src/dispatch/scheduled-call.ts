@@ -154,10 +154,13 @@ export class ScheduledCall {
 
   /** Resolves when no conflicting call of another conversation runs. None starts until the exclusion is released. */
   acquireExclusion(): Promise<void> {
-    const { footprint, identities, position, call } = this;
+    const { footprint, identities, position, runnable } = this;
     const { order, strategy } = this.#dispatcher;
     this.exclusion = new Exclusion(order);
-    return this.exclusion.acquire({ footprint, identities, position, isEdit: call.undoable === true }, strategy);
+    return this.exclusion.acquire(
+      { footprint, identities, position, isEdit: runnable?.supportsDryRun === true },
+      strategy,
+    );
   }
 
   /** Returns false if the call's paths now lead elsewhere or the queue has changed, so that it must be judged again. */

@@ -1,3 +1,4 @@
+import { basename } from "node:path";
 import {
   digestIn,
   isFolder,
@@ -132,15 +133,14 @@ function whyUnexpected(history: History, step: Step, target: UndoTarget, copies:
 function suspectFor(history: History, { path, found }: Step, { otherActions }: UndoTarget): OtherAction | undefined {
   const later = otherActions.filter(({ endedAt = Infinity }) => endedAt > history[0].at);
 
-  if (found && !isBroken(history)) {
-    const { ctimeMs } = found;
-    return later.findLast(
-      ({ startedAt, endedAt = Infinity }) =>
-        startedAt - FILE_CLOCK_LAG_MS <= ctimeMs && ctimeMs <= endedAt + FILE_CLOCK_LAG_MS,
-    );
-  }
-  const name = path.slice(path.lastIndexOf("/") + 1);
-  return later.find(({ call }) => call.summary.includes(name)) ?? later[0];
+  const changedAt = isBroken(history) ? undefined : found?.ctimeMs;
+  const ranThen = later.filter(
+    ({ startedAt, endedAt = Infinity }) =>
+      changedAt === undefined ||
+      (startedAt - FILE_CLOCK_LAG_MS <= changedAt && changedAt <= endedAt + FILE_CLOCK_LAG_MS),
+  );
+  const names = ({ call }: OtherAction): boolean => call.summary.split(/[\s/'"]/).includes(basename(path));
+  return ranThen.find(names) ?? ranThen[0];
 }
 
 /** Whether something else changed the path between two of the recorded changes. */

@@ -41,7 +41,7 @@ test("a large batch of edits fits a low limit on open files", async () => {
 });
 
 describe("after a resume, write_file", () => {
-  test("refuses a file that the user changed in between, but not one that a command changed", async () => {
+  test("refuses a file that the user changed in between, and one that a command changed", async () => {
     const script = [
       { calls: [read("f"), read("g"), shell("echo formatted > g")] },
       "done",
@@ -53,7 +53,7 @@ describe("after a resume, write_file", () => {
     await box.run(AGAIN);
     expect([box.read("f"), box.read("g"), box.results(3)[0]]).toEqual([
       "mine",
-      "x",
+      "formatted\n",
       expect.stringMatching(/^Someone else/),
     ]);
   });

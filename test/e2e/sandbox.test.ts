@@ -69,10 +69,10 @@ withSandbox("commands that only read", () => {
     expect((await box.run(["trace"])).stdout).toContain("1 shell [sandbox] npm");
   });
 
-  test("the demo does not ask about its checks, and shows a wrong access doing no harm", async () => {
+  test("the demo does not ask about its checks, and shows a command landing whole or not at all", async () => {
     const { stdout } = await (await sandbox()).run(["demo"]);
     expect(/asks for approval of:(.*)approves them/s.exec(stdout)[1]).not.toContain("checks/");
-    expect(stdout).toMatch(/checks\/tax.mjs \[sandbox\].*The file is unchanged.*dropped: src\/cart.mjs/s);
+    expect(stdout).toMatch(/checks\/tax.mjs \[sandbox\].*false +changed nothing.*changed src\/cart.mjs\n/s);
   });
 
   test("its temporary files go at the exit, and those that kill -9 leaves go with the next agent", async () => {

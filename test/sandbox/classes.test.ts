@@ -109,8 +109,8 @@ withSandbox("the class of a command", () => {
     const setup = shellSetup({ workspace: join(top, "repo/app"), mode: "auto" }, () => {});
     const classOf = async (input, earlier?) => {
       const plan = await shellTool(setup, { each: true }).prepare(input, earlier);
-      const { footprint, lacksOverlay } = plan.kind === "runnable" ? plan : await plan.children[0].prepare();
-      return lacksOverlay ? "workspace-write" : (footprint.role ?? footprint.access ?? "harmless");
+      const { footprint } = plan.kind === "runnable" ? plan : await plan.children[0].prepare();
+      return footprint.role ?? footprint.access ?? "harmless";
     };
     return { classOf, close: setup.close };
   };

@@ -1,7 +1,7 @@
 import chalk from "chalk";
-import { demoScript, PROMPT } from "../../../fixtures/demo/script.ts";
+import { demoScript, FORMAT_LINES, PROMPT } from "../../../fixtures/demo/script.ts";
 import type { Agent } from "../../contract/agent.ts";
-import { compareStrategies, inSampleProject, sandboxObstacle, tryMislabelled } from "../../features/demo/demo.ts";
+import { compareStrategies, filesChangedBy, inSampleProject, sandboxObstacle } from "../../features/demo/demo.ts";
 import { statusLines } from "../../terminal/print/status.ts";
 import { visible } from "../../terminal/text/visible.ts";
 import { handleInterrupts } from "../support/exit.ts";
@@ -40,12 +40,13 @@ export async function demo(): Promise<void> {
     const counts = `${edits.kept}/${edits.of} edits kept, ${checks.passed}/${checks.of} checks pass`;
     print(`  ${strategy.padEnd(10)} ${`(${like})`.padEnd(13)} ${(ms / 1000).toFixed(2)} s  ${verdict}  ${counts}`);
   }
-  if (!obstacle) {
-    const { told, isUnchanged } = await tryMislabelled();
-    print(
-      `\n${chalk.bold("And when the model says that a formatter only reads?")} The file is ${isUnchanged ? "unchanged" : "changed"}, and the model is told:`,
-    );
-    print(`  ${visible(told.trimEnd().split("\n").at(-1) ?? "")}`);
+  // Only Linux has the overlay that these commands need.
+  if (!obstacle && process.platform === "linux") {
+    print(`\n${chalk.bold("With --accept-edits, commands like these do not ask, and land whole or not at all:")}`);
+    for (const line of FORMAT_LINES) {
+      const changed = await filesChangedBy(line);
+      print(`  ${line.padEnd(48)}changed ${changed.join(", ") || "nothing"}`);
+    }
   }
   print("\nNext: export ANTHROPIC_API_KEY=sk-ant-... and run `npx parallel-agent chat`.");
 }

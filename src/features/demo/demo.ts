@@ -2,21 +2,14 @@ import { existsSync, mkdirSync, mkdtempSync, readFileSync, realpathSync, rmSync,
 import { dirname, join } from "node:path";
 import Anthropic from "@anthropic-ai/sdk";
 import { PROJECT } from "../../../fixtures/demo/project.ts";
-import {
-  BROKEN_FILE,
-  CHECKS,
-  FIX_AND_CHECK,
-  MISLABELLED,
-  PROMPT,
-  rounded,
-  UNROUNDED,
-} from "../../../fixtures/demo/script.ts";
-import { type ReceivedRequest, type Script, startServer } from "../../../fixtures/server/index.ts";
+import { BROKEN_FILE, CHECKS, FIX_AND_CHECK, PROMPT, rounded, UNROUNDED } from "../../../fixtures/demo/script.ts";
+import { call, type ReceivedRequest, type Script, startServer } from "../../../fixtures/server/index.ts";
 import { openSandbox } from "../../../tools/process/sandbox/sandbox.ts";
 import type { SandboxUnavailable } from "../../../tools/process/sandbox/types.ts";
 import { type AgentCore, createAgent } from "../../agent/agent.ts";
 import type { AgentOptions } from "../../agent/options.ts";
 import { sandboxOptionsOf } from "../../agent/settings.ts";
+import { attempt } from "../../contract/attempt.ts";
 import type { Strategy } from "../../contract/footprint.ts";
 import type { SandboxMode } from "../../contract/sandbox.ts";
 import { sandboxCacheOf } from "../../workspace/folders.ts";
@@ -110,15 +103,13 @@ export async function* compareStrategies(sandbox: SandboxMode): AsyncGenerator<M
   }
 }
 
-/** Runs a formatter that the model says only reads. Gives what the model is told, and whether the file is as it was. */
-export async function tryMislabelled(): Promise<{ told: string; isUnchanged: boolean }> {
-  let told = "";
-  const keepResult = ({ results }: ReceivedRequest): string => {
-    told = results[0]?.text ?? "";
-    return "Done.";
-  };
-  return await inSampleProject([{ calls: [MISLABELLED] }, keepResult], {}, async (agent) => {
+/** Runs a `workspace-write` command with edits accepted, and returns the files of the project that really changed. */
+export function filesChangedBy(command: string): Promise<string[]> {
+  const calls = [call("shell", { command, access: "workspace-write" })];
+  return inSampleProject([{ calls }, "Done."], { acceptEdits: true }, async (agent) => {
     await agent.send(PROMPT);
-    return { told, isUnchanged: readFileSync(join(agent.status().root, BROKEN_FILE), "utf8") === PROJECT[BROKEN_FILE] };
+    const textOf = (path: string): string | undefined =>
+      attempt(() => readFileSync(join(agent.status().root, path), "utf8"));
+    return Object.keys(PROJECT).filter((path) => textOf(path) !== PROJECT[path]);
   });
 }

@@ -67,8 +67,6 @@ export async function planCommand(
     const obstacle = await whySandboxWouldFail(line, { sandbox, protectedPaths: setup.protectedPaths, isAnnounced });
     if (obstacle) return { runs: "unconfined", access: "write", why: obstacle };
   }
-  // Nothing applies a command's changes yet.
-  if (access === "workspace-write") return { runs: "unconfined", access: "write", why, lacksOverlay: true };
   return { runs: "sandboxed", access, sandbox, why };
 }
 

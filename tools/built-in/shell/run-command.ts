@@ -1,5 +1,6 @@
 import type { DroppedOutput } from "../../../src/contract/dropped.ts";
 import type { ToolContext, ToolOutput } from "../../../src/contract/tool.ts";
+import { isWithin } from "../../../src/workspace/identity.ts";
 import { pathOutsideProject } from "../../../src/workspace/project.ts";
 import { exportedFunctions } from "../../process/environment.ts";
 import { type Program, type ProgramExit, programWith, runProgram } from "../../process/run-program.ts";
@@ -11,6 +12,7 @@ import { racedNote, withOverlapCheck } from "./overlap-check.ts";
 import { type CommandLine, type SourceEdit, withEdits } from "./parse.ts";
 import { StageReports } from "./stage-reports.ts";
 import { watchStages } from "./stages.ts";
+import { applyOrDrop } from "./workspace-write.ts";
 
 export interface CommandRun {
   readonly line: CommandLine;
@@ -52,13 +54,22 @@ export async function runCommand(
       return outputOf(await start(program).finally(git.release), git.notes);
     }
     case "sandboxed": {
+      if (plan.access === "workspace-write") {
+        return plan.sandbox.runToApply(bashArgs(), start, async (run) => {
+          const { isError, notes } = judge(run.ended);
+          const outcome = await applyOrDrop(run, isError, context);
+          return { ...run.ended.capture.finish([...notes, ...outcome.notes]), isError: !outcome.isApplied };
+        });
+      }
       const { hasWritten } = context;
       const { ended, dropped, hidden } = await plan.sandbox.run(bashArgs(), start, hasWritten);
       const { isError, notes } = judge(ended);
       const changed = dropped.some(failsCheck);
+      const wouldLand = dropped.every(({ path, kind }) => kind !== "git" && kind !== "ignored" && isWithin(root, path));
+      const access = wouldLand ? "workspace-write" : "write";
       const remarks = [
         ...hiddenNotes(hidden, { workspace: root, hasWritten, failure: isError ? ended.capture.text : undefined }),
-        ...droppedNotes(dropped, root, 'To keep them, send it again with access "write".'),
+        ...droppedNotes(dropped, root, `To keep them, send it again with access "${access}".`),
       ];
       const all = changed ? [...notes, ...remarks] : [...remarks, ...(isError ? [RAN_IN_SANDBOX] : []), ...notes];
       return { ...ended.capture.finish(all), isError: isError || changed, dropped };

@@ -1,8 +1,7 @@
-import { closeSync, openSync, readlinkSync, readSync, type Stats } from "node:fs";
 import { basename, join } from "node:path";
-import { attempt } from "../../../src/contract/attempt.ts";
-import { namesIn, onDisk, statsOf } from "../../../src/workspace/disk.ts";
+import { namesIn, statsOf } from "../../../src/workspace/disk.ts";
 import { isWithin } from "../../../src/workspace/identity.ts";
+import { isSame, type Layers, readLayers, type Written } from "./layer.ts";
 import type { Masks, SandboxView, WriteLocations } from "./types.ts";
 
 /** Matches the caches that tools keep beside the code, and the files that git writes even when it only reads. */
@@ -43,67 +42,32 @@ export interface Changes {
   readonly indexes: Map<string, string>;
 }
 
-/**
- * Compares what a command wrote into its overlays with the originals. `missingAmong` says which of some paths the
- * command could no longer see when it ended.
- */
-export async function changesIn(
-  { layers }: WriteLocations,
-  masks: Masks,
-  view: SandboxView,
-  missingAmong: (paths: readonly string[]) => Promise<string[]>,
-): Promise<Changes> {
+/** Whether a layer holds only what programs keep for themselves, so that its changes are dropped in silence. */
+export const isToolState = (folder: string, view: SandboxView): boolean =>
+  [view.cacheHome, ...view.packageCaches, ...view.buildCaches].includes(folder) ||
+  (view.toolchains.includes(folder) && TOOL_STATE.test(folder));
+
+/** Compares what a check wrote into its overlays with the originals. */
+export async function changesIn(run: Layers, masks: Masks, view: SandboxView): Promise<Changes> {
   const changes: Changes = { entries: [], caches: [], touched: [], indexes: new Map() };
-  // Only an extended attribute marks a folder that was removed and made again, and Node cannot read it. So for each
-  // folder we note the entries that its layer lacks, and later check whether the first of them is still visible.
-  const unwritten = new Map<string, Change[]>();
-  /** Records the changes at one path, and returns whether the layer has anything there other than caches. */
-  const compare = (upper: string, path: string): boolean => {
-    const [after, before] = [statsOf(upper), statsOf(path)];
-    if (!after || after.isSocket() || after.isFIFO()) return false;
-    if (CACHE.test(path)) {
-      changes.caches.push(changeAt(path, upper));
-      return false;
-    }
-    if (after.isDirectory()) return compareFolder(upper, path, after, before);
-    if (basename(path) === "index" && after.isFile() && statsOf(join(path, "../HEAD"))) {
+  const compare = (written: Written): void => {
+    const { path, upper, before, after, children } = written;
+    if (after?.isSocket() || after?.isFIFO()) return;
+    if (CACHE.test(path)) changes.caches.push(changeOf(written));
+    else if (after?.isDirectory()) {
+      children?.forEach(compare);
+      const differs = before ? (before.mode | 0o700) !== (after.mode | 0o700) : children?.length === 0;
+      if (!children || differs) changes.entries.push(changeOf(written));
+    } else if (basename(path) === "index" && after?.isFile() && statsOf(join(path, "../HEAD")))
       changes.indexes.set(path, upper);
-      return false;
-    }
-    if (isSame(upper, masks.files.includes(path) ? masks.layer + path : path)) changes.touched.push(path);
-    else if (before || !isWhiteout(after)) changes.entries.push(changeAt(path, upper));
-    return true;
+    else if (before && isSame(upper, masks.files.includes(path) ? masks.layer + path : path))
+      changes.touched.push(path);
+    else changes.entries.push(changeOf(written));
   };
-  const compareFolder = (upper: string, path: string, after: Stats, before: Stats | undefined): boolean => {
-    const names = namesIn(upper);
-    const counts = (names ?? []).filter((name) => compare(join(upper, name), join(path, name))).length > 0;
-    const isEmpty = names?.length === 0;
-    const differs = before ? (before.mode | 0o700) !== (after.mode | 0o700) : isEmpty;
-    if (!names || differs) changes.entries.push(changeAt(path, upper));
-    if (names && before?.isDirectory() && !layers.has(path)) {
-      const inLayer = new Set(names);
-      const others = (namesIn(path) ?? []).filter((name) => !inLayer.has(name));
-      const sample = others.map((name) => join(path, name)).find((it) => it.isWellFormed());
-      const deletionOf = (name: string): Change => ({
-        path: join(path, name),
-        kind: "deleted",
-        upper: join(upper, name),
-      });
-      if (sample && (counts || isEmpty)) unwritten.set(sample, others.map(deletionOf));
-    }
-    return counts || isEmpty;
-  };
-  for (const [folder, upper] of layers) {
+  for (const [folder, upper] of run.layers)
     if (view.packageCaches.includes(folder)) changes.touched.push(...patchedCrates(upper, folder));
-    else if (folder !== view.cacheHome && !view.buildCaches.includes(folder))
-      if (!(view.toolchains.includes(folder) && TOOL_STATE.test(folder))) compare(upper, folder);
-  }
-  for (const sample of unwritten.size > 0 ? await missingAmong([...unwritten.keys()]) : []) {
-    for (const lost of unwritten.get(sample) ?? []) {
-      const list = CACHE.test(lost.path) ? changes.caches : changes.entries;
-      list.push(statsOf(lost.path)?.isDirectory() ? { ...lost, path: `${lost.path}/` } : lost);
-    }
-  }
+  const layers = new Map([...run.layers].filter(([folder]) => !isToolState(folder, view)));
+  (await readLayers({ ...run, layers }, (folder) => CACHE.test(folder))).forEach(compare);
   return changes;
 }
 
@@ -114,12 +78,8 @@ function patchedCrates(upper: string, path: string): string[] {
   return (namesIn(upper) ?? []).flatMap((name) => patchedCrates(join(upper, name), join(path, name)));
 }
 
-/** An overlay marks a deletion with a character device. */
-export const isWhiteout = (stats: Stats | undefined): boolean => !!stats?.isCharacterDevice();
-
-function changeAt(path: string, upper: string): Change {
-  const [after, before] = [statsOf(upper), statsOf(path)];
-  const kind = isWhiteout(after) ? "deleted" : before ? "changed" : "created";
+function changeOf({ path, upper, before, after }: Written): Change {
+  const kind = !after ? "deleted" : before ? "changed" : "created";
   return { path: before?.isDirectory() || after?.isDirectory() ? `${path}/` : path, kind, upper };
 }
 
@@ -142,27 +102,4 @@ export function leftoversIn({ elsewhere, provided }: WriteLocations, { home, roo
       return isDisposable && !isOurs ? [] : search(path);
     });
   return search("");
-}
-
-function isSame(upper: string, original: string): boolean {
-  const [a, b] = [statsOf(upper), statsOf(original)];
-  if (!a || !b || a.mode !== b.mode || a.size !== b.size || a.isDirectory()) return false;
-  const haveSameTarget = (): boolean => readlinkSync(onDisk(upper)) === readlinkSync(onDisk(original));
-  return attempt(() => (a.isSymbolicLink() ? haveSameTarget() : haveSameBytes(upper, original))) ?? false;
-}
-
-const pieces = [Buffer.allocUnsafe(2 ** 18), Buffer.allocUnsafe(2 ** 18)];
-
-function haveSameBytes(...paths: [string, string]): boolean {
-  const descriptors: number[] = [];
-  try {
-    for (const path of paths) descriptors.push(openSync(onDisk(path), "r"));
-    while (true) {
-      const [a, b] = pieces.map((piece, index) => piece.subarray(0, readSync(descriptors[index] ?? -1, piece)));
-      if (!a || !b || !a.equals(b)) return false;
-      if (a.length === 0) return true;
-    }
-  } finally {
-    for (const descriptor of descriptors) closeSync(descriptor);
-  }
 }

@@ -1,4 +1,5 @@
 import { type FSWatcher, type Stats, statfsSync, watch } from "node:fs";
+import { dirname } from "node:path";
 import { setImmediate as yieldToEventLoop } from "node:timers/promises";
 import { codeOf } from "../../../src/contract/errors.ts";
 import { nameFrom, onDisk, readTextOrEmpty, statsOf } from "../../../src/workspace/disk.ts";
@@ -15,11 +16,19 @@ const kernelLimit = (name: string): number => Number(readTextOrEmpty(`/proc/sys/
 /** All watches of a process share one queue in the kernel, which drops events in silence when it is full. */
 let eventCount = 0;
 
+export interface Observer {
+  /** False only if it is certain that nobody has removed an entry at this path since the observer began. */
+  mayHaveVanished(path: string): boolean;
+  stop(): void;
+}
+
 /** Reports which entries of some folders have changed. Whenever it cannot be sure, it says so. */
 export class FolderWatch {
   readonly #top: string;
   readonly #watchers = new Map<string, { watcher: FSWatcher; identity: string }>();
   readonly #changed = new Set<string>();
+  /** For each observer, the paths that have changed since it began. */
+  readonly #observed = new Set<Set<string>>();
   readonly #localDevices = new Set<number>();
   /** We use half of the watches and leave the rest to the user's editor. Without inotify, the capacity is 0. */
   #capacity = kernelLimit("max_user_watches") / 2;
@@ -45,6 +54,17 @@ export class FolderWatch {
     return changes;
   }
 
+  observe(): Observer {
+    const [changed, eventsBefore, since] = [new Set<string>(), eventCount, Date.now()];
+    this.#observed.add(changed);
+    const mayHaveVanished = (path: string): boolean => {
+      const folder = dirname(path);
+      const isCovered = this.#watchers.has(folder) || (statsOf(folder)?.birthtimeMs ?? 0) > since;
+      return changed.has(path) || !isCovered || eventCount - eventsBefore >= this.#queueLength / 2;
+    };
+    return { mayHaveVanished, stop: () => this.#observed.delete(changed) };
+  }
+
   add(folder: string): void {
     const known = this.#watchers.get(folder);
     const stats = statsOf(folder);
@@ -60,6 +80,7 @@ export class FolderWatch {
       }
       const watcher = watch(onDisk(folder), { persistent: false, encoding: "buffer" }, (_, name) => {
         eventCount++;
+        for (const changed of name ? this.#observed : []) changed.add(`${folder}/${name && nameFrom(name)}`);
         if (name === null || this.#changed.size >= MAX_CHANGES) this.invalidate();
         else this.#changed.add(`${folder}/${nameFrom(name)}`);
       });

@@ -8,7 +8,7 @@ import { isWithin } from "../../../src/workspace/identity.ts";
 import { holdsPrivateKey, KEY_HINTS, MAX_KEY_FILE_BYTES } from "../../../src/workspace/private-key.ts";
 import { isExampleOrFixture, isSourceCode, looksSecret } from "../../../src/workspace/secrets.ts";
 import { startRipgrep } from "../start-ripgrep.ts";
-import { FolderWatch } from "./folder-watch.ts";
+import { FolderWatch, type Observer } from "./folder-watch.ts";
 
 /** Decides from a path's name alone whether it is hidden. */
 export interface HidingRules {
@@ -76,6 +76,10 @@ export class HiddenFiles {
       throw error;
     }
     return this.#found;
+  }
+
+  observe(): Observer {
+    return this.#watch.observe();
   }
 
   close(): void {

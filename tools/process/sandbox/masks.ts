@@ -5,6 +5,7 @@ import { isExampleOrFixture, isSourceCode, type Secrets } from "../../../src/wor
 import { SYSTEM_PATH } from "../environment.ts";
 import { recordsOf } from "../quiet-git.ts";
 import { holdsCredentials, MIXED_SETTINGS, withoutCredentials } from "./credentials.ts";
+import type { Observer } from "./folder-watch.ts";
 import { GitHistory, type PathKind } from "./git-history.ts";
 import { type GitMasks, gitMasksFor, gitStamp } from "./git-masks.ts";
 import { HiddenFiles, type HiddenPaths, type HidingRules, isSecretInPackage } from "./hidden-files.ts";
@@ -142,6 +143,11 @@ export class MaskTracker {
         isChanged: changed.has(path),
       };
     });
+  }
+
+  /** Follows what others do in the project, whose search comes first, until `stop` is called. */
+  observe(): Observer {
+    return this.#searches[0]?.observe() ?? { mayHaveVanished: () => true, stop() {} };
   }
 
   close(): void {

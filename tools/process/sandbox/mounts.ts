@@ -99,8 +99,10 @@ function coversFor({ files, layer, sockets }: Masks, isBound: (path: string) => 
   ];
 }
 
-function overlayOf(target: string, { view, masks, cache, scratch, layersOf = scratch }: LaunchOptions): Overlay {
-  const lower = [target, ...[layerOf(cache, target), masks.layer + target].filter((it) => statsOf(it)?.isDirectory())];
+function overlayOf(target: string, launch: LaunchOptions): Overlay {
+  const { view, masks, cache, scratch, layersOf = scratch } = launch;
+  const builds = launch.showsOnlyRealFiles && target === view.root ? [] : [layerOf(cache, target)];
+  const lower = [target, ...[...builds, masks.layer + target].filter((it) => statsOf(it)?.isDirectory())];
   const folder = (path: string): string => mkdirSync(path, { recursive: true }) ?? path;
   // A read-only overlay needs at min two layers.
   if (view.system.includes(target))

@@ -6,7 +6,8 @@ import { namesIn, onDisk, readTextOrEmpty, statsOf } from "../../../src/workspac
 import { PRIVATE_FOLDER, sandboxCacheOf } from "../../../src/workspace/folders.ts";
 import { identify, isWithin } from "../../../src/workspace/identity.ts";
 import { SYSTEM_PATH } from "../environment.ts";
-import { type Changes, isWhiteout } from "./changes.ts";
+import type { Changes } from "./changes.ts";
+import { isWhiteout } from "./layer.ts";
 import { removeSoon } from "./scratch.ts";
 import type { SandboxView } from "./types.ts";
 import { isInView } from "./view.ts";

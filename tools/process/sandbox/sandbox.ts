@@ -2,6 +2,7 @@ import { statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import type { DroppedFile } from "../../../src/contract/dropped.ts";
 import { messageOf } from "../../../src/contract/errors.ts";
+import { nameFrom, onDisk } from "../../../src/workspace/disk.ts";
 import { cacheFolder } from "../../../src/workspace/folders.ts";
 import { identify } from "../../../src/workspace/identity.ts";
 import { projectRoot } from "../../../src/workspace/project.ts";
@@ -11,10 +12,11 @@ import { programOutsideProject } from "../find-program.ts";
 import { recordsOf } from "../quiet-git.ts";
 import type { Program } from "../run-program.ts";
 import { findBubblewrap } from "./bubblewrap.ts";
-import { type Changes, changesIn, leftoversIn } from "./changes.ts";
+import { changesIn, leftoversIn } from "./changes.ts";
 import { gitSettings, userSettings } from "./credentials.ts";
 import { type HasWritten, sortChanges } from "./dropped.ts";
 import { sandboxEnvironment } from "./environment.ts";
+import type { Layers } from "./layer.ts";
 import { type CurrentMasks, type HiddenFile, MaskTracker } from "./masks.ts";
 import { PrivateCache } from "./private-cache.ts";
 import { remedyForRefusal } from "./remedies.ts";
@@ -69,19 +71,15 @@ interface SandboxParts {
 }
 
 /** A command that has ended in the sandbox, and all that it did there. */
-export interface EndedRun<T> {
+export interface EndedRun<T> extends Layers {
   readonly ended: T;
-  /** The file system's time just before the command started, to compare with a file's `ctimeMs`. */
-  readonly startedAt: number;
-  /** For each folder of the view, the folder that received its changes. */
-  readonly layers: ReadonlyMap<string, string>;
+  readonly view: SandboxView;
   readonly masks: CurrentMasks;
-  readonly changes: Changes;
-  /** The changes by how much they matter, and what the command left in its HOME and its temporary folders. */
-  readonly dropped: readonly DroppedFile[];
   readonly hidden: readonly HiddenFile[];
-  /** Says which of these paths the command could not see when it ended. */
-  missingAmong(paths: readonly string[]): Promise<string[]>;
+  /** What the command left in its HOME and its temporary folders. */
+  readonly leftovers: readonly string[];
+  /** False only if it is certain that nobody has removed a real file at this path since the command started. */
+  mayHaveVanished(path: string): boolean;
 }
 
 /** Runs commands so that they change nothing, reach nothing and see no secret. */
@@ -96,6 +94,8 @@ export class Sandbox {
   #env: Readonly<Record<string, string>>;
   #masks: MaskTracker;
   #gitSettings: Promise<ReadonlyMap<string, string>>;
+  /** Resolves when every `workspace-write` command that has begun is over. */
+  #applied = Promise.resolve();
 
   constructor(parts: SandboxParts) {
     const { options, view, backEnd, scratch } = parts;
@@ -149,18 +149,36 @@ export class Sandbox {
     start: (program: Program) => Promise<T>,
     hasWritten: HasWritten = () => false,
   ): Promise<{ ended: T; dropped: readonly DroppedFile[]; hidden: readonly HiddenFile[] }> {
-    return this.runThen(bashArgs, start, hasWritten, async ({ ended, dropped, hidden }) => ({
-      ended,
-      dropped,
-      hidden,
-    }));
+    return this.#runThen(bashArgs, start, "read", async (run) => {
+      const { ended, view, masks, layers, leftovers, hidden } = run;
+      const changes = await changesIn(run, masks, view);
+      const { dropped, touchedSources } = await sortChanges(changes, { view, masks, hasWritten });
+      for (const path of leftovers) dropped.push({ path, kind: "elsewhere" });
+      // Cargo compares only times, so it would take a build of the dropped sources for one of the real sources.
+      if (!touchedSources) await this.#cache.keep(layers, changes, view);
+      return { ended, dropped, hidden };
+    });
   }
 
-  /** Like `run`, but it calls `inspect` while the overlays' upper layers still exist. */
-  async runThen<T, R>(
+  /**
+   * Runs a `workspace-write` command, and calls `apply` while its changes still exist. Commands that overlap, as the
+   * runs of an `each` do, take turns to apply, in the order in which they began.
+   */
+  runToApply<T, R>(
     bashArgs: readonly string[],
     start: (program: Program) => Promise<T>,
-    hasWritten: HasWritten,
+    apply: (run: EndedRun<T>) => Promise<R>,
+  ): Promise<R> {
+    const earlier = this.#applied;
+    const result = this.#runThen(bashArgs, start, "workspace-write", (run) => earlier.then(() => apply(run)));
+    this.#applied = Promise.allSettled([earlier, result]).then(() => {});
+    return result;
+  }
+
+  async #runThen<T, R>(
+    bashArgs: readonly string[],
+    start: (program: Program) => Promise<T>,
+    access: "read" | "workspace-write",
     inspect: (run: EndedRun<T>) => Promise<R>,
   ): Promise<R> {
     this.#updateView();
@@ -170,21 +188,21 @@ export class Sandbox {
       const settings = new Map(
         [...userSettings(view.root), ...git].filter(([path]) => !this.#parts.options.denied?.has(path)),
       );
-      const launch = { view, masks, scratch, cache, settings, env, argv: [this.#bash, ...bashArgs] };
+      const argv = [this.#bash, ...bashArgs];
+      const launch = { view, masks, scratch, cache, settings, env, argv, showsOnlyRealFiles: access !== "read" };
       const { program, writes } = this.backEnd.launch(launch);
       const stamp = join(scratch, "started");
       writeFileSync(stamp, "");
       const startedAt = statSync(stamp).ctimeMs;
-      const [ended, hidden] = await Promise.all([start(program), tracker.describe(masks)]);
-      const missingAmong = (paths: readonly string[]): Promise<string[]> => this.#missingAmong(paths, launch);
-      const changes = await changesIn(writes, masks, view, missingAmong);
-      const { dropped, touchedSources } = await sortChanges(changes, { view, masks, hasWritten });
-      for (const path of leftoversIn(writes, view)) dropped.push({ path, kind: "elsewhere" });
-      const { layers } = writes;
-      const result = await inspect({ ended, startedAt, layers, masks, changes, dropped, hidden, missingAmong });
-      // Cargo compares only times, so it would take a build of the dropped sources for one of the real sources.
-      if (!touchedSources) await this.#cache.keep(layers, changes, view);
-      return result;
+      const { mayHaveVanished, stop } = tracker.observe();
+      try {
+        const [ended, hidden] = await Promise.all([start(program), tracker.describe(masks)]);
+        const missingAmong = (paths: readonly string[]): Promise<string[]> => this.#missingAmong(paths, launch);
+        const found = { layers: writes.layers, leftovers: leftoversIn(writes, view), missingAmong, mayHaveVanished };
+        return await inspect({ ended, startedAt, view, masks, hidden, ...found });
+      } finally {
+        stop();
+      }
     };
     return this.#cache.use(view.root, () => this.#scratch.lend(run));
   }
@@ -218,16 +236,17 @@ export class Sandbox {
   async #missingAmong(paths: readonly string[], launch: LaunchOptions): Promise<string[]> {
     const { execa } = await import("../execa.ts");
     const script = `while IFS= read -r -d '' path; do [ -e "$path" ] || [ -L "$path" ] || printf '%s\\0' "$path"; done`;
-    const input = paths.map((path) => `${path}\0`).join("");
+    const input = onDisk(paths.map((path) => `${path}\0`).join(""));
     // The command may have left symlinks in its HOME, so this run reuses only its layers.
     const { stdout, stderr, failed } = await this.#scratch.lend(async (scratch) => {
       const argv = [this.#bash, "--norc", "-c", script];
       const view = { ...launch.view, workspace: "/" };
       const { program } = this.backEnd.launch({ ...launch, view, scratch, layersOf: launch.scratch, argv });
-      return await execa(program.file, program.args, { env: program.env, extendEnv: false, input, reject: false });
+      const options = { env: program.env, extendEnv: false, input, reject: false, encoding: "latin1" } as const;
+      return await execa(program.file, program.args, options);
     });
     if (failed)
       throw new Error(`It ran in the sandbox, and its changes were dropped, but they could not be listed: ${stderr}`);
-    return recordsOf(stdout);
+    return recordsOf(stdout).map((path) => path.replace(/[^/]+/g, (name) => nameFrom(Buffer.from(name, "latin1"))));
   }
 }

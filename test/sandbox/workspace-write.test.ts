@@ -1,0 +1,276 @@
+import { execFileSync, spawnSync } from "node:child_process";
+import { existsSync, mkdtempSync, readdirSync, rmSync, statSync, truncateSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import fc from "fast-check";
+import { describe, expect, onTestFinished, test } from "vitest";
+import { edit, read, shell, times, write } from "../support/batch.ts";
+import { change, conversation, script, treeOf } from "../support/changes.ts";
+import { COMMIT_ALL, sh } from "../support/git.ts";
+import { scratch } from "../support/sandbox.ts";
+import { hidden, withSandbox } from "../support/walls.ts";
+
+const FILES = {
+  a: "A\n",
+  "d/b": "B\n",
+  "d/e/c": "C\n",
+  "other/b": "B\n",
+  ".gitignore": "*.log\ndist/\n",
+  "old.log": "L",
+};
+const PREPARE = `ln -s other link; ${COMMIT_ALL}`;
+
+withSandbox("a workspace-write command", () => {
+  test.each([
+    ["edits, moves and deletes", "sed -i s/A/Z/ a; echo more >> d/b; mv d/e moved; rm -r other old.log; mkdir empty"],
+    ["changes modes and links", "chmod 755 a; chmod 700 d; chmod 555 d/e; ln -s a new; ln -sfn d link"],
+    ["removes a folder and makes it again", "rm -r d; mkdir -p d/e; echo B > d/b"],
+    ["swaps files, folders and links", "rm a link; mkdir a link; echo B > link/b; rm -r d; ln -s other d"],
+    ["has odd names", String.raw`echo 1 > $'\xc7\xd1'; echo 2 > $'new\nline'; echo 3 > ./-rf; mv d 한글`],
+  ])("that %s leaves what bash would, and one undo takes it back", async (_, line) => {
+    const it = conversation(FILES, { prepare: PREPARE });
+    const [original, plain] = [it.tree(), scratch(FILES)];
+    sh(plain, `${PREPARE}; ${line}`);
+    expect([await it.turn(script(line)), it.tree()]).toEqual([[expect.stringMatching(/^\[[CD]/)], treeOf(plain)]);
+    const { files, not_reverted } = await it.undo();
+    expect([files.filter(({ why }) => why), not_reverted, it.tree()]).toEqual([[], [], original]);
+    expect(await it.undo()).toBeUndefined();
+  });
+
+  test("names the files in its result and its event, and they must be read before they are replaced", async () => {
+    const it = conversation(FILES);
+    const results = await it.turn(read("a"), change("sed -i s/A/Z/ a; mv d/e f"), write("a", "x"), write("f/c", "x"));
+    expect(results.slice(1)).toEqual([
+      "[Changed: a. Created: f/c. Deleted: d/e/c.]",
+      ...times(2, () => expect.stringMatching(/^! .*or a command has.*read_file/)),
+    ]);
+    writeFileSync(join(it.root, "a"), "the user's");
+    const shown = it.events.find(({ type }) => type === "call_changes").changes.find(({ path }) => path.endsWith("/a"));
+    expect([String(await shown.read("before")), String(await shown.read("after"))]).toEqual(["A\n", "Z\n"]);
+  });
+
+  const SECRETS = { "conf/.env": "KEY=1\n", "conf/x": "x", ".npmrc": "fund=false\n//host/:_authToken=abc\n" };
+  test.each([
+    ["exit 1", /it failed.*would have changed: sub\/a\..*\|\| true/s],
+    [`node -e 'fs.renameSync("d", "e")' || true`, /only mv rename a folder.*"write"/],
+    ["mkdir .husky; echo x > .husky/pre-commit", /other programs run by themselves/],
+    ["rm -r denied", /the user's rule/],
+    ["echo x > ../.gitignore", /outside the workspace: \//],
+    ["mv conf conf2", /sandbox hides.*: conf\/\.env/],
+    ["echo X=1 >> conf/.env", /sandbox hides.*: conf\/\.env/],
+    ["cat conf/.env >> notes", /only stand-ins: notes/],
+    ["cp .npmrc saved", /only stand-ins: saved/],
+    ["git add a", /git's own state/],
+    ["git tag v1", /git's own state/],
+    ["echo x > new.log", /git ignores.*: new\.log/],
+    ["mv d/b ~/b", /may have moved them/],
+    ["echo x >> linked", /hard links.*: linked/],
+    ["ln d/b second", /hard links/],
+    ["mkfifo pipe", /special or unreadable files: pipe/],
+    ["chmod 0 d", /special or unreadable files: d/],
+  ])("is not applied at all if it goes on with: %s", async (line, why) => {
+    const files = Object.entries({ ...FILES, ...SECRETS, "denied/x": "", linked: "" }).map(([path, text]) => [
+      `sub/${path}`,
+      text,
+    ]);
+    const it = conversation(Object.fromEntries(files), {
+      prepare: `touch .gitignore; ln sub/linked twin; ${COMMIT_ALL}`,
+      subfolder: "sub",
+      permissions: { yes: true, deny: ["edit_file(denied/x)"] },
+    });
+    const original = it.tree();
+    const [result] = await it.turn(script(`echo changed > a; ${line}`));
+    expect(result).toMatch(/^! .*Nothing was changed, because /s);
+    expect(result.replace("changed: a.", "changed: sub/a.")).toMatch(why);
+    expect([it.tree(), sh(it.root, "git status --short; git tag"), await it.undo()]).toEqual([original, "", undefined]);
+  });
+
+  test("drops caches and a refreshed index, passes a touch on, and names the tracked files that it missed", async () => {
+    const files = { ...FILES, ".env": "A=1\n", "Cargo.toml": "", "x/__pycache__/old.pyc": "", "htmlcov/kept": "A" };
+    const it = conversation(files, { prepare: `touch -d 2001-01-01 d/b; ${COMMIT_ALL}` });
+    const caches =
+      "mkdir -p node_modules/.cache target/debug; touch node_modules/.cache/x target/debug/app htmlcov/new";
+    expect(
+      await it.turn(script(`sed -i s/A/Z/ a .env htmlcov/kept; touch d/b; git status >&-; rm x/*/*.pyc; ${caches}`)),
+    ).toEqual([
+      expect.stringMatching(
+        /did not see them: \.env\.\]\n\[Changed: a, htmlcov\/kept\. Deleted: x\/__pycache__\/old\.pyc\.\]$/,
+      ),
+    ]);
+    expect([it.text(".env"), statSync(join(it.root, "d/b")).mtime.getFullYear() > 2001]).toEqual(["A=1\n", true]);
+  });
+
+  test.each([
+    ["saves the file", "echo mine > d/b", "echo x >> d/b"],
+    ["deletes the file", "rm d/b", "sed -i s/B/X/ d/b"],
+    ["deletes its folder", "rm -r d", "sed -i s/C/X/ d/e/c"],
+    ["adds a file to a folder that it deletes", "echo mine > d/e/mine", "rm -r d"],
+    ["makes the same file", "echo mine > new", "echo x > new"],
+    ["changes other files of the same folders", "echo mine > mine; rm d/b", "echo x > new; echo x > d/new", true],
+  ])("while the user %s, loses nothing of that", async (_, users, line, isApplied = false) => {
+    const it = conversation(FILES);
+    const expected = scratch(FILES);
+    sh(expected, `${isApplied ? line : "true"}; ${users}`);
+    // The command can still see what the user does, so it waits for a file whose contents change.
+    sh(it.root, "echo wait > signal");
+    const results = it.turn(change(`${hidden(line)}; echo ready; until grep -q go signal; do sleep 0.02; done`));
+    await expect.poll(() => it.events.some(({ line }) => line === "ready"), { timeout: 30_000 }).toBe(true);
+    sh(it.root, `${users}; echo go > signal`);
+    expect(await results).toEqual([expect.stringMatching(isApplied ? /Created/ : /^! .*someone else changed/s)]);
+    rmSync(join(it.root, "signal"));
+    expect(it.tree()).toEqual(treeOf(expected));
+  });
+
+  test("gives each run of an each its own overlay, and fails the later of two that change one file", async () => {
+    const it = conversation(FILES);
+    await it.turn(change('mkdir -p out; echo "$1" > "out/$1"', { each: ["1", "2", "3"] }));
+    expect(readdirSync(join(it.root, "out"))).toEqual(["1", "2", "3"]);
+    const [result] = await it.turn(change('sleep "$1"; echo "$1" >> a', { each: ["1", "0"] }));
+    expect([result, it.text("a")]).toEqual([expect.stringContaining("someone else changed"), "A\n1\n"]);
+  });
+
+  test("works in a worktree, with the state folder on another file system, and splits no undo copy", async () => {
+    const state = mkdtempSync("/dev/shm/pa-test-");
+    onTestFinished(() => rmSync(state, { recursive: true }));
+    const prepare = `cd main; ${COMMIT_ALL}; git worktree add -q ../tree; ln ../tree/a ../twin`;
+    const it = conversation({ "main/a": "A", "main/b": "B" }, { prepare, subfolder: "tree", state });
+    expect(await it.turn(script("git status --short; rm a; echo X > b"))).toEqual(["[Changed: b. Deleted: a.]"]);
+    sh(it.top, "echo later > twin");
+    await it.undo();
+    expect([it.text("a"), it.text("b")]).toEqual(["A", "B"]);
+  });
+
+  test.skipIf(spawnSync("getfattr", ["--version"]).error)("keeps a file's attributes, and adds none", async () => {
+    const it = conversation(FILES, { prepare: "setfattr -n user.from -v mail a" });
+    await it.turn(change("echo x >> a; echo x >> d/b"));
+    const listed = execFileSync("getfattr", ["-R", "-d", "."], { cwd: it.root, encoding: "utf8" });
+    expect(listed.trim()).toBe('# file: a\nuser.from="mail"');
+  });
+
+  describe("and the budget for copies", () => {
+    const MANY = "mkdir -p node_modules/p/.husky; touch node_modules/p/{1..1000}";
+
+    test("keeps deleted dependencies whole, and an undo goes on without them", async () => {
+      const it = conversation(FILES, { prepare: MANY });
+      const original = it.tree();
+      for (const isKept of [true, false]) {
+        expect(await it.turn(change("rm -r node_modules a"))).toEqual(["[Deleted: a, node_modules/.]"]);
+        if (!isKept) sh(it.session.stored.undoFolder, "rm -r tree-*");
+        expect((await it.undo()).files.map(({ status }) => status)).toEqual([
+          "restored",
+          isKept ? "restored" : "skipped",
+        ]);
+        if (isKept) expect(it.tree()).toEqual(original);
+      }
+      expect(await it.undo()).toBeUndefined();
+    });
+
+    test("gives up dependencies first, and refuses a command whose other copies do not fit", async () => {
+      const it = conversation(
+        { a: "" },
+        { prepare: `${MANY}; truncate -s 5M node_modules/big; truncate -s 2M b; truncate -s 9M c` },
+      );
+      await it.turn(change("rm -r node_modules"));
+      const { undoFolder } = it.session.stored;
+      sh(undoFolder, "touch earlier");
+      truncateSync(join(undoFolder, "earlier"), 2 ** 31 - 6 * 2 ** 20);
+      expect(await it.turn(change("rm c"))).toEqual([expect.stringMatching(/^! .*Nothing was changed.*only 2 GB/)]);
+      expect(readdirSync(undoFolder).join()).toContain("tree-");
+      expect(await it.turn(change("rm b"))).toEqual(["[Deleted: b.]"]);
+      expect([readdirSync(undoFolder).join().includes("tree-"), existsSync(join(it.root, "c"))]).toEqual([false, true]);
+    });
+  });
+
+  test("in random turns with edits, leaves what bash leaves or nothing at all, and undo restores each turn", async () => {
+    const path = fc.constantFrom("a", "b", "d", "d/a", "d/e", "d/e/a", "f", "f/a", "l", "l/a");
+    const line = fc
+      .tuple(fc.nat(13), path, path)
+      .map(([kind, p, q]) =>
+        [
+          `echo ${q} >> ${p}`,
+          `sed -i s/./X/ ${p}`,
+          `rm -rf ${p}`,
+          `rm -rf ${p} && mkdir -p ${q}`,
+          `mv ${p} ${q}`,
+          `rm -rf ${q} && mv ${p} ${q}`,
+          `cp -a ${p} ${q}`,
+          `chmod 750 ${p}`,
+          `chmod -R go-r ${p}`,
+          `ln -sfn ${q} ${p}`,
+          `mkdir -p ${p}`,
+          `rm -rf ${p} && echo new > ${p}`,
+          `: > ${p}`,
+          `touch ${p} && false`,
+        ].at(kind),
+      );
+    const call = fc.oneof(
+      { weight: 4, arbitrary: fc.array(line, { minLength: 1, maxLength: 4 }).map((lines) => lines.join("; ")) },
+      { weight: 1, arbitrary: path },
+    );
+    const turns = fc.array(fc.array(call, { minLength: 1, maxLength: 3 }), { minLength: 1, maxLength: 2 });
+    const start = fc.subarray(["echo 1 > a", "mkdir -p d/e", "echo 2 > d/a", "echo 3 > d/e/a", "ln -s d l"], {
+      minLength: 3,
+    });
+    let applied = 0;
+    const property = fc.asyncProperty(start, turns, async (setUp, turns) => {
+      const it = conversation({}, { prepare: `set +e; ${setUp.join("; ")}; true` });
+      const trees = [];
+      for (const calls of turns) {
+        trees.push(it.tree());
+        await it.turn();
+        for (const [index, text] of calls.entries()) {
+          const [before, plain] = [it.tree(), scratch()];
+          if (!text.includes(" ")) {
+            await it.run(read(text));
+            await it.run(write(text, `edit ${index}`));
+            continue;
+          }
+          sh(it.root, `cp -a . ${plain}`);
+          const { status } = spawnSync("bash", ["-c", text], { cwd: plain });
+          const [result] = await it.run(script(text));
+          expect(it.tree(), result).toEqual(result.startsWith("! ") ? before : treeOf(plain));
+          expect(result.startsWith("! "), result).toBe(status !== 0);
+          applied += Number(/\[[CD]/.test(result));
+        }
+      }
+      for (let turn = trees.length; turn > 0; turn--) {
+        await it.undo({ fromTurn: turn });
+        expect(it.tree()).toEqual(trees[turn - 1]);
+      }
+    });
+    await fc.assert(property, {
+      seed: Number(process.env.SEED ?? 22),
+      numRuns: Number(process.env.RUNS ?? 12),
+      endOnFailure: true,
+    });
+    expect(applied).toBeGreaterThan(5);
+  }, 600_000);
+});
+
+withSandbox("undo", () => {
+  test("restores a file that an edit and then a formatter changed, and removes one that was written and moved", async () => {
+    const it = conversation(FILES, { prepare: "chmod 640 a" });
+    const original = it.tree();
+    await it.turn(edit("a", "A", "Z"), write("new/n.js", ""), change("sed -i s/Z/Y/ a; chmod +x a; mv new/n.js m.js"));
+    expect((await it.undo()).files).toEqual([
+      { path: "a", status: "restored" },
+      { path: "m.js", status: "removed" },
+      { path: "new/", status: "removed" },
+    ]);
+    expect(it.tree()).toEqual(original);
+  });
+
+  test("leaves what the user has changed since, and never writes through a link that took a folder's place", async () => {
+    const it = conversation(FILES);
+    await it.turn(change("rm d/e/c; sed -i s/./X/ a d/b"));
+    sh(it.root, "echo mine > a; rmdir d/e; ln -s ../other d/e");
+    const { files } = await it.undo();
+    expect(files.map(({ status }) => status)).toEqual(["left", "restored", "left"]);
+    expect([it.text("a"), readdirSync(join(it.root, "other"))]).toEqual(["mine\n", ["b"]]);
+  });
+
+  test("asks before it brings back a file whose deletion is committed", async () => {
+    const it = conversation(FILES, { prepare: COMMIT_ALL });
+    await it.turn(change("rm a"), shell("git -c user.name=T -c user.email=t@example.com commit -qam gone"));
+    expect(await it.undo()).toMatchObject({ outcome: "refused", files: [{ path: "a", committed: true }] });
+  });
+});
