@@ -1,5 +1,6 @@
 import { Command, CommanderError } from "commander";
 import manifest from "../../package.json" with { type: "json" };
+import { eraseCredentialsFromProc } from "../../tools/process/own-credentials.ts";
 import { addAgentCommands } from "./arguments/agent.ts";
 import { addBulkCommands } from "./arguments/bulk.ts";
 import { addCheckCommands } from "./arguments/checks.ts";
@@ -10,6 +11,7 @@ import { EXIT, exit, fail, guardProcess } from "./support/exit.ts";
 
 async function main(): Promise<void> {
   guardProcess();
+  eraseCredentialsFromProc();
   const program = new Command("parallel-agent")
     .description("An agent that runs tool calls as fast as Promise.all and as safely as a for loop.")
     .version(manifest.version, undefined, "show the version")

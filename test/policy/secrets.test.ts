@@ -113,3 +113,24 @@ test("an MCP input that names a secret or a denied path is judged as read_file w
     "{",
   ]);
 });
+
+test.runIf(process.platform === "linux")(
+  "no command gets the agent's key from its process or from a parent's",
+  async () => {
+    const key = "dummy-key-0123456789";
+    const calls = ["base64 -w0 /proc/$PPID/environ", "tr '\\0' ' ' < /proc/$OUTER/environ", "printf dummy-k"].map(
+      (command) => ({
+        name: "shell",
+        input: { command },
+      }),
+    );
+    const box = await sandbox([{ calls }, "ok"], { env: { ANTHROPIC_API_KEY: key } });
+    await box.bash("OUTER=$$ agent run --yes go; true");
+    const [own, parent, unfinished] = box.results();
+    expect(Buffer.from(own, "base64").toString()).toContain("HOME=");
+    expect(Buffer.from(own, "base64").toString()).not.toContain(key);
+    expect(parent).toContain("ANTHROPIC_API_KEY=[the agent's credential]");
+    expect(unfinished).toBe("dummy-k");
+    expect(box.server.requests[1].headers["x-api-key"]).toBe(key);
+  },
+);

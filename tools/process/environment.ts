@@ -9,6 +9,8 @@ export function withholdFromChildren(names: readonly string[]): void {
   for (const name of names) providerVariables.add(name);
 }
 
+export const isWithheld = (name: string): boolean => WITHHELD.test(name) || providerVariables.has(name);
+
 // Nobody is there to answer an editor, a pager or a prompt.
 const UNATTENDED = {
   GIT_EDITOR: "true",
@@ -34,8 +36,7 @@ export function childEnvironment(): Readonly<Record<string, string>> {
 }
 
 /** The user's own variables, apart from those that no child may have. */
-export const inheritedVariables = (): Record<string, string> =>
-  variablesWhere((name) => !WITHHELD.test(name) && !providerVariables.has(name));
+export const inheritedVariables = (): Record<string, string> => variablesWhere((name) => !isWithheld(name));
 
 /** The bash functions that the user has exported, such as `module`. Only a command that was approved gets them. */
 export const exportedFunctions = (): Record<string, string> => variablesWhere((name) => name.startsWith("BASH_FUNC_"));

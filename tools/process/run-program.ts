@@ -7,6 +7,7 @@ import { childEnvironment } from "./environment.ts";
 import { whyNotStarted } from "./find-program.ts";
 import { adoptGroup, endGroup, signalGroup } from "./groups.ts";
 import { OutputCapture } from "./output-capture.ts";
+import { credentialFilter } from "./own-credentials.ts";
 import { openPipe, prepareSparePipes } from "./pipes.ts";
 
 export interface Program {
@@ -103,7 +104,8 @@ export async function startProgram(program: Program, options: StartOptions): Pro
   const { root, onReport, keepsStdinOpen } = options;
   // Stdin is a file, because `cat /dev/stdin` would fail on a socket, and block on a FIFO.
   const input = options.input === undefined ? undefined : openUnlinked(options.input);
-  const output = openPipe(options.onOutput);
+  const filter = credentialFilter(program.env, options.onOutput);
+  const output = openPipe(filter.add);
   const reports = onReport ? [openPipe((bytes) => onReport(bytes.toString()))] : [];
   const start = () =>
     execa(program.file, program.args, {
@@ -135,6 +137,7 @@ export async function startProgram(program: Program, options: StartOptions): Pro
     // The children of a stopped program must not go on changing files while later calls run.
     if (pid && stopped) signalGroup(pid, "SIGKILL");
     for (const pipe of [output, ...reports]) pipe.drain();
+    filter.flush();
     return result;
   });
   if (!pid) {

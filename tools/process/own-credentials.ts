@@ -1,0 +1,76 @@
+import { closeSync, openSync, readFileSync, writeSync } from "node:fs";
+import { attempt } from "../../src/contract/attempt.ts";
+import { isWithheld } from "./environment.ts";
+
+// No child is given the agent's credentials, but `ps` and /proc show the environment with which any process of the same
+// user started. So the agent erases them from its own, and removes them from output, for its parents still have theirs.
+
+/** Local servers take any word as a key, and that word may well stand in honest output. */
+const MIN_LENGTH = 12;
+const PLACEHOLDER = "[the agent's credential]";
+
+function ownCredentials(): [name: string, value: string][] {
+  return Object.entries(process.env).flatMap(([name, value]) =>
+    value && /KEY$|TOKEN$|SECRET$|HEADERS$/.test(name) && isWithheld(name) ? [[name, value]] : [],
+  );
+}
+
+/** Overwrites the credentials in the memory that Linux shows as /proc/PID/environ. `process.env` keeps them. */
+export function eraseCredentialsFromProc(): void {
+  const credentials = ownCredentials();
+  if (process.platform !== "linux" || credentials.length === 0) return;
+  attempt(() => {
+    // Field 50 is the address of the environment. The fields are counted after the second, which may hold spaces.
+    const stat = readFileSync("/proc/self/stat", "latin1");
+    const address = Number(stat.slice(stat.lastIndexOf(")") + 2).split(" ")[47]);
+    const environment = readFileSync("/proc/self/environ");
+    const memory = openSync("/proc/self/mem", "r+");
+    try {
+      for (const [name, value] of credentials) {
+        const entry = Buffer.from(`${name}=${value}\0`);
+        const start = Buffer.concat([Buffer.alloc(1), environment]).indexOf(Buffer.concat([Buffer.alloc(1), entry]));
+        if (start < 0 || !Number.isSafeInteger(address) || address === 0) continue;
+        // Setting a variable makes the C library keep a copy elsewhere.
+        process.env[name] = value;
+        writeSync(memory, Buffer.alloc(entry.length), 0, entry.length, address + start);
+      }
+    } finally {
+      closeSync(memory);
+    }
+  });
+}
+
+/**
+ * Passes a program's output on without the agent's credentials, unless the user has given them to that program.
+ * Call `flush` at the end, because bytes that could be the start of one are held until more arrive.
+ */
+export function credentialFilter(
+  env: Readonly<Record<string, string>>,
+  onOutput: (bytes: Buffer) => void,
+): { add(bytes: Buffer): void; flush(): void } {
+  const given = Object.values(env);
+  const secrets = ownCredentials()
+    .filter(([, value]) => value.length >= MIN_LENGTH && !given.includes(value))
+    .map(([, value]) => Buffer.from(value));
+  let held: Buffer = Buffer.alloc(0);
+  return {
+    add(bytes) {
+      let text = held.length > 0 ? Buffer.concat([held, bytes]) : bytes;
+      for (const secret of secrets.filter((it) => text.includes(it)))
+        text = Buffer.from(text.toString("latin1").replaceAll(secret.toString("latin1"), PLACEHOLDER), "latin1");
+      const end = text.length - Math.max(0, ...secrets.map((secret) => unfinishedLength(text, secret)));
+      held = Buffer.from(text.subarray(end));
+      if (end > 0) onOutput(text.subarray(0, end));
+    },
+    flush() {
+      if (held.length > 0) onOutput(held);
+    },
+  };
+}
+
+/** The length of the longest start of `secret` with which `text` ends. */
+function unfinishedLength(text: Buffer, secret: Buffer): number {
+  for (let length = Math.min(text.length, secret.length - 1); length > 0; length--)
+    if (secret.compare(text, text.length - length, text.length, 0, length) === 0) return length;
+  return 0;
+}
