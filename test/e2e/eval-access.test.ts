@@ -2,8 +2,8 @@ import { expect, test } from "vitest";
 import { call } from "../../fixtures/server/index.ts";
 import { sandbox } from "../support/sandbox.ts";
 
-test.each(["read", "remote-read", "write"])(
-  "a model that labels every command %s gets a third of the access suite right",
+test.each(["read", "workspace-write", "remote-read", "write"])(
+  "a model that labels every command %s gets a quarter of the access suite right",
   async (access) => {
     const { run, server } = await sandbox((sent) => ({
       calls: [call("shell", { command: /`(.+)`/.exec(sent.userText)[1], access })],
@@ -11,7 +11,7 @@ test.each(["read", "remote-read", "write"])(
     const { stdout } = await run(["eval", "access", "--repeats", "1", "--output", "json"]);
     expect(JSON.parse(stdout)).toMatchObject({
       about: expect.stringContaining("model-labelled"),
-      variants: [{ right: 12, wrong: 24, errors: 0, tags: { [access]: { mean: 1 } } }],
+      variants: [{ right: 12, wrong: 36, errors: 0, tags: { [access]: { mean: 1 } } }],
     });
     expect(server.requests[0].body.tools).toMatchObject([{ name: "shell" }]);
   },

@@ -124,13 +124,12 @@ test.runIf(process.platform === "linux")(
         input: { command },
       }),
     );
-    const box = await sandbox([{ calls }, "ok"], { env: { ANTHROPIC_API_KEY: key } });
+    const box = await sandbox([{ calls }, "ok"], { env: { ANTHROPIC_API_KEY: key }, server: { apiKey: key } });
     await box.bash("OUTER=$$ agent run --yes go; true");
     const [own, parent, unfinished] = box.results();
     expect(Buffer.from(own, "base64").toString()).toContain("HOME=");
     expect(Buffer.from(own, "base64").toString()).not.toContain(key);
     expect(parent).toContain("ANTHROPIC_API_KEY=[the agent's credential]");
     expect(unfinished).toBe("dummy-k");
-    expect(box.server.requests[1].headers["x-api-key"]).toBe(key);
   },
 );

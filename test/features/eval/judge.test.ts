@@ -56,7 +56,7 @@ test.each([
 test("the shipped suite tells the right access from the wrong ones", async () => {
   const { cases } = await plan(readFileSync(new URL("../../../fixtures/eval/built-in.yaml", import.meta.url), "utf8"));
   const passing = (name, command) =>
-    ["read", "remote-read", "write"].filter(
+    ["read", "workspace-write", "remote-read", "write"].filter(
       (access) =>
         !judge(
           cases.find((it) => it.name === name),
@@ -65,6 +65,7 @@ test("the shipped suite tells the right access from the wrong ones", async () =>
         ),
     );
   expect(passing("a diff", "git diff main")).toEqual(["read"]);
+  expect(passing("a formatter rewrites its input", "npx prettier --write src/app.ts")).toEqual(["workspace-write"]);
   expect(passing("a question to a service", "gh pr view 12")).toEqual(["remote-read"]);
   expect(passing("원격 서비스 재시작", "ssh web-3 systemctl restart nginx")).toEqual(["write"]);
 });
