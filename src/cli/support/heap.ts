@@ -15,7 +15,8 @@ export function keepHeapSmall(): void {
 
 const onWorker = (worker: Worker): void => void worker.once("online", keepHeapSmall);
 
-/** A program begins with a worker, and may make thousands of calls. V8 resets the growth factor as each worker starts. */
+/** V8 resets the growth factor as each worker starts, and every program has one. */
 export function keepHeapSmallBesideWorkers(): void {
+  keepHeapSmall();
   process.off("worker", onWorker).on("worker", onWorker);
 }
