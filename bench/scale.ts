@@ -1,4 +1,5 @@
 // Large inputs, for parallel-agent alone. Each is run once, and throws if its result is wrong.
+import { randomBytes } from "node:crypto";
 import { OURS } from "./contestants.ts";
 import { runHeat } from "./heat.ts";
 import { runMap, runMapWithTrouble } from "./map.ts";
@@ -15,6 +16,7 @@ const LOADS: Record<string, () => Promise<Cost>> = {
   "A batch of 5,000 calls": largeBatch,
   "A command that prints 1 GB": flood,
   "Resuming a conversation of 10,000 calls": resume,
+  "Resuming after 48 photos of 3 MB were summarised": resumeAfterPhotos,
   "`map` over 20,000 rows": () => runMap(20_000, ["--jobs", "32"]),
   "The same with `--batch-api`": () => runMap(20_000, ["--batch-api"]),
   "The same with 429s, errors and two `kill -9`": () => runMapWithTrouble(20_000),
@@ -68,5 +70,19 @@ async function resume(): Promise<Cost> {
   });
   const resumed = await runHeat(OURS, { usage, sampleMemory: true, args: ["--continue"], script: () => [] }, root);
   if (resumed.firstRequestBytes < count * 100) throw new Error("The conversation was not resumed whole.");
+  return { ms: resumed.toFirstRequestMs, peakMb: resumed.peakMb };
+}
+
+async function resumeAfterPhotos(): Promise<Cost> {
+  // The agent reads only the header of an image, so noise stands in for the pixels.
+  const header = Buffer.from("iVBORw0KGgoAAAANSUhEUgAAA+gAAAPoCAIAAADCwUOz", "base64");
+  const end = Buffer.from("AAAAAElFTkSuQmCC", "base64");
+  const photos = times(48, (n) => [`${n}.png`, Buffer.concat([header, randomBytes(3_000_000), end])] as const);
+  const first = await runHeat(OURS, {
+    files: Object.fromEntries(photos),
+    script: ({ read }) => photos.map(([name]) => [read(name)]),
+  });
+  if (first.batches[0]?.results[0]?.isError !== false) throw new Error("The photos were not read.");
+  const resumed = await runHeat(OURS, { sampleMemory: true, args: ["--continue"], script: () => [] }, first.root);
   return { ms: resumed.toFirstRequestMs, peakMb: resumed.peakMb };
 }

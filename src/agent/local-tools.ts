@@ -17,7 +17,6 @@ export interface LocalTools {
   ready(signal: AbortSignal): Promise<void>;
   /** The real paths of the scripts and modules that the user's tools run. */
   readonly files: readonly string[];
-  hasSandbox(): Promise<boolean>;
   close(): Promise<void>;
 }
 
@@ -70,7 +69,6 @@ export async function openLocalTools(
 
   return {
     tools,
-    hasSandbox: async () => (await shell.sandbox({ quietly: true })) !== undefined,
     files: entries.flatMap(({ files }) => files.map(({ real }) => real)),
     ready: (signal) =>
       new Promise((resolve) => {

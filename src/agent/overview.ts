@@ -1,5 +1,7 @@
+import { execFile } from "node:child_process";
 import { readdir } from "node:fs/promises";
 import { join } from "node:path";
+import { programOutsideProject } from "../../tools/process/find-program.ts";
 import { filtersOf, quietGit, recordsOf } from "../../tools/process/quiet-git.ts";
 import { repositoryTop } from "../workspace/project.ts";
 
@@ -14,7 +16,7 @@ interface Sources {
   /** Whether a rule keeps a path from the model. */
   readonly isDenied: (real: string) => boolean;
   /** Absent if the model has no shell. */
-  readonly hasSandbox?: () => Promise<boolean>;
+  readonly hasSandbox?: (signal: AbortSignal) => Promise<boolean>;
 }
 
 /** Describes the workspace for the system prompt, which saves the model a reply at the start of a coding task. */
@@ -23,7 +25,7 @@ export async function overviewOf(sources: Sources, timeLimitMs = TIME_LIMIT_MS):
   const late = new Promise<string>((resolve) => signal.addEventListener("abort", () => resolve("")));
   const sandbox = async (): Promise<string> => {
     if (!sources.hasSandbox) return "";
-    return (await sources.hasSandbox()) ? "Commands with access read run in a sandbox." : "There is no sandbox.";
+    return (await sources.hasSandbox(signal)) ? "Commands with access read run in a sandbox." : "There is no sandbox.";
   };
   const parts = [namesIn(sources), gitState(sources.root, signal), sandbox()];
   const known = await Promise.all(parts.map((part) => Promise.race([part.catch(() => ""), late])));
@@ -59,4 +61,17 @@ async function gitState(root: string, signal: AbortSignal): Promise<string> {
   const changed = records.filter((record) => !record.startsWith("#")).length;
   const where = PLAIN_NAME.test(branch) ? `is on the branch ${branch} and ` : "";
   return `Git ${where}has ${changed} changed or new ${changed === 1 ? "file" : "files"}.`;
+}
+
+/**
+ * Whether the system lets a sandbox start. Opening the real one and testing it would take longer than all the rest of the
+ * agent's start. If that fails later, commands ask the user, as they do without a sandbox.
+ */
+export async function canIsolate(root: string, signal: AbortSignal): Promise<boolean> {
+  if (process.platform === "darwin") return true;
+  const bwrap = programOutsideProject("bwrap", root);
+  const args = ["--unshare-all", "--unshare-user", "--ro-bind", "/", "/", "--proc", "/proc", "/bin/sh", "-c", ":"];
+  return new Promise((resolve) =>
+    bwrap ? execFile(bwrap, args, { env: {}, signal }, (error) => resolve(!error)) : resolve(false),
+  );
 }

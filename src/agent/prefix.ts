@@ -10,7 +10,7 @@ import { namesWorkspace, systemPrompt, today } from "../loop/system.ts";
 import type { ModelChoices } from "../model/options.ts";
 import { deniedPaths } from "../policy/path-rules.ts";
 import type { Instructions } from "./instructions.ts";
-import { overviewOf } from "./overview.ts";
+import { canIsolate, overviewOf } from "./overview.ts";
 import type { ToolRegistry } from "./registry.ts";
 import { ownersOf, type Settings } from "./settings.ts";
 import { skillList } from "./skills.ts";
@@ -69,12 +69,13 @@ export async function prefixFor(parts: Parts, signal: AbortSignal): Promise<{ pr
 }
 
 /** A model that has no tool for the workspace learns nothing about it. */
-async function overviewFor({ settings: { root, options, permissions }, registry }: Parts): Promise<string> {
+async function overviewFor({ settings: { root, options, permissions, sandbox }, registry }: Parts): Promise<string> {
   const offers = (...names: string[]): boolean => registry.tools().some(({ name }) => names.includes(name));
   if (!options.overview || options.toolChoice === "none" || !offers("shell", "search_files")) return "";
   const denied = deniedPaths(root, permissions);
   const isDenied = (real: string): boolean => denied?.has(real) ?? false;
-  return overviewOf({ root, isDenied, hasSandbox: offers("shell") ? registry.hasSandbox : undefined });
+  const hasSandbox = async (signal: AbortSignal): Promise<boolean> => sandbox === "auto" && canIsolate(root, signal);
+  return overviewOf({ root, isDenied, hasSandbox: offers("shell") ? hasSandbox : undefined });
 }
 
 export function batchingOf({ parallel }: ModelChoices, strategy: Strategy): PrefixBasis["batching"] {

@@ -21,8 +21,6 @@ export interface ToolRegistry {
   definitions(signal: AbortSignal): Promise<ToolUnion[]>;
   /** The real paths of the scripts and modules that the user's tools run. */
   readonly files: readonly string[];
-  /** Opens the sandbox for checks, and says whether there is one. */
-  readonly hasSandbox?: () => Promise<boolean>;
   /**
    * Leaves out what tasks are not offered: `delegate`, and the browser and the desktop, whose one screen would change
    * under each task.
@@ -85,7 +83,6 @@ export async function openRegistry(
       ),
     }),
     files: local.files,
-    hasSandbox: local.hasSandbox,
     async definitions(signal) {
       await local.ready(signal);
       const own = tools().flatMap((tool) => (tool.toolset || cached?.leftOut.has(tool) ? [] : definitionOf(tool)));

@@ -8,7 +8,7 @@ import { compact } from "./compact.ts";
 import { isThinking, mediaIn, ROUND_ENDED, unfinishedServerCalls, userMessage } from "./messages.ts";
 import { CARRY_ON } from "./notes.ts";
 import { tooLong } from "./stops.ts";
-import type { Turn } from "./turn.ts";
+import type { Guess, Turn } from "./turn.ts";
 
 const LEFT_OUT: Record<RefusedBlocks["kind"], string> = {
   media: "an image or a PDF",
@@ -16,7 +16,7 @@ const LEFT_OUT: Record<RefusedBlocks["kind"], string> = {
   document: "a PDF",
   thinking: "the model's earlier thinking",
   other: "a block",
-  unknown: "a request with an image, a PDF or unsigned thinking",
+  unknown: "a request, but took it without an image, a PDF or unsigned thinking",
 };
 
 /** Repairs the history, so that the request is worth sending again. If that fails, it ends the turn or throws the error. */
@@ -25,23 +25,31 @@ export async function recoverFrom(turn: Turn, error: unknown): Promise<TurnOutco
     return (await compact(turn, { isNeeded: true })) ? undefined : tooLong(error.message);
   const refused = error instanceof RequestError ? error.refused : undefined;
   if (refused && dropRefused(turn, refused)) return undefined;
+  // A summary holds none of the old blocks, so it cures any other block that the server has named.
+  const before = beforeGuessing(turn);
+  if (refused?.positions.length && (await compact(turn, { isNeeded: true }))) {
+    const warning = `The API refused a part of the history, so a summary has replaced it: ${refused.reason}.`;
+    turn.tally.guess = { before, last: turn.history.messages.at(-1), warning };
+    return undefined;
+  }
   takeBackGuess(turn);
-  // A summary holds none of the old blocks, so it cures whatever the server has named.
-  if (refused?.positions.length && (await compact(turn, { isNeeded: true }))) return undefined;
   throw error;
 }
 
-function dropRefused(turn: Turn, refused: RefusedBlocks): boolean {
+const beforeGuessing = ({ history, tally }: Turn): Guess["before"] =>
+  tally.guess?.before ?? { messages: history.messages, unseen: tally.unseen };
+
+function dropRefused(turn: Turn, { kind, positions, reason }: RefusedBlocks): boolean {
   const { history, tally, emit } = turn;
-  const suspects = new Set(suspectsIn(history.messages, refused));
+  const suspects = new Set(suspectsIn(history.messages, kind, positions));
   if (suspects.size === 0) return false;
-  const text = `[Left out, because the API refused this or another file of the same request: ${refused.reason}.]`;
-  const before = tally.guess?.before ?? { messages: history.messages, unseen: tally.unseen };
+  const text = `[Left out, because the API refused this or another file of the same request: ${reason}.]`;
+  const before = beforeGuessing(turn);
   const { messages, unseen } = withoutBlocks(history.messages, tally.unseen, suspects, text);
   history.record({ type: "compaction", messages });
   tally.unseen = unseen;
-  const warning = `The API refused ${LEFT_OUT[refused.kind]}, so it is left out: ${refused.reason}.`;
-  if (refused.kind === "unknown") tally.guess = { before, last: history.messages.at(-1), warning };
+  const warning = `The API refused ${LEFT_OUT[kind]}, so it is left out: ${reason}.`;
+  if (kind === "unknown" || kind === "other") tally.guess = { before, last: history.messages.at(-1), warning };
   else emit({ type: "notice", level: "warning", text: warning });
   return true;
 }
@@ -56,7 +64,11 @@ function takeBackGuess({ history, tally }: Turn): void {
 }
 
 /** The blocks to leave out: those that the error names, or else those that no reply has followed, or else all of the kind. */
-function suspectsIn(messages: readonly Message[], { kind, positions }: RefusedBlocks): object[] {
+function suspectsIn(
+  messages: readonly Message[],
+  kind: RefusedBlocks["kind"],
+  positions: readonly BlockPosition[],
+): object[] {
   const thinking = messages.flatMap(({ content }) => content.filter(isThinking));
   const named = positions.flatMap((position) => blocksAt(messages, position));
   if (kind === "thinking" || (kind === "other" && named.some(({ type }) => /thinking$/.test(type)))) return thinking;

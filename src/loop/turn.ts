@@ -92,17 +92,21 @@ export interface Tally {
   summaryFailed?: boolean;
   /** How often a Stop hook has sent the model back to work. */
   continuations?: number;
-  /** Blocks have been left out on suspicion, after an error that named none. The next request shows whether that helps. */
-  guess?: {
-    readonly before: { readonly messages: readonly Message[]; readonly unseen: Message[] };
-    readonly last: Message | undefined;
-    readonly warning: string;
-  };
+  guess?: Guess;
   /** The user's input that no reply has followed yet. */
   unseen: Message[];
   /** The text of the paused replies that the next one continues. */
   pausedText: string;
   readonly sources: Map<string, Citation>;
+}
+
+/** A repair of the history after an error whose cause is not certain. The next request shows whether it helps. */
+export interface Guess {
+  readonly before: { readonly messages: readonly Message[]; readonly unseen: Message[] };
+  /** The last message after the repair. */
+  readonly last: Message | undefined;
+  /** What the user is told if the repair stays. */
+  readonly warning: string;
 }
 
 /** The counts of a suspended turn as plain data, so that its limits still hold when it continues. `map` stores this. */

@@ -94,6 +94,7 @@ export function slimmed<Entry extends JournalRecord>(entry: Entry, { keepsText }
     case "message": {
       const { role, content } = entry.message;
       const blocks = content.flatMap((block): Block[] => {
+        if (isMedia(block)) return [];
         if (!keepsText) return role === "user" && block.type === "text" ? [block] : [];
         if (block.type !== "tool_result" || !Array.isArray(block.content)) return [block];
         return [{ ...block, content: textOnly(block.content) }];

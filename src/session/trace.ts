@@ -1,6 +1,7 @@
 import { isProgram, textOf } from "../contract/call.ts";
 import { UsageError } from "../contract/errors.ts";
 import type { JournalRecord } from "../contract/journal.ts";
+import { isMedia } from "../contract/media.ts";
 import type { RequestBody } from "../contract/model.ts";
 import type { Trace, TracedCall, TracedRequest, TracedTask } from "../contract/reports.ts";
 import { addUsage, NO_USAGE, promptTokens } from "../contract/usage.ts";
@@ -145,7 +146,7 @@ export function requestAsSent(
 }
 
 export function promptIn({ message }: Extract<JournalEntry, { type: "message" }>): string {
-  const [first] = message.content;
+  const first = message.content.find((block) => !isMedia(block));
   return message.role === "user" && first?.type === "text" ? first.text : "";
 }
 

@@ -177,3 +177,20 @@ test("a batch that the API does not know is named, and can be dropped without lo
   expect((await box.run([...LINES, "--drop-missing-batches"])).code).toBe(0);
   expect([outcomes(box), box.server.requests.length - before]).toEqual([echoes(3), 2]);
 });
+
+test("a row that repeats itself is stopped across rounds, and a refused image is left out of the next round", async () => {
+  const png = Buffer.from(
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg==",
+    "base64",
+  );
+  const script = (request) => {
+    const [result] = request.results;
+    if (promptIn(request) === "1" || !result)
+      return { calls: [call("read_file", { path: `${promptIn(request)}.png` })] };
+    if (result.text.includes("Left out")) return "no picture";
+    return { error: { status: 400, message: "No", errorCode: "media_processing_failed" } };
+  };
+  const box = await sandbox(script, { files: { "in.txt": numbers(2), "2.png": png } });
+  await box.run([...BATCHED, "--tools", "read_file"]);
+  expect([outcomes(box), sizes(box).length]).toEqual([[expect.stringContaining("the same calls"), "no picture"], 10]);
+});

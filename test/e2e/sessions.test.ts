@@ -6,6 +6,7 @@ import {
   renameSync,
   rmSync,
   statSync,
+  symlinkSync,
   utimesSync,
   writeFileSync,
 } from "node:fs";
@@ -14,7 +15,7 @@ import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { edit, latch, read, shell, times, write } from "../support/batch.ts";
 import { isRunning } from "../support/processes.ts";
-import { sandbox } from "../support/sandbox.ts";
+import { BIN, sandbox } from "../support/sandbox.ts";
 
 const GO = ["run", "--yes", "go"];
 const AGAIN = ["run", "--yes", "--continue", "again"];
@@ -305,4 +306,31 @@ describe("trace", () => {
       box.server.requests.map(({ body }) => `${JSON.stringify(body)}\n`),
     );
   });
+});
+
+test("a conversation that cannot be read is skipped with a warning", async () => {
+  const box = await sandbox([{ calls: [write("a", "x")] }]);
+  await box.run(GO);
+  // Root can read any file whatever its mode, but nobody can follow a link to itself.
+  mkdirSync(join(folderOf(box), "broken"));
+  symlinkSync("journal.jsonl", join(folderOf(box), "broken/journal.jsonl"));
+  for (const args of [["sessions"], ["trace"], ["undo"], AGAIN])
+    expect(await box.run(args)).toMatchObject({ code: 0, stderr: expect.stringContaining("broken cannot be read") });
+  expect([box.has("a"), (await box.run(["trace", "broken"])).code]).toEqual([false, 2]);
+});
+
+test("a run under nohup outlives a hang-up", async () => {
+  const reply = latch();
+  const box = await sandbox([() => reply.opened.then(() => "still here")]);
+  const { child, done } = box.start(GO, { command: ["nohup", process.execPath, BIN] });
+  await expect.poll(() => box.server.requests.length).toBe(1);
+  child.kill("SIGHUP");
+  reply.open();
+  expect(await done).toMatchObject({ code: 0, stdout: "still here\n" });
+});
+
+test("a code cache that cannot be written whole leaves no file behind", async () => {
+  const box = await sandbox();
+  expect((await box.bash("ulimit -f 16; agent --help")).code).toBe(0);
+  expect(readdirSync(join(box.home, ".cache/parallel-agent"))).toEqual([]);
 });

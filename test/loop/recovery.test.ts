@@ -131,3 +131,11 @@ test("a key without a workspace is told of ANTHROPIC_WORKSPACE_ID, which is then
   vi.stubEnv("ANTHROPIC_WORKSPACE_ID", "wrkspc_1");
   expect((await talk(script)).outcome.text).toBe("wrkspc_1");
 });
+
+test("the history comes back if a summary does not cure an error that named a block", async () => {
+  const error = refusal("messages.0.content.0.cache_control: Extra inputs are not permitted");
+  const { agent, last } = await talk(["the first answer", error, "SUMMARY", error]);
+  expect((await agent.send("two")).status).toBe("failed");
+  await agent.send("three");
+  expect(JSON.stringify(last().body.messages)).toMatch(/^(?!.*SUMMARY).*the first answer.*two.*three/);
+});
