@@ -19,9 +19,8 @@ import { newSession, resumeSession, type Session, unsavedSession } from "../sess
 import { chosenStored, claimFor, deleteStored, findStored } from "../session/store.ts";
 import { Attachments } from "./attachments.ts";
 import { taskRunner } from "./delegation.ts";
-import { EventBus } from "./events.ts";
 import type { AgentOptions } from "./options.ts";
-import { contextWindowOf, dispatcherFor, openRuntime, type Runtime, setupFor } from "./runtime.ts";
+import { contextWindowOf, dispatcherFor, EventBus, openRuntime, type Runtime, setupFor } from "./runtime.ts";
 import { restoreConsent, saveConsent } from "./saved-consent.ts";
 import { checkModel, loadSettings, type Settings, warnOfUnused } from "./settings.ts";
 import { skillNamed } from "./skills.ts";

@@ -1,6 +1,6 @@
 import type { RunTasks } from "../../tools/built-in/delegate.ts";
 import { callCapacity } from "../../tools/process/pipes.ts";
-import { type Emit, warnVia } from "../contract/event.ts";
+import { type AgentEvent, type Emit, type Listener, now, warnVia } from "../contract/event.ts";
 import type { Approver } from "../contract/gate.ts";
 import type { Model } from "../contract/model.ts";
 import { type Dispatcher, newDispatcher } from "../dispatch/dispatcher.ts";
@@ -126,4 +126,33 @@ export function setupFor(runtime: Runtime, dispatcher: Dispatcher, history: Hist
 export function contextWindowOf({ settings, endpoint }: Runtime, model: string): number {
   const assumed = settings.config.context_window ?? factsOf(model).contextWindow;
   return Math.min(assumed, endpoint.limits.contextWindow(model) ?? Infinity);
+}
+
+/** Hands events to listeners. Notices from start-up are held for the first one. */
+export class EventBus {
+  readonly #listeners = new Set<Listener>();
+  #held: AgentEvent[] | undefined = [];
+
+  readonly emit = (event: AgentEvent): void => {
+    if (event.type === "notice") this.#held?.push(event);
+    const at = now();
+    for (const listener of this.#listeners) listener(event, at);
+  };
+
+  /** The texts of the notices that no listener has taken yet. */
+  get heldNotices(): string[] {
+    return this.#held?.flatMap((event) => (event.type === "notice" ? event.text : [])) ?? [];
+  }
+
+  subscribe(listener: Listener): () => void {
+    for (const event of this.#held ?? []) listener(event, now());
+    this.#held = undefined;
+    return this.watch(listener);
+  }
+
+  /** For a listener that shows nothing to the user, and so must not take the held notices. */
+  watch(listener: Listener): () => void {
+    this.#listeners.add(listener);
+    return () => this.#listeners.delete(listener);
+  }
 }

@@ -9,11 +9,11 @@ import { gitPatch } from "../../workspace/git-patch.ts";
 import { displayPath, isWithin } from "../../workspace/identity.ts";
 import { projectRoot } from "../../workspace/project.ts";
 import { rootOf } from "../../workspace/root.ts";
-import { agrees } from "../support/agrees.ts";
 import { complain, EXIT } from "../support/exit.ts";
 import type { DiffFlags, UndoFlags } from "../support/flags.ts";
 import { printWarning } from "../support/notices.ts";
 import { report } from "../support/report.ts";
+import { agrees } from "../support/stdin.ts";
 
 /** Prints a conversation's net change as a patch. Whatever is not part of the patch goes to stderr. */
 export async function diff(id: string | undefined, flags: DiffFlags): Promise<void> {

@@ -5,9 +5,8 @@ import type { SlashCommand } from "../../contract/agent.ts";
 import { UsageError } from "../../contract/errors.ts";
 import { type ChatOptions, type Restart, chat as repl } from "../../terminal/ui/chat.tsx";
 import { stateFolder } from "../../workspace/folders.ts";
-import { conversationOptionsFrom } from "../support/agent-options.ts";
 import { exit, handleInterrupts } from "../support/exit.ts";
-import type { AgentFlags } from "../support/flags.ts";
+import { type AgentFlags, conversationOptionsFrom } from "../support/flags.ts";
 import { loadedLine } from "../support/loaded.ts";
 import { slashCommands } from "../support/slash.ts";
 

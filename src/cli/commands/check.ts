@@ -1,7 +1,6 @@
 import { checkHistory } from "../../features/check/check-history.ts";
-import { optionsFrom } from "../support/agent-options.ts";
 import { EXIT } from "../support/exit.ts";
-import type { CheckFlags } from "../support/flags.ts";
+import { type CheckFlags, optionsFrom } from "../support/flags.ts";
 import { printNotices } from "../support/notices.ts";
 import { report } from "../support/report.ts";
 

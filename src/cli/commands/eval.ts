@@ -8,9 +8,8 @@ import { type EvalSummary, summarise } from "../../features/eval/summary.ts";
 import { planText, summaryText } from "../../features/eval/text.ts";
 import { requestOptions } from "../../model/options.ts";
 import { formatCount } from "../../terminal/text/format.ts";
-import { optionsFrom } from "../support/agent-options.ts";
 import { complain, EXIT, handleInterrupts } from "../support/exit.ts";
-import type { EvalFlags } from "../support/flags.ts";
+import { type EvalFlags, optionsFrom } from "../support/flags.ts";
 import { printNotices, printWarning } from "../support/notices.ts";
 import { report } from "../support/report.ts";
 

@@ -5,9 +5,8 @@ import { UsageError } from "../../contract/errors.ts";
 import { compareVerdicts } from "../../features/sandbox/compare.ts";
 import { checkInSandbox, describeSandbox, lineOf } from "../../features/sandbox/sandbox.ts";
 import { visible } from "../../terminal/text/visible.ts";
-import { optionsFrom } from "../support/agent-options.ts";
 import { EXIT } from "../support/exit.ts";
-import type { SandboxFlags } from "../support/flags.ts";
+import { optionsFrom, type SandboxFlags } from "../support/flags.ts";
 import { printWarning } from "../support/notices.ts";
 import { report } from "../support/report.ts";
 

@@ -16,10 +16,10 @@ import { MCP_JSON, PROJECT_CONFIG } from "../../workspace/folders.ts";
 import { displayPath } from "../../workspace/identity.ts";
 import { projectFolders, projectRoot } from "../../workspace/project.ts";
 import { rootOf } from "../../workspace/root.ts";
-import { agrees } from "../support/agrees.ts";
 import { EXIT } from "../support/exit.ts";
 import type { TrustFlags } from "../support/flags.ts";
 import { report } from "../support/report.ts";
+import { agrees } from "../support/stdin.ts";
 
 const TRUSTED = "Trusted, until the config, a hook or one of their scripts changes.";
 

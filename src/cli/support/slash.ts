@@ -1,17 +1,21 @@
 import type { AgentCore } from "../../agent/agent.ts";
 import { didYouMean } from "../../config/near-miss.ts";
-import type { SlashCommand } from "../../contract/agent.ts";
+import type { CommandScreen, SlashCommand } from "../../contract/agent.ts";
+import type { BackgroundJob } from "../../contract/background-job.ts";
 import { toolLabel } from "../../contract/call.ts";
+import { warnVia } from "../../contract/event.ts";
 import { EFFORTS } from "../../contract/model.ts";
+import type { SessionSummary } from "../../contract/reports.ts";
+import { keepStart } from "../../contract/shorten.ts";
 import { capabilitiesOf } from "../../features/check/rules/request.ts";
 import { factsOf, KNOWN_MODELS } from "../../model/models.ts";
-import { readStored } from "../../session/store.ts";
-import { costText } from "../../terminal/print/reports.ts";
+import { rulesOf } from "../../policy/permissions.ts";
+import { settleInterruptedCommands } from "../../session/interrupted-commands.ts";
+import { listResumable, readStored } from "../../session/store.ts";
+import { costText, sessionsText } from "../../terminal/print/reports.ts";
 import { alignColumns } from "../../terminal/text/columns.ts";
+import { clockTime, formatCount } from "../../terminal/text/format.ts";
 import { changeCommands } from "./change-commands.ts";
-import { jobsCommand } from "./jobs-command.ts";
-import { resumeCommand } from "./resume-command.ts";
-import { rulesCommand } from "./rules-command.ts";
 
 /** The REPL's commands that act on the agent. Those that act on the screen are the REPL's own. */
 export function slashCommands(agent: AgentCore): SlashCommand[] {
@@ -141,3 +145,108 @@ export function slashCommands(agent: AgentCore): SlashCommand[] {
 
 /** A model that we do not know may take any level. */
 const effortsOf = (model: string): readonly string[] => capabilitiesOf(model)?.efforts ?? EFFORTS;
+
+/** `/jobs` lists the conversation's background jobs, and `/jobs stop` ends them. */
+function jobsCommand(agent: AgentCore): SlashCommand {
+  return {
+    name: "jobs",
+    argument: "[stop N|all]",
+    accepts: /^stop\s+([1-9]\d*|all)$/,
+    description: "List the background jobs, or stop them",
+    // Stopping a job is safe in mid-turn too: the model is told at its next request.
+    onlyReports: true,
+    async run(argument) {
+      const { jobs } = agent;
+      const [, which] = argument.split(/\s+/);
+      if (!which) return jobs.all.map(describeJob).join("\n") || "No background jobs.";
+      const chosen = which === "all" ? jobs.running : [jobs.get(Number(which))];
+      await Promise.all(chosen.map(({ process }) => process.stop()));
+      return chosen.map(describeJob).join("\n") || "No job is running.";
+    },
+  };
+}
+
+function describeJob({ id, process: { command, ending, lastLine } }: BackgroundJob): string {
+  const title = `Job ${id} ${ending?.how ?? "is running"}: ${keepStart(command.replace(/\s+/g, " "), 200)}`;
+  return lastLine ? `${title}\n  ${keepStart(lastLine, 200)}` : title;
+}
+
+/** `/rules` lists the rules in force, and takes back those that were added at the gate. */
+function rulesCommand(agent: AgentCore): SlashCommand {
+  return {
+    name: "rules",
+    argument: "[remove N]",
+    accepts: /^(remove|rm|delete)\s+\S/,
+    description: "List the rules, or remove one that you added when approving a call",
+    async run(argument) {
+      const { policy } = agent.dispatcher;
+      const { saved, forConversation } = policy.gateRules;
+      const numbered = [...saved, ...forConversation];
+      if (argument) {
+        const wanted = argument.replace(/^\S+\s+/, "");
+        const rules =
+          wanted === "all" ? numbered : numbered.filter((rule, index) => [rule, `${index + 1}`].includes(wanted));
+        if (rules.length === 0)
+          throw new Error(`There is no rule ${wanted} to remove. /rules lists them with their numbers.`);
+        for (const rule of rules) policy.forget(rule);
+        return `Removed ${rules.join(", ")}.`;
+      }
+      const { permissions } = agent.runtime.settings;
+      const withNumber = (rule: string): string => `${numbered.indexOf(rule) + 1}. ${rule}`;
+      const section = (title: string, lines: readonly string[]): string[] =>
+        lines.length > 0 ? [title, ...lines.map((line) => `  ${line}`)] : [];
+      const lines = [
+        ...section("Saved for this workspace:", saved.map(withNumber)),
+        ...section("For this conversation:", forConversation.map(withNumber)),
+        ...section("Allowed by flags and config:", rulesOf(permissions, "allow")),
+        ...section("Denied by flags and config:", rulesOf(permissions, "deny")),
+      ];
+      const hint =
+        numbered.length > 0
+          ? "/rules remove N takes one back."
+          : "No rule is saved. To save one, press w when a call asks for approval.";
+      return [...lines, hint].join("\n");
+    },
+  };
+}
+
+/** Each row costs reading a journal. Older conversations can still be resumed by their id. */
+const MAX_LISTED = 50;
+
+/** `/resume` moves on to a saved conversation of this workspace. */
+function resumeCommand(agent: AgentCore): SlashCommand {
+  return {
+    name: "resume",
+    argument: "[id]",
+    accepts: /^[\w-]+$/,
+    description: "Go on with an earlier conversation",
+    async run(id, screen) {
+      if (!agent.session.stored) throw new Error("With --no-save no conversation can be resumed.");
+      await settleInterruptedCommands(agent.status().root, warnVia(agent.events.emit));
+      return id ? resume(agent, id) : pickAndResume(agent, screen);
+    },
+  };
+}
+
+async function pickAndResume(agent: AgentCore, { pick }: CommandScreen): Promise<string> {
+  const { summaryOf } = await import("../../session/summary.ts");
+  const others = [...listResumable(agent.status().root)].filter(({ id }) => id !== agent.session.id);
+  const summaries = others.slice(0, MAX_LISTED).map(summaryOf);
+  if (summaries.length === 0) return "This workspace has no other saved conversation.";
+  if (!pick) return `${sessionsText(summaries, false)}\nTo go on with one: /resume ID`;
+  const title = others.length > MAX_LISTED ? `Resume one of the latest ${MAX_LISTED}` : "Resume a conversation";
+  const index = await pick(title, summaries.map(rowOf));
+  const chosen = index === undefined ? undefined : summaries[index];
+  return chosen ? resume(agent, chosen.id) : "";
+}
+
+function resume(agent: AgentCore, id: string): string {
+  const { jobs } = agent;
+  const stopped = jobs.running.map((job) => ` Job ${job.id} was stopped.`).join("");
+  agent.resume(id);
+  return jobs === agent.jobs ? "You are already in that conversation." : `Resumed ${agent.session.id}.${stopped}`;
+}
+
+function rowOf({ updated, title = "", turns = 0, error }: SessionSummary): string {
+  return `${clockTime(updated).slice(0, 16)}  ${error ?? `${formatCount(turns, "turn").padEnd(8)}  ${title.replace(/\s+/g, " ")}`}`;
+}

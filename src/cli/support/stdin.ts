@@ -1,4 +1,5 @@
 import { fstatSync } from "node:fs";
+import { createInterface } from "node:readline";
 import type { Warn } from "../../contract/event.ts";
 import { MAX_BYTES_PER_TOKEN } from "../../contract/model.ts";
 import { readText } from "../../workspace/input.ts";
@@ -20,4 +21,17 @@ export function readStdin(contextWindow: number, encoding: string | undefined, w
   const waiting = "Waiting for stdin to end. If nothing is meant to come from it, pass --no-stdin.";
   const timer = setTimeout(warn, PATIENCE_MS, waiting);
   return readText("-", { encoding, maxBytes, tooLarge, advice }).finally(() => clearTimeout(timer));
+}
+
+/** Asks a yes-or-no question on the terminal. Anything but a yes is a no. */
+export function agrees(question: string): Promise<boolean> {
+  const lines = createInterface({ input: process.stdin, output: process.stderr });
+  return new Promise((resolve) => {
+    lines.on("close", () => resolve(false));
+    // ㅛ is what the y key types in Korean input mode.
+    lines.question(question, (answer) => {
+      resolve(/^(y|yes|ㅛ|네|예)$/i.test(answer.trim()));
+      lines.close();
+    });
+  });
 }
