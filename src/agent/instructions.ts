@@ -3,7 +3,7 @@ import { dirname, isAbsolute, join, relative } from "node:path";
 import { attempt } from "../contract/attempt.ts";
 import type { AgentEvent } from "../contract/event.ts";
 import { file } from "../contract/footprint.ts";
-import { confirmRead, judge } from "../dispatch/consent.ts";
+import { confirmRead, decide } from "../dispatch/consent.ts";
 import type { Dispatcher } from "../dispatch/dispatcher.ts";
 import type { Note } from "../loop/system.ts";
 import { statFile } from "../workspace/files.ts";
@@ -121,7 +121,7 @@ class NoteReader {
     const { root, policy } = this.#dispatcher;
     const identity = identify(root, path);
     const footprint = { reads: [file(path)] };
-    const { kind } = judge(this.#dispatcher, {
+    const { kind } = decide(this.#dispatcher, {
       names: ["read_file"],
       footprint,
       identities: new Map([[path, identity]]),

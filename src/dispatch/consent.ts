@@ -41,7 +41,7 @@ export function consentFrom(
   return { kind: "deny", by: "user", why: `the user denied this call. ${reason}`, rules };
 }
 
-export function judge({ policy, task }: Dispatcher, subject: Subject): PolicyDecision {
+export function decide({ policy, task }: Dispatcher, subject: Subject): PolicyDecision {
   return policy.decide(subject, { readOnly: task?.access === "read" });
 }
 
@@ -67,7 +67,7 @@ export function confirm(
     target: { allow: [target], deny: [target], suggest: [exactPattern(target)] },
     approval: "ask",
   };
-  return decide(dispatcher, subject, call, detail, signal);
+  return consentAtGate(dispatcher, subject, call, detail, signal);
 }
 
 /** Gets consent for a read that the agent makes by itself. The read is judged as if the model had made this call. */
@@ -75,10 +75,10 @@ export function confirmRead(dispatcher: Dispatcher, call: CallInfo, signal: Abor
   const { footprint = UNKNOWN } = call;
   const identities = identitiesOf(dispatcher.root, footprint);
   const text = [...identities].map(([path, { real }]) => `${path} leads to ${real}`).join("\n");
-  return decide(dispatcher, { names: [call.name], footprint, identities }, call, text, signal);
+  return consentAtGate(dispatcher, { names: [call.name], footprint, identities }, call, text, signal);
 }
 
-async function decide(
+async function consentAtGate(
   dispatcher: Dispatcher,
   subject: Subject,
   call: CallInfo,
@@ -87,7 +87,7 @@ async function decide(
 ): Promise<Consent> {
   for (;;) {
     const approver = dispatcher.approver();
-    const decision = judge(dispatcher, subject);
+    const decision = decide(dispatcher, subject);
     if (!approver || decision.kind !== "ask") return withoutAsking(decision);
     const question: Question = {
       call,
@@ -95,7 +95,7 @@ async function decide(
       concern: decision.concern,
       rules: decision.rules,
     };
-    const questions = (): Question[] => (judge(dispatcher, subject).kind === "ask" ? [question] : []);
+    const questions = (): Question[] => (decide(dispatcher, subject).kind === "ask" ? [question] : []);
     const answers = await askAtNextGate(approver, { dispatcher, signal, questions });
     signal.throwIfAborted();
     const answer = answers?.get(question.call.id);

@@ -4,7 +4,7 @@ import type { PolicyDecision } from "../policy/policy.ts";
 import { conflictKeys, isWriteKey } from "../schedule/locks.ts";
 import type { Order } from "../schedule/order.ts";
 import { askAtNextGate } from "./ask.ts";
-import { type Consent, consentFrom, judge, namesOf, withoutAsking } from "./consent.ts";
+import { type Consent, consentFrom, decide, namesOf, withoutAsking } from "./consent.ts";
 import type { Dispatcher } from "./dispatcher.ts";
 import { type DryRun, DryRunner, isSameChange } from "./dry-run.ts";
 import type { Parent } from "./positions.ts";
@@ -45,7 +45,7 @@ export class Gate {
   consentFor(scheduled: ScheduledCall): Consent | undefined {
     // An approval that has not been used yet ends when the user moves to read-only mode.
     if (scheduled.consent && this.#dispatcher.policy.mode !== "read-only") return scheduled.consent;
-    const decision = this.#judge(scheduled);
+    const decision = this.#decide(scheduled);
     if (scheduled.consent && decision.kind !== "deny") return scheduled.consent;
     return decision.kind === "ask" && this.#dispatcher.approver() ? undefined : withoutAsking(decision);
   }
@@ -128,7 +128,7 @@ export class Gate {
     for (const scheduled of unended) {
       const { runnable, call, locks, revision } = scheduled;
       const { holds, waitsFor } = conflictKeys(scheduled.footprint, scheduled.identities);
-      const decision = this.#judge(scheduled);
+      const decision = this.#decide(scheduled);
       const isNext = this.#order.blockers(scheduled.entry).length === 0;
       const isBlocked = (key: string): boolean =>
         willBeBlocked.has(key) && (locks.group === undefined || willBeBlocked.get(key) !== locks.group);
@@ -163,12 +163,12 @@ export class Gate {
     return open;
   }
 
-  #judge({ admitted, call, declaration, identities, hookAnswer }: ScheduledCall): PolicyDecision {
+  #decide({ admitted, call, declaration, identities, hookAnswer }: ScheduledCall): PolicyDecision {
     if (admitted.kind === "invalid") return { kind: "allow" };
     const approval = admitted.runnable.approval ?? admitted.tool.approval;
     const { supportsDryRun } = admitted.runnable;
     const [names, hook] = [namesOf(call), hookAnswer?.permission];
-    return judge(this.#dispatcher, { ...declaration, names, identities, approval, supportsDryRun, hook });
+    return decide(this.#dispatcher, { ...declaration, names, identities, approval, supportsDryRun, hook });
   }
 }
 

@@ -4,7 +4,17 @@ import type { ConversationConsent, Mode } from "../contract/gate.ts";
 import { type Approvals, exactPattern, type Tool } from "../contract/tool.ts";
 import { displayPath } from "../workspace/identity.ts";
 import { looksSecret } from "../workspace/secrets.ts";
-import { asksByDefault, type Mentioned, mentionsOf, type Need, needsOf, pathsOf, type Subject } from "./needs.ts";
+import {
+  type AgentPaths,
+  asksByDefault,
+  type Mentioned,
+  mentionsOf,
+  type Need,
+  needsOf,
+  PathConcerns,
+  pathsOf,
+  type Subject,
+} from "./needs.ts";
 import {
   compileRule,
   compileRules,
@@ -14,7 +24,6 @@ import {
   guardsReading,
   type PathRule,
 } from "./path-rules.ts";
-import { type AgentPaths, PathConcerns } from "./paths.ts";
 import { type Permissions, rulesOf, startingMode } from "./permissions.ts";
 import {
   CONFINED,

@@ -1,4 +1,4 @@
-import { symlinkSync } from "node:fs";
+import { existsSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { edit, probe, shell, workbench, write } from "../support/batch.ts";
@@ -6,6 +6,7 @@ import { COMMIT_ALL, sh } from "../support/git.ts";
 import { sandbox } from "../support/sandbox.ts";
 import { agentIn } from "../support/talk.ts";
 import { conversations, delegate, requestsOf, task } from "../support/tasks.ts";
+import { withSandbox } from "../support/walls.ts";
 
 const permissions = { acceptEdits: true };
 const confined = (command) => shell(command, { access: "workspace-write" });
@@ -74,6 +75,23 @@ describe("accepting edits", () => {
     expect((await box.run(["run", "go"])).stderr).toContain("pass --accept-edits or --allow write_file or --yes");
     expect((await box.run(["trust"])).stdout).toMatch(/Runs without asking:\s+edits/);
     expect([(await box.run(["run", "go"])).code, box.has("a")]).toEqual([0, true]);
+  });
+});
+
+withSandbox("a command that changes the workspace", () => {
+  const auto = { mode: "auto" };
+
+  test("runs unasked once edits are accepted", async () => {
+    const { run, root } = workbench({ permissions, sandbox: auto });
+    await run(confined("touch a"), shell("mv a b", { access: "read" }));
+    expect(["a", "b"].map((name) => existsSync(join(root, name)))).toEqual([false, true]);
+  });
+
+  test("gets a rule that does not cover the same words outside the sandbox", async () => {
+    const { run, gates } = workbench({ sandbox: auto, answer: () => "always" });
+    for (const call of [confined("touch a"), confined("touch a"), shell("touch a", { access: "write" })])
+      await run(call);
+    expect(gates.map(([{ rules }]) => rules)).toEqual([["shell(workspace-write: touch a)"], ["shell(touch a)"]]);
   });
 });
 

@@ -8,10 +8,9 @@ import { isInView } from "../../process/sandbox/view.ts";
 import { isMasked, requiredAccess, whySandboxWouldFail } from "./escalation.ts";
 import { changesFolder, foldersIn } from "./folders.ts";
 import { harmlessReads } from "./harmless.ts";
-import type { CommandLine } from "./parse.ts";
+import { type CommandLine, withoutTimeout } from "./parse.ts";
 import { type LocatedLine, mentionsInLine, ruleTarget } from "./rule-target.ts";
 import type { ShellSetup } from "./setup.ts";
-import { withoutTimeout } from "./unwrap.ts";
 
 /** The access that a command gets, and what holds it to that access. */
 export type CommandPlan = (

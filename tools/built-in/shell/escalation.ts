@@ -9,9 +9,8 @@ import { isInView } from "../../process/sandbox/view.ts";
 import { type ShellArgument, WILDCARD } from "./arguments.ts";
 import { accessOf, changedPaths, changesOnlyRepository, printsRawObjects } from "./effects.ts";
 import { type Folders, pathFrom } from "./folders.ts";
-import { argumentTexts, programOf, type SimpleCommand } from "./parse.ts";
+import { argumentTexts, evidentCommands, programOf, type SimpleCommand } from "./parse.ts";
 import { type LocatedLine, mentionsInLine } from "./rule-target.ts";
-import { evidentCommands } from "./unwrap.ts";
 
 /** An access that a part of a line visibly needs. `why` completes the sentence "it …". */
 interface Requirement {

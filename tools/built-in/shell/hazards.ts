@@ -2,12 +2,10 @@ import { lstatSync } from "node:fs";
 import { attempt } from "../../../src/contract/attempt.ts";
 import { identify, isWithin } from "../../../src/workspace/identity.ts";
 import { PROGRAMS } from "./allowlist.ts";
-import type { ShellArgument } from "./arguments.ts";
+import { expandGlob, type ShellArgument } from "./arguments.ts";
 import { accessOf, changedPaths } from "./effects.ts";
-import { expandGlob } from "./expand-glob.ts";
 import { type Folders, pathFrom } from "./folders.ts";
-import { gitArguments, programOf, type SimpleCommand } from "./parse.ts";
-import { evidentCommands } from "./unwrap.ts";
+import { evidentCommands, gitArguments, programOf, type SimpleCommand } from "./parse.ts";
 
 // A hazard is a word that makes a command destroy more, skip a safeguard, reveal a secret or run another program.
 // A rule's wildcard never stands for one: the pattern has to spell it out. A wrong guess here costs one question.

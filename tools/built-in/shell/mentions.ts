@@ -1,8 +1,7 @@
 import type { Mention } from "../../../src/contract/tool.ts";
 import { projectRoot } from "../../../src/workspace/project.ts";
 import { PROGRAMS } from "./allowlist.ts";
-import type { ShellArgument } from "./arguments.ts";
-import { expandGlob } from "./expand-glob.ts";
+import { expandGlob, type ShellArgument } from "./arguments.ts";
 import { type Folders, pathFrom } from "./folders.ts";
 import { commandFrom, gitArguments, programOf, type SimpleCommand } from "./parse.ts";
 

@@ -7,8 +7,16 @@ import { type Folders, targetsOfCd } from "./folders.ts";
 import { readsOf } from "./harmless.ts";
 import { hazardsOf } from "./hazards.ts";
 import { mentionsIn, mentionsOf } from "./mentions.ts";
-import { argumentTexts, type CommandLine, gitArguments, programOf, type SimpleCommand } from "./parse.ts";
-import { evidentCommands, possibleCommands, withoutTimeout } from "./unwrap.ts";
+import {
+  argumentTexts,
+  type CommandLine,
+  evidentCommands,
+  gitArguments,
+  possibleCommands,
+  programOf,
+  type SimpleCommand,
+  withoutTimeout,
+} from "./parse.ts";
 
 /** A line, with the folders in which its commands may run. */
 export interface LocatedLine {
