@@ -103,7 +103,7 @@ export async function openRegistry(
 /** Chooses which of `run_program` and `find_tools` join these tools, and whose definitions `find_tools` stands in for. */
 function programToolsFor(
   tools: readonly Tool[],
-  { options, permissions }: Settings,
+  { options, config, permissions }: Settings,
   isParallel: boolean,
 ): { added: Tool[]; leftOut: ReadonlySet<Tool> } {
   const { only, toolChoice } = options;
@@ -113,7 +113,8 @@ function programToolsFor(
   const isFree = (name: string): boolean => !tools.some((it) => it.name === name) && !isIn(deniedOutright, name);
   const own = tools.filter(({ origin }) => origin !== "built-in");
   const { name } = runProgramTool;
-  const isWanted = options.programs ?? (only ? isIn(only, name) : own.length > 0 || toolChoice === name);
+  const isWanted =
+    options.programs ?? config.programs ?? (only ? isIn(only, name) : own.length > 0 || toolChoice === name);
   if (!isWanted || !isParallel || !isFree(name) || tools.length === 0) return { added: [], leftOut: new Set() };
   const leftOut = only || !isFree("find_tools") ? [] : toolsToLeaveOut(own).filter((it) => it.name !== toolChoice);
   return {

@@ -7,12 +7,10 @@ import { summaryText } from "../../features/map/summary.ts";
 import { formatCount } from "../../terminal/text/format.ts";
 import { complain, EXIT, fail, handleInterrupts } from "../support/exit.ts";
 import { conversationOptionsFrom, type MapFlags } from "../support/flags.ts";
-import { keepHeapSmall } from "../support/heap.ts";
 import { printWarning } from "../support/notices.ts";
 import { report } from "../support/report.ts";
 
 export async function map(template: string, flags: MapFlags): Promise<void> {
-  keepHeapSmall();
   const outcome = await runMap(template, flags, await conversationOptionsFrom(flags), {
     warn: printWarning,
     progressStream: process.stderr,

@@ -9,7 +9,7 @@ import type {
 import type { EvalOptions } from "../../features/eval/open.ts";
 import type { MapOptions } from "../../features/map/plan.ts";
 import type { Tracer } from "../../telemetry/tracer.ts";
-import { keepHeapSmallBesideWorkers } from "./heap.ts";
+import { keepHeapSmall } from "./heap.ts";
 import { printWarning } from "./notices.ts";
 
 /** The flags that several commands share, as commander gives them. Most have the name of the option that they set. */
@@ -92,7 +92,7 @@ export function optionsFrom({ tools, schema: _, project = true, ...flags }: Flag
 
 /** The same for a command that holds conversations. It also reads the schema's file and starts telemetry. */
 export async function conversationOptionsFrom(flags: Flags): Promise<AgentOptions> {
-  keepHeapSmallBesideWorkers();
+  keepHeapSmall();
   const schema =
     flags.schema === undefined ? undefined : await (await import("./schema-file.ts")).readSchema(flags.schema);
   return { ...optionsFrom(flags), schema, overview: true, tracer: await openTracer() };
