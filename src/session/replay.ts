@@ -65,6 +65,17 @@ export class ReplayRecorder {
     for (const { turn } of this.#steps.splice(0, this.#steps.length - KEPT_STEPS)) this.#dropped.push(turn);
   }
 
+  /** Changes are recorded before they are made, and a call's latest ones may then not be made at all. */
+  #withdrawChanges(id: string, task: string): [] {
+    const events = this.#steps.at(-1)?.events ?? [];
+    const index = events.findLastIndex(([given]) => {
+      const [event, from] = given.type === "task_event" ? [given.event, given.task] : [given, ""];
+      return event.type === "call_changes" && event.id === id && from === task;
+    });
+    if (index >= 0) events.splice(index, 1);
+    return [];
+  }
+
   /** `task` is the id of the task that made the record, and is empty for the main conversation. */
   #eventsOf(record: JournalRecord, at: number, task: string): AgentEvent[] {
     switch (record.type) {
@@ -91,6 +102,8 @@ export class ReplayRecorder {
         this.#startedAt.delete(key);
         return [{ type: "call_state", id: record.id, state: endingOf(record.status, record.result, ms) }];
       }
+      case "changes_end":
+        return record.applied ? [] : this.#withdrawChanges(record.id, task);
       case "undo":
         return [{ type: "notice", level: "info", text: `The changes of turn ${record.turn} were undone.` }];
       case "task":

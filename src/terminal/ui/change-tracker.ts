@@ -12,6 +12,7 @@ export class ChangeTracker {
   readonly #conversation: ConversationView;
   readonly #root: string;
   #inTurn: ReadableChange[] = [];
+  #latest: Promise<void> | undefined;
   readonly #encodings = new Map<string, string>();
 
   constructor(conversation: ConversationView, root: string) {
@@ -31,7 +32,8 @@ export class ChangeTracker {
       this.#inTurn.push(change);
       if (encoding) this.#encodings.set(change.path, encoding);
     }
-    return tracked && this.#addDiffs(tracked, worthNaming(inner.changes));
+    if (tracked) this.#latest = this.#addDiffs(tracked, worthNaming(inner.changes), this.#latest);
+    return this.#latest;
   }
 
   /** The net change of the turn that has just ended. It returns nothing if no call changed a file. */
@@ -40,8 +42,9 @@ export class ChangeTracker {
     return steps.length > 0 ? this.#diffsOf(steps, LIMITS.turn) : undefined;
   }
 
-  async #addDiffs(tracked: TrackedCall, changes: readonly ReadableChange[]): Promise<void> {
-    const diffs = await this.#diffsOf(changes, LIMITS.call);
+  async #addDiffs(tracked: TrackedCall, changes: readonly ReadableChange[], earlier: unknown): Promise<void> {
+    // An edit's own change has to stay ahead of those that its hooks make.
+    const [diffs] = await Promise.all([this.#diffsOf(changes, LIMITS.call), earlier]);
     tracked.diffs = [...(tracked.diffs ?? []), ...diffs];
   }
 

@@ -3,7 +3,7 @@ import { widthOf } from "../text/cells.ts";
 import { textEnds } from "../text/cut.ts";
 import { formatCount, formatDuration, sandboxMark } from "../text/format.ts";
 import { clip, clipMiddle, DOT, fit, type Line, lineWidth, type Span, type Style, spaces, span } from "../text/line.ts";
-import { indent, wrapCells } from "../text/wrap.ts";
+import { indent, wrapWords } from "../text/wrap.ts";
 import type { BatchView, CallRow, CallStatus } from "./batch-view.ts";
 import { MAX_TEXT_LENGTH, noteOf, outcomeOf } from "./outcome-lines.ts";
 
@@ -49,6 +49,7 @@ const BAR_WIDTH = { least: 8, most: 40 };
 export const MAX_ROW_WIDTH = 99;
 /** Without bars, a shorter time is not worth reading. */
 const MIN_SHOWN_MS = 100;
+/** A finished command is cut to the length of this many lines. */
 const MAX_COMMAND_LINES = 3;
 
 /** Shares out the width: first to the calls' text, then to their outcomes, and what is left to the bars. */
@@ -93,9 +94,8 @@ export function recordLines(row: CallRow, grid: Grid): Line[] {
   if (textWidth(row, false) <= grid.text && grid.bar !== undefined) return [callLine(row, grid)];
   const text = grid.text + (grid.bar === undefined ? 0 : 1 + grid.bar + TIME_WIDTH);
   if (row.call.name !== "shell" || text < 20) return [callLine(row, { ...grid, text, bar: undefined })];
-  // A wide character may not fit the last cell of a line, so one cell of each is not counted on.
-  const whole = subject(row, verdict(row, grid), MAX_COMMAND_LINES * (text - 1));
-  return indent(wrapCells(whole, text), nameOf(row, grid));
+  const whole = subject(row, verdict(row, grid), MAX_COMMAND_LINES * text);
+  return indent(wrapWords(whole, text), nameOf(row, grid));
 }
 
 export function spinner(at: number): string {
@@ -138,7 +138,8 @@ function afterSummary(row: CallRow, notesInline: boolean): Line {
 function subject(row: CallRow, after: Line, width: number): Line {
   const summary = summaryOf(row);
   if (!summary.text) return clip(after, width);
-  if (width < 20 || gapped(after) === 0) return [clipMiddle(summary, width)];
+  const isCramped = width < 20 && widthOf(summary.text) + gapped(after) > width;
+  if (isCramped || gapped(after) === 0) return [clipMiddle(summary, width)];
   return clip(
     [clipMiddle(summary, Math.max(Math.floor(width / 2), width - gapped(after))), spaces(2), ...after],
     width,

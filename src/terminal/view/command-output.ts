@@ -53,7 +53,7 @@ export function commandOutput(text: string, hasFailed: boolean): CommandOutput {
     .map((line) => line.trimEnd().replace(/^.*\r/s, ""))
     .filter((line) => line !== "" && line !== "(no output)");
   const ending = hasFailed && lines.length > 0 ? lines.pop() : undefined;
-  while (/^\[[A-Z][a-z]* .*\.\]$/.test(lines.at(-1) ?? "")) lines.pop();
+  while (/^\[[A-Z][a-z']*[:,]? .*\.\]$/.test(lines.at(-1) ?? "")) lines.pop();
   return { lines: lines.map((line) => textStart(line, MAX_LINE_LENGTH)), ending };
 }
 

@@ -1,6 +1,7 @@
 import { diffArrays } from "diff";
 import { countLines } from "../../workspace/diff.ts";
-import { textStart } from "../text/cut.ts";
+import { widthOf } from "../text/cells.ts";
+import { textEnd, textStart } from "../text/cut.ts";
 import { formatNumber } from "../text/format.ts";
 import { clip, type Line, type Span, type Style, spaces, span } from "../text/line.ts";
 import { languageOf, MAX_COLOURED_LENGTH, syntaxPieces } from "../text/syntax.ts";
@@ -42,6 +43,10 @@ export function diffLines({ path, hunks }: Diff, width: number): Line[] {
   const rows = rowsOf(hunks);
   if (rows.length === 0) return [[span("│ no lines change", "dim")]];
   decorate(rows, path);
+  return wrappedRows(rows, width);
+}
+
+function wrappedRows(rows: readonly Row[], width: number): Line[] {
   const digits = digitsOf(rows);
   const continued = [spaces(digits), span(" ┆ ", "dim")];
   const lines: Line[] = [];
@@ -55,18 +60,31 @@ export function diffLines({ path, hunks }: Diff, width: number): Line[] {
 export function shortDiff({ path, hunks }: Diff, width: number, height: number): { lines: Line[]; hidden: number } {
   const isChange = (row: Row | undefined): boolean => row?.sign === "+" || row?.sign === "-";
   // There are at most seven other rows for each changed one, so these are enough to fill the height.
-  const start = rowsOf(hunks, 8 * (height + 1)).map((row) => ({ ...row, text: textStart(row.text, 4 * width) }));
+  const start = rowsOf(hunks, 8 * (height + 1)).map((row) => ({
+    ...row,
+    text: textStart(row.text, MAX_COMPARED_LENGTH),
+  }));
   decorate(start, path);
   const isNearChange = (_: Row, index: number): boolean =>
     start.slice(Math.max(0, index - 1), index + 2).some(isChange);
   const near = start.filter(isNearChange).filter((row) => isChange(row) || row.text.trim() !== "");
   const rows = (near.length > height ? start.filter(isChange) : near).slice(0, height);
-  const digits = digitsOf(rows);
   const { added, removed } = countLines(hunks);
-  return {
-    lines: rows.map((row) => clip([...marginOf(row, digits), ...textOf(row)], width)),
-    hidden: added + removed - rows.filter(isChange).length,
-  };
+  const hidden = added + removed - rows.filter(isChange).length;
+  const wrapped = wrappedRows(rows, width);
+  if (wrapped.length <= height) return { lines: wrapped, hidden };
+  const digits = digitsOf(rows);
+  const cut = (row: Row): Line => [...marginOf(row, digits), ...textOf(fromFirstChange(row, width - digits - 4))];
+  return { lines: rows.map((row) => clip(cut(row), width)), hidden };
+}
+
+/** If a row's first changed word would be out of sight, this drops the start of the row. */
+function fromFirstChange(row: Row, width: number): Row {
+  const [[start = 0] = []] = row.changed ?? [];
+  if (widthOf(span(row.text.slice(0, start)).text) < width * 0.8) return row;
+  const lead = `…${textEnd(row.text.slice(0, start), Math.floor(width / 6))}`;
+  const changed = row.changed?.map(([from, to]) => [from - start + lead.length, to - start + lead.length] as const);
+  return { ...row, text: lead + row.text.slice(start), pieces: undefined, changed };
 }
 
 /** As in `+12 -3`. */

@@ -32,8 +32,8 @@ export function outcomeOf(row: CallRow): Line {
   const { call, state, diffs = [] } = row;
   if (state.status !== "done" || row.hasChildren || row.tasks.length > 0) return [];
   const [diff] = diffs;
-  if (isEdit(call)) return diff ? factsOf(diff) : [];
-  return isCommand(row) || row.inner ? [] : [remembered(state, () => span(sizeOf(call.name, state), "dim"))];
+  if (isEdit(call)) return diff ? remembered(diff, () => factsOf(diff)) : [];
+  return isCommand(row) || row.inner ? [] : remembered(state, () => [span(sizeOf(call.name, state), "dim")]);
 }
 
 /** A running call's latest line, or in one line what a failed one said. */
@@ -41,15 +41,17 @@ export function noteOf(row: CallRow): Span | undefined {
   const { state, progress } = row;
   if (state.status === "running" && progress?.trim()) return span(textStart(progress.trim(), MAX_TEXT_LENGTH), "dim");
   if (!hasEnded(state) || !isExplained(row)) return undefined;
-  const note = remembered(state, () => {
+  const [note] = remembered(state, () => {
     const text = textOf(state.result).trim();
     // A tool says what went wrong at the start of its message.
     if (!isCommand(row) || state.status === "denied")
-      return span(textStart(text, MAX_TEXT_LENGTH).replace(/\s*\n\s*/g, " · "), "bad");
+      return [span(textStart(text, MAX_TEXT_LENGTH).replace(/\s*\n\s*/g, " · "), "bad")];
     const { lines, ending } = commandOutput(text, true);
-    return span([verdictLine(lines), ending && textStart(ending, MAX_TEXT_LENGTH)].filter(Boolean).join(" · "), "bad");
+    return [
+      span([verdictLine(lines), ending && textStart(ending, MAX_TEXT_LENGTH)].filter(Boolean).join(" · "), "bad"),
+    ];
   });
-  return note.text ? note : undefined;
+  return note?.text ? note : undefined;
 }
 
 /** The user knows why they or their rules denied a call, but not what a hook had against it. */
@@ -182,11 +184,11 @@ function searchSize(lines: readonly string[], orMore: string): string {
   return `${count(paths.length, "match", "matches")}${files > 1 ? ` in ${formatCount(files, "file")}` : ""}`;
 }
 
-const summaries = new WeakMap<Ending, Span>();
+const summaries = new WeakMap<Ending | FileDiff, Line>();
 
-/** A live batch is drawn ten times a second, and a result may be long, so each is read once. */
-function remembered(ending: Ending, summarise: () => Span): Span {
-  const summary = summaries.get(ending) ?? summarise();
-  summaries.set(ending, summary);
+/** A live batch is drawn ten times a second, and a result or a diff may be long, so each is read once. */
+function remembered(source: Ending | FileDiff, summarise: () => Line): Line {
+  const summary = summaries.get(source) ?? summarise();
+  summaries.set(source, summary);
   return summary;
 }

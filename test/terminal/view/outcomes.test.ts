@@ -59,9 +59,9 @@ test.each([
 test("other failures show their first error and their end, and a success its last lines", () => {
   const output = `${"compiling\n".repeat(50)}a.ts(3,1): error TS2322: no\n${"more\n".repeat(50)}Found 1 error.`;
   expect(record([failed(output)])).toMatch(/npm test\n +│ a\.ts\(3,1\): error TS2322.*│ Found 1 error\.\n/s);
-  expect(record([{ result: success("1\n2\n10%\r100%\n\n3\n4\n[The sandbox dropped a file.]") }])).toBe(
-    "✓ #1 shell npm test\n     │ 100%\n     │ 3\n     │ 4",
-  );
+  expect(
+    record([{ result: success("1\n2\n10%\r100%\n\n3\n4\n[The sandbox dropped a file.]\n[Changed: a.ts.]") }]),
+  ).toBe("✓ #1 shell npm test\n     │ 100%\n     │ 3\n     │ 4");
 });
 
 test.each([
@@ -81,6 +81,12 @@ test("an edit shows its counts and a short diff, but no diff that the gate has s
     "✓ #1 edit_file a.ts  +1 -1\n      2 │  b\n      3 │ -c\n      3 │ +C\n      4 │  d",
   );
   expect(record([edit(before, after, { wasPreviewed: true })])).toBe("✓ #1 edit_file a.ts  +1 -1");
+});
+
+test("the changed word of a long line stays in view, and the counts beside a bar in a narrow window", () => {
+  const paragraph = (word) => `${"아주 긴 문장 ".repeat(60)}${word} 끝\n`;
+  const rows = record(Array(2).fill({ ...edit(paragraph("전"), paragraph("후")), ms: 2000 }), 44);
+  expect(rows).toMatch(/a\.ts {2}\+1 -1 +━.*\n.*-….* 전 끝\n.*\+….* 후 끝/);
 });
 
 test("what stands under the rows is bounded, whatever the calls did", () => {
@@ -109,7 +115,7 @@ test("once it has finished, a long command takes its bar's room and further line
     rows
       .slice(1, 3)
       .map((row) => row.slice(11))
-      .join(""),
+      .join(" "),
   ).toBe(`${summary}  2.0s`);
   expect(rows[3]).toMatch(/npm test +━{40} +2\.0s$/);
 });
