@@ -1,6 +1,7 @@
 // npm run bench [-- CASE...]. It prints the tables of docs/performance.md, which explains the method.
 import { spawnSync } from "node:child_process";
 import { cpus } from "node:os";
+import { measureApplying } from "./applying.ts";
 import { type Contestant, type Field, fieldOf } from "./contestants.ts";
 import { raceDelegation } from "./delegate.ts";
 import { runHeat } from "./heat.ts";
@@ -35,9 +36,10 @@ const CASES: Record<string, (field: Field) => Promise<Report>> = {
   programs: measurePrograms,
   tools: measureManyTools,
   built: measureBuiltProjects,
-  // These two come last, because the disk is still busy with their many files after they have ended.
+  // These come last, because the disk is still busy with their many files after they have ended.
   sandbox: measureSandbox,
   tree: measureLargeRepository,
+  applying: measureApplying,
 };
 
 const { PEERS, ONLY, BENCH_ISOLATED } = process.env;
