@@ -1,7 +1,10 @@
-import { constants, existsSync, statSync } from "node:fs";
+import { spawn } from "node:child_process";
+import { constants, existsSync, mkdirSync, statSync } from "node:fs";
 import { delimiter, isAbsolute, join, resolve } from "node:path";
+import { attempt } from "../../src/contract/attempt.ts";
 import { codeOf } from "../../src/contract/errors.ts";
 import { canAccess } from "../../src/workspace/files.ts";
+import { cacheFolder, PRIVATE_FOLDER } from "../../src/workspace/folders.ts";
 import { pathOutsideProject } from "../../src/workspace/project.ts";
 
 /** Finds the first of these names or paths that can be run. Relative folders on PATH are skipped as the project's. */
@@ -26,4 +29,16 @@ export function whyNotStarted(error: unknown, file: string, cwd: string): string
   return file.includes("/") && existsSync(resolve(cwd, file))
     ? "its interpreter was not found. Check its #! line, and that its lines end in LF, not CRLF"
     : `it was not found from ${cwd}`;
+}
+
+/** Starts the native ripgrep or, in a program that has bundled the library without it, the WebAssembly build. */
+export async function startRipgrep(args: string[], options: { cwd: string; signal?: AbortSignal }) {
+  const native = await import("@vscode/ripgrep").catch(() => undefined);
+  if (native?.rgPath) return spawn(native.rgPath, args, { ...options, stdio: ["ignore", "pipe", "pipe"] });
+  const { default: script } = await import("#embedded/ripgrep-worker");
+  // That build keeps its code in the temporary folder, where another user could replace it.
+  attempt(() => mkdirSync(cacheFolder(), { recursive: true, mode: PRIVATE_FOLDER }));
+  const child = spawn(process.execPath, ["-", ...args], { ...options, env: { TMPDIR: cacheFolder() } });
+  child.stdin.on("error", () => {}).end(script);
+  return child;
 }

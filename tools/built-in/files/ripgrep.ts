@@ -4,7 +4,7 @@ import { dirname, join } from "node:path";
 import { createInterface } from "node:readline";
 import { codeOf } from "../../../src/contract/errors.ts";
 import { keepStart } from "../../../src/contract/shorten.ts";
-import { startRipgrep } from "../../process/start-ripgrep.ts";
+import { startRipgrep } from "../../process/find-program.ts";
 
 interface SearchOptions {
   readonly folder: string;

@@ -7,7 +7,7 @@ import { entriesOf, type FolderEntry, nameFrom, onDisk, statsOf } from "../../..
 import { isWithin } from "../../../src/workspace/identity.ts";
 import { holdsPrivateKey, KEY_HINTS, MAX_KEY_FILE_BYTES } from "../../../src/workspace/private-key.ts";
 import { isExampleOrFixture, isSourceCode, looksSecret } from "../../../src/workspace/secrets.ts";
-import { startRipgrep } from "../start-ripgrep.ts";
+import { startRipgrep } from "../find-program.ts";
 import { FolderWatch, type Observer } from "./folder-watch.ts";
 
 /** Decides from a path's name alone whether it is hidden. */
