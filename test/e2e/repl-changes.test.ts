@@ -83,3 +83,14 @@ test("/trust reviews a project, and loads it into the same conversation only aft
   }
   expect(terminal.count("> first")).toBe(1);
 });
+
+test("read-only mode outlasts /trust in a conversation that has not begun", async () => {
+  const { terminal } = await repl([], { files: { ".parallel-agent/config.yaml": "concurrency: 4\n" } });
+  terminal.type("\x1b[Z\x1b[Z");
+  await terminal.until("· read-only ·");
+  terminal.type("/trust\r");
+  await terminal.until("y yes");
+  terminal.type("y");
+  await terminal.until(/Loaded \.parallel.*Ask anything/s);
+  expect(terminal.screen).toContain("· read-only ·");
+});

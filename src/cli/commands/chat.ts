@@ -34,7 +34,10 @@ export async function chat(prompt: string | undefined, flags: AgentFlags): Promi
   try {
     let after = await talk(agent, flags, { firstPrompt: prompt });
     while (after) {
+      const { mode } = agent.status();
       agent = await open(carriedOver(agent));
+      // A conversation that has no message yet is not saved, and nor is its mode.
+      if (mode !== "ask") agent.setMode(mode);
       after = await talk(agent, flags, { after });
     }
   } finally {
@@ -72,13 +75,14 @@ const trustCommand = (agent: AgentCore): SlashCommand => ({
 
 /** The conversation, and what the user has chosen in it. What they have not chosen is left to the config. */
 function carriedOver(agent: AgentCore): AgentOptions {
-  const { model, effort, parallel } = agent.runtime.choices();
+  const { model, effort, fast, parallel } = agent.runtime.choices();
   const { choices, options } = agent.runtime.settings;
   return {
     continue: false,
     resume: savedId(agent),
     model: model === choices.model ? options.model : model,
     effort: effort === choices.effort ? options.effort : effort,
+    fast: fast === choices.fast ? options.fast : fast,
     disableParallel: !parallel,
   };
 }

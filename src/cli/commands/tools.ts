@@ -12,7 +12,7 @@ import { toJson } from "../../contract/safe-json.ts";
 import { Batch } from "../../dispatch/batch.ts";
 import { lintTools } from "../../features/lint/report.ts";
 import { listTools } from "../../features/tool-list/tool-list.ts";
-import { unapprovedText } from "../../terminal/print/unapproved.ts";
+import { unapprovedText } from "../../terminal/print/status.ts";
 import { visible, visibleLine } from "../../terminal/text/visible.ts";
 import { readInput } from "../../workspace/input.ts";
 import { complain, EXIT, handleInterrupts } from "../support/exit.ts";

@@ -7,7 +7,7 @@ import { Conversation } from "../../loop/conversation.ts";
 import { History } from "../../loop/history.ts";
 import type { ConversationSetup, UserInput } from "../../loop/turn.ts";
 import { recover } from "../../session/recover.ts";
-import { unapprovedText } from "../../terminal/print/unapproved.ts";
+import { unapprovedText } from "../../terminal/print/status.ts";
 import type { RowContext } from "./row-context.ts";
 import { isAction, RowJournal } from "./row-journal.ts";
 import { rowModel } from "./row-model.ts";

@@ -4,16 +4,19 @@ import {
   type CallState,
   hasEnded,
   isProgram,
+  stateFields,
   textOf,
   toolLabel,
 } from "../../contract/call.ts";
-import type { Listener } from "../../contract/event.ts";
+import type { AgentEvent, Listener } from "../../contract/event.ts";
 import { kindOf, UNKNOWN } from "../../contract/footprint.ts";
+import type { UnapprovedCall } from "../../contract/gate.ts";
 import { addToGroup } from "../../contract/group-by.ts";
+import { toJson } from "../../contract/safe-json.ts";
+import { shellQuoted } from "../../contract/shell-quoted.ts";
 import type { TaskInfo } from "../../contract/task.ts";
-import { textEnds } from "../text/cut.ts";
 import { formatDuration, formatStatuses, sandboxMark } from "../text/format.ts";
-import { visibleLine } from "../text/visible.ts";
+import { textEnds, visibleLine } from "../text/visible.ts";
 
 const MAX_PART_LENGTH = 160;
 
@@ -72,3 +75,60 @@ function detailOf(state: CallState): string {
 }
 
 const brief = (text: string): string => visibleLine(textEnds(text, MAX_PART_LENGTH));
+
+/** One line that names the calls and the flags that would allow them. It is undefined if there is no such call. */
+export function unapprovedText(denied: readonly UnapprovedCall[]): string | undefined {
+  if (denied.length === 0) return undefined;
+  const others = denied.filter(({ isEdit }) => !isEdit);
+  const allowAll = allowFlags(denied);
+  const allowOthers = others.length < denied.length ? allowFlags(others) : undefined;
+  const ways = [allowOthers && ["--accept-edits", ...allowOthers], allowAll].flatMap((flags) => flags?.join(" ") ?? []);
+  const names = [...new Set(denied.map(({ call }) => toolLabel(call)))].join(", ");
+  return `${names} was denied because nobody could be asked. To allow it, pass ${[...ways, "--yes"].join(" or ")}`;
+}
+
+/** The flags that would allow these calls, if a few rules can. */
+function allowFlags(denied: readonly UnapprovedCall[]): string[] | undefined {
+  const rules = [...new Set(denied.flatMap(({ rules }) => rules))];
+  if (rules.length > 5 || denied.some(({ rules }) => rules.length === 0)) return undefined;
+  return rules.map((rule) => `--allow ${/^[\w.-]+$/.test(rule) ? rule : shellQuoted(rule)}`);
+}
+
+/** `--output jsonl`. Text comes once, with its whole reply, so that a retry repeats nothing. */
+export function eventLines(write: (text: string) => void): Listener {
+  return (given, at) => {
+    const [event, task] = given.type === "task_event" ? [given.event, given.task] : [given];
+    const fields = fieldsOf(event);
+    if (fields) write(`${toJson({ type: event.type, at: Math.round(at), task, ...fields })}\n`);
+  };
+}
+
+/** It returns nothing for an event that is not printed. */
+function fieldsOf(event: AgentEvent): object | undefined {
+  switch (event.type) {
+    case "request":
+      return { model: event.model };
+    case "retry":
+      return { attempt: event.attempt, wait_ms: event.waitMs, reason: event.reason };
+    case "reply":
+      return { stop_reason: event.stopReason, text: event.text, sources: event.sources, usage: event.usage };
+    case "call": {
+      const { id, name, toolset, parent, input, footprint, rehearsal } = event.call;
+      return { id, name, toolset, parent, input, sandboxed: footprint?.sandboxed, rehearsal };
+    }
+    case "call_state":
+      return { id: event.id, ...stateFields(event.state) };
+    case "notice":
+      return { level: event.level, text: event.text };
+    case "task": {
+      const { id, call, title, access } = event.task;
+      return { task: id, call, title, access };
+    }
+    case "task_end": {
+      const { status, answer, message, changed } = event.ending;
+      return { task: event.task, status, answer, error: message, changed_files: changed };
+    }
+    default:
+      return undefined;
+  }
+}

@@ -2,10 +2,9 @@ import { groupBy } from "../../contract/group-by.ts";
 import type { Trace, TracedCall, TracedRequest, TracedTask } from "../../contract/reports.ts";
 import { toJson } from "../../contract/safe-json.ts";
 import { formatCost, promptTokens } from "../../contract/usage.ts";
-import { textStart } from "../text/cut.ts";
 import { clockTime, formatCount, formatDuration, formatStatuses, SANDBOX_MARK } from "../text/format.ts";
 import { fit as fitLine, span } from "../text/line.ts";
-import { visible, visibleLine } from "../text/visible.ts";
+import { textStart, visible, visibleLine } from "../text/visible.ts";
 
 /** A timeline with one time axis for each turn, from `firstTurn` on, then the figures of the whole conversation. */
 export function traceText(trace: Trace, columns: number, firstTurn = 1): string {

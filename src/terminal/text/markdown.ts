@@ -1,9 +1,9 @@
 import type { MarkedToken, Token, Tokens } from "marked";
 import { type Cell, gridLines } from "./columns.ts";
-import { textEnd } from "./cut.ts";
 import { clip, type Line, linesOf, paragraphs, type Span, type Style, span } from "./line.ts";
 import { known, lex, MARKDOWN_LIMITS } from "./markdown-lexer.ts";
 import { codeLines } from "./syntax.ts";
+import { textEnd } from "./visible.ts";
 import { indent, plainTextLines, type TextRenderer, wrapCells, wrapWords } from "./wrap.ts";
 
 /** A list or a quote needs this many columns. With fewer, its markers would leave no room for its text. */

@@ -1,5 +1,5 @@
-import { textStart } from "../text/cut.ts";
 import { lastOf } from "../text/line.ts";
+import { textStart } from "../text/visible.ts";
 
 /** A command's result, apart from the remarks in square brackets that follow its output and are meant for the model. */
 export interface CommandOutput {

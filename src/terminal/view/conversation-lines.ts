@@ -1,7 +1,7 @@
 import type { Citation } from "../../contract/event.ts";
-import { textEnd } from "../text/cut.ts";
 import { formatCount, formatDuration } from "../text/format.ts";
 import { clip, type Line, lastOf, linesOf, lineWidth, paragraphs, type Size, span } from "../text/line.ts";
+import { textEnd } from "../text/visible.ts";
 import { hang, plainTextLines, type TextRenderer, wrapCells, wrapWords } from "../text/wrap.ts";
 import { batchRecord, liveBatch } from "./batch-lines.ts";
 import { spinner } from "./call-lines.ts";

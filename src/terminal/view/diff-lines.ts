@@ -1,10 +1,10 @@
 import { diffArrays } from "diff";
 import { countLines } from "../../workspace/diff.ts";
 import { widthOf } from "../text/cells.ts";
-import { textEnd, textStart } from "../text/cut.ts";
 import { formatNumber } from "../text/format.ts";
 import { clip, type Line, type Span, type Style, spaces, span } from "../text/line.ts";
 import { languageOf, MAX_COLOURED_LENGTH, syntaxPieces } from "../text/syntax.ts";
+import { textEnd, textStart } from "../text/visible.ts";
 import { wrapCells } from "../text/wrap.ts";
 
 export interface Diff {

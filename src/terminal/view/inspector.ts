@@ -1,10 +1,10 @@
 import { hasEnded, isProgram, type ResultBlock, toolLabel } from "../../contract/call.ts";
 import { now } from "../../contract/event.ts";
 import { isMedia } from "../../contract/media.ts";
-import { textEnds } from "../text/cut.ts";
 import { formatDuration } from "../text/format.ts";
 import { clip, type Line, linesOf, paragraphs, spaces, span } from "../text/line.ts";
 import { codeLines } from "../text/syntax.ts";
+import { textEnds } from "../text/visible.ts";
 import { indent, wrapWords } from "../text/wrap.ts";
 import type { BatchView, CallRow } from "./batch-view.ts";
 import { STATUS_MARKS } from "./call-lines.ts";
