@@ -14,6 +14,8 @@ const rowOf = (text: string): number => terminal.all.split("\n").findIndex((row)
 await terminal.until("y approve");
 const gate = capture(terminal, "One gate for the whole batch", rowOf("┃ Approve"), rowOf("y approve"));
 terminal.type("y");
+await terminal.until(/refund_order[\s\S]*y approve/);
+terminal.type("y");
 const code = await terminal.exited;
 if (code !== 0) throw new Error(`The demo exited with ${code}:\n${terminal.all}`);
 const run = capture(terminal, "parallel-agent demo (the model is scripted)", rowOf("> "), rowOf("our default"));

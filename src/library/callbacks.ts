@@ -84,12 +84,13 @@ export function approverFrom(approve: Approve, warn: Warn): Approver {
   };
 }
 
-function pendingCall({ call, preview, concern, task }: Question): PendingCall {
+function pendingCall({ call, preview, concern, task, rehearsed }: Question): PendingCall {
   return {
     ...publicCall(call),
     summary: call.summary,
     preview: preview.kind === "diff" ? preview.hunks : preview.text,
     ...(concern && { concern }),
     ...(task && { task: task.id }),
+    ...(rehearsed && { rehearsed }),
   };
 }

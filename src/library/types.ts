@@ -29,6 +29,8 @@ export interface PendingCall extends Call {
   readonly concern?: string;
   /** The id of the delegated task that made the call. */
   readonly task?: string;
+  /** A program has yet to make this call, and may never make it. No event has its id. */
+  readonly rehearsed?: true;
 }
 
 /** The model is told the `reason` of a denial, so that it can do something else. */

@@ -169,8 +169,10 @@ test("demo runs in this UI, gate and all", async () => {
   const terminal = (await terminalSandbox([], { rows: 40 })).open("demo");
   await terminal.until(ARMED);
   terminal.type("y");
+  await terminal.until(/up to these 39[\s\S]*y approve/);
+  terminal.type("y");
   expect(await terminal.exited).toBe(0);
-  expect(terminal.all).toMatch(/8 calls in .* summed[\s\S]*all four checks pass/);
+  expect(terminal.all).toMatch(/8 calls in .* summed[\s\S]*all four checks pass[\s\S]*Refunded 39 of/);
 });
 
 test("two edits among 60 reads stay named, in the REPL and in a headless run", async () => {

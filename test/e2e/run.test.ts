@@ -325,4 +325,5 @@ test("the demo needs no key, and measures which strategies come out right", asyn
   expect(stdout).toMatch(/model is scripted.*\+ +return roundCents.*\[Callers\] finished.*all four checks pass/s);
   // Whether Promise.all loses its race depends on the machine.
   expect(stdout).toMatch(/sequential .* right .*\n +parallel .* checks pass\n +auto .* right +3\/3 edits kept, 4\/4/);
+  expect(stdout).toMatch(/refund_order O-1003.*and 31 more\n[^\n]*approves them itself.*Refunded 39 of the 39 late/s);
 });

@@ -21,9 +21,12 @@ const outputs = Object.fromEntries(blocksOf("output").map(([, , name, text]) => 
 const restart = (host) => call("restart_host", { host });
 const status = call("host_status", { host: "web-1" });
 const restarts = [{ calls: [restart("web-1"), restart("web-2"), status] }, "Both hosts have been restarted."];
+const RESTART_ALL =
+  'for (let n = 1; n <= 40; n++) await tools.restart_host({ host: "web-" + n }); return "Restarted them all."';
 const SCRIPTS = {
   "loop.ts": restarts,
   "approve.ts": [{ calls: [restart("web-1"), restart("db-1")] }],
+  "program.ts": [{ calls: [call("run_program", { code: RESTART_ALL })] }],
   "agent.ts": restarts,
   "client.ts": [{ calls: [status] }, '{"restarted": false}'],
 };
@@ -161,9 +164,11 @@ test.each(["esm", "cjs"])("searches and PDFs work in a program that is bundled a
     call("search_files", { pattern: "바늘" }),
     call("search_files", { path: "b" }),
     call("read_file", { path: "a.pdf" }),
+    call("run_program", { code: 'return (await tools.read_file({ path: "b/c" })).length' }),
   ];
   const box = await sandbox([{ calls }], { files });
-  const contents = 'import { createAgent } from "parallel-agent"; createAgent().then((agent) => agent.run("go"));';
+  const contents =
+    'import { createAgent } from "parallel-agent"; createAgent({ programs: true }).then((agent) => agent.run("go"));';
   const outfile = join(box.home, format === "esm" ? "bundle.mjs" : "bundle.cjs");
   await build({
     stdin: { contents, resolveDir: project },
@@ -175,7 +180,12 @@ test.each(["esm", "cjs"])("searches and PDFs work in a program that is bundled a
     logLevel: "error",
   });
   expect(await box.run([outfile], { command: [process.execPath] })).toMatchObject({ code: 0, stderr: "" });
-  expect(box.results()).toEqual(["b/c:1:a 바늘\n", "b/c\n", "[Page 1 of 1.]"]);
+  expect(box.results()).toEqual([
+    "b/c:1:a 바늘\n",
+    "b/c\n",
+    "[Page 1 of 1.]",
+    expect.stringMatching(/^\d+\n\nCalls: 1 done/),
+  ]);
 });
 
 /** The text of a file of the package, and of all that its import statements load. */
@@ -205,4 +215,5 @@ test("importing defineTool loads next to nothing, and the batch entry loads neit
   expect(new Set(loadedBy("main.js").match(heavy)).size).toBe(2);
   expect(loadedBy("batch.js")).toContain("there is no tool named");
   expect(loadedBy("batch.js").match(heavy)).toBeNull();
+  for (const entry of ["main.js", "batch.js"]) expect(loadedBy(entry).includes("qjs_eval")).toBe(false);
 });

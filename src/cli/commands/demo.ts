@@ -1,6 +1,10 @@
 import chalk from "chalk";
 import { demoScript, FORMAT_LINES, PROMPT } from "../../../fixtures/demo/script.ts";
+import type { Script } from "../../../fixtures/server/index.ts";
+import type { AgentOptions } from "../../agent/options.ts";
 import type { Agent } from "../../contract/agent.ts";
+import { isProgram } from "../../contract/call.ts";
+import { bulkJob } from "../../features/demo/bulk-job.ts";
 import { compareStrategies, filesChangedBy, inSampleProject, sandboxObstacle } from "../../features/demo/demo.ts";
 import { statusLines } from "../../terminal/print/status.ts";
 import { visible } from "../../terminal/text/visible.ts";
@@ -20,18 +24,7 @@ export async function demo(): Promise<void> {
       : "The checks run in a sandbox, so only the edits and the build ask.\n",
   );
 
-  const outcome = await inSampleProject(demoScript({ paced: hasTerminal }), { sandbox }, async (agent) => {
-    const screen = hasTerminal
-      ? (await import("../../terminal/ui/watch.tsx")).watch(agent, { output: process.stdout, show: "all" })
-      : narrate(agent);
-    handleInterrupts(() => agent.interrupt());
-    const outcome = await agent.send(PROMPT);
-    handleInterrupts(undefined);
-    await screen?.close();
-    return outcome;
-  });
-  if (outcome.status === "interrupted") return;
-  if (outcome.status !== "finished") throw new Error(outcome.message);
+  if (!(await play(PROMPT, demoScript({ paced: hasTerminal }), { sandbox }, hasTerminal))) return;
 
   print(`\n${chalk.bold("The same 3 edits, build and 4 checks under each strategy, measured now:")}`);
   for await (const { strategy, like, ms, edits, checks } of compareStrategies(sandbox)) {
@@ -48,14 +41,46 @@ export async function demo(): Promise<void> {
       print(`  ${line.padEnd(48)}changed ${changed.join(", ") || "nothing"}`);
     }
   }
+
+  print(
+    `\n${chalk.bold("Bulk work: one reply makes all the calls from a program, and one question lists every write.")}`,
+  );
+  const { prompt, script, tools } = bulkJob();
+  if (!(await play(prompt, script, { tools, sandbox }, hasTerminal))) return;
   print("\nNext: export ANTHROPIC_API_KEY=sk-ant-... and run `npx parallel-agent chat`.");
+}
+
+/** Shows one turn of a real agent. Resolves to false if the user interrupted it. */
+async function play(prompt: string, script: Script, options: AgentOptions, hasTerminal: boolean): Promise<boolean> {
+  const outcome = await inSampleProject(script, options, async (agent) => {
+    const screen = hasTerminal
+      ? (await import("../../terminal/ui/watch.tsx")).watch(agent, { output: process.stdout, show: "all" })
+      : narrate(agent);
+    handleInterrupts(() => agent.interrupt());
+    const outcome = await agent.send(prompt);
+    handleInterrupts(undefined);
+    await screen?.close();
+    return outcome;
+  });
+  if (outcome.status === "interrupted") return false;
+  if (outcome.status !== "finished") throw new Error(outcome.message);
+  return true;
 }
 
 const print = (line: string): void => void process.stdout.write(`${line}\n`);
 
+const MAX_LISTED = 8;
+
 /** Without a terminal: the same story as plain lines, with the gate answered by the demo. */
 function narrate(agent: Agent): undefined {
-  agent.subscribe(statusLines((line) => process.stdout.write(`  ${line}`)));
+  const programs: string[] = [];
+  const status = statusLines((line) => process.stdout.write(`  ${line}`));
+  agent.subscribe((event, at) => {
+    // The question has listed a program's writes, so their lines would only repeat it.
+    const isOfProgram = event.type === "call_state" && programs.some((id) => event.id.startsWith(`${id}.`));
+    if (event.type === "call" && isProgram(event.call)) programs.push(event.call.id);
+    if (!isOfProgram) status(event, at);
+  });
   let words = "";
   agent.subscribe((event) => {
     if (event.type === "user") print(`> ${event.text}`);
@@ -68,10 +93,11 @@ function narrate(agent: Agent): undefined {
   agent.setApprover({
     async ask(questions) {
       print("  The agent asks for approval of:");
-      for (const { call, preview } of questions) {
+      for (const { call, preview } of questions.slice(0, MAX_LISTED)) {
         const changed = preview.kind === "diff" ? preview.hunks.split("\n").filter((line) => /^[+-]/.test(line)) : [];
         print(visible([`    ${call.name} ${call.summary}`, ...changed].join("\n      ")));
       }
+      if (questions.length > MAX_LISTED) print(`    and ${questions.length - MAX_LISTED} more`);
       print("  There is no terminal, so the demo approves them itself.");
       return questions.map(({ call }) => ({ id: call.id, choice: "approve" }));
     },
