@@ -1,5 +1,6 @@
 // Reads the Markdown files that people write for an agent: instructions, skills and commands.
 import { readFileSync } from "node:fs";
+import { tryParseJson } from "../contract/attempt.ts";
 import { messageOf } from "../contract/errors.ts";
 import { codecFor, decodeWhole, EncodingError, withoutBom } from "../workspace/text.ts";
 
@@ -102,6 +103,10 @@ export class FrontMatter {
 }
 
 async function parseValue(key: string, source: string, line: number): Promise<unknown> {
+  // Loading the parser takes longer than reading fifty skills, and the usual forms of a description do not need it.
+  if (/^\s*[|>]/.test(source)) return source.replace(/^\s*[|>].*/, "");
+  const quoted = /^\s*'([^']*)'\s*$/.exec(source)?.[1] ?? tryParseJson(source);
+  if (typeof quoted === "string") return quoted;
   // In the library, a CommonJS package that import() loads has only its default export.
   const { parse } = (await import("yaml")).default;
   try {

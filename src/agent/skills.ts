@@ -69,6 +69,7 @@ export async function findSkills(search: Search): Promise<Skill[]> {
   if (sources.length === 0) return [];
   if (sources.length > MAX_FILES) warn(`Only the first ${MAX_FILES} skills and commands are read.`);
   const project = projectRoot(root);
+  const home = identify("/", homedir()).real;
   const secrets = new Secrets(project);
   const [byName, seen] = [new Map<string, Skill>(), new Set<string>()];
   for (const source of sources.slice(0, MAX_FILES)) {
@@ -81,12 +82,12 @@ export async function findSkills(search: Search): Promise<Skill[]> {
       // Any checkout can bring a symlink, and what it leads to would be sent without a question.
       if (source.owner === "project" && !isWithin(project, real))
         throw new Error("it leads out of the project. To use it, link to it from your home folder.");
-      if (secrets.has(real) || [real, ...links].some(search.isDenied))
+      if ((links.length > 0 && secrets.has(real)) || [real, ...links].some(search.isDenied))
         throw new Error("it is a secret, or a rule denies reading it.");
       if (stats.size > MAX_BYTES) throw new Error(`it has ${stats.size} bytes, and the limit is ${MAX_BYTES}.`);
       const parsed = await parseSkill(source, await readMarkdown(real), (text) => warn(`${shown}:1: ${text}`));
       const earlier = byName.get(keyOf(parsed.name));
-      if (!earlier) byName.set(keyOf(parsed.name), { ...parsed, folders: foldersOf(source, real, project) });
+      if (!earlier) byName.set(keyOf(parsed.name), { ...parsed, folders: foldersOf(source, real, project, home) });
       else if (earlier.body !== parsed.body) throw new Error(`${shownPath(earlier, root)} has the same name.`);
     } catch (error) {
       warn(leftOut(shown, error));
@@ -160,10 +161,10 @@ async function parseSkill(source: Source, text: string, warn: Warn): Promise<Omi
 }
 
 /** A tool for dotfiles may link the folder or each file in it, so the folder of the real SKILL.md counts too. */
-function foldersOf({ kind, owner, path }: Source, real: string, project: string): string[] {
+function foldersOf({ kind, owner, path }: Source, real: string, project: string, home: string): string[] {
   if (kind === "command") return [];
-  const folders = [identify("/", dirname(path)).real, basename(real) === basename(path) ? dirname(real) : real];
-  const home = identify("/", homedir()).real;
+  const beside = basename(real) === basename(path) ? dirname(real) : real;
+  const folders = real === path ? [beside] : [identify("/", dirname(path)).real, beside];
   const isSafe = (folder: string): boolean =>
     !isWithin(folder, home) && (owner === "user" || isWithin(project, folder));
   return [...new Set(folders)].filter(isSafe);
