@@ -33,12 +33,13 @@ export function accessOf(command: SimpleCommand): Access | undefined {
   const args = argumentTexts(command);
   const verbs = args.filter((arg) => !arg.startsWith("-")).slice(0, 3);
   if (args.length === 1 && /^(--version|--help)$/.test(args[0] ?? "")) return undefined;
+  if (args.at(-1) === "--help" && (program === "gh" || program === "docker") && verbs.length === args.length - 1)
+    return undefined;
   if (program === "git") return gitAccess(gitArguments(command));
   if (ASKS_HOST.test(program) || (program === "env" && args.length === 0)) return "remote-read";
   if (CHANGES_HOST.test(program)) return "write";
   if (program === "curl" || program === "wget" || CLIENTS.test(program))
     return isQuery(program, args, verbs) ? "remote-read" : "write";
-  if (/^python[\d.]*$/.test(program) && args[1] === "pip") return INSTALLS.test(args[2] ?? "") ? "write" : undefined;
   if (PACKAGE_MANAGERS.test(program)) {
     const verb = (/^(pip|mod)$/.test(verbs[0] ?? "") ? verbs[1] : verbs[0]) ?? "";
     if (INSTALLS.test(verb) && !args.includes("-diff")) return "write";
@@ -50,7 +51,11 @@ export function accessOf(command: SimpleCommand): Access | undefined {
 function gitAccess([subcommand = "", ...args]: readonly string[]): Access | undefined {
   const [first = ""] = args;
   if (subcommand === "ls-remote" || (subcommand === "remote" && first === "show")) return "remote-read";
-  if (subcommand === "commit" && has(args, /^--dry-run$/)) return undefined;
+  if (
+    /^(commit|add|rm|mv)$/.test(subcommand) &&
+    has(args, subcommand === "commit" ? /^--dry-run$/ : /^(-n|--dry-run)$/)
+  )
+    return undefined;
   if (/^(clean|apply)$/.test(subcommand) && has(args, /^(-\w*n\w*|--dry-run|--check|--stat)$/)) return undefined;
   // Unless they are told to change the index too, these change only the working tree.
   if (/^(clean|apply|restore)$/.test(subcommand))
@@ -60,6 +65,8 @@ function gitAccess([subcommand = "", ...args]: readonly string[]): Access | unde
     (subcommand === "stash" && !/^(list|show)$/.test(first)) ||
     (/^(worktree|remote|submodule)$/.test(subcommand) &&
       /^(add|remove|rm|rename|set-url|prune|update|init)$/.test(first)) ||
+    (subcommand === "config" &&
+      (/^(set|unset|--unset.*|--add)$/.test(first) || (/^[^-]\S*\./.test(first) && args.length > 1))) ||
     (/^(branch|tag)$/.test(subcommand) && (/^[^-]/.test(first) || has(args, /^(-[dDmM]|--delete)$/)));
   return changes ? "write" : undefined;
 }
@@ -98,7 +105,7 @@ export function changedPaths(command: SimpleCommand): ShellArgument[] {
   if (/^(rm|rmdir|unlink|mkdir|touch|tee|mv)$/.test(program)) return operands;
   if (/^(cp|ln|chmod|chown|truncate|install|rsync)$/.test(program)) return operands.slice(-1);
   const output = program === "sort" ? command.words.indexOf("-o") : -1;
-  return output > 0 ? command.args.slice(output + 1, output + 2) : [];
+  return output > 0 ? operands.filter((arg) => arg === command.args[output + 1]) : [];
 }
 
 /** Whether a command changes only the repository that it runs in, and needs no network for that. */

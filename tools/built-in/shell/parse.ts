@@ -179,14 +179,17 @@ const WRAPPERS = new Map(
     stdbuf: "ioe",
     setsid: "",
     npx: "p",
+    bunx: "p",
   }),
 );
+/** These run the rest of their arguments as a command in the project's environment. */
+const RUNNERS = /^((uv|poetry|pipenv|pdm|hatch) run|(npm|pnpm|yarn|bundle) exec|python[\d.]* -m)$/;
 const SHELLS = new Set(["sh", "bash", "dash", "zsh", "eval"]);
 const MAX_SCRIPT_DEPTH = 3;
 
 /** Lists a command and all that it might run, for deny rules. It guesses generously: `sudo -u x rm a` gives `rm a`. */
 export function possibleCommands(command: SimpleCommand, depth = 0): SimpleCommand[] {
-  const isWrapper = WRAPPERS.has(programOf(command)) || programOf(command) === "find";
+  const isWrapper = WRAPPERS.has(programOf(command)) || isRunner(command) || programOf(command) === "find";
   const starts = isWrapper ? [...command.words.keys()].slice(0, 16) : [0];
   return starts
     .map((start) => commandFrom(command, start))
@@ -206,6 +209,8 @@ export function withoutTimeout(command: SimpleCommand): SimpleCommand {
   return isTimed ? { ...commandFrom(command, 2), assignments: command.assignments, node: command.node } : command;
 }
 
+const isRunner = (command: SimpleCommand): boolean => RUNNERS.test(`${programOf(command)} ${command.words[1]}`);
+
 function wrappedBy(command: SimpleCommand): SimpleCommand[] {
   const { words } = command;
   const program = programOf(command);
@@ -213,6 +218,11 @@ function wrappedBy(command: SimpleCommand): SimpleCommand[] {
     const start = words.findIndex((word) => word === "-exec" || word === "-execdir") + 1;
     const end = words.findIndex((word, index) => index > start && (word === ";" || word === "+"));
     return start > 0 ? [commandFrom(command, start, end < 0 ? undefined : end)] : [];
+  }
+  if (isRunner(command)) {
+    const start = words.findIndex((word, index) => index > 1 && word !== "--");
+    // A flag may take the next word as its value, so what runs after one is not evident.
+    return start > 0 && !words[start]?.startsWith("-") ? [commandFrom(command, start)] : [];
   }
   const valued = WRAPPERS.get(program);
   if (valued === undefined || (program === "command" && /^-v$/i.test(words[1] ?? ""))) return [];
