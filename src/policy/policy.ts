@@ -228,7 +228,9 @@ function denies(rule: PathRule, subject: Subject, mentions: () => Mentioned[]): 
     const mentioned = pattern === undefined ? [] : mentions();
     if ([...pathsOf(subject, footprint.reads), ...mentioned].some((path) => deniesPath(rule, path))) return true;
   }
-  if (!namesTool(rule, subject)) return false;
+  // Either editing tool can make any change to a file, so a path that is kept from one file tool is kept from both.
+  const isEdit = EDITING_TOOLS.includes(subject.names[0]) && pattern !== undefined && guardsChanging(rule);
+  if (!namesTool(rule, subject) && !isEdit) return false;
   if (pattern === undefined) return true;
   if (target) return target.deny.some((text) => deniesText(pattern, text));
   // A call that does not say what it writes might touch what the pattern names, so the rule denies it.

@@ -25,7 +25,7 @@ export function addCheckCommands(program: Command): void {
     .addHelpText("after", examples("eval built-in --print > suite.yaml", "eval suite.yaml --max-cost 2 --min-score 90"))
     .argument(
       "<suite>",
-      "a YAML file of test cases, or - for stdin. Two suites are included: built-in tests the built-in tools, and access tests whether the model tells commands that read from those that write",
+      "a YAML file of test cases, or - for stdin. Two suites are included: built-in tests the built-in tools, and access tests whether the model gives each command the right access",
     )
     .option("--repeats <n>", "requests for each case and variant (default: the suite's, else 5)", wholeNumber)
     .option(

@@ -150,8 +150,7 @@ export class GateController implements Approver {
     const { saved, granted, answers } = open.gate;
     const unsaved = granted.filter((rule) => !saved.includes(rule));
     const tell = (text: string): void => this.#display.print({ kind: "info", text });
-    if (open.gate.acceptsEdits)
-      tell("Accepting edits: changes to the workspace now run without asking, and undo takes them back.");
+    if (open.gate.acceptsEdits) tell("Accepting edits: changes to the workspace now run without asking.");
     if (unsaved.length > 0) tell(`Allowed for this conversation: ${unsaved.join(", ")}`);
     if (saved.length > 0) tell(`Allowed in this workspace from now on (see /rules): ${saved.join(", ")}`);
     open.close(answers);
