@@ -105,9 +105,7 @@ describe("the journal", () => {
     const box = await sandbox([{ text: "x".repeat(20_000), calls: [read("a"), write("b", "B"), shell("touch c")] }], {
       files: { a: "A" },
     });
-    const { stderr, code } = await box.bash(
-      "trap '' XFSZ; ulimit -f 16; XDG_CACHE_HOME=$PWD/cache agent run --yes -q go",
-    );
+    const { stderr, code } = await box.bash("trap '' XFSZ; ulimit -f 16; agent run --yes -q go");
     expect([code, stderr]).toEqual([1, expect.stringMatching(/cannot be saved \(EFBIG/)]);
     expect([box.has("b"), box.has("c"), ...box.results()]).toEqual([
       false,
@@ -333,6 +331,6 @@ test("a run under nohup outlives a hang-up", async () => {
 
 test("a code cache that cannot be written whole leaves no file behind", async () => {
   const box = await sandbox();
-  expect((await box.bash("ulimit -f 16; agent --help")).code).toBe(0);
+  expect((await box.bash("ulimit -f 16; XDG_CACHE_HOME=$PWD/cache agent --help")).code).toBe(0);
   expect(readdirSync(join(box.root, "cache/parallel-agent"))).toEqual([]);
 });
