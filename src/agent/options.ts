@@ -10,6 +10,7 @@ import type { JsonSchema, Tool } from "../contract/tool.ts";
 import type { ModelChoices } from "../model/options.ts";
 import type { Validate } from "../schema/validator.ts";
 import type { Tracer } from "../telemetry/tracer.ts";
+import type { Owners } from "./skills.ts";
 
 /** All that an agent is made from. An option beats the environment, which beats the config. */
 export interface AgentOptions extends ModelOptions, ConsentOptions, ToolOptions, LoopOptions, StorageOptions {
@@ -108,6 +109,9 @@ export interface StorageOptions {
   /** Goes on with the workspace's latest conversation. */
   readonly continue?: boolean;
 }
+
+/** Whose instructions and skills these options ask for. */
+export const ownersOf = ({ config = false, project = false }: AgentOptions): Owners => ({ user: config, project });
 
 export interface UserSchema {
   readonly schema: JsonSchema;

@@ -10,9 +10,10 @@ import { namesWorkspace, systemPrompt, today } from "../loop/system.ts";
 import type { ModelChoices } from "../model/options.ts";
 import { deniedPaths } from "../policy/path-rules.ts";
 import type { Instructions } from "./instructions.ts";
+import { ownersOf } from "./options.ts";
 import { canIsolate, overviewOf } from "./overview.ts";
 import type { ToolRegistry } from "./registry.ts";
-import { ownersOf, type Settings } from "./settings.ts";
+import type { Settings } from "./settings.ts";
 import { skillList } from "./skills.ts";
 
 const MAX_SERVER_INSTRUCTIONS = 4000;

@@ -20,8 +20,8 @@ import { digestOf } from "../workspace/digest.ts";
 import { PRIVATE_FOLDER, stateFolder } from "../workspace/folders.ts";
 import { identify } from "../workspace/identity.ts";
 import { rootOf } from "../workspace/root.ts";
-import type { AgentOptions } from "./options.ts";
-import { findSkills, type Owners, type Skill } from "./skills.ts";
+import { type AgentOptions, ownersOf } from "./options.ts";
+import { findSkills, type Skill } from "./skills.ts";
 
 /** The options, completed from the environment, the config and the defaults. */
 export interface Settings {
@@ -84,9 +84,6 @@ export async function loadSettings(options: AgentOptions, warn: Warn): Promise<S
     checkModel({ ...settings, choices: { ...settings.choices, toolChoice: undefined, fast: false } }, taskModel);
   return settings;
 }
-
-/** Whose instructions and skills these options ask for. */
-export const ownersOf = ({ config = false, project = false }: AgentOptions): Owners => ({ user: config, project });
 
 function delegationOf(options: AgentOptions, { delegate = true }: Config): Settings["delegation"] {
   if (options.delegate === false || delegate === false) return undefined;

@@ -2,7 +2,7 @@ import { symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { createAgent } from "../../src/agent/agent.ts";
-import { loadedLine } from "../../src/cli/support/loaded.ts";
+import { loadedLine } from "../../src/cli/support/output.ts";
 import { PathConcerns } from "../../src/policy/needs.ts";
 import { identify } from "../../src/workspace/identity.ts";
 import { scratch } from "../support/sandbox.ts";

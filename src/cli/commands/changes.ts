@@ -11,8 +11,7 @@ import { projectRoot } from "../../workspace/project.ts";
 import { rootOf } from "../../workspace/root.ts";
 import { complain, EXIT } from "../support/exit.ts";
 import type { DiffFlags, UndoFlags } from "../support/flags.ts";
-import { printWarning } from "../support/notices.ts";
-import { report } from "../support/report.ts";
+import { printWarning, report } from "../support/output.ts";
 import { agrees } from "../support/stdin.ts";
 
 /** Prints a conversation's net change as a patch. Whatever is not part of the patch goes to stderr. */

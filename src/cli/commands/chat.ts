@@ -7,7 +7,7 @@ import { type ChatOptions, type Restart, chat as repl } from "../../terminal/ui/
 import { stateFolder } from "../../workspace/folders.ts";
 import { exit, handleInterrupts } from "../support/exit.ts";
 import { type AgentFlags, conversationOptionsFrom } from "../support/flags.ts";
-import { loadedLine } from "../support/loaded.ts";
+import { loadedLine } from "../support/output.ts";
 import { slashCommands } from "../support/slash.ts";
 
 export async function chat(prompt: string | undefined, flags: AgentFlags): Promise<void> {

@@ -1,8 +1,7 @@
 import { checkHistory } from "../../features/check/check-history.ts";
 import { EXIT } from "../support/exit.ts";
 import { type CheckFlags, optionsFrom } from "../support/flags.ts";
-import { printNotices } from "../support/notices.ts";
-import { report } from "../support/report.ts";
+import { printNotices, report } from "../support/output.ts";
 
 export async function checkLive(flags: CheckFlags): Promise<void> {
   // Only this form of the command needs the agent, which is slow to load.

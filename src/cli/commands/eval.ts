@@ -10,8 +10,7 @@ import { requestOptions } from "../../model/options.ts";
 import { formatCount } from "../../terminal/text/format.ts";
 import { complain, EXIT, handleInterrupts } from "../support/exit.ts";
 import { type EvalFlags, optionsFrom } from "../support/flags.ts";
-import { printNotices, printWarning } from "../support/notices.ts";
-import { report } from "../support/report.ts";
+import { printNotices, printWarning, report } from "../support/output.ts";
 
 const CLEAR_LINE = "\r\x1b[K";
 

@@ -7,8 +7,7 @@ import { summaryText } from "../../features/map/summary.ts";
 import { formatCount } from "../../terminal/text/format.ts";
 import { complain, EXIT, fail, handleInterrupts } from "../support/exit.ts";
 import { conversationOptionsFrom, type MapFlags } from "../support/flags.ts";
-import { printWarning } from "../support/notices.ts";
-import { report } from "../support/report.ts";
+import { printWarning, report } from "../support/output.ts";
 
 export async function map(template: string, flags: MapFlags): Promise<void> {
   const outcome = await runMap(template, flags, await conversationOptionsFrom(flags), {

@@ -14,8 +14,7 @@ import { visibleLine } from "../../terminal/text/visible.ts";
 import { rootOf } from "../../workspace/root.ts";
 import { EXIT } from "../support/exit.ts";
 import type { ReportFlags } from "../support/flags.ts";
-import { printWarning } from "../support/notices.ts";
-import { report } from "../support/report.ts";
+import { printWarning, report } from "../support/output.ts";
 
 export interface McpFlags extends ReportFlags {
   readonly project: boolean;

@@ -5,12 +5,10 @@ import { UsageError } from "../../contract/errors.ts";
 import type { TurnOutcome } from "../../contract/event.ts";
 import { toJson } from "../../contract/safe-json.ts";
 import { eventLines, unapprovedText } from "../../terminal/print/status.ts";
-import { visible, visibleLine } from "../../terminal/text/visible.ts";
+import { visibleLine } from "../../terminal/text/visible.ts";
 import { complain, EXIT, handleInterrupts } from "../support/exit.ts";
 import { type AgentFlags, conversationOptionsFrom } from "../support/flags.ts";
-import { showStatus } from "../support/live-status.ts";
-import { loadedLine } from "../support/loaded.ts";
-import { printWarning } from "../support/notices.ts";
+import { loadedLine, printText, printWarning, showStatus } from "../support/output.ts";
 import { hasPipedInput, readStdin } from "../support/stdin.ts";
 
 export async function run(prompt: string | undefined, flags: AgentFlags): Promise<void> {
@@ -19,7 +17,7 @@ export async function run(prompt: string | undefined, flags: AgentFlags): Promis
     const { text, data } = await inputOf(prompt, flags, agent);
     const loaded = flags.quiet ? undefined : await loadedLine(agent);
     if (loaded) printWarning(loaded);
-    const status = await showStatus(agent, { quiet: flags.quiet, theme: agent.runtime.settings.config.theme });
+    const status = await showStatus(agent, flags.quiet);
     if (flags.output === "jsonl") agent.subscribe(eventLines((line) => process.stdout.write(line)));
 
     handleInterrupts(() => agent.interrupt());
@@ -66,8 +64,7 @@ async function inputOf(
 function printAnswer({ text, sources }: Extract<TurnOutcome, { status: "finished" }>): void {
   const cited = sources.map(({ title, url }) => visibleLine(`- ${title}: ${url}`));
   const answer = cited.length > 0 ? `${text.trimEnd()}\n\nSources:\n${cited.join("\n")}` : text;
-  if (answer)
-    process.stdout.write((process.stdout.isTTY ? visible(answer) : answer) + (answer.endsWith("\n") ? "" : "\n"));
+  if (answer) printText(answer);
 }
 
 function problemOf({ outcome, unapproved, journalFailure }: RunReport): { message: string; code: number } | undefined {

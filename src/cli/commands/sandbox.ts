@@ -7,8 +7,7 @@ import { checkInSandbox, describeSandbox, lineOf } from "../../features/sandbox/
 import { visible } from "../../terminal/text/visible.ts";
 import { EXIT } from "../support/exit.ts";
 import { optionsFrom, type SandboxFlags } from "../support/flags.ts";
-import { printWarning } from "../support/notices.ts";
-import { report } from "../support/report.ts";
+import { printWarning, report } from "../support/output.ts";
 
 export async function sandbox(words: readonly string[], flags: SandboxFlags): Promise<void> {
   if (flags.compare && words.length === 0)

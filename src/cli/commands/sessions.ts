@@ -20,8 +20,7 @@ import { formatCount } from "../../terminal/text/format.ts";
 import { rootOf } from "../../workspace/root.ts";
 import { complain, EXIT } from "../support/exit.ts";
 import type { Flags, SessionsFlags, TraceFlags } from "../support/flags.ts";
-import { printWarning } from "../support/notices.ts";
-import { report } from "../support/report.ts";
+import { printWarning, report } from "../support/output.ts";
 
 const DAY_MS = 86_400_000;
 

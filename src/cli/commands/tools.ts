@@ -13,13 +13,11 @@ import { Batch } from "../../dispatch/batch.ts";
 import { lintTools } from "../../features/lint/report.ts";
 import { listTools } from "../../features/tool-list/tool-list.ts";
 import { unapprovedText } from "../../terminal/print/status.ts";
-import { visible, visibleLine } from "../../terminal/text/visible.ts";
+import { visibleLine } from "../../terminal/text/visible.ts";
 import { readInput } from "../../workspace/input.ts";
 import { complain, EXIT, handleInterrupts } from "../support/exit.ts";
 import { conversationOptionsFrom, optionsFrom, type ToolsFlags } from "../support/flags.ts";
-import { showStatus } from "../support/live-status.ts";
-import { printWarning } from "../support/notices.ts";
-import { report } from "../support/report.ts";
+import { printText, printWarning, report, showStatus } from "../support/output.ts";
 
 export async function list(flags: ToolsFlags): Promise<void> {
   const { rows, text } = await listTools(optionsFrom(flags), printWarning);
@@ -46,7 +44,7 @@ export async function call(name: string, json: string, flags: ToolsFlags): Promi
     lineNumbers: false,
   });
   try {
-    const status = await showStatus(agent, { quiet: flags.quiet, theme: agent.runtime.settings.config.theme });
+    const status = await showStatus(agent, flags.quiet);
     const record = new RunRecord();
     let [hasRun, hasFailed] = [false, false];
     agent.subscribe((event) => {
@@ -64,8 +62,7 @@ export async function call(name: string, json: string, flags: ToolsFlags): Promi
       process.stdout.write(
         `${toJson({ output, is_error: result.isError, content: result.content, tool_calls: record.toolCalls })}\n`,
       );
-    } else
-      process.stdout.write((process.stdout.isTTY ? visible(output) : output) + (output.endsWith("\n") ? "" : "\n"));
+    } else printText(output);
     const denied = unapprovedText(record.unapproved);
     if (denied) complain(visibleLine(denied), EXIT.denied);
     else if (hasFailed) process.exitCode = hasRun ? EXIT.failure : EXIT.usage;

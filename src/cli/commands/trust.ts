@@ -18,7 +18,7 @@ import { projectFolders, projectRoot } from "../../workspace/project.ts";
 import { rootOf } from "../../workspace/root.ts";
 import { EXIT } from "../support/exit.ts";
 import type { TrustFlags } from "../support/flags.ts";
-import { report } from "../support/report.ts";
+import { report } from "../support/output.ts";
 import { agrees } from "../support/stdin.ts";
 
 const TRUSTED = "Trusted, until the config, a hook or one of their scripts changes.";

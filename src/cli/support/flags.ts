@@ -10,7 +10,7 @@ import type { EvalOptions } from "../../features/eval/open.ts";
 import type { MapOptions } from "../../features/map/plan.ts";
 import type { Tracer } from "../../telemetry/tracer.ts";
 import { keepHeapSmall } from "./heap.ts";
-import { printWarning } from "./notices.ts";
+import { printWarning } from "./output.ts";
 
 /** The flags that several commands share, as commander gives them. Most have the name of the option that they set. */
 export interface Flags
