@@ -8,7 +8,7 @@ import type { Dispatcher } from "../dispatch/dispatcher.ts";
 import type { History } from "../loop/history.ts";
 import { namesWorkspace, systemPrompt, today } from "../loop/system.ts";
 import type { ModelChoices } from "../model/options.ts";
-import { deniedPaths } from "../policy/path-rules.ts";
+import { deniedPaths } from "../policy/permissions.ts";
 import type { Instructions } from "./instructions.ts";
 import { ownersOf } from "./options.ts";
 import { canIsolate, overviewOf } from "./overview.ts";

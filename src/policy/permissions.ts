@@ -1,6 +1,8 @@
+import type { PathIdentity } from "../contract/footprint.ts";
 import type { Mode } from "../contract/gate.ts";
 import type { DeniedTexts } from "../contract/tool.ts";
-import { deniesText, matchesText, parseRule } from "./rule.ts";
+import { identify } from "../workspace/identity.ts";
+import { deniesText, globIn, matchesText, parseRule, pathMatcher, type Rule } from "./rule.ts";
 
 /** What the user has said about consent, by flags and config. */
 export interface Permissions extends RuleLists {
@@ -38,4 +40,57 @@ export function deniedTexts(permissions: Permissions, names: readonly string[]):
     .map(parseRule)
     .flatMap(({ tool, pattern }) => (pattern && names.some((name) => matchesText(tool, name)) ? pattern : []));
   return { patterns, has: (text) => patterns.some((pattern) => deniesText(pattern, text)) };
+}
+
+/** A rule whose pattern can be matched against paths. */
+export interface PathRule extends Rule {
+  /** What the pattern's relative paths start from. */
+  readonly folder: string;
+  readonly matchesPath: (real: string) => boolean;
+}
+
+export function compileRules(root: string, permissions: Permissions, kind: keyof RuleLists): PathRule[] {
+  return [{ ...permissions, folder: root }, ...(permissions.projects ?? [])].flatMap((lists) =>
+    (lists[kind] ?? []).map((text) => compileRule(text, lists.folder, kind)),
+  );
+}
+
+export function compileRule(text: string, folder: string, kind: keyof RuleLists): PathRule {
+  const rule = parseRule(text);
+  let matcher: PathRule["matchesPath"] | undefined;
+  // The matcher is made on first use, because the pattern of a command's rule is not a glob.
+  const matchesPath = (real: string): boolean => {
+    matcher ??= pathMatcher(folder, globIn(rule.pattern ?? "/"), { loosely: kind === "deny" });
+    return matcher(real);
+  };
+  return { ...rule, folder, matchesPath };
+}
+
+/** Whether a deny rule hides its paths from `cat`, from searches and from the sandbox, as well as from its own tool. */
+export const guardsReading = ({ tool, pattern }: Rule): boolean =>
+  matchesText(tool, "read_file") || (matchesText(tool, "search_files") && pattern !== undefined);
+
+export const EDITING_TOOLS = ["write_file", "edit_file"];
+
+/** Whether a deny rule keeps its paths from `workspace-write` commands, as well as from its own tool. */
+export const guardsChanging = (rule: Rule): boolean =>
+  guardsReading(rule) || EDITING_TOOLS.some((name) => matchesText(rule.tool, name));
+
+export function deniesPath(rule: PathRule, { real, links }: Pick<PathIdentity, "real" | "links">): boolean {
+  return [real, ...links].some(rule.matchesPath);
+}
+
+/** The paths that deny rules hide, and the folders that they lie in. Undefined if no rule hides any. */
+export function deniedPaths(
+  root: string,
+  permissions: Permissions,
+): { has(real: string): boolean; starts: string[] } | undefined {
+  const rules = compileRules(root, permissions, "deny").filter(guardsReading);
+  if (rules.length === 0) return undefined;
+  return {
+    has: (real) => rules.some((rule) => rule.matchesPath(real)),
+    starts: rules.map(
+      ({ folder, pattern = "." }) => identify(folder, globIn(pattern).replace(/[^/]*[*?[{].*$/s, "")).real,
+    ),
+  };
 }

@@ -23,8 +23,10 @@ import {
   guardsChanging,
   guardsReading,
   type PathRule,
-} from "./path-rules.ts";
-import { type Permissions, rulesOf, startingMode } from "./permissions.ts";
+  type Permissions,
+  rulesOf,
+  startingMode,
+} from "./permissions.ts";
 import {
   CONFINED,
   checkIsOneRule,

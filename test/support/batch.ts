@@ -7,7 +7,7 @@ import { newDispatcher } from "../../src/dispatch/dispatcher.ts";
 import { Activity } from "../../src/dispatch/other-conversations.ts";
 import { BackgroundJobs } from "../../src/loop/background-jobs.ts";
 import { History } from "../../src/loop/history.ts";
-import { deniedPaths } from "../../src/policy/path-rules.ts";
+import { deniedPaths } from "../../src/policy/permissions.ts";
 import { Policy } from "../../src/policy/policy.ts";
 import { LIMITS, runProgram } from "../../src/program/program.ts";
 import { Order } from "../../src/schedule/order.ts";
