@@ -5,7 +5,7 @@ import { formatCount, formatDuration, formatNumber } from "../text/format.ts";
 import { clip, DOT, type Line, pack, type Size, spaces, span } from "../text/line.ts";
 import { indent } from "../text/wrap.ts";
 import type { BatchView, CallRow, CallStatus } from "./batch-view.ts";
-import { callLine, gridFor, recordLines, spinner, statusCounts } from "./call-lines.ts";
+import { callLine, gridFor, recordLines, STATUS_MARKS, spinner, statusCounts } from "./call-lines.ts";
 import { fileLines } from "./change-lines.ts";
 import { detailsUnder, noteOf } from "./outcome-lines.ts";
 
@@ -36,7 +36,8 @@ export function liveBatch(batch: BatchView, { width, height }: Size, at: number)
     const note = !notesInline && noteOf(row);
     const inner = row.inner ? runningCalls(row.inner, width - grid.number - 3, at).slice(0, spare) : [];
     spare -= inner.length;
-    const line = callLine(row, grid, row.state.status === "running" ? spinner(at) : undefined);
+    const sign = row.inner?.by.asking.size ? STATUS_MARKS.asking.sign : spinner(at);
+    const line = callLine(row, grid, row.state.status === "running" ? sign : undefined);
     return [line, ...indent([...(note ? [[span("└ ", "dim"), note]] : []), ...inner], margin)];
   });
   return [...head, ...lines.map((line) => clip(line, width)), ...moreLine(batch, rows, "", width)];

@@ -1,4 +1,4 @@
-import { hasEnded } from "../../contract/call.ts";
+import { type Call, hasEnded } from "../../contract/call.ts";
 import type { FileDiff } from "../../contract/changes.ts";
 import type { AgentEvent, Citation, TurnOutcome } from "../../contract/event.ts";
 import type { Question } from "../../contract/gate.ts";
@@ -23,6 +23,8 @@ export type Phase =
   | { readonly kind: "busy"; readonly label: string }
   | { readonly kind: "retry"; readonly until: number; readonly attempt: number; readonly reason: string };
 
+const keyOf = ({ name, input }: Call): string => JSON.stringify([name, input]);
+
 /** What the screen shows of a conversation. A reply stays in the live area until it ends, as a retry may discard it. */
 export class ConversationView {
   phase: Phase = { kind: "idle" };
@@ -38,6 +40,8 @@ export class ConversationView {
   lastNumber = 0;
   #items: ScrollbackItem[] = [];
   #callsBeforeReply = 0;
+  /** The edits that the gate has shown before their program made them. */
+  readonly #rehearsedEdits = new Set<string>();
 
   apply(event: AgentEvent, at: number): void {
     switch (event.type) {
@@ -68,9 +72,13 @@ export class ConversationView {
         else this.#keepReply(event, at);
         this.setPhase("Working");
         break;
-      case "call":
-        this.calls.push(this.batch.add(event.call, ++this.lastNumber, at));
+      case "call": {
+        const row = this.batch.add(event.call, ++this.lastNumber, at);
+        if (event.call.undoable && this.#rehearsedEdits.size > 0)
+          row.wasPreviewed = this.#rehearsedEdits.delete(keyOf(event.call));
+        this.calls.push(row);
         break;
+      }
       case "call_state":
         this.batch.update(event.id, event.state, at);
         break;
@@ -124,9 +132,11 @@ export class ConversationView {
 
   /** An edit whose diff the gate shows does not show it again under its row. */
   notePreviews(questions: readonly Question[]): void {
-    for (const { call, task, preview } of questions) {
-      const row = task ? undefined : this.batch.find(call.id);
-      if (row && preview.kind === "diff") row.wasPreviewed = true;
+    for (const { call, task, preview, rehearsed } of questions) {
+      if (task || preview.kind !== "diff") continue;
+      const row = this.batch.find(call.id);
+      if (row) row.wasPreviewed = true;
+      else if (rehearsed) this.#rehearsedEdits.add(keyOf(call));
     }
   }
 
@@ -182,6 +192,7 @@ export class ConversationView {
   }
 
   #addBatch(at: number): void {
+    this.#rehearsedEdits.clear();
     if (this.batch.rows.size > 0) this.add({ kind: "batch", batch: this.batch, at });
     this.batch = new BatchView();
   }

@@ -114,3 +114,11 @@ test("a record says how many calls had not ended when the turn was stopped", () 
   conversation.end(0);
   expect(printed(conversation)[0]).toContain("1 unfinished");
 });
+
+test("a program's edit counts as shown only if the gate showed that very edit from the rehearsal", () => {
+  const edit = (id, path) => known(id, { parent: "p", undoable: true, input: { path } });
+  const conversation = fold(known("p", { footprint: { role: "program" } }));
+  conversation.notePreviews([{ call: edit("next", "a").call, preview: { kind: "diff" }, rehearsed: true }]);
+  for (const event of [edit("1", "b"), edit("2", "a")]) conversation.apply(event, 0);
+  expect(conversation.calls.slice(1).map(({ wasPreviewed }) => wasPreviewed)).toEqual([false, true]);
+});
