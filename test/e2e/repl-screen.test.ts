@@ -178,9 +178,9 @@ test("demo runs in this UI, gate and all", async () => {
 test("two edits among 60 reads stay named, in the REPL and in a headless run", async () => {
   const reads = Array.from({ length: 60 }, () => call("read_file", { path: "a" }));
   const reply = () => ({ calls: [...reads, write("first.txt"), write("second.txt")] });
-  const named = /✓ #61 write_file first.txt.*\n✓ #62 write_file second.txt.*\n… 47 more, read-only/;
+  const named = /✓ #61 write_file first.txt.*\n.*\+text\n✓ #62 write_file second.txt.*\n.*\+text\n… 47 more, read-only/;
   const { terminal } = await repl([reply()], { ...yes, files: { a: "a" } });
-  await terminal.until(/62 calls in[\s\S]*Ask anything/);
+  await terminal.until(/Changed first[\s\S]*Ask anything/);
   expect(terminal.all).toMatch(named);
   const headless = (await terminalSandbox([reply()], { files: { a: "a" } })).open("run", "--yes", "go");
   expect(await headless.exited).toBe(0);
