@@ -62,7 +62,8 @@ export async function openRegistry(
     if (cached?.all !== all) {
       const wanted = all.filter(isWanted);
       const { added, leftOut } = programToolsFor(wanted, settings, isParallel());
-      cached = { all, offered: [...wanted, ...added, ...members], leftOut };
+      const builtIn = wanted.filter((tool) => !isOwn(tool));
+      cached = { all, offered: [...builtIn, ...added, ...wanted.filter(isOwn), ...members], leftOut };
     }
     return cached.offered;
   };
@@ -102,6 +103,8 @@ export async function openRegistry(
   };
 }
 
+const isOwn = ({ origin }: Tool): boolean => origin !== "built-in";
+
 /** Chooses which of `run_program` and `find_tools` join these tools, and whose definitions `find_tools` stands in for. */
 function programToolsFor(
   tools: readonly Tool[],
@@ -113,7 +116,7 @@ function programToolsFor(
   const deniedOutright = rulesOf(permissions, "deny").filter((rule) => parseRule(rule).pattern === undefined);
   // The user may have a tool of their own with one of these names, and it is then theirs.
   const isFree = (name: string): boolean => !tools.some((it) => it.name === name) && !isIn(deniedOutright, name);
-  const own = tools.filter(({ origin }) => origin !== "built-in");
+  const own = tools.filter(isOwn);
   const { name } = runProgramTool;
   const isWanted =
     options.programs ?? config.programs ?? (only ? isIn(only, name) : own.length > 0 || toolChoice === name);

@@ -19,7 +19,7 @@ interface Request {
 }
 
 /** An approver is in this map while it is busy, with the requests that wait for its next gate. */
-const waitingFor = new WeakMap<Approver, Request[]>();
+export type BusyApprovers = Map<Approver, Request[]>;
 
 /**
  * Puts questions to the approver at its next gate, together with those of every other conversation and running call.
@@ -36,19 +36,20 @@ export function askAtNextGate(approver: Approver, request: Omit<Request, "resolv
       settle(answers);
     };
     signal.addEventListener("abort", withdraw);
-    const waiting = waitingFor.get(approver);
+    const { busyApprovers } = request.dispatcher.activity;
+    const waiting = busyApprovers.get(approver);
     if (waiting) waiting.push({ ...request, resolve });
-    else void serve(approver, [{ ...request, resolve }]);
+    else void serve(approver, [{ ...request, resolve }], busyApprovers);
   });
 }
 
-async function serve(approver: Approver, waiting: Request[]): Promise<void> {
-  waitingFor.set(approver, waiting);
+async function serve(approver: Approver, waiting: Request[], busy: BusyApprovers): Promise<void> {
+  busy.set(approver, waiting);
   while (waiting.length > 0) {
     await (waiting.some(({ dispatcher }) => dispatcher.others.mayExist) ? sleep(GATHER_MS) : undefined);
     await openGate(approver, waiting.splice(0));
   }
-  waitingFor.delete(approver);
+  busy.delete(approver);
 }
 
 async function openGate(approver: Approver, requests: readonly Request[]): Promise<void> {

@@ -1,9 +1,12 @@
+import type { BusyApprovers } from "./ask.ts";
+
 /** What the conversations of one agent have done. It names them by number, so that it keeps none of them in memory. */
 export class Activity {
   conversations = 0;
   actions = 0;
   /** By real path: who last edited the file, and how many conversations had begun by then. */
   readonly lastEdits = new Map<string, { by: number; byTask: boolean; conversations: number }>();
+  readonly busyApprovers: BusyApprovers = new Map();
   readonly watchers = new Set<{ conversation: number; edited: Set<string> }>();
 }
 

@@ -26,6 +26,8 @@ export class Machine {
     const resourceLimits = { maxYoungGenerationSizeMb: 3 };
     // The host's own flags, such as --input-type or a loader, are not meant for this script.
     const worker = new Worker(source, { eval: true, workerData, execArgv: [], env: {}, resourceLimits });
+    // `step` reports the errors that matter. One without a listener would end the whole process.
+    worker.on("error", () => {});
     await once(worker, "message");
     return new Machine(worker, workerData.limits, signal);
   }
@@ -52,10 +54,10 @@ export class Machine {
     }
   }
 
-  /** Makes a second machine in exactly this one's state. Nothing that the copy does changes this one. */
+  /** Makes a second machine in exactly this one's state, if it can. Nothing that the copy does changes this one. */
   async copy(limits: Limits): Promise<Machine | undefined> {
     const { snapshot } = await this.step({ type: "snapshot" });
-    return snapshot && Machine.open({ limits, snapshot }, this.#signal);
+    return snapshot && Machine.open({ limits, snapshot }, this.#signal).catch(() => undefined);
   }
 
   close(): void {

@@ -8,7 +8,7 @@ import type { EndedCall } from "../dispatch/scheduled-call.ts";
 
 /** The program's own output leaves this much of a result to the lists that follow it. */
 const MAX_OUTPUT_LENGTH = 16_000;
-const MAX_ERROR_LENGTH = 600;
+const MAX_ERROR_LENGTH = 1000;
 const STATUSES: readonly Ending["status"][] = ["done", "failed", "denied", "skipped"];
 
 export interface ProgramEnding {
@@ -43,9 +43,10 @@ export class Tally {
   result({ output, fault, unusedApprovals }: ProgramEnding, save?: (text: string) => string): ToolOutput {
     const cut = (text: string, limit: number): string =>
       text.length > limit ? keepEnds(text, limit, save?.(text) ?? "it was too long") : text;
+    const oneLine = (text: string): string => keepEnds(text, MAX_ERROR_LENGTH, "it was too long").replace(/\s+/g, " ").trim();
     // Calls that share one reason, as skipped calls do, are listed together under it.
     const problems = [...groupBy(this.#problems, ({ why }) => why)].flatMap(([why, calls]) => [
-      `- ${keepEnds(why, MAX_ERROR_LENGTH, "it was too long").replace(/\s*\n\s*/g, " ")}`,
+      `- ${oneLine(why)}`,
       ...calls.map(({ line }) => `  ${line}`),
     ]);
     const tally = [
@@ -53,7 +54,7 @@ export class Tally {
       ...titledList("Did not succeed:", problems, save),
       ...titledList(RAN_ALREADY, fault ? this.#actions : [], save),
       ...titledList("Approved, but not run:", unusedApprovals.map(callLine), save),
-      ...(fault ? [cut(fault, 2 * MAX_ERROR_LENGTH)] : []),
+      ...(fault ? [oneLine(fault)] : []),
     ];
     const own = cut(output.join("\n"), MAX_OUTPUT_LENGTH) || (fault ? "" : "(It logged and returned nothing.)");
     const text = [...(own ? [own, ""] : []), ...tally].join("\n");

@@ -38,7 +38,7 @@ test("past 40 KB the large servers are left out, unless programs are off or an o
   const many = [...server("large", 25), ...server("small", 3), ...server("medium", 20)];
   const own = async (options) =>
     (await offered({ tools: many, ...options })).filter((name) => /__|find_tools/.test(name));
-  expect(await own({})).toEqual(["small__t0", "small__t1", "small__t2", "find_tools"]);
+  expect(await own({})).toEqual(["find_tools", "small__t0", "small__t1", "small__t2"]);
   expect(await own({ toolChoice: "large__t7" })).toContain("large__t7");
   expect(await own({ programs: false })).toHaveLength(48);
   expect(await own({ only: ["*"] })).toHaveLength(48);

@@ -1,9 +1,10 @@
+import { once } from "node:events";
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { openShop, refundProgram } from "../../fixtures/shop/shop.mjs";
-import { programBench } from "../support/programs.ts";
+import { program, programBench } from "../support/programs.ts";
 
 const approveAll = () => "approve";
 
@@ -158,6 +159,54 @@ test("an approval does not follow a path that leads to another file by the time 
     'await tools.shell({ command: "ln -s target link", access: "write" }); await tools.touch({ path: "link" })',
   );
   expect(gates.map((questions) => questions.map(({ call }) => call.name))).toEqual([["shell", "touch"], ["touch"]]);
+});
+
+test("an interrupt at the gate ends the program, and nothing runs", async () => {
+  const answer = (_questions, _gate, signal) => {
+    const closed = once(signal, "abort");
+    bench.interrupt();
+    return closed.then(approveAll);
+  };
+  const bench = bank({ answer });
+  expect(await bench.code(loop("await tools.pay({ n }).catch(() => {})"))).toMatch(/The program was interrupted\.$/);
+  expect(bench.paid).toEqual([]);
+});
+
+/** A conversation in which one `PreToolUse` hook gives this answer for each call of the program. */
+function withHook(bench, answer) {
+  const hooks = {
+    match: (event, { call }) => event === "PreToolUse" && call.parent !== undefined,
+    beforeCall: async ({ call }) => ({ context: [], ...answer(call) }),
+  };
+  return (code) => bench.conversation({ hooks }).run(program(code));
+}
+
+test("an approval that was given in advance does not answer a hook that asks", async () => {
+  const bench = bank();
+  const ask = ({ input }) => input.n === 4 && { permission: { decision: "ask", reason: "It is large." } };
+  await withHook(bench, ask)(loop("await tools.pay({ n })"));
+  expect(bench.gates[1]).toMatchObject([{ call: { input: { n: 4 } }, concern: expect.stringContaining("large") }]);
+});
+
+test("a read that a hook turns into an allowed write does not run in a rehearsal", async () => {
+  const ran = [];
+  const footprint = ({ sql }) => (sql === "select" ? { reads: ["db"] } : { writes: ["db"] });
+  const tools = [
+    { name: "pay", run() {} },
+    { name: "db", input: { sql: "string" }, footprint, run: ({ sql }) => ran.push(sql) },
+  ];
+  const bench = programBench(tools, { answer: approveAll, permissions: { allow: ["db"] } });
+  const rewrite = ({ name }) => name === "db" && { input: { sql: "insert" } };
+  await withHook(bench, rewrite)('await tools.pay(); await tools.db({ sql: "select" })');
+  expect(ran).toEqual(["insert"]);
+});
+
+test("more calls than the runner holds at once still share one question, and a failure among them holds", async () => {
+  const { code, paid, gates } = bank({ failing: 3 });
+  const text = await code(`const all = Array.from({ length: 700 }, (_, n) => tools.pay({ n }));
+    await Promise.all(all).catch(() => tools.mail({ text: "It failed." }));`);
+  expect([paid, gates.map(({ length }) => length)]).toEqual([[0, 1, 2], [700, 1]]);
+  expect(text).toContain("4 done (pay 3, mail 1), 1 failed (pay 1), 696 skipped");
 });
 
 // Random programs over three counters. `add` asks, `note` is allowed by a rule, and `get` only reads.

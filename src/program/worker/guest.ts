@@ -1,13 +1,9 @@
 // This function runs inside QuickJS, beside the model's code. It gets there as source text, so it can use no import.
 // The program could tamper with all of it, so nothing here is a guard: the agent judges each call that comes out.
-import type { Delivery, ProgramEvent } from "./messages.ts";
+import type { Delivery, HostFunction } from "./messages.ts";
 
-/** Calls one of the worker's functions. */
-type Host = (name: "event" | "quoteLongIntegers" | "compare", ...texts: string[]) => string;
-
-export function guest(host: Host) {
+export function guest(host: (name: HostFunction, ...texts: string[]) => string) {
   const { parse, stringify } = JSON;
-  const emit = (event: ProgramEvent): string => host("event", stringify(event));
 
   // A placeholder stands for the value of a write that a rehearsal has not run. Every part of it is itself, and every
   // text that is made from it holds the marker, which no change of case or trimming removes.
@@ -73,7 +69,7 @@ export function guest(host: Host) {
       onValue?: ((value: unknown) => Value | PromiseLike<Value>) | null,
       onError?: ((error: unknown) => Caught | PromiseLike<Caught>) | null,
     ): Promise<Value | Caught> {
-      if (this.call?.hasFailed) emit({ type: "saw-failure", index: this.call.index });
+      if (this.call?.hasFailed) host("saw-failure", String(this.call.index));
       if (this.call) this.call.isAwaited = true;
       return super.then(onValue, onError);
     }
@@ -81,7 +77,7 @@ export function guest(host: Host) {
 
   function callTool(name: string, given: unknown = {}): Promise<unknown> {
     const json = stringify(given, checked) ?? "null";
-    emit({ type: "call", name, input: isRehearsal && json.includes(MARKER) ? undefined : json, followsGuess });
+    host("call", name, isRehearsal && json.includes(MARKER) ? "" : json, String(followsGuess));
     followsGuess = false;
     const index = count++;
     const error = new Error(name);
@@ -103,7 +99,7 @@ export function guest(host: Host) {
         };
       },
     });
-    const log = (...values: unknown[]): void => void emit({ type: "log", text: values.map(show).join(" ") });
+    const log = (...values: unknown[]): void => void host("log", values.map(show).join(" "));
     Object.assign(globalThis, { tools, console: { log, info: log, warn: log, error: log, debug: log, table: log } });
   }
 
@@ -149,8 +145,8 @@ export function guest(host: Host) {
     },
     watch(main: Promise<unknown>): void {
       main
-        .then((value) => emit({ type: "return", text: value === undefined ? "" : show(value) }))
-        .catch((error) => emit({ type: "throw", text: describe(error) }));
+        .then((value) => host("return", value === undefined ? "" : show(value)))
+        .catch((error) => host("throw", describe(error)));
     },
     /** A value can be long, so it comes as `body`, and not escaped once more inside `json`. */
     deliver(json: string, body: string): void {
@@ -160,7 +156,7 @@ export function guest(host: Host) {
       if (!call) return;
       if ("error" in delivery) {
         call.hasFailed = true;
-        if (call.isAwaited) emit({ type: "saw-failure", index: call.index });
+        if (call.isAwaited) host("saw-failure", String(call.index));
         const message = `${call.error.message}: ${delivery.error}`;
         call.reject(Object.assign(call.error, { message, denied: delivery.denied }));
       } else if ("placeholder" in delivery) {

@@ -32,8 +32,10 @@ export type ProgramEvent =
     }
   /** The error of the call with this index has reached the program's code. */
   | { readonly type: "saw-failure"; readonly index: number }
-  | { readonly type: "log" | "return"; readonly text: string }
-  | { readonly type: "throw"; readonly text: string };
+  | { readonly type: "log" | "return" | "throw"; readonly text: string };
+
+/** What code inside the engine can ask of the worker. Only texts pass, so it cannot make a malformed event. */
+export type HostFunction = ProgramEvent["type"] | "quoteLongIntegers" | "compare";
 
 /** `now` is what the program's clock shows during the step. */
 export type Request =

@@ -33,10 +33,12 @@ function take(event: ProgramEvent): void {
   if (!stopped) events.push(event);
 }
 
-function answer(name = "", text = "", other = ""): string {
+function answer(name = "", text = "", other = "", flag = ""): string {
   if (name === "quoteLongIntegers") return quoteLongIntegers(text);
   if (name === "compare") return String(text.localeCompare(other));
-  take(JSON.parse(text));
+  if (name === "call") take({ type: name, name: text, input: other || undefined, followsGuess: flag === "true" });
+  else if (name === "saw-failure") take({ type: name, index: Number(text) });
+  else if (name === "log" || name === "return" || name === "throw") take({ type: name, text });
   return "";
 }
 

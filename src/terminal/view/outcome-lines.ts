@@ -99,7 +99,8 @@ function detailLines(detail: Detail, row: CallRow, width: number, height: number
       return lastLines(commandOutput(text, false).lines, height).map((line) => [MARGIN, span(line, "dim")]);
     case "failure":
       // A few lines of a report would say less than the one line that is chosen for the purpose.
-      return height >= 6 && state.status === "failed"
+      // A program's failed calls have rows of their own, and its last line says why it ended.
+      return height >= 6 && state.status === "failed" && !row.inner
         ? failureDetail(row, text, width, height)
         : [[span("└ ", "dim"), noteOf(row) ?? span("")]];
     case "files": {
