@@ -3,11 +3,11 @@ import { groupBy } from "../contract/group-by.ts";
 import type { PolicyDecision } from "../policy/policy.ts";
 import { conflictKeys, isWriteKey } from "../schedule/locks.ts";
 import type { Order } from "../schedule/order.ts";
+import type { Parent } from "./admit.ts";
 import { askAtNextGate } from "./ask.ts";
 import { type Consent, consentFrom, decide, namesOf, withoutAsking } from "./consent.ts";
 import type { Dispatcher } from "./dispatcher.ts";
 import { type DryRun, DryRunner, isSameChange } from "./dry-run.ts";
-import type { Parent } from "./positions.ts";
 import type { ScheduledCall } from "./scheduled-call.ts";
 
 interface OpenQuestion {

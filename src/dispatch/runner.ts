@@ -16,14 +16,13 @@ import { conflictKeys } from "../schedule/locks.ts";
 import { Order } from "../schedule/order.ts";
 import { type SkipCause, Skips } from "../schedule/skips.ts";
 import { waitForOverdue } from "../schedule/slots.ts";
-import { type Admitted, admit, type GivenCall, type SingleCall } from "./admit.ts";
+import { type Admitted, admit, type GivenCall, type Parent, Positions, type SingleCall } from "./admit.ts";
 import { runHooksBefore } from "./call-hooks.ts";
 import type { Consent } from "./consent.ts";
 import type { Dispatcher } from "./dispatcher.ts";
 import { mayUseDropped } from "./dropped-files.ts";
 import { type Executed, execute } from "./execute.ts";
 import type { Gate, GateParts } from "./gate.ts";
-import { type Parent, Positions } from "./positions.ts";
 import { type EndedCall, ScheduledCall } from "./scheduled-call.ts";
 
 /** What became of a call. A call that fans out gives a tree, and whoever made the call folds the children's results. */

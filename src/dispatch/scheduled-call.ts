@@ -7,10 +7,9 @@ import type { CallDeclaration, RunnableCall, ToolOutput } from "../contract/tool
 import { Exclusion } from "../schedule/exclusion.ts";
 import { type Locks, locksOf } from "../schedule/locks.ts";
 import type { Order, QueueEntry } from "../schedule/order.ts";
-import type { SingleCall } from "./admit.ts";
+import type { PositionInReply, SingleCall } from "./admit.ts";
 import { type Consent, identitiesOf } from "./consent.ts";
 import type { Dispatcher } from "./dispatcher.ts";
-import type { PositionInReply } from "./positions.ts";
 
 type State =
   /** `on` has the earlier calls that it waits for. `consent` is set once the gate has decided. */

@@ -1,9 +1,8 @@
 import type { CallInfo } from "../contract/call.ts";
 import { NO_JOURNAL } from "../contract/journal.ts";
-import type { Admitted } from "../dispatch/admit.ts";
+import { type Admitted, type Parent, Positions } from "../dispatch/admit.ts";
 import type { Consent } from "../dispatch/consent.ts";
 import { Gate, realPaths } from "../dispatch/gate.ts";
-import { type Parent, Positions } from "../dispatch/positions.ts";
 import { ScheduledCall } from "../dispatch/scheduled-call.ts";
 import { Order } from "../schedule/order.ts";
 

@@ -43,7 +43,8 @@ export class Tally {
   result({ output, fault, unusedApprovals }: ProgramEnding, save?: (text: string) => string): ToolOutput {
     const cut = (text: string, limit: number): string =>
       text.length > limit ? keepEnds(text, limit, save?.(text) ?? "it was too long") : text;
-    const oneLine = (text: string): string => keepEnds(text, MAX_ERROR_LENGTH, "it was too long").replace(/\s+/g, " ").trim();
+    const oneLine = (text: string): string =>
+      keepEnds(text, MAX_ERROR_LENGTH, "it was too long").replace(/\s+/g, " ").trim();
     // Calls that share one reason, as skipped calls do, are listed together under it.
     const problems = [...groupBy(this.#problems, ({ why }) => why)].flatMap(([why, calls]) => [
       `- ${oneLine(why)}`,

@@ -205,7 +205,10 @@ test("more calls than the runner holds at once still share one question, and a f
   const { code, paid, gates } = bank({ failing: 3 });
   const text = await code(`const all = Array.from({ length: 700 }, (_, n) => tools.pay({ n }));
     await Promise.all(all).catch(() => tools.mail({ text: "It failed." }));`);
-  expect([paid, gates.map(({ length }) => length)]).toEqual([[0, 1, 2], [700, 1]]);
+  expect([paid, gates.map(({ length }) => length)]).toEqual([
+    [0, 1, 2],
+    [700, 1],
+  ]);
   expect(text).toContain("4 done (pay 3, mail 1), 1 failed (pay 1), 696 skipped");
 });
 
