@@ -94,6 +94,16 @@ test("a PDF's filled fields and comments reach the model, and its form and layer
   ]);
 });
 
+test.each([
+  [edit("f", "b {", "z\n", { through: "\n}\n" }), "Edited f at line 2 through line 4.", "a\r\nz\r\nc {\r\n}\r\n"],
+  [edit("f", "a\n", "z\n", { insert: "after" }), "Edited f at line 1.", "a\r\nz\r\nb {\r\n x\r\n}\r\nc {\r\n}\r\n"],
+  [edit("f", "c {", "z\n", { insert: "before" }), "Edited f at line 5.", "a\r\nb {\r\n x\r\n}\r\nz\r\nc {\r\n}\r\n"],
+  [edit("f", "c {", "", { through: "x" }), "! through is not in f after", "a\r\nb {\r\n x\r\n}\r\nc {\r\n}\r\n"],
+])("an edit can name its place by anchors: %j", async (call, result, after) => {
+  const bench = workbench({ files: { f: "a\r\nb {\r\n x\r\n}\r\nc {\r\n}\r\n" } });
+  expect(await bench.run(call, read("f"))).toEqual([expect.stringContaining(result), after]);
+});
+
 test("a search with context shows the lines around each match in groups, and none from a secret", async () => {
   const files = { "a.txt": "1\n2:3:x\nhit\n4\n5\n6\nhit\nhit\n", "b.txt": "hit\r\n끝\r\n", ".env": "hit\nKEY=1\n" };
   expect(await workbench({ files }).run(search({ pattern: "hit", context: 1 }))).toEqual([

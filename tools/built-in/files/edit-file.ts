@@ -9,11 +9,16 @@ import { replaceText } from "./replace.ts";
 export const editFile = builtInTool({
   name: "edit_file",
   description:
-    "Replaces exact text in a file and leaves every other byte as it is. Use it for any change to an existing file; it needs no earlier read, and each edit sees the ones before it. Do not use it to create a file, which write_file does. old_text has to match one place only, unless replace_all is set.",
+    "Replaces exact text in a file and leaves every other byte as it is. Use it for any change to an existing file; it needs no earlier read, and each edit sees the ones before it. Do not use it to create a file, which write_file does. old_text has to match one place only, unless replace_all is set. Do not retype what is there: to add text, set insert; to replace or delete several lines, give their start in old_text and their end in through.",
   input: {
     path,
     old_text: z.string().min(1).describe("The text to replace, with its exact indentation and no line numbers"),
     new_text: z.string().describe("The text to put in its place"),
+    through: z.string().min(1).optional().describe("Extends old_text through the first match of this text after it"),
+    insert: z
+      .enum(["before", "after"])
+      .optional()
+      .describe("Keeps old_text, and adds new_text beside it with no line break"),
     replace_all: z.boolean().optional().describe("Replace every match"),
     encoding,
   },
@@ -24,7 +29,10 @@ export const editFile = builtInTool({
     footprint: { reads: [file(path)], writes: [file(path)] },
     supportsDryRun: true,
   }),
-  async run({ path, old_text, new_text, replace_all = false, encoding }, { resolve, updateFile, signal }) {
+  async run(
+    { path, old_text, new_text, through, insert, replace_all = false, encoding },
+    { resolve, updateFile, signal },
+  ) {
     const codec = await codecFor(path, encoding);
     let report = "";
     const change = (before: Buffer | undefined): Buffer => {
@@ -35,7 +43,7 @@ export const editFile = builtInTool({
           `Saving ${path} as ${encoding} would change other bytes too. Name its exact encoding, such as utf-16be.`,
         );
       }
-      const edited = replaceText(text, old_text, new_text, { all: replace_all, name: path });
+      const edited = replaceText(text, old_text, new_text, { all: replace_all, through, insert, name: path });
       if (edited.text === text) {
         throw new Error(
           `This edit would change nothing in ${path}. Line ends are always kept; to convert them, use shell.`,

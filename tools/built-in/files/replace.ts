@@ -11,8 +11,9 @@ export function replaceText(
   text: string,
   oldText: string,
   newText: string,
-  { all, name }: { all: boolean; name: string },
+  { all, through, insert, name }: { all: boolean; through?: string; insert?: "before" | "after"; name: string },
 ): { text: string; places: string } {
+  if (through && all) throw new Error("through cannot be combined with replace_all.");
   const plain = withLineFeeds(text);
   const typed = withLineFeeds(oldText);
   const starts: number[] = [];
@@ -32,9 +33,12 @@ export function replaceText(
   // Millions of small strings take far more memory than their text, so they are joined as they come.
   const joined: string[] = [];
   const pieces: string[] = [];
+  let span = "";
   let [copied, length, count] = [0, 0, 0];
-  for (const [start, end] of matchesOf(plain, typed, all)) {
-    const [from, to] = [offsetOf(start), offsetOf(end)];
+  for (const [start, anchorEnd] of matchesOf(plain, typed, all)) {
+    const end = through ? endOfNext(plain, withLineFeeds(through), anchorEnd, name) : anchorEnd;
+    if (through) span = ` through ${linesOf(plain, [end - 1])}`;
+    const [from, to] = [offsetOf(insert === "after" ? end : start), offsetOf(insert === "before" ? start : end)];
     const ends = lines.length === 1 ? [] : (text.slice(from, to).match(/\r?\n/g) ?? [endAfter(to)]);
     const piece =
       text.slice(copied, from) + lines.reduce((sum, line, index) => sum + (ends[index - 1] ?? ends.at(-1)) + line);
@@ -44,7 +48,12 @@ export function replaceText(
     copied = to;
     count++;
   }
-  return { text: [...joined, ...pieces, text.slice(copied)].join(""), places: linesOf(plain, starts, count) };
+  return { text: [...joined, ...pieces, text.slice(copied)].join(""), places: linesOf(plain, starts, count) + span };
+}
+
+function endOfNext(text: string, wanted: string, from: number, name: string): number {
+  for (const [, end] of matchesOf(text.slice(from), wanted, true)) return from + end;
+  throw new Error(`through is not in ${name} after old_text. Read the file, and copy the text exactly.`);
 }
 
 /** A final consonant or an accent that belongs to the letter before it. */
