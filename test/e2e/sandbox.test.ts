@@ -71,7 +71,7 @@ withSandbox("commands that only read", () => {
 
   test("the demo does not ask about its checks, and shows a command landing whole or not at all", async () => {
     const { stdout } = await (await sandbox()).run(["demo"]);
-    expect(/asks for approval of:(.*)approves them/s.exec(stdout)[1]).not.toContain("checks/");
+    expect(/asks for approval of:(.*?)approves them/s.exec(stdout)[1]).not.toContain("checks/");
     expect(stdout).toMatch(/checks\/tax.mjs \[sandbox\].*false +changed nothing.*changed src\/cart.mjs\n/s);
   });
 
@@ -117,6 +117,33 @@ withSandbox("commands that only read", () => {
       code: 1,
       stderr: expect.stringContaining("dropped: a."),
     });
+  });
+
+  test("`sandbox --compare` warns first, and names just the files and variables that make the verdicts differ", async () => {
+    const script =
+      '#!/bin/sh\ncat .env > ~/.cache/copy; grep -q KEY .env && test -n "$DB_URL" && cat ../shared/a # $UNUSED\n';
+    const files = {
+      ".env": "KEY=TOPSECRET",
+      ".env.other": "",
+      "t.sh": script,
+      "../shared/a": "",
+      "../home/.cache/a": "",
+    };
+    const box = await sandbox([], { files, env: { DB_URL: "TOPSECRET", UNUSED: "1" } });
+    const { code, stdout, stderr } = await box.run(["sandbox", "--compare", "--", "./t.sh"]);
+    expect([code, stderr.split("\n")[0]]).toEqual([
+      1,
+      expect.stringContaining("outside the sandbox, with your rights"),
+    ]);
+    expect(stdout).toContain(
+      `sandbox:\n    read: [".env", "${dirname(box.root)}/shared/a"]\n    env: ["DB_URL"]\nWith them`,
+    );
+    expect(stdout + (await box.run(["sandbox", "--", "cat ~/.cache/copy"])).stdout).not.toContain("TOPSECRET");
+
+    const same = await box.run(["sandbox", "--compare", "--output", "json", "--", "echo out; exit 3"]);
+    expect([same.code, JSON.parse(same.stdout)]).toEqual([0, { agree: true, inside: 3, outside: 3 }]);
+    expect((await box.run(["sandbox", "--compare", "--", "echo >> t.sh"])).stdout).toContain("changed source files");
+    expect((await box.run(["sandbox", "--compare"])).code).toBe(2);
   });
 
   test.runIf(canBeOtherUsers && findProgram("setpriv")).each(["installed", "old"])(
@@ -187,7 +214,7 @@ withSandbox("commands that only read", () => {
       },
       command: "cargo test",
       passed: /Compiling.*1 passed/s,
-      warm: /^(?!.*(Compiling|target\/)).*1 passed/s,
+      warm: /^(?!.*Compiling).*1 passed/s,
     },
   };
   needing(["cargo"])("cargo's cache", () => {

@@ -1,3 +1,4 @@
+import { spawnSync } from "node:child_process";
 import { once } from "node:events";
 import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync, rmSync, symlinkSync } from "node:fs";
 import { createServer } from "node:net";
@@ -12,6 +13,8 @@ import { hidden, inside, OLD_BWRAP, PRIVATE_KEY, sandboxed, withSandbox } from "
 
 const STAND_IN = "# This file is hidden in the sandbox.\n";
 
+const hasOverlayOptions = /--overlay/.test(spawnSync("bwrap", ["--help"]).stdout);
+
 async function listen(...address) {
   const server = createServer((socket) => socket.end("host"));
   await once(server.listen(...address), "listening");
@@ -24,7 +27,7 @@ const connecting = (address) =>
   );
 
 withSandbox("the sandbox", () => {
-  describe.each(["the installed bubblewrap", "one without --overlay"])("on %s", (version) => {
+  describe.each(["mount", "bubblewrap, where unshare is refused"])("with overlays made by %s", (version) => {
     let home = "";
     beforeEach(() => {
       home = scratch({
@@ -34,9 +37,10 @@ withSandbox("the sandbox", () => {
         "bin/.env": "TOPSECRET",
         "bin/deploy/key.txt": PRIVATE_KEY,
       });
-      const old = version.includes("without") ? `${scratch({ bwrap: OLD_BWRAP })}:` : "";
+      const refusing = version !== "mount" && hasOverlayOptions;
+      const first = scratch(refusing ? { unshare: "#!/bin/sh\nexit 1\n" } : { bwrap: OLD_BWRAP });
       vi.stubEnv("HOME", home);
-      vi.stubEnv("PATH", `${old}${home}/bin:${process.env.PATH}`);
+      vi.stubEnv("PATH", `${first}:${home}/bin:${process.env.PATH}`);
     });
     afterEach(() => vi.unstubAllEnvs());
 
@@ -46,7 +50,9 @@ withSandbox("the sandbox", () => {
       const changes =
         "echo x > a; rm b; chmod +x mode; rm -r d; echo n > new; ln -s a link; rm -r remade; mkdir remade; touch remade/kept";
       const [result] = await run(inside(`${changes}; touch same; printf S > same; echo done`));
-      expect(result).toMatch(/^! done\n.*: link, new\..*\n.*dropped: a, b, d\/, mode, remade\/lost\. .*access "write"/);
+      expect(result).toMatch(
+        /^! done\n.*: link, new\..*\n.*dropped: a, b, d\/, mode, remade\/lost\. .*access "workspace-write"/,
+      );
       expect(readdirSync(root, { recursive: true }).sort()).toEqual([...Object.keys(files), "d", "remade"].sort());
       expect(readFileSync(join(root, "a"), "utf8")).toBe("A");
     });

@@ -46,9 +46,10 @@ export function addToolCommands(program: Command): void {
   program
     .command("sandbox")
     .description("say whether the sandbox works here and which files it can see, or run a command in it")
-    .addHelpText("after", examples("sandbox", "sandbox -- npm test"))
+    .addHelpText("after", examples("sandbox", "sandbox -- npm test", "sandbox --compare -- npm test"))
     .argument("[command...]", "the command to run, after --: a program with its arguments, or one quoted line for bash")
     .passThroughOptions()
+    .option("--compare", "run the command in the sandbox, then outside with your rights, and explain a difference")
     .option("--deny <rule>", "hide the files that match a rule, such as 'read_file(data/**)'; repeatable", repeated)
     .option("--no-project", "ignore the project's config")
     .addOption(reportOption())

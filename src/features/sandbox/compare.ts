@@ -24,8 +24,6 @@ interface Cause {
 }
 
 const MAX_CAUSES = 20;
-/** A trial sees secrets, so nothing that it writes may reach the checks that the model runs. */
-const NO_CACHE = { hasLastingCache: false };
 /** After this time, no more runs are spent on ruling out single causes. */
 const NARROWING_MS = 20_000;
 /** Every shell has these, or the sandbox has its own. */
@@ -73,7 +71,8 @@ export async function compareVerdicts(
   const agreesWith = async (causes: readonly Cause[]): Promise<boolean> => {
     const [read, env] = [namesOf(causes, "read"), namesOf(causes, "env")];
     const shown = { read: [...(options.read ?? []), ...read], env: [...(options.env ?? []), ...env] };
-    const trial = await openSandbox({ ...options, ...shown, ...NO_CACHE });
+    // A trial sees secrets, so nothing that it writes may reach the checks that the model runs.
+    const trial = await openSandbox({ ...options, ...shown, hasLastingCache: false });
     if ("reason" in trial) return false;
     return isAsOutside((await checkInSandbox(trial, line, () => {}).finally(() => trial.close())).code);
   };

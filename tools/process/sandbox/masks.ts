@@ -1,6 +1,6 @@
 import { groupBy } from "../../../src/contract/group-by.ts";
 import { statsOf } from "../../../src/workspace/disk.ts";
-import { identify, isWithin } from "../../../src/workspace/identity.ts";
+import { displayPath, identify, isWithin } from "../../../src/workspace/identity.ts";
 import { isExampleOrFixture, isSourceCode, type Secrets } from "../../../src/workspace/secrets.ts";
 import { SYSTEM_PATH } from "../environment.ts";
 import { recordsOf } from "../quiet-git.ts";
@@ -135,7 +135,7 @@ export class MaskTracker {
     }
     const changed = new Set((await this.#unstaged.paths).flat());
     return paths.map((path) => {
-      const isOwn = !DEPENDENCY.test(path.slice(view.workspace.length));
+      const isOwn = !DEPENDENCY.test(displayPath(view.root, path));
       return {
         path,
         isOwn: isOwn && !MIXED_SETTINGS.test(path),

@@ -18,6 +18,8 @@ const CARGO_BUILDS =
 /** This file holds the workspace's path, and its time says when the cache was last used. */
 const OWNER = "workspace";
 const UNUSED_MS = 90 * 24 * 3_600_000;
+/** After this time, a folder that names no owner belongs to no running agent. */
+const LEFT_OVER_MS = 24 * 3_600_000;
 const MAX_WAITING = 16;
 
 /** A folder that a check wrote, and where in the cache its files belong. */
@@ -38,14 +40,15 @@ export class PrivateCache {
   #running = 0;
 
   /** `fallback` lasts only as long as the process. It is used if HOME is read-only, or if commands could see the cache. */
-  constructor(view: SandboxView, fallback: string) {
+  constructor(view: SandboxView, fallback: string, { hasLastingCache = true }) {
     const make = (folder: string): string => {
       mkdirSync(folder, { recursive: true, mode: PRIVATE_FOLDER });
       writeFileSync(join(folder, OWNER), view.workspace);
       return realpathSync(folder);
     };
     const lasting = sandboxCacheOf(view.workspace);
-    this.folder = (!isInView(view, identify("/", lasting).real) && attempt(() => make(lasting))) || make(fallback);
+    const mayLast = hasLastingCache && !isInView(view, identify("/", lasting).real);
+    this.folder = (mayLast && attempt(() => make(lasting))) || make(fallback);
     removeAbandoned(dirname(lasting));
   }
 
@@ -176,9 +179,9 @@ function removeAbandoned(parent: string): void {
     if (name.startsWith("parallel-agent-run-")) return [];
     const [cache, owner] = [join(parent, name), join(parent, name, OWNER)];
     const workspace = readTextOrEmpty(owner);
-    if (workspace ? !statsOf(workspace) || isOlder(owner, UNUSED_MS) : isOlder(cache, UNUSED_MS / 90)) return cache;
+    if (workspace ? !statsOf(workspace) || isOlder(owner, UNUSED_MS) : isOlder(cache, LEFT_OVER_MS)) return cache;
     const leftovers = (namesIn(cache) ?? []).filter((it) => it.startsWith("new-")).map((it) => join(cache, it));
-    return leftovers.filter((it) => isOlder(it, UNUSED_MS / 90));
+    return leftovers.filter((it) => isOlder(it, LEFT_OVER_MS));
   });
   removeSoon(abandoned);
 }

@@ -9,6 +9,8 @@ export interface SandboxOptions {
   readonly read?: readonly string[];
   /** More variables to pass on. A name may end in `*`. */
   readonly env?: readonly string[];
+  /** If this is false, the private cache starts empty, and goes when the sandbox is closed. */
+  readonly hasLastingCache?: boolean;
   /** The paths that rules deny to read_file, and the folders in which those rules start. */
   readonly denied?: { has(real: string): boolean; readonly starts: readonly string[] };
 }
