@@ -70,7 +70,7 @@ async function gitState(root: string, signal: AbortSignal): Promise<string> {
 export async function canIsolate(root: string, signal: AbortSignal): Promise<boolean> {
   if (process.platform === "darwin") return true;
   const bwrap = programOutsideProject("bwrap", root);
-  const args = ["--unshare-all", "--unshare-user", "--ro-bind", "/", "/", "--proc", "/proc", "/bin/sh", "-c", ":"];
+  const args = ["--unshare-user", "--unshare-pid", "--ro-bind", "/", "/", "--proc", "/proc", "/bin/sh", "-c", ":"];
   return new Promise((resolve) =>
     bwrap ? execFile(bwrap, args, { env: {}, signal }, (error) => resolve(!error)) : resolve(false),
   );

@@ -1,3 +1,4 @@
+import { execFile } from "node:child_process";
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { shellQuoted } from "../../src/contract/shell-quoted.ts";
@@ -14,6 +15,7 @@ const NO_PROGRAMS = [
   "core.quotePath=false",
 ];
 const TIMEOUT_MS = 10_000;
+const MAX_OUTPUT_BYTES = 2 ** 28;
 
 /** The variables under which git takes no lock, fetches nothing, and runs no hook and none of these filters. */
 export function quietGitEnvironment(filters: readonly string[] = []): Record<string, string> {
@@ -38,29 +40,29 @@ interface GitOptions {
   readonly signal?: AbortSignal;
 }
 
-/** Runs git for the agent itself. Returns its output, or undefined if it failed. Exit code 1 means "none found". */
-export async function quietGit(
+/**
+ * Runs git for the agent itself. Returns its output, or undefined if it failed. Exit code 1 means "none found".
+ * The first request waits for git, so this does without execa, which takes longer to load than git takes to run.
+ */
+export function quietGit(
   folder: string,
   args: readonly string[],
   options: GitOptions = {},
 ): Promise<string | undefined> {
-  const { execa } = await import("./execa.ts");
-  const { stdout, exitCode } = await execa("git", args, {
-    cwd: folder,
-    env: {
-      ...childEnvironment(),
-      PATH: pathOutsideProject(folder),
-      ...quietGitEnvironment(options.filters),
-      ...options.env,
-    },
-    extendEnv: false,
-    input: options.input ?? "",
-    stderr: "ignore",
-    timeout: TIMEOUT_MS,
-    cancelSignal: options.signal,
-    reject: false,
-  });
-  return exitCode === 0 || exitCode === 1 ? stdout : undefined;
+  const env = {
+    ...childEnvironment(),
+    PATH: pathOutsideProject(folder),
+    ...quietGitEnvironment(options.filters),
+    ...options.env,
+  };
+  const limits = { timeout: TIMEOUT_MS, maxBuffer: MAX_OUTPUT_BYTES, signal: options.signal };
+  return new Promise<string | undefined>((resolve) => {
+    const { stdin } = execFile("git", args, { cwd: folder, env, ...limits }, (error, stdout) =>
+      resolve(!error || error.code === 1 ? stdout.replace(/\n$/, "") : undefined),
+    );
+    // Git may end without reading its input.
+    stdin?.on("error", () => {}).end(options.input);
+  }).catch(() => undefined);
 }
 
 /** Splits output whose records end in NUL characters. */
