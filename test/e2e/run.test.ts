@@ -144,7 +144,7 @@ describe("consent with nobody to ask", () => {
     const { code, stderr, stdout } = await box.run(["run", "-q", "go"]);
     expect([code, stdout, box.has("a")]).toEqual([3, "done\n", false]);
     expect(stderr).toBe(
-      "parallel-agent: write_file was denied because nobody could be asked. To allow it, pass --allow write_file or --yes\n",
+      "parallel-agent: write_file was denied because nobody could be asked. To allow it, pass --accept-edits or --allow write_file or --yes\n",
     );
     expect(box.results()[0]).toMatch(/^Not executed: denied/);
     expect([(await box.run(["run", "--allow", "write_file", "go"])).code, box.read("a")]).toEqual([0, "A"]);

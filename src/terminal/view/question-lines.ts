@@ -40,7 +40,8 @@ export function headline(question: NumberedQuestion, root: string): Line {
 export function footprintText(call: CallInfo, root: string): string {
   const { name, footprint } = call;
   if (!footprint || isProgram(call)) return "";
-  const { reads, writes, role, sandboxed } = footprint;
+  const { reads, writes, role, access, sandboxed } = footprint;
+  if (access === "workspace-write") return "runs alone in the sandbox; its changes are applied if it succeeds";
   if (sandboxed) return "runs in the sandbox, beside other checks";
   if (role === "check") return "the model says it changes nothing; runs without a sandbox, beside other checks";
   if (role === "remote-read")
