@@ -5,6 +5,7 @@ import { ChangeLog, type ReadableChange, type RecordedChange, worthNaming } from
 import { kindOf } from "../contract/footprint.ts";
 import { keepStart } from "../contract/shorten.ts";
 import { isOwnNote } from "../loop/notes.ts";
+import { linesOf } from "../workspace/file-chunks.ts";
 import { displayPath } from "../workspace/identity.ts";
 import { readable } from "../workspace/undo-folder.ts";
 import { recordedCalls } from "./calls.ts";
@@ -72,7 +73,8 @@ export function latestChangedTurn(root: string, only?: StoredSession): UndoTarge
   for (const stored of only ? [{ ...only, updated: Infinity }] : listStored(root)) {
     // File times are coarser than the journal's.
     if (stored.updated < lastChangeIn(latest) - 2000) break;
-    const saved = savedChanges(stored, root);
+    const saved = changesUnlessIrrelevant(stored, root);
+    if (!saved) continue;
     if (lastChangeIn(saved) > lastChangeIn(latest)) latest = saved;
     later.push(...turnsWithOtherActions(saved));
     for (const entry of saved.entries) {
@@ -89,6 +91,16 @@ export function latestChangedTurn(root: string, only?: StoredSession): UndoTarge
   const passedOver = later.filter((it) => !acknowledged.has(turnName(it)) && (it.actions.at(-1)?.startedAt ?? 0) > at);
   const changes = latest.changes.filter((change) => change.turn === turn);
   return { ...latest, changes, turn, lastTurn: turn, at, passedOver };
+}
+
+/** A damaged journal stops an undo only if it has changes, since those may be the latest. */
+function changesUnlessIrrelevant(stored: StoredSession, root: string): SavedChanges | undefined {
+  try {
+    return savedChanges(stored, root);
+  } catch (error) {
+    for (const line of linesOf(stored.journal)) if (line.includes('"type":"change')) throw error;
+    return undefined;
+  }
 }
 
 /** All the turns of a conversation from `turn` on, if they have any changes that are not undone. */

@@ -8,6 +8,7 @@ import { undoneNote } from "../loop/notes.ts";
 import { digestOf } from "../workspace/digest.ts";
 import { displayPath } from "../workspace/identity.ts";
 import { withLockedFile } from "../workspace/locked-file.ts";
+import { isRealFolder } from "../workspace/path-state.ts";
 import { CHANGED_SINCE, takeStepsBack } from "../workspace/revert.ts";
 import { UndoFolder } from "../workspace/undo-folder.ts";
 import {
@@ -116,13 +117,15 @@ async function carryOut(plans: readonly FilePlan[], copies: UndoFolder, root: st
   for (const plan of plans) {
     copies.unlinkFrom(plan.paths[0], plan.before);
     if (plan.action !== "revert" || !plan.step) continue;
-    if (!plan.isEdit) steps.push(plan.step);
+    if (!plan.isEdit || (plan.before === null && plan.paths.length === 1)) steps.push(plan.step);
     else await revertEdit(plan.step, plan.paths).catch((error) => left.set(plan.paths[0], messageOf(error)));
   }
   for (const [path, why] of await takeStepsBack(root, steps)) left.set(path, why);
   return plans.map((plan) => {
     const why = left.get(plan.paths[0]);
-    return why === undefined ? plan : { ...plan, action: plan.before?.kind === "tree" ? "skip" : "leave", why };
+    if (why !== undefined) return { ...plan, action: plan.before?.kind === "tree" ? "skip" : "leave", why };
+    const stays = plan.action === "revert" && plan.step?.after === null && isRealFolder(plan.paths[0]);
+    return stays ? { ...plan, action: "skip", why: "it holds other files" } : plan;
   });
 }
 

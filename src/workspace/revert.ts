@@ -61,8 +61,9 @@ export async function rollBack(
     copies.unlinkFrom(path, before);
     const step = await stepBack(path, before, copies).catch(() => undefined);
     if (!step || isSameState(step.before, before) || !isOnTheWay(step.before, change)) continue;
-    if (digestIn(before) && !(await copies.isIntact(before))) left.set(path, MISSING_COPY);
-    else if (before?.kind !== "tree" || copies.has(before)) steps.push(step);
+    const hasCopy = before?.kind === "tree" ? copies.has(before) : !digestIn(before) || (await copies.isIntact(before));
+    if (hasCopy) steps.push(step);
+    else left.set(path, MISSING_COPY);
   }
   return new Map([...left, ...(await takeStepsBack(root, steps))]);
 }

@@ -65,6 +65,7 @@ withSandbox("a workspace-write command", () => {
     ["mv d/b ~/b", /may have moved them/],
     ["echo x >> linked", /hard links.*: linked/],
     ["ln d/b second", /hard links/],
+    ["chmod u+s a", /rights for anyone: a/],
     ["mkfifo pipe", /special or unreadable files: pipe/],
     ["chmod 0 d", /special or unreadable files: d/],
   ])("is not applied at all if it goes on with: %s", async (line, why) => {
@@ -126,6 +127,16 @@ withSandbox("a workspace-write command", () => {
     expect(readdirSync(join(it.root, "out"))).toEqual(["1", "2", "3"]);
     const [result] = await it.turn(change('sleep "$1"; echo "$1" >> a', { each: ["1", "0"] }));
     expect([result, it.text("a")]).toEqual([expect.stringContaining("someone else changed"), "A\n1\n"]);
+  });
+
+  test("is not disturbed when it starts while an earlier run of its each is being applied", async () => {
+    const names = times(24, (n) => `f${n}`);
+    const it = conversation(Object.fromEntries(names.map((name) => [name, "A"])), {
+      concurrency: 4,
+      prepare: COMMIT_ALL,
+    });
+    const [result] = await it.turn(change('sed -i s/A/Z/ "$1"; echo > "$1.new"', { each: names }));
+    expect([result.includes("Nothing") && result, names.map(it.text).join("")]).toEqual([false, "Z".repeat(24)]);
   });
 
   test("works in a worktree, with the state folder on another file system, and splits no undo copy", async () => {

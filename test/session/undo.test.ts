@@ -48,6 +48,20 @@ test("an open conversation undoes its own turn, although another one has changed
   expect([it.text("mine"), it.text("feature"), await it.undo()]).toEqual(["one", "F", undefined]);
 });
 
+test("a damaged journal stops an undo only if it has changes, and a folder with the user's file is named", async () => {
+  const it = conversation({}, OFF);
+  await it.turn(write("new/a", ""));
+  it.session.close();
+  writeFileSync(join(it.root, "new/mine"), "");
+  const other = storedAs("damaged");
+  mkdirSync(other.folder);
+  const header = JSON.stringify({ format: "parallel-agent-journal", version: 3, root: it.root });
+  writeFileSync(other.journal, `${header}\n{"type":"changes"\n`);
+  await expect(undo(it.root)).rejects.toThrow("damaged");
+  writeFileSync(other.journal, `${header}\n{\n`);
+  expect(undoText(await undo(it.root))).toMatch(/skipped +new\/: it holds other files\nremoved +new\/a$/);
+});
+
 test("several turns can be reverted at once", async () => {
   const it = conversation({ a: "0" }, OFF);
   for (const n of [0, 1, 2]) await it.turn(edit("a", `${n}`, `${n + 1}`), write(`new/${n}`, ""));

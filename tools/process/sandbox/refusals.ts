@@ -53,6 +53,7 @@ const RULES: readonly (readonly [test: Test, why: string, advice: string])[] = [
   ],
   [halfOfMove, "it deleted files, and may have moved them to where the sandbox keeps nothing", SEND_AS_WRITE],
   [hardLinks, "it changed or made hard links, which the sandbox cannot keep joined", SEND_AS_WRITE],
+  [setsUserId, "it made programs that would run with the user's rights for anyone", SEND_AS_WRITE],
   [beyondUndo, "undo could not take back its changes to these special or unreadable files", SEND_AS_WRITE],
 ];
 
@@ -153,6 +154,10 @@ function halfOfMove({ differences, leftovers }: Case): readonly string[] {
 function hardLinks({ differences }: Case): string[] {
   const isLinked = (stats: Stats | undefined): boolean => !!stats?.isFile() && stats.nlink > 1;
   return pathsWhere(differences, ({ before, after }) => isLinked(after) || (isLinked(before) && after?.isFile()));
+}
+
+function setsUserId({ differences }: Case): string[] {
+  return pathsWhere(differences, ({ after }) => after?.isFile() && after.mode & 0o6000);
 }
 
 const isReadable = (stats: Stats): boolean =>
