@@ -67,9 +67,11 @@ describe("values", () => {
     expect(text).toContain(message);
   });
 
-  test("localeCompare sorts as Node does", async () => {
+  test("without a locale, localeCompare and toLocaleString give what Node gives", async () => {
     const text = await programBench().code('return ["b", "C", "a"].sort((x, y) => x.localeCompare(y)).join("")');
     expect(text).toMatch(/^abC\n/);
+    const source = "[1234567.891.toLocaleString(), new Date(0).toLocaleDateString(), new Date(0).toLocaleString()]";
+    expect(await programBench().code(`return ${source}`)).toContain(JSON.stringify(new Function(`return ${source}`)()));
   });
 
   test("what a program reads does not let the model overwrite someone else's change", async () => {
@@ -166,6 +168,9 @@ describe("bad code", () => {
     ["\n\nawait tools.read_file({})", /Line 3: read_file: Not executed: invalid input/],
     ["await tools.read({})", /Line 1: TypeError: A program has no tool named read\. Did you mean read_file\?/],
     ["await tools.run_program({ code: '1' })", /no tool named run_program/],
+    ["import fs from 'fs'", /Line 1: SyntaxError.*no imports or types/],
+    ["JSON.parse('{')", /Line 1: SyntaxError[^.]*$/],
+    ["```js\nreturn 1\n```", /without a Markdown fence/],
     ["require('fs')", /require is not defined\. A program has only plain JavaScript and its tools/],
     ["await import('node:fs')", /only plain JavaScript/],
     ["await new Promise(() => {})", /waits for a promise that nothing can resolve/],

@@ -24,6 +24,8 @@ export const runProgramTool: Tool = builtInTool({
   notInPrograms: true,
   strict: false,
   declare({ code }) {
+    // Backticks are valid JavaScript, so the engine's own error would be no help.
+    if (code.trimStart().startsWith("```")) throw new Error("send the code without a Markdown fence around it.");
     const lines = code.trim().split("\n");
     return {
       summary: lines.length > 1 ? `${lines.length} lines` : keepStart(code.trim(), 200),

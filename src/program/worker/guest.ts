@@ -114,13 +114,17 @@ export function guest(host: (name: HostFunction, ...texts: string[]) => string) 
       if (options.some((option) => option !== undefined)) throw noLocales("localeCompare");
       return Number(host("compare", String(this), String(other)));
     };
-    for (const { prototype } of [Number, BigInt, Date, Array]) {
+    BigInt.prototype.toLocaleString = () => {
+      throw new TypeError("A BigInt has no toLocaleString in a program.");
+    };
+    for (const { prototype } of [Number, Date, Array]) {
       for (const name of ["toLocaleString", "toLocaleDateString", "toLocaleTimeString"]) {
         const original = Reflect.get(prototype, name);
         if (!original) continue;
         function value(this: unknown, ...options: unknown[]): unknown {
           if (options.some((option) => option !== undefined)) throw noLocales(name);
-          return original.call(this);
+          if (Array.isArray(this)) return original.call(this);
+          return host("localize", this instanceof Date ? name : "number", String(Number(this)));
         }
         Object.defineProperty(prototype, name, { value, writable: true, configurable: true });
       }
@@ -132,8 +136,10 @@ export function guest(host: (name: HostFunction, ...texts: string[]) => string) 
     if (!(error instanceof Error)) return `It threw ${show(error)}`;
     const line = /\bprogram:(\d+)/.exec(error.stack ?? "")?.[1];
     const text = "denied" in error ? error.message : String(error);
-    const isFromOutside = /\b(require|fetch|process|setTimeout|Intl|URL|Buffer) is not defined|load module/.test(text);
-    const hint = isFromOutside ? ". A program has only plain JavaScript and its tools." : "";
+    const isMissing = /\b(require|fetch|process|setTimeout|structuredClone|Intl|URL|Buffer) is not defined|load module/;
+    const isInCode = error instanceof SyntaxError && !/<input>|JSON/.test(`${error.stack}${text}`);
+    const needsHint = isMissing.test(text) || isInCode;
+    const hint = needsHint ? ". A program has only plain JavaScript and its tools, with no imports or types." : "";
     return `${line ? `Line ${line}: ` : ""}${text}${hint}`;
   }
 

@@ -35,7 +35,7 @@ export type ProgramEvent =
   | { readonly type: "log" | "return" | "throw"; readonly text: string };
 
 /** What code inside the engine can ask of the worker. Only texts pass, so it cannot make a malformed event. */
-export type HostFunction = ProgramEvent["type"] | "quoteLongIntegers" | "compare";
+export type HostFunction = ProgramEvent["type"] | "quoteLongIntegers" | "compare" | "localize";
 
 /** `now` is what the program's clock shows during the step. */
 export type Request =

@@ -33,9 +33,16 @@ function take(event: ProgramEvent): void {
   if (!stopped) events.push(event);
 }
 
+function localize(method: string, value: number): string {
+  if (method === "number") return value.toLocaleString();
+  const isPart = method === "toLocaleDateString" || method === "toLocaleTimeString";
+  return new Date(value)[isPart ? method : "toLocaleString"]();
+}
+
 function answer(name = "", text = "", other = "", flag = ""): string {
   if (name === "quoteLongIntegers") return quoteLongIntegers(text);
   if (name === "compare") return String(text.localeCompare(other));
+  if (name === "localize") return localize(text, Number(other));
   if (name === "call") take({ type: name, name: text, input: other || undefined, followsGuess: flag === "true" });
   else if (name === "saw-failure") take({ type: name, index: Number(text) });
   else if (name === "log" || name === "return" || name === "throw") take({ type: name, text });
