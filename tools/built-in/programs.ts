@@ -13,7 +13,7 @@ const details = await Promise.all(items.map((it) => tools.get_item({ id: it.id }
 const old = details.filter((it) => it.year < 2020);
 for (const it of old) await tools.archive_item({ id: it.id });
 return { archived: old.map((it) => it.id) };
-Read and write in one program: the user sees all its writes in one question before any runs. There are no imports, fetch, timers or Intl, and no variables last between programs.`;
+Read and write in one program: one question covers all its writes, and each returns its real result. There are no imports, fetch, timers or Intl, and no variables last between programs.`;
 
 export const runProgramTool: Tool = builtInTool({
   name: "run_program",

@@ -21,7 +21,7 @@ const INPUT = {
   access: z
     .enum(ACCESSES)
     .describe(
-      "The least that will do. read: changes no file and needs no network or daemon: searches, git diff, most tests, linters and type checks. workspace-write: only changes workspace files, offline: formatters, sed -i, mv, rm, code generators. Its changes are kept only if it exits 0, so add || true to a fixer that may exit 1. remote-read: only asks the network, a daemon or a job's server for something: curl localhost. write: anything else: git add, commit or mv, installs, builds whose output must stay",
+      "The least that will do. read: changes no file and needs no network or daemon: searches, git diff, most tests, linters and type checks. workspace-write: only changes workspace files, offline: formatters, sed -i, mv, rm, code generators. Its changes are kept only if it exits 0, so add || true to a fixer that may exit 1. remote-read: only asks the network, a daemon or a job's server for something: curl localhost. write: anything else: git add, git commit, git mv, installs, builds whose output must stay",
     ),
   each: z
     .array(argument)
@@ -60,7 +60,7 @@ export function shellTool(setup: ShellSetup, { each, background = true }: ShellO
   return {
     name: "shell",
     description:
-      "Runs a bash command in a fresh shell at the workspace root, with no stdin, and returns its output. Use it for builds, tests, git and other programs, but do not use it to read, search or edit files, which have their own tools. With access read it runs in a sandbox, without asking the user and beside other checks, and whatever it writes is dropped. Other commands may ask first, and those that write run alone. A failed stage fails its pipeline.",
+      "Runs a bash command in a fresh shell at the workspace root, with no stdin, and returns its output. Use it for builds, tests, git and other programs, but do not use it to read, search or edit one file, which other tools do. With access read it runs in a sandbox, without asking the user and beside other checks, and whatever it writes is dropped. Other commands may ask first, and those that write run alone. A failed stage fails its pipeline.",
     inputSchema,
     strict: true,
     origin: "built-in",
