@@ -11,7 +11,7 @@ import { READ_ONLY_NOTE } from "../loop/notes.ts";
 import type { ConversationSetup } from "../loop/turn.ts";
 import { RequestThrottle } from "../model/throttle.ts";
 import { Slots } from "../schedule/slots.ts";
-import { TaskEffects } from "../session/task-effects.ts";
+import { TaskEffects } from "../session/tasks.ts";
 import { type Runtime, setupFor } from "./runtime.ts";
 
 const DEFAULT_CONCURRENCY = 6;

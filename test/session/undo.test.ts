@@ -2,7 +2,7 @@ import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { storedAs } from "../../src/session/store.ts";
-import { TaskEffects } from "../../src/session/task-effects.ts";
+import { TaskEffects } from "../../src/session/tasks.ts";
 import { undo } from "../../src/session/undo.ts";
 import { undoText } from "../../src/terminal/print/reports.ts";
 import { digestOf } from "../../src/workspace/digest.ts";

@@ -1,8 +1,8 @@
 import { basename, dirname } from "node:path";
 import * as z from "zod";
 import { editDistance } from "../../../src/contract/edit-distance.ts";
+import { namesIn } from "../../../src/workspace/disk.ts";
 import { identify, MAX_PATH_BYTES } from "../../../src/workspace/identity.ts";
-import { namesIn } from "../../common/disk.ts";
 
 const MAX_PATH_SEGMENTS = 256;
 

@@ -1,7 +1,7 @@
 import type { CommandExpansionPart, HereDoc, Redirection, SyntaxNode, Word, WordPart } from "unbash";
 import { shellQuoted } from "../../../src/contract/shell-quoted.ts";
+import { namesIn } from "../../../src/workspace/disk.ts";
 import { matchesPieces } from "../../../src/workspace/glob.ts";
-import { namesIn } from "../../common/disk.ts";
 
 /** Stands for `*`, `?` or `[…]` in a word's pattern. No command can hold this character. */
 export const WILDCARD = "\0";

@@ -1,9 +1,9 @@
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import { statsOf } from "../../../src/workspace/disk.ts";
 import { pathOutsideProject } from "../../../src/workspace/project.ts";
 import { temporaryFolder } from "../../../src/workspace/temporary-folder.ts";
-import { statsOf } from "../../common/disk.ts";
 import { recordsOf } from "../../process/quiet-git.ts";
 import { CACHE } from "../../process/sandbox/changes.ts";
 import { listOf } from "../../process/sandbox/notes.ts";

@@ -1,1 +1,0 @@
-export * from "../../src/workspace/disk.ts";
