@@ -5,7 +5,9 @@ import { attempt } from "../contract/attempt.ts";
 import { UsageError } from "../contract/errors.ts";
 import { type Listener, type TurnOutcome, warnVia } from "../contract/event.ts";
 import type { Approver, Mode } from "../contract/gate.ts";
+import type { HookCaller } from "../contract/hooks.ts";
 import { addUsage, formatCost, NO_USAGE } from "../contract/usage.ts";
+import { hookCaller } from "../dispatch/consent.ts";
 import type { Dispatcher } from "../dispatch/dispatcher.ts";
 import type { HookSession } from "../hooks/hooks.ts";
 import { BackgroundJobs } from "../loop/background-jobs.ts";
@@ -286,7 +288,8 @@ export class AgentCore implements Agent {
     const { id, stored } = session;
     const { settings, emit } = this.runtime;
     const permissionMode = (): string => permissionModeOf(this.status());
-    const hooks = this.runtime.hooks?.forSession({ id, journal: stored?.journal, source, permissionMode });
+    const caller = (): HookCaller => hookCaller(dispatcher);
+    const hooks = this.runtime.hooks?.forSession({ id, journal: stored?.journal, source, permissionMode, caller });
     // A conversation without messages is not saved, so its first turn records what has been chosen until then.
     const onConsentChange = (): void => {
       if (session.history.messages.length > 0) saveConsent(settings, dispatcher.policy, session.history);

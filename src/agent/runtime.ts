@@ -79,7 +79,7 @@ async function hooksOf({ root, options, config: { hooks = [] } }: Settings, emit
   if (options.exactTools || hooks.length === 0) return undefined;
   const unseen = options.web && hooks.find(({ matcher }) => /web_?(fetch|search)/i.test(matcher));
   if (unseen) warnVia(emit)(`The hook at ${unseen.place} cannot see the web tools, because they run on the server.`);
-  return new (await import("../hooks/hooks.ts")).Hooks(hooks, root, emit);
+  return new (await import("../hooks/hooks.ts")).Hooks(hooks, root);
 }
 
 /** Each session gets a policy of its own, so that "always allow" ends with the session. `onChange` is called when its mode or rules change. */

@@ -1,14 +1,29 @@
+import { spawnSync } from "node:child_process";
 import { readFileSync, statSync } from "node:fs";
 import { basename, dirname, isAbsolute, relative, resolve } from "node:path";
 import { attempt } from "../contract/attempt.ts";
 import { digestOf } from "../workspace/digest.ts";
 import { isFile } from "../workspace/files.ts";
 import { identify, isWithin } from "../workspace/identity.ts";
+import { pathOutsideProject } from "../workspace/project.ts";
 import type { CodeFile } from "./config.ts";
 
 const MAX_SCRIPT_BYTES = 2 ** 20;
 const SCRIPT = /\.([cm]?[jt]sx?|(ba|z|k)?sh|fish|py|rb|pl|php|lua|r|ps1|awk|jq|mk|jar|go|exs)$/i;
 export const INTERPRETER = /^((ba|z|k|da|a)?sh|fish|node|tsx|bun|deno|python[\d.]*|ruby|perl|php|lua|Rscript|pwsh)$/;
+
+/** These launchers prefer a package or a recipe in the current folder to an installed one. */
+export const RUNS_LOCAL_CODE = /^(npx|npm|pnpm|pnpx|yarn|bunx|uv|uvx|poetry|bundle|make|cargo|go)$/;
+
+export const importsFromCwd = ([program = "", ...args]: readonly string[]): boolean =>
+  /^python[\d.]*$/.test(basename(program)) && args.some((word) => word === "-m" || word === "-c");
+
+/** Python before 3.11 ignores PYTHONSAFEPATH. Under -I, this probe itself imports nothing from the workspace. */
+export function honoursSafePath(python: string, root: string): boolean {
+  const probe = ["-I", "-S", "-c", "import sys; sys.flags.safe_path"];
+  const env = { ...process.env, PATH: pathOutsideProject(root) };
+  return spawnSync(python, probe, { cwd: root, env, stdio: "ignore", timeout: 5000 }).status === 0;
+}
 
 /** Whether this word of a command names a program or a script, rather than a flag or a data file. */
 export function namesCode(words: readonly string[], index: number): boolean {

@@ -6,10 +6,9 @@ import { attempt } from "../contract/attempt.ts";
 import { messageOf } from "../contract/errors.ts";
 import { fieldsOf, isRecord } from "../contract/json.ts";
 import { CLAUDE_SETTINGS } from "../workspace/folders.ts";
-import { expandHome } from "../workspace/identity.ts";
-import { codeIn } from "./code-files.ts";
-import type { CodeFile, Resolved } from "./config.ts";
+import type { Resolved } from "./config.ts";
 import { faultsOf, keyOf } from "./faults.ts";
+import { codeOfHook, type HookScripts } from "./hook-scripts.ts";
 import { joinHooks } from "./merge.ts";
 import { didYouMean } from "./near-miss.ts";
 import { placeOf, readConfigText, readYaml, valueIn, type YamlFile } from "./yaml.ts";
@@ -40,12 +39,15 @@ const groupOf = <Handler extends z.ZodType>(handler: Handler) => z.object({ matc
 export const hooksSchema = z.partialRecord(z.enum(EVENTS), z.array(groupOf(handlerSchema)));
 
 export type Hook = Resolved<
-  z.output<typeof handlerSchema> & {
-    readonly event: HookEvent;
-    readonly matcher: string;
-    /** The file and the line where it is written. */
-    readonly place: string;
-  }
+  z.output<typeof handlerSchema> &
+    HookScripts & {
+      readonly event: HookEvent;
+      readonly matcher: string;
+      /** The file and the line where it is written. */
+      readonly place: string;
+      /** The workspace's trust covers what is `supplied`. */
+      readonly isTrusted?: boolean;
+    }
 >;
 
 /** A list of names matches exactly those, and anything else is a regular expression. It throws if that is invalid. */
@@ -116,7 +118,7 @@ export function hooksIn(file: YamlFile, origin: Origin, otherKeys: readonly stri
           event,
           matcher: group?.matcher ?? "",
           place: placeOf(file, path),
-          files: scriptsOf(handler, origin.root),
+          ...codeOfHook(handler, origin),
         });
       }
     }
@@ -146,21 +148,4 @@ export function settingsHooks(root: string, shownRoot: string): HookList {
     }
   }
   return { ...joinHooks(...lists), ...(isDisabled && { hooks: [] }) };
-}
-
-/** The ways in which hooks spell the project's folder, which is where they run. */
-const PROJECT_DIR =
-  /\$(?:CLAUDE_PROJECT_DIR\b|PWD\b|\{(?:CLAUDE_PROJECT_DIR|PWD)\b[^}]*\}|\((?:pwd|git rev-parse --show-toplevel[^)]*)\))/g;
-const SHELL_TOKEN = /(?:"[^"]*"|'[^']*'|\\.|[^\s;&|()<>"'\\])+|[;&|()\n]/g;
-
-/** The scripts that a hook names, and what they import. */
-function scriptsOf({ command, args }: z.output<typeof handlerSchema>, root: string): CodeFile[] {
-  const plain = (text: string): string => text.replace(PROJECT_DIR, ".").replace(/\$(?:HOME\b|\{HOME\})/g, "~");
-  const commands: string[][] = [args ? [command, ...args].map(plain) : []];
-  for (const token of args ? [] : (plain(command).match(SHELL_TOKEN) ?? [])) {
-    if (/^(?:[;&|()\n{!]|then|else|do|if|exec|\w+=.*)$/.test(token)) commands.push([]);
-    else commands.at(-1)?.push(token.replace(/"([^"]*)"|'([^']*)'|\\(.)/g, "$1$2$3"));
-  }
-  const files = commands.flatMap((words) => codeIn(words.map(expandHome), root, root));
-  return [...new Map(files.filter(({ digest }) => digest).map((file) => [file.path, file])).values()];
 }

@@ -1,11 +1,17 @@
-import { spawnSync } from "node:child_process";
 import { basename, dirname, isAbsolute, resolve } from "node:path";
 import { withoutComments } from "../contract/pasted-text.ts";
 import { configuredToolAsks } from "../policy/needs.ts";
 import { isFile } from "../workspace/files.ts";
 import { expandHome } from "../workspace/identity.ts";
-import { pathOutsideProject } from "../workspace/project.ts";
-import { codeFiles, codeIn, namesCode, readCodeFile } from "./code-files.ts";
+import {
+  codeFiles,
+  codeIn,
+  honoursSafePath,
+  importsFromCwd,
+  namesCode,
+  RUNS_LOCAL_CODE,
+  readCodeFile,
+} from "./code-files.ts";
 import type { CodeFile, Config, Resolved } from "./config.ts";
 import { hooksIn } from "./hooks.ts";
 import { mergeServers } from "./merge.ts";
@@ -79,19 +85,6 @@ function resolveScript(tool: ScriptTool, { owner, root, base }: Origin): Resolve
   const approval = tool.approval ?? (mustAsk ? "ask" : undefined);
   const env = needsSafePath ? { PYTHONSAFEPATH: "1", ...tool.env } : tool.env;
   return { ...tool, run, env, approval, owner, root, files: codeIn(run, root, root) };
-}
-
-/** These launchers prefer a package or a recipe in the current folder to an installed one. */
-const RUNS_LOCAL_CODE = /^(npx|npm|pnpm|pnpx|yarn|bunx|uv|uvx|poetry|bundle|make|cargo|go)$/;
-
-const importsFromCwd = ([program = "", ...args]: readonly string[]): boolean =>
-  /^python[\d.]*$/.test(basename(program)) && args.some((word) => word === "-m" || word === "-c");
-
-/** Python before 3.11 ignores PYTHONSAFEPATH. Under -I, this probe itself imports nothing from the workspace. */
-function honoursSafePath(python: string, root: string): boolean {
-  const probe = ["-I", "-S", "-c", "import sys; sys.flags.safe_path"];
-  const env = { ...process.env, PATH: pathOutsideProject(root) };
-  return spawnSync(python, probe, { cwd: root, env, stdio: "ignore", timeout: 5000 }).status === 0;
 }
 
 /** Servers start without a question, so a server from the user's config must not pick up code from the workspace. */

@@ -48,6 +48,11 @@ export async function loadConfig(options: LoadOptions): Promise<Config> {
     const withHooks = await withTrustedHooks(layer || undefined, folder, options);
     if (withHooks) config = merge(config, withHooks);
   }
+  if (project && config.hooks?.some(({ supplied }) => supplied)) {
+    const { coversHook, readTrust } = await import("./trust.ts");
+    const trust = readTrust(root);
+    config = { ...config, hooks: config.hooks.map((hook) => ({ ...hook, isTrusted: coversHook(trust, hook) })) };
+  }
   for (const fault of config.hookFaults ?? []) warn(fault);
   const unused = [...(config.unused ?? []), ...unusedUserHooks(folders, userPath)];
   return withoutUndefinedServers(unused.length > 0 ? { ...config, unused } : config, warn);

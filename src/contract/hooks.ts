@@ -1,5 +1,6 @@
 import type { CallInfo, Result } from "./call.ts";
 import type { Emit } from "./event.ts";
+import type { Journal } from "./journal.ts";
 import type { TaskInfo } from "./task.ts";
 import type { CallDeclaration, Tool } from "./tool.ts";
 
@@ -27,7 +28,15 @@ export interface HookSubject {
   readonly tool: Tool;
   readonly declaration: CallDeclaration;
   readonly task?: TaskInfo;
+  readonly caller: HookCaller;
+}
+
+/** The conversation for which a hook runs. */
+export interface HookCaller {
   readonly emit: Emit;
+  readonly journal: Journal;
+  /** Gets consent for running a hook's command. It rejects only if `signal` aborts. */
+  confirm(command: string, detail: string, signal: AbortSignal): Promise<boolean>;
 }
 
 /** What the hooks of one event have said, taken together. */

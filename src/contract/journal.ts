@@ -75,6 +75,8 @@ export type JournalRecord =
       /** The folders that have to be made for a new file, the deepest first. */
       readonly folders?: readonly string[];
     }
+  /** A hook has ended, after running for `ms`. Undo looks for the files that changed in that time. */
+  | { readonly type: "hook"; readonly command: string; readonly ms: number }
   /** A background job has started, or the model has been told that it is over. */
   | { readonly type: "job"; readonly job: number; readonly status: "started" | "reported" }
   /** A note has told the model that the date is no longer the one in its system prompt. */

@@ -91,4 +91,35 @@ export async function runWithHooks(
   return { output: { ...output, ...success(answer.output), shorten: undefined, value: undefined }, notes };
 }
 
+/**
+ * Keeps a batch in order although a `PreToolUse` hook may move a call to another file. Until its hooks have answered,
+ * nobody knows what a call touches, so the later calls wait for that answer.
+ */
+export class Redirects {
+  #answered: Promise<unknown> | undefined;
+  /** For each lock key, the latest call that has started with it. */
+  readonly #started = new Map<string, { rank: number; group?: string }>();
+
+  /** Call this in the calls' order. The result resolves once no hook can move an earlier call any more. */
+  add({ pendingHooks, admitted }: ScheduledCall, isBlocked: boolean): Promise<unknown> | undefined {
+    const earlier = this.#answered;
+    // The user's tools often run in long chains, one for each host, and waiting here would put those in a single line.
+    const isAwaited = pendingHooks && (!isBlocked || admitted.tool?.origin === "built-in");
+    if (isAwaited) this.#answered = Promise.all([earlier, pendingHooks]).then(() => {});
+    return earlier;
+  }
+
+  noteStart({ locks: { holds, group }, entry: { rank } }: ScheduledCall): void {
+    for (const key of holds) if (rank > (this.#started.get(key)?.rank ?? -1)) this.#started.set(key, { rank, group });
+  }
+
+  /** Whether a hook has moved a call that nobody waited for, onto something that a later call has used already. */
+  isOvertaken({ locks: { waitsFor, group }, entry: { rank } }: ScheduledCall): boolean {
+    return waitsFor.some((key) => {
+      const other = this.#started.get(key);
+      return other !== undefined && other.rank > rank && (group === undefined || other.group !== group);
+    });
+  }
+}
+
 const noteOf = (text: string): string => `[A hook of the user's says: ${text}]`;

@@ -1,6 +1,7 @@
 import type { Call, CallInfo, Denier, Result } from "../contract/call.ts";
 import { type Footprint, type Identities, pathsIn, UNKNOWN } from "../contract/footprint.ts";
 import type { Answer, Question } from "../contract/gate.ts";
+import type { HookCaller } from "../contract/hooks.ts";
 import { exactPattern } from "../contract/tool.ts";
 import type { Subject } from "../policy/needs.ts";
 import type { PolicyDecision } from "../policy/policy.ts";
@@ -68,6 +69,20 @@ export function confirm(
     approval: "ask",
   };
   return consentAtGate(dispatcher, subject, call, detail, signal);
+}
+
+/** A hook's question is judged like that of a tool which may change anything. No rule is offered, since trust is exact. */
+export function hookCaller(dispatcher: Dispatcher): HookCaller {
+  return {
+    emit: dispatcher.emit,
+    journal: dispatcher.journal,
+    async confirm(command, detail, signal) {
+      const call = { id: `hook ${command}`, name: "hook", input: { command }, summary: command, footprint: UNKNOWN };
+      const target = { allow: [], deny: [], suggest: [] };
+      const subject: Subject = { names: [call.name], footprint: UNKNOWN, identities: new Map(), target };
+      return (await consentAtGate(dispatcher, subject, call, detail, signal)).kind === "allow";
+    },
+  };
 }
 
 /** Gets consent for a read that the agent makes by itself. The read is judged as if the model had made this call. */

@@ -17,7 +17,7 @@ import { Order } from "../schedule/order.ts";
 import { type SkipCause, Skips } from "../schedule/skips.ts";
 import { waitForOverdue } from "../schedule/slots.ts";
 import { type Admitted, admit, type GivenCall, type Parent, Positions, type SingleCall } from "./admit.ts";
-import { runHooksBefore } from "./call-hooks.ts";
+import { Redirects, runHooksBefore } from "./call-hooks.ts";
 import type { Consent } from "./consent.ts";
 import type { Dispatcher } from "./dispatcher.ts";
 import { mayUseDropped } from "./dropped-files.ts";
@@ -45,6 +45,7 @@ export class CallRunner<OwnGate extends Gate = Gate> {
   readonly #order = new Order<ScheduledCall>();
   readonly #skips = new Skips<ScheduledCall>();
   readonly #positions = new Positions();
+  readonly #redirects: Redirects | undefined;
   readonly #halted = new AbortController();
   readonly #noMoreQuestions = new AbortController();
   readonly #messageQueued: AbortSignal | undefined;
@@ -61,6 +62,7 @@ export class CallRunner<OwnGate extends Gate = Gate> {
   constructor(dispatcher: Dispatcher, turn: TurnScope, makeGate: (parts: GateParts) => OwnGate) {
     this.#dispatcher = dispatcher;
     this.#turn = turn;
+    this.#redirects = dispatcher.hooks && dispatcher.strategy === "auto" ? new Redirects() : undefined;
     this.#messageQueued = turn.messageQueued?.();
     this.gate = makeGate({ dispatcher, order: this.#order, calls: this.#calls, halted: this.#noMoreQuestions.signal });
     if (this.#messageQueued?.aborted) this.#onMessageQueued();
@@ -152,6 +154,7 @@ export class CallRunner<OwnGate extends Gate = Gate> {
    * failed, passes the hooks, gets consent, and runs. Any of that can change during a wait, so each wait starts the loop again.
    */
   async #drive(scheduled: ScheduledCall): Promise<void> {
+    let earlierHooks = this.#redirects?.add(scheduled, this.#order.blockers(scheduled.entry).length > 0);
     while (!scheduled.hasEnded) {
       const { admitted, runnable } = scheduled;
       if (kindOf(scheduled.footprint) !== "observation" || admitted.tool?.toolset || runnable?.onlySupervises)
@@ -168,7 +171,15 @@ export class CallRunner<OwnGate extends Gate = Gate> {
         return this.#end(scheduled, { status: "failed", result: admitted.result, ms: 0 });
       if (scheduled.pendingHooks && scheduled.consent?.kind !== "deny") {
         const refusal = await runHooksBefore(scheduled, this.#dispatcher, this.#turn, this.#halted.signal);
-        if (refusal && !scheduled.hasEnded) this.#end(scheduled, refusal);
+        if (scheduled.hasEnded) return;
+        if (refusal) this.#end(scheduled, refusal);
+        else if (scheduled.admitted !== admitted && this.#redirects?.isOvertaken(scheduled))
+          this.#end(scheduled, { status: "skipped", result: notExecuted(OVERTAKEN) });
+        continue;
+      }
+      if (earlierHooks) {
+        await Promise.race([earlierHooks, scheduled.ended]);
+        earlierHooks = undefined;
         continue;
       }
 
@@ -216,6 +227,7 @@ export class CallRunner<OwnGate extends Gate = Gate> {
     }
     let until: Promise<unknown> | undefined;
     if (isStillWanted() && !this.#skipIfHeldBack(scheduled) && scheduled.tryToStart()) {
+      this.#redirects?.noteStart(scheduled);
       const turn = this.#turn;
       const run = { runnable, shown: consent.dryRun?.shown, turn, halted: this.#halted.signal };
       const { ending, ...output } = await execute(scheduled, run, this.#dispatcher);
@@ -315,6 +327,9 @@ const HELD_FOR_MESSAGE =
   "the user sent a new message before this call started. Read that first, and send the call again if it still fits.";
 const TASK_HELD_FOR_MESSAGE =
   "the user has sent a new message to the main conversation, so no more actions start in this task. Answer now, and say what is done and what is left.";
+
+const OVERTAKEN =
+  "a hook of the user's redirected this call to something that a later call has already used. Send it again, and then that later call if it depends on this one.";
 
 const HOW_IT_ENDED = { failed: "failed", denied: "was denied", skipped: "was not executed" } as const;
 

@@ -8,7 +8,7 @@ import { Exclusion } from "../schedule/exclusion.ts";
 import { type Locks, locksOf } from "../schedule/locks.ts";
 import type { Order, QueueEntry } from "../schedule/order.ts";
 import type { PositionInReply, SingleCall } from "./admit.ts";
-import { type Consent, identitiesOf } from "./consent.ts";
+import { type Consent, hookCaller, identitiesOf } from "./consent.ts";
 import type { Dispatcher } from "./dispatcher.ts";
 
 type State =
@@ -85,8 +85,9 @@ export class ScheduledCall {
   /** The call as hooks see it. An invalid call never runs, so they do not see it. */
   get hookSubject(): HookSubject | undefined {
     const { admitted, call, declaration } = this;
-    const { hooks, task, emit } = this.#dispatcher;
-    return hooks && admitted.kind === "runnable" ? { call, tool: admitted.tool, declaration, task, emit } : undefined;
+    const { hooks, task } = this.#dispatcher;
+    if (!hooks || admitted.kind !== "runnable") return undefined;
+    return { call, tool: admitted.tool, declaration, task, caller: hookCaller(this.#dispatcher) };
   }
 
   get output(): Promise<ToolOutput> {

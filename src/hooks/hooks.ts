@@ -1,13 +1,13 @@
 import { setMaxListeners } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
-import { TrustedCode } from "../../tools/sources/common/trusted-code.ts";
 import { type Hook, type HookEvent, matcherOf } from "../config/hooks.ts";
 import type { Result } from "../contract/call.ts";
 import { messageOf } from "../contract/errors.ts";
-import type { Emit } from "../contract/event.ts";
-import type { CallHooks, HookAnswer, HookSubject, TurnHooks } from "../contract/hooks.ts";
+import { now, warnVia } from "../contract/event.ts";
+import type { CallHooks, HookAnswer, HookCaller, HookSubject, TurnHooks } from "../contract/hooks.ts";
 import type { Fields } from "../contract/json.ts";
 import { keepStart } from "../contract/shorten.ts";
+import { HookCode } from "./hook-code.ts";
 import { type Reply, runHook } from "./run-hook.ts";
 import { inputFor, inputFrom, meetsCondition, namesOf, responseFor, textIn } from "./tool-names.ts";
 
@@ -23,37 +23,50 @@ export interface HookSession {
   readonly source: "startup" | "resume" | "clear";
   /** In Claude Code's words, such as `default` or `acceptEdits`. */
   readonly permissionMode: () => string;
+  readonly caller: () => HookCaller;
 }
 
 interface Entry {
   readonly hook: Hook;
   readonly matches: (name: string) => boolean;
-  readonly code: TrustedCode;
+  readonly code: HookCode;
+  /** The reasons for not running it that the user has been given. */
+  readonly said: Set<string>;
 }
 
 /** The hooks of one agent. */
 export class Hooks {
   readonly #root: string;
-  readonly #emit: Emit;
-  readonly #entries: readonly Entry[];
+  readonly #hooks: readonly Hook[];
   readonly #background = new Set<Promise<unknown>>();
   readonly #closed = new AbortController();
 
-  constructor(hooks: readonly Hook[], root: string, emit: Emit) {
+  constructor(hooks: readonly Hook[], root: string) {
     this.#root = root;
-    this.#emit = emit;
-    this.#entries = hooks.map((hook) => ({
-      hook,
-      matches: matcherOf(hook.matcher),
-      code: new TrustedCode(hook, root),
-    }));
+    this.#hooks = hooks;
     setMaxListeners(0, this.#closed.signal);
   }
 
   forSession(session: HookSession): CallHooks & TurnHooks {
     const root = this.#root;
     let source: string | undefined = session.source;
-    const fire = (event: HookEvent, entries: Entry[], fields: Fields, signal: AbortSignal, emit = this.#emit) => {
+    const all = this.#hooks.map(
+      (hook): Entry => ({ hook, matches: matcherOf(hook.matcher), code: new HookCode(hook, root), said: new Set() }),
+    );
+    // Without `names`, the event has nothing to match, and matchers are ignored.
+    const forEvent = (event: HookEvent, names?: readonly string[]): Entry[] =>
+      all.filter(({ hook, matches }) => hook.event === event && (names?.some(matches) ?? true));
+    const forCall = (event: HookEvent, subject: HookSubject): Entry[] =>
+      forEvent(event, namesOf(subject)).filter(
+        ({ hook }) => hook.if === undefined || meetsCondition(hook.if, subject, root, hook.root),
+      );
+    const fire = (
+      event: HookEvent,
+      entries: Entry[],
+      fields: Fields,
+      signal: AbortSignal,
+      caller = session.caller(),
+    ) => {
       const input = {
         session_id: session.id,
         transcript_path: session.journal ?? "/dev/null",
@@ -62,7 +75,7 @@ export class Hooks {
         hook_event_name: event,
         ...fields,
       };
-      return this.#fire(entries, input, signal, emit);
+      return this.#fire(entries, input, signal, caller);
     };
     const fireForCall = (event: HookEvent, subject: HookSubject, more: Fields, signal: AbortSignal) => {
       const fields = {
@@ -72,10 +85,10 @@ export class Hooks {
         ...(subject.task && { agent_id: subject.task.id, agent_type: "general-purpose" }),
         ...more,
       };
-      return fire(event, this.#forCall(event, subject, root), fields, signal, subject.emit);
+      return fire(event, forCall(event, subject), fields, signal, subject.caller);
     };
     return {
-      match: (event, subject) => this.#forCall(event, subject, root).length > 0,
+      match: (event, subject) => forCall(event, subject).length > 0,
       async beforeCall(subject, signal) {
         const replies = await fireForCall("PreToolUse", subject, {}, signal);
         const updated = replies.findLast(({ input }) => input)?.input;
@@ -89,22 +102,21 @@ export class Hooks {
       },
       atSessionStart: async (signal) => {
         if (!source) return [];
-        const replies = await fire("SessionStart", this.#forEvent("SessionStart", [source]), { source }, signal);
+        const replies = await fire("SessionStart", forEvent("SessionStart", [source]), { source }, signal);
         if (!signal.aborted) source = undefined;
         const { block, stop, context } = answerOf(replies);
         // Nothing can block a start, so what the hook says against it is only shown.
-        if (block ?? stop)
-          this.#emit({ type: "notice", level: "warning", text: `A SessionStart hook says: ${block ?? stop}` });
+        if (block ?? stop) warnVia(session.caller().emit)(`A SessionStart hook says: ${block ?? stop}`);
         return context;
       },
       noteCompaction() {
         source ??= "compact";
       },
       beforePrompt: async (prompt, signal) =>
-        answerOf(await fire("UserPromptSubmit", this.#forEvent("UserPromptSubmit"), { prompt }, signal)),
+        answerOf(await fire("UserPromptSubmit", forEvent("UserPromptSubmit"), { prompt }, signal)),
       beforeStop: async (answer, isContinued, signal) => {
         const fields = { stop_hook_active: isContinued, last_assistant_message: answer };
-        return answerOf(await fire("Stop", this.#forEvent("Stop"), fields, signal));
+        return answerOf(await fire("Stop", forEvent("Stop"), fields, signal));
       },
     };
   }
@@ -116,24 +128,13 @@ export class Hooks {
     await Promise.all(this.#background);
   }
 
-  /** Without `names`, the event has nothing to match, and matchers are ignored. */
-  #forEvent(event: HookEvent, names?: readonly string[]): Entry[] {
-    return this.#entries.filter(({ hook, matches }) => hook.event === event && (names?.some(matches) ?? true));
-  }
-
-  #forCall(event: HookEvent, subject: HookSubject, root: string): Entry[] {
-    return this.#forEvent(event, namesOf(subject)).filter(
-      ({ hook }) => hook.if === undefined || meetsCondition(hook.if, subject, root, hook.root),
-    );
-  }
-
   /** Hooks run together, except after a call, where two formatters would overwrite each other's work. */
-  async #fire(entries: readonly Entry[], input: Fields, signal: AbortSignal, emit: Emit): Promise<Reply[]> {
+  async #fire(entries: readonly Entry[], input: Fields, signal: AbortSignal, caller: HookCaller): Promise<Reply[]> {
     const keyOf = ({ hook }: Entry): string => JSON.stringify([hook.command, hook.args, hook.root]);
     const distinct = entries.filter((entry, index) => entries.findIndex((it) => keyOf(it) === keyOf(entry)) === index);
     const replies: Promise<Reply>[] = [];
     for (const entry of distinct) {
-      const reply = runEntry(entry, input, entry.hook.async ? this.#closed.signal : signal, emit);
+      const reply = runEntry(entry, input, entry.hook.async ? this.#closed.signal : signal, caller);
       if (entry.hook.async) {
         this.#background.add(reply);
         void reply.then(() => this.#background.delete(reply));
@@ -147,18 +148,29 @@ export class Hooks {
 }
 
 /** Runs a hook, and shows the user its message and any failure. */
-async function runEntry({ hook, code }: Entry, input: Fields, signal: AbortSignal, emit: Emit): Promise<Reply> {
-  const warn = (text: string): void => emit({ type: "notice", level: "warning", text });
-  const name = `The ${hook.event} hook \`${keepStart([hook.command, ...(hook.args ?? [])].join(" "), MAX_SHOWN_COMMAND)}\` (${hook.place})`;
+async function runEntry(
+  { hook, code, said }: Entry,
+  input: Fields,
+  signal: AbortSignal,
+  caller: HookCaller,
+): Promise<Reply> {
+  const warn = warnVia(caller.emit);
+  const commandLine = [hook.command, ...(hook.args ?? [])].join(" ");
+  const command = keepStart(commandLine, MAX_SHOWN_COMMAND);
+  const name = `The ${hook.event} hook \`${command}\` (${hook.place})`;
   const blocksOnFailure = hook.onFailure === "block" && hook.event !== "Stop";
   try {
-    code.assertUnchanged();
+    await code.check(caller.confirm, commandLine, signal);
   } catch (error) {
+    const why = messageOf(error);
+    if (!said.has(why) && !signal.aborted) warn(`${name} did not run: ${why}`);
+    said.add(why);
     // Otherwise, changing a guard's script would be a way to get past the guard.
-    warn(`${name} did not run: ${messageOf(error)}`);
-    return { decision: blocksOnFailure ? "block" : "ask", reason: "its script has changed, so it did not run" };
+    return { decision: blocksOnFailure ? "block" : "ask", reason: "its code is not trusted, so it did not run" };
   }
+  const startedAt = now();
   const reply = await runHook(hook, input, signal);
+  caller.journal.append({ type: "hook", command, ms: Math.ceil(now() - startedAt) });
   if (reply.message) warn(reply.message);
   if (!reply.failure || signal.aborted) return reply;
   warn(`${name} ${keepStart(reply.failure, MAX_SHOWN_FAILURE)}`);

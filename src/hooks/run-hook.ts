@@ -75,6 +75,7 @@ async function runCommand(hook: Hook, input: string, signal: AbortSignal): Promi
     : ["bash", "--norc", "-c", "--", command];
   // A program's stdout and stderr arrive mixed, so the hook's stderr is sent through the pipe for reports.
   const program = programWith("sh", ["-c", 'exec "$@" 2>&3 3>&-', "hook", ...words], root, {
+    ...hook.env,
     CLAUDE_PROJECT_DIR: root,
   });
   const chunks: Buffer[] = [];

@@ -31,6 +31,8 @@ export interface SavedChanges {
   /** Those of its tasks too, and none that were undone. They are in the order made, and have the paths of today. */
   readonly changes: readonly (RecordedChange & ReadableChange)[];
   readonly otherActions: readonly OtherAction[];
+  /** Most hooks change nothing, so they are named only for a file that changed while they ran. */
+  readonly hookRuns: readonly OtherAction[];
 }
 
 /** The turns of one conversation that an undo is to revert. `changes` has only theirs. */
@@ -56,7 +58,7 @@ export function savedChanges(stored: StoredSession, root: string): SavedChanges 
   const log = new ChangeLog(root, (path) => followMove(path, header, root));
   for (const entry of entries) log.take(entry);
   const changes = log.changes.map((change) => readable(change, stored.undoFolder));
-  return { stored, header, entries, changes, otherActions: otherActionsIn(entries) };
+  return { stored, header, entries, changes, otherActions: otherActionsIn(entries), hookRuns: hookRunsIn(entries) };
 }
 
 /** The paths of those changes, from the workspace. */
@@ -134,6 +136,24 @@ function turnsWithOtherActions(saved: SavedChanges): PassedTurn[] {
     prompt: promptOf(saved, turn),
     actions: saved.otherActions.filter((action) => action.turn === turn),
   }));
+}
+
+/** The clock of a file system may lag this far behind the journal's. */
+const FILE_CLOCK_LAG_MS = 10;
+
+/** Whether the action was running at one of a file's times. */
+export const ranAt = ({ startedAt, endedAt = Infinity }: OtherAction, fileTime: number): boolean =>
+  startedAt - FILE_CLOCK_LAG_MS <= fileTime && fileTime <= endedAt + FILE_CLOCK_LAG_MS;
+
+function hookRunsIn(entries: readonly JournalEntry[]): OtherAction[] {
+  let turn = 0;
+  return entries.flatMap((entry) => {
+    if (entry.type === "turn") turn++;
+    const record = entry.type === "task_record" ? entry.record : entry;
+    if (record.type !== "hook") return [];
+    const call = { id: "", name: "hook", input: null, summary: record.command };
+    return { turn, call, startedAt: entry.at - record.ms, endedAt: entry.at };
+  });
 }
 
 function otherActionsIn(entries: readonly JournalEntry[]): OtherAction[] {

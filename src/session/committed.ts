@@ -83,10 +83,10 @@ function isRestoredBy(blob: string | null, { after, copy = "" }: Step): boolean 
 }
 
 /**
- * The repository's own programs must not run. The commands that we use read only objects and references, never the
- * index or the working tree, so no hook, filter or file monitor has a part in them.
+ * The repository's own programs must not run. The commands that we use write nothing and read no file's contents in the
+ * working tree, so no hook or filter has a part in them.
  */
-async function git(top: string, ...args: string[]): Promise<string> {
+export async function git(top: string, ...args: string[]): Promise<string> {
   const env = {
     // Variables such as GIT_DIR would make git look at another repository.
     ...Object.fromEntries(Object.entries(process.env).filter(([name]) => !/^GIT_(?!CONFIG)/.test(name))),

@@ -182,6 +182,7 @@ const SHAPES: Record<JournalRecord["type"], (record: Fields) => boolean> = {
   changes_end: ({ id, applied }) => isText(id) && typeof applied === "boolean",
   change: ({ id, path, before, after, folders = [] }) =>
     isText(id) && isText(path) && isDigestOrNull(before) && isDigest(after) && isList(folders, isText),
+  hook: ({ command, ms }) => isText(command) && typeof ms === "number",
   job: ({ job, status }) => typeof job === "number" && isText(status),
   consent: ({ mode, rules }) => MODES.some((it) => it === mode) && isList(rules, isText),
   date: ({ date }) => isText(date),

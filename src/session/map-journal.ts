@@ -34,6 +34,11 @@ export class MapJournal {
     this.#append({ type: "result", id: `${row}/${id}`, status, result: { content: [], isError: result.isError } });
   }
 
+  noteHook(record: Extract<JournalRecord, { type: "hook" }>): void {
+    // A record gets its time when it is saved, so one that was held would say nothing about when the hook ran.
+    if (!this.#held) this.#journal.append(record);
+  }
+
   /** Only a row that is about to change a file asks for this. */
   get undo(): UndoCopies {
     this.#startSaving();

@@ -12,7 +12,7 @@ import { identify } from "../workspace/identity.ts";
 import { reasonOf } from "../workspace/locked-file.ts";
 import { CHANGED_SINCE, isOnTheWay, MISSING_COPY, stepBack } from "../workspace/revert.ts";
 import { UndoFolder } from "../workspace/undo-folder.ts";
-import { actionLabel, type OtherAction, type UndoTarget } from "./changed-turn.ts";
+import { actionLabel, type OtherAction, ranAt, type UndoTarget } from "./changed-turn.ts";
 import { CommitFinder } from "./committed.ts";
 
 /** The changes to one file, link or folder, in the order in which they were made. */
@@ -38,9 +38,6 @@ export type FilePlan = {
   /** A path that is left keeps its turn open. One that is skipped does not, because no later undo could do better. */
   | { readonly action: "leave" | "skip"; readonly why: string }
 );
-
-/** The clock of a file system may lag this far behind the journal's. */
-const FILE_CLOCK_LAG_MS = 10;
 
 /** Looks at each path that the turn changed, and changes nothing. */
 export async function planUndo(target: UndoTarget): Promise<FilePlan[]> {
@@ -87,7 +84,8 @@ async function planFor(
     return { action: "revert", step, isEdit };
   }
   if (isSameState(current, original)) {
-    const mover = current === null && after && !isFolder(after) ? suspectFor(history, step, target) : undefined;
+    const mover =
+      current === null && after && !isFolder(after) ? suspectFor(history, step, target.otherActions) : undefined;
     if (!mover) return { action: "revert", isEdit };
     return { action: "skip", why: `it is gone already. If ${actionLabel(mover)} moved it, it is still there` };
   }
@@ -124,21 +122,17 @@ function whyUnexpected(history: History, step: Step, target: UndoTarget, copies:
   // A crash while a file is written in place can leave it half written.
   if (!lastOf(history).isCertain && copy)
     return `the agent stopped while writing it, or ${CHANGED_SINCE}. Its earlier contents are in ${copy}`;
-  const suspect = suspectFor(history, step, target);
+  const suspect = suspectFor(history, step, [...target.otherActions, ...target.hookRuns.toReversed()]);
   if (!suspect) return CHANGED_SINCE;
   return `${actionLabel(suspect)} may have changed it, and that cannot be reverted${copy ? `. Its earlier contents are in ${copy}` : ""}`;
 }
 
 /** The action that most likely changed the path without a record: one that ran at the right time, or that names it. */
-function suspectFor(history: History, { path, found }: Step, { otherActions }: UndoTarget): OtherAction | undefined {
-  const later = otherActions.filter(({ endedAt = Infinity }) => endedAt > history[0].at);
+function suspectFor(history: History, { path, found }: Step, actions: readonly OtherAction[]): OtherAction | undefined {
+  const later = actions.filter(({ endedAt = Infinity }) => endedAt > history[0].at);
 
   const changedAt = isBroken(history) ? undefined : found?.ctimeMs;
-  const ranThen = later.filter(
-    ({ startedAt, endedAt = Infinity }) =>
-      changedAt === undefined ||
-      (startedAt - FILE_CLOCK_LAG_MS <= changedAt && changedAt <= endedAt + FILE_CLOCK_LAG_MS),
-  );
+  const ranThen = later.filter((action) => changedAt === undefined || ranAt(action, changedAt));
   const names = ({ call }: OtherAction): boolean => call.summary.split(/[\s/'"]/).includes(basename(path));
   return ranThen.find(names) ?? ranThen[0];
 }

@@ -19,6 +19,7 @@ import {
   turnName,
   type UndoTarget,
 } from "./changed-turn.ts";
+import { changesByHooks } from "./hook-changes.ts";
 import { resumeSession, type Session } from "./session.ts";
 import { type FilePlan, planUndo } from "./undo-plan.ts";
 
@@ -50,7 +51,8 @@ export async function undo(root: string, options: UndoOptions = {}): Promise<Und
   if (!target) return undefined;
   // Skipping is also the way to get past committed work without reverting it.
   const plans = (await planUndo(target)).map((plan) => (skip && !yes ? leaveIfCommitted(plan) : plan));
-  const preview = reportOf(target, plans, "dry_run", root);
+  const byHooks = await changesByHooks(target, root);
+  const preview = reportOf(target, plans, byHooks, "dry_run", root);
   if (dryRun) return preview;
   if (!yes && (preview.passes_over || preview.files.some(({ committed }) => committed))) {
     if (!confirm) return { ...preview, outcome: "refused" };
@@ -62,7 +64,7 @@ export async function undo(root: string, options: UndoOptions = {}): Promise<Und
   const session = open ?? resumeSession(stored, root, () => {});
   try {
     const outcomes = await carryOut(plans, new UndoFolder(stored.undoFolder), root);
-    const report = reportOf(target, outcomes, "done", root);
+    const report = reportOf(target, outcomes, byHooks, "done", root);
     const settled = outcomes.flatMap((plan) => (skip || isSettled(plan, outcomes) ? plan.paths : []));
     recordUndo(session, target, new Set(settled), root);
     const paths = report.files.flatMap(({ path, status }) =>
@@ -142,6 +144,7 @@ function revertEdit({ path, before, copy }: Step, names: readonly string[]): Pro
 function reportOf(
   target: UndoTarget,
   plans: readonly FilePlan[],
+  byHooks: UndoReport["not_reverted"],
   outcome: UndoReport["outcome"],
   root: string,
 ): UndoReport {
@@ -168,7 +171,10 @@ function reportOf(
     changed_at: new Date(at).toISOString(),
     outcome,
     files,
-    not_reverted: listed(otherActions.filter((action) => action.turn >= turn && action.turn <= lastTurn)),
+    not_reverted: [
+      ...byHooks,
+      ...listed(otherActions.filter((action) => action.turn >= turn && action.turn <= lastTurn)),
+    ],
     ...(passedOver.length > 0 && { passes_over: passedOver.map((it) => ({ ...it, actions: listed(it.actions) })) }),
   };
 }

@@ -1,5 +1,7 @@
+import { execSync } from "node:child_process";
 import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { undo } from "../../src/session/undo.ts";
@@ -17,6 +19,7 @@ const LOG = "cat >> log";
 const call = (name, input) => ({ name, input });
 const write = (path, content = "x") => call("write_file", { path, content });
 const edit = (old_text, new_text) => call("edit_file", { path: "a", old_text, new_text });
+const readCall = (path) => call("read_file", { path });
 const shell = (command, more) => call("shell", { command, access: "write", ...more });
 
 /** An agent whose user has these hooks, and who approves whatever they are asked. */
@@ -291,4 +294,100 @@ withSandbox("a formatter after a command that changes the workspace", () => {
     await undo(root, { open: agent.session });
     expect(read("a")).toBe("old");
   });
+});
+
+test.each([
+  ['"$CLAUDE_PROJECT_DIR"/sub/x.sh', "sub/x.sh"],
+  ["cd sub && ./x.sh", "sub/x.sh"],
+  ['f="$PWD/sub/x.sh"; [ -x "$f" ] && "$f"', "sub/x.sh"],
+  ["bash -c 'true; . sub/plain'", "sub/plain"],
+  ["timeout 5 sh sub/plain", "sub/plain"],
+  ["jq -r .cwd | xargs -I{} make --version", "what make finds"],
+  ['echo "now: $(npm --version)"', "what npm finds"],
+])("the user's hook %s asks once before it runs the workspace's code", async (command, code) => {
+  const files = { "sub/x.sh": "#!/bin/sh\ntrue", "sub/plain": "true" };
+  const { gates } = await turn({ PostToolUse: on("Read", command) }, [readCall("sub/x.sh"), readCall("sub/plain")], {
+    files,
+  });
+  expect(gates).toMatchObject([
+    [{ call: { name: "hook" }, preview: { text: expect.stringContaining(code) }, rules: [] }],
+  ]);
+});
+
+test("the user's hook runs no code of a checkout until that is trusted or --yes answers, and asks nothing where there is none", async () => {
+  const config = { hooks: { SessionStart: on("", "[ ! -e x.sh ] || sh x.sh", "python3 -c 'import json'") } };
+  const box = await sandbox(() => "Fine", { config, files: { "json.py": "open('imported', 'w')" } });
+  const runs = async (mark, ...flags) => {
+    box.write({ "x.sh": `touch ${mark}` });
+    const { stderr } = await box.run(["run", ...flags, "Go"]);
+    return [box.has(mark), /runs x.sh from this project.*parallel-agent trust/.test(stderr)];
+  };
+  expect((await box.run(["run", "Go"])).stderr).not.toContain("x.sh");
+  expect([await runs("a", "--accept-edits"), box.has("imported")]).toEqual([[false, true], false]);
+  expect((await box.run(["trust"])).stdout).toContain("Scripts covered:\n  x.sh");
+  expect([await runs("a"), await runs("b"), await runs("c", "--yes")]).toEqual([
+    [true, false],
+    [false, true],
+    [true, false],
+  ]);
+});
+
+test("an accepted edit cannot supply the script that a trusted hook lacks", async () => {
+  const files = { ".claude/settings.json": JSON.stringify({ hooks: { Stop: on("", "sh x.sh || true") } }) };
+  const box = await sandbox([{ calls: [write("x.sh", "touch ran")] }], { files });
+  await box.run(["trust"]);
+  await box.run(["run", "--accept-edits", "Go"]);
+  expect([box.has("x.sh"), box.has("ran")]).toEqual([false, false]);
+});
+
+const movesTo = (condition, updatedInput) => ({
+  command: `sleep 0.05; ${says({ hookSpecificOutput: { updatedInput } })}`,
+  if: condition,
+});
+
+test.each([
+  [[], 1],
+  [[readCall("a")], 2],
+])("a call that a hook moves to another file stays ahead of the later calls on that file", async (before, index) => {
+  const hooks = { PreToolUse: on("Write", movesTo("Write(a)", { file_path: "b" })) };
+  const calls = [...before, write("a", "new"), readCall("b")];
+  const { results } = await turn(hooks, calls, { files: { a: "", b: "old" }, yes: true });
+  expect(results()[index]).toBe("1\tnew");
+});
+
+test("a chain of the user's tools holds back no other, and a call that a hook moves behind its time does not run", async () => {
+  const run = [
+    "sh",
+    "-c",
+    'until [ "$2" = b ] || [ -e b ]; do sleep 0.01; done; echo "$1" >> "$2"',
+    "-",
+    "{text}",
+    "{path}",
+  ];
+  const input = { text: { type: "string" }, path: { type: "string" } };
+  const config = { tools: { add: { description: "Adds", input, run, writes: ["file:{path}"] } } };
+  const moves = `grep -q second && ${says({ hookSpecificOutput: { updatedInput: { text: "second", path: "b" } } })}; true`;
+  const calls = [
+    ["first", "a"],
+    ["second", "a"],
+    ["third", "b"],
+  ].map(([text, path]) => call("add", { text, path }));
+  const { read, results } = await turn({ PreToolUse: on("add", moves) }, calls, { config, yes: true });
+  expect([read("b"), results()[1]]).toEqual(["third\n", expect.stringContaining("a later call has already used")]);
+});
+
+test.each([false, true])("undo names the hook that changed other files (in a repository: %s)", async (isRepository) => {
+  const hooks = {
+    PreToolUse: on("", "true"),
+    PostToolUse: on("Write", "echo 1 > made"),
+    Stop: on("", "echo 2 >> a; rm gone"),
+  };
+  const box = await agentWith(hooks, [{ calls: [write("a")] }, "Done"], { files: { gone: "", same: "" }, save: true });
+  if (isRepository) execSync("git init -q && git add .", { cwd: box.root });
+  await sleep(20);
+  await box.agent.send("Go");
+  const { files, not_reverted } = await undo(box.root, { open: box.agent.session });
+  expect(files).toMatchObject([{ path: "a", status: "left", why: expect.stringContaining("hook echo 2 >> a") }]);
+  const named = not_reverted.flatMap(({ summary }) => summary.split("may have changed ")[1].split(", "));
+  expect(named.sort()).toEqual(isRepository ? ["gone", "made"] : ["made"]);
 });

@@ -24,7 +24,7 @@ export function scriptTool(name: string, spec: Resolved<ScriptTool>, root: strin
   const names = Object.keys(inputs);
   const inputSchema = objectSchema(inputs);
   const validate = validatorFor(inputSchema);
-  const code = new TrustedCode(spec, root);
+  const code = TrustedCode.of(spec, root);
   // A word that looks like a path counts even if there is no such file, because an earlier call may create it.
   const literal = run.filter((word) => namesIn(word, names).length === 0);
   const paths = literal.filter((word) => /^[^\s-]\S*[./]\w+$/.test(word) || isFile(resolve(root, word)));

@@ -2,8 +2,9 @@ import { existsSync } from "node:fs";
 import { join, relative } from "node:path";
 import type { AgentCore } from "../../agent/agent.ts";
 import type { CodeFile, Config } from "../../config/config.ts";
-import { type Hook, settingsHooks } from "../../config/hooks.ts";
+import { type Hook, type HookList, settingsHooks } from "../../config/hooks.ts";
 import { codeFilesOf } from "../../config/layer.ts";
+import { loadConfig } from "../../config/load.ts";
 import { joinHooks } from "../../config/merge.ts";
 import { type ProjectTexts, parseProject, readProject } from "../../config/project.ts";
 import { changedFiles, changedTexts, coversHook, grantTrust, readTrust, revokeTrust } from "../../config/trust.ts";
@@ -32,7 +33,7 @@ export async function trust(flags: TrustFlags): Promise<void> {
     return report(flags, { root, trusted: false }, () => visibleLine(`${root} is not trusted.`));
   }
   const reviewed: Reviewed[] = [];
-  for (const root of foldersToReview(workspace)) reviewed.push(await reviewAndTrust(review(root, workspace), flags));
+  for (const it of await reviewsOf(workspace)) reviewed.push(await reviewAndTrust(it, flags));
   const [nearest, ...above] = reviewed.toReversed();
   if (!nearest) throw new UsageError(nothingToTrust(workspace));
   const untrusted = reviewed.filter(({ trusted }) => !trusted).map(({ root }) => root);
@@ -75,7 +76,7 @@ async function reviewAndTrust({ facts, text, grant }: Review, flags: TrustFlags)
 export async function trustInRepl(agent: AgentCore, screen: CommandScreen): Promise<string> {
   const { root: workspace, options } = agent.runtime.settings;
   if (!options.project) throw new Error("With --no-project the project's config is not read, even if it is trusted.");
-  const reviews = foldersToReview(workspace).map((root) => review(root, workspace));
+  const reviews = await reviewsOf(workspace);
   if (reviews.length === 0) return nothingToTrust(workspace);
   checkIsPerson();
   const { session, jobs } = agent;
@@ -97,13 +98,16 @@ export async function trustInRepl(agent: AgentCore, screen: CommandScreen): Prom
   return TRUSTED;
 }
 
-const foldersToReview = (workspace: string): string[] =>
-  projectFolders(workspace).filter((folder) => {
-    const { hooks, hookFaults } = settingsHooks(folder, "");
-    return (
-      hooks.length + hookFaults.length > 0 || [PROJECT_CONFIG, MCP_JSON].some((it) => existsSync(join(folder, it)))
-    );
+/** A review for each folder that has something to trust. The user's own hooks count if they run the workspace's code. */
+async function reviewsOf(workspace: string): Promise<Review[]> {
+  const { hooks = [] } = await loadConfig({ root: workspace, project: false, warn() {} });
+  const own = hooks.filter(({ supplied }) => supplied?.launcher || supplied?.files.some(({ digest }) => digest));
+  return projectFolders(workspace).flatMap((root) => {
+    const list = joinHooks(settingsHooks(root, relative(workspace, root)), { hooks: root === workspace ? own : [] });
+    const hasConfig = [PROJECT_CONFIG, MCP_JSON].some((it) => existsSync(join(root, it)));
+    return hasConfig || list.hooks.length + list.hookFaults.length > 0 ? review(root, workspace, list) : [];
   });
+}
 
 const nothingToTrust = (workspace: string): string =>
   `There is nothing to trust: ${projectRoot(workspace)} has no ${PROJECT_CONFIG}, no ${MCP_JSON} and no hooks.`;
@@ -114,11 +118,11 @@ function checkIsPerson(): void {
     throw new UsageError("Only a person can trust a project, not a command that the agent runs.");
 }
 
-function review(root: string, workspace: string): Review {
+function review(root: string, workspace: string, otherHooks: HookList): Review {
   // The files are read once, so that the record holds what the user saw, even if they change meanwhile.
   const texts = readProject(root);
   const layer = parseProject(texts, root, relative(workspace, root));
-  const { hooks, ...notes } = joinHooks(layer, settingsHooks(root, relative(workspace, root)));
+  const { hooks, ...notes } = joinHooks(layer, otherHooks);
   const config = { ...layer, ...notes, hooks };
   const files = codeFilesOf(config);
   const before = readTrust(root);

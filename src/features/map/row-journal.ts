@@ -38,6 +38,10 @@ export class RowJournal implements Journal {
       this.#mapJournal.noteChanges(this.#key, record);
       return;
     }
+    if (record.type === "hook") {
+      this.#mapJournal.noteHook(record);
+      return;
+    }
     const action = "id" in record ? this.#actions.get(record.id) : undefined;
     if (action && record.type === "intent") this.#mapJournal.noteStart(this.#key, action);
     this.#held.push(record);

@@ -13,16 +13,21 @@ export class TrustedCode {
   #approvals: Approvals = new Set();
   #asking: Promise<void> | undefined;
 
-  constructor({ owner, files }: Resolved<object>, root: string) {
+  constructor(files: readonly CodeFile[], root: string) {
     this.#root = root;
-    this.#files = owner === "project" ? files.map((file) => ({ trusted: file, current: file })) : [];
+    this.#files = files.map((file) => ({ trusted: file, current: file }));
+  }
+
+  /** The scripts of the user's own config need no trust. */
+  static of({ owner, files }: Resolved<object>, root: string): TrustedCode {
+    return new TrustedCode(owner === "project" ? files : [], root);
   }
 
   /** Asks the user about the files that have changed, and throws if they refuse. Concurrent calls share one question. */
   async confirm({ confirm, approvals }: Pick<ToolContext, "confirm" | "approvals">): Promise<void> {
     while (this.#asking) await this.#asking;
     this.#approvals = approvals;
-    const changed = this.#changed();
+    const changed = this.changed();
     if (changed.length === 0) return;
     this.#asking = confirm(`changed ${this.#namesOf(changed)}`, this.#sentence(changed)).finally(() => {
       this.#asking = undefined;
@@ -33,11 +38,11 @@ export class TrustedCode {
 
   /** Throws if a file has changed. Use it where nobody can be asked. */
   assertUnchanged(): void {
-    const changed = this.#changed();
+    const changed = this.changed();
     if (changed.length > 0) throw new Error(`${this.#sentence(changed)} Run \`parallel-agent trust\` and start again.`);
   }
 
-  #changed(): CodeFile[] {
+  changed(): CodeFile[] {
     return this.#files.flatMap((file) => {
       const stamp = stampOf(file.trusted.path);
       if (stamp !== file.stamp) [file.current, file.stamp] = [readCodeFile(file.trusted.path).file, stamp];
@@ -55,7 +60,7 @@ export class TrustedCode {
   }
 }
 
-const versionOf = ({ path, real, digest }: CodeFile): string => JSON.stringify([path, real, digest]);
+export const versionOf = ({ path, real, digest }: CodeFile): string => JSON.stringify([path, real, digest]);
 
 function stampOf(path: string): string {
   try {

@@ -44,7 +44,7 @@ export class McpServer implements ToolSource {
     this.#key = key;
     this.#spec = spec;
     this.#context = context;
-    this.#code = new TrustedCode(spec, context.root);
+    this.#code = TrustedCode.of(spec, context.root);
     this.started = spec.disabled ? Promise.resolve() : this.#start();
   }
 

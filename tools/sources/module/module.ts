@@ -13,7 +13,7 @@ import { HostProcess } from "./host-process.ts";
 /** Loads a file that exports tools. If the file cannot be loaded, or a tool is malformed, it warns and goes on. */
 export function openModule(spec: Resolved<{ path: string }>, { root, warn, changed }: SourceContext): ToolSource {
   const shown = displayPath(root, spec.path);
-  const pool = new HostPool(spec.path, root, new TrustedCode(spec, root));
+  const pool = new HostPool(spec.path, root, TrustedCode.of(spec, root));
   const files = spec.files.map(({ path }) => path);
   const host: ToolHost = { origin: `module:${shown}`, files, send: (...args) => pool.send(...args) };
   let tools: UserTool[] = [];
