@@ -2,6 +2,7 @@ import { fileURLToPath } from "node:url";
 import { expect, test } from "vitest";
 import { call } from "../../fixtures/server/index.ts";
 import { refundProgram } from "../../fixtures/shop/shop.mjs";
+import { collector } from "../support/collector.ts";
 import { sandbox } from "../support/sandbox.ts";
 
 const SERVER = fileURLToPath(new URL("../../fixtures/shop/server.mjs", import.meta.url));
@@ -11,14 +12,22 @@ const shop = (...args) => ({
 });
 const program = (code) => ({ calls: [call("run_program", { code })] });
 
-test("JSON output, the trace, the export and undo all know a program's calls", async () => {
+test("JSON output, spans, the trace, the export and undo all know a program's calls", async () => {
   const code = `await tools.write_file({ path: "report.txt", content: "refunds" });\n${refundProgram("shop__")}`;
-  const box = await sandbox([program(code)], { config: shop() });
+  const { posts, env } = await collector();
+  const box = await sandbox([program(code)], {
+    config: shop(),
+    env: { ...env, OTEL_EXPORTER_OTLP_PROTOCOL: "http/json" },
+  });
   const { stdout, stderr } = await box.run(["run", "go", "--yes", "--output", "json"]);
   expect(box.results()[0]).toMatch(/^{"refunded":39}\n\nCalls: 178 done/);
   const [first, ...others] = JSON.parse(stdout).tool_calls;
   expect(others.filter(({ parent, status }) => parent === first.id && status === "done")).toHaveLength(178);
   expect([stderr.match(/shop__refund_order/g).length, stderr.match(/get_shipment/g)]).toEqual([39, null]);
+
+  const spans = posts.flatMap(({ body }) => JSON.parse(body).resourceSpans[0].scopeSpans[0].spans);
+  const { spanId } = spans.find(({ name }) => name === "execute_tool run_program");
+  expect(spans.filter(({ parentSpanId }) => parentSpanId === spanId)).toHaveLength(178);
 
   expect((await box.run(["trace"])).stdout).toMatch(/run_program.*178 done\n.*write_file/);
   const exported = (await box.run(["sessions", "export"])).stdout;

@@ -83,9 +83,9 @@ test("the time and random numbers in an input match their approval", async () =>
 
 test("an approval lets one call run, and a write that the rehearsal did not foresee asks again", async () => {
   const { code, paid, shown } = bank({ failing: 2 });
-  await code(loop("try { await tools.pay({ n }); } catch { await tools.pay({ n: 1 }); }"));
-  expect(paid).toEqual([1, 1, 3, 4, 5]);
-  expect(shown()).toEqual([ALL.map((n) => ({ n })), [{ n: 1 }]]);
+  await code(loop("try { await tools.pay({ n }); } catch { await tools.pay({ n: 5 }); }"));
+  expect(paid).toEqual([1, 5, 3, 4, 5]);
+  expect(shown()).toEqual([ALL.map((n) => ({ n })), [{ n: 5 }]]);
 });
 
 test("denying the whole gate stops the program, even one that catches errors and has allowed calls waiting", async () => {
