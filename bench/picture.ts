@@ -7,12 +7,12 @@ import { capture, svgOf } from "./terminal-svg.ts";
 
 const COLUMNS = 96;
 
-const env = { PATH: process.env.PATH, TERM: "xterm-256color" };
+const env = { PATH: process.env.PATH, TERM: "xterm-256color", COLORTERM: "truecolor" };
 const terminal = new Terminal([process.execPath, BIN, "demo"], { cwd: tmpdir(), env, columns: COLUMNS, rows: 30 });
 const rowOf = (text: string): number => terminal.all.split("\n").findIndex((row) => row.includes(text));
 
 await terminal.until("y approve");
-const gate = capture(terminal, "One gate for the whole batch", rowOf("┃ Approve"), rowOf("y approve"));
+const gate = capture(terminal, "One gate for the whole batch", rowOf("┃ Approve"), rowOf("s select"));
 terminal.type("y");
 await terminal.until(/refund_order[\s\S]*y approve/);
 terminal.type("y");

@@ -17,7 +17,7 @@ test("edits are shown as they happen, by /diff and on resuming, and /rewind take
   await enter(
     terminal,
     "first",
-    /a\.ts {2}\+1 -1\n +1 │ -let a = 1;\n.*One\.\n\nChanged a\.ts {2}\+1 -1 · \/diff · \/undo/s,
+    /a\.ts {2}\+1 -1[^\n]*\n +1 │ -let a = 1;\n.*One\.\n\nChanged a\.ts {2}\+1 -1 · \/diff · \/undo/s,
   );
   expect(terminal.cellOf("10;").getBgColor()).not.toBe(terminal.cellOf("+let").getBgColor());
   await enter(terminal, "second", /Changed a\.ts, b\.md {2}\+2 -1/);
@@ -27,7 +27,9 @@ test("edits are shown as they happen, by /diff and on resuming, and /rewind take
   await terminal.exited;
 
   const resumed = open("--continue");
-  await resumed.until(/> first\n\n✓ #1 edit_file a\.ts {2}\+1 -1\n +1 │ -let a.*✓ #3 write_file.*Two\..*Ask anything/s);
+  await resumed.until(
+    /> first\n\n✓ #1 edit_file a\.ts {2}\+1 -1[^\n]*\n +1 │ -let a.*✓ #3 write_file.*Two\..*Ask anything/s,
+  );
   resumed.type("/show 2\r");
   await resumed.until(/Changes\n.*a\.ts.*-let b = 2;/s);
   resumed.type("q");
@@ -55,7 +57,7 @@ test("an edit that the gate has shown keeps only its counts, and a long /diff op
   const { terminal } = await repl([{ calls: [write("long.txt", long)] }, "Written."], { say: "go" });
   await terminal.until(ARMED);
   terminal.type("y");
-  await terminal.until(/✓ #1 write_file long\.txt {2}\+100 -0 new\n\nWritten\..*Changed long\.txt/s);
+  await terminal.until(/✓ #1 write_file long\.txt {2}\+100 -0 new[^\n]*\n\nWritten\..*Changed long\.txt/s);
   terminal.type("/diff\r");
   await terminal.until(/line 0\..*more lines.*esc close/s);
   terminal.type(KEY.end);

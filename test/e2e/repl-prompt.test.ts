@@ -175,7 +175,7 @@ test("Ctrl-C interrupts, else clears the draft, else exits on the second press",
 
 test("commands act on the agent, and a sentence that only looks like one is kept", async () => {
   const { terminal, request } = await repl(["first"], { rows: 50, say: "hello" });
-  await terminal.until("first");
+  await terminal.until(/^first$/m);
   terminal.type("/help\r/tools\r/model claude-haiku-4-5\r/clear\r");
   await terminal.until(/New conversation[\s\S]*claude-haiku-4-5 · ask first · 0% context/);
   expect(terminal.all).toMatch(/\/exit +Leave/);

@@ -47,6 +47,8 @@ export const lineWidth = (line: Line): number => line.reduce((sum, { text }) => 
 
 /** Cuts a line that is too wide, and marks the cut. */
 export function clip(line: Line, width: number): Line {
+  // Most lines fit, and are measured faster whole. A very long one is read only as far as the cut.
+  if (line.every(({ text }) => text.length <= width) && lineWidth(line) <= width) return line;
   const kept: Span[] = [];
   let used = 0;
   let cut: Line | undefined;

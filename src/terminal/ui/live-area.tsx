@@ -51,8 +51,9 @@ function Section(panel: Panel): ReactNode {
   );
 }
 
-const FrameContext = createContext<{ paint: Paint; placeCaret(caret: Caret): void }>({
+const FrameContext = createContext<{ paint: Paint; markerFor(line: Line): string; placeCaret(caret: Caret): void }>({
   paint: () => "",
+  markerFor: () => "",
   placeCaret() {},
 });
 
@@ -62,8 +63,14 @@ export function layOutFrame(content: ReactNode, columns: number, paint: Paint): 
   const placeCaret = (place: Caret): void => {
     caret = place;
   };
-  const output = renderToString(<FrameContext value={{ paint, placeCaret }}>{content}</FrameContext>, { columns });
-  return { rows: output ? output.split("\n") : [], caret };
+  // Ink parses the styles of every character in every frame, which would be most of a frame's cost. So it places a short
+  // marker for each line, and the line then takes the marker's place.
+  const lines: Line[] = [];
+  const markerFor = (line: Line): string => `@${lines.push(line) - 1}`;
+  const frame = <FrameContext value={{ paint, markerFor, placeCaret }}>{content}</FrameContext>;
+  const output = renderToString(frame, { columns });
+  const filled = (row: string): string => row.replace(/@(\d+)$/, (_, index) => paint(lines[index] ?? [])).trimEnd();
+  return { rows: output ? output.split("\n").map(filled) : [], caret };
 }
 
 /** The cells that a `Card` takes from the width. */
@@ -71,7 +78,7 @@ const CARD_MARGIN = 2;
 
 /** Lines that are known to fit, with the terminal's cursor at their caret. */
 function Lines({ lines, caret }: Panel): ReactNode {
-  const { paint, placeCaret } = useContext(FrameContext);
+  const { markerFor, placeCaret } = useContext(FrameContext);
   const box = useRef<DOMElement>(null);
   useLayoutEffect(() => {
     if (!caret) return;
@@ -85,7 +92,7 @@ function Lines({ lines, caret }: Panel): ReactNode {
   // Ink caches the size of every <Text> for ever, which leaks at ten frames a second. So it gets placeholder dots.
   return (
     <Box ref={box} flexShrink={0}>
-      <Transform transform={(_, row) => paint(lines[row] ?? [])}>{lines.map(() => ".").join("\n")}</Transform>
+      <Transform transform={(_, row) => markerFor(lines[row] ?? [])}>{lines.map(() => ".").join("\n")}</Transform>
     </Box>
   );
 }
