@@ -11,3 +11,14 @@ export function combinedAccess(a: Access, b: Access): Access {
   if (a === "read") return b;
   return b === "read" || a === b ? a : "write";
 }
+
+/** A change that a check made, and that the sandbox dropped. */
+export interface DroppedFile {
+  /** The real path. A folder's path ends in a slash. */
+  readonly path: string;
+  /**
+   * `git` is git's own state. A `source` file is one that git tracks or that the conversation wrote or, outside a
+   * repository, any file that existed. `elsewhere` is outside the project, such as in HOME or /tmp.
+   */
+  readonly kind: "git" | "source" | "untracked" | "ignored" | "cache" | "elsewhere";
+}

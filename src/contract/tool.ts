@@ -3,6 +3,7 @@ import type { Call, CallId, Result } from "./call.ts";
 import type { FileAccess } from "./file-access.ts";
 import type { Footprint, Identities } from "./footprint.ts";
 import type { ToolValue } from "./program.ts";
+import type { DroppedFile } from "./sandbox.ts";
 import type { TurnScope } from "./turn-scope.ts";
 
 export type JsonSchema = { [keyword: string]: unknown };
@@ -144,6 +145,10 @@ export interface RunnableCall extends CallDeclaration {
   readonly onlySupervises?: true;
   /** Overrides the tool's `approval` for this call. */
   readonly approval?: Approval;
+  /** The words of a command, any of which may name a file that a check wrote and the sandbox dropped. */
+  readonly words?: readonly string[];
+  /** Whether an action might use one of these dropped files without naming it. By default, all but file edits might. */
+  readonly mayUse?: (dropped: readonly DroppedFile[]) => boolean;
   /** A thrown error becomes an error result. The call must end soon after `context.signal` aborts. */
   run(context: ToolContext): Promise<ToolOutput>;
 }
@@ -203,6 +208,8 @@ export interface ToolOutput extends Result {
   readonly stillRunning?: Promise<unknown>;
   /** Set if later actions must be skipped although the call succeeded. The text follows "the preceding call". */
   readonly holdsBack?: string;
+  /** Later actions that might use these files are skipped, and a later read of one says that it is out of date. */
+  readonly dropped?: readonly DroppedFile[];
   /** What a program gets, if `context.wantsValue` is set. The default is `valueOfText` of the whole text. */
   readonly value?: ToolValue;
 }

@@ -1,6 +1,5 @@
 import { setMaxListeners } from "node:events";
 import { type Ending, failure, notExecuted, textOf } from "../contract/call.ts";
-import type { DroppedOutput } from "../contract/dropped.ts";
 import { messageOf } from "../contract/errors.ts";
 import { now } from "../contract/event.ts";
 import { kindOf } from "../contract/footprint.ts";
@@ -27,7 +26,7 @@ interface Run {
   readonly halted: AbortSignal;
 }
 
-export type Executed = { readonly ending: Ending } & Omit<ToolOutput & DroppedOutput, "content" | "isError">;
+export type Executed = { readonly ending: Ending } & Omit<ToolOutput, "content" | "isError">;
 
 /** Runs one call that nothing holds back any more. It never rejects. */
 export async function execute(
@@ -78,7 +77,7 @@ export async function execute(
 
   const since = now();
   scheduled.beginRunning(since);
-  let output: ToolOutput & DroppedOutput;
+  let output: ToolOutput;
   let hookNotes: readonly string[] = [];
   try {
     ({ output, notes: hookNotes } = await runWithHooks(scheduled, runnable, context, dispatcher));

@@ -22,7 +22,7 @@ function repository(subfolder, options = {}) {
   sh(top, `${HISTORY}; echo new | tee sub/a.txt ../tree/sub/a.txt; echo TOPSECRET three | tee .env ../tree/.env`);
   const bench = sandboxed({ top, subfolder, ...options });
   // Every check here ends with a note on the changed .env.
-  const withoutNote = (text) => text.replace(/\[These files have changed.*\.env\.\]\n?/, "") || "(no output)";
+  const withoutNote = (text) => text.replace(/\[These files have changed.*\.env.*\]\n?/, "") || "(no output)";
   return { ...bench, run: async (...calls) => (await bench.run(...calls)).map(withoutNote) };
 }
 

@@ -78,6 +78,27 @@ withSandbox("a program on PATH", () => {
     ]);
   });
 
+  test("finds a version that is linked into its manager, and the sources of an editable install", async () => {
+    const home = homeWith(
+      {
+        ".pyenv/versions/.keep": "",
+        "builds/python/include/.keep": "",
+        "builds/python/bin/python": "#!/bin/sh\nprintf linked",
+        "venvs/mine/pyvenv.cfg": "",
+        "venvs/mine/bin/mine": "#!/bin/sh\ncat $(cat ~/venvs/mine/lib/*/*/*.pth)/main.py",
+        "code/mine/main.py": "editable",
+        "bin/backup": "#!/bin/sh\nWORK_DIR=~/work\ncd ../work; cat $(dirname $0)/../work/plan.sh",
+        "work/notes": "TOPSECRET",
+        "work/plan.sh": "TOPSECRET",
+      },
+      ["venvs/mine/bin", "bin"],
+    );
+    writeAll(home, { "venvs/mine/lib/python3/site-packages/mine.pth": `${home}/code/mine\n` });
+    sh(home, `ln -s ${home}/builds/python .pyenv/versions/3`);
+    const results = await sandboxed().run(inside("~/.pyenv/versions/3/bin/python"), inside("mine"), LEAKS);
+    expect(results).toEqual(["linked", "editable", "(no output)"]);
+  });
+
   test("also starts if it was installed after the first check", async () => {
     const home = homeWith({ ".local/bin/.keep": "" }, [".local/bin"]);
     const { run } = sandboxed();
@@ -177,6 +198,7 @@ withSandbox("the user's settings", () => {
 
 withSandbox("secrets in unusual places", () => {
   test("an .env among installed packages is hidden, also one that appears later, and their certificates are not", async () => {
+    homeWith({});
     const files = { "node_modules/own/.env": "TOPSECRET", "node_modules/a/lib/x.js": "", "node_modules/a/ca.pem": "A" };
     const { run, root } = sandboxed({ files });
     expect(await run(LEAKS, inside("cat node_modules/a/ca.pem"))).toEqual(["(no output)", "A"]);
@@ -239,6 +261,7 @@ withSandbox("caches", () => {
     homeWith({});
     const { run, root } = sandboxed({ files: { "Cargo.toml": "", "target/debug/deps/users": "" } });
     await run(inside("echo > target/debug/deps/ours; echo > target/debug/app"));
+    expect(await run(inside("echo > target/debug/deps/ours"))).toEqual(["(no output)"]);
     expect(await run(inside("find target -type f | sort"))).toEqual([
       "target/debug/deps/ours\ntarget/debug/deps/users\n",
     ]);

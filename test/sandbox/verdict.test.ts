@@ -8,7 +8,7 @@ const GIT = "git -c user.name=T -c user.email=t@example.com";
 
 function project(files = {}, uncommitted = {}) {
   const bench = sandboxed({
-    files: { ".gitignore": "dist/\ncoverage/\n", "src/a.c": "old\n", "src/b.c": "b\n", ...files },
+    files: { ".gitignore": "dist/\ncoverage/\n/.env\n", "src/a.c": "old\n", "src/b.c": "b\n", ...files },
     permissions: { yes: true },
   });
   sh(bench.root, `${COMMIT_ALL}; git config user.name T; git config user.email t@example.com`);
@@ -104,7 +104,9 @@ withSandbox("nothing is hidden in silence", () => {
     ];
     for (const result of await run(...reads)) expect(result).toMatch(/newer version of .*cov.*sandbox dropped/);
     writeAll(root, { "coverage/summary.txt": "94%\n" });
-    expect(await run(read("coverage/summary.txt"), read("src/a.c"))).toEqual(["94%\n", "old\n"]);
+    writeAll(root, { "htmlcov/index.html": "94%\n" });
+    const fresh = await run(read("coverage/summary.txt"), read("htmlcov/index.html"), read("src/a.c"));
+    expect(fresh).toEqual(["94%\n", "94%\n", "old\n"]);
   });
 
   test("a result names a hidden file that the conversation edited, even once it is committed", async () => {
@@ -123,6 +125,12 @@ withSandbox("nothing is hidden in silence", () => {
     expect(await run(status)).toEqual([
       expect.stringMatching(/^\[These files.*: \.aws, \.env\.development, \.npmrc\.\]$/),
     ]);
+  });
+
+  test("a result names a hidden file that is new, or whose change is staged", async () => {
+    const { run, root } = project({ "a/secret.yaml": "" }, { "a/secret.yaml": "[", "b/secret.yaml": "[" });
+    sh(root, "git add a");
+    expect((await run(inside("true")))[0]).toMatch(/have changed.*: a\/secret\.yaml, b\/secret\.yaml\./);
   });
 
   test("a check that fails names the hidden files, and one that passes does not", async () => {

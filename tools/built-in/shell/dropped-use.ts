@@ -1,5 +1,6 @@
 import { resolve } from "node:path";
-import type { DroppedFile, DroppedUse } from "../../../src/contract/dropped.ts";
+import type { DroppedFile } from "../../../src/contract/sandbox.ts";
+import type { RunnableCall } from "../../../src/contract/tool.ts";
 import { isWithin } from "../../../src/workspace/identity.ts";
 import { foldersIn } from "./folders.ts";
 import { argumentTexts, type CommandLine, gitArguments, programOf, type SimpleCommand } from "./parse.ts";
@@ -12,7 +13,7 @@ const ONLY_NAMED_PATHS = /^(sed|mv|cp|rm|mkdir|chmod|cat|head|tail|grep|wc)$/;
 const NO_PATHS = /^(cd|echo|printf|true)$/;
 
 /** Tells the dispatcher which of the files that a check left unwritten a line might use. */
-export function droppedUse(line: CommandLine, workspace: string): DroppedUse {
+export function droppedUse(line: CommandLine, workspace: string): Pick<RunnableCall, "words" | "mayUse"> {
   const args = [...line.inputs, ...line.commands.flatMap((command) => command.args)];
   return {
     // A path may stand after a flag's equals sign, or within a short script.

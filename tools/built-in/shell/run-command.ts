@@ -1,5 +1,4 @@
 import type { JobEnding, JobProcess } from "../../../src/contract/background-job.ts";
-import type { DroppedOutput } from "../../../src/contract/dropped.ts";
 import type { ToolContext, ToolOutput } from "../../../src/contract/tool.ts";
 import { isWithin } from "../../../src/workspace/identity.ts";
 import { pathOutsideProject } from "../../../src/workspace/project.ts";
@@ -35,7 +34,7 @@ export interface CommandRun {
 export async function runCommand(
   { line, plan, timeoutS, value }: CommandRun,
   context: ToolContext,
-): Promise<ToolOutput & DroppedOutput> {
+): Promise<ToolOutput> {
   const { root } = context;
   const { stages, edits } = watchStages(line);
   const reports = new StageReports(stages);

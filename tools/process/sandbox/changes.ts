@@ -97,7 +97,7 @@ export function leftoversIn({ elsewhere, provided }: WriteLocations, { home, roo
       const path = `${folder}/${name}`;
       const isOurs = isWithin(path, home) || isWithin(path, root);
       if (!statsOf(elsewhere + path)?.isDirectory())
-        return provided.includes(path) || /^\/tmp\/(tmp|\.)/.test(path) ? [] : [path];
+        return provided.includes(path) || /^\/tmp\/(tmp|\.|[^/]*\.lock$)/.test(path) ? [] : [path];
       const isDisposable = TOOL_STATE.test(path) || (/^(\/var)?\/tmp$/.test(folder) && TEMPORARY_NAME.test(name));
       return isDisposable && !isOurs ? [] : search(path);
     });

@@ -1,6 +1,6 @@
 import { dirname, join } from "node:path";
-import type { DroppedFile } from "../../../src/contract/dropped.ts";
 import { groupBy } from "../../../src/contract/group-by.ts";
+import type { DroppedFile } from "../../../src/contract/sandbox.ts";
 import { namesIn, statsOf } from "../../../src/workspace/disk.ts";
 import { isWithin } from "../../../src/workspace/identity.ts";
 import { isSourceCode } from "../../../src/workspace/secrets.ts";

@@ -10,7 +10,7 @@ import { GitHistory, type PathKind } from "./git-history.ts";
 import { type GitMasks, gitMasksFor, gitStamp } from "./git-masks.ts";
 import { HiddenFiles, type HiddenPaths, type HidingRules, isSecretInPackage } from "./hidden-files.ts";
 import { writeLayer } from "./mask-layer.ts";
-import { type Repository, repositoryAt, unstagedAmong } from "./repository.ts";
+import { changedAmong, type Repository, repositoryAt } from "./repository.ts";
 import type { Scratch } from "./scratch.ts";
 import { hasOtherNames, linkedHomeSecrets, systemSecrets } from "./system-secrets.ts";
 import type { Masks, SandboxOptions, SandboxView } from "./types.ts";
@@ -57,7 +57,7 @@ export class MaskTracker {
   readonly #git = new Map<string, { key: string; masks?: GitMasks; history: GitHistory }>();
   #hiddenFiles: ReadonlySet<string> = new Set();
   #latest: { key: string; at: number; masks: CurrentMasks } | undefined;
-  #unstaged: { key: string; paths: Promise<string[][]> } | undefined;
+  #listedByGit: { key: string; paths: Promise<string[][]> } | undefined;
   #hardLinks: { key: string; paths: string[] } = { key: "", paths: [] };
   #running: Promise<unknown> = Promise.resolve();
   #next: Promise<CurrentMasks> | undefined;
@@ -120,20 +120,14 @@ export class MaskTracker {
     const isFolder = (path: string): boolean => !!statsOf(path)?.isDirectory();
     // New masks get a new layer, so its name also stands for the state of git. A folder's time says too little.
     const key = JSON.stringify([layer, paths.map((path) => (isFolder(path) ? Math.random() : statsOf(path)?.ctimeMs))]);
-    if (this.#unstaged?.key !== key) {
+    if (this.#listedByGit?.key !== key) {
       const byRepository = groupBy(paths, (path) => repositories.find((top) => isWithin(top, path)));
       const lists = [...byRepository].map(([top, own]) =>
-        top === undefined
-          ? []
-          : unstagedAmong(
-              top,
-              own.filter((path) => !isFolder(path)),
-              own.filter(isFolder),
-            ).catch(() => []),
+        top === undefined ? [] : changedAmong(top, own).catch(() => []),
       );
-      this.#unstaged = { key, paths: Promise.all(lists) };
+      this.#listedByGit = { key, paths: Promise.all(lists) };
     }
-    const changed = new Set((await this.#unstaged.paths).flat());
+    const changed = new Set((await this.#listedByGit.paths).flat());
     return paths.map((path) => {
       const isOwn = !DEPENDENCY.test(displayPath(view.root, path));
       return {

@@ -119,10 +119,10 @@ function overlayOf(target: string, launch: LaunchOptions): Overlay {
 function cacheHomeOverlay({ view, cache, scratch }: LaunchOptions, targets: readonly string[]): Overlay {
   const { cacheHome: target } = view;
   const layer = layerOf(cache, target);
-  makeFolders(layer, layer);
+  makeFolders(layer, layer, target);
   for (const path of targets.filter((it) => isWithin(target, it))) {
     const inLayer = layer + path.slice(target.length);
-    makeFolders(layer, dirname(inLayer));
+    makeFolders(layer, dirname(inLayer), target);
     if (!statsOf(inLayer)?.isDirectory()) rmSync(inLayer, { force: true });
   }
   const [upper = "", work = ""] = ["cache", "work"].map((name) => mkdtempSync(join(scratch, name)));

@@ -1,4 +1,4 @@
-import { mkdirSync, mkdtempSync, realpathSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { chmodSync, mkdirSync, mkdtempSync, realpathSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { attempt } from "../../../src/contract/attempt.ts";
 import { digestOf } from "../../../src/workspace/digest.ts";
@@ -22,11 +22,12 @@ const UNUSED_MS = 90 * 24 * 3_600_000;
 const LEFT_OVER_MS = 24 * 3_600_000;
 const MAX_WAITING = 16;
 
-/** A folder that a check wrote, and where in the cache its files belong. */
+/** A folder that a check wrote. */
 interface Addition {
   readonly from: string;
-  readonly to: string;
-  readonly layer: string;
+  /** The path at which the check saw it, and the folder of the view that has that path. */
+  readonly path: string;
+  readonly target: string;
 }
 
 /**
@@ -65,24 +66,23 @@ export class PrivateCache {
   /** Takes over what a check added to the caches. Call it only if the check has ended without touching a source file. */
   async keep(layers: ReadonlyMap<string, string>, { caches }: Changes, view: SandboxView): Promise<void> {
     const whole = [view.cacheHome, ...view.buildCaches].flatMap((target) => {
-      const [from, layer] = [layers.get(target), layerOf(this.folder, target)];
-      return from && namesIn(from)?.some((name) => holdsFiles(join(from, name))) ? { from, to: layer, layer } : [];
+      const from = layers.get(target);
+      return from && namesIn(from)?.some((name) => holdsFiles(join(from, name))) ? { from, path: target, target } : [];
     });
-    const layer = layerOf(this.folder, view.root);
     const builds = caches.flatMap(({ path, upper, kind }) => {
-      const target = CARGO_BUILDS.exec(path)?.[1];
-      if (!target || kind === "deleted" || !isWithin(view.root, path) || !cargoStamp(target)) return [];
-      return { from: upper, to: layer + path.slice(view.root.length, -1), layer, target };
+      const output = CARGO_BUILDS.exec(path)?.[1];
+      if (!output || kind === "deleted" || !isWithin(view.root, path) || !cargoStamp(output)) return [];
+      return { from: upper, path: path.slice(0, -1), target: view.root, output };
     });
     if (whole.length + builds.length === 0 || this.#waiting.length >= MAX_WAITING) return;
     try {
       mkdirSync(join(this.folder, "targets"), { recursive: true, mode: PRIVATE_FOLDER });
-      for (const { target } of builds)
-        writeFileSync(join(this.folder, "targets", digestOf(target)), `${cargoStamp(target)}\0${target}`);
+      for (const { output } of builds)
+        writeFileSync(join(this.folder, "targets", digestOf(output)), `${cargoStamp(output)}\0${output}`);
       const folder = mkdtempSync(join(this.folder, "new-"));
       const additions: Addition[] = [];
       // Cargo's fingerprints go last, so that after a crash none vouches for a file that has not arrived.
-      for (const [index, addition] of [...whole, ...builds.sort((a, b) => (a.to < b.to ? 1 : -1))].entries()) {
+      for (const [index, addition] of [...whole, ...builds.sort((a, b) => (a.path < b.path ? 1 : -1))].entries()) {
         await move(addition.from, join(folder, `${index}`));
         additions.push({ ...addition, from: join(folder, `${index}`) });
       }
@@ -94,9 +94,11 @@ export class PrivateCache {
 
   #addWaiting(): void {
     const waiting = this.#waiting.splice(0);
-    for (const { from, to, layer } of waiting.flatMap(({ additions }) => additions)) {
+    for (const { from, path, target } of waiting.flatMap(({ additions }) => additions)) {
+      const layer = layerOf(this.folder, target);
+      const to = layer + path.slice(target.length);
       try {
-        makeFolders(layer, to);
+        makeFolders(layer, to, target);
         mergeInto(to, from);
       } catch {
         // Half of a build could pass for a whole one.
@@ -121,12 +123,16 @@ export class PrivateCache {
 /** The folder of a cache that holds what checks have added below `target`. */
 export const layerOf = (cache: string, target: string): string => join(cache, `layer-${digestOf(target).slice(0, 12)}`);
 
-/** Makes the folders from `layer` down to `folder`. A symlink that a command has left on the way is not followed. */
-export function makeFolders(layer: string, folder: string): void {
-  if (folder !== layer) makeFolders(layer, dirname(folder));
+/**
+ * Makes the folders from `layer` down to `folder`, with the modes that they have below `model`, since an overlay shows
+ * the mode of its top layer. A symlink that a command has left on the way is not followed.
+ */
+export function makeFolders(layer: string, folder: string, model: string): void {
+  if (folder !== layer) makeFolders(layer, dirname(folder), model);
   if (statsOf(folder)?.isDirectory()) return;
   rmSync(onDisk(folder), { force: true });
   mkdirSync(onDisk(folder), { recursive: true, mode: PRIVATE_FOLDER });
+  chmodSync(onDisk(folder), (statsOf(model + folder.slice(layer.length))?.mode ?? 0o755) | 0o700);
 }
 
 /** Identifies a real `target` folder, or its absence. It is empty if there is no crate beside it. */
@@ -145,7 +151,7 @@ function mergeInto(folder: string, upper: string): void {
     const [from, to] = [join(upper, name), join(folder, name)];
     const stats = statsOf(from);
     if (stats?.isDirectory()) {
-      makeFolders(to, to);
+      makeFolders(to, to, from);
       mergeInto(to, from);
       continue;
     }

@@ -1,7 +1,7 @@
 import { closeSync, existsSync, openSync, readSync, statSync } from "node:fs";
 import { basename, dirname, isAbsolute, join, resolve } from "node:path";
 import { attempt } from "../../../src/contract/attempt.ts";
-import { entriesOf, namesIn } from "../../../src/workspace/disk.ts";
+import { entriesOf, namesIn, readTextOrEmpty, statsOf } from "../../../src/workspace/disk.ts";
 import { identify, isWithin } from "../../../src/workspace/identity.ts";
 
 /** What the programs on PATH need in order to start. */
@@ -42,9 +42,13 @@ const isInstallation = (folder: string): boolean => INSTALLATION_SIGNS.some((sig
 
 /**
  * Finds what the programs in these folders need, by following their symlinks, their shebang lines and the commands to
- * which shims hand over. It never enters `project`, whose files must not decide what a command may see.
+ * which shims hand over. `managed` are folders in which version managers keep languages and environments. It never enters `project`, whose files must not decide what a command may see.
  */
-export function programFolders(onPath: readonly string[], home: string, project: string): ProgramFolders {
+export function programFolders(
+  { onPath, managed }: { onPath: readonly string[]; managed: readonly string[] },
+  home: string,
+  project: string,
+): ProgramFolders {
   const found: ProgramFolders = { installations: new Set(), loose: new Set(), links: new Set() };
   const seen = new Set<string>();
   const isNew = (key: string): boolean => seen.size < seen.add(key).size;
@@ -95,8 +99,9 @@ export function programFolders(onPath: readonly string[], home: string, project:
     for (const named of nearby) {
       const target = identify("/", named);
       if (target.missing.length > 0 || isCommon(target.real) || isWithin(project, target.real)) continue;
-      if (target.isFolder && basename(target.real)[0] !== ".") found.loose.add(target.real);
-      else follow(named, isProgram);
+      const isOwnFolder = !isCommon(dirname(target.real)) && basename(target.real)[0] !== ".";
+      if (target.isFolder && isOwnFolder) found.loose.add(target.real);
+      else if (target.isFolder || !isCommon(dirname(dirname(target.real)))) follow(named, isProgram);
     }
   };
 
@@ -109,7 +114,41 @@ export function programFolders(onPath: readonly string[], home: string, project:
     for (const { name, type } of entriesOf(real) ?? [])
       if (!type.isDirectory() && !(isDistributions && type.isFile())) follow(join(real, name));
   }
+  // A manager's version may be a link to a build elsewhere, and an environment links to its Python.
+  for (const folder of new Set([...managed, ...found.installations])) {
+    for (const version of versionsIn(folder)) {
+      if (statsOf(version)?.isSymbolicLink()) follow(version, isProgram);
+      if (existsSync(join(version, "pyvenv.cfg"))) follow(join(version, "bin/python"));
+    }
+  }
+  for (const source of [...found.installations].flatMap(editableSourcesOf)) {
+    const { real, isFolder } = identify("/", source);
+    if (!isCommon(real) && !isWithin(project, real) && (isFolder || existsSync(`${real}.py`)))
+      found.loose.add(isFolder ? real : `${real}.py`);
+  }
   return found;
+}
+
+const pathsIn = (folder: string): string[] => (namesIn(folder) ?? []).map((name) => join(folder, name));
+
+function versionsIn(manager: string): string[] {
+  if (/(virtualenvs|envs|tools)$/.test(manager)) return pathsIn(manager);
+  const byLanguage = [
+    ...pathsIn(join(manager, "installs")),
+    ...(manager.endsWith("/candidates") ? pathsIn(manager) : []),
+  ];
+  return [...["versions", "toolchains", "virtualenvs"].map((name) => join(manager, name)), ...byLanguage].flatMap(
+    pathsIn,
+  );
+}
+
+/** The folders from which a virtual environment runs the packages that were installed with `--editable`. */
+function editableSourcesOf(environment: string): string[] {
+  if (!existsSync(join(environment, "pyvenv.cfg"))) return [];
+  return pathsIn(join(environment, "lib"))
+    .flatMap((python) => pathsIn(join(python, "site-packages")))
+    .filter((path) => /\.pth$|\/__editable__[^/]*\.py$/.test(path))
+    .flatMap((path) => readTextOrEmpty(path).match(/^\/.*|(?<=^MAPPING.*: ')\/[^']+/gm) ?? []);
 }
 
 function isExecutable(real: string): boolean {
@@ -147,11 +186,13 @@ function pathsInScript(real: string): { commands: string[]; nearby: string[] } {
     if (index > 0 && /^\s*#/.test(line)) continue;
     const [, name, value = ""] = /^\s*(?:export |local |readonly )?(\w+)=(.*)$/.exec(line) ?? [];
     if (name && name !== "PATH") variables.set(name, expand(value.replace(/["']/g, "")).slice(0, 1000));
-    for (const [path] of line.matchAll(/(?<![.\w])(?:\.\.\/)+[\w.-]+(?:\/[\w.-]+)?/g)) {
+    // A bare ../ starts from the current folder, and not from the script's.
+    const isFromScript = /[^.]\/\.\.\/|__dirname|\b(require|import)\b/.test(line);
+    for (const [path] of isFromScript ? line.matchAll(/(?<![.\w])(?:\.\.\/)+[\w.-]+(?:\/[\w.-]+)?/g) : []) {
       const target = resolve(dirname(real), path);
       nearby.push(target, ...(path.split("/").at(-2) === ".." ? [] : [dirname(target)]));
     }
-    if (index > 0 && !/\bexec|\$\{?[@*]|\bactivate\b|PATH=|_(ROOT|HOME|DIR)=/.test(line)) continue;
+    if (index > 0 && !/\bexec|\$\{?[@*]|\bactivate\b|PATH=|export \w+_(ROOT|HOME)=/.test(line)) continue;
     const words = expand(line.replace(/^#!/, "")).match(/(?:"[^"]*"|'[^']*'|[^\s"';&|<>=])+/g) ?? [];
     const paths = words.flatMap((word) => word.replace(/["']/g, "").split(":"));
     commands.push(...paths.filter(isAbsolute).map((path) => path.replace(/[^/]*[$`*].*/, "")));

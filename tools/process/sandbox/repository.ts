@@ -39,25 +39,11 @@ export async function ignoredAmong(top: string, paths: readonly string[]): Promi
   return new Set(recordsOf(found).map((path) => top + path.slice(1)));
 }
 
-/** Those of these real paths at or below which `git status` lists a change that is not staged, or an untracked file. */
-export async function unstagedAmong(
-  top: string,
-  files: readonly string[],
-  folders: readonly string[],
-): Promise<string[]> {
-  const list = async (paths: readonly string[], ...flags: string[]): Promise<string[]> => {
-    if (paths.length === 0) return [];
-    const pathspecs = paths.slice(0, 1000).map((path) => `:(literal)${relative(top, path)}`);
-    const output = await quietGit(top, ["ls-files", "-z", ...flags, "--", ...pathspecs], {
-      filters: await filtersOf(top),
-    });
-    const listed = recordsOf(output).map((path) => join(top, path));
-    return paths.filter((path) => listed.some((it) => isWithin(path, it)));
-  };
-  // An untracked file's placeholder is listed like the file itself, but a hidden folder looks empty.
-  const found = await Promise.all([
-    list(files, "--modified"),
-    list(folders, "--modified", "--others", "--exclude-standard"),
-  ]);
-  return found.flat();
+/** Those of these real paths at or below which `git status` lists something. */
+export async function changedAmong(top: string, paths: readonly string[]): Promise<string[]> {
+  const pathspecs = paths.slice(0, 1000).map((path) => `:(literal)${relative(top, path)}`);
+  const status = ["status", "--porcelain", "-z", "--no-renames", "--ignore-submodules", "--untracked-files=all"];
+  const output = await quietGit(top, [...status, "--", ...pathspecs], { filters: await filtersOf(top) });
+  const listed = recordsOf(output).map((record) => join(top, record.slice(3)));
+  return paths.filter((path) => listed.some((it) => isWithin(path, it)));
 }

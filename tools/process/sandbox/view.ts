@@ -59,19 +59,15 @@ export function viewOf({ workspace, read = [] }: SandboxOptions, secrets: Secret
   const extra = add(read, (real) => !RESERVED.test(real));
   const gitFolders = add(gitFoldersOf(root), mayShow);
   const { installed, libraries, packageCaches, buildCaches } = toolchainFolders();
-  const programs = programFolders([...foldersIn(process.env.PATH), dirname(process.execPath)], home, root);
+  const onPath = [...foldersIn(process.env.PATH), dirname(process.execPath)];
+  const managed = [...installed, ...packageCaches.filter((it) => it.endsWith("/pypoetry"))];
+  const programs = programFolders({ onPath, managed }, home, root);
+  const linked = linkedFrom(workspace, root);
   const isToolchain = (real: string): boolean =>
     mayShow(real) && !isWithin(real, root) && !isCommonFolder(real, home) && !secrets.hasFolder(real);
-  const loose = [...programs.loose, ...libraries];
+  const loose = [...programs.loose, ...libraries, ...linked.filter((path) => basename(path) === "node_modules")];
   const toolchains = add(
-    [
-      ...installed,
-      ...programs.installations,
-      ...loose,
-      ...packageCaches,
-      ...buildCaches,
-      ...linkedFrom(workspace, root),
-    ],
+    [...installed, ...programs.installations, ...loose, ...packageCaches, ...buildCaches, ...linked],
     isToolchain,
   );
   for (const link of programs.links) aliases.set(link, realOf(link));
