@@ -121,6 +121,22 @@ withSandbox("a workspace-write command", () => {
     expect(it.tree()).toEqual(treeOf(expected));
   });
 
+  test("changes nothing if it times out or is interrupted", async () => {
+    const it = conversation(FILES);
+    const line = "echo x > a; echo ready; sleep 600";
+    expect(await it.turn(change(line, { timeout_s: 1 }))).toEqual([
+      expect.stringMatching(/Timed out.*Nothing was changed/s),
+    ]);
+    it.events.length = 0;
+    const results = it.turn(change(line));
+    await expect.poll(() => it.events.some(({ line }) => line === "ready"), { timeout: 30_000 }).toBe(true);
+    it.interrupt();
+    expect(await results).toEqual([
+      expect.stringMatching(/^! ready\s+\[Nothing was changed, because it was interrupted/),
+    ]);
+    expect(it.text("a")).toBe("A\n");
+  });
+
   test("gives each run of an each its own overlay, and fails the later of two that change one file", async () => {
     const it = conversation(FILES);
     await it.turn(change('mkdir -p out; echo "$1" > "out/$1"', { each: ["1", "2", "3"] }));

@@ -66,7 +66,9 @@ export async function runCommand(
         return plan.sandbox.runToApply(bashArgs(), start, async (run) => {
           const { isError, notes } = exitResult(run.ended);
           const outcome = await applyOrDrop(run, isError, context);
-          return { ...run.ended.capture.finish([...notes, ...outcome.notes]), isError: !outcome.isApplied };
+          // The usual note on an interrupt says that part of the work may have been done.
+          const all = [...(context.signal.aborted ? [] : notes), ...outcome.notes];
+          return { ...run.ended.capture.finish(all), isError: !outcome.isApplied };
         });
       }
       const { hasWritten } = context;

@@ -82,7 +82,8 @@ export async function applyOrDrop(run: Run, hasFailed: boolean, context: ToolCon
 }
 
 function adviceOnFailure({ code }: ProgramExit, { differences }: WorkspaceChanges): string {
-  const mayBeFixer = code !== undefined && differences.length > 0;
+  if (code === undefined) return "It has to run to its end for its changes to be kept.";
+  const mayBeFixer = differences.length > 0;
   return [
     mayBeFixer ? "To keep what a fixer has done although problems remain, add || true." : "",
     'It ran in the sandbox: no network, no daemons or jobs, no secrets, little of HOME. If it failed for that, send it again with access "write".',

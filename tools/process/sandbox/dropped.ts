@@ -1,4 +1,5 @@
 import { dirname, join } from "node:path";
+import { foldersAbove } from "../../../src/contract/changes.ts";
 import { groupBy } from "../../../src/contract/group-by.ts";
 import type { DroppedFile } from "../../../src/contract/sandbox.ts";
 import { namesIn, statsOf } from "../../../src/workspace/disk.ts";
@@ -100,13 +101,6 @@ async function ownRepositories(innermostFirst: readonly string[]): Promise<strin
     if (!outer || (await ignoredAmong(outer, [top])).size === 0) own.unshift(top);
   }
   return own;
-}
-
-function foldersAbove(paths: Iterable<string>): Set<string> {
-  const folders = new Set<string>();
-  for (const path of paths)
-    for (let folder = dirname(path); !folders.has(folder); folder = dirname(folder)) folders.add(folder);
-  return folders;
 }
 
 /** The indexes whose entries differ from the original's, as after a `git add`. */
