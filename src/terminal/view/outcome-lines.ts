@@ -43,6 +43,7 @@ export function noteOf(row: CallRow): Span | undefined {
   if (!hasEnded(state) || !isExplained(row)) return undefined;
   const [note] = remembered(state, () => {
     const text = textOf(state.result).trim();
+    if (row.inner) return [span(textStart(text.slice(text.lastIndexOf("\n") + 1), MAX_TEXT_LENGTH), "bad")];
     // A tool says what went wrong at the start of its message.
     if (!isCommand(row) || state.status === "denied")
       return [span(textStart(text, MAX_TEXT_LENGTH).replace(/\s*\n\s*/g, " · "), "bad")];

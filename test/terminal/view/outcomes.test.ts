@@ -132,4 +132,6 @@ test("a program has one row, and under it the calls that run, or at the end thos
   expect(record([{ ...program, result: success("Done.") }, ...calls, ...refunds])).toMatch(
     /^✓ #1 run_program 170 done · 1 failed\n +150 × get · 21 × refund\n.*#153.*\n.*No such order.\n(.*refund.*\n){5} +… 15 more/,
   );
+  const failed = failure("A log.\n\nCalls: 150 done.\nThe program failed. Line 2: TypeError");
+  expect(record([{ ...program, result: failed }, ...reads])).toMatch(/└ The program failed\. Line 2: TypeError$/);
 });
