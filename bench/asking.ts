@@ -1,4 +1,4 @@
-// Counts how many shell commands ask, with and without edits accepted. No command is run.
+// Lists the shell commands that ask with edits accepted, and counts those that ask in each mode. No command is run.
 //   npx jiti bench/asking.ts COMMANDS.jsonl [WORKSPACE]
 // Each line of the file is a command as a JSON string. All are sent as `read`, so the parser alone decides.
 import { readFileSync } from "node:fs";
@@ -24,8 +24,12 @@ for (const command of commands) {
   const call = await shell.prepare({ command, access: "read" });
   if (call.kind !== "runnable") continue;
   const identities = identitiesOf(root, call.footprint);
-  for (const mode of modes)
-    if (mode.policy.decide({ ...call, names: ["shell"], identities }).kind === "ask") mode.asked++;
+  for (const mode of modes) {
+    const decision = mode.policy.decide({ ...call, names: ["shell"], identities });
+    if (decision.kind !== "ask") continue;
+    mode.asked++;
+    if (mode.policy.mode === "accept-edits") console.log(`${JSON.stringify(command)}: it ${decision.concern}`);
+  }
 }
 await setup.close();
 for (const { policy, asked } of modes)

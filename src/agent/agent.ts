@@ -124,6 +124,7 @@ export class AgentCore implements Agent {
       ...{ id, model, effort, fast, parallel },
       root: settings.root,
       mode: this.dispatcher.policy.mode,
+      nextMode: this.dispatcher.policy.nextMode,
       approvesAll: settings.permissions.yes === true,
       strategy: settings.strategy,
       contextWindow: contextWindowOf(this.runtime, model),
@@ -186,6 +187,10 @@ export class AgentCore implements Agent {
 
   queue(text: string, origin?: PromptOrigin): void {
     this.#main.conversation.queue(this.#inputOf(text, origin));
+  }
+
+  giveWay(): void {
+    this.#main.conversation.giveWay();
   }
 
   runCommand(command: string, onProgress: (line: string) => void): Promise<string> {
@@ -331,7 +336,7 @@ function firstSession(settings: Settings, events: EventBus): Session {
 }
 
 function freshSession({ root, options }: Settings, { emit }: EventBus): Session {
-  return options.save ? newSession(root, emit) : unsavedSession();
+  return options.save ? newSession(root, emit) : unsavedSession(options.outputFolder);
 }
 
 /** A resumed conversation keeps its model, unless the user has named another for this run. */

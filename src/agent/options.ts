@@ -102,6 +102,10 @@ export interface StorageOptions {
   readonly project?: boolean;
   /** Saves a journal, which resume, undo and trace need. */
   readonly save?: boolean;
+  /** Without `save`: the caller sees to it that changes can be taken back, so edits may still be accepted. */
+  readonly undoable?: boolean;
+  /** Without `save`: where long outputs are kept, if they have to outlast the agent. */
+  readonly outputFolder?: string;
   /** Saves the mode and the rules from the gate with the conversation, and restores them when it is resumed. */
   readonly keepsConsent?: boolean;
   /** The id of a saved conversation to go on with. */

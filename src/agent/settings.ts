@@ -51,7 +51,7 @@ export async function loadSettings(options: AgentOptions, warn: Warn): Promise<S
   const credentialRules = guardCredentials(provider);
   const permissions = options.exactTools
     ? { ignoresSavedRules: true }
-    : permissionsOf(options, config, credentialRules);
+    : permissionsOf(options, config, credentialRules, warn);
   const isDenied = deniedPaths(root, permissions)?.has ?? (() => false);
   const settings: Settings = {
     root,
@@ -89,11 +89,24 @@ function delegationOf(options: AgentOptions, { delegate = true }: Config): Setti
   return delegate === true ? {} : delegate;
 }
 
-function permissionsOf(options: AgentOptions, config: Config, credentialRules: readonly string[]): Permissions {
+function permissionsOf(
+  options: AgentOptions,
+  config: Config,
+  credentialRules: readonly string[],
+  warn: Warn,
+): Permissions {
+  const cannotUndo = !(options.save || options.continue || options.resume !== undefined || options.undoable);
+  const acceptEdits = options.acceptEdits ?? config.accept_edits;
+  const why = "nothing is saved here, so the changes could not be undone";
+  if (cannotUndo && options.acceptEdits)
+    throw new UsageError(`Edits cannot be accepted, because ${why}. Allow them with a rule, such as edit_file.`);
+  if (cannotUndo && acceptEdits && !options.yes && !options.readOnly)
+    warn(`The config's accept_edits does not apply, because ${why}.`);
   return {
     yes: options.yes,
     readOnly: options.readOnly,
-    acceptEdits: options.acceptEdits ?? config.accept_edits,
+    acceptEdits,
+    cannotUndo,
     allow: [...(config.allow ?? []), ...(options.allow ?? [])],
     deny: [...(config.deny ?? []), ...(options.deny ?? []), ...credentialRules],
     projects: config.projectRules,

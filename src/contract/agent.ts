@@ -21,6 +21,11 @@ export interface Agent {
   send(text: string, data?: string, origin?: PromptOrigin): Promise<TurnOutcome>;
   /** Adds words to the running turn. They are sent after the current batch's results. */
   queue(text: string, origin?: PromptOrigin): void;
+  /**
+   * Says that a message waits which cannot join the running turn. No more actions start, and once one has been held
+   * back, the turn ends with the stop reason `message_queued`.
+   */
+  giveWay(): void;
   /** Runs the user's own shell command between turns, and returns its output. The next typed prompt carries it. */
   runCommand(command: string, onProgress: (line: string) => void): Promise<string>;
   /** Takes back the queued words that have not been sent, as after an interrupt. */
@@ -44,6 +49,8 @@ export interface AgentStatus {
   readonly effort?: string;
   readonly fast?: boolean;
   readonly mode: Mode;
+  /** The mode that Shift+Tab leads to. */
+  readonly nextMode: Mode;
   /** `--yes` is on, so no mode asks. */
   readonly approvesAll: boolean;
   readonly strategy: Strategy;

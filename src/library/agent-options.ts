@@ -88,6 +88,7 @@ export async function coreOptionsFrom(
   const emit = emitterFor(onEvent);
   return {
     ...options,
+    save: options.save ?? options.acceptEdits,
     tools: converted,
     history: options.history && (await messagesFrom(options.history, warnVia(emit))),
     servers: mcpServers === undefined ? undefined : await serversFrom(mcpServers, rootOf(options.cwd)),
@@ -102,6 +103,7 @@ function conflictIn(options: z.output<typeof agentOptions>): string | undefined 
   if (client && (apiKey || baseUrl))
     return "apiKey and baseUrl cannot be combined with client. Set them on the client.";
   if (resume !== undefined && options.continue) return "give resume or continue, not both.";
+  if (options.acceptEdits && save === false) return "accepted edits are always saved, for undo. Remove save: false.";
   const resumes = resume !== undefined || options.continue;
   if (resumes && options.history) return "a resumed conversation has its own history. Remove history.";
   return resumes && save === false ? "a resumed conversation is always saved. Remove save: false." : undefined;

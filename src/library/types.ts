@@ -150,7 +150,7 @@ export interface AgentOptions extends SharedOptions<AgentEvent> {
   readonly config?: boolean;
   /** Reads AGENTS.md and, together with `config`, the project's trusted config. It is off by default. */
   readonly project?: boolean;
-  /** Saves a journal, which `resume`, `undo` and `trace` need. It is off by default. */
+  /** Saves a journal, which `resume`, `undo` and `trace` need. It is off by default, unless `acceptEdits` is set. */
   readonly save?: boolean;
   /** Goes on with the saved conversation that has this id. */
   readonly resume?: string;

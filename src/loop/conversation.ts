@@ -60,6 +60,12 @@ export class Conversation {
     this.#queued.abort();
   }
 
+  /** Holds back the running turn's actions, for a message that has to wait until that turn is over. */
+  giveWay(): void {
+    if (this.#latest) this.#latest.givesWay = true;
+    this.#queued.abort();
+  }
+
   unqueue(): string[] {
     return this.#inbox.splice(0).map(({ text }) => text);
   }
@@ -97,7 +103,8 @@ export class Conversation {
   }
 
   readonly #messageQueued = (): AbortSignal => {
-    if (this.#inbox.length === 0 && this.#queued.signal.aborted) this.#queued = newQueuedSignal();
+    const isWaiting = this.#inbox.length > 0 || this.#latest?.givesWay;
+    if (!isWaiting && this.#queued.signal.aborted) this.#queued = newQueuedSignal();
     return this.#queued.signal;
   };
 

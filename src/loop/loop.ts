@@ -5,7 +5,7 @@ import { resultsMessage } from "./messages.ts";
 import { REMINDER } from "./notes.ts";
 import { recoverFrom } from "./recovery.ts";
 import { request } from "./request.ts";
-import { checkProgress, concludeTurn, reactTo, tooLong } from "./stops.ts";
+import { checkProgress, concludeTurn, GAVE_WAY, reactTo, tooLong } from "./stops.ts";
 import { accept, limitReached, type Turn, updatePrefix } from "./turn.ts";
 import { addNews, addNote, admitUser } from "./user-input.ts";
 
@@ -45,6 +45,8 @@ export async function runTurn(turn: Turn): Promise<TurnOutcome> {
       turn.emit({ type: "batch_end" });
     }
 
+    // A call that is held back fails, and would fail again, since the model cannot read the message yet.
+    if (turn.givesWay && turn.inbox.length === 0 && results.some(({ isError }) => isError)) return GAVE_WAY;
     if (reaction.needsReminder) addNote(turn, REMINDER);
     if (reaction.next === "continue" && reply.stopReason !== "pause_turn") {
       const stuck = checkProgress(turn, { stopReason: reply.stopReason, calls, results, ms: now() - startedAt });

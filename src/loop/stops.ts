@@ -106,6 +106,13 @@ export function checkProgress(turn: Turn, step: Step): TurnOutcome | undefined {
   return { status: "unfinished", stopReason: "no_progress", text: "", message };
 }
 
+export const GAVE_WAY: TurnOutcome = {
+  status: "unfinished",
+  stopReason: "message_queued",
+  text: "",
+  message: "The turn stopped before its next action, so that the model reads your queued message first.",
+};
+
 export const tooLong = (detail: string): TurnOutcome => ({
   status: "unfinished",
   stopReason: "model_context_window_exceeded",

@@ -73,6 +73,8 @@ export interface Turn extends ConversationSetup {
   readonly emit: Emit;
   /** What the user has said and the model has not been sent. */
   readonly inbox: UserInput[];
+  /** A message of the user's waits for this turn to end. */
+  givesWay?: boolean;
   readonly serverCalls: ServerCalls;
   readonly tally: Tally;
   readonly jobs: BackgroundJobs;

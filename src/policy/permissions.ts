@@ -9,6 +9,8 @@ export interface Permissions extends RuleLists {
   readonly yes?: boolean;
   readonly readOnly?: boolean;
   readonly acceptEdits?: boolean;
+  /** No record of changes is kept. Edits are then never accepted, and accepting them is not offered. */
+  readonly cannotUndo?: boolean;
   /** The rules that the user has saved at the gate for this workspace do not apply. */
   readonly ignoresSavedRules?: boolean;
   /** The rules of project configs. Their paths start from the config's folder, and not from the workspace. */
@@ -24,9 +26,9 @@ export interface ProjectRules extends RuleLists {
   readonly folder: string;
 }
 
-export function startingMode({ readOnly, acceptEdits }: Permissions): Mode {
+export function startingMode({ readOnly, acceptEdits, cannotUndo }: Permissions): Mode {
   if (readOnly) return "read-only";
-  return acceptEdits ? "accept-edits" : "ask";
+  return acceptEdits && !cannotUndo ? "accept-edits" : "ask";
 }
 
 /** All the rules of one kind, wherever they come from. */

@@ -88,6 +88,12 @@ export class Policy {
     return this.#mode;
   }
 
+  /** The mode that follows in the user's cycle. Under `--yes`, accepting edits would be the same as asking. */
+  get nextMode(): Mode {
+    if (this.#mode !== "ask") return this.#mode === "read-only" ? "ask" : "read-only";
+    return this.#permissions.yes || this.#permissions.cannotUndo ? "read-only" : "accept-edits";
+  }
+
   setMode(mode: Mode): void {
     this.#mode = mode;
     this.#listener.onChange?.();
@@ -152,7 +158,7 @@ export class Policy {
     const open = needs.filter(
       (need) => !(hook && need.byName && !need.secret) && !rules.some((rule) => covers(rule, need, subject)),
     );
-    const isEdit = isCoveredEdit(subject, open);
+    const isEdit = !this.#permissions.cannotUndo && isCoveredEdit(subject, open);
     if (open.length === 0 || (isEdit && this.#mode === "accept-edits")) return { kind: "allow" };
     if (subject.lacksOverlay && this.#mode === "accept-edits" && !this.#hasWarnedOfOverlay) {
       this.#hasWarnedOfOverlay = true;

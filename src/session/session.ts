@@ -60,8 +60,8 @@ export function resumeSession(stored: StoredSession, root: string, emit: Emit): 
   return { ...sessionOf(journal, history), replay: recorder.replay };
 }
 
-/** Nothing outlives the process. */
-export function unsavedSession(): Session {
+/** Nothing outlives the process, except the long outputs if the caller has a folder for them. */
+export function unsavedSession(keptFolder?: string): Session {
   removeAbandonedCopies();
   const id = newId();
   const outputFolder = join(temporaryFolder(), `parallel-agent-${id}`);
@@ -70,7 +70,7 @@ export function unsavedSession(): Session {
     rmSync(outputFolder, { recursive: true, force: true });
   };
   onExit(close);
-  return { id, journal: NO_JOURNAL, history: new History(), outputFolder, close };
+  return { id, journal: NO_JOURNAL, history: new History(), outputFolder: keptFolder ?? outputFolder, close };
 }
 
 function journalFor(stored: StoredSession, root: string, emit: Emit): FileJournal {

@@ -1,4 +1,4 @@
-import { readFileSync, rmSync, writeFileSync } from "node:fs";
+import { readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { call } from "../../fixtures/server/index.ts";
@@ -41,6 +41,21 @@ test("Ctrl-C leaves the finished rows in the CSV, and the next run does the rest
   stuck = false;
   expect((await box.run(CSV)).code).toBe(0);
   expect(prompts(box, 2).sort()).toEqual(["b", "c"]);
+});
+
+test("a row that continues in a later run reads what its summary replaced, which is removed at the end", async () => {
+  const calls = [call("read_file", { path: "a" }), call("write_file", { path: "b", content: "" })];
+  const readSaved = ({ body }) => {
+    const [, path] = /has all of it at ([^\s"]+)/.exec(JSON.stringify(body));
+    return { calls: [call("read_file", { path })] };
+  };
+  const refusal = (message) => ({ error: { status: 400, message } });
+  const script = [{ calls }, refusal("prompt is too long"), "SUMMARY", refusal("not today"), readSaved, "done"];
+  const box = await sandbox(script, { files: { "in.txt": "1\n", a: "the detail" } });
+  const run = async () => (await box.run([...LINES, "--tools", "read_file,write_file", "--accept-edits"])).code;
+  expect([await run(), await run()]).toEqual([expect.any(Number), 0]);
+  expect(box.server.requests[5].results.at(-1).text).toContain("the detail");
+  expect(readdirSync(join(box.home, ".local/state/parallel-agent/map-output"))).toEqual([]);
 });
 
 test("a second run on the same output is refused while the first is at work", async () => {

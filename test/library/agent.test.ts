@@ -71,6 +71,14 @@ test("a delegated task uses the caller's tools, approve and onEvent, unless dele
   expect(bodies().at(-1)).not.toContain('"name":"delegate"');
 });
 
+test("accepted edits are saved, so that undo reverts them", async () => {
+  const { box, open } = await setUp([{ calls: [call("write_file", { path: "a", content: "A" })] }, "ok"]);
+  const agent = await open({ acceptEdits: true });
+  await agent.run("go");
+  await agent.close();
+  expect([box.has("a"), (await box.run(["undo"])).code, box.has("a")]).toEqual([true, 0, false]);
+});
+
 test("no config or instructions are read, and nothing is saved, unless an option asks for it", async () => {
   const files = { "AGENTS.md": "Speak like a pirate." };
   const { box, open, bodies } = await setUp([], { files, config: { max_tokens: 1234 } });
@@ -169,6 +177,7 @@ test.each([
   [{ client: { messages: { create() {} } }, apiKey: "dummy" }, "cannot be combined with client"],
   [{ resume: "a", continue: true }, "resume or continue, not both"],
   [{ continue: true, save: false }, "always saved"],
+  [{ acceptEdits: true, save: false }, "always saved"],
   [{ schema: z.object({}) }, "z.toJSONSchema"],
   [{ schema: { type: "strin" } }, "schema cannot be used: at type"],
   [{ history: [{ role: "tool", content: "x" }] }, "history[0].role: expected one of user, assistant"],

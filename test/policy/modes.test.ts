@@ -1,7 +1,8 @@
 import { existsSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
-import { describe, expect, test } from "vitest";
-import { edit, probe, shell, workbench, write } from "../support/batch.ts";
+import { describe, expect, test, vi } from "vitest";
+import { SubmissionQueue } from "../../src/terminal/ui/submission-queue.ts";
+import { edit, probe, read, shell, workbench, write } from "../support/batch.ts";
 import { COMMIT_ALL, sh } from "../support/git.ts";
 import { sandbox } from "../support/sandbox.ts";
 import { agentIn } from "../support/talk.ts";
@@ -115,7 +116,7 @@ describe("changing the mode", () => {
   test("to read-only ends an approval that has not been used", async () => {
     const box = await sandbox([{ calls: [shell("touch a"), shell("touch b")] }, "ok"]);
     const approver = { ask: async (questions) => questions.map(({ call }) => ({ id: call.id, choice: "approve" })) };
-    const agent = await agentIn(box, { yes: false, approver });
+    const agent = await agentIn(box, { yes: false, save: true, approver });
     agent.subscribe(({ state }) => state?.status === "running" && agent.setMode("read-only"));
     await agent.send("go");
     await agent.close();
@@ -144,6 +145,20 @@ describe("changing the mode", () => {
   });
 });
 
+test("where nothing could be undone, edits are not accepted, and accepting them is not offered", async () => {
+  const box = await sandbox([{ calls: [write("a", "")] }, "ok"], { config: { accept_edits: true } });
+  vi.stubEnv("XDG_CONFIG_HOME", `${box.home}/.config`);
+  await expect(agentIn(box, { yes: false, acceptEdits: true })).rejects.toThrow("could not be undone");
+  const ask = vi.fn(async () => []);
+  const agent = await agentIn(box, { yes: false, config: true, approver: { ask } });
+  expect(agent.events.heldNotices).toEqual([expect.stringContaining("accept_edits does not apply")]);
+  expect(agent.status()).toMatchObject({ mode: "ask", nextMode: "read-only" });
+  await agent.send("go");
+  await agent.close();
+  expect([box.has("a"), ask.mock.calls.length]).toEqual([false, 1]);
+  expect(JSON.stringify(ask.mock.calls)).not.toContain("isEdit");
+});
+
 describe("a queued message", () => {
   const HELD = expect.stringMatching(/^Not executed: the user .*message/);
 
@@ -159,6 +174,30 @@ describe("a queued message", () => {
     await agent.close();
     expect(box.results()).toEqual([HELD, "1\tR", HELD]);
     expect(["a", "b", "c"].map(box.has)).toEqual([false, false, true]);
+  });
+
+  test.each([
+    ["a command", true],
+    ["nothing, and was typed before the turn began", false],
+  ])("holds back actions from behind %s", async (_, isBehindCommand) => {
+    const order = [];
+    const command = { text: "/model", command: async () => `${order.push(box.server.requests.length)}` };
+    const first = () => {
+      if (isBehindCommand) for (const it of [command, { text: "Leave a alone" }]) queue.enter(it);
+      return { calls: [read("r")] };
+    };
+    const edits = ({ body }) => (JSON.stringify(body).includes("Leave a") ? "ok" : { calls: [write("a", "")] });
+    const box = await sandbox([first, edits, edits, edits], { files: { r: "R" } });
+    const agent = await agentIn(box);
+    const screen = { print() {}, draw() {}, conversation: { begin() {}, end() {} }, bell: { ringIfAway() {} } };
+    const queue = new SubmissionQueue(agent, screen, () => {});
+    for (const it of isBehindCommand ? [{ text: "go" }] : [command, { text: "go" }, { text: "Leave a alone" }])
+      queue.enter(it);
+    await expect.poll(() => queue.busy).toBe(false);
+    await agent.close();
+    expect([box.has("a"), order, box.server.requests.length]).toEqual(
+      isBehindCommand ? [false, [2], 3] : [false, [0], 2],
+    );
   });
 
   test("closes an open gate, whatever it asked about", async () => {

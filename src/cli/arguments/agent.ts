@@ -76,6 +76,7 @@ function withAgentOptions(command: Command): Command {
       new Option("--no-save", "do not save the conversation; it then cannot be resumed, traced or undone").conflicts([
         "continue",
         "resume",
+        "acceptEdits",
       ]),
     );
 }

@@ -35,6 +35,8 @@ export async function inSampleProject<T>(
   const agent = await createAgent({
     ...options,
     cwd: root,
+    // The whole project is thrown away.
+    undoable: true,
     model: "scripted-model",
     // The server is in this process, so the user's proxy must stay out of the way.
     client: new Anthropic({ baseURL: server.url, apiKey: "demo" }),

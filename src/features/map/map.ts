@@ -12,6 +12,7 @@ import { ProgressBar } from "./progress.ts";
 import { pendingOf } from "./row-pool.ts";
 import type { Row } from "./rows.ts";
 import { type RowsSetup, runRows } from "./run-rows.ts";
+import { closeOutputFolder, openOutputFolder, outputFolderOf } from "./saved-outputs.ts";
 import type { RowResult } from "./state-records.ts";
 import { type MapSummary, summaryOf } from "./summary.ts";
 
@@ -58,7 +59,9 @@ export async function runMap(
     throw new UsageError(
       "--batch-tool and --tool-choice need tools, and map offers no tools unless --tools names them.",
     );
-  const agent = await createAgent({ ...agentOptions, exactTools: hasTools ? undefined : [], onEvent: emit });
+  const outputFolder = hasTools ? outputFolderOf(options.out) : undefined;
+  const exactTools = hasTools ? undefined : [];
+  const agent = await createAgent({ ...agentOptions, exactTools, outputFolder, undoable: true, onEvent: emit });
   const { settings, endpoint } = agent.runtime;
   try {
     const service = new MessageBatches(endpoint, emit, options);
@@ -73,6 +76,7 @@ export async function runMap(
       throw new UsageError(
         "--max-cost counts earlier runs too, and the price of their model was unknown. Run this again without --max-cost.",
       );
+    if (outputFolder) openOutputFolder(outputFolder, state);
     const chosen = plan.rows.slice(0, options.limit);
     const todo = pendingOf(chosen, state);
     const doneEarlier = plan.rows.length - pendingOf(plan.rows, state).length;
@@ -97,6 +101,7 @@ export async function runMap(
       todo,
     );
     bar.close();
+    if (outputFolder) closeOutputFolder(outputFolder, state);
     await output.close();
     host.onInterrupt(undefined);
     return { summary: summaryOf(options.out, plan, state, doneEarlier), stopped, failures, lost: state.lost };

@@ -30,7 +30,8 @@ export async function toolsOnOffer(
   options: AgentOptions,
   warn: Warn,
 ): Promise<{ tools: readonly Tool[]; policy: Policy }> {
-  const settings = await loadSettings(options, warn);
+  // The list describes a conversation that is saved.
+  const settings = await loadSettings({ ...options, undoable: true }, warn);
   const registry = await openRegistry(settings, warn);
   try {
     await registry.definitions(new AbortController().signal);

@@ -2,7 +2,6 @@ import type { ReactNode } from "react";
 import type { Agent, CommandScreen, SlashCommand } from "../../contract/agent.ts";
 import type { ChangeReport } from "../../contract/changes.ts";
 import { messageOf } from "../../contract/errors.ts";
-import { MODES } from "../../contract/gate.ts";
 import { keepStart } from "../../contract/shorten.ts";
 import { type CommandInfo, usageOf } from "../input/completion.ts";
 import type { Key } from "../input/keys.ts";
@@ -143,11 +142,7 @@ export class Repl {
 
   #nextMode(): void {
     // The gate hides the status line, so the user would not see the new mode.
-    if (this.gates.isOpen) return;
-    const { mode, approvesAll } = this.#agent.status();
-    // Under --yes, the first two modes are the same.
-    const next = approvesAll && mode === "ask" ? "read-only" : MODES[MODES.indexOf(mode) + 1];
-    this.#agent.setMode(next ?? "ask");
+    if (!this.gates.isOpen) this.#agent.setMode(this.#agent.status().nextMode);
   }
 
   async #editDraft(): Promise<void> {

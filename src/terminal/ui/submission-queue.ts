@@ -44,20 +44,19 @@ export class SubmissionQueue {
   }
 
   enter(submission: Submission): void {
-    if (
-      this.#current &&
-      !this.#current.command &&
-      !submission.command &&
-      !submission.startsTurn &&
-      this.#later.length === 0 &&
-      !this.#interrupted
-    ) {
-      this.#queued.push(submission.text);
-      this.#agent.queue(submission.text, "typed");
-      return;
-    }
     this.#later.push(submission);
     if (!this.#current) void this.#work();
+    else if (!this.#current.command && !this.#interrupted) this.#tellRunningTurn();
+  }
+
+  /** Messages join the turn. One that has to wait, as behind a command, may still forbid what the model is about to do. */
+  #tellRunningTurn(): void {
+    for (let [next] = this.#later; next && !next.command && !next.startsTurn; [next] = this.#later) {
+      this.#later.shift();
+      this.#queued.push(next.text);
+      this.#agent.queue(next.text, "typed");
+    }
+    if (this.#later.some(({ command }) => !command)) this.#agent.giveWay();
   }
 
   /** Shows a command's report in mid-turn. It skips the queue, where it would hold up the messages behind it. */
@@ -101,8 +100,10 @@ export class SubmissionQueue {
   }
 
   async #send(text: string): Promise<void> {
-    const { status } = await this.#agent.send(text, undefined, "typed");
-    if (status === "finished") {
+    const turn = this.#agent.send(text, undefined, "typed");
+    this.#tellRunningTurn();
+    const { status, stopReason } = await turn;
+    if (status === "finished" || stopReason === "message_queued") {
       const unsent = this.#unqueue().join("\n\n");
       if (unsent) this.#later.unshift({ text: unsent });
     } else if (!this.#interrupted) this.#restoreUnsent();
