@@ -96,3 +96,10 @@ test("read-only mode outlasts /trust in a conversation that has not begun", asyn
   await terminal.until(/Loaded \.parallel.*Ask anything/s);
   expect(terminal.screen).toContain("· read-only ·");
 });
+
+test("a REPL that one of the agent's commands has started cannot trust a project", async () => {
+  const options = { files: { ".parallel-agent/config.yaml": "concurrency: 4\n" }, env: { PARALLEL_AGENT_CHILD: "1" } };
+  const { terminal } = await repl([], { ...options, say: "/trust" });
+  await terminal.until("Only a person can trust a project");
+  expect(terminal.all).not.toContain("Trust this project?");
+});
