@@ -34,7 +34,7 @@ interface Entry {
   readonly lines: string[];
 }
 
-const KEY = /^["']?([\p{L}_$][\p{L}\p{N}_.-]*)["']?[ \t]*:(.*)$/su;
+const KEY = /^["']?([A-Za-z_$\u00c0-\ud7ff][\w.\u00c0-\ud7ff-]*)["']?[ \t]*:(.*)$/s;
 /** How a quoted text, a block of text or a list begins. */
 const YAML_SYNTAX = /^(?:["'[{]|[|>][-+\d]*[ \t]*(?:#.*)?(?:\n|$)|- )/;
 /** A value such as `[Beta] Reviews code` or `"Done" means tested` only begins like YAML. */
@@ -88,6 +88,12 @@ export class FrontMatter {
     return isText ? oneLine([value].flat().join(" ")) : typed;
   }
 
+  /** The words of a list, in any of YAML's forms for one. */
+  words(key: string): string[] {
+    const lines = this.#entries.get(key)?.lines ?? [];
+    return lines.flatMap((line) => line.replace(/(^|\s)#.*/, "").split(/[\s,"'[\]]+/));
+  }
+
   asTyped(key: string): string {
     return oneLine(this.#entries.get(key)?.lines.join(" ") ?? "");
   }
@@ -105,7 +111,7 @@ export class FrontMatter {
 async function parseValue(key: string, source: string, line: number): Promise<unknown> {
   // Loading the parser takes longer than reading fifty skills, and the usual forms of a description do not need it.
   if (/^\s*[|>]/.test(source)) return source.replace(/^\s*[|>].*/, "");
-  const quoted = /^\s*'([^']*)'\s*$/.exec(source)?.[1] ?? tryParseJson(source);
+  const quoted = /^\s*'((?:[^']|'')*)'\s*$/.exec(source)?.[1]?.replaceAll("''", "'") ?? tryParseJson(oneLine(source));
   if (typeof quoted === "string") return quoted;
   // In the library, a CommonJS package that import() loads has only its default export.
   const { parse } = (await import("yaml")).default;

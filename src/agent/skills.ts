@@ -1,5 +1,5 @@
 // Finds skills and command files, and lists the skills for the model.
-import { readdirSync } from "node:fs";
+import { readdirSync, realpathSync } from "node:fs";
 import { homedir } from "node:os";
 import { basename, dirname, join, relative } from "node:path";
 import { attempt } from "../contract/attempt.ts";
@@ -23,8 +23,10 @@ const MAX_DESCRIPTION = 1536;
 const MAX_LIST = 20_000;
 /** Descriptions are not cut to less than this. If the list is still too long, it leaves skills out. */
 const MIN_DESCRIPTION = 100;
-/** A name has to be one word that can be typed after a slash. */
-const NAME = /^[\p{L}\p{N}_][\p{L}\p{M}\p{N}_.:+-]{0,127}$/u;
+
+/** A name has to be one word that can be typed after a slash. The second pattern is slow to compile, and rarely needed. */
+const isName = (text: string): boolean =>
+  /^\w[\w.:+-]{0,127}$/.test(text) || (text !== "" && /^[\p{L}\p{N}_][\p{L}\p{M}\p{N}_.:+-]{0,127}$/u.test(text));
 
 /** Whose files are read: the user's own, the project's, or both. */
 export interface Owners {
@@ -73,9 +75,10 @@ export async function findSkills(search: Search): Promise<Skill[]> {
   const secrets = new Secrets(project);
   const [byName, seen] = [new Map<string, Skill>(), new Set<string>()];
   for (const source of sources.slice(0, MAX_FILES)) {
-    const shown = shownPath(source, root);
     try {
-      const { real, links } = identify(root, source.path);
+      // Following fifty paths one name at a time would take longer than reading the files, and few of them have a link.
+      const hasNoLink = attempt(() => realpathSync.native(source.path)) === source.path;
+      const { real, links } = hasNoLink ? { real: source.path, links: [] } : identify(root, source.path);
       const stats = !seen.has(real) && statFile(real, "it");
       if (!stats) continue;
       seen.add(real);
@@ -85,12 +88,14 @@ export async function findSkills(search: Search): Promise<Skill[]> {
       if ((links.length > 0 && secrets.has(real)) || [real, ...links].some(search.isDenied))
         throw new Error("it is a secret, or a rule denies reading it.");
       if (stats.size > MAX_BYTES) throw new Error(`it has ${stats.size} bytes, and the limit is ${MAX_BYTES}.`);
-      const parsed = await parseSkill(source, await readMarkdown(real), (text) => warn(`${shown}:1: ${text}`));
+      const parsed = await parseSkill(source, await readMarkdown(real), (text) =>
+        warn(`${shownPath(source, root)}:1: ${text}`),
+      );
       const earlier = byName.get(keyOf(parsed.name));
       if (!earlier) byName.set(keyOf(parsed.name), { ...parsed, folders: foldersOf(source, real, project, home) });
       else if (earlier.body !== parsed.body) throw new Error(`${shownPath(earlier, root)} has the same name.`);
     } catch (error) {
-      warn(leftOut(shown, error));
+      warn(leftOut(shownPath(source, root), error));
     }
   }
   return [...byName.values()];
@@ -139,7 +144,7 @@ async function parseSkill(source: Source, text: string, warn: Warn): Promise<Omi
   const isSkill = source.kind === "skill";
   const body = front.body.trim();
   const fileName = source.fileName.normalize().replaceAll(" ", "-");
-  const name = [isSkill ? (await front.text("name")).normalize() : "", fileName].find((it) => NAME.test(it));
+  const name = [isSkill ? (await front.text("name")).normalize() : "", fileName].find(isName);
   if (!name) throw new Error("its name cannot be typed as a command. Use letters, digits and hyphens.");
   const given = [await front.text("description"), await front.text("when-to-use")].filter(Boolean).join(" ");
   if (!body && !given) throw new Error("it is empty.");
@@ -153,7 +158,7 @@ async function parseSkill(source: Source, text: string, warn: Warn): Promise<Omi
     description: keepStart(given || (body.split("\n", 1)[0] ?? "").replace(/^#+\s*/, ""), MAX_DESCRIPTION),
     // A hint such as `[file]` is meant as it was typed, though YAML would read it as a list.
     argumentHint: keepStart(hint.startsWith("[") ? hint : await front.text("argument-hint"), MAX_HINT),
-    argumentNames: (await front.text("arguments")).split(/[\s,]+/).filter((it) => /^[A-Za-z_][\w-]*$/.test(it)),
+    argumentNames: front.words("arguments").filter((it) => /^[A-Za-z_][\w-]*$/.test(it)),
     forModel,
     forUser: front.flag("user-invocable") ?? true,
     body,

@@ -29,7 +29,8 @@ let segmenter: Intl.Segmenter | undefined;
 
 /** The bounds of the character, as a reader sees it, that covers an offset. Cutting there splits no emoji or syllable. */
 export function characterAt(text: string, offset: number): { start: number; end: number } {
-  if (!/[^\n -~]/.test(text.slice(Math.max(0, offset - 1), offset + 2))) return { start: offset, end: offset + 1 };
+  // These letters never join their neighbours, and the segmenter takes several milliseconds to load.
+  if (!/[^\n -~가-힣]/.test(text.slice(Math.max(0, offset - 1), offset + 2))) return { start: offset, end: offset + 1 };
   // A flag is a pair of letters, so the window has to start where their run does.
   let from = Math.max(0, offset - WINDOW);
   while (from > 0 && /[\udc00-\udfff]|\ud83c/.test(text.charAt(from))) from--;

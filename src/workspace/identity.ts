@@ -66,11 +66,12 @@ function withMissingFolders(absent: string): string[] {
 function entryIn(folder: string, name: string): [string, Stats | undefined] {
   const path = join(folder, name);
   const stats = statsOf(path);
+  if (stats) return [path, stats];
   // macOS puts a narrow no-break space into the name of a screenshot, where people and models type a plain one.
   const screenshot = join(folder, name.replace(/(?<=\d) (?=[AP]M\b)/gi, "\u202f"));
-  if (!stats && screenshot !== path && statsOf(screenshot)) return [screenshot, statsOf(screenshot)];
+  if (screenshot !== path && statsOf(screenshot)) return [screenshot, statsOf(screenshot)];
   const composed = name.normalize("NFC");
-  if (stats || composed === name.normalize("NFD")) return [path, stats];
+  if (composed === name.normalize("NFD")) return [path, stats];
   // Hangul names that came from macOS are stored decomposed, while people and models type them composed.
   for (const form of [name.normalize("NFD"), composed]) {
     const found = statsOf(join(folder, form));

@@ -76,7 +76,8 @@ function utf8(name: string): Codec {
           throw invalid(line > 1 ? ` on line ${line}` : "");
         }
         isFirst = false;
-        return checkNul(text);
+        // The check counts lines for the pieces that follow, which takes longer than all the decoding.
+        return isLast && !text.includes("\0") ? text : checkNul(text);
       };
     },
     encode: (text) => Buffer.from(text),
