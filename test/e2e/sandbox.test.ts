@@ -1,5 +1,5 @@
 import { spawn } from "node:child_process";
-import { cpSync, readdirSync, symlinkSync } from "node:fs";
+import { cpSync, existsSync, readdirSync, symlinkSync } from "node:fs";
 import { homedir } from "node:os";
 import { dirname, join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
@@ -26,12 +26,15 @@ const FIX = [
   check("git diff"),
 ];
 
+const GOCACHE = join(homedir(), ".cache/go-build");
+
 /** The toolchains are those of the real HOME. The agent's own folders stay in the scratch one. */
 const withRealToolchains = ({ home }) => ({
   HOME: homedir(),
   XDG_CONFIG_HOME: home,
   XDG_STATE_HOME: home,
   XDG_CACHE_HOME: join(home, "cache"),
+  ...(existsSync(GOCACHE) && { GOCACHE }),
 });
 
 withSandbox("commands that only read", () => {

@@ -1,11 +1,14 @@
+import { execSync } from "node:child_process";
 import { existsSync, linkSync, readdirSync, readFileSync, rmSync, utimesSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { afterEach, describe, expect, test, vi } from "vitest";
 import { sandboxCacheOf } from "../../src/workspace/folders.ts";
+import { findProgram } from "../../tools/process/find-program.ts";
 import { withoutCredentials } from "../../tools/process/sandbox/credentials.ts";
 import { check } from "../support/batch.ts";
 import { COMMIT_ALL, sh } from "../support/git.ts";
 import { scratch, writeAll } from "../support/sandbox.ts";
+import { needing } from "../support/toolsets.ts";
 import { inside, sandboxed, withSandbox } from "../support/walls.ts";
 
 afterEach(() => vi.unstubAllEnvs());
@@ -196,6 +199,30 @@ withSandbox("the user's settings", () => {
   });
 });
 
+withSandbox("real tools", () => {
+  test("npm applies a project's .npmrc that has a token", async () => {
+    homeWith({});
+    const files = { "package.json": "{}", ".npmrc": "node-options=--no-warnings\n//r/:_authToken=TOPSECRET\n" };
+    expect(await sandboxed({ files }).run(inside("npm exec -c 'echo $NODE_OPTIONS'"))).toEqual(["--no-warnings\n"]);
+  });
+
+  needing(["go"])("go", () => {
+    test("uses the user's build cache, and fails a build that `go env -w` has broken", async () => {
+      homeWith({}, [dirname(findProgram("go"))]);
+      const files = {
+        "go.mod": "module a\n\ngo 1.19\n",
+        "a.go": "package a\n",
+        "b.go": "//go:build b\n\npackage a\n\nvar B int = nil\n",
+      };
+      const { run, root } = sandboxed({ files });
+      execSync("go build", { cwd: root });
+      expect(await run(inside("go build -v"))).toEqual(["(no output)"]);
+      execSync("go env -w GOFLAGS=-tags=b", { cwd: root });
+      expect((await run(inside("go build")))[0]).toMatch(/^! .*b\.go/s);
+    });
+  });
+});
+
 withSandbox("secrets in unusual places", () => {
   test("an .env among installed packages is hidden, also one that appears later, and their certificates are not", async () => {
     homeWith({});
@@ -204,6 +231,15 @@ withSandbox("secrets in unusual places", () => {
     expect(await run(LEAKS, inside("cat node_modules/a/ca.pem"))).toEqual(["(no output)", "A"]);
     writeAll(root, { "node_modules/a/lib/.env.local": "TOPSECRET", "v/site-packages/b/credentials.json": "TOPSECRET" });
     expect(await run(LEAKS)).toEqual(["(no output)"]);
+  });
+
+  test("the output is withheld if a secret appeared while the check ran", async () => {
+    homeWith({});
+    const { run, root, events } = sandboxed();
+    const results = run(inside("echo waiting; until ls -A | grep -q env; do sleep 0.05; done; cat .env"));
+    await expect.poll(() => events.some(({ type }) => type === "call_progress")).toBe(true);
+    writeAll(root, { ".env": "TOPSECRET" });
+    expect(await results).toEqual([expect.stringMatching(/^! A secret appeared while it ran \(\.env\)[^T]*$/)]);
   });
 
   test("a hard link to a secret is hidden like the secret", async () => {
