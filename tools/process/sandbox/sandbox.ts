@@ -18,6 +18,7 @@ import { type HasWritten, sortChanges } from "./dropped.ts";
 import { sandboxEnvironment } from "./environment.ts";
 import type { Layers } from "./layer.ts";
 import { type CurrentMasks, type HiddenFile, MaskTracker } from "./masks.ts";
+import { listOf } from "./notes.ts";
 import { PrivateCache } from "./private-cache.ts";
 import { Scratch } from "./scratch.ts";
 import { findSeatbelt } from "./seatbelt.ts";
@@ -59,6 +60,18 @@ export async function openSandbox(options: SandboxOptions): Promise<Sandbox | Sa
       reason: "it needs a temporary folder that commands cannot see, and each one lies in a folder that they can",
     }
   );
+}
+
+/** An overlay is no snapshot, so a command can read a secret that someone creates while it runs. */
+function refuseIfExposed(during: CurrentMasks, after: CurrentMasks, { workspace }: SandboxView): void {
+  if (after.layer === during.layer) return;
+  const known = new Set(during.hidden);
+  // The agent's own copy of a file that it is editing has a secret's name, whatever it holds.
+  const exposed = after.hidden.filter((path) => !known.has(path) && !path.includes("/.parallel-agent-"));
+  if (exposed.length > 0)
+    throw new Error(
+      `A secret appeared while it ran (${listOf(exposed, workspace)}), so its output is withheld and its changes were dropped. Run it again.`,
+    );
 }
 
 interface SandboxParts {
@@ -196,6 +209,7 @@ export class Sandbox {
       const { mayHaveVanished, stop } = tracker.observe();
       try {
         const [ended, hidden] = await Promise.all([start(program), tracker.describe(masks)]);
+        refuseIfExposed(masks, await tracker.current(), view);
         const missingAmong = (paths: readonly string[]): Promise<string[]> => this.#missingAmong(paths, launch);
         const found = { layers: writes.layers, leftovers: leftoversIn(writes, view), missingAmong, mayHaveVanished };
         return await inspect({ ended, startedAt, view, masks, hidden, ...found });
