@@ -186,6 +186,12 @@ withSandbox("the user's settings", () => {
     expect(await run(inside("cat ~/.config/go/env .npmrc"))).toEqual(["GOFLAGS=-tags=a\na=new\n"]);
   });
 
+  test("stay hidden whole if a rule denies them", async () => {
+    homeWith({ ".npmrc": "a=TOPSECRET\n" });
+    const permissions = { deny: ["read_file(~/.npmrc)", "read_file(.npmrc)"] };
+    expect(await sandboxed({ files: { ".npmrc": "a=TOPSECRET\n" }, permissions }).run(LEAKS)).toEqual(["(no output)"]);
+  });
+
   test("include the variables that steer tools, and the sandbox adds none for colours or caches", async () => {
     homeWith({});
     const env = {
