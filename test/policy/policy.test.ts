@@ -5,6 +5,7 @@ import { pathsIn } from "../../src/contract/footprint.ts";
 import { Policy } from "../../src/policy/policy.ts";
 import { identify } from "../../src/workspace/identity.ts";
 import { builtInTools } from "../../tools/built-in/index.ts";
+import { shellSetup } from "../../tools/built-in/shell/setup.ts";
 import { edit, read, search, shell, write } from "../support/batch.ts";
 import { scratch } from "../support/sandbox.ts";
 
@@ -28,7 +29,7 @@ async function judge({ name, input }, permissions = {}) {
   symlinkSync(".env", join(root, "plain"));
   symlinkSync("envs/prod", join(root, ".env.prod"));
   symlinkSync("../..", join(root, "docs/up"));
-  const tools = builtInTools({ workspace: root, mode: "off", sandbox: async () => undefined }, { each: true });
+  const tools = builtInTools(shellSetup({ workspace: root, mode: "off" }, console.warn), { each: true });
   const { footprint, target, mentions } = await tools.find((tool) => tool.name === name).prepare(input);
   const identities = new Map(
     [...pathsIn(footprint.reads), ...pathsIn(footprint.writes)].map((path) => [path, identify(root, path)]),
@@ -197,7 +198,17 @@ describe("a wildcard", () => {
     ["git push*", "git push", "git push --mirror", "git push '--delete' origin a", "git push git@example.com:a/b"],
     ["git commit *", "git commit -m '--amend the drop'", "git commit --amend", "git commit -anm x"],
     ["git stash *", "git stash push -m drop", "git stash drop", "git stash clear"],
-    ["git restore *", "git restore --staged .", "git restore .", "git restore -SW docs"],
+    [
+      "git restore *",
+      "git restore --staged .",
+      "git restore .",
+      "git restore -SW docs",
+      "git restore -S --no-staged .",
+    ],
+    ["npm ci *", "npm ci --prefix docs", "npm ci --prefix=/srv/app", "npm ci --registry https://a.test"],
+    ["cargo build *", "cargo build --release", "cargo build --manifest-path ../other/Cargo.toml"],
+    ["cp *", "cp a docs/b", "cp a .git/hooks/pre-commit", "cp a .envrc"],
+    ["npx prettier --write *", "npx prettier --write .", "npx prettier --write .claude/settings.json"],
     ["git *", "git reset HEAD~", "git reset --hard", "git clean -f", "git branch -D a", "git -c a=b status -v"],
     ["git *", "git config --get a", "git config a b", "git -C docs switch -f main", "timeout 5 git tag -d v1"],
     ["git push --force*", "git push --force-with-lease", "git push --force --mirror"],
@@ -218,6 +229,7 @@ describe("a wildcard", () => {
     ],
     ["docker *", "docker ps -a", "docker system prune", "docker compose down -v", "docker rm a"],
     ["kubectl *", "kubectl get pods", "kubectl delete pod a", "kubectl get secrets -o yaml", "kubectl drain a"],
+    ["kubectl get *", "kubectl get pods", "kubectl get Secret", "kubectl get --raw /api/v1/secrets"],
     ["gh *", "gh pr create --title delete", "gh repo delete a", "gh api -X DELETE a", "gh pr merge 1", "gh auth token"],
     ["aws *", "aws s3 ls", "aws s3 rm s3://a", "aws ec2 terminate-instances"],
     ["terraform *", "terraform plan", "terraform destroy", "terraform apply -auto-approve"],

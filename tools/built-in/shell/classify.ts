@@ -102,9 +102,10 @@ function footprintOf({ access, runs }: CommandPlan): Footprint {
 }
 
 /** Builds the line's footprint and rule target, from its plan and the current state of the disk. */
-export function declareLine(line: CommandLine, plan: CommandPlan, workspace: string): CallDeclaration {
+export function declareLine(line: CommandLine, plan: CommandPlan, setup: ShellSetup): CallDeclaration {
+  const { workspace } = setup;
   const located = locateLine(line, workspace);
-  const target = ruleTarget(located);
+  const target = ruleTarget(located, setup);
   // The sandbox itself keeps secrets and denied paths from the command.
   if (plan.runs === "sandboxed") return { footprint: footprintOf(plan), target, concern: plan.why };
   const paths = plan.runs === "harmless" ? harmlessReads(line, located.foldersOf, workspace) : undefined;

@@ -11,6 +11,9 @@ const CHANGES_HOST =
 /** Clients of a daemon or a service. Their calls count as queries only if they have one of the verbs below. */
 const CLIENTS =
   /^(docker|docker-compose|podman|kubectl|helm|gh|glab|aws|gcloud|gsutil|az|systemctl|launchctl|tmux|ssh|psql|mysql|redis-cli|mongosh|nc|adb|vercel|flyctl|wrangler)$/;
+/** These uses of such a client work on local files alone. */
+const OFFLINE =
+  /^(helm (lint|template)|kubectl (kustomize|version --client)|docker[ -]compose config|\S+ (-V|help))( |$)/;
 const QUERY_VERB =
   /^(ps|ls|list|get|view|show|status|logs|describe|inspect|images|info|diff|checks|search|top|(list|get|describe)-.*)$/;
 const CHANGING_VERB =
@@ -20,6 +23,8 @@ const PACKAGE_MANAGERS =
   /^(npm|pnpm|yarn|bun|pip[\d.]*|pipx|uv|poetry|conda|cargo|go|gem|bundle|composer|brew|apt|apt-get|dnf|yum|apk)$/;
 const INSTALLS =
   /^(i|install|ci|add|get|remove|rm|uninstall|update|upgrade|sync|link|publish|fetch|tidy|download|init)$/;
+/** The word after one of these names a package of the project, and is not the verb. */
+const PICKS = /^(--filter|--prefix|--workspace|-[CF]|workspace)$/;
 const ASKS_REGISTRY = /^(view|info|outdated|audit|search)$/;
 
 const GIT_CHANGES =
@@ -32,16 +37,17 @@ export function accessOf(command: SimpleCommand): Access | undefined {
   const program = programOf(command);
   const args = argumentTexts(command);
   const verbs = args.filter((arg) => !arg.startsWith("-")).slice(0, 3);
-  if (args.length === 1 && /^(--version|--help)$/.test(args[0] ?? "")) return undefined;
-  if (args.at(-1) === "--help" && (program === "gh" || program === "docker") && verbs.length === args.length - 1)
-    return undefined;
+  const asksForHelp = args.at(-1) === "--help" && verbs.length === args.length - 1;
+  if (asksForHelp || args.join(" ") === "--version") return undefined;
+  if (CLIENTS.test(program) && OFFLINE.test([program, ...args].join(" "))) return undefined;
   if (program === "git") return gitAccess(gitArguments(command));
   if (ASKS_HOST.test(program) || (program === "env" && args.length === 0)) return "remote-read";
   if (CHANGES_HOST.test(program)) return "write";
   if (program === "curl" || program === "wget" || CLIENTS.test(program))
     return isQuery(program, args, verbs) ? "remote-read" : "write";
   if (PACKAGE_MANAGERS.test(program)) {
-    const verb = (/^(pip|mod)$/.test(verbs[0] ?? "") ? verbs[1] : verbs[0]) ?? "";
+    const words = args.filter((arg, at) => !/^(-|(pip|mod|workspace)$)/.test(arg) && !PICKS.test(args[at - 1] ?? ""));
+    const [verb = ""] = words;
     if (INSTALLS.test(verb) && !args.includes("-diff")) return "write";
     if (ASKS_REGISTRY.test(verb)) return args.includes("fix") ? "write" : "remote-read";
   }
@@ -58,6 +64,7 @@ function gitAccess([subcommand = "", ...args]: readonly string[]): Access | unde
     return undefined;
   if (/^(clean|apply)$/.test(subcommand) && has(args, /^(-\w*n\w*|--dry-run|--check|--stat)$/)) return undefined;
   // Unless they are told to change the index too, these change only the working tree.
+  if (subcommand === "checkout" && (first === "--" || first === ".")) return "workspace-write";
   if (/^(clean|apply|restore)$/.test(subcommand))
     return has(args, /^(-\w*[S3N]\w*|--(sta|index|cached|3way|intent).*)$/) ? "write" : "workspace-write";
   const changes =

@@ -104,12 +104,15 @@ function realPathsOf({ text, pattern, typed }: ShellArgument, { folders }: Step,
 const scratchNameOf = (path = ""): string | undefined => /^\/(?:var\/)?tmp\/[^/]+/.exec(path)?.[0];
 
 /**
- * Guesses whether a path is a scratch file: either the line names it twice under /tmp, or it is in a variable, which
- * most often comes from mktemp. If the guess is wrong, the sandbox drops the write and the result says so.
+ * Guesses whether a path is a scratch file: it is under /tmp and is named twice or is the log of a check, or it is in a
+ * variable, which most often comes from mktemp. If the guess is wrong, the sandbox drops the write and the result says so.
  */
 function isScratch({ text, typed }: ShellArgument, source: string): boolean {
   const name = scratchNameOf(text ?? typed.replaceAll('"', ""));
-  if (name !== undefined) return source.indexOf(name) !== source.lastIndexOf(name);
+  // Only a log takes errors too. Other output, such as a saved diff, may be all that is left of something.
+  const isLog =
+    /\.(log|out|txt)$/.test(text ?? "") && /2>&1|&>|\|&/.test(source) && !/\b(git|cp|mv|cat)\s/.test(source);
+  if (name !== undefined) return isLog || source.indexOf(name) !== source.lastIndexOf(name);
   const [start, variable] = (text === undefined && /^"?\$\{?(\w*)/.exec(typed)) || [];
   if (!start || variable === "HOME" || variable === "PWD") return false;
   if (!variable) return /mktemp/.test(typed);

@@ -6,6 +6,7 @@ import { expandGlob, type ShellArgument } from "./arguments.ts";
 import { accessOf, changedPaths } from "./effects.ts";
 import { type Folders, pathFrom } from "./folders.ts";
 import { evidentCommands, gitArguments, programOf, type SimpleCommand } from "./parse.ts";
+import type { ShellSetup } from "./setup.ts";
 
 // A hazard is a word that makes a command destroy more, skip a safeguard, reveal a secret or run another program.
 // A rule's wildcard never stands for one: the pattern has to spell it out. A wrong guess here costs one question.
@@ -64,7 +65,10 @@ const FLAGS: readonly (readonly [programs: RegExp, hazards: string])[] = [
   [/^(gofmt|gofumpt|goimports|shfmt|prettier)$/, "-w"],
   [/^(ruff|biome|deno)$/, "format fmt"],
   [/^(jest|vitest|playwright|npm|pnpm|yarn|bun)$/, "-u --update --updateSnapshot --update-snapshots"],
-  [/^(npm|pnpm|yarn|bun)$/, "-g --global --script-shell --node-options --userconfig --globalconfig exec dlx fix"],
+  [
+    /^(npm|pnpm|yarn|bun)$/,
+    "-g --global --script-shell --node-options --userconfig --globalconfig --registry exec dlx fix",
+  ],
   [/^(pytest|python[\d.]*)$/, "--basetemp --snapshot-update"],
   [/^go$/, "-exec --exec -toolexec --toolexec -vettool --vettool -ldflags --ldflags -update -modcache"],
   [/^cargo$/, "--config --allow-dirty --allow-staged yank"],
@@ -75,8 +79,13 @@ const FLAGS: readonly (readonly [programs: RegExp, hazards: string])[] = [
   [/^wget$/, "--method --post-data --post-file"],
   [/^rsync$/, "--del -e --rsh"],
   [/^(gh|glab)$/, "merge close archive transfer cancel token secret -X --method --input --admin --public --visibility"],
+  [/^gh$/, "--edit-last"],
+  [/^tsc$/, "--clean"],
   [/^(docker|podman)(-compose)?$/, "rmi down stop restart exec push -v --volume --volumes --mount --privileged"],
-  [/^(kubectl|oc|helm)$/, "apply replace patch scale drain cordon exec upgrade restart undo --kubeconfig --server"],
+  [
+    /^(kubectl|oc|helm)$/,
+    "apply replace patch scale drain cordon exec upgrade restart undo --kubeconfig --server --raw",
+  ],
   [/^(terraform|tofu|terragrunt|pulumi|cdk)$/, "apply up import taint push -auto-approve --auto-approve"],
   [/^(aws|gsutil|gcloud|az|rclone)$/, "rb mv sync --recursive"],
   [/^(systemctl|service|launchctl|supervisorctl|pm2)$/, "stop restart disable mask unload reboot poweroff halt"],
@@ -87,10 +96,12 @@ const FLAGS: readonly (readonly [programs: RegExp, hazards: string])[] = [
 /** These mean the same in any program, as a word or a part of one: `prune`, `--force`, `db:drop`, `delete-bucket`. */
 const DESTRUCTIVE =
   /(^|[:_-])(rm|remove|delete|destroy|drop(db)?|purge|prune|wipe|erase|truncate|flush(all|db)?|reset|rollback|downgrade|fresh|uninstall|terminate|kill|revoke|overwrite|force|(un)?publish|deploy|data-loss|no-verify|no-dry-run|no-preserve-root)($|[:_-])/i;
-const REWRITES = /^--(write|fix|fix-only|unsafe|unsafe-fixes|apply|apply-unsafe)$/;
+const REWRITES = /^--(write|fix|fix-only|unsafe|unsafe-fixes|apply|apply-unsafe|add-noqa)$/;
 /** The value of these flags is prose, or picks tests by their names. */
 const TAKES_TEXT = /^(-[kt]|-run|--(message|title|body|notes|grep|search|filter|label|testNamePattern))$/;
 const TAKES_OUTPUT = /^(-o|--?(out|output|out-?(dir|file)|output-?(dir|file)|target-dir|coverprofile|junit-?xml))$/i;
+/** The value of these flags is the project that a program works on, or a config, which may be code. */
+const TAKES_PROJECT = /^(-[Cc]|--(prefix|cwd|dir|directory|root|rootdir|project|workspace|manifest-path|config))$/;
 /** The operands of these programs are only patterns and the names of files, tests or processes. */
 const ONLY_NAMES = /^(mkdir|touch|rg|egrep|pytest|jest|vitest|mocha|pgrep|lsof|man)$/;
 const DATABASE_CLIENTS = /^(psql|mysql|mariadb|sqlite3|duckdb|mongosh|mongo|clickhouse(-client)?|bq|sqlcmd|redis-cli)$/;
@@ -104,13 +115,14 @@ interface Word {
 }
 
 /** Lists the words of a command that a rule has to spell out, as they were typed. */
-export function hazardsOf(outer: SimpleCommand, folders: Folders, workspace: string): string[] {
+export function hazardsOf(outer: SimpleCommand, folders: Folders, { workspace, protectedPaths }: ShellSetup): string[] {
   const starts = folders ?? [workspace];
   const placesOf = (path: string): string[] =>
     starts.map((folder) => identify(workspace, pathFrom(folder, path, workspace)).real);
   const exists = (path: string): boolean => placesOf(path).some((real) => attempt(() => lstatSync(real)));
   const isOutside = (path: string): boolean =>
     !/^\/dev\/(null|std)/.test(path) && (path.startsWith("~") || placesOf(path).some((it) => !isWithin(workspace, it)));
+  const isProtected = (path: string): boolean => placesOf(path).some((real) => protectedPaths.whatIs(real));
   // A glob may match a file that is named like a flag.
   const wordOf = ({ text, pattern, typed }: ShellArgument): Word => {
     const matches = pattern === undefined ? [] : starts.flatMap((folder) => expandGlob(pattern, folder) ?? []);
@@ -122,19 +134,26 @@ export function hazardsOf(outer: SimpleCommand, folders: Folders, workspace: str
     const own = programOf(command) === "git" ? gitHazards(command, words, exists) : programHazards(command, words);
     // Braces can spell any flag or path, as in `--{force,quiet}` and `src/{a,../../b}`.
     const inBraces = command.args.filter(({ text, typed }) => text === undefined && /^[^/]*\{|\{.*\.\./.test(typed));
-    const outside = writtenBy(command, words, wordOf).filter(({ texts }) => texts.some(isOutside));
-    return [...own, ...[...inBraces, ...outside].map(({ typed }) => typed)];
+    const written = writtenBy(command, words, wordOf);
+    const projects = programOf(command) === "git" ? [] : valuesOf(TAKES_PROJECT, words);
+    const outside = [...written, ...projects].filter(({ texts }) => texts.some(isOutside));
+    const guarded = written.filter(({ texts }) => texts.some(isProtected));
+    return [...own, ...[...inBraces, ...outside, ...guarded].map(({ typed }) => typed)];
   });
   return [...new Set(hazards)];
 }
 
+function valuesOf(flags: RegExp, words: readonly Word[]): Word[] {
+  return words.flatMap(({ typed, texts: [text = ""] }, index): Word[] => {
+    const [flag = "", value] = text.split(/=(.*)/s);
+    if (value !== undefined && flags.test(flag)) return [{ typed, texts: [value] }];
+    return flags.test(words[index - 1]?.texts[0] ?? "") ? [{ typed, texts: [text] }] : [];
+  });
+}
+
 /** The words that name what a command writes or deletes. */
 function writtenBy(command: SimpleCommand, words: readonly Word[], wordOf: (arg: ShellArgument) => Word): Word[] {
-  const outputs = words.flatMap(({ typed, texts: [text = ""] }, index): Word[] => {
-    const [flag = "", value] = text.split(/=(.*)/s);
-    if (value !== undefined && TAKES_OUTPUT.test(flag)) return [{ typed, texts: [value] }];
-    return TAKES_OUTPUT.test(words[index - 1]?.texts[0] ?? "") ? [{ typed, texts: [text] }] : [];
-  });
+  const outputs = valuesOf(TAKES_OUTPUT, words);
   const operands = words.filter(({ typed }) => !typed.startsWith("-"));
   const rewritten = accessOf(command) === "workspace-write" ? operands : [];
   // The first operand of these two is a script, which may begin with a slash.
@@ -155,7 +174,7 @@ function programHazards(command: SimpleCommand, words: readonly Word[]): string[
     if (TAKES_TEXT.test(previous) && !text.startsWith("-")) return false;
     if (isListed(name, listed) || REWRITES.test(name)) return true;
     if (program === "ps") return printsEnvironments(text, previous);
-    if (/^(kubectl|oc)$/.test(program) && /(^|,)secrets?($|[,/.])/.test(text)) return true;
+    if (/^(kubectl|oc)$/.test(program) && /(^|,)secrets?($|[,/.])/i.test(text)) return true;
     // With a field, `gh api` sends a POST.
     if (program === "gh" && command.words[1] === "api" && /^(-[fF]|--(raw-)?field)/.test(text)) return true;
     if (isScript && /(^|=)prod(uction)?$/i.test(text)) return true;
@@ -209,7 +228,7 @@ function hazardousOperands(
   if (subcommand === "push") return matching((text) => /^[+:/~]|^\.\.?\/|:\/\/|^[^/]*[@.][^/]*:/.test(text));
   if (subcommand === "fetch" || subcommand === "pull") return matching((text) => /^\+|::|:\/\/|^[^/]*@/.test(text));
   // Given paths, these two discard the uncommitted changes to them.
-  if (subcommand === "restore") return has(/^(-S|--staged)$/) && !has(/^(-\w*W|--w)/) ? [] : operands;
+  if (subcommand === "restore") return has(/^(-S|--staged)$/) && !has(/^(-\w*W|--w|--no-s)/) ? [] : operands;
   if (subcommand !== "checkout" || has(/^-[a-z]*[bB]$/)) return [];
   return operands.length > 1 ? operands.slice(1) : matching((text) => /[*?[:]/.test(text) || exists(text));
 }

@@ -31,7 +31,7 @@ export async function prepareCommand(
 ): Promise<PreparedCall> {
   const { command, access, timeout_s: timeoutS = DEFAULT_TIMEOUT_S } = input;
   const each = valuesOf(input);
-  if (input.background) return prepareJob({ ...input, each }, setup.workspace);
+  if (input.background) return prepareJob({ ...input, each }, setup);
   if (input.until !== undefined) throw new Error("until works only together with background: true. Leave it out.");
   if (command.length * (each?.length ?? 1) > MAX_CHARACTERS)
     throw new Error(
@@ -44,7 +44,7 @@ export async function prepareCommand(
     earlier().some((call) => JSON.stringify(call.input)?.includes(path.replace(/^~|\/?[^/]*[*?[].*$/gs, "")));
   const plan = await planCommand(lines, access, setup, isAnnounced);
   const runnableFor = (line: CommandLine, value?: string): RunnableCall => {
-    const declare = () => declareLine(line, plan, setup.workspace);
+    const declare = () => declareLine(line, plan, setup);
     return {
       kind: "runnable",
       summary: value === undefined ? command : `${keepStart(value, 120)}: ${command}`,
@@ -86,12 +86,12 @@ function valuesOf({ command, each }: ShellInput): readonly string[] | undefined 
 }
 
 /** A job outlives its call, so it is a `write` command whatever its access says, and never runs in the sandbox. */
-function prepareJob(input: ShellInput, workspace: string): RunnableCall {
+function prepareJob(input: ShellInput, setup: ShellSetup): RunnableCall {
   const { command, access, until, timeout_s: timeoutS = DEFAULT_TIMEOUT_S } = input;
   if (input.each) throw new Error("background cannot be combined with each. Start each job with a call of its own.");
   const line = parseLine(command);
   const why = access === "write" ? undefined : "starts a background job, which runs outside the sandbox";
-  const declare = () => declareLine(line, { runs: "unconfined", access: "write", why }, workspace);
+  const declare = () => declareLine(line, { runs: "unconfined", access: "write", why }, setup);
   return {
     kind: "runnable",
     summary: command,

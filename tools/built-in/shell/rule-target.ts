@@ -17,6 +17,7 @@ import {
   type SimpleCommand,
   withoutTimeout,
 } from "./parse.ts";
+import type { ShellSetup } from "./setup.ts";
 
 /** A line, with the folders in which its commands may run. */
 export interface LocatedLine {
@@ -26,7 +27,7 @@ export interface LocatedLine {
 }
 
 /** Splits a line into the texts that rules such as `shell(npm test*)` are matched against, one for each command. */
-export function ruleTarget({ line, workspace, foldersOf }: LocatedLine): RuleTarget {
+export function ruleTarget({ line, workspace, foldersOf }: LocatedLine, setup: ShellSetup): RuleTarget {
   const deny = [
     line.source.trim(),
     ...line.commands.flatMap((command) => [
@@ -47,7 +48,7 @@ export function ruleTarget({ line, workspace, foldersOf }: LocatedLine): RuleTar
   for (const command of needed) {
     // The same words may stand twice in a line, in different folders.
     const text = ruleTextOf(command);
-    hazards.set(text, [...(hazards.get(text) ?? []), ...hazardsOf(command, foldersOf(command), workspace)]);
+    hazards.set(text, [...(hazards.get(text) ?? []), ...hazardsOf(command, foldersOf(command), setup)]);
   }
   return {
     allow: needed.map(ruleTextOf),
