@@ -17,6 +17,8 @@ interface Sources {
   readonly isDenied: (real: string) => boolean;
   /** Absent if the model has no shell. */
   readonly hasSandbox?: (signal: AbortSignal) => Promise<boolean>;
+  /** Other work of the agent's start. It is done once the overview's programs are all running. */
+  readonly meanwhile?: () => Promise<void>;
 }
 
 /** Describes the workspace for the system prompt, which saves the model a reply at the start of a coding task. */
@@ -27,7 +29,9 @@ export async function overviewOf(sources: Sources, timeLimitMs = TIME_LIMIT_MS):
     if (!sources.hasSandbox) return "";
     return (await sources.hasSandbox(signal)) ? "Commands with access read run in a sandbox." : "There is no sandbox.";
   };
-  const parts = [namesIn(sources), gitState(sources.root, signal), sandbox()];
+  // The probe of the sandbox takes the longest, so it starts first.
+  const isolated = sandbox();
+  const parts = [namesIn(sources), gitState(sources, signal), isolated];
   const known = await Promise.all(parts.map((part) => Promise.race([part.catch(() => ""), late])));
   return known.some(Boolean) ? `The workspace at the start: ${known.filter(Boolean).join(" ")}` : "";
 }
@@ -49,12 +53,16 @@ async function namesIn({ root, isDenied }: Sources): Promise<string> {
   return `Its top level has ${[...shown, ...(hidden > 0 ? [`(${hidden} not shown)`] : [])].join(" ")}.`;
 }
 
-async function gitState(root: string, signal: AbortSignal): Promise<string> {
-  if (!repositoryTop(root)) return "It is not in a git repository.";
+async function gitState({ root, meanwhile }: Sources, signal: AbortSignal): Promise<string> {
+  if (!repositoryTop(root)) {
+    await meanwhile?.();
+    return "It is not in a git repository.";
+  }
   // A submodule has filters of its own, which git would run to compare its files.
   const args = ["status", "--porcelain=v2", "-z", "--branch", "--no-ahead-behind", "--no-renames"];
   const options = { filters: await filtersOf(root), signal };
-  const status = await quietGit(root, [...args, "--untracked-files=all", "--ignore-submodules=all"], options);
+  const running = quietGit(root, [...args, "--untracked-files=all", "--ignore-submodules=all"], options);
+  const [status] = await Promise.all([running, meanwhile?.()]);
   if (!status) return "";
   const records = recordsOf(status);
   const branch = records.find((record) => record.startsWith("# branch.head "))?.split(" ")[2] ?? "";

@@ -8,6 +8,7 @@ import type { Dispatcher } from "../dispatch/dispatcher.ts";
 import type { History } from "../loop/history.ts";
 import { namesWorkspace, systemPrompt, today } from "../loop/system.ts";
 import type { ModelChoices } from "../model/options.ts";
+import { warmUpFetch } from "../network/fetch.ts";
 import { deniedPaths } from "../policy/permissions.ts";
 import type { Instructions } from "./instructions.ts";
 import { ownersOf } from "./options.ts";
@@ -76,7 +77,7 @@ async function overviewFor({ settings: { root, options, permissions, sandbox }, 
   const denied = deniedPaths(root, permissions);
   const isDenied = (real: string): boolean => denied?.has(real) ?? false;
   const hasSandbox = async (signal: AbortSignal): Promise<boolean> => sandbox === "auto" && canIsolate(root, signal);
-  return overviewOf({ root, isDenied, hasSandbox: offers("shell") ? hasSandbox : undefined });
+  return overviewOf({ root, isDenied, hasSandbox: offers("shell") ? hasSandbox : undefined, meanwhile: warmUpFetch });
 }
 
 export function batchingOf({ parallel }: ModelChoices, strategy: Strategy): PrefixBasis["batching"] {

@@ -29,6 +29,13 @@ export function proxyDispatcher(): Promise<Dispatcher> {
   return router;
 }
 
+/** Loads the code that the first request needs, for a caller that has to wait for other processes anyway. */
+export async function warmUpFetch(): Promise<void> {
+  // Node loads its `fetch` together with this class.
+  new Headers();
+  await proxyDispatcher();
+}
+
 /** The proxy is chosen for each request that the dispatcher sends, because a redirect may lead to another host. */
 async function openRouter(): Promise<Dispatcher> {
   // undici is CommonJS. In the library's bundle, import() gives only the default export of such a package.
