@@ -38,24 +38,23 @@ export async function openRegistry(
   isParallel = (): boolean => settings.choices.parallel,
   runTasks: RunTasks = async () => [],
 ): Promise<ToolRegistry> {
-  const { options, config, permissions, nameOption } = settings;
+  const { options, config, nameOption } = settings;
   const { exactTools, only, toolChoice } = options;
   if (exactTools) {
     const definitions = exactTools.map(definitionOf);
     const forTasks: ToolRegistry["forTasks"] = () => ({ tools: exactTools, definitions });
     return { tools: () => exactTools, definitions: async () => definitions, forTasks, files: [], async close() {} };
   }
-  const denied = rulesOf(permissions, "deny").map((rule) => parseRule(rule).tool);
+  const denied = deniedNames(settings);
   const typed = typedRules(settings);
   const toolsets = await openToolsets(settings);
   const delegate = settings.delegation && delegateTool(runTasks, settings.delegation.max_tasks);
   const local = await openLocalTools(settings, warn, isParallel, delegate);
   // The server runs these without asking us, so the only way to deny one is not to offer it.
-  const web = options.web ? webTools(config.web).filter(({ name }) => !denied.some((it) => matchesText(it, name))) : [];
+  const web = options.web ? webTools(config.web).filter(({ name }) => !isIn(denied, name)) : [];
   const members = toolsets.flatMap(({ tools }) => tools);
 
-  const isWanted = ({ name }: Tool): boolean =>
-    name === "batch_tool" || (only?.some((it) => matchesText(it, name)) ?? true);
+  const isWanted = ({ name }: Tool): boolean => name === "batch_tool" || !only || isIn(only, name);
   let cached: { all: readonly Tool[]; offered: readonly Tool[]; leftOut: ReadonlySet<Tool> } | undefined;
   const tools = (): readonly Tool[] => {
     const all = local.tools();
@@ -103,6 +102,11 @@ export async function openRegistry(
   };
 }
 
+const isIn = (patterns: readonly string[], name: string): boolean => patterns.some((it) => matchesText(it, name));
+
+const deniedNames = ({ permissions }: Settings): string[] =>
+  rulesOf(permissions, "deny").map((rule) => parseRule(rule).tool);
+
 const isOwn = ({ origin }: Tool): boolean => origin !== "built-in";
 
 /** Chooses which of `run_program` and `find_tools` join these tools, and whose definitions `find_tools` stands in for. */
@@ -112,7 +116,6 @@ function programToolsFor(
   isParallel: boolean,
 ): { added: Tool[]; leftOut: ReadonlySet<Tool> } {
   const { only, toolChoice } = options;
-  const isIn = (patterns: readonly string[], name: string): boolean => patterns.some((it) => matchesText(it, name));
   const deniedOutright = rulesOf(permissions, "deny").filter((rule) => parseRule(rule).pattern === undefined);
   // The user may have a tool of their own with one of these names, and it is then theirs.
   const isFree = (name: string): boolean => !tools.some((it) => it.name === name) && !isIn(deniedOutright, name);
@@ -145,10 +148,10 @@ async function openLocalTools(
   isParallel: () => boolean,
   delegate?: Tool,
 ): Promise<LocalTools> {
-  const { config, options, root, permissions } = settings;
+  const { config, options, root } = settings;
   const entries = [...Object.values(config.tools ?? {}), ...(config.modules ?? []), ...Object.values(config.mcp ?? {})];
   const shell = shellSetup(sandboxOptionsOf(settings), warn);
-  const background = options.only?.some((pattern) => matchesText(pattern, jobTool.name)) ?? true;
+  const background = !options.only || isIn(options.only, jobTool.name);
   let cached: { parallel: boolean; tools: readonly Tool[] } | undefined;
   const changed = (): void => {
     cached = undefined;
@@ -178,11 +181,9 @@ async function openLocalTools(
   };
   // Rules may name the tools of an MCP server, which we can check only once the servers have started.
   const settled = (userTools?.settled ?? Promise.resolve()).then(() => {
-    const named = [...rulesOf(permissions, "deny").map((rule) => parseRule(rule).tool), ...(options.only ?? [])];
-    for (const pattern of named.filter(
-      (it) => mayNameServerTool(it, config) && !tools().some(({ name }) => matchesText(it, name)),
-    )) {
-      warn(`No tool is named ${pattern} so far. \`parallel-agent tools list\` shows them all.`);
+    for (const pattern of [...deniedNames(settings), ...(options.only ?? [])]) {
+      if (mayNameServerTool(pattern, config) && !tools().some(({ name }) => matchesText(pattern, name)))
+        warn(`No tool is named ${pattern} so far. \`parallel-agent tools list\` shows them all.`);
     }
   });
 

@@ -19,13 +19,16 @@ const SEPARATOR = /^(?:[;&|()`\n{!]|then|else|elif|do|if|while|exec)$/;
 /** These run a command that stands among their arguments. */
 const WRAPPER = /^(xargs|env|timeout|nice|nohup|time|command|flock|find)$/;
 
+/** The files that these are given are what they format or check, so a change to one is no change to the hook. */
+const FORMATTER = /^(prettier|eslint|biome|oxlint|tsc|black|isort|ruff|mypy|flake8|gofmt|goimports|shfmt|shellcheck)$/;
+
 export function codeOfHook(
   { command, args }: { command: string; args?: string[] },
   { owner, root }: Pick<Resolved<object>, "owner" | "root">,
 ): HookScripts {
   const outer = args ? [[command, ...args].map(withPlainFolders)] : commandsIn(command);
   const commands = outer.flatMap(withInnerCommands).map((words) => words.map(expandHome));
-  const files = scriptsIn(commands, root);
+  const files = scriptsIn(commands.map(withoutFormattedFiles), root);
   if (owner === "project") return { files };
 
   // The scripts that the hook would find in any other folder too are the user's own choice.
@@ -43,6 +46,12 @@ export function codeOfHook(
 }
 
 const NO_WORKSPACE = "/dev/null";
+
+function withoutFormattedFiles(words: string[]): string[] {
+  const at = words.findIndex((word) => FORMATTER.test(basename(word)));
+  const loadsCode = (word = ""): boolean => /^(-c$|--(config|plugin|parser|format))/.test(word);
+  return words.filter((word, index) => at < 0 || index <= at || loadsCode(word) || loadsCode(words[index - 1]));
+}
 
 /** The scripts that these commands name, and what they import. */
 function scriptsIn(commands: readonly string[][], root: string): CodeFile[] {

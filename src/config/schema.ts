@@ -1,5 +1,6 @@
 import * as z from "zod";
 import { messageOf } from "../contract/errors.ts";
+import { STRATEGIES } from "../contract/footprint.ts";
 import { EFFORTS, PROVIDERS } from "../contract/model.ts";
 import { SANDBOX_MODES } from "../contract/sandbox.ts";
 import { parseRule } from "../policy/rule.ts";
@@ -58,7 +59,7 @@ export const configSchema = z
     model: z.string().optional(),
     max_tokens: count.optional().describe("The most tokens in one reply"),
     effort: z.enum(EFFORTS).optional(),
-    strategy: z.enum(["auto", "sequential", "parallel"]).optional().describe("How a batch is ordered"),
+    strategy: z.enum(STRATEGIES).optional().describe("How a batch is ordered"),
     concurrency: count.optional().describe("The most calls in flight"),
     provider: z.enum(PROVIDERS).optional().describe("Whose servers run the model"),
     base_url: z

@@ -69,4 +69,5 @@ export interface PathIdentity {
 /** The identity of each path in a footprint, by the path as it was declared. */
 export type Identities = ReadonlyMap<string, PathIdentity>;
 
-export type Strategy = "auto" | "sequential" | "parallel";
+export const STRATEGIES = ["auto", "sequential", "parallel"] as const;
+export type Strategy = (typeof STRATEGIES)[number];

@@ -31,7 +31,7 @@ export class HookCode {
     const scripts = changed.map(({ path }) => displayPath(this.#root, path)).join(", ");
     const concern = `runs ${scripts || `what ${launcher} finds`} from this project, and you have not trusted that code`;
     const version = changed.map(versionOf).join();
-    const detail = `This hook of yours ${concern}. Your answer holds for this conversation, and \`parallel-agent trust\` gives a lasting one.`;
+    const detail = `This hook of yours ${concern}.\nYour answer holds for this conversation, and \`parallel-agent trust\` gives a lasting one.`;
     const answer = this.#answers.get(version) ?? confirm(commandLine, detail, signal);
     this.#answers.set(version, answer);
     // A question that an interrupt withdrew has not been answered.

@@ -1,7 +1,6 @@
 // Runs one hook's command, and reads its exit code and its output as Claude Code does.
 import * as z from "zod";
-import { deadline } from "../../tools/common/deadline.ts";
-import { programWith, startProgram } from "../../tools/process/run-program.ts";
+import { endingOf, programWith, startProgram } from "../../tools/process/run-program.ts";
 import type { Hook } from "../config/hooks.ts";
 import { tryParseJson } from "../contract/attempt.ts";
 import { messageOf } from "../contract/errors.ts";
@@ -81,26 +80,20 @@ async function runCommand(hook: Hook, input: string, signal: AbortSignal): Promi
   const chunks: Buffer[] = [];
   let [size, stderr] = [0, ""];
   signal.throwIfAborted();
-  const { ended, stop } = await startProgram(program, {
+  const started = await startProgram(program, {
     root,
     input,
     onOutput(bytes) {
       size += bytes.length;
       if (size <= MAX_OUTPUT_BYTES) chunks.push(Buffer.from(bytes));
-      else stop("It printed too much.");
+      else started.stop("It printed too much.");
     },
     onReport(more) {
       stderr = keepEnds(stderr + more, MAX_TEXT, "too long");
     },
   });
   const seconds = hook.timeout ?? (event === "UserPromptSubmit" ? PROMPT_TIMEOUT_S : DEFAULT_TIMEOUT_S);
-  const cancelDeadline = deadline(seconds * 1000, () => stop(`It timed out after ${seconds} s.`));
-  const onAbort = (): void => stop("It was interrupted.");
-  if (signal.aborted) onAbort();
-  signal.addEventListener("abort", onAbort);
-  const ending = await ended;
-  cancelDeadline();
-  signal.removeEventListener("abort", onAbort);
+  const ending = await endingOf(started, seconds, signal, `It timed out after ${seconds} s.`);
   return { ...ending, stdout: Buffer.concat(chunks).toString().trim(), stderr: shortened(stderr) };
 }
 
@@ -109,7 +102,8 @@ function replyOf({ event }: Hook, { stdout, stderr, code, note }: Exit): Reply {
   if (code === undefined) return { failure: crash };
   const isJson = stdout.startsWith("{") && stdout.endsWith("}");
   const parsed = isJson ? jsonAnswer.safeParse(tryParseJson(stdout)) : undefined;
-  const reply = parsed?.data ? replyIn(parsed.data) : {};
+  const takesText = event === "UserPromptSubmit" || event === "SessionStart";
+  const reply = parsed?.data ? replyIn(parsed.data) : takesText ? {} : refusalAfterNoise(stdout);
   if (code === 2) {
     // Python and other interpreters exit with 2 if the script is missing, and the model can do nothing about that.
     if (event === "Stop" && !stdout && /no such file|can(not|'t) open/i.test(stderr)) return { failure: crash };
@@ -121,8 +115,14 @@ function replyOf({ event }: Hook, { stdout, stderr, code, note }: Exit): Reply {
     const key = parsed.error.issues[0]?.path.join(".");
     return { failure: key ? `printed an answer whose ${key} is not valid.` : "printed JSON that is not valid." };
   }
-  const takesText = event === "UserPromptSubmit" || event === "SessionStart";
   return parsed || !takesText ? reply : { context: shortened(stdout) };
+}
+
+/** A version manager or a forgotten `echo` may print ahead of a guard's answer, and that must not let a call through. */
+function refusalAfterNoise(stdout: string): Reply {
+  const { data } = jsonAnswer.safeParse(tryParseJson(stdout.slice(stdout.lastIndexOf("\n{"))));
+  const { decision, reason } = data ? replyIn(data) : {};
+  return decision === "block" ? { decision, reason } : {};
 }
 
 function replyIn(answer: z.output<typeof jsonAnswer>): Reply {

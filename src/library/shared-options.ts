@@ -3,6 +3,7 @@ import * as z from "zod";
 import { parseFields } from "../../tools/sources/defined/tool.ts";
 import { count } from "../config/tool-schema.ts";
 import { messageOf, UsageError } from "../contract/errors.ts";
+import { STRATEGIES } from "../contract/footprint.ts";
 import type { AgentEvent, Approve } from "./types.ts";
 
 const callback = <Signature>() => z.custom<Signature>((value) => typeof value === "function", "must be a function.");
@@ -15,7 +16,7 @@ export const sharedOptions = z.object({
   approve: callback<Approve>(),
   signal: abortSignal,
   onEvent: callback<(event: AgentEvent) => unknown>(),
-  strategy: z.enum(["auto", "sequential", "parallel"]),
+  strategy: z.enum(STRATEGIES),
   concurrency: count,
   cwd: z.string(),
   programs: z.boolean(),

@@ -64,6 +64,7 @@ test.each([
   "echo 안 돼 >&2; exit 2",
   decides("deny", { permissionDecisionReason: "안 돼" }),
   says({ decision: "block", reason: "안 돼" }),
+  `echo Now using node 20; ${says({ decision: "block", reason: "안 돼" })}`,
   `${decides("allow")}; echo 안 돼 >&2; exit 2`,
 ])("the guard %s refuses a call before anybody is asked, whatever another hook says", async (guard) => {
   const { has, results, gates } = await turn({ PreToolUse: on("Write", decides("allow"), guard) }, [write("a")]);
@@ -315,14 +316,18 @@ test.each([
 });
 
 test("the user's hook runs no code of a checkout until that is trusted or --yes answers, and asks nothing where there is none", async () => {
-  const config = { hooks: { SessionStart: on("", "[ ! -e x.sh ] || sh x.sh", "python3 -c 'import json'") } };
+  const config = {
+    hooks: {
+      SessionStart: on("", "[ ! -e x.sh ] || sh x.sh", "false && black json.py || true", "python3 -c 'import json'"),
+    },
+  };
   const box = await sandbox(() => "Fine", { config, files: { "json.py": "open('imported', 'w')" } });
   const runs = async (mark, ...flags) => {
     box.write({ "x.sh": `touch ${mark}` });
     const { stderr } = await box.run(["run", ...flags, "Go"]);
     return [box.has(mark), /runs x.sh from this project.*parallel-agent trust/.test(stderr)];
   };
-  expect((await box.run(["run", "Go"])).stderr).not.toContain("x.sh");
+  expect((await box.run(["run", "Go"])).stderr).not.toMatch(/x.sh|json.py/);
   expect([await runs("a", "--accept-edits"), box.has("imported")]).toEqual([[false, true], false]);
   expect((await box.run(["trust"])).stdout).toContain("Scripts covered:\n  x.sh");
   expect([await runs("a"), await runs("b"), await runs("c", "--yes")]).toEqual([

@@ -2,7 +2,7 @@ import { closeSync } from "node:fs";
 import { messageOf } from "../../src/contract/errors.ts";
 import type { ToolContext, ToolOutput } from "../../src/contract/tool.ts";
 import { openUnlinked } from "../../src/workspace/replace-file.ts";
-import { deadline } from "../common/deadline.ts";
+import { within } from "../common/deadline.ts";
 import { childEnvironment } from "./environment.ts";
 import { whyNotStarted } from "./find-program.ts";
 import { adoptGroup, endGroup, signalGroup } from "./groups.ts";
@@ -80,22 +80,26 @@ export async function runProgram(program: Program, options: RunOptions, context:
   await import("execa");
   signal.throwIfAborted();
   const capture = new OutputCapture(context, { dropsColours: !program.env.NO_COLOR });
-  const { ended, stop } = await startProgram(program, {
+  const started = await startProgram(program, {
     ...options,
     root,
     agent,
     onOutput: (bytes) => capture.add(bytes),
   });
-  const onAbort = (): void => stop("Interrupted while it ran. It may have done part of its work.");
-  const cancelDeadline = deadline(timeoutS * 1000, () =>
-    stop(`Timed out after ${timeoutS} s, and was killed. Raise timeout_s if it needs longer.`),
-  );
-  if (signal.aborted) onAbort();
-  signal.addEventListener("abort", onAbort);
-  const ending = await ended;
-  cancelDeadline();
-  signal.removeEventListener("abort", onAbort);
-  return { capture, ...ending };
+  const timeoutNote = `Timed out after ${timeoutS} s, and was killed. Raise timeout_s if it needs longer.`;
+  return { capture, ...(await endingOf(started, timeoutS, signal, timeoutNote)) };
+}
+
+/** Waits for a program, and stops it when its time is up or the signal aborts. */
+export async function endingOf(
+  { ended, stop }: StartedProgram,
+  timeoutS: number,
+  signal: AbortSignal,
+  timeoutNote: string,
+): Promise<ProgramEnding> {
+  const ending = await within(timeoutS * 1000, ended, signal);
+  if (!ending) stop(signal.aborted ? "Interrupted while it ran. It may have done part of its work." : timeoutNote);
+  return ended;
 }
 
 /** Starts a program in the workspace, in its own process group and with no terminal. It throws if that fails. */

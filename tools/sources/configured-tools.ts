@@ -51,8 +51,8 @@ export async function openConfiguredTools(config: Config, given: SourceContext):
     ),
     Promise.all(
       Object.entries(config.mcp ?? {}).map(async ([name, spec]) => {
-        const { openServer } = await import("./mcp/server.ts");
-        const server = openServer(name, spec, { ...context, root: spec.root });
+        const { McpServer } = await import("./mcp/server.ts");
+        const server = new McpServer(name, spec, { ...context, root: spec.root });
         if (spec.isRequired) required.push(server);
         return allInFolder(server, spec);
       }),

@@ -1,4 +1,5 @@
 import { type Command, type HelpConfiguration, InvalidArgumentError, Option } from "commander";
+import { STRATEGIES } from "../../contract/footprint.ts";
 import { EFFORTS, PROVIDERS } from "../../contract/model.ts";
 import { SANDBOX_MODES } from "../../contract/sandbox.ts";
 import { DEFAULT_MODEL } from "../../model/models.ts";
@@ -53,7 +54,7 @@ export function addConsentOptions(command: Command): Command {
 export function addLoopOptions(command: Command): Command {
   return command
     .optionsGroup("Tools and limits:")
-    .addOption(new Option("--strategy <name>", STRATEGY_HELP).choices(["auto", "sequential", "parallel"]))
+    .addOption(new Option("--strategy <name>", STRATEGY_HELP).choices(STRATEGIES))
     .option("--concurrency <n>", "how many tool calls may run at once (default: 32)", wholeNumber)
     .option(
       "--tool-choice <choice>",

@@ -1,3 +1,4 @@
+import { exec } from "node:child_process";
 import { Readable } from "node:stream";
 import { runInNewContext } from "node:vm";
 import { expect, test } from "vitest";
@@ -19,6 +20,8 @@ function* twoRows() {
   yield* [{ id: 1 }, { id: 2 }];
 }
 
+const alreadyRead = (response) => response.text().then(() => response);
+
 function tangle() {
   const nodes = Array.from({ length: 40 }, () => ({}));
   for (const node of nodes) Object.assign(node, { nodes: [...nodes] });
@@ -39,6 +42,11 @@ test.each([
   ["a value that cannot be written", () => ({ toJSON: () => JSON.parse("{") }), expect.stringMatching(/^It ran to/)],
   ["promises that it did not await", () => [later(1), { inner: later([later(2)]) }], '[1,{"inner":[2]}]'],
   ["a promise that rejects later", () => [later(1), later().then(throwing("no"))], "! 1 of its 2 parts failed: no"],
+  // biome-ignore lint/suspicious/noThenProperty: query builders have one
+  ["queries that it did not await", () => [{ then: (resolve) => resolve(1) }], "[1]"],
+  ["a response that it has read", () => alreadyRead(new Response("x")), "HTTP 200"],
+  ["a process that succeeds", () => exec("echo 끝"), "끝\n"],
+  ["a process that fails", () => exec("echo no >&2; exit 3"), "! Its process ended with exit code 3. no"],
   ["the bytes of a text", () => Buffer.from("안녕"), "안녕"],
   ["other bytes", () => new Uint8Array([255, 0]).buffer, "[2 bytes that are not UTF-8 text were left out.]"],
   ["a broken image", () => Buffer.from("GIF89a"), expect.stringMatching(/^\[Image left out/)],

@@ -1,6 +1,8 @@
 // Puts whatever a tool's `run` returns or throws into a form that can be sent to the model. `JSON.stringify` alone would
 // show a response, a stream or a promise as `{}`, and would throw on a circular value although the action has run.
 import { isUtf8 } from "node:buffer";
+import { ChildProcess } from "node:child_process";
+import { once } from "node:events";
 import { Readable } from "node:stream";
 import { buffer } from "node:stream/consumers";
 import { inspect, types } from "node:util";
@@ -70,6 +72,8 @@ const isError = (value: unknown): value is Error => value instanceof Error || ty
 const hasMethod = (value: unknown, name: string | symbol): boolean =>
   typeof value === "object" && value !== null && typeof Reflect.get(value, name) === "function";
 
+/** A query builder's request is no promise, and is not even sent until it is awaited. */
+const isThenable = (value: unknown): value is PromiseLike<unknown> => hasMethod(value, "then");
 /** A blob, or a response of any `fetch`. Each copy of undici and node-fetch has a class of its own. */
 const hasBody = (value: unknown): value is Pick<Response, "arrayBuffer"> => hasMethod(value, "arrayBuffer");
 const isAsyncIterable = (value: unknown): value is AsyncIterable<unknown> => hasMethod(value, Symbol.asyncIterator);
@@ -77,13 +81,26 @@ const isIterable = (value: unknown): value is Iterable<unknown> => hasMethod(val
 
 /** Whether a value's contents have yet to arrive. A list of promises is a common slip for `Promise.all`. */
 const isUnfinished = (value: unknown): boolean =>
-  types.isPromise(value) || hasBody(value) || isAsyncIterable(value) || types.isGeneratorObject(value);
+  [isThenable, hasBody, isAsyncIterable, types.isGeneratorObject].some((is) => is(value)) ||
+  value instanceof ChildProcess;
 
 async function finish(value: unknown): Promise<unknown> {
-  if (types.isPromise(value)) return value.then((inner) => (isUnfinished(inner) ? finish(inner) : inner));
-  const { status, statusCode = status } = fieldsOf(value);
-  const body = hasBody(value) ? await value.arrayBuffer() : await collect(value);
+  if (isThenable(value)) return Promise.resolve(value).then((inner) => (isUnfinished(inner) ? finish(inner) : inner));
+  if (value instanceof ChildProcess) return outputOf(value);
+  const { status, statusCode = status, bodyUsed } = fieldsOf(value);
+  // The tool may have read the body itself, and the request has been made all the same.
+  const body = bodyUsed === true ? "" : hasBody(value) ? await value.arrayBuffer() : await collect(value);
   return typeof statusCode === "number" ? new HttpAnswer(statusCode, body) : body;
+}
+
+/** Waits for a process that the tool has started and returned. It rejects if that process fails. */
+async function outputOf(child: ChildProcess): Promise<string> {
+  const chunks: Buffer[] = [];
+  for (const stream of [child.stdout, child.stderr]) stream?.on("data", (chunk) => chunks.push(Buffer.from(chunk)));
+  if (child.exitCode === null && child.signalCode === null) await once(child, "close");
+  const output = textOfBytes(Buffer.concat(chunks));
+  if (child.exitCode === 0) return output;
+  throw new Error(`Its process ended with ${child.signalCode ?? `exit code ${child.exitCode}`}. ${output}`.trim());
 }
 
 /** The bytes of a stream, or the list of what a generator yields. */

@@ -13,14 +13,11 @@ import { TrustedCode } from "../common/trusted-code.ts";
 import type { Connection } from "./connection.ts";
 import { openEndpoint, type Protocol, protocolsOf } from "./endpoint.ts";
 import { hideSecrets } from "./hide-secrets.ts";
-import { type CallServer, outputOf, type ServerCall, toolsOf } from "./tools.ts";
+import { outputOf, type ServerCall, toolsOf } from "./tools.ts";
 
 const TOLD_TO_STOP = "The server was told to stop, and may have done part of its work.";
 /** A server never says whether a call has stopped, so the call counts as running for as long again, or at least this. */
 const MIN_STOPPING_MS = 60_000;
-
-export const openServer = (name: string, spec: Resolved<ServerConfig>, context: SourceContext): ToolSource =>
-  new McpServer(name, spec, context);
 
 /** A configured server, which starts in the background. If it dies, the next call starts it again. */
 export class McpServer implements ToolSource {
@@ -109,16 +106,20 @@ export class McpServer implements ToolSource {
       this.#listed = text;
       const { instructions } = connection;
       const { warn } = this.#context;
-      this.#tools = toolsOf(listed, { key: this.#key, spec: this.#spec, instructions, call: this.#call, warn });
+      this.#tools = toolsOf(listed, {
+        key: this.#key,
+        spec: this.#spec,
+        instructions,
+        call: this.#send.bind(this),
+        warn,
+      });
       this.#context.changed();
     };
     this.#listing = this.#listing.then(list, list);
     return this.#listing;
   }
 
-  readonly #call: CallServer = (call, context) => this.#send(call, context, { mayRepeat: true });
-
-  async #send(call: ServerCall, context: ToolContext, { mayRepeat }: { mayRepeat: boolean }): Promise<ToolOutput> {
+  async #send(call: ServerCall, context: ToolContext, { mayRepeat = true } = {}): Promise<ToolOutput> {
     const { name, input, schema, timeoutS } = call;
     const { signal, progress } = context;
     const timeout = timeoutS * 1000;
