@@ -68,13 +68,13 @@ async function withinBudget(
   };
   let needed = bytesOf(planned.map(({ before }) => before));
   const fits = async (bytes: number): Promise<boolean> => bytes < NEGLIGIBLE_BYTES || copies.makeRoom(bytes);
-  if (!(await fits(needed))) {
+  const shown = planned.reduce((sum, { after }) => sum + (isShown(after) ? sizeOf(after) : 0), 0);
+  const keepsNewContents = await fits(needed + shown);
+  if (!keepsNewContents && !(await fits(needed))) {
     throw new Error(
       `Undo would need ${Math.ceil(needed / 2 ** 20)} MB for the old files, and a conversation's copies may take only ${UNDO_BUDGET_BYTES / 2 ** 30} GB in all.`,
     );
   }
-  const shown = planned.reduce((sum, { after }) => sum + (isShown(after) ? sizeOf(after) : 0), 0);
-  const keepsNewContents = await fits(needed + shown);
   if (keepsNewContents) needed += shown;
   const steps: Step[] = [];
   for (const step of planned) {

@@ -107,7 +107,17 @@ function cached<T>(value: T, paths: readonly string[]): Cached<T> {
     return `${stats?.ino} ${stats?.size} ${stats?.ctimeMs}`;
   };
   const stamps = paths.map(stampOf);
-  return { value, paths, isCurrent: () => paths.every((path, index) => stampOf(path) === stamps[index]) };
+  // A command's changes bring thousands of questions in one loop, so the disk is looked at once for all of them.
+  let isJustChecked = false;
+  const isCurrent = (): boolean => {
+    if (isJustChecked) return true;
+    isJustChecked = paths.every((path, index) => stampOf(path) === stamps[index]);
+    queueMicrotask(() => {
+      isJustChecked = false;
+    });
+    return isJustChecked;
+  };
+  return { value, paths, isCurrent };
 }
 
 /** Asks git where its hooks are, since any of its configs may set `core.hooksPath`. This runs no program of the project's. */

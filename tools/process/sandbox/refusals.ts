@@ -40,6 +40,8 @@ type Test = (facts: Case) => readonly string[] | Promise<readonly string[]>;
 const SEND_AS_WRITE = 'To make these changes, send it again with access "write".';
 const LEAVE_OUT = 'Leave those out of the command, or send it with access "write".';
 
+const PATHS_AT_A_TIME = 500;
+
 const RULES: readonly (readonly [test: Test, why: string, advice: string])[] = [
   [({ git }) => git, "it changed git's own state", SEND_AS_WRITE],
   [outsideWorkspace, "it changed files outside the workspace", LEAVE_OUT],
@@ -63,13 +65,14 @@ export async function refusalOf(facts: Case): Promise<Refusal | undefined> {
     const paths = await test(facts);
     if (paths.length > 0) return { why: `${why}: ${listOf(paths.toSorted(), workspace)}`, advice };
   }
-  for (const { path, after, tree = [] } of facts.differences) {
+  for (const [index, { path, after, tree = [] }] of facts.differences.entries()) {
+    // The policy looks at the disk again after each pause.
+    if (index % PATHS_AT_A_TIME === 0) await pauseIfBusy();
     // Packages come with files whose names are protected in a project, so only the packages themselves are looked at.
     const inner = DEPENDENCIES.test(path) ? tree.filter((it) => dirname(it.path) === path) : tree;
     for (const it of [path, ...inner.map((entry) => entry.path)]) {
       const why = facts.whyMayNotChange(it, { isLink: after?.isSymbolicLink() });
       if (why) return { why: `it ${why}`, advice: 'Leave that out of the command, or send it with access "write".' };
-      await pauseIfBusy();
     }
   }
   // This spares reading the files. Whether they fit beside the earlier copies is found out when they are applied.
