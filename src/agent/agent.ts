@@ -23,8 +23,7 @@ import { Attachments } from "./attachments.ts";
 import { taskRunner } from "./delegation.ts";
 import type { AgentOptions } from "./options.ts";
 import { contextWindowOf, dispatcherFor, EventBus, openRuntime, type Runtime, setupFor } from "./runtime.ts";
-import { restoreConsent, saveConsent } from "./saved-consent.ts";
-import { checkModel, loadSettings, type Settings, warnOfUnused } from "./settings.ts";
+import { checkModel, loadSettings, restoreConsent, type Settings, saveConsent, warnOfUnused } from "./settings.ts";
 import { skillNamed } from "./skills.ts";
 
 /** Assembles an agent. Every command that reaches a model starts here, and so does the library. */

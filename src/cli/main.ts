@@ -1,12 +1,10 @@
 import { Command, CommanderError } from "commander";
 import manifest from "../../package.json" with { type: "json" };
 import { eraseCredentialsFromProc } from "../../tools/process/own-credentials.ts";
-import { addAgentCommands } from "./arguments/agent.ts";
-import { addBulkCommands } from "./arguments/bulk.ts";
-import { addCheckCommands } from "./arguments/checks.ts";
+import { addAgentCommands, addBulkCommands } from "./arguments/agent.ts";
 import { examples, PLAIN_HELP } from "./arguments/options.ts";
 import { addSessionCommands } from "./arguments/sessions.ts";
-import { addMcpCommands, addToolCommands } from "./arguments/tools.ts";
+import { addCheckCommands, addMcpCommands, addToolCommands } from "./arguments/tools.ts";
 import { EXIT, exit, fail, guardProcess } from "./support/exit.ts";
 
 async function main(): Promise<void> {

@@ -122,8 +122,7 @@ async function projectLayer(
     return { projectRules: [{ folder: root, deny, hasLapsed: true }], web: { blocked_domains } };
   };
 
-  const { codeFilesOf } = await import("./layer.ts");
-  const { parseProject, readProject } = await import("./project.ts");
+  const { codeFilesOf, parseProject, readProject } = await import("./layer.ts");
   // A .mcp.json that was not there for the review starts nothing, and leaves the config trusted.
   const unreviewed: string[] = trust.mcp_json === undefined ? names.filter((name) => name === MCP_JSON) : [];
   const texts = readProject(root, { withMcpJson: trust.mcp_json !== undefined });

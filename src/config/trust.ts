@@ -8,8 +8,7 @@ import { MCP_JSON, PRIVATE_FILE, PRIVATE_FOLDER, PROJECT_CONFIG, stateFolder } f
 import { displayPath } from "../workspace/identity.ts";
 import type { CodeFile, Config } from "./config.ts";
 import type { Hook } from "./hooks.ts";
-import { codeFilesOf } from "./layer.ts";
-import type { ProjectTexts } from "./project.ts";
+import { codeFilesOf, type ProjectTexts } from "./layer.ts";
 
 const VERSION = 3;
 const record = z.object({

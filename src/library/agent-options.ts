@@ -14,9 +14,8 @@ import { schemaFault } from "../schema/faults.ts";
 import { upgradeInPlace } from "../schema/normalize.ts";
 import { validatorFor } from "../schema/validator.ts";
 import { rootOf } from "../workspace/root.ts";
-import { approverFrom, emitterFor } from "./callbacks.ts";
 import { history, messagesFrom, serversFrom } from "./embedding.ts";
-import { parseOptions, sharedOptions } from "./shared-options.ts";
+import { approverFrom, emitterFor, parseOptions, sharedOptions } from "./shared-options.ts";
 import { toolsFrom } from "./tools.ts";
 
 const [text, flag] = [z.string(), z.boolean()];

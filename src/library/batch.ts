@@ -17,8 +17,7 @@ import { Order } from "../schedule/order.ts";
 import { Slots } from "../schedule/slots.ts";
 import { Outputs } from "../workspace/outputs.ts";
 import { rootOf } from "../workspace/root.ts";
-import { approverFrom, emitterFor } from "./callbacks.ts";
-import { anySignal, parseOptions, sharedOptions } from "./shared-options.ts";
+import { anySignal, approverFrom, emitterFor, parseOptions, sharedOptions } from "./shared-options.ts";
 import { checkStrictLimits, toolsFrom } from "./tools.ts";
 import type { BatchEvent, SharedOptions, Tool } from "./types.ts";
 

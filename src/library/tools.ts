@@ -1,8 +1,7 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 import { within } from "../../tools/common/deadline.ts";
-import { withEach } from "../../tools/sources/common/each.ts";
-import type { UserTool } from "../../tools/sources/common/source.ts";
-import { inToolFolder } from "../../tools/sources/common/tool-folder.ts";
+import { inToolFolder } from "../../tools/sources/common/footprint.ts";
+import { type UserTool, withEach } from "../../tools/sources/common/source.ts";
 import { describeDefinition, isDefinition, respond } from "../../tools/sources/defined/definition.ts";
 import { errorResponse } from "../../tools/sources/defined/returned-value.ts";
 import { definedTool, GRACE_MS, type ToolHost } from "../../tools/sources/defined/tool.ts";

@@ -2,7 +2,7 @@ import { execFileSync } from "node:child_process";
 import { existsSync, utimesSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { overviewOf } from "../../src/agent/overview.ts";
+import { overviewOf } from "../../src/agent/prefix.ts";
 import { times } from "../support/batch.ts";
 import { sandbox, scratch, writeAll } from "../support/sandbox.ts";
 import { agentIn } from "../support/talk.ts";

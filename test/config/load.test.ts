@@ -1,8 +1,8 @@
 import { rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test, vi } from "vitest";
+import { parseProject, readProject } from "../../src/config/layer.ts";
 import { loadConfig } from "../../src/config/load.ts";
-import { parseProject, readProject } from "../../src/config/project.ts";
 import { grantTrust } from "../../src/config/trust.ts";
 import { digestOf } from "../../src/workspace/digest.ts";
 import { PROJECT_CONFIG } from "../../src/workspace/folders.ts";

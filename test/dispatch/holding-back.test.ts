@@ -1,7 +1,7 @@
 import { setImmediate as tick } from "node:timers/promises";
 import { describe, expect, test } from "vitest";
 import { EVERYTHING, file, key } from "../../src/contract/footprint.ts";
-import { withEach } from "../../tools/sources/common/each.ts";
+import { withEach } from "../../tools/sources/common/source.ts";
 import { check, latch, meeting, probe, read, shell, times, workbench } from "../support/batch.ts";
 
 const FOOTPRINTS = {

@@ -1,10 +1,8 @@
 import { Command } from "commander";
 import { expect, test } from "vitest";
-import { addAgentCommands } from "../../src/cli/arguments/agent.ts";
-import { addBulkCommands } from "../../src/cli/arguments/bulk.ts";
-import { addCheckCommands } from "../../src/cli/arguments/checks.ts";
+import { addAgentCommands, addBulkCommands } from "../../src/cli/arguments/agent.ts";
 import { addSessionCommands } from "../../src/cli/arguments/sessions.ts";
-import { addMcpCommands, addToolCommands } from "../../src/cli/arguments/tools.ts";
+import { addCheckCommands, addMcpCommands, addToolCommands } from "../../src/cli/arguments/tools.ts";
 import { sandbox } from "../support/sandbox.ts";
 
 test("every argument and option has a description, which names each of its choices and its default", () => {

@@ -3,9 +3,8 @@ import { UsageError } from "../../src/contract/errors.ts";
 import { RESERVED_NAMES, type Tool } from "../../src/contract/tool.ts";
 import { strictExcess, strictFaults, withStrictEnums } from "../../src/schema/strict.ts";
 import { within } from "../common/deadline.ts";
-import { withEach } from "./common/each.ts";
-import type { SourceContext, ToolSource, UserTool } from "./common/source.ts";
-import { inToolFolder, type ToolFolders } from "./common/tool-folder.ts";
+import { inToolFolder, type ToolFolders } from "./common/footprint.ts";
+import { type SourceContext, type ToolSource, type UserTool, withEach } from "./common/source.ts";
 import { scriptTool } from "./script.ts";
 
 const DEFAULT_WAIT_S = 10;

@@ -1,3 +1,5 @@
+import { setFlagsFromString } from "node:v8";
+import type { Worker } from "node:worker_threads";
 import type {
   AgentOptions,
   ConsentOptions,
@@ -9,7 +11,6 @@ import type {
 import type { EvalOptions } from "../../features/eval/open.ts";
 import type { MapOptions } from "../../features/map/plan.ts";
 import type { Tracer } from "../../telemetry/tracer.ts";
-import { keepHeapSmall } from "./heap.ts";
 import { printWarning } from "./output.ts";
 
 /** The flags that several commands share, as commander gives them. Most have the name of the option that they set. */
@@ -107,4 +108,20 @@ async function openTracer(): Promise<Tracer | undefined> {
   const hasEndpoint = env.OTEL_EXPORTER_OTLP_ENDPOINT || env.OTEL_EXPORTER_OTLP_TRACES_ENDPOINT;
   if (!hasEndpoint || env.OTEL_SDK_DISABLED === "true" || env.OTEL_TRACES_EXPORTER === "none") return undefined;
   return (await import("../../telemetry/tracer.ts")).openTracer(printWarning);
+}
+
+const shrink = (): void => setFlagsFromString("--heap-growing-percent=30 --semi-space-growth-factor=1");
+const restore = (): void => setFlagsFromString("--heap-growing-percent=0 --semi-space-growth-factor=2");
+const onWorker = (worker: Worker): void => void worker.once("online", shrink);
+
+/**
+ * Left alone, V8 lets the garbage of thousands of requests or calls grow to four times what is alive, and also enlarges
+ * its space for new objects. Call this early, because neither shrinks again soon.
+ */
+function keepHeapSmall(): void {
+  shrink();
+  // V8 resets the growth factor as each worker starts, and every program has one.
+  process.off("worker", onWorker).on("worker", onWorker);
+  // The code cache is saved at exit, and is of use only to a process with the same flags.
+  process.off("exit", restore).prependListener("exit", restore);
 }

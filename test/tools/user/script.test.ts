@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { parseConfig } from "../../../src/config/layer.ts";
 import { batchTool } from "../../../tools/built-in/batch-tool.ts";
-import { withEach } from "../../../tools/sources/common/each.ts";
+import { withEach } from "../../../tools/sources/common/source.ts";
 import { scriptTool } from "../../../tools/sources/script.ts";
 import { read, times, workbench, write } from "../../support/batch.ts";
 import { scratch, writeAll } from "../../support/sandbox.ts";
