@@ -35,8 +35,8 @@ export interface HookSubject {
 export interface HookCaller {
   readonly emit: Emit;
   readonly journal: Journal;
-  /** Gets consent for running a hook's command. It rejects only if `signal` aborts. */
-  confirm(command: string, detail: string, signal: AbortSignal): Promise<boolean>;
+  /** Gets consent for running a hook's command. It is undefined if the command is refused without the user's answer. */
+  confirm(command: string, detail: string, signal: AbortSignal): Promise<boolean | undefined>;
 }
 
 /** What the hooks of one event have said, taken together. */

@@ -80,7 +80,9 @@ export function hookCaller(dispatcher: Dispatcher): HookCaller {
       const call = { id: `hook ${command}`, name: "hook", input: { command }, summary: command, footprint: UNKNOWN };
       const target = { allow: [], deny: [], suggest: [] };
       const subject: Subject = { names: [call.name], footprint: UNKNOWN, identities: new Map(), target };
-      return (await consentAtGate(dispatcher, subject, call, detail, signal)).kind === "allow";
+      const consent = await consentAtGate(dispatcher, subject, call, detail, signal).catch(() => undefined);
+      if (consent?.kind === "allow") return true;
+      return consent?.kind === "deny" && consent.by === "user" ? false : undefined;
     },
   };
 }

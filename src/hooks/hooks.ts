@@ -198,14 +198,13 @@ function answerOf(replies: readonly Reply[]): HookAnswer {
 
 const NO_REASON = "It gave no reason.";
 
-// Decides whether a hook's code may run. A checkout or an edit can supply code that the user has never seen.
-
+/** Decides whether a hook's code may run. A checkout or an edit can supply code that the user has never seen. */
 class HookCode {
   readonly #hook: Hook;
   readonly #root: string;
   readonly #code: TrustedCode;
   /** What the user has answered in this conversation, for each version of the code. */
-  readonly #answers = new Map<string, Promise<boolean>>();
+  readonly #answers = new Map<string, Promise<boolean | undefined>>();
 
   constructor(hook: Hook, root: string) {
     this.#hook = hook;
@@ -230,8 +229,8 @@ class HookCode {
     const detail = `This hook of yours ${concern}.\nYour answer holds for this conversation, and \`parallel-agent trust\` gives a lasting one.`;
     const answer = this.#answers.get(version) ?? confirm(commandLine, detail, signal);
     this.#answers.set(version, answer);
-    // A question that an interrupt withdrew has not been answered.
-    answer.catch(() => this.#answers.delete(version));
-    if (!(await answer)) throw new Error(`it ${concern}. Run \`parallel-agent trust\` to review and accept it.`);
+    const isAllowed = await answer;
+    if (isAllowed === undefined) this.#answers.delete(version);
+    if (!isAllowed) throw new Error(`it ${concern}. Run \`parallel-agent trust\` to review and accept it.`);
   }
 }

@@ -396,3 +396,13 @@ test.each([false, true])("undo names the hook that changed other files (in a rep
   const named = not_reverted.flatMap(({ summary }) => summary.split("may have changed ")[1].split(", "));
   expect(named.sort()).toEqual(isRepository ? ["gone", "made"] : ["made"]);
 });
+
+test("read-only mode keeps the workspace's code from running as a hook, and the hook asks once that mode has ended", async () => {
+  const box = await agentWith({ Stop: on("", "sh x.sh") }, () => "Done", { files: { "x.sh": "touch ran" } });
+  box.agent.setMode("read-only");
+  await box.agent.send("Go");
+  expect([box.has("ran"), box.gates.length]).toEqual([false, 0]);
+  box.agent.setMode("ask");
+  await box.agent.send("Go");
+  expect([box.has("ran"), box.gates.length]).toEqual([true, 1]);
+});
