@@ -1,19 +1,5 @@
 import type { RefusedBlocks } from "./errors.ts";
-import type { Reply, RequestBody } from "./model.ts";
-
-/** The port through which the Message Batches API is reached. Every method retries what can be retried. */
-export interface BatchService {
-  submit(ticket: BatchIdentity, bodies: readonly RequestBody[], signal: AbortSignal): Promise<Submission>;
-  /** The id of the batch that was made for this ticket, if one was. It may have to wait for batches to end. */
-  find(ticket: BatchIdentity, signal: AbortSignal): Promise<string | undefined>;
-  /** Waits for the batch to end. Results come in any order, and may come twice. */
-  results(
-    id: string,
-    ticket: BatchIdentity,
-    signal: AbortSignal,
-  ): AsyncIterable<{ index: number; result: BatchResult }>;
-  cancel(id: string): Promise<void>;
-}
+import type { Reply } from "./model.ts";
 
 /** What is known of a batch before it is submitted, and enough to recognise it by afterwards. */
 export interface BatchIdentity {

@@ -3,7 +3,7 @@ import { type Message, pastCallsTool, type RequestBody, textIn } from "../contra
 import { keepEnds, keepStart } from "../contract/shorten.ts";
 import type { Usage } from "../contract/usage.ts";
 import { outputSaver } from "../dispatch/bound.ts";
-import { asToolResult, userMessage } from "./messages.ts";
+import { asToolResult, userMessage, withBlocksReplaced } from "./messages.ts";
 import { SHORTENED } from "./notes.ts";
 import { estimateTokens, resultsOf, tokensIn, transcriptOf, userWords, wholeTranscriptOf } from "./transcript.ts";
 import { account, type Turn } from "./turn.ts";
@@ -68,10 +68,7 @@ export async function compact(turn: Turn, { isNeeded = false } = {}): Promise<bo
   emit({ type: "notice", level: "info", text: "Summarising the conversation to make room." });
   // Input that has just arrived goes on whole, since the model has not seen it.
   const unseen = new Set(tally.unseen.flatMap(({ content }) => content));
-  const older = history.messages.map(({ role, content }) => ({
-    role,
-    content: content.filter((block) => !unseen.has(block)),
-  }));
+  const older = withBlocksReplaced(history.messages, (block) => (unseen.has(block) ? [] : block));
   const summary = await summarize(turn, older, isNeeded);
   const words = userWords(older, turn.contextWindow() * KEPT_WORDS).filter((text) => text !== SHORTENED);
   const facts = factsToKeep(turn, older);

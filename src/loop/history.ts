@@ -1,16 +1,9 @@
 import type { ConversationConsent } from "../contract/gate.ts";
 import { type Journal, type JournalRecord, NO_JOURNAL, type PrefixBasis } from "../contract/journal.ts";
 import { type MediaSize, mediaSizeOf } from "../contract/media.ts";
-import {
-  type Block,
-  callsIn,
-  type Message,
-  type Prefix,
-  type RequestBody,
-  type RequestOptions,
-} from "../contract/model.ts";
+import { callsIn, type Message, type Prefix, type RequestBody, type RequestOptions } from "../contract/model.ts";
 import { addUsage, NO_TOTALS, type Totals } from "../contract/usage.ts";
-import { isThinking, mediaIn, ROUND_ENDED, unfinishedServerCalls } from "./messages.ts";
+import { isThinking, mediaIn, ROUND_ENDED, unfinishedServerCalls, withBlocksReplaced } from "./messages.ts";
 
 const CACHED = { cache_control: { type: "ephemeral" } } as const;
 
@@ -52,17 +45,12 @@ export class History {
 
   constructor(journal: Journal = NO_JOURNAL, past: Iterable<JournalRecord> = []) {
     this.#journal = journal;
-    for (const record of past) this.#apply(record);
+    for (const record of past) this.replay(record);
   }
 
   record(record: JournalRecord): void {
     this.#journal.append(record);
-    this.#apply(record);
-  }
-
-  /** Applies a record that the journal already has. */
-  replay(record: JournalRecord): void {
-    this.#apply(record);
+    this.replay(record);
   }
 
   add(message: Message): void {
@@ -87,11 +75,9 @@ export class History {
   /** Removes the server calls that the server will never finish, because they would keep the user from speaking. */
   dropOpenServerCalls(): void {
     const open = unfinishedServerCalls(this.#lastReply);
-    const isDropped = (block: Block): boolean =>
-      isThinking(block) || (block.type === "server_tool_use" && open.has(block.id));
-    const messages = this.messages
-      .map(({ role, content }) => ({ role, content: content.filter((block) => !isDropped(block)) }))
-      .filter(({ content }) => content.some((block) => block.type !== "text" || block.text.trim() !== ""));
+    const messages = withBlocksReplaced(this.messages, (block) =>
+      isThinking(block) || (block.type === "server_tool_use" && open.has(block.id)) ? [] : block,
+    );
     this.record({ type: "compaction", messages: [...messages, ROUND_ENDED] });
   }
 
@@ -120,7 +106,8 @@ export class History {
     return this.messages.findLast(({ role }) => role === "assistant")?.content ?? [];
   }
 
-  #apply(record: JournalRecord): void {
+  /** Applies a record that the journal already has. */
+  replay(record: JournalRecord): void {
     switch (record.type) {
       case "prefix":
         this.prefix = record.prefix;
@@ -151,7 +138,7 @@ export class History {
         this.#sent = this.#measured = this.tokensAfterSummary = 0;
         this.#isJustSummarised = record.type === "compaction";
         this.media = mediaSizeOf([]);
-        for (const message of record.messages) this.#apply({ type: "message", message });
+        for (const message of record.messages) this.replay({ type: "message", message });
         break;
       case "call":
         this.pastCalls++;

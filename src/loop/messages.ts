@@ -47,6 +47,16 @@ export function callsMessage(calls: readonly Call[]): Message {
 
 export const isThinking = ({ type }: Block): boolean => type === "thinking" || type === "redacted_thinking";
 
+/** Replaces blocks, and drops each message that is left without content, which the API would refuse. */
+export function withBlocksReplaced(
+  messages: readonly Message[],
+  replace: (block: Block) => Block | Block[],
+): Message[] {
+  return messages
+    .map(({ role, content }) => ({ role, content: content.flatMap(replace) }))
+    .filter(({ content }) => content.some((block) => block.type !== "text" || block.text.trim() !== ""));
+}
+
 /** The images and PDFs in a message and in its tool results. */
 export function mediaIn({ content }: { content: readonly Block[] }): MediaBlock[] {
   const parts = content.flatMap((block): readonly { readonly type: string }[] =>

@@ -5,7 +5,14 @@ import type { TurnOutcome } from "../contract/event.ts";
 import { isMedia } from "../contract/media.ts";
 import type { Block, Message } from "../contract/model.ts";
 import { compact } from "./compact.ts";
-import { isThinking, mediaIn, ROUND_ENDED, unfinishedServerCalls, userMessage } from "./messages.ts";
+import {
+  isThinking,
+  mediaIn,
+  ROUND_ENDED,
+  unfinishedServerCalls,
+  userMessage,
+  withBlocksReplaced,
+} from "./messages.ts";
 import { CARRY_ON } from "./notes.ts";
 import { tooLong } from "./stops.ts";
 import type { Guess, Turn } from "./turn.ts";
@@ -120,9 +127,7 @@ function withoutBlocks(
   for (const block of endsRound ? lastReply : [])
     if (block.type === "server_tool_use" && open.has(block.id)) replacements.set(block, []);
   const repair = (messages: readonly Message[]): Message[] =>
-    messages
-      .map(({ role, content }) => ({ role, content: content.flatMap((block) => replacements.get(block) ?? block) }))
-      .filter(({ content }) => content.some((block) => block.type !== "text" || block.text.trim() !== ""));
+    withBlocksReplaced(messages, (block) => replacements.get(block) ?? block);
   return {
     messages: [...repair(all), ...(endsRound ? [ROUND_ENDED, userMessage(CARRY_ON)] : [])],
     unseen: repair(unseen),

@@ -2,13 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type Anthropic from "@anthropic-ai/sdk";
 import type { Middleware } from "@anthropic-ai/sdk/core/middleware";
 import type { MessageBatchIndividualResponse, MessageBatchResult } from "@anthropic-ai/sdk/resources/messages";
-import {
-  type BatchIdentity,
-  type BatchResult,
-  type BatchService,
-  type Submission,
-  TRANSIENT,
-} from "../contract/batches.ts";
+import { type BatchIdentity, type BatchResult, type Submission, TRANSIENT } from "../contract/batches.ts";
 import { UsageError } from "../contract/errors.ts";
 import type { Emit } from "../contract/event.ts";
 import type { Block, RequestBody } from "../contract/model.ts";
@@ -32,7 +26,10 @@ const CLOCK_SLACK_MS = 15 * 60_000;
 const SETTLE_MS = 3000;
 const RESULTS_KEPT_MS = 29 * 86_400_000;
 
-export class MessageBatches implements BatchService {
+type Results = AsyncIterable<{ index: number; result: BatchResult }>;
+
+/** The Message Batches API. Every method retries what can be retried. */
+export class MessageBatches {
   readonly #endpoint: Endpoint;
   readonly #emit: Emit;
   readonly #dropsMissing: boolean;
@@ -89,6 +86,7 @@ export class MessageBatches implements BatchService {
     }
   }
 
+  /** The id of the batch that was made for this ticket, if one was. It may have to wait for batches to end. */
   async find(ticket: BatchIdentity, signal: AbortSignal): Promise<string | undefined> {
     const isSettled = Math.abs(Date.now() - ticket.at) >= SETTLE_MS;
     for (const id of await this.#retrying(() => this.#candidates(ticket, signal), signal)) {
@@ -106,7 +104,8 @@ export class MessageBatches implements BatchService {
     return this.find(ticket, signal);
   }
 
-  async *results(id: string, ticket: BatchIdentity, signal: AbortSignal): ReturnType<BatchService["results"]> {
+  /** Waits for the batch to end. Results come in any order, and may come twice. */
+  async *results(id: string, ticket: BatchIdentity, signal: AbortSignal): Results {
     if (Date.now() - ticket.at > RESULTS_KEPT_MS) return;
     try {
       yield* this.#results(id, ticket, signal);
@@ -123,7 +122,7 @@ export class MessageBatches implements BatchService {
     }
   }
 
-  async *#results(id: string, ticket: BatchIdentity, signal: AbortSignal): ReturnType<BatchService["results"]> {
+  async *#results(id: string, ticket: BatchIdentity, signal: AbortSignal): Results {
     await this.#waitUntilEnded(id, signal);
     const facts = factsOf(ticket.model, this.#endpoint.prices);
     for (let attempt = 1; ; attempt++) {

@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
-import type { BatchService } from "../../contract/batches.ts";
 import type { Warn } from "../../contract/event.ts";
 import type { RequestBody } from "../../contract/model.ts";
+import type { MessageBatches } from "../../model/batches.ts";
 import { formatCount } from "../../terminal/text/format.ts";
 import type { Budget } from "./budget.ts";
 import type { MapState, OpenBatch } from "./map-state.ts";
@@ -20,7 +20,7 @@ export interface QueuedRequest {
 }
 
 interface BatchQueueOptions {
-  readonly service: BatchService;
+  readonly service: MessageBatches;
   readonly state: MapState;
   readonly budget?: Budget;
   readonly notify: Warn;

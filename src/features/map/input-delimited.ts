@@ -1,8 +1,15 @@
 import { UsageError } from "../../contract/errors.ts";
 import type { Warn } from "../../contract/event.ts";
 import { formatCount } from "../../terminal/text/format.ts";
-import { completeHeader, findHeader, sharesTitles } from "./delimited-header.ts";
-import { filledWidth, type ParsedRow, parseRows, withoutPadding } from "./delimited-rows.ts";
+import {
+  completeHeader,
+  filledWidth,
+  findHeader,
+  type ParsedRow,
+  parseRows,
+  sharesTitles,
+  withoutPadding,
+} from "./delimited-header.ts";
 import { findColumns, folded, type InputRecord, isNumeric, type Table, uniqueNames } from "./table.ts";
 
 const TOTAL = /^((grand |sub)?totals?|sum|합 ?계|총 ?계|총합|소 ?계):?$/;

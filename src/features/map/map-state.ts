@@ -2,8 +2,15 @@ import type { BatchIdentity, BatchResult } from "../../contract/batches.ts";
 import type { JournalRecord } from "../../contract/journal.ts";
 import { addUsage, NO_USAGE, type Usage } from "../../contract/usage.ts";
 import { shortDigest } from "../../workspace/digest.ts";
-import { type ByteRange, StateLog } from "./state-log.ts";
-import type { Fingerprint, PrefixRecord, RowProgress, SavedStep, StateRecord } from "./state-records.ts";
+import {
+  type ByteRange,
+  type Fingerprint,
+  type PrefixRecord,
+  type RowProgress,
+  type SavedStep,
+  StateLog,
+  type StateRecord,
+} from "./state-log.ts";
 
 export type EndRecord = Extract<StateRecord, { type: "end" }>;
 

@@ -5,15 +5,14 @@ import { UsageError } from "../../contract/errors.ts";
 import type { Emit, Warn } from "../../contract/event.ts";
 import type { Approver } from "../../contract/gate.ts";
 import { MessageBatches } from "../../model/batches.ts";
-import { openState } from "./open-state.ts";
+import { closeOutputFolder, openOutputFolder, openState, outputFolderOf } from "./open-state.ts";
 import { OutputFile } from "./output.ts";
 import { type MapOptions, planMap } from "./plan.ts";
 import { ProgressBar } from "./progress.ts";
-import { pendingOf } from "./row-pool.ts";
 import type { Row } from "./rows.ts";
 import { type RowsSetup, runRows } from "./run-rows.ts";
-import { closeOutputFolder, openOutputFolder, outputFolderOf } from "./saved-outputs.ts";
-import type { RowResult } from "./state-records.ts";
+import { pendingOf } from "./row-pool.ts";
+import type { RowResult } from "./state-log.ts";
 import { type MapSummary, summaryOf } from "./summary.ts";
 
 /** The output file has every failure, so stderr shows only enough of them to tell what is wrong. */

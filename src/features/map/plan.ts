@@ -5,11 +5,10 @@ import { answerFields } from "../../schema/output-format.ts";
 import { shortDigest } from "../../workspace/digest.ts";
 import { codecFor } from "../../workspace/text.ts";
 import { readTable } from "./input.ts";
-import type { OutputFormat } from "./output.ts";
-import { jsonlFormat } from "./output-jsonl.ts";
+import { jsonlFormat, type OutputFormat } from "./output.ts";
 import { sheetFormat } from "./output-sheet.ts";
 import { inOtherShards, parseTemplate, type Row, rowsOf, type Shard, type Template } from "./rows.ts";
-import type { Fingerprint } from "./state-records.ts";
+import type { Fingerprint } from "./state-log.ts";
 import type { Table } from "./table.ts";
 
 /** The options of a job, apart from its template and the options of its agent. */

@@ -1,11 +1,36 @@
+import type { AgentCore } from "../../agent/agent.ts";
 import { TRANSIENT } from "../../contract/batches.ts";
 import { RequestError, SuspendedError, TooLongError } from "../../contract/errors.ts";
+import type { Emit } from "../../contract/event.ts";
+import type { Interrupts } from "../../contract/interrupts.ts";
 import type { Block, Model, Reply, ReplyWatcher, RequestBody } from "../../contract/model.ts";
 import { promptTokens } from "../../contract/usage.ts";
+import type { ConversationSetup } from "../../loop/turn.ts";
+import type { MapJournal } from "../../session/map-journal.ts";
 import type { QueuedRequest } from "./batch-queue.ts";
-import type { RowContext } from "./row-context.ts";
+import type { RowPool } from "./row-pool.ts";
 import type { Row } from "./rows.ts";
-import type { RowProgress } from "./state-records.ts";
+import type { RowProgress } from "./state-log.ts";
+
+/** What all the rows of a run share. */
+export interface RowContext extends Pick<RowPool, "state" | "batchQueue" | "budget"> {
+  /** The rows share this agent's tools and policy, so that "always allow" covers every row. */
+  readonly agent: AgentCore;
+  readonly prefix: Awaited<ReturnType<ConversationSetup["prefix"]>>;
+  readonly model: Model;
+  /** Keeps what the rows change in files, for `undo`. */
+  readonly mapJournal: MapJournal;
+  readonly interrupts: Interrupts;
+  readonly viaBatches: boolean;
+  readonly hasTools: boolean;
+  readonly retryUncertain: boolean;
+  /** The start of every prompt, if it is long enough to be cached. */
+  readonly opening?: string;
+  promptOf(row: Row): string;
+  listenerFor(row: Row): Emit;
+  /** Reports a request that the API failed. It stops the job if the other rows would fail too. */
+  noteFailure(error: unknown, row: Row): void;
+}
 
 const MAX_MISSES = 3;
 

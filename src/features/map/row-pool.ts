@@ -4,7 +4,7 @@ import type { Budget } from "./budget.ts";
 import type { EndRecord, MapState } from "./map-state.ts";
 import type { OutputFile } from "./output.ts";
 import type { Row } from "./rows.ts";
-import type { RowResult } from "./state-records.ts";
+import type { RowResult } from "./state-log.ts";
 
 export interface RowPool {
   readonly state: MapState;

@@ -1,12 +1,11 @@
 import type { AgentCore } from "../../agent/agent.ts";
 import { setupFor } from "../../agent/runtime.ts";
-import type { BatchService } from "../../contract/batches.ts";
 import { messageOf, UsageError } from "../../contract/errors.ts";
 import { type Emit, now, type Warn } from "../../contract/event.ts";
 import { createInterrupts } from "../../contract/interrupts.ts";
 import type { Usage } from "../../contract/usage.ts";
 import { History } from "../../loop/history.ts";
-import { BATCH_DISCOUNT } from "../../model/batches.ts";
+import { BATCH_DISCOUNT, type MessageBatches } from "../../model/batches.ts";
 import { AccessError, UnreachableError } from "../../model/failures.ts";
 import { factsOf, usageOf } from "../../model/models.ts";
 import { RequestThrottle } from "../../model/throttle.ts";
@@ -16,10 +15,10 @@ import { BatchQueue } from "./batch-queue.ts";
 import { Budget } from "./budget.ts";
 import type { MapOptions, MapPlan } from "./plan.ts";
 import { advanceRow } from "./row.ts";
-import type { RowContext } from "./row-context.ts";
+import type { RowContext } from "./row-model.ts";
 import { type RowPool, runPool } from "./row-pool.ts";
 import { promptOf, type Row } from "./rows.ts";
-import type { RowResult } from "./state-records.ts";
+import type { RowResult } from "./state-log.ts";
 
 /** No model caches fewer than 512 tokens. */
 const MIN_CACHED_BYTES = 1500;
@@ -31,7 +30,7 @@ export interface RowsSetup extends Pick<RowPool, "state" | "output" | "onEnd"> {
   readonly options: MapOptions;
   readonly plan: MapPlan;
   readonly agent: AgentCore;
-  readonly service: BatchService;
+  readonly service: MessageBatches;
   readonly notify: Warn;
   /** Receives the function that interrupts the job. Its second call also stops the actions that are running. */
   readonly onInterrupt: (interrupt: (() => void) | undefined) => void;

@@ -37,7 +37,7 @@ export async function planCommand(
   isAnnounced: (path: string) => boolean,
 ): Promise<CommandPlan> {
   const located = lines.map((line) => locateLine(line, setup.workspace));
-  const reads = located.map(({ line, foldersOf, workspace }) => harmlessReads(line, foldersOf, workspace));
+  const reads = located.map(harmlessReads);
   if (reads.every((paths) => paths !== undefined)) {
     const paths = reads.flat().map(({ path }) => path);
     const sandbox = stated === "read" ? await sandboxThatShows(paths, setup) : undefined;
@@ -103,12 +103,11 @@ function footprintOf({ access, runs }: CommandPlan): Footprint {
 
 /** Builds the line's footprint and rule target, from its plan and the current state of the disk. */
 export function declareLine(line: CommandLine, plan: CommandPlan, setup: ShellSetup): CallDeclaration {
-  const { workspace } = setup;
-  const located = locateLine(line, workspace);
+  const located = locateLine(line, setup.workspace);
   const target = ruleTarget(located, setup);
   // The sandbox itself keeps secrets and denied paths from the command.
   if (plan.runs === "sandboxed") return { footprint: footprintOf(plan), target, concern: plan.why };
-  const paths = plan.runs === "harmless" ? harmlessReads(line, located.foldersOf, workspace) : undefined;
+  const paths = plan.runs === "harmless" ? harmlessReads(located) : undefined;
   if (paths) {
     const pauses = line.commands.some((command) => withoutTimeout(command).words[0] === "sleep");
     return { footprint: { reads: [EVERY_PATH, ...paths], ...(pauses && { role: "pause" }) }, target };

@@ -10,7 +10,7 @@ import { copyIndex } from "../../process/sandbox/git-masks.ts";
 import { FIND_SWITCHES, FIND_TESTS, GIT_FORMS, type HarmlessUsage, PROGRAMS } from "./allowlist.ts";
 import { expandGlob, WILDCARD } from "./arguments.ts";
 import { type Folders, pathFrom, targetsOfCd } from "./folders.ts";
-import { argumentTexts, type CommandLine, type SimpleCommand, type SourceEdit, withoutTimeout } from "./parse.ts";
+import { argumentTexts, type SimpleCommand, type SourceEdit, withoutTimeout } from "./parse.ts";
 import type { LocatedLine } from "./rule-target.ts";
 
 type PathResource = Extract<Resource, { kind: "path" }>;
@@ -18,11 +18,7 @@ type PathResource = Extract<Resource, { kind: "path" }>;
 const NAMES_ONLY = /^(ls|stat|du|git (status|ls-files|log)) /;
 
 /** Returns the paths that the line names, if it is proven to change nothing. The policy decides if they may be read. */
-export function harmlessReads(
-  line: CommandLine,
-  foldersOf: (command: SimpleCommand) => Folders,
-  workspace: string,
-): PathResource[] | undefined {
+export function harmlessReads({ line, foldersOf, workspace }: LocatedLine): PathResource[] | undefined {
   if (!line.isPlain) return undefined;
   const reads = line.commands.map((command) => {
     const namesOnly = NAMES_ONLY.test(`${withoutTimeout(command).words.slice(0, 2).join(" ")} `) || undefined;
