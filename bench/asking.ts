@@ -5,8 +5,7 @@ import { readFileSync } from "node:fs";
 import { identitiesOf } from "../src/dispatch/consent.ts";
 import { Policy } from "../src/policy/policy.ts";
 import { rootOf } from "../src/workspace/root.ts";
-import { shellSetup } from "../tools/built-in/shell/setup.ts";
-import { shellTool } from "../tools/built-in/shell/shell.ts";
+import { shellSetup, shellTool } from "../tools/built-in/shell/shell.ts";
 
 const [file, workspace] = process.argv.slice(2);
 if (!file) throw new Error("Give a file with one command on each line, as a JSON string.");

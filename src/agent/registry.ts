@@ -4,7 +4,7 @@ import { delegateTool, type RunTasks } from "../../tools/built-in/delegate.ts";
 import { builtInTools } from "../../tools/built-in/index.ts";
 import { jobTool } from "../../tools/built-in/jobs/job-tool.ts";
 import { findToolsTool, runProgramTool, toolsToLeaveOut } from "../../tools/built-in/programs.ts";
-import { shellSetup } from "../../tools/built-in/shell/setup.ts";
+import { shellSetup } from "../../tools/built-in/shell/shell.ts";
 import { webTools } from "../../tools/toolsets/web.ts";
 import type { Config } from "../config/config.ts";
 import { UsageError } from "../contract/errors.ts";

@@ -10,8 +10,8 @@ import {
 } from "../contract/json-limits.ts";
 import { type Block, isComplete, type Reply, type ReplyWatcher } from "../contract/model.ts";
 import { promptTokens, type Usage } from "../contract/usage.ts";
+import { BrokenStreamError } from "./failures.ts";
 import { type ModelFacts, type ReportedUsage, usageOf } from "./models.ts";
-import { BrokenStreamError } from "./sdk-errors.ts";
 
 interface Attempt {
   /** The speed that was asked for. It sets the price if a gateway does not report the one that was used. */

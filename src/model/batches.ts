@@ -9,12 +9,18 @@ import type { Block, RequestBody } from "../contract/model.ts";
 import { promptTokens } from "../contract/usage.ts";
 import { parseWellFormed, withBoundedInput } from "./assemble.ts";
 import { type Endpoint, NO_SDK_RETRIES } from "./client.ts";
-import { AccessError, explain } from "./failures.ts";
+import {
+  AccessError,
+  type ApiFailure,
+  apiFailureOf,
+  BrokenStreamError,
+  explain,
+  failureOf,
+  readStream,
+} from "./failures.ts";
 import { factsOf, type ModelFacts, usageOf } from "./models.ts";
 import { PROVIDER_FACTS } from "./providers.ts";
-import { isTooLong, refusedBlocks } from "./refusals.ts";
-import { isTransient, planRetry } from "./retry.ts";
-import { type ApiFailure, apiFailureOf, BrokenStreamError, failureOf, readStream } from "./sdk-errors.ts";
+import { isTooLong, isTransient, planRetry, refusedBlocks } from "./retry.ts";
 
 const FIRST_POLL_MS = 100;
 const MAX_POLL_MS = 30_000;

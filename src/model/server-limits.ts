@@ -1,7 +1,7 @@
 import { schemaInstruction } from "../contract/answer.ts";
 import { callsIn, pastCallsTool, type RequestBody } from "../contract/model.ts";
+import type { ApiFailure } from "./failures.ts";
 import { isKnownModel } from "./models.ts";
-import type { ApiFailure } from "./sdk-errors.ts";
 
 /** A part of a valid request that some servers refuse, and a way to do without it. */
 export interface Workaround {

@@ -4,10 +4,9 @@ import { inputExcess, refusedInput } from "../contract/json-limits.ts";
 import type { Model } from "../contract/model.ts";
 import { Assembler } from "./assemble.ts";
 import { type Endpoint, NO_SDK_RETRIES } from "./client.ts";
-import { explain } from "./failures.ts";
+import { ErrorBody, explain, failureOf, readStream } from "./failures.ts";
 import { factsOf } from "./models.ts";
 import { planRetry } from "./retry.ts";
-import { ErrorBody, failureOf, readStream } from "./sdk-errors.ts";
 import type { RequestThrottle } from "./throttle.ts";
 
 /** The model port on the streaming Messages API. Conversations that run side by side share a `throttle`. */

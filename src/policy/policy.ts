@@ -25,6 +25,7 @@ import {
   type PathRule,
   type Permissions,
   rulesOf,
+  SavedRules,
   startingMode,
 } from "./permissions.ts";
 import {
@@ -38,7 +39,6 @@ import {
   spellsOut,
   withoutConfinement,
 } from "./rule.ts";
-import { SavedRules } from "./saved-rules.ts";
 
 export type PolicyDecision =
   | { readonly kind: "allow" }

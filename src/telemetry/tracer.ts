@@ -3,8 +3,7 @@ import { OTLPTraceExporter as ProtobufExporter } from "@opentelemetry/exporter-t
 import { detectResources, envDetector, resourceFromAttributes } from "@opentelemetry/resources";
 import { BasicTracerProvider, BatchSpanProcessor, type SpanExporter } from "@opentelemetry/sdk-trace-base";
 import type { Listener } from "../contract/event.ts";
-import { describeFault } from "../network/faults.ts";
-import { proxyFor } from "../network/proxy.ts";
+import { describeFault, proxyFor } from "../network/fetch.ts";
 import { Spans } from "./spans.ts";
 
 /** With a dead collector, the exit waits this long and no longer. */

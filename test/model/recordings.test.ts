@@ -4,9 +4,8 @@ import { describe, expect, test } from "vitest";
 import { TooLongError } from "../../src/contract/errors.ts";
 import { Assembler } from "../../src/model/assemble.ts";
 import { endpointOf } from "../../src/model/client.ts";
-import { explain } from "../../src/model/failures.ts";
+import { BrokenStreamError, explain, failureOf } from "../../src/model/failures.ts";
 import { factsOf } from "../../src/model/models.ts";
-import { BrokenStreamError, failureOf } from "../../src/model/sdk-errors.ts";
 import { sandbox } from "../support/sandbox.ts";
 import { agentIn } from "../support/talk.ts";
 

@@ -1,6 +1,5 @@
 import { afterEach, expect, test, vi } from "vitest";
-import { proxyFetch } from "../../src/network/fetch.ts";
-import { proxyFor } from "../../src/network/proxy.ts";
+import { proxyFetch, proxyFor } from "../../src/network/fetch.ts";
 import { collector } from "../support/collector.ts";
 import { overTls, serve, startProxy } from "../support/network.ts";
 import { sandbox } from "../support/sandbox.ts";

@@ -5,7 +5,7 @@ import { pathsIn } from "../../src/contract/footprint.ts";
 import { Policy } from "../../src/policy/policy.ts";
 import { identify } from "../../src/workspace/identity.ts";
 import { builtInTools } from "../../tools/built-in/index.ts";
-import { shellSetup } from "../../tools/built-in/shell/setup.ts";
+import { shellSetup } from "../../tools/built-in/shell/shell.ts";
 import { edit, read, search, shell, write } from "../support/batch.ts";
 import { scratch } from "../support/sandbox.ts";
 

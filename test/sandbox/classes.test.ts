@@ -1,7 +1,6 @@
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { shellSetup } from "../../tools/built-in/shell/setup.ts";
-import { shellTool } from "../../tools/built-in/shell/shell.ts";
+import { shellSetup, shellTool } from "../../tools/built-in/shell/shell.ts";
 import { COMMIT_ALL, sh } from "../support/git.ts";
 import { scratch } from "../support/sandbox.ts";
 import { withSandbox } from "../support/walls.ts";

@@ -14,7 +14,7 @@ import { Order } from "../../src/schedule/order.ts";
 import { Slots } from "../../src/schedule/slots.ts";
 import { Outputs } from "../../src/workspace/outputs.ts";
 import { builtInTools } from "../../tools/built-in/index.ts";
-import { shellSetup } from "../../tools/built-in/shell/setup.ts";
+import { shellSetup } from "../../tools/built-in/shell/shell.ts";
 import { scratch } from "./sandbox.ts";
 
 export const read = (path, more = {}) => ({ name: "read_file", input: { path, ...more } });

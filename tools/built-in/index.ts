@@ -7,8 +7,7 @@ import { writeFile } from "./files/write-file.ts";
 import { getTime } from "./get-time.ts";
 import { getWeather } from "./get-weather.ts";
 import { jobTool } from "./jobs/job-tool.ts";
-import { type ShellSetup, shellSetup } from "./shell/setup.ts";
-import { type ShellOptions, shellTool } from "./shell/shell.ts";
+import { type ShellOptions, type ShellSetup, shellSetup, shellTool } from "./shell/shell.ts";
 
 /** Nothing else depends on these, so a library's caller may give their names to tools of its own. */
 export const REPLACEABLE_TOOLS: readonly Tool[] = [getTime, addDuration, getWeather];

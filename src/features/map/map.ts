@@ -8,12 +8,11 @@ import { MessageBatches } from "../../model/batches.ts";
 import { closeOutputFolder, openOutputFolder, openState, outputFolderOf } from "./open-state.ts";
 import { OutputFile } from "./output.ts";
 import { type MapOptions, planMap } from "./plan.ts";
-import { ProgressBar } from "./progress.ts";
+import { type MapSummary, ProgressBar, summaryOf } from "./progress.ts";
+import { pendingOf } from "./row-pool.ts";
 import type { Row } from "./rows.ts";
 import { type RowsSetup, runRows } from "./run-rows.ts";
-import { pendingOf } from "./row-pool.ts";
 import type { RowResult } from "./state-log.ts";
-import { type MapSummary, summaryOf } from "./summary.ts";
 
 /** The output file has every failure, so stderr shows only enough of them to tell what is wrong. */
 const FAILURES_SHOWN = 10;

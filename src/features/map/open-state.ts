@@ -126,7 +126,6 @@ function isWorthKeeping(row: RowState | undefined): boolean {
   return Boolean(row && (row.status === "done" || row.acted || row.waiting || row.result));
 }
 
-
 /**
  * A row that continues in a later run still names the long outputs and the replaced history that were saved for it. So
  * they are kept here for as long as a row of their job may continue.

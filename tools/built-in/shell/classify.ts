@@ -10,7 +10,7 @@ import { changesFolder, foldersIn } from "./folders.ts";
 import { harmlessReads } from "./harmless.ts";
 import { type CommandLine, withoutTimeout } from "./parse.ts";
 import { type LocatedLine, mentionsInLine, ruleTarget } from "./rule-target.ts";
-import type { ShellSetup } from "./setup.ts";
+import type { ShellSetup } from "./shell.ts";
 
 /** The access that a command gets, and what holds it to that access. */
 export type CommandPlan = (

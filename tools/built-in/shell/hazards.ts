@@ -6,7 +6,7 @@ import { expandGlob, type ShellArgument } from "./arguments.ts";
 import { accessOf, changedPaths } from "./effects.ts";
 import { type Folders, pathFrom } from "./folders.ts";
 import { evidentCommands, gitArguments, programOf, type SimpleCommand } from "./parse.ts";
-import type { ShellSetup } from "./setup.ts";
+import type { ShellSetup } from "./shell.ts";
 
 // A hazard is a word that makes a command destroy more, skip a safeguard, reveal a secret or run another program.
 // A rule's wildcard never stands for one: the pattern has to spell it out. A wrong guess here costs one question.

@@ -9,7 +9,7 @@ import { declareLine, dependsOnDisk, planCommand } from "./classify.ts";
 import { droppedUse } from "./dropped-use.ts";
 import { type CommandLine, parseLine } from "./parse.ts";
 import { runCommand, startJob } from "./run-command.ts";
-import type { ShellSetup } from "./setup.ts";
+import type { ShellSetup } from "./shell.ts";
 
 /** Every run of an `each` is parsed and judged, so their total length has to be limited. */
 const MAX_CHARACTERS = 1_000_000;

@@ -17,7 +17,7 @@ import {
   type SimpleCommand,
   withoutTimeout,
 } from "./parse.ts";
-import type { ShellSetup } from "./setup.ts";
+import type { ShellSetup } from "./shell.ts";
 
 /** A line, with the folders in which its commands may run. */
 export interface LocatedLine {
