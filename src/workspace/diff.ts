@@ -66,8 +66,13 @@ export function countLines(hunks: string): { added: number; removed: number } {
 /**
  * Takes what changed from `base` to `edited`, and makes the same changes to `other`, which also comes from `base`.
  * Where both changed the same lines, those of `other` stay, and the result is not `isClean`.
+ * `partly` is `base` with only the changes that could be carried over.
  */
-export function carryOver(base: string, edited: string, other: string): { text: string; isClean: boolean } {
+export function carryOver(
+  base: string,
+  edited: string,
+  other: string,
+): { text: string; partly: string; isClean: boolean } {
   const lines = splitLines(base);
   const kept = editsBetween(lines, splitLines(other));
   const wanted = editsBetween(lines, splitLines(edited));
@@ -78,12 +83,21 @@ export function carryOver(base: string, edited: string, other: string): { text: 
     while ((kept[next]?.end ?? Infinity) <= start) next++;
     return (kept[next]?.start ?? Infinity) >= end;
   });
+  const shared = wanted.filter((edit) => keys.has(JSON.stringify(edit)));
+  return {
+    text: withEdits(lines, [...kept, ...carried]),
+    partly: withEdits(lines, [...shared, ...carried]),
+    isClean: carried.length === missing.length,
+  };
+}
+
+function withEdits(lines: readonly string[], edits: readonly Edit[]): string {
   let [text, at] = ["", 0];
-  for (const edit of [...kept, ...carried].sort((a, b) => a.start - b.start || a.end - b.end)) {
+  for (const edit of edits.toSorted((a, b) => a.start - b.start || a.end - b.end)) {
     text += lines.slice(at, edit.start).join("") + edit.lines.join("");
     at = edit.end;
   }
-  return { text: text + lines.slice(at).join(""), isClean: carried.length === missing.length };
+  return text + lines.slice(at).join("");
 }
 
 /** Each line keeps its line end. */

@@ -60,17 +60,37 @@ async function followedBy(net: NetChange, step: ReadableChange): Promise<NetChan
   const [left, found] = [digestIn(net.after), digestIn(step.before)];
   if (left === found || found === digestIn(net.before)) return joined;
 
-  // Their changes are made to the old version too, so that they cancel out.
-  const [old, ours, theirs] = await Promise.all([net.read("before"), net.read("after"), step.read("before")]);
-  const { before } = joined;
-  if (before?.kind !== "file" || !isText(old) || !isText(ours) || !isText(theirs)) return { ...joined, isMixed: true };
-  const { text, isClean } = carryOver(ours.toString("latin1"), theirs.toString("latin1"), old.toString("latin1"));
+  const [old, ours, theirs, next] = await Promise.all([
+    textIn(net, "before"),
+    textIn(net, "after"),
+    textIn(step, "before"),
+    textIn(step, "after"),
+  ]);
+  if (ours === undefined || theirs === undefined || (net.before && old === undefined))
+    return { ...joined, isMixed: true };
+  // Their changes to the file's own lines are made to the old version too, so that they cancel out.
+  const earlier = old === undefined ? undefined : carryOver(ours, theirs, old);
+  // Their changes to what the agent wrote have no place in the old version, so they are taken out of the new one.
+  const isSettled = earlier?.isClean || !step.after;
+  const later = isSettled || next === undefined ? undefined : carryOver(theirs, earlier?.partly ?? ours, next);
+  const isMixed = net.isMixed || !(isSettled || later?.isClean);
+  return withText(withText({ ...joined, isMixed }, "before", earlier?.text), "after", later?.text);
+}
+
+/** A version of a text file, with one character for each byte. */
+async function textIn(change: ReadableChange, side: Side): Promise<string | undefined> {
+  const bytes = digestIn(change[side]) ? await change.read(side) : undefined;
+  return isText(bytes) ? bytes.toString("latin1") : undefined;
+}
+
+function withText(change: NetChange, side: Side, text: string | undefined): NetChange {
+  const state = change[side];
+  if (text === undefined || state?.kind !== "file") return change;
   const bytes = Buffer.from(text, "latin1");
   return {
-    ...joined,
-    before: { ...before, digest: digestOf(bytes), size: bytes.length },
-    isMixed: net.isMixed || !isClean,
-    read: reading({ read: async () => bytes }, step),
+    ...change,
+    [side]: { ...state, digest: digestOf(bytes), size: bytes.length },
+    read: async (wanted) => (wanted === side ? bytes : change.read(wanted)),
   };
 }
 
@@ -85,6 +105,7 @@ function statesAfter({ before, after }: NetChange, step: ReadableChange): { befo
   };
 }
 
+type Side = "before" | "after";
 type Readable = Pick<ReadableChange, "read">;
 
 const reading =
@@ -134,7 +155,7 @@ export async function fileDiffs(changes: readonly NetChange[], options: DiffOpti
 }
 
 async function compare(change: NetChange, encoding: string | undefined): Promise<{ hunks?: string; note?: string }> {
-  const read = async (side: "before" | "after") => (digestIn(change[side]) ? change.read(side) : Buffer.alloc(0));
+  const read = async (side: Side) => (digestIn(change[side]) ? change.read(side) : Buffer.alloc(0));
   const [before, after] = await Promise.all([read("before"), read("after")]).catch(() => []);
   if (!before || !after) return { note: "no copy to compare" };
   const isEncoded = encoding !== undefined && ![before, after].every((bytes) => isText(bytes) && isUtf8(bytes));

@@ -87,8 +87,23 @@ test("what the user changed between two steps is left out, or else the diff says
   const [apart] = await diffsOf(step("a", texts[0], texts[1]), step("a", texts[2], texts[3]));
   expect([changedLines(apart), apart.notes]).toEqual([["-1", "+one", "-3", "+three"], []]);
 
-  const [mixed] = await diffsOf(step("a", texts[0], texts[1]), step("a", file("ONE\n2\n3\n"), file("ONE\n2\nthree\n")));
+  const [mixed] = await diffsOf(step("a", texts[0], texts[1]), step("a", file("ONE\n2\n3\n"), file("ONE!\n2\n3\n")));
   expect(mixed.notes).toEqual(["includes changes by someone else"]);
+});
+
+// Each letter is a line. The versions are the file before and after each step, and the user's lines are digits.
+test.each([
+  ["a line that the agent wrote", ["abc", "Abc", "1bc", "1bC"], "-a +A -c +C"],
+  ["the agent's line and one of the file's own", ["abcde", "Abcde", "1b2de", "1b2dE"], "-a +A -e +E"],
+  ["a file that the agent made", [null, "abc", "1ab2c3", "1Ab2c3"], "+A +b +c"],
+  ["that file, twice", [null, "abc", "a1bc", "a1bC", "a1bC2", "A1bC2"], "+A +b +C"],
+  ["a file that the agent then deletes", ["abc", "Abc", "1bc", null], "-a -b -c"],
+])("the user's change to %s is left out", async (_, versions, expected) => {
+  const states = versions.map((letters) => letters && file(letters.replace(/./g, "$&\n")));
+  const steps = states.flatMap((state, index) => (index % 2 ? step("a", states[index - 1], state) : []));
+  const [diff] = await diffsOf(...steps);
+  expect(changedLines(diff).join(" ")).toBe(expected);
+  expect(diff.notes).not.toContain("includes changes by someone else");
 });
 
 test("a move with an edit, a mode, a link and a binary file are each described", async () => {
