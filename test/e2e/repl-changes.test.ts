@@ -52,12 +52,18 @@ test("edits are shown as they happen, by /diff and on resuming, and /rewind take
   expect(JSON.stringify((await request(4)).body.messages)).toMatch(/^(?!.*Two\.).*One\..*second try/);
 });
 
-test("an edit that the gate has shown keeps only its counts, and a long /diff opens in the pager", async () => {
+test("an edit that the gate has shown to its end keeps only its counts, and a long /diff opens in the pager", async () => {
   const long = Array.from({ length: 100 }, (_, index) => `line ${index}.\n`).join("");
-  const { terminal } = await repl([{ calls: [write("long.txt", long)] }, "Written."], { say: "go" });
+  const script = [{ calls: [write("unread.txt", long)] }, { calls: [write("long.txt", long)] }, "Written."];
+  const { terminal } = await repl(script, { say: "go" });
   await terminal.until(ARMED);
   terminal.type("y");
-  await terminal.until(/✓ #1 write_file long\.txt {2}\+100 -0 new[^\n]*\n\nWritten\..*Changed long\.txt/s);
+  await terminal.until(/#2 write_file long.*y approve/s);
+  expect(terminal.all).toMatch(/✓ #1 write_file unread\.txt[^\n]*\n +1 │ \+line 0\./);
+  terminal.type(KEY.end);
+  await terminal.until(/line 99.*y approve/s);
+  terminal.type("y");
+  await terminal.until(/✓ #2 write_file long\.txt {2}\+100 -0 new[^\n]*\n\nWritten\..*Changed long\.txt/s);
   terminal.type("/diff\r");
   await terminal.until(/line 0\..*more lines.*esc close/s);
   terminal.type(KEY.end);

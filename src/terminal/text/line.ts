@@ -108,7 +108,7 @@ export function keyHints(hints: Readonly<Record<string, string>>, width: number)
 }
 
 /** Joins the groups that have anything in them, with an empty line between. */
-export function paragraphs(groups: readonly (readonly Line[])[]): Line[] {
+export function paragraphs<T>(groups: readonly (readonly (T | Line)[])[]): (T | Line)[] {
   return groups.filter((group) => group.length > 0).flatMap((group, index) => (index > 0 ? [[], ...group] : group));
 }
 

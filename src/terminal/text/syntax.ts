@@ -3,8 +3,8 @@ import { type Line, type Span, type Style, span } from "./line.ts";
 /** A grammar may take time in the square of what it reads, so it reads short pieces, and no long line. */
 const PIECE_LINES = 200;
 const MAX_LINE_LENGTH = 240;
-/** In one diff or block of code, only this many characters get their colours. */
-export const MAX_COLOURED_LENGTH = 60_000;
+/** In one block of code, only this many characters get their colours. */
+const MAX_COLOURED_LENGTH = 60_000;
 
 /** The kinds of highlight.js's tokens that each style stands for. The other kinds stay plain. */
 const KINDS: readonly (readonly [Style, string])[] = [

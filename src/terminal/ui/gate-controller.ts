@@ -7,6 +7,7 @@ import { keyHints, type Panel, type Size, span } from "../text/line.ts";
 import { isDumb } from "../text/visible.ts";
 import { Gate } from "../view/gate.ts";
 import { gateBody, gatePanel } from "../view/gate-lines.ts";
+import { allLines } from "../view/scroll.ts";
 import type { Display } from "./display.ts";
 import type { LiveAreaProps } from "./live-area.tsx";
 
@@ -49,7 +50,6 @@ export class GateController implements Approver {
   ask(questions: readonly Question[], signal: AbortSignal): Promise<readonly Answer[]> {
     if (signal.aborted) return Promise.resolve([]);
     const gate = new Gate(questions.map((question) => ({ ...question, number: this.#numberOf(question) })));
-    this.#display.conversation.notePreviews(questions);
     return this.#show(gate, signal);
   }
 
@@ -153,10 +153,11 @@ export class GateController implements Approver {
     if (open.gate.acceptsEdits) tell("Accepting edits: changes to the workspace now run without asking.");
     if (unsaved.length > 0) tell(`Allowed for this conversation: ${unsaved.join(", ")}`);
     if (saved.length > 0) tell(`Allowed in this workspace from now on (see /rules): ${saved.join(", ")}`);
+    if (open.gate.wasShownWhole || isDumb()) this.#display.conversation.notePreviews(open.gate.questions);
     open.close(answers);
   }
 
-  #panel(gate: Gate, size: Size): Panel {
+  #panel(gate: Gate, size: Size): Panel[] {
     this.#guard.questionShown();
     const wait = this.#guard.approvalWait;
     // The keys appear in a later frame, once they work.
@@ -164,11 +165,11 @@ export class GateController implements Approver {
     const waitHint = this.#guard.typingWait < wait ? "New question: read it first" : "Pause typing to answer";
     if (!isDumb() || gate.reason)
       return gatePanel(gate, { root: this.#options.root(), armed: wait === 0, waitHint }, size);
-    if (gate.confirmation) return { lines: [[span(wait === 0 ? `${gate.confirmation.title} [y/n]` : waitHint)]] };
     const subject = gate.selected === undefined ? "" : ` #${gate.shown[0]?.number}`;
-    return {
-      lines: [[span(wait === 0 ? `Approve${subject}? [y/n/${gate.offersEdits ? "e/" : ""}a/w/r/s]` : waitHint)]],
-    };
+    const question = gate.confirmation
+      ? `${gate.confirmation.title} [y/n]`
+      : `Approve${subject}? [y/n/${gate.offersEdits ? "e/" : ""}a/w/r/s]`;
+    return [{ lines: [[span(wait === 0 ? question : waitHint)]] }];
   }
 
   /** A dumb terminal cannot scroll a panel, so the whole gate is printed. */
@@ -187,7 +188,10 @@ export class GateController implements Approver {
       },
       width,
     );
-    this.#display.print({ kind: "lines", lines: gate.confirmation ? lines : [...lines, [], ...rules, ...keys] });
+    this.#display.print({
+      kind: "lines",
+      lines: allLines(gate.confirmation ? lines : [...lines, [], ...rules, ...keys]),
+    });
   }
 }
 

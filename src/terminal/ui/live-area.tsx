@@ -1,4 +1,4 @@
-import { Box, type DOMElement, renderToString, Transform } from "ink";
+import { Box, type BoxProps, type DOMElement, renderToString, Transform } from "ink";
 import { createContext, type ReactNode, useContext, useLayoutEffect, useRef } from "react";
 import { type Caret, type Line, type Panel, type Size, type Style, span } from "../text/line.ts";
 import type { Frame } from "./screen.ts";
@@ -11,9 +11,9 @@ export interface LiveAreaProps {
   /** The most rows that the activity keeps above a long card. */
   readonly activityHeight: number;
   /** The gate or the inspector. */
-  readonly card?: { readonly tone: Style; readonly panel: (size: Size) => Panel };
+  readonly card?: { readonly tone: Style; readonly panel: (size: Size) => readonly Panel[] };
   /** The prompt, and the lines under it. */
-  readonly prompt?: Panel;
+  readonly prompt?: readonly Panel[];
 }
 
 /** With fewer rows than this, the card needs them all. */
@@ -25,28 +25,37 @@ export function LiveArea({
   activity,
   activityHeight,
   card,
-  prompt,
+  prompt = [],
 }: LiveAreaProps): ReactNode {
-  const taken = (panel?: Panel): number => (panel?.lines.length ? panel.lines.length + 1 : 0);
   const room = height - taken(prompt);
   const reserved =
-    card && room >= MIN_SHARED_HEIGHT ? taken({ lines: activity({ width, height: activityHeight }) }) : 0;
-  const panel = card?.panel({ width: width - CARD_MARGIN, height: room - reserved - 1 });
-  const lines = activity({ width, height: room - taken(panel) - 1 });
+    card && room >= MIN_SHARED_HEIGHT ? taken([{ lines: activity({ width, height: activityHeight }) }]) : 0;
+  const panels = card?.panel({ width: width - CARD_MARGIN, height: room - reserved - 1 }) ?? [];
+  const lines = activity({ width, height: room - taken(panels) - 1 });
   return (
     <Box flexDirection="column">
-      <Section lines={lines} />
-      {card && panel && <Card tone={card.tone} {...panel} />}
-      {prompt && <Section lines={prompt.lines} caret={panel?.caret ? undefined : prompt.caret} />}
+      <Section panels={[{ lines }]} />
+      {card && <Card tone={card.tone} panels={panels} />}
+      <Section panels={prompt} />
     </Box>
   );
 }
 
-function Section(panel: Panel): ReactNode {
-  if (panel.lines.length === 0) return null;
+/** The rows of a section, with the gap above it. */
+function taken(panels: readonly Panel[]): number {
+  const rows = panels.reduce((sum, { lines }) => sum + lines.length, 0);
+  return rows > 0 ? rows + 1 : 0;
+}
+
+/** Panels one below the other. Ink works out where each one's caret then is. */
+function Section({ panels, ...frame }: { readonly panels: readonly Panel[] } & BoxProps): ReactNode {
+  if (taken(panels) === 0) return null;
+  const filled = panels.flatMap((panel, place) => (panel.lines.length > 0 ? { place, panel } : []));
   return (
-    <Box marginTop={1}>
-      <Lines {...panel} />
+    <Box flexDirection="column" marginTop={1} {...frame}>
+      {filled.map(({ place, panel }) => (
+        <Lines key={place} {...panel} />
+      ))}
     </Box>
   );
 }
@@ -60,8 +69,9 @@ const FrameContext = createContext<{ paint: Paint; markerFor(line: Line): string
 /** Has Ink lay out the live area. The rows are written by `Screen`. */
 export function layOutFrame(content: ReactNode, columns: number, paint: Paint): Frame {
   let caret: Caret | undefined;
+  // A card's caret comes first, and wins over the prompt's.
   const placeCaret = (place: Caret): void => {
-    caret = place;
+    caret ??= place;
   };
   // Ink parses the styles of every character in every frame, which would be most of a frame's cost. So it places a short
   // marker for each line, and the line then takes the marker's place.
@@ -98,12 +108,9 @@ function Lines({ lines, caret }: Panel): ReactNode {
 }
 
 /** A panel that takes the keys, marked by a bar down its side. */
-function Card({ tone, ...panel }: Panel & { readonly tone: Style }): ReactNode {
+function Card({ tone, panels }: { readonly tone: Style; readonly panels: readonly Panel[] }): ReactNode {
   const left = useContext(FrameContext).paint([span("┃", tone)]);
   const bar = { left, right: "", top: "", bottom: "", topLeft: "", topRight: "", bottomLeft: "", bottomRight: "" };
-  return (
-    <Box borderStyle={bar} borderTop={false} borderBottom={false} borderRight={false} paddingLeft={1} marginTop={1}>
-      <Lines {...panel} />
-    </Box>
-  );
+  const sides = { borderTop: false, borderBottom: false, borderRight: false };
+  return <Section panels={panels} borderStyle={bar} {...sides} paddingLeft={1} />;
 }

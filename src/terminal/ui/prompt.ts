@@ -91,14 +91,12 @@ export class Prompt {
     this.draft.set(text, isCommand && text[0] === before[0] ? "first" : "none");
   }
 
-  panel(size: Size, placeholder: string): Panel {
+  panel(size: Size, placeholder: string): Panel[] {
     const { lines, caret } = draftPanel(this.draft, MARKER, size);
     const { query, found } = this.#historyBrowser;
-    if (query) {
-      const search = draftPanel(query, span(found ? "search: " : "no match: ", "dim"), { ...size, height: 1 });
-      return { lines: [...lines, ...search.lines], caret: { row: lines.length, column: search.caret?.column ?? 0 } };
-    }
-    return { lines: this.draft.text ? lines : [clip([MARKER, span(placeholder, "dim")], size.width)], caret };
+    const searchMarker = span(found ? "search: " : "no match: ", "dim");
+    if (query) return [{ lines }, draftPanel(query, searchMarker, { ...size, height: 1 })];
+    return [{ lines: this.draft.text ? lines : [clip([MARKER, span(placeholder, "dim")], size.width)], caret }];
   }
 
   /** The choices on offer. Commands and `@` paths are offered as they are typed, and other paths on Tab. */

@@ -15,6 +15,7 @@ import { callPages } from "../view/inspector.ts";
 import { type Page, Pager } from "../view/pager.ts";
 import { Picker } from "../view/picker.ts";
 import { helpLines, statusLines } from "../view/repl-lines.ts";
+import { allLines, heightOf } from "../view/scroll.ts";
 import type { Display } from "./display.ts";
 import { GateController } from "./gate-controller.ts";
 import { LiveArea, type LiveAreaProps } from "./live-area.tsx";
@@ -116,7 +117,7 @@ export class Repl {
 
   #card(): LiveAreaProps["card"] {
     const [pager, picker] = [this.#pager, this.#picker];
-    if (pager) return { tone: "accent", panel: (room) => ({ lines: pager.lines(room) }) };
+    if (pager) return { tone: "accent", panel: (room) => [{ lines: pager.lines(room) }] };
     return picker ? { tone: "accent", panel: (room) => picker.panel(room) } : this.gates.card;
   }
 
@@ -223,8 +224,9 @@ export class Repl {
     const { width, height } = display.size;
     const pages = changePages(report);
     const isShort = pages.length === 1 && report.files.every(({ hunks = "" }) => hunks.length < width * height);
-    const lines = isShort || isDumb() ? pages.flatMap((page) => page.lines(width)) : undefined;
-    if (lines && (isDumb() || lines.length <= height - PROMPT_HEIGHT)) return display.print({ kind: "lines", lines });
+    const parts = isShort || isDumb() ? pages.flatMap((page) => page.lines(width)) : undefined;
+    if (parts && (isDumb() || heightOf(parts) <= height - PROMPT_HEIGHT))
+      return display.print({ kind: "lines", lines: allLines(parts) });
     this.#pager = new Pager(() => pages, pages[0]?.label ?? "");
     display.draw();
   }
@@ -242,33 +244,32 @@ export class Repl {
         : "There are no calls to show yet.";
     const page = pages().find(({ label }) => label === wanted);
     if (!page) display.print({ kind: "warning", text });
-    else if (isDumb()) display.print({ kind: "lines", lines: page.lines(display.size.width) });
+    else if (isDumb()) display.print({ kind: "lines", lines: allLines(page.lines(display.size.width)) });
     else this.#pager = new Pager(pages, page.label);
   }
 
-  #fullPrompt({ width, height }: Size): Panel {
+  #fullPrompt({ width, height }: Size): Panel[] {
     const third = { width, height: Math.max(1, Math.floor(height / 3)) };
-    const queued = this.#queuedLines(width);
     const placeholder = this.queue.busy ? "Type to queue a message" : "Ask anything, or /help";
-    const { lines, caret } = this.#prompt.panel(third, isDumb() ? "" : placeholder);
-    const menu = this.#prompt.menuLines(third);
     const status = this.#leaving
       ? [[span("Press Ctrl-C again to exit", "warn")]]
       : statusLines(this.#agent.status(), width);
     // The status goes above the draft, because terminals misplace the cursor when a resize wraps rows below it.
-    const above = [...queued, ...status];
-    return { lines: [...above, ...lines, ...menu], caret: caret && { ...caret, row: caret.row + above.length } };
+    return [
+      { lines: [...this.#queuedLines(width), ...status] },
+      ...this.#prompt.panel(third, isDumb() ? "" : placeholder),
+      { lines: this.#prompt.menuLines(third) },
+    ];
   }
 
   /** While the gate or the pager is open, an empty draft takes no room. */
-  #promptUnderCard({ width }: Size): Panel | undefined {
-    if (this.#pager) {
-      return this.gates.isOpen
-        ? { lines: [clip([span("? Calls are waiting for approval", "warn")], width)] }
-        : undefined;
-    }
-    if (isDumb()) return undefined;
-    return this.#prompt.draft.text ? this.#prompt.panel({ width, height: 2 }, "") : { lines: this.#queuedLines(width) };
+  #promptUnderCard({ width }: Size): Panel[] {
+    const waiting = clip([span("? Calls are waiting for approval", "warn")], width);
+    if (this.#pager) return this.gates.isOpen ? [{ lines: [waiting] }] : [];
+    if (isDumb()) return [];
+    return this.#prompt.draft.text
+      ? this.#prompt.panel({ width, height: 2 }, "")
+      : [{ lines: this.#queuedLines(width) }];
   }
 
   #queuedLines(width: number): Line[] {

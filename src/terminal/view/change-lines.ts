@@ -7,8 +7,9 @@ import { textEnds } from "../text/visible.ts";
 import { wrapCells, wrapWords } from "../text/wrap.ts";
 import { countSpans, diffLines } from "./diff-lines.ts";
 import type { Page } from "./pager.ts";
+import type { Part } from "./scroll.ts";
 
-/** A page is laid out at once, so a new one begins after this many characters of diffs. */
+/** A new page begins after this many characters of diffs, so that one key gets the reader past a long file. */
 const PAGE_LENGTH = 30_000;
 const MAX_NAMED_FILES = 4;
 const MAX_PATH_LENGTH = 400;
@@ -56,7 +57,7 @@ export function turnChangeLines(files: readonly FileDiff[], hints: readonly stri
 }
 
 /** A file's name and its whole diff. */
-export function fileDiffLines(diff: FileDiff, width: number): Line[] {
+export function fileDiffLines(diff: FileDiff, width: number): Part[] {
   const { path, hunks } = diff;
   const title = wrapCells([span(path, "bold"), spaces(2), ...factsOf(diff)], width);
   return hunks ? [...title, ...diffLines({ path, hunks }, width)] : title;

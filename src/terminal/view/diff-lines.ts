@@ -3,9 +3,9 @@ import { countLines } from "../../workspace/diff.ts";
 import { widthOf } from "../text/cells.ts";
 import { formatNumber } from "../text/format.ts";
 import { clip, type Line, type Span, type Style, spaces, span } from "../text/line.ts";
-import { languageOf, MAX_COLOURED_LENGTH, syntaxPieces } from "../text/syntax.ts";
+import { languageOf, syntaxPieces } from "../text/syntax.ts";
 import { textEnd, textStart } from "../text/visible.ts";
-import { wrapCells } from "../text/wrap.ts";
+import { allLines, lazily, type Part, wrapBehind } from "./scroll.ts";
 
 export interface Diff {
   /** The file's name, which tells its language. */
@@ -29,7 +29,7 @@ const LOOKS = {
   "+": { line: "added", word: "addedWord" },
   "-": { line: "removed", word: "removedWord" },
 } as const satisfies Record<string, Record<string, Style>>;
-const SIGNS = { "+": span("+", "good", "added"), "-": span("-", "bad", "removed") };
+const SIGNS = { "+": span("+", "good", "added"), "-": span("-", "bad", "removed"), " ": spaces(1), note: spaces(1) };
 
 const GAP: Row = { sign: "note", text: "…" };
 /** Words are compared only in lines up to this length, and only until this many of them differ. */
@@ -39,21 +39,20 @@ const MAX_CHANGED_WORDS = 40;
 const MAX_CANDIDATES = 4;
 
 /** Draws a whole diff. No character is left out, and the margin shows whether a row continues a line. */
-export function diffLines({ path, hunks }: Diff, width: number): Line[] {
+export function diffLines({ path, hunks }: Diff, width: number): Part[] {
   const rows = rowsOf(hunks);
   if (rows.length === 0) return [[span("│ no lines change", "dim")]];
-  decorate(rows, path);
-  return wrappedRows(rows, width);
+  const digits = digitsOf(rows);
+  return lazily(rows, { lengthOf: ({ text }) => text.length, width: width - digits - 4 }, (stretch) => {
+    decorate(stretch, path);
+    return wrappedRows(stretch, digits, width);
+  });
 }
 
-function wrappedRows(rows: readonly Row[], width: number): Line[] {
-  const digits = digitsOf(rows);
-  const continued = [spaces(digits), span(" ┆ ", "dim")];
-  const lines: Line[] = [];
-  for (const row of rows)
-    for (const [index, piece] of wrapCells(textOf(row), width - digits - 3).entries())
-      lines.push((index === 0 ? marginOf(row, digits) : continued).concat(piece));
-  return lines;
+/** The signs have a column of their own, so that the rest of a wrapped line cannot pass for a change. */
+function wrappedRows(rows: readonly Row[], digits: number, width: number): Part[] {
+  const continued = [spaces(digits), span(" ┆  ", "dim")];
+  return rows.flatMap((row) => wrapBehind(textOf(row), width - digits - 4, marginOf(row, digits), continued));
 }
 
 /** Draws the start of a diff in at most `height` lines, with one line of context. `hidden` counts the changed lines left out. */
@@ -71,9 +70,9 @@ export function shortDiff({ path, hunks }: Diff, width: number, height: number):
   const rows = (near.length > height ? start.filter(isChange) : near).slice(0, height);
   const { added, removed } = countLines(hunks);
   const hidden = added + removed - rows.filter(isChange).length;
-  const wrapped = wrappedRows(rows, width);
-  if (wrapped.length <= height) return { lines: wrapped, hidden };
   const digits = digitsOf(rows);
+  const wrapped = allLines(wrappedRows(rows, digits, width));
+  if (wrapped.length <= height) return { lines: wrapped, hidden };
   const cut = (row: Row): Line => [...marginOf(row, digits), ...textOf(fromFirstChange(row, width - digits - 4))];
   return { lines: rows.map((row) => clip(cut(row), width)), hidden };
 }
@@ -113,15 +112,10 @@ function rowsOf(hunks: string, limit?: number): Row[] {
   return rows;
 }
 
-/** Adds syntax colours and marks changed words, in as many rows as can be done without a noticeable wait. */
-function decorate(all: readonly Row[], path: string): void {
-  let length = 0;
-  const end = all.findIndex(({ text }) => {
-    length += Math.min(text.length, MAX_COMPARED_LENGTH) + 20;
-    return length > MAX_COLOURED_LENGTH;
-  });
+/** Adds syntax colours and marks changed words. */
+function decorate(rows: readonly Row[], path: string): void {
   const hunks: Row[][] = [[]];
-  for (const row of end < 0 ? all : all.slice(0, end)) {
+  for (const row of rows) {
     if (row.text === GAP.text && row.sign === "note") hunks.push([]);
     else if (row.sign !== "note") hunks.at(-1)?.push(row);
   }
@@ -183,18 +177,17 @@ const wordsOf = (text: string): string[] => text.match(/[\p{L}\p{N}\p{M}_]+|\s+|
 const digitsOf = (rows: readonly Row[]): number =>
   String(rows.reduce((most, { number = 0 }) => Math.max(most, number), 10)).length;
 
-const marginOf = ({ number }: Row, digits: number): Line => [
-  { text: `${String(number ?? "").padStart(digits)} │ `, styles: ["dim"] },
+const marginOf = ({ number, sign }: Row, digits: number): Line => [
+  span(`${String(number ?? "").padStart(digits)} │ `, "dim"),
+  SIGNS[sign],
 ];
 
 function textOf({ sign, text, pieces = [{ text, styles: [] }], changed = [] }: Row): Line {
   if (sign === "note") return [span(text, "dim")];
-  if (sign === " ") return [spaces(1), ...pieces.map((piece) => span(piece.text, ...piece.styles))];
+  if (sign === " ") return pieces.map((piece) => span(piece.text, ...piece.styles));
   const look = LOOKS[sign];
   const blanksFrom = text.trimEnd().length;
-  const line = [SIGNS[sign]];
-  if (pieces.length === 1 && changed.length === 0 && blanksFrom === text.length)
-    return [...line, span(text.replaceAll("\t", "→   "), ...(pieces[0]?.styles ?? []), look.line)];
+  const line: Span[] = [];
   const cuts = [...changed.flat(), blanksFrom].sort((a, b) => a - b);
   let at = 0;
   for (const piece of pieces) {

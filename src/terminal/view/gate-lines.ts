@@ -6,6 +6,7 @@ import { draftPanel } from "./draft-lines.ts";
 import type { Gate } from "./gate.ts";
 import { headline } from "./question-lines.ts";
 import { questionBlocks } from "./question-table.ts";
+import { heightOf, type Part } from "./scroll.ts";
 
 export interface GatePanelOptions {
   readonly root: string;
@@ -17,32 +18,29 @@ export interface GatePanelOptions {
 
 const RULE_LINES = 2;
 const MAX_LISTED = 30;
-const bodies = new WeakMap<Gate, { key: string; lines: Line[]; rules: Line[] }>();
+const bodies = new WeakMap<Gate, { key: string; lines: Part[]; rules: Line[] }>();
 
 /** The question, as much of the previews as fits, and the keys. */
 export function gatePanel(
   gate: Gate,
   { root, armed, waitHint = "" }: GatePanelOptions,
   { width, height }: Size,
-): Panel {
+): Panel[] {
   const { lines: body, rules } = gateBody(gate, root, width);
   const title = clip(titleOf(gate), width);
   const reason = gate.reason && draftPanel(gate.reason, span("Reason: ", "warn", "bold"), { width, height: 3 });
-  const foot = reason
-    ? [...reason.lines, ...keyHints({ enter: "deny", esc: "back" }, width)]
-    : [...rules, ...keys(gate, armed ? undefined : waitHint, width)];
-  const gap: Line[] = body.length + foot.length + 3 <= height || height >= 16 ? [[]] : [];
+  const feet: Panel[] = reason
+    ? [reason, { lines: keyHints({ enter: "deny", esc: "back" }, width) }]
+    : [{ lines: [...rules, ...keys(gate, armed ? undefined : waitHint, width)] }];
+  const foot = feet.flatMap(({ lines }) => lines);
+  const gap: Line[] = heightOf(body) + foot.length + 3 <= height || height >= 16 ? [[]] : [];
   const room = height - 1 - foot.length - 2 * gap.length;
-  const lines = body.length > room ? paragraphs([contents(gate, root, width), body]) : body;
-  const above = [title, ...gap, ...gate.scroll.window(lines, { width, height: room }), ...gap];
-  return {
-    lines: [...above, ...foot],
-    caret: reason?.caret && { ...reason.caret, row: above.length + reason.caret.row },
-  };
+  const lines = heightOf(body) > room ? paragraphs([contents(gate, root, width), body]) : body;
+  return [{ lines: [title, ...gap, ...gate.scroll.window(lines, { width, height: room }), ...gap] }, ...feet];
 }
 
 /** Lays out the previews, once for each width since a diff may be long. Rules that do not fit the foot follow them. */
-export function gateBody(gate: Gate, root: string, width: number): { lines: Line[]; rules: Line[] } {
+export function gateBody(gate: Gate, root: string, width: number): { lines: Part[]; rules: Line[] } {
   const key = `${width} ${gate.selected}`;
   const cached = bodies.get(gate);
   if (cached?.key === key) return cached;

@@ -2,8 +2,8 @@ import type { Confirmation } from "../../contract/agent.ts";
 import type { Answer } from "../../contract/gate.ts";
 import { Draft } from "../input/draft.ts";
 import { type Key, letterOf } from "../input/keys.ts";
-import { Scroll } from "./pager.ts";
 import type { NumberedQuestion } from "./question-lines.ts";
+import { Scroll } from "./scroll.ts";
 
 /** One set of questions, and the answers that the user has given so far. */
 export class Gate {
@@ -29,6 +29,11 @@ export class Gate {
   /** The questions that the next key answers. */
   get shown(): readonly NumberedQuestion[] {
     return this.selected === undefined ? this.questions : this.questions.slice(this.selected, this.selected + 1);
+  }
+
+  /** Whether the user has had the end of the previews before their eyes. */
+  get wasShownWhole(): boolean {
+    return this.scroll.hasShownEnd;
   }
 
   /** The rules that "always" would add. */

@@ -1,8 +1,9 @@
 import { hasEnded, isProgram, type ResultBlock, toolLabel } from "../../contract/call.ts";
+import type { FileDiff } from "../../contract/changes.ts";
 import { now } from "../../contract/event.ts";
 import { isMedia } from "../../contract/media.ts";
 import { formatDuration } from "../text/format.ts";
-import { clip, type Line, linesOf, paragraphs, spaces, span } from "../text/line.ts";
+import { clip, type Line, linesOf, spaces, span } from "../text/line.ts";
 import { codeLines } from "../text/syntax.ts";
 import { textEnds } from "../text/visible.ts";
 import { indent, wrapWords } from "../text/wrap.ts";
@@ -13,6 +14,7 @@ import { withoutColours } from "./command-output.ts";
 import { isEdit, MAX_TEXT_LENGTH } from "./outcome-lines.ts";
 import type { Page } from "./pager.ts";
 import { exactLines, footprintText } from "./question-lines.ts";
+import { lazily, type Part } from "./scroll.ts";
 import { TASK_MARKS, taskFigures, taskTitle } from "./task-lines.ts";
 import type { TaskView, TrackedCall } from "./task-view.ts";
 
@@ -33,7 +35,7 @@ export function callPages(calls: readonly CallRow[], root: string): Page[] {
 const heading = (text: string): Line => [span(text, "accent", "bold")];
 
 /** Draws a task's answer, its calls a line each, and its prompt. The first line is its title. */
-function taskDetail(task: TaskView, width: number, at: number): Line[] {
+function taskDetail(task: TaskView, width: number, at: number): [Line, ...Part[]] {
   const { info, label, status, ending } = task;
   const { sign, style } = TASK_MARKS[status];
   const section = (name: string, text: string | undefined): Line[] =>
@@ -63,7 +65,7 @@ function callDetail(
   { call, state, progress, diffs = [] }: TrackedCall,
   { label, root, inner }: { label: string; root: string; inner?: BatchView },
   width: number,
-): Line[] {
+): [Line, ...Part[]] {
   const { sign, style } = STATUS_MARKS[state.status];
   const time = "ms" in state ? ` in ${formatDuration(state.ms)}` : "";
   const output = hasEnded(state) ? state.result.content.map(blockText).join("\n") : progress;
@@ -78,12 +80,18 @@ function callDetail(
     ),
     ...(touches && !isShownByDiff ? wrapWords([span(touches, "dim")], width) : []),
     ...(isShownByDiff ? [] : [heading("Input"), ...exactLines(inputLines(call.input, isProgram(call)), width)]),
-    ...(diffs.length > 0 ? [heading("Changes"), ...paragraphs(diffs.map((diff) => fileDiffLines(diff, width)))] : []),
+    ...(diffs.length > 0 ? [heading("Changes"), ...changeLines(diffs, width)] : []),
     heading(hasEnded(state) ? "Output" : "Latest output"),
     ...exactLines(output ? linesOf(withoutColours(output).replace(/\n$/, "")) : linesOf("none", "dim"), width),
     ...(calls.length > 0 ? [heading("Calls"), ...calls] : []),
   ];
 }
+
+/** A formatter may have changed many files, so they too are laid out as they come into view. */
+const changeLines = (diffs: readonly FileDiff[], width: number): Part[] =>
+  lazily(diffs, { lengthOf: ({ hunks = "" }) => hunks.length, width: width / 2 }, (some) =>
+    some.flatMap((diff) => [...fileDiffLines(diff, width), []]),
+  );
 
 /** A call of a task or a program, in one line. */
 function briefLine({ call, state }: TrackedCall, label: string, width: number): Line {

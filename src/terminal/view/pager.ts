@@ -1,43 +1,6 @@
 import { type Key, letterOf } from "../input/keys.ts";
-import { formatCount } from "../text/format.ts";
-import { clip, keyHints, type Line, type Size, span } from "../text/line.ts";
-
-/** A window onto more lines than fit. It always says how many are out of sight. */
-export class Scroll {
-  top = 0;
-  #page = 1;
-  #last = 0;
-
-  /** Returns false for a key that does not scroll. */
-  press(name: string): boolean {
-    const steps = new Map([
-      ["up", -1],
-      ["down", 1],
-      ["pageup", -this.#page],
-      ["pagedown", this.#page],
-      ["home", -Infinity],
-      ["end", Infinity],
-    ]);
-    const step = steps.get(name);
-    if (step !== undefined) this.top = Math.max(0, Math.min(this.#last, this.top + step));
-    return step !== undefined;
-  }
-
-  window(lines: readonly Line[], { width, height }: Size): Line[] {
-    const fits = lines.length <= height;
-    this.#page = Math.max(1, fits ? height : height - 1);
-    this.#last = Math.max(0, lines.length - this.#page);
-    this.top = Math.min(this.top, this.#last);
-    if (fits) return [...lines];
-    const below = this.#last - this.top;
-    const notes = [
-      ...(below > 0 ? [span(`↓ ${formatCount(below, "more line")}  `, "warn", "bold")] : []),
-      ...(this.top > 0 ? [span(`↑ ${formatCount(this.top, "above", "above")}  `, "warn")] : []),
-      span("↑↓ PgUp PgDn scroll", "dim"),
-    ];
-    return [...lines.slice(this.top, this.top + this.#page), clip(notes, width)];
-  }
-}
+import { keyHints, type Line, type Size } from "../text/line.ts";
+import { type Part, Scroll } from "./scroll.ts";
 
 /** One thing to read in the pager. */
 export interface Page {
@@ -45,7 +8,7 @@ export interface Page {
   /** A page may be very long, so it is laid out again only when one of these has changed. */
   readonly inputs?: readonly unknown[];
   /** The first line is the page's title, which stays in view. */
-  lines(width: number): Line[];
+  lines(width: number): [title: Line, ...body: Part[]];
 }
 
 /** Shows one page at a time, and steps through the others. */
@@ -53,7 +16,7 @@ export class Pager {
   readonly #pages: () => readonly Page[];
   #label: string;
   #scroll = new Scroll();
-  #drawn: { inputs: readonly unknown[]; lines: Line[] } | undefined;
+  #drawn: { inputs: readonly unknown[]; lines: ReturnType<Page["lines"]> } | undefined;
 
   /** The pager opens at the page with this label. */
   constructor(pages: () => readonly Page[], label: string) {
@@ -83,12 +46,8 @@ export class Pager {
     const inputs = [page.label, width, ...(page.inputs ?? [])];
     if (!this.#drawn?.inputs.every((input, index) => input === inputs[index]))
       this.#drawn = { inputs, lines: page.lines(width) };
-    const { lines } = this.#drawn;
-    return [
-      lines[0] ?? [],
-      ...this.#scroll.window(lines.slice(1), { width, height: height - 1 - foot.length }),
-      ...foot,
-    ];
+    const [title, ...body] = this.#drawn.lines;
+    return [title, ...this.#scroll.window(body, { width, height: height - 1 - foot.length }), ...foot];
   }
 
   /** Running tasks add pages in the middle of the list, so the page is found by its label each time. */

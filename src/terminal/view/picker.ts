@@ -30,7 +30,7 @@ export class Picker {
     else if (this.#filter.press(key)) this.#marked = 0;
   }
 
-  panel({ width, height }: Size): Panel {
+  panel({ width, height }: Size): Panel[] {
     const matches = this.#matches();
     const foot = keyHints({ "↑↓": "move", enter: "choose", esc: "cancel" }, width);
     const room = Math.max(1, Math.min(MAX_ROWS, height - 2 - foot.length));
@@ -42,10 +42,7 @@ export class Picker {
     const place = matches.length > 0 ? `${this.#marked + 1} of ${matches.length}` : "no match";
     const above = [[span(this.#title, "bold"), span(`  ${place}`, "dim")], ...rows].map((line) => clip(line, width));
     const filter = draftPanel(this.#filter, span("Filter: ", "dim"), { width, height: 1 });
-    return {
-      lines: [...above, ...filter.lines, ...foot],
-      caret: { row: above.length, column: filter.caret?.column ?? 0 },
-    };
+    return [{ lines: above }, filter, { lines: foot }];
   }
 
   #matches(): number[] {

@@ -4,8 +4,9 @@ import type { Preview, Question } from "../../contract/gate.ts";
 import { countLines } from "../../workspace/diff.ts";
 import { clip, type Line, linesOf, type Span, spaces, span } from "../text/line.ts";
 import { textStart } from "../text/visible.ts";
-import { hang, indent, wrapCells } from "../text/wrap.ts";
+import { hang } from "../text/wrap.ts";
 import { countSpans, diffLines } from "./diff-lines.ts";
+import { lazily, lengthOf, type Part, wrapBehind } from "./scroll.ts";
 import { taskTitle } from "./task-lines.ts";
 
 const MAX_TITLE_WIDTH = 32;
@@ -16,7 +17,7 @@ export interface NumberedQuestion extends Question {
 }
 
 /** Draws a whole question. Untrusted text stands behind a margin, so that it cannot pass for part of the gate. */
-export function questionLines(question: NumberedQuestion, root: string, width: number): Line[] {
+export function questionLines(question: NumberedQuestion, root: string, width: number): Part[] {
   const { call, preview, concern } = question;
   const title = [...callName(question), ...subject(question, root)];
   const touched = !call.toolset && preview.kind === "text" ? footprintText(call, root) : "";
@@ -54,8 +55,10 @@ export function footprintText(call: CallInfo, root: string): string {
 }
 
 /** Wraps text without losing a character. The margin shows whether a row is a new line or continues one. */
-export function exactLines(lines: readonly Line[], width: number): Line[] {
-  return lines.flatMap((line) => indent(wrapCells(line, width - 2), [span("│ ", "dim")], [span("┆ ", "dim")]));
+export function exactLines(lines: readonly Line[], width: number): Part[] {
+  return lazily(lines, { lengthOf, width: width - 2 }, (some) =>
+    some.flatMap((line) => wrapBehind(line, width - 2, [span("│ ", "dim")], [span("┆ ", "dim")])),
+  );
 }
 
 export function callName({ call, number, task }: NumberedQuestion): Line {
@@ -68,7 +71,7 @@ export function callName({ call, number, task }: NumberedQuestion): Line {
   ];
 }
 
-function previewLines(preview: Preview, width: number): Line[] {
+function previewLines(preview: Preview, width: number): Part[] {
   return preview.kind === "text" ? exactLines(linesOf(preview.text, "code"), width) : diffLines(preview, width);
 }
 

@@ -5,6 +5,7 @@ import { formatCount } from "../text/format.ts";
 import { type Line, linesOf, paragraphs, span } from "../text/line.ts";
 import { hang, wrapCells } from "../text/wrap.ts";
 import { callName, exactLines, type NumberedQuestion, questionLines } from "./question-lines.ts";
+import type { Part } from "./scroll.ts";
 
 /** One input of a tool, with its value in each call. The value is undefined where a call leaves it out. */
 interface Column {
@@ -21,10 +22,10 @@ const NOT_AN_AMOUNT = /(?:^|[ ._-])(?:id|no|number|code|rate|percent|pct|type|da
 const DECIMAL = /^(-?\d+)(?:\.(\d+))?$/;
 
 /** Draws each question, or a table in place of many calls to one tool. No value is cut. */
-export function questionBlocks(questions: readonly NumberedQuestion[], root: string, width: number): Line[][] {
+export function questionBlocks(questions: readonly NumberedQuestion[], root: string, width: number): Part[][] {
   // A diff, or a step of the browser, shows more than the call's input does.
   const fitTables = questions.filter(({ preview, call }) => preview.kind === "text" && !call.toolset);
-  const tables = new Map<NumberedQuestion, Line[]>();
+  const tables = new Map<NumberedQuestion, Part[]>();
   for (const group of groupBy(fitTables, ({ call, task }) => `${task?.id} ${call.name}`).values()) {
     const table = group.length >= MIN_ROWS && tableLines(group, width);
     // A table stands in the place of its first call.
@@ -33,7 +34,7 @@ export function questionBlocks(questions: readonly NumberedQuestion[], root: str
   return questions.map((question) => tables.get(question) ?? questionLines(question, root, width));
 }
 
-function tableLines(questions: readonly NumberedQuestion[], width: number): Line[] | undefined {
+function tableLines(questions: readonly NumberedQuestion[], width: number): Part[] | undefined {
   const [first] = questions;
   const inputs = columnsOf(questions.map(({ call }) => new Map(leavesOf(call.input, ""))));
   if (!first || inputs.length === 0 || inputs.length > MAX_COLUMNS) return undefined;
@@ -46,7 +47,7 @@ function tableLines(questions: readonly NumberedQuestion[], width: number): Line
   const totals = new Map(inputs.map((column) => [column, totalsOf(column, currencies)]));
 
   /** Columns that do not fit side by side go into several tables, each with the calls' numbers. */
-  const draw = (columns: readonly Column[]): Line[] => {
+  const draw = (columns: readonly Column[]): Part[] => {
     const sums = columns.map((column): Cell => (totals.get(column) ?? []).map((total) => [span(total, "bold")]));
     const cells = columns.map((column) => cellsOf(column, column === concerns));
     const grid = gridLines(

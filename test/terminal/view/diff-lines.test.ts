@@ -5,13 +5,14 @@ import { lineWidth } from "../../../src/terminal/text/line.ts";
 import { markdown } from "../../../src/terminal/text/markdown.ts";
 import { loadSyntax } from "../../../src/terminal/text/syntax.ts";
 import { diffLines } from "../../../src/terminal/view/diff-lines.ts";
+import { allLines, Scroll } from "../../../src/terminal/view/scroll.ts";
 import { countLines, unifiedHunks } from "../../../src/workspace/diff.ts";
 import { plainText } from "../../support/lines.ts";
 
 beforeAll(loadSyntax);
 
 const drawn = (before, after, { path = "a.ts", width = 80 } = {}) =>
-  diffLines({ path, hunks: unifiedHunks(before, after) }, width);
+  allLines(diffLines({ path, hunks: unifiedHunks(before, after) }, width));
 const styled = (lines, style) =>
   lines.map((line) => plainText(line.filter(({ styles }) => styles.includes(style)))).filter(Boolean);
 
@@ -58,5 +59,26 @@ test("a very long line is wrapped whole", () => {
   const line = "가나 abc👍".repeat(3000);
   const lines = drawn("", `${line}\n`, { width: 59 });
   expect(Math.max(...lines.map(lineWidth))).toBeLessThanOrEqual(59);
-  expect(lines.map((row) => plainText(row).slice(5)).join("")).toBe(`+${line}`);
+  expect(lines.map((row) => plainText(row).slice(6)).join("")).toBe(line);
+});
+
+test.each([
+  ["many lines", Array.from({ length: 600 }, (_, n) => `${n} ${"가".repeat(n % 90)}\n`).join("")],
+  ["one long line", `${Array.from({ length: 5000 }, (_, n) => `${n}가👍`).join("")}\n`],
+])("a diff of %s is laid out as it comes into view, and paging either way skips no row", (_, text) => {
+  const size = { width: 60, height: 31 };
+  const whole = drawn("", text, size).map(plainText);
+  for (const [start, step] of [
+    ["home", "pagedown"],
+    ["end", "pageup"],
+  ]) {
+    const [parts, scroll] = [diffLines({ path: "a.ts", hunks: unifiedHunks("", text) }, size.width), new Scroll()];
+    const after = (key) => scroll.press(key) && scroll.window(parts, size).slice(0, -1).map(plainText);
+    after("home");
+    expect(parts.filter((part) => part.parts)).toHaveLength(1);
+    for (let seen = 0; seen + 30 <= whole.length; seen += 30) {
+      const top = step === "pagedown" ? seen : whole.length - seen - 30;
+      expect(after(seen === 0 ? start : step)).toEqual(whole.slice(top, top + 30));
+    }
+  }
 });

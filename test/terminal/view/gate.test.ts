@@ -36,7 +36,7 @@ test("in any window the keys stay in view, and scrolling reaches every command a
     const gate = new Gate(questions);
     let seen = "";
     for (let page = 0; page < 150; page++) {
-      const { lines } = gatePanel(gate, { root: "/", armed: true }, size);
+      const lines = gatePanel(gate, { root: "/", armed: true }, size).flatMap(({ lines }) => lines);
       expect(lines.length).toBeLessThanOrEqual(size.height);
       expect(Math.max(...lines.map(lineWidth))).toBeLessThanOrEqual(size.width);
       expect(lines.map(plainText).join("\n")).toContain("y approve all");
