@@ -155,6 +155,10 @@ export class AgentCore implements Agent {
     this.dispatcher.policy.setMode(mode);
   }
 
+  allowReading(file: string): void {
+    this.dispatcher.policy.allowReading(file);
+  }
+
   /** Changes how later requests are made. It throws if the new model cannot do what the options ask for. */
   choose(changes: Partial<Pick<ModelChoices, "model" | "parallel" | "effort" | "fast">>): void {
     const choices = { ...this.#current.choices, ...changes };

@@ -17,6 +17,8 @@ export interface Agent {
   setApprover(approver: Approver): void;
   /** Takes effect for every call that has not started. */
   setMode(mode: Mode): void;
+  /** The user has handed over this file, so reading it does not ask for being outside the workspace. A secret still asks. */
+  allowReading(file: string): void;
   /** Runs one turn, and never rejects. `data` is untrusted, and reaches the model as a tool result. */
   send(text: string, data?: string, origin?: PromptOrigin): Promise<TurnOutcome>;
   /** Adds words to the running turn. They are sent after the current batch's results. */

@@ -138,6 +138,8 @@ export class PathConcerns {
   readonly #skillFolders: readonly string[];
   readonly #secrets: Secrets;
   readonly #protected: ProtectedPaths;
+  /** The real paths of the files that the user has handed over. */
+  readonly #handedOver = new Set<string>();
 
   constructor({ root, outputFolder, toolFiles, skillFolders = [] }: AgentPaths) {
     this.#skillFolders = skillFolders;
@@ -153,10 +155,14 @@ export class PathConcerns {
     return links.some((link) => this.#secrets.hasName(link)) || this.#secrets.has(real);
   }
 
+  allowReading(file: string): void {
+    this.#handedOver.add(identify(this.#root, file).real);
+  }
+
   ofRead(path: PathIdentity, workspace = this.#root): string | undefined {
     if (this.isSecret(path)) return `reads a secret: ${displayPath(this.#root, path.real)}`;
     const isOpen = [workspace, ...this.#skillFolders].some((folder) => isWithin(folder, path.real));
-    if (isOpen || this.#isOutput(path.real)) return undefined;
+    if (isOpen || this.#isOutput(path.real) || this.#handedOver.has(path.real)) return undefined;
     return `reads outside the workspace: ${path.real}`;
   }
 

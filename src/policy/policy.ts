@@ -99,6 +99,10 @@ export class Policy {
     this.#listener.onChange?.();
   }
 
+  allowReading(file: string): void {
+    this.#concerns.allowReading(file);
+  }
+
   /** What a later run needs to continue this conversation with the same consent. */
   get conversationConsent(): ConversationConsent {
     return { mode: this.#mode, rules: [...this.#granted.keys()].filter((rule) => !this.#saved.has(rule)) };

@@ -59,7 +59,7 @@ export async function recordedChanges(stored: StoredSession, root: string, turn?
   const remarks = [
     changes.length === 0 &&
       `${turn === undefined ? "The conversation" : `Turn ${turn}`} has no changes to show.${others}`,
-    actions.length > 0 && `What these calls changed is not recorded: ${named}${more}`,
+    actions.length > 0 && `Changes by these calls are not recorded: ${named}${more}`,
     steps.some(({ isCertain }) => !isCertain) && "The agent stopped during a change, which may not have been made.",
   ];
   return { changes, remarks: remarks.filter((remark) => remark !== false), turns };

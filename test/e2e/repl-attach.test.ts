@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { call } from "../../fixtures/server/index.ts";
 import { ARMED, held, IDLE, KEY, repl, terminalSandbox } from "../support/repl.ts";
-import { sandbox } from "../support/sandbox.ts";
+import { sandbox, scratch } from "../support/sandbox.ts";
 import { conversations, delegate, requestsOf, task } from "../support/tasks.ts";
 
 const sent = ({ body }) => JSON.stringify(body.messages);
@@ -55,11 +55,15 @@ test("the prompt of a task attaches nothing, because the model wrote it", async 
   expect(requestsOf(box, "t").map((request) => sent(request).includes("AAA"))).toEqual([false]);
 });
 
-test("an attached image reaches the model as an image", async () => {
+test("a screenshot that is dragged in from outside the workspace is sent as an image, and its neighbour asks", async () => {
   const png = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg==";
-  const { run, server } = await sandbox([], { files: { "화면.png": Buffer.from(png, "base64") } });
-  await run(["run", "@화면.png를 봐"]);
-  expect(sent(server.requests[0])).toMatch(/"tool_result".*"type":"image"/);
+  const name = `${"스크린샷".normalize("NFD")} 1.02.03\u202fPM.png`;
+  const desktop = scratch({ [name]: Buffer.from(png, "base64"), "other.png": "" });
+  const { terminal, request } = await repl([{ calls: [call("read_file", { path: `${desktop}/other.png` })] }]);
+  terminal.paste(`${desktop}/${name.replace(" ", "\\ ")} `);
+  terminal.type("를 봐\r");
+  expect(sent(await request(0))).toMatch(/"tool_result".*"type":"image"/);
+  await terminal.until(/reads outside the workspace.*other\.png/s);
 });
 
 test("an attached file counts as read, so a change made after it is not overwritten", async () => {

@@ -56,7 +56,7 @@ describe("work that git has committed since", () => {
     const box = await edited(before, after, { content });
     expect(await box.run(["undo"])).toMatchObject({
       code: 3,
-      stdout: expect.stringMatching(/would restore a, although git /),
+      stdout: expect.stringMatching(/would restore a(, although|\n.*\nFor each file,) git /),
       stderr: expect.stringContaining("--yes"),
     });
     expect([box.read("a"), box.has("new/deep/b")]).toEqual([content.replace("one", "two"), true]);

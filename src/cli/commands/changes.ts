@@ -46,7 +46,7 @@ export async function undo(flags: UndoFlags): Promise<void> {
   // A user who declined has just seen the list, so it is not printed again.
   if (undone?.outcome !== "declined" || flags.output === "json")
     report(flags, undone ?? { files: [], not_reverted: [] }, () =>
-      undoText(undone, flags.skip ? undefined : HOW_TO_SKIP),
+      undoText(undone, { howToSkip: flags.skip ? undefined : HOW_TO_SKIP }),
     );
 
   const isCommitted = undone?.files.some(({ committed }) => committed);

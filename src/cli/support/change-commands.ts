@@ -1,5 +1,5 @@
 import type { AgentCore } from "../../agent/agent.ts";
-import type { CommandScreen, SlashCommand } from "../../contract/agent.ts";
+import type { CommandScreen, Confirmation, SlashCommand } from "../../contract/agent.ts";
 import type { UndoReport } from "../../contract/reports.ts";
 import { keepStart } from "../../contract/shorten.ts";
 import type { PastPrompt } from "../../session/rewind.ts";
@@ -40,18 +40,14 @@ export function changeCommands(agent: AgentCore): SlashCommand[] {
         const { undo } = await import("../../session/undo.ts");
         // This asks even under --yes, which is consent to the model's calls and not to this.
         const confirm = (preview: UndoReport): Promise<boolean> =>
-          screen.confirm({
-            title: `Undo turn ${preview.turn}?`,
-            text: undoText(preview),
-            concern: undoConcern(preview),
-          });
+          screen.confirm(question(`Undo turn ${preview.turn}?`, preview, agent));
         const report = await undo(root, { open: agent.session, skip, dryRun, confirm });
         if (!report) return "Nothing to undo in this conversation. `parallel-agent undo` reaches the others.";
         if (report.outcome === "declined") {
           const isCommitted = report.files.some(({ committed }) => committed);
           return `Nothing was reverted.${isCommitted ? " To keep what is committed and reach older turns: /undo skip" : ""}`;
         }
-        return undoText(report, skip ? undefined : "/undo skip");
+        return undoText(report, { howToSkip: skip ? undefined : "/undo skip", openId: agent.session.id });
       },
     },
     {
@@ -62,6 +58,11 @@ export function changeCommands(agent: AgentCore): SlashCommand[] {
       run: (turn, screen) => pickAndRewind(agent, turn, screen),
     },
   ];
+}
+
+function question(title: string, preview: UndoReport, { session }: AgentCore): Confirmation {
+  const concern = undoConcern(preview);
+  return { title, text: undoText(preview, { openId: session.id }), concern: concern && `This ${concern}.` };
 }
 
 async function pickAndRewind(agent: AgentCore, turn: string, screen: CommandScreen): Promise<string> {
@@ -87,7 +88,7 @@ async function rewindTo(agent: AgentCore, { turn, text }: PastPrompt, screen: Co
   const { session, runtime } = agent;
   const { root } = runtime.settings;
   const ask = (preview: UndoReport): Promise<boolean> =>
-    screen.confirm({ title: `Rewind to before turn ${turn}?`, text: undoText(preview), concern: undoConcern(preview) });
+    screen.confirm(question(`Rewind to before turn ${turn}?`, preview, agent));
   const preview = await undo(root, { open: session, fromTurn: turn, dryRun: true });
   if (preview && !(await ask(preview))) return NOT_REWOUND;
   // Something may have been committed while the user was deciding.
@@ -102,7 +103,7 @@ async function rewindTo(agent: AgentCore, { turn, text }: PastPrompt, screen: Co
   screen.setDraft(text);
   const lasting = actionLines(actions.flatMap((it) => (it.turn >= turn ? it.call : []))).map(visibleLine);
   return [
-    ...(report ? [undoText(report)] : lasting),
+    ...(report ? [undoText(report, { openId: session.id })] : lasting),
     ...stoppedJobs.map((job) => `Job ${job} was stopped.`),
     `Rewound to before turn ${turn}. Its prompt is in the draft.`,
   ].join("\n");

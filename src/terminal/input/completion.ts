@@ -56,8 +56,8 @@ const MAX_DROPPED_LENGTH = 10_000;
 /** A terminal writes a dragged file's path as a word of the shell: in quotes, or with backslashes. */
 const SHELL_WORD = /(?:'[^']*'|"[^"]*"|\\.|[^ \n'"\\])+/g;
 
-/** If a text is nothing but paths of images, as after dragging them in, returns the mentions that attach them. */
-export function imageMentions(text: string, root: string): string | undefined {
+/** If a text is nothing but paths of images, as after dragging them in, returns each file and the mention that attaches it. */
+export function droppedImages(text: string, root: string): { file: string; mention: string }[] | undefined {
   if (text.length > MAX_DROPPED_LENGTH || !/\.(?:png|jpe?g|gif|webp)['"]?\s*$/i.test(text)) return undefined;
   const words = (text.match(SHELL_WORD) ?? []).map((word) => word.replace(/'([^']*)'|"([^"]*)"|\\(.)/g, "$1$2$3"));
   const isImage = (path: string): boolean =>
@@ -67,7 +67,10 @@ export function imageMentions(text: string, root: string): string | undefined {
     .find((reading) => reading.every(isImage));
   const shortened = (path: string): string =>
     isAbsolute(path) && path.startsWith(`${root}/`) ? path.slice(root.length + 1) : path;
-  return paths?.map((path) => `@${quotedIfSpaced(shortened(path))} `).join("");
+  return paths?.map((path) => ({
+    file: resolve(root, expandHome(path)),
+    mention: `@${quotedIfSpaced(shortened(path))}`,
+  }));
 }
 
 /** Completes the last word as a path. A name may hold spaces, so the last few words are tried together first. */

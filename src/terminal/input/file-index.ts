@@ -10,6 +10,7 @@ export const comparable = (name: string): string => name.normalize().toLowerCase
 export class FileIndex {
   readonly #list: () => AsyncIterable<string>;
   readonly #onLoaded: () => void;
+  /** The shortest paths come first. */
   #files: { readonly path: string; readonly key: string }[] = [];
   #staleAt = 0;
 
@@ -23,12 +24,11 @@ export class FileIndex {
     if (performance.now() >= this.#staleAt) void this.#load();
     const wanted = comparable(typed);
     if (wanted === "") return [];
-    const matches = this.#files.flatMap(({ path, key }) => {
-      const rank = rankOf(key, wanted);
-      return rank === undefined ? [] : { path, rank };
-    });
-    matches.sort((a, b) => a.rank - b.rank || a.path.length - b.path.length);
-    return matches.slice(0, MAX_MATCHES).map(({ path }) => path);
+    const matches = new Set<string>();
+    for (const isMatch of testsFor(wanted))
+      for (const { path, key } of this.#files)
+        if (isMatch(key) && matches.add(path).size === MAX_MATCHES) return [...matches];
+    return [...matches];
   }
 
   async #load(): Promise<void> {
@@ -40,20 +40,26 @@ export class FileIndex {
     } catch {
       // Without a list, paths are still completed folder by folder.
     }
-    [this.#files, this.#staleAt] = [files, performance.now() + FRESH_MS];
+    this.#files = files.sort((a, b) => a.path.length - b.path.length);
+    this.#staleAt = performance.now() + FRESH_MS;
     this.#onLoaded();
   }
 }
 
 /** A match in the file's own name is best, then one anywhere in the path, and then the same letters with gaps. */
-function rankOf(path: string, wanted: string): number | undefined {
-  const name = path.lastIndexOf("/") + 1;
-  if (path.startsWith(wanted, name)) return 0;
-  if (path.includes(wanted)) return path.includes(wanted, name) ? 1 : 2;
-  let next = 0;
-  for (const letter of wanted) {
-    next = path.indexOf(letter, next) + 1;
-    if (next === 0) return undefined;
-  }
-  return 3;
+function testsFor(wanted: string): ((path: string) => boolean)[] {
+  const letters = [...wanted];
+  const nameAt = (path: string): number => path.lastIndexOf("/") + 1;
+  return [
+    (path) => path.startsWith(wanted, nameAt(path)),
+    (path) => path.includes(wanted, nameAt(path)),
+    (path) => path.includes(wanted),
+    (path) => {
+      let next = 0;
+      return letters.every((letter) => {
+        next = path.indexOf(letter, next) + 1;
+        return next > 0;
+      });
+    },
+  ];
 }

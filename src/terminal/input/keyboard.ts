@@ -55,7 +55,10 @@ export class Keyboard {
     const texts = keys.map(({ name, text }) => (name === "text" ? text : UNMARKED.get(name)));
     const goesOn = performance.now() - this.#pastedAt < PASTE_GAP_MS;
     if (keys.length === 0 || texts.includes(undefined)) return keys;
-    if (!goesOn && texts.filter((text) => text === "\n").length < PASTED_LINES) return keys;
+    const lines = texts.join("").split("\n");
+    // Even a short paste must run nothing, so a line that would start bash counts as typed only if it comes alone.
+    const hidesCommand = lines.filter(Boolean).length > 1 && lines.some((line) => line.startsWith("!"));
+    if (!goesOn && !hidesCommand && lines.length <= PASTED_LINES) return keys;
     // The gap is timed from after the paste is drawn, because drawing may take longer than the gap itself.
     queueMicrotask(() => {
       this.#pastedAt = performance.now();

@@ -15,7 +15,11 @@ const WOULD = {
 const MAX_ACTIONS_NAMED = 20;
 const MAX_FILES_NAMED = 100;
 
-export function undoText(report: UndoReport | undefined, howToSkip?: string): string {
+/** `openId` is the conversation that is on the screen, which need not be named. */
+export function undoText(
+  report: UndoReport | undefined,
+  { howToSkip, openId }: { howToSkip?: string; openId?: string } = {},
+): string {
   if (!report) return "Nothing to undo: no saved turn here has changed a file.";
   const { id, turn, prompt = "", map, files, not_reverted, passes_over = [], unsaved } = report;
   const isDone = report.outcome === "done";
@@ -23,19 +27,20 @@ export function undoText(report: UndoReport | undefined, howToSkip?: string): st
   const short = (text: string): string => keepStart(text.replace(/\s+/g, " "), 60);
   // A file with a reason is always named.
   const named = files.filter(({ why, committed }, index) => index < MAX_FILES_NAMED || (why && !committed));
+  const of = (id: string): string => (id === openId ? "" : ` of conversation ${id}`);
+  const isAllAlike = files.length > 1 && files.every(({ why, committed }) => committed && why === files[0]?.why);
   return [
     ...(isDone ? [] : passes_over).flatMap((later) => [
-      `A later turn cannot be reverted. It is turn ${later.turn} of conversation ${later.id}: ${short(later.prompt)}`,
+      `A later turn cannot be reverted. It is turn ${later.turn}${of(later.id)}: ${short(later.prompt)}`,
       ...actionLines(later.actions),
     ]),
-    map === undefined
-      ? `Turn ${turn} of conversation ${id}, ${time}: ${short(prompt)}`
-      : `Run ${id}, ${time}: map --out ${map}`,
+    map === undefined ? `Turn ${turn}${of(id)}, ${time}: ${short(prompt)}` : `Run ${id}, ${time}: map --out ${map}`,
     ...named.map(
       ({ path, status, why, committed }) =>
-        `${isDone ? status.padEnd(9) : WOULD[status].padEnd(14)}${path}${why ? `${committed ? ", although" : ":"} ${why}` : ""}`,
+        `${isDone ? status.padEnd(9) : WOULD[status].padEnd(14)}${path}${why && !isAllAlike ? `${committed ? ", although" : ":"} ${why}` : ""}`,
     ),
     ...(files.length > named.length ? [`and ${formatCount(files.length - named.length, "more file")}`] : []),
+    ...(isAllAlike ? [`For each file, ${files[0]?.why}.`] : []),
     ...actionLines([...not_reverted, ...(isDone ? passes_over.flatMap(({ actions }) => actions) : [])]),
     ...(isDone && map !== undefined ? [`${map} keeps its results. To run its rows again, pass --restart to map.`] : []),
     ...(howToSkip && files.some(({ status }) => status === "left")

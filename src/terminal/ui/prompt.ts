@@ -1,10 +1,12 @@
+import { lstatSync } from "node:fs";
+import { attempt } from "../../contract/attempt.ts";
 import {
   type CommandInfo,
   type Completions,
   completeCommand,
   completeMention,
   completePath,
-  imageMentions,
+  droppedImages,
   sharedPrefix,
 } from "../input/completion.ts";
 import { Draft } from "../input/draft.ts";
@@ -24,6 +26,8 @@ export interface PromptOptions {
   listFiles(): AsyncIterable<string>;
   /** Called when there is something new to draw although no key was pressed. */
   redraw(): void;
+  /** Called for each dragged image that is still in a message when it is sent. */
+  handOver(file: string): void;
   /** Returns false if the text is refused, and then it stays in the draft. */
   submit(text: string): boolean;
 }
@@ -45,6 +49,7 @@ export class Prompt {
   #menu: (Completions & { index?: number }) | undefined;
   #suggested: { before: string; completions: Completions } | undefined;
   #wasPaste = false;
+  #dropped: { file: string; mention: string }[] = [];
 
   constructor(options: PromptOptions) {
     this.#options = options;
@@ -76,6 +81,7 @@ export class Prompt {
   clear(): void {
     this.draft.set("", "all");
     this.#historyBrowser.reset();
+    this.#dropped = [];
   }
 
   /** Puts messages that were never sent back into the draft, ahead of what is being typed. */
@@ -120,8 +126,14 @@ export class Prompt {
     const { text, caret, whole, isCommand } = this.draft;
     // A space marks a message that only looks like a command, here and wherever the text is kept or restored.
     const entered = !isCommand && LOOKS_LIKE_COMMAND.test(whole) ? ` ${whole}` : whole;
-    if (text[caret - 1] === "\\" && !afterPaste) this.draft.replace(caret - 1, "\n");
-    else if (entered.trim() && this.#options.submit(entered)) {
+    if (text[caret - 1] === "\\" && !afterPaste) {
+      this.draft.replace(caret - 1, "\n");
+      return;
+    }
+    // A link that is named like an image may lead to any file, which the user has not chosen.
+    for (const { file, mention } of this.#dropped)
+      if (text.includes(mention) && attempt(() => lstatSync(file).isFile())) this.#options.handOver(file);
+    if (entered.trim() && this.#options.submit(entered)) {
       this.clear();
       this.#options.history.add(entered.trimEnd());
     }
@@ -135,7 +147,9 @@ export class Prompt {
     const before = draft.text.slice(0, draft.caret);
     // Some terminals send a dragged path as if it were typed.
     const mayBeDropped = (name === "paste" || /^['"]?(?:\/|file:)/.test(text)) && !/[@/]"?$/.test(before);
-    const mentions = mayBeDropped && imageMentions(text, this.#options.root());
+    const images = (mayBeDropped && droppedImages(text, this.#options.root())) || [];
+    const mentions = images.map(({ mention }) => `${mention} `).join("");
+    this.#dropped.push(...images);
     const isLong = text.length > SHOWN_PASTE_LENGTH || text.split("\n").length > SHOWN_PASTE_LINES;
     if (mentions) draft.replace(draft.caret, /\S$/.test(before) ? ` ${mentions}` : mentions, true);
     // Where a terminal does not mark a paste, a long one arrives in pieces.

@@ -77,6 +77,7 @@ export class Repl {
       root,
       listFiles: options.listFiles,
       redraw: () => display.drawSoon(),
+      handOver: (file) => agent.allowReading(file),
       submit: (text) => this.#submit(text),
     });
     this.gates = new GateController(display, { root, hasDraft: () => this.#prompt.draft.text !== "" });

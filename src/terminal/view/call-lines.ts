@@ -94,8 +94,12 @@ export function recordLines(row: CallRow, grid: Grid): Line[] {
   if (textWidth(row, false) <= grid.text && grid.bar !== undefined) return [callLine(row, grid)];
   const text = grid.text + (grid.bar === undefined ? 0 : 1 + grid.bar + TIME_WIDTH);
   if (row.call.name !== "shell" || text < 20) return [callLine(row, { ...grid, text, bar: undefined })];
-  const whole = subject(row, verdict(row, grid), MAX_COMMAND_LINES * text);
-  return indent(wrapWords(whole, text), nameOf(row, grid));
+  const end = verdict(row, grid);
+  const whole = subject(row, end, MAX_COMMAND_LINES * text);
+  const lines = wrapWords(whole, text);
+  // A time that stood alone on a line would look like output, so it takes the command's last word along.
+  const isAlone = lines.length > 1 && "ms" in row.state && lineWidth(lines.at(-1) ?? []) <= lineWidth(end);
+  return indent(isAlone ? wrapWords(whole, text - gapped(end)) : lines, nameOf(row, grid));
 }
 
 export function spinner(at: number): string {

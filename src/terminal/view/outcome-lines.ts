@@ -140,7 +140,10 @@ function failureDetail(row: CallRow, text: string, width: number, height: number
     const [first = [], second, ...rest] = wrapWords(styled, width - 4);
     return second ? [first, [span("  "), ...second, span(rest.length > 0 ? "…" : "")]] : [styled];
   });
-  const [end = [], ...rest] = wrapWords([span(textStart(ending, MAX_TEXT_LENGTH), "bad")], width - 14);
+  const [end = [], ...rest] = wrapWords(
+    [span(textStart(ending, MAX_TEXT_LENGTH).replace(/\.$/, ""), "bad")],
+    width - 14,
+  );
   const endLines = [end, ...rest.slice(0, 2)];
   return [
     ...wrapped.map((line) => [MARGIN, ...line]),

@@ -1,5 +1,8 @@
+import { symlinkSync } from "node:fs";
+import { PassThrough } from "node:stream";
 import { pathToFileURL } from "node:url";
 import { expect, test } from "vitest";
+import { Keyboard } from "../../../src/terminal/input/keyboard.ts";
 import { KeyDecoder } from "../../../src/terminal/input/keys.ts";
 import { PromptHistory } from "../../../src/terminal/input/prompt-history.ts";
 import { Prompt } from "../../../src/terminal/ui/prompt.ts";
@@ -12,7 +15,7 @@ const LONG = Array.from({ length: 20 }, (_, n) => `line ${n} $&`).join("\n");
 
 function open(files = {}) {
   const root = scratch(files);
-  const sent = [];
+  const [sent, handedOver] = [[], []];
   let redraw = () => {};
   const loaded = new Promise((resolve) => {
     redraw = resolve;
@@ -25,13 +28,14 @@ function open(files = {}) {
       yield* Object.keys(files);
     },
     redraw,
+    handOver: (file) => handedOver.push(file),
     submit: (text) => sent.push(text) > 0,
   });
   const type = (input) => {
     for (const key of new KeyDecoder().push(input)) prompt.press(key, 80);
   };
   const menu = () => prompt.menuLines({ width: 80, height: 10 }).map((line) => plainText(line).trim());
-  return { prompt, root, sent, type, menu, loaded };
+  return { prompt, root, sent, handedOver, type, menu, loaded };
 }
 
 test.each([
@@ -61,6 +65,19 @@ test.each([
   const { type, sent } = open();
   type(`${keys}\r`);
   expect(sent.at(-1)).toBe(entered);
+});
+
+test.each([
+  ["!!! warning\rrm -r build\r", "paste"],
+  ["see this\r![a](b)\r", "paste"],
+  ["!ls\r", "text"],
+  ["one\rtwo!\r", "text"],
+])("from a terminal that marks no paste, %j arrives as %s", (chunk, name) => {
+  const input = Object.assign(new PassThrough(), { setRawMode: () => input });
+  const names = [];
+  new Keyboard(input, new PassThrough(), ([key]) => names.push(key.name)).take();
+  input.emit("data", chunk);
+  expect(names).toEqual([name]);
 });
 
 test("an unsent command is restored as a command, unless messages would become its lines", () => {
@@ -105,6 +122,15 @@ test.each([
   type("see");
   type(keys(root));
   expect(prompt.draft.text).toBe(draft);
+});
+
+test("a dragged image is handed over when it is sent, unless it was deleted again or is a link", () => {
+  const { type, root, handedOver } = open({ "a.png": "", "b.png": "", "c.png": "", "notes.txt": "" });
+  symlinkSync("notes.txt", `${root}/link.png`);
+  type(`${pasted("b.png")}${ctrl("u")}${pasted("a.png link.png")}${pasted("and @c.png too")}`);
+  expect(handedOver).toEqual([]);
+  type("\r");
+  expect(handedOver).toEqual([`${root}/a.png`]);
 });
 
 test("@ offers matches in a name first, then in a folder, then with gaps, and Tab and the arrows go through them", async () => {

@@ -49,7 +49,7 @@ test.each([
     const rows = record([failed(text)]);
     expect(rows).toContain(verdict);
     expect(rows).toMatch(report);
-    expect(rows).toMatch(/└ Exit code 1\. · \/show 1$/);
+    expect(rows).toMatch(/└ Exit code 1 · \/show 1$/);
     expect(rows).not.toMatch(/sandbox|x1b|\\r/);
     expect(rows.split("\n").length).toBeLessThanOrEqual(14);
     expect(live([failed(text)], 119)).toContain(verdict);
