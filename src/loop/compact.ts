@@ -67,8 +67,7 @@ export async function compact(turn: Turn, { isNeeded = false } = {}): Promise<bo
   tally.mayCompact = false;
   emit({ type: "notice", level: "info", text: "Summarising the conversation to make room." });
   // Input that has just arrived goes on whole, since the model has not seen it.
-  const unseen = new Set(tally.unseen.flatMap(({ content }) => content));
-  const older = withBlocksReplaced(history.messages, (block) => (unseen.has(block) ? [] : block));
+  const older = seenMessages(turn);
   const summary = await summarize(turn, older, isNeeded);
   const words = userWords(older, turn.contextWindow() * KEPT_WORDS).filter((text) => text !== SHORTENED);
   const facts = factsToKeep(turn, older);
@@ -85,6 +84,12 @@ export async function compact(turn: Turn, { isNeeded = false } = {}): Promise<bo
   tally.steps.idle = 0;
   emit({ type: "totals", totals: history.totals });
   return true;
+}
+
+/** The history without the user's input that no reply has followed yet. */
+export function seenMessages({ history, tally }: Turn): Message[] {
+  const unseen = new Set(tally.unseen.flatMap(({ content }) => content));
+  return withBlocksReplaced(history.messages, (block) => (unseen.has(block) ? [] : block));
 }
 
 /** The piped inputs, oldest first. The latest have the first claim on the room, and one that does not fit is saved. */

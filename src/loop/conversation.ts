@@ -6,6 +6,7 @@ import type { TurnScope } from "../contract/turn-scope.ts";
 import { BackgroundJobs } from "./background-jobs.ts";
 import { compact } from "./compact.ts";
 import { runTurn } from "./loop.ts";
+import { takeBackGuess } from "./recovery.ts";
 import { ServerCalls } from "./server-calls.ts";
 import type { ConversationSetup, Turn, UserInput } from "./turn.ts";
 import { newTally, progressOf, type TurnProgress } from "./turn.ts";
@@ -78,6 +79,8 @@ export class Conversation {
     turn.history.record({ type: "turn" });
     turn.emit({ type: "turn_start" });
     const outcome = await runTurn(turn).catch((error) => outcomeOf(error, turn.scope));
+    // A suspended turn has queued its repaired request, so its history has to stay as it is.
+    if (outcome.stopReason !== "parked") takeBackGuess(turn);
     if (!this.#setup.jobs) await turn.jobs.stopAll();
     if (!turn.history.awaitsServer) this.#serverCalls.abandon();
     turn.history.record({ type: "turn_end", stopReason: outcome.stopReason });

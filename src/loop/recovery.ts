@@ -4,7 +4,7 @@ import { type BlockPosition, type RefusedBlocks, RequestError, TooLongError } fr
 import type { TurnOutcome } from "../contract/event.ts";
 import { isMedia } from "../contract/media.ts";
 import type { Block, Message } from "../contract/model.ts";
-import { compact } from "./compact.ts";
+import { compact, seenMessages } from "./compact.ts";
 import {
   isThinking,
   mediaIn,
@@ -23,7 +23,7 @@ const LEFT_OUT: Record<RefusedBlocks["kind"], string> = {
   document: "a PDF",
   thinking: "the model's earlier thinking",
   other: "a block",
-  unknown: "a request, but took it without an image, a PDF or unsigned thinking",
+  unknown: "a request, but took it without an image, a PDF, unsigned thinking or a call's output",
 };
 
 /** Repairs the history, so that the request is worth sending again. If that fails, it ends the turn or throws the error. */
@@ -39,7 +39,6 @@ export async function recoverFrom(turn: Turn, error: unknown): Promise<TurnOutco
     turn.tally.guess = { before, last: turn.history.messages.at(-1), warning };
     return undefined;
   }
-  takeBackGuess(turn);
   throw error;
 }
 
@@ -48,9 +47,10 @@ const beforeGuessing = ({ history, tally }: Turn): Guess["before"] =>
 
 function dropRefused(turn: Turn, { kind, positions, reason }: RefusedBlocks): boolean {
   const { history, tally, emit } = turn;
-  const suspects = new Set(suspectsIn(history.messages, kind, positions));
+  const blocks = suspectsIn(history.messages, kind, positions);
+  const suspects = new Set(blocks.length === 0 && kind === "unknown" ? unansweredResults(turn) : blocks);
   if (suspects.size === 0) return false;
-  const text = `[Left out, because the API refused this or another file of the same request: ${reason}.]`;
+  const text = `${blocks.length > 0 ? FILE_LEFT_OUT : OUTPUT_LEFT_OUT}${reason}.]`;
   const before = beforeGuessing(turn);
   const { messages, unseen } = withoutBlocks(history.messages, tally.unseen, suspects, text);
   history.record({ type: "compaction", messages });
@@ -61,8 +61,25 @@ function dropRefused(turn: Turn, { kind, positions, reason }: RefusedBlocks): bo
   return true;
 }
 
-/** Leaving blocks out did not help, so they were not the cause. They return, unless the history has moved on since. */
-function takeBackGuess({ history, tally }: Turn): void {
+const FILE_LEFT_OUT = "[Left out, because the API refused this or another file of the same request: ";
+const OUTPUT_LEFT_OUT =
+  "[This call has ended, so repeat no action. Its output is left out, because the API refused the request: ";
+
+/**
+ * The results on which an earlier turn ended. A gateway's filter may refuse their text, but that is rare, so they are
+ * suspected only once the user's next message has failed too.
+ */
+function unansweredResults(turn: Turn): Block[] {
+  if (turn.tally.replies > 0 || turn.tally.unseen.length === 0) return [];
+  const older = seenMessages(turn);
+  return older
+    .slice(older.findLastIndex(({ role }) => role === "assistant") + 1)
+    .flatMap(({ content }) => content)
+    .filter((block) => block.type === "tool_result" && !`${block.content}`.startsWith(OUTPUT_LEFT_OUT));
+}
+
+/** No reply has shown that the blocks were the cause. They return, unless the history has moved on since. */
+export function takeBackGuess({ history, tally }: Turn): void {
   const { guess } = tally;
   tally.guess = undefined;
   if (!guess || guess.last !== history.messages.at(-1)) return;
@@ -101,7 +118,7 @@ function blocksAt(messages: readonly Message[], { message, block, part }: BlockP
 }
 
 /**
- * Puts `text` in the place of the media among the suspects. A thinking block is signed together with all that precedes
+ * Puts `text` in the place of the suspect media and results. A thinking block is signed together with all that precedes
  * it, so all thinking after the first change goes too.
  */
 function withoutBlocks(
@@ -115,6 +132,7 @@ function withoutBlocks(
   for (const block of all.flatMap(({ content }) => content)) {
     if (isThinking(block) && (suspects.has(block) || replacements.size > 0)) replacements.set(block, []);
     if (isMedia(block) && suspects.has(block)) replacements.set(block, [{ type: "text", text }]);
+    if (block.type === "tool_result" && suspects.has(block)) replacements.set(block, [{ ...block, content: text }]);
     if (block.type !== "tool_result" || !Array.isArray(block.content)) continue;
     if (!block.content.some((part) => suspects.has(part))) continue;
     const content = block.content.map((part) => (suspects.has(part) ? { type: "text" as const, text } : part));

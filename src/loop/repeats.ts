@@ -79,11 +79,18 @@ function digestOf({ stopReason, calls, results }: Step): string {
 
 const hash = (text: string): string => createHash("sha256").update(text).digest("base64url").slice(0, 12);
 
-const SAVED_OUTPUT = /\/[0-9a-z]{8,9}-\d{1,9}\.txt\b/g;
-const TIMES = /\b\d{1,9}(?:\.\d{1,9})? ?(?:ms|s|seconds)\b|\d\d:\d\d:\d\d(?:\.\d{1,9})?/g;
+/** The name of a saved output, and the number of a job. */
+const OWN_NUMBERS = /\/[0-9a-z]{8,9}-\d{1,9}\.txt\b|\[Job \d+/g;
+const TIMES = /(?<![\d.])\d{1,9}(?:\.\d{1,9})? ?(?:ms|s|seconds)\b|\d\d:\d\d:\d\d(?:\.\d{1,9})?/g;
+const TEMPORARY_NAMES = /\/tmp\/[\w.-]+|\b(?:pid|process|node)[ :=]{1,2}\d+/gi;
 
-/** A result's text without what differs each time: the name of its saved output, and a failure's timings and call ids. */
+/** A request's id, an address or a time stamp. A short number is kept, since it may be a count that shows progress. */
+const isId = (word: string): boolean => word.length >= 10 && /\d/.test(word);
+
+/** A result's text without what differs each time, although nothing has changed. A success may mean any of its numbers. */
 function stableText(result: Result, callIds: ReadonlySet<string>): string {
-  const text = textOf(result).replace(SAVED_OUTPUT, "");
-  return result.isError ? text.replace(TIMES, "").replace(/[\w-]+/g, (word) => (callIds.has(word) ? "" : word)) : text;
+  const text = textOf(result).replace(OWN_NUMBERS, "");
+  if (!result.isError) return text;
+  const plain = text.replace(TIMES, "").replace(TEMPORARY_NAMES, "");
+  return plain.replace(/[\w-]+/g, (word) => (callIds.has(word) || isId(word) ? "" : word));
 }

@@ -170,8 +170,8 @@ function explainAnswer(failure: ApiFailure, endpoint: Endpoint): Error {
     return answered(AccessError, " Set ANTHROPIC_WORKSPACE_ID to the id of a workspace that the key may use.");
   if (isTooLong(failure)) return new TooLongError(reason);
   if (status === 401) return new AccessError(`The API key was refused: ${reason}. Check ${credentials}.`);
-  if (isNotFound(failure))
-    return new AccessError(`Not found: ${reason}. Check ${nameOption("model")} and ${nameOption("baseUrl")}.`);
+  const notFound = `Not found: ${reason}. Check ${nameOption("model")} and ${nameOption("baseUrl")}.`;
+  if (isNotFound(failure)) return new AccessError(notFound, notFound, refused);
   if (status >= 300 && status < 400)
     return answered(AccessError, ` Redirects are not followed, so give ${nameOption("baseUrl")} the final address.`);
   const wait = requestedWait(headers) ?? 0;

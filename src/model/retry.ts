@@ -70,7 +70,8 @@ export function refusedBlocks(failure: ApiFailure): RefusedBlocks | undefined {
   const kind = KINDS_BY_CODE.get(code) ?? KINDS_BY_WORDS.find(([, words]) => words.test(reason))?.[0];
   if (kind) return { kind, positions, reason };
   const blamesRequest =
-    [400, 415, 422].includes(status ?? 0) || (status === 500 && /image|vision|multimodal/i.test(reason));
+    [400, 403, 415, 422].includes(status ?? 0) ||
+    ([404, 500, 501].includes(status ?? 0) && /image|vision|multimodal|pdf/i.test(reason));
   if (!blamesRequest || isTooLong(failure)) return undefined;
   return { kind: positions.length > 0 && status === 400 ? "other" : "unknown", positions, reason };
 }

@@ -32,6 +32,8 @@ describe("refused media", () => {
     [500, "image input is not supported - hint: you may need to provide the mmproj"],
     [400, "이 모델은 텍스트만 받습니다"],
     [422, "Unprocessable entity"],
+    [403, "Your plan does not allow that"],
+    [404, "No vision model is loaded"],
   ])("a gateway that answers any image with %i %s gets none", async (status, message) => {
     const steps = [show("image"), show("image")];
     const { outcome, last } = await talk((request) =>
@@ -63,6 +65,30 @@ describe("refused media", () => {
       1,
       1,
     ]);
+  });
+
+  test("images come back if the turn is interrupted before the guess is tested", async () => {
+    const stop = () => {
+      agent.interrupt();
+      return refusal("bad effort");
+    };
+    const box = await sandbox([show("image"), refusal("bad effort"), stop]);
+    const agent = await agentIn(box, { tools: [media] });
+    for (const prompt of ["go", "again"]) await agent.send(prompt);
+    expect(box.server.requests.map((request) => count(request, "image"))).toEqual([0, 1, 0, 1]);
+  });
+
+  test.each([true, false])("a result's text goes in the next turn only if it is the cause: %s", async (isCause) => {
+    let isDown = !isCause;
+    const hasText = ({ body }) => JSON.stringify(body).includes("forbidden words");
+    const script = (request, index) => {
+      if (index === 0) return { calls: [{ name: "read_file", input: { path: "a" } }] };
+      return isDown || (isCause && hasText(request)) ? refusal("Blocked by a filter") : "fine";
+    };
+    const { agent, outcome, last } = await talk(script, { files: { a: "forbidden words" } });
+    expect([outcome.status, (await agent.send("again")).status]).toEqual(["failed", isCause ? "finished" : "failed"]);
+    isDown = false;
+    expect([(await agent.send("once more")).status, hasText(last())]).toEqual(["finished", !isCause]);
   });
 
   test("images come back if the error turns out to have another cause", async () => {

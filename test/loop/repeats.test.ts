@@ -65,6 +65,13 @@ describe("the number of steps until the stop", () => {
       (index) => step({ name: "t", input: index % 2 ? { a: 1, b: 2 } : { b: 2, a: 1 } }, success("x")),
     ],
     ["a slow failure with new timings", 10, (index) => step(tests, failure(`1 failed in ${index}.2s`), 9000)],
+    ["a job that fails anew", 10, (index) => step(tests, failure(`[Job ${index} ended with exit code 1.]`))],
+    [
+      "a failure with new ids and temporary names",
+      10,
+      (index) => step(tests, failure(`req_01a${1e9 + index} /tmp/t.a${index}/x pid ${index}, real 0m0.${index}s`)),
+    ],
+    ["a failure that counts its progress", 0, (index) => step(tests, failure(`not ready: ${index} of 300`))],
     ["long output that is saved anew", 10, (index) => step(tests, success(saved(index)))],
     ["a sleep that was denied", 10, () => step(shell("sleep 9; curl x"), failure("Denied"))],
     ["polling that sleeps", 202, () => step(shell("sleep 9; curl x"), failure("refused"), 9000)],
