@@ -1,3 +1,4 @@
+import { execFileSync } from "node:child_process";
 import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { call } from "../fixtures/server/index.ts";
@@ -41,6 +42,8 @@ async function repositoryOf(count: number, text = ""): Promise<string> {
   }
   git("add", "-A");
   git("commit", "-qm", "files");
+  // Otherwise the disk would still be writing these files while a command is timed.
+  execFileSync("sync", ["-f", root]);
   return root;
 }
 
