@@ -1,7 +1,10 @@
 // Programs and many tools, for parallel-agent alone, against the shop's MCP server. Each throws if its result is wrong.
+import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import { call } from "../fixtures/server/index.ts";
-import { OURS } from "./contestants.ts";
+import { Terminal } from "../test/support/terminal.ts";
+import { BIN, type Contestant, OURS } from "./contestants.ts";
+import type { Driver } from "./drivers.ts";
 import { runHeat } from "./heat.ts";
 import { textOf } from "./model.ts";
 import { progress } from "./rounds.ts";
@@ -21,13 +24,33 @@ const PROGRAMS = {
   "writes in a loop": inLoop(WRITE),
 };
 
+/** Leaves the REPL once its first turn has ended. */
+const forOneTurn: Driver = (argv, { cwd, env }) => {
+  const terminal = new Terminal([...argv], { cwd, env: { ...env, TERM: "xterm-256color" }, columns: 120, rows: 40 });
+  async function end(): ReturnType<Driver>["ended"] {
+    while (!/\bdone\n[\s\S]*> Ask anything/.test(terminal.screen))
+      if ((await Promise.race([terminal.exited, sleep(100)])) !== undefined) break;
+    await terminal.close();
+    return { questions: 0, waitedMs: 0, output: terminal.screen };
+  }
+  return { pid: terminal.pty.pid, ended: end() };
+};
+
+const node = (...args: string[]) => ({ launch: () => ({ argv: [process.execPath, ...args] }) });
+const WAYS: Contestant[] = [
+  { ...OURS, name: "`run`" },
+  { ...OURS, name: "the REPL", drive: forOneTurn, ...node(BIN, "chat", "--yes", "Do the task.") },
+  { ...OURS, name: "the library", ...node(fileURLToPath(new URL("library-host.mjs", import.meta.url))) },
+];
+
 export async function measurePrograms(): Promise<Report> {
   const rows: string[][] = [];
   const targets: Target[] = [];
-  for (const [kind, code] of Object.entries(PROGRAMS)) {
-    const label = `${whole(CALLS)} ${kind}`;
+  const heats = WAYS.flatMap((way) => Object.entries(PROGRAMS).map(([kind, code]) => ({ way, kind, code })));
+  for (const { way, kind, code } of heats) {
+    const label = `${whole(CALLS)} ${kind}, in ${way.name}`;
     progress(`  ${label}`);
-    const { batches, peakMb } = await runHeat(OURS, {
+    const { batches, peakMb } = await runHeat(way, {
       sampleMemory: true,
       shop: () => [SERVER, "--orders", String(CALLS)],
       script: () => [[call("run_program", { code })]],
