@@ -13,6 +13,23 @@ export const VALUE_TOO_LONG: ToolValue = {
   missing: `it is longer than ${VALUE_LIMIT / 1e6} million characters. Ask for less at a time`,
 };
 
+export const VALUE_IS_MEDIA: ToolValue = {
+  missing: "it holds an image, a PDF or other data that is not text. Call the tool directly",
+};
+
+export function listValue(values: readonly ToolValue[]): ToolValue {
+  const items: string[] = [];
+  let length = 0;
+  for (const value of values) {
+    if ("missing" in value) return value;
+    const json = "json" in value ? value.json : JSON.stringify(value.text);
+    length += json.length;
+    if (length > VALUE_LIMIT) return VALUE_TOO_LONG;
+    items.push(json);
+  }
+  return { json: `[${items.join(",")}]` };
+}
+
 /** The value of a tool that gives only text: the parsed JSON if the text is an object or a list. */
 export function valueOfText(text: string): ToolValue {
   if (text.length > VALUE_LIMIT) return VALUE_TOO_LONG;

@@ -212,6 +212,8 @@ export interface ToolOutput extends Result {
   readonly dropped?: readonly DroppedFile[];
   /** What a program gets, if `context.wantsValue` is set. The default is `valueOfText` of the whole text. */
   readonly value?: ToolValue;
+  /** What the text says besides that value, such as a warning. The program's tally passes it on to the model. */
+  readonly notes?: readonly string[];
 }
 
 export const DEFAULT_TIMEOUT_S = 120;

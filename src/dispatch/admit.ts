@@ -25,6 +25,7 @@ export async function admit(
 ): Promise<Admitted> {
   const excess = inputExcess(given.input);
   const call = excess ? { ...given, input: refusedInput(excess) } : given;
+  const { id, name, input, toolset, parent, rehearsal } = call;
   const tool = tools.find(({ name, toolset }) => name === call.name && toolset?.name === call.toolset);
   try {
     if (excess) throw new Error(excess);
@@ -35,12 +36,9 @@ export async function admit(
     }
     const { summary } = plan;
     if (plan.kind === "runnable") {
-      const info: CallInfo = {
-        ...call,
-        summary,
-        footprint: plan.footprint,
-        ...((plan.supportsDryRun || plan.footprint.access === "workspace-write") && { undoable: true }),
-      };
+      const { footprint, supportsDryRun } = plan;
+      const undoable = supportsDryRun || footprint.access === "workspace-write" || undefined;
+      const info: CallInfo = { id, name, input, toolset, parent, rehearsal, summary, footprint, undoable };
       return { kind: "runnable", call: info, tool, runnable: plan };
     }
     const children = plan.children.map(({ name, input, prepare }, index) =>

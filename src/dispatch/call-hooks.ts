@@ -88,7 +88,7 @@ export async function runWithHooks(
   const isError = context.wantsValue === true && answer.block !== undefined;
   if (isError) return { output: { ...success("The call ran, but a hook objects to it."), isError }, notes };
   if (answer.output === undefined) return { output, notes };
-  return { output: { ...output, ...success(answer.output), shorten: undefined, value: undefined }, notes };
+  return { output: { ...output, ...success(answer.output), shorten: undefined, value: undefined, notes: [] }, notes };
 }
 
 /**

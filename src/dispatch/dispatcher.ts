@@ -31,8 +31,8 @@ export interface Dispatcher {
   readonly emit: Emit;
   /** Runs a program's code. It is passed in, because a program is itself a user of the call runner. */
   readonly runProgram?: (code: string, context: ToolContext, dispatcher: Dispatcher) => Promise<ToolOutput>;
-  /** Set on the copy with which a program makes its calls. */
-  readonly isForProgram?: boolean;
+  /** Set on the copy with which a program makes its calls. `known` is how the program, and not the model, saw files. */
+  readonly program?: { readonly known: KnownFiles };
   /** Conversations that share `order` share this too. */
   readonly activity: Activity;
   readonly others: OtherConversations;

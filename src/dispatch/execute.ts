@@ -4,7 +4,7 @@ import { messageOf } from "../contract/errors.ts";
 import { now } from "../contract/event.ts";
 import { kindOf } from "../contract/footprint.ts";
 import { isMedia } from "../contract/media.ts";
-import { type ToolValue, VALUE_LIMIT, VALUE_TOO_LONG, valueOfText } from "../contract/program.ts";
+import { type ToolValue, VALUE_IS_MEDIA, VALUE_LIMIT, VALUE_TOO_LONG, valueOfText } from "../contract/program.ts";
 import { keepEnds } from "../contract/shorten.ts";
 import { RESULT_LIMIT, type RunnableCall, type ToolContext, type ToolOutput } from "../contract/tool.ts";
 import type { TurnScope } from "../contract/turn-scope.ts";
@@ -34,7 +34,7 @@ export async function execute(
   { runnable, shown, turn, halted }: Run,
   dispatcher: Dispatcher,
 ): Promise<Executed> {
-  const { root, journal, policy, outputs, emit, isForProgram, runProgram } = dispatcher;
+  const { root, journal, policy, outputs, emit, program, runProgram } = dispatcher;
   const { id } = scheduled.call;
   journal.append({ type: "intent", id });
   if (kindOf(scheduled.footprint) !== "observation") {
@@ -61,7 +61,7 @@ export async function execute(
       if (dispatcher.tools().some((tool) => tool.readsSavedOutput)) return outputs.newPath();
       throw new Error("The model has no tool that could read a saved output.");
     },
-    wantsValue: isForProgram,
+    wantsValue: program !== undefined,
     runProgram: runProgram && ((code) => runProgram(code, context, dispatcher)),
     progress: (line) => {
       if (!scheduled.hasEnded) emit({ type: "call_progress", id, line });
@@ -88,20 +88,22 @@ export async function execute(
   const edited = namesOf([...(watch?.edited ?? [])], root);
   const outdated = namesOf(dispatcher.dropped.readBy(scheduled, output, root), root);
   dispatcher.dropped.add(output.dropped);
-  const bounded = isForProgram ? recordOf(output, dispatcher) : bound(output, RESULT_LIMIT, dispatcher);
-  const { shorten, ...result } = withNotes(bounded, [
+  const bounded = program ? recordOf(output, dispatcher) : bound(output, RESULT_LIMIT, dispatcher);
+  const notes = [
     ...hookNotes,
     edited && `[While this ran, other conversations edited ${edited}. The result may be out of date for those files.]`,
     outdated &&
       `[An earlier check wrote a newer version of ${outdated}, which the sandbox dropped, so this call did not see it. To see it, print it in the same command as that check, or send the check with access "write".]`,
-  ]);
+  ].filter(Boolean);
+  const { shorten, ...result } = withNotes(bounded, notes);
   if (denial && result.isError) return { ending: { status: "denied", result, by: denial.by, rules: denial.rules } };
   return {
     ending: { status: result.isError ? "failed" : "done", result, ms: now() - since },
     shorten,
     holdsBack: output.holdsBack,
     stillRunning: output.stillRunning,
-    value: isForProgram && !result.isError ? programValueOf(output, outdated) : undefined,
+    value: program && !result.isError ? programValueOf(output, outdated) : undefined,
+    notes: program && [...(output.notes ?? []), ...notes],
     dropped: output.dropped,
   };
 }
@@ -122,7 +124,7 @@ function recordOf(output: ToolOutput, dispatcher: Dispatcher): ToolOutput {
 function programValueOf(output: ToolOutput, outdated: string): ToolValue {
   if (outdated) return { missing: `an earlier check wrote a newer version of ${outdated}, which the sandbox dropped` };
   const { value } = output;
-  if (!value && output.content.some(isMedia)) return { missing: "it holds an image or a PDF. Call the tool directly" };
+  if (!value && output.content.some(isMedia)) return VALUE_IS_MEDIA;
   if (!value) return valueOfText(textOf(output));
   return "missing" in value || ("json" in value ? value.json : value.text).length <= VALUE_LIMIT
     ? value
@@ -137,9 +139,9 @@ function namesOf(paths: readonly string[], root: string): string {
   return names.join(", ") + more;
 }
 
-/** Adds the notes that are not empty, in such a way that they survive when the result is cut. */
+/** Adds the notes in such a way that they survive when the result is cut. */
 function withNotes(output: ToolOutput, notes: readonly string[]): ToolOutput {
-  const text = notes.filter(Boolean).join("\n");
+  const text = notes.join("\n");
   if (text === "") return output;
   const { content, isError, shorten } = output;
   return {

@@ -31,10 +31,14 @@ export function fileAccess(
   shown: ReadonlyMap<string, string | null> | undefined,
   dispatcher: Dispatcher,
 ): FileAccess {
-  const { root, journal, others, known, emit } = dispatcher;
+  const { root, journal, others, known, emit, program } = dispatcher;
+  // The model does not see what a program reads, so it cannot overwrite a file on the strength of that.
+  const reader = program?.known ?? known;
+  /** A file is overwritten only if neither the model nor its program has missed a change to it. */
+  const writers = program ? [known, program.known] : [known];
   const { id } = scheduled.call;
   const resolve = (path: string): string => (scheduled.identities.get(path) ?? identify(root, path)).real;
-  trackFootprint(scheduled, known, resolve);
+  trackFootprint(scheduled, reader, writers, resolve);
 
   /** Every change goes through here. Its record is on the disk before `make` touches anything. */
   async function record(changes: readonly PathChange[], make: () => Promise<void>, command?: true): Promise<void> {
@@ -90,11 +94,13 @@ export function fileAccess(
       checkEditableSize(next.length, path);
       const after = digestOf(next);
       if (after !== before) {
-        if (overwrites) known.checkUnchanged(real, path, before);
+        if (overwrites) for (const writer of writers) writer.checkUnchanged(real, path, before);
         await recordEdit({ real, before: bytes, after: next }, () => replace(next)).catch(adviseOnDamage);
       }
-      if (overwrites) known.noteWrite(real, after);
-      else known.noteEdit(real, before, after, wasEditedByOthers);
+      for (const writer of writers) {
+        if (overwrites) writer.noteWrite(real, after);
+        else writer.noteEdit(real, before, after, wasEditedByOthers);
+      }
     });
   }
 
@@ -113,7 +119,7 @@ export function fileAccess(
     } finally {
       if (!undo) await removeTree(folder);
     }
-    for (const step of steps) known.noteCommandChange(step);
+    for (const writer of writers) for (const step of steps) writer.noteCommandChange(step);
     const changes = steps.map(({ path, before, after }) => readable({ path, before, after }, undo?.folder));
     emit({ type: "call_changes", id, changes });
   }
@@ -131,7 +137,7 @@ export function fileAccess(
       if (before === null || after === null || (before && after ? before.equals(after) : before === after)) continue;
       // The change has happened, and the journal itself tells the user if it cannot be saved.
       await recordEdit({ real, before, after }, async () => {}).catch(() => {});
-      known.noteEdit(real, digestIn(fileState(before)), digestIn(fileState(after)));
+      for (const writer of writers) writer.noteEdit(real, digestIn(fileState(before)), digestIn(fileState(after)));
       changed.push(real);
     }
     return { value, changed };
@@ -139,8 +145,7 @@ export function fileAccess(
 
   return {
     resolve,
-    // The model does not see what a program reads, so it cannot overwrite a file on the strength of that.
-    beginRead: (path) => (dispatcher.isForProgram ? () => {} : known.beginRead(resolve(path))),
+    beginRead: (path) => reader.beginRead(resolve(path)),
     hasWritten: (real) => known.hasWritten(real),
     updateFile,
     applyChanges,
@@ -167,17 +172,19 @@ function adviseOnDamage(error: unknown): never {
 /** Commands and the user's tools reach files directly, so their footprint has to say what they read and change. */
 function trackFootprint(
   { runnable, footprint, output }: ScheduledCall,
-  known: KnownFiles,
+  reader: KnownFiles,
+  writers: readonly KnownFiles[],
   resolve: FileAccess["resolve"],
 ): void {
   if (runnable?.supportsDryRun || runnable?.onlySupervises || footprint.sandboxed) return;
   const { reads = [], writes = [] } = footprint;
   for (const resource of reads) {
-    if (resource.kind === "path" && !resource.own) known.notePossibleRead(resolve(resource.path));
+    if (resource.kind === "path" && !resource.own) reader.notePossibleRead(resolve(resource.path));
   }
   if (kindOf(footprint) === "observation") return;
   const writesAnywhere =
     kindOf(footprint) === "unknown" || writes.some(({ kind }) => kind === "every-path" || kind === "everything");
   const written = pathsIn(writes).map(resolve);
-  void output.then(known.beginAction((real) => writesAnywhere || written.some((path) => isWithin(path, real))));
+  const mayChange = (real: string): boolean => writesAnywhere || written.some((path) => isWithin(path, real));
+  for (const writer of writers) void output.then(writer.beginAction(mayChange));
 }

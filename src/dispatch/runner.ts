@@ -307,9 +307,9 @@ export class CallRunner<OwnGate extends Gate = Gate> {
     this.#finish(scheduled, ending, output);
   }
 
-  #finish(scheduled: ScheduledCall, ending: Ending, { shorten, value }: Omit<Executed, "ending"> = {}): void {
+  #finish(scheduled: ScheduledCall, ending: Ending, { shorten, value, notes }: Omit<Executed, "ending"> = {}): void {
     this.#calls.delete(scheduled);
-    scheduled.end(ending, { shorten, value });
+    scheduled.end(ending, { shorten, value, notes });
   }
 }
 

@@ -184,7 +184,12 @@ export class ScheduledCall {
     this.#endHooks();
     this.#order.leave(this.entry, { hasRun: span !== undefined });
     this.exclusion?.release();
-    this.#resolve({ call: this.call, ending, output: { ...result, ...more }, span });
+    this.#resolve({
+      call: this.call,
+      ending,
+      output: { content: result.content, isError: result.isError, ...more },
+      span,
+    });
   }
 
   /** Only the queue calls this, because it has to be rebuilt if the locks change. */

@@ -12,11 +12,18 @@ export class Machine {
   readonly #limits: Limits;
   readonly #signal: AbortSignal;
   #computedMs = 0;
+  /** Why the machine cannot go on. */
+  #stopped: string | undefined;
+  #onStep: (step: Step) => void = () => {};
 
   private constructor(worker: Worker, limits: Limits, signal: AbortSignal) {
     this.#worker = worker;
     this.#limits = limits;
     this.#signal = signal;
+    worker.on("message", (step: Step) => this.#onStep(step));
+    worker.on("error", (error) => this.#stop(`its engine failed: ${messageOf(error)}`));
+    signal.addEventListener("abort", this.close);
+    if (signal.aborted) this.close();
   }
 
   /** When `signal` aborts, the current step ends at once. */
@@ -26,32 +33,23 @@ export class Machine {
     const resourceLimits = { maxYoungGenerationSizeMb: 3 };
     // The host's own flags, such as --input-type or a loader, are not meant for this script.
     const worker = new Worker(source, { eval: true, workerData, execArgv: [], env: {}, resourceLimits });
-    // `step` reports the errors that matter. One without a listener would end the whole process.
-    worker.on("error", () => {});
     await once(worker, "message");
     return new Machine(worker, workerData.limits, signal);
   }
 
   /** Lets the program run until it can only wait for its calls. It never rejects. */
-  async step(request: Request): Promise<Step> {
-    const late = new AbortController();
-    const abort = (): void => late.abort();
-    const timer = setTimeout(abort, this.#limits.computeMs - this.#computedMs + GRACE_MS);
-    this.#signal.addEventListener("abort", abort);
-    if (this.#signal.aborted) abort();
-    try {
-      this.#worker.postMessage(request);
-      const [step]: Step[] = await once(this.#worker, "message", { signal: late.signal });
-      this.#computedMs = step?.computedMs ?? 0;
-      return step ?? { events: [], computedMs: 0 };
-    } catch (error) {
-      this.close();
-      const stopped = late.signal.aborted ? tooSlow(this.#limits) : `its engine failed: ${messageOf(error)}`;
-      return { events: [], stopped, computedMs: this.#computedMs };
-    } finally {
-      clearTimeout(timer);
-      this.#signal.removeEventListener("abort", abort);
-    }
+  step(request: Request): Promise<Step> {
+    const msLeft = this.#limits.computeMs - this.#computedMs + GRACE_MS;
+    const timer = setTimeout(() => this.#stop(tooSlow(this.#limits)), msLeft);
+    return new Promise((resolve) => {
+      this.#onStep = (step) => {
+        clearTimeout(timer);
+        this.#computedMs = step.computedMs;
+        resolve(step);
+      };
+      if (this.#stopped) this.#stop(this.#stopped);
+      else this.#worker.postMessage(request);
+    });
   }
 
   /** Makes a second machine in exactly this one's state, if it can. Nothing that the copy does changes this one. */
@@ -60,7 +58,12 @@ export class Machine {
     return snapshot && Machine.open({ limits, snapshot }, this.#signal).catch(() => undefined);
   }
 
-  close(): void {
+  readonly close = (): void => this.#stop("it was interrupted");
+
+  #stop(why: string): void {
+    this.#stopped ??= why;
+    this.#signal.removeEventListener("abort", this.close);
     void this.#worker.terminate();
+    this.#onStep({ events: [], stopped: this.#stopped, computedMs: this.#computedMs });
   }
 }

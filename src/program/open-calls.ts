@@ -1,7 +1,6 @@
 import { type CallId, textOf } from "../contract/call.ts";
-import { type ToolValue, VALUE_LIMIT, VALUE_TOO_LONG } from "../contract/program.ts";
-import type { CallRunner, Outcome } from "../dispatch/runner.ts";
-import { leavesOf } from "../dispatch/runner.ts";
+import { listValue, type ToolValue } from "../contract/program.ts";
+import { type CallRunner, leavesOf, type Outcome } from "../dispatch/runner.ts";
 import type { Delivery } from "./worker/messages.ts";
 
 /** What a program is told of one call. `causes` are the failed calls that it learns of when it sees the error. */
@@ -13,10 +12,9 @@ export interface Answer {
 export interface OpenCall {
   readonly index: number;
   readonly name: string;
-  readonly input: unknown;
-  /** Resolves once `answer` is set. */
-  readonly answered: Promise<unknown>;
-  answer?: Answer;
+  /** JSON text. */
+  readonly input: string;
+  answer: Answer | undefined;
 }
 
 /**
@@ -28,6 +26,7 @@ export class OpenCalls {
   readonly #causes = new Map<number, readonly CallId[]>();
   readonly #runner: CallRunner;
   #first: number;
+  #watcher: { readonly call: OpenCall; resolve(): void } | undefined;
 
   constructor(runner: CallRunner, firstIndex = 0) {
     this.#runner = runner;
@@ -46,10 +45,23 @@ export class OpenCalls {
     return [...this.#calls.values()];
   }
 
-  add(name: string, input: unknown, answer: Promise<Answer>): void {
-    const answered = answer.then((value) => Object.assign(call, { answer: value }));
-    const call: OpenCall = { index: this.nextIndex, name, input, answered };
+  add(name: string, input: string, answer?: Answer): OpenCall {
+    const call = { index: this.nextIndex, name, input, answer };
     this.#calls.set(call.index, call);
+    return call;
+  }
+
+  setAnswer(call: OpenCall, answer: Answer): void {
+    call.answer = answer;
+    if (this.#watcher?.call === call) this.#watcher.resolve();
+  }
+
+  /** Only the latest caller is told, so that thousands of open calls need no promise each. */
+  whenAnswered(call: OpenCall): Promise<void> {
+    return new Promise((resolve) => {
+      this.#watcher = { call, resolve };
+      if (call.answer) resolve();
+    });
   }
 
   /** Removes the answered calls at the front, and returns what the program is to be told of them. */
@@ -86,15 +98,5 @@ export const missingText = ({ missing }: { missing: string }): string =>
   `The call succeeded, but a program cannot have its value: ${missing}.`;
 
 function wholeValueOf(outcome: Outcome): ToolValue {
-  if (!("children" in outcome)) return outcome.output.value ?? { text: "" };
-  const items: string[] = [];
-  let length = 0;
-  for (const value of outcome.children.map(wholeValueOf)) {
-    if ("missing" in value) return value;
-    const json = "json" in value ? value.json : JSON.stringify(value.text);
-    length += json.length;
-    if (length > VALUE_LIMIT) return VALUE_TOO_LONG;
-    items.push(json);
-  }
-  return { json: `[${items.join(",")}]` };
+  return "children" in outcome ? listValue(outcome.children.map(wholeValueOf)) : (outcome.output.value ?? { text: "" });
 }

@@ -30,16 +30,10 @@ export class ProgramGate extends Gate {
   readonly #needed = new Set<number>();
   #watcher: { readonly number: number; resolve(): void } | undefined;
   #waiting: (() => void)[] = [];
-  #approvalCount = 0;
 
   /** The calls that the user approved in advance, and that the program has not made. */
   get unusedApprovals(): CallInfo[] {
     return [...this.#answers.values()].flatMap(({ approvals }) => approvals.map(({ call }) => call));
-  }
-
-  /** Whether a call that the program makes from now on could match an answer. */
-  get hasUnusedAnswers(): boolean {
-    return this.#approvalCount > 0;
   }
 
   override consentFor(scheduled: ScheduledCall): Consent | undefined {
@@ -47,7 +41,6 @@ export class ProgramGate extends Gate {
     if (this.#answers.size === 0 || scheduled.consent || scheduled.hasStarted || usual?.kind === "deny") return usual;
     const answers = this.#answers.get(keyOf(scheduled));
     const approval = answers?.approvals.shift()?.consent;
-    if (approval) this.#approvalCount--;
     // A hook that asks has a reason, which the user has not seen yet.
     if (approval && scheduled.hookAnswer?.permission?.decision === "ask") return usual;
     const consent = approval ?? answers?.denial;
@@ -123,7 +116,6 @@ export class ProgramGate extends Gate {
     // The file may change before the real edit is made, so that edit's diff is compared with this one first.
     const dryRun = consent.dryRun && { ...consent.dryRun, othersActions: Number.NaN };
     this.#answersFor(scheduled).approvals.push({ call, consent: { ...consent, dryRun } });
-    this.#approvalCount++;
   }
 
   #answersFor(scheduled: ScheduledCall): Answers {

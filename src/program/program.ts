@@ -1,10 +1,12 @@
+import { NO_JOURNAL } from "../contract/journal.ts";
 import type { Tool, ToolContext, ToolOutput } from "../contract/tool.ts";
 import { resultsOf } from "../dispatch/batch.ts";
 import { outputSaver } from "../dispatch/bound.ts";
 import type { Dispatcher } from "../dispatch/dispatcher.ts";
-import { CallRunner, leavesOf, type Outcome } from "../dispatch/runner.ts";
+import { KnownFiles } from "../dispatch/known-files.ts";
+import { CallRunner, leavesOf } from "../dispatch/runner.ts";
 import { Machine } from "./machine.ts";
-import { answerOf, missingText, type OpenCall, OpenCalls } from "./open-calls.ts";
+import { answerOf, type OpenCall, OpenCalls } from "./open-calls.ts";
 import { ProgramGate } from "./program-gate.ts";
 import { rehearse } from "./rehearsal.ts";
 import { Tally } from "./tally.ts";
@@ -18,8 +20,8 @@ export const LIMITS: Limits = {
   inputs: 50_000_000,
 };
 
-/** A call takes far more memory in the runner than in a list, so only this many are there at once. */
-const MAX_IN_RUNNER = 500;
+/** A call takes far more memory in the runner than in a list, so only this many are there for each slot. */
+const IN_RUNNER_PER_SLOT = 4;
 
 /** After this many rehearsals in a row that found nothing new to ask, they become rarer, because each repeats reads. */
 const FRUITLESS_REHEARSALS = 3;
@@ -32,7 +34,8 @@ export function runProgram(
   limits = LIMITS,
 ): Promise<ToolOutput> {
   const tools = dispatcher.tools().filter(isCallable);
-  return new Program(context, { ...dispatcher, tools: () => tools, isForProgram: true }, limits).run(code);
+  const program = { known: new KnownFiles(NO_JOURNAL) };
+  return new Program(context, { ...dispatcher, tools: () => tools, program }, limits).run(code);
 }
 
 const isCallable = ({ toolset, notInPrograms }: Tool): boolean => !toolset && !notInPrograms;
@@ -46,12 +49,14 @@ class Program {
   readonly #tally = new Tally();
   readonly #output: string[] = [];
   /** What the runner has yet to be told, in order: calls, and that the program has seen a failure. */
-  readonly #backlog = new Set<() => void>();
+  readonly #backlog: (OpenCall | { readonly seenFailure: number })[] = [];
   #inRunner = 0;
   #hasReturned = false;
   /** Why the program cannot go on. */
   #fault: string | undefined;
   #now = Date.now();
+  /** An approved input may hold the time, so the clock stands still for as many calls as were rehearsed. */
+  #clockStandsUntilCall = 0;
   #rehearsals = 0;
   /** How many questions in a row have had nothing from a rehearsal. */
   #fruitless = 0;
@@ -95,8 +100,7 @@ class Program {
     for (this.#take(step); !this.#fault && this.#open.first; this.#take(step)) {
       await this.#waitFor(this.#open.first, machine);
       if (this.#fault) return;
-      // An approved input may hold the time, so the clock stands still until the approvals have been used.
-      if (!this.#runner.gate.hasUnusedAnswers) this.#now = Date.now();
+      if (this.#open.nextIndex >= this.#clockStandsUntilCall) this.#now = Date.now();
       step = await machine.step({ type: "deliver", deliveries: this.#open.takeAnswered(), now: this.#now });
     }
     if (step.unhandled) this.#fault ??= `The program failed in a part that it did not await. ${step.unhandled}`;
@@ -108,8 +112,8 @@ class Program {
     const mayCall = this.#fault === undefined;
     for (const event of events) {
       if (event.type === "call") {
-        if (mayCall) this.#issue(event.name, JSON.parse(event.input ?? "null"));
-      } else if (event.type === "saw-failure") this.#backlog.add(() => this.#open.sawFailure(event.index));
+        if (mayCall) this.#backlog.push(this.#open.add(event.name, event.input ?? "null"));
+      } else if (event.type === "saw-failure") this.#backlog.push({ seenFailure: event.index });
       else if (event.type === "throw") this.#fault ??= `The program failed. ${event.text}`;
       else if (event.type === "log" || event.text !== "") this.#output.push(event.text);
       this.#hasReturned ||= event.type === "return";
@@ -117,48 +121,40 @@ class Program {
     this.#feedRunner();
   }
 
-  #issue(name: string, input: unknown): void {
-    const index = this.#open.nextIndex;
-    const parent = this.#context.callId;
-    const ended = new Promise<Outcome>((resolve) => {
-      this.#backlog.add(() => {
-        this.#inRunner++;
-        resolve(this.#runner.run({ id: `${parent}.${index + 1}`, name, input, parent }));
-      });
-    });
-    const answer = ended.then((outcome) => {
-      this.#inRunner--;
-      this.#feedRunner();
-      // This ends a call that passed a list. The other calls have ended already.
-      if ("children" in outcome) resultsOf([outcome], this.#dispatcher);
-      for (const ended of leavesOf(outcome)) {
-        const { value } = ended.output;
-        this.#tally.add(ended, value && "missing" in value ? missingText(value) : undefined);
-      }
-      return answerOf(index, outcome);
-    });
-    this.#open.add(name, input, answer);
+  #feedRunner(limit = IN_RUNNER_PER_SLOT * this.#dispatcher.slots.limit()): void {
+    while (this.#inRunner < limit) {
+      const next = this.#backlog.shift();
+      if (!next) return;
+      if ("seenFailure" in next) this.#open.sawFailure(next.seenFailure);
+      else void this.#runCall(next);
+    }
   }
 
-  #feedRunner(limit = MAX_IN_RUNNER): void {
-    for (const tell of this.#backlog) {
-      if (this.#inRunner >= limit) return;
-      this.#backlog.delete(tell);
-      tell();
-    }
+  async #runCall(call: OpenCall): Promise<void> {
+    const { index, name, input } = call;
+    const parent = this.#context.callId;
+    this.#inRunner++;
+    const outcome = await this.#runner.run({ id: `${parent}.${index + 1}`, name, input: JSON.parse(input), parent });
+    this.#inRunner--;
+    this.#feedRunner();
+    // This ends a call that passed a list. The other calls have ended already.
+    if ("children" in outcome) resultsOf([outcome], this.#dispatcher);
+    for (const ended of leavesOf(outcome)) this.#tally.add(ended);
+    this.#open.setAnswer(call, answerOf(index, outcome));
   }
 
   /** The user is asked only when the earliest open call needs consent, because then the program can go no further. */
   async #waitFor(call: OpenCall, machine?: Machine): Promise<void> {
     const { gate } = this.#runner;
     while (!call.answer) {
-      await Promise.race([call.answered, gate.whenNeeded(call.index + 1)]);
+      await Promise.race([this.#open.whenAnswered(call), gate.whenNeeded(call.index + 1)]);
       if (call.answer) return;
       // One question covers every call that has been made, so they all have to be in the runner by then.
       this.#feedRunner(Infinity);
       await this.#runner.allowActions();
-      const ahead = machine && this.#shouldRehearse() ? await this.#rehearse(machine) : [];
-      const { denial, aheadCount } = await gate.askNow(ahead);
+      const rehearsed = machine && this.#shouldRehearse() ? await this.#rehearse(machine) : undefined;
+      const { denial, aheadCount } = await gate.askNow(rehearsed?.ahead ?? []);
+      this.#clockStandsUntilCall = Math.max(this.#clockStandsUntilCall, rehearsed?.callsUpToLastWrite ?? 0);
       this.#fruitless = aheadCount > 0 ? 0 : this.#fruitless + 1;
       if (denial) await this.#stop(`The program was stopped, because ${denial}`);
       gate.resume();
@@ -172,7 +168,7 @@ class Program {
   async #rehearse(machine: Machine): ReturnType<typeof rehearse> {
     const { progress, callId } = this.#context;
     progress("rehearsing, to ask about all its writes at once");
-    const ahead = await rehearse({
+    const rehearsed = await rehearse({
       machine,
       open: this.#open.all(),
       runner: this.#runner,
@@ -183,7 +179,7 @@ class Program {
       now: this.#now,
     });
     progress("");
-    return ahead;
+    return rehearsed;
   }
 
   #stop(fault: string): Promise<void> {

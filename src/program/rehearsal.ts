@@ -2,12 +2,14 @@
 // It only builds the question. Nothing that it finds runs unless the real program makes the same call.
 import { textOf } from "../contract/call.ts";
 import { kindOf } from "../contract/footprint.ts";
+import { NO_JOURNAL } from "../contract/journal.ts";
 import type { ToolContext } from "../contract/tool.ts";
-import { type Admitted, admit } from "../dispatch/admit.ts";
+import { type Admitted, admit, type GivenCall } from "../dispatch/admit.ts";
 import { resultsOf } from "../dispatch/batch.ts";
 import type { Consent } from "../dispatch/consent.ts";
 import type { Dispatcher } from "../dispatch/dispatcher.ts";
 import { Gate } from "../dispatch/gate.ts";
+import { KnownFiles } from "../dispatch/known-files.ts";
 import { CallRunner, leavesOf } from "../dispatch/runner.ts";
 import type { ScheduledCall } from "../dispatch/scheduled-call.ts";
 import type { Machine } from "./machine.ts";
@@ -34,10 +36,16 @@ export interface Stage {
   readonly now: number;
 }
 
-/** Returns the calls that the copy made and that were not run, apart from those whose input holds a placeholder. */
-export async function rehearse(stage: Stage): Promise<Admitted[]> {
+interface Rehearsed {
+  /** The calls that the copy made and that were not run, apart from those whose input holds a placeholder. */
+  readonly ahead: Admitted[];
+  /** How many calls the copy had made when it made the last of those. */
+  callsUpToLastWrite: number;
+}
+
+export async function rehearse(stage: Stage): Promise<Rehearsed | undefined> {
   const copy = await stage.machine.copy({ ...stage.limits, computeMs: MAX_COMPUTE_MS });
-  return copy ? new Rehearsal(stage).run(copy).finally(() => copy.close()) : [];
+  return copy && new Rehearsal(stage).run(copy).finally(copy.close);
 }
 
 /** Whether running the call twice is harmless. `job` consumes a job's output, and a pause only takes time. */
@@ -56,7 +64,7 @@ class Rehearsal {
   readonly #stage: Stage;
   readonly #reader: CallRunner;
   readonly #open: OpenCalls;
-  readonly #ahead: Admitted[] = [];
+  readonly #found: Rehearsed = { ahead: [], callsUpToLastWrite: 0 };
   /** How often each call has been made: a write in the whole rehearsal, and a read since the latest write. */
   readonly #writes = new Set<string>();
   readonly #reads = new Map<string, number>();
@@ -64,14 +72,16 @@ class Rehearsal {
 
   constructor(stage: Stage) {
     this.#stage = stage;
-    const dispatcher = { ...stage.dispatcher, approver: () => undefined };
+    // The real program has not seen what the copy reads.
+    const program = { known: new KnownFiles(NO_JOURNAL) };
+    const dispatcher = { ...stage.dispatcher, approver: () => undefined, program };
     // The copy's failures count toward no limit of the turn.
     const turn = { ...stage.context.turn, failures: new Map() };
     this.#reader = new CallRunner(dispatcher, turn, (parts) => new ReadsOnlyGate(parts));
     this.#open = new OpenCalls(this.#reader, stage.open[0]?.index);
   }
 
-  async run(copy: Machine): Promise<Admitted[]> {
+  async run(copy: Machine): Promise<Rehearsed> {
     const { open, now, context } = this.#stage;
     const end = (): void => {
       this.#isOver = true;
@@ -81,41 +91,41 @@ class Rehearsal {
     context.signal.addEventListener("abort", end);
     await this.#reader.allowActions();
     for (const { name, input, answer } of open) {
-      if (answer) this.#open.add(name, input, Promise.resolve({ delivery: answer.delivery }));
+      if (answer) this.#open.add(name, input, { delivery: answer.delivery });
       else await this.#play(name, input, { isReal: true, followsGuess: false });
     }
     while (this.#open.first && !this.#isOver) {
-      await this.#open.first.answered;
+      await this.#open.whenAnswered(this.#open.first);
       if (this.#isOver) break;
       const { events, stopped } = await copy.step({ type: "deliver", deliveries: this.#open.takeAnswered(), now });
       for (const event of events) if (!this.#isOver) await this.#take(event);
       this.#isOver ||= stopped !== undefined;
     }
     end();
-    await Promise.all(this.#open.all().map(({ answered }) => answered));
+    for (const call of this.#open.all()) await this.#open.whenAnswered(call);
     clearTimeout(timer);
     context.signal.removeEventListener("abort", end);
     this.#reader.close();
-    return this.#ahead;
+    return this.#found;
   }
 
   async #take(event: ProgramEvent): Promise<void> {
     if (event.type === "throw") this.#isOver = true;
     else if (event.type === "saw-failure") this.#open.sawFailure(event.index);
     else if (event.type !== "call") return;
-    else if (event.input !== undefined) await this.#play(event.name, JSON.parse(event.input), event);
-    else this.#open.add(event.name, undefined, Promise.resolve(placeholderFor(this.#open.nextIndex)));
+    else if (event.input !== undefined) await this.#play(event.name, event.input, event);
+    else this.#open.add(event.name, "", placeholderFor(this.#open.nextIndex));
   }
 
   /** With `isReal`, the real program has made this call already, so the gate knows of it. */
-  async #play(name: string, input: unknown, { isReal = false, followsGuess = false }): Promise<void> {
+  async #play(name: string, input: string, { isReal = false, followsGuess = false }): Promise<void> {
     const { dispatcher, runner, idPrefix, context } = this.#stage;
     const index = this.#open.nextIndex;
-    const call = { id: `${idPrefix}.${index + 1}`, name, input, parent: context.callId };
+    const call = { id: `${idPrefix}.${index + 1}`, name, input: JSON.parse(input), parent: context.callId };
     const admitted = await admit(call, dispatcher.tools(), []);
     const parts = runner.gate.foresee(admitted);
-    const key = JSON.stringify([name, input]);
-    const add = (answer: Answer | Promise<Answer>): void => this.#open.add(name, input, Promise.resolve(answer));
+    const key = `${name} ${input}`;
+    const add = (answer: Answer): void => void this.#open.add(name, input, answer);
 
     for (const { scheduled, consent } of parts) {
       if (scheduled.admitted.kind === "invalid")
@@ -127,25 +137,27 @@ class Rehearsal {
       // Calls that are open together cannot be waiting for each other.
       if (!this.#open.first) this.#reads.set(key, repeats);
       if (repeats > MAX_REPEATED_READS) this.#isOver = true;
-      else add(this.#read(index, call));
+      else void this.#read(this.#open.add(name, input), call);
       return;
     }
     // A write that is made again after a look at a placeholder is a retry, which the real program may not need.
-    if ((followsGuess && this.#writes.has(key)) || this.#ahead.length >= MAX_WRITES) {
+    if ((followsGuess && this.#writes.has(key)) || this.#found.ahead.length >= MAX_WRITES) {
       this.#isOver = true;
       return;
     }
     this.#writes.add(key);
     this.#reads.clear();
-    if (!isReal) this.#ahead.push(admitted);
     add(placeholderFor(index));
+    if (isReal) return;
+    this.#found.ahead.push(admitted);
+    this.#found.callsUpToLastWrite = index + 1;
   }
 
-  async #read(index: number, call: Parameters<CallRunner["run"]>[0]): Promise<Answer> {
-    const outcome = await this.#reader.run({ ...call, rehearsal: true });
+  async #read(open: OpenCall, call: GivenCall): Promise<void> {
+    const outcome = await this.#reader.run({ rehearsal: true, ...call });
     if ("children" in outcome) resultsOf([outcome], this.#stage.dispatcher);
     const needsConsent = leavesOf(outcome).some(({ ending }) => ending.status === "denied");
-    return needsConsent ? placeholderFor(index) : answerOf(index, outcome);
+    this.#open.setAnswer(open, needsConsent ? placeholderFor(open.index) : answerOf(open.index, outcome));
   }
 }
 

@@ -5,11 +5,15 @@ import { callLine, RAN_ALREADY, titledList } from "../contract/program.ts";
 import { keepEnds } from "../contract/shorten.ts";
 import type { ToolOutput } from "../contract/tool.ts";
 import type { EndedCall } from "../dispatch/scheduled-call.ts";
+import { missingText } from "./open-calls.ts";
 
 /** The program's own output leaves this much of a result to the lists that follow it. */
-const MAX_OUTPUT_LENGTH = 16_000;
+const MAX_OUTPUT_LENGTH = 12_000;
 const MAX_ERROR_LENGTH = 1000;
 const STATUSES: readonly Ending["status"][] = ["done", "failed", "denied", "skipped"];
+
+const oneLine = (text: string): string =>
+  keepEnds(text, MAX_ERROR_LENGTH, "it was too long").replace(/\s+/g, " ").trim();
 
 export interface ProgramEnding {
   /** What it logged, and then what it returned. */
@@ -20,20 +24,28 @@ export interface ProgramEnding {
   readonly unusedApprovals: readonly CallInfo[];
 }
 
+/** Something that the model has to be told about one call. */
+interface Remark {
+  readonly line: string;
+  readonly text: string;
+}
+
 /** Counts a program's calls as they end, and writes the result that the model gets. */
 export class Tally {
   readonly #counts = new Map<string, number>();
-  readonly #problems: { line: string; why: string }[] = [];
+  readonly #problems: Remark[] = [];
+  readonly #notes: Remark[] = [];
   readonly #actions: string[] = [];
   #holdsBack: string | undefined;
 
-  /** `missing` says why the program could not be given the value of a call that succeeded. */
-  add({ call, ending, output }: EndedCall, missing?: string): void {
-    const { status } = ending;
+  add({ call, ending: { status }, output }: EndedCall): void {
+    const { value, notes = [] } = output;
     for (const key of [status, `${status} ${call.name}`]) this.#counts.set(key, (this.#counts.get(key) ?? 0) + 1);
     const isAction = kindOf(call.footprint ?? UNKNOWN) !== "observation";
-    const why = status === "done" ? missing && `done, but ${missing}` : `${status}: ${textOf(output)}`;
-    if (why) this.#problems.push({ line: callLine(call), why });
+    if (status !== "done") this.#problems.push({ line: callLine(call), text: `${status}: ${textOf(output)}` });
+    else if (value && "missing" in value) this.#problems.push({ line: callLine(call), text: missingText(value) });
+    // A slice of a string would keep the whole string in memory.
+    else for (const text of notes) this.#notes.push({ line: callLine(call), text: structuredClone(oneLine(text)) });
     if (isAction && status === "done") this.#actions.push(callLine(call));
     // The model has not seen this yet, so the later calls of its reply may rest on something that did not happen.
     if (isAction && status !== "done") this.#holdsBack = "had an action that did not succeed";
@@ -43,16 +55,16 @@ export class Tally {
   result({ output, fault, unusedApprovals }: ProgramEnding, save?: (text: string) => string): ToolOutput {
     const cut = (text: string, limit: number): string =>
       text.length > limit ? keepEnds(text, limit, save?.(text) ?? "it was too long") : text;
-    const oneLine = (text: string): string =>
-      keepEnds(text, MAX_ERROR_LENGTH, "it was too long").replace(/\s+/g, " ").trim();
     // Calls that share one reason, as skipped calls do, are listed together under it.
-    const problems = [...groupBy(this.#problems, ({ why }) => why)].flatMap(([why, calls]) => [
-      `- ${oneLine(why)}`,
-      ...calls.map(({ line }) => `  ${line}`),
-    ]);
+    const grouped = (remarks: readonly Remark[]): string[] =>
+      [...groupBy(remarks, ({ text }) => text)].flatMap(([text, calls]) => [
+        `- ${oneLine(text)}`,
+        ...calls.map(({ line }) => `  ${line}`),
+      ]);
     const tally = [
       this.#countsLine(),
-      ...titledList("Did not succeed:", problems, save),
+      ...titledList("Did not succeed:", grouped(this.#problems), save),
+      ...titledList("Succeeded, with a note that the program did not get:", grouped(this.#notes), save),
       ...titledList(RAN_ALREADY, fault ? this.#actions : [], save),
       ...titledList("Approved, but not run:", unusedApprovals.map(callLine), save),
       ...(fault ? [oneLine(fault)] : []),

@@ -27,7 +27,7 @@ export class Exclusion {
     const group = request.position.batch;
     for (const keys of phasesOf(request, strategy)) {
       if (this.#isReleased) return;
-      const entry = this.#order.join({ locks: { ...keys, group } });
+      const entry = this.#order.join({ locks: { group, ...keys } });
       this.#entries.push(entry);
       for (let [blocker] = this.#order.blockers(entry); blocker; [blocker] = this.#order.blockers(entry))
         await this.#order.after(blocker);

@@ -26,13 +26,13 @@ interface ToolQueue {
 /** Limits how many calls run at once, in all and for each tool. A free slot goes to the earliest call that is ready. */
 export class Slots {
   readonly #queues = new Map<string, ToolQueue>();
-  readonly #limit: () => number;
+  readonly limit: () => number;
   #running = 0;
   #isGrantDue = false;
   #timer: NodeJS.Timeout | undefined;
 
   constructor(limit: () => number) {
-    this.#limit = limit;
+    this.limit = limit;
   }
 
   /** It resolves without a slot if the tool `isBlocked`. */
@@ -87,7 +87,7 @@ export class Slots {
     for (const [tool, { waiting }] of this.#queues) {
       while (waiting[0] && (waiting[0].isWithdrawn?.() || this.isBlocked(tool))) waiting.shift()?.grant(() => {});
     }
-    while (this.#running < this.#limit()) {
+    while (this.#running < this.limit()) {
       const queue = this.#earliestOpenQueue();
       const request = queue?.waiting.shift();
       if (!queue || !request) break;
@@ -105,7 +105,7 @@ export class Slots {
       if (waiting.length > 0) usage.watchers.add(this.#grantSoon);
       else usage.watchers.delete(this.#grantSoon);
     }
-    if (this.#running >= this.#limit()) return;
+    if (this.#running >= this.limit()) return;
     // A call that still waits although a slot is free is held by its tool's rate, so only a timer can start it.
     const held = [...this.#queues.values()].filter((queue) => queue.waiting.length > 0 && hasRoom(queue));
     if (held.length > 0) this.#timer = setTimeout(() => this.#grant(), Math.min(...held.map(rateDelay)));

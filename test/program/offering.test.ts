@@ -58,3 +58,17 @@ test.each([
   const result = { content: [{ type: "text", text }], structuredContent: JSON.parse(structured) };
   expect((await outputOf(result, true)).value).toEqual(value);
 });
+
+const text = (text) => ({ type: "text", text });
+const file = { type: "resource", resource: { uri: "repo://a.json", text: "[1]" } };
+
+test.each([
+  [[text("Two"), text("lines")], { text: "Two\nlines" }],
+  [[text('{"id":1}'), text('{"id":2}')], { json: '[{"id":1},{"id":2}]' }],
+  [[file], { text: "[1]" }],
+  [[text("Downloaded."), file], { json: '["Downloaded.","[1]"]' }],
+  [[{ type: "audio", data: "", mimeType: "audio/wav" }], { missing: expect.stringContaining("not text") }],
+  [[{ type: "image", data: "AAAA", mimeType: "image/png" }], { missing: expect.stringContaining("not text") }],
+])("a server's blocks %j give a program %j, and no note that is meant for a model", async (content, value) => {
+  expect((await outputOf({ content }, true)).value).toEqual(value);
+});

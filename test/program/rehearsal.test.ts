@@ -81,6 +81,15 @@ test("the time and random numbers in an input match their approval", async () =>
   expect(shown()).toEqual([mailed.map((text) => ({ text }))]);
 });
 
+test("the clock runs again after the rehearsed calls, even if an approval stays unused", async () => {
+  const { code } = bank({ answer: () => new Promise((resolve) => setTimeout(resolve, 20, "approve")) });
+  const text = await code(`const began = Date.now();
+    if ((await tools.pay({ n: 1 })).status !== "done") await tools.mail({ text: "It is late." });
+    await tools.count(); await tools.count();
+    return Date.now() > began;`);
+  expect(text).toMatch(/^true/);
+});
+
 test("an approval lets one call run, and a write that the rehearsal did not foresee asks again", async () => {
   const { code, paid, shown } = bank({ failing: 2 });
   await code(loop("try { await tools.pay({ n }); } catch { await tools.pay({ n: 5 }); }"));
@@ -186,6 +195,14 @@ test("an approval that was given in advance does not answer a hook that asks", a
   const ask = ({ input }) => input.n === 4 && { permission: { decision: "ask", reason: "It is large." } };
   await withHook(bench, ask)(loop("await tools.pay({ n })"));
   expect(bench.gates[1]).toMatchObject([{ call: { input: { n: 4 } }, concern: expect.stringContaining("large") }]);
+});
+
+test("the model is told what hooks said about a program's calls, and what they changed", async () => {
+  const bench = bank();
+  const cap = ({ input }) => input.n === 5 && { input: { n: 0 }, context: ["Over the limit."] };
+  const [text] = await withHook(bench, cap)(loop("await tools.pay({ n })"));
+  expect(text).toMatch(/changed the input to {"n":0}.*Over the limit/s);
+  expect([bench.paid, bench.shown()[1]]).toEqual([[1, 2, 3, 4, 0], [{ n: 0 }]]);
 });
 
 test("a read that a hook turns into an allowed write does not run in a rehearsal", async () => {

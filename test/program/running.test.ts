@@ -50,7 +50,25 @@ describe("values", () => {
     expect(JSON.parse(text.split("\n")[0])).toEqual([true, true, 60_000, "한 줄\n", "", "", id, id, ["x\n", [1]]]);
   });
 
+  test("a search gives long lines whole, and a command's warnings go to the model and not into its value", async () => {
+    const { code } = programBench([], { files: { wide: `${"가".repeat(3000)}needle\n` } });
+    const text = await code(`return [
+      (await tools.search_files({ pattern: "needle" })) === "wide:1:" + "가".repeat(3000) + "needle\\n",
+      await tools.shell({ command: "echo [1]; echo deprecated >&2" }),
+      await tools.shell({ command: "echo why >&2; exit 3" }).catch((error) => error.message),
+    ]`);
+    expect(JSON.parse(text.split("\n")[0])).toEqual([true, [1], "shell: why\nExit code 3."]);
+    expect(text).toContain('did not get:\n- On stderr: deprecated\n  shell {"command":"echo [1]');
+  });
+
   test.each([
+    ["[1, 2].filter(async (n) => n > 1)", "Line 1: TypeError: filter cannot wait for a promise"],
+    ["[1].some(() => tools.get_time({ timezone: 'UTC' }))", "some cannot wait for a promise"],
+    ["'Sent at ' + tools.get_time({ timezone: 'UTC' })", "A promise was used as a text"],
+    ["await tools.shell({ command: 'echo $1', each: [{}.id] })", "Item 0 of a list in the input is undefined"],
+    ["await tools.read_file({ path: 'a', limit: new Date('soon') })", "The input limit is an invalid date"],
+    ["await tools.search_files({ pattern: /a/ })", "The input pattern is of the type RegExp"],
+    ["await tools.search_files({ glob: 'a'.trim })", "The input glob is of the type Function"],
     ['await tools.read_file({ path: "huge" })', "longer than 5 million characters"],
     ['await tools.shell({ command: "cat huge huge huge" })', "longer than 5 million characters"],
     ['await tools.search_files({ pattern: "x" })', "longer than 5 million characters"],
@@ -81,6 +99,29 @@ describe("values", () => {
     await code('await tools.read_file({ path: "a" })');
     expect(await run(write("a", "two"))).toEqual([expect.stringContaining("nothing was written")]);
     expect(await code('await tools.write_file({ path: "a", content: "two" })')).toContain("nothing was written");
+  });
+});
+
+describe("overwriting", () => {
+  const changing = (source) => {
+    const save = () => writeFileSync(join(bench.root, "a"), "the user's");
+    const bench = programBench([{ name: "wait", reads: [], run: save }], { files: { a: "one" } });
+    return bench.code(source).then((text) => [text, readFileSync(join(bench.root, "a"), "utf8")]);
+  };
+  const read = 'await tools.read_file({ path: "a" })';
+  const append = 'await tools.write_file({ path: "a", content: text + "!" });';
+
+  test.each([read, 'await tools.shell({ command: "cat a", access: "read" })'])(
+    "a program does not overwrite what the user saved after its %s",
+    async (reading) => {
+      const result = await changing(`const text = ${reading}; await tools.wait(); ${append}`);
+      expect(result).toEqual([expect.stringContaining("nothing was written"), "the user's"]);
+    },
+  );
+
+  test("a program that has read the change may write, again and again", async () => {
+    const source = `${read}; await tools.wait(); let text = ${read}; ${append} text += "?"; ${append}`;
+    expect((await changing(source))[1]).toBe("the user's?!");
   });
 });
 

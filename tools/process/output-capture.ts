@@ -2,7 +2,7 @@ import { isUtf8 } from "node:buffer";
 import { closeSync, openSync, writeFileSync } from "node:fs";
 import { StringDecoder } from "node:string_decoder";
 import { success } from "../../src/contract/call.ts";
-import { type ToolValue, VALUE_LIMIT, VALUE_TOO_LONG, valueOfText } from "../../src/contract/program.ts";
+import { VALUE_LIMIT, VALUE_TOO_LONG, valueOfText } from "../../src/contract/program.ts";
 import { keepEnds } from "../../src/contract/shorten.ts";
 import { RESULT_LIMIT, type ToolContext, type ToolOutput } from "../../src/contract/tool.ts";
 import { PRIVATE_FILE } from "../../src/workspace/folders.ts";
@@ -11,6 +11,8 @@ import { PRIVATE_FILE } from "../../src/workspace/folders.ts";
 const HEAD_BYTES = 4 * RESULT_LIMIT;
 const TAIL_BYTES = 64 * 1024;
 const MAX_SAVED_BYTES = 64 * 2 ** 20;
+/** No character takes more than three bytes for each of its code units. */
+const MAX_VALUE_BYTES = 3 * VALUE_LIMIT;
 const PROGRESS_MS = 80;
 const COLOUR = new RegExp(`${"\x1b"}\\[[\\d;:]*m`, "g");
 const NOT_UTF8 =
@@ -23,6 +25,7 @@ function characterStart(bytes: Buffer, from: number): number {
   return offset;
 }
 
+type Stream = "stdout" | "stderr";
 type CaptureContext = Pick<ToolContext, "outputPath" | "progress" | "wantsValue">;
 
 /** Collects a process's output in bounded memory. It keeps the head and the tail, and saves long output to a file. */
@@ -30,6 +33,8 @@ export class OutputCapture {
   readonly #context: CaptureContext;
   readonly #dropsColours: boolean;
   readonly #head: Buffer[] = [];
+  /** For a program, each stream by itself. They are cut once they cannot be a value any more. */
+  readonly #streams: Record<Stream, { pieces: Buffer[]; length: number }> | undefined;
   #tail: Buffer | undefined;
   #total = 0;
   #saved: { path: string; descriptor: number; bytes: number } | undefined;
@@ -40,11 +45,19 @@ export class OutputCapture {
   constructor(context: CaptureContext, { dropsColours = false } = {}) {
     this.#dropsColours = dropsColours;
     this.#context = context;
+    if (!context.wantsValue) return;
+    this.#streams = { stdout: { pieces: [], length: 0 }, stderr: { pieces: [], length: 0 } };
+    this.#canSave = false;
   }
 
   /** Adds a piece of output, which must be 64 KB at most. */
-  add(bytes: Buffer): void {
-    if (this.#total < (this.#context.wantsValue ? 3 * VALUE_LIMIT : HEAD_BYTES)) this.#head.push(Buffer.from(bytes));
+  add(bytes: Buffer, from: Stream = "stdout"): void {
+    const stream = this.#streams?.[from];
+    if (stream && stream.length <= MAX_VALUE_BYTES) {
+      stream.pieces.push(Buffer.from(bytes));
+      stream.length += bytes.length;
+    }
+    if (this.#total < HEAD_BYTES) this.#head.push(Buffer.from(bytes));
     else {
       this.#tail ??= Buffer.from(Buffer.concat(this.#head).subarray(-TAIL_BYTES));
       this.#tail.copyWithin(0, bytes.length).set(bytes, TAIL_BYTES - bytes.length);
@@ -64,21 +77,31 @@ export class OutputCapture {
     clearTimeout(this.#timer);
     if (this.#saved) closeSync(this.#saved.descriptor);
     const pieces = this.#pieces();
-    const text = this.#dropsColours ? pieces.join("").replace(COLOUR, "") : pieces.join("");
+    const text = this.#withoutColours(pieces.join(""));
     const isText = pieces.every((piece) => isUtf8(piece));
-    const value = this.#context.wantsValue ? this.#valueOf(text, isText) : undefined;
+    const forProgram = this.#forProgram(notes);
     const note = [...(isText ? [] : [NOT_UTF8]), ...notes].join("\n");
     const ends = note ? `${text}${text === "" || text.endsWith("\n") ? "" : "\n"}${note}` : text;
-    if (!this.#tail) return { ...success(ends), value };
+    if (!this.#tail) return { ...success(ends), ...forProgram };
     const part = this.#saved?.bytes === this.#total ? "all" : `the first ${this.#saved?.bytes}`;
     const rest = `${this.#total} bytes in all${this.#saved ? `; read_file has ${part} of them at ${this.#saved.path}` : ""}`;
     const shorten = (limit: number): string => keepEnds(ends, limit, rest);
-    return { ...success(shorten(RESULT_LIMIT)), shorten, value };
+    return { ...success(shorten(RESULT_LIMIT)), shorten, ...forProgram };
   }
 
-  #valueOf(text: string, isText: boolean): ToolValue {
-    if (this.#tail) return VALUE_TOO_LONG;
-    return isText ? valueOfText(text) : { missing: "its output is not UTF-8" };
+  /** The value is stdout alone, so that a warning cannot turn JSON into text, or pass for a line of data. */
+  #forProgram(notes: readonly string[]): Pick<ToolOutput, "value" | "notes"> {
+    if (!this.#streams) return {};
+    const stdout = Buffer.concat(this.#streams.stdout.pieces);
+    const stderr = this.#withoutColours(Buffer.concat(this.#streams.stderr.pieces).toString()).trim();
+    if (stdout.length > MAX_VALUE_BYTES) return { value: VALUE_TOO_LONG };
+    if (!isUtf8(stdout)) return { value: { missing: "its output is not UTF-8" } };
+    const value = valueOfText(this.#withoutColours(stdout.toString()));
+    return { value, notes: stderr ? [`On stderr: ${stderr}`, ...notes] : notes };
+  }
+
+  #withoutColours(text: string): string {
+    return this.#dropsColours ? text.replace(COLOUR, "") : text;
   }
 
   /** The head and, if the output is long, the tail, each without the part of a character at its cut end. */

@@ -31,6 +31,8 @@ export interface StartOptions extends Omit<RunOptions, "timeoutS"> {
   readonly agent?: object;
   /** Receives stdout and stderr together. The buffer is reused, so this must copy what it keeps. */
   readonly onOutput: (bytes: Buffer) => void;
+  /** If this is set, it receives stderr, and `onOutput` only stdout. Their lines may then arrive out of order. */
+  readonly onStderr?: (bytes: Buffer) => void;
   /** Leaves stdin open and empty. Many watchers and dev servers exit as soon as their stdin ends. */
   readonly keepsStdinOpen?: boolean;
 }
@@ -85,6 +87,7 @@ export async function runProgram(program: Program, options: RunOptions, context:
     root,
     agent,
     onOutput: (bytes) => capture.add(bytes),
+    onStderr: context.wantsValue ? (bytes) => capture.add(bytes, "stderr") : undefined,
   });
   const timeoutNote = `Timed out after ${timeoutS} s, and was killed. Raise timeout_s if it needs longer.`;
   return { capture, ...(await endingOf(started, timeoutS, signal, timeoutNote)) };
@@ -108,8 +111,10 @@ export async function startProgram(program: Program, options: StartOptions): Pro
   const { root, onReport, keepsStdinOpen } = options;
   // Stdin is a file, because `cat /dev/stdin` would fail on a socket, and block on a FIFO.
   const input = options.input === undefined ? undefined : openUnlinked(options.input);
-  const filter = credentialFilter(program.env, options.onOutput);
-  const output = openPipe(filter.add);
+  const filters = [options.onOutput, options.onStderr].flatMap((take) =>
+    take ? credentialFilter(program.env, take) : [],
+  );
+  const outputs = filters.map(({ add }) => openPipe(add));
   const reports = onReport ? [openPipe((bytes) => onReport(bytes.toString()))] : [];
   const start = () =>
     execa(program.file, program.args, {
@@ -122,8 +127,8 @@ export async function startProgram(program: Program, options: StartOptions): Pro
       // execa takes any descriptor, though its types know only the first few.
       stdio: [
         (input ?? (keepsStdinOpen ? "pipe" : "ignore")) as 0,
-        output.childEnd as 1,
-        output.childEnd as 2,
+        outputs.at(0)?.childEnd as 1,
+        outputs.at(-1)?.childEnd as 2,
         ...reports.map(({ childEnd }) => childEnd as 3),
       ],
     });
@@ -131,7 +136,7 @@ export async function startProgram(program: Program, options: StartOptions): Pro
   try {
     child = start();
   } finally {
-    for (const pipe of [output, ...reports]) pipe.handedOver();
+    for (const pipe of [...outputs, ...reports]) pipe.handedOver();
     if (input !== undefined) closeSync(input);
   }
 
@@ -140,8 +145,8 @@ export async function startProgram(program: Program, options: StartOptions): Pro
   const exited = child.then((result) => {
     // The children of a stopped program must not go on changing files while later calls run.
     if (pid && stopped) signalGroup(pid, "SIGKILL");
-    for (const pipe of [output, ...reports]) pipe.drain();
-    filter.flush();
+    for (const pipe of [...outputs, ...reports]) pipe.drain();
+    for (const filter of filters) filter.flush();
     return result;
   });
   if (!pid) {

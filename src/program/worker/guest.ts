@@ -33,15 +33,25 @@ export function guest(host: (name: HostFunction, ...texts: string[]) => string) 
     return stringify(value, shown);
   }
 
-  /** Refuses what JSON would turn into `null` or `{}`, because a tool would then act on a wrong input. */
-  function checked(key: string, value: unknown): unknown {
-    const where = key ? `The input ${key}` : "The input";
-    if (value instanceof Promise) throw new TypeError(`${where} is a promise. Await it first.`);
-    if (value instanceof Map || value instanceof Set) throw new TypeError(`${where} must be a plain object or a list.`);
-    if (typeof value !== "number" || Number.isFinite(value)) return value;
-    // Arithmetic on a placeholder gives NaN.
+  /** Refuses what JSON would drop or turn into `null` or `{}`, because a tool would then act on a wrong input. */
+  function checked(this: object, key: string, value: unknown): unknown {
+    const isItem = Array.isArray(this);
+    const fault = faultOf(value, Reflect.get(this, key), isItem);
+    if (!fault) return value;
+    // Arithmetic on a placeholder gives NaN, and a date that is made from one is invalid.
     if (isRehearsal) return MARKER;
-    throw new TypeError(`${where} is ${value}.`);
+    throw new TypeError(`${isItem ? `Item ${key} of a list in the input` : `The input ${key}`.trim()} is ${fault}.`);
+  }
+
+  /** `given` is the value before its `toJSON`. A field that is undefined is simply left out, as in any request. */
+  function faultOf(value: unknown, given: unknown, isItem: boolean): string | undefined {
+    if (value === undefined) return isItem ? "undefined" : undefined;
+    if (value === null) return given instanceof Date ? "an invalid date" : undefined;
+    if (typeof value === "number") return Number.isFinite(value) ? undefined : String(value);
+    if (typeof value === "string" || typeof value === "boolean" || Array.isArray(value)) return undefined;
+    if (value instanceof Promise) return "a promise. Await it first";
+    const kind = Object.prototype.toString.call(value).slice("[object ".length, -1);
+    return kind === "Object" ? undefined : `of the type ${kind}, which JSON cannot hold`;
   }
 
   interface OpenCall {
@@ -103,6 +113,35 @@ export function guest(host: (name: HostFunction, ...texts: string[]) => string) 
     Object.assign(globalThis, { tools, console: { log, info: log, warn: log, error: log, debug: log, table: log } });
   }
 
+  /** These slips raise no error in JavaScript. With the first, a job would act on every item and not on the chosen ones. */
+  function refuseMissingAwaits(): void {
+    for (const name of [
+      "filter",
+      "find",
+      "findIndex",
+      "findLast",
+      "findLastIndex",
+      "some",
+      "every",
+      "sort",
+      "toSorted",
+    ]) {
+      const original = Reflect.get(Array.prototype, name);
+      function value(this: unknown, callback: unknown, self: unknown): unknown {
+        if (typeof callback !== "function") return original.call(this, callback);
+        return original.call(this, (first: unknown, second: unknown, list: unknown) => {
+          const verdict = callback.call(self, first, second, list);
+          if (!(verdict instanceof Promise)) return verdict;
+          throw new TypeError(`${name} cannot wait for a promise. Get the values with Promise.all first.`);
+        });
+      }
+      Object.defineProperty(Array.prototype, name, { value });
+    }
+    Reflect.set(Promise.prototype, Symbol.toPrimitive, () => {
+      throw new TypeError("A promise was used as a text or a number. Await it first.");
+    });
+  }
+
   /** QuickJS would round long integers, sort by code point, and ignore locales, all in silence. */
   function replaceWrongBuiltIns(): void {
     JSON.parse = (text, reviver) => {
@@ -148,6 +187,7 @@ export function guest(host: (name: HostFunction, ...texts: string[]) => string) 
     prepare(names: string): void {
       offerTools(parse(names));
       replaceWrongBuiltIns();
+      refuseMissingAwaits();
     },
     watch(main: Promise<unknown>): void {
       main

@@ -16,6 +16,8 @@ interface SearchOptions {
   readonly encoding?: string;
   /** How many lines to show before and after each match. */
   readonly context?: number;
+  /** A longer line is cut down to this many characters around its first match. */
+  readonly maxLineLength?: number;
 }
 
 /** Something that kept a search from being complete. */
@@ -46,7 +48,8 @@ export async function* ripgrep(search: SearchOptions, signal: AbortSignal): Asyn
     else complaint = keepStart(`${complaint}${line.replace(/^rg: /, "")}\n`, MAX_COMPLAINT_LENGTH);
   });
   try {
-    yield* (search.pattern ? parseMatches : parseFiles)(child.stdout.setEncoding("latin1"));
+    const chunks = child.stdout.setEncoding("latin1");
+    yield* search.pattern ? parseMatches(chunks, search.maxLineLength ?? EXCERPT_LENGTH) : parseFiles(chunks);
     await closed;
     const { exitCode, signalCode } = child;
     if (exitCode === 2 && unreadable.length === 0 && complaint)
@@ -97,11 +100,8 @@ export type SearchHit =
   /** A `context` line does not match, but lies near a line that does. */
   | { readonly kind: "line" | "context"; readonly path: string; readonly number: number; readonly text: string };
 
-/** A longer line is cut down to this many characters around its first match. */
 const EXCERPT_LENGTH = 400;
 const LENGTH_BEFORE_MATCH = 100;
-/** This many bytes on each side of a match always hold more characters than an excerpt needs. */
-const WINDOW_BYTES = 4 * (EXCERPT_LENGTH + 2);
 
 const LINE_HEAD = /^\.\/([^\0]*)\0(\d+)(?::(\d+):|-)/;
 const BINARY_NOTICE = /^\.\/([^\0]*?): binary file matches \(found "\\0" byte around offset \d+\)\n(?=\.\/|$)/;
@@ -132,7 +132,9 @@ async function* parseFiles(chunks: AsyncIterable<string>): AsyncGenerator<Search
  * Parses the output of `--null --line-number --column`. The chunks are Latin-1, one character for each byte, because
  * columns count bytes. However long a line is, only the part around its match is held in memory.
  */
-async function* parseMatches(chunks: AsyncIterable<string>): AsyncGenerator<SearchHit> {
+async function* parseMatches(chunks: AsyncIterable<string>, maxLength: number): AsyncGenerator<SearchHit> {
+  // This many bytes on each side of a match always hold more characters than an excerpt needs.
+  const windowBytes = 4 * (maxLength + 2);
   let rest = "";
   let line: PartialLine | undefined;
   for await (const chunk of chunks) {
@@ -158,24 +160,24 @@ async function* parseMatches(chunks: AsyncIterable<string>): AsyncGenerator<Sear
       const end = rest.indexOf("\n");
       const piece = end < 0 ? rest : rest.slice(0, end);
       const matchInPiece = line.matchAt - line.seen;
-      line.window += piece.slice(Math.max(0, matchInPiece - WINDOW_BYTES), Math.max(0, matchInPiece + WINDOW_BYTES));
+      line.window += piece.slice(Math.max(0, matchInPiece - windowBytes), Math.max(0, matchInPiece + windowBytes));
       line.seen += piece.length;
       rest = rest.slice(piece.length + 1);
       if (end < 0) break;
-      const text = excerptOf(line.window.replace(/\r$/, ""), Math.min(line.matchAt, WINDOW_BYTES));
+      const text = excerptOf(line.window.replace(/\r$/, ""), Math.min(line.matchAt, windowBytes), maxLength);
       yield { kind: line.kind, path: line.path, number: line.number, text };
       line = undefined;
     }
   }
 }
 
-function excerptOf(window: string, matchAt: number): string {
+function excerptOf(window: string, matchAt: number, maxLength: number): string {
   const whole = decode(window);
-  if (whole.length <= EXCERPT_LENGTH) return whole;
+  if (whole.length <= maxLength) return whole;
   const characters = [...whole];
   const matchIndex = [...decode(window.slice(0, matchAt))].length;
-  const start = Math.max(0, Math.min(matchIndex - LENGTH_BEFORE_MATCH, characters.length - EXCERPT_LENGTH));
-  const end = start + EXCERPT_LENGTH;
+  const start = Math.max(0, Math.min(matchIndex - LENGTH_BEFORE_MATCH, characters.length - maxLength));
+  const end = start + maxLength;
   return `${start > 0 ? "[…] " : ""}${characters.slice(start, end).join("")}${end < characters.length ? " […]" : ""}`;
 }
 

@@ -53,7 +53,9 @@ export const searchFiles = builtInTool({
     let text = "";
     let crash: string | undefined;
     const unreadable: string[] = [];
-    for await (const found of ripgrep({ folder, target, pattern, glob, encoding, context }, signal)) {
+    // A program gets whole lines. One that is cut even so makes the value too long, which is an error.
+    const maxLineLength = wantsValue ? VALUE_LIMIT : undefined;
+    for await (const found of ripgrep({ folder, target, pattern, glob, encoding, context, maxLineLength }, signal)) {
       if (found.kind === "died") {
         crash = found.why;
         continue;

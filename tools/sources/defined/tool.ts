@@ -4,7 +4,7 @@ import { description, inputs, templateFaults, toolName, toolSettings } from "../
 import { tryParseJson } from "../../../src/contract/attempt.ts";
 import { failure, success } from "../../../src/contract/call.ts";
 import { kindOf } from "../../../src/contract/footprint.ts";
-import type { ToolValue } from "../../../src/contract/program.ts";
+import { type ToolValue, VALUE_IS_MEDIA } from "../../../src/contract/program.ts";
 import { DEFAULT_TIMEOUT_S, type ToolContext } from "../../../src/contract/tool.ts";
 import { propertiesOf } from "../../../src/schema/subschemas.ts";
 import { validatorFor } from "../../../src/schema/validator.ts";
@@ -96,7 +96,8 @@ export function definedTool(data: unknown, host: ToolHost): UserTool {
           const response = await host.send({ type: "run", tool: name, input }, { timeoutS, context, isAction });
           if (response.type === "error" && response.stillRunning)
             return { ...failure(response.message), stillRunning: response.stillRunning };
-          if (response.type === "image") return { content: [await imageOrNote(response.base64)], isError: false };
+          if (response.type === "image")
+            return { content: [await imageOrNote(response.base64)], isError: false, value: VALUE_IS_MEDIA };
           return {
             ...success(responseText(response)),
             value: context.wantsValue ? returnedValue(response) : undefined,

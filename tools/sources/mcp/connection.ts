@@ -143,7 +143,7 @@ export class Connection {
   call(name: string, input: Record<string, unknown>, schema: object, options: RequestOptions): Promise<CallToolResult> {
     // From the schema, the client knows which inputs the server wants repeated in headers.
     const toolDefinition = { name, inputSchema: { ...schema, type: "object" as const } };
-    return this.#client.callTool({ name, arguments: input }, { ...options, toolDefinition });
+    return this.#client.callTool({ name, arguments: input }, { toolDefinition, ...options });
   }
 
   isExpiry(error: unknown): boolean {

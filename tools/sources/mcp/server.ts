@@ -142,10 +142,11 @@ export class McpServer implements ToolSource {
       return this.#failureOf(error, connection, timeoutS);
     }
     const { command, cwd = context.root } = this.#spec;
-    return outputOf(
-      command && call.isUnreviewed ? hideSecrets(result, input, cwd, context) : result,
-      context.wantsValue,
-    );
+    const shown = command && call.isUnreviewed ? hideSecrets(result, input, cwd, context) : result;
+    const output = await outputOf(shown, context.wantsValue);
+    return shown === result
+      ? output
+      : { ...output, value: { missing: "it quotes a secret file. Call the tool directly" } };
   }
 
   #failureOf(error: unknown, connection: Connection, timeoutS: number): ToolOutput {

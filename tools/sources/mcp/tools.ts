@@ -12,7 +12,7 @@ import { type ResultBlock, textOf } from "../../../src/contract/call.ts";
 import { messageOf } from "../../../src/contract/errors.ts";
 import { fieldsOf } from "../../../src/contract/json.ts";
 import { hasRoundedInteger, quoteLongIntegers } from "../../../src/contract/long-integers.ts";
-import type { ToolValue } from "../../../src/contract/program.ts";
+import { listValue, type ToolValue, VALUE_IS_MEDIA, valueOfText } from "../../../src/contract/program.ts";
 import { DEFAULT_TIMEOUT_S, type ToolContext, type ToolOutput } from "../../../src/contract/tool.ts";
 import { propertiesOf } from "../../../src/schema/subschemas.ts";
 import { matchesPieces } from "../../../src/workspace/glob.ts";
@@ -127,9 +127,30 @@ export async function outputOf(result: CallToolResult, wantsValue = false): Prom
   const blocks = await Promise.all(content.map(blockOf));
   const repeats =
     structuredContent === undefined || isRepeatedIn(content, textOf({ content: blocks }), structuredContent);
-  const hasValue = wantsValue && structuredContent !== undefined;
-  const value = hasValue ? structuredValue(structuredContent, textOf({ content: blocks })) : undefined;
+  const value = wantsValue ? valueOfResult(result, textOf({ content: blocks })) : undefined;
   return { content: repeats ? blocks : [...blocks, text(JSON.stringify(structuredContent))], isError, value };
+}
+
+/** Without structured content, one block gives its own value, and several give a list, so that no JSON turns into text. */
+function valueOfResult({ content, structuredContent }: CallToolResult, contentText: string): ToolValue {
+  if (structuredContent !== undefined) return structuredValue(structuredContent, contentText);
+  const values = content.map(valueOfBlock);
+  const isProse = content.every(({ type }) => type === "text") && values.every((value) => "text" in value);
+  if (isProse) return valueOfText(contentText);
+  return values[0] && values.length === 1 ? values[0] : listValue(values);
+}
+
+function valueOfBlock(block: ContentBlock): ToolValue {
+  if (block.type === "text") return valueOfText(block.text);
+  if (block.type === "resource_link") return { json: JSON.stringify(block) };
+  const text = block.type === "resource" ? textOfResource(block.resource) : undefined;
+  return text === undefined ? VALUE_IS_MEDIA : { text };
+}
+
+function textOfResource(resource: Extract<ContentBlock, { type: "resource" }>["resource"]): string | undefined {
+  if ("text" in resource) return resource.text;
+  const bytes = Buffer.from(resource.blob, "base64");
+  return isUtf8(bytes) && !bytes.includes(0) ? bytes.toString() : undefined;
 }
 
 /** The client has parsed the structured content, and rounded its long integers. Only the text has all their digits. */
@@ -157,12 +178,12 @@ async function blockOf(block: ContentBlock): Promise<ResultBlock> {
       return text(`[Resource ${block.name}: ${block.uri}${block.description ? `, ${block.description}` : ""}]`);
     case "resource": {
       const { resource } = block;
-      if ("text" in resource) return text(`[Resource ${resource.uri}]\n${resource.text}`);
-      const { uri, mimeType = "binary", blob } = resource;
-      if (mimeType.startsWith("image/")) return imageOrNote(blob);
-      const bytes = Buffer.from(blob, "base64");
-      if (isUtf8(bytes) && !bytes.includes(0)) return text(`[Resource ${uri}]\n${bytes}`);
-      return text(`[Resource ${uri} left out: ${bytes.length} bytes of ${mimeType}.]`);
+      const { uri, mimeType = "binary" } = resource;
+      const blob = "blob" in resource ? resource.blob : "";
+      if (blob && mimeType.startsWith("image/")) return imageOrNote(blob);
+      const own = textOfResource(resource);
+      if (own !== undefined) return text(`[Resource ${uri}]\n${own}`);
+      return text(`[Resource ${uri} left out: ${Buffer.byteLength(blob, "base64")} bytes of ${mimeType}.]`);
     }
   }
 }
