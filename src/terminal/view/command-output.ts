@@ -37,7 +37,7 @@ const NOISE = [
   /^[\s⎯─━=_~^|.-]*(\[\d+\/\d+\]⎯*)?$/,
   /^\s*(Start at|Duration|Snapshots:|Time:) |^Ran all test suites|^=== (RUN|PAUSE|CONT|NAME) |^> \S+@\S+ \w/,
   /^\s*(duration_ms|failureType|type): |^\s*error: \|-$|^[#ℹ] (duration_ms|suites|\w+ 0$)|^1\.\.\d+$|^note: .*RUST_BACKTRACE/,
-  /^\s*(generatedMessage: \w+|code: 'ERR_ASSERTION'|operator: '\w+'|name: 'AssertionError'),?$/,
+  /^#?\s*(generatedMessage: \w+|code: 'ERR_ASSERTION'|operator: '\w+'|name: 'AssertionError'),?$/,
   /^test result: ok\. 0 passed|^running 0 tests|^\s*Doc-tests /,
 ];
 /** Within the report of a failure: the code around the line that failed, and the frames of libraries. */
@@ -79,7 +79,7 @@ export function failureLines(lines: readonly string[], count: number): string[] 
     for (const other of others) if (shown.length + other.length <= room) shown.push(...dedent(other));
     return [...shown, ...tally.map((line) => line.replace(/^[\s=]+|[\s=]+$/g, ""))];
   }
-  const telling = lines.filter((line) => !isNoise(line) && !/^\s+at .*(node_modules|node:)/.test(line));
+  const telling = lines.filter((line) => !isNoise(line) && !/^#?\s+at .*(node_modules|node:)/.test(line));
   const first = telling.findIndex((line) => ERROR_LINE.test(line));
   if (first < 0 || first >= telling.length - count) return lastLines(telling.length > 0 ? telling : lines, count);
   const endCount = Math.min(2, Math.floor(count / 4));
@@ -106,7 +106,8 @@ function failureReports(lines: readonly string[]): string[][] {
     else if (!isNoise(line) && !SURROUNDINGS.test(line)) open?.push(line);
   }
   // A heading alone belongs to a suite, or to a list of the tests that comes before the reports.
-  return reports.filter((report) => report.length > 1);
+  // Where a whole file crashed, node --test reports only that, and the cause is the first error that was printed.
+  return reports.filter((report) => report.length > 1 && !report.some((line) => line.endsWith(" 'test failed'")));
 }
 
 function verdictIndex(report: readonly string[]): number {

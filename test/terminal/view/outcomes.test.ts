@@ -31,7 +31,7 @@ const edit = (before, after, row = {}) => ({
   row: { diffs: [{ path: "a.ts", notes: [], hunks: unifiedHunks(before, after) }], ...row },
 });
 
-// The files hold what each runner printed for the same two failing tests.
+// The files hold what each runner printed for the same two failing tests, or for a file that crashed.
 test.each([
   ["vitest", "expected 5 to be 15", /multiplies by the quantity.*v\.test\.mjs:5:39.*2 failed \| 1 passed/s],
   ["jest", "expect(received).toBe(expected)", /quantity.*Expected: 15\n.*Received: 5.*2 failed, 1 passed/s],
@@ -41,6 +41,8 @@ test.each([
   ["go-v", "total = 5, want 15", /TestQuantity\/three.*\n.*want 15\n.*TestName/],
   ["cargo", "Option::unwrap()", /'quantity'.*left: 5\n.*right: 15.*1 passed; 2 failed/s],
   ["node", "Expected values", /multiplies by the quantity.*5 !== 15.*fail 2/s],
+  ["node-crash", "5 == 10", /cart\.test\.mjs:3:8.*actual: 5/s],
+  ["node-spec-crash", "5 == 10", /cart\.test\.mjs:3:8.*actual: 5/s],
   ["node-spec", "AssertionError", /multiplies by the quantity.*5 !== 15.*fail 2/s],
 ])("a failing run of %s shows its assertion, however much is printed around it", (runner, verdict, report) => {
   const output = readFileSync(new URL(`failing-runs/${runner}.txt`, import.meta.url), "utf8");
