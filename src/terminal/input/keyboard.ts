@@ -39,8 +39,9 @@ export class Keyboard {
     if (!this.taken) return;
     this.taken = false;
     clearTimeout(this.#escapeTimer);
-    if (!isDumb()) this.#output.write(MODES_OFF);
     this.#input.off("data", this.#read).pause().setRawMode(false);
+    // This comes last, so that a key that is sent in answer to it is not taken in raw mode.
+    if (!isDumb()) this.#output.write(MODES_OFF);
   }
 
   readonly #read = (chunk: string): void => {
