@@ -1,8 +1,9 @@
 import { now } from "../../contract/event.ts";
+import type { Key } from "./keys.ts";
 
 const QUIET_MS = 500;
 /** Longer than a person needs to notice a change, and than the usual delay before a held key starts to repeat. */
-export const NEW_QUESTION_MS = 750;
+const NEW_QUESTION_MS = 750;
 /** For this long after a question has gone, a key may still be meant for it. A slow keyboard repeats after 2 s. */
 const STALE_KEY_MS = 3000;
 /** A held key repeats faster than this. */
@@ -62,3 +63,27 @@ export class AnswerGuard {
 
 /** A process has one keyboard, so its gates share one guard, even where each is opened by a view of its own. */
 export const keyboardGuard = new AnswerGuard();
+
+/** Keeps an answer key that was pressed twice, or held down, out of the prompt's draft. */
+export class RepeatedAnswer {
+  #latest: { readonly letter: string; readonly at: number; readonly withheld: readonly Key[] } | undefined;
+
+  /** Notes that the user pressed this letter to answer the gate. */
+  answered(letter = ""): void {
+    this.#latest = { letter, at: now(), withheld: [] };
+  }
+
+  /** Takes the keys that the gate did not want, and returns those that belong to the prompt. */
+  filter(keys: readonly Key[]): readonly Key[] {
+    const latest = this.#latest;
+    if (!latest || keys.length === 0) return keys;
+    this.#latest = undefined;
+    if (now() - latest.at >= NEW_QUESTION_MS) return keys;
+    if (keys.every(({ name, text }) => name === "text" && text?.replaceAll(latest.letter, "") === "")) {
+      this.#latest = { ...latest, at: now(), withheld: keys };
+      return [];
+    }
+    // If other text follows at once, the repeat was the first letter of a word such as "yes".
+    return keys[0]?.name === "text" ? [...latest.withheld, ...keys] : keys;
+  }
+}

@@ -1,5 +1,5 @@
-import { graphemes } from "../text/cells.ts";
 import { formatCount } from "../text/format.ts";
+import { graphemes } from "../text/line.ts";
 import type { Key } from "./keys.ts";
 
 type Typed = "all" | "first" | "none";
@@ -7,6 +7,8 @@ type Typed = "all" | "first" | "none";
 /** How far from the caret we look for a grapheme's edge. No keyboard makes a longer grapheme. */
 const MAX_GRAPHEME_LENGTH = 128;
 const UNDO_DEPTH = 100;
+/** Each key lays the draft out again, which for a longer one would be felt. */
+const MAX_SHOWN_LENGTH = 20_000;
 const WORD = /[\p{L}\p{N}\p{M}_]/u;
 const PASTE_LABEL = /\[paste \d+: [\d,]+ \w+\]/g;
 
@@ -39,6 +41,13 @@ export class Draft {
     [this.text, this.caret, this.typed] = [text, caret, text === "" ? "all" : typed];
   }
 
+  /** Fills the draft with a text from elsewhere. A very long one is collapsed, unless it is a command. */
+  load(text: string, typed: Typed): void {
+    const isCommand = typed !== "none" && /^[!/]/.test(text);
+    if (isCommand || text.length <= MAX_SHOWN_LENGTH) this.set(text, typed);
+    else this.set(this.#labelFor(text), "none");
+  }
+
   /** Puts `text` in place of what lies between the caret and `other`. A paste's label is removed whole or not at all. */
   replace(other: number, text: string, isPasted = false): void {
     const from = this.#outsideLabel(Math.min(other, this.caret), other === this.caret ? 1 : -1);
@@ -50,11 +59,15 @@ export class Draft {
 
   /** Inserts a short label that stands for a long paste. */
   pasteCollapsed(text: string, from = this.caret): void {
+    this.replace(from, this.#labelFor(text), true);
+  }
+
+  #labelFor(text: string): string {
     const lines = text.trimEnd().split("\n").length;
     const size = lines > 1 ? formatCount(lines, "line") : formatCount(text.length, "character");
     const label = `[paste ${this.#pastes.size + 1}: ${size}]`;
     this.#pastes.set(label, text);
-    this.replace(from, label, true);
+    return label;
   }
 
   /** Adds text to the collapsed paste before the caret. Returns false if there is none. */

@@ -1,8 +1,8 @@
 import type { SessionSummary, UndoReport } from "../../contract/reports.ts";
 import { keepStart } from "../../contract/shorten.ts";
 import { formatCost, promptTokens, type Totals } from "../../contract/usage.ts";
-import { graphemes } from "../text/cells.ts";
 import { callsPerReply, clockTime, formatCount } from "../text/format.ts";
+import { graphemes } from "../text/line.ts";
 import { visibleLine } from "../text/visible.ts";
 
 const WOULD = {

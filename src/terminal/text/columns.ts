@@ -1,5 +1,4 @@
-import { widthOf } from "./cells.ts";
-import { fit, type Line, lineWidth, span } from "./line.ts";
+import { fit, type Line, lineWidth, span, widthOf } from "./line.ts";
 import { visibleLine } from "./visible.ts";
 
 /** Lays rows out in columns that are two spaces apart. The lines are safe to print on a terminal. */

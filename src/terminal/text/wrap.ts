@@ -1,5 +1,4 @@
-import { graphemes, widthOf } from "./cells.ts";
-import { type Line, linesOf, lineWidth, type Span, spaces } from "./line.ts";
+import { graphemes, type Line, linesOf, lineWidth, type Span, spaces, widthOf } from "./line.ts";
 
 /** Breaks prose between words. A word that is wider than the line is broken where it must be. */
 export function wrapWords(line: Line, width: number): Line[] {

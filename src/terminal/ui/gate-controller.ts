@@ -1,12 +1,11 @@
 import type { Confirmation } from "../../contract/agent.ts";
 import type { Answer, Approver, Question } from "../../contract/gate.ts";
-import { type AnswerGuard, keyboardGuard, REPEAT_GAP_MS } from "../input/answer-guard.ts";
+import { type AnswerGuard, keyboardGuard, REPEAT_GAP_MS, RepeatedAnswer } from "../input/answer-guard.ts";
 import type { Key } from "../input/keys.ts";
-import { RepeatedAnswer } from "../input/repeated-answer.ts";
-import { keyHints, type Panel, type Size, span } from "../text/line.ts";
+import { type Panel, type Size, span } from "../text/line.ts";
 import { isDumb } from "../text/visible.ts";
 import { Gate } from "../view/gate.ts";
-import { gateBody, gatePanel } from "../view/gate-lines.ts";
+import { gateBody, gateKeys, gatePanel } from "../view/gate-lines.ts";
 import { allLines } from "../view/scroll.ts";
 import type { Display } from "./display.ts";
 import type { LiveAreaProps } from "./live-area.tsx";
@@ -176,18 +175,7 @@ export class GateController implements Approver {
   #printWhole(gate: Gate): void {
     const { width } = this.#display.size;
     const { lines, rules } = gateBody(gate, this.#options.root(), width);
-    const keys = keyHints(
-      {
-        y: "approve",
-        n: "deny",
-        ...(gate.offersEdits && { e: "accept edits" }),
-        a: "always",
-        w: "always, saved",
-        r: "deny with reason",
-        s: "select",
-      },
-      width,
-    );
+    const keys = gateKeys(gate, width);
     this.#display.print({
       kind: "lines",
       lines: allLines(gate.confirmation ? lines : [...lines, [], ...rules, ...keys]),

@@ -7,15 +7,13 @@ import {
   completeMention,
   completePath,
   droppedImages,
+  FileIndex,
   sharedPrefix,
 } from "../input/completion.ts";
 import { Draft } from "../input/draft.ts";
-import { FileIndex } from "../input/file-index.ts";
-import { HistoryBrowser } from "../input/history-browser.ts";
 import type { Key } from "../input/keys.ts";
-import type { PromptHistory } from "../input/prompt-history.ts";
-import { widthOf } from "../text/cells.ts";
-import { clip, fit, type Line, type Panel, type Size, span } from "../text/line.ts";
+import { HistoryBrowser, type PromptHistory } from "../input/prompt-history.ts";
+import { clip, fit, type Line, type Panel, type Size, span, widthOf } from "../text/line.ts";
 import { caretAcross, draftPanel } from "../view/draft-lines.ts";
 
 export interface PromptOptions {
@@ -86,15 +84,15 @@ export class Prompt {
 
   /** Puts messages that were never sent back into the draft, ahead of what is being typed. */
   restore(texts: readonly string[]): void {
-    const parts = [...texts, this.draft.text].filter(Boolean);
+    const parts = [...texts, this.draft.whole].filter(Boolean);
     // Joined parts are a message, or a command at their start would run the rest as lines of its own.
-    if (texts.length > 0) this.draft.set(parts.join("\n"), parts.length === 1 ? "first" : "none");
+    if (texts.length > 0) this.draft.load(parts.join("\n"), parts.length === 1 ? "first" : "none");
   }
 
   /** Puts the text that an editor returned into the draft. It is a command only if the draft was one already. */
   setEdited(text: string): void {
     const { isCommand, text: before } = this.draft;
-    this.draft.set(text, isCommand && text[0] === before[0] ? "first" : "none");
+    this.draft.load(text, isCommand && text[0] === before[0] ? "first" : "none");
   }
 
   panel(size: Size, placeholder: string): Panel[] {

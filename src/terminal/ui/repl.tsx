@@ -82,7 +82,7 @@ export class Repl {
     });
     this.gates = new GateController(display, { root, hasDraft: () => this.#prompt.draft.text !== "" });
     this.queue = new SubmissionQueue(agent, display, (texts) => this.#prompt.restore(texts));
-    if (options.draft) this.#prompt.draft.set(options.draft, "none");
+    if (options.draft) this.#prompt.draft.load(options.draft, "none");
   }
 
   get draft(): string {
@@ -154,7 +154,7 @@ export class Repl {
       // A turn that failed meanwhile may have put unsent messages ahead of the draft.
       const { whole } = this.#prompt.draft;
       if (whole === draft) this.#prompt.setEdited(edited);
-      else this.#prompt.draft.set(whole.slice(0, whole.length - draft.length) + edited, "none");
+      else this.#prompt.draft.load(whole.slice(0, whole.length - draft.length) + edited, "none");
     } catch (error) {
       this.#display.print({ kind: "error", text: messageOf(error) });
     }
@@ -213,7 +213,7 @@ export class Repl {
       pick: isDumb() ? undefined : pick,
       confirm: (question) => this.gates.confirm(question),
       showChanges: (report) => void this.#showChanges(report),
-      setDraft: (text) => this.#prompt.draft.set([text, this.draft].filter(Boolean).join("\n"), "none"),
+      setDraft: (text) => this.#prompt.draft.load([text, this.draft].filter(Boolean).join("\n"), "none"),
       restart: () => this.queue.stopAfterThis(this.#options.restart),
     };
   }

@@ -1,7 +1,6 @@
 import { stripVTControlCharacters } from "node:util";
 import { now } from "../../contract/event.ts";
-import { widthOf } from "../text/cells.ts";
-import type { Caret } from "../text/line.ts";
+import { type Caret, widthOf } from "../text/line.ts";
 
 /** The live area, ready to be written. */
 export interface Frame {

@@ -1,7 +1,18 @@
 import { type CallId, toolLabel } from "../../contract/call.ts";
-import { widthOf } from "../text/cells.ts";
 import { formatCount, formatDuration, sandboxMark } from "../text/format.ts";
-import { clip, clipMiddle, DOT, fit, type Line, lineWidth, type Span, type Style, spaces, span } from "../text/line.ts";
+import {
+  clip,
+  clipMiddle,
+  DOT,
+  fit,
+  type Line,
+  lineWidth,
+  type Span,
+  type Style,
+  spaces,
+  span,
+  widthOf,
+} from "../text/line.ts";
 import { textEnds } from "../text/visible.ts";
 import { indent, wrapWords } from "../text/wrap.ts";
 import type { BatchView, CallRow, CallStatus } from "./batch-view.ts";

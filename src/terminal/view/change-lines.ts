@@ -1,8 +1,19 @@
 import type { ChangeReport, FileDiff } from "../../contract/changes.ts";
 import { countLines } from "../../workspace/diff.ts";
-import { widthOf } from "../text/cells.ts";
 import { formatCount, formatNumber } from "../text/format.ts";
-import { clip, clipMiddle, DOT, fit, type Line, lineWidth, pack, paragraphs, spaces, span } from "../text/line.ts";
+import {
+  clip,
+  clipMiddle,
+  DOT,
+  fit,
+  type Line,
+  lineWidth,
+  pack,
+  paragraphs,
+  spaces,
+  span,
+  widthOf,
+} from "../text/line.ts";
 import { textEnds } from "../text/visible.ts";
 import { wrapCells, wrapWords } from "../text/wrap.ts";
 import { countSpans, diffLines } from "./diff-lines.ts";

@@ -1,7 +1,7 @@
 import type { Citation } from "../../contract/event.ts";
 import { formatCount, formatDuration } from "../text/format.ts";
 import { clip, type Line, lastOf, linesOf, lineWidth, paragraphs, type Size, span } from "../text/line.ts";
-import { textEnd } from "../text/visible.ts";
+import { textEnd, textStart } from "../text/visible.ts";
 import { hang, plainTextLines, type TextRenderer, wrapCells, wrapWords } from "../text/wrap.ts";
 import { batchRecord, liveBatch } from "./batch-lines.ts";
 import { spinner } from "./call-lines.ts";
@@ -86,7 +86,7 @@ const USER_LINES = 12;
 export function scrollbackLines(item: ScrollbackItem, width: number, renderText: TextRenderer): Line[] {
   switch (item.kind) {
     case "user":
-      return firstLines(hang(span("> ", "accent", "bold"), linesOf(item.text, "bold"), width), USER_LINES);
+      return userLines(item.text, width);
     case "thinking":
       return firstLines(thinkingLines(item.text, width), THINKING_LINES);
     case "answer":
@@ -109,6 +109,14 @@ export function scrollbackLines(item: ScrollbackItem, width: number, renderText:
   }
 }
 
+/** A paste may be huge, so only its start is laid out. The rest is counted as if each character took one cell. */
+function userLines(text: string, width: number): Line[] {
+  const start = textStart(text, 2 * USER_LINES * width);
+  const rest = text.slice(start.length).split("\n");
+  const unseen = rest.reduce((sum, { length }) => sum + (Math.ceil(length / width) || 1), -1);
+  return firstLines(hang(span("> ", "accent", "bold"), linesOf(start, "bold"), width), USER_LINES, unseen);
+}
+
 function thinkingLines(text: string, width: number): Line[] {
   const tidy = text
     .replaceAll("**", "")
@@ -119,9 +127,10 @@ function thinkingLines(text: string, width: number): Line[] {
   return lines.map((line) => [span("┆ ", "dim"), ...line]);
 }
 
-function firstLines(lines: Line[], count: number): Line[] {
-  if (lines.length <= count + 1) return lines;
-  return [...lines.slice(0, count), [span(`  … ${formatCount(lines.length - count, "more line")}`, "dim")]];
+function firstLines(lines: Line[], count: number, unseen = 0): Line[] {
+  const more = lines.length + unseen - count;
+  if (more <= 1) return lines;
+  return [...lines.slice(0, count), [span(`  … ${formatCount(more, "more line")}`, "dim")]];
 }
 
 function sourceLines(sources: readonly Citation[], width: number): Line[] {

@@ -1,8 +1,7 @@
 import { diffArrays } from "diff";
 import { countLines } from "../../workspace/diff.ts";
-import { widthOf } from "../text/cells.ts";
 import { formatNumber } from "../text/format.ts";
-import { clip, type Line, type Span, type Style, spaces, span } from "../text/line.ts";
+import { clip, type Line, type Span, type Style, spaces, span, widthOf } from "../text/line.ts";
 import { languageOf, syntaxPieces } from "../text/syntax.ts";
 import { textEnd, textStart } from "../text/visible.ts";
 import { allLines, lazily, type Part, wrapBehind } from "./scroll.ts";

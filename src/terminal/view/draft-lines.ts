@@ -1,7 +1,6 @@
 import type { Draft } from "../input/draft.ts";
-import { graphemes, widthOf } from "../text/cells.ts";
 import { formatCount } from "../text/format.ts";
-import { clip, type Line, type Panel, type Size, type Span, span } from "../text/line.ts";
+import { clip, graphemes, type Line, type Panel, type Size, type Span, span, widthOf } from "../text/line.ts";
 import { indent } from "../text/wrap.ts";
 
 /** One row on screen, and where it starts in the draft. */

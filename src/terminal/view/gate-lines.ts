@@ -31,7 +31,7 @@ export function gatePanel(
   const reason = gate.reason && draftPanel(gate.reason, span("Reason: ", "warn", "bold"), { width, height: 3 });
   const feet: Panel[] = reason
     ? [reason, { lines: keyHints({ enter: "deny", esc: "back" }, width) }]
-    : [{ lines: [...rules, ...keys(gate, armed ? undefined : waitHint, width)] }];
+    : [{ lines: [...rules, ...gateKeys(gate, width, armed ? undefined : waitHint)] }];
   const foot = feet.flatMap(({ lines }) => lines);
   const gap: Line[] = heightOf(body) + foot.length + 3 <= height || height >= 16 ? [[]] : [];
   const room = height - 1 - foot.length - 2 * gap.length;
@@ -98,7 +98,7 @@ function titleOf({ questions, selected, confirmation }: Gate): Line {
   ];
 }
 
-function keys(gate: Gate, waitHint: string | undefined, width: number): Line[] {
+export function gateKeys(gate: Gate, width: number, waitHint?: string): Line[] {
   const all = gate.shown.length > 1 ? " all" : "";
   const hints = {
     y: `approve${all}`,

@@ -2,9 +2,8 @@ import type { AgentStatus } from "../../contract/agent.ts";
 import type { Mode } from "../../contract/gate.ts";
 import { formatCost } from "../../contract/usage.ts";
 import { type CommandInfo, usageOf } from "../input/completion.ts";
-import { widthOf } from "../text/cells.ts";
 import { callsPerReply, formatCount } from "../text/format.ts";
-import { DOT, type Line, pack, paragraphs, type Span, span } from "../text/line.ts";
+import { DOT, type Line, pack, paragraphs, type Span, span, widthOf } from "../text/line.ts";
 import { hang, wrapWords } from "../text/wrap.ts";
 
 const MODE_LABELS: Record<Mode, Span> = {

@@ -1,7 +1,18 @@
 import { toolLabel } from "../../contract/call.ts";
-import { widthOf } from "../text/cells.ts";
 import { formatCount, formatDuration, formatTokens } from "../text/format.ts";
-import { clip, clipMiddle, DOT, fit, type Line, lineWidth, type Size, type Span, spaces, span } from "../text/line.ts";
+import {
+  clip,
+  clipMiddle,
+  DOT,
+  fit,
+  type Line,
+  lineWidth,
+  type Size,
+  type Span,
+  spaces,
+  span,
+  widthOf,
+} from "../text/line.ts";
 import { textEnds, textStart } from "../text/visible.ts";
 import { MAX_ROW_WIDTH, STATUS_MARKS, spinner } from "./call-lines.ts";
 import { MAX_TEXT_LENGTH } from "./outcome-lines.ts";

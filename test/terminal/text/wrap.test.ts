@@ -1,8 +1,7 @@
 import fc from "fast-check";
 import stringWidth from "string-width";
 import { expect, test } from "vitest";
-import { graphemes, widthOf } from "../../../src/terminal/text/cells.ts";
-import { clip, lineWidth, span } from "../../../src/terminal/text/line.ts";
+import { clip, graphemes, lineWidth, span, widthOf } from "../../../src/terminal/text/line.ts";
 import { wrapCells, wrapWords } from "../../../src/terminal/text/wrap.ts";
 import { plainText } from "../../support/lines.ts";
 

@@ -104,6 +104,15 @@ test.each([
   expect(sent).toEqual([entered]);
 });
 
+test("a huge prompt is recalled as a label, and sent whole again", () => {
+  const { prompt, type, sent } = open();
+  const huge = `!${"word ".repeat(5000)}end`;
+  type(`${pasted(huge)}\r${KEY.up}`);
+  expect(prompt.draft.text).toBe("[paste 2: 25,005 characters]");
+  type("\r");
+  expect(sent).toEqual([` ${huge}`, ` ${huge}`]);
+});
+
 test("a shell command is never collapsed, and its paths stay paths", () => {
   const { prompt, type } = open({ "a.png": "" });
   type(`!open ${pasted("a.png")};${pasted(LONG)}`);

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { success } from "../../../src/contract/call.ts";
 import { NO_USAGE } from "../../../src/contract/usage.ts";
-import { widthOf } from "../../../src/terminal/text/cells.ts";
+import { widthOf } from "../../../src/terminal/text/line.ts";
 import { callPages } from "../../../src/terminal/view/inspector.ts";
 import { Pager } from "../../../src/terminal/view/pager.ts";
 import { emulatedDisplay } from "../../support/display.tsx";
