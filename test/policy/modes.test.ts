@@ -2,9 +2,10 @@ import { existsSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test, vi } from "vitest";
 import { SubmissionQueue } from "../../src/terminal/ui/submission-queue.ts";
+import { shellSetup, shellTool } from "../../tools/built-in/shell/shell.ts";
 import { edit, probe, read, shell, workbench, write } from "../support/batch.ts";
 import { COMMIT_ALL, sh } from "../support/git.ts";
-import { sandbox } from "../support/sandbox.ts";
+import { sandbox, scratch } from "../support/sandbox.ts";
 import { agentIn } from "../support/talk.ts";
 import { conversations, delegate, requestsOf, task } from "../support/tasks.ts";
 import { withSandbox } from "../support/walls.ts";
@@ -70,6 +71,15 @@ describe("accepting edits", () => {
     expect(stderr).not.toContain("--accept-edits");
   });
 
+  test("covers no command in a sandbox that has no overlay, as on macOS", async () => {
+    const setup = shellSetup({ workspace: scratch(), mode: "auto" }, console.warn);
+    const tool = shellTool({ ...setup, sandbox: async () => ({ backEnd: { hasOverlays: false } }) }, { each: false });
+    expect(await tool.prepare(confined("touch a").input)).toMatchObject({
+      footprint: { access: "write", sandboxed: undefined },
+      lacksOverlay: true,
+    });
+  });
+
   test("is what a denial suggests, and a project's config can ask for it only once it is trusted", async () => {
     const script = ({ results }) => (results.length > 0 ? "Done." : { calls: [write("a", "")] });
     const box = await sandbox(script, { files: { ".parallel-agent/config.yaml": "accept_edits: true" } });
@@ -86,6 +96,12 @@ withSandbox("a command that changes the workspace", () => {
     const { run, root } = workbench({ permissions, sandbox: auto });
     await run(confined("touch a"), shell("mv a b", { access: "read" }));
     expect(["a", "b"].map((name) => existsSync(join(root, name)))).toEqual([false, true]);
+  });
+
+  test.each(["write_file(a)", "edit_file(a)"])("changes nothing if %s is denied", async (rule) => {
+    const { run, root } = workbench({ permissions: { ...permissions, deny: [rule] }, sandbox: auto });
+    expect((await run(confined("touch b; touch a")))[0]).toContain(`the user's rule ${rule}`);
+    expect(["a", "b"].map((name) => existsSync(join(root, name)))).toEqual([false, false]);
   });
 
   test("gets a rule that does not cover the same words outside the sandbox", async () => {
