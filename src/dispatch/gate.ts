@@ -133,7 +133,9 @@ export class Gate {
       const isBlocked = (key: string): boolean =>
         willBeBlocked.has(key) && (locks.group === undefined || willBeBlocked.get(key) !== locks.group);
       const willSkip = !isNext && locks.skippedBy.some(isBlocked);
-      const mustWait = !isNext && runnable?.supportsDryRun && waitsFor.some((key) => unforeseen.has(key));
+      const mayChangeFirst = !isNext && runnable?.supportsDryRun && waitsFor.some((key) => unforeseen.has(key));
+      // An edit that has yet to be made is shown all the same, because its approval lapses if its diff turns out otherwise.
+      const mustWait = mayChangeFirst && !ahead.has(scheduled);
       const needsAnswer = !scheduled.hasStarted && !scheduled.consent && decision.kind === "ask";
       let isForeseen = false;
       if (runnable && needsAnswer && !willSkip && !mustWait) {
@@ -141,8 +143,7 @@ export class Gate {
         const paths = realPaths(scheduled);
         const dryRun = await dryRunner.run(runnable, call, isNext ? this.#dispatcher.known : undefined);
         // The reason why an edit fails reveals something of the file, so an edit with a concern is asked about anyway.
-        if (dryRun.failure && !concern) scheduled.setConsent({ kind: "fail", result: dryRun.failure, dryRun });
-        else {
+        if (!dryRun.failure || (concern && !mayChangeFirst)) {
           const question: Question = { call, preview: dryRun.preview, concern, rules, isEdit };
           open.push({
             scheduled,
@@ -152,7 +153,7 @@ export class Gate {
             revision,
           });
           isForeseen = runnable.supportsDryRun === true;
-        }
+        } else if (!mayChangeFirst) scheduled.setConsent({ kind: "fail", result: dryRun.failure, dryRun });
       }
       const consent = scheduled.consent ?? decision;
       if (scheduled.consent?.kind === "deny" && !this.holdsBack(scheduled.consent)) continue;

@@ -156,6 +156,24 @@ test("rehearsed edits show their diffs in order, and one whose diff has changed 
   expect(readFileSync(join(bench.root, "a"), "utf8")).toBe("3\n");
 });
 
+test("a loop that mixes edits with calls that may change anything asks once", async () => {
+  const { code, root, gates } = bank({ files: { log: "end" } });
+  await code(
+    loop('await tools.pay({ n }); await tools.edit_file({ path: "log", old_text: "end", new_text: n + "\\nend" })'),
+  );
+  expect([gates.length, readFileSync(join(root, "log"), "utf8")]).toEqual([1, "1\n2\n3\n4\n5\nend"]);
+});
+
+test("an edit asks again if an earlier command has changed what it replaces, or has only made its file", async () => {
+  const { code, gates } = bank({ files: { a: "old\n" } });
+  await code(`await tools.shell({ command: "echo precious > a; echo b > b", access: "write" });
+    await tools.write_file({ path: "a", content: "new\\n" });
+    await tools.edit_file({ path: "b", old_text: "b", new_text: "c" });
+    await tools.pay({ n: 1 });`);
+  const shown = gates.map((questions) => questions.map(({ call, preview }) => preview.hunks ?? call.name).join());
+  expect(shown).toEqual([expect.stringMatching(/^shell.*-old.*pay$/s), expect.stringMatching(/-precious.*\+c/s)]);
+});
+
 test("an approval does not follow a path that leads to another file by the time of the call", async () => {
   const { code, gates } = programBench(
     [{ name: "touch", input: { path: "string" }, writes: ["file:{path}"], run() {} }],
