@@ -23,6 +23,16 @@ export function keepStart(text: string, limit: number): string {
   return text.length > limit ? `${text.slice(0, characterAt(text, limit - 1).start)}…` : text;
 }
 
+/** Keeps the first `limit` items of a list, and adds one that counts the rest. */
+export const keepFirst = (items: readonly string[], limit: number): string[] =>
+  items.length > limit ? [...items.slice(0, limit), `and ${items.length - limit} more`] : [...items];
+
+/** The same in one line, as in "a, b and 3 more". */
+export function namesWithin(names: readonly string[], limit: number): string {
+  const kept = keepFirst(names, limit);
+  return [kept.slice(0, limit).join(", "), ...kept.slice(limit)].join(" ");
+}
+
 /** Only this much text around an offset is segmented, since a text may be very long. No emoji is longer. */
 const WINDOW = 64;
 let segmenter: Intl.Segmenter | undefined;

@@ -1,4 +1,4 @@
-import { fairShare, keepEnds } from "./shorten.ts";
+import { fairShare, keepEnds, keepFirst } from "./shorten.ts";
 import type { TaskReport } from "./task.ts";
 import type { ToolOutput } from "./tool.ts";
 
@@ -38,7 +38,4 @@ export function delegationResult(reports: readonly TaskReport[], save: (text: st
   };
 }
 
-function listed(items: readonly string[]): readonly string[] | undefined {
-  if (items.length <= MAX_LISTED) return items.length > 0 ? items : undefined;
-  return [...items.slice(0, MAX_LISTED), `and ${items.length - MAX_LISTED} more`];
-}
+const listed = (items: readonly string[]) => (items.length > 0 ? keepFirst(items, MAX_LISTED) : undefined);

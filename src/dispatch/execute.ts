@@ -5,7 +5,7 @@ import { now } from "../contract/event.ts";
 import { kindOf } from "../contract/footprint.ts";
 import { isMedia } from "../contract/media.ts";
 import { type ToolValue, VALUE_IS_MEDIA, VALUE_LIMIT, VALUE_TOO_LONG, valueOfText } from "../contract/program.ts";
-import { keepEnds } from "../contract/shorten.ts";
+import { keepEnds, namesWithin } from "../contract/shorten.ts";
 import { RESULT_LIMIT, type RunnableCall, type ToolContext, type ToolOutput } from "../contract/tool.ts";
 import type { TurnScope } from "../contract/turn-scope.ts";
 import { letsEditsPass } from "../schedule/exclusion.ts";
@@ -125,7 +125,8 @@ function programValueOf(output: ToolOutput, outdated: string): ToolValue {
   if (outdated) return { missing: `an earlier check wrote a newer version of ${outdated}, which the sandbox dropped` };
   const { value } = output;
   if (!value && output.content.some(isMedia)) return VALUE_IS_MEDIA;
-  if (!value) return valueOfText(textOf(output));
+  if (!value)
+    return output.shorten ? { missing: "its output was too long to keep whole" } : valueOfText(textOf(output));
   return "missing" in value || ("json" in value ? value.json : value.text).length <= VALUE_LIMIT
     ? value
     : VALUE_TOO_LONG;
@@ -134,9 +135,8 @@ function programValueOf(output: ToolOutput, outdated: string): ToolValue {
 const MAX_NAMED_FILES = 20;
 
 function namesOf(paths: readonly string[], root: string): string {
-  const more = paths.length > MAX_NAMED_FILES ? ` and ${paths.length - MAX_NAMED_FILES} more` : "";
-  const names = paths.slice(0, MAX_NAMED_FILES).map((real) => displayPath(root, real));
-  return names.join(", ") + more;
+  const names = paths.map((real) => displayPath(root, real));
+  return namesWithin(names, MAX_NAMED_FILES);
 }
 
 /** Adds the notes in such a way that they survive when the result is cut. */

@@ -3,6 +3,7 @@ import { type OutputUnit, type SchemaDraft, validate } from "@cfworker/json-sche
 import { messageOf } from "../contract/errors.ts";
 import { isRecord } from "../contract/json.ts";
 import { isDeeperThan, MAX_FILE_DEPTH } from "../contract/json-limits.ts";
+import { keepFirst } from "../contract/shorten.ts";
 import type { JsonSchema } from "../contract/tool.ts";
 import { resolveReferences } from "./references.ts";
 import { pointerSegments, reachableSchemas, splitDependencies } from "./subschemas.ts";
@@ -51,9 +52,7 @@ export function validatorFor(schema: JsonSchema): Validate {
       const why = isSlow ? `within ${MAX_CHECK_MS / 1000} seconds` : `(${messageOf(error)})`;
       if (!errors) return [`it could not be checked ${why}`];
     }
-    const faults = [...new Set(leavesOf(errors).map(describe))];
-    const more = faults.length - MAX_FAULTS;
-    return more > 0 ? [...faults.slice(0, MAX_FAULTS), `and ${more} more`] : faults;
+    return keepFirst([...new Set(leavesOf(errors).map(describe))], MAX_FAULTS);
   };
 }
 

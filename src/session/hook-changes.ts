@@ -1,11 +1,13 @@
 // Finds the files that hooks have changed without a record, so that undo can name them.
 // It goes by the files' times. Looking when undo runs costs nothing while the agent works.
+
 import { lstatSync, readdirSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { attempt } from "../contract/attempt.ts";
 import { changesIn } from "../contract/changes.ts";
 import { groupBy } from "../contract/group-by.ts";
 import type { UndoReport } from "../contract/reports.ts";
+import { namesWithin } from "../contract/shorten.ts";
 import { displayPath } from "../workspace/identity.ts";
 import { ranAt, type UndoTarget } from "./changed-turn.ts";
 import { git } from "./committed.ts";
@@ -35,9 +37,8 @@ export async function changesByHooks(target: UndoTarget, root: string): Promise<
     return run ? { command: run.call.summary, name: displayPath(root, path) } : [];
   });
   return [...groupBy(changes, ({ command }) => command)].map(([command, own]) => {
-    const names = own.slice(0, MAX_NAMED_FILES).map(({ name }) => name);
-    const more = own.length > names.length ? ` and ${own.length - names.length} more` : "";
-    return line(command, `changed ${names.join(", ")}${more}`);
+    const names = own.map(({ name }) => name);
+    return line(command, `changed ${namesWithin(names, MAX_NAMED_FILES)}`);
   });
 }
 

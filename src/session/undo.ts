@@ -3,6 +3,7 @@ import { readFile, rm, utimes } from "node:fs/promises";
 import { digestIn, isFolder, type Step, worthNaming } from "../contract/changes.ts";
 import { messageOf } from "../contract/errors.ts";
 import type { UndoneFile, UndoReport } from "../contract/reports.ts";
+import { keepFirst } from "../contract/shorten.ts";
 import { userMessage } from "../loop/messages.ts";
 import { undoneNote } from "../loop/notes.ts";
 import { digestOf } from "../workspace/digest.ts";
@@ -72,8 +73,7 @@ export async function undo(root: string, options: UndoOptions = {}): Promise<Und
     );
     // Otherwise the model would go on as if its edits were still there.
     if (paths.length > 0 && report.map === undefined && !session.history.awaitsServer) {
-      const more = paths.length > MAX_PATHS_IN_NOTE ? [`and ${paths.length - MAX_PATHS_IN_NOTE} more`] : [];
-      session.history.add(userMessage(undoneNote([...paths.slice(0, MAX_PATHS_IN_NOTE), ...more])));
+      session.history.add(userMessage(undoneNote(keepFirst(paths, MAX_PATHS_IN_NOTE))));
     }
     const unsaved = await session.journal.commit().then(() => undefined, messageOf);
     return { ...report, ...(unsaved && { unsaved }) };

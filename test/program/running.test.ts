@@ -62,6 +62,7 @@ describe("values", () => {
   });
 
   test.each([
+    ['await tools.shell({ command: "seq 99999; echo end", background: true, until: "end" })', "too long to keep whole"],
     ["[1, 2].filter(async (n) => n > 1)", "Line 1: TypeError: filter cannot wait for a promise"],
     ["[1].some(() => tools.get_time({ timezone: 'UTC' }))", "some cannot wait for a promise"],
     ["'Sent at ' + tools.get_time({ timezone: 'UTC' })", "A promise was used as a text"],

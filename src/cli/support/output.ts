@@ -2,6 +2,7 @@ import type { AgentCore } from "../../agent/agent.ts";
 import { ownersOf } from "../../agent/options.ts";
 import type { Emit, Warn } from "../../contract/event.ts";
 import { toJson } from "../../contract/safe-json.ts";
+import { namesWithin } from "../../contract/shorten.ts";
 import { statusLines } from "../../terminal/print/status.ts";
 import { formatCount, formatDuration } from "../../terminal/text/format.ts";
 import { visible, visibleLine } from "../../terminal/text/visible.ts";
@@ -61,11 +62,10 @@ export async function loadedLine({ dispatcher, runtime, session }: AgentCore): P
   const isNew = session.history.messages.length === 0;
   const notes = isNew ? await runtime.instructions.preload(dispatcher, ownersOf(options)) : [];
   const files = [...(config.projectFiles ?? []), ...notes.map(({ path }) => withTilde(path))];
-  const more = files.length > MAX_NAMES ? ` and ${files.length - MAX_NAMES} more` : "";
   const counts = ["skill", "command"].map((kind) => {
     const count = skills.filter((it) => it.kind === kind).length;
     return count > 0 ? formatCount(count, kind) : "";
   });
-  const parts = [files.slice(0, MAX_NAMES).join(", ") + more, ...counts].filter(Boolean);
+  const parts = [namesWithin(files, MAX_NAMES), ...counts].filter(Boolean);
   return parts.length > 0 ? `Loaded ${parts.join(", ")}.` : undefined;
 }

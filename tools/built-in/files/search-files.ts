@@ -3,7 +3,7 @@ import * as z from "zod";
 import { failure, success } from "../../../src/contract/call.ts";
 import { file, type Resource } from "../../../src/contract/footprint.ts";
 import { VALUE_LIMIT } from "../../../src/contract/program.ts";
-import { keepStart } from "../../../src/contract/shorten.ts";
+import { keepStart, namesWithin } from "../../../src/contract/shorten.ts";
 import { RESULT_LIMIT } from "../../../src/contract/tool.ts";
 import { statFile, statPath } from "../../../src/workspace/files.ts";
 import { globMatcher } from "../../../src/workspace/glob.ts";
@@ -107,10 +107,9 @@ function groupSeparator(): (hit: SearchHit) => string {
 
 /** Says what was not searched. It is empty if the search was complete. */
 function gapsText(unreadable: readonly string[], crash: string | undefined): string {
-  const named = unreadable.slice(0, MAX_GAPS_NAMED).map((gap) => keepStart(gap, 300));
-  const more = unreadable.length > named.length ? ` and ${unreadable.length - named.length} more` : "";
+  const named = unreadable.map((gap) => keepStart(gap, 300));
   return [
-    named.length > 0 ? `[Not searched, because they could not be read: ${named.join(", ")}${more}.]\n` : "",
+    named.length > 0 ? `[Not searched, because they could not be read: ${namesWithin(named, MAX_GAPS_NAMED)}.]\n` : "",
     crash ? `[The search is incomplete: ripgrep died (${crash}), and the remaining files were not searched.]\n` : "",
   ].join("");
 }

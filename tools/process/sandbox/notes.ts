@@ -1,5 +1,6 @@
 import { groupBy } from "../../../src/contract/group-by.ts";
 import type { DroppedFile } from "../../../src/contract/sandbox.ts";
+import { namesWithin } from "../../../src/contract/shorten.ts";
 import { displayPath, isWithin } from "../../../src/workspace/identity.ts";
 import { failsCheck, type HasWritten, holdsWritten } from "./dropped.ts";
 import type { HiddenFile } from "./masks.ts";
@@ -78,6 +79,6 @@ export function likeliestFirst(files: readonly HiddenFile[], output = ""): Hidde
 }
 
 export function listOf(paths: readonly string[], workspace: string): string {
-  const named = paths.slice(0, MAX_NAMED).map((path) => displayPath(workspace, path));
-  return named.join(", ") + (paths.length > named.length ? ` and ${paths.length - named.length} more` : "");
+  const names = paths.map((path) => displayPath(workspace, path));
+  return namesWithin(names, MAX_NAMED);
 }
