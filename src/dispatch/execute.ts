@@ -1,5 +1,5 @@
 import { setMaxListeners } from "node:events";
-import { type Ending, failure, notExecuted, textOf } from "../contract/call.ts";
+import { type Ending, failure, notExecuted, type ResultBlock, textOf } from "../contract/call.ts";
 import { messageOf } from "../contract/errors.ts";
 import { now } from "../contract/event.ts";
 import { kindOf } from "../contract/footprint.ts";
@@ -10,7 +10,7 @@ import { RESULT_LIMIT, type RunnableCall, type ToolContext, type ToolOutput } fr
 import type { TurnScope } from "../contract/turn-scope.ts";
 import { letsEditsPass } from "../schedule/exclusion.ts";
 import { displayPath } from "../workspace/identity.ts";
-import { bound } from "./bound.ts";
+import { saveOutput } from "../workspace/outputs.ts";
 import { runWithHooks } from "./call-hooks.ts";
 import { type Consent, confirm } from "./consent.ts";
 import type { Dispatcher } from "./dispatcher.ts";
@@ -149,4 +149,33 @@ function withNotes(output: ToolOutput, notes: readonly string[]): ToolOutput {
     isError,
     shorten: shorten && ((limit) => `${shorten(limit)}\n${text}`),
   };
+}
+
+/** Cuts an output to `limit`, and removes what the API refuses: lone surrogates, empty blocks, images in an error. */
+export function bound(output: ToolOutput, limit: number, dispatcher: Dispatcher): ToolOutput {
+  const whole = textOf(output);
+  const isCut = whole.length > limit;
+  const shorten = output.shorten ?? (isCut ? saveAndShorten(whole, dispatcher) : undefined);
+  const blocks: readonly ResultBlock[] =
+    isCut && shorten
+      ? [{ type: "text", text: shorten(limit) }, ...output.content.filter(({ type }) => type !== "text")]
+      : output.content;
+  const content = blocks.flatMap((block): ResultBlock[] => {
+    if (block.type !== "text") return output.isError ? [] : [block];
+    return block.text.trim() === "" ? [] : [{ type: "text", text: block.text.toWellFormed() }];
+  });
+  if (content.length === 0)
+    content.push({ type: "text", text: output.isError ? "It failed with no message." : "(no output)" });
+  return { content, isError: output.isError, shorten };
+}
+
+function saveAndShorten(text: string, dispatcher: Dispatcher): (limit: number) => string {
+  const rest = outputSaver(dispatcher)?.(text) ?? "the output was too long, so ask for less at a time";
+  return (limit) => keepEnds(text, limit, rest);
+}
+
+/** A function that saves a text and says where it is. It is undefined if the model has no tool to read it with. */
+export function outputSaver({ outputs, tools }: Dispatcher): ((text: string) => string) | undefined {
+  const reader = tools().find((tool) => tool.readsSavedOutput);
+  return reader && ((text) => saveOutput(text, () => outputs.newPath(), reader.name));
 }

@@ -2,7 +2,7 @@ import { messageOf, TooLongError } from "../contract/errors.ts";
 import { type Message, pastCallsTool, type RequestBody, textIn } from "../contract/model.ts";
 import { keepEnds, keepStart } from "../contract/shorten.ts";
 import type { Usage } from "../contract/usage.ts";
-import { outputSaver } from "../dispatch/bound.ts";
+import { outputSaver } from "../dispatch/execute.ts";
 import { asToolResult, userMessage, withBlocksReplaced } from "./messages.ts";
 import { SHORTENED } from "./notes.ts";
 import { estimateTokens, resultsOf, tokensIn, transcriptOf, userWords, wholeTranscriptOf } from "./transcript.ts";

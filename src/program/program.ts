@@ -1,8 +1,8 @@
 import { NO_JOURNAL } from "../contract/journal.ts";
 import type { Tool, ToolContext, ToolOutput } from "../contract/tool.ts";
 import { resultsOf } from "../dispatch/batch.ts";
-import { outputSaver } from "../dispatch/bound.ts";
 import type { Dispatcher } from "../dispatch/dispatcher.ts";
+import { outputSaver } from "../dispatch/execute.ts";
 import { KnownFiles } from "../dispatch/known-files.ts";
 import { CallRunner, leavesOf } from "../dispatch/runner.ts";
 import { Machine } from "./machine.ts";

@@ -1,8 +1,15 @@
 import { editDistance } from "../contract/edit-distance.ts";
 import { type Fields, fieldsOf, isRecord } from "../contract/json.ts";
 import type { JsonSchema } from "../contract/tool.ts";
-import { isKeyword, isSchema, KEYWORD_RULES } from "./keywords.ts";
-import { HOLDS_SCHEMAS, NAMES_SCHEMAS, pointerSegments, targetOf } from "./subschemas.ts";
+import {
+  HOLDS_SCHEMAS,
+  isKeyword,
+  isSchema,
+  KEYWORD_RULES,
+  NAMES_SCHEMAS,
+  pointerSegments,
+  targetOf,
+} from "./subschemas.ts";
 
 type Path = readonly (string | number)[];
 

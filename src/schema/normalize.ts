@@ -1,8 +1,7 @@
 import { attempt } from "../contract/attempt.ts";
 import { fieldsOf, isRecord } from "../contract/json.ts";
 import type { JsonSchema } from "../contract/tool.ts";
-import { KEYWORD_RULES } from "./keywords.ts";
-import { JSON_TYPES, reachableSchemas, splitDependencies } from "./subschemas.ts";
+import { JSON_TYPES, KEYWORD_RULES, reachableSchemas, splitDependencies } from "./subschemas.ts";
 import { unicodePattern } from "./validator.ts";
 
 /**

@@ -1,8 +1,7 @@
 import { dereference, type Schema } from "@cfworker/json-schema";
 import { fieldsOf, isRecord, listOf } from "../contract/json.ts";
 import type { JsonSchema } from "../contract/tool.ts";
-import { isKeyword } from "./keywords.ts";
-import { pointerSegments } from "./subschemas.ts";
+import { isKeyword, pointerSegments } from "./subschemas.ts";
 
 /** Every schema of a document by its absolute address, as the validator looks references up. */
 export type Lookup = Record<string, Schema | boolean>;

@@ -7,7 +7,7 @@ import { NO_JOURNAL } from "../../src/contract/journal.ts";
 import { DryRunner } from "../../src/dispatch/dry-run.ts";
 import { KnownFiles } from "../../src/dispatch/known-files.ts";
 import { withLockedFile } from "../../src/workspace/locked-file.ts";
-import { writeFile } from "../../tools/built-in/files/write-file.ts";
+import { writeFile } from "../../tools/built-in/files/write-and-edit.ts";
 import { edit, probe, read, shell, times, workbench, write } from "../support/batch.ts";
 
 function bench(files, options = {}) {

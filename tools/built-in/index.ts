@@ -1,13 +1,11 @@
 import type { Tool } from "../../src/contract/tool.ts";
-import { addDuration } from "./add-duration.ts";
-import { editFile } from "./files/edit-file.ts";
 import { readFileTool } from "./files/read-file.ts";
 import { searchFiles } from "./files/search-files.ts";
-import { writeFile } from "./files/write-file.ts";
-import { getTime } from "./get-time.ts";
+import { editFile, writeFile } from "./files/write-and-edit.ts";
 import { getWeather } from "./get-weather.ts";
-import { jobTool } from "./jobs/job-tool.ts";
+import { jobTool } from "./shell/job.ts";
 import { type ShellOptions, type ShellSetup, shellSetup, shellTool } from "./shell/shell.ts";
+import { addDuration, getTime } from "./time.ts";
 
 /** Nothing else depends on these, so a library's caller may give their names to tools of its own. */
 export const REPLACEABLE_TOOLS: readonly Tool[] = [getTime, addDuration, getWeather];

@@ -4,8 +4,13 @@ import type { Script } from "../../../fixtures/server/index.ts";
 import type { AgentOptions } from "../../agent/options.ts";
 import type { Agent } from "../../contract/agent.ts";
 import { isProgram } from "../../contract/call.ts";
-import { bulkJob } from "../../features/demo/bulk-job.ts";
-import { compareStrategies, filesChangedBy, inSampleProject, sandboxObstacle } from "../../features/demo/demo.ts";
+import {
+  bulkJob,
+  compareStrategies,
+  filesChangedBy,
+  inSampleProject,
+  sandboxObstacle,
+} from "../../features/demo/demo.ts";
 import { statusLines } from "../../terminal/print/status.ts";
 import { visible } from "../../terminal/text/visible.ts";
 import { handleInterrupts } from "../support/exit.ts";

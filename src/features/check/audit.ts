@@ -5,7 +5,6 @@ import { type Finding, Findings } from "./rules/findings.ts";
 import { checkImages, checkPdfs } from "./rules/media.ts";
 import { checkEnding, closeThinking, readMessages, withoutBlanks } from "./rules/messages.ts";
 import { pairResults } from "./rules/pairing.ts";
-import { checkAsksForBatching, checkParallelFlag } from "./rules/parallel.ts";
 import {
   capabilitiesOf,
   checkCacheMarks,
@@ -14,7 +13,7 @@ import {
   checkSize,
   wellFormed,
 } from "./rules/request.ts";
-import { checkResults } from "./rules/results.ts";
+import { checkResults, checkServerCalls } from "./rules/results.ts";
 import {
   allBlocks,
   blocksOf,
@@ -25,9 +24,8 @@ import {
   runsOf,
   type SavedMessage,
 } from "./rules/saved-message.ts";
-import { checkServerCalls } from "./rules/server-calls.ts";
 import { checkStrictSchemas } from "./rules/strict.ts";
-import { checkToolChoice, checkTools } from "./rules/tools.ts";
+import { checkAsksForBatching, checkParallelFlag, checkToolChoice, checkTools } from "./rules/tools.ts";
 
 export interface AuditOptions {
   /** This is false when the author has turned parallel calls off on purpose. */

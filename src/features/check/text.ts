@@ -1,8 +1,6 @@
-import { formatCost } from "../../contract/usage.ts";
 import { callsPerReply, formatCount } from "../../terminal/text/format.ts";
-import { visible, visibleLine } from "../../terminal/text/visible.ts";
+import { visibleLine } from "../../terminal/text/visible.ts";
 import type { Audit } from "./audit.ts";
-import { type Exchange, type ProbeFinding, QUESTION } from "./probe.ts";
 import { type Finding, isFault } from "./rules/findings.ts";
 
 export function auditText(audit: Audit, name: string, messages: number): string {
@@ -33,39 +31,7 @@ export function repairText({ findings, unchecked }: Audit): string {
   ]);
 }
 
-export function probeText(
-  exchange: Exchange,
-  verdicts: readonly ProbeFinding[],
-  target: string,
-  average: number | null,
-): string {
-  const rounds = exchange.replies.flatMap(({ calls }, index) =>
-    calls.length === 0
-      ? []
-      : [
-          "",
-          `Reply ${index + 1}: ${formatCount(calls.length, "call")}`,
-          ...calls.map(({ name, input, result }) => `  ${name} ${JSON.stringify(input)} → ${result}`),
-        ],
-  );
-  const isFit = verdicts.every(({ ok }) => ok);
-  const isOnlySlow = verdicts.every(({ ok, name }) => ok || name === "parallel");
-  return [
-    lines([`Asked ${target}: ${QUESTION}`, ...rounds]),
-    ...(exchange.answer ? [`Answer, from canned results:\n${visible(exchange.answer).replace(/^(?=.)/gm, "  ")}`] : []),
-    lines(verdicts.map(({ ok, detail }) => `${ok ? "✓" : "✗"} ${detail}`)),
-    lines([
-      `Average calls per reply: ${average?.toFixed(1) ?? "none"}. Cost: ${formatCost(exchange.usage.cost_usd)}.`,
-      isFit
-        ? "This model and server are fit to use."
-        : isOnlySlow
-          ? "This model and server work, but without parallel calls."
-          : "This model and server are not fit to use.",
-    ]),
-  ].join("\n\n");
-}
-
-const lines = (texts: readonly string[]): string => texts.map(visibleLine).join("\n");
+export const lines = (texts: readonly string[]): string => texts.map(visibleLine).join("\n");
 
 const findingLines = ({ level, rule, place, problem, repair }: Finding): string[] => [
   `${place}: ${level} (${rule})`,

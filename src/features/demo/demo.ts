@@ -1,17 +1,23 @@
 import { existsSync, mkdirSync, mkdtempSync, readFileSync, realpathSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import Anthropic from "@anthropic-ai/sdk";
 import { PROJECT } from "../../../fixtures/demo/project.ts";
 import { BROKEN_FILE, CHECKS, FIX_AND_CHECK, PROMPT, rounded, UNROUNDED } from "../../../fixtures/demo/script.ts";
 import { call, type ReceivedRequest, type Script, startServer } from "../../../fixtures/server/index.ts";
+import { openShop, refundProgram, type ShopTool } from "../../../fixtures/shop/shop.mjs";
 import { openSandbox } from "../../../tools/process/sandbox/sandbox.ts";
 import type { SandboxUnavailable } from "../../../tools/process/sandbox/types.ts";
+import { checkInput, summaryOf } from "../../../tools/sources/common/input.ts";
 import { type AgentCore, createAgent } from "../../agent/agent.ts";
 import type { AgentOptions } from "../../agent/options.ts";
 import { sandboxOptionsOf } from "../../agent/settings.ts";
 import { attempt } from "../../contract/attempt.ts";
-import type { Strategy } from "../../contract/footprint.ts";
+import { success } from "../../contract/call.ts";
+import { key, type Strategy } from "../../contract/footprint.ts";
 import type { SandboxMode } from "../../contract/sandbox.ts";
+import type { Tool } from "../../contract/tool.ts";
+import { validatorFor } from "../../schema/validator.ts";
 import { sandboxCacheOf } from "../../workspace/folders.ts";
 import { temporaryFolder } from "../../workspace/temporary-folder.ts";
 
@@ -114,4 +120,41 @@ export function filesChangedBy(command: string): Promise<string[]> {
       attempt(() => readFileSync(join(agent.status().root, path), "utf8"));
     return Object.keys(PROJECT).filter((path) => textOf(path) !== PROJECT[path]);
   });
+}
+
+// The demo's last scene: the model refunds the late orders of a shop from one program.
+
+/** Stands for the time that a real shop's API takes. */
+const CALL_MS = 15;
+
+export function bulkJob(): { prompt: string; script: Script; tools: Tool[] } {
+  const { tools, refunds, lateOrders } = openShop();
+  const program = {
+    text: "That takes a call for each shipment and each refund, so I'll make them from a program.",
+    calls: [call("run_program", { code: refundProgram("") })],
+  };
+  const report = (): string => `Refunded ${refunds.size} of the ${lateOrders.length} late orders.`;
+  return {
+    prompt: "Among our 150 orders, refund 10% of each that came more than 7 days late.",
+    script: [program, report],
+    tools: tools.map(toolOf),
+  };
+}
+
+function toolOf({ name, description, inputSchema, readOnly, run }: ShopTool): Tool {
+  const validate = validatorFor(inputSchema);
+  return {
+    ...{ name, description, inputSchema },
+    origin: "demo",
+    touches: readOnly ? "reads shop" : "writes shop",
+    prepare(raw) {
+      const input = checkInput(name, raw, validate);
+      return {
+        kind: "runnable",
+        summary: summaryOf(input, inputSchema),
+        footprint: { [readOnly ? "reads" : "writes"]: [key("shop")] },
+        run: async () => success(JSON.stringify(await sleep(CALL_MS).then(() => run(input)))),
+      };
+    },
+  };
 }

@@ -12,8 +12,8 @@ import { fieldsOf, listOf } from "../../contract/json.ts";
 import { definitionOf } from "../../contract/tool.ts";
 import { systemPrompt } from "../../loop/system.ts";
 import { readInput } from "../../workspace/input.ts";
+import { MAX_HISTORY_MB, readSaved, unshieldIntegers } from "../check/check-history.ts";
 import { textIn } from "../check/rules/saved-message.ts";
-import { MAX_HISTORY_MB, readSaved, unshieldIntegers } from "../check/saved-history.ts";
 import { matcherSchema } from "./matcher.ts";
 import type { SuiteBase } from "./plan.ts";
 

@@ -4,8 +4,7 @@ import { formatCount } from "../../terminal/text/format.ts";
 import { visibleLine } from "../../terminal/text/visible.ts";
 import type { EvalPlan } from "./plan.ts";
 import { type EvalRun, requestsIn } from "./run.ts";
-import type { Estimate } from "./statistics.ts";
-import type { Comparison, EvalSummary, VariantSummary } from "./summary.ts";
+import type { Comparison, Estimate, EvalSummary, VariantSummary } from "./summary.ts";
 
 const MAX_REASONS = 2;
 

@@ -8,8 +8,7 @@ import { formatCount } from "../../terminal/text/format.ts";
 import { visibleLine } from "../../terminal/text/visible.ts";
 import { readInput } from "../../workspace/input.ts";
 import { toolsOnOffer } from "../tool-list/tool-list.ts";
-import type { LintedTool, LintFinding } from "./finding.ts";
-import { lint } from "./lint.ts";
+import { type LintedTool, type LintFinding, lint } from "./lint.ts";
 
 const MAX_FILE_MB = 64;
 

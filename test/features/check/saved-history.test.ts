@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { readSaved } from "../../../src/features/check/saved-history.ts";
+import { readSaved } from "../../../src/features/check/check-history.ts";
 import { ASK, request, SOUND } from "./histories.ts";
 
 const jsonLines = (values, end = "\n") => values.map((value) => JSON.stringify(value) + end).join("");

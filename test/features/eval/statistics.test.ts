@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { criticalT, estimateDifference, estimateMean, estimateRate } from "../../../src/features/eval/statistics.ts";
+import { criticalT, estimateDifference, estimateMean, estimateRate } from "../../../src/features/eval/summary.ts";
 
 test.each([
   [1, 0.05, 12.706],

@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { createServer } from "node:net";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { deniedTexts } from "../../../src/policy/permissions.ts";
-import { resolverFlags } from "../../../tools/toolsets/browser/denied-origins.ts";
+import { resolverFlags } from "../../../tools/toolsets/browser/address.ts";
 import { findBrowser } from "../../../tools/toolsets/browser/launch.ts";
 import { openBrowser } from "../../../tools/toolsets/browser/toolset.ts";
 import { workbench } from "../../support/batch.ts";

@@ -7,7 +7,7 @@ import { builtInInput } from "../../common/built-in-tool.ts";
 import { warmUp } from "../../process/run-program.ts";
 import type { Sandbox } from "../../process/sandbox/sandbox.ts";
 import type { SandboxOptions, SandboxUnavailable } from "../../process/sandbox/types.ts";
-import { timeoutInput, untilInput } from "../jobs/watch-job.ts";
+import { timeoutInput, untilInput } from "./job.ts";
 
 /** Linux limits a single argument to 128 KB. */
 const MAX_COMMAND_BYTES = 120_000;

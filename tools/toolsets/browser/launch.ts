@@ -7,7 +7,7 @@ import type { DeniedTexts } from "../../../src/contract/tool.ts";
 import { temporaryFolder } from "../../../src/workspace/temporary-folder.ts";
 import { childEnvironment } from "../../process/environment.ts";
 import { findProgram } from "../../process/find-program.ts";
-import { noProxyFor, resolverFlags } from "./denied-origins.ts";
+import { noProxyFor, resolverFlags } from "./address.ts";
 
 /** No model shrinks a screenshot of this size, so its pixels are the page's. */
 export const VIEWPORT = { width: 1280, height: 800 };

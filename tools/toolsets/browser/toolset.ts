@@ -1,12 +1,24 @@
+import type { BetaBrowserClickTarget } from "@anthropic-ai/sdk/resources/beta";
 import * as z from "zod";
 import type { Config } from "../../../src/config/config.ts";
-import type { DeniedTexts, Tool, ToolOutput, Toolset } from "../../../src/contract/tool.ts";
-import { defineMember } from "../common/member.ts";
-import { Browser } from "./browser.ts";
+import type { Call } from "../../../src/contract/call.ts";
+import {
+  type DeniedTexts,
+  exactPattern,
+  type RuleTarget,
+  type RunnableCall,
+  type Tool,
+  type ToolOutput,
+  type Toolset,
+} from "../../../src/contract/tool.ts";
+import { defineMember, footprintIn } from "../common/member.ts";
+import { addressOf, BLANK, historyMove, originOf } from "./address.ts";
+import { type ApprovedCall, Browser } from "./browser.ts";
+import { tryWithin } from "./call-timer.ts";
 import { BrowserDriver } from "./driver.ts";
 import { findBrowser } from "./launch.ts";
-import { members, onTab } from "./members.ts";
-import { type BrowserPlan, type CallToPlan, nameOf, planAction, planNavigation, planObservation } from "./plan.ts";
+import { type CommonInput, members, onTab } from "./members.ts";
+import { predictTarget, type Receiver, receiverOf } from "./receiver.ts";
 
 const TOOLSET = { name: "browser", skipText: "Not executed: an earlier action in this turn failed." };
 
@@ -68,3 +80,85 @@ function withNotes(output: ToolOutput, { session }: Browser): ToolOutput {
   const text = [last.text, ...session.takeNotes()].join("\n");
   return { ...output, content: output.content.map((block) => (block === last ? { ...last, text } : block)) };
 }
+
+/** What the gate and the rules are told about a call, and what the browser then holds it to. */
+export interface BrowserPlan extends Omit<RunnableCall, "kind" | "run"> {
+  readonly intent: ApprovedCall;
+}
+
+export interface CallToPlan<Input = CommonInput> {
+  readonly browser: Browser;
+  readonly input: Input;
+  readonly earlier: readonly Call[];
+}
+
+function planNavigation(call: CallToPlan<CommonInput & { url: string }>): BrowserPlan {
+  const { browser, input, earlier } = call;
+  const { url, tab_id: tabId } = input;
+  const move = historyMove(url);
+  if (move === "reload") {
+    const { origin } = predictTarget(browser.session, earlier, tabId);
+    const describe = (at: Receiver): string => `On ${at.origin}: Reload the page, which may send its form again`;
+    const intent = { tabId, action: { identity: move, origin, whole: true, describe } };
+    return { summary: move, detail: describe({ origin }), footprint: ACTION, target: rulesFor(origin), intent };
+  }
+  // The history holds only pages that were approved.
+  if (move) return planObservation(call, move);
+  const address = addressOf(url);
+  const origin = originOf(address);
+  return {
+    summary: address,
+    detail: `Go to ${address}`,
+    footprint: OBSERVATION,
+    approval: origin === BLANK ? "never" : "ask",
+    approvalKey: origin,
+    target: rulesFor(origin),
+    intent: { tabId, opens: origin === BLANK ? undefined : origin },
+  };
+}
+
+function planObservation({ browser, input, earlier }: CallToPlan, summary: string, mayLoad = false): BrowserPlan {
+  const { origin } = predictTarget(browser.session, earlier, input.tab_id);
+  const intent = { tabId: input.tab_id, seconds: input.duration, mayLoad };
+  return { summary, footprint: OBSERVATION, target: rulesFor(origin), intent };
+}
+
+async function planAction(call: CallToPlan, name: string, say: (it: string) => string): Promise<BrowserPlan> {
+  const { browser, input, earlier } = call;
+  const target = input.from ?? input.target;
+  const { origin: pageOrigin, tab, isCurrent } = predictTarget(browser.session, earlier, input.tab_id);
+  let known: Receiver | undefined;
+  if (target?.type === "ref") known = tab?.elements.referent(target.ref);
+  else if (tab && isCurrent) known = await tryWithin(1000, receiverOf(tab, target));
+  const { origin, label } = known ?? { origin: pageOrigin };
+
+  const identity = JSON.stringify([name, origin, input]);
+  const accepts = browser.cancelled?.identity === identity ? browser.cancelled.message : undefined;
+  const answer = accepts === undefined ? "" : `, and answer OK to ${JSON.stringify(accepts)}`;
+  const describe = (at: Receiver): string => `On ${at.origin}: ${say(nameOf(target, at.label))}${answer}`;
+  const isUnread = target?.type === "ref" && !known;
+  const action = { identity, origin: isUnread ? undefined : origin, target, accepts, describe };
+  return {
+    summary: say(nameOf(target, label)),
+    detail: describe({ origin, label }),
+    footprint: ACTION,
+    target: rulesFor(origin),
+    intent: { tabId: input.tab_id, seconds: input.duration, action },
+  };
+}
+
+function nameOf(target: BetaBrowserClickTarget | undefined, label?: string): string {
+  if (!target) return label ?? "whatever has the focus";
+  if (target.type === "ref") return label ?? target.ref;
+  return `${label ? `${label} at ` : ""}(${target.x}, ${target.y})`;
+}
+
+const OBSERVATION = footprintIn("browser", false);
+const ACTION = footprintIn("browser", true);
+
+// A host may be named `*.example.com`, which must not widen the rule that is offered.
+const rulesFor = (origin: string): RuleTarget => ({
+  allow: [origin],
+  deny: [origin],
+  suggest: [exactPattern(origin)],
+});

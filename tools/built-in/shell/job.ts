@@ -1,6 +1,8 @@
 import * as z from "zod";
 import type { BackgroundJob, JobProcess, JobTable } from "../../../src/contract/background-job.ts";
-import type { ToolContext, ToolOutput } from "../../../src/contract/tool.ts";
+import { EVERY_PATH, type Footprint, key } from "../../../src/contract/footprint.ts";
+import { DEFAULT_TIMEOUT_S, type ToolContext, type ToolOutput } from "../../../src/contract/tool.ts";
+import { builtInTool } from "../../common/built-in-tool.ts";
 import { within } from "../../common/deadline.ts";
 
 /** A start without `until` waits this long, so that a command that fails at once is reported as a failure. */
@@ -42,7 +44,7 @@ export async function watchStart(job: BackgroundJob, options: WaitOptions, conte
 }
 
 /** Waits for a job's text or its end. The result is an error if the job fails, or if what was awaited does not happen. */
-export async function waitForJob(job: BackgroundJob, options: WaitOptions, context: ToolContext): Promise<ToolOutput> {
+async function waitForJob(job: BackgroundJob, options: WaitOptions, context: ToolContext): Promise<ToolOutput> {
   const event = await firstEvent(job.process, options, context);
   const isInterrupted = !event && context.signal.aborted;
   return reportJob(
@@ -93,11 +95,7 @@ interface ReportOptions {
 }
 
 /** A job's new output and its state. The state goes last, because the status line shows a result's last line. */
-export function reportJob(
-  { id, process }: BackgroundJob,
-  context: ToolContext,
-  options: ReportOptions = {},
-): ToolOutput {
+function reportJob({ id, process }: BackgroundJob, context: ToolContext, options: ReportOptions = {}): ToolOutput {
   const { problem, remark, failsWithJob = false, keepsOutput } = options;
   const { ending } = process;
   if (ending) jobsOf(context).markReported(id);
@@ -106,3 +104,36 @@ export function reportJob(
   const hasFailed = failsWithJob && ending !== undefined && ending.status !== "succeeded";
   return { ...process.takeOutput([...(ending?.notes ?? []), `[${state}]`]), isError: !!problem || hasFailed };
 }
+
+export const jobTool = builtInTool({
+  name: "job",
+  description:
+    "Returns the new output of a job that shell started with background. read returns at once, wait waits for the job's end or for until, and stop ends the job. Use wait rather than sleep, and stop rather than kill. Do not use it to poll: you are told when a job ends. Later calls wait for a wait or a stop.",
+  input: {
+    id: z.int().min(1).describe("The job's number"),
+    action: z.enum(["read", "wait", "stop"]).describe("What to do"),
+    until: untilInput.describe("For wait: text to expect in new output"),
+    timeout_s: timeoutInput.describe(`For wait; default ${DEFAULT_TIMEOUT_S}`),
+  },
+  touches: "the conversation's own jobs",
+  footprintVaries: true,
+  // The user has approved the job's command, and this tool can only watch or end it.
+  approval: "never",
+  declare({ id, action, until }) {
+    if (until !== undefined && action !== "wait") throw new Error(`until works only with the action wait.`);
+    // A read comes after the earlier commands and edits, which may have made the job print something.
+    const footprint: Footprint =
+      action === "read" ? { reads: [EVERY_PATH] } : { writes: [key(`job:${id}`)], role: "pause" };
+    return {
+      summary: `${action} ${id}${until ? ` until ${JSON.stringify(until)}` : ""}`,
+      footprint,
+      onlySupervises: true,
+    };
+  },
+  async run({ id, action, until, timeout_s: timeoutS = DEFAULT_TIMEOUT_S }, context) {
+    const job = jobsOf(context).get(id);
+    if (action === "wait") return waitForJob(job, { until, timeoutS }, context);
+    if (action === "stop") await job.process.stop();
+    return reportJob(job, context);
+  },
+});
