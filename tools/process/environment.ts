@@ -22,8 +22,6 @@ const UNATTENDED = {
   GIT_TERMINAL_PROMPT: "0",
   GIT_ASKPASS: "",
   SSH_ASKPASS_REQUIRE: "never",
-  TERM: "dumb",
-  NO_COLOR: "1",
   PARALLEL_AGENT_CHILD: "1",
 };
 

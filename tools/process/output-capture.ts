@@ -18,6 +18,9 @@ const COLOUR = new RegExp(`${"\x1b"}\\[[\\d;:]*m`, "g");
 const NOT_UTF8 =
   "[This output is not UTF-8, so parts of it are garbled. If it is text, pipe it through iconv, as in `| iconv -f cp949 -t utf-8`, or read the file with read_file and its encoding.]";
 
+/** Codes for colours would cost the model tokens, and tell it nothing. */
+const withoutColours = (text: string): string => text.replace(COLOUR, "");
+
 /** The first offset, from this one on, at which a UTF-8 character can start. */
 function characterStart(bytes: Buffer, from: number): number {
   let offset = from;
@@ -31,7 +34,6 @@ type CaptureContext = Pick<ToolContext, "outputPath" | "progress" | "wantsValue"
 /** Collects a process's output in bounded memory. It keeps the head and the tail, and saves long output to a file. */
 export class OutputCapture {
   readonly #context: CaptureContext;
-  readonly #dropsColours: boolean;
   readonly #head: Buffer[] = [];
   /** For a program, each stream by itself. They are cut once they cannot be a value any more. */
   readonly #streams: Record<Stream, { pieces: Buffer[]; length: number }> | undefined;
@@ -41,9 +43,7 @@ export class OutputCapture {
   #canSave = true;
   #timer: NodeJS.Timeout | undefined;
 
-  /** With `dropsColours`, the result has no codes for colours, which would cost the model tokens and tell it nothing. */
-  constructor(context: CaptureContext, { dropsColours = false } = {}) {
-    this.#dropsColours = dropsColours;
+  constructor(context: CaptureContext) {
     this.#context = context;
     if (!context.wantsValue) return;
     this.#streams = { stdout: { pieces: [], length: 0 }, stderr: { pieces: [], length: 0 } };
@@ -77,7 +77,7 @@ export class OutputCapture {
     clearTimeout(this.#timer);
     if (this.#saved) closeSync(this.#saved.descriptor);
     const pieces = this.#pieces();
-    const text = this.#withoutColours(pieces.join(""));
+    const text = withoutColours(pieces.join(""));
     const isText = pieces.every((piece) => isUtf8(piece));
     const forProgram = this.#forProgram(notes);
     const note = [...(isText ? [] : [NOT_UTF8]), ...notes].join("\n");
@@ -93,15 +93,11 @@ export class OutputCapture {
   #forProgram(notes: readonly string[]): Pick<ToolOutput, "value" | "notes"> {
     if (!this.#streams) return {};
     const stdout = Buffer.concat(this.#streams.stdout.pieces);
-    const stderr = this.#withoutColours(Buffer.concat(this.#streams.stderr.pieces).toString()).trim();
+    const stderr = withoutColours(Buffer.concat(this.#streams.stderr.pieces).toString()).trim();
     if (stdout.length > MAX_VALUE_BYTES) return { value: VALUE_TOO_LONG };
     if (!isUtf8(stdout)) return { value: { missing: "its output is not UTF-8" } };
-    const value = valueOfText(this.#withoutColours(stdout.toString()));
+    const value = valueOfText(withoutColours(stdout.toString()));
     return { value, notes: stderr ? [`On stderr: ${stderr}`, ...notes] : notes };
-  }
-
-  #withoutColours(text: string): string {
-    return this.#dropsColours ? text.replace(COLOUR, "") : text;
   }
 
   /** The head and, if the output is long, the tail, each without the part of a character at its cut end. */

@@ -81,7 +81,7 @@ export async function runProgram(program: Program, options: RunOptions, context:
   const { timeoutS } = options;
   await import("execa");
   signal.throwIfAborted();
-  const capture = new OutputCapture(context, { dropsColours: !program.env.NO_COLOR });
+  const capture = new OutputCapture(context);
   const started = await startProgram(program, {
     ...options,
     root,

@@ -1,7 +1,7 @@
 import { execFileSync } from "node:child_process";
 import { existsSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
-import { describe, expect, test } from "vitest";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { read, shell, times, workbench } from "../../support/batch.ts";
 import { isRunning } from "../../support/processes.ts";
 
@@ -44,6 +44,13 @@ describe("running", () => {
       "no output",
       "/dev/tty",
     ]);
+  });
+
+  test("a command gets the user's own settings for colour, and its result has no colour codes", async () => {
+    vi.stubEnv("TERM", "xterm");
+    vi.stubEnv("NO_COLOR", undefined);
+    onTestFinished(() => vi.unstubAllEnvs());
+    expect(await repository({}).run(shell('printf "\\e[31m%s\\e[0m" "$TERM$NO_COLOR"'))).toEqual(["xterm"]);
   });
 
   test("git status does not start a repository's fsmonitor", async () => {
