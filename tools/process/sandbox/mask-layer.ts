@@ -8,6 +8,12 @@ import { isInView } from "./view.ts";
 /** What a command reads in place of a secret. Most formats of config take it for a comment. */
 export const PLACEHOLDER = "# This file is hidden in the sandbox.\n";
 
+/**
+ * The one entry that a `workspace-write` command finds in a hidden folder, by which a copy of that folder is known. It
+ * is an empty folder, which neither git nor a formatter takes any notice of.
+ */
+export const FOLDER_MARK = "hidden-in-the-sandbox";
+
 /** Each hidden folder of the project needs a mount. Any further ones, and those elsewhere, become placeholder files. */
 const MAX_FOLDERS = 200;
 

@@ -3,6 +3,7 @@ import { dirname, join } from "node:path";
 import { digestOf } from "../../../src/workspace/digest.ts";
 import { onDisk, statsOf } from "../../../src/workspace/disk.ts";
 import { identify, isWithin } from "../../../src/workspace/identity.ts";
+import { FOLDER_MARK } from "./mask-layer.ts";
 import { layerOf, makeFolders } from "./private-cache.ts";
 import type { LaunchOptions, Masks, SandboxView } from "./types.ts";
 import { isInView, shownIn } from "./view.ts";
@@ -56,6 +57,7 @@ export function mountsFor(launch: LaunchOptions): { mounts: Mount[]; provided: s
     ...bound.map((path) => mount(path, "--ro-bind", path)),
     ...overlaid.map((path) => overlayOf(path, launch)),
     ...masks.folders.map((folder) => mount(folder, "--tmpfs")),
+    ...(launch.mayBeApplied ? masks.folders : []).map((folder) => mount(join(folder, FOLDER_MARK), "--dir")),
     ...coversFor(masks, isBound),
   ];
   const provided = [...settingsPaths, ...mounts.map(({ target }) => target)];
@@ -101,7 +103,7 @@ function coversFor({ files, layer, sockets }: Masks, isBound: (path: string) => 
 
 function overlayOf(target: string, launch: LaunchOptions): Overlay {
   const { view, masks, cache, scratch, layersOf = scratch } = launch;
-  const builds = launch.showsOnlyRealFiles && target === view.root ? [] : [layerOf(cache, target)];
+  const builds = launch.mayBeApplied && target === view.root ? [] : [layerOf(cache, target)];
   const lower = [target, ...[...builds, masks.layer + target].filter((it) => statsOf(it)?.isDirectory())];
   const folder = (path: string): string => mkdirSync(path, { recursive: true }) ?? path;
   // A read-only overlay needs at min two layers.

@@ -2,14 +2,13 @@
 
 import { readFileSync, type Stats } from "node:fs";
 import { basename, dirname } from "node:path";
-import { foldersAbove } from "../../../src/contract/changes.ts";
 import { groupBy } from "../../../src/contract/group-by.ts";
 import type { ToolContext } from "../../../src/contract/tool.ts";
 import { onDisk, statsOf } from "../../../src/workspace/disk.ts";
 import { isWithin } from "../../../src/workspace/identity.ts";
 import { pauseIfBusy, piecesOf } from "../../../src/workspace/path-state.ts";
 import { UNDO_BUDGET_BYTES } from "../../../src/workspace/undo-folder.ts";
-import { PLACEHOLDER } from "./mask-layer.ts";
+import { FOLDER_MARK, PLACEHOLDER } from "./mask-layer.ts";
 import { listOf } from "./notes.ts";
 import { ignoredAmong } from "./repository.ts";
 import type { EndedRun } from "./sandbox.ts";
@@ -41,12 +40,14 @@ const SEND_AS_WRITE = 'To make these changes, send it again with access "write".
 const LEAVE_OUT = 'Leave those out of the command, or send it with access "write".';
 
 const PATHS_AT_A_TIME = 500;
+const COMPRESSED = /\.(zip|7z|t?gz|t?bz2?|t?xz|t?zst|lz4|lzma|br|jar|war|whl)$/i;
 
 const RULES: readonly (readonly [test: Test, why: string, advice: string])[] = [
   [({ git }) => git, "it changed git's own state", SEND_AS_WRITE],
   [outsideWorkspace, "it changed files outside the workspace", LEAVE_OUT],
   [hiddenFiles, "it changed, moved or deleted files that the sandbox hides, of which it saw only stand-ins", LEAVE_OUT],
   [copiedStandIns, "it copied files that the sandbox hides, so these would hold only stand-ins", LEAVE_OUT],
+  [archives, "it made compressed files, which may hold stand-ins for files that the sandbox hides", SEND_AS_WRITE],
   [changedByOthers, "someone else changed these files while it ran", "Look at them, and then send it again."],
   [
     ignoredFiles,
@@ -101,19 +102,29 @@ async function copiedStandIns({ differences, run: { masks, view } }: Case): Prom
   const own = masks.files.filter((path) => isWithin(view.root, path) && !path.includes("/.git/"));
   const texts = new Set([PLACEHOLDER, ...own.map((path) => readFileSync(onDisk(masks.layer + path), "utf8"))]);
   texts.delete("");
-  const hiddenNames = new Set(masks.folders.map((path) => basename(path)));
-  const filled = foldersAbove(differences.map(({ path }) => path));
+  // An archive or a listing of a hidden folder has the mark's name in it.
+  const signs = [PLACEHOLDER, ...(masks.folders.length > 0 ? [`/${FOLDER_MARK}`] : [])];
   const copies: string[] = [];
   for (const { path, upper, before, after } of differences) {
-    // A hidden folder looks empty.
-    if (after?.isDirectory() && !before && hiddenNames.has(basename(path)) && !filled.has(path)) copies.push(path);
+    if (after && basename(path) === FOLDER_MARK) copies.push(dirname(path));
     if (!after?.isFile() || !isReadable(after)) continue;
-    const isNew = holds(upper, after, PLACEHOLDER) && !(before?.isFile() && holds(path, before, PLACEHOLDER));
+    const isNew = signs.some((sign) => holds(upper, after, sign) && !(before?.isFile() && holds(path, before, sign)));
     const mayBeWhole = [...texts].some((text) => Buffer.byteLength(text) === after.size);
     if (isNew || (mayBeWhole && texts.has(readFileSync(onDisk(upper), "utf8")))) copies.push(path);
     await pauseIfBusy();
   }
   return copies;
+}
+
+/** A stand-in cannot be seen in these, so a backup would lack the hidden files without anyone knowing. */
+function archives({ differences, run }: Case): string[] {
+  if (!run.hidden.some(({ isOwn }) => isOwn)) return [];
+  const stampOf = (stats: Stats | undefined): string => `${stats?.size} ${stats?.mtimeMs}`;
+  const moved = new Set(differences.map(({ before }) => stampOf(before)));
+  return pathsWhere(
+    differences,
+    ({ path, after }) => after?.isFile() && COMPRESSED.test(path) && !moved.has(stampOf(after)),
+  );
 }
 
 function holds(path: string, { size }: Stats, text: string): boolean {

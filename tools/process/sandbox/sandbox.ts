@@ -201,7 +201,7 @@ export class Sandbox {
         [...userSettings(view.root), ...git].filter(([path]) => !this.#parts.options.denied?.has(path)),
       );
       const argv = [this.#bash, ...bashArgs];
-      const launch = { view, masks, scratch, cache, settings, env, argv, showsOnlyRealFiles: access !== "read" };
+      const launch = { view, masks, scratch, cache, settings, env, argv, mayBeApplied: access !== "read" };
       const { program, writes } = this.backEnd.launch(launch);
       const stamp = join(scratch, "started");
       writeFileSync(stamp, "");

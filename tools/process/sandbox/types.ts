@@ -58,8 +58,11 @@ export interface LaunchOptions {
   readonly scratch: string;
   /** The scratch folder of an earlier run, whose writes this one is to see. */
   readonly layersOf?: string;
-  /** Leaves the private cache's builds out of the project, so that a command cannot copy or move them into it. */
-  readonly showsOnlyRealFiles?: boolean;
+  /**
+   * The command's changes may be applied, so nothing that only the sandbox has must get into them unnoticed. The
+   * private cache's builds are then left out of the project, and hidden folders are marked.
+   */
+  readonly mayBeApplied?: boolean;
   /** The folder of the private cache. */
   readonly cache: string;
   /** The user's files of settings outside the project, by their paths and without their credentials. */
