@@ -9,12 +9,18 @@ import type { JournalRecord } from "./journal.ts";
 export type PathState =
   | null
   /** An edit leaves the mode alone, and so records none. Journals before version 3 have no `size` either. */
-  | { readonly kind: "file"; readonly digest: string; readonly size?: number; readonly mode?: number }
+  | ({ readonly kind: "file"; readonly digest: string; readonly size?: number } & Metadata)
   | { readonly kind: "link"; readonly target: string }
   /** The folder itself. Each entry in it has a change of its own. */
-  | { readonly kind: "folder"; readonly mode?: number }
+  | ({ readonly kind: "folder" } & Metadata)
   /** A large folder of dependencies or builds, with all that is in it. `copy` names it in the undo folder. */
   | { readonly kind: "tree"; readonly copy: string };
+
+interface Metadata {
+  readonly mode?: number;
+  /** For what a command deleted or moved away: the name under which the undo folder keeps its owner, ACL and the like. */
+  readonly attributes?: string;
+}
 
 /** `path` is absolute, and no folder above it is a symlink. */
 export interface PathChange {
@@ -29,6 +35,8 @@ export interface Step extends PathChange {
   readonly found: Stats | undefined;
   /** Where the contents of the file or tree in `after` are, or where the tree in `before` is to be moved. */
   readonly copy?: string;
+  /** An empty file or folder with the attributes for `after`. By default, a file keeps those of the one it replaces. */
+  readonly attributesFrom?: string;
   /** The modification time for the file in `after`. The default is now, so that build tools notice the change. */
   readonly mtimeMs?: number;
 }

@@ -150,7 +150,8 @@ const isKnownFile = (value: unknown): boolean =>
 
 function isPathState(value: unknown): boolean {
   if (!isRecord(value)) return value === null;
-  const { kind, digest, target, copy, mode = 0 } = value;
+  const { kind, digest, target, copy, mode = 0, attributes = "" } = value;
+  if (typeof attributes !== "string" || /[^\w-]/.test(attributes)) return false;
   if (kind === "link") return isText(target);
   if (kind === "tree") return typeof copy === "string" && isTreeName(copy);
   return typeof mode === "number" && (kind === "folder" || (kind === "file" && isDigest(digest)));

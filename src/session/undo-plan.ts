@@ -100,11 +100,13 @@ const lastOf = (history: History): RecordedChange => history.at(-1) ?? history[0
 function originalOf(history: History): PathState {
   const states = history.map(({ before }) => before);
   const [{ before: first }] = history;
-  if (first?.kind === "folder") return states.find((state) => state?.kind === "tree") ?? first;
-  if (first?.kind !== "file") return first;
-  // An edit records no mode, so that comes from the first command that changed the file after it.
-  const [mode] = states.flatMap((state) => (state?.kind === "file" ? (state.mode ?? []) : []));
-  return { ...first, mode };
+  if (first?.kind !== "file" && first?.kind !== "folder") return first;
+  const tree = first.kind === "folder" ? states.find((state) => state?.kind === "tree") : undefined;
+  // An edit records no mode, and only a removal records attributes, so those may come from later changes.
+  const alike = states.filter((state): state is typeof first => state?.kind === first.kind);
+  const [mode] = alike.flatMap((state) => state.mode ?? []);
+  const [attributes] = alike.flatMap((state) => state.attributes ?? []);
+  return tree ?? { ...first, mode, attributes };
 }
 
 function isOnlyChangedBy(history: History, current: PathState): boolean {

@@ -1,5 +1,6 @@
 import { attempt } from "../contract/attempt.ts";
 import { digestIn, type PathChange, type PathState, type Step } from "../contract/changes.ts";
+import { keepAttributes } from "./attributes.ts";
 import { statsOf } from "./disk.ts";
 import { displayPath } from "./identity.ts";
 import { reasonOf } from "./locked-file.ts";
@@ -24,7 +25,8 @@ const NEGLIGIBLE_BYTES = 2 ** 20;
 /** Makes all of a command's changes, or none. Only after a `DamagedFileError` may a part of them have been made. */
 export async function applyTogether(planned: readonly Step[], options: ApplyOptions): Promise<void> {
   const { root, copies } = options;
-  const { steps, keepsNewContents } = await withinBudget(planned, copies);
+  const { steps: fitting, keepsNewContents } = await withinBudget(planned, copies);
+  const steps = await keepAttributes(root, fitting, copies);
   const changes = steps.map(({ path, before, after }) => ({ path, before, after }));
   const fail = ({ path }: Step, error: unknown): never => {
     throw new Error(`${displayPath(root, path)} could not be written (${reasonOf(error)}).`);

@@ -13,7 +13,8 @@ export const MISSING_COPY = "its saved copy is missing or damaged";
 /** The step that takes a path from whatever it is now back to the state `to`. */
 export async function stepBack(path: string, to: PathState, copies: UndoFolder): Promise<Step> {
   const found = isRealFolder(dirname(path)) ? statsOf(path) : undefined;
-  return { path, before: await currentState(path), after: to, found, copy: copies.copyOf(to) };
+  const attributesFrom = to && "attributes" in to && to.attributes ? copies.attributesAt(to.attributes) : undefined;
+  return { path, before: await currentState(path), after: to, found, copy: copies.copyOf(to), attributesFrom };
 }
 
 /** Whether a path can be in this state while a change, or its undo, is only partly made. */

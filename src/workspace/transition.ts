@@ -1,16 +1,15 @@
 // Takes many paths from one state to another, for applying a command's changes and for undoing them. All new contents
 // are written to a staging folder first. What is then left to do needs next to no time, and next to no disk space.
 
-import { execFile } from "node:child_process";
 import * as fs from "node:fs";
 import { dirname, join } from "node:path";
-import { promisify } from "node:util";
 import { attempt } from "../contract/attempt.ts";
 import { isFolder, type Step } from "../contract/changes.ts";
 import { codeOf } from "../contract/errors.ts";
+import { emptyCopies } from "./attributes.ts";
 import { onDisk, statsOf } from "./disk.ts";
-import { PRIVATE_FILE, PRIVATE_FOLDER } from "./folders.ts";
-import { displayPath, isWithin } from "./identity.ts";
+import { PRIVATE_FOLDER } from "./folders.ts";
+import { isWithin } from "./identity.ts";
 import { signatureOf } from "./locked-file.ts";
 import { isRealFolder, modeOf, pauseIfBusy, piecesOf } from "./path-state.ts";
 import { TEMPORARY_PREFIX, withTemporaryPath } from "./temporary.ts";
@@ -18,8 +17,6 @@ import { copyTree, removeTree } from "./undo-folder.ts";
 
 /** Is told of a step that cannot be taken. If it throws, no further step is tried. */
 export type OnFailure = (step: Step, error: unknown) => void;
-
-const PATHS_PER_COMMAND = 1000;
 
 /** Takes the staged steps that `isWanted` accepts. It does not yield, so no signal handler can cut in. */
 type Commit = (isWanted?: (step: Step) => boolean) => void;
@@ -62,45 +59,37 @@ export const isAsFound = ({ path, found }: Step): boolean =>
 
 const isTaken = (path: string): boolean => statsOf(path) !== undefined && isRealFolder(dirname(path));
 
-/**
- * A file that is replaced keeps its ACL and extended attributes. Node has no call for those, so `cp` makes an empty
- * file with them for each such step. Returns where those files are.
- */
+/** Starts each new file or folder that has attributes to keep as an empty copy with those. Returns where they are. */
 async function copyAttributes(root: string, steps: readonly Step[], staging: string): Promise<Map<Step, string>> {
-  const replacing = steps.filter(
-    ({ path, before, after }) =>
-      before?.kind === "file" && after?.kind === "file" && isWithin(root, path) && path.isWellFormed(),
+  const kept = steps.flatMap(({ attributesFrom }) => attributesFrom ?? []);
+  const replaced = steps
+    .filter(({ before, after, attributesFrom }) => before?.kind === "file" && after?.kind === "file" && !attributesFrom)
+    .flatMap(({ path }) => (isWithin(root, path) ? path : []));
+  const places = new Map([
+    ...(await emptyCopies(root, replaced, join(staging, "replaced"))),
+    ...(await emptyCopies(dirname(kept[0] ?? ""), kept, join(staging, "kept"))),
+  ]);
+  return new Map(
+    steps.flatMap((step) => {
+      const place = places.get(step.attributesFrom ?? step.path);
+      return place && statsOf(place) ? [[step, place]] : [];
+    }),
   );
-  if (replacing.length === 0) return new Map();
-  const folder = join(staging, "replacing");
-  const places = new Map(replacing.map((step) => [step, join(folder, displayPath(root, step.path))]));
-  // Folders that `cp` made would copy the modes of the real ones, which may be read-only.
-  const parents = new Set([...places.values()].map(dirname));
-  for (const parent of parents) fs.mkdirSync(parent, { recursive: true });
-  const flags = ["--attributes-only", "--preserve=mode,xattr", "--no-dereference", "--parents", "-t", folder, "--"];
-  for (let start = 0; start < replacing.length; start += PATHS_PER_COMMAND) {
-    const paths = replacing.slice(start, start + PATHS_PER_COMMAND).map(({ path }) => displayPath(root, path));
-    // Where `cp` cannot do this, as with BusyBox, the file gets only its mode and its owner.
-    await promisify(execFile)("/bin/cp", [...flags, ...paths], { cwd: root }).catch(() => {});
-  }
-  for (const parent of parents) for (let it = parent; it !== folder; it = dirname(it)) fs.chmodSync(it, PRIVATE_FOLDER);
-  return places;
 }
 
-async function stage({ after, found, copy = "", mtimeMs }: Step, place: string): Promise<void> {
+async function stage({ after, found, copy = "", mtimeMs, attributesFrom }: Step, place: string): Promise<void> {
   await pauseIfBusy();
   if (after?.kind === "link") fs.symlinkSync(onDisk(after.target), place);
   else if (after?.kind === "tree" && statsOf(copy)?.dev !== statsOf(dirname(place))?.dev) await copyTree(copy, place);
   if (after?.kind !== "file") return;
   const replaced = found?.isFile() ? found : undefined;
-  if (replaced && !(replaced.mode & 0o200)) attempt(() => fs.chmodSync(place, PRIVATE_FILE));
   const descriptor = fs.openSync(place, fs.constants.O_WRONLY | fs.constants.O_CREAT | fs.constants.O_NOFOLLOW);
   try {
     for (const piece of piecesOf(copy, after.size)) {
       fs.writeFileSync(descriptor, piece);
       await pauseIfBusy();
     }
-    if (replaced) attempt(() => fs.fchownSync(descriptor, replaced.uid, replaced.gid));
+    if (replaced && !attributesFrom) attempt(() => fs.fchownSync(descriptor, replaced.uid, replaced.gid));
     const mode = after.mode ?? (replaced && modeOf(replaced));
     if (mode !== undefined) fs.fchmodSync(descriptor, mode);
     if (mtimeMs !== undefined) fs.futimesSync(descriptor, new Date(), mtimeMs / 1000);
@@ -179,7 +168,10 @@ function remove({ path, before, copy }: Step, place: string): void {
 
 function put({ path, before, after, copy = "" }: Step, place: string): void {
   if (after?.kind === "folder") {
-    if (!isFolder(before)) fs.mkdirSync(onDisk(path), (after.mode ?? 0o777) | 0o700);
+    if (isFolder(before)) return;
+    // A folder is staged only if it has attributes to keep.
+    if (statsOf(path) || !attempt(() => fs.renameSync(place, onDisk(path)) ?? true))
+      fs.mkdirSync(onDisk(path), (after.mode ?? 0o777) | 0o700);
   } else if (after?.kind === "tree") fs.renameSync(statsOf(place) ? place : copy, onDisk(path));
   else {
     try {

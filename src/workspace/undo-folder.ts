@@ -41,6 +41,11 @@ export class UndoFolder {
       : undefined;
   }
 
+  /** Where the empty file or folder of this name is, which holds the attributes of one that was deleted. */
+  attributesAt(name: string): string {
+    return join(this.path, "attributes", name);
+  }
+
   has(state: PathState): boolean {
     const stats = statsOf(this.copyOf(state) ?? "");
     // A copy that is still a hard link to a file in the workspace would change with that file.

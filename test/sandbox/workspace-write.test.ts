@@ -48,7 +48,10 @@ withSandbox("a workspace-write command", () => {
     expect([String(await shown.read("before")), String(await shown.read("after"))]).toEqual(["A\n", "Z\n"]);
   });
 
-  const SECRETS = { "conf/.env": "KEY=1\n", "conf/x": "x", ".npmrc": "fund=false\n//host/:_authToken=abc\n" };
+  const SECRETS = {
+    ...{ "conf/.env": "KEY=1\n", "conf/x": "x", ".aws/config": "x" },
+    ".npmrc": "fund=false\n//host/:_authToken=abc\n",
+  };
   test.each([
     ["exit 1", /it failed.*would have changed: sub\/a\..*\|\| true/s],
     [`node -e 'fs.renameSync("d", "e")' || true`, /only mv rename a folder.*"write"/],
@@ -59,6 +62,10 @@ withSandbox("a workspace-write command", () => {
     ["echo X=1 >> conf/.env", /sandbox hides.*: conf\/\.env/],
     ["cat conf/.env >> notes", /only stand-ins: notes/],
     ["cp .npmrc saved", /only stand-ins: saved/],
+    ["cp -r .aws saved", /only stand-ins: saved/],
+    ["cp -r .aws/* d", /only stand-ins: d\b/],
+    ["tar cf saved.tar .aws", /only stand-ins: saved\.tar/],
+    ["tar czf saved.tgz conf", /may hold stand-ins.*: saved\.tgz/],
     ["git add a", /git's own state/],
     ["git tag v1", /git's own state/],
     ["echo x > new.log", /git ignores.*: new\.log/],
@@ -172,6 +179,24 @@ withSandbox("a workspace-write command", () => {
     const listed = execFileSync("getfattr", ["-R", "-d", "."], { cwd: it.root, encoding: "utf8" });
     expect(listed.trim()).toBe('# file: a\nuser.from="mail"');
   });
+
+  test.skipIf(["getfattr", "getfacl"].some((name) => spawnSync(name, ["--version"]).error))(
+    "moves ACLs and attributes with files and folders, and undo brings them back with what was deleted",
+    async () => {
+      const prepare = `for it in a d d/b d/e d/e/c other other/b old.log; do setfattr -n user.was -v $it $it; done
+        setfacl -m u:12345:r a d/b other/b; setfacl -dm g:12345:rx d other; chmod 555 other`;
+      const line = "mv a old.log; mv d moved; echo x >> moved/e/c; chmod u+w other; rm -r other";
+      const attributesIn = (root) => sh(root, "find . | sort | xargs getfattr -d -m 'user|acl'");
+      const [it, plain] = [conversation(FILES, { prepare }), scratch(FILES)];
+      const original = attributesIn(it.root);
+      sh(plain, `${prepare}; ${line}`);
+      const [result] = await it.turn(script(line));
+      expect(attributesIn(it.root), result).toBe(attributesIn(plain));
+      await it.undo();
+      expect(attributesIn(it.root)).toBe(original);
+      sh(it.root, "chmod u+w other");
+    },
+  );
 
   describe("and the budget for copies", () => {
     const MANY = "mkdir -p node_modules/p/.husky; touch node_modules/p/{1..1000}";
