@@ -20,7 +20,7 @@ export function undoText(
   report: UndoReport | undefined,
   { howToSkip, openId }: { howToSkip?: string; openId?: string } = {},
 ): string {
-  if (!report) return "Nothing to undo: no saved turn here has changed a file.";
+  if (!report) return "Nothing to undo: no saved turn here has changed a file. Other actions cannot be reverted.";
   const { id, turn, prompt = "", map, files, not_reverted, passes_over = [], unsaved } = report;
   const isDone = report.outcome === "done";
   const time = clockTime(report.changed_at).slice(0, 16);

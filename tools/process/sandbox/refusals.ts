@@ -73,7 +73,8 @@ export async function refusalOf(facts: Case): Promise<Refusal | undefined> {
     const inner = DEPENDENCIES.test(path) ? tree.filter((it) => dirname(it.path) === path) : tree;
     for (const it of [path, ...inner.map((entry) => entry.path)]) {
       const why = facts.whyMayNotChange(it, { isLink: after?.isSymbolicLink() });
-      if (why) return { why: `it ${why}`, advice: 'Leave that out of the command, or send it with access "write".' };
+      const advice = 'Leave that out of the command. Only if no rule denies it, you may send it with access "write".';
+      if (why) return { why: `it ${why}`, advice };
     }
   }
   // This spares reading the files. Whether they fit beside the earlier copies is found out when they are applied.
