@@ -106,6 +106,7 @@ export class Sandbox {
   #env: Readonly<Record<string, string>>;
   #masks: MaskTracker;
   #gitSettings: Promise<ReadonlyMap<string, string>>;
+  #latestSettings: ReadonlyMap<string, string> | undefined;
   /** Resolves when every `workspace-write` command that has begun is over. */
   #applied = Promise.resolve();
 
@@ -193,13 +194,11 @@ export class Sandbox {
     access: "read" | "workspace-write",
     inspect: (run: EndedRun<T>) => Promise<R>,
   ): Promise<R> {
-    this.#updateView();
+    const ownSettings = this.#lookAround();
     const [{ view, cache, env }, tracker] = [this, this.#masks];
     const run = async (scratch: string): Promise<R> => {
       const [masks, git] = await Promise.all([tracker.current(), this.#gitSettings]);
-      const settings = new Map(
-        [...userSettings(view.root), ...git].filter(([path]) => !this.#parts.options.denied?.has(path)),
-      );
+      const settings = new Map([...ownSettings, ...git].filter(([path]) => !this.#parts.options.denied?.has(path)));
       const argv = [this.#bash, ...bashArgs];
       const launch = { view, masks, scratch, cache, settings, env, argv, mayBeApplied: access !== "read" };
       const { program, writes } = this.backEnd.launch(launch);
@@ -228,6 +227,17 @@ export class Sandbox {
   #trackMasks(): MaskTracker {
     const { options, secrets, backEnd, scratch } = this.#parts;
     return new MaskTracker({ ...options, view: this.#view, secrets, hasOverlays: backEnd.hasOverlays, scratch });
+  }
+
+  /** Updates the view and reads the user's settings. Commands that start in the same instant share one look. */
+  #lookAround(): ReadonlyMap<string, string> {
+    if (this.#latestSettings) return this.#latestSettings;
+    this.#updateView();
+    this.#latestSettings = userSettings(this.#view.root);
+    process.nextTick(() => {
+      this.#latestSettings = undefined;
+    });
+    return this.#latestSettings;
   }
 
   /** A command that ran outside may have installed a program, or filled a cache for the first time. */

@@ -64,25 +64,27 @@ export const foldersIn = (list = ""): string[] => list.split(delimiter).filter((
 
 const named = (...variables: string[]): string[] => variables.flatMap((name) => foldersIn(process.env[name]));
 
-export const cacheHome = (): string => named("XDG_CACHE_HOME")[0] ?? join(homedir(), ".cache");
+export const cacheHome = (): string => namedOr("XDG_CACHE_HOME", ".cache");
 
-/** Makes a path of the lists above absolute. Java takes its home from the account, and not from HOME. */
+const ACCOUNT_HOME = attempt(() => userInfo().homedir);
+const onMac = (folder: string): string[] => (process.platform === "darwin" ? [join(homedir(), folder)] : []);
+const namedOr = (variable: string, folder: string): string => named(variable)[0] ?? join(homedir(), folder);
+
+/** Where the first part of a path in the lists above leads, unless it is simply a name in HOME. */
+const BASES: Record<string, () => string[]> = {
+  CACHE: () => [cacheHome(), ...onMac("Library/Caches")],
+  DATA: () => [namedOr("XDG_DATA_HOME", ".local/share")],
+  CONFIG: () => [namedOr("XDG_CONFIG_HOME", ".config"), ...onMac("Library/Application Support")],
+  // Java takes its home from the account, and not from HOME.
+  ".m2": () => [...new Set([homedir(), ACCOUNT_HOME ?? homedir()])].map((home) => join(home, ".m2")),
+  ".gradle": () => [namedOr("GRADLE_USER_HOME", ".gradle")],
+  ".cargo": () => [namedOr("CARGO_HOME", ".cargo")],
+};
+
+/** Makes a path of the lists above absolute. */
 export function userPaths(path: string): string[] {
-  const home = homedir();
-  const isMac = process.platform === "darwin";
   const [first = "", ...rest] = path.split("/");
-  const bases: Record<string, string[]> = {
-    CACHE: [cacheHome(), ...(isMac ? [join(home, "Library/Caches")] : [])],
-    DATA: [named("XDG_DATA_HOME")[0] ?? join(home, ".local/share")],
-    CONFIG: [
-      named("XDG_CONFIG_HOME")[0] ?? join(home, ".config"),
-      ...(isMac ? [join(home, "Library/Application Support")] : []),
-    ],
-    ".m2": [...new Set([home, attempt(() => userInfo().homedir) ?? home])].map((it) => join(it, ".m2")),
-    ".gradle": [named("GRADLE_USER_HOME")[0] ?? join(home, ".gradle")],
-    ".cargo": [named("CARGO_HOME")[0] ?? join(home, ".cargo")],
-  };
-  return (bases[first] ?? [join(home, first)]).map((base) => join(base, ...rest));
+  return (BASES[first]?.() ?? [join(homedir(), first)]).map((base) => join(base, ...rest));
 }
 
 export const settingsFiles = (): string[] => [

@@ -73,10 +73,11 @@ export function viewOf({ workspace, read = [] }: SandboxOptions, secrets: Secret
   for (const link of programs.links) aliases.set(link, realOf(link));
   const among = (paths: readonly string[]): string[] =>
     [...new Set(paths.filter((path) => existsSync(path)).map(realOf))].filter((real) => toolchains.includes(real));
+  const installations = among(installed);
   return {
     ...{ workspace, root, home, system, extra, gitFolders, toolchains, aliases },
     cacheHome: realOf(cacheHome()),
-    searched: among(loose).filter((folder) => !among(installed).includes(folder)),
+    searched: among(loose).filter((folder) => !installations.includes(folder)),
     packageCaches: among(packageCaches),
     buildCaches: among(buildCaches),
   };
