@@ -42,7 +42,13 @@ const program = await build({
   alias: { "react-devtools-core": "./.config/no-devtools.mjs" },
   plugins: [requireBuiltIns],
 });
-const digest = createHash("sha256").update(readFileSync("dist/main.js")).digest("hex");
+// esbuild leaves other characters than ASCII in regular expressions. One of those makes V8 hold the whole script in two
+// bytes a character, and decode it slowly at each start.
+const ascii = readFileSync("dist/main.js", "utf8").replace(/\\[ -~]|\\?([^\0-~])/g, (whole, unit) =>
+  unit ? `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}` : whole,
+);
+writeFileSync("dist/main.js", ascii);
+const digest = createHash("sha256").update(ascii).digest("hex");
 
 await build({
   ...shared,
