@@ -15,6 +15,10 @@ const STATUSES: readonly Ending["status"][] = ["done", "failed", "denied", "skip
 const oneLine = (text: string): string =>
   keepEnds(text, MAX_ERROR_LENGTH, "it was too long").replace(/\s+/g, " ").trim();
 
+/** Lists a call that was made several times once, with its count. */
+const counted = (lines: readonly string[]): string[] =>
+  [...groupBy(lines, (line) => line)].map(([line, { length }]) => (length > 1 ? `${line} (${length} times)` : line));
+
 export interface ProgramEnding {
   /** What it logged, and then what it returned. */
   readonly output: readonly string[];
@@ -59,14 +63,14 @@ export class Tally {
     const grouped = (remarks: readonly Remark[]): string[] =>
       [...groupBy(remarks, ({ text }) => text)].flatMap(([text, calls]) => [
         `- ${oneLine(text)}`,
-        ...calls.map(({ line }) => `  ${line}`),
+        ...counted(calls.map(({ line }) => `  ${line}`)),
       ]);
     const tally = [
       this.#countsLine(),
       ...titledList("Did not succeed:", grouped(this.#problems), save),
       ...titledList("Succeeded, with a note that the program did not get:", grouped(this.#notes), save),
-      ...titledList(RAN_ALREADY, fault ? this.#actions : [], save),
-      ...titledList("Approved, but not run:", unusedApprovals.map(callLine), save),
+      ...titledList(RAN_ALREADY, fault ? counted(this.#actions) : [], save),
+      ...titledList("Approved, but not run:", counted(unusedApprovals.map(callLine)), save),
       ...(fault ? [oneLine(fault)] : []),
     ];
     const own = cut(output.join("\n"), MAX_OUTPUT_LENGTH) || (fault ? "" : "(It logged and returned nothing.)");

@@ -52,7 +52,11 @@ test("the description of run_program stays under 1.2 KB", () => {
 test.each([
   ["Two rows.", '{"rows":2}', { json: '{"rows":2}' }],
   ['{"id":12345678901234567891}', '{"id":12345678901234567891}', { json: '{"id":"12345678901234567891"}' }],
-  ["[12345678901234567891]", '{"result":[12345678901234567891]}', { json: '{"result":["12345678901234567891"]}' }],
+  ["[12345678901234567891]", '{"result":[12345678901234567891]}', { json: '["12345678901234567891"]' }],
+  ['{"id": 1}', String.raw`{"result":"{\"id\": 1}"}`, { json: '{"id": 1}' }],
+  ["A file.", '{"content":"A file."}', { text: "A file." }],
+  ["", '{"result":[]}', { json: "[]" }],
+  ['{"result":[]}', '{"result":[]}', { json: '{"result":[]}' }],
   ["Sent.", '{"id":12345678901234567891}', { missing: expect.stringContaining("integer") }],
 ])("a server's text %j with the structured content %s gives a program %j", async (text, structured, value) => {
   const result = { content: [{ type: "text", text }], structuredContent: JSON.parse(structured) };

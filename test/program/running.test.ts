@@ -178,6 +178,11 @@ describe("order and failures", () => {
     expect(readFileSync(/has all of it at (\S+)\]/.exec(text)[1], "utf8")).toContain('"k299"');
   });
 
+  test("the tally lists a repeated call once, with its count", async () => {
+    const source = 'for (let n = 0; n < 15; n++) await tools.put({ key: "a", value: "bad" }).catch(() => {})';
+    expect(await programBench(store().tools).code(source)).toMatch(/locked\.\n {2}put {[^}]*} \(15 times\)$/);
+  });
+
   test("the user is told once how to declare a footprint, when one failure skips many calls", async () => {
     const { code, events } = programBench(store().tools);
     const notices = () => events.filter(({ type }) => type === "notice").map(({ text }) => text);

@@ -125,15 +125,40 @@ function mcpTool(name: string, listed: ListedTool, { key, spec, instructions, ca
 export async function outputOf(result: CallToolResult, wantsValue = false): Promise<ToolOutput> {
   const { content, structuredContent, isError = false } = result;
   const blocks = await Promise.all(content.map(blockOf));
-  const repeats =
-    structuredContent === undefined || isRepeatedIn(content, textOf({ content: blocks }), structuredContent);
-  const value = wantsValue ? valueOfResult(result, textOf({ content: blocks })) : undefined;
-  return { content: repeats ? blocks : [...blocks, text(JSON.stringify(structuredContent))], isError, value };
+  const contentText = textOf({ content: blocks });
+  if (structuredContent === undefined)
+    return { content: blocks, isError, value: wantsValue ? valueOfContent(content, contentText) : undefined };
+
+  // Most servers send their structured result as content too, as JSON or bare. Sending both would double its cost.
+  const forms = [contentText, content, tryParseJson(contentText)];
+  const isRepeated = (value: unknown): boolean => forms.some((form) => isDeepStrictEqual(form, value));
+  const structured = unwrapped(structuredContent, isRepeated);
+  const shown = isRepeated(structured) ? blocks : [...blocks, text(JSON.stringify(structured))];
+  return { content: shown, isError, value: wantsValue ? structuredValue(structured, content, contentText) : undefined };
 }
 
-/** Without structured content, one block gives its own value, and several give a list, so that no JSON turns into text. */
-function valueOfResult({ content, structuredContent }: CallToolResult, contentText: string): ToolValue {
-  if (structuredContent !== undefined) return structuredValue(structuredContent, contentText);
+/**
+ * Servers wrap a value that is no object under a single key, which Python's call `result`. The model learns a result's
+ * shape from a direct call, so a program must not get a wrapper that such a call does not show.
+ */
+function unwrapped(structured: unknown, isRepeated: (value: unknown) => boolean): unknown {
+  const [only, second] = Object.entries(fieldsOf(structured));
+  if (!only || second || isRepeated(structured)) return structured;
+  const [key, value] = only;
+  return key === "result" || isRepeated(value) ? value : structured;
+}
+
+function structuredValue(structured: unknown, content: readonly ContentBlock[], contentText: string): ToolValue {
+  if (typeof structured === "string") return valueOfText(structured);
+  if (content.length > 0 && isDeepStrictEqual(structured, content)) return valueOfContent(content, contentText);
+  if (!hasRoundedInteger(structured)) return { json: JSON.stringify(structured) };
+  // The client has parsed the structured content, and rounded its long integers. Only the text has all their digits.
+  if (isDeepStrictEqual(tryParseJson(contentText), structured)) return { json: quoteLongIntegers(contentText) };
+  return { missing: "it holds an integer that is too long to keep all its digits" };
+}
+
+/** One block gives its own value, and several give a list, so that no JSON turns into text. */
+function valueOfContent(content: readonly ContentBlock[], contentText: string): ToolValue {
   const values = content.map(valueOfBlock);
   const isProse = content.every(({ type }) => type === "text") && values.every((value) => "text" in value);
   if (isProse) return valueOfText(contentText);
@@ -151,17 +176,6 @@ function textOfResource(resource: Extract<ContentBlock, { type: "resource" }>["r
   if ("text" in resource) return resource.text;
   const bytes = Buffer.from(resource.blob, "base64");
   return isUtf8(bytes) && !bytes.includes(0) ? bytes.toString() : undefined;
-}
-
-/** The client has parsed the structured content, and rounded its long integers. Only the text has all their digits. */
-function structuredValue(structured: unknown, contentText: string): ToolValue {
-  if (!hasRoundedInteger(structured)) return { json: JSON.stringify(structured) };
-  const [inText, exact] = [tryParseJson(contentText), quoteLongIntegers(contentText)];
-  if (isDeepStrictEqual(inText, structured)) return { json: exact };
-  // Python's servers wrap a value that is no object in one, under a single key.
-  const [key = ""] = Object.keys(fieldsOf(structured));
-  if (isDeepStrictEqual({ [key]: inText }, structured)) return { json: `{${JSON.stringify(key)}:${exact}}` };
-  return { missing: "it holds an integer that is too long to keep all its digits" };
 }
 
 const text = (text: string): ResultBlock => ({ type: "text", text });
@@ -185,18 +199,5 @@ async function blockOf(block: ContentBlock): Promise<ResultBlock> {
       if (own !== undefined) return text(`[Resource ${uri}]\n${own}`);
       return text(`[Resource ${uri} left out: ${Buffer.byteLength(blob, "base64")} bytes of ${mimeType}.]`);
     }
-  }
-}
-
-/** Most servers send their structured result as content too, as JSON or bare. Sending both would double its cost. */
-function isRepeatedIn(content: readonly ContentBlock[], contentText: string, structured: unknown): boolean {
-  const json = JSON.stringify(structured);
-  const values = structured && typeof structured === "object" ? Object.values(structured) : [];
-  const [only] = values;
-  if (values.length === 1 && (only === contentText || JSON.stringify(only) === JSON.stringify(content))) return true;
-  try {
-    return [json, values.length === 1 && JSON.stringify(only)].includes(JSON.stringify(JSON.parse(contentText)));
-  } catch {
-    return false;
   }
 }
