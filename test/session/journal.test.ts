@@ -7,7 +7,7 @@ import { JournalReader } from "../../src/session/format.ts";
 import { resumeSession } from "../../src/session/session.ts";
 import { readStored, storedAs } from "../../src/session/store.ts";
 import { requestAsSent, traceOf } from "../../src/session/trace.ts";
-import { sandbox, scratch } from "../support/sandbox.ts";
+import { IN_MEMORY, sandbox, scratch } from "../support/sandbox.ts";
 
 // Written by the first release. Every later one has to open it, so it is never regenerated.
 const V1 = readFileSync(new URL("../../fixtures/journals/v1.jsonl", import.meta.url));
@@ -44,7 +44,7 @@ test("the built program goes on from a version 1 journal, even one saved again w
 });
 
 test("a journal cut at every byte resumes into a valid request, and stays a valid journal", () => {
-  const stored = storeIn(scratch());
+  const stored = storeIn(scratch({}, IN_MEMORY));
   const outcomes = new Set();
   for (let length = 0; length <= V1.length; length++) {
     writeFileSync(stored.journal, V1.subarray(0, length));

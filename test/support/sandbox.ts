@@ -27,9 +27,12 @@ export function writeAll(folder, files = {}) {
   }
 }
 
+/** A place for a test that rewrites a file thousands of times, and would spend most of that waiting for a disk. */
+export const IN_MEMORY = existsSync("/dev/shm") ? "/dev/shm" : tmpdir();
+
 /** A folder that is removed when the test ends. */
-export function scratch(files = {}) {
-  const folder = realpathSync(mkdtempSync(join(tmpdir(), "pa-test-")));
+export function scratch(files = {}, parent = tmpdir()) {
+  const folder = realpathSync(mkdtempSync(join(parent, "pa-test-")));
   onTestFinished(() => rmSync(folder, { recursive: true, force: true, maxRetries: 3 }));
   writeAll(folder, files);
   return folder;

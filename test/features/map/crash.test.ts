@@ -6,7 +6,7 @@ import { MapState } from "../../../src/features/map/map-state.ts";
 import { checkOwn, jsonlFormat, OutputFile } from "../../../src/features/map/output.ts";
 import { pendingOf, runPool } from "../../../src/features/map/row-pool.ts";
 import { parseTemplate, rowsOf } from "../../../src/features/map/rows.ts";
-import { scratch } from "../../support/sandbox.ts";
+import { IN_MEMORY, scratch } from "../../support/sandbox.ts";
 
 // Thousands of real syncs would only make this slow: the crash is simulated.
 vi.mock("node:fs", async (original) => ({ ...(await original()), fdatasync: (_, done) => done(), fdatasyncSync() {} }));
@@ -34,7 +34,7 @@ async function finish(path) {
 }
 
 test("cut at any byte of the state or of the output, the job ends with the same file", async () => {
-  const path = join(scratch(), "out.jsonl");
+  const path = join(scratch({}, IN_MEMORY), "out.jsonl");
   await finish(path);
   const [state, out] = [readFileSync(`${path}.state`), readFileSync(path)];
 
