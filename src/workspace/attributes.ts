@@ -12,7 +12,8 @@ import { groupBy } from "../contract/group-by.ts";
 import { onDisk, statsOf } from "./disk.ts";
 import { PRIVATE_FOLDER } from "./folders.ts";
 import { displayPath } from "./identity.ts";
-import { modeOf, pauseIfBusy } from "./path-state.ts";
+import { isRealFolder, modeOf, pauseIfBusy } from "./path-state.ts";
+import { withTemporaryPath } from "./temporary.ts";
 import { removeTree, type UndoFolder } from "./undo-folder.ts";
 
 const PATHS_PER_COMMAND = 1000;
@@ -20,7 +21,7 @@ const FLAGS = ["-R", "--attributes-only", "--preserve=mode,ownership,xattr", "--
 
 /**
  * Copies these paths, which lie below `top`, to the same places below `folder`, with empty files. Returns the place of
- * each. Where `cp` cannot do this, as with BusyBox, nothing is there.
+ * each copy. Where `cp` cannot do this, as with BusyBox, there are none.
  */
 export async function emptyCopies(top: string, paths: readonly string[], folder: string): Promise<Map<string, string>> {
   const places = new Map(paths.map((path) => [path, join(folder, displayPath(top, path))]));
@@ -33,10 +34,31 @@ export async function emptyCopies(top: string, paths: readonly string[], folder:
     await promisify(execFile)("/bin/cp", [...FLAGS, "-t", folder, "--", ...names], { cwd: top }).catch(() => {});
   }
   for (const parent of parents) for (let it = parent; it !== folder; it = dirname(it)) chmodSync(it, PRIVATE_FOLDER);
-  for (const place of [...places.values()].sort()) {
+  for (const [path, place] of [...places].sort(([a], [b]) => a.length - b.length)) {
     const stats = statsOf(place);
+    if (!stats) places.delete(path);
     const needed = stats?.isDirectory() ? 0o700 : 0o600;
     if (stats && (stats.mode & needed) !== needed) chmodSync(onDisk(place), modeOf(stats) | needed);
+  }
+  return places;
+}
+
+/**
+ * A new file inherits the default ACL and the group of the folder in which it is made. This returns a place below
+ * `folder` for each of these new files, at which it inherits what it would at its own path.
+ */
+export async function inheritingPlaces(paths: readonly string[], folder: string): Promise<Map<string, string>> {
+  const nearestFolder = (path: string): string =>
+    statsOf(dirname(path))?.isDirectory() && isRealFolder(dirname(path)) ? dirname(path) : nearestFolder(dirname(path));
+  const places = new Map<string, string>();
+  for (const [index, [parent, own]] of [...groupBy(paths, nearestFolder)].entries()) {
+    const heir = `${folder}-${index}`;
+    const isMade = await withTemporaryPath(parent, async (made) => {
+      mkdirSync(made, PRIVATE_FOLDER);
+      renameSync(made, heir);
+      return true;
+    }).catch(() => false);
+    for (const [number, path] of isMade ? own.entries() : []) places.set(path, join(heir, String(number)));
   }
   return places;
 }

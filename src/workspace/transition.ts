@@ -6,7 +6,7 @@ import { dirname, join } from "node:path";
 import { attempt } from "../contract/attempt.ts";
 import { isFolder, type Step } from "../contract/changes.ts";
 import { codeOf } from "../contract/errors.ts";
-import { emptyCopies } from "./attributes.ts";
+import { emptyCopies, inheritingPlaces } from "./attributes.ts";
 import { onDisk, statsOf } from "./disk.ts";
 import { PRIVATE_FOLDER } from "./folders.ts";
 import { isWithin } from "./identity.ts";
@@ -59,20 +59,21 @@ export const isAsFound = ({ path, found }: Step): boolean =>
 
 const isTaken = (path: string): boolean => statsOf(path) !== undefined && isRealFolder(dirname(path));
 
-/** Starts each new file or folder that has attributes to keep as an empty copy with those. Returns where they are. */
+/** Returns the places at which files and folders have to be staged, if they are to get the right attributes. */
 async function copyAttributes(root: string, steps: readonly Step[], staging: string): Promise<Map<Step, string>> {
   const kept = steps.flatMap(({ attributesFrom }) => attributesFrom ?? []);
-  const replaced = steps
-    .filter(({ before, after, attributesFrom }) => before?.kind === "file" && after?.kind === "file" && !attributesFrom)
-    .flatMap(({ path }) => (isWithin(root, path) ? path : []));
+  const files = steps.filter((it) => it.after?.kind === "file" && !it.attributesFrom && isWithin(root, it.path));
+  const replaced = files.flatMap(({ path, before }) => (before?.kind === "file" ? path : []));
+  const added = files.flatMap(({ path, before }) => (before?.kind === "file" ? [] : path));
   const places = new Map([
     ...(await emptyCopies(root, replaced, join(staging, "replaced"))),
     ...(await emptyCopies(dirname(kept[0] ?? ""), kept, join(staging, "kept"))),
+    ...(await inheritingPlaces(added, join(staging, "added"))),
   ]);
   return new Map(
     steps.flatMap((step) => {
       const place = places.get(step.attributesFrom ?? step.path);
-      return place && statsOf(place) ? [[step, place]] : [];
+      return place ? [[step, place]] : [];
     }),
   );
 }

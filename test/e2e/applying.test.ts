@@ -1,8 +1,9 @@
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
+import fc from "fast-check";
 import { expect, test } from "vitest";
 import { edit } from "../support/batch.ts";
-import { change, treeOf } from "../support/changes.ts";
+import { change, randomCommand, randomSetUp, script, treeOf } from "../support/changes.ts";
 import { sh } from "../support/git.ts";
 import { BIN, sandbox, scratch } from "../support/sandbox.ts";
 import { withSandbox } from "../support/walls.ts";
@@ -35,16 +36,10 @@ withSandbox("applying a command's changes", () => {
     STOP: `${how} ${count}`,
     NODE_OPTIONS: `-r ${scratch({ "stop.cjs": STOPPER })}/stop.cjs`,
   });
-  const POINTS = process.env.EVERY_POINT ? [...Array(11).keys()] : [];
 
   test.each([
     [2, ["run", "hello"]],
-    [5, ["undo"]],
     [8, ["run", "--continue", "hello"]],
-    ...POINTS.flatMap((count) => [
-      [count, ["undo"]],
-      [count, ["run", "hello"]],
-    ]),
   ])("that is killed at step %i is taken back by: %s", async (count, next) => {
     const box = await sandbox(once(change(LINE)), { files: FILES });
     const original = treeOf(box.root);
@@ -55,10 +50,32 @@ withSandbox("applying a command's changes", () => {
     if (next[1] === "--continue") expect(box.results().join()).toContain("Nothing was changed");
   });
 
-  test.each([7, ...POINTS.slice(4)])("that meets an error at step %i is taken back at once", async (count) => {
+  const randomCases = fc.tuple(randomSetUp, fc.array(randomCommand, { minLength: 3 }), fc.nat(), fc.nat(2));
+  const sampling = { seed: Number(process.env.SEED ?? 22), numRuns: Number(process.env.RUNS ?? 3) };
+  test.each(fc.sample(randomCases, sampling))(
+    "that is stopped at a random point leaves the tree as it was, or as bash would (%#)",
+    async (setUp, commands, point, way) => {
+      const line = `set +e; ${commands.join("; ")}; echo new > new; true`;
+      const [box, plain] = [await sandbox(once(script(line))), scratch()];
+      for (const folder of [box.root, plain]) sh(folder, `chmod 755 .; exec 2>&-; ${setUp}`);
+      const original = treeOf(box.root);
+      sh(plain, `exec 2>&-; ${line}`);
+      const expected = treeOf(plain);
+      // Each path that differs takes at least one operation.
+      const changed = Object.keys({ ...original, ...expected }).filter((path) => original[path] !== expected[path]);
+      const { code } = await box.run(GO, { env: stopAt(way === 0 ? "fail" : "kill", point % changed.length) });
+      expect(code, line).toBe(way === 0 ? 0 : "SIGKILL");
+      if (way === 1) await box.run(["run", "hello"]);
+      if (way < 2) expect([original, expected], line).toContainEqual(treeOf(box.root));
+      await box.run(["undo"]);
+      expect([treeOf(box.root), sh(box.root, "find . -type f -links +1")], line).toEqual([original, ""]);
+    },
+  );
+
+  test("that meets an error halfway is taken back at once", async () => {
     const box = await sandbox(once(change(LINE)), { files: FILES });
     const original = treeOf(box.root);
-    await box.run(GO, { env: stopAt("fail", count) });
+    await box.run(GO, { env: stopAt("fail", 7) });
     expect([box.results(), treeOf(box.root), (await box.run(["undo"])).stdout]).toEqual([
       [expect.stringMatching(/Nothing was changed.*ENOSPC/)],
       original,

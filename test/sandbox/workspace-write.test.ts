@@ -4,7 +4,7 @@ import { join } from "node:path";
 import fc from "fast-check";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { edit, read, shell, times, write } from "../support/batch.ts";
-import { change, conversation, script, treeOf } from "../support/changes.ts";
+import { change, conversation, randomCommand, randomPath, randomSetUp, script, treeOf } from "../support/changes.ts";
 import { COMMIT_ALL, sh } from "../support/git.ts";
 import { scratch } from "../support/sandbox.ts";
 import { hidden, withSandbox } from "../support/walls.ts";
@@ -184,8 +184,9 @@ withSandbox("a workspace-write command", () => {
     "moves ACLs and attributes with files and folders, and undo brings them back with what was deleted",
     async () => {
       const prepare = `for it in a d d/b d/e d/e/c other other/b old.log; do setfattr -n user.was -v $it $it; done
-        setfacl -m u:12345:r a d/b other/b; setfacl -dm g:12345:rx d other; chmod 555 other`;
-      const line = "mv a old.log; mv d moved; echo x >> moved/e/c; chmod u+w other; rm -r other";
+        setfacl -m u:12345:r a d/b other/b; mkdir shared; setfacl -dm g:12345:rx d other shared; chmod 555 other`;
+      const line = `mv a old.log; mv d moved; echo x >> moved/e/c; chmod u+w other; rm -r other
+        mkdir shared/new; touch shared/x shared/new/y`;
       const attributesIn = (root) => sh(root, "find . | sort | xargs getfattr -d -m 'user|acl'");
       const [it, plain] = [conversation(FILES, { prepare }), scratch(FILES)];
       const original = attributesIn(it.root);
@@ -233,38 +234,11 @@ withSandbox("a workspace-write command", () => {
   });
 
   test("in random turns with edits, leaves what bash leaves or nothing at all, and undo restores each turn", async () => {
-    const path = fc.constantFrom("a", "b", "d", "d/a", "d/e", "d/e/a", "f", "f/a", "l", "l/a");
-    const line = fc
-      .tuple(fc.nat(13), path, path)
-      .map(([kind, p, q]) =>
-        [
-          `echo ${q} >> ${p}`,
-          `sed -i s/./X/ ${p}`,
-          `rm -rf ${p}`,
-          `rm -rf ${p} && mkdir -p ${q}`,
-          `mv ${p} ${q}`,
-          `rm -rf ${q} && mv ${p} ${q}`,
-          `cp -a ${p} ${q}`,
-          `chmod 750 ${p}`,
-          `chmod -R go-r ${p}`,
-          `ln -sfn ${q} ${p}`,
-          `mkdir -p ${p}`,
-          `rm -rf ${p} && echo new > ${p}`,
-          `: > ${p}`,
-          `touch ${p} && false`,
-        ].at(kind),
-      );
-    const call = fc.oneof(
-      { weight: 4, arbitrary: fc.array(line, { minLength: 1, maxLength: 4 }).map((lines) => lines.join("; ")) },
-      { weight: 1, arbitrary: path },
-    );
+    const call = fc.oneof({ weight: 4, arbitrary: randomCommand }, { weight: 1, arbitrary: randomPath });
     const turns = fc.array(fc.array(call, { minLength: 1, maxLength: 3 }), { minLength: 1, maxLength: 2 });
-    const start = fc.subarray(["echo 1 > a", "mkdir -p d/e", "echo 2 > d/a", "echo 3 > d/e/a", "ln -s d l"], {
-      minLength: 3,
-    });
     let applied = 0;
-    const property = fc.asyncProperty(start, turns, async (setUp, turns) => {
-      const it = conversation({}, { prepare: `set +e; ${setUp.join("; ")}; true` });
+    const property = fc.asyncProperty(randomSetUp, turns, async (setUp, turns) => {
+      const it = conversation({}, { prepare: setUp });
       const trees = [];
       for (const calls of turns) {
         trees.push(it.tree());

@@ -1,5 +1,6 @@
 import { lstatSync, readdirSync, readFileSync, readlinkSync } from "node:fs";
 import { join } from "node:path";
+import fc from "fast-check";
 import { onTestFinished, vi } from "vitest";
 import { newSession } from "../../src/session/session.ts";
 import { undo } from "../../src/session/undo.ts";
@@ -54,3 +55,30 @@ export function conversation(files = {}, { prepare = "true", subfolder = ".", st
     undo: (more = {}) => undo(root, { open: session, ...more }),
   };
 }
+
+export const randomPath = fc.constantFrom("a", "b", "d", "d/a", "d/e", "d/e/a", "f", "f/a", "l", "l/a");
+const randomLine = fc
+  .tuple(fc.nat(13), randomPath, randomPath)
+  .map(([kind, p, q]) =>
+    [
+      `echo ${q} >> ${p}`,
+      `sed -i s/./X/ ${p}`,
+      `rm -rf ${p}`,
+      `rm -rf ${p} && mkdir -p ${q}`,
+      `mv ${p} ${q}`,
+      `rm -rf ${q} && mv ${p} ${q}`,
+      `cp -a ${p} ${q}`,
+      `chmod 750 ${p}`,
+      `chmod -R go-r ${p}`,
+      `ln -sfn ${q} ${p}`,
+      `mkdir -p ${p}`,
+      `rm -rf ${p} && echo new > ${p}`,
+      `: > ${p}`,
+      `touch ${p} && false`,
+    ].at(kind),
+  );
+export const randomCommand = fc.array(randomLine, { minLength: 1, maxLength: 4 }).map((lines) => lines.join("; "));
+/** A line that makes a random tree of those paths. */
+export const randomSetUp = fc
+  .subarray(["echo 1 > a", "mkdir -p d/e", "echo 2 > d/a", "echo 3 > d/e/a", "ln -s d l"], { minLength: 3 })
+  .map((lines) => `set +e; ${lines.join("; ")}; true`);

@@ -33,7 +33,6 @@ export class GitHistory {
   readonly #kindOf: (path: string) => PathKind;
   readonly #readsAll: boolean;
   #searchedTips = "";
-  #hasListedIndex = false;
 
   /** With `readsAll`, every commit is searched. The search for denied paths needs that. */
   constructor(top: string, kindOf: (path: string) => PathKind, { readsAll }: { readsAll: boolean }) {
@@ -47,14 +46,17 @@ export class GitHistory {
     const tips = await quietGit(this.#top, ["rev-parse", "--all"]);
     const log = "log --all --reflog --format=%x01 -z --raw --no-abbrev --no-renames -c --root".split(" ");
     const limit = this.#readsAll ? [] : [`--max-count=${RECENT_COMMITS}`];
-    const [commits, index] = await Promise.all([
+    const [commits, staged] = await Promise.all([
       quietGit(this.#top, [...log, ...limit, "--ignore-missing", "--stdin"], { input: this.#searchedTips }),
-      this.#listIndex(),
+      quietGit(this.#top, ["diff-index", "--cached", "-z", "HEAD", "--"]),
     ]);
     this.#searchedTips = tips ? `${tips.replace(/^/gm, "^")}\n` : "";
+    const hasGaps = commits === undefined || (!this.#readsAll && commits.split("\x01").length > RECENT_COMMITS);
+    // The rest of the index is in the commits. Listing all of it takes far longer, and is needed only if some are unread.
+    const index = hasGaps || staged === undefined ? await quietGit(this.#top, ["ls-files", "-z", "--stage"]) : staged;
     const hasFailed = commits === undefined || index === undefined;
     this.holdsDeniedPath ||= hasFailed && this.#readsAll;
-    this.isPartial ||= hasFailed || (!this.#readsAll && commits.split("\x01").length > RECENT_COMMITS);
+    this.isPartial ||= hasFailed || hasGaps;
 
     const unread = new Map<string, string[]>();
     for (const listing of [commits ?? "", index ?? ""]) {
@@ -62,17 +64,8 @@ export class GitHistory {
       for (const [, ids = "", path = ""] of listing.matchAll(isRaw ? RAW_CHANGE : INDEX_ENTRY))
         for (const id of ids.split(" ")) if (/[^0]/.test(id)) this.#take(id, path, unread);
     }
-    this.#hasListedIndex ||= index !== undefined;
     await this.#findKeys(unread);
     for (const id of this.secrets.keys()) if (this.#open.has(id)) this.secrets.delete(id);
-  }
-
-  /** Lists the whole index the first time. Later it lists only the staged files, which is far quicker. */
-  async #listIndex(): Promise<string | undefined> {
-    const staged = this.#hasListedIndex
-      ? await quietGit(this.#top, ["diff-index", "--cached", "-z", "HEAD", "--"])
-      : undefined;
-    return staged ?? quietGit(this.#top, ["ls-files", "-z", "--stage"]);
   }
 
   #take(id: string, path: string, unread: Map<string, string[]>): void {

@@ -162,6 +162,7 @@ function isDependencies(path: string, name: string): boolean {
 async function filesWithKeyHints(folder: string): Promise<string[] | undefined> {
   const args = [
     ...["--no-config", "--no-ignore", "--hidden", "--text", "--files-with-matches", "--null", "--fixed-strings"],
+    "--encoding=none",
     `--max-filesize=${MAX_KEY_FILE_BYTES}`,
     ...[".git", ...DEPENDENCIES].map((name) => `--glob=!${name}/`),
     ...KEY_HINTS.map((hint) => `--regexp=${hint}`),
