@@ -70,16 +70,24 @@ withSandbox("a workspace-write command", () => {
     ["git tag v1", /git's own state/],
     ["echo x > new.log", /git ignores.*: new\.log/],
     ["mv d/b ~/b", /may have moved them/],
+    ["mv other htmlcov", /to a cache.*: other\/b/],
+    ["mv kept kept2", /to a cache.*: kept\/\.coverage\.ini\./],
+    ["mv other /tmp/backup-20240101", /to a cache.*: other\/b/],
+    ["mv other ~/.cache", /to a cache.*: other\/b/],
+    ["chmod 555 d/e; mv d f; chmod -R u+w d f", /cannot move a folder that is read-only/],
     ["echo x >> linked", /hard links.*: linked/],
     ["ln d/b second", /hard links/],
     ["chmod u+s a", /rights for anyone: a/],
     ["mkfifo pipe", /special or unreadable files: pipe/],
     ["chmod 0 d", /special or unreadable files: d/],
   ])("is not applied at all if it goes on with: %s", async (line, why) => {
-    const files = Object.entries({ ...FILES, ...SECRETS, "denied/x": "", linked: "" }).map(([path, text]) => [
-      `sub/${path}`,
-      text,
-    ]);
+    const files = Object.entries({
+      ...FILES,
+      ...SECRETS,
+      "denied/x": "",
+      "kept/.coverage.ini": "[run]",
+      linked: "",
+    }).map(([path, text]) => [`sub/${path}`, text]);
     const it = conversation(Object.fromEntries(files), {
       prepare: `touch .gitignore; ln sub/linked twin; ${COMMIT_ALL}`,
       subfolder: "sub",
@@ -160,6 +168,18 @@ withSandbox("a workspace-write command", () => {
     });
     const [result] = await it.turn(change('sed -i s/A/Z/ "$1"; echo > "$1.new"', { each: names }));
     expect([result.includes("Nothing") && result, names.map(it.text).join("")]).toEqual([false, "Z".repeat(24)]);
+  });
+
+  test("moves a folder with a cache in it", async () => {
+    const it = conversation({ "d/a.py": "a", "d/__pycache__/a.pyc": "compiled" });
+    expect(await it.turn(change("mv d e"))).toEqual([expect.stringContaining("Created: e/a.py.")]);
+  });
+
+  test.skipIf(process.getuid?.() !== 0)("is not applied if it could not write to another group's file", async () => {
+    const it = conversation(FILES, { prepare: "chgrp 12345 d/b" });
+    expect(await it.turn(change("echo x >> d/b; echo x >> a"))).toEqual([
+      expect.stringMatching(/^! .*another user or/s),
+    ]);
   });
 
   test("works in a worktree, with the state folder on another file system, and splits no undo copy", async () => {

@@ -29,8 +29,25 @@ export interface Outcome {
   readonly notes: readonly string[];
 }
 
-/** An overlay cannot rename a folder that was there before. `mv` then copies it, but most other programs fail. */
-const FAILED_RENAME = /Invalid cross-device link|EXDEV: cross-device link/i;
+/** What an overlay cannot do, by the error that it causes. A command may go on after such an error, and exit with 0. */
+const LIMITS = [
+  {
+    // `mv` copies a folder that it cannot rename, but most other programs fail.
+    error: /Invalid cross-device link|EXDEV: cross-device link/i,
+    why: "the sandbox lets only mv rename a folder",
+    advice: 'Use mv, or send it again with access "write".',
+  },
+  {
+    error: /^mv: cannot remove /m,
+    why: "the sandbox cannot move a folder that is read-only, or that holds a hidden one",
+    advice: 'Send it again with access "write".',
+  },
+  {
+    error: /Value too large for defined data type/i,
+    why: "the sandbox cannot change what belongs to another user or group",
+    advice: 'Send it again with access "write".',
+  },
+];
 
 /** Applies all that a `workspace-write` command changed to the real workspace, or else none of it. */
 export async function applyOrDrop(run: Run, hasFailed: boolean, context: ToolContext): Promise<Outcome> {
@@ -45,15 +62,12 @@ export async function applyOrDrop(run: Run, hasFailed: boolean, context: ToolCon
   let changes: WorkspaceChanges | undefined;
   try {
     changes = await changesOf(run, hasWritten);
-    if (FAILED_RENAME.test(run.ended.capture.text))
-      return refused(
-        "the sandbox lets only mv rename a folder",
-        'Use mv, or send it again with access "write".',
-        changes,
-      );
+    const { text } = run.ended.capture;
+    const limit = LIMITS.find(({ error }) => error.test(text));
+    if (limit) return refused(limit.why, limit.advice, changes);
     if (context.signal.aborted) return refused("it was interrupted", "It can be sent again as it is.", changes);
     if (hasFailed) {
-      const hidden = hiddenNotes(run.hidden, { workspace: root, hasWritten, failure: run.ended.capture.text });
+      const hidden = hiddenNotes(run.hidden, { workspace: root, hasWritten, failure: text });
       const { notes } = refused("it failed", adviceOnFailure(run.ended, changes), changes);
       return { isApplied: false, notes: [...hidden, ...notes] };
     }

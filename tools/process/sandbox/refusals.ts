@@ -4,7 +4,7 @@ import { readFileSync, type Stats } from "node:fs";
 import { basename, dirname } from "node:path";
 import { groupBy } from "../../../src/contract/group-by.ts";
 import type { ToolContext } from "../../../src/contract/tool.ts";
-import { onDisk, statsOf } from "../../../src/workspace/disk.ts";
+import { namesIn, onDisk, statsOf } from "../../../src/workspace/disk.ts";
 import { isWithin } from "../../../src/workspace/identity.ts";
 import { pauseIfBusy, piecesOf } from "../../../src/workspace/path-state.ts";
 import { UNDO_BUDGET_BYTES } from "../../../src/workspace/undo-folder.ts";
@@ -16,6 +16,7 @@ import {
   bytesIn,
   DEPENDENCIES,
   type Difference,
+  isInCache,
   repositoryOf,
   trackedIn,
   type WorkspaceChanges,
@@ -55,6 +56,7 @@ const RULES: readonly (readonly [test: Test, why: string, advice: string])[] = [
     LEAVE_OUT,
   ],
   [halfOfMove, "it deleted files, and may have moved them to where the sandbox keeps nothing", SEND_AS_WRITE],
+  [movedToDropped, "it moved files to a cache or a temporary folder, which the sandbox drops", SEND_AS_WRITE],
   [hardLinks, "it changed or made hard links, which the sandbox cannot keep joined", SEND_AS_WRITE],
   [setsUserId, "it made programs that would run with the user's rights for anyone", SEND_AS_WRITE],
   [beyondUndo, "undo could not take back its changes to these special or unreadable files", SEND_AS_WRITE],
@@ -84,6 +86,9 @@ export async function refusalOf(facts: Case): Promise<Refusal | undefined> {
 
 const pathsWhere = (differences: readonly Difference[], test: (difference: Difference) => unknown): string[] =>
   differences.filter(test).map(({ path }) => path);
+
+/** A file keeps this when it is moved. */
+const stampOf = (stats: Stats | undefined): string => `${stats?.size} ${stats?.mtimeMs}`;
 
 function outsideWorkspace({ differences, run }: Case): string[] {
   return pathsWhere(differences, ({ path }) => !isWithin(run.view.workspace, path));
@@ -120,7 +125,6 @@ async function copiedStandIns({ differences, run: { masks, view } }: Case): Prom
 /** A stand-in cannot be seen in these, so a backup would lack the hidden files without anyone knowing. */
 function archives({ differences, run }: Case): string[] {
   if (!run.hidden.some(({ isOwn }) => isOwn)) return [];
-  const stampOf = (stats: Stats | undefined): string => `${stats?.size} ${stats?.mtimeMs}`;
   const moved = new Set(differences.map(({ before }) => stampOf(before)));
   return pathsWhere(
     differences,
@@ -164,6 +168,19 @@ async function ignoredFiles({ differences, run }: Case): Promise<string[]> {
 
 function halfOfMove({ differences, leftovers }: Case): readonly string[] {
   return differences.some(({ after }) => !after) ? leftovers : [];
+}
+
+async function movedToDropped({ differences, dropped, run }: Case): Promise<string[]> {
+  const stampsIn = (path: string): string[] => {
+    const stats = statsOf(path);
+    return stats?.isDirectory() ? (namesIn(path) ?? []).flatMap((it) => stampsIn(`${path}/${it}`)) : [stampOf(stats)];
+  };
+  const gone = differences.flatMap((it) => it.tree ?? it).filter((it) => it.before?.isFile() && !it.after?.isFile());
+  const stamps = new Set(gone.length > 0 ? dropped.flatMap(stampsIn) : []);
+  const moved = pathsWhere(gone, ({ before }) => stamps.has(stampOf(before)));
+  // A cache that moves along with its folder may go.
+  const tracked = await trackedIn(run, moved);
+  return moved.filter((path) => tracked.has(path) || !isInCache(path));
 }
 
 function hardLinks({ differences }: Case): string[] {

@@ -90,6 +90,8 @@ export interface EndedRun<T> extends Layers {
   readonly hidden: readonly HiddenFile[];
   /** What the command left in its HOME and its temporary folders. */
   readonly leftovers: readonly string[];
+  /** The folder that holds those, and the caches and temporary files that they leave out. */
+  readonly elsewhere?: string;
   /** False only if it is certain that nobody has removed a real file at this path since the command started. */
   mayHaveVanished(path: string): boolean;
 }
@@ -210,7 +212,7 @@ export class Sandbox {
         const [ended, hidden] = await Promise.all([start(program), tracker.describe(masks)]);
         refuseIfExposed(masks, await tracker.current(), view);
         const missingAmong = (paths: readonly string[]): Promise<string[]> => this.#missingAmong(paths, launch);
-        const found = { layers: writes.layers, leftovers: leftoversIn(writes, view), missingAmong, mayHaveVanished };
+        const found = { ...writes, leftovers: leftoversIn(writes, view), missingAmong, mayHaveVanished };
         return await inspect({ ended, startedAt, view, masks, hidden, ...found });
       } finally {
         stop();

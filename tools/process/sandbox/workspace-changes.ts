@@ -24,6 +24,8 @@ export interface WorkspaceChanges {
   readonly differences: readonly Difference[];
   /** The files that were written with the same bytes, or only given a new time. */
   readonly touched: readonly Difference[];
+  /** Where the layers hold what the command wrote in caches and temporary folders, all of which is dropped. */
+  readonly dropped: readonly string[];
   /** The changed files of git's own state. */
   readonly git: readonly string[];
   /** What the command left in its HOME, its temporary folders and the folders of programs. */
@@ -107,6 +109,11 @@ export async function changesOf(run: EndedRun<unknown>, hasWritten: HasWritten):
   return {
     differences: differences.filter(({ path }) => !isGits(path) && !isInstalled(path)),
     touched,
+    dropped: [
+      ...caches.map(({ upper }) => upper),
+      ...[...run.layers].flatMap(([folder, upper]) => (layers.has(folder) ? [] : upper)),
+      ...(run.elsewhere ? [run.elsewhere] : []),
+    ],
     git: [...pathsWhere(isGits), ...(await restagedIndexes(indexes, view.root))],
     leftovers: [...run.leftovers, ...pathsWhere(isInstalled)],
   };
@@ -114,6 +121,9 @@ export async function changesOf(run: EndedRun<unknown>, hasWritten: HasWritten):
 
 const isCargoTarget = (path: string): boolean =>
   basename(path) === "target" && !!(statsOf(join(dirname(path), "Cargo.toml")) ?? statsOf(join(path, "CACHEDIR.TAG")));
+
+export const isInCache = (path: string): boolean =>
+  [path, ...foldersAbove([path])].some((it) => CACHE.test(it) || isCargoTarget(it));
 
 const isCache = ({ path, upper, after }: Written): boolean =>
   CACHE.test(path) || (!!after?.isDirectory() && (isCargoTarget(path) || isCargoTarget(upper)));
