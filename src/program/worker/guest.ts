@@ -56,8 +56,9 @@ export function guest(host: (name: HostFunction, ...texts: string[]) => string) 
 
   interface OpenCall {
     readonly index: number;
-    /** It is made where the call is, so that its stack has the call's line. */
-    readonly error: Error;
+    readonly name: string;
+    /** Where the program made the call. An error for each of thousands of open calls would take far more memory. */
+    readonly line: number;
     resolve(value: unknown): void;
     reject(error: Error): void;
     isAwaited?: boolean;
@@ -90,8 +91,8 @@ export function guest(host: (name: HostFunction, ...texts: string[]) => string) 
     host("call", name, isRehearsal && json.includes(MARKER) ? "" : json, String(followsGuess));
     followsGuess = false;
     const index = count++;
-    const error = new Error(name);
-    const promise = new CallPromise((resolve, reject) => open.set(index, { index, error, resolve, reject }));
+    const line = lineOf(new Error());
+    const promise = new CallPromise((resolve, reject) => open.set(index, { index, name, line, resolve, reject }));
     promise.call = open.get(index);
     return promise;
   }
@@ -170,10 +171,13 @@ export function guest(host: (name: HostFunction, ...texts: string[]) => string) 
     }
   }
 
+  /** The innermost line of the program in an error's stack, or 0 if it has none. */
+  const lineOf = ({ stack = "" }: Error): number => Number(/\bprogram:(\d+)/.exec(stack)?.[1] ?? 0);
+
   /** Names the error and, if its stack has one, its line in the program. */
   function describe(error: unknown): string {
     if (!(error instanceof Error)) return `It threw ${show(error)}`;
-    const line = /\bprogram:(\d+)/.exec(error.stack ?? "")?.[1];
+    const line = lineOf(error);
     const text = "denied" in error ? error.message : String(error);
     const isMissing = /\b(require|fetch|process|setTimeout|structuredClone|Intl|URL|Buffer) is not defined|load module/;
     const isInCode = error instanceof SyntaxError && !/<input>|JSON/.test(`${error.stack}${text}`);
@@ -203,8 +207,8 @@ export function guest(host: (name: HostFunction, ...texts: string[]) => string) 
       if ("error" in delivery) {
         call.hasFailed = true;
         if (call.isAwaited) host("saw-failure", String(call.index));
-        const message = `${call.error.message}: ${delivery.error}`;
-        call.reject(Object.assign(call.error, { message, denied: delivery.denied }));
+        const error = new Error(`${call.name}: ${delivery.error}`);
+        call.reject(Object.assign(error, { stack: `    at program:${call.line}`, denied: delivery.denied }));
       } else if ("placeholder" in delivery) {
         isRehearsal = true;
         call.resolve(placeholder);
