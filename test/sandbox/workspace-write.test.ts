@@ -73,6 +73,7 @@ withSandbox("a workspace-write command", () => {
     ["mv other htmlcov", /to a cache.*: other\/b/],
     ["mv kept kept2", /to a cache.*: kept\/\.coverage\.ini\./],
     ["mv other /tmp/backup-20240101", /to a cache.*: other\/b/],
+    ["mv other /dev/shm", /may have moved them.*: \/dev\/shm\/other/],
     ["mv other ~/.cache", /to a cache.*: other\/b/],
     ["chmod 555 d/e; mv d f; chmod -R u+w d f", /cannot move a folder that is read-only/],
     ["echo x >> linked", /hard links.*: linked/],

@@ -29,7 +29,9 @@ export function mountsFor(launch: LaunchOptions): { mounts: Mount[]; provided: s
   const shown = [...overlaid, ...bound];
 
   // These are real folders rather than tmpfs, so that we can list what the command leaves in them.
-  const own = ["/tmp", "/var/tmp", view.home].filter((folder) => folder !== "/" && !shown.includes(folder));
+  const own = ["/tmp", "/var/tmp", view.home, ...(launch.mayBeApplied ? ["/dev/shm"] : [])].filter(
+    (folder) => folder !== "/" && !shown.includes(folder),
+  );
   for (const folder of own) mkdirSync(join(scratch, "files", folder), { recursive: true });
   const settings = [...launch.settings].filter(([path, text]) => text !== "" && !isInView(view, path));
   for (const [path, text] of settings) {
