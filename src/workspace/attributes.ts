@@ -2,7 +2,6 @@
 // for the last two, so `cp` puts them on an empty file or folder, which is later filled and renamed into its place.
 
 import { execFile } from "node:child_process";
-import { randomUUID } from "node:crypto";
 import { chmodSync, mkdirSync, renameSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { promisify } from "node:util";
@@ -76,7 +75,7 @@ export async function keepAttributes(root: string, steps: readonly Step[], copie
     .map(({ path }) => path);
   if (paths.length === 0) return [...steps];
   const names = new Map<string, string>();
-  const batch = randomUUID();
+  const batch = `${Date.now()}-${Math.random().toString(36).slice(2)}`;
   const folder = copies.attributesAt(batch);
   try {
     copies.create();

@@ -1,5 +1,6 @@
 import { accessSync, constants, mkdirSync } from "node:fs";
 import { tmpdir } from "node:os";
+import { attempt } from "../contract/attempt.ts";
 import { cacheFolder, PRIVATE_FOLDER } from "./folders.ts";
 
 /** Where the agent keeps its own short-lived files. TMPDIR may name a folder that is gone or read-only. */
@@ -10,11 +11,5 @@ export function temporaryFolder(): string {
   return cacheFolder();
 }
 
-function isWritable(folder: string): boolean {
-  try {
-    accessSync(`${folder}/.`, constants.W_OK | constants.X_OK);
-    return true;
-  } catch {
-    return false;
-  }
-}
+const isWritable = (folder: string): boolean =>
+  attempt(() => accessSync(`${folder}/.`, constants.W_OK | constants.X_OK) ?? true) ?? false;

@@ -33,6 +33,7 @@ export class GitHistory {
   readonly #kindOf: (path: string) => PathKind;
   readonly #readsAll: boolean;
   #searchedTips = "";
+  #readAhead: Promise<string | undefined> | undefined;
 
   /** With `readsAll`, every commit is searched. The search for denied paths needs that. */
   constructor(top: string, kindOf: (path: string) => PathKind, { readsAll }: { readsAll: boolean }) {
@@ -41,25 +42,39 @@ export class GitHistory {
     this.#readsAll = readsAll;
   }
 
-  async update(): Promise<void> {
-    if (this.holdsDeniedPath) return;
+  /** Starts to list the commits, which takes long the first time, so that the first `update` finds that done. */
+  readAhead(): void {
+    this.#readAhead ??= this.#newCommits();
+  }
+
+  async #newCommits(): Promise<string | undefined> {
     const tips = await quietGit(this.#top, ["rev-parse", "--all"]);
     const log = "log --all --reflog --format=%x01 -z --raw --no-abbrev --no-renames -c --root".split(" ");
     const limit = this.#readsAll ? [] : [`--max-count=${RECENT_COMMITS}`];
-    const [commits, staged] = await Promise.all([
-      quietGit(this.#top, [...log, ...limit, "--ignore-missing", "--stdin"], { input: this.#searchedTips }),
+    const input = this.#searchedTips;
+    this.#searchedTips = tips ? `${tips.replace(/^/gm, "^")}\n` : "";
+    return quietGit(this.#top, [...log, ...limit, "--ignore-missing", "--stdin"], { input });
+  }
+
+  async update(): Promise<void> {
+    if (this.holdsDeniedPath) return;
+    const earlier = this.#readAhead ? await this.#readAhead : "";
+    this.#readAhead = undefined;
+    const [later, staged] = await Promise.all([
+      this.#newCommits(),
       quietGit(this.#top, ["diff-index", "--cached", "-z", "HEAD", "--"]),
     ]);
-    this.#searchedTips = tips ? `${tips.replace(/^/gm, "^")}\n` : "";
-    const hasGaps = commits === undefined || (!this.#readsAll && commits.split("\x01").length > RECENT_COMMITS);
+    const commits = `${earlier ?? ""}\0${later ?? ""}`;
+    const isUnlisted = earlier === undefined || later === undefined;
+    const hasGaps = isUnlisted || (!this.#readsAll && commits.split("\x01").length > RECENT_COMMITS);
     // The rest of the index is in the commits. Listing all of it takes far longer, and is needed only if some are unread.
     const index = hasGaps || staged === undefined ? await quietGit(this.#top, ["ls-files", "-z", "--stage"]) : staged;
-    const hasFailed = commits === undefined || index === undefined;
+    const hasFailed = isUnlisted || index === undefined;
     this.holdsDeniedPath ||= hasFailed && this.#readsAll;
     this.isPartial ||= hasFailed || hasGaps;
 
     const unread = new Map<string, string[]>();
-    for (const listing of [commits ?? "", index ?? ""]) {
+    for (const listing of [commits, index ?? ""]) {
       const isRaw = !/^\d/.test(listing);
       for (const [, ids = "", path = ""] of listing.matchAll(isRaw ? RAW_CHANGE : INDEX_ENTRY))
         for (const id of ids.split(" ")) if (/[^0]/.test(id)) this.#take(id, path, unread);

@@ -48,13 +48,20 @@ interface MaskOptions extends Pick<SandboxOptions, "denied" | "read"> {
   readonly scratch: Scratch;
 }
 
+/** A repository's history, and the masks that were last made for it. `key` stands for the state in which it was. */
+interface KnownOfGit {
+  readonly history: GitHistory;
+  readonly key?: string;
+  readonly masks?: GitMasks;
+}
+
 /** Keeps the masks of one view up to date with the disk. */
 export class MaskTracker {
   readonly #options: MaskOptions;
   readonly #rules: HidingRules;
   readonly #searches: readonly HiddenFiles[];
   readonly #system: Pick<HiddenPaths, "files" | "folders">;
-  readonly #git = new Map<string, { key: string; masks?: GitMasks; history: GitHistory }>();
+  readonly #git = new Map<string, KnownOfGit>();
   #hiddenFiles: ReadonlySet<string> = new Set();
   #latest: { key: string; at: number; masks: CurrentMasks } | undefined;
   #listedByGit: { key: string; paths: Promise<string[][]> } | undefined;
@@ -89,6 +96,7 @@ export class MaskTracker {
       ...own.map((top) => new HiddenFiles(top, this.#rules)),
       ...[...new Set(deniedElsewhere)].map((top) => new HiddenFiles(top, onlyDenied)),
     ];
+    if (repositoryAt(view.root)) this.#gitOf(view.root).history.readAhead();
     this.#system = systemSecrets(view, secrets);
     for (const folder of secrets.ownFolders) if (isInView(view, folder)) this.#system.folders.add(folder);
   }
@@ -231,12 +239,23 @@ export class MaskTracker {
 
   /** Returns undefined if the repository's history holds a denied path. */
   async #gitMasks(repository: Repository, hidden: readonly string[]): Promise<GitMasks | undefined> {
-    const { denied, secrets, scratch } = this.#options;
+    const { denied, scratch } = this.#options;
     const key = JSON.stringify([gitStamp(repository), hidden]);
-    const known = this.#git.get(repository.top);
-    if (known?.key === key) return known.masks;
+    const { history, ...known } = this.#gitOf(repository.top);
+    if (known.key === key) return known.masks;
+    await history.update();
+    const mayShow = (real: string): boolean => hidden.includes(real) && !denied?.has(real);
+    const masks = history.holdsDeniedPath
+      ? undefined
+      : await gitMasksFor(repository, history, hidden, mayShow, scratch.path);
+    this.#git.set(repository.top, { key, masks, history });
+    return masks;
+  }
+
+  #gitOf(top: string): KnownOfGit {
+    const { denied, secrets } = this.#options;
     const kindOf = (path: string): PathKind => {
-      const real = `${repository.top}/${path}`;
+      const real = `${top}/${path}`;
       if (denied?.has(real)) return "denied";
       const isSecret = secrets.hasName(real) || this.#hiddenFiles.has(real);
       if (!isSecret && isSourceCode(path)) return "shown";
@@ -246,13 +265,8 @@ export class MaskTracker {
         ? "secret"
         : "ordinary";
     };
-    const history = known?.history ?? new GitHistory(repository.top, kindOf, { readsAll: denied !== undefined });
-    await history.update();
-    const mayShow = (real: string): boolean => hidden.includes(real) && !denied?.has(real);
-    const masks = history.holdsDeniedPath
-      ? undefined
-      : await gitMasksFor(repository, history, hidden, mayShow, scratch.path);
-    this.#git.set(repository.top, { key, masks, history });
-    return masks;
+    const known = this.#git.get(top) ?? { history: new GitHistory(top, kindOf, { readsAll: denied !== undefined }) };
+    this.#git.set(top, known);
+    return known;
   }
 }
