@@ -4,7 +4,7 @@
 import { readFileSync } from "node:fs";
 import { identitiesOf } from "../src/dispatch/consent.ts";
 import { Policy } from "../src/policy/policy.ts";
-import { rootOf } from "../src/workspace/root.ts";
+import { rootOf } from "../src/workspace/project.ts";
 import { shellSetup, shellTool } from "../tools/built-in/shell/shell.ts";
 
 const [file, workspace] = process.argv.slice(2);

@@ -21,7 +21,7 @@ import { escapeGlob } from "../policy/rule.ts";
 import { digestOf } from "../workspace/digest.ts";
 import { PRIVATE_FOLDER, stateFolder } from "../workspace/folders.ts";
 import { identify } from "../workspace/identity.ts";
-import { rootOf } from "../workspace/root.ts";
+import { rootOf } from "../workspace/project.ts";
 import { type AgentOptions, ownersOf } from "./options.ts";
 import { findSkills, type Skill } from "./skills.ts";
 

@@ -13,7 +13,7 @@ import { type JsonSchema, RESERVED_NAMES } from "../contract/tool.ts";
 import { schemaFault } from "../schema/faults.ts";
 import { upgradeInPlace } from "../schema/normalize.ts";
 import { validatorFor } from "../schema/validator.ts";
-import { rootOf } from "../workspace/root.ts";
+import { rootOf } from "../workspace/project.ts";
 import { history, messagesFrom, serversFrom } from "./embedding.ts";
 import { approverFrom, emitterFor, parseOptions, sharedOptions } from "./shared-options.ts";
 import { toolsFrom } from "./tools.ts";

@@ -16,7 +16,7 @@ import { runProgram } from "../program/program.ts";
 import { Order } from "../schedule/order.ts";
 import { Slots } from "../schedule/slots.ts";
 import { Outputs } from "../workspace/outputs.ts";
-import { rootOf } from "../workspace/root.ts";
+import { rootOf } from "../workspace/project.ts";
 import { anySignal, approverFrom, emitterFor, parseOptions, sharedOptions } from "./shared-options.ts";
 import { checkStrictLimits, toolsFrom } from "./tools.ts";
 import type { BatchEvent, SharedOptions, Tool } from "./types.ts";

@@ -1,6 +1,7 @@
-import { lstatSync } from "node:fs";
+import { lstatSync, realpathSync, statSync } from "node:fs";
 import { delimiter, dirname, isAbsolute, join } from "node:path";
 import { attempt } from "../contract/attempt.ts";
+import { UsageError } from "../contract/errors.ts";
 import { identify, isWithin } from "./identity.ts";
 
 /** The top folder of the repository that holds this real folder, if one does. */
@@ -40,4 +41,11 @@ export function pathOutsideProject(workspace: string): string {
     .split(delimiter)
     .filter((folder) => isAbsolute(folder) && !isProjects(folder));
   return folders.join(delimiter) || "/usr/bin:/bin";
+}
+
+/** The real path of the workspace. */
+export function rootOf(cwd = "."): string {
+  const root = attempt(() => statSync(cwd).isDirectory() && realpathSync.native(cwd));
+  if (root) return root;
+  throw new UsageError(`The workspace ${cwd} is not a folder that can be opened.`);
 }

@@ -11,7 +11,7 @@ import type { ServerConfig } from "../../config/server-schema.ts";
 import { withoutValues } from "../../config/variables.ts";
 import { messageOf, UsageError } from "../../contract/errors.ts";
 import { visibleLine } from "../../terminal/text/visible.ts";
-import { rootOf } from "../../workspace/root.ts";
+import { rootOf } from "../../workspace/project.ts";
 import { EXIT } from "../support/exit.ts";
 import type { ReportFlags } from "../support/flags.ts";
 import { printWarning, report } from "../support/output.ts";

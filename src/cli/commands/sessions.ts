@@ -17,7 +17,7 @@ import { markdownOf } from "../../terminal/print/export.ts";
 import { sessionsText } from "../../terminal/print/reports.ts";
 import { callText, traceText } from "../../terminal/print/trace.ts";
 import { formatCount } from "../../terminal/text/format.ts";
-import { rootOf } from "../../workspace/root.ts";
+import { rootOf } from "../../workspace/project.ts";
 import { complain, EXIT } from "../support/exit.ts";
 import type { Flags, SessionsFlags, TraceFlags } from "../support/flags.ts";
 import { printWarning, report } from "../support/output.ts";
