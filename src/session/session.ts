@@ -1,14 +1,13 @@
 import { rmSync } from "node:fs";
 import { join } from "node:path";
 import type { Replay } from "../contract/agent.ts";
-import type { Emit } from "../contract/event.ts";
-import { warnVia } from "../contract/event.ts";
+import { type Emit, warnVia } from "../contract/event.ts";
 import { type Journal, NO_JOURNAL } from "../contract/journal.ts";
 import { History } from "../loop/history.ts";
+import { temporaryFolder } from "../workspace/folders.ts";
 import { offExit, onExit } from "../workspace/on-exit.ts";
 import { Outputs, saveOutput } from "../workspace/outputs.ts";
 import { removeAbandonedCopies } from "../workspace/temporary.ts";
-import { temporaryFolder } from "../workspace/temporary-folder.ts";
 import { type JournalEntry, slimmed } from "./format.ts";
 import { FileJournal } from "./journal.ts";
 import { recover } from "./recover.ts";

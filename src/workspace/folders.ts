@@ -1,5 +1,7 @@
-import { homedir } from "node:os";
+import { accessSync, constants, mkdirSync } from "node:fs";
+import { homedir, tmpdir } from "node:os";
 import { isAbsolute, join } from "node:path";
+import { attempt } from "../contract/attempt.ts";
 import { digestOf } from "./digest.ts";
 
 export const configFolder = (): string => xdg(process.env.XDG_CONFIG_HOME, ".config");
@@ -35,3 +37,14 @@ export const PRIVATE_FILE = 0o600;
 // The XDG specification says to ignore a relative value, which would also let a project supply the user's config.
 const xdg = (base: string | undefined, fallback: string): string =>
   join(base && isAbsolute(base) ? base : join(homedir(), fallback), "parallel-agent");
+
+/** Where the agent keeps its own short-lived files. TMPDIR may name a folder that is gone or read-only. */
+export function temporaryFolder(): string {
+  const usable = [tmpdir(), "/tmp", "/dev/shm"].find(isWritable);
+  if (usable) return usable;
+  mkdirSync(cacheFolder(), { recursive: true, mode: PRIVATE_FOLDER });
+  return cacheFolder();
+}
+
+const isWritable = (folder: string): boolean =>
+  attempt(() => accessSync(`${folder}/.`, constants.W_OK | constants.X_OK) ?? true) ?? false;

@@ -23,9 +23,8 @@ import { dirname, join } from "node:path";
 import { promisify } from "node:util";
 import { attempt } from "../contract/attempt.ts";
 import { codeOf, messageOf } from "../contract/errors.ts";
-import { PRIVATE_FILE } from "./folders.ts";
+import { PRIVATE_FILE, temporaryFolder } from "./folders.ts";
 import { withTemporaryPath } from "./temporary.ts";
-import { temporaryFolder } from "./temporary-folder.ts";
 
 /** Hands over the new contents of a file, in one piece or in several. */
 export type Fill = (put: (bytes: Buffer) => void) => void | Promise<void>;

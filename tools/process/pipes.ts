@@ -2,7 +2,7 @@ import { execFileSync } from "node:child_process";
 import { closeSync, constants, mkdtempSync, openSync, readFileSync, readSync, rmSync } from "node:fs";
 import { Socket, type SocketConstructorOpts } from "node:net";
 import { join } from "node:path";
-import { temporaryFolder } from "../../src/workspace/temporary-folder.ts";
+import { temporaryFolder } from "../../src/workspace/folders.ts";
 import { SYSTEM_PATH } from "./environment.ts";
 
 /** The descriptors that Node, the journal, the API's sockets and the start of one program need. */

@@ -18,8 +18,7 @@ import { key, type Strategy } from "../../contract/footprint.ts";
 import type { SandboxMode } from "../../contract/sandbox.ts";
 import type { Tool } from "../../contract/tool.ts";
 import { validatorFor } from "../../schema/validator.ts";
-import { sandboxCacheOf } from "../../workspace/folders.ts";
-import { temporaryFolder } from "../../workspace/temporary-folder.ts";
+import { sandboxCacheOf, temporaryFolder } from "../../workspace/folders.ts";
 
 /** A real agent in a fresh copy of the sample project, talking to a scripted server. The user's config plays no part. */
 export async function inSampleProject<T>(

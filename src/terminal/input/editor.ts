@@ -2,7 +2,7 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { mkdtemp, readFile, rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import { temporaryFolder } from "../../workspace/temporary-folder.ts";
+import { temporaryFolder } from "../../workspace/folders.ts";
 
 /** Opens a text in the user's editor, and returns what they saved. The caller must have released the terminal. */
 export async function editInEditor(text: string): Promise<string> {

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import type { BrowserContext } from "playwright-core";
 import { messageOf, UsageError } from "../../../src/contract/errors.ts";
 import type { DeniedTexts } from "../../../src/contract/tool.ts";
-import { temporaryFolder } from "../../../src/workspace/temporary-folder.ts";
+import { temporaryFolder } from "../../../src/workspace/folders.ts";
 import { childEnvironment } from "../../process/environment.ts";
 import { findProgram } from "../../process/find-program.ts";
 import { noProxyFor, resolverFlags } from "./address.ts";
