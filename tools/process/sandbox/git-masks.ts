@@ -1,7 +1,7 @@
 import { copyFileSync, existsSync, mkdtempSync, readFileSync, rmSync, statSync, utimesSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { entriesOf, readTextOrEmpty, statsOf } from "../../../src/workspace/disk.ts";
-import { expandBraces } from "../../../src/workspace/glob-braces.ts";
+import { expandBraces } from "../../../src/workspace/glob.ts";
 import { identify } from "../../../src/workspace/identity.ts";
 import {
   PUBLIC_NAMES,
