@@ -2,7 +2,7 @@ import { readFileSync, rmSync, type Stats } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { codeOf, messageOf } from "../contract/errors.ts";
 import { readWhole, statFile } from "./files.ts";
-import { tryMutex } from "./mutex.ts";
+import { tryMutex } from "./lock.ts";
 import { replaceFile } from "./replace-file.ts";
 
 /** A change holds its lock for milliseconds, so a holder that takes this long has been suspended. */

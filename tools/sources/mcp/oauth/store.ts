@@ -7,7 +7,7 @@ import { attempt } from "../../../../src/contract/attempt.ts";
 import { digestOf } from "../../../../src/workspace/digest.ts";
 import { writeWhole } from "../../../../src/workspace/files.ts";
 import { PRIVATE_FILE, PRIVATE_FOLDER, stateFolder } from "../../../../src/workspace/folders.ts";
-import { tryMutex } from "../../../../src/workspace/mutex.ts";
+import { tryMutex } from "../../../../src/workspace/lock.ts";
 
 const VERSION = 1;
 const LOCK_POLL_MS = 25;
