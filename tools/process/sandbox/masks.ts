@@ -8,11 +8,18 @@ import { holdsCredentials, MIXED_SETTINGS, withoutCredentials } from "./credenti
 import type { Observer } from "./folder-watch.ts";
 import { GitHistory, type PathKind } from "./git-history.ts";
 import { type GitMasks, gitMasksFor, gitStamp } from "./git-masks.ts";
-import { HiddenFiles, type HiddenPaths, type HidingRules, isSecretInPackage } from "./hidden-files.ts";
+import {
+  HiddenFiles,
+  type HiddenPaths,
+  type HidingRules,
+  hasOtherNames,
+  isSecretInPackage,
+  linkedHomeSecrets,
+  systemSecrets,
+} from "./hidden-files.ts";
 import { writeLayer } from "./mask-layer.ts";
 import { changedAmong, type Repository, repositoryAt } from "./repository.ts";
 import type { Scratch } from "./scratch.ts";
-import { hasOtherNames, linkedHomeSecrets, systemSecrets } from "./system-secrets.ts";
 import type { Masks, SandboxOptions, SandboxView } from "./types.ts";
 import { isInView, shownIn } from "./view.ts";
 
