@@ -3,7 +3,7 @@ import { attempt } from "../contract/attempt.ts";
 import { digestIn, type PathChange } from "../contract/changes.ts";
 import type { KnownFile, LineRange } from "../contract/file-access.ts";
 import type { Journal } from "../contract/journal.ts";
-import { FileDigests } from "../workspace/file-digests.ts";
+import { FileDigests } from "../workspace/locked-file.ts";
 import { OtherConversations } from "./other-conversations.ts";
 
 type Digest = KnownFile["digest"];

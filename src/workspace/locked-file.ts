@@ -1,7 +1,8 @@
 import { readFileSync, rmSync, type Stats } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { codeOf, messageOf } from "../contract/errors.ts";
-import { readWhole, statFile } from "./files.ts";
+import { digestOf } from "./digest.ts";
+import { MAX_EDITABLE_BYTES, readWhole, statFile } from "./files.ts";
 import { tryMutex } from "./lock.ts";
 import { replaceFile } from "./replace-file.ts";
 
@@ -111,3 +112,30 @@ async function lockFile(
 /** Returns a system error's reason without its call and path, because the path would be that of the temporary copy. */
 export const reasonOf = (error: unknown): string =>
   codeOf(error) ? (messageOf(error).split(", ")[0] ?? "") : messageOf(error);
+
+/** File times may be this coarse, so a younger file could change again without its times changing. */
+const SETTLED_AFTER_MS = 2000;
+
+/** Gives the digests of files, and reads a file again only if it may have changed. */
+export class FileDigests {
+  readonly #cache = new Map<string, { signature: string; digest: string }>();
+
+  /** Null if the file does not exist. Undefined if it is unreadable, too large to edit, or not a regular file. */
+  of(real: string): string | null | undefined {
+    try {
+      const stats = statFile(real, real);
+      if (!stats) return null;
+      if (stats.size > MAX_EDITABLE_BYTES) return undefined;
+      const signature = signatureOf(stats);
+      const cached = this.#cache.get(real);
+      if (cached?.signature === signature) return cached.digest;
+      const isSettled = Date.now() - stats.ctimeMs > SETTLED_AFTER_MS;
+      // The files in /proc claim to be empty, and some of them never end.
+      const digest = digestOf(stats.size === 0 ? "" : readFileSync(real));
+      if (isSettled) this.#cache.set(real, { signature, digest });
+      return digest;
+    } catch {
+      return undefined;
+    }
+  }
+}
