@@ -8,7 +8,7 @@ import type { Driver } from "./drivers.ts";
 import { runHeat } from "./heat.ts";
 import { textOf } from "./model.ts";
 import { progress } from "./rounds.ts";
-import { megabytes, type Report, seconds, type Target, table, whole } from "./table.ts";
+import { megabytes, type Report, seconds, table, whole } from "./table.ts";
 
 const SERVER = fileURLToPath(new URL("../fixtures/shop/server.mjs", import.meta.url));
 const CALLS = 10_000;
@@ -43,27 +43,38 @@ const WAYS: Contestant[] = [
   { ...OURS, name: "the library", ...node(fileURLToPath(new URL("library-host.mjs", import.meta.url))) },
 ];
 
+async function measureProgram(way: Contestant, kind: string, code: string): Promise<{ ms: number; peakMb: number }> {
+  progress(`  ${kind}, in ${way.name}`);
+  const { batches, peakMb } = await runHeat(way, {
+    sampleMemory: true,
+    shop: () => [SERVER, "--orders", String(CALLS)],
+    script: () => [[call("run_program", { code })]],
+  });
+  const { ms = Number.NaN, results = [] } = batches[0] ?? {};
+  if (!textOf(results).includes(`Calls: ${CALLS} done`)) throw new Error(`${kind}: ${textOf(results).slice(-300)}`);
+  return { ms, peakMb };
+}
+
 export async function measurePrograms(): Promise<Report> {
   const rows: string[][] = [];
-  const targets: Target[] = [];
-  const heats = WAYS.flatMap((way) => Object.entries(PROGRAMS).map(([kind, code]) => ({ way, kind, code })));
-  for (const { way, kind, code } of heats) {
-    const label = `${whole(CALLS)} ${kind}, in ${way.name}`;
-    progress(`  ${label}`);
-    const { batches, peakMb } = await runHeat(way, {
-      sampleMemory: true,
-      shop: () => [SERVER, "--orders", String(CALLS)],
-      script: () => [[call("run_program", { code })]],
-    });
-    const { ms = Number.NaN, results = [] } = batches[0] ?? {};
-    if (!textOf(results).includes(`Calls: ${CALLS} done`)) throw new Error(`${label}: ${textOf(results).slice(-300)}`);
-    rows.push([label, seconds(ms), megabytes(peakMb)]);
-    targets.push(
-      { label: `${label}, to 10 s`, ratio: ms / 10_000, most: 1 },
-      { label: `${label}, to 200 MB`, ratio: peakMb / 200, most: 1 },
-    );
+  let [longestMs, mostMb] = [0, 0];
+  for (const [kind, code] of Object.entries(PROGRAMS)) {
+    const row = [kind];
+    for (const way of WAYS) {
+      const { ms, peakMb } = await measureProgram(way, kind, code);
+      row.push(`${seconds(ms)}, ${megabytes(peakMb)}`);
+      [longestMs, mostMb] = [Math.max(longestMs, ms), Math.max(mostMb, peakMb)];
+    }
+    rows.push(row);
   }
-  return { tables: [table(["One program", "Time", "Peak memory"], rows)], targets };
+  const calls = `${whole(CALLS)} calls`;
+  return {
+    tables: [table([calls, ...WAYS.map(({ name }) => name)], rows)],
+    targets: [
+      { label: `${calls} at their slowest, over 10 s`, ratio: longestMs / 10_000, most: 1 },
+      { label: `${calls} at their largest, over 200 MB`, ratio: mostMb / 200, most: 1 },
+    ],
+  };
 }
 
 export async function measureManyTools(): Promise<Report> {
