@@ -1,8 +1,7 @@
 import { existsSync } from "node:fs";
 import type { RunTasks } from "../../tools/built-in/delegate.ts";
 import type { Agent, AgentStatus, PromptOrigin, Replay } from "../contract/agent.ts";
-import { attempt } from "../contract/attempt.ts";
-import { UsageError } from "../contract/errors.ts";
+import { attempt, UsageError } from "../contract/errors.ts";
 import { type Listener, type TurnOutcome, warnVia } from "../contract/event.ts";
 import type { Approver, Mode } from "../contract/gate.ts";
 import type { HookCaller } from "../contract/hooks.ts";

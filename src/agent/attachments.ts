@@ -1,7 +1,7 @@
 import { resolve } from "node:path";
 import { success, textOf } from "../contract/call.ts";
 import { warnVia } from "../contract/event.ts";
-import { fairShare, keepEnds } from "../contract/shorten.ts";
+import { fairShare, keepEnds } from "../contract/text.ts";
 import { BATCH_LIMIT, RESULT_LIMIT } from "../contract/tool.ts";
 import type { Dispatcher } from "../dispatch/dispatcher.ts";
 import { bound } from "../dispatch/execute.ts";

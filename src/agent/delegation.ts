@@ -3,7 +3,7 @@ import type { AgentEvent, TurnOutcome } from "../contract/event.ts";
 import type { Journal } from "../contract/journal.ts";
 import { type Model, textIn } from "../contract/model.ts";
 import type { TaskEnding, TaskInfo, TaskReport } from "../contract/task.ts";
-import type { TurnScope } from "../contract/turn-scope.ts";
+import type { TurnScope } from "../contract/tool.ts";
 import { newDispatcher } from "../dispatch/dispatcher.ts";
 import { Conversation } from "../loop/conversation.ts";
 import { History } from "../loop/history.ts";

@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
 import { dirname, isAbsolute, join, relative } from "node:path";
-import { attempt } from "../contract/attempt.ts";
+import { attempt } from "../contract/errors.ts";
 import type { AgentEvent } from "../contract/event.ts";
 import { file } from "../contract/footprint.ts";
 import { confirmRead, decide } from "../dispatch/consent.ts";

@@ -1,7 +1,6 @@
 // Reads the Markdown files that people write for an agent: instructions, skills and commands.
 import { readFileSync } from "node:fs";
-import { tryParseJson } from "../contract/attempt.ts";
-import { messageOf } from "../contract/errors.ts";
+import { messageOf, tryParseJson } from "../contract/errors.ts";
 import { codecFor, decodeWhole, EncodingError, withoutBom } from "../workspace/text.ts";
 
 /** A file's text, with no byte-order mark and with `\n` at the end of each line. */

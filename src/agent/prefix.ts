@@ -7,7 +7,7 @@ import { warnVia } from "../contract/event.ts";
 import type { Strategy } from "../contract/footprint.ts";
 import type { PrefixBasis } from "../contract/journal.ts";
 import type { Prefix } from "../contract/model.ts";
-import { keepStart } from "../contract/shorten.ts";
+import { keepStart } from "../contract/text.ts";
 import type { Tool } from "../contract/tool.ts";
 import type { Dispatcher } from "../dispatch/dispatcher.ts";
 import type { History } from "../loop/history.ts";

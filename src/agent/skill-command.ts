@@ -1,7 +1,7 @@
 // Turns a typed `/name arguments` into the text of that skill or command file.
 import { dirname } from "node:path";
 import { UsageError } from "../contract/errors.ts";
-import { shellQuoted } from "../contract/shell-quoted.ts";
+import { shellQuoted } from "../contract/text.ts";
 import { type Skill, skillNamed } from "./skills.ts";
 
 const MAX_SHELL_LINES = 50;

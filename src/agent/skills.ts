@@ -2,9 +2,9 @@
 import { readdirSync, realpathSync } from "node:fs";
 import { homedir } from "node:os";
 import { basename, dirname, join, relative } from "node:path";
-import { attempt } from "../contract/attempt.ts";
+import { attempt } from "../contract/errors.ts";
 import type { Warn } from "../contract/event.ts";
-import { fairShare, keepStart } from "../contract/shorten.ts";
+import { fairShare, keepStart } from "../contract/text.ts";
 import type { Note } from "../loop/system.ts";
 import { statFile } from "../workspace/files.ts";
 import { CLAUDE_FOLDER, userClaudeFolder } from "../workspace/folders.ts";

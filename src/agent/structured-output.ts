@@ -1,7 +1,7 @@
 import { type CheckedAnswer, schemaInstruction } from "../contract/answer.ts";
 import { messageOf } from "../contract/errors.ts";
+import { toJson } from "../contract/json.ts";
 import { type Message, textIn } from "../contract/model.ts";
-import { toJson } from "../contract/safe-json.ts";
 import type { ModelChoices } from "../model/options.ts";
 import { compactJson, repeatedKey } from "../schema/json-text.ts";
 import { apiSchemaOf } from "../schema/output-format.ts";

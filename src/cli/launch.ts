@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { setFlagsFromString } from "node:v8";
 import { Script } from "node:vm";
-import { attempt } from "../contract/attempt.ts";
+import { attempt } from "../contract/errors.ts";
 import { cacheFolder, PRIVATE_FILE, PRIVATE_FOLDER } from "../workspace/folders.ts";
 
 /** Set by the build. V8 checks only the length of the source that a cache was made from. */

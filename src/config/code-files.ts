@@ -1,7 +1,7 @@
 import { spawnSync } from "node:child_process";
 import { readFileSync, statSync } from "node:fs";
 import { basename, dirname, isAbsolute, relative, resolve } from "node:path";
-import { attempt } from "../contract/attempt.ts";
+import { attempt } from "../contract/errors.ts";
 import { digestOf } from "../workspace/digest.ts";
 import { isFile } from "../workspace/files.ts";
 import { identify, isWithin } from "../workspace/identity.ts";

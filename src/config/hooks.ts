@@ -2,8 +2,7 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import * as z from "zod";
-import { attempt } from "../contract/attempt.ts";
-import { messageOf } from "../contract/errors.ts";
+import { attempt, messageOf } from "../contract/errors.ts";
 import { fieldsOf, isRecord } from "../contract/json.ts";
 import { CLAUDE_SETTINGS } from "../workspace/folders.ts";
 import type { Resolved } from "./config.ts";

@@ -1,6 +1,6 @@
 import { existsSync, readFileSync } from "node:fs";
 import { join, relative } from "node:path";
-import { attempt } from "../contract/attempt.ts";
+import { attempt } from "../contract/errors.ts";
 import type { Warn } from "../contract/event.ts";
 import { isFile } from "../workspace/files.ts";
 import {

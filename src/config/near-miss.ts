@@ -1,4 +1,4 @@
-import { editDistance } from "../contract/edit-distance.ts";
+import { editDistance } from "../contract/text.ts";
 
 /** Returns " Did you mean NAME?", with its leading space, or "" if no known name is close. */
 export function didYouMean(wrong: string, known: readonly string[]): string {

@@ -1,7 +1,7 @@
 import { mkdirSync, readFileSync, rmSync } from "node:fs";
 import { dirname, join } from "node:path";
 import * as z from "zod";
-import { attempt } from "../contract/attempt.ts";
+import { attempt } from "../contract/errors.ts";
 import { digestOf } from "../workspace/digest.ts";
 import { writeWhole } from "../workspace/files.ts";
 import { MCP_JSON, PRIVATE_FILE, PRIVATE_FOLDER, PROJECT_CONFIG, stateFolder } from "../workspace/folders.ts";

@@ -13,8 +13,7 @@ import {
   YAMLSeq,
 } from "yaml";
 import type * as z from "zod";
-import { tryParseJson } from "../contract/attempt.ts";
-import { messageOf, UsageError } from "../contract/errors.ts";
+import { messageOf, tryParseJson, UsageError } from "../contract/errors.ts";
 import { withoutComments, withoutFence } from "../contract/pasted-text.ts";
 import { faultsOf, keyOf, withoutUnions } from "./faults.ts";
 

@@ -1,5 +1,5 @@
 import { setMaxListeners } from "node:events";
-import type { TurnScope } from "./turn-scope.ts";
+import type { TurnScope } from "./tool.ts";
 
 export type Interrupts = Pick<TurnScope, "interrupted" | "interruptedTwice">;
 

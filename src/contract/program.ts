@@ -1,8 +1,9 @@
 // What tools give to a program, and how the model is told of a program's calls.
-import { tryParseJson } from "./attempt.ts";
+
 import type { Call } from "./call.ts";
+import { tryParseJson } from "./errors.ts";
 import { quoteLongIntegers } from "./long-integers.ts";
-import { keepStart } from "./shorten.ts";
+import { keepStart } from "./text.ts";
 
 /** What a call resolves with in a program. `missing` says why the tool cannot give its value whole and right. */
 export type ToolValue = { readonly json: string } | { readonly text: string } | { readonly missing: string };

@@ -1,5 +1,5 @@
-import { fairShare, keepEnds, keepFirst } from "./shorten.ts";
 import type { TaskReport } from "./task.ts";
+import { fairShare, keepEnds, keepFirst } from "./text.ts";
 import type { ToolOutput } from "./tool.ts";
 
 const MAX_LISTED = 50;

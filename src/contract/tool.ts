@@ -1,10 +1,10 @@
 import type { Tool as ToolParam, ToolUnion } from "@anthropic-ai/sdk/resources/messages";
+import type { JobTable } from "./background-job.ts";
 import type { Call, CallId, Result } from "./call.ts";
 import type { FileAccess } from "./file-access.ts";
 import type { Footprint, Identities } from "./footprint.ts";
 import type { ToolValue } from "./program.ts";
 import type { DroppedFile } from "./sandbox.ts";
-import type { TurnScope } from "./turn-scope.ts";
 
 export type JsonSchema = { [keyword: string]: unknown };
 
@@ -251,4 +251,21 @@ export interface ToolContext extends FileAccess {
    */
   confirm(target: string, detail: string, member?: string): Promise<void>;
   readonly approvals: Approvals;
+}
+
+/** What the batches of one user's turn have in common. */
+export interface TurnScope {
+  readonly interrupted: AbortSignal;
+  readonly interruptedTwice: AbortSignal;
+  /**
+   * Returns a signal that aborts once a message of the user's is waiting to be sent. That message may forbid what the
+   * model is about to do, so no action starts meanwhile. Tasks and programs share this with their conversation.
+   */
+  readonly messageQueued?: () => AbortSignal;
+  /** Failures so far by tool name, for `max_failures`. */
+  readonly failures: Map<string, number>;
+  /** The reasons that hooks have given for ending the turn. Tasks share this list with their parent. */
+  readonly hookStops?: string[];
+  /** The conversation's background jobs. A batch that belongs to no conversation cannot start any. */
+  readonly jobs?: JobTable;
 }

@@ -1,8 +1,7 @@
 import { type Call, type Result, type ResultBlock, textOf } from "../contract/call.ts";
 import { isMedia, mediaSizeOf } from "../contract/media.ts";
-import { fairShare } from "../contract/shorten.ts";
-import { BATCH_LIMIT, type ToolOutput } from "../contract/tool.ts";
-import type { TurnScope } from "../contract/turn-scope.ts";
+import { fairShare } from "../contract/text.ts";
+import { BATCH_LIMIT, type ToolOutput, type TurnScope } from "../contract/tool.ts";
 import type { Dispatcher } from "./dispatcher.ts";
 import { bound } from "./execute.ts";
 import { Gate } from "./gate.ts";

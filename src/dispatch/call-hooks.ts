@@ -2,9 +2,8 @@
 import { isDeepStrictEqual } from "node:util";
 import { type Ending, notExecuted, success } from "../contract/call.ts";
 import { pathsIn } from "../contract/footprint.ts";
-import { keepStart } from "../contract/shorten.ts";
-import type { RunnableCall, ToolContext, ToolOutput } from "../contract/tool.ts";
-import type { TurnScope } from "../contract/turn-scope.ts";
+import { keepStart } from "../contract/text.ts";
+import type { RunnableCall, ToolContext, ToolOutput, TurnScope } from "../contract/tool.ts";
 import { displayPath } from "../workspace/identity.ts";
 import { admit } from "./admit.ts";
 import type { Dispatcher } from "./dispatcher.ts";

@@ -5,9 +5,14 @@ import { now } from "../contract/event.ts";
 import { kindOf } from "../contract/footprint.ts";
 import { isMedia } from "../contract/media.ts";
 import { type ToolValue, VALUE_IS_MEDIA, VALUE_LIMIT, VALUE_TOO_LONG, valueOfText } from "../contract/program.ts";
-import { keepEnds, namesWithin } from "../contract/shorten.ts";
-import { RESULT_LIMIT, type RunnableCall, type ToolContext, type ToolOutput } from "../contract/tool.ts";
-import type { TurnScope } from "../contract/turn-scope.ts";
+import { keepEnds, namesWithin } from "../contract/text.ts";
+import {
+  RESULT_LIMIT,
+  type RunnableCall,
+  type ToolContext,
+  type ToolOutput,
+  type TurnScope,
+} from "../contract/tool.ts";
 import { letsEditsPass } from "../schedule/exclusion.ts";
 import { displayPath } from "../workspace/identity.ts";
 import { saveOutput } from "../workspace/outputs.ts";

@@ -9,9 +9,8 @@ import {
 } from "../contract/call.ts";
 import { kindOf } from "../contract/footprint.ts";
 import { fieldsOf } from "../contract/json.ts";
-import { keepStart } from "../contract/shorten.ts";
-import type { FanOut, Tool } from "../contract/tool.ts";
-import type { TurnScope } from "../contract/turn-scope.ts";
+import { keepStart } from "../contract/text.ts";
+import type { FanOut, Tool, TurnScope } from "../contract/tool.ts";
 import { conflictKeys } from "../schedule/locks.ts";
 import { Order } from "../schedule/order.ts";
 import { type SkipCause, Skips } from "../schedule/skips.ts";

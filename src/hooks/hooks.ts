@@ -7,7 +7,7 @@ import { messageOf } from "../contract/errors.ts";
 import { now, warnVia } from "../contract/event.ts";
 import type { CallHooks, HookAnswer, HookCaller, HookSubject, TurnHooks } from "../contract/hooks.ts";
 import type { Fields } from "../contract/json.ts";
-import { keepStart } from "../contract/shorten.ts";
+import { keepStart } from "../contract/text.ts";
 import { displayPath } from "../workspace/identity.ts";
 import { type Reply, runHook } from "./run-hook.ts";
 import { inputFor, inputFrom, meetsCondition, namesOf, responseFor, textIn } from "./tool-names.ts";

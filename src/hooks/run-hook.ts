@@ -2,10 +2,9 @@
 import * as z from "zod";
 import { endingOf, programWith, startProgram } from "../../tools/process/run-program.ts";
 import type { Hook } from "../config/hooks.ts";
-import { tryParseJson } from "../contract/attempt.ts";
-import { messageOf } from "../contract/errors.ts";
+import { messageOf, tryParseJson } from "../contract/errors.ts";
 import type { Fields } from "../contract/json.ts";
-import { keepEnds } from "../contract/shorten.ts";
+import { keepEnds } from "../contract/text.ts";
 
 const DEFAULT_TIMEOUT_S = 600;
 /** The user is waiting for their prompt to be sent. */

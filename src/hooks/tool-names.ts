@@ -3,7 +3,7 @@ import { resolve } from "node:path";
 import { type Result, textOf, toolLabel } from "../contract/call.ts";
 import type { HookSubject } from "../contract/hooks.ts";
 import { type Fields, fieldsOf, listOf } from "../contract/json.ts";
-import { shellQuoted } from "../contract/shell-quoted.ts";
+import { shellQuoted } from "../contract/text.ts";
 import { matchesText, pathMatcher, spellingsOf } from "../policy/rule.ts";
 import { identify } from "../workspace/identity.ts";
 

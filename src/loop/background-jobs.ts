@@ -1,6 +1,6 @@
 import type { BackgroundJob, JobProcess, JobTable } from "../contract/background-job.ts";
 import type { Emit } from "../contract/event.ts";
-import { keepStart } from "../contract/shorten.ts";
+import { keepStart } from "../contract/text.ts";
 import type { History } from "./history.ts";
 import { jobEndedNote, jobLostNote } from "./notes.ts";
 

@@ -1,6 +1,6 @@
 import { messageOf, TooLongError } from "../contract/errors.ts";
 import { type Message, pastCallsTool, type RequestBody, textIn } from "../contract/model.ts";
-import { keepEnds, keepStart } from "../contract/shorten.ts";
+import { keepEnds, keepStart } from "../contract/text.ts";
 import type { Usage } from "../contract/usage.ts";
 import { outputSaver } from "../dispatch/execute.ts";
 import { asToolResult, userMessage, withBlocksReplaced } from "./messages.ts";

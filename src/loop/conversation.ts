@@ -2,14 +2,13 @@ import { setMaxListeners } from "node:events";
 import { messageOf, SuspendedError, UsageError } from "../contract/errors.ts";
 import type { TurnOutcome } from "../contract/event.ts";
 import { createInterrupts, type Interrupts } from "../contract/interrupts.ts";
-import type { TurnScope } from "../contract/turn-scope.ts";
+import type { TurnScope } from "../contract/tool.ts";
 import { BackgroundJobs } from "./background-jobs.ts";
 import { compact } from "./compact.ts";
 import { runTurn } from "./loop.ts";
 import { takeBackGuess } from "./recovery.ts";
 import { ServerCalls } from "./server-calls.ts";
-import type { ConversationSetup, Turn, UserInput } from "./turn.ts";
-import { newTally, progressOf, type TurnProgress } from "./turn.ts";
+import { type ConversationSetup, newTally, progressOf, type Turn, type TurnProgress, type UserInput } from "./turn.ts";
 
 export interface TurnOptions {
   /** Continues a turn that was suspended, with the counts that it had. */

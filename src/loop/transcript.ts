@@ -2,7 +2,7 @@
 
 import { mediaSizeOf } from "../contract/media.ts";
 import { type Block, callsIn, type Message } from "../contract/model.ts";
-import { fairShare, keepEnds } from "../contract/shorten.ts";
+import { fairShare, keepEnds } from "../contract/text.ts";
 import { mediaIn } from "./messages.ts";
 import { isNewsNote, isOwnNote } from "./notes.ts";
 

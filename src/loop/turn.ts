@@ -4,17 +4,17 @@ import type { NameOption } from "../contract/errors.ts";
 import type { Citation, Emit, TurnOutcome } from "../contract/event.ts";
 import type { TurnHooks } from "../contract/hooks.ts";
 import type { JournalRecord, PrefixBasis } from "../contract/journal.ts";
-import type { Message } from "../contract/model.ts";
 import {
   type Block,
   callsIn,
+  type Message,
   type Model,
   type Prefix,
   type Reply,
   type RequestOptions,
   textIn,
 } from "../contract/model.ts";
-import type { TurnScope } from "../contract/turn-scope.ts";
+import type { TurnScope } from "../contract/tool.ts";
 import type { Dispatcher } from "../dispatch/dispatcher.ts";
 import type { BackgroundJobs } from "./background-jobs.ts";
 import type { History } from "./history.ts";

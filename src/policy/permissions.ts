@@ -1,6 +1,6 @@
 import { mkdirSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { attempt } from "../contract/attempt.ts";
+import { attempt } from "../contract/errors.ts";
 import type { PathIdentity } from "../contract/footprint.ts";
 import type { Mode } from "../contract/gate.ts";
 import { fieldsOf } from "../contract/json.ts";

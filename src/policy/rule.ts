@@ -1,5 +1,5 @@
 import { messageOf, UsageError } from "../contract/errors.ts";
-import { keepStart } from "../contract/shorten.ts";
+import { keepStart } from "../contract/text.ts";
 import { alternativesOf, globMatcher, matchesPieces, splitGlob } from "../workspace/glob.ts";
 import { displayPath, identify, isWithin } from "../workspace/identity.ts";
 

@@ -2,7 +2,7 @@ import { type CallInfo, type Ending, textOf } from "../contract/call.ts";
 import { kindOf, UNKNOWN } from "../contract/footprint.ts";
 import { groupBy } from "../contract/group-by.ts";
 import { callLine, RAN_ALREADY, titledList } from "../contract/program.ts";
-import { keepEnds } from "../contract/shorten.ts";
+import { keepEnds } from "../contract/text.ts";
 import type { ToolOutput } from "../contract/tool.ts";
 import type { EndedCall } from "../dispatch/scheduled-call.ts";
 import { missingText } from "./open-calls.ts";

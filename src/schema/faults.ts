@@ -1,5 +1,5 @@
-import { editDistance } from "../contract/edit-distance.ts";
 import { type Fields, fieldsOf, isRecord } from "../contract/json.ts";
+import { editDistance } from "../contract/text.ts";
 import type { JsonSchema } from "../contract/tool.ts";
 import {
   HOLDS_SCHEMAS,

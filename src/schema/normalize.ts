@@ -1,4 +1,4 @@
-import { attempt } from "../contract/attempt.ts";
+import { attempt } from "../contract/errors.ts";
 import { fieldsOf, isRecord } from "../contract/json.ts";
 import type { JsonSchema } from "../contract/tool.ts";
 import { JSON_TYPES, KEYWORD_RULES, reachableSchemas, splitDependencies } from "./subschemas.ts";

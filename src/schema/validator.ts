@@ -3,7 +3,7 @@ import { type OutputUnit, type SchemaDraft, validate } from "@cfworker/json-sche
 import { messageOf } from "../contract/errors.ts";
 import { isRecord } from "../contract/json.ts";
 import { isDeeperThan, MAX_FILE_DEPTH } from "../contract/json-limits.ts";
-import { keepFirst } from "../contract/shorten.ts";
+import { keepFirst } from "../contract/text.ts";
 import type { JsonSchema } from "../contract/tool.ts";
 import { resolveReferences } from "./references.ts";
 import { pointerSegments, reachableSchemas, splitDependencies } from "./subschemas.ts";

@@ -3,7 +3,7 @@
 import { type CallInfo, toolLabel } from "../contract/call.ts";
 import { ChangeLog, type ReadableChange, type RecordedChange, worthNaming } from "../contract/changes.ts";
 import { kindOf } from "../contract/footprint.ts";
-import { keepStart } from "../contract/shorten.ts";
+import { keepStart } from "../contract/text.ts";
 import { isOwnNote } from "../loop/notes.ts";
 import { linesOf } from "../workspace/file-chunks.ts";
 import { displayPath } from "../workspace/identity.ts";

@@ -1,5 +1,4 @@
-import { tryParseJson } from "../contract/attempt.ts";
-import { UsageError } from "../contract/errors.ts";
+import { tryParseJson, UsageError } from "../contract/errors.ts";
 import type { KnownFile } from "../contract/file-access.ts";
 import { MODES } from "../contract/gate.ts";
 import type { JournalRecord } from "../contract/journal.ts";

@@ -3,11 +3,11 @@
 
 import { lstatSync, readdirSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { attempt } from "../contract/attempt.ts";
 import { changesIn } from "../contract/changes.ts";
+import { attempt } from "../contract/errors.ts";
 import { groupBy } from "../contract/group-by.ts";
 import type { UndoReport } from "../contract/reports.ts";
-import { namesWithin } from "../contract/shorten.ts";
+import { namesWithin } from "../contract/text.ts";
 import { displayPath } from "../workspace/identity.ts";
 import { ranAt, type UndoTarget } from "./changed-turn.ts";
 import { git } from "./committed.ts";

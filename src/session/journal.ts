@@ -1,8 +1,7 @@
 import { closeSync, mkdirSync, openSync, rmSync, writeFileSync, writeSync } from "node:fs";
 import { join } from "node:path";
-import { attempt } from "../contract/attempt.ts";
 import { changesIn, digestIn } from "../contract/changes.ts";
-import { messageOf } from "../contract/errors.ts";
+import { attempt, messageOf } from "../contract/errors.ts";
 import { now } from "../contract/event.ts";
 import type { KnownFile } from "../contract/file-access.ts";
 import type { Journal, JournalRecord, UndoCopies } from "../contract/journal.ts";

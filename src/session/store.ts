@@ -1,7 +1,6 @@
 import { accessSync, constants, existsSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { attempt, tryParseJson } from "../contract/attempt.ts";
-import { codeOf, type NameOption, UsageError } from "../contract/errors.ts";
+import { attempt, codeOf, type NameOption, tryParseJson, UsageError } from "../contract/errors.ts";
 import type { Warn } from "../contract/event.ts";
 import { type Fields, fieldsOf } from "../contract/json.ts";
 import { linesOf } from "../workspace/file-chunks.ts";

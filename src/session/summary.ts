@@ -1,6 +1,6 @@
 import { messageOf } from "../contract/errors.ts";
 import type { SessionSummary } from "../contract/reports.ts";
-import { keepStart } from "../contract/shorten.ts";
+import { keepStart } from "../contract/text.ts";
 import { History } from "../loop/history.ts";
 import { type Listed, readStored } from "./store.ts";
 import { promptIn } from "./trace.ts";

@@ -2,8 +2,8 @@ import { type CallId, type CallInfo, toolLabel } from "../contract/call.ts";
 import { ChangeLog, worthNaming } from "../contract/changes.ts";
 import { kindOf } from "../contract/footprint.ts";
 import type { JournalRecord } from "../contract/journal.ts";
-import { keepStart } from "../contract/shorten.ts";
 import type { TaskEnding, TaskInfo, TaskReport } from "../contract/task.ts";
+import { keepStart } from "../contract/text.ts";
 import { displayPath } from "../workspace/identity.ts";
 import type { JournalEntry } from "./format.ts";
 

@@ -3,7 +3,7 @@ import { readFile, rm, utimes } from "node:fs/promises";
 import { digestIn, isFolder, type Step, worthNaming } from "../contract/changes.ts";
 import { messageOf } from "../contract/errors.ts";
 import type { UndoneFile, UndoReport } from "../contract/reports.ts";
-import { keepFirst } from "../contract/shorten.ts";
+import { keepFirst } from "../contract/text.ts";
 import { userMessage } from "../loop/messages.ts";
 import { undoneNote } from "../loop/notes.ts";
 import { digestOf } from "../workspace/digest.ts";

@@ -1,5 +1,5 @@
-import { attempt } from "../contract/attempt.ts";
 import { digestIn, type PathChange, type PathState, type Step } from "../contract/changes.ts";
+import { attempt } from "../contract/errors.ts";
 import { keepAttributes } from "./attributes.ts";
 import { statsOf } from "./disk.ts";
 import { displayPath } from "./identity.ts";

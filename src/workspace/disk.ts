@@ -1,6 +1,6 @@
 import { isUtf8 } from "node:buffer";
 import { type Dirent, lstatSync, readdirSync, readFileSync, type Stats, statSync } from "node:fs";
-import { attempt } from "../contract/attempt.ts";
+import { attempt } from "../contract/errors.ts";
 
 // None of these functions throws, because tools read trees that change meanwhile and hold other users' files. A
 // file name may not be UTF-8 (CP949, say). Its high bytes are then stored as lone surrogates, so that none is lost.

@@ -1,7 +1,6 @@
 import { accessSync, type Stats, statSync } from "node:fs";
 import { readFile } from "node:fs/promises";
-import { attempt } from "../contract/attempt.ts";
-import { codeOf } from "../contract/errors.ts";
+import { attempt, codeOf } from "../contract/errors.ts";
 import { replaceFile } from "./replace-file.ts";
 
 export { TEMPORARY_PREFIX } from "./temporary.ts";

@@ -1,7 +1,7 @@
 import { accessSync, constants, mkdirSync } from "node:fs";
 import { homedir, tmpdir } from "node:os";
 import { isAbsolute, join } from "node:path";
-import { attempt } from "../contract/attempt.ts";
+import { attempt } from "../contract/errors.ts";
 import { digestOf } from "./digest.ts";
 
 export const configFolder = (): string => xdg(process.env.XDG_CONFIG_HOME, ".config");

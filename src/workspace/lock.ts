@@ -3,8 +3,7 @@ import { closeSync, constants, openSync, readdirSync, readFileSync, rmSync, writ
 import { createServer } from "node:net";
 import { hostname, tmpdir } from "node:os";
 import { basename, dirname, join } from "node:path";
-import { attempt } from "../contract/attempt.ts";
-import { codeOf, UsageError } from "../contract/errors.ts";
+import { attempt, codeOf, UsageError } from "../contract/errors.ts";
 import { digestOf } from "./digest.ts";
 import { PRIVATE_FILE } from "./folders.ts";
 import { offExit, onExit } from "./on-exit.ts";

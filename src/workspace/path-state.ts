@@ -1,8 +1,8 @@
 import { lstatSync, readFileSync, readlinkSync, realpathSync, type Stats } from "node:fs";
 import { dirname } from "node:path";
 import { setImmediate as yieldToEventLoop } from "node:timers/promises";
-import { attempt } from "../contract/attempt.ts";
 import type { PathState } from "../contract/changes.ts";
+import { attempt } from "../contract/errors.ts";
 import { digestOf } from "./digest.ts";
 import { nameFrom, onDisk } from "./disk.ts";
 import { chunksOf } from "./file-chunks.ts";

@@ -1,7 +1,6 @@
 import { lstatSync, realpathSync, statSync } from "node:fs";
 import { delimiter, dirname, isAbsolute, join } from "node:path";
-import { attempt } from "../contract/attempt.ts";
-import { UsageError } from "../contract/errors.ts";
+import { attempt, UsageError } from "../contract/errors.ts";
 import { identify, isWithin } from "./identity.ts";
 
 /** The top folder of the repository that holds this real folder, if one does. */

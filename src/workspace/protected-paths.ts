@@ -2,7 +2,7 @@ import { spawnSync } from "node:child_process";
 import { readdirSync, statSync } from "node:fs";
 import { homedir } from "node:os";
 import { dirname, join, resolve } from "node:path";
-import { attempt } from "../contract/attempt.ts";
+import { attempt } from "../contract/errors.ts";
 import { cacheFolder, configFolder, MCP_JSON, PROJECT_CONFIG, PROJECT_FOLDER, stateFolder } from "./folders.ts";
 import { displayPath, identify, isWithin } from "./identity.ts";
 import { pathOutsideProject, projectFolders, projectRoot } from "./project.ts";

@@ -21,8 +21,7 @@ import {
 } from "node:fs";
 import { dirname, join } from "node:path";
 import { promisify } from "node:util";
-import { attempt } from "../contract/attempt.ts";
-import { codeOf, messageOf } from "../contract/errors.ts";
+import { attempt, codeOf, messageOf } from "../contract/errors.ts";
 import { PRIVATE_FILE, temporaryFolder } from "./folders.ts";
 import { withTemporaryPath } from "./temporary.ts";
 

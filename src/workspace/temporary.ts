@@ -3,7 +3,7 @@
 import { lstatSync, mkdirSync, readdirSync, readlinkSync, rmSync, symlinkSync } from "node:fs";
 import { hostname } from "node:os";
 import { join } from "node:path";
-import { attempt } from "../contract/attempt.ts";
+import { attempt } from "../contract/errors.ts";
 import { digestOf } from "./digest.ts";
 import { cacheFolder, PRIVATE_FOLDER } from "./folders.ts";
 import { isAlive, startTimeOf } from "./lock.ts";

@@ -3,9 +3,8 @@
 
 import * as fs from "node:fs";
 import { dirname, join } from "node:path";
-import { attempt } from "../contract/attempt.ts";
 import { isFolder, type Step } from "../contract/changes.ts";
-import { codeOf } from "../contract/errors.ts";
+import { attempt, codeOf } from "../contract/errors.ts";
 import { emptyCopies, inheritingPlaces } from "./attributes.ts";
 import { onDisk, statsOf } from "./disk.ts";
 import { PRIVATE_FOLDER } from "./folders.ts";

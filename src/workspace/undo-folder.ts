@@ -3,8 +3,8 @@ import { constants, copyFileSync, linkSync, mkdirSync, renameSync, rmSync, type 
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { promisify } from "node:util";
-import { attempt } from "../contract/attempt.ts";
 import { digestIn, type PathChange, type PathState, type ReadableChange } from "../contract/changes.ts";
+import { attempt } from "../contract/errors.ts";
 import { digestOf } from "./digest.ts";
 import { namesIn, onDisk, statsOf } from "./disk.ts";
 import { MAX_EDITABLE_BYTES } from "./files.ts";

@@ -16,7 +16,7 @@ import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { expect, onTestFinished } from "vitest";
 import { type Script, type ServerOptions, startServer } from "../../fixtures/server/index.ts";
-import { attempt } from "../../src/contract/attempt.ts";
+import { attempt } from "../../src/contract/errors.ts";
 
 export const BIN = fileURLToPath(new URL("../../bin/parallel-agent.js", import.meta.url));
 

@@ -2,7 +2,7 @@
 // request's strict tools, and the user's own may need all of that room.
 import * as z from "zod";
 import { groupBy } from "../../src/contract/group-by.ts";
-import { fairShare, keepStart } from "../../src/contract/shorten.ts";
+import { fairShare, keepStart } from "../../src/contract/text.ts";
 import { definitionOf, type Tool } from "../../src/contract/tool.ts";
 import { builtInTool } from "../common/built-in-tool.ts";
 

@@ -1,7 +1,6 @@
 import { readFile } from "node:fs/promises";
-import { attempt } from "../../src/contract/attempt.ts";
 import type { ResultBlock } from "../../src/contract/call.ts";
-import { messageOf } from "../../src/contract/errors.ts";
+import { attempt, messageOf } from "../../src/contract/errors.ts";
 import type { MediaBlock } from "../../src/contract/media.ts";
 import type { ToolOutput } from "../../src/contract/tool.ts";
 

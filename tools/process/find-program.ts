@@ -1,8 +1,7 @@
 import { spawn } from "node:child_process";
 import { constants, existsSync, mkdirSync, statSync } from "node:fs";
 import { delimiter, isAbsolute, join, resolve } from "node:path";
-import { attempt } from "../../src/contract/attempt.ts";
-import { codeOf } from "../../src/contract/errors.ts";
+import { attempt, codeOf } from "../../src/contract/errors.ts";
 import { canAccess } from "../../src/workspace/files.ts";
 import { cacheFolder, PRIVATE_FOLDER } from "../../src/workspace/folders.ts";
 import { pathOutsideProject } from "../../src/workspace/project.ts";

@@ -2,7 +2,7 @@ import { type ChildProcess, spawn } from "node:child_process";
 import { readdirSync, readFileSync } from "node:fs";
 import { Socket } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
-import { attempt } from "../../src/contract/attempt.ts";
+import { attempt } from "../../src/contract/errors.ts";
 import { offExit, onExit } from "../../src/workspace/on-exit.ts";
 import { SYSTEM_PATH } from "./environment.ts";
 

@@ -3,7 +3,7 @@ import { closeSync, openSync, writeFileSync } from "node:fs";
 import { StringDecoder } from "node:string_decoder";
 import { success } from "../../src/contract/call.ts";
 import { VALUE_LIMIT, VALUE_TOO_LONG, valueOfText } from "../../src/contract/program.ts";
-import { keepEnds } from "../../src/contract/shorten.ts";
+import { keepEnds } from "../../src/contract/text.ts";
 import { RESULT_LIMIT, type ToolContext, type ToolOutput } from "../../src/contract/tool.ts";
 import { PRIVATE_FILE } from "../../src/workspace/folders.ts";
 

@@ -1,5 +1,5 @@
 import { closeSync, openSync, readFileSync, writeSync } from "node:fs";
-import { attempt } from "../../src/contract/attempt.ts";
+import { attempt } from "../../src/contract/errors.ts";
 import { isWithheld } from "./environment.ts";
 
 // No child is given the agent's credentials, but `ps` and /proc show the environment with which any process of the same

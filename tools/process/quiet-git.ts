@@ -1,7 +1,7 @@
 import { execFile } from "node:child_process";
 import { existsSync } from "node:fs";
 import { join } from "node:path";
-import { shellQuoted } from "../../src/contract/shell-quoted.ts";
+import { shellQuoted } from "../../src/contract/text.ts";
 import { pathOutsideProject } from "../../src/workspace/project.ts";
 import { childEnvironment } from "./environment.ts";
 

@@ -7,7 +7,7 @@ import type { ScriptTool } from "../../src/config/tool-schema.ts";
 import { expandAll } from "../../src/config/variables.ts";
 import { messageOf } from "../../src/contract/errors.ts";
 import { isRecord } from "../../src/contract/json.ts";
-import { shellQuoted } from "../../src/contract/shell-quoted.ts";
+import { shellQuoted } from "../../src/contract/text.ts";
 import { DEFAULT_TIMEOUT_S, type JsonSchema } from "../../src/contract/tool.ts";
 import { validatorFor } from "../../src/schema/validator.ts";
 import { isFile } from "../../src/workspace/files.ts";

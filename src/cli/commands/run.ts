@@ -3,7 +3,7 @@ import { type AgentCore, createAgent } from "../../agent/agent.ts";
 import { type RunReport, runPrompt } from "../../agent/run.ts";
 import { UsageError } from "../../contract/errors.ts";
 import type { TurnOutcome } from "../../contract/event.ts";
-import { toJson } from "../../contract/safe-json.ts";
+import { toJson } from "../../contract/json.ts";
 import { eventLines, unapprovedText } from "../../terminal/print/status.ts";
 import { visibleLine } from "../../terminal/text/visible.ts";
 import { complain, EXIT, handleInterrupts } from "../support/exit.ts";

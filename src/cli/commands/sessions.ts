@@ -1,5 +1,5 @@
 import { messageOf, UsageError } from "../../contract/errors.ts";
-import { toJson } from "../../contract/safe-json.ts";
+import { toJson } from "../../contract/json.ts";
 import { JournalReader } from "../../session/format.ts";
 import {
   chosenStored,

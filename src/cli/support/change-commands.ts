@@ -1,7 +1,7 @@
 import type { AgentCore } from "../../agent/agent.ts";
 import type { CommandScreen, Confirmation, SlashCommand } from "../../contract/agent.ts";
 import type { UndoReport } from "../../contract/reports.ts";
-import { keepStart } from "../../contract/shorten.ts";
+import { keepStart } from "../../contract/text.ts";
 import type { PastPrompt } from "../../session/rewind.ts";
 import { actionLines, undoConcern, undoText } from "../../terminal/print/reports.ts";
 import { clockTime } from "../../terminal/text/format.ts";

@@ -1,8 +1,8 @@
 import type { AgentCore } from "../../agent/agent.ts";
 import { ownersOf } from "../../agent/options.ts";
 import type { Emit, Warn } from "../../contract/event.ts";
-import { toJson } from "../../contract/safe-json.ts";
-import { namesWithin } from "../../contract/shorten.ts";
+import { toJson } from "../../contract/json.ts";
+import { namesWithin } from "../../contract/text.ts";
 import { statusLines } from "../../terminal/print/status.ts";
 import { formatCount, formatDuration } from "../../terminal/text/format.ts";
 import { visible, visibleLine } from "../../terminal/text/visible.ts";

@@ -6,7 +6,7 @@ import { toolLabel } from "../../contract/call.ts";
 import { warnVia } from "../../contract/event.ts";
 import { EFFORTS } from "../../contract/model.ts";
 import type { SessionSummary } from "../../contract/reports.ts";
-import { keepStart } from "../../contract/shorten.ts";
+import { keepStart } from "../../contract/text.ts";
 import { capabilitiesOf } from "../../features/check/rules/request.ts";
 import { factsOf, KNOWN_MODELS } from "../../model/models.ts";
 import { rulesOf } from "../../policy/permissions.ts";

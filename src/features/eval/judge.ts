@@ -2,7 +2,7 @@ import type { Call } from "../../contract/call.ts";
 import { isRecord } from "../../contract/json.ts";
 import { inputExcess } from "../../contract/json-limits.ts";
 import type { Prefix } from "../../contract/model.ts";
-import { keepStart } from "../../contract/shorten.ts";
+import { keepStart } from "../../contract/text.ts";
 import { validatorFor } from "../../schema/validator.ts";
 import { mismatchIn } from "./matcher.ts";
 import { isCustom } from "./plan.ts";

@@ -1,7 +1,6 @@
 import { existsSync, mkdirSync, readdirSync, realpathSync, rmSync, symlinkSync, truncateSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
-import { attempt } from "../../contract/attempt.ts";
-import { messageOf, UsageError } from "../../contract/errors.ts";
+import { attempt, messageOf, UsageError } from "../../contract/errors.ts";
 import type { Warn } from "../../contract/event.ts";
 import { formatCount } from "../../terminal/text/format.ts";
 import { digestOf } from "../../workspace/digest.ts";

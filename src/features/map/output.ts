@@ -1,7 +1,6 @@
 import { closeSync, openSync, statSync, writeFileSync } from "node:fs";
 import { basename } from "node:path";
-import { attempt } from "../../contract/attempt.ts";
-import { messageOf, UsageError } from "../../contract/errors.ts";
+import { attempt, messageOf, UsageError } from "../../contract/errors.ts";
 import { compactJson } from "../../schema/json-text.ts";
 import { shortDigest } from "../../workspace/digest.ts";
 import { linesOf } from "../../workspace/file-chunks.ts";

@@ -7,7 +7,7 @@ import { failsCheck } from "../../../tools/process/sandbox/dropped.ts";
 import type { HiddenFile } from "../../../tools/process/sandbox/masks.ts";
 import { droppedNotes, hiddenNotes } from "../../../tools/process/sandbox/notes.ts";
 import type { Sandbox } from "../../../tools/process/sandbox/sandbox.ts";
-import { shellQuoted } from "../../contract/shell-quoted.ts";
+import { shellQuoted } from "../../contract/text.ts";
 import { visibleLine } from "../../terminal/text/visible.ts";
 import { displayPath } from "../../workspace/identity.ts";
 

@@ -2,7 +2,7 @@ import { readdirSync, statSync } from "node:fs";
 import { isAbsolute, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import type { SlashCommand } from "../../contract/agent.ts";
-import { attempt } from "../../contract/attempt.ts";
+import { attempt } from "../../contract/errors.ts";
 import { isFile } from "../../workspace/files.ts";
 import { expandHome } from "../../workspace/identity.ts";
 import { graphemes } from "../text/line.ts";

@@ -1,5 +1,5 @@
 import type { SessionSummary, UndoReport } from "../../contract/reports.ts";
-import { keepStart } from "../../contract/shorten.ts";
+import { keepStart } from "../../contract/text.ts";
 import { formatCost, promptTokens, type Totals } from "../../contract/usage.ts";
 import { callsPerReply, clockTime, formatCount } from "../text/format.ts";
 import { graphemes } from "../text/line.ts";

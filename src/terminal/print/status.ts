@@ -12,9 +12,9 @@ import type { AgentEvent, Listener } from "../../contract/event.ts";
 import { kindOf, UNKNOWN } from "../../contract/footprint.ts";
 import type { UnapprovedCall } from "../../contract/gate.ts";
 import { addToGroup } from "../../contract/group-by.ts";
-import { toJson } from "../../contract/safe-json.ts";
-import { shellQuoted } from "../../contract/shell-quoted.ts";
+import { toJson } from "../../contract/json.ts";
 import type { TaskInfo } from "../../contract/task.ts";
+import { shellQuoted } from "../../contract/text.ts";
 import { formatDuration, formatStatuses, sandboxMark } from "../text/format.ts";
 import { textEnds, visibleLine } from "../text/visible.ts";
 

@@ -1,6 +1,6 @@
 import { groupBy } from "../../contract/group-by.ts";
+import { toJson } from "../../contract/json.ts";
 import type { Trace, TracedCall, TracedRequest, TracedTask } from "../../contract/reports.ts";
-import { toJson } from "../../contract/safe-json.ts";
 import { formatCost, promptTokens } from "../../contract/usage.ts";
 import { clockTime, formatCount, formatDuration, formatStatuses, SANDBOX_MARK } from "../text/format.ts";
 import { fit as fitLine, span } from "../text/line.ts";

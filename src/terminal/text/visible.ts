@@ -2,7 +2,7 @@
 
 // Control characters but for line feed and tab, and the characters that reorder text or hide in it.
 // The two joiners and the selectors of emoji style are left alone, since emoji and several scripts need them.
-import { characterAt } from "../../contract/shorten.ts";
+import { characterAt } from "../../contract/text.ts";
 
 const HIDDEN = /(?!\n|\t|\u200c|\u200d|\ufe0e|\ufe0f)[\p{Cc}\p{Default_Ignorable_Code_Point}\u2028\u2029]/gu;
 

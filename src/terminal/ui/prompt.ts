@@ -1,5 +1,5 @@
 import { lstatSync } from "node:fs";
-import { attempt } from "../../contract/attempt.ts";
+import { attempt } from "../../contract/errors.ts";
 import {
   type CommandInfo,
   type Completions,

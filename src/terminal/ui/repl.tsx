@@ -2,7 +2,7 @@ import type { ReactNode } from "react";
 import type { Agent, CommandScreen, SlashCommand } from "../../contract/agent.ts";
 import type { ChangeReport } from "../../contract/changes.ts";
 import { messageOf } from "../../contract/errors.ts";
-import { keepStart } from "../../contract/shorten.ts";
+import { keepStart } from "../../contract/text.ts";
 import { type CommandInfo, usageOf } from "../input/completion.ts";
 import type { Key } from "../input/keys.ts";
 import { PromptHistory } from "../input/prompt-history.ts";

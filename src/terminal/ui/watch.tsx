@@ -2,7 +2,7 @@ import { openSync } from "node:fs";
 import { setImmediate } from "node:timers/promises";
 import { ReadStream } from "node:tty";
 import type { Agent } from "../../contract/agent.ts";
-import { attempt } from "../../contract/attempt.ts";
+import { attempt } from "../../contract/errors.ts";
 import type { Approver } from "../../contract/gate.ts";
 import { Keyboard } from "../input/keyboard.ts";
 import type { Key } from "../input/keys.ts";

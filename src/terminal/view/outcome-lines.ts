@@ -1,6 +1,6 @@
-import { tryParseJson } from "../../contract/attempt.ts";
 import { type CallInfo, type Ending, hasEnded, isProgram, textOf } from "../../contract/call.ts";
 import type { FileDiff } from "../../contract/changes.ts";
+import { tryParseJson } from "../../contract/errors.ts";
 import { isMedia } from "../../contract/media.ts";
 import { formatCount } from "../text/format.ts";
 import { clip, type Line, linesOf, type Span, span } from "../text/line.ts";

@@ -1,6 +1,6 @@
 import { basename, dirname } from "node:path";
 import * as z from "zod";
-import { editDistance } from "../../../src/contract/edit-distance.ts";
+import { editDistance } from "../../../src/contract/text.ts";
 import { namesIn } from "../../../src/workspace/disk.ts";
 import { identify, MAX_PATH_BYTES } from "../../../src/workspace/identity.ts";
 

@@ -3,7 +3,7 @@ import { existsSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { createInterface } from "node:readline";
 import { codeOf } from "../../../src/contract/errors.ts";
-import { keepStart } from "../../../src/contract/shorten.ts";
+import { keepStart } from "../../../src/contract/text.ts";
 import { startRipgrep } from "../../process/find-program.ts";
 
 interface SearchOptions {

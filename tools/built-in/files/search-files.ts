@@ -3,7 +3,7 @@ import * as z from "zod";
 import { failure, success } from "../../../src/contract/call.ts";
 import { file, type Resource } from "../../../src/contract/footprint.ts";
 import { VALUE_LIMIT } from "../../../src/contract/program.ts";
-import { keepStart, namesWithin } from "../../../src/contract/shorten.ts";
+import { keepStart, namesWithin } from "../../../src/contract/text.ts";
 import { RESULT_LIMIT } from "../../../src/contract/tool.ts";
 import { statFile, statPath } from "../../../src/workspace/files.ts";
 import { globMatcher } from "../../../src/workspace/glob.ts";

@@ -1,5 +1,5 @@
 import type { CommandExpansionPart, HereDoc, Redirection, SyntaxNode, Word, WordPart } from "unbash";
-import { shellQuoted } from "../../../src/contract/shell-quoted.ts";
+import { shellQuoted } from "../../../src/contract/text.ts";
 import { namesIn } from "../../../src/workspace/disk.ts";
 import { matchesPieces } from "../../../src/workspace/glob.ts";
 

@@ -1,7 +1,7 @@
 import { existsSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import type { Resource } from "../../../src/contract/footprint.ts";
-import { shellQuoted } from "../../../src/contract/shell-quoted.ts";
+import { shellQuoted } from "../../../src/contract/text.ts";
 import { readTextOrEmpty } from "../../../src/workspace/disk.ts";
 import { temporaryFolder } from "../../../src/workspace/folders.ts";
 import { identify } from "../../../src/workspace/identity.ts";

@@ -1,5 +1,5 @@
 import { lstatSync } from "node:fs";
-import { attempt } from "../../../src/contract/attempt.ts";
+import { attempt } from "../../../src/contract/errors.ts";
 import { identify, isWithin } from "../../../src/workspace/identity.ts";
 import { PROGRAMS } from "./allowlist.ts";
 import { expandGlob, type ShellArgument } from "./arguments.ts";

@@ -1,6 +1,6 @@
 import { basename } from "node:path";
 import { type Command, forEachChild, type ParsedScript, parse, type Redirect, type SyntaxNode } from "unbash";
-import { shellQuoted } from "../../../src/contract/shell-quoted.ts";
+import { shellQuoted } from "../../../src/contract/text.ts";
 import {
   argumentsOf,
   hereDocumentText,

@@ -1,5 +1,5 @@
 import { relative, resolve } from "node:path";
-import { shellQuoted } from "../../../src/contract/shell-quoted.ts";
+import { shellQuoted } from "../../../src/contract/text.ts";
 import { exactPattern, type Mention, type RuleTarget } from "../../../src/contract/tool.ts";
 import { identify, isWithin } from "../../../src/workspace/identity.ts";
 import { projectRoot } from "../../../src/workspace/project.ts";

@@ -1,5 +1,5 @@
 import { type AndOr, forEachChild, type Pipeline, type Statement, type SyntaxNode } from "unbash";
-import { keepStart } from "../../../src/contract/shorten.ts";
+import { keepStart } from "../../../src/contract/text.ts";
 import { type CommandLine, evidentCommands, gitArguments, programOf, type SourceEdit, simpleCommand } from "./parse.ts";
 
 /** Stages report to this descriptor. Scripts use the low numbers, and `ulimit -n` may be as low as 64. */

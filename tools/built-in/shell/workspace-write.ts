@@ -1,7 +1,6 @@
 import { lutimesSync } from "node:fs";
-import { attempt } from "../../../src/contract/attempt.ts";
 import { isFolder, type Step, worthNaming } from "../../../src/contract/changes.ts";
-import { messageOf } from "../../../src/contract/errors.ts";
+import { attempt, messageOf } from "../../../src/contract/errors.ts";
 import type { ToolContext } from "../../../src/contract/tool.ts";
 import { onDisk } from "../../../src/workspace/disk.ts";
 import { isWithin } from "../../../src/workspace/identity.ts";

@@ -1,7 +1,7 @@
 // Reads what a command left in the upper layers of its overlays. Checks and `workspace-write` commands both start here.
 
 import { closeSync, opendirSync, openSync, readlinkSync, readSync, type Stats } from "node:fs";
-import { attempt } from "../../../src/contract/attempt.ts";
+import { attempt } from "../../../src/contract/errors.ts";
 import { nameFrom, namesIn, onDisk, statsOf } from "../../../src/workspace/disk.ts";
 import { pauseIfBusy } from "../../../src/workspace/path-state.ts";
 

@@ -1,6 +1,6 @@
 import { chmodSync, mkdirSync, mkdtempSync, realpathSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { attempt } from "../../../src/contract/attempt.ts";
+import { attempt } from "../../../src/contract/errors.ts";
 import { digestOf } from "../../../src/workspace/digest.ts";
 import { namesIn, onDisk, readTextOrEmpty, statsOf } from "../../../src/workspace/disk.ts";
 import { PRIVATE_FOLDER, sandboxCacheOf } from "../../../src/workspace/folders.ts";

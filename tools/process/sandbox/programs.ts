@@ -1,6 +1,6 @@
 import { closeSync, existsSync, openSync, readSync, statSync } from "node:fs";
 import { basename, dirname, isAbsolute, join, resolve } from "node:path";
-import { attempt } from "../../../src/contract/attempt.ts";
+import { attempt } from "../../../src/contract/errors.ts";
 import { entriesOf, namesIn, readTextOrEmpty, statsOf } from "../../../src/workspace/disk.ts";
 import { identify, isWithin } from "../../../src/workspace/identity.ts";
 

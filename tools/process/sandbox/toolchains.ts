@@ -1,6 +1,6 @@
 import { homedir, userInfo } from "node:os";
 import { delimiter, isAbsolute, join } from "node:path";
-import { attempt } from "../../../src/contract/attempt.ts";
+import { attempt } from "../../../src/contract/errors.ts";
 import { readTextOrEmpty } from "../../../src/workspace/disk.ts";
 import { expandHome } from "../../../src/workspace/identity.ts";
 

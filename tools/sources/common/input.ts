@@ -1,7 +1,7 @@
 import { textsOf } from "../../../src/config/template.ts";
 import { isRecord } from "../../../src/contract/json.ts";
 import { hasRoundedInteger } from "../../../src/contract/long-integers.ts";
-import { keepStart } from "../../../src/contract/shorten.ts";
+import { keepStart } from "../../../src/contract/text.ts";
 import type { JsonSchema, Tool } from "../../../src/contract/tool.ts";
 import { propertiesOf } from "../../../src/schema/subschemas.ts";
 import type { Validate } from "../../../src/schema/validator.ts";

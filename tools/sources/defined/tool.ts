@@ -1,8 +1,8 @@
 import * as z from "zod";
 import { faultsOf, keyOf } from "../../../src/config/faults.ts";
 import { description, inputs, templateFaults, toolName, toolSettings } from "../../../src/config/tool-schema.ts";
-import { tryParseJson } from "../../../src/contract/attempt.ts";
 import { failure, success } from "../../../src/contract/call.ts";
+import { tryParseJson } from "../../../src/contract/errors.ts";
 import { kindOf } from "../../../src/contract/footprint.ts";
 import { type ToolValue, VALUE_IS_MEDIA } from "../../../src/contract/program.ts";
 import { DEFAULT_TIMEOUT_S, type ToolContext } from "../../../src/contract/tool.ts";
@@ -12,8 +12,7 @@ import { imageOrNote } from "../../common/image.ts";
 import { adaptSchema } from "../common/adapt-schema.ts";
 import { footprintOf, literalFootprint } from "../common/footprint.ts";
 import { checkInput, objectSchema, summaryOf, withDefaults } from "../common/input.ts";
-import type { UserTool } from "../common/source.ts";
-import { fieldsFromSettings, limitsText, sharingText } from "../common/source.ts";
+import { fieldsFromSettings, limitsText, sharingText, type UserTool } from "../common/source.ts";
 import type { ToolRequest } from "./definition.ts";
 import type { ToolResponse } from "./returned-value.ts";
 

@@ -2,7 +2,7 @@
 import { readFileSync, statSync } from "node:fs";
 import { resolve } from "node:path";
 import type { CallToolResult } from "@modelcontextprotocol/client";
-import { attempt } from "../../../src/contract/attempt.ts";
+import { attempt } from "../../../src/contract/errors.ts";
 import { isRecord } from "../../../src/contract/json.ts";
 import type { ToolContext } from "../../../src/contract/tool.ts";
 import { isFile } from "../../../src/workspace/files.ts";

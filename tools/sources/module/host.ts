@@ -5,7 +5,7 @@ import { mkdirSync } from "node:fs";
 import { createRequire } from "node:module";
 import { dirname, join } from "node:path";
 import { createJiti } from "jiti";
-import { attempt } from "../../../src/contract/attempt.ts";
+import { attempt } from "../../../src/contract/errors.ts";
 import type { Fields } from "../../../src/contract/json.ts";
 import { cacheFolder, PRIVATE_FOLDER } from "../../../src/workspace/folders.ts";
 import * as api from "../defined/define-tool.ts";

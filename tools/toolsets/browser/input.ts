@@ -1,7 +1,7 @@
 import type * as Api from "@anthropic-ai/sdk/resources/beta";
 import type { BetaBrowserFormInputInput } from "@anthropic-ai/sdk/resources/beta";
 import type { Locator } from "playwright-core";
-import { tryParseJson } from "../../../src/contract/attempt.ts";
+import { tryParseJson } from "../../../src/contract/errors.ts";
 import { type Chord, checkInside, parseKeys } from "../common/inputs.ts";
 import type { ActiveCall } from "./browser.ts";
 import { activate, type Field, fieldOf } from "./in-page.ts";

@@ -1,8 +1,8 @@
 import type { BetaBrowserClickTarget } from "@anthropic-ai/sdk/resources/beta";
 import type { Frame, JSHandle } from "playwright-core";
 import * as z from "zod";
-import { attempt } from "../../../src/contract/attempt.ts";
 import type { Call } from "../../../src/contract/call.ts";
+import { attempt } from "../../../src/contract/errors.ts";
 import { addressOf, BLANK, historyMove, originOf } from "./address.ts";
 import { labelOf, receiverAt } from "./in-page.ts";
 import type { BrowserSession } from "./session.ts";

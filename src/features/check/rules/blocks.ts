@@ -1,4 +1,4 @@
-import { tryParseJson } from "../../../contract/attempt.ts";
+import { tryParseJson } from "../../../contract/errors.ts";
 import { type Fields, isRecord } from "../../../contract/json.ts";
 import { type Findings, quoted } from "./findings.ts";
 import { blocksIn, type SavedBlock, textBlock } from "./saved-message.ts";

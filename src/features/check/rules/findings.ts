@@ -1,4 +1,4 @@
-import { keepStart } from "../../../contract/shorten.ts";
+import { keepStart } from "../../../contract/text.ts";
 export interface Finding {
   /** An `error` gets a 400. A `warning` is accepted, but is malformed or prevents parallel calls. A `note` is advice. */
   readonly level: "error" | "warning" | "note";

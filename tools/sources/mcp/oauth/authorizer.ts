@@ -10,9 +10,8 @@ import {
 } from "@modelcontextprotocol/client";
 import type { OAuthConfig } from "../../../../src/config/server-schema.ts";
 import { expand } from "../../../../src/config/variables.ts";
-import { attempt } from "../../../../src/contract/attempt.ts";
-import { messageOf } from "../../../../src/contract/errors.ts";
-import { shellQuoted } from "../../../../src/contract/shell-quoted.ts";
+import { attempt, messageOf } from "../../../../src/contract/errors.ts";
+import { shellQuoted } from "../../../../src/contract/text.ts";
 import { proxyFetch } from "../../../../src/network/fetch.ts";
 import { type AuthRecord, readAuth, type SignIn, tokenFields, updateAuth } from "./store.ts";
 

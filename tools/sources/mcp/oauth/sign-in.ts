@@ -13,8 +13,7 @@ import {
 import manifest from "../../../../package.json" with { type: "json" };
 import type { OAuthConfig } from "../../../../src/config/server-schema.ts";
 import { expand } from "../../../../src/config/variables.ts";
-import { attempt } from "../../../../src/contract/attempt.ts";
-import { messageOf } from "../../../../src/contract/errors.ts";
+import { attempt, messageOf } from "../../../../src/contract/errors.ts";
 import { within } from "../../../common/deadline.ts";
 import { authOptions, oauthFetch, SILENT } from "./authorizer.ts";
 import { readAuth, tokenFields, updateAuth } from "./store.ts";

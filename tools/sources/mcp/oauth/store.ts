@@ -3,7 +3,7 @@ import { dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { OAuthTokens } from "@modelcontextprotocol/client";
 import * as z from "zod";
-import { attempt } from "../../../../src/contract/attempt.ts";
+import { attempt } from "../../../../src/contract/errors.ts";
 import { digestOf } from "../../../../src/workspace/digest.ts";
 import { writeWhole } from "../../../../src/workspace/files.ts";
 import { PRIVATE_FILE, PRIVATE_FOLDER, stateFolder } from "../../../../src/workspace/folders.ts";
