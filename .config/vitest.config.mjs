@@ -1,3 +1,4 @@
+import { availableParallelism } from "node:os";
 import { fileURLToPath } from "node:url";
 import { defineConfig } from "vitest/config";
 
@@ -7,7 +8,7 @@ export default defineConfig({
     include: ["test/**/*.test.{ts,tsx}"],
     globalSetup: "test/support/bundle.ts",
     // Many tests wait for a retry's pause or a person's, so one worker for each core would leave the cores idle.
-    maxWorkers: "200%",
+    maxWorkers: 2 * availableParallelism(),
     // These only end a test that hangs. No test asserts on elapsed time.
     testTimeout: 90_000,
     hookTimeout: 90_000,

@@ -1,9 +1,8 @@
 import { spawn } from "node:child_process";
-import { constants, existsSync, mkdirSync, statSync } from "node:fs";
+import { constants, existsSync, statSync } from "node:fs";
 import { delimiter, isAbsolute, join, resolve } from "node:path";
-import { attempt, codeOf } from "../../src/contract/errors.ts";
+import { codeOf } from "../../src/contract/errors.ts";
 import { canAccess } from "../../src/workspace/files.ts";
-import { cacheFolder, PRIVATE_FOLDER } from "../../src/workspace/folders.ts";
 import { pathOutsideProject } from "../../src/workspace/project.ts";
 
 /** Finds the first of these names or paths that can be run. Relative folders on PATH are skipped as the project's. */
@@ -35,9 +34,9 @@ export async function startRipgrep(args: string[], options: { cwd: string; signa
   const native = await import("@vscode/ripgrep").catch(() => undefined);
   if (native?.rgPath) return spawn(native.rgPath, args, { ...options, stdio: ["ignore", "pipe", "pipe"] });
   const { default: script } = await import("#embedded/ripgrep-worker");
-  // That build keeps its code in the temporary folder, where another user could replace it.
-  attempt(() => mkdirSync(cacheFolder(), { recursive: true, mode: PRIVATE_FOLDER }));
-  const child = spawn(process.execPath, ["-", ...args], { ...options, env: { TMPDIR: cacheFolder() } });
+  // That build caches its code in the temporary folder, where another user could replace it and another search could
+  // read half of it. So it gets none.
+  const child = spawn(process.execPath, ["-", ...args], { ...options, env: { TMPDIR: "/dev/null" } });
   child.stdin.on("error", () => {}).end(script);
   return child;
 }
