@@ -65,8 +65,8 @@ async function resume(): Promise<Cost> {
   const usage = { input_tokens: 10, cache_read_input_tokens: 0, cache_creation_input_tokens: 0 };
   const { root } = await runHeat(OURS, {
     usage,
-    files: { note: "A line of text in a small file.\n".repeat(3) },
-    script: ({ read }) => times(count / 500, () => times(500, () => read("note"))),
+    files: Object.fromEntries(times(count / 500, (n) => [`note${n}`, "A line of text in a small file.\n".repeat(3)])),
+    script: ({ read }) => times(count / 500, (n) => times(500, () => read(`note${n}`))),
   });
   const resumed = await runHeat(OURS, { usage, sampleMemory: true, args: ["--continue"], script: () => [] }, root);
   if (resumed.firstRequestBytes < count * 100) throw new Error("The conversation was not resumed whole.");
