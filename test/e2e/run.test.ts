@@ -320,7 +320,8 @@ describe("the request", () => {
 
 test("the demo needs no key, and measures which strategies come out right", async () => {
   const box = await sandbox([{ calls: [edit("never", "a", "b")] }], { config: "not: [valid" });
-  const { stdout, code } = await box.run(["demo"], { env: { ANTHROPIC_API_KEY: "" } });
+  const { stdout, stderr, code } = await box.run(["demo"], { env: { ANTHROPIC_API_KEY: "" } });
+  expect(stderr).not.toContain("Warning");
   expect([code, box.server.requests, readdirSync(box.root)]).toEqual([0, [], []]);
   expect(stdout).toMatch(/model is scripted.*\+ +return roundCents.*\[Callers\] finished.*all four checks pass/s);
   // Whether Promise.all loses its race depends on the machine.

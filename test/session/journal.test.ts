@@ -7,7 +7,8 @@ import { JournalReader } from "../../src/session/format.ts";
 import { resumeSession } from "../../src/session/session.ts";
 import { readStored, storedAs } from "../../src/session/store.ts";
 import { requestAsSent, traceOf } from "../../src/session/trace.ts";
-import { IN_MEMORY, sandbox, scratch } from "../support/sandbox.ts";
+import { digestOf } from "../../src/workspace/digest.ts";
+import { IN_MEMORY, sandbox, scratch, writeAll } from "../support/sandbox.ts";
 
 // Written by the first release. Every later one has to open it, so it is never regenerated.
 const V1 = readFileSync(new URL("../../fixtures/journals/v1.jsonl", import.meta.url));
@@ -41,6 +42,18 @@ test("the built program goes on from a version 1 journal, even one saved again w
   for (const prompt of ["one", "two"])
     expect((await box.run(["run", "--resume", "fixture", prompt])).stdout).toBe("done\n");
   expect(JSON.stringify(box.server.requests[1].body.messages)).toMatch(/고쳐 줘.*Summary: a\.txt.*Yes\..*one.*two/);
+});
+
+test("a journal that 0.2.0 wrote resumes, and its edits are shown and undone", async () => {
+  const box = await sandbox([], { files: { "a.txt": "new\n", "d/n.txt": "n" } });
+  const { folder, journal } = storeIn(join(box.home, ".local/state"));
+  const V2 = readFileSync(new URL("../../fixtures/journals/v2.jsonl", import.meta.url), "utf8");
+  writeFileSync(journal, V2.replaceAll("/tmp/example-project", box.root));
+  writeAll(folder, { [`undo/${digestOf("old\n")}`]: "old\n" });
+  expect((await box.run(["diff", "fixture"])).stdout).toContain("-old\n+new\n");
+  await box.run(["run", "--resume", "fixture", "go on"]);
+  expect(JSON.stringify(box.server.requests[0].body.messages)).toMatch(/Edited a\.txt.*Created d\/n\.txt.*go on/);
+  expect([(await box.run(["undo"])).code, box.read("a.txt"), box.has("d")]).toEqual([0, "old\n", false]);
 });
 
 test("a journal cut at every byte resumes into a valid request, and stays a valid journal", () => {

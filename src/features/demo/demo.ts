@@ -19,6 +19,7 @@ import type { SandboxMode } from "../../contract/sandbox.ts";
 import type { Tool } from "../../contract/tool.ts";
 import { validatorFor } from "../../schema/validator.ts";
 import { sandboxCacheOf, temporaryFolder } from "../../workspace/folders.ts";
+import { onExit } from "../../workspace/on-exit.ts";
 
 /** A real agent in a fresh copy of the sample project, talking to a scripted server. The user's config plays no part. */
 export async function inSampleProject<T>(
@@ -31,7 +32,7 @@ export async function inSampleProject<T>(
     for (const folder of [root, sandboxCacheOf(root)])
       if (existsSync(folder)) rmSync(folder, { recursive: true, force: true });
   };
-  process.on("exit", remove);
+  onExit(remove);
   for (const [path, text] of Object.entries(PROJECT)) {
     mkdirSync(dirname(join(root, path)), { recursive: true });
     writeFileSync(join(root, path), text);
