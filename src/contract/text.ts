@@ -23,6 +23,8 @@ export function keepStart(text: string, limit: number): string {
   return text.length > limit ? `${text.slice(0, characterAt(text, limit - 1).start)}…` : text;
 }
 
+export const oneLine = (text: string): string => text.replace(/\s+/g, " ").trim();
+
 /** Keeps the first `limit` items of a list, and adds one that counts the rest. */
 export const keepFirst = (items: readonly string[], limit: number): string[] =>
   items.length > limit ? [...items.slice(0, limit), `and ${items.length - limit} more`] : [...items];

@@ -2,7 +2,7 @@ import { type CallInfo, type Ending, textOf } from "../contract/call.ts";
 import { kindOf, UNKNOWN } from "../contract/footprint.ts";
 import { groupBy } from "../contract/group-by.ts";
 import { callLine, RAN_ALREADY, titledList } from "../contract/program.ts";
-import { keepEnds } from "../contract/text.ts";
+import { keepEnds, oneLine } from "../contract/text.ts";
 import type { ToolOutput } from "../contract/tool.ts";
 import type { EndedCall } from "../dispatch/scheduled-call.ts";
 import { missingText } from "./open-calls.ts";
@@ -12,8 +12,7 @@ const MAX_OUTPUT_LENGTH = 12_000;
 const MAX_ERROR_LENGTH = 1000;
 const STATUSES: readonly Ending["status"][] = ["done", "failed", "denied", "skipped"];
 
-const oneLine = (text: string): string =>
-  keepEnds(text, MAX_ERROR_LENGTH, "it was too long").replace(/\s+/g, " ").trim();
+const briefly = (text: string): string => oneLine(keepEnds(text, MAX_ERROR_LENGTH, "it was too long"));
 
 /** Lists a call that was made several times once, with its count. */
 const counted = (lines: readonly string[]): string[] =>
@@ -49,7 +48,7 @@ export class Tally {
     if (status !== "done") this.#problems.push({ line: callLine(call), text: `${status}: ${textOf(output)}` });
     else if (value && "missing" in value) this.#problems.push({ line: callLine(call), text: missingText(value) });
     // A slice of a string would keep the whole string in memory.
-    else for (const text of notes) this.#notes.push({ line: callLine(call), text: structuredClone(oneLine(text)) });
+    else for (const text of notes) this.#notes.push({ line: callLine(call), text: structuredClone(briefly(text)) });
     if (isAction && status === "done") this.#actions.push(callLine(call));
     // The model has not seen this yet, so the later calls of its reply may rest on something that did not happen.
     if (isAction && status !== "done") this.#holdsBack = "had an action that did not succeed";
@@ -62,7 +61,7 @@ export class Tally {
     // Calls that share one reason, as skipped calls do, are listed together under it.
     const grouped = (remarks: readonly Remark[]): string[] =>
       [...groupBy(remarks, ({ text }) => text)].flatMap(([text, calls]) => [
-        `- ${oneLine(text)}`,
+        `- ${briefly(text)}`,
         ...counted(calls.map(({ line }) => `  ${line}`)),
       ]);
     const tally = [
@@ -71,7 +70,7 @@ export class Tally {
       ...titledList("Succeeded, with a note that the program did not get:", grouped(this.#notes), save),
       ...titledList(RAN_ALREADY, fault ? counted(this.#actions) : [], save),
       ...titledList("Approved, but not run:", counted(unusedApprovals.map(callLine)), save),
-      ...(fault ? [oneLine(fault)] : []),
+      ...(fault ? [briefly(fault)] : []),
     ];
     const own = cut(output.join("\n"), MAX_OUTPUT_LENGTH) || (fault ? "" : "(It logged and returned nothing.)");
     const text = [...(own ? [own, ""] : []), ...tally].join("\n");

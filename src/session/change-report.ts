@@ -1,6 +1,7 @@
 import { existsSync } from "node:fs";
 import { type ChangeReport, changesIn } from "../contract/changes.ts";
 import { UsageError } from "../contract/errors.ts";
+import { keepFirst } from "../contract/text.ts";
 import { encodingIn, fileDiffs, type NetChange, netChanges } from "../workspace/file-diffs.ts";
 import { actionLabel, savedChanges } from "./changed-turn.ts";
 import { JournalReader } from "./format.ts";
@@ -54,12 +55,11 @@ export async function recordedChanges(stored: StoredSession, root: string, turn?
   const turns = [...new Set(saved.changes.map((change) => change.turn))];
   const others = turn !== undefined && turns.length > 0 ? ` These turns have: ${turns.join(", ")}.` : "";
   const actions = saved.otherActions.filter(isWanted);
-  const named = actions.slice(0, MAX_NAMED_ACTIONS).map(actionLabel).join("; ");
-  const more = actions.length > MAX_NAMED_ACTIONS ? `; and ${actions.length - MAX_NAMED_ACTIONS} more` : "";
+  const named = keepFirst(actions.map(actionLabel), MAX_NAMED_ACTIONS).join("; ");
   const remarks = [
     changes.length === 0 &&
       `${turn === undefined ? "The conversation" : `Turn ${turn}`} has no changes to show.${others}`,
-    actions.length > 0 && `Changes by these calls are not recorded: ${named}${more}`,
+    actions.length > 0 && `Changes by these calls are not recorded: ${named}`,
     steps.some(({ isCertain }) => !isCertain) && "The agent stopped during a change, which may not have been made.",
   ];
   return { changes, remarks: remarks.filter((remark) => remark !== false), turns };

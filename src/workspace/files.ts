@@ -56,3 +56,5 @@ export const canAccess = (path: string, rights: number): boolean =>
   attempt(() => accessSync(path, rights) ?? true) ?? false;
 
 export const isFile = (path: string): boolean => attempt(() => statSync(path).isFile()) ?? false;
+
+export const leadsToFolder = (path: string): boolean => attempt(() => statSync(path).isDirectory()) ?? false;

@@ -1,10 +1,10 @@
-import { readdirSync, statSync } from "node:fs";
-import { isAbsolute, resolve } from "node:path";
+import { readdirSync } from "node:fs";
+import { resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import type { SlashCommand } from "../../contract/agent.ts";
 import { attempt } from "../../contract/errors.ts";
-import { isFile } from "../../workspace/files.ts";
-import { expandHome } from "../../workspace/identity.ts";
+import { isFile, leadsToFolder } from "../../workspace/files.ts";
+import { displayPath, expandHome } from "../../workspace/identity.ts";
 import { graphemes } from "../text/line.ts";
 
 export type CommandInfo = Omit<SlashCommand, "run">;
@@ -52,23 +52,22 @@ export function completeMention(before: string, root: string, index: FileIndex):
 const quotedIfSpaced = (path: string): string => (/\s/.test(path) ? `"${path}"` : path);
 
 const MAX_DROPPED_LENGTH = 10_000;
+const IMAGE_NAME = /\.(?:png|jpe?g|gif|webp)$/i;
 /** A terminal writes a dragged file's path as a word of the shell: in quotes, or with backslashes. */
 const SHELL_WORD = /(?:'[^']*'|"[^"]*"|\\.|[^ \n'"\\])+/g;
 
 /** If a text is nothing but paths of images, as after dragging them in, returns each file and the mention that attaches it. */
 export function droppedImages(text: string, root: string): { file: string; mention: string }[] | undefined {
-  if (text.length > MAX_DROPPED_LENGTH || !/\.(?:png|jpe?g|gif|webp)['"]?\s*$/i.test(text)) return undefined;
+  if (text.length > MAX_DROPPED_LENGTH || !IMAGE_NAME.test(text.trimEnd().replace(/['"]$/, ""))) return undefined;
   const words = (text.match(SHELL_WORD) ?? []).map((word) => word.replace(/'([^']*)'|"([^"]*)"|\\(.)/g, "$1$2$3"));
   const isImage = (path: string): boolean =>
-    /^[^"\n]*\.(?:png|jpe?g|gif|webp)$/i.test(path) && isFile(resolve(root, expandHome(path)));
+    IMAGE_NAME.test(path) && !/["\n]/.test(path) && isFile(resolve(root, expandHome(path)));
   const paths = [text.trim().split("\n"), words]
     .map((reading) => reading.map((word) => attempt(() => fileURLToPath(word)) ?? word))
     .find((reading) => reading.every(isImage));
-  const shortened = (path: string): string =>
-    isAbsolute(path) && path.startsWith(`${root}/`) ? path.slice(root.length + 1) : path;
   return paths?.map((path) => ({
     file: resolve(root, expandHome(path)),
-    mention: `@${quotedIfSpaced(shortened(path))}`,
+    mention: `@${quotedIfSpaced(displayPath(root, path))}`,
   }));
 }
 
@@ -106,8 +105,6 @@ function pathsFrom(typed: string, root: string): Choice[] {
     return [];
   }
 }
-
-const leadsToFolder = (link: string): boolean => attempt(() => statSync(link).isDirectory()) ?? false;
 
 const MAX_FILES = 300_000;
 const MAX_MATCHES = 50;

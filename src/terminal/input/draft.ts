@@ -12,6 +12,8 @@ const MAX_SHOWN_LENGTH = 20_000;
 const WORD = /[\p{L}\p{N}\p{M}_]/u;
 const PASTE_LABEL = /\[paste \d+: [\d,]+ \w+\]/g;
 
+const startsCommand = (text: string, typed: Typed): boolean => typed !== "none" && /^[!/]/.test(text);
+
 /** Text being typed, with readline's keys. `caret` is an offset into it, always between graphemes. */
 export class Draft {
   text = "";
@@ -33,7 +35,7 @@ export class Draft {
   }
 
   get isCommand(): boolean {
-    return this.typed !== "none" && /^[!/]/.test(this.text);
+    return startsCommand(this.text, this.typed);
   }
 
   set(text: string, typed: Typed, caret = text.length): void {
@@ -43,8 +45,7 @@ export class Draft {
 
   /** Fills the draft with a text from elsewhere. A very long one is collapsed, unless it is a command. */
   load(text: string, typed: Typed): void {
-    const isCommand = typed !== "none" && /^[!/]/.test(text);
-    if (isCommand || text.length <= MAX_SHOWN_LENGTH) this.set(text, typed);
+    if (startsCommand(text, typed) || text.length <= MAX_SHOWN_LENGTH) this.set(text, typed);
     else this.set(this.#labelFor(text), "none");
   }
 

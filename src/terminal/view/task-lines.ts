@@ -1,4 +1,5 @@
 import { toolLabel } from "../../contract/call.ts";
+import { oneLine } from "../../contract/text.ts";
 import { formatCount, formatDuration, formatTokens } from "../text/format.ts";
 import {
   clip,
@@ -106,5 +107,3 @@ function activityOf({ ending, status, openCalls, activity }: TaskView, width: nu
   const summary = span(textEnds(current.call.summary, MAX_TEXT_LENGTH));
   return [tool, clipMiddle(summary, Math.max(0, width - lineWidth([tool, more]))), more];
 }
-
-const oneLine = (text: string): string => text.replace(/\s+/g, " ").trim();

@@ -5,7 +5,7 @@ import type { CallToolResult } from "@modelcontextprotocol/client";
 import { attempt } from "../../../src/contract/errors.ts";
 import { isRecord } from "../../../src/contract/json.ts";
 import type { ToolContext } from "../../../src/contract/tool.ts";
-import { isFile } from "../../../src/workspace/files.ts";
+import { isFile, leadsToFolder } from "../../../src/workspace/files.ts";
 import { displayPath, expandHome, identify } from "../../../src/workspace/identity.ts";
 
 const WORD = /[^\s:"'`,;()[\]<>\\]+/g;
@@ -20,8 +20,8 @@ export function hideSecrets(result: CallToolResult, input: object, cwd: string, 
     .flat()
     .flatMap((it) => (typeof it === "string" ? resolve(cwd, expandHome(it)) : []));
   // A call that names a file is no search, and the policy has judged it already.
-  if (named.some(isFile) && !named.some(isFolder)) return result;
-  const folders = new Set([context.root, cwd, ...named.filter(isFolder).slice(0, MAX_FOLDERS)]);
+  if (named.some(isFile) && !named.some(leadsToFolder)) return result;
+  const folders = new Set([context.root, cwd, ...named.filter(leadsToFolder).slice(0, MAX_FOLDERS)]);
   const words = new Set<string>();
   mapTexts([result.content.filter(({ type }) => type === "text"), result.structuredContent], (text) => {
     for (const [word] of text.matchAll(WORD)) if (/[a-z]/i.test(word) && /[./_]/.test(word)) words.add(word);
@@ -50,8 +50,6 @@ export function hideSecrets(result: CallToolResult, input: object, cwd: string, 
   const text = `[Lines of ${[...quoted].join(", ")} are hidden. To see such a file, ask for it by its path.]`;
   return { ...result, structuredContent, content: [...content, { type: "text", text }] };
 }
-
-const isFolder = (path: string): boolean => attempt(() => statSync(path).isDirectory()) ?? false;
 
 /** Each line as it is, and as it would stand inside JSON. */
 function linesOf(real: string): string[] {
