@@ -1,7 +1,6 @@
-import { type CheckedAnswer, schemaInstruction } from "../contract/answer.ts";
 import { messageOf } from "../contract/errors.ts";
 import { toJson } from "../contract/json.ts";
-import { type Message, textIn } from "../contract/model.ts";
+import { type CheckedAnswer, type Message, schemaInstruction, textIn } from "../contract/model.ts";
 import type { ModelChoices } from "../model/options.ts";
 import { compactJson, repeatedKey } from "../schema/json-text.ts";
 import { apiSchemaOf } from "../schema/output-format.ts";

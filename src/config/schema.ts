@@ -1,8 +1,7 @@
 import * as z from "zod";
 import { messageOf } from "../contract/errors.ts";
-import { STRATEGIES } from "../contract/footprint.ts";
+import { SANDBOX_MODES, STRATEGIES } from "../contract/footprint.ts";
 import { EFFORTS, PROVIDERS } from "../contract/model.ts";
-import { SANDBOX_MODES } from "../contract/sandbox.ts";
 import { parseRule } from "../policy/rule.ts";
 import { hooksSchema } from "./hooks.ts";
 import { ownServers, pastedServers } from "./server-schema.ts";

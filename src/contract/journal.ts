@@ -1,6 +1,5 @@
 import type { CallId, CallInfo, Ending, Result } from "./call.ts";
-import type { PathChange } from "./changes.ts";
-import type { KnownFile } from "./file-access.ts";
+import type { KnownFile, PathChange } from "./changes.ts";
 import type { ConversationConsent } from "./gate.ts";
 import type { Message, Prefix, RequestBody, RequestOptions } from "./model.ts";
 import type { TaskEnding, TaskInfo } from "./task.ts";

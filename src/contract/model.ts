@@ -1,5 +1,6 @@
 import type { ContentBlockParam, MessageCreateParamsBase, ToolUnion } from "@anthropic-ai/sdk/resources/messages";
 import type { Call } from "./call.ts";
+import type { RefusedBlocks } from "./errors.ts";
 import type { Emit } from "./event.ts";
 import type { Usage } from "./usage.ts";
 
@@ -88,3 +89,46 @@ export const EFFORTS = ["low", "medium", "high", "xhigh", "max"] as const;
 
 /** No text averages more bytes to a token than this, so what has more cannot fit. */
 export const MAX_BYTES_PER_TOKEN = 8;
+
+/** A condition on the answer that ends a turn, such as a JSON Schema. */
+export interface AnswerRule {
+  check(messages: readonly Message[]): CheckedAnswer;
+  /** Is called with the mismatch each time that the model is asked for a repair. */
+  onRepair?(mismatch: string): void;
+}
+
+export type CheckedAnswer =
+  | { readonly text: string }
+  /** `mismatch` is for the user, and `repairRequest` is for the model. */
+  | { readonly mismatch: string; readonly repairRequest: string };
+
+/** Asks for the schema in words, for when the API cannot enforce it. */
+export const schemaInstruction = (schema: unknown): string =>
+  `Your final answer must be one JSON value, with nothing around it, that satisfies this JSON Schema:\n${JSON.stringify(schema)}`;
+
+/** What is known of a batch before it is submitted, and enough to recognise it by afterwards. */
+export interface BatchIdentity {
+  /** Random. Each request's `custom_id` is this and the request's index. */
+  readonly token: string;
+  readonly count: number;
+  /** Milliseconds since 1970. */
+  readonly at: number;
+  readonly model: string;
+}
+
+/** After `too-large` and `refused` it is certain that no batch was made. */
+export type Submission =
+  | { readonly status: "accepted"; readonly id: string }
+  | { readonly status: "too-large" | "refused"; readonly error: Error };
+
+/** The kind of a failure that may not happen again in another batch. Saved jobs hold this value, so it cannot change. */
+export const TRANSIENT = "passing";
+
+export type BatchResult =
+  | { readonly kind: "reply"; readonly reply: Reply }
+  /** None of these is billed. */
+  | {
+      readonly kind: typeof TRANSIENT | "too-long" | "failed";
+      readonly message: string;
+      readonly refused?: RefusedBlocks;
+    };

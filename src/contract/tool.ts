@@ -1,10 +1,10 @@
+import { setMaxListeners } from "node:events";
 import type { Tool as ToolParam, ToolUnion } from "@anthropic-ai/sdk/resources/messages";
 import type { JobTable } from "./background-job.ts";
 import type { Call, CallId, Result } from "./call.ts";
-import type { FileAccess } from "./file-access.ts";
-import type { Footprint, Identities } from "./footprint.ts";
+import type { FileAccess } from "./changes.ts";
+import type { DroppedFile, Footprint, Identities } from "./footprint.ts";
 import type { ToolValue } from "./program.ts";
-import type { DroppedFile } from "./sandbox.ts";
 
 export type JsonSchema = { [keyword: string]: unknown };
 
@@ -268,4 +268,19 @@ export interface TurnScope {
   readonly hookStops?: string[];
   /** The conversation's background jobs. A batch that belongs to no conversation cannot start any. */
   readonly jobs?: JobTable;
+}
+
+export type Interrupts = Pick<TurnScope, "interrupted" | "interruptedTwice">;
+
+/** The first call of `interrupt` aborts `interrupted`, and the second aborts `interruptedTwice`. */
+export function createInterrupts(first = new AbortController()): {
+  signals: Interrupts;
+  interrupt(reason?: string): void;
+} {
+  const second = new AbortController();
+  setMaxListeners(0, first.signal);
+  return {
+    signals: { interrupted: first.signal, interruptedTwice: second.signal },
+    interrupt: (reason) => (first.signal.aborted ? second : first).abort(reason),
+  };
 }

@@ -1,7 +1,6 @@
 import { basename, dirname, join, resolve } from "node:path";
 import { textOf } from "../contract/call.ts";
-import { pathsIn } from "../contract/footprint.ts";
-import type { DroppedFile } from "../contract/sandbox.ts";
+import { type DroppedFile, pathsIn } from "../contract/footprint.ts";
 import type { ToolOutput } from "../contract/tool.ts";
 import { statsOf } from "../workspace/disk.ts";
 import { expandHome, isWithin } from "../workspace/identity.ts";

@@ -1,8 +1,15 @@
 import { mkdtempSync } from "node:fs";
 import { join } from "node:path";
-import { digestIn, type PathChange, type PathState, type ReadableChange, type Step } from "../contract/changes.ts";
+import {
+  digestIn,
+  type FileAccess,
+  type PathChange,
+  type PathState,
+  type ReadableChange,
+  type Step,
+  type UpdateOptions,
+} from "../contract/changes.ts";
 import { messageOf } from "../contract/errors.ts";
-import type { FileAccess, UpdateOptions } from "../contract/file-access.ts";
 import { kindOf, pathsIn } from "../contract/footprint.ts";
 import { digestOf } from "../workspace/digest.ts";
 import { checkEditableSize, readWhole } from "../workspace/files.ts";

@@ -1,7 +1,6 @@
 import { statSync } from "node:fs";
-import { digestIn, type PathChange } from "../contract/changes.ts";
+import { digestIn, type KnownFile, type LineRange, type PathChange } from "../contract/changes.ts";
 import { attempt } from "../contract/errors.ts";
-import type { KnownFile, LineRange } from "../contract/file-access.ts";
 import type { Journal } from "../contract/journal.ts";
 import { FileDigests } from "../workspace/locked-file.ts";
 import { OtherConversations } from "./other-conversations.ts";

@@ -1,10 +1,10 @@
-import type { AnswerRule } from "../contract/answer.ts";
 import type { Result } from "../contract/call.ts";
 import type { NameOption } from "../contract/errors.ts";
 import type { Citation, Emit, TurnOutcome } from "../contract/event.ts";
 import type { TurnHooks } from "../contract/hooks.ts";
 import type { JournalRecord, PrefixBasis } from "../contract/journal.ts";
 import {
+  type AnswerRule,
   type Block,
   callsIn,
   type Message,

@@ -2,10 +2,16 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type Anthropic from "@anthropic-ai/sdk";
 import type { Middleware } from "@anthropic-ai/sdk/core/middleware";
 import type { MessageBatchIndividualResponse, MessageBatchResult } from "@anthropic-ai/sdk/resources/messages";
-import { type BatchIdentity, type BatchResult, type Submission, TRANSIENT } from "../contract/batches.ts";
 import { UsageError } from "../contract/errors.ts";
 import type { Emit } from "../contract/event.ts";
-import type { Block, RequestBody } from "../contract/model.ts";
+import {
+  type BatchIdentity,
+  type BatchResult,
+  type Block,
+  type RequestBody,
+  type Submission,
+  TRANSIENT,
+} from "../contract/model.ts";
 import { promptTokens } from "../contract/usage.ts";
 import { parseWellFormed, withBoundedInput } from "./assemble.ts";
 import { type Endpoint, NO_SDK_RETRIES } from "./client.ts";

@@ -1,5 +1,4 @@
-import { schemaInstruction } from "../contract/answer.ts";
-import { callsIn, pastCallsTool, type RequestBody } from "../contract/model.ts";
+import { callsIn, pastCallsTool, type RequestBody, schemaInstruction } from "../contract/model.ts";
 import type { ApiFailure } from "./failures.ts";
 import { isKnownModel } from "./models.ts";
 

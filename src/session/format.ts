@@ -1,5 +1,5 @@
+import type { KnownFile } from "../contract/changes.ts";
 import { tryParseJson, UsageError } from "../contract/errors.ts";
-import type { KnownFile } from "../contract/file-access.ts";
 import { MODES } from "../contract/gate.ts";
 import type { JournalRecord } from "../contract/journal.ts";
 import { type Fields, isRecord } from "../contract/json.ts";

@@ -1,9 +1,8 @@
 import { closeSync, mkdirSync, openSync, rmSync, writeFileSync, writeSync } from "node:fs";
 import { join } from "node:path";
-import { changesIn, digestIn } from "../contract/changes.ts";
+import { changesIn, digestIn, type KnownFile } from "../contract/changes.ts";
 import { attempt, messageOf } from "../contract/errors.ts";
 import { now } from "../contract/event.ts";
-import type { KnownFile } from "../contract/file-access.ts";
 import type { Journal, JournalRecord, UndoCopies } from "../contract/journal.ts";
 import { AppendOnlyFile } from "../workspace/append-only-file.ts";
 import { chunksOf } from "../workspace/file-chunks.ts";

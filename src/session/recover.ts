@@ -2,7 +2,7 @@ import { type CallId, type CallInfo, failure, isProgram, type Result, textOf } f
 import { kindOf, UNKNOWN } from "../contract/footprint.ts";
 import { callsIn } from "../contract/model.ts";
 import { callLine, RAN_ALREADY, titledList } from "../contract/program.ts";
-import { delegationResult } from "../contract/task-result.ts";
+import { delegationResult } from "../contract/task.ts";
 import { fairShare, keepEnds } from "../contract/text.ts";
 import { BATCH_LIMIT, RESULT_LIMIT } from "../contract/tool.ts";
 import type { History } from "../loop/history.ts";

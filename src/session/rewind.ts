@@ -1,8 +1,8 @@
 // Takes a conversation back to before an earlier prompt. The journal keeps all that came after it.
 
 import { existsSync } from "node:fs";
+import type { KnownFile } from "../contract/changes.ts";
 import { UsageError } from "../contract/errors.ts";
-import type { KnownFile } from "../contract/file-access.ts";
 import { History } from "../loop/history.ts";
 import { userMessage } from "../loop/messages.ts";
 import { isOwnNote, REWOUND } from "../loop/notes.ts";

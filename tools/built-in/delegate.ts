@@ -1,7 +1,6 @@
 import * as z from "zod";
 import { EVERY_PATH, UNKNOWN } from "../../src/contract/footprint.ts";
-import type { TaskReport, TaskRequest } from "../../src/contract/task.ts";
-import { delegationResult } from "../../src/contract/task-result.ts";
+import { delegationResult, type TaskReport, type TaskRequest } from "../../src/contract/task.ts";
 import type { Tool, ToolContext } from "../../src/contract/tool.ts";
 import { saveOutput } from "../../src/workspace/outputs.ts";
 import { builtInTool } from "../common/built-in-tool.ts";

@@ -1,7 +1,6 @@
 import { type Command, type HelpConfiguration, InvalidArgumentError, Option } from "commander";
-import { STRATEGIES } from "../../contract/footprint.ts";
+import { SANDBOX_MODES, STRATEGIES } from "../../contract/footprint.ts";
 import { EFFORTS, PROVIDERS } from "../../contract/model.ts";
-import { SANDBOX_MODES } from "../../contract/sandbox.ts";
 import { DEFAULT_MODEL } from "../../model/models.ts";
 
 const SANDBOX_HELP = `how to run the shell commands that only read, such as tests:

@@ -1,6 +1,6 @@
 import { createAgent } from "../../agent/agent.ts";
 import type { Emit } from "../../contract/event.ts";
-import { createInterrupts } from "../../contract/interrupts.ts";
+import { createInterrupts } from "../../contract/tool.ts";
 import { formatCost } from "../../contract/usage.ts";
 import { openPlan, readSuite } from "../../features/eval/open.ts";
 import { type EvalRun, requestsIn, runPlan } from "../../features/eval/run.ts";

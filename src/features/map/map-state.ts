@@ -1,5 +1,5 @@
-import type { BatchIdentity, BatchResult } from "../../contract/batches.ts";
 import type { JournalRecord } from "../../contract/journal.ts";
+import type { BatchIdentity, BatchResult } from "../../contract/model.ts";
 import { addUsage, NO_USAGE, type Usage } from "../../contract/usage.ts";
 import { shortDigest } from "../../workspace/digest.ts";
 import {

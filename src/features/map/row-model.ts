@@ -1,9 +1,15 @@
 import type { AgentCore } from "../../agent/agent.ts";
-import { TRANSIENT } from "../../contract/batches.ts";
 import { RequestError, SuspendedError, TooLongError } from "../../contract/errors.ts";
 import type { Emit } from "../../contract/event.ts";
-import type { Interrupts } from "../../contract/interrupts.ts";
-import type { Block, Model, Reply, ReplyWatcher, RequestBody } from "../../contract/model.ts";
+import {
+  type Block,
+  type Model,
+  type Reply,
+  type ReplyWatcher,
+  type RequestBody,
+  TRANSIENT,
+} from "../../contract/model.ts";
+import type { Interrupts } from "../../contract/tool.ts";
 import { promptTokens } from "../../contract/usage.ts";
 import type { ConversationSetup } from "../../loop/turn.ts";
 import type { MapJournal } from "../../session/map-journal.ts";

@@ -1,8 +1,8 @@
 import { RunRecord } from "../../agent/run.ts";
 import { setupFor } from "../../agent/runtime.ts";
 import type { CallId, CallInfo } from "../../contract/call.ts";
+import type { KnownFile } from "../../contract/changes.ts";
 import type { Emit, TurnOutcome } from "../../contract/event.ts";
-import type { KnownFile } from "../../contract/file-access.ts";
 import { kindOf } from "../../contract/footprint.ts";
 import type { Journal, JournalRecord, UndoCopies } from "../../contract/journal.ts";
 import type { Model } from "../../contract/model.ts";

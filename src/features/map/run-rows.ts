@@ -2,7 +2,7 @@ import type { AgentCore } from "../../agent/agent.ts";
 import { setupFor } from "../../agent/runtime.ts";
 import { messageOf, UsageError } from "../../contract/errors.ts";
 import { type Emit, now, type Warn } from "../../contract/event.ts";
-import { createInterrupts } from "../../contract/interrupts.ts";
+import { createInterrupts } from "../../contract/tool.ts";
 import type { Usage } from "../../contract/usage.ts";
 import { History } from "../../loop/history.ts";
 import { BATCH_DISCOUNT, type MessageBatches } from "../../model/batches.ts";

@@ -1,10 +1,10 @@
 import { existsSync } from "node:fs";
 import { crc32 } from "node:zlib";
-import type { BatchIdentity, BatchResult } from "../../contract/batches.ts";
+import type { KnownFile } from "../../contract/changes.ts";
 import { messageOf, UsageError } from "../../contract/errors.ts";
 import type { Citation } from "../../contract/event.ts";
-import type { KnownFile } from "../../contract/file-access.ts";
 import type { JournalRecord } from "../../contract/journal.ts";
+import type { BatchIdentity, BatchResult } from "../../contract/model.ts";
 import type { Usage } from "../../contract/usage.ts";
 import type { TurnProgress } from "../../loop/turn.ts";
 import { AppendOnlyFile } from "../../workspace/append-only-file.ts";

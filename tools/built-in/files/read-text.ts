@@ -1,7 +1,7 @@
 import { readSync } from "node:fs";
 import { setImmediate as yieldToEventLoop } from "node:timers/promises";
 import { failure, success } from "../../../src/contract/call.ts";
-import type { LineRange } from "../../../src/contract/file-access.ts";
+import type { LineRange } from "../../../src/contract/changes.ts";
 import { VALUE_LIMIT } from "../../../src/contract/program.ts";
 import { RESULT_LIMIT, type ToolOutput } from "../../../src/contract/tool.ts";
 import { type Codec, withoutBom } from "../../../src/workspace/text.ts";

@@ -1,5 +1,10 @@
-import { EVERY_PATH, EVERYTHING, type Footprint } from "../../../src/contract/footprint.ts";
-import { type Access, combinedAccess } from "../../../src/contract/sandbox.ts";
+import {
+  type Access,
+  combinedAccess,
+  EVERY_PATH,
+  EVERYTHING,
+  type Footprint,
+} from "../../../src/contract/footprint.ts";
 import type { CallDeclaration } from "../../../src/contract/tool.ts";
 import { displayPath, identify, isWithin } from "../../../src/workspace/identity.ts";
 import { isExampleOrFixture, looksSecret } from "../../../src/workspace/secrets.ts";

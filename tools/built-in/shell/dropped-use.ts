@@ -1,5 +1,5 @@
 import { resolve } from "node:path";
-import type { DroppedFile } from "../../../src/contract/sandbox.ts";
+import type { DroppedFile } from "../../../src/contract/footprint.ts";
 import type { RunnableCall } from "../../../src/contract/tool.ts";
 import { isWithin } from "../../../src/workspace/identity.ts";
 import { foldersIn } from "./folders.ts";

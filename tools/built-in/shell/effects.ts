@@ -1,4 +1,4 @@
-import type { Access } from "../../../src/contract/sandbox.ts";
+import type { Access } from "../../../src/contract/footprint.ts";
 import type { ShellArgument } from "./arguments.ts";
 import { argumentTexts, gitArguments, programOf, type SimpleCommand } from "./parse.ts";
 

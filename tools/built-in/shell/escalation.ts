@@ -1,4 +1,4 @@
-import type { Access } from "../../../src/contract/sandbox.ts";
+import type { Access } from "../../../src/contract/footprint.ts";
 import type { Mention } from "../../../src/contract/tool.ts";
 import { isFile } from "../../../src/workspace/files.ts";
 import { displayPath, identify, isWithin } from "../../../src/workspace/identity.ts";

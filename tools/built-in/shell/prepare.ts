@@ -1,5 +1,5 @@
 import type { Call } from "../../../src/contract/call.ts";
-import type { Access } from "../../../src/contract/sandbox.ts";
+import type { Access } from "../../../src/contract/footprint.ts";
 import { keepStart } from "../../../src/contract/text.ts";
 import { DEFAULT_TIMEOUT_S, type PreparedCall, type RunnableCall } from "../../../src/contract/tool.ts";
 import { foldResults } from "../../common/fold.ts";

@@ -1,6 +1,6 @@
 import * as z from "zod";
+import { ACCESSES } from "../../../src/contract/footprint.ts";
 import { fieldsOf } from "../../../src/contract/json.ts";
-import { ACCESSES } from "../../../src/contract/sandbox.ts";
 import { DEFAULT_TIMEOUT_S, type Tool } from "../../../src/contract/tool.ts";
 import { ProtectedPaths } from "../../../src/workspace/protected-paths.ts";
 import { builtInInput } from "../../common/built-in-tool.ts";

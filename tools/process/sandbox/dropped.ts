@@ -1,7 +1,7 @@
 import { dirname, join } from "node:path";
 import { foldersAbove } from "../../../src/contract/changes.ts";
+import type { DroppedFile } from "../../../src/contract/footprint.ts";
 import { groupBy } from "../../../src/contract/group-by.ts";
-import type { DroppedFile } from "../../../src/contract/sandbox.ts";
 import { namesIn, statsOf } from "../../../src/workspace/disk.ts";
 import { isWithin } from "../../../src/workspace/identity.ts";
 import { isSourceCode } from "../../../src/workspace/secrets.ts";

@@ -1,5 +1,5 @@
+import type { DroppedFile } from "../../../src/contract/footprint.ts";
 import { groupBy } from "../../../src/contract/group-by.ts";
-import type { DroppedFile } from "../../../src/contract/sandbox.ts";
 import { namesWithin } from "../../../src/contract/text.ts";
 import { displayPath, isWithin } from "../../../src/workspace/identity.ts";
 import { failsCheck, type HasWritten, holdsWritten } from "./dropped.ts";

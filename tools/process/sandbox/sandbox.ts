@@ -1,7 +1,7 @@
 import { statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { messageOf } from "../../../src/contract/errors.ts";
-import type { DroppedFile } from "../../../src/contract/sandbox.ts";
+import type { DroppedFile } from "../../../src/contract/footprint.ts";
 import { nameFrom, onDisk } from "../../../src/workspace/disk.ts";
 import { cacheFolder, temporaryFolder } from "../../../src/workspace/folders.ts";
 import { identify } from "../../../src/workspace/identity.ts";

@@ -1,4 +1,4 @@
-import type { SandboxMode } from "../../../src/contract/sandbox.ts";
+import type { SandboxMode } from "../../../src/contract/footprint.ts";
 import type { Program } from "../run-program.ts";
 
 export interface SandboxOptions {
