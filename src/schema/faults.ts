@@ -1,15 +1,7 @@
 import { type Fields, fieldsOf, isRecord } from "../contract/json.ts";
 import { editDistance } from "../contract/text.ts";
 import type { JsonSchema } from "../contract/tool.ts";
-import {
-  HOLDS_SCHEMAS,
-  isKeyword,
-  isSchema,
-  KEYWORD_RULES,
-  NAMES_SCHEMAS,
-  pointerSegments,
-  targetOf,
-} from "./subschemas.ts";
+import { isKeyword, isSchema, KEYWORD_RULES, pointerSegments, schemasUnder, targetOf } from "./subschemas.ts";
 
 type Path = readonly (string | number)[];
 
@@ -78,17 +70,6 @@ function keywordFault(keyword: string, value: unknown): Omit<SchemaFault, "path"
       kind: "mistaken",
     };
   return undefined;
-}
-
-/** The values under a keyword that have to be schemas, each with the steps that lead to it. */
-function schemasUnder(keyword: string, value: unknown): [unknown, Path][] {
-  if (NAMES_SCHEMAS.includes(keyword)) {
-    return Object.entries(fieldsOf(value))
-      .filter(([, inner]) => keyword !== "dependencies" || !Array.isArray(inner))
-      .map(([name, inner]) => [inner, [keyword, name]]);
-  }
-  if (!HOLDS_SCHEMAS.includes(keyword)) return [];
-  return Array.isArray(value) ? value.map((inner, index) => [inner, [keyword, index]]) : [[value, [keyword]]];
 }
 
 /** Finds constraints that no answer can satisfy. Each would cost three requests before the run failed. */

@@ -1,6 +1,6 @@
 import { fieldsOf, isRecord } from "../contract/json.ts";
 import type { JsonSchema } from "../contract/tool.ts";
-import { enumBranches, STRICT_LIMITS } from "./strict.ts";
+import { enumBranches, limitsPassed } from "./strict.ts";
 import { subschemasOf, targetOf } from "./subschemas.ts";
 
 /** References are inlined, which can make a short schema enormous, so the work is limited. */
@@ -19,11 +19,10 @@ class Inexpressible extends Error {}
  * descriptions. Returns undefined if the result would rule out a right answer, as with recursion or free keys.
  */
 export function apiSchemaOf(schema: JsonSchema, strictTools: readonly JsonSchema[] = []): JsonSchema | undefined {
-  const counts: Counts = { nodes: 0, merges: 0, optional: 0, unions: 0 };
+  const counts = { nodes: 0, merges: 0 };
   try {
-    for (const root of strictTools) toApiSchema(root, { root, counts, ancestors: [] });
-    const converted = toApiSchema(schema, { root: schema, counts, ancestors: [] });
-    return counts.optional > STRICT_LIMITS.optional || counts.unions > STRICT_LIMITS.unions ? undefined : converted;
+    const converted = [schema, ...strictTools].map((root) => toApiSchema(root, { root, counts, ancestors: [] }));
+    return limitsPassed(0, converted.flatMap(subschemasOf), "strict schemas").length > 0 ? undefined : converted[0];
   } catch (error) {
     if (error instanceof Inexpressible) return undefined;
     throw error;
@@ -47,16 +46,9 @@ export function answerFields(root: JsonSchema): string[] {
   return [...new Set([...listed, ...required.flat().filter((name) => typeof name === "string")])];
 }
 
-interface Counts {
-  nodes: number;
-  merges: number;
-  optional: number;
-  unions: number;
-}
-
 interface Walk {
   readonly root: JsonSchema;
-  readonly counts: Counts;
+  readonly counts: { nodes: number; merges: number };
   /** The schemas that this one lies within. */
   readonly ancestors: readonly unknown[];
 }
@@ -105,12 +97,7 @@ function toApiObject(node: JsonSchema, walk: Walk): JsonSchema {
     node.additionalProperties !== false && (entries.length === 0 || isRecord(node.additionalProperties));
   const addsKeys = [node.then, node.else].some((it) => Object.keys(fieldsOf(fieldsOf(it).properties)).length > 0);
   if (unlisted || hasFreeKeys || addsKeys || node.patternProperties || node.dependentSchemas) throw new Inexpressible();
-  const properties = entries.map(([name, property]) => {
-    const converted = toApiSchema(property, walk);
-    if (!required.includes(name)) walk.counts.optional++;
-    if (converted.anyOf || [converted.type].flat().length > 1) walk.counts.unions++;
-    return [name, converted];
-  });
+  const properties = entries.map(([name, property]) => [name, toApiSchema(property, walk)]);
   return { properties: Object.fromEntries(properties), additionalProperties: false };
 }
 
@@ -141,21 +128,12 @@ function merge(a: JsonSchema, b: JsonSchema): JsonSchema {
 }
 
 function isAccepted(keyword: string, value: unknown): boolean {
-  switch (keyword) {
-    case "enum":
-    case "const":
-      return (keyword === "enum" && Array.isArray(value) ? value : [value]).every(
-        (it) => it === null || typeof it !== "object",
-      );
-    case "format":
-      return FORMATS.has(String(value));
-    case "pattern":
-      return !UNSUPPORTED_PATTERN.test(String(value));
-    case "minItems":
-      return value === 0 || value === 1;
-    case "additionalProperties":
-      return value === false;
-    default:
-      return ["type", "title", "description", "default", "required"].includes(keyword);
-  }
+  const isScalar = (it: unknown): boolean => it === null || typeof it !== "object";
+  if (keyword === "enum" && Array.isArray(value)) return value.every(isScalar);
+  if (keyword === "enum" || keyword === "const") return isScalar(value);
+  if (keyword === "format") return FORMATS.has(String(value));
+  if (keyword === "pattern") return !UNSUPPORTED_PATTERN.test(String(value));
+  if (keyword === "minItems") return value === 0 || value === 1;
+  if (keyword === "additionalProperties") return value === false;
+  return ["type", "title", "description", "default", "required"].includes(keyword);
 }

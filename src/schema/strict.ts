@@ -3,7 +3,7 @@ import type { JsonSchema } from "../contract/tool.ts";
 import { propertiesOf, subschemasOf, targetOf } from "./subschemas.ts";
 
 /** Per request, summed over the output format and every strict tool. */
-export const STRICT_LIMITS = { tools: 20, optional: 24, unions: 16 } as const;
+const STRICT_LIMITS = { tools: 20, optional: 24, unions: 16 } as const;
 
 const ACCEPTED = new Set([
   ...["$schema", "$id", "$ref", "$defs", "$comment", "definitions", "title", "description", "default", "examples"],
@@ -13,20 +13,26 @@ const ACCEPTED = new Set([
 
 /** Lists the parts of a schema that the API refuses with `strict: true`, apart from those that `withStrictEnums` mends. */
 export function strictFaults(schema: JsonSchema): string[] {
-  const faults = subschemasOf(schema).flatMap((node) => {
-    const isObject = [node.type].flat().includes("object") || node.properties !== undefined;
-    const found = {
-      "an object without additionalProperties: false": isObject && node.additionalProperties !== false,
-      "minItems above 1": Number(node.minItems) > 1,
-      "anyOf beside type or properties": node.anyOf && (node.type || node.properties),
-      "an object or list in an enum": Array.isArray(node.enum) && node.enum.some((it) => it && typeof it === "object"),
-      "an external $ref": typeof node.$ref === "string" && !node.$ref.startsWith("#"),
-      recursion: leadsBack(node, schema),
-    };
-    const keywords = Object.keys(node).filter((keyword) => !ACCEPTED.has(keyword));
-    return [...keywords, ...Object.entries(found).flatMap(([fault, isFound]) => (isFound ? fault : []))];
-  });
-  return [...new Set(faults)];
+  const faults = subschemasOf(schema).flatMap((node) => [
+    ...Object.keys(node).filter((keyword) => !ACCEPTED.has(keyword)),
+    isOpenObject(node) && "an object without additionalProperties: false",
+    ...refusedForms(node),
+    typeof node.$ref === "string" && !node.$ref.startsWith("#") && "an external $ref",
+    leadsBack(node, schema) && "recursion",
+  ]);
+  return [...new Set(faults.filter((fault) => fault !== false))];
+}
+
+export const isOpenObject = ({ type, properties, additionalProperties }: JsonSchema): boolean =>
+  ([type].flat().includes("object") || properties !== undefined) && additionalProperties !== false;
+
+/** Lists the ways in which one schema uses accepted keywords in a form that strict mode refuses. */
+export function refusedForms(node: JsonSchema): string[] {
+  return [
+    Number(node.minItems) > 1 && "minItems above 1",
+    Boolean(node.anyOf && (node.type || node.properties)) && "anyOf beside type or properties",
+    listOf(node.enum).some((value) => value instanceof Object) && "an object or list in an enum",
+  ].filter((form) => form !== false);
 }
 
 /**

@@ -6,25 +6,28 @@ export const JSON_TYPES = ["string", "number", "integer", "boolean", "array", "o
 
 export const propertiesOf = ({ properties }: JsonSchema): Fields => fieldsOf(properties);
 
-export const HOLDS_SCHEMAS = [
+const HOLDS_SCHEMAS = [
   ...["items", "prefixItems", "additionalItems", "unevaluatedItems", "contains", "additionalProperties"],
   ...["unevaluatedProperties", "propertyNames", "not", "if", "then", "else", "allOf", "anyOf", "oneOf"],
 ];
-export const NAMES_SCHEMAS = [
-  "properties",
-  "patternProperties",
-  "dependentSchemas",
-  "dependencies",
-  "$defs",
-  "definitions",
-];
+const NAMES_SCHEMAS = ["properties", "patternProperties", "dependentSchemas", "dependencies", "$defs", "definitions"];
+
+/** The values under a keyword that have to be schemas, each with the steps that lead to it. */
+export function schemasUnder(keyword: string, value: unknown): [schema: unknown, steps: (string | number)[]][] {
+  if (NAMES_SCHEMAS.includes(keyword)) {
+    return Object.entries(fieldsOf(value))
+      .filter(([, inner]) => keyword !== "dependencies" || !Array.isArray(inner))
+      .map(([name, inner]) => [inner, [keyword, name]]);
+  }
+  if (!HOLDS_SCHEMAS.includes(keyword)) return [];
+  return Array.isArray(value) ? value.map((inner, index) => [inner, [keyword, index]]) : [[value, [keyword]]];
+}
 
 /** A schema and every schema written inside it. References are not followed. */
 export function subschemasOf(schema: unknown): JsonSchema[] {
   if (!isRecord(schema)) return [];
-  const named = NAMES_SCHEMAS.map((keyword) => schema[keyword]).filter(isRecord);
-  const inner = [...HOLDS_SCHEMAS.flatMap((keyword) => schema[keyword]), ...named.flatMap(Object.values)];
-  return [schema, ...inner.flatMap(subschemasOf)];
+  const inner = Object.entries(schema).flatMap(([keyword, value]) => schemasUnder(keyword, value));
+  return [schema, ...inner.flatMap(([child]) => subschemasOf(child))];
 }
 
 /** Like `subschemasOf`, but it also follows a `$ref` into an extension keyword, such as OpenAPI's `components`. */

@@ -10,7 +10,7 @@ const USE_KNOWN_TYPE = "Use image/jpeg, image/png, image/gif or image/webp.";
 
 export function checkImages(blocks: readonly SavedBlock[], contextWindow: number | undefined, found: Findings): void {
   const images = blocks.filter(({ fields }) => fields.type === "image");
-  const refuse = (place: string, problem: string, repair: string): void => found.error("image", place, problem, repair);
+  const refuse = found.error.bind(found, "image");
   const maxImages = contextWindow !== undefined && contextWindow <= 200_000 ? 100 : 600;
   if (images.length > maxImages)
     refuse(
@@ -43,6 +43,7 @@ function sideOf(data: string, found: Findings): number {
 
 /** Checks each PDF that is given in base64, and the number of pages in all. */
 export function checkPdfs(blocks: readonly SavedBlock[], contextWindow: number | undefined, found: Findings): void {
+  const refuse = found.error.bind(found, "pdf");
   let pages = 0;
   for (const { place, fields } of blocks.filter(({ fields }) => fields.type === "document")) {
     const { type, media_type, data } = fieldsOf(fields.source);
@@ -50,21 +51,15 @@ export function checkPdfs(blocks: readonly SavedBlock[], contextWindow: number |
     if (type !== "base64") continue;
     const bytes = Buffer.from(typeof data === "string" ? data : "", "base64");
     if (media_type !== "application/pdf")
-      found.error(
-        "pdf",
+      refuse(
         place,
         `The media type ${quoted(media_type)} is refused.`,
         'Use application/pdf, or a source of type "text".',
       );
     else if (!bytes.subarray(0, 1024).includes("%PDF-"))
-      found.error(
-        "pdf",
-        place,
-        "The document's data is not a PDF.",
-        "Send the file's bytes in base64, without a data: prefix.",
-      );
+      refuse(place, "The document's data is not a PDF.", "Send the file's bytes in base64, without a data: prefix.");
     else if (/\/Encrypt\s*(\d+\s+\d+\s+R|<<)/.test(bytes.toString("latin1")))
-      found.error("pdf", place, "The PDF is encrypted.", "Send a copy without a password.");
+      refuse(place, "The PDF is encrypted.", "Send a copy without a password.");
     else {
       const count = countPdfPages(bytes);
       if (count === undefined)
@@ -74,5 +69,5 @@ export function checkPdfs(blocks: readonly SavedBlock[], contextWindow: number |
   }
   const limit = contextWindow !== undefined && contextWindow < 1_000_000 ? 100 : 600;
   if (pages > limit)
-    found.error("pdf", "messages", `The PDFs have ${pages} pages, and the limit is ${limit}.`, "Send fewer pages.");
+    refuse("messages", `The PDFs have ${pages} pages, and the limit is ${limit}.`, "Send fewer pages.");
 }

@@ -55,6 +55,7 @@ export function checkEnvelope(body: Fields, found: Findings): void {
     delete body[name];
   }
   if (body.model === undefined) return;
+  const refuse = found.error.bind(found, "setting");
   for (const name of Object.keys(body).filter((it) => !FIELDS.includes(it)))
     found.error(
       "unknown-field",
@@ -62,17 +63,11 @@ export function checkEnvelope(body: Fields, found: Findings): void {
       `A request takes no \`${name}\`.`,
       name === "effort" ? "Move it into output_config." : "Remove it.",
     );
-  if (typeof body.model !== "string" || !body.model)
-    found.error("setting", "model", "The model has no name.", "Give its id.");
+  if (typeof body.model !== "string" || !body.model) refuse("model", "The model has no name.", "Give its id.");
   if (!Number.isInteger(body.max_tokens) || Number(body.max_tokens) < 0)
-    found.error(
-      "setting",
-      "max_tokens",
-      `max_tokens is ${quoted(body.max_tokens)}.`,
-      "Give a whole number, such as 16000.",
-    );
+    refuse("max_tokens", `max_tokens is ${quoted(body.max_tokens)}.`, "Give a whole number, such as 16000.");
   if (body.compaction && body.context_management)
-    found.error("setting", "compaction", "compaction and context_management exclude each other.", "Keep one.");
+    refuse("compaction", "compaction and context_management exclude each other.", "Keep one.");
 }
 
 /** Checks the settings whose rules depend on the model. */
@@ -117,11 +112,10 @@ export function checkSettings(body: Fields, model: Capabilities | undefined, fou
 }
 
 export function checkSize(body: Fields, model: Capabilities | undefined, found: Findings): void {
-  const bytesOf = (json: string): number => Buffer.byteLength(json);
   const repair = "Replace older turns with a summary, and bound the size of results.";
-  if (bytesOf(JSON.stringify(body)) > MAX_BYTES)
+  if (Buffer.byteLength(JSON.stringify(body)) > MAX_BYTES)
     found.error("too-long", "messages", "The request is past 32 MB.", repair);
-  const textBytes = bytesOf(
+  const textBytes = Buffer.byteLength(
     JSON.stringify(body, (key, value) => (/^(data|signature|encrypted_\w+)$/.test(key) ? "" : value)),
   );
   const window = model?.contextWindow ?? 200_000;

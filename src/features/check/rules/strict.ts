@@ -1,5 +1,5 @@
 import { type Fields, fieldsOf, isRecord, listOf } from "../../../contract/json.ts";
-import { limitsPassed } from "../../../schema/strict.ts";
+import { isOpenObject, limitsPassed, refusedForms } from "../../../schema/strict.ts";
 import { targetOf } from "../../../schema/subschemas.ts";
 import { type Findings, quoted } from "./findings.ts";
 import type { SavedBlock } from "./saved-message.ts";
@@ -16,12 +16,11 @@ export function checkStrictSchemas(
   blocks: readonly SavedBlock[],
   found: Findings,
 ): void {
-  const roots = tools
-    .filter(({ fields }) => fields.strict === true)
-    .map(
-      ({ place, fields }): SavedBlock => ({ place: `${place}.input_schema`, fields: fieldsOf(fields.input_schema) }),
-    );
-  const strictTools = roots.length;
+  const strict = tools.filter(({ fields }) => fields.strict === true);
+  const roots = strict.map(({ place, fields }) => ({
+    place: `${place}.input_schema`,
+    fields: fieldsOf(fields.input_schema),
+  }));
   const refuse = found.error.bind(found, "strict-schema");
 
   const { format } = fieldsOf(body.output_config);
@@ -37,7 +36,7 @@ export function checkStrictSchemas(
   const nodes = roots.flatMap((root) => subschemas(root, refuse));
   for (const node of nodes) checkNode(node, refuse);
   const schemas = nodes.map(({ fields }) => fields);
-  for (const { count, limit, what } of limitsPassed(strictTools, schemas, "strict schemas"))
+  for (const { count, limit, what } of limitsPassed(strict.length, schemas, "strict schemas"))
     refuse("tools", `There are ${count} ${what}, and the limit is ${limit}.`, "Drop `strict` from some tools.");
 }
 
@@ -67,18 +66,10 @@ function subschemas(root: SavedBlock, refuse: Refuse): SavedBlock[] {
 }
 
 function checkNode({ place, fields }: SavedBlock, refuse: Refuse): void {
-  const refused = [
-    ...Object.keys(fields).filter((keyword) => UNSUPPORTED.test(keyword)),
-    Number(fields.minItems) > 1 && "minItems above 1",
-    fields.anyOf && (fields.type ?? fields.properties) && "anyOf beside type or properties",
-    listOf(fields.enum).some((value) => value instanceof Object) && "objects in an enum",
-  ].filter(Boolean);
-  if (refused.length > 0)
-    refuse(
-      place,
-      `A strict schema cannot have ${refused.join(", ")}.`,
-      "Say it in the description, and validate it yourself.",
-    );
-  if ((fields.properties || [fields.type].flat().includes("object")) && fields.additionalProperties !== false)
+  const keywords = Object.keys(fields).filter((keyword) => UNSUPPORTED.test(keyword));
+  const refused = [...keywords, ...refusedForms(fields)].join(", ");
+  if (refused)
+    refuse(place, `A strict schema cannot have ${refused}.`, "Say it in the description, and validate it yourself.");
+  if (isOpenObject(fields))
     refuse(place, "An object in a strict schema has to be closed.", 'Add "additionalProperties": false.');
 }
