@@ -125,7 +125,7 @@ export function setupFor(runtime: Runtime, dispatcher: Dispatcher, history: Hist
 /** A server that has refused a request as too long may have stated a smaller window than we assumed. */
 export function contextWindowOf({ settings, endpoint }: Runtime, model: string): number {
   const assumed = settings.config.context_window ?? factsOf(model).contextWindow;
-  return Math.min(assumed, endpoint.limits.contextWindow(model) ?? Infinity);
+  return Math.min(assumed, endpoint.limits.of(model).contextWindow ?? Infinity);
 }
 
 /** Hands events to listeners. Notices from start-up are held for the first one. */

@@ -151,7 +151,7 @@ export function chooseServer(options: AgentOptions, config: Config): { provider:
  * that the environment names. Such a file may have any name and lie anywhere, even in the workspace.
  */
 function guardCredentials(provider: Provider): string[] {
-  const { secretVariables, fileVariables } = PROVIDER_FACTS[provider];
+  const { secretVariables = [], fileVariables = [] } = PROVIDER_FACTS[provider];
   withholdFromChildren(secretVariables);
   const paths = fileVariables.flatMap((name) => process.env[name] || []);
   return paths.map((path) => `read_file(${escapeGlob(identify(process.cwd(), path).real)})`);

@@ -202,7 +202,7 @@ export function parseWellFormed(json: string): ReturnType<typeof JSON.parse> {
 }
 
 /** Replaces a call's input if it passes a limit, so that the block can be saved and sent back to the API. */
-export function withBoundedInput(block: Block): Block {
+export function withBoundedInput<Kind extends Block>(block: Kind): Kind {
   if (!("input" in block)) return block;
   const excess = inputExcess(block.input);
   return excess ? { ...block, input: refusedInput(excess) } : block;

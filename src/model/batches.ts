@@ -1,13 +1,11 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type Anthropic from "@anthropic-ai/sdk";
 import type { Middleware } from "@anthropic-ai/sdk/core/middleware";
-import type { MessageBatchIndividualResponse, MessageBatchResult } from "@anthropic-ai/sdk/resources/messages";
 import { UsageError } from "../contract/errors.ts";
 import type { Emit } from "../contract/event.ts";
 import {
   type BatchIdentity,
   type BatchResult,
-  type Block,
   type RequestBody,
   type Submission,
   TRANSIENT,
@@ -15,18 +13,10 @@ import {
 import { promptTokens } from "../contract/usage.ts";
 import { parseWellFormed, withBoundedInput } from "./assemble.ts";
 import { type Endpoint, NO_SDK_RETRIES } from "./client.ts";
-import {
-  AccessError,
-  type ApiFailure,
-  apiFailureOf,
-  BrokenStreamError,
-  explain,
-  failureOf,
-  readStream,
-} from "./failures.ts";
+import { AccessError, apiFailureOf, BrokenStreamError, type Failure, failureOf, readStream } from "./failures.ts";
 import { factsOf, type ModelFacts, usageOf } from "./models.ts";
 import { PROVIDER_FACTS } from "./providers.ts";
-import { isTooLong, isTransient, planRetry, refusedBlocks } from "./retry.ts";
+import { explain, isTransient, retryWait } from "./retry.ts";
 
 const FIRST_POLL_MS = 100;
 const MAX_POLL_MS = 30_000;
@@ -50,19 +40,21 @@ export class MessageBatches {
   /** The first request of each batch that this process has sent, by token. A batch's requests all have one form. */
   readonly #samples = new Map<string, RequestBody>();
 
-  constructor(
-    endpoint: Endpoint,
-    emit: Emit,
-    { batchApi = false, dropMissingBatches = false }: { batchApi?: boolean; dropMissingBatches?: boolean } = {},
-  ) {
+  constructor(endpoint: Endpoint, emit: Emit, options: { batchApi?: boolean; dropMissingBatches?: boolean } = {}) {
     this.#endpoint = endpoint;
     this.#emit = emit;
-    this.#dropsMissing = dropMissingBatches;
-    if (batchApi) batchesOf(endpoint);
+    this.#dropsMissing = options.dropMissingBatches === true;
+    // A provider without batches is refused before any row has begun.
+    if (options.batchApi) void this.#batches;
   }
 
   get #batches(): Anthropic["messages"]["batches"] {
-    return batchesOf(this.#endpoint);
+    const { client, provider, nameOption } = this.#endpoint;
+    if (client.messages.batches) return client.messages.batches;
+    const server = provider === "anthropic" ? "this client" : PROVIDER_FACTS[provider].title;
+    throw new UsageError(
+      `${nameOption("batchApi")} needs the Message Batches API, which ${server} does not offer. Drop it, or use another provider.`,
+    );
   }
 
   async submit(ticket: BatchIdentity, bodies: readonly RequestBody[], signal: AbortSignal): Promise<Submission> {
@@ -80,15 +72,12 @@ export class MessageBatches {
         return { status: "accepted", id };
       } catch (error) {
         const failure = failureOf(error);
-        if (failure.kind === "api" && failure.status === 400 && this.#learn(failure, ticket))
-          return this.submit(ticket, bodies, signal);
-        const status = failure.kind === "api" ? failure.status : undefined;
-        const createdNothing =
-          ["credentials", "setup"].includes(failure.kind) || status === 529 || (status !== undefined && status < 500);
-        if (createdNothing && !planRetry(failure, attempt)) {
-          const explained = explain(failure, this.#endpoint);
+        const { kind, status = Infinity } = failure;
+        if (status === 400 && this.#learn(failure, ticket)) return this.submit(ticket, bodies, signal);
+        const createdNothing = kind === "credentials" || kind === "setup" || status === 529 || status < 500;
+        if (createdNothing && retryWait(failure, attempt) === undefined) {
           const isTooLarge = status === 413 || (status === 400 && /at most|too (many|large)/i.test(failure.reason));
-          return { status: isTooLarge ? "too-large" : "refused", error: explained };
+          return { status: isTooLarge ? "too-large" : "refused", error: explain(failure, this.#endpoint) };
         }
         await this.#waitToRetry(error, attempt, signal);
         // The batch may exist although its confirmation was lost, and creating it again would pay for it twice.
@@ -122,8 +111,7 @@ export class MessageBatches {
     try {
       yield* this.#results(id, ticket, signal);
     } catch (error) {
-      const failure = failureOf(error instanceof Error && error.cause);
-      if (failure.kind !== "api" || failure.status !== 404) throw error;
+      if (failureOf(error instanceof Error && error.cause).status !== 404) throw error;
       const { nameOption } = this.#endpoint;
       if (!this.#dropsMissing) {
         throw new AccessError(
@@ -159,7 +147,7 @@ export class MessageBatches {
     });
   }
 
-  async *#download(id: string, signal: AbortSignal): AsyncGenerator<MessageBatchIndividualResponse> {
+  async *#download(id: string, signal: AbortSignal): AsyncGenerator<Anthropic.Messages.MessageBatchIndividualResponse> {
     // A batch's `results_url` names Anthropic's host even if a gateway made it, and the gateway's key must not go there.
     const url = this.#endpoint.client.buildURL(`/v1/messages/batches/${encodeURIComponent(id)}/results`, null);
     // The SDK first retrieves the batch, and then streams its results.
@@ -168,7 +156,7 @@ export class MessageBatches {
     yield* readStream(await this.#batches.results(id, {}, { ...NO_SDK_RETRIES, signal, middleware: [throughBaseUrl] }));
   }
 
-  #learn(failure: ApiFailure, { token }: BatchIdentity): boolean {
+  #learn(failure: Failure, { token }: BatchIdentity): boolean {
     const sample = this.#samples.get(token);
     const tell = (text: string): void => this.#emit({ type: "notice", level: "info", text });
     return sample !== undefined && this.#endpoint.limits.learn(failure, sample, tell);
@@ -177,10 +165,8 @@ export class MessageBatches {
   /** Lists the batches that could be this ticket's, going by their size and age. The nearest in time comes first. */
   async #candidates({ count, at }: BatchIdentity, signal: AbortSignal): Promise<string[]> {
     const found: { id: string; distance: number }[] = [];
-    for await (const { id, created_at, request_counts, archived_at } of this.#batches.list(
-      { limit: 100 },
-      { ...NO_SDK_RETRIES, signal },
-    )) {
+    const listed = this.#batches.list({ limit: 100 }, { ...NO_SDK_RETRIES, signal });
+    for await (const { id, created_at, request_counts, archived_at } of listed) {
       const since = Date.parse(created_at) - at;
       if (since < -CLOCK_SLACK_MS) break;
       const { processing, succeeded, errored, canceled, expired } = request_counts;
@@ -191,13 +177,10 @@ export class MessageBatches {
   }
 
   async #waitUntilEnded(id: string, signal: AbortSignal): Promise<void> {
+    const poll = (): Promise<Anthropic.Messages.MessageBatch> =>
+      this.#batches.retrieve(id, {}, { ...NO_SDK_RETRIES, signal });
     for (let pause = FIRST_POLL_MS; ; pause = Math.min(pause * 1.5, MAX_POLL_MS)) {
-      const batch = await this.#retrying(
-        () => this.#batches.retrieve(id, {}, { ...NO_SDK_RETRIES, signal }),
-        signal,
-        POLL_FAILURE,
-      );
-      if (batch.processing_status === "ended") return;
+      if ((await this.#retrying(poll, signal, POLL_FAILURE)).processing_status === "ended") return;
       await sleep(pause, undefined, { signal });
     }
   }
@@ -216,55 +199,44 @@ export class MessageBatches {
   async #waitToRetry(error: unknown, attempt: number, signal: AbortSignal): Promise<void> {
     signal.throwIfAborted();
     const failure = failureOf(error);
-    const retry = planRetry(failure, attempt);
-    if (!retry) throw Object.assign(explain(failure, this.#endpoint), { cause: error });
-    this.#emit({ type: "retry", attempt, waitMs: retry.waitMs, reason: retry.reason });
-    await sleep(retry.waitMs, undefined, { signal });
+    const waitMs = retryWait(failure, attempt);
+    if (waitMs === undefined) throw Object.assign(explain(failure, this.#endpoint), { cause: error });
+    this.#emit({ type: "retry", attempt, waitMs, reason: failure.reason });
+    await sleep(waitMs, undefined, { signal });
   }
-}
-
-function batchesOf({ client, provider, nameOption }: Endpoint): Anthropic["messages"]["batches"] {
-  if (client.messages.batches) return client.messages.batches;
-  const server = provider === "anthropic" ? "this client" : PROVIDER_FACTS[provider].title;
-  throw new UsageError(
-    `${nameOption("batchApi")} needs the Message Batches API, which ${server} does not offer. Drop it, or use another provider.`,
-  );
 }
 
 export const BATCH_DISCOUNT = 0.5;
 
 /** Converts one line of a Message Batch's results. `canAvoid` says whether the next request will avoid an error's cause. */
 function batchResultOf(
-  result: MessageBatchResult,
+  result: Anthropic.Messages.MessageBatchResult,
   facts: ModelFacts,
-  canAvoid: (failure: ApiFailure) => boolean,
+  canAvoid: (failure: Failure) => boolean,
 ): BatchResult {
   switch (result.type) {
     case "succeeded": {
       const { message } = result;
       const usage = usageOf(message.usage, facts, BATCH_DISCOUNT);
-      const content: Block[] = parseWellFormed(JSON.stringify(message.content.map(withBoundedInput)));
+      const content = parseWellFormed(JSON.stringify(message.content.map(withBoundedInput)));
       // With server tools the usage sums several rounds, and says nothing of the context's size.
-      const isSummed = content.some(({ type }) => type === "server_tool_use");
-      const reply = {
-        content,
+      const isSummed = message.content.some(({ type }) => type === "server_tool_use");
+      const contextTokens = (isSummed ? 0 : promptTokens(usage)) + usage.output_tokens;
+      const stop = {
         stopReason: message.stop_reason ?? "none",
         explanation: message.stop_details?.explanation ?? undefined,
-        usage,
-        contextTokens: (isSummed ? 0 : promptTokens(usage)) + usage.output_tokens,
       };
-      return { kind: "reply", reply };
+      return { kind: "reply", reply: { content, ...stop, usage, contextTokens } };
     }
     case "errored": {
       const { type, message } = result.error.error;
       const text = `The batch gave ${type}: ${message.replace(/\.?$/, ".")}`;
       const failure = apiFailureOf(result.error, message);
       if (isTransient(failure) || canAvoid(failure)) return { kind: TRANSIENT, message: text };
-      const refusal = { ...failure, status: 400 };
-      const refused = refusedBlocks(refusal);
-      if (!refused && isTooLong(refusal)) return { kind: "too-long", message: failure.reason };
+      const { cause, refused } = apiFailureOf(result.error, message, 400);
+      if (cause === "too-long") return { kind: "too-long", message: failure.reason };
       // A guess could not be taken back once the row is suspended again, so only a named cause is passed on.
-      return { kind: "failed", message: text, ...(refused?.kind !== "unknown" && { refused }) };
+      return { kind: "failed", message: text, ...(cause === "blocks" && { refused }) };
     }
     case "expired":
       return { kind: TRANSIENT, message: "The batch expired before the API processed this request." };

@@ -32,13 +32,6 @@ export const NO_SDK_RETRIES = { maxRetries: 0 } as const;
 /** The API holds back a long argument until it is whole, so a healthy stream can be silent for minutes. */
 const IDLE_SECONDS = 300;
 
-const KEY_VARIABLES: Record<Provider, readonly string[]> = {
-  anthropic: ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"],
-  bedrock: ["AWS_BEARER_TOKEN_BEDROCK"],
-  vertex: [],
-  foundry: ["ANTHROPIC_FOUNDRY_API_KEY", "ANTHROPIC_FOUNDRY_AUTH_TOKEN"],
-};
-
 interface Connection {
   readonly provider?: Provider;
   readonly baseUrl?: string;
@@ -47,10 +40,11 @@ interface Connection {
 
 export function createClient({ provider = "anthropic", baseUrl, apiKey }: Connection): Anthropic {
   const { env } = process;
+  const { keyVariables } = PROVIDER_FACTS[provider];
   const seconds = Number(env.PARALLEL_AGENT_IDLE_TIMEOUT_S || IDLE_SECONDS);
   if (!(seconds > 0)) throw new UsageError("PARALLEL_AGENT_IDLE_TIMEOUT_S must be a number of seconds above 0.");
   if (apiKey) checkKey("The API key", apiKey);
-  else for (const name of KEY_VARIABLES[provider]) checkKey(name, env[name]?.trim());
+  else for (const name of keyVariables) checkKey(name, env[name]?.trim());
   checkKey("ANTHROPIC_CUSTOM_HEADERS", env.ANTHROPIC_CUSTOM_HEADERS?.replace(/\r?\n|\t/g, " "));
 
   const timeout = Math.ceil(seconds * 1000);
@@ -65,11 +59,10 @@ export function createClient({ provider = "anthropic", baseUrl, apiKey }: Connec
   };
   if (provider !== "anthropic") return createCloudClient(provider, options);
   // The SDK applies the variable to profiles and federation, but not to a key that belongs to no workspace.
-  const hasKey = apiKey || KEY_VARIABLES.anthropic.some((name) => env[name]);
+  const hasKey = apiKey || keyVariables.some((name) => env[name]);
   const workspace = hasKey && env.ANTHROPIC_WORKSPACE_ID?.trim();
-  if (!workspace) return new Anthropic(options);
-  checkKey("ANTHROPIC_WORKSPACE_ID", workspace);
-  return new Anthropic({ ...options, defaultHeaders: { "anthropic-workspace-id": workspace } });
+  if (workspace) checkKey("ANTHROPIC_WORKSPACE_ID", workspace);
+  return new Anthropic({ ...options, ...(workspace && { defaultHeaders: { "anthropic-workspace-id": workspace } }) });
 }
 
 /** A key that was pasted with a stray letter would fail as a header, with a message that shows the key. */
@@ -91,51 +84,38 @@ function baseUrlFor(provider: Provider, given: string): string {
 
 type Cloud = Exclude<Provider, "anthropic">;
 
-/** Each package's client is the SDK's, without the endpoints that its cloud lacks. */
-type Client = new (options: object) => Anthropic;
-
 /** Makes the client of a cloud provider. Anthropic's package for it is an optional install, and is loaded only here. */
 function createCloudClient(provider: Cloud, options: ClientOptions): Anthropic {
   const { env } = process;
   const { title, credentials } = PROVIDER_FACTS[provider];
   const path = findPackage(provider);
   const load = createRequire(path);
-  const sdk: Record<"AnthropicBedrock" | "AnthropicVertex" | "AnthropicFoundry", Client> = load(path);
+  // Each package's client is the SDK's, without the endpoints that its cloud lacks.
+  const sdk: Record<`Anthropic${Capitalize<Cloud>}`, new (options: object) => Anthropic> = load(path);
   const demand = (value: unknown, what: string): void => {
     if (!value) throw new UsageError(`${title} needs ${what}.`);
   };
   try {
-    switch (provider) {
-      case "bedrock":
-        return new sdk.AnthropicBedrock({
-          ...options,
-          awsRegion: env.AWS_REGION || env.AWS_DEFAULT_REGION || undefined,
-          providerChainResolver: awsCredentialsThroughProxy(load),
-        });
-      case "vertex":
-        demand(env.CLOUD_ML_REGION, "a region. Set CLOUD_ML_REGION, for example to global or us-east5");
-        return new sdk.AnthropicVertex({
-          ...options,
-          projectId: env.ANTHROPIC_VERTEX_PROJECT_ID || env.GOOGLE_CLOUD_PROJECT || undefined,
-        });
-      case "foundry": {
-        const [key, token] = [
-          options.apiKey || env.ANTHROPIC_FOUNDRY_API_KEY,
-          env.ANTHROPIC_FOUNDRY_AUTH_TOKEN?.trim(),
-        ];
-        demand(key || token, `credentials. Set ${credentials}`);
-        demand(
-          options.baseURL || env.ANTHROPIC_FOUNDRY_RESOURCE,
-          "your resource's name. Set ANTHROPIC_FOUNDRY_RESOURCE",
-        );
-        return new sdk.AnthropicFoundry({
-          ...options,
-          // The package refuses a resource beside a base URL. Here the base URL wins, as it does for every provider.
-          resource: options.baseURL ? "" : undefined,
-          azureADTokenProvider: key ? undefined : async () => token,
-        });
-      }
+    if (provider === "bedrock") {
+      const awsRegion = env.AWS_REGION || env.AWS_DEFAULT_REGION || undefined;
+      return new sdk.AnthropicBedrock({ ...options, awsRegion, providerChainResolver: awsKeysThroughProxy(load) });
     }
+    if (provider === "vertex") {
+      demand(env.CLOUD_ML_REGION, "a region. Set CLOUD_ML_REGION, for example to global or us-east5");
+      const projectId = env.ANTHROPIC_VERTEX_PROJECT_ID || env.GOOGLE_CLOUD_PROJECT || undefined;
+      return new sdk.AnthropicVertex({ ...options, projectId });
+    }
+    const key = options.apiKey || env.ANTHROPIC_FOUNDRY_API_KEY;
+    const token = env.ANTHROPIC_FOUNDRY_AUTH_TOKEN?.trim();
+    demand(key || token, `credentials. Set ${credentials}`);
+    demand(options.baseURL || env.ANTHROPIC_FOUNDRY_RESOURCE, "your resource's name. Set ANTHROPIC_FOUNDRY_RESOURCE");
+    // The package refuses a resource beside a base URL. Here the base URL wins, as it does for every provider.
+    const resource = options.baseURL ? "" : undefined;
+    return new sdk.AnthropicFoundry({
+      ...options,
+      resource,
+      azureADTokenProvider: key ? undefined : async () => token,
+    });
   } catch (error) {
     throw error instanceof UsageError ? error : new UsageError(`${title}: ${messageOf(error)}`);
   }
@@ -161,7 +141,7 @@ function findPackage(provider: Cloud): string {
  * The Bedrock package asks STS or SSO for temporary keys without our `fetch`, and so without the proxy. Behind a
  * proxy, it is given the same chain of AWS credentials with connections that do use the proxy.
  */
-function awsCredentialsThroughProxy(load: NodeJS.Require): (() => Promise<unknown>) | undefined {
+function awsKeysThroughProxy(load: NodeJS.Require): (() => Promise<unknown>) | undefined {
   const { env } = process;
   if (env.AWS_ACCESS_KEY_ID || !(env.https_proxy || env.HTTPS_PROXY)) return undefined;
   let chain: unknown;

@@ -1,56 +1,44 @@
-import { codeOf, messageOf, RequestError, TooLongError, UsageError } from "../contract/errors.ts";
-import { fieldsOf, isRecord } from "../contract/json.ts";
-import { causesOf, describeFault, isCertificateFault, NetworkError, proxyFor } from "../network/fetch.ts";
-import type { Endpoint } from "./client.ts";
-import { PROVIDER_FACTS } from "./providers.ts";
+// Finds out why a request failed. Few servers give an error a code, and gateways change its status, so most causes can
+// be told only by the server's words.
 import {
-  describeWait,
-  isNotFound,
-  isOutOfFunds,
-  isTooLong,
-  MAX_WAIT_MS,
-  refusedBlocks,
-  requestedWait,
-} from "./retry.ts";
+  type BlockPosition,
+  codeOf,
+  messageOf,
+  type RefusedBlocks,
+  RequestError,
+  UsageError,
+} from "../contract/errors.ts";
+import { fieldsOf, isRecord, listOf } from "../contract/json.ts";
+import { causesOf, describeFault, isCertificateFault, NetworkError } from "../network/fetch.ts";
 
 /** The stream ended early or made no sense. Another attempt may go better. */
 export class BrokenStreamError extends Error {}
 
-/** A response with status 200 whose body is an error. It has the fields of the SDK's error for such an event. */
-export class ErrorBody extends Error {
-  readonly status = undefined;
-  readonly error: unknown;
-  readonly headers: Headers;
+/** The key, the account or the model is at fault, so any other request would fail in the same way. */
+export class AccessError extends RequestError {}
 
-  constructor(body: unknown, headers: Headers) {
-    super("The server gave no reason");
-    this.error = body;
-    this.headers = headers;
-  }
-}
+/** No connection could be made. */
+export class UnreachableError extends Error {}
 
-/** An error that the server sent, as a response, as an event of a stream, or as a result of a Message Batch. */
-export interface ApiFailure {
-  readonly kind: "api";
+export interface Failure {
+  /**
+   * `api` is an error that the server sent, as a response, as an event of a stream, or as a result of a Message Batch.
+   * Only that kind has more than a `reason`. `setup` is a fault of the machine's settings, such as an untrusted
+   * certificate. `other` covers what we know nothing about, such as an error from the caller's middleware.
+   */
+  readonly kind: "api" | "connection" | "broken-stream" | "credentials" | "setup" | "other";
   readonly reason: string;
   /** An error in the middle of a stream has no status. */
   readonly status?: number;
   readonly type?: string;
-  readonly code?: string;
-  /** The positions of the blocks that the code is about. */
-  readonly paths?: readonly string[];
   readonly headers?: Headers;
+  /** Set if the cause is one that waiting does not cure. */
+  readonly cause?: "no-funds" | "too-long" | "blocks";
+  /** The blocks of the request that are the cause, or that may be if no cause is known. */
+  readonly refused?: RefusedBlocks;
   /** The window that llama.cpp states when a request is too long. */
   readonly contextWindow?: number;
 }
-
-/**
- * Why a request failed. `setup` is a fault of the machine's settings, such as an untrusted certificate. `other` covers
- * what we know nothing about, such as an error from the caller's middleware.
- */
-export type Failure =
-  | ApiFailure
-  | { readonly kind: "connection" | "broken-stream" | "credentials" | "setup" | "other"; readonly reason: string };
 
 /**
  * Classifies what a request threw. The client may come from another copy of the SDK than ours, so its errors are
@@ -68,7 +56,7 @@ export function failureOf(error: unknown): Failure {
   const status = typeof error.status === "number" ? error.status : undefined;
   if (status === undefined && error.error === undefined) return connectionFailureOf(error);
   const headers = error.headers instanceof Headers ? error.headers : undefined;
-  return { ...apiFailureOf(error.error, reason), status, headers };
+  return { ...apiFailureOf(error.error, reason, status), headers };
 }
 
 function connectionFailureOf(error: Error): Failure {
@@ -95,20 +83,85 @@ function connectionFailureOf(error: Error): Failure {
  * Reads the body of an error. `fallback` is the reason if the body gives none. Most servers nest the details in
  * `error`, but Bedrock puts them at the top, and Vertex puts the whole body in a list.
  */
-export function apiFailureOf(body: unknown, fallback: string): ApiFailure {
+export function apiFailureOf(body: unknown, fallback: string, status?: number): Failure {
   const outer = fieldsOf(Array.isArray(body) ? body[0] : body);
   const { message, type, code, details, metadata, n_ctx } = isRecord(outer.error) ? outer.error : outer;
   const { error_code, paths } = fieldsOf(details);
   // OpenRouter says only "Provider returned error", and passes on the provider's own words in `metadata.raw`.
   const words = [textOf(message) ?? textOf(outer.error) ?? fallback, textOf(fieldsOf(metadata).raw)];
-  return {
-    kind: "api",
-    reason: oneLine(words.filter(Boolean).join(": ")),
-    type: textOf(type),
-    code: textOf(error_code) ?? textOf(code),
-    paths: Array.isArray(paths) ? paths.map(String) : undefined,
-    contextWindow: typeof n_ctx === "number" && n_ctx > 0 ? n_ctx : undefined,
-  };
+  const said = { reason: oneLine(words.filter(Boolean).join(": ")), status, type: textOf(type) };
+  const contextWindow = typeof n_ctx === "number" && n_ctx > 0 ? n_ctx : undefined;
+  const diagnosis = diagnose(said, textOf(error_code) ?? textOf(code), listOf(paths).map(String));
+  return { kind: "api", ...said, contextWindow, ...diagnosis };
+}
+
+const NO_FUNDS_CODES = [
+  "enforced_spend_limit_reached",
+  "contract_spend_limit_reached",
+  "billing_error",
+  "budget_exceeded",
+  "insufficient_quota",
+];
+const NO_FUNDS =
+  /credit balance is too low|specified (workspace )?API usage limits|insufficient (balance|credits)|budget has been exceeded/i;
+
+const TOO_LONG_CODES = [
+  "exceed_context_size_error",
+  "context_length_exceeded",
+  "request_too_large",
+  "request_json_values_limit_exceeded",
+];
+/** The words of Anthropic and Bedrock, of vLLM and OpenRouter, and of llama.cpp. */
+const TOO_LONG = /(prompt|input) is too long|maximum (context|model) length|exceeds the available context size/i;
+const MENTIONS_WINDOW = /context (limit|window)/i;
+/** Too many images count as too long a history because they have the same cure: a summary holds no images. */
+const TOO_MUCH_MEDIA = /\bimages?\b.*(exceed|too many|max)|too (many|much) (images|media)|maximum of \d+ PDF pages/i;
+
+const KINDS_BY_CODE = new Map<string | undefined, RefusedBlocks["kind"]>([
+  ["document_text_limit_exceeded", "document"],
+  ["image_dimensions_too_large", "image"],
+  ["media_processing_failed", "media"],
+  ["media_download_failed", "media"],
+]);
+
+const KINDS_BY_WORDS: readonly (readonly [RefusedBlocks["kind"], RegExp])[] = [
+  ["thinking", /signature.*thinking|thinking.*(signature|cannot be modified)|invalid .?data.? in .?redacted_thinking/i],
+  ["document", /\.(pdf|document)\.source\b|could not process pdf|the pdf specified/i],
+  ["image", /\.image\.source\b|could not process image/i],
+  // A model without vision, in the words of llama.cpp, OpenRouter and vLLM.
+  ["image", /image input is not supported|support image input|not a multimodal model|at most 0 image/i],
+];
+
+/** The error's code decides where there is one. `paths` are the positions of the blocks that the code is about. */
+function diagnose(
+  { reason, status = 0, type }: Pick<Failure, "reason" | "status" | "type">,
+  code: string | undefined,
+  paths: readonly string[],
+): Pick<Failure, "cause" | "refused"> {
+  const hasCode = (codes: readonly string[]): boolean => codes.some((known) => known === type || known === code);
+  // A spend limit or an empty balance may come with the status of a rate limit, or of a fault in one request.
+  if (status === 402 || hasCode(NO_FUNDS_CODES) || NO_FUNDS.test(reason)) return { cause: "no-funds" };
+
+  const positions = (paths.length > 0 ? paths : [reason]).flatMap(positionIn);
+  const kind = KINDS_BY_CODE.get(code) ?? KINDS_BY_WORDS.find(([, words]) => words.test(reason))?.[0];
+  if (kind) return { cause: "blocks", refused: { kind, positions, reason } };
+
+  if (status === 413 || hasCode(TOO_LONG_CODES) || TOO_LONG.test(reason)) return { cause: "too-long" };
+  if (status === 400 && (MENTIONS_WINDOW.test(reason) || TOO_MUCH_MEDIA.test(reason))) return { cause: "too-long" };
+  if (status === 400 && positions.length > 0) return { cause: "blocks", refused: { kind: "other", positions, reason } };
+
+  // Every gateway has words of its own, so an error may blame the request without our knowing what in it.
+  const blamesRequest =
+    [400, 403, 415, 422].includes(status) ||
+    ([404, 500, 501].includes(status) && /image|vision|multimodal|pdf/i.test(reason));
+  return blamesRequest ? { refused: { kind: "unknown", positions, reason } } : {};
+}
+
+/** Reads a path such as `messages.2.content.0.tool_result.content.1`. */
+function positionIn(text: string): BlockPosition[] {
+  const found = /messages\.(\d+)(?:\.content\.(\d+)(?:(?:\.tool_result)?\.content\.(\d+))?)?/.exec(text) ?? [];
+  const [message, block, part] = found.slice(1).map((index) => (index ? Number(index) : undefined));
+  return message === undefined ? [] : [{ message, block, part }];
 }
 
 /** Yields a response's items. If reading them fails for a cause that the SDK does not name, the stream is broken. */
@@ -123,68 +176,3 @@ export async function* readStream<Item>(items: AsyncIterable<Item>): AsyncGenera
 
 const textOf = (value: unknown): string | undefined => (typeof value === "string" && value ? value : undefined);
 const oneLine = (text: string): string => text.replace(/\s+/g, " ").slice(0, 600).replace(/\.$/, "");
-
-/** The key, the account or the model is at fault, so any other request would fail in the same way. */
-export class AccessError extends RequestError {}
-
-/** No connection could be made. */
-export class UnreachableError extends Error {}
-
-/** Makes the error that the user sees: one line, with the cause and the next step. */
-export function explain(failure: Failure, endpoint: Endpoint): Error {
-  const { reason } = failure;
-  const { credentials, baseUrlVariable } = PROVIDER_FACTS[endpoint.provider];
-  switch (failure.kind) {
-    case "api":
-      return explainAnswer(failure, endpoint);
-    case "connection":
-      return new UnreachableError(
-        `${reason}. Check the network, and ${endpoint.nameOption("baseUrl")} or ${baseUrlVariable}.${proxyAdvice(endpoint)}`,
-      );
-    case "setup":
-      return new AccessError(`${reason}.`);
-    case "credentials":
-      if (endpoint.provider !== "anthropic") return new UsageError(`${reason}. Check ${credentials}.`);
-      return new UsageError(
-        reason.startsWith("Could not resolve authentication")
-          ? "No API key. Set one with `export ANTHROPIC_API_KEY=sk-ant-...`, or run `parallel-agent demo`, which needs none."
-          : `Credentials: ${reason}.`,
-      );
-    default:
-      return new Error(`${reason}.`);
-  }
-}
-
-function explainAnswer(failure: ApiFailure, endpoint: Endpoint): Error {
-  const { reason, status = 0, headers } = failure;
-  const { nameOption, provider } = endpoint;
-  const { credentials } = PROVIDER_FACTS[provider];
-  const id = headers?.get("request-id");
-  const answer = `The API answered ${status || "with an error"}: ${reason}`;
-  const refused = refusedBlocks(failure);
-  const answered = (Kind: typeof RequestError, advice: string): RequestError =>
-    new Kind(`${answer}${id ? ` (request ${id})` : ""}.${advice}`, `${answer}.${advice}`, refused);
-  if (isOutOfFunds(failure)) return answered(AccessError, " Add credit or raise the spend limit, and try again.");
-  if (refused && refused.kind !== "unknown") return answered(RequestError, "");
-  if (reason.includes("anthropic-workspace-id"))
-    return answered(AccessError, " Set ANTHROPIC_WORKSPACE_ID to the id of a workspace that the key may use.");
-  if (isTooLong(failure)) return new TooLongError(reason);
-  if (status === 401) return new AccessError(`The API key was refused: ${reason}. Check ${credentials}.`);
-  const notFound = `Not found: ${reason}. Check ${nameOption("model")} and ${nameOption("baseUrl")}.`;
-  if (isNotFound(failure)) return new AccessError(notFound, notFound, refused);
-  if (status >= 300 && status < 400)
-    return answered(AccessError, ` Redirects are not followed, so give ${nameOption("baseUrl")} the final address.`);
-  const wait = requestedWait(headers) ?? 0;
-  if (wait > MAX_WAIT_MS)
-    return answered(AccessError, ` It asks for a wait of ${describeWait(wait)}. Try again after that.`);
-  // The clouds answer 403 to wrong credentials too. An error without a type may be the proxy's own.
-  const advice = provider !== "anthropic" && status === 403 ? ` Check ${credentials}.` : "";
-  return answered(status === 403 ? AccessError : RequestError, `${advice}${failure.type ? "" : proxyAdvice(endpoint)}`);
-}
-
-/** A proxy on another machine cannot reach a server on this one. */
-function proxyAdvice({ client }: Endpoint): string {
-  const url = new URL(client.baseURL);
-  if (!/^(localhost|127\.[\d.]+|\[::1\])$/.test(url.hostname) || !proxyFor(url)) return "";
-  return ` To reach ${url.hostname} without the proxy, add it to NO_PROXY.`;
-}

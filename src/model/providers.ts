@@ -18,10 +18,12 @@ interface ProviderFacts {
   readonly baseUrlVariable: string;
   /** Where the provider's credentials come from, to follow "Check" in a message. */
   readonly credentials: string;
+  /** The variables that hold a key or a token, which is sent as a header. */
+  readonly keyVariables: readonly string[];
   /** The variables that hold or lead to those credentials, apart from the `ANTHROPIC_` ones, which no child gets. */
-  readonly secretVariables: readonly string[];
+  readonly secretVariables?: readonly string[];
   /** The variables that name a file of credentials. */
-  readonly fileVariables: readonly string[];
+  readonly fileVariables?: readonly string[];
 }
 
 export const PROVIDER_FACTS: Readonly<Record<Provider, ProviderFacts>> = {
@@ -31,8 +33,7 @@ export const PROVIDER_FACTS: Readonly<Record<Provider, ProviderFacts>> = {
     lacks: [],
     baseUrlVariable: "ANTHROPIC_BASE_URL",
     credentials: "ANTHROPIC_API_KEY",
-    secretVariables: [],
-    fileVariables: [],
+    keyVariables: ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"],
   },
   bedrock: {
     title: "Amazon Bedrock",
@@ -40,6 +41,7 @@ export const PROVIDER_FACTS: Readonly<Record<Provider, ProviderFacts>> = {
     lacks: ["web", "browser", "computer", "fast"],
     baseUrlVariable: "ANTHROPIC_BEDROCK_BASE_URL",
     credentials: "AWS_BEARER_TOKEN_BEDROCK, or your AWS keys or profile",
+    keyVariables: ["AWS_BEARER_TOKEN_BEDROCK"],
     secretVariables: [
       ...["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_SECURITY_TOKEN"],
       ...["AWS_CONTAINER_CREDENTIALS_RELATIVE_URI", "AWS_CONTAINER_CREDENTIALS_FULL_URI"],
@@ -56,6 +58,7 @@ export const PROVIDER_FACTS: Readonly<Record<Provider, ProviderFacts>> = {
     lacks: ["web"],
     baseUrlVariable: "ANTHROPIC_VERTEX_BASE_URL",
     credentials: "GOOGLE_APPLICATION_CREDENTIALS, or run `gcloud auth application-default login`",
+    keyVariables: [],
     secretVariables: ["GOOGLE_APPLICATION_CREDENTIALS", "google_application_credentials"],
     fileVariables: ["GOOGLE_APPLICATION_CREDENTIALS", "google_application_credentials"],
   },
@@ -65,8 +68,7 @@ export const PROVIDER_FACTS: Readonly<Record<Provider, ProviderFacts>> = {
     lacks: ["browser", "computer", "fast"],
     baseUrlVariable: "ANTHROPIC_FOUNDRY_BASE_URL",
     credentials: "ANTHROPIC_FOUNDRY_API_KEY or ANTHROPIC_FOUNDRY_AUTH_TOKEN",
-    secretVariables: [],
-    fileVariables: [],
+    keyVariables: ["ANTHROPIC_FOUNDRY_API_KEY", "ANTHROPIC_FOUNDRY_AUTH_TOKEN"],
   },
 };
 

@@ -1,12 +1,11 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Message, RawMessageStreamEvent } from "@anthropic-ai/sdk/resources/messages";
-import { inputExcess, refusedInput } from "../contract/json-limits.ts";
 import type { Model } from "../contract/model.ts";
-import { Assembler } from "./assemble.ts";
+import { Assembler, withBoundedInput } from "./assemble.ts";
 import { type Endpoint, NO_SDK_RETRIES } from "./client.ts";
-import { ErrorBody, explain, failureOf, readStream } from "./failures.ts";
+import { failureOf, readStream } from "./failures.ts";
 import { factsOf } from "./models.ts";
-import { planRetry } from "./retry.ts";
+import { explain, isRateLimit, retryWait } from "./retry.ts";
 import type { RequestThrottle } from "./throttle.ts";
 
 /** The model port on the streaming Messages API. Conversations that run side by side share a `throttle`. */
@@ -35,18 +34,19 @@ export function streamingModel(endpoint: Endpoint, throttle?: RequestThrottle): 
           return reply;
         } catch (error) {
           const failure = failureOf(error);
-          const retry = planRetry(failure, failures + 1);
-          if (retry?.rateLimited) throttle?.slow(retry.waitMs);
+          const waitMs = retryWait(failure, failures + 1);
+          const isThrottled = waitMs !== undefined && isRateLimit(failure);
+          if (isThrottled) throttle?.slow(waitMs);
           throttle?.leave(false);
           // A 429 does not count against this request's retries as long as other requests are getting through.
-          if (!retry?.rateLimited || throttle?.replies === repliesSeen) failures++;
+          if (!isThrottled || throttle?.replies === repliesSeen) failures++;
           repliesSeen = throttle?.replies;
           await watcher.onAbandon?.(assembler.usage);
           signal.throwIfAborted();
           if (failure.kind === "api" && limits.learn(failure, sent, tell)) continue;
-          if (!retry) throw explain(failure, endpoint);
-          emit({ type: "retry", attempt, waitMs: retry.waitMs, reason: retry.reason });
-          await sleep(retry.waitMs, undefined, { signal });
+          if (waitMs === undefined) throw explain(failure, endpoint);
+          emit({ type: "retry", attempt, waitMs, reason: failure.reason });
+          await sleep(waitMs, undefined, { signal });
         }
       }
     },
@@ -88,7 +88,9 @@ async function* replyEvents(
   }
   if (!copy) return;
   const body: Message & { error?: unknown } = JSON.parse(await copy.text());
-  if (body?.error) throw new ErrorBody(body, response.headers);
+  // A body that is an error, despite the status 200, gets the fields of the SDK's error for such an event.
+  const errorFields = { status: undefined, error: body, headers: response.headers };
+  if (body?.error) throw Object.assign(new Error("The server gave no reason"), errorFields);
   if (Array.isArray(body?.content)) yield* eventsOf(body);
 }
 
@@ -101,8 +103,7 @@ function* eventsOf(message: Message): Generator<RawMessageStreamEvent> {
       yield { type: "content_block_delta", index, delta: { type: "text_delta", text: block.text } };
     } else yield { type: "content_block_start", index, content_block: block };
     if (block.type === "tool_use") {
-      const excess = inputExcess(block.input);
-      const partial_json = JSON.stringify(excess ? refusedInput(excess) : (block.input ?? {}));
+      const partial_json = JSON.stringify(withBoundedInput(block).input ?? {});
       yield { type: "content_block_delta", index, delta: { type: "input_json_delta", partial_json } };
     }
     yield { type: "content_block_stop", index };

@@ -4,8 +4,9 @@ import { describe, expect, test } from "vitest";
 import { TooLongError } from "../../src/contract/errors.ts";
 import { Assembler } from "../../src/model/assemble.ts";
 import { endpointOf } from "../../src/model/client.ts";
-import { BrokenStreamError, explain, failureOf } from "../../src/model/failures.ts";
+import { BrokenStreamError, failureOf } from "../../src/model/failures.ts";
 import { factsOf } from "../../src/model/models.ts";
+import { explain } from "../../src/model/retry.ts";
 import { sandbox } from "../support/sandbox.ts";
 import { agentIn } from "../support/talk.ts";
 
