@@ -11,7 +11,7 @@ import { READ_ONLY_NOTE } from "../loop/notes.ts";
 import type { ConversationSetup } from "../loop/turn.ts";
 import { RequestThrottle } from "../model/throttle.ts";
 import { Slots } from "../schedule/slots.ts";
-import { TaskEffects } from "../session/tasks.ts";
+import { effectsOf, Timeline } from "../session/timeline.ts";
 import { type Runtime, setupFor } from "./runtime.ts";
 
 const DEFAULT_CONCURRENCY = 6;
@@ -51,14 +51,14 @@ interface TaskContext {
 
 async function runTask(task: TaskInfo, context: TaskContext): Promise<TaskReport> {
   const { parent, turn } = context;
-  const effects = new TaskEffects();
-  const setup = taskSetup(task, context, taskJournal(task, parent, effects));
+  const timeline = new Timeline();
+  const setup = taskSetup(task, context, taskJournal(task, parent, timeline));
   const input = { text: task.prompt, parts: task.access === "read" ? [task.prompt, READ_ONLY_NOTE] : undefined };
   const outcome: TurnOutcome = turn.interrupted.aborted
     ? { status: "interrupted", stopReason: "interrupted" }
     : await new Conversation(setup).send(input, { interrupts: turn, failures: turn.failures });
 
-  const done = effects.report(parent.dispatcher.root);
+  const done = effectsOf(timeline, parent.dispatcher.root);
   const ending = endingOf(outcome, setup.history, done.changed);
   parent.history.record({ type: "task_end", task: task.id, ending });
   parent.dispatcher.emit({ type: "task_end", task: task.id, ending });
@@ -111,10 +111,10 @@ function emitForTask(task: TaskInfo, event: AgentEvent, { dispatcher: { emit }, 
 }
 
 /** A task writes into its parent's journal. It is never resumed, so what it knows of files is not saved. */
-function taskJournal(task: TaskInfo, { history, dispatcher }: ConversationSetup, effects: TaskEffects): Journal {
+function taskJournal(task: TaskInfo, { history, dispatcher }: ConversationSetup, timeline: Timeline): Journal {
   return {
     append(record) {
-      effects.take(record);
+      timeline.take(record);
       history.record({ type: "task_record", task: task.id, record });
     },
     commit: () => dispatcher.journal.commit(),

@@ -3,9 +3,10 @@ import { type ChangeReport, changesIn } from "../contract/changes.ts";
 import { UsageError } from "../contract/errors.ts";
 import { keepFirst } from "../contract/text.ts";
 import { encodingIn, fileDiffs, type NetChange, netChanges } from "../workspace/file-diffs.ts";
-import { actionLabel, savedChanges } from "./changed-turn.ts";
 import { JournalReader } from "./format.ts";
+import { savedChanges } from "./saved-changes.ts";
 import type { StoredSession } from "./store.ts";
+import { callLabel } from "./timeline.ts";
 
 /** `/diff` keeps all its diffs in memory, so it only names the files that come after these. */
 const SCREEN_LIMIT = { files: 5000, bytes: 2 ** 26 };
@@ -14,27 +15,17 @@ const MAX_NAMED_ACTIONS = 3;
 /** What `/diff` shows. */
 export async function changeReport(stored: StoredSession, root: string, turn?: number): Promise<ChangeReport> {
   const { changes, remarks, turns } = await recordedChanges(stored, root, turn);
-  const files = await fileDiffs(changes, {
-    root,
-    limit: SCREEN_LIMIT,
-    encodings: changes.length > 0 ? encodingsIn(stored) : undefined,
-  });
-  return {
-    title: turn === undefined ? "Changes in this conversation" : `Changes in turn ${turn}`,
-    files,
-    remarks: [
-      ...remarks,
-      ...(files.some(({ isSkipped }) => isSkipped)
-        ? ["Some files are only named. `parallel-agent diff` has all."]
-        : []),
-      ...(turn === undefined && turns.length > 1 ? [`/diff N shows one of these turns: ${turns.join(", ")}.`] : []),
-    ],
-  };
+  const encodings = changes.length > 0 ? encodingsIn(stored) : undefined;
+  const files = await fileDiffs(changes, { root, limit: SCREEN_LIMIT, encodings });
+  if (files.some(({ isSkipped }) => isSkipped))
+    remarks.push("Some files are only named. `parallel-agent diff` has all.");
+  if (turn === undefined && turns.length > 1) remarks.push(`/diff N shows one of these turns: ${turns.join(", ")}.`);
+  return { title: turn === undefined ? "Changes in this conversation" : `Changes in turn ${turn}`, files, remarks };
 }
 
 interface RecordedChanges {
   readonly changes: readonly NetChange[];
-  readonly remarks: readonly string[];
+  readonly remarks: string[];
   /** All the turns that have changes. */
   readonly turns: readonly number[];
 }
@@ -44,8 +35,8 @@ export async function recordedChanges(stored: StoredSession, root: string, turn?
   // A conversation has no journal until its first turn.
   const saved = existsSync(stored.journal)
     ? savedChanges(stored, root)
-    : { entries: [], changes: [], otherActions: [] };
-  const turnCount = saved.entries.filter(({ type }) => type === "turn").length;
+    : { timeline: { turns: [] }, changes: [], otherActions: [] };
+  const turnCount = saved.timeline.turns.length;
   if (turn !== undefined && (turn < 1 || turn > turnCount))
     throw new UsageError(`There is no turn ${turn}: the conversation has had ${turnCount} so far.`);
   const isWanted = (item: { turn: number }): boolean => turn === undefined || item.turn === turn;
@@ -55,7 +46,10 @@ export async function recordedChanges(stored: StoredSession, root: string, turn?
   const turns = [...new Set(saved.changes.map((change) => change.turn))];
   const others = turn !== undefined && turns.length > 0 ? ` These turns have: ${turns.join(", ")}.` : "";
   const actions = saved.otherActions.filter(isWanted);
-  const named = keepFirst(actions.map(actionLabel), MAX_NAMED_ACTIONS).join("; ");
+  const named = keepFirst(
+    actions.map(({ call }) => callLabel(call)),
+    MAX_NAMED_ACTIONS,
+  ).join("; ");
   const remarks = [
     changes.length === 0 &&
       `${turn === undefined ? "The conversation" : `Turn ${turn}`} has no changes to show.${others}`,

@@ -15,22 +15,18 @@ const MAX_COMMITS = 10_000;
 /** For each path that commits have added, changed or deleted, the id of its blob in HEAD, or null if it has none. */
 type CommittedBlobs = ReadonlyMap<string, string | null>;
 
-/** Finds out which files git has committed since a moment, in whichever repository each file lies. */
-export class CommitFinder {
-  readonly #since: number;
-  readonly #repositories = new Map<string, Promise<CommittedBlobs>>();
-
-  constructor(since: number) {
-    this.#since = since;
-  }
-
-  /** Says why this step back would revert committed work, or might. It is undefined if it would not. */
-  async concernFor(paths: readonly string[], step: Step): Promise<string | undefined> {
+/**
+ * Finds out which files git has committed since a moment, in whichever repository each file lies. The function that it
+ * returns says why a step back would revert committed work, or might, and gives undefined if it would not.
+ */
+export function commitFinder(since: number): (paths: readonly string[], step: Step) => Promise<string | undefined> {
+  const repositories = new Map<string, Promise<CommittedBlobs>>();
+  return async (paths, step) => {
     for (const path of paths) {
       const top = repositoryOf(dirname(path));
       if (!top) continue;
-      const blobs = this.#repositories.get(top) ?? blobsCommittedSince(top, this.#since);
-      this.#repositories.set(top, blobs);
+      const blobs = repositories.get(top) ?? blobsCommittedSince(top, since);
+      repositories.set(top, blobs);
       try {
         const blob = (await blobs).get(displayPath(top, path));
         if (blob !== undefined && !isRestoredBy(blob, step)) return "git has committed it since";
@@ -39,7 +35,7 @@ export class CommitFinder {
       }
     }
     return undefined;
-  }
+  };
 }
 
 function repositoryOf(folder: string): string | undefined {

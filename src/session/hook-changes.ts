@@ -3,14 +3,13 @@
 
 import { lstatSync, readdirSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { changesIn } from "../contract/changes.ts";
 import { attempt } from "../contract/errors.ts";
 import { groupBy } from "../contract/group-by.ts";
 import type { UndoReport } from "../contract/reports.ts";
 import { namesWithin } from "../contract/text.ts";
 import { displayPath } from "../workspace/identity.ts";
-import { ranAt, type UndoTarget } from "./changed-turn.ts";
 import { git } from "./committed.ts";
+import { ranAt, type UndoTarget } from "./saved-changes.ts";
 
 const MAX_NAMED_FILES = 10;
 /** Outside a repository, the search gives up after this many files. */
@@ -25,8 +24,7 @@ export async function changesByHooks(target: UndoTarget, root: string): Promise<
   if (!files) return [...new Set(runs.map(({ call }) => call.summary))].map((it) => line(it, "changed other files"));
 
   const recorded = new Set(target.changes.map(({ path }) => path));
-  const deleted = target.entries.flatMap(changesIn).filter(({ after }) => after === null);
-  for (const { path } of deleted) if (changeTimeOf(path) === undefined) recorded.add(path);
+  for (const path of target.deleted) if (changeTimeOf(path) === undefined) recorded.add(path);
   const since = runs.reduce((first, { startedAt }) => Math.min(first, startedAt), Infinity) - 1000;
   const changes = files.flatMap((path) => {
     const at = recorded.has(path) ? 0 : changeTimeOf(path);

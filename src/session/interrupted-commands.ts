@@ -1,4 +1,4 @@
-import { rmSync, statSync, utimesSync } from "node:fs";
+import { rmSync } from "node:fs";
 import { failure, success } from "../contract/call.ts";
 import { isSameState, type RecordedChange } from "../contract/changes.ts";
 import type { Warn } from "../contract/event.ts";
@@ -8,9 +8,9 @@ import { displayPath } from "../workspace/identity.ts";
 import { currentState } from "../workspace/path-state.ts";
 import { rollBack } from "../workspace/revert.ts";
 import { UndoFolder } from "../workspace/undo-folder.ts";
-import { savedChanges } from "./changed-turn.ts";
 import { FileJournal } from "./journal.ts";
-import { applyingFolder, listStored, type StoredSession } from "./store.ts";
+import { savedChanges } from "./saved-changes.ts";
+import { amend, applyingFolder, listStored } from "./store.ts";
 
 /**
  * Makes the workspace whole again, if an agent was killed while it applied a command's changes there. Changes that had
@@ -19,43 +19,37 @@ import { applyingFolder, listStored, type StoredSession } from "./store.ts";
 export async function settleInterruptedCommands(root: string, warn: Warn): Promise<void> {
   const marked = namesIn(applyingFolder()) ?? [];
   for (const stored of marked.length > 0 ? listStored(root) : []) {
+    if (!marked.includes(stored.id)) continue;
     // This fails if the conversation's agent is alive and still applying, because that holds the journal's lock.
-    if (marked.includes(stored.id)) await settle(stored, root, warn).catch(() => {});
+    const open = (): FileJournal => new FileJournal(stored, { root }, warn).resume();
+    await amend(stored, open, (journal) => settle(journal, root, warn)).catch(() => {});
   }
 }
 
-async function settle(stored: StoredSession, root: string, warn: Warn): Promise<void> {
-  const { mtime } = statSync(stored.journal);
-  const journal = new FileJournal(stored, { root }, warn);
-  journal.resume();
-  try {
-    const { changes, entries } = savedChanges(stored, root);
-    const open = changes.filter(({ byCommand, isCertain }) => byCommand && !isCertain);
-    for (const [id, list] of groupBy(open, ({ call }) => call)) {
-      const applied = await hasLanded(list);
-      const [left] = applied ? [] : await rollBack(root, list, new UndoFolder(stored.undoFolder));
-      const stopped = `The agent stopped while it applied a command's changes, in conversation ${stored.id}.`;
-      if (left) {
-        const why = `${displayPath(root, left[0])} cannot be put back (${left[1]})`;
-        warn(`${stopped} A part of them is still there, because ${why}. \`parallel-agent undo\` tries again.`);
-        continue;
-      }
-      journal.append({ type: "changes_end", id, applied });
-      if (!applied) warn(`${stopped} That part has now been taken back, so the command has changed nothing.`);
-      if (entries.findLast((entry) => "id" in entry && entry.id === id)?.type === "changes")
-        journal.append({
-          type: "result",
-          id,
-          status: applied ? "done" : "failed",
-          result: applied ? LANDED : TAKEN_BACK,
-        });
+async function settle(journal: FileJournal, root: string, warn: Warn): Promise<void> {
+  const { stored } = journal;
+  const { changes, timeline } = savedChanges(stored, root);
+  const stopped = `The agent stopped while it applied a command's changes, in conversation ${stored.id}.`;
+  const open = changes.filter(({ byCommand, isCertain }) => byCommand && !isCertain);
+  for (const [id, list] of groupBy(open, ({ call }) => call)) {
+    const applied = await hasLanded(list);
+    const [left] = applied ? [] : await rollBack(root, list, new UndoFolder(stored.undoFolder));
+    if (left) {
+      const why = `${displayPath(root, left[0])} cannot be put back (${left[1]})`;
+      warn(`${stopped} A part of them is still there, because ${why}. \`parallel-agent undo\` tries again.`);
+      continue;
     }
-    rmSync(stored.applyingMark, { force: true });
-  } finally {
-    journal.close();
-    // This does not make it the conversation that --continue finds.
-    utimesSync(stored.journal, new Date(), mtime);
+    journal.append({ type: "changes_end", id, applied });
+    if (!applied) warn(`${stopped} That part has now been taken back, so the command has changed nothing.`);
+    if (timeline.calls.findLast(({ call }) => call.id === id)?.status === "possibly_run")
+      journal.append({
+        type: "result",
+        id,
+        status: applied ? "done" : "failed",
+        result: applied ? LANDED : TAKEN_BACK,
+      });
   }
+  rmSync(stored.applyingMark, { force: true });
 }
 
 const LANDED = success(

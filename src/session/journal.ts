@@ -2,7 +2,7 @@ import { closeSync, mkdirSync, openSync, rmSync, writeFileSync, writeSync } from
 import { join } from "node:path";
 import { changesIn, digestIn, type KnownFile } from "../contract/changes.ts";
 import { attempt, messageOf } from "../contract/errors.ts";
-import { now } from "../contract/event.ts";
+import { now, type Warn } from "../contract/event.ts";
 import type { Journal, JournalRecord, UndoCopies } from "../contract/journal.ts";
 import { AppendOnlyFile } from "../workspace/append-only-file.ts";
 import { chunksOf } from "../workspace/file-chunks.ts";
@@ -13,10 +13,12 @@ import { UndoFolder } from "../workspace/undo-folder.ts";
 import { FORMAT, type Header, type JournalEntry, JournalReader, VERSION } from "./format.ts";
 import { applyingFolder, followMove, lockStored, type StoredSession } from "./store.ts";
 
+const ADVICE = "Fix that, or set XDG_STATE_HOME to another folder.";
+
 /** A conversation's journal on the disk. A new one leaves no trace until its first record. */
 export class FileJournal implements Journal {
   readonly stored: StoredSession;
-  readonly #onFailure: (message: string) => void;
+  readonly #warn: Warn;
   #file: AppendOnlyFile;
   /** What has to be written ahead of the next record: the header, or a missing line feed. */
   #opening: string;
@@ -33,16 +35,16 @@ export class FileJournal implements Journal {
   /** Why an action was held back, if one was. */
   refusal: string | undefined;
 
-  constructor(stored: StoredSession, about: Pick<Header, "root" | "map">, onFailure: (message: string) => void) {
+  constructor(stored: StoredSession, about: Pick<Header, "root" | "map">, warn: Warn) {
     this.stored = stored;
-    this.#onFailure = onFailure;
+    this.#warn = warn;
     this.#header = { format: FORMAT, version: VERSION, ...about };
     this.#file = this.#openFile(0);
     this.#opening = `${JSON.stringify(this.#header)}\n`;
   }
 
   /** Takes over a journal that exists, and passes each of its records to `take`. If it throws, the file is as it was. */
-  resume(take?: (entry: JournalEntry) => void): void {
+  resume(take?: (entry: JournalEntry) => void): this {
     this.#release = lockStored(this.stored);
     try {
       const [reader, known] = [new JournalReader(this.stored.journal), new KnownFilesLog()];
@@ -56,6 +58,7 @@ export class FileJournal implements Journal {
       this.#file = this.#openFile(wholeBytes);
       if (header) this.#opening = endsInLineFeed ? "" : "\n";
       this.#knownAtResume = known.list((path) => followMove(path, header, this.#header.root));
+      return this;
     } catch (error) {
       this.#release();
       throw error;
@@ -66,12 +69,8 @@ export class FileJournal implements Journal {
     if (this.#isClosed) return;
     if (record.type === "turn") this.#changedInTurn.clear();
     this.#followChanges(record.type === "task_record" ? record.record : record);
-    const entry: JournalEntry = {
-      n: this.#count + 1,
-      at: Math.round(now() * 10) / 10,
-      ...record,
-      known: this.#unsavedKnown,
-    };
+    const at = Math.round(now() * 10) / 10;
+    const entry: JournalEntry = { n: this.#count + 1, at, ...record, known: this.#unsavedKnown };
     this.#file.append(Buffer.from(`${this.#opening}${JSON.stringify(entry)}\n`));
     this.#opening = "";
     this.#count++;
@@ -98,7 +97,7 @@ export class FileJournal implements Journal {
       if (this.#isClosed) throw new Error("the journal is closed");
       await this.#file.commit();
     } catch (error) {
-      this.refusal = this.#describeFailure(error);
+      this.refusal = `the ${this.#describeFailure(error)}`;
       throw new Error(this.refusal);
     }
   }
@@ -144,11 +143,10 @@ export class FileJournal implements Journal {
   }
 
   #cannotKeep(error: unknown): Error {
-    const reason = `a copy for undo cannot be saved (${reasonOf(error)}), and no file is changed without one.`;
-    if (this.refusal !== reason)
-      this.#onFailure(`A${reason.slice(1)} Fix that, or set XDG_STATE_HOME to another folder.`);
-    this.refusal = reason;
-    return new Error(`A${reason.slice(1)}`);
+    const reason = `copy for undo cannot be saved (${reasonOf(error)}), and no file is changed without one.`;
+    if (this.refusal !== `a ${reason}`) this.#warn(`A ${reason} ${ADVICE}`);
+    this.refusal = `a ${reason}`;
+    return new Error(`A ${reason}`);
   }
 
   #openFile(wholeBytes: number): AppendOnlyFile {
@@ -157,13 +155,12 @@ export class FileJournal implements Journal {
         mkdirSync(this.stored.folder, { recursive: true, mode: PRIVATE_FOLDER });
         this.#release ??= lockStored(this.stored);
       },
-      onFailure: (error) =>
-        this.#onFailure(`T${this.#describeFailure(error).slice(1)} Fix that, or set XDG_STATE_HOME to another folder.`),
+      onFailure: (error) => this.#warn(`The ${this.#describeFailure(error)} ${ADVICE}`),
     });
   }
 
   #describeFailure(error: unknown): string {
-    const what = this.#header.map === undefined ? "the conversation" : "the record for undo";
+    const what = this.#header.map === undefined ? "conversation" : "record for undo";
     return `${what} cannot be saved (${messageOf(error)}), and no tool may change anything until it can be.`;
   }
 }

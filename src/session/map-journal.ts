@@ -1,6 +1,5 @@
 import type { CallInfo } from "../contract/call.ts";
-import type { Emit } from "../contract/event.ts";
-import { warnVia } from "../contract/event.ts";
+import { type Emit, warnVia } from "../contract/event.ts";
 import type { JournalRecord, UndoCopies } from "../contract/journal.ts";
 import { FileJournal } from "./journal.ts";
 import { newId, storedAs } from "./store.ts";
@@ -15,8 +14,7 @@ export class MapJournal {
   #held: JournalRecord[] | undefined = [{ type: "turn" }];
 
   constructor(root: string, out: string, emit: Emit) {
-    const warn = warnVia(emit);
-    this.#journal = new FileJournal(storedAs(newId()), { root, map: out }, warn);
+    this.#journal = new FileJournal(storedAs(newId()), { root, map: out }, warnVia(emit));
   }
 
   /** The job's own state has each call's input and result, so they are left out here. */

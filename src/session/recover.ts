@@ -2,14 +2,12 @@ import { type CallId, type CallInfo, failure, isProgram, type Result, textOf } f
 import { kindOf, UNKNOWN } from "../contract/footprint.ts";
 import { callsIn } from "../contract/model.ts";
 import { callLine, RAN_ALREADY, titledList } from "../contract/program.ts";
-import { delegationResult } from "../contract/task.ts";
+import { delegationResult, type TaskReport } from "../contract/task.ts";
 import { fairShare, keepEnds } from "../contract/text.ts";
 import { BATCH_LIMIT, RESULT_LIMIT } from "../contract/tool.ts";
 import type { History } from "../loop/history.ts";
 import { NOT_BEGUN, resultsMessage } from "../loop/messages.ts";
-import { type Recorded, recordedCalls } from "./calls.ts";
-import type { JournalEntry } from "./format.ts";
-import { recordedTasks, reportOn } from "./tasks.ts";
+import { effectsOf, type RecordedCall, type RecordedTask, type TimedRecord, Timeline } from "./timeline.ts";
 
 /** Stores a text that is too long for a result, and says where it can be read. */
 type Save = (text: string) => string;
@@ -18,81 +16,86 @@ const POSSIBLY_RUN = failure(
   "Possibly run: the agent stopped after this call began and before its result was known. Check its effects before repeating it.",
 );
 
-/** Answers the calls that a crash left open, from what the journal knows and without running any. Gives those possibly run. */
-export function recover(history: History, entries: readonly JournalEntry[], root: string, save?: Save): CallInfo[] {
+/**
+ * Answers the calls that a crash left open, from what the journal knows and without running any. Gives those possibly
+ * run. It reads the records only if there are such calls.
+ */
+export function recover(history: History, records: Iterable<TimedRecord>, root: string, save?: Save): CallInfo[] {
   const last = history.messages.at(-1);
   const calls = last?.role === "assistant" ? callsIn(last.content) : [];
   if (calls.length === 0) return [];
-  const latest = entries.slice(entries.findLastIndex(({ type }) => type === "request"));
-  const tasks = recordedTasks(latest);
-  const recorded = recordedCalls(latest);
-  const byId = new Map(recorded.map((it) => [it.call.id, it]));
-  const resultOfTasks = (id: CallId): Result | undefined => {
-    const reports = tasks.flatMap((it) => (it.task.call === id ? reportOn(it, root) : []));
+  const { timeline, results } = sinceLastRequest(records);
+  const byId = new Map(timeline.calls.map((it) => [it.call.id, it]));
+
+  function resultOfTasks(id: CallId): Result | undefined {
+    const reports = timeline.tasks.filter(({ call }) => call === id).map((task) => reportOn(task, root));
     if (reports.length === 0) return undefined;
     const { content, isError, shorten } = delegationResult(reports, () => "the user's trace has all of it");
     return { isError, content: shorten ? [{ type: "text", text: shorten(RESULT_LIMIT) }] : content };
-  };
-  const results = calls.map(({ id }) => resultOf(byId.get(id), resultOfTasks, save));
-  const share = Math.max(
-    200,
-    fairShare(
-      results.map((result) => textOf(result).length),
-      BATCH_LIMIT,
-    ),
-  );
-  history.add(
-    resultsMessage(
-      calls,
-      results.map((result) => within(result, share)),
-    ),
-  );
-  const ownCalls = recorded.filter(({ call }) => !tasks.some(({ task }) => task.call === call.id));
-  return [...ownCalls, ...tasks.flatMap((task) => recordedCalls(task.entries))]
-    .filter(({ startedAt, end, call }) => startedAt && !end && call.footprint && !isProgram(call) && !call.rehearsal)
-    .map(({ call }) => call);
+  }
+
+  function resultOf(id: CallId): Result {
+    const [recorded, known] = [byId.get(id), results.get(id)];
+    if (!recorded || known) return known ?? NOT_BEGUN;
+    if (recorded.status === "possibly_run")
+      return isProgram(recorded.call) ? programResult(recorded, save) : (resultOfTasks(id) ?? POSSIBLY_RUN);
+    if (recorded.children.length === 0) return NOT_BEGUN;
+    const lines = recorded.children.map(({ call }) => {
+      const result = resultOfTasks(call.id) ?? within(resultOf(call.id), 500, "see the trace");
+      return `${call.name} ${call.summary}: ${textOf(result)}`;
+    });
+    return failure(`The agent stopped before this call had ended. Its parts:\n${lines.join("\n")}`);
+  }
+
+  const whole = calls.map(({ id }) => resultOf(id));
+  const lengths = whole.map((result) => textOf(result).length);
+  const share = Math.max(200, fairShare(lengths, BATCH_LIMIT));
+  const fitting = whole.map((result) => within(result, share, "the batch was too large"));
+  history.add(resultsMessage(calls, fitting));
+  const open = timeline.callsWithTasks().flatMap(({ status, call }) => (status === "possibly_run" ? call : []));
+  return open.filter((call) => call.footprint && !isProgram(call) && !call.rehearsal);
 }
 
-function resultOf(
-  recorded: Recorded | undefined,
-  resultOfTasks: (id: CallId) => Result | undefined,
-  save?: Save,
-): Result {
-  if (recorded?.end) return recorded.end.result;
-  if (recorded?.startedAt && isProgram(recorded.call)) return programResult(recorded, save);
-  if (recorded?.startedAt) return resultOfTasks(recorded.call.id) ?? POSSIBLY_RUN;
-  if (!recorded?.children.length) return NOT_BEGUN;
-  const lines = recorded.children.map((child) => {
-    const text = textOf(resultOfTasks(child.call.id) ?? within(resultOf(child, resultOfTasks), 500, "see the trace"));
-    return `${child.call.name} ${child.call.summary}: ${text}`;
-  });
-  return failure(`The agent stopped before this call had ended. Its parts:\n${lines.join("\n")}`);
+/** Only what has happened since the last request can have been left open by a crash. */
+function sinceLastRequest(records: Iterable<TimedRecord>): { timeline: Timeline; results: Map<CallId, Result> } {
+  let latest = { timeline: new Timeline(), results: new Map<CallId, Result>() };
+  for (const record of records) {
+    if (record.type === "request") latest = { timeline: new Timeline(), results: new Map() };
+    if (record.type === "result") latest.results.set(record.id, record.result);
+    latest.timeline.take(record);
+  }
+  return latest;
+}
+
+function reportOn({ title, timeline, ending }: RecordedTask, root: string): TaskReport {
+  const message = `The agent stopped before this task ${timeline.span ? "had ended" : "began"}. It is not run again.`;
+  return { title, status: "interrupted", answer: "", ...(ending ?? { message }), ...effectsOf(timeline, root) };
 }
 
 /** The calls that possibly ran come first, because they are the ones that the model has to look into. */
-function programResult(program: Recorded, save: Save | undefined): Result {
-  const leavesOf = (it: Recorded): Recorded[] => (it.children.length > 0 ? it.children.flatMap(leavesOf) : [it]);
+function programResult(program: RecordedCall, save: Save | undefined): Result {
+  const leavesOf = (it: RecordedCall): RecordedCall[] =>
+    it.children.length > 0 ? it.children.flatMap(leavesOf) : [it];
   const calls = program.children.flatMap(leavesOf).filter(({ call }) => !call.rehearsal);
   const actions = calls.filter(
-    ({ call, startedAt }) => startedAt && kindOf(call.footprint ?? UNKNOWN) !== "observation",
+    (it) => it.startedAt !== undefined && kindOf(it.call.footprint ?? UNKNOWN) !== "observation",
   );
-  const lines = (list: readonly Recorded[], status?: string): string[] =>
-    list.filter(({ end }) => end?.status === status).map(({ call }) => callLine(call));
+  const listed = (title: string, list: readonly RecordedCall[], wanted: RecordedCall["status"]): string[] => {
+    const lines = list.filter(({ status }) => status === wanted).map(({ call }) => callLine(call));
+    return titledList(title, lines, save);
+  };
   return failure(
     [
       "The agent stopped before this program had ended, and its output is lost. It made no actions but those listed.",
-      ...titledList("These actions possibly ran. Check their effects before repeating them:", lines(actions), save),
-      ...titledList("These calls failed:", lines(calls, "failed"), save),
-      ...titledList(RAN_ALREADY, lines(actions, "done"), save),
+      ...listed("These actions possibly ran. Check their effects before repeating them:", actions, "possibly_run"),
+      ...listed("These calls failed:", calls, "failed"),
+      ...listed(RAN_ALREADY, actions, "done"),
     ].join("\n"),
   );
 }
 
-function within(result: Result, limit: number, why = "the batch was too large"): Result {
+function within(result: Result, limit: number, why: string): Result {
   const text = textOf(result);
   if (text.length <= limit) return result;
-  return {
-    content: [{ type: "text", text: keepEnds(text, limit, why) }],
-    isError: result.isError,
-  };
+  return { content: [{ type: "text", text: keepEnds(text, limit, why) }], isError: result.isError };
 }

@@ -108,12 +108,10 @@ export class ReplayRecorder {
         return [{ type: "notice", level: "info", text: `The changes of turn ${record.turn} were undone.` }];
       case "task":
         return [{ type: "task", task: record.task }];
-      case "task_record":
-        return this.#eventsOf(record.record, at, record.task).map((event) => ({
-          type: "task_event",
-          task: record.task,
-          event,
-        }));
+      case "task_record": {
+        const events = this.#eventsOf(record.record, at, record.task);
+        return events.map((event) => ({ type: "task_event", task: record.task, event }));
+      }
       case "task_end":
         return [{ type: "task_end", task: record.task, ending: record.ending }];
       case "turn":

@@ -1,39 +1,23 @@
 // Takes a conversation back to before an earlier prompt. The journal keeps all that came after it.
 
 import { existsSync } from "node:fs";
-import type { KnownFile } from "../contract/changes.ts";
 import { UsageError } from "../contract/errors.ts";
 import { History } from "../loop/history.ts";
 import { userMessage } from "../loop/messages.ts";
-import { isOwnNote, REWOUND } from "../loop/notes.ts";
-import { savedChanges } from "./changed-turn.ts";
+import { REWOUND } from "../loop/notes.ts";
 import { JournalReader } from "./format.ts";
 import { KnownFilesLog } from "./journal.ts";
+import { savedChanges } from "./saved-changes.ts";
 import type { Session } from "./session.ts";
-import { followMove, type StoredSession } from "./store.ts";
-import { promptIn } from "./trace.ts";
+import { followMove, readTimeline, type StoredSession } from "./store.ts";
+import type { PastPrompt } from "./timeline.ts";
 
-/** A prompt that began a turn. */
-export interface PastPrompt {
-  /** Counted from 1 over the whole journal, as undo counts turns. */
-  readonly turn: number;
-  readonly text: string;
-  readonly at: number;
-}
+export type { PastPrompt };
 
 /** The prompts that have led to the present history, the oldest first. Those that a summary has replaced are among them. */
 export function promptsOf({ stored }: Session): PastPrompt[] {
-  let prompts: PastPrompt[] = [];
-  let [turn, awaitsPrompt] = [0, false];
-  for (const entry of stored && existsSync(stored.journal) ? new JournalReader(stored.journal) : []) {
-    if (entry.type === "turn") [turn, awaitsPrompt] = [turn + 1, true];
-    else if (entry.type === "rewind") prompts = prompts.filter((prompt) => prompt.turn < entry.turn);
-    const text = awaitsPrompt && entry.type === "message" ? promptIn(entry) : "";
-    if (!text || isOwnNote(text)) continue;
-    prompts.push({ turn, text, at: entry.at });
-    awaitsPrompt = false;
-  }
-  return prompts;
+  const turns = stored && existsSync(stored.journal) ? readTimeline(stored, { keepsText: false }).turns : [];
+  return turns.flatMap(({ prompt, isRewound }) => (prompt && !isRewound ? prompt : []));
 }
 
 /**
@@ -47,13 +31,19 @@ export async function rewind(session: Session, turn: number, root: string): Prom
     throw new UsageError(`Turn ${turn} is not one of the prompts that led here.`);
   // A rewind that cannot be saved would be gone after a resume, so it is refused.
   await journal.commit();
-  const { earlier, known } = stateBefore(turn, stored, root);
+  const [earlier, known, reader] = [new History(), new KnownFilesLog(), new JournalReader(stored.journal)];
+  let turns = 0;
+  for (const entry of reader) {
+    if (entry.type === "turn" && ++turns === turn) break;
+    earlier.replay(entry);
+    known.take(entry);
+  }
 
   // The thinking in the earlier messages is signed together with the prefix of that time.
   const { prefix, basis, messages } = earlier;
   if (basis && JSON.stringify(prefix) !== JSON.stringify(history.prefix))
     history.record({ type: "prefix", prefix, basis });
-  session.resetKnownFiles?.(known);
+  session.resetKnownFiles?.(known.list((path) => followMove(path, reader.header, root)));
   history.record({ type: "rewind", turn, messages });
   // The model once more believes that these jobs are running, so it has to be told again if they have ended.
   for (const job of earlier.unreportedJobs)
@@ -65,25 +55,9 @@ export async function rewind(session: Session, turn: number, root: string): Prom
   return { lastJob: earlier.lastJob };
 }
 
-function stateBefore(
-  turn: number,
-  stored: StoredSession,
-  root: string,
-): { earlier: History; known: [string, KnownFile][] } {
-  const [earlier, known, reader] = [new History(), new KnownFilesLog(), new JournalReader(stored.journal)];
-  let turns = 0;
-  for (const entry of reader) {
-    if (entry.type === "turn" && ++turns === turn) break;
-    earlier.replay(entry);
-    known.take(entry);
-  }
-  return { earlier, known: known.list((path) => followMove(path, reader.header, root)) };
-}
-
 /** Whether the world may differ from what it was before the turn, because of something that this conversation did. */
 function hasEffectsSince(turn: number, stored: StoredSession, root: string): boolean {
-  const { changes, otherActions, entries } = savedChanges(stored, root);
-  const start = entries.filter(({ type }) => type === "turn")[turn - 1]?.n ?? 0;
-  const undidEarlierTurn = entries.some((entry) => entry.type === "undo" && entry.n > start && entry.turn < turn);
+  const { changes, otherActions, timeline } = savedChanges(stored, root);
+  const undidEarlierTurn = timeline.undos.some((undo) => undo.latestTurn >= turn && undo.turn < turn);
   return undidEarlierTurn || [...changes, ...otherActions].some((it) => it.turn >= turn);
 }

@@ -8,7 +8,7 @@ import { temporaryFolder } from "../workspace/folders.ts";
 import { offExit, onExit } from "../workspace/on-exit.ts";
 import { Outputs, saveOutput } from "../workspace/outputs.ts";
 import { removeAbandonedCopies } from "../workspace/temporary.ts";
-import { type JournalEntry, slimmed } from "./format.ts";
+import { JournalReader } from "./format.ts";
 import { FileJournal } from "./journal.ts";
 import { recover } from "./recover.ts";
 import { ReplayRecorder } from "./replay.ts";
@@ -30,33 +30,20 @@ export interface Session {
   close(): void;
 }
 
-export function newSession(root: string, emit: Emit): Session {
-  const journal = journalFor(storedAs(newId()), root, emit);
-  return sessionOf(journal, new History(journal));
-}
+export const newSession = (root: string, emit: Emit): Session => savedSession(storedAs(newId()), root, emit);
 
 export function resumeSession(stored: StoredSession, root: string, emit: Emit): Session {
-  const journal = journalFor(stored, root, emit);
-  const history = new History(journal);
+  const session = savedSession(stored, root, emit);
   const recorder = new ReplayRecorder(stored.undoFolder);
-  // Only what has happened since the last request can have been left open by a crash.
-  let latest: JournalEntry[] = [];
-  journal.resume((entry) => {
-    history.replay(entry);
+  session.journal.resume((entry) => {
+    session.history.replay(entry);
     recorder.take(entry);
-    if (entry.type === "request") latest = [];
-    latest.push(entry.type === "result" ? entry : slimmed(entry, { keepsText: true }));
   });
   const outputs = new Outputs(stored.outputFolder);
   const save = (text: string): string => saveOutput(text, () => outputs.newPath(), "read_file");
-  for (const { name, summary } of recover(history, latest, root, save)) {
-    emit({
-      type: "notice",
-      level: "warning",
-      text: `Possibly run before the agent stopped, and not run again: ${name} ${summary}`,
-    });
-  }
-  return { ...sessionOf(journal, history), replay: recorder.replay };
+  for (const { name, summary } of recover(session.history, new JournalReader(stored.journal), root, save))
+    warnVia(emit)(`Possibly run before the agent stopped, and not run again: ${name} ${summary}`);
+  return { ...session, replay: recorder.replay };
 }
 
 /** Nothing outlives the process, except the long outputs if the caller has a folder for them. */
@@ -72,18 +59,14 @@ export function unsavedSession(keptFolder?: string): Session {
   return { id, journal: NO_JOURNAL, history: new History(), outputFolder: keptFolder ?? outputFolder, close };
 }
 
-function journalFor(stored: StoredSession, root: string, emit: Emit): FileJournal {
+function savedSession(stored: StoredSession, root: string, emit: Emit): Session & { journal: FileJournal } {
   removeAbandonedCopies();
-  return new FileJournal(stored, { root }, warnVia(emit));
-}
-
-function sessionOf(journal: FileJournal, history: History): Session {
-  const { stored } = journal;
+  const journal = new FileJournal(stored, { root }, warnVia(emit));
   return {
     id: stored.id,
     stored,
     journal,
-    history,
+    history: new History(journal),
     outputFolder: stored.outputFolder,
     refusal: () => journal.refusal,
     resetKnownFiles: (known) => journal.resetKnownFiles(known),

@@ -1,13 +1,17 @@
 import { accessSync, constants, existsSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { utimes } from "node:fs/promises";
 import { join } from "node:path";
-import { attempt, codeOf, type NameOption, tryParseJson, UsageError } from "../contract/errors.ts";
+import { attempt, codeOf, messageOf, type NameOption, tryParseJson, UsageError } from "../contract/errors.ts";
 import type { Warn } from "../contract/event.ts";
 import { type Fields, fieldsOf } from "../contract/json.ts";
+import type { SessionSummary } from "../contract/reports.ts";
+import { keepStart } from "../contract/text.ts";
 import { linesOf } from "../workspace/file-chunks.ts";
 import { PRIVATE_FILE, stateFolder } from "../workspace/folders.ts";
 import { displayPath, isWithin } from "../workspace/identity.ts";
 import { lock } from "../workspace/lock.ts";
-import { type Header, type JournalEntry, JournalReader, slimmed } from "./format.ts";
+import { type Header, JournalReader } from "./format.ts";
+import { Timeline } from "./timeline.ts";
 
 /** The files of one conversation. */
 export interface StoredSession {
@@ -79,17 +83,15 @@ export function* listResumable(root: string): Generator<Listed> {
   for (const stored of listStored(root)) if (headerOf(stored).map === undefined) yield stored;
 }
 
-export function latestStored(root: string, warn?: Warn): StoredSession {
-  if (warn) warnOfUnreadable(warn);
+/** The conversation with this id or, without one, the workspace's latest. */
+export function chosenStored(id: string | undefined, root: string, warn: Warn): StoredSession {
+  if (id !== undefined) return findStored(id);
+  warnOfUnreadable(warn);
   for (const stored of listResumable(root)) return stored;
   throw new UsageError(
     `No conversation has been saved in ${root}. \`parallel-agent sessions --all\` lists those of other folders.`,
   );
 }
-
-/** The conversation with this id or, without one, the workspace's latest. */
-export const chosenStored = (id: string | undefined, root: string, warn: Warn): StoredSession =>
-  id === undefined ? latestStored(root, warn) : findStored(id);
 
 /** Finds a conversation by its id, or by a part of the id that no other has. */
 export function findStored(part: string): StoredSession {
@@ -105,14 +107,38 @@ export function findStored(part: string): StoredSession {
   throw new UsageError(`${problem}. \`parallel-agent sessions --all\` lists them.`);
 }
 
-/** Reads all of a journal's entries, but `slimmed`. Only a `JournalReader` gives them whole. */
-export function readStored(
+export const readTimeline = ({ journal }: StoredSession, options = { keepsText: true }): Timeline =>
+  new Timeline(options).takeAll(new JournalReader(journal));
+
+/** A conversation that cannot be read is listed all the same, with the reason. */
+export function summaryOf(stored: Listed): SessionSummary {
+  const known = { id: stored.id, updated: new Date(stored.updated).toISOString() };
+  try {
+    const reader = new JournalReader(stored.journal);
+    const { title: prompt, turns, totals } = new Timeline().takeAll(reader);
+    const { root, map } = reader.header ?? {};
+    const whole = map === undefined ? prompt : `map --out ${map}`;
+    const title = whole && keepStart(whole, 200);
+    return { ...known, root, title, turns: turns.length, calls: totals.calls, cost_usd: totals.usage.cost_usd };
+  } catch (error) {
+    return { ...known, error: messageOf(error) };
+  }
+}
+
+/** Opens a conversation for `write`, and closes it again, without making it the one that --continue finds. */
+export async function amend<Open extends { close(): void }, T>(
   { journal }: StoredSession,
-  options = { keepsText: true },
-): { header?: Header; entries: JournalEntry[] } {
-  const reader = new JournalReader(journal);
-  const entries = Array.from(reader, (entry) => slimmed(entry, options));
-  return { header: reader.header, entries };
+  open: () => Open,
+  write: (opened: Open) => Promise<T>,
+): Promise<T> {
+  const { mtime } = statSync(journal);
+  const opened = open();
+  try {
+    return await write(opened);
+  } finally {
+    opened.close();
+    await utimes(journal, new Date(), mtime).catch(() => {});
+  }
 }
 
 export const lockStored = ({ journal, id }: StoredSession): (() => void) => lock(journal, `Conversation ${id}`);
@@ -125,10 +151,8 @@ export function deleteStored(stored: StoredSession): void {
 }
 
 function allIds(): string[] {
-  if (!existsSync(conversationsFolder())) return [];
-  return readdirSync(conversationsFolder(), { withFileTypes: true }).flatMap((entry) =>
-    entry.isDirectory() ? entry.name : [],
-  );
+  const entries = existsSync(conversationsFolder()) ? readdirSync(conversationsFolder(), { withFileTypes: true }) : [];
+  return entries.flatMap((entry) => (entry.isDirectory() ? entry.name : []));
 }
 
 /**
@@ -160,7 +184,7 @@ function workspaceOf(stored: StoredSession): unknown {
 }
 
 /** Reads only the first line, and does not validate it. */
-function headerOf({ journal }: StoredSession): Fields {
+export function headerOf({ journal }: StoredSession): Fields {
   for (const line of linesOf(journal)) {
     const text = line.toString().trim();
     if (text) return fieldsOf(tryParseJson(text));

@@ -1,63 +1,43 @@
-import { isProgram, textOf, toolLabel } from "../contract/call.ts";
+import { isProgram, toolLabel } from "../contract/call.ts";
 import { fieldsOf } from "../contract/json.ts";
-import { callsIn, textIn } from "../contract/model.ts";
+import { callsIn, type Message, textIn } from "../contract/model.ts";
 import type { TranscriptItem } from "../contract/reports.ts";
 import { isOwnNote } from "../loop/notes.ts";
-import { type Recorded, recordedCalls } from "./calls.ts";
-import type { JournalEntry } from "./format.ts";
-import { recordedTasks } from "./tasks.ts";
+import type { RecordedCall, Timeline } from "./timeline.ts";
 
 /** A whole conversation in order, including what a summary has since replaced. The model's thinking is left out. */
-export function transcriptOf(entries: readonly JournalEntry[]): TranscriptItem[] {
-  const recorded = recordedCalls(entries);
-  const tasks = recordedTasks(entries);
-  const callsByKey = new Map(recorded.map((it) => [`${it.request} ${it.call.id}`, it]));
+export function transcriptOf({ messages, calls, tasks }: Timeline): TranscriptItem[] {
+  const callsByKey = new Map(calls.map((it) => [`${it.request} ${it.call.id}`, it]));
   const items: TranscriptItem[] = [];
-  let request = 0;
-  for (const entry of entries) {
-    if (entry.type === "request" || entry.type === "side_request") request++;
-    if (entry.type !== "message") continue;
-    const { role, content } = entry.message;
+  for (const [index, { role, content, at, request }] of messages.entries()) {
     const text = textIn(content);
-    if (text.trim() && !isOwnNote(text)) items.push({ kind: role, text, at: entry.at });
+    if (text.trim() && !isOwnNote(text)) items.push({ kind: role, text, at });
     for (const call of callsIn(content)) {
       const own = callsByKey.get(`${request} ${call.id}`);
-      const { end, startedAt, children = [] } = own ?? {};
       // Piped input and the user's own commands have the form of a call and its result, but never ran as one.
-      const result = end ? textOf(end.result) : resultAfter(entries, entry.n, call.id);
-      const status = end?.status ?? (startedAt ? "possibly_run" : result === undefined ? "not_executed" : "done");
-      items.push({
-        kind: "call",
-        label: toolLabel(call),
-        input: call.input,
-        status,
-        result,
-        program: own && programOf(own),
-      });
-      const ids = new Set([call.id, ...children.map((child) => child.call.id)]);
-      for (const task of tasks.filter((it) => it.request === request && ids.has(it.task.call)))
-        items.push({ kind: "task", title: task.task.title, items: transcriptOf(task.entries) });
+      const result = own?.result ?? resultIn(messages[index + 1], call.id);
+      const recordedStatus = own?.status ?? "not_executed";
+      const status = recordedStatus === "not_executed" && result !== undefined ? "done" : recordedStatus;
+      const program = own && programOf(own);
+      items.push({ kind: "call", label: toolLabel(call), input: call.input, status, result, program });
+      const ids = new Set([call.id, ...(own?.children ?? []).map((child) => child.call.id)]);
+      for (const { title, timeline } of tasks.filter((task) => task.request === request && ids.has(task.call)))
+        items.push({ kind: "task", title, items: transcriptOf(timeline) });
     }
   }
   return items;
 }
 
-function programOf({ call, children }: Recorded): Extract<TranscriptItem, { kind: "call" }>["program"] {
+function programOf({ call, children }: RecordedCall): Extract<TranscriptItem, { kind: "call" }>["program"] {
   if (!isProgram(call)) return undefined;
-  const calls = children.map(({ call, startedAt, end }): TranscriptItem => {
+  const calls = children.map(({ call, status, result }): TranscriptItem => {
     const label = call.rehearsal ? `${call.name} (rehearsal)` : call.name;
-    const status = end?.status ?? (startedAt ? "possibly_run" : "not_executed");
-    return { kind: "call", label, input: call.input, status, result: end && textOf(end.result) };
+    return { kind: "call", label, input: call.input, status, result };
   });
   return { code: String(fieldsOf(call.input).code), calls };
 }
 
-/** Looks for a call's result in the first message after record `n`. */
-function resultAfter(entries: readonly JournalEntry[], n: number, id: string): string | undefined {
-  const next = entries.find((entry) => entry.n > n && entry.type === "message");
-  const blocks = next?.type === "message" ? next.message.content : [];
-  const block = blocks.find((it) => it.type === "tool_result" && it.tool_use_id === id);
-  return block?.type === "tool_result" && !block.is_error && typeof block.content === "string"
-    ? block.content
-    : undefined;
+function resultIn(message: Message | undefined, id: string): string | undefined {
+  const block = message?.content.filter((it) => it.type === "tool_result").find((it) => it.tool_use_id === id);
+  return typeof block?.content === "string" && !block.is_error ? block.content : undefined;
 }

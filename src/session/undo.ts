@@ -1,8 +1,9 @@
-import { statSync } from "node:fs";
-import { readFile, rm, utimes } from "node:fs/promises";
+import { existsSync } from "node:fs";
+import { readFile, rm } from "node:fs/promises";
 import { digestIn, isFolder, type Step, worthNaming } from "../contract/changes.ts";
 import { messageOf } from "../contract/errors.ts";
-import type { UndoneFile, UndoReport } from "../contract/reports.ts";
+import { groupBy } from "../contract/group-by.ts";
+import type { UndoReport } from "../contract/reports.ts";
 import { keepFirst } from "../contract/text.ts";
 import { userMessage } from "../loop/messages.ts";
 import { undoneNote } from "../loop/notes.ts";
@@ -12,17 +13,19 @@ import { withLockedFile } from "../workspace/locked-file.ts";
 import { isRealFolder } from "../workspace/path-state.ts";
 import { CHANGED_SINCE, takeStepsBack } from "../workspace/revert.ts";
 import { UndoFolder } from "../workspace/undo-folder.ts";
+import { changesByHooks } from "./hook-changes.ts";
 import {
   changedTurnsFrom,
+  lastChangeIn,
   latestChangedTurn,
   type OtherAction,
   promptOf,
   turnName,
   type UndoTarget,
-} from "./changed-turn.ts";
-import { changesByHooks } from "./hook-changes.ts";
+} from "./saved-changes.ts";
 import { resumeSession, type Session } from "./session.ts";
-import { type FilePlan, planUndo } from "./undo-plan.ts";
+import { amend } from "./store.ts";
+import { type FilePlan, giveUp, planUndo } from "./undo-plan.ts";
 
 export interface UndoOptions {
   /** The conversation that this process has open, if any. Only its own turns are then reverted. */
@@ -50,85 +53,68 @@ export async function undo(root: string, options: UndoOptions = {}): Promise<Und
   const { open, dryRun, skip, yes, confirm } = options;
   const target = targetOf(root, options);
   if (!target) return undefined;
+  const plans = await planUndo(target);
   // Skipping is also the way to get past committed work without reverting it.
-  const plans = (await planUndo(target)).map((plan) => (skip && !yes ? leaveIfCommitted(plan) : plan));
-  const byHooks = await changesByHooks(target, root);
-  const preview = reportOf(target, plans, byHooks, "dry_run", root);
+  for (const plan of plans) if (skip && !yes && plan.outcome.committed) giveUp(plan, "left", plan.outcome.why ?? "");
+  const preview = await previewOf(target, plans, root);
   if (dryRun) return preview;
   if (!yes && (preview.passes_over || preview.files.some(({ committed }) => committed))) {
     if (!confirm) return { ...preview, outcome: "refused" };
     if (!(await confirm(preview))) return { ...preview, outcome: "declined" };
   }
 
-  const { stored } = target;
-  const { mtime } = statSync(stored.journal);
-  const session = open ?? resumeSession(stored, root, () => {});
-  try {
-    const outcomes = await carryOut(plans, new UndoFolder(stored.undoFolder), root);
-    const report = reportOf(target, outcomes, byHooks, "done", root);
-    const settled = outcomes.flatMap((plan) => (skip || isSettled(plan, outcomes) ? plan.paths : []));
-    recordUndo(session, target, new Set(settled), root);
-    const paths = report.files.flatMap(({ path, status }) =>
-      status === "restored" || status === "removed" ? path : [],
-    );
+  const { stored, map } = target;
+  const revertIn = async ({ history, journal }: Session): Promise<UndoReport> => {
+    await carryOut(plans, new UndoFolder(stored.undoFolder), root);
+    const settled = new Set(plans.flatMap((plan) => (skip || isSettled(plan, plans) ? plan.paths : [])));
+    const passed = target.passedOver.length > 0 ? target.passedOver.map(turnName) : undefined;
+    for (const [turn, changes] of groupBy(target.changes, (change) => change.turn)) {
+      const paths = changes.flatMap(({ path }) => (settled.has(path) ? displayPath(root, path) : []));
+      history.record({ type: "undo", turn, paths: [...new Set(paths)], passed });
+    }
+    const files = filesIn(plans, root);
+    const reverted = files.filter(isReverted).map(({ path }) => path);
     // Otherwise the model would go on as if its edits were still there.
-    if (paths.length > 0 && report.map === undefined && !session.history.awaitsServer) {
-      session.history.add(userMessage(undoneNote(keepFirst(paths, MAX_PATHS_IN_NOTE))));
-    }
-    const unsaved = await session.journal.commit().then(() => undefined, messageOf);
-    return { ...report, ...(unsaved && { unsaved }) };
-  } finally {
-    if (session !== open) {
-      session.close();
-      // An undo does not make this the conversation that --continue finds.
-      await utimes(stored.journal, new Date(), mtime).catch(() => {});
-    }
-  }
+    if (reverted.length > 0 && map === undefined && !history.awaitsServer)
+      history.add(userMessage(undoneNote(keepFirst(reverted, MAX_PATHS_IN_NOTE))));
+    const unsaved = await journal.commit().then(() => undefined, messageOf);
+    return { ...preview, outcome: "done", files, ...(unsaved && { unsaved }) };
+  };
+  return open ? revertIn(open) : amend(stored, () => resumeSession(stored, root, () => {}), revertIn);
 }
 
 function targetOf(root: string, { open, fromTurn }: UndoOptions): UndoTarget | undefined {
   if (!open) return latestChangedTurn(root);
   // A conversation has no journal until its first turn.
-  if (!open.stored || !statSync(open.stored.journal, { throwIfNoEntry: false })) return undefined;
+  if (!open.stored || !existsSync(open.stored.journal)) return undefined;
   return fromTurn === undefined ? latestChangedTurn(root, open.stored) : changedTurnsFrom(fromTurn, open.stored, root);
 }
 
-function leaveIfCommitted(plan: FilePlan): FilePlan {
-  return plan.action === "revert" && plan.committed ? { ...plan, action: "leave", why: plan.committed } : plan;
-}
+const isReverted = ({ status }: FilePlan["outcome"]): boolean => status === "restored" || status === "removed";
 
 /** A folder that the turn made stays to be removed, for as long as a file in it is left. */
-function isSettled({ action, paths: [path], before, after }: FilePlan, all: readonly FilePlan[]): boolean {
-  if (action === "leave") return false;
+function isSettled({ outcome, paths: [path], before, after }: FilePlan, all: readonly FilePlan[]): boolean {
+  if (outcome.status === "left") return false;
   const isMadeFolder = before === null && isFolder(after);
-  return !isMadeFolder || !all.some((it) => it.action === "leave" && it.paths[0].startsWith(`${path}/`));
+  return !isMadeFolder || !all.some((it) => it.outcome.status === "left" && it.paths[0].startsWith(`${path}/`));
 }
 
-function recordUndo({ history }: Session, target: UndoTarget, settled: ReadonlySet<string>, root: string): void {
-  const passed = target.passedOver.length > 0 ? target.passedOver.map(turnName) : undefined;
-  for (const turn of new Set(target.changes.map((change) => change.turn))) {
-    const own = target.changes.filter((change) => change.turn === turn && settled.has(change.path));
-    history.record({ type: "undo", turn, paths: [...new Set(own.map(({ path }) => displayPath(root, path)))], passed });
-  }
-}
-
-/** Returns the plans as they turned out. */
-async function carryOut(plans: readonly FilePlan[], copies: UndoFolder, root: string): Promise<FilePlan[]> {
-  const left = new Map<string, string>();
+/** Gives each plan the outcome that it turns out to have. */
+async function carryOut(plans: readonly FilePlan[], copies: UndoFolder, root: string): Promise<void> {
   const steps: Step[] = [];
   for (const plan of plans) {
-    copies.unlinkFrom(plan.paths[0], plan.before);
-    if (plan.action !== "revert" || !plan.step) continue;
-    if (!plan.isEdit || (plan.before === null && plan.paths.length === 1)) steps.push(plan.step);
-    else await revertEdit(plan.step, plan.paths).catch((error) => left.set(plan.paths[0], messageOf(error)));
+    const { paths, before, step, isEdit } = plan;
+    copies.unlinkFrom(paths[0], before);
+    if (!step) continue;
+    if (!isEdit || (before === null && paths.length === 1)) steps.push(step);
+    else await revertEdit(step, paths).catch((error) => giveUp(plan, "left", messageOf(error)));
   }
-  for (const [path, why] of await takeStepsBack(root, steps)) left.set(path, why);
-  return plans.map((plan) => {
+  const left = await takeStepsBack(root, steps);
+  for (const plan of plans) {
     const why = left.get(plan.paths[0]);
-    if (why !== undefined) return { ...plan, action: plan.before?.kind === "tree" ? "skip" : "leave", why };
-    const stays = plan.action === "revert" && plan.step?.after === null && isRealFolder(plan.paths[0]);
-    return stays ? { ...plan, action: "skip", why: "it holds other files" } : plan;
-  });
+    if (why !== undefined) giveUp(plan, plan.before?.kind === "tree" ? "skipped" : "left", why);
+    else if (plan.step?.after === null && isRealFolder(plan.paths[0])) giveUp(plan, "skipped", "it holds other files");
+  }
 }
 
 function revertEdit({ path, before, copy }: Step, names: readonly string[]): Promise<void> {
@@ -141,40 +127,32 @@ function revertEdit({ path, before, copy }: Step, names: readonly string[]): Pro
   });
 }
 
-function reportOf(
-  target: UndoTarget,
-  plans: readonly FilePlan[],
-  byHooks: UndoReport["not_reverted"],
-  outcome: UndoReport["outcome"],
-  root: string,
-): UndoReport {
-  const { stored, header, turn, at, lastTurn, otherActions, passedOver } = target;
+function filesIn(plans: readonly FilePlan[], root: string): UndoReport["files"] {
   const all = plans.flatMap((plan) => plan.paths.map((path) => ({ ...plan, path })));
   // What the turn both made and deleted is no news.
-  const changed = all.filter((it) => it.before || it.after || it.action !== "revert");
+  const changed = all.filter(({ before, after, outcome }) => before || after || !isReverted(outcome));
   const named = new Set(worthNaming(changed));
-  const files = changed
-    .filter((plan) => named.has(plan) || plan.action !== "revert")
-    .map((plan): UndoneFile => {
-      const path = displayPath(root, plan.path) + (isFolder(plan.before ?? plan.after) ? "/" : "");
-      if (plan.action !== "revert")
-        return { path, status: plan.action === "leave" ? "left" : "skipped", why: plan.why };
-      const status = plan.before === null ? "removed" : "restored";
-      return { path, status, ...(plan.committed && { committed: true, why: plan.committed }) };
-    });
+  return changed
+    .filter((plan) => named.has(plan) || !isReverted(plan.outcome))
+    .map(({ path, before, after, outcome }) => ({
+      path: displayPath(root, path) + (isFolder(before ?? after) ? "/" : ""),
+      ...outcome,
+    }));
+}
+
+async function previewOf(target: UndoTarget, plans: readonly FilePlan[], root: string): Promise<UndoReport> {
+  const { stored, map, turn, lastTurn, otherActions, passedOver } = target;
   const listed = (actions: readonly OtherAction[]): UndoReport["not_reverted"] =>
     actions.map(({ call: { name, summary } }) => ({ name, summary }));
+  const ownActions = otherActions.filter((action) => action.turn >= turn && action.turn <= lastTurn);
   return {
     id: stored.id,
     turn,
-    ...(header?.map === undefined ? { prompt: promptOf(target, turn) } : { map: header.map }),
-    changed_at: new Date(at).toISOString(),
-    outcome,
-    files,
-    not_reverted: [
-      ...byHooks,
-      ...listed(otherActions.filter((action) => action.turn >= turn && action.turn <= lastTurn)),
-    ],
+    ...(map === undefined ? { prompt: promptOf(target, turn) } : { map }),
+    changed_at: new Date(lastChangeIn(target)).toISOString(),
+    outcome: "dry_run",
+    files: filesIn(plans, root),
+    not_reverted: [...(await changesByHooks(target, root)), ...listed(ownActions)],
     ...(passedOver.length > 0 && { passes_over: passedOver.map((it) => ({ ...it, actions: listed(it.actions) })) }),
   };
 }

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { runPrompt } from "../../src/agent/run.ts";
-import { readStored } from "../../src/session/store.ts";
+import { readTimeline } from "../../src/session/store.ts";
 import { transcriptOf } from "../../src/session/transcript.ts";
 import { edit, latch, read, write } from "../support/batch.ts";
 import { sandbox } from "../support/sandbox.ts";
@@ -169,7 +169,7 @@ test("a transcript has the tasks of a delegate call that was made through batch_
   const main = [{ calls: [{ name: "batch_tool", input: { invocations } }] }];
   const { agent, run } = await delegating([], { main }, { save: true, batchTool: true });
   await run();
-  const items = transcriptOf(readStored(agent.session.stored).entries);
+  const items = transcriptOf(readTimeline(agent.session.stored));
   expect(items.filter(({ kind }) => kind === "task")).toMatchObject([{ title: "a" }]);
 });
 

@@ -5,7 +5,8 @@ import { checkRequest } from "../../fixtures/server/index.ts";
 import { userMessage } from "../../src/loop/messages.ts";
 import { JournalReader } from "../../src/session/format.ts";
 import { resumeSession } from "../../src/session/session.ts";
-import { readStored, storedAs } from "../../src/session/store.ts";
+import { storedAs } from "../../src/session/store.ts";
+import { Timeline } from "../../src/session/timeline.ts";
 import { requestAsSent, traceOf } from "../../src/session/trace.ts";
 import { digestOf } from "../../src/workspace/digest.ts";
 import { IN_MEMORY, sandbox, scratch, writeAll } from "../support/sandbox.ts";
@@ -30,7 +31,7 @@ const entriesIn = (bytes) => [...new JournalReader(join(scratch({ j: bytes }), "
 test("a version 1 journal gives back every request, call and result", () => {
   const entries = entriesIn(V1);
   expect(V1_REQUESTS.map((_, index) => JSON.stringify(requestAsSent(entries, index + 1)))).toEqual(V1_REQUESTS);
-  const { turns, requests } = traceOf("v1", entries);
+  const { turns, requests } = traceOf("v1", new Timeline().takeAll(entries));
   expect(turns.map(({ prompt }) => prompt)).toEqual(["a.txt를 고쳐 줘", "Is it undone?"]);
   expect(requests[0].calls.map(({ status }) => status)).toEqual(["done", "done", "failed", "skipped"]);
 });
@@ -67,7 +68,8 @@ test("a journal cut at every byte resumes into a valid request, and stays a vali
     session.close();
     const text = JSON.stringify(body);
     const problem =
-      checkRequest(JSON.parse(text)) ?? (readStored(stored).entries.at(-1).type === "message" ? undefined : "lost");
+      checkRequest(JSON.parse(text)) ??
+      ([...new JournalReader(stored.journal)].at(-1).type === "message" ? undefined : "lost");
     if (problem) throw new Error(`Cut at byte ${length}: ${problem}`);
     for (const outcome of ["Possibly run", "the agent stopped before", "Edited a.txt"])
       if (text.includes(outcome)) outcomes.add(outcome);

@@ -1,10 +1,10 @@
 import { expect, test } from "vitest";
-import { readStored } from "../../src/session/store.ts";
+import { readTimeline } from "../../src/session/store.ts";
 import { transcriptOf } from "../../src/session/transcript.ts";
 import { sandbox } from "../support/sandbox.ts";
 import { agentIn } from "../support/talk.ts";
 
-const savedTranscript = (agent) => transcriptOf(readStored(agent.session.stored).entries);
+const savedTranscript = (agent) => transcriptOf(readTimeline(agent.session.stored));
 
 test("a transcript has the output of the user's command, also when the same prompt attached a file", async () => {
   const box = await sandbox([], { files: { "a.txt": "the contents" } });

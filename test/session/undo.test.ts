@@ -2,7 +2,7 @@ import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { storedAs } from "../../src/session/store.ts";
-import { TaskEffects } from "../../src/session/tasks.ts";
+import { effectsOf, Timeline } from "../../src/session/timeline.ts";
 import { undo } from "../../src/session/undo.ts";
 import { undoText } from "../../src/terminal/print/reports.ts";
 import { digestOf } from "../../src/workspace/digest.ts";
@@ -109,7 +109,6 @@ test.each([1, 2])("a journal of version %i is undone, without the edit that fail
 });
 
 test("a task's change is only possible until it is confirmed, and counts even if its call then fails", () => {
-  const effects = new TaskEffects();
   const announce = (id) => ({
     type: "changes",
     id,
@@ -121,6 +120,6 @@ test("a task's change is only possible until it is confirmed, and counts even if
     { type: "result", id: "landed", status: "failed" },
     { type: "changes_end", id: "refused", applied: false },
   ];
-  for (const record of records) effects.take(record);
-  expect(effects.report("/w")).toMatchObject({ changed: ["landed"], possiblyChanged: ["killed"] });
+  const effects = effectsOf(new Timeline().takeAll(records), "/w");
+  expect(effects).toMatchObject({ changed: ["landed"], possiblyChanged: ["killed"] });
 });

@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import type { UndoReport } from "../../contract/reports.ts";
 import { recordedChanges } from "../../session/change-report.ts";
-import { chosenStored, readStored, warnOfUnreadable } from "../../session/store.ts";
+import { chosenStored, headerOf, warnOfUnreadable } from "../../session/store.ts";
 import { undo as undoLatest } from "../../session/undo.ts";
 import { undoConcern, undoText } from "../../terminal/print/reports.ts";
 import { visible } from "../../terminal/text/visible.ts";
@@ -17,9 +17,9 @@ import { agrees } from "../support/stdin.ts";
 export async function diff(id: string | undefined, flags: DiffFlags): Promise<void> {
   const here = rootOf(flags.cwd);
   const stored = chosenStored(id, here, printWarning);
-  const own = id === undefined ? here : readStored(stored).header?.root;
+  const own = id === undefined ? here : headerOf(stored).root;
   // A workspace that is gone is taken to have moved here.
-  const root = own && existsSync(own) ? own : here;
+  const root = typeof own === "string" && existsSync(own) ? own : here;
   const { changes, remarks } = await recordedChanges(stored, root, flags.turn);
   // In a folder below the top of a repository, git takes a patch's paths from the top, and skips others in silence.
   const top = projectRoot(root);

@@ -6,11 +6,10 @@ import {
   deleteStored,
   findStored,
   listStored,
-  readStored,
+  readTimeline,
+  summaryOf,
   warnOfUnreadable,
 } from "../../session/store.ts";
-import { summaryOf } from "../../session/summary.ts";
-import { recordedTasks, recordsOfTask } from "../../session/tasks.ts";
 import { requestAsSent, traceOf } from "../../session/trace.ts";
 import { transcriptOf } from "../../session/transcript.ts";
 import { markdownOf } from "../../terminal/print/export.ts";
@@ -55,22 +54,21 @@ const inScope = ({ all, cwd }: SessionsFlags) => [...listStored(all ? undefined 
 
 export function exportSession(id: string | undefined, { cwd }: Pick<Flags, "cwd">): void {
   const stored = chosenStored(id, rootOf(cwd), printWarning);
-  process.stdout.write(markdownOf(stored.id, transcriptOf(readStored(stored).entries)));
+  process.stdout.write(markdownOf(stored.id, transcriptOf(readTimeline(stored))));
 }
 
 export function trace(id: string | undefined, flags: TraceFlags): void {
   const stored = chosenStored(id, rootOf(flags.cwd), printWarning);
-  const { entries: all } = readStored(stored);
-  const task = flags.task === undefined ? undefined : recordedTasks(all)[flags.task - 1];
-  const entries = flags.task === undefined ? all : task?.entries;
-  if (!entries) throw new UsageError(`There is no task ${flags.task}. \`parallel-agent trace\` shows their numbers.`);
+  const whole = readTimeline(stored);
+  const task = flags.task === undefined ? undefined : whole.tasks[flags.task - 1];
+  const timeline = flags.task === undefined ? whole : task?.timeline;
+  if (!timeline) throw new UsageError(`There is no task ${flags.task}. \`parallel-agent trace\` shows their numbers.`);
   if (flags.request !== undefined) {
-    const reader = new JournalReader(stored.journal);
-    const body = requestAsSent(task ? recordsOfTask(reader, task.task.id) : reader, flags.request);
+    const body = requestAsSent(new JournalReader(stored.journal), flags.request, task?.id);
     process.stdout.write(`${toJson(body, process.stdout.isTTY ? 2 : undefined)}\n`);
     return;
   }
-  const traced = traceOf(stored.id, entries);
+  const traced = traceOf(stored.id, timeline);
   if (flags.call === undefined) {
     report(flags, traced, () => traceText(traced, process.stdout.columns ?? 120));
     return;

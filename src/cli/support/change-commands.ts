@@ -97,7 +97,7 @@ async function rewindTo(agent: AgentCore, { turn, text }: PastPrompt, screen: Co
   const report = preview && (await undo(root, { open: session, fromTurn: turn, confirm }));
   if (report && report.outcome !== "done") return NOT_REWOUND;
 
-  const { savedChanges } = await import("../../session/changed-turn.ts");
+  const { savedChanges } = await import("../../session/saved-changes.ts");
   const actions = report || !session.stored ? [] : savedChanges(session.stored, root).otherActions;
   const { stoppedJobs } = await agent.rewind(turn);
   screen.setDraft(text);

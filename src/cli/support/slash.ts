@@ -11,7 +11,7 @@ import { capabilitiesOf } from "../../features/check/rules/request.ts";
 import { factsOf, KNOWN_MODELS } from "../../model/models.ts";
 import { rulesOf } from "../../policy/permissions.ts";
 import { settleInterruptedCommands } from "../../session/interrupted-commands.ts";
-import { listResumable, readStored } from "../../session/store.ts";
+import { listResumable, readTimeline, summaryOf } from "../../session/store.ts";
 import { costText, sessionsText } from "../../terminal/print/reports.ts";
 import { alignColumns } from "../../terminal/text/columns.ts";
 import { clockTime, formatCount } from "../../terminal/text/format.ts";
@@ -122,7 +122,7 @@ export function slashCommands(agent: AgentCore): SlashCommand[] {
           import("../../session/trace.ts"),
           import("../../terminal/print/trace.ts"),
         ]);
-        const trace = traceOf(id, readStored(stored).entries);
+        const trace = traceOf(id, readTimeline(stored));
         return traceText(trace, process.stdout.columns - 4, which === "all" ? 1 : trace.turns.length);
       },
     },
@@ -229,7 +229,6 @@ function resumeCommand(agent: AgentCore): SlashCommand {
 }
 
 async function pickAndResume(agent: AgentCore, { pick }: CommandScreen): Promise<string> {
-  const { summaryOf } = await import("../../session/summary.ts");
   const others = [...listResumable(agent.status().root)].filter(({ id }) => id !== agent.session.id);
   const summaries = others.slice(0, MAX_LISTED).map(summaryOf);
   if (summaries.length === 0) return "This workspace has no other saved conversation.";

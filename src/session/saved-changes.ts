@@ -1,18 +1,15 @@
 // Reads the record of changes from saved journals.
 
-import { type CallInfo, toolLabel } from "../contract/call.ts";
-import { ChangeLog, type ReadableChange, type RecordedChange, worthNaming } from "../contract/changes.ts";
-import { kindOf } from "../contract/footprint.ts";
+import type { CallInfo } from "../contract/call.ts";
+import { ChangeLog, changesIn, type ReadableChange, type RecordedChange, worthNaming } from "../contract/changes.ts";
+import { groupBy } from "../contract/group-by.ts";
 import { keepStart } from "../contract/text.ts";
-import { isOwnNote } from "../loop/notes.ts";
 import { linesOf } from "../workspace/file-chunks.ts";
 import { displayPath } from "../workspace/identity.ts";
 import { readable } from "../workspace/undo-folder.ts";
-import { recordedCalls } from "./calls.ts";
-import type { Header, JournalEntry } from "./format.ts";
-import { followMove, listStored, readStored, type StoredSession } from "./store.ts";
-import { withTaskCalls } from "./tasks.ts";
-import { promptIn } from "./trace.ts";
+import { JournalReader } from "./format.ts";
+import { followMove, listStored, type StoredSession } from "./store.ts";
+import { isIrreversible, Timeline } from "./timeline.ts";
 
 /** A call that ran and may have changed something that the record does not show, such as a `write` command. */
 export interface OtherAction {
@@ -26,10 +23,13 @@ export interface OtherAction {
 /** What a saved conversation or `map` run has done to its workspace. */
 export interface SavedChanges {
   readonly stored: StoredSession;
-  readonly header?: Header;
-  readonly entries: readonly JournalEntry[];
+  /** The name of the output, for a run of `map`. */
+  readonly map: string | undefined;
+  readonly timeline: Timeline;
   /** Those of its tasks too, and none that were undone. They are in the order made, and have the paths of today. */
   readonly changes: readonly (RecordedChange & ReadableChange)[];
+  /** The paths that it has ever set out to delete. */
+  readonly deleted: readonly string[];
   readonly otherActions: readonly OtherAction[];
   /** Most hooks change nothing, so they are named only for a file that changed while they ran. */
   readonly hookRuns: readonly OtherAction[];
@@ -40,13 +40,11 @@ export interface UndoTarget extends SavedChanges {
   /** The first and the last of the turns, counted from 1. */
   readonly turn: number;
   readonly lastTurn: number;
-  /** The time of their last change. */
-  readonly at: number;
   /** The later turns, of any conversation, that have only actions that cannot be reverted. */
   readonly passedOver: readonly PassedTurn[];
 }
 
-export interface PassedTurn {
+interface PassedTurn {
   readonly id: string;
   readonly turn: number;
   readonly prompt: string;
@@ -54,11 +52,25 @@ export interface PassedTurn {
 }
 
 export function savedChanges(stored: StoredSession, root: string): SavedChanges {
-  const { header, entries } = readStored(stored, { keepsText: false });
-  const log = new ChangeLog(root, (path) => followMove(path, header, root));
-  for (const entry of entries) log.take(entry);
-  const changes = log.changes.map((change) => readable(change, stored.undoFolder));
-  return { stored, header, entries, changes, otherActions: otherActionsIn(entries), hookRuns: hookRunsIn(entries) };
+  const reader = new JournalReader(stored.journal);
+  const timeline = new Timeline({ changeLog: new ChangeLog(root, (path) => followMove(path, reader.header, root)) });
+  const deleted: string[] = [];
+  for (const entry of reader) {
+    timeline.take(entry);
+    for (const { path, after } of changesIn(entry)) if (after === null) deleted.push(path);
+  }
+  const changes = timeline.changeLog.changes.map((change) => readable(change, stored.undoFolder));
+  const hookRuns = timeline.hooks.map(({ turn, command, ms, at }) => {
+    const call = { id: "", name: "hook", input: null, summary: command };
+    return { turn, call, startedAt: at - ms, endedAt: at };
+  });
+  const calls = timeline.callsWithTasks().sort((a, b) => a.at - b.at);
+  const otherActions = calls.flatMap(({ call, turn, startedAt, endedAt, children }) => {
+    // A call that ran other calls is left out, because their actions are listed one by one.
+    const isOther = isIrreversible(call) && call.footprint?.writes?.length !== 0 && children.length === 0;
+    return isOther && startedAt ? { turn, call, startedAt, endedAt } : [];
+  });
+  return { stored, map: reader.header?.map, timeline, changes, deleted, otherActions, hookRuns };
 }
 
 /** The paths of those changes, from the workspace. */
@@ -66,11 +78,13 @@ export function changedPaths(stored: StoredSession, root: string): string[] {
   return [...new Set(worthNaming(savedChanges(stored, root).changes).map(({ path }) => displayPath(root, path)))];
 }
 
+export const lastChangeIn = (saved: SavedChanges | undefined): number => saved?.changes.at(-1)?.at ?? 0;
+
 /** The latest turn with changes that are not undone: of the conversation `only`, or else of the whole workspace. */
 export function latestChangedTurn(root: string, only?: StoredSession): UndoTarget | undefined {
-  const lastChangeIn = (saved: SavedChanges | undefined): number => saved?.changes.at(-1)?.at ?? 0;
   let latest: SavedChanges | undefined;
-  const later: PassedTurn[] = [];
+  const candidates: PassedTurn[] = [];
+  // An earlier undo has told the user of the turns that it reverted or passed over.
   const acknowledged = new Set<string>();
   for (const stored of only ? [{ ...only, updated: Infinity }] : listStored(root)) {
     // File times are coarser than the journal's.
@@ -78,21 +92,24 @@ export function latestChangedTurn(root: string, only?: StoredSession): UndoTarge
     const saved = changesUnlessIrrelevant(stored, root);
     if (!saved) continue;
     if (lastChangeIn(saved) > lastChangeIn(latest)) latest = saved;
-    later.push(...turnsWithOtherActions(saved));
-    for (const entry of saved.entries) {
-      if (entry.type !== "undo") continue;
-      for (const name of [turnName({ id: stored.id, turn: entry.turn }), ...(entry.passed ?? [])])
-        acknowledged.add(name);
-    }
+    for (const [turn, actions] of groupBy(saved.otherActions, (action) => action.turn))
+      candidates.push({ id: stored.id, turn, prompt: promptOf(saved, turn), actions });
+    for (const { turn, passed = [] } of saved.timeline.undos)
+      for (const name of [turnName({ id: stored.id, turn }), ...passed]) acknowledged.add(name);
   }
   const last = latest?.changes.at(-1);
   if (!latest || !last) return undefined;
   const { turn, at } = last;
-  // An earlier undo has told the user of the turns that it reverted or passed over.
   acknowledged.add(turnName({ id: latest.stored.id, turn }));
-  const passedOver = later.filter((it) => !acknowledged.has(turnName(it)) && (it.actions.at(-1)?.startedAt ?? 0) > at);
+  const later = candidates.filter(({ actions }) => (actions.at(-1)?.startedAt ?? 0) > at);
   const changes = latest.changes.filter((change) => change.turn === turn);
-  return { ...latest, changes, turn, lastTurn: turn, at, passedOver };
+  return {
+    ...latest,
+    changes,
+    turn,
+    lastTurn: turn,
+    passedOver: later.filter((it) => !acknowledged.has(turnName(it))),
+  };
 }
 
 /** A damaged journal stops an undo only if it has changes, since those may be the latest. */
@@ -109,33 +126,15 @@ function changesUnlessIrrelevant(stored: StoredSession, root: string): SavedChan
 export function changedTurnsFrom(turn: number, stored: StoredSession, root: string): UndoTarget | undefined {
   const saved = savedChanges(stored, root);
   const changes = saved.changes.filter((change) => change.turn >= turn);
-  const last = changes.at(-1);
-  return last && { ...saved, changes, turn, lastTurn: Infinity, at: last.at, passedOver: [] };
+  return changes.length > 0 ? { ...saved, changes, turn, lastTurn: Infinity, passedOver: [] } : undefined;
 }
 
 /** How an `undo` record names a turn that it passed over. */
 export const turnName = ({ id, turn }: Pick<PassedTurn, "id" | "turn">): string => `${id}/${turn}`;
 
-export const actionLabel = ({ call }: OtherAction): string =>
-  `${toolLabel(call)} ${keepStart(call.summary, 200)}`.trim();
-
-export function promptOf({ header, entries }: SavedChanges, turn: number): string {
-  if (header?.map !== undefined) return `map --out ${header.map}`;
-  const start = entries.filter(({ type }) => type === "turn")[turn - 1]?.n ?? 0;
-  for (const entry of entries) {
-    const text = entry.n > start && entry.type === "message" ? promptIn(entry) : "";
-    if (text && !isOwnNote(text)) return keepStart(text, 200);
-  }
-  return "";
-}
-
-function turnsWithOtherActions(saved: SavedChanges): PassedTurn[] {
-  return [...new Set(saved.otherActions.map(({ turn }) => turn))].map((turn) => ({
-    id: saved.stored.id,
-    turn,
-    prompt: promptOf(saved, turn),
-    actions: saved.otherActions.filter((action) => action.turn === turn),
-  }));
+export function promptOf({ map, timeline }: SavedChanges, turn: number): string {
+  if (map !== undefined) return `map --out ${map}`;
+  return keepStart(timeline.turns.find((it) => it.turn >= turn && it.prompt)?.prompt?.text ?? "", 200);
 }
 
 /** The clock of a file system may lag this far behind the journal's. */
@@ -144,26 +143,3 @@ const FILE_CLOCK_LAG_MS = 10;
 /** Whether the action was running at one of a file's times. */
 export const ranAt = ({ startedAt, endedAt = Infinity }: OtherAction, fileTime: number): boolean =>
   startedAt - FILE_CLOCK_LAG_MS <= fileTime && fileTime <= endedAt + FILE_CLOCK_LAG_MS;
-
-function hookRunsIn(entries: readonly JournalEntry[]): OtherAction[] {
-  let turn = 0;
-  return entries.flatMap((entry) => {
-    if (entry.type === "turn") turn++;
-    const record = entry.type === "task_record" ? entry.record : entry;
-    if (record.type !== "hook") return [];
-    const call = { id: "", name: "hook", input: null, summary: record.command };
-    return { turn, call, startedAt: entry.at - record.ms, endedAt: entry.at };
-  });
-}
-
-function otherActionsIn(entries: readonly JournalEntry[]): OtherAction[] {
-  const calls = recordedCalls(withTaskCalls(entries));
-  // A call that ran tasks or other calls is left out, because their actions are listed one by one.
-  const ranTasks = new Set(entries.flatMap((entry) => (entry.type === "task" ? entry.task.call : [])));
-  return calls.flatMap(({ call, turn, startedAt, end, children }) => {
-    const { id, footprint, undoable } = call;
-    const mayChange = footprint && kindOf(footprint) !== "observation" && footprint.writes?.length !== 0;
-    const isOther = mayChange && !undoable && !ranTasks.has(id) && children.length === 0;
-    return isOther && startedAt ? { turn, call, startedAt, endedAt: end?.at } : [];
-  });
-}
