@@ -1,10 +1,11 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { OTLPTraceExporter as JsonExporter } from "@opentelemetry/exporter-trace-otlp-http";
 import { OTLPTraceExporter as ProtobufExporter } from "@opentelemetry/exporter-trace-otlp-proto";
 import { detectResources, envDetector, resourceFromAttributes } from "@opentelemetry/resources";
 import { BasicTracerProvider, BatchSpanProcessor, type SpanExporter } from "@opentelemetry/sdk-trace-base";
 import type { Listener } from "../contract/event.ts";
 import { describeFault, proxyFor } from "../network/fetch.ts";
-import { Spans } from "./spans.ts";
+import { spanListener } from "./spans.ts";
 
 /** With a dead collector, the exit waits this long and no longer. */
 const FLUSH_MS = 1500;
@@ -37,23 +38,17 @@ export function openTracer(warn: (text: string) => void): Tracer {
       }),
     shutdown: () => exporter.shutdown(),
   };
+  const fromEnvironment = detectResources({ detectors: [envDetector] });
   const provider = new BasicTracerProvider({
-    resource: resourceFromAttributes({ "service.name": "parallel-agent" }).merge(
-      detectResources({ detectors: [envDetector] }),
-    ),
+    resource: resourceFromAttributes({ "service.name": "parallel-agent" }).merge(fromEnvironment),
     spanProcessors: [new BatchSpanProcessor(watched, { maxQueueSize: QUEUE, maxExportBatchSize: 2048 })],
   });
   const withContent = env.OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT?.toLowerCase() === "true";
+  const tracer = provider.getTracer("parallel-agent");
   return {
-    listener(conversationId) {
-      const spans = new Spans(provider.getTracer("parallel-agent"), conversationId, withContent);
-      return (event, at) => spans.take(event, at);
-    },
+    listener: (conversationId) => spanListener({ tracer, conversationId, withContent }),
     async close() {
-      await Promise.race([
-        provider.shutdown().catch(() => {}),
-        new Promise((resolve) => setTimeout(resolve, FLUSH_MS)),
-      ]);
+      await Promise.race([provider.shutdown().catch(() => {}), sleep(FLUSH_MS)]);
       if (refusal) warn(`The OpenTelemetry collector did not take the spans: ${describeFault(refusal, proxy)}`);
     },
   };

@@ -57,10 +57,13 @@ export function isAlive(pid: number, startTime?: string): boolean {
  * without /proc.
  */
 export function startTimeOf(pid: number): string {
-  const stat = attempt(() => readFileSync(`/proc/${pid}/stat`, "utf8")) ?? "";
-  const fields = stat.replace(/^.*\) /s, "").split(" ");
+  const fields = statFieldsOf(pid);
   return fields[0] === "Z" ? "" : (fields[19] ?? "");
 }
+
+/** The fields of /proc/PID/stat from the third on. The second is the program's name, which may hold spaces. */
+export const statFieldsOf = (pid: number | "self"): string[] =>
+  (attempt(() => readFileSync(`/proc/${pid}/stat`, "utf8")) ?? "").replace(/^.*\) /s, "").split(" ");
 
 type Release = () => void;
 

@@ -1,8 +1,10 @@
 import { type ChildProcess, spawn } from "node:child_process";
-import { readdirSync, readFileSync } from "node:fs";
+import { readdirSync } from "node:fs";
 import { Socket } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
 import { attempt } from "../../src/contract/errors.ts";
+import { addToGroup } from "../../src/contract/group-by.ts";
+import { statFieldsOf } from "../../src/workspace/lock.ts";
 import { offExit, onExit } from "../../src/workspace/on-exit.ts";
 import { SYSTEM_PATH } from "./environment.ts";
 
@@ -37,7 +39,7 @@ done`;
  */
 const leaders = new Map<number, object | undefined>();
 let watch: { sweeper: NodeJS.Timeout; watchdog: ChildProcess } | undefined;
-let processTable: { at: number; groupsBySession: Map<number, Set<number>> } | undefined;
+let processTable: { at: number; groupsBySession: Map<number, number[]> } | undefined;
 
 /** Makes sure that a detached child and its descendants end with the agent's process, however that ends. */
 export function adoptGroup(pid: number, owner?: object): void {
@@ -118,20 +120,12 @@ function send(group: number, signal: NodeJS.Signals | 0): boolean {
 }
 
 /** Maps each child's session to its groups. Without /proc the map is empty, and only the child's group is reached. */
-function groupsBySession(): Map<number, Set<number>> {
-  const found = new Map<number, Set<number>>();
-  for (const name of process.platform === "linux" ? readdirSync("/proc") : []) {
-    try {
-      if (!/^\d+$/.test(name)) continue;
-      const stat = readFileSync(`/proc/${name}/stat`, "utf8");
-      const [, , group = 0, session = 0] = stat
-        .slice(stat.lastIndexOf(")") + 2)
-        .split(" ", 4)
-        .map(Number);
-      if (group > 1 && leaders.has(session)) found.set(session, (found.get(session) ?? new Set<number>()).add(group));
-    } catch {
-      // It ended while we were looking.
-    }
+function groupsBySession(): Map<number, number[]> {
+  const found = new Map<number, number[]>();
+  const names = process.platform === "linux" ? readdirSync("/proc") : [];
+  for (const pid of names.map(Number).filter(Number.isInteger)) {
+    const [, , group = 0, session = 0] = statFieldsOf(pid).slice(0, 4).map(Number);
+    if (group > 1 && leaders.has(session)) addToGroup(found, session, group);
   }
   return found;
 }

@@ -1,7 +1,6 @@
-import { StringDecoder } from "node:string_decoder";
 import { stripVTControlCharacters } from "node:util";
 import type { ToolOutput } from "../../src/contract/tool.ts";
-import { OutputCapture } from "./output-capture.ts";
+import { lastLineOf, OutputCapture } from "./output-capture.ts";
 
 /** How much recent output is kept for a wait that begins after the job has printed its text. */
 const MAX_SEARCHED_CHARACTERS = 256 * 1024;
@@ -10,8 +9,7 @@ const OVERLAP_CHARACTERS = 4096;
 
 /** The output of a background job, in bounded memory: what the model has not read yet, and what a wait may search. */
 export class JobOutputBuffer {
-  readonly #outputPath: () => string;
-  readonly #decoder = new StringDecoder();
+  readonly #newCapture: () => OutputCapture;
   readonly #waiters = new Set<{ pattern: RegExp; resolve: () => void }>();
   #unread: OutputCapture;
   /** The first bytes of a character that has not arrived whole. They are held back so that no read splits it. */
@@ -20,17 +18,12 @@ export class JobOutputBuffer {
   #searchable = "";
 
   constructor(outputPath: () => string) {
-    this.#outputPath = outputPath;
+    this.#newCapture = () => new OutputCapture({ outputPath, progress() {} });
     this.#unread = this.#newCapture();
   }
 
   get lastLine(): string {
-    return (
-      stripVTControlCharacters(this.#recent)
-        .trimEnd()
-        .split(/[\r\n]/)
-        .at(-1) ?? ""
-    );
+    return lastLineOf(stripVTControlCharacters(this.#recent));
   }
 
   /** The end of the output, whether or not it has been read. */
@@ -46,7 +39,7 @@ export class JobOutputBuffer {
     for (let from = 0; from < end; from += 2 ** 16)
       this.#unread.add(joined.subarray(from, Math.min(end, from + 2 ** 16)));
 
-    const text = this.#decoder.write(bytes);
+    const text = joined.toString("utf8", 0, end);
     this.#recent = (this.#recent + text).slice(-OVERLAP_CHARACTERS);
     this.#searchable = (this.#searchable + text).slice(-MAX_SEARCHED_CHARACTERS);
     if (this.#waiters.size === 0) return;
@@ -77,10 +70,6 @@ export class JobOutputBuffer {
 
   forget(): void {
     this.#searchable = "";
-  }
-
-  #newCapture(): OutputCapture {
-    return new OutputCapture({ outputPath: this.#outputPath, progress() {} });
   }
 }
 

@@ -15,6 +15,7 @@ const MAX_SAVED_BYTES = 64 * 2 ** 20;
 const MAX_VALUE_BYTES = 3 * VALUE_LIMIT;
 const PROGRESS_MS = 80;
 const COLOUR = new RegExp(`${"\x1b"}\\[[\\d;:]*m`, "g");
+const LINE_END = /[\r\n]/;
 const NOT_UTF8 =
   "[This output is not UTF-8, so parts of it are garbled. If it is text, pipe it through iconv, as in `| iconv -f cp949 -t utf-8`, or read the file with read_file and its encoding.]";
 
@@ -27,6 +28,8 @@ function characterStart(bytes: Buffer, from: number): number {
   while (offset < from + 3 && ((bytes[offset] ?? 0) & 0xc0) === 0x80) offset++;
   return offset;
 }
+
+export const lastLineOf = (text: string): string => text.trimEnd().split(LINE_END).at(-1) ?? "";
 
 type Stream = "stdout" | "stderr";
 type CaptureContext = Pick<ToolContext, "outputPath" | "progress" | "wantsValue">;
@@ -130,11 +133,8 @@ export class OutputCapture {
   #showProgress(): void {
     this.#timer = undefined;
     const recent = this.#tail ?? Buffer.concat(this.#head.slice(-8));
-    const line = new StringDecoder()
-      .write(recent.subarray(characterStart(recent, Math.max(0, recent.length - 1024))))
-      .trimEnd()
-      .split(/[\r\n]/)
-      .at(-1);
+    const start = characterStart(recent, Math.max(0, recent.length - 1024));
+    const line = lastLineOf(new StringDecoder().write(recent.subarray(start)));
     if (line) this.#context.progress(line);
   }
 }

@@ -1,5 +1,6 @@
 import { closeSync, openSync, readFileSync, writeSync } from "node:fs";
 import { attempt } from "../../src/contract/errors.ts";
+import { statFieldsOf } from "../../src/workspace/lock.ts";
 import { isWithheld } from "./environment.ts";
 
 // No child is given the agent's credentials, but `ps` and /proc show the environment with which any process of the same
@@ -20,19 +21,19 @@ export function eraseCredentialsFromProc(): void {
   const credentials = ownCredentials();
   if (process.platform !== "linux" || credentials.length === 0) return;
   attempt(() => {
-    // Field 50 is the address of the environment. The fields are counted after the second, which may hold spaces.
-    const stat = readFileSync("/proc/self/stat", "latin1");
-    const address = Number(stat.slice(stat.lastIndexOf(")") + 2).split(" ")[47]);
-    const environment = readFileSync("/proc/self/environ");
+    // Field 50 is the address of the environment.
+    const address = Number(statFieldsOf("self")[47]);
+    if (!Number.isSafeInteger(address) || address === 0) return;
+    const environment = Buffer.concat([Buffer.alloc(1), readFileSync("/proc/self/environ")]);
     const memory = openSync("/proc/self/mem", "r+");
     try {
       for (const [name, value] of credentials) {
-        const entry = Buffer.from(`${name}=${value}\0`);
-        const start = Buffer.concat([Buffer.alloc(1), environment]).indexOf(Buffer.concat([Buffer.alloc(1), entry]));
-        if (start < 0 || !Number.isSafeInteger(address) || address === 0) continue;
+        const entry = `${name}=${value}\0`;
+        const start = environment.indexOf(`\0${entry}`);
+        if (start < 0) continue;
         // Setting a variable makes the C library keep a copy elsewhere.
         process.env[name] = value;
-        writeSync(memory, Buffer.alloc(entry.length), 0, entry.length, address + start);
+        writeSync(memory, "\0".repeat(Buffer.byteLength(entry)), address + start);
       }
     } finally {
       closeSync(memory);

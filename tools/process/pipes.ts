@@ -1,7 +1,8 @@
 import { execFileSync } from "node:child_process";
-import { closeSync, constants, mkdtempSync, openSync, readFileSync, readSync, rmSync } from "node:fs";
-import { Socket, type SocketConstructorOpts } from "node:net";
+import { constants, mkdtempSync, openSync, readSync, rmSync } from "node:fs";
+import { Socket } from "node:net";
 import { join } from "node:path";
+import { readTextOrEmpty } from "../../src/workspace/disk.ts";
 import { temporaryFolder } from "../../src/workspace/folders.ts";
 import { SYSTEM_PATH } from "./environment.ts";
 
@@ -10,25 +11,18 @@ const RESERVED = 40;
 /** A running call holds an output pipe, a status pipe, a file for long output and its share of the spare pipes. */
 const PER_CALL = 6;
 
-let capacity: number | undefined;
+let descriptorLimit: number | undefined;
 
 /** How many calls can run at once before the process runs out of file descriptors, as under `ulimit -n 64`. */
 export function callCapacity(): number {
-  capacity ??= Math.max(1, Math.floor((descriptorLimit() - RESERVED) / PER_CALL));
-  return capacity;
-}
-
-function descriptorLimit(): number {
   // Node raises its soft limit to the hard limit, and only on Linux is the hard limit often low.
-  if (process.platform !== "linux") return Infinity;
-  return Number(/^Max open files +(\d+)/m.exec(readFileSync("/proc/self/limits", "utf8"))?.[1] ?? Infinity);
+  descriptorLimit ??= Number(/^Max open files +(\d+)/m.exec(readTextOrEmpty("/proc/self/limits"))?.[1] ?? Infinity);
+  return Math.max(1, Math.floor((descriptorLimit - RESERVED) / PER_CALL));
 }
 
 export interface Pipe {
-  /** The child gets this descriptor as both stdout and stderr, so that their lines stay in order. */
+  /** The descriptor to give to the child. Close it once the child has started. */
   readonly childEnd: number;
-  /** Closes our copy of `childEnd`. Call it once the child has started. */
-  handedOver(): void;
   /** Delivers what has been written so far, and throws away what background processes write later. */
   drain(): void;
 }
@@ -50,15 +44,10 @@ export function openPipe(onBytes: (bytes: Buffer) => void): Pipe {
     if (isWanted) onBytes(buffer.subarray(0, count));
     return true;
   };
-  const options: SocketConstructorOpts & { onread: object } = {
-    fd: reader,
-    writable: false,
-    onread: { buffer, callback },
-  };
+  const options = { fd: reader, writable: false, onread: { buffer, callback } };
   const socket = new Socket(options).on("error", () => {}).resume();
   return {
     childEnd: writer,
-    handedOver: () => closeSync(writer),
     drain() {
       try {
         for (let reads = 0; !socket.destroyed && reads < MAX_DRAIN_READS; reads++) {

@@ -1,3 +1,5 @@
+import { type ChildProcess, spawn } from "node:child_process";
+import { once } from "node:events";
 import { closeSync } from "node:fs";
 import { messageOf } from "../../src/contract/errors.ts";
 import type { ToolContext, ToolOutput } from "../../src/contract/tool.ts";
@@ -61,7 +63,6 @@ export type RunContext = Pick<ToolContext, "root" | "signal" | "outputPath" | "p
 
 /** Does the slow part of a first run ahead of time, while the reply that asks for it is still streaming. */
 export async function warmUp(): Promise<void> {
-  await import("execa");
   prepareSparePipes();
 }
 
@@ -78,19 +79,13 @@ export function outputOf({ capture, code, note }: ProgramExit): ToolOutput {
 /** Runs a program until it exits, its time is up or the call is interrupted. */
 export async function runProgram(program: Program, options: RunOptions, context: RunContext): Promise<ProgramExit> {
   const { root, agent, signal } = context;
-  const { timeoutS } = options;
-  await import("execa");
   signal.throwIfAborted();
   const capture = new OutputCapture(context);
-  const started = await startProgram(program, {
-    ...options,
-    root,
-    agent,
-    onOutput: (bytes) => capture.add(bytes),
-    onStderr: context.wantsValue ? (bytes) => capture.add(bytes, "stderr") : undefined,
-  });
-  const timeoutNote = `Timed out after ${timeoutS} s, and was killed. Raise timeout_s if it needs longer.`;
-  return { capture, ...(await endingOf(started, timeoutS, signal, timeoutNote)) };
+  const onOutput = (bytes: Buffer): void => capture.add(bytes);
+  const onStderr = context.wantsValue ? (bytes: Buffer) => capture.add(bytes, "stderr") : undefined;
+  const started = await startProgram(program, { ...options, root, agent, onOutput, onStderr });
+  const timeoutNote = `Timed out after ${options.timeoutS} s, and was killed. Raise timeout_s if it needs longer.`;
+  return { capture, ...(await endingOf(started, options.timeoutS, signal, timeoutNote)) };
 }
 
 /** Waits for a program, and stops it when its time is up or the signal aborts. */
@@ -106,64 +101,41 @@ export async function endingOf(
 }
 
 /** Starts a program in the workspace, in its own process group and with no terminal. It throws if that fails. */
-export async function startProgram(program: Program, options: StartOptions): Promise<StartedProgram> {
-  const { execa } = await import("execa");
+export async function startProgram({ file, args, env }: Program, options: StartOptions): Promise<StartedProgram> {
   const { root, onReport, keepsStdinOpen } = options;
   // Stdin is a file, because `cat /dev/stdin` would fail on a socket, and block on a FIFO.
   const input = options.input === undefined ? undefined : openUnlinked(options.input);
-  const filters = [options.onOutput, options.onStderr].flatMap((take) =>
-    take ? credentialFilter(program.env, take) : [],
-  );
+  const filters = [options.onOutput, options.onStderr].flatMap((take) => (take ? credentialFilter(env, take) : []));
   const outputs = filters.map(({ add }) => openPipe(add));
   const reports = onReport ? [openPipe((bytes) => onReport(bytes.toString()))] : [];
-  const start = () =>
-    execa(program.file, program.args, {
-      cwd: root,
-      env: program.env,
-      extendEnv: false,
-      detached: true,
-      reject: false,
-      buffer: false,
-      // execa takes any descriptor, though its types know only the first few.
-      stdio: [
-        (input ?? (keepsStdinOpen ? "pipe" : "ignore")) as 0,
-        outputs.at(0)?.childEnd as 1,
-        outputs.at(-1)?.childEnd as 2,
-        ...reports.map(({ childEnd }) => childEnd as 3),
-      ],
-    });
-  let child: ReturnType<typeof start>;
+  // Where stdout and stderr share one pipe, their lines stay in order.
+  const ends = [outputs.at(0), outputs.at(-1), ...reports].map((pipe) => pipe?.childEnd);
+  const stdin = input ?? (keepsStdinOpen ? "pipe" : "ignore");
+  let child: ChildProcess;
+  let pid: number;
   try {
-    child = start();
+    child = spawn(file, args, { cwd: root, env, detached: true, stdio: [stdin, ...ends] });
+    if (child.pid === undefined) throw (await once(child, "error"))[0];
+    pid = child.pid;
+  } catch (error) {
+    throw new Error(`${file} could not be started: ${whyNotStarted(error, file, root) ?? messageOf(error)}.`);
   } finally {
-    for (const pipe of [...outputs, ...reports]) pipe.handedOver();
-    if (input !== undefined) closeSync(input);
+    for (const descriptor of new Set([input, ...ends])) if (descriptor !== undefined) closeSync(descriptor);
   }
 
-  const { pid } = child;
+  adoptGroup(pid, options.agent);
   let stopped: string | undefined;
-  const exited = child.then((result) => {
+  const ended = once(child, "exit").then(([code, signal]): ProgramEnding => {
     // The children of a stopped program must not go on changing files while later calls run.
-    if (pid && stopped) signalGroup(pid, "SIGKILL");
+    if (stopped) signalGroup(pid, "SIGKILL");
     for (const pipe of [...outputs, ...reports]) pipe.drain();
     for (const filter of filters) filter.flush();
-    return result;
+    if (stopped || signal) return { signal: signal ?? undefined, note: stopped ?? `Killed by ${signal}.` };
+    return { code, note: code === 0 ? undefined : `Exit code ${code}.` };
   });
-  if (!pid) {
-    const result = await exited;
-    const why = whyNotStarted(result, program.file, root);
-    throw new Error(`${program.file} could not be started: ${why ?? messageOf(result.cause)}.`);
-  }
-  adoptGroup(pid, options.agent);
-  return {
-    pid,
-    ended: exited.then(({ signal, exitCode: code }) => {
-      if (stopped || signal) return { signal, note: stopped ?? `Killed by ${signal}.` };
-      return { code, note: code === 0 ? undefined : `Exit code ${code}.` };
-    }),
-    stop(why) {
-      stopped ??= why;
-      endGroup(pid);
-    },
+  const stop = (why: string): void => {
+    stopped ??= why;
+    endGroup(pid);
   };
+  return { pid, ended, stop };
 }

@@ -1,5 +1,6 @@
 import { type ChildProcess, type StdioOptions, spawn } from "node:child_process";
 import { codeOf } from "../../src/contract/errors.ts";
+import { within } from "../common/deadline.ts";
 import { childEnvironment } from "./environment.ts";
 import { whyNotStarted } from "./find-program.ts";
 import { adoptGroup, forgetIfEnded, signalGroup } from "./groups.ts";
@@ -7,7 +8,7 @@ import { adoptGroup, forgetIfEnded, signalGroup } from "./groups.ts";
 const KEPT_CHARACTERS = 2000;
 /** How long to wait for output after an exit. The pipes may never close, if a grandchild holds them. */
 const LAST_OUTPUT_MS = 100;
-const SIGNAL_AFTER_MS = { SIGTERM: 200, SIGKILL: 1000 } as const;
+const WAIT_BEFORE_MS = { SIGTERM: 200, SIGKILL: 800 } as const;
 
 /**
  * A process that serves many calls. It has its own process group, gets no credentials, and never prints to the screen.
@@ -49,12 +50,9 @@ export class ServerProcess {
   async stop(): Promise<void> {
     this.child.stdin?.end();
     if (this.child.connected) this.child.disconnect();
-    const timers = [
-      setTimeout(() => this.kill("SIGTERM"), SIGNAL_AFTER_MS.SIGTERM),
-      setTimeout(() => this.kill("SIGKILL"), SIGNAL_AFTER_MS.SIGKILL),
-    ];
+    for (const signal of ["SIGTERM", "SIGKILL"] as const)
+      if (!(await within(WAIT_BEFORE_MS[signal], this.ended))) this.kill(signal);
     await this.ended;
-    for (const timer of timers) clearTimeout(timer);
   }
 
   kill(signal: NodeJS.Signals): void {
@@ -65,10 +63,8 @@ export class ServerProcess {
   #stderrEnding(): string {
     // A stack trace's frames would crowd out its message.
     const lines = this.#stderr.split("\n").filter((line) => /\w/.test(line) && !/^\s+at |^Node\.js v/.test(line));
-    const words = lines
-      .slice(-4)
-      .map((line) => line.trim())
-      .join(" | ");
+    const lastLines = lines.slice(-4).map((line) => line.trim());
+    const words = lastLines.join(" | ");
     return words && `; its stderr ends: ${words.slice(-400).toWellFormed()}`;
   }
 }
