@@ -35,9 +35,7 @@ export class JobOutputBuffer {
     const joined = this.#partial.length > 0 ? Buffer.concat([this.#partial, bytes]) : bytes;
     const end = endOfWholeCharacters(joined);
     this.#partial = Buffer.from(joined.subarray(end));
-    // A capture takes 64 KB at a time, which the bytes that were held back could exceed.
-    for (let from = 0; from < end; from += 2 ** 16)
-      this.#unread.add(joined.subarray(from, Math.min(end, from + 2 ** 16)));
+    this.#unread.add(joined.subarray(0, end));
 
     const text = joined.toString("utf8", 0, end);
     this.#recent = (this.#recent + text).slice(-OVERLAP_CHARACTERS);

@@ -53,7 +53,6 @@ export class OutputCapture {
     this.#canSave = false;
   }
 
-  /** Adds a piece of output, which must be 64 KB at most. */
   add(bytes: Buffer, from: Stream = "stdout"): void {
     const stream = this.#streams?.[from];
     if (stream && stream.length <= MAX_VALUE_BYTES) {
@@ -63,7 +62,8 @@ export class OutputCapture {
     if (this.#total < HEAD_BYTES) this.#head.push(Buffer.from(bytes));
     else {
       this.#tail ??= Buffer.from(Buffer.concat(this.#head).subarray(-TAIL_BYTES));
-      this.#tail.copyWithin(0, bytes.length).set(bytes, TAIL_BYTES - bytes.length);
+      const last = bytes.subarray(-TAIL_BYTES);
+      this.#tail.copyWithin(0, last.length).set(last, TAIL_BYTES - last.length);
       this.#save(bytes);
     }
     this.#total += bytes.length;

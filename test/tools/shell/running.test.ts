@@ -2,6 +2,7 @@ import { execFileSync } from "node:child_process";
 import { existsSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { OutputCapture } from "../../../tools/process/output-capture.ts";
 import { read, shell, times, workbench } from "../../support/batch.ts";
 import { isRunning } from "../../support/processes.ts";
 
@@ -153,4 +154,10 @@ test.each([
   [`echo $1 ${"x".repeat(100_000)}`, { each: times(100, String) }],
 ])("a line past a limit is refused, and the model is told to use a script (%#)", async (command, more = {}) => {
   expect((await workbench().run(shell(command, more)))[0]).toMatch(/^! Not executed: .*Write it to a script/);
+});
+
+test("long output takes a piece that is longer than its tail, as when the start of a credential was held back", () => {
+  const capture = new OutputCapture({ outputPath: () => "/dev/null", progress() {} });
+  for (const piece of ["a".repeat(2 ** 20), `${"b".repeat(2 ** 16)}end`]) capture.add(Buffer.from(piece));
+  expect(JSON.stringify(capture.finish())).toMatch(/aaa.*cut here.*bbbend/);
 });
