@@ -1,6 +1,6 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
 import { UsageError } from "../../contract/errors.ts";
-import type { Shard } from "../../features/map/rows.ts";
+import type { Shard } from "../../features/map/plan.ts";
 import type { AgentFlags, MapFlags } from "../support/flags.ts";
 import { addConsentOptions, addLoopOptions, addModelOptions, examples, reportOption, wholeNumber } from "./options.ts";
 

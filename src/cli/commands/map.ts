@@ -2,39 +2,43 @@ import type { Settings } from "../../agent/settings.ts";
 import type { Approver } from "../../contract/gate.ts";
 import { formatCost } from "../../contract/usage.ts";
 import { type MapOutcome, runMap } from "../../features/map/map.ts";
-import { type ProgressBar, summaryText } from "../../features/map/progress.ts";
+import { ProgressBar, summaryText } from "../../features/map/progress.ts";
 import { formatCount } from "../../terminal/text/format.ts";
 import { complain, EXIT, fail, handleInterrupts } from "../support/exit.ts";
 import { conversationOptionsFrom, type MapFlags } from "../support/flags.ts";
-import { printWarning, report } from "../support/output.ts";
+import { report } from "../support/output.ts";
 
 export async function map(template: string, flags: MapFlags): Promise<void> {
+  const bar = new ProgressBar(flags.quiet);
   const outcome = await runMap(template, flags, await conversationOptionsFrom(flags), {
-    warn: printWarning,
-    progressStream: process.stderr,
-    approverFor: process.stderr.isTTY ? gateBeside : undefined,
+    bar,
+    approverFor: process.stderr.isTTY ? (settings) => gateBeside(bar, settings) : undefined,
     onInterrupt: handleInterrupts,
   });
   const { summary, stopped } = outcome;
   if (!(stopped instanceof Error) || summary.done + summary.failed > 0 || flags.output === "json")
     report(flags, summary, () => summaryText(summary));
   if (stopped instanceof Error) fail(stopped);
-  else setExitCode(outcome, flags);
+  else setExitCode(outcome, bar, flags);
 }
 
-function setExitCode({ summary, stopped, failures, lost }: MapOutcome, { restart, maxCost, out }: MapFlags): void {
-  const { all, uncertain } = failures;
+function setExitCode(
+  { summary, stopped, lost }: MapOutcome,
+  { failed, uncertain }: ProgressBar,
+  flags: MapFlags,
+): void {
+  const { restart, maxCost, out } = flags;
   const again = `Run it again${restart ? ", without --restart," : ""}`;
   if (stopped === "interrupt") complain(`Interrupted. ${again} to go on.`, EXIT.interrupted);
   else if (stopped === "budget") {
     const cutOff = lost > 0 ? `, besides ${formatCount(lost, "interrupted request")} that may have been billed` : "";
     const spent = formatCost(summary.usage.cost_usd) + cutOff;
     complain(`Stopped at --max-cost ${maxCost}, having spent ${spent}. ${again} with a higher limit.`, EXIT.unfinished);
-  } else if (all > 0) {
+  } else if (failed > 0) {
     const held =
       uncertain > 0 ? ` ${uncertain} may already have changed something. Check that, then pass --retry-uncertain.` : "";
-    const retry = uncertain < all ? ` ${again} to retry.` : "";
-    complain(`${formatCount(all, "row")} failed; ${out} says why.${retry}${held}`, EXIT.fault);
+    const retry = uncertain < failed ? ` ${again} to retry.` : "";
+    complain(`${formatCount(failed, "row")} failed; ${out} says why.${retry}${held}`, EXIT.fault);
   }
 }
 

@@ -1,26 +1,13 @@
 import { setFlagsFromString } from "node:v8";
 import type { Worker } from "node:worker_threads";
-import type {
-  AgentOptions,
-  ConsentOptions,
-  LoopOptions,
-  ModelOptions,
-  StorageOptions,
-  ToolOptions,
-} from "../../agent/options.ts";
+import type { AgentOptions } from "../../agent/options.ts";
 import type { EvalOptions } from "../../features/eval/open.ts";
 import type { MapOptions } from "../../features/map/plan.ts";
 import type { Tracer } from "../../telemetry/tracer.ts";
 import { printWarning } from "./output.ts";
 
 /** The flags that several commands share, as commander gives them. Most have the name of the option that they set. */
-export interface Flags
-  extends Pick<ModelOptions, "model" | "maxTokens" | "effort" | "fast" | "provider" | "baseUrl" | "disableParallel">,
-    Omit<ConsentOptions, "approver">,
-    Pick<ToolOptions, "batchTool" | "web" | "browser" | "computer" | "display">,
-    Omit<LoopOptions, "schema">,
-    Omit<StorageOptions, "config"> {
-  readonly cwd?: string;
+export interface Flags extends Omit<AgentOptions, "tools" | "schema"> {
   readonly tools?: readonly string[];
   /** The path of the schema's file. */
   readonly schema?: string;

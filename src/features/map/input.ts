@@ -6,7 +6,7 @@ import { withoutFence } from "../../contract/pasted-text.ts";
 import { membersOf } from "../../schema/json-text.ts";
 import { formatCount } from "../../terminal/text/format.ts";
 import { inputName, readText } from "../../workspace/input.ts";
-import { readDelimited } from "./input-delimited.ts";
+import { readDelimited } from "./delimited.ts";
 import { findColumns, folded, type InputRecord, type Table, uniqueNames } from "./table.ts";
 
 /** The input is held in memory, so that it cannot change under a running job. */
@@ -26,20 +26,7 @@ export async function readTable(
   if (/\.(xls[xmb]?|ods|numbers)$/i.test(path))
     throw new UsageError(`${file} is a workbook. Save the sheet as "CSV UTF-8" and pass that file.`);
   const text = withoutFence((await readText(path, { ...READ_OPTIONS, encoding })).replace(/\r\n?/g, "\n"));
-  const isLine = names.every((name) => folded(name) === "line");
-
-  let table: Table;
-  if (/\.(csv|tsv|tab)$/i.test(path)) table = readDelimited(file, text, names, notify);
-  else if (/\.(jsonl?|ndjson)$/i.test(path) || (!isLine && /^\s*\{/.test(text)))
-    table = readJsonLines(file, text, names);
-  else if (isLine) table = readLines(text, names);
-  else {
-    try {
-      table = readDelimited(file, text, names, notify);
-    } catch (error) {
-      throw new UsageError(`${messageOf(error)} If the file is plain lines, write {line}.`);
-    }
-  }
+  const table = parseTable(file, text, names, notify);
   if (table.records.length === 0) throw new UsageError(`${file} has no rows.`);
   for (const [index, column] of table.used.entries()) {
     const lines = table.records.flatMap(({ line, cells }) => (cells[column]?.trim() ? [] : line));
@@ -48,6 +35,19 @@ export async function readTable(
       notify(`{${names[index]}} is empty in ${formatCount(lines.length, "row")} of ${file} (${some}).`);
   }
   return table;
+}
+
+/** The file's extension chooses the format. Failing that, the template and the first character do. */
+function parseTable(file: string, text: string, names: readonly string[], notify: Warn): Table {
+  if (/\.(csv|tsv|tab)$/i.test(file)) return readDelimited(file, text, names, notify);
+  if (/\.(jsonl?|ndjson)$/i.test(file)) return readJsonLines(file, text, names);
+  if (names.every((name) => folded(name) === "line")) return readLines(text, names);
+  if (/^\s*\{/.test(text)) return readJsonLines(file, text, names);
+  try {
+    return readDelimited(file, text, names, notify);
+  } catch (error) {
+    throw new UsageError(`${messageOf(error)} If the file is plain lines, write {line}.`);
+  }
 }
 
 function readLines(text: string, names: readonly string[]): Table {

@@ -1,58 +1,54 @@
 import { existsSync, mkdirSync, readdirSync, realpathSync, rmSync, symlinkSync, truncateSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
+import type { Settings } from "../../agent/settings.ts";
 import { attempt, messageOf, UsageError } from "../../contract/errors.ts";
 import type { Warn } from "../../contract/event.ts";
+import type { MessageBatches } from "../../model/batches.ts";
 import { formatCount } from "../../terminal/text/format.ts";
-import { digestOf } from "../../workspace/digest.ts";
+import { digestOf, shortDigest } from "../../workspace/digest.ts";
 import { PRIVATE_FOLDER, stateFolder } from "../../workspace/folders.ts";
 import { identify } from "../../workspace/identity.ts";
 import { lock } from "../../workspace/lock.ts";
-import { MapState, type RowState } from "./map-state.ts";
-import { checkOwn, type OutputTarget } from "./output.ts";
-import type { MapOptions, MapPlan } from "./plan.ts";
-import type { Row } from "./rows.ts";
-import type { Fingerprint } from "./state-log.ts";
-
-export interface OpenOptions extends MapOptions, Omit<MapPlan, "fingerprint"> {
-  readonly fingerprint: Fingerprint;
-  readonly cancelBatch: (id: string) => Promise<void>;
-  readonly notify: Warn;
-}
+import { jsonlFormat, OutputFile, sheetFormat } from "./output.ts";
+import { isInShard, type MapPlan, ONLY_SHARD, rowsOf } from "./plan.ts";
+import { type Fingerprint, MapState } from "./state.ts";
 
 /** Locks the output, and resumes its job or starts a new one. If it throws a usage error, no file has changed. */
-export async function openState(options: OpenOptions): Promise<{ state: MapState; target: OutputTarget }> {
-  const { out, format, fingerprint, rows, restart, keepFinished, notify } = options;
-  const target = { name: out, path: lockOutput(out), format };
-  const statePath = `${target.path}.state`;
-  let state = new MapState(statePath);
-  checkOwn(target, state);
+export async function openState(
+  plan: MapPlan,
+  settings: Settings,
+  service: MessageBatches,
+  warn: Warn,
+): Promise<{ state: MapState; output: OutputFile }> {
+  const { out, restart } = plan.options;
+  const format = /sv$/i.test(out) ? await sheetFormat(plan, settings.options.schema?.schema, warn) : jsonlFormat(plan);
+  const path = lockOutput(out);
+  let state = new MapState(`${path}.state`);
+  new OutputFile(path, format, plan, state).checkOwn();
 
-  const conflict = findConflict(state, fingerprint, rows, options.isInOtherShard);
-  const isRefused = conflict && !(keepFinished && conflict.mayKeep);
-  const isDeleted = !existsSync(target.path);
+  const fingerprint = fingerprintOf(plan, settings);
+  const isDeleted = !existsSync(path);
   if (restart) {
     for (const { id } of state.batches.values())
-      if (id)
-        await options.cancelBatch(id).catch((error) => notify(`${id} could not be canceled: ${messageOf(error)}`));
-    state.log.close();
+      if (id) await service.cancel(id).catch((error) => warn(`${id} could not be canceled: ${messageOf(error)}`));
+    state.close();
     // The output is emptied and not deleted, so that it keeps its permissions and links. That comes first, so that a
     // crash cannot leave results without their state.
-    if (!isDeleted) truncateSync(target.path);
-    rmSync(statePath, { force: true });
-    state = new MapState(statePath);
-  } else if (isRefused) {
-    const keep = conflict.mayKeep ? "--keep-finished to keep the rows that still match and run the rest, " : "";
-    throw new UsageError(
-      `${isDeleted ? `${out}.state` : out} is from an earlier run, and ${conflict.what}. ${conflict.remedy ?? `Pass ${keep}--restart to discard its results, or another --out.`}`,
-    );
-  } else if (state.ends > 0) {
-    if (isDeleted) notify(`Writing ${out} anew from the results in ${out}.state. To ask again, pass --restart.`);
-    if (state.fingerprint?.input !== fingerprint.input)
-      notify("The input has changed. Rows with the same prompt keep their results.");
+    if (!isDeleted) truncateSync(path);
+    rmSync(state.path, { force: true });
+    state = new MapState(state.path);
   }
-  state.record({ type: "run", recipe: fingerprint, gone: goneFrom(state, rows) });
-  await state.log.commit();
-  return { state, target };
+  const present = new Set(plan.rows.map(({ key }) => key));
+  const gone = [...state.rows.keys()].filter((key) => !present.has(key));
+  const conflict = findConflict(plan, state, fingerprint, gone);
+  if (conflict) throw new UsageError(`${isDeleted ? `${out}.state` : out} is from an earlier run, and ${conflict}`);
+  if (state.ends > 0) {
+    if (isDeleted) warn(`Writing ${out} anew from the results in ${out}.state. To ask again, pass --restart.`);
+    if (state.fingerprint?.input !== fingerprint.input)
+      warn("The input has changed. Rows with the same prompt keep their results.");
+  }
+  await state.commit({ type: "run", recipe: fingerprint, gone });
+  return { state, output: new OutputFile(path, format, plan, state) };
 }
 
 /** Locks the output until the process ends, and returns its real path. */
@@ -67,62 +63,61 @@ function lockOutput(out: string): string {
   }
 }
 
-/** A difference between this run and the earlier ones that would mix unlike results, or drop some. */
-export interface Conflict {
-  readonly what: string;
-  /** The finished rows would still be answers to their prompts, so the user may choose to keep them. */
-  readonly mayKeep: boolean;
-  /** Advice that replaces the usual options, where those would repeat actions. */
-  readonly remedy?: string;
+function fingerprintOf({ template, rows, options: { shard = ONLY_SHARD } }: MapPlan, settings: Settings): Fingerprint {
+  const { schema, system, only = [], web } = settings.options;
+  return {
+    template: shortDigest([template.text.normalize("NFC")]),
+    schema: schema ? shortDigest([JSON.stringify(schema.schema)]) : "",
+    shard: `${shard.index}/${shard.count}`,
+    system: system ? shortDigest([system]) : "",
+    tools: [...only, ...(web ? ["--web"] : [])].sort().join(),
+    input: shortDigest(rows.map(({ record }) => JSON.stringify(record.cells))),
+    model: settings.choices.model,
+  };
 }
 
-function findConflict(
-  state: MapState,
-  fingerprint: Fingerprint,
-  rows: readonly Row[],
-  isInOtherShard: (key: string) => boolean,
-): Conflict | undefined {
-  const old = state.fingerprint;
-  if (!old || ![...state.rows.values()].some(isWorthKeeping)) return undefined;
-  if (old.template !== fingerprint.template) return { what: "the template has changed", mayKeep: false };
-  if (old.schema !== fingerprint.schema) return { what: "the schema has changed", mayKeep: false };
-  if (old.shard !== fingerprint.shard)
-    return { what: `it holds shard ${old.shard}, and this is ${fingerprint.shard}`, mayKeep: false };
+const OR_START_ANEW = "--restart to discard its results, or another --out.";
 
-  const missing = goneFrom(state, rows).filter((key) => isWorthKeeping(state.rows.get(key)));
-  const moved = missing.filter(isInOtherShard);
-  const gone = missing.filter((key) => !isInOtherShard(key) && !state.rows.get(key)?.isGone);
+/** Says how going on would mix unlike results or drop some, and what to do. `gone` are the keys that the input lacks. */
+function findConflict(plan: MapPlan, state: MapState, now: Fingerprint, gone: readonly string[]): string | undefined {
+  const isWorthKeeping = (key: string): boolean => {
+    const row = state.rows.get(key);
+    return Boolean(row && (row.status === "done" || row.acted || row.waiting || row.result));
+  };
+  const old = state.fingerprint;
+  if (!old || ![...state.rows.keys()].some(isWorthKeeping)) return undefined;
+  if (old.template !== now.template) return `the template has changed. Pass ${OR_START_ANEW}`;
+  if (old.schema !== now.schema) return `the schema has changed. Pass ${OR_START_ANEW}`;
+  if (old.shard !== now.shard) return `it holds shard ${old.shard}, and this is ${now.shard}. Pass ${OR_START_ANEW}`;
+
+  const { shard = ONLY_SHARD, keepFinished } = plan.options;
+  const missing = gone.filter(isWorthKeeping);
+  const others = missing.length > 0 ? rowsOf(plan.table, plan.template, (number) => !isInShard(number, shard)) : [];
+  const otherKeys = new Set(others.map(({ key }) => key));
+  const hasMoved = (key: string): boolean => otherKeys.has(key.replace(/\.\d+$/, ""));
+  const moved = missing.filter(hasMoved);
+  const edited = missing.filter((key) => !hasMoved(key) && !state.gone.has(key));
   const shifted = `${listed(state, moved)} moved to another shard, since rows were inserted, removed or sorted`;
   // The rows that moved into this shard may have acted in their old one, and this state file cannot show that.
-  if (moved.length > 0 && (!["", "--web"].includes(old.tools) || moved.some((key) => state.rows.get(key)?.acted))) {
-    const remedy =
-      "Their actions would run again there. Put the rows back in their places, and add new ones at the end. --restart would repeat every action.";
-    return { what: shifted, mayKeep: false, remedy };
-  }
+  if (moved.length > 0 && (!["", "--web"].includes(old.tools) || moved.some((key) => state.rows.get(key)?.acted)))
+    return `${shifted}. Their actions would run again there. Put the rows back in their places, and add new ones at the end. --restart would repeat every action.`;
+
+  // After these changes the finished rows are still answers to their prompts, so the user may choose to keep them.
   const changes = [
-    old.model !== fingerprint.model && `the model has changed from ${old.model}`,
-    old.system !== fingerprint.system && "--system has changed",
-    old.tools !== fingerprint.tools && `the tools have changed from ${old.tools || "none"}`,
-    gone.length > 0 && `the input has changed: ${listed(state, gone)} edited or removed`,
+    old.model !== now.model && `the model has changed from ${old.model}`,
+    old.system !== now.system && "--system has changed",
+    old.tools !== now.tools && `the tools have changed from ${old.tools || "none"}`,
+    edited.length > 0 && `the input has changed: ${listed(state, edited)} edited or removed`,
     moved.length > 0 && `${shifted}, and would be paid for again there`,
   ].filter(Boolean);
-  return changes.length > 0 ? { what: changes.join("; "), mayKeep: true } : undefined;
-}
-
-/** The keys that the job's state knows and the input no longer has. */
-function goneFrom(state: MapState, rows: readonly Row[]): string[] {
-  const present = new Set(rows.map(({ key }) => key));
-  return [...state.rows.keys()].filter((key) => !present.has(key));
+  if (changes.length === 0 || keepFinished) return undefined;
+  return `${changes.join("; ")}. Pass --keep-finished to keep the rows that still match and run the rest, ${OR_START_ANEW}`;
 }
 
 function listed(state: MapState, keys: readonly string[]): string {
   const numbers = keys.flatMap((key) => state.endOf(key)?.row ?? []).sort((a, b) => a - b);
   const which = numbers.length > 0 ? ` (row ${numbers.slice(0, 5).join(", ")}${keys.length > 5 ? ", …" : ""})` : "";
   return `${formatCount(keys.length, "row")} already run${which}`;
-}
-
-function isWorthKeeping(row: RowState | undefined): boolean {
-  return Boolean(row && (row.status === "done" || row.acted || row.waiting || row.result));
 }
 
 /**
@@ -145,7 +140,7 @@ export function outputFolderOf(out: string): string | undefined {
 export function openOutputFolder(folder: string, state: MapState): void {
   attempt(() => {
     mkdirSync(folder, { recursive: true, mode: PRIVATE_FOLDER });
-    symlinkSync(state.log.path, join(folder, STATE_LINK));
+    symlinkSync(state.path, join(folder, STATE_LINK));
   });
   for (const name of attempt(() => readdirSync(allJobs())) ?? [])
     if (!existsSync(join(allJobs(), name, STATE_LINK))) remove(join(allJobs(), name));

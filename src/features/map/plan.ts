@@ -1,15 +1,8 @@
-import type { AgentOptions } from "../../agent/options.ts";
 import { UsageError } from "../../contract/errors.ts";
 import type { Warn } from "../../contract/event.ts";
-import { answerFields } from "../../schema/output-format.ts";
 import { shortDigest } from "../../workspace/digest.ts";
-import { codecFor } from "../../workspace/text.ts";
 import { readTable } from "./input.ts";
-import { jsonlFormat, type OutputFormat } from "./output.ts";
-import { sheetFormat } from "./output-sheet.ts";
-import { inOtherShards, parseTemplate, type Row, rowsOf, type Shard, type Template } from "./rows.ts";
-import type { Fingerprint } from "./state-log.ts";
-import type { Table } from "./table.ts";
+import type { InputRecord, Table } from "./table.ts";
 
 /** The options of a job, apart from its template and the options of its agent. */
 export interface MapOptions {
@@ -28,46 +21,81 @@ export interface MapOptions {
   readonly dropMissingBatches?: boolean;
 }
 
+/** Shard `index` of `count`, from 1. */
+export interface Shard {
+  readonly index: number;
+  readonly count: number;
+}
+
+export const ONLY_SHARD: Shard = { index: 1, count: 1 };
+
+export interface Row {
+  /** The row's position in the input, counted from 1. */
+  readonly number: number;
+  /** A digest of the row's prompt, so the row keeps its result when the input is sorted, extended or saved again. */
+  readonly key: string;
+  readonly record: InputRecord;
+}
+
 export interface MapPlan {
+  readonly options: MapOptions;
   readonly template: Template;
   readonly table: Table;
+  /** The rows of this shard. */
   readonly rows: readonly Row[];
-  readonly isInOtherShard: (key: string) => boolean;
-  readonly format: OutputFormat;
-  /** The agent adds the model, which may come from the config. */
-  readonly fingerprint: Omit<Fingerprint, "model">;
 }
 
 /** Reads and checks the template and the input. Nothing is started, written or paid for. */
-export async function planMap(
-  text: string,
-  options: MapOptions,
-  { schema, system, only = [], web }: AgentOptions,
-  notify: Warn,
-): Promise<MapPlan> {
-  const { input, out, encoding, shard = { index: 1, count: 1 } } = options;
-  const kind = /\.(jsonl|ndjson|csv|tsv)$/i.exec(out)?.[1]?.toLowerCase();
-  if (!kind) throw new UsageError(`--out ${out} must end in .jsonl, .csv or .tsv, which chooses its format.`);
+export async function planMap(text: string, options: MapOptions, warn: Warn): Promise<MapPlan> {
+  const { input, out, encoding, shard = ONLY_SHARD } = options;
+  if (!/\.(jsonl|ndjson|csv|tsv)$/i.test(out))
+    throw new UsageError(`--out ${out} must end in .jsonl, .csv or .tsv, which chooses its format.`);
   const template = parseTemplate(text.replace(/\r\n/g, "\n"));
-  const table = await readTable(input, template.names, { encoding, notify });
-  const rows = rowsOf(table, template, shard);
+  const table = await readTable(input, template.names, { encoding, notify: warn });
+  return { options, template, table, rows: rowsOf(table, template, (number) => isInShard(number, shard)) };
+}
 
-  const format = kind.endsWith("sv")
-    ? sheetFormat(table, {
-        delimiter: kind === "csv" ? "," : "\t",
-        properties: schema ? answerFields(schema.schema) : [],
-        hasOthers: ["additionalProperties", "patternProperties", "anyOf", "oneOf"].some((it) => schema?.schema[it]),
-        codecs: await Promise.all([undefined, ...(encoding ? [encoding] : [])].map((it) => codecFor(out, it))),
-        notify,
-      })
-    : jsonlFormat(table);
-  const fingerprint = {
-    template: shortDigest([text.replace(/\r\n/g, "\n").normalize("NFC")]),
-    schema: schema ? shortDigest([JSON.stringify(schema.schema)]) : "",
-    shard: `${shard.index}/${shard.count}`,
-    system: system ? shortDigest([system]) : "",
-    tools: [...only, ...(web ? ["--web"] : [])].sort().join(),
-    input: shortDigest(rows.map(({ record }) => JSON.stringify(record.cells))),
+/** Rows are assigned to the shards round-robin, so rows added at the end move no others. */
+export const isInShard = (number: number, { index, count }: Shard): boolean => (number - 1) % count === index - 1;
+
+export function rowsOf(table: Table, template: Template, isWanted: (number: number) => boolean): Row[] {
+  const repeats = new Map<string, number>();
+  return table.records.flatMap((record, at) => {
+    if (!isWanted(at + 1)) return [];
+    const prompt = shortDigest([template.fill(table, record).normalize("NFC")]);
+    const repeat = repeats.get(prompt) ?? 0;
+    repeats.set(prompt, repeat + 1);
+    return { number: at + 1, key: repeat === 0 ? prompt : `${prompt}.${repeat}`, record };
+  });
+}
+
+/** `{{name}}` is the text `{name}`. Braces around quotes or line ends, as in a JSON example, are text too. */
+const BRACES = /\{(\{[^{}"\n]+\})\}|\{[^\S\n]*([^{}"\s][^{}"\n]*)\}/g;
+/** No model caches fewer than 512 tokens. */
+const MIN_CACHED_BYTES = 1500;
+
+interface Template {
+  readonly text: string;
+  /** The columns that it names, as they were typed. */
+  readonly names: readonly string[];
+  /** The whole lines that every prompt starts with, if they are long enough to be cached. */
+  readonly opening?: string;
+  /** Makes a record's prompt. A value is never searched for placeholders itself. */
+  fill(table: Table, record: InputRecord): string;
+}
+
+export function parseTemplate(text: string): Template {
+  const placeholders = [...text.matchAll(BRACES)].flatMap(({ 2: name, index }) => (name ? { name, index } : []));
+  if (!placeholders[0])
+    throw new UsageError(
+      'The template names no column, so every row would get the same prompt. Put one in single braces, as in "Translate: {text}", or {line} for plain lines.',
+    );
+  const names = [...new Set(placeholders.map(({ name }) => name))];
+  const start = text.slice(0, placeholders[0].index).replace(BRACES, "$1");
+  const opening = start.slice(0, Math.max(0, start.lastIndexOf("\n")));
+  const fill: Template["fill"] = ({ used }, { cells }) => {
+    const values = used.map((column) => cells[column] ?? "");
+    return text.replace(BRACES, (_, escaped, name) => escaped ?? values[names.indexOf(name)]);
   };
-  return { template, table, rows, format, fingerprint, isInOtherShard: inOtherShards(table, template, shard) };
+  return { text, names, fill, opening: Buffer.byteLength(opening.trim()) >= MIN_CACHED_BYTES ? opening : undefined };
 }

@@ -1,18 +1,20 @@
 // What the user is shown of a job: a line of progress while it runs, and a summary at its end.
+import type { Emit, Warn } from "../../contract/event.ts";
 import { formatCost, promptTokens, type Usage } from "../../contract/usage.ts";
-import { formatCount, formatDuration } from "../../terminal/text/format.ts";
+import { formatCount, formatDuration, formatNumber } from "../../terminal/text/format.ts";
 import { visibleLine } from "../../terminal/text/visible.ts";
-import type { MapState } from "./map-state.ts";
-import type { MapPlan } from "./plan.ts";
-import { promptOf } from "./rows.ts";
+import type { MapPlan, Row } from "./plan.ts";
+import type { MapState, RowResult } from "./state.ts";
 
 const FRAME_MS = 200;
 const PLAIN_LINE_MS = 10_000;
 const BAR_CELLS = 20;
 /** The speed is averaged over this window, so that it adapts when a rate limit sets in. */
 const RATE_MS = 60_000;
+/** The output file has every failure, so stderr shows only enough of them to tell what is wrong. */
+const FAILURES_SHOWN = 10;
 
-export interface ProgressStats {
+interface ProgressStats {
   readonly total: number;
   readonly ended: number;
   readonly failed: number;
@@ -26,7 +28,7 @@ export function progressLine(stats: ProgressStats, width = Infinity): string {
   const { total, ended, failed, cost, perSecond, inBatches, note } = stats;
   const moving = perSecond > 0 && inBatches === 0;
   const words = [
-    `${ended.toLocaleString("en-US")}/${formatCount(total, "row")}`,
+    `${formatNumber(ended)}/${formatCount(total, "row")}`,
     failed > 0 && `${failed} failed`,
     moving && (perSecond >= 1 ? `${perSecond.toFixed(1)}/s` : `${(perSecond * 60).toFixed(1)}/min`),
     cost === null ? "cost unknown" : formatCost(cost),
@@ -40,84 +42,89 @@ export function progressLine(stats: ProgressStats, width = Infinity): string {
   return cells < 5 ? text.slice(0, width) : `${"█".repeat(filled)}${"░".repeat(cells - filled)} ${text}`;
 }
 
-/** Shows progress as one line that is redrawn on a terminal, and elsewhere as a new line every ten seconds. */
+/** A job's part of stderr. Progress is one line that is redrawn on a terminal, and elsewhere a line every ten seconds. */
 export class ProgressBar {
-  readonly #stream: NodeJS.WriteStream;
-  readonly #isLive: boolean;
-  readonly #state: MapState;
-  readonly #total: number;
-  readonly #timer: NodeJS.Timeout | undefined;
-  readonly #samples: { at: number; ended: number }[];
-  #ended: number;
-  #failed = 0;
+  /** The rows that have failed in this run, and those of them that may have changed something. */
+  failed = 0;
+  uncertain = 0;
+  readonly #isQuiet: boolean;
+  #isLive = false;
+  #timer: NodeJS.Timeout | undefined;
+  #ended = 0;
   #retryUntil = 0;
   /** The lines that wait while something else has the terminal. */
   #held: string[] | undefined;
 
-  constructor(stream: NodeJS.WriteStream, state: MapState, start: { total: number; ended: number; quiet?: boolean }) {
-    this.#stream = stream;
-    this.#isLive = !start.quiet && stream.isTTY && process.env.TERM !== "dumb";
-    this.#state = state;
-    this.#total = start.total;
-    this.#ended = start.ended;
-    this.#samples = [{ at: performance.now(), ended: start.ended }];
-    if (!start.quiet) this.#timer = setInterval(() => this.#draw(), this.#isLive ? FRAME_MS : PLAIN_LINE_MS);
+  constructor(isQuiet = false) {
+    this.#isQuiet = isQuiet;
   }
 
-  count(hasFailed: boolean): void {
+  start(state: MapState, total: number, endedEarlier: number): void {
+    if (this.#isQuiet) return;
+    this.#isLive = process.stderr.isTTY && process.env.TERM !== "dumb";
+    this.#ended = endedEarlier;
+    const samples = [{ at: performance.now(), ended: endedEarlier }];
+    const draw = (): void => {
+      if (this.#held) return;
+      const latest = { at: performance.now(), ended: this.#ended };
+      samples.push(latest);
+      while ((samples[1]?.at ?? Infinity) < latest.at - RATE_MS) samples.shift();
+      const [first = latest] = samples;
+      const wait = Math.ceil((this.#retryUntil - latest.at) / 1000);
+      const stats: ProgressStats = {
+        total,
+        ended: this.#ended,
+        failed: this.failed,
+        cost: state.usage.cost_usd,
+        perSecond: ((latest.ended - first.ended) * 1000) / (latest.at - first.at),
+        inBatches: [...state.batches.values()].reduce((sum, { keys }) => sum + keys.length, 0),
+        note: wait > 0 ? `retry in ${wait}s` : undefined,
+      };
+      const width = (process.stderr.columns || 80) - 1;
+      process.stderr.write(this.#isLive ? `\r${progressLine(stats, width)}\x1b[K` : `${progressLine(stats)}\n`);
+    };
+    this.#timer = setInterval(draw, this.#isLive ? FRAME_MS : PLAIN_LINE_MS);
+  }
+
+  count({ number }: Row, result: RowResult): void {
     this.#ended++;
-    if (hasFailed) this.#failed++;
+    if (!("error" in result)) return;
+    if (result.uncertain) this.uncertain++;
+    if (++this.failed <= FAILURES_SHOWN) this.inform(`Row ${number} failed: ${result.error}`);
   }
 
-  noteRetry(waitMs: number): void {
-    this.#retryUntil = Math.max(this.#retryUntil, performance.now() + waitMs);
-  }
+  readonly listen: Emit = (event) => {
+    if (event.type === "notice") (event.level === "warning" ? this.warn : this.inform)(event.text);
+    if (event.type === "retry") this.#retryUntil = Math.max(this.#retryUntil, performance.now() + event.waitMs);
+  };
 
-  say(text: string): void {
+  readonly warn: Warn = (text) => {
     if (this.#held) this.#held.push(text);
-    else this.#stream.write(`${this.#erase}${visibleLine(text)}\n`);
-  }
+    else process.stderr.write(`${this.#erase}${visibleLine(text)}\n`);
+  };
+
+  readonly inform: Warn = (text) => {
+    if (!this.#isQuiet) this.warn(text);
+  };
 
   /** Hides the bar while `use` runs, so that the gate can have the terminal. */
-  async whileHidden<T>(use: () => Promise<T>): Promise<T> {
+  whileHidden<T>(use: () => Promise<T>): Promise<T> {
     const held: string[] = [];
-    this.#stream.write(this.#erase);
+    process.stderr.write(this.#erase);
     this.#held = held;
-    try {
-      return await use();
-    } finally {
+    return use().finally(() => {
       this.#held = undefined;
-      for (const text of held) this.say(text);
-    }
+      for (const text of held) this.warn(text);
+    });
   }
 
   close(): void {
     clearInterval(this.#timer);
-    this.#stream.write(this.#erase);
+    process.stderr.write(this.#erase);
   }
 
   get #erase(): string {
     return this.#isLive ? "\r\x1b[K" : "";
-  }
-
-  #draw(): void {
-    if (this.#held) return;
-    const latest = { at: performance.now(), ended: this.#ended };
-    this.#samples.push(latest);
-    while ((this.#samples[1]?.at ?? Infinity) < latest.at - RATE_MS) this.#samples.shift();
-    const [first = latest] = this.#samples;
-    const wait = Math.ceil((this.#retryUntil - latest.at) / 1000);
-    const stats: ProgressStats = {
-      total: this.#total,
-      ended: this.#ended,
-      failed: this.#failed,
-      cost: this.#state.usage.cost_usd,
-      perSecond: ((latest.ended - first.ended) * 1000) / (latest.at - first.at),
-      inBatches: [...this.#state.batches.values()].reduce((sum, { keys }) => sum + keys.length, 0),
-      note: wait > 0 ? `retry in ${wait}s` : undefined,
-    };
-    if (this.#isLive) this.#stream.write(`\r${progressLine(stats, (this.#stream.columns || 80) - 1)}\x1b[K`);
-    else this.#stream.write(`${progressLine(stats)}\n`);
   }
 }
 
@@ -144,15 +151,14 @@ export interface MapSummary {
   readonly open_batches: readonly string[];
 }
 
-export function summaryOf(out: string, input: MapPlan, state: MapState, doneEarlier: number): MapSummary {
-  const { rows } = input;
-  const rowStates = rows.flatMap(({ key }) => state.rows.get(key) ?? []);
-  const done = rowStates.filter(({ status }) => status === "done").length;
-  const failed = rowStates.filter(({ status }) => status === "failed").length;
+export function summaryOf(plan: MapPlan, state: MapState, doneEarlier: number): MapSummary {
+  const { rows, options } = plan;
+  const count = (status: string): number => rows.filter(({ key }) => state.rows.get(key)?.status === status).length;
+  const [done, failed] = [count("done"), count("failed")];
   const remaining = rows.length - done - failed;
-  const [projected = null, high = null] = remaining > 0 ? projections(input, state) : [];
+  const [projected = null, high = null] = remaining > 0 ? projections(plan, state) : [];
   return {
-    out,
+    out: options.out,
     rows: rows.length,
     done,
     failed,
@@ -169,7 +175,7 @@ function projections({ rows, table, template }: MapPlan, state: MapState): numbe
   const sample = { rows: 0, length: 0, tokens: 0, usd: 0 };
   let wholeLength = 0;
   for (const { key, record } of rows) {
-    const { length } = promptOf(table, template, record);
+    const { length } = template.fill(table, record);
     const rowState = state.rows.get(key);
     wholeLength += length;
     // A row that failed at no cost is left out, because it would make the rest look cheap.
@@ -188,11 +194,10 @@ function projections({ rows, table, template }: MapPlan, state: MapState): numbe
 
 export function summaryText(summary: MapSummary): string {
   const { out, rows, done, failed, remaining, done_earlier, usage, projected_cost_usd, open_batches } = summary;
-  const number = (count: number): string => count.toLocaleString("en-US");
   const counts = [
-    `${number(done)} of ${formatCount(rows, "row")} done${done_earlier > 0 ? ` (${number(done_earlier)} earlier)` : ""}`,
-    failed > 0 && `${number(failed)} failed`,
-    remaining > 0 && `${number(remaining)} to go`,
+    `${formatNumber(done)} of ${formatCount(rows, "row")} done${done_earlier > 0 ? ` (${formatNumber(done_earlier)} earlier)` : ""}`,
+    failed > 0 && `${formatNumber(failed)} failed`,
+    remaining > 0 && `${formatNumber(remaining)} to go`,
   ];
   const lines = [
     `${counts.filter(Boolean).join(", ")}, in ${out}. Cost: ${formatCost(usage.cost_usd)}.`,

@@ -1,36 +1,30 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test, vi } from "vitest";
-import { BatchQueue } from "../../../src/features/map/batch-queue.ts";
-import { MapState } from "../../../src/features/map/map-state.ts";
-import { checkOwn, jsonlFormat, OutputFile } from "../../../src/features/map/output.ts";
-import { pendingOf, runPool } from "../../../src/features/map/row-pool.ts";
-import { parseTemplate, rowsOf } from "../../../src/features/map/rows.ts";
+import { jsonlFormat, OutputFile } from "../../../src/features/map/output.ts";
+import { parseTemplate, rowsOf } from "../../../src/features/map/plan.ts";
+import { MapState } from "../../../src/features/map/state.ts";
 import { IN_MEMORY, scratch } from "../../support/sandbox.ts";
 
 // Thousands of real syncs would only make this slow: the crash is simulated.
 vi.mock("node:fs", async (original) => ({ ...(await original()), fdatasync: (_, done) => done(), fdatasyncSync() {} }));
 
 const table = { columns: ["line"], used: [0], records: ["가", "가"].map((it) => ({ line: 1, cells: [it] })) };
-const rows = rowsOf(table, parseTemplate("{line}"), { index: 1, count: 1 });
+const rows = rowsOf(table, parseTemplate("{line}"), () => true);
 
 /** Runs the job to its end, and gives the numbers of the rows that it had to ask for. */
 async function finish(path) {
-  const target = { name: "out", path, format: jsonlFormat(table) };
+  const plan = { options: { out: "out" }, table, rows };
   const state = new MapState(`${path}.state`);
-  checkOwn(target, state);
+  const output = new OutputFile(path, jsonlFormat(plan), plan, state);
+  output.checkOwn();
   state.record({ type: "run", recipe: {}, gone: [] });
-  const [todo, output, asked] = [pendingOf(rows, state), new OutputFile(target, state, rows), []];
+  const todo = state.pending(rows);
   await output.open(todo);
-  const advance = async ({ number }) => {
-    asked.push(number);
-    return { json: `"답 ${number}"` };
-  };
-  const pool = { state, output, batchQueue: new BatchQueue({ state }), jobs: 1, advance, onEnd() {} };
-  await runPool({ ...pool, stop: new AbortController() }, todo);
+  for (const row of todo) await output.add(row, { json: `"답 ${row.number}"` });
   await output.close();
-  state.log.close();
-  return asked;
+  state.close();
+  return todo.map(({ number }) => number);
 }
 
 test("cut at any byte of the state or of the output, the job ends with the same file", async () => {
@@ -45,7 +39,7 @@ test("cut at any byte of the state or of the output, the job ends with the same 
     writeFileSync(path, out.toString().match(/.*\n/g).slice(0, count("wrote")).join(""));
     expect(await finish(path)).toEqual([1, 2].slice(count("end")));
     expect(readFileSync(path).equals(out)).toBe(true);
-    expect(pendingOf(rows, new MapState(`${path}.state`))).toEqual([]);
+    expect(new MapState(`${path}.state`).pending(rows)).toEqual([]);
   }
   for (let cut = 0; cut <= out.length; cut++) {
     writeFileSync(path, out.subarray(0, cut));

@@ -3,14 +3,14 @@ import fc from "fast-check";
 import iconv from "iconv-lite";
 import { expect, test } from "vitest";
 import { readTable } from "../../../src/features/map/input.ts";
-import { parseTemplate, promptOf } from "../../../src/features/map/rows.ts";
+import { parseTemplate } from "../../../src/features/map/plan.ts";
 import { compactJson, membersOf } from "../../../src/schema/json-text.ts";
 import { scratch } from "../../support/sandbox.ts";
 
 async function prompts(name, content, text = "{이름}: {Unit price}", encoding = undefined) {
   const template = parseTemplate(text);
   const table = await readTable(join(scratch({ [name]: content }), name), template.names, { encoding, notify() {} });
-  return table.records.map((record) => promptOf(table, template, record));
+  return table.records.map((record) => template.fill(table, record));
 }
 
 const CLEAN = '이름,Unit price\n똠,"1,5"\n배,\n';
@@ -128,7 +128,7 @@ test.each([
 
 test("a template keeps JSON examples and escaped braces, and never reads a value as a placeholder", () => {
   const template = parseTemplate('{a} {{a}} {"x": {"y": 1}} {} {b}{a}');
-  expect(template.fill(["{b}", "$&"])).toBe('{b} {a} {"x": {"y": 1}} {} $&{b}');
+  expect(template.fill({ used: [0, 1] }, { cells: ["{b}", "$&"] })).toBe('{b} {a} {"x": {"y": 1}} {} $&{b}');
 });
 
 test("JSON that is kept as text means what parsing it would", () => {
