@@ -10,3 +10,10 @@ export function addToGroup<Key, Item>(groups: Map<Key, Item[]>, key: Key, item: 
   if (group) group.push(item);
   else groups.set(key, [item]);
 }
+
+export const sumOf = <Item>(items: readonly Item[], amountOf: (item: Item) => number): number =>
+  items.reduce((sum, item) => sum + amountOf(item), 0);
+
+/** Unlike `Math.max(...amounts)`, this works for a list of any length. */
+export const maxOf = <Item>(items: readonly Item[], amountOf: (item: Item) => number, least = 0): number =>
+  items.reduce((most, item) => Math.max(most, amountOf(item)), least);

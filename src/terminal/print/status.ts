@@ -15,7 +15,7 @@ import { addToGroup } from "../../contract/group-by.ts";
 import { toJson } from "../../contract/json.ts";
 import type { TaskInfo } from "../../contract/task.ts";
 import { shellQuoted } from "../../contract/text.ts";
-import { formatDuration, formatStatuses, sandboxMark } from "../text/format.ts";
+import { formatDuration, formatTally, sandboxMark } from "../text/format.ts";
 import { textEnds, visibleLine } from "../text/visible.ts";
 
 const MAX_PART_LENGTH = 160;
@@ -47,7 +47,7 @@ export function statusLines(write: (text: string) => void, { quiet = false } = {
       if (isQuiet) return;
       const ends = endsOfChildren.get(call.id);
       const hasOwnError = isProgram(call) && state.status !== "done";
-      const detail = ends && !hasOwnError ? `: ${formatStatuses(ends)}` : detailOf(state);
+      const detail = ends && !hasOwnError ? `: ${formatTally(ends)}` : detailOf(state);
       write(`${state.status.padEnd(8)}${brief(toolLabel(call))} ${brief(call.summary)}${sandboxMark(call)}${detail}\n`);
     }
   };

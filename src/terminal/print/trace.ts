@@ -2,8 +2,9 @@ import { groupBy } from "../../contract/group-by.ts";
 import { toJson } from "../../contract/json.ts";
 import type { Trace, TracedCall, TracedRequest, TracedTask } from "../../contract/reports.ts";
 import { formatCost, promptTokens } from "../../contract/usage.ts";
-import { clockTime, formatCount, formatDuration, formatStatuses, SANDBOX_MARK } from "../text/format.ts";
-import { fit as fitLine, span } from "../text/line.ts";
+import { clockTime, formatCount, formatDuration, formatTally, SANDBOX_MARK } from "../text/format.ts";
+import { fit } from "../text/layout.ts";
+import { plain, span } from "../text/line.ts";
 import { textStart, visible, visibleLine } from "../text/visible.ts";
 
 /** A timeline with one time axis for each turn, from `firstTurn` on, then the figures of the whole conversation. */
@@ -18,22 +19,22 @@ export function traceText(trace: Trace, columns: number, firstTurn = 1): string 
     const spans = [...tasks, ...requests.flatMap((request) => [request, ...request.calls])];
     const length = spans.reduce((latest, { start_ms, ms }) => Math.max(latest, start_ms + ms), 1);
     const row = (label: string, ms: number, bars: readonly Bar[], note: string): string =>
-      fit(
-        `${fit(label, labelWidth)} ${lane(bars, length, barWidth)} ${formatDuration(ms).padStart(6)}  ${note}`,
+      inColumns(
+        `${inColumns(label, labelWidth)} ${lane(bars, length, barWidth)} ${formatDuration(ms).padStart(6)}  ${note}`,
         columns,
       ).trimEnd();
     const { prompt = "", started_at } = trace.turns[turn - 1] ?? {};
     const when = started_at ? `${clockTime(started_at)}, ` : "";
-    lines.push("", fit(`Turn ${turn} (${when}${formatDuration(length)}): ${prompt}`, columns).trimEnd());
+    lines.push("", inColumns(`Turn ${turn} (${when}${formatDuration(length)}): ${prompt}`, columns).trimEnd());
     for (const request of requests) {
       const sentAt = started_at ? clockTime(started_at, request.start_ms).slice(-8) : "";
       const title = `request ${request.number}${request.purpose === "summary" ? " (summary)" : ""} ${sentAt}`;
       lines.push(row(title, request.ms, [requestBar(request)], requestNote(request)));
       const children = groupBy(request.calls, ({ parent }) => parent);
       for (const call of request.calls) {
-        const ends = children.get(call.id)?.map(({ status }) => status);
+        const ends = children.get(call.id)?.map(statusOf);
         const label = `${call.critical ? "*" : " "} ${call.parent ? "  " : ""}${call.number} ${nameOf(call)} ${call.summary}`;
-        lines.push(row(label, call.ms, [callBar(call)], ends ? formatStatuses(ends) : callNote(call)));
+        lines.push(row(label, call.ms, [callBar(call)], ends ? formatTally(ends) : callNote(call)));
         for (const task of trace.tasks.filter((it) => it.request === request.number && it.call === call.id)) {
           const bars = [...task.requests.map(requestBar), ...task.requests.flatMap(({ calls }) => calls.map(callBar))];
           lines.push(row(`    task ${task.number} ${task.title}`, task.ms, bars, taskNote(task)));
@@ -87,12 +88,13 @@ export function callText(call: TracedCall): string {
   const after = call.after === undefined ? "" : `, last for call ${call.after}`;
   return [
     visibleLine(`Call ${call.number}: ${nameOf(call)} (${call.id})`),
-    `Status: ${call.status.replace("_", " ")}; ran ${formatDuration(call.ms)}; waited ${formatDuration(call.wait_ms)}${after}`,
+    `Status: ${statusOf(call)}; ran ${formatDuration(call.ms)}; waited ${formatDuration(call.wait_ms)}${after}`,
     `Input: ${toJson(call.input ?? null, 2)}`,
     `Result:\n${visible(call.result ?? "(none recorded)")}`,
   ].join("\n");
 }
 
+const statusOf = ({ status }: TracedCall): string => status.replace("_", " ");
 const nameOf = ({ name, sandboxed, rehearsal }: TracedCall): string =>
   name + (sandboxed ? SANDBOX_MARK : "") + (rehearsal ? " (rehearsal)" : "");
 
@@ -108,13 +110,7 @@ function callNote({ status, wait_ms, after, result = "" }: TracedCall): string {
 }
 
 /** Untrusted text in exactly this many columns. */
-function fit(text: string, width: number): string {
-  const start = visibleLine(
-    textStart(text, width * 16)
-      .toWellFormed()
-      .normalize("NFC"),
-  );
-  return fitLine([span(start)], width)
-    .map((piece) => piece.text)
-    .join("");
+function inColumns(text: string, width: number): string {
+  const start = textStart(text, width * 16).toWellFormed();
+  return plain(fit([span(visibleLine(start.normalize()))], width));
 }

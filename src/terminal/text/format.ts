@@ -1,3 +1,4 @@
+import { groupBy } from "../../contract/group-by.ts";
 import type { Totals } from "../../contract/usage.ts";
 
 export function formatDuration(ms: number): string {
@@ -19,11 +20,9 @@ export function callsPerReply({ calls, repliesWithCalls }: Pick<Totals, "calls" 
   return repliesWithCalls === 0 ? null : calls / repliesWithCalls;
 }
 
-/** Counts the states of a fanned-out call's children, as in `38 done, 2 denied`. */
-export function formatStatuses(statuses: Iterable<string>): string {
-  const counts = new Map<string, number>();
-  for (const status of statuses) counts.set(status, (counts.get(status) ?? 0) + 1);
-  return [...counts].map(([status, count]) => `${count} ${status.replace("_", " ")}`).join(", ");
+/** Says how often each word occurs, as in `38 done, 2 denied`. */
+export function formatTally(words: readonly string[]): string {
+  return [...groupBy(words, (word) => word)].map(([word, { length }]) => `${length} ${word}`).join(", ");
 }
 
 export const SANDBOX_MARK = " [sandbox]";

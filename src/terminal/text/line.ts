@@ -1,4 +1,5 @@
 import stringWidth from "string-width";
+import { sumOf } from "../../contract/group-by.ts";
 import { visibleLine } from "./visible.ts";
 
 /** What a piece of text means. The theme decides how that looks. */
@@ -40,79 +41,31 @@ export function linesOf(text: string, ...styles: Style[]): Line[] {
   return text.split("\n").map((row) => [span(row, ...styles)]);
 }
 
-/** Separates the items of a summary line. */
-export const DOT = span(" · ", "dim");
-export const spaces = (count: number): Span => span(" ".repeat(Math.max(0, count)));
-export const lineWidth = (line: Line): number => line.reduce((sum, { text }) => sum + widthOf(text), 0);
-
-/** Cuts a line that is too wide, and marks the cut. */
-export function clip(line: Line, width: number): Line {
-  // Most lines fit, and are measured faster whole. A very long one is read only as far as the cut.
-  if (line.every(({ text }) => text.length <= width) && lineWidth(line) <= width) return line;
-  const kept: Span[] = [];
-  let used = 0;
-  let cut: Line | undefined;
-  for (const { text, styles } of line) {
-    let taken = "";
-    for (const grapheme of graphemes(text)) {
-      used += widthOf(grapheme);
-      if (used >= width) cut ??= [...kept, { text: `${taken}…`, styles }];
-      if (used > width) return width > 0 && cut ? cut : [];
-      taken += grapheme;
+/** Splits styled pieces of raw text at their line breaks. Each line still has to pass through `spelledOut`. */
+export function splitLines(pieces: readonly Span[]): Line[] {
+  const lines: Span[][] = [[]];
+  for (const { text, styles } of pieces) {
+    for (const [index, part] of text.split("\n").entries()) {
+      if (index > 0) lines.push([]);
+      lines.at(-1)?.push({ text: part, styles });
     }
-    kept.push({ text, styles });
-  }
-  return line;
-}
-
-/** Cuts the middle out of a span that is too wide, because a path or a command often differs from others at its end. */
-export function clipMiddle({ text, styles }: Span, width: number): Span {
-  if (widthOf(text) <= width) return { text, styles };
-  const take = (characters: readonly string[], room: number): string[] => {
-    let used = 0;
-    const count = characters.findIndex((character) => {
-      used += widthOf(character);
-      return used > room;
-    });
-    return characters.slice(0, count);
-  };
-  const characters = [...graphemes(text)];
-  const start = take(characters, Math.floor(width * 0.4)).join("");
-  const end = take(characters.reverse(), width - widthOf(start) - 1).reverse();
-  return { text: width > 0 ? `${start}…${end.join("")}` : "", styles };
-}
-
-/** Makes a line exactly `width` cells wide. */
-export function fit(line: Line, width: number, align: "left" | "right" | "center" = "left"): Line {
-  const clipped = clip(line, width);
-  const room = width - lineWidth(clipped);
-  const before = { left: 0, center: Math.floor(room / 2), right: room }[align];
-  return [spaces(before), ...clipped, spaces(room - before)];
-}
-
-/** Sets items side by side, and starts a new line rather than split one. */
-export function pack(items: readonly Line[], width: number, separator: Span): Line[] {
-  const lines: Line[] = [];
-  for (const item of items) {
-    const joined = [...(lines.at(-1) ?? []), separator, ...item];
-    if (lines.length > 0 && lineWidth(joined) <= width) lines[lines.length - 1] = joined;
-    else lines.push(clip(item, width));
   }
   return lines;
 }
 
-/** Lists keys and their effects, for the foot of a panel. */
-export function keyHints(hints: Readonly<Record<string, string>>, width: number): Line[] {
-  const items = Object.entries(hints).map(([key, effect]) => [span(key, "bold", "accent"), span(` ${effect}`)]);
-  return pack(items, width, spaces(2));
-}
+export const spelledOut = (pieces: Line): Line => pieces.map(({ text, styles }) => span(text, ...styles));
+export const dim = (text: string): Span => span(text, "dim");
+export const spaces = (count: number): Span => span(" ".repeat(Math.max(0, count)));
 
-/** Joins the groups that have anything in them, with an empty line between. */
-export function paragraphs<T>(groups: readonly (readonly (T | Line)[])[]): (T | Line)[] {
-  return groups.filter((group) => group.length > 0).flatMap((group, index) => (index > 0 ? [[], ...group] : group));
-}
+/** Separates the items of a summary line. */
+export const DOT = dim(" · ");
+/** The margins of text that is not ours: a solid one for a new line, and a dashed one for the rest of a line. */
+export const BAR = dim("│ ");
+export const DASHED_BAR = dim("┆ ");
 
-export const lastOf = <T>(items: readonly T[], count: number): T[] => (count > 0 ? items.slice(-count) : []);
+export const plain = (line: Line): string => line.map(({ text }) => text).join("");
+export const lengthOf = (line: Line): number => sumOf(line, ({ text }) => text.length);
+export const lineWidth = (line: Line): number => sumOf(line, ({ text }) => widthOf(text));
 
 // Latin and Russian letters, the symbols that we draw, kana, Han and whole Hangul syllables. Each is a grapheme of known
 // width, so the usual text is measured without the segmenter, which is slow to start and to run.

@@ -1,10 +1,21 @@
 import type { MarkedToken, Token, Tokens } from "marked";
+import { maxOf } from "../../contract/group-by.ts";
 import { type Cell, gridLines } from "./columns.ts";
-import { clip, type Line, linesOf, paragraphs, type Span, type Style, span } from "./line.ts";
+import {
+  clip,
+  indent,
+  labelled,
+  paragraphs,
+  plainTextLines,
+  quoted,
+  type TextRenderer,
+  wrapCells,
+  wrapWords,
+} from "./layout.ts";
+import { dim, type Line, type Span, type Style, spaces, span, spelledOut, splitLines } from "./line.ts";
 import { known, lex, MARKDOWN_LIMITS } from "./markdown-lexer.ts";
 import { codeLines } from "./syntax.ts";
 import { textEnd } from "./visible.ts";
-import { indent, plainTextLines, type TextRenderer, wrapCells, wrapWords } from "./wrap.ts";
 
 /** A list or a quote needs this many columns. With fewer, its markers would leave no room for its text. */
 const MIN_NESTING_WIDTH = 12;
@@ -52,9 +63,7 @@ function blockLines(token: MarkedToken, width: number): Line[] {
     case "checkbox":
       return [];
     case "heading":
-      return wrapped(
-        token.depth <= 2 ? inlineLines(token.tokens, "bold", "accent") : inlineLines(token.tokens, "bold"),
-      );
+      return wrapped(inlineLines(token.tokens, token.depth <= 2 ? ["bold", "accent"] : ["bold"]));
     case "paragraph":
       return wrapped(inlineLines(token.tokens));
     case "text":
@@ -62,17 +71,15 @@ function blockLines(token: MarkedToken, width: number): Line[] {
     case "code":
       return codeBlock(token, width);
     case "blockquote":
-      return paragraphs(nested(token.tokens, width - 2)).map((line) => [span("│ ", "dim"), ...line]);
+      return quoted(paragraphs(nested(token.tokens, width - 2)));
     case "list":
       return listLines(token, width);
-    case "table": {
-      const table = wholeTable(token);
-      return (table && tableLines(table, width)) ?? wrapped(linesOf(token.raw.trimEnd()));
-    }
+    case "table":
+      return tableLines(token, width) ?? plainTextLines(token.raw, width);
     case "hr":
-      return [[span("─".repeat(Math.min(width, 40)), "dim")]];
+      return [[dim("─".repeat(Math.min(width, 40)))]];
     default:
-      return wrapped(linesOf(token.raw.trimEnd()));
+      return plainTextLines(token.raw, width);
   }
 }
 
@@ -84,12 +91,12 @@ function listLines({ items, ordered, start }: Tokens.List, width: number): Line[
   const written = items.map(({ raw }) => Number.parseInt(raw, 10));
   // If all items have the same number, they are counted up. Other numbers may mean something, and are kept.
   const numbers = written.every((number) => number === start) ? written.map((first, index) => first + index) : written;
-  const digits = numbers.reduce((most, number) => Math.max(most, String(number).length), 0);
+  const digits = maxOf(numbers, (number) => String(number).length);
   return items.flatMap(({ tokens, task, checked }, index) => {
     const bullet = ordered ? `${String(numbers[index]).padStart(digits)}. ` : "• ";
     const marker = task ? `${bullet}[${checked ? "x" : " "}] ` : bullet;
     const lines = nested(tokens, Math.max(width - marker.length, 4)).flat();
-    return indent(lines.length > 0 ? lines : [[]], [span(marker, "accent")]);
+    return indent(lines.length > 0 ? lines : [[]], span(marker, "accent"));
   });
 }
 
@@ -97,22 +104,15 @@ function listLines({ items, ordered, start }: Tokens.List, width: number): Line[
 function codeBlock({ text, lang = "" }: Tokens.Code, width: number): Line[] {
   const diffLine = (row: string): Line => [span(row, row[0] === "+" ? "good" : row[0] === "-" ? "bad" : "dim")];
   const rows = lang === "diff" ? text.split("\n").map(diffLine) : codeLines(text, lang.split(/[\s:,{]/)[0] ?? "");
-  return [clip([span(`╭─ ${lang}`, "dim")], width), ...rows, [span("╰─", "dim")]];
+  return [clip([dim(`╭─ ${lang}`)], width), ...rows, [dim("╰─")]];
 }
 
 const ENTITIES = new Map(Object.entries({ amp: "&", lt: "<", gt: ">", quot: '"', "#39": "'", nbsp: " " }));
 const decodeEntities = (text: string): string => text.replace(/&(#?\w+);/g, (raw, name) => ENTITIES.get(name) ?? raw);
 
 /** Styled text, with a line for each line break in it. */
-function inlineLines(tokens: readonly Token[] | undefined, ...styles: Style[]): Line[] {
-  const lines: Span[][] = [[]];
-  for (const piece of piecesOf(tokens, styles)) {
-    for (const [index, text] of piece.text.split("\n").entries()) {
-      if (index > 0) lines.push([]);
-      lines.at(-1)?.push(span(text, ...piece.styles));
-    }
-  }
-  return lines;
+function inlineLines(tokens: readonly Token[] | undefined, styles: readonly Style[] = []): Line[] {
+  return splitLines(piecesOf(tokens, styles)).map(spelledOut);
 }
 
 function piecesOf(tokens: readonly Token[] | undefined, styles: readonly Style[]): Span[] {
@@ -158,8 +158,11 @@ const MAX_GROWTH = 10;
  * Columns shrink and their cells wrap. Where even that cannot fit, each row becomes a list of its fields. Returns
  * nothing if repeating the header for each row would swamp the table's own text.
  */
-function tableLines({ header, rows, align, raw }: Tokens.Table, width: number): Line[] | undefined {
-  const head = header.map(({ tokens }) => inlineLines(tokens, "bold"));
+function tableLines(token: Tokens.Table, width: number): Line[] | undefined {
+  const table = wholeTable(token);
+  if (!table) return undefined;
+  const { header, rows, align, raw } = table;
+  const head = header.map(({ tokens }) => inlineLines(tokens, ["bold"]));
   const body = rows.map((row) => row.map(({ tokens }) => inlineLines(tokens)));
   const grid = gridLines({ head, body, align, wrap: wrapWords }, width);
   if (grid || rows.length * raw.indexOf("\n") > MAX_GROWTH * raw.length) return grid;
@@ -173,25 +176,15 @@ function tableLines({ header, rows, align, raw }: Tokens.Table, width: number): 
 function wholeTable(table: Tokens.Table): Tokens.Table | undefined {
   const raw = table.raw.replace(/`[^`\n]*`/g, (code) => code.replace(/(?<!\\)\|/g, "\\|"));
   const [mended] = raw === table.raw ? [table] : lex(raw);
-  const cellsIn = (row: string): number =>
-    row
-      .trim()
-      .replace(/^\|/, "")
-      .split(/(?<!\\)\|/)
-      .findLastIndex((cell) => cell.trim() !== "") + 1;
-  return mended?.type === "table" && raw.split("\n").every((row) => cellsIn(row) <= mended.header.length)
-    ? mended
-    : undefined;
+  const cellsOf = (row: string): string[] => row.replace(/^\s*\|/, "").split(/(?<!\\)\|/);
+  if (mended?.type !== "table") return undefined;
+  const dropped = raw.split("\n").flatMap((row) => cellsOf(row).slice(mended.header.length));
+  return dropped.some((cell) => cell.trim()) ? undefined : mended;
 }
 
 function fields(head: readonly Cell[], row: readonly Cell[], width: number): Line[] {
   return head.flatMap((name, column) => {
-    const [first = [], ...rest] = row[column] ?? [];
-    const lines = [[...name.flat(), span(": ", "dim"), ...first], ...rest];
-    return indent(
-      lines.flatMap((line) => wrapWords(line, width - 2)),
-      [],
-      [span("  ")],
-    );
+    const lines = labelled([...name.flat(), dim(": ")], row[column] ?? []).flatMap((it) => wrapWords(it, width - 2));
+    return indent(lines, spaces(0), spaces(2));
   });
 }

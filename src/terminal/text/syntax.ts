@@ -1,4 +1,4 @@
-import { type Line, type Span, type Style, span } from "./line.ts";
+import { type Line, linesOf, plain, type Span, type Style, spelledOut, splitLines } from "./line.ts";
 
 /** A grammar may take time in the square of what it reads, so it reads short pieces, and no long line. */
 const PIECE_LINES = 200;
@@ -14,7 +14,7 @@ const KINDS: readonly (readonly [Style, string])[] = [
   ["name", "title type built_in selector-class selector-id"],
   ["comment", "comment quote doctag"],
 ];
-const STYLES = new Map(KINDS.flatMap(([style, kinds]) => kinds.split(" ").map((kind) => [kind, style] as const)));
+const STYLES = new Map(KINDS.flatMap(([style, kinds]) => kinds.split(" ").map((kind) => [kind, [style]])));
 const ENTITIES = new Map(Object.entries({ "&amp;": "&", "&lt;": "<", "&gt;": ">", "&quot;": '"', "&#x27;": "'" }));
 
 let library: typeof import("./grammars.ts") | undefined;
@@ -28,45 +28,40 @@ export async function loadSyntax(): Promise<void> {
 export const languageOf = (path: string): string => /[^./]*$/.exec(path)?.[0] ?? "";
 
 /**
- * Splits lines of code into pieces with styles. The pieces hold the raw text, so each has to pass through `span`.
+ * Splits lines of code into pieces with styles. The pieces hold the raw text, so each line needs `spelledOut`.
  * It returns nothing for a language that is not known.
  */
-export function syntaxPieces(lines: readonly string[], language: string): Span[][] | undefined {
+export function syntaxPieces(lines: readonly string[], language: string): Line[] | undefined {
   const highlight = library?.highlighterFor(language);
   if (!highlight) return undefined;
-  const coloured: Span[][] = [];
+  const coloured: Line[] = [];
   for (let start = 0, length = 0; start < lines.length && length < MAX_COLOURED_LENGTH; start += PIECE_LINES) {
     const piece = lines.slice(start, start + PIECE_LINES).map((line) => (line.length > MAX_LINE_LENGTH ? "" : line));
     const code = piece.join("\n");
-    coloured.push(...piecesIn(highlight(code)));
+    coloured.push(...splitLines(piecesIn(highlight(code))));
     length += code.length;
   }
   // Colour must never change what a line says.
   return lines.map((text, index) => {
     const pieces = coloured[index];
-    return pieces?.map((piece) => piece.text).join("") === text ? pieces : [{ text, styles: [] }];
+    return pieces && plain(pieces) === text ? pieces : [{ text, styles: [] }];
   });
 }
 
 /** Lines of code, in their colours if the language is known. */
 export function codeLines(code: string, language: string): Line[] {
-  const lines = code.split("\n");
-  const coloured = syntaxPieces(lines, language)?.map((line) => line.map(({ text, styles }) => span(text, ...styles)));
-  return coloured ?? lines.map((line) => [span(line, "code")]);
+  return syntaxPieces(code.split("\n"), language)?.map(spelledOut) ?? linesOf(code, "code");
 }
 
 /** highlight.js gives HTML, which has nothing but nested spans and escaped text. */
-function piecesIn(html: string): Span[][] {
-  const lines: Span[][] = [[]];
-  const open: (Style | undefined)[] = [];
-  for (const [token, kind] of html.matchAll(/<span class="(?:hljs-)?([\w-]*)[^>]*>|<\/span>|\n|[^<\n]+/g)) {
-    if (kind !== undefined) open.push(STYLES.get(kind) ?? (kind === "subst" ? undefined : open.at(-1)));
+function piecesIn(html: string): Span[] {
+  const pieces: Span[] = [];
+  const open: Style[][] = [];
+  for (const [token, kind] of html.matchAll(/<span class="(?:hljs-)?([\w-]*)[^>]*>|<\/span>|[^<]+/g)) {
+    const styles = open.at(-1) ?? [];
+    if (kind !== undefined) open.push(STYLES.get(kind) ?? (kind === "subst" ? [] : styles));
     else if (token === "</span>") open.pop();
-    else if (token === "\n") lines.push([]);
-    else {
-      const [text, style] = [token.replace(/&[#\w]+;/g, (entity) => ENTITIES.get(entity) ?? entity), open.at(-1)];
-      lines.at(-1)?.push({ text, styles: style ? [style] : [] });
-    }
+    else pieces.push({ text: token.replace(/&[#\w]+;/g, (entity) => ENTITIES.get(entity) ?? entity), styles });
   }
-  return lines;
+  return pieces;
 }

@@ -1,9 +1,9 @@
 // Makes untrusted text safe and short. A headless run needs this and no widths, which are slow to load.
 
-// Control characters but for line feed and tab, and the characters that reorder text or hide in it.
-// The two joiners and the selectors of emoji style are left alone, since emoji and several scripts need them.
 import { characterAt } from "../../contract/text.ts";
 
+// Control characters but for line feed and tab, and the characters that reorder text or hide in it.
+// The two joiners and the selectors of emoji style are left alone, since emoji and several scripts need them.
 const HIDDEN = /(?!\n|\t|\u200c|\u200d|\ufe0e|\ufe0f)[\p{Cc}\p{Default_Ignorable_Code_Point}\u2028\u2029]/gu;
 
 /** Makes untrusted text safe for a terminal: whatever could move the cursor or mislead the eye is spelled out. */
@@ -23,8 +23,11 @@ export function visibleLine(text: string): string {
 /** A dumb terminal understands no escape sequences. */
 export const isDumb = (): boolean => process.env.TERM === "dumb";
 
+/** Text for one row is cut to this length before it is searched or measured. No row can show more. */
+const MAX_ROW_LENGTH = 400;
+
 /** The start of a text in at most `length` code units, cut between characters. */
-export function textStart(text: string, length: number): string {
+export function textStart(text: string, length = MAX_ROW_LENGTH): string {
   if (text.length <= length) return text;
   // Whether a character ends at the cut depends on the next code point, which may take two units.
   return text.slice(0, characterAt(text.slice(0, length + 2), length).start);
@@ -36,7 +39,7 @@ export function textEnd(text: string, length: number): string {
 }
 
 /** A text with an ellipsis in place of its middle, if it is longer than `length` code units. */
-export function textEnds(text: string, length: number): string {
+export function textEnds(text: string, length = MAX_ROW_LENGTH): string {
   const half = Math.floor((length - 1) / 2);
   return text.length <= length ? text : `${textStart(text, half)}…${textEnd(text, half)}`;
 }

@@ -1,8 +1,8 @@
 import { type FileDiff, type ReadableChange, worthNaming } from "../../contract/changes.ts";
 import type { AgentEvent } from "../../contract/event.ts";
 import { encodingIn, fileDiffs, netChanges } from "../../workspace/file-diffs.ts";
+import type { TrackedCall } from "../view/batch-view.ts";
 import type { ConversationView } from "../view/conversation-view.ts";
-import type { TrackedCall } from "../view/task-view.ts";
 
 /** How much is compared for one call's row, and for the line that ends a turn. The scrollback waits for both. */
 const LIMITS = { call: { files: 50, bytes: 2 ** 21 }, turn: { files: 1000, bytes: 2 ** 24 } };
@@ -25,8 +25,7 @@ export class ChangeTracker {
     if (event.type === "turn_start") this.#inTurn = [];
     const [inner, task] = event.type === "task_event" ? [event.event, event.task] : [event];
     if (inner.type !== "call_changes") return undefined;
-    const { batch } = this.#conversation;
-    const tracked = task === undefined ? batch.find(inner.id) : batch.tasks.get(task)?.calls.get(inner.id);
+    const tracked = this.#conversation.find(inner.id, task);
     const encoding = encodingIn(tracked?.call);
     for (const change of inner.changes) {
       this.#inTurn.push(change);

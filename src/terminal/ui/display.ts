@@ -3,10 +3,10 @@ import type { Agent } from "../../contract/agent.ts";
 import { isProgram } from "../../contract/call.ts";
 import { type AgentEvent, now } from "../../contract/event.ts";
 import { formatCount } from "../text/format.ts";
-import { type Line, type Size, span } from "../text/line.ts";
+import { plainTextLines, type TextRenderer } from "../text/layout.ts";
+import { dim, type Line, type Size } from "../text/line.ts";
 import { loadSyntax } from "../text/syntax.ts";
 import { isDumb } from "../text/visible.ts";
-import { plainTextLines, type TextRenderer } from "../text/wrap.ts";
 import { type ActivityOptions, activityLines, scrollbackLines } from "../view/conversation-lines.ts";
 import { ConversationView, type ScrollbackItem } from "../view/conversation-view.ts";
 import { bannerLines } from "../view/repl-lines.ts";
@@ -248,8 +248,7 @@ export function showOpening(agent: Agent, display: Display): void {
   display.print({ kind: "lines", lines: bannerLines(agent.status(), display.size.width) });
   conversation.calls = [];
   const { omitted, steps } = agent.replay();
-  if (omitted > 0)
-    display.print({ kind: "lines", lines: [[span(`… ${formatCount(omitted, "earlier message")}`, "dim")]] });
+  if (omitted > 0) display.print({ kind: "lines", lines: [[dim(`… ${formatCount(omitted, "earlier message")}`)]] });
   for (const { callsBefore, events } of steps) {
     conversation.lastNumber = callsBefore;
     for (const [event, at] of events) display.listen(event, at);

@@ -13,7 +13,8 @@ import {
 import { Draft } from "../input/draft.ts";
 import type { Key } from "../input/keys.ts";
 import { HistoryBrowser, type PromptHistory } from "../input/prompt-history.ts";
-import { clip, fit, type Line, type Panel, type Size, span, widthOf } from "../text/line.ts";
+import { clip, fit } from "../text/layout.ts";
+import { dim, type Line, type Panel, type Size, span, widthOf } from "../text/line.ts";
 import { caretAcross, draftPanel } from "../view/draft-lines.ts";
 
 export interface PromptOptions {
@@ -98,9 +99,9 @@ export class Prompt {
   panel(size: Size, placeholder: string): Panel[] {
     const { lines, caret } = draftPanel(this.draft, MARKER, size);
     const { query, found } = this.#historyBrowser;
-    const searchMarker = span(found ? "search: " : "no match: ", "dim");
+    const searchMarker = dim(found ? "search: " : "no match: ");
     if (query) return [{ lines }, draftPanel(query, searchMarker, { ...size, height: 1 })];
-    return [{ lines: this.draft.text ? lines : [clip([MARKER, span(placeholder, "dim")], size.width)], caret }];
+    return [{ lines: this.draft.text ? lines : [clip([MARKER, dim(placeholder)], size.width)], caret }];
   }
 
   /** The choices on offer. Commands and `@` paths are offered as they are typed, and other paths on Tab. */
@@ -113,10 +114,10 @@ export class Prompt {
     const column = Math.min(width - 2, Math.max(0, ...shown.map(({ label }) => widthOf(span(label).text))) + 2);
     const lines = shown.map(({ label, note = "" }, place) => {
       const name = top + place === index ? [span("▸ ", "accent"), span(label, "accent", "bold")] : [span(`  ${label}`)];
-      return clip([...fit(name, column + 2), span(note, "dim")], width);
+      return clip([...fit(name, column + 2), dim(note)], width);
     });
     const more = choices.length - top - shown.length;
-    return more > 0 ? [...lines, [span(`  … ${more} more`, "dim")]] : lines;
+    return more > 0 ? [...lines, [dim(`  … ${more} more`)]] : lines;
   }
 
   /** Enter after a typed backslash starts a new line. After a pasted one it sends, since a path may end that way. */

@@ -7,7 +7,8 @@ import { type CommandInfo, usageOf } from "../input/completion.ts";
 import type { Key } from "../input/keys.ts";
 import { PromptHistory } from "../input/prompt-history.ts";
 import { formatCount } from "../text/format.ts";
-import { clip, type Line, lastOf, type Panel, type Size, span } from "../text/line.ts";
+import { clip, lastOf } from "../text/layout.ts";
+import { dim, type Line, type Panel, type Size, span } from "../text/line.ts";
 import { loadSyntax } from "../text/syntax.ts";
 import { isDumb, textStart } from "../text/visible.ts";
 import { changePages } from "../view/change-lines.ts";
@@ -193,7 +194,7 @@ export class Repl {
 
   #submitShellCommand(text: string): boolean {
     const line = text.slice(1).trim();
-    const showProgress = (output: string): void => this.#display.conversation.setPhase(textStart(output, 400));
+    const showProgress = (output: string): void => this.#display.conversation.setPhase(textStart(output));
     const command = async (): Promise<string> => (await this.#agent.runCommand(line, showProgress)) || "(no output)";
     if (line) this.queue.enter({ text, command });
     else this.#display.print({ kind: "error", text: `Put a command after the !, as in !git status. ${AS_MESSAGE}` });
@@ -275,9 +276,9 @@ export class Repl {
 
   #queuedLines(width: number): Line[] {
     const { waiting } = this.queue;
-    const shown = lastOf(waiting, QUEUED_LINES).map((text) => textStart(text, 400));
+    const shown = lastOf(waiting, QUEUED_LINES).map((text) => textStart(text));
     const hidden = waiting.length - shown.length;
     const texts = hidden > 0 ? [`… ${formatCount(hidden, "earlier message")}`, ...shown] : shown;
-    return texts.map((text) => clip([span("queued: ", "accent"), span(text, "dim")], width));
+    return texts.map((text) => clip([span("queued: ", "accent"), dim(text)], width));
   }
 }

@@ -2,12 +2,12 @@ import { toolLabel } from "../../contract/call.ts";
 import { kindOf } from "../../contract/footprint.ts";
 import { groupBy } from "../../contract/group-by.ts";
 import { formatCount, formatDuration, formatNumber } from "../text/format.ts";
-import { clip, DOT, type Line, pack, type Size, spaces, span } from "../text/line.ts";
-import { indent } from "../text/wrap.ts";
+import { clip, indent, pack } from "../text/layout.ts";
+import { dim, type Line, type Size, spaces, span } from "../text/line.ts";
 import type { BatchView, CallRow, CallStatus } from "./batch-view.ts";
-import { callLine, gridFor, recordLines, STATUS_MARKS, spinner, statusCounts } from "./call-lines.ts";
+import { callLine, type GridOptions, gridFor, recordLines, STATUS_MARKS, spinner, statusCounts } from "./call-lines.ts";
 import { fileLines } from "./change-lines.ts";
-import { detailsUnder, noteOf } from "./outcome-lines.ts";
+import { bracketed, detailsUnder, noteOf } from "./outcome-lines.ts";
 
 const BY_URGENCY: readonly CallStatus[] = ["running", "failed", "asking", "denied", "waiting", "skipped", "done"];
 const RECORD_HEIGHT = 16;
@@ -22,7 +22,7 @@ const PROGRAM_ROWS = { live: 3, record: 5 };
 export function liveBatch(batch: BatchView, { width, height }: Size, at: number): Line[] {
   if (batch.rows.size === 0 || height < 1) return [];
   const total = [span(formatCount(batch.size, "call"), "bold")];
-  const head = pack([total, ...statusCounts(batch)], width, DOT).slice(0, height);
+  const head = pack([total, ...statusCounts(batch)], width).slice(0, height);
   const room = height - head.length;
   if (room < 1) return head;
   const isFolded = batch.rows.size > room;
@@ -31,14 +31,14 @@ export function liveBatch(batch: BatchView, { width, height }: Size, at: number)
   const notesInline = isFolded || rows.length + rows.filter(noteOf).length > room;
   let spare = notesInline ? 0 : room - rows.length - rows.filter(noteOf).length;
   const grid = gridFor(batch, rows, { width, at, hasBars: true, notesInline });
-  const margin = [spaces(grid.number + 3)];
+  const margin = spaces(grid.number + 3);
   const lines = rows.flatMap((row) => {
     const note = !notesInline && noteOf(row);
     const inner = row.inner ? runningCalls(row.inner, width - grid.number - 3, at).slice(0, spare) : [];
     spare -= inner.length;
     const sign = row.inner?.by.asking.size ? STATUS_MARKS.asking.sign : spinner(at);
     const line = callLine(row, grid, row.state.status === "running" ? sign : undefined);
-    return [line, ...indent([...(note ? [[span("└ ", "dim"), note]] : []), ...inner], margin)];
+    return [line, ...indent([...bracketed(note ? [[note]] : []), ...inner], margin)];
   });
   return [...head, ...lines.map((line) => clip(line, width)), ...moreLine(batch, rows, "", width)];
 }
@@ -56,26 +56,23 @@ export function batchRecord(batch: BatchView, width: number, at: number): Line[]
     ...statusCounts(batch, ["failed", "denied", "skipped"]),
     ...(batch.unfinished > 0 ? [[span(formatCount(batch.unfinished, "unfinished", "unfinished"), "warn")]] : []),
   ];
-  return [...pack(items, width, DOT), ...rows, ...moreLine(batch, kept, ", read-only", width)];
+  return [...pack(items, width), ...rows, ...moreLine(batch, kept, ", read-only", width)];
 }
 
-function recordRows(
-  batch: BatchView,
-  rows: readonly CallRow[],
-  { width, at, hasBars }: { width: number; at: number; hasBars: boolean },
-): Line[] {
-  const grid = gridFor(batch, rows, { width, at, hasBars, isRecord: true });
+function recordRows(batch: BatchView, rows: readonly CallRow[], options: GridOptions): Line[] {
+  const { width, at } = options;
+  const grid = gridFor(batch, rows, { ...options, isRecord: true });
   const room = width - grid.number - 3;
   const details = detailsUnder(rows, room);
   return rows.flatMap((row) => {
     const under = [...(row.inner ? programRecord(row.inner, room, at) : []), ...details(row)];
-    return [...recordLines(row, grid), ...indent(under, [spaces(grid.number + 3)])].map((line) => clip(line, width));
+    return [...recordLines(row, grid), ...indent(under, spaces(grid.number + 3))].map((line) => clip(line, width));
   });
 }
 
 function runningCalls(program: BatchView, width: number, at: number): Line[] {
   const rows = mostUrgent(program, PROGRAM_ROWS.live).filter(({ state }) => state.status === "running");
-  const grid = gridFor(program, rows, { width, at, hasBars: false, notesInline: true });
+  const grid = gridFor(program, rows, { width, at, notesInline: true });
   return rows.map((row) => callLine(row, grid, spinner(at)));
 }
 
@@ -83,15 +80,15 @@ function runningCalls(program: BatchView, width: number, at: number): Line[] {
 function programRecord(program: BatchView, width: number, at: number): Line[] {
   const counted = Object.values(program.by).flatMap((rows) => [...rows]);
   const byTool = [...groupBy(counted, ({ call }) => toolLabel(call))];
-  const tally = byTool.map(([tool, { length }]) => [span(`${formatNumber(length)} × ${tool}`, "dim")]);
+  const tally = byTool.map(([tool, { length }]) => [dim(`${formatNumber(length)} × ${tool}`)]);
   const actions = byTool.map(([, rows]) => rows.filter((row) => row.state.status === "done" && mayChange(row)));
   const groups = [[...program.by.failed], ...actions];
   const shown = groups.flatMap((rows) => rows.slice(0, PROGRAM_ROWS.record)).sort((a, b) => a.number - b.number);
   const hidden = groups.flatMap((rows) => rows.slice(PROGRAM_ROWS.record));
   const files = hidden.flatMap(({ diffs = [] }) => diffs).slice(0, RECORD_HEIGHT);
-  const more = hidden.length > 0 ? [[span(`… ${formatNumber(hidden.length)} more that acted or failed`, "dim")]] : [];
-  const rows = recordRows(program, shown, { width, at, hasBars: false });
-  return [...pack(tally, width, DOT), ...rows, ...more, ...indent(fileLines(files, width - 2), [spaces(2)])];
+  const more = hidden.length > 0 ? [[dim(`… ${formatNumber(hidden.length)} more that acted or failed`)]] : [];
+  const rows = recordRows(program, shown, { width, at });
+  return [...pack(tally, width), ...rows, ...more, ...indent(fileLines(files, width - 2), spaces(2))];
 }
 
 const mayChange = ({ call }: CallRow): boolean =>
@@ -115,14 +112,14 @@ function overlapNote({ sumMs, startedEarly }: BatchView, elapsed: number): Line[
   const gain = sumMs / Math.max(elapsed, 1);
   // Below a tenth of a second the ratio is noise.
   if (gain >= MIN_OVERLAP && sumMs >= 100)
-    return [[span(`${formatDuration(sumMs)} summed`, "dim")], [span(`${gain.toFixed(1)}× overlap`, "good")]];
+    return [[dim(`${formatDuration(sumMs)} summed`)], [span(`${gain.toFixed(1)}× overlap`, "good")]];
   return startedEarly > 1 ? [[span(`${startedEarly} started while the reply streamed`, "good")]] : [];
 }
 
 /** Counts the calls that have no row on the screen. */
 function moreLine(batch: BatchView, shown: readonly CallRow[], note: string, width: number): Line[] {
   const hidden = batch.size - shown.filter((row) => !row.hasChildren).length;
-  return hidden > 0 ? [clip([span(`… ${formatCount(hidden, "more", "more")}${note}`, "dim")], width)] : [];
+  return hidden > 0 ? [clip([dim(`… ${formatCount(hidden, "more", "more")}${note}`)], width)] : [];
 }
 
 /** Picks the rows to show. It visits only those, so a huge batch costs no more to draw than a small one. */

@@ -1,7 +1,25 @@
 import { type CallId, type CallInfo, type CallState, hasEnded, isProgram } from "../../contract/call.ts";
-import type { TaskView, TrackedCall } from "./task-view.ts";
+import type { FileDiff } from "../../contract/changes.ts";
+import type { AgentEvent } from "../../contract/event.ts";
+import { sumOf } from "../../contract/group-by.ts";
+import type { TaskEnding, TaskInfo } from "../../contract/task.ts";
+import { oneLine } from "../../contract/text.ts";
+import { promptTokens } from "../../contract/usage.ts";
+import { textStart } from "../text/visible.ts";
 
 export type CallStatus = CallState["status"];
+
+/** What is known of a call, in the main conversation or in a task. */
+export interface TrackedCall {
+  readonly call: CallInfo;
+  state: CallState;
+  /** The latest line of its output. */
+  progress?: string;
+  /** The files that it has changed. */
+  diffs?: readonly FileDiff[];
+  /** The calls that a program has made. In its own batch, the program counts as one call. */
+  inner?: BatchView;
+}
 
 /** A call and its progress. `known`, `started` and `ended` are times on its batch's clock. */
 export interface CallRow extends TrackedCall {
@@ -14,11 +32,11 @@ export interface CallRow extends TrackedCall {
   readonly tasks: TaskView[];
   /** Set for a call that fans out. Its children do the work, so only they are counted and summed. */
   hasChildren?: boolean;
-  /** The calls that a program has made. In its own batch, the program counts as one call. */
-  readonly inner?: BatchView;
   /** The gate has shown its diff. */
   wasPreviewed?: boolean;
 }
+
+const QUEUED: CallState = { status: "waiting", on: [] };
 
 /** The calls of one reply. Each change takes constant time, however many calls there are. */
 export class BatchView {
@@ -46,7 +64,7 @@ export class BatchView {
   #readAt = 0;
 
   get size(): number {
-    return Object.values(this.by).reduce((sum, rows) => sum + rows.size, 0);
+    return sumOf(Object.values(this.by), (rows) => rows.size);
   }
 
   get unfinished(): number {
@@ -72,11 +90,8 @@ export class BatchView {
       this.#innerBatches.set(call.id, inner);
       return inner.add(call, number, at);
     }
-    const row: CallRow = {
-      ...{ number, call, known: this.#advance(at), tasks: [] },
-      state: { status: "waiting", on: [] },
-      inner: isProgram(call) ? new BatchView() : undefined,
-    };
+    const row: CallRow = { number, call, state: QUEUED, known: this.#advance(at), tasks: [] };
+    if (isProgram(call)) row.inner = new BatchView();
     this.rows.set(call.id, row);
     if (!call.rehearsal) this.by.waiting.add(row);
     if (parent) {
@@ -119,5 +134,76 @@ export class BatchView {
     this.#clock = this.elapsed(at);
     this.#readAt = at;
     return this.#clock;
+  }
+}
+
+const ACTIVITIES: Partial<Record<AgentEvent["type"], string>> = {
+  request: "Waiting for the model",
+  thinking: "Thinking",
+  text: "Writing",
+};
+
+/** What the model is now busy with, if the event tells that. */
+export const activityIn = (event: AgentEvent): string | undefined =>
+  event.type === "composing" ? `Preparing ${event.name}` : ACTIVITIES[event.type];
+
+/** A title is written by the model, so it is cut and kept on one line. */
+export const titleOf = ({ title }: TaskInfo): string => textStart(oneLine(title));
+
+export type TaskStatus = "queued" | "running" | "asking" | TaskEnding["status"];
+
+/** What the screen shows of one task. */
+export class TaskView {
+  readonly info: TaskInfo;
+  /** The number of its `delegate` call and its own, as in `4.2`. */
+  readonly label: string;
+  readonly calls = new Map<CallId, TrackedCall>();
+  /** Input and output, over all of its requests. */
+  tokens = 0;
+  /** What the task is doing while none of its calls is open. */
+  activity = "";
+  ending: (TaskEnding & { readonly at: number }) | undefined;
+  readonly #open = new Map<CallId, TrackedCall>();
+  #startedAt: number | undefined;
+
+  constructor(info: TaskInfo, callNumber: number) {
+    this.info = info;
+    this.label = `${callNumber}.${info.number}`;
+  }
+
+  get status(): TaskStatus {
+    if (this.ending) return this.ending.status;
+    if (this.#startedAt === undefined) return "queued";
+    return this.openCalls[0]?.state.status === "asking" ? "asking" : "running";
+  }
+
+  /** The calls that have not ended: first those that ask, then those that run, then those that wait. */
+  get openCalls(): TrackedCall[] {
+    const open = [...this.#open.values()];
+    return ["asking", "running", "waiting"].flatMap((status) => open.filter(({ state }) => state.status === status));
+  }
+
+  /** Returns nothing for a task that has not started. */
+  elapsed(at: number): number | undefined {
+    return this.#startedAt === undefined ? undefined : (this.ending?.at ?? at) - this.#startedAt;
+  }
+
+  apply(event: AgentEvent, at: number): void {
+    this.activity = activityIn(event)?.replace(/^./, (letter) => letter.toLowerCase()) ?? this.activity;
+    if (event.type === "turn_start") this.#startedAt = at;
+    else if (event.type === "retry") this.activity = `retry ${event.attempt}: ${event.reason}`;
+    else if (event.type === "spent") this.tokens += promptTokens(event.usage) + event.usage.output_tokens;
+    else if (event.type === "call") {
+      const { call } = event;
+      const tracked = { call, state: QUEUED };
+      this.calls.set(call.id, tracked);
+      this.#open.set(call.id, tracked);
+      // A call that fans out does no work of its own, so its children are shown in its place.
+      if (call.parent !== undefined) this.#open.delete(call.parent);
+    } else if (event.type === "call_state") {
+      const tracked = this.calls.get(event.id);
+      if (tracked) tracked.state = event.state;
+      if (hasEnded(event.state)) this.#open.delete(event.id);
+    }
   }
 }

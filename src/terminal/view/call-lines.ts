@@ -1,44 +1,31 @@
-import { type CallId, toolLabel } from "../../contract/call.ts";
+import { type CallId, type Denier, toolLabel } from "../../contract/call.ts";
+import { maxOf } from "../../contract/group-by.ts";
 import { formatCount, formatDuration, sandboxMark } from "../text/format.ts";
-import {
-  clip,
-  clipMiddle,
-  DOT,
-  fit,
-  type Line,
-  lineWidth,
-  type Span,
-  type Style,
-  spaces,
-  span,
-  widthOf,
-} from "../text/line.ts";
+import { clip, clipMiddle, fit, indent, labelled, wrapWords } from "../text/layout.ts";
+import { DOT, dim, type Line, lineWidth, type Span, type Style, spaces, span, widthOf } from "../text/line.ts";
 import { textEnds } from "../text/visible.ts";
-import { indent, wrapWords } from "../text/wrap.ts";
 import type { BatchView, CallRow, CallStatus } from "./batch-view.ts";
-import { MAX_TEXT_LENGTH, noteOf, outcomeOf } from "./outcome-lines.ts";
+import { noteOf, outcomeOf } from "./outcome-lines.ts";
 
-/** What the rows of a batch share: their columns and their time axis. */
-export interface Grid {
+export interface GridOptions {
+  readonly width: number;
+  readonly at: number;
+  readonly hasBars?: boolean;
+  /** The batch has finished. */
+  readonly isRecord?: boolean;
+  /** A call's note shares its line. */
+  readonly notesInline?: boolean;
+}
+
+/** What the rows of a batch share: their time axis, and the widths of their columns. */
+interface Grid extends GridOptions {
   readonly batch: BatchView;
-  readonly elapsed: number;
   readonly number: number;
   readonly tool: number;
   /** The room for a call's main argument and its outcome. */
   readonly text: number;
   /** Absent if the rows have no bars. */
   readonly bar?: number;
-  readonly notesInline: boolean;
-}
-
-interface GridOptions {
-  readonly width: number;
-  readonly at: number;
-  readonly hasBars: boolean;
-  /** The batch has finished. */
-  readonly isRecord?: boolean;
-  /** A call's note shares its line. */
-  readonly notesInline?: boolean;
 }
 
 /** Each state has its own sign, so that the states can be told apart without colour. */
@@ -50,6 +37,14 @@ export const STATUS_MARKS: Record<CallStatus, { readonly sign: string; readonly 
   failed: { sign: "✗", style: "bad" },
   skipped: { sign: "-", style: "warn" },
   denied: { sign: "⊘", style: "warn" },
+};
+
+const DENIALS: Record<Denier, string> = {
+  user: "denied",
+  nobody: "denied: nobody to ask",
+  rule: "denied by a rule",
+  hook: "denied by a hook",
+  "read-only": "denied: read-only",
 };
 
 const STATES: readonly CallStatus[] = ["running", "asking", "waiting", "done", "failed", "denied", "skipped"];
@@ -64,26 +59,18 @@ const MIN_SHOWN_MS = 100;
 const MAX_COMMAND_LINES = 3;
 
 /** Shares out the width: first to the calls' text, then to their outcomes, and what is left to the bars. */
-export function gridFor(
-  batch: BatchView,
-  rows: readonly CallRow[],
-  { width, at, hasBars, isRecord = false, notesInline = false }: GridOptions,
-): Grid {
-  const widest = (widthIn: (row: CallRow) => number): number =>
-    rows.reduce((most, row) => Math.max(most, widthIn(row)), 0);
-  const number = widest((row) => `#${row.number}`.length);
-  const tool = Math.min(
-    widest((row) => widthOf(labelOf(row))),
-    Math.floor(width / 3),
-  );
+export function gridFor(batch: BatchView, rows: readonly CallRow[], options: GridOptions): Grid {
+  const { width, hasBars, isRecord, notesInline } = options;
+  const number = maxOf(rows, (row) => `#${row.number}`.length);
+  const tool = maxOf(rows, (row) => Math.min(widthOf(labelOf(row).text), Math.floor(width / 3)));
   const lead = number + tool + 4;
-  const grid = { batch, elapsed: batch.elapsed(at), number, tool, notesInline };
+  const grid = { ...options, batch, number, tool };
   if (!hasBars) return { ...grid, text: Math.max(0, width - lead) };
   const room = Math.max(0, width - lead - 1 - TIME_WIDTH);
   const most = room - Math.min(BAR_WIDTH.least, Math.floor(room / 3));
   // In a finished batch, a row that is too long has no bar, and so need not shorten the others'.
   const counted = (width: number): number => (isRecord && width > most ? 0 : width);
-  const text = Math.min(most, 1 + widest((row) => counted(textWidth(row, notesInline))));
+  const text = Math.min(most, 1 + maxOf(rows, (row) => counted(textWidth(row, notesInline))));
   const roomy = Math.max(BAR_WIDTH.least, MAX_ROW_WIDTH - lead - 1 - TIME_WIDTH - text);
   return { ...grid, text, bar: Math.min(BAR_WIDTH.most, room - text, roomy) };
 }
@@ -102,7 +89,7 @@ export function callLine(row: CallRow, grid: Grid, sign?: string): Line {
 
 /** Draws a call of a finished batch. A text that is too long takes the room of its bar, and a command goes on below. */
 export function recordLines(row: CallRow, grid: Grid): Line[] {
-  if (textWidth(row, false) <= grid.text && grid.bar !== undefined) return [callLine(row, grid)];
+  if (textWidth(row) <= grid.text && grid.bar !== undefined) return [callLine(row, grid)];
   const text = grid.text + (grid.bar === undefined ? 0 : 1 + grid.bar + TIME_WIDTH);
   if (row.call.name !== "shell" || text < 20) return [callLine(row, { ...grid, text, bar: undefined })];
   const end = verdict(row, grid);
@@ -110,12 +97,12 @@ export function recordLines(row: CallRow, grid: Grid): Line[] {
   const lines = wrapWords(whole, text);
   // A time that stood alone on a line would look like output, so it takes the command's last word along.
   const isAlone = lines.length > 1 && "ms" in row.state && lineWidth(lines.at(-1) ?? []) <= lineWidth(end);
-  return indent(isAlone ? wrapWords(whole, text - gapped(end)) : lines, nameOf(row, grid));
+  const name = nameOf(row, grid);
+  const wrapped = isAlone ? wrapWords(whole, text - gapped(end)) : lines;
+  return labelled(name, indent(wrapped, spaces(0), spaces(lineWidth(name))));
 }
 
-export function spinner(at: number): string {
-  return "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏".charAt(Math.floor(at / 100) % 10);
-}
+export const spinner = (at: number): string => "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏".charAt(Math.floor(at / 100) % 10);
 
 /** How many of a batch's calls are in each of these states. */
 export function statusCounts({ by }: BatchView, states = STATES): Line[] {
@@ -127,23 +114,23 @@ export function statusCounts({ by }: BatchView, states = STATES): Line[] {
 function nameOf(row: CallRow, grid: Grid, sign = STATUS_MARKS[row.state.status].sign): Line {
   return [
     span(`${sign} `, STATUS_MARKS[row.state.status].style),
-    ...fit([span(`#${row.number}`, "dim")], grid.number + 1),
-    ...fit([span(labelOf(row), "bold")], grid.tool),
+    ...fit([dim(`#${row.number}`)], grid.number + 1),
+    ...fit([labelOf(row)], grid.tool),
     spaces(1),
   ];
 }
 
-const textWidth = (row: CallRow, notesInline: boolean): number =>
+const textWidth = (row: CallRow, notesInline = false): number =>
   widthOf(summaryOf(row).text) + gapped(afterSummary(row, notesInline));
-const labelOf = ({ call }: CallRow): string =>
-  span(`${call.parent === undefined ? "" : "└ "}${toolLabel(call)}${sandboxMark(call)}`).text;
+const labelOf = ({ call }: CallRow): Span =>
+  span(`${call.parent === undefined ? "" : "└ "}${toolLabel(call)}${sandboxMark(call)}`, "bold");
 /** What a program has done says more than the start of its code. */
-const summaryOf = ({ call, inner }: CallRow): Span => span(inner?.size ? "" : textEnds(call.summary, MAX_TEXT_LENGTH));
+const summaryOf = ({ call, inner }: CallRow): Span => span(inner?.size ? "" : textEnds(call.summary));
 const gapped = (line: Line): number => (lineWidth(line) > 0 ? lineWidth(line) + 2 : 0);
 const joined = (...parts: Line[]): Line =>
   parts.filter((part) => lineWidth(part) > 0).flatMap((part, index) => (index > 0 ? [DOT, ...part] : part));
 
-function afterSummary(row: CallRow, notesInline: boolean): Line {
+function afterSummary(row: CallRow, notesInline = false): Line {
   if (row.inner?.size) return joined(...statusCounts(row.inner));
   const note = notesInline ? noteOf(row) : undefined;
   return note ? [note] : outcomeOf(row);
@@ -155,30 +142,29 @@ function subject(row: CallRow, after: Line, width: number): Line {
   if (!summary.text) return clip(after, width);
   const isCramped = width < 20 && widthOf(summary.text) + gapped(after) > width;
   if (isCramped || gapped(after) === 0) return [clipMiddle(summary, width)];
-  return clip(
-    [clipMiddle(summary, Math.max(Math.floor(width / 2), width - gapped(after))), spaces(2), ...after],
-    width,
-  );
+  const room = Math.max(Math.floor(width / 2), width - gapped(after));
+  return clip([clipMiddle(summary, room), spaces(2), ...after], width);
 }
 
 /** For a row without a bar: the call's time, or why it did not run. */
 function verdict(row: CallRow, { batch }: Grid): Line {
   const { state } = row;
-  if ("ms" in state) return state.ms < MIN_SHOWN_MS ? [] : [span(formatDuration(state.ms), "dim")];
+  if ("ms" in state) return state.ms < MIN_SHOWN_MS ? [] : [dim(formatDuration(state.ms))];
   return row.hasChildren ? [] : [span(reasons(row, batch)[0] ?? "", STATUS_MARKS[state.status].style)];
 }
 
 /** The bar and the time of a call that has started, or why it has not. */
-function timeline(row: CallRow, grid: Grid, barWidth: number, spare: number): Line {
+function timeline(row: CallRow, { batch, at }: Grid, barWidth: number, spare: number): Line {
   const { state } = row;
+  const elapsed = batch.elapsed(at);
   const { style } = STATUS_MARKS[state.status];
   const room = barWidth + TIME_WIDTH + spare;
   if (state.status === "running" || "ms" in state) {
-    const ms = "ms" in state ? state.ms : grid.elapsed - (row.started ?? 0);
-    return [...bar(row, barWidth, grid.elapsed), ...fit([span(formatDuration(ms), "dim")], TIME_WIDTH, "right")];
+    const ms = "ms" in state ? state.ms : elapsed - (row.started ?? 0);
+    return [...bar(row, barWidth, elapsed), ...fit([dim(formatDuration(ms))], TIME_WIDTH, "right")];
   }
-  if (row.hasChildren && state.status === "waiting") return bar(row, barWidth, grid.elapsed);
-  const choices = reasons(row, grid.batch);
+  if (row.hasChildren && state.status === "waiting") return bar(row, barWidth, elapsed);
+  const choices = reasons(row, batch);
   return clip([span(choices.find((text) => widthOf(text) <= room) ?? choices.at(-1) ?? "", style)], room);
 }
 
@@ -190,30 +176,13 @@ function reasons({ state }: CallRow, batch: BatchView): string[] {
     const [short, rest] = [`${lead} #${other.number}`, more > 0 ? ` +${more}` : ""];
     return [`${short} ${toolLabel(other.call)}${rest}`, short + rest, short];
   };
-  switch (state.status) {
-    case "waiting": {
-      const open = state.on.filter((id) => batch.rows.get(id)?.ended === undefined);
-      const [id, more] = [open.at(-1), open.length - 1];
-      return id === undefined ? ["queued"] : [...named("waits for", id, more), ...named("after", id)];
-    }
-    case "asking":
-      return ["needs approval", "asks"];
-    case "skipped":
-      return [...named("skipped after", state.cause), "skipped"];
-    case "denied":
-      return [
-        {
-          user: "denied",
-          nobody: "denied: nobody to ask",
-          rule: "denied by a rule",
-          hook: "denied by a hook",
-          "read-only": "denied: read-only",
-        }[state.by],
-        "denied",
-      ];
-    default:
-      return [];
-  }
+  if (state.status === "asking") return ["needs approval", "asks"];
+  if (state.status === "skipped") return [...named("skipped after", state.cause), "skipped"];
+  if (state.status === "denied") return [DENIALS[state.by], "denied"];
+  if (state.status !== "waiting") return [];
+  const open = state.on.filter((id) => batch.rows.get(id)?.ended === undefined);
+  const [id, more] = [open.at(-1), open.length - 1];
+  return id === undefined ? ["queued"] : [...named("waits for", id, more), ...named("after", id)];
 }
 
 /** Dots while the call waited, then a stroke while it ran. */
@@ -225,5 +194,5 @@ function bar(row: CallRow, width: number, elapsed: number): Line {
   const to = Math.min(width, Math.max(from + 1, cell(ended)));
   const known = Math.min(from, cell(row.known));
   const stroke = span("━".repeat(to - from), STATUS_MARKS[row.state.status].style);
-  return [spaces(known), span("·".repeat(from - known), "dim"), stroke, spaces(width - to)];
+  return [spaces(known), dim("·".repeat(from - known)), stroke, spaces(width - to)];
 }

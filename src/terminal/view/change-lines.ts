@@ -1,21 +1,9 @@
 import type { ChangeReport, FileDiff } from "../../contract/changes.ts";
-import { countLines } from "../../workspace/diff.ts";
+import { maxOf } from "../../contract/group-by.ts";
 import { formatCount, formatNumber } from "../text/format.ts";
-import {
-  clip,
-  clipMiddle,
-  DOT,
-  fit,
-  type Line,
-  lineWidth,
-  pack,
-  paragraphs,
-  spaces,
-  span,
-  widthOf,
-} from "../text/line.ts";
+import { clip, clipMiddle, fit, pack, paragraphs, wrapCells, wrapWords } from "../text/layout.ts";
+import { DOT, dim, type Line, lineWidth, spaces, span, widthOf } from "../text/line.ts";
 import { textEnds } from "../text/visible.ts";
-import { wrapCells, wrapWords } from "../text/wrap.ts";
 import { countSpans, diffLines } from "./diff-lines.ts";
 import type { Page } from "./pager.ts";
 import type { Part } from "./scroll.ts";
@@ -23,7 +11,6 @@ import type { Part } from "./scroll.ts";
 /** A new page begins after this many characters of diffs, so that one key gets the reader past a long file. */
 const PAGE_LENGTH = 30_000;
 const MAX_NAMED_FILES = 4;
-const MAX_PATH_LENGTH = 400;
 
 /** The pages of `/diff`. The first one begins with a list of all the files. */
 export function changePages({ title, files, remarks }: ChangeReport): Page[] {
@@ -37,9 +24,9 @@ export function changePages({ title, files, remarks }: ChangeReport): Page[] {
     length += size;
   }
   const totals = totalsOf(files);
-  const heading = [span(title, "bold"), span(`  ${formatCount(files.length, "file")}`, "dim"), ...totals];
+  const heading = [span(title, "bold"), dim(`  ${formatCount(files.length, "file")}`), ...totals];
   const opening = (width: number): Line[][] => [
-    remarks.flatMap((remark) => wrapWords([span(remark, "dim")], width)),
+    remarks.flatMap((remark) => wrapWords([dim(remark)], width)),
     files.length > 1 ? fileLines(files, width) : [],
   ];
   return groups.map((group, index) => ({
@@ -56,7 +43,7 @@ export function turnChangeLines(files: readonly FileDiff[], hints: readonly stri
   const totals = totalsOf(files);
   const commands = hints.map((hint) => [span(hint, "accent")]);
   const naming = (count: number): Line => {
-    const names = files.slice(0, count).map(({ path }) => textEnds(path, MAX_PATH_LENGTH));
+    const names = files.slice(0, count).map(({ path }) => textEnds(path));
     const more = files.length > count ? ` and ${formatNumber(files.length - count)} more` : "";
     const what = count > 0 ? names.join(", ") + more : formatCount(files.length, "file");
     return [span("Changed ", "bold"), span(what), ...totals];
@@ -64,7 +51,7 @@ export function turnChangeLines(files: readonly FileDiff[], hints: readonly stri
   const room = width - lineWidth(commands.flatMap((command) => [DOT, ...command]));
   let count = Math.min(files.length, MAX_NAMED_FILES);
   while (count > 0 && lineWidth(naming(count)) > room) count--;
-  return pack([naming(count), ...commands], width, DOT);
+  return pack([naming(count), ...commands], width);
 }
 
 /** A file's name and its whole diff. */
@@ -77,21 +64,19 @@ export function fileDiffLines(diff: FileDiff, width: number): Part[] {
 /** A line for each file, with its counts in a column. */
 export function fileLines(diffs: readonly FileDiff[], width: number): Line[] {
   const room = Math.max(8, Math.floor(width * 0.6));
-  const names = diffs.map(({ path }) => clipMiddle(span(textEnds(path, MAX_PATH_LENGTH)), room));
-  const column = names.reduce((most, { text }) => Math.max(most, widthOf(text)), 0);
+  const names = diffs.map(({ path }) => clipMiddle(span(textEnds(path)), room));
+  const column = maxOf(names, ({ text }) => widthOf(text));
   return diffs.map((diff, index) => clip([...fit(names.slice(index, index + 1), column + 2), ...factsOf(diff)], width));
 }
 
 /** A file's counts, and what else happened to it. */
 export function factsOf({ hunks, notes }: FileDiff): Line {
-  const counts = hunks ? countSpans(countLines(hunks)) : [];
-  return [...counts, span(notes.length > 0 ? `${hunks ? " " : ""}${notes.join(", ")}` : "", "dim")];
+  const counts = hunks ? countSpans([{ hunks }]) : [];
+  return [...counts, dim(notes.length > 0 ? `${hunks ? " " : ""}${notes.join(", ")}` : "")];
 }
 
 /** There are no totals unless all files were compared, since a part of them would mislead. */
 function totalsOf(files: readonly FileDiff[]): Line {
   if (files.some(({ isSkipped }) => isSkipped) || !files.some(({ hunks }) => hunks)) return [];
-  const counts = files.map(({ hunks = "" }) => countLines(hunks));
-  const sum = (side: "added" | "removed"): number => counts.reduce((total, count) => total + count[side], 0);
-  return [spaces(2), ...countSpans({ added: sum("added"), removed: sum("removed") })];
+  return [spaces(2), ...countSpans(files)];
 }

@@ -1,16 +1,7 @@
-import { lastOf } from "../text/line.ts";
+// Finds the lines that matter in what a command printed.
+
+import { lastOf } from "../text/layout.ts";
 import { textStart } from "../text/visible.ts";
-
-/** A command's result, apart from the remarks in square brackets that follow its output and are meant for the model. */
-export interface CommandOutput {
-  /** The lines that hold something, as a terminal would have left them. */
-  readonly lines: readonly string[];
-  /** The last line of a failed command's result, which says how it ended. */
-  readonly ending?: string;
-}
-
-/** No row is wider than this, and the patterns below stay quick. */
-const MAX_LINE_LENGTH = 400;
 
 /** The lines with which a test runner opens its report of one failure, and then those of compilers and crashes. */
 const FAILURE_HEADINGS = [
@@ -46,15 +37,20 @@ const SURROUNDINGS = /^\s+\d+ ?\|( |$)|^\s+(at|❯) .*(node_modules|node:|<anony
 const REPORT_END =
   /^(stack backtrace:|goroutine \d|failures:$|FAIL\b|ok {2}|---- |Test Suites:)|^\s*(Test Files |stack: \||--- PASS)|^[-=]{3,} \w|^(ℹ|\s*[✔▶#]) /;
 
-export function commandOutput(text: string, hasFailed: boolean): CommandOutput {
+/**
+ * Splits a command's result. `lines` are those that hold something, as a terminal would have left them, without the
+ * remarks in square brackets that are meant for the model. `ending` says how a failed command ended.
+ */
+export function commandOutput(text: string, hasFailed: boolean): { lines: string[]; ending: string } {
   const lines = withoutColours(text)
     .split("\n")
     // A progress bar writes each of its states over the one before.
     .map((line) => line.trimEnd().replace(/^.*\r/s, ""))
     .filter((line) => line !== "" && line !== "(no output)");
-  const ending = hasFailed && lines.length > 0 ? lines.pop() : undefined;
+  const ending = (hasFailed && lines.pop()) || "";
   while (/^\[[A-Z][a-z']*[:,]? .*\.\]$/.test(lines.at(-1) ?? "")) lines.pop();
-  return { lines: lines.map((line) => textStart(line, MAX_LINE_LENGTH)), ending };
+  // The patterns above stay quick on short lines.
+  return { lines: lines.map((line) => textStart(line)), ending };
 }
 
 /** Drops the sequences that set colours or redraw a line. Any other is left to be spelled out. */

@@ -1,8 +1,19 @@
 import type { Citation } from "../../contract/event.ts";
+import { sumOf } from "../../contract/group-by.ts";
 import { formatCount, formatDuration } from "../text/format.ts";
-import { clip, type Line, lastOf, linesOf, lineWidth, paragraphs, type Size, span } from "../text/line.ts";
+import {
+  clip,
+  hang,
+  lastOf,
+  paragraphs,
+  plainTextLines,
+  prose,
+  quoted,
+  type TextRenderer,
+  wrapCells,
+} from "../text/layout.ts";
+import { DASHED_BAR, dim, type Line, linesOf, lineWidth, type Size, spaces, span } from "../text/line.ts";
 import { textEnd, textStart } from "../text/visible.ts";
-import { hang, plainTextLines, type TextRenderer, wrapCells, wrapWords } from "../text/wrap.ts";
 import { batchRecord, liveBatch } from "./batch-lines.ts";
 import { spinner } from "./call-lines.ts";
 import { turnChangeLines } from "./change-lines.ts";
@@ -23,11 +34,8 @@ const THINKING_LINES = 4;
 const CALL_LINES_ABOVE_TASKS = 5;
 
 /** Draws the running turn in at most `height` lines. The calls get their room first, and the text gets the rest. */
-export function activityLines(
-  conversation: ConversationView,
-  { width, height }: Size,
-  options: ActivityOptions,
-): Line[] {
+export function activityLines(conversation: ConversationView, size: Size, options: ActivityOptions): Line[] {
+  const { width, height } = size;
   const { at, renderText, asking } = options;
   const phase = asking ? [] : phaseLines(conversation, width, options);
   const after = (lines: readonly Line[]): number => (lines.length > 0 ? lines.length + 1 : 0);
@@ -38,34 +46,26 @@ export function activityLines(
   const available = height - after(phase);
   // Tasks say more than the row of the call that started them, so they get their room first.
   const taskHeight = Math.min(available, Math.max(TASK_LIST_HEIGHT, Math.floor(height / 2)));
-  const tasks = taskLines([...conversation.batch.tasks.values()], { width, height: taskHeight }, at);
-  const batchHeight = Math.min(
-    tasks.length > 0 ? CALL_LINES_ABOVE_TASKS : Math.max(8, wanted),
-    available - tasks.length,
-  );
-  const batch = [...liveBatch(conversation.batch, { width, height: batchHeight }, at), ...tasks];
-  const room = height - after(phase) - after(batch);
-  const words =
-    renderText && room > 0
-      ? lastThatSurviveNarrowing(wordLines(conversation, { width, height: room }, renderText), { width, height: room })
-      : [];
+  const tasks = taskLines(conversation.batch, { width, height: taskHeight }, at);
+  const limit = tasks.length > 0 ? CALL_LINES_ABOVE_TASKS : Math.max(8, wanted);
+  const calls = liveBatch(conversation.batch, { width, height: Math.min(limit, available - tasks.length) }, at);
+  const batch = [...calls, ...tasks];
+  const room = available - after(batch);
+  const words = renderText && room > 0 ? wordLines(conversation, { width, height: room }, renderText) : [];
   return lastOf(paragraphs([words, batch, phase]), height);
 }
 
-/** The last lines that would still fit the height if the window became half as wide and wrapped them. */
-function lastThatSurviveNarrowing(lines: readonly Line[], { width, height }: Size): Line[] {
+/** The model's latest words. They would still fit the height if the window became half as wide and wrapped them. */
+function wordLines({ thinking, text }: ConversationView, { width, height }: Size, renderText: TextRenderer): Line[] {
+  const thought = lastOf(thinkingLines(textEnd(thinking, width * THINKING_LINES * 2), width), THINKING_LINES);
+  const answer = text ? lastOf(renderText(text, width), height).flatMap((line) => wrapCells(line, width)) : [];
+  const lines = paragraphs([thought, answer]);
   let used = 0;
   const lastDropped = lines.findLastIndex((line) => {
     used += lineWidth(line) > width / 2 ? 2 : 1;
     return used > height;
   });
   return lines.slice(lastDropped + 1);
-}
-
-function wordLines({ thinking, text }: ConversationView, { width, height }: Size, renderText: TextRenderer): Line[] {
-  const thought = lastOf(thinkingLines(textEnd(thinking, width * THINKING_LINES * 2), width), THINKING_LINES);
-  const answer = text ? lastOf(renderText(text, width), height).flatMap((line) => wrapCells(line, width)) : [];
-  return paragraphs([thought, answer]);
 }
 
 function phaseLines({ phase, since }: ConversationView, width: number, { at, hint }: ActivityOptions): Line[] {
@@ -76,7 +76,7 @@ function phaseLines({ phase, since }: ConversationView, width: number, { at, hin
     return hang(span(`${spinner(at)} `, "warn"), [[span(text, "warn")]], width).slice(0, 3);
   }
   const time = at - since < 59_000 ? `${Math.floor((at - since) / 1000)}s` : formatDuration(at - since);
-  const detail = span(` · ${time}${hint ? ` · ${hint}` : ""}`, "dim");
+  const detail = dim(` · ${time}${hint ? ` · ${hint}` : ""}`);
   return [clip([span(`${spinner(at)} `, "accent"), span(phase.label), detail], width)];
 }
 
@@ -94,7 +94,7 @@ export function scrollbackLines(item: ScrollbackItem, width: number, renderText:
     case "batch":
       return [
         ...batchRecord(item.batch, width, item.at),
-        ...taskLines([...item.batch.tasks.values()], { width, height: Infinity }, item.at),
+        ...taskLines(item.batch, { width, height: Infinity }, item.at),
       ];
     case "changes":
       return turnChangeLines(item.files, item.hints, width);
@@ -113,29 +113,24 @@ export function scrollbackLines(item: ScrollbackItem, width: number, renderText:
 function userLines(text: string, width: number): Line[] {
   const start = textStart(text, 2 * USER_LINES * width);
   const rest = text.slice(start.length).split("\n");
-  const unseen = rest.reduce((sum, { length }) => sum + (Math.ceil(length / width) || 1), -1);
+  const unseen = sumOf(rest, ({ length }) => Math.ceil(length / width) || 1) - 1;
   return firstLines(hang(span("> ", "accent", "bold"), linesOf(start, "bold"), width), USER_LINES, unseen);
 }
 
 function thinkingLines(text: string, width: number): Line[] {
-  const tidy = text
-    .replaceAll("**", "")
-    .replace(/\n{2,}/g, "\n")
-    .trim();
-  if (!tidy) return [];
-  const lines = linesOf(tidy, "dim", "italic").flatMap((line) => wrapWords(line, width - 2));
-  return lines.map((line) => [span("┆ ", "dim"), ...line]);
+  const tidy = text.replaceAll("**", "").replace(/\n+/g, "\n").trim();
+  return tidy ? quoted(prose(tidy, width - 2, "dim", "italic"), DASHED_BAR) : [];
 }
 
 function firstLines(lines: Line[], count: number, unseen = 0): Line[] {
   const more = lines.length + unseen - count;
   if (more <= 1) return lines;
-  return [...lines.slice(0, count), [span(`  … ${formatCount(more, "more line")}`, "dim")]];
+  return [...lines.slice(0, count), [dim(`  … ${formatCount(more, "more line")}`)]];
 }
 
 function sourceLines(sources: readonly Citation[], width: number): Line[] {
   return sources.flatMap(({ title, url }, index) => {
-    const marker = span(`[${index + 1}] `, "dim");
-    return [...hang(marker, linesOf(title), width), [span(" ".repeat(marker.text.length)), span(url, "dim")]];
+    const marker = dim(`[${index + 1}] `);
+    return [...hang(marker, linesOf(title), width), [spaces(marker.text.length), dim(url)]];
   });
 }

@@ -1,12 +1,10 @@
-import { type Call, hasEnded } from "../../contract/call.ts";
+import { type Call, type CallId, type CallInfo, hasEnded } from "../../contract/call.ts";
 import type { FileDiff } from "../../contract/changes.ts";
 import type { AgentEvent, Citation, TurnOutcome } from "../../contract/event.ts";
 import type { Question } from "../../contract/gate.ts";
 import type { TaskInfo } from "../../contract/task.ts";
 import type { Line } from "../text/line.ts";
-import { BatchView, type CallRow } from "./batch-view.ts";
-import { taskTitle } from "./task-lines.ts";
-import { TaskView } from "./task-view.ts";
+import { activityIn, BatchView, type CallRow, TaskView, type TrackedCall, titleOf } from "./batch-view.ts";
 
 /** Something that can no longer change, and is written to the scrollback once. */
 export type ScrollbackItem =
@@ -23,6 +21,8 @@ export type Phase =
   | { readonly kind: "busy"; readonly label: string }
   | { readonly kind: "retry"; readonly until: number; readonly attempt: number; readonly reason: string };
 
+type EventOf<Type> = Extract<AgentEvent, { type: Type }>;
+
 const keyOf = ({ name, input }: Call): string => JSON.stringify([name, input]);
 
 /** What the screen shows of a conversation. A reply stays in the live area until it ends, as a retry may discard it. */
@@ -34,9 +34,7 @@ export class ConversationView {
   batch = new BatchView();
   /** Every call so far. */
   calls: CallRow[] = [];
-  /**
-   * The number of the latest call. Calls of a discarded reply count too, so that the numbers match those of `trace`.
-   */
+  /** The latest call's number. Calls of a discarded reply count too, so that the numbers match those of `trace`. */
   lastNumber = 0;
   #items: ScrollbackItem[] = [];
   #callsBeforeReply = 0;
@@ -44,69 +42,30 @@ export class ConversationView {
   readonly #rehearsedEdits = new Set<string>();
 
   apply(event: AgentEvent, at: number): void {
-    switch (event.type) {
-      case "turn_start":
-        this.begin("Working", at);
-        break;
-      case "user":
-        this.add({ kind: "user", text: event.text });
-        break;
-      case "request":
-        this.#callsBeforeReply = this.calls.length;
-        this.setPhase("Waiting for the model");
-        break;
-      case "thinking":
-      case "text":
-        this[event.type] += event.text;
-        this.setPhase(event.type === "text" ? "Writing" : "Thinking");
-        break;
-      case "composing":
-        this.setPhase(`Preparing ${event.name}`);
-        break;
-      case "retry":
-        this.#voidReply(at);
-        this.phase = { kind: "retry", until: at + event.waitMs, attempt: event.attempt, reason: event.reason };
-        break;
-      case "reply":
-        if (!event.kept) this.#voidReply(at);
-        else this.#keepReply(event, at);
-        this.setPhase("Working");
-        break;
-      case "call": {
-        const row = this.batch.add(event.call, ++this.lastNumber, at);
-        if (event.call.undoable && this.#rehearsedEdits.size > 0)
-          row.wasPreviewed = this.#rehearsedEdits.delete(keyOf(event.call));
-        this.calls.push(row);
-        break;
-      }
-      case "call_state":
-        this.batch.update(event.id, event.state, at);
-        break;
-      case "call_progress": {
-        const row = this.batch.find(event.id);
-        if (row) row.progress = event.line;
-        break;
-      }
-      case "task":
-        this.#addTask(event.task);
-        break;
-      case "task_event":
-        this.#applyToTask(event.task, event.event, at);
-        break;
-      case "task_end":
-        this.batch.tasks.get(event.task)?.end(event.ending, at);
-        break;
-      case "batch_end":
-        this.#endBatch(at);
-        break;
-      case "notice":
-        this.add({ kind: event.level, text: event.text });
-        break;
-      case "turn_end":
-        this.end(at);
-        this.#addOutcome(event.outcome);
-        break;
-    }
+    const activity = activityIn(event);
+    if (activity) this.setPhase(activity);
+    const [inner, task] = event.type === "task_event" ? [event.event, event.task] : [event];
+    if (inner.type === "call_progress") {
+      const tracked = this.find(inner.id, task);
+      if (tracked) tracked.progress = inner.line;
+    } else if (event.type === "turn_start") this.begin("Working", at);
+    else if (event.type === "user") this.add({ kind: "user", text: event.text });
+    else if (event.type === "notice") this.add({ kind: event.level, text: event.text });
+    else if (event.type === "request") this.#callsBeforeReply = this.calls.length;
+    else if (event.type === "thinking" || event.type === "text") this[event.type] += event.text;
+    else if (event.type === "retry") this.#retry(event, at);
+    else if (event.type === "reply") this.#endReply(event, at);
+    else if (event.type === "call") this.#addCall(event.call, at);
+    else if (event.type === "call_state") this.batch.update(event.id, event.state, at);
+    else if (event.type === "task") this.#addTask(event.task);
+    else if (event.type === "task_event" || event.type === "task_end") this.#applyToTask(event, at);
+    else if (event.type === "batch_end") this.#endBatch(at);
+    else if (event.type === "turn_end") this.#endTurn(event.outcome, at);
+  }
+
+  /** A call of the running batch, or of the task with this id. */
+  find(id: CallId, task: string | undefined): TrackedCall | undefined {
+    return task === undefined ? this.batch.find(id) : this.batch.tasks.get(task)?.calls.get(id);
   }
 
   begin(label: string, at: number): void {
@@ -145,6 +104,12 @@ export class ConversationView {
     if (this.phase.kind !== "idle") this.phase = { kind: "busy", label };
   }
 
+  #addCall(call: CallInfo, at: number): void {
+    const row = this.batch.add(call, ++this.lastNumber, at);
+    if (call.undoable && this.#rehearsedEdits.size > 0) row.wasPreviewed = this.#rehearsedEdits.delete(keyOf(call));
+    this.calls.push(row);
+  }
+
   #addTask(info: TaskInfo): void {
     const row = this.batch.rows.get(info.call);
     if (!row) return;
@@ -153,19 +118,29 @@ export class ConversationView {
     this.batch.tasks.set(info.id, task);
   }
 
-  #applyToTask(id: string, event: AgentEvent, at: number): void {
-    const task = this.batch.tasks.get(id);
-    task?.apply(event, at);
-    if (task && event.type === "notice")
-      this.add({ kind: event.level, text: `#${task.label} ${taskTitle(task.info.title).text}: ${event.text}` });
+  #applyToTask(event: EventOf<"task_event" | "task_end">, at: number): void {
+    const task = this.batch.tasks.get(event.task);
+    if (!task) return;
+    if (event.type === "task_end") task.ending = { ...event.ending, at };
+    else if (event.event.type !== "notice") task.apply(event.event, at);
+    else this.add({ kind: event.event.level, text: `#${task.label} ${titleOf(task.info)}: ${event.event.text}` });
   }
 
-  #keepReply({ text, sources, stopReason }: Extract<AgentEvent, { type: "reply" }>, at: number): void {
-    // Calls that have already ended ran on the server. They are shown first, because the text builds on them.
-    if (stopReason !== "tool_use" && this.batch.unfinished === 0) this.#addBatch(at);
-    this.#addWords(text, sources);
-    this.batch.replyEnded(at);
-    this.#callsBeforeReply = this.calls.length;
+  #retry({ waitMs, attempt, reason }: EventOf<"retry">, at: number): void {
+    this.#voidReply(at);
+    this.phase = { kind: "retry", until: at + waitMs, attempt, reason };
+  }
+
+  #endReply({ kept, text, sources, stopReason }: EventOf<"reply">, at: number): void {
+    this.setPhase("Working");
+    if (!kept) this.#voidReply(at);
+    else {
+      // Calls that have already ended ran on the server. They are shown first, because the text builds on them.
+      if (stopReason !== "tool_use" && this.batch.unfinished === 0) this.#addBatch(at);
+      this.#addWords(text, sources);
+      this.batch.replyEnded(at);
+      this.#callsBeforeReply = this.calls.length;
+    }
   }
 
   #voidReply(at: number): void {
@@ -197,7 +172,8 @@ export class ConversationView {
     this.batch = new BatchView();
   }
 
-  #addOutcome(outcome: TurnOutcome): void {
+  #endTurn(outcome: TurnOutcome, at: number): void {
+    this.end(at);
     if (outcome.status === "interrupted") this.add({ kind: "warning", text: "Interrupted" });
     if (outcome.status === "unfinished") this.add({ kind: "warning", text: outcome.message });
     if (outcome.status === "failed") this.add({ kind: "error", text: outcome.message });

@@ -1,7 +1,9 @@
 import { diffArrays } from "diff";
+import { maxOf, sumOf } from "../../contract/group-by.ts";
 import { countLines } from "../../workspace/diff.ts";
 import { formatNumber } from "../text/format.ts";
-import { clip, type Line, type Span, type Style, spaces, span, widthOf } from "../text/line.ts";
+import { clip } from "../text/layout.ts";
+import { dim, type Line, type Span, type Style, spaces, span, spelledOut, widthOf } from "../text/line.ts";
 import { languageOf, syntaxPieces } from "../text/syntax.ts";
 import { textEnd, textStart } from "../text/visible.ts";
 import { allLines, lazily, type Part, wrapBehind } from "./scroll.ts";
@@ -17,7 +19,7 @@ export interface Diff {
 interface Row {
   readonly sign: "+" | "-" | " " | "note";
   readonly number?: number;
-  readonly text: string;
+  text: string;
   /** The text in its syntax colours. */
   pieces?: readonly Span[];
   /** The stretches of the text that the line's other version does not have. */
@@ -40,7 +42,7 @@ const MAX_CANDIDATES = 4;
 /** Draws a whole diff. No character is left out, and the margin shows whether a row continues a line. */
 export function diffLines({ path, hunks }: Diff, width: number): Part[] {
   const rows = rowsOf(hunks);
-  if (rows.length === 0) return [[span("│ no lines change", "dim")]];
+  if (rows.length === 0) return [[dim("│ no lines change")]];
   const digits = digitsOf(rows);
   return lazily(rows, { lengthOf: ({ text }) => text.length, width: width - digits - 4 }, (stretch) => {
     decorate(stretch, path);
@@ -50,7 +52,7 @@ export function diffLines({ path, hunks }: Diff, width: number): Part[] {
 
 /** The signs have a column of their own, so that the rest of a wrapped line cannot pass for a change. */
 function wrappedRows(rows: readonly Row[], digits: number, width: number): Part[] {
-  const continued = [spaces(digits), span(" ┆  ", "dim")];
+  const continued = [spaces(digits), dim(" ┆  ")];
   return rows.flatMap((row) => wrapBehind(textOf(row), width - digits - 4, marginOf(row, digits), continued));
 }
 
@@ -58,10 +60,8 @@ function wrappedRows(rows: readonly Row[], digits: number, width: number): Part[
 export function shortDiff({ path, hunks }: Diff, width: number, height: number): { lines: Line[]; hidden: number } {
   const isChange = (row: Row | undefined): boolean => row?.sign === "+" || row?.sign === "-";
   // There are at most seven other rows for each changed one, so these are enough to fill the height.
-  const start = rowsOf(hunks, 8 * (height + 1)).map((row) => ({
-    ...row,
-    text: textStart(row.text, MAX_COMPARED_LENGTH),
-  }));
+  const start = rowsOf(hunks, 8 * (height + 1));
+  for (const row of start) row.text = textStart(row.text, MAX_COMPARED_LENGTH);
   decorate(start, path);
   const isNearChange = (_: Row, index: number): boolean =>
     start.slice(Math.max(0, index - 1), index + 2).some(isChange);
@@ -85,8 +85,10 @@ function fromFirstChange(row: Row, width: number): Row {
   return { ...row, text: lead + row.text.slice(start), pieces: undefined, changed };
 }
 
-/** As in `+12 -3`. */
-export function countSpans({ added, removed }: { added: number; removed: number }): Span[] {
+/** The changed lines of these diffs, as in `+12 -3`. */
+export function countSpans(diffs: readonly { hunks?: string }[]): Line {
+  const counts = diffs.map(({ hunks = "" }) => countLines(hunks));
+  const [added, removed] = [sumOf(counts, (count) => count.added), sumOf(counts, (count) => count.removed)];
   return [span(`+${formatNumber(added)}`, "good"), span(` -${formatNumber(removed)}`, "bad")];
 }
 
@@ -173,17 +175,16 @@ function markIfAlike(old: Row, next: Row): boolean {
 /** Signs outside ASCII stay together, so that no emoji is split. */
 const wordsOf = (text: string): string[] => text.match(/[\p{L}\p{N}\p{M}_]+|\s+|[^\p{ASCII}\p{L}\p{N}\s]+|./gsu) ?? [];
 
-const digitsOf = (rows: readonly Row[]): number =>
-  String(rows.reduce((most, { number = 0 }) => Math.max(most, number), 10)).length;
+const digitsOf = (rows: readonly Row[]): number => String(maxOf(rows, ({ number = 0 }) => number, 10)).length;
 
 const marginOf = ({ number, sign }: Row, digits: number): Line => [
-  span(`${String(number ?? "").padStart(digits)} │ `, "dim"),
+  dim(`${String(number ?? "").padStart(digits)} │ `),
   SIGNS[sign],
 ];
 
 function textOf({ sign, text, pieces = [{ text, styles: [] }], changed = [] }: Row): Line {
-  if (sign === "note") return [span(text, "dim")];
-  if (sign === " ") return pieces.map((piece) => span(piece.text, ...piece.styles));
+  if (sign === "note") return [dim(text)];
+  if (sign === " ") return spelledOut(pieces);
   const look = LOOKS[sign];
   const blanksFrom = text.trimEnd().length;
   const line: Span[] = [];

@@ -1,7 +1,7 @@
 import type { Draft } from "../input/draft.ts";
 import { formatCount } from "../text/format.ts";
-import { clip, graphemes, type Line, type Panel, type Size, type Span, span, widthOf } from "../text/line.ts";
-import { indent } from "../text/wrap.ts";
+import { clip, indent } from "../text/layout.ts";
+import { dim, graphemes, type Line, type Panel, type Size, type Span, span, widthOf } from "../text/line.ts";
 
 /** One row on screen, and where it starts in the draft. */
 interface DraftRow {
@@ -21,7 +21,7 @@ export function draftPanel(draft: Text, marker: Span, { width, height }: Size): 
   const top = Math.max(0, Math.min(rows.length - room, at - Math.floor(room / 2)));
   const shown = rows.slice(top, top + room).map(({ text }): Line => [span(text)]);
   const place = `${formatCount(rows.length, "line")}, showing ${top + 1}-${top + shown.length}`;
-  const lines = indent(cut ? [...shown, clip([span(place, "dim")], width - margin)] : shown, [marker]);
+  const lines = indent(cut ? [...shown, clip([dim(place)], width - margin)] : shown, marker);
   return { lines, caret: { row: at - top, column: margin + cellsOf(draft.text.slice(rows[at]?.start, draft.caret)) } };
 }
 

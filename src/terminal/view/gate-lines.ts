@@ -1,11 +1,10 @@
 import type { Confirmation } from "../../contract/agent.ts";
 import { formatCount } from "../text/format.ts";
-import { clip, keyHints, type Line, linesOf, type Panel, pack, paragraphs, type Size, span } from "../text/line.ts";
-import { hang, indent, wrapCells, wrapWords } from "../text/wrap.ts";
+import { clip, indent, keyHints, pack, paragraphs, wrapCells, wrapWords } from "../text/layout.ts";
+import { DASHED_BAR, dim, type Line, linesOf, type Panel, type Size, spaces, span } from "../text/line.ts";
 import { draftPanel } from "./draft-lines.ts";
 import type { Gate } from "./gate.ts";
-import { headline } from "./question-lines.ts";
-import { questionBlocks } from "./question-table.ts";
+import { concernLines, headline, questionBlocks } from "./question-lines.ts";
 import { heightOf, type Part } from "./scroll.ts";
 
 export interface GatePanelOptions {
@@ -47,13 +46,13 @@ export function gateBody(gate: Gate, root: string, width: number): { lines: Part
   const { confirmation } = gate;
   const previews = confirmation ? [confirmationLines(confirmation, width)] : questionBlocks(gate.shown, root, width);
   const all = gate.rules;
-  const named = all.map((rule, index) => [span(index === 0 ? `always = ${rule}` : rule, "dim")]);
+  const named = all.map((rule, index) => [dim(index === 0 ? `always = ${rule}` : rule)]);
   const rules = pack(
     named.flatMap((rule) => wrapCells(rule, width)),
     width,
-    span(", ", "dim"),
+    dim(", "),
   );
-  const pointer = clip([span(`always = ${formatCount(all.length, "rule")}, listed at the end`, "dim")], width);
+  const pointer = clip([dim(`always = ${formatCount(all.length, "rule")}, listed at the end`)], width);
   const body =
     rules.length > RULE_LINES
       ? { key, lines: paragraphs([...previews, rules]), rules: [pointer] }
@@ -64,8 +63,8 @@ export function gateBody(gate: Gate, root: string, width: number): { lines: Part
 
 function confirmationLines({ text, concern }: Confirmation, width: number): Line[] {
   return [
-    ...(concern ? hang(span("! ", "warn", "bold"), [[span(concern, "warn")]], width) : []),
-    ...linesOf(text.trimEnd()).flatMap((line) => indent(wrapWords(line, width - 2), [], [span("┆ ", "dim")])),
+    ...concernLines(concern, width),
+    ...linesOf(text.trimEnd()).flatMap((line) => indent(wrapWords(line, width - 2), spaces(0), DASHED_BAR)),
   ];
 }
 
@@ -94,7 +93,7 @@ function titleOf({ questions, selected, confirmation }: Gate): Line {
   return [
     span(`Approve ${calls}${tasks > 1 ? ` from ${tasks} tasks` : ""}?`, "warn", "bold"),
     warning,
-    span(`  ${kinds}`, "dim"),
+    dim(`  ${kinds}`),
   ];
 }
 
@@ -111,7 +110,5 @@ export function gateKeys(gate: Gate, width: number, waitHint?: string): Line[] {
   };
   const lines = keyHints(gate.confirmation ? { y: "yes", n: "no" } : hints, width);
   // The hints keep their height while they are hidden, so that the panel does not jump.
-  return waitHint === undefined
-    ? lines
-    : lines.map((_, index) => (index > 0 ? [] : clip([span(waitHint, "dim")], width)));
+  return waitHint === undefined ? lines : lines.map((_, index) => (index > 0 ? [] : clip([dim(waitHint)], width)));
 }

@@ -1,18 +1,17 @@
 import { type CallInfo, type Ending, hasEnded, isProgram, textOf } from "../../contract/call.ts";
 import type { FileDiff } from "../../contract/changes.ts";
 import { tryParseJson } from "../../contract/errors.ts";
+import { groupBy } from "../../contract/group-by.ts";
 import { isMedia } from "../../contract/media.ts";
 import { formatCount } from "../text/format.ts";
-import { clip, type Line, linesOf, type Span, span } from "../text/line.ts";
+import { clip, prose, wrapWords } from "../text/layout.ts";
+import { BAR, dim, type Line, type Span, spaces, span } from "../text/line.ts";
 import { textStart } from "../text/visible.ts";
-import { wrapWords } from "../text/wrap.ts";
 import type { CallRow } from "./batch-view.ts";
 import { factsOf, fileLines } from "./change-lines.ts";
 import { commandOutput, failureLines, lastLines, verdictLine } from "./command-output.ts";
 import { shortDiff } from "./diff-lines.ts";
 
-/** Text is cut to this length before it is measured. No row can show more. */
-export const MAX_TEXT_LENGTH = 400;
 /** A tool's answer up to this length is shown in place of its size. */
 const MAX_SHORT_ANSWER = 60;
 
@@ -25,48 +24,46 @@ const ROOM = {
 };
 type Detail = keyof typeof ROOM;
 
-const MARGIN = span("│ ", "dim");
-
 /** A few words on what a finished call did: an edit's counts, or how much a read or a search found. */
 export function outcomeOf(row: CallRow): Line {
   const { call, state, diffs = [] } = row;
   if (state.status !== "done" || row.hasChildren || row.tasks.length > 0) return [];
   const [diff] = diffs;
   if (isEdit(call)) return diff ? remembered(diff, () => factsOf(diff)) : [];
-  return isCommand(row) || row.inner ? [] : remembered(state, () => [span(sizeOf(call.name, state), "dim")]);
+  return isCommand(row) || row.inner ? [] : remembered(state, () => [dim(sizeOf(call.name, state))]);
 }
 
 /** A running call's latest line, or in one line what a failed one said. */
 export function noteOf(row: CallRow): Span | undefined {
   const { state, progress } = row;
-  if (state.status === "running" && progress?.trim()) return span(textStart(progress.trim(), MAX_TEXT_LENGTH), "dim");
+  if (state.status === "running" && progress?.trim()) return dim(textStart(progress.trim()));
   if (!hasEnded(state) || !isExplained(row)) return undefined;
-  const [note] = remembered(state, () => {
-    const text = textOf(state.result).trim();
-    if (row.inner) return [span(textStart(text.slice(text.lastIndexOf("\n") + 1), MAX_TEXT_LENGTH), "bad")];
-    // A tool says what went wrong at the start of its message.
-    if (!isCommand(row) || state.status === "denied")
-      return [span(textStart(text, MAX_TEXT_LENGTH).replace(/\s*\n\s*/g, " · "), "bad")];
-    const { lines, ending } = commandOutput(text, true);
-    return [
-      span([verdictLine(lines), ending && textStart(ending, MAX_TEXT_LENGTH)].filter(Boolean).join(" · "), "bad"),
-    ];
-  });
+  const [note] = remembered(state, () => [span(complaintOf(row, textOf(state.result).trim()), "bad")]);
   return note?.text ? note : undefined;
 }
 
-/** The user knows why they or their rules denied a call, but not what a hook had against it. */
-const isExplained = (row: CallRow): boolean =>
-  row.state.status === "denied" ? row.state.by === "hook" : row.state.status === "failed" && explainsItself(row);
+function complaintOf(row: CallRow, text: string): string {
+  if (row.inner) return textStart(text.slice(text.lastIndexOf("\n") + 1));
+  // A tool says what went wrong at the start of its message.
+  if (!isCommand(row) || row.state.status === "denied") return textStart(text).replace(/\s*\n\s*/g, " · ");
+  const { lines, ending } = commandOutput(text, true);
+  return [verdictLine(lines), textStart(ending)].filter(Boolean).join(" · ");
+}
+
+/**
+ * The user knows why they or their rules denied a call, but not what a hook had against it. Children and tasks have
+ * rows of their own, which say what went wrong.
+ */
+const isExplained = ({ state, hasChildren, tasks }: CallRow): boolean =>
+  state.status === "denied" ? state.by === "hook" : state.status === "failed" && !hasChildren && tasks.length === 0;
 
 /** Returns a function that draws what stands under each of a finished batch's rows. Many rows get fewer lines each. */
 export function detailsUnder(rows: readonly CallRow[], width: number): (row: CallRow) => Line[] {
-  const counts = new Map<Detail, number>();
-  for (const detail of rows.flatMap(detailsOf)) counts.set(detail, (counts.get(detail) ?? 0) + 1);
+  const uses = groupBy(rows.flatMap(detailsOf), (detail) => detail);
   return (row) =>
     detailsOf(row).flatMap((detail) => {
       const { most, least, shared } = ROOM[detail];
-      const height = Math.max(least, Math.min(most, Math.floor(shared / (counts.get(detail) ?? 1))));
+      const height = Math.max(least, Math.min(most, Math.floor(shared / (uses.get(detail)?.length ?? 1))));
       return height > 0 ? detailLines(detail, row, width, height).map((line) => clip(line, width)) : [];
     });
 }
@@ -94,16 +91,15 @@ function detailLines(detail: Detail, row: CallRow, width: number, height: number
   const { state, number, diffs = [] } = row;
   const text = "result" in state ? textOf(state.result) : "";
   const more = (count: number, noun: string): Line[] =>
-    count > 0 ? [[span(`… ${formatCount(count, noun)} · /show ${number}`, "dim")]] : [];
+    count > 0 ? [[dim(`… ${formatCount(count, noun)} · /show ${number}`)]] : [];
   switch (detail) {
     case "output":
-      return lastLines(commandOutput(text, false).lines, height).map((line) => [MARGIN, span(line, "dim")]);
+      return lastLines(commandOutput(text, false).lines, height).map((line) => [BAR, dim(line)]);
     case "failure":
       // A few lines of a report would say less than the one line that is chosen for the purpose.
       // A program's failed calls have rows of their own, and its last line says why it ended.
-      return height >= 6 && state.status === "failed" && !row.inner
-        ? failureDetail(row, text, width, height)
-        : [[span("└ ", "dim"), noteOf(row) ?? span("")]];
+      if (height < 6 || state.status !== "failed" || row.inner) return bracketed([[noteOf(row) ?? span("")]]);
+      return bracketed(failureDetail(row, text, width, height));
     case "files": {
       const files = listedFiles(row);
       const shown = files.length > height ? files.slice(0, Math.max(1, height - 1)) : files;
@@ -119,45 +115,31 @@ function detailLines(detail: Detail, row: CallRow, width: number, height: number
   }
 }
 
+export const bracketed = (lines: readonly Line[]): Line[] =>
+  lines.map((line, index) => [index < lines.length - 1 ? BAR : dim("└ "), ...line]);
+
 function failureDetail(row: CallRow, text: string, width: number, height: number): Line[] {
-  const pointer = span(` · /show ${row.number}`, "dim");
+  const pointer = dim(` · /show ${row.number}`);
   if (!isCommand(row)) {
-    const start = textStart(text.trim(), width * height);
-    const lines = linesOf(start, "bad").flatMap((line) => wrapWords(line, width - 2));
-    const shown = lines.slice(0, 4);
-    const rest: Line[] = lines.length > shown.length ? [[span("…", "dim"), pointer]] : [];
-    return [...shown, ...rest].map((line, index, all) => [
-      index < all.length - 1 ? MARGIN : span("└ ", "dim"),
-      ...line,
-    ]);
+    const lines = prose(textStart(text.trim(), width * height), width - 2, "bad");
+    return lines.length > 4 ? [...lines.slice(0, 4), [dim("…"), pointer]] : lines;
   }
-  const { lines, ending = "" } = commandOutput(text, true);
+  const { lines, ending } = commandOutput(text, true);
   const shown = failureLines(lines, height);
   const verdict = verdictLine(lines);
   // Two rows of a long line are usually enough to reach an assertion's values.
   const wrapped = shown.flatMap((line) => {
     const styled = line.trim() === verdict ? [span(line, "bad")] : [span(line)];
     const [first = [], second, ...rest] = wrapWords(styled, width - 4);
-    return second ? [first, [span("  "), ...second, span(rest.length > 0 ? "…" : "")]] : [styled];
+    return second ? [first, [spaces(2), ...second, span(rest.length > 0 ? "…" : "")]] : [styled];
   });
-  const [end = [], ...rest] = wrapWords(
-    [span(textStart(ending, MAX_TEXT_LENGTH).replace(/\.$/, ""), "bad")],
-    width - 14,
-  );
-  const endLines = [end, ...rest.slice(0, 2)];
-  return [
-    ...wrapped.map((line) => [MARGIN, ...line]),
-    ...endLines.slice(0, -1).map((line) => [MARGIN, ...line]),
-    [span("└ ", "dim"), ...(endLines.at(-1) ?? []), ...(shown.length < lines.length ? [pointer] : [])],
-  ];
+  const end = prose(textStart(ending).replace(/\.$/, ""), width - 14, "bad").slice(0, 3);
+  return [...wrapped, ...(shown.length < lines.length ? end.with(-1, [...(end.at(-1) ?? []), pointer]) : end)];
 }
 
 /** The shell, and any tool that has printed while it ran, as a script does. */
 const isCommand = ({ call, progress }: CallRow): boolean =>
   call.name === "shell" || (progress !== undefined && !isProgram(call));
-
-/** Children and tasks have rows of their own, which say what went wrong. */
-const explainsItself = ({ hasChildren, tasks }: CallRow): boolean => !hasChildren && tasks.length === 0;
 
 function sizeOf(tool: string, { result }: Ending): string {
   const media = result.content.find(isMedia);

@@ -1,5 +1,6 @@
 import { type Key, letterOf } from "../input/keys.ts";
-import { keyHints, type Line, type Size } from "../text/line.ts";
+import { keyHints } from "../text/layout.ts";
+import type { Line, Size } from "../text/line.ts";
 import { type Part, Scroll } from "./scroll.ts";
 
 /** One thing to read in the pager. */
@@ -7,9 +8,11 @@ export interface Page {
   readonly label: string;
   /** A page may be very long, so it is laid out again only when one of these has changed. */
   readonly inputs?: readonly unknown[];
-  /** The first line is the page's title, which stays in view. */
-  lines(width: number): [title: Line, ...body: Part[]];
+  lines(width: number): PageLines;
 }
+
+/** The title stays in view while the body scrolls. */
+export type PageLines = [title: Line, ...body: Part[]];
 
 /** Shows one page at a time, and steps through the others. */
 export class Pager {

@@ -1,6 +1,7 @@
 import { Draft } from "../input/draft.ts";
 import type { Key } from "../input/keys.ts";
-import { clip, keyHints, type Line, type Panel, type Size, span } from "../text/line.ts";
+import { clip, keyHints } from "../text/layout.ts";
+import { dim, type Line, type Panel, type Size, span } from "../text/line.ts";
 import { draftPanel } from "./draft-lines.ts";
 
 const MAX_ROWS = 10;
@@ -40,8 +41,8 @@ export class Picker {
       return top + place === this.#marked ? [span(`▸ ${text}`, "accent", "bold")] : [span(`  ${text}`)];
     });
     const place = matches.length > 0 ? `${this.#marked + 1} of ${matches.length}` : "no match";
-    const above = [[span(this.#title, "bold"), span(`  ${place}`, "dim")], ...rows].map((line) => clip(line, width));
-    const filter = draftPanel(this.#filter, span("Filter: ", "dim"), { width, height: 1 });
+    const above = [[span(this.#title, "bold"), dim(`  ${place}`)], ...rows].map((line) => clip(line, width));
+    const filter = draftPanel(this.#filter, dim("Filter: "), { width, height: 1 });
     return [{ lines: above }, filter, { lines: foot }];
   }
 

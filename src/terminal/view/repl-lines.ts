@@ -3,11 +3,11 @@ import type { Mode } from "../../contract/gate.ts";
 import { formatCost } from "../../contract/usage.ts";
 import { type CommandInfo, usageOf } from "../input/completion.ts";
 import { callsPerReply, formatCount } from "../text/format.ts";
-import { DOT, type Line, pack, paragraphs, type Span, span, widthOf } from "../text/line.ts";
-import { hang, wrapWords } from "../text/wrap.ts";
+import { hang, pack, paragraphs, wrapWords } from "../text/layout.ts";
+import { dim, type Line, type Span, span, widthOf } from "../text/line.ts";
 
 const MODE_LABELS: Record<Mode, Span> = {
-  ask: span("ask first", "dim"),
+  ask: dim("ask first"),
   "accept-edits": span("accept edits", "warn"),
   "read-only": span("read-only", "accent"),
 };
@@ -21,15 +21,15 @@ export function statusLines(
   const cost = totals.usage.cost_usd;
   const average = callsPerReply(totals);
   const items = [
-    [span(effort ? `${model} (${effort})` : model, "dim"), ...(fast ? [span(" fast", "warn")] : [])],
+    [dim(effort ? `${model} (${effort})` : model), ...(fast ? [span(" fast", "warn")] : [])],
     [approvesAll && mode !== "read-only" ? span("approve all", "warn") : MODE_LABELS[mode]],
-    ...(parallel && strategy === "auto" ? [] : [[span(parallel ? strategy : "parallel off", "dim")]]),
+    ...(parallel && strategy === "auto" ? [] : [[dim(parallel ? strategy : "parallel off")]]),
     [span(`${used}% context`, used >= 80 ? "warn" : "dim")],
-    [span(cost === null ? "cost unknown" : formatCost(cost), "dim")],
-    [span(`${average?.toFixed(1) ?? "-"} calls/reply`, "dim")],
+    [dim(cost === null ? "cost unknown" : formatCost(cost))],
+    [dim(`${average?.toFixed(1) ?? "-"} calls/reply`)],
   ];
   if (runningJobs > 0) items.push([span(`${formatCount(runningJobs, "job")} running`, "warn")]);
-  return pack(items, width, DOT);
+  return pack(items, width);
 }
 
 type Pair = readonly [name: string, meaning: string];
@@ -61,5 +61,5 @@ export function helpLines(commands: readonly CommandInfo[], width: number): Line
 }
 
 export function bannerLines({ root }: AgentStatus, width: number): Line[] {
-  return wrapWords([span("parallel-agent", "bold", "accent"), span(`  ${root}`, "dim")], width);
+  return wrapWords([span("parallel-agent", "bold", "accent"), dim(`  ${root}`)], width);
 }

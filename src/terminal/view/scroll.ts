@@ -1,9 +1,9 @@
 // Shows a text of any length through a window, and lays out only what comes into view.
 
 import { formatCount } from "../text/format.ts";
-import { clip, type Line, type Size, type Span, span } from "../text/line.ts";
+import { clip, wrapCells } from "../text/layout.ts";
+import { dim, type Line, lengthOf, type Size, type Span, span } from "../text/line.ts";
 import { textStart } from "../text/visible.ts";
-import { indent, wrapCells } from "../text/wrap.ts";
 
 /** A piece of a text that may be long: one row of the screen, or a stretch that has not been laid out yet. */
 export type Part = Line | Stretch;
@@ -40,13 +40,13 @@ export function lazily<T>(
   return stretches.length > 1 ? stretches : draw(items);
 }
 
-export const lengthOf = (line: Line): number => line.reduce((sum, { text }) => sum + text.length, 0);
-
 /** Wraps a line to `width` without losing a character. Its first row follows `first`, and the others follow `rest`. */
 export function wrapBehind(line: Line, width: number, first: Line, rest: Line): Part[] {
   const pieces = lengthOf(line) > STRETCH_LENGTH ? piecesOf(line) : [line];
   return lazily(pieces, { lengthOf, width }, (group) =>
-    group.flatMap((piece) => indent(wrapCells(piece, width), piece === pieces[0] ? first : rest, rest)),
+    group.flatMap((piece) =>
+      wrapCells(piece, width).map((row, index) => [...(piece === pieces[0] && index === 0 ? first : rest), ...row]),
+    ),
   );
 }
 
@@ -136,7 +136,7 @@ export class Scroll {
     const notes = [
       ...(below > 0 ? [span(`↓ ${about}${formatCount(below, "more line")}  `, "warn", "bold")] : []),
       ...(top > 0 ? [span(`↑ ${about}${formatCount(top, "above", "above")}  `, "warn")] : []),
-      span("↑↓ PgUp PgDn scroll", "dim"),
+      dim("↑↓ PgUp PgDn scroll"),
     ];
     return [...lines, clip(notes, size.width)];
   }

@@ -1,8 +1,8 @@
 import fc from "fast-check";
 import stringWidth from "string-width";
 import { expect, test } from "vitest";
-import { clip, graphemes, lineWidth, span, widthOf } from "../../../src/terminal/text/line.ts";
-import { wrapCells, wrapWords } from "../../../src/terminal/text/wrap.ts";
+import { clip, wrapCells, wrapWords } from "../../../src/terminal/text/layout.ts";
+import { graphemes, lineWidth, span, widthOf } from "../../../src/terminal/text/line.ts";
 import { plainText } from "../../support/lines.ts";
 
 const PIECES = [

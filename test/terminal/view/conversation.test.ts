@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { failure, success } from "../../../src/contract/call.ts";
+import { plainTextLines } from "../../../src/terminal/text/layout.ts";
 import { lineWidth } from "../../../src/terminal/text/line.ts";
-import { plainTextLines } from "../../../src/terminal/text/wrap.ts";
 import { liveBatch } from "../../../src/terminal/view/batch-lines.ts";
 import { scrollbackLines } from "../../../src/terminal/view/conversation-lines.ts";
 import { ConversationView } from "../../../src/terminal/view/conversation-view.ts";

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { lineWidth } from "../../../src/terminal/text/line.ts";
-import { questionBlocks } from "../../../src/terminal/view/question-table.ts";
+import { questionBlocks } from "../../../src/terminal/view/question-lines.ts";
 import { plainText } from "../../support/lines.ts";
 
 const questions = (inputs, name = "refund") =>
