@@ -1,69 +1,42 @@
+import { once } from "node:events";
 import { deadline, within } from "../../common/deadline.ts";
 
 /** Limits one call in the browser. The call ends early on an interrupt, a denial or a page that does not answer. */
-export class CallTimer {
-  readonly #stopped = new AbortController();
+export class CallTimer extends AbortController {
   readonly #limitS: number;
-  readonly #interrupt: AbortSignal;
-  #cancelTimeout: (() => void) | undefined;
+  #cancelTimeout = (): void => {};
 
-  constructor(interrupt: AbortSignal, limitS: number) {
+  constructor(limitS: number) {
+    super();
     this.#limitS = limitS;
-    this.#interrupt = interrupt;
-  }
-
-  get signal(): AbortSignal {
-    return this.#stopped.signal;
+    this.signal.addEventListener("abort", () => this.#cancelTimeout());
   }
 
   /** Rejects as soon as the call is stopped, whether or not the browser ever finishes the work. */
-  async over<T>(work: () => Promise<T>): Promise<T> {
-    this.#interrupt.throwIfAborted();
-    const stopped = new Promise<never>((_, reject) => {
-      this.signal.addEventListener("abort", () => reject(this.signal.reason));
-    });
-    const onInterrupt = (): void => this.stop(this.#interrupt.reason);
-    this.#interrupt.addEventListener("abort", onInterrupt);
+  async over<T>(interrupt: AbortSignal, work: () => Promise<T>): Promise<T> {
+    const { signal } = this;
+    interrupt.throwIfAborted();
+    interrupt.addEventListener("abort", () => this.abort(interrupt.reason), { signal });
+    const stopped = once(signal, "abort").then(() => Promise.reject(signal.reason));
     this.#restart();
-    try {
-      return await Promise.race([work(), stopped]);
-    } finally {
-      this.#interrupt.removeEventListener("abort", onInterrupt);
-      this.stop(new Error("The call has ended."));
-    }
+    return Promise.race([work(), stopped]).finally(() => this.abort(new Error("The call has ended.")));
   }
 
-  /** Pauses the time limit while a person answers a question. A denial stops the call. */
-  async ask<T>(question: () => Promise<T>): Promise<T> {
+  /** Pauses the time limit while a person answers a question. */
+  async pauseFor(question: () => Promise<void>): Promise<void> {
     this.signal.throwIfAborted();
-    this.#cancelTimeout?.();
-    try {
-      const answer = await question();
-      this.#restart();
-      return answer;
-    } catch (error) {
-      this.stop(error);
-      throw error;
-    }
-  }
-
-  stop(reason: unknown): void {
-    this.#cancelTimeout?.();
-    this.#stopped.abort(reason);
+    this.#cancelTimeout();
+    await question().finally(() => this.#restart());
   }
 
   #restart(): void {
     const late = `The page did not answer within ${this.#limitS} s. Try again, or close the tab.`;
-    this.#cancelTimeout?.();
-    if (!this.signal.aborted) this.#cancelTimeout = deadline(this.#limitS * 1000, () => this.stop(new Error(late)));
+    this.#cancelTimeout();
+    if (!this.signal.aborted) this.#cancelTimeout = deadline(this.#limitS * 1000, () => this.abort(new Error(late)));
   }
 }
 
-/**
- * Returns undefined if the work fails or takes too long. Use it for optional facts from a page that may be busy or
- * gone.
- */
+/** Gives undefined if the work fails or takes too long. Use it for optional facts from a page that may be busy or gone. */
 export function tryWithin<T>(ms: number, work: Promise<T>): Promise<T | undefined> {
-  const optional = work.catch(() => undefined);
-  return within(ms, optional);
+  return within(ms, work).catch(() => undefined);
 }

@@ -1,7 +1,10 @@
-import type { Locator, Page } from "playwright-core";
+import type { BetaBrowserClickTarget } from "@anthropic-ai/sdk/resources/beta";
+import type { Frame, JSHandle, Locator, Page } from "playwright-core";
+import { oneLine } from "../../../src/contract/text.ts";
+import type { PixelSize } from "../common/inputs.ts";
 import { BLANK, originOf } from "./address.ts";
 import { tryWithin } from "./call-timer.ts";
-import { editableText, sizesOf, valuesOf } from "./in-page.ts";
+import { editableText, labelOf, type Point, receiverAt, sizesOf, valuesOf } from "./in-page.ts";
 import { VIEWPORT } from "./launch.ts";
 
 interface NodeFields {
@@ -21,27 +24,28 @@ export interface Element extends NodeFields {
   readonly children: readonly Element[];
 }
 
-/** What a reference names, as the gate shows it. */
-export interface ReferencedElement {
-  readonly label: string;
-  /** The origin of the frame that holds the element. */
+/** The element that gets an input, as the gate shows it. */
+export interface Receiver {
+  /** The origin of the frame that holds the element, which may differ from the page's. */
   readonly origin: string;
-  readonly locator: Locator;
+  readonly label?: string;
 }
+
+type Referent = Receiver & { readonly locator: Locator };
+
+export type NewId = (kind: "tab" | "ref") => string;
 
 type Snapshot = string | SnapshotNode;
 
 interface SnapshotNode extends NodeFields, Partial<Record<(typeof STATES)[number], string | number | boolean>> {
   readonly cursor?: string;
   readonly baseURI?: string;
-  readonly box?: { readonly x: number; readonly y: number; readonly width: number; readonly height: number };
+  readonly box?: Point & PixelSize;
   readonly children?: readonly Snapshot[];
 }
 
 /** The position, base address and origin of a node's frame, and whether the node's parent is in view. */
-interface FrameContext {
-  readonly x: number;
-  readonly y: number;
+interface FrameContext extends Point {
   readonly base: string;
   readonly origin: string;
   readonly isInView: boolean;
@@ -65,23 +69,28 @@ const HIDDEN = "••••";
 /** The elements of one tab. A reference stays with its element, and is never given to another. */
 export class Elements {
   readonly #page: Page;
-  readonly #newRef: () => string;
-  #referents = new Map<string, ReferencedElement>();
+  readonly #newId: NewId;
+  #referents = new Map<string, Referent>();
   #refs = new Map<string, string>();
 
-  constructor(page: Page, newRef: () => string) {
+  constructor(page: Page, newId: NewId) {
     this.#page = page;
-    this.#newRef = newRef;
+    this.#newId = newId;
   }
 
-  referent(ref: string): ReferencedElement | undefined {
+  referent(ref: string): Referent | undefined {
     return this.#referents.get(ref);
   }
 
-  async locate(ref: string): Promise<ReferencedElement> {
+  async locate(ref: string): Promise<Referent> {
     const referent = this.#referents.get(ref);
     if (referent && (await referent.locator.count().catch(() => 0)) > 0) return referent;
     throw new Error(`${ref} is stale, or not from this tab. Call read_page or find for fresh references.`);
+  }
+
+  /** The element that would get an input now: the target or, for keys, whatever has the focus. */
+  receiverOf(target: BetaBrowserClickTarget | undefined): Promise<Receiver> {
+    return target?.type === "ref" ? this.locate(target.ref) : receiverIn(this.#page.mainFrame(), target);
   }
 
   /** Reads the whole page every time, because Playwright honours only the references of its latest snapshot. */
@@ -107,7 +116,7 @@ export class Elements {
       if (node.ref) {
         const identity = JSON.stringify([node.ref, place.origin, role, name, url]);
         const label = `${role} ${JSON.stringify((name ?? text ?? "").slice(0, 200))}${url ? ` (${url})` : ""}`;
-        ref = known.get(identity) ?? this.#newRef();
+        ref = known.get(identity) ?? this.#newId("ref");
         this.#refs.set(identity, ref);
         this.#referents.set(ref, { label, origin: place.origin, locator: page.getByRef(node.ref) });
       }
@@ -123,13 +132,31 @@ export class Elements {
   }
 }
 
+/** A frame that is not from the web belongs to the page around it. */
+const frameOrigin = (url: string, outer: string): string => (originOf(url) === BLANK ? outer : originOf(url));
+
+async function receiverIn(frame: Frame, point: Point | undefined, outerOrigin = BLANK): Promise<Receiver> {
+  const origin = frameOrigin(frame.url(), outerOrigin);
+  // A frame's box is measured from the viewport, however deep it lies.
+  const box = point && frame.parentFrame() && (await (await frame.frameElement()).boundingBox());
+  const inFrame = point && { x: point.x - (box?.x ?? 0), y: point.y - (box?.y ?? 0) };
+  const handle: JSHandle = await frame.evaluateHandle(receiverAt, inFrame);
+  try {
+    const element = handle.asElement();
+    const inner = await element?.contentFrame();
+    return inner ? await receiverIn(inner, point, origin) : { origin, label: await element?.evaluate(labelOf) };
+  } finally {
+    await handle.dispose();
+  }
+}
+
 function insideFrame({ box, baseURI }: SnapshotNode, place: FrameContext): FrameContext {
   const base = baseURI ?? place.base;
-  const origin = originOf(base) === BLANK ? place.origin : originOf(base);
+  const origin = frameOrigin(base, place.origin);
   return { ...place, x: place.x + (box?.x ?? 0), y: place.y + (box?.y ?? 0), base, origin };
 }
 
-function overlapsView(box: NonNullable<SnapshotNode["box"]>, frame: FrameContext): boolean {
+function overlapsView(box: Point & PixelSize, frame: Point): boolean {
   const [x, y] = [frame.x + box.x, frame.y + box.y];
   return x < VIEWPORT.width && y < VIEWPORT.height && x + box.width > 0 && y + box.height > 0;
 }
@@ -156,11 +183,13 @@ async function editablesIn(page: Page, roots: readonly Snapshot[]): Promise<Map<
   const visit = async (node: Snapshot): Promise<void> => {
     if (typeof node === "string") return;
     const { ref, box, children = [] } = node;
-    const hasSizeOfEditable = (width: number, height: number): boolean =>
-      sizes.some((size) => Math.abs(size.width - width) <= 1 && Math.abs(size.height - height) <= 1);
-    if (ref && box && hasSizeOfEditable(box.width, box.height)) {
+    if (
+      ref &&
+      box &&
+      sizes.some((it) => Math.abs(it.width - box.width) <= 1 && Math.abs(it.height - box.height) <= 1)
+    ) {
       const text = await tryWithin(5000, page.getByRef(ref).evaluate(editableText));
-      if (text !== undefined) texts.set(node, text.replace(/\s+/g, " ").trim());
+      if (text !== undefined) texts.set(node, oneLine(text));
     }
     await Promise.all(children.map(visit));
   };
@@ -174,7 +203,7 @@ async function passwordsIn(page: Page): Promise<Set<string>> {
     const found = frame.locator("input[type=password]").evaluateAll(valuesOf);
     return frame === page.mainFrame() ? found : tryWithin(2000, found);
   });
-  return new Set((await Promise.all(values)).flatMap((it) => it ?? []).map((it) => it.replace(/\s+/g, " ").trim()));
+  return new Set((await Promise.all(values)).flatMap((it) => it ?? []).map(oneLine));
 }
 
 // A cell or a label takes its name from the field inside it.

@@ -1,32 +1,21 @@
 import type { CDPSession } from "playwright-core";
 import type { Approvals, DeniedTexts } from "../../../src/contract/tool.ts";
 import { BLANK, originOf } from "./address.ts";
+import type { News } from "./tab.ts";
 
 interface PausedRequest {
   readonly requestId: string;
   readonly frameId: string;
-  readonly resourceType: string;
   readonly request: { readonly url: string; readonly method: string; readonly postData?: string };
 }
 
 /** The call that is running, through which a person can be asked. */
-export interface Asker {
-  /** Whether the call navigates or acts. Such a call may ask again about an origin that was denied before. */
+interface Asker {
+  /** Whether the call navigates or acts. Such a call may ask again about an origin that was denied to a tab. */
   readonly mayAskAgain: boolean;
   readonly signal: AbortSignal;
-  /** Throws if the answer is no, which ends the call. */
-  ask(origin: string, detail: string): Promise<void>;
-  /** Resolves to false if the answer is no, and the call goes on. */
-  askForFrame(origin: string, detail: string): Promise<boolean>;
-}
-
-export interface GuardOptions {
-  readonly approved: Approvals;
-  /** The origins that the user's rules deny. */
-  readonly denied: DeniedTexts;
-  onRefusal(): void;
-  /** Tells the model why a part of the page is missing. */
-  note(text: string): void;
+  /** Resolves to the answer. A no for a tab ends the call, but a page can do without a frame. */
+  ask(origin: string, detail: string, isTab: boolean): Promise<boolean>;
 }
 
 /**
@@ -35,36 +24,36 @@ export interface GuardOptions {
  * listener on each page would miss a popup's first request.
  */
 export class Guard {
-  readonly #options: GuardOptions;
-  readonly #refused = new Set<string>();
+  /** Those of the latest call's conversation. They also decide where a page may go by itself between calls. */
+  approvals: Approvals = new Set();
+  readonly #devtools: CDPSession;
+  readonly #news: News;
+  readonly #refusedInTabs = new Set<string>();
   readonly #refusedInFrames = new Set<string>();
-  readonly #browser: CDPSession;
   /** The latest navigation that each tab or frame began by itself while no call was running. */
   readonly #held = new Map<string, PausedRequest>();
   #asker: Asker | undefined;
   #queue: Promise<void> = Promise.resolve();
 
-  constructor(browser: CDPSession, options: GuardOptions) {
-    this.#browser = browser;
-    this.#options = options;
+  constructor(devtools: CDPSession, news: News) {
+    this.#devtools = devtools;
+    this.#news = news;
   }
 
-  async start(): Promise<void> {
-    this.#browser.on("Fetch.requestPaused", (paused) => {
+  async start(denied: DeniedTexts): Promise<void> {
+    this.#devtools.on("Fetch.requestPaused", (paused) => {
       if (paused.resourceType === "Document") this.#enqueue(paused);
-      else this.#decideResource(paused).catch(() => {});
+      else this.#decideResource(paused, denied).catch(() => {});
     });
-    const patterns =
-      this.#options.denied.patterns.length > 0 ? [{ urlPattern: "*" }] : [{ resourceType: "Document" as const }];
-    await this.#browser.send("Fetch.enable", { patterns });
+    const patterns = denied.patterns.length > 0 ? [{ urlPattern: "*" }] : [{ resourceType: "Document" as const }];
+    await this.#devtools.send("Fetch.enable", { patterns });
   }
 
   /** Sends questions to this call until its signal aborts, starting with those about the held navigations. */
   setAsker(asker: Asker): Promise<void> {
     this.#asker = asker;
-    const held = [...this.#held.values()];
+    for (const paused of this.#held.values()) this.#enqueue(paused);
     this.#held.clear();
-    for (const paused of held) this.#enqueue(paused);
     return this.idle();
   }
 
@@ -75,74 +64,53 @@ export class Guard {
 
   #enqueue(paused: PausedRequest): void {
     // A request that its page has given up cannot be answered, and needs no answer.
-    this.#queue = this.#queue.then(() => this.#decide(paused)).catch(() => {});
+    this.#queue = this.#queue.then(() => this.#decidePage(paused)).catch(() => {});
   }
 
-  async #decide(paused: PausedRequest): Promise<void> {
-    const { requestId, frameId, request } = paused;
-    const origin = originOf(request.url);
-    if (!this.#options.approved.has(origin)) {
-      if (!(await this.#isTab(frameId))) return this.#decideFrame(paused, origin);
-      const asker = this.#runningAsker;
-      if (origin === BLANK || (this.#refused.has(origin) && !asker?.mayAskAgain)) return this.#refuse(requestId);
-      if (!asker) return void this.#held.set(frameId, paused);
-      try {
-        await asker.ask(origin, `The page leads to a new origin. Go to ${describe(request)}`);
-      } catch {
-        this.#refused.add(origin);
-        return this.#refuse(requestId);
-      }
-      this.#options.approved.add(origin);
+  /** The model can read what a frame shows, so a frame needs the same consent as a tab. */
+  async #decidePage(paused: PausedRequest): Promise<void> {
+    const origin = originOf(paused.request.url);
+    if (this.approvals.has(origin)) return this.#allow(paused);
+    // A tab's main frame has the id of the tab itself.
+    const isTab = (await pagesOf(this.#devtools)).some(({ targetId }) => targetId === paused.frameId);
+    const asker = this.#asker?.signal.aborted ? undefined : this.#asker;
+    const refused = isTab ? this.#refusedInTabs : this.#refusedInFrames;
+    if (origin !== BLANK && (!refused.has(origin) || (isTab && asker?.mayAskAgain))) {
+      if (!asker) return void this.#held.set(paused.frameId, paused);
+      if (await asker.ask(origin, questionAbout(paused, isTab), isTab)) this.approvals.add(origin);
+      else refused.add(origin);
     }
-    await this.#browser.send("Fetch.continueRequest", { requestId });
+    if (origin === BLANK ? !isTab : this.approvals.has(origin)) return this.#allow(paused);
+    if (isTab) this.#news.report({ type: "navigation_refused" });
+    else this.#news.note(`A frame from ${origin} was not loaded, because that origin is not approved.`);
+    return this.#fail(paused);
   }
 
-  /** The model can read what a frame shows, so a frame needs the same consent as a tab. A page can do without one. */
-  async #decideFrame(paused: PausedRequest, origin: string): Promise<void> {
-    const { requestId, frameId, request } = paused;
-    if (origin !== BLANK) {
-      if (!this.#refusedInFrames.has(origin)) {
-        const asker = this.#runningAsker;
-        if (!asker) return void this.#held.set(frameId, paused);
-        const detail = `The page has a frame from a new origin. Load ${describe(request)}`;
-        if (await asker.askForFrame(origin, detail)) this.#options.approved.add(origin);
-        else this.#refusedInFrames.add(origin);
-      }
-      if (!this.#options.approved.has(origin))
-        return this.#block(requestId, `A frame from ${origin} was not loaded, because that origin is not approved.`);
-    }
-    await this.#browser.send("Fetch.continueRequest", { requestId });
+  async #decideResource(paused: PausedRequest, denied: DeniedTexts): Promise<void> {
+    const origin = originOf(paused.request.url);
+    if (origin === BLANK || !denied.has(origin)) return this.#allow(paused);
+    this.#news.note(`The page's requests to ${origin} were blocked by the user's rule.`);
+    return this.#fail(paused);
   }
 
-  async #decideResource({ requestId, request }: PausedRequest): Promise<void> {
-    const origin = originOf(request.url);
-    if (origin !== BLANK && this.#options.denied.has(origin))
-      return this.#block(requestId, `The page's requests to ${origin} were blocked by the user's rule.`);
-    await this.#browser.send("Fetch.continueRequest", { requestId });
+  async #allow({ requestId }: PausedRequest): Promise<void> {
+    await this.#devtools.send("Fetch.continueRequest", { requestId });
   }
 
-  get #runningAsker(): Asker | undefined {
-    return this.#asker?.signal.aborted ? undefined : this.#asker;
-  }
-
-  async #block(requestId: string, note: string): Promise<void> {
-    this.#options.note(note);
-    await this.#browser.send("Fetch.failRequest", { requestId, errorReason: "Aborted" });
-  }
-
-  // A tab's main frame has the id of the tab itself.
-  async #isTab(frameId: string): Promise<boolean> {
-    const { targetInfos } = await this.#browser.send("Target.getTargets");
-    return targetInfos.some(({ targetId, type }) => targetId === frameId && type === "page");
-  }
-
-  async #refuse(requestId: string): Promise<void> {
-    this.#options.onRefusal();
+  async #fail({ requestId }: PausedRequest): Promise<void> {
     // Any other reason would replace the page with an error page.
-    await this.#browser.send("Fetch.failRequest", { requestId, errorReason: "Aborted" });
+    await this.#devtools.send("Fetch.failRequest", { requestId, errorReason: "Aborted" });
   }
 }
 
-function describe({ url, method, postData }: PausedRequest["request"]): string {
-  return method === "GET" ? url : `${url}, sending a form: ${postData ?? "(not text)"}`;
+function questionAbout({ request: { url, method, postData } }: PausedRequest, isTab: boolean): string {
+  const what = method === "GET" ? url : `${url}, sending a form: ${postData ?? "(not text)"}`;
+  return isTab
+    ? `The page leads to a new origin. Go to ${what}`
+    : `The page has a frame from a new origin. Load ${what}`;
+}
+
+/** Every tab, including a popup that Playwright has yet to report. */
+export async function pagesOf(devtools: CDPSession): Promise<{ targetId: string; url: string }[]> {
+  return (await devtools.send("Target.getTargets")).targetInfos.filter(({ type }) => type === "page");
 }

@@ -23,16 +23,13 @@ export interface PageElement {
   scrollIntoView(options: object): void;
 }
 
+export type Point = Readonly<Record<"x" | "y", number>>;
+
 export interface Field {
   readonly kind: string;
   readonly value: string;
   readonly maxLength: number;
-  readonly options: readonly {
-    readonly value: string;
-    readonly label: string;
-    readonly disabled: boolean;
-    readonly selected: boolean;
-  }[];
+  readonly options: readonly { value: string; label: string; disabled: boolean; selected: boolean }[];
 }
 
 interface Root {
@@ -53,7 +50,7 @@ export const nextFrame = (): Promise<void> =>
   new Promise((resolve) => requestAnimationFrame(() => requestAnimationFrame(() => resolve())));
 
 /** The element at a point or, without one, the element that has the focus. */
-export function receiverAt(point: { x: number; y: number } | undefined): PageElement | null {
+export function receiverAt(point: Point | undefined): PageElement | null {
   let found: PageElement | null = null;
   for (let root: Root | null = document; root; root = found.shadowRoot) {
     const inner: PageElement | null = point ? root.elementFromPoint(point.x, point.y) : root.activeElement;
@@ -88,11 +85,8 @@ export function textsOf(): { whole: string; main: string; type: string } {
       if (!element.shadowRoot) continue;
       roots.push(element.shadowRoot);
       const shown = Array.from(element.shadowRoot.children).filter((child) => child.checkVisibility());
-      const text = shown
-        .map((child) => child.innerText ?? "")
-        .join("\n")
-        .trim();
-      if (text) parts.push(`(In <${element.tagName.toLowerCase()}>)\n${text}`);
+      const text = shown.map((child) => child.innerText ?? "").join("\n");
+      if (text.trim()) parts.push(`(In <${element.tagName.toLowerCase()}>)\n${text.trim()}`);
     }
   }
   return { whole: parts.join("\n\n"), main: main?.innerText ?? "", type: document.contentType };
@@ -111,16 +105,12 @@ export function fieldOf(element: PageElement): Field {
   const isSelect = element.tagName === "SELECT";
   const isNative = element.tagName === "INPUT";
   const selectKind = element.multiple ? "multi-select" : "select";
+  const options = isSelect ? Array.from(element.options ?? []) : [];
   return {
     kind: isSelect ? selectKind : ((isNative ? element.type : element.getAttribute("role")) ?? ""),
     value: element.value ?? "",
     maxLength: element.maxLength !== undefined && element.maxLength >= 0 ? element.maxLength : Infinity,
-    options: Array.from(isSelect ? (element.options ?? []) : [], ({ value, label, disabled, selected }) => ({
-      value,
-      label,
-      disabled,
-      selected,
-    })),
+    options: options.map(({ value, label, disabled, selected }) => ({ value, label, disabled, selected })),
   };
 }
 

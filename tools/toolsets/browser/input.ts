@@ -1,22 +1,48 @@
+import type { BetaBrowserNavigateResult } from "@anthropic-ai/sdk/helpers/beta/toolsets";
 import type * as Api from "@anthropic-ai/sdk/resources/beta";
-import type { BetaBrowserFormInputInput } from "@anthropic-ai/sdk/resources/beta";
 import type { Locator } from "playwright-core";
-import { tryParseJson } from "../../../src/contract/errors.ts";
+import { messageOf, tryParseJson } from "../../../src/contract/errors.ts";
 import { type Chord, checkInside, parseKeys } from "../common/inputs.ts";
-import type { ActiveCall } from "./browser.ts";
+import { addressOf, historyMove, isWeb } from "./address.ts";
 import { activate, type Field, fieldOf } from "./in-page.ts";
 import { VIEWPORT } from "./launch.ts";
+import type { ActiveCall } from "./session.ts";
 
 /** How long an element may take to be visible, still and uncovered. */
 const READY_MS = 5000;
 /** Longer text goes in at once, as if pasted. */
 const MAX_KEYSTROKES = 200;
 const NOTCH_PIXELS = 100;
+const HISTORY_METHODS = { back: "goBack", forward: "goForward", reload: "reload" } as const;
 const DIRECTIONS = { up: [0, -1], down: [0, 1], left: [-1, 0], right: [1, 0] } as const;
+
+/** Opens an address or moves through the history, and tells where the tab came to rest. */
+export async function navigate(call: ActiveCall, input: { url: string }): Promise<BetaBrowserNavigateResult> {
+  const { session, tab, signal } = call;
+  const move = historyMove(input.url);
+  // The call has its own time limit, which stands still while a person is asked about a redirect.
+  const options = { waitUntil: "commit", timeout: 0, signal } as const;
+  if (move === "back" || move === "forward") {
+    const { currentIndex, entries } = await (await tab.devtools).send("Page.getNavigationHistory");
+    if (!entries[currentIndex + (move === "back" ? -1 : 1)]) throw new Error(`There is no page to go ${move} to.`);
+  }
+  try {
+    await (move ? tab.page[HISTORY_METHODS[move]](options) : tab.page.goto(addressOf(input.url), options));
+  } catch (error) {
+    // The error page is still on its way, and would cut the next navigation short.
+    await tab.settle(signal);
+    if (!messageOf(error).includes("Download is starting")) throw error;
+    throw new Error("That address is a download, and this browser saves none.");
+  }
+  await session.settle(tab, signal);
+  await tab.readTitle();
+  const { url, title } = tab.entry;
+  return { url, title: title || undefined, status: isWeb(url) ? tab.status : undefined };
+}
 
 export async function moveTo(
   { tab, signal }: ActiveCall,
-  target: Api.BetaBrowserClickTarget,
+  { target }: Api.BetaBrowserHoverInput,
   steps = 1,
 ): Promise<void> {
   if (target.type === "ref") {
@@ -29,15 +55,15 @@ export async function moveTo(
 }
 
 export async function click(
-  active: ActiveCall,
+  call: ActiveCall,
   { target, modifiers }: Api.BetaBrowserLeftClickInput,
   button: "left" | "middle" | "right",
-  times = 1,
+  times: number,
 ): Promise<void> {
-  const { elements, page } = active.tab;
+  const { elements, page } = call.tab;
   if (target.type === "ref") await checkEnabled((await elements.locate(target.ref)).locator);
-  await moveTo(active, target);
-  await holding(active, modifiers ? parseKeys(modifiers).flat() : [], async () => {
+  await moveTo(call, { target });
+  await holding(call, modifiers ? parseKeys(modifiers).flat() : [], async () => {
     for (let clickCount = 1; clickCount <= times; clickCount++) {
       await page.mouse.down({ button, clickCount });
       // A button may close its own window.
@@ -46,34 +72,35 @@ export async function click(
   });
 }
 
-export async function drag(active: ActiveCall, { from, target }: Api.BetaBrowserLeftClickDragInput): Promise<void> {
-  const { mouse } = active.tab.page;
+export async function drag(call: ActiveCall, { from, target }: Api.BetaBrowserLeftClickDragInput): Promise<void> {
+  const { mouse } = call.tab.page;
   checkInside(VIEWPORT, target.x, target.y);
-  await moveTo(active, from);
+  await moveTo(call, { target: from });
   await mouse.down();
-  await moveTo(active, target, 10).finally(() => mouse.up());
+  await moveTo(call, { target }, 10).finally(() => mouse.up());
 }
 
-export async function scroll(active: ActiveCall, input: Api.BetaBrowserScrollInput): Promise<void> {
+export async function scroll(call: ActiveCall, input: Api.BetaBrowserScrollInput): Promise<void> {
   const by = (input.scroll_amount ?? 3) * NOTCH_PIXELS;
   const [across, down] = DIRECTIONS[input.scroll_direction];
-  await moveTo(active, input.target);
-  await active.tab.page.mouse.wheel(across * by, down * by);
+  await moveTo(call, input);
+  await call.tab.page.mouse.wheel(across * by, down * by);
+  await call.session.settle(call.tab, call.signal);
 }
 
-export async function typeText({ tab: { page }, signal }: ActiveCall, text: string): Promise<void> {
+export async function typeText({ tab: { page }, signal }: ActiveCall, { text }: { text: string }): Promise<void> {
   for (const line of text.replace(/\r\n?/g, "\n").split(/(\n)/)) {
     signal.throwIfAborted();
     await (line.length > MAX_KEYSTROKES ? page.keyboard.insertText(line) : page.keyboard.type(line));
   }
 }
 
-export async function pressKeys(active: ActiveCall, text: string, times: number): Promise<void> {
+export async function pressKeys(call: ActiveCall, { text, repeat }: Api.BetaBrowserKeyInput): Promise<void> {
   const chords = parseKeys(text);
-  for (let round = 0; round < times; round++) {
+  for (let round = 0; round < (repeat ?? 1); round++) {
     for (const chord of chords) {
-      active.signal.throwIfAborted();
-      await holding(active, chord, async () => {});
+      call.signal.throwIfAborted();
+      await holding(call, chord, async () => {});
     }
   }
 }
@@ -112,20 +139,18 @@ const FORMATS = new Map([
 /** Gives a form's field its value, or says why the field does not have it. */
 export async function setField(
   { session, tab, signal }: ActiveCall,
-  { target, value }: BetaBrowserFormInputInput,
+  input: Api.BetaBrowserFormInputInput,
 ): Promise<void> {
-  const locator = (await tab.elements.locate(target.ref)).locator;
+  const { locator } = await tab.elements.locate(input.target.ref);
   const options = { timeout: READY_MS, signal };
   await checkEnabled(locator);
   const field = await locator.evaluate(fieldOf, undefined, options);
   const { kind, maxLength } = field;
-  const text = String(value);
+  const text = String(input.value);
   if (kind === "select") await locator.selectOption({ index: indexOfOption(field, text) }, options);
   else if (kind === "multi-select") {
-    await locator.selectOption(
-      chosenOptions(field, text).map((index) => ({ index })),
-      options,
-    );
+    const chosen = chosenOptions(field, text).map((index) => ({ index }));
+    await locator.selectOption(chosen, options);
     const now = (await locator.evaluate(fieldOf, undefined, options)).options.filter(({ selected }) => selected);
     const labels = JSON.stringify(now.map(({ label }) => label));
     session.note(`Selected now: ${labels}. One option is added to the selection, and a JSON list replaces it.`);

@@ -1,7 +1,7 @@
 import { spawn } from "node:child_process";
 import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import type { BrowserContext } from "playwright-core";
+import type { BrowserContext, CDPSession } from "playwright-core";
 import { messageOf, UsageError } from "../../../src/contract/errors.ts";
 import type { DeniedTexts } from "../../../src/contract/tool.ts";
 import { temporaryFolder } from "../../../src/workspace/folders.ts";
@@ -34,6 +34,7 @@ export interface BrowserLaunch {
 
 export interface Launched {
   readonly context: BrowserContext;
+  readonly devtools: CDPSession;
   /** Ends the browser and removes its profile. */
   close(): Promise<void>;
 }
@@ -49,14 +50,9 @@ export function findBrowser(setting: string | undefined): string {
 /** Starts the browser on a new profile. When the agent exits, Playwright's hook kills the one and ours removes the other. */
 export async function launch({ executable, headless, denied }: BrowserLaunch): Promise<Launched> {
   const { chromium } = await import("playwright-core");
-  const { path: profile, remove: removeProfile } = temporaryProfile();
-  const remove = (): void => {
-    process.off("exit", remove);
-    removeProfile();
-  };
-  process.on("exit", remove);
-  mkdirSync(join(profile, "Default"));
-  writeFileSync(join(profile, "Default", "Preferences"), JSON.stringify(PREFERENCES));
+  const { profile, remove } = temporaryProfile();
+  // Its crash reports and temporary files go with the profile.
+  const env = { ...childEnvironment(), CHROME_CONFIG_HOME: profile, TMPDIR: profile };
   try {
     const context = await chromium.launchPersistentContext(profile, {
       executablePath: executable,
@@ -64,13 +60,7 @@ export async function launch({ executable, headless, denied }: BrowserLaunch): P
       args: [...QUIET, ...resolverFlags(denied.patterns), ...(headless ? ["--disable-gpu"] : [])],
       // Chromium does not start as root with its sandbox on.
       chromiumSandbox: process.getuid?.() !== 0,
-      // Its crash reports and temporary files go with the profile.
-      env: {
-        ...childEnvironment(),
-        CHROME_CONFIG_HOME: profile,
-        TMPDIR: profile,
-        no_proxy: noProxyFor(denied.patterns),
-      },
+      env: { ...env, no_proxy: noProxyFor(denied.patterns) },
       artifactsDir: join(profile, "artifacts"),
       viewport: VIEWPORT,
       acceptDownloads: false,
@@ -81,7 +71,9 @@ export async function launch({ executable, headless, denied }: BrowserLaunch): P
     });
     // The hook is registered again after Playwright's, so that the browser is dead before its profile is removed.
     process.off("exit", remove).on("exit", remove);
-    return { context, close: () => context.close().then(remove) };
+    const devtools = await context.browser()?.newBrowserCDPSession();
+    if (!devtools) throw new Error("The browser closed as soon as it had started.");
+    return { context, devtools, close: () => context.close().then(remove) };
   } catch (error) {
     remove();
     throw new Error(`${executable} did not start. ${adviceFor(messageOf(error))}`);
@@ -102,9 +94,9 @@ function adviceFor(log: string): string {
 const CLEANER_SCRIPT = 'read -r _; for _ in 1 2 3 4 5 6 7 8 9 10; do rm -rf -- "$0"; sleep 1; done';
 
 /** Makes a folder for the browser's profile. A small shell process removes it if the agent is killed before it can. */
-function temporaryProfile(): { readonly path: string; remove(): void } {
-  const path = mkdtempSync(join(temporaryFolder(), "pa-browser-"));
-  const cleaner = spawn("/bin/sh", ["-c", CLEANER_SCRIPT, path], {
+function temporaryProfile(): { readonly profile: string; remove(): void } {
+  const profile = mkdtempSync(join(temporaryFolder(), "pa-browser-"));
+  const cleaner = spawn("/bin/sh", ["-c", CLEANER_SCRIPT, profile], {
     // A signal to the agent's whole process group must not end the cleaner too.
     detached: true,
     stdio: ["pipe", "ignore", "ignore"],
@@ -112,11 +104,13 @@ function temporaryProfile(): { readonly path: string; remove(): void } {
   });
   // The browser can work without a cleaner, since the agent removes the profile on every other way out.
   cleaner.on("error", () => {}).unref();
-  return {
-    path,
-    remove() {
-      rmSync(path, { recursive: true, force: true, maxRetries: 5 });
-      cleaner.kill("SIGKILL");
-    },
+  const remove = (): void => {
+    process.off("exit", remove);
+    rmSync(profile, { recursive: true, force: true, maxRetries: 5 });
+    cleaner.kill("SIGKILL");
   };
+  process.on("exit", remove);
+  mkdirSync(join(profile, "Default"));
+  writeFileSync(join(profile, "Default", "Preferences"), JSON.stringify(PREFERENCES));
+  return { profile, remove };
 }

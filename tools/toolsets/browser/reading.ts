@@ -35,13 +35,8 @@ function lineOf({ role, name, text, ref, url, states }: Element): string {
   return parts.filter(Boolean).join(" ") + (text ? `: ${text}` : "");
 }
 
-function everyElement(elements: readonly Element[], found: Element[] = []): Element[] {
-  for (const element of elements) {
-    found.push(element);
-    everyElement(element.children, found);
-  }
-  return found;
-}
+const everyElement = (elements: readonly Element[]): Element[] =>
+  elements.flatMap((element) => [element, ...everyElement(element.children)]);
 
 /** All the visible text, frames included. Of a page too long for one result, the main content alone. */
 export async function pageText(page: Page): Promise<string> {
@@ -135,7 +130,7 @@ export async function capture(tab: Tab, region: readonly number[] = []): Promise
   checkInside(VIEWPORT, x1, y1);
   const [width, height] = [x1 - x0, y1 - y0];
   const scale = Math.min(VIEWPORT.width / width, VIEWPORT.height / height, MAX_ZOOM);
-  const devtools = await tab.devtools();
+  const devtools = await tab.devtools;
   const { pageX, pageY } = (await devtools.send("Page.getLayoutMetrics")).cssVisualViewport;
   const clip = { x: pageX + x0, y: pageY + y0, width, height, scale };
   const { data } = await devtools.send("Page.captureScreenshot", { format: "jpeg", quality: QUALITY, clip });

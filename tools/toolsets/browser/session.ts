@@ -1,65 +1,43 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { BetaBrowserState } from "@anthropic-ai/sdk/helpers/beta/toolsets";
-import type { BrowserContext, CDPSession, Page } from "playwright-core";
-import type { Approvals, DeniedTexts } from "../../../src/contract/tool.ts";
-import { Guard } from "./guard.ts";
-import { type BrowserLaunch, type Launched, launch } from "./launch.ts";
-import { Tab, type TabChange } from "./tab.ts";
+import type { Page } from "playwright-core";
+import type { NewId } from "./elements.ts";
+import { Guard, pagesOf } from "./guard.ts";
+import type { Launched } from "./launch.ts";
+import { type News, Tab, type TabChange } from "./tab.ts";
 
 // The API takes 100, and a page can open them in a loop.
 const MAX_TABS = 50;
-const MAX_CHANGES = 50;
+const MAX_NEWS = 50;
 const POPUP_MS = 5000;
 const POLL_MS = 50;
 
-/** The state that outlives a browser that crashes or is closed, so that no id is ever given out twice. */
-export interface BrowserMemory {
-  readonly approved: Approvals;
-  tabs: number;
-  refs: number;
+/** The browser, tab and signal that a running call uses. */
+export interface ActiveCall {
+  readonly session: BrowserSession;
+  readonly tab: Tab;
+  readonly signal: AbortSignal;
 }
 
 /** One running browser and its tabs. */
-export class BrowserSession {
+export class BrowserSession implements News {
+  readonly browser: Launched;
   readonly guard: Guard;
   readonly tabs = new Map<string, Tab>();
-  readonly close: () => Promise<void>;
+  readonly notes = new Set<string>();
   activeId: string | undefined;
-  isClosed = false;
-  readonly #context: BrowserContext;
-  readonly #browser: CDPSession;
-  readonly #memory: BrowserMemory;
+  /** The last action, if a `confirm` dialog that it raised was cancelled. */
+  cancelled: { readonly identity: string; readonly message: string } | undefined;
   readonly #changes: TabChange[] = [];
-  readonly #notes = new Set<string>();
   readonly #givenUp = new Set<string>();
 
-  static async start(how: BrowserLaunch, memory: BrowserMemory): Promise<BrowserSession> {
-    const launched = await launch(how);
-    const browser = await launched.context.browser()?.newBrowserCDPSession();
-    if (!browser) throw new Error("The browser closed as soon as it had started.");
-    const session = new BrowserSession(launched, browser, memory, how.denied);
-    await session.guard.start();
-    return session;
-  }
-
-  private constructor({ context, close }: Launched, browser: CDPSession, memory: BrowserMemory, denied: DeniedTexts) {
-    this.close = close;
-    this.#context = context;
-    this.#browser = browser;
-    this.#memory = memory;
-    this.guard = new Guard(browser, {
-      approved: memory.approved,
-      denied,
-      onRefusal: () => this.#report({ type: "navigation_refused" }),
-      note: (text) => this.note(text),
-    });
-    for (const page of context.pages()) this.#adopt(page);
-    context.on("page", (page) => {
+  constructor(browser: Launched, newId: NewId) {
+    this.browser = browser;
+    this.guard = new Guard(browser.devtools, this);
+    for (const page of browser.context.pages()) this.#adopt(page, newId);
+    browser.context.on("page", (page) => {
       if (this.tabs.size >= MAX_TABS) page.close().catch(() => {});
-      else this.#report({ type: "tab_opened", tab_id: this.#adopt(page).id });
-    });
-    context.on("close", () => {
-      this.isClosed = true;
+      else this.report({ type: "tab_opened", tab_id: this.#adopt(page, newId).id });
     });
   }
 
@@ -71,7 +49,7 @@ export class BrowserSession {
   }
 
   async open(): Promise<Tab> {
-    const page = await this.#context.newPage();
+    const page = await this.browser.context.newPage();
     const tab = [...this.tabs.values()].find((it) => it.page === page);
     if (!tab) throw new Error(`${MAX_TABS} tabs are open, which is the limit. Close some first.`);
     this.activeId = tab.id;
@@ -88,21 +66,19 @@ export class BrowserSession {
 
   /** Stops all loading after a call was stopped, because a page that is still loading keeps its tab from answering. */
   async stopLoading(): Promise<void> {
-    for (const tab of this.tabs.values()) tab.stopLoading();
+    const { devtools } = this.browser;
+    for (const tab of this.tabs.values()) tab.stopLoading().catch(() => {});
     await this.guard.idle();
-    const empty = (await this.#pages()).filter(({ url }) => url === "");
-    await Promise.all(empty.map(({ targetId }) => this.#browser.send("Target.closeTarget", { targetId })));
+    const empty = (await pagesOf(devtools)).filter(({ url }) => url === "");
+    await Promise.all(empty.map(({ targetId }) => devtools.send("Target.closeTarget", { targetId })));
   }
 
-  /** Adds a sentence to the next result, for what the SDK's own wording leaves out. */
+  report(change: TabChange): void {
+    if (this.#changes.length < MAX_NEWS) this.#changes.push(change);
+  }
+
   note(text: string): void {
-    if (this.#notes.size < MAX_CHANGES) this.#notes.add(text);
-  }
-
-  takeNotes(): string[] {
-    const notes = [...this.#notes];
-    this.#notes.clear();
-    return notes;
+    if (this.notes.size < MAX_NEWS) this.notes.add(text);
   }
 
   async state(): Promise<BetaBrowserState> {
@@ -114,7 +90,7 @@ export class BrowserSession {
   // Playwright reports a popup only once its page has begun to arrive, which may be never.
   async #awaitPopups(signal: AbortSignal): Promise<void> {
     for (let waited = 0; ; waited += POLL_MS) {
-      const pages = (await this.#pages()).filter(({ targetId, url }) => url || !this.#givenUp.has(targetId));
+      const pages = (await pagesOf(this.browser.devtools)).filter((it) => it.url || !this.#givenUp.has(it.targetId));
       if (pages.length <= this.tabs.size) return;
       if (waited >= POPUP_MS) {
         for (const { targetId } of pages) this.#givenUp.add(targetId);
@@ -125,20 +101,8 @@ export class BrowserSession {
     }
   }
 
-  async #pages(): Promise<{ targetId: string; url: string }[]> {
-    return (await this.#browser.send("Target.getTargets")).targetInfos.filter(({ type }) => type === "page");
-  }
-
-  #report(change: TabChange): void {
-    if (this.#changes.length < MAX_CHANGES) this.#changes.push(change);
-  }
-
-  #adopt(page: Page): Tab {
-    const memory = this.#memory;
-    const tab = new Tab(`tab_${++memory.tabs}`, page, {
-      report: (change) => this.#report(change),
-      newRef: () => `ref_${++memory.refs}`,
-    });
+  #adopt(page: Page, newId: NewId): Tab {
+    const tab = new Tab(page, this, newId);
     this.tabs.set(tab.id, tab);
     this.activeId ??= tab.id;
     page.on("close", () => {

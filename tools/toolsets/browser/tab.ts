@@ -4,10 +4,17 @@ import type { BetaBrowserState } from "@anthropic-ai/sdk/helpers/beta/toolsets";
 import type { CDPSession, Dialog, Page, Request } from "playwright-core";
 import { originOf } from "./address.ts";
 import { tryWithin } from "./call-timer.ts";
-import { Elements } from "./elements.ts";
+import { Elements, type NewId } from "./elements.ts";
 import { nextFrame } from "./in-page.ts";
 
 export type TabChange = NonNullable<BetaBrowserState["state_changes"]>[number];
+
+/** Collects what the model is told with the next result. */
+export interface News {
+  report(change: TabChange): void;
+  /** Adds a sentence, for what the SDK's own wording leaves out. */
+  note(text: string): void;
+}
 
 const QUIET_MS = 100;
 /** Some pages never stop fetching or never finish loading, and are of use all the same. */
@@ -19,28 +26,27 @@ export class Tab {
   readonly id: string;
   readonly page: Page;
   readonly elements: Elements;
+  readonly devtools: Promise<CDPSession>;
   /** The `confirm` dialog that was last cancelled, and the one that the running call may answer with OK. */
   cancelled: string | undefined;
   accepts: string | undefined;
   /** The HTTP status of the page. */
   status: number | undefined;
-  readonly #report: (change: TabChange) => void;
   readonly #requests = new Map<Request, number>();
-  #devtools: Promise<CDPSession> | undefined;
   #title = "";
 
-  constructor(id: string, page: Page, { report, newRef }: { report(change: TabChange): void; newRef(): string }) {
-    this.id = id;
+  constructor(page: Page, news: News, newId: NewId) {
+    this.id = newId("tab");
     this.page = page;
-    this.elements = new Elements(page, newRef);
-    this.#report = report;
-    this.#reportRefusals().catch(() => {});
-    page.on("dialog", (dialog) => this.#answer(dialog).catch(() => {}));
+    this.elements = new Elements(page, newId);
+    this.devtools = page.context().newCDPSession(page);
+    this.devtools.then((devtools) => reportRefusals(devtools, news)).catch(() => {});
+    page.on("dialog", (dialog) => this.#answer(dialog, news).catch(() => {}));
     // With a listener, the system's file dialog stays shut.
-    page.on("filechooser", () => report({ type: "dialog_dismissed", kind: "file upload" }));
+    page.on("filechooser", () => news.report({ type: "dialog_dismissed", kind: "file upload" }));
     page.on("download", (download) => {
       const error = "This browser saves no downloads.";
-      report({ type: "download_failed", download_id: randomUUID(), url: download.url(), error });
+      news.report({ type: "download_failed", download_id: randomUUID(), url: download.url(), error });
     });
     page.on("request", (request) => {
       if (["document", "xhr", "fetch"].includes(request.resourceType())) this.#requests.set(request, performance.now());
@@ -67,11 +73,6 @@ export class Tab {
     return [...this.#requests.keys()].some((request) => this.#isPage(request));
   }
 
-  devtools(): Promise<CDPSession> {
-    this.#devtools ??= this.page.context().newCDPSession(this.page);
-    return this.#devtools;
-  }
-
   async readTitle(): Promise<void> {
     this.#title = (await tryWithin(1000, this.page.title())) ?? this.#title;
   }
@@ -92,27 +93,15 @@ export class Tab {
     await tryWithin(LOADING_MS, page.waitForLoadState());
   }
 
-  stopLoading(): void {
-    if (!this.isLoading) return;
-    this.devtools()
-      .then((devtools) => devtools.send("Page.stopLoading"))
-      .catch(() => {});
-  }
-
-  // The profile's settings refuse these. The model would otherwise find an error page and no reason for it.
-  async #reportRefusals(): Promise<void> {
-    const devtools = await this.devtools();
-    devtools.on("Page.frameRequestedNavigation", ({ url }) => {
-      if (!/^(https?|about|blob|data|javascript):/.test(url)) this.#report({ type: "navigation_refused" });
-    });
-    await devtools.send("Page.enable");
+  async stopLoading(): Promise<void> {
+    if (this.isLoading) await (await this.devtools).send("Page.stopLoading");
   }
 
   #isPage(request: Request): boolean {
     return request.isNavigationRequest() && request.frame() === this.page.mainFrame();
   }
 
-  #answer(dialog: Dialog): Promise<void> {
+  #answer(dialog: Dialog, news: News): Promise<void> {
     const [kind, message] = [dialog.type(), dialog.message()];
     if (kind === "beforeunload") return dialog.accept();
     if (kind === "confirm" && message === this.accepts) {
@@ -120,7 +109,15 @@ export class Tab {
       return dialog.accept();
     }
     if (kind === "confirm") this.cancelled = message;
-    this.#report({ type: "dialog_dismissed", kind, message });
+    news.report({ type: "dialog_dismissed", kind, message });
     return dialog.dismiss();
   }
+}
+
+// The profile's settings refuse these. The model would otherwise find an error page and no reason for it.
+async function reportRefusals(devtools: CDPSession, news: News): Promise<void> {
+  devtools.on("Page.frameRequestedNavigation", ({ url }) => {
+    if (!/^(https?|about|blob|data|javascript):/.test(url)) news.report({ type: "navigation_refused" });
+  });
+  await devtools.send("Page.enable");
 }

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import * as z from "zod";
 import { messageOf } from "../../../src/contract/errors.ts";
 
@@ -93,3 +94,14 @@ export interface PixelSize {
 export function checkInside({ width, height }: PixelSize, x: number, y: number): void {
   if (x > width || y > height) throw new Error(`(${x}, ${y}) is outside the screenshot, which is ${width}x${height}.`);
 }
+
+export const CLICKS = [
+  { name: "left_click", verb: "Click", button: "left", times: 1 },
+  { name: "right_click", verb: "Right-click", button: "right", times: 1 },
+  { name: "middle_click", verb: "Middle-click", button: "middle", times: 1 },
+  { name: "double_click", verb: "Double-click", button: "left", times: 2 },
+  { name: "triple_click", verb: "Triple-click", button: "left", times: 3 },
+] as const;
+
+export const wait = ({ duration }: { duration: number }, signal: AbortSignal): Promise<void> =>
+  sleep(duration * 1000, undefined, { signal });

@@ -1,18 +1,21 @@
-import { type BetaRunnableToolset, type BetaToolsetContent, ToolError } from "@anthropic-ai/sdk/helpers/beta/toolsets";
+import {
+  type BetaRunnableToolset,
+  type BetaToolsetCallContext,
+  type BetaToolsetContent,
+  ToolError,
+} from "@anthropic-ai/sdk/helpers/beta/toolsets";
 import * as z from "zod";
 import { type Call, failure, type ResultBlock } from "../../../src/contract/call.ts";
+import { messageOf } from "../../../src/contract/errors.ts";
 import { EVERYTHING, type Footprint, key } from "../../../src/contract/footprint.ts";
 import type { RunnableCall, Tool, ToolOutput } from "../../../src/contract/tool.ts";
 
-export interface Member<Input> {
-  readonly toolset: NonNullable<Tool["toolset"]>;
-  readonly name: string;
-  readonly input: z.ZodType<Input>;
-  plan(input: Input, earlier: readonly Call[]): Omit<RunnableCall, "kind"> | Promise<Omit<RunnableCall, "kind">>;
-}
-
 /** One member of a toolset. The API holds its description and schema; the input is validated here all the same. */
-export function defineMember<Input>({ toolset, name, input, plan }: Member<Input>): Tool {
+export function memberTool<Input>(
+  toolset: NonNullable<Tool["toolset"]>,
+  { name, schema }: { name: string; schema: z.ZodType<Input> },
+  plan: (input: Input, earlier: readonly Call[]) => Promise<Omit<RunnableCall, "kind">>,
+): Tool {
   return {
     name,
     toolset,
@@ -21,7 +24,7 @@ export function defineMember<Input>({ toolset, name, input, plan }: Member<Input
     origin: toolset.name,
     touches: `the ${toolset.name}`,
     async prepare(raw, earlier = []) {
-      const parsed = input.safeParse(raw);
+      const parsed = schema.safeParse(raw);
       if (!parsed.success) throw new Error(`invalid input for ${name}.\n${z.prettifyError(parsed.error)}`);
       return { kind: "runnable", ...(await plan(parsed.data, earlier)) };
     },
@@ -33,15 +36,23 @@ export function footprintIn(toolset: string, acts: boolean): Footprint {
   return { reads: [EVERYTHING], ...(acts && { writes: [key(toolset)] }) };
 }
 
-/** Runs a member through the SDK's pipeline. Its `toolResult` would do, but that takes no signal. */
+/** A call brings its own work to the SDK's toolset, so a driver needs no method for each member. */
+export interface MemberContext<Result> extends BetaToolsetCallContext {
+  work(): Promise<Result>;
+}
+
+/** Does a member's work inside the SDK's pipeline, which words the result. Its `toolResult` would take no signal. */
 export async function runMember(
   driver: Pick<BetaRunnableToolset, "run">,
   { name, input }: Pick<Call, "name" | "input">,
   signal: AbortSignal,
+  doWork: () => Promise<unknown>,
 ): Promise<ToolOutput> {
   const toolUse = { type: "tool_use", id: name, name, input } as const;
+  const work = (): Promise<unknown> => doWork().catch((error) => Promise.reject(new ToolError(messageOf(error))));
+  const context = { toolUse, toolUseBlock: toolUse, signal, work };
   try {
-    return { content: blocksOf(await driver.run({ toolUse, toolUseBlock: toolUse, signal }, toolUse)), isError: false };
+    return { content: blocksOf(await driver.run(context, toolUse)), isError: false };
   } catch (error) {
     if (!(error instanceof ToolError)) throw error;
     const { content } = error;

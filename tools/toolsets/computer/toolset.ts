@@ -1,70 +1,113 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import {
+  BetaAbstractComputerToolset20260801,
+  type BetaComputerMemberResult as Result,
+} from "@anthropic-ai/sdk/helpers/beta/toolsets";
 import * as z from "zod";
 import type { NameOption } from "../../../src/contract/errors.ts";
 import type { Tool, Toolset } from "../../../src/contract/tool.ts";
-import { direction, heldKeys, keys, pixel, region, repeat } from "../common/inputs.ts";
-import { defineMember, footprintIn, runMember } from "../common/member.ts";
-import { openDisplay } from "./display.ts";
-import { ComputerDriver } from "./driver.ts";
+import { CLICKS, direction, heldKeys, keys, pixel, region, repeat, wait } from "../common/inputs.ts";
+import { footprintIn, type MemberContext, memberTool, runMember } from "../common/member.ts";
+import { capture, checkDisplay, cursorPosition, moveCommand, xdotool } from "./display.ts";
+import { click, drag, holding, pressKeys, typeText } from "./input.ts";
 
 const TOOLSET = { name: "computer", skipText: "Not executed: an earlier computer action in this turn failed." };
 const OBSERVERS = ["screenshot", "zoom", "cursor_position", "wait"];
-const CLICKS = ["left_click", "right_click", "middle_click", "double_click", "triple_click"];
+/** X11 does not tell when a window has drawn the effect of an input, so a screenshot gives it this long. */
+const REDRAW_MS = 500;
 
+const nothing = z.object({});
 const point = z.tuple([pixel, pixel]);
 const duration = z.number().min(0).max(300);
-const click = { coordinate: point.nullish(), text: heldKeys };
+const atPoint = z.object({ coordinate: point.nullish(), text: heldKeys });
 const typeable = z
   .string()
   .max(20_000)
   .regex(/^(?:[^\p{Cc}\p{Cs}]|[\t\r\n])*$/u, "Control characters cannot be typed: use key");
 
+class Driver extends BetaAbstractComputerToolset20260801 {
+  #drawnAt = 0;
+
+  protected override async execute({ work }: MemberContext<Result>, name: string): Promise<Result> {
+    if (name === "screenshot" || name === "zoom") await sleep(Math.max(0, this.#drawnAt - performance.now()));
+    else if (name !== "wait") return work().finally(() => (this.#drawnAt = performance.now() + REDRAW_MS));
+    return work();
+  }
+}
+
+interface Member<Input> {
+  /** What the call does, for people. It follows the member's name. */
+  say?(input: Input): string;
+  run(input: Input, signal: AbortSignal): Promise<Result>;
+}
+
 /** The desktop on an X11 display. Every call asks, since even a screenshot may show anything. */
 export async function openComputer(displayName: string | undefined, nameOption: NameOption): Promise<Toolset> {
-  const display = await openDisplay(displayName, nameOption);
-  const driver = new ComputerDriver(display);
-  const member = <Shape extends z.ZodRawShape>(
-    name: string,
-    shape: Shape,
-    say: (input: z.output<z.ZodObject<Shape>>) => string = () => "",
-  ): Tool =>
-    defineMember({
-      toolset: TOOLSET,
-      name,
-      input: z.object(shape),
-      plan: (input) => ({
-        summary: say(input),
-        detail: `On display ${display.name}: ${name.replaceAll("_", " ")} ${say(input)}`.trimEnd(),
-        footprint: footprintIn(TOOLSET.name, !OBSERVERS.includes(name)),
-        approval: "ask",
-        run: ({ signal }) => runMember(driver, { name, input }, signal),
-      }),
-    });
+  const display = await checkDisplay(displayName, nameOption);
+  // The SDK need not confirm anything, because the gate has approved each call before it gets there.
+  const driver = new Driver({ confirm: () => true });
+  const member = <Input>(name: string, schema: z.ZodType<Input>, { say = () => "", run }: Member<Input>): Tool =>
+    memberTool(TOOLSET, { name, schema }, async (input) => ({
+      summary: say(input),
+      detail: `On display ${display}: ${name.replaceAll("_", " ")} ${say(input)}`.trimEnd(),
+      footprint: footprintIn(TOOLSET.name, !OBSERVERS.includes(name)),
+      approval: "ask",
+      run: ({ signal }) => runMember(driver, { name, input }, signal, () => run(input, signal)),
+    }));
+
+  let isButtonDown = false;
+  const pressButton = async (): Promise<void> => {
+    isButtonDown = true;
+    await xdotool(display, "mousedown 1");
+  };
+  const releaseButton = async (): Promise<void> => {
+    await xdotool(display, "mouseup 1");
+    isButtonDown = false;
+  };
 
   const tools = [
-    ...["screenshot", "cursor_position", "left_mouse_down", "left_mouse_up"].map((name) => member(name, {})),
-    ...CLICKS.map((name) => member(name, click, where)),
-    member("zoom", { region }, (input) => `on ${at(input.region)}`),
-    member("wait", { duration }, (input) => `${input.duration} s`),
-    member("type", { text: typeable }, ({ text }) => JSON.stringify(text)),
-    member("key", { text: keys, repeat }, (input) => input.text + (input.repeat ? ` ×${input.repeat}` : "")),
-    member("hold_key", { text: keys, duration }, (input) => `${input.text} for ${input.duration} s`),
-    member("mouse_move", { coordinate: point }, ({ coordinate }) => `to ${at(coordinate)}`),
-    member(
-      "left_click_drag",
-      { start_coordinate: point, coordinate: point, text: heldKeys },
-      (input) => `from ${at(input.start_coordinate)}, let go ${where(input)}`,
+    member("screenshot", nothing, { run: () => capture(display) }),
+    member("cursor_position", nothing, { run: () => cursorPosition(display) }),
+    member("left_mouse_down", nothing, { run: pressButton }),
+    member("left_mouse_up", nothing, { run: releaseButton }),
+    ...CLICKS.map(({ name, button, times }) =>
+      member(name, atPoint, { say: where, run: (input) => click(display, input, button, times) }),
     ),
-    member(
-      "scroll",
-      { ...click, scroll_direction: direction, scroll_amount: z.int().min(1).max(100) },
-      (input) => `${input.scroll_direction} ×${input.scroll_amount} ${where(input)}`,
-    ),
+    member("zoom", z.object({ region }), {
+      say: ({ region }) => `on ${at(region)}`,
+      run: ({ region }) => capture(display, region),
+    }),
+    member("wait", z.object({ duration }), { say: ({ duration }) => `${duration} s`, run: wait }),
+    member("type", z.object({ text: typeable }), {
+      say: ({ text }) => JSON.stringify(text),
+      run: ({ text }, signal) => typeText(display, text, signal),
+    }),
+    member("key", z.object({ text: keys, repeat }), {
+      say: ({ text, repeat }) => text + (repeat ? ` ×${repeat}` : ""),
+      run: ({ text, repeat }) => pressKeys(display, text, repeat ?? 1),
+    }),
+    member("hold_key", z.object({ text: keys, duration }), {
+      say: ({ text, duration }) => `${text} for ${duration} s`,
+      run: (input, signal) => holding(display, input.text, () => wait(input, signal)),
+    }),
+    member("mouse_move", z.object({ coordinate: point }), {
+      say: ({ coordinate }) => `to ${at(coordinate)}`,
+      run: async ({ coordinate }) => void (await xdotool(display, await moveCommand(display, coordinate))),
+    }),
+    member("left_click_drag", z.object({ start_coordinate: point, coordinate: point, text: heldKeys }), {
+      say: (input) => `from ${at(input.start_coordinate)}, let go ${where(input)}`,
+      run: (input) => drag(display, input),
+    }),
+    member("scroll", atPoint.extend({ scroll_direction: direction, scroll_amount: z.int().min(1).max(100) }), {
+      say: (input) => `${input.scroll_direction} ×${input.scroll_amount} ${where(input)}`,
+      run: (input) => click(display, input, `wheel_${input.scroll_direction}`, input.scroll_amount),
+    }),
   ];
-  return { definition: driver.toJSON(), tools, close: () => driver.close() };
+  const close = (): Promise<void> => driver.close().then(() => (isButtonDown ? releaseButton() : undefined));
+  return { definition: driver.toJSON(), tools, close };
 }
 
 const at = (numbers: readonly number[]): string => `(${numbers.join(", ")})`;
 
-function where({ coordinate, text }: { coordinate?: readonly number[] | null; text?: string }): string {
-  return `at ${coordinate ? at(coordinate) : "the pointer"}${text ? `, holding ${text}` : ""}`;
-}
+const where = ({ coordinate, text }: z.output<typeof atPoint>): string =>
+  `at ${coordinate ? at(coordinate) : "the pointer"}${text ? `, holding ${text}` : ""}`;
