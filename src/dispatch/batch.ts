@@ -1,12 +1,12 @@
 import { type Call, type Result, type ResultBlock, textOf } from "../contract/call.ts";
 import { isMedia, mediaSizeOf } from "../contract/media.ts";
 import { fairShare } from "../contract/text.ts";
-import { BATCH_LIMIT, type ToolOutput, type TurnScope } from "../contract/tool.ts";
+import { BATCH_LIMIT, type TurnScope } from "../contract/tool.ts";
+import { leavesOf } from "./admit.ts";
 import type { Dispatcher } from "./dispatcher.ts";
 import { bound } from "./execute.ts";
-import { Gate } from "./gate.ts";
-import { CallRunner, leavesOf, type Outcome } from "./runner.ts";
-import type { EndedCall } from "./scheduled-call.ts";
+import { CallRunner, type Outcome } from "./runner.ts";
+import { CallQueue, type EndedCall } from "./scheduled-call.ts";
 
 /** An error keeps this many characters in any batch, so that its cause is never cut. */
 const MIN_ERROR_LENGTH = 200;
@@ -25,7 +25,7 @@ export class Batch {
 
   constructor(dispatcher: Dispatcher, turn: TurnScope) {
     this.#dispatcher = dispatcher;
-    this.#runner = new CallRunner(dispatcher, turn, (parts) => new Gate(parts));
+    this.#runner = new CallRunner(new CallQueue(dispatcher), turn);
   }
 
   /** Takes a call while its reply still streams. It starts now only if it observes and needs no consent. */
@@ -51,29 +51,24 @@ export class Batch {
 
 /** Shares the batch's budget among its outputs, and folds children into their parents. */
 export function resultsOf(outcomes: readonly Outcome[], dispatcher: Dispatcher): Result[] {
-  const { journal, emit } = dispatcher;
-  const ended = outcomes.flatMap(leavesOf).map(({ output }) => output);
-  const share = fairShare(
-    ended.map((output) => textOf(output).length),
-    BATCH_LIMIT,
-  );
+  const lengths = outcomes.flatMap(leavesOf<EndedCall>).map(({ output }) => textOf(output).length);
+  const share = fairShare(lengths, BATCH_LIMIT);
   const limitMedia = mediaLimiter();
-  const results = ended.map((output): Result => {
-    const limit = output.isError ? Math.max(share, MIN_ERROR_LENGTH) : share;
-    const { content, isError }: ToolOutput = share === Infinity ? output : bound(output, limit, dispatcher);
-    return { content: content.map(limitMedia), isError };
-  });
-
-  let next = 0;
-  const fold = (outcome: Outcome): Result[] => {
-    if (!("children" in outcome)) return results.slice(next, ++next);
-    const { content, isError } = bound(outcome.plan.fold(outcome.children.flatMap(fold)), Infinity, dispatcher);
+  const resultOf = (outcome: Outcome): Result => {
+    if (!("children" in outcome)) {
+      const { output } = outcome;
+      const limit = output.isError ? Math.max(share, MIN_ERROR_LENGTH) : share;
+      const { content, isError } = share === Infinity ? output : bound(output, limit, dispatcher);
+      return { content: content.map(limitMedia), isError };
+    }
+    const { id } = outcome.call;
+    const { content, isError } = bound(outcome.plan.fold(outcome.children.map(resultOf)), Infinity, dispatcher);
     const ending = { status: isError ? "failed" : "done", result: { content, isError } } as const;
-    journal.append({ type: "result", id: outcome.call.id, ...ending });
-    emit({ type: "call_state", id: outcome.call.id, state: { ...ending, ms: runningMs(leavesOf(outcome)) } });
-    return [ending.result];
+    dispatcher.journal.append({ type: "result", id, ...ending });
+    dispatcher.emit({ type: "call_state", id, state: { ...ending, ms: runningMs(leavesOf(outcome)) } });
+    return ending.result;
   };
-  return outcomes.flatMap(fold);
+  return outcomes.map(resultOf);
 }
 
 /** Measures from the first start to the last end, so that the wait at the gate does not count. */
@@ -91,10 +86,8 @@ function mediaLimiter(): (block: ResultBlock) => ResultBlock {
     const size = mediaSizeOf([block], kept);
     if (size.images > MAX_IMAGES || size.pages > MAX_PDF_PAGES || size.data > MAX_MEDIA_DATA) {
       const kind = block.type === "image" ? "Image" : "PDF";
-      return {
-        type: "text",
-        text: `[${kind} left out: this batch has too many. Ask for it again in a smaller batch.]`,
-      };
+      const text = `[${kind} left out: this batch has too many. Ask for it again in a smaller batch.]`;
+      return { type: "text", text };
     }
     kept = size;
     return block;

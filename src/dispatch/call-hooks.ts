@@ -6,7 +6,6 @@ import { keepStart } from "../contract/text.ts";
 import type { RunnableCall, ToolContext, ToolOutput, TurnScope } from "../contract/tool.ts";
 import { displayPath } from "../workspace/identity.ts";
 import { admit } from "./admit.ts";
-import type { Dispatcher } from "./dispatcher.ts";
 import type { ScheduledCall } from "./scheduled-call.ts";
 
 const MAX_SHOWN_INPUT = 1000;
@@ -17,13 +16,13 @@ const MAX_SHOWN_INPUT = 1000;
  */
 export async function runHooksBefore(
   scheduled: ScheduledCall,
-  dispatcher: Dispatcher,
   turn: TurnScope,
   signal: AbortSignal,
 ): Promise<Ending | undefined> {
+  const { call, entry, dispatcher } = scheduled;
   const { hooks, slots, tools } = dispatcher;
-  const { hookSubject: subject, call, entry } = scheduled;
-  if (!hooks || !subject) return undefined;
+  const subject = scheduled.subjectOf("PreToolUse");
+  if (!hooks || !subject) return void scheduled.takeHookAnswer({ notes: [] });
   // The slot keeps an `each` of 5,000 values from starting 5,000 guards at once.
   const release = await slots.take({ rank: entry.rank, tool: "PreToolUse hooks", signal });
   const { block, stop, permission, input, context } = await hooks.beforeCall(subject, signal);
@@ -38,11 +37,11 @@ export async function runHooksBefore(
   const notes = context.map(noteOf);
   const isRewritten = input !== undefined && !isDeepStrictEqual(input, call.input);
   // The new input is validated, scheduled and judged like any other, so a hook cannot get it past a rule.
-  const rewritten = isRewritten ? await admit({ ...call, input }, tools(), []) : undefined;
+  const rewritten = isRewritten ? await admit({ ...call, input }, tools()) : undefined;
   if (rewritten) {
     notes.unshift(`[A hook of the user's changed the input to ${keepStart(JSON.stringify(input), MAX_SHOWN_INPUT)}]`);
-    if (rewritten.kind !== "runnable") {
-      const { content } = rewritten.kind === "invalid" ? rewritten.result : notExecuted("it is now several calls.");
+    if ("children" in rewritten || !rewritten.runnable) {
+      const { content } = "result" in rewritten ? rewritten.result : notExecuted("it is now several calls.");
       const result = { content: [...content, ...success(notes.join("\n")).content], isError: true };
       return { status: "failed", result, ms: 0 };
     }
@@ -57,11 +56,11 @@ export async function runWithHooks(
   scheduled: ScheduledCall,
   runnable: RunnableCall,
   context: ToolContext,
-  { hooks, root }: Dispatcher,
 ): Promise<{ output: ToolOutput; notes: readonly string[] }> {
-  const { hookSubject: subject, hookAnswer } = scheduled;
-  const earlier = hookAnswer?.notes ?? [];
-  if (!subject || !hooks?.match("PostToolUse", subject)) return { output: await runnable.run(context), notes: earlier };
+  const { hooks } = scheduled.dispatcher;
+  const subject = scheduled.subjectOf("PostToolUse");
+  const earlier = scheduled.hookAnswer?.notes ?? [];
+  if (!hooks || !subject) return { output: await runnable.run(context), notes: earlier };
 
   const written = runnable.supportsDryRun ? pathsIn(runnable.footprint.writes).map(context.resolve) : [];
   const output = await runnable.run({
@@ -77,7 +76,7 @@ export async function runWithHooks(
   const running = () => hooks.afterCall(subject, output, interruptedTwice);
   const { value: answer, changed } = await context.recordOutsideChange(written, running);
   if (answer.stop) hookStops?.push(answer.stop);
-  const names = changed.map((real) => displayPath(root, real)).join(", ");
+  const names = changed.map((real) => displayPath(context.root, real)).join(", ");
   const notes = [
     ...earlier,
     names && `[A hook of the user's then changed ${names}, so the text there may differ from what you wrote.]`,
@@ -100,11 +99,12 @@ export class Redirects {
   readonly #started = new Map<string, { rank: number; group?: string }>();
 
   /** Call this in the calls' order. The result resolves once no hook can move an earlier call any more. */
-  add({ pendingHooks, admitted }: ScheduledCall, isBlocked: boolean): Promise<unknown> | undefined {
+  add(scheduled: ScheduledCall): Promise<unknown> | undefined {
+    const { pendingHooks, admitted } = scheduled;
     const earlier = this.#answered;
     // The user's tools often run in long chains, one for each host, and waiting here would put those in a single line.
-    const isAwaited = pendingHooks && (!isBlocked || admitted.tool?.origin === "built-in");
-    if (isAwaited) this.#answered = Promise.all([earlier, pendingHooks]).then(() => {});
+    const isAwaited = pendingHooks && (scheduled.blockers().length === 0 || admitted.tool?.origin === "built-in");
+    if (isAwaited) this.#answered = Promise.all([earlier, pendingHooks.promise]).then(() => {});
     return earlier;
   }
 

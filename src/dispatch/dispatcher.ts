@@ -45,6 +45,6 @@ export interface Dispatcher {
 /** Makes the dispatcher of a new conversation. `parts` may be a copy of another one's, whose own state is replaced. */
 export function newDispatcher(parts: Omit<Dispatcher, "others" | "known" | "dropped" | "advisedTools">): Dispatcher {
   const others = new OtherConversations(parts.activity, parts.task !== undefined);
-  const known = new KnownFiles(parts.journal, others);
+  const known = new KnownFiles(parts.journal, (real) => others.haveEdited(real));
   return { advisedTools: new Set(), ...parts, others, known, dropped: new DroppedFiles() };
 }

@@ -7,9 +7,9 @@ import { expandHome, isWithin } from "../workspace/identity.ts";
 import type { ScheduledCall } from "./scheduled-call.ts";
 
 /** Whether an action might use one of the files that an earlier check of its batch wrote, and the sandbox dropped. */
-export function mayUseDropped(action: ScheduledCall, dropped: readonly DroppedFile[], root: string): boolean {
+export function mayUseDropped(action: ScheduledCall, dropped: readonly DroppedFile[]): boolean {
   const { runnable, footprint } = action;
-  const named = namedBy(action, root, [...pathsIn(footprint.reads), ...pathsIn(footprint.writes)]);
+  const named = namedBy(action, [...pathsIn(footprint.reads), ...pathsIn(footprint.writes)]);
   if (dropped.some(({ path }) => named(path))) return true;
   // Programs make their caches and temporary files again when they need them.
   const outputs = dropped.filter(({ kind }) => kind === "ignored" || kind === "untracked");
@@ -28,13 +28,13 @@ export class DroppedFiles {
   }
 
   /** Lists the dropped files that a call has read in their old state, or has looked for in vain. */
-  readBy(call: ScheduledCall, output: ToolOutput, root: string): string[] {
+  readBy(call: ScheduledCall, output: ToolOutput): string[] {
     if (this.#entries.size === 0 || call.runnable?.supportsDryRun || call.runnable?.onlySupervises) return [];
     const reads = pathsIn(call.footprint.reads);
-    const named = namedBy(call, root, reads);
+    const named = namedBy(call, reads);
     // A search of a folder names the files that it matched.
     const lineStarts = reads.length > 0 ? textOf(output).match(/^[^\s:]+/gm) : undefined;
-    const found = new Set(lineStarts?.map((path) => join(root, path)));
+    const found = new Set(lineStarts?.map((path) => join(call.dispatcher.root, path)));
     const rewritten = new Set(output.dropped?.map(({ path }) => path));
     return [...this.#entries].flatMap(([path, { at, changedAt }]) => {
       const read = found.has(path) ? path : named(path);
@@ -49,7 +49,8 @@ export class DroppedFiles {
  * Gives a function that finds out whether a call names a path, among its declared `paths` or in a word of its command.
  * That function returns the path or, for a folder, the file in it that the call names.
  */
-function namedBy(call: ScheduledCall, root: string, paths: readonly string[]): (path: string) => string | undefined {
+function namedBy(call: ScheduledCall, paths: readonly string[]): (path: string) => string | undefined {
+  const { root } = call.dispatcher;
   const words = call.runnable?.words ?? [];
   const reals = new Set([
     ...paths.flatMap((path) => call.identities.get(path)?.real ?? []),

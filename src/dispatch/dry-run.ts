@@ -14,30 +14,22 @@ export interface DryRun {
   /** The digest of each file as the preview found it, or null if there was no such file. */
   readonly shown?: ReadonlyMap<string, string | null>;
   readonly failure?: Result;
-  /** How many actions other conversations had ended when the dry run began. */
-  readonly othersActions: number;
+  /** How many actions other conversations had ended when the dry run began. Without it, the dry run is out of date. */
+  readonly othersActions?: number;
 }
 
+/**
+ * With `known`, overwriting someone else's change fails here, before the user is asked. Pass it only for a call that
+ * waits for no other, since an earlier read in the batch may yet bring the conversation up to date.
+ */
+type DryRunner = (runnable: RunnableCall, call: Call, known?: KnownFiles) => Promise<DryRun>;
+
 /** Runs file edits on copies in memory, so that each diff starts from what the edits before it would leave. */
-export class DryRunner {
-  readonly #root: string;
-  readonly #copies = new Map<string, Buffer>();
-  readonly #othersActions: number;
-
-  constructor(root: string, othersActions = 0) {
-    this.#othersActions = othersActions;
-    this.#root = root;
-  }
-
-  /**
-   * With `known`, overwriting someone else's change fails here, before the user is asked. Pass it only for a call that
-   * waits for no other, since an earlier read in the batch may yet bring the conversation up to date.
-   */
-  async run(runnable: RunnableCall, call: Call, known?: KnownFiles): Promise<DryRun> {
+export function dryRunner(root: string, othersActions?: number): DryRunner {
+  const copies = new Map<string, Buffer>();
+  return async (runnable, call, known) => {
     let preview: Preview = { kind: "text", text: runnable.detail ?? JSON.stringify(call.input, null, 2) };
-    const othersActions = this.#othersActions;
     if (!runnable.supportsDryRun) return { preview, othersActions };
-    const root = this.#root;
     const { signal } = new AbortController();
     const shown = new Map<string, string | null>();
     const unavailable = (): never => {
@@ -51,12 +43,12 @@ export class DryRunner {
       resolve: (path) => identify(root, path).real,
       updateFile: async (path, change, { encoding, overwrites } = {}) => {
         const { real, inode = real } = identify(root, path);
-        const before = this.#copies.get(inode) ?? (await readWhole(real, path));
+        const before = copies.get(inode) ?? (await readWhole(real, path));
         const after = change(before);
         checkEditableSize(after.length, path);
         const digest = before ? digestOf(before) : null;
         if (overwrites && !before?.equals(after)) known?.checkUnchanged(real, path, digest);
-        this.#copies.set(inode, after);
+        copies.set(inode, after);
         shown.set(real, digest);
         const hunks = await hunksBetween(before, after, encoding);
         preview = { kind: "diff", path: displayPath(root, real), isNew: !before, hunks };
@@ -78,7 +70,7 @@ export class DryRunner {
     } catch (error) {
       return { preview, shown, othersActions, failure: failure(messageOf(error)) };
     }
-  }
+  };
 }
 
 /** Whether two diffs remove and add the same lines of the same file, wherever those lines now are. */

@@ -1,8 +1,7 @@
 import { setMaxListeners } from "node:events";
-import { type Ending, failure, notExecuted, type ResultBlock, textOf } from "../contract/call.ts";
+import { type Ending, failure, notExecuted, type ResultBlock, success, textOf } from "../contract/call.ts";
 import { messageOf } from "../contract/errors.ts";
 import { now } from "../contract/event.ts";
-import { kindOf } from "../contract/footprint.ts";
 import { isMedia } from "../contract/media.ts";
 import { type ToolValue, VALUE_IS_MEDIA, VALUE_LIMIT, VALUE_TOO_LONG, valueOfText } from "../contract/program.ts";
 import { keepEnds, namesWithin } from "../contract/text.ts";
@@ -13,54 +12,48 @@ import {
   type ToolOutput,
   type TurnScope,
 } from "../contract/tool.ts";
-import { letsEditsPass } from "../schedule/exclusion.ts";
+import { letsEditsPass } from "../schedule/locks.ts";
 import { displayPath } from "../workspace/identity.ts";
 import { saveOutput } from "../workspace/outputs.ts";
 import { runWithHooks } from "./call-hooks.ts";
-import { type Consent, confirm } from "./consent.ts";
+import { confirm, type Denial } from "./consent.ts";
 import type { Dispatcher } from "./dispatcher.ts";
 import type { DryRun } from "./dry-run.ts";
 import { fileAccess } from "./file-access.ts";
 import type { ScheduledCall } from "./scheduled-call.ts";
 
-interface Run {
-  readonly runnable: RunnableCall;
-  readonly shown: DryRun["shown"];
-  readonly turn: TurnScope;
-  /** Aborts when the batch is to start nothing more. */
-  readonly halted: AbortSignal;
-}
+export const skipped = (why: string): Ending => ({ status: "skipped", result: notExecuted(why) });
 
-export type Executed = { readonly ending: Ending } & Omit<ToolOutput, "content" | "isError">;
-
-/** Runs one call that nothing holds back any more. It never rejects. */
+/** Runs one call that nothing holds back any more. It never rejects. `halted` aborts when its batch is to stop. */
 export async function execute(
   scheduled: ScheduledCall,
-  { runnable, shown, turn, halted }: Run,
-  dispatcher: Dispatcher,
-): Promise<Executed> {
+  runnable: RunnableCall,
+  shown: DryRun["shown"],
+  turn: TurnScope,
+  halted: AbortSignal,
+): Promise<{ ending: Ending; output?: ToolOutput }> {
+  const { call, dispatcher } = scheduled;
   const { root, journal, policy, outputs, emit, program, runProgram } = dispatcher;
-  const { id } = scheduled.call;
-  journal.append({ type: "intent", id });
-  if (kindOf(scheduled.footprint) !== "observation") {
+  journal.append({ type: "intent", id: call.id });
+  if (!scheduled.isObservation) {
     const problem = await journal.commit().then(() => undefined, messageOf);
     if (problem) return { ending: { status: "failed", result: notExecuted(problem), ms: 0 } };
-    if (halted.aborted) return { ending: { status: "skipped", result: notExecuted(halted.reason) } };
+    if (halted.aborted) return { ending: skipped(halted.reason) };
   }
 
-  let denial: Extract<Consent, { kind: "deny" }> | undefined;
+  let denial: Denial | undefined;
   const stop = scheduled.outlastsInterrupt ? turn.interruptedTwice : halted;
   setMaxListeners(0, stop);
   const watch =
     letsEditsPass(scheduled.footprint) && !runnable.onlySupervises ? dispatcher.others.watchEdits() : undefined;
   const context: ToolContext = {
-    callId: id,
+    callId: call.id,
     turn,
     agent: dispatcher.activity,
     root,
     signal: stop,
     editedByOthers: watch?.edited,
-    ...fileAccess(scheduled, shown, dispatcher),
+    ...fileAccess(scheduled, shown),
     maySearch: (real) => policy.maySearch(real),
     outputPath() {
       if (dispatcher.tools().some((tool) => tool.readsSavedOutput)) return outputs.newPath();
@@ -69,11 +62,11 @@ export async function execute(
     wantsValue: program !== undefined,
     runProgram: runProgram && ((code) => runProgram(code, context, dispatcher)),
     progress: (line) => {
-      if (!scheduled.hasEnded) emit({ type: "call_progress", id, line });
+      if (!scheduled.hasEnded) emit({ type: "call_progress", id: call.id, line });
     },
-    approvals: dispatcher.policy.approvals,
+    approvals: policy.approvals,
     async confirm(target, detail, member) {
-      const consent = await confirm(dispatcher, scheduled.call, { target, detail, member }, stop);
+      const consent = await confirm(dispatcher, call, { target, detail, member }, stop);
       if (consent.kind !== "deny") return;
       denial = consent;
       throw new Error(`Stopped at ${target}: ${consent.why}`);
@@ -82,34 +75,31 @@ export async function execute(
 
   const since = now();
   scheduled.beginRunning(since);
-  let output: ToolOutput;
-  let hookNotes: readonly string[] = [];
-  try {
-    ({ output, notes: hookNotes } = await runWithHooks(scheduled, runnable, context, dispatcher));
-  } catch (error) {
-    output = failure(stop.aborted ? "Interrupted while it ran. It may have done part of its work." : messageOf(error));
-  }
+  const ran = await runWithHooks(scheduled, runnable, context).catch((error) => {
+    const why = stop.aborted ? "Interrupted while it ran. It may have done part of its work." : messageOf(error);
+    return { output: failure(why), notes: [] };
+  });
   watch?.stop();
+  const output: ToolOutput = ran.output;
+  const { holdsBack, stillRunning, dropped } = output;
   const edited = namesOf([...(watch?.edited ?? [])], root);
-  const outdated = namesOf(dispatcher.dropped.readBy(scheduled, output, root), root);
-  dispatcher.dropped.add(output.dropped);
+  const outdated = namesOf(dispatcher.dropped.readBy(scheduled, output), root);
+  dispatcher.dropped.add(dropped);
   const bounded = program ? recordOf(output, dispatcher) : bound(output, RESULT_LIMIT, dispatcher);
-  const notes = [
-    ...hookNotes,
+  const ownNotes = [
+    ...ran.notes,
     edited && `[While this ran, other conversations edited ${edited}. The result may be out of date for those files.]`,
     outdated &&
       `[An earlier check wrote a newer version of ${outdated}, which the sandbox dropped, so this call did not see it. To see it, print it in the same command as that check, or send the check with access "write".]`,
   ].filter(Boolean);
-  const { shorten, ...result } = withNotes(bounded, notes);
-  if (denial && result.isError) return { ending: { status: "denied", result, by: denial.by, rules: denial.rules } };
+  const { content, isError, shorten } = withNotes(bounded, ownNotes);
+  const result = { content, isError };
+  if (denial && isError) return { ending: { status: "denied", result, by: denial.by, rules: denial.rules } };
+  const value = program && !isError ? programValueOf(output, outdated) : undefined;
+  const notes = program && [...(output.notes ?? []), ...ownNotes];
   return {
-    ending: { status: result.isError ? "failed" : "done", result, ms: now() - since },
-    shorten,
-    holdsBack: output.holdsBack,
-    stillRunning: output.stillRunning,
-    value: program && !result.isError ? programValueOf(output, outdated) : undefined,
-    notes: program && [...(output.notes ?? []), ...notes],
-    dropped: output.dropped,
+    ending: { status: isError ? "failed" : "done", result, ms: now() - since },
+    output: { content, isError, shorten, value, notes, holdsBack, stillRunning, dropped },
   };
 }
 
@@ -119,11 +109,7 @@ const PROGRAM_RECORD_LIMIT = 2000;
 function recordOf(output: ToolOutput, dispatcher: Dispatcher): ToolOutput {
   const text = keepEnds(textOf(output), PROGRAM_RECORD_LIMIT, "only this much of a program's call is kept");
   // A slice of a string would keep the whole string in memory.
-  return bound(
-    { content: [{ type: "text", text: structuredClone(text) }], isError: output.isError },
-    Infinity,
-    dispatcher,
-  );
+  return bound({ ...success(structuredClone(text)), isError: output.isError }, Infinity, dispatcher);
 }
 
 function programValueOf(output: ToolOutput, outdated: string): ToolValue {
@@ -132,9 +118,8 @@ function programValueOf(output: ToolOutput, outdated: string): ToolValue {
   if (!value && output.content.some(isMedia)) return VALUE_IS_MEDIA;
   if (!value)
     return output.shorten ? { missing: "its output was too long to keep whole" } : valueOfText(textOf(output));
-  return "missing" in value || ("json" in value ? value.json : value.text).length <= VALUE_LIMIT
-    ? value
-    : VALUE_TOO_LONG;
+  if ("missing" in value) return value;
+  return ("json" in value ? value.json : value.text).length > VALUE_LIMIT ? VALUE_TOO_LONG : value;
 }
 
 const MAX_NAMED_FILES = 20;

@@ -18,7 +18,7 @@ import { identify, isWithin } from "../workspace/identity.ts";
 import { withLockedFile } from "../workspace/locked-file.ts";
 import { DamagedFileError } from "../workspace/replace-file.ts";
 import { MAX_SHOWN_BYTES, readable, removeTree, UndoFolder } from "../workspace/undo-folder.ts";
-import type { Dispatcher } from "./dispatcher.ts";
+import type { DryRun } from "./dry-run.ts";
 import type { KnownFiles } from "./known-files.ts";
 import type { ScheduledCall } from "./scheduled-call.ts";
 
@@ -33,12 +33,8 @@ interface Edit {
  * Gives one call its access to files. Call it just before the call runs, because it also starts to track the files in
  * the call's footprint. `shown` has the digest of each file as the user saw it at the gate.
  */
-export function fileAccess(
-  scheduled: ScheduledCall,
-  shown: ReadonlyMap<string, string | null> | undefined,
-  dispatcher: Dispatcher,
-): FileAccess {
-  const { root, journal, others, known, emit, program } = dispatcher;
+export function fileAccess(scheduled: ScheduledCall, shown: DryRun["shown"]): FileAccess {
+  const { root, journal, policy, others, known, emit, program } = scheduled.dispatcher;
   // The model does not see what a program reads, so it cannot overwrite a file on the strength of that.
   const reader = program?.known ?? known;
   /** A file is overwritten only if neither the model nor its program has missed a change to it. */
@@ -156,7 +152,7 @@ export function fileAccess(
     hasWritten: (real) => known.hasWritten(real),
     updateFile,
     applyChanges,
-    whyCommandMayNotChange: (real, facts) => dispatcher.policy.whyCommandMayNotChange(real, facts),
+    whyCommandMayNotChange: (real, facts) => policy.whyCommandMayNotChange(real, facts),
     recordOutsideChange,
   };
 }
@@ -178,7 +174,7 @@ function adviseOnDamage(error: unknown): never {
 
 /** Commands and the user's tools reach files directly, so their footprint has to say what they read and change. */
 function trackFootprint(
-  { runnable, footprint, output }: ScheduledCall,
+  { runnable, footprint, ended }: ScheduledCall,
   reader: KnownFiles,
   writers: readonly KnownFiles[],
   resolve: FileAccess["resolve"],
@@ -193,5 +189,5 @@ function trackFootprint(
     kindOf(footprint) === "unknown" || writes.some(({ kind }) => kind === "every-path" || kind === "everything");
   const written = pathsIn(writes).map(resolve);
   const mayChange = (real: string): boolean => writesAnywhere || written.some((path) => isWithin(path, real));
-  for (const writer of writers) void output.then(writer.beginAction(mayChange));
+  for (const writer of writers) void ended.promise.then(writer.beginAction(mayChange));
 }

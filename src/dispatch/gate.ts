@@ -2,62 +2,56 @@ import type { Question } from "../contract/gate.ts";
 import { groupBy } from "../contract/group-by.ts";
 import type { PolicyDecision } from "../policy/policy.ts";
 import { conflictKeys, isWriteKey } from "../schedule/locks.ts";
-import type { Order } from "../schedule/order.ts";
+import { Skips } from "../schedule/skips.ts";
 import type { Parent } from "./admit.ts";
-import { askAtNextGate } from "./ask.ts";
-import { type Consent, consentFrom, decide, namesOf, withoutAsking } from "./consent.ts";
-import type { Dispatcher } from "./dispatcher.ts";
-import { type DryRun, DryRunner, isSameChange } from "./dry-run.ts";
-import type { ScheduledCall } from "./scheduled-call.ts";
+import { askAtNextGate, type Consent, consentFrom, type Denial, decide, namesOf, withoutAsking } from "./consent.ts";
+import { type DryRun, dryRunner, isSameChange } from "./dry-run.ts";
+import type { CallQueue, ScheduledCall } from "./scheduled-call.ts";
 
 interface OpenQuestion {
   readonly scheduled: ScheduledCall;
   readonly question: Question;
   readonly dryRun: DryRun;
-  /** Where the call's paths led when the question was made. */
-  readonly paths: string;
-  readonly revision: number;
+  /** The call's `versionOf` when the question was made. */
+  readonly version: string;
 }
 
-/** What a runner shares with its gate. */
-export interface GateParts {
-  readonly dispatcher: Dispatcher;
-  readonly order: Order<ScheduledCall>;
-  /** The calls that have not ended, in order. */
-  readonly calls: ReadonlySet<ScheduledCall>;
-  readonly halted: AbortSignal;
-}
+/** The gate only needs to know whether a call will be skipped, and not why. */
+const ANY_CAUSE = { id: "", rank: 0, text: "" };
 
 /** Asks about a runner's calls together, each as soon as its preview can be trusted. */
 export class Gate {
-  protected readonly parts: GateParts;
-  readonly #dispatcher: Dispatcher;
-  readonly #order: Order<ScheduledCall>;
+  protected readonly queue: CallQueue;
+  readonly #closed = new AbortController();
   #asking: Promise<void> | undefined;
 
-  constructor(parts: GateParts) {
-    this.parts = parts;
-    this.#dispatcher = parts.dispatcher;
-    this.#order = parts.order;
+  constructor(queue: CallQueue) {
+    this.queue = queue;
+  }
+
+  /** Withdraws the open questions, and asks no more. */
+  close(): void {
+    this.#closed.abort();
   }
 
   /** Returns undefined if a person has yet to be asked. */
   consentFor(scheduled: ScheduledCall): Consent | undefined {
+    const { consent, dispatcher } = scheduled;
     // An approval that has not been used yet ends when the user moves to read-only mode.
-    if (scheduled.consent && this.#dispatcher.policy.mode !== "read-only") return scheduled.consent;
-    const decision = this.#decide(scheduled);
-    if (scheduled.consent && decision.kind !== "deny") return scheduled.consent;
-    return decision.kind === "ask" && this.#dispatcher.approver() ? undefined : withoutAsking(decision);
+    if (consent && dispatcher.policy.mode !== "read-only") return consent;
+    const decision = decisionOn(scheduled);
+    if (consent && decision.kind !== "deny") return consent;
+    return decision.kind === "ask" && dispatcher.approver() ? undefined : withoutAsking(decision);
   }
 
   /** Whether the later calls that conflict with a denied one are skipped. */
-  holdsBack(_denial: Extract<Consent, { kind: "deny" }>): boolean {
+  holdsBack(_denial: Denial): boolean {
     return true;
   }
 
   /** Asks about every call that can be shown now, and not only the one that waits. Resolves when that gate has closed. */
   ask(_waiting?: ScheduledCall): Promise<void> {
-    if (!this.#dispatcher.approver()) return Promise.resolve();
+    if (!this.queue.dispatcher.approver()) return Promise.resolve();
     this.#asking ??= this.askOnce().then((asked) => {
       this.#asking = undefined;
       if (asked.some(({ consent, hasStarted }) => !consent && !hasStarted)) void this.ask();
@@ -71,68 +65,58 @@ export class Gate {
    */
   async renewConsent(scheduled: ScheduledCall): Promise<void> {
     const { runnable, consent, call, entry } = scheduled;
+    const { root, others, hooks, known } = scheduled.dispatcher;
     if (!runnable?.supportsDryRun || consent?.kind === "deny" || !consent?.dryRun) return;
-    if (consent.dryRun.othersActions === this.#dispatcher.others.actionCount && !this.#dispatcher.hooks) return;
+    if (consent.dryRun.othersActions === others.actionCount && !hooks) return;
     // The path may lead to another file by now, which the policy has to judge before anything reads it.
-    if (this.#order.refresh([entry])) return;
-    const dryRun = await this.#newDryRunner().run(runnable, call, this.#dispatcher.known);
+    if (this.queue.order.refresh([entry])) return;
+    const dryRun = await dryRunner(root, others.actionCount)(runnable, call, known);
     if (scheduled.consent !== consent) return;
     const stands = consent.kind === "allow" && isSameChange(consent.dryRun.preview, dryRun.preview);
     if (dryRun.failure) scheduled.setConsent({ kind: "fail", result: dryRun.failure, dryRun });
     else scheduled.setConsent(stands ? { kind: "allow", dryRun } : undefined);
   }
 
-  #newDryRunner(): DryRunner {
-    return new DryRunner(this.#dispatcher.root, this.#dispatcher.others.actionCount);
-  }
-
   /** Opens one gate, and resolves to the calls that it showed. `ahead` stand for calls that have yet to be made. */
-  protected async askOnce(ahead: readonly ScheduledCall[] = []): Promise<ScheduledCall[]> {
-    const { dispatcher, calls, halted } = this.parts;
+  protected async askOnce(ahead: ReadonlySet<ScheduledCall> = new Set()): Promise<ScheduledCall[]> {
+    const { dispatcher, calls } = this.queue;
     const approver = dispatcher.approver();
     // The hooks that are running may settle their calls. Those of later calls run in their turn, and can still refuse
     // a call then. Such a call joins a gate, so that a guard does not turn one question into many, but opens none.
-    const running = [...calls].flatMap(({ pendingHooks, entry }) =>
-      pendingHooks && this.#order.blockers(entry).length === 0 ? [pendingHooks] : [],
-    );
-    if (running.length > 0) await Promise.all(running);
+    const running = [...calls].filter((it) => it.pendingHooks && it.blockers().length === 0);
+    if (running.length > 0) await Promise.all(running.map(({ pendingHooks }) => pendingHooks?.promise));
     if (!approver || [...calls].every((it) => it.hasStarted || it.pendingHooks || this.consentFor(it))) return [];
     let open: OpenQuestion[] = [];
     const questions = async (): Promise<Question[]> => {
-      open = (await this.#questions([...calls, ...ahead], new Set(ahead))).filter(
-        ({ scheduled }) => !scheduled.hasStarted,
-      );
+      open = (await this.#questions(ahead)).filter(({ scheduled }) => !scheduled.hasStarted);
       for (const { scheduled } of open) scheduled.beginAsking();
       return withGroupsJoined(open);
     };
-    const answers = await askAtNextGate(approver, { dispatcher, signal: halted, questions });
-    for (const { scheduled, question, dryRun, paths, revision } of open) {
+    const answers = await askAtNextGate(approver, { dispatcher, signal: this.#closed.signal, questions });
+    for (const { scheduled, question, dryRun, version } of open) {
       const answer = answers?.get((groupOf(scheduled) ?? scheduled).call.id);
-      // An approval counts only if the paths still lead to the files that were shown.
-      const isSame = paths === realPaths(scheduled) && revision === scheduled.revision;
-      const counts = answer ? answer.choice === "deny" || isSame : !answers;
+      const counts = answer ? answer.choice === "deny" || version === versionOf(scheduled) : !answers;
       scheduled.setConsent(counts ? consentFrom(answer, question, dryRun) : undefined);
     }
     return open.map(({ scheduled }) => scheduled);
   }
 
   /** Walks the batch in order. It leaves out calls that will be skipped, and edits whose file may change first. */
-  async #questions(unended: readonly ScheduledCall[], ahead: ReadonlySet<ScheduledCall>): Promise<OpenQuestion[]> {
-    this.#order.refresh(unended.map(({ entry }) => entry));
-    const dryRunner = this.#newDryRunner();
+  async #questions(ahead: ReadonlySet<ScheduledCall>): Promise<OpenQuestion[]> {
+    const { root, others, known } = this.queue.dispatcher;
+    const unended = [...this.queue.calls, ...ahead];
+    this.queue.order.refresh(unended.map(({ entry }) => entry));
+    const runOnCopies = dryRunner(root, others.actionCount);
     const open: OpenQuestion[] = [];
     // The write keys of earlier calls whose effect no dry run has shown.
     const unforeseen = new Set<string>();
-    // The keys that will be blocked by a call that cannot succeed, each with that call's group.
-    const willBeBlocked = new Map<string, string | undefined>();
+    const comingSkips = new Skips<ScheduledCall>();
     for (const scheduled of unended) {
-      const { runnable, call, locks, revision } = scheduled;
+      const { runnable, call, entry } = scheduled;
       const { holds, waitsFor } = conflictKeys(scheduled.footprint, scheduled.identities);
-      const decision = this.#decide(scheduled);
-      const isNext = this.#order.blockers(scheduled.entry).length === 0;
-      const isBlocked = (key: string): boolean =>
-        willBeBlocked.has(key) && (locks.group === undefined || willBeBlocked.get(key) !== locks.group);
-      const willSkip = !isNext && locks.skippedBy.some(isBlocked);
+      const decision = decisionOn(scheduled);
+      const isNext = scheduled.blockers().length === 0;
+      const willSkip = !isNext && comingSkips.causeFor(entry) !== undefined;
       const mayChangeFirst = !isNext && runnable?.supportsDryRun && waitsFor.some((key) => unforeseen.has(key));
       // An edit that has yet to be made is shown all the same, because its approval lapses if its diff turns out otherwise.
       const mustWait = mayChangeFirst && !ahead.has(scheduled);
@@ -140,39 +124,42 @@ export class Gate {
       let isForeseen = false;
       if (runnable && needsAnswer && !willSkip && !mustWait) {
         const { concern, rules, isEdit } = decision;
-        const paths = realPaths(scheduled);
-        const dryRun = await dryRunner.run(runnable, call, isNext ? this.#dispatcher.known : undefined);
+        const version = versionOf(scheduled);
+        const dryRun = await runOnCopies(runnable, call, isNext ? known : undefined);
         // The reason why an edit fails reveals something of the file, so an edit with a concern is asked about anyway.
         if (!dryRun.failure || (concern && !mayChangeFirst)) {
-          const question: Question = { call, preview: dryRun.preview, concern, rules, isEdit };
-          open.push({
-            scheduled,
-            question: ahead.has(scheduled) ? { ...question, rehearsed: true } : question,
-            dryRun,
-            paths,
-            revision,
-          });
+          const rehearsed = ahead.has(scheduled) || undefined;
+          const question = { call, preview: dryRun.preview, concern, rules, isEdit, ...(rehearsed && { rehearsed }) };
+          open.push({ scheduled, question, dryRun, version });
           isForeseen = runnable.supportsDryRun === true;
         } else if (!mayChangeFirst) scheduled.setConsent({ kind: "fail", result: dryRun.failure, dryRun });
       }
-      const consent = scheduled.consent ?? decision;
       if (scheduled.consent?.kind === "deny" && !this.holdsBack(scheduled.consent)) continue;
-      if (willSkip || !runnable || consent.kind === "deny" || consent.kind === "fail") {
-        for (const key of locks.blocksOnFailure) if (!willBeBlocked.has(key)) willBeBlocked.set(key, locks.group);
-      } else if (!isForeseen) for (const key of holds.filter(isWriteKey)) unforeseen.add(key);
+      const { kind } = scheduled.consent ?? decision;
+      if (willSkip || !runnable || kind === "deny" || kind === "fail") comingSkips.noteFailure(entry, ANY_CAUSE);
+      else if (!isForeseen) for (const key of holds.filter(isWriteKey)) unforeseen.add(key);
     }
     return open;
   }
-
-  #decide({ admitted, call, declaration, identities, hookAnswer }: ScheduledCall): PolicyDecision {
-    if (admitted.kind === "invalid") return { kind: "allow" };
-    const approval = admitted.runnable.approval ?? admitted.tool.approval;
-    const { supportsDryRun } = admitted.runnable;
-    const [names, hook] = [namesOf(call), hookAnswer?.permission];
-    // In Node 20, fields after a leading spread give each object a hidden class of its own, which is slow to collect.
-    return decide(this.#dispatcher, { names, identities, approval, supportsDryRun, hook, ...declaration });
-  }
 }
+
+function decisionOn({
+  admitted,
+  call,
+  declaration,
+  identities,
+  hookAnswer,
+  dispatcher,
+}: ScheduledCall): PolicyDecision {
+  if (!admitted.runnable) return { kind: "allow" };
+  const { approval = admitted.tool.approval, supportsDryRun } = admitted.runnable;
+  const [names, hook] = [namesOf(call), hookAnswer?.permission];
+  // In Node 20, fields after a leading spread give each object a hidden class of its own, which is slow to collect.
+  return decide(dispatcher, { names, identities, approval, supportsDryRun, hook, ...declaration });
+}
+
+/** An approval counts only if the paths still lead to the files that were shown, and no hook has changed the question. */
+const versionOf = (scheduled: ScheduledCall): string => `${scheduled.revision} ${realPaths(scheduled)}`;
 
 const groupOf = ({ position }: ScheduledCall): Parent | undefined => (position.group ? position.parent : undefined);
 

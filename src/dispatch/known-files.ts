@@ -1,9 +1,8 @@
 import { statSync } from "node:fs";
 import { digestIn, type KnownFile, type LineRange, type PathChange } from "../contract/changes.ts";
 import { attempt } from "../contract/errors.ts";
-import type { Journal } from "../contract/journal.ts";
+import { type Journal, NO_JOURNAL } from "../contract/journal.ts";
 import { FileDigests } from "../workspace/locked-file.ts";
-import { OtherConversations } from "./other-conversations.ts";
 
 type Digest = KnownFile["digest"];
 
@@ -16,15 +15,15 @@ const holdsNothing = (digest: Digest): boolean => digest === null || digest === 
 /** Remembers how one conversation last saw each file, so that it does not overwrite someone else's change unseen. */
 export class KnownFiles {
   readonly #journal: Journal;
-  readonly #files: Map<string, KnownFile>;
+  readonly #files = new Map<string, KnownFile>();
   readonly #digests = new FileDigests();
   readonly #written = new Set<string>();
-  readonly #others: OtherConversations;
+  readonly #isEditedByOthers: (real: string) => boolean;
 
-  constructor(journal: Journal, others = new OtherConversations()) {
-    this.#others = others;
+  constructor(journal = NO_JOURNAL, isEditedByOthers = (_real: string): boolean => false) {
     this.#journal = journal;
-    this.#files = new Map(journal.knownFiles());
+    this.#isEditedByOthers = isEditedByOthers;
+    this.reload();
     for (const [real, { written }] of journal.knownFiles()) if (written) this.#written.add(real);
   }
 
@@ -42,12 +41,12 @@ export class KnownFiles {
   /** Throws if the file, whose digest is `current`, has changed since the conversation last read or wrote it. */
   checkUnchanged(real: string, name: string, current: Digest): void {
     const known = this.#get(real);
-    if (!known && current !== null && this.#others.haveEdited(real)) {
+    if (!known && current !== null && this.#isEditedByOthers(real)) {
       throw new Error(
         `Another conversation has written ${name}, and you have not read it, so nothing was written. Read it with read_file, and keep their changes in what you then write. Or use edit_file.`,
       );
     }
-    if (!known || this.#isUpToDate(real, current)) return;
+    if (!known || known.digest === current) return;
     const how = current === null ? "deleted or moved" : known.digest === null ? "created" : "changed";
     const advice =
       current === null
@@ -79,8 +78,9 @@ export class KnownFiles {
 
   /** An edit of a file that someone else has changed does not show their change, so the file stays out of date. */
   noteEdit(real: string, before: Digest, after: Digest, wasEditedByOthers = false): void {
-    if (this.#get(real) ? this.#isUpToDate(real, before) : !wasEditedByOthers) this.noteWrite(real, after);
-    else if (!this.#get(real)) this.#set(real, { digest: NOT_READ });
+    const known = this.#get(real);
+    if (known ? known.digest === before : !wasEditedByOthers) this.noteWrite(real, after);
+    else if (!known) this.noteWrite(real, NOT_READ);
   }
 
   noteWrite(real: string, digest: Digest): void {
@@ -102,7 +102,7 @@ export class KnownFiles {
 
   /** Whether this conversation, or one that works beside it, has changed the file in a recorded way. */
   hasWritten(real: string): boolean {
-    return this.#written.has(real) || this.#others.haveEdited(real);
+    return this.#written.has(real) || this.#isEditedByOthers(real);
   }
 
   /**
@@ -119,10 +119,6 @@ export class KnownFiles {
         if (digest !== undefined && holdsNothing(digest)) this.noteWrite(real, digest);
       }
     };
-  }
-
-  #isUpToDate(real: string, current: Digest): boolean {
-    return this.#get(real)?.digest === current;
   }
 
   #get(real: string): KnownFile | undefined {

@@ -1,4 +1,5 @@
-import type { BusyApprovers } from "./ask.ts";
+import type { Approver } from "../contract/gate.ts";
+import type { GateRequest } from "./consent.ts";
 
 /** What the conversations of one agent have done. It names them by number, so that it keeps none of them in memory. */
 export class Activity {
@@ -6,7 +7,8 @@ export class Activity {
   actions = 0;
   /** By real path: who last edited the file, and how many conversations had begun by then. */
   readonly lastEdits = new Map<string, { by: number; byTask: boolean; conversations: number }>();
-  readonly busyApprovers: BusyApprovers = new Map();
+  /** An approver is in this map while it is busy, with the requests that wait for its next gate. */
+  readonly busyApprovers = new Map<Approver, GateRequest[]>();
   readonly watchers = new Set<{ conversation: number; edited: Set<string> }>();
 }
 

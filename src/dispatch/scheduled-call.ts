@@ -4,20 +4,62 @@ import { now } from "../contract/event.ts";
 import { type Footprint, type Identities, kindOf, UNKNOWN } from "../contract/footprint.ts";
 import type { HookAnswer, HookSubject } from "../contract/hooks.ts";
 import type { CallDeclaration, RunnableCall, ToolOutput } from "../contract/tool.ts";
-import { Exclusion } from "../schedule/exclusion.ts";
-import { type Locks, locksOf } from "../schedule/locks.ts";
-import type { Order, QueueEntry } from "../schedule/order.ts";
-import type { PositionInReply, SingleCall } from "./admit.ts";
+import { type Deferred, deferred } from "../contract/waiting.ts";
+import { exclusionPhases, type Locks, locksOf, type Position } from "../schedule/locks.ts";
+import { Order, type QueueEntry } from "../schedule/order.ts";
+import type { Parent, SingleCall } from "./admit.ts";
 import { type Consent, hookCaller, identitiesOf } from "./consent.ts";
 import type { Dispatcher } from "./dispatcher.ts";
 
+interface PositionInReply extends Position {
+  /** Counted from 1, such as `3`, or `3.2` for a child of the third call. */
+  readonly number: string;
+  readonly parent?: Parent;
+}
+
+let batches = 0;
+
+/** The calls of one batch or program. */
+export class CallQueue {
+  readonly dispatcher: Dispatcher;
+  readonly order: Order<ScheduledCall>;
+  /** The calls that have not ended, in order. */
+  readonly calls = new Set<ScheduledCall>();
+  readonly #batch = String(++batches);
+  #stage = 0;
+
+  constructor(dispatcher: Dispatcher, order = new Order<ScheduledCall>()) {
+    this.dispatcher = dispatcher;
+    this.order = order;
+  }
+
+  add(admitted: SingleCall, number = ""): ScheduledCall {
+    const { call, tool, parent } = admitted;
+    const { footprint = UNKNOWN } = call;
+    const isInList = parent?.plan.list === "step";
+    // After a call that passed a list, even a call that passes one value to a tool that takes lists is the next step.
+    const beginsStep = isInList ? parent.index === 0 : this.#stage > 0 && tool?.takesList === true;
+    if (beginsStep) this.#stage++;
+    const scheduled = new ScheduledCall(admitted, this, {
+      number,
+      parent,
+      batch: this.#batch,
+      stage: this.#stage,
+      isStep: isInList || beginsStep,
+      isFileRead: tool?.readsFiles === true && kindOf(footprint) === "observation" && footprint.role === undefined,
+      group: parent?.plan.list === "group" ? parent.call.id : undefined,
+      lane: call.toolset,
+    });
+    this.calls.add(scheduled);
+    return scheduled;
+  }
+}
+
 type State =
   /** `on` has the earlier calls that it waits for. `consent` is set once the gate has decided. */
-  | { readonly status: "waiting"; readonly on: readonly CallId[]; readonly consent?: Consent }
-  | { readonly status: "asking"; readonly on: readonly CallId[] }
-  /** Nothing holds the call back any more, and its intent is being written to the journal. */
-  | { readonly status: "starting" }
-  | { readonly status: "running"; readonly since: number }
+  | { readonly status: "waiting" | "asking"; readonly on: readonly CallId[]; readonly consent?: Consent }
+  /** Until `since` is set, the call's intent is being written to the journal. */
+  | { readonly status: "started"; readonly since?: number }
   | { readonly status: "ended" };
 
 export interface EndedCall {
@@ -29,10 +71,7 @@ export interface EndedCall {
 }
 
 /** What the `PreToolUse` hooks have said about a call that they did not refuse. The notes go with its result. */
-interface HookVerdict {
-  readonly permission?: HookAnswer["permission"];
-  readonly notes: readonly string[];
-}
+type HookVerdict = Pick<HookAnswer, "permission"> & { readonly notes: readonly string[] };
 
 /** Tracks one call's state and emits an event on each change. */
 export class ScheduledCall {
@@ -40,37 +79,35 @@ export class ScheduledCall {
   admitted: SingleCall;
   readonly position: PositionInReply;
   readonly entry: QueueEntry<ScheduledCall>;
-  readonly ended: Promise<EndedCall>;
+  readonly ended = deferred<EndedCall>();
   declaration: CallDeclaration;
   identities: Identities;
   locks: Locks;
-  exclusion: Exclusion | undefined;
   hookAnswer: HookVerdict | undefined;
   /** Counts the times that a hook has changed the question about this call. An answer to an earlier one is void. */
   revision = 0;
   /** Resolves when the hooks have answered, or the call has ended. It is undefined if the call does not wait for any. */
-  pendingHooks: Promise<void> | undefined;
-  #onHooksDone: () => void = () => {};
+  pendingHooks: Deferred | undefined;
   #isRewritten = false;
-  readonly #dispatcher: Dispatcher;
-  readonly #order: Order<ScheduledCall>;
+  readonly #queue: CallQueue;
+  /** Its places in the queue that all conversations share. */
+  readonly #sharedEntries: QueueEntry[] = [];
   #state: State = { status: "waiting", on: [] };
   #lastBlocker: CallId | undefined;
-  #resolve: (ended: EndedCall) => void = () => {};
 
-  constructor(admitted: SingleCall, position: PositionInReply, order: Order<ScheduledCall>, dispatcher: Dispatcher) {
+  constructor(admitted: SingleCall, queue: CallQueue, position: PositionInReply) {
     this.admitted = admitted;
     this.position = position;
-    this.#order = order;
-    this.#dispatcher = dispatcher;
+    this.#queue = queue;
     this.declaration = this.#firstDeclaration();
-    this.identities = identitiesOf(dispatcher.root, this.footprint);
-    this.locks = locksOf(this, dispatcher.strategy);
-    this.entry = order.join(this);
-    this.ended = new Promise((resolve) => {
-      this.#resolve = resolve;
-    });
+    this.identities = identitiesOf(this.dispatcher.root, this.footprint);
+    this.locks = locksOf(this, this.dispatcher.strategy);
+    this.entry = queue.order.join(this);
     this.#awaitHooks();
+  }
+
+  get dispatcher(): Dispatcher {
+    return this.#queue.dispatcher;
   }
 
   get call(): CallInfo {
@@ -79,27 +116,27 @@ export class ScheduledCall {
 
   /** Undefined if the call is invalid. */
   get runnable(): RunnableCall | undefined {
-    return this.admitted.kind === "runnable" ? this.admitted.runnable : undefined;
+    return this.admitted.runnable;
   }
 
-  /** The call as hooks see it. An invalid call never runs, so they do not see it. */
-  get hookSubject(): HookSubject | undefined {
-    const { admitted, call, declaration } = this;
-    const { hooks, task } = this.#dispatcher;
-    if (!hooks || admitted.kind !== "runnable") return undefined;
-    return { call, tool: admitted.tool, declaration, task, caller: hookCaller(this.#dispatcher) };
-  }
-
-  get output(): Promise<ToolOutput> {
-    return this.ended.then(({ output }) => output);
+  /** The call as the hooks of this event see it. It is undefined if none matches, or if the call is invalid. */
+  subjectOf(event: "PreToolUse" | "PostToolUse"): HookSubject | undefined {
+    const { admitted, call, declaration, dispatcher } = this;
+    if (!dispatcher.hooks || !admitted.runnable) return undefined;
+    const subject = { call, tool: admitted.tool, declaration, task: dispatcher.task, caller: hookCaller(dispatcher) };
+    return dispatcher.hooks.match(event, subject) ? subject : undefined;
   }
 
   get footprint(): Footprint {
     return this.declaration.footprint;
   }
 
+  get isObservation(): boolean {
+    return kindOf(this.footprint) === "observation";
+  }
+
   get consent(): Consent | undefined {
-    return this.#state.status === "waiting" ? this.#state.consent : undefined;
+    return "on" in this.#state ? this.#state.consent : undefined;
   }
 
   /** Also true of a call that has ended without running. */
@@ -112,7 +149,12 @@ export class ScheduledCall {
   }
 
   get outlastsInterrupt(): boolean {
-    return this.admitted.tool?.outlastsInterrupt === true && kindOf(this.footprint) !== "observation";
+    return this.admitted.tool?.outlastsInterrupt === true && !this.isObservation;
+  }
+
+  /** Some of the earlier calls that it still has to wait for, the latest first. Empty only if there are none. */
+  blockers(): QueueEntry<ScheduledCall>[] {
+    return this.#queue.order.blockers(this.entry);
   }
 
   waitFor(on: readonly CallId[]): void {
@@ -147,49 +189,55 @@ export class ScheduledCall {
     }
     if (rewritten) {
       [this.admitted, this.#isRewritten] = [rewritten, true];
-      this.#order.refresh([this.entry]);
+      this.#queue.order.refresh([this.entry]);
     }
     this.#endHooks();
   }
 
-  /** Resolves when no conflicting call of another conversation runs. None starts until the exclusion is released. */
-  acquireExclusion(): Promise<void> {
-    const { footprint, identities, position, runnable } = this;
-    const { order, strategy } = this.#dispatcher;
-    this.exclusion = new Exclusion(order);
-    return this.exclusion.acquire(
-      { footprint, identities, position, isEdit: runnable?.supportsDryRun === true },
-      strategy,
-    );
+  /**
+   * Resolves when no conflicting call of another conversation runs. None starts until the exclusion is released. A call
+   * joins the shared queue only when nothing else holds it back, and waits only for calls that joined before it. So no
+   * call starves, none deadlocks, and none waits for a reply or a question of another conversation.
+   */
+  async acquireExclusion(): Promise<void> {
+    const { order, strategy } = this.dispatcher;
+    for (const keys of exclusionPhases(this, strategy, this.runnable?.supportsDryRun === true)) {
+      if (this.hasEnded) return;
+      // The calls of one batch form a group, because the batch's own queue has already put them in order.
+      const entry = order.join({ locks: { group: this.position.batch, ...keys } });
+      this.#sharedEntries.push(entry);
+      await order.waitForTurn(entry);
+    }
+  }
+
+  releaseExclusion(): void {
+    for (const entry of this.#sharedEntries.splice(0)) this.dispatcher.order.leave(entry);
   }
 
   /** Returns false if the call's paths now lead elsewhere or the queue has changed, so that it must be judged again. */
   tryToStart(): boolean {
-    if (this.#order.refresh([this.entry]) || this.#order.blockers(this.entry).length > 0) return false;
-    this.#state = { status: "starting" };
+    if (this.#queue.order.refresh([this.entry]) || this.blockers().length > 0) return false;
+    this.#state = { status: "started" };
     return true;
   }
 
   beginRunning(since: number): void {
-    this.#state = { status: "running", since };
-    this.#announce(this.#state);
+    this.#state = { status: "started", since };
+    this.#announce({ status: "running", since });
   }
 
-  end(ending: Ending, more: Omit<ToolOutput, "content" | "isError">): void {
+  end(ending: Ending, output: ToolOutput = ending.result): void {
     const { status, result } = ending;
-    const span = this.#state.status === "running" ? { from: this.#state.since, to: now() } : undefined;
+    const since = this.#state.status === "started" ? this.#state.since : undefined;
+    const span = since === undefined ? undefined : { from: since, to: now() };
     this.#state = { status: "ended" };
-    this.#dispatcher.journal.append({ type: "result", id: this.call.id, status, result, after: this.#lastBlocker });
+    this.#queue.calls.delete(this);
+    this.dispatcher.journal.append({ type: "result", id: this.call.id, status, result, after: this.#lastBlocker });
     this.#announce(ending);
     this.#endHooks();
-    this.#order.leave(this.entry, { hasRun: span !== undefined });
-    this.exclusion?.release();
-    this.#resolve({
-      call: this.call,
-      ending,
-      output: { content: result.content, isError: result.isError, ...more },
-      span,
-    });
+    this.#queue.order.leave(this.entry, { hasRun: span !== undefined });
+    this.releaseExclusion();
+    this.ended.resolve({ call: this.call, ending, output, span });
   }
 
   /** Only the queue calls this, because it has to be rebuilt if the locks change. */
@@ -198,7 +246,7 @@ export class ScheduledCall {
     const declaration = this.runnable?.redeclare?.() ?? this.#firstDeclaration();
     const isRewritten = this.#isRewritten;
     this.#isRewritten = false;
-    const identities = identitiesOf(this.#dispatcher.root, declaration.footprint);
+    const identities = identitiesOf(this.dispatcher.root, declaration.footprint);
     const hasMoved = [...identities].some(([path, { real, inode }]) => {
       const before = this.identities.get(path);
       return real !== before?.real || inode !== before.inode;
@@ -206,7 +254,7 @@ export class ScheduledCall {
     if (!hasMoved && isDeepStrictEqual(declaration, this.declaration)) return false;
     this.declaration = declaration;
     this.identities = identities;
-    this.locks = locksOf(this, this.#dispatcher.strategy);
+    this.locks = locksOf(this, this.dispatcher.strategy);
     // An approval was for other files than the call would now touch, so it lapses. A denial stands.
     if (hasMoved && this.consent && this.consent.kind !== "deny") this.setConsent(undefined);
     // So does the word of a guard, unless the guard itself has moved the call.
@@ -222,19 +270,15 @@ export class ScheduledCall {
 
   #awaitHooks(): void {
     this.hookAnswer = undefined;
-    const { hookSubject } = this;
-    if (!hookSubject || !this.#dispatcher.hooks?.match("PreToolUse", hookSubject)) return;
-    this.pendingHooks = new Promise((resolve) => {
-      this.#onHooksDone = resolve;
-    });
+    if (this.subjectOf("PreToolUse")) this.pendingHooks = deferred();
   }
 
   #endHooks(): void {
+    this.pendingHooks?.resolve();
     this.pendingHooks = undefined;
-    this.#onHooksDone();
   }
 
   #announce(state: CallState): void {
-    this.#dispatcher.emit({ type: "call_state", id: this.call.id, state });
+    this.dispatcher.emit({ type: "call_state", id: this.call.id, state });
   }
 }

@@ -53,7 +53,8 @@ export class Machine {
   }
 
   /** Makes a second machine in exactly this one's state, if it can. Nothing that the copy does changes this one. */
-  async copy(limits: Limits): Promise<Machine | undefined> {
+  async copy(computeMs: number): Promise<Machine | undefined> {
+    const limits = { ...this.#limits, computeMs };
     const { snapshot } = await this.step({ type: "snapshot" });
     return snapshot && Machine.open({ limits, snapshot }, this.#signal).catch(() => undefined);
   }

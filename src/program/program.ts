@@ -1,10 +1,12 @@
-import { NO_JOURNAL } from "../contract/journal.ts";
-import type { Tool, ToolContext, ToolOutput } from "../contract/tool.ts";
+import type { ToolContext, ToolOutput } from "../contract/tool.ts";
+import { onAbort } from "../contract/waiting.ts";
+import { leavesOf } from "../dispatch/admit.ts";
 import { resultsOf } from "../dispatch/batch.ts";
 import type { Dispatcher } from "../dispatch/dispatcher.ts";
 import { outputSaver } from "../dispatch/execute.ts";
 import { KnownFiles } from "../dispatch/known-files.ts";
-import { CallRunner, leavesOf } from "../dispatch/runner.ts";
+import { CallRunner } from "../dispatch/runner.ts";
+import { CallQueue } from "../dispatch/scheduled-call.ts";
 import { Machine } from "./machine.ts";
 import { answerOf, type OpenCall, OpenCalls } from "./open-calls.ts";
 import { ProgramGate } from "./program-gate.ts";
@@ -27,164 +29,119 @@ const IN_RUNNER_PER_SLOT = 4;
 const FRUITLESS_REHEARSALS = 3;
 
 /** Runs the model's code, and takes each of its calls through a call runner. */
-export function runProgram(
+export async function runProgram(
   code: string,
   context: ToolContext,
-  dispatcher: Dispatcher,
+  conversation: Dispatcher,
   limits = LIMITS,
 ): Promise<ToolOutput> {
-  const tools = dispatcher.tools().filter(isCallable);
-  const program = { known: new KnownFiles(NO_JOURNAL) };
-  return new Program(context, { ...dispatcher, tools: () => tools, program }, limits).run(code);
-}
-
-const isCallable = ({ toolset, notInPrograms }: Tool): boolean => !toolset && !notInPrograms;
-
-class Program {
-  readonly #context: ToolContext;
-  readonly #dispatcher: Dispatcher;
-  readonly #limits: Limits;
-  readonly #runner: CallRunner<ProgramGate>;
-  readonly #open: OpenCalls;
-  readonly #tally = new Tally();
-  readonly #output: string[] = [];
+  const { signal, callId, turn } = context;
+  const tools = conversation.tools().filter(({ toolset, notInPrograms }) => !toolset && !notInPrograms);
+  const dispatcher = { ...conversation, tools: () => tools, program: { known: new KnownFiles() } };
+  const queue = new CallQueue(dispatcher);
+  const open = new OpenCalls();
+  const gate = new ProgramGate(queue, () => open.noteChange());
+  const runner = new CallRunner(queue, turn, gate);
+  const tally = new Tally();
   /** What the runner has yet to be told, in order: calls, and that the program has seen a failure. */
-  readonly #backlog: (OpenCall | { readonly seenFailure: number })[] = [];
-  #inRunner = 0;
-  #hasReturned = false;
+  const backlog: (OpenCall | { readonly seenFailure: number })[] = [];
+  let inRunner = 0;
+  let hasReturned = false;
   /** Why the program cannot go on. */
-  #fault: string | undefined;
-  #now = Date.now();
+  let fault: string | undefined;
+  let now = Date.now();
   /** An approved input may hold the time, so the clock stands still for as many calls as were rehearsed. */
-  #clockStandsUntilCall = 0;
-  #rehearsals = 0;
+  let clockStandsUntilCall = 0;
+  let rehearsals = 0;
   /** How many questions in a row have had nothing from a rehearsal. */
-  #fruitless = 0;
+  let fruitless = 0;
 
-  constructor(context: ToolContext, dispatcher: Dispatcher, limits: Limits) {
-    this.#context = context;
-    this.#dispatcher = dispatcher;
-    this.#limits = limits;
-    this.#runner = new CallRunner(dispatcher, context.turn, (parts) => new ProgramGate(parts));
-    this.#open = new OpenCalls(this.#runner);
-  }
-
-  async run(code: string): Promise<ToolOutput> {
-    const { signal } = this.#context;
-    const onHalt = (): void => {
-      this.#fault ??= "The program was interrupted.";
-      this.#runner.halt(signal.reason);
-    };
-    signal.addEventListener("abort", onHalt);
-    if (signal.aborted) onHalt();
-    try {
-      await this.#runner.allowActions();
-      const machine = await Machine.open({ limits: this.#limits }, signal);
-      await this.#drive(machine, code).finally(() => machine.close());
-      // The calls that the program has made end before it does, even if it has failed.
-      for (const call of this.#open.all()) await this.#waitFor(call);
-    } finally {
-      signal.removeEventListener("abort", onHalt);
-      this.#runner.close();
+  async function drive(machine: Machine): Promise<void> {
+    let step = await machine.step({ type: "start", code, tools: tools.map(({ name }) => name), now });
+    for (take(step); !fault && open.calls[0]; take(step)) {
+      await waitFor(open.calls[0], machine);
+      if (fault) return;
+      if (open.nextIndex >= clockStandsUntilCall) now = Date.now();
+      step = await machine.step({ type: "deliver", deliveries: open.takeAnswered(), now });
     }
-    const unusedApprovals = this.#fault ? this.#runner.gate.unusedApprovals : [];
-    return this.#tally.result(
-      { output: this.#output, fault: this.#fault, unusedApprovals },
-      outputSaver(this.#dispatcher),
-    );
+    if (step.unhandled) fault ??= `The program failed in a part that it did not await. ${step.unhandled}`;
+    if (!hasReturned) fault ??= "The program waits for a promise that nothing can resolve.";
   }
 
-  async #drive(machine: Machine, code: string): Promise<void> {
-    const tools = this.#dispatcher.tools().map(({ name }) => name);
-    let step = await machine.step({ type: "start", code, tools, now: this.#now });
-    for (this.#take(step); !this.#fault && this.#open.first; this.#take(step)) {
-      await this.#waitFor(this.#open.first, machine);
-      if (this.#fault) return;
-      if (this.#open.nextIndex >= this.#clockStandsUntilCall) this.#now = Date.now();
-      step = await machine.step({ type: "deliver", deliveries: this.#open.takeAnswered(), now: this.#now });
-    }
-    if (step.unhandled) this.#fault ??= `The program failed in a part that it did not await. ${step.unhandled}`;
-    if (!this.#hasReturned) this.#fault ??= "The program waits for a promise that nothing can resolve.";
-  }
-
-  #take({ events, stopped }: Step): void {
-    if (stopped) void this.#stop(`The program was stopped, because ${stopped}.`);
-    const mayCall = this.#fault === undefined;
+  function take({ events, stopped }: Step): void {
+    if (stopped) void stop(`${stopped}.`);
+    const mayCall = fault === undefined;
     for (const event of events) {
       if (event.type === "call") {
-        if (mayCall) this.#backlog.push(this.#open.add(event.name, event.input ?? "null"));
-      } else if (event.type === "saw-failure") this.#backlog.push({ seenFailure: event.index });
-      else if (event.type === "throw") this.#fault ??= `The program failed. ${event.text}`;
-      else if (event.type === "log" || event.text !== "") this.#output.push(event.text);
-      this.#hasReturned ||= event.type === "return";
+        if (mayCall) backlog.push(open.add(event.name, event.input ?? "null"));
+      } else if (event.type === "saw-failure") backlog.push({ seenFailure: event.index });
+      else if (event.type === "throw") fault ??= `The program failed. ${event.text}`;
+      else if (event.type === "log" || event.text !== "") tally.output.push(event.text);
+      hasReturned ||= event.type === "return";
     }
-    this.#feedRunner();
+    feedRunner();
   }
 
-  #feedRunner(limit = IN_RUNNER_PER_SLOT * this.#dispatcher.slots.limit()): void {
-    while (this.#inRunner < limit) {
-      const next = this.#backlog.shift();
+  function feedRunner(limit = IN_RUNNER_PER_SLOT * dispatcher.slots.limit()): void {
+    while (inRunner < limit) {
+      const next = backlog.shift();
       if (!next) return;
-      if ("seenFailure" in next) this.#open.sawFailure(next.seenFailure);
-      else void this.#runCall(next);
+      if ("seenFailure" in next) open.sawFailure(next.seenFailure, runner);
+      else void runCall(next);
     }
   }
 
-  async #runCall(call: OpenCall): Promise<void> {
+  async function runCall(call: OpenCall): Promise<void> {
     const { index, name, input } = call;
-    const parent = this.#context.callId;
-    this.#inRunner++;
-    const outcome = await this.#runner.run({ id: `${parent}.${index + 1}`, name, input: JSON.parse(input), parent });
-    this.#inRunner--;
-    this.#feedRunner();
+    inRunner++;
+    const outcome = await runner.run({ id: `${callId}.${index + 1}`, name, input: JSON.parse(input), parent: callId });
+    inRunner--;
+    feedRunner();
     // This ends a call that passed a list. The other calls have ended already.
-    if ("children" in outcome) resultsOf([outcome], this.#dispatcher);
-    for (const ended of leavesOf(outcome)) this.#tally.add(ended);
-    this.#open.setAnswer(call, answerOf(index, outcome));
+    if ("children" in outcome) resultsOf([outcome], dispatcher);
+    for (const ended of leavesOf(outcome)) tally.add(ended);
+    call.answer = answerOf(outcome);
+    open.noteChange();
   }
 
   /** The user is asked only when the earliest open call needs consent, because then the program can go no further. */
-  async #waitFor(call: OpenCall, machine?: Machine): Promise<void> {
-    const { gate } = this.#runner;
-    while (!call.answer) {
-      await Promise.race([this.#open.whenAnswered(call), gate.whenNeeded(call.index + 1)]);
+  async function waitFor(call: OpenCall, machine?: Machine): Promise<void> {
+    for (;;) {
+      await open.until(() => call.answer || gate.needed.has(call.index + 1));
       if (call.answer) return;
       // One question covers every call that has been made, so they all have to be in the runner by then.
-      this.#feedRunner(Infinity);
-      await this.#runner.allowActions();
-      const rehearsed = machine && this.#shouldRehearse() ? await this.#rehearse(machine) : undefined;
-      const { denial, aheadCount } = await gate.askNow(rehearsed?.ahead ?? []);
-      this.#clockStandsUntilCall = Math.max(this.#clockStandsUntilCall, rehearsed?.callsUpToLastWrite ?? 0);
-      this.#fruitless = aheadCount > 0 ? 0 : this.#fruitless + 1;
-      if (denial) await this.#stop(`The program was stopped, because ${denial}`);
+      feedRunner(Infinity);
+      await runner.allowActions();
+      const isWorthRehearsing = fruitless <= FRUITLESS_REHEARSALS || Number.isInteger(Math.log2(fruitless));
+      const stage = machine && isWorthRehearsing && { machine, real: open.calls, gate, dispatcher, context, now };
+      const rehearsed = stage ? await rehearse(stage, `${callId}.r${++rehearsals}`) : undefined;
+      const { denial, showedAhead } = await gate.askNow(rehearsed?.ahead ?? []);
+      clockStandsUntilCall = Math.max(clockStandsUntilCall, rehearsed?.callsUpToLastWrite ?? 0);
+      fruitless = showedAhead ? 0 : fruitless + 1;
+      if (denial) await stop(denial.why);
       gate.resume();
     }
   }
 
-  #shouldRehearse(): boolean {
-    return this.#fruitless <= FRUITLESS_REHEARSALS || Number.isInteger(Math.log2(this.#fruitless));
+  function stop(why: string): Promise<void> {
+    fault ??= `The program was stopped, because ${why}`;
+    feedRunner(Infinity);
+    return runner.skipWaiting("its program was stopped.");
   }
 
-  async #rehearse(machine: Machine): ReturnType<typeof rehearse> {
-    const { progress, callId } = this.#context;
-    progress("rehearsing, to ask about all its writes at once");
-    const rehearsed = await rehearse({
-      machine,
-      open: this.#open.all(),
-      runner: this.#runner,
-      dispatcher: this.#dispatcher,
-      context: this.#context,
-      limits: this.#limits,
-      idPrefix: `${callId}.r${++this.#rehearsals}`,
-      now: this.#now,
-    });
-    progress("");
-    return rehearsed;
+  const stopListening = onAbort(signal, () => {
+    fault ??= "The program was interrupted.";
+    runner.halt(signal.reason);
+  });
+  try {
+    await runner.allowActions();
+    const machine = await Machine.open({ limits }, signal);
+    await drive(machine).finally(machine.close);
+    // The calls that the program has made end before it does, even if it has failed.
+    for (const call of open.calls) await waitFor(call);
+  } finally {
+    stopListening();
+    runner.close();
   }
-
-  #stop(fault: string): Promise<void> {
-    this.#fault ??= fault;
-    this.#feedRunner(Infinity);
-    return this.#runner.skipWaiting("its program was stopped.");
-  }
+  return tally.result(fault, fault ? gate.unusedApprovals : [], outputSaver(dispatcher));
 }

@@ -1,6 +1,6 @@
 import { type CallInfo, type Ending, textOf } from "../contract/call.ts";
 import { kindOf, UNKNOWN } from "../contract/footprint.ts";
-import { groupBy } from "../contract/group-by.ts";
+import { addToGroup, groupBy } from "../contract/group-by.ts";
 import { callLine, RAN_ALREADY, titledList } from "../contract/program.ts";
 import { keepEnds, oneLine } from "../contract/text.ts";
 import type { ToolOutput } from "../contract/tool.ts";
@@ -18,71 +18,54 @@ const briefly = (text: string): string => oneLine(keepEnds(text, MAX_ERROR_LENGT
 const counted = (lines: readonly string[]): string[] =>
   [...groupBy(lines, (line) => line)].map(([line, { length }]) => (length > 1 ? `${line} (${length} times)` : line));
 
-export interface ProgramEnding {
-  /** What it logged, and then what it returned. */
-  readonly output: readonly string[];
-  /** A sentence on why it did not finish. */
-  readonly fault?: string;
-  /** The calls that the user approved in advance, and that it never made. */
-  readonly unusedApprovals: readonly CallInfo[];
-}
+/** What the model has to be told about calls. Those that share one text, as skipped calls do, are listed under it. */
+type Remarks = Map<string, string[]>;
 
-/** Something that the model has to be told about one call. */
-interface Remark {
-  readonly line: string;
-  readonly text: string;
-}
+const linesOf = (remarks: Remarks): string[] =>
+  [...remarks].flatMap(([text, calls]) => [`- ${briefly(text)}`, ...counted(calls).map((line) => `  ${line}`)]);
 
 /** Counts a program's calls as they end, and writes the result that the model gets. */
 export class Tally {
-  readonly #counts = new Map<string, number>();
-  readonly #problems: Remark[] = [];
-  readonly #notes: Remark[] = [];
+  /** What the program logged, and then what it returned. */
+  readonly output: string[] = [];
+  /** The tool's name for each call, by how the call ended. */
+  readonly #names = new Map<Ending["status"], string[]>();
+  readonly #problems: Remarks = new Map();
+  readonly #notes: Remarks = new Map();
   readonly #actions: string[] = [];
   #holdsBack: string | undefined;
 
   add({ call, ending: { status }, output }: EndedCall): void {
     const { value, notes = [] } = output;
-    for (const key of [status, `${status} ${call.name}`]) this.#counts.set(key, (this.#counts.get(key) ?? 0) + 1);
-    const isAction = kindOf(call.footprint ?? UNKNOWN) !== "observation";
-    if (status !== "done") this.#problems.push({ line: callLine(call), text: `${status}: ${textOf(output)}` });
-    else if (value && "missing" in value) this.#problems.push({ line: callLine(call), text: missingText(value) });
+    addToGroup(this.#names, status, call.name);
+    if (status !== "done") addToGroup(this.#problems, `${status}: ${textOf(output)}`, callLine(call));
+    else if (value && "missing" in value) addToGroup(this.#problems, missingText(value), callLine(call));
     // A slice of a string would keep the whole string in memory.
-    else for (const text of notes) this.#notes.push({ line: callLine(call), text: structuredClone(briefly(text)) });
-    if (isAction && status === "done") this.#actions.push(callLine(call));
+    else for (const text of notes) addToGroup(this.#notes, structuredClone(briefly(text)), callLine(call));
+    if (kindOf(call.footprint ?? UNKNOWN) === "observation") return;
+    if (status === "done") this.#actions.push(callLine(call));
     // The model has not seen this yet, so the later calls of its reply may rest on something that did not happen.
-    if (isAction && status !== "done") this.#holdsBack = "had an action that did not succeed";
+    else this.#holdsBack = "had an action that did not succeed";
   }
 
-  /** `save` stores a text that is too long, and says where it can be read. */
-  result({ output, fault, unusedApprovals }: ProgramEnding, save?: (text: string) => string): ToolOutput {
-    const cut = (text: string, limit: number): string =>
-      text.length > limit ? keepEnds(text, limit, save?.(text) ?? "it was too long") : text;
-    // Calls that share one reason, as skipped calls do, are listed together under it.
-    const grouped = (remarks: readonly Remark[]): string[] =>
-      [...groupBy(remarks, ({ text }) => text)].flatMap(([text, calls]) => [
-        `- ${briefly(text)}`,
-        ...counted(calls.map(({ line }) => `  ${line}`)),
-      ]);
+  /** `fault` says why the program did not finish. `save` stores a text that is too long, and says where it can be read. */
+  result(fault: string | undefined, unusedApprovals: CallInfo[], save?: (text: string) => string): ToolOutput {
+    const counts = STATUSES.flatMap((status) => {
+      const names = this.#names.get(status) ?? [];
+      const each = [...groupBy(names, (name) => name)].map(([name, { length }]) => `${name} ${length}`);
+      return names.length > 0 ? `${names.length} ${status} (${each.join(", ")})` : [];
+    });
     const tally = [
-      this.#countsLine(),
-      ...titledList("Did not succeed:", grouped(this.#problems), save),
-      ...titledList("Succeeded, with a note that the program did not get:", grouped(this.#notes), save),
+      `Calls: ${counts.join(", ") || "none"}.`,
+      ...titledList("Did not succeed:", linesOf(this.#problems), save),
+      ...titledList("Succeeded, with a note that the program did not get:", linesOf(this.#notes), save),
       ...titledList(RAN_ALREADY, fault ? counted(this.#actions) : [], save),
       ...titledList("Approved, but not run:", counted(unusedApprovals.map(callLine)), save),
       ...(fault ? [briefly(fault)] : []),
     ];
-    const own = cut(output.join("\n"), MAX_OUTPUT_LENGTH) || (fault ? "" : "(It logged and returned nothing.)");
+    let own = this.output.join("\n") || (fault ? "" : "(It logged and returned nothing.)");
+    if (own.length > MAX_OUTPUT_LENGTH) own = keepEnds(own, MAX_OUTPUT_LENGTH, save?.(own) ?? "it was too long");
     const text = [...(own ? [own, ""] : []), ...tally].join("\n");
     return { content: [{ type: "text", text }], isError: fault !== undefined, holdsBack: this.#holdsBack };
-  }
-
-  #countsLine(): string {
-    const parts = STATUSES.filter((status) => this.#counts.has(status)).map((status) => {
-      const tools = [...this.#counts].filter(([key]) => key.startsWith(`${status} `));
-      const each = tools.map(([key, count]) => `${key.slice(status.length + 1)} ${count}`);
-      return `${this.#counts.get(status)} ${status} (${each.join(", ")})`;
-    });
-    return `Calls: ${parts.join(", ") || "none"}.`;
   }
 }

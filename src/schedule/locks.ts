@@ -78,7 +78,7 @@ export function locksOf({ footprint, identities, position }: LockRequest, strate
   };
 }
 
-export const laneKeys = ({ lane }: Position): string[] => (lane === undefined ? [] : [`lane ${lane}`]);
+const laneKeys = ({ lane }: Position): string[] => (lane === undefined ? [] : [`lane ${lane}`]);
 
 /** The call waits for the holders of `waitsFor`, and is skipped if one of them did not succeed. */
 function dependent(holds: readonly string[], waitsFor: readonly string[]): Locks {
@@ -90,6 +90,32 @@ function ordered(holds: readonly string[], waitsFor: readonly string[]): Locks {
   return { holds, waitsFor, blocksOnFailure: [], skippedBy: [] };
 }
 
+/** Checks and pauses can take minutes, so the edits of other conversations go on while they run. */
+export const letsEditsPass = ({ role }: Footprint): boolean => role === "check" || role === "pause";
+
+/**
+ * The locks that keep a call apart from those of other conversations. It takes them one phase after the other: a command
+ * first waits for the running checks, and only then takes the locks that edits and reads wait for. Otherwise a check
+ * would hold those up by way of the command. With `isEdit`, the call only replaces whole files, each in one step.
+ */
+export function exclusionPhases(request: LockRequest, strategy: Strategy, isEdit: boolean): LockKeys[] {
+  const { footprint, identities, position } = request;
+  const lane = laneKeys(position);
+  if (strategy === "parallel" && !isEdit) return [{ holds: lane, waitsFor: lane }];
+  if (letsEditsPass(footprint)) {
+    const alone = strategy === "sequential" ? ["running check"] : [];
+    return [
+      { holds: ["running check"], waitsFor: ["command", ...alone] },
+      { holds: [], waitsFor: ["action"] },
+    ];
+  }
+  const { holds, waitsFor } = conflictKeys(footprint, identities);
+  const shared = strategy === "sequential" ? ["all"] : lane;
+  const conflicts = { holds: [...holds, ...shared], waitsFor: [...waitsFor, ...shared] };
+  const isCommand = !isEdit && (kindOf(footprint) !== "observation" || footprint.role === "remote-read");
+  return isCommand ? [{ holds: ["command"], waitsFor: ["running check"] }, conflicts] : [conflicts];
+}
+
 /** The keys by which a call conflicts with others, of its own conversation or of another. */
 export function conflictKeys(footprint: Footprint, identities: Identities): LockKeys {
   if (footprint.role === "program") return conflictKeys(UNKNOWN, identities);
@@ -97,26 +123,30 @@ export function conflictKeys(footprint: Footprint, identities: Identities): Lock
   if (footprint.role === "check") return { holds: ["check", "local"], waitsFor: ["action", "remote"] };
   const keys: KeySets = { holds: new Set(), waitsFor: new Set() };
   const kind = kindOf(footprint);
-  if (kind === "unknown") write(keys, ROOT);
-  for (const resource of footprint.reads ?? []) lock(keys, resource, identities, read);
-  for (const resource of footprint.writes ?? []) lock(keys, resource, identities, write);
+  if (kind === "unknown") lockNode(keys, ROOT, WRITE);
+  for (const resource of footprint.reads ?? []) lockResource(keys, resource, identities, READ);
+  for (const resource of footprint.writes ?? []) lockResource(keys, resource, identities, WRITE);
   if (kind !== "observation") {
     keys.holds.add("action");
     keys.waitsFor.add("check");
     // An action with an empty list of writes still has to wait for a call that writes everything.
-    read(keys, ["action"]);
+    lockNode(keys, ["action"], READ);
   }
   // A call that touches nothing at all, such as get_time, waits for no command.
   if (keys.holds.size === 0) return { holds: [], waitsFor: [] };
   return { holds: [...keys.holds, "local"], waitsFor: [...keys.waitsFor, "remote"] };
 }
 
-export const isWriteKey = (key: string): boolean => key.startsWith("w");
+export const isWriteKey = (key: string): boolean => key.startsWith(WRITE);
 
 type KeySets = Record<"holds" | "waitsFor", Set<string>>;
 /** A resource, as the names that lead to it from the root of the tree. */
 type Node = readonly string[];
-type Access = (keys: KeySets, node: Node) => void;
+
+const READ = "r";
+const WRITE = "w";
+const CONFLICTS_WITH = { [READ]: [WRITE], [WRITE]: [WRITE, READ] };
+type Access = keyof typeof CONFLICTS_WITH;
 
 const ROOT: Node = [];
 const FILES: Node = ["file"];
@@ -125,21 +155,18 @@ const FILES: Node = ["file"];
 const LINKED_FILES: Node = ["file", "\0linked"];
 const WRITTEN_FOLDERS: Node = ["file", "\0folders"];
 
-function lock(keys: KeySets, resource: Resource, identities: Identities, access: Access): void {
-  if (resource.kind === "key") access(keys, ["key", fold(resource.key)]);
-  else if (resource.kind === "everything") access(keys, ROOT);
-  else {
-    const identity = resource.kind === "path" ? identities.get(resource.path) : undefined;
-    access(keys, identity ? nodeOf(identity.real) : FILES);
-    if (!identity) return;
-    for (const link of identity.links) read(keys, nodeOf(link));
-    if (identity.inode) {
-      access(keys, [...LINKED_FILES, identity.inode]);
-      read(keys, WRITTEN_FOLDERS);
-    } else if (identity.isFolder) {
-      read(keys, LINKED_FILES);
-      if (access === write) write(keys, [...WRITTEN_FOLDERS, ...nodeOf(identity.real)]);
-    }
+function lockResource(keys: KeySets, resource: Resource, identities: Identities, access: Access): void {
+  const identity = resource.kind === "path" ? identities.get(resource.path) : undefined;
+  if (resource.kind === "key") lockNode(keys, ["key", fold(resource.key)], access);
+  else if (resource.kind === "everything") lockNode(keys, ROOT, access);
+  else lockNode(keys, identity ? nodeOf(identity.real) : FILES, access);
+  for (const link of identity?.links ?? []) lockNode(keys, nodeOf(link), READ);
+  if (identity?.inode) {
+    lockNode(keys, [...LINKED_FILES, identity.inode], access);
+    lockNode(keys, WRITTEN_FOLDERS, READ);
+  } else if (identity?.isFolder) {
+    lockNode(keys, LINKED_FILES, READ);
+    if (access === WRITE) lockNode(keys, [...WRITTEN_FOLDERS, ...nodeOf(identity.real)], WRITE);
   }
 }
 
@@ -156,26 +183,15 @@ function folderLocks({ writes = [] }: Footprint, identities: Identities): Locks 
 }
 
 // The keys `r NAME` and `w NAME` say that a node is read or written. `r< NAME` and `w< NAME` say so of a node below it.
-function read({ holds, waitsFor }: KeySets, node: Node): void {
+function lockNode({ holds, waitsFor }: KeySets, node: Node, access: Access): void {
   let name = "";
   for (const segment of node) {
-    holds.add(`r< ${name}`);
-    waitsFor.add(`w ${name}`);
+    holds.add(`${access}< ${name}`);
+    for (const other of CONFLICTS_WITH[access]) waitsFor.add(`${other} ${name}`);
     name += `/${segment}`;
   }
-  holds.add(`r ${name}`);
-  waitsFor.add(`w ${name}`).add(`w< ${name}`);
-}
-
-function write({ holds, waitsFor }: KeySets, node: Node): void {
-  let name = "";
-  for (const segment of node) {
-    holds.add(`w< ${name}`);
-    waitsFor.add(`w ${name}`).add(`r ${name}`);
-    name += `/${segment}`;
-  }
-  holds.add(`w ${name}`);
-  waitsFor.add(`w ${name}`).add(`r ${name}`).add(`w< ${name}`).add(`r< ${name}`);
+  holds.add(`${access} ${name}`);
+  for (const other of CONFLICTS_WITH[access]) waitsFor.add(`${other} ${name}`).add(`${other}< ${name}`);
 }
 
 const nodeOf = (path: string): Node => [...FILES, ...fold(path).split("/").filter(Boolean)];

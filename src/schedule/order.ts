@@ -58,6 +58,11 @@ export class Order<Member extends Queued = Queued> {
     return new Promise((resolve) => entry.onLeave.push(resolve));
   }
 
+  /** Resolves when no earlier conflicting call is left in the queue. */
+  async waitForTurn(entry: QueueEntry<Member>): Promise<void> {
+    for (let [blocker] = this.blockers(entry); blocker; [blocker] = this.blockers(entry)) await this.after(blocker);
+  }
+
   leave(entry: QueueEntry<Member>, { hasRun = false } = {}): void {
     const { holds, isBarrier } = entry.member.locks;
     for (const link of entry.held.splice(0)) link.entry = undefined;

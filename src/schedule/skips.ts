@@ -11,35 +11,30 @@ export interface SkipCause {
   readonly text: string;
 }
 
-interface Blocker {
+interface Blocker<Member> {
   readonly rank: number;
   readonly group?: string;
   readonly cause: SkipCause;
+  readonly affects?: (later: Member) => boolean;
 }
 
 /** The skip rule, for one runner: a call is skipped when an earlier call that it depends on did not succeed. */
 export class Skips<Member extends { locks: Locks }> {
   /** By lock key, and then by group or by cause: the earliest call that blocks the key. */
-  readonly #blocked = new Map<string, Map<string, Blocker>>();
-  readonly #partial: { skips: Skips<Member>; affects: (later: Member) => boolean }[] = [];
+  readonly #blocked = new Map<string, Map<string, Blocker<Member>>>();
   /** For each cause that has been forgiven, the rank of the last call that it can hold back. */
   readonly #forgiven = new Map<CallId, number>();
   #earliestOpen = 0;
 
-  /** Notes a call that succeeded, but holds back those of its dependents that `affects` accepts. */
-  notePartialFailure(entry: QueueEntry<Member>, cause: SkipCause, affects: (later: Member) => boolean): void {
-    const skips = new Skips<Member>();
-    skips.noteFailure(entry, cause);
-    this.#partial.push({ skips, affects });
-  }
-
-  noteFailure({ member: { locks }, rank }: QueueEntry<Member>, cause: SkipCause): void {
-    const { group } = locks;
-    for (const key of locks.blocksOnFailure) {
-      const blockers = this.#blocked.get(key) ?? new Map<string, Blocker>();
-      const known = blockers.get(group ?? cause.id);
+  /** With `affects`, the call succeeded, but holds back those of its dependents that it accepts, and is never forgiven. */
+  noteFailure({ member, rank }: QueueEntry<Member>, cause: SkipCause, affects?: (later: Member) => boolean): void {
+    const { group, blocksOnFailure } = member.locks;
+    const name = affects ? `partly ${rank}` : (group ?? cause.id);
+    for (const key of blocksOnFailure) {
+      const blockers = this.#blocked.get(key) ?? new Map<string, Blocker<Member>>();
+      const known = blockers.get(name);
       const isEarlier = !known || (cause.rank - known.cause.rank || rank - known.rank) < 0;
-      if (isEarlier) this.#blocked.set(key, blockers.set(group ?? cause.id, { rank, group, cause }));
+      if (isEarlier) this.#blocked.set(key, blockers.set(name, { rank, group, cause, affects }));
     }
   }
 
@@ -54,23 +49,17 @@ export class Skips<Member extends { locks: Locks }> {
   }
 
   /** The answer is final once every earlier call that this one conflicts with has ended. */
-  causeFor(entry: QueueEntry<Member>): SkipCause | undefined {
-    const { member, rank } = entry;
-    const { locks } = member;
+  causeFor({ member, rank }: QueueEntry<Member>): SkipCause | undefined {
     let first: SkipCause | undefined;
-    for (const key of locks.skippedBy) {
+    for (const key of member.locks.skippedBy) {
       const blockers = this.#blocked.get(key);
-      for (const [name, known] of blockers ?? []) {
-        const lastRank = this.#forgiven.get(known.cause.id) ?? Infinity;
+      for (const [name, { rank: blockerRank, group, cause, affects }] of blockers ?? []) {
+        const lastRank = affects ? Infinity : (this.#forgiven.get(cause.id) ?? Infinity);
         if (lastRank < this.#earliestOpen) blockers?.delete(name);
-        if (known.rank >= rank || lastRank < rank) continue;
-        if (known.group !== undefined && known.group === locks.group) continue;
-        if (!first || known.cause.rank < first.rank) first = known.cause;
+        if (blockerRank >= rank || lastRank < rank) continue;
+        if (group !== undefined && group === member.locks.group) continue;
+        if ((!first || cause.rank < first.rank) && (!affects || affects(member))) first = cause;
       }
-    }
-    for (const { skips, affects } of this.#partial) {
-      const cause = skips.causeFor(entry);
-      if (cause && (!first || cause.rank < first.rank) && affects(member)) first = cause;
     }
     return first;
   }

@@ -1,4 +1,5 @@
 import { type OverdueCall, type ToolLimits, ToolUsage } from "../contract/tool.ts";
+import { deferred } from "../contract/waiting.ts";
 
 export interface SlotRequest {
   readonly rank: number;
@@ -37,12 +38,9 @@ export class Slots {
 
   /** It resolves without a slot if the tool `isBlocked`. */
   take(request: SlotRequest): Promise<Release> {
-    const queue = this.#queues.get(request.tool) ?? {
-      limits: request.limits ?? {},
-      waiting: [],
-      usage: request.usage ?? new ToolUsage(),
-    };
-    this.#queues.set(request.tool, queue);
+    const { tool, limits = {}, usage } = request;
+    const queue = this.#queues.get(tool) ?? { limits, waiting: [], usage: usage ?? new ToolUsage() };
+    this.#queues.set(tool, queue);
     return new Promise((grant) => {
       const index = queue.waiting.findLastIndex(({ rank }) => rank < request.rank) + 1;
       queue.waiting.splice(index, 0, { ...request, grant });
@@ -87,8 +85,9 @@ export class Slots {
     for (const [tool, { waiting }] of this.#queues) {
       while (waiting[0] && (waiting[0].isWithdrawn?.() || this.isBlocked(tool))) waiting.shift()?.grant(() => {});
     }
+    const queues = [...this.#queues.values()];
     while (this.#running < this.limit()) {
-      const queue = this.#earliestOpenQueue();
+      const [queue] = queues.filter((it) => isReady(it) && rateDelay(it) === 0).sort((a, b) => rankOf(a) - rankOf(b));
       const request = queue?.waiting.shift();
       if (!queue || !request) break;
       this.#running++;
@@ -98,57 +97,36 @@ export class Slots {
       request.grant((overdue) => {
         this.#running--;
         this.#grantSoon();
-        giveBack(usage, overdue);
+        void giveBack(usage, overdue);
       });
     }
-    for (const { waiting, usage } of this.#queues.values()) {
+    for (const { waiting, usage } of queues) {
       if (waiting.length > 0) usage.watchers.add(this.#grantSoon);
       else usage.watchers.delete(this.#grantSoon);
     }
-    if (this.#running >= this.limit()) return;
     // A call that still waits although a slot is free is held by its tool's rate, so only a timer can start it.
-    const held = [...this.#queues.values()].filter((queue) => queue.waiting.length > 0 && hasRoom(queue));
+    const held = this.#running < this.limit() ? queues.filter(isReady) : [];
     if (held.length > 0) this.#timer = setTimeout(() => this.#grant(), Math.min(...held.map(rateDelay)));
-  }
-
-  #earliestOpenQueue(): ToolQueue | undefined {
-    let earliest: ToolQueue | undefined;
-    let earliestRank = Infinity;
-    for (const queue of this.#queues.values()) {
-      const rank = queue.waiting[0]?.rank ?? Infinity;
-      if (rank < earliestRank && hasRoom(queue) && rateDelay(queue) === 0) {
-        earliest = queue;
-        earliestRank = rank;
-      }
-    }
-    return earliest;
   }
 }
 
-function giveBack(usage: ToolUsage, overdue: Parameters<Release>[0]): void {
-  const announce = (): void => {
-    for (const watcher of usage.watchers) watcher();
-  };
-  if (!overdue) {
-    usage.running--;
-    announce();
-    return;
-  }
-  const waitedFor = new Promise<void>((resolve) => {
+async function giveBack(usage: ToolUsage, overdue: Parameters<Release>[0]): Promise<void> {
+  if (overdue) {
+    const waitedFor = deferred();
+    const call: OverdueCall = { holds: overdue.holds, waitedFor: waitedFor.promise, isStuck: false };
     const timer = setTimeout(() => {
       call.isStuck = true;
-      announce();
-      resolve();
+      for (const watcher of usage.watchers) watcher();
+      waitedFor.resolve();
     }, OVERDUE_WAIT_MS);
-    void overdue.until.then(() => {
-      clearTimeout(timer);
-      usage.overdue.delete(call);
-      giveBack(usage, undefined);
-      resolve();
-    });
-  });
-  const call: OverdueCall = { holds: overdue.holds, waitedFor, isStuck: false };
-  usage.overdue.add(call);
+    usage.overdue.add(call);
+    await overdue.until;
+    clearTimeout(timer);
+    usage.overdue.delete(call);
+    waitedFor.resolve();
+  }
+  usage.running--;
+  for (const watcher of usage.watchers) watcher();
 }
 
 /** Waits a while for the overdue calls that hold one of these keys. */
@@ -158,7 +136,11 @@ export function waitForOverdue({ overdue }: ToolUsage, keys: readonly string[]):
 
 const holdsAny = ({ holds }: OverdueCall, keys: readonly string[]): boolean => holds.some((key) => keys.includes(key));
 
-const hasRoom = ({ usage, limits }: ToolQueue): boolean => usage.running < (limits.concurrency ?? Infinity);
+const rankOf = ({ waiting }: ToolQueue): number => waiting[0]?.rank ?? Infinity;
+
+/** Whether a call waits, and its tool's concurrency has room for it. */
+const isReady = ({ waiting, usage, limits }: ToolQueue): boolean =>
+  waiting.length > 0 && usage.running < (limits.concurrency ?? Infinity);
 
 function rateDelay({ limits: { rate }, usage: { starts } }: ToolQueue): number {
   if (!rate || starts.length < rate.calls) return 0;

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { EVERYTHING, file } from "../../src/contract/footprint.ts";
 import { NO_JOURNAL } from "../../src/contract/journal.ts";
-import { DryRunner } from "../../src/dispatch/dry-run.ts";
+import { dryRunner } from "../../src/dispatch/dry-run.ts";
 import { KnownFiles } from "../../src/dispatch/known-files.ts";
 import { withLockedFile } from "../../src/workspace/locked-file.ts";
 import { writeFile } from "../../tools/built-in/files/write-and-edit.ts";
@@ -96,7 +96,7 @@ describe("write_file, after someone else has changed the file", () => {
     known.beginRead(at("f"))();
     save("f", "two");
     const call = { id: "1", ...write("f", "x") };
-    const { failure } = await new DryRunner(root).run(await writeFile.prepare(call.input), call, known);
+    const { failure } = await dryRunner(root)(await writeFile.prepare(call.input), call, known);
     expect(failure.content[0].text).toMatch(/^Someone else has changed f/);
   });
 });

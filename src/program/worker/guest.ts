@@ -66,6 +66,7 @@ export function guest(host: (name: HostFunction, ...texts: string[]) => string) 
   }
   const open = new Map<number, OpenCall>();
   let count = 0;
+  let answered = 0;
 
   /** Notes whether the program waits for the call, since a failure that nothing waits for has not been seen. */
   class CallPromise extends Promise<unknown> {
@@ -116,17 +117,8 @@ export function guest(host: (name: HostFunction, ...texts: string[]) => string) 
 
   /** These slips raise no error in JavaScript. With the first, a job would act on every item and not on the chosen ones. */
   function refuseMissingAwaits(): void {
-    for (const name of [
-      "filter",
-      "find",
-      "findIndex",
-      "findLast",
-      "findLastIndex",
-      "some",
-      "every",
-      "sort",
-      "toSorted",
-    ]) {
+    const searches = ["filter", "find", "findIndex", "findLast", "findLastIndex", "some", "every"];
+    for (const name of [...searches, "sort", "toSorted"]) {
       const original = Reflect.get(Array.prototype, name);
       function value(this: unknown, callback: unknown, self: unknown): unknown {
         if (typeof callback !== "function") return original.call(this, callback);
@@ -198,21 +190,19 @@ export function guest(host: (name: HostFunction, ...texts: string[]) => string) 
         .then((value) => host("return", value === undefined ? "" : show(value)))
         .catch((error) => host("throw", describe(error)));
     },
-    /** A value can be long, so it comes as `body`, and not escaped once more inside `json`. */
-    deliver(json: string, body: string): void {
-      const delivery: Delivery = parse(json);
-      const call = open.get(delivery.index);
-      open.delete(delivery.index);
+    deliver(kind: Delivery["kind"], body: string): void {
+      const call = open.get(answered);
+      open.delete(answered++);
       if (!call) return;
-      if ("error" in delivery) {
+      if (kind === "error" || kind === "denied") {
         call.hasFailed = true;
         if (call.isAwaited) host("saw-failure", String(call.index));
-        const error = new Error(`${call.name}: ${delivery.error}`);
-        call.reject(Object.assign(error, { stack: `    at program:${call.line}`, denied: delivery.denied }));
-      } else if ("placeholder" in delivery) {
+        const error = new Error(`${call.name}: ${body}`);
+        call.reject(Object.assign(error, { stack: `    at program:${call.line}`, denied: kind === "denied" }));
+      } else if (kind === "placeholder") {
         isRehearsal = true;
         call.resolve(placeholder);
-      } else call.resolve("json" in delivery ? parse(body) : body);
+      } else call.resolve(kind === "json" ? parse(body) : body);
     },
   };
 }

@@ -12,14 +12,12 @@ export interface Limits {
   readonly inputs: number;
 }
 
-/** Answers the program's call with this index. Calls are counted from 0, and answered in that order. */
-export type Delivery = { readonly index: number } & (
-  | { readonly json: string }
-  | { readonly text: string }
-  | { readonly error: string; readonly denied: boolean }
-  /** Only in a rehearsal: the call has not run, so its value is not known. */
-  | { readonly placeholder: true }
-);
+/** Answers the program's earliest open call. A `placeholder` is for a call that a rehearsal has not run. */
+export interface Delivery {
+  readonly kind: "json" | "text" | "error" | "denied" | "placeholder";
+  /** The value, or the error's message. */
+  readonly body: string;
+}
 
 export type ProgramEvent =
   | {

@@ -75,12 +75,10 @@ async function openMachine(): Promise<QuickJS> {
   const host = (...texts: JSValueHandle[]): JSValueHandle => vm.newString(answer(...texts.map(String)));
   stepBegan = performance.now();
   if (snapshot) vm.registerHostCallback("host", host);
-  else
-    vm.defineProp(
-      vm.global,
-      GUEST,
-      vm.callFunction(vm.evalCode(`(${guest})`), vm.undefined, vm.newFunction("host", host)),
-    );
+  else {
+    const functions = vm.callFunction(vm.evalCode(`(${guest})`), vm.undefined, vm.newFunction("host", host));
+    vm.defineProp(vm.global, GUEST, functions);
+  }
   return vm;
 }
 
@@ -101,11 +99,9 @@ function start(vm: QuickJS, code: string, tools: readonly string[]): void {
 }
 
 /** The program runs as far as it can after each answer, so that it does the same however the answers are grouped. */
-function deliver(vm: QuickJS, delivery: Delivery): void {
+function deliver(vm: QuickJS, { kind, body }: Delivery): void {
   if (stopped || hasThrown) return;
-  if ("json" in delivery) callGuest(vm, "deliver", JSON.stringify({ ...delivery, json: "" }), delivery.json);
-  else if ("text" in delivery) callGuest(vm, "deliver", JSON.stringify({ ...delivery, text: "" }), delivery.text);
-  else callGuest(vm, "deliver", JSON.stringify(delivery));
+  callGuest(vm, "deliver", kind, body);
   vm.executePendingJobs();
 }
 
