@@ -6,6 +6,7 @@ import { build } from "esbuild";
 /** The files whose declarations are published. Those declarations import no other file and no other package. */
 const PUBLIC_TYPES = [
   ...["index", "batch", "types"].map((name) => `src/library/${name}.ts`),
+  ...["published", "usage"].map((name) => `src/contract/${name}.ts`),
   "tools/sources/defined/define-tool.ts",
 ];
 

@@ -1,7 +1,8 @@
-import { type CallId, type CallInfo, type CallState, type StateFields, stateFields } from "../contract/call.ts";
-import type { AgentEvent, Citation, TurnOutcome } from "../contract/event.ts";
+import { type CallId, type CallInfo, type CallState, stateFields } from "../contract/call.ts";
+import type { AgentEvent, TurnOutcome } from "../contract/event.ts";
 import type { UnapprovedCall } from "../contract/gate.ts";
-import { addUsage, NO_USAGE, type Usage } from "../contract/usage.ts";
+import type { RunFields, ToolCall } from "../contract/published.ts";
+import { addUsage, NO_USAGE } from "../contract/usage.ts";
 import type { AgentCore } from "./agent.ts";
 
 /** What became of one prompt. */
@@ -11,13 +12,7 @@ export interface RunReport {
   /** Why the journal held an action back, if it did. */
   readonly journalFailure?: string;
   /** JSON output and the library give these fields as they are, between `result` and `error`. */
-  readonly fields: {
-    readonly stop_reason: string;
-    readonly session_id: string | null;
-    readonly usage: Usage;
-    readonly tool_calls: readonly ToolCallRecord[];
-    readonly sources: readonly Citation[];
-  };
+  readonly fields: RunFields;
 }
 
 /** Runs one turn, and reports on it. It never rejects. */
@@ -44,19 +39,6 @@ export async function runPrompt(agent: AgentCore, ...prompt: Parameters<AgentCor
   };
 }
 
-/** One item of `tool_calls`. Users' programs read these fields. */
-export interface ToolCallRecord extends Partial<StateFields> {
-  readonly id: string;
-  readonly name: string;
-  readonly toolset?: string;
-  readonly parent?: string;
-  /** The id of the task that made the call. */
-  readonly task?: string;
-  readonly input: unknown;
-  readonly sandboxed?: true;
-  readonly rehearsal?: true;
-}
-
 /** Gathers the calls of one run from its events, including the calls of its tasks. */
 export class RunRecord {
   readonly #calls = new Map<string, { call: CallInfo; task?: string; state?: CallState }>();
@@ -78,7 +60,7 @@ export class RunRecord {
     }
   }
 
-  get toolCalls(): ToolCallRecord[] {
+  get toolCalls(): (ToolCall & Pick<CallInfo, "rehearsal">)[] {
     return [...this.#calls.values()].map(
       ({ call: { id, name, toolset, parent, input, footprint, rehearsal }, task, state }) => ({
         ...{ id, name, toolset, parent, task, input, rehearsal },

@@ -1,6 +1,7 @@
 import type { BrowserStateBlockParam, TextBlockParam } from "@anthropic-ai/sdk/resources/messages";
 import type { Footprint } from "./footprint.ts";
 import type { MediaBlock } from "./media.ts";
+import type { CallState as StateFields } from "./published.ts";
 
 export type CallId = string;
 
@@ -76,14 +77,6 @@ export function toolLabel({ name, toolset }: Pick<Call, "name" | "toolset">): st
 export const hasEnded = (state: CallState): state is Ending => "result" in state;
 
 /** A call's state as JSON output spells it. */
-export interface StateFields {
-  readonly status: CallState["status"];
-  readonly on?: readonly CallId[];
-  readonly is_error?: boolean;
-  readonly output?: string;
-  readonly ms?: number;
-}
-
 export function stateFields(state: CallState): StateFields {
   if (!hasEnded(state)) return { status: state.status, ...(state.status === "waiting" && { on: state.on }) };
   const { status, result } = state;

@@ -7,7 +7,7 @@ import { UsageError } from "../contract/errors.ts";
 import { warnVia } from "../contract/event.ts";
 import { NO_JOURNAL } from "../contract/journal.ts";
 import { isComplete } from "../contract/model.ts";
-import { type Tool as CoreTool, definitionOf } from "../contract/tool.ts";
+import { type Tool as CoreTool, definitionOf, type TurnScope } from "../contract/tool.ts";
 import { Batch } from "../dispatch/batch.ts";
 import { type Dispatcher, newDispatcher } from "../dispatch/dispatcher.ts";
 import { Activity } from "../dispatch/other-conversations.ts";
@@ -85,11 +85,8 @@ export async function runBatch(reply: Reply, options: BatchOptions): Promise<Too
   });
   const parsed = parseOptions("runBatch", batchOptions, options);
   const signal = anySignal(parsed.signal);
-  const batch = new Batch(dispatcherFor(parsed), {
-    interrupted: signal,
-    interruptedTwice: signal,
-    failures: new Map(),
-  });
+  const scope: TurnScope = { interrupted: signal, interruptedTwice: signal, failures: new Map() };
+  const batch = new Batch(dispatcherFor(parsed), scope);
   if (!isComplete(stop_reason ?? "")) {
     const advice = stop_reason === "max_tokens" ? " Send the calls again in smaller pieces." : "";
     batch.halt(`the reply stopped with ${stop_reason}, so its calls may be incomplete.${advice}`);

@@ -1,12 +1,18 @@
-// What a host brings to an agent: an earlier history, images and MCP servers.
+// What a host brings to an agent: an earlier history, images, MCP servers and a schema.
 import * as z from "zod";
 import { imageBlock } from "../../tools/common/image.ts";
+import type { UserSchema } from "../agent/options.ts";
 import type { Config } from "../config/config.ts";
+import { keyOf } from "../config/faults.ts";
 import { messageOf, UsageError } from "../contract/errors.ts";
 import type { Warn } from "../contract/event.ts";
 import { fieldsOf, listOf } from "../contract/json.ts";
 import { isDeeperThan, MAX_FILE_DEPTH } from "../contract/json-limits.ts";
 import type { Block, Message } from "../contract/model.ts";
+import type { JsonSchema } from "../contract/tool.ts";
+import { schemaFault } from "../schema/faults.ts";
+import { upgradeInPlace } from "../schema/normalize.ts";
+import { validatorFor } from "../schema/validator.ts";
 import { parseOptions } from "./shared-options.ts";
 
 const MAX_IMAGES = 20;
@@ -79,4 +85,20 @@ export async function serversFrom(mcpServers: unknown, root: string): Promise<Co
   return Object.fromEntries(
     Object.entries(servers).map(([name, server]) => [name, { ...resolveServer(server, origin), isRequired: true }]),
   );
+}
+
+export function userSchemaFrom(given: JsonSchema): UserSchema {
+  try {
+    // The result of `z.toJSONSchema` has a `~standard` key too, but it has no `parse`.
+    if ("~standard" in given && ("parse" in given || Object.keys(given).includes("~standard"))) {
+      throw new Error("it must be a JSON Schema, such as z.toJSONSchema(schema) gives");
+    }
+    const schema: JsonSchema = JSON.parse(JSON.stringify(given));
+    upgradeInPlace(schema);
+    const fault = schemaFault(schema);
+    if (fault) throw new Error(`at ${keyOf(fault.path) || "its root"}, ${fault.why}`);
+    return { schema, validate: validatorFor(schema) };
+  } catch (error) {
+    throw new UsageError(`createAgent: schema cannot be used: ${messageOf(error).replace(/\.$/, "")}.`);
+  }
 }

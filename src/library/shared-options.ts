@@ -1,4 +1,4 @@
-import { addAbortListener, setMaxListeners } from "node:events";
+import { setMaxListeners } from "node:events";
 import * as z from "zod";
 import { parseFields } from "../../tools/sources/defined/tool.ts";
 import { count } from "../config/tool-schema.ts";
@@ -7,7 +7,9 @@ import { messageOf, UsageError } from "../contract/errors.ts";
 import type { AgentEvent as CoreEvent, Emit, Warn } from "../contract/event.ts";
 import { STRATEGIES } from "../contract/footprint.ts";
 import type { Answer, Approver, Question } from "../contract/gate.ts";
-import type { AgentEvent, Approve, Call, PendingCall } from "./types.ts";
+import type { Call } from "../contract/published.ts";
+import { onAbort } from "../contract/waiting.ts";
+import type { AgentEvent, Approve, PendingCall } from "./types.ts";
 
 const callback = <Signature>() => z.custom<Signature>((value) => typeof value === "function", "must be a function.");
 
@@ -115,14 +117,14 @@ export function approverFrom(approve: Approve, warn: Warn): Approver {
     ask: (questions, signal) =>
       new Promise((resolve) => {
         // The caller's function may ignore the signal, and an aborted run must not wait for it.
-        const listener = addAbortListener(signal, () => resolve([]));
+        const stopListening = onAbort(signal, () => resolve([]));
         void decide(questions, signal)
           .catch((error) => {
             if (!signal.aborted) warn(`Nothing was approved, because approve failed: ${messageOf(error)}`);
             return [];
           })
           .then(resolve)
-          .finally(() => listener[Symbol.dispose]());
+          .finally(stopListening);
       }),
   };
 }

@@ -1,18 +1,12 @@
 import type { OutputConfig, ToolChoice } from "@anthropic-ai/sdk/resources/messages";
 import { type NameOption, UsageError } from "../contract/errors.ts";
-import type { EFFORTS, Provider, RequestOptions } from "../contract/model.ts";
+import type { Provider, RequestOptions } from "../contract/model.ts";
+import type { PlainOptions } from "../contract/published.ts";
 import { factsOf, KNOWN_MODELS } from "./models.ts";
 import { checkFeatures } from "./providers.ts";
 
-export interface ModelChoices {
+export interface ModelChoices extends Pick<PlainOptions, "maxTokens" | "effort" | "fast" | "toolChoice"> {
   readonly model: string;
-  /** Without it, each model gets its own default. */
-  readonly maxTokens?: number;
-  readonly effort?: (typeof EFFORTS)[number];
-  /** Asks for fast mode, which writes faster at twice the price. */
-  readonly fast?: boolean;
-  /** `auto`, `any`, `none` or a tool's name. */
-  readonly toolChoice?: string;
   readonly parallel: boolean;
   /** Somebody is watching, so the thinking is worth asking for. */
   readonly showThinking?: boolean;
