@@ -6,10 +6,18 @@ import { BackgroundJobs } from "./background-jobs.ts";
 import { compact } from "./compact.ts";
 import { runTurn } from "./loop.ts";
 import { takeBackGuess } from "./recovery.ts";
+import { noRepeats } from "./repeats.ts";
 import { ServerCalls } from "./server-calls.ts";
-import { type ConversationSetup, newTally, progressOf, type Turn, type TurnProgress, type UserInput } from "./turn.ts";
+import {
+  type ConversationSetup,
+  INTERRUPTED,
+  type Turn,
+  type TurnProgress,
+  type UserInput,
+  unfinished,
+} from "./turn.ts";
 
-export interface TurnOptions {
+interface TurnOptions {
   /** Continues a turn that was suspended, with the counts that it had. */
   readonly progress?: TurnProgress;
   /** The signals of a larger piece of work that the turn belongs to. They take the place of `interrupt()`. */
@@ -26,26 +34,25 @@ export class Conversation {
   #queued = newQueuedSignal();
   #interrupt: (() => void) | undefined;
   #latest: Turn | undefined;
-  /** Resolves when no turn is running. */
-  idle: Promise<unknown> = Promise.resolve();
+  /** Resolves when no turn is running. It is absent until one has begun. */
+  idle: Promise<TurnOutcome> | undefined;
 
   constructor(setup: ConversationSetup) {
     this.#setup = setup;
-    this.#serverCalls = new ServerCalls(setup.dispatcher.journal, setup.dispatcher.emit);
+    this.#serverCalls = new ServerCalls(setup.dispatcher);
   }
 
   /** Runs one turn, and never rejects. Without input, the history is sent as it stands. */
   send(input: UserInput | undefined, options: TurnOptions = {}): Promise<TurnOutcome> {
     if (input) this.#inbox.push(input);
     this.#latest = this.#newTurn(options);
-    const outcome = this.#run(this.#latest);
-    this.idle = outcome;
-    return outcome;
+    this.idle = this.#run(this.#latest);
+    return this.idle;
   }
 
   /** What `send` needs to continue the latest turn later, even in another process. */
   get progress(): TurnProgress | undefined {
-    return this.#latest && progressOf(this.#latest.tally, this.#latest.scope.failures);
+    return this.#latest && { ...this.#latest.tally, failures: [...this.#latest.scope.failures] };
   }
 
   /** Replaces the history with a summary, between turns. It returns false if there is nothing to summarise. */
@@ -86,20 +93,19 @@ export class Conversation {
     return outcome;
   }
 
-  #newTurn({
-    progress,
-    failures = new Map(progress?.failures),
-    interrupts = this.#newInterrupts(),
-  }: TurnOptions): Turn {
+  #newTurn({ progress, failures, interrupts = this.#newInterrupts() }: TurnOptions): Turn {
+    failures ??= new Map(progress?.failures);
     const { history, dispatcher, jobs = new BackgroundJobs(history, dispatcher.emit) } = this.#setup;
+    const mayCompact = history.messages.length > 0;
     return {
       ...this.#setup,
       jobs,
       scope: { hookStops: [], messageQueued: this.#messageQueued, ...interrupts, failures, jobs },
-      emit: this.#setup.dispatcher.emit,
+      emit: dispatcher.emit,
       inbox: this.#inbox,
+      unseen: [],
       serverCalls: this.#serverCalls,
-      tally: newTally(this.#setup.history, progress),
+      tally: { replies: 0, repeats: 0, steps: noRepeats(), pausedText: "", sources: [], mayCompact, ...progress },
     };
   }
 
@@ -125,7 +131,7 @@ function newQueuedSignal(): AbortController {
 
 function outcomeOf(error: unknown, { interrupted }: Interrupts): TurnOutcome {
   const message = messageOf(error);
-  if (error instanceof SuspendedError) return { status: "unfinished", stopReason: "parked", text: "", message };
-  if (interrupted.aborted) return { status: "interrupted", stopReason: "interrupted" };
+  if (error instanceof SuspendedError) return unfinished("parked", message);
+  if (interrupted.aborted) return INTERRUPTED;
   return { status: "failed", stopReason: "error", message, fault: error instanceof UsageError ? "usage" : "service" };
 }

@@ -65,16 +65,16 @@ export class History {
 
   /** Whether the last reply has a server call without a result. The API allows no user text until it has one. */
   get awaitsServer(): boolean {
-    return unfinishedServerCalls(this.#lastReply).size > 0;
+    return unfinishedServerCalls(this.lastReply).size > 0;
   }
 
   get isThinkingInRound(): boolean {
-    return this.#lastReply.some(isThinking) && callsIn(this.#lastReply).length > 0;
+    return this.lastReply.some(isThinking) && callsIn(this.lastReply).length > 0;
   }
 
   /** Removes the server calls that the server will never finish, because they would keep the user from speaking. */
   dropOpenServerCalls(): void {
-    const open = unfinishedServerCalls(this.#lastReply);
+    const open = unfinishedServerCalls(this.lastReply);
     const messages = withBlocksReplaced(this.messages, (block) =>
       isThinking(block) || (block.type === "server_tool_use" && open.has(block.id)) ? [] : block,
     );
@@ -102,7 +102,7 @@ export class History {
     };
   }
 
-  get #lastReply(): Message["content"] {
+  get lastReply(): Message["content"] {
     return this.messages.findLast(({ role }) => role === "assistant")?.content ?? [];
   }
 
@@ -124,10 +124,8 @@ export class History {
         this.media = mediaSizeOf(mediaIn(record.message), this.media);
         const last = this.messages.length > this.#sent ? this.messages.at(-1) : undefined;
         const joins = last?.role === "user" && record.message.role === "user";
-        if (joins) this.messages.pop();
-        this.messages.push(
-          joins ? { role: "user", content: [...last.content, ...record.message.content] } : record.message,
-        );
+        if (joins) this.messages.splice(-1, 1, { role: "user", content: [...last.content, ...record.message.content] });
+        else this.messages.push(record.message);
         break;
       }
       case "compaction":

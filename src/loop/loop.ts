@@ -4,9 +4,9 @@ import { compact, makeRoom } from "./compact.ts";
 import { resultsMessage } from "./messages.ts";
 import { REMINDER } from "./notes.ts";
 import { recoverFrom } from "./recovery.ts";
-import { request } from "./request.ts";
-import { checkProgress, concludeTurn, GAVE_WAY, reactTo, tooLong } from "./stops.ts";
-import { accept, limitReached, type Turn, updatePrefix } from "./turn.ts";
+import { accept, request, updatePrefix } from "./request.ts";
+import { checkProgress, concludeTurn, GAVE_WAY, limitReached, reactTo, tooLong } from "./stops.ts";
+import type { Turn } from "./turn.ts";
 import { addNews, addNote, admitUser } from "./user-input.ts";
 
 /** One user's turn: ask the model, run its calls, give it the results, until it has no more to ask for. */

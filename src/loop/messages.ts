@@ -5,10 +5,7 @@ import { STOPPED } from "./notes.ts";
 
 export const NOT_BEGUN = notExecuted("the agent stopped before this call began.");
 
-export const ROUND_ENDED: Message = {
-  role: "assistant",
-  content: [{ type: "text", text: STOPPED }],
-};
+export const ROUND_ENDED: Message = { role: "assistant", content: [{ type: "text", text: STOPPED }] };
 
 /** The one place where results become a message: one for each call, in call order, ahead of any text. */
 export function resultsMessage(calls: readonly Call[], results: readonly Result[]): Message {

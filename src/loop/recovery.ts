@@ -15,7 +15,7 @@ import {
 } from "./messages.ts";
 import { CARRY_ON } from "./notes.ts";
 import { tooLong } from "./stops.ts";
-import type { Guess, Turn } from "./turn.ts";
+import type { Turn } from "./turn.ts";
 
 const LEFT_OUT: Record<RefusedBlocks["kind"], string> = {
   media: "an image or a PDF",
@@ -36,27 +36,24 @@ export async function recoverFrom(turn: Turn, error: unknown): Promise<TurnOutco
   const before = beforeGuessing(turn);
   if (refused?.positions.length && (await compact(turn, { isNeeded: true }))) {
     const warning = `The API refused a part of the history, so a summary has replaced it: ${refused.reason}.`;
-    turn.tally.guess = { before, last: turn.history.messages.at(-1), warning };
+    turn.guess = { before, last: turn.history.messages.at(-1), warning };
     return undefined;
   }
   throw error;
 }
 
-const beforeGuessing = ({ history, tally }: Turn): Guess["before"] =>
-  tally.guess?.before ?? { messages: history.messages, unseen: tally.unseen };
+const beforeGuessing = ({ history, guess }: Turn): readonly Message[] => guess?.before ?? history.messages;
 
 function dropRefused(turn: Turn, { kind, positions, reason }: RefusedBlocks): boolean {
-  const { history, tally, emit } = turn;
+  const { history, emit } = turn;
   const blocks = suspectsIn(history.messages, kind, positions);
   const suspects = new Set(blocks.length === 0 && kind === "unknown" ? unansweredResults(turn) : blocks);
   if (suspects.size === 0) return false;
   const text = `${blocks.length > 0 ? FILE_LEFT_OUT : OUTPUT_LEFT_OUT}${reason}.]`;
   const before = beforeGuessing(turn);
-  const { messages, unseen } = withoutBlocks(history.messages, tally.unseen, suspects, text);
-  history.record({ type: "compaction", messages });
-  tally.unseen = unseen;
+  leaveOut(turn, suspects, text);
   const warning = `The API refused ${LEFT_OUT[kind]}, so it is left out: ${reason}.`;
-  if (kind === "unknown" || kind === "other") tally.guess = { before, last: history.messages.at(-1), warning };
+  if (kind === "unknown" || kind === "other") turn.guess = { before, last: history.messages.at(-1), warning };
   else emit({ type: "notice", level: "warning", text: warning });
   return true;
 }
@@ -70,7 +67,7 @@ const OUTPUT_LEFT_OUT =
  * suspected only once the user's next message has failed too.
  */
 function unansweredResults(turn: Turn): Block[] {
-  if (turn.tally.replies > 0 || turn.tally.unseen.length === 0) return [];
+  if (turn.tally.replies > 0 || turn.unseen.length === 0) return [];
   const older = seenMessages(turn);
   return older
     .slice(older.findLastIndex(({ role }) => role === "assistant") + 1)
@@ -78,13 +75,10 @@ function unansweredResults(turn: Turn): Block[] {
     .filter((block) => block.type === "tool_result" && !`${block.content}`.startsWith(OUTPUT_LEFT_OUT));
 }
 
-/** No reply has shown that the blocks were the cause. They return, unless the history has moved on since. */
-export function takeBackGuess({ history, tally }: Turn): void {
-  const { guess } = tally;
-  tally.guess = undefined;
+/** Call this as a turn ends. No reply has shown that the blocks were the cause, so they return, unless the history has moved on since. */
+export function takeBackGuess({ history, guess }: Turn): void {
   if (!guess || guess.last !== history.messages.at(-1)) return;
-  history.record({ type: "compaction", messages: guess.before.messages });
-  tally.unseen = guess.before.unseen;
+  history.record({ type: "compaction", messages: guess.before });
 }
 
 /** The blocks to leave out: those that the error names, or else those that no reply has followed, or else all of the kind. */
@@ -121,15 +115,11 @@ function blocksAt(messages: readonly Message[], { message, block, part }: BlockP
  * Puts `text` in the place of the suspect media and results. A thinking block is signed together with all that precedes
  * it, so all thinking after the first change goes too.
  */
-function withoutBlocks(
-  all: readonly Message[],
-  unseen: readonly Message[],
-  suspects: ReadonlySet<object>,
-  text: string,
-): { messages: Message[]; unseen: Message[] } {
-  const lastReply = all.findLast(({ role }) => role === "assistant")?.content ?? [];
+function leaveOut(turn: Turn, suspects: ReadonlySet<object>, text: string): void {
+  const { history } = turn;
+  const { lastReply } = history;
   const replacements = new Map<Block, Block[]>();
-  for (const block of all.flatMap(({ content }) => content)) {
+  for (const block of history.messages.flatMap(({ content }) => content)) {
     if (isThinking(block) && (suspects.has(block) || replacements.size > 0)) replacements.set(block, []);
     if (isMedia(block) && suspects.has(block)) replacements.set(block, [{ type: "text", text }]);
     if (block.type === "tool_result" && suspects.has(block)) replacements.set(block, [{ ...block, content: text }]);
@@ -146,8 +136,7 @@ function withoutBlocks(
     if (block.type === "server_tool_use" && open.has(block.id)) replacements.set(block, []);
   const repair = (messages: readonly Message[]): Message[] =>
     withBlocksReplaced(messages, (block) => replacements.get(block) ?? block);
-  return {
-    messages: [...repair(all), ...(endsRound ? [ROUND_ENDED, userMessage(CARRY_ON)] : [])],
-    unseen: repair(unseen),
-  };
+  const ending = endsRound ? [ROUND_ENDED, userMessage(CARRY_ON)] : [];
+  history.record({ type: "compaction", messages: [...repair(history.messages), ...ending] });
+  turn.unseen = repair(turn.unseen);
 }

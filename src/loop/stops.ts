@@ -4,11 +4,26 @@ import { type Block, callsIn, isComplete, type Reply, textIn } from "../contract
 import { isThinking, unfinishedServerCalls, userMessage } from "./messages.ts";
 import { BATCH_REMINDER, hookNote, REPEATING } from "./notes.ts";
 import { countStep, type Step } from "./repeats.ts";
-import { endedByHook, type Turn } from "./turn.ts";
+import { INTERRUPTED, type Turn, unfinished } from "./turn.ts";
 import { addNote } from "./user-input.ts";
 
+export function limitReached({
+  scope,
+  tally,
+  maxTurns = Infinity,
+  overBudget,
+  nameOption,
+}: Turn): TurnOutcome | undefined {
+  if (scope.interrupted.aborted) return INTERRUPTED;
+  const [hookStop] = scope.hookStops ?? [];
+  if (hookStop) return unfinished("hook", `A hook ended the turn: ${hookStop}`);
+  if (tally.replies >= maxTurns) return unfinished("max_turns", `Stopped at ${nameOption("maxTurns")} ${maxTurns}.`);
+  const message = overBudget?.();
+  return message ? unfinished("max_cost", message) : undefined;
+}
+
 /** What the loop does about a reply. */
-export interface Reaction {
+interface Reaction {
   /** What joins the history. */
   readonly keep: Block[];
   /** Why its calls must not run, if they must not. */
@@ -25,6 +40,8 @@ const MAX_EMPTY_REPLIES = 3;
 
 /** Our own stop reason for a complete reply that has neither a call to run nor an answer. */
 const EMPTY = "empty_reply";
+const CUT_OFF =
+  "the reply was cut off at max_tokens, so its last call may be incomplete. Send the calls again in smaller pieces, such as a short write_file followed by edits.";
 
 export function reactTo(reply: Reply, { tally, nameOption }: Turn): Reaction {
   const { content } = reply;
@@ -33,12 +50,11 @@ export function reactTo(reply: Reply, { tally, nameOption }: Turn): Reaction {
   tally.stopReason = stopReason;
   const hasCalls = callsIn(content).length > 0;
   const halt = `the reply stopped with ${stopReason}, not with tool_use.`;
-  const unfinished = (message: string, text = textIn(content)): TurnOutcome => ({
-    status: "unfinished",
-    stopReason,
-    text,
-    message,
-  });
+  /** Runs no call, and ends the turn with `message` once the stop reason has come this many `times` in a row. */
+  const stopAfter = (times: number, message: string, keep?: Block[]): Reaction => {
+    const ending = unfinished(stopReason, message, keep ? textIn(content) : "");
+    return { keep: keep ?? [], halt, next: tally.repeats < times ? "continue" : ending };
+  };
 
   switch (stopReason) {
     case "tool_use":
@@ -46,42 +62,30 @@ export function reactTo(reply: Reply, { tally, nameOption }: Turn): Reaction {
     case "stop_sequence":
       return { keep: storable(content), next: hasCalls ? "continue" : "finish" };
     case EMPTY: {
-      const lacked = reply.stopReason === "tool_use" ? "stopped with tool_use but held no call" : "held no answer";
+      const isSilent = reply.stopReason !== "tool_use";
+      const lacked = isSilent ? "held no answer" : "stopped with tool_use but held no call";
       const message = `The model gave no answer in ${MAX_EMPTY_REPLIES} tries: its last reply ${lacked}.`;
-      if (tally.repeats >= MAX_EMPTY_REPLIES) return { keep: [], halt, next: unfinished(message, "") };
-      return { keep: [], halt, needsReminder: reply.stopReason !== "tool_use", next: "continue" };
+      return { ...stopAfter(MAX_EMPTY_REPLIES, message), needsReminder: isSilent && tally.repeats < MAX_EMPTY_REPLIES };
     }
     case "pause_turn": {
       const message = `The server paused the turn ${MAX_PAUSES} times in a row. Send a message to go on.`;
-      return { keep: storable(content), halt, next: tally.repeats < MAX_PAUSES ? "continue" : unfinished(message) };
+      return stopAfter(MAX_PAUSES, message, storable(content));
     }
-    case "max_tokens":
-      return {
-        keep: closed(content),
-        halt: "the reply was cut off at max_tokens, so its last call may be incomplete. Send the calls again in smaller pieces, such as a short write_file followed by edits.",
-        next:
-          hasCalls && tally.repeats < MAX_CUTS
-            ? "continue"
-            : unfinished(`The reply was cut off. Raise ${nameOption("maxTokens")}, or ask for less.`),
-      };
+    case "max_tokens": {
+      const message = `The reply was cut off. Raise ${nameOption("maxTokens")}, or ask for less.`;
+      return { ...stopAfter(hasCalls ? MAX_CUTS : 1, message, closed(content)), halt: CUT_OFF };
+    }
     case "model_context_window_exceeded":
       return { keep: [], halt, next: "compact" };
-    case "schema_enforcement_failed": {
-      const message = `The model failed to follow a schema ${MAX_SCHEMA_FAILURES} times in a row.`;
-      return { keep: [], halt, next: tally.repeats < MAX_SCHEMA_FAILURES ? "continue" : unfinished(message, "") };
-    }
+    case "schema_enforcement_failed":
+      return stopAfter(
+        MAX_SCHEMA_FAILURES,
+        `The model failed to follow a schema ${MAX_SCHEMA_FAILURES} times in a row.`,
+      );
     case "refusal":
-      return {
-        keep: [],
-        halt,
-        next: unfinished(`The model refused${reply.explanation ? `: ${reply.explanation}` : "."}`, ""),
-      };
+      return stopAfter(1, `The model refused${reply.explanation ? `: ${reply.explanation}` : "."}`);
     default:
-      return {
-        keep: closed(content),
-        halt,
-        next: unfinished(`The reply stopped for an unknown reason: ${stopReason}.`),
-      };
+      return stopAfter(1, `The reply stopped for an unknown reason: ${stopReason}.`, closed(content));
   }
 }
 
@@ -102,23 +106,18 @@ export function checkProgress(turn: Turn, step: Step): TurnOutcome | undefined {
   if (finding !== "stop" || turn.inbox.length > 0) return undefined;
   const names = [...new Set(step.calls.map(toolLabel))].join(", ");
   const what = names ? `the same calls (${names}) and getting the same results` : "replies that could not be used";
-  const message = `Stopped, because the model kept sending ${what}.`;
-  return { status: "unfinished", stopReason: "no_progress", text: "", message };
+  return unfinished("no_progress", `Stopped, because the model kept sending ${what}.`);
 }
 
-export const GAVE_WAY: TurnOutcome = {
-  status: "unfinished",
-  stopReason: "message_queued",
-  text: "",
-  message: "The turn stopped before its next action, so that the model reads your queued message first.",
-};
+export const GAVE_WAY = unfinished(
+  "message_queued",
+  "The turn stopped before its next action, so that the model reads your queued message first.",
+);
 
-export const tooLong = (detail: string): TurnOutcome => ({
-  status: "unfinished",
-  stopReason: "model_context_window_exceeded",
-  text: "",
-  message: `This does not fit the model's context (${detail}). Send less, or use a model with a larger one.`,
-});
+export function tooLong(detail: string): TurnOutcome {
+  const message = `This does not fit the model's context (${detail}). Send less, or use a model with a larger one.`;
+  return unfinished("model_context_window_exceeded", message);
+}
 
 /**
  * Drops the blocks that the API may send but refuses in a later request: empty text, and thinking at the end. Empty
@@ -150,14 +149,10 @@ export async function concludeTurn(turn: Turn, { stopReason, content }: Reply): 
   const { tally, answerRule, maxTurns = Infinity } = turn;
   const text = tally.pausedText + textIn(content);
   const checked = answerRule?.check(turn.history.messages) ?? { text };
-  if ("text" in checked) {
-    const sources = [...tally.sources.values()];
-    return askStopHooks(turn, { status: "finished", stopReason, text: checked.text, sources });
-  }
-  if (tally.repairs >= MAX_REPAIRS || tally.replies >= maxTurns) {
-    return { status: "unfinished", stopReason: "schema_mismatch", text, message: checked.mismatch };
-  }
-  tally.repairs++;
+  const { sources, repairs = 0, replies } = tally;
+  if ("text" in checked) return askStopHooks(turn, { status: "finished", stopReason, text: checked.text, sources });
+  if (repairs >= MAX_REPAIRS || replies >= maxTurns) return unfinished("schema_mismatch", checked.mismatch, text);
+  tally.repairs = repairs + 1;
   tally.pausedText = "";
   answerRule?.onRepair?.(checked.mismatch);
   turn.inbox.push({ text: checked.repairRequest, isOwn: true });
@@ -179,7 +174,7 @@ async function askStopHooks(turn: Turn, finished: TurnOutcome & { text: string }
   if (stop || !feedback) return finished;
   if (continuations === MAX_CONTINUATIONS) {
     const message = `A Stop hook has kept this turn going ${MAX_CONTINUATIONS} times, which is the limit. It still says: ${feedback}`;
-    return endedByHook(message, finished.text);
+    return unfinished("hook", message, finished.text);
   }
   tally.continuations = continuations + 1;
   tally.pausedText = "";

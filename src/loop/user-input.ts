@@ -6,7 +6,7 @@ import { asToolResult, callsMessage, NOT_BEGUN, ownCall, resultsMessage, userMes
 import { hookNote, MODE_NOTES, newDateNote } from "./notes.ts";
 import { noRepeats } from "./repeats.ts";
 import { today } from "./system.ts";
-import { type Attachment, endedByHook, type Turn } from "./turn.ts";
+import { type Attachment, type Turn, unfinished } from "./turn.ts";
 
 /**
  * Moves what the user has said into the history, unless the API allows no user text yet. It returns an outcome if a hook
@@ -39,9 +39,9 @@ export async function admitUser(turn: Turn): Promise<TurnOutcome | undefined> {
     const attachments = input.attachments?.() ?? [];
     if (attachments.length > 0) await attach(turn, attachments);
   }
-  const isAnswerDue = tally.unseen.length > 0 || (tally.replies > 0 && !isPaused(turn));
+  const isAnswerDue = turn.unseen.length > 0 || (tally.replies > 0 && !isPaused(turn));
   if (pending.length > 0) history.add(userMessage(...pending));
-  if (refusal && !isAnswerDue) return endedByHook(refusal);
+  if (refusal && !isAnswerDue) return unfinished("hook", refusal);
   if (refusal) turn.emit({ type: "notice", level: "warning", text: refusal });
   return undefined;
 }
@@ -62,9 +62,9 @@ async function attach(turn: Turn, attachments: readonly Attachment[]): Promise<v
   if (toRun.length > 0) turn.emit({ type: "batch_end" });
 }
 
-function addUnseen({ history, tally }: Turn, ...messages: Message[]): void {
+function addUnseen({ history, unseen }: Turn, ...messages: Message[]): void {
   for (const message of messages) history.add(message);
-  tally.unseen.push(...messages);
+  unseen.push(...messages);
 }
 
 /** Tells the model about jobs that have ended, a new mode and a new date, unless the API allows no user text yet. */
