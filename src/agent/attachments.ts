@@ -10,6 +10,7 @@ import type { Attachment, UserInput } from "../loop/turn.ts";
 import { isFile } from "../workspace/files.ts";
 import { expandHome } from "../workspace/identity.ts";
 import { projectRoot } from "../workspace/project.ts";
+import type { MainConversation } from "./main-conversation.ts";
 import { type Expansion, expandCommand } from "./skill-command.ts";
 import type { Skill } from "./skills.ts";
 
@@ -18,80 +19,72 @@ const MAX_MISSING_NAMED = 5;
 /** The user is watching their own command, and stops it with Esc. */
 const COMMAND_TIMEOUT_S = 86_400;
 
-/** What goes with a prompt that the user typed: the skill and the files that it names, and their own commands' output. */
-export class Attachments {
-  readonly #dispatcher: Dispatcher;
-  readonly #skills: readonly Skill[];
-  readonly #sessionId: string;
+/** The user's own shell commands. Their output waits here for the next prompt that the user types. */
+export class OwnCommands {
   readonly #unsent: { command: string; output: string }[] = [];
   #running: AbortController | undefined;
 
-  constructor(dispatcher: Dispatcher, skills: readonly Skill[], sessionId: string) {
-    this.#dispatcher = dispatcher;
-    this.#skills = skills;
-    this.#sessionId = sessionId;
-  }
-
-  /** Runs the user's own command, with their rights and without a question, and keeps its output for the next prompt. */
-  async runCommand(command: string, progress: (line: string) => void): Promise<string> {
-    const { root, outputs } = this.#dispatcher;
+  /** Runs a command with the user's rights, and without a question. */
+  async run(command: string, progress: (line: string) => void, dispatcher: Dispatcher): Promise<string> {
+    const { root, outputs } = dispatcher;
     this.#running = new AbortController();
     const context = { root, progress, signal: this.#running.signal, outputPath: () => outputs.newPath() };
     const { outputOf, programWith, runProgram } = await import("../../tools/process/run-program.ts");
     const program = programWith("bash", ["--norc", "-c", "--", command], root);
     const exit = await runProgram(program, { timeoutS: COMMAND_TIMEOUT_S }, context);
-    const output = textOf(bound(outputOf(exit), RESULT_LIMIT, this.#dispatcher));
+    const output = textOf(bound(outputOf(exit), RESULT_LIMIT, dispatcher));
     this.#unsent.push({ command, output });
     return output;
   }
 
-  stopCommand(): void {
+  stop(): void {
     this.#running?.abort();
   }
 
-  inputFor(text: string): UserInput {
-    let expansion: Expansion | undefined;
-    const notes = (): string[] => {
-      const variables = { CLAUDE_PROJECT_DIR: projectRoot(this.#dispatcher.root), CLAUDE_SESSION_ID: this.#sessionId };
-      expansion = expandCommand(text, this.#skills, variables);
-      return expansion ? [commandNote(expansion.name, expansion.text)] : [];
-    };
-    return { text, notes, attachments: () => this.#takeFor(text, expansion) };
-  }
-
-  /** Each command's output is handed over only once. `expansion` is the text of the `/name` that the prompt starts. */
-  #takeFor(prompt: string, expansion?: Expansion): Attachment[] {
-    // A shell line is a check unless the parser sees that it needs more. So it either runs in the sandbox, or asks.
-    const shellLines = expansion?.commands.map((command) => ({ name: "shell", input: { command, access: "read" } }));
-    return [...this.#takeOutputs(), ...(shellLines ?? []), ...this.#filesIn(prompt, expansion?.text)];
-  }
-
-  #takeOutputs(): Attachment[] {
+  /** Each command's output is handed over only once. */
+  takeOutputs(): Attachment[] {
     const commands = this.#unsent.splice(0);
     const lengths = commands.map(({ output }) => output.length);
     const share = fairShare(lengths, BATCH_LIMIT);
     return commands.map(({ command, output }) => {
       const text = `The user ran this command themselves, before their message. Its output:\n${keepEnds(output, share, "too long")}`;
-      return {
-        name: "read_user_command",
-        input: { command: command.toWellFormed() },
-        result: success(text.toWellFormed()),
-      };
+      const input = { command: command.toWellFormed() };
+      return { name: "read_user_command", input, result: success(text.toWellFormed()) };
     });
   }
+}
 
-  #filesIn(prompt: string, expanded = ""): Attachment[] {
-    const { root, tools, emit } = this.#dispatcher;
-    const { files: typed, missing } = mentionsIn(prompt, root);
-    const files = [...new Set([...typed, ...mentionsIn(expanded, root).files])];
-    const warn = warnVia(emit);
-    if (missing.length > 0)
-      warn(`Not attached, as there is no such file: ${missing.slice(0, MAX_MISSING_NAMED).join(", ")}`);
-    if (tools().some(({ name }) => name === READ_TOOL))
-      return files.map((path) => ({ name: READ_TOOL, input: { path } }));
-    if (files.length > 0) warn(`Not attached, as the ${READ_TOOL} tool is turned off: ${files.join(", ")}`);
-    return [];
-  }
+/** A prompt that the user typed, with the skill and the files that it names, and the output of their own commands. */
+export function typedInput(text: string, main: MainConversation, skills: readonly Skill[]): UserInput {
+  const { dispatcher, session, ownCommands } = main;
+  let expansion: Expansion | undefined;
+  return {
+    text,
+    notes() {
+      const variables = { CLAUDE_PROJECT_DIR: projectRoot(dispatcher.root), CLAUDE_SESSION_ID: session.id };
+      expansion = expandCommand(text, skills, variables);
+      return expansion ? [commandNote(expansion.name, expansion.text)] : [];
+    },
+    attachments: () => [
+      ...ownCommands.takeOutputs(),
+      // A shell line is a check unless the parser sees that it needs more. So it either runs in the sandbox, or asks.
+      ...(expansion?.commands ?? []).map((command) => ({ name: "shell", input: { command, access: "read" } })),
+      ...filesIn(dispatcher, text, expansion?.text),
+    ],
+  };
+}
+
+/** `expanded` is the text of the `/name` that the prompt starts. */
+function filesIn({ root, tools, emit }: Dispatcher, prompt: string, expanded = ""): Attachment[] {
+  const { files: typed, missing } = mentionsIn(prompt, root);
+  const files = [...new Set([...typed, ...mentionsIn(expanded, root).files])];
+  const warn = warnVia(emit);
+  if (missing.length > 0)
+    warn(`Not attached, as there is no such file: ${missing.slice(0, MAX_MISSING_NAMED).join(", ")}`);
+  if (tools().some(({ name }) => name === READ_TOOL))
+    return files.map((path) => ({ name: READ_TOOL, input: { path } }));
+  if (files.length > 0) warn(`Not attached, as the ${READ_TOOL} tool is turned off: ${files.join(", ")}`);
+  return [];
 }
 
 /** An `@` that starts a word, which the one in an e-mail address does not. The path is quoted, or runs to a space. */
@@ -105,15 +98,11 @@ const EXTENSION = /^.*\.[a-z][a-z\d]{0,4}(?![\w./-]*\w)/i;
 /** Each reading of a word costs a look at the disk, and a pasted text may hold thousands of words with an `@`. */
 const MAX_READINGS = 12;
 
-export interface Mentions {
-  /** The files that exist, each once, as paths that `read_file` takes. */
-  readonly files: string[];
-  /** What was surely meant as a file, and is none. */
-  readonly missing: string[];
-}
-
-/** Finds the `@path` words of a prompt. Only the name of a file counts, so `@types/node` stays text. */
-export function mentionsIn(prompt: string, root: string): Mentions {
+/**
+ * Finds the `@path` words of a prompt. Only the name of a file counts, so `@types/node` stays text. `files` has each
+ * one that exists, as a path that `read_file` takes, and `missing` has what was surely meant as a file and is none.
+ */
+export function mentionsIn(prompt: string, root: string): { files: string[]; missing: string[] } {
   const [files, missing] = [new Set<string>(), new Set<string>()];
   for (const [, quoted, word = ""] of prompt.normalize().matchAll(MENTION)) {
     const readings = quoted === undefined ? readingsOf(word) : [quoted];

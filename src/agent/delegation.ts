@@ -1,6 +1,6 @@
 import type { RunTasks } from "../../tools/built-in/delegate.ts";
 import type { AgentEvent, TurnOutcome } from "../contract/event.ts";
-import type { Journal } from "../contract/journal.ts";
+import { type Journal, NO_JOURNAL } from "../contract/journal.ts";
 import { type Model, textIn } from "../contract/model.ts";
 import type { TaskEnding, TaskInfo, TaskReport } from "../contract/task.ts";
 import type { TurnScope } from "../contract/tool.ts";
@@ -8,7 +8,7 @@ import { newDispatcher } from "../dispatch/dispatcher.ts";
 import { Conversation } from "../loop/conversation.ts";
 import { History } from "../loop/history.ts";
 import { READ_ONLY_NOTE } from "../loop/notes.ts";
-import type { ConversationSetup } from "../loop/turn.ts";
+import { type ConversationSetup, INTERRUPTED } from "../loop/turn.ts";
 import { RequestThrottle } from "../model/throttle.ts";
 import { Slots } from "../schedule/slots.ts";
 import { effectsOf, Timeline } from "../session/timeline.ts";
@@ -54,8 +54,8 @@ async function runTask(task: TaskInfo, context: TaskContext): Promise<TaskReport
   const timeline = new Timeline();
   const setup = taskSetup(task, context, taskJournal(task, parent, timeline));
   const input = { text: task.prompt, parts: task.access === "read" ? [task.prompt, READ_ONLY_NOTE] : undefined };
-  const outcome: TurnOutcome = turn.interrupted.aborted
-    ? { status: "interrupted", stopReason: "interrupted" }
+  const outcome = turn.interrupted.aborted
+    ? INTERRUPTED
     : await new Conversation(setup).send(input, { interrupts: turn, failures: turn.failures });
 
   const done = effectsOf(timeline, parent.dispatcher.root);
@@ -72,33 +72,24 @@ function taskSetup(task: TaskInfo, { runtime, parent, model }: TaskContext, jour
   const { model: name = parentChoices.model, max_turns: maxTurns = DEFAULT_MAX_TURNS } = delegation;
   // The effort was chosen for the parent's model, and another model may refuse it.
   const effort = name === parentChoices.model ? parentChoices.effort : undefined;
-  const choices = {
-    ...parentChoices,
-    model: name,
-    effort,
-    toolChoice: undefined,
-    format: undefined,
-    showThinking: false,
-  };
+  const choices = { ...parentChoices, model: name, effort, toolChoice: undefined, showThinking: false };
 
-  const { tools, definitions } = runtime.registry.forTasks(parent.history.prefix.tools);
+  // Tasks are not offered `delegate`, or the browser and the desktop, whose one screen would change under each task.
+  const tools = runtime.registry.tools().filter(({ name, toolset }) => name !== "delegate" && !toolset);
+  // The definition of a toolset has no name.
+  const definitions = parent.history.prefix.tools.filter((tool) => "name" in tool && tool.name !== "delegate");
   const emit = (event: AgentEvent): void => emitForTask(task, event, parent);
   const dispatcher = newDispatcher({ ...parent.dispatcher, task, journal, emit, tools: () => tools });
   const { prefix, basis = { batching: "ordered", instructions: "", project: false } } = parent.history;
   const system = `${prefix.system}\n\n${TASK_INSTRUCTIONS}`;
+  const taskRuntime = { ...runtime, model, choices: () => choices, outputSchema: undefined };
+  const hasOwnLimit = maxTurns <= (options.maxTurns ?? Infinity);
   return {
-    ...setupFor(
-      { ...runtime, model, choices: () => choices, outputSchema: undefined },
-      dispatcher,
-      new History(journal),
-    ),
+    ...setupFor(taskRuntime, dispatcher, new History(journal)),
     prefix: async () => ({ basis, prefix: { system, tools: definitions } }),
     overBudget: parent.overBudget,
-    maxTurns: Math.min(maxTurns, options.maxTurns ?? Infinity),
-    nameOption: (option) =>
-      option === "maxTurns" && maxTurns <= (options.maxTurns ?? Infinity)
-        ? "delegate.max_turns"
-        : parent.nameOption(option),
+    maxTurns: hasOwnLimit ? maxTurns : options.maxTurns,
+    nameOption: (option) => (option === "maxTurns" && hasOwnLimit ? "delegate.max_turns" : parent.nameOption(option)),
   };
 }
 
@@ -113,6 +104,7 @@ function emitForTask(task: TaskInfo, event: AgentEvent, { dispatcher: { emit }, 
 /** A task writes into its parent's journal. It is never resumed, so what it knows of files is not saved. */
 function taskJournal(task: TaskInfo, { history, dispatcher }: ConversationSetup, timeline: Timeline): Journal {
   return {
+    ...NO_JOURNAL,
     append(record) {
       timeline.take(record);
       history.record({ type: "task_record", task: task.id, record });
@@ -121,8 +113,6 @@ function taskJournal(task: TaskInfo, { history, dispatcher }: ConversationSetup,
     get undo() {
       return dispatcher.journal.undo;
     },
-    noteFile() {},
-    knownFiles: () => [],
   };
 }
 

@@ -16,37 +16,31 @@ import type { ModelChoices } from "../model/options.ts";
 import { warmUpFetch } from "../network/fetch.ts";
 import { deniedPaths } from "../policy/permissions.ts";
 import { repositoryTop } from "../workspace/project.ts";
-import type { Instructions } from "./instructions.ts";
 import { ownersOf } from "./options.ts";
-import type { ToolRegistry } from "./registry.ts";
+import type { Runtime } from "./runtime.ts";
 import type { Settings } from "./settings.ts";
 import { skillList } from "./skills.ts";
 
 const MAX_SERVER_INSTRUCTIONS = 4000;
 const WORKSPACE_TOOLS = ["read_file", "search_files", "write_file", "edit_file", "shell"];
 
-interface Parts {
-  readonly settings: Settings;
-  readonly choices: ModelChoices;
-  readonly registry: ToolRegistry;
-  readonly instructions: Instructions;
-  readonly dispatcher: Dispatcher;
-  readonly history: History;
-}
-
 /** The system prompt and the tools for a conversation's next request. */
-export async function prefixFor(parts: Parts, signal: AbortSignal): Promise<{ prefix: Prefix; basis: PrefixBasis }> {
-  const { settings, choices, registry, dispatcher, history } = parts;
+export async function prefixFor(
+  { settings, choices, registry, instructions }: Runtime,
+  dispatcher: Dispatcher,
+  history: History,
+  signal: AbortSignal,
+): Promise<{ prefix: Prefix; basis: PrefixBasis }> {
   const { root, options, strategy } = settings;
   // In a chat the mode may change at any time. The prompt then stays as it is, and a note tells the model.
   const readOnly =
     options.keepsConsent && history.basis ? history.basis.readOnly : dispatcher.policy.mode === "read-only";
   const tools = await registry.definitions(signal);
   const opening = options.opening ?? history.basis?.opening;
-  const withoutWorkspace =
-    opening !== undefined && !registry.tools().some(({ name }) => WORKSPACE_TOOLS.includes(name));
+  const offered = registry.tools().map(({ name }) => name);
+  const withoutWorkspace = opening !== undefined && !WORKSPACE_TOOLS.some((name) => offered.includes(name));
   const wanted: PrefixBasis = {
-    batching: batchingOf(choices, strategy),
+    batching: batchingOf(choices(), strategy),
     ...(opening !== undefined && { opening }),
     ...(withoutWorkspace && { withoutWorkspace }),
     instructions: options.system ?? history.basis?.instructions ?? "",
@@ -65,24 +59,22 @@ export async function prefixFor(parts: Parts, signal: AbortSignal): Promise<{ pr
 
   const basis = { ...wanted, date: today() };
   const owners = { ...ownersOf(options), project: basis.project };
-  const canReadSkills = registry.tools().some(({ name }) => name === "read_file");
-  const skills = canReadSkills ? settings.skills.filter(({ owner }) => owners[owner]) : [];
-  const overview = overviewFor(parts);
+  const skills = offered.includes("read_file") ? settings.skills.filter(({ owner }) => owners[owner]) : [];
+  const overview = overviewFor(settings, offered);
   const notes = [
     ...skillList(skills, root, warnVia(dispatcher.emit)),
-    ...(await parts.instructions.load(dispatcher, owners, signal)),
+    ...(await instructions.load(dispatcher, owners, signal)),
   ];
   return { basis, prefix: { system: systemPrompt(basis, root, notes, fromServers, await overview), tools } };
 }
 
 /** A model that has no tool for the workspace learns nothing about it. */
-async function overviewFor({ settings: { root, options, permissions, sandbox }, registry }: Parts): Promise<string> {
-  const offers = (...names: string[]): boolean => registry.tools().some(({ name }) => names.includes(name));
-  if (!options.overview || options.toolChoice === "none" || !offers("shell", "search_files")) return "";
-  const denied = deniedPaths(root, permissions);
-  const isDenied = (real: string): boolean => denied?.has(real) ?? false;
+async function overviewFor({ root, options, permissions, sandbox }: Settings, offered: string[]): Promise<string> {
+  const hasShell = offered.includes("shell");
+  if (!options.overview || options.toolChoice === "none" || !(hasShell || offered.includes("search_files"))) return "";
+  const isDenied = deniedPaths(root, permissions)?.has ?? (() => false);
   const hasSandbox = async (signal: AbortSignal): Promise<boolean> => sandbox === "auto" && canIsolate(root, signal);
-  return overviewOf({ root, isDenied, hasSandbox: offers("shell") ? hasSandbox : undefined, meanwhile: warmUpFetch });
+  return overviewOf({ root, isDenied, hasSandbox: hasShell ? hasSandbox : undefined, meanwhile: warmUpFetch });
 }
 
 export function batchingOf({ parallel }: ModelChoices, strategy: Strategy): PrefixBasis["batching"] {

@@ -10,6 +10,7 @@ import type { Config } from "../config/config.ts";
 import { UsageError } from "../contract/errors.ts";
 import type { Warn } from "../contract/event.ts";
 import { definitionOf, RESERVED_NAMES, type Tool, type Toolset } from "../contract/tool.ts";
+import { deferred, onAbort } from "../contract/waiting.ts";
 import { isForced } from "../model/options.ts";
 import { deniedTexts, rulesOf } from "../policy/permissions.ts";
 import { checkKindOfKey, matchesText, parseRule, type Rule } from "../policy/rule.ts";
@@ -23,12 +24,17 @@ export interface ToolRegistry {
   definitions(signal: AbortSignal): Promise<ToolUnion[]>;
   /** The real paths of the scripts and modules that the user's tools run. */
   readonly files: readonly string[];
-  /**
-   * Leaves out what tasks are not offered: `delegate`, and the browser and the desktop, whose one screen would change
-   * under each task.
-   */
-  forTasks(definitions: readonly ToolUnion[]): { tools: readonly Tool[]; definitions: ToolUnion[] };
   close(): Promise<void>;
+}
+
+/** What is on offer until a source of tools changes, or parallel calls are switched. */
+interface Offer {
+  readonly parallel: boolean;
+  /** The built-in tools and the user's own, before the option `only` narrows them. */
+  readonly local: readonly Tool[];
+  readonly tools: readonly Tool[];
+  /** The tools whose definitions `find_tools` stands in for. */
+  readonly leftOut: ReadonlySet<Tool>;
 }
 
 /** `isParallel` says whether a reply may hold several calls, which decides the form of the tools that take lists. */
@@ -38,56 +44,74 @@ export async function openRegistry(
   isParallel = (): boolean => settings.choices.parallel,
   runTasks: RunTasks = async () => [],
 ): Promise<ToolRegistry> {
-  const { options, config, nameOption } = settings;
+  const { root, options, config, nameOption } = settings;
   const { exactTools, only, toolChoice } = options;
   if (exactTools) {
     const definitions = exactTools.map(definitionOf);
-    const forTasks: ToolRegistry["forTasks"] = () => ({ tools: exactTools, definitions });
-    return { tools: () => exactTools, definitions: async () => definitions, forTasks, files: [], async close() {} };
+    return { tools: () => exactTools, definitions: async () => definitions, files: [], async close() {} };
   }
-  const denied = deniedNames(settings);
+  const denied = rulesOf(settings.permissions, "deny").map((rule) => parseRule(rule).tool);
   const typed = typedRules(settings);
   const toolsets = await openToolsets(settings);
   const delegate = settings.delegation && delegateTool(runTasks, settings.delegation.max_tasks);
-  const local = await openLocalTools(settings, warn, isParallel, delegate);
+  const shell = shellSetup(sandboxOptionsOf(settings), warn);
   // The server runs these without asking us, so the only way to deny one is not to offer it.
   const web = options.web ? webTools(config.web).filter(({ name }) => !isIn(denied, name)) : [];
-  const members = toolsets.flatMap(({ tools }) => tools);
 
-  const isWanted = ({ name }: Tool): boolean => name === "batch_tool" || !only || isIn(only, name);
-  let cached: { all: readonly Tool[]; offered: readonly Tool[]; leftOut: ReadonlySet<Tool> } | undefined;
-  const tools = (): readonly Tool[] => {
-    const all = local.tools();
-    if (cached?.all !== all) {
-      const wanted = all.filter(isWanted);
-      const { added, leftOut } = programToolsFor(wanted, settings, isParallel());
-      const builtIn = wanted.filter((tool) => !isOwn(tool));
-      cached = { all, offered: [...builtIn, ...added, ...wanted.filter(isOwn), ...members], leftOut };
-    }
-    return cached.offered;
+  let cached: Offer | undefined;
+  const changed = (): void => {
+    cached = undefined;
   };
+  const entries = [...Object.values(config.tools ?? {}), ...(config.modules ?? []), ...Object.values(config.mcp ?? {})];
+  const sources = entries.length > 0 ? await import("../../tools/sources/configured-tools.ts") : undefined;
+  const userTools = await sources?.openConfiguredTools(config, { root, warn, changed });
 
+  function offer(): Offer {
+    const parallel = isParallel();
+    if (cached?.parallel === parallel) return cached;
+    const { tools: callers = [], lineNumbers = true } = options;
+    const plain = builtInTools(shell, { each: parallel, background: !only || isIn(only, jobTool.name), lineNumbers });
+    const fixed = [
+      ...plain.filter(({ name }) => !callers.some((tool) => tool.name === name)),
+      ...(options.batchTool && parallel ? [batchTool] : []),
+      ...(delegate && parallel ? [delegate] : []),
+      ...callers,
+    ];
+    const local = [...fixed, ...(userTools?.beside(fixed, { each: parallel }) ?? [])];
+    const wanted = local.filter(({ name }) => name === "batch_tool" || !only || isIn(only, name));
+    const { added, leftOut } = programToolsFor(wanted, settings, parallel);
+    const members = toolsets.flatMap(({ tools }) => tools);
+    const tools = [...wanted.filter((tool) => !isOwn(tool)), ...added, ...wanted.filter(isOwn), ...members];
+    cached = { parallel, local, tools, leftOut: new Set(leftOut) };
+    return cached;
+  }
+
+  async function close(): Promise<void> {
+    await Promise.allSettled([userTools, shell, ...toolsets].map((it) => it?.close()));
+  }
+
+  // Rules may name the tools of an MCP server, which we can check only once the servers have started.
+  const settled = Promise.resolve(userTools?.settled).then(() => {
+    for (const pattern of [...denied, ...(only ?? [])]) {
+      if (mayNameServerTool(pattern, config) && !offer().local.some(({ name }) => matchesText(pattern, name)))
+        warn(`No tool is named ${pattern} so far. \`parallel-agent tools list\` shows them all.`);
+    }
+  });
   try {
-    checkTypedNames(typed, settings, local.tools());
+    checkTypedNames(typed, settings, offer().local);
   } catch (error) {
-    await local.close();
+    await close();
     throw error;
   }
 
   return {
-    tools,
-    forTasks: (definitions) => ({
-      tools: tools().filter((tool) => tool !== delegate && !tool.toolset),
-      definitions: definitions.filter(
-        (it) =>
-          !("name" in it && it.name === delegate?.name) &&
-          !toolsets.some(({ definition }) => definition.type === it.type),
-      ),
-    }),
-    files: local.files,
+    tools: () => offer().tools,
+    files: entries.flatMap(({ files }) => files.map(({ real }) => real)),
     async definitions(signal) {
-      await local.ready(signal);
-      const own = tools().flatMap((tool) => (tool.toolset || cached?.leftOut.has(tool) ? [] : definitionOf(tool)));
+      const aborted = deferred();
+      await Promise.race([settled, aborted.promise]).finally(onAbort(signal, aborted.resolve));
+      const { tools, leftOut } = offer();
+      const own = tools.filter((tool) => !tool.toolset && !leftOut.has(tool)).map(definitionOf);
       const all = [...own, ...web, ...toolsets.map(({ definition }) => definition)];
       const isChosen = (tool: ToolUnion): boolean =>
         toolChoice === "any" || ("name" in tool && tool.name === toolChoice);
@@ -96,16 +120,11 @@ export async function openRegistry(
         `${nameOption("toolChoice")} ${toolChoice} matches no tool on offer. Use auto, any, none or a tool's name.`,
       );
     },
-    async close() {
-      await Promise.allSettled([local, ...toolsets].map((it) => it.close()));
-    },
+    close,
   };
 }
 
 const isIn = (patterns: readonly string[], name: string): boolean => patterns.some((it) => matchesText(it, name));
-
-const deniedNames = ({ permissions }: Settings): string[] =>
-  rulesOf(permissions, "deny").map((rule) => parseRule(rule).tool);
 
 const isOwn = ({ origin }: Tool): boolean => origin !== "built-in";
 
@@ -114,7 +133,7 @@ function programToolsFor(
   tools: readonly Tool[],
   { options, config, permissions }: Settings,
   isParallel: boolean,
-): { added: Tool[]; leftOut: ReadonlySet<Tool> } {
+): { added: Tool[]; leftOut: Tool[] } {
   const { only, toolChoice } = options;
   const deniedOutright = rulesOf(permissions, "deny").filter((rule) => parseRule(rule).pattern === undefined);
   // The user may have a tool of their own with one of these names, and it is then theirs.
@@ -123,82 +142,9 @@ function programToolsFor(
   const { name } = runProgramTool;
   const isWanted =
     options.programs ?? config.programs ?? (only ? isIn(only, name) : own.length > 0 || toolChoice === name);
-  if (!isWanted || !isParallel || !isFree(name) || tools.length === 0) return { added: [], leftOut: new Set() };
+  if (!isWanted || !isParallel || !isFree(name) || tools.length === 0) return { added: [], leftOut: [] };
   const leftOut = only || !isFree("find_tools") ? [] : toolsToLeaveOut(own).filter((it) => it.name !== toolChoice);
-  return {
-    added: [runProgramTool, ...(leftOut.length > 0 ? [findToolsTool(leftOut)] : [])],
-    leftOut: new Set(leftOut),
-  };
-}
-
-/** The built-in tools and the user's own, before the option `only` narrows them. */
-export interface LocalTools {
-  /** The tools that are up now, in a steady order. */
-  tools(): readonly Tool[];
-  /** Resolves when every server is up or has failed, when a bounded wait is over, or when the signal aborts. */
-  ready(signal: AbortSignal): Promise<void>;
-  /** The real paths of the scripts and modules that the user's tools run. */
-  readonly files: readonly string[];
-  close(): Promise<void>;
-}
-
-async function openLocalTools(
-  settings: Settings,
-  warn: Warn,
-  isParallel: () => boolean,
-  delegate?: Tool,
-): Promise<LocalTools> {
-  const { config, options, root } = settings;
-  const entries = [...Object.values(config.tools ?? {}), ...(config.modules ?? []), ...Object.values(config.mcp ?? {})];
-  const shell = shellSetup(sandboxOptionsOf(settings), warn);
-  const background = !options.only || isIn(options.only, jobTool.name);
-  let cached: { parallel: boolean; tools: readonly Tool[] } | undefined;
-  const changed = (): void => {
-    cached = undefined;
-  };
-  const userTools =
-    entries.length > 0
-      ? await (await import("../../tools/sources/configured-tools.ts")).openConfiguredTools(config, {
-          root,
-          warn,
-          changed,
-        })
-      : undefined;
-
-  const tools = (): readonly Tool[] => {
-    const parallel = isParallel();
-    if (cached?.parallel === parallel) return cached.tools;
-    const builtIn = [
-      ...builtInTools(shell, { each: parallel, background, lineNumbers: options.lineNumbers ?? true }).filter(
-        ({ name }) => !options.tools?.some((tool) => tool.name === name),
-      ),
-      ...(options.batchTool && parallel ? [batchTool] : []),
-      ...(delegate && parallel ? [delegate] : []),
-      ...(options.tools ?? []),
-    ];
-    cached = { parallel, tools: [...builtIn, ...(userTools?.beside(builtIn, { each: parallel }) ?? [])] };
-    return cached.tools;
-  };
-  // Rules may name the tools of an MCP server, which we can check only once the servers have started.
-  const settled = (userTools?.settled ?? Promise.resolve()).then(() => {
-    for (const pattern of [...deniedNames(settings), ...(options.only ?? [])]) {
-      if (mayNameServerTool(pattern, config) && !tools().some(({ name }) => matchesText(pattern, name)))
-        warn(`No tool is named ${pattern} so far. \`parallel-agent tools list\` shows them all.`);
-    }
-  });
-
-  return {
-    tools,
-    files: entries.flatMap(({ files }) => files.map(({ real }) => real)),
-    ready: (signal) =>
-      new Promise((resolve) => {
-        const done = (): void => resolve(signal.removeEventListener("abort", done));
-        if (signal.aborted) return resolve();
-        signal.addEventListener("abort", done);
-        void settled.then(done);
-      }),
-    close: async () => void (await Promise.all([userTools?.close(), shell.close()])),
-  };
+  return { added: [runProgramTool, ...(leftOut.length > 0 ? [findToolsTool(leftOut)] : [])], leftOut };
 }
 
 /** Loads a toolset only when it is asked for. A toolset starts its lasting process at its first call. */

@@ -58,11 +58,9 @@ export async function openRuntime(
   const registry = await openRegistry(settings, warnVia(emit), () => choices().parallel, runTasks);
   const outputSchema =
     options.schema && (await import("./structured-output.ts")).outputSchemaFor(options.schema, registry, options);
-  const hooks = await hooksOf(settings, emit);
   return {
     ...parts,
-    hooks,
-    choices: () => ({ ...choices(), format: outputSchema?.format }),
+    hooks: await hooksOf(settings, emit),
     endpoint,
     model: streamingModel(endpoint),
     throttledModel: (throttle) => streamingModel(endpoint, throttle),
@@ -105,9 +103,9 @@ export function setupFor(runtime: Runtime, dispatcher: Dispatcher, history: Hist
     history,
     dispatcher,
     model,
-    options: (isFirst) => requestOptions(choices(), isFirst),
-    prefix: (signal) => prefixFor({ ...runtime, choices: choices(), dispatcher, history }, signal),
-    contextWindow: () => contextWindowOf(runtime, choices().model),
+    options: (isFirst) => requestOptions({ ...choices(), format: outputSchema?.format }, isFirst),
+    prefix: (signal) => prefixFor(runtime, dispatcher, history, signal),
+    contextWindow: () => contextWindowOf(runtime),
     changedFiles: () => {
       const own = dispatcher.known.written.map((path) => displayPath(settings.root, path));
       return [...new Set([...own, ...history.changedByTasks])];
@@ -123,7 +121,8 @@ export function setupFor(runtime: Runtime, dispatcher: Dispatcher, history: Hist
 }
 
 /** A server that has refused a request as too long may have stated a smaller window than we assumed. */
-export function contextWindowOf({ settings, endpoint }: Runtime, model: string): number {
+export function contextWindowOf({ settings, endpoint, choices }: Runtime): number {
+  const { model } = choices();
   const assumed = settings.config.context_window ?? factsOf(model).contextWindow;
   return Math.min(assumed, endpoint.limits.of(model).contextWindow ?? Infinity);
 }
@@ -131,7 +130,7 @@ export function contextWindowOf({ settings, endpoint }: Runtime, model: string):
 /** Hands events to listeners. Notices from start-up are held for the first one. */
 export class EventBus {
   readonly #listeners = new Set<Listener>();
-  #held: AgentEvent[] | undefined = [];
+  #held: Extract<AgentEvent, { type: "notice" }>[] | undefined = [];
 
   readonly emit = (event: AgentEvent): void => {
     if (event.type === "notice") this.#held?.push(event);
@@ -141,7 +140,7 @@ export class EventBus {
 
   /** The texts of the notices that no listener has taken yet. */
   get heldNotices(): string[] {
-    return this.#held?.flatMap((event) => (event.type === "notice" ? event.text : [])) ?? [];
+    return this.#held?.map(({ text }) => text) ?? [];
   }
 
   subscribe(listener: Listener): () => void {

@@ -5,16 +5,13 @@ import type { SandboxOptions } from "../../tools/process/sandbox/types.ts";
 import type { Config } from "../config/config.ts";
 import { loadConfig } from "../config/load.ts";
 import { attempt, type NameOption, UsageError } from "../contract/errors.ts";
-import type { Emit, Warn } from "../contract/event.ts";
+import type { Warn } from "../contract/event.ts";
 import type { SandboxMode, Strategy } from "../contract/footprint.ts";
-import type { ConversationConsent, Mode } from "../contract/gate.ts";
 import { PROVIDERS, type Provider } from "../contract/model.ts";
-import type { History } from "../loop/history.ts";
-import { factsOf } from "../model/models.ts";
-import { checkFast, checkForceable, type ModelChoices } from "../model/options.ts";
+import { factsOf, KNOWN_MODELS } from "../model/models.ts";
+import { isForced, type ModelChoices } from "../model/options.ts";
 import { checkFeatures, PROVIDER_FACTS } from "../model/providers.ts";
 import { deniedPaths, type Permissions } from "../policy/permissions.ts";
-import type { Policy } from "../policy/policy.ts";
 import { escapeGlob } from "../policy/rule.ts";
 import { digestOf } from "../workspace/digest.ts";
 import { PRIVATE_FOLDER, stateFolder } from "../workspace/folders.ts";
@@ -77,11 +74,8 @@ export async function loadSettings(options: AgentOptions, warn: Warn): Promise<S
     delegation: delegationOf(options, config),
     nameOption: options.nameOption ?? ((option) => option),
   };
-  checkFeatures(provider, options, settings.nameOption);
-  checkModel(settings, settings.choices.model);
-  const taskModel = settings.delegation?.model;
-  if (taskModel)
-    checkModel({ ...settings, choices: { ...settings.choices, toolChoice: undefined, fast: false } }, taskModel);
+  checkModel(settings, settings.choices);
+  if (settings.delegation?.model) checkModel(settings, { model: settings.delegation.model });
   return settings;
 }
 
@@ -90,12 +84,7 @@ function delegationOf(options: AgentOptions, { delegate = true }: Config): Setti
   return delegate === true ? {} : delegate;
 }
 
-function permissionsOf(
-  options: AgentOptions,
-  config: Config,
-  credentialRules: readonly string[],
-  warn: Warn,
-): Permissions {
+function permissionsOf(options: AgentOptions, config: Config, credentialRules: string[], warn: Warn): Permissions {
   const cannotUndo = !(options.save || options.continue || options.resume !== undefined || options.undoable);
   const acceptEdits = options.acceptEdits ?? config.accept_edits;
   const why = "nothing is saved here, so the changes could not be undone";
@@ -116,9 +105,20 @@ function permissionsOf(
 }
 
 /** Refuses a model that cannot do what the options ask for. */
-export function checkModel({ choices, options, config, provider, nameOption }: Settings, model: string): void {
-  checkForceable({ ...choices, model }, nameOption);
-  checkFast({ ...choices, model }, provider, nameOption);
+export function checkModel(
+  { options, config, provider, nameOption }: Settings,
+  { model, toolChoice, fast }: Pick<ModelChoices, "model" | "toolChoice" | "fast">,
+): void {
+  checkFeatures(provider, { ...options, fast }, nameOption);
+  if (isForced(toolChoice) && factsOf(model).unforceable) {
+    throw new UsageError(
+      `${model} cannot be forced to call a tool. Drop ${nameOption("toolChoice")} ${toolChoice} and ask for the tool in the prompt, or use another model.`,
+    );
+  }
+  if (fast && !factsOf(model).fast) {
+    const models = KNOWN_MODELS.filter((known) => factsOf(known).fast).join(", ");
+    throw new UsageError(`${model} has no fast mode. Do without it, or use one of ${models}.`);
+  }
   const { price } = factsOf(model, config.prices);
   if (options.maxCost === undefined || price?.cache_read !== undefined) return;
   const example = `prices: { ${model}: { input: ${price?.input ?? "…"}, output: ${price?.output ?? "…"}, cache_read: … } }`;
@@ -169,37 +169,4 @@ export function warnOfUnused({ root, options, config }: Settings, warn: Warn): v
       writeFileSync(mark, "");
     });
   }
-}
-
-const MODE_TEXTS: Record<Mode, string> = {
-  ask: "changes ask first",
-  "accept-edits": "edits are accepted",
-  "read-only": "it is read-only",
-};
-
-/** What a conversation has until the user chooses something else, by a flag or a key. */
-const usualConsent = ({ config }: Settings): ConversationConsent => ({
-  mode: config.accept_edits ? "accept-edits" : "ask",
-  rules: [],
-});
-
-/** Records the mode and the conversation's rules, if they differ from what a resume would find. */
-export function saveConsent(settings: Settings, policy: Policy, history: History): void {
-  const consent = policy.conversationConsent;
-  const isSaved = JSON.stringify(consent) === JSON.stringify(history.consent ?? usualConsent(settings));
-  if (settings.options.keepsConsent && !isSaved) history.record({ type: "consent", ...consent });
-}
-
-/** Gives a resumed conversation its mode and rules back, and says so. A flag that names a mode wins. */
-export function restoreConsent({ options }: Settings, policy: Policy, { consent }: History, emit: Emit): void {
-  if (!options.keepsConsent || !consent) return;
-  const { mode, rules } = consent;
-  const restoresMode = !options.readOnly && !options.acceptEdits && mode !== policy.mode;
-  policy.restore({ mode: restoresMode ? mode : policy.mode, rules });
-  const restored = [
-    ...(restoresMode ? [`${MODE_TEXTS[mode]} (Shift+Tab changes that)`] : []),
-    ...(rules.length > 0 ? [`it allows ${rules.join(", ")} (see /rules)`] : []),
-  ];
-  if (restored.length > 0)
-    emit({ type: "notice", level: "info", text: `This conversation goes on as before: ${restored.join(", and ")}.` });
 }

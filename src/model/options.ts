@@ -1,9 +1,7 @@
 import type { OutputConfig, ToolChoice } from "@anthropic-ai/sdk/resources/messages";
-import { type NameOption, UsageError } from "../contract/errors.ts";
-import type { Provider, RequestOptions } from "../contract/model.ts";
+import type { RequestOptions } from "../contract/model.ts";
 import type { PlainOptions } from "../contract/published.ts";
-import { factsOf, KNOWN_MODELS } from "./models.ts";
-import { checkFeatures } from "./providers.ts";
+import { factsOf } from "./models.ts";
 
 export interface ModelChoices extends Pick<PlainOptions, "maxTokens" | "effort" | "fast" | "toolChoice"> {
   readonly model: string;
@@ -29,23 +27,6 @@ export function requestOptions(choices: ModelChoices, isFirst: boolean): Request
 }
 
 export const isForced = (choice = "auto"): boolean => choice !== "auto" && choice !== "none";
-
-export function checkForceable(
-  { model, toolChoice }: Pick<ModelChoices, "model" | "toolChoice">,
-  nameOption: NameOption,
-): void {
-  if (!isForced(toolChoice) || !factsOf(model).unforceable) return;
-  throw new UsageError(
-    `${model} cannot be forced to call a tool. Drop ${nameOption("toolChoice")} ${toolChoice} and ask for the tool in the prompt, or use another model.`,
-  );
-}
-
-export function checkFast({ model, fast }: ModelChoices, provider: Provider, nameOption: NameOption): void {
-  checkFeatures(provider, { fast }, nameOption);
-  if (!fast || factsOf(model).fast) return;
-  const models = KNOWN_MODELS.filter((known) => factsOf(known).fast).join(", ");
-  throw new UsageError(`${model} has no fast mode. Do without it, or use one of ${models}.`);
-}
 
 function toolChoice({ toolChoice: choice = "auto", parallel }: ModelChoices, isFirst: boolean): ToolChoice | undefined {
   if (choice === "none") return { type: "none" };
