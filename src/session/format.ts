@@ -3,7 +3,7 @@ import type { KnownFile } from "../contract/changes.ts";
 import { tryParseJson, UsageError } from "../contract/errors.ts";
 import { MODES } from "../contract/gate.ts";
 import type { JournalRecord } from "../contract/journal.ts";
-import { fieldsOf } from "../contract/json.ts";
+import { type Fields, fieldsOf } from "../contract/json.ts";
 import { linesOf } from "../workspace/file-chunks.ts";
 import { isTreeName } from "../workspace/undo-folder.ts";
 
@@ -135,17 +135,21 @@ const FIELDS: Record<JournalRecord["type"], z.ZodRawShape> = {
   consent: { mode: z.enum(MODES), rules: texts },
   date: { date: text },
   task: { task: z.object({ id: text, call: text, title: text, prompt: text }) },
-  task_record: {
-    task: text,
-    record: z.custom((record) => fieldsOf(record).type !== "task_record" && hasItsFields(record)),
-  },
+  task_record: { task: text, record: z.custom((record) => isOfTask(fieldsOf(record))) },
   task_end: { task: text, ending: z.object({ status: text, answer: text, changed: texts }) },
   undo: { turn: number, paths: texts, passed: texts.optional() },
 };
-const SCHEMAS = new Map<unknown, z.ZodType>(Object.entries(FIELDS).map(([type, fields]) => [type, z.object(fields)]));
-const hasItsFields = (record: unknown): boolean => z.validate(SCHEMAS.get(fieldsOf(record).type) ?? z.never(), record);
 
 const reread = z.object({ lines: z.array(z.array(z.unknown())) });
 const knownFile = z.object({ digest: digest.nullable(), reread: reread.optional() });
 const commonFields = z.object({ n: number, at: number, known: z.record(text, knownFile).optional() });
-const isEntry = (value: unknown): value is JournalEntry => z.validate(commonFields, value) && hasItsFields(value);
+/** Without compiling, the checks would take as long as parsing does. It waits until a journal is read. */
+let compiled: Map<unknown, z.ZodType> | undefined;
+
+function isEntry(value: unknown): value is JournalEntry {
+  compiled ??= new Map(Object.entries(FIELDS).map(([type, own]) => [type, z.compile(commonFields.extend(own))]));
+  return z.validate(compiled.get(fieldsOf(value).type) ?? z.never(), value);
+}
+
+/** A task's record has no number and no time of its own. */
+const isOfTask = (record: Fields): boolean => record.type !== "task_record" && isEntry({ ...record, n: 0, at: 0 });

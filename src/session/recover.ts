@@ -58,9 +58,10 @@ export function recover(history: History, records: Iterable<TimedRecord>, root: 
 
 /** Only what has happened since the last request can have been left open by a crash. */
 function sinceLastRequest(records: Iterable<TimedRecord>): { timeline: Timeline; results: Map<CallId, Result> } {
-  let latest = { timeline: new Timeline(), results: new Map<CallId, Result>() };
+  const empty = () => ({ timeline: new Timeline({ keepsText: true }), results: new Map<CallId, Result>() });
+  let latest = empty();
   for (const record of records) {
-    if (record.type === "request") latest = { timeline: new Timeline(), results: new Map() };
+    if (record.type === "request") latest = empty();
     if (record.type === "result") latest.results.set(record.id, record.result);
     latest.timeline.take(record);
   }

@@ -2,8 +2,11 @@ import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterEach, expect, test, vi } from "vitest";
 import { checkRequest } from "../../fixtures/server/index.ts";
-import { userMessage } from "../../src/loop/messages.ts";
+import { success } from "../../src/contract/call.ts";
+import { History } from "../../src/loop/history.ts";
+import { callsMessage, userMessage } from "../../src/loop/messages.ts";
 import { JournalReader } from "../../src/session/format.ts";
+import { recover } from "../../src/session/recover.ts";
 import { resumeSession } from "../../src/session/session.ts";
 import { storedAs } from "../../src/session/store.ts";
 import { Timeline } from "../../src/session/timeline.ts";
@@ -92,4 +95,17 @@ test("a journal in which 0.1.0 skipped the number of a reply that it could not w
     );
   expect(entriesIn(journal("error")).map(({ n }) => n)).toEqual([1, 2, 3, 4, 5]);
   expect(() => entriesIn(journal("end_turn"))).toThrow("is record 4 where 3 belongs");
+});
+
+test("a call that ended before a conversation's first request keeps its result after a crash", () => {
+  const call = { id: "attached", name: "read_file", input: {} };
+  const history = new History();
+  history.add(callsMessage([call]));
+  const records = [
+    { type: "call", call },
+    { type: "intent", id: call.id },
+    { type: "result", id: call.id, status: "done", result: success("the contents") },
+  ];
+  recover(history, records, "/w");
+  expect(history.messages.at(-1).content).toMatchObject([{ content: "the contents" }]);
 });
