@@ -16,7 +16,7 @@ const use = ["chat", "run", "map"].includes(command) && !rest.includes("--help")
 const cachePath = join(cacheFolder(), `${use}-${process.version}-${process.arch}.v8`);
 
 const filename = join(__dirname, "main.js");
-const cachedData = readCache();
+const cachedData = attempt(readCache);
 const script = new Script(readFileSync(filename, "utf8"), { filename, cachedData });
 // A run that failed has compiled too little of the program to make a useful cache.
 if (!cachedData || script.cachedDataRejected) process.on("exit", (code) => code !== 1 && code !== 2 && saveCache());
@@ -35,14 +35,9 @@ function skipWasmOptimization(): void {
 }
 
 function readCache(): Buffer | undefined {
-  try {
-    const bytes = readFileSync(cachePath);
-    return bytes.toString("latin1", 0, PROGRAM_DIGEST.length) === PROGRAM_DIGEST
-      ? bytes.subarray(PROGRAM_DIGEST.length)
-      : undefined;
-  } catch {
-    return undefined;
-  }
+  const bytes = readFileSync(cachePath);
+  const isOfThisBuild = bytes.toString("latin1", 0, PROGRAM_DIGEST.length) === PROGRAM_DIGEST;
+  return isOfThisBuild ? bytes.subarray(PROGRAM_DIGEST.length) : undefined;
 }
 
 function saveCache(): void {

@@ -1,21 +1,8 @@
-import { Command } from "commander";
 import { expect, test } from "vitest";
-import { addAgentCommands, addBulkCommands } from "../../src/cli/arguments/agent.ts";
-import { addSessionCommands } from "../../src/cli/arguments/sessions.ts";
-import { addCheckCommands, addMcpCommands, addToolCommands } from "../../src/cli/arguments/tools.ts";
+import { program } from "../../src/cli/arguments.ts";
 import { sandbox } from "../support/sandbox.ts";
 
 test("every argument and option has a description, which names each of its choices and its default", () => {
-  const program = new Command().enablePositionalOptions();
-  const adders = [
-    addAgentCommands,
-    addBulkCommands,
-    addCheckCommands,
-    addMcpCommands,
-    addSessionCommands,
-    addToolCommands,
-  ];
-  for (const add of adders) add(program);
   const commands = program.commands.flatMap((command) => [command, ...command.commands]);
   const items = commands.flatMap((command) => [...command.registeredArguments, ...command.options]);
   expect(items.length).toBeGreaterThan(100);

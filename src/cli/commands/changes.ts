@@ -9,12 +9,12 @@ import { gitPatch } from "../../workspace/git-patch.ts";
 import { displayPath, isWithin } from "../../workspace/identity.ts";
 import { projectRoot, rootOf } from "../../workspace/project.ts";
 import { complain, EXIT } from "../support/exit.ts";
-import type { DiffFlags, UndoFlags } from "../support/flags.ts";
+import type { Flags } from "../support/flags.ts";
 import { printWarning, report } from "../support/output.ts";
 import { agrees } from "../support/stdin.ts";
 
 /** Prints a conversation's net change as a patch. Whatever is not part of the patch goes to stderr. */
-export async function diff(id: string | undefined, flags: DiffFlags): Promise<void> {
+export async function diff(id: string | undefined, flags: Flags & { turn?: number }): Promise<void> {
   const here = rootOf(flags.cwd);
   const stored = chosenStored(id, here, printWarning);
   const own = id === undefined ? here : headerOf(stored).root;
@@ -38,7 +38,7 @@ export async function diff(id: string | undefined, flags: DiffFlags): Promise<vo
 
 const HOW_TO_SKIP = "parallel-agent undo --skip";
 
-export async function undo(flags: UndoFlags): Promise<void> {
+export async function undo(flags: Flags & { dryRun?: boolean; skip?: boolean }): Promise<void> {
   const canAsk = process.stdin.isTTY && process.stderr.isTTY;
   warnOfUnreadable(printWarning);
   const undone = await undoLatest(rootOf(flags.cwd), { ...flags, confirm: canAsk ? confirm : undefined });

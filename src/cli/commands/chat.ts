@@ -6,11 +6,11 @@ import { UsageError } from "../../contract/errors.ts";
 import { type ChatOptions, type Restart, chat as repl } from "../../terminal/ui/chat.tsx";
 import { stateFolder } from "../../workspace/folders.ts";
 import { exit, handleInterrupts } from "../support/exit.ts";
-import { type AgentFlags, conversationOptionsFrom } from "../support/flags.ts";
+import { conversationOptionsFrom, type Flags } from "../support/flags.ts";
 import { loadedLine } from "../support/output.ts";
 import { slashCommands } from "../support/slash.ts";
 
-export async function chat(prompt: string | undefined, flags: AgentFlags): Promise<void> {
+export async function chat(prompt: string | undefined, flags: Flags): Promise<void> {
   if (flags.schema || (flags.output ?? "text") !== "text") {
     throw new UsageError(
       `${flags.schema ? "--schema" : `--output ${flags.output}`} is for a single prompt. Use \`parallel-agent run\`.`,
@@ -49,7 +49,7 @@ export async function chat(prompt: string | undefined, flags: AgentFlags): Promi
 /** Runs the REPL until it ends, and closes the agent. */
 async function talk(
   agent: AgentCore,
-  flags: AgentFlags,
+  flags: Flags,
   start: Pick<ChatOptions, "firstPrompt" | "after">,
 ): Promise<Restart | undefined> {
   try {

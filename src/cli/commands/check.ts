@@ -1,9 +1,12 @@
+import { UsageError } from "../../contract/errors.ts";
 import { checkHistory } from "../../features/check/check-history.ts";
 import { EXIT } from "../support/exit.ts";
-import { type CheckFlags, optionsFrom } from "../support/flags.ts";
+import { type Flags, optionsFrom } from "../support/flags.ts";
 import { printNotices, report } from "../support/output.ts";
 
-export async function checkLive(flags: CheckFlags): Promise<void> {
+export async function check(file: string | undefined, flags: Flags & { fix?: boolean }): Promise<void> {
+  if (file !== undefined) return checkFile(file, flags);
+  if (flags.fix) throw new UsageError("--fix needs a file, or - for stdin.");
   // Only this form of the command needs the agent, which is slow to load.
   const { checkServer } = await import("../../features/check/check-server.ts");
   const { data, text } = await checkServer({ ...optionsFrom(flags), onEvent: printNotices });
@@ -11,7 +14,7 @@ export async function checkLive(flags: CheckFlags): Promise<void> {
   if (!data.ok) process.exitCode = EXIT.fault;
 }
 
-export async function checkFile(path: string, flags: CheckFlags): Promise<void> {
+async function checkFile(path: string, flags: Flags & { fix?: boolean }): Promise<void> {
   const checked = await checkHistory(path, { parallel: !flags.disableParallel, model: flags.model });
   if (flags.fix) {
     process.stdout.write(`${checked.repaired()}\n`);

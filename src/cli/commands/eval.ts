@@ -2,15 +2,17 @@ import { createAgent } from "../../agent/agent.ts";
 import type { Emit } from "../../contract/event.ts";
 import { createInterrupts } from "../../contract/tool.ts";
 import { formatCost } from "../../contract/usage.ts";
-import { openPlan, readSuite } from "../../features/eval/open.ts";
+import { type EvalOptions, openPlan, readSuite } from "../../features/eval/open.ts";
 import { type EvalRun, requestsIn, runPlan } from "../../features/eval/run.ts";
 import { type EvalSummary, summarise } from "../../features/eval/summary.ts";
 import { planText, summaryText } from "../../features/eval/text.ts";
 import { requestOptions } from "../../model/options.ts";
 import { formatCount } from "../../terminal/text/format.ts";
 import { complain, EXIT, handleInterrupts } from "../support/exit.ts";
-import { type EvalFlags, optionsFrom } from "../support/flags.ts";
+import { type Flags, optionsFrom } from "../support/flags.ts";
 import { printNotices, printWarning, report } from "../support/output.ts";
+
+type EvalFlags = Flags & EvalOptions & { jobs: number; minScore: number; dryRun?: boolean; print?: boolean };
 
 const CLEAR_LINE = "\r\x1b[K";
 

@@ -2,13 +2,14 @@ import type { Settings } from "../../agent/settings.ts";
 import type { Approver } from "../../contract/gate.ts";
 import { formatCost } from "../../contract/usage.ts";
 import { type MapOutcome, runMap } from "../../features/map/map.ts";
+import type { MapOptions } from "../../features/map/plan.ts";
 import { ProgressBar, summaryText } from "../../features/map/progress.ts";
 import { formatCount } from "../../terminal/text/format.ts";
 import { complain, EXIT, fail, handleInterrupts } from "../support/exit.ts";
-import { conversationOptionsFrom, type MapFlags } from "../support/flags.ts";
+import { conversationOptionsFrom, type Flags } from "../support/flags.ts";
 import { report } from "../support/output.ts";
 
-export async function map(template: string, flags: MapFlags): Promise<void> {
+export async function map(template: string, flags: Flags & MapOptions): Promise<void> {
   const bar = new ProgressBar(flags.quiet);
   const outcome = await runMap(template, flags, await conversationOptionsFrom(flags), {
     bar,
@@ -25,7 +26,7 @@ export async function map(template: string, flags: MapFlags): Promise<void> {
 function setExitCode(
   { summary, stopped, lost }: MapOutcome,
   { failed, uncertain }: ProgressBar,
-  flags: MapFlags,
+  flags: Flags & MapOptions,
 ): void {
   const { restart, maxCost, out } = flags;
   const again = `Run it again${restart ? ", without --restart," : ""}`;

@@ -13,12 +13,8 @@ import { messageOf, UsageError } from "../../contract/errors.ts";
 import { visibleLine } from "../../terminal/text/visible.ts";
 import { rootOf } from "../../workspace/project.ts";
 import { EXIT } from "../support/exit.ts";
-import type { ReportFlags } from "../support/flags.ts";
+import type { Flags } from "../support/flags.ts";
 import { printWarning, report } from "../support/output.ts";
-
-export interface McpFlags extends ReportFlags {
-  readonly project: boolean;
-}
 
 type ServerStatus = { readonly name: string } & (
   | { readonly status: "up"; readonly tools: number }
@@ -26,13 +22,13 @@ type ServerStatus = { readonly name: string } & (
   | { readonly status: "disabled" }
 );
 
-export async function list(flags: McpFlags): Promise<void> {
+export async function list(flags: Flags): Promise<void> {
   const statuses = await Promise.all([...(await serversOf(flags))].map(([name, spec]) => statusOf(name, spec)));
   if (statuses.some(({ status }) => status === "failed")) process.exitCode = EXIT.failure;
   report(flags, statuses, () => statuses.map(describe).join("\n") || "No MCP server is configured.");
 }
 
-export async function login(name: string, flags: McpFlags): Promise<void> {
+export async function login(name: string, flags: Flags): Promise<void> {
   // Otherwise the model could sign in to an account of its own choosing, or use a browser that is signed in already.
   if (process.env.PARALLEL_AGENT_CHILD)
     throw new UsageError("Only a person can sign in, not a command that the agent runs.");
@@ -53,19 +49,19 @@ export async function login(name: string, flags: McpFlags): Promise<void> {
   report(flags, after, () => `Signed in. ${describe(after)}`);
 }
 
-export async function logout(name: string, flags: McpFlags): Promise<void> {
+export async function logout(name: string, flags: Flags): Promise<void> {
   const wasSignedIn = await signOut((await remoteServer(name, flags)).url);
   report(flags, { name, was_signed_in: wasSignedIn }, () =>
     visibleLine(wasSignedIn ? `Signed out of ${name}.` : `You were not signed in to ${name}.`),
   );
 }
 
-async function serversOf({ cwd, project }: McpFlags): Promise<Map<string, Resolved<ServerConfig>>> {
+async function serversOf({ cwd, project = true }: Flags): Promise<Map<string, Resolved<ServerConfig>>> {
   const { mcp = {} } = await loadConfig({ root: rootOf(cwd), project, warn: printWarning });
   return new Map(Object.entries(mcp));
 }
 
-async function remoteServer(name: string, flags: McpFlags): Promise<{ spec: Resolved<ServerConfig>; url: string }> {
+async function remoteServer(name: string, flags: Flags): Promise<{ spec: Resolved<ServerConfig>; url: string }> {
   const servers = await serversOf(flags);
   const spec = servers.get(name);
   if (!spec) throw new UsageError(`There is no MCP server named ${name}.${didYouMean(name, [...servers.keys()])}`);

@@ -7,11 +7,11 @@ import { toJson } from "../../contract/json.ts";
 import { eventLines, unapprovedText } from "../../terminal/print/status.ts";
 import { visibleLine } from "../../terminal/text/visible.ts";
 import { complain, EXIT, handleInterrupts } from "../support/exit.ts";
-import { type AgentFlags, conversationOptionsFrom } from "../support/flags.ts";
+import { conversationOptionsFrom, type Flags } from "../support/flags.ts";
 import { loadedLine, printText, printWarning, showStatus } from "../support/output.ts";
 import { hasPipedInput, readStdin } from "../support/stdin.ts";
 
-export async function run(prompt: string | undefined, flags: AgentFlags): Promise<void> {
+export async function run(prompt: string | undefined, flags: Flags): Promise<void> {
   const agent = await createAgent(await conversationOptionsFrom(flags));
   try {
     const { text, data } = await inputOf(prompt, flags, agent);
@@ -35,7 +35,7 @@ export async function run(prompt: string | undefined, flags: AgentFlags): Promis
   }
 }
 
-function printJson({ outcome, fields }: RunReport, error: string | undefined, flags: AgentFlags): void {
+function printJson({ outcome, fields }: RunReport, error: string | undefined, flags: Flags): void {
   // An answer that is JSON goes in as it was written, because parsing would round its long numbers.
   const json = outcome.status === "finished" ? outcome.text : "null";
   const result = flags.schema ? json : toJson("text" in outcome ? outcome.text : "");
@@ -45,7 +45,7 @@ function printJson({ outcome, fields }: RunReport, error: string | undefined, fl
 
 async function inputOf(
   prompt: string | undefined,
-  flags: AgentFlags,
+  flags: Flags,
   agent: AgentCore,
 ): Promise<{ text: string; data?: string }> {
   const isPiped = flags.stdin !== false && hasPipedInput();

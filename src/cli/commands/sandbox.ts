@@ -6,10 +6,10 @@ import { compareVerdicts } from "../../features/sandbox/compare.ts";
 import { checkInSandbox, describeSandbox, lineOf } from "../../features/sandbox/sandbox.ts";
 import { visible } from "../../terminal/text/visible.ts";
 import { EXIT } from "../support/exit.ts";
-import { optionsFrom, type SandboxFlags } from "../support/flags.ts";
+import { type Flags, optionsFrom } from "../support/flags.ts";
 import { printWarning, report } from "../support/output.ts";
 
-export async function sandbox(words: readonly string[], flags: SandboxFlags): Promise<void> {
+export async function sandbox(words: readonly string[], flags: Flags & { compare?: boolean }): Promise<void> {
   if (flags.compare && words.length === 0)
     throw new UsageError("--compare needs a command, as in: parallel-agent sandbox --compare -- npm test");
   const options = sandboxOptionsOf(await loadSettings(optionsFrom(flags), printWarning));
@@ -31,7 +31,7 @@ export async function sandbox(words: readonly string[], flags: SandboxFlags): Pr
   }
 }
 
-function refuse({ reason, remedy }: SandboxUnavailable, wantsCommand: boolean, flags: SandboxFlags): void {
+function refuse({ reason, remedy }: SandboxUnavailable, wantsCommand: boolean, flags: Flags): void {
   const text = [`There is no sandbox here, because ${reason}.`, remedy].filter(Boolean).join("\n");
   if (wantsCommand) throw new UsageError(text);
   report(flags, { works: false, reason, remedy }, () => visible(text));

@@ -18,8 +18,11 @@ import { callText, traceText } from "../../terminal/print/trace.ts";
 import { formatCount } from "../../terminal/text/format.ts";
 import { rootOf } from "../../workspace/project.ts";
 import { complain, EXIT } from "../support/exit.ts";
-import type { Flags, SessionsFlags, TraceFlags } from "../support/flags.ts";
+import type { Flags } from "../support/flags.ts";
 import { printWarning, report } from "../support/output.ts";
+
+type SessionsFlags = Flags & { all?: boolean; olderThan?: number };
+type TraceFlags = Flags & { request?: number | "last"; call?: number; task?: number };
 
 const DAY_MS = 86_400_000;
 
@@ -52,7 +55,7 @@ export function remove(ids: readonly string[], flags: SessionsFlags): void {
 
 const inScope = ({ all, cwd }: SessionsFlags) => [...listStored(all ? undefined : rootOf(cwd))];
 
-export function exportSession(id: string | undefined, { cwd }: Pick<Flags, "cwd">): void {
+export function exportSession(id: string | undefined, { cwd }: Flags): void {
   const stored = chosenStored(id, rootOf(cwd), printWarning);
   process.stdout.write(markdownOf(stored.id, transcriptOf(readTimeline(stored))));
 }

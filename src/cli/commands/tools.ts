@@ -16,15 +16,15 @@ import { unapprovedText } from "../../terminal/print/status.ts";
 import { visibleLine } from "../../terminal/text/visible.ts";
 import { readInput } from "../../workspace/input.ts";
 import { complain, EXIT, handleInterrupts } from "../support/exit.ts";
-import { conversationOptionsFrom, optionsFrom, type ToolsFlags } from "../support/flags.ts";
+import { conversationOptionsFrom, type Flags, optionsFrom } from "../support/flags.ts";
 import { printText, printWarning, report, showStatus } from "../support/output.ts";
 
-export async function list(flags: ToolsFlags): Promise<void> {
+export async function list(flags: Flags): Promise<void> {
   const { rows, text } = await listTools(optionsFrom(flags), printWarning);
   report(flags, rows, () => text);
 }
 
-export async function lint(file: string | undefined, flags: ToolsFlags): Promise<void> {
+export async function lint(file: string | undefined, flags: Flags): Promise<void> {
   const { data, text } = await lintTools(file, optionsFrom(flags));
   report(flags, data, () => text);
   if (data.faults > 0) process.exitCode = EXIT.fault;
@@ -34,7 +34,7 @@ const CALL_ID = "call";
 /** One character of a JavaScript string takes up to three bytes. */
 const MAX_STDIN_MB = (3 * MAX_INPUT_LENGTH) / 1e6;
 
-export async function call(name: string, json: string, flags: ToolsFlags): Promise<void> {
+export async function call(name: string, json: string, flags: Flags): Promise<void> {
   const input = parseInput(json === "-" ? await readInput("-", MAX_STDIN_MB) : json);
   const agent = await createAgent({
     ...(await conversationOptionsFrom(flags)),

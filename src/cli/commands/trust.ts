@@ -16,9 +16,11 @@ import { MCP_JSON, PROJECT_CONFIG } from "../../workspace/folders.ts";
 import { displayPath } from "../../workspace/identity.ts";
 import { projectFolders, projectRoot, rootOf } from "../../workspace/project.ts";
 import { EXIT } from "../support/exit.ts";
-import type { TrustFlags } from "../support/flags.ts";
+import type { Flags } from "../support/flags.ts";
 import { report } from "../support/output.ts";
 import { agrees } from "../support/stdin.ts";
+
+type TrustFlags = Flags & { show?: boolean; revoke?: boolean };
 
 const TRUSTED = "Trusted, until the config, a hook or one of their scripts changes.";
 
@@ -61,7 +63,7 @@ interface Review {
 /** Shows one folder's review, and records the trust if the user gives it. */
 async function reviewAndTrust({ facts, text, grant }: Review, flags: TrustFlags): Promise<Reviewed> {
   const asks = !facts.trusted && !flags.show && process.stdin.isTTY;
-  if (asks || flags.output === "text") (asks ? process.stderr : process.stdout).write(text);
+  if (asks || flags.output !== "json") (asks ? process.stderr : process.stdout).write(text);
   if (facts.trusted || flags.show) return facts;
   checkIsPerson();
   const trusted = !asks || (await agrees("Trust this project? [y/N] "));

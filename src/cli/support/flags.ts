@@ -1,8 +1,6 @@
 import { setFlagsFromString } from "node:v8";
 import type { Worker } from "node:worker_threads";
 import type { AgentOptions } from "../../agent/options.ts";
-import type { EvalOptions } from "../../features/eval/open.ts";
-import type { MapOptions } from "../../features/map/plan.ts";
 import type { Tracer } from "../../telemetry/tracer.ts";
 import { printWarning } from "./output.ts";
 
@@ -11,66 +9,10 @@ export interface Flags extends Omit<AgentOptions, "tools" | "schema"> {
   readonly tools?: readonly string[];
   /** The path of the schema's file. */
   readonly schema?: string;
-}
-
-export interface MapFlags extends Flags, ReportFlags, MapOptions {}
-
-export interface ReportFlags {
-  readonly output: "text" | "json";
-  readonly cwd?: string;
-}
-
-export interface AgentFlags extends Flags {
   readonly output?: "text" | "json" | "jsonl";
   readonly quiet?: boolean;
   readonly stdin?: boolean;
   readonly encoding?: string;
-}
-
-export interface CheckFlags extends Flags, ReportFlags {
-  readonly fix?: boolean;
-}
-
-export interface EvalFlags extends Flags, ReportFlags, EvalOptions {
-  readonly jobs: number;
-  readonly minScore: number;
-  readonly dryRun?: boolean;
-  readonly print?: boolean;
-}
-
-export interface ToolsFlags extends Flags, ReportFlags {
-  readonly quiet?: boolean;
-}
-
-export interface SandboxFlags extends Flags, ReportFlags {
-  readonly compare?: boolean;
-}
-
-export interface TrustFlags extends ReportFlags {
-  readonly show?: boolean;
-  readonly revoke?: boolean;
-}
-
-export interface SessionsFlags extends ReportFlags {
-  readonly all?: boolean;
-  readonly olderThan?: number;
-}
-
-export interface UndoFlags extends ReportFlags {
-  readonly dryRun?: boolean;
-  readonly skip?: boolean;
-  readonly yes?: boolean;
-}
-
-export interface TraceFlags extends ReportFlags {
-  readonly request?: number | "last";
-  readonly call?: number;
-  readonly task?: number;
-}
-
-export interface DiffFlags {
-  readonly cwd?: string;
-  readonly turn?: number;
 }
 
 /** The options that these flags stand for. Unlike the library, a command reads the config unless it is told not to. */

@@ -7,10 +7,9 @@ import { statusLines } from "../../terminal/print/status.ts";
 import { formatCount, formatDuration } from "../../terminal/text/format.ts";
 import { visible, visibleLine } from "../../terminal/text/visible.ts";
 import { withTilde } from "../../workspace/identity.ts";
-import type { ReportFlags } from "./flags.ts";
 
 /** Prints a command's report in the format that was asked for. `text` gives what is safe for a terminal. */
-export function report({ output }: Pick<ReportFlags, "output">, data: unknown, text: () => string): void {
+export function report({ output }: { output?: string }, data: unknown, text: () => string): void {
   process.stdout.write(`${output === "json" ? toJson(data, 2) : text()}\n`);
 }
 
