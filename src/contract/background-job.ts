@@ -1,4 +1,4 @@
-import type { Result } from "./call.ts";
+import type { ToolOutput } from "./tool.ts";
 
 /** A command that keeps running after the call that started it has returned. */
 export interface JobProcess {
@@ -10,16 +10,12 @@ export interface JobProcess {
   /** Resolves when the job has ended, and never rejects. */
   readonly ended: Promise<JobEnding>;
   /** Returns the output that is new since the last time, followed by the notes. */
-  takeOutput(notes: readonly string[]): JobOutput;
+  takeOutput(notes: readonly string[]): ToolOutput;
   /** Resolves once the job has printed the text. Output from before the last `forgetOutput` does not count. */
   waitForText(text: string, signal: AbortSignal): Promise<void>;
   forgetOutput(): void;
   /** Ends the job's whole process group. */
   stop(): Promise<JobEnding>;
-}
-
-export interface JobOutput extends Result {
-  readonly shorten?: (limit: number) => string;
 }
 
 export interface JobEnding {

@@ -48,9 +48,4 @@ export type Answer =
   | { readonly id: CallId; readonly choice: "deny"; readonly reason?: string };
 
 /** A call that needed consent when nobody could be asked, and the rules that would have allowed it. */
-export interface UnapprovedCall {
-  readonly call: CallInfo;
-  readonly rules: readonly string[];
-  /** Accepting edits would have allowed it too. */
-  readonly isEdit?: boolean;
-}
+export type UnapprovedCall = Pick<Question, "call" | "rules" | "isEdit">;

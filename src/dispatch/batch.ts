@@ -17,35 +17,27 @@ const MAX_MEDIA_DATA = 16_000_000;
 const MAX_PDF_PAGES = 40;
 
 /** Runs the calls of one reply, from the first that streams in to the last result. */
-export class Batch {
-  readonly #dispatcher: Dispatcher;
-  readonly #runner: CallRunner;
+export class Batch extends CallRunner {
   readonly #calls: Call[] = [];
   readonly #outcomes: Promise<Outcome>[] = [];
 
   constructor(dispatcher: Dispatcher, turn: TurnScope) {
-    this.#dispatcher = dispatcher;
-    this.#runner = new CallRunner(new CallQueue(dispatcher), turn);
+    super(new CallQueue(dispatcher), turn);
   }
 
   /** Takes a call while its reply still streams. It starts now only if it observes and needs no consent. */
   add(call: Call): void {
-    this.#outcomes.push(this.#runner.run(call, this.#calls));
+    this.#outcomes.push(this.run(call, this.#calls));
     this.#calls.push(call);
   }
 
   /** Runs the reply's calls, including those not added yet. Gives one result for each, in order, and never rejects. */
   async finish(calls: readonly Call[]): Promise<Result[]> {
     for (const call of calls.slice(this.#calls.length)) this.add(call);
-    await this.#runner.allowActions();
+    await this.allowActions();
     const outcomes = await Promise.all(this.#outcomes);
-    this.#runner.close();
-    return resultsOf(outcomes, this.#dispatcher);
-  }
-
-  /** Skips the waiting calls and stops the running ones. The skipped calls' result is "Not executed: " and `why`. */
-  halt(why: string): void {
-    this.#runner.halt(why);
+    this.close();
+    return resultsOf(outcomes, this.queue.dispatcher);
   }
 }
 

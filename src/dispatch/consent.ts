@@ -6,7 +6,6 @@ import { warnVia } from "../contract/event.ts";
 import { type Footprint, type Identities, pathsIn, UNKNOWN } from "../contract/footprint.ts";
 import type { Answer, Approver, Question } from "../contract/gate.ts";
 import type { HookCaller } from "../contract/hooks.ts";
-import { exactPattern } from "../contract/tool.ts";
 import { deferred, onAbort } from "../contract/waiting.ts";
 import type { Subject } from "../policy/needs.ts";
 import type { PolicyDecision } from "../policy/policy.ts";
@@ -56,23 +55,6 @@ export function identitiesOf(root: string, { reads, writes }: Footprint): Identi
   return new Map([...pathsIn(reads), ...pathsIn(writes)].map((path) => [path, identify(root, path)]));
 }
 
-/** Gets consent for something that a call meets while it runs, such as a redirect. Rules name it as `tool(target)`. */
-export function confirm(
-  dispatcher: Dispatcher,
-  call: CallInfo,
-  { target, detail, member = call.name }: { target: string; detail: string; member?: string },
-  signal: AbortSignal,
-): Promise<Consent> {
-  const subject: Subject = {
-    names: namesOf({ ...call, name: member }),
-    footprint: call.footprint ?? UNKNOWN,
-    identities: new Map(),
-    target: { allow: [target], deny: [target], suggest: [exactPattern(target)] },
-    approval: "ask",
-  };
-  return consentAtGate(dispatcher, subject, call, detail, signal);
-}
-
 /** A hook's question is judged like that of a tool which may change anything. No rule is offered, since trust is exact. */
 export function hookCaller(dispatcher: Dispatcher): HookCaller {
   return {
@@ -81,8 +63,7 @@ export function hookCaller(dispatcher: Dispatcher): HookCaller {
     async confirm(command, detail, signal) {
       const call = { id: `hook ${command}`, name: "hook", input: { command }, summary: command, footprint: UNKNOWN };
       const target = { allow: [], deny: [], suggest: [] };
-      const subject: Subject = { names: [call.name], footprint: UNKNOWN, identities: new Map(), target };
-      const consent = await consentAtGate(dispatcher, subject, call, detail, signal).catch(() => undefined);
+      const consent = await consentAtGate(dispatcher, call, detail, signal, { target }).catch(() => undefined);
       if (consent?.kind === "allow") return true;
       return consent?.kind === "deny" && consent.by === "user" ? false : undefined;
     },
@@ -91,19 +72,20 @@ export function hookCaller(dispatcher: Dispatcher): HookCaller {
 
 /** Gets consent for a read that the agent makes by itself. The read is judged as if the model had made this call. */
 export function confirmRead(dispatcher: Dispatcher, call: CallInfo, signal: AbortSignal): Promise<Consent> {
-  const { footprint = UNKNOWN } = call;
-  const identities = identitiesOf(dispatcher.root, footprint);
+  const identities = identitiesOf(dispatcher.root, call.footprint ?? UNKNOWN);
   const text = [...identities].map(([path, { real }]) => `${path} leads to ${real}`).join("\n");
-  return consentAtGate(dispatcher, { names: [call.name], footprint, identities }, call, text, signal);
+  return consentAtGate(dispatcher, call, text, signal, { identities });
 }
 
-async function consentAtGate(
+/** Gets consent for one thing outside a batch's own gate. The question shows `text`, and the policy judges `facts`. */
+export async function consentAtGate(
   dispatcher: Dispatcher,
-  subject: Subject,
   call: CallInfo,
   text: string,
   signal: AbortSignal,
+  facts: Partial<Subject>,
 ): Promise<Consent> {
+  const subject = { names: namesOf(call), footprint: call.footprint ?? UNKNOWN, identities: new Map(), ...facts };
   for (;;) {
     const approver = dispatcher.approver();
     const decision = decide(dispatcher, subject);

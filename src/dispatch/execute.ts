@@ -6,6 +6,7 @@ import { isMedia } from "../contract/media.ts";
 import { type ToolValue, VALUE_IS_MEDIA, VALUE_LIMIT, VALUE_TOO_LONG, valueOfText } from "../contract/program.ts";
 import { keepEnds, namesWithin } from "../contract/text.ts";
 import {
+  exactPattern,
   RESULT_LIMIT,
   type RunnableCall,
   type ToolContext,
@@ -16,7 +17,7 @@ import { letsEditsPass } from "../schedule/locks.ts";
 import { displayPath } from "../workspace/identity.ts";
 import { saveOutput } from "../workspace/outputs.ts";
 import { runWithHooks } from "./call-hooks.ts";
-import { confirm, type Denial } from "./consent.ts";
+import { consentAtGate, type Denial, namesOf } from "./consent.ts";
 import type { Dispatcher } from "./dispatcher.ts";
 import type { DryRun } from "./dry-run.ts";
 import { fileAccess } from "./file-access.ts";
@@ -65,11 +66,13 @@ export async function execute(
       if (!scheduled.hasEnded) emit({ type: "call_progress", id: call.id, line });
     },
     approvals: policy.approvals,
-    async confirm(target, detail, member) {
-      const consent = await confirm(dispatcher, call, { target, detail, member }, stop);
+    async confirm(text, detail, member = call.name) {
+      const names = namesOf({ ...call, name: member });
+      const target = { allow: [text], deny: [text], suggest: [exactPattern(text)] };
+      const consent = await consentAtGate(dispatcher, call, detail, stop, { names, target, approval: "ask" });
       if (consent.kind !== "deny") return;
       denial = consent;
-      throw new Error(`Stopped at ${target}: ${consent.why}`);
+      throw new Error(`Stopped at ${text}: ${consent.why}`);
     },
   };
 
@@ -82,8 +85,8 @@ export async function execute(
   watch?.stop();
   const output: ToolOutput = ran.output;
   const { holdsBack, stillRunning, dropped } = output;
-  const edited = namesOf([...(watch?.edited ?? [])], root);
-  const outdated = namesOf(dispatcher.dropped.readBy(scheduled, output), root);
+  const edited = fileNames([...(watch?.edited ?? [])], root);
+  const outdated = fileNames(dispatcher.dropped.readBy(scheduled, output), root);
   dispatcher.dropped.add(dropped);
   const bounded = program ? recordOf(output, dispatcher) : bound(output, RESULT_LIMIT, dispatcher);
   const ownNotes = [
@@ -124,7 +127,7 @@ function programValueOf(output: ToolOutput, outdated: string): ToolValue {
 
 const MAX_NAMED_FILES = 20;
 
-function namesOf(paths: readonly string[], root: string): string {
+function fileNames(paths: readonly string[], root: string): string {
   const names = paths.map((real) => displayPath(root, real));
   return namesWithin(names, MAX_NAMED_FILES);
 }

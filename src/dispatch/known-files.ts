@@ -110,9 +110,9 @@ export class KnownFiles {
    * again, since the change may have been the user's. But a file that it deleted or left empty has nothing to lose.
    */
   beginAction(mayChange: (real: string) => boolean): () => void {
-    const upToDate = [...this.#files].filter(([real, { digest }]) => {
-      return digest !== NOT_READ && mayChange(real) && digest === this.#digests.of(real);
-    });
+    const upToDate = [...this.#files].filter(
+      ([real, { digest }]) => digest !== NOT_READ && mayChange(real) && digest === this.#digests.of(real),
+    );
     return () => {
       for (const [real] of upToDate) {
         const digest = this.#digests.of(real);

@@ -24,7 +24,7 @@ export type Outcome = CallTree<EndedCall>;
  * runs it. Calls may arrive at any time, and take effect in the order of their arrival.
  */
 export class CallRunner {
-  readonly #queue: CallQueue;
+  protected readonly queue: CallQueue;
   readonly #turn: TurnScope;
   readonly #gate: Gate;
   readonly #skips = new Skips<ScheduledCall>();
@@ -41,7 +41,7 @@ export class CallRunner {
 
   constructor(queue: CallQueue, turn: TurnScope, gate = new Gate(queue)) {
     const { hooks, strategy } = queue.dispatcher;
-    this.#queue = queue;
+    this.queue = queue;
     this.#turn = turn;
     this.#gate = gate;
     this.#redirects = hooks && strategy === "auto" ? new Redirects() : undefined;
@@ -54,7 +54,7 @@ export class CallRunner {
 
   /** Takes a call to its end, and never rejects. `earlier` is passed on to the tool's `prepare`. */
   async run(call: GivenCall, earlier?: readonly Call[]): Promise<Outcome> {
-    const admitted = admit(call, this.#queue.dispatcher.tools(), earlier);
+    const admitted = admit(call, this.queue.dispatcher.tools(), earlier);
     const number = String(++this.#count);
     // Validation takes longer for some calls than for others, and must not change their order.
     const entered = this.#admissions.then(async () => ({ outcome: this.#enter(await admitted, number) }));
@@ -78,7 +78,7 @@ export class CallRunner {
   /** Ends the calls that have not started, and lets the running ones finish. A denied call stays denied. */
   async skipWaiting(why: string): Promise<void> {
     await this.#admissions;
-    for (const scheduled of this.#queue.calls) {
+    for (const scheduled of this.queue.calls) {
       if (scheduled.consent?.kind === "deny") this.#deny(scheduled, scheduled.consent);
       else if (!scheduled.hasStarted) this.#end(scheduled, skipped(why));
     }
@@ -96,18 +96,18 @@ export class CallRunner {
 
   #stopStarting(): void {
     this.#gate.close();
-    for (const scheduled of this.#queue.calls) this.#skipIfStopped(scheduled);
+    for (const scheduled of this.queue.calls) this.#skipIfStopped(scheduled);
   }
 
   #interrupt(): void {
     this.halt("the user interrupted the turn.");
-    const names = new Set([...this.#queue.calls].flatMap((it) => (it.outlastsInterrupt ? it.call.name : [])));
+    const names = new Set([...this.queue.calls].flatMap((it) => (it.outlastsInterrupt ? it.call.name : [])));
     const text = `Letting the running calls to ${[...names].join(", ")} finish. Interrupt again to stop them halfway.`;
-    if (names.size > 0) warnVia(this.#queue.dispatcher.emit)(text);
+    if (names.size > 0) warnVia(this.queue.dispatcher.emit)(text);
   }
 
   #enter(admitted: Admitted, number: string): Promise<Outcome> {
-    const { journal, emit } = this.#queue.dispatcher;
+    const { journal, emit } = this.queue.dispatcher;
     journal.append({ type: "call", call: admitted.call });
     emit({ type: "call", call: admitted.call });
     if ("children" in admitted) {
@@ -115,7 +115,7 @@ export class CallRunner {
       const outcomes = admitted.children.map((child, index) => this.#enter(child, `${number}.${index + 1}`));
       return Promise.all(outcomes).then((children) => ({ call, plan, children }));
     }
-    const scheduled = this.#queue.add(admitted, number);
+    const scheduled = this.queue.add(admitted, number);
     this.#latestRank = scheduled.entry.rank;
     this.#skipIfStopped(scheduled);
     void this.#drive(scheduled);
@@ -136,7 +136,7 @@ export class CallRunner {
       const blockers = scheduled.blockers();
       scheduled.waitFor(blockers.map(({ member }) => member.call.id));
       if (blockers[0]) {
-        await this.#queue.order.after(blockers[0]);
+        await this.queue.order.after(blockers[0]);
         continue;
       }
       if (this.#skipIfHeldBack(scheduled)) return;
@@ -221,7 +221,7 @@ export class CallRunner {
 
   #skipIfHeldBack(scheduled: ScheduledCall): boolean {
     const { tool } = scheduled.admitted;
-    const [earliest = scheduled] = this.#queue.calls;
+    const [earliest = scheduled] = this.queue.calls;
     this.#skips.forgetBefore(earliest.entry.rank);
     const cause = this.#skips.causeFor(scheduled.entry);
     if (cause) {

@@ -88,7 +88,7 @@ export class ScheduledCall {
   revision = 0;
   /** Resolves when the hooks have answered, or the call has ended. It is undefined if the call does not wait for any. */
   pendingHooks: Deferred | undefined;
-  #isRewritten = false;
+  readonly dispatcher: Dispatcher;
   readonly #queue: CallQueue;
   /** Its places in the queue that all conversations share. */
   readonly #sharedEntries: QueueEntry[] = [];
@@ -98,16 +98,13 @@ export class ScheduledCall {
   constructor(admitted: SingleCall, queue: CallQueue, position: PositionInReply) {
     this.admitted = admitted;
     this.position = position;
+    this.dispatcher = queue.dispatcher;
     this.#queue = queue;
     this.declaration = this.#firstDeclaration();
     this.identities = identitiesOf(this.dispatcher.root, this.footprint);
     this.locks = locksOf(this, this.dispatcher.strategy);
     this.entry = queue.order.join(this);
     this.#awaitHooks();
-  }
-
-  get dispatcher(): Dispatcher {
-    return this.#queue.dispatcher;
   }
 
   get call(): CallInfo {
@@ -182,15 +179,16 @@ export class ScheduledCall {
   /** The user may have approved the call while it waited. That approval lapses if a hook asks, or rewrites the call. */
   takeHookAnswer(answer: HookVerdict, rewritten?: SingleCall): void {
     if (this.hasStarted) return;
-    this.hookAnswer = answer;
     if (rewritten || answer.permission?.decision === "ask") {
       this.revision++;
       if (this.consent?.kind !== "deny") this.setConsent(undefined);
     }
     if (rewritten) {
-      [this.admitted, this.#isRewritten] = [rewritten, true];
+      this.admitted = rewritten;
       this.#queue.order.refresh([this.entry]);
     }
+    // The answer is kept only now, so that it does not lapse when the hook itself has moved the call.
+    this.hookAnswer = answer;
     this.#endHooks();
   }
 
@@ -244,8 +242,6 @@ export class ScheduledCall {
   recheck(): boolean {
     if (this.hasStarted) return false;
     const declaration = this.runnable?.redeclare?.() ?? this.#firstDeclaration();
-    const isRewritten = this.#isRewritten;
-    this.#isRewritten = false;
     const identities = identitiesOf(this.dispatcher.root, declaration.footprint);
     const hasMoved = [...identities].some(([path, { real, inode }]) => {
       const before = this.identities.get(path);
@@ -257,8 +253,8 @@ export class ScheduledCall {
     this.locks = locksOf(this, this.dispatcher.strategy);
     // An approval was for other files than the call would now touch, so it lapses. A denial stands.
     if (hasMoved && this.consent && this.consent.kind !== "deny") this.setConsent(undefined);
-    // So does the word of a guard, unless the guard itself has moved the call.
-    if (hasMoved && !isRewritten && this.hookAnswer) this.#awaitHooks();
+    // So does the word of a guard.
+    if (hasMoved && this.hookAnswer) this.#awaitHooks();
     return true;
   }
 

@@ -18,10 +18,13 @@ const task = z.strictObject({
 });
 
 export function delegateTool(runTasks: RunTasks, maxTasks = DEFAULT_MAX_TASKS): Tool {
-  const tool = builtInTool({
+  return builtInTool({
     name: "delegate",
     description: `Runs up to ${maxTasks} tasks at the same time, each as a new conversation with your other tools, and returns each one's final answer, status and changed files. A task sees only its prompt. Use it when work splits into independent parts that each take several replies, such as reviewing or fixing separate areas, or when a search would fill your context. Each task pays for its own context, so do not use it for what one reply of calls can do, for a single small task, or for steps that depend on each other. Give write tasks separate files.`,
     notInPrograms: true,
+    // The tasks' own calls ask, as any other call does.
+    approval: "never",
+    footprintVaries: true,
     touches: "what its tasks touch",
     input: { tasks: z.array(task).describe("The tasks, in the order of their answers") },
     declare({ tasks }) {
@@ -38,6 +41,4 @@ export function delegateTool(runTasks: RunTasks, maxTasks = DEFAULT_MAX_TASKS): 
     run: async ({ tasks }, context) =>
       delegationResult(await runTasks(tasks, context), (text) => saveOutput(text, context.outputPath, "read_file")),
   });
-  // The tasks' own calls ask, as any other call does.
-  return { ...tool, approval: "never", footprintVaries: true };
 }

@@ -88,15 +88,12 @@ export function findToolsTool(leftOut: readonly Tool[]): Tool {
 
 /** Each server gets an equal share of the space, so that a huge one cannot hide another. */
 function namesWithin(tools: readonly Tool[]): string {
-  const servers = [...byServer(tools)];
-  const lines = servers.map(([server, own]) => {
+  const lines = [...byServer(tools)].map(([server, own]) => {
     const names = own.map(({ name }) => name.replace(/^.*?__/, ""));
     return `${server} (${own.length}): ${names.join(", ")}`;
   });
-  const share = fairShare(
-    lines.map((line) => line.length),
-    MAX_NAMES_LENGTH,
-  );
+  const lengths = lines.map((line) => line.length);
+  const share = fairShare(lengths, MAX_NAMES_LENGTH);
   return lines.map((line) => keepStart(line, share)).join("\n");
 }
 

@@ -1,4 +1,5 @@
 import * as z from "zod";
+import { attempt } from "../../src/contract/errors.ts";
 import { builtInTool } from "../common/built-in-tool.ts";
 
 export const getTime = builtInTool({
@@ -43,19 +44,13 @@ export const addDuration = builtInTool({
     const text = date.trim();
     const hasTime = /\d[T ]\d/i.test(text);
     const offset = hasTime ? /(Z|[+-]\d\d(:?\d\d)?)$/i.exec(text)?.[0] : undefined;
-    const parse = () => {
+    const start = attempt(() => {
       if (text.endsWith("]")) return Temporal.ZonedDateTime.from(text);
       if (offset) return Temporal.Instant.from(text).toZonedDateTimeISO(text);
-      return hasTime || UNITS.indexOf(unit) < UNITS.indexOf("days")
-        ? Temporal.PlainDateTime.from(text)
-        : Temporal.PlainDate.from(text);
-    };
-    let start: ReturnType<typeof parse>;
-    try {
-      start = parse();
-    } catch {
-      throw new Error(`"${date}" is not a valid date. Write it as 2025-03-12 or 2025-03-12T09:30.`);
-    }
+      const needsTime = hasTime || UNITS.indexOf(unit) < UNITS.indexOf("days");
+      return needsTime ? Temporal.PlainDateTime.from(text) : Temporal.PlainDate.from(text);
+    });
+    if (!start) throw new Error(`"${date}" is not a valid date. Write it as 2025-03-12 or 2025-03-12T09:30.`);
     const end = start.add({ [unit]: amount });
     const stamp = offset ? end.toString().replace(/\[.*\]$/, "") : end.toString();
     return `${stamp} (${Temporal.PlainDate.from(end).toLocaleString("en-US", { weekday: "long" })})`;

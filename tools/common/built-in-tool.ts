@@ -6,20 +6,8 @@ import { describeIssues, invalidInput } from "./invalid-input.ts";
 
 type Declared = Omit<RunnableCall, "kind" | "run">;
 
-export interface BuiltIn<Shape extends z.ZodRawShape, Input = z.output<z.ZodObject<Shape>>>
-  extends Pick<
-    Tool,
-    | "name"
-    | "description"
-    | "touches"
-    | "observesOnly"
-    | "readsFiles"
-    | "readsSavedOutput"
-    | "footprintVaries"
-    | "approval"
-    | "strict"
-    | "notInPrograms"
-  > {
+interface BuiltIn<Shape extends z.ZodRawShape, Input = z.output<z.ZodObject<Shape>>>
+  extends Omit<Tool, "inputSchema" | "origin" | "prepare"> {
   readonly input: Shape;
   /** Returns the call's footprint and summary, from its input alone. */
   declare(input: Input): Declared | Promise<Declared>;
