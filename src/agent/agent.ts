@@ -126,8 +126,10 @@ async function assemble(settings: Settings, events: EventBus, first: Session): P
       skills
         .filter(({ forUser }) => forUser)
         .map(({ name, argumentHint, description }) => ({ name, argument: argumentHint, description })),
-    prompts: () =>
-      promptsOf(agent.session).map((prompt) => ({ ...prompt, text: prompt.text.replace(`\n\n${instruction}`, "") })),
+    prompts() {
+      const prompts = promptsOf(agent.session);
+      return instruction ? prompts.map((it) => ({ ...it, text: it.text.replace(`\n\n${instruction}`, "") })) : prompts;
+    },
 
     status() {
       const { model, effort, fast, parallel } = choices;

@@ -72,3 +72,9 @@ test("later jobs are stopped, and the model is told of an earlier job's end and 
   expect(box.server.requests.at(-1).userText).toMatch(/effects were reverted.*background job 1 /s);
   expect(sent(box)).not.toContain("background job 2");
 });
+
+test("a prompt comes back whole, whatever its paragraphs begin with", async () => {
+  const agent = await open(await sandbox(["ok"]));
+  await agent.send("Why this error?\n\nundefined is not a function");
+  expect(prompts(agent)).toEqual(["1 Why this error?\n\nundefined is not a function"]);
+});
