@@ -5,6 +5,7 @@ import { matchesPieces } from "../../../src/workspace/glob.ts";
 
 /** Stands for `*`, `?` or `[…]` in a word's pattern. No command can hold this character. */
 export const WILDCARD = "\0";
+export const isGlob = (pattern: string): boolean => pattern.includes(WILDCARD);
 /** Marks where the shell splits a word. */
 const SPLIT = "\0\0split";
 
@@ -40,7 +41,7 @@ export function argumentsOf(word: Word, value: string | undefined): ShellArgumen
     .filter((field) => field !== "" || isQuoted || !isFilled)
     .map((field) => {
       const typed = isFilled ? field.split(WILDCARD).map(quotedIfNeeded).join("*") || "''" : word.text;
-      return field.includes(WILDCARD) ? { pattern: field, typed } : { text: field, typed };
+      return isGlob(field) ? { pattern: field, typed } : { text: field, typed };
     });
 }
 
@@ -91,7 +92,7 @@ export function expandGlob(pattern: string, folder: string): string[] | undefine
   for (const [index, segment] of pattern.split("/").entries()) {
     const prefixes = paths.map((path) => (index === 0 ? "" : `${path}/`));
     paths = prefixes.flatMap((prefix) => {
-      if (!segment.includes(WILDCARD)) return prefix + segment;
+      if (!isGlob(segment)) return prefix + segment;
       const names = ["..", ...(namesIn(pattern.startsWith("/") ? prefix : `${folder}/${prefix}`) ?? [])];
       return names.filter((name) => matches(segment, name)).map((name) => prefix + name);
     });

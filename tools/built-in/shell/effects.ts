@@ -1,8 +1,12 @@
-import type { Access } from "../../../src/contract/footprint.ts";
+import { resolve } from "node:path";
+import type { Access, DroppedFile } from "../../../src/contract/footprint.ts";
+import type { RunnableCall } from "../../../src/contract/tool.ts";
+import { isWithin } from "../../../src/workspace/identity.ts";
 import type { ShellArgument } from "./arguments.ts";
-import { argumentTexts, gitArguments, programOf, type SimpleCommand } from "./parse.ts";
+import { locateLine } from "./folders.ts";
+import type { CommandLine, SimpleCommand } from "./parse.ts";
 
-// These tables say what well-known commands do. They only save a round trip: the sandbox stops whatever they miss.
+// These tables say what well-known commands do. Those on access only save a round trip: the sandbox stops what they miss.
 
 const ASKS_HOST =
   /^(ps|pgrep|pidof|pstree|top|htop|lsof|fuser|netstat|ss|ip|ifconfig|ping|dig|nslookup|host|traceroute|journalctl|dmesg|nvidia-smi|df|mount|who|printenv|squeue|sacct|sinfo)$/;
@@ -30,17 +34,16 @@ const ASKS_REGISTRY = /^(view|info|outdated|audit|search)$/;
 const GIT_CHANGES =
   /^(add|am|checkout|cherry-pick|clone|commit|fetch|gc|init|merge|mv|pull|push|rebase|reset|revert|rm|switch|update-ref)$/;
 
-const has = (args: readonly string[], flag: RegExp): boolean => args.some((arg) => flag.test(arg));
+/** Whether any of the texts matches. */
+export const has = (args: readonly string[], flag: RegExp): boolean => args.some((arg) => flag.test(arg));
 
 /** The access that a well-known command needs, if that is more than `read`. Its redirects do not count. */
-export function accessOf(command: SimpleCommand): Access | undefined {
-  const program = programOf(command);
-  const args = argumentTexts(command);
+export function accessOf({ program, texts: args, gitTexts }: SimpleCommand): Access | undefined {
   const verbs = args.filter((arg) => !arg.startsWith("-")).slice(0, 3);
   const asksForHelp = args.at(-1) === "--help" && verbs.length === args.length - 1;
   if (asksForHelp || args.join(" ") === "--version") return undefined;
   if (CLIENTS.test(program) && OFFLINE.test([program, ...args].join(" "))) return undefined;
-  if (program === "git") return gitAccess(gitArguments(command));
+  if (program === "git") return gitAccess(gitTexts);
   if (ASKS_HOST.test(program) || (program === "env" && args.length === 0)) return "remote-read";
   if (CHANGES_HOST.test(program)) return "write";
   if (program === "curl" || program === "wget" || CLIENTS.test(program))
@@ -57,11 +60,8 @@ export function accessOf(command: SimpleCommand): Access | undefined {
 function gitAccess([subcommand = "", ...args]: readonly string[]): Access | undefined {
   const [first = ""] = args;
   if (subcommand === "ls-remote" || (subcommand === "remote" && first === "show")) return "remote-read";
-  if (
-    /^(commit|add|rm|mv)$/.test(subcommand) &&
-    has(args, subcommand === "commit" ? /^--dry-run$/ : /^(-n|--dry-run)$/)
-  )
-    return undefined;
+  if (subcommand === "commit" && args.includes("--dry-run")) return undefined;
+  if (/^(add|rm|mv)$/.test(subcommand) && has(args, /^(-n|--dry-run)$/)) return undefined;
   if (/^(clean|apply)$/.test(subcommand) && has(args, /^(-\w*n\w*|--dry-run|--check|--stat)$/)) return undefined;
   // Unless they are told to change the index too, these change only the working tree.
   if (subcommand === "checkout" && (first === "--" || first === ".")) return "workspace-write";
@@ -79,17 +79,13 @@ function gitAccess([subcommand = "", ...args]: readonly string[]): Access | unde
 }
 
 function isQuery(program: string, args: readonly string[], verbs: readonly string[]): boolean {
-  if (program === "curl")
-    return (
-      !has(args, /^(-[a-zA-Z]*[dFTOX]|--(data|json|form|upload|request|remote-name))/) &&
-      (!has(args, /^(-[a-zA-Z]*o|--output)$/) || has(args, /^\/dev\/null$/))
-    );
+  if (program === "curl") {
+    const saves = has(args, /^(-[a-zA-Z]*o|--output)$/) && !args.includes("/dev/null");
+    return !saves && !has(args, /^(-[a-zA-Z]*[dFTOX]|--(data|json|form|upload|request|remote-name))/);
+  }
   if (program === "wget") return has(args, /^(-q?O-|--spider)$/);
   if (program === "gh" && verbs[0] === "api") return !has(args, /^(-[XfF]|--(method|field|raw-field|input))/);
-  return (
-    verbs.some((verb) => QUERY_VERB.test(verb)) &&
-    !verbs.slice(program === "gh" ? 1 : 0).some((verb) => CHANGING_VERB.test(verb))
-  );
+  return has(verbs, QUERY_VERB) && !has(verbs.slice(program === "gh" ? 1 : 0), CHANGING_VERB);
 }
 
 function rewritesFiles(program: string, args: readonly string[]): boolean {
@@ -106,32 +102,67 @@ function rewritesFiles(program: string, args: readonly string[]): boolean {
 }
 
 /** The paths that a well-known file command is seen to change. */
-export function changedPaths(command: SimpleCommand): ShellArgument[] {
-  const program = programOf(command);
-  const operands = command.args.slice(1).filter(({ typed }) => !/^(-|\/dev\/)/.test(typed));
+export function changedPaths({ program, args, words }: SimpleCommand): ShellArgument[] {
+  const operands = args.slice(1).filter(({ typed }) => !/^(-|\/dev\/)/.test(typed));
   if (/^(rm|rmdir|unlink|mkdir|touch|tee|mv)$/.test(program)) return operands;
   if (/^(cp|ln|chmod|chown|truncate|install|rsync)$/.test(program)) return operands.slice(-1);
-  const output = program === "sort" ? command.words.indexOf("-o") : -1;
-  return output > 0 ? operands.filter((arg) => arg === command.args[output + 1]) : [];
+  const output = program === "sort" ? words.indexOf("-o") : -1;
+  return output > 0 ? operands.filter((arg) => arg === args[output + 1]) : [];
 }
 
 /** Whether a command changes only the repository that it runs in, and needs no network for that. */
-export function changesOnlyRepository(command: SimpleCommand): boolean {
-  const [subcommand] = gitArguments(command);
-  const namesRepository = argumentTexts(command).some((arg) => /^(-C$|--git-dir|--work-tree)/.test(arg));
-  return (
-    subcommand !== undefined &&
-    !namesRepository &&
-    !/^(clone|fetch|pull|push|ls-remote|remote|submodule)$/.test(subcommand)
-  );
+export function changesOnlyRepository({ texts, gitTexts: [subcommand] }: SimpleCommand): boolean {
+  if (subcommand === undefined || has(texts, /^(-C$|--git-dir|--work-tree)/)) return false;
+  return !/^(clone|fetch|pull|push|ls-remote|remote|submodule)$/.test(subcommand);
 }
 
 /** Whether this is a git command that prints a file's bytes even if the sandbox has excluded the file from diffs. */
-export function printsRawObjects(command: SimpleCommand): boolean {
-  const args = argumentTexts(command);
-  const [subcommand = "", ...rest] = gitArguments(command);
-  if (subcommand === "cat-file") return !rest.some((arg) => /^-[tse]$|^[^-].*:/.test(arg));
+export function printsRawObjects({ texts, gitTexts: [subcommand = "", ...rest] }: SimpleCommand): boolean {
+  if (subcommand === "cat-file") return !has(rest, /^-[tse]$|^[^-].*:/);
   if (/^(archive|bundle|fast-export|format-patch)$/.test(subcommand)) return true;
   const printsContents = /^(diff.*|log|show|grep|stash|whatchanged)$/.test(subcommand);
-  return printsContents && args.some((arg) => /^(-[pu]*a[pu]*|--text|--binary|--no-replace-objects)$/.test(arg));
+  return printsContents && has(texts, /^(-[pu]*a[pu]*|--text|--binary|--no-replace-objects)$/);
+}
+
+/** These read no file of the working tree except the tracked ones and those that they name. */
+const GIT_WITHOUT_NEW_FILES =
+  /^(commit|push|pull|fetch|tag|branch|checkout|switch|restore|reset|merge|rebase|cherry-pick|revert|remote|status|log|diff|show|rev-parse)$/;
+/** These touch only the paths that they name. */
+const ONLY_NAMED_PATHS = /^(sed|mv|cp|rm|mkdir|chmod|cat|head|tail|grep|wc)$/;
+const NO_PATHS = /^(cd|echo|printf|true)$/;
+
+/** Tells the dispatcher which of the files that a check left unwritten a line might use. */
+export function droppedUse(line: CommandLine): Pick<RunnableCall, "words" | "mayUse"> {
+  // A path may stand after a flag's equals sign, or within a short script.
+  const wordsOf = ({ text, typed }: ShellArgument): string[] =>
+    text && !/[='"(]/.test(text) ? [text] : (text ?? typed).split(/[\s='"(),;]+/);
+  return {
+    words: [...line.inputs, ...line.commands.flatMap(({ args }) => args)].flatMap(wordsOf),
+    mayUse: (dropped) => !line.isPlain || locateLine(line).commands.some((command) => mayUse(command, dropped)),
+  };
+}
+
+function mayUse(command: SimpleCommand, dropped: readonly DroppedFile[]): boolean {
+  const { program, words, texts, folders } = command;
+  if (!folders) return true;
+  if (NO_PATHS.test(program)) return false;
+  if (words.includes(undefined)) return true;
+  const covers = (names: readonly string[], files: readonly DroppedFile[]): boolean =>
+    folders.some((folder) =>
+      names.some((name) => name && files.some((it) => isWithin(resolve(folder, name), it.path))),
+    );
+  if (ONLY_NAMED_PATHS.test(program)) return covers(texts, dropped);
+
+  const [subcommand = "", ...rest] = command.gitTexts;
+  if (GIT_WITHOUT_NEW_FILES.test(subcommand)) return false;
+  const hasFlag = (letter: string, name: string): boolean => has(rest, new RegExp(`^(-[a-zA-Z]*${letter}|--${name})`));
+  const untracked = dropped.filter(({ kind }) => kind === "untracked");
+  if (subcommand === "stash") return hasFlag("a", "all") || (hasFlag("u", "include-untracked") && untracked.length > 0);
+  if (!/^(add|mv|rm)$/.test(subcommand)) return true;
+  if (hasFlag("u", "update")) return false;
+  const included = subcommand === "mv" || hasFlag("f", "force") ? dropped : untracked;
+  const paths = rest.filter((word) => !word.startsWith("-"));
+  // Git expands wildcards itself, and -C changes what its paths mean.
+  const isOpenEnded = paths.length === 0 || has(paths, /^:|[*?[]/) || words[1] !== subcommand;
+  return isOpenEnded ? included.length > 0 : covers(paths, included);
 }

@@ -1,26 +1,28 @@
 import { constants } from "node:fs";
 import { resolve } from "node:path";
-import { type Command, forEachChild, type SyntaxNode } from "unbash";
+import { forEachChild, type SyntaxNode } from "unbash";
 import { canAccess } from "../../../src/workspace/files.ts";
+import { identify, isWithin } from "../../../src/workspace/identity.ts";
 import type { CommandLine, SimpleCommand } from "./parse.ts";
 
 /** The absolute folders in which a command may run, as bash spells them. Undefined if they cannot be known. */
-export type Folders = readonly string[] | undefined;
+type Folders = readonly string[] | undefined;
+
+export interface Place {
+  readonly workspace: string;
+  readonly folders?: Folders;
+}
 
 /** Where the shell may be after a part of the line, if that part succeeds and if it fails. */
-interface FoldersAfter {
-  readonly success: Folders;
-  readonly failure: Folders;
-}
+type FoldersAfter = Record<"success" | "failure", Folders>;
 
 const MAX_FOLDERS = 8;
 const MAX_FOLDER_LENGTH = 1000;
 
-/** Follows the line's `cd` commands, as the disk is now, and gives the folders in which each command may run. */
-export function foldersIn(line: CommandLine, workspace: string): (command: SimpleCommand) => Folders {
-  if (!line.commands.some(changesFolder)) return () => [workspace];
-  const commands = new Map(line.commands.map((command) => [command.node, command]));
-  const found = new Map<Command | undefined, Folders>();
+/** Follows the line's `cd` commands, as the disk is now, and gives each command the folders in which it may run. */
+export function locateLine(line: CommandLine): CommandLine {
+  const moves = new Map<SyntaxNode, SimpleCommand>(line.commands.filter(changesFolder).map((it) => [it.node, it]));
+  const found = new Map<SyntaxNode, Folders>();
   const follow = (node: SyntaxNode, from: Folders): FoldersAfter => {
     if (node.type === "AndOr") {
       let outcomes: FoldersAfter = { success: from, failure: [] };
@@ -42,20 +44,22 @@ export function foldersIn(line: CommandLine, workspace: string): (command: Simpl
       if (!isStaged) current = union(success, failure);
     });
     if (node.type === "Command") found.set(node, from);
-    const command = node.type === "Command" ? commands.get(node) : undefined;
-    if (command && changesFolder(command)) return outcomesOfCd(command, from);
+    const move = moves.get(node);
+    if (move) return outcomesOfCd({ ...move, folders: from });
     return isApart ? { success: from, failure: from } : { success: current, failure: current };
   };
-  follow(line.script, [workspace]);
+  if (moves.size > 0) follow(line.script, [line.workspace]);
   // A command that seems out of reach is judged in every folder that the line has been in.
-  const everywhere = [...found.values()].reduce(union, [workspace]);
-  return ({ node }) => (found.get(node)?.length === 0 ? everywhere : found.get(node));
+  const everywhere = [...found.values()].reduce(union, [line.workspace]);
+  const foldersOf = ({ node }: SimpleCommand): Folders =>
+    moves.size === 0 || found.get(node)?.length === 0 ? everywhere : found.get(node);
+  return { ...line, commands: line.commands.map((command) => ({ ...command, folders: foldersOf(command) })) };
 }
 
 export const changesFolder = ({ words }: SimpleCommand): boolean => /^(cd|pushd|popd)$/.test(words[0] ?? "");
 
 /** The folders that a plain `cd DIR` leads to. */
-export function targetsOfCd({ words, assignments }: SimpleCommand, from: Folders): Folders {
+export function targetsOfCd({ words, assignments, folders: from }: SimpleCommand): Folders {
   const [program, folder, ...rest] = words;
   if (program !== "cd" || !folder || folder.startsWith("-") || rest.length + assignments.length > 0) return undefined;
   // Bash resolves `..` by the spelling of the path, and follows symlinks first only if that folder does not exist.
@@ -65,10 +69,11 @@ export function targetsOfCd({ words, assignments }: SimpleCommand, from: Folders
   return from?.some(isAmbiguous) ? undefined : from?.map((start) => resolve(start, folder));
 }
 
-function outcomesOfCd(command: SimpleCommand, from: Folders): FoldersAfter {
-  const success = targetsOfCd(command, from);
-  if (success?.some((folder) => folder.length > MAX_FOLDER_LENGTH)) return { success: undefined, failure: from };
-  return { success, failure: success?.every(canEnter) ? [] : from };
+function outcomesOfCd(command: SimpleCommand): FoldersAfter {
+  const success = targetsOfCd(command);
+  const failure = command.folders;
+  if (success?.some((folder) => folder.length > MAX_FOLDER_LENGTH)) return { success: undefined, failure };
+  return { success, failure: success?.every(canEnter) ? [] : failure };
 }
 
 function union(a: Folders, b: Folders): Folders {
@@ -84,3 +89,10 @@ export function pathFrom(folder: string, path: string, workspace: string): strin
   if (folder !== workspace) return `${folder}/${path}`;
   return path.startsWith("~") ? `./${path}` : path;
 }
+
+/** Where a command's path may lead. The workspace stands in for folders that are unknown. */
+export const realPathsOf = (path: string, { workspace, folders = [workspace] }: Place): string[] =>
+  folders.map((folder) => identify(workspace, pathFrom(folder, path, workspace)).real);
+
+export const leavesWorkspace = (path: string, place: Place): boolean =>
+  realPathsOf(path, place).some((real) => !isWithin(place.workspace, real));

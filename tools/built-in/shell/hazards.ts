@@ -1,12 +1,10 @@
-import { lstatSync } from "node:fs";
-import { attempt } from "../../../src/contract/errors.ts";
-import { identify, isWithin } from "../../../src/workspace/identity.ts";
+import { statsOf } from "../../../src/workspace/disk.ts";
+import type { ProtectedPaths } from "../../../src/workspace/protected-paths.ts";
 import { PROGRAMS } from "./allowlist.ts";
 import { expandGlob, type ShellArgument } from "./arguments.ts";
-import { accessOf, changedPaths } from "./effects.ts";
-import { type Folders, pathFrom } from "./folders.ts";
-import { evidentCommands, gitArguments, programOf, type SimpleCommand } from "./parse.ts";
-import type { ShellSetup } from "./shell.ts";
+import { accessOf, changedPaths, has } from "./effects.ts";
+import { leavesWorkspace, realPathsOf } from "./folders.ts";
+import { evidentCommands, type SimpleCommand } from "./parse.ts";
 
 // A hazard is a word that makes a command destroy more, skip a safeguard, reveal a secret or run another program.
 // A rule's wildcard never stands for one: the pattern has to spell it out. A wrong guess here costs one question.
@@ -108,70 +106,74 @@ const DATABASE_CLIENTS = /^(psql|mysql|mariadb|sqlite3|duckdb|mongosh|mongo|clic
 const CHANGES_DATA = /\b(drop|delete|truncate|alter|update|grant|revoke|remove|flush)(all|db|many|one|database)?\b/gi;
 const INTERPRETERS = /^(bash|sh|node|python[\d.]*|ruby|perl)$/;
 
-/** One argument, with each text that the shell may make of it. */
 interface Word {
-  readonly typed: string;
+  readonly arg: ShellArgument;
+  readonly text: string;
+  /** Each text that the shell may make of it. A glob may match a file that is named like a flag. */
   readonly texts: readonly string[];
+  /** The text of the argument before it. */
+  readonly previous: string;
 }
 
 /** Lists the words of a command that a rule has to spell out, as they were typed. */
-export function hazardsOf(outer: SimpleCommand, folders: Folders, { workspace, protectedPaths }: ShellSetup): string[] {
-  const starts = folders ?? [workspace];
-  const placesOf = (path: string): string[] =>
-    starts.map((folder) => identify(workspace, pathFrom(folder, path, workspace)).real);
-  const exists = (path: string): boolean => placesOf(path).some((real) => attempt(() => lstatSync(real)));
+export function hazardsOf(command: SimpleCommand, protectedPaths: ProtectedPaths): string[] {
+  const { program, args, workspace, folders = [workspace] } = command;
   const isOutside = (path: string): boolean =>
-    !/^\/dev\/(null|std)/.test(path) && (path.startsWith("~") || placesOf(path).some((it) => !isWithin(workspace, it)));
-  const isProtected = (path: string): boolean => placesOf(path).some((real) => protectedPaths.whatIs(real));
-  // A glob may match a file that is named like a flag.
-  const wordOf = ({ text, pattern, typed }: ShellArgument): Word => {
-    const matches = pattern === undefined ? [] : starts.flatMap((folder) => expandGlob(pattern, folder) ?? []);
-    return { typed, texts: [text ?? typed, ...matches] };
-  };
-
-  const hazards = evidentCommands(outer).flatMap((command) => {
-    const words = command.args.slice(1).map(wordOf);
-    const own = programOf(command) === "git" ? gitHazards(command, words, exists) : programHazards(command, words);
-    // Braces can spell any flag or path, as in `--{force,quiet}` and `src/{a,../../b}`.
-    const inBraces = command.args.filter(({ text, typed }) => text === undefined && /^[^/]*\{|\{.*\.\./.test(typed));
-    const written = writtenBy(command, words, wordOf);
-    const projects = programOf(command) === "git" ? [] : valuesOf(TAKES_PROJECT, words);
-    const outside = [...written, ...projects].filter(({ texts }) => texts.some(isOutside));
-    const guarded = written.filter(({ texts }) => texts.some(isProtected));
-    return [...own, ...[...inBraces, ...outside, ...guarded].map(({ typed }) => typed)];
+    !/^\/dev\/(null|std)/.test(path) && (path.startsWith("~") || leavesWorkspace(path, command));
+  const isProtected = (path: string): boolean => realPathsOf(path, command).some((it) => protectedPaths.whatIs(it));
+  const words = args.slice(1).map((arg, index): Word => {
+    const { pattern, typed, text = typed } = arg;
+    const matches = pattern === undefined ? [] : folders.flatMap((folder) => expandGlob(pattern, folder) ?? []);
+    return { arg, text, texts: [text, ...matches], previous: command.texts[index - 1] ?? "" };
   });
-  return [...new Set(hazards)];
+
+  const written = writtenBy(command, words);
+  const found = [
+    ...(program === "git" ? gitHazards(command, words) : programHazards(command, words)),
+    ...matching([...written, ...(program === "git" ? [] : valuesOf(TAKES_PROJECT, words))], isOutside),
+    ...matching(written, isProtected),
+  ];
+  // Braces can spell any flag or path, as in `--{force,quiet}` and `src/{a,../../b}`.
+  const inBraces = args.filter(({ text, typed }) => text === undefined && /^[^/]*\{|\{.*\.\./.test(typed));
+  const sql = DATABASE_CLIENTS.test(program) ? [...words.map(({ arg }) => arg.typed), ...command.documents] : [];
+  const statements = sql.flatMap((text) => text.match(CHANGES_DATA) ?? []);
+  return [...found.map(({ arg }) => arg.typed), ...inBraces.map(({ typed }) => typed), ...statements];
 }
 
+const matching = (words: readonly Word[], matches: (text: string, word: Word) => boolean): Word[] =>
+  words.filter((word) => word.texts.some((text) => matches(text, word)));
+
 function valuesOf(flags: RegExp, words: readonly Word[]): Word[] {
-  return words.flatMap(({ typed, texts: [text = ""] }, index): Word[] => {
-    const [flag = "", value] = text.split(/=(.*)/s);
-    if (value !== undefined && flags.test(flag)) return [{ typed, texts: [value] }];
-    return flags.test(words[index - 1]?.texts[0] ?? "") ? [{ typed, texts: [text] }] : [];
+  return words.flatMap((word) => {
+    const [flag = "", value] = word.text.split(/=(.*)/s);
+    if (value !== undefined && flags.test(flag)) return { ...word, texts: [value] };
+    return flags.test(word.previous) ? { ...word, texts: [word.text] } : [];
   });
 }
 
 /** The words that name what a command writes or deletes. */
-function writtenBy(command: SimpleCommand, words: readonly Word[], wordOf: (arg: ShellArgument) => Word): Word[] {
-  const outputs = valuesOf(TAKES_OUTPUT, words);
-  const operands = words.filter(({ typed }) => !typed.startsWith("-"));
-  const rewritten = accessOf(command) === "workspace-write" ? operands : [];
+function writtenBy(command: SimpleCommand, words: readonly Word[]): Word[] {
+  const rewritten = accessOf(command) === "workspace-write" ? words.filter(({ arg }) => !/^-/.test(arg.typed)) : [];
   // The first operand of these two is a script, which may begin with a slash.
-  const scripts = /^(sed|perl)$/.test(programOf(command)) ? 1 : 0;
-  return [...outputs, ...rewritten.slice(scripts), ...changedPaths(command).map(wordOf)];
+  const scripts = /^(sed|perl)$/.test(command.program) ? 1 : 0;
+  const changed = new Set(changedPaths(command));
+  return [
+    ...valuesOf(TAKES_OUTPUT, words),
+    ...rewritten.slice(scripts),
+    ...words.filter(({ arg }) => changed.has(arg)),
+  ];
 }
 
-function programHazards(command: SimpleCommand, words: readonly Word[]): string[] {
-  const program = programOf(command);
+function programHazards(command: SimpleCommand, words: readonly Word[]): Word[] {
+  const { program } = command;
   const listed = FLAGS.flatMap(([programs, hazards]) => (programs.test(program) ? hazards.split(" ") : []));
   const isScript = INTERPRETERS.test(program) || command.words[0]?.includes("/");
   const takesVerbs = !PROGRAMS.has(program) && !ONLY_NAMES.test(program) && (isScript || command.words[1] !== "test");
   // The arguments of a command that this one wraps are judged with that command.
-  const wrapped = program === "find" ? [] : (evidentCommands(command)[1]?.args.slice(1) ?? []);
-  const isOwn = (_: Word, index: number): boolean => !wrapped.some((arg) => arg === command.args[index + 1]);
-  const isHazard = (text: string, previous: string): boolean => {
+  const wrapped = new Set(program === "find" ? [] : evidentCommands(command)[1]?.args.slice(1));
+  return matching(words, (text, { arg, previous }) => {
     const name = text.startsWith("-") ? text.replace(/=.*/s, "") : text;
-    if (TAKES_TEXT.test(previous) && !text.startsWith("-")) return false;
+    if (wrapped.has(arg) || (TAKES_TEXT.test(previous) && !text.startsWith("-"))) return false;
     if (isListed(name, listed) || REWRITES.test(name)) return true;
     if (program === "ps") return printsEnvironments(text, previous);
     if (/^(kubectl|oc)$/.test(program) && /(^|,)secrets?($|[,/.])/i.test(text)) return true;
@@ -179,12 +181,7 @@ function programHazards(command: SimpleCommand, words: readonly Word[]): string[
     if (program === "gh" && command.words[1] === "api" && /^(-[fF]|--(raw-)?field)/.test(text)) return true;
     if (isScript && /(^|=)prod(uction)?$/i.test(text)) return true;
     return (takesVerbs || name.startsWith("--")) && /^[\w:-]+$/.test(name) && DESTRUCTIVE.test(name);
-  };
-  const found = words
-    .filter(isOwn)
-    .filter(({ texts }, index) => texts.some((it) => isHazard(it, words[index - 1]?.texts[0] ?? "")));
-  const statements = DATABASE_CLIENTS.test(program) ? [...words.map(({ typed }) => typed), ...command.documents] : [];
-  return [...found.map(({ typed }) => typed), ...statements.flatMap((text) => text.match(CHANGES_DATA) ?? [])];
+  });
 }
 
 /** With `e`, or `-E` on macOS, ps prints the environment of each process, and with it their keys. */
@@ -193,44 +190,38 @@ function printsEnvironments(word: string, previous: string): boolean {
   return word.includes("environ") || (!isValue && /^([a-zA-Z]*e|-[a-zA-Z]*E)/.test(word));
 }
 
-function gitHazards(command: SimpleCommand, words: readonly Word[], exists: (path: string) => boolean): string[] {
-  const start = words.length - gitArguments(command).length;
-  const [subcommand, ...rest] = words.slice(start);
-  const name = subcommand?.texts[0] ?? "";
+function gitHazards(command: SimpleCommand, words: readonly Word[]): Word[] {
+  const [name = "", ...texts] = command.gitTexts;
+  const start = words.length - command.gitTexts.length;
+  const rest = words.slice(start + 1);
   const listed = `${Object.hasOwn(GIT, name) ? GIT[name] : ""} ${GIT_ANYWHERE}`.split(" ");
-  const has = (flags: RegExp): boolean => rest.some(({ texts }) => flags.test(texts[0] ?? ""));
-  const isMessage = (index: number): boolean =>
-    /^(commit|tag|stash|merge|notes)$/.test(name) && /^(-[a-zA-Z]*m|--message)$/.test(rest[index - 1]?.texts[0] ?? "");
-  // Git takes any unambiguous start of a long flag for the flag.
-  const isFlag = (text: string): boolean =>
-    isListed(text.replace(/=.*/s, ""), listed) ||
-    (/^--[\w-]{2}/.test(text) && listed.some((flag) => flag.startsWith(text.replace(/=.*/s, ""))));
-  const operands = rest.filter(({ texts: [text = ""] }) => text === "--" || !text.startsWith("-"));
-  const onlyReads = has(/^(--get.*|--list|-l|get|list)$/) && name === "config";
+  const isFlag = (text: string, { previous }: Word): boolean => {
+    const isMessage = /^(commit|tag|stash|merge|notes)$/.test(name) && /^(-[a-zA-Z]*m|--message)$/.test(previous);
+    const flag = text.replace(/=.*/s, "");
+    // Git takes any unambiguous start of a long flag for the flag.
+    const isAbbreviated = /^--[\w-]{2}/.test(text) && listed.some((it) => it.startsWith(flag));
+    return !isMessage && text !== "*" && (isListed(flag, listed) || isAbbreviated);
+  };
+  const onlyReads = name === "config" && has(texts, /^(--get.*|--list|-l|get|list)$/);
   return [
-    ...words
-      .slice(0, start)
-      .filter(({ texts }) => /^(-c|--(config-env|exec-path|git-dir|work-tree))/.test(texts[0] ?? "")),
-    ...(subcommand && listed.includes("*") && !onlyReads ? [subcommand] : []),
-    ...rest.filter(({ texts }, index) => !isMessage(index) && texts.some((text) => text !== "*" && isFlag(text))),
-    ...hazardousOperands(name, operands, has, exists),
-  ].map(({ typed }) => typed);
+    ...words.slice(0, start).filter(({ text }) => /^(-c|--(config-env|exec-path|git-dir|work-tree))/.test(text)),
+    ...(listed.includes("*") && !onlyReads ? words.slice(start, start + 1) : []),
+    ...matching(rest, isFlag),
+    ...hazardousOperands(command, rest),
+  ];
 }
 
-function hazardousOperands(
-  subcommand: string,
-  operands: readonly Word[],
-  has: (flags: RegExp) => boolean,
-  exists: (path: string) => boolean,
-): readonly Word[] {
-  const matching = (matches: (text: string) => boolean): Word[] => operands.filter(({ texts }) => texts.some(matches));
+function hazardousOperands(command: SimpleCommand, words: readonly Word[]): Word[] {
+  const [name, ...args] = command.gitTexts;
+  const operands = words.filter(({ text }) => text === "--" || !text.startsWith("-"));
   // These refspecs force or delete, and a remote that is given as an address may be anybody's.
-  if (subcommand === "push") return matching((text) => /^[+:/~]|^\.\.?\/|:\/\/|^[^/]*[@.][^/]*:/.test(text));
-  if (subcommand === "fetch" || subcommand === "pull") return matching((text) => /^\+|::|:\/\/|^[^/]*@/.test(text));
+  if (name === "push") return matching(operands, (text) => /^[+:/~]|^\.\.?\/|:\/\/|^[^/]*[@.][^/]*:/.test(text));
+  if (name === "fetch" || name === "pull") return matching(operands, (text) => /^\+|::|:\/\/|^[^/]*@/.test(text));
   // Given paths, these two discard the uncommitted changes to them.
-  if (subcommand === "restore") return has(/^(-S|--staged)$/) && !has(/^(-\w*W|--w|--no-s)/) ? [] : operands;
-  if (subcommand !== "checkout" || has(/^-[a-z]*[bB]$/)) return [];
-  return operands.length > 1 ? operands.slice(1) : matching((text) => /[*?[:]/.test(text) || exists(text));
+  if (name === "restore") return has(args, /^(-S|--staged)$/) && !has(args, /^(-\w*W|--w|--no-s)/) ? [] : operands;
+  if (name !== "checkout" || has(args, /^-[a-z]*[bB]$/)) return [];
+  if (operands.length > 1) return operands.slice(1);
+  return matching(operands, (text) => /[*?[:]/.test(text) || realPathsOf(text, command).some(statsOf));
 }
 
 /** Whether a word is one of the hazards, or a cluster of short flags with one of them. */

@@ -20,7 +20,7 @@ export const untilInput = z
   .optional();
 export const timeoutInput = z.number().positive().max(86_400).optional();
 
-export interface WaitOptions {
+interface WaitOptions {
   /** The text to wait for. Without it, the wait is for the job's end. */
   readonly until?: string;
   readonly timeoutS: number;
@@ -43,19 +43,9 @@ export async function watchStart(job: BackgroundJob, options: WaitOptions, conte
   return reportJob(job, context, { problem: "The user interrupted its start." });
 }
 
-/** Waits for a job's text or its end. The result is an error if the job fails, or if what was awaited does not happen. */
-async function waitForJob(job: BackgroundJob, options: WaitOptions, context: ToolContext): Promise<ToolOutput> {
-  const event = await firstEvent(job.process, options, context);
-  const isInterrupted = !event && context.signal.aborted;
-  return reportJob(
-    job,
-    context,
-    isInterrupted ? { problem: "The user interrupted the wait." } : reportOfWait(event, options),
-  );
-}
-
 type JobEvent = "printed" | "ended";
 
+/** The result is an error if the job fails, or if what was awaited does not happen. */
 function reportOfWait(event: JobEvent | undefined, { until, timeoutS }: WaitOptions): ReportOptions {
   const quoted = JSON.stringify(until);
   if (event === "printed") return { failsWithJob: true, remark: `It printed ${quoted}.` };
@@ -124,16 +114,15 @@ export const jobTool = builtInTool({
     // A read comes after the earlier commands and edits, which may have made the job print something.
     const footprint: Footprint =
       action === "read" ? { reads: [EVERY_PATH] } : { writes: [key(`job:${id}`)], role: "pause" };
-    return {
-      summary: `${action} ${id}${until ? ` until ${JSON.stringify(until)}` : ""}`,
-      footprint,
-      onlySupervises: true,
-    };
+    const summary = `${action} ${id}${until ? ` until ${JSON.stringify(until)}` : ""}`;
+    return { summary, footprint, onlySupervises: true };
   },
   async run({ id, action, until, timeout_s: timeoutS = DEFAULT_TIMEOUT_S }, context) {
     const job = jobsOf(context).get(id);
-    if (action === "wait") return waitForJob(job, { until, timeoutS }, context);
     if (action === "stop") await job.process.stop();
-    return reportJob(job, context);
+    if (action !== "wait") return reportJob(job, context);
+    const event = await firstEvent(job.process, { until, timeoutS }, context);
+    if (!event && context.signal.aborted) return reportJob(job, context, { problem: "The user interrupted the wait." });
+    return reportJob(job, context, reportOfWait(event, { until, timeoutS }));
   },
 });

@@ -2,8 +2,9 @@ import type { Mention } from "../../../src/contract/tool.ts";
 import { projectRoot } from "../../../src/workspace/project.ts";
 import { PROGRAMS } from "./allowlist.ts";
 import { expandGlob, type ShellArgument } from "./arguments.ts";
-import { type Folders, pathFrom } from "./folders.ts";
-import { commandFrom, gitArguments, programOf, type SimpleCommand } from "./parse.ts";
+import { type Place, pathFrom } from "./folders.ts";
+import { type CommandLine, commandFrom, evidentCommands, possibleCommands, type SimpleCommand } from "./parse.ts";
+import { ruleTextOf } from "./rule-target.ts";
 
 /** The first operand of these programs is not a path but a pattern or a script, such as jq's `.key`. */
 const PATTERN_FIRST = new Set(["grep", "egrep", "rg", "sed", "awk", "jq", "yq"]);
@@ -13,39 +14,44 @@ const ONLY_NAMES = /^(test|\[|git check-ignore) /;
 const TAKES_PATTERN = /^(--(exclude|ignore|glob|include)[\w-]*|--grep|-[gI]|-i?(path|name))$/;
 const HOME = /^"?(\$HOME|\$\{HOME\}|~)"?(?=\/|$)/;
 
-/** Where a command runs, and whether its globs are to be looked up there. */
-interface MentionScope {
-  readonly folders: Folders;
-  readonly workspace: string;
-  readonly expandsGlobs: boolean;
+/**
+ * Guesses which words of a line name files that it reads. The guess may only be used to ask or deny more. Rules need a
+ * `generous` one, which expands globs. The sandbox does not, because a secret that a glob matches is hidden there anyway.
+ */
+export function mentionsIn({ commands, inputs, workspace }: CommandLine, generous: boolean): Mention[] {
+  const anywhere = { workspace, folders: [...new Set(commands.flatMap(({ folders }) => folders ?? workspace))] };
+  const ofInputs = inputs.flatMap((input) => mentionsOf(input, anywhere, true, generous)).map(({ path }) => ({ path }));
+  const ofCommands = commands.flatMap((outer) => {
+    const by = ruleTextOf(outer);
+    const inner = generous ? possibleCommands(outer) : evidentCommands(outer);
+    return inner.flatMap((command) => operandMentions(command, generous)).map((mention) => ({ ...mention, by }));
+  });
+  return [...ofInputs, ...ofCommands];
 }
 
-/** Guesses which words of a command name files that it reads. The guess may only be used to ask or deny more. */
-export function mentionsIn(command: SimpleCommand, scope: MentionScope): Mention[] {
+function operandMentions(command: SimpleCommand, generous: boolean): Mention[] {
+  const { program, args, words } = command;
   // `git grep` takes its arguments as grep does.
-  if (command.words[0] === "git" && command.words[1] === "grep")
-    return [...mentionsIn(commandFrom(command, 1), scope), ...revisionPaths(command, scope)];
-  const program = programOf(command);
+  if (words[0] === "git" && words[1] === "grep")
+    return [...operandMentions(commandFrom(command, 1), generous), ...revisionPaths(command)];
   const usage = PROGRAMS.get(program);
-  if (usage?.operands === "text" || ONLY_NAMES.test(command.args.map(({ typed }) => typed).join(" "))) return [];
+  if (usage?.operands === "text" || ONLY_NAMES.test(args.map(({ typed }) => typed).join(" "))) return [];
   const takesPaths = usage !== undefined || PATTERN_FIRST.has(program) || TAKES_FOLDERS.has(program);
   const isSearch = /^(e?grep|rg)$/.test(program);
-  const operands = command.args.flatMap((arg, index): ShellArgument[] => {
+  const operands = args.flatMap((arg, index): ShellArgument[] => {
     const whole = arg.text ?? arg.typed;
-    const [, flag = command.words[index - 1] ?? "", path = whole] = /^(--[\w-]+)=(.*)/s.exec(whole) ?? [];
+    const [, flag = words[index - 1] ?? "", path = whole] = /^(--[\w-]+)=(.*)/s.exec(whole) ?? [];
     const isSearchValue = isSearch && /^(-[ABCemtT]|--(regexp|type))$/.test(flag);
     if (index === 0 || /^(-|$)/.test(path) || isSearchValue || TAKES_PATTERN.test(flag)) return [];
     return [path === whole ? arg : { text: arg.text && path, typed: path }];
   });
-  const named = operands.slice(PATTERN_FIRST.has(program) && !(isSearch && command.words.includes("-e")) ? 1 : 0);
-  return [...named.flatMap((arg) => mentionsOf(arg, takesPaths, scope)), ...revisionPaths(command, scope)];
+  const named = operands.slice(PATTERN_FIRST.has(program) && !(isSearch && words.includes("-e")) ? 1 : 0);
+  return [...named.flatMap((arg) => mentionsOf(arg, command, takesPaths, generous)), ...revisionPaths(command)];
 }
 
-export function mentionsOf(
-  { text, pattern, typed }: ShellArgument,
-  takesPaths: boolean,
-  { folders, workspace, expandsGlobs }: MentionScope,
-): Mention[] {
+function mentionsOf(arg: ShellArgument, place: Place, takesPaths: boolean, expandsGlobs: boolean): Mention[] {
+  const { text, pattern, typed } = arg;
+  const { folders, workspace } = place;
   const onlyIf = takesPaths ? "exists" : "is-file";
   // We cannot look up the value of a variable, or a name in an unknown folder, so those are judged as typed.
   if (text === undefined && pattern === undefined) return [{ path: typed.replace(HOME, "~").replace(/["']/g, "") }];
@@ -62,11 +68,11 @@ export function mentionsOf(
 }
 
 /** `git show HEAD:.env` prints a file that need not be on the disk. Such a path starts from the repository's top. */
-function revisionPaths(command: SimpleCommand, { folders, workspace }: MentionScope): Mention[] {
-  const [subcommand = "", ...args] = gitArguments(command);
+function revisionPaths({ gitTexts, workspace, folders = [workspace] }: SimpleCommand): Mention[] {
+  const [subcommand = "", ...args] = gitTexts;
   if (!/^(show|cat-file|diff|grep|log)$/.test(subcommand)) return [];
   const paths = args.flatMap((arg) => /^(?:-L[^:]*|[^-:\s][^:\s]*|):(?:\d:)?([^!^(/].*)$/s.exec(arg)?.[1] ?? []);
-  return (folders ?? [workspace]).flatMap((folder) =>
+  return folders.flatMap((folder) =>
     paths.map((path) => ({ path: `${/^\.\.?\//.test(path) ? folder : projectRoot(folder)}/${path}` })),
   );
 }

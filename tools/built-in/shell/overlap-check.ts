@@ -1,6 +1,7 @@
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import type { ToolContext } from "../../../src/contract/tool.ts";
 import { statsOf } from "../../../src/workspace/disk.ts";
 import { temporaryFolder } from "../../../src/workspace/folders.ts";
 import { pathOutsideProject } from "../../../src/workspace/project.ts";
@@ -29,10 +30,10 @@ const periods = new Map<string, OverlapPeriod>();
  * calls, the last one to end gets the list of files that changed meanwhile, so that every race is reported.
  */
 export async function withOverlapCheck<T>(
-  workspace: string,
-  { overlapsReads, editedByOthers }: { overlapsReads: boolean; editedByOthers?: ReadonlySet<string> },
   run: () => Promise<T>,
-): Promise<{ ended: T; changed: string[] }> {
+  { overlapsReads }: { overlapsReads: boolean },
+  { root: workspace, editedByOthers }: ToolContext,
+): Promise<{ ended: T; notes: string[] }> {
   const period = periods.get(workspace) ?? startPeriod();
   periods.set(workspace, period);
   period.running++;
@@ -45,15 +46,13 @@ export async function withOverlapCheck<T>(
       isLast = --period.running === 0;
       if (isLast) periods.delete(workspace);
     });
-    const changed = isLast && period.hasOverlapped ? await changedSince(join(period.folder, "start"), workspace) : [];
-    return { ended, changed: changed.filter((path) => !period.edited.has(path) && !editedByOthers?.has(path)) };
+    const found = isLast && period.hasOverlapped ? await changedSince(join(period.folder, "start"), workspace) : [];
+    const changed = found.filter((path) => !period.edited.has(path) && !editedByOthers?.has(path)).sort();
+    const note = `[Files changed while commands that were said to change none ran beside other calls: ${listOf(changed, workspace)}. The results may differ from running the calls in order. A command that changes files needs access "write".]`;
+    return { ended, notes: changed.length > 0 ? [note] : [] };
   } finally {
     if (isLast) rmSync(period.folder, { recursive: true, force: true });
   }
-}
-
-export function racedNote(changed: readonly string[], workspace: string): string {
-  return `[Files changed while commands that were said to change none ran beside other calls: ${listOf(changed.toSorted(), workspace)}. The results may differ from running the calls in order. A command that changes files needs access "write".]`;
 }
 
 function startPeriod(): OverlapPeriod {
@@ -75,8 +74,7 @@ async function changedSince(stamp: string, workspace: string): Promise<string[]>
     path.length > workspace.length && (CACHE.test(path) || isCache(join(path, "..")));
   const found = recordsOf(stdout);
   const paths = found.filter((path) => !isCache(path) && !/\/\.git(\/index)?$/.test(path));
-  // Creating a file also changes its folder. So a folder is listed only if nothing in it changed, which means a
-  // deletion.
+  // Creating a file also changes its folder. So a folder is listed only if nothing in it changed, as after a deletion.
   const explained = new Set(found.map((path) => join(path, "..")));
   return paths.flatMap((path) => (statsOf(path)?.isDirectory() ? (explained.has(path) ? [] : `${path}/`) : path));
 }

@@ -1,5 +1,5 @@
 import { basename } from "node:path";
-import { type Command, forEachChild, type ParsedScript, parse, type Redirect, type SyntaxNode } from "unbash";
+import { type Command, forEachChild, type ParsedScript, parse, type SyntaxNode } from "unbash";
 import { shellQuoted } from "../../../src/contract/text.ts";
 import {
   argumentsOf,
@@ -8,15 +8,18 @@ import {
   isQuotedHereDocument,
   type ShellArgument,
 } from "./arguments.ts";
+import type { Place } from "./folders.ts";
 
 /** What can be known about a command line without running it. */
 export interface CommandLine {
   readonly source: string;
   readonly script: ParsedScript;
+  readonly workspace: string;
+  /** The value of `$1`, in one run of an `each`. */
+  readonly value?: string;
   /** Every simple command in it, however deeply nested. */
   readonly commands: readonly SimpleCommand[];
-  /** The files that it redirects output to, and input from. */
-  readonly outputs: readonly ShellArgument[];
+  /** The files that it redirects input from. */
   readonly inputs: readonly ShellArgument[];
   /** The names of the variables that it reads. */
   readonly variables: readonly string[];
@@ -35,18 +38,24 @@ export interface SourceEdit {
   readonly text: string;
 }
 
-export interface SimpleCommand {
+/** A command's folders are unknown until `locateLine` has followed the `cd` commands of its line. */
+export interface SimpleCommand extends Place {
   /** The program and its arguments. */
   readonly args: readonly ShellArgument[];
   /** The value of each of `args`, or undefined where the shell expands the word at run time. */
   readonly words: readonly (string | undefined)[];
+  /** The program's name, without its folder. */
+  readonly program: string;
+  /** The arguments after the program, each with its value or else as it was typed. */
+  readonly texts: readonly string[];
+  /** The subcommand and its arguments, without git's own options. It is empty if the program is not git. */
+  readonly gitTexts: readonly string[];
   readonly assignments: readonly string[];
   /** The texts of its quoted here-documents. */
   readonly documents: readonly string[];
-  /** The files that its own redirects write. */
-  readonly outputs?: readonly ShellArgument[];
-  /** The syntax node. It is absent for a command that a wrapper such as `sudo` runs. */
-  readonly node?: Command;
+  /** The files that its redirects write. */
+  readonly outputs: ShellArgument[];
+  readonly node: Command;
 }
 
 const PLAIN_NODES = new Set<SyntaxNode["type"]>([
@@ -62,50 +71,51 @@ const MAX_DEPTH = 250;
 const TOO_COMPLEX = `the line has more than ${MAX_COMMANDS} commands, ${MAX_WORDS} words, ${MAX_GLOBS} globs or about 50 levels of nesting. Write it to a script, and run that.`;
 
 /** Throws if the line is past a limit. For a run of an `each`, `value` is `$1` and `script` is the shared parse. */
-export function parseLine(source: string, value?: string, script = parse(source)): CommandLine {
+export function parseLine(source: string, workspace: string, value?: string, script = parse(source)): CommandLine {
   // The parser takes seconds over thousands of nested substitutions, so they are counted first.
   if ((source.match(/\$\(/g)?.length ?? 0) > MAX_COMMANDS) throw new Error(TOO_COMPLEX);
-  const commands: SimpleCommand[] = [];
-  const [outputs, inputs]: [ShellArgument[], ShellArgument[]] = [[], []];
-  const outputsOf = new Map<SyntaxNode | undefined, ShellArgument[]>();
-  const variables: string[] = [];
-  const edits: SourceEdit[] = [];
-  let [wordCount, globCount] = [0, 0];
-  let [isValid, usesAmpersand] = [true, false];
+  const { nodes, edits } = flatten(script, value);
+  const words = nodes.filter((node) => node.type === "Word");
+  const globs = words.filter(({ parts }) => parts?.some(({ type }) => type === "Glob"));
+  const simple = nodes.filter((node) => node.type === "Command");
+  if (words.length > MAX_WORDS || globs.length > MAX_GLOBS || simple.length > MAX_COMMANDS)
+    throw new Error(TOO_COMPLEX);
+
+  const commands = simple.map((node) => simpleCommand(node, workspace, value));
+  // The redirect of a loop or a group belongs to no simple command, so it is counted with the last one.
+  const ownRedirects = new Set<SyntaxNode>(simple.flatMap(({ redirects }) => redirects));
+  const ofGroups = nodes.filter((node) => !ownRedirects.has(node));
+  commands.at(-1)?.outputs.push(...filesOf(ofGroups, "output", value));
+  const inputs = filesOf(nodes, "input", value);
+  const variables = nodes.flatMap((node) => {
+    if (node.type === "SimpleExpansion") return node.text.slice(1);
+    return node.type === "ParameterExpansion" ? node.parameter : [];
+  });
+  const usesAmpersand = nodes.some((node) => node.type === "Statement" && node.background);
+  const isValid = !nodes.some((node) => node.type === "Script" && node.errors?.length);
   // Bash and the parser might not agree on where a word with a control character ends.
-  let isPlain = !/(?![\n\t])\p{Cc}/u.test(source);
-  const visit = (node: SyntaxNode, parent?: SyntaxNode, depth = 0): void => {
-    if (node.type === "Word") wordCount++;
-    if (node.type === "Word" && node.parts?.some(({ type }) => type === "Glob")) globCount++;
-    if (depth > MAX_DEPTH || wordCount > MAX_WORDS || globCount > MAX_GLOBS || commands.length > MAX_COMMANDS)
-      throw new Error(TOO_COMPLEX);
-    const text =
-      node.type === "CommandExpansion" && parent?.type === "DoubleQuoted" ? hereDocumentText(node) : undefined;
+  let isPlain = !/(?![\n\t])\p{Cc}/u.test(source) && nodes.every(({ type }) => PLAIN_NODES.has(type));
+  isPlain &&= isValid && !usesAmpersand && inputs.length + filesOf(nodes, "output", value).length === 0;
+  isPlain &&= value === undefined || !commands.some(hidesValue);
+  const facts = { commands, inputs, variables, usesAmpersand, isValid, isPlain };
+  return { source, script, workspace, value, ...facts, edits: isPlain ? edits : [] };
+}
+
+/** Lists a script's nodes, except the here-documents and the uses of `$1` whose text is known. */
+function flatten(script: ParsedScript, value: string | undefined): { nodes: SyntaxNode[]; edits: SourceEdit[] } {
+  const nodes: SyntaxNode[] = [];
+  const edits: SourceEdit[] = [];
+  const visit = (node: SyntaxNode, isQuoted: boolean, depth: number): void => {
+    if (depth > MAX_DEPTH) throw new Error(TOO_COMPLEX);
+    const text = node.type === "CommandExpansion" && isQuoted ? hereDocumentText(node) : undefined;
     if (text !== undefined) return void edits.push({ from: node.pos, to: node.end, text: `"${shellQuoted(text)}"` });
     if (isQuotedHereDocument(node)) return;
-    if (value !== undefined && isFirstArgument(node) && (parent?.type === "DoubleQuoted" || !/[*?[\\]/.test(value)))
-      return;
-    if (node.type === "Script" && node.errors?.length) isValid = false;
-    if (node.type === "Statement" && node.background) usesAmpersand = true;
-    if (node.type === "SimpleExpansion") variables.push(node.text.slice(1));
-    if (node.type === "ParameterExpansion") variables.push(node.parameter);
-    if (!PLAIN_NODES.has(node.type)) isPlain = false;
-    if (node.type === "Command") {
-      const command = { ...simpleCommand(node, value), outputs: [] };
-      outputsOf.set(node, command.outputs);
-      commands.push(command);
-    }
-    if (node.type === "Redirect") {
-      const files = filesOf(node, value);
-      for (const list of node.operator === "<" ? [inputs] : [outputs, outputsOf.get(parent)]) list?.push(...files);
-    }
-    forEachChild(node, (child) => visit(child, node, depth + 1));
+    if (value !== undefined && isFirstArgument(node) && (isQuoted || !/[*?[\\]/.test(value))) return;
+    nodes.push(node);
+    forEachChild(node, (child) => visit(child, node.type === "DoubleQuoted", depth + 1));
   };
-  visit(script);
-  isPlain &&= isValid && !usesAmpersand && outputs.length + inputs.length === 0;
-  isPlain &&= value === undefined || !commands.some(hidesValue);
-  const safeEdits = isPlain ? edits : [];
-  return { source, script, commands, outputs, inputs, variables, usesAmpersand, isValid, isPlain, edits: safeEdits };
+  visit(script, false, 0);
+  return { nodes, edits };
 }
 
 /** Whether a command can change the meaning of `$1`, or has an assignment in which rules would not see the value. */
@@ -114,52 +124,44 @@ function hidesValue({ words, assignments }: SimpleCommand): boolean {
   return isBuiltIn || assignments.some((text) => /\$|^IFS=/.test(text));
 }
 
-export function withEdits(source: string, edits: readonly SourceEdit[]): string {
-  let [result, copied] = ["", 0];
-  for (const { from, to, text } of edits.toSorted((a, b) => a.from - b.from)) {
-    result += source.slice(copied, from) + text;
-    copied = to;
-  }
-  return result + source.slice(copied);
-}
-
-export const programOf = ({ words }: SimpleCommand): string => basename(words[0] ?? "");
-
-/** The command that starts at one of another command's words. */
-export function commandFrom({ args, words, documents }: SimpleCommand, start: number, end?: number): SimpleCommand {
-  return { args: args.slice(start, end), words: words.slice(start, end), assignments: [], documents };
-}
-
-/** A command's arguments, each with its value or else as it was typed. */
-export const argumentTexts = ({ args }: SimpleCommand): string[] =>
-  args.slice(1).map(({ text, typed }) => text ?? typed);
-
-/** The subcommand and its arguments, without git's own options. It is empty if the program is not git. */
-export function gitArguments(command: SimpleCommand): string[] {
-  const args = programOf(command) === "git" ? argumentTexts(command) : [];
-  const takesValue = /^(-[Cc]|--git-dir|--work-tree|--namespace)$/;
-  const index = args.findIndex((arg, at) => !arg.startsWith("-") && !takesValue.test(args[at - 1] ?? ""));
-  return index < 0 ? [] : args.slice(index);
-}
-
-export function simpleCommand(node: Command, value?: string): SimpleCommand {
+export function simpleCommand(node: Command, workspace: string, value?: string): SimpleCommand {
   const args = (node.name ? [node.name, ...node.args] : []).flatMap((word): ShellArgument | ShellArgument[] =>
     word.type === "Word" ? argumentsOf(word, value) : { typed: word.text },
   );
-  return {
-    args,
-    words: args.map(({ text }) => text),
-    assignments: node.prefix.flatMap((part) => (part.type === "Assignment" ? part.text : [])),
-    documents: node.redirects.filter(isQuotedHereDocument).map(({ body }) => body.text),
-    node,
-  };
+  const assignments = node.prefix.flatMap((part) => (part.type === "Assignment" ? part.text : []));
+  const documents = node.redirects.filter(isQuotedHereDocument).map(({ body }) => body.text);
+  const outputs = filesOf(node.redirects, "output", value);
+  return { ...readingsOf(args), assignments, documents, outputs, node, workspace };
 }
 
-function filesOf({ operator, target }: Redirect, value: string | undefined): ShellArgument[] {
-  const [file = { typed: "" }, second] = target ? argumentsOf(target, value) : [];
-  const name = second ? "" : (file.text ?? "");
-  const isDescriptor = operator.endsWith("&") && /^(\d+|-)$/.test(name);
-  return isDescriptor || /^\/dev\/(null|stdout|stderr)$/.test(name) ? [] : [file];
+function readingsOf(args: ShellArgument[]): Pick<SimpleCommand, "args" | "words" | "program" | "texts" | "gitTexts"> {
+  const words = args.map(({ text }) => text);
+  const program = basename(words[0] ?? "");
+  const texts = args.slice(1).map(({ text, typed }) => text ?? typed);
+  const isSubcommand = (text: string, index: number): boolean =>
+    !text.startsWith("-") && !/^(-[Cc]|--git-dir|--work-tree|--namespace)$/.test(texts[index - 1] ?? "");
+  const subcommand = program === "git" ? texts.findIndex(isSubcommand) : -1;
+  return { args, words, program, texts, gitTexts: subcommand < 0 ? [] : texts.slice(subcommand) };
+}
+
+/** The files that the redirects among these nodes read, or those that they write. */
+function filesOf(
+  nodes: readonly SyntaxNode[],
+  direction: "input" | "output",
+  value: string | undefined,
+): ShellArgument[] {
+  return nodes.flatMap((node) => {
+    if (node.type !== "Redirect" || direction !== (node.operator === "<" ? "input" : "output")) return [];
+    const [file = { typed: "" }, second] = node.target ? argumentsOf(node.target, value) : [];
+    const name = second ? "" : (file.text ?? "");
+    const isDescriptor = node.operator.endsWith("&") && /^(\d+|-)$/.test(name);
+    return isDescriptor || /^\/dev\/(null|stdout|stderr)$/.test(name) ? [] : file;
+  });
+}
+
+/** The command that starts at one of another command's words. */
+export function commandFrom(outer: SimpleCommand, start: number, end?: number): SimpleCommand {
+  return { ...outer, ...readingsOf(outer.args.slice(start, end)), assignments: [], outputs: [] };
 }
 
 /** Programs that run the rest of their arguments as a command, each with its flags that take a value. */
@@ -189,7 +191,7 @@ const MAX_SCRIPT_DEPTH = 3;
 
 /** Lists a command and all that it might run, for deny rules. It guesses generously: `sudo -u x rm a` gives `rm a`. */
 export function possibleCommands(command: SimpleCommand, depth = 0): SimpleCommand[] {
-  const isWrapper = WRAPPERS.has(programOf(command)) || isRunner(command) || programOf(command) === "find";
+  const isWrapper = WRAPPERS.has(command.program) || isRunner(command) || command.program === "find";
   const starts = isWrapper ? [...command.words.keys()].slice(0, 16) : [0];
   return starts
     .map((start) => commandFrom(command, start))
@@ -206,14 +208,13 @@ export function evidentCommands(command: SimpleCommand, depth = 0): SimpleComman
 export function withoutTimeout(command: SimpleCommand): SimpleCommand {
   const [program, duration, next] = command.words;
   const isTimed = program === "timeout" && /^\d+(\.\d+)?[smh]?$/.test(duration ?? "") && /^[^-]/.test(next ?? "");
-  return isTimed ? { ...commandFrom(command, 2), assignments: command.assignments, node: command.node } : command;
+  return isTimed ? { ...commandFrom(command, 2), assignments: command.assignments } : command;
 }
 
-const isRunner = (command: SimpleCommand): boolean => RUNNERS.test(`${programOf(command)} ${command.words[1]}`);
+const isRunner = ({ program, words }: SimpleCommand): boolean => RUNNERS.test(`${program} ${words[1]}`);
 
 function wrappedBy(command: SimpleCommand): SimpleCommand[] {
-  const { words } = command;
-  const program = programOf(command);
+  const { program, words, args } = command;
   if (program === "find") {
     const start = words.findIndex((word) => word === "-exec" || word === "-execdir") + 1;
     const end = words.findIndex((word, index) => index > start && (word === ";" || word === "+"));
@@ -227,16 +228,15 @@ function wrappedBy(command: SimpleCommand): SimpleCommand[] {
   const valued = WRAPPERS.get(program);
   if (valued === undefined || (program === "command" && /^-v$/i.test(words[1] ?? ""))) return [];
   let start = 1;
-  for (let word = command.args[start]?.typed; word && /^(-|\w+=)/.test(word); word = command.args[start]?.typed)
+  for (let word = args[start]?.typed; word && /^(-|\w+=)/.test(word); word = args[start]?.typed)
     start += word.length === 2 && valued.includes(word.charAt(1)) ? 2 : 1;
   if (program === "timeout") start++;
   return start < words.length ? [commandFrom(command, start)] : [];
 }
 
-function scriptOf(command: SimpleCommand, depth: number): readonly SimpleCommand[] {
-  if (!SHELLS.has(programOf(command)) || depth >= MAX_SCRIPT_DEPTH) return [];
-  const { words, documents } = command;
+function scriptOf({ program, words, documents, workspace, folders }: SimpleCommand, depth: number): SimpleCommand[] {
+  if (!SHELLS.has(program) || depth >= MAX_SCRIPT_DEPTH) return [];
   const flag = words.findIndex((word) => /^-[a-z]*c$/.test(word ?? ""));
-  const script = programOf(command) === "eval" ? words.slice(1).join(" ") : flag > 0 ? words[flag + 1] : documents[0];
-  return script ? parseLine(script).commands : [];
+  const script = program === "eval" ? words.slice(1).join(" ") : flag > 0 ? words[flag + 1] : documents[0];
+  return script ? parseLine(script, workspace).commands.map((inner) => ({ ...inner, folders })) : [];
 }

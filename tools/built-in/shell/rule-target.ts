@@ -1,54 +1,26 @@
 import { relative, resolve } from "node:path";
 import { shellQuoted } from "../../../src/contract/text.ts";
-import { exactPattern, type Mention, type RuleTarget } from "../../../src/contract/tool.ts";
-import { identify, isWithin } from "../../../src/workspace/identity.ts";
+import { exactPattern, type RuleTarget } from "../../../src/contract/tool.ts";
 import { projectRoot } from "../../../src/workspace/project.ts";
-import { type Folders, targetsOfCd } from "./folders.ts";
+import type { ProtectedPaths } from "../../../src/workspace/protected-paths.ts";
+import { leavesWorkspace, targetsOfCd } from "./folders.ts";
 import { readsOf } from "./harmless.ts";
 import { hazardsOf } from "./hazards.ts";
-import { mentionsIn, mentionsOf } from "./mentions.ts";
-import {
-  argumentTexts,
-  type CommandLine,
-  evidentCommands,
-  gitArguments,
-  possibleCommands,
-  programOf,
-  type SimpleCommand,
-  withoutTimeout,
-} from "./parse.ts";
-import type { ShellSetup } from "./shell.ts";
-
-/** A line, with the folders in which its commands may run. */
-export interface LocatedLine {
-  readonly line: CommandLine;
-  readonly workspace: string;
-  readonly foldersOf: (command: SimpleCommand) => Folders;
-}
+import { type CommandLine, evidentCommands, possibleCommands, type SimpleCommand, withoutTimeout } from "./parse.ts";
 
 /** Splits a line into the texts that rules such as `shell(npm test*)` are matched against, one for each command. */
-export function ruleTarget({ line, workspace, foldersOf }: LocatedLine, setup: ShellSetup): RuleTarget {
-  const deny = [
-    line.source.trim(),
-    ...line.commands.flatMap((command) => [
-      ruleTextOf(command),
-      ...possibleCommands(command).flatMap((it) => [bareText(it), ...fromProjectRoot(it, foldersOf(command))]),
-    ]),
-  ];
+export function ruleTarget(line: CommandLine, protectedPaths: ProtectedPaths): RuleTarget {
+  const deniable = line.commands.flatMap((it) => [ruleTextOf(it), ...possibleCommands(it).flatMap(bareTextsOf)]);
+  const deny = [line.source.trim(), ...deniable];
   if (!line.isPlain) return { deny, suggest: [] };
 
-  const isInWorkspace = (folder: string): boolean => isWithin(workspace, identify(workspace, folder).real);
-  // Neither a `cd` within the workspace nor the `tail -20` after an allowed command needs a rule of its own.
-  const needsRule = (command: SimpleCommand): boolean =>
-    command.words[0] === "cd"
-      ? !targetsOfCd(command, foldersOf(command))?.every(isInWorkspace)
-      : readsOf(command, [workspace], workspace)?.length !== 0 || command.args.some(({ pattern }) => pattern);
   const needed = line.commands.filter(needsRule);
   const hazards = new Map<string, string[]>();
   for (const command of needed) {
     // The same words may stand twice in a line, in different folders.
     const text = ruleTextOf(command);
-    hazards.set(text, [...(hazards.get(text) ?? []), ...hazardsOf(command, foldersOf(command), setup)]);
+    const own = evidentCommands(command).flatMap((it) => hazardsOf(it, protectedPaths));
+    hazards.set(text, [...new Set([...(hazards.get(text) ?? []), ...own])]);
   }
   return {
     allow: needed.map(ruleTextOf),
@@ -57,6 +29,13 @@ export function ruleTarget({ line, workspace, foldersOf }: LocatedLine, setup: S
     deny,
     suggest: needed.map((command) => suggestedPattern(withoutTimeout(command), hazards.get(ruleTextOf(command)))),
   };
+}
+
+/** Neither a `cd` within the workspace nor the `tail -20` after an allowed command needs a rule of its own. */
+function needsRule(command: SimpleCommand): boolean {
+  if (command.words[0] === "cd") return targetsOfCd(command)?.some((it) => leavesWorkspace(it, command)) ?? true;
+  const reads = readsOf({ ...command, folders: [command.workspace] });
+  return reads?.length !== 0 || command.args.some(({ pattern }) => pattern);
 }
 
 const CHECKERS =
@@ -97,50 +76,16 @@ function suggestedPattern(command: SimpleCommand, hazards: readonly string[] = [
   return exactPattern([...command.assignments, isWide ? start : text].join(" ")) + (isWide ? " *" : "");
 }
 
-/**
- * Lists the words of a line that may name files, each with its command. Rules need a `generous` guess, which expands
- * globs. The sandbox does not, because a secret that a glob happens to match is hidden there anyway.
- */
-export function mentionsInLine(
-  { line, workspace, foldersOf }: LocatedLine,
-  { generous }: { generous: boolean },
-): Mention[] {
-  const scope = { workspace, expandsGlobs: generous };
-  const anywhere = [...new Set(line.commands.flatMap((command) => foldersOf(command) ?? workspace))];
-  return [
-    ...line.inputs.flatMap((input) =>
-      mentionsOf(input, true, { ...scope, folders: anywhere }).map(({ path }) => ({ path })),
-    ),
-    ...line.commands.flatMap((command) => {
-      const commands = generous ? possibleCommands(command) : evidentCommands(command);
-      const mentions = commands.flatMap((it) => mentionsIn(it, { ...scope, folders: foldersOf(command) }));
-      const by = ruleTextOf(command);
-      return mentions.map((mention) => ({ ...mention, by }));
-    }),
-  ];
-}
-
 /** A here-document counts as a last argument, so only a rule that ends in a wildcard, or quotes it, covers it. */
-function ruleTextOf({ assignments, args, documents }: SimpleCommand): string {
-  return [
-    ...assignments,
-    ...args.map(({ typed }) => typed),
-    ...documents.map((text) => `<<< ${shellQuoted(text)}`),
-  ].join(" ");
+export function ruleTextOf({ assignments, args, documents }: SimpleCommand): string {
+  const hereStrings = documents.map((text) => `<<< ${shellQuoted(text)}`);
+  return [...assignments, ...args.map(({ typed }) => typed), ...hereStrings].join(" ");
 }
 
 /** The command without quotes, the program's folder or git's own options, so that those cannot evade a deny rule. */
-function bareText(command: SimpleCommand): string {
-  const [program, args] = [programOf(command), argumentTexts(command)];
-  return [program, ...(program === "git" ? gitArguments(command) : args)].join(" ");
-}
-
-/** Spells a script's path from the project's root, so that a rule for `./deploy.sh` also denies `../deploy.sh`. */
-function fromProjectRoot(command: SimpleCommand, folders: Folders = []): string[] {
-  const [program] = command.words;
-  if (!program?.includes("/")) return [];
-  return folders.flatMap((folder) => {
-    const path = relative(projectRoot(folder), resolve(folder, program));
-    return [path, `./${path}`].map((spelling) => [spelling, ...argumentTexts(command)].join(" "));
-  });
+function bareTextsOf({ program, words: [path = ""], texts, gitTexts, folders = [] }: SimpleCommand): string[] {
+  // A script's path is also spelt from the project's root, so that a rule for `./deploy.sh` denies `../deploy.sh`.
+  const paths = path.includes("/") ? folders.map((it) => relative(projectRoot(it), resolve(it, path))) : [];
+  const spellings = paths.flatMap((it) => [it, `./${it}`]).map((it) => [it, ...texts].join(" "));
+  return [[program, ...(program === "git" ? gitTexts : texts)].join(" "), ...spellings];
 }

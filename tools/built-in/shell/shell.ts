@@ -46,6 +46,8 @@ const JOB_INPUT = {
   ),
 };
 
+export type ShellInput = z.output<z.ZodObject<typeof INPUT & typeof JOB_INPUT>>;
+
 export interface ShellOptions {
   /** Whether the model may ask for runs that overlap. */
   readonly each: boolean;
@@ -56,9 +58,7 @@ export interface ShellOptions {
 export function shellTool(setup: ShellSetup, { each, background = true }: ShellOptions): Tool {
   const { each: _, ...single } = INPUT;
   const base = each ? INPUT : single;
-  const { inputSchema, parse } = background
-    ? builtInInput("shell", { ...base, ...JOB_INPUT })
-    : builtInInput("shell", base);
+  const { inputSchema, parse } = builtInInput("shell", background ? { ...base, ...JOB_INPUT } : base);
   return {
     name: "shell",
     description:

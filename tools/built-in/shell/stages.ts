@@ -1,6 +1,6 @@
 import { type AndOr, forEachChild, type Pipeline, type Statement, type SyntaxNode } from "unbash";
 import { keepStart } from "../../../src/contract/text.ts";
-import { type CommandLine, evidentCommands, gitArguments, programOf, type SourceEdit, simpleCommand } from "./parse.ts";
+import { type CommandLine, evidentCommands, type SourceEdit, simpleCommand } from "./parse.ts";
 
 /** Stages report to this descriptor. Scripts use the low numbers, and `ulimit -n` may be as low as 64. */
 const REPORT_DESCRIPTOR = 29;
@@ -12,7 +12,7 @@ const REPORT_DESCRIPTOR = 29;
 type FailureEffect = "last" | "fatal" | "none";
 
 /** A part of a line that reports its own exit status. */
-export interface Stage {
+interface Stage {
   readonly text: string;
   readonly onFailure: FailureEffect;
   /** This is the last stage, whose status bash uses as the pipeline's. */
@@ -21,142 +21,124 @@ export interface Stage {
   readonly answerCodes: readonly number[];
   /** A later stage, such as `head`, may stop reading early. */
   readonly mayBeCutOff: boolean;
+  /** Once it has run: the status of its last run, and that of its latest run that failed. */
+  last?: number;
+  failed?: number;
 }
 
 interface StageScope {
   readonly onFailure: FailureEffect;
-  /**
-   * Whether `set -e` can end the line from here. It cannot in a condition, or in a subshell whose status is ignored.
-   */
+  /** Whether `set -e` can end the line from here: not in a condition, nor in a subshell whose status is ignored. */
   readonly canEndLine: boolean;
+}
+
+interface WatchedStages {
+  readonly stages: readonly Stage[];
+  readonly edits: readonly SourceEdit[];
+  readonly onReport?: (text: string) => void;
+}
+
+export interface Verdict {
+  readonly isError: boolean;
+  readonly notes: readonly string[];
 }
 
 const IGNORED: StageScope = { onFailure: "none", canEndLine: false };
 /** A stage that uses one of these is not wrapped, because a subshell would change their meaning. */
 const NEEDS_SAME_SHELL = /\$\{?[?_](?!\w)|PIPESTATUS|BASH_(SUBSHELL|COMMAND)|^(jobs|trap|times|wait)\b/;
+/** Never edited: a function may be exported to a shell without the descriptor, and the rest run apart from the line. */
+const NEVER_WRAPPED = new Set<SyntaxNode["type"]>(["Function", "Coproc", "ProcessSubstitution", "HereDoc"]);
 
 /**
  * Finds the stages whose statuses decide whether a call fails, and the edits that make each one write its number and
  * status to descriptor 3. The edits do not change the line's output, exit code or PIPESTATUS.
  */
-export function watchStages(line: CommandLine): { stages: readonly Stage[]; edits: readonly SourceEdit[] } {
-  const finder = new StageFinder(line.source);
-  if (line.isValid) finder.visit(line.script, { onFailure: "last", canEndLine: true });
-  const { stages, edits } = finder;
-  const opening: SourceEdit = { from: 0, to: 0, text: `exec ${REPORT_DESCRIPTOR}>&3 3>&-; ` };
-  return { stages, edits: stages.length > 0 ? [opening, ...edits] : [] };
-}
+export function watchStages({ source, script, isValid, workspace }: CommandLine): WatchedStages {
+  const stages: Stage[] = [];
+  const edits: SourceEdit[] = [];
+  /** Whether `set -e` is in force. The line is walked in the order in which bash runs it. */
+  let exitsOnError = false;
+  const textOf = ({ pos, end }: SyntaxNode): string => source.slice(pos, end);
+  const insert = (at: number, text: string): void => void edits.push({ from: at, to: at, text });
 
-/** Never edited: a function may be exported to a shell without the descriptor, and the rest run apart from the line. */
-const NEVER_WRAPPED = new Set<SyntaxNode["type"]>(["Function", "Coproc", "ProcessSubstitution", "HereDoc"]);
-
-/** Walks one line in the order in which bash runs it. */
-class StageFinder {
-  readonly stages: Stage[] = [];
-  readonly edits: SourceEdit[] = [];
-  readonly #source: string;
-  /** Whether `set -e` is in force. */
-  #exitsOnError = false;
-
-  constructor(source: string) {
-    this.#source = source;
-  }
-
-  visit(node: SyntaxNode, context: StageScope): void {
+  function visit(node: SyntaxNode, scope: StageScope): void {
     if (NEVER_WRAPPED.has(node.type)) return;
     // Old versions of bash misread a here-document in a substitution, and backticks have quoting of their own.
     if (node.type === "CommandExpansion" && /^`|<</.test(node.text)) return;
-    if (node.type === "Script" || node.type === "CompoundList") this.#visitList(node.commands, context);
-    else if (node.type === "AndOr") this.#visitChain(node, context);
-    else if (node.type === "Pipeline") this.#visitPipeline(node, context);
-    else if (node.type === "Command" && context.onFailure === "last" && answerCodesOf(node).length > 0)
-      this.#wrap(node, { onFailure: "last", isFinal: true, mayBeCutOff: false }, () =>
-        this.#visitChildren(node, context),
-      );
-    else this.#visitChildren(node, context);
+    if (node.type === "Script" || node.type === "CompoundList") visitList(node.commands, scope);
+    else if (node.type === "AndOr") visitChain(node, scope);
+    else if (node.type === "Pipeline") visitPipeline(node, scope);
+    else if (node.type === "Command" && scope.onFailure === "last" && answerCodesOf(node, workspace).length > 0)
+      wrap(node, scope);
+    else visitChildren(node, scope);
   }
 
-  #visitChildren(node: SyntaxNode, context: StageScope): void {
-    const before = this.#exitsOnError;
-    forEachChild(node, (child) => this.visit(child, this.#contextOf(child, node, context)));
-    const flags = node.type === "Command" && node.name?.text === "set" ? this.#textOf(node) : "";
-    if (/ [-+](\w*e|o errexit)/.test(flags)) this.#exitsOnError = / -(\w*e|o errexit)/.test(flags);
-    if (node.type === "Subshell" || node.type === "CommandExpansion") this.#exitsOnError = before;
+  function visitChildren(node: SyntaxNode, scope: StageScope): void {
+    const before = exitsOnError;
+    forEachChild(node, (child) => visit(child, scopeOf(child, node, scope, exitsOnError && scope.canEndLine)));
+    const flags = node.type === "Command" && node.name?.text === "set" ? textOf(node) : "";
+    if (/ [-+](\w*e|o errexit)/.test(flags)) exitsOnError = / -(\w*e|o errexit)/.test(flags);
+    if (node.type === "Subshell" || node.type === "CommandExpansion") exitsOnError = before;
   }
 
-  #contextOf(child: SyntaxNode, parent: SyntaxNode, context: StageScope): StageScope {
-    const endsOnError = this.#exitsOnError && context.canEndLine;
-    switch (parent.type) {
-      case "Command":
-        // The status of a substitution counts only if the command has no program, as in `x=$(a | b)`.
-        return parent.name ? IGNORED : context;
-      case "If":
-      case "Elif":
-        return child === parent.clause ? IGNORED : context;
-      case "While":
-      case "For":
-      case "ArithmeticFor":
-        if (child !== parent.body) return IGNORED;
-        return endsOnError ? { onFailure: "fatal", canEndLine: true } : context;
-      case "Subshell":
-        return { ...context, canEndLine: context.onFailure !== "none" || endsOnError };
-      default:
-        return context;
-    }
-  }
-
-  #visitList(statements: readonly Statement[], { onFailure, canEndLine }: StageScope): void {
+  function visitList(statements: readonly Statement[], { onFailure, canEndLine }: StageScope): void {
     for (const [index, { command, background }] of statements.entries()) {
       const next = statements[index + 1];
-      const isPassedOn = canEndLine && next && /^exit( "?\$\?"?)?$/.test(this.#textOf(next));
+      const isPassedOn = canEndLine && next && /^exit( "?\$\?"?)?$/.test(textOf(next));
       const own = isPassedOn ? "fatal" : "none";
-      if (!background) this.visit(command, { onFailure: next ? own : onFailure, canEndLine });
+      if (!background) visit(command, { onFailure: next ? own : onFailure, canEndLine });
     }
   }
 
-  #visitChain({ commands, operators }: AndOr, context: StageScope): void {
+  function visitChain({ commands, operators }: AndOr, scope: StageScope): void {
     for (const [index, command] of commands.entries()) {
       // After a failure, bash skips every `&&` up to the next `||`.
       const or = operators.indexOf("||", index);
-      const handled = context.canEndLine && exitsWithFailure(commands[or + 1]) ? "fatal" : "none";
-      const inner: StageScope = { onFailure: or < 0 ? context.onFailure : handled, canEndLine: false };
-      this.visit(command, index === commands.length - 1 ? context : inner);
+      const handled = scope.canEndLine && exitsWithFailure(commands[or + 1]) ? "fatal" : "none";
+      const inner: StageScope = { onFailure: or < 0 ? scope.onFailure : handled, canEndLine: false };
+      visit(command, index === commands.length - 1 ? scope : inner);
     }
   }
 
-  #visitPipeline({ commands, operators, prefixes }: Pipeline, outer: StageScope): void {
-    const context = prefixes.some(({ type }) => type === "Negation") ? IGNORED : outer;
-    const onFailure =
-      context.onFailure === "none" && this.#exitsOnError && context.canEndLine ? "fatal" : context.onFailure;
+  function visitPipeline({ commands, operators, prefixes }: Pipeline, outer: StageScope): void {
+    const scope = prefixes.some(({ type }) => type === "Negation") ? IGNORED : outer;
+    const onFailure = scope.onFailure === "none" && exitsOnError && scope.canEndLine ? "fatal" : scope.onFailure;
     const inner: StageScope = { onFailure, canEndLine: onFailure !== "none" };
-    const lastCutter = commands.findLastIndex((it) =>
-      /^(head|sed .*q|grep .*-\w*[qm]|awk .*exit)/.test(this.#textOf(it)),
-    );
+    const lastCutter = commands.findLastIndex((it) => /^(head|sed .*q|grep .*-\w*[qm]|awk .*exit)/.test(textOf(it)));
     for (const [index, command] of commands.entries()) {
-      const operator = operators[index];
-      // `|&` applies after a command's own redirects, so it has to be repeated inside the wrapper.
-      const visitInside = (): void => {
-        this.#visitChildren(command, inner);
-        if (operator === "|&") this.edits.push({ from: command.end, to: command.end, text: " 2>&1" });
-      };
-      if (operator) this.#wrap(command, { onFailure, isFinal: false, mayBeCutOff: index < lastCutter }, visitInside);
-      else this.visit(command, inner);
+      if (operators[index]) wrap(command, inner, operators[index], index < lastCutter);
+      else visit(command, inner);
     }
   }
 
-  #wrap(node: SyntaxNode, stage: Omit<Stage, "text" | "answerCodes">, visitInside: () => void): void {
-    const text = this.#textOf(node);
+  /** `pipe` is the operator that follows the stage, unless it is the final one. */
+  function wrap(node: SyntaxNode, scope: StageScope, pipe?: string, mayBeCutOff = false): void {
+    const text = textOf(node);
     const isWrapped = !NEEDS_SAME_SHELL.test(text);
-    const insert = (at: number, text: string): void => void (isWrapped && this.edits.push({ from: at, to: at, text }));
-    insert(node.pos, ` ( trap 'echo ${this.stages.length} $? >&${REPORT_DESCRIPTOR}' EXIT; ( `);
-    if (isWrapped) this.stages.push({ ...stage, text, answerCodes: answerCodesOf(node) });
-    visitInside();
-    insert(node.end, " ) )");
+    if (isWrapped) {
+      insert(node.pos, ` ( trap 'echo ${stages.length} $? >&${REPORT_DESCRIPTOR}' EXIT; ( `);
+      const answerCodes = answerCodesOf(node, workspace);
+      stages.push({ text, onFailure: scope.onFailure, isFinal: !pipe, answerCodes, mayBeCutOff });
+    }
+    visitChildren(node, scope);
+    // `|&` applies after a command's own redirects, so it has to be repeated inside the wrapper.
+    if (pipe === "|&") insert(node.end, " 2>&1");
+    if (isWrapped) insert(node.end, " ) )");
   }
 
-  #textOf({ pos, end }: SyntaxNode): string {
-    return this.#source.slice(pos, end);
-  }
+  insert(0, `exec ${REPORT_DESCRIPTOR}>&3 3>&-; `);
+  if (isValid) visit(script, { onFailure: "last", canEndLine: true });
+  return stages.length > 0 ? { stages, edits, onReport: reportReader(stages) } : { stages, edits: [] };
+}
+
+function scopeOf(child: SyntaxNode, parent: SyntaxNode, scope: StageScope, endsOnError: boolean): StageScope {
+  // The status of a substitution counts only if the command has no program, as in `x=$(a | b)`.
+  if (parent.type === "Command") return parent.name ? IGNORED : scope;
+  if (parent.type === "If" || parent.type === "Elif") return child === parent.clause ? IGNORED : scope;
+  if (parent.type === "Subshell") return { ...scope, canEndLine: scope.onFailure !== "none" || endsOnError };
+  if (parent.type !== "While" && parent.type !== "For" && parent.type !== "ArithmeticFor") return scope;
+  if (child !== parent.body) return IGNORED;
+  return endsOnError ? { onFailure: "fatal", canEndLine: true } : scope;
 }
 
 /** Whether a node ends the line with a failure, as in `|| exit 1` and `|| { echo failed; exit 1; }`. */
@@ -165,25 +147,21 @@ function exitsWithFailure(node: SyntaxNode | undefined): boolean {
   return node?.type === "Command" && node.name?.text === "exit" && node.args[0]?.text !== "0";
 }
 
-function answerCodesOf(node: SyntaxNode | undefined): number[] {
+function answerCodesOf(node: SyntaxNode | undefined, workspace: string): number[] {
   if (node?.type === "Subshell" || node?.type === "BraceGroup")
-    return answerCodesOf(node.body.commands.at(-1)?.command);
-  if (node?.type === "Pipeline") return answerCodesOf(node.commands.at(-1));
+    return answerCodesOf(node.body.commands.at(-1)?.command, workspace);
   // In `a && grep x`, status 1 could come from `a`. So it counts as an answer only if `a` is a `cd`.
-  if (
-    node?.type === "AndOr" &&
-    node.commands.slice(0, -1).every((it) => it.type === "Command" && it.name?.text === "cd")
-  )
-    return answerCodesOf(node.commands.at(-1));
-  if (node?.type !== "Command") return [];
-  const commands = evidentCommands(simpleCommand(node));
-  const [program, innermost] = [commands.map(programOf), commands.at(-1)];
-  if (!innermost || !program.slice(0, -1).every((name) => /^(timeout|xargs|find|env|command|nice)$/.test(name)))
+  const isCd = (it: SyntaxNode): boolean => it.type === "Command" && it.name?.text === "cd";
+  if (node?.type === "Pipeline" || (node?.type === "AndOr" && node.commands.slice(0, -1).every(isCd)))
+    return answerCodesOf(node.commands.at(-1), workspace);
+  const wrappers = node?.type === "Command" ? evidentCommands(simpleCommand(node, workspace)) : [];
+  const innermost = wrappers.pop();
+  if (!innermost || !wrappers.every(({ program }) => /^(timeout|xargs|find|env|command|nice)$/.test(program)))
     return [];
-  const name = gitArguments(innermost)[0] ?? programOf(innermost);
+  const name = innermost.gitTexts[0] ?? innermost.program;
   // `git diff --check` is a linter, whose findings are a failure.
   if (!/^([efz]?grep|rg|diff|cmp)$/.test(name) || innermost.words.includes("--check")) return [];
-  return program.includes("xargs") ? [123] : [1];
+  return wrappers.some(({ program }) => program === "xargs") ? [123] : [1];
 }
 
 const SIGPIPE = 141;
@@ -193,57 +171,42 @@ const BROKEN_PIPE =
 /** These programs only print, so nothing is lost when their reader stops them. */
 const ONLY_PRINTS =
   /^(yes|seq|cat|echo|printf|ls|find|du|tree|git|e?grep|rg|sed|awk|sort|uniq|cut|tr|jq|xargs|diff|head|tail)\b/;
+const CLOSED_PIPE = " (a later stage may have closed its pipe)";
 const MAX_NOTES = 5;
 
-/** Gathers the statuses that a line's stages report, and decides from them whether the call has failed. */
-export class StageReports {
-  readonly #stages: readonly Stage[];
-  /** For each stage that has run: the status of its last run, and that of its latest run that failed. */
-  readonly #statuses = new Map<Stage, { last: number; failed?: number }>();
-  #unfinished = "";
-
-  constructor(stages: readonly Stage[]) {
-    this.#stages = stages;
-  }
-
-  readonly take = (text: string): void => {
-    const lines = (this.#unfinished + text).split("\n");
-    this.#unfinished = lines.pop()?.slice(-100) ?? "";
+function reportReader(stages: readonly Stage[]): (text: string) => void {
+  let unfinished = "";
+  return (text) => {
+    const lines = (unfinished + text).split("\n");
+    unfinished = lines.pop()?.slice(-100) ?? "";
     for (const line of lines) {
       const [number = -1, status = 0] = line.split(" ").map(Number);
-      const stage = this.#stages[number];
+      const stage = stages[number];
       if (!stage) continue;
-      const isFailure = status !== 0 && status !== SIGPIPE && !stage.answerCodes.includes(status);
-      this.#statuses.set(stage, { last: status, failed: isFailure ? status : this.#statuses.get(stage)?.failed });
+      stage.last = status;
+      if (status !== 0 && status !== SIGPIPE && !stage.answerCodes.includes(status)) stage.failed = status;
     }
   };
+}
 
-  /** `code` is the line's exit code, which is absent if it was killed. */
-  exitResult(code: number | undefined, output: () => string): { isError: boolean; notes: string[] } {
-    const reports = this.#stages.flatMap((stage) => {
-      const status = this.#statuses.get(stage);
-      return status ? { stage, ...status } : [];
-    });
-    const isAnswer = reports.some(
-      ({ stage, last }) => last === code && (stage.isFinal ? stage.answerCodes.includes(last) : last === SIGPIPE),
-    );
-    const wasCutOff = ({ stage, last, failed }: (typeof reports)[number]): boolean =>
-      failed ? stage.mayBeCutOff && BROKEN_PIPE.test(output()) : last === SIGPIPE;
-    const cutOff = reports
-      .filter((report) => !report.stage.isFinal && !ONLY_PRINTS.test(report.stage.text) && wasCutOff(report))
-      .map(({ stage }) => `${nameOf(stage)} was cut off by a later stage, so whether it would have passed is unknown.`);
-    const failures = reports
-      .filter((report) => report.failed && !report.stage.isFinal && !wasCutOff(report))
-      .map(({ stage, last, failed }) => ({
-        isFatal: stage.onFailure === "fatal" || (stage.onFailure === "last" && last === failed),
-        note: `${nameOf(stage)} failed with exit code ${failed}${stage.mayBeCutOff ? " (a later stage may have closed its pipe)" : ""}.`,
-      }))
-      .sort((a, b) => Number(a.isFatal) - Number(b.isFatal));
-    return {
-      isError: (code !== 0 && !isAnswer) || failures.some(({ isFatal }) => isFatal),
-      notes: [...cutOff, ...failures.map(({ note }) => note)].slice(-MAX_NOTES),
-    };
-  }
+/** Decides from the stages' reports whether a call has failed. `code` is the line's, and is absent if it was killed. */
+export function judgeStages(stages: readonly Stage[], code: number | undefined, output: () => string): Verdict {
+  const isAnswer = ({ last, isFinal, answerCodes }: Stage): boolean =>
+    last !== undefined && last === code && (isFinal ? answerCodes.includes(last) : last === SIGPIPE);
+  const wasCutOff = ({ mayBeCutOff, last, failed }: Stage): boolean =>
+    failed ? mayBeCutOff && BROKEN_PIPE.test(output()) : last === SIGPIPE;
+  const isFatal = ({ onFailure, last, failed }: Stage): boolean =>
+    onFailure === "fatal" || (onFailure === "last" && last === failed);
+  const piped = stages.filter(({ isFinal }) => !isFinal);
+  const failures = piped.filter((stage) => stage.failed && !wasCutOff(stage));
+  const cutOffNotes = piped
+    .filter((stage) => !ONLY_PRINTS.test(stage.text) && wasCutOff(stage))
+    .map((stage) => `${nameOf(stage)} was cut off by a later stage, so whether it would have passed is unknown.`);
+  const failureNotes = failures
+    .sort((a, b) => Number(isFatal(a)) - Number(isFatal(b)))
+    .map((it) => `${nameOf(it)} failed with exit code ${it.failed}${it.mayBeCutOff ? CLOSED_PIPE : ""}.`);
+  const isError = (code !== 0 && !stages.some(isAnswer)) || failures.some(isFatal);
+  return { isError, notes: [...cutOffNotes, ...failureNotes].slice(-MAX_NOTES) };
 }
 
 const nameOf = ({ text }: Stage): string => `The pipeline stage \`${keepStart(text, 200)}\``;

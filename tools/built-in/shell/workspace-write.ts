@@ -9,7 +9,7 @@ import { DamagedFileError } from "../../../src/workspace/replace-file.ts";
 import { treeName } from "../../../src/workspace/undo-folder.ts";
 import type { ProgramExit } from "../../process/run-program.ts";
 import { hiddenNotes, listOf } from "../../process/sandbox/notes.ts";
-import { refusalOf } from "../../process/sandbox/refusals.ts";
+import { type Refusal, refusalOf } from "../../process/sandbox/refusals.ts";
 import type { EndedRun } from "../../process/sandbox/sandbox.ts";
 import {
   bytesIn,
@@ -19,110 +19,88 @@ import {
   type WorkspaceChanges,
   withDeletedContents,
 } from "../../process/sandbox/workspace-changes.ts";
+import type { Verdict } from "./stages.ts";
 
-type Run = EndedRun<ProgramExit>;
+const AS_WRITE = 'Send it again with access "write".';
 
-/** What became of a command's changes, in notes for the model. */
-export interface Outcome {
-  readonly isApplied: boolean;
-  readonly notes: readonly string[];
+/** Says what an overlay cannot do, if the output has its error. A command may go on after one, and exit with 0. */
+function limitMetIn(output: string): Refusal | undefined {
+  // `mv` copies a folder that it cannot rename, but most other programs fail.
+  if (/Invalid cross-device link|EXDEV: cross-device link/i.test(output))
+    return { why: "the sandbox lets only mv rename a folder", advice: 'Use mv, or send it again with access "write".' };
+  if (/^mv: cannot remove /m.test(output))
+    return { why: "the sandbox cannot move a folder that is read-only, or that holds a hidden one", advice: AS_WRITE };
+  if (/Value too large for defined data type/i.test(output))
+    return { why: "the sandbox cannot change what belongs to another user or group", advice: AS_WRITE };
+  return undefined;
 }
 
-/** What an overlay cannot do, by the error that it causes. A command may go on after such an error, and exit with 0. */
-const LIMITS = [
-  {
-    // `mv` copies a folder that it cannot rename, but most other programs fail.
-    error: /Invalid cross-device link|EXDEV: cross-device link/i,
-    why: "the sandbox lets only mv rename a folder",
-    advice: 'Use mv, or send it again with access "write".',
-  },
-  {
-    error: /^mv: cannot remove /m,
-    why: "the sandbox cannot move a folder that is read-only, or that holds a hidden one",
-    advice: 'Send it again with access "write".',
-  },
-  {
-    error: /Value too large for defined data type/i,
-    why: "the sandbox cannot change what belongs to another user or group",
-    advice: 'Send it again with access "write".',
-  },
-];
-
 /** Applies all that a `workspace-write` command changed to the real workspace, or else none of it. */
-export async function applyOrDrop(run: Run, hasFailed: boolean, context: ToolContext): Promise<Outcome> {
-  const { hasWritten, root } = context;
-  const refused = (why: string, advice: string, changes?: WorkspaceChanges): Outcome => {
-    const paths = changes?.differences.flatMap(({ path, before, after }) =>
-      before || !after?.isDirectory() ? path : [],
-    );
-    const dropped = paths?.length ? ` It would have changed: ${listOf(paths.sort(), root)}.` : "";
-    return { isApplied: false, notes: [`[Nothing was changed, because ${why}.${dropped} ${advice}]`] };
-  };
+export async function applyOrDrop(
+  run: EndedRun<ProgramExit>,
+  hasFailed: boolean,
+  context: ToolContext,
+): Promise<Verdict> {
+  const { hasWritten, root, whyCommandMayNotChange } = context;
+  const note = (start: string, paths: readonly string[]): string[] =>
+    paths.length > 0 ? [`${start}: ${listOf(paths, root)}.`] : [];
   let changes: WorkspaceChanges | undefined;
+  const refused = ({ why, advice }: Refusal, remarks: readonly string[] = []): Verdict => {
+    const files = changes?.differences.filter(({ before, after }) => before || !after?.isDirectory()) ?? [];
+    const dropped = note(" It would have changed", files.map(({ path }) => path).sort()).join("");
+    return { isError: true, notes: [...remarks, `[Nothing was changed, because ${why}.${dropped} ${advice}]`] };
+  };
   try {
     changes = await changesOf(run, hasWritten);
     const { text } = run.ended.capture;
-    const limit = LIMITS.find(({ error }) => error.test(text));
-    if (limit) return refused(limit.why, limit.advice, changes);
-    if (context.signal.aborted) return refused("it was interrupted", "It can be sent again as it is.", changes);
+    const limit = limitMetIn(text);
+    if (limit) return refused(limit);
+    if (context.signal.aborted) return refused({ why: "it was interrupted", advice: "It can be sent again as it is." });
     if (hasFailed) {
       const hidden = hiddenNotes(run.hidden, { workspace: root, hasWritten, failure: text });
-      const { notes } = refused("it failed", adviceOnFailure(run.ended, changes), changes);
-      return { isApplied: false, notes: [...hidden, ...notes] };
+      return refused({ why: "it failed", advice: adviceOnFailure(run.ended, changes) }, hidden);
     }
     const differences = await withDeletedContents(changes.differences, run, hasWritten);
+    // A search-and-replace has missed the hidden files that git tracks, so the result has to name them.
+    const hidden = run.hidden.map(({ path }) => path).filter((path) => isWithin(run.view.workspace, path));
     const [refusal, unseen] = await Promise.all([
-      refusalOf({ ...changes, differences, run, whyMayNotChange: context.whyCommandMayNotChange }),
-      hiddenTrackedFiles(run),
+      refusalOf({ ...changes, differences, run, whyMayNotChange: whyCommandMayNotChange }),
+      trackedIn(run, hidden),
     ]);
-    if (refusal) return refused(refusal.why, refusal.advice, changes);
-    const steps = await stepsFor(differences);
+    if (refusal) return refused(refusal);
+    const steps: Step[] = [];
+    for (const difference of differences) steps.push(await stepFor(difference));
     if (steps.length > 0) await context.applyChanges(steps);
     passOnTimes(changes.touched, context);
+    const applied = Object.entries(pathsByVerb(steps)).flatMap(([verb, paths]) => note(verb, paths.sort()));
     const notes = [
-      unseen.length > 0 &&
-        `[The sandbox hides these tracked files, so the command did not see them: ${listOf(unseen, root)}.]`,
-      changes.leftovers.length > 0 &&
-        `[The sandbox dropped what it wrote outside the workspace: ${listOf(changes.leftovers, root)}.]`,
-      appliedNote(steps, root),
+      ...note("The sandbox hides these tracked files, so the command did not see them", [...unseen].sort()),
+      ...note("The sandbox dropped what it wrote outside the workspace", changes.leftovers),
+      applied.join(" ") || "It changed no file.",
     ];
-    return { isApplied: true, notes: notes.filter((note) => note !== false) };
+    return { isError: false, notes: notes.map((text) => `[${text}]`) };
   } catch (error) {
-    if (error instanceof DamagedFileError) return { isApplied: false, notes: [`[${error.message}]`] };
+    if (error instanceof DamagedFileError) return { isError: true, notes: [`[${error.message}]`] };
     const advice = `${messageOf(error)} Put that right and send it again, or send it with access "write".`;
-    return refused("its changes could not be applied", advice, changes);
+    return refused({ why: "its changes could not be applied", advice });
   }
 }
 
 function adviceOnFailure({ code }: ProgramExit, { differences }: WorkspaceChanges): string {
   if (code === undefined) return "It has to run to its end for its changes to be kept.";
-  const mayBeFixer = differences.length > 0;
-  return [
-    mayBeFixer ? "To keep what a fixer has done although problems remain, add || true." : "",
-    'It ran in the sandbox: no network, no daemons or jobs, no secrets, little of HOME. If it failed for that, send it again with access "write".',
-  ]
-    .join(" ")
-    .trim();
+  const forFixer =
+    differences.length > 0 ? "To keep what a fixer has done although problems remain, add || true. " : "";
+  return `${forFixer}It ran in the sandbox: no network, no daemons or jobs, no secrets, little of HOME. If it failed for that, send it again with access "write".`;
 }
 
-/** A search-and-replace has missed these files, so the result has to name them. */
-async function hiddenTrackedFiles(run: Run): Promise<string[]> {
-  const paths = run.hidden.map(({ path }) => path).filter((path) => isWithin(run.view.workspace, path));
-  return [...(await trackedIn(run, paths))].sort();
-}
-
-async function stepsFor(differences: readonly Difference[]): Promise<Step[]> {
-  const steps: Step[] = [];
-  for (const { path, upper, before, after, tree } of differences) {
-    steps.push({
-      path,
-      before: tree ? { kind: "tree", copy: treeName(bytesIn(tree)) } : await stateOf(path, before),
-      after: await stateOf(upper, after),
-      found: before,
-      ...(after?.isFile() && { copy: upper, mtimeMs: after.mtimeMs }),
-    });
-  }
-  return steps;
+async function stepFor({ path, upper, before, after, tree }: Difference): Promise<Step> {
+  return {
+    path,
+    before: tree ? { kind: "tree", copy: treeName(bytesIn(tree)) } : await stateOf(path, before),
+    after: await stateOf(upper, after),
+    found: before,
+    ...(after?.isFile() && { copy: upper, mtimeMs: after.mtimeMs }),
+  };
 }
 
 /** A new time is no change that anyone would see or undo, but `touch` is there to make a build tool notice it. */
@@ -133,18 +111,12 @@ function passOnTimes(touched: readonly Difference[], { whyCommandMayNotChange }:
   }
 }
 
-function appliedNote(steps: readonly Step[], root: string): string {
-  const named = worthNaming(steps);
-  const list = (verb: string, isWanted: (step: Step) => unknown): string[] => {
-    const paths = named
-      .filter(isWanted)
-      .map(({ path, before, after }) => (isFolder(after ?? before) ? `${path}/` : path));
-    return paths.length > 0 ? [`${verb}: ${listOf(paths.sort(), root)}.`] : [];
-  };
-  const lists = [
-    ...list("Changed", ({ before, after }) => before && after),
-    ...list("Created", ({ before }) => !before),
-    ...list("Deleted", ({ after }) => !after),
-  ];
-  return lists.length > 0 ? `[${lists.join(" ")}]` : "[It changed no file.]";
+function pathsByVerb(steps: readonly Step[]): Record<string, string[]> {
+  const paths: Record<"Changed" | "Created" | "Deleted", string[]> = { Changed: [], Created: [], Deleted: [] };
+  for (const { path, before, after } of worthNaming(steps)) {
+    const name = isFolder(after ?? before) ? `${path}/` : path;
+    if (!after) paths.Deleted.push(name);
+    else paths[before ? "Changed" : "Created"].push(name);
+  }
+  return paths;
 }
