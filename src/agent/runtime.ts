@@ -3,8 +3,7 @@ import { callCapacity } from "../../tools/process/pipes.ts";
 import { type AgentEvent, type Emit, type Listener, now, warnVia } from "../contract/event.ts";
 import type { Approver } from "../contract/gate.ts";
 import type { Model } from "../contract/model.ts";
-import { type Dispatcher, newDispatcher } from "../dispatch/dispatcher.ts";
-import { Activity } from "../dispatch/other-conversations.ts";
+import { Activity, type Dispatcher, newDispatcher } from "../dispatch/dispatcher.ts";
 import type { Hooks } from "../hooks/hooks.ts";
 import type { History } from "../loop/history.ts";
 import type { ConversationSetup } from "../loop/turn.ts";
@@ -15,7 +14,6 @@ import { streamingModel } from "../model/streaming.ts";
 import type { RequestThrottle } from "../model/throttle.ts";
 import { Policy } from "../policy/policy.ts";
 import { runProgram } from "../program/program.ts";
-import { Order } from "../schedule/order.ts";
 import { Slots } from "../schedule/slots.ts";
 import type { Session } from "../session/session.ts";
 import { displayPath } from "../workspace/identity.ts";
@@ -42,7 +40,6 @@ export interface Runtime {
   /** Absent if the user has none. */
   readonly hooks?: Hooks;
   readonly outputSchema?: OutputSchema;
-  readonly order: Order;
   readonly activity: Activity;
   readonly slots: Slots;
 }
@@ -67,7 +64,6 @@ export async function openRuntime(
     registry,
     instructions: new Instructions(),
     outputSchema,
-    order: new Order(),
     activity: new Activity(),
     slots: new Slots(() => (choices().parallel ? Math.min(concurrency, callCapacity()) : 1)),
   };
@@ -82,7 +78,7 @@ async function hooksOf({ root, options, config: { hooks = [] } }: Settings, emit
 
 /** Each session gets a policy of its own, so that "always allow" ends with the session. `onChange` is called when its mode or rules change. */
 export function dispatcherFor(runtime: Runtime, { journal, outputFolder }: Session, onChange?: () => void): Dispatcher {
-  const { settings, registry, order, activity, slots, approver, emit } = runtime;
+  const { settings, registry, activity, slots, approver, emit } = runtime;
   const { root, strategy, permissions, config, skills } = settings;
   const hookFiles = config.hooks?.flatMap(({ files }) => files.map(({ real }) => real)) ?? [];
   const [toolFiles, skillFolders] = [[...registry.files, ...hookFiles], skills.flatMap(({ folders }) => folders)];
@@ -92,7 +88,7 @@ export function dispatcherFor(runtime: Runtime, { journal, outputFolder }: Sessi
   });
   const outputs = new Outputs(outputFolder);
   const { tools } = registry;
-  const shared = { root, strategy, tools, order, activity, slots, approver, emit, runProgram };
+  const shared = { root, strategy, tools, activity, slots, approver, emit, runProgram };
   return newDispatcher({ ...shared, policy, journal, outputs });
 }
 

@@ -41,18 +41,19 @@ export interface Result {
 
 export type Denier = "user" | "rule" | "read-only" | "hook" | "nobody";
 
+export interface Refusal {
+  readonly by: Denier;
+  /** The `--allow` rules that would have let the call run, if there are any. */
+  readonly rules: readonly string[];
+  /** `--accept-edits` would have let it run. */
+  readonly isEdit?: boolean;
+}
+
 /** How a call ended. Only `done` counts as success. */
 export type Ending =
   | { readonly status: "done" | "failed"; readonly result: Result; readonly ms: number }
   | { readonly status: "skipped"; readonly result: Result; readonly cause?: CallId }
-  /** `rules` are the `--allow` rules that would have let the call run, if there are any. `isEdit` is set if `--accept-edits` would have. */
-  | {
-      readonly status: "denied";
-      readonly result: Result;
-      readonly by: Denier;
-      readonly rules: readonly string[];
-      readonly isEdit?: boolean;
-    };
+  | ({ readonly status: "denied"; readonly result: Result } & Refusal);
 
 export type CallState =
   /** `on` has calls of its own batch. If it is empty, the call waits for its reply, a slot or another conversation. */

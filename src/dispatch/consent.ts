@@ -1,6 +1,6 @@
 // Turns the policy's decisions and the user's answers into consent, and gathers all conversations' questions.
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Call, CallId, CallInfo, Denier, Result } from "../contract/call.ts";
+import type { Call, CallId, CallInfo, Refusal, Result } from "../contract/call.ts";
 import { messageOf } from "../contract/errors.ts";
 import { warnVia } from "../contract/event.ts";
 import { type Footprint, type Identities, pathsIn, UNKNOWN } from "../contract/footprint.ts";
@@ -13,13 +13,7 @@ import { identify } from "../workspace/identity.ts";
 import type { Dispatcher } from "./dispatcher.ts";
 import type { DryRun } from "./dry-run.ts";
 
-export interface Denial {
-  readonly kind: "deny";
-  readonly by: Denier;
-  readonly why: string;
-  readonly rules: readonly string[];
-  readonly isEdit?: boolean;
-}
+export type Denial = Refusal & { readonly kind: "deny"; readonly why: string };
 
 export type Consent =
   /** `dryRun` is what the user saw, if the user was asked. */

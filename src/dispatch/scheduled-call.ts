@@ -198,18 +198,18 @@ export class ScheduledCall {
    * call starves, none deadlocks, and none waits for a reply or a question of another conversation.
    */
   async acquireExclusion(): Promise<void> {
-    const { order, strategy } = this.dispatcher;
+    const { activity, strategy } = this.dispatcher;
     for (const keys of exclusionPhases(this, strategy, this.runnable?.supportsDryRun === true)) {
       if (this.hasEnded) return;
       // The calls of one batch form a group, because the batch's own queue has already put them in order.
-      const entry = order.join({ locks: { group: this.position.batch, ...keys } });
+      const entry = activity.order.join({ locks: { group: this.position.batch, ...keys } });
       this.#sharedEntries.push(entry);
-      await order.waitForTurn(entry);
+      await activity.order.waitForTurn(entry);
     }
   }
 
   releaseExclusion(): void {
-    for (const entry of this.#sharedEntries.splice(0)) this.dispatcher.order.leave(entry);
+    for (const entry of this.#sharedEntries.splice(0)) this.dispatcher.activity.order.leave(entry);
   }
 
   /** Returns false if the call's paths now lead elsewhere or the queue has changed, so that it must be judged again. */

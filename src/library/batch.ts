@@ -9,11 +9,9 @@ import { NO_JOURNAL } from "../contract/journal.ts";
 import { isComplete } from "../contract/model.ts";
 import { type Tool as CoreTool, definitionOf, type TurnScope } from "../contract/tool.ts";
 import { Batch } from "../dispatch/batch.ts";
-import { type Dispatcher, newDispatcher } from "../dispatch/dispatcher.ts";
-import { Activity } from "../dispatch/other-conversations.ts";
+import { Activity, type Dispatcher, newDispatcher } from "../dispatch/dispatcher.ts";
 import { Policy } from "../policy/policy.ts";
 import { runProgram } from "../program/program.ts";
-import { Order } from "../schedule/order.ts";
 import { Slots } from "../schedule/slots.ts";
 import { Outputs } from "../workspace/outputs.ts";
 import { rootOf } from "../workspace/project.ts";
@@ -112,7 +110,6 @@ function dispatcherFor(options: z.output<typeof batchOptions>): Dispatcher {
     ...{ root, strategy, emit, runProgram },
     tools: () => tools,
     approver: () => approver,
-    order: new Order(),
     activity: new Activity(),
     slots: new Slots(() => concurrency),
     policy: new Policy({ root }, { ignoresSavedRules: true }),

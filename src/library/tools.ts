@@ -63,8 +63,7 @@ async function lockInProcess(footprint: Footprint, identities: Identities): Prom
   // A batch that a tool runs is part of that tool's call, and would otherwise wait for it.
   if (kindOf(footprint) === "unknown" || insideTool.getStore()) return () => {};
   const entry = running.join({ locks: conflictKeys(footprint, identities) });
-  for (let [blocker] = running.blockers(entry); blocker; [blocker] = running.blockers(entry))
-    await running.after(blocker);
+  await running.waitForTurn(entry);
   return () => running.leave(entry);
 }
 

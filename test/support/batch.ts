@@ -3,14 +3,12 @@ import { onTestFinished } from "vitest";
 import { success, textOf } from "../../src/contract/call.ts";
 import { NO_JOURNAL } from "../../src/contract/journal.ts";
 import { Batch } from "../../src/dispatch/batch.ts";
-import { newDispatcher } from "../../src/dispatch/dispatcher.ts";
-import { Activity } from "../../src/dispatch/other-conversations.ts";
+import { Activity, newDispatcher } from "../../src/dispatch/dispatcher.ts";
 import { BackgroundJobs } from "../../src/loop/background-jobs.ts";
 import { History } from "../../src/loop/history.ts";
 import { deniedPaths } from "../../src/policy/permissions.ts";
 import { Policy } from "../../src/policy/policy.ts";
 import { LIMITS, runProgram } from "../../src/program/program.ts";
-import { Order } from "../../src/schedule/order.ts";
 import { Slots } from "../../src/schedule/slots.ts";
 import { Outputs } from "../../src/workspace/outputs.ts";
 import { builtInTools } from "../../tools/built-in/index.ts";
@@ -64,7 +62,6 @@ export function workbench({
     root,
     strategy,
     tools: () => [...builtIn, ...tools],
-    order: new Order(),
     runProgram: (code, context, dispatcher) => runProgram(code, context, dispatcher, { ...LIMITS, ...programLimits }),
     activity: new Activity(),
     slots: new Slots(() => concurrency),
