@@ -5,6 +5,7 @@ import { type UserTool, withEach } from "../../tools/sources/common/source.ts";
 import { describeDefinition, isDefinition, respond } from "../../tools/sources/defined/definition.ts";
 import { errorResponse } from "../../tools/sources/defined/returned-value.ts";
 import { definedTool, GRACE_MS, type ToolHost } from "../../tools/sources/defined/tool.ts";
+import { failure } from "../contract/call.ts";
 import { messageOf, UsageError } from "../contract/errors.ts";
 import { type Footprint, type Identities, kindOf } from "../contract/footprint.ts";
 import type { Fields } from "../contract/json.ts";
@@ -91,12 +92,12 @@ function inProcessHost(definition: Fields): ToolHost {
 
       // After an interrupt an action keeps the rest of its time, so that its result can say what really happened.
       const inTime = await within(timeoutS * 1000, response, isAction ? undefined : context?.signal);
-      if (inTime && (inTime.type !== "error" || !context?.signal.aborted)) return inTime;
+      if (inTime && (!inTime.isError || !context?.signal.aborted)) return inTime;
       timedOut.abort();
       const hasStopped = (await within(GRACE_MS, response)) !== undefined;
       const why = context?.signal.aborted ? "Interrupted while it ran." : `Timed out after ${timeoutS} s.`;
-      if (hasStopped) return { type: "error", message: `${why} It may have done part of its work.` };
-      return { type: "error", message: `${why} It did not stop, and may still be running.`, stillRunning: response };
+      if (hasStopped) return failure(`${why} It may have done part of its work.`);
+      return { ...failure(`${why} It did not stop, and may still be running.`), stillRunning: response };
     },
   };
 }

@@ -91,6 +91,7 @@ test("a module's process does not say that it is free ahead of a blocking call t
   const cwd = scratch({ "m.ts": exporting({ blocks }) });
   const host = fork(join(REPO, "dist/module-host.js"), [join(cwd, "m.ts")], { cwd, env: { HOME: cwd }, execArgv: [] });
   onTestFinished(() => void host.kill("SIGKILL"));
+  host.send({ type: "load", id: 0 });
   await once(host, "message");
   const answers = [];
   host.on("message", (answer) => answers.push(answer));

@@ -3,8 +3,10 @@ import { UsageError } from "../../src/contract/errors.ts";
 import { RESERVED_NAMES, type Tool } from "../../src/contract/tool.ts";
 import { strictExcess, strictFaults, withStrictEnums } from "../../src/schema/strict.ts";
 import { within } from "../common/deadline.ts";
-import { inToolFolder, type ToolFolders } from "./common/footprint.ts";
+import { inToolFolder } from "./common/footprint.ts";
 import { type SourceContext, type ToolSource, type UserTool, withEach } from "./common/source.ts";
+import { McpServer } from "./mcp/server.ts";
+import { openModule } from "./module/module.ts";
 import { scriptTool } from "./script.ts";
 
 const DEFAULT_WAIT_S = 10;
@@ -29,40 +31,15 @@ export async function openConfiguredTools(config: Config, given: SourceContext):
       warned.add(text);
     },
   };
-  const inFolder = (tool: UserTool, { root, cwd }: Omit<ToolFolders, "workspace">): UserTool =>
-    inToolFolder(tool, { workspace: given.root, root, cwd });
-  const allInFolder = (source: ToolSource, spec: Omit<ToolFolders, "workspace">): ToolSource => ({
-    name: source.name,
-    started: source.started,
-    tools: () => source.tools().map((tool) => inFolder(tool, spec)),
-    close: () => source.close(),
-  });
-  const scripts = Object.entries(config.tools ?? {}).map(([name, spec]) =>
-    inFolder(scriptTool(name, spec, spec.root), spec),
-  );
-  const required: ToolSource[] = [];
-  const [modules, servers] = await Promise.all([
-    Promise.all(
-      (config.modules ?? []).map(async (spec) => {
-        const { openModule } = await import("./module/module.ts");
-        return allInFolder(openModule(spec, { ...context, root: spec.root }), spec);
-      }),
-    ),
-    Promise.all(
-      Object.entries(config.mcp ?? {}).map(async ([name, spec]) => {
-        const { McpServer } = await import("./mcp/server.ts");
-        const server = new McpServer(name, spec, { ...context, root: spec.root });
-        if (spec.isRequired) required.push(server);
-        return allInFolder(server, spec);
-      }),
-    ),
-  ]);
+  const scripts = Object.entries(config.tools ?? {}).map(([name, spec]) => ({ spec, tools: [scriptTool(name, spec)] }));
+  const modules = (config.modules ?? []).map((spec) => openModule(spec, context));
+  const servers = Object.entries(config.mcp ?? {}).map(([name, spec]) => new McpServer(name, spec, context));
   const sources = [...modules, ...servers];
   const close = async (): Promise<void> => {
     isClosed = true;
     await Promise.all(sources.map((source) => source.close()));
   };
-  for (const server of required) {
+  for (const server of servers.filter(({ spec }) => spec.isRequired)) {
     await server.started;
     if (!server.failure) continue;
     await close();
@@ -77,12 +54,11 @@ export async function openConfiguredTools(config: Config, given: SourceContext):
   const settled = Promise.all(servers.map(waitFor)).then(() => {});
   await Promise.all(modules.map(waitFor));
 
-  return {
-    settled,
-    beside: (builtIn, { each }) =>
-      selectOffered([...scripts, ...sources.flatMap((source) => source.tools())], builtIn, each, context.warn),
-    close,
-  };
+  const own = (): UserTool[] =>
+    [...scripts, ...sources.map((source) => ({ spec: source.spec, tools: source.tools() }))].flatMap(
+      ({ spec, tools }) => tools.map((tool) => inToolFolder(tool, { ...spec, workspace: given.root })),
+    );
+  return { settled, close, beside: (builtIn, { each }) => selectOffered(own(), builtIn, each, context.warn) };
 }
 
 /** Leaves out repeated names, and drops `strict` past the API's limits. Either would make the API refuse every request. */

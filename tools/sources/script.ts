@@ -9,34 +9,30 @@ import { messageOf } from "../../src/contract/errors.ts";
 import { isRecord } from "../../src/contract/json.ts";
 import { shellQuoted } from "../../src/contract/text.ts";
 import { DEFAULT_TIMEOUT_S, type JsonSchema } from "../../src/contract/tool.ts";
-import { validatorFor } from "../../src/schema/validator.ts";
 import { isFile } from "../../src/workspace/files.ts";
 import { whyNotStarted } from "../process/find-program.ts";
 import { outputOf, programWith, runProgram, warmUp } from "../process/run-program.ts";
-import { footprintOf } from "./common/footprint.ts";
-import { checkInput, type Input, objectSchema, summaryOf, withDefaults } from "./common/input.ts";
-import { fieldsFromSettings, type UserTool } from "./common/source.ts";
+import { type Input, schemaOfInputs } from "./common/input.ts";
+import { type UserTool, userTool } from "./common/source.ts";
 import { TrustedCode } from "./common/trusted-code.ts";
 
 /** Makes a tool of a program that the config names. Each call runs the program once. */
-export function scriptTool(name: string, spec: Resolved<ScriptTool>, root: string): UserTool {
-  const { description, input: inputs = {}, run, timeout_s: timeoutS = DEFAULT_TIMEOUT_S } = spec;
+export function scriptTool(name: string, spec: Resolved<ScriptTool>): UserTool {
+  const { description, input: inputs = {}, run, root, timeout_s: timeoutS = DEFAULT_TIMEOUT_S } = spec;
   const names = Object.keys(inputs);
-  const inputSchema = objectSchema(inputs);
-  const validate = validatorFor(inputSchema);
-  const code = TrustedCode.of(spec, root);
+  const code = TrustedCode.of(spec);
   // A word that looks like a path counts even if there is no such file, because an earlier call may create it.
   const literal = run.filter((word) => namesIn(word, names).length === 0);
   const paths = literal.filter((word) => /^[^\s-]\S*[./]\w+$/.test(word) || isFile(resolve(root, word)));
-  const own = [...new Set([...spec.files.map(({ path }) => path), ...paths.map((word) => resolve(root, word))])];
   const unmentioned = names.filter((it) => !run.some((word) => namesIn(word, names).includes(it)));
 
-  return {
+  return userTool({
     name,
     description,
-    inputSchema,
     origin: `script:${spec.owner}`,
-    ...fieldsFromSettings(spec),
+    schema: schemaOfInputs(inputs),
+    settings: spec,
+    files: [...new Set([...spec.files.map(({ path }) => path), ...paths.map((word) => resolve(root, word))])],
     whyCannotStart() {
       const [program = ""] = run;
       if (!program.includes("/") || !literal.includes(program)) return undefined;
@@ -47,18 +43,12 @@ export function scriptTool(name: string, spec: Resolved<ScriptTool>, root: strin
         return `${program} cannot be started: ${whyNotStarted(error, program, root) ?? messageOf(error)}.`;
       }
     },
-    prepare(raw) {
+    async plan({ filled }) {
       warmUp().catch(() => {});
-      const given = checkInput(name, raw, validate);
-      const input = withDefaults(given, inputSchema);
-      const words = argumentsOf(run, inputs, input);
-      const [file = "", ...args] = words;
-      const json = JSON.stringify(input);
+      const [file = "", ...args] = argumentsOf(run, inputs, filled);
+      const json = JSON.stringify(filled);
       return {
-        kind: "runnable",
-        summary: summaryOf(given, inputSchema, spec.each),
-        footprint: footprintOf(spec, names, input, own),
-        detail: commandLine(words) + (unmentioned.length > 0 ? `\nstdin: ${json}` : ""),
+        detail: commandLine([file, ...args]) + (unmentioned.length > 0 ? `\nstdin: ${json}` : ""),
         async run(context) {
           await code.confirm(context);
           const program = programWith(file, args, root, expandAll(spec.env));
@@ -66,17 +56,13 @@ export function scriptTool(name: string, spec: Resolved<ScriptTool>, root: strin
         },
       };
     },
-  };
+  });
 }
 
 const PLAIN_WORD = /^[\p{L}\p{M}\p{N}_@%+=:,./-]*$/u;
 
 /** Fills a `run` list with a call's values. It throws if the program would read a value as an option or as code. */
-export function argumentsOf(
-  run: readonly string[],
-  inputs: Readonly<Record<string, JsonSchema>>,
-  input: Input,
-): string[] {
+function argumentsOf(run: readonly string[], inputs: Readonly<Record<string, JsonSchema>>, input: Input): string[] {
   const names = Object.keys(inputs);
   const isNumberOrEnum = (name: string): boolean => {
     const { enum: values, items } = inputs[name] ?? {};

@@ -27,7 +27,7 @@ async function open(entry, name = "s") {
   onTestFinished(() => server.close());
   await server.started;
   const call = async (tool = "read") => {
-    const prepared = server
+    const prepared = await server
       .tools()
       .find((it) => it.name.endsWith(tool))
       .prepare({});

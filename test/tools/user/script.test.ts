@@ -19,7 +19,7 @@ function bench(specs, options = {}) {
     options.folder ? "user" : "project",
     bench.root,
   );
-  for (const [name, spec] of Object.entries(config.tools)) tools.push(withEach(scriptTool(name, spec, bench.root)));
+  for (const [name, spec] of Object.entries(config.tools)) tools.push(withEach(scriptTool(name, spec)));
   return { ...bench, text: (path) => readFileSync(join(bench.root, path), "utf8") };
 }
 const t = (input = {}, name = "t") => ({ name, input });
@@ -187,7 +187,7 @@ test("a rate becomes a limit, and approval overrides the default both ways", asy
     "(no output)",
     expect.stringContaining("denied"),
   ]);
-  const { limits } = scriptTool("t", { ...specs.t, description: "d", owner: "user", files: [] }, "/");
+  const { limits } = scriptTool("t", { ...specs.t, description: "d", owner: "user", files: [], root: "/" });
   expect(limits.rate).toEqual({ calls: 2, perMs: 10_000 });
 });
 

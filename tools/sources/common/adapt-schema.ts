@@ -1,55 +1,31 @@
 import { INPUT_NAME } from "../../../src/config/tool-schema.ts";
+import { attempt } from "../../../src/contract/errors.ts";
+import { groupBy } from "../../../src/contract/group-by.ts";
 import { isRecord } from "../../../src/contract/json.ts";
-import type { JsonSchema, Tool } from "../../../src/contract/tool.ts";
+import type { JsonSchema } from "../../../src/contract/tool.ts";
 import { tidySchema } from "../../../src/schema/normalize.ts";
 import { propertiesOf, subschemasOf, targetOf } from "../../../src/schema/subschemas.ts";
 import { checkSchemaDepth, type Validate, validatorFor } from "../../../src/schema/validator.ts";
 import { digestOf } from "../../../src/workspace/digest.ts";
-
-interface AdaptedSchema {
-  /** The schema that the API is sent. It has no union at its root, and only input names that the API accepts. */
-  readonly sent: Tool["inputSchema"];
-  /** Like `sent`, but with the original input names. */
-  readonly flat: JsonSchema;
-  /** Checks an input against the original schema, including its unions. */
-  readonly validate: Validate;
-  /** Gives the model's input its original names back. */
-  restore(input: unknown): unknown;
-}
+import { renamed, type ToolSchema } from "./input.ts";
 
 /** Adapts a schema from a server or a library. If the API refused the schema, it would refuse the whole request. */
-export function adaptSchema(original: unknown): AdaptedSchema {
+export function adaptSchema(original: unknown): ToolSchema {
   checkSchemaDepth(original);
   const tidy = withoutBrokenRefs(tidySchema(original));
   const flat = flatten(structuredClone(tidy));
-  const properties = propertiesOf(flat);
-  const sentName = apiNames(Object.keys(properties), INPUT_NAME);
-  const originals = new Map([...sentName].map(([name, sent]) => [sent, name]));
-  const sent = withoutBrokenRefs({
-    ...flat,
-    type: "object" as const,
-    properties: Object.fromEntries(Object.entries(properties).map(([name, it]) => [sentName.get(name), it])),
-    required: requiredOf(flat).flatMap((name) => sentName.get(name) ?? []),
-  });
+  const sentNames = apiNames(Object.keys(propertiesOf(flat)), INPUT_NAME);
+  const properties = renamed(propertiesOf(flat), sentNames);
+  const required = requiredOf(flat).flatMap((name) => sentNames.get(name) ?? []);
+  const sent = withoutBrokenRefs({ ...flat, type: "object" as const, properties, required });
   // `format` is not checked, because the tool may accept more than our validator would.
   for (const node of subschemasOf(tidy)) delete node.format;
-  let validate: Validate | undefined;
-  return {
-    sent,
-    flat,
-    validate(value) {
-      try {
-        validate ??= validatorFor(tidy);
-      } catch {
-        validate = () => [];
-      }
-      return validate(value);
-    },
-    restore: (input) =>
-      isRecord(input)
-        ? Object.fromEntries(Object.entries(input).map(([name, it]) => [originals.get(name) ?? name, it]))
-        : input,
+  let compiled: Validate | undefined;
+  const validate: Validate = (value) => {
+    compiled ??= attempt(() => validatorFor(tidy)) ?? (() => []);
+    return compiled(value);
   };
+  return { sent, flat, validate, originalNames: new Map([...sentNames].map(([name, sent]) => [sent, name])) };
 }
 
 const requiredOf = ({ required }: JsonSchema): string[] => (Array.isArray(required) ? required : []);
@@ -70,12 +46,11 @@ function flatten(schema: JsonSchema, root = schema, known = new Map<JsonSchema, 
   const unions = [parts(anyOf), parts(oneOf)].filter((forms) => forms.length > 0);
   if (every.length === 1 && unions.length === 0) return own;
 
-  const options = new Map<string, Map<string, unknown>>();
-  for (const part of [...every, ...unions.flat()]) {
-    for (const [name, property] of Object.entries(propertiesOf(part))) {
-      options.set(name, (options.get(name) ?? new Map()).set(JSON.stringify(property), property));
-    }
-  }
+  const entries = [...every, ...unions.flat()].flatMap((part) => Object.entries(propertiesOf(part)));
+  const properties = [...groupBy(entries, ([name]) => name)].map(([name, found]) => {
+    const distinct = [...new Map(found.map(([, property]) => [JSON.stringify(property), property])).values()];
+    return [name, distinct.length === 1 ? distinct[0] : { anyOf: distinct }];
+  });
   const common = (forms: JsonSchema[]): string[] =>
     forms.flatMap(requiredOf).filter((name) => forms.every((form) => requiredOf(form).includes(name)));
   const notes = unions.map((forms) => `Give one of these sets of inputs: ${forms.map(formText).join("; or ")}.`);
@@ -83,12 +58,7 @@ function flatten(schema: JsonSchema, root = schema, known = new Map<JsonSchema, 
   return {
     ...rest,
     ...(notes.length > 0 && { description: [own.description, ...notes].filter(Boolean).join(" ") }),
-    properties: Object.fromEntries(
-      [...options].map(([name, found]) => [
-        name,
-        found.size === 1 ? [...found.values()][0] : { anyOf: [...found.values()] },
-      ]),
-    ),
+    properties: Object.fromEntries(properties),
     required: [...new Set([...every.flatMap(requiredOf), ...unions.flatMap(common)])],
   };
 }
@@ -111,12 +81,11 @@ const MAX_LENGTH = 64;
 /** Maps each name to one that the API accepts. A name that has to change gets the same replacement in every run. */
 export function apiNames(names: readonly string[], accepted: RegExp): Map<string, string> {
   const plain = (name: string): string => name.replace(/[^\w-]/g, "_");
-  const uses = new Map<string, number>();
-  for (const name of new Set(names)) uses.set(plain(name), (uses.get(plain(name)) ?? 0) + 1);
+  const alike = groupBy(new Set(names), plain);
   return new Map(
     names.map((name) => {
       if (accepted.test(name)) return [name, name];
-      const isClear = /^[ -~]+$/.test(name) && name.length <= MAX_LENGTH && uses.get(plain(name)) === 1;
+      const isClear = /^[ -~]+$/.test(name) && name.length <= MAX_LENGTH && alike.get(plain(name))?.length === 1;
       return [name, isClear ? plain(name) : `${plain(name).slice(0, MAX_LENGTH - 9)}_${digestOf(name).slice(0, 8)}`];
     }),
   );

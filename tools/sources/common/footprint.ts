@@ -1,6 +1,7 @@
 import { isAbsolute } from "node:path";
 import { fileURLToPath } from "node:url";
 import { fill, namesIn } from "../../../src/config/template.ts";
+import type { ToolSettings } from "../../../src/config/tool-schema.ts";
 import { attempt } from "../../../src/contract/errors.ts";
 import {
   EVERY_PATH,
@@ -11,60 +12,51 @@ import {
   type Resource,
   UNKNOWN,
 } from "../../../src/contract/footprint.ts";
-import type { Mention } from "../../../src/contract/tool.ts";
+import type { Mention, Tool } from "../../../src/contract/tool.ts";
 import type { Input } from "./input.ts";
-import type { UserTool } from "./source.ts";
 
-export interface ReadsAndWrites<Item = string> {
-  readonly reads?: readonly Item[];
-  readonly writes?: readonly Item[];
-}
+type Declared = Pick<ToolSettings, "reads" | "writes">;
 
 const FILE = /^file:\s*/i;
 
 /** The footprint of one call, from templates such as `host:{host}`. `own` lists the files of the tool's code. */
-export function footprintOf(
-  declared: ReadsAndWrites,
-  names: readonly string[],
+export const templateFootprint = (
+  declared: Declared,
+  names: string[],
   input: Input,
   own: readonly string[],
-): Footprint {
-  const resolve = (templates?: readonly string[]) => templates?.flatMap((it) => resourcesOf(it, names, input));
-  const { reads = [], writes = [] } = declared;
-  const namesFiles = [...reads, ...writes].some((template) => FILE.test(template));
-  return withImpliedReads({ reads: resolve(declared.reads), writes: resolve(declared.writes) }, own, namesFiles);
-}
+): Footprint => footprintOf(declared, own, FILE, (template) => resourcesOf(template, names, input));
 
 /** The footprint that a tool's `footprint` function returned. Braces and stars inside a resource are plain text here. */
-export function literalFootprint({ reads, writes }: ReadsAndWrites, own: readonly string[]): Footprint {
-  const resourceOf = (text: string): Resource =>
-    text === "*" ? EVERYTHING : text.startsWith("file:") ? file(text.slice("file:".length)) : key(text);
-  const namesFiles = [...(reads ?? []), ...(writes ?? [])].some((text) => text.startsWith("file:"));
-  return withImpliedReads({ reads: reads?.map(resourceOf), writes: writes?.map(resourceOf) }, own, namesFiles);
-}
+export const literalFootprint = (stated: Declared, own: readonly string[]): Footprint =>
+  footprintOf(stated, own, /^file:/, (text) => {
+    if (text === "*") return [EVERYTHING];
+    return [text.startsWith("file:") ? file(text.slice("file:".length)) : key(text)];
+  });
 
 /** Adds the tool's own code to what a call reads. A tool that names no file at all may read any of them. */
-function withImpliedReads(
-  { reads, writes }: ReadsAndWrites<Resource>,
+function footprintOf(
+  declared: Declared,
   own: readonly string[],
-  namesFiles: boolean,
+  fileMark: RegExp,
+  resolve: (text: string) => Resource[],
 ): Footprint {
-  if (!reads && !writes) return UNKNOWN;
+  const { reads = [], writes } = declared;
+  if (!declared.reads && !writes) return UNKNOWN;
+  const namesFiles = [...reads, ...(writes ?? [])].some((text) => fileMark.test(text));
   const implied = namesFiles ? own.map((path): Resource => ({ kind: "path", path, own: true })) : [EVERY_PATH];
-  return { reads: [...(reads ?? []), ...implied], ...(writes && { writes }) };
+  return { reads: [...reads.flatMap(resolve), ...implied], ...(writes && { writes: writes.flatMap(resolve) }) };
 }
 
 function resourcesOf(template: string, names: readonly string[], input: Input): Resource[] {
   // If an input is left out, we cannot know what the template stands for, so it stands for everything of its kind.
   const lacksInput = namesIn(template, names).some((name) => input[name] === undefined || input[name] === null);
   if (!FILE.test(template)) {
-    return lacksInput || template.includes("*")
-      ? [EVERYTHING]
-      : fill(template.replace(/:\s+/, ":"), names, input).map(key);
+    if (lacksInput || template.includes("*")) return [EVERYTHING];
+    return fill(template.replace(/:\s+/, ":"), names, input).map(key);
   }
   if (lacksInput) return [EVERY_PATH];
-  const path = template.replace(FILE, "");
-  const [beforeStar = "", ...stars] = path.split("*");
+  const [beforeStar = "", ...stars] = template.replace(FILE, "").split("*");
   return fill(beforeStar, names, input).flatMap((text) => {
     if (stars.length === 0) return file(text || ".");
     // A glob stands for the folder that it starts from. The text before the star is kept too, as it may name a secret.
@@ -73,7 +65,7 @@ function resourcesOf(template: string, names: readonly string[], input: Input): 
   });
 }
 
-export interface ToolFolders {
+interface ToolFolders {
   readonly workspace: string;
   /** Where the tool runs. For a tool of a project config above the workspace, that is the config's folder. */
   readonly root: string;
@@ -82,7 +74,7 @@ export interface ToolFolders {
 }
 
 /** Makes a tool's relative paths start from the folder that it runs in, and tells the policy which paths its input names. */
-export function inToolFolder(tool: UserTool, { workspace, root, cwd }: ToolFolders): UserTool {
+export function inToolFolder<Own extends Tool>(tool: Own, { workspace, root, cwd }: ToolFolders): Own {
   const isAbove = root !== workspace;
   const where = ` It runs in ${root}, and relative paths in its input start there.`;
   return {

@@ -4,23 +4,36 @@ import { hasRoundedInteger } from "../../../src/contract/long-integers.ts";
 import { keepStart } from "../../../src/contract/text.ts";
 import type { JsonSchema, Tool } from "../../../src/contract/tool.ts";
 import { propertiesOf } from "../../../src/schema/subschemas.ts";
-import type { Validate } from "../../../src/schema/validator.ts";
+import { type Validate, validatorFor } from "../../../src/schema/validator.ts";
 import { invalidInput } from "../../common/invalid-input.ts";
 
 export type Input = Record<string, unknown>;
 
+/** What a tool takes. */
+export interface ToolSchema {
+  /** The schema that the API is sent. It has no union at its root, and only input names that the API accepts. */
+  readonly sent: Tool["inputSchema"];
+  /** Like `sent`, but with the original input names. */
+  readonly flat: JsonSchema;
+  /** Checks an input against the original schema, including its unions. */
+  readonly validate: Validate;
+  /** The original name of each input, by the name that the model knows. */
+  readonly originalNames?: ReadonlyMap<string, string>;
+}
+
 /** An input is required unless it has a default. A default of null makes it optional, and gives it no value. */
-export function objectSchema(inputs: Readonly<Record<string, JsonSchema>> = {}): Tool["inputSchema"] {
-  const entries = Object.entries(inputs);
+export function schemaOfInputs(inputs: Readonly<Record<string, JsonSchema>> = {}): ToolSchema {
   const withoutNull = ({ default: value, ...rest }: JsonSchema): JsonSchema =>
     value === null || value === undefined ? rest : { ...rest, default: value };
-  return {
-    type: "object",
-    properties: Object.fromEntries(entries.map(([name, schema]) => [name, withoutNull(schema)])),
-    required: entries.flatMap(([name, schema]) => (schema.default === undefined ? name : [])),
-    additionalProperties: false,
-  };
+  const properties = Object.fromEntries(Object.entries(inputs).map(([name, schema]) => [name, withoutNull(schema)]));
+  const required = Object.keys(inputs).filter((name) => inputs[name]?.default === undefined);
+  const sent = { type: "object" as const, properties, required, additionalProperties: false };
+  return { sent, flat: sent, validate: validatorFor(sent) };
 }
+
+/** Gives each input another name, if `names` has one for it. */
+export const renamed = (input: Input, names?: ReadonlyMap<string, string>): Input =>
+  Object.fromEntries(Object.entries(input).map(([name, value]) => [names?.get(name) ?? name, value]));
 
 export function checkInput(name: string, raw: unknown, validate: Validate): Input {
   if (!isRecord(raw)) throw invalidInput(name, ["it must be an object"]);
@@ -48,13 +61,7 @@ export function withDefaults(input: Input, schema: JsonSchema): Input {
 
 /** A call's values on one line, in the schema's order. The input named `first` goes ahead of the others. */
 export function summaryOf(input: Input, schema: JsonSchema, first?: string): string {
-  const names = new Set([
-    ...(first === undefined ? [] : [first]),
-    ...Object.keys(propertiesOf(schema)),
-    ...Object.keys(input),
-  ]);
-  return [...names]
-    .flatMap((name) => (Object.hasOwn(input, name) ? textsOf(input[name]) : []))
-    .map((text) => keepStart(text, 120))
-    .join(" ");
+  const names = new Set([first ?? [], Object.keys(propertiesOf(schema)), Object.keys(input)].flat());
+  const texts = [...names].flatMap((name) => (Object.hasOwn(input, name) ? textsOf(input[name]) : []));
+  return texts.map((text) => keepStart(text, 120)).join(" ");
 }

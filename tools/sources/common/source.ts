@@ -1,10 +1,15 @@
+import type { Resolved } from "../../../src/config/config.ts";
+import { keyOf } from "../../../src/config/faults.ts";
 import { textsOf } from "../../../src/config/template.ts";
-import { RATE, type ToolSettings } from "../../../src/config/tool-schema.ts";
+import { RATE, type ToolSettings, templateFaults } from "../../../src/config/tool-schema.ts";
+import type { Footprint } from "../../../src/contract/footprint.ts";
 import { isRecord } from "../../../src/contract/json.ts";
-import { type Tool, type ToolLimits, ToolUsage } from "../../../src/contract/tool.ts";
+import { type RunnableCall, type Tool, type ToolLimits, ToolUsage } from "../../../src/contract/tool.ts";
 import { propertiesOf } from "../../../src/schema/subschemas.ts";
 import { foldResults } from "../../common/fold.ts";
 import { invalidInput } from "../../common/invalid-input.ts";
+import { templateFootprint } from "./footprint.ts";
+import { checkInput, type Input, renamed, summaryOf, type ToolSchema, withDefaults } from "./input.ts";
 
 /** A tool of the user's, before `each` has been applied to it. */
 export interface UserTool extends Tool {
@@ -15,10 +20,9 @@ export interface UserTool extends Tool {
 /** A module or an MCP server. It needs time to start before it can list its tools, and it has to be closed. */
 export interface ToolSource {
   readonly name: string;
+  readonly spec: Resolved<object>;
   /** Resolves once it is up or has failed. It never rejects. */
   readonly started: Promise<void>;
-  /** Why it could not be started. */
-  readonly failure?: string;
   tools(): readonly UserTool[];
   close(): Promise<void>;
 }
@@ -30,18 +34,29 @@ export interface SourceContext {
   changed(): void;
 }
 
-/** Turns the settings that all of the user's tools share, such as `writes` and `rate`, into the fields of a tool. */
-export function fieldsFromSettings(
-  settings: ToolSettings,
-): Omit<UserTool, "name" | "description" | "inputSchema" | "origin" | "prepare"> {
-  const { reads, writes, concurrency, rate, max_failures, approval, each, strict } = settings;
-  const list = (verb: string, resources?: readonly string[]): string[] =>
-    resources ? [`${verb} ${resources.map((it) => (it === "*" ? "everything" : it)).join(", ") || "nothing"}`] : [];
-  const declared = [...list("writes", writes), ...list("reads", reads?.length === 0 ? undefined : reads)];
+/** What sets a script, a defined tool and a server's tool apart. */
+interface ToolParts extends Pick<Tool, "name" | "description" | "origin" | "server" | "whyCannotStart"> {
+  readonly schema: ToolSchema;
+  readonly settings: ToolSettings & { readonly hasFootprint?: boolean };
+  /** The files of the tool's code. */
+  readonly files: readonly string[];
+  /** Gets a valid input, as it was given and filled with its defaults, and the footprint that the settings give it. */
+  plan(call: { given: Input; filled: Input; footprint: Footprint }): Promise<CallPlan>;
+}
+
+type CallPlan = Pick<RunnableCall, "run"> & Partial<RunnableCall>;
+
+/** Makes a tool of the user's. It applies the settings that they all share, such as `writes` and `rate`. */
+export function userTool({ schema, settings, files, plan, ...fields }: ToolParts): UserTool {
+  const { reads, writes, concurrency, rate, max_failures, approval, each, strict, hasFootprint } = settings;
+  const names = Object.keys(propertiesOf(schema.flat));
   return {
-    touches: reads || writes ? declared.join("; ") || "reads every path" : "unknown",
+    ...fields,
+    inputSchema: schema.sent,
+    touches: hasFootprint ? "as its footprint function says" : touchesText(settings),
+    footprintVaries: hasFootprint,
     declaredResources: [...(writes ?? []), ...(reads ?? [])],
-    scheduling: overlapText(reads, writes) + limitsText(settings),
+    scheduling: (hasFootprint ? sharingText("a resource") : overlapText(settings)) + limitsText(settings),
     observesOnly: reads !== undefined && writes === undefined,
     limits: { concurrency, maxFailures: max_failures, rate: parseRate(rate) },
     usage: new ToolUsage(),
@@ -49,11 +64,31 @@ export function fieldsFromSettings(
     approval,
     each,
     strict,
+    async prepare(raw) {
+      const given = checkInput(fields.name, isRecord(raw) ? renamed(raw, schema.originalNames) : raw, schema.validate);
+      const filled = withDefaults(given, schema.flat);
+      const footprint = templateFootprint(settings, names, filled, files);
+      const summary = summaryOf(given, schema.flat, each);
+      return { kind: "runnable", summary, footprint, ...(await plan({ given, filled, footprint })) };
+    },
   };
 }
 
+/** Throws if a setting names an input that the tool does not have. `place` says where the settings stand. */
+export function checkTemplates(settings: ToolSettings, { flat }: ToolSchema, place = ""): void {
+  const [fault] = templateFaults(settings, Object.keys(propertiesOf(flat)));
+  if (fault) throw new Error(`${place}${keyOf(fault.path)}: ${fault.message}`);
+}
+
+function touchesText({ reads, writes }: ToolSettings): string {
+  if (!reads && !writes) return "unknown";
+  const list = (resources: string[]): string => resources.map((it) => (it === "*" ? "everything" : it)).join(", ");
+  const parts = [writes && `writes ${list(writes) || "nothing"}`, reads?.length && `reads ${list(reads)}`];
+  return parts.filter(Boolean).join("; ") || "reads every path";
+}
+
 /** Tells the model a tool's limits. It follows the sentences about which calls overlap. */
-export function limitsText({ concurrency, rate, max_failures }: ToolSettings): string {
+function limitsText({ concurrency, rate, max_failures }: ToolSettings): string {
   const limits = [
     concurrency && `${concurrency} at a time`,
     rate && `at most ${rate}`,
@@ -62,14 +97,14 @@ export function limitsText({ concurrency, rate, max_failures }: ToolSettings): s
   return limits.length > 0 ? ` Limits: ${limits.join("; ")}.` : "";
 }
 
-function overlapText(reads: ToolSettings["reads"], writes: ToolSettings["writes"]): string {
+function overlapText({ reads, writes }: ToolSettings): string {
   if (writes ? writes.includes("*") : !reads) return "Each call runs alone.";
   if (!writes?.length) return "Its calls overlap with each other.";
   if (writes.some((it) => !it.includes("{"))) return "Its calls run one at a time, and a failure skips the later ones.";
   return sharingText(writes.join(" or "));
 }
 
-export const sharingText = (resource: string): string =>
+const sharingText = (resource: string): string =>
   `Calls that share ${resource} run in order, and a failure skips the later ones. Its other calls overlap, and go on after a failure.`;
 
 function parseRate(text = ""): ToolLimits["rate"] {
@@ -114,10 +149,8 @@ export function withEach(tool: UserTool): Tool {
           return { name, input, prepare: () => tool.prepare(input) };
         }),
         fold(results) {
-          const content = foldResults(
-            values.map((value) => ({ [label]: value })),
-            results,
-          );
+          const labels = values.map((value) => ({ [label]: value }));
+          const content = foldResults(labels, results);
           // The API refuses images in an error, so a result that has images is never marked as one.
           return { content, isError: content.length === 1 && results.some(({ isError }) => isError) };
         },

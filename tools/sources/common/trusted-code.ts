@@ -1,8 +1,10 @@
 import { statSync } from "node:fs";
 import { readCodeFile } from "../../../src/config/code-files.ts";
 import type { CodeFile, Resolved } from "../../../src/config/config.ts";
+import { attempt } from "../../../src/contract/errors.ts";
 import type { Approvals, ToolContext } from "../../../src/contract/tool.ts";
 import { displayPath } from "../../../src/workspace/identity.ts";
+import { signatureOf } from "../../../src/workspace/locked-file.ts";
 
 /** Notices when a project's scripts change while the agent runs. The user trusted the old code, and not the new. */
 export class TrustedCode {
@@ -19,7 +21,7 @@ export class TrustedCode {
   }
 
   /** The scripts of the user's own config need no trust. */
-  static of({ owner, files }: Resolved<object>, root: string): TrustedCode {
+  static of({ owner, files, root }: Resolved<object>): TrustedCode {
     return new TrustedCode(owner === "project" ? files : [], root);
   }
 
@@ -29,9 +31,8 @@ export class TrustedCode {
     this.#approvals = approvals;
     const changed = this.changed();
     if (changed.length === 0) return;
-    this.#asking = confirm(`changed ${this.#namesOf(changed)}`, this.#sentence(changed)).finally(() => {
-      this.#asking = undefined;
-    });
+    const question = confirm(`changed ${this.#namesOf(changed)}`, this.#sentence(changed));
+    this.#asking = question.finally(() => (this.#asking = undefined));
     await this.#asking;
     for (const file of changed) approvals.add(versionOf(file));
   }
@@ -44,7 +45,7 @@ export class TrustedCode {
 
   changed(): CodeFile[] {
     return this.#files.flatMap((file) => {
-      const stamp = stampOf(file.trusted.path);
+      const stamp = signatureOf(attempt(() => statSync(file.trusted.path)));
       if (stamp !== file.stamp) [file.current, file.stamp] = [readCodeFile(file.trusted.path).file, stamp];
       const version = versionOf(file.current);
       return version === versionOf(file.trusted) || this.#approvals.has(version) ? [] : file.current;
@@ -61,12 +62,3 @@ export class TrustedCode {
 }
 
 export const versionOf = ({ path, real, digest }: CodeFile): string => JSON.stringify([path, real, digest]);
-
-function stampOf(path: string): string {
-  try {
-    const { ino, size, ctimeNs } = statSync(path, { bigint: true });
-    return `${ino} ${size} ${ctimeNs}`;
-  } catch {
-    return "";
-  }
-}

@@ -1,14 +1,18 @@
 // The code in this file runs beside a tool's own code: in a module's process, or in a program that uses the library.
+
+import { success } from "../../../src/contract/call.ts";
 import { type Fields, fieldsOf, isRecord } from "../../../src/contract/json.ts";
+import type { ToolOutput } from "../../../src/contract/tool.ts";
 import { describeIssues, invalidInput } from "../../common/invalid-input.ts";
 import type { ToolContext } from "./define-tool.ts";
-import { responseTo, type ToolResponse } from "./returned-value.ts";
+import { responseTo } from "./returned-value.ts";
 
 /** `prepare` parses the input with the tool's own schema and returns its footprint. `run` makes the call. */
 export interface ToolRequest {
   readonly type: "prepare" | "run";
   readonly tool: string;
   readonly input: unknown;
+  readonly wantsValue?: boolean;
 }
 
 export const isDefinition = (value: unknown): value is Fields => isRecord(value) && typeof value.run === "function";
@@ -26,16 +30,17 @@ export function describeDefinition(definition: Fields): string {
 }
 
 /** Calls the definition's `footprint` or `run`. It rejects with whatever they throw. */
-export async function respond(definition: Fields, request: ToolRequest, context: ToolContext): Promise<ToolResponse> {
+export async function respond(definition: Fields, request: ToolRequest, context: ToolContext): Promise<ToolOutput> {
   const standard = standardSchemaOf(definition.input);
   const parsed = standard ? await callMethod(standard, "validate", [request.input]) : { value: request.input };
   const { value: input, issues } = fieldsOf(parsed);
   if (Array.isArray(issues)) throw invalidInput(request.tool, describeIssues(issues));
   if (request.type === "prepare") {
     const footprint = definition.footprint === undefined ? {} : await callMethod(definition, "footprint", [input]);
-    return { type: "value", value: JSON.stringify(footprint ?? null) };
+    return success(JSON.stringify(footprint ?? null));
   }
-  return responseTo(await callMethod(definition, "run", [input, context]));
+  const output = await responseTo(await callMethod(definition, "run", [input, context]));
+  return request.wantsValue ? output : { ...output, value: undefined };
 }
 
 function callMethod(owner: unknown, name: string, args: unknown[], missing = `${name} must be a function`): unknown {
@@ -48,13 +53,3 @@ function standardSchemaOf(schema: unknown): Fields | undefined {
   const standard: unknown = Reflect.get(Object(schema), "~standard");
   return isRecord(standard) ? standard : undefined;
 }
-
-/** A message to a module's process. A `cancel` has the id of the request to stop, and gets no response of its own. */
-export type ToHost = ToolRequest | { readonly type: "ping" } | { readonly type: "cancel" };
-
-export type FromHost = ToolResponse | { readonly type: "progress"; readonly line: string };
-
-export type WithId<Message> = Message & { readonly id: number };
-
-/** Once a process has loaded its module, it sends the list of the module's tools with this id. */
-export const LOADED = 0;

@@ -6,55 +6,53 @@ import { once } from "node:events";
 import { Readable } from "node:stream";
 import { buffer } from "node:stream/consumers";
 import { inspect, types } from "node:util";
-import { codeOf, messageOf } from "../../../src/contract/errors.ts";
+import { failure, success, textOf } from "../../../src/contract/call.ts";
+import { attempt, codeOf, messageOf } from "../../../src/contract/errors.ts";
 import { fieldsOf, isRecord } from "../../../src/contract/json.ts";
-import { looksLikeImage } from "../../common/image.ts";
-
-export type ToolResponse =
-  /** `form` is absent for bytes, which may hold either. */
-  | { readonly type: "value"; readonly value: string; readonly form?: "text" | "json" }
-  | { readonly type: "image"; readonly base64: string }
-  | { readonly type: "error"; readonly message: string; readonly stillRunning?: Promise<unknown> };
+import { VALUE_IS_MEDIA } from "../../../src/contract/program.ts";
+import type { ToolOutput } from "../../../src/contract/tool.ts";
+import { imageOrNote, looksLikeImage } from "../../common/image.ts";
 
 const MAX_CAUSES = 5;
 
-/** The answer to an HTTP request that a tool has made. */
-class HttpAnswer {
-  readonly status: number;
+/** A value whose contents have arrived. It has a status if it answers an HTTP request that the tool has made. */
+interface Finished {
+  readonly status?: number;
   readonly body: unknown;
-
-  constructor(status: number, body: unknown) {
-    this.status = status;
-    this.body = body;
-  }
 }
 
-/** It rejects if the value is an error, or holds a promise or a stream that fails. */
-export async function responseTo(returned: unknown): Promise<ToolResponse> {
-  const value = isUnfinished(returned) ? await finish(returned) : (axiosAnswerOf(returned) ?? returned);
-  if (isError(value)) throw value;
-  if (value instanceof HttpAnswer) return responseToHttp(value);
-  const bytes = bytesOf(value);
-  if (bytes && looksLikeImage(bytes)) return { type: "image", base64: bytes.toString("base64") };
-  if (bytes) return { type: "value", value: textOfBytes(bytes) };
-  if (typeof value === "string") return { type: "value", value, form: "text" };
-  return { type: "value", value: await toJson(value), form: "json" };
+/**
+ * A program gets what `run` returned, so a number stays a number and a text is not parsed. It rejects if the value is
+ * an error, or holds a promise or a stream that fails.
+ */
+export async function responseTo(returned: unknown): Promise<ToolOutput> {
+  const { status, body } = axiosAnswerOf(returned) ?? (await finish(returned));
+  if (status !== undefined) return responseToHttp(status, body);
+  if (isError(body)) throw body;
+  const bytes = bytesOf(body);
+  if (bytes && looksLikeImage(bytes))
+    return { content: [await imageOrNote(bytes.toString("base64"))], isError: false, value: VALUE_IS_MEDIA };
+  if (bytes) return success(textOfBytes(bytes));
+  return typeof body === "string" ? { ...success(body), value: { text: body } } : responseToData(body);
 }
 
-async function responseToHttp({ status, body }: HttpAnswer): Promise<ToolResponse> {
+async function responseToHttp(status: number, body: unknown): Promise<ToolOutput> {
   const response = await responseTo(body);
-  const text = response.type === "value" ? response.value : "";
-  if (status < 200 || status > 299) return { type: "error", message: `HTTP ${status}${text && `: ${text}`}` };
-  return response.type === "value" && text === "" ? { type: "value", value: `HTTP ${status}` } : response;
+  const text = ownTextOf(response);
+  if (status < 200 || status > 299) return failure(`HTTP ${status}${text ? `: ${text}` : ""}`);
+  return text === "" ? success(`HTTP ${status}`) : response;
 }
 
 /** Describes whatever was thrown, and never rejects. */
-export async function errorResponse(thrown: unknown): Promise<ToolResponse> {
-  if (isError(thrown)) return { type: "error", message: describeError(thrown) };
-  const response = await responseTo(thrown).catch(() => undefined);
-  if (response?.type === "error") return response;
-  return { type: "error", message: (response?.type === "value" && response.value) || `It threw ${inspect(thrown)}.` };
+export async function errorResponse(thrown: unknown): Promise<ToolOutput> {
+  if (isError(thrown)) return failure(describeError(thrown));
+  const text = await responseTo(thrown).then(ownTextOf, () => "");
+  return failure(text || `It threw ${inspect(thrown)}.`);
 }
+
+/** An image has no text of its own, even if a note stands in its place. */
+const ownTextOf = (response: ToolOutput): string | undefined =>
+  response.value === VALUE_IS_MEDIA ? undefined : textOf(response);
 
 function describeError(error: Error): string {
   const texts: string[] = [];
@@ -84,13 +82,14 @@ const isUnfinished = (value: unknown): boolean =>
   [isThenable, hasBody, isAsyncIterable, types.isGeneratorObject].some((is) => is(value)) ||
   value instanceof ChildProcess;
 
-async function finish(value: unknown): Promise<unknown> {
-  if (isThenable(value)) return Promise.resolve(value).then((inner) => (isUnfinished(inner) ? finish(inner) : inner));
-  if (value instanceof ChildProcess) return outputOf(value);
+async function finish(value: unknown): Promise<Finished> {
+  if (!isUnfinished(value)) return { body: value };
+  if (isThenable(value)) return finish(await value);
+  if (value instanceof ChildProcess) return { body: await outputOf(value) };
   const { status, statusCode = status, bodyUsed } = fieldsOf(value);
   // The tool may have read the body itself, and the request has been made all the same.
   const body = bodyUsed === true ? "" : hasBody(value) ? await value.arrayBuffer() : await collect(value);
-  return typeof statusCode === "number" ? new HttpAnswer(statusCode, body) : body;
+  return typeof statusCode === "number" ? { status: statusCode, body } : { body };
 }
 
 /** Waits for a process that the tool has started and returned. It rejects if that process fails. */
@@ -112,9 +111,9 @@ async function collect(source: unknown): Promise<unknown> {
 }
 
 /** The rest of an axios response holds the request's headers, and so its credentials. */
-function axiosAnswerOf(value: unknown): HttpAnswer | undefined {
+function axiosAnswerOf(value: unknown): Finished | undefined {
   const { status, data, config, request } = fieldsOf(value);
-  return typeof status === "number" && isRecord(config) && request ? new HttpAnswer(status, data) : undefined;
+  return typeof status === "number" && isRecord(config) && request ? { status, body: data } : undefined;
 }
 
 function bytesOf(value: unknown): Buffer | undefined {
@@ -126,44 +125,40 @@ const textOfBytes = (bytes: Buffer): string =>
   isUtf8(bytes) ? bytes.toString() : `[${bytes.length} bytes that are not UTF-8 text were left out.]`;
 
 /** Writes the value once to find its unfinished parts, and again when they have arrived. */
-async function toJson(value: unknown): Promise<string> {
-  const finished = new Map<unknown, unknown>();
+async function responseToData(value: unknown): Promise<ToolOutput> {
+  const finished = new Map<unknown, Finished>();
   for (;;) {
     const unfinished = new Set<unknown>();
-    const convert = (part: unknown): unknown => {
-      if (finished.has(part)) return toPlain(finished.get(part));
+    const response = responseInJson(value, (part) => {
+      const known = finished.get(part);
+      if (known) return known.status === undefined ? toPlain(known.body) : known;
       return isUnfinished(part) ? void unfinished.add(part) : toPlain(part);
-    };
-    const json = stringify(value, convert);
-    if (unfinished.size === 0) return json;
+    });
+    if (unfinished.size === 0) return response;
     // No part is left running when the call ends, even if another has failed.
-    const outcomes = await Promise.allSettled(
-      [...unfinished].map(async (part) => finished.set(part, await finish(part))),
-    );
-    const reasons = outcomes.flatMap((outcome) => (outcome.status === "rejected" ? [outcome.reason] : []));
-    if (reasons.length > 0)
-      throw new AggregateError(reasons, `${reasons.length} of its ${outcomes.length} parts failed`);
+    const ends = await Promise.allSettled([...unfinished].map(async (part) => finished.set(part, await finish(part))));
+    const reasons = ends.flatMap((end) => (end.status === "rejected" ? [end.reason] : []));
+    if (reasons.length > 0) throw new AggregateError(reasons, `${reasons.length} of its ${ends.length} parts failed`);
   }
 }
 
-function stringify(value: unknown, convert: (part: unknown) => unknown): string {
-  const write = (seen?: Set<unknown>): string | undefined =>
-    JSON.stringify(value, function (this: object, key) {
+function responseInJson(value: unknown, convert: (part: unknown) => unknown): ToolOutput {
+  const write = (seen?: Set<unknown>): ToolOutput => {
+    const json: string | undefined = JSON.stringify(value, function (this: object, key) {
       // The replacer's own argument has already been through `toJSON`, which for some errors gives their requests.
       const part: unknown = Reflect.get(this, key);
       if (seen?.has(part)) return "[shown above]";
       if (typeof part === "object" && part !== null) seen?.add(part);
       return convert(part);
     });
+    return { ...success(json ?? ""), value: { json: json ?? "null" } };
+  };
   try {
-    return write() ?? "";
-  } catch {
-    try {
-      // Each object of a circular value is written once. Following every path through it could take for ever.
-      return write(new Set()) ?? "";
-    } catch (error) {
-      return `It ran to its end, but what it returned cannot be shown: ${messageOf(error)}`;
-    }
+    // Each object of a circular value is written once. Following every path through it could take for ever.
+    return attempt(write) ?? write(new Set());
+  } catch (error) {
+    const missing = `It ran to its end, but what it returned cannot be shown: ${messageOf(error)}`;
+    return { ...success(missing), value: { missing } };
   }
 }
 

@@ -1,20 +1,14 @@
 import * as z from "zod";
 import { faultsOf, keyOf } from "../../../src/config/faults.ts";
-import { description, inputs, templateFaults, toolName, toolSettings } from "../../../src/config/tool-schema.ts";
-import { failure, success } from "../../../src/contract/call.ts";
-import { tryParseJson } from "../../../src/contract/errors.ts";
+import { description, inputs, toolName, toolSettings } from "../../../src/config/tool-schema.ts";
+import { textOf } from "../../../src/contract/call.ts";
 import { kindOf } from "../../../src/contract/footprint.ts";
-import { type ToolValue, VALUE_IS_MEDIA } from "../../../src/contract/program.ts";
-import { DEFAULT_TIMEOUT_S, type ToolContext } from "../../../src/contract/tool.ts";
-import { propertiesOf } from "../../../src/schema/subschemas.ts";
-import { validatorFor } from "../../../src/schema/validator.ts";
-import { imageOrNote } from "../../common/image.ts";
+import { DEFAULT_TIMEOUT_S, type ToolContext, type ToolOutput } from "../../../src/contract/tool.ts";
 import { adaptSchema } from "../common/adapt-schema.ts";
-import { footprintOf, literalFootprint } from "../common/footprint.ts";
-import { checkInput, objectSchema, summaryOf, withDefaults } from "../common/input.ts";
-import { fieldsFromSettings, limitsText, sharingText, type UserTool } from "../common/source.ts";
+import { literalFootprint } from "../common/footprint.ts";
+import { schemaOfInputs } from "../common/input.ts";
+import { checkTemplates, type UserTool, userTool } from "../common/source.ts";
 import type { ToolRequest } from "./definition.ts";
-import type { ToolResponse } from "./returned-value.ts";
 
 const PREPARE_TIMEOUT_S = 10;
 /** How long a call has to end once its signal has aborted. */
@@ -25,7 +19,7 @@ export interface ToolHost {
   readonly origin: string;
   /** The files of the tool's code. */
   readonly files: readonly string[];
-  send(request: ToolRequest, options: SendOptions): Promise<ToolResponse>;
+  send(request: ToolRequest, options: SendOptions): Promise<ToolOutput>;
 }
 
 export interface SendOptions {
@@ -49,70 +43,42 @@ const footprintData = z.strictObject({ reads: z.array(z.string()).optional(), wr
 /** Makes a tool from what `describeDefinition` gave. It throws if the definition is malformed. */
 export function definedTool(data: unknown, host: ToolHost): UserTool {
   const spec = parseFields(definitionData, data);
-  const { name, schema, hasFootprint, timeout_s: timeoutS = DEFAULT_TIMEOUT_S } = spec;
-  const plain = objectSchema(spec.input);
-  const adapted = schema
-    ? adaptSchema(schema)
-    : { sent: plain, flat: plain, validate: validatorFor(plain), restore: (raw: unknown) => raw };
-  const names = Object.keys(propertiesOf(adapted.flat));
-  const [fault] = templateFaults(spec, names);
-  if (fault) throw new Error(`${keyOf(fault.path)}: ${fault.message}`);
+  const { name, description, hasFootprint, timeout_s: timeoutS = DEFAULT_TIMEOUT_S } = spec;
+  const schema = spec.schema ? adaptSchema(spec.schema) : schemaOfInputs(spec.input);
+  checkTemplates(spec, schema);
   if (hasFootprint && (spec.reads || spec.writes)) throw new Error("give footprint, or reads and writes, not both.");
 
   const askForFootprint = async (input: unknown): Promise<z.output<typeof footprintData>> => {
     const response = await host.send({ type: "prepare", tool: name, input }, { timeoutS: PREPARE_TIMEOUT_S });
-    const { data } = footprintData.safeParse(JSON.parse(responseText(response)));
+    const { data } = footprintData.safeParse(dataOf(response));
     if (!data) throw new Error(`the footprint function of ${name} must return { reads, writes }, as lists of text.`);
     return data;
   };
 
-  return {
+  return userTool({
     name,
-    description: spec.description,
-    inputSchema: adapted.sent,
+    description,
     origin: host.origin,
-    ...fieldsFromSettings(spec),
-    ...(hasFootprint && {
-      touches: "as its footprint function says",
-      footprintVaries: true,
-      scheduling: sharingText("a resource") + limitsText(spec),
-    }),
-    async prepare(raw) {
-      const given = checkInput(name, adapted.restore(raw), adapted.validate);
-      const filled = withDefaults(given, adapted.flat);
+    schema,
+    settings: spec,
+    files: host.files,
+    async plan({ given, filled, footprint: declared }) {
       // A schema library fills in its own defaults. Its own checks run as part of the request for the footprint.
-      const input = schema ? given : filled;
-      const stated = schema || hasFootprint ? await askForFootprint(input) : {};
-      const footprint = hasFootprint
-        ? literalFootprint(stated, host.files)
-        : footprintOf(spec, names, filled, host.files);
+      const input = spec.schema ? given : filled;
+      const stated = spec.schema || hasFootprint ? await askForFootprint(input) : {};
+      const footprint = hasFootprint ? literalFootprint(stated, host.files) : declared;
+      const isAction = kindOf(footprint) !== "observation";
       return {
-        kind: "runnable",
-        summary: summaryOf(given, adapted.flat, spec.each),
         footprint,
         async run(context) {
-          const isAction = kindOf(footprint) !== "observation";
-          const response = await host.send({ type: "run", tool: name, input }, { timeoutS, context, isAction });
-          if (response.type === "error" && response.stillRunning)
-            return { ...failure(response.message), stillRunning: response.stillRunning };
-          if (response.type === "image")
-            return { content: [await imageOrNote(response.base64)], isError: false, value: VALUE_IS_MEDIA };
-          return {
-            ...success(responseText(response)),
-            value: context.wantsValue ? returnedValue(response) : undefined,
-          };
+          const request = { type: "run", tool: name, input, wantsValue: context.wantsValue } as const;
+          const output = await host.send(request, { timeoutS, context, isAction });
+          if (output.isError && !output.stillRunning) throw new Error(textOf(output));
+          return output;
         },
       };
     },
-  };
-}
-
-/** A program gets what `run` returned, so a number stays a number and a text is not parsed. */
-function returnedValue(response: ToolResponse): ToolValue | undefined {
-  if (response.type !== "value" || !response.form) return undefined;
-  const { value, form } = response;
-  if (form === "text") return { text: value };
-  return value !== "" && tryParseJson(value) === undefined ? { missing: value } : { json: value || "null" };
+  });
 }
 
 /** Validates an object that a programmer wrote. The error names each key that is wrong. */
@@ -123,8 +89,8 @@ export function parseFields<Schema extends z.ZodType>(schema: Schema, fields: un
   throw new Error(faults.map(({ path, text }) => `${keyOf(path) || "options"}: ${text}`).join(" "));
 }
 
-/** The text of a response. It throws if the response is an error. */
-export function responseText(response: ToolResponse): string {
-  if (response.type === "error") throw new Error(response.message);
-  return response.type === "value" ? response.value : "";
+/** The JSON that a response holds. It throws if the response is an error. */
+export function dataOf(response: ToolOutput): unknown {
+  if (response.isError) throw new Error(textOf(response));
+  return JSON.parse(textOf(response));
 }

@@ -5,7 +5,7 @@ import type { OAuthConfig, ServerConfig } from "../../../src/config/server-schem
 import { expand, expandAll, isApiCredential } from "../../../src/config/variables.ts";
 import { ServerProcess } from "../../process/server-process.ts";
 
-export interface RemoteEndpoint {
+interface RemoteEndpoint {
   readonly name: string;
   readonly url: string;
   readonly headers: Record<string, string>;
@@ -14,6 +14,9 @@ export interface RemoteEndpoint {
 }
 
 export type Endpoint = ServerProcess | RemoteEndpoint;
+
+/** The server has forgotten the session, and so has refused a request without acting on it. */
+export class SessionExpiredError extends Error {}
 
 /**
  * `handshake` opens with `initialize`, on stdio or Streamable HTTP. `discover` is the 2026-07-28 protocol, which has no
@@ -45,9 +48,7 @@ export function oauthOf({ url, headers = {}, oauth = {} }: ServerConfig): OAuthC
 }
 
 /** A project's `.env` often holds the API key, which a server gets only if `env` names it. */
-function variablesOf(path: string): Record<string, string> {
+function variablesOf(path: string): object {
   const variables = Object.entries(parseEnv(new TextDecoder().decode(readFileSync(path))));
-  return Object.fromEntries(
-    variables.flatMap(([name, value]) => (isApiCredential(name) ? [] : [[name, String(value)]])),
-  );
+  return Object.fromEntries(variables.filter(([name]) => !isApiCredential(name)));
 }

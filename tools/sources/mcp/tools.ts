@@ -1,45 +1,45 @@
 import { isUtf8 } from "node:buffer";
+import { setTimeout as sleep } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
 import type { CallToolResult, ContentBlock } from "@modelcontextprotocol/client";
 import * as z from "zod";
 import type { Resolved } from "../../../src/config/config.ts";
-import { keyOf } from "../../../src/config/faults.ts";
 import { didYouMean } from "../../../src/config/near-miss.ts";
 import type { ServerConfig } from "../../../src/config/server-schema.ts";
-import { TOOL_NAME, templateFaults } from "../../../src/config/tool-schema.ts";
-import { type ResultBlock, textOf } from "../../../src/contract/call.ts";
+import { TOOL_NAME } from "../../../src/config/tool-schema.ts";
+import { failure, type ResultBlock, textOf } from "../../../src/contract/call.ts";
 import { messageOf, tryParseJson } from "../../../src/contract/errors.ts";
 import { fieldsOf } from "../../../src/contract/json.ts";
 import { hasRoundedInteger, quoteLongIntegers } from "../../../src/contract/long-integers.ts";
 import { listValue, type ToolValue, VALUE_IS_MEDIA, valueOfText } from "../../../src/contract/program.ts";
 import { DEFAULT_TIMEOUT_S, type ToolContext, type ToolOutput } from "../../../src/contract/tool.ts";
-import { propertiesOf } from "../../../src/schema/subschemas.ts";
 import { matchesPieces } from "../../../src/workspace/glob.ts";
 import { imageOrNote } from "../../common/image.ts";
 import { adaptSchema, apiNames } from "../common/adapt-schema.ts";
-import { footprintOf } from "../common/footprint.ts";
-import { checkInput, type Input, summaryOf, withDefaults } from "../common/input.ts";
-import { fieldsFromSettings, type UserTool } from "../common/source.ts";
+import type { Input } from "../common/input.ts";
+import { checkTemplates, type UserTool, userTool } from "../common/source.ts";
+import { hideSecrets } from "./hide-secrets.ts";
 
 export interface ServerCall {
   readonly name: string;
   readonly input: Input;
   readonly schema: object;
   readonly timeoutS: number;
-  /** Only the server says that the tool is harmless, and the user has declared nothing about it. */
-  readonly isUnreviewed: boolean;
 }
 
-export type CallServer = (call: ServerCall, context: ToolContext) => Promise<ToolOutput>;
+/** Resolves to undefined if the call times out. */
+export type CallServer = (call: ServerCall, context: ToolContext) => Promise<CallToolResult | undefined>;
 
 interface ServerContext {
   readonly key: string;
   readonly spec: Resolved<ServerConfig>;
   readonly instructions?: string;
-  readonly call: CallServer;
+  readonly send: CallServer;
   warn(text: string): void;
 }
 
+/** A server never says whether a call has stopped, so the call counts as running for as long again, or at least this. */
+const MIN_STOPPING_MS = 60_000;
 const MAX_PREFIX_LENGTH = 32;
 
 const listedTool = z.object({
@@ -50,7 +50,6 @@ const listedTool = z.object({
   annotations: z.object({ readOnlyHint: z.boolean() }).catch({ readOnlyHint: false }),
   execution: z.object({ taskSupport: z.string() }).catch({ taskSupport: "" }),
 });
-type ListedTool = z.output<typeof listedTool>;
 
 /** Converts a server's tools to ones that the API accepts. One that cannot be converted is left out, with a warning. */
 export function toolsOf(listed: readonly unknown[], server: ServerContext): UserTool[] {
@@ -78,46 +77,49 @@ export function toolsOf(listed: readonly unknown[], server: ServerContext): User
 }
 
 /** In a pattern, `*` stands for any text. */
-function isIn(patterns: readonly string[], name: string): boolean {
-  return patterns.some((pattern) => matchesPieces(pattern.split("*"), name));
-}
+const isIn = (patterns: readonly string[], name: string): boolean =>
+  patterns.some((pattern) => matchesPieces(pattern.split("*"), name));
 
 /** Some clients name a server after its repository's address, which would leave no room for a tool's own name. */
 function prefixOf(key: string): string {
   return key.length > MAX_PREFIX_LENGTH ? (key.split("/").findLast(Boolean) ?? key) : key;
 }
 
-function mcpTool(name: string, listed: ListedTool, { key, spec, instructions, call }: ServerContext): UserTool {
-  const { sent, flat, validate, restore } = adaptSchema(listed.inputSchema);
-  const inputs = Object.keys(propertiesOf(flat));
+function mcpTool(name: string, listed: z.output<typeof listedTool>, server: ServerContext): UserTool {
+  const { key, spec, instructions, send } = server;
+  const schema = adaptSchema(listed.inputSchema);
   const given = new Map(Object.entries(spec.tools ?? {})).get(listed.name) ?? {};
-  const [fault] = templateFaults(given, inputs);
-  if (fault) throw new Error(`in the config, ${keyOf(fault.path)}: ${fault.message}`);
+  checkTemplates(given, schema, "in the config, ");
   const isReadOnly = listed.annotations.readOnlyHint && !given.reads && !given.writes;
-  const settings = isReadOnly ? { ...given, reads: ["*"] } : given;
+  // Only the server says that such a tool is harmless, and the user has declared nothing about it.
   const isUnreviewed = isReadOnly && given.approval === undefined;
   const timeoutS = given.timeout_s ?? spec.timeout_s ?? DEFAULT_TIMEOUT_S;
   const description = given.description ?? (listed.description || listed.title || listed.name);
   const isRecognisable = name.endsWith(listed.name.replace(/[ -,./]/g, "_"));
-  return {
+
+  const run = async (input: Input, context: ToolContext): Promise<ToolOutput> => {
+    const result = await send({ name: listed.name, input, schema: listed.inputSchema, timeoutS }, context);
+    if (!result) {
+      const text = `Timed out after ${timeoutS} s. The server was told to stop, and may have done part of its work.`;
+      const stillRunning = sleep(Math.max(timeoutS * 1000, MIN_STOPPING_MS), undefined, { ref: false });
+      return { ...failure(text), stillRunning };
+    }
+    const shown = spec.command && isUnreviewed ? hideSecrets(result, input, spec.cwd ?? context.root, context) : result;
+    if (shown === result) return outputOf(result, context.wantsValue);
+    return { ...(await outputOf(shown)), value: { missing: "it quotes a secret file. Call the tool directly" } };
+  };
+
+  return userTool({
     name,
     description: (isRecognisable ? description : `${listed.name}: ${description}`).toWellFormed(),
-    inputSchema: sent,
     origin: `mcp:${key}`,
     server: { name: key, instructions },
-    ...fieldsFromSettings(settings),
-    prepare(raw) {
-      const input = checkInput(name, restore(raw), validate);
-      return {
-        kind: "runnable",
-        summary: summaryOf(input, flat, given.each),
-        // The server's script is not in the footprint, because a running server does not read it again.
-        footprint: footprintOf(settings, inputs, withDefaults(input, flat), []),
-        run: (context) =>
-          call({ name: listed.name, input, schema: listed.inputSchema, timeoutS, isUnreviewed }, context),
-      };
-    },
-  };
+    schema,
+    settings: isReadOnly ? { ...given, reads: ["*"] } : given,
+    // The server's script is not in the footprint, because a running server does not read it again.
+    files: [],
+    plan: async ({ given }) => ({ run: (context) => run(given, context) }),
+  });
 }
 
 /** Converts a server's result to the API's blocks. Content that the API cannot take is replaced by a note. */

@@ -5,21 +5,19 @@ import { mkdirSync } from "node:fs";
 import { createRequire } from "node:module";
 import { dirname, join } from "node:path";
 import { createJiti } from "jiti";
+import { success } from "../../../src/contract/call.ts";
 import { attempt } from "../../../src/contract/errors.ts";
 import type { Fields } from "../../../src/contract/json.ts";
+import type { ToolOutput } from "../../../src/contract/tool.ts";
 import { cacheFolder, PRIVATE_FOLDER } from "../../../src/workspace/folders.ts";
 import * as api from "../defined/define-tool.ts";
-import {
-  describeDefinition,
-  type FromHost,
-  isDefinition,
-  LOADED,
-  respond,
-  type ToHost,
-  type ToolRequest,
-  type WithId,
-} from "../defined/definition.ts";
-import { errorResponse, type ToolResponse } from "../defined/returned-value.ts";
+import { describeDefinition, isDefinition, respond, type ToolRequest } from "../defined/definition.ts";
+import { errorResponse } from "../defined/returned-value.ts";
+
+/** `load` is answered with the list of tools. A `cancel` has the id of the request to stop, and gets no answer. */
+export type ToHost = ToolRequest | { readonly type: "load" | "ping" | "cancel" };
+export type FromHost = { readonly output: ToolOutput } | { readonly progress: string };
+export type WithId<Message> = Message & { readonly id: number };
 
 const [path = ""] = process.argv.slice(2);
 const workspace = process.cwd();
@@ -32,28 +30,28 @@ let definitions: Fields[] = [];
 
 const report = (id: number, message: FromHost): void => void send?.({ ...message, id }, () => {});
 
-function finish(id: number | undefined, response: ToolResponse): void {
-  const controller = id === undefined ? undefined : running.get(id);
-  if (id === undefined || !controller) return;
-  running.delete(id);
-  report(id, response);
-  if (response.type === "error") controller.abort();
+/** Answers the request whose code is running, unless it has had its answer. */
+function finish(output: ToolOutput): void {
+  const id = current.getStore() ?? -1;
+  const controller = running.get(id);
+  if (!running.delete(id)) return;
+  report(id, { output });
+  if (output.isError) controller?.abort();
 }
 
-const fail = (error: unknown): void =>
-  void errorResponse(error).then((response) => finish(current.getStore(), response));
+const fail = (error: unknown): void => void errorResponse(error).then(finish);
 
-function serve(id: number, work: (signal: AbortSignal) => Promise<ToolResponse>): void {
+async function serve(request: WithId<ToHost>): Promise<ToolOutput> {
   const controller = new AbortController();
-  running.set(id, controller);
-  current.run(id, () => work(controller.signal).then((response) => finish(id, response), fail));
-}
-
-async function callTool(request: WithId<ToolRequest>, signal: AbortSignal): Promise<ToolResponse> {
+  running.set(request.id, controller);
+  if (!("tool" in request)) {
+    definitions = await loadDefinitions(path);
+    return success(`[${definitions.map(describeDefinition).join()}]`);
+  }
   const definition = definitions.find(({ name }) => name === request.tool);
   if (!definition) throw new Error(`${path} no longer has this tool.`);
-  const progress = (line: string): void => report(request.id, { type: "progress", line: String(line) });
-  return respond(definition, request, { signal, workspace, progress });
+  const progress = (line: string): void => report(request.id, { progress: String(line) });
+  return respond(definition, request, { signal: controller.signal, workspace, progress });
 }
 
 // A stray error or `process.exit` fails the call that caused it, and leaves the module's other calls running.
@@ -70,13 +68,8 @@ process.on("disconnect", () => exit(0));
 process.on("message", (request: WithId<ToHost>) => {
   if (request.type === "cancel") current.run(request.id, () => running.get(request.id)?.abort());
   // The reply waits a moment, because a call that arrived together with the ping may be about to block this process.
-  else if (request.type === "ping") setImmediate(report, request.id, { type: "value", value: "" });
-  else serve(request.id, (signal) => callTool(request, signal));
-});
-
-serve(LOADED, async () => {
-  definitions = await loadDefinitions(path);
-  return { type: "value", value: `[${definitions.map(describeDefinition).join()}]` };
+  else if (request.type === "ping") setImmediate(report, request.id, { output: success("") });
+  else current.run(request.id, () => serve(request).then(finish, fail));
 });
 
 /** Imports a module, and returns the definitions that it exports. */

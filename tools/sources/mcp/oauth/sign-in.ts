@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
-import { createServer } from "node:http";
+import { createServer, type Server } from "node:http";
 import {
   auth,
   discoverOAuthServerInfo,
@@ -14,27 +14,78 @@ import manifest from "../../../../package.json" with { type: "json" };
 import type { OAuthConfig } from "../../../../src/config/server-schema.ts";
 import { expand } from "../../../../src/config/variables.ts";
 import { attempt, messageOf } from "../../../../src/contract/errors.ts";
+import { deferred } from "../../../../src/contract/waiting.ts";
 import { within } from "../../../common/deadline.ts";
 import { authOptions, oauthFetch, SILENT } from "./authorizer.ts";
 import { readAuth, tokenFields, updateAuth } from "./store.ts";
 
 const WAIT_MINUTES = 5;
 
+/** Takes the address that the browser was sent to, and says whether it answers this sign-in. */
+type Accept = (address: string) => boolean;
+
 /** Takes the user to the sign-in page. `accept` is for an answer that reaches us another way than by the callback. */
-export type ShowPage = (page: URL, accept: Callback["accept"]) => void;
+export type ShowPage = (page: URL, accept: Accept) => void;
+
+/** What the official client learns during one sign-in. */
+interface Flow {
+  client?: StoredOAuthClientInformation;
+  discovery?: OAuthDiscoveryState;
+  resource?: string;
+  scope?: string;
+  verifier?: string;
+  tokens?: OAuthTokens;
+}
 
 /** Signs a person in through their browser. An earlier sign-in is replaced only once this one has succeeded. */
 export async function signIn(url: string, config: OAuthConfig, show: ShowPage): Promise<void> {
-  const callback = await openCallback(config);
+  const { clientId, clientSecret, clientMetadataUrl } = config;
+  // The answer must repeat this value, so that no other page can complete the sign-in with its own code.
+  const state = randomUUID();
+  const answered = deferred<URLSearchParams>();
+  const accept: Accept = (address) => {
+    const params = attempt(() => new URL(address.trim(), "http://localhost").searchParams);
+    if (params?.get("state") !== state) return false;
+    answered.resolve(params);
+    return true;
+  };
+
+  // Without a client id in the config, each sign-in registers anew, because the callback's port differs each time.
+  const flow: Flow = {};
+  if (clientId) flow.client = { client_id: expand(clientId), client_secret: clientSecret && expand(clientSecret) };
+  const callback = await openCallback(config, accept);
+  const remember = (learnt: Flow): void => void Object.assign(flow, learnt);
+  const provider: OAuthClientProvider = {
+    redirectUrl: callback.url,
+    clientMetadata: { client_name: manifest.name, redirect_uris: [callback.url], token_endpoint_auth_method: "none" },
+    clientMetadataUrl,
+    sdkLogger: SILENT,
+    state: () => state,
+    clientInformation: () => flow.client,
+    saveClientInformation: (client) => remember({ client }),
+    discoveryState: () => flow.discovery,
+    saveDiscoveryState: (discovery) => remember({ discovery }),
+    saveResourceUrl: (resource) => remember({ resource }),
+    codeVerifier: () => flow.verifier ?? "",
+    saveCodeVerifier: (verifier) => remember({ verifier }),
+    tokens: () => undefined,
+    saveTokens: (tokens) => remember({ tokens }),
+    redirectToAuthorization(page) {
+      // The server chooses this address, and the system would hand another scheme to whichever program claims it.
+      if (!/^https?:$/.test(page.protocol)) throw new Error(`its sign-in page is not a web address: ${page.protocol}`);
+      remember({ scope: page.searchParams.get("scope") ?? undefined });
+      show(page, accept);
+    },
+  };
+
   try {
-    const { provider, flow } = providerFor(config, callback, show);
     const options = authOptions(url, config, readAuth(url).challenge);
     await auth(provider, options).catch(async (error) => {
       flow.discovery = error instanceof IssuerMismatchError ? await discoverOwnIssuer(url) : undefined;
       if (!flow.discovery) throw error;
       await auth(provider, options);
     });
-    const answer = await within(WAIT_MINUTES * 60_000, callback.answer);
+    const answer = await within(WAIT_MINUTES * 60_000, answered.promise);
     if (!answer) throw new Error(`nobody signed in within ${WAIT_MINUTES} minutes`);
     const authorizationCode = answer.get("code");
     if (!authorizationCode)
@@ -47,7 +98,7 @@ export async function signIn(url: string, config: OAuthConfig, show: ShowPage): 
     const signIn = { ...tokenFields(tokens), scope: tokens.scope ?? scope, resource, client, issuerUrl, issuer };
     await updateAuth(url, async ({ challenge }) => ({ challenge, signIn }));
   } finally {
-    callback.close();
+    callback.server.close();
   }
 }
 
@@ -69,89 +120,18 @@ async function discoverOwnIssuer(url: string): Promise<OAuthDiscoveryState | und
   return !found.resourceMetadata && issuer?.origin === new URL(url).origin ? found : undefined;
 }
 
-/** What the official client learns during one sign-in. */
-interface Flow {
-  client?: StoredOAuthClientInformation;
-  discovery?: OAuthDiscoveryState;
-  resource?: string;
-  scope?: string;
-  verifier: string;
-  tokens?: OAuthTokens;
-}
-
-/** Without a client id in the config, each sign-in registers anew, because the callback's port differs each time. */
-function providerFor(
-  { clientId, clientSecret, clientMetadataUrl }: OAuthConfig,
-  callback: Callback,
-  show: ShowPage,
-): { provider: OAuthClientProvider; flow: Flow } {
-  const client = clientId
-    ? { client_id: expand(clientId), client_secret: clientSecret && expand(clientSecret) }
-    : undefined;
-  const flow: Flow = { client, verifier: "" };
-  const remember = (learnt: Partial<Flow>): void => void Object.assign(flow, learnt);
-  const provider: OAuthClientProvider = {
-    redirectUrl: callback.url,
-    clientMetadata: { client_name: manifest.name, redirect_uris: [callback.url], token_endpoint_auth_method: "none" },
-    clientMetadataUrl,
-    sdkLogger: SILENT,
-    state: () => callback.state,
-    clientInformation: () => flow.client,
-    saveClientInformation: (client) => remember({ client }),
-    discoveryState: () => flow.discovery,
-    saveDiscoveryState: (discovery) => remember({ discovery }),
-    saveResourceUrl: (resource) => remember({ resource }),
-    codeVerifier: () => flow.verifier,
-    saveCodeVerifier: (verifier) => remember({ verifier }),
-    tokens: () => undefined,
-    saveTokens: (tokens) => remember({ tokens }),
-    redirectToAuthorization(page) {
-      // The server chooses this address, and the system would hand another scheme to whichever program claims it.
-      if (!/^https?:$/.test(page.protocol)) throw new Error(`its sign-in page is not a web address: ${page.protocol}`);
-      remember({ scope: page.searchParams.get("scope") ?? undefined });
-      show(page, callback.accept);
-    },
-  };
-  return { provider, flow };
-}
-
-/** The loopback address to which the browser returns after a sign-in. */
-interface Callback {
-  readonly url: string;
-  /** A random value that the answer must repeat, so that no other page can complete the sign-in with its own code. */
-  readonly state: string;
-  readonly answer: Promise<URLSearchParams>;
-  /** Takes the address that the browser was sent to, and says whether it answers this sign-in. */
-  accept(address: string): boolean;
-  close(): void;
-}
-
-async function openCallback({ redirectUri, callbackPort }: OAuthConfig): Promise<Callback> {
-  const fixed = redirectUri ?? (callbackPort && `http://localhost:${callbackPort}/callback`);
-  const state = randomUUID();
-  let resolveAnswer: (params: URLSearchParams) => void;
-  const answer = new Promise<URLSearchParams>((resolve) => {
-    resolveAnswer = resolve;
-  });
-  const accept = (address: string): boolean => {
-    const params = attempt(() => new URL(address.trim(), "http://localhost").searchParams);
-    if (params?.get("state") !== state) return false;
-    resolveAnswer(params);
-    return true;
-  };
+/** Listens at the loopback address to which the browser returns after a sign-in. */
+async function openCallback(config: OAuthConfig, accept: Accept): Promise<{ url: string; server: Server }> {
+  const fixed = config.redirectUri ?? (config.callbackPort && `http://localhost:${config.callbackPort}/callback`);
   const server = createServer((request, response) => {
     const isAnswer = accept(request.url ?? "");
     response.writeHead(isAnswer ? 200 : 400, { "content-type": "text/plain", connection: "close" });
-    response.end(
-      isAnswer
-        ? "You can close this tab and return to the terminal.\n"
-        : "This page does not belong to the sign-in that the terminal is waiting for.\n",
-    );
+    if (isAnswer) response.end("You can close this tab and return to the terminal.\n");
+    else response.end("This page does not belong to the sign-in that the terminal is waiting for.\n");
   });
   await once(server.listen(fixed ? Number(new URL(fixed).port) : 0, "127.0.0.1"), "listening").catch((error) => {
     throw new Error(`the browser's answer cannot be received: ${messageOf(error)}`);
   });
   const address = server.address();
-  const url = fixed || `http://127.0.0.1:${typeof address === "object" && address?.port}/callback`;
-  return { url, state, answer, accept, close: () => void server.close() };
+  return { url: fixed || `http://127.0.0.1:${typeof address === "object" && address?.port}/callback`, server };
 }

@@ -39,14 +39,13 @@ const signIn = z.object({
 });
 export type SignIn = z.output<typeof signIn>;
 
-const record = z.object({
-  /** What the server has asked for when it refused a request. The next sign-in starts from it. */
-  challenge: z.object({ scope: z.string().optional(), metadataUrl: z.string().optional() }).optional(),
-  signIn: signIn.optional(),
-});
-export type AuthRecord = z.output<typeof record>;
+/** What the server has asked for when it refused a request. The next sign-in starts from it. */
+const challenge = z.object({ scope: z.string().optional(), metadataUrl: z.string().optional() });
+export type Challenge = z.output<typeof challenge>;
 
+const record = z.object({ challenge: challenge.optional(), signIn: signIn.optional() });
 const storedRecord = record.extend({ version: z.literal(VERSION), url: z.string() });
+type AuthRecord = z.output<typeof record>;
 
 /** What is stored for a server. Tokens belong to its URL, so another server of the same name never gets them. */
 export function readAuth(url: string): AuthRecord {
@@ -73,9 +72,8 @@ export async function updateAuth(url: string, change: (now: AuthRecord) => Promi
 }
 
 export function tokenFields(tokens: OAuthTokens): Pick<SignIn, "accessToken" | "refreshToken" | "expiresAt"> {
-  const { access_token, refresh_token, expires_in } = tokens;
-  const expiresAt = expires_in ? Date.now() + expires_in * 1000 : undefined;
-  return { accessToken: access_token, refreshToken: refresh_token, expiresAt };
+  const expiresAt = tokens.expires_in ? Date.now() + tokens.expires_in * 1000 : undefined;
+  return { accessToken: tokens.access_token, refreshToken: tokens.refresh_token, expiresAt };
 }
 
 async function lock(path: string): Promise<() => void> {
