@@ -137,16 +137,16 @@ export function conflictKeys(footprint: Footprint, identities: Identities): Lock
   return { holds: [...keys.holds, "local"], waitsFor: [...keys.waitsFor, "remote"] };
 }
 
-export const isWriteKey = (key: string): boolean => key.startsWith(WRITE);
+export const isWriteKey = (key: string): boolean => key.startsWith("w");
 
 type KeySets = Record<"holds" | "waitsFor", Set<string>>;
 /** A resource, as the names that lead to it from the root of the tree. */
 type Node = readonly string[];
+/** The start of the key which says that a node is read or written, and of the key which says so of a node below it. */
+type Access = Record<"here" | "below", string>;
 
-const READ = "r";
-const WRITE = "w";
-const CONFLICTS_WITH = { [READ]: [WRITE], [WRITE]: [WRITE, READ] };
-type Access = keyof typeof CONFLICTS_WITH;
+const READ: Access = { here: "r ", below: "r< " };
+const WRITE: Access = { here: "w ", below: "w< " };
 
 const ROOT: Node = [];
 const FILES: Node = ["file"];
@@ -182,16 +182,16 @@ function folderLocks({ writes = [] }: Footprint, identities: Identities): Locks 
   return ordered(made, needed);
 }
 
-// The keys `r NAME` and `w NAME` say that a node is read or written. `r< NAME` and `w< NAME` say so of a node below it.
 function lockNode({ holds, waitsFor }: KeySets, node: Node, access: Access): void {
+  const conflicting = access === WRITE ? [WRITE, READ] : [WRITE];
   let name = "";
   for (const segment of node) {
-    holds.add(`${access}< ${name}`);
-    for (const other of CONFLICTS_WITH[access]) waitsFor.add(`${other} ${name}`);
+    holds.add(access.below + name);
+    for (const other of conflicting) waitsFor.add(other.here + name);
     name += `/${segment}`;
   }
-  holds.add(`${access} ${name}`);
-  for (const other of CONFLICTS_WITH[access]) waitsFor.add(`${other} ${name}`).add(`${other}< ${name}`);
+  holds.add(access.here + name);
+  for (const other of conflicting) waitsFor.add(other.here + name).add(other.below + name);
 }
 
 const nodeOf = (path: string): Node => [...FILES, ...fold(path).split("/").filter(Boolean)];
