@@ -5,7 +5,7 @@ import { type Emit, type TurnOutcome, warnVia } from "../contract/event.ts";
 import { addUsage, formatCost, NO_USAGE } from "../contract/usage.ts";
 import type { HookSession } from "../hooks/hooks.ts";
 import type { UserInput } from "../loop/turn.ts";
-import type { ModelChoices } from "../model/options.ts";
+import type { ModelChoices } from "../model/models.ts";
 import { settleInterruptedCommands } from "../session/interrupted-commands.ts";
 import { type PastPrompt, promptsOf, rewind } from "../session/rewind.ts";
 import { newSession, resumeSession, type Session, unsavedSession } from "../session/session.ts";

@@ -1,7 +1,7 @@
 import type { RunTasks } from "../../tools/built-in/delegate.ts";
 import type { AgentEvent, TurnOutcome } from "../contract/event.ts";
 import { type Journal, NO_JOURNAL } from "../contract/journal.ts";
-import { type Model, textIn } from "../contract/model.ts";
+import { textIn } from "../contract/model.ts";
 import type { TaskEnding, TaskInfo, TaskReport } from "../contract/task.ts";
 import type { TurnScope } from "../contract/tool.ts";
 import { newDispatcher } from "../dispatch/dispatcher.ts";
@@ -9,7 +9,7 @@ import { Conversation } from "../loop/conversation.ts";
 import { History } from "../loop/history.ts";
 import { READ_ONLY_NOTE } from "../loop/notes.ts";
 import { type ConversationSetup, INTERRUPTED } from "../loop/turn.ts";
-import { RequestThrottle } from "../model/throttle.ts";
+import { RequestThrottle, streamingModel } from "../model/streaming.ts";
 import { Slots } from "../schedule/slots.ts";
 import { effectsOf, Timeline } from "../session/timeline.ts";
 import { type Runtime, setupFor } from "./runtime.ts";
@@ -29,30 +29,27 @@ export function taskRunner(runtime: Runtime, parent: ConversationSetup): RunTask
 
   return async (requests, { callId, turn }) => {
     // The cache entry of earlier tasks may have expired. A new throttle sends one request first, to write it again.
-    if (running++ === 0) model = runtime.throttledModel(new RequestThrottle());
+    if (running++ === 0) model = streamingModel(runtime.endpoint, new RequestThrottle());
     const reports = requests.map(async (request, index) => {
       const rank = parent.history.tasks + 1;
       const task: TaskInfo = { ...request, id: `task_${rank}`, call: callId, number: index + 1 };
       parent.history.record({ type: "task", task });
       parent.dispatcher.emit({ type: "task", task });
       const release = await slots.take({ rank, tool: "task" });
-      return runTask(task, { runtime, parent, model, turn }).finally(release);
+      return runTask(task, { ...runtime, model }, parent, turn).finally(release);
     });
     return Promise.all(reports).finally(() => running--);
   };
 }
 
-interface TaskContext {
-  readonly runtime: Runtime;
-  readonly parent: ConversationSetup;
-  readonly model: Model;
-  readonly turn: TurnScope;
-}
-
-async function runTask(task: TaskInfo, context: TaskContext): Promise<TaskReport> {
-  const { parent, turn } = context;
+async function runTask(
+  task: TaskInfo,
+  runtime: Runtime,
+  parent: ConversationSetup,
+  turn: TurnScope,
+): Promise<TaskReport> {
   const timeline = new Timeline();
-  const setup = taskSetup(task, context, taskJournal(task, parent, timeline));
+  const setup = taskSetup(task, runtime, parent, taskJournal(task, parent, timeline));
   const input = { text: task.prompt, parts: task.access === "read" ? [task.prompt, READ_ONLY_NOTE] : undefined };
   const outcome = turn.interrupted.aborted
     ? INTERRUPTED
@@ -66,7 +63,7 @@ async function runTask(task: TaskInfo, context: TaskContext): Promise<TaskReport
 }
 
 /** A task has its parent's system prompt, rules and limits, but not its forced tool or its schema. */
-function taskSetup(task: TaskInfo, { runtime, parent, model }: TaskContext, journal: Journal): ConversationSetup {
+function taskSetup(task: TaskInfo, runtime: Runtime, parent: ConversationSetup, journal: Journal): ConversationSetup {
   const { delegation = {}, options } = runtime.settings;
   const parentChoices = runtime.choices();
   const { model: name = parentChoices.model, max_turns: maxTurns = DEFAULT_MAX_TURNS } = delegation;
@@ -82,7 +79,7 @@ function taskSetup(task: TaskInfo, { runtime, parent, model }: TaskContext, jour
   const dispatcher = newDispatcher({ ...parent.dispatcher, task, journal, emit, tools: () => tools });
   const { prefix, basis = { batching: "ordered", instructions: "", project: false } } = parent.history;
   const system = `${prefix.system}\n\n${TASK_INSTRUCTIONS}`;
-  const taskRuntime = { ...runtime, model, choices: () => choices, outputSchema: undefined };
+  const taskRuntime = { ...runtime, choices: () => choices, outputSchema: undefined };
   const hasOwnLimit = maxTurns <= (options.maxTurns ?? Infinity);
   return {
     ...setupFor(taskRuntime, dispatcher, new History(journal)),

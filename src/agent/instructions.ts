@@ -103,12 +103,12 @@ class NoteReader {
     for (const { note, depth } of queue) {
       for (const found of importsOf(note.text, identify(root, note.path).real)) {
         const { real } = identify(root, found);
-        const path = isWithin(projectRoot(root), real) ? relative(root, real) : real;
+        const isInside = isWithin(projectRoot(root), real);
+        const path = isInside ? relative(root, real) : real;
         const title = `${path}, which ${note.path} imports`;
         const imported = await this.#add(path, title, (_, bytes) => {
           // Any checkout can write an import, so no answer and no rule lets one leave the project.
-          if (owner === "project" && !isWithin(projectRoot(root), real))
-            throw new Error("an import has to lie inside the project.");
+          if (owner === "project" && !isInside) throw new Error("an import has to lie inside the project.");
           this.#admitImport(found, depth + 1, bytes);
         });
         if (imported) queue.push({ note: imported, depth: depth + 1 });
@@ -120,12 +120,8 @@ class NoteReader {
   #admitImport(path: string, depth: number, bytes: number): void {
     const { root, policy } = this.#dispatcher;
     const identity = identify(root, path);
-    const footprint = { reads: [file(path)] };
-    const { kind } = decide(this.#dispatcher, {
-      names: ["read_file"],
-      footprint,
-      identities: new Map([[path, identity]]),
-    });
+    const identities = new Map([[path, identity]]);
+    const { kind } = decide(this.#dispatcher, { names: ["read_file"], footprint: { reads: [file(path)] }, identities });
     if (kind === "deny" || ![identity.real, ...identity.links].every((it) => policy.maySearch(it)))
       throw new Error("it is a secret, or a rule denies reading it.");
     if (depth > MAX_IMPORT_DEPTH) throw new Error(`imports go at most ${MAX_IMPORT_DEPTH} levels deep.`);

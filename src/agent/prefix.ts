@@ -12,7 +12,7 @@ import type { Tool } from "../contract/tool.ts";
 import type { Dispatcher } from "../dispatch/dispatcher.ts";
 import type { History } from "../loop/history.ts";
 import { namesWorkspace, systemPrompt, today } from "../loop/system.ts";
-import type { ModelChoices } from "../model/options.ts";
+import type { ModelChoices } from "../model/models.ts";
 import { warmUpFetch } from "../network/fetch.ts";
 import { deniedPaths } from "../policy/permissions.ts";
 import { repositoryTop } from "../workspace/project.ts";

@@ -11,7 +11,7 @@ import { UsageError } from "../contract/errors.ts";
 import type { Warn } from "../contract/event.ts";
 import { definitionOf, RESERVED_NAMES, type Tool, type Toolset } from "../contract/tool.ts";
 import { deferred, onAbort } from "../contract/waiting.ts";
-import { isForced } from "../model/options.ts";
+import { isForced } from "../model/models.ts";
 import { deniedTexts, rulesOf } from "../policy/permissions.ts";
 import { checkKindOfKey, matchesText, parseRule, type Rule } from "../policy/rule.ts";
 import { type Settings, sandboxOptionsOf } from "./settings.ts";

@@ -8,10 +8,8 @@ import type { Hooks } from "../hooks/hooks.ts";
 import type { History } from "../loop/history.ts";
 import type { ConversationSetup } from "../loop/turn.ts";
 import { createClient, type Endpoint, endpointOf } from "../model/client.ts";
-import { factsOf } from "../model/models.ts";
-import { type ModelChoices, requestOptions } from "../model/options.ts";
+import { factsOf, type ModelChoices, requestOptions } from "../model/models.ts";
 import { streamingModel } from "../model/streaming.ts";
-import type { RequestThrottle } from "../model/throttle.ts";
 import { Policy } from "../policy/policy.ts";
 import { runProgram } from "../program/program.ts";
 import { Slots } from "../schedule/slots.ts";
@@ -33,8 +31,6 @@ export interface Runtime {
   readonly emit: Emit;
   readonly endpoint: Endpoint;
   readonly model: Model;
-  /** A model port for conversations that run side by side. */
-  readonly throttledModel: (throttle: RequestThrottle) => Model;
   readonly registry: ToolRegistry;
   readonly instructions: Instructions;
   /** Absent if the user has none. */
@@ -60,7 +56,6 @@ export async function openRuntime(
     hooks: await hooksOf(settings, emit),
     endpoint,
     model: streamingModel(endpoint),
-    throttledModel: (throttle) => streamingModel(endpoint, throttle),
     registry,
     instructions: new Instructions(),
     outputSchema,

@@ -1,7 +1,7 @@
 import { messageOf } from "../contract/errors.ts";
 import { toJson } from "../contract/json.ts";
 import { type CheckedAnswer, type Message, schemaInstruction, textIn } from "../contract/model.ts";
-import type { ModelChoices } from "../model/options.ts";
+import type { ModelChoices } from "../model/models.ts";
 import { compactJson, repeatedKey } from "../schema/json-text.ts";
 import { apiSchemaOf } from "../schema/output-format.ts";
 import type { Validate } from "../schema/validator.ts";

@@ -121,10 +121,8 @@ function publish(core: AgentCore, agentSignal?: AbortSignal): Agent<unknown> {
         const blocks = images.length > 0 ? await imageBlocksOf(images) : [];
         if (isClosed) throw closedError();
         const release = stopOnAbort(core, anySignal(agentSignal, signal));
-        const report = await runPrompt(core, prompt, data?.trim() ? data : undefined, "program", blocks).finally(
-          release,
-        );
-        return resultOf(report, core.runtime.outputSchema !== undefined);
+        const running = runPrompt(core, prompt, data?.trim() ? data : undefined, "program", blocks);
+        return resultOf(await running.finally(release), core.runtime.outputSchema !== undefined);
       } finally {
         isRunning = false;
       }

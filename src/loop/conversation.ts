@@ -7,7 +7,7 @@ import { compact } from "./compact.ts";
 import { runTurn } from "./loop.ts";
 import { takeBackGuess } from "./recovery.ts";
 import { noRepeats } from "./repeats.ts";
-import { ServerCalls } from "./server-calls.ts";
+import { ServerCalls } from "./request.ts";
 import {
   type ConversationSetup,
   INTERRUPTED,

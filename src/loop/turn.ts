@@ -9,7 +9,7 @@ import type { Dispatcher } from "../dispatch/dispatcher.ts";
 import type { BackgroundJobs } from "./background-jobs.ts";
 import type { History } from "./history.ts";
 import type { Repeats } from "./repeats.ts";
-import type { ServerCalls } from "./server-calls.ts";
+import type { ServerCalls } from "./request.ts";
 
 /** What a conversation is made of. The functions are called for each request, because a REPL may change their answers. */
 export interface ConversationSetup {

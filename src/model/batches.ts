@@ -222,11 +222,9 @@ function batchResultOf(
       // With server tools the usage sums several rounds, and says nothing of the context's size.
       const isSummed = message.content.some(({ type }) => type === "server_tool_use");
       const contextTokens = (isSummed ? 0 : promptTokens(usage)) + usage.output_tokens;
-      const stop = {
-        stopReason: message.stop_reason ?? "none",
-        explanation: message.stop_details?.explanation ?? undefined,
-      };
-      return { kind: "reply", reply: { content, ...stop, usage, contextTokens } };
+      const stopReason = message.stop_reason ?? "none";
+      const explanation = message.stop_details?.explanation ?? undefined;
+      return { kind: "reply", reply: { content, stopReason, explanation, usage, contextTokens } };
     }
     case "errored": {
       const { type, message } = result.error.error;

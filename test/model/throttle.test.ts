@@ -1,8 +1,7 @@
 import { afterEach, expect, onTestFinished, test, vi } from "vitest";
 import { startServer } from "../../fixtures/server/index.ts";
 import { createClient, endpointOf } from "../../src/model/client.ts";
-import { streamingModel } from "../../src/model/streaming.ts";
-import { RequestThrottle } from "../../src/model/throttle.ts";
+import { RequestThrottle, streamingModel } from "../../src/model/streaming.ts";
 import { RATE_LIMITED } from "../support/map.ts";
 
 afterEach(() => vi.useRealTimers());

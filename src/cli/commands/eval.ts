@@ -6,7 +6,7 @@ import { type EvalOptions, openPlan, readSuite } from "../../features/eval/open.
 import { type EvalRun, requestsIn, runPlan } from "../../features/eval/run.ts";
 import { type EvalSummary, summarise } from "../../features/eval/summary.ts";
 import { planText, summaryText } from "../../features/eval/text.ts";
-import { requestOptions } from "../../model/options.ts";
+import { requestOptions } from "../../model/models.ts";
 import { formatCount } from "../../terminal/text/format.ts";
 import { complain, EXIT, handleInterrupts } from "../support/exit.ts";
 import { type Flags, optionsFrom } from "../support/flags.ts";

@@ -10,7 +10,7 @@ import { History } from "../../loop/history.ts";
 import type { ConversationSetup } from "../../loop/turn.ts";
 import { MessageBatches } from "../../model/batches.ts";
 import { AccessError, UnreachableError } from "../../model/failures.ts";
-import { RequestThrottle } from "../../model/throttle.ts";
+import { RequestThrottle, streamingModel } from "../../model/streaming.ts";
 import { matchesText } from "../../policy/rule.ts";
 import { MapJournal } from "../../session/map-journal.ts";
 import { BatchQueue } from "./batch-queue.ts";
@@ -123,7 +123,7 @@ async function runRows(
   onInterrupt(() => interrupt("interrupt"));
   const mapJournal = new MapJournal(settings.root, options.out, emit);
   const budget = maxCost === undefined ? undefined : new Budget(maxCost, settings, state, options.batchApi);
-  const [model, breaker] = [agent.runtime.throttledModel(new RequestThrottle()), new CircuitBreaker()];
+  const [model, breaker] = [streamingModel(agent.runtime.endpoint, new RequestThrottle()), new CircuitBreaker()];
   await prefixOf(agent, hasTools, stop.signal)
     .then((prefix) => runRounds({ ...opened, prefix, model, mapJournal, budget, breaker, stop, interrupts }, todo))
     .catch((error) => stop.abort(error));
