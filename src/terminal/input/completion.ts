@@ -25,7 +25,20 @@ export interface Choice {
   readonly isElsewhere?: true;
 }
 
-export function completeCommand(before: string, commands: readonly CommandInfo[]): Completions {
+export interface Sources {
+  readonly commands: readonly CommandInfo[];
+  readonly root: string;
+  /** Yields the workspace's files, as paths from its root. */
+  listFiles(): AsyncIterable<string>;
+}
+
+/** Offers commands and `@` paths for the text before the caret. `onLoaded` is called when more files are known. */
+export function suggester({ commands, root, listFiles }: Sources, onLoaded: () => void): (text: string) => Completions {
+  const findFiles = fileFinder(listFiles, onLoaded);
+  return (before) => completeMention(before, root, findFiles) ?? completeCommand(before, commands);
+}
+
+function completeCommand(before: string, commands: readonly CommandInfo[]): Completions {
   const typed = /^\/([^\s/]*)$/.exec(before)?.[1];
   const choices = commands
     .filter(({ name }) => typed !== undefined && comparable(name).startsWith(comparable(typed)))
@@ -34,7 +47,7 @@ export function completeCommand(before: string, commands: readonly CommandInfo[]
 }
 
 /** Completes an `@path` that ends at the caret, and quotes it if a name has spaces. Returns nothing elsewhere. */
-export function completeMention(before: string, root: string, index: FileIndex): Completions | undefined {
+function completeMention(before: string, root: string, find: FileFinder): Completions | undefined {
   const typed = /(?:^|[\s(])@("[^"\n]*|[^\s"]*)$/.exec(before.slice(-1000))?.[1];
   if (typed === undefined) return undefined;
   const wanted = typed.replace(/^"/, "");
@@ -42,8 +55,7 @@ export function completeMention(before: string, root: string, index: FileIndex):
   // All choices are quoted or none is, so that they still share a beginning for the first Tab to add.
   const isQuoted = typed.startsWith('"') || paths.some(({ text }) => /\s/.test(text.trimEnd()));
   const choices = isQuoted ? paths.map((path) => ({ ...path, text: `"${path.text.replace(/ $/, '" ')}` })) : paths;
-  const elsewhere = index
-    .find(wanted)
+  const elsewhere = find(wanted)
     .filter((path) => !comparable(path).startsWith(comparable(wanted)))
     .map((path): Choice => ({ text: `${quotedIfSpaced(path)} `, label: path, isElsewhere: true }));
   return { start: before.length - typed.length, choices: [...choices, ...elsewhere] };
@@ -57,15 +69,15 @@ const IMAGE_NAME = /\.(?:png|jpe?g|gif|webp)$/i;
 const SHELL_WORD = /(?:'[^']*'|"[^"]*"|\\.|[^ \n'"\\])+/g;
 
 /** If a text is nothing but paths of images, as after dragging them in, returns each file and the mention that attaches it. */
-export function droppedImages(text: string, root: string): { file: string; mention: string }[] | undefined {
-  if (text.length > MAX_DROPPED_LENGTH || !IMAGE_NAME.test(text.trimEnd().replace(/['"]$/, ""))) return undefined;
+export function droppedImages(text: string, root: string): { file: string; mention: string }[] {
+  if (text.length > MAX_DROPPED_LENGTH || !IMAGE_NAME.test(text.trimEnd().replace(/['"]$/, ""))) return [];
   const words = (text.match(SHELL_WORD) ?? []).map((word) => word.replace(/'([^']*)'|"([^"]*)"|\\(.)/g, "$1$2$3"));
   const isImage = (path: string): boolean =>
     IMAGE_NAME.test(path) && !/["\n]/.test(path) && isFile(resolve(root, expandHome(path)));
   const paths = [text.trim().split("\n"), words]
     .map((reading) => reading.map((word) => attempt(() => fileURLToPath(word)) ?? word))
     .find((reading) => reading.every(isImage));
-  return paths?.map((path) => ({
+  return (paths ?? []).map((path) => ({
     file: resolve(root, expandHome(path)),
     mention: `@${quotedIfSpaced(displayPath(root, path))}`,
   }));
@@ -92,18 +104,14 @@ function pathsFrom(typed: string, root: string): Choice[] {
   const folder = typed.slice(0, typed.lastIndexOf("/") + 1);
   const stem = comparable(typed.slice(folder.length));
   const place = resolve(root, expandHome(folder));
-  try {
-    return readdirSync(place, { withFileTypes: true })
-      .filter(({ name }) => comparable(name).startsWith(stem) && (stem !== "" || !name.startsWith(".")))
-      .map((entry) => {
-        const isFolder = entry.isSymbolicLink() ? leadsToFolder(resolve(place, entry.name)) : entry.isDirectory();
-        const label = entry.name.normalize() + (isFolder ? "/" : "");
-        return { text: folder + label + (isFolder ? "" : " "), label };
-      })
-      .sort((a, b) => (a.label < b.label ? -1 : 1));
-  } catch {
-    return [];
-  }
+  return (attempt(() => readdirSync(place, { withFileTypes: true })) ?? [])
+    .filter(({ name }) => comparable(name).startsWith(stem) && (stem !== "" || !name.startsWith(".")))
+    .map((entry) => {
+      const isFolder = entry.isSymbolicLink() ? leadsToFolder(resolve(place, entry.name)) : entry.isDirectory();
+      const label = entry.name.normalize() + (isFolder ? "/" : "");
+      return { text: folder + label + (isFolder ? "" : " "), label };
+    })
+    .sort((a, b) => (a.label < b.label ? -1 : 1));
 }
 
 const MAX_FILES = 300_000;
@@ -112,46 +120,36 @@ const MAX_MATCHES = 50;
 const FRESH_MS = 10_000;
 
 /** A keyboard types composed Hangul (NFC), but macOS may store a file's name decomposed (NFD). */
-const comparable = (name: string): string => name.normalize().toLowerCase();
+export const comparable = (name: string): string => name.normalize().toLowerCase();
 
-/** The workspace's files, for finding one by any part of its path. The list is read in the background. */
-export class FileIndex {
-  readonly #list: () => AsyncIterable<string>;
-  readonly #onLoaded: () => void;
-  /** The shortest paths come first. */
-  #files: { readonly path: string; readonly key: string }[] = [];
-  #staleAt = 0;
+/** Returns the best matches among the files that are known so far. */
+type FileFinder = (typed: string) => string[];
 
-  constructor(list: () => AsyncIterable<string>, onLoaded: () => void) {
-    this.#list = list;
-    this.#onLoaded = onLoaded;
-  }
-
-  /** The best matches among the files that are known so far. */
-  find(typed: string): string[] {
-    if (performance.now() >= this.#staleAt) void this.#load();
-    const wanted = comparable(typed);
-    if (wanted === "") return [];
-    const matches = new Set<string>();
-    for (const isMatch of testsFor(wanted))
-      for (const { path, key } of this.#files)
-        if (isMatch(key) && matches.add(path).size === MAX_MATCHES) return [...matches];
-    return [...matches];
-  }
-
-  async #load(): Promise<void> {
-    this.#staleAt = Infinity;
+/** Finds the workspace's files by any part of their paths. The list is read in the background. */
+function fileFinder(listFiles: Sources["listFiles"], onLoaded: () => void): FileFinder {
+  let shortestFirst: { path: string; key: string }[] = [];
+  let staleAt = 0;
+  const load = async (): Promise<void> => {
+    staleAt = Infinity;
     const files = [];
     try {
-      for await (const path of this.#list())
+      for await (const path of listFiles())
         if (files.push({ path: path.normalize(), key: comparable(path) }) >= MAX_FILES) break;
     } catch {
       // Without a list, paths are still completed folder by folder.
     }
-    this.#files = files.sort((a, b) => a.path.length - b.path.length);
-    this.#staleAt = performance.now() + FRESH_MS;
-    this.#onLoaded();
-  }
+    shortestFirst = files.sort((a, b) => a.path.length - b.path.length);
+    staleAt = performance.now() + FRESH_MS;
+    onLoaded();
+  };
+  return (typed) => {
+    if (performance.now() >= staleAt) void load();
+    const matches = new Set<string>();
+    for (const isMatch of typed ? testsFor(comparable(typed)) : [])
+      for (const { path, key } of shortestFirst)
+        if (isMatch(key) && matches.add(path).size === MAX_MATCHES) return [...matches];
+    return [...matches];
+  };
 }
 
 /** A match in the file's own name is best, then one anywhere in the path, and then the same letters with gaps. */

@@ -1,5 +1,6 @@
 import { formatCount } from "../text/format.ts";
-import { graphemes } from "../text/line.ts";
+import { clip, cutRows, indent } from "../text/layout.ts";
+import { CARET, dim, graphemes, type Line, plain, type Size, type Span, span, widthOf } from "../text/line.ts";
 import type { Key } from "./keys.ts";
 
 type Typed = "all" | "first" | "none";
@@ -11,6 +12,14 @@ const UNDO_DEPTH = 100;
 const MAX_SHOWN_LENGTH = 20_000;
 const WORD = /[\p{L}\p{N}\p{M}_]/u;
 const PASTE_LABEL = /\[paste \d+: [\d,]+ \w+\]/g;
+
+const cellsOf = (text: string): number => (/^[ -~]*$/.test(text) ? text.length : widthOf(span(text).text));
+
+/** One row on the screen, and where it starts in the draft. */
+interface Row {
+  readonly start: number;
+  readonly text: string;
+}
 
 const startsCommand = (text: string, typed: Typed): boolean => typed !== "none" && /^[!/]/.test(text);
 
@@ -28,6 +37,7 @@ export class Draft {
   #lastKey = "";
   /** The pastes that are collapsed, by the labels that stand for them in the text. */
   readonly #pastes = new Map<string, string>();
+  #laidOut: { text: string; width: number; rows: Row[] } | undefined;
 
   /** The text with its collapsed pastes written out. */
   get whole(): string {
@@ -93,6 +103,45 @@ export class Draft {
     if (target === undefined) return this.#edit(key.name);
     this.caret = this.#outsideLabel(target, target < this.caret ? -1 : 1);
     return true;
+  }
+
+  /** Moves the caret one row up or down, and returns false at the edge. `width` does not include the marker. */
+  moveAcross(step: 1 | -1, width: number): boolean {
+    const { rows, at, beforeCaret } = this.#rows(width);
+    const target = rows[at + step];
+    if (!target) return false;
+    let room = cellsOf(beforeCaret);
+    this.caret = target.start;
+    for (const grapheme of graphemes(target.text)) {
+      room -= cellsOf(grapheme);
+      if (room < 0 || this.caret + grapheme.length === rows[at + step + 1]?.start) break;
+      this.caret += grapheme.length;
+    }
+    return true;
+  }
+
+  /** Draws the rows around the caret, after `marker`. An input method composes its syllable at the caret. */
+  lines(marker: Span, size: Size): Line[] {
+    const [width, height] = [size.width - widthOf(marker.text), size.height];
+    const { rows, at, beforeCaret } = this.#rows(width);
+    const isCut = rows.length > height && height > 1;
+    const room = Math.max(1, isCut ? height - 1 : height);
+    const top = Math.max(0, Math.min(rows.length - room, at - Math.floor(room / 2)));
+    const shown = rows.slice(top, top + room).map(({ text }, index): Line => {
+      return top + index === at ? [span(beforeCaret), CARET, span(text.slice(beforeCaret.length))] : [span(text)];
+    });
+    const place = `${formatCount(rows.length, "line")}, showing ${top + 1}-${top + shown.length}`;
+    return indent(isCut ? [...shown, clip([dim(place)], width)] : shown, marker);
+  }
+
+  /** `at` is the index of the caret's row. The rows are kept, because every frame of a running turn draws the draft. */
+  #rows(width: number): { rows: Row[]; at: number; beforeCaret: string } {
+    const { text, caret } = this;
+    if (this.#laidOut?.text !== text || this.#laidOut.width !== width)
+      this.#laidOut = { text, width, rows: rowsOf(text, width) };
+    const { rows } = this.#laidOut;
+    const at = rows.findLastIndex(({ start }) => start <= caret);
+    return { rows, at, beforeCaret: text.slice(rows[at]?.start, caret) };
   }
 
   /** Moves an offset that is inside a paste's label to the label's start or end. */
@@ -178,4 +227,21 @@ export class Draft {
     }
     return offset;
   }
+}
+
+function rowsOf(text: string, width: number): Row[] {
+  const rows: Row[] = [];
+  let start = 0;
+  for (const line of text.split("\n")) {
+    const raw = [{ text: line, styles: [] }];
+    const pieces = cellsOf(line) < width ? [line] : Array.from(cutRows(raw, width, { measure: cellsOf }), plain);
+    // Two cells stay free after the last character, where the next syllable is composed.
+    if (cellsOf(pieces.at(-1) ?? "") >= width) pieces.push("");
+    for (const piece of pieces) {
+      rows.push({ start, text: piece });
+      start += piece.length;
+    }
+    start++;
+  }
+  return rows;
 }

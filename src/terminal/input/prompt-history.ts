@@ -1,6 +1,8 @@
 import { appendFileSync, mkdirSync, readFileSync, renameSync, statSync } from "node:fs";
 import { dirname } from "node:path";
-import { codeOf, messageOf } from "../../contract/errors.ts";
+import { messageOf, tryParseJson } from "../../contract/errors.ts";
+import { fieldsOf } from "../../contract/json.ts";
+import { PRIVATE_FILE, PRIVATE_FOLDER } from "../../workspace/folders.ts";
 import { Draft } from "./draft.ts";
 import type { Key } from "./keys.ts";
 
@@ -32,10 +34,10 @@ export class PromptHistory {
     this.#entries = latestOfEach([...this.entries, text]);
     if (text.length > MAX_PROMPT_LENGTH) return;
     this.#guarded((file) => {
-      mkdirSync(dirname(file), { recursive: true, mode: 0o700 });
+      mkdirSync(dirname(file), { recursive: true, mode: PRIVATE_FOLDER });
       if ((statSync(file, { throwIfNoEntry: false })?.size ?? 0) > MAX_FILE_BYTES) renameSync(file, `${file}.1`);
       // The line feed comes first, so that a line cut short by a crash spoils no other.
-      appendFileSync(file, `\n${JSON.stringify({ version: VERSION, text })}`, { mode: 0o600 });
+      appendFileSync(file, `\n${JSON.stringify({ version: VERSION, text })}`, { mode: PRIVATE_FILE });
     });
   }
 
@@ -53,21 +55,11 @@ export class PromptHistory {
 const latestOfEach = (texts: readonly string[]): string[] => [...new Set(texts.toReversed())].reverse();
 
 function promptsIn(file: string): string[] {
-  try {
-    return readFileSync(file, "utf8").split("\n").flatMap(promptOn);
-  } catch (error) {
-    if (codeOf(error) === "ENOENT") return [];
-    throw error;
-  }
-}
-
-function promptOn(line: string): string[] {
-  try {
-    const { version, text }: Record<string, unknown> = JSON.parse(line);
-    return version === VERSION && typeof text === "string" ? [text] : [];
-  } catch {
-    return [];
-  }
+  const lines = statSync(file, { throwIfNoEntry: false }) ? readFileSync(file, "utf8").split("\n") : [];
+  return lines.flatMap((line) => {
+    const { version, text } = fieldsOf(tryParseJson(line));
+    return version === VERSION && typeof text === "string" ? text : [];
+  });
 }
 
 /** Brings earlier prompts into the draft, by stepping or by searching, and can restore what was being typed. */

@@ -21,15 +21,10 @@ export interface Size {
   readonly height: number;
 }
 
-export interface Caret {
-  readonly row: number;
-  readonly column: number;
-}
-
-/** Lines, and the place among them where the terminal's cursor belongs. */
-export interface Panel {
-  readonly lines: readonly Line[];
-  readonly caret?: Caret;
+/** A panel that takes the keys, such as the gate. A bar in its tone runs down its side. */
+export interface Card {
+  readonly tone: Style;
+  lines(size: Size): Line[];
 }
 
 /** Makes a span. All text goes through here, which spells out the control characters that could act on the terminal. */
@@ -62,10 +57,15 @@ export const DOT = dim(" · ");
 /** The margins of text that is not ours: a solid one for a new line, and a dashed one for the rest of a line. */
 export const BAR = dim("│ ");
 export const DASHED_BAR = dim("┆ ");
+/** Marks the place in a line where the terminal's cursor belongs. */
+export const CARET = span("");
 
 export const plain = (line: Line): string => line.map(({ text }) => text).join("");
 export const lengthOf = (line: Line): number => sumOf(line, ({ text }) => text.length);
 export const lineWidth = (line: Line): number => sumOf(line, ({ text }) => widthOf(text));
+export const caretColumn = (line: Line): number => lineWidth(line.slice(0, line.indexOf(CARET)));
+/** The rows that a section takes, with the gap that sets it apart. */
+export const heightWithGap = (lines: readonly Line[]): number => (lines.length > 0 ? lines.length + 1 : 0);
 
 // Latin and Russian letters, the symbols that we draw, kana, Han and whole Hangul syllables. Each is a grapheme of known
 // width, so the usual text is measured without the segmenter, which is slow to start and to run.

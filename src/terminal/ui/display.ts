@@ -1,18 +1,19 @@
-import type { ReactNode } from "react";
 import type { Agent } from "../../contract/agent.ts";
 import { isProgram } from "../../contract/call.ts";
+import { type FileDiff, type ReadableChange, worthNaming } from "../../contract/changes.ts";
 import { type AgentEvent, now } from "../../contract/event.ts";
+import { encodingIn, fileDiffs, netChanges } from "../../workspace/file-diffs.ts";
 import { formatCount } from "../text/format.ts";
-import { plainTextLines, type TextRenderer } from "../text/layout.ts";
-import { dim, type Line, type Size } from "../text/line.ts";
+import { plainTextLines, wrapWords } from "../text/layout.ts";
+import { dim, type Line, type Size, span } from "../text/line.ts";
 import { loadSyntax } from "../text/syntax.ts";
 import { isDumb } from "../text/visible.ts";
+import type { TrackedCall } from "../view/batch-view.ts";
 import { type ActivityOptions, activityLines, scrollbackLines } from "../view/conversation-lines.ts";
 import { ConversationView, type ScrollbackItem } from "../view/conversation-view.ts";
-import { bannerLines } from "../view/repl-lines.ts";
+import { allLines, type Part } from "../view/scroll.ts";
 import { TASK_LIST_HEIGHT } from "../view/task-lines.ts";
-import { ChangeTracker } from "./change-tracker.ts";
-import { layOutFrame } from "./live-area.tsx";
+import { type LiveArea, layOutFrame } from "./live-area.tsx";
 import { Bell, dumbScreen, liveScreen, type Screen } from "./screen.ts";
 import { type Paint, painter, type Theme } from "./theme.ts";
 
@@ -21,15 +22,17 @@ export interface DisplayOptions {
   readonly root: string;
   readonly theme?: Theme;
   /** The commands to name in the line that ends a turn which changed files. */
-  readonly changeHints?: () => readonly string[];
-  /** Whether the model's text is shown. */
-  readonly showsText: boolean;
-  readonly keeps?: (item: ScrollbackItem) => boolean;
-  live(size: Size): ReactNode;
-  /** Whether something on the screen changes with time, such as a spinner. */
-  isAnimated(): boolean;
+  readonly changeHints?: readonly string[];
+  /** `calls` adds calls and notices to the gate, and `all` adds the messages too. */
+  readonly show: "gate" | "calls" | "all";
 }
 
+/** What the owner of a display puts below the running turn. */
+export type Controls = Pick<LiveArea, "card" | "prompt"> & Pick<ActivityOptions, "hint" | "asking">;
+
+const KEPT = { gate: ["lines", "warning"], calls: ["lines", "batch", "info", "warning"] };
+/** How much is compared for one call's row, and for the line that ends a turn. The scrollback waits for both. */
+const DIFF_LIMITS = { call: { files: 50, bytes: 2 ** 21 }, turn: { files: 1000, bytes: 2 ** 24 } };
 const RUNNING_CALLS_HEIGHT = 4;
 const FRAME_MS = 33;
 const TICK_MS = 100;
@@ -40,16 +43,19 @@ const SETTLE_MS = 400;
 export class Display {
   readonly conversation = new ConversationView();
   readonly bell: Bell;
-  readonly #options: DisplayOptions;
+  readonly options: DisplayOptions;
+  readonly #controls: (size: Size) => Controls;
   readonly #screen: Screen;
-  readonly #changes: ChangeTracker;
   readonly #paint: Paint;
-  #renderers: { whole: TextRenderer; streaming: TextRenderer } | undefined;
+  #renderers = { whole: plainTextLines, streaming: plainTextLines };
   /** What answers and finished batches wait for, before they are written to the scrollback for good. */
-  readonly #preparing = new Set<Promise<unknown>>();
+  readonly #preparing = new Set<Promise<void>>();
   #markdown: Promise<void> | undefined;
   #syntax: Promise<void> | undefined;
   #held: ScrollbackItem[] = [];
+  #changesInTurn: ReadableChange[] = [];
+  #latestDiffs: Promise<void> | undefined;
+  readonly #encodings = new Map<string, string>();
   #timer: NodeJS.Timeout | undefined;
   #due = Infinity;
   #notBefore = 0;
@@ -57,18 +63,18 @@ export class Display {
   #isClosed = false;
   #settleTimer: NodeJS.Timeout | undefined;
 
-  constructor(options: DisplayOptions) {
-    this.#options = options;
+  constructor(options: DisplayOptions, controls: (size: Size) => Controls) {
+    this.#controls = controls;
+    this.options = options;
     this.bell = new Bell(options.output);
     this.#screen = (isDumb() ? dumbScreen : liveScreen)(options.output);
-    this.#changes = new ChangeTracker(this.conversation, options.root);
     this.#paint = painter(options.theme);
     options.output.on("resize", this.#onResize);
   }
 
   /** The last column stays free because terminals disagree about it, and the last row so that nothing scrolls. */
   get size(): Size {
-    const { columns, rows } = this.#options.output;
+    const { columns, rows } = this.options.output;
     return { width: Math.max(12, (columns || 80) - 1), height: Math.max(2, (rows || 24) - 1) };
   }
 
@@ -77,25 +83,15 @@ export class Display {
     return this.#settleTimer !== undefined;
   }
 
-  get callsRunning(): boolean {
-    return this.conversation.batch.by.running.size > 0;
-  }
-
-  /** How many rows the running calls or tasks need while a gate or the inspector is open. */
-  get activityHeight(): number {
-    if (!this.callsRunning) return 0;
-    return this.conversation.batch.tasks.size > 0 ? TASK_LIST_HEIGHT : RUNNING_CALLS_HEIGHT;
-  }
-
   readonly listen = (event: AgentEvent, at: number): void => {
     this.conversation.apply(event, at);
     const { type } = event;
-    const inner = type === "task_event" ? event.event : event;
+    const [inner, task] = type === "task_event" ? [event.event, event.task] : [event];
+    if (type === "turn_start") this.#changesInTurn = [];
     if (type === "request") this.#loadMarkdown();
     if (inner.type === "call" && (inner.call.undoable || isProgram(inner.call))) this.#loadSyntax();
     if (type === "text" && event.text.includes("`") && this.conversation.text.includes("```")) this.#loadSyntax();
-    const comparing = this.#changes.take(event);
-    if (comparing) void this.#prepare(comparing);
+    if (inner.type === "call_changes") this.#addChanges(this.conversation.find(inner.id, task), inner.changes);
     if (type === "turn_end") this.#endTurn();
     else this.drawSoon();
   };
@@ -105,10 +101,8 @@ export class Display {
     this.drawSoon();
   }
 
-  activity(size: Size, options: Pick<ActivityOptions, "hint" | "asking">): Line[] {
-    if (isDumb()) return [];
-    const renderText = this.#options.showsText ? (this.#renderers?.streaming ?? plainTextLines) : undefined;
-    return activityLines(this.conversation, size, { ...options, renderText, at: now() });
+  printLines(parts: readonly Part[]): void {
+    this.print({ kind: "lines", lines: allLines(parts) });
   }
 
   drawSoon(delay = 0): void {
@@ -123,14 +117,22 @@ export class Display {
     this.#unschedule();
     if (this.#hidden || this.isResizing) return;
     const began = now();
-    const { size } = this;
-    const { rows, caret } = layOutFrame(this.#options.live(size), size.width, this.#paint);
-    const extra = Math.max(0, rows.length - size.height - 1);
-    const frame = { rows: rows.slice(extra), caret: caret && { ...caret, row: Math.max(0, caret.row - extra) } };
+    const { conversation, size } = this;
+    const { show } = this.options;
+    const controls = this.#controls(size);
+    const showsTurn = show !== "gate" && !isDumb();
+    const renderText = show === "all" ? this.#renderers.streaming : undefined;
+    const activity = (room: Size): Line[] =>
+      showsTurn ? activityLines(conversation, room, { ...controls, renderText, at: now() }) : [];
+    const areCallsRunning = conversation.batch.by.running.size > 0;
+    const runningHeight = conversation.batch.tasks.size > 0 ? TASK_LIST_HEIGHT : RUNNING_CALLS_HEIGHT;
+    const area = { ...controls, activity, activityHeight: areCallsRunning ? runningHeight : 0 };
+    const frame = layOutFrame(area, size, this.#paint);
     this.#screen.draw(this.#finalRows(), frame);
     // A slow machine gets fewer frames, so that drawing does not take the processor from the calls.
     this.#notBefore = now() + Math.max(FRAME_MS, Math.min(250, 3 * (now() - began)));
-    if (this.#options.isAnimated() && !isDumb()) this.drawSoon(TICK_MS);
+    const hasSpinner = controls.asking ? areCallsRunning : conversation.phase.kind !== "idle";
+    if (showsTurn && hasSpinner) this.drawSoon(TICK_MS);
   }
 
   /** Draws even during a resize, for a caller that is about to write to the terminal itself. */
@@ -156,7 +158,7 @@ export class Display {
   /** Moves what is in the window up into the scrollback, as Ctrl-L does in a shell. */
   scrollAway(): void {
     this.hide();
-    if (!isDumb()) this.#options.output.write(`${"\n".repeat(this.size.height)}\x1b[H`);
+    if (!isDumb()) this.options.output.write(`${"\n".repeat(this.size.height)}\x1b[H`);
     this.show();
   }
 
@@ -170,50 +172,69 @@ export class Display {
     this.conversation.end(now());
     this.#isClosed = true;
     this.hide();
-    this.#options.output.off("resize", this.#onResize);
+    this.options.output.off("resize", this.#onResize);
+  }
+
+  #addChanges(tracked: TrackedCall | undefined, changes: readonly ReadableChange[]): void {
+    const encoding = encodingIn(tracked?.call);
+    for (const change of changes) {
+      this.#changesInTurn.push(change);
+      if (encoding) this.#encodings.set(change.path, encoding);
+    }
+    if (!tracked) return;
+    // An edit's own change has to stay ahead of those that its hooks make.
+    this.#latestDiffs = this.#prepare(async () => {
+      const [diffs] = await Promise.all([this.#diffsOf(worthNaming(changes), "call"), this.#latestDiffs]);
+      tracked.diffs = [...(tracked.diffs ?? []), ...diffs];
+    });
   }
 
   #endTurn(): void {
     this.draw();
-    const comparing = this.#changes.endTurn();
-    if (!comparing) return;
-    const item: ScrollbackItem = { kind: "changes", files: [], hints: this.#options.changeHints?.() ?? [] };
+    if (this.#changesInTurn.length === 0) return;
+    const item: ScrollbackItem = { kind: "changes", files: [], hints: this.options.changeHints ?? [] };
     this.conversation.add(item);
-    const fillIn = async (): Promise<void> => {
-      item.files = await comparing;
-    };
-    void this.#prepare(fillIn());
+    void this.#prepare(async () => {
+      item.files = await this.#diffsOf(this.#changesInTurn.splice(0), "turn");
+    });
+  }
+
+  async #diffsOf(steps: readonly ReadableChange[], scope: "call" | "turn"): Promise<FileDiff[]> {
+    const { root } = this.options;
+    return fileDiffs(await netChanges(steps), { root, limit: DIFF_LIMITS[scope], encodings: this.#encodings });
   }
 
   #finalRows(): string[] {
-    const { keeps = () => true } = this.#options;
-    const items = [...this.#held, ...this.conversation.take().filter(keeps)];
+    const { show } = this.options;
+    const added = this.conversation.take().filter(({ kind }) => show === "all" || KEPT[show].includes(kind));
+    const items = [...this.#held, ...added];
     const answers = items.filter((item) => item.kind === "answer");
     if (answers.length > 0) this.#loadMarkdown();
     if (answers.some(({ text }) => /```|~~~/.test(text))) this.#loadSyntax();
     const mustWait = this.#preparing.size > 0 && !this.#isClosed;
     const waiting = mustWait ? items.findIndex(({ kind }) => ["answer", "batch", "changes"].includes(kind)) : -1;
     this.#held = waiting < 0 ? [] : items.splice(waiting);
-    const renderText = this.#renderers?.whole ?? plainTextLines;
     // A turn may have changed a file and then changed it back.
     const shown = items.filter((item) => item.kind !== "changes" || item.files.length > 0);
-    return shown.flatMap((item) => ["", ...scrollbackLines(item, this.size.width, renderText).map(this.#paint)]);
+    return shown
+      .flatMap((item) => [[], ...scrollbackLines(item, this.size.width, this.#renderers.whole)])
+      .map(this.#paint);
   }
 
   #loadMarkdown(): void {
-    if (!this.#options.showsText) return;
-    this.#markdown ??= this.#prepare(
-      import("../text/markdown.ts").then(({ markdown, streamingMarkdown }) => {
-        this.#renderers = { whole: markdown, streaming: streamingMarkdown() };
-      }),
-    );
+    if (this.options.show !== "all") return;
+    this.#markdown ??= this.#prepare(async () => {
+      const { markdown, streamingMarkdown } = await import("../text/markdown.ts");
+      this.#renderers = { whole: markdown, streaming: streamingMarkdown() };
+    });
   }
 
   #loadSyntax(): void {
-    this.#syntax ??= this.#prepare(loadSyntax());
+    this.#syntax ??= this.#prepare(loadSyntax);
   }
 
-  async #prepare(work: Promise<void>): Promise<void> {
+  async #prepare(start: () => Promise<void>): Promise<void> {
+    const work = start();
     this.#preparing.add(work);
     await work;
     this.#preparing.delete(work);
@@ -245,14 +266,15 @@ export class Display {
 /** Starts the screen on the agent's present conversation: the banner, and its latest work if it was resumed. */
 export function showOpening(agent: Agent, display: Display): void {
   const { conversation } = display;
-  display.print({ kind: "lines", lines: bannerLines(agent.status(), display.size.width) });
+  const { root, pastCalls } = agent.status();
+  display.printLines(wrapWords([span("parallel-agent", "bold", "accent"), dim(`  ${root}`)], display.size.width));
   conversation.calls = [];
   const { omitted, steps } = agent.replay();
-  if (omitted > 0) display.print({ kind: "lines", lines: [[dim(`… ${formatCount(omitted, "earlier message")}`)]] });
+  if (omitted > 0) display.printLines([[dim(`… ${formatCount(omitted, "earlier message")}`)]]);
   for (const { callsBefore, events } of steps) {
     conversation.lastNumber = callsBefore;
     for (const [event, at] of events) display.listen(event, at);
     conversation.end(events.at(-1)?.[1] ?? 0);
   }
-  conversation.lastNumber = agent.status().pastCalls;
+  conversation.lastNumber = pastCalls;
 }

@@ -1,6 +1,11 @@
 import { stripVTControlCharacters } from "node:util";
 import { now } from "../../contract/event.ts";
-import { type Caret, widthOf } from "../text/line.ts";
+import { widthOf } from "../text/line.ts";
+
+export interface Caret {
+  readonly row: number;
+  readonly column: number;
+}
 
 /** The live area, ready to be written. */
 export interface Frame {

@@ -1,31 +1,18 @@
+// The screen of a command that has no prompt. It takes the keyboard only while a gate is open.
+
 import { openSync } from "node:fs";
 import { setImmediate } from "node:timers/promises";
 import { ReadStream } from "node:tty";
 import type { Agent } from "../../contract/agent.ts";
 import { attempt } from "../../contract/errors.ts";
 import type { Approver } from "../../contract/gate.ts";
-import { Keyboard } from "../input/keyboard.ts";
-import type { Key } from "../input/keys.ts";
-import type { ScrollbackItem } from "../view/conversation-view.ts";
-import { Display } from "./display.ts";
+import { Display, type DisplayOptions } from "./display.ts";
 import { GateController } from "./gate-controller.ts";
-import { LiveArea } from "./live-area.tsx";
-import { handleTerminalSignals } from "./terminal-signals.ts";
-import type { Theme } from "./theme.ts";
+import { Terminal } from "./terminal.ts";
 
-export interface WatchOptions {
-  readonly output: NodeJS.WriteStream;
-  /** `calls` adds calls and notices to the gate, and `all` adds the messages too. The caller reports the outcome. */
-  readonly show: "gate" | "calls" | "all";
-  readonly theme?: Theme;
-}
+type WatchOptions = Pick<DisplayOptions, "output" | "show" | "theme">;
 
-const KEPT: Record<"gate" | "calls", readonly ScrollbackItem["kind"][]> = {
-  gate: ["lines", "warning"],
-  calls: ["lines", "batch", "info", "warning"],
-};
-
-/** Shows the live rows and the gate, without a prompt. It takes the keyboard only while a gate is open. */
+/** Shows the live rows and the gate. The caller reports the outcome. */
 export function watch(agent: Agent, options: WatchOptions): { close(): Promise<void> } {
   const { display, approver, close } = openView(agent.status().root, options);
   if (approver) agent.setApprover(approver);
@@ -48,11 +35,7 @@ export function standaloneGate(root: string, options: Omit<WatchOptions, "show">
   return {
     async ask(questions, signal) {
       const { approver, close } = openView(root, { ...options, show: "gate" });
-      try {
-        return (await approver?.ask(questions, signal)) ?? [];
-      } finally {
-        await close();
-      }
+      return (await Promise.resolve(approver?.ask(questions, signal)).finally(close)) ?? [];
     },
   };
 }
@@ -60,56 +43,29 @@ export function standaloneGate(root: string, options: Omit<WatchOptions, "show">
 /** There is no approver if the process has no terminal to read keys from. */
 function openView(
   root: string,
-  { output, show, theme }: WatchOptions,
+  options: WatchOptions,
 ): { display: Display; approver?: Approver; close(): Promise<void> } {
-  const display: Display = new Display({
-    output,
-    root,
-    theme,
-    showsText: show === "all",
-    keeps: ({ kind }) => show === "all" || KEPT[show].includes(kind),
-    live: (size) => (
-      <LiveArea
-        size={size}
-        activity={(room) => (show === "gate" ? [] : display.activity(room, { asking: gates.isOpen }))}
-        activityHeight={display.activityHeight}
-        card={gates.card}
-      />
-    ),
-    isAnimated: () =>
-      show !== "gate" && (gates.isOpen ? display.callsRunning : display.conversation.phase.kind !== "idle"),
-  });
-  const gates: GateController = new GateController(display, { root: () => root });
-  const press = (keys: readonly Key[]): void => {
-    display.bell.keyPressed();
+  const display: Display = new Display({ ...options, root }, () => ({ card: gates.card, asking: gates.isOpen }));
+  const gates = new GateController(display);
+  // Standard input may be a pipe, so keys come from the terminal itself.
+  const input = attempt(() => new ReadStream(openSync("/dev/tty", "r")));
+  const terminal = new Terminal(display, input, (keys) => {
     for (const { name } of gates.offer(keys)) {
       if (name === "ctrl+c" || name === "escape") process.kill(process.pid, "SIGINT");
-      if (name === "ctrl+z") signals.suspend();
+      if (name === "ctrl+z") terminal.suspend();
     }
-    display.draw();
-  };
-  const input = openTerminal();
-  const keyboard = input && new Keyboard(input, output, press);
-  const signals = handleTerminalSignals(display, keyboard);
-
-  const approver: Approver | undefined = keyboard && {
-    async ask(questions, signal) {
-      keyboard.take();
-      // Earlier keys wait in the terminal's buffer. They are read before the gate opens, so they cannot answer it.
-      await setImmediate();
-      await setImmediate();
-      const answers = await gates.ask(questions, signal);
-      keyboard.release();
-      return answers;
-    },
+  });
+  const ask: Approver["ask"] = async (questions, signal) => {
+    terminal.keyboard?.take();
+    // Earlier keys wait in the terminal's buffer. They are read before the gate opens, so they cannot answer it.
+    await setImmediate();
+    await setImmediate();
+    return gates.ask(questions, signal).finally(() => terminal.keyboard?.release());
   };
   const close = async (): Promise<void> => {
     await display.settled();
-    signals.close();
+    terminal.close();
     input?.destroy();
   };
-  return { display, approver, close };
+  return { display, approver: input && { ask }, close };
 }
-
-/** Standard input may be a pipe, so keys come from the terminal itself. */
-const openTerminal = (): ReadStream | undefined => attempt(() => new ReadStream(openSync("/dev/tty", "r")));

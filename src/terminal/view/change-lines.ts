@@ -5,7 +5,7 @@ import { clip, clipMiddle, fit, pack, paragraphs, wrapCells, wrapWords } from ".
 import { DOT, dim, type Line, lineWidth, spaces, span, widthOf } from "../text/line.ts";
 import { textEnds } from "../text/visible.ts";
 import { countSpans, diffLines } from "./diff-lines.ts";
-import type { Page } from "./pager.ts";
+import type { Page } from "./overlays.ts";
 import type { Part } from "./scroll.ts";
 
 /** A new page begins after this many characters of diffs, so that one key gets the reader past a long file. */

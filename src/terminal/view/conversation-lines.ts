@@ -12,7 +12,17 @@ import {
   type TextRenderer,
   wrapCells,
 } from "../text/layout.ts";
-import { DASHED_BAR, dim, type Line, linesOf, lineWidth, type Size, spaces, span } from "../text/line.ts";
+import {
+  DASHED_BAR,
+  dim,
+  heightWithGap,
+  type Line,
+  linesOf,
+  lineWidth,
+  type Size,
+  spaces,
+  span,
+} from "../text/line.ts";
 import { textEnd, textStart } from "../text/visible.ts";
 import { batchRecord, liveBatch } from "./batch-lines.ts";
 import { spinner } from "./call-lines.ts";
@@ -38,19 +48,18 @@ export function activityLines(conversation: ConversationView, size: Size, option
   const { width, height } = size;
   const { at, renderText, asking } = options;
   const phase = asking ? [] : phaseLines(conversation, width, options);
-  const after = (lines: readonly Line[]): number => (lines.length > 0 ? lines.length + 1 : 0);
   // When a window narrows, its rows wrap, and rows that this pushes out at the top can no longer be erased.
   // So a batch that is folded anyway takes only half the height, which leaves room for every row to wrap.
   const most = Math.ceil(height * 0.7);
   const wanted = conversation.batch.rows.size < most ? most : Math.floor(height / 2);
-  const available = height - after(phase);
+  const available = height - heightWithGap(phase);
   // Tasks say more than the row of the call that started them, so they get their room first.
   const taskHeight = Math.min(available, Math.max(TASK_LIST_HEIGHT, Math.floor(height / 2)));
   const tasks = taskLines(conversation.batch, { width, height: taskHeight }, at);
   const limit = tasks.length > 0 ? CALL_LINES_ABOVE_TASKS : Math.max(8, wanted);
   const calls = liveBatch(conversation.batch, { width, height: Math.min(limit, available - tasks.length) }, at);
   const batch = [...calls, ...tasks];
-  const room = available - after(batch);
+  const room = available - heightWithGap(batch);
   const words = renderText && room > 0 ? wordLines(conversation, { width, height: room }, renderText) : [];
   return lastOf(paragraphs([words, batch, phase]), height);
 }

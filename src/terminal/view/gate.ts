@@ -1,143 +1,207 @@
 import type { Confirmation } from "../../contract/agent.ts";
-import type { Answer } from "../../contract/gate.ts";
+import type { Answer, Question } from "../../contract/gate.ts";
 import { Draft } from "../input/draft.ts";
 import { type Key, letterOf } from "../input/keys.ts";
-import type { NumberedQuestion } from "./question-lines.ts";
-import { Scroll } from "./scroll.ts";
+import { formatCount, formatTally } from "../text/format.ts";
+import { clip, indent, keyHints, pack, paragraphs, wrapCells, wrapWords } from "../text/layout.ts";
+import { DASHED_BAR, dim, type Line, linesOf, type Size, type Span, spaces, span } from "../text/line.ts";
+import { concernLines, headline, type NumberedQuestion, questionBlocks } from "./question-lines.ts";
+import { heightOf, type Part, Scroll } from "./scroll.ts";
 
-/** One set of questions, and the answers that the user has given so far. */
+const RULE_LINES = 2;
+const MAX_LISTED = 30;
+
+/** One set of questions: the answers that the user has given so far, and how they are drawn. */
 export class Gate {
   readonly questions: readonly NumberedQuestion[];
+  /** Set if a command of the REPL asks. The only answers are then yes and no. */
+  readonly confirmation: Confirmation | undefined;
   /** Set once the person has decided. */
   answers: readonly Answer[] | undefined;
-  /** The index of the question on the screen, when the user answers them one by one. */
-  selected: number | undefined;
   /** Set while a reason for denying is being typed. */
   reason: Draft | undefined;
   scroll = new Scroll();
-  /** The answers so far, by the index of their question. */
-  readonly chosen = new Map<number, Answer>();
+  readonly #root: string;
+  /** The index of the question on the screen, when the user answers them one by one. */
+  #selected: number | undefined;
+  /** The answers so far, each in the place of its question. */
+  #chosen: (Answer | undefined)[] = [];
+  #laidOut: { width: number; previews: Part[]; rules: Line[] } | undefined;
 
-  /** Set if a command of the REPL asks. The only answers are then yes and no. */
-  readonly confirmation: Confirmation | undefined;
-
-  constructor(questions: readonly NumberedQuestion[], confirmation?: Confirmation) {
+  constructor(questions: readonly NumberedQuestion[], root: string, confirmation?: Confirmation) {
     this.questions = questions;
+    this.#root = root;
     this.confirmation = confirmation;
-  }
-
-  /** The questions that the next key answers. */
-  get shown(): readonly NumberedQuestion[] {
-    return this.selected === undefined ? this.questions : this.questions.slice(this.selected, this.selected + 1);
-  }
-
-  /** Whether the user has had the end of the previews before their eyes. */
-  get wasShownWhole(): boolean {
-    return this.scroll.hasShownEnd;
-  }
-
-  /** The rules that "always" would add. */
-  get rules(): string[] {
-    return [...new Set(this.shown.flatMap(({ rules }) => rules))];
-  }
-
-  /** Whether accepting edits would cover any of the questions that are shown. */
-  get offersEdits(): boolean {
-    return this.shown.some(({ isEdit }) => isEdit);
-  }
-
-  /** Whether an answer so far has accepted edits. */
-  get acceptsEdits(): boolean {
-    return [...this.chosen.values()].some(({ choice }) => choice === "accept-edits");
   }
 
   /** Handles the keys that only scroll or go back. They decide nothing, so they work even while the user is typing. */
   navigate({ name }: Key): boolean {
+    const selected = this.#selected;
     if (this.confirmation && (name === "escape" || name === "ctrl+c")) this.answers = [];
     else if (name === "escape" && this.reason) this.reason = undefined;
-    else if (name === "escape" && this.selected !== undefined) {
-      this.chosen.clear();
-      this.#select(undefined);
-    } else if (name === "left" && this.selected !== undefined && !this.reason) {
-      this.#select(Math.max(0, this.selected - 1));
-    } else return !(this.reason && (name === "home" || name === "end")) && this.scroll.press(name);
+    else if (name === "escape" && selected !== undefined) this.#select(undefined);
+    else if (name === "left" && selected !== undefined && !this.reason) this.#select(Math.max(0, selected - 1));
+    else return !(this.reason && (name === "home" || name === "end")) && this.scroll.press(name);
     return true;
   }
 
-  /** Whether the key would approve the questions that are shown. */
-  isApproval({ name, text = "" }: Key): boolean {
-    const letter = name === "text" && !this.reason ? letterOf(text) : "";
-    if (letter === "e") return this.offersEdits;
-    return letter === "y" || ((letter === "a" || letter === "w") && this.rules.length > 0);
+  /** Whether this text would approve the questions that are shown. */
+  isApproval(text: string): boolean {
+    return ["y", "e", "a", "w"].includes(letterOf(text)) && letterOf(text) in this.#keys();
   }
 
   /** Returns false for a key that means nothing here. */
   press(key: Key): boolean {
-    if (this.reason) {
-      if (key.name !== "enter") return this.reason.press(key);
-      const reason = this.reason.text.trim() || undefined;
-      this.reason = undefined;
-      this.#answer(({ call }) => ({ id: call.id, choice: "deny", reason }));
-      return true;
-    }
+    if (this.reason && key.name !== "enter") return this.reason.press(key);
     const letter = key.name === "text" ? letterOf(key.text ?? "") : "";
-    if (letter === "y") this.#answer(({ call }) => ({ id: call.id, choice: "approve" }));
-    else if (letter === "n") this.#answer(({ call }) => ({ id: call.id, choice: "deny" }));
-    else if (this.confirmation) return false;
-    else if (letter === "e" && this.offersEdits) this.#acceptEdits();
-    else if ((letter === "a" || letter === "w") && this.rules.length > 0) {
-      const always = { choice: "always", ...(letter === "w" && { save: true }) } as const;
-      this.#answer(({ call, rules }) => ({ id: call.id, ...(rules.length > 0 ? always : { choice: "approve" }) }));
-    } else if (letter === "r") this.reason = new Draft();
-    else if (letter === "s") this.#select(this.selected ?? 0);
+    if (this.reason || letter === "n") this.#answer("n");
+    else if (this.isApproval(letter)) this.#answer(letter);
+    else if (letter === "r" && !this.confirmation) this.reason = new Draft();
+    else if (letter === "s" && !this.confirmation) this.#select(this.#selected ?? 0);
     else return false;
     return true;
   }
 
-  /** Approves only the calls that the mode covers. The others stay unanswered, so they are asked about again. */
-  #acceptEdits(): void {
-    const accept = ({ call }: NumberedQuestion): Answer => ({ id: call.id, choice: "accept-edits" });
-    if (this.selected !== undefined) {
-      this.#answer(accept);
-      return;
-    }
-    for (const [index, question] of this.questions.entries())
-      if (question.isEdit) this.chosen.set(index, accept(question));
-    this.answers = [...this.chosen.values()];
+  /** Tells the user what their answers allow from now on. */
+  notices(): string[] {
+    const saved = this.#granted(true);
+    const unsaved = this.#granted().filter((rule) => !saved.includes(rule));
+    return [
+      this.#acceptsEdits() && "Accepting edits: changes to the workspace now run without asking.",
+      unsaved.length > 0 && `Allowed for this conversation: ${unsaved.join(", ")}`,
+      saved.length > 0 && `Allowed in this workspace from now on (see /rules): ${saved.join(", ")}`,
+    ].filter((notice) => notice !== false);
   }
 
-  #answer(answer: (question: NumberedQuestion) => Answer): void {
-    const from = this.selected ?? 0;
-    for (const index of this.chosen.keys()) if (index > from) this.chosen.delete(index);
-    for (const [offset, question] of this.shown.entries()) this.chosen.set(from + offset, answer(question));
-    // A call that a new rule or mode covers is left unanswered, so that the policy judges it again.
-    const granted = new Set(this.granted);
-    const isCovered = ({ rules, isEdit }: NumberedQuestion): boolean =>
-      (isEdit && this.acceptsEdits) || (rules.length > 0 && rules.every((rule) => granted.has(rule)));
-    const next = this.questions.findIndex(
-      (question, index) => index > from && !this.chosen.has(index) && !isCovered(question),
+  /** The question, as much of the previews as fits, and the keys. While they do not work yet, `waitHint` says why. */
+  lines({ width, height }: Size, waitHint?: string): Line[] {
+    const { previews, rules } = this.#layOut(width);
+    // The keys keep their height while they are hidden, so that the panel does not jump.
+    const keys = keyHints(this.#keys(), width).map((line, index) =>
+      waitHint === undefined ? line : clip([dim(index > 0 ? "" : waitHint)], width),
     );
-    if (next < 0) this.answers = [...this.chosen.values()];
+    const reason = this.reason?.lines(span("Reason: ", "warn", "bold"), { width, height: 3 });
+    const foot = reason ? [...reason, ...keyHints({ enter: "deny", esc: "back" }, width)] : [...rules, ...keys];
+    const gap: Line[] = heightOf(previews) + foot.length + 3 <= height || height >= 16 ? [[]] : [];
+    const room = height - 1 - foot.length - 2 * gap.length;
+    const body = heightOf(previews) > room ? paragraphs([this.#contents(width), previews]) : previews;
+    return [clip(this.#title(), width), ...gap, ...this.scroll.window(body, { width, height: room }), ...gap, ...foot];
+  }
+
+  /** A dumb terminal cannot scroll a panel, so it prints this once, and then shows only `question`. */
+  whole(width: number): Part[] {
+    const { previews, rules } = this.#layOut(width);
+    return this.confirmation ? previews : [...previews, [], ...rules, ...keyHints(this.#keys(), width)];
+  }
+
+  question(): string {
+    if (this.confirmation) return `${this.confirmation.title} [y/n]`;
+    const subject = this.#selected === undefined ? "" : ` #${this.#shown()[0]?.number}`;
+    return `Approve${subject}? [y/n/${this.isApproval("e") ? "e/" : ""}a/w/r/s]`;
+  }
+
+  /** The questions that the next key answers. */
+  #shown(): readonly NumberedQuestion[] {
+    return this.#selected === undefined ? this.questions : this.questions.slice(this.#selected, this.#selected + 1);
+  }
+
+  /** The keys on offer, and what each does. */
+  #keys(): Record<string, string> {
+    if (this.confirmation) return { y: "yes", n: "no" };
+    const shown = this.#shown();
+    const all = shown.length > 1 ? " all" : "";
+    return {
+      y: `approve${all}`,
+      n: `deny${all}`,
+      ...(shown.some(({ isEdit }) => isEdit) && { e: "accept edits" }),
+      ...(rulesOf(shown).length > 0 && { a: "always", w: "always, saved" }),
+      r: "deny with reason",
+      ...(all && { s: "select" }),
+      ...(this.#selected !== undefined && { "←": "back", esc: "all" }),
+    };
+  }
+
+  #answer(letter: string): void {
+    const [from, reason] = [this.#selected ?? 0, this.reason?.text.trim() || undefined];
+    this.reason = undefined;
+    this.#chosen.length = from;
+    this.#chosen = [...this.#chosen, ...this.#shown().map((question) => answerTo(question, letter, reason))];
+    // A call that a new rule or mode covers is left unanswered, so that the policy judges it again.
+    const granted = new Set(this.#granted());
+    const isCovered = ({ rules, isEdit }: Question): boolean =>
+      (isEdit && this.#acceptsEdits()) || (rules.length > 0 && rules.every((rule) => granted.has(rule)));
+    const next = this.questions.findIndex((question, index) => index >= this.#chosen.length && !isCovered(question));
+    if (next < 0) this.answers = this.#chosen.filter((answer) => answer !== undefined);
     else this.#select(next);
   }
 
-  /** The rules that the answers so far add. */
-  get granted(): string[] {
-    return this.#rulesAnswered((answer) => answer.choice === "always");
+  #acceptsEdits(): boolean {
+    return this.#chosen.some((answer) => answer?.choice === "accept-edits");
   }
 
-  /** The granted rules that are also to be saved for the workspace. */
-  get saved(): string[] {
-    return this.#rulesAnswered((answer) => answer.choice === "always" && answer.save === true);
-  }
-
-  #rulesAnswered(matches: (answer: Answer) => boolean): string[] {
-    const answered = [...this.chosen].sort(([a], [b]) => a - b).filter(([, answer]) => matches(answer));
-    return [...new Set(answered.flatMap(([index]) => this.questions[index]?.rules ?? []))];
+  /** The rules that the answers so far add, or only those that are also to be saved for the workspace. */
+  #granted(onlySaved = false): string[] {
+    const grants = (answer: Answer | undefined): boolean => answer?.choice === "always" && (answer.save ?? !onlySaved);
+    return rulesOf(this.questions.filter((_, index) => grants(this.#chosen[index])));
   }
 
   #select(index: number | undefined): void {
-    this.selected = index;
-    this.scroll = new Scroll();
+    if (index === undefined) this.#chosen = [];
+    [this.#selected, this.scroll, this.#laidOut] = [index, new Scroll(), undefined];
   }
+
+  /** Lays out the previews once for each width, since a diff may be long. Rules that do not fit the foot follow them. */
+  #layOut(width: number): { previews: Part[]; rules: Line[] } {
+    if (this.#laidOut?.width === width) return this.#laidOut;
+    const [shown, confirmation] = [this.#shown(), this.confirmation];
+    const blocks = confirmation ? [confirmationLines(confirmation, width)] : questionBlocks(shown, this.#root, width);
+    const all = rulesOf(shown);
+    const named = all.flatMap((rule, index) => wrapCells([dim(index === 0 ? `always = ${rule}` : rule)], width));
+    const rules = pack(named, width, dim(", "));
+    const pointer = clip([dim(`always = ${formatCount(all.length, "rule")}, listed at the end`)], width);
+    const [inBody, inFoot] = rules.length > RULE_LINES ? [rules, [pointer]] : [[], rules];
+    this.#laidOut = { width, previews: paragraphs([...blocks, inBody]), rules: inFoot };
+    return this.#laidOut;
+  }
+
+  /** A long diff must not push a command out of sight, so the calls are first listed, a line each. */
+  #contents(width: number): Line[] {
+    const shown = this.#shown();
+    const helps = shown.length > 1 && shown.some(({ preview, task }) => task || preview.kind === "diff");
+    return helps && shown.length <= MAX_LISTED ? shown.map((it) => clip(headline(it, this.#root), width)) : [];
+  }
+
+  #title(): Line {
+    const { questions, confirmation } = this;
+    const asking = (text: string): Span => span(text, "warn", "bold");
+    if (confirmation) return [asking(confirmation.title)];
+    if (this.#selected !== undefined) return [asking(`Approve call ${this.#selected + 1} of ${questions.length}?`)];
+    if (questions.length === 1) return [asking("Approve this call?")];
+    // The title counts the tools and warnings, because some of the calls may be scrolled out of sight.
+    const concerns = questions.filter(({ concern }) => concern).length;
+    const tasks = new Set(questions.flatMap(({ task }) => task?.id ?? [])).size;
+    // A program's rehearsal may list a call that the program then does not make.
+    const bound = questions.some(({ rehearsed }) => rehearsed) ? "up to these " : "";
+    return [
+      asking(`Approve ${bound}${formatCount(questions.length, "call")}${tasks > 1 ? ` from ${tasks} tasks` : ""}?`),
+      span(concerns > 0 ? `  ! ${formatCount(concerns, "warning")}` : "", "warn"),
+      dim(`  ${formatTally(questions.map(({ call }) => call.name))}`),
+    ];
+  }
+}
+
+/** The rules that "always" would add. */
+const rulesOf = (questions: readonly Question[]): string[] => [...new Set(questions.flatMap(({ rules }) => rules))];
+
+function answerTo({ call: { id }, rules, isEdit }: Question, letter: string, reason?: string): Answer | undefined {
+  if (letter === "n") return { id, choice: "deny", reason };
+  // A call that the mode does not cover stays unanswered, so it is asked about again.
+  if (letter === "e") return isEdit ? { id, choice: "accept-edits" } : undefined;
+  if (letter === "y" || rules.length === 0) return { id, choice: "approve" };
+  return { id, choice: "always", ...(letter === "w" && { save: true }) };
+}
+
+function confirmationLines({ text, concern }: Confirmation, width: number): Line[] {
+  const lines = linesOf(text.trimEnd()).flatMap((line) => indent(wrapWords(line, width - 2), spaces(0), DASHED_BAR));
+  return [...concernLines(concern, width), ...lines];
 }

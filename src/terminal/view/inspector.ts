@@ -12,7 +12,7 @@ import { STATUS_MARKS } from "./call-lines.ts";
 import { fileDiffLines } from "./change-lines.ts";
 import { withoutColours } from "./command-output.ts";
 import { isEdit } from "./outcome-lines.ts";
-import type { Page, PageLines } from "./pager.ts";
+import type { Page, PageLines } from "./overlays.ts";
 import { exactLines, footprintText } from "./question-lines.ts";
 import { lazily, type Part } from "./scroll.ts";
 import { TASK_MARKS, taskFigures } from "./task-lines.ts";

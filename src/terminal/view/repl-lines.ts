@@ -3,7 +3,7 @@ import type { Mode } from "../../contract/gate.ts";
 import { formatCost } from "../../contract/usage.ts";
 import { type CommandInfo, usageOf } from "../input/completion.ts";
 import { callsPerReply, formatCount } from "../text/format.ts";
-import { hang, pack, paragraphs, wrapWords } from "../text/layout.ts";
+import { hang, pack, paragraphs } from "../text/layout.ts";
 import { dim, type Line, type Span, span, widthOf } from "../text/line.ts";
 
 const MODE_LABELS: Record<Mode, Span> = {
@@ -13,7 +13,7 @@ const MODE_LABELS: Record<Mode, Span> = {
 };
 
 /** Model, mode, context used, cost, calls per reply and jobs. A narrow window gets more lines, not fewer facts. */
-export function statusLines(
+export function statusBar(
   { model, effort, fast, mode, approvesAll, strategy, parallel, contextWindow, totals, runningJobs }: AgentStatus,
   width: number,
 ): Line[] {
@@ -58,8 +58,4 @@ export function helpLines(commands: readonly CommandInfo[], width: number): Line
         : hang(span(name.padEnd(column), "accent"), [[span(meaning)]], width),
     );
   return paragraphs([list(named), list(KEYS)]);
-}
-
-export function bannerLines({ root }: AgentStatus, width: number): Line[] {
-  return wrapWords([span("parallel-agent", "bold", "accent"), dim(`  ${root}`)], width);
 }

@@ -1,7 +1,6 @@
 import { expect, test } from "vitest";
 import { Draft } from "../../../src/terminal/input/draft.ts";
-import { span } from "../../../src/terminal/text/line.ts";
-import { caretAcross, draftPanel } from "../../../src/terminal/view/draft-lines.ts";
+import { CARET, caretColumn, span } from "../../../src/terminal/text/line.ts";
 import { plainText } from "../../support/lines.ts";
 
 /** `|` marks the caret. */
@@ -30,11 +29,13 @@ test.each([
 });
 
 test("up and down keep the column across wide characters, and stop at the edges", () => {
-  expect(caretAcross(draftOf("가나다\nabcd|"), -1, 20)).toBe(2);
-  expect(caretAcross(draftOf("가나다\nabcd|"), 1, 20)).toBeUndefined();
+  const draft = draftOf("가나다\nabcd|");
+  expect(draft.moveAcross(1, 20)).toBe(false);
+  expect([draft.moveAcross(-1, 20), draft.caret]).toEqual([true, 2]);
 });
 
 test("a control character in the draft is spelled out, and the caret counts it so", () => {
-  const { lines, caret } = draftPanel(draftOf("a\x1b|b"), span("> "), { width: 20, height: 3 });
+  const lines = draftOf("a\x1b|b").lines(span("> "), { width: 20, height: 3 });
+  const caret = { row: lines.findIndex((line) => line.includes(CARET)), column: caretColumn(lines[0]) };
   expect([lines.map(plainText), caret]).toEqual([["> a\\x1bb"], { row: 0, column: 7 }]);
 });

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { emulatedDisplay } from "../../support/display.tsx";
+import { emulatedDisplay } from "../../support/display.ts";
 
 const question = (id) => ({
   call: { id, name: "shell", input: {}, summary: id },

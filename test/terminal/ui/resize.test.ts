@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { emulatedDisplay } from "../../support/display.tsx";
+import { emulatedDisplay } from "../../support/display.ts";
 
 const EARLIER = Array.from({ length: 30 }, (_, index) => `earlier${index}`);
 const QUESTION = {

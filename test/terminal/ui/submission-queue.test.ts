@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { SubmissionQueue } from "../../../src/terminal/ui/submission-queue.ts";
-import { emulatedDisplay } from "../../support/display.tsx";
+import { emulatedDisplay } from "../../support/display.ts";
 
 test.each([
   [2000, 0],

@@ -3,8 +3,8 @@ import { success } from "../../../src/contract/call.ts";
 import { NO_USAGE } from "../../../src/contract/usage.ts";
 import { widthOf } from "../../../src/terminal/text/line.ts";
 import { callPages } from "../../../src/terminal/view/inspector.ts";
-import { Pager } from "../../../src/terminal/view/pager.ts";
-import { emulatedDisplay } from "../../support/display.tsx";
+import { pager } from "../../../src/terminal/view/overlays.ts";
+import { emulatedDisplay } from "../../support/display.ts";
 import { plainText } from "../../support/lines.ts";
 
 const call = (id, name, summary) => ({ id, name, summary, input: { path: summary }, footprint: {} });
@@ -87,7 +87,7 @@ test("the inspector shows a task's answer and calls, and steps into each call", 
   const { display, inTask, end } = delegate(numbered(2));
   inTask(1, { type: "call_state", id: "same", state: done });
   end(1, { status: "finished", answer: "Two bugs.", changed: ["a.ts"] });
-  const inspector = new Pager(() => callPages(display.conversation.calls, "/"), "1.2");
+  const inspector = pager(() => callPages(display.conversation.calls, "/"), "1.2");
   const shown = () => inspector.lines({ width: 70, height: 20 }).map(plainText).join("\n");
   expect(shown()).toMatch(/#1\.2 Review 2 +✓ finished[\s\S]*Two bugs\.[\s\S]*a\.ts[\s\S]*✓ #1\.2\.1 read_file f1\.ts/);
   inspector.press({ name: "right" });

@@ -1,7 +1,6 @@
 import { expect, test } from "vitest";
 import { lineWidth } from "../../../src/terminal/text/line.ts";
 import { Gate } from "../../../src/terminal/view/gate.ts";
-import { gatePanel } from "../../../src/terminal/view/gate-lines.ts";
 import { questionLines } from "../../../src/terminal/view/question-lines.ts";
 import { plainText } from "../../support/lines.ts";
 
@@ -12,7 +11,7 @@ const question = (id, rules = [], text = id) => ({
 });
 
 function answersTo(questions, letters) {
-  const gate = new Gate(questions);
+  const gate = new Gate(questions, "/");
   for (const text of letters) gate.press({ name: "text", text });
   return gate.answers?.map(({ id, choice }) => `${id} ${choice}`);
 }
@@ -33,10 +32,10 @@ test("in any window the keys stay in view, and scrolling reaches every command a
     { width: 37, height: 8 },
     { width: 77, height: 22 },
   ]) {
-    const gate = new Gate(questions);
+    const gate = new Gate(questions, "/");
     let seen = "";
     for (let page = 0; page < 150; page++) {
-      const lines = gatePanel(gate, { root: "/", armed: true }, size).flatMap(({ lines }) => lines);
+      const lines = gate.lines(size);
       expect(lines.length).toBeLessThanOrEqual(size.height);
       expect(Math.max(...lines.map(lineWidth))).toBeLessThanOrEqual(size.width);
       expect(lines.map(plainText).join("\n")).toContain("y approve all");

@@ -4,8 +4,8 @@ import { pathToFileURL } from "node:url";
 import { expect, test } from "vitest";
 import { Keyboard } from "../../../src/terminal/input/keyboard.ts";
 import { KeyDecoder } from "../../../src/terminal/input/keys.ts";
+import { Prompt } from "../../../src/terminal/input/prompt.ts";
 import { PromptHistory } from "../../../src/terminal/input/prompt-history.ts";
-import { Prompt } from "../../../src/terminal/ui/prompt.ts";
 import { plainText } from "../../support/lines.ts";
 import { ctrl, KEY } from "../../support/repl.ts";
 import { scratch } from "../../support/sandbox.ts";
@@ -23,7 +23,7 @@ function open(files = {}) {
   const prompt = new Prompt({
     history: new PromptHistory(undefined, () => {}),
     commands: [{ name: "undo", description: "" }],
-    root: () => root,
+    root,
     async *listFiles() {
       yield* Object.keys(files);
     },

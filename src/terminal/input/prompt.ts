@@ -1,28 +1,15 @@
 import { lstatSync } from "node:fs";
 import { attempt } from "../../contract/errors.ts";
-import {
-  type CommandInfo,
-  type Completions,
-  completeCommand,
-  completeMention,
-  completePath,
-  droppedImages,
-  FileIndex,
-  sharedPrefix,
-} from "../input/completion.ts";
-import { Draft } from "../input/draft.ts";
-import type { Key } from "../input/keys.ts";
-import { HistoryBrowser, type PromptHistory } from "../input/prompt-history.ts";
+import { maxOf } from "../../contract/group-by.ts";
 import { clip, fit } from "../text/layout.ts";
-import { dim, type Line, type Panel, type Size, span, widthOf } from "../text/line.ts";
-import { caretAcross, draftPanel } from "../view/draft-lines.ts";
+import { CARET, dim, type Line, lineWidth, type Size, span } from "../text/line.ts";
+import { type Completions, completePath, droppedImages, type Sources, sharedPrefix, suggester } from "./completion.ts";
+import { Draft } from "./draft.ts";
+import type { Key } from "./keys.ts";
+import { HistoryBrowser, type PromptHistory } from "./prompt-history.ts";
 
-export interface PromptOptions {
+export interface PromptOptions extends Sources {
   readonly history: PromptHistory;
-  readonly commands: readonly CommandInfo[];
-  root(): string;
-  /** Yields the workspace's files, as paths from its root. */
-  listFiles(): AsyncIterable<string>;
   /** Called when there is something new to draw although no key was pressed. */
   redraw(): void;
   /** Called for each dragged image that is still in a message when it is sent. */
@@ -43,17 +30,17 @@ export class Prompt {
   readonly draft = new Draft();
   readonly #options: PromptOptions;
   readonly #historyBrowser: HistoryBrowser;
-  readonly #files: FileIndex;
+  readonly #suggest: (before: string) => Completions;
   /** The choices that Tab found. `index` is the one that is now in the draft. */
   #menu: (Completions & { index?: number }) | undefined;
-  #suggested: { before: string; completions: Completions } | undefined;
+  #suggested: (Completions & { before: string }) | undefined;
   #wasPaste = false;
   #dropped: { file: string; mention: string }[] = [];
 
   constructor(options: PromptOptions) {
     this.#options = options;
     this.#historyBrowser = new HistoryBrowser(options.history, this.draft);
-    this.#files = new FileIndex(options.listFiles, () => {
+    this.#suggest = suggester(options, () => {
       this.#suggested = undefined;
       options.redraw();
     });
@@ -90,18 +77,22 @@ export class Prompt {
     if (texts.length > 0) this.draft.load(parts.join("\n"), parts.length === 1 ? "first" : "none");
   }
 
-  /** Puts the text that an editor returned into the draft. It is a command only if the draft was one already. */
-  setEdited(text: string): void {
-    const { isCommand, text: before } = this.draft;
-    this.draft.load(text, isCommand && text[0] === before[0] ? "first" : "none");
+  /** Has an editor rewrite the draft. The result is a command only if the draft was one already. */
+  async editWith(editor: (text: string) => Promise<string>): Promise<void> {
+    const original = this.draft.whole;
+    const edited = await editor(original);
+    const { whole, isCommand, text } = this.draft;
+    if (whole === original) this.draft.load(edited, isCommand && edited[0] === text[0] ? "first" : "none");
+    // A turn that failed meanwhile may have put unsent messages ahead of the draft.
+    else this.draft.load(whole.slice(0, whole.length - original.length) + edited, "none");
   }
 
-  panel(size: Size, placeholder: string): Panel[] {
-    const { lines, caret } = draftPanel(this.draft, MARKER, size);
+  lines(size: Size, placeholder: string): Line[] {
+    const lines = this.draft.lines(MARKER, size);
     const { query, found } = this.#historyBrowser;
-    const searchMarker = dim(found ? "search: " : "no match: ");
-    if (query) return [{ lines }, draftPanel(query, searchMarker, { ...size, height: 1 })];
-    return [{ lines: this.draft.text ? lines : [clip([MARKER, dim(placeholder)], size.width)], caret }];
+    if (!query) return this.draft.text ? lines : [[MARKER, CARET, ...clip([dim(placeholder)], size.width - 2)]];
+    const withoutCaret = lines.map((line) => line.filter((piece) => piece !== CARET));
+    return [...withoutCaret, ...query.lines(dim(found ? "search: " : "no match: "), { ...size, height: 1 })];
   }
 
   /** The choices on offer. Commands and `@` paths are offered as they are typed, and other paths on Tab. */
@@ -111,7 +102,7 @@ export class Prompt {
     const room = Math.max(1, Math.min(MENU_LINES, height));
     const top = Math.max(0, (index ?? 0) - room + 1);
     const shown = choices.slice(top, top + room);
-    const column = Math.min(width - 2, Math.max(0, ...shown.map(({ label }) => widthOf(span(label).text))) + 2);
+    const column = Math.min(width - 2, maxOf(shown, ({ label }) => lineWidth([span(label)])) + 2);
     const lines = shown.map(({ label, note = "" }, place) => {
       const name = top + place === index ? [span("▸ ", "accent"), span(label, "accent", "bold")] : [span(`  ${label}`)];
       return clip([...fit(name, column + 2), dim(note)], width);
@@ -146,7 +137,7 @@ export class Prompt {
     const before = draft.text.slice(0, draft.caret);
     // Some terminals send a dragged path as if it were typed.
     const mayBeDropped = (name === "paste" || /^['"]?(?:\/|file:)/.test(text)) && !/[@/]"?$/.test(before);
-    const images = (mayBeDropped && droppedImages(text, this.#options.root())) || [];
+    const images = mayBeDropped ? droppedImages(text, this.#options.root) : [];
     const mentions = images.map(({ mention }) => `${mention} `).join("");
     this.#dropped.push(...images);
     const isLong = text.length > SHOWN_PASTE_LENGTH || text.split("\n").length > SHOWN_PASTE_LINES;
@@ -159,19 +150,14 @@ export class Prompt {
   }
 
   #moveAcross(step: 1 | -1, width: number): void {
-    const caret = caretAcross(this.draft, step, width - MARKER.text.length);
-    if (caret === undefined) this.#historyBrowser.step(-step);
-    else this.draft.caret = caret;
+    if (!this.draft.moveAcross(step, width - MARKER.text.length)) this.#historyBrowser.step(-step);
   }
 
   /** Kept until the next key, so that the frames of a running turn do not read the folder again. */
   #suggestions(): Completions {
     const before = this.draft.text.slice(0, this.draft.caret);
-    if (this.#suggested?.before === before) return this.#suggested.completions;
-    const { commands, root } = this.#options;
-    const completions = completeMention(before, root(), this.#files) ?? completeCommand(before, commands);
-    this.#suggested = { before, completions };
-    return completions;
+    if (this.#suggested?.before !== before) this.#suggested = { before, ...this.#suggest(before) };
+    return this.#suggested;
   }
 
   /** The first Tab adds what all choices share. Later ones go through the choices. */
@@ -185,7 +171,7 @@ export class Prompt {
     }
     const before = this.draft.text.slice(0, this.draft.caret);
     const suggested = this.#suggestions();
-    const found = suggested.choices.length > 0 ? suggested : completePath(before, this.#options.root());
+    const found = suggested.choices.length > 0 ? suggested : completePath(before, this.#options.root);
     const continuing = found.choices.filter(({ isElsewhere }) => !isElsewhere);
     const shared = sharedPrefix(continuing);
     if (continuing.length === 0 && found.choices.length > 0) this.#complete(found, 1);

@@ -5,7 +5,6 @@ import { now } from "../../src/contract/event.ts";
 import { AnswerGuard } from "../../src/terminal/input/answer-guard.ts";
 import { Display } from "../../src/terminal/ui/display.ts";
 import { GateController } from "../../src/terminal/ui/gate-controller.ts";
-import { LiveArea } from "../../src/terminal/ui/live-area.tsx";
 
 /** A display and its gate in an emulated terminal, on a clock that the test moves with `wait`. */
 export function emulatedDisplay({ columns = 80, rows = 24 } = {}) {
@@ -17,21 +16,8 @@ export function emulatedDisplay({ columns = 80, rows = 24 } = {}) {
     done();
   };
   const output = Object.assign(new Writable({ write }), { columns, rows });
-  const display = new Display({
-    output,
-    root: "/",
-    showsText: true,
-    live: (size) => (
-      <LiveArea
-        size={size}
-        activity={(room) => display.activity(room, { asking: gates.isOpen })}
-        activityHeight={display.activityHeight}
-        card={gates.card}
-      />
-    ),
-    isAnimated: () => !gates.isOpen,
-  });
-  const gates = new GateController(display, { root: () => "/", guard: new AnswerGuard() });
+  const display = new Display({ output, root: "/", show: "all" }, () => ({ card: gates.card, asking: gates.isOpen }));
+  const gates = new GateController(display, () => false, new AnswerGuard());
   onTestFinished(() => {
     display.close();
     vi.useRealTimers();

@@ -1,0 +1,105 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { mkdtemp, readFile, rm, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import type { ReadStream } from "node:tty";
+import { temporaryFolder } from "../../workspace/folders.ts";
+import { Keyboard } from "../input/keyboard.ts";
+import type { Key } from "../input/keys.ts";
+import type { Display } from "./display.ts";
+
+/** Joins the keyboard to a display. It restores the terminal whenever the process exits, is suspended or lends it. */
+export class Terminal {
+  readonly keyboard: Keyboard | undefined;
+  readonly #display: Display;
+  #isClosed = false;
+
+  constructor(display: Display, input: ReadStream | undefined, onKeys: (keys: readonly Key[]) => void) {
+    const press = (keys: readonly Key[]): void => {
+      display.bell.keyPressed();
+      onKeys(keys);
+      display.draw();
+    };
+    this.#display = display;
+    this.keyboard = input && new Keyboard(input, display.options.output, press);
+    process.prependListener("exit", this.close).on("SIGTSTP", this.#onStop).on("SIGCONT", this.#onContinue);
+  }
+
+  /** By default this stops the whole job, as the terminal itself would on Ctrl-Z. */
+  suspend(target = 0): void {
+    const hadKeys = this.keyboard?.taken;
+    this.#stepAside();
+    // This call returns when the shell continues the process, or at once if there is no shell to do so.
+    process.kill(target, "SIGTSTP");
+    this.#comeBack(hadKeys);
+  }
+
+  /** Leaves the terminal to the user's editor, and returns the text that they saved. */
+  async edit(text: string): Promise<string> {
+    // Ctrl-C and Ctrl-Z now reach us as signals, but they are meant for the editor.
+    const interruptListeners = process.listeners("SIGINT");
+    const ignore = (): void => {};
+    this.#stepAside();
+    process.on("SIGINT", ignore).off("SIGCONT", this.#onContinue);
+    for (const listener of interruptListeners) process.off("SIGINT", listener);
+    try {
+      return await runEditor(text);
+    } finally {
+      for (const listener of interruptListeners) process.on("SIGINT", listener);
+      process.off("SIGINT", ignore);
+      if (!this.#isClosed) {
+        process.on("SIGCONT", this.#onContinue);
+        this.#comeBack(true);
+      }
+    }
+  }
+
+  readonly close = (): void => {
+    this.#isClosed = true;
+    process.off("exit", this.close).off("SIGTSTP", this.#onStop).off("SIGCONT", this.#onContinue);
+    this.keyboard?.release();
+    this.#display.close();
+  };
+
+  readonly #onStop = (): void => this.suspend(process.pid);
+
+  /** SIGSTOP cannot be caught, and the shell resets the terminal's modes after it. So we set ours again. */
+  readonly #onContinue = (): void => {
+    if (this.keyboard?.taken) {
+      this.keyboard.release();
+      this.keyboard.take();
+    }
+    this.#display.show();
+  };
+
+  #stepAside(): void {
+    this.#display.hide();
+    this.keyboard?.release();
+    process.off("SIGTSTP", this.#onStop);
+  }
+
+  #comeBack(takesKeys = false): void {
+    process.on("SIGTSTP", this.#onStop);
+    if (takesKeys) this.keyboard?.take();
+    this.#display.show();
+  }
+}
+
+async function runEditor(text: string): Promise<string> {
+  const editor = process.env.VISUAL || process.env.EDITOR || "vi";
+  const folder = await mkdtemp(join(temporaryFolder(), "parallel-agent-"));
+  try {
+    const file = join(folder, "prompt.md");
+    await writeFile(file, text);
+    // The variable may hold options, as in `code --wait`, so a shell reads it, as it does for git.
+    const [code] = await once(spawn("sh", ["-c", `${editor} "$1"`, "sh", file], { stdio: "inherit" }), "exit");
+    if (code === 127) throw new Error(`The editor ${editor} was not found. Name one in VISUAL or EDITOR.`);
+    if (code !== 0) throw new Error(`The editor ${editor} did not finish, so the draft is unchanged.`);
+    return new TextDecoder()
+      .decode(await readFile(file))
+      .replaceAll("\r\n", "\n")
+      .trimEnd();
+  } finally {
+    await rm(folder, { recursive: true, force: true });
+  }
+}
