@@ -1,5 +1,5 @@
 import { expect, test, vi } from "vitest";
-import { slashCommands } from "../../src/cli/support/slash.ts";
+import { slashCommands } from "../../src/cli/commands/slash.ts";
 import { sandbox } from "../support/sandbox.ts";
 import { agentIn } from "../support/talk.ts";
 

@@ -1,14 +1,13 @@
 import { join } from "node:path";
 import { type AgentCore, createAgent } from "../../agent/agent.ts";
 import type { AgentOptions } from "../../agent/options.ts";
-import type { SlashCommand } from "../../contract/agent.ts";
 import { UsageError } from "../../contract/errors.ts";
 import { type ChatOptions, type Restart, chat as repl } from "../../terminal/ui/chat.tsx";
 import { stateFolder } from "../../workspace/folders.ts";
 import { exit, handleInterrupts } from "../support/exit.ts";
 import { conversationOptionsFrom, type Flags } from "../support/flags.ts";
 import { loadedLine } from "../support/output.ts";
-import { slashCommands } from "../support/slash.ts";
+import { slashCommands } from "./slash.ts";
 
 export async function chat(prompt: string | undefined, flags: Flags): Promise<void> {
   if (flags.schema || (flags.output ?? "text") !== "text") {
@@ -57,7 +56,7 @@ async function talk(
     if (loaded) agent.events.emit({ type: "notice", level: "info", text: loaded });
     return await repl(agent, {
       ...start,
-      commands: [...slashCommands(agent), trustCommand(agent)],
+      commands: slashCommands(agent),
       historyFile: flags.save === false ? undefined : join(stateFolder(), "prompts.jsonl"),
       listFiles: () => filesIn(agent.status().root),
       theme: agent.runtime.settings.config.theme,
@@ -66,12 +65,6 @@ async function talk(
     await agent.close();
   }
 }
-
-const trustCommand = (agent: AgentCore): SlashCommand => ({
-  name: "trust",
-  description: "Review this project's config, and trust it",
-  run: async (_, screen) => (await import("./trust.ts")).trustInRepl(agent, screen),
-});
 
 /** The conversation, and what the user has chosen in it. What they have not chosen is left to the config. */
 function carriedOver(agent: AgentCore): AgentOptions {

@@ -4,13 +4,7 @@ import type { Script } from "../../../fixtures/server/index.ts";
 import type { AgentOptions } from "../../agent/options.ts";
 import type { Agent } from "../../contract/agent.ts";
 import { isProgram } from "../../contract/call.ts";
-import {
-  bulkJob,
-  compareStrategies,
-  filesChangedBy,
-  inSampleProject,
-  sandboxObstacle,
-} from "../../features/demo/demo.ts";
+import { bulkJob, filesChangedBy, inSampleProject, measure, sandboxObstacle } from "../../features/demo/demo.ts";
 import { statusLines } from "../../terminal/print/status.ts";
 import { visible } from "../../terminal/text/visible.ts";
 import { handleInterrupts } from "../support/exit.ts";
@@ -21,35 +15,30 @@ export async function demo(): Promise<void> {
   print("The loop, the tools and the approvals are real, and work on a temporary sample project.");
   const obstacle = await sandboxObstacle();
   const sandbox = obstacle ? "trust" : "auto";
-  print(
-    obstacle
-      ? visible(
-          `There is no sandbox here, because ${obstacle.reason}. So the checks ask too, and overlap as under --sandbox trust.\n`,
-        )
-      : "The checks run in a sandbox, so only the edits and the build ask.\n",
-  );
+  if (obstacle) {
+    const why = `There is no sandbox here, because ${visible(obstacle.reason)}.`;
+    print(`${why} So the checks ask too, and overlap as under --sandbox trust.\n`);
+  } else print("The checks run in a sandbox, so only the edits and the build ask.\n");
 
   if (!(await play(PROMPT, demoScript({ paced: hasTerminal }), { sandbox }, hasTerminal))) return;
 
-  print(`\n${chalk.bold("The same 3 edits, build and 4 checks under each strategy, measured now:")}`);
-  for await (const { strategy, like, ms, edits, checks } of compareStrategies(sandbox)) {
-    const isRight = edits.kept === edits.of && checks.passed === checks.of;
+  printHeading("The same 3 edits, build and 4 checks under each strategy, measured now:");
+  for (const strategy of ["sequential", "parallel", "auto"] as const) {
+    const like = { sequential: "(for loop)", parallel: "(Promise.all)", auto: "(our default)" }[strategy];
+    const { ms, isRight, counts } = await measure(strategy, sandbox);
     const verdict = isRight ? chalk.green("right") : chalk.red("WRONG");
-    const counts = `${edits.kept}/${edits.of} edits kept, ${checks.passed}/${checks.of} checks pass`;
-    print(`  ${strategy.padEnd(10)} ${`(${like})`.padEnd(13)} ${(ms / 1000).toFixed(2)} s  ${verdict}  ${counts}`);
+    print(`  ${strategy.padEnd(10)} ${like.padEnd(13)} ${(ms / 1000).toFixed(2)} s  ${verdict}  ${counts}`);
   }
   // Only Linux has the overlay that these commands need.
   if (!obstacle && process.platform === "linux") {
-    print(`\n${chalk.bold("With --accept-edits, commands like these do not ask, and land whole or not at all:")}`);
+    printHeading("With --accept-edits, commands like these do not ask, and land whole or not at all:");
     for (const line of FORMAT_LINES) {
       const changed = await filesChangedBy(line);
       print(`  ${line.padEnd(48)}changed ${changed.join(", ") || "nothing"}`);
     }
   }
 
-  print(
-    `\n${chalk.bold("Bulk work: one reply makes all the calls from a program, and one question lists every write.")}`,
-  );
+  printHeading("Bulk work: one reply makes all the calls from a program, and one question lists every write.");
   const { prompt, script, tools } = bulkJob();
   if (!(await play(prompt, script, { tools, sandbox }, hasTerminal))) return;
   print("\nNext: export ANTHROPIC_API_KEY=sk-ant-... and run `npx parallel-agent chat`.");
@@ -73,6 +62,7 @@ async function play(prompt: string, script: Script, options: AgentOptions, hasTe
 }
 
 const print = (line: string): void => void process.stdout.write(`${line}\n`);
+const printHeading = (text: string): void => print(`\n${chalk.bold(text)}`);
 
 const MAX_LISTED = 8;
 
@@ -80,14 +70,12 @@ const MAX_LISTED = 8;
 function narrate(agent: Agent): undefined {
   const programs: string[] = [];
   const status = statusLines((line) => process.stdout.write(`  ${line}`));
+  let words = "";
   agent.subscribe((event, at) => {
     // The question has listed a program's writes, so their lines would only repeat it.
     const isOfProgram = event.type === "call_state" && programs.some((id) => event.id.startsWith(`${id}.`));
     if (event.type === "call" && isProgram(event.call)) programs.push(event.call.id);
     if (!isOfProgram) status(event, at);
-  });
-  let words = "";
-  agent.subscribe((event) => {
     if (event.type === "user") print(`> ${event.text}`);
     else if (event.type === "text") words += event.text;
     else if (words && (event.type === "composing" || event.type === "reply")) {

@@ -1,15 +1,20 @@
-import { existsSync } from "node:fs";
+import { existsSync, fstatSync } from "node:fs";
 import { type AgentCore, createAgent } from "../../agent/agent.ts";
 import { type RunReport, runPrompt } from "../../agent/run.ts";
 import { UsageError } from "../../contract/errors.ts";
 import type { TurnOutcome } from "../../contract/event.ts";
 import { toJson } from "../../contract/json.ts";
+import { MAX_BYTES_PER_TOKEN } from "../../contract/model.ts";
 import { eventLines, unapprovedText } from "../../terminal/print/status.ts";
 import { visibleLine } from "../../terminal/text/visible.ts";
+import { readText } from "../../workspace/input.ts";
 import { complain, EXIT, handleInterrupts } from "../support/exit.ts";
 import { conversationOptionsFrom, type Flags } from "../support/flags.ts";
 import { loadedLine, printText, printWarning, showStatus } from "../support/output.ts";
-import { hasPipedInput, readStdin } from "../support/stdin.ts";
+
+const PATIENCE_MS = 1500;
+/** No request holds more than 32 MB. */
+const MAX_BYTES = 30_000_000;
 
 export async function run(prompt: string | undefined, flags: Flags): Promise<void> {
   const agent = await createAgent(await conversationOptionsFrom(flags));
@@ -48,8 +53,9 @@ async function inputOf(
   flags: Flags,
   agent: AgentCore,
 ): Promise<{ text: string; data?: string }> {
-  const isPiped = flags.stdin !== false && hasPipedInput();
-  const piped = isPiped ? await readStdin(agent.status().contextWindow, flags.encoding, printWarning) : "";
+  // A terminal and /dev/null are both devices.
+  const isPiped = flags.stdin !== false && !fstatSync(0).isCharacterDevice();
+  const piped = isPiped ? await readStdin(agent.status().contextWindow, flags.encoding) : "";
   const text = prompt ?? piped;
   if (!text.trim())
     throw new UsageError('There is no prompt. Give one, as in `parallel-agent run "fix the tests"`, or pipe one in.');
@@ -59,6 +65,16 @@ async function inputOf(
     printWarning(`No skill or command is named /${name}, so the prompt is sent as it is.`);
   if (isPiped && !piped.trim()) printWarning("stdin was empty, so only the prompt is sent.");
   return { text, data: piped.trim() ? piped : undefined };
+}
+
+/** All of stdin, never cut. What cannot fit the context is refused as soon as that is clear. */
+function readStdin(contextWindow: number, encoding: string | undefined): Promise<string> {
+  const maxBytes = Math.min(MAX_BYTES, contextWindow * MAX_BYTES_PER_TOKEN);
+  const tooLarge = `it has more than ${maxBytes / 1e6} MB, which cannot fit the model's context. Save it to a file and name that in the prompt, or use map`;
+  const advice = "If it is text, name its encoding, as in --encoding cp949, latin1 or utf-16le.";
+  const waiting = "Waiting for stdin to end. If nothing is meant to come from it, pass --no-stdin.";
+  const timer = setTimeout(printWarning, PATIENCE_MS, waiting);
+  return readText("-", { encoding, maxBytes, tooLarge, advice }).finally(() => clearTimeout(timer));
 }
 
 function printAnswer({ text, sources }: Extract<TurnOutcome, { status: "finished" }>): void {

@@ -17,8 +17,7 @@ import { displayPath } from "../../workspace/identity.ts";
 import { projectFolders, projectRoot, rootOf } from "../../workspace/project.ts";
 import { EXIT } from "../support/exit.ts";
 import type { Flags } from "../support/flags.ts";
-import { report } from "../support/output.ts";
-import { agrees } from "../support/stdin.ts";
+import { agrees, report } from "../support/output.ts";
 
 type TrustFlags = Flags & { show?: boolean; revoke?: boolean };
 
@@ -73,7 +72,7 @@ async function reviewAndTrust({ facts, text, grant }: Review, flags: TrustFlags)
 }
 
 /** `/trust` asks about each folder that is not trusted, and then has the REPL load what the user has accepted. */
-export async function trustInRepl(agent: AgentCore, screen: CommandScreen): Promise<string> {
+export async function trustInRepl(agent: AgentCore, _: string, screen: CommandScreen): Promise<string> {
   const { root: workspace, options } = agent.runtime.settings;
   if (!options.project) throw new Error("With --no-project the project's config is not read, even if it is trusted.");
   const reviews = await reviewsOf(workspace);

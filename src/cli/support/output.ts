@@ -1,3 +1,4 @@
+import { createInterface } from "node:readline";
 import type { AgentCore } from "../../agent/agent.ts";
 import { ownersOf } from "../../agent/options.ts";
 import type { Emit, Warn } from "../../contract/event.ts";
@@ -19,6 +20,19 @@ export function printText(text: string): void {
 }
 
 export const printWarning: Warn = (text) => void process.stderr.write(`${visibleLine(text)}\n`);
+
+/** Asks a yes-or-no question on the terminal. Anything but a yes is a no. */
+export function agrees(question: string): Promise<boolean> {
+  const lines = createInterface({ input: process.stdin, output: process.stderr });
+  return new Promise((resolve) => {
+    lines.on("close", () => resolve(false));
+    // ㅛ is what the y key types in Korean input mode.
+    lines.question(question, (answer) => {
+      resolve(/^(y|yes|ㅛ|네|예)$/i.test(answer.trim()));
+      lines.close();
+    });
+  });
+}
 
 /** For commands without live status: warnings and waits go to stderr. */
 export const printNotices: Emit = (event) => {

@@ -33,24 +33,19 @@ export async function readSchema(path: string): Promise<UserSchema> {
   if (!isMap(document.contents))
     throw refuse(0, 'expected a JSON Schema, such as {"type": "object", "properties": {…}}.');
 
-  let schema: JsonSchema;
   try {
-    schema = document.toJS();
+    const schema: JsonSchema = document.toJS();
     checkSchemaDepth(schema);
-  } catch (error) {
-    throw new UsageError(`${path} cannot be used as a schema: ${messageOf(error)}.`);
-  }
-  upgradeInPlace(schema);
-  const fault = schemaFault(schema);
-  if (fault) {
+    upgradeInPlace(schema);
+    const fault = schemaFault(schema);
+    if (!fault) return { schema, validate: validatorFor(schema) };
     // A key without a value has no node of its own.
     const node = [fault.path, fault.path.slice(0, -1)].map((it) => document.getIn(it, true)).find(isNode);
     throw refuse(node?.range?.[0] ?? 0, fault.why);
-  }
-  try {
-    return { schema, validate: validatorFor(schema) };
   } catch (error) {
-    throw new UsageError(`${path} cannot be used as a schema: ${messageOf(error)}.`);
+    throw error instanceof UsageError
+      ? error
+      : new UsageError(`${path} cannot be used as a schema: ${messageOf(error)}.`);
   }
 }
 

@@ -1,4 +1,4 @@
-import { existsSync, mkdirSync, mkdtempSync, readFileSync, realpathSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, mkdtempSync, realpathSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import Anthropic from "@anthropic-ai/sdk";
@@ -13,10 +13,10 @@ import { type AgentCore, createAgent } from "../../agent/agent.ts";
 import type { AgentOptions } from "../../agent/options.ts";
 import { sandboxOptionsOf } from "../../agent/settings.ts";
 import { success } from "../../contract/call.ts";
-import { attempt } from "../../contract/errors.ts";
 import { key, type SandboxMode, type Strategy } from "../../contract/footprint.ts";
 import type { Tool } from "../../contract/tool.ts";
 import { validatorFor } from "../../schema/validator.ts";
+import { readTextOrEmpty } from "../../workspace/disk.ts";
 import { sandboxCacheOf, temporaryFolder } from "../../workspace/folders.ts";
 import { onExit } from "../../workspace/on-exit.ts";
 
@@ -65,59 +65,34 @@ export function sandboxObstacle(): Promise<SandboxUnavailable | undefined> {
   });
 }
 
-interface Measured {
-  readonly strategy: Strategy;
-  readonly like: string;
-  readonly ms: number;
-  readonly edits: { readonly kept: number; readonly of: number };
-  readonly checks: { readonly passed: number; readonly of: number };
+/** Runs the demo's second batch under one strategy, and looks at what it left behind. */
+export function measure(
+  strategy: Strategy,
+  sandbox: SandboxMode,
+): Promise<{ ms: number; isRight: boolean; counts: string }> {
+  let passed = 0;
+  const countPasses = ({ results }: ReceivedRequest): string => {
+    passed = results.slice(-CHECKS.length).filter(({ isError }) => !isError).length;
+    return "Done.";
+  };
+  return inSampleProject([{ calls: FIX_AND_CHECK }, countPasses], { strategy, sandbox, yes: true }, async (agent) => {
+    const start = performance.now();
+    await agent.send(PROMPT);
+    const ms = performance.now() - start;
+    const kept = UNROUNDED.filter((sum) => textOf(agent, BROKEN_FILE).includes(rounded(sum))).length;
+    const counts = `${kept}/${UNROUNDED.length} edits kept, ${passed}/${CHECKS.length} checks pass`;
+    return { ms, counts, isRight: kept === UNROUNDED.length && passed === CHECKS.length };
+  });
 }
 
-const STRATEGIES = [
-  { strategy: "sequential", like: "for loop" },
-  { strategy: "parallel", like: "Promise.all" },
-  { strategy: "auto", like: "our default" },
-] as const;
-
-/** Runs the demo's second batch under each strategy, and looks at what it left behind. */
-export async function* compareStrategies(sandbox: SandboxMode): AsyncGenerator<Measured> {
-  for (const { strategy, like } of STRATEGIES) {
-    let checks: ReceivedRequest["results"] = [];
-    const keepResults = ({ results }: ReceivedRequest): string => {
-      checks = results.slice(-CHECKS.length);
-      return "Done.";
-    };
-    yield await inSampleProject(
-      [{ calls: FIX_AND_CHECK }, keepResults],
-      { strategy, sandbox, yes: true },
-      async (agent) => {
-        const start = performance.now();
-        await agent.send(PROMPT);
-        const ms = performance.now() - start;
-        const text = readFileSync(join(agent.status().root, BROKEN_FILE), "utf8");
-        return {
-          strategy,
-          like,
-          ms,
-          edits: { kept: UNROUNDED.filter((sum) => text.includes(rounded(sum))).length, of: UNROUNDED.length },
-          checks: {
-            passed: checks.filter(({ isError }) => !isError).length,
-            of: CHECKS.length,
-          },
-        };
-      },
-    );
-  }
-}
+const textOf = (agent: AgentCore, path: string): string => readTextOrEmpty(join(agent.status().root, path));
 
 /** Runs a `workspace-write` command with edits accepted, and returns the files of the project that really changed. */
 export function filesChangedBy(command: string): Promise<string[]> {
   const calls = [call("shell", { command, access: "workspace-write" })];
   return inSampleProject([{ calls }, "Done."], { acceptEdits: true }, async (agent) => {
     await agent.send(PROMPT);
-    const textOf = (path: string): string | undefined =>
-      attempt(() => readFileSync(join(agent.status().root, path), "utf8"));
-    return Object.keys(PROJECT).filter((path) => textOf(path) !== PROJECT[path]);
+    return Object.keys(PROJECT).filter((path) => textOf(agent, path) !== PROJECT[path]);
   });
 }
 
