@@ -17,3 +17,11 @@ export const sumOf = <Item>(items: readonly Item[], amountOf: (item: Item) => nu
 /** Unlike `Math.max(...amounts)`, this works for a list of any length. */
 export const maxOf = <Item>(items: readonly Item[], amountOf: (item: Item) => number, least = 0): number =>
   items.reduce((most, item) => Math.max(most, amountOf(item)), least);
+
+/** One item for each key: the last that has it, in the place of the first. */
+export const uniqueBy = <Item>(items: readonly Item[], keyOf: (item: Item) => unknown): Item[] => [
+  ...new Map(items.map((item) => [keyOf(item), item])).values(),
+];
+
+export const mapValues = <From, To>(record: Record<string, From>, change: (value: From) => To): Record<string, To> =>
+  Object.fromEntries(Object.entries(record).map(([key, value]) => [key, change(value)]));

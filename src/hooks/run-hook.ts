@@ -1,10 +1,14 @@
 // Runs one hook's command, and reads its exit code and its output as Claude Code does.
 import * as z from "zod";
-import { endingOf, programWith, startProgram } from "../../tools/process/run-program.ts";
+import { endingOf, type ProgramEnding, programWith, startProgram } from "../../tools/process/run-program.ts";
+import { TrustedCode, versionOf } from "../../tools/sources/common/trusted-code.ts";
 import type { Hook } from "../config/hooks.ts";
 import { messageOf, tryParseJson } from "../contract/errors.ts";
+import { now, warnVia } from "../contract/event.ts";
+import type { HookCaller } from "../contract/hooks.ts";
 import type { Fields } from "../contract/json.ts";
-import { keepEnds } from "../contract/text.ts";
+import { keepEnds, keepStart } from "../contract/text.ts";
+import { displayPath } from "../workspace/identity.ts";
 
 const DEFAULT_TIMEOUT_S = 600;
 /** The user is waiting for their prompt to be sent. */
@@ -12,11 +16,11 @@ const PROMPT_TIMEOUT_S = 30;
 /** An answer may hold a whole file, as `updatedInput`. */
 const MAX_OUTPUT_BYTES = 40 * 2 ** 20;
 const MAX_TEXT = 10_000;
+const MAX_SHOWN_COMMAND = 80;
+const MAX_SHOWN_FAILURE = 1000;
 
-const text = z
-  .string()
-  .transform((it) => shortened(it))
-  .nullish();
+const shortened = (whole: string): string => keepEnds(whole.trim(), MAX_TEXT, "too long").toWellFormed();
+const text = z.string().transform(shortened).nullish();
 
 const jsonAnswer = z.object({
   continue: z.boolean().nullish(),
@@ -50,32 +54,71 @@ export interface Reply {
   readonly failure?: string;
 }
 
-export async function runHook(hook: Hook, input: Fields, signal: AbortSignal): Promise<Reply> {
-  try {
-    return replyOf(hook, await runCommand(hook, `${JSON.stringify(input)}\n`, signal));
-  } catch (error) {
-    return { failure: `did not run: ${messageOf(error)}` };
+type RunHook = (input: Fields, signal: AbortSignal, caller: HookCaller) => Promise<Reply>;
+
+/** Runs a hook for one conversation, if its code is trusted, and shows the user its message and any failure. */
+export function hookRunner(hook: Hook, root: string): RunHook {
+  const { owner, files, supplied, isTrusted } = hook;
+  const commandLine = [hook.command, ...(hook.args ?? [])].join(" ");
+  const command = keepStart(commandLine, MAX_SHOWN_COMMAND);
+  const name = `The ${hook.event} hook \`${command}\` (${hook.place})`;
+  const blocksOnFailure = hook.onFailure === "block" && hook.event !== "Stop";
+  // Without trust, a script of the workspace counts as changed for as long as it exists.
+  const accepted = (supplied?.files ?? []).map((file) => (isTrusted ? file : { ...file, digest: null }));
+  const code = new TrustedCode(owner === "project" ? files : accepted, root);
+  /** What the user has answered for each version of the code, and the reasons for not running it that they have seen. */
+  const answers = new Map<string, Promise<boolean | undefined>>();
+  const said = new Set<string>();
+
+  /** Throws the reason if the hook must not run. A checkout or an edit can supply code that the user has never seen. */
+  async function checkCode({ confirm }: HookCaller, signal: AbortSignal): Promise<void> {
+    if (owner === "project") return code.assertUnchanged();
+    const changed = code.changed().filter(({ digest }) => digest);
+    const launcher = isTrusted ? undefined : supplied?.launcher;
+    if (changed.length === 0 && !launcher) return;
+
+    const scripts = changed.map(({ path }) => displayPath(root, path)).join(", ");
+    const concern = `runs ${scripts || `what ${launcher} finds`} from this project, and you have not trusted that code`;
+    const version = changed.map(versionOf).join();
+    const detail = `This hook of yours ${concern}.\nYour answer holds for this conversation, and \`parallel-agent trust\` gives a lasting one.`;
+    const answer = answers.get(version) ?? confirm(commandLine, detail, signal);
+    answers.set(version, answer);
+    const isAllowed = await answer;
+    if (isAllowed === undefined) answers.delete(version);
+    if (!isAllowed) throw new Error(`it ${concern}. Run \`parallel-agent trust\` to review and accept it.`);
   }
+
+  return async (input, signal, caller) => {
+    const warn = warnVia(caller.emit);
+    try {
+      await checkCode(caller, signal);
+    } catch (error) {
+      const why = messageOf(error);
+      if (!said.has(why) && !signal.aborted) warn(`${name} did not run: ${why}`);
+      said.add(why);
+      // Otherwise, changing a guard's script would be a way to get past the guard.
+      return { decision: blocksOnFailure ? "block" : "ask", reason: "its code is not trusted, so it did not run" };
+    }
+    const startedAt = now();
+    const reply = await runCommand(hook, `${JSON.stringify(input)}\n`, signal).catch(
+      (error): Reply => ({ failure: `did not run: ${messageOf(error)}` }),
+    );
+    caller.journal.append({ type: "hook", command, ms: Math.ceil(now() - startedAt) });
+    if (reply.message) warn(reply.message);
+    if (!reply.failure || signal.aborted) return reply;
+    warn(`${name} ${keepStart(reply.failure, MAX_SHOWN_FAILURE)}`);
+    return blocksOnFailure ? { ...reply, decision: "block", reason: `It ${reply.failure}` } : reply;
+  };
 }
 
-interface Exit {
-  readonly stdout: string;
-  readonly stderr: string;
-  /** Absent if the command was stopped or killed, and then `note` says why. */
-  readonly code?: number;
-  readonly note?: string;
-}
-
-async function runCommand(hook: Hook, input: string, signal: AbortSignal): Promise<Exit> {
+async function runCommand(hook: Hook, input: string, signal: AbortSignal): Promise<Reply> {
   const { command, args, root, event } = hook;
   const words = args
     ? [command, ...args].map((word) => word.replace(/\$\{CLAUDE_PROJECT_DIR\}/g, () => root))
     : ["bash", "--norc", "-c", "--", command];
   // A program's stdout and stderr arrive mixed, so the hook's stderr is sent through the pipe for reports.
-  const program = programWith("sh", ["-c", 'exec "$@" 2>&3 3>&-', "hook", ...words], root, {
-    ...hook.env,
-    CLAUDE_PROJECT_DIR: root,
-  });
+  const shellArgs = ["-c", 'exec "$@" 2>&3 3>&-', "hook", ...words];
+  const program = programWith("sh", shellArgs, root, { ...hook.env, CLAUDE_PROJECT_DIR: root });
   const chunks: Buffer[] = [];
   let [size, stderr] = [0, ""];
   signal.throwIfAborted();
@@ -93,10 +136,10 @@ async function runCommand(hook: Hook, input: string, signal: AbortSignal): Promi
   });
   const seconds = hook.timeout ?? (event === "UserPromptSubmit" ? PROMPT_TIMEOUT_S : DEFAULT_TIMEOUT_S);
   const ending = await endingOf(started, seconds, signal, `It timed out after ${seconds} s.`);
-  return { ...ending, stdout: Buffer.concat(chunks).toString().trim(), stderr: shortened(stderr) };
+  return replyOf(hook, ending, Buffer.concat(chunks).toString().trim(), shortened(stderr));
 }
 
-function replyOf({ event }: Hook, { stdout, stderr, code, note }: Exit): Reply {
+function replyOf({ event }: Hook, { code, note }: ProgramEnding, stdout: string, stderr: string): Reply {
   const crash = `failed. ${note} ${stderr}`.trim();
   if (code === undefined) return { failure: crash };
   const isJson = stdout.startsWith("{") && stdout.endsWith("}");
@@ -139,5 +182,3 @@ function replyIn(answer: z.output<typeof jsonAnswer>): Reply {
     output: specific?.updatedToolOutput ?? specific?.updatedMCPToolOutput ?? undefined,
   };
 }
-
-const shortened = (whole: string): string => keepEnds(whole.trim(), MAX_TEXT, "too long").toWellFormed();

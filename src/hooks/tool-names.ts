@@ -1,5 +1,5 @@
 // Shows our calls to hooks under the names that Claude Code gives its tools and their inputs.
-import { resolve } from "node:path";
+import type { Hook } from "../config/hooks.ts";
 import { type Result, textOf, toolLabel } from "../contract/call.ts";
 import type { HookSubject } from "../contract/hooks.ts";
 import { type Fields, fieldsOf, listOf } from "../contract/json.ts";
@@ -95,9 +95,8 @@ export function responseFor(subject: HookSubject, result: Result, root: string):
   const text = textOf(result);
   if (name === "Bash") return { stdout: text, stderr: "", interrupted: false };
   const { file_path: filePath } = inputFor(subject, root);
-  return name === "Read"
-    ? { type: "text", file: { filePath, content: text } }
-    : { filePath, success: true, content: text };
+  if (name === "Read") return { type: "text", file: { filePath, content: text } };
+  return { filePath, success: true, content: text };
 }
 
 /** The text in a hook's `updatedToolOutput`, which has the shape of the `tool_response`. */
@@ -111,8 +110,8 @@ export function textIn(updated: unknown): string {
 }
 
 /** Whether a hook's `if`, such as `Bash(git *)` or `Edit(*.ts)`, chooses the call. In doubt, the hook runs. */
-export function meetsCondition(condition: string, subject: HookSubject, root: string, folder: string): boolean {
-  const [, tool, pattern] = /^\s*([^\s(]+)(?:\((.+)\))?\s*$/s.exec(condition) ?? [];
+export function meetsCondition(hook: Hook, subject: HookSubject, root: string): boolean {
+  const [, tool, pattern] = /^\s*([^\s(]+)(?:\((.+)\))?\s*$/s.exec(hook.if ?? "") ?? [];
   if (tool === undefined) return true;
   const names = namesOf(subject);
   // In Claude Code's rules, `Edit` stands for every tool that changes a file, and a server's name for all its tools.
@@ -128,5 +127,5 @@ export function meetsCondition(condition: string, subject: HookSubject, root: st
   if (typeof path !== "string") return true;
   // There, `//` begins an absolute path, `/` one from the project, and a bare name matches at any depth.
   const glob = pattern.includes("/") ? pattern.replace(/^\//, "") : `**/${pattern}`;
-  return pathMatcher(resolve(folder), glob, { loosely: true })(path);
+  return pathMatcher(hook.root, glob, { loosely: true })(path);
 }

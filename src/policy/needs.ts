@@ -1,11 +1,20 @@
 import { dirname } from "node:path";
 import { type Identities, kindOf, type PathIdentity, pathsIn, type Resource } from "../contract/footprint.ts";
-import { type Approval, type CallDeclaration, exactPattern } from "../contract/tool.ts";
+import { type Approval, type CallDeclaration, exactPattern, type Mention } from "../contract/tool.ts";
 import { displayPath, identify, isWithin } from "../workspace/identity.ts";
-import { projectRoot } from "../workspace/project.ts";
-import { ProtectedPaths } from "../workspace/protected-paths.ts";
-import { Secrets } from "../workspace/secrets.ts";
-import { escapeGlob } from "./rule.ts";
+import { looksSecret } from "../workspace/secrets.ts";
+import type { PathConcerns } from "./path-concerns.ts";
+import { EDITING_TOOLS, type PathRule } from "./permissions.ts";
+import {
+  CONFINED,
+  deniesText,
+  escapeGlob,
+  globIn,
+  matchesText,
+  namesKey,
+  spellsOut,
+  withoutConfinement,
+} from "./rule.ts";
 
 /** A call as the policy sees it. */
 export interface Subject extends CallDeclaration {
@@ -20,17 +29,15 @@ export interface Subject extends CallDeclaration {
 }
 
 /** One thing about a call that needs consent. Rules allow a call when they cover each of its needs. */
-export interface Need {
+interface Need {
   readonly concern?: string;
   /** Whether a rule without a pattern, such as `edit_file`, covers this need. */
   readonly byName: boolean;
-  /** What a rule's pattern is matched against. */
-  readonly text?: string;
-  /** A pattern may match this in place of `text`. */
-  readonly shorter?: string;
-  /** The words of `text` for which no wildcard stands. */
-  readonly hazards?: readonly string[];
+  /** A rule's pattern has to match the path, or else one of the texts. */
   readonly path?: string;
+  readonly texts?: readonly string[];
+  /** The words of those texts for which no wildcard stands. */
+  readonly hazards?: readonly string[];
   /** Only a pattern that names a secret covers this need. `**` does not. */
   readonly secret?: boolean;
   /** The patterns that "always allow" offers. If this is absent, it offers the tool's name alone. */
@@ -45,49 +52,41 @@ export const asksByDefault = (approval: Approval | undefined, observes: boolean)
 export const configuredToolAsks = (tool: { approval?: Approval; reads?: unknown; writes?: unknown }): boolean =>
   asksByDefault(tool.approval, tool.reads !== undefined && tool.writes === undefined);
 
-export function needsOf(
-  subject: Subject,
-  mentions: readonly Mentioned[],
-  root: string,
-  concerns: PathConcerns,
-): Need[] {
-  const { footprint, target, approval } = subject;
+function needsOf(subject: Subject, mentions: readonly Mentioned[], concerns: PathConcerns): Need[] {
+  const { footprint, target, approval, folder } = subject;
+  const { root } = concerns;
   const observes = kindOf(footprint) === "observation";
   const asks = asksByDefault(approval, observes);
   const secrets = mentions.filter((path) => concerns.isSecret(path));
   const isListed = (resource: Resource): boolean => resource.kind === "path" && resource.namesOnly === true;
-  const { reads: resources = [] } = footprint;
-  const opened = resources.filter((it) => !isListed(it));
-  const listedOutside = pathsOf(subject, resources.filter(isListed)).filter(({ real }) => !isWithin(root, real));
+  const opened = footprint.reads?.filter((it) => !isListed(it));
+  const listedOutside = pathsOf(subject, footprint.reads?.filter(isListed)).filter(({ real }) => !isWithin(root, real));
   const reads = [...pathsOf(subject, opened), ...listedOutside, ...(target ? [] : secrets)].flatMap((path): Need[] => {
-    const concern = concerns.ofRead(path, subject.folder);
+    const concern = concerns.ofRead(path, folder);
     if (!concern) return [];
     const secret = concerns.isSecret(path);
-    const folder = path.isFolder ? path.real : dirname(path.real);
-    const offer = secret || folder === "/" ? escapeGlob(displayPath(root, path.real)) : `${escapeGlob(folder)}/**`;
+    const parent = path.isFolder ? path.real : dirname(path.real);
+    const offer = secret || parent === "/" ? escapeGlob(displayPath(root, path.real)) : `${escapeGlob(parent)}/**`;
     return [{ concern, byName: observes, path: path.real, secret, offer: [offer] }];
   });
 
   if (target) {
-    const concern = observes ? reads[0]?.concern : undefined;
-    if (!asks && !concern && secrets.length === 0) return [];
-    const texts = target.allow?.length ? target.allow : [undefined];
-    const readsSecret = observes && reads.some(({ secret }) => secret);
-    return texts.map((text): Need => {
-      const exact = text === undefined ? [] : [exactPattern(text)];
-      const shorter = text !== undefined && Object.hasOwn(target.shorter ?? {}, text) ? target.shorter?.[text] : text;
-      const command = { byName: true, text, shorter, hazards: text === undefined ? [] : target.hazards?.get(text) };
+    const ofReads = observes ? reads[0]?.concern : undefined;
+    if (!asks && !ofReads && secrets.length === 0) return [];
+    const shorter = new Map(Object.entries(target.shorter ?? {}));
+    return (target.allow?.length ? target.allow : [undefined]).map((text): Need => {
+      const texts = text === undefined ? [] : [text, shorter.get(text) ?? text];
       const named = secrets.find(({ by }) => text === undefined || by === text);
-      if (named)
-        return { ...command, concern: `names a secret: ${displayPath(root, named.real)}`, secret: true, offer: exact };
-      if (readsSecret) return { ...command, concern, secret: true, offer: exact };
-      return { ...command, concern, offer: target.suggest };
+      const concern = named ? `names a secret: ${displayPath(root, named.real)}` : ofReads;
+      const secret = named !== undefined || (observes && reads.some((need) => need.secret));
+      const offer = secret ? texts.slice(0, 1).map(exactPattern) : target.suggest;
+      return { concern, byName: true, texts, hazards: target.hazards?.get(text ?? ""), secret, offer };
     });
   }
 
   const own = (footprint.writes ?? footprint.reads ?? []).filter(isJudged).flatMap((resource): Need[] => {
-    const path = resource.kind === "path" ? subject.identities.get(resource.path) : undefined;
-    const concern = path && !observes ? concerns.ofWrite(path, subject.folder) : undefined;
+    const [path] = pathsOf(subject, [resource]);
+    const concern = path && !observes && concerns.ofWrite(path, folder);
     if (concern) return [{ concern, byName: false, offer: [] }];
     if (!asks) return [];
     if (path && !observes && concerns.isSecret(path)) {
@@ -96,83 +95,78 @@ export function needsOf(
       return [{ concern: `writes a secret: ${shown}`, byName: false, path: path.real, secret: true, offer }];
     }
     if (path) return [{ byName: true, path: path.real }];
-    if (resource.kind === "key") return [{ byName: true, text: resource.key }];
+    if (resource.kind === "key") return [{ byName: true, texts: [resource.key] }];
     return observes ? [] : [{ byName: true }];
   });
   return [...own, ...reads, ...(asks && own.length === 0 ? [{ byName: true }] : [])];
 }
 
+/** The needs of a call that neither these allow rules nor a hook's approval cover. */
+export function openNeeds(subject: Subject, mentions: Mentioned[], rules: PathRule[], concerns: PathConcerns): Need[] {
+  const naming = rules.filter((rule) => namesTool(rule, subject));
+  return needsOf(subject, mentions, concerns)
+    .filter(({ byName, secret }) => !(subject.hook && byName && !secret))
+    .filter((need) => !naming.some((rule) => covers(rule, need, subject)));
+}
+
+function covers({ pattern: written, matchesPath }: PathRule, need: Need, { footprint }: Subject): boolean {
+  const { byName, path, secret, hazards = [], offer = [] } = need;
+  if (written === undefined) return byName;
+  const pattern = footprint.access === "workspace-write" ? withoutConfinement(written) : written;
+  const texts = need.texts?.map((text) => text.normalize("NFC")) ?? [];
+  const isExact = (path === undefined ? texts.map(exactPattern) : offer).includes(pattern);
+  const words = globIn(pattern).split(/[\s'"=]/);
+  if (!isExact && secret && !words.some((word) => looksSecret(word))) return false;
+  if (!isExact && !hazards.every((word) => spellsOut(pattern, word))) return false;
+  return path === undefined ? texts.some((text) => matchesText(pattern, text)) : matchesPath(path);
+}
+
+/** The rules that "always allow" offers for these needs. */
+export function offersFor({ names: [name], footprint }: Subject, needs: readonly Need[]): string[] {
+  if (needs.some(({ offer }) => offer?.length === 0)) return [];
+  // The user saw a command that the sandbox confines, so the rule does not cover the same words outside it.
+  const start = footprint.access === "workspace-write" ? `${CONFINED} ` : "";
+  return [...new Set(needs.flatMap(({ offer }) => offer?.map((pattern) => `${name}(${start}${pattern})`) ?? name))];
+}
+
+const namesTool = (rule: PathRule, { names }: Subject): boolean => names.some((name) => matchesText(rule.tool, name));
+
+export function denies(rule: PathRule, subject: Subject, mentions: () => Mentioned[]): boolean {
+  const { pattern } = rule;
+  const { footprint, target } = subject;
+  const isDenied = ({ real, links }: PathIdentity): boolean => [real, ...links].some(rule.matchesPath);
+  if (matchesText(rule.tool, "read_file")) {
+    const mentioned = pattern === undefined ? [] : mentions();
+    if ([...pathsOf(subject, footprint.reads), ...mentioned].some(isDenied)) return true;
+  }
+  // Either editing tool can make any change to a file, so a path that is kept from one file tool is kept from both.
+  const isEdit = EDITING_TOOLS.includes(subject.names[0]) && pattern !== undefined && rule.guardsChanging;
+  if (!namesTool(rule, subject) && !isEdit) return false;
+  if (pattern === undefined) return true;
+  if (target) return target.deny.some((text) => deniesText(pattern, text));
+  // A call that does not say what it writes might touch what the pattern names, so the rule denies it.
+  const writesAnything = footprint.writes?.some(({ kind }) => kind === "everything" || kind === "every-path");
+  if (kindOf(footprint) === "unknown" || writesAnything) return true;
+  const resources = [...(footprint.reads ?? []), ...(footprint.writes ?? [])];
+  if (resources.some((it) => it.kind === "key" && namesKey(pattern, it.key))) return true;
+  return [...pathsOf(subject, resources), ...mentions()].some(isDenied);
+}
+
 const isJudged = (resource: Resource): boolean => resource.kind !== "path" || !resource.own;
 
-export function pathsOf({ identities }: Subject, resources: readonly Resource[] = []): PathIdentity[] {
+function pathsOf({ identities }: Subject, resources: readonly Resource[] = []): PathIdentity[] {
   return pathsIn(resources.filter(isJudged)).flatMap((path) => identities.get(path) ?? []);
 }
 
-export type Mentioned = PathIdentity & { readonly by?: string };
+type Mentioned = PathIdentity & { readonly by?: string };
 
-export function mentionsOf({ mentions = [] }: Subject, root: string): Mentioned[] {
-  return mentions.flatMap(({ path, by, onlyIf }) => {
+/** Resolving mentions reads the disk, so it is done at most once, and only when they are needed. */
+export function mentionsOf({ mentions = [] }: Subject, root: string): () => Mentioned[] {
+  const resolve = ({ path, by, onlyIf }: Mention): Mentioned[] => {
     const identity = identify(root, path);
     const isWord = (onlyIf && identity.missing.length > 0) || (onlyIf === "is-file" && identity.isFolder);
-    return isWord ? [] : { ...identity, by };
-  });
-}
-
-export interface AgentPaths {
-  readonly root: string;
-  /** Where this conversation's long outputs are saved. */
-  readonly outputFolder?: string;
-  /** The real paths of the scripts and modules that the user's tools run. */
-  readonly toolFiles?: readonly string[];
-  /** The real paths of the skills' folders. Reading below them needs no consent, except for a secret. */
-  readonly skillFolders?: readonly string[];
-}
-
-/** `isLink` is set if the path itself is to become a symlink. */
-export type WrittenPath = Pick<PathIdentity, "real" | "links"> & { readonly isLink?: boolean };
-
-/** Says why reading a path needs consent, or why no rule can allow writing it. */
-export class PathConcerns {
-  readonly #root: string;
-  readonly #outputFolder: string | undefined;
-  readonly #skillFolders: readonly string[];
-  readonly #secrets: Secrets;
-  readonly #protected: ProtectedPaths;
-  /** The real paths of the files that the user has handed over. */
-  readonly #handedOver = new Set<string>();
-
-  constructor({ root, outputFolder, toolFiles, skillFolders = [] }: AgentPaths) {
-    this.#skillFolders = skillFolders;
-    this.#root = root;
-    this.#secrets = new Secrets(projectRoot(root));
-    this.#outputFolder = outputFolder && identify(root, outputFolder).real;
-    this.#protected = new ProtectedPaths(root, toolFiles);
-  }
-
-  isSecret({ real, links }: Pick<PathIdentity, "real" | "links">): boolean {
-    // This conversation's long outputs lie in the agent's own folder, and the model has been told to read them.
-    if (this.#isOutput(real)) return false;
-    return links.some((link) => this.#secrets.hasName(link)) || this.#secrets.has(real);
-  }
-
-  allowReading(file: string): void {
-    this.#handedOver.add(identify(this.#root, file).real);
-  }
-
-  ofRead(path: PathIdentity, workspace = this.#root): string | undefined {
-    if (this.isSecret(path)) return `reads a secret: ${displayPath(this.#root, path.real)}`;
-    const isOpen = [workspace, ...this.#skillFolders].some((folder) => isWithin(folder, path.real));
-    if (isOpen || this.#isOutput(path.real) || this.#handedOver.has(path.real)) return undefined;
-    return `reads outside the workspace: ${path.real}`;
-  }
-
-  ofWrite({ real, ...linkFacts }: WrittenPath, workspace = this.#root): string | undefined {
-    if (!isWithin(workspace, real)) return `writes outside the workspace: ${real}`;
-    const what = this.#protected.whatIs(real, linkFacts);
-    return what && `writes ${what}: ${displayPath(this.#root, real)}`;
-  }
-
-  #isOutput(real: string): boolean {
-    return this.#outputFolder !== undefined && isWithin(this.#outputFolder, real);
-  }
+    return isWord ? [] : [{ ...identity, by }];
+  };
+  let resolved: Mentioned[] | undefined;
+  return () => (resolved ??= mentions.flatMap(resolve));
 }

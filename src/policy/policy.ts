@@ -1,44 +1,13 @@
 import type { Warn } from "../contract/event.ts";
 import { kindOf } from "../contract/footprint.ts";
 import type { ConversationConsent, Mode } from "../contract/gate.ts";
-import { type Approvals, exactPattern, type Tool } from "../contract/tool.ts";
-import { displayPath } from "../workspace/identity.ts";
-import { looksSecret } from "../workspace/secrets.ts";
-import {
-  type AgentPaths,
-  asksByDefault,
-  type Mentioned,
-  mentionsOf,
-  type Need,
-  needsOf,
-  PathConcerns,
-  pathsOf,
-  type Subject,
-} from "./needs.ts";
-import {
-  compileRule,
-  compileRules,
-  deniesPath,
-  EDITING_TOOLS,
-  guardsChanging,
-  guardsReading,
-  type PathRule,
-  type Permissions,
-  rulesOf,
-  SavedRules,
-  startingMode,
-} from "./permissions.ts";
-import {
-  CONFINED,
-  checkIsOneRule,
-  deniesText,
-  globIn,
-  matchesText,
-  namesKey,
-  type Rule,
-  spellsOut,
-  withoutConfinement,
-} from "./rule.ts";
+import type { Approvals, Tool } from "../contract/tool.ts";
+import { displayPath, identify } from "../workspace/identity.ts";
+import { asksByDefault, denies, mentionsOf, offersFor, openNeeds, type Subject } from "./needs.ts";
+import { type AgentPaths, PathConcerns } from "./path-concerns.ts";
+import { compileRule, compileRules, EDITING_TOOLS, type PathRule, type Permissions, rulesOf } from "./permissions.ts";
+import { checkIsOneRule, matchesText, type Rule } from "./rule.ts";
+import { removeSavedRule, savedRules, saveRule } from "./saved-rules.ts";
 
 export type PolicyDecision =
   | { readonly kind: "allow" }
@@ -46,7 +15,7 @@ export type PolicyDecision =
   | { readonly kind: "ask"; readonly concern?: string; readonly rules: readonly string[]; readonly isEdit?: boolean };
 
 /** What a policy tells its owner. */
-export interface PolicyListener {
+interface PolicyListener {
   /** The mode or the conversation's rules have changed. */
   onChange?(): void;
   warn?: Warn;
@@ -59,10 +28,9 @@ export class Policy {
   readonly #concerns: PathConcerns;
   readonly #allow: readonly PathRule[];
   readonly #deny: readonly PathRule[];
-  readonly #store: SavedRules;
-  /** The rules from the gate, by their text: those for this conversation, and those saved for the workspace. */
-  readonly #granted = new Map<string, PathRule>();
-  readonly #saved = new Map<string, PathRule>();
+  /** The rules from the gate, by their text, and those of them that are saved for the workspace. */
+  readonly #fromGate = new Map<string, PathRule>();
+  readonly #saved: Set<string>;
   readonly #listener: PolicyListener;
   /** The mode that the flags and the config choose. */
   readonly startingMode: Mode;
@@ -71,17 +39,18 @@ export class Policy {
   #hasWarnedOfOverlay = false;
 
   constructor(paths: AgentPaths, permissions: Permissions, listener: PolicyListener = {}) {
+    const { readOnly, acceptEdits, cannotUndo, ignoresSavedRules } = permissions;
+    const modeForChanges = acceptEdits && !cannotUndo ? "accept-edits" : "ask";
+    this.#mode = this.startingMode = readOnly ? "read-only" : modeForChanges;
     this.#listener = listener;
-    this.#mode = this.startingMode = startingMode(permissions);
-    const { root } = paths;
     this.#permissions = permissions;
-    this.#root = root;
+    this.#root = paths.root;
     this.#concerns = new PathConcerns(paths);
     rulesOf(permissions, "deny").forEach(checkIsOneRule);
-    this.#deny = compileRules(root, permissions, "deny");
-    this.#allow = compileRules(root, permissions, "allow");
-    this.#store = new SavedRules(root);
-    if (!permissions.ignoresSavedRules) this.#add(this.#store.list(), this.#saved);
+    this.#deny = compileRules(paths.root, permissions, "deny");
+    this.#allow = compileRules(paths.root, permissions, "allow");
+    this.#saved = new Set(ignoresSavedRules ? [] : savedRules(paths.root));
+    this.#add(this.#saved);
   }
 
   get mode(): Mode {
@@ -100,52 +69,50 @@ export class Policy {
   }
 
   allowReading(file: string): void {
-    this.#concerns.allowReading(file);
+    this.#concerns.handedOver.add(identify(this.#root, file).real);
   }
 
   /** What a later run needs to continue this conversation with the same consent. */
   get conversationConsent(): ConversationConsent {
-    return { mode: this.#mode, rules: [...this.#granted.keys()].filter((rule) => !this.#saved.has(rule)) };
+    return { mode: this.#mode, rules: [...this.#fromGate.keys()].filter((rule) => !this.#saved.has(rule)) };
   }
 
   /** Takes over an earlier run's `conversationConsent`. The listener is not told, since nothing new was chosen. */
   restore({ mode, rules }: ConversationConsent): void {
     this.#mode = mode;
-    this.#add(rules, this.#granted);
+    this.#add(rules);
   }
 
   /** Adds rules for this conversation. */
   allow(rules: readonly string[]): void {
-    this.#add(rules, this.#granted);
+    this.#add(rules);
     this.#listener.onChange?.();
   }
 
   /** Adds rules for this and every later conversation in the workspace. Throws if they cannot be stored. */
   save(rules: readonly string[]): void {
-    for (const rule of rules) this.#store.add(rule);
-    this.#add(rules, this.#saved);
-    this.#listener.onChange?.();
+    for (const rule of rules) saveRule(this.#root, rule);
+    for (const rule of rules) this.#saved.add(rule);
+    this.allow(rules);
   }
 
   /** Takes back a rule that was added at the gate. */
   forget(rule: string): void {
-    this.#store.remove(rule);
+    removeSavedRule(this.#root, rule);
     this.#saved.delete(rule);
-    this.#granted.delete(rule);
+    this.#fromGate.delete(rule);
     this.#listener.onChange?.();
   }
 
   /** The rules that were added at the gate. */
   get gateRules(): { saved: string[]; forConversation: string[] } {
-    const saved = [...new Set([...this.#store.list(), ...this.#saved.keys()])].sort();
-    return { saved, forConversation: [...this.#granted.keys()].filter((rule) => !saved.includes(rule)) };
+    const saved = [...new Set([...savedRules(this.#root), ...this.#saved])].sort();
+    return { saved, forConversation: [...this.#fromGate.keys()].filter((rule) => !saved.includes(rule)) };
   }
 
   /** With `readOnly`, the call has only the rights of read-only mode, whatever the permissions say. */
   decide(subject: Subject, { readOnly = false } = {}): PolicyDecision {
-    // Resolving mentions reads the disk, so it is done at most once, and only when they are needed.
-    let mentioned: Mentioned[] | undefined;
-    const mentions = (): Mentioned[] => (mentioned ??= mentionsOf(subject, this.#root));
+    const mentions = mentionsOf(subject, this.#root);
     const denial = this.#deny.find((rule) => denies(rule, subject, mentions));
     if (denial) return { kind: "deny", by: "rule", why: `the user's rule ${denial.text}` };
     if ((readOnly || this.#mode === "read-only") && kindOf(subject.footprint) !== "observation") {
@@ -157,23 +124,20 @@ export class Policy {
     const isRemembered = subject.approvalKey !== undefined && this.approvals.has(subject.approvalKey);
     if (this.#permissions.yes || isRemembered) return { kind: "allow" };
 
-    const needs = needsOf(subject, mentions(), this.#root, this.#concerns);
-    const rules = this.#allowRules.filter((rule) => namesTool(rule, subject));
-    const open = needs.filter(
-      (need) => !(hook && need.byName && !need.secret) && !rules.some((rule) => covers(rule, need, subject)),
-    );
-    const isEdit = !this.#permissions.cannotUndo && isCoveredEdit(subject, open);
+    const open = openNeeds(subject, mentions(), this.#allowRules, this.#concerns);
+    // Accepting edits covers a file tool's path that is in the workspace, and neither protected nor secret.
+    // A command's paths are checked in the same way when its changes are applied.
+    const { access, sandboxed } = subject.footprint;
+    const concern = open.find((need) => need.concern)?.concern;
+    const isCovered = access === "workspace-write" ? sandboxed : subject.supportsDryRun && !concern;
+    const isEdit = isCovered && !this.#permissions.cannotUndo;
     if (open.length === 0 || (isEdit && this.#mode === "accept-edits")) return { kind: "allow" };
     if (subject.lacksOverlay && this.#mode === "accept-edits" && !this.#hasWarnedOfOverlay) {
       this.#hasWarnedOfOverlay = true;
       this.#listener.warn?.(NO_OVERLAY);
     }
-    return {
-      kind: "ask",
-      concern: open.find((need) => need.concern)?.concern ?? subject.concern,
-      rules: offersFor(subject, open),
-      ...(isEdit && { isEdit }),
-    };
+    const rules = offersFor(subject, open);
+    return { kind: "ask", concern: concern ?? subject.concern, rules, ...(isEdit && { isEdit }) };
   }
 
   /** Says in a few words whether a tool's usual call asks. One that reads a secret or leaves the workspace always does. */
@@ -200,84 +164,25 @@ export class Policy {
   whyCommandMayNotChange(real: string, { isLink = false } = {}): string | undefined {
     const path = { real, links: [], isLink };
     const shown = displayPath(this.#root, real);
-    const rule = this.#deny.find((it) => guardsChanging(it) && deniesPath(it, path));
+    const rule = this.#deny.find((it) => it.guardsChanging && it.matchesPath(real));
     if (rule) return `writes ${shown}, which the user's rule ${rule.text} denies`;
     return this.#concerns.ofWrite(path) ?? (this.#concerns.isSecret(path) ? `writes a secret: ${shown}` : undefined);
   }
 
   maySearch(real: string): boolean {
-    const path = { real, links: [] };
-    return !this.#concerns.isSecret(path) && !this.#deny.some((rule) => guardsReading(rule) && deniesPath(rule, path));
+    if (this.#concerns.isSecret({ real, links: [] })) return false;
+    return !this.#deny.some((rule) => rule.guardsReading && rule.matchesPath(real));
   }
 
   get #allowRules(): PathRule[] {
-    return [...this.#allow, ...this.#granted.values(), ...this.#saved.values()];
+    return [...this.#allow, ...this.#fromGate.values()];
   }
 
-  #add(rules: readonly string[], to: Map<string, PathRule>): void {
-    for (const text of rules) if (!to.has(text)) to.set(text, compileRule(text, this.#root, "allow"));
+  #add(rules: Iterable<string>): void {
+    for (const text of rules)
+      if (!this.#fromGate.has(text)) this.#fromGate.set(text, compileRule(text, this.#root, "allow"));
   }
 }
 
 const NO_OVERLAY =
   "Accepting edits covers only the file tools here. Commands that change files still ask, because there is no sandbox with an overlay to hold them to the workspace. `parallel-agent sandbox` says more.";
-
-/**
- * Whether accepting edits covers what is still open about a call. A file tool's path must be in the workspace, and
- * neither protected nor secret. A command's paths are checked in the same way when its changes are applied.
- */
-function isCoveredEdit({ footprint, supportsDryRun }: Subject, open: readonly Need[]): boolean {
-  if (footprint.access === "workspace-write") return footprint.sandboxed === true;
-  return supportsDryRun === true && open.every(({ concern }) => !concern);
-}
-
-const namesTool = (rule: Rule, { names }: Subject): boolean => names.some((name) => matchesText(rule.tool, name));
-
-function denies(rule: PathRule, subject: Subject, mentions: () => Mentioned[]): boolean {
-  const { pattern } = rule;
-  const { footprint, target } = subject;
-  if (matchesText(rule.tool, "read_file")) {
-    const mentioned = pattern === undefined ? [] : mentions();
-    if ([...pathsOf(subject, footprint.reads), ...mentioned].some((path) => deniesPath(rule, path))) return true;
-  }
-  // Either editing tool can make any change to a file, so a path that is kept from one file tool is kept from both.
-  const isEdit = EDITING_TOOLS.includes(subject.names[0]) && pattern !== undefined && guardsChanging(rule);
-  if (!namesTool(rule, subject) && !isEdit) return false;
-  if (pattern === undefined) return true;
-  if (target) return target.deny.some((text) => deniesText(pattern, text));
-  // A call that does not say what it writes might touch what the pattern names, so the rule denies it.
-  const writesAnything = footprint.writes?.some(({ kind }) => kind === "everything" || kind === "every-path");
-  if (kindOf(footprint) === "unknown" || writesAnything) return true;
-  const resources = [...(footprint.reads ?? []), ...(footprint.writes ?? [])];
-  return (
-    resources.some((it) => it.kind === "key" && namesKey(pattern, it.key)) ||
-    [...pathsOf(subject, resources), ...mentions()].some((path) => deniesPath(rule, path))
-  );
-}
-
-function covers({ pattern: written, matchesPath }: PathRule, need: Need, { footprint }: Subject): boolean {
-  const { byName, text, shorter, path, secret, hazards = [], offer } = need;
-  if (written === undefined) return byName;
-  const pattern = footprint.access === "workspace-write" ? withoutConfinement(written) : written;
-  const isExact =
-    [text, shorter].some((it) => it !== undefined && pattern === exactPattern(it.normalize("NFC"))) ||
-    ((path !== undefined || secret) && offer?.includes(pattern));
-  if (!isExact && !hazards.every((word) => spellsOut(pattern, word))) return false;
-  if (
-    secret &&
-    !isExact &&
-    !globIn(pattern)
-      .split(/[\s'"=]/)
-      .some((word) => looksSecret(word))
-  )
-    return false;
-  if (text !== undefined) return [text, shorter ?? text].some((it) => matchesText(pattern, it.normalize("NFC")));
-  return path !== undefined && matchesPath(path);
-}
-
-function offersFor({ names: [name], footprint }: Subject, needs: readonly Need[]): string[] {
-  if (needs.some(({ offer }) => offer?.length === 0)) return [];
-  // The user saw a command that the sandbox confines, so the rule does not cover the same words outside it.
-  const start = footprint.access === "workspace-write" ? `${CONFINED} ` : "";
-  return [...new Set(needs.flatMap(({ offer }) => offer?.map((pattern) => `${name}(${start}${pattern})`) ?? name))];
-}

@@ -72,11 +72,7 @@ export const withoutConfinement = (pattern: string): string =>
  * `--force-with-lease` and `/tmp/*` names `/tmp/a`, but no wildcard names a path that climbs out with `..`.
  */
 export function spellsOut(pattern: string, word: string): boolean {
-  const piecesOf = (text: string): string[] =>
-    text
-      .normalize("NFC")
-      .split(/[\s'"]+/)
-      .filter(Boolean);
+  const piecesOf = (text: string): string[] => text.normalize("NFC").match(/[^\s'"]+/g) ?? [];
   const named = piecesOf(pattern).filter((piece) => !piece.startsWith("*"));
   return piecesOf(word).every((piece) =>
     named.some((it) => matchesText(it, piece) && it.split("..").length >= piece.split("..").length),
@@ -85,11 +81,8 @@ export function spellsOut(pattern: string, word: string): boolean {
 
 /** Matches commands, keys and tool names. `*` stands for any text, and `\*` for a star. `make *` also matches `make`. */
 export function matchesText(pattern: string, text: string): boolean {
-  if (pattern === `${text} *`) return true;
-  return matchesPieces(
-    pattern.split(/(?<!\\)\*/).map((part) => part.replaceAll("\\*", "*")),
-    text,
-  );
+  const pieces = pattern.split(/(?<!\\)\*/).map((part) => part.replaceAll("\\*", "*"));
+  return pattern === `${text} *` || matchesPieces(pieces, text);
 }
 
 /** Matches real paths to a glob that starts at the workspace, at `~` or at `/`. A folder covers what is below it. */
@@ -119,10 +112,8 @@ function globFaultIn(pattern: string): string | undefined {
     return messageOf(error);
   }
   // A group such as `@(a|b)` would be read as plain text, and its rule would then deny nothing.
-  const hasGroup = /[@+!?]\(|\([^()|]*\|/.test(pattern.replace(/\\./gs, "_"));
-  return hasGroup
-    ? "Write alternatives as {a,b}, and put a backslash before a parenthesis that is part of a name."
-    : undefined;
+  if (!/[@+!?]\(|\([^()|]*\|/.test(pattern.replace(/\\./gs, "_"))) return undefined;
+  return "Write alternatives as {a,b}, and put a backslash before a parenthesis that is part of a name.";
 }
 
 export const escapeGlob = (path: string): string => path.replace(/[\\*?[\]{}()!+@|]|(?<=^file):/gi, "\\$&");

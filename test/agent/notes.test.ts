@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { createAgent } from "../../src/agent/agent.ts";
 import { loadedLine } from "../../src/cli/support/output.ts";
-import { PathConcerns } from "../../src/policy/needs.ts";
+import { PathConcerns } from "../../src/policy/path-concerns.ts";
 import { identify } from "../../src/workspace/identity.ts";
 import { scratch } from "../support/sandbox.ts";
 

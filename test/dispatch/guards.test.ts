@@ -5,8 +5,8 @@ import { describe, expect, test } from "vitest";
 import { success, textOf } from "../../src/contract/call.ts";
 import { EVERYTHING, file, key } from "../../src/contract/footprint.ts";
 import { NO_JOURNAL } from "../../src/contract/journal.ts";
-import { SavedRules } from "../../src/policy/permissions.ts";
 import { Policy } from "../../src/policy/policy.ts";
+import { savedRules } from "../../src/policy/saved-rules.ts";
 import { stateFolder } from "../../src/workspace/folders.ts";
 import { identify } from "../../src/workspace/identity.ts";
 import { edit, latch, probe, read, shell, times, workbench, write } from "../support/batch.ts";
@@ -243,7 +243,7 @@ describe("the gate", () => {
   test("saves a rule for later conversations if the user asks for that", async () => {
     const { run, root, top } = workbench({ answer: () => ({ choice: "always", save: true }) });
     await run(write("a", ""));
-    expect(new SavedRules(root).list()).toEqual(["write_file"]);
+    expect(savedRules(root)).toEqual(["write_file"]);
     expect(await workbench({ top, permissions: {} }).run(write("b", ""))).toEqual(["Created b."]);
     const ignoring = workbench({ top, permissions: { ignoresSavedRules: true } });
     expect((await ignoring.run(write("c", "")))[0]).toContain("nobody can be asked");
