@@ -1,8 +1,10 @@
 // Finds programs, and runs the short ones that the agent needs for itself.
 
 import { type ExecFileOptionsWithStringEncoding, execFile, spawn } from "node:child_process";
+import { once } from "node:events";
 import { constants, existsSync, statSync } from "node:fs";
 import { delimiter, isAbsolute, join, resolve } from "node:path";
+import { buffer } from "node:stream/consumers";
 import { codeOf, messageOf } from "../../src/contract/errors.ts";
 import { canAccess } from "../../src/workspace/files.ts";
 import { pathOutsideProject } from "../../src/workspace/project.ts";
@@ -63,4 +65,13 @@ export async function startRipgrep(args: string[], options: { cwd: string; signa
   const child = spawn(process.execPath, ["-", ...args], { ...options, env: { TMPDIR: "/dev/null" } });
   child.stdin.on("error", () => {}).end(script);
   return child;
+}
+
+/** All that ripgrep prints. It rejects if the search did not finish. */
+export async function ripgrepOutput(args: string[], cwd: string): Promise<Buffer> {
+  const child = await startRipgrep(["--no-config", "--hidden", ...args, "--", "."], { cwd });
+  child.stderr.resume();
+  const [output] = await Promise.all([buffer(child.stdout), once(child, "close")]);
+  if (child.exitCode === null) throw new Error(`The search in ${cwd} did not finish.`);
+  return output;
 }

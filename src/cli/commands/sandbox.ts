@@ -18,7 +18,7 @@ export async function sandbox(words: readonly string[], flags: Flags & { compare
   try {
     if (flags.compare) {
       const show = (output: string): void => void process.stderr.write(output);
-      const { agree, facts, text } = await compareVerdicts(found, options, words, { warn: printWarning, show });
+      const { agree, facts, text } = await compareVerdicts(found, words, { warn: printWarning, show });
       report(flags, facts, () => text);
       if (!agree) process.exitCode = EXIT.failure;
     } else if (words.length > 0) {

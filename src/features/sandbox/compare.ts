@@ -1,13 +1,9 @@
-import { once } from "node:events";
-import { homedir } from "node:os";
-import { text } from "node:stream/consumers";
 import { inheritedVariables } from "../../../tools/process/environment.ts";
-import { startRipgrep } from "../../../tools/process/find-program.ts";
-import type { HiddenFile } from "../../../tools/process/sandbox/masks.ts";
-import { likeliestFirst, mayExplain } from "../../../tools/process/sandbox/notes.ts";
+import { ripgrepOutput } from "../../../tools/process/find-program.ts";
+import { likeliestFirst, mayExplain } from "../../../tools/process/sandbox/dropped.ts";
 import { isCommonFolder } from "../../../tools/process/sandbox/programs.ts";
 import { openSandbox, type Sandbox } from "../../../tools/process/sandbox/sandbox.ts";
-import type { SandboxOptions } from "../../../tools/process/sandbox/types.ts";
+import type { HiddenFile } from "../../../tools/process/sandbox/types.ts";
 import { isInView } from "../../../tools/process/sandbox/view.ts";
 import type { Warn } from "../../contract/event.ts";
 import { visibleLine } from "../../terminal/text/visible.ts";
@@ -33,11 +29,10 @@ const PATH_IN_TEXT = /(?<![\w./~:-])(?:~|\.\.)?(?:\/[\p{L}\p{N}_.@+-]+)+/gu;
 /** Runs a command in the sandbox and then outside it. If the verdicts differ, it looks for the reason. */
 export async function compareVerdicts(
   sandbox: Sandbox,
-  options: SandboxOptions,
   words: readonly string[],
   { warn, show }: { warn: Warn; show: (output: string) => void },
 ): Promise<{ agree: boolean; facts: object; text: string }> {
-  const { workspace } = options;
+  const { workspace, options, home } = sandbox.view;
   const line = lineOf(words);
   warn("The command runs twice. The second run is outside the sandbox, with your rights, and its changes last.");
   let output = "";
@@ -51,11 +46,8 @@ export async function compareVerdicts(
   const runMs = Date.now() - began;
   for (const note of inside.notes) warn(note);
   show("Outside it:\n");
-  const outside = await exitCodeOf(
-    { file: "bash", args: ["--norc", "-c", "--", line], env: inheritedVariables() },
-    workspace,
-    streams,
-  );
+  const bash = { file: "bash", args: ["--norc", "-c", "--", line], env: inheritedVariables() };
+  const outside = await exitCodeOf(bash, workspace, streams);
 
   const verdictOf = (code: number): string => (code === 0 ? "passes" : `fails with exit code ${code}`);
   const isAsOutside = (code: number): boolean => (code === 0) === (outside === 0);
@@ -77,11 +69,8 @@ export async function compareVerdicts(
     return isAsOutside((await checkInSandbox(trial, line, () => {}).finally(() => trial.close())).code);
   };
   const denied = inside.hidden.filter(({ path }) => options.denied?.has(path) || options.denied?.has(`${path}/_`));
-  let causes = await likelyCauses(
-    sandbox,
-    inside.hidden.filter((it) => !denied.includes(it)),
-    `${line}\n${output}`,
-  );
+  const secrets = inside.hidden.filter((file) => !denied.includes(file));
+  let causes = await likelyCauses(sandbox, secrets, `${line}\n${output}`);
   if (causes.length > 0) warn("The verdicts differ. Trying it again in the sandbox, with the likely causes shown.");
   const confirmed = causes.length > 0 && (await agreesWith(causes));
   const deadline = Date.now() + NARROWING_MS - runMs;
@@ -90,24 +79,23 @@ export async function compareVerdicts(
     if (Date.now() < deadline && (await agreesWith(others))) causes = others;
   }
 
-  const read = namesOf(causes, "read").map((path) => configPathOf(path, projectRoot(workspace)));
-  const env = namesOf(causes, "env");
-  const setting = (key: string, names: readonly string[]): string[] =>
-    names.length > 0 ? [`    ${key}: [${names.map((name) => JSON.stringify(name)).join(", ")}]`] : [];
+  const project = projectRoot(workspace);
+  const inConfig = (path: string): string =>
+    isWithin(home, path) && !isWithin(project, path) ? `~${path.slice(home.length)}` : displayPath(project, path);
+  const [read, env] = [namesOf(causes, "read").map(inConfig), namesOf(causes, "env")];
+  const quoted = (names: readonly string[]): string => names.map((name) => JSON.stringify(name)).join(", ");
+  const deniedNames = denied.map(({ path }) => displayPath(workspace, path));
   const lines = [
     `${verdicts} The verdicts differ.`,
-    ...(read.length > 0 ? [`Hidden files that are likely causes: ${read.join(", ")}`] : []),
-    ...(env.length > 0 ? [`Withheld variables that are likely causes: ${env.join(", ")}`] : []),
-    ...(causes.length > 0
-      ? [`These lines in ${PROJECT_CONFIG} would show them to every check, and so to the model:`, "  sandbox:"]
-      : []),
-    ...setting("read", read),
-    ...setting("env", env),
+    read.length > 0 && `Hidden files that are likely causes: ${read.join(", ")}`,
+    env.length > 0 && `Withheld variables that are likely causes: ${env.join(", ")}`,
+    causes.length > 0 && `These lines in ${PROJECT_CONFIG} would show them to every check, and so to the model:`,
+    causes.length > 0 && "  sandbox:",
+    read.length > 0 && `    read: [${quoted(read)}]`,
+    env.length > 0 && `    env: [${quoted(env)}]`,
     conclusion(confirmed, causes.length > 0),
-    ...(confirmed || denied.length === 0
-      ? []
-      : [`Your deny rules also hide: ${denied.map(({ path }) => displayPath(workspace, path)).join(", ")}`]),
-  ];
+    !confirmed && denied.length > 0 && `Your deny rules also hide: ${deniedNames.join(", ")}`,
+  ].filter((it) => it !== false);
   return { agree, facts: { ...facts, read, env, confirmed }, text: lines.map(visibleLine).join("\n") };
 }
 
@@ -122,25 +110,14 @@ function conclusion(confirmed: boolean, hasCauses: boolean): string {
 const namesOf = (causes: readonly Cause[], key: Cause["key"]): string[] =>
   causes.flatMap((cause) => (cause.key === key ? cause.name : []));
 
-function configPathOf(path: string, workspace: string): string {
-  const home = identify("/", homedir()).real;
-  return isWithin(home, path) && !isWithin(workspace, path)
-    ? `~${path.slice(home.length)}`
-    : displayPath(workspace, path);
-}
-
 /** The hidden files of the project, and the paths and variables that the output or the project's own files name. */
 async function likelyCauses({ view, env }: Sandbox, hidden: readonly HiddenFile[], output: string): Promise<Cause[]> {
   const withheld = Object.entries(inheritedVariables()).flatMap(([name, value]) =>
     env[name] === value || !/^\w+$/.test(name) || UNREMARKABLE.test(name) ? [] : name,
   );
   const pattern = `\\b(${withheld.join("|")})\\b|(~|\\$HOME|\\$\\{HOME\\}|\\.\\.|${view.home.replace(/\W/g, ".")})(/[\\w.@+-]+)+`;
-  const search = await startRipgrep(
-    ["--no-config", "--hidden", "--glob=!.git", "-oIN", "--max-filesize=200K", "-e", pattern, "."],
-    { cwd: view.root },
-  );
-  search.stderr.resume();
-  const [matches] = await Promise.all([text(search.stdout), once(search, "close")]);
+  const search = ripgrepOutput(["--glob=!.git", "-oIN", "--max-filesize=200K", "-e", pattern], view.root);
+  const matches = await search.then(String, () => "");
   const inProject = [...new Set(matches.replace(/\$\{?HOME\}?/g, "~").split("\n"))].join("\n");
 
   const isOutOfView = (real: string): boolean =>
@@ -150,23 +127,18 @@ async function likelyCauses({ view, env }: Sandbox, hidden: readonly HiddenFile[
     !/^\/(proc|dev|sys|run|tmp$|var$)/.test(real);
   const causesIn = (source: string): Cause[] => {
     const words = new Set(source.match(/\w+/g));
-    const paths = [...new Set(source.match(PATH_IN_TEXT))].map((path) =>
-      identify(view.workspace, path.replace(/\.$/, "")),
-    );
+    const paths = [...new Set(source.match(PATH_IN_TEXT))].map((it) => identify(view.workspace, it.replace(/\.$/, "")));
+    const unseen = paths.filter(({ real, missing }) => missing.length === 0 && isOutOfView(real));
     return [
-      ...paths.flatMap(({ real, missing }): Cause[] =>
-        missing.length === 0 && isOutOfView(real) ? [{ key: "read", name: real }] : [],
-      ),
-      ...withheld.flatMap((name): Cause[] => (words.has(name) ? [{ key: "env", name }] : [])),
+      ...unseen.map(({ real }): Cause => ({ key: "read", name: real })),
+      ...withheld.filter((name) => words.has(name)).map((name): Cause => ({ key: "env", name })),
     ];
   };
-  const files = likeliestFirst(
-    hidden.filter((file) => file.isChanged || mayExplain(file, output)),
-    output,
-  );
+  const suspects = hidden.filter((file) => file.isChanged || mayExplain(file, output));
   const all = [
     ...causesIn(output),
-    ...files.map(({ path }): Cause => ({ key: "read", name: path })), // A README that mentions ~/.ssh is no reason to suggest showing it.
+    ...likeliestFirst(suspects, output).map(({ path }): Cause => ({ key: "read", name: path })),
+    // A README that mentions ~/.ssh is no reason to suggest showing it.
     ...causesIn(inProject).filter(({ key, name }) => key === "env" || !looksSecret(name)),
   ];
   return [...new Map(all.map((cause) => [cause.name, cause])).values()].slice(0, MAX_CAUSES);

@@ -1,12 +1,12 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { constants } from "node:os";
+import { isAbsolute } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Program } from "../../../tools/process/run-program.ts";
-import { failsCheck } from "../../../tools/process/sandbox/dropped.ts";
-import type { HiddenFile } from "../../../tools/process/sandbox/masks.ts";
-import { droppedNotes, hiddenNotes } from "../../../tools/process/sandbox/notes.ts";
+import { droppedNotes, failsCheck, hiddenNotes } from "../../../tools/process/sandbox/dropped.ts";
 import type { Sandbox } from "../../../tools/process/sandbox/sandbox.ts";
+import type { HiddenFile } from "../../../tools/process/sandbox/types.ts";
 import { shellQuoted } from "../../contract/text.ts";
 import { visibleLine } from "../../terminal/text/visible.ts";
 import { displayPath } from "../../workspace/identity.ts";
@@ -27,28 +27,24 @@ export async function describeSandbox(found: Sandbox): Promise<{ facts: object; 
     read: view.extra,
     hidden,
     variables: Object.keys(env).sort(),
-    cache,
+    cache: cache.folder,
   };
   const section = (title: string, items: readonly string[]): string[] => {
     const more = items.length > MAX_LISTED ? [`and ${items.length - MAX_LISTED} more; --output json lists all`] : [];
-    return items.length > 0
-      ? [`${title}:`, ...[...items.slice(0, MAX_LISTED), ...more].map((item) => `  ${item}`)]
-      : [];
+    const listed = [...items.slice(0, MAX_LISTED), ...more].map((item) => `  ${item}`);
+    return items.length > 0 ? [`${title}:`, ...listed] : [];
   };
-  const isInProject = (path: string): boolean => !path.startsWith("/");
   const shown = hidden.map((path) => displayPath(view.root, path));
+  const projectFirst = shown.sort((a, b) => Number(isAbsolute(a)) - Number(isAbsolute(b)));
   const lines = [
     `The sandbox works here, with ${backEnd.name}. A command in it changes nothing, and reaches no network, socket or process.`,
     ...section("It sees the project", facts.project),
     ...section("The system", [view.system.join(" ")]),
     ...section("Your toolchains", view.toolchains),
     ...section("From sandbox.read", view.extra),
-    ...section("It does not see the rest of your home folder, nor", [
-      ...shown.filter(isInProject),
-      ...shown.filter((it) => !isInProject(it)),
-    ]),
+    ...section("It does not see the rest of your home folder, nor", projectFirst),
     ...section("Its variables", [facts.variables.join(" ")]),
-    ...section("Its cache, which is safe to delete", [cache]),
+    ...section("Its cache, which is safe to delete", [cache.folder]),
   ];
   return { facts, text: lines.map(visibleLine).join("\n") };
 }

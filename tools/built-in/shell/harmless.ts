@@ -6,7 +6,7 @@ import { readTextOrEmpty } from "../../../src/workspace/disk.ts";
 import { leadsToFolder } from "../../../src/workspace/files.ts";
 import { temporaryFolder } from "../../../src/workspace/folders.ts";
 import { filtersWithSubmodules, quietGit, quietGitEnvironment } from "../../process/quiet-git.ts";
-import { copyIndex } from "../../process/sandbox/git-masks.ts";
+import { copyIndex } from "../../process/sandbox/repository.ts";
 import { gitOptions, pathsNamed } from "./allowlist.ts";
 import { expandGlob, isGlob } from "./arguments.ts";
 import { pathFrom, realPathsOf, targetsOfCd } from "./folders.ts";

@@ -8,14 +8,15 @@ import { stateOf } from "../../../src/workspace/path-state.ts";
 import { DamagedFileError } from "../../../src/workspace/replace-file.ts";
 import { treeName } from "../../../src/workspace/undo-folder.ts";
 import type { ProgramExit } from "../../process/run-program.ts";
-import { hiddenNotes, listOf } from "../../process/sandbox/notes.ts";
-import { type Refusal, refusalOf } from "../../process/sandbox/refusals.ts";
-import type { EndedRun } from "../../process/sandbox/sandbox.ts";
+import type { Difference } from "../../process/sandbox/changes.ts";
+import { hiddenNotes, listOf } from "../../process/sandbox/dropped.ts";
+import { trackedAmong } from "../../process/sandbox/repository.ts";
+import type { EndedRun } from "../../process/sandbox/types.ts";
 import {
   bytesIn,
   changesOf,
-  type Difference,
-  trackedIn,
+  type Refusal,
+  refusalOf,
   type WorkspaceChanges,
   withDeletedContents,
 } from "../../process/sandbox/workspace-changes.ts";
@@ -65,7 +66,7 @@ export async function applyOrDrop(
     const hidden = run.hidden.map(({ path }) => path).filter((path) => isWithin(run.view.workspace, path));
     const [refusal, unseen] = await Promise.all([
       refusalOf({ ...changes, differences, run, whyMayNotChange: whyCommandMayNotChange }),
-      trackedIn(run, hidden),
+      trackedAmong(run.masks.repositories, hidden),
     ]);
     if (refusal) return refused(refusal);
     const steps: Step[] = [];

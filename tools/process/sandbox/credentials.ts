@@ -1,8 +1,9 @@
 import { homedir } from "node:os";
 import { basename, dirname, join } from "node:path";
+import { foldersAbove } from "../../../src/contract/changes.ts";
 import { readTextOrEmpty, statsOf } from "../../../src/workspace/disk.ts";
-import { identify } from "../../../src/workspace/identity.ts";
 import { quietGit, recordsOf } from "../quiet-git.ts";
+import { realOf } from "./paths.ts";
 import { INHERITED_SETTINGS, settingsFiles, userPaths } from "./toolchains.ts";
 
 const URL_CREDENTIALS = /\b([a-z][a-z+]{1,15}:\/\/)([^\s/"]{1,2000})@/gi;
@@ -87,17 +88,14 @@ function withoutSettings(
 
 /** Reads the settings that programs look for outside the project, by their real paths and without their credentials. */
 export function userSettings(root: string): Map<string, string> {
-  const folders = new Set([homedir()]);
-  for (let folder = dirname(root); folder !== "/"; folder = dirname(folder)) folders.add(folder);
+  const folders = new Set([homedir(), ...[...foldersAbove([root])].filter((folder) => folder !== "/")]);
   const inherited = [...folders].flatMap((folder) => INHERITED_SETTINGS.map((name) => join(folder, name)));
-  const files = new Map<string, string>();
-  for (const path of [...settingsFiles(), ...inherited].filter(statsOf))
-    files.set(placeOf(path), withoutCredentials(path));
+  const existing = [...settingsFiles(), ...inherited].filter(statsOf);
+  const files = new Map(existing.map((path) => [placeOf(path), withoutCredentials(path)]));
 
   // Maven would spend minutes on the closed network, and no variable can tell it not to.
-  for (const path of userPaths(".m2/settings.xml")
-    .filter((it) => statsOf(dirname(it)))
-    .map(placeOf)) {
+  const mavenFiles = userPaths(".m2/settings.xml").filter((path) => statsOf(dirname(path)));
+  for (const path of mavenFiles.map(placeOf)) {
     const text = files.get(path)?.replace(/<offline>.*?<\/offline>/s, "") ?? "";
     const settings = text.includes("</settings>") ? text : "<settings></settings>";
     files.set(path, settings.replace("</settings>", "<offline>true</offline></settings>"));
@@ -112,12 +110,8 @@ export function userSettings(root: string): Map<string, string> {
 /** Where the sandbox has a file of the user's. Only HOME's own name is resolved, since dotfiles are often symlinks. */
 function placeOf(path: string): string {
   const home = homedir();
-  return path.startsWith(`${home}/`) ? identify("/", home).real + path.slice(home.length) : path;
+  return path.startsWith(`${home}/`) ? realOf(home) + path.slice(home.length) : path;
 }
-
-/** The files whose change makes `gitSettings` out of date. */
-export const gitSettingsFiles = (): string[] =>
-  [".gitconfig", "CONFIG/git/config", "CONFIG/git/ignore"].flatMap(userPaths);
 
 /** Reads the user's git config with all that it includes, and the ignore file that it names. */
 export async function gitSettings(workspace: string): Promise<Map<string, string>> {
@@ -134,7 +128,9 @@ export async function gitSettings(workspace: string): Promise<Map<string, string
 }
 
 function configEntry([key = "", value = ""]: readonly string[]): string {
-  const quoted = (text: string): string => `"${text.replace(/["\\]/g, "\\$&").replaceAll("\n", "\\n")}"`;
   const [, section, subsection, name] = /^([^.]*)(?:\.(.*))?\.([^.]*)$/s.exec(key) ?? [];
-  return `[${section}${subsection === undefined ? "" : ` ${quoted(subsection)}`}]\n${name} = ${quoted(value)}\n`;
+  return `[${section}${subsection === undefined ? "" : ` ${gitQuoted(subsection)}`}]\n${name} = ${gitQuoted(value)}\n`;
 }
+
+/** A text as one value in git's config or attributes, whatever characters it has. */
+export const gitQuoted = (text: string): string => `"${text.replace(/["\\]/g, "\\$&").replaceAll("\n", "\\n")}"`;

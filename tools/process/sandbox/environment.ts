@@ -1,8 +1,9 @@
 import { isAbsolute } from "node:path";
-import { identify, isWithin } from "../../../src/workspace/identity.ts";
+import { isWithin } from "../../../src/workspace/identity.ts";
 import { patternOf } from "../../../src/workspace/secret-names.ts";
 import { inheritedVariables } from "../environment.ts";
 import { SECRET_SETTING, withoutUrlCredentials } from "./credentials.ts";
+import { isWithinAny, realOf } from "./paths.ts";
 import { TOOLCHAIN_VARIABLES } from "./toolchains.ts";
 import type { SandboxView } from "./types.ts";
 
@@ -38,16 +39,15 @@ const NEEDED = {
   PARALLEL_AGENT_CHILD: "1",
 };
 
-/** The environment of a sandboxed command. `extra` names the variables that the user has chosen to pass on as they are. */
-export function sandboxEnvironment(view: SandboxView, extra: readonly string[] = []): Record<string, string> {
+/** The environment of a sandboxed command. The variables that the user has chosen are passed on as they are. */
+export function sandboxEnvironment({ options, system, toolchains, workspace }: SandboxView): Record<string, string> {
   const isChosen = (name: string): boolean =>
-    extra.some((pattern) => (pattern.endsWith("*") ? name.startsWith(pattern.slice(0, -1)) : name === pattern));
+    !!options.env?.some((it) => (it.endsWith("*") ? name.startsWith(it.slice(0, -1)) : name === it));
   // This covers the version managers that we have never heard of.
   const locatesToolchain = (name: string, value: string): boolean => {
     if (!/_(HOME|ROOT|DIR|PREFIX|INSTALL)$/.test(name) || name.startsWith("XDG_") || !isAbsolute(value)) return false;
-    const { real } = identify("/", value);
-    const isSystems = view.system.some((folder) => isWithin(folder, real));
-    return isSystems || view.toolchains.some((folder) => isWithin(folder, real) || isWithin(real, folder));
+    const real = realOf(value);
+    return isWithinAny([...system, ...toolchains], real) || toolchains.some((folder) => isWithin(real, folder));
   };
   const env: Record<string, string> = { ...NEEDED };
   for (const [name, value] of Object.entries(inheritedVariables())) {
@@ -55,5 +55,5 @@ export function sandboxEnvironment(view: SandboxView, extra: readonly string[] =
     else if (name in NEEDED || CREDENTIAL_NAME.test(name) || (name !== "PATH" && SECRET_SETTING.test(value))) continue;
     else if (PASSED.test(name) || locatesToolchain(name, value)) env[name] = withoutUrlCredentials(value);
   }
-  return { ...env, PWD: view.workspace };
+  return { ...env, PWD: workspace };
 }

@@ -16,15 +16,8 @@ const kernelLimit = (name: string): number => Number(readTextOrEmpty(`/proc/sys/
 /** All watches of a process share one queue in the kernel, which drops events in silence when it is full. */
 let eventCount = 0;
 
-export interface Observer {
-  /** False only if it is certain that nobody has removed an entry at this path since the observer began. */
-  mayHaveVanished(path: string): boolean;
-  stop(): void;
-}
-
 /** Reports which entries of some folders have changed. Whenever it cannot be sure, it says so. */
 export class FolderWatch {
-  readonly #top: string;
   readonly #watchers = new Map<string, { watcher: FSWatcher; identity: string }>();
   readonly #changed = new Set<string>();
   /** For each observer, the paths that have changed since it began. */
@@ -36,17 +29,13 @@ export class FolderWatch {
   #eventsSeen = 0;
   #isSure = false;
 
-  constructor(top: string) {
-    this.#top = top;
-  }
-
   /** Returns the paths that have changed since the last call, or undefined if some changes may have been missed. */
-  async takeChanges(): Promise<string[] | undefined> {
+  async takeChanges(top: string): Promise<string[] | undefined> {
     // The kernel has queued every earlier change, and a whole turn of the event loop delivers them.
     await yieldToEventLoop();
     await yieldToEventLoop();
     const mayHaveOverflowed = eventCount - this.#eventsSeen >= this.#queueLength / 2;
-    const isSameTop = this.#watchers.get(this.#top)?.identity === identityOf(statsOf(this.#top));
+    const isSameTop = this.#watchers.get(top)?.identity === identityOf(statsOf(top));
     const changes = this.#isSure && isSameTop && !mayHaveOverflowed ? [...this.#changed] : undefined;
     this.#changed.clear();
     this.#eventsSeen = eventCount;
@@ -54,22 +43,20 @@ export class FolderWatch {
     return changes;
   }
 
-  observe(): Observer {
+  /** Calls `during` with a test for the paths that someone may have removed since then. */
+  observe<T>(during: (mayHaveVanished: (path: string) => boolean) => Promise<T>): Promise<T> {
     const [changed, eventsBefore, since] = [new Set<string>(), eventCount, Date.now()];
     this.#observed.add(changed);
-    const mayHaveVanished = (path: string): boolean => {
-      const folder = dirname(path);
-      const isCovered = this.#watchers.has(folder) || (statsOf(folder)?.birthtimeMs ?? 0) > since;
+    return during((path) => {
+      const isCovered = this.#watchers.has(dirname(path)) || (statsOf(dirname(path))?.birthtimeMs ?? 0) > since;
       return changed.has(path) || !isCovered || eventCount - eventsBefore >= this.#queueLength / 2;
-    };
-    return { mayHaveVanished, stop: () => this.#observed.delete(changed) };
+    }).finally(() => this.#observed.delete(changed));
   }
 
   add(folder: string): void {
-    const known = this.#watchers.get(folder);
     const stats = statsOf(folder);
     const identity = identityOf(stats);
-    if (known?.identity === identity) return;
+    if (this.#watchers.get(folder)?.identity === identity) return;
     this.#remove(folder);
     try {
       if (stats && !this.#localDevices.has(stats.dev) && LOCAL_FILE_SYSTEMS.includes(statfsSync(onDisk(folder)).type))
@@ -80,7 +67,7 @@ export class FolderWatch {
       }
       const watcher = watch(onDisk(folder), { persistent: false, encoding: "buffer" }, (_, name) => {
         eventCount++;
-        for (const changed of name ? this.#observed : []) changed.add(`${folder}/${name && nameFrom(name)}`);
+        if (name) for (const changed of this.#observed) changed.add(`${folder}/${nameFrom(name)}`);
         if (name === null || this.#changed.size >= MAX_CHANGES) this.invalidate();
         else this.#changed.add(`${folder}/${nameFrom(name)}`);
       });

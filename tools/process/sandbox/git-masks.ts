@@ -1,22 +1,36 @@
-import { copyFileSync, existsSync, mkdtempSync, readFileSync, rmSync, statSync, utimesSync } from "node:fs";
-import { basename, dirname, join } from "node:path";
+// Keeps git working when paths are hidden, and stops it from printing them.
+
+import { createHash } from "node:crypto";
+import { existsSync, mkdtempSync, readFileSync, rmSync } from "node:fs";
+import { basename, dirname, join, relative } from "node:path";
+import { deflateSync } from "node:zlib";
 import { entriesOf, readTextOrEmpty, statsOf } from "../../../src/workspace/disk.ts";
 import { expandBraces } from "../../../src/workspace/glob.ts";
-import { identify } from "../../../src/workspace/identity.ts";
-import {
-  PUBLIC_NAMES,
-  SECRET_FOLDERS,
-  SECRET_NAMES,
-  SECRET_PLACES,
-  SOURCE_NAMES,
-} from "../../../src/workspace/secret-names.ts";
+import { isPrivateKey } from "../../../src/workspace/private-key.ts";
+import * as names from "../../../src/workspace/secret-names.ts";
 import { isExampleOrFixture } from "../../../src/workspace/secrets.ts";
 import { filtersOf, quietGit } from "../quiet-git.ts";
-import { withoutGitCredentials, withoutUrlCredentials } from "./credentials.ts";
-import { blobMasks, type GitHistory } from "./git-history.ts";
-import { type Repository, trackedAmong } from "./repository.ts";
+import { gitQuoted, withoutGitCredentials, withoutUrlCredentials } from "./credentials.ts";
+import { PLACEHOLDER } from "./mask-layer.ts";
+import { realOf, stampOf } from "./paths.ts";
+import { copyIndex, type Repository, trackedAmong } from "./repository.ts";
+import type { SandboxOptions } from "./types.ts";
 
-export interface GitMasks {
+/** Older commits are searched only for denied paths. Secrets in them are hidden by their file names alone. */
+const RECENT_COMMITS = 5000;
+const KEY_BYTES = { min: 60, max: 16_384 };
+const BLOBS_AT_A_TIME = 2000;
+/** These match the ids and the path in git's raw list of changes, and in its list of the index. */
+const RAW_CHANGE = /:(?:\d{6} )+([0-9a-f ]+) [A-Z]+\0([^\0]+)/g;
+const INDEX_ENTRY = /\d{6} ([0-9a-f]+) \d\t([^\0]+)/g;
+
+/** Separates the blobs in git's output. It is random, so that no file contains it. */
+const SEPARATOR = `<${Math.random()}>`;
+
+/** What a path's name says about it. Only the contents of `ordinary` files are searched for keys. */
+export type PathKind = "denied" | "secret" | "shown" | "ordinary";
+
+interface GitMasks {
   /** The secrets that are committed as examples or fixtures, and so are shown after all. */
   readonly fixtures: readonly string[];
   /** What the command gets in place of some of git's own files. */
@@ -27,81 +41,177 @@ export interface GitMasks {
 
 /** A fingerprint of git's files, which changes whenever the repository's masks may need an update. */
 export function gitStamp({ gitFolder, commonFolder }: Repository): string {
-  const files = [
-    ...["index", "HEAD", "logs/HEAD", "FETCH_HEAD", "config.worktree"].map((name) => join(gitFolder, name)),
-    ...["config", "packed-refs", "info/attributes", "refs/heads", "logs/refs/stash", "modules", "worktrees"].map(
-      (name) => join(commonFolder, name),
-    ),
-  ];
-  return files
-    .map(statsOf)
-    .map((it) => `${it?.ino} ${it?.size} ${it?.ctimeMs}`)
-    .join();
+  const own = ["index", "HEAD", "logs/HEAD", "FETCH_HEAD", "config.worktree"];
+  const common = ["config", "packed-refs", "info/attributes", "refs/heads", "logs/refs/stash", "modules", "worktrees"];
+  return stampOf([...own.map((name) => join(gitFolder, name)), ...common.map((name) => join(commonFolder, name))]);
+}
+
+/** Finds the secrets in a repository's index and history, and masks them. It reads each commit and blob only once. */
+export class GitMasker {
+  readonly #top: string;
+  readonly #kindOf: (path: string) => PathKind;
+  /** If any path is denied, every commit has to be searched. */
+  readonly #denied: SandboxOptions["denied"];
+  /** The ids of the blobs that are secret, each with its real paths. */
+  readonly #secrets = new Map<string, Set<string>>();
+  /** The blobs that have been seen at some path that is no secret. Hiding them would only break that file. */
+  readonly #open = new Set<string>();
+  /** Some commit or the index holds a denied path, or git could not list them in time. */
+  #holdsDeniedPath = false;
+  /** Some commits have not been searched for secrets. */
+  #isPartial = false;
+  #searchedTips = "";
+  /** The first listing takes long, so it starts before anybody waits for it. */
+  #firstCommits: Promise<string | undefined> | "";
+  #latest: { key: string; masks: GitMasks } | undefined;
+
+  constructor(top: string, kindOf: (path: string) => PathKind, denied: SandboxOptions["denied"]) {
+    this.#top = top;
+    this.#kindOf = kindOf;
+    this.#denied = denied;
+    this.#firstCommits = this.#newCommits();
+  }
+
+  /** Returns undefined if the history holds a denied path. */
+  async masksFor(repository: Repository, hidden: readonly string[], scratch: string): Promise<GitMasks | undefined> {
+    const key = JSON.stringify([gitStamp(repository), hidden]);
+    if (this.#latest?.key === key) return this.#latest.masks;
+    if (!this.#holdsDeniedPath) await this.#searchHistory();
+    if (this.#holdsDeniedPath) return undefined;
+
+    const { top, gitFolder, commonFolder } = repository;
+    const tracked = [...(await trackedAmong([top], hidden))];
+    const isFixture = (path: string): boolean =>
+      isExampleOrFixture(relative(top, path)) && hidden.includes(path) && !this.#denied?.has(path);
+    const [fixtures, committed] = [tracked.filter(isFixture), tracked.filter((path) => !isFixture(path))];
+    const standIns = new Map<string, string | Buffer>(cleanedFiles(commonFolder));
+    const holdsSecrets = standIns.size > 0 || committed.length > 0 || this.#secrets.size > 0;
+
+    const secretPaths = new Set([...committed, ...[...this.#secrets.values()].flatMap((paths) => [...paths])]);
+    // A file that no longer holds a key keeps its diffs. They show the placeholder as its old version.
+    const withoutDiffs = [...secretPaths].filter((path) => tracked.includes(path) || !statsOf(path));
+    const patternOf = (path: string): string => gitQuoted(path.slice(top.length).replace(/[\\*?[]/g, "\\$&"));
+    const lines = [
+      ...(this.#isPartial ? SECRET_ATTRIBUTES : []),
+      ...withoutDiffs.map((path) => `${patternOf(path)} -diff`),
+      ...fixtures.map((path) => `${patternOf(path)} !diff`),
+    ];
+    const attributes = join(commonFolder, "info/attributes");
+    standIns.set(attributes, `${readTextOrEmpty(attributes)}\n${lines.join("\n")}\n`);
+    if (committed.length > 0)
+      standIns.set(join(gitFolder, "index"), await indexSkipping(repository, committed, scratch));
+    const replaced = new Map<string, string | Buffer>();
+    // A folder in the mask layer would cover a symlink, such as that of `objects` to a shared store.
+    for (const [path, content] of [...standIns, ...blobMasks(commonFolder, [...this.#secrets.keys()])])
+      replaced.set(join(realOf(dirname(path)), basename(path)), content);
+    this.#latest = { key, masks: { fixtures, replaced, holdsSecrets } };
+    return this.#latest.masks;
+  }
+
+  async #newCommits(): Promise<string | undefined> {
+    const tips = await quietGit(this.#top, ["rev-parse", "--all"]);
+    const log = "log --all --reflog --format=%x01 -z --raw --no-abbrev --no-renames -c --root".split(" ");
+    const limit = this.#denied ? [] : [`--max-count=${RECENT_COMMITS}`];
+    const input = this.#searchedTips;
+    this.#searchedTips = tips ? `${tips.replace(/^/gm, "^")}\n` : "";
+    return quietGit(this.#top, [...log, ...limit, "--ignore-missing", "--stdin"], { input });
+  }
+
+  async #searchHistory(): Promise<void> {
+    const earlier = await this.#firstCommits;
+    this.#firstCommits = "";
+    const [later, staged] = await Promise.all([
+      this.#newCommits(),
+      quietGit(this.#top, ["diff-index", "--cached", "-z", "HEAD", "--"]),
+    ]);
+    const commits = `${earlier ?? ""}\0${later ?? ""}`;
+    const isUnlisted = earlier === undefined || later === undefined;
+    const hasGaps = isUnlisted || (!this.#denied && commits.split("\x01").length > RECENT_COMMITS);
+    // The rest of the index is in the commits. Listing all of it takes far longer, and is needed only if some are unread.
+    const index = hasGaps || staged === undefined ? await quietGit(this.#top, ["ls-files", "-z", "--stage"]) : staged;
+    const hasFailed = isUnlisted || index === undefined;
+    this.#holdsDeniedPath ||= hasFailed && !!this.#denied;
+    this.#isPartial ||= hasFailed || hasGaps;
+
+    const unread = new Map<string, string[]>();
+    for (const listing of [commits, index ?? ""])
+      for (const [, ids = "", path = ""] of listing.matchAll(/^\d/.test(listing) ? INDEX_ENTRY : RAW_CHANGE))
+        for (const id of ids.split(" ")) if (/[^0]/.test(id)) this.#take(id, path, unread);
+    const keys = await privateKeysAmong(this.#top, [...unread.keys()]);
+    for (const [id, paths] of unread) {
+      if (keys.has(id)) for (const path of paths) this.#hide(id, path);
+      else this.#open.add(id);
+    }
+    for (const id of this.#secrets.keys()) if (this.#open.has(id)) this.#secrets.delete(id);
+  }
+
+  #take(id: string, path: string, unread: Map<string, string[]>): void {
+    if (this.#open.has(id) && !this.#denied) return;
+    const kind = this.#kindOf(path);
+    if (kind === "denied") this.#holdsDeniedPath = true;
+    else if (kind === "secret") this.#hide(id, path);
+    else if (kind === "shown") this.#open.add(id);
+    else unread.set(id, [...(unread.get(id) ?? []).slice(0, 100), path]);
+  }
+
+  #hide(id: string, path: string): void {
+    this.#secrets.set(id, (this.#secrets.get(id) ?? new Set<string>()).add(`${this.#top}/${path}`));
+  }
+}
+
+async function privateKeysAmong(top: string, ids: readonly string[]): Promise<Set<string>> {
+  const sizes = ids.length > 0 ? await quietGit(top, ["cat-file", "--batch-check"], { input: ids.join("\n") }) : "";
+  const small = [...(sizes ?? "").matchAll(/^(\w+) blob (\d+)$/gm)].flatMap(([, id = "", size]) =>
+    Number(size) >= KEY_BYTES.min && Number(size) <= KEY_BYTES.max ? id : [],
+  );
+  const keys = new Set<string>();
+  for (let from = 0; from < small.length; from += BLOBS_AT_A_TIME) {
+    const input = small.slice(from, from + BLOBS_AT_A_TIME).join("\n");
+    const blobs = await quietGit(top, ["cat-file", `--batch=${SEPARATOR}%(objectname)`], { input });
+    for (const blob of blobs?.split(SEPARATOR) ?? []) {
+      const end = blob.indexOf("\n");
+      if (isPrivateKey(Buffer.from(blob.slice(end + 1)))) keys.add(blob.slice(0, end));
+    }
+  }
+  return keys;
 }
 
 /**
- * Builds the files that keep git working when paths are hidden, and that stop it from printing those paths. `mayShow`
- * says whether a hidden path may be shown if it turns out to be a committed fixture.
+ * Builds replacement refs that make git read the placeholder instead of each of these blobs. They also work where the
+ * parser cannot see, as when a script runs `git show HEAD:.env`.
  */
-export async function gitMasksFor(
-  repository: Repository,
-  history: GitHistory,
-  hidden: readonly string[],
-  mayShow: (real: string) => boolean,
-  scratch: string,
-): Promise<GitMasks> {
-  const { top, gitFolder, commonFolder } = repository;
-  const tracked = await trackedAmong(top, hidden);
-  const isFixture = (path: string): boolean => isExampleOrFixture(path) && mayShow(join(top, path));
-  const [fixtures, committed] = [tracked.filter(isFixture), tracked.filter((path) => !isFixture(path))];
-
-  const replaced = new Map<string, string | Buffer>(cleanedFiles(commonFolder));
-  const holdsSecrets = replaced.size > 0 || committed.length > 0 || history.secrets.size > 0;
-  const secretPaths = new Set([...committed, ...[...history.secrets.values()].flatMap((paths) => [...paths])]);
-  const attributes = join(commonFolder, "info/attributes");
-  const lines = [
-    ...(history.isPartial ? SECRET_ATTRIBUTES : []),
-    // A file that no longer holds a key keeps its diffs. They show the placeholder as its old version.
-    ...[...secretPaths]
-      .filter((path) => tracked.includes(path) || !statsOf(join(top, path)))
-      .map((path) => `${attributePattern(path)} -diff`),
-    ...fixtures.map((path) => `${attributePattern(path)} !diff`),
+function blobMasks(commonFolder: string, ids: readonly string[]): [string, string | Buffer][] {
+  const blob = (text: string): Buffer => Buffer.from(`blob ${text.length}\0${text}`);
+  const idOf = (text: string): string =>
+    createHash(ids[0]?.length === 64 ? "sha256" : "sha1")
+      .update(blob(text))
+      .digest("hex");
+  const placeholder = idOf(PLACEHOLDER);
+  // Every empty file has the same id.
+  const hidden = ids.filter((id) => id !== idOf("") && id !== placeholder);
+  if (hidden.length === 0) return [];
+  return [
+    [join(commonFolder, "objects", placeholder.slice(0, 2), placeholder.slice(2)), deflateSync(blob(PLACEHOLDER))],
+    ...hidden.map((id): [string, string] => [join(commonFolder, "refs/replace", id), `${placeholder}\n`]),
   ];
-  replaced.set(attributes, `${readTextOrEmpty(attributes)}\n${lines.join("\n")}\n`);
-  if (committed.length > 0) replaced.set(join(gitFolder, "index"), await indexSkipping(repository, committed, scratch));
-  for (const [path, content] of blobMasks(repository, [...history.secrets.keys()])) replaced.set(path, content);
-  // A folder in the mask layer would cover a symlink, such as that of `objects` to a shared store.
-  const inRealFolders = [...replaced].map(
-    ([path, it]) => [join(identify("/", dirname(path)).real, basename(path)), it] as const,
-  );
-  return { fixtures: fixtures.map((path) => join(top, path)), replaced: new Map(inRealFolders), holdsSecrets };
 }
 
 /** For the commits that have not been searched, these keep secrets out of diffs by their names alone. */
 export const SECRET_ATTRIBUTES = [
-  ...SECRET_FOLDERS.map((folder) => `**/${folder}/** -diff`),
-  ...SECRET_FOLDERS.flatMap((folder) => SOURCE_NAMES.map((name) => `**/${folder}/**/${name} !diff`)),
-  ...SECRET_NAMES.map((name) => `${name} -diff`),
-  ...PUBLIC_NAMES.map((name) => `${name} !diff`),
-  ...SECRET_PLACES.flatMap((place) => [`**/${place} -diff`, `**/${place}/** -diff`]),
+  ...names.SECRET_FOLDERS.map((folder) => `**/${folder}/** -diff`),
+  ...names.SECRET_FOLDERS.flatMap((folder) => names.SOURCE_NAMES.map((name) => `**/${folder}/**/${name} !diff`)),
+  ...names.SECRET_NAMES.map((name) => `${name} -diff`),
+  ...names.PUBLIC_NAMES.map((name) => `${name} !diff`),
+  ...names.SECRET_PLACES.flatMap((place) => [`**/${place} -diff`, `**/${place}/** -diff`]),
 ].flatMap(expandBraces);
 
-/** Builds a gitattributes pattern that matches exactly this path, whatever characters it has. */
-function attributePattern(path: string): string {
-  const escaped = `/${path}`.replace(/[\\*?[]/g, "\\$&");
-  return `"${escaped.replace(/["\\]/g, "\\$&").replaceAll("\n", "\\n")}"`;
-}
-
 /** Copies the index and marks these files skip-worktree. Their placeholders would otherwise show as changes. */
-async function indexSkipping(
-  { top, gitFolder }: Repository,
-  paths: readonly string[],
-  scratch: string,
-): Promise<Buffer> {
+async function indexSkipping({ top, gitFolder }: Repository, paths: string[], scratch: string): Promise<Buffer> {
   const folder = mkdtempSync(join(scratch, "index-"));
   try {
     const copy = copyIndex(gitFolder, folder);
-    const options = { input: paths.join("\0"), env: { GIT_INDEX_FILE: copy }, filters: await filtersOf(top) };
+    const input = paths.map((path) => relative(top, path)).join("\0");
+    const options = { input, env: { GIT_INDEX_FILE: copy }, filters: await filtersOf(top) };
     await quietGit(top, ["update-index", "--no-split-index", "--skip-worktree", "-z", "--stdin"], options);
     return readFileSync(copy);
   } finally {
@@ -109,32 +219,19 @@ async function indexSkipping(
   }
 }
 
-/** Copies the index with its modification time, which git uses to find files that changed as the index was written. */
-export function copyIndex(gitFolder: string, folder: string): string {
-  const [index, copy] = [join(gitFolder, "index"), join(folder, "index")];
-  const { atime, mtimeMs } = statSync(index);
-  copyFileSync(index, copy);
-  utimesSync(copy, atime, Math.floor(mtimeMs / 1000));
-  return copy;
-}
-
-/** Yields git's configs and logs with their credentials removed, including those of submodules and worktrees. */
-function* cleanedFiles(gitFolder: string): Generator<[string, string]> {
-  const search = function* (folder: string, isLogs: boolean): Generator<[string, string]> {
-    for (const entry of entriesOf(folder) ?? []) {
-      const path = join(folder, entry.name);
-      const isGitsOwn = existsSync(join(folder, "HEAD")) && !isLogs;
-      if (entry.type.isDirectory()) {
-        if (!isGitsOwn || ["logs", "modules", "worktrees"].includes(entry.name))
-          yield* search(path, isLogs || (isGitsOwn && entry.name === "logs"));
-      } else if (isLogs || /^(config|FETCH_HEAD$|.*credentials)/.test(entry.name)) {
-        const text = readTextOrEmpty(path);
-        const cleaned =
-          !isLogs && entry.name.startsWith("config") ? withoutGitCredentials(text) : withoutUrlCredentials(text);
-        // The target of a symlink may be out of view.
-        if (cleaned !== text || (text !== "" && !entry.type.isFile())) yield [path, cleaned];
-      }
+/** Git's configs and logs with their credentials removed, including those of submodules and worktrees. */
+function cleanedFiles(folder: string, isLogs = false): [string, string][] {
+  const isGitsOwn = existsSync(join(folder, "HEAD")) && !isLogs;
+  return (entriesOf(folder) ?? []).flatMap(({ name, type }): [string, string][] => {
+    const path = join(folder, name);
+    if (type.isDirectory()) {
+      const isWanted = !isGitsOwn || ["logs", "modules", "worktrees"].includes(name);
+      return isWanted ? cleanedFiles(path, isLogs || (isGitsOwn && name === "logs")) : [];
     }
-  };
-  yield* search(gitFolder, false);
+    if (!isLogs && !/^(config|FETCH_HEAD$|.*credentials)/.test(name)) return [];
+    const text = readTextOrEmpty(path);
+    const cleaned = !isLogs && name.startsWith("config") ? withoutGitCredentials(text) : withoutUrlCredentials(text);
+    // The target of a symlink may be out of view.
+    return cleaned !== text || (text !== "" && !type.isFile()) ? [[path, cleaned]] : [];
+  });
 }

@@ -1,16 +1,22 @@
-import { once } from "node:events";
+// Searches the disk for what commands must not see.
+
 import { existsSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
-import { buffer } from "node:stream/consumers";
 import { setImmediate as yieldToEventLoop } from "node:timers/promises";
-import { entriesOf, type FolderEntry, nameFrom, namesIn, onDisk, statsOf } from "../../../src/workspace/disk.ts";
-import { isWithin } from "../../../src/workspace/identity.ts";
+import { entriesOf, type FolderEntry, onDisk, statsOf } from "../../../src/workspace/disk.ts";
+import { identify, isWithin } from "../../../src/workspace/identity.ts";
 import { holdsPrivateKey, KEY_HINTS, MAX_KEY_FILE_BYTES } from "../../../src/workspace/private-key.ts";
-import { isExampleOrFixture, isSourceCode, looksSecret, type Secrets } from "../../../src/workspace/secrets.ts";
-import { startRipgrep } from "../find-program.ts";
+import { isExampleOrFixture, isSourceCode, looksSecret } from "../../../src/workspace/secrets.ts";
+import { ripgrepOutput, runHelper } from "../find-program.ts";
+import { recordsOf } from "../quiet-git.ts";
 import { holdsCredentials, MIXED_SETTINGS } from "./credentials.ts";
-import { FolderWatch, type Observer } from "./folder-watch.ts";
+import { FolderWatch } from "./folder-watch.ts";
+import { decodedPath, isFolderAt, isWithinAny, pathsIn, realOf } from "./paths.ts";
 import type { SandboxView } from "./types.ts";
+import { isInView, ownFoldersOf } from "./view.ts";
+
+/** What a search has found at each path. `git` is the `.git` of a repository. */
+export type Findings = Map<string, "file" | "folder" | "socket" | "git">;
 
 /** Decides from a path's name alone whether it is hidden. */
 export interface HidingRules {
@@ -22,12 +28,19 @@ export interface HidingRules {
   readonly searchAlways: readonly string[];
 }
 
-export interface HiddenPaths {
-  readonly files: Set<string>;
-  readonly folders: Set<string>;
-  readonly sockets: Set<string>;
-  /** The top folders of the repositories. */
-  readonly repositories: Set<string>;
+export function hidingRules({ options: { denied, read = [] }, secrets, workspace }: SandboxView): HidingRules {
+  // Naming a secret in sandbox.read shows it. Naming the folder that it lies in does not.
+  const named = read.map(realOf);
+  const opened = named.filter((path) => secrets.hasFolder(path));
+  const isShownByUser = (path: string): boolean => named.includes(path) || isWithinAny(opened, path);
+  return {
+    file: (path) => !!denied?.has(path) || ((secrets.hasName(path) || holdsCredentials(path)) && !isShownByUser(path)),
+    // We hide a whole folder if the rules deny two made-up files at different depths in it.
+    folder: (path) =>
+      (secrets.hasFolder(path) && !isShownByUser(path)) || (!!denied?.has(`${path}/_`) && denied.has(`${path}/a/b.c`)),
+    isShownByUser,
+    searchAlways: [workspace, ...(denied?.starts ?? [])],
+  };
 }
 
 /** In these folders only the names are searched, since they make up most of a project's files. */
@@ -53,102 +66,85 @@ export function isSecretInPackage(path: string): boolean {
 
 /** Finds what must be hidden below one folder. After the first search, it looks only at what has changed. */
 export class HiddenFiles {
+  readonly watch = new FolderWatch();
   readonly #top: string;
   readonly #rules: HidingRules;
-  readonly #watch: FolderWatch;
   /** The folders of installed packages, each with its time of change. Watches for them all would use up the kernel's. */
   readonly #polled = new Map<string, number | undefined>();
-  readonly #found: HiddenPaths = { files: new Set(), folders: new Set(), sockets: new Set(), repositories: new Set() };
+  readonly #found: Findings = new Map();
 
   constructor(top: string, rules: HidingRules) {
     this.#top = top;
     this.#rules = rules;
-    this.#watch = new FolderWatch(top);
   }
 
-  /** Brings the list up to date. Calls must not overlap. */
-  async current(): Promise<HiddenPaths> {
-    const paths = (await this.#watch.takeChanges()) ?? [this.#top];
+  /** Brings the findings up to date. Calls must not overlap. */
+  async current(): Promise<Findings> {
     try {
-      for (const path of paths) await this.#search(path);
-      const changed = [...this.#polled].filter(([folder, time]) => statsOf(folder)?.ctimeMs !== (time ?? -1));
-      await this.#searchPackages(changed.map(([folder]) => folder));
+      for (const path of (await this.watch.takeChanges(this.#top)) ?? [this.#top]) await this.#search(path);
+      await this.#searchPackages();
+      return this.#found;
     } catch (error) {
-      this.#watch.invalidate();
+      this.watch.invalidate();
       throw error;
     }
-    return this.#found;
-  }
-
-  observe(): Observer {
-    return this.#watch.observe();
-  }
-
-  close(): void {
-    this.#watch.close();
   }
 
   async #search(start: string): Promise<void> {
-    const { files, folders, sockets, repositories } = this.#found;
-    if (basename(start) === ".git") repositories.delete(dirname(start));
-    for (const paths of [files, folders, sockets, repositories])
-      for (const path of paths) if (isWithin(start, path)) paths.delete(path);
-
-    const isStartFolder = statsOf(start)?.isDirectory();
-    if (isStartFolder)
-      for (const folder of this.#polled.keys()) if (isWithin(start, folder)) this.#polled.delete(folder);
+    const [found, rules, stats] = [this.#found, this.#rules, statsOf(start)];
+    for (const known of stats?.isDirectory() ? [found, this.#polled] : [found])
+      for (const path of known.keys()) if (isWithin(start, path)) known.delete(path);
 
     const pending: string[] = [];
     const candidates: string[] = [];
     // Among many files, ripgrep looks for keys while the walk goes on.
     let hinted: Promise<string[] | undefined> | undefined;
     const visit = (path: string, name: string, entry: FolderEntry["type"]): void => {
-      if (name === ".git") repositories.add(dirname(path));
-      else if (entry.isSocket() || entry.isFIFO()) sockets.add(path);
+      if (name === ".git") found.set(path, "git");
+      else if (entry.isSocket() || entry.isFIFO()) found.set(path, "socket");
       else if (!entry.isDirectory()) {
-        if (this.#rules.file(path)) files.add(path);
+        if (rules.file(path)) found.set(path, "file");
         else if (!hinted && entry.isFile()) candidates.push(path);
-      } else if (this.#rules.folder(path)) folders.add(path);
-      else if (!isDependencies(path, name) || this.#rules.searchAlways.some((it) => isWithin(path, it)))
-        pending.push(path);
+      } else if (rules.folder(path)) found.set(path, "folder");
+      else if (!isDependencies(path, name) || rules.searchAlways.some((it) => isWithin(path, it))) pending.push(path);
       else this.#polled.set(path, undefined);
     };
-    const stats = statsOf(start);
     if (stats) visit(start, basename(start), stats);
     for (const [index, folder] of pending.entries()) {
       // The watch comes first, so that nothing can appear unseen in between.
-      this.#watch.add(folder);
+      this.watch.add(folder);
       const entries = entriesOf(folder);
       // A folder that cannot be listed may still let a command open a secret by its name.
-      if (!entries && statsOf(folder)) folders.add(folder);
+      if (!entries && statsOf(folder)) found.set(folder, "folder");
       for (const { name, type } of entries ?? []) visit(`${folder}/${name}`, name, type);
-      if (candidates.length > FEW_FILES) hinted ??= filesWithKeyHints(start);
+      if (candidates.length > FEW_FILES) hinted ??= filesWithKeyHints(start).catch(() => undefined);
       if (index % FOLDERS_AT_A_TIME === FOLDERS_AT_A_TIME - 1) await yieldToEventLoop();
     }
-    await this.#watch.keepOnly(start, pending);
+    await this.watch.keepOnly(start, pending);
     const hints = await hinted;
     if (hinted && !hints) throw new Error(`The search for private keys in ${start} did not finish.`);
     const walked = new Set(hints && pending);
     for (const path of hints?.filter((it) => walked.has(dirname(it))) ?? candidates)
-      if (!this.#rules.isShownByUser(path) && holdsPrivateKey(onDisk(path))) files.add(path);
+      if (!rules.isShownByUser(path) && holdsPrivateKey(onDisk(path))) found.set(path, "file");
   }
 
-  /** Lists these folders of installed packages again, and the folders below them that are new. */
-  async #searchPackages(pending: string[]): Promise<void> {
-    const { files } = this.#found;
+  /** Lists the folders of installed packages that have changed, and the folders below them that are new. */
+  async #searchPackages(): Promise<void> {
+    const [found, polled] = [this.#found, this.#polled];
+    const pending = [...polled.keys()].filter((folder) => statsOf(folder)?.ctimeMs !== (polled.get(folder) ?? -1));
     const changed = new Set(pending);
-    for (const path of files) if (changed.has(dirname(path))) files.delete(path);
+    for (const [path, kind] of found) if (kind === "file" && changed.has(dirname(path))) found.delete(path);
     for (const [index, folder] of pending.entries()) {
       const stats = statsOf(folder);
       if (!stats?.isDirectory()) {
-        this.#polled.delete(folder);
+        polled.delete(folder);
         continue;
       }
-      this.#polled.set(folder, Date.now() - stats.ctimeMs > TICK_MS ? stats.ctimeMs : undefined);
+      polled.set(folder, Date.now() - stats.ctimeMs > TICK_MS ? stats.ctimeMs : undefined);
       for (const { name, type } of entriesOf(folder) ?? []) {
         const path = `${folder}/${name}`;
-        if (type.isDirectory() && !this.#polled.has(path)) pending.push(path);
-        else if (type.isFile() && isSecretInPackage(path) && !this.#rules.isShownByUser(path)) files.add(path);
+        if (type.isDirectory() && !polled.has(path)) pending.push(path);
+        else if (type.isFile() && isSecretInPackage(path) && !this.#rules.isShownByUser(path)) found.set(path, "file");
       }
       if (index % FOLDERS_AT_A_TIME === FOLDERS_AT_A_TIME - 1) await yieldToEventLoop();
     }
@@ -160,32 +156,17 @@ function isDependencies(path: string, name: string): boolean {
   return ["modules.txt", "autoload.php", "bundle"].some((sign) => existsSync(join(path, sign)));
 }
 
-/** The files below a folder that may hold a private key. It is undefined if the search did not finish. */
-async function filesWithKeyHints(folder: string): Promise<string[] | undefined> {
+/** The files below a folder that may hold a private key. */
+async function filesWithKeyHints(folder: string): Promise<string[]> {
   const args = [
-    ...["--no-config", "--no-ignore", "--hidden", "--text", "--files-with-matches", "--null", "--fixed-strings"],
-    "--encoding=none",
+    ...["--no-ignore", "--text", "--files-with-matches", "--null", "--fixed-strings", "--encoding=none"],
     `--max-filesize=${MAX_KEY_FILE_BYTES}`,
     ...[".git", ...DEPENDENCIES].map((name) => `--glob=!${name}/`),
     ...KEY_HINTS.map((hint) => `--regexp=${hint}`),
   ];
-  try {
-    const child = await startRipgrep([...args, "--", "."], { cwd: folder });
-    child.stderr.resume();
-    const [output] = await Promise.all([buffer(child.stdout), once(child, "close")]);
-    const paths = output.toString("latin1").split("\0").filter(Boolean);
-    return child.exitCode === null ? undefined : paths.map((path) => folder + nameFromPath(path.slice(1)));
-  } catch {
-    return undefined;
-  }
+  const output = await ripgrepOutput(args, folder);
+  return recordsOf(output.toString("latin1")).map((path) => folder + decodedPath(path.slice(1)));
 }
-
-/** Decodes a path name by name, as a walk of its folders would. */
-const nameFromPath = (latin1: string): string =>
-  latin1
-    .split("/")
-    .map((name) => nameFrom(Buffer.from(name, "latin1")))
-    .join("/");
 
 const SETTINGS = /^(\/private|\/usr|\/usr\/local)?\/etc$/;
 /** The bulk of an installation, where nobody keeps files of their own. */
@@ -200,8 +181,9 @@ const FREE_DEPTH = 2;
  * Finds the secrets in /etc, and in those parts of /opt and of each installation where people put their own files. In
  * /etc, any file that other users cannot read counts as a secret, because a command run by root could read it.
  */
-export function systemSecrets(view: SandboxView, secrets: Secrets): Pick<HiddenPaths, "files" | "folders"> {
-  const found = { files: new Set<string>(), folders: new Set<string>() };
+export function systemSecrets(view: SandboxView): Findings {
+  const { secrets, toolchains, packageCaches, buildCaches } = view;
+  const found: Findings = new Map();
   const isSecret = (path: string, depth: number): boolean => {
     if (MIXED_SETTINGS.test(path)) return holdsCredentials(path);
     if (MAY_BE_PUBLIC.test(path)) return holdsPrivateKey(path);
@@ -210,41 +192,46 @@ export function systemSecrets(view: SandboxView, secrets: Secrets): Pick<HiddenP
   const search = (folder: string, depth: number, isSettings: boolean): void => {
     const entries = entriesOf(folder) ?? [];
     const isPrefix = entries.some(({ name }) => name === "bin") && depth > FREE_DEPTH;
-    for (const { name, type } of entries) {
+    const mayGoDeeper = depth < MAX_DEPTH && (depth <= FREE_DEPTH || entries.length <= 50);
+    for (const { name, type } of entries.filter((it) => it.type.isFile() || it.type.isDirectory())) {
       const path = `${folder}/${name}`;
-      if (!type.isFile() && !type.isDirectory()) continue;
       const isClosed = isSettings && ((statsOf(path)?.mode ?? 0o4) & 0o4) === 0;
       if (type.isFile()) {
-        if (isClosed || isSecret(path, isSettings ? 0 : depth)) found.files.add(path);
-      } else if (isClosed || secrets.hasFolder(path)) found.folders.add(path);
-      else if (isSettings || (depth < MAX_DEPTH && (isPrefix ? /^(etc|conf(ig)?|envs)$/.test(name) : !BULK.test(name))))
-        if (isSettings || depth < FREE_DEPTH + 1 || entries.length <= 50) search(path, depth + 1, isSettings);
+        if (isClosed || isSecret(path, isSettings ? 0 : depth)) found.set(path, "file");
+      } else if (isClosed || secrets.hasFolder(path)) found.set(path, "folder");
+      else if (isSettings || (mayGoDeeper && (isPrefix ? /^(etc|conf(ig)?|envs)$/.test(name) : !BULK.test(name))))
+        search(path, depth + 1, isSettings);
     }
   };
   for (const folder of [...view.system, "/usr/etc", "/usr/local/etc"]) {
     if (SETTINGS.test(folder)) search(folder, 1, true);
     else if (folder === "/opt") search(folder, 0, false);
   }
-  const { toolchains, packageCaches, buildCaches } = view;
   for (const folder of toolchains) {
-    const isCache =
-      packageCaches.includes(folder) || buildCaches.includes(folder) || basename(folder) === "node_modules";
-    if (statsOf(folder)?.isFile() && secrets.has(folder)) found.files.add(folder);
+    const isCache = [...packageCaches, ...buildCaches].includes(folder) || basename(folder) === "node_modules";
+    if (statsOf(folder)?.isFile() && secrets.has(folder)) found.set(folder, "file");
     search(folder, isCache ? MAX_DEPTH : 1, false);
   }
+  for (const folder of secrets.ownFolders) if (isInView(view, folder)) found.set(folder, "folder");
   return found;
 }
 
 /** The secrets near the top of HOME that have a second name somewhere, as `~/.aws/credentials` may have in a project. */
-export function linkedHomeSecrets({ home }: SandboxView, secrets: Secrets): string[] {
-  const inside = (folder: string): string[] => (namesIn(folder) ?? []).map((name) => join(folder, name));
-  const tops = [...inside(home), ...inside(join(home, ".config"))];
-  return tops
-    .flatMap((path) => (secrets.hasFolder(path) && statsOf(path)?.isDirectory() ? inside(path) : path))
+export function linkedHomeSecrets({ home, secrets }: SandboxView): string[] {
+  return [...pathsIn(home), ...pathsIn(join(home, ".config"))]
+    .flatMap((path) => (secrets.hasFolder(path) && isFolderAt(path) ? pathsIn(path) : path))
     .filter((path) => hasOtherNames(path) && secrets.hasName(path));
 }
 
 export function hasOtherNames(path: string): boolean {
   const stats = statsOf(path);
   return !!stats?.isFile() && stats.nlink > 1 && stats.size > 0;
+}
+
+/** Finds the hard links to these files in the user's own folders. */
+export async function hardLinksTo(files: readonly string[], view: SandboxView): Promise<string[]> {
+  const tests = files.flatMap((path) => ["-o", "-inum", `${statsOf(path)?.ino}`]).slice(1);
+  const { stdout } = await runHelper("find", [...ownFoldersOf(view), "-type", "f", "(", ...tests, ")", "-print0"]);
+  const inodes = new Set(files.map((path) => identify("/", path).inode));
+  return recordsOf(stdout).filter((path) => inodes.has(identify("/", path).inode));
 }

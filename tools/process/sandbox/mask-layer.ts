@@ -1,7 +1,8 @@
-import { chmodSync, mkdirSync, mkdtempSync, statSync, utimesSync, writeFileSync } from "node:fs";
+import { mkdtempSync, statSync, utimesSync, writeFileSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { onDisk, statsOf } from "../../../src/workspace/disk.ts";
 import { isWithin } from "../../../src/workspace/identity.ts";
+import { isAtOrBelow, makeFolders } from "./paths.ts";
 import type { Masks, SandboxView } from "./types.ts";
 import { isInView } from "./view.ts";
 
@@ -17,45 +18,30 @@ export const FOLDER_MARK = "hidden-in-the-sandbox";
 /** Each hidden folder of the project needs a mount. Any further ones, and those elsewhere, become placeholder files. */
 const MAX_FOLDERS = 200;
 
-interface LayerContents {
-  readonly files: ReadonlySet<string>;
-  readonly folders: ReadonlySet<string>;
-  /** Files that are shown with other contents. */
-  readonly replaced: ReadonlyMap<string, string | Buffer>;
-}
-
-/** A layer must not change while a command has it mounted, so each set of masks gets a new one below `parent`. */
+/**
+ * Writes what commands get in place of these files and folders. A layer must not change while a command has it mounted,
+ * so each set of masks gets a new one below `parent`.
+ */
 export function writeLayer(
-  { files, folders, replaced }: LayerContents,
+  standIns: ReadonlyMap<string, string | Buffer>,
+  folders: ReadonlySet<string>,
   view: SandboxView,
   parent: string,
-): Omit<Masks, "sockets"> {
+): Pick<Masks, "layer" | "files" | "folders"> {
   const layer = mkdtempSync(join(parent, "masks-"));
   const hidden = new Set([...folders].filter((folder) => isInView(view, folder) && statsOf(folder)));
-  const isInside = (path: string): boolean => path !== "/" && (hidden.has(dirname(path)) || isInside(dirname(path)));
+  const isInside = (path: string): boolean => isAtOrBelow(hidden, dirname(path));
   const outermost = [...hidden].filter((folder) => !isInside(folder));
   // Git has to see a folder where one was, or a rule such as `data/` would no longer ignore it.
-  const mounted = outermost
-    .filter((folder) => isWithin(view.root, folder) && folder.isWellFormed())
-    .slice(0, MAX_FOLDERS);
-  const placeholders = [...files, ...outermost.filter((it) => !mounted.includes(it))].map(
-    (path) => [path, PLACEHOLDER] as const,
-  );
-  const contents = [...placeholders, ...replaced].filter(([path]) => !isInside(path));
+  const mounted = outermost.filter((it) => isWithin(view.root, it) && it.isWellFormed()).slice(0, MAX_FOLDERS);
+  const contents = new Map([...standIns].filter(([path]) => !isInside(path)));
+  for (const folder of outermost) if (!mounted.includes(folder)) contents.set(folder, PLACEHOLDER);
   for (const [path, content] of contents) {
-    mirrorFolder(dirname(path), layer);
+    makeFolders(layer, dirname(layer + path), "");
     writeFileSync(onDisk(layer + path), content);
     // Git trusts an index only for the files that are older than it.
-    if (basename(path) === "index" && replaced.has(path))
+    if (basename(path) === "index" && content !== PLACEHOLDER)
       utimesSync(layer + path, new Date(), Math.floor(statSync(path).mtimeMs / 1000));
   }
-  return { layer, files: contents.map(([path]) => path), folders: mounted };
-}
-
-/** An overlay shows a folder with the mode of its top layer, so the layer's folder copies the real folder's mode. */
-function mirrorFolder(folder: string, layer: string): void {
-  if (statsOf(layer + folder)) return;
-  mirrorFolder(dirname(folder), layer);
-  mkdirSync(onDisk(layer + folder));
-  chmodSync(onDisk(layer + folder), (statsOf(folder)?.mode ?? 0o755) | 0o700);
+  return { layer, files: [...contents.keys()], folders: mounted };
 }

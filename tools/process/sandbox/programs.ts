@@ -3,9 +3,10 @@ import { basename, dirname, isAbsolute, join, resolve } from "node:path";
 import { attempt } from "../../../src/contract/errors.ts";
 import { entriesOf, namesIn, readTextOrEmpty, statsOf } from "../../../src/workspace/disk.ts";
 import { identify, isWithin } from "../../../src/workspace/identity.ts";
+import { pathsIn } from "./paths.ts";
 
 /** What the programs on PATH need in order to start. */
-export interface ProgramFolders {
+interface ProgramFolders {
   /** Folders that an installer has made. They are large, so only their upper levels are searched for secrets. */
   readonly installations: Set<string>;
   /** Other folders and files. People keep their own things there, so they are searched like the project. */
@@ -42,7 +43,8 @@ const isInstallation = (folder: string): boolean => INSTALLATION_SIGNS.some((sig
 
 /**
  * Finds what the programs in these folders need, by following their symlinks, their shebang lines and the commands to
- * which shims hand over. `managed` are folders in which version managers keep languages and environments. It never enters `project`, whose files must not decide what a command may see.
+ * which shims hand over. `managed` are folders in which version managers keep languages and environments. It never
+ * enters `project`, whose files must not decide what a command may see.
  */
 export function programFolders(
   { onPath, managed }: { onPath: readonly string[]; managed: readonly string[] },
@@ -91,9 +93,8 @@ export function programFolders(
     }
     if (isCommon(dirname(real))) found.loose.add(real);
     else showFolder(packageAbove(real, isCommon) ?? dirname(real));
-    const prefix = dirname(dirname(real));
-    if (isCommon(prefix) && existsSync(join(prefix, "share", basename(real))))
-      found.loose.add(join(prefix, "share", basename(real)));
+    const data = join(real, "../../share", basename(real));
+    if (isCommon(join(real, "../..")) && existsSync(data)) found.loose.add(data);
     const { commands, nearby } = pathsInScript(real);
     for (const named of commands) follow(named, isProgram);
     for (const named of nearby) {
@@ -129,17 +130,11 @@ export function programFolders(
   return found;
 }
 
-const pathsIn = (folder: string): string[] => (namesIn(folder) ?? []).map((name) => join(folder, name));
-
 function versionsIn(manager: string): string[] {
   if (/(virtualenvs|envs|tools)$/.test(manager)) return pathsIn(manager);
-  const byLanguage = [
-    ...pathsIn(join(manager, "installs")),
-    ...(manager.endsWith("/candidates") ? pathsIn(manager) : []),
-  ];
-  return [...["versions", "toolchains", "virtualenvs"].map((name) => join(manager, name)), ...byLanguage].flatMap(
-    pathsIn,
-  );
+  const own = ["versions", "toolchains", "virtualenvs"].map((name) => join(manager, name));
+  const candidates = manager.endsWith("/candidates") ? pathsIn(manager) : [];
+  return [...own, ...pathsIn(join(manager, "installs")), ...candidates].flatMap(pathsIn);
 }
 
 /** The folders from which a virtual environment runs the packages that were installed with `--editable`. */
@@ -177,9 +172,7 @@ function pathsInScript(real: string): { commands: string[]; nearby: string[] } {
   const expand = (text: string): string =>
     text
       .replace(/(?<=^|[\s=])~(?=\/)/g, "$HOME")
-      .replace(/\$\{\w+:?[-=]([^{}]*(?:\{\w+\}[^{}]*)?)\}/g, (whole, fallback: string) => {
-        return variables.get(/\w+/.exec(whole)?.[0] ?? "") || fallback;
-      })
+      .replace(/\$\{(\w+):?[-=]([^{}]*(?:\{\w+\}[^{}]*)?)\}/g, (_, name, fallback) => variables.get(name) || fallback)
       .replace(/\$(?:\{(\w+)\}|(\w+))/g, (whole, braced, bare) => variables.get(braced ?? bare) ?? whole);
   const [commands, nearby]: [string[], string[]] = [[], []];
   for (const [index, line] of lines.entries()) {
@@ -202,16 +195,11 @@ function pathsInScript(real: string): { commands: string[]; nearby: string[] } {
 
 /** The start of a file, if it is a script. */
 function scriptText(real: string): string {
+  const descriptor = attempt(() => openSync(real, "r"));
+  if (descriptor === undefined) return "";
   const bytes = Buffer.allocUnsafe(SCRIPT_BYTES);
-  const read = (): string => {
-    const descriptor = openSync(real, "r");
-    try {
-      return bytes.toString("utf8", 0, readSync(descriptor, bytes, 0, 2, 0)) === "#!"
-        ? bytes.toString("utf8", 0, readSync(descriptor, bytes))
-        : "";
-    } finally {
-      closeSync(descriptor);
-    }
-  };
-  return attempt(read) ?? "";
+  const firstBytes = (count: number): string => bytes.toString("utf8", 0, readSync(descriptor, bytes, 0, count, 0));
+  const text = attempt(() => firstBytes(2) === "#!" && firstBytes(SCRIPT_BYTES));
+  closeSync(descriptor);
+  return text || "";
 }

@@ -1,8 +1,10 @@
-import { existsSync } from "node:fs";
-import { join, relative } from "node:path";
+import { copyFileSync, existsSync, statSync, utimesSync } from "node:fs";
+import { join, relative, resolve } from "node:path";
+import { groupBy } from "../../../src/contract/group-by.ts";
 import { readTextOrEmpty } from "../../../src/workspace/disk.ts";
 import { identify, isWithin } from "../../../src/workspace/identity.ts";
 import { filtersOf, quietGit, recordsOf } from "../quiet-git.ts";
+import { isAtOrBelow } from "./paths.ts";
 
 export interface Repository {
   readonly top: string;
@@ -20,30 +22,53 @@ export function repositoryAt(top: string): Repository | undefined {
   return isWhole ? { top, gitFolder, commonFolder } : undefined;
 }
 
-/** The tracked files at or below these real paths, from the repository's top. */
-export async function trackedAmong(top: string, paths: readonly string[]): Promise<string[]> {
-  if (paths.length === 0) return [];
-  const wanted = new Set(paths.map((path) => relative(top, path)));
-  const isWanted = (path: string): boolean =>
-    wanted.has(path) || (path.includes("/") && isWanted(path.slice(0, path.lastIndexOf("/"))));
-  // Git compares every file with every pathspec, so with many of them the whole list is quicker.
-  const pathspecs = wanted.size <= 100 ? [...wanted].map((path) => `:(literal)${path}`) : [];
-  return [...new Set(recordsOf(await quietGit(top, ["ls-files", "-z", "--", ...pathspecs])).filter(isWanted))];
+/** Which of these top folders, listed innermost first, holds a path. A repository's own top belongs to the next one. */
+export const topOf = (tops: readonly string[], path: string): string | undefined =>
+  tops.find((top) => isWithin(top, path) && path !== top && path !== `${top}/`);
+
+/** Turns a question for one repository into one about real paths in any of several. */
+function inRepositories(ask: (top: string, paths: string[]) => Promise<string[]>) {
+  return async (tops: readonly string[], paths: readonly string[]): Promise<Set<string>> => {
+    const found = new Set<string>();
+    for (const [top, own] of groupBy(paths, (path) => topOf(tops, path)))
+      for (const path of top ? await ask(top, own) : []) found.add(path);
+    return found;
+  };
 }
 
-/** Those of these real paths that git's ignore rules match, whether or not they are tracked. */
-export async function ignoredAmong(top: string, paths: readonly string[]): Promise<Set<string>> {
+const pathspecs = (top: string, paths: string[]): string[] => paths.map((path) => `:(literal)${relative(top, path)}`);
+
+/** The tracked files at or below these paths. */
+export const trackedAmong = inRepositories(async (top, paths) => {
+  const wanted = new Set(paths.map((path) => resolve(path)));
+  // Git compares every file with every pathspec, so with many of them the whole list is quicker.
+  const listed = await quietGit(top, ["ls-files", "-z", "--", ...(wanted.size <= 100 ? pathspecs(top, paths) : [])]);
+  return recordsOf(listed).flatMap((path) => (isAtOrBelow(wanted, `${top}/${path}`) ? `${top}/${path}` : []));
+});
+
+/** Those of these paths that git's ignore rules match, whether or not they are tracked. */
+export const ignoredAmong = inRepositories(async (top, paths) => {
   // The "./" keeps a name that starts with a colon from being read as a pathspec.
   const input = paths.map((path) => `.${path.slice(top.length)}`).join("\0");
   const found = await quietGit(top, ["check-ignore", "--no-index", "-z", "--stdin"], { input });
-  return new Set(recordsOf(found).map((path) => top + path.slice(1)));
-}
+  return recordsOf(found).map((path) => top + path.slice(1));
+});
 
-/** Those of these real paths at or below which `git status` lists something. */
-export async function changedAmong(top: string, paths: readonly string[]): Promise<string[]> {
-  const pathspecs = paths.slice(0, 1000).map((path) => `:(literal)${relative(top, path)}`);
+/** Those of these paths at or below which `git status` lists something. */
+export const changedAmong = inRepositories(async (top, paths) => {
   const status = ["status", "--porcelain", "-z", "--no-renames", "--ignore-submodules", "--untracked-files=all"];
-  const output = await quietGit(top, [...status, "--", ...pathspecs], { filters: await filtersOf(top) });
+  const filters = await filtersOf(top).catch(() => undefined);
+  const output =
+    filters && (await quietGit(top, [...status, "--", ...pathspecs(top, paths.slice(0, 1000))], { filters }));
   const listed = recordsOf(output).map((record) => join(top, record.slice(3)));
   return paths.filter((path) => listed.some((it) => isWithin(path, it)));
+});
+
+/** Copies the index with its modification time, which git uses to find files that changed as the index was written. */
+export function copyIndex(gitFolder: string, folder: string): string {
+  const [index, copy] = [join(gitFolder, "index"), join(folder, "index")];
+  const { atime, mtimeMs } = statSync(index);
+  copyFileSync(index, copy);
+  utimesSync(copy, atime, Math.floor(mtimeMs / 1000));
+  return copy;
 }

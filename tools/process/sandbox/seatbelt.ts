@@ -1,8 +1,9 @@
 import { existsSync, mkdirSync, symlinkSync, writeFileSync } from "node:fs";
 import { dirname, join, relative } from "node:path";
+import { foldersAbove } from "../../../src/contract/changes.ts";
 import { isWithin } from "../../../src/workspace/identity.ts";
 import { SECRET_ATTRIBUTES } from "./git-masks.ts";
-import { layerOf } from "./private-cache.ts";
+import { layerOf } from "./scratch.ts";
 import type { BackEnd, LaunchOptions, SandboxUnavailable } from "./types.ts";
 import { shownIn } from "./view.ts";
 
@@ -54,22 +55,16 @@ export const seatbelt: BackEnd = {
       // /System/Volumes/Data is a second path to every user's files.
       ...rules(`deny ${READ}`, ["/System/Volumes/Data", "/Library/Keychains", view.home]),
       // Bun and esbuild list each folder above the project.
-      ...rules("allow file-read-data", foldersAbove(view.root), "literal"),
+      ...rules("allow file-read-data", [...foldersAbove([view.root])], "literal"),
       ...rules(`allow ${READ}`, outsideSystem),
       ...rules(`deny ${READ}`, [...masks.files, ...masks.folders]),
       ...rules(`allow ${READ} file-write* file-link`, [scratch, cache]),
     ].join("\n");
-    const program = {
-      file: SANDBOX_EXEC,
-      args: ["-p", profile, ...paths.flatMap((path, index) => ["-D", `P${index + 1}=${path}`]), ...argv],
-      env: environmentFor(launch, cache),
-    };
+    const args = ["-p", profile, ...paths.flatMap((path, index) => ["-D", `P${index + 1}=${path}`]), ...argv];
+    const program = { file: SANDBOX_EXEC, args, env: environmentFor(launch, cache) };
     return { program, writes: { layers: new Map(), provided: [] } };
   },
 };
-
-const foldersAbove = (path: string): string[] =>
-  dirname(path) === "/" ? [] : [dirname(path), ...foldersAbove(dirname(path))];
 
 /** Without overlays, programs have to be pointed at folders where they may write. */
 function environmentFor(launch: LaunchOptions, cache: string): Record<string, string> {

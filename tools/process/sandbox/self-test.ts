@@ -1,10 +1,12 @@
 import { once } from "node:events";
-import { closeSync, mkdirSync, mkdtempSync, openSync, readlinkSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import { closeSync, mkdirSync, mkdtempSync, openSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { createServer, type Server } from "node:net";
 import { dirname, join } from "node:path";
 import { readTextOrEmpty } from "../../../src/workspace/disk.ts";
+import { runHelper } from "../find-program.ts";
 import { PLACEHOLDER } from "./mask-layer.ts";
-import type { BackEnd, LaunchOptions } from "./types.ts";
+import { pidNamespace } from "./scratch.ts";
+import type { BackEnd, LaunchOptions, SandboxUnavailable } from "./types.ts";
 
 /** This script runs inside the sandbox and tries to break each restriction. It prints the ones that it broke. */
 const PROBE = `
@@ -24,25 +26,14 @@ process.on("exit", () => process.stdout.write("walls:" + open.join(", ")));
 `;
 const TIMEOUT_MS = 20_000;
 
-/** How a self-test went wrong: the sandbox did not start, or a restriction did not hold. */
-export interface SelfTestFailure {
-  readonly hasStarted: boolean;
-  readonly reason: string;
-}
-
 /** Tests each restriction with files and listeners of its own, in the same view that commands will get. */
 export async function selfTest(
   backEnd: BackEnd,
   launch: Omit<LaunchOptions, "masks" | "argv" | "settings">,
-): Promise<SelfTestFailure | undefined> {
-  const { execa } = await import("../execa.ts");
-  const [folder, layer, scratch] = [
-    join(launch.scratch, "files"),
-    join(launch.scratch, "masks"),
-    join(launch.scratch, "run"),
-  ];
+): Promise<SandboxUnavailable | undefined> {
+  const folder = join(launch.scratch, "files");
+  const layer = join(launch.scratch, "masks");
   const [plain, secret, outside] = [join(folder, "shown/plain"), join(folder, "shown/secret"), join(folder, "outside")];
-  mkdirSync(scratch);
   for (const path of [plain, secret, outside, layer + secret]) {
     mkdirSync(dirname(path), { recursive: true });
     writeFileSync(path, path === layer + secret ? PLACEHOLDER : "real");
@@ -55,36 +46,25 @@ export async function selfTest(
       once(network.listen(0, "127.0.0.1"), "listening"),
       once(socket.listen(join(shown.path, "socket")), "listening"),
     ]);
-    const namespace = process.platform === "linux" ? readlinkSync("/proc/self/ns/pid") : "";
     const { NODE_OPTIONS: _, ...env } = launch.env;
     const { program } = backEnd.launch({
       ...launch,
       view: { ...launch.view, extra: [...launch.view.extra, dirname(plain)] },
       masks: { layer, files: [secret], folders: [], sockets: [] },
       settings: new Map(),
-      scratch,
+      scratch: mkdtempSync(join(launch.scratch, "run")),
       env,
-      argv: [process.execPath, "-e", PROBE, folder, `${portOf(network)}`, `${process.pid}`, namespace],
+      argv: [process.execPath, "-e", PROBE, folder, `${portOf(network)}`, `${process.pid}`, pidNamespace()],
     });
-    const options = {
-      cwd: launch.view.workspace,
-      env: program.env,
-      extendEnv: false,
-      stdin: "ignore",
-      reject: false,
-      timeout: TIMEOUT_MS,
-    } as const;
-    const { stdout, stderr } = await execa(program.file, program.args, options);
-    if (!stdout?.startsWith("walls:"))
-      return {
-        hasStarted: false,
-        reason: `${backEnd.name} cannot start here (${stderr?.trim().split("\n")[0] || "it gave no answer"})`,
-      };
+    const options = { cwd: launch.view.workspace, env: program.env, timeout: TIMEOUT_MS };
+    const { stdout, stderr } = await runHelper(program.file, program.args, options);
+    if (!stdout.startsWith("walls:")) {
+      const answer = stderr.trim().split("\n")[0] || "it gave no answer";
+      return { reason: `${backEnd.name} cannot start here (${answer})`, remedy: backEnd.remedy?.() };
+    }
     const lasted = [plain, outside].some((path) => readTextOrEmpty(path) !== "real");
     const open = [stdout.slice("walls:".length), lasted && "its writes lasted"].filter(Boolean);
-    return open.length > 0
-      ? { hasStarted: true, reason: `a test command was not confined: ${open.join(", ")}` }
-      : undefined;
+    return open.length > 0 ? { reason: `a test command was not confined: ${open.join(", ")}` } : undefined;
   } finally {
     network.close();
     socket.close();

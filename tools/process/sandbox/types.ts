@@ -1,4 +1,5 @@
 import type { SandboxMode } from "../../../src/contract/footprint.ts";
+import type { Secrets } from "../../../src/workspace/secrets.ts";
 import type { Program } from "../run-program.ts";
 
 export interface SandboxOptions {
@@ -17,6 +18,10 @@ export interface SandboxOptions {
 
 /** What a sandboxed command sees. All paths are real. */
 export interface SandboxView {
+  readonly options: SandboxOptions;
+  readonly secrets: Secrets;
+  /** The value of `viewStamp` when the view was made. */
+  readonly stamp: string;
   readonly workspace: string;
   /** The top of the workspace's repository, or else the workspace. */
   readonly root: string;
@@ -48,12 +53,29 @@ export interface Masks {
   readonly folders: readonly string[];
   /** The sockets and named pipes in the project, through which a command could reach the host. */
   readonly sockets: readonly string[];
+  /** The top folders of the visible repositories, innermost first. */
+  readonly repositories: readonly string[];
+  /** The secrets and denied paths. Git's files that only have their credentials removed are not listed. */
+  readonly hidden: readonly string[];
+  /** Some repository's history could not be shown safely, so its git folder is among `folders`. */
+  readonly hidesGit: boolean;
+}
+
+/** A file or folder of the project, or of `sandbox.read`, that commands do not see. */
+export interface HiddenFile {
+  readonly path: string;
+  /** It is the user's own, and hidden whole. Installed files and settings that only lost their credentials are not. */
+  readonly isOwn: boolean;
+  /** It is source code that was taken for a secret. */
+  readonly isCode: boolean;
+  /** Outside the sandbox, git would list it as changed. */
+  readonly isChanged: boolean;
 }
 
 /** All that a back end needs to start one command. */
 export interface LaunchOptions {
   readonly view: SandboxView;
-  readonly masks: Masks;
+  readonly masks: Pick<Masks, "layer" | "files" | "folders" | "sockets">;
   /** An empty folder that belongs to this run. */
   readonly scratch: string;
   /** The scratch folder of an earlier run, whose writes this one is to see. */
@@ -81,12 +103,31 @@ export interface WriteLocations {
   readonly provided: readonly string[];
 }
 
+/** A command that has ended in the sandbox, and all that it did there. */
+export interface EndedRun<T = unknown> extends WriteLocations {
+  readonly ended: T;
+  /** The file system's time just before the command started. */
+  readonly startedAt: number;
+  readonly view: SandboxView;
+  readonly masks: Masks;
+  readonly hidden: readonly HiddenFile[];
+  /** Says which of these paths the command could not see when it ended. */
+  missingAmong(paths: readonly string[]): Promise<string[]>;
+  /** False only if it is certain that nobody has removed a real file at this path since the command started. */
+  mayHaveVanished(path: string): boolean;
+}
+
+/** Whether the conversation has written the file at this real path. */
+export type HasWritten = (real: string) => boolean;
+
 export interface BackEnd {
   /** The name to show, such as `bubblewrap 0.11.0`. */
   readonly name: string;
   /** With overlays, secrets are replaced and writes are dropped. Without them, both are refused. */
   readonly hasOverlays: boolean;
   launch(launch: LaunchOptions): { program: Program; writes: WriteLocations };
+  /** Suggests a fix for the most likely reason why it cannot start. */
+  remedy?(): string;
 }
 
 /** Why there is no sandbox on this machine, and how to get one. */

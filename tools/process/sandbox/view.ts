@@ -1,14 +1,14 @@
 import { existsSync } from "node:fs";
 import { homedir } from "node:os";
 import { basename, dirname, join, resolve } from "node:path";
-import { readTextOrEmpty, statsOf } from "../../../src/workspace/disk.ts";
+import { readTextOrEmpty } from "../../../src/workspace/disk.ts";
 import { identify, isWithin } from "../../../src/workspace/identity.ts";
 import { projectRoot } from "../../../src/workspace/project.ts";
-import type { Secrets } from "../../../src/workspace/secrets.ts";
-import { gitSettingsFiles } from "./credentials.ts";
+import { Secrets } from "../../../src/workspace/secrets.ts";
+import { isWithinAny, realOf, stampOf } from "./paths.ts";
 import { isCommonFolder, programFolders } from "./programs.ts";
 import { repositoryAt } from "./repository.ts";
-import { cacheHome, foldersIn, toolchainFolders } from "./toolchains.ts";
+import { cacheHome, foldersIn, gitSettingsFiles, toolchainFolders } from "./toolchains.ts";
 import type { SandboxOptions, SandboxUnavailable, SandboxView } from "./types.ts";
 
 const MACOS_FOLDERS = "/System /usr /bin /sbin /opt /Library /Applications /etc /var/db /var/select /nix".split(" ");
@@ -21,10 +21,9 @@ const LINUX_FOLDERS = [
 /** These belong to the sandbox itself, so no folder of the host can take their place. */
 const RESERVED = /^\/(proc|dev|run|tmp|var|var\/tmp)?$|^\/proc\//;
 
-const realOf = (path: string): string => identify("/", path).real;
-
 /** Decides what a sandboxed command sees. */
-export function viewOf({ workspace, read = [] }: SandboxOptions, secrets: Secrets): SandboxView | SandboxUnavailable {
+export function viewOf(options: SandboxOptions): SandboxView | SandboxUnavailable {
+  const { workspace, read = [] } = options;
   const home = realOf(homedir());
   const mayShow = (real: string): boolean => !isWithin(real, home) && !RESERVED.test(real);
   if (!mayShow(workspace)) {
@@ -33,6 +32,7 @@ export function viewOf({ workspace, read = [] }: SandboxOptions, secrets: Secret
   }
   // A repository of dotfiles has its top at HOME.
   const root = [projectRoot(workspace)].find(mayShow) ?? workspace;
+  const [secrets, stamp] = [new Secrets(projectRoot(workspace)), viewStamp(options, root)];
   const aliases = new Map([[homedir(), home]]);
   // The user may have entered the workspace through a symlink, and so may name it that way.
   const { PWD } = process.env;
@@ -40,19 +40,16 @@ export function viewOf({ workspace, read = [] }: SandboxOptions, secrets: Secret
   const shown = [root];
   /** Shows each allowed path that exists and is not visible yet, and returns their real paths, outermost first. */
   const add = (paths: readonly string[], isAllowed: (real: string) => boolean): string[] => {
-    const found = paths.filter((path) => existsSync(path)).map((path) => identify("/", path));
-    return found
-      .filter(({ real }) => isAllowed(real))
-      .sort((a, b) => a.real.length - b.real.length)
-      .flatMap(({ real, links }) => {
-        for (const link of links) aliases.set(link, realOf(link));
-        // If HOME lies inside a system folder, showing that folder does not show HOME.
-        const covers = (folder: string): boolean =>
-          isWithin(folder, real) && (mayShow(folder) || !isWithin(home, real));
-        if (shown.some(covers)) return [];
-        shown.push(real);
-        return [real];
-      });
+    const found = paths.filter(existsSync).map((path) => identify("/", path));
+    const allowed = found.filter(({ real }) => isAllowed(real));
+    const countBefore = shown.length;
+    for (const { real, links } of allowed.sort((a, b) => a.real.length - b.real.length)) {
+      for (const link of links) aliases.set(link, realOf(link));
+      // If HOME lies inside a system folder, showing that folder does not show HOME.
+      const covering = isWithin(home, real) ? shown.filter(mayShow) : shown;
+      if (!isWithinAny(covering, real)) shown.push(real);
+    }
+    return shown.slice(countBefore);
   };
 
   const system = add(process.platform === "darwin" ? MACOS_FOLDERS : LINUX_FOLDERS, () => true);
@@ -66,16 +63,14 @@ export function viewOf({ workspace, read = [] }: SandboxOptions, secrets: Secret
   const isToolchain = (real: string): boolean =>
     mayShow(real) && !isWithin(real, root) && !isCommonFolder(real, home) && !secrets.hasFolder(real);
   const loose = [...programs.loose, ...libraries, ...linked.filter((path) => basename(path) === "node_modules")];
-  const toolchains = add(
-    [...installed, ...programs.installations, ...loose, ...packageCaches, ...buildCaches, ...linked],
-    isToolchain,
-  );
+  const wanted = [...installed, ...programs.installations, ...loose, ...packageCaches, ...buildCaches, ...linked];
+  const toolchains = add(wanted, isToolchain);
   for (const link of programs.links) aliases.set(link, realOf(link));
   const among = (paths: readonly string[]): string[] =>
-    [...new Set(paths.filter((path) => existsSync(path)).map(realOf))].filter((real) => toolchains.includes(real));
+    [...new Set(paths.filter(existsSync).map(realOf))].filter((real) => toolchains.includes(real));
   const installations = among(installed);
   return {
-    ...{ workspace, root, home, system, extra, gitFolders, toolchains, aliases },
+    ...{ options, secrets, stamp, workspace, root, home, system, extra, gitFolders, toolchains, aliases },
     cacheHome: realOf(cacheHome()),
     searched: among(loose).filter((folder) => !installations.includes(folder)),
     packageCaches: among(packageCaches),
@@ -84,16 +79,19 @@ export function viewOf({ workspace, read = [] }: SandboxOptions, secrets: Secret
 }
 
 /** A fingerprint that changes whenever `viewOf` may give another view, as after a program was installed. */
-export function viewStamp({ workspace, root }: SandboxView, { read = [] }: SandboxOptions): string {
-  const times = [...foldersIn(process.env.PATH), ...gitSettingsFiles()].map((path) => statsOf(realOf(path))?.ctimeMs);
+export function viewStamp({ workspace, read = [] }: SandboxOptions, root: string): string {
+  const times = stampOf([...foldersIn(process.env.PATH), ...gitSettingsFiles()].map(realOf));
   const folders = [...Object.values(toolchainFolders()).flat(), ...read, join(root, ".git")];
-  return JSON.stringify([times, folders.filter((path) => existsSync(path)), linkedFrom(workspace, root)]);
+  return JSON.stringify([times, folders.filter(existsSync), linkedFrom(workspace, root)]);
 }
 
 /** All the files and folders of a view. */
 export function shownIn({ root, system, extra, gitFolders, toolchains }: SandboxView): string[] {
   return [...system, ...toolchains, ...gitFolders, ...extra, root];
 }
+
+/** The folders of a view in which the user keeps files of their own. */
+export const ownFoldersOf = ({ root, extra, searched }: SandboxView): string[] => [root, ...extra, ...searched];
 
 /** Whether a real path lies within the view. Masks may still hide it. */
 export function isInView(view: SandboxView, real: string): boolean {
