@@ -1,16 +1,11 @@
-// Finds programs, and runs the short ones that the agent needs for itself.
-
-import { type ExecFileOptionsWithStringEncoding, execFile, spawn } from "node:child_process";
+import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { constants, existsSync, statSync } from "node:fs";
 import { delimiter, isAbsolute, join, resolve } from "node:path";
 import { buffer } from "node:stream/consumers";
-import { codeOf, messageOf } from "../../src/contract/errors.ts";
+import { codeOf } from "../../src/contract/errors.ts";
 import { canAccess } from "../../src/workspace/files.ts";
 import { pathOutsideProject } from "../../src/workspace/project.ts";
-import { SYSTEM_PATH } from "./environment.ts";
-
-const MAX_OUTPUT_BYTES = 2 ** 28;
 
 /** Finds the first of these names or paths that can be run. Relative folders on PATH are skipped as the project's. */
 export function findProgram(...names: string[]): string | undefined {
@@ -34,25 +29,6 @@ export function whyNotStarted(error: unknown, file: string, cwd: string): string
   return file.includes("/") && existsSync(resolve(cwd, file))
     ? "its interpreter was not found. Check its #! line, and that its lines end in LF, not CRLF"
     : `it was not found from ${cwd}`;
-}
-
-/** `code` is the exit code, or the system's code for why the program did not start. */
-type HelperResult = { code?: number | string | null; stdout: string; stderr: string };
-
-/** Runs a program to its end, by default with no variable but the system's PATH. It never rejects. */
-export function runHelper(
-  file: string,
-  args: readonly string[],
-  { input, ...options }: Partial<ExecFileOptionsWithStringEncoding> & { input?: string | Buffer } = {},
-): Promise<HelperResult> {
-  const defaults = { env: { PATH: SYSTEM_PATH }, encoding: "utf8", maxBuffer: MAX_OUTPUT_BYTES } as const;
-  return new Promise<HelperResult>((resolve) => {
-    const { stdin } = execFile(file, args, { ...defaults, ...options }, (error, stdout, stderr) =>
-      resolve({ code: error ? error.code : 0, stdout: stdout.replace(/\n$/, ""), stderr }),
-    );
-    // The program may end without reading its input.
-    stdin?.on("error", () => {}).end(input);
-  }).catch((error) => ({ code: codeOf(error), stdout: "", stderr: messageOf(error) }));
 }
 
 /** Starts the native ripgrep or, in a program that has bundled the library without it, the WebAssembly build. */

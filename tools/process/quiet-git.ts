@@ -1,9 +1,9 @@
+import { execFile } from "node:child_process";
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { shellQuoted } from "../../src/contract/text.ts";
 import { pathOutsideProject } from "../../src/workspace/project.ts";
 import { childEnvironment } from "./environment.ts";
-import { runHelper } from "./find-program.ts";
 
 /** A repository's config can name programs for git to run. These settings switch off all of them but the filters. */
 const NO_PROGRAMS = [
@@ -14,7 +14,7 @@ const NO_PROGRAMS = [
   "safe.bareRepository=explicit",
   "core.quotePath=false",
 ];
-const TIMEOUT_MS = 10_000;
+const LIMITS = { timeout: 10_000, maxBuffer: 2 ** 28 };
 
 /** The variables under which git takes no lock, fetches nothing, and runs no hook and none of these filters. */
 export function quietGitEnvironment(filters: readonly string[] = []): Record<string, string> {
@@ -39,15 +39,23 @@ interface GitOptions {
   readonly signal?: AbortSignal;
 }
 
-/** Runs git for the agent itself. Returns its output, or undefined if it failed. Exit code 1 means "none found". */
-export async function quietGit(
+/**
+ * Runs git for the agent itself. Returns its output, or undefined if it failed. Exit code 1 means "none found".
+ * The first request waits for git, so this does without execa, which takes longer to load than git takes to run.
+ */
+export function quietGit(
   cwd: string,
   args: readonly string[],
   { input, env: added, filters, signal }: GitOptions = {},
 ): Promise<string | undefined> {
   const env = { ...childEnvironment(), PATH: pathOutsideProject(cwd), ...quietGitEnvironment(filters), ...added };
-  const { code, stdout } = await runHelper("git", args, { cwd, env, input, signal, timeout: TIMEOUT_MS });
-  return code === 0 || code === 1 ? stdout : undefined;
+  return new Promise<string | undefined>((resolve) => {
+    const { stdin } = execFile("git", args, { cwd, env, signal, ...LIMITS }, (error, stdout) =>
+      resolve(!error || error.code === 1 ? stdout.replace(/\n$/, "") : undefined),
+    );
+    // Git may end without reading its input.
+    stdin?.on("error", () => {}).end(input);
+  }).catch(() => undefined);
 }
 
 /** Splits output whose records end in NUL characters. */

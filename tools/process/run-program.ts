@@ -1,5 +1,3 @@
-import { type ChildProcess, spawn } from "node:child_process";
-import { once } from "node:events";
 import { closeSync } from "node:fs";
 import { messageOf } from "../../src/contract/errors.ts";
 import type { ToolContext, ToolOutput } from "../../src/contract/tool.ts";
@@ -11,6 +9,8 @@ import { adoptGroup, endGroup, signalGroup } from "./groups.ts";
 import { OutputCapture } from "./output-capture.ts";
 import { credentialFilter } from "./own-credentials.ts";
 import { openPipe, prepareSparePipes } from "./pipes.ts";
+
+const DETACHED = { detached: true, extendEnv: false, reject: false, buffer: false } as const;
 
 export interface Program {
   readonly file: string;
@@ -63,6 +63,7 @@ export type RunContext = Pick<ToolContext, "root" | "signal" | "outputPath" | "p
 
 /** Does the slow part of a first run ahead of time, while the reply that asks for it is still streaming. */
 export async function warmUp(): Promise<void> {
+  await import("execa");
   prepareSparePipes();
 }
 
@@ -79,6 +80,7 @@ export function outputOf({ capture, code, note }: ProgramExit): ToolOutput {
 /** Runs a program until it exits, its time is up or the call is interrupted. */
 export async function runProgram(program: Program, options: RunOptions, context: RunContext): Promise<ProgramExit> {
   const { root, agent, signal } = context;
+  await import("execa");
   signal.throwIfAborted();
   const capture = new OutputCapture(context);
   const onOutput = (bytes: Buffer): void => capture.add(bytes);
@@ -102,6 +104,7 @@ export async function endingOf(
 
 /** Starts a program in the workspace, in its own process group and with no terminal. It throws if that fails. */
 export async function startProgram({ file, args, env }: Program, options: StartOptions): Promise<StartedProgram> {
+  const { execa } = await import("execa");
   const { root, onReport, keepsStdinOpen } = options;
   // Stdin is a file, because `cat /dev/stdin` would fail on a socket, and block on a FIFO.
   const input = options.input === undefined ? undefined : openUnlinked(options.input);
@@ -110,27 +113,29 @@ export async function startProgram({ file, args, env }: Program, options: StartO
   const reports = onReport ? [openPipe((bytes) => onReport(bytes.toString()))] : [];
   // Where stdout and stderr share one pipe, their lines stay in order.
   const ends = [outputs.at(0), outputs.at(-1), ...reports].map((pipe) => pipe?.childEnd);
-  const stdin = input ?? (keepsStdinOpen ? "pipe" : "ignore");
-  let child: ChildProcess;
-  let pid: number;
+  // execa takes any descriptor, though its types know only the first few.
+  const stdio = [input ?? (keepsStdinOpen ? "pipe" : "ignore"), ...ends] as [0, 1, 2];
+  const start = () => execa(file, args, { cwd: root, env, stdio, ...DETACHED });
+  let child: ReturnType<typeof start>;
   try {
-    child = spawn(file, args, { cwd: root, env, detached: true, stdio: [stdin, ...ends] });
-    if (child.pid === undefined) throw (await once(child, "error"))[0];
-    pid = child.pid;
-  } catch (error) {
-    throw new Error(`${file} could not be started: ${whyNotStarted(error, file, root) ?? messageOf(error)}.`);
+    child = start();
   } finally {
     for (const descriptor of new Set([input, ...ends])) if (descriptor !== undefined) closeSync(descriptor);
+  }
+  const { pid } = child;
+  if (!pid) {
+    const result = await child;
+    throw new Error(`${file} could not be started: ${whyNotStarted(result, file, root) ?? messageOf(result.cause)}.`);
   }
 
   adoptGroup(pid, options.agent);
   let stopped: string | undefined;
-  const ended = once(child, "exit").then(([code, signal]): ProgramEnding => {
+  const ended = child.then(({ signal, exitCode: code }): ProgramEnding => {
     // The children of a stopped program must not go on changing files while later calls run.
     if (stopped) signalGroup(pid, "SIGKILL");
     for (const pipe of [...outputs, ...reports]) pipe.drain();
     for (const filter of filters) filter.flush();
-    if (stopped || signal) return { signal: signal ?? undefined, note: stopped ?? `Killed by ${signal}.` };
+    if (stopped || signal) return { signal, note: stopped ?? `Killed by ${signal}.` };
     return { code, note: code === 0 ? undefined : `Exit code ${code}.` };
   });
   const stop = (why: string): void => {

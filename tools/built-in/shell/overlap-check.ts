@@ -5,7 +5,6 @@ import type { ToolContext } from "../../../src/contract/tool.ts";
 import { statsOf } from "../../../src/workspace/disk.ts";
 import { temporaryFolder } from "../../../src/workspace/folders.ts";
 import { pathOutsideProject } from "../../../src/workspace/project.ts";
-import { runHelper } from "../../process/find-program.ts";
 import { recordsOf } from "../../process/quiet-git.ts";
 import { CACHE } from "../../process/sandbox/changes.ts";
 import { listOf } from "../../process/sandbox/dropped.ts";
@@ -63,9 +62,14 @@ function startPeriod(): OverlapPeriod {
 }
 
 async function changedSince(stamp: string, workspace: string): Promise<string[]> {
+  const { execa } = await import("../../process/execa.ts");
   const skipped = ["(", "-name", "node_modules", "-o", "-path", "*/.git/objects", ")", "-prune"];
-  const options = { env: { PATH: pathOutsideProject(workspace) }, timeout: SEARCH_MS };
-  const { stdout } = await runHelper("find", [workspace, ...skipped, "-o", "-cnewer", stamp, "-print0"], options);
+  const { stdout } = await execa("find", [workspace, ...skipped, "-o", "-cnewer", stamp, "-print0"], {
+    env: { PATH: pathOutsideProject(workspace) },
+    stdin: "ignore",
+    timeout: SEARCH_MS,
+    reject: false,
+  });
   const isCache = (path: string): boolean =>
     path.length > workspace.length && (CACHE.test(path) || isCache(join(path, "..")));
   const found = recordsOf(stdout);

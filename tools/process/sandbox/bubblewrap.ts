@@ -15,8 +15,8 @@ import { dirname, join } from "node:path";
 import { digestOf } from "../../../src/workspace/digest.ts";
 import { onDisk, readTextOrEmpty, statsOf } from "../../../src/workspace/disk.ts";
 import { isWithin } from "../../../src/workspace/identity.ts";
-import { inheritedVariables } from "../environment.ts";
-import { programOutsideProject, runHelper } from "../find-program.ts";
+import { runQuietly } from "../execa.ts";
+import { programOutsideProject } from "../find-program.ts";
 import { FOLDER_MARK } from "./mask-layer.ts";
 import { isFolderAt, isWithinAny, makeFolders, realOf } from "./paths.ts";
 import { layerOf } from "./scratch.ts";
@@ -29,17 +29,17 @@ export async function findBubblewrap(workspace: string): Promise<BackEnd | Sandb
   const bwrap = programOutsideProject("bwrap", workspace);
   if (!bwrap) return { reason: "bubblewrap is not installed", remedy: installCommand("bubblewrap") };
   const [unshare, mount] = ["unshare", "mount"].map((name) => programOutsideProject(name, workspace));
-  const options = { env: inheritedVariables() };
+  const options = { extendEnv: true };
   const [{ stdout }, trial] = await Promise.all([
-    runHelper(bwrap, ["--version"], options),
-    unshare && mount ? runHelper(unshare, ["-Urm", mount, "-n", "-t", "tmpfs", "none", "/tmp"], options) : undefined,
+    runQuietly(bwrap, ["--version"], options),
+    unshare && mount ? runQuietly(unshare, ["-Urm", mount, "-n", "-t", "tmpfs", "none", "/tmp"], options) : undefined,
   ]);
-  const [, major = 0, minor = 0] = /(\d+)\.(\d+)/.exec(stdout)?.map(Number) ?? [];
+  const [, major = 0, minor = 0] = /(\d+)\.(\d+)/.exec(stdout ?? "")?.map(Number) ?? [];
   if (major === 0 && minor < 6)
     return { reason: `${stdout || bwrap} is older than 0.6`, remedy: installCommand("bubblewrap") };
   const hasOverlayOptions = major > 0 || minor >= 11;
   // Where AppArmor allows namespaces to bubblewrap alone, its own, slower overlays have to do.
-  const mountsFirst = !hasOverlayOptions || trial?.code === 0;
+  const mountsFirst = !hasOverlayOptions || trial?.exitCode === 0;
   if (!hasOverlayOptions && !(unshare && mount))
     return { reason: `${stdout} needs the programs unshare and mount`, remedy: installCommand("util-linux") };
 

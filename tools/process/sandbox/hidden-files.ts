@@ -7,7 +7,9 @@ import { entriesOf, type FolderEntry, onDisk, statsOf } from "../../../src/works
 import { identify, isWithin } from "../../../src/workspace/identity.ts";
 import { holdsPrivateKey, KEY_HINTS, MAX_KEY_FILE_BYTES } from "../../../src/workspace/private-key.ts";
 import { isExampleOrFixture, isSourceCode, looksSecret } from "../../../src/workspace/secrets.ts";
-import { ripgrepOutput, runHelper } from "../find-program.ts";
+import { SYSTEM_PATH } from "../environment.ts";
+import { runQuietly } from "../execa.ts";
+import { ripgrepOutput } from "../find-program.ts";
 import { recordsOf } from "../quiet-git.ts";
 import { holdsCredentials, MIXED_SETTINGS } from "./credentials.ts";
 import { FolderWatch } from "./folder-watch.ts";
@@ -231,7 +233,8 @@ export function hasOtherNames(path: string): boolean {
 /** Finds the hard links to these files in the user's own folders. */
 export async function hardLinksTo(files: readonly string[], view: SandboxView): Promise<string[]> {
   const tests = files.flatMap((path) => ["-o", "-inum", `${statsOf(path)?.ino}`]).slice(1);
-  const { stdout } = await runHelper("find", [...ownFoldersOf(view), "-type", "f", "(", ...tests, ")", "-print0"]);
+  const args = [...ownFoldersOf(view), "-type", "f", "(", ...tests, ")", "-print0"];
+  const { stdout } = await runQuietly("find", args, { env: { PATH: SYSTEM_PATH } });
   const inodes = new Set(files.map((path) => identify("/", path).inode));
   return recordsOf(stdout).filter((path) => inodes.has(identify("/", path).inode));
 }

@@ -4,7 +4,8 @@ import { messageOf } from "../../../src/contract/errors.ts";
 import type { DroppedFile } from "../../../src/contract/footprint.ts";
 import { onDisk } from "../../../src/workspace/disk.ts";
 import { cacheFolder, temporaryFolder } from "../../../src/workspace/folders.ts";
-import { programOutsideProject, runHelper } from "../find-program.ts";
+import { runQuietly } from "../execa.ts";
+import { programOutsideProject } from "../find-program.ts";
 import { recordsOf } from "../quiet-git.ts";
 import type { Program } from "../run-program.ts";
 import { findBubblewrap } from "./bubblewrap.ts";
@@ -200,15 +201,18 @@ export class Sandbox {
     const script = `while IFS= read -r -d '' path; do [ -e "$path" ] || [ -L "$path" ] || printf '%s\\0' "$path"; done`;
     const input = onDisk(paths.map((path) => `${path}\0`).join(""));
     // The command may have left symlinks in its HOME, so this run reuses only its layers.
-    const { stdout, stderr, code } = await this.#scratch.lend((scratch) => {
+    const { stdout, stderr, failed } = await this.#scratch.lend(async (scratch) => {
       const argv = [this.#bash, "--norc", "-c", script];
       const view = { ...launch.view, workspace: "/" };
       const { program } = this.backEnd.launch({ ...launch, view, scratch, layersOf: launch.scratch, argv });
-      return runHelper(program.file, program.args, { env: program.env, input, encoding: "latin1" });
+      return await runQuietly(program.file, program.args, {
+        env: program.env,
+        stdin: "pipe",
+        input,
+        encoding: "latin1",
+      });
     });
-    if (code === 0) return recordsOf(stdout).map(decodedPath);
-    throw new Error(
-      `It ran in the sandbox, and its changes were dropped, but they could not be listed: ${stderr.trimEnd()}`,
-    );
+    if (!failed) return recordsOf(stdout).map(decodedPath);
+    throw new Error(`It ran in the sandbox, and its changes were dropped, but they could not be listed: ${stderr}`);
   }
 }

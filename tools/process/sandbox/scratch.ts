@@ -12,7 +12,7 @@ import { isWithin } from "../../../src/workspace/identity.ts";
 import { isAlive } from "../../../src/workspace/lock.ts";
 import { offExit, onExit } from "../../../src/workspace/on-exit.ts";
 import { SYSTEM_PATH } from "../environment.ts";
-import { runHelper } from "../find-program.ts";
+import { execa } from "../execa.ts";
 import { type Difference, isWhiteout } from "./changes.ts";
 import { holdsFile, isFolderAt, makeFolders, pathsIn, realOf } from "./paths.ts";
 import type { EndedRun, SandboxView } from "./types.ts";
@@ -204,8 +204,7 @@ function mergeInto(folder: string, upper: string): void {
 /** Across file systems, `cp` keeps the hard links and the exact times that build tools compare. */
 async function move(from: string, to: string): Promise<void> {
   if (attempt(() => renameSync(from, to) ?? true)) return;
-  const { code, stderr } = await runHelper("cp", ["-dR", "--preserve=mode,timestamps", "--", from, to]);
-  if (code !== 0) throw new Error(stderr);
+  await execa("cp", ["-dR", "--preserve=mode,timestamps", "--", from, to], QUIETLY);
 }
 
 /** The whole cache if its workspace is gone or has not been used for long, and otherwise what a crash has left in it. */

@@ -3,7 +3,7 @@ import { closeSync, mkdirSync, mkdtempSync, openSync, rmSync, symlinkSync, write
 import { createServer, type Server } from "node:net";
 import { dirname, join } from "node:path";
 import { readTextOrEmpty } from "../../../src/workspace/disk.ts";
-import { runHelper } from "../find-program.ts";
+import { runQuietly } from "../execa.ts";
 import { PLACEHOLDER } from "./mask-layer.ts";
 import { pidNamespace } from "./scratch.ts";
 import type { BackEnd, LaunchOptions, SandboxUnavailable } from "./types.ts";
@@ -57,9 +57,9 @@ export async function selfTest(
       argv: [process.execPath, "-e", PROBE, folder, `${portOf(network)}`, `${process.pid}`, pidNamespace()],
     });
     const options = { cwd: launch.view.workspace, env: program.env, timeout: TIMEOUT_MS };
-    const { stdout, stderr } = await runHelper(program.file, program.args, options);
-    if (!stdout.startsWith("walls:")) {
-      const answer = stderr.trim().split("\n")[0] || "it gave no answer";
+    const { stdout, stderr } = await runQuietly(program.file, program.args, options);
+    if (!stdout?.startsWith("walls:")) {
+      const answer = stderr?.trim().split("\n")[0] || "it gave no answer";
       return { reason: `${backEnd.name} cannot start here (${answer})`, remedy: backEnd.remedy?.() };
     }
     const lasted = [plain, outside].some((path) => readTextOrEmpty(path) !== "real");
