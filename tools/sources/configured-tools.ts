@@ -20,20 +20,20 @@ export interface ConfiguredTools {
   close(): Promise<void>;
 }
 
+type Context = SourceContext & { readonly root: string };
+
 /** Resolves once the modules have loaded, since rules and `--tools` are checked against their names. */
-export async function openConfiguredTools(config: Config, given: SourceContext): Promise<ConfiguredTools> {
+export async function openConfiguredTools(config: Config, given: Context): Promise<ConfiguredTools> {
+  const { root: workspace, changed } = given;
   const warned = new Set<string>();
   let isClosed = false;
-  const context: SourceContext = {
-    ...given,
-    warn(text) {
-      if (!isClosed && !warned.has(text)) given.warn(text);
-      warned.add(text);
-    },
+  const warn = (text: string): void => {
+    if (!isClosed && !warned.has(text)) given.warn(text);
+    warned.add(text);
   };
   const scripts = Object.entries(config.tools ?? {}).map(([name, spec]) => ({ spec, tools: [scriptTool(name, spec)] }));
-  const modules = (config.modules ?? []).map((spec) => openModule(spec, context));
-  const servers = Object.entries(config.mcp ?? {}).map(([name, spec]) => new McpServer(name, spec, context));
+  const modules = (config.modules ?? []).map((spec) => openModule(spec, { changed, warn }));
+  const servers = Object.entries(config.mcp ?? {}).map(([name, spec]) => new McpServer(name, spec, { changed, warn }));
   const sources = [...modules, ...servers];
   const close = async (): Promise<void> => {
     isClosed = true;
@@ -49,16 +49,16 @@ export async function openConfiguredTools(config: Config, given: SourceContext):
   const waitFor = async ({ name, started }: ToolSource): Promise<void> => {
     const isUp = started.then(() => true);
     if (await within(waitS * 1000, isUp)) return;
-    context.warn(`${name} is still starting after ${waitS} s. Its tools will be offered once it is ready.`);
+    warn(`${name} is still starting after ${waitS} s. Its tools will be offered once it is ready.`);
   };
   const settled = Promise.all(servers.map(waitFor)).then(() => {});
   await Promise.all(modules.map(waitFor));
 
   const own = (): UserTool[] =>
-    [...scripts, ...sources.map((source) => ({ spec: source.spec, tools: source.tools() }))].flatMap(
-      ({ spec, tools }) => tools.map((tool) => inToolFolder(tool, { ...spec, workspace: given.root })),
+    [...scripts, ...sources].flatMap(({ spec, tools }) =>
+      tools.map((tool) => inToolFolder(tool, { ...spec, workspace })),
     );
-  return { settled, close, beside: (builtIn, { each }) => selectOffered(own(), builtIn, each, context.warn) };
+  return { settled, close, beside: (builtIn, { each }) => selectOffered(own(), builtIn, each, warn) };
 }
 
 /** Leaves out repeated names, and drops `strict` past the API's limits. Either would make the API refuse every request. */

@@ -72,12 +72,12 @@ async function remoteServer(name: string, flags: Flags): Promise<{ spec: Resolve
 async function statusOf(name: string, spec: Resolved<ServerConfig>): Promise<ServerStatus> {
   if (spec.disabled) return { name, status: "disabled" };
   const warnings: string[] = [];
-  const server = new McpServer(name, spec, { root: spec.root, warn: (text) => warnings.push(text), changed() {} });
+  const server = new McpServer(name, spec, { warn: (text) => warnings.push(text), changed() {} });
   await server.started;
   await server.close();
   const error = server.failure;
   for (const warning of warnings) if (warning !== error) printWarning(warning);
-  return error ? { name, status: "failed", error } : { name, status: "up", tools: server.tools().length };
+  return error ? { name, status: "failed", error } : { name, status: "up", tools: server.tools.length };
 }
 
 function describe(server: ServerStatus): string {

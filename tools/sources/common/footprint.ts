@@ -15,40 +15,32 @@ import {
 import type { Mention, Tool } from "../../../src/contract/tool.ts";
 import type { Input } from "./input.ts";
 
-type Declared = Pick<ToolSettings, "reads" | "writes">;
-
 const FILE = /^file:\s*/i;
 
-/** The footprint of one call, from templates such as `host:{host}`. `own` lists the files of the tool's code. */
-export const templateFootprint = (
-  declared: Declared,
-  names: string[],
-  input: Input,
-  own: readonly string[],
-): Footprint => footprintOf(declared, own, FILE, (template) => resourcesOf(template, names, input));
-
-/** The footprint that a tool's `footprint` function returned. Braces and stars inside a resource are plain text here. */
-export const literalFootprint = (stated: Declared, own: readonly string[]): Footprint =>
-  footprintOf(stated, own, /^file:/, (text) => {
-    if (text === "*") return [EVERYTHING];
-    return [text.startsWith("file:") ? file(text.slice("file:".length)) : key(text)];
-  });
-
-/** Adds the tool's own code to what a call reads. A tool that names no file at all may read any of them. */
-function footprintOf(
-  declared: Declared,
-  own: readonly string[],
-  fileMark: RegExp,
-  resolve: (text: string) => Resource[],
-): Footprint {
+/**
+ * The footprint of one call. With `values`, the resources are templates such as `host:{host}`. Without them, as when a
+ * tool's `footprint` function has returned them, braces and stars are plain text. `own` lists the files of its code.
+ */
+export function footprintOf(declared: ToolSettings, own: readonly string[], values?: Values): Footprint {
   const { reads = [], writes } = declared;
   if (!declared.reads && !writes) return UNKNOWN;
-  const namesFiles = [...reads, ...(writes ?? [])].some((text) => fileMark.test(text));
-  const implied = namesFiles ? own.map((path): Resource => ({ kind: "path", path, own: true })) : [EVERY_PATH];
+  const resolve = (text: string): Resource[] => (values ? resourcesOf(text, values) : [literalResource(text)]);
+  const isFile = (text: string): boolean => (values ? FILE.test(text) : text.startsWith("file:"));
+  // A call also reads the tool's own code. A tool that names no file at all may read any of them.
+  const ownCode = own.map((path): Resource => ({ kind: "path", path, own: true }));
+  const implied = reads.some(isFile) || writes?.some(isFile) ? ownCode : [EVERY_PATH];
   return { reads: [...reads.flatMap(resolve), ...implied], ...(writes && { writes: writes.flatMap(resolve) }) };
 }
 
-function resourcesOf(template: string, names: readonly string[], input: Input): Resource[] {
+/** The names of a tool's inputs, and what one call gives them. */
+type Values = { readonly names: readonly string[]; readonly input: Input };
+
+function literalResource(text: string): Resource {
+  if (text === "*") return EVERYTHING;
+  return text.startsWith("file:") ? file(text.slice("file:".length)) : key(text);
+}
+
+function resourcesOf(template: string, { names, input }: Values): Resource[] {
   // If an input is left out, we cannot know what the template stands for, so it stands for everything of its kind.
   const lacksInput = namesIn(template, names).some((name) => input[name] === undefined || input[name] === null);
   if (!FILE.test(template)) {

@@ -8,7 +8,7 @@ import { type RunnableCall, type Tool, type ToolLimits, ToolUsage } from "../../
 import { propertiesOf } from "../../../src/schema/subschemas.ts";
 import { foldResults } from "../../common/fold.ts";
 import { invalidInput } from "../../common/invalid-input.ts";
-import { templateFootprint } from "./footprint.ts";
+import { footprintOf } from "./footprint.ts";
 import { checkInput, type Input, renamed, summaryOf, type ToolSchema, withDefaults } from "./input.ts";
 
 /** A tool of the user's, before `each` has been applied to it. */
@@ -23,12 +23,11 @@ export interface ToolSource {
   readonly spec: Resolved<object>;
   /** Resolves once it is up or has failed. It never rejects. */
   readonly started: Promise<void>;
-  tools(): readonly UserTool[];
+  readonly tools: readonly UserTool[];
   close(): Promise<void>;
 }
 
 export interface SourceContext {
-  readonly root: string;
   warn(text: string): void;
   /** A source calls this when its list of tools has changed. */
   changed(): void;
@@ -46,10 +45,12 @@ interface ToolParts extends Pick<Tool, "name" | "description" | "origin" | "serv
 
 type CallPlan = Pick<RunnableCall, "run"> & Partial<RunnableCall>;
 
-/** Makes a tool of the user's. It applies the settings that they all share, such as `writes` and `rate`. */
+/** Makes a tool of the user's. It applies the settings that they all share, and throws if one names no input. */
 export function userTool({ schema, settings, files, plan, ...fields }: ToolParts): UserTool {
   const { reads, writes, concurrency, rate, max_failures, approval, each, strict, hasFootprint } = settings;
   const names = Object.keys(propertiesOf(schema.flat));
+  const [fault] = templateFaults(settings, names);
+  if (fault) throw new Error(`${fields.server ? "in the config, " : ""}${keyOf(fault.path)}: ${fault.message}`);
   return {
     ...fields,
     inputSchema: schema.sent,
@@ -67,17 +68,11 @@ export function userTool({ schema, settings, files, plan, ...fields }: ToolParts
     async prepare(raw) {
       const given = checkInput(fields.name, isRecord(raw) ? renamed(raw, schema.originalNames) : raw, schema.validate);
       const filled = withDefaults(given, schema.flat);
-      const footprint = templateFootprint(settings, names, filled, files);
+      const footprint = footprintOf(settings, files, { names, input: filled });
       const summary = summaryOf(given, schema.flat, each);
       return { kind: "runnable", summary, footprint, ...(await plan({ given, filled, footprint })) };
     },
   };
-}
-
-/** Throws if a setting names an input that the tool does not have. `place` says where the settings stand. */
-export function checkTemplates(settings: ToolSettings, { flat }: ToolSchema, place = ""): void {
-  const [fault] = templateFaults(settings, Object.keys(propertiesOf(flat)));
-  if (fault) throw new Error(`${place}${keyOf(fault.path)}: ${fault.message}`);
 }
 
 function touchesText({ reads, writes }: ToolSettings): string {
@@ -109,7 +104,7 @@ const sharingText = (resource: string): string =>
 
 function parseRate(text = ""): ToolLimits["rate"] {
   const [, calls, amount = 1, unit = ""] = RATE.exec(text) ?? [];
-  const seconds = unit.startsWith("h") ? 3600 : unit.startsWith("m") ? 60 : 1;
+  const seconds = { h: 3600, m: 60 }[unit.charAt(0)] ?? 1;
   return calls ? { calls: Number(calls), perMs: Number(amount) * seconds * 1000 } : undefined;
 }
 

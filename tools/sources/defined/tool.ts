@@ -5,9 +5,9 @@ import { textOf } from "../../../src/contract/call.ts";
 import { kindOf } from "../../../src/contract/footprint.ts";
 import { DEFAULT_TIMEOUT_S, type ToolContext, type ToolOutput } from "../../../src/contract/tool.ts";
 import { adaptSchema } from "../common/adapt-schema.ts";
-import { literalFootprint } from "../common/footprint.ts";
+import { footprintOf } from "../common/footprint.ts";
 import { schemaOfInputs } from "../common/input.ts";
-import { checkTemplates, type UserTool, userTool } from "../common/source.ts";
+import { type UserTool, userTool } from "../common/source.ts";
 import type { ToolRequest } from "./definition.ts";
 
 const PREPARE_TIMEOUT_S = 10;
@@ -44,8 +44,6 @@ const footprintData = z.strictObject({ reads: z.array(z.string()).optional(), wr
 export function definedTool(data: unknown, host: ToolHost): UserTool {
   const spec = parseFields(definitionData, data);
   const { name, description, hasFootprint, timeout_s: timeoutS = DEFAULT_TIMEOUT_S } = spec;
-  const schema = spec.schema ? adaptSchema(spec.schema) : schemaOfInputs(spec.input);
-  checkTemplates(spec, schema);
   if (hasFootprint && (spec.reads || spec.writes)) throw new Error("give footprint, or reads and writes, not both.");
 
   const askForFootprint = async (input: unknown): Promise<z.output<typeof footprintData>> => {
@@ -59,14 +57,14 @@ export function definedTool(data: unknown, host: ToolHost): UserTool {
     name,
     description,
     origin: host.origin,
-    schema,
+    schema: spec.schema ? adaptSchema(spec.schema) : schemaOfInputs(spec.input),
     settings: spec,
     files: host.files,
     async plan({ given, filled, footprint: declared }) {
       // A schema library fills in its own defaults. Its own checks run as part of the request for the footprint.
       const input = spec.schema ? given : filled;
       const stated = spec.schema || hasFootprint ? await askForFootprint(input) : {};
-      const footprint = hasFootprint ? literalFootprint(stated, host.files) : declared;
+      const footprint = hasFootprint ? footprintOf(stated, host.files) : declared;
       const isAction = kindOf(footprint) !== "observation";
       return {
         footprint,

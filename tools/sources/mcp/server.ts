@@ -15,12 +15,12 @@ export class McpServer implements ToolSource {
   readonly name: string;
   readonly spec: Resolved<ServerConfig>;
   readonly started: Promise<void>;
+  tools: readonly UserTool[] = [];
   /** Why it could not be started at first. */
   failure: string | undefined;
   readonly #key: string;
   readonly #context: SourceContext;
   readonly #code: TrustedCode;
-  #tools: readonly UserTool[] = [];
   #listed = "";
   #listing: Promise<void> = Promise.resolve();
   #connecting: Promise<Connection> | undefined;
@@ -45,10 +45,6 @@ export class McpServer implements ToolSource {
       this.failure = messageOf(error);
       if (!this.spec.isRequired) this.#context.warn(this.failure);
     });
-  }
-
-  tools(): readonly UserTool[] {
-    return this.#tools;
   }
 
   async close(): Promise<void> {
@@ -97,7 +93,7 @@ export class McpServer implements ToolSource {
       if (text === this.#listed) return;
       this.#listed = text;
       const instructions = connection.client.getInstructions();
-      this.#tools = toolsOf(listed, { key: this.#key, spec: this.spec, instructions, send: this.#send, warn });
+      this.tools = toolsOf(listed, { key: this.#key, spec: this.spec, instructions, send: this.#send, warn });
       changed();
     };
     this.#listing = this.#listing.then(list, list);

@@ -17,7 +17,7 @@ import { matchesPieces } from "../../../src/workspace/glob.ts";
 import { imageOrNote } from "../../common/image.ts";
 import { adaptSchema, apiNames } from "../common/adapt-schema.ts";
 import type { Input } from "../common/input.ts";
-import { checkTemplates, type UserTool, userTool } from "../common/source.ts";
+import { type UserTool, userTool } from "../common/source.ts";
 import { hideSecrets } from "./hide-secrets.ts";
 
 export interface ServerCall {
@@ -87,9 +87,7 @@ function prefixOf(key: string): string {
 
 function mcpTool(name: string, listed: z.output<typeof listedTool>, server: ServerContext): UserTool {
   const { key, spec, instructions, send } = server;
-  const schema = adaptSchema(listed.inputSchema);
   const given = new Map(Object.entries(spec.tools ?? {})).get(listed.name) ?? {};
-  checkTemplates(given, schema, "in the config, ");
   const isReadOnly = listed.annotations.readOnlyHint && !given.reads && !given.writes;
   // Only the server says that such a tool is harmless, and the user has declared nothing about it.
   const isUnreviewed = isReadOnly && given.approval === undefined;
@@ -114,7 +112,7 @@ function mcpTool(name: string, listed: z.output<typeof listedTool>, server: Serv
     description: (isRecognisable ? description : `${listed.name}: ${description}`).toWellFormed(),
     origin: `mcp:${key}`,
     server: { name: key, instructions },
-    schema,
+    schema: adaptSchema(listed.inputSchema),
     settings: isReadOnly ? { ...given, reads: ["*"] } : given,
     // The server's script is not in the footprint, because a running server does not read it again.
     files: [],

@@ -45,7 +45,7 @@ export function openModule(spec: Resolved<{ path: string }>, { warn, changed }: 
     warn(`The module ${shown} is left out: ${reason.replace(/\s+/g, " ")}`);
     void close();
   });
-  return { name: `The module ${shown}`, spec, started, tools: () => tools, close };
+  return { name: `The module ${shown}`, spec, started, tools, close };
 }
 
 /** All calls share one process and its state, until a call blocks or ends that process. Another then joins the list. */

@@ -179,15 +179,13 @@ const controlsIn = (element: Element): Element[] =>
 async function editablesIn(page: Page, roots: readonly Snapshot[]): Promise<Map<SnapshotNode, string>> {
   const found = page.frames().map((frame) => tryWithin(2000, frame.locator("[contenteditable]").evaluateAll(sizesOf)));
   const sizes = (await Promise.all(found)).flatMap((it) => it ?? []);
+  const hasSizeOfEditable = ({ width, height }: PixelSize): boolean =>
+    sizes.some((size) => Math.abs(size.width - width) <= 1 && Math.abs(size.height - height) <= 1);
   const texts = new Map<SnapshotNode, string>();
   const visit = async (node: Snapshot): Promise<void> => {
     if (typeof node === "string") return;
     const { ref, box, children = [] } = node;
-    if (
-      ref &&
-      box &&
-      sizes.some((it) => Math.abs(it.width - box.width) <= 1 && Math.abs(it.height - box.height) <= 1)
-    ) {
+    if (ref && box && hasSizeOfEditable(box)) {
       const text = await tryWithin(5000, page.getByRef(ref).evaluate(editableText));
       if (text !== undefined) texts.set(node, oneLine(text));
     }

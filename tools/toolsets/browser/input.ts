@@ -40,11 +40,8 @@ export async function navigate(call: ActiveCall, input: { url: string }): Promis
   return { url, title: title || undefined, status: isWeb(url) ? tab.status : undefined };
 }
 
-export async function moveTo(
-  { tab, signal }: ActiveCall,
-  { target }: Api.BetaBrowserHoverInput,
-  steps = 1,
-): Promise<void> {
+export async function moveTo(call: ActiveCall, { target }: Api.BetaBrowserHoverInput, steps = 1): Promise<void> {
+  const { tab, signal } = call;
   if (target.type === "ref") {
     await (await tab.elements.locate(target.ref)).locator.hover({ timeout: READY_MS, signal });
   } else {
@@ -137,10 +134,8 @@ const FORMATS = new Map([
 ]);
 
 /** Gives a form's field its value, or says why the field does not have it. */
-export async function setField(
-  { session, tab, signal }: ActiveCall,
-  input: Api.BetaBrowserFormInputInput,
-): Promise<void> {
+export async function setField(call: ActiveCall, input: Api.BetaBrowserFormInputInput): Promise<void> {
+  const { session, tab, signal } = call;
   const { locator } = await tab.elements.locate(input.target.ref);
   const options = { timeout: READY_MS, signal };
   await checkEnabled(locator);

@@ -29,9 +29,11 @@ class Driver extends BetaAbstractComputerToolset20260801 {
   #drawnAt = 0;
 
   protected override async execute({ work }: MemberContext<Result>, name: string): Promise<Result> {
-    if (name === "screenshot" || name === "zoom") await sleep(Math.max(0, this.#drawnAt - performance.now()));
-    else if (name !== "wait") return work().finally(() => (this.#drawnAt = performance.now() + REDRAW_MS));
-    return work();
+    const looks = name === "screenshot" || name === "zoom";
+    if (looks) await sleep(Math.max(0, this.#drawnAt - performance.now()));
+    return work().finally(() => {
+      if (!looks && name !== "wait") this.#drawnAt = performance.now() + REDRAW_MS;
+    });
   }
 }
 
