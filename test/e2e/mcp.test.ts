@@ -145,3 +145,27 @@ test("a pattern matches a server's tools, and another client's spelling of a nam
   expect([start.stdout.match(/^shop__/gm).length, end.stdout.match(/^shop__\w+/gm)]).toEqual([14, ["shop__meet"]]);
   expect([typo.code, foreign.stderr]).toEqual([2, expect.stringContaining("Write it as shop__act.")]);
 });
+
+test("a server that is missing because the project's config was not read is explained by that", async () => {
+  const files = { ".parallel-agent/config.yaml": JSON.stringify({ mcp: { s: awkward({ disabled: true }) } }) };
+  const box = await sandbox([], { files });
+  const list = async (...flags) => (await box.run(["mcp", "list", ...flags])).stdout;
+  const untrusted = "Nothing in .parallel-agent/config.yaml is used until it is trusted. Run `parallel-agent trust`.\n";
+  const [listed, ignoring, login, called] = await Promise.all([
+    list(),
+    list("--no-project"),
+    box.run(["mcp", "login", "s"]),
+    box.run(["tools", "call", "s__echo"]),
+  ]);
+  expect(listed).toBe(`No MCP server is loaded. ${untrusted}`);
+  expect(ignoring).toBe("No MCP server is loaded. --no-project leaves out .parallel-agent/config.yaml.\n");
+  expect(login.stderr).toContain(`There is no MCP server named s. ${untrusted}`);
+  expect(called.stderr).toContain(`There is no tool named s__echo. ${untrusted.trim()}`);
+
+  await box.run(["trust"]);
+  expect((await box.run(["mcp", "logout", "other"])).stderr).toMatch(/There is no MCP server named other\.\n$/);
+  box.write({ ".parallel-agent/config.yaml": "{}" });
+  expect(await list()).toBe(`No MCP server is loaded. ${untrusted}`);
+  await box.run(["trust"]);
+  expect(await list()).toBe("No MCP server is configured.\n");
+});

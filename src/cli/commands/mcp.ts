@@ -15,6 +15,7 @@ import { rootOf } from "../../workspace/project.ts";
 import { EXIT } from "../support/exit.ts";
 import type { Flags } from "../support/flags.ts";
 import { printWarning, report } from "../support/output.ts";
+import { unreadConfigHint } from "../support/unread-config.ts";
 
 type ServerStatus = { readonly name: string } & (
   | { readonly status: "up"; readonly tools: number }
@@ -23,9 +24,11 @@ type ServerStatus = { readonly name: string } & (
 );
 
 export async function list(flags: Flags): Promise<void> {
-  const statuses = await Promise.all([...(await serversOf(flags))].map(([name, spec]) => statusOf(name, spec)));
+  const { servers, hint } = await serversOf(flags);
+  const statuses = await Promise.all([...servers].map(([name, spec]) => statusOf(name, spec)));
   if (statuses.some(({ status }) => status === "failed")) process.exitCode = EXIT.failure;
-  report(flags, statuses, () => statuses.map(describe).join("\n") || "No MCP server is configured.");
+  const none = hint ? `No MCP server is loaded.${hint}` : "No MCP server is configured.";
+  report(flags, statuses, () => statuses.map(describe).join("\n") || visibleLine(none));
 }
 
 export async function login(name: string, flags: Flags): Promise<void> {
@@ -56,15 +59,17 @@ export async function logout(name: string, flags: Flags): Promise<void> {
   );
 }
 
-async function serversOf({ cwd, project = true }: Flags): Promise<Map<string, Resolved<ServerConfig>>> {
-  const { mcp = {} } = await loadConfig({ root: rootOf(cwd), project, warn: printWarning });
-  return new Map(Object.entries(mcp));
+async function serversOf(flags: Flags): Promise<{ servers: Map<string, Resolved<ServerConfig>>; hint: string }> {
+  const [root, project] = [rootOf(flags.cwd), flags.project ?? true];
+  const config = await loadConfig({ root, project, warn: printWarning });
+  return { servers: new Map(Object.entries(config.mcp ?? {})), hint: unreadConfigHint(root, config, project) };
 }
 
 async function remoteServer(name: string, flags: Flags): Promise<{ spec: Resolved<ServerConfig>; url: string }> {
-  const servers = await serversOf(flags);
+  const { servers, hint } = await serversOf(flags);
   const spec = servers.get(name);
-  if (!spec) throw new UsageError(`There is no MCP server named ${name}.${didYouMean(name, [...servers.keys()])}`);
+  if (!spec)
+    throw new UsageError(`There is no MCP server named ${name}.${didYouMean(name, [...servers.keys()])}${hint}`);
   if (!spec.url) throw new UsageError(`${name} has no url. A server on stdio takes its credentials from env.`);
   return { spec, url: addressOf(spec.url) };
 }

@@ -18,6 +18,7 @@ import { readInput } from "../../workspace/input.ts";
 import { complain, EXIT, handleInterrupts } from "../support/exit.ts";
 import { conversationOptionsFrom, type Flags, optionsFrom } from "../support/flags.ts";
 import { printText, printWarning, report, showStatus } from "../support/output.ts";
+import { unreadConfigHint } from "../support/unread-config.ts";
 
 export async function list(flags: Flags): Promise<void> {
   const { rows, text } = await listTools(optionsFrom(flags), printWarning);
@@ -90,9 +91,9 @@ async function runAlone({ runtime, dispatcher, jobs }: AgentCore, name: string, 
   const tool = registry.tools().find((it) => it.name === name);
   if (!tool || tool === batchTool || tool === runProgramTool) await registry.definitions(signals.interrupted);
   if (!names().includes(name)) {
-    throw new UsageError(
-      `There is no tool named ${name}.${didYouMean(name, names())} \`parallel-agent tools list\` shows them all.`,
-    );
+    const { root, config, options } = runtime.settings;
+    const hints = didYouMean(name, names()) + unreadConfigHint(root, config, options.project);
+    throw new UsageError(`There is no tool named ${name}.${hints} \`parallel-agent tools list\` shows them all.`);
   }
   handleInterrupts(interrupt);
   emit({ type: "turn_start" });
