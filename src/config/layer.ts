@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { basename, dirname, isAbsolute, join, resolve } from "node:path";
 import * as z from "zod";
 import { isRecord } from "../contract/json.ts";
-import { withoutComments } from "../contract/pasted-text.ts";
+import { withoutComments } from "../contract/parse-json.ts";
 import { configuredToolAsks } from "../policy/needs.ts";
 import { isFile } from "../workspace/files.ts";
 import { MCP_JSON, PROJECT_CONFIG } from "../workspace/folders.ts";

@@ -14,7 +14,7 @@ import {
 } from "yaml";
 import type * as z from "zod";
 import { messageOf, tryParseJson, UsageError } from "../contract/errors.ts";
-import { withoutComments, withoutFence } from "../contract/pasted-text.ts";
+import { withoutComments, withoutFence } from "../contract/parse-json.ts";
 import { faultsOf, keyOf, withoutUnions } from "./faults.ts";
 
 const MAX_BYTES = 2 ** 20;

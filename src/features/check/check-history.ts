@@ -1,8 +1,7 @@
 import { UsageError } from "../../contract/errors.ts";
 import { type Fields, fieldsOf, isRecord, listOf, toJson } from "../../contract/json.ts";
 import { quoteLongIntegers } from "../../contract/long-integers.ts";
-import { parseJson } from "../../contract/parse-json.ts";
-import { withoutFence } from "../../contract/pasted-text.ts";
+import { parseJson, withoutFence } from "../../contract/parse-json.ts";
 import { callsPerReply } from "../../terminal/text/format.ts";
 import { inputName, readInput } from "../../workspace/input.ts";
 import { type Audit, type AuditOptions, audit } from "./audit.ts";

@@ -7,7 +7,7 @@ import { messageOf } from "../../contract/errors.ts";
 import { isRecord, partOf } from "../../contract/json.ts";
 import { checkFileDepth } from "../../contract/json-limits.ts";
 import type { Prefix } from "../../contract/model.ts";
-import { withoutFence } from "../../contract/pasted-text.ts";
+import { withoutFence } from "../../contract/parse-json.ts";
 import { schemaFaults } from "../../schema/faults.ts";
 import { validatorFor } from "../../schema/validator.ts";
 import type { Matcher } from "./matcher.ts";

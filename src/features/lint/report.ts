@@ -1,8 +1,7 @@
 import type { AgentOptions } from "../../agent/options.ts";
 import { UsageError } from "../../contract/errors.ts";
 import { type Fields, isRecord } from "../../contract/json.ts";
-import { parseJson } from "../../contract/parse-json.ts";
-import { withoutComments, withoutFence } from "../../contract/pasted-text.ts";
+import { parseJson, withoutComments, withoutFence } from "../../contract/parse-json.ts";
 import { matchesText } from "../../policy/rule.ts";
 import { formatCount } from "../../terminal/text/format.ts";
 import { visibleLine } from "../../terminal/text/visible.ts";

@@ -1,8 +1,7 @@
 import { messageOf, UsageError } from "../../contract/errors.ts";
 import type { Warn } from "../../contract/event.ts";
 import { checkFileDepth } from "../../contract/json-limits.ts";
-import { syntaxFault } from "../../contract/parse-json.ts";
-import { withoutFence } from "../../contract/pasted-text.ts";
+import { syntaxFault, withoutFence } from "../../contract/parse-json.ts";
 import { membersOf } from "../../schema/json-text.ts";
 import { formatCount } from "../../terminal/text/format.ts";
 import { inputName, readText } from "../../workspace/input.ts";
