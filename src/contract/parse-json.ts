@@ -1,5 +1,5 @@
 import { messageOf, UsageError } from "./errors.ts";
-import { checkFileDepth } from "./json-limits.ts";
+import { checkFileDepth } from "./json.ts";
 
 /** The likely cause of a syntax error, by the text that stands at its position. */
 const CAUSES: [RegExp, string][] = [

@@ -2,7 +2,7 @@
 
 import type { Call } from "./call.ts";
 import { tryParseJson } from "./errors.ts";
-import { quoteLongIntegers } from "./long-integers.ts";
+import { quoteLongIntegers } from "./json.ts";
 import { keepStart } from "./text.ts";
 
 /** What a call resolves with in a program. `missing` says why the tool cannot give its value whole and right. */

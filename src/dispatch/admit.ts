@@ -1,7 +1,7 @@
 import { type Call, type CallInfo, notExecuted, type Result } from "../contract/call.ts";
 import { messageOf } from "../contract/errors.ts";
 import { UNKNOWN } from "../contract/footprint.ts";
-import { inputExcess, refusedInput } from "../contract/json-limits.ts";
+import { inputExcess, refusedInput } from "../contract/json.ts";
 import type { FanOut, RunnableCall, Tool } from "../contract/tool.ts";
 
 export type GivenCall = Call & Pick<CallInfo, "parent" | "rehearsal">;

@@ -1,13 +1,13 @@
 import type { RawContentBlockDelta, RawMessageStreamEvent } from "@anthropic-ai/sdk/resources/messages";
 import { messageOf } from "../contract/errors.ts";
-import { isRecord } from "../contract/json.ts";
 import {
   inputExcess,
   inputTextExcess,
+  isRecord,
   MAX_INPUT_LENGTH,
   malformedInput,
   refusedInput,
-} from "../contract/json-limits.ts";
+} from "../contract/json.ts";
 import { type Block, isComplete, type Reply, type ReplyWatcher } from "../contract/model.ts";
 import { promptTokens, type Usage } from "../contract/usage.ts";
 import { BrokenStreamError } from "./failures.ts";

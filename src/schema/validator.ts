@@ -1,8 +1,7 @@
 import { type Context, createContext, Script } from "node:vm";
 import { type OutputUnit, type SchemaDraft, validate } from "@cfworker/json-schema";
 import { messageOf } from "../contract/errors.ts";
-import { isRecord } from "../contract/json.ts";
-import { isDeeperThan, MAX_FILE_DEPTH } from "../contract/json-limits.ts";
+import { isDeeperThan, isRecord, MAX_FILE_DEPTH } from "../contract/json.ts";
 import { keepFirst } from "../contract/text.ts";
 import type { JsonSchema } from "../contract/tool.ts";
 import { resolveReferences } from "./references.ts";

@@ -1,7 +1,6 @@
 import * as z from "zod";
 import { messageOf } from "../../src/contract/errors.ts";
-import { fieldsOf } from "../../src/contract/json.ts";
-import { inputTextExcess, refusedInput } from "../../src/contract/json-limits.ts";
+import { fieldsOf, inputTextExcess, refusedInput } from "../../src/contract/json.ts";
 import type { ChildCall, Tool } from "../../src/contract/tool.ts";
 import { builtInInput } from "../common/built-in-tool.ts";
 import { foldResults } from "../common/fold.ts";

@@ -1,7 +1,7 @@
 import { isMap, isNode, LineCounter, parseDocument, type YAMLError } from "yaml";
 import type { UserSchema } from "../../agent/options.ts";
 import { messageOf, UsageError } from "../../contract/errors.ts";
-import { checkFileDepth, MAX_FILE_DEPTH } from "../../contract/json-limits.ts";
+import { checkFileDepth, MAX_FILE_DEPTH } from "../../contract/json.ts";
 import { withoutComments, withoutFence } from "../../contract/parse-json.ts";
 import type { JsonSchema } from "../../contract/tool.ts";
 import { schemaFault } from "../../schema/faults.ts";

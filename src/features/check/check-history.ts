@@ -1,6 +1,5 @@
 import { UsageError } from "../../contract/errors.ts";
-import { type Fields, fieldsOf, isRecord, listOf, toJson } from "../../contract/json.ts";
-import { quoteLongIntegers } from "../../contract/long-integers.ts";
+import { type Fields, fieldsOf, isRecord, listOf, quoteLongIntegers, toJson } from "../../contract/json.ts";
 import { parseJson, withoutFence } from "../../contract/parse-json.ts";
 import { callsPerReply } from "../../terminal/text/format.ts";
 import { inputName, readInput } from "../../workspace/input.ts";

@@ -1,6 +1,5 @@
 import type { Call } from "../../contract/call.ts";
-import { isRecord } from "../../contract/json.ts";
-import { inputExcess } from "../../contract/json-limits.ts";
+import { inputExcess, isRecord } from "../../contract/json.ts";
 import type { Prefix } from "../../contract/model.ts";
 import { keepStart } from "../../contract/text.ts";
 import { validatorFor } from "../../schema/validator.ts";

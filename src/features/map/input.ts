@@ -1,6 +1,6 @@
 import { messageOf, UsageError } from "../../contract/errors.ts";
 import type { Warn } from "../../contract/event.ts";
-import { checkFileDepth } from "../../contract/json-limits.ts";
+import { checkFileDepth } from "../../contract/json.ts";
 import { syntaxFault, withoutFence } from "../../contract/parse-json.ts";
 import { membersOf } from "../../schema/json-text.ts";
 import { formatCount } from "../../terminal/text/format.ts";

@@ -3,7 +3,7 @@ import { parentPort, workerData } from "node:worker_threads";
 import { JSException, type JSValueHandle, QuickJS, type QuickJSOptions } from "quickjs-wasi";
 import wasm from "quickjs-wasi/quickjs.wasm";
 import { messageOf } from "../../contract/errors.ts";
-import { quoteLongIntegers } from "../../contract/long-integers.ts";
+import { quoteLongIntegers } from "../../contract/json.ts";
 import { guest } from "./guest.ts";
 import { type Delivery, type ProgramEvent, type Request, type Step, tooSlow, type WorkerData } from "./messages.ts";
 

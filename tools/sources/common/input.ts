@@ -1,6 +1,5 @@
 import { textsOf } from "../../../src/config/template.ts";
-import { isRecord } from "../../../src/contract/json.ts";
-import { hasRoundedInteger } from "../../../src/contract/long-integers.ts";
+import { hasRoundedInteger, isRecord } from "../../../src/contract/json.ts";
 import { keepStart } from "../../../src/contract/text.ts";
 import type { JsonSchema, Tool } from "../../../src/contract/tool.ts";
 import { propertiesOf } from "../../../src/schema/subschemas.ts";
