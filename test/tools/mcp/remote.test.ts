@@ -142,6 +142,11 @@ test("a server gets the variables of its envFile, except API credentials", async
   expect(readFileSync(join(folder, "seen"), "utf8")).toBe("file env .\n");
 });
 
+test("a server's log lines are skipped, and a message without an end is not kept in memory", async () => {
+  const script = `echo starting; echo '{"level":1}'; head -c 70000000 /dev/zero; exec sleep 600`;
+  expect((await open({ command: "sh", args: ["-c", script] })).server.failure).toMatch(/message of over 64 MB$/);
+});
+
 test("a record of another version grants nothing", async () => {
   const { url } = await signedIn();
   const path = join(folder, readdirSync(folder)[0]);
