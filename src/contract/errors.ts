@@ -54,12 +54,26 @@ export function codeOf(error: unknown): string | undefined {
   return error instanceof Error && "code" in error && typeof error.code === "string" ? error.code : undefined;
 }
 
+/** Returns a system error's reason without its call and path, because the path is often that of a temporary copy. */
+export const reasonOf = (error: unknown): string =>
+  codeOf(error) ? (messageOf(error).split(", ")[0] ?? "") : messageOf(error);
+
 /** Returns what `action` returns, or undefined if it throws. Use it only where the cause of a failure does not matter. */
 export function attempt<T>(action: () => T): T | undefined {
   try {
     return action();
   } catch {
     return undefined;
+  }
+}
+
+/** Whether `action` ends without throwing. */
+export function succeeds(action: () => void): boolean {
+  try {
+    action();
+    return true;
+  } catch {
+    return false;
   }
 }
 

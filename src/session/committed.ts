@@ -1,13 +1,13 @@
 import { execFile } from "node:child_process";
 import { createHash } from "node:crypto";
-import { existsSync, statSync } from "node:fs";
+import { statSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import { promisify } from "node:util";
 import type { Step } from "../contract/changes.ts";
 import { messageOf } from "../contract/errors.ts";
 import { displayPath } from "../workspace/identity.ts";
 import { piecesOf } from "../workspace/path-state.ts";
-import { pathOutsideProject } from "../workspace/project.ts";
+import { nearestRepository, pathOutsideProject } from "../workspace/project.ts";
 
 /** The search for the last commit before a turn gives up after this many commits. */
 const MAX_COMMITS = 10_000;
@@ -23,7 +23,7 @@ export function commitFinder(since: number): (paths: readonly string[], step: St
   const repositories = new Map<string, Promise<CommittedBlobs>>();
   return async (paths, step) => {
     for (const path of paths) {
-      const top = repositoryOf(dirname(path));
+      const top = nearestRepository(dirname(path));
       if (!top) continue;
       const blobs = repositories.get(top) ?? blobsCommittedSince(top, since);
       repositories.set(top, blobs);
@@ -36,11 +36,6 @@ export function commitFinder(since: number): (paths: readonly string[], step: St
     }
     return undefined;
   };
-}
-
-function repositoryOf(folder: string): string | undefined {
-  if (existsSync(join(folder, ".git"))) return folder;
-  return folder === dirname(folder) ? undefined : repositoryOf(dirname(folder));
 }
 
 /**

@@ -6,7 +6,7 @@ import { groupBy } from "../contract/group-by.ts";
 import { namesIn } from "../workspace/disk.ts";
 import { displayPath } from "../workspace/identity.ts";
 import { currentState } from "../workspace/path-state.ts";
-import { rollBack } from "../workspace/revert.ts";
+import { rollBack } from "../workspace/transition.ts";
 import { UndoFolder } from "../workspace/undo-folder.ts";
 import { FileJournal } from "./journal.ts";
 import { savedChanges } from "./saved-changes.ts";

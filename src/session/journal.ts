@@ -1,14 +1,13 @@
 import { closeSync, mkdirSync, openSync, rmSync, writeFileSync, writeSync } from "node:fs";
 import { join } from "node:path";
 import { changesIn, digestIn, type KnownFile } from "../contract/changes.ts";
-import { attempt, messageOf } from "../contract/errors.ts";
+import { attempt, messageOf, reasonOf } from "../contract/errors.ts";
 import { now, type Warn } from "../contract/event.ts";
 import type { Journal, JournalRecord, UndoCopies } from "../contract/journal.ts";
 import { AppendOnlyFile } from "../workspace/append-only-file.ts";
 import { chunksOf } from "../workspace/file-chunks.ts";
 import { writeWhole } from "../workspace/files.ts";
 import { PRIVATE_FILE, PRIVATE_FOLDER } from "../workspace/folders.ts";
-import { reasonOf } from "../workspace/locked-file.ts";
 import { UndoFolder } from "../workspace/undo-folder.ts";
 import { FORMAT, type Header, type JournalEntry, JournalReader, VERSION } from "./format.ts";
 import { applyingFolder, followMove, lockStored, type StoredSession } from "./store.ts";

@@ -7,11 +7,11 @@ import {
   type RecordedChange,
   type Step,
 } from "../contract/changes.ts";
+import { reasonOf } from "../contract/errors.ts";
 import { groupBy } from "../contract/group-by.ts";
 import type { UndoneFile } from "../contract/reports.ts";
 import { identify } from "../workspace/identity.ts";
-import { reasonOf } from "../workspace/locked-file.ts";
-import { CHANGED_SINCE, isOnTheWay, MISSING_COPY, stepBack } from "../workspace/revert.ts";
+import { CHANGED_SINCE, isOnTheWay, MISSING_COPY, stepBack } from "../workspace/transition.ts";
 import { UndoFolder } from "../workspace/undo-folder.ts";
 import { commitFinder } from "./committed.ts";
 import { type OtherAction, ranAt, type UndoTarget } from "./saved-changes.ts";

@@ -11,7 +11,7 @@ import { digestOf } from "../workspace/digest.ts";
 import { displayPath } from "../workspace/identity.ts";
 import { withLockedFile } from "../workspace/locked-file.ts";
 import { isRealFolder } from "../workspace/path-state.ts";
-import { CHANGED_SINCE, takeStepsBack } from "../workspace/revert.ts";
+import { CHANGED_SINCE, takeStepsBack } from "../workspace/transition.ts";
 import { UndoFolder } from "../workspace/undo-folder.ts";
 import { changesByHooks } from "./hook-changes.ts";
 import {

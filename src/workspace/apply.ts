@@ -1,13 +1,12 @@
 import { digestIn, type PathChange, type PathState, type Step } from "../contract/changes.ts";
-import { attempt } from "../contract/errors.ts";
+import { attempt, reasonOf } from "../contract/errors.ts";
+import { sumOf } from "../contract/group-by.ts";
 import { keepAttributes } from "./attributes.ts";
 import { statsOf } from "./disk.ts";
 import { displayPath } from "./identity.ts";
-import { reasonOf } from "./locked-file.ts";
 import { pauseIfBusy } from "./path-state.ts";
 import { DamagedFileError } from "./replace-file.ts";
-import { rollBack } from "./revert.ts";
-import { isAsFound, withStaged } from "./transition.ts";
+import { isAsFound, rollBack, withStaged } from "./transition.ts";
 import { bytesInTree, copyTree, MAX_SHOWN_BYTES, UNDO_BUDGET_BYTES, type UndoFolder } from "./undo-folder.ts";
 
 export interface ApplyOptions {
@@ -66,11 +65,11 @@ async function withinBudget(
 ): Promise<{ steps: Step[]; keepsNewContents: boolean }> {
   const bytesOf = (states: readonly PathState[]): number => {
     const distinct = new Map(states.map((state) => [digestIn(state), state]));
-    return [...distinct.values()].reduce((sum, state) => sum + (copies.has(state) ? 0 : sizeOf(state)), 0);
+    return sumOf([...distinct.values()], (state) => (copies.has(state) ? 0 : sizeOf(state)));
   };
   let needed = bytesOf(planned.map(({ before }) => before));
   const fits = async (bytes: number): Promise<boolean> => bytes < NEGLIGIBLE_BYTES || copies.makeRoom(bytes);
-  const shown = planned.reduce((sum, { after }) => sum + (isShown(after) ? sizeOf(after) : 0), 0);
+  const shown = sumOf(planned, ({ after }) => (isShown(after) ? sizeOf(after) : 0));
   const keepsNewContents = await fits(needed + shown);
   if (!keepsNewContents && !(await fits(needed))) {
     throw new Error(

@@ -6,23 +6,43 @@ import { chmodSync, mkdirSync, renameSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { promisify } from "node:util";
 import { digestIn, type PathState, type Step } from "../contract/changes.ts";
-import { attempt } from "../contract/errors.ts";
+import { succeeds } from "../contract/errors.ts";
 import { groupBy } from "../contract/group-by.ts";
 import { onDisk, statsOf } from "./disk.ts";
 import { PRIVATE_FOLDER } from "./folders.ts";
-import { displayPath } from "./identity.ts";
+import { displayPath, isWithin } from "./identity.ts";
 import { isRealFolder, modeOf, pauseIfBusy } from "./path-state.ts";
-import { withTemporaryPath } from "./temporary.ts";
+import { randomWord, withTemporaryPath } from "./temporary.ts";
 import { removeTree, type UndoFolder } from "./undo-folder.ts";
 
 const PATHS_PER_COMMAND = 1000;
 const FLAGS = ["-R", "--attributes-only", "--preserve=mode,ownership,xattr", "--no-dereference", "--parents"];
 
 /**
+ * Returns the places at which files and folders have to be staged, if they are to get the right attributes. The key is
+ * a step's `attributesFrom`, or else its path.
+ */
+export async function stagingPlaces(
+  root: string,
+  steps: readonly Step[],
+  staging: string,
+): Promise<Map<string, string>> {
+  const kept = steps.flatMap(({ attributesFrom }) => attributesFrom ?? []);
+  const files = steps.filter((it) => it.after?.kind === "file" && !it.attributesFrom && isWithin(root, it.path));
+  const replaced = files.flatMap(({ path, before }) => (before?.kind === "file" ? path : []));
+  const added = files.flatMap(({ path, before }) => (before?.kind === "file" ? [] : path));
+  return new Map([
+    ...(await emptyCopies(root, replaced, join(staging, "replaced"))),
+    ...(await emptyCopies(dirname(kept[0] ?? ""), kept, join(staging, "kept"))),
+    ...(await inheritingPlaces(added, join(staging, "added"))),
+  ]);
+}
+
+/**
  * Copies these paths, which lie below `top`, to the same places below `folder`, with empty files. Returns the place of
  * each copy. Where `cp` cannot do this, as with BusyBox, there are none.
  */
-export async function emptyCopies(top: string, paths: readonly string[], folder: string): Promise<Map<string, string>> {
+async function emptyCopies(top: string, paths: readonly string[], folder: string): Promise<Map<string, string>> {
   const places = new Map(paths.map((path) => [path, join(folder, displayPath(top, path))]));
   const outermost = paths.filter((path) => !places.has(dirname(path)) && path.isWellFormed());
   const parents = new Set(outermost.map((path) => dirname(join(folder, displayPath(top, path)))));
@@ -46,18 +66,17 @@ export async function emptyCopies(top: string, paths: readonly string[], folder:
  * A new file inherits the default ACL and the group of the folder in which it is made. This returns a place below
  * `folder` for each of these new files, at which it inherits what it would at its own path.
  */
-export async function inheritingPlaces(paths: readonly string[], folder: string): Promise<Map<string, string>> {
+async function inheritingPlaces(paths: readonly string[], folder: string): Promise<Map<string, string>> {
   const nearestFolder = (path: string): string =>
     statsOf(dirname(path))?.isDirectory() && isRealFolder(dirname(path)) ? dirname(path) : nearestFolder(dirname(path));
   const places = new Map<string, string>();
   for (const [index, [parent, own]] of [...groupBy(paths, nearestFolder)].entries()) {
     const heir = `${folder}-${index}`;
-    const isMade = await withTemporaryPath(parent, async (made) => {
+    await withTemporaryPath(parent, async (made) => {
       mkdirSync(made, PRIVATE_FOLDER);
       renameSync(made, heir);
-      return true;
-    }).catch(() => false);
-    for (const [number, path] of isMade ? own.entries() : []) places.set(path, join(heir, String(number)));
+      for (const [number, path] of own.entries()) places.set(path, join(heir, String(number)));
+    }).catch(() => {});
   }
   return places;
 }
@@ -75,7 +94,7 @@ export async function keepAttributes(root: string, steps: readonly Step[], copie
     .map(({ path }) => path);
   if (paths.length === 0) return [...steps];
   const names = new Map<string, string>();
-  const batch = `${Date.now()}-${Math.random().toString(36).slice(2)}`;
+  const batch = `${Date.now()}-${randomWord()}`;
   const folder = copies.attributesAt(batch);
   try {
     copies.create();
@@ -83,7 +102,7 @@ export async function keepAttributes(root: string, steps: readonly Step[], copie
     // The innermost go first, so that each folder is empty by its turn.
     for (const [index, [path, place]] of [...places].sort(([a], [b]) => b.length - a.length).entries()) {
       const name = `${batch}-${index}`;
-      if (attempt(() => renameSync(onDisk(place), copies.attributesAt(name)) ?? true)) names.set(path, name);
+      if (succeeds(() => renameSync(onDisk(place), copies.attributesAt(name)))) names.set(path, name);
       await pauseIfBusy();
     }
   } catch {

@@ -40,6 +40,10 @@ export function namesIn(folder: string): string[] | undefined {
 export const statsOf = (path: string): Stats | undefined =>
   attempt(() => lstatSync(onDisk(path), { throwIfNoEntry: false }));
 
+/** A text that changes whenever the file is written, replaced or given other attributes. */
+export const signatureOf = (stats: Stats | undefined): string =>
+  stats ? [stats.dev, stats.ino, stats.size, stats.mtimeMs, stats.ctimeMs].join(":") : "absent";
+
 /** A file's text. It is empty if the file cannot be read, or is a pipe that would block. */
 export function readTextOrEmpty(path: string): string {
   return attempt(() => (statSync(onDisk(path)).isFile() ? readFileSync(onDisk(path), "utf8") : "")) ?? "";

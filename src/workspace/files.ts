@@ -1,9 +1,7 @@
 import { accessSync, type Stats, statSync } from "node:fs";
 import { readFile } from "node:fs/promises";
-import { attempt, codeOf } from "../contract/errors.ts";
+import { attempt, codeOf, succeeds } from "../contract/errors.ts";
 import { replaceFile } from "./replace-file.ts";
-
-export { TEMPORARY_PREFIX } from "./temporary.ts";
 
 /** The largest file that is held in memory whole, to be edited, previewed and kept for undo. */
 export const MAX_EDITABLE_BYTES = 32 * 2 ** 20;
@@ -52,8 +50,7 @@ export function writeWhole(real: string, bytes: Buffer, newMode?: number): Promi
 }
 
 /** Whether the user has all of these rights to a path, such as `constants.X_OK`. */
-export const canAccess = (path: string, rights: number): boolean =>
-  attempt(() => accessSync(path, rights) ?? true) ?? false;
+export const canAccess = (path: string, rights: number): boolean => succeeds(() => accessSync(path, rights));
 
 export const isFile = (path: string): boolean => attempt(() => statSync(path).isFile()) ?? false;
 

@@ -1,7 +1,7 @@
 import { accessSync, constants, mkdirSync } from "node:fs";
 import { homedir, tmpdir } from "node:os";
 import { isAbsolute, join } from "node:path";
-import { attempt } from "../contract/errors.ts";
+import { succeeds } from "../contract/errors.ts";
 import { digestOf } from "./digest.ts";
 
 export const configFolder = (): string => xdg(process.env.XDG_CONFIG_HOME, ".config");
@@ -47,4 +47,4 @@ export function temporaryFolder(): string {
 }
 
 const isWritable = (folder: string): boolean =>
-  attempt(() => accessSync(`${folder}/.`, constants.W_OK | constants.X_OK) ?? true) ?? false;
+  succeeds(() => accessSync(`${folder}/.`, constants.W_OK | constants.X_OK));

@@ -48,6 +48,13 @@ export function isWithin(folder: string, path: string): boolean {
   return path === folder || path.startsWith(folder.endsWith("/") ? folder : `${folder}/`);
 }
 
+/** A path, followed by each folder above it. */
+export function upwardFrom(path: string): string[] {
+  const paths = [path];
+  for (const it of paths) if (dirname(it) !== it) paths.push(dirname(it));
+  return paths;
+}
+
 /** Returns a path relative to the workspace if it lies inside, and otherwise the absolute path. */
 export function displayPath(root: string, real: string): string {
   return isWithin(root, real) ? real.slice(root.length).replace(/^\//, "") || "." : real;

@@ -1,7 +1,9 @@
-import { readFileSync, rmSync, type Stats } from "node:fs";
+import { readFileSync, rmSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
-import { codeOf, messageOf } from "../contract/errors.ts";
+import pLimit from "p-limit";
+import { attempt, codeOf, reasonOf } from "../contract/errors.ts";
 import { digestOf } from "./digest.ts";
+import { signatureOf } from "./disk.ts";
 import { MAX_EDITABLE_BYTES, readWhole, statFile } from "./files.ts";
 import { tryMutex } from "./lock.ts";
 import { replaceFile } from "./replace-file.ts";
@@ -10,16 +12,7 @@ import { replaceFile } from "./replace-file.ts";
 const MAX_WAIT_MS = 60_000;
 
 /** Each change holds a few descriptors and its file's bytes, so a large batch could otherwise run out of either. */
-const MAX_CHANGES_AT_ONCE = 8;
-let changesUnderWay = 0;
-const waitingChanges: (() => void)[] = [];
-
-export interface LockOptions {
-  /** What error messages call the file. */
-  readonly name: string;
-  /** Ends the wait for the lock. */
-  readonly signal?: AbortSignal;
-}
+const inTurn = pLimit(8);
 
 /** A file that no other agent can change for now. Call `replace` or `remove` at most once. */
 export interface LockedFile {
@@ -31,76 +24,31 @@ export interface LockedFile {
 
 /**
  * The one way to read, modify and write a user's file. Other agents wait for the lock. Editors know nothing of it, so
- * `replace` and `remove` also check at the last moment that the file is still as it was read.
+ * `replace` and `remove` also check at the last moment that the file is still as it was read. Error messages call it `name`,
+ * and `signal` ends the wait for the lock.
  */
-export async function withLockedFile<T>(
+export function withLockedFile<T>(
   real: string,
-  options: LockOptions,
+  { name, signal }: { name: string; signal?: AbortSignal },
   use: (file: LockedFile) => Promise<T>,
 ): Promise<T> {
-  if (changesUnderWay < MAX_CHANGES_AT_ONCE) changesUnderWay++;
-  else await new Promise<void>((resolve) => waitingChanges.push(resolve));
-  try {
-    return await lockAndUse(real, options, use);
-  } finally {
-    const next = waitingChanges.shift();
-    if (next) next();
-    else changesUnderWay--;
-  }
+  return inTurn(async () => {
+    const release = await lockFile(real, name, signal);
+    return openLocked(real, name).then(use).finally(release);
+  });
 }
-
-async function lockAndUse<T>(
-  real: string,
-  { name, signal }: LockOptions,
-  use: (file: LockedFile) => Promise<T>,
-): Promise<T> {
-  const { stats, release } = await lockFile(real, name, signal);
-  try {
-    const bytes = await readWhole(real, name);
-    const check = (): void => {
-      // File times are coarse, so the bytes are compared too. The quicker test comes last, closest to the change.
-      const hasSameBytes = !bytes || (statFile(real, name)?.size === stats?.size && readFileSync(real).equals(bytes));
-      if (hasSameBytes && signatureOf(statFile(real, name)) === signatureOf(stats)) return;
-      throw new Error(`Another program changed ${name} just now, so nothing was written. Read it and try again.`);
-    };
-    return await use({
-      bytes,
-      replace: (next) =>
-        replaceFile(real, (put) => put(next), { check }).catch((error) => {
-          throw codeOf(error) ? new Error(`Cannot write ${name} (${reasonOf(error)}), so it is unchanged.`) : error;
-        }),
-      remove() {
-        check();
-        rmSync(real);
-      },
-    });
-  } finally {
-    release();
-  }
-}
-
-/** A text that changes whenever the file is written, replaced or given other attributes. */
-export const signatureOf = (stats: Stats | undefined): string =>
-  stats ? [stats.dev, stats.ino, stats.size, stats.mtimeMs, stats.ctimeMs].join(":") : "absent";
 
 /** Locks the file's inode, which all its hard links and mounts share, or its path if it does not exist yet. */
-async function lockFile(
-  real: string,
-  name: string,
-  signal: AbortSignal | undefined,
-): Promise<{ stats: Stats | undefined; release: () => void }> {
-  const keyOf = (stats: Stats | undefined): string => (stats ? `${stats.dev}:${stats.ino}` : real);
+async function lockFile(real: string, name: string, signal: AbortSignal | undefined): Promise<() => void> {
+  const currentKey = (): string => {
+    const stats = statFile(real, name);
+    return stats ? `${stats.dev}:${stats.ino}` : real;
+  };
   for (let waited = 0; waited < MAX_WAIT_MS; ) {
-    const key = keyOf(statFile(real, name));
+    const key = currentKey();
     const release = await tryMutex(key);
-    try {
-      // The last holder may have renamed a new inode into place.
-      const stats = statFile(real, name);
-      if (release && keyOf(stats) === key) return { stats, release };
-    } catch (error) {
-      release?.();
-      throw error;
-    }
+    // The last holder may have renamed a new inode into place.
+    if (release && attempt(currentKey) === key) return release;
     release?.();
     const pause = 1 + Math.random() * 10;
     await sleep(pause, undefined, { signal });
@@ -109,9 +57,27 @@ async function lockFile(
   throw new Error(`Another agent has held ${name} for a minute, and may be suspended. Nothing was written.`);
 }
 
-/** Returns a system error's reason without its call and path, because the path would be that of the temporary copy. */
-export const reasonOf = (error: unknown): string =>
-  codeOf(error) ? (messageOf(error).split(", ")[0] ?? "") : messageOf(error);
+async function openLocked(real: string, name: string): Promise<LockedFile> {
+  const stats = statFile(real, name);
+  const bytes = await readWhole(real, name);
+  const check = (): void => {
+    // File times are coarse, so the bytes are compared too. The quicker test comes last, closest to the change.
+    const hasSameBytes = !bytes || (statFile(real, name)?.size === stats?.size && readFileSync(real).equals(bytes));
+    if (hasSameBytes && signatureOf(statFile(real, name)) === signatureOf(stats)) return;
+    throw new Error(`Another program changed ${name} just now, so nothing was written. Read it and try again.`);
+  };
+  return {
+    bytes,
+    replace: (next) =>
+      replaceFile(real, (put) => put(next), { check }).catch((error) => {
+        throw codeOf(error) ? new Error(`Cannot write ${name} (${reasonOf(error)}), so it is unchanged.`) : error;
+      }),
+    remove() {
+      check();
+      rmSync(real);
+    },
+  };
+}
 
 /** File times may be this coarse, so a younger file could change again without its times changing. */
 const SETTLED_AFTER_MS = 2000;

@@ -3,7 +3,7 @@ import { dirname } from "node:path";
 import { setImmediate as yieldToEventLoop } from "node:timers/promises";
 import type { PathState } from "../contract/changes.ts";
 import { attempt } from "../contract/errors.ts";
-import { digestOf } from "./digest.ts";
+import { newHash } from "./digest.ts";
 import { nameFrom, onDisk } from "./disk.ts";
 import { chunksOf } from "./file-chunks.ts";
 
@@ -33,18 +33,12 @@ export async function stateOf(path: string, stats: Stats | undefined): Promise<P
   if (stats.isDirectory()) return { kind: "folder", mode: modeOf(stats) };
   if (stats.isSymbolicLink()) return { kind: "link", target: nameFrom(readlinkSync(onDisk(path), "buffer")) };
   if (!stats.isFile()) throw new Error("it is a pipe, socket or device");
-  const { size } = stats;
-  const digest = size <= SMALL_FILE_BYTES ? digestOf(readFileSync(onDisk(path))) : await digestOfLargeFile(path);
-  return { kind: "file", digest, size, mode: modeOf(stats) };
-}
-
-async function digestOfLargeFile(path: string): Promise<string> {
-  const hash = process.getBuiltinModule("node:crypto").createHash("sha256");
-  for (const chunk of chunksOf(onDisk(path))) {
-    hash.update(chunk);
+  const hash = newHash();
+  for (const piece of piecesOf(path, stats.size)) {
+    hash.update(piece);
     await pauseIfBusy();
   }
-  return hash.digest("hex");
+  return { kind: "file", digest: hash.digest("hex"), size: stats.size, mode: modeOf(stats) };
 }
 
 /** Whether a path is a folder that is reached without following any symlink. */

@@ -1,18 +1,19 @@
-import { lstatSync, realpathSync, statSync } from "node:fs";
-import { delimiter, dirname, isAbsolute, join } from "node:path";
+import { existsSync, lstatSync, realpathSync, statSync } from "node:fs";
+import { delimiter, isAbsolute, join } from "node:path";
 import { attempt, UsageError } from "../contract/errors.ts";
-import { identify, isWithin } from "./identity.ts";
+import { identify, isWithin, upwardFrom } from "./identity.ts";
 
 /** The top folder of the repository that holds this real folder, if one does. */
 export function repositoryTop(folder: string): string | undefined {
-  const owners = [ownerOf(folder), process.getuid?.()];
-  for (let current = folder; ; current = dirname(current)) {
-    const owner = ownerOf(join(current, ".git"));
-    // Anybody can make /tmp/.git, so git too refuses a repository that belongs to a stranger.
-    if (owner !== undefined) return current === folder || owners.includes(owner) ? current : undefined;
-    if (current === "/") return undefined;
-  }
+  const top = upwardFrom(folder).find((it) => ownerOf(join(it, ".git")) !== undefined);
+  if (top === undefined || top === folder) return top;
+  // Anybody can make /tmp/.git, so git too refuses a repository that belongs to a stranger.
+  return [ownerOf(folder), process.getuid?.()].includes(ownerOf(join(top, ".git"))) ? top : undefined;
 }
+
+/** Like `repositoryTop`, but whoever owns the repository. */
+export const nearestRepository = (folder: string): string | undefined =>
+  upwardFrom(folder).find((it) => existsSync(join(it, ".git")));
 
 /** The root of a workspace's project: its repository's top, or else the workspace itself. */
 export const projectRoot = (workspace: string): string => repositoryTop(workspace) ?? workspace;
@@ -20,14 +21,12 @@ export const projectRoot = (workspace: string): string => repositoryTop(workspac
 /** The folders whose instructions and config apply in a workspace, from the project's root down to the workspace. */
 export function projectFolders(workspace: string): string[] {
   const root = projectRoot(workspace);
-  const folders = [workspace];
-  for (let folder = workspace; folder !== root; folders.unshift(folder)) folder = dirname(folder);
-  return folders;
+  return upwardFrom(workspace)
+    .reverse()
+    .filter((folder) => isWithin(root, folder));
 }
 
-function ownerOf(path: string): number | undefined {
-  return attempt(() => lstatSync(path).uid);
-}
+const ownerOf = (path: string): number | undefined => attempt(() => lstatSync(path).uid);
 
 /**
  * PATH without the project's folders, such as the node_modules/.bin that npx adds.

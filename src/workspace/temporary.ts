@@ -24,12 +24,13 @@ const notesFolder = (): string => join(cacheFolder(), "writing");
 
 const hostTag = (): string => digestOf(hostname()).slice(0, 8);
 
+export const randomWord = (): string => Math.random().toString(36).slice(2);
+
 /** Calls `use` with an unused path in `folder`, and afterwards removes whatever is left at that path. */
 export async function withTemporaryPath<T>(folder: string, use: (path: string) => Promise<T>): Promise<T> {
   if (!sweptFolders.has(folder)) removeAbandonedIn(folder);
   sweptFolders.add(folder);
-  const random = Math.random().toString(36).slice(2);
-  const name = `${TEMPORARY_PREFIX}${process.pid}-${startTimeOf(process.pid)}-${hostTag()}-${random}`;
+  const name = `${TEMPORARY_PREFIX}${process.pid}-${startTimeOf(process.pid)}-${hostTag()}-${randomWord()}`;
   attempt(() => {
     mkdirSync(notesFolder(), { recursive: true, mode: PRIVATE_FOLDER });
     symlinkSync(folder, join(notesFolder(), name));

@@ -4,22 +4,26 @@ import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { digestIn, type PathChange, type PathState, type ReadableChange } from "../contract/changes.ts";
-import { attempt } from "../contract/errors.ts";
+import { attempt, succeeds } from "../contract/errors.ts";
+import { sumOf } from "../contract/group-by.ts";
 import { digestOf } from "./digest.ts";
 import { namesIn, onDisk, statsOf } from "./disk.ts";
 import { MAX_EDITABLE_BYTES } from "./files.ts";
 import { PRIVATE_FOLDER } from "./folders.ts";
 import { stateOf } from "./path-state.ts";
+import { randomWord } from "./temporary.ts";
 
 /** The copies of one conversation may take this much room. */
 export const UNDO_BUDGET_BYTES = 2 * 2 ** 30;
 /** Undo needs only a file's former contents. The new ones are kept for diffs, up to this size. */
 export const MAX_SHOWN_BYTES = 2 ** 20;
 
+const run = promisify(execFile);
+
 const TREE_NAME = /^tree-\d+-[0-9a-z]+-(\d+)$/;
 
 /** The name for the copy of a whole folder. It holds the time and the size, by which such copies are given up. */
-export const treeName = (bytes: number): string => `tree-${Date.now()}-${Math.random().toString(36).slice(2)}-${bytes}`;
+export const treeName = (bytes: number): string => `tree-${Date.now()}-${randomWord()}-${bytes}`;
 export const isTreeName = (name: string): boolean => TREE_NAME.test(name);
 export const bytesInTree = (name: string): number => Number(TREE_NAME.exec(name)?.[1] ?? 0);
 
@@ -36,9 +40,8 @@ export class UndoFolder {
 
   /** Where the copy of a file or a tree is, if there is one. */
   copyOf(state: PathState): string | undefined {
-    return state?.kind === "file" || state?.kind === "tree"
-      ? join(this.path, state.kind === "file" ? state.digest : state.copy)
-      : undefined;
+    if (state?.kind === "tree") return join(this.path, state.copy);
+    return state?.kind === "file" ? join(this.path, state.digest) : undefined;
   }
 
   /** Where the empty file or folder of this name is, which holds the attributes of one that was deleted. */
@@ -63,9 +66,9 @@ export class UndoFolder {
     const names = (namesIn(this.path) ?? []).sort();
     const trees = names.filter(isTreeName);
     const sizeOf = (name: string): number => (isTreeName(name) ? 0 : (statsOf(join(this.path, name))?.size ?? 0));
-    const withoutTrees = names.reduce((free, name) => free - sizeOf(name), UNDO_BUDGET_BYTES - needed);
+    const withoutTrees = UNDO_BUDGET_BYTES - needed - sumOf(names, sizeOf);
     if (withoutTrees < 0) return false;
-    let free = trees.reduce((left, name) => left - bytesInTree(name), withoutTrees);
+    let free = withoutTrees - sumOf(trees, bytesInTree);
     for (const name of trees) {
       if (free >= 0) break;
       await removeTree(join(this.path, name));
@@ -83,7 +86,7 @@ export class UndoFolder {
   /** Keeps a file that is about to be replaced or deleted. A hard link does that at no cost, if it is the only one. */
   keepFile(path: string, state: PathState, stats: Stats | undefined): void {
     this.#add(state, (copy) => {
-      if (stats?.nlink === 1 && attempt(() => linkSync(onDisk(path), copy) ?? true)) return;
+      if (stats?.nlink === 1 && succeeds(() => linkSync(onDisk(path), copy))) return;
       this.#needsSync = true;
       copyWhole(path, copy);
     });
@@ -91,12 +94,12 @@ export class UndoFolder {
 
   /** Keeps a file that nobody needs any more at its path. */
   takeFile(path: string, state: PathState): void {
-    this.#add(state, (copy) => attempt(() => renameSync(onDisk(path), copy) ?? true) ?? copyWhole(path, copy));
+    this.#add(state, (copy) => succeeds(() => renameSync(onDisk(path), copy)) || copyWhole(path, copy));
   }
 
   /** Resolves when the copies are on the disk. One sync of the file system is far quicker than one for each file. */
   async sync(): Promise<void> {
-    if (this.#needsSync) await promisify(execFile)("/bin/sync", ["-f", this.path]).catch(() => {});
+    if (this.#needsSync) await run("/bin/sync", ["-f", this.path]).catch(() => {});
   }
 
   /** Removes the copies that this object has added, after the change that they were made for has come to nothing. */
@@ -134,7 +137,7 @@ function copyWhole(path: string, copy: string): void {
 }
 
 export async function copyTree(path: string, copy: string): Promise<void> {
-  await promisify(execFile)("/bin/cp", ["-a", "--", path, copy]).catch(async (error) => {
+  await run("/bin/cp", ["-a", "--", path, copy]).catch(async (error) => {
     await removeTree(copy);
     throw error;
   });
@@ -142,9 +145,7 @@ export async function copyTree(path: string, copy: string): Promise<void> {
 
 /** Never rejects. Package managers leave read-only folders, so those are made writable first. */
 export async function removeTree(path: string): Promise<void> {
-  await promisify(execFile)("/bin/sh", ["-c", '/bin/chmod -R u+rwX "$1"; /bin/rm -rf "$1"', "sh", path]).catch(
-    () => {},
-  );
+  await run("/bin/sh", ["-c", '/bin/chmod -R u+rwX "$1"; /bin/rm -rf "$1"', "sh", path]).catch(() => {});
 }
 
 /** Lets a change be shown, from its copies or else from the file itself if that still has those contents. */

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { applyTogether } from "../../src/workspace/apply.ts";
 import { currentState } from "../../src/workspace/path-state.ts";
-import { CHANGED_SINCE, stepBack, takeStepsBack } from "../../src/workspace/revert.ts";
+import { CHANGED_SINCE, stepBack, takeStepsBack } from "../../src/workspace/transition.ts";
 import { UndoFolder } from "../../src/workspace/undo-folder.ts";
 import { scratch } from "../support/sandbox.ts";
 

@@ -1,9 +1,8 @@
 import { once } from "node:events";
-import { existsSync } from "node:fs";
-import { dirname, join } from "node:path";
 import { createInterface } from "node:readline";
 import { codeOf } from "../../../src/contract/errors.ts";
 import { keepStart } from "../../../src/contract/text.ts";
+import { nearestRepository } from "../../../src/workspace/project.ts";
 import { startRipgrep } from "../../process/find-program.ts";
 
 interface SearchOptions {
@@ -65,7 +64,7 @@ export async function* ripgrep(search: SearchOptions, signal: AbortSignal): Asyn
 function argumentsFor({ folder, target, pattern, glob, encoding, context }: SearchOptions): string[] {
   const args = ["--no-config", "--no-ignore-messages", "--hidden", "--glob=!.git", "--sort=path", "--null"];
   // Within a repository this flag would bring in the .gitignore files above it too.
-  if (!isInRepository(folder)) args.push("--no-require-git");
+  if (!nearestRepository(folder)) args.push("--no-require-git");
   // Only a file name that means the same to ripgrep as to us is passed on, such as `*.ts` or `*.{ts,tsx}`.
   const name = /^(?:[^!{}]*\/)?([\w*.-]+(?:\{\w+(?:,\w+)+\})?)$/.exec(glob ?? "")?.[1];
   if (name && !name.includes("**")) args.push(`--type-add=wanted:${name}`, "--type=wanted");
@@ -79,10 +78,6 @@ function argumentsFor({ folder, target, pattern, glob, encoding, context }: Sear
     "--",
     `./${target}`.replace(/^\.\/\.$/, "."),
   ];
-}
-
-function isInRepository(folder: string): boolean {
-  return existsSync(join(folder, ".git")) || (folder !== dirname(folder) && isInRepository(dirname(folder)));
 }
 
 /** Adds the pattern's decomposed form, as macOS stores Hangul, unless a class or a repeat would then split a letter. */

@@ -7,7 +7,7 @@ import { keepStart, namesWithin } from "../../../src/contract/text.ts";
 import { RESULT_LIMIT } from "../../../src/contract/tool.ts";
 import { statFile, statPath } from "../../../src/workspace/files.ts";
 import { globMatcher } from "../../../src/workspace/glob.ts";
-import { displayPath, identify } from "../../../src/workspace/identity.ts";
+import { displayPath, identify, upwardFrom } from "../../../src/workspace/identity.ts";
 import { builtInTool } from "../../common/built-in-tool.ts";
 import { anyPath, encoding, noSuchFile } from "./paths.ts";
 import { ripgrep, type SearchHit } from "./ripgrep.ts";
@@ -125,9 +125,8 @@ function rememberingLast(judge: (path: string) => boolean): (path: string) => bo
 
 /** Lists the .gitignore files above a path. The search has to wait for earlier edits to them. */
 function ignoreFilesAbove(path: string): Resource[] {
-  const folder = dirname(path);
-  if (folder === path) return [];
-  return [{ kind: "path", path: join(folder, ".gitignore"), own: true }, ...ignoreFilesAbove(folder)];
+  const [, ...folders] = upwardFrom(path);
+  return folders.map((folder) => ({ kind: "path", path: join(folder, ".gitignore"), own: true }));
 }
 
 /** Tests real paths against the model's glob. This is not left to ripgrep, where a glob overrides .gitignore. */
