@@ -28,15 +28,18 @@ const DYNAMIC_FORM =
 const [HIDDEN, PASSWORD] = [0b10_0010, 1 << 13];
 const MAX_FIELD_DEPTH = 32;
 
+const [path = "", fileName, ...range] = process.argv.slice(2);
+const DAMAGED = { fault: `${fileName} is a damaged or incomplete PDF, so it cannot be shown.`, mayHaveText: true };
+
 async function extract(bytes: Buffer, first: number, limit: number): Promise<PdfExtraction> {
   // The parser accepts a file that was cut short, and would silently leave out what is missing.
   const end = bytes.lastIndexOf("%%EOF");
-  if (end < 0 || bytes.includes(" obj", end)) return { kind: "damaged" };
+  if (end < 0 || bytes.includes(" obj", end)) return DAMAGED;
   const source = await open(bytes);
-  if (!source) return { kind: "encrypted" };
+  if (!source) return { fault: `${fileName} is protected by a password. Ask the user for a copy without one.` };
   const total = source.getPageCount();
-  if (total === 0 || hasInvalidObject(source)) return { kind: "damaged" };
-  if (first > total) return { kind: "past-end", total };
+  if (total === 0 || hasInvalidObject(source)) return DAMAGED;
+  if (first > total) return { fault: `${fileName} ends at page ${total}. For a PDF, offset counts pages.` };
   removeLinksToPages(source);
 
   for (let count = Math.min(limit, total - first + 1); count > 0; count = Math.floor(count / 2)) {
@@ -47,9 +50,12 @@ async function extract(bytes: Buffer, first: number, limit: number): Promise<Pdf
     if (saved.length > MAX_BYTES) continue;
     const notes = pages.flatMap((page, index) => notesOn(page).map((note) => `Page ${first + index}, ${note}`));
     if (source.catalog.has(PDFName.of("NeedsRendering"))) notes.push(DYNAMIC_FORM);
-    return { kind: "pages", data: Buffer.from(saved).toString("base64"), count, total, notes };
+    const last = first + count - 1;
+    const more = last < total ? ` The PDF goes on: use offset ${last + 1}.` : "";
+    const heading = `[${last > first ? `Pages ${first} to ${last}` : `Page ${first}`} of ${total}.${more}]`;
+    return { data: Buffer.from(saved).toString("base64"), text: [heading, ...notes].join("\n") };
   }
-  return { kind: "too-large" };
+  return { fault: `Page ${first} of ${fileName} is too large to show: the limit is 10 MB.`, mayHaveText: true };
 }
 
 /** A viewer needs the form to draw its fields, and the list of layers to leave out the hidden ones. */
@@ -170,7 +176,6 @@ function removeLinksToPages(document: PDFDocument): void {
   }
 }
 
-const [path = "", first, limit] = process.argv.slice(2);
-void extract(readFileSync(path), Number(first), Number(limit))
-  .catch((): PdfExtraction => ({ kind: "damaged" }))
+void extract(readFileSync(path), Number(range[0]), Number(range[1]))
+  .catch(() => DAMAGED)
   .then((answer) => process.send?.(answer, () => process.disconnect()));

@@ -101,18 +101,6 @@ const LENGTH_BEFORE_MATCH = 100;
 const LINE_HEAD = /^\.\/([^\0]*)\0(\d+)(?::(\d+):|-)/;
 const BINARY_NOTICE = /^\.\/([^\0]*?): binary file matches \(found "\\0" byte around offset \d+\)\n(?=\.\/|$)/;
 
-/** A line whose end has not arrived yet. */
-interface PartialLine {
-  readonly kind: "line" | "context";
-  readonly path: string;
-  readonly number: number;
-  /** The offset of the match, and the number of the line's bytes that have arrived. */
-  readonly matchAt: number;
-  seen: number;
-  /** The bytes around the match. */
-  window: string;
-}
-
 /** Parses the output of `--files --null`. */
 async function* parseFiles(chunks: AsyncIterable<string>): AsyncGenerator<SearchHit> {
   let rest = "";
@@ -131,37 +119,33 @@ async function* parseMatches(chunks: AsyncIterable<string>, maxLength: number): 
   // This many bytes on each side of a match always hold more characters than an excerpt needs.
   const windowBytes = 4 * (maxLength + 2);
   let rest = "";
-  let line: PartialLine | undefined;
+  /** The line whose end has not arrived yet: what ripgrep printed ahead of it, and the bytes around its match. */
+  let head: RegExpExecArray | null = null;
+  let [window, bytesSeen] = ["", 0];
   for await (const chunk of chunks) {
     rest += chunk;
     while (rest !== "") {
-      if (!line) {
+      if (!head) {
         const notice = BINARY_NOTICE.exec(rest);
-        const [head, path = "", number, column] = notice ?? LINE_HEAD.exec(rest) ?? [];
-        if (!head) break;
-        rest = rest.slice(head.length);
-        if (notice) yield { kind: "binary", path: decode(path) };
-        else
-          line = {
-            kind: column ? "line" : "context",
-            path: decode(path),
-            number: Number(number),
-            matchAt: Number(column ?? 1) - 1,
-            seen: 0,
-            window: "",
-          };
+        const start = notice ?? LINE_HEAD.exec(rest);
+        if (!start) break;
+        rest = rest.slice(start[0].length);
+        if (notice) yield { kind: "binary", path: decode(notice[1] ?? "") };
+        else [head, window, bytesSeen] = [start, "", 0];
         continue;
       }
+      const [, path = "", number, column] = head;
+      const matchAt = Number(column ?? 1) - 1;
       const end = rest.indexOf("\n");
       const piece = end < 0 ? rest : rest.slice(0, end);
-      const matchInPiece = line.matchAt - line.seen;
-      line.window += piece.slice(Math.max(0, matchInPiece - windowBytes), Math.max(0, matchInPiece + windowBytes));
-      line.seen += piece.length;
+      const matchInPiece = matchAt - bytesSeen;
+      window += piece.slice(Math.max(0, matchInPiece - windowBytes), Math.max(0, matchInPiece + windowBytes));
+      bytesSeen += piece.length;
       rest = rest.slice(piece.length + 1);
       if (end < 0) break;
-      const text = excerptOf(line.window.replace(/\r$/, ""), Math.min(line.matchAt, windowBytes), maxLength);
-      yield { kind: line.kind, path: line.path, number: line.number, text };
-      line = undefined;
+      const text = excerptOf(window.replace(/\r$/, ""), Math.min(matchAt, windowBytes), maxLength);
+      yield { kind: column ? "line" : "context", path: decode(path), number: Number(number), text };
+      head = null;
     }
   }
 }
