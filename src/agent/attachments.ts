@@ -26,9 +26,9 @@ export class OwnCommands {
 
   /** Runs a command with the user's rights, and without a question. */
   async run(command: string, progress: (line: string) => void, dispatcher: Dispatcher): Promise<string> {
-    const { root, outputs } = dispatcher;
+    const { root, outputPath } = dispatcher;
     this.#running = new AbortController();
-    const context = { root, progress, signal: this.#running.signal, outputPath: () => outputs.newPath() };
+    const context = { root, progress, signal: this.#running.signal, outputPath };
     const { outputOf, programWith, runProgram } = await import("../../tools/process/run-program.ts");
     const program = programWith("bash", ["--norc", "-c", "--", command], root);
     const exit = await runProgram(program, { timeoutS: COMMAND_TIMEOUT_S }, context);

@@ -15,7 +15,7 @@ import { runProgram } from "../program/program.ts";
 import { Slots } from "../schedule/slots.ts";
 import type { Session } from "../session/session.ts";
 import { displayPath } from "../workspace/identity.ts";
-import { Outputs } from "../workspace/outputs.ts";
+import { outputPaths } from "../workspace/outputs.ts";
 import { Instructions } from "./instructions.ts";
 import { prefixFor } from "./prefix.ts";
 import { openRegistry, type ToolRegistry } from "./registry.ts";
@@ -81,10 +81,10 @@ export function dispatcherFor(runtime: Runtime, { journal, outputFolder }: Sessi
     onChange,
     warn: warnVia(emit),
   });
-  const outputs = new Outputs(outputFolder);
+  const outputPath = outputPaths(outputFolder);
   const { tools } = registry;
   const shared = { root, strategy, tools, activity, slots, approver, emit, runProgram };
-  return newDispatcher({ ...shared, policy, journal, outputs });
+  return newDispatcher({ ...shared, policy, journal, outputPath });
 }
 
 /** The usual setup of a conversation. A caller may replace parts of it, such as the model port. */

@@ -8,7 +8,6 @@ import type { Tool, ToolContext, ToolOutput } from "../contract/tool.ts";
 import type { Policy } from "../policy/policy.ts";
 import { Order } from "../schedule/order.ts";
 import type { Slots } from "../schedule/slots.ts";
-import type { Outputs } from "../workspace/outputs.ts";
 import type { GateRequest } from "./consent.ts";
 import { DroppedFiles } from "./dropped-files.ts";
 import { KnownFiles } from "./known-files.ts";
@@ -26,7 +25,7 @@ export interface Dispatcher {
   readonly hooks?: CallHooks;
   readonly approver: () => Approver | undefined;
   readonly journal: Journal;
-  readonly outputs: Outputs;
+  readonly outputPath: () => string;
   readonly emit: Emit;
   /** Runs a program's code. It is passed in, because a program is itself a user of the call runner. */
   readonly runProgram?: (code: string, context: ToolContext, dispatcher: Dispatcher) => Promise<ToolOutput>;

@@ -34,7 +34,7 @@ export async function execute(
   halted: AbortSignal,
 ): Promise<{ ending: Ending; output?: ToolOutput }> {
   const { call, dispatcher } = scheduled;
-  const { root, journal, policy, outputs, emit, program, runProgram } = dispatcher;
+  const { root, journal, policy, emit, program, runProgram } = dispatcher;
   journal.append({ type: "intent", id: call.id });
   if (!scheduled.isObservation) {
     const problem = await journal.commit().then(() => undefined, messageOf);
@@ -57,7 +57,7 @@ export async function execute(
     ...fileAccess(scheduled, shown),
     maySearch: (real) => policy.maySearch(real),
     outputPath() {
-      if (dispatcher.tools().some((tool) => tool.readsSavedOutput)) return outputs.newPath();
+      if (dispatcher.tools().some((tool) => tool.readsSavedOutput)) return dispatcher.outputPath();
       throw new Error("The model has no tool that could read a saved output.");
     },
     wantsValue: program !== undefined,
@@ -168,7 +168,7 @@ function saveAndShorten(text: string, dispatcher: Dispatcher): (limit: number) =
 }
 
 /** A function that saves a text and says where it is. It is undefined if the model has no tool to read it with. */
-export function outputSaver({ outputs, tools }: Dispatcher): ((text: string) => string) | undefined {
+export function outputSaver({ outputPath, tools }: Dispatcher): ((text: string) => string) | undefined {
   const reader = tools().find((tool) => tool.readsSavedOutput);
-  return reader && ((text) => saveOutput(text, () => outputs.newPath(), reader.name));
+  return reader && ((text) => saveOutput(text, outputPath, reader.name));
 }

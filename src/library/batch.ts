@@ -13,7 +13,7 @@ import { Activity, type Dispatcher, newDispatcher } from "../dispatch/dispatcher
 import { Policy } from "../policy/policy.ts";
 import { runProgram } from "../program/program.ts";
 import { Slots } from "../schedule/slots.ts";
-import { Outputs } from "../workspace/outputs.ts";
+import { outputPaths } from "../workspace/outputs.ts";
 import { rootOf } from "../workspace/project.ts";
 import { anySignal, approverFrom, emitterFor, parseOptions, sharedOptions } from "./shared-options.ts";
 import { checkStrictLimits, toolsFrom } from "./tools.ts";
@@ -115,7 +115,7 @@ function dispatcherFor(options: z.output<typeof batchOptions>): Dispatcher {
     policy: new Policy({ root }, { ignoresSavedRules: true }),
     journal: NO_JOURNAL,
     // Nothing is saved here, because the model has no tool that would read it back.
-    outputs: new Outputs(tmpdir()),
+    outputPath: outputPaths(tmpdir()),
   });
 }
 

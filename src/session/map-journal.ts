@@ -6,7 +6,7 @@ import { newId, storedAs } from "./store.ts";
 
 /**
  * Saves the actions of all the rows of one `map` run as a single turn, so that `undo` reverts the run as a whole.
- * A run that changes no file saves nothing. Each method takes the row's key, since rows may use the same call ids.
+ * A run that changes no file saves nothing.
  */
 export class MapJournal {
   readonly #journal: FileJournal;
@@ -17,24 +17,30 @@ export class MapJournal {
     this.#journal = new FileJournal(storedAs(newId()), { root, map: out }, warnVia(emit));
   }
 
-  /** The job's own state has each call's input and result, so they are left out here. */
-  noteStart(row: string, { id, name, summary, footprint, undoable }: CallInfo): void {
-    this.#append({ type: "call", call: { id: `${row}/${id}`, name, summary, footprint, undoable, input: null } });
-    this.#append({ type: "intent", id: `${row}/${id}` });
-  }
-
-  noteChanges(row: string, record: Extract<JournalRecord, { type: "changes" | "changes_end" }>): void {
-    this.#startSaving();
-    this.#append({ ...record, id: `${row}/${record.id}` });
-  }
-
-  noteEnd(row: string, { id, status, result }: Extract<JournalRecord, { type: "result" }>): void {
-    this.#append({ type: "result", id: `${row}/${id}`, status, result: { content: [], isError: result.isError } });
-  }
-
-  noteHook(record: Extract<JournalRecord, { type: "hook" }>): void {
+  /**
+   * Takes any record of a row, and keeps what undo needs. `action` is the action that the record is about, if any. The
+   * job's own state has each call's input and result, so they are left out here.
+   */
+  take(row: string, record: JournalRecord, action: CallInfo | undefined): void {
     // A record gets its time when it is saved, so one that was held would say nothing about when the hook ran.
-    if (!this.#held) this.#journal.append(record);
+    if (record.type === "hook" && !this.#held) this.#journal.append(record);
+    if (!("id" in record)) return;
+    // Rows may use the same call ids.
+    const id = `${row}/${record.id}`;
+    if (record.type === "changes" || record.type === "changes_end") {
+      this.#startSaving();
+      this.#append({ ...record, id });
+    } else if (action && record.type === "intent") {
+      const { name, summary, footprint, undoable } = action;
+      this.#append({ type: "call", call: { id, name, summary, footprint, undoable, input: null } });
+      this.#append({ type: "intent", id });
+    } else if (action && record.type === "result")
+      this.#append({
+        type: "result",
+        id,
+        status: record.status,
+        result: { content: [], isError: record.result.isError },
+      });
   }
 
   /** Only a row that is about to change a file asks for this. */

@@ -12,8 +12,6 @@ import type { Session } from "./session.ts";
 import { followMove, readTimeline, type StoredSession } from "./store.ts";
 import type { PastPrompt } from "./timeline.ts";
 
-export type { PastPrompt };
-
 /** The prompts that have led to the present history, the oldest first. Those that a summary has replaced are among them. */
 export function promptsOf({ stored }: Session): PastPrompt[] {
   const turns = stored && existsSync(stored.journal) ? readTimeline(stored, { keepsText: false }).turns : [];

@@ -6,7 +6,7 @@ import { type Journal, NO_JOURNAL } from "../contract/journal.ts";
 import { History } from "../loop/history.ts";
 import { temporaryFolder } from "../workspace/folders.ts";
 import { offExit, onExit } from "../workspace/on-exit.ts";
-import { Outputs, saveOutput } from "../workspace/outputs.ts";
+import { outputPaths, saveOutput } from "../workspace/outputs.ts";
 import { removeAbandonedCopies } from "../workspace/temporary.ts";
 import { JournalReader } from "./format.ts";
 import { FileJournal } from "./journal.ts";
@@ -39,8 +39,8 @@ export function resumeSession(stored: StoredSession, root: string, emit: Emit): 
     session.history.replay(entry);
     recorder.take(entry);
   });
-  const outputs = new Outputs(stored.outputFolder);
-  const save = (text: string): string => saveOutput(text, () => outputs.newPath(), "read_file");
+  const outputPath = outputPaths(stored.outputFolder);
+  const save = (text: string): string => saveOutput(text, outputPath, "read_file");
   for (const { name, summary } of recover(session.history, new JournalReader(stored.journal), root, save))
     warnVia(emit)(`Possibly run before the agent stopped, and not run again: ${name} ${summary}`);
   return { ...session, replay: recorder.replay };

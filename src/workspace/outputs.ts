@@ -2,20 +2,14 @@ import { mkdirSync, realpathSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { PRIVATE_FILE, PRIVATE_FOLDER } from "./folders.ts";
 
-/** Where output that is too long for a result is saved. The folder is made on first use. */
-export class Outputs {
-  readonly #folder: string;
-  #count = 0;
-
-  constructor(folder: string) {
-    this.#folder = folder;
-  }
-
-  newPath(): string {
-    mkdirSync(this.#folder, { recursive: true, mode: PRIVATE_FOLDER });
+/** Returns a function that gives a new path for output that is too long for a result. It makes the folder on first use. */
+export function outputPaths(folder: string): () => string {
+  let count = 0;
+  return () => {
+    mkdirSync(folder, { recursive: true, mode: PRIVATE_FOLDER });
     // The time keeps a resumed conversation from reusing a name.
-    return join(realpathSync(this.#folder), `${Date.now().toString(36)}-${++this.#count}.txt`);
-  }
+    return join(realpathSync(folder), `${Date.now().toString(36)}-${++count}.txt`);
+  };
 }
 
 /** Saves a text that has to be cut, and returns the words that tell the model where the tool `reader` finds it. */

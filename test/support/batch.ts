@@ -10,7 +10,7 @@ import { deniedPaths } from "../../src/policy/permissions.ts";
 import { Policy } from "../../src/policy/policy.ts";
 import { LIMITS, runProgram } from "../../src/program/program.ts";
 import { Slots } from "../../src/schedule/slots.ts";
-import { Outputs } from "../../src/workspace/outputs.ts";
+import { outputPaths } from "../../src/workspace/outputs.ts";
 import { builtInTools } from "../../tools/built-in/index.ts";
 import { shellSetup } from "../../tools/built-in/shell/shell.ts";
 import { scratch } from "./sandbox.ts";
@@ -68,7 +68,7 @@ export function workbench({
     policy: new Policy({ root, outputFolder }, permissions ?? { yes: !answer }),
     approver: () => approver,
     journal,
-    outputs: new Outputs(outputFolder),
+    outputPath: outputPaths(outputFolder),
     emit: (event) => events.push(event),
   });
   return {

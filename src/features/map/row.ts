@@ -88,8 +88,7 @@ function resumeInput(journal: RowJournal, history: History, root: string): UserI
   const wasSuspended = journal.progress.parked;
   journal.progress.parked = undefined;
   if (wasSuspended) return undefined;
-  const entries = journal.past.map((record, index) => ({ ...record, n: index + 1, at: 1 }));
-  journal.markUncertain(recover(history, entries, root).filter(isAction));
+  journal.markUncertain(recover(history, journal.past, root).filter(isAction));
   return { text: RESUME_PROMPT };
 }
 
@@ -226,23 +225,14 @@ class RowJournal implements Journal {
   }
 
   append(record: JournalRecord): void {
-    // A row is a single turn, however often it is suspended and taken up again.
-    if (record.type === "turn" || record.type === "turn_end") return;
-    if (record.type === "changes" || record.type === "changes_end") {
-      this.#job.mapJournal.noteChanges(this.#key, record);
-      return;
-    }
-    if (record.type === "hook") {
-      this.#job.mapJournal.noteHook(record);
-      return;
-    }
     const action = "id" in record ? this.#actions.get(record.id) : undefined;
-    if (action && record.type === "intent") this.#job.mapJournal.noteStart(this.#key, action);
+    this.#job.mapJournal.take(this.#key, record, action);
+    // A row is a single turn, however often it is suspended and taken up again. Changes and hooks are only for undo.
+    if (["turn", "turn_end", "changes", "changes_end", "hook"].includes(record.type)) return;
     this.#held.push(record);
     if (record.type === "reply" && record.stopReason !== "abandoned") this.hasNewReply = true;
     if (record.type === "call" && isAction(record.call)) this.#actions.set(record.call.id, record.call);
     if (record.type !== "result") return;
-    if (action) this.#job.mapJournal.noteEnd(this.#key, record);
     if (action && record.status === "failed" && this.#job.stop.signal.aborted) this.markUncertain([action]);
     if (this.progress.acted) this.save();
   }
