@@ -56,9 +56,12 @@ export function recover(history: History, records: Iterable<TimedRecord>, root: 
   return open.filter((call) => call.footprint && !isProgram(call) && !call.rehearsal);
 }
 
+/** A timeline has only the text of a result, so the whole ones are kept beside it. */
+type Latest = { readonly timeline: Timeline; readonly results: Map<CallId, Result> };
+
 /** Only what has happened since the last request can have been left open by a crash. */
-function sinceLastRequest(records: Iterable<TimedRecord>): { timeline: Timeline; results: Map<CallId, Result> } {
-  const empty = () => ({ timeline: new Timeline({ keepsText: true }), results: new Map<CallId, Result>() });
+function sinceLastRequest(records: Iterable<TimedRecord>): Latest {
+  const empty = (): Latest => ({ timeline: new Timeline({ keepsText: true }), results: new Map<CallId, Result>() });
   let latest = empty();
   for (const record of records) {
     if (record.type === "request") latest = empty();

@@ -3,8 +3,8 @@ import { readCodeFile } from "../../../src/config/code-files.ts";
 import type { CodeFile, Resolved } from "../../../src/config/config.ts";
 import { attempt } from "../../../src/contract/errors.ts";
 import type { Approvals, ToolContext } from "../../../src/contract/tool.ts";
+import { signatureOf } from "../../../src/workspace/disk.ts";
 import { displayPath } from "../../../src/workspace/identity.ts";
-import { signatureOf } from "../../../src/workspace/locked-file.ts";
 
 /** Notices when a project's scripts change while the agent runs. The user trusted the old code, and not the new. */
 export class TrustedCode {
