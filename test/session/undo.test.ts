@@ -1,6 +1,7 @@
 import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { MapJournal } from "../../src/session/map-journal.ts";
 import { storedAs } from "../../src/session/store.ts";
 import { effectsOf, Timeline } from "../../src/session/timeline.ts";
 import { undo } from "../../src/session/undo.ts";
@@ -122,4 +123,26 @@ test("a task's change is only possible until it is confirmed, and counts even if
   ];
   const effects = effectsOf(new Timeline().takeAll(records), "/w");
   expect(effects).toMatchObject({ changed: ["landed"], possiblyChanged: ["killed"] });
+});
+
+test("the rows of a map run are undone as one turn, although they use the same call ids", async () => {
+  const it = conversation({ a: "new", b: "new" }, OFF);
+  const journal = new MapJournal(it.root, "out.csv", () => {});
+  const command = { id: "c", name: "shell", summary: "touch x", footprint: { writes: [{ kind: "everything" }] } };
+  journal.take("a", { type: "intent", id: "c" }, command);
+  journal.take("a", { type: "result", id: "c", status: "done", result: { content: [], isError: false } }, command);
+  for (const row of ["a", "b"]) {
+    const change = { path: join(it.root, row), before: null, after: { kind: "file", digest: digestOf("new") } };
+    journal.take(row, { type: "turn" });
+    journal.take(row, { type: "changes", id: "w", changes: [change] });
+  }
+  journal.take("a", { type: "changes_end", id: "w", applied: true });
+  journal.take("b", { type: "changes_end", id: "w", applied: false });
+  journal.close();
+  expect(await undo(it.root)).toMatchObject({
+    map: "out.csv",
+    turn: 1,
+    files: [{ path: "a", status: "removed" }],
+    not_reverted: [{ summary: "touch x" }],
+  });
 });
