@@ -30,23 +30,20 @@ export function namesCode(words: readonly string[], index: number): boolean {
   const word = words[index] ?? "";
   if (index === 0) return word.includes("/");
   if (/^[-@]|[{}*\n]|:\/\//.test(word)) return false;
-  return (
-    (SCRIPT.test(word) && !/\s.*\s|[;|&$]/.test(word)) ||
-    (INTERPRETER.test(basename(words[index - 1] ?? "")) && /^[^\s]*\/\S*$/.test(word))
-  );
+  if (SCRIPT.test(word) && !/\s.*\s|[;|&$]/.test(word)) return true;
+  return INTERPRETER.test(basename(words[index - 1] ?? "")) && /^[^\s]*\/\S*$/.test(word);
 }
 
 /** The code that a command runs, given its words and the folder that it runs in. */
 export function codeIn(words: readonly string[], cwd: string, root: string): CodeFile[] {
   const named = words.filter((word, index) => {
     // A large program outside the project is an installed binary, which trust does not cover.
-    if (index === 0 && isAbsolute(word) && !isWithin(root, word))
-      return isFile(word) && statSync(word).size < MAX_SCRIPT_BYTES;
+    if (index === 0 && isAbsolute(word) && !isWithin(root, word)) return isSmallFile(word);
     return namesCode(words, index) && !word.includes("${");
   });
   // A script may also be named inside a longer argument, such as the line after `sh -c` or `--require=`.
   const parts = words.slice(1).flatMap((word) => word.split(/[\s;&|()<>"'=]+/));
-  const inner = parts.filter((part) => !isAbsolute(part) && isFile(resolve(cwd, part)) && isScript(resolve(cwd, part)));
+  const inner = parts.filter((part) => !isAbsolute(part) && isScript(resolve(cwd, part)));
   const entries = entryPoints(words).filter((name) => isFile(resolve(cwd, name)));
   const paths = [...named, ...inner, ...entries].map((word) => resolve(cwd, word));
   return codeFiles(paths, root);
@@ -61,26 +58,22 @@ function entryPoints([program = "", ...args]: readonly string[]): string[] {
   return [name, `${name}.js`, `${name}/index.js`, ...endings.map((ending) => module + ending)];
 }
 
-function isScript(path: string): boolean {
-  return (
-    namesCode(["", path], 1) ||
-    (statSync(path).size < MAX_SCRIPT_BYTES && readFileSync(path, "latin1").startsWith("#!"))
-  );
-}
+const isSmallFile = (path: string): boolean => isFile(path) && statSync(path).size < MAX_SCRIPT_BYTES;
+
+const isScript = (path: string): boolean =>
+  (isFile(path) && namesCode(["", path], 1)) || (isSmallFile(path) && readFileSync(path, "latin1").startsWith("#!"));
 
 /** These files and, in turn, the local files that they import or source. Packages are not followed. */
 export function codeFiles(paths: readonly string[], root: string): CodeFile[] {
-  const found = new Map<string, CodeFile>();
-  const pending = [...paths];
-  for (let path = pending.shift(); path !== undefined; path = pending.shift()) {
-    if (found.has(path)) continue;
+  const files: CodeFile[] = [];
+  const pending = new Set(paths);
+  for (const path of pending) {
     const { file, bytes } = readCodeFile(path);
-    found.set(path, file);
-    const isProjectSource =
-      bytes && !bytes.includes(0) && !relative(root, file.real).split("/").includes("node_modules");
-    if (isProjectSource) pending.push(...importsOf(file.real, bytes.toString(), root).filter(isFile));
+    files.push(file);
+    if (!bytes || bytes.includes(0) || relative(root, file.real).split("/").includes("node_modules")) continue;
+    for (const imported of importsOf(file.real, bytes.toString(), root).filter(isFile)) pending.add(imported);
   }
-  return [...found.values()];
+  return files;
 }
 
 export function readCodeFile(path: string): { file: CodeFile; bytes?: Buffer } {

@@ -2,9 +2,13 @@ import * as z from "zod";
 import { isRecord } from "../contract/json.ts";
 import { closestName, didYouMean } from "./near-miss.ts";
 
-export interface Fault {
+type Issue = z.core.$ZodIssue;
+type Parsed<Value> = z.ZodSafeParseResult<Value> & { readonly faults: Fault[] };
+
+interface Fault {
   readonly path: readonly PropertyKey[];
   readonly text: string;
+  readonly issue: Issue;
 }
 
 const TYPE_NAMES: Record<string, string> = {
@@ -17,32 +21,36 @@ const TYPE_NAMES: Record<string, string> = {
   record: "keys and values",
 };
 
-/** Rewords Zod's issues for the person who wrote the data. The parse must have used `reportInput`. */
-export function faultsOf(found: readonly z.core.$ZodIssue[], schema: z.ZodType): Fault[] {
-  const issues = withoutUnions(found);
+/** Parses a value, and rewords Zod's issues for the person who wrote it. */
+export function parseWithFaults<Schema extends z.ZodType>(schema: Schema, value: unknown): Parsed<z.output<Schema>> {
+  // Only while it parses does Zod say which object's schema has refused a list of keys.
+  const knownKeys = new Map<string[], string[]>();
+  const noteKnownKeys: z.core.$ZodErrorMap = (issue) => {
+    if (issue.code === "unrecognized_keys" && issue.inst instanceof z.ZodObject)
+      knownKeys.set(issue.keys, Object.keys(issue.inst.shape));
+  };
+  const parsed = schema.safeParse(value, { reportInput: true, error: noteKnownKeys });
   // A misspelt key is both unknown and missing under its right name. Only the first of these is reported.
-  const misspelt = issues.flatMap((issue) =>
-    issue.code === "unrecognized_keys"
-      ? issue.keys.map((key) => keyOf([...issue.path, closestName(key, keysAt(schema, issue.path)) ?? key]))
-      : [],
-  );
-  return issues.flatMap((issue): Fault[] => {
-    const { path } = issue;
-    if (issue.code === "invalid_type" && issue.input === undefined && misspelt.includes(keyOf(path))) return [];
-    if (issue.code !== "unrecognized_keys") return [{ path, text: textOf(issue) }];
-    const known = keysAt(schema, path);
-    return issue.keys.map((key) => ({
-      path: [...path, key],
-      text: `unknown key.${didYouMean(key, known) || (known.length > 0 ? ` The keys here are ${known.join(", ")}.` : "")}`,
-    }));
+  const misspelt = new Set<string>();
+  const faults = withoutUnions(parsed.error?.issues ?? []).flatMap((issue): Fault[] => {
+    if (issue.code !== "unrecognized_keys") return [{ path: issue.path, text: textOf(issue), issue }];
+    const known = knownKeys.get(issue.keys) ?? [];
+    return issue.keys.map((key) => {
+      misspelt.add(keyOf([...issue.path, closestName(key, known) ?? key]));
+      const hint = didYouMean(key, known) || (known.length > 0 ? ` The keys here are ${known.join(", ")}.` : "");
+      return { path: [...issue.path, key], text: `unknown key.${hint}`, issue };
+    });
   });
+  const isRepeat = ({ issue, path }: Fault): boolean =>
+    issue.code === "invalid_type" && issue.input === undefined && misspelt.has(keyOf(path));
+  return { ...parsed, faults: faults.filter((fault) => !isRepeat(fault)) };
 }
 
 /** Zod says only "Invalid input" of a union. This gives the issues of the form that the value was meant to have. */
-export function withoutUnions(issues: readonly z.core.$ZodIssue[]): z.core.$ZodIssue[] {
+function withoutUnions(issues: readonly Issue[]): Issue[] {
   return issues.flatMap((issue) => {
     if (issue.code !== "invalid_union" || issue.errors.length === 0) return issue;
-    const isOtherType = ({ code, path }: z.core.$ZodIssue): boolean => code === "invalid_type" && path.length === 0;
+    const isOtherType = ({ code, path }: Issue): boolean => code === "invalid_type" && path.length === 0;
     const meant = issue.errors.find((form) => !form.some(isOtherType)) ?? issue.errors.flat();
     return withoutUnions(meant.map((inner) => ({ ...inner, path: [...issue.path, ...inner.path] })));
   });
@@ -54,7 +62,7 @@ export function keyOf(path: readonly PropertyKey[]): string {
     .join("");
 }
 
-function textOf(issue: z.core.$ZodIssue): string {
+function textOf(issue: Issue): string {
   const { input, message } = issue;
   if (issue.code === "invalid_key") return issue.issues[0]?.message ?? message;
   if (issue.code === "invalid_value" && input !== undefined) {
@@ -73,19 +81,4 @@ function describeValue(value: unknown): string {
   if (value === null) return "nothing";
   if (typeof value === "object") return Array.isArray(value) ? "a list" : "keys and values";
   return typeof value === "string" ? JSON.stringify(value.slice(0, 60)) : String(value);
-}
-
-function keysAt(schema: z.core.$ZodType, path: readonly PropertyKey[]): string[] {
-  const [first, ...rest] = path;
-  if (schema instanceof z.ZodObject) {
-    const inner = first === undefined ? undefined : schema.shape[String(first)];
-    return first === undefined ? Object.keys(schema.shape) : inner ? keysAt(inner, rest) : [];
-  }
-  if (schema instanceof z.ZodArray) return keysAt(schema.element, rest);
-  if (schema instanceof z.ZodRecord) return keysAt(schema.valueType, rest);
-  if (schema instanceof z.ZodPipe) return [...keysAt(schema.in, path), ...keysAt(schema.out, path)];
-  if (schema instanceof z.ZodUnion) return [...new Set(schema.options.flatMap((option) => keysAt(option, path)))];
-  const isWrapper =
-    schema instanceof z.ZodOptional || schema instanceof z.ZodDefault || schema instanceof z.ZodNullable;
-  return isWrapper ? keysAt(schema.unwrap(), path) : [];
 }

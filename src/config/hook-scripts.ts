@@ -1,19 +1,15 @@
 // Finds the code that a hook's command line runs.
 import { basename, isAbsolute, relative, resolve } from "node:path";
+import { uniqueBy } from "../contract/group-by.ts";
 import { expandHome, isWithin } from "../workspace/identity.ts";
 import { codeIn, honoursSafePath, INTERPRETER, importsFromCwd, RUNS_LOCAL_CODE } from "./code-files.ts";
-import type { CodeFile, Resolved } from "./config.ts";
-
-export interface HookScripts {
-  readonly files: readonly CodeFile[];
-  /** What a hook of the user's own runs from the workspace, whichever that is. Any checkout can supply that code. */
-  readonly supplied?: { readonly files: readonly CodeFile[]; readonly launcher?: string };
-  readonly env?: Readonly<Record<string, string>>;
-}
+import type { CodeFile } from "./config.ts";
+import type { Hook } from "./hooks.ts";
 
 /** The ways in which hooks spell the project's folder, which is where they run. */
 const PROJECT_DIR =
   /\$(?:CLAUDE_PROJECT_DIR\b|PWD\b|\{(?:CLAUDE_PROJECT_DIR|PWD)\b[^}]*\}|\((?:pwd|git rev-parse --show-toplevel[^)]*)\))/g;
+const NO_WORKSPACE = "/dev/null";
 const SHELL_TOKEN = /(?:"[^"]*"|'[^']*'|\\.|[^\s;&|()<>`"'\\])+|[;&|()`\n]/g;
 const SEPARATOR = /^(?:[;&|()`\n{!]|then|else|elif|do|if|while|exec)$/;
 /** These run a command that stands among their arguments. */
@@ -23,9 +19,9 @@ const WRAPPER = /^(xargs|env|timeout|nice|nohup|time|command|flock|find)$/;
 const FORMATTER = /^(prettier|eslint|biome|oxlint|tsc|black|isort|ruff|mypy|flake8|gofmt|goimports|shfmt|shellcheck)$/;
 
 export function codeOfHook(
-  { command, args }: { command: string; args?: string[] },
-  { owner, root }: Pick<Resolved<object>, "owner" | "root">,
-): HookScripts {
+  { command, args }: Pick<Hook, "command" | "args">,
+  { owner, root }: Pick<Hook, "owner" | "root">,
+): Pick<Hook, "files" | "supplied" | "env"> {
   const outer = args ? [[command, ...args].map(withPlainFolders)] : commandsIn(command);
   const commands = outer.flatMap(withInnerCommands).map((words) => words.map(expandHome));
   const files = scriptsIn(commands.map(withoutFormattedFiles), root);
@@ -45,8 +41,6 @@ export function codeOfHook(
   };
 }
 
-const NO_WORKSPACE = "/dev/null";
-
 function withoutFormattedFiles(words: string[]): string[] {
   const at = words.findIndex((word) => FORMATTER.test(basename(word)));
   const loadsCode = (word = ""): boolean => /^(-c$|--(config|plugin|parser|format))/.test(word);
@@ -65,7 +59,7 @@ function scriptsIn(commands: readonly string[][], root: string): CodeFile[] {
     // The `cd` may have ended with its subshell.
     return cwd === root ? here : [...here, ...codeIn(words, root, root).filter(({ digest }) => digest)];
   });
-  return [...new Map(files.map((file) => [file.path, file])).values()];
+  return uniqueBy(files, ({ path }) => path);
 }
 
 const withPlainFolders = (text: string): string =>

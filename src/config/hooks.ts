@@ -5,12 +5,11 @@ import * as z from "zod";
 import { attempt, messageOf } from "../contract/errors.ts";
 import { fieldsOf, isRecord } from "../contract/json.ts";
 import { CLAUDE_SETTINGS } from "../workspace/folders.ts";
-import type { Resolved } from "./config.ts";
-import { faultsOf, keyOf } from "./faults.ts";
-import { codeOfHook, type HookScripts } from "./hook-scripts.ts";
-import { joinHooks } from "./merge.ts";
+import { type CodeFile, joinHooks, type Resolved } from "./config.ts";
+import { keyOf, parseWithFaults } from "./faults.ts";
+import { codeOfHook } from "./hook-scripts.ts";
 import { didYouMean } from "./near-miss.ts";
-import { placeOf, readConfigText, readYaml, valueIn, type YamlFile } from "./yaml.ts";
+import { readConfigText, readYaml, valueIn, type YamlFile } from "./yaml.ts";
 
 const EVENTS = ["PreToolUse", "PostToolUse", "UserPromptSubmit", "SessionStart", "Stop"] as const;
 export type HookEvent = (typeof EVENTS)[number];
@@ -37,17 +36,17 @@ const groupOf = <Handler extends z.ZodType>(handler: Handler) => z.object({ matc
 /** For an editor's completion. The agent checks each hook by itself, so that a bad one costs only a warning. */
 export const hooksSchema = z.partialRecord(z.enum(EVENTS), z.array(groupOf(handlerSchema)));
 
-export type Hook = Resolved<
-  z.output<typeof handlerSchema> &
-    HookScripts & {
-      readonly event: HookEvent;
-      readonly matcher: string;
-      /** The file and the line where it is written. */
-      readonly place: string;
-      /** The workspace's trust covers what is `supplied`. */
-      readonly isTrusted?: boolean;
-    }
->;
+export interface Hook extends Resolved<z.output<typeof handlerSchema>> {
+  readonly event: HookEvent;
+  readonly matcher: string;
+  /** The file and the line where it is written. */
+  readonly place: string;
+  /** What a hook of the user's own runs from the workspace, whichever that is. Any checkout can supply that code. */
+  readonly supplied?: { readonly files: readonly CodeFile[]; readonly launcher?: string };
+  /** The workspace's trust covers what is `supplied`. */
+  readonly isTrusted?: boolean;
+  readonly env?: Readonly<Record<string, string>>;
+}
 
 /** A list of names matches exactly those, and anything else is a regular expression. It throws if that is invalid. */
 export function matcherOf(text: string): (name: string) => boolean {
@@ -66,18 +65,29 @@ export interface HookList {
   readonly unused: string[];
 }
 
-type Origin = Pick<Hook, "owner" | "root">;
-
 /** The hooks under the key `hooks` of a file. `otherKeys` are named among the things that are not used. */
-export function hooksIn(file: YamlFile, origin: Origin, otherKeys: readonly string[] = []): HookList {
+export function hooksIn(file: YamlFile, origin: Pick<Hook, "owner" | "root">, otherKeys: string[] = []): HookList {
   const [hooks, faults, unused]: [Hook[], string[], string[]] = [[], [], [...otherKeys]];
-  const check = <Schema extends z.ZodType>(schema: Schema, value: unknown, at: PropertyKey[]) => {
-    const parsed = schema.safeParse(value, { reportInput: true });
-    for (const fault of faultsOf(parsed.error?.issues ?? [], schema)) {
-      const path = [...at, ...fault.path];
-      faults.push(`${placeOf(file, path)}: ${keyOf(path)}: ${fault.text} This hook is left out.`);
-    }
+  const fault = (path: PropertyKey[], text: string): void =>
+    void faults.push(`${file.placeOf(path)}: ${keyOf(path)}: ${text}`);
+  const check = <T>(schema: z.ZodType<T>, value: unknown, at: PropertyKey[]): T | undefined => {
+    const parsed = parseWithFaults(schema, value);
+    for (const { path, text } of parsed.faults) fault([...at, ...path], `${text} This hook is left out.`);
     return parsed.data;
+  };
+  const addHook = (event: HookEvent, matcher: string, entry: unknown, path: PropertyKey[]): void => {
+    const { shell, ...fields } = fieldsOf(entry);
+    const kind = shell === "powershell" ? shell : fields.type;
+    if (typeof kind === "string" && /^(prompt|agent|http|mcp_tool|powershell)$/.test(kind))
+      return void unused.push(`the ${kind} hook for ${event}`);
+    const handler = check(handlerSchema, entry, path);
+    if (!handler) return;
+    if (handler.if !== undefined && !event.endsWith("ToolUse"))
+      return void unused.push(`the ${event} hook with an if, which only a call can meet`);
+    for (const key of Object.keys(fields)) if (!(key in handlerSchema.shape)) unused.push(`a hook's ${key}`);
+    if (fields.asyncRewake === true) handler.async = true;
+    handler.timeout &&= Math.min(handler.timeout, MAX_TIMEOUT_S);
+    hooks.push({ ...handler, ...origin, event, matcher, place: file.placeOf(path), ...codeOfHook(handler, origin) });
   };
 
   const events = check(z.record(z.string(), z.unknown()).nullish(), fieldsOf(valueIn(file)).hooks, ["hooks"]);
@@ -85,41 +95,16 @@ export function hooksIn(file: YamlFile, origin: Origin, otherKeys: readonly stri
     const event = EVENTS.find((it) => it === name);
     if (!event) {
       // Claude Code has more events, some of which begin like ours.
-      const guess = EVENTS.some((it) => name.startsWith(it)) ? "" : didYouMean(name, EVENTS);
-      if (guess && !/^(SessionEnd|Setup)$/.test(name))
-        faults.push(`${placeOf(file, ["hooks", name])}: hooks.${name}: unknown event.${guess}`);
+      const isTheirs = EVENTS.some((it) => name.startsWith(it)) || /^(SessionEnd|Setup)$/.test(name);
+      const guess = isTheirs ? "" : didYouMean(name, EVENTS);
+      if (guess) fault(["hooks", name], `unknown event.${guess}`);
       else unused.push(`${name} hooks`);
       continue;
     }
     for (const [index, given] of (check(z.array(z.unknown()).nullable(), groups, ["hooks", name]) ?? []).entries()) {
       const group = check(groupOf(z.unknown()), given, ["hooks", name, index]);
-      for (const [number, entry] of group?.hooks.entries() ?? []) {
-        const path = ["hooks", name, index, "hooks", number];
-        const { type, shell, asyncRewake } = fieldsOf(entry);
-        const kind = shell === "powershell" ? shell : type;
-        if (typeof kind === "string" && /^(prompt|agent|http|mcp_tool|powershell)$/.test(kind)) {
-          unused.push(`the ${kind} hook for ${name}`);
-          continue;
-        }
-        const handler = check(handlerSchema, entry, path);
-        if (!handler) continue;
-        if (handler.if !== undefined && !event.endsWith("ToolUse")) {
-          unused.push(`the ${name} hook with an if, which only a call can meet`);
-          continue;
-        }
-        const extra = Object.keys(fieldsOf(entry)).filter((key) => !(key in handlerSchema.shape) && key !== "shell");
-        unused.push(...extra.map((key) => `a hook's ${key}`));
-        hooks.push({
-          ...handler,
-          ...origin,
-          ...(asyncRewake === true && { async: true }),
-          timeout: handler.timeout && Math.min(handler.timeout, MAX_TIMEOUT_S),
-          event,
-          matcher: group?.matcher ?? "",
-          place: placeOf(file, path),
-          ...codeOfHook(handler, origin),
-        });
-      }
+      for (const [number, entry] of group?.hooks.entries() ?? [])
+        addHook(event, group?.matcher ?? "", entry, ["hooks", name, index, "hooks", number]);
     }
   }
   const sentence = `Not used from ${file.name}: ${[...new Set(unused)].join(", ")}.`;
@@ -128,7 +113,7 @@ export function hooksIn(file: YamlFile, origin: Origin, otherKeys: readonly stri
 
 /** The hooks of a project folder's Claude Code settings. Messages call that folder `shownRoot`. */
 export function settingsHooks(root: string, shownRoot: string): HookList {
-  const lists: HookList[] = [];
+  const lists: Partial<HookList>[] = [];
   let isDisabled = false;
   for (const name of CLAUDE_SETTINGS.filter((it) => existsSync(join(root, it)))) {
     try {
@@ -139,11 +124,7 @@ export function settingsHooks(root: string, shownRoot: string): HookList {
       if (typeof disableAllHooks === "boolean") isDisabled = disableAllHooks;
       lists.push(hooksIn(file, { owner: "project", root }, Object.keys(others)));
     } catch (error) {
-      lists.push({
-        hooks: [],
-        hookFaults: [`${messageOf(error).split("\n", 1)[0]} Its hooks are left out.`],
-        unused: [],
-      });
+      lists.push({ hookFaults: [`${messageOf(error).split("\n", 1)[0]} Its hooks are left out.`] });
     }
   }
   return { ...joinHooks(...lists), ...(isDisabled && { hooks: [] }) };

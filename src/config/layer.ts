@@ -1,6 +1,7 @@
 import { existsSync } from "node:fs";
 import { basename, dirname, isAbsolute, join, resolve } from "node:path";
 import * as z from "zod";
+import { mapValues, uniqueBy } from "../contract/group-by.ts";
 import { isRecord } from "../contract/json.ts";
 import { withoutComments } from "../contract/parse-json.ts";
 import { configuredToolAsks } from "../policy/needs.ts";
@@ -16,14 +17,13 @@ import {
   RUNS_LOCAL_CODE,
   readCodeFile,
 } from "./code-files.ts";
-import type { CodeFile, Config, Resolved } from "./config.ts";
+import { type CodeFile, type Config, mergeServers, type Resolved } from "./config.ts";
 import { hooksIn } from "./hooks.ts";
-import { mergeServers } from "./merge.ts";
-import { credentialCheck, type Owner, schemaFor } from "./schema.ts";
-import { pastedServers, type ServerConfig } from "./server-schema.ts";
+import { type Owner, projectServers, schemaFor } from "./schema.ts";
+import type { ServerConfig } from "./server-schema.ts";
 import type { ScriptTool } from "./tool-schema.ts";
 import { withFolders } from "./variables.ts";
-import { checkYaml, parseYaml, readConfigText, readYaml } from "./yaml.ts";
+import { checkYaml, readConfigText, readYaml } from "./yaml.ts";
 
 interface Origin {
   readonly owner: Owner;
@@ -37,23 +37,19 @@ export function parseConfig(text: string, path: string, owner: Owner, root: stri
   const file = readYaml(withPastedBlockAsKey(text), path);
   const { tools = {}, modules = [], mcp, mcpServers, sandbox, ...settings } = checkYaml(file, schemaFor(owner));
   const origin = { owner, root, base: owner === "user" ? dirname(path) : root };
-  const resolveAll = <From, To>(entries: Record<string, From>, change: (entry: From, origin: Origin) => To) =>
-    Object.fromEntries(Object.entries(entries).map(([name, entry]) => [name, change(entry, origin)]));
+  const toPath = (typed: string): string => resolve(origin.base, expandHome(typed));
   return {
     ...settings,
     ...hooksIn(file, { owner, root }),
-    sandbox: {
-      ...sandbox,
-      read: sandbox?.read?.map((folder) => resolve(origin.base, expandHome(folder.replace(/^~$/, "~/")))),
-    },
-    tools: resolveAll(tools, resolveScript),
-    mcp: mergeServers(resolveAll(mcpServers ?? {}, resolveServer), resolveAll(mcp ?? {}, resolveServer)),
-    modules: modules.map((name) => {
-      const path = resolve(origin.base, expandHome(name));
-      return { path, owner, root, files: codeFiles([path], root) };
-    }),
+    sandbox: { ...sandbox, read: sandbox?.read?.map((folder) => toPath(folder.replace(/^~$/, "~/"))) },
+    tools: mapValues(tools, (tool) => resolveScript(tool, origin)),
+    mcp: mergeServers(resolveServers(mcpServers, origin), resolveServers(mcp, origin)),
+    modules: modules.map(toPath).map((path) => ({ path, owner, root, files: codeFiles([path], root) })),
   };
 }
+
+export const readUserConfig = (path: string, root: string): Config =>
+  parseConfig(readConfigText(path), path, "user", root);
 
 /** A JSON block that was pasted among YAML keys loses its outer braces. Every line keeps its number. */
 function withPastedBlockAsKey(text: string): string {
@@ -69,7 +65,7 @@ function withPastedBlockAsKey(text: string): string {
 
 export function codeFilesOf({ tools = {}, modules = [], mcp = {} }: Config): CodeFile[] {
   const files = [...Object.values(tools), ...modules, ...Object.values(mcp)].flatMap((entry) => entry.files);
-  return [...new Map(files.map((file) => [file.path, file])).values()];
+  return uniqueBy(files, ({ path }) => path);
 }
 
 function resolveScript(tool: ScriptTool, { owner, root, base }: Origin): Resolved<ScriptTool> {
@@ -91,36 +87,37 @@ function resolveScript(tool: ScriptTool, { owner, root, base }: Origin): Resolve
   return { ...tool, run, env, approval, owner, root, files: codeIn(run, root, root) };
 }
 
+const resolveServers = (servers: Record<string, ServerConfig> = {}, origin: Origin): Config["mcp"] =>
+  mapValues(servers, (server) => resolveServer(server, origin));
+
 /** Servers start without a question, so a server from the user's config must not pick up code from the workspace. */
 export function resolveServer(given: ServerConfig, origin: Origin): Resolved<ServerConfig> {
   const { owner, root, base } = origin;
-  const variables = given.env && Object.entries(given.env).map(([name, value]) => [name, withFolders(value, root)]);
-  const env = variables && Object.fromEntries(variables);
+  const env = given.env && mapValues(given.env, (value) => withFolders(value, root));
   if (given.command === undefined || given.disabled) return { ...given, env, owner, root, files: [] };
   const toPath = (typed?: string): string | undefined => typed && resolve(base, expandHome(withFolders(typed, root)));
   const [cwd, envFile] = [toPath(given.cwd), toPath(given.envFile)];
-  const server = { ...given, cwd, envFile, env, owner, root };
-  // Variables such as NODE_OPTIONS decide what runs, so trust covers the file that sets them.
-  const envFiles = envFile ? [readCodeFile(envFile).file] : [];
-  const [command = "", ...args] = wordsOf(given, origin).map((word, index, words) => {
+  const isOwn = owner === "user" && !cwd;
+  const words = wordsOf(given, root).map((word, index, typed) => {
     const isPath = /^\.\.?\//.test(word) || [base, root].some((folder) => isFile(resolve(folder, word)));
-    return owner === "user" && !cwd && isPath && namesCode(words, index) ? resolve(base, word) : word;
+    return isOwn && isPath && namesCode(typed, index) ? resolve(base, word) : word;
   });
-  if (owner === "user" && !cwd && (RUNS_LOCAL_CODE.test(basename(command)) || importsFromCwd([command, ...args]))) {
-    // The launcher starts in the config's folder instead, so arguments such as `.` are made absolute.
-    const absoluteArgs = args.map((word) => (/^\.\.?(\/|$)/.test(word) ? resolve(root, word) : word));
-    const files = [...codeIn([command, ...args], base, root), ...envFiles];
-    return { ...server, command, args: absoluteArgs, cwd: base, files };
-  }
-  return { ...server, command, args, files: [...codeIn([command, ...args], cwd ?? root, root), ...envFiles] };
+  const [command = "", ...rest] = words;
+  // A launcher starts in the config's folder instead, so arguments such as `.` are made absolute.
+  const isMoved = isOwn && (RUNS_LOCAL_CODE.test(basename(command)) || importsFromCwd(words));
+  const args = rest.map((word) => (isMoved && /^\.\.?(\/|$)/.test(word) ? resolve(root, word) : word));
+  const folder = isMoved ? base : cwd;
+  // Variables such as NODE_OPTIONS decide what runs, so trust covers the file that sets them.
+  const files = [...codeIn(words, folder ?? root, root), ...(envFile ? [readCodeFile(envFile).file] : [])];
+  return { ...given, cwd: folder, envFile, env, owner, root, command, args, files };
 }
 
 /** Some snippets put the arguments in `command`, as in "npx -y server". A path with a space in it stays whole. */
-function wordsOf({ command = "", args = [] }: ServerConfig, { root }: Origin): string[] {
+function wordsOf({ command = "", args = [] }: ServerConfig, root: string): string[] {
   const isLine = /^[\w.-]+ [^\\]*$/.test(command) && !isFile(resolve(root, command));
-  const words = isLine ? (command.match(/(?:"[^"]*"|'[^']*'|\S)+/g) ?? []) : [];
-  const unquoted = words.map((word) => word.replace(/"([^"]*)"|'([^']*)'/g, "$1$2"));
-  return [...(isLine ? unquoted : [command]), ...args].map((word) => expandHome(withFolders(word, root)));
+  const unquoted = (word: string): string => word.replace(/"([^"]*)"|'([^']*)'/g, "$1$2");
+  const words = isLine ? (command.match(/(?:"[^"]*"|'[^']*'|\S)+/g) ?? []).map(unquoted) : [command];
+  return [...words, ...args].map((word) => expandHome(withFolders(word, root)));
 }
 
 /** The texts of the files in one folder that need trust. Either file may be missing. */
@@ -137,23 +134,17 @@ export function readProject(root: string, { withMcpJson = true } = {}): ProjectT
 /** One config from both files. The config is the later of the two. Errors call the root `shownRoot`. */
 export function parseProject({ config = "", mcpJson }: ProjectTexts, root: string, shownRoot: string): Config {
   const layer = parseConfig(config, join(shownRoot, PROJECT_CONFIG), "project", root);
-  const servers = Object.entries(mcpJson === undefined ? {} : serversIn(mcpJson, join(shownRoot, MCP_JSON)));
-  const resolved = servers.map(([name, it]) => [name, resolveServer(it, { owner: "project", root, base: root })]);
-  return { ...layer, mcp: mergeServers(Object.fromEntries(resolved), layer.mcp) };
+  const servers = mcpJson === undefined ? {} : serversIn(mcpJson, join(shownRoot, MCP_JSON));
+  return { ...layer, mcp: mergeServers(resolveServers(servers, { owner: "project", root, base: root }), layer.mcp) };
 }
-
-const withoutCredentials = pastedServers.superRefine((servers, context) => {
-  for (const [name, server] of Object.entries(servers)) credentialCheck("project", context)(server, [name]);
-});
 
 /** Most clients put the servers under `mcpServers`, VS Code under `servers`, and plugins at the top. Nothing else is read. */
 function serversIn(text: string, path: string): Record<string, ServerConfig> {
-  const top = parseYaml(text, path, z.looseObject({}));
+  const file = readYaml(text, path);
+  const top = checkYaml(file, z.looseObject({}));
   const isServer = (entry: unknown): boolean => isRecord(entry) && ("command" in entry || "url" in entry);
   const key = ["mcpServers", "servers"].find((it) => it in top);
-  if (!key && Object.values(top).every(isServer)) return parseYaml(text, path, withoutCredentials);
+  if (!key && Object.values(top).every(isServer)) return checkYaml(file, projectServers);
   const name = key ?? "mcpServers";
-  return (
-    parseYaml(text, path, z.object({ [name]: key ? withoutCredentials.optional() : withoutCredentials }))[name] ?? {}
-  );
+  return checkYaml(file, z.object({ [name]: key ? projectServers.optional() : projectServers }))[name] ?? {};
 }

@@ -16,14 +16,6 @@ const KEY_ALIASES = new Map(
   }).flatMap(([key, aliases]) => aliases.map((alias) => [alias, key])),
 );
 
-/** By the type's letters alone, since `streamable-http` is also spelt with `_` and in camel case. */
-const TYPE_ALIASES = new Map([
-  ["streamablehttp", "http"],
-  ["streamable", "http"],
-  ["remote", "http"],
-  ["local", "stdio"],
-]);
-
 const OAUTH_ALIASES = new Map([
   ["clientid", "clientId"],
   ["clientsecret", "clientSecret"],
@@ -54,10 +46,16 @@ function withOwnKeys(entry: unknown): unknown {
     // Programs that write these files put null for a setting that is not used.
     else if (value !== null && key !== "__proto__") own[KEY_ALIASES.get(key) ?? key] = value;
   }
-  if (typeof own.type === "string") own.type = TYPE_ALIASES.get(lettersOf(own.type)) ?? own.type.toLowerCase();
+  if (typeof own.type === "string") own.type = ownTypeOf(own.type);
   if (Array.isArray(own.env)) own.env = assignmentsIn(own.env);
   if (own.oauth !== undefined) own.oauth = oauthWithOwnKeys(own.oauth);
   return own;
+}
+
+/** This goes by the type's letters alone, since `streamable-http` is also spelt with `_` and in camel case. */
+function ownTypeOf(type: string): string {
+  if (/^(streamable(http)?|remote)$/.test(lettersOf(type))) return "http";
+  return lettersOf(type) === "local" ? "stdio" : type.toLowerCase();
 }
 
 /** Some clients take the command as a list of words, and some as `{ path, args, env }`. */
@@ -90,7 +88,7 @@ function oauthWithOwnKeys(oauth: unknown): unknown {
 }
 
 /** Some clients take the servers as a list, in which each has a `name`. */
-export function byName(servers: unknown): unknown {
+function byName(servers: unknown): unknown {
   const isNamed = (entry: unknown): entry is { name: string } => isRecord(entry) && typeof entry.name === "string";
   if (!Array.isArray(servers) || !servers.every(isNamed)) return servers;
   return Object.fromEntries(servers.map((entry) => [entry.name, entry]));
@@ -102,6 +100,11 @@ const secondsOf = (timeout: number): number | undefined =>
 const lettersOf = (name: string): string => name.toLowerCase().replace(/[-_]/g, "");
 
 const address = z.string().regex(/^(https?:\/\/\S|\$\{)/i, "expected an address that starts with https:// or http://.");
+const program = z.string().trim().min(1, "must name a program.");
+const toolsByName = z.record(
+  z.string(),
+  z.strictObject({ description: description.optional(), ...toolSettings.shape }),
+);
 const toolNames = z.array(z.string()).optional();
 
 const oauth = z.strictObject({
@@ -123,12 +126,7 @@ export type OAuthConfig = z.output<typeof oauth>;
 
 const fields = z.strictObject({
   type: z.enum(["stdio", "http", "sse"]).optional().describe("Default: whichever the server speaks"),
-  command: z
-    .string()
-    .trim()
-    .min(1, "must name a program.")
-    .optional()
-    .describe("The program of a server that speaks on stdio"),
+  command: program.optional().describe("The program of a server that speaks on stdio"),
   args: z.array(z.string()).optional(),
   env: environment.optional().describe("Added to its environment"),
   envFile: z.string().optional().describe("A file of NAME=value lines, added to its environment"),
@@ -140,10 +138,7 @@ const fields = z.strictObject({
   includeTools: toolNames.describe("Offer only these tools, by the server's own names"),
   excludeTools: toolNames.describe("Never offer these tools"),
   timeout_s: seconds.optional().describe("Seconds until a call of any of its tools is stopped; default 120"),
-  tools: z
-    .record(z.string(), z.strictObject({ description: description.optional(), ...toolSettings.shape }))
-    .optional()
-    .describe("Footprints and limits, by the server's own names for its tools"),
+  tools: toolsByName.optional().describe("Footprints and limits, by the server's own names for its tools"),
 });
 export const SERVER_KEYS = Object.keys(fields.shape);
 export type ServerConfig = z.output<typeof fields> & { readonly ignoredKeys?: readonly string[] };
@@ -167,42 +162,31 @@ function checkTransport(server: ServerConfig, context: z.RefinementCtx): void {
 /** A pasted entry may hold keys that only its own client knows. They cost a warning, and the server still starts. */
 function setAsideUnknownKeys(entry: unknown): unknown {
   if (!isRecord(entry)) return entry;
-  const misplaced: readonly string[] = keysOfOtherTransport(entry.url !== undefined);
-  const server = splitKeys(
-    entry,
-    SERVER_KEYS.filter((key) => !misplaced.includes(key)),
-  );
-  if (!isRecord(server.known.oauth)) return { ...server.known, ignoredKeys: server.ignored };
-  const { known, ignored } = splitKeys(server.known.oauth, Object.keys(oauth.shape));
-  return { ...server.known, oauth: known, ignoredKeys: [...server.ignored, ...ignored.map((key) => `oauth.${key}`)] };
-}
-
-function splitKeys(entry: Record<string, unknown>, keys: readonly string[]) {
+  const ignoredKeys: string[] = [];
   const isEmpty = (value: unknown): boolean => ["{}", "[]", "null", '""'].includes(JSON.stringify(value));
-  return {
-    known: Object.fromEntries(Object.entries(entry).filter(([key]) => keys.includes(key))),
-    ignored: Object.keys(entry).filter((key) => !keys.includes(key) && !isEmpty(entry[key])),
+  const keep = (given: Fields, keys: readonly string[], prefix = ""): Fields => {
+    for (const key of Object.keys(given))
+      if (!keys.includes(key) && !isEmpty(given[key])) ignoredKeys.push(prefix + key);
+    return Object.fromEntries(Object.entries(given).filter(([key]) => keys.includes(key)));
   };
+  const misplaced: readonly string[] = keysOfOtherTransport(entry.url !== undefined);
+  const serverKeys = SERVER_KEYS.filter((key) => !misplaced.includes(key));
+  const server = keep(entry, serverKeys);
+  if (isRecord(server.oauth)) server.oauth = keep(server.oauth, Object.keys(oauth.shape), "oauth.");
+  return { ...server, ignoredKeys };
 }
 
 /** The keys of an entry that adjusts a server which is defined elsewhere. */
 const ADJUSTING_KEYS = ["tools", "includeTools", "excludeTools", "timeout_s", "disabled", "env", "headers", "oauth"];
 
-function onlyAdjusts(server: ServerConfig): boolean {
+const ownServer = fields.superRefine((server, context) => {
   const keys = Object.keys(server);
-  return keys.length > 0 && keys.every((key) => ADJUSTING_KEYS.includes(key));
-}
+  const onlyAdjusts = keys.length > 0 && keys.every((key) => ADJUSTING_KEYS.includes(key));
+  if (!onlyAdjusts) checkTransport(server, context);
+});
 
 /** The servers under `mcp`, where an unknown key is an error, as in the rest of the config. */
-export const ownServers = z.record(
-  z.string(),
-  z.preprocess(
-    withOwnKeys,
-    fields.superRefine((server, context) => {
-      if (!onlyAdjusts(server)) checkTransport(server, context);
-    }),
-  ),
-);
+export const ownServers = z.record(z.string(), z.preprocess(withOwnKeys, ownServer));
 
 const pastedServer = z.preprocess(
   (entry) => setAsideUnknownKeys(withOwnKeys(entry)),

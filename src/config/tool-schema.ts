@@ -1,5 +1,6 @@
 import * as z from "zod";
 import { messageOf } from "../contract/errors.ts";
+import type { Fields } from "../contract/json.ts";
 import { schemaFaults } from "../schema/faults.ts";
 import { upgradeInPlace } from "../schema/normalize.ts";
 import { JSON_TYPES } from "../schema/subschemas.ts";
@@ -17,43 +18,39 @@ const KEYWORDS = [
   ...["then", "else", "examples", "deprecated", "$comment", "contentEncoding", "contentMediaType"],
 ];
 
-const property = z
-  .looseObject({ description: z.string().optional(), enum: z.array(z.unknown()).optional() })
-  .superRefine((schema, context) => {
-    const fault = (key: string, message: string): void => context.addIssue({ code: "custom", path: [key], message });
-    for (const key of Object.keys(schema).filter((key) => !KEYWORDS.includes(key) && !key.startsWith("x-"))) {
-      fault(key, `unknown key.${key === "optional" ? OPTIONAL : didYouMean(key, KEYWORDS)}`);
+function checkProperty(schema: Fields, context: z.RefinementCtx): void {
+  const fault = (message: string, ...path: PropertyKey[]): void => context.addIssue({ code: "custom", path, message });
+  for (const key of Object.keys(schema).filter((key) => !KEYWORDS.includes(key) && !key.startsWith("x-")))
+    fault(`unknown key.${key === "optional" ? OPTIONAL : didYouMean(key, KEYWORDS)}`, key);
+  if (typeof schema.required === "boolean") fault(`is not set here.${OPTIONAL}`, "required");
+  const types = `expected one of ${JSON_TYPES.join(", ")}.`;
+  for (const type of [schema.type ?? []].flat().map(String))
+    if (!JSON_TYPES.includes(type)) fault(types + didYouMean(type, JSON_TYPES), "type");
+  try {
+    const validate = validatorFor(schema);
+    const upgraded = structuredClone(schema);
+    upgradeInPlace(upgraded);
+    for (const { path, why, kind } of schemaFaults(upgraded)) {
+      // The input's own keys and type have been checked above, with hints that suit a config.
+      const key = String(path[0]);
+      const isReported = path.length === 1 && (!KEYWORDS.includes(key) || key === "type" || key === "required");
+      if (kind !== "mistaken" && !isReported) fault(why, ...path);
     }
-    if (typeof schema.required === "boolean") fault("required", `is not set here.${OPTIONAL}`);
-    for (const type of [schema.type ?? []].flat().map(String)) {
-      if (!JSON_TYPES.includes(type))
-        fault("type", `expected one of ${JSON_TYPES.join(", ")}.${didYouMean(type, JSON_TYPES)}`);
-    }
-    try {
-      const validate = validatorFor(schema);
-      const upgraded = structuredClone(schema);
-      upgradeInPlace(upgraded);
-      for (const { path, why, kind } of schemaFaults(upgraded)) {
-        // The input's own keys and type have been checked above, with hints that suit a config.
-        const isReported =
-          path.length === 1 && (!KEYWORDS.includes(String(path[0])) || /^(type|required)$/.test(String(path[0])));
-        if (kind !== "mistaken" && !isReported) context.addIssue({ code: "custom", path: [...path], message: why });
-      }
-      const [ofDefault] = schema.default === undefined || schema.default === null ? [] : validate(schema.default);
-      if (ofDefault) fault("default", `${ofDefault}.`);
-      const [ofEnum] = Array.isArray(schema.enum) ? schema.enum.flatMap(validate) : [];
-      if (ofEnum) fault("enum", `${ofEnum}.`);
-    } catch (error) {
-      context.addIssue({ code: "custom", message: `${messageOf(error)}.` });
-    }
-  });
+    const [ofDefault] = schema.default === undefined || schema.default === null ? [] : validate(schema.default);
+    if (ofDefault) fault(`${ofDefault}.`, "default");
+    const [ofEnum] = Array.isArray(schema.enum) ? schema.enum.flatMap(validate) : [];
+    if (ofEnum) fault(`${ofEnum}.`, "enum");
+  } catch (error) {
+    fault(`${messageOf(error)}.`);
+  }
+}
+
 const OPTIONAL = " An input is required unless it has a default, which may be null.";
+const property = z.looseObject({ description: z.string().optional(), enum: z.array(z.unknown()).optional() });
+const inputName = z.string().regex(INPUT_NAME, "an input's name has up to 64 ASCII letters, digits, _, . and -.");
 
 /** A JSON Schema for each input of a tool. A misspelt keyword would otherwise check nothing, in silence. */
-export const inputs = z.record(
-  z.string().regex(INPUT_NAME, "an input's name has up to 64 ASCII letters, digits, _, . and -."),
-  property,
-);
+export const inputs = z.record(inputName, property.superRefine(checkProperty));
 
 export const TOOL_NAME = /^[a-zA-Z0-9_-]{1,64}$/;
 export const RATE = /^([1-9]\d*) *(?:\/|per ) *([1-9]\d*)? *(s|sec|seconds?|m|min|minutes?|h|hours?)$/;
@@ -62,28 +59,19 @@ export const count = z.int().positive("must be above 0.");
 export const seconds = z.number().positive("must be above 0.").max(86_400, "must be at most 86400, which is one day.");
 export const toolName = z.string().regex(TOOL_NAME, "a tool's name has up to 64 ASCII letters, digits, _ and -.");
 
-const resource = z
-  .string()
-  .refine(
-    (text) => /^[^:/{]+:\s*\S|^[^:/.{\s]+$/.test(text),
-    'write a path as "file:{path}", and anything else as a kind and a name, such as "host:{host}".',
-  );
+const NOT_A_RESOURCE = 'write a path as "file:{path}", and anything else as a kind and a name, such as "host:{host}".';
+const resources = z.array(z.string().refine((text) => /^[^:/{]+:\s*\S|^[^:/.{\s]+$/.test(text), NOT_A_RESOURCE));
+// An empty `writes:` must not be dropped as other empty keys are, or the tool would run without asking.
+const writes = z.preprocess((value) => value ?? [], resources);
+const rate = z.string().regex(RATE, "write a rate as 5/s, 30/min, 100/h or 2/10s.");
 
 /** The footprint, limits and approval of a tool. Scripts, modules and MCP tools share these keys. */
 export const toolSettings = z.strictObject({
-  reads: z.array(resource).optional().describe("What it reads. With reads alone, even empty, it runs without asking"),
-  // An empty `writes:` must not be dropped as other empty keys are, or the tool would run without asking.
-  writes: z
-    .preprocess((value) => value ?? [], z.array(resource))
-    .optional()
-    .describe('What it changes: "file:{path}", or a key such as "host:{host}"'),
+  reads: resources.optional().describe("What it reads. With reads alone, even empty, it runs without asking"),
+  writes: writes.optional().describe('What it changes: "file:{path}", or a key such as "host:{host}"'),
   each: z.string().optional().describe("The input for which the model passes a list; each value is a call of its own"),
   concurrency: count.optional().describe("The most calls of this tool in flight"),
-  rate: z
-    .string()
-    .regex(RATE, "write a rate as 5/s, 30/min, 100/h or 2/10s.")
-    .optional()
-    .describe("The most calls that start in a time: 5/s, 30/min, 2/10s"),
+  rate: rate.optional().describe("The most calls that start in a time: 5/s, 30/min, 2/10s"),
   max_failures: count.optional().describe("After this many failures in a turn, the rest of its calls are skipped"),
   timeout_s: seconds.optional().describe("Seconds until a call is stopped; default 120"),
   approval: z.enum(["ask", "never"]).optional().describe("By default, actions ask and observations do not"),

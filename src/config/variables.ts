@@ -1,4 +1,5 @@
 import { homedir } from "node:os";
+import { mapValues } from "../contract/group-by.ts";
 
 /** `${NAME}`, `${env:NAME}`, and either with `:-default`. */
 const VARIABLE = /\$\{(?:env:)?([A-Za-z_]\w*)(?::-([^}]*))?\}/g;
@@ -31,9 +32,7 @@ export function withFolders(text: string, root: string): string {
   });
 }
 
-export function expandAll(texts: Readonly<Record<string, string>> = {}): Record<string, string> {
-  return Object.fromEntries(Object.entries(texts).map(([name, text]) => [name, expand(text)]));
-}
+export const expandAll = (texts: Record<string, string> = {}): Record<string, string> => mapValues(texts, expand);
 
 /** Replaces the values of a template's variables with their names in a message, because the values may be tokens. */
 export function withoutValues(message: string, template: string): string {

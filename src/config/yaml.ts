@@ -1,21 +1,9 @@
 import { readFileSync, statSync } from "node:fs";
-import {
-  type Document,
-  isAlias,
-  isMap,
-  isNode,
-  isPair,
-  isScalar,
-  isSeq,
-  LineCounter,
-  parseDocument,
-  visit,
-  YAMLSeq,
-} from "yaml";
+import { type Document, isAlias, isMap, isNode, isScalar, isSeq, LineCounter, parseDocument, visit } from "yaml";
 import type * as z from "zod";
 import { messageOf, tryParseJson, UsageError } from "../contract/errors.ts";
 import { withoutComments, withoutFence } from "../contract/parse-json.ts";
-import { faultsOf, keyOf, withoutUnions } from "./faults.ts";
+import { keyOf, parseWithFaults } from "./faults.ts";
 
 const MAX_BYTES = 2 ** 20;
 const MAX_FAULTS = 10;
@@ -41,18 +29,15 @@ export function readConfigText(path: string): string {
 export interface YamlFile {
   readonly name: string;
   readonly document: Document;
-  /** The file's name and the line that holds this offset. */
-  place(offset: number): string;
+  /** The file's name and the line that holds this key. */
+  placeOf(path: readonly PropertyKey[]): string;
 }
-
-export const placeOf = ({ document, place }: YamlFile, path: readonly PropertyKey[]): string =>
-  place(locate(document, path).offset);
 
 /**
  * Parses YAML, or JSON, against a schema. It throws a UsageError that gives `file`, the line and the key of each
  * fault, and the near miss for a key that a `z.strictObject` does not know. Load this file with `import()`.
  */
-export function parseYaml<Schema extends z.ZodType>(source: string, file: string, schema: Schema): z.output<Schema> {
+export function parseYaml<T>(source: string, file: string, schema: z.ZodType<T>): T {
   return checkYaml(readYaml(source, file), schema);
 }
 
@@ -70,23 +55,19 @@ export function readYaml(source: string, file: string): YamlFile {
   }
 
   keepWordsAsTyped(document);
-  return { name: file, document, place };
+  return { name: file, document, placeOf: (path) => place(locate(document, path).offset) };
 }
 
-export function checkYaml<Schema extends z.ZodType>(file: YamlFile, schema: Schema): z.output<Schema> {
-  const { document, place } = file;
-  for (;;) {
-    const parsed = schema.safeParse(valueIn(file), { reportInput: true });
-    if (parsed.success) return parsed.data;
-    const issues = withoutUnions(parsed.error.issues);
-    if (issues.filter((issue) => coerce(document, issue)).length > 0) continue;
-    const lines = faultsOf(issues, schema)
-      .map((fault) => ({ ...fault, offset: locate(document, fault.path).offset }))
-      .sort((a, b) => a.offset - b.offset)
-      .map(({ path, text, offset }) => [place(offset), keyOf(path), text].filter(Boolean).join(": "));
-    const more = lines.length > MAX_FAULTS ? [`… and ${lines.length - MAX_FAULTS} more.`] : [];
-    throw new UsageError([...lines.slice(0, MAX_FAULTS), ...more].join("\n"));
-  }
+export function checkYaml<T>(file: YamlFile, schema: z.ZodType<T>): T {
+  const { success, data, faults } = parseWithFaults(schema, valueIn(file));
+  if (success) return data;
+  if (faults.filter(({ issue }) => coerce(file.document, issue)).length > 0) return checkYaml(file, schema);
+  const lines = faults
+    .map((fault) => ({ ...fault, offset: locate(file.document, fault.path).offset }))
+    .sort((a, b) => a.offset - b.offset)
+    .map(({ path, text }) => [file.placeOf(path), keyOf(path), text].filter(Boolean).join(": "));
+  const more = lines.length > MAX_FAULTS ? [`… and ${lines.length - MAX_FAULTS} more.`] : [];
+  throw new UsageError([...lines.slice(0, MAX_FAULTS), ...more].join("\n"));
 }
 
 /** YAML reads JSON, but not its comments. In YAML itself, `//` is part of an address and must stay. */
@@ -99,7 +80,7 @@ function withoutJsonComments(text: string): string {
 function keepWordsAsTyped(document: Document): void {
   visit(document, {
     Pair(_, { key, value }, [, , top]) {
-      const isServer = isPair(top) && /^(mcp|mcpServers|servers)$/.test(String(top.key));
+      const isServer = top && "key" in top && /^(mcp|mcpServers|servers)$/.test(String(top.key));
       if (!isServer || String(key) !== "command" || !isSeq(value)) return;
       for (const word of value.items) if (isScalar(word) && typeof word.value !== "string") word.value = word.source;
     },
@@ -119,22 +100,23 @@ function coerce(document: Document, issue: z.core.$ZodIssue): boolean {
   if (issue.code !== "invalid_type" || issue.input === undefined) return false;
   const { node, parent } = locate(document, issue.path);
   if (!isScalar(node)) return false;
-  // A key whose entries are all commented out has the value null, and counts as absent.
-  if (node.value === null && isMap(parent) && /^(array|object|record)$/.test(issue.expected))
-    return parent.delete(issue.path.at(-1));
+  const { value } = node;
+  const { expected } = issue;
   const key = issue.path.at(-1);
-  if (issue.expected === "array" && isMap(parent) && key !== "run" && isOneItem(node.value)) {
-    const pair = parent.items.find(({ value }) => value === node);
-    if (pair) pair.value = Object.assign(new YAMLSeq(), { items: [node] });
+  // A key whose entries are all commented out has the value null, and counts as absent.
+  if (value === null && isMap(parent) && /^(array|object|record)$/.test(expected)) return parent.delete(key);
+  if (expected === "array" && isMap(parent) && key !== "run" && isOneItem(value)) {
+    const pair = parent.items.find((it) => it.value === node);
+    if (pair) pair.value = document.createNode([node]);
     return pair !== undefined;
   }
   // `0755` and `1.10` stay as they were typed.
-  if (issue.expected === "string" && typeof node.value !== "string") node.value = node.source ?? "";
-  else if (issue.expected === "number" && typeof node.value === "string" && /^\d+(\.\d+)?$/.test(node.value)) {
-    node.value = Number(node.value);
-  } else if (issue.expected === "boolean" && /^(true|false|yes|no|on|off)$/i.test(String(node.value))) {
-    node.value = /^(true|yes|on)$/i.test(String(node.value));
-  } else return false;
+  if (expected === "string" && typeof value !== "string") node.value = node.source ?? "";
+  else if (expected === "number" && typeof value === "string" && /^\d+(\.\d+)?$/.test(value))
+    node.value = Number(value);
+  else if (expected === "boolean" && /^(true|yes|on)$/i.test(String(value))) node.value = true;
+  else if (expected === "boolean" && /^(false|no|off)$/i.test(String(value))) node.value = false;
+  else return false;
   return true;
 }
 

@@ -1,6 +1,5 @@
 import type { WebFetchTool20260318, WebSearchTool20260318 } from "@anthropic-ai/sdk/resources/messages";
-import type { Config } from "../../src/config/config.ts";
-import { bareDomain } from "../../src/config/merge.ts";
+import { bareDomain, type Config } from "../../src/config/config.ts";
 
 /** The limit for each request. Each search costs money, and each fetched page costs tokens. */
 const DEFAULT_MAX_USES = 10;

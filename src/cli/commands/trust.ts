@@ -1,11 +1,10 @@
 import { existsSync } from "node:fs";
 import { join, relative } from "node:path";
 import type { AgentCore } from "../../agent/agent.ts";
-import type { CodeFile, Config } from "../../config/config.ts";
+import { type CodeFile, type Config, joinHooks } from "../../config/config.ts";
 import { type Hook, type HookList, settingsHooks } from "../../config/hooks.ts";
 import { codeFilesOf, type ProjectTexts, parseProject, readProject } from "../../config/layer.ts";
 import { loadConfig } from "../../config/load.ts";
-import { joinHooks } from "../../config/merge.ts";
 import { changedFiles, changedTexts, coversHook, grantTrust, readTrust, revokeTrust } from "../../config/trust.ts";
 import { variablesIn } from "../../config/variables.ts";
 import type { CommandScreen } from "../../contract/agent.ts";

@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { faultsOf, keyOf } from "../../../src/config/faults.ts";
+import { keyOf, parseWithFaults } from "../../../src/config/faults.ts";
 import { description, inputs, toolName, toolSettings } from "../../../src/config/tool-schema.ts";
 import { textOf } from "../../../src/contract/call.ts";
 import { kindOf } from "../../../src/contract/footprint.ts";
@@ -81,9 +81,8 @@ export function definedTool(data: unknown, host: ToolHost): UserTool {
 
 /** Validates an object that a programmer wrote. The error names each key that is wrong. */
 export function parseFields<Schema extends z.ZodType>(schema: Schema, fields: unknown): z.output<Schema> {
-  const parsed = schema.safeParse(fields, { reportInput: true });
-  if (parsed.success) return parsed.data;
-  const faults = faultsOf(parsed.error.issues, schema);
+  const { success, data, faults } = parseWithFaults(schema, fields);
+  if (success) return data;
   throw new Error(faults.map(({ path, text }) => `${keyOf(path) || "options"}: ${text}`).join(" "));
 }
 
