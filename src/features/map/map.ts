@@ -116,16 +116,17 @@ async function runRows(
   onInterrupt: MapHost["onInterrupt"],
 ): Promise<MapOutcome["stopped"]> {
   const { options, agent, hasTools, state } = opened;
-  const { settings, emit } = agent.runtime;
+  const { settings, endpoint, emit } = agent.runtime;
   const { maxCost } = settings.options;
   const stop = new AbortController();
   const { signals: interrupts, interrupt } = createInterrupts(stop);
   onInterrupt(() => interrupt("interrupt"));
   const mapJournal = new MapJournal(settings.root, options.out, emit);
   const budget = maxCost === undefined ? undefined : new Budget(maxCost, settings, state, options.batchApi);
-  const [model, breaker] = [streamingModel(agent.runtime.endpoint, new RequestThrottle()), new CircuitBreaker()];
+  const model = streamingModel(endpoint, new RequestThrottle());
+  const shared = { ...opened, model, mapJournal, budget, breaker: new CircuitBreaker(), stop, interrupts };
   await prefixOf(agent, hasTools, stop.signal)
-    .then((prefix) => runRounds({ ...opened, prefix, model, mapJournal, budget, breaker, stop, interrupts }, todo))
+    .then((prefix) => runRounds({ ...shared, prefix }, todo))
     .catch((error) => stop.abort(error));
   mapJournal.close();
   if (stop.signal.aborted) return stop.signal.reason;

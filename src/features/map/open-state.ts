@@ -10,7 +10,7 @@ import { PRIVATE_FOLDER, stateFolder } from "../../workspace/folders.ts";
 import { identify } from "../../workspace/identity.ts";
 import { lock } from "../../workspace/lock.ts";
 import { jsonlFormat, OutputFile, sheetFormat } from "./output.ts";
-import { isInShard, type MapPlan, ONLY_SHARD, rowsOf } from "./plan.ts";
+import { isInShard, type MapPlan, rowsOf } from "./plan.ts";
 import { type Fingerprint, MapState } from "./state.ts";
 
 /** Locks the output, and resumes its job or starts a new one. If it throws a usage error, no file has changed. */
@@ -63,7 +63,7 @@ function lockOutput(out: string): string {
   }
 }
 
-function fingerprintOf({ template, rows, options: { shard = ONLY_SHARD } }: MapPlan, settings: Settings): Fingerprint {
+function fingerprintOf({ template, rows, shard }: MapPlan, settings: Settings): Fingerprint {
   const { schema, system, only = [], web } = settings.options;
   return {
     template: shortDigest([template.text.normalize("NFC")]),
@@ -90,9 +90,9 @@ function findConflict(plan: MapPlan, state: MapState, now: Fingerprint, gone: re
   if (old.schema !== now.schema) return `the schema has changed. Pass ${OR_START_ANEW}`;
   if (old.shard !== now.shard) return `it holds shard ${old.shard}, and this is ${now.shard}. Pass ${OR_START_ANEW}`;
 
-  const { shard = ONLY_SHARD, keepFinished } = plan.options;
+  const { table, template, shard, options } = plan;
   const missing = gone.filter(isWorthKeeping);
-  const others = missing.length > 0 ? rowsOf(plan.table, plan.template, (number) => !isInShard(number, shard)) : [];
+  const others = missing.length > 0 ? rowsOf(table, template, (number) => !isInShard(number, shard)) : [];
   const otherKeys = new Set(others.map(({ key }) => key));
   const hasMoved = (key: string): boolean => otherKeys.has(key.replace(/\.\d+$/, ""));
   const moved = missing.filter(hasMoved);
@@ -110,7 +110,7 @@ function findConflict(plan: MapPlan, state: MapState, now: Fingerprint, gone: re
     edited.length > 0 && `the input has changed: ${listed(state, edited)} edited or removed`,
     moved.length > 0 && `${shifted}, and would be paid for again there`,
   ].filter(Boolean);
-  if (changes.length === 0 || keepFinished) return undefined;
+  if (changes.length === 0 || options.keepFinished) return undefined;
   return `${changes.join("; ")}. Pass --keep-finished to keep the rows that still match and run the rest, ${OR_START_ANEW}`;
 }
 

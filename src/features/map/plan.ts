@@ -27,8 +27,6 @@ export interface Shard {
   readonly count: number;
 }
 
-export const ONLY_SHARD: Shard = { index: 1, count: 1 };
-
 export interface Row {
   /** The row's position in the input, counted from 1. */
   readonly number: number;
@@ -41,18 +39,19 @@ export interface MapPlan {
   readonly options: MapOptions;
   readonly template: Template;
   readonly table: Table;
+  readonly shard: Shard;
   /** The rows of this shard. */
   readonly rows: readonly Row[];
 }
 
 /** Reads and checks the template and the input. Nothing is started, written or paid for. */
 export async function planMap(text: string, options: MapOptions, warn: Warn): Promise<MapPlan> {
-  const { input, out, encoding, shard = ONLY_SHARD } = options;
+  const { input, out, encoding, shard = { index: 1, count: 1 } } = options;
   if (!/\.(jsonl|ndjson|csv|tsv)$/i.test(out))
     throw new UsageError(`--out ${out} must end in .jsonl, .csv or .tsv, which chooses its format.`);
   const template = parseTemplate(text.replace(/\r\n/g, "\n"));
   const table = await readTable(input, template.names, { encoding, notify: warn });
-  return { options, template, table, rows: rowsOf(table, template, (number) => isInShard(number, shard)) };
+  return { options, template, table, shard, rows: rowsOf(table, template, (number) => isInShard(number, shard)) };
 }
 
 /** Rows are assigned to the shards round-robin, so rows added at the end move no others. */
