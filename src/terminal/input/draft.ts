@@ -131,7 +131,7 @@ export class Draft {
       return top + index === at ? [span(beforeCaret), CARET, span(text.slice(beforeCaret.length))] : [span(text)];
     });
     const place = `${formatCount(rows.length, "line")}, showing ${top + 1}-${top + shown.length}`;
-    return indent(isCut ? [...shown, clip([dim(place)], width)] : shown, marker);
+    return indent(isCut ? [...shown, clip([dim(place)], width)] : shown, [marker]);
   }
 
   /** `at` is the index of the caret's row. The rows are kept, because every frame of a running turn draws the draft. */

@@ -9,6 +9,7 @@ const ESCAPE_MS = 40;
 /** This many lines in one read are a paste: a person cannot type so fast, and a script sends fewer. */
 const PASTED_LINES = 5;
 const PASTE_GAP_MS = 50;
+const PASTED_KEYS: Partial<Record<string, string>> = { enter: "\n", "ctrl+j": "\n", tab: "\t" };
 
 /** Reads keys from the terminal in raw mode. `onKeys` gets the keys of one read together. */
 export class Keyboard {
@@ -53,7 +54,7 @@ export class Keyboard {
 
   /** Some terminals do not mark a paste. Its lines are joined here, or each would be sent as a message. */
   #joinUnmarkedPaste(keys: Key[]): Key[] {
-    const texts = keys.map(({ name, text }) => (name === "text" ? text : UNMARKED.get(name)));
+    const texts = keys.map(({ name, text }) => (name === "text" ? text : PASTED_KEYS[name]));
     const goesOn = performance.now() - this.#pastedAt < PASTE_GAP_MS;
     if (keys.length === 0 || texts.includes(undefined)) return keys;
     const lines = texts.join("").split("\n");
@@ -67,9 +68,3 @@ export class Keyboard {
     return [{ name: "paste", text: texts.join("") }];
   }
 }
-
-const UNMARKED = new Map([
-  ["enter", "\n"],
-  ["ctrl+j", "\n"],
-  ["tab", "\t"],
-]);

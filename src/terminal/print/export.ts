@@ -1,4 +1,5 @@
 import { walkTokens } from "marked";
+import { maxOf } from "../../contract/group-by.ts";
 import type { TranscriptItem } from "../../contract/reports.ts";
 import { clockTime } from "../text/format.ts";
 import { lex } from "../text/markdown-lexer.ts";
@@ -45,7 +46,7 @@ const printable = (text: string): string => visible(text.replaceAll("\r\n", "\n"
 
 /** A run of backticks that is longer than any in the text. */
 function ticksFor(text: string, least: number): string {
-  return "`".repeat((text.match(/`+/g) ?? []).reduce((most, run) => Math.max(most, run.length + 1), least));
+  return "`".repeat(maxOf(text.match(/`+/g) ?? [], (run) => run.length + 1, least));
 }
 
 function fenced(text: string, language: string): string {

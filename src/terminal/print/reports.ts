@@ -5,12 +5,7 @@ import { callsPerReply, clockTime, formatCount } from "../text/format.ts";
 import { graphemes } from "../text/line.ts";
 import { visibleLine } from "../text/visible.ts";
 
-const WOULD = {
-  restored: "would restore",
-  removed: "would remove",
-  left: "would leave",
-  skipped: "would skip",
-} as const;
+const WOULD = { restored: "would restore", removed: "would remove", left: "would leave", skipped: "would skip" };
 /** A run of `map` may have had thousands of commands, and one command may have changed thousands of files. */
 const MAX_ACTIONS_NAMED = 20;
 const MAX_FILES_NAMED = 100;

@@ -1,19 +1,9 @@
-import {
-  type CallId,
-  type CallInfo,
-  type CallState,
-  hasEnded,
-  isProgram,
-  stateFields,
-  textOf,
-  toolLabel,
-} from "../../contract/call.ts";
+import { type CallInfo, type CallState, isProgram, stateFields, textOf, toolLabel } from "../../contract/call.ts";
 import type { AgentEvent, Listener } from "../../contract/event.ts";
 import { kindOf, UNKNOWN } from "../../contract/footprint.ts";
 import type { UnapprovedCall } from "../../contract/gate.ts";
 import { addToGroup } from "../../contract/group-by.ts";
 import { toJson } from "../../contract/json.ts";
-import type { TaskInfo } from "../../contract/task.ts";
 import { shellQuoted } from "../../contract/text.ts";
 import { formatDuration, formatTally, sandboxMark } from "../text/format.ts";
 import { textEnds, visibleLine } from "../text/visible.ts";
@@ -22,46 +12,38 @@ const MAX_PART_LENGTH = 160;
 
 /** Live status as plain lines, for a stderr that is a file or a pipe. When quiet, warnings alone. */
 export function statusLines(write: (text: string) => void, { quiet = false } = {}): Listener {
-  const calls = new Map<CallId, CallInfo>();
-  const endsOfChildren = new Map<CallId, string[]>();
+  const calls = new Map<string, CallInfo>();
+  const endsOfChildren = new Map<string, string[]>();
   const tasks = new Map<string, Listener>();
   const isInProgram = ({ parent }: CallInfo): boolean => {
     const above = parent === undefined ? undefined : calls.get(parent);
     return above !== undefined && (isProgram(above) || isInProgram(above));
   };
+  const writeState = (call: CallInfo | undefined, state: CallState): void => {
+    if (!call || call.rehearsal || state.status === "waiting" || state.status === "asking") return;
+    if (call.parent && state.status !== "running") addToGroup(endsOfChildren, call.parent, state.status);
+    // A program may make thousands of calls, so its reads get a line only if they go wrong.
+    if (isInProgram(call) && (state.status === "running" || (state.status === "done" && onlyReads(call)))) return;
+    const ends = endsOfChildren.get(call.id);
+    const hasOwnError = isProgram(call) && state.status !== "done";
+    const detail = ends && !hasOwnError ? `: ${formatTally(ends)}` : detailOf(state);
+    write(`${state.status.padEnd(8)}${brief(toolLabel(call))} ${brief(call.summary)}${sandboxMark(call)}${detail}\n`);
+  };
   return (event, at) => {
-    if (event.type === "task") tasks.set(event.task.id, taskLines(event.task, write, quiet));
-    if (event.type === "task_event" || event.type === "task_end") tasks.get(event.task)?.(event, at);
-    if (event.type === "notice" && (!quiet || event.level === "warning")) write(`${visibleLine(event.text)}\n`);
-    if (quiet) return;
-    if (event.type === "retry")
+    if (event.type === "task") {
+      const writeTitled = (text: string): void => write(`[${brief(event.task.title)}] ${text}`);
+      tasks.set(event.task.id, statusLines(writeTitled, { quiet }));
+    } else if (event.type === "task_event") tasks.get(event.task)?.(event.event, at);
+    else if (event.type === "task_end") {
+      const { status, message } = event.ending;
+      const text = message ? `${status}: ${brief(message)}` : status;
+      tasks.get(event.task)?.({ type: "notice", level: "info", text }, at);
+    } else if (event.type === "notice" && (!quiet || event.level === "warning")) write(`${visibleLine(event.text)}\n`);
+    else if (quiet) return;
+    else if (event.type === "retry")
       write(`${visibleLine(event.reason)}. Trying again in ${formatDuration(event.waitMs)}.\n`);
     else if (event.type === "call") calls.set(event.call.id, event.call);
-    else if (event.type === "call_state") {
-      const call = calls.get(event.id);
-      if (!call || call.rehearsal || event.state.status === "waiting" || event.state.status === "asking") return;
-      const { state } = event;
-      // A program may make thousands of calls, so its reads get a line only if they go wrong.
-      const isQuiet = isInProgram(call) && (state.status === "running" || (state.status === "done" && onlyReads(call)));
-      if (call.parent && hasEnded(state)) addToGroup(endsOfChildren, call.parent, state.status);
-      if (isQuiet) return;
-      const ends = endsOfChildren.get(call.id);
-      const hasOwnError = isProgram(call) && state.status !== "done";
-      const detail = ends && !hasOwnError ? `: ${formatTally(ends)}` : detailOf(state);
-      write(`${state.status.padEnd(8)}${brief(toolLabel(call))} ${brief(call.summary)}${sandboxMark(call)}${detail}\n`);
-    }
-  };
-}
-
-/** The lines of one task, each of which begins with the task's title. */
-function taskLines({ title }: TaskInfo, write: (text: string) => void, quiet: boolean): Listener {
-  const writeTitled = (text: string): void => write(`[${brief(title)}] ${text}`);
-  const lines = statusLines(writeTitled, { quiet });
-  return (event, at) => {
-    if (event.type === "task_event") lines(event.event, at);
-    if (event.type !== "task_end" || quiet) return;
-    const { status, message } = event.ending;
-    writeTitled(`${status}${message ? `: ${brief(message)}` : ""}\n`);
+    else if (event.type === "call_state") writeState(calls.get(event.id), event.state);
   };
 }
 

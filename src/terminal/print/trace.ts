@@ -1,4 +1,4 @@
-import { groupBy } from "../../contract/group-by.ts";
+import { groupBy, maxOf, sumOf } from "../../contract/group-by.ts";
 import { toJson } from "../../contract/json.ts";
 import type { Trace, TracedCall, TracedRequest, TracedTask } from "../../contract/reports.ts";
 import { formatCost, promptTokens } from "../../contract/usage.ts";
@@ -17,26 +17,25 @@ export function traceText(trace: Trace, columns: number, firstTurn = 1): string 
     if (turn < firstTurn) continue;
     const tasks = trace.tasks.filter((task) => requests.some(({ number }) => number === task.request));
     const spans = [...tasks, ...requests.flatMap((request) => [request, ...request.calls])];
-    const length = spans.reduce((latest, { start_ms, ms }) => Math.max(latest, start_ms + ms), 1);
-    const row = (label: string, ms: number, bars: readonly Bar[], note: string): string =>
-      inColumns(
-        `${inColumns(label, labelWidth)} ${lane(bars, length, barWidth)} ${formatDuration(ms).padStart(6)}  ${note}`,
-        columns,
-      ).trimEnd();
+    const length = maxOf(spans, ({ start_ms, ms }) => start_ms + ms, 1);
+    const row = (label: string, ms: number, bars: readonly Bar[], note: string): string => {
+      const timing = `${lane(bars, length, barWidth)} ${formatDuration(ms).padStart(6)}`;
+      return inColumns(`${inColumns(label, labelWidth)} ${timing}  ${note}`, columns).trimEnd();
+    };
     const { prompt = "", started_at } = trace.turns[turn - 1] ?? {};
     const when = started_at ? `${clockTime(started_at)}, ` : "";
     lines.push("", inColumns(`Turn ${turn} (${when}${formatDuration(length)}): ${prompt}`, columns).trimEnd());
     for (const request of requests) {
       const sentAt = started_at ? clockTime(started_at, request.start_ms).slice(-8) : "";
       const title = `request ${request.number}${request.purpose === "summary" ? " (summary)" : ""} ${sentAt}`;
-      lines.push(row(title, request.ms, [requestBar(request)], requestNote(request)));
+      lines.push(row(title, request.ms, [request], requestNote(request)));
       const children = groupBy(request.calls, ({ parent }) => parent);
       for (const call of request.calls) {
         const ends = children.get(call.id)?.map(statusOf);
         const label = `${call.critical ? "*" : " "} ${call.parent ? "  " : ""}${call.number} ${nameOf(call)} ${call.summary}`;
-        lines.push(row(label, call.ms, [callBar(call)], ends ? formatTally(ends) : callNote(call)));
+        lines.push(row(label, call.ms, [call], ends ? formatTally(ends) : callNote(call)));
         for (const task of trace.tasks.filter((it) => it.request === request.number && it.call === call.id)) {
-          const bars = [...task.requests.map(requestBar), ...task.requests.flatMap(({ calls }) => calls.map(callBar))];
+          const bars = [...task.requests, ...task.requests.flatMap(({ calls }) => calls)];
           lines.push(row(`    task ${task.number} ${task.title}`, task.ms, bars, taskNote(task)));
         }
       }
@@ -55,32 +54,26 @@ export function traceText(trace: Trace, columns: number, firstTurn = 1): string 
   return lines.join("\n");
 }
 
-/** A stretch of time, and the character that draws it. */
-interface Bar {
-  readonly start_ms: number;
-  readonly ms: number;
-  readonly glyph: string;
-}
+type Bar = TracedRequest | TracedCall;
 
-const requestBar = ({ start_ms, ms }: TracedRequest): Bar => ({ start_ms, ms, glyph: "░" });
-const callBar = ({ start_ms, ms, status }: TracedCall): Bar => ({
-  start_ms,
-  ms,
-  glyph: status === "done" || status === "failed" ? "█" : "·",
-});
+function glyphOf(bar: Bar): string {
+  if ("calls" in bar) return "░";
+  return bar.status === "done" || bar.status === "failed" ? "█" : "·";
+}
 
 /** Draws bars on an axis of `length` milliseconds. Each bar gets at least one cell, and later bars cover earlier ones. */
 function lane(bars: readonly Bar[], length: number, width: number): string {
   const cells = Array<string>(width).fill(" ");
-  for (const { start_ms, ms, glyph } of bars) {
+  for (const bar of bars) {
+    const { start_ms, ms } = bar;
     const from = Math.min(width - 1, Math.floor((start_ms / length) * width));
-    cells.fill(glyph, from, Math.max(from + 1, Math.round(((start_ms + ms) / length) * width)));
+    cells.fill(glyphOf(bar), from, Math.max(from + 1, Math.round(((start_ms + ms) / length) * width)));
   }
   return cells.join("");
 }
 
 function taskNote({ status, requests, usage }: TracedTask): string {
-  const calls = requests.reduce((sum, request) => sum + request.calls.length, 0);
+  const calls = sumOf(requests, (request) => request.calls.length);
   return `${status}, ${formatCount(requests.length, "request")}, ${formatCount(calls, "call")}, ${formatCost(usage.cost_usd)}`;
 }
 

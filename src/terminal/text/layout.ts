@@ -1,8 +1,7 @@
 // Fits lines to a width, by cutting or wrapping them, and arranges them.
 
 import {
-  BAR,
-  DOT,
+  dim,
   graphemes,
   type Line,
   lengthOf,
@@ -15,6 +14,12 @@ import {
   span,
   widthOf,
 } from "./line.ts";
+
+/** Separates the items of a summary line. */
+const DOT = dim(" · ");
+/** The margins of text that is not ours: a solid one for a new line, and a dashed one for the rest of a line. */
+export const BAR = dim("│ ");
+export const DASHED_BAR = dim("┆ ");
 
 /** Breaks a line between characters, and reads only as far as its rows are taken. The first row has `room` cells. */
 export function* cutRows(line: Line, width: number, { room = width, measure = widthOf } = {}): Generator<Line> {
@@ -121,30 +126,25 @@ export function prose(text: string, width: number, ...styles: Style[]): Line[] {
   return linesOf(text, ...styles).flatMap((line) => wrapWords(line, width));
 }
 
-/** Lays out an answer. Callers pass one in, because the Markdown parser is loaded after the first frame. */
-export type TextRenderer = (text: string, width: number) => Line[];
-
-export const plainTextLines: TextRenderer = (text, width) => prose(text.trimEnd(), width);
+export const plainTextLines = (text: string, width: number): Line[] => prose(text.trimEnd(), width);
 
 /** Puts `first` before the first line and `rest` before the others. */
-export function indent(lines: readonly Line[], first: Span, rest = spaces(widthOf(first.text))): Line[] {
-  return lines.map((line, index) => [index === 0 ? first : rest, ...line]);
+export function indent(lines: readonly Line[], first: Line, rest: Line = [spaces(lineWidth(first))]): Line[] {
+  return lines.map((line, index) => [...(index === 0 ? first : rest), ...line]);
 }
 
-/** Puts a label before the first line, and leaves the others as they are. */
-export const labelled = (label: Line, [first = [], ...rest]: readonly Line[]): Line[] => [
-  [...label, ...first],
-  ...rest,
-];
-
 /** Puts a bar before each line. */
-export const quoted = (lines: readonly Line[], bar = BAR): Line[] => indent(lines, bar, bar);
+export const quoted = (lines: readonly Line[], bar = BAR): Line[] => indent(lines, [bar], [bar]);
 
 /** Wraps text after a marker, and indents the later lines to match. */
 export function hang(marker: Span, lines: readonly Line[], width: number): Line[] {
   const wrapped = lines.flatMap((line) => wrapWords(line, width - widthOf(marker.text)));
-  return indent(wrapped, marker);
+  return indent(wrapped, [marker]);
 }
+
+/** Sets the items that have any text side by side, in one line. */
+export const dotted = (...items: Line[]): Line =>
+  items.filter((item) => lineWidth(item) > 0).flatMap((item, index) => (index > 0 ? [DOT, ...item] : item));
 
 /** Sets items side by side, and starts a new line rather than split one. */
 export function pack(items: readonly Line[], width: number, separator = DOT): Line[] {

@@ -51,12 +51,6 @@ export function splitLines(pieces: readonly Span[]): Line[] {
 export const spelledOut = (pieces: Line): Line => pieces.map(({ text, styles }) => span(text, ...styles));
 export const dim = (text: string): Span => span(text, "dim");
 export const spaces = (count: number): Span => span(" ".repeat(Math.max(0, count)));
-
-/** Separates the items of a summary line. */
-export const DOT = dim(" · ");
-/** The margins of text that is not ours: a solid one for a new line, and a dashed one for the rest of a line. */
-export const BAR = dim("│ ");
-export const DASHED_BAR = dim("┆ ");
 /** Marks the place in a line where the terminal's cursor belongs. */
 export const CARET = span("");
 
@@ -64,8 +58,6 @@ export const plain = (line: Line): string => line.map(({ text }) => text).join("
 export const lengthOf = (line: Line): number => sumOf(line, ({ text }) => text.length);
 export const lineWidth = (line: Line): number => sumOf(line, ({ text }) => widthOf(text));
 export const caretColumn = (line: Line): number => lineWidth(line.slice(0, line.indexOf(CARET)));
-/** The rows that a section takes, with the gap that sets it apart. */
-export const heightWithGap = (lines: readonly Line[]): number => (lines.length > 0 ? lines.length + 1 : 0);
 
 // Latin and Russian letters, the symbols that we draw, kana, Han and whole Hangul syllables. Each is a grapheme of known
 // width, so the usual text is measured without the segmenter, which is slow to start and to run.

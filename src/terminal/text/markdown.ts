@@ -1,17 +1,7 @@
 import type { MarkedToken, Token, Tokens } from "marked";
 import { maxOf } from "../../contract/group-by.ts";
 import { type Cell, gridLines } from "./columns.ts";
-import {
-  clip,
-  indent,
-  labelled,
-  paragraphs,
-  plainTextLines,
-  quoted,
-  type TextRenderer,
-  wrapCells,
-  wrapWords,
-} from "./layout.ts";
+import { clip, indent, paragraphs, plainTextLines, quoted, wrapCells, wrapWords } from "./layout.ts";
 import { dim, type Line, type Span, type Style, spaces, span, spelledOut, splitLines } from "./line.ts";
 import { known, lex, MARKDOWN_LIMITS } from "./markdown-lexer.ts";
 import { codeLines } from "./syntax.ts";
@@ -19,6 +9,9 @@ import { textEnd } from "./visible.ts";
 
 /** A list or a quote needs this many columns. With fewer, its markers would leave no room for its text. */
 const MIN_NESTING_WIDTH = 12;
+
+/** Lays out an answer. Callers pass one in, because this file is loaded after the first frame. */
+export type TextRenderer = (text: string, width: number) => Line[];
 
 /** Renders Markdown as lines that fit the width. Only the lines of a top-level code block may be wider. */
 export const markdown: TextRenderer = (text, width) => paragraphs(lex(text).map((token) => blockLines(token, width)));
@@ -96,7 +89,7 @@ function listLines({ items, ordered, start }: Tokens.List, width: number): Line[
     const bullet = ordered ? `${String(numbers[index]).padStart(digits)}. ` : "• ";
     const marker = task ? `${bullet}[${checked ? "x" : " "}] ` : bullet;
     const lines = nested(tokens, Math.max(width - marker.length, 4)).flat();
-    return indent(lines.length > 0 ? lines : [[]], span(marker, "accent"));
+    return indent(lines.length > 0 ? lines : [[]], [span(marker, "accent")]);
   });
 }
 
@@ -184,7 +177,8 @@ function wholeTable(table: Tokens.Table): Tokens.Table | undefined {
 
 function fields(head: readonly Cell[], row: readonly Cell[], width: number): Line[] {
   return head.flatMap((name, column) => {
-    const lines = labelled([...name.flat(), dim(": ")], row[column] ?? []).flatMap((it) => wrapWords(it, width - 2));
-    return indent(lines, spaces(0), spaces(2));
+    const lines = indent(row[column] ?? [[]], [...name.flat(), dim(": ")], []);
+    const wrapped = lines.flatMap((line) => wrapWords(line, width - 2));
+    return indent(wrapped, [], [spaces(2)]);
   });
 }

@@ -2,7 +2,7 @@ import type { Agent, CommandScreen, SlashCommand } from "../../contract/agent.ts
 import type { ChangeReport } from "../../contract/changes.ts";
 import { messageOf } from "../../contract/errors.ts";
 import { keepStart } from "../../contract/text.ts";
-import { type CommandInfo, usageOf } from "../input/completion.ts";
+import { type CommandInfo, type Sources, usageOf } from "../input/completion.ts";
 import type { Key } from "../input/keys.ts";
 import { Prompt } from "../input/prompt.ts";
 import { PromptHistory } from "../input/prompt-history.ts";
@@ -11,23 +11,22 @@ import { clip, lastOf } from "../text/layout.ts";
 import { dim, type Line, linesOf, type Size, span } from "../text/line.ts";
 import { loadSyntax } from "../text/syntax.ts";
 import { isDumb, textStart } from "../text/visible.ts";
-import { changePages } from "../view/change-lines.ts";
+import { changePages } from "../view/diff-lines.ts";
 import { callPages } from "../view/inspector.ts";
 import { type Overlay, type Page, pager, picker } from "../view/overlays.ts";
 import { helpLines, statusBar } from "../view/repl-lines.ts";
 import { heightOf } from "../view/scroll.ts";
-import { type Controls, Display, showOpening } from "./display.ts";
+import { Display, showOpening } from "./display.ts";
 import { GateController } from "./gate-controller.ts";
+import type { Controls } from "./live-area.tsx";
 import { SubmissionQueue } from "./submission-queue.ts";
 import { Terminal } from "./terminal.ts";
 import type { Theme } from "./theme.ts";
 
-export interface ChatOptions {
+export interface ChatOptions extends Pick<Sources, "listFiles"> {
   readonly commands: readonly SlashCommand[];
   /** Where prompts are remembered across runs. Without it they are not saved. */
   readonly historyFile?: string;
-  /** Yields the workspace's files, as paths from its root. */
-  listFiles(): AsyncIterable<string>;
   readonly firstPrompt?: string;
   readonly theme?: Theme;
   /** Set if this REPL takes over from another, whose conversation is still on the screen. */
@@ -83,7 +82,9 @@ class Repl {
     const { root } = agent.status();
     const look = { output: process.stdout, root, theme, changeHints: historyFile ? ["/diff", "/undo"] : [] };
     const display = new Display({ ...look, show: "all" }, (size) => this.#controls(size));
-    [this.#agent, this.#options, this.#display] = [agent, options, display];
+    this.#agent = agent;
+    this.#options = options;
+    this.#display = display;
     this.#commands = commandsOf(agent, options.commands);
     this.#prompt = new Prompt({
       history: new PromptHistory(historyFile, (text) => display.print({ kind: "warning", text })),
@@ -188,6 +189,7 @@ class Repl {
     return true;
   }
 
+  /** Returns false, which keeps the text in the draft. */
   #refuse(why: string): false {
     this.#display.print({ kind: "error", text: `${why} To send this as a message, put a space before it.` });
     return false;

@@ -35,7 +35,11 @@ export function standaloneGate(root: string, options: Omit<WatchOptions, "show">
   return {
     async ask(questions, signal) {
       const { approver, close } = openView(root, { ...options, show: "gate" });
-      return (await Promise.resolve(approver?.ask(questions, signal)).finally(close)) ?? [];
+      try {
+        return (await approver?.ask(questions, signal)) ?? [];
+      } finally {
+        await close();
+      }
     },
   };
 }

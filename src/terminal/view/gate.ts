@@ -3,8 +3,8 @@ import type { Answer, Question } from "../../contract/gate.ts";
 import { Draft } from "../input/draft.ts";
 import { type Key, letterOf } from "../input/keys.ts";
 import { formatCount, formatTally } from "../text/format.ts";
-import { clip, indent, keyHints, pack, paragraphs, wrapCells, wrapWords } from "../text/layout.ts";
-import { DASHED_BAR, dim, type Line, linesOf, type Size, type Span, spaces, span } from "../text/line.ts";
+import { clip, DASHED_BAR, indent, keyHints, pack, paragraphs, wrapCells, wrapWords } from "../text/layout.ts";
+import { dim, type Line, linesOf, type Size, type Span, span } from "../text/line.ts";
 import { concernLines, headline, type NumberedQuestion, questionBlocks } from "./question-lines.ts";
 import { heightOf, type Part, Scroll } from "./scroll.ts";
 
@@ -202,6 +202,6 @@ function answerTo({ call: { id }, rules, isEdit }: Question, letter: string, rea
 }
 
 function confirmationLines({ text, concern }: Confirmation, width: number): Line[] {
-  const lines = linesOf(text.trimEnd()).flatMap((line) => indent(wrapWords(line, width - 2), spaces(0), DASHED_BAR));
+  const lines = linesOf(text.trimEnd()).flatMap((line) => indent(wrapWords(line, width - 2), [], [DASHED_BAR]));
   return [...concernLines(concern, width), ...lines];
 }

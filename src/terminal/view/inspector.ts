@@ -3,14 +3,14 @@ import type { FileDiff } from "../../contract/changes.ts";
 import { now } from "../../contract/event.ts";
 import { isMedia } from "../../contract/media.ts";
 import { formatDuration } from "../text/format.ts";
-import { clip, indent, labelled, plainTextLines, prose, quoted, wrapWords } from "../text/layout.ts";
+import { clip, indent, plainTextLines, prose, quoted, wrapWords } from "../text/layout.ts";
 import { dim, type Line, linesOf, spaces, span } from "../text/line.ts";
 import { codeLines } from "../text/syntax.ts";
 import { textEnds } from "../text/visible.ts";
+import { STATUS_MARKS } from "./batch-lines.ts";
 import { type CallRow, type TaskView, type TrackedCall, titleOf } from "./batch-view.ts";
-import { STATUS_MARKS } from "./call-lines.ts";
-import { fileDiffLines } from "./change-lines.ts";
 import { withoutColours } from "./command-output.ts";
+import { fileDiffLines } from "./diff-lines.ts";
 import { isEdit } from "./outcome-lines.ts";
 import type { Page, PageLines } from "./overlays.ts";
 import { exactLines, footprintText } from "./question-lines.ts";
@@ -95,7 +95,7 @@ function inputLines(call: CallInfo): Line[] {
     const text = typeof value === "string" ? value : JSON.stringify(value, null, 2);
     const label = dim(`${name}: `);
     const lines = name === "code" && isProgram(call) ? codeLines(text, "js") : linesOf(text);
-    return lines.length > 1 ? [[label], ...indent(lines, spaces(2))] : labelled([label], lines);
+    return lines.length > 1 ? [[label], ...indent(lines, [spaces(2)])] : indent(lines, [label]);
   });
 }
 

@@ -53,8 +53,8 @@ export function pager(listPages: () => readonly Page[], label: string, close: ()
   };
 }
 
-const MAX_ROWS = 10;
-const STEPS: Record<string, number> = { up: -1, "ctrl+p": -1, down: 1, "ctrl+n": 1, pageup: -10, pagedown: 10 };
+const ROWS = 10;
+const STEPS: Record<string, number> = { up: -1, "ctrl+p": -1, down: 1, "ctrl+n": 1, pageup: -ROWS, pagedown: ROWS };
 
 /** A list to choose from, which typing narrows. `close` gets the index of the chosen row, unless the user cancels. */
 export function picker(title: string, rows: readonly string[], close: (index?: number) => void): Overlay {
@@ -75,7 +75,7 @@ export function picker(title: string, rows: readonly string[], close: (index?: n
     },
     lines({ width, height }) {
       const foot = keyHints({ "↑↓": "move", enter: "choose", esc: "cancel" }, width);
-      const room = Math.max(1, Math.min(MAX_ROWS, height - 2 - foot.length));
+      const room = Math.max(1, Math.min(ROWS, height - 2 - foot.length));
       const top = Math.max(0, marked - room + 1);
       const shown = matches.slice(top, top + room).map(([, text], place): Line => {
         return top + place === marked ? [span(`▸ ${text}`, "accent", "bold")] : [span(`  ${text}`)];

@@ -5,8 +5,8 @@ import { groupBy, maxOf } from "../../contract/group-by.ts";
 import { isRecord } from "../../contract/json.ts";
 import { type Cell, gridLines } from "../text/columns.ts";
 import { formatCount } from "../text/format.ts";
-import { clip, hang, labelled, paragraphs, wrapCells, wrapWords } from "../text/layout.ts";
-import { BAR, DASHED_BAR, dim, type Line, lengthOf, linesOf, type Span, spaces, span } from "../text/line.ts";
+import { BAR, clip, DASHED_BAR, hang, indent, paragraphs, wrapCells, wrapWords } from "../text/layout.ts";
+import { dim, type Line, lengthOf, linesOf, type Span, spaces, span } from "../text/line.ts";
 import { textStart } from "../text/visible.ts";
 import { titleOf } from "./batch-view.ts";
 import { countSpans, diffLines } from "./diff-lines.ts";
@@ -158,7 +158,10 @@ function tableLines(questions: readonly NumberedQuestion[], width: number): Part
     span(`  ${formatCount(questions.length, "call")}`),
     span(sums.length > 0 ? `, in total ${sums.join(", ")}` : "", "bold"),
   ];
-  const constants = constant.flatMap((it) => labelled([dim(`${it.name}: `)], cellsOf(it, false)[0] ?? []));
+  const constants = constant.flatMap((column) => {
+    const [line = [], ...rest] = cellsOf(column, false)[0] ?? [];
+    return [[dim(`${column.name}: `), ...line], ...rest];
+  });
   const columns = varies(concerns) ? [...varying, concerns] : varying;
   return [
     ...wrapWords(heading, width),
@@ -171,7 +174,7 @@ function tableLines(questions: readonly NumberedQuestion[], width: number): Part
 /** A script's inputs do not say which program gets them, so the first call's command line is shown too. */
 function exampleOf({ call, preview }: NumberedQuestion, number: string | undefined): Line[] {
   if (preview.kind !== "text" || call.name === "shell" || preview.text.startsWith("{")) return [];
-  return labelled([dim(`#${number} runs: `)], linesOf(preview.text, "code"));
+  return indent(linesOf(preview.text, "code"), [dim(`#${number} runs: `)], []);
 }
 
 /** The values in an input, by names such as `customer.id`. An odd name is quoted, so that no two are the same. */

@@ -1,7 +1,8 @@
 // Shows a text of any length through a window, and lays out only what comes into view.
 
-import { formatCount } from "../text/format.ts";
-import { clip, wrapCells } from "../text/layout.ts";
+import { sumOf } from "../../contract/group-by.ts";
+import { formatCount, formatNumber } from "../text/format.ts";
+import { clip, indent, wrapCells } from "../text/layout.ts";
 import { dim, type Line, lengthOf, type Size, type Span, span } from "../text/line.ts";
 import { textStart } from "../text/visible.ts";
 
@@ -44,9 +45,7 @@ export function lazily<T>(
 export function wrapBehind(line: Line, width: number, first: Line, rest: Line): Part[] {
   const pieces = lengthOf(line) > STRETCH_LENGTH ? piecesOf(line) : [line];
   return lazily(pieces, { lengthOf, width }, (group) =>
-    group.flatMap((piece) =>
-      wrapCells(piece, width).map((row, index) => [...(piece === pieces[0] && index === 0 ? first : rest), ...row]),
-    ),
+    group.flatMap((piece) => indent(wrapCells(piece, width), piece === pieces[0] ? first : rest, rest)),
   );
 }
 
@@ -72,8 +71,7 @@ export function allLines(parts: readonly Part[]): Line[] {
 }
 
 /** How many rows the parts take, as far as that is known. */
-export const heightOf = (parts: readonly Part[]): number =>
-  parts.reduce((sum, part) => sum + (isStretch(part) ? part.guess : 1), 0);
+export const heightOf = (parts: readonly Part[]): number => sumOf(parts, (part) => (isStretch(part) ? part.guess : 1));
 
 const isStretch = (part: Part): part is Stretch => "layOut" in part;
 
@@ -93,15 +91,9 @@ export class Scroll {
 
   /** Returns false for a key that does not scroll. */
   press(name: string): boolean {
-    const steps = new Map([
-      ["up", -1],
-      ["down", 1],
-      ["pageup", -this.#page],
-      ["pagedown", this.#page],
-      ["home", -Infinity],
-      ["end", Infinity],
-    ]);
-    const step = steps.get(name);
+    const [page, all] = [this.#page, Infinity];
+    const steps: Record<string, number> = { up: -1, down: 1, pageup: -page, pagedown: page, home: -all, end: all };
+    const step = steps[name];
     if (step === undefined) return false;
     this.#top = Math.max(0, Math.min(this.#last, this.#top + step));
     this.#isFromBelow = ["up", "pageup", "end"].includes(name);
@@ -133,11 +125,8 @@ export class Scroll {
     this.hasShownEnd ||= below === 0;
     if (total <= size.height) return lines;
     const about = parts.some(isStretch) ? "about " : "";
-    const notes = [
-      ...(below > 0 ? [span(`↓ ${about}${formatCount(below, "more line")}  `, "warn", "bold")] : []),
-      ...(top > 0 ? [span(`↑ ${about}${formatCount(top, "above", "above")}  `, "warn")] : []),
-      dim("↑↓ PgUp PgDn scroll"),
-    ];
-    return [...lines, clip(notes, size.width)];
+    const more = span(below > 0 ? `↓ ${about}${formatCount(below, "more line")}  ` : "", "warn", "bold");
+    const above = span(top > 0 ? `↑ ${about}${formatNumber(top)} above  ` : "", "warn");
+    return [...lines, clip([more, above, dim("↑↓ PgUp PgDn scroll")], size.width)];
   }
 }

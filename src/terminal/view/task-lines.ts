@@ -2,11 +2,11 @@ import { toolLabel } from "../../contract/call.ts";
 import { maxOf, sumOf } from "../../contract/group-by.ts";
 import { oneLine } from "../../contract/text.ts";
 import { formatCount, formatDuration, formatTokens } from "../text/format.ts";
-import { clip, clipMiddle, fit } from "../text/layout.ts";
-import { DOT, dim, type Line, lineWidth, type Size, spaces, span } from "../text/line.ts";
+import { clip, clipMiddle, dotted, fit } from "../text/layout.ts";
+import { dim, type Line, lineWidth, type Size, spaces, span } from "../text/line.ts";
 import { textEnds, textStart } from "../text/visible.ts";
+import { MAX_ROW_WIDTH, STATUS_MARKS, spinner } from "./batch-lines.ts";
 import { type BatchView, type TaskStatus, type TaskView, titleOf } from "./batch-view.ts";
-import { MAX_ROW_WIDTH, STATUS_MARKS, spinner } from "./call-lines.ts";
 
 /** The states of a task, in the order in which they get a row when there is no room for all. */
 export const TASK_MARKS = {
@@ -35,8 +35,8 @@ export function taskLines(batch: BatchView, { width, height }: Size, at: number)
   const groups = Object.entries(TASK_MARKS)
     .map(([name, { style }]) => ({ name, style, members: tasks.filter(({ status }) => status === name) }))
     .filter(({ members }) => members.length > 0);
-  const counts = groups.flatMap(({ name, style, members }) => [DOT, span(`${members.length} ${name}`, style)]);
-  const head = [span(formatCount(tasks.length, "task"), "bold"), ...counts];
+  const counts = groups.map(({ name, style, members }) => [span(`${members.length} ${name}`, style)]);
+  const head = dotted([span(formatCount(tasks.length, "task"), "bold")], ...counts);
 
   const hasMoreLine = tasks.length >= height && height > TASK_LIST_HEIGHT;
   const chosen = new Set(groups.flatMap(({ members }) => members).slice(0, height - (hasMoreLine ? 2 : 1)));
