@@ -90,7 +90,9 @@ export class GateController implements Approver {
   }
 
   #filterKeys(gate: Gate, keys: readonly Key[]): readonly Key[] {
-    if (gate.reason) return keys.filter((key) => !gate.answers && !gate.navigate(key) && !gate.press(key));
+    // Keys that arrive behind the end of a reason have passed no guard, so they must not answer the next call.
+    if (gate.reason)
+      return keys.filter((key) => !gate.answers && !gate.navigate(key) && !(gate.reason && gate.press(key)));
     const text = loneText(keys);
     return text !== undefined && this.#tryAnswer(gate, text) ? [] : keys.filter((key) => !gate.navigate(key));
   }

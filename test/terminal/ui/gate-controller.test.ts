@@ -145,3 +145,14 @@ test("the bell rings once for a gate that waits ten seconds after the last key, 
   await wait(60_000);
   expect(rings).toBe(1);
 });
+
+test("text that arrives with the Enter that ends a reason does not answer the next call", async () => {
+  const { ask, press, approved, text, gates } = open();
+  ask("a", "b");
+  await press("s", 0);
+  await press("r", 100);
+  const yes = { name: "text", text: "y" };
+  expect(gates.offer([{ name: "text", text: "not now" }, { name: "enter" }, yes])).toEqual([yes]);
+  expect(await text()).toContain("Approve call 2 of 2?");
+  expect(approved).toEqual([]);
+});
