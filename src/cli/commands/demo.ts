@@ -48,7 +48,7 @@ export async function demo(): Promise<void> {
 async function play(prompt: string, script: Script, options: AgentOptions, hasTerminal: boolean): Promise<boolean> {
   const outcome = await inSampleProject(script, options, async (agent) => {
     const screen = hasTerminal
-      ? (await import("../../terminal/ui/watch.tsx")).watch(agent, { output: process.stdout, show: "all" })
+      ? (await import("../../terminal/ui/watch.ts")).watch(agent, { output: process.stdout, show: "all" })
       : narrate(agent);
     handleInterrupts(() => agent.interrupt());
     const outcome = await agent.send(prompt);

@@ -48,7 +48,7 @@ function gateBeside(bar: ProgressBar, { root, config }: Settings): Approver {
   return {
     ask: (questions, signal) =>
       bar.whileHidden(async () => {
-        const { standaloneGate } = await import("../../terminal/ui/watch.tsx");
+        const { standaloneGate } = await import("../../terminal/ui/watch.ts");
         return standaloneGate(root, { output: process.stderr, theme: config.theme }).ask(questions, signal);
       }),
   };

@@ -44,7 +44,7 @@ export const printNotices: Emit = (event) => {
 export async function showStatus(agent: AgentCore, quiet = false): Promise<{ close(): Promise<void> }> {
   const { theme } = agent.runtime.settings.config;
   if (process.stderr.isTTY) {
-    const { watch } = await import("../../terminal/ui/watch.tsx");
+    const { watch } = await import("../../terminal/ui/watch.ts");
     return watch(agent, { output: process.stderr, show: quiet ? "gate" : "calls", theme });
   }
   // A write to a pipe or a file blocks, so a wave of calls shares one.
