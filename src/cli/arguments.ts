@@ -85,8 +85,7 @@ program
     "a messages array or request body, as JSON or JSON Lines; - for stdin. Without a file, check sends test requests to the model",
   )
   .option("--fix", "print the file's history, repaired")
-  .outputOption()
-  .cwdOption()
+  .reportOptions()
   .option("--no-project", IGNORE_CONFIG_HELP)
   .modelOptions()
   .runs(async () => (await import("./commands/check.ts")).check);
@@ -110,8 +109,7 @@ program
   .option("--min-score <percent>", "exit with code 5 if a variant scores less than this (default: 100)", percent, 100)
   .option("--dry-run", "check the suite and count its requests, but send none")
   .option("--print", "print the suite, to start one of your own from it")
-  .outputOption()
-  .cwdOption()
+  .reportOptions()
   .option("--no-project", IGNORE_CONFIG_HELP)
   .modelOptions()
   .runs(async () => (await import("./commands/eval.ts")).evaluate);
@@ -121,8 +119,7 @@ const sessions = program
   .examples("sessions export > chat.md", "sessions delete --older-than 30");
 sessions
   .add("list", "list this workspace's conversations, the latest first")
-  .outputOption()
-  .cwdOption()
+  .reportOptions()
   .option("--all", "list the conversations of every workspace")
   .runs(async () => (await import("./commands/sessions.ts")).list);
 sessions
@@ -132,8 +129,7 @@ sessions
   .runs(async () => (await import("./commands/sessions.ts")).exportSession);
 sessions
   .add("delete", "delete conversations, with their undo data and saved output")
-  .outputOption()
-  .cwdOption()
+  .reportOptions()
   .argument("[ids...]", "the ids of the conversations, which `parallel-agent sessions` lists")
   .option(
     "--older-than <days>",
@@ -154,8 +150,7 @@ program
 program
   .add("undo", "revert the edits and workspace-write commands of the latest prompt or map run that had any")
   .examples("undo --dry-run", "undo")
-  .outputOption()
-  .cwdOption()
+  .reportOptions()
   .option("--dry-run", "show what would be reverted, and change nothing")
   .option("-y, --yes", "do not ask before reverting committed work, or passing over a turn of write commands")
   .option(
@@ -168,8 +163,7 @@ program
   .add("trace", "show a conversation's timeline and statistics")
   .examples("trace", "trace --call 3")
   .argument("[id]", ID_HELP)
-  .outputOption()
-  .cwdOption()
+  .reportOptions()
   .option("--request <n>", "print request n exactly as it was sent; n may be the word last", (text) =>
     text === "last" ? text : wholeNumber(text),
   )
@@ -219,8 +213,7 @@ program
   .option("--compare", "run the command in the sandbox, then outside with your rights, and explain a difference")
   .option("--deny <rule>", "hide the files that match a rule, such as 'read_file(data/**)'; repeatable", repeated)
   .option("--no-project", IGNORE_CONFIG_HELP)
-  .outputOption()
-  .cwdOption()
+  .reportOptions()
   .runs(async () => (await import("./commands/sandbox.ts")).sandbox);
 
 program
@@ -228,15 +221,14 @@ program
   .examples("trust --show", "trust")
   .option("--show", "show the config and whether it is trusted, and change nothing")
   .option("--revoke", "stop trusting this project")
-  .outputOption()
-  .cwdOption()
+  .reportOptions()
   .runs(async () => (await import("./commands/trust.ts")).trust);
 
 const mcp = program
   .add("mcp", "list the MCP servers, and sign in to those that ask for it")
   .examples("mcp list", "mcp login tracker");
 const addMcpCommand = (name: string, description: string): CliCommand =>
-  mcp.add(name, description).option("--no-project", "ignore the project's servers").outputOption().cwdOption();
+  mcp.add(name, description).option("--no-project", "ignore the project's servers").reportOptions();
 addMcpCommand("list", "start each server, and say whether it works").runs(
   async () => (await import("./commands/mcp.ts")).list,
 );

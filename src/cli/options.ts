@@ -55,6 +55,11 @@ export class CliCommand extends Command {
     return this.option("--cwd <dir>", "the folder to work in, called the workspace (default: the current folder)");
   }
 
+  /** The options of a command that reports on a workspace. */
+  reportOptions(): this {
+    return this.outputOption().cwdOption();
+  }
+
   modelOptions(): this {
     return this.optionsGroup("Model:")
       .option("--model <id>", `the model (default: ANTHROPIC_MODEL, else ${DEFAULT_MODEL})`)
