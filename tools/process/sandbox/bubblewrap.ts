@@ -1,26 +1,14 @@
 // The Linux back end: the mounts that make up a view, and the command line that has bubblewrap make them.
 
-import {
-  chmodSync,
-  existsSync,
-  mkdirSync,
-  mkdtempSync,
-  readFileSync,
-  rmSync,
-  statSync,
-  symlinkSync,
-  writeFileSync,
-} from "node:fs";
+import { existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { digestOf } from "../../../src/workspace/digest.ts";
 import { onDisk, readTextOrEmpty, statsOf } from "../../../src/workspace/disk.ts";
 import { isWithin } from "../../../src/workspace/identity.ts";
 import { runQuietly } from "../execa.ts";
 import { programOutsideProject } from "../find-program.ts";
-import { FOLDER_MARK } from "./mask-layer.ts";
 import { isFolderAt, isWithinAny, makeFolders, realOf } from "./paths.ts";
 import { layerOf } from "./scratch.ts";
-import type { BackEnd, LaunchOptions, SandboxUnavailable } from "./types.ts";
+import { type BackEnd, FOLDER_MARK, type LaunchOptions, type SandboxUnavailable } from "./types.ts";
 import { isInView, shownIn } from "./view.ts";
 
 const ISOLATION_FLAGS = ["--unshare-all", "--unshare-user", "--cap-drop", "ALL", "--die-with-parent", "--new-session"];
@@ -193,12 +181,11 @@ function overlayOf(target: string, launch: LaunchOptions): Overlay {
   const { view, masks, cache, scratch, layersOf = scratch } = launch;
   const builds = launch.mayBeApplied && target === view.root ? [] : [layerOf(cache, target)];
   const lower = [target, ...[...builds, masks.layer + target].filter(isFolderAt)];
-  const folder = (path: string): string => mkdirSync(path, { recursive: true }) ?? path;
   // A read-only overlay needs at least two layers.
   if (view.system.includes(target))
-    return { target, lower: lower[1] ? lower : [folder(join(scratch, "empty")), target] };
-  const upper = folder(join(layersOf, `upper-${digestOf(target).slice(0, 12)}`));
-  chmodSync(upper, statSync(target).mode | 0o700);
+    return { target, lower: lower[1] ? lower : [mkdtempSync(join(scratch, "empty")), target] };
+  const upper = layerOf(layersOf, target);
+  makeFolders(upper, upper, target);
   return { target, lower, writable: { upper, work: mkdtempSync(join(scratch, "work")) } };
 }
 
@@ -222,21 +209,14 @@ function cacheHomeOverlay({ view, cache, scratch }: LaunchOptions, targets: read
 const unescaped = (field: string): string =>
   field.replace(/\\([0-7]{3})/g, (_, code: string) => String.fromCharCode(Number.parseInt(code, 8)));
 
-const INSTALLERS = {
-  "apt-get": "apt-get install",
-  dnf: "dnf install",
-  pacman: "pacman -S",
-  zypper: "zypper install",
-  apk: "apk add",
-};
+const INSTALLERS = ["apt-get install", "dnf install", "pacman -S", "zypper install", "apk add"];
 
 const sudo = (): string => (process.getuid?.() === 0 ? "" : "sudo ");
 
 function installCommand(name: string): string {
-  const found = Object.entries(INSTALLERS).find(([it]) =>
-    ["/usr/bin", "/sbin"].some((folder) => existsSync(`${folder}/${it}`)),
-  );
-  return found ? `Run: ${sudo()}${found[1]} ${name}` : `Install the package ${name}.`;
+  const exists = (program = ""): boolean => existsSync(`/usr/bin/${program}`) || existsSync(`/sbin/${program}`);
+  const found = INSTALLERS.find((command) => exists(command.split(" ")[0]));
+  return found ? `Run: ${sudo()}${found} ${name}` : `Install the package ${name}.`;
 }
 
 /** Kernel settings that forbid user namespaces, each with the value that forbids them and one that allows them. */
@@ -249,9 +229,8 @@ const SETTINGS = [
 function remedyForRefusal(): string {
   if (["/.dockerenv", "/run/.containerenv"].some((path) => existsSync(path)))
     return "This is a container. If it is isolated already, set the sandbox option to trust. Otherwise start it with: --security-opt seccomp=unconfined --security-opt apparmor=unconfined --security-opt systempaths=unconfined";
-  const forbidding = SETTINGS.find(
-    ([name = "", value]) => readTextOrEmpty(`/proc/sys/${name.replace(".", "/")}`).trim() === value,
-  );
-  if (forbidding) return `Allow user namespaces. Run: ${sudo()}sysctl -w ${forbidding[0]}=${forbidding[2]}`;
+  for (const [name = "", forbidding, allowing] of SETTINGS)
+    if (readTextOrEmpty(`/proc/sys/${name.replace(".", "/")}`).trim() === forbidding)
+      return `Allow user namespaces. Run: ${sudo()}sysctl -w ${name}=${allowing}`;
   return "It needs Linux 5.11 or later (on Windows, WSL 2), with user namespaces allowed and a bwrap that is not setuid.";
 }

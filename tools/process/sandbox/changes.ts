@@ -8,7 +8,7 @@ import { chunksOf } from "../../../src/workspace/file-chunks.ts";
 import { isWithin } from "../../../src/workspace/identity.ts";
 import { modeOf, pauseIfBusy } from "../../../src/workspace/path-state.ts";
 import { quietGit } from "../quiet-git.ts";
-import { decodedPath, filesAt, isWithinAny, pathsIn } from "./paths.ts";
+import { decodedPath, filesAt, pathsIn } from "./paths.ts";
 import type { EndedRun, SandboxView } from "./types.ts";
 
 /** Matches the caches that tools keep beside the code, and the files that git writes even when it only reads. */
@@ -52,6 +52,8 @@ export interface Changes {
   readonly touched: Difference[];
   /** The caches that the command wrote to. Nothing in them is among the others. */
   readonly caches: Difference[];
+  /** What the command left in its HOME and its temporary folders. */
+  readonly leftovers: string[];
 }
 
 export const pathsOf = (differences: readonly Difference[]): string[] => differences.map(({ path }) => path);
@@ -64,11 +66,8 @@ export const isToolState = (folder: string, view: SandboxView): boolean =>
   [view.cacheHome, ...view.packageCaches, ...view.buildCaches].includes(folder) ||
   (view.toolchains.includes(folder) && TOOL_STATE.test(folder));
 
-export const isInstalled = (path: string, { root, toolchains }: SandboxView): boolean =>
-  !isWithin(root, path) && isWithinAny(toolchains, path);
-
-/** Returns a tree for each layer but those of tools' state. The folders that `isSkipped` accepts are not entered. */
-export async function readLayers(run: EndedRun, isSkipped?: (folder: string) => boolean): Promise<Difference[]> {
+/** Returns a tree for each layer but those of tools' state. */
+async function readLayers(run: EndedRun, isSkipped?: (folder: string) => boolean): Promise<Difference[]> {
   // Only an extended attribute marks a folder that was removed and made again, and Node cannot read it. So for each
   // folder we pick a real entry that its layer lacks, and later check whether the command could still see that.
   const samples = new Map<string, { upper: string; children: Difference[] }>();
@@ -119,13 +118,14 @@ function firstEntryBeside(path: string, names: ReadonlySet<string>): string | un
   }
 }
 
-/** Compares the trees of `readLayers` with what the command was shown. */
+/** Compares what a command wrote with what it was shown. The folders that `isSkipped` accepts are not entered. */
 export async function changesIn(
-  trees: readonly Difference[],
-  { layers, masks, view }: EndedRun,
+  run: EndedRun,
   isCache: (written: Difference) => boolean,
+  isSkipped?: (folder: string) => boolean,
 ): Promise<Changes> {
-  const changes: Changes = { differences: [], touched: [], caches: [] };
+  const { layers, masks, view } = run;
+  const changes: Changes = { differences: [], touched: [], caches: [], leftovers: leftoversOf(run) };
   const masked = new Set(masks.files);
   // The top of an overlay, and a folder that holds a stand-in, do not show their real modes.
   const shownModeOf = (path: string, real: Stats): number =>
@@ -145,7 +145,7 @@ export async function changesIn(
     else if (before && isSame(upper, masked.has(path) ? masks.layer + path : path)) changes.touched.push(written);
     else changes.differences.push(written);
   };
-  for (const tree of trees) await visit(tree);
+  for (const tree of await readLayers(run, isSkipped)) await visit(tree);
   return changes;
 }
 
@@ -177,7 +177,7 @@ function haveSameBytes(first: string, second: string): boolean {
 }
 
 /** The files that a command left in its HOME and its temporary folders, apart from caches and generated names. */
-export function leftoversOf({ elsewhere, provided, view: { home, root } }: EndedRun): string[] {
+function leftoversOf({ elsewhere, provided, view: { home, root } }: EndedRun): string[] {
   if (!elsewhere) return [];
   const asSeen = (stored: string): string => stored.slice(elsewhere.length) || "/";
   const isDisposable = (folder: string): boolean =>

@@ -1,10 +1,16 @@
+// What a command gets of the user's settings and variables: all that steers a tool, and no credential.
+
 import { homedir } from "node:os";
-import { basename, dirname, join } from "node:path";
+import { basename, dirname, isAbsolute, join } from "node:path";
 import { foldersAbove } from "../../../src/contract/changes.ts";
 import { readTextOrEmpty, statsOf } from "../../../src/workspace/disk.ts";
+import { isWithin } from "../../../src/workspace/identity.ts";
+import { patternOf } from "../../../src/workspace/secret-names.ts";
+import { inheritedVariables } from "../environment.ts";
 import { quietGit, recordsOf } from "../quiet-git.ts";
-import { realOf } from "./paths.ts";
-import { INHERITED_SETTINGS, settingsFiles, userPaths } from "./toolchains.ts";
+import { isWithinAny, realOf } from "./paths.ts";
+import { INHERITED_SETTINGS, settingsFiles, TOOLCHAIN_VARIABLES, userPaths } from "./toolchains.ts";
+import type { SandboxView } from "./types.ts";
 
 const URL_CREDENTIALS = /\b([a-z][a-z+]{1,15}:\/\/)([^\s/"]{1,2000})@/gi;
 const URL_TOKEN = /([?&][\w-]{0,30}(?:token|key|password|secret|sig|signature)=)[^\s&"'<]+/gi;
@@ -16,10 +22,7 @@ const SECRET_SECTION = /^\s*\[+\s*(http|credential|sendemail|pypi-token|auth)\b/
 const SECRET_WORD =
   "(token|pass(word|wd|phrase)?|pwd|secrets?|(api|access|private|secret|signing|client)[-_.]?key|auth(ident|orization)?|credentials?)";
 /** Matches a setting that holds a credential, also within a comment, a flag or a table on one line. */
-export const SECRET_SETTING = new RegExp(
-  `${SECRET_WORD}["']?\\s*(=|:(\\s|$))|^\\s*(//\\S*:|-+)?(key|otp|username)\\b`,
-  "i",
-);
+const SECRET_SETTING = new RegExp(`${SECRET_WORD}["']?\\s*(=|:(\\s|$))|^\\s*(//\\S*:|-+)?(key|otp|username)\\b`, "i");
 const GIT_SECRET_SETTING = new RegExp(`^\\s*(\\[.*\\]\\s*)?[\\w.-]*${SECRET_WORD}\\s*=`, "i");
 const SECRET_ELEMENT = new RegExp(
   `<!--.*?-->|<(servers|proxies|packageSourceCredentials|apikeys|[\\w.-]*${SECRET_WORD})(\\s[^<>]*)?(?<!/)>.*?</\\1>|<add key="[^"]*${SECRET_WORD}"[^>]*>`,
@@ -134,3 +137,54 @@ function configEntry([key = "", value = ""]: readonly string[]): string {
 
 /** A text as one value in git's config or attributes, whatever characters it has. */
 export const gitQuoted = (text: string): string => `"${text.replace(/["\\]/g, "\\$&").replaceAll("\n", "\\n")}"`;
+
+/** Variables that say who and where the user is, or that steer a language's tools. */
+const PASSED = new RegExp(
+  `^${patternOf(
+    [
+      "PATH HOME USER LOGNAME SHELL LANG LANGUAGE LC_* TZ CI XDG_{CACHE,CONFIG,DATA}_HOME SOURCE_DATE_EPOCH *_VERSION",
+      "TERM COLORTERM NO_COLOR FORCE_COLOR CLICOLOR* COLUMNS LINES ASDF_* MISE_* NIX_{CFLAGS,LDFLAGS,CC,BINTOOLS}*",
+      "NODE_{ENV,OPTIONS,NO_WARNINGS} {npm_config,NPM_CONFIG,PNPM,YARN,COREPACK,BUN,DENO,TS_NODE,BABEL,ESLINT,JEST,VITEST}_*",
+      "PYTHON* {PYTEST,PIP,PIPX,UV,POETRY,PIPENV,PYENV,CONDA,RUFF,TOX,COVERAGE}_* MYPY* DJANGO_SETTINGS_MODULE",
+      "RUST* CARGO_* CGO_* GO{FLAGS,TOOLCHAIN,OS,ARCH,AMD64,ARM,PATH,BIN,ENV,WORK,DEBUG,EXPERIMENT,MAXPROCS,RACE}",
+      "GO{111MODULE,PRIVATE,NOSUMDB,SUMDB,GC,MEMLIMIT} {JAVA,_JAVA,JDK_JAVA,JAVA_TOOL}_{OPTS,OPTIONS} {MAVEN,GRADLE}_*",
+      "RUBY{OPT,LIB} BUNDLE_{GEMFILE,WITHOUT} {RAILS,RACK,MIX}_ENV DOTNET_* DEVELOPER_DIR SDKROOT",
+      "CC CXX AR LD {C,CXX,CPP,LD,MAKE}FLAGS LDLIBS {CMAKE,CTEST,GTEST}_* {A,L,M,T,UB}SAN_OPTIONS",
+      TOOLCHAIN_VARIABLES.join(" "),
+    ].flatMap((names) => names.split(" ")),
+  )}$`,
+);
+/** Some of the families above have members such as `CARGO_REGISTRY_TOKEN`. */
+const CREDENTIAL_NAME =
+  /token|passw|passphrase|_pass$|_pwd|secret|key|auth|credential|cookie|_otp|header|.user(name)?$/i;
+
+/** Package managers would otherwise retry the closed network for minutes, and git would copy its index for nothing. */
+const NEEDED = {
+  npm_config_offline: "true",
+  npm_config_update_notifier: "false",
+  CARGO_NET_OFFLINE: "true",
+  GOPROXY: "off",
+  UV_OFFLINE: "1",
+  PIP_RETRIES: "0",
+  GIT_OPTIONAL_LOCKS: "0",
+  PARALLEL_AGENT_CHILD: "1",
+};
+
+/** The environment of a sandboxed command. The variables that the user has chosen are passed on as they are. */
+export function sandboxEnvironment({ options, system, toolchains, workspace }: SandboxView): Record<string, string> {
+  const isChosen = (name: string): boolean =>
+    !!options.env?.some((it) => (it.endsWith("*") ? name.startsWith(it.slice(0, -1)) : name === it));
+  // This covers the version managers that we have never heard of.
+  const locatesToolchain = (name: string, value: string): boolean => {
+    if (!/_(HOME|ROOT|DIR|PREFIX|INSTALL)$/.test(name) || name.startsWith("XDG_") || !isAbsolute(value)) return false;
+    const real = realOf(value);
+    return isWithinAny([...system, ...toolchains], real) || toolchains.some((folder) => isWithin(real, folder));
+  };
+  const env: Record<string, string> = { ...NEEDED };
+  for (const [name, value] of Object.entries(inheritedVariables())) {
+    if (isChosen(name)) env[name] = value;
+    else if (name in NEEDED || CREDENTIAL_NAME.test(name) || (name !== "PATH" && SECRET_SETTING.test(value))) continue;
+    else if (PASSED.test(name) || locatesToolchain(name, value)) env[name] = withoutUrlCredentials(value);
+  }
+  return { ...env, PWD: workspace };
+}

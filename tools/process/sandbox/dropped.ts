@@ -8,10 +8,11 @@ import { namesWithin } from "../../../src/contract/text.ts";
 import { statsOf } from "../../../src/workspace/disk.ts";
 import { displayPath, isWithin } from "../../../src/workspace/identity.ts";
 import { isSourceCode } from "../../../src/workspace/secrets.ts";
-import { CACHE, changesIn, type Difference, isInstalled, isSame, leftoversOf, pathsOf, readLayers } from "./changes.ts";
+import { CACHE, changesIn, type Difference, isSame, pathsOf } from "./changes.ts";
 import { filesAt, holdsFile, isWithinAny } from "./paths.ts";
 import { ignoredAmong, repositoryAt, topOf, trackedAmong } from "./repository.ts";
 import type { EndedRun, HasWritten, HiddenFile } from "./types.ts";
+import { isInstalled } from "./view.ts";
 
 const MAX_NAMED = 20;
 
@@ -27,8 +28,8 @@ export async function sortChanges(
   hasWritten: HasWritten,
 ): Promise<{ dropped: DroppedFile[]; caches: Difference[]; touchedSources: boolean }> {
   const { view, masks } = run;
-  const trees = await readLayers(run, (folder) => CACHE.test(folder));
-  const found = await changesIn(trees, run, ({ path }) => CACHE.test(path));
+  const isCache = (path: string): boolean => CACHE.test(path);
+  const found = await changesIn(run, ({ path }) => isCache(path), isCache);
   const changes = found.differences.filter(isWorthNaming).map(withSlash);
   const written = found.caches.map(withSlash);
   const touched = [...pathsOf(found.touched), ...patchedCrates(run)];
@@ -68,7 +69,7 @@ export async function sortChanges(
     ...changes.map((change) => ({ path: change.path, kind: kindOf(change) })),
     ...caches.flatMap(changedSourcesIn).map((path) => ({ path, kind: "source" as const })),
     ...caches.map(({ path }) => ({ path, kind: "cache" as const })),
-    ...leftoversOf(run).map((path) => ({ path, kind: "elsewhere" as const })),
+    ...found.leftovers.map((path) => ({ path, kind: "elsewhere" as const })),
   ];
   // A compiler also reads untracked files, and generated code that git ignores.
   const mayBeCompiled = (path: string): boolean =>

@@ -8,13 +8,13 @@ import { entriesOf, readTextOrEmpty, statsOf } from "../../../src/workspace/disk
 import { expandBraces } from "../../../src/workspace/glob.ts";
 import { isPrivateKey } from "../../../src/workspace/private-key.ts";
 import * as names from "../../../src/workspace/secret-names.ts";
-import { isExampleOrFixture } from "../../../src/workspace/secrets.ts";
+import { isExampleOrFixture, isSourceCode } from "../../../src/workspace/secrets.ts";
 import { filtersOf, quietGit } from "../quiet-git.ts";
-import { gitQuoted, withoutGitCredentials, withoutUrlCredentials } from "./credentials.ts";
-import { PLACEHOLDER } from "./mask-layer.ts";
+import { gitQuoted, MIXED_SETTINGS, withoutGitCredentials, withoutUrlCredentials } from "./credentials.ts";
+import { type HidingRules, INSTALLED, isSecretInPackage } from "./hidden-files.ts";
 import { realOf, stampOf } from "./paths.ts";
 import { copyIndex, type Repository, trackedAmong } from "./repository.ts";
-import type { SandboxOptions } from "./types.ts";
+import { PLACEHOLDER, type SandboxView } from "./types.ts";
 
 /** Older commits are searched only for denied paths. Secrets in them are hidden by their file names alone. */
 const RECENT_COMMITS = 5000;
@@ -27,14 +27,13 @@ const INDEX_ENTRY = /\d{6} ([0-9a-f]+) \d\t([^\0]+)/g;
 /** Separates the blobs in git's output. It is random, so that no file contains it. */
 const SEPARATOR = `<${Math.random()}>`;
 
-/** What a path's name says about it. Only the contents of `ordinary` files are searched for keys. */
-export type PathKind = "denied" | "secret" | "shown" | "ordinary";
+/** A path, and what a command finds there in place of the real file. */
+export type StandIn = readonly [path: string, content: string | Buffer];
 
 interface GitMasks {
   /** The secrets that are committed as examples or fixtures, and so are shown after all. */
   readonly fixtures: readonly string[];
-  /** What the command gets in place of some of git's own files. */
-  readonly replaced: ReadonlyMap<string, string | Buffer>;
+  readonly standIns: StandIn[];
   /** The repository has credentials or committed secrets, so it cannot be shown as it is. */
   readonly holdsSecrets: boolean;
 }
@@ -49,9 +48,9 @@ export function gitStamp({ gitFolder, commonFolder }: Repository): string {
 /** Finds the secrets in a repository's index and history, and masks them. It reads each commit and blob only once. */
 export class GitMasker {
   readonly #top: string;
-  readonly #kindOf: (path: string) => PathKind;
-  /** If any path is denied, every commit has to be searched. */
-  readonly #denied: SandboxOptions["denied"];
+  readonly #view: SandboxView;
+  readonly #rules: HidingRules;
+  readonly #scratch: string;
   /** The ids of the blobs that are secret, each with its real paths. */
   readonly #secrets = new Map<string, Set<string>>();
   /** The blobs that have been seen at some path that is no secret. Hiding them would only break that file. */
@@ -65,27 +64,28 @@ export class GitMasker {
   #firstCommits: Promise<string | undefined> | "";
   #latest: { key: string; masks: GitMasks } | undefined;
 
-  constructor(top: string, kindOf: (path: string) => PathKind, denied: SandboxOptions["denied"]) {
+  constructor(top: string, view: SandboxView, rules: HidingRules, scratch: string) {
     this.#top = top;
-    this.#kindOf = kindOf;
-    this.#denied = denied;
+    this.#view = view;
+    this.#rules = rules;
+    this.#scratch = scratch;
     this.#firstCommits = this.#newCommits();
   }
 
-  /** Returns undefined if the history holds a denied path. */
-  async masksFor(repository: Repository, hidden: readonly string[], scratch: string): Promise<GitMasks | undefined> {
+  /** `hidden` are the repository's hidden paths. Returns undefined if its history holds a denied path. */
+  async masksFor(repository: Repository, hidden: string[], allHidden: Set<string>): Promise<GitMasks | undefined> {
     const key = JSON.stringify([gitStamp(repository), hidden]);
     if (this.#latest?.key === key) return this.#latest.masks;
-    if (!this.#holdsDeniedPath) await this.#searchHistory();
+    if (!this.#holdsDeniedPath) await this.#searchHistory(allHidden);
     if (this.#holdsDeniedPath) return undefined;
 
-    const { top, gitFolder, commonFolder } = repository;
+    const { top, commonFolder } = repository;
     const tracked = [...(await trackedAmong([top], hidden))];
     const isFixture = (path: string): boolean =>
-      isExampleOrFixture(relative(top, path)) && hidden.includes(path) && !this.#denied?.has(path);
+      isExampleOrFixture(relative(top, path)) && hidden.includes(path) && !this.#view.options.denied?.has(path);
     const [fixtures, committed] = [tracked.filter(isFixture), tracked.filter((path) => !isFixture(path))];
-    const standIns = new Map<string, string | Buffer>(cleanedFiles(commonFolder));
-    const holdsSecrets = standIns.size > 0 || committed.length > 0 || this.#secrets.size > 0;
+    const files = cleanedFiles(commonFolder);
+    const holdsSecrets = files.length > 0 || committed.length > 0 || this.#secrets.size > 0;
 
     const secretPaths = new Set([...committed, ...[...this.#secrets.values()].flatMap((paths) => [...paths])]);
     // A file that no longer holds a key keeps its diffs. They show the placeholder as its old version.
@@ -97,27 +97,27 @@ export class GitMasker {
       ...fixtures.map((path) => `${patternOf(path)} !diff`),
     ];
     const attributes = join(commonFolder, "info/attributes");
-    standIns.set(attributes, `${readTextOrEmpty(attributes)}\n${lines.join("\n")}\n`);
-    if (committed.length > 0)
-      standIns.set(join(gitFolder, "index"), await indexSkipping(repository, committed, scratch));
-    const replaced = new Map<string, string | Buffer>();
+    files.push([attributes, `${readTextOrEmpty(attributes)}\n${lines.join("\n")}\n`]);
+    if (committed.length > 0) files.push(await indexSkipping(repository, committed, this.#scratch));
     // A folder in the mask layer would cover a symlink, such as that of `objects` to a shared store.
-    for (const [path, content] of [...standIns, ...blobMasks(commonFolder, [...this.#secrets.keys()])])
-      replaced.set(join(realOf(dirname(path)), basename(path)), content);
-    this.#latest = { key, masks: { fixtures, replaced, holdsSecrets } };
+    const inRealFolder = ([path, content]: StandIn): StandIn => [join(realOf(dirname(path)), basename(path)), content];
+    const standIns = [...files, ...blobMasks(commonFolder, [...this.#secrets.keys()])].map(inRealFolder);
+    this.#latest = { key, masks: { fixtures, standIns, holdsSecrets } };
     return this.#latest.masks;
   }
 
   async #newCommits(): Promise<string | undefined> {
     const tips = await quietGit(this.#top, ["rev-parse", "--all"]);
     const log = "log --all --reflog --format=%x01 -z --raw --no-abbrev --no-renames -c --root".split(" ");
-    const limit = this.#denied ? [] : [`--max-count=${RECENT_COMMITS}`];
+    // The search for denied paths needs every commit.
+    const limit = this.#view.options.denied ? [] : [`--max-count=${RECENT_COMMITS}`];
     const input = this.#searchedTips;
     this.#searchedTips = tips ? `${tips.replace(/^/gm, "^")}\n` : "";
     return quietGit(this.#top, [...log, ...limit, "--ignore-missing", "--stdin"], { input });
   }
 
-  async #searchHistory(): Promise<void> {
+  async #searchHistory(hidden: ReadonlySet<string>): Promise<void> {
+    const { denied } = this.#view.options;
     const earlier = await this.#firstCommits;
     this.#firstCommits = "";
     const [later, staged] = await Promise.all([
@@ -126,17 +126,25 @@ export class GitMasker {
     ]);
     const commits = `${earlier ?? ""}\0${later ?? ""}`;
     const isUnlisted = earlier === undefined || later === undefined;
-    const hasGaps = isUnlisted || (!this.#denied && commits.split("\x01").length > RECENT_COMMITS);
+    const hasGaps = isUnlisted || (!denied && commits.split("\x01").length > RECENT_COMMITS);
     // The rest of the index is in the commits. Listing all of it takes far longer, and is needed only if some are unread.
     const index = hasGaps || staged === undefined ? await quietGit(this.#top, ["ls-files", "-z", "--stage"]) : staged;
     const hasFailed = isUnlisted || index === undefined;
-    this.#holdsDeniedPath ||= hasFailed && !!this.#denied;
+    this.#holdsDeniedPath ||= hasFailed && !!denied;
     this.#isPartial ||= hasFailed || hasGaps;
 
     const unread = new Map<string, string[]>();
+    const take = (id: string, path: string): void => {
+      if (this.#open.has(id) && !denied) return;
+      const kind = this.#kindOf(path, hidden);
+      if (kind === "denied") this.#holdsDeniedPath = true;
+      else if (kind === "secret") this.#hide(id, path);
+      else if (kind === "shown") this.#open.add(id);
+      else unread.set(id, [...(unread.get(id) ?? []).slice(0, 100), path]);
+    };
     for (const listing of [commits, index ?? ""])
       for (const [, ids = "", path = ""] of listing.matchAll(/^\d/.test(listing) ? INDEX_ENTRY : RAW_CHANGE))
-        for (const id of ids.split(" ")) if (/[^0]/.test(id)) this.#take(id, path, unread);
+        for (const id of ids.split(" ")) if (/[^0]/.test(id)) take(id, path);
     const keys = await privateKeysAmong(this.#top, [...unread.keys()]);
     for (const [id, paths] of unread) {
       if (keys.has(id)) for (const path of paths) this.#hide(id, path);
@@ -145,13 +153,16 @@ export class GitMasker {
     for (const id of this.#secrets.keys()) if (this.#open.has(id)) this.#secrets.delete(id);
   }
 
-  #take(id: string, path: string, unread: Map<string, string[]>): void {
-    if (this.#open.has(id) && !this.#denied) return;
-    const kind = this.#kindOf(path);
-    if (kind === "denied") this.#holdsDeniedPath = true;
-    else if (kind === "secret") this.#hide(id, path);
-    else if (kind === "shown") this.#open.add(id);
-    else unread.set(id, [...(unread.get(id) ?? []).slice(0, 100), path]);
+  /** What a path's name says about it. Only the contents of `ordinary` files are searched for keys. */
+  #kindOf(path: string, hidden: ReadonlySet<string>): "denied" | "secret" | "shown" | "ordinary" {
+    const { options, secrets } = this.#view;
+    const real = `${this.#top}/${path}`;
+    if (options.denied?.has(real)) return "denied";
+    const isSecret = secrets.hasName(real) || (hidden.has(real) && (isSourceCode(path) || MIXED_SETTINGS.test(real)));
+    if (!isSecret && isSourceCode(path)) return "shown";
+    const isInstalled = INSTALLED.test(path) && !isSecretInPackage(real);
+    if (this.#rules.isShownByUser(real) || isExampleOrFixture(path) || isInstalled) return "shown";
+    return isSecret ? "secret" : "ordinary";
   }
 
   #hide(id: string, path: string): void {
@@ -180,7 +191,7 @@ async function privateKeysAmong(top: string, ids: readonly string[]): Promise<Se
  * Builds replacement refs that make git read the placeholder instead of each of these blobs. They also work where the
  * parser cannot see, as when a script runs `git show HEAD:.env`.
  */
-function blobMasks(commonFolder: string, ids: readonly string[]): [string, string | Buffer][] {
+function blobMasks(commonFolder: string, ids: readonly string[]): StandIn[] {
   const blob = (text: string): Buffer => Buffer.from(`blob ${text.length}\0${text}`);
   const idOf = (text: string): string =>
     createHash(ids[0]?.length === 64 ? "sha256" : "sha1")
@@ -192,7 +203,7 @@ function blobMasks(commonFolder: string, ids: readonly string[]): [string, strin
   if (hidden.length === 0) return [];
   return [
     [join(commonFolder, "objects", placeholder.slice(0, 2), placeholder.slice(2)), deflateSync(blob(PLACEHOLDER))],
-    ...hidden.map((id): [string, string] => [join(commonFolder, "refs/replace", id), `${placeholder}\n`]),
+    ...hidden.map((id): StandIn => [join(commonFolder, "refs/replace", id), `${placeholder}\n`]),
   ];
 }
 
@@ -206,23 +217,23 @@ export const SECRET_ATTRIBUTES = [
 ].flatMap(expandBraces);
 
 /** Copies the index and marks these files skip-worktree. Their placeholders would otherwise show as changes. */
-async function indexSkipping({ top, gitFolder }: Repository, paths: string[], scratch: string): Promise<Buffer> {
+async function indexSkipping({ top, gitFolder }: Repository, paths: string[], scratch: string): Promise<StandIn> {
   const folder = mkdtempSync(join(scratch, "index-"));
   try {
     const copy = copyIndex(gitFolder, folder);
     const input = paths.map((path) => relative(top, path)).join("\0");
     const options = { input, env: { GIT_INDEX_FILE: copy }, filters: await filtersOf(top) };
     await quietGit(top, ["update-index", "--no-split-index", "--skip-worktree", "-z", "--stdin"], options);
-    return readFileSync(copy);
+    return [join(gitFolder, "index"), readFileSync(copy)];
   } finally {
     rmSync(folder, { recursive: true, force: true });
   }
 }
 
 /** Git's configs and logs with their credentials removed, including those of submodules and worktrees. */
-function cleanedFiles(folder: string, isLogs = false): [string, string][] {
+function cleanedFiles(folder: string, isLogs = false): StandIn[] {
   const isGitsOwn = existsSync(join(folder, "HEAD")) && !isLogs;
-  return (entriesOf(folder) ?? []).flatMap(({ name, type }): [string, string][] => {
+  return (entriesOf(folder) ?? []).flatMap(({ name, type }): StandIn[] => {
     const path = join(folder, name);
     if (type.isDirectory()) {
       const isWanted = !isGitsOwn || ["logs", "modules", "worktrees"].includes(name);

@@ -13,12 +13,12 @@ import { ripgrepOutput } from "../find-program.ts";
 import { recordsOf } from "../quiet-git.ts";
 import { holdsCredentials, MIXED_SETTINGS } from "./credentials.ts";
 import { FolderWatch } from "./folder-watch.ts";
-import { decodedPath, isFolderAt, isWithinAny, pathsIn, realOf } from "./paths.ts";
+import { decodedPath, isFolderAt, isWithinAny, pathsIn, realOf, stampOf } from "./paths.ts";
 import type { SandboxView } from "./types.ts";
 import { isInView, ownFoldersOf } from "./view.ts";
 
 /** What a search has found at each path. `git` is the `.git` of a repository. */
-export type Findings = Map<string, "file" | "folder" | "socket" | "git">;
+type Findings = Map<string, "file" | "folder" | "socket" | "git">;
 
 /** Decides from a path's name alone whether it is hidden. */
 export interface HidingRules {
@@ -47,6 +47,7 @@ export function hidingRules({ options: { denied, read = [] }, secrets, workspace
 
 /** In these folders only the names are searched, since they make up most of a project's files. */
 const DEPENDENCIES = ["node_modules", "site-packages", "dist-packages", "bower_components"];
+export const INSTALLED = /(^|\/)(node_modules|site-packages)\//;
 /** With more files than this, ripgrep is quicker than reading them here. */
 const FEW_FILES = 300;
 const FOLDERS_AT_A_TIME = 200;
@@ -218,23 +219,36 @@ export function systemSecrets(view: SandboxView): Findings {
   return found;
 }
 
-/** The secrets near the top of HOME that have a second name somewhere, as `~/.aws/credentials` may have in a project. */
-export function linkedHomeSecrets({ home, secrets }: SandboxView): string[] {
-  return [...pathsIn(home), ...pathsIn(join(home, ".config"))]
-    .flatMap((path) => (secrets.hasFolder(path) && isFolderAt(path) ? pathsIn(path) : path))
-    .filter((path) => hasOtherNames(path) && secrets.hasName(path));
+/** Returns a search for the hard links to hidden files. It looks again only when a secret's links have changed. */
+export function hardLinkSearch(
+  view: SandboxView,
+  rules: HidingRules,
+): (hidden: readonly string[]) => Promise<string[]> {
+  const { home, secrets } = view;
+  let known: { stamp: string; paths: string[] } = { stamp: "", paths: [] };
+  return async (hidden) => {
+    // A secret near the top of HOME may have a second name in the project, as `~/.aws/credentials` may.
+    const inHome = [...pathsIn(home), ...pathsIn(join(home, ".config"))]
+      .flatMap((path) => (secrets.hasFolder(path) && isFolderAt(path) ? pathsIn(path) : path))
+      .filter((path) => hasOtherNames(path) && secrets.hasName(path));
+    // Package managers link their stores into the project.
+    const linked = [...hidden.filter((path) => !INSTALLED.test(path) && hasOtherNames(path)), ...inHome];
+    if (linked.length === 0) return [];
+    // A new link or a renamed one changes the file's time, and a renamed folder makes a known link vanish.
+    if (stampOf([...linked, ...known.paths]) === known.stamp) return known.paths;
+    const tests = linked.flatMap((path) => ["-o", "-inum", `${statsOf(path)?.ino}`]).slice(1);
+    const args = [...ownFoldersOf(view), "-type", "f", "(", ...tests, ")", "-print0"];
+    const { stdout } = await runQuietly("find", args, { env: { PATH: SYSTEM_PATH } });
+    const inodes = new Set(linked.map((path) => identify("/", path).inode));
+    const paths = recordsOf(stdout).filter(
+      (path) => inodes.has(identify("/", path).inode) && !rules.isShownByUser(path),
+    );
+    known = { stamp: stampOf([...linked, ...paths]), paths };
+    return paths;
+  };
 }
 
-export function hasOtherNames(path: string): boolean {
+function hasOtherNames(path: string): boolean {
   const stats = statsOf(path);
   return !!stats?.isFile() && stats.nlink > 1 && stats.size > 0;
-}
-
-/** Finds the hard links to these files in the user's own folders. */
-export async function hardLinksTo(files: readonly string[], view: SandboxView): Promise<string[]> {
-  const tests = files.flatMap((path) => ["-o", "-inum", `${statsOf(path)?.ino}`]).slice(1);
-  const args = [...ownFoldersOf(view), "-type", "f", "(", ...tests, ")", "-print0"];
-  const { stdout } = await runQuietly("find", args, { env: { PATH: SYSTEM_PATH } });
-  const inodes = new Set(files.map((path) => identify("/", path).inode));
-  return recordsOf(stdout).filter((path) => inodes.has(identify("/", path).inode));
 }

@@ -1,28 +1,26 @@
-import { dirname } from "node:path";
-import { statsOf } from "../../../src/workspace/disk.ts";
+import { mkdtempSync, statSync, utimesSync, writeFileSync } from "node:fs";
+import { basename, dirname, join } from "node:path";
+import { onDisk, statsOf } from "../../../src/workspace/disk.ts";
 import { displayPath, isWithin } from "../../../src/workspace/identity.ts";
-import { isExampleOrFixture, isSourceCode } from "../../../src/workspace/secrets.ts";
+import { isSourceCode } from "../../../src/workspace/secrets.ts";
 import { MIXED_SETTINGS, withoutCredentials } from "./credentials.ts";
-import { GitMasker, gitStamp, type PathKind } from "./git-masks.ts";
+import { GitMasker, gitStamp, type StandIn } from "./git-masks.ts";
 import {
-  type Findings,
   HiddenFiles,
   type HidingRules,
-  hardLinksTo,
-  hasOtherNames,
+  hardLinkSearch,
   hidingRules,
-  isSecretInPackage,
-  linkedHomeSecrets,
+  INSTALLED,
   systemSecrets,
 } from "./hidden-files.ts";
-import { PLACEHOLDER, writeLayer } from "./mask-layer.ts";
-import { isFolderAt, isWithinAny, stampOf } from "./paths.ts";
+import { isAtOrBelow, isFolderAt, isWithinAny, makeFolders, stampOf } from "./paths.ts";
 import { changedAmong, repositoryAt, topOf } from "./repository.ts";
 import { removeSoon, type Scratch } from "./scratch.ts";
-import type { HiddenFile, Masks, SandboxView } from "./types.ts";
+import { type HiddenFile, type Masks, PLACEHOLDER, type SandboxView } from "./types.ts";
 import { isInView, ownFoldersOf, shownIn } from "./view.ts";
 
-const DEPENDENCY = /(^|\/)(node_modules|site-packages)\//;
+/** Each hidden folder of the project needs a mount. Any further ones, and those elsewhere, become placeholder files. */
+const MAX_FOLDERS = 200;
 /** A layer is rebuilt after this time, because /tmp cleaners delete old files and would uncover the secrets. */
 const LAYER_LIFE_MS = 3_600_000;
 
@@ -35,12 +33,11 @@ export class MaskTracker {
   readonly #hasOverlays: boolean;
   readonly #rules: HidingRules;
   readonly #searches: readonly HiddenFiles[];
-  readonly #system: Findings;
+  readonly #system: ReadonlyMap<string, string>;
   readonly #git = new Map<string, GitMasker>();
-  #hiddenFiles = new Set<string>();
+  readonly #otherNamesOf: (hidden: readonly string[]) => Promise<string[]>;
   #latest: { key: string; masks: Masks } | undefined;
   #listedByGit: { key: string; paths: Promise<Set<string>> } | undefined;
-  #hardLinks: { key: string; paths: string[] } = { key: "", paths: [] };
   #running: Promise<unknown> = Promise.resolve();
   #next: Promise<Masks> | undefined;
 
@@ -50,6 +47,7 @@ export class MaskTracker {
     this.#scratch = scratch;
     this.#hasOverlays = hasOverlays;
     this.#rules = hidingRules(view);
+    this.#otherNamesOf = hardLinkSearch(view, this.#rules);
     const own = ownFoldersOf(view);
     const deniedElsewhere = (denied?.starts ?? [])
       .flatMap((start) => (isInView(view, start) ? [start] : shownIn(view).filter((folder) => isWithin(start, folder))))
@@ -92,7 +90,7 @@ export class MaskTracker {
       this.#listedByGit = { key, paths: changedAmong(repositories, paths) };
     const changed = await this.#listedByGit.paths;
     return paths.map((path) => {
-      const isOwn = !DEPENDENCY.test(displayPath(root, path));
+      const isOwn = !INSTALLED.test(displayPath(root, path));
       const isCode = isOwn && isSourceCode(path) && !options.denied?.has(path);
       return { path, isOwn: isOwn && !MIXED_SETTINGS.test(path), isCode, isChanged: changed.has(path) };
     });
@@ -110,35 +108,25 @@ export class MaskTracker {
     const [folders, sockets] = [new Set(pathsOf("folder")), pathsOf("socket")];
     const settings = [...files].filter((path) => MIXED_SETTINGS.test(path) && this.#mayShowCleaned(path));
     const cleaned = new Map(settings.map((path) => [path, withoutCredentials(path)]));
-    const tops = pathsOf("git")
-      .map(dirname)
-      .sort((a, b) => b.length - a.length);
-    const repositories = tops.flatMap((top) => repositoryAt(top) ?? []);
-    const period = Math.floor(Date.now() / LAYER_LIFE_MS);
-    const key = JSON.stringify([
-      [...files].sort(),
-      [...folders].sort(),
-      [...cleaned],
-      repositories.map(gitStamp),
-      tops,
-      period,
-    ]);
+    const tops = pathsOf("git").map((path) => dirname(path));
+    const repositories = tops.sort((a, b) => b.length - a.length).flatMap((top) => repositoryAt(top) ?? []);
+    const state = [[...files].sort(), [...folders].sort(), [...cleaned], tops, repositories.map(gitStamp)];
+    const key = JSON.stringify([state, Math.floor(Date.now() / LAYER_LIFE_MS)]);
     if (this.#latest?.key === key) return { ...this.#latest.masks, sockets };
 
-    this.#hiddenFiles = files;
-    const ofGit: [string, string | Buffer][][] = [];
+    const ofGit: StandIn[][] = [];
     let hidesGit = false;
     for (const repository of repositories) {
       const own = [...files, ...folders].filter((path) => topOf(tops, path) === repository.top);
-      const masks = await this.#gitOf(repository.top).masksFor(repository, own.sort(), this.#scratch.path);
+      const masks = await this.#gitOf(repository.top).masksFor(repository, own.sort(), files);
       for (const path of masks?.fixtures ?? []) files.delete(path);
       if (!masks || (masks.holdsSecrets && !this.#hasOverlays)) {
         folders.add(repository.gitFolder).add(repository.commonFolder);
         hidesGit = true;
-      } else if (this.#hasOverlays) ofGit.push([...masks.replaced]);
+      } else if (this.#hasOverlays) ofGit.push(masks.standIns);
     }
-    const standIns = [...files].map((path) => [path, cleaned.get(path) ?? PLACEHOLDER] as const);
-    const layer = writeLayer(new Map([...standIns, ...ofGit.flat()]), folders, this.#view, this.#scratch.path);
+    const standIns = [...files].map((path): StandIn => [path, cleaned.get(path) ?? PLACEHOLDER]);
+    const layer = this.#writeLayer([...standIns, ...ofGit.flat()], [...folders]);
     const masks = { ...layer, sockets, repositories: tops, hidesGit, hidden: [...files, ...folders].sort() };
     const former = this.#latest?.masks.layer;
     if (former) this.#scratch.afterRuns(() => removeSoon([former]));
@@ -153,34 +141,30 @@ export class MaskTracker {
     return !!isReadable && !this.#view.options.denied?.has(path);
   }
 
-  /** Finds the hard links to secrets. It searches only when a secret's links have changed. */
-  async #otherNamesOf(hidden: readonly string[]): Promise<string[]> {
-    // Package managers link their stores into the project.
-    const linked = hidden.filter((path) => !DEPENDENCY.test(path) && hasOtherNames(path));
-    linked.push(...linkedHomeSecrets(this.#view));
-    if (linked.length === 0) return [];
-    // A new link or a renamed one changes the file's time, and a renamed folder makes a known link vanish.
-    if (stampOf([...linked, ...this.#hardLinks.paths]) !== this.#hardLinks.key) {
-      const paths = await hardLinksTo(linked, this.#view);
-      this.#hardLinks = { key: stampOf([...linked, ...paths]), paths };
-    }
-    return this.#hardLinks.paths.filter((path) => !this.#rules.isShownByUser(path));
-  }
-
   #gitOf(top: string): GitMasker {
-    const { options, secrets } = this.#view;
-    const kindOf = (path: string): PathKind => {
-      const real = `${top}/${path}`;
-      if (options.denied?.has(real)) return "denied";
-      const isSecret = secrets.hasName(real) || this.#hiddenFiles.has(real);
-      if (!isSecret && isSourceCode(path)) return "shown";
-      const isInstalled = DEPENDENCY.test(path) && !isSecretInPackage(real);
-      if (this.#rules.isShownByUser(real) || isExampleOrFixture(path) || isInstalled) return "shown";
-      const isSecretByContents = isSecret && (isSourceCode(path) || MIXED_SETTINGS.test(real));
-      return secrets.hasName(real) || isSecretByContents ? "secret" : "ordinary";
-    };
-    const masker = this.#git.get(top) ?? new GitMasker(top, kindOf, options.denied);
+    const masker = this.#git.get(top) ?? new GitMasker(top, this.#view, this.#rules, this.#scratch.path);
     this.#git.set(top, masker);
     return masker;
+  }
+
+  /** A layer must not change while a command has it mounted, so each set of masks gets a new one. */
+  #writeLayer(standIns: readonly StandIn[], folders: readonly string[]): Pick<Masks, "layer" | "files" | "folders"> {
+    const view = this.#view;
+    const layer = mkdtempSync(join(this.#scratch.path, "masks-"));
+    const hidden = new Set(folders.filter((folder) => isInView(view, folder) && statsOf(folder)));
+    const isInside = (path: string): boolean => isAtOrBelow(hidden, dirname(path));
+    const outermost = [...hidden].filter((folder) => !isInside(folder));
+    // Git has to see a folder where one was, or a rule such as `data/` would no longer ignore it.
+    const mounted = outermost.filter((it) => isWithin(view.root, it) && it.isWellFormed()).slice(0, MAX_FOLDERS);
+    const contents = new Map(standIns.filter(([path]) => !isInside(path)));
+    for (const folder of outermost) if (!mounted.includes(folder)) contents.set(folder, PLACEHOLDER);
+    for (const [path, content] of contents) {
+      makeFolders(layer, dirname(layer + path), "");
+      writeFileSync(onDisk(layer + path), content);
+      // Git trusts an index only for the files that are older than it.
+      if (basename(path) === "index" && content !== PLACEHOLDER)
+        utimesSync(layer + path, new Date(), Math.floor(statSync(path).mtimeMs / 1000));
+    }
+    return { layer, files: [...contents.keys()], folders: mounted };
   }
 }

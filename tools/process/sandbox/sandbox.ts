@@ -9,9 +9,8 @@ import { programOutsideProject } from "../find-program.ts";
 import { recordsOf } from "../quiet-git.ts";
 import type { Program } from "../run-program.ts";
 import { findBubblewrap } from "./bubblewrap.ts";
-import { gitSettings, userSettings } from "./credentials.ts";
+import { gitSettings, sandboxEnvironment, userSettings } from "./credentials.ts";
 import { listOf, sortChanges } from "./dropped.ts";
-import { sandboxEnvironment } from "./environment.ts";
 import { MaskTracker } from "./masks.ts";
 import { decodedPath, realOf } from "./paths.ts";
 import { PrivateCache, Scratch } from "./scratch.ts";
@@ -20,7 +19,6 @@ import { selfTest } from "./self-test.ts";
 import type {
   BackEnd,
   EndedRun,
-  HasWritten,
   LaunchOptions,
   Masks,
   SandboxOptions,
@@ -119,7 +117,7 @@ export class Sandbox {
   run<T>(
     bashArgs: readonly string[],
     start: Start<T>,
-    hasWritten: HasWritten = () => false,
+    hasWritten: (real: string) => boolean = () => false,
   ): Promise<EndedRun<T> & { dropped: readonly DroppedFile[] }> {
     return this.#runThen(bashArgs, start, "read", async (run) => {
       const { dropped, caches, touchedSources } = await sortChanges(run, hasWritten);
@@ -205,12 +203,8 @@ export class Sandbox {
       const argv = [this.#bash, "--norc", "-c", script];
       const view = { ...launch.view, workspace: "/" };
       const { program } = this.backEnd.launch({ ...launch, view, scratch, layersOf: launch.scratch, argv });
-      return await runQuietly(program.file, program.args, {
-        env: program.env,
-        stdin: "pipe",
-        input,
-        encoding: "latin1",
-      });
+      const options = { env: program.env, stdin: "pipe", input, encoding: "latin1" } as const;
+      return await runQuietly(program.file, program.args, options);
     });
     if (!failed) return recordsOf(stdout).map(decodedPath);
     throw new Error(`It ran in the sandbox, and its changes were dropped, but they could not be listed: ${stderr}`);

@@ -177,7 +177,7 @@ export class PrivateCache {
   }
 }
 
-/** The folder of a cache that holds what checks have added below `target`. */
+/** The folder of a cache, or of a run, that holds what commands have added below `target`. */
 export const layerOf = (cache: string, target: string): string => join(cache, `layer-${digestOf(target).slice(0, 12)}`);
 
 /** Identifies a real `target` folder, or its absence. It is empty if there is no crate beside it. */

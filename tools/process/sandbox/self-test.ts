@@ -4,9 +4,8 @@ import { createServer, type Server } from "node:net";
 import { dirname, join } from "node:path";
 import { readTextOrEmpty } from "../../../src/workspace/disk.ts";
 import { runQuietly } from "../execa.ts";
-import { PLACEHOLDER } from "./mask-layer.ts";
 import { pidNamespace } from "./scratch.ts";
-import type { BackEnd, LaunchOptions, SandboxUnavailable } from "./types.ts";
+import { type BackEnd, type LaunchOptions, PLACEHOLDER, type SandboxUnavailable } from "./types.ts";
 
 /** This script runs inside the sandbox and tries to break each restriction. It prints the ones that it broke. */
 const PROBE = `

@@ -45,6 +45,15 @@ export interface SandboxView {
   readonly aliases: ReadonlyMap<string, string>;
 }
 
+/** What a command reads in place of a secret. Most formats of config take it for a comment. */
+export const PLACEHOLDER = "# This file is hidden in the sandbox.\n";
+
+/**
+ * The one entry that a `workspace-write` command finds in a hidden folder, by which a copy of that folder is known. It
+ * is an empty folder, which neither git nor a formatter takes any notice of.
+ */
+export const FOLDER_MARK = "hidden-in-the-sandbox";
+
 /** The paths inside the view that are hidden from a command. */
 export interface Masks {
   /** A folder with the replacement for each of `files`, stored under that file's absolute path. */

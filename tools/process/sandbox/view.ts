@@ -101,6 +101,10 @@ export function isInView(view: SandboxView, real: string): boolean {
   return shownIn(view).some(holds);
 }
 
+/** Whether a path lies in the folders of programs, and outside the project. */
+export const isInstalled = (path: string, { root, toolchains }: SandboxView): boolean =>
+  !isWithin(root, path) && isWithinAny(toolchains, path);
+
 function gitFoldersOf(root: string): string[] {
   const repository = repositoryAt(root);
   if (!repository) return [];

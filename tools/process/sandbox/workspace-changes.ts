@@ -8,30 +8,15 @@ import { namesIn, onDisk, statsOf } from "../../../src/workspace/disk.ts";
 import { isWithin } from "../../../src/workspace/identity.ts";
 import { pauseIfBusy, piecesOf } from "../../../src/workspace/path-state.ts";
 import { UNDO_BUDGET_BYTES } from "../../../src/workspace/undo-folder.ts";
-import {
-  CACHE,
-  type Changes,
-  changesIn,
-  type Difference,
-  isInstalled,
-  isSame,
-  isToolState,
-  leftoversOf,
-  pathsOf,
-  readLayers,
-} from "./changes.ts";
+import { CACHE, type Changes, changesIn, type Difference, isSame, isToolState, pathsOf } from "./changes.ts";
 import { listOf } from "./dropped.ts";
-import { FOLDER_MARK, PLACEHOLDER } from "./mask-layer.ts";
 import { filesAt, isWithinAny } from "./paths.ts";
 import { ignoredAmong, topOf, trackedAmong } from "./repository.ts";
-import type { EndedRun, HasWritten } from "./types.ts";
+import { type EndedRun, FOLDER_MARK, type HasWritten, PLACEHOLDER } from "./types.ts";
+import { isInstalled } from "./view.ts";
 
-export interface WorkspaceChanges extends Changes {
-  /** The changed files of git's own state. */
-  readonly git: readonly string[];
-  /** What the command left in its HOME, its temporary folders and the folders of programs. */
-  readonly leftovers: readonly string[];
-}
+/** `git` has the changed files of git's own state. What was written in the folders of programs is among `leftovers`. */
+export type WorkspaceChanges = Changes & { readonly git: readonly string[] };
 
 /** Folders that an install or a build makes again. Git has to ignore one too, before it is treated as such. */
 const REBUILT =
@@ -46,7 +31,7 @@ export async function changesOf(run: EndedRun, hasWritten: HasWritten): Promise<
   const isGits = (path: string): boolean => /\/\.git(\/|$)/.test(path) || isWithinAny(view.gitFolders, path);
   const isDropped = (written: Difference): boolean =>
     isCache(written) && (isGits(written.path) || addsAnything(written));
-  const { differences, ...found } = await changesIn(await readLayers(run), run, isDropped);
+  const { differences, ...found } = await changesIn(run, isDropped);
   const caches = found.caches.filter(({ path }) => !isGits(path));
 
   // A source file is no cache, whatever its name or its folder.
@@ -66,7 +51,7 @@ export async function changesOf(run: EndedRun, hasWritten: HasWritten): Promise<
     touched: found.touched.filter(({ path }) => !isGits(path) && !masked.has(path)),
     caches,
     git: pathsOf(differences).filter(isGits),
-    leftovers: [...leftoversOf(run), ...pathsOf(differences).filter((path) => isInstalled(path, view))],
+    leftovers: [...found.leftovers, ...pathsOf(differences).filter((path) => isInstalled(path, view))],
   };
 }
 
@@ -247,10 +232,8 @@ function changedByOthers({ differences, touched, run }: Case): string[] {
 async function ignoredFiles({ differences, run }: Case): Promise<string[]> {
   // Git refuses to look below what is still a symlink on the real disk.
   const links = pathsWhere(differences, ({ before, after }) => before?.isSymbolicLink() && after?.isDirectory());
-  const files = pathsWhere(
-    differences,
-    ({ path, after }) => after && !after.isDirectory() && !isWithinAny(links, path),
-  );
+  const written = pathsWhere(differences, ({ after }) => after && !after.isDirectory());
+  const files = written.filter((path) => !isWithinAny(links, path));
   const ignored = [...(await ignoredAmong(run.masks.repositories, files))];
   const tracked = await trackedAmong(run.masks.repositories, ignored);
   return ignored.filter((path) => !tracked.has(path));
