@@ -101,6 +101,13 @@ withSandbox("a workspace-write command", () => {
     expect([it.tree(), sh(it.root, "git status --short; git tag"), await it.undo()]).toEqual([original, "", undefined]);
   });
 
+  test("that writes in a folder that cannot be listed is refused, and does not lose that change in silence", async () => {
+    const it = conversation(FILES, { prepare: "chmod 300 d" });
+    const [result] = await it.turn(script("echo changed > a; echo new > d/new"));
+    sh(it.root, "chmod 700 d");
+    expect([result, sh(it.root, "cat a")]).toEqual([expect.stringMatching(/^! .*Nothing was changed/s), "A\n"]);
+  });
+
   test("drops caches and a refreshed index, passes a touch on, and names the tracked files that it missed", async () => {
     const files = { ...FILES, ".env": "A=1\n", "Cargo.toml": "", "x/__pycache__/old.pyc": "", "htmlcov/kept": "A" };
     const it = conversation(files, { prepare: `touch -d 2001-01-01 d/b; ${COMMIT_ALL}` });
