@@ -7,7 +7,7 @@ import { loadConfig } from "../config/load.ts";
 import { attempt, type NameOption, UsageError } from "../contract/errors.ts";
 import type { Warn } from "../contract/event.ts";
 import type { SandboxMode, Strategy } from "../contract/footprint.ts";
-import { PROVIDERS, type Provider } from "../contract/model.ts";
+import type { Provider } from "../contract/model.ts";
 import { factsOf, isForced, KNOWN_MODELS, type ModelChoices } from "../model/models.ts";
 import { checkFeatures, PROVIDER_FACTS } from "../model/providers.ts";
 import { deniedPaths, type Permissions } from "../policy/permissions.ts";
@@ -136,8 +136,6 @@ export function sandboxOptionsOf({ root, sandbox: mode, config, permissions, ski
 export function chooseServer(options: AgentOptions, config: Config): { provider: Provider; baseUrl?: string } {
   const configured = config.provider ?? "anthropic";
   const provider = options.provider ?? configured;
-  if (!PROVIDERS.includes(provider))
-    throw new UsageError(`"${provider}" is not a provider. Choose from ${PROVIDERS.join(", ")}.`);
   const fromEnvironment = process.env[PROVIDER_FACTS[provider].baseUrlVariable];
   return {
     provider,
