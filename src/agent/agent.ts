@@ -50,11 +50,8 @@ export async function createAgent(options: AgentOptions): Promise<AgentCore> {
     warnOfUnused(settings, warn);
     await settleInterruptedCommands(settings.root, warn);
     const resumes = options.resume !== undefined || options.continue;
-    session = openSession(
-      settings,
-      events.emit,
-      resumes ? chosenStored(options.resume, settings.root, warn) : undefined,
-    );
+    const stored = resumes ? chosenStored(options.resume, settings.root, warn) : undefined;
+    session = openSession(settings, events.emit, stored);
     return await assemble(settings, events, session);
   } catch (error) {
     session?.close();

@@ -35,7 +35,9 @@ export function openMain(
   const { id, stored, history } = session;
   const { settings, emit } = runtime;
   const hooks = runtime.hooks?.forSession({
-    ...{ id, journal: stored?.journal, source },
+    id,
+    journal: stored?.journal,
+    source,
     permissionMode: () => permissionModeOf(dispatcher.policy.mode, settings),
     caller: () => hookCaller(dispatcher),
   });

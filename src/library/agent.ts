@@ -32,21 +32,42 @@ const isClient = (value: unknown): boolean => typeof fieldsOf(fieldsOf(value).me
 const agentOptions = z
   .strictObject({
     ...sharedOptions.shape,
-    ...{ only: z.array(text), delegate: flag, batchTool: flag },
-    ...{ web: flag, browser: flag, computer: flag, display: text },
-    ...{ model: text, apiKey: text, baseUrl: text },
-    ...{ maxTokens: count, effort: z.enum(EFFORTS), fast: flag, toolChoice: text },
-    ...{ disableParallel: flag, system: text, maxTurns: count, maxCost: z.number().positive("must be above 0.") },
-    ...{ yes: flag, readOnly: flag, acceptEdits: flag },
-    ...{ allow: z.array(text), deny: z.array(text), sandbox: z.enum(SANDBOX_MODES) },
-    ...{ config: flag, project: flag, save: flag, resume: text, continue: flag },
+    only: z.array(text),
+    delegate: flag,
+    batchTool: flag,
+    web: flag,
+    browser: flag,
+    computer: flag,
+    display: text,
+    model: text,
+    apiKey: text,
+    baseUrl: text,
+    maxTokens: count,
+    effort: z.enum(EFFORTS),
+    fast: flag,
+    toolChoice: text,
+    disableParallel: flag,
+    system: text,
+    maxTurns: count,
+    maxCost: z.number().positive("must be above 0."),
+    yes: flag,
+    readOnly: flag,
+    acceptEdits: flag,
+    allow: z.array(text),
+    deny: z.array(text),
+    sandbox: z.enum(SANDBOX_MODES),
+    config: flag,
+    project: flag,
+    save: flag,
+    resume: text,
+    continue: flag,
     opening: words,
     history,
     mcpServers: z.unknown(),
     provider: z.enum(PROVIDERS),
     client: z.custom<Anthropic>(isClient, "must be a client of @anthropic-ai/sdk."),
     schema: z.custom<JsonSchema>(isRecord, "must be a JSON Schema, as an object."),
-  })
+  } satisfies Record<keyof AgentOptions, z.ZodType>)
   .partial();
 const promptField = z.object({ prompt: words });
 const runOptions = z.strictObject({ data: text, images, signal: abortSignal }).partial();
@@ -61,7 +82,7 @@ export async function openAgent(given: AgentOptions): Promise<Agent<unknown>> {
   const options = parseOptions("createAgent", agentOptions, given);
   const conflict = conflictIn(options);
   if (conflict) throw new UsageError(`createAgent: ${conflict}`);
-  const { approve, history, mcpServers, schema } = options;
+  const { approve, history, mcpServers, schema, ...rest } = options;
   const root = rootOf(options.cwd);
   const tools = toolsFrom(options.tools ?? [], root, { each: !options.disableParallel });
   const clash = tools.find(({ name }) => TAKEN_NAMES.includes(name));
@@ -70,7 +91,7 @@ export async function openAgent(given: AgentOptions): Promise<Agent<unknown>> {
   const emit = emitterFor(options.onEvent);
   const messages = history ? await messagesFrom(history, warnVia(emit)) : [];
   const core = await createAgent({
-    ...options,
+    ...rest,
     save: options.save ?? options.acceptEdits,
     tools,
     servers: mcpServers === undefined ? undefined : await serversFrom(mcpServers, root),

@@ -75,7 +75,7 @@ function unansweredResults(turn: Turn): Block[] {
     .filter((block) => block.type === "tool_result" && !`${block.content}`.startsWith(OUTPUT_LEFT_OUT));
 }
 
-/** Call this as a turn ends. No reply has shown that the blocks were the cause, so they return, unless the history has moved on since. */
+/** As a turn ends, puts back the blocks that no reply has shown to be the cause, unless the history has moved on. */
 export function takeBackGuess({ history, guess }: Turn): void {
   if (!guess || guess.last !== history.messages.at(-1)) return;
   history.record({ type: "compaction", messages: guess.before });

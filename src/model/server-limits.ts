@@ -98,6 +98,7 @@ export class ServerLimits {
     return true;
   }
 
+  /** What is known so far about this model's server. */
   of(model: string): Learned {
     const learned = this.#byModel.get(model) ?? { workarounds: new Set() };
     this.#byModel.set(model, learned);
