@@ -108,6 +108,11 @@ withSandbox("a workspace-write command", () => {
     expect([result, sh(it.root, "cat a")]).toEqual([expect.stringMatching(/^! .*Nothing was changed/s), "A\n"]);
   });
 
+  test("changes the index in a folder that only looks like git's as it would any file", async () => {
+    const it = conversation(FILES, { prepare: `${COMMIT_ALL}; cp -r .git fixture` });
+    expect(await it.turn(script("chmod +x fixture/index"))).toEqual(["[Changed: fixture/index.]"]);
+  });
+
   test("drops caches and a refreshed index, passes a touch on, and names the tracked files that it missed", async () => {
     const files = { ...FILES, ".env": "A=1\n", "Cargo.toml": "", "x/__pycache__/old.pyc": "", "htmlcov/kept": "A" };
     const it = conversation(files, { prepare: `touch -d 2001-01-01 d/b; ${COMMIT_ALL}` });

@@ -8,7 +8,8 @@ import { chunksOf } from "../../../src/workspace/file-chunks.ts";
 import { isWithin } from "../../../src/workspace/identity.ts";
 import { modeOf, pauseIfBusy } from "../../../src/workspace/path-state.ts";
 import { quietGit } from "../quiet-git.ts";
-import { decodedPath, filesAt, pathsIn } from "./paths.ts";
+import { decodedPath, filesAt, isWithinAny, pathsIn } from "./paths.ts";
+import { repositoryAt } from "./repository.ts";
 import type { EndedRun, SandboxView } from "./types.ts";
 
 /** Matches the caches that tools keep beside the code, and the files that git writes even when it only reads. */
@@ -124,7 +125,7 @@ export async function changesIn(
   isCache: (written: Difference) => boolean,
   isSkipped?: (folder: string) => boolean,
 ): Promise<Changes> {
-  const { layers, masks, view } = run;
+  const { layers, masks } = run;
   const changes: Changes = { differences: [], touched: [], caches: [], leftovers: leftoversOf(run) };
   const masked = new Set(masks.files);
   // The top of an overlay, and a folder that holds a stand-in, do not show their real modes.
@@ -141,7 +142,7 @@ export async function changesIn(
       const isSameFolder = before?.isDirectory() && modeOf(after) === shownModeOf(path, before);
       const isOnlyForCaches = !before && children.length > 0 && changes.differences.length === countBefore;
       if (!isSameFolder && !isOnlyForCaches) changes.differences.push(written);
-    } else if (await isRefreshedIndex(written, view.root)) return;
+    } else if (await isRefreshedIndex(written, run)) return;
     else if (before && isSame(upper, masked.has(path) ? masks.layer + path : path)) changes.touched.push(written);
     else changes.differences.push(written);
   };
@@ -150,10 +151,13 @@ export async function changesIn(
 }
 
 /** Git rewrites its index with other bytes even if nothing was staged, so the entries are compared. */
-async function isRefreshedIndex({ path, upper, after }: Difference, root: string): Promise<boolean> {
+async function isRefreshedIndex({ path, upper, after }: Difference, { masks, view }: EndedRun): Promise<boolean> {
   if (basename(path) !== "index" || !after?.isFile() || !statsOf(join(path, "../HEAD"))) return false;
+  // A project can bring a folder that only looks like git's, with a config that git must not read outside the sandbox.
+  const known = [...view.gitFolders, ...masks.repositories.flatMap((top) => repositoryAt(top)?.commonFolder ?? [])];
+  if (!path.includes("/.git/") && !isWithinAny(known, path)) return false;
   const entriesIn = (index: string): Promise<string | undefined> =>
-    quietGit(root, ["ls-files", "-z", "--stage"], { env: { GIT_DIR: dirname(path), GIT_INDEX_FILE: index } });
+    quietGit(view.root, ["ls-files", "-z", "--stage"], { env: { GIT_DIR: dirname(path), GIT_INDEX_FILE: index } });
   const [original, rewritten] = await Promise.all([path, upper].map(entriesIn));
   return original !== undefined && original === rewritten;
 }
