@@ -5,9 +5,9 @@ import * as z from "zod";
 import { attempt, messageOf } from "../contract/errors.ts";
 import { fieldsOf, isRecord } from "../contract/json.ts";
 import { CLAUDE_SETTINGS } from "../workspace/folders.ts";
+import { codeOfHook } from "./code-files.ts";
 import { type CodeFile, joinHooks, type Resolved } from "./config.ts";
 import { keyOf, parseWithFaults } from "./faults.ts";
-import { codeOfHook } from "./hook-scripts.ts";
 import { didYouMean } from "./near-miss.ts";
 import { readConfigText, readYaml, valueIn, type YamlFile } from "./yaml.ts";
 

@@ -70,21 +70,28 @@ export function codeFilesOf({ tools = {}, modules = [], mcp = {} }: Config): Cod
 
 function resolveScript(tool: ScriptTool, { owner, root, base }: Origin): Resolved<ScriptTool> {
   const run = tool.run.map(expandHome).map((word, index, words) => {
-    const isBesideConfig =
-      owner === "user" && (namesCode(words, index) || /^\.\.?\//.test(word)) && isFile(resolve(base, word));
-    return isBesideConfig ? resolve(base, word) : word;
+    const isPath = namesCode(words, index) || /^\.\.?\//.test(word);
+    return owner === "user" && isPath && isFile(resolve(base, word)) ? resolve(base, word) : word;
   });
+  const resolved = {
+    ...tool,
+    run,
+    env: tool.env,
+    approval: tool.approval,
+    owner,
+    root,
+    files: codeIn(run, root, root),
+  };
+  if (owner === "project" || tool.approval) return resolved;
   // If a tool of the user's runs code from the workspace, any checkout could supply that code, so the tool asks first.
-  const runsWorkspaceCode =
-    owner === "user" &&
-    (RUNS_LOCAL_CODE.test(basename(run[0] ?? "")) ||
-      run.some((word, index) => namesCode(run, index) && !isAbsolute(word) && isFile(resolve(root, word))));
-  const runsUnasked = tool.approval === undefined && !runsWorkspaceCode && !configuredToolAsks(tool);
-  const needsSafePath = owner === "user" && runsUnasked && importsFromCwd(run);
-  const mustAsk = runsWorkspaceCode || (needsSafePath && !honoursSafePath(run[0] ?? "", root));
-  const approval = tool.approval ?? (mustAsk ? "ask" : undefined);
-  const env = needsSafePath ? { PYTHONSAFEPATH: "1", ...tool.env } : tool.env;
-  return { ...tool, run, env, approval, owner, root, files: codeIn(run, root, root) };
+  const [program = ""] = run;
+  const scripts = run.filter(
+    (word, index) => namesCode(run, index) && !isAbsolute(word) && isFile(resolve(root, word)),
+  );
+  if (RUNS_LOCAL_CODE.test(basename(program)) || scripts.length > 0) return { ...resolved, approval: "ask" };
+  if (configuredToolAsks(tool) || !importsFromCwd(run)) return resolved;
+  const approval = honoursSafePath(program, root) ? undefined : "ask";
+  return { ...resolved, approval, env: { PYTHONSAFEPATH: "1", ...tool.env } };
 }
 
 const resolveServers = (servers: Record<string, ServerConfig> = {}, origin: Origin): Config["mcp"] =>

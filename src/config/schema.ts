@@ -67,8 +67,8 @@ const configSchema = z
     programs: z
       .boolean()
       .describe("Offers run_program, or never does. The default is to offer it when you have tools of your own"),
-    sandbox: sandbox,
-    web: web,
+    sandbox,
+    web,
     browser: z.strictObject({ executable: z.string(), headless: z.boolean() }).partial(),
     computer: z.strictObject({ display: z.string() }).partial(),
     tools: z.record(toolName, scriptTool).describe("Programs and scripts, offered as tools"),

@@ -5,7 +5,7 @@ import { warnVia } from "../contract/event.ts";
 import type { CallHooks, HookAnswer, HookCaller, HookSubject, TurnHooks } from "../contract/hooks.ts";
 import type { Fields } from "../contract/json.ts";
 import { hookRunner, type Reply } from "./run-hook.ts";
-import { inputFor, inputFrom, meetsCondition, namesOf, responseFor, textIn } from "./tool-names.ts";
+import { callFields, inputFrom, meetsCondition, namesOf, responseFor, textIn } from "./tool-names.ts";
 
 /** How long the agent waits at its end for hooks that run in the background. */
 const CLOSING_MS = 2000;
@@ -38,25 +38,31 @@ export class Hooks {
     const root = this.#root;
     let source: string | undefined = session.source;
     const all = this.#hooks.map((hook) => ({ ...hook, matches: matcherOf(hook.matcher), run: hookRunner(hook, root) }));
-    // Without `names`, the event has nothing to match, and matchers are ignored.
-    const forEvent = (event: HookEvent, names?: readonly string[]): typeof all =>
-      all.filter((hook) => hook.event === event && (names?.some(hook.matches) ?? true));
-    const forCall = (event: HookEvent, subject: HookSubject): typeof all =>
-      forEvent(event, namesOf(subject)).filter((hook) => meetsCondition(hook, subject, root));
+    const chosenFor = (event: HookEvent, subject?: HookSubject): typeof all =>
+      all.filter((hook) => {
+        if (hook.event !== event) return false;
+        if (subject) return namesOf(subject).some(hook.matches) && meetsCondition(hook, subject, root);
+        // A prompt and a stop have nothing to match, so their matchers are ignored.
+        return event !== "SessionStart" || hook.matches(source ?? "");
+      });
 
     /** Hooks run together, except after a call, where two formatters would overwrite each other's work. */
-    const fire = async (hooks: typeof all, fields: Fields, signal: AbortSignal, caller = session.caller()) => {
-      const { id: session_id, journal: transcript_path = "/dev/null" } = session;
-      const common = { session_id, transcript_path, cwd: root, permission_mode: session.permissionMode() };
+    const fire = async (event: HookEvent, fields: Fields, signal: AbortSignal, subject?: HookSubject) => {
+      const input = {
+        session_id: session.id,
+        transcript_path: session.journal ?? "/dev/null",
+        cwd: root,
+        permission_mode: session.permissionMode(),
+        hook_event_name: event,
+        ...(subject && callFields(subject, root)),
+        ...fields,
+      };
+      const hooks = chosenFor(event, subject);
       const keyOf = (hook: Hook): string => JSON.stringify([hook.command, hook.args, hook.root]);
       const distinct = hooks.filter((hook, index) => hooks.findIndex((it) => keyOf(it) === keyOf(hook)) === index);
       const replies: Promise<Reply>[] = [];
-      for (const { run, event, async } of distinct) {
-        const reply = run(
-          { ...common, hook_event_name: event, ...fields },
-          async ? this.#closed.signal : signal,
-          caller,
-        );
+      for (const { run, async } of distinct) {
+        const reply = run(input, async ? this.#closed.signal : signal, subject?.caller ?? session.caller());
         if (async) {
           this.#background.add(reply);
           void reply.then(() => this.#background.delete(reply));
@@ -67,32 +73,22 @@ export class Hooks {
       }
       return Promise.all(replies);
     };
-    const fireForCall = (event: HookEvent, subject: HookSubject, more: Fields, signal: AbortSignal) => {
-      const fields = {
-        tool_name: namesOf(subject)[0],
-        tool_input: inputFor(subject, root),
-        tool_use_id: subject.call.id,
-        ...(subject.task && { agent_id: subject.task.id, agent_type: "general-purpose" }),
-        ...more,
-      };
-      return fire(forCall(event, subject), fields, signal, subject.caller);
-    };
     return {
-      match: (event, subject) => forCall(event, subject).length > 0,
+      match: (event, subject) => chosenFor(event, subject).length > 0,
       async beforeCall(subject, signal) {
-        const replies = await fireForCall("PreToolUse", subject, {}, signal);
+        const replies = await fire("PreToolUse", {}, signal, subject);
         const updated = replies.findLast(({ input }) => input)?.input;
         return { ...answerOf(replies), input: updated && inputFrom(updated, subject, root) };
       },
       async afterCall(subject, result, signal) {
         const response = { tool_response: responseFor(subject, result, root) };
-        const replies = await fireForCall("PostToolUse", subject, response, signal);
+        const replies = await fire("PostToolUse", response, signal, subject);
         const output = replies.findLast((it) => it.output !== undefined)?.output;
         return { ...answerOf(replies), output: output === undefined ? undefined : textIn(output).toWellFormed() };
       },
       atSessionStart: async (signal) => {
         if (!source) return [];
-        const replies = await fire(forEvent("SessionStart", [source]), { source }, signal);
+        const replies = await fire("SessionStart", { source }, signal);
         if (!signal.aborted) source = undefined;
         const { block, stop, context } = answerOf(replies);
         // Nothing can block a start, so what the hook says against it is only shown.
@@ -102,10 +98,10 @@ export class Hooks {
       noteCompaction() {
         source ??= "compact";
       },
-      beforePrompt: async (prompt, signal) => answerOf(await fire(forEvent("UserPromptSubmit"), { prompt }, signal)),
+      beforePrompt: async (prompt, signal) => answerOf(await fire("UserPromptSubmit", { prompt }, signal)),
       beforeStop: async (answer, isContinued, signal) => {
         const fields = { stop_hook_active: isContinued, last_assistant_message: answer };
-        return answerOf(await fire(forEvent("Stop"), fields, signal));
+        return answerOf(await fire("Stop", fields, signal));
       },
     };
   }

@@ -37,8 +37,15 @@ export function namesOf(subject: HookSubject): string[] {
   return [...counterpartOf(subject).names, toolLabel(subject.call), ...(toolset ? [toolset] : [])];
 }
 
+/** What a hook is told about a call. */
+export function callFields(subject: HookSubject, root: string): Fields {
+  const { call, task } = subject;
+  const ofTask = task && { agent_id: task.id, agent_type: "general-purpose" };
+  return { tool_name: namesOf(subject)[0], tool_input: inputFor(subject, root), tool_use_id: call.id, ...ofTask };
+}
+
 /** The hook's `tool_input`. It has each field under both names. */
-export function inputFor(subject: HookSubject, root: string): Fields {
+function inputFor(subject: HookSubject, root: string): Fields {
   const { names, fields } = counterpartOf(subject);
   const input = { ...fieldsOf(subject.call.input) };
   for (const [ours, theirs] of Object.entries(fields)) if (ours in input) input[theirs] = input[ours];

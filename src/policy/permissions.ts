@@ -1,12 +1,10 @@
+import type { PlainOptions } from "../contract/published.ts";
 import type { DeniedTexts } from "../contract/tool.ts";
 import { identify } from "../workspace/identity.ts";
 import { deniesText, globIn, matchesText, parseRule, pathMatcher, type Rule } from "./rule.ts";
 
 /** What the user has said about consent, by flags and config. */
-export interface Permissions extends RuleLists {
-  readonly yes?: boolean;
-  readonly readOnly?: boolean;
-  readonly acceptEdits?: boolean;
+export interface Permissions extends Pick<PlainOptions, "yes" | "readOnly" | "acceptEdits" | RuleKind> {
   /** No record of changes is kept. Edits are then never accepted, and accepting them is not offered. */
   readonly cannotUndo?: boolean;
   /** The rules that the user has saved at the gate for this workspace do not apply. */
@@ -16,8 +14,7 @@ export interface Permissions extends RuleLists {
 }
 
 type RuleKind = "allow" | "deny";
-type RuleLists = { readonly [Kind in RuleKind]?: readonly string[] };
-export type ProjectRules = RuleLists & { readonly folder: string };
+export type ProjectRules = Pick<PlainOptions, RuleKind> & { readonly folder: string };
 
 /** All the rules of one kind, wherever they come from. */
 export function rulesOf(permissions: Permissions, kind: RuleKind): string[] {

@@ -50,6 +50,7 @@ const CLASSES = {
     'for f in src/*.ts; do mv "$f" "$f.bak"; done',
     "for f in a b; do echo $f; done > list.txt",
     "bash -c 'echo a > b'",
+    "bash -c '{ echo a; } > b'",
     "rm src/*.ts",
     "git checkout -- src",
     "uv run black . && python3 -m isort . && pnpm exec prettier -w .",

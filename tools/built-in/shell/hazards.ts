@@ -9,7 +9,10 @@ import { evidentCommands, type SimpleCommand } from "./parse.ts";
 // A hazard is a word that makes a command destroy more, skip a safeguard, reveal a secret or run another program.
 // A rule's wildcard never stands for one: the pattern has to spell it out. A wrong guess here costs one question.
 
-/** Git's hazards by subcommand. `*` means the subcommand itself. `-f` also counts in a cluster such as `-uf`. */
+/** These subcommands of git are hazards themselves. */
+const GIT_SUBCOMMANDS =
+  /^(checkout-index|clean|config|credential|difftool|filter-branch|filter-repo|prune|read-tree|rebase|replace|rm|update-ref)$/;
+/** Git's other hazards by subcommand. `-f` also counts in a cluster such as `-uf`. */
 const GIT: Readonly<Record<string, string>> = {
   add: "-f --force",
   am: "--abort --skip",
@@ -17,38 +20,28 @@ const GIT: Readonly<Record<string, string>> = {
   bisect: "run",
   branch: "-d -D -f -M -C --delete --force",
   checkout: "-f -B -m -p --force --merge --patch --ours --theirs --orphan --pathspec-from-file",
-  "checkout-index": "*",
   "cherry-pick": "--abort --skip",
-  clean: "* -d -x -X",
+  clean: "-d -x -X",
   commit: "-n --amend --no-verify",
-  config: "*",
-  credential: "*",
-  difftool: "*",
   fetch: "-f -P -u --force --prune-tags --update-head-ok --refmap",
-  "filter-branch": "*",
-  "filter-repo": "*",
   gc: "--prune",
   grep: "-O",
   merge: "--abort --no-verify",
   mv: "-f --force",
   notes: "remove prune -f --force",
-  prune: "*",
   pull: "-f -r --force --rebase --no-verify",
   push: "-f -d --force --force-with-lease --delete --mirror --prune --all --branches --tags --no-verify --repo",
-  "read-tree": "*",
-  rebase: "* -x --abort --skip --root",
+  rebase: "-x --abort --skip --root",
   reflog: "expire delete drop",
   remote: "remove rm set-url",
-  replace: "*",
   reset: "--hard --merge --keep",
   restore: "--pathspec-from-file",
   revert: "--abort --skip",
-  rm: "* -f -r --force",
+  rm: "-f -r --force",
   stash: "drop clear -a --all",
   submodule: "deinit foreach -f --force",
   switch: "-f -C --force --force-create --discard-changes --orphan",
   tag: "-d -f --delete --force",
-  "update-ref": "*",
   worktree: "remove prune -f -B --force",
 };
 /** With these, any of git's subcommands runs another program or writes any file. */
@@ -157,11 +150,8 @@ function writtenBy(command: SimpleCommand, words: readonly Word[]): Word[] {
   // The first operand of these two is a script, which may begin with a slash.
   const scripts = /^(sed|perl)$/.test(command.program) ? 1 : 0;
   const changed = new Set(changedPaths(command));
-  return [
-    ...valuesOf(TAKES_OUTPUT, words),
-    ...rewritten.slice(scripts),
-    ...words.filter(({ arg }) => changed.has(arg)),
-  ];
+  const outputs = valuesOf(TAKES_OUTPUT, words);
+  return [...outputs, ...rewritten.slice(scripts), ...words.filter(({ arg }) => changed.has(arg))];
 }
 
 function programHazards(command: SimpleCommand, words: readonly Word[]): Word[] {
@@ -200,12 +190,12 @@ function gitHazards(command: SimpleCommand, words: readonly Word[]): Word[] {
     const flag = text.replace(/=.*/s, "");
     // Git takes any unambiguous start of a long flag for the flag.
     const isAbbreviated = /^--[\w-]{2}/.test(text) && listed.some((it) => it.startsWith(flag));
-    return !isMessage && text !== "*" && (isListed(flag, listed) || isAbbreviated);
+    return !isMessage && (isListed(flag, listed) || isAbbreviated);
   };
   const onlyReads = name === "config" && has(texts, /^(--get.*|--list|-l|get|list)$/);
   return [
     ...words.slice(0, start).filter(({ text }) => /^(-c|--(config-env|exec-path|git-dir|work-tree))/.test(text)),
-    ...(listed.includes("*") && !onlyReads ? words.slice(start, start + 1) : []),
+    ...(GIT_SUBCOMMANDS.test(name) && !onlyReads ? words.slice(start, start + 1) : []),
     ...matching(rest, isFlag),
     ...hazardousOperands(command, rest),
   ];

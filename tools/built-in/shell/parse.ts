@@ -145,11 +145,7 @@ function readingsOf(args: ShellArgument[]): Pick<SimpleCommand, "args" | "words"
 }
 
 /** The files that the redirects among these nodes read, or those that they write. */
-function filesOf(
-  nodes: readonly SyntaxNode[],
-  direction: "input" | "output",
-  value: string | undefined,
-): ShellArgument[] {
+function filesOf(nodes: readonly SyntaxNode[], direction: "input" | "output", value?: string): ShellArgument[] {
   return nodes.flatMap((node) => {
     if (node.type !== "Redirect" || direction !== (node.operator === "<" ? "input" : "output")) return [];
     const [file = { typed: "" }, second] = node.target ? argumentsOf(node.target, value) : [];

@@ -1,13 +1,21 @@
 import type { Call } from "../../../src/contract/call.ts";
+import { EVERY_PATH, EVERYTHING } from "../../../src/contract/footprint.ts";
 import { keepStart } from "../../../src/contract/text.ts";
-import { DEFAULT_TIMEOUT_S, type PreparedCall, type RunnableCall } from "../../../src/contract/tool.ts";
+import {
+  type CallDeclaration,
+  DEFAULT_TIMEOUT_S,
+  type PreparedCall,
+  type RunnableCall,
+} from "../../../src/contract/tool.ts";
 import { foldResults } from "../../common/fold.ts";
 import { quotedIfNeeded } from "./arguments.ts";
-import { type CommandPlan, declareLine, planCommand } from "./classify.ts";
+import { type CommandPlan, planCommand } from "./classify.ts";
 import { droppedUse } from "./effects.ts";
-import { changesFolder } from "./folders.ts";
+import { changesFolder, locateLine } from "./folders.ts";
+import { harmlessReads } from "./harmless.ts";
 import { jobsOf, watchStart } from "./job.ts";
-import { type CommandLine, parseLine } from "./parse.ts";
+import { type CommandLine, parseLine, withoutTimeout } from "./parse.ts";
+import { mentionsIn, ruleTarget } from "./rule-target.ts";
 import { runCommand, startJob } from "./run-command.ts";
 import type { ShellInput, ShellSetup } from "./shell.ts";
 
@@ -82,6 +90,28 @@ export async function prepareCommand(
     })),
     fold: (results) => ({ content: foldResults(labels, results), isError: results.some(({ isError }) => isError) }),
   };
+}
+
+/** Builds the line's footprint and rule target, from its plan and the current state of the disk. */
+function declareLine(parsed: CommandLine, plan: CommandPlan, setup: ShellSetup): CallDeclaration {
+  const line = locateLine(parsed);
+  const target = ruleTarget(line, setup.protectedPaths);
+  const paths = plan.runs === "harmless" && harmlessReads(line);
+  if (paths) {
+    const pauses = line.commands.some((command) => withoutTimeout(command).words[0] === "sleep");
+    return { footprint: { reads: [EVERY_PATH, ...paths], ...(pauses && { role: "pause" }) }, target };
+  }
+  // A harmless line can stop being harmless, for example when its glob now matches a file named like a flag.
+  const access = plan.runs === "harmless" ? "write" : plan.access;
+  const sandboxed = plan.runs === "sandboxed" || undefined;
+  // The sandbox itself keeps secrets and denied paths from the command.
+  const mentions = sandboxed ? undefined : mentionsIn(line, true);
+  const facts = { target, mentions, concern: plan.why, lacksOverlay: plan.lacksOverlay };
+  // With neither reads nor writes, the command runs alone.
+  if (access === "write" || access === "workspace-write") return { ...facts, footprint: { access, sandboxed } };
+  const role = access === "read" ? "check" : access;
+  const confinement = sandboxed ? { sandboxed } : { writes: [] };
+  return { ...facts, footprint: { access, role, reads: [EVERYTHING], ...confinement } };
 }
 
 /** Small models put a command's own arguments in `each`. The same command would then run once for each of them. */
