@@ -62,6 +62,11 @@ test.each([
   expect((await box.run(["trust", "--show"])).stdout).toContain(code === 0 ? "Trusted," : "Not trusted.");
 });
 
+test("a review names the provider that a config sets, and no address that it does not set", async () => {
+  const box = await sandbox([], { files: { [CONFIG]: "provider: bedrock\n" } });
+  expect((await box.run(["trust", "--show"])).stdout).toContain("conversations to:\n  bedrock\nNot trusted.");
+});
+
 test("instances that trust at once leave one whole record, for the owner alone", async () => {
   const box = await sandbox([], { files: PROJECT });
   const runs = await Promise.all(times(8, () => box.run(["trust"])));

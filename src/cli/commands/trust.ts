@@ -154,14 +154,14 @@ function reviewOf(root: string, texts: ProjectTexts, config: Config, changed: re
   const hookLine = ({ place, event, matcher, command, args = [] }: Hook): string =>
     `${event}${matcher && ` on ${matcher}`} (${place}): ${[command, ...args].join(" ")}`;
   const scripts = [...codeFilesOf(config), ...hooks.flatMap(({ files }) => files)];
-  const effects: [string, readonly (string | undefined)[]][] = [
+  const effects: [string, readonly string[]][] = [
     ["Starts with the agent", [...servers, ...modules.map(({ path }) => shown(path))]],
     ["Runs without asking", [...edits, ...unasked.map(([name]) => name), ...allow]],
     ["Hooks, which run with your rights and may approve calls", hooks.map(hookLine)],
-    ["Sends your API key and conversations to", [config.provider, base_url]],
+    ["Sends your API key and conversations to", [config.provider, base_url].flatMap((it) => it ?? [])],
     ["Shows to commands that run without asking", [...(sandbox?.read ?? []), ...(sandbox?.env ?? [])]],
-    ["Sets the sandbox to", [sandbox?.mode]],
-    ["Runs as its browser", [browser?.executable]],
+    ["Sets the sandbox to", sandbox?.mode ? [sandbox.mode] : []],
+    ["Runs as its browser", browser?.executable ? [browser.executable] : []],
     ["Passes on from your environment", [...new Set(variables)]],
     ["Scripts covered", [...new Set(scripts.map(script))]],
     ["Left out", [...(config.hookFaults ?? []), ...(config.unused ?? [])]],
