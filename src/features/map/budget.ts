@@ -69,7 +69,8 @@ export class Budget {
     const longer = Math.max(0, bytes / BYTES_PER_TOKEN - promptTokens(sample));
     // A reply such as a translation grows with its prompt. Growth up to double is ignored, since the estimate is rough.
     const expected = sample.output_tokens + Math.max(0, longer - promptTokens(sample));
-    const output_tokens = Math.min(unseen < REQUESTS_PER_REPLY_SEEN * replies ? expected : Infinity, this.#maxTokens);
+    const hasSeenEnough = unseen < REQUESTS_PER_REPLY_SEEN * replies;
+    const output_tokens = hasSeenEnough ? Math.min(expected, this.#maxTokens) : this.#maxTokens;
     const usual = { ...sample, input_tokens: sample.input_tokens + longer };
     const usd = this.#costOf({ ...usual, output_tokens: Math.max(output_tokens, sample.output_tokens) });
     // A small budget may not cover the worst case, so one request at a time is allowed if the usual cost fits.
