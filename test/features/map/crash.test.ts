@@ -11,10 +11,10 @@ vi.mock("node:fs", async (original) => ({ ...(await original()), fdatasync: (_, 
 
 const table = { columns: ["line"], used: [0], records: ["가", "가"].map((it) => ({ line: 1, cells: [it] })) };
 const rows = rowsOf(table, parseTemplate("{line}"), () => true);
+const plan = { options: { out: "out" }, table, rows };
 
 /** Runs the job to its end, and gives the numbers of the rows that it had to ask for. */
 async function finish(path) {
-  const plan = { options: { out: "out" }, table, rows };
   const state = new MapState(`${path}.state`);
   const output = new OutputFile(path, jsonlFormat(plan), plan, state);
   output.checkOwn();
@@ -47,4 +47,15 @@ test("cut at any byte of the state or of the output, the job ends with the same 
     expect(await finish(path)).toEqual([]);
     expect(readFileSync(path).equals(out)).toBe(true);
   }
+});
+
+test("a result that the state could not keep never reaches the output", async () => {
+  const path = join(scratch({}, IN_MEMORY), "out.jsonl");
+  const state = new MapState(`${path}.state`);
+  const output = new OutputFile(path, jsonlFormat(plan), plan, state);
+  await output.open(rows);
+  state.failure = new Error("The disk is full.");
+  await expect(output.add(rows[0], { json: '"답"' })).rejects.toBe(state.failure);
+  expect(readFileSync(path, "utf8")).toBe("");
+  state.close();
 });
