@@ -112,7 +112,7 @@ export async function rewindInRepl(agent: AgentCore, turn: string, screen: Comma
   if (prompts.length === 0) return "There is no earlier prompt to go back to.";
   const digits = String(prompts[0]?.turn).length;
   const rows = prompts.map(({ turn, at, text }) => {
-    const time = clockTime(new Date(at).toISOString()).slice(5, 16);
+    const time = clockTime(at).slice(5, 16);
     return `${String(turn).padStart(digits)}  ${time}  ${keepStart(text.replace(/\s+/g, " "), 200)}`;
   });
   if (!turn && !screen.pick) return [...rows, "To go back to one: /rewind N"].join("\n");

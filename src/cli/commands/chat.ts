@@ -6,7 +6,7 @@ import { type ChatOptions, type Restart, chat as repl } from "../../terminal/ui/
 import { stateFolder } from "../../workspace/folders.ts";
 import { exit, handleInterrupts } from "../support/exit.ts";
 import { conversationOptionsFrom, type Flags } from "../support/flags.ts";
-import { loadedLine } from "../support/output.ts";
+import { loadedLine, print } from "../support/output.ts";
 import { slashCommands } from "./slash.ts";
 
 export async function chat(prompt: string | undefined, flags: Flags): Promise<void> {
@@ -41,7 +41,7 @@ export async function chat(prompt: string | undefined, flags: Flags): Promise<vo
     }
   } finally {
     const id = savedId(agent);
-    if (id) process.stdout.write(`To go on: parallel-agent --resume ${id}\n`);
+    if (id) print(`To go on: parallel-agent --resume ${id}`);
   }
 }
 

@@ -8,6 +8,7 @@ import { bulkJob, filesChangedBy, inSampleProject, measure, sandboxObstacle } fr
 import { statusLines } from "../../terminal/print/status.ts";
 import { visible } from "../../terminal/text/visible.ts";
 import { handleInterrupts } from "../support/exit.ts";
+import { print } from "../support/output.ts";
 
 export async function demo(): Promise<void> {
   const hasTerminal = Boolean(process.stdin.isTTY && process.stdout.isTTY);
@@ -61,7 +62,6 @@ async function play(prompt: string, script: Script, options: AgentOptions, hasTe
   return true;
 }
 
-const print = (line: string): void => void process.stdout.write(`${line}\n`);
 const printHeading = (text: string): void => print(`\n${chalk.bold(text)}`);
 
 const MAX_LISTED = 8;

@@ -10,11 +10,12 @@ import { didYouMean } from "../../config/near-miss.ts";
 import type { ServerConfig } from "../../config/server-schema.ts";
 import { withoutValues } from "../../config/variables.ts";
 import { messageOf, UsageError } from "../../contract/errors.ts";
+import { formatCount } from "../../terminal/text/format.ts";
 import { visibleLine } from "../../terminal/text/visible.ts";
 import { rootOf } from "../../workspace/project.ts";
 import { EXIT } from "../support/exit.ts";
 import type { Flags } from "../support/flags.ts";
-import { printWarning, report } from "../support/output.ts";
+import { checkIsPerson, printWarning, report } from "../support/output.ts";
 import { unreadConfigHint } from "../support/unread-config.ts";
 
 type ServerStatus = { readonly name: string } & (
@@ -33,8 +34,7 @@ export async function list(flags: Flags): Promise<void> {
 
 export async function login(name: string, flags: Flags): Promise<void> {
   // Otherwise the model could sign in to an account of its own choosing, or use a browser that is signed in already.
-  if (process.env.PARALLEL_AGENT_CHILD)
-    throw new UsageError("Only a person can sign in, not a command that the agent runs.");
+  checkIsPerson("sign in");
   const { spec, url } = await remoteServer(name, flags);
   const oauth = oauthOf(spec);
   if (!oauth) throw new UsageError(`${name} has an Authorization header or oauth: false, so it uses no sign-in.`);
@@ -87,7 +87,7 @@ async function statusOf(name: string, spec: Resolved<ServerConfig>): Promise<Ser
 
 function describe(server: ServerStatus): string {
   if (server.status === "failed") return visibleLine(server.error);
-  const state = server.status === "up" ? `up, with ${server.tools} tool${server.tools === 1 ? "" : "s"}` : "disabled";
+  const state = server.status === "up" ? `up, with ${formatCount(server.tools, "tool")}` : "disabled";
   return visibleLine(`The MCP server ${server.name} is ${state}.`);
 }
 

@@ -10,7 +10,7 @@ import { visibleLine } from "../../terminal/text/visible.ts";
 import { readText } from "../../workspace/input.ts";
 import { complain, EXIT, handleInterrupts } from "../support/exit.ts";
 import { conversationOptionsFrom, type Flags } from "../support/flags.ts";
-import { loadedLine, printText, printWarning, showStatus } from "../support/output.ts";
+import { loadedLine, print, printText, printWarning, showStatus } from "../support/output.ts";
 
 const PATIENCE_MS = 1500;
 /** No request holds more than 32 MB. */
@@ -45,7 +45,7 @@ function printJson({ outcome, fields }: RunReport, error: string | undefined, fl
   const json = outcome.status === "finished" ? outcome.text : "null";
   const result = flags.schema ? json : toJson("text" in outcome ? outcome.text : "");
   const type = flags.output === "jsonl" ? '"type":"result",' : "";
-  process.stdout.write(`{${type}"result":${result},${toJson({ ...fields, error }).slice(1)}\n`);
+  print(`{${type}"result":${result},${toJson({ ...fields, error }).slice(1)}`);
 }
 
 async function inputOf(

@@ -10,6 +10,7 @@ import { factsOf, KNOWN_MODELS } from "../../model/models.ts";
 import { rulesOf } from "../../policy/permissions.ts";
 import { costText } from "../../terminal/print/reports.ts";
 import { alignColumns } from "../../terminal/text/columns.ts";
+import { section } from "../../terminal/text/format.ts";
 
 type Run = (agent: AgentCore, argument: string, screen: CommandScreen) => string | Promise<string>;
 
@@ -132,19 +133,15 @@ function listOrRemoveRules(agent: AgentCore, argument: string): string {
   }
   const { permissions } = agent.runtime.settings;
   const withNumber = (rule: string): string => `${numbered.indexOf(rule) + 1}. ${rule}`;
-  const section = (title: string, lines: readonly string[]): string[] =>
-    lines.length > 0 ? [title, ...lines.map((line) => `  ${line}`)] : [];
-  const lines = [
-    ...section("Saved for this workspace:", saved.map(withNumber)),
-    ...section("For this conversation:", forConversation.map(withNumber)),
-    ...section("Allowed by flags and config:", rulesOf(permissions, "allow")),
-    ...section("Denied by flags and config:", rulesOf(permissions, "deny")),
-  ];
-  const hint =
+  return [
+    ...section("Saved for this workspace", saved.map(withNumber)),
+    ...section("For this conversation", forConversation.map(withNumber)),
+    ...section("Allowed by flags and config", rulesOf(permissions, "allow")),
+    ...section("Denied by flags and config", rulesOf(permissions, "deny")),
     numbered.length > 0
       ? "/rules remove N takes one back."
-      : "No rule is saved. To save one, press w when a call asks for approval.";
-  return [...lines, hint].join("\n");
+      : "No rule is saved. To save one, press w when a call asks for approval.",
+  ].join("\n");
 }
 
 async function listOrStopJobs({ jobs }: AgentCore, argument: string): Promise<string> {

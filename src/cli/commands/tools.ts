@@ -16,7 +16,7 @@ import { visibleLine } from "../../terminal/text/visible.ts";
 import { readInput } from "../../workspace/input.ts";
 import { complain, EXIT, handleInterrupts } from "../support/exit.ts";
 import { conversationOptionsFrom, type Flags, optionsFrom } from "../support/flags.ts";
-import { printText, printWarning, report, showStatus } from "../support/output.ts";
+import { print, printText, printWarning, report, showStatus } from "../support/output.ts";
 import { unreadConfigHint } from "../support/unread-config.ts";
 
 export async function list(flags: Flags): Promise<void> {
@@ -58,11 +58,9 @@ export async function call(name: string, json: string, flags: Flags): Promise<vo
     const output = result.content
       .map((block) => (isMedia(block) ? `[${block.type}]` : textOf({ content: [block] })))
       .join("\n");
-    if (flags.output === "json") {
-      process.stdout.write(
-        `${toJson({ output, is_error: result.isError, content: result.content, tool_calls: record.toolCalls })}\n`,
-      );
-    } else printText(output);
+    if (flags.output === "json")
+      print(toJson({ output, is_error: result.isError, content: result.content, tool_calls: record.toolCalls }));
+    else printText(output);
     const denied = unapprovedText(record.unapproved);
     if (denied) complain(visibleLine(denied), EXIT.denied);
     else if (hasFailed) process.exitCode = hasRun ? EXIT.failure : EXIT.usage;

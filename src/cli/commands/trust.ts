@@ -10,13 +10,14 @@ import { variablesIn } from "../../config/variables.ts";
 import type { CommandScreen } from "../../contract/agent.ts";
 import { UsageError } from "../../contract/errors.ts";
 import { configuredToolAsks } from "../../policy/needs.ts";
-import { visible, visibleLine } from "../../terminal/text/visible.ts";
+import { section } from "../../terminal/text/format.ts";
+import { visibleBlock, visibleLine } from "../../terminal/text/visible.ts";
 import { MCP_JSON, PROJECT_CONFIG } from "../../workspace/folders.ts";
 import { displayPath } from "../../workspace/identity.ts";
 import { projectFolders, projectRoot, rootOf } from "../../workspace/project.ts";
 import { EXIT } from "../support/exit.ts";
 import type { Flags } from "../support/flags.ts";
-import { agrees, report } from "../support/output.ts";
+import { agrees, checkIsPerson, report } from "../support/output.ts";
 
 type TrustFlags = Flags & { show?: boolean; revoke?: boolean };
 
@@ -63,7 +64,7 @@ async function reviewAndTrust({ facts, text, grant }: Review, flags: TrustFlags)
   const asks = !facts.trusted && !flags.show && process.stdin.isTTY;
   if (asks || flags.output !== "json") (asks ? process.stderr : process.stdout).write(text);
   if (facts.trusted || flags.show) return facts;
-  checkIsPerson();
+  checkIsPerson("trust a project");
   const trusted = !asks || (await agrees("Trust this project? [y/N] "));
   if (trusted) await grant();
   else process.exitCode = EXIT.failure;
@@ -76,7 +77,7 @@ export async function trustInRepl(agent: AgentCore, _: string, screen: CommandSc
   if (!options.project) throw new Error("With --no-project the project's config is not read, even if it is trusted.");
   const reviews = await reviewsOf(workspace);
   if (reviews.length === 0) return nothingToTrust(workspace);
-  checkIsPerson();
+  checkIsPerson("trust a project");
   const { session, jobs } = agent;
   const wouldLoseConversation = !session.stored && session.history.messages.length > 0;
   const stopsJobs = jobs.running.length > 0 && !wouldLoseConversation;
@@ -109,12 +110,6 @@ async function reviewsOf(workspace: string): Promise<Review[]> {
 
 const nothingToTrust = (workspace: string): string =>
   `There is nothing to trust: ${projectRoot(workspace)} has no ${PROJECT_CONFIG}, no ${MCP_JSON} and no hooks.`;
-
-/** Without this check, the model could run `parallel-agent trust` through the shell tool under --yes. */
-function checkIsPerson(): void {
-  if (process.env.PARALLEL_AGENT_CHILD)
-    throw new UsageError("Only a person can trust a project, not a command that the agent runs.");
-}
 
 function review(root: string, workspace: string, otherHooks: HookList): Review {
   // The files are read once, so that the record holds what the user saw, even if they change meanwhile.
@@ -169,15 +164,13 @@ function reviewOf(root: string, texts: ProjectTexts, config: Config, changed: re
   ];
   const quoted = (name: string, text: string | undefined): string[] => {
     if (text === undefined) return [];
-    const lines = visible(text.replaceAll("\r\n", "\n").trimEnd()).split("\n");
+    const lines = visibleBlock(text).split("\n");
     return [visibleLine(join(root, name)), ...lines.map((line) => `│ ${line}`), ""];
   };
   return [
     ...quoted(PROJECT_CONFIG, texts.config),
     ...quoted(MCP_JSON, texts.mcpJson),
-    ...effects.flatMap(([label, items]) =>
-      items.some(Boolean) ? [`${label}:`, ...items.map((it) => visibleLine(`  ${it}`))] : [],
-    ),
+    ...effects.flatMap(([label, items]) => section(label, items.map(visibleLine))),
     "",
   ].join("\n");
 }

@@ -1,6 +1,7 @@
 import { createInterface } from "node:readline";
 import type { AgentCore } from "../../agent/agent.ts";
 import { ownersOf } from "../../agent/options.ts";
+import { UsageError } from "../../contract/errors.ts";
 import type { Emit, Warn } from "../../contract/event.ts";
 import { toJson } from "../../contract/json.ts";
 import { namesWithin } from "../../contract/text.ts";
@@ -11,8 +12,10 @@ import { withTilde } from "../../workspace/identity.ts";
 
 /** Prints a command's report in the format that was asked for. `text` gives what is safe for a terminal. */
 export function report({ output }: { output?: string }, data: unknown, text: () => string): void {
-  process.stdout.write(`${output === "json" ? toJson(data, 2) : text()}\n`);
+  print(output === "json" ? toJson(data, 2) : text());
 }
+
+export const print = (line: string): void => void process.stdout.write(`${line}\n`);
 
 /** Prints what a model or a tool has said. A terminal gets its control characters made visible, and a pipe gets it whole. */
 export function printText(text: string): void {
@@ -32,6 +35,12 @@ export function agrees(question: string): Promise<boolean> {
       lines.close();
     });
   });
+}
+
+/** Without this check, the model could run the command through the shell tool under --yes. */
+export function checkIsPerson(action: string): void {
+  if (process.env.PARALLEL_AGENT_CHILD)
+    throw new UsageError(`Only a person can ${action}, not a command that the agent runs.`);
 }
 
 /** For commands without live status: warnings and waits go to stderr. */

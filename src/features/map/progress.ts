@@ -2,7 +2,7 @@
 import type { Emit, Warn } from "../../contract/event.ts";
 import { formatCost, promptTokens, type Usage } from "../../contract/usage.ts";
 import { formatCount, formatDuration, formatNumber } from "../../terminal/text/format.ts";
-import { visibleLine } from "../../terminal/text/visible.ts";
+import { isDumb, visibleLine, visibleLines } from "../../terminal/text/visible.ts";
 import type { MapPlan, Row } from "./plan.ts";
 import type { MapState, RowResult } from "./state.ts";
 
@@ -61,7 +61,7 @@ export class ProgressBar {
 
   start(state: MapState, total: number, endedEarlier: number): void {
     if (this.#isQuiet) return;
-    this.#isLive = process.stderr.isTTY && process.env.TERM !== "dumb";
+    this.#isLive = process.stderr.isTTY && !isDumb();
     this.#ended = endedEarlier;
     const samples = [{ at: performance.now(), ended: endedEarlier }];
     const draw = (): void => {
@@ -199,7 +199,7 @@ export function summaryText(summary: MapSummary): string {
     failed > 0 && `${formatNumber(failed)} failed`,
     remaining > 0 && `${formatNumber(remaining)} to go`,
   ];
-  const lines = [
+  return visibleLines([
     `${counts.filter(Boolean).join(", ")}, in ${out}. Cost: ${formatCost(usage.cost_usd)}.`,
     projected_cost_usd !== null &&
       `Projected total for all ${formatCount(rows, "row")}: about ${formatCost(projected_cost_usd)}.`,
@@ -207,6 +207,5 @@ export function summaryText(summary: MapSummary): string {
       `The other rows are longer than these. If their answers are too, it may reach ${formatCost(summary.projected_cost_high_usd)}.`,
     open_batches.length > 0 &&
       `Not yet collected from the API: ${open_batches.join(", ")}. Run the same command again to collect the results.`,
-  ];
-  return lines.flatMap((line) => (line ? visibleLine(line) : [])).join("\n");
+  ]);
 }

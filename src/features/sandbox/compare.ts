@@ -6,7 +6,7 @@ import { openSandbox, type Sandbox } from "../../../tools/process/sandbox/sandbo
 import type { HiddenFile } from "../../../tools/process/sandbox/types.ts";
 import { isInView } from "../../../tools/process/sandbox/view.ts";
 import type { Warn } from "../../contract/event.ts";
-import { visibleLine } from "../../terminal/text/visible.ts";
+import { visibleLines } from "../../terminal/text/visible.ts";
 import { PROJECT_CONFIG } from "../../workspace/folders.ts";
 import { displayPath, identify, isWithin } from "../../workspace/identity.ts";
 import { projectRoot } from "../../workspace/project.ts";
@@ -95,8 +95,8 @@ export async function compareVerdicts(
     env.length > 0 && `    env: [${quoted(env)}]`,
     conclusion(confirmed, causes.length > 0),
     !confirmed && denied.length > 0 && `Your deny rules also hide: ${deniedNames.join(", ")}`,
-  ].filter((it) => it !== false);
-  return { agree, facts: { ...facts, read, env, confirmed }, text: lines.map(visibleLine).join("\n") };
+  ];
+  return { agree, facts: { ...facts, read, env, confirmed }, text: visibleLines(lines) };
 }
 
 function conclusion(confirmed: boolean, hasCauses: boolean): string {

@@ -8,7 +8,7 @@ import { droppedNotes, failsCheck, hiddenNotes } from "../../../tools/process/sa
 import type { Sandbox } from "../../../tools/process/sandbox/sandbox.ts";
 import type { HiddenFile } from "../../../tools/process/sandbox/types.ts";
 import { shellQuoted } from "../../contract/text.ts";
-import { visibleLine } from "../../terminal/text/visible.ts";
+import { visibleLines } from "../../terminal/text/visible.ts";
 import { displayPath } from "../../workspace/identity.ts";
 
 const MAX_LISTED = 20;
@@ -46,7 +46,7 @@ export async function describeSandbox(found: Sandbox): Promise<{ facts: object; 
     ...section("Its variables", [facts.variables.join(" ")]),
     ...section("Its cache, which is safe to delete", [cache.folder]),
   ];
-  return { facts, text: lines.map(visibleLine).join("\n") };
+  return { facts, text: visibleLines(lines) };
 }
 
 /** One word is a line for bash, and several are a program and its arguments. */

@@ -3,7 +3,7 @@ import { maxOf } from "../../contract/group-by.ts";
 import type { TranscriptItem } from "../../contract/reports.ts";
 import { clockTime } from "../text/format.ts";
 import { lex } from "../text/markdown-lexer.ts";
-import { visible, visibleLine } from "../text/visible.ts";
+import { visibleBlock, visibleLine } from "../text/visible.ts";
 
 /** A conversation as Markdown. No text in it can end its own section, run as HTML or load an image. */
 export function markdownOf(id: string, items: readonly TranscriptItem[]): string {
@@ -14,7 +14,7 @@ function sectionsOf(items: readonly TranscriptItem[], heading: string, asker: st
   return items.flatMap((item) => {
     switch (item.kind) {
       case "user":
-        return [`${heading} ${asker}, ${clockTime(new Date(item.at).toISOString())}`, fenced(item.text, "text")];
+        return [`${heading} ${asker}, ${clockTime(item.at)}`, fenced(item.text, "text")];
       case "assistant":
         return [`${heading} Agent`, answer(item.text)];
       case "task":
@@ -34,15 +34,13 @@ function sectionsOf(items: readonly TranscriptItem[], heading: string, asker: st
 
 /** An answer keeps its Markdown, inside a quote that also ends any open fence. One with HTML or an image becomes text. */
 function answer(text: string): string {
-  const shown = printable(text);
+  const shown = visibleBlock(text);
   const types = new Set<string>();
   walkTokens(lex(shown), ({ type }) => void types.add(type));
   // A link definition holds for the whole page, so it could turn another answer's text into an image.
   if (["html", "image", "def"].some((type) => types.has(type))) return fenced(text, "markdown");
   return shown.replace(/^/gm, "> ");
 }
-
-const printable = (text: string): string => visible(text.replaceAll("\r\n", "\n").trimEnd());
 
 /** A run of backticks that is longer than any in the text. */
 function ticksFor(text: string, least: number): string {
@@ -51,7 +49,7 @@ function ticksFor(text: string, least: number): string {
 
 function fenced(text: string, language: string): string {
   const ticks = ticksFor(text, 3);
-  return `${ticks}${language}\n${printable(text)}\n${ticks}`;
+  return `${ticks}${language}\n${visibleBlock(text)}\n${ticks}`;
 }
 
 function code(text: string): string {

@@ -3,7 +3,7 @@ import { keepStart } from "../../contract/text.ts";
 import { formatCost, promptTokens, type Totals } from "../../contract/usage.ts";
 import { callsPerReply, clockTime, formatCount } from "../text/format.ts";
 import { graphemes } from "../text/line.ts";
-import { visibleLine } from "../text/visible.ts";
+import { visibleLine, visibleLines } from "../text/visible.ts";
 
 const WOULD = { restored: "would restore", removed: "would remove", left: "would leave", skipped: "would skip" };
 /** A run of `map` may have had thousands of commands, and one command may have changed thousands of files. */
@@ -24,7 +24,8 @@ export function undoText(
   const named = files.filter(({ why, committed }, index) => index < MAX_FILES_NAMED || (why && !committed));
   const of = (id: string): string => (id === openId ? "" : ` of conversation ${id}`);
   const isAllAlike = files.length > 1 && files.every(({ why, committed }) => committed && why === files[0]?.why);
-  return [
+  const isAnyLeft = files.some(({ status }) => status === "left");
+  return visibleLines([
     ...(isDone ? [] : passes_over).flatMap((later) => [
       `A later turn cannot be reverted. It is turn ${later.turn}${of(later.id)}: ${short(later.prompt)}`,
       ...actionLines(later.actions),
@@ -34,17 +35,13 @@ export function undoText(
       ({ path, status, why, committed }) =>
         `${isDone ? status.padEnd(9) : WOULD[status].padEnd(14)}${path}${why && !isAllAlike ? `${committed ? ", although" : ":"} ${why}` : ""}`,
     ),
-    ...(files.length > named.length ? [`and ${formatCount(files.length - named.length, "more file")}`] : []),
-    ...(isAllAlike ? [`For each file, ${files[0]?.why}.`] : []),
+    files.length > named.length && `and ${formatCount(files.length - named.length, "more file")}`,
+    isAllAlike && `For each file, ${files[0]?.why}.`,
     ...actionLines([...not_reverted, ...(isDone ? passes_over.flatMap(({ actions }) => actions) : [])]),
-    ...(isDone && map !== undefined ? [`${map} keeps its results. To run its rows again, pass --restart to map.`] : []),
-    ...(howToSkip && files.some(({ status }) => status === "left")
-      ? [`To give up on what is left and reach older turns: ${howToSkip}`]
-      : []),
-    ...(unsaved ? [`This undo is not recorded, and the model will not know of it: ${unsaved}`] : []),
-  ]
-    .map(visibleLine)
-    .join("\n");
+    isDone && map !== undefined && `${map} keeps its results. To run its rows again, pass --restart to map.`,
+    isAnyLeft && howToSkip !== undefined && `To give up on what is left and reach older turns: ${howToSkip}`,
+    Boolean(unsaved) && `This undo is not recorded, and the model will not know of it: ${unsaved}`,
+  ]);
 }
 
 /** What an undo needs the user's consent for. The text follows the word "it". */

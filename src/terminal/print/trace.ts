@@ -26,7 +26,7 @@ export function traceText(trace: Trace, columns: number, firstTurn = 1): string 
     const when = started_at ? `${clockTime(started_at)}, ` : "";
     lines.push("", inColumns(`Turn ${turn} (${when}${formatDuration(length)}): ${prompt}`, columns).trimEnd());
     for (const request of requests) {
-      const sentAt = started_at ? clockTime(started_at, request.start_ms).slice(-8) : "";
+      const sentAt = started_at ? clockTime(Date.parse(started_at) + request.start_ms).slice(-8) : "";
       const title = `request ${request.number}${request.purpose === "summary" ? " (summary)" : ""} ${sentAt}`;
       lines.push(row(title, request.ms, [request], requestNote(request)));
       const children = groupBy(request.calls, ({ parent }) => parent);

@@ -37,6 +37,9 @@ export function formatTokens(count: number): string {
   return count < 999_950 ? `${(count / 1000).toFixed(1)}k tokens` : `${(count / 1e6).toFixed(1)}M tokens`;
 }
 
-/** The local date and time `laterMs` after an ISO time, such as `2026-03-01 14:05:09`. Sweden writes it that way. */
-export const clockTime = (iso: string, laterMs = 0): string =>
-  new Date(Date.parse(iso) + laterMs).toLocaleString("sv-SE");
+/** An ISO time or a timestamp as local date and time, such as `2026-03-01 14:05:09`. Sweden writes it that way. */
+export const clockTime = (time: string | number): string => new Date(time).toLocaleString("sv-SE");
+
+/** The lines of a titled list, or none if it has no items. */
+export const section = (title: string, items: readonly string[]): string[] =>
+  items.length > 0 ? [`${title}:`, ...items.map((item) => `  ${item}`)] : [];

@@ -20,6 +20,13 @@ export function visibleLine(text: string): string {
   return visible(text).replaceAll("\n", "\\n").replaceAll("\t", " ");
 }
 
+/** The lines of a report as one text that is safe for a terminal. A line that is `false` is left out. */
+export const visibleLines = (lines: readonly (string | false)[]): string =>
+  lines.flatMap((line) => (line === false ? [] : visibleLine(line))).join("\n");
+
+/** Like `visible`, for a whole text that is quoted. It loses its Windows line ends and its last blank lines. */
+export const visibleBlock = (text: string): string => visible(text.replaceAll("\r\n", "\n").trimEnd());
+
 /** A dumb terminal understands no escape sequences. */
 export const isDumb = (): boolean => process.env.TERM === "dumb";
 
