@@ -27,7 +27,7 @@ export function* cutRows(line: Line, width: number, { room = width, measure = wi
   for (const { text, styles } of line) {
     let taken = "";
     // Each character of ASCII takes one cell, so a long text of it is cut without being measured.
-    const isAscii = width > 0 && /^[ -~]*$/.test(text);
+    const isAscii = width > 0 && /^[ -~]+$/.test(text);
     for (const piece of isAscii ? cutEvery(text, width, room > 0 ? room : width) : graphemes(text)) {
       const cells = measure(piece);
       if (cells > room && room < width) {

@@ -17,11 +17,17 @@ const KINDS: readonly (readonly [Style, string])[] = [
 const STYLES = new Map(KINDS.flatMap(([style, kinds]) => kinds.split(" ").map((kind) => [kind, [style]])));
 const ENTITIES = new Map(Object.entries({ "&amp;": "&", "&lt;": "<", "&gt;": ">", "&quot;": '"', "&#x27;": "'" }));
 
-let library: typeof import("./grammars.ts") | undefined;
+let highlighter: typeof import("highlight.js/lib/core").default | undefined;
 
 /** Until this has resolved, code has no colours. */
 export async function loadSyntax(): Promise<void> {
-  library ??= await import("./grammars.ts");
+  if (highlighter) return;
+  const [{ default: hljs }, grammars] = await Promise.all([import("highlight.js/lib/core"), import("./grammars.ts")]);
+  for (const [name, grammar] of Object.entries(grammars)) hljs.registerLanguage(name, grammar);
+  hljs.registerAliases(["vue", "svelte", "htm"], { languageName: "xml" });
+  hljs.registerAliases(["scss", "less"], { languageName: "css" });
+  hljs.registerAliases("shell", { languageName: "bash" });
+  highlighter = hljs;
 }
 
 /** The name by which a file's language is known: its extension, or its whole name, as for a Makefile. */
@@ -32,13 +38,13 @@ export const languageOf = (path: string): string => /[^./]*$/.exec(path)?.[0] ??
  * It returns nothing for a language that is not known.
  */
 export function syntaxPieces(lines: readonly string[], language: string): Line[] | undefined {
-  const highlight = library?.highlighterFor(language);
-  if (!highlight) return undefined;
+  if (!highlighter?.getLanguage(language)) return undefined;
   const coloured: Line[] = [];
   for (let start = 0, length = 0; start < lines.length && length < MAX_COLOURED_LENGTH; start += PIECE_LINES) {
     const piece = lines.slice(start, start + PIECE_LINES).map((line) => (line.length > MAX_LINE_LENGTH ? "" : line));
     const code = piece.join("\n");
-    coloured.push(...splitLines(piecesIn(highlight(code))));
+    const html = highlighter.highlight(code, { language, ignoreIllegals: true }).value;
+    coloured.push(...splitLines(piecesIn(html)));
     length += code.length;
   }
   // Colour must never change what a line says.
