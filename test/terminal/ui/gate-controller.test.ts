@@ -147,12 +147,13 @@ test("the bell rings once for a gate that waits ten seconds after the last key, 
 });
 
 test("text that arrives with the Enter that ends a reason does not answer the next call", async () => {
-  const { ask, press, approved, text, gates } = open();
+  const { ask, press, approved, text, gates, display } = open();
   ask("a", "b");
   await press("s", 0);
   await press("r", 100);
   const yes = { name: "text", text: "y" };
   expect(gates.offer([{ name: "text", text: "not now" }, { name: "enter" }, yes])).toEqual([yes]);
+  display.draw();
   expect(await text()).toContain("Approve call 2 of 2?");
   expect(approved).toEqual([]);
 });
