@@ -11,7 +11,7 @@ import { READ_ONLY_NOTE } from "../loop/notes.ts";
 import { type ConversationSetup, INTERRUPTED } from "../loop/turn.ts";
 import { RequestThrottle, streamingModel } from "../model/streaming.ts";
 import { Slots } from "../schedule/slots.ts";
-import { effectsOf, Timeline } from "../session/timeline.ts";
+import { TaskTimeline } from "../session/timeline.ts";
 import { type Runtime, setupFor } from "./runtime.ts";
 
 const DEFAULT_CONCURRENCY = 6;
@@ -48,14 +48,14 @@ async function runTask(
   parent: ConversationSetup,
   turn: TurnScope,
 ): Promise<TaskReport> {
-  const timeline = new Timeline();
+  const timeline = new TaskTimeline();
   const setup = taskSetup(task, runtime, parent, taskJournal(task, parent, timeline));
   const input = { text: task.prompt, parts: task.access === "read" ? [task.prompt, READ_ONLY_NOTE] : undefined };
   const outcome = turn.interrupted.aborted
     ? INTERRUPTED
     : await new Conversation(setup).send(input, { interrupts: turn, failures: turn.failures });
 
-  const done = effectsOf(timeline, parent.dispatcher.root);
+  const done = timeline.effects(parent.dispatcher.root);
   const ending = endingOf(outcome, setup.history, done.changed);
   parent.history.record({ type: "task_end", task: task.id, ending });
   parent.dispatcher.emit({ type: "task_end", task: task.id, ending });
@@ -99,7 +99,7 @@ function emitForTask(task: TaskInfo, event: AgentEvent, { dispatcher: { emit }, 
 }
 
 /** A task writes into its parent's journal. It is never resumed, so what it knows of files is not saved. */
-function taskJournal(task: TaskInfo, { history, dispatcher }: ConversationSetup, timeline: Timeline): Journal {
+function taskJournal(task: TaskInfo, { history, dispatcher }: ConversationSetup, timeline: TaskTimeline): Journal {
   return {
     ...NO_JOURNAL,
     append(record) {

@@ -125,11 +125,6 @@ export class ChangeLog {
     return [...this.#changes, ...unconfirmed].sort((a, b) => a.turn - b.turn || a.at - b.at);
   }
 
-  /** The absolute paths of the changed files. */
-  paths(): string[] {
-    return [...new Set(worthNaming(this.changes).map(({ path }) => path))];
-  }
-
   take(entry: JournalRecord & { readonly at?: number }): void {
     const record = entry.type === "task_record" ? entry.record : entry;
     if (entry.type === "turn") this.#turn++;

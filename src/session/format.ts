@@ -1,9 +1,8 @@
-import * as z from "zod";
 import type { KnownFile } from "../contract/changes.ts";
 import { tryParseJson, UsageError } from "../contract/errors.ts";
 import { MODES } from "../contract/gate.ts";
 import type { JournalRecord } from "../contract/journal.ts";
-import { type Fields, fieldsOf } from "../contract/json.ts";
+import { type Fields, fieldsOf, isRecord } from "../contract/json.ts";
 import { linesOf } from "../workspace/file-chunks.ts";
 import { isTreeName } from "../workspace/undo-folder.ts";
 
@@ -97,59 +96,80 @@ function checkHeader(value: unknown, path: string): Header {
   throw new UsageError(`${path} is damaged: line 1 is not a journal's header. It has been left untouched.`);
 }
 
-const text = z.string();
-const number = z.number();
-const anyObject = z.object({});
-const texts = z.array(text);
-const digest = text.regex(/^[0-9a-f]{64}$/);
-const content = z.array(z.object({ type: text }));
-const message = z.object({ role: z.enum(["user", "assistant"]), content });
-const attributes = text.regex(/^[\w-]*$/).optional();
-const state = z.discriminatedUnion("kind", [
-  z.object({ kind: z.literal("file"), digest, mode: number.optional(), attributes }),
-  z.object({ kind: z.literal("folder"), mode: number.optional(), attributes }),
-  z.object({ kind: z.literal("link"), target: text, attributes }),
-  z.object({ kind: z.literal("tree"), copy: text.refine(isTreeName), attributes }),
-]);
-const change = z.object({ path: text, before: state.nullable(), after: state.nullable() });
+const isText = (value: unknown): boolean => typeof value === "string";
+const isDigest = (value: unknown): boolean => typeof value === "string" && /^[0-9a-f]{64}$/.test(value);
+const isList = (value: unknown, isItem: (item: unknown) => boolean): boolean =>
+  Array.isArray(value) && value.every(isItem);
+const hasBlocks = (value: unknown): value is Fields =>
+  isRecord(value) && isList(value.content, (block) => isRecord(block) && isText(block.type));
+const isMessage = (value: unknown): boolean =>
+  hasBlocks(value) && (value.role === "user" || value.role === "assistant");
 
-/** Only the fields that readers rely on are checked. */
-const FIELDS: Record<JournalRecord["type"], z.ZodRawShape> = {
-  turn: {},
-  turn_end: { stopReason: text },
-  prefix: { prefix: z.object({ system: text, tools: z.array(anyObject) }), basis: z.object({ instructions: text }) },
-  message: { message },
-  compaction: { messages: z.array(message) },
-  rewind: { turn: number, messages: z.array(message) },
-  request: { options: z.object({ model: text }) },
-  side_request: { body: z.object({ model: text }) },
-  reply: { stopReason: text, usage: anyObject, calls: number },
-  call: { call: z.object({ id: text, name: text, summary: text }) },
-  intent: { id: text },
-  result: { id: text, status: text, result: z.object({ content }) },
-  changes: { id: text, changes: z.array(change) },
-  changes_end: { id: text, applied: z.boolean() },
-  change: { id: text, path: text, before: digest.nullable(), after: digest, folders: texts.optional() },
-  hook: { command: text, ms: number },
-  job: { job: number, status: text },
-  consent: { mode: z.enum(MODES), rules: texts },
-  date: { date: text },
-  task: { task: z.object({ id: text, call: text, title: text, prompt: text }) },
-  task_record: { task: text, record: z.custom((record) => isOfTask(fieldsOf(record))) },
-  task_end: { task: text, ending: z.object({ status: text, answer: text, changed: texts }) },
-  undo: { turn: number, paths: texts, passed: texts.optional() },
-};
+const isDigestOrNull = (value: unknown): boolean => value === null || isDigest(value);
+const isKnownFile = (value: unknown): boolean =>
+  isRecord(value) &&
+  isDigestOrNull(value.digest) &&
+  (value.reread === undefined || (isRecord(value.reread) && isList(value.reread.lines, Array.isArray)));
 
-const reread = z.object({ lines: z.array(z.array(z.unknown())) });
-const knownFile = z.object({ digest: digest.nullable(), reread: reread.optional() });
-const commonFields = z.object({ n: number, at: number, known: z.record(text, knownFile).optional() });
-/** Without compiling, the checks would take as long as parsing does. It waits until a journal is read. */
-let compiled: Map<unknown, z.ZodType> | undefined;
-
-function isEntry(value: unknown): value is JournalEntry {
-  compiled ??= new Map(Object.entries(FIELDS).map(([type, own]) => [type, z.compile(commonFields.extend(own))]));
-  return z.validate(compiled.get(fieldsOf(value).type) ?? z.never(), value);
+function isPathState(value: unknown): boolean {
+  if (!isRecord(value)) return value === null;
+  const { kind, digest, target, copy, mode = 0, attributes = "" } = value;
+  if (typeof attributes !== "string" || /[^\w-]/.test(attributes)) return false;
+  if (kind === "link") return isText(target);
+  if (kind === "tree") return typeof copy === "string" && isTreeName(copy);
+  return typeof mode === "number" && (kind === "folder" || (kind === "file" && isDigest(digest)));
 }
 
-/** A task's record has no number and no time of its own. */
-const isOfTask = (record: Fields): boolean => record.type !== "task_record" && isEntry({ ...record, n: 0, at: 0 });
+const isPathChange = (value: unknown): boolean =>
+  isRecord(value) && isText(value.path) && isPathState(value.before) && isPathState(value.after);
+
+// These are written by hand, because loading zod would slow down `sessions`, `trace`, `diff` and `undo`.
+const SHAPES: Record<JournalRecord["type"], (record: Fields) => boolean> = {
+  turn: () => true,
+  turn_end: ({ stopReason }) => isText(stopReason),
+  prefix: ({ prefix, basis }) =>
+    isRecord(prefix) &&
+    isText(prefix.system) &&
+    isList(prefix.tools, isRecord) &&
+    isRecord(basis) &&
+    isText(basis.instructions),
+  message: ({ message }) => isMessage(message),
+  compaction: ({ messages }) => isList(messages, isMessage),
+  rewind: ({ turn, messages }) => typeof turn === "number" && isList(messages, isMessage),
+  request: ({ options }) => isRecord(options) && isText(options.model),
+  side_request: ({ body }) => isRecord(body) && isText(body.model),
+  reply: ({ stopReason, usage, calls }) => isText(stopReason) && isRecord(usage) && typeof calls === "number",
+  call: ({ call }) => isRecord(call) && [call.id, call.name, call.summary].every(isText),
+  intent: ({ id }) => isText(id),
+  result: ({ id, status, result }) => isText(id) && isText(status) && hasBlocks(result),
+  changes: ({ id, changes }) => isText(id) && isList(changes, isPathChange),
+  changes_end: ({ id, applied }) => isText(id) && typeof applied === "boolean",
+  change: ({ id, path, before, after, folders = [] }) =>
+    isText(id) && isText(path) && isDigestOrNull(before) && isDigest(after) && isList(folders, isText),
+  hook: ({ command, ms }) => isText(command) && typeof ms === "number",
+  job: ({ job, status }) => typeof job === "number" && isText(status),
+  consent: ({ mode, rules }) => MODES.some((it) => it === mode) && isList(rules, isText),
+  date: ({ date }) => isText(date),
+  task: ({ task }) => isRecord(task) && [task.id, task.call, task.title, task.prompt].every(isText),
+  task_record: ({ task, record }) =>
+    isText(task) && isRecord(record) && record.type !== "task_record" && hasItsShape(record),
+  task_end: ({ task, ending }) =>
+    isText(task) &&
+    isRecord(ending) &&
+    isText(ending.status) &&
+    isText(ending.answer) &&
+    isList(ending.changed, isText),
+  undo: ({ turn, paths, passed = [] }) => typeof turn === "number" && isList(paths, isText) && isList(passed, isText),
+};
+const shapes = new Map(Object.entries(SHAPES));
+
+function isEntry(value: unknown): value is JournalEntry {
+  if (!isRecord(value) || typeof value.n !== "number" || typeof value.at !== "number") return false;
+  if (value.known !== undefined && !(isRecord(value.known) && Object.values(value.known).every(isKnownFile)))
+    return false;
+  return hasItsShape(value);
+}
+
+function hasItsShape(record: Fields): boolean {
+  return shapes.get(String(record.type))?.(record) ?? false;
+}

@@ -7,7 +7,7 @@ import { fairShare, keepEnds } from "../contract/text.ts";
 import { BATCH_LIMIT, RESULT_LIMIT } from "../contract/tool.ts";
 import type { History } from "../loop/history.ts";
 import { NOT_BEGUN, resultsMessage } from "../loop/messages.ts";
-import { effectsOf, type RecordedCall, type RecordedTask, type TimedRecord, Timeline } from "./timeline.ts";
+import { type RecordedCall, type RecordedTask, type TimedRecord, Timeline } from "./timeline.ts";
 
 /** Stores a text that is too long for a result, and says where it can be read. */
 type Save = (text: string) => string;
@@ -16,19 +16,34 @@ const POSSIBLY_RUN = failure(
   "Possibly run: the agent stopped after this call began and before its result was known. Check its effects before repeating it.",
 );
 
-/**
- * Answers the calls that a crash left open, from what the journal knows and without running any. Gives those possibly
- * run. It reads the records only if there are such calls.
- */
-export function recover(history: History, records: Iterable<TimedRecord>, root: string, save?: Save): CallInfo[] {
+/** Follows a conversation's records, and keeps those since the last request. Only these can be left open by a crash. */
+export class LatestRound {
+  timeline = new Timeline({ keepsText: true });
+  /** A timeline has only the text of a result, so the whole ones are kept beside it. */
+  readonly results = new Map<CallId, Result>();
+
+  constructor(past: readonly TimedRecord[] = []) {
+    for (const record of past) this.take(record);
+  }
+
+  take(record: TimedRecord): void {
+    if (record.type === "request") {
+      this.timeline = new Timeline({ keepsText: true });
+      this.results.clear();
+    } else if (record.type === "result") this.results.set(record.id, record.result);
+    this.timeline.take(record);
+  }
+}
+
+/** Answers the calls that a crash left open, from what the journal knows and without running any. Gives those possibly run. */
+export function recover(history: History, { timeline, results }: LatestRound, root: string, save?: Save): CallInfo[] {
   const last = history.messages.at(-1);
   const calls = last?.role === "assistant" ? callsIn(last.content) : [];
   if (calls.length === 0) return [];
-  const { timeline, results } = sinceLastRequest(records);
   const byId = new Map(timeline.calls.map((it) => [it.call.id, it]));
 
   function resultOfTasks(id: CallId): Result | undefined {
-    const reports = timeline.tasks.filter(({ call }) => call === id).map((task) => reportOn(task, root));
+    const reports = timeline.tasks.filter(({ task }) => task.call === id).map((it) => reportOn(it, root));
     if (reports.length === 0) return undefined;
     const { content, isError, shorten } = delegationResult(reports, () => "the user's trace has all of it");
     return { isError, content: shorten ? [{ type: "text", text: shorten(RESULT_LIMIT) }] : content };
@@ -56,24 +71,10 @@ export function recover(history: History, records: Iterable<TimedRecord>, root: 
   return open.filter((call) => call.footprint && !isProgram(call) && !call.rehearsal);
 }
 
-/** A timeline has only the text of a result, so the whole ones are kept beside it. */
-type Latest = { readonly timeline: Timeline; readonly results: Map<CallId, Result> };
-
-/** Only what has happened since the last request can have been left open by a crash. */
-function sinceLastRequest(records: Iterable<TimedRecord>): Latest {
-  const empty = (): Latest => ({ timeline: new Timeline({ keepsText: true }), results: new Map<CallId, Result>() });
-  let latest = empty();
-  for (const record of records) {
-    if (record.type === "request") latest = empty();
-    if (record.type === "result") latest.results.set(record.id, record.result);
-    latest.timeline.take(record);
-  }
-  return latest;
-}
-
-function reportOn({ title, timeline, ending }: RecordedTask, root: string): TaskReport {
-  const message = `The agent stopped before this task ${timeline.span ? "had ended" : "began"}. It is not run again.`;
-  return { title, status: "interrupted", answer: "", ...(ending ?? { message }), ...effectsOf(timeline, root) };
+function reportOn({ task: { title }, timeline, ending }: RecordedTask, root: string): TaskReport {
+  const hasBegun = timeline.firstAt !== undefined;
+  const message = `The agent stopped before this task ${hasBegun ? "had ended" : "began"}. It is not run again.`;
+  return { title, status: "interrupted", answer: "", ...(ending ?? { message }), ...timeline.effects(root) };
 }
 
 /** The calls that possibly ran come first, because they are the ones that the model has to look into. */

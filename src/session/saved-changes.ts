@@ -53,13 +53,15 @@ interface PassedTurn {
 
 export function savedChanges(stored: StoredSession, root: string): SavedChanges {
   const reader = new JournalReader(stored.journal);
-  const timeline = new Timeline({ changeLog: new ChangeLog(root, (path) => followMove(path, reader.header, root)) });
+  const timeline = new Timeline();
+  const log = new ChangeLog(root, (path) => followMove(path, reader.header, root));
   const deleted: string[] = [];
   for (const entry of reader) {
     timeline.take(entry);
+    log.take(entry);
     for (const { path, after } of changesIn(entry)) if (after === null) deleted.push(path);
   }
-  const changes = timeline.changeLog.changes.map((change) => readable(change, stored.undoFolder));
+  const changes = log.changes.map((change) => readable(change, stored.undoFolder));
   const hookRuns = timeline.hooks.map(({ turn, command, ms, at }) => {
     const call = { id: "", name: "hook", input: null, summary: command };
     return { turn, call, startedAt: at - ms, endedAt: at };

@@ -8,9 +8,8 @@ import { temporaryFolder } from "../workspace/folders.ts";
 import { offExit, onExit } from "../workspace/on-exit.ts";
 import { outputPaths, saveOutput } from "../workspace/outputs.ts";
 import { removeAbandonedCopies } from "../workspace/temporary.ts";
-import { JournalReader } from "./format.ts";
 import { FileJournal } from "./journal.ts";
-import { recover } from "./recover.ts";
+import { LatestRound, recover } from "./recover.ts";
 import { ReplayRecorder } from "./replay.ts";
 import { newId, type StoredSession, storedAs } from "./store.ts";
 
@@ -35,13 +34,15 @@ export const newSession = (root: string, emit: Emit): Session => savedSession(st
 export function resumeSession(stored: StoredSession, root: string, emit: Emit): Session {
   const session = savedSession(stored, root, emit);
   const recorder = new ReplayRecorder(stored.undoFolder);
+  const latest = new LatestRound();
   session.journal.resume((entry) => {
     session.history.replay(entry);
     recorder.take(entry);
+    latest.take(entry);
   });
   const outputPath = outputPaths(stored.outputFolder);
   const save = (text: string): string => saveOutput(text, outputPath, "read_file");
-  for (const { name, summary } of recover(session.history, new JournalReader(stored.journal), root, save))
+  for (const { name, summary } of recover(session.history, latest, root, save))
     warnVia(emit)(`Possibly run before the agent stopped, and not run again: ${name} ${summary}`);
   return { ...session, replay: recorder.replay };
 }

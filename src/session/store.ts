@@ -6,12 +6,13 @@ import type { Warn } from "../contract/event.ts";
 import { type Fields, fieldsOf } from "../contract/json.ts";
 import type { SessionSummary } from "../contract/reports.ts";
 import { keepStart } from "../contract/text.ts";
+import { History } from "../loop/history.ts";
 import { linesOf } from "../workspace/file-chunks.ts";
 import { PRIVATE_FILE, stateFolder } from "../workspace/folders.ts";
 import { displayPath, isWithin } from "../workspace/identity.ts";
 import { lock } from "../workspace/lock.ts";
 import { type Header, JournalReader } from "./format.ts";
-import { Timeline } from "./timeline.ts";
+import { promptIn, Timeline } from "./timeline.ts";
 
 /** The files of one conversation. */
 export interface StoredSession {
@@ -115,11 +116,18 @@ export function summaryOf(stored: Listed): SessionSummary {
   const known = { id: stored.id, updated: new Date(stored.updated).toISOString() };
   try {
     const reader = new JournalReader(stored.journal);
-    const { title: prompt, turns, totals } = new Timeline().takeAll(reader);
+    const replies = new History();
+    let turns = 0;
+    let prompt: string | undefined;
+    for (const entry of reader) {
+      if (entry.type === "turn") turns++;
+      else if (entry.type === "message") prompt ??= promptIn(entry.message);
+      else if (entry.type === "reply" || entry.type === "task_record") replies.replay(entry);
+    }
     const { root, map } = reader.header ?? {};
-    const whole = map === undefined ? prompt : `map --out ${map}`;
-    const title = whole && keepStart(whole, 200);
-    return { ...known, root, title, turns: turns.length, calls: totals.calls, cost_usd: totals.usage.cost_usd };
+    const title = map === undefined ? prompt : `map --out ${map}`;
+    const { calls, usage } = replies.totals;
+    return { ...known, root, title: title && keepStart(title, 200), turns, calls, cost_usd: usage.cost_usd };
   } catch (error) {
     return { ...known, error: messageOf(error) };
   }

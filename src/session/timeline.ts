@@ -7,7 +7,7 @@ import type { Block, Message } from "../contract/model.ts";
 import type { TracedCall } from "../contract/reports.ts";
 import type { TaskEnding, TaskInfo, TaskReport } from "../contract/task.ts";
 import { keepStart } from "../contract/text.ts";
-import type { Totals } from "../contract/usage.ts";
+import type { Totals, Usage } from "../contract/usage.ts";
 import { History } from "../loop/history.ts";
 import { isOwnNote } from "../loop/notes.ts";
 import { displayPath } from "../workspace/identity.ts";
@@ -22,12 +22,12 @@ interface Position {
   readonly at: number;
 }
 
-type Placed<Type> = Extract<JournalRecord, { type: Type }> & Position;
-
 /** A prompt that began a turn. */
 export type PastPrompt = Omit<Position, "request"> & { readonly text: string };
 
-interface RecordedTurn extends Position {
+interface RecordedTurn {
+  readonly turn: number;
+  readonly at: number;
   /** Its first text from the user's side, which may be one of the agent's own notes. */
   opening?: string;
   prompt?: PastPrompt;
@@ -35,10 +35,12 @@ interface RecordedTurn extends Position {
   isRewound?: true;
 }
 
-export interface RecordedRequest extends Position {
+interface RecordedRequest {
+  readonly turn: number;
+  readonly at: number;
   readonly model: string;
   readonly purpose: "reply" | "summary";
-  readonly attempts: Placed<"reply">[];
+  readonly attempts: { readonly at: number; readonly stopReason: string; readonly usage: Usage }[];
 }
 
 export interface RecordedCall extends Position {
@@ -53,8 +55,9 @@ export interface RecordedCall extends Position {
   after?: RecordedCall;
 }
 
-export interface RecordedTask extends TaskInfo, Position {
-  readonly timeline: Timeline;
+export interface RecordedTask extends Position {
+  readonly task: TaskInfo;
+  readonly timeline: TaskTimeline;
   /** Absent if the agent stopped before the task ended. */
   ending?: TaskEnding;
 }
@@ -73,22 +76,16 @@ export class Timeline {
   readonly ended: RecordedCall[] = [];
   readonly tasks: RecordedTask[] = [];
   /** Those of its tasks too. */
-  readonly hooks: Placed<"hook">[] = [];
+  readonly hooks: { readonly turn: number; readonly at: number; readonly command: string; readonly ms: number }[] = [];
   readonly undos: (Extract<JournalRecord, { type: "undo" }> & { readonly latestTurn: number })[] = [];
-  readonly changeLog: ChangeLog;
-  /** The text that the conversation began with. */
-  title: string | undefined;
-  /** The times of its first and last records. */
-  span: { readonly from: number; readonly to: number } | undefined;
   readonly #keepsText: boolean;
   readonly #calls = new Map<CallId, RecordedCall>();
+  readonly #tasks = new Map<string, RecordedTask>();
   /** This history is given only the replies, to add them up. */
   readonly #replies = new History();
 
-  /** Only `undo` records need the log to know the workspace. */
-  constructor({ keepsText = false, changeLog = new ChangeLog("/") } = {}) {
+  constructor({ keepsText = false } = {}) {
     this.#keepsText = keepsText;
-    this.changeLog = changeLog;
   }
 
   get totals(): Totals {
@@ -97,7 +94,7 @@ export class Timeline {
 
   /** The calls of the conversation and of its tasks, but not those that only ran tasks. */
   callsWithTasks(): RecordedCall[] {
-    const ranTasks = new Set(this.tasks.map(({ call }) => call));
+    const ranTasks = new Set(this.tasks.map(({ task }) => task.call));
     const ofTasks = this.tasks.flatMap(({ timeline, turn }) => timeline.calls.map((call) => ({ ...call, turn })));
     return [...this.calls.filter(({ call }) => !ranTasks.has(call.id)), ...ofTasks];
   }
@@ -107,18 +104,17 @@ export class Timeline {
     return this;
   }
 
-  take(record: TimedRecord): void {
-    const { at = 0 } = record;
-    const here = { turn: this.turns.length, request: this.requests.length, at };
-    const turn = this.turns.at(-1);
-    this.span = { from: this.span?.from ?? at, to: at };
-    this.changeLog.take(record);
+  /** Fields are named one by one here, because spreading an object into a larger one doubles the time for a journal. */
+  take(record: TimedRecord, at = record.at ?? 0): void {
+    const turn = this.turns.length;
+    const request = this.requests.length;
+    const current = this.turns.at(-1);
     switch (record.type) {
       case "turn":
-        this.turns.push({ ...here, turn: here.turn + 1 });
+        this.turns.push({ turn: turn + 1, at });
         break;
       case "turn_end":
-        if (turn) turn.stopReason = record.stopReason;
+        if (current) current.stopReason = record.stopReason;
         break;
       case "rewind":
         for (const later of this.turns) if (later.turn >= record.turn) later.isRewound = true;
@@ -126,57 +122,58 @@ export class Timeline {
       case "message": {
         const { role, content } = record.message;
         const text = promptIn(record.message);
-        this.title ??= text;
-        if (turn && text && !turn.stopReason) turn.opening ??= text;
-        if (turn && text && !isOwnNote(text)) turn.prompt ??= { turn: here.turn, text, at };
-        if (this.#keepsText) this.messages.push({ ...here, role, content: content.filter(holdsOnlyText) });
+        if (current && text && !current.stopReason) current.opening ??= text;
+        if (current && text && !isOwnNote(text)) current.prompt ??= { turn, text, at };
+        if (this.#keepsText) this.messages.push({ turn, request, at, role, content: content.filter(holdsOnlyText) });
         break;
       }
       case "request":
-        this.requests.push({ ...here, model: record.options.model, purpose: "reply", attempts: [] });
+        this.requests.push({ turn, at, model: record.options.model, purpose: "reply", attempts: [] });
         break;
       case "side_request":
-        this.requests.push({ ...here, model: record.body.model, purpose: "summary", attempts: [] });
+        this.requests.push({ turn, at, model: record.body.model, purpose: "summary", attempts: [] });
         break;
       case "reply":
-        this.requests.at(-1)?.attempts.push({ ...record, ...here });
+        this.requests.at(-1)?.attempts.push({ at, stopReason: record.stopReason, usage: record.usage });
         this.#replies.replay(record);
         break;
-      case "call":
-        this.#addCall(this.#keepsText ? record.call : { ...record.call, input: null }, here);
+      case "call": {
+        const call = this.#keepsText ? record.call : { ...record.call, input: null };
+        const number = this.calls.length + 1;
+        const recorded: RecordedCall = { turn, request, at, number, call, children: [], status: "not_executed" };
+        this.calls.push(recorded);
+        this.#calls.set(call.id, recorded);
+        if (call.parent) this.#calls.get(call.parent)?.children.push(recorded);
         break;
+      }
       case "intent":
       case "result":
         this.#advanceCall(record, at);
         break;
       case "hook":
-        this.hooks.push({ ...record, ...here });
+        this.hooks.push({ turn, at, command: record.command, ms: record.ms });
         break;
       case "undo":
-        this.undos.push({ ...record, latestTurn: here.turn });
+        this.undos.push({ ...record, latestTurn: turn });
         break;
-      case "task":
-        this.tasks.push({ ...record.task, ...here, timeline: new Timeline({ keepsText: this.#keepsText }) });
+      case "task": {
+        const timeline = new TaskTimeline({ keepsText: this.#keepsText });
+        const recorded = { turn, request, at, task: record.task, timeline };
+        this.tasks.push(recorded);
+        this.#tasks.set(record.task.id, recorded);
         break;
+      }
       case "task_record":
+        this.#tasks.get(record.task)?.timeline.take(record.record, at);
+        if (record.record.type === "hook") this.take(record.record, at);
+        this.#replies.replay(record);
+        break;
       case "task_end": {
-        const task = this.tasks.findLast(({ id }) => id === record.task);
-        if (record.type === "task_record") {
-          task?.timeline.take({ ...record.record, at });
-          if (record.record.type === "hook") this.hooks.push({ ...record.record, ...here });
-          this.#replies.replay(record);
-        } else if (task) task.ending = record.ending;
+        const recorded = this.#tasks.get(record.task);
+        if (recorded) recorded.ending = record.ending;
         break;
       }
     }
-  }
-
-  #addCall(call: CallInfo, here: Position): void {
-    const number = this.calls.length + 1;
-    const recorded: RecordedCall = { ...here, number, call, children: [], status: "not_executed" };
-    this.calls.push(recorded);
-    this.#calls.set(call.id, recorded);
-    if (call.parent) this.#calls.get(call.parent)?.children.push(recorded);
   }
 
   #advanceCall(record: Extract<JournalRecord, { type: "intent" | "result" }>, at: number): void {
@@ -196,10 +193,40 @@ export class Timeline {
   }
 }
 
+/** What a task has done, from its records as they are made or as a journal holds them after a crash. */
+export class TaskTimeline extends Timeline {
+  /** The times of its first and last records. */
+  firstAt: number | undefined;
+  lastAt: number | undefined;
+  // A task has no `undo` records of its own, and only those need the log to know the workspace.
+  readonly #changeLog = new ChangeLog("/");
+
+  override take(record: TimedRecord, at = record.at ?? 0): void {
+    super.take(record, at);
+    this.#changeLog.take(record);
+    this.firstAt ??= at;
+    this.lastAt = at;
+  }
+
+  effects(root: string): Pick<TaskReport, "changed" | "possiblyChanged" | "actions" | "denied"> {
+    const changes = worthNaming(this.#changeLog.changes);
+    const pathsWhere = (isCertain: boolean): Set<string> =>
+      new Set(changes.flatMap((change) => (change.isCertain === isCertain ? displayPath(root, change.path) : [])));
+    const changed = pathsWhere(true);
+    const actions = this.started.filter(({ call }) => isIrreversible(call));
+    return {
+      changed: [...changed],
+      possiblyChanged: [...pathsWhere(false)].filter((path) => !changed.has(path)),
+      actions: actions.map(({ call, status }) => `${callLabel(call)} (${status.replace("_", " ")})`),
+      denied: this.ended.filter(({ status }) => status === "denied").map(({ call }) => callLabel(call)),
+    };
+  }
+}
+
 const holdsOnlyText = (block: Block): boolean =>
   block.type === "tool_result" ? !Array.isArray(block.content) : !isMedia(block);
 
-function promptIn({ role, content }: Message): string {
+export function promptIn({ role, content }: Message): string {
   const first = content.find((block) => !isMedia(block));
   return role === "user" && first?.type === "text" ? first.text : "";
 }
@@ -209,21 +236,3 @@ export const callLabel = (call: CallInfo): string => `${toolLabel(call)} ${keepS
 /** Whether the call is an action whose changes undo cannot take back. */
 export const isIrreversible = ({ footprint, undoable }: CallInfo): boolean =>
   footprint !== undefined && kindOf(footprint) !== "observation" && !undoable;
-
-/** What a task has done, from its records as they are made or as a journal holds them after a crash. */
-export function effectsOf(
-  { changeLog, started, ended }: Timeline,
-  root: string,
-): Pick<TaskReport, "changed" | "possiblyChanged" | "actions" | "denied"> {
-  const changes = worthNaming(changeLog.changes);
-  const pathsWhere = (isCertain: boolean): Set<string> =>
-    new Set(changes.flatMap((change) => (change.isCertain === isCertain ? displayPath(root, change.path) : [])));
-  const changed = pathsWhere(true);
-  const actions = started.filter(({ call }) => isIrreversible(call));
-  return {
-    changed: [...changed],
-    possiblyChanged: [...pathsWhere(false)].filter((path) => !changed.has(path)),
-    actions: actions.map(({ call, status }) => `${callLabel(call)} (${status.replace("_", " ")})`),
-    denied: ended.filter(({ status }) => status === "denied").map(({ call }) => callLabel(call)),
-  };
-}

@@ -80,12 +80,9 @@ function tracedCall(recorded: RecordedCall, zero: number, critical: boolean): Tr
   };
 }
 
-function tracedTask(
-  { id, request, call, title, timeline, ending }: RecordedTask,
-  number: number,
-  zero = 0,
-): TracedTask {
-  const { from = zero, to = zero } = timeline.span ?? {};
+function tracedTask({ task, request, timeline, ending }: RecordedTask, number: number, zero = 0): TracedTask {
+  const { id, call, title } = task;
+  const { firstAt = zero, lastAt = zero } = timeline;
   return {
     number,
     id,
@@ -93,8 +90,8 @@ function tracedTask(
     call,
     title,
     status: ending?.status ?? "interrupted",
-    start_ms: round(from - zero),
-    ms: round(to - from),
+    start_ms: round(firstAt - zero),
+    ms: round(lastAt - firstAt),
     usage: timeline.totals.usage,
     requests: tracedRequests(timeline, zero),
   };
@@ -134,8 +131,9 @@ export function requestAsSent(
   let count = 0;
   let body: RequestBody | undefined;
   for (const entry of entries) {
-    const record = task === undefined ? entry : entry.type === "task_record" && entry.task === task && entry.record;
-    if (!record) continue;
+    const isOfTask = entry.type === "task_record" && entry.task === task;
+    if (task !== undefined && !isOfTask) continue;
+    const record = isOfTask ? entry.record : entry;
     history.replay(record);
     if (record.type !== "request" && record.type !== "side_request") continue;
     if (++count !== number && number !== "last") continue;

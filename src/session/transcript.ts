@@ -21,8 +21,8 @@ export function transcriptOf({ messages, calls, tasks }: Timeline): TranscriptIt
       const program = own && programOf(own);
       items.push({ kind: "call", label: toolLabel(call), input: call.input, status, result, program });
       const ids = new Set([call.id, ...(own?.children ?? []).map((child) => child.call.id)]);
-      for (const { title, timeline } of tasks.filter((task) => task.request === request && ids.has(task.call)))
-        items.push({ kind: "task", title, items: transcriptOf(timeline) });
+      for (const { task, timeline } of tasks.filter((it) => it.request === request && ids.has(it.task.call)))
+        items.push({ kind: "task", title: task.title, items: transcriptOf(timeline) });
     }
   }
   return items;

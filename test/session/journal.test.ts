@@ -6,7 +6,7 @@ import { success } from "../../src/contract/call.ts";
 import { History } from "../../src/loop/history.ts";
 import { callsMessage, userMessage } from "../../src/loop/messages.ts";
 import { JournalReader } from "../../src/session/format.ts";
-import { recover } from "../../src/session/recover.ts";
+import { LatestRound, recover } from "../../src/session/recover.ts";
 import { resumeSession } from "../../src/session/session.ts";
 import { storedAs } from "../../src/session/store.ts";
 import { Timeline } from "../../src/session/timeline.ts";
@@ -106,6 +106,6 @@ test("a call that ended before a conversation's first request keeps its result a
     { type: "intent", id: call.id },
     { type: "result", id: call.id, status: "done", result: success("the contents") },
   ];
-  recover(history, records, "/w");
+  recover(history, new LatestRound(records), "/w");
   expect(history.messages.at(-1).content).toMatchObject([{ content: "the contents" }]);
 });

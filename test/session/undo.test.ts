@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { MapJournal } from "../../src/session/map-journal.ts";
 import { storedAs } from "../../src/session/store.ts";
-import { effectsOf, Timeline } from "../../src/session/timeline.ts";
+import { TaskTimeline } from "../../src/session/timeline.ts";
 import { undo } from "../../src/session/undo.ts";
 import { undoText } from "../../src/terminal/print/reports.ts";
 import { digestOf } from "../../src/workspace/digest.ts";
@@ -121,7 +121,7 @@ test("a task's change is only possible until it is confirmed, and counts even if
     { type: "result", id: "landed", status: "failed" },
     { type: "changes_end", id: "refused", applied: false },
   ];
-  const effects = effectsOf(new Timeline().takeAll(records), "/w");
+  const effects = new TaskTimeline().takeAll(records).effects("/w");
   expect(effects).toMatchObject({ changed: ["landed"], possiblyChanged: ["killed"] });
 });
 

@@ -69,12 +69,12 @@ export function exportSession(id: string | undefined, { cwd }: Flags): void {
 
 export function trace(id: string | undefined, flags: TraceFlags): void {
   const stored = chosenStored(id, rootOf(flags.cwd), printWarning);
-  const whole = readTimeline(stored);
+  const whole = readTimeline(stored, { keepsText: flags.request === undefined });
   const task = flags.task === undefined ? undefined : whole.tasks[flags.task - 1];
   const timeline = flags.task === undefined ? whole : task?.timeline;
   if (!timeline) throw new UsageError(`There is no task ${flags.task}. \`parallel-agent trace\` shows their numbers.`);
   if (flags.request !== undefined) {
-    const body = requestAsSent(new JournalReader(stored.journal), flags.request, task?.id);
+    const body = requestAsSent(new JournalReader(stored.journal), flags.request, task?.task.id);
     process.stdout.write(`${toJson(body, process.stdout.isTTY ? 2 : undefined)}\n`);
     return;
   }

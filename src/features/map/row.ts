@@ -12,7 +12,7 @@ import { newDispatcher } from "../../dispatch/dispatcher.ts";
 import { Conversation } from "../../loop/conversation.ts";
 import { History } from "../../loop/history.ts";
 import type { UserInput } from "../../loop/turn.ts";
-import { recover } from "../../session/recover.ts";
+import { LatestRound, recover } from "../../session/recover.ts";
 import { unapprovedText } from "../../terminal/print/status.ts";
 import type { BatchQueue, QueuedRequest } from "./batch-queue.ts";
 import type { Job } from "./map.ts";
@@ -88,7 +88,7 @@ function resumeInput(journal: RowJournal, history: History, root: string): UserI
   const wasSuspended = journal.progress.parked;
   journal.progress.parked = undefined;
   if (wasSuspended) return undefined;
-  journal.markUncertain(recover(history, journal.past, root).filter(isAction));
+  journal.markUncertain(recover(history, new LatestRound(journal.past), root).filter(isAction));
   return { text: RESUME_PROMPT };
 }
 
