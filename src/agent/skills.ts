@@ -4,7 +4,7 @@ import { homedir } from "node:os";
 import { basename, dirname, join, relative } from "node:path";
 import { attempt } from "../contract/errors.ts";
 import type { Warn } from "../contract/event.ts";
-import { fairShare, keepStart } from "../contract/text.ts";
+import { fairShare, foldCase, keepStart } from "../contract/text.ts";
 import type { Note } from "../loop/system.ts";
 import { statFile } from "../workspace/files.ts";
 import { CLAUDE_FOLDER, userClaudeFolder } from "../workspace/folders.ts";
@@ -91,8 +91,8 @@ export async function findSkills(search: Search): Promise<Skill[]> {
       const parsed = await parseSkill(source, await readMarkdown(real), (text) =>
         warn(`${shownPath(source, root)}:1: ${text}`),
       );
-      const earlier = byName.get(keyOf(parsed.name));
-      if (!earlier) byName.set(keyOf(parsed.name), { ...parsed, folders: foldersOf(source, real, project, home) });
+      const earlier = byName.get(foldCase(parsed.name));
+      if (!earlier) byName.set(foldCase(parsed.name), { ...parsed, folders: foldersOf(source, real, project, home) });
       else if (earlier.body !== parsed.body) throw new Error(`${shownPath(earlier, root)} has the same name.`);
     } catch (error) {
       warn(leftOut(shownPath(source, root), error));
@@ -178,11 +178,9 @@ function foldersOf({ kind, owner, path }: Source, real: string, project: string,
 const shownPath = ({ owner, path }: Source, root: string): string =>
   owner === "user" ? withTilde(path) : relative(root, path);
 
-const keyOf = (name: string): string => name.normalize().toLowerCase();
-
 /** The skill that `/name` starts. A skill whose front matter names it differently also answers to its folder's name. */
 export function skillNamed(skills: readonly Skill[], typed: string): Skill | undefined {
-  const isTyped = (name: string): boolean => keyOf(name) === keyOf(typed);
+  const isTyped = (name: string): boolean => foldCase(name) === foldCase(typed);
   const offered = skills.filter(({ forUser }) => forUser);
   return offered.find(({ name }) => isTyped(name)) ?? offered.find(({ fileName }) => isTyped(fileName));
 }

@@ -25,6 +25,9 @@ export function keepStart(text: string, limit: number): string {
 
 export const oneLine = (text: string): string => text.replace(/\s+/g, " ").trim();
 
+/** A text in the form in which names are compared. A keyboard types composed Hangul, but macOS may store it decomposed. */
+export const foldCase = (text: string): string => text.normalize("NFC").toLowerCase();
+
 /** Keeps the first `limit` items of a list, and adds one that counts the rest. */
 export const keepFirst = (items: readonly string[], limit: number): string[] =>
   items.length > limit ? [...items.slice(0, limit), `and ${items.length - limit} more`] : [...items];

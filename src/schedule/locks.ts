@@ -7,6 +7,7 @@ import {
   type Strategy,
   UNKNOWN,
 } from "../contract/footprint.ts";
+import { foldCase } from "../contract/text.ts";
 
 /**
  * A footprint as keys on a tree of resources. Two calls conflict exactly when one `holds` a key that the other
@@ -157,7 +158,7 @@ const WRITTEN_FOLDERS: Node = ["file", "\0folders"];
 
 function lockResource(keys: KeySets, resource: Resource, identities: Identities, access: Access): void {
   const identity = resource.kind === "path" ? identities.get(resource.path) : undefined;
-  if (resource.kind === "key") lockNode(keys, ["key", fold(resource.key)], access);
+  if (resource.kind === "key") lockNode(keys, ["key", foldCase(resource.key)], access);
   else if (resource.kind === "everything") lockNode(keys, ROOT, access);
   else lockNode(keys, identity ? nodeOf(identity.real) : FILES, access);
   for (const link of identity?.links ?? []) lockNode(keys, nodeOf(link), READ);
@@ -177,7 +178,7 @@ function folderLocks({ writes = [] }: Footprint, identities: Identities): Locks 
   for (const resource of writes) {
     if (resource.kind !== "path") continue;
     const folders = identities.get(resource.path)?.missing.slice(1) ?? [];
-    (resource.makesFolders ? made : needed).push(...folders.map((folder) => `made ${fold(folder)}`));
+    (resource.makesFolders ? made : needed).push(...folders.map((folder) => `made ${foldCase(folder)}`));
   }
   return ordered(made, needed);
 }
@@ -194,7 +195,5 @@ function lockNode({ holds, waitsFor }: KeySets, node: Node, access: Access): voi
   for (const other of conflicting) waitsFor.add(other.here + name).add(other.below + name);
 }
 
-const nodeOf = (path: string): Node => [...FILES, ...fold(path).split("/").filter(Boolean)];
-
 // Many file systems ignore case and normal form. Where they do not, a needless wait does no harm.
-const fold = (name: string): string => name.normalize("NFC").toLowerCase();
+const nodeOf = (path: string): Node => [...FILES, ...foldCase(path).split("/").filter(Boolean)];

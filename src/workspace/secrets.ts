@@ -1,4 +1,5 @@
 import { basename, dirname } from "node:path";
+import { foldCase } from "../contract/text.ts";
 import { cacheFolder, configFolder, stateFolder } from "./folders.ts";
 import { displayPath, identify, isWithin } from "./identity.ts";
 import { holdsPrivateKey } from "./private-key.ts";
@@ -36,8 +37,6 @@ function originalsOf(name: string): string[] {
   return next === name || next === "" ? [name] : [name, ...originalsOf(next)];
 }
 
-const fold = (path: string): string => path.normalize("NFC").toLowerCase();
-
 function isInSecretPlace(path: string): boolean {
   if (!path.includes("/.") && !path.startsWith(".")) return OTHER_PLACES.test(path);
   const original = path.replace(/[^/]{1,255}/g, (name) => originalsOf(name).at(-1) ?? name);
@@ -46,14 +45,14 @@ function isInSecretPlace(path: string): boolean {
 
 /** Whether a path looks as if it holds keys or passwords, by its names alone. `secrets/` counts only within `inProject`. */
 export function looksSecret(path: string, inProject = path): boolean {
-  const names = originalsOf(fold(basename(path)).slice(-255));
-  const isPublic = names.some((name) => PUBLIC.test(name)) || TRANSLATION.test(fold(inProject));
+  const names = originalsOf(foldCase(basename(path)).slice(-255));
+  const isPublic = names.some((name) => PUBLIC.test(name)) || TRANSLATION.test(foldCase(inProject));
   if (names.some((name) => SECRET.test(name)) && !isPublic) return true;
-  if (isInSecretPlace(fold(path))) return true;
-  return FOLDER.test(fold(inProject)) && !names.some((name) => SOURCE.test(name));
+  if (isInSecretPlace(foldCase(path))) return true;
+  return FOLDER.test(foldCase(inProject)) && !names.some((name) => SOURCE.test(name));
 }
 
-export const isSourceCode = (path: string): boolean => SOURCE.test(fold(basename(path)));
+export const isSourceCode = (path: string): boolean => SOURCE.test(foldCase(basename(path)));
 
 const EXAMPLE_NAME =
   /(^|[._-])(example|sample|template|tmpl|dist)(\.\w+)?$|^(example|sample)[._-]|^\.env\.(test|defaults)$/;
@@ -62,7 +61,7 @@ const EXAMPLE_FOLDER = /(^|\/)(_*(tests?|fixtures?|mocks?)_*|specs?|testdata|tes
 
 /** Whether a secret that is committed at this path of its repository is meant to be read by the tests. */
 export function isExampleOrFixture(inRepository: string): boolean {
-  const path = fold(inRepository);
+  const path = foldCase(inRepository);
   const isTestCode = isSourceCode(path) && TEST_NAME.test(basename(path));
   return isTestCode || EXAMPLE_NAME.test(basename(path)) || EXAMPLE_FOLDER.test(path);
 }
@@ -95,7 +94,7 @@ export class Secrets {
 
   /** Whether everything below this folder is secret. */
   hasFolder(real: string): boolean {
-    return this.#isOwn(real) || isInSecretPlace(fold(real));
+    return this.#isOwn(real) || isInSecretPlace(foldCase(real));
   }
 
   #isOrdinary(folder: string): boolean {

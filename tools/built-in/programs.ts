@@ -2,7 +2,7 @@
 // request's strict tools, and the user's own may need all of that room.
 import * as z from "zod";
 import { groupBy } from "../../src/contract/group-by.ts";
-import { fairShare, keepStart } from "../../src/contract/text.ts";
+import { fairShare, foldCase, keepStart } from "../../src/contract/text.ts";
 import { definitionOf, type Tool } from "../../src/contract/tool.ts";
 import { builtInTool } from "../common/built-in-tool.ts";
 
@@ -99,16 +99,16 @@ function namesWithin(tools: readonly Tool[]): string {
 
 /** The tools that a query names exactly. If it has other words too, the tools that mention those, the best first. */
 function matching(query: string, tools: readonly Tool[]): Tool[] {
-  const fold = (text: string): string => text.normalize("NFC").toLowerCase();
-  const terms = fold(query).match(/[\p{L}\p{N}_-]+/gu) ?? [];
-  const isNamed = ({ name }: Tool, term: string): boolean => fold(name) === term || fold(name).endsWith(`__${term}`);
+  const terms = foldCase(query).match(/[\p{L}\p{N}_-]+/gu) ?? [];
+  const isNamed = ({ name }: Tool, term: string): boolean =>
+    foldCase(name) === term || foldCase(name).endsWith(`__${term}`);
   const named = tools.filter((tool) => terms.some((term) => isNamed(tool, term)));
   const words = terms
     .filter((term) => !/[_-]/.test(term) || !named.some((tool) => isNamed(tool, term)))
     .flatMap((term) => term.split(/[_-]+/).filter(Boolean))
     .map((word) => word.replace(/(?<=...)s$/, ""));
   const scored = tools.map((tool) => {
-    const [name, text] = [fold(`${tool.server?.name} ${tool.name}`), fold(tool.description)];
+    const [name, text] = [foldCase(`${tool.server?.name} ${tool.name}`), foldCase(tool.description)];
     const score = words.reduce((sum, word) => sum + (name.includes(word) ? 3 : text.includes(word) ? 1 : 0), 0);
     return { tool, score };
   });

@@ -3,6 +3,7 @@ import { resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import type { SlashCommand } from "../../contract/agent.ts";
 import { attempt } from "../../contract/errors.ts";
+import { foldCase } from "../../contract/text.ts";
 import { isFile, leadsToFolder } from "../../workspace/files.ts";
 import { displayPath, expandHome } from "../../workspace/identity.ts";
 import { graphemes } from "../text/line.ts";
@@ -41,7 +42,7 @@ export function suggester({ commands, root, listFiles }: Sources, onLoaded: () =
 function completeCommand(before: string, commands: readonly CommandInfo[]): Completions {
   const typed = /^\/([^\s/]*)$/.exec(before)?.[1];
   const choices = commands
-    .filter(({ name }) => typed !== undefined && comparable(name).startsWith(comparable(typed)))
+    .filter(({ name }) => typed !== undefined && foldCase(name).startsWith(foldCase(typed)))
     .map((command) => ({ text: `/${command.name} `, label: usageOf(command), note: command.description }));
   return { start: 0, choices };
 }
@@ -56,7 +57,7 @@ function completeMention(before: string, root: string, find: FileFinder): Comple
   const isQuoted = typed.startsWith('"') || paths.some(({ text }) => /\s/.test(text.trimEnd()));
   const choices = isQuoted ? paths.map((path) => ({ ...path, text: `"${path.text.replace(/ $/, '" ')}` })) : paths;
   const elsewhere = find(wanted)
-    .filter((path) => !comparable(path).startsWith(comparable(wanted)))
+    .filter((path) => !foldCase(path).startsWith(foldCase(wanted)))
     .map((path): Choice => ({ text: `${quotedIfSpaced(path)} `, label: path, isElsewhere: true }));
   return { start: before.length - typed.length, choices: [...choices, ...elsewhere] };
 }
@@ -102,10 +103,10 @@ export function sharedPrefix(choices: readonly Choice[]): string {
 
 function pathsFrom(typed: string, root: string): Choice[] {
   const folder = typed.slice(0, typed.lastIndexOf("/") + 1);
-  const stem = comparable(typed.slice(folder.length));
+  const stem = foldCase(typed.slice(folder.length));
   const place = resolve(root, expandHome(folder));
   return (attempt(() => readdirSync(place, { withFileTypes: true })) ?? [])
-    .filter(({ name }) => comparable(name).startsWith(stem) && (stem !== "" || !name.startsWith(".")))
+    .filter(({ name }) => foldCase(name).startsWith(stem) && (stem !== "" || !name.startsWith(".")))
     .map((entry) => {
       const isFolder = entry.isSymbolicLink() ? leadsToFolder(resolve(place, entry.name)) : entry.isDirectory();
       const label = entry.name.normalize() + (isFolder ? "/" : "");
@@ -119,9 +120,6 @@ const MAX_MATCHES = 50;
 /** A list that is older than this is read again, since files come and go while the agent works. */
 const FRESH_MS = 10_000;
 
-/** A keyboard types composed Hangul (NFC), but macOS may store a file's name decomposed (NFD). */
-export const comparable = (name: string): string => name.normalize().toLowerCase();
-
 /** Returns the best matches among the files that are known so far. */
 type FileFinder = (typed: string) => string[];
 
@@ -134,7 +132,7 @@ function fileFinder(listFiles: Sources["listFiles"], onLoaded: () => void): File
     const files = [];
     try {
       for await (const path of listFiles())
-        if (files.push({ path: path.normalize(), key: comparable(path) }) >= MAX_FILES) break;
+        if (files.push({ path: path.normalize(), key: foldCase(path) }) >= MAX_FILES) break;
     } catch {
       // Without a list, paths are still completed folder by folder.
     }
@@ -145,7 +143,7 @@ function fileFinder(listFiles: Sources["listFiles"], onLoaded: () => void): File
   return (typed) => {
     if (performance.now() >= staleAt) void load();
     const matches = new Set<string>();
-    for (const isMatch of typed ? testsFor(comparable(typed)) : [])
+    for (const isMatch of typed ? testsFor(foldCase(typed)) : [])
       for (const { path, key } of shortestFirst)
         if (isMatch(key) && matches.add(path).size === MAX_MATCHES) return [...matches];
     return [...matches];

@@ -1,6 +1,6 @@
 // The pager and the picker, which take the keys from the prompt until they are closed.
 
-import { comparable } from "../input/completion.ts";
+import { foldCase } from "../../contract/text.ts";
 import { Draft } from "../input/draft.ts";
 import { type Key, letterOf } from "../input/keys.ts";
 import { clip, keyHints } from "../text/layout.ts";
@@ -69,7 +69,7 @@ export function picker(title: string, rows: readonly string[], close: (index?: n
       else if (key.name === "escape" || key.name === "ctrl+c") close();
       else if (key.name === "enter" && matches.length > 0) close(matches[marked]?.[0]);
       else if (filter.press(key)) {
-        matches = [...rows.entries()].filter(([, row]) => comparable(row).includes(comparable(filter.text)));
+        matches = [...rows.entries()].filter(([, row]) => foldCase(row).includes(foldCase(filter.text)));
         marked = 0;
       }
     },
