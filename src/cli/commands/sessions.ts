@@ -4,7 +4,6 @@ import { messageOf, UsageError } from "../../contract/errors.ts";
 import { warnVia } from "../../contract/event.ts";
 import { toJson } from "../../contract/json.ts";
 import { JournalReader } from "../../session/format.ts";
-import { settleInterruptedCommands } from "../../session/interrupted-commands.ts";
 import {
   chosenStored,
   deleteStored,
@@ -24,7 +23,7 @@ import { clockTime, formatCount } from "../../terminal/text/format.ts";
 import { rootOf } from "../../workspace/project.ts";
 import { complain, EXIT } from "../support/exit.ts";
 import type { Flags } from "../support/flags.ts";
-import { printWarning, report } from "../support/output.ts";
+import { print, printWarning, report } from "../support/output.ts";
 
 type SessionsFlags = Flags & { all?: boolean; olderThan?: number };
 type TraceFlags = Flags & { request?: number | "last"; call?: number; task?: number };
@@ -75,7 +74,7 @@ export function trace(id: string | undefined, flags: TraceFlags): void {
   if (!timeline) throw new UsageError(`There is no task ${flags.task}. \`parallel-agent trace\` shows their numbers.`);
   if (flags.request !== undefined) {
     const body = requestAsSent(new JournalReader(stored.journal), flags.request, task?.task.id);
-    process.stdout.write(`${toJson(body, process.stdout.isTTY ? 2 : undefined)}\n`);
+    print(toJson(body, process.stdout.isTTY ? 2 : undefined));
     return;
   }
   const traced = traceOf(stored.id, timeline);
@@ -94,6 +93,8 @@ export function traceInRepl({ session: { id, stored, history } }: AgentCore, whi
 
 export async function resumeInRepl(agent: AgentCore, id: string, { pick }: CommandScreen): Promise<string> {
   if (!agent.session.stored) throw new Error("With --no-save no conversation can be resumed.");
+  // The other commands of this file only read, and start faster without the code that changes files.
+  const { settleInterruptedCommands } = await import("../../session/interrupted-commands.ts");
   await settleInterruptedCommands(agent.status().root, warnVia(agent.events.emit));
   if (id) return resume(agent, id);
 
