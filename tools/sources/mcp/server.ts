@@ -3,12 +3,13 @@ import { didYouMean } from "../../../src/config/near-miss.ts";
 import { SERVER_KEYS, type ServerConfig } from "../../../src/config/server-schema.ts";
 import { withoutValues } from "../../../src/config/variables.ts";
 import { messageOf } from "../../../src/contract/errors.ts";
+import type { ToolContext } from "../../../src/contract/tool.ts";
 import { within } from "../../common/deadline.ts";
 import type { SourceContext, ToolSource, UserTool } from "../common/source.ts";
 import { TrustedCode } from "../common/trusted-code.ts";
 import type { Connection } from "./connection.ts";
 import { openEndpoint, protocolsOf, SessionExpiredError } from "./endpoint.ts";
-import { type CallServer, toolsOf } from "./tools.ts";
+import { type CallServer, type ServerCall, toolsOf } from "./tools.ts";
 
 /** A configured server, which starts in the background. If it dies, the next call starts it again. */
 export class McpServer implements ToolSource {
@@ -100,25 +101,24 @@ export class McpServer implements ToolSource {
     return this.#listing;
   }
 
-  readonly #send: CallServer = async (call, context) => {
-    for (let isRepeat = false; ; isRepeat = true) {
-      let connection = this.#connecting || this.#connection?.closeReason ? undefined : this.#connection;
-      if (!connection) {
-        await this.#code.confirm(context);
-        connection = await within(call.timeoutS * 1000, this.#connect(), context.signal);
-        if (!connection) throw new Error(`${this.name} did not come back within ${call.timeoutS} s.`);
-      }
-      try {
-        return await connection.call(call, context);
-      } catch (error) {
-        const isExpiry = error instanceof SessionExpiredError;
-        if (isExpiry && !isRepeat) continue;
-        const why = this.#explain(error, connection);
-        if (isExpiry || !connection.closeReason) throw new Error(`${this.name} failed the call: ${why}`);
-        throw new Error(
-          `${this.name} was lost during this call, which may have done part of its work: ${why}. The next call starts it again.`,
-        );
-      }
+  /** A call that an expired session has refused did nothing, so it is sent once more, in a new session. */
+  readonly #send = async (call: ServerCall, context: ToolContext, mayRepeat = true): ReturnType<CallServer> => {
+    let connection = this.#connecting || this.#connection?.closeReason ? undefined : this.#connection;
+    if (!connection) {
+      await this.#code.confirm(context);
+      connection = await within(call.timeoutS * 1000, this.#connect(), context.signal);
+      if (!connection) throw new Error(`${this.name} did not come back within ${call.timeoutS} s.`);
+    }
+    try {
+      return await connection.call(call, context);
+    } catch (error) {
+      const isExpiry = error instanceof SessionExpiredError;
+      if (isExpiry && mayRepeat) return this.#send(call, context, false);
+      const why = this.#explain(error, connection);
+      if (isExpiry || !connection.closeReason) throw new Error(`${this.name} failed the call: ${why}`);
+      throw new Error(
+        `${this.name} was lost during this call, which may have done part of its work: ${why}. The next call starts it again.`,
+      );
     }
   };
 

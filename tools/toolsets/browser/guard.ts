@@ -80,7 +80,9 @@ export class Guard {
       if (await asker.ask(origin, questionAbout(paused, isTab), isTab)) this.approvals.add(origin);
       else refused.add(origin);
     }
-    if (origin === BLANK ? !isTab : this.approvals.has(origin)) return this.#allow(paused);
+    // An address that is not from the web has no origin to approve. A frame may show one, but a tab may not go there.
+    const isAllowed = origin === BLANK ? !isTab : this.approvals.has(origin);
+    if (isAllowed) return this.#allow(paused);
     if (isTab) this.#news.report({ type: "navigation_refused" });
     else this.#news.note(`A frame from ${origin} was not loaded, because that origin is not approved.`);
     return this.#fail(paused);

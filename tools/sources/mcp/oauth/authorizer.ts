@@ -67,8 +67,10 @@ export class Authorizer {
     const hasExpired = signIn?.refreshToken && (signIn.expiresAt ?? Infinity) <= Date.now();
     const token = hasExpired ? await renew(signIn.accessToken) : signIn?.accessToken;
     let response = await send(token);
-    const renewed = response.status === 401 && token && !failure && (await renew(token));
-    if (renewed && !failure) response = await send(renewed, response);
+    if (response.status === 401 && token && !failure) {
+      const renewed = await renew(token);
+      if (renewed && !failure) response = await send(renewed, response);
+    }
     if (response.status === 403) this.refusal = undefined;
     const challenge = challengeOf(response);
     if (!challenge) return response;
