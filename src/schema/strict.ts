@@ -1,6 +1,6 @@
 import { fieldsOf, listOf } from "../contract/json.ts";
 import type { JsonSchema } from "../contract/tool.ts";
-import { propertiesOf, subschemasOf, targetOf } from "./subschemas.ts";
+import { propertiesOf, reachableSchemas, subschemasOf, targetOf } from "./subschemas.ts";
 
 /** Per request, summed over the output format and every strict tool. */
 const STRICT_LIMITS = { tools: 20, optional: 24, unions: 16 } as const;
@@ -90,9 +90,6 @@ export function limitsPassed(
   ].filter(({ count, limit }) => count > limit);
 }
 
-/** Whether following the references from `start` leads back to it. */
-function leadsBack(start: JsonSchema, root: JsonSchema): boolean {
-  const reached = new Set(subschemasOf(targetOf(start.$ref, root)));
-  for (const node of reached) for (const inner of subschemasOf(targetOf(node.$ref, root))) reached.add(inner);
-  return reached.has(start);
-}
+/** Whether following the references from `node` leads back to it. */
+const leadsBack = (node: JsonSchema, root: JsonSchema): boolean =>
+  reachableSchemas(fieldsOf(targetOf(node.$ref, root)), root).includes(node);

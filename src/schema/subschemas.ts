@@ -6,20 +6,15 @@ export const JSON_TYPES = ["string", "number", "integer", "boolean", "array", "o
 
 export const propertiesOf = ({ properties }: JsonSchema): Fields => fieldsOf(properties);
 
-const HOLDS_SCHEMAS = [
-  ...["items", "prefixItems", "additionalItems", "unevaluatedItems", "contains", "additionalProperties"],
-  ...["unevaluatedProperties", "propertyNames", "not", "if", "then", "else", "allOf", "anyOf", "oneOf"],
-];
-const NAMES_SCHEMAS = ["properties", "patternProperties", "dependentSchemas", "dependencies", "$defs", "definitions"];
-
 /** The values under a keyword that have to be schemas, each with the steps that lead to it. */
 export function schemasUnder(keyword: string, value: unknown): [schema: unknown, steps: (string | number)[]][] {
-  if (NAMES_SCHEMAS.includes(keyword)) {
+  const holds = KEYWORD_RULES.get(keyword)?.holds;
+  if (holds === "named schemas") {
     return Object.entries(fieldsOf(value))
       .filter(([, inner]) => keyword !== "dependencies" || !Array.isArray(inner))
       .map(([name, inner]) => [inner, [keyword, name]]);
   }
-  if (!HOLDS_SCHEMAS.includes(keyword)) return [];
+  if (!holds) return [];
   return Array.isArray(value) ? value.map((inner, index) => [inner, [keyword, index]]) : [[value, [keyword]]];
 }
 
@@ -30,9 +25,9 @@ export function subschemasOf(schema: unknown): JsonSchema[] {
   return [schema, ...inner.flatMap(([child]) => subschemasOf(child))];
 }
 
-/** Like `subschemasOf`, but it also follows a `$ref` into an extension keyword, such as OpenAPI's `components`. */
-export function reachableSchemas(root: JsonSchema): JsonSchema[] {
-  const found = new Set(subschemasOf(root));
+/** Like `subschemasOf`, but it also follows each `$ref`, even into an extension keyword such as OpenAPI's `components`. */
+export function reachableSchemas(start: JsonSchema, root = start): JsonSchema[] {
+  const found = new Set(subschemasOf(start));
   for (const node of found) {
     const target = targetOf(node.$ref, root);
     if (isRecord(target) && !found.has(target)) for (const inner of subschemasOf(target)) found.add(inner);
@@ -68,10 +63,12 @@ export function splitDependencies(node: JsonSchema): JsonSchema {
 }
 
 /** What the value of a keyword has to be. */
-export interface KeywordRule {
+interface KeywordRule {
   /** The requirement in words, to follow "must be". */
   readonly expected: string;
   readonly accepts: (value: unknown) => boolean;
+  /** Set if the value is a schema or a list of them, or an object whose values are schemas. */
+  readonly holds?: "schemas" | "named schemas";
 }
 
 export const isSchema = (value: unknown): boolean => isRecord(value) || typeof value === "boolean";
@@ -79,7 +76,7 @@ const isText = (value: unknown): boolean => typeof value === "string";
 const isNames = (value: unknown): boolean => Array.isArray(value) && value.every(isText);
 const isList = (value: unknown): boolean => Array.isArray(value) && value.length > 0;
 
-const GROUPS: readonly (readonly [keywords: string, expected: string, accepts: KeywordRule["accepts"]])[] = [
+const GROUPS: [keywords: string, expected: string, accepts: KeywordRule["accepts"], holds?: KeywordRule["holds"]][] = [
   [
     "type",
     `one of ${JSON_TYPES.map((type) => `"${type}"`).join(", ")}`,
@@ -96,26 +93,32 @@ const GROUPS: readonly (readonly [keywords: string, expected: string, accepts: K
     (value) => Number.isInteger(value) && Number(value) >= 0,
   ],
   ["uniqueItems", "true or false", (value) => typeof value === "boolean"],
-  ["properties patternProperties dependentSchemas $defs definitions", "an object of schemas", isRecord],
-  ["dependencies", "an object of schemas or lists of property names", isRecord],
+  [
+    "properties patternProperties dependentSchemas $defs definitions",
+    "an object of schemas",
+    isRecord,
+    "named schemas",
+  ],
+  ["dependencies", "an object of schemas or lists of property names", isRecord, "named schemas"],
   [
     "dependentRequired",
     "an object of lists of property names",
     (value) => isRecord(value) && Object.values(value).every(isNames),
   ],
-  ["allOf anyOf oneOf prefixItems", "a list of schemas", isList],
+  ["allOf anyOf oneOf prefixItems", "a list of schemas", isList, "schemas"],
   [
     "additionalProperties additionalItems unevaluatedProperties unevaluatedItems propertyNames contains not if then else",
     "a schema",
     isSchema,
+    "schemas",
   ],
-  ["items", "a schema", (value) => isSchema(value) || isList(value)],
+  ["items", "a schema", (value) => isSchema(value) || isList(value), "schemas"],
   ["const default", "a value", () => true],
 ];
 
 export const KEYWORD_RULES: ReadonlyMap<string, KeywordRule> = new Map(
-  GROUPS.flatMap(([keywords, expected, accepts]) =>
-    keywords.split(" ").map((keyword) => [keyword, { expected, accepts }] as const),
+  GROUPS.flatMap(([keywords, expected, accepts, holds]) =>
+    keywords.split(" ").map((keyword) => [keyword, { expected, accepts, holds }] as const),
   ),
 );
 
