@@ -25,22 +25,19 @@ export function readConfigText(path: string): string {
   }
 }
 
+export type KeyFault = { readonly path: readonly PropertyKey[]; readonly text: string };
+
 /** A YAML or JSON file whose syntax is right. */
 export interface YamlFile {
   readonly name: string;
+  /** What was parsed: the file without a fence around it or JSON's comments. */
+  readonly text: string;
   readonly document: Document;
   /** The file's name and the line that holds this key. */
   placeOf(path: readonly PropertyKey[]): string;
 }
 
-/**
- * Parses YAML, or JSON, against a schema. It throws a UsageError that gives `file`, the line and the key of each
- * fault, and the near miss for a key that a `z.strictObject` does not know. Load this file with `import()`.
- */
-export function parseYaml<T>(source: string, file: string, schema: z.ZodType<T>): T {
-  return checkYaml(readYaml(source, file), schema);
-}
-
+/** Parses YAML or JSON, and throws a UsageError for a fault in its syntax. Load this file with `import()`. */
 export function readYaml(source: string, file: string): YamlFile {
   const text = withoutJsonComments(withoutFence(source.replace(/\r\n?/g, "\n")));
   const lineCounter = new LineCounter();
@@ -55,19 +52,25 @@ export function readYaml(source: string, file: string): YamlFile {
   }
 
   keepWordsAsTyped(document);
-  return { name: file, document, placeOf: (path) => place(locate(document, path).offset) };
+  return { name: file, text, document, placeOf: (path) => place(locate(document, path).offset) };
 }
 
+/** Checks the file against a schema. Its error gives the near miss for a key that a `z.strictObject` does not know. */
 export function checkYaml<T>(file: YamlFile, schema: z.ZodType<T>): T {
   const { success, data, faults } = parseWithFaults(schema, valueIn(file));
   if (success) return data;
   if (faults.filter(({ issue }) => coerce(file.document, issue)).length > 0) return checkYaml(file, schema);
+  throw errorOf(file, faults);
+}
+
+/** The error that gives the line and the key of each fault, in the file's order. */
+export function errorOf(file: YamlFile, faults: readonly KeyFault[]): UsageError {
   const lines = faults
     .map((fault) => ({ ...fault, offset: locate(file.document, fault.path).offset }))
     .sort((a, b) => a.offset - b.offset)
     .map(({ path, text }) => [file.placeOf(path), keyOf(path), text].filter(Boolean).join(": "));
   const more = lines.length > MAX_FAULTS ? [`… and ${lines.length - MAX_FAULTS} more.`] : [];
-  throw new UsageError([...lines.slice(0, MAX_FAULTS), ...more].join("\n"));
+  return new UsageError([...lines.slice(0, MAX_FAULTS), ...more].join("\n"));
 }
 
 /** YAML reads JSON, but not its comments. In YAML itself, `//` is part of an address and must stay. */

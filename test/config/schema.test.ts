@@ -1,8 +1,8 @@
 import { expect, test } from "vitest";
 import { schemaFor } from "../../src/config/schema.ts";
-import { parseYaml } from "../../src/config/yaml.ts";
+import { checkYaml, readYaml } from "../../src/config/yaml.ts";
 
-const parse = (text, owner = "user") => parseYaml(text, "c.yaml", schemaFor(owner));
+const parse = (text, owner = "user") => checkYaml(readYaml(text, "c.yaml"), schemaFor(owner));
 const tool = (...lines) =>
   [
     "tools:",

@@ -4,8 +4,7 @@ import type { Prefix } from "../../contract/model.ts";
 import { keepStart } from "../../contract/text.ts";
 import { validatorFor } from "../../schema/validator.ts";
 import { mismatchIn } from "./matcher.ts";
-import { isCustom } from "./plan.ts";
-import type { CallPattern, Case } from "./suite.ts";
+import { type CallPattern, type Case, isCustom } from "./plan.ts";
 
 export interface JudgeContext extends Pick<Prefix, "tools"> {
   readonly root: string;
@@ -90,7 +89,4 @@ function asTyped(_: string, value: unknown): unknown {
   return Object.keys(rest).length === 0 ? typed : { equals: typed, ...rest };
 }
 
-function brief(value: unknown, replacer?: typeof asTyped): string {
-  const text = JSON.stringify(value, replacer);
-  return keepStart(text, 160);
-}
+const brief = (value: unknown, replacer?: typeof asTyped): string => keepStart(JSON.stringify(value, replacer), 160);

@@ -3,25 +3,6 @@ import * as z from "zod";
 import { messageOf } from "../../contract/errors.ts";
 import { fieldsOf, isRecord, partOf } from "../../contract/json.ts";
 
-/** A test of one argument. Every field that is given has to hold. */
-export interface Matcher {
-  equals?: unknown;
-  /** `equals` with each of its scalars as the text that was typed. */
-  raw?: unknown;
-  present?: boolean;
-  contains?: string;
-  matches?: string;
-  min?: number;
-  max?: number;
-  path?: string;
-  covers?: string[];
-  within?: string[];
-  includes?: Matcher[];
-  fields?: Record<string, Matcher>;
-  any_of?: Matcher[];
-  not?: Matcher;
-}
-
 const pattern = z.string().superRefine((text, context) => {
   try {
     new RegExp(text);
@@ -30,27 +11,51 @@ const pattern = z.string().superRefine((text, context) => {
   }
 });
 
+/** The tests that hold no further matcher. */
+const plainTests = z.strictObject({
+  equals: z.unknown().optional(),
+  present: z.boolean().optional(),
+  contains: z.string().optional(),
+  matches: pattern.optional(),
+  min: z.number().optional(),
+  max: z.number().optional(),
+  path: z.string().optional(),
+  covers: z.array(z.string()).optional(),
+  within: z.array(z.string()).optional(),
+});
+
+/** A test of one argument. Every field that is given has to hold. */
+export interface Matcher extends z.output<typeof plainTests> {
+  /** `equals` with each of its scalars as the text that was typed. */
+  raw?: unknown;
+  includes?: Matcher[];
+  fields?: Record<string, Matcher>;
+  any_of?: Matcher[];
+  not?: Matcher;
+}
+
 const nested: z.ZodType<Matcher> = z.lazy(() => matcherSchema);
 
 /** Any value other than an object is short for `{equals: value}`. */
 export const matcherSchema: z.ZodType<Matcher> = z.preprocess(
   (given) => (isRecord(given) ? given : { equals: given }),
-  z.strictObject({
-    equals: z.unknown().optional(),
-    present: z.boolean().optional(),
-    contains: z.string().optional(),
-    matches: pattern.optional(),
-    min: z.number().optional(),
-    max: z.number().optional(),
-    path: z.string().optional(),
-    covers: z.array(z.string()).optional(),
-    within: z.array(z.string()).optional(),
+  plainTests.extend({
     includes: z.array(nested).optional(),
     fields: z.record(z.string(), nested).optional(),
     any_of: z.array(nested).optional(),
     not: nested.optional(),
   }),
 );
+
+/** Gives each matcher its value as it was typed, because YAML turns `02134` and `1.10` into 2134 and 1.1. */
+export function attachRaw(matchers: Record<string, Matcher> | Matcher[], typed: unknown): void {
+  for (const [key, matcher] of Object.entries(matchers)) {
+    const raw = partOf(typed, key);
+    if (matcher.equals !== undefined) matcher.raw = isRecord(raw) ? raw.equals : raw;
+    if (matcher.not) attachRaw({ not: matcher.not }, raw);
+    for (const group of ["includes", "fields", "any_of"] as const) attachRaw(matcher[group] ?? [], partOf(raw, group));
+  }
+}
 
 /** `value` is undefined when the argument was left out. Relative paths start at `root`. */
 export function matches(matcher: Matcher, value: unknown, root: string): boolean {

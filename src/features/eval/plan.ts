@@ -1,18 +1,71 @@
 import type { Tool, ToolUnion } from "@anthropic-ai/sdk/resources/messages";
 import { parse } from "yaml";
-import type * as z from "zod";
+import * as z from "zod";
 import { didYouMean } from "../../config/near-miss.ts";
-import { parseYaml } from "../../config/yaml.ts";
+import { checkYaml, errorOf, type KeyFault, readYaml } from "../../config/yaml.ts";
 import { messageOf } from "../../contract/errors.ts";
 import { checkFileDepth, isRecord, partOf } from "../../contract/json.ts";
 import type { Prefix } from "../../contract/model.ts";
-import { withoutFence } from "../../contract/parse-json.ts";
 import { schemaFaults } from "../../schema/faults.ts";
 import { validatorFor } from "../../schema/validator.ts";
-import type { Matcher } from "./matcher.ts";
-import { type Case, type Suite, suiteSchema } from "./suite.ts";
+import { attachRaw, matcherSchema } from "./matcher.ts";
 
 const BASELINE = "baseline";
+
+const words = z.string().refine((text) => text.trim() !== "", "is empty.");
+
+/** Accepts a single string in place of a list of one item. */
+const oneOrMore = <Item extends z.ZodType>(item: Item) =>
+  z.preprocess((given) => (typeof given === "string" ? [given] : given), z.array(item));
+
+const tool = z.looseObject({
+  name: z.string().regex(/^[\w-]{1,64}$/, "takes up to 64 ASCII letters, digits, _ and -."),
+  description: z.string().optional(),
+  input_schema: z.looseObject({ type: z.literal("object"), properties: z.record(z.string(), z.unknown()).optional() }),
+});
+
+const callPattern = z.preprocess(
+  (given) => (typeof given === "string" ? { tool: given } : given),
+  z.strictObject({ tool: words, input: z.record(z.string(), matcherSchema).default({}) }),
+);
+
+const testCase = z
+  .strictObject({
+    name: words.optional(),
+    prompt: words,
+    tags: oneOrMore(words).default([]),
+    expect: oneOrMore(callPattern).optional(),
+    forbid: oneOrMore(callPattern).default([]),
+    only: z.boolean().default(false),
+    ordered: z.boolean().default(false),
+  })
+  .refine(
+    ({ expect, forbid }) => expect || forbid.length > 0,
+    "needs `expect` or `forbid`. `expect: []` means no call.",
+  )
+  .transform((given) => ({ ...given, name: given.name ?? given.prompt.trim() }));
+
+const variant = z.strictObject({
+  system: z.string().optional(),
+  add_system: z.string().optional(),
+  descriptions: z.record(z.string(), z.string()).default({}),
+});
+
+const suiteSchema = z.strictObject({
+  version: z.literal(1).optional(),
+  about: z.string().optional(),
+  from: words.optional(),
+  keep: oneOrMore(words).optional(),
+  system: z.string().optional(),
+  tools: z.array(tool).default([]),
+  repeats: z.int().min(1, "must be 1 or more.").max(1000, "must be 1000 at most.").default(5),
+  cases: z.array(testCase).min(1, "needs at least one case."),
+  variants: z.record(z.string(), variant).default({}),
+});
+
+type Suite = z.output<typeof suiteSchema>;
+export type Case = Suite["cases"][number];
+export type CallPattern = Case["forbid"][number];
 
 /** The prompt and tools that a suite's `from` names, and the folder that the model takes for its workspace. */
 export interface SuiteBase extends Prefix {
@@ -33,28 +86,26 @@ export interface EvalPlan {
 
 /** Reads a suite. Every fault, a name that no tool has included, is thrown with its line. */
 export async function planEval(
-  saved: string,
-  file: string,
+  text: string,
+  name: string,
   open: (from: string) => Promise<SuiteBase>,
 ): Promise<EvalPlan> {
-  const text = withoutFence(saved);
-  checkFileDepth(text, file);
-  const { from, keep, tools: inline } = parseYaml(text, file, suiteSchema);
+  checkFileDepth(text, name);
+  const file = readYaml(text, name);
+  const suite = checkYaml(file, suiteSchema);
+  const { about, from, keep, repeats, cases } = suite;
   const source = from === undefined ? { system: "", tools: [], root: "/" } : await open(from);
   const isNamed = (tool: ToolUnion, names: string[]): boolean => "name" in tool && names.includes(tool.name);
-  const replaced = inline.map(({ name }) => name);
+  const replaced = suite.tools.map(({ name }) => name);
   const kept = source.tools.filter((tool) => !isNamed(tool, replaced) && (!keep || isNamed(tool, keep)));
-  const tools = [...kept, ...inline];
-  const suite = parseYaml(
-    text,
-    file,
-    suiteSchema.superRefine((given, context) => {
-      checkKept(given, source.tools, context);
-      checkNames(given, tools.filter(isCustom), context);
-      checkToolSchemas(tools.filter(isCustom), inline, context);
-    }),
-  );
-  attachRawScalars(suite.cases, text);
+  const tools = [...kept, ...suite.tools];
+  const custom = tools.filter(isCustom);
+  const faults = [...keepFaults(suite, source.tools), ...nameFaults(suite, custom), ...toolFaults(suite, custom)];
+  if (faults.length > 0) throw errorOf(file, faults);
+
+  // The failsafe schema reads every scalar as the text that was typed.
+  const typed: unknown = parse(file.text, { schema: "failsafe", merge: true, logLevel: "error" });
+  for (const [{ input }, path] of patternsIn(suite)) attachRaw(input, [...path, "input"].reduce(partOf, typed));
 
   const changed: Suite["variants"] = { [BASELINE]: { descriptions: {} }, ...suite.variants };
   const variants = Object.entries(changed).map(([name, { system, add_system, descriptions }]) => ({
@@ -62,7 +113,7 @@ export async function planEval(
     system: [system ?? suite.system ?? source.system, add_system].filter((text) => text?.trim()).join("\n\n"),
     tools: tools.map((tool) => (isCustom(tool) ? reworded(tool, descriptions) : tool)),
   }));
-  return { about: suite.about, root: source.root, repeats: suite.repeats, cases: suite.cases, variants };
+  return { about, root: source.root, repeats, cases, variants };
 }
 
 export const isCustom = (tool: ToolUnion): tool is Tool => "input_schema" in tool;
@@ -80,37 +131,48 @@ function reworded(tool: Tool, descriptions: Record<string, string>): Tool {
   return { ...tool, description: texts.get(tool.name) ?? tool.description, input_schema };
 }
 
-/** Checks the tool and argument names in a suite, because a misspelt one would silently match nothing. */
-function checkNames(suite: Suite, tools: readonly Tool[], context: z.RefinementCtx): void {
-  const fault = (message: string, path: PropertyKey[]): void => context.addIssue({ code: "custom", message, path });
-  if (tools.length === 0) {
-    fault("there are no tools. List them here, or name `from: agent` or a saved request.", ["tools"]);
-    return;
+/** Each call that a case expects or forbids, with its place in the suite. */
+function* patternsIn({ cases }: Suite): Generator<[CallPattern, (string | number)[]]> {
+  for (const [index, testCase] of cases.entries())
+    for (const list of ["expect", "forbid"] as const)
+      for (const [at, pattern] of (testCase[list] ?? []).entries()) yield [pattern, ["cases", index, list, at]];
+}
+
+/** Finds the names under `keep` that are not among the tools that `from` gives. */
+function* keepFaults({ keep = [] }: Suite, given: readonly ToolUnion[]): Generator<KeyFault> {
+  const names = given.flatMap((tool) => ("name" in tool ? tool.name : []));
+  for (const [index, name] of keep.entries()) {
+    if (names.includes(name)) continue;
+    yield { path: ["keep", index], text: `\`from\` gives no tool named ${name}.${didYouMean(name, names)}` };
   }
-  const argumentsOf = new Map(
-    tools.map(({ name, input_schema }) => [name, Object.keys(input_schema.properties ?? {})]),
-  );
+}
+
+/** Checks the tool and argument names in a suite, because a misspelt one would silently match nothing. */
+function nameFaults(suite: Suite, tools: readonly Tool[]): KeyFault[] {
+  if (tools.length === 0)
+    return [{ path: ["tools"], text: "there are no tools. List them here, or name `from: agent` or a saved request." }];
+  const faults: KeyFault[] = [];
+  const argumentsOf = new Map(tools.map((tool) => [tool.name, Object.keys(tool.input_schema.properties ?? {})]));
   const checkTool = (tool: string, path: PropertyKey[]): void => {
-    if (!argumentsOf.has(tool))
-      fault(`there is no tool named ${tool}.${didYouMean(tool, [...argumentsOf.keys()])}`, path);
+    if (argumentsOf.has(tool)) return;
+    faults.push({ path, text: `there is no tool named ${tool}.${didYouMean(tool, [...argumentsOf.keys()])}` });
   };
   const checkArgument = (tool: string, name: string, path: PropertyKey[]): void => {
     const known = argumentsOf.get(tool);
-    if (known && !known.includes(name)) fault(`${tool} has no argument ${name}.${didYouMean(name, known)}`, path);
+    if (!known || known.includes(name)) return;
+    faults.push({ path, text: `${tool} has no argument ${name}.${didYouMean(name, known)}` });
   };
 
   const seen = new Set<string>();
-  for (const [index, testCase] of suite.cases.entries()) {
-    if (seen.has(testCase.name)) fault("an earlier case has the same name or prompt.", ["cases", index]);
-    seen.add(testCase.name);
-    for (const list of ["expect", "forbid"] as const) {
-      for (const [at, { tool, input }] of (testCase[list] ?? []).entries()) {
-        checkTool(tool, ["cases", index, list, at]);
-        // A schema that lists no property takes any.
-        if (!argumentsOf.get(tool)?.length) continue;
-        for (const name of Object.keys(input)) checkArgument(tool, name, ["cases", index, list, at, "input", name]);
-      }
-    }
+  for (const [index, { name }] of suite.cases.entries()) {
+    if (seen.has(name)) faults.push({ path: ["cases", index], text: "an earlier case has the same name or prompt." });
+    seen.add(name);
+  }
+  for (const [{ tool, input }, path] of patternsIn(suite)) {
+    checkTool(tool, path);
+    // A schema that lists no property takes any.
+    if (!argumentsOf.get(tool)?.length) continue;
+    for (const name of Object.keys(input)) checkArgument(tool, name, [...path, "input", name]);
   }
   for (const [variant, { descriptions }] of Object.entries(suite.variants)) {
     for (const key of Object.keys(descriptions)) {
@@ -119,51 +181,23 @@ function checkNames(suite: Suite, tools: readonly Tool[], context: z.RefinementC
       if (name !== undefined) checkArgument(tool, name, ["variants", variant, "descriptions", key]);
     }
   }
-}
-
-/** Checks that each name under `keep` is one of the tools that `from` gives. */
-function checkKept({ keep = [] }: Suite, given: readonly ToolUnion[], context: z.RefinementCtx): void {
-  const names = given.flatMap((tool) => ("name" in tool ? tool.name : []));
-  for (const [index, name] of keep.entries()) {
-    const message = `\`from\` gives no tool named ${name}.${didYouMean(name, names)}`;
-    if (!names.includes(name)) context.addIssue({ code: "custom", message, path: ["keep", index] });
-  }
-}
-
-/** Gives each matcher its value as it was typed, because YAML turns `02134` and `1.10` into 2134 and 1.1. */
-function attachRawScalars(cases: readonly Case[], text: string): void {
-  const suite: unknown = parse(text.replace(/\r\n?/g, "\n"), { schema: "failsafe", merge: true, logLevel: "error" });
-  for (const [index, testCase] of cases.entries())
-    for (const list of ["expect", "forbid"] as const)
-      for (const [at, { input }] of (testCase[list] ?? []).entries())
-        attachAll(input, ["cases", index, list, at, "input"].reduce(partOf, suite));
-}
-
-function attachAll(matchers: Record<string, Matcher> | Matcher[], raw: unknown): void {
-  for (const [key, matcher] of Object.entries(matchers)) attach(matcher, partOf(raw, key));
-}
-
-function attach(matcher: Matcher, raw: unknown): void {
-  if (matcher.equals !== undefined) matcher.raw = isRecord(raw) ? raw.equals : raw;
-  if (matcher.not) attach(matcher.not, partOf(raw, "not"));
-  for (const key of ["includes", "fields", "any_of"] as const) attachAll(matcher[key] ?? [], partOf(raw, key));
+  return faults;
 }
 
 /** A schema that is misspelt or cannot be used would let every input count as right. */
-function checkToolSchemas(tools: readonly Tool[], own: readonly Pick<Tool, "name">[], context: z.RefinementCtx): void {
+function* toolFaults(suite: Suite, tools: readonly Tool[]): Generator<KeyFault> {
   for (const { name, input_schema } of tools) {
-    const index = own.findIndex((tool) => tool.name === name);
+    const index = suite.tools.findIndex((tool) => tool.name === name);
     const place = index < 0 ? ["from"] : ["tools", index, "input_schema"];
     try {
       validatorFor(input_schema);
     } catch (error) {
-      const message = `the schema of ${name} cannot be used: ${messageOf(error)}.`;
-      context.addIssue({ code: "custom", path: place, message });
+      yield { path: place, text: `the schema of ${name} cannot be used: ${messageOf(error)}.` };
       continue;
     }
     // A tool that comes from elsewhere is judged as it is, because the suite's author may be unable to change it.
     if (index < 0) continue;
     for (const { path, why, kind } of schemaFaults(input_schema))
-      if (kind === "misspelt") context.addIssue({ code: "custom", path: [...place, ...path], message: why });
+      if (kind === "misspelt") yield { path: [...place, ...path], text: why };
   }
 }

@@ -12,8 +12,7 @@ import {
 import { addUsage, NO_USAGE, type Usage } from "../../contract/usage.ts";
 import { AccessError } from "../../model/failures.ts";
 import { type JudgeContext, judge } from "./judge.ts";
-import type { EvalPlan, Variant } from "./plan.ts";
-import type { Case } from "./suite.ts";
+import type { Case, EvalPlan, Variant } from "./plan.ts";
 
 const MAX_ERRORS_IN_A_ROW = 8;
 

@@ -116,3 +116,13 @@ cases: [{ prompt: a, expect: ${pattern} }, { prompt: b, forbid: ${pattern} }]`);
   const isRight = (it, v) => !judge(it, [{ name: "f", input: { v } }], { ...context, tools: variants[0].tools });
   expect(cases.flatMap((it) => [isRight(it, same), isRight(it, other)])).toEqual([true, false, false, true]);
 });
+
+test("a suite in JSON may have comments", async () => {
+  const { cases } = await plan(`// One case.
+{
+  "from": "x",
+  // The version: as it is typed.
+  "cases": [{ "prompt": "p", "expect": [{ "tool": "read_file", "input": { "path": 1.10 } }] }]
+}`);
+  expect(["1.10", "1.1"].map((path) => !judge(cases[0], [read(path)], context))).toEqual([true, false]);
+});
