@@ -2,7 +2,7 @@ import { readFileSync, statSync } from "node:fs";
 import { type Document, isAlias, isMap, isNode, isScalar, isSeq, LineCounter, parseDocument, visit } from "yaml";
 import type * as z from "zod";
 import { messageOf, tryParseJson, UsageError } from "../contract/errors.ts";
-import { withoutComments, withoutFence } from "../contract/parse-json.ts";
+import { unwrapped, withoutComments } from "../contract/parse-json.ts";
 import { keyOf, parseWithFaults } from "./faults.ts";
 
 const MAX_BYTES = 2 ** 20;
@@ -39,7 +39,7 @@ export interface YamlFile {
 
 /** Parses YAML or JSON, and throws a UsageError for a fault in its syntax. Load this file with `import()`. */
 export function readYaml(source: string, file: string): YamlFile {
-  const text = withoutJsonComments(withoutFence(source.replace(/\r\n?/g, "\n")));
+  const text = withoutJsonComments(unwrapped(source));
   const lineCounter = new LineCounter();
   const document = parseDocument(text, { lineCounter, prettyErrors: false, merge: true, logLevel: "error" });
   const place = (offset: number): string => `${file}:${lineCounter.linePos(offset).line}`;

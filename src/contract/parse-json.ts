@@ -66,9 +66,10 @@ function faultAt(text: string): number {
 // Text that was copied from a chat or a page of documentation brings wrapping with it. These functions blank that
 // wrapping out, and leave every other character on its line so that errors still name the right one.
 
-/** Removes a Markdown code fence that encloses the whole text. */
-export function withoutFence(text: string): string {
-  const opening = /^(\s*)(`{3,}|~{3,})[\w +-]*(?=\r?\n)/.exec(text);
+/** Ends each line with `\n`, and removes a Markdown code fence that encloses the whole text. */
+export function unwrapped(saved: string): string {
+  const text = saved.replace(/\r\n?/g, "\n");
+  const opening = /^(\s*)(`{3,}|~{3,})[\w +-]*(?=\n)/.exec(text);
   if (!opening) return text;
   const [whole, above = "", fence] = opening;
   const body = text.slice(whole.length).trimEnd();

@@ -2,7 +2,7 @@ import { isMap, isNode, LineCounter, parseDocument, type YAMLError } from "yaml"
 import type { UserSchema } from "../../agent/options.ts";
 import { messageOf, UsageError } from "../../contract/errors.ts";
 import { checkFileDepth, MAX_FILE_DEPTH } from "../../contract/json.ts";
-import { withoutComments, withoutFence } from "../../contract/parse-json.ts";
+import { unwrapped, withoutComments } from "../../contract/parse-json.ts";
 import type { JsonSchema } from "../../contract/tool.ts";
 import { schemaFault } from "../../schema/faults.ts";
 import { upgradeInPlace } from "../../schema/normalize.ts";
@@ -15,7 +15,7 @@ const MAX_SCHEMA_MB = 1;
 export async function readSchema(path: string): Promise<UserSchema> {
   const lineCounter = new LineCounter();
   if (path.trimStart().startsWith("{")) throw new UsageError("--schema takes a file, not the schema itself.");
-  const saved = withoutFence((await readInput(path, MAX_SCHEMA_MB)).replace(/\r\n?/g, "\n"));
+  const saved = unwrapped(await readInput(path, MAX_SCHEMA_MB));
   const refuse = (offset: number, why: string): UsageError =>
     new UsageError(`${path}, line ${lineCounter.linePos(offset).line}: ${why}`);
   // JSON is YAML too, and this parser knows where everything is. Under its JSON schema a bare word is an error.

@@ -1,6 +1,6 @@
 import { UsageError } from "../../contract/errors.ts";
 import { type Fields, fieldsOf, isRecord, listOf, quoteLongIntegers, toJson } from "../../contract/json.ts";
-import { parseJson, withoutFence } from "../../contract/parse-json.ts";
+import { parseJson, unwrapped } from "../../contract/parse-json.ts";
 import { callsPerReply } from "../../terminal/text/format.ts";
 import { inputName, readInput } from "../../workspace/input.ts";
 import { type Audit, type AuditOptions, audit } from "./audit.ts";
@@ -57,7 +57,7 @@ const WANTED = "Give a list of messages, a request body that has `messages`, or 
 /** Reads a `messages` array, a request body or JSON Lines of messages. Throws on anything else, naming the cause. */
 export function readSaved(text: string, name: string): SavedHistory {
   if (!text.trim()) throw new UsageError(`${name} is empty. ${WANTED}`);
-  const values = valuesIn(withoutFence(text), name);
+  const values = valuesIn(unwrapped(text), name);
   const [first] = values;
   const isHistory = (value: unknown): boolean => Array.isArray(value) || "messages" in fieldsOf(value);
   const items = values.length === 1 && Array.isArray(first) ? first : values;
@@ -77,10 +77,10 @@ function valuesIn(text: string, name: string): unknown[] {
     const shielded = quoteLongIntegers(json, MARK);
     return shielded === json ? value : JSON.parse(shielded);
   };
-  const lines = text.split(/\r\n?|\n/);
+  const lines = text.split("\n");
   const [first = "", second] = lines.filter((line) => line.trim());
   const isLines = /^\s*(\{.*\}|\[.*\])\s*$/s.test(first) && /^\s*[[{]/.test(second ?? "");
-  if (!isLines) return [parse(lines.join("\n"), 1)];
+  if (!isLines) return [parse(text, 1)];
   return lines.flatMap((line, index) => (line.trim() ? [parse(line, index + 1)] : []));
 }
 

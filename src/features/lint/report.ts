@@ -1,7 +1,7 @@
 import type { AgentOptions } from "../../agent/options.ts";
 import { UsageError } from "../../contract/errors.ts";
 import { type Fields, isRecord } from "../../contract/json.ts";
-import { parseJson, withoutComments, withoutFence } from "../../contract/parse-json.ts";
+import { parseJson, unwrapped, withoutComments } from "../../contract/parse-json.ts";
 import { matchesText } from "../../policy/rule.ts";
 import { formatCount } from "../../terminal/text/format.ts";
 import { visibleLine } from "../../terminal/text/visible.ts";
@@ -43,7 +43,7 @@ function linesOf({ level, rule, tools, message }: LintFinding, index: number, al
 /** Reads the tools in a list, one tool, a request body or an MCP listing, in Anthropic's, MCP's or OpenAI's format. */
 export function definitionsIn(text: string, file: string): LintedTool[] {
   if (!text.trim()) throw new UsageError(`${file} is empty.`);
-  const data = parseJson(withoutComments(withoutFence(text.replace(/\r\n?/g, "\n"))), file);
+  const data = parseJson(withoutComments(unwrapped(text)), file);
   const holder = isRecord(data) && isRecord(data.result) ? data.result : data;
   const entries = [isRecord(holder) && "tools" in holder ? holder.tools : holder].flat();
   const definitions = entries.flatMap((entry, index): LintedTool[] => {

@@ -1,7 +1,7 @@
 import { messageOf, UsageError } from "../../contract/errors.ts";
 import type { Warn } from "../../contract/event.ts";
 import { checkFileDepth } from "../../contract/json.ts";
-import { syntaxFault, withoutFence } from "../../contract/parse-json.ts";
+import { syntaxFault, unwrapped } from "../../contract/parse-json.ts";
 import { membersOf } from "../../schema/json-text.ts";
 import { formatCount } from "../../terminal/text/format.ts";
 import { inputName, readText } from "../../workspace/input.ts";
@@ -24,7 +24,7 @@ export async function readTable(
   const file = inputName(path);
   if (/\.(xls[xmb]?|ods|numbers)$/i.test(path))
     throw new UsageError(`${file} is a workbook. Save the sheet as "CSV UTF-8" and pass that file.`);
-  const text = withoutFence((await readText(path, { ...READ_OPTIONS, encoding })).replace(/\r\n?/g, "\n"));
+  const text = unwrapped(await readText(path, { ...READ_OPTIONS, encoding }));
   const table = parseTable(file, text, names, notify);
   if (table.records.length === 0) throw new UsageError(`${file} has no rows.`);
   for (const [index, column] of table.used.entries()) {
