@@ -43,7 +43,7 @@ export function lint(tools: readonly LintedTool[]): LintFinding[] {
   const repeated = new Set(names.filter((name, index) => names.indexOf(name) !== index));
   const excess = strictExcess(tools.filter(({ strict }) => strict).map(({ inputSchema }) => inputSchema));
   return [
-    ...tools.flatMap(findingsFor),
+    ...tools.flatMap((tool) => [...findingsFor(tool)]),
     ...[...repeated].map((name) => fault("name", [name], "More than one tool has this name. The API refuses that.")),
     ...(excess ? [fault("strict", [], `There are ${excess}. Turn strict off for some.`)] : []),
     ...namespaceFindings(tools),
@@ -51,60 +51,39 @@ export function lint(tools: readonly LintedTool[]): LintFinding[] {
   ];
 }
 
-const fault = (rule: LintFinding["rule"], tools: string[], message: string): LintFinding => ({
-  level: "fault",
-  rule,
-  tools,
-  message,
-});
+export function fault(rule: LintFinding["rule"], tools: string[], message: string): LintFinding {
+  return { level: "fault", rule, tools, message };
+}
 
-function findingsFor({ name, description, inputSchema, strict }: LintedTool): LintFinding[] {
-  const findings: LintFinding[] = [];
-  const check = (
-    rule: LintFinding["rule"],
-    isWrong: unknown,
-    message: string,
-    level: LintFinding["level"] = "fault",
-  ): void => {
-    if (isWrong) findings.push({ level, rule, tools: [name], message });
-  };
-  const parameters = parametersIn(inputSchema, inputSchema, "", new Set());
+function* findingsFor({ name, description, inputSchema, strict }: LintedTool): Generator<LintFinding> {
+  const own = (rule: LintFinding["rule"], message: string): LintFinding => fault(rule, [name], message);
+  if (!TOOL_NAME.test(name)) yield own("name", `The name must match ${TOOL_NAME.source}.`);
+
   const sentences = sentenceCount(description);
+  const advice = "Write at least three: what it does, when to use it, and what it returns.";
+  if (sentences < MIN_SENTENCES)
+    yield own("sentences", `The description has ${formatCount(sentences, "sentence")}. ${advice}`);
+  if (!saysWhenNot(description))
+    yield own("when-not", 'The description does not say when not to use it. Add "Do not use it for …".');
+  const parameters = parametersIn(inputSchema, inputSchema, "", new Set());
   const bare = parameters.filter(({ text }) => !text.trim()).map(({ path }) => path);
-  const shouts = shoutsIn([description, ...parameters.map(({ text }) => text)].join("\n"));
-  const misnamed = Object.keys(propertiesOf(inputSchema)).filter((key) => !INPUT_NAME.test(key));
-  const union = ["anyOf", "oneOf", "allOf"].find((keyword) => keyword in inputSchema);
-  const obstacles = strictFaults(inputSchema).join(", ");
+  if (bare.length > 0) yield own("parameters", `These parameters have no description: ${bare.join(", ")}.`);
+  const shouts = shoutsIn([description, ...parameters.map(({ text }) => text)].join("\n")).join(", ");
+  if (shouts)
+    yield own("shouting", `Shouting (${shouts}) makes a model overuse a tool. Say it plainly, with the reason.`);
 
-  check("name", !TOOL_NAME.test(name), `The name must match ${TOOL_NAME.source}.`);
-  check(
-    "sentences",
-    sentences < MIN_SENTENCES,
-    `The description has ${formatCount(sentences, "sentence")}. Write at least three: what it does, when to use it, and what it returns.`,
-  );
-  check(
-    "when-not",
-    !saysWhenNot(description),
-    'The description does not say when not to use it. Add "Do not use it for …".',
-  );
-  check("parameters", bare.length, `These parameters have no description: ${bare.join(", ")}.`);
-  check(
-    "shouting",
-    shouts.length,
-    `Shouting (${shouts.join(", ")}) makes a model overuse a tool. Say it plainly, with the reason.`,
-  );
-  check("schema", inputSchema.type !== "object", 'The input schema must have type "object".');
+  if (inputSchema.type !== "object") yield own("schema", 'The input schema must have type "object".');
   for (const kind of ["invalid", "misspelt"] as const)
-    for (const part of describeFaults(inputSchema, kind)) check("schema", true, part);
-  check("schema", union, `The API refuses ${union} at the top of an input schema.`);
-  check("schema", misnamed.length, `These parameter names must match ${INPUT_NAME.source}: ${misnamed.join(", ")}.`);
-  check(
-    "strict",
-    obstacles,
-    `${strict ? "Strict mode refuses" : "It cannot be made strict, because of"} ${obstacles}.`,
-    strict ? "fault" : "note",
-  );
-  return findings;
+    for (const text of describeFaults(inputSchema, kind)) yield own("schema", text);
+  const union = ["anyOf", "oneOf", "allOf"].find((keyword) => keyword in inputSchema);
+  if (union) yield own("schema", `The API refuses ${union} at the top of an input schema.`);
+  const misnamed = Object.keys(propertiesOf(inputSchema)).filter((key) => !INPUT_NAME.test(key));
+  if (misnamed.length > 0)
+    yield own("schema", `These parameter names must match ${INPUT_NAME.source}: ${misnamed.join(", ")}.`);
+
+  const obstacles = strictFaults(inputSchema).join(", ");
+  if (obstacles && strict) yield own("strict", `Strict mode refuses ${obstacles}.`);
+  else if (obstacles) yield { ...own("strict", `It cannot be made strict, because of ${obstacles}.`), level: "note" };
 }
 
 /**
@@ -133,17 +112,16 @@ function parametersIn(
 
 // Judgements of a description's wording, in English and Korean.
 
+const anyOf = (flags: string, patterns: readonly RegExp[]): RegExp =>
+  new RegExp(patterns.map(({ source }) => source).join("|"), flags);
+
 const ABBREVIATION = /\b(e\.g|i\.e|vs|approx|incl|cf)\.|\betc\.(?=\s*[a-z,)])|^\s*\d+\.(?=\s)/gm;
-const SENTENCE_END = new RegExp(
-  [
-    /[.!?]+["'”)]*(?=\s|$)|[。！？]/,
-    // Korean is often written with no space after a full stop, or with no full stop at all.
-    /(?<=[가-힣])[.!?]+|(?<=니다|세요|시오|[한된는있없]다)(?=\s)/,
-    /\n\s*\n|\n\s*[-*•]\s/,
-  ]
-    .map(({ source }) => source)
-    .join("|"),
-);
+const SENTENCE_END = anyOf("", [
+  /[.!?]+["'”)]*(?=\s|$)|[。！？]/,
+  // Korean is often written with no space after a full stop, or with no full stop at all.
+  /(?<=[가-힣])[.!?]+|(?<=니다|세요|시오|[한된는있없]다)(?=\s)/,
+  /\n\s*\n|\n\s*[-*•]\s/,
+]);
 
 export function sentenceCount(text: string): number {
   const pieces = text.normalize("NFC").replace(ABBREVIATION, "").split(SENTENCE_END);
@@ -165,19 +143,14 @@ export function saysWhenNot(text: string): boolean {
   return WHEN_NOT.some((pattern) => pattern.test(line));
 }
 
-const SHOUT = new RegExp(
-  [
-    /\b(MUST|NEVER|ALWAYS|IMPORTANT|MANDATORY|URGENT|REQUIRED|ABSOLUTELY|IMMEDIATELY|ONLY|DO NOT|DON'T|USE THIS)\b/,
-    // These two are also the names of log levels.
-    /(?<=^|[.\n*]\s*)(CRITICAL|WARNING)(?=[:!])/,
-    /!{2,}|[⚠🚨❗‼]/u,
-    // 절대 is also the "absolute" of a path or a value.
-    /무조건|절대로|절대(?! ?(경로|값|주소|좌표|위치|시간|시각|오차|온도|참조|적|[A-Z]))|\[(중요|필수|경고)\]|(중요|필수|경고)!|\*\*(반드시|중요)|반드시(?=[^.\n]*!)/,
-  ]
-    .map(({ source }) => source)
-    .join("|"),
-  "gu",
-);
+const SHOUT = anyOf("gu", [
+  /\b(MUST|NEVER|ALWAYS|IMPORTANT|MANDATORY|URGENT|REQUIRED|ABSOLUTELY|IMMEDIATELY|ONLY|DO NOT|DON'T|USE THIS)\b/,
+  // These two are also the names of log levels.
+  /(?<=^|[.\n*]\s*)(CRITICAL|WARNING)(?=[:!])/,
+  /!{2,}|[⚠🚨❗‼]/u,
+  // 절대 is also the "absolute" of a path or a value.
+  /무조건|절대로|절대(?! ?(경로|값|주소|좌표|위치|시간|시각|오차|온도|참조|적|[A-Z]))|\[(중요|필수|경고)\]|(중요|필수|경고)!|\*\*(반드시|중요)|반드시(?=[^.\n]*!)/,
+]);
 
 export const shoutsIn = (text: string): string[] => [...new Set(text.normalize("NFC").match(SHOUT))];
 
@@ -211,7 +184,7 @@ function namespaceFindings(tools: readonly LintedTool[]): LintFinding[] {
   });
   if (names.length < LARGE_SET || bare.length < LARGE_SET / 2) return [];
   const message = `${bare.length} of ${names.length} tools have no namespace. Start each name with its service, as in github_list_prs.`;
-  return [{ level: "fault", rule: "namespace", tools: bare, message }];
+  return [fault("namespace", bare, message)];
 }
 
 /**
@@ -227,15 +200,11 @@ function duplicateFindings(tools: readonly LintedTool[]): LintFinding[] {
   const placed = new Set(families.flat());
   const rest = tools.filter((tool) => !placed.has(tool) && tool.description.trim());
   const sameInputs = groupBy(rest, ({ inputSchema }) => Object.keys(propertiesOf(inputSchema)).sort().join());
+  const message = "These are near-duplicates. Make them one tool with an `action` parameter.";
   return [...families, ...[...sameInputs.values()].flatMap(groupSimilar)]
     .map((group) => [...new Set(group.map(({ name }) => name))])
     .filter((names) => names.length > 1)
-    .map((names) => ({
-      level: "fault",
-      rule: "duplicate",
-      tools: names,
-      message: "These are near-duplicates. Make them one tool with an `action` parameter.",
-    }));
+    .map((names) => fault("duplicate", names, message));
 }
 
 /** Returns a key made of the name's subject and whether its verb reads, or "" if the name lacks either. */

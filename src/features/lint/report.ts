@@ -7,7 +7,7 @@ import { formatCount } from "../../terminal/text/format.ts";
 import { visibleLine } from "../../terminal/text/visible.ts";
 import { readInput } from "../../workspace/input.ts";
 import { toolsOnOffer } from "../tool-list/tool-list.ts";
-import { type LintedTool, type LintFinding, lint } from "./lint.ts";
+import { fault, type LintedTool, type LintFinding, lint } from "./lint.ts";
 
 const MAX_FILE_MB = 64;
 
@@ -18,11 +18,11 @@ export async function lintTools(
 ): Promise<{ data: Fields & { faults: number }; text: string }> {
   // A tool that failed to load counts as a fault, because it could not be linted.
   const unloaded: LintFinding[] = [];
-  const warn = (message: string): void => void unloaded.push({ level: "fault", rule: "load", tools: [], message });
+  const warn = (message: string): void => void unloaded.push(fault("load", [], message));
   const offered = file === undefined ? (await toolsOnOffer(options, warn)).tools : [];
   for (const { name, whyCannotStart } of offered) {
     const message = whyCannotStart?.();
-    if (message) unloaded.push({ level: "fault", rule: "load", tools: [name], message });
+    if (message) unloaded.push(fault("load", [name], message));
   }
   const all = file === undefined ? offered : definitionsIn(await readInput(file, MAX_FILE_MB), file);
   const tools = all.filter(({ name }) => options.only?.some((pattern) => matchesText(pattern, name)) ?? true);
