@@ -9,10 +9,9 @@ import type { Tool } from "../../contract/tool.ts";
 import { addUsage, formatCost, NO_USAGE, promptTokens, type Usage } from "../../contract/usage.ts";
 import { Conversation } from "../../loop/conversation.ts";
 import { callsPerReply, formatCount } from "../../terminal/text/format.ts";
-import { visible } from "../../terminal/text/visible.ts";
+import { visible, visibleLines } from "../../terminal/text/visible.ts";
 import { audit } from "./audit.ts";
 import type { Finding } from "./rules/findings.ts";
-import { lines } from "./text.ts";
 
 /** Probes the model and its server. `data` is what `--output json` prints. */
 export async function checkServer(options: AgentOptions): Promise<{ data: Fields & { ok: boolean }; text: string }> {
@@ -235,10 +234,10 @@ function probeText(
   const isFit = verdicts.every(({ ok }) => ok);
   const isOnlySlow = verdicts.every(({ ok, name }) => ok || name === "parallel");
   return [
-    lines([`Asked ${target}: ${QUESTION}`, ...rounds]),
+    visibleLines([`Asked ${target}: ${QUESTION}`, ...rounds]),
     ...(exchange.answer ? [`Answer, from canned results:\n${visible(exchange.answer).replace(/^(?=.)/gm, "  ")}`] : []),
-    lines(verdicts.map(({ ok, detail }) => `${ok ? "✓" : "✗"} ${detail}`)),
-    lines([
+    visibleLines(verdicts.map(({ ok, detail }) => `${ok ? "✓" : "✗"} ${detail}`)),
+    visibleLines([
       `Average calls per reply: ${average?.toFixed(1) ?? "none"}. Cost: ${formatCost(exchange.usage.cost_usd)}.`,
       isFit
         ? "This model and server are fit to use."

@@ -1,5 +1,5 @@
 import { callsPerReply, formatCount } from "../../terminal/text/format.ts";
-import { visibleLine } from "../../terminal/text/visible.ts";
+import { visibleLines } from "../../terminal/text/visible.ts";
 import type { Audit } from "./audit.ts";
 import { type Finding, isFault } from "./rules/findings.ts";
 
@@ -9,7 +9,7 @@ export function auditText(audit: Audit, name: string, messages: number): string 
   const count = (level: Finding["level"]): string =>
     formatCount(findings.filter((it) => it.level === level).length, level);
   const fixable = findings.filter((it) => it.fixable).length;
-  return lines([
+  return visibleLines([
     `${name}: ${formatCount(messages, "message")}, ${formatCount(calls, "call")}${average ? `, ${average.toFixed(1)} calls per reply` : ""}`,
     ...findings.flatMap((finding) => ["", ...findingLines(finding)]),
     ...uncheckedLines(unchecked),
@@ -23,15 +23,13 @@ export function auditText(audit: Audit, name: string, messages: number): string 
 /** Describes what `--fix` repaired and what it left, for stderr. */
 export function repairText({ findings, unchecked }: Audit): string {
   const [made, left] = [findings.filter((it) => it.fixable), findings.filter((it) => !it.fixable)];
-  return lines([
+  return visibleLines([
     made.length > 0 ? `Made ${formatCount(made.length, "repair")}:` : "Made no repair.",
     ...made.map(({ place, problem }) => `  ${place}: ${problem}`),
     ...(left.length > 0 ? ["", "Left for you:", ...left.flatMap(findingLines)] : []),
     ...uncheckedLines(unchecked),
   ]);
 }
-
-export const lines = (texts: readonly string[]): string => texts.map(visibleLine).join("\n");
 
 const findingLines = ({ level, rule, place, problem, repair }: Finding): string[] => [
   `${place}: ${level} (${rule})`,

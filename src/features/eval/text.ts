@@ -1,7 +1,7 @@
 import { formatCost } from "../../contract/usage.ts";
 import { alignColumns } from "../../terminal/text/columns.ts";
 import { formatCount } from "../../terminal/text/format.ts";
-import { visibleLine } from "../../terminal/text/visible.ts";
+import { visibleLine, visibleLines } from "../../terminal/text/visible.ts";
 import type { EvalPlan } from "./plan.ts";
 import { type EvalRun, requestsIn } from "./run.ts";
 import type { Comparison, Estimate, EvalSummary, VariantSummary } from "./summary.ts";
@@ -39,7 +39,7 @@ export function summaryText(
   ];
   return sections
     .filter(({ length }) => length > 0)
-    .map((lines) => lines.map(visibleLine).join("\n"))
+    .map(visibleLines)
     .join("\n\n");
 }
 

@@ -4,7 +4,7 @@ import { type Fields, isRecord } from "../../contract/json.ts";
 import { parseJson, unwrapped, withoutComments } from "../../contract/parse-json.ts";
 import { matchesText } from "../../policy/rule.ts";
 import { formatCount } from "../../terminal/text/format.ts";
-import { visibleLine } from "../../terminal/text/visible.ts";
+import { visibleLines } from "../../terminal/text/visible.ts";
 import { readInput } from "../../workspace/input.ts";
 import { toolsOnOffer } from "../tool-list/tool-list.ts";
 import { fault, type LintedTool, type LintFinding, lint } from "./lint.ts";
@@ -32,7 +32,7 @@ export async function lintTools(
   const notes = findings.length - faults;
   const counts = `${faults === 0 ? "no faults" : formatCount(faults, "fault")}${notes > 0 ? `, ${formatCount(notes, "note")}` : ""}`;
   const lines = [...findings.flatMap(linesOf), `${formatCount(tools.length, "tool")}: ${counts}.`];
-  return { data: { tools: tools.length, faults, findings }, text: lines.map(visibleLine).join("\n") };
+  return { data: { tools: tools.length, faults, findings }, text: visibleLines(lines) };
 }
 
 function linesOf({ level, rule, tools, message }: LintFinding, index: number, all: readonly LintFinding[]): string[] {
