@@ -100,7 +100,7 @@ export class ScheduledCall {
     this.position = position;
     this.dispatcher = queue.dispatcher;
     this.#queue = queue;
-    this.declaration = this.#firstDeclaration();
+    this.declaration = declarationIn(admitted.runnable ?? admitted.call);
     this.identities = identitiesOf(this.dispatcher.root, this.footprint);
     this.locks = locksOf(this, this.dispatcher.strategy);
     this.entry = queue.order.join(this);
@@ -241,7 +241,7 @@ export class ScheduledCall {
   /** Only the queue calls this, because it has to be rebuilt if the locks change. */
   recheck(): boolean {
     if (this.hasStarted) return false;
-    const declaration = this.runnable?.redeclare?.() ?? this.#firstDeclaration();
+    const declaration = declarationIn(this.runnable?.redeclare?.() ?? this.runnable ?? this.call);
     const identities = identitiesOf(this.dispatcher.root, declaration.footprint);
     const hasMoved = [...identities].some(([path, { real, inode }]) => {
       const before = this.identities.get(path);
@@ -258,12 +258,6 @@ export class ScheduledCall {
     return true;
   }
 
-  #firstDeclaration(): CallDeclaration {
-    const { footprint = UNKNOWN } = this.call;
-    const { target, mentions, concern, folder, lacksOverlay, approvalKey } = this.runnable ?? {};
-    return { footprint, target, mentions, concern, folder, lacksOverlay, approvalKey };
-  }
-
   #awaitHooks(): void {
     this.hookAnswer = undefined;
     if (this.subjectOf("PreToolUse")) this.pendingHooks = deferred();
@@ -277,4 +271,10 @@ export class ScheduledCall {
   #announce(state: CallState): void {
     this.dispatcher.emit({ type: "call_state", id: this.call.id, state });
   }
+}
+
+/** Gives every declaration the same fields, so that two which say the same are equal. */
+function declarationIn(source: Partial<CallDeclaration>): CallDeclaration {
+  const { footprint = UNKNOWN, target, mentions, concern, folder, lacksOverlay, approvalKey } = source;
+  return { footprint, target, mentions, concern, folder, lacksOverlay, approvalKey };
 }

@@ -156,3 +156,17 @@ test("a call that already has its slot still waits for an earlier call whose pat
   slow.open();
   expect((await results)[3]).toBe("done");
 });
+
+test("a call that declares the same again does not rebuild the queue, which would take quadratic time", async () => {
+  let declarations = 0;
+  const footprint = { reads: [file("a")] };
+  const redeclare = () => {
+    declarations++;
+    return { footprint };
+  };
+  const prepare = (input) => ({ ...probe().prepare(input), redeclare });
+  const { run } = bench({ tools: [probe("probe", { prepare })] });
+  expect(await run(doing(footprint), doing(footprint))).toEqual(["ok", "ok"]);
+  // After a rebuild, a call is judged and declared once more.
+  expect(declarations).toBe(2);
+});
