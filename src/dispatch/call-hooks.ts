@@ -22,7 +22,11 @@ export async function runHooksBefore(
   const { call, entry, dispatcher } = scheduled;
   const { hooks, slots, tools } = dispatcher;
   const subject = scheduled.subjectOf("PreToolUse");
-  if (!hooks || !subject) return void scheduled.takeHookAnswer({ notes: [] });
+  if (!hooks || !subject) {
+    // The call has moved since it was matched, to a file for which there is no hook.
+    scheduled.takeHookAnswer({ notes: [] });
+    return undefined;
+  }
   // The slot keeps an `each` of 5,000 values from starting 5,000 guards at once.
   const release = await slots.take({ rank: entry.rank, tool: "PreToolUse hooks", signal });
   const { block, stop, permission, input, context } = await hooks.beforeCall(subject, signal);

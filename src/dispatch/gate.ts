@@ -4,7 +4,8 @@ import type { PolicyDecision } from "../policy/policy.ts";
 import { conflictKeys, isWriteKey } from "../schedule/locks.ts";
 import { Skips } from "../schedule/skips.ts";
 import type { Parent } from "./admit.ts";
-import { askAtNextGate, type Consent, consentFrom, type Denial, decide, namesOf, withoutAsking } from "./consent.ts";
+import { askAtNextGate } from "./ask.ts";
+import { type Consent, consentFrom, type Denial, decide, namesOf, withoutAsking } from "./consent.ts";
 import { type DryRun, dryRunner, isSameChange } from "./dry-run.ts";
 import type { CallQueue, ScheduledCall } from "./scheduled-call.ts";
 
@@ -143,14 +144,8 @@ export class Gate {
   }
 }
 
-function decisionOn({
-  admitted,
-  call,
-  declaration,
-  identities,
-  hookAnswer,
-  dispatcher,
-}: ScheduledCall): PolicyDecision {
+function decisionOn(scheduled: ScheduledCall): PolicyDecision {
+  const { admitted, call, declaration, identities, hookAnswer, dispatcher } = scheduled;
   if (!admitted.runnable) return { kind: "allow" };
   const { approval = admitted.tool.approval, supportsDryRun } = admitted.runnable;
   const [names, hook] = [namesOf(call), hookAnswer?.permission];
