@@ -59,7 +59,7 @@ export type CallState =
   /** `on` has calls of its own batch. If it is empty, the call waits for its reply, a slot or another conversation. */
   | { readonly status: "waiting"; readonly on: readonly CallId[] }
   | { readonly status: "asking" }
-  | { readonly status: "running"; readonly since: number }
+  | { readonly status: "running" }
   | Ending;
 
 export const success = (text: string): Result => ({ content: [{ type: "text", text }], isError: false });

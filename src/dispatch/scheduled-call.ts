@@ -221,7 +221,7 @@ export class ScheduledCall {
 
   beginRunning(since: number): void {
     this.#state = { status: "started", since };
-    this.#announce({ status: "running", since });
+    this.#announce({ status: "running" });
   }
 
   end(ending: Ending, output: ToolOutput = ending.result): void {

@@ -104,7 +104,7 @@ export class ServerCalls {
     journal.append({ type: "call", call });
     journal.append({ type: "intent", id });
     emit({ type: "call", call });
-    emit({ type: "call_state", id, state: { status: "running", since: now() } });
+    emit({ type: "call_state", id, state: { status: "running" } });
   }
 
   /** Ends the calls whose reply was cut or given up, since no result will come for them. */

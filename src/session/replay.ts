@@ -90,7 +90,7 @@ export class ReplayRecorder {
         return [{ type: "call", call: record.call }];
       case "intent":
         this.#startedAt.set(`${task}/${record.id}`, at);
-        return [{ type: "call_state", id: record.id, state: { status: "running", since: at } }];
+        return [{ type: "call_state", id: record.id, state: { status: "running" } }];
       case "change":
       case "changes": {
         const changes = changesIn(record).map((change) => readable(change, this.#undoFolder));

@@ -7,7 +7,7 @@ export const digestOf = (data: Buffer | string): string => sha256([data]).toStri
 export const shortDigest = (parts: Iterable<Buffer | string>): string => sha256(parts).toString("base64url", 0, 16);
 
 /** node:crypto is loaded only now, because a run that changes nothing can start without it. */
-export const newHash = (algorithm = "sha256"): Hash => process.getBuiltinModule("node:crypto").createHash(algorithm);
+export const newHash = (): Hash => process.getBuiltinModule("node:crypto").createHash("sha256");
 
 function sha256(parts: Iterable<Buffer | string>): Buffer {
   const hash = newHash();

@@ -202,9 +202,9 @@ export class Draft {
     return from - ([...graphemes(this.text.slice(Math.max(0, from - MAX_GRAPHEME_LENGTH), from))].at(-1)?.length ?? 0);
   }
 
-  #after(from = this.caret): number {
-    const [next = ""] = graphemes(this.text.slice(from, from + MAX_GRAPHEME_LENGTH));
-    return from + next.length;
+  #after(): number {
+    const [next = ""] = graphemes(this.text.slice(this.caret, this.caret + MAX_GRAPHEME_LENGTH));
+    return this.caret + next.length;
   }
 
   #lineStart(): number {

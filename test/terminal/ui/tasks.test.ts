@@ -21,13 +21,13 @@ function delegate(titles, { running = titles.map((_, index) => index), ...size }
   const inTask = (index, event) => emit({ type: "task_event", task: `t${index}`, event });
   emit({ type: "turn_start" });
   emit({ type: "call", call: call("d", "delegate", "tasks") });
-  emit({ type: "call_state", id: "d", state: { status: "running", since: 0 } });
+  emit({ type: "call_state", id: "d", state: { status: "running" } });
   for (const task of tasks) emit({ type: "task", task });
   for (const index of running) {
     inTask(index, { type: "turn_start" });
     inTask(index, { type: "spent", usage: { ...NO_USAGE, input_tokens: 1200, output_tokens: 100 } });
     inTask(index, { type: "call", call: call("same", "read_file", `f${index}.ts`) });
-    inTask(index, { type: "call_state", id: "same", state: { status: "running", since: 0 } });
+    inTask(index, { type: "call_state", id: "same", state: { status: "running" } });
   }
   const end = (index, ending) => emit({ type: "task_end", task: `t${index}`, ending: { changed: [], ...ending } });
   return { ...screen, tasks, inTask, end };
