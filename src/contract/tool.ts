@@ -242,7 +242,7 @@ export interface ToolContext extends FileAccess {
   /** A program has made the call. It needs the value whole, and without what is added for a model to read. */
   readonly wantsValue?: boolean;
   /** Runs code that calls the conversation's other tools. */
-  readonly runProgram?: (code: string) => Promise<ToolOutput>;
+  runProgram(code: string): Promise<ToolOutput>;
   /** Shows the latest line of a call that is still running. */
   progress(line: string): void;
   /**

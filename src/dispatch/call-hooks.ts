@@ -50,8 +50,7 @@ export async function runHooksBefore(
       return { status: "failed", result, ms: 0 };
     }
   }
-  const concern = `is held by a hook${permission?.reason ? `: ${permission.reason}` : ""}`;
-  scheduled.takeHookAnswer({ permission: permission && { ...permission, reason: concern }, notes }, rewritten);
+  scheduled.takeHookAnswer({ permission, notes }, rewritten);
   return undefined;
 }
 

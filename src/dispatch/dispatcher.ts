@@ -27,7 +27,7 @@ export interface Dispatcher {
   readonly outputPath: () => string;
   readonly emit: Emit;
   /** Runs a program's code. It is passed in, because a program is itself a user of the call runner. */
-  readonly runProgram?: (code: string, context: ToolContext, dispatcher: Dispatcher) => Promise<ToolOutput>;
+  readonly runProgram: (code: string, context: ToolContext, dispatcher: Dispatcher) => Promise<ToolOutput>;
   /** Set on the copy with which a program makes its calls. `known` is how the program, and not the model, saw files. */
   readonly program?: { readonly known: KnownFiles };
   readonly others: OtherConversations;

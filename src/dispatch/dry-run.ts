@@ -60,6 +60,7 @@ export function dryRunner(root: string, othersActions?: number): DryRunner {
       beginRead: unavailable,
       maySearch: unavailable,
       outputPath: unavailable,
+      runProgram: unavailable,
       progress: unavailable,
       confirm: unavailable,
       approvals: new Set(),

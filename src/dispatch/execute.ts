@@ -61,7 +61,7 @@ export async function execute(
       throw new Error("The model has no tool that could read a saved output.");
     },
     wantsValue: program !== undefined,
-    runProgram: runProgram && ((code) => runProgram(code, context, dispatcher)),
+    runProgram: (code) => runProgram(code, context, dispatcher),
     progress: (line) => {
       if (!scheduled.hasEnded) emit({ type: "call_progress", id: call.id, line });
     },

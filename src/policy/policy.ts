@@ -120,7 +120,8 @@ export class Policy {
       return { kind: "deny", by: "read-only", why };
     }
     const { hook } = subject;
-    if (hook?.decision === "ask") return { kind: "ask", concern: hook.reason ?? "is held by a hook", rules: [] };
+    if (hook?.decision === "ask")
+      return { kind: "ask", concern: `is held by a hook${hook.reason ? `: ${hook.reason}` : ""}`, rules: [] };
     const isRemembered = subject.approvalKey !== undefined && this.approvals.has(subject.approvalKey);
     if (this.#permissions.yes || isRemembered) return { kind: "allow" };
 

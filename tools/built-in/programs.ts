@@ -33,10 +33,7 @@ export const runProgramTool: Tool = builtInTool({
       onlySupervises: true,
     };
   },
-  run({ code }, { runProgram }) {
-    if (!runProgram) throw new Error("Programs cannot run here.");
-    return runProgram(code);
-  },
+  run: ({ code }, { runProgram }) => runProgram(code),
 });
 
 /** When the definitions of the user's tools are larger than this, some are left out of the request. */
@@ -70,7 +67,7 @@ export function toolsToLeaveOut(own: readonly Tool[]): Tool[] {
 export function findToolsTool(leftOut: readonly Tool[]): Tool {
   return builtInTool({
     name: "find_tools",
-    description: `Returns the definitions of further tools, which you can then call in run_program as tools.NAME(input), even for one call. Use it before you first call one of them. Do not use it for tools whose definitions you have. The servers and their tools:\n${namesWithin(leftOut)}`,
+    description: `Returns the definitions of further tools, which you can then call in run_program as tools.NAME(input), even for one call. Use it before you first call one of them. Do not use it for tools whose definitions you have. The servers and their tools:\n${namesByServer(leftOut)}`,
     input: { query: z.string().min(1).describe("Names of tools, or words for what they do, separated by spaces") },
     touches: "nothing",
     observesOnly: true,
@@ -87,7 +84,7 @@ export function findToolsTool(leftOut: readonly Tool[]): Tool {
 }
 
 /** Each server gets an equal share of the space, so that a huge one cannot hide another. */
-function namesWithin(tools: readonly Tool[]): string {
+function namesByServer(tools: readonly Tool[]): string {
   const lines = [...byServer(tools)].map(([server, own]) => {
     const names = own.map(({ name }) => name.replace(/^.*?__/, ""));
     return `${server} (${own.length}): ${names.join(", ")}`;
