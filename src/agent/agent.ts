@@ -176,7 +176,6 @@ async function assemble(settings: Settings, events: EventBus, first: Session): P
       agent.dispatcher.known.reload();
       const later = agent.jobs.running.filter(({ id }) => id > lastJob);
       await Promise.all(later.map(({ process }) => process.stop()));
-      events.emit({ type: "totals", totals: agent.session.history.totals });
       return { stoppedJobs: later.map(({ id }) => id) };
     },
 

@@ -1,5 +1,5 @@
 import type { RunTasks } from "../../tools/built-in/delegate.ts";
-import type { AgentEvent, TurnOutcome } from "../contract/event.ts";
+import type { AgentEvent, Emit, TurnOutcome } from "../contract/event.ts";
 import { type Journal, NO_JOURNAL } from "../contract/journal.ts";
 import { textIn } from "../contract/model.ts";
 import type { TaskEnding, TaskInfo, TaskReport } from "../contract/task.ts";
@@ -75,7 +75,7 @@ function taskSetup(task: TaskInfo, runtime: Runtime, parent: ConversationSetup, 
   const tools = runtime.registry.tools().filter(({ name, toolset }) => name !== "delegate" && !toolset);
   // The definition of a toolset has no name.
   const definitions = parent.history.prefix.tools.filter((tool) => "name" in tool && tool.name !== "delegate");
-  const emit = (event: AgentEvent): void => emitForTask(task, event, parent);
+  const emit = (event: AgentEvent): void => emitForTask(task, event, parent.dispatcher.emit);
   const dispatcher = newDispatcher({ ...parent.dispatcher, task, journal, emit, tools: () => tools });
   const { prefix, basis = { batching: "ordered", instructions: "", project: false } } = parent.history;
   const system = `${prefix.system}\n\n${TASK_INSTRUCTIONS}`;
@@ -91,11 +91,9 @@ function taskSetup(task: TaskInfo, runtime: Runtime, parent: ConversationSetup, 
 }
 
 /** What a task spends is also announced as its parent's spending, so that every total and cost limit counts it. */
-function emitForTask(task: TaskInfo, event: AgentEvent, { dispatcher: { emit }, history }: ConversationSetup): void {
+function emitForTask(task: TaskInfo, event: AgentEvent, emit: Emit): void {
   emit({ type: "task_event", task: task.id, event });
-  if (event.type !== "spent") return;
-  emit(event);
-  emit({ type: "totals", totals: history.totals });
+  if (event.type === "spent") emit(event);
 }
 
 /** A task writes into its parent's journal. It is never resumed, so what it knows of files is not saved. */

@@ -1,7 +1,7 @@
 import type { CallId, CallInfo, CallState } from "./call.ts";
 import type { ReadableChange } from "./changes.ts";
 import type { TaskEnding, TaskInfo } from "./task.ts";
-import type { Totals, Usage } from "./usage.ts";
+import type { Usage } from "./usage.ts";
 
 /** What happens in a conversation, in order. Listeners only watch. Every text is raw and untrusted. */
 export type AgentEvent =
@@ -32,9 +32,8 @@ export type AgentEvent =
   | { readonly type: "call_changes"; readonly id: CallId; readonly changes: readonly ReadableChange[] }
   /** Every client call of the reply has ended. A server call may still be running, and end in the next reply. */
   | { readonly type: "batch_end" }
-  /** What a request cost, be it a reply, a failed attempt or a summary. `totals` follows. */
+  /** What a request cost, be it a reply, a failed attempt or a summary. */
   | { readonly type: "spent"; readonly usage: Usage }
-  | { readonly type: "totals"; readonly totals: Totals }
   | { readonly type: "notice"; readonly level: "info" | "warning"; readonly text: string }
   /** A task is known. It waits until its own `turn_start`, and may end without ever starting. */
   | { readonly type: "task"; readonly task: TaskInfo }

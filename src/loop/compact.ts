@@ -83,7 +83,6 @@ export async function compact(turn: Turn, { isNeeded = false } = {}): Promise<bo
   turn.hooks?.noteCompaction();
   // The model has lost its results, so it has a reason to make the same calls again.
   tally.steps.idle = 0;
-  emit({ type: "totals", totals: history.totals });
   return true;
 }
 

@@ -82,7 +82,6 @@ export function accept(turn: Turn, reply: Reply, keep: Block[]): void {
 export function account({ history, emit }: Turn, reply: Omit<Extract<JournalRecord, { type: "reply" }>, "type">): void {
   history.record({ type: "reply", ...reply });
   emit({ type: "spent", usage: reply.usage });
-  emit({ type: "totals", totals: history.totals });
 }
 
 /** Reports the calls that the server runs, such as web searches, like any other. A result may come a reply later. */
