@@ -113,7 +113,7 @@ test("calls are chosen one by one, and a denial's reason reaches the model", asy
   }
   expect(terminal.cursor).toMatchObject({ text: "┃ Reason: 이름이 틀림", column: 21 });
   terminal.type("\r");
-  await terminal.until("3 of 3");
+  await terminal.until(/3 of 3[\s\S]*y approve/);
   terminal.type("y");
   expect((await request(1)).results[1].text).toMatch(/denied.*이름이 틀림/);
   expect(["a", "b", "c"].filter(has)).toEqual(["a", "c"]);

@@ -90,9 +90,12 @@ export class GateController implements Approver {
   }
 
   #filterKeys(gate: Gate, keys: readonly Key[]): readonly Key[] {
-    // Keys that arrive behind the end of a reason have passed no guard, so they must not answer the next call.
-    if (gate.reason)
-      return keys.filter((key) => !gate.answers && !gate.navigate(key) && !(gate.reason && gate.press(key)));
+    if (gate.reason) {
+      // A reason is typing like any other, so no key that follows its end, in this read or the next, can be an answer.
+      this.noteTyping();
+      const joinsReason = (key: Key): boolean => gate.reason !== undefined && gate.press(key);
+      return keys.filter((key) => !gate.answers && !gate.navigate(key) && !joinsReason(key));
+    }
     const text = loneText(keys);
     return text !== undefined && this.#tryAnswer(gate, text) ? [] : keys.filter((key) => !gate.navigate(key));
   }

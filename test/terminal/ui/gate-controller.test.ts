@@ -157,3 +157,15 @@ test("text that arrives with the Enter that ends a reason does not answer the ne
   expect(await text()).toContain("Approve call 2 of 2?");
   expect(approved).toEqual([]);
 });
+
+test.each(["enter", "escape"])("typing that goes on after %s has ended a reason answers nothing", async (name) => {
+  const { ask, press, approved, text, gates, draft } = open();
+  ask("a", "b");
+  await press("s", 0);
+  await press("r", 100);
+  await press("not now", 1000);
+  gates.offer([{ name }]);
+  await press("w", 80);
+  expect(await text()).toContain(`Approve call ${name === "enter" ? 2 : 1} of 2?`);
+  expect([approved, draft()]).toEqual([[], "w"]);
+});
