@@ -2,7 +2,7 @@ import { expect, test, vi } from "vitest";
 import { check } from "../support/batch.ts";
 import { COMMIT_ALL, sh } from "../support/git.ts";
 import { scratch } from "../support/sandbox.ts";
-import { hidden, PRIVATE_KEY, sandboxed, withSandbox } from "../support/walls.ts";
+import { hidden, inside, PRIVATE_KEY, sandboxed, withSandbox } from "../support/walls.ts";
 
 const files = {
   "repo/.env": "TOPSECRET one\n",
@@ -128,6 +128,19 @@ withSandbox("git in the sandbox", () => {
     expect((await run(check("git diff; git diff --cached")))[0]).not.toContain("TOPSECRET");
     sh(root, "git add a.xls; git commit -qm xls; git rm -q a.xls; git commit -qm gone");
     expect((await run(check("git diff")))[0]).toContain("needs git's history");
+  });
+
+  test("a denied path that is found in the history keeps .git hidden, also when the other hidden files change back", async () => {
+    const { run, root } = sandboxed({ files: { a: "" }, permissions: { deny: ["read_file(*.xls)"] } });
+    sh(root, COMMIT_ALL);
+    const show = inside("git show tagged:a.xls 2>/dev/null; true");
+    await run(show);
+    // A tag changes none of the files by which a new commit is noticed.
+    const tree = String.raw`printf '100644 blob %s\ta.xls' $(echo private | git hash-object -w --stdin) | git mktree`;
+    sh(root, `git tag tagged $(git commit-tree -m xls $(${tree})); touch .env`);
+    await run(show);
+    sh(root, "rm .env");
+    expect(await run(show)).toEqual(["(no output)"]);
   });
 
   test.each([

@@ -75,8 +75,9 @@ export class GitMasker {
   /** `hidden` are the repository's hidden paths. Returns undefined if its history holds a denied path. */
   async masksFor(repository: Repository, hidden: string[], allHidden: Set<string>): Promise<GitMasks | undefined> {
     const key = JSON.stringify([gitStamp(repository), hidden]);
+    if (this.#holdsDeniedPath) return undefined;
     if (this.#latest?.key === key) return this.#latest.masks;
-    if (!this.#holdsDeniedPath) await this.#searchHistory(allHidden);
+    await this.#searchHistory(allHidden);
     if (this.#holdsDeniedPath) return undefined;
 
     const { top, commonFolder } = repository;
