@@ -1,4 +1,5 @@
 // Runs one hook's command, and reads its exit code and its output as Claude Code does.
+import { StringDecoder } from "node:string_decoder";
 import * as z from "zod";
 import { endingOf, type ProgramEnding, programWith, startProgram } from "../../tools/process/run-program.ts";
 import { TrustedCode, versionOf } from "../../tools/sources/common/trusted-code.ts";
@@ -116,10 +117,11 @@ async function runCommand(hook: Hook, input: string, signal: AbortSignal): Promi
   const words = args
     ? [command, ...args].map((word) => word.replace(/\$\{CLAUDE_PROJECT_DIR\}/g, () => root))
     : ["bash", "--norc", "-c", "--", command];
-  // A program's stdout and stderr arrive mixed, so the hook's stderr is sent through the pipe for reports.
-  const shellArgs = ["-c", 'exec "$@" 2>&3 3>&-', "hook", ...words];
+  // Through a shell, a missing program ends with exit code 127 in both forms of a hook.
+  const shellArgs = ["-c", 'exec "$@"', "hook", ...words];
   const program = programWith("sh", shellArgs, root, { ...hook.env, CLAUDE_PROJECT_DIR: root });
   const chunks: Buffer[] = [];
+  const decoder = new StringDecoder();
   let [size, stderr] = [0, ""];
   signal.throwIfAborted();
   const started = await startProgram(program, {
@@ -130,8 +132,8 @@ async function runCommand(hook: Hook, input: string, signal: AbortSignal): Promi
       if (size <= MAX_OUTPUT_BYTES) chunks.push(Buffer.from(bytes));
       else started.stop("It printed too much.");
     },
-    onReport(more) {
-      stderr = keepEnds(stderr + more, MAX_TEXT, "too long");
+    onStderr(bytes) {
+      stderr = keepEnds(stderr + decoder.write(bytes), MAX_TEXT, "too long");
     },
   });
   const seconds = hook.timeout ?? (event === "UserPromptSubmit" ? PROMPT_TIMEOUT_S : DEFAULT_TIMEOUT_S);

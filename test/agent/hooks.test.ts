@@ -149,6 +149,14 @@ test.each([
   expect((await turn({ PreToolUse: on("", { ...guard, onFailure: "block" }) }, [write("a")])).has("a")).toBe(false);
 });
 
+test("a hook's stderr reaches the model with whole characters, and without the agent's credential", async () => {
+  vi.stubEnv("ANTHROPIC_AUTH_TOKEN", "dummy-token-of-the-agent");
+  const command = String.raw`exec >&2; printf '\xed\x95'; sleep 0.05; printf '\x9c '; cat token; exit 2`;
+  const files = { token: "dummy-token-of-the-agent" };
+  const { results } = await turn({ PreToolUse: on("", command) }, [write("a")], { files });
+  expect(results()[0]).toContain("한 [the agent's credential]");
+});
+
 test("a formatter ends before the next call on its file, keeps that call's approval, and is undone with the edit", async () => {
   const hooks = { PostToolUse: on("Edit|Write", "sleep 0.05; sed -i.bak 's/;*$/;/' a; rm a.bak") };
   const calls = [edit("one", "1"), call("read_file", { path: "a" }), edit("1", "2"), write("a", "3\n")];
