@@ -60,8 +60,7 @@ export class GitMasker {
   /** Some commits have not been searched for secrets. */
   #isPartial = false;
   #searchedTips = "";
-  /** The first listing takes long, so it starts before anybody waits for it. */
-  #firstCommits: Promise<string | undefined> | "";
+  #readAhead: Promise<string | undefined> | undefined;
   #latest: { key: string; masks: GitMasks } | undefined;
 
   constructor(top: string, view: SandboxView, rules: HidingRules, scratch: string) {
@@ -69,13 +68,17 @@ export class GitMasker {
     this.#view = view;
     this.#rules = rules;
     this.#scratch = scratch;
-    this.#firstCommits = this.#newCommits();
+  }
+
+  /** Starts to list the commits, which takes long the first time, so that the first search finds that done. */
+  readAhead(): void {
+    this.#readAhead = this.#newCommits();
   }
 
   /** `hidden` are the repository's hidden paths. Returns undefined if its history holds a denied path. */
   async masksFor(repository: Repository, hidden: string[], allHidden: Set<string>): Promise<GitMasks | undefined> {
-    const key = JSON.stringify([gitStamp(repository), hidden]);
     if (this.#holdsDeniedPath) return undefined;
+    const key = JSON.stringify([gitStamp(repository), hidden]);
     if (this.#latest?.key === key) return this.#latest.masks;
     await this.#searchHistory(allHidden);
     if (this.#holdsDeniedPath) return undefined;
@@ -119,8 +122,8 @@ export class GitMasker {
 
   async #searchHistory(hidden: ReadonlySet<string>): Promise<void> {
     const { denied } = this.#view.options;
-    const earlier = await this.#firstCommits;
-    this.#firstCommits = "";
+    const earlier = this.#readAhead ? await this.#readAhead : "";
+    this.#readAhead = undefined;
     const [later, staged] = await Promise.all([
       this.#newCommits(),
       quietGit(this.#top, ["diff-index", "--cached", "-z", "HEAD", "--"]),

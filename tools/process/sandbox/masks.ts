@@ -1,5 +1,6 @@
 import { mkdtempSync, statSync, utimesSync, writeFileSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
+import { groupBy } from "../../../src/contract/group-by.ts";
 import { onDisk, statsOf } from "../../../src/workspace/disk.ts";
 import { displayPath, isWithin } from "../../../src/workspace/identity.ts";
 import { isSourceCode } from "../../../src/workspace/secrets.ts";
@@ -37,7 +38,7 @@ export class MaskTracker {
   readonly #git = new Map<string, GitMasker>();
   readonly #otherNamesOf: (hidden: readonly string[]) => Promise<string[]>;
   #latest: { key: string; masks: Masks } | undefined;
-  #listedByGit: { key: string; paths: Promise<Set<string>> } | undefined;
+  #listedByGit: { key: string; paths: Promise<string[][]> } | undefined;
   #running: Promise<unknown> = Promise.resolve();
   #next: Promise<Masks> | undefined;
 
@@ -59,7 +60,7 @@ export class MaskTracker {
       ...[...new Set(deniedElsewhere)].map((top) => new HiddenFiles(top, onlyDenied)),
     ];
     // Git lists the project's commits while the other searches run.
-    if (repositoryAt(view.root)) this.#gitOf(view.root);
+    if (repositoryAt(view.root)) this.#gitOf(view.root).readAhead();
     this.#system = systemSecrets(view);
   }
 
@@ -86,9 +87,12 @@ export class MaskTracker {
     const paths = hidden.filter((path) => isWithinAny([root, ...extra], path) && !path.endsWith("/.git"));
     // New masks get a new layer, so its name also stands for the state of git. A folder's time says too little.
     const key = layer + stampOf(paths);
-    if (this.#listedByGit?.key !== key || paths.some(isFolderAt))
-      this.#listedByGit = { key, paths: changedAmong(repositories, paths) };
-    const changed = await this.#listedByGit.paths;
+    if (this.#listedByGit?.key !== key || paths.some(isFolderAt)) {
+      const byRepository = [...groupBy(paths, (path) => topOf(repositories, path))];
+      const lists = byRepository.map(([top, own]) => (top ? changedAmong(top, own).catch(() => []) : []));
+      this.#listedByGit = { key, paths: Promise.all(lists) };
+    }
+    const changed = new Set((await this.#listedByGit.paths).flat());
     return paths.map((path) => {
       const isOwn = !INSTALLED.test(displayPath(root, path));
       const isCode = isOwn && isSourceCode(path) && !options.denied?.has(path);

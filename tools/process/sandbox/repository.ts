@@ -55,14 +55,13 @@ export const ignoredAmong = inRepositories(async (top, paths) => {
 });
 
 /** Those of these paths at or below which `git status` lists something. */
-export const changedAmong = inRepositories(async (top, paths) => {
+export async function changedAmong(top: string, paths: string[]): Promise<string[]> {
   const status = ["status", "--porcelain", "-z", "--no-renames", "--ignore-submodules", "--untracked-files=all"];
-  const filters = await filtersOf(top).catch(() => undefined);
-  const output =
-    filters && (await quietGit(top, [...status, "--", ...pathspecs(top, paths.slice(0, 1000))], { filters }));
+  const args = [...status, "--", ...pathspecs(top, paths.slice(0, 1000))];
+  const output = await quietGit(top, args, { filters: await filtersOf(top) });
   const listed = recordsOf(output).map((record) => join(top, record.slice(3)));
   return paths.filter((path) => listed.some((it) => isWithin(path, it)));
-});
+}
 
 /** Copies the index with its modification time, which git uses to find files that changed as the index was written. */
 export function copyIndex(gitFolder: string, folder: string): string {
