@@ -25,19 +25,22 @@ export async function proxyFetch(input: string | URL | Request, init: RequestIni
 
 /** The `dispatcher` option that gives the same routes to a library that calls `fetch` by itself. */
 export function proxyDispatcher(): Promise<Dispatcher> {
-  // undici is CommonJS. In the library's bundle, import() gives only the default export of such a package.
-  router ??= import("undici").then(({ default: { Agent, Pool, ProxyAgent } }) => {
-    const openPool = (origin: string | URL, options?: object): Dispatcher =>
-      new Pool(origin, { ...options, ...NO_TIMEOUTS });
-    // The proxy is chosen for each request that the dispatcher sends, because a redirect may lead to another host.
-    const factory = (origin: string | URL): Dispatcher => {
-      const proxy = proxyFor(new URL(origin));
-      // Plain HTTP is sent to the proxy as it is, because most proxies open tunnels only to port 443.
-      return proxy ? new ProxyAgent({ uri: proxy.href, proxyTunnel: false, factory: openPool }) : openPool(origin);
-    };
-    return new Agent({ factory });
-  });
+  router ??= openRouter();
   return router;
+}
+
+/** The proxy is chosen for each request that the dispatcher sends, because a redirect may lead to another host. */
+async function openRouter(): Promise<Dispatcher> {
+  // undici is CommonJS. In the library's bundle, import() gives only the default export of such a package.
+  const { Agent, Pool, ProxyAgent } = (await import("undici")).default;
+  const openPool = (origin: string | URL, options?: object): Dispatcher =>
+    new Pool(origin, { ...options, ...NO_TIMEOUTS });
+  const factory = (origin: string | URL): Dispatcher => {
+    const proxy = proxyFor(new URL(origin));
+    // Plain HTTP is sent to the proxy as it is, because most proxies open tunnels only to port 443.
+    return proxy ? new ProxyAgent({ uri: proxy.href, proxyTunnel: false, factory: openPool }) : openPool(origin);
+  };
+  return new Agent({ factory });
 }
 
 /** Loads the code that the first request needs, for a caller that has to wait for other processes anyway. */

@@ -1,6 +1,6 @@
 import { inheritedVariables } from "../../../tools/process/environment.ts";
 import { ripgrepOutput } from "../../../tools/process/find-program.ts";
-import { likeliestFirst, mayExplain } from "../../../tools/process/sandbox/dropped.ts";
+import { likeliestFirst, mayExplain } from "../../../tools/process/sandbox/notes.ts";
 import { isCommonFolder } from "../../../tools/process/sandbox/programs.ts";
 import { openSandbox, type Sandbox } from "../../../tools/process/sandbox/sandbox.ts";
 import type { HiddenFile } from "../../../tools/process/sandbox/types.ts";

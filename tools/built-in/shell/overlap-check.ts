@@ -7,7 +7,7 @@ import { temporaryFolder } from "../../../src/workspace/folders.ts";
 import { pathOutsideProject } from "../../../src/workspace/project.ts";
 import { recordsOf } from "../../process/quiet-git.ts";
 import { CACHE } from "../../process/sandbox/changes.ts";
-import { listOf } from "../../process/sandbox/dropped.ts";
+import { listOf } from "../../process/sandbox/notes.ts";
 
 /** The clock of a file system may advance only this often. */
 const TICK_MS = 10;

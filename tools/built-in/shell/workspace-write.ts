@@ -9,7 +9,7 @@ import { DamagedFileError } from "../../../src/workspace/replace-file.ts";
 import { treeName } from "../../../src/workspace/undo-folder.ts";
 import type { ProgramExit } from "../../process/run-program.ts";
 import type { Difference } from "../../process/sandbox/changes.ts";
-import { hiddenNotes, listOf } from "../../process/sandbox/dropped.ts";
+import { hiddenNotes, listOf } from "../../process/sandbox/notes.ts";
 import { trackedAmong } from "../../process/sandbox/repository.ts";
 import type { EndedRun } from "../../process/sandbox/types.ts";
 import {

@@ -7,7 +7,7 @@ import { isWithin } from "../../../src/workspace/identity.ts";
 import { runQuietly } from "../execa.ts";
 import { programOutsideProject } from "../find-program.ts";
 import { isFolderAt, isWithinAny, makeFolders, realOf } from "./paths.ts";
-import { layerOf } from "./scratch.ts";
+import { layerOf } from "./private-cache.ts";
 import { type BackEnd, FOLDER_MARK, type LaunchOptions, type SandboxUnavailable } from "./types.ts";
 import { isInView, shownIn } from "./view.ts";
 

@@ -140,6 +140,7 @@ export async function changesIn(
       const countBefore = changes.differences.length;
       for (const child of children) await visit(child);
       const isSameFolder = before?.isDirectory() && modeOf(after) === shownModeOf(path, before);
+      // A new folder is no change if all that is in it is dropped.
       const isOnlyForCaches = !before && children.length > 0 && changes.differences.length === countBefore;
       if (!isSameFolder && !isOnlyForCaches) changes.differences.push(written);
     } else if (await isRefreshedIndex(written, run)) return;

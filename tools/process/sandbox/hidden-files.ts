@@ -94,7 +94,8 @@ export class HiddenFiles {
   }
 
   async #search(start: string): Promise<void> {
-    const [found, rules, stats] = [this.#found, this.#rules, statsOf(start)];
+    const [found, rules] = [this.#found, this.#rules];
+    const stats = statsOf(start);
     for (const known of stats?.isDirectory() ? [found, this.#polled] : [found])
       for (const path of known.keys()) if (isWithin(start, path)) known.delete(path);
 

@@ -9,7 +9,7 @@ export const realOf = (path: string): string => identify("/", path).real;
 export const isWithinAny = (folders: readonly string[], path: string): boolean =>
   folders.some((folder) => isWithin(folder, path));
 
-/** The same test for a large set. */
+/** Like `isWithinAny`, for a large set. */
 export const isAtOrBelow = (paths: ReadonlySet<string>, path: string): boolean =>
   paths.has(path) || (path !== dirname(path) && isAtOrBelow(paths, dirname(path)));
 
@@ -17,7 +17,7 @@ export const isFolderAt = (path: string): boolean => !!statsOf(path)?.isDirector
 
 export const pathsIn = (folder: string): string[] => (namesIn(folder) ?? []).map((name) => join(folder, name));
 
-/** All that is no folder at or below a path. */
+/** Lists the files, links and special files at or below a path, in the folders that `enters` accepts. */
 export const filesAt = (path: string, enters: (folder: string) => boolean = () => true): string[] =>
   isFolderAt(path) ? (enters(path) ? pathsIn(path) : []).flatMap((inner) => filesAt(inner, enters)) : [path];
 

@@ -10,15 +10,18 @@ import { recordsOf } from "../quiet-git.ts";
 import type { Program } from "../run-program.ts";
 import { findBubblewrap } from "./bubblewrap.ts";
 import { gitSettings, sandboxEnvironment, userSettings } from "./credentials.ts";
-import { listOf, sortChanges } from "./dropped.ts";
+import { sortChanges } from "./dropped.ts";
 import { MaskTracker } from "./masks.ts";
+import { listOf } from "./notes.ts";
 import { decodedPath, realOf } from "./paths.ts";
-import { PrivateCache, Scratch } from "./scratch.ts";
+import { PrivateCache } from "./private-cache.ts";
+import { Scratch } from "./scratch.ts";
 import { findSeatbelt } from "./seatbelt.ts";
 import { selfTest } from "./self-test.ts";
 import type {
   BackEnd,
   EndedRun,
+  HasWritten,
   LaunchOptions,
   Masks,
   SandboxOptions,
@@ -117,7 +120,7 @@ export class Sandbox {
   run<T>(
     bashArgs: readonly string[],
     start: Start<T>,
-    hasWritten: (real: string) => boolean = () => false,
+    hasWritten: HasWritten = () => false,
   ): Promise<EndedRun<T> & { dropped: readonly DroppedFile[] }> {
     return this.#runThen(bashArgs, start, "read", async (run) => {
       const { dropped, caches, touchedSources } = await sortChanges(run, hasWritten);
@@ -145,12 +148,15 @@ export class Sandbox {
     inspect: (run: EndedRun<T>) => Promise<R>,
   ): Promise<R> {
     const ownSettings = this.#lookAround();
-    const [{ view, env }, tracker, cache] = [this, this.#tracker, this.cache.folder];
+    // A later command may replace these while this one runs.
+    const { view, env } = this;
+    const tracker = this.#tracker;
     if (this.#scratch.isIdle) this.cache.forgetCleanedBuilds(view.root);
     return this.#scratch.lend(async (scratch) => {
       const [masks, git] = await Promise.all([tracker.current(), this.#gitSettings]);
       const settings = new Map([...ownSettings, ...git].filter(([path]) => !view.options.denied?.has(path)));
       const argv = [this.#bash, ...bashArgs];
+      const cache = this.cache.folder;
       const launch = { view, masks, scratch, cache, settings, env, argv, mayBeApplied: access !== "read" };
       const { program, writes } = this.backEnd.launch(launch);
       const stamp = join(scratch, "started");

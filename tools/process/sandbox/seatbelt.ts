@@ -3,7 +3,7 @@ import { dirname, join, relative } from "node:path";
 import { foldersAbove } from "../../../src/contract/changes.ts";
 import { isWithin } from "../../../src/workspace/identity.ts";
 import { SECRET_ATTRIBUTES } from "./git-masks.ts";
-import { layerOf } from "./scratch.ts";
+import { layerOf } from "./private-cache.ts";
 import type { BackEnd, LaunchOptions, SandboxUnavailable } from "./types.ts";
 import { shownIn } from "./view.ts";
 

@@ -32,7 +32,8 @@ export function viewOf(options: SandboxOptions): SandboxView | SandboxUnavailabl
   }
   // A repository of dotfiles has its top at HOME.
   const root = [projectRoot(workspace)].find(mayShow) ?? workspace;
-  const [secrets, stamp] = [new Secrets(projectRoot(workspace)), viewStamp(options, root)];
+  const secrets = new Secrets(projectRoot(workspace));
+  const stamp = viewStamp(options, root);
   const aliases = new Map([[homedir(), home]]);
   // The user may have entered the workspace through a symlink, and so may name it that way.
   const { PWD } = process.env;

@@ -9,7 +9,7 @@ import { isWithin } from "../../../src/workspace/identity.ts";
 import { pauseIfBusy, piecesOf } from "../../../src/workspace/path-state.ts";
 import { UNDO_BUDGET_BYTES } from "../../../src/workspace/undo-folder.ts";
 import { CACHE, type Changes, changesIn, type Difference, isSame, isToolState, pathsOf } from "./changes.ts";
-import { listOf } from "./dropped.ts";
+import { listOf } from "./notes.ts";
 import { filesAt, isWithinAny } from "./paths.ts";
 import { ignoredAmong, topOf, trackedAmong } from "./repository.ts";
 import { type EndedRun, FOLDER_MARK, type HasWritten, PLACEHOLDER } from "./types.ts";
