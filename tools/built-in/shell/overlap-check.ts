@@ -62,14 +62,10 @@ function startPeriod(): OverlapPeriod {
 }
 
 async function changedSince(stamp: string, workspace: string): Promise<string[]> {
-  const { execa } = await import("../../process/execa.ts");
+  const { runQuietly } = await import("../../process/execa.ts");
   const skipped = ["(", "-name", "node_modules", "-o", "-path", "*/.git/objects", ")", "-prune"];
-  const { stdout } = await execa("find", [workspace, ...skipped, "-o", "-cnewer", stamp, "-print0"], {
-    env: { PATH: pathOutsideProject(workspace) },
-    stdin: "ignore",
-    timeout: SEARCH_MS,
-    reject: false,
-  });
+  const options = { env: { PATH: pathOutsideProject(workspace) }, timeout: SEARCH_MS };
+  const { stdout } = await runQuietly("find", [workspace, ...skipped, "-o", "-cnewer", stamp, "-print0"], options);
   const isCache = (path: string): boolean =>
     path.length > workspace.length && (CACHE.test(path) || isCache(join(path, "..")));
   const found = recordsOf(stdout);
