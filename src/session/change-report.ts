@@ -5,7 +5,7 @@ import { keepFirst } from "../contract/text.ts";
 import { encodingIn, fileDiffs, type NetChange, netChanges } from "../workspace/file-diffs.ts";
 import { JournalReader } from "./format.ts";
 import { savedChanges } from "./saved-changes.ts";
-import type { StoredSession } from "./store.ts";
+import { followMove, type StoredSession } from "./store.ts";
 import { callLabel } from "./timeline.ts";
 
 /** `/diff` keeps all its diffs in memory, so it only names the files that come after these. */
@@ -15,7 +15,7 @@ const MAX_NAMED_ACTIONS = 3;
 /** What `/diff` shows. */
 export async function changeReport(stored: StoredSession, root: string, turn?: number): Promise<ChangeReport> {
   const { changes, remarks, turns } = await recordedChanges(stored, root, turn);
-  const encodings = changes.length > 0 ? encodingsIn(stored) : undefined;
+  const encodings = changes.length > 0 ? encodingsIn(stored, root) : undefined;
   const files = await fileDiffs(changes, { root, limit: SCREEN_LIMIT, encodings });
   if (files.some(({ isSkipped }) => isSkipped))
     remarks.push("Some files are only named. `parallel-agent diff` has all.");
@@ -60,13 +60,14 @@ export async function recordedChanges(stored: StoredSession, root: string, turn?
 }
 
 /** The encodings that the conversation's edits have named, by path. */
-function encodingsIn({ journal }: StoredSession): Map<string, string> {
+function encodingsIn({ journal }: StoredSession, root: string): Map<string, string> {
   const [byCall, byPath] = [new Map<string, string | undefined>(), new Map<string, string>()];
-  for (const entry of new JournalReader(journal)) {
+  const reader = new JournalReader(journal);
+  for (const entry of reader) {
     const record = entry.type === "task_record" ? entry.record : entry;
     if (record.type === "call") byCall.set(record.call.id, encodingIn(record.call));
     const encoding = "id" in record && byCall.get(record.id);
-    if (encoding) for (const { path } of changesIn(record)) byPath.set(path, encoding);
+    if (encoding) for (const { path } of changesIn(record)) byPath.set(followMove(path, reader.header, root), encoding);
   }
   return byPath;
 }

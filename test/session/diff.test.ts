@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { call } from "../../fixtures/server/index.ts";
 import { isSameState } from "../../src/contract/changes.ts";
+import { changeReport } from "../../src/session/change-report.ts";
 import { digestOf } from "../../src/workspace/digest.ts";
 import { fileDiffs, netChanges } from "../../src/workspace/file-diffs.ts";
 import { gitPatch } from "../../src/workspace/git-patch.ts";
@@ -118,6 +119,21 @@ test("a move with an edit, a mode, a link and a binary file are each described",
     ["new", "moved from old", true],
     ["run", "mode 644 → 755", true],
   ]);
+});
+
+test("/diff reads a file in the encoding that its edit named, even after the workspace has moved", async () => {
+  const [before, after] = [Buffer.from([0xb0, 0xa1, 10]), Buffer.from([0xb3, 0xaa, 10])];
+  const [old, next] = [before, after].map((bytes) => ({ kind: "file", digest: digestOf(bytes) }));
+  const records = [
+    { type: "turn" },
+    { type: "call", call: { id: "a", name: "edit_file", summary: "a.txt", input: { encoding: "cp949" } } },
+    { type: "changes", id: "a", changes: [{ path: "/earlier/a.txt", before: old, after: next }] },
+  ].map((record, index) => ({ n: index + 1, at: 0, ...record }));
+  const lines = [{ format: "parallel-agent-journal", version: 3, root: "/earlier" }, ...records];
+  const journal = lines.map((line) => `${JSON.stringify(line)}\n`).join("");
+  const folder = scratch({ journal, [old.digest]: before, [next.digest]: after });
+  const { files } = await changeReport({ journal: join(folder, "journal"), undoFolder: folder }, "/now");
+  expect(files.map(changedLines)).toEqual([["-가", "+나"]]);
 });
 
 test("`diff` prints only the conversation's work, and git takes it in a folder below the repository's top", async () => {
