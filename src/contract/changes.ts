@@ -55,7 +55,7 @@ export interface RecordedChange extends PathChange {
   /** A `workspace-write` command made it, together with the call's other changes. */
   readonly byCommand: boolean;
   /** False if the agent stopped between recording the change and confirming it, so that it may not have been made. */
-  readonly isCertain: boolean;
+  isCertain: boolean;
 }
 
 /** What happened to one file, for people to read. */
@@ -106,7 +106,7 @@ export function worthNaming<T extends PathChange>(changes: readonly T[]): T[] {
 
 /** Follows a conversation's records, and knows which changes it and its tasks have made that are not undone. */
 export class ChangeLog {
-  #changes: RecordedChange[] = [];
+  readonly #changes = new Set<RecordedChange>();
   /** For each call, the changes that it has recorded and not yet confirmed. */
   readonly #unconfirmed = new Map<CallId, { changes: RecordedChange[]; isOldFormat: boolean }>();
   readonly #root: string;
@@ -121,8 +121,7 @@ export class ChangeLog {
 
   /** In the order in which they were made. */
   get changes(): RecordedChange[] {
-    const unconfirmed = [...this.#unconfirmed.values()].flatMap(({ changes }) => changes);
-    return [...this.#changes, ...unconfirmed].sort((a, b) => a.turn - b.turn || a.at - b.at);
+    return [...this.#changes];
   }
 
   take(entry: JournalRecord & { readonly at?: number }): void {
@@ -137,6 +136,7 @@ export class ChangeLog {
       const byCommand = record.type === "changes" && record.command === true;
       const made = { turn: this.#turn, call, at: entry.at ?? 0, byCommand, isCertain: false };
       const changes = changesIn(record).map((change) => ({ ...change, ...made, path: this.#locate(change.path) }));
+      for (const change of changes) this.#changes.add(change);
       this.#unconfirmed.set(call, { changes, isOldFormat: record.type === "change" });
     } else if (record.type === "changes_end") this.#confirm(call, record.applied);
     else if (record.type === "result" && this.#unconfirmed.get(call)?.isOldFormat)
@@ -144,22 +144,23 @@ export class ChangeLog {
   }
 
   #confirm(call: CallId, wasApplied: boolean): void {
-    for (const change of (wasApplied && this.#unconfirmed.get(call)?.changes) || [])
-      this.#changes.push({ ...change, isCertain: true });
+    for (const change of this.#unconfirmed.get(call)?.changes ?? []) {
+      if (wasApplied) change.isCertain = true;
+      else this.#changes.delete(change);
+    }
     this.#unconfirmed.delete(call);
   }
 
   #settle(turn: number, paths: readonly string[]): void {
     const settled = new Set(paths.map((path) => this.#locate(resolve(this.#root, path))));
-    const open = this.changes.filter((it) => it.turn === turn && !settled.has(it.path));
+    const ofTurn = this.changes.filter((change) => change.turn === turn);
     // An undo does not list the folders that were made for new files. They are settled with the last of those files.
-    const isMadeFolder = ({ before, after }: PathChange): boolean => before === null && isFolder(after);
     const emptied = foldersAbove(settled);
-    const inUse = foldersAbove(open.flatMap((it) => (isMadeFolder(it) && emptied.has(it.path) ? [] : it.path)));
-    const isOpen = (it: RecordedChange): boolean =>
-      it.turn !== turn || !(settled.has(it.path) || (isMadeFolder(it) && emptied.has(it.path) && !inUse.has(it.path)));
-    this.#changes = this.#changes.filter(isOpen);
-    for (const pending of this.#unconfirmed.values()) pending.changes = pending.changes.filter(isOpen);
+    const isEmptied = ({ path, before, after }: PathChange): boolean => !before && isFolder(after) && emptied.has(path);
+    const open = ofTurn.filter((change) => !settled.has(change.path) && !isEmptied(change));
+    const inUse = foldersAbove(open.map(({ path }) => path));
+    for (const change of ofTurn)
+      if (settled.has(change.path) || (isEmptied(change) && !inUse.has(change.path))) this.#changes.delete(change);
   }
 }
 

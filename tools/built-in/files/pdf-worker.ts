@@ -28,7 +28,7 @@ const DYNAMIC_FORM =
 const [HIDDEN, PASSWORD] = [0b10_0010, 1 << 13];
 const MAX_FIELD_DEPTH = 32;
 
-const [path = "", fileName, ...range] = process.argv.slice(2);
+const [path = "", fileName, firstPage, maxPages] = process.argv.slice(2);
 const DAMAGED = { fault: `${fileName} is a damaged or incomplete PDF, so it cannot be shown.`, mayHaveText: true };
 
 async function extract(bytes: Buffer, first: number, limit: number): Promise<PdfExtraction> {
@@ -176,6 +176,6 @@ function removeLinksToPages(document: PDFDocument): void {
   }
 }
 
-void extract(readFileSync(path), Number(range[0]), Number(range[1]))
+void extract(readFileSync(path), Number(firstPage), Number(maxPages))
   .catch(() => DAMAGED)
   .then((answer) => process.send?.(answer, () => process.disconnect()));
