@@ -73,22 +73,13 @@ function resolveScript(tool: ScriptTool, { owner, root, base }: Origin): Resolve
     const isPath = namesCode(words, index) || /^\.\.?\//.test(word);
     return owner === "user" && isPath && isFile(resolve(base, word)) ? resolve(base, word) : word;
   });
-  const resolved = {
-    ...tool,
-    run,
-    env: tool.env,
-    approval: tool.approval,
-    owner,
-    root,
-    files: codeIn(run, root, root),
-  };
+  const resolved = { ...tool, run, owner, root, files: codeIn(run, root, root) };
   if (owner === "project" || tool.approval) return resolved;
   // If a tool of the user's runs code from the workspace, any checkout could supply that code, so the tool asks first.
   const [program = ""] = run;
-  const scripts = run.filter(
-    (word, index) => namesCode(run, index) && !isAbsolute(word) && isFile(resolve(root, word)),
-  );
-  if (RUNS_LOCAL_CODE.test(basename(program)) || scripts.length > 0) return { ...resolved, approval: "ask" };
+  const isWorkspaceScript = (word: string, index: number): boolean =>
+    namesCode(run, index) && !isAbsolute(word) && isFile(resolve(root, word));
+  if (RUNS_LOCAL_CODE.test(basename(program)) || run.some(isWorkspaceScript)) return { ...resolved, approval: "ask" };
   if (configuredToolAsks(tool) || !importsFromCwd(run)) return resolved;
   const approval = honoursSafePath(program, root) ? undefined : "ask";
   return { ...resolved, approval, env: { PYTHONSAFEPATH: "1", ...tool.env } };

@@ -159,7 +159,7 @@ test("the user's config runs no script of the workspace unasked", async () => {
     files: { "a.sh": "", "b.sh": "", "m.ts": "", "s.js": "" },
   });
   const { tools, modules, mcp } = await load();
-  expect(tools.mine).toMatchObject({ run: [join(folder, "a.sh")], approval: undefined });
+  expect([tools.mine.run, tools.mine.approval]).toEqual([[join(folder, "a.sh")], undefined]);
   expect(tools.theirs).toMatchObject({ run: ["./b.sh"], approval: "ask" });
   expect(modules[0].path).toBe(join(folder, "m.ts"));
   expect(mcp.s.args).toEqual([join(folder, "s.js"), "."]);
