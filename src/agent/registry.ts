@@ -50,7 +50,7 @@ export async function openRegistry(
     const definitions = exactTools.map(definitionOf);
     return { tools: () => exactTools, definitions: async () => definitions, files: [], async close() {} };
   }
-  const denied = rulesOf(settings.permissions, "deny").map((rule) => parseRule(rule).tool);
+  const denied = rulesOf(settings.permissions, "deny").map(({ tool }) => tool);
   const typed = typedRules(settings);
   const toolsets = await openToolsets(settings);
   const delegate = settings.delegation && delegateTool(runTasks, settings.delegation.max_tasks);
@@ -135,7 +135,7 @@ function programToolsFor(
   isParallel: boolean,
 ): { added: Tool[]; leftOut: Tool[] } {
   const { only, toolChoice } = options;
-  const deniedOutright = rulesOf(permissions, "deny").filter((rule) => parseRule(rule).pattern === undefined);
+  const deniedOutright = rulesOf(permissions, "deny").flatMap(({ tool, pattern }) => (pattern ? [] : tool));
   // The user may have a tool of their own with one of these names, and it is then theirs.
   const isFree = (name: string): boolean => !tools.some((it) => it.name === name) && !isIn(deniedOutright, name);
   const own = tools.filter(isOwn);
@@ -160,7 +160,7 @@ async function openToolsets({ options, config, permissions, nameOption }: Settin
   }
   if (toolsets.length > 0) {
     const { checkRules } = await import("../../tools/toolsets/rules.ts");
-    checkRules([...rulesOf(permissions, "allow"), ...rulesOf(permissions, "deny")].map(parseRule), toolsets);
+    checkRules([...rulesOf(permissions, "allow"), ...rulesOf(permissions, "deny")], toolsets);
   }
   return toolsets;
 }

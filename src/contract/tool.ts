@@ -154,16 +154,21 @@ export interface RunnableCall extends CallDeclaration {
 }
 
 export interface RuleTarget {
-  /** Rules must allow every one of these. If this is absent, no rule with a pattern allows the call. */
-  readonly allow?: readonly string[];
-  /** For some of the `allow` texts, a shorter one that rules may match instead, such as a command without `timeout`. */
-  readonly shorter?: Readonly<Record<string, string>>;
-  /** For some of the `allow` texts, the words that a pattern has to spell out, such as `--force`. */
-  readonly hazards?: ReadonlyMap<string, readonly string[]>;
+  /** Rules must allow every one of these. If there are none, no rule with a pattern allows the call. */
+  readonly allow: readonly RuleText[];
   /** A rule that denies any one of these denies the call. */
   readonly deny: readonly string[];
-  /** The patterns that "always allow" offers. */
-  readonly suggest: readonly string[];
+}
+
+/** What an allow rule sees of one part of a call, such as one command of a line. */
+export interface RuleText {
+  readonly text: string;
+  /** Rules may match this instead, such as a command without `timeout`. */
+  readonly shorter?: string;
+  /** The words that a pattern has to spell out, such as `--force`. */
+  readonly hazards?: readonly string[];
+  /** The pattern that "always allow" offers. The default matches `text` alone, even if that holds a star. */
+  readonly suggest?: string;
 }
 
 /** The rule pattern that matches this text alone. */
@@ -172,7 +177,7 @@ export const exactPattern = (text: string): string => text.replaceAll("*", "\\*"
 /** A word that may name what a call reads, whatever its footprint says. */
 export interface Mention {
   readonly path: string;
-  /** The text in `RuleTarget.allow` that contains the word. */
+  /** The `text` in `RuleTarget.allow` that contains the word. */
   readonly by?: string;
   /** The word counts as a path only on this condition, so that `process.env` in `grep process.env` does not. */
   readonly onlyIf?: "exists" | "is-file";

@@ -53,7 +53,7 @@ export function hookCaller(dispatcher: Dispatcher): HookCaller {
     journal: dispatcher.journal,
     async confirm(command, detail, signal) {
       const call = { id: `hook ${command}`, name: "hook", input: { command }, summary: command, footprint: UNKNOWN };
-      const target = { allow: [], deny: [], suggest: [] };
+      const target = { allow: [], deny: [] };
       const consent = await consentAtGate(dispatcher, call, detail, signal, { target }).catch(() => undefined);
       if (consent?.kind === "allow") return true;
       return consent?.kind === "deny" && consent.by === "user" ? false : undefined;

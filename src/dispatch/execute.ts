@@ -6,7 +6,6 @@ import { isMedia } from "../contract/media.ts";
 import { type ToolValue, VALUE_IS_MEDIA, VALUE_LIMIT, VALUE_TOO_LONG, valueOfText } from "../contract/program.ts";
 import { keepEnds, namesWithin } from "../contract/text.ts";
 import {
-  exactPattern,
   RESULT_LIMIT,
   type RunnableCall,
   type ToolContext,
@@ -68,7 +67,7 @@ export async function execute(
     approvals: policy.approvals,
     async confirm(text, detail, member = call.name) {
       const names = namesOf({ ...call, name: member });
-      const target = { allow: [text], deny: [text], suggest: [exactPattern(text)] };
+      const target = { allow: [{ text }], deny: [text] };
       const consent = await consentAtGate(dispatcher, call, detail, stop, { names, target, approval: "ask" });
       if (consent.kind !== "deny") return;
       denial = consent;

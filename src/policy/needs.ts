@@ -1,6 +1,6 @@
 import { dirname } from "node:path";
 import { type Identities, kindOf, type PathIdentity, pathsIn, type Resource } from "../contract/footprint.ts";
-import { type Approval, type CallDeclaration, exactPattern, type Mention } from "../contract/tool.ts";
+import { type Approval, type CallDeclaration, exactPattern, type Mention, type RuleTarget } from "../contract/tool.ts";
 import { displayPath, identify, isWithin } from "../workspace/identity.ts";
 import { looksSecret } from "../workspace/secrets.ts";
 import type { PathConcerns } from "./path-concerns.ts";
@@ -12,6 +12,7 @@ import {
   globIn,
   matchesText,
   namesKey,
+  namesTool,
   spellsOut,
   withoutConfinement,
 } from "./rule.ts";
@@ -71,17 +72,8 @@ function needsOf(subject: Subject, mentions: readonly Mentioned[], concerns: Pat
   });
 
   if (target) {
-    const ofReads = observes ? reads[0]?.concern : undefined;
-    if (!asks && !ofReads && secrets.length === 0) return [];
-    const shorter = new Map(Object.entries(target.shorter ?? {}));
-    return (target.allow?.length ? target.allow : [undefined]).map((text): Need => {
-      const texts = text === undefined ? [] : [text, shorter.get(text) ?? text];
-      const named = secrets.find(({ by }) => text === undefined || by === text);
-      const concern = named ? `names a secret: ${displayPath(root, named.real)}` : ofReads;
-      const secret = named !== undefined || (observes && reads.some((need) => need.secret));
-      const offer = secret ? texts.slice(0, 1).map(exactPattern) : target.suggest;
-      return { concern, byName: true, texts, hazards: target.hazards?.get(text ?? ""), secret, offer };
-    });
+    const ofReads = observes ? reads : [];
+    return asks || ofReads.length + secrets.length > 0 ? needsOfTarget(target, ofReads, secrets, root) : [];
   }
 
   const own = (footprint.writes ?? footprint.reads ?? []).filter(isJudged).flatMap((resource): Need[] => {
@@ -101,9 +93,24 @@ function needsOf(subject: Subject, mentions: readonly Mentioned[], concerns: Pat
   return [...own, ...reads, ...(asks && own.length === 0 ? [{ byName: true }] : [])];
 }
 
+/** A rule's pattern is matched against a target's texts, so they take over the concerns of what the call reads. */
+function needsOfTarget({ allow }: RuleTarget, reads: Need[], secrets: Mentioned[], root: string): Need[] {
+  const needFor = (named: Mentioned | undefined): Need => ({
+    byName: true,
+    concern: named ? `names a secret: ${displayPath(root, named.real)}` : reads[0]?.concern,
+    secret: named !== undefined || reads.some(({ secret }) => secret),
+  });
+  if (allow.length === 0) return [{ ...needFor(secrets[0]), offer: [] }];
+  const suggested = allow.map(({ text, suggest }) => suggest ?? exactPattern(text));
+  return allow.map(({ text, shorter = text, hazards }) => {
+    const need = needFor(secrets.find(({ by }) => by === text));
+    return { ...need, texts: [text, shorter], hazards, offer: need.secret ? [exactPattern(text)] : suggested };
+  });
+}
+
 /** The needs of a call that neither these allow rules nor a hook's approval cover. */
 export function openNeeds(subject: Subject, mentions: Mentioned[], rules: PathRule[], concerns: PathConcerns): Need[] {
-  const naming = rules.filter((rule) => namesTool(rule, subject));
+  const naming = rules.filter((rule) => namesTool(rule, subject.names));
   return needsOf(subject, mentions, concerns)
     .filter(({ byName, secret }) => !(subject.hook && byName && !secret))
     .filter((need) => !naming.some((rule) => covers(rule, need, subject)));
@@ -129,8 +136,6 @@ export function offersFor({ names: [name], footprint }: Subject, needs: readonly
   return [...new Set(needs.flatMap(({ offer }) => offer?.map((pattern) => `${name}(${start}${pattern})`) ?? name))];
 }
 
-const namesTool = (rule: PathRule, { names }: Subject): boolean => names.some((name) => matchesText(rule.tool, name));
-
 export function denies(rule: PathRule, subject: Subject, mentions: () => Mentioned[]): boolean {
   const { pattern } = rule;
   const { footprint, target } = subject;
@@ -141,7 +146,7 @@ export function denies(rule: PathRule, subject: Subject, mentions: () => Mention
   }
   // Either editing tool can make any change to a file, so a path that is kept from one file tool is kept from both.
   const isEdit = EDITING_TOOLS.includes(subject.names[0]) && pattern !== undefined && rule.guardsChanging;
-  if (!namesTool(rule, subject) && !isEdit) return false;
+  if (!namesTool(rule, subject.names) && !isEdit) return false;
   if (pattern === undefined) return true;
   if (target) return target.deny.some((text) => deniesText(pattern, text));
   // A call that does not say what it writes might touch what the pattern names, so the rule denies it.

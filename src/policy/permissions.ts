@@ -1,7 +1,7 @@
 import type { PlainOptions } from "../contract/published.ts";
 import type { DeniedTexts } from "../contract/tool.ts";
 import { identify } from "../workspace/identity.ts";
-import { deniesText, globIn, matchesText, parseRule, pathMatcher, type Rule } from "./rule.ts";
+import { deniesText, globIn, namesTool, parseRule, pathMatcher, type Rule } from "./rule.ts";
 
 /** What the user has said about consent, by flags and config. */
 export interface Permissions extends Pick<PlainOptions, "yes" | "readOnly" | "acceptEdits" | RuleKind> {
@@ -17,15 +17,13 @@ type RuleKind = "allow" | "deny";
 export type ProjectRules = Pick<PlainOptions, RuleKind> & { readonly folder: string };
 
 /** All the rules of one kind, wherever they come from. */
-export function rulesOf(permissions: Permissions, kind: RuleKind): string[] {
-  return [permissions, ...(permissions.projects ?? [])].flatMap((lists) => lists[kind] ?? []);
+export function rulesOf(permissions: Permissions, kind: RuleKind): Rule[] {
+  return [permissions, ...(permissions.projects ?? [])].flatMap((lists) => lists[kind] ?? []).map(parseRule);
 }
 
 /** What the deny rules with a pattern refuse to a tool that has any of these names. */
 export function deniedTexts(permissions: Permissions, names: readonly string[]): DeniedTexts {
-  const patterns = rulesOf(permissions, "deny")
-    .map(parseRule)
-    .flatMap(({ tool, pattern }) => (pattern && names.some((name) => matchesText(tool, name)) ? pattern : []));
+  const patterns = rulesOf(permissions, "deny").flatMap((rule) => (namesTool(rule, names) ? (rule.pattern ?? []) : []));
   return { patterns, has: (text) => patterns.some((pattern) => deniesText(pattern, text)) };
 }
 
@@ -56,9 +54,9 @@ export function compileRule(text: string, folder: string, kind: RuleKind): PathR
     matcher ??= pathMatcher(folder, globIn(rule.pattern ?? "/"), { loosely: kind === "deny" });
     return matcher(real);
   };
-  const names = (tool: string): boolean => matchesText(rule.tool, tool);
-  const guardsReading = names("read_file") || (names("search_files") && rule.pattern !== undefined);
-  return { ...rule, folder, matchesPath, guardsReading, guardsChanging: guardsReading || EDITING_TOOLS.some(names) };
+  const guardsReading = namesTool(rule, rule.pattern === undefined ? ["read_file"] : ["read_file", "search_files"]);
+  const guardsChanging = guardsReading || namesTool(rule, EDITING_TOOLS);
+  return { ...rule, folder, matchesPath, guardsReading, guardsChanging };
 }
 
 /** The paths that deny rules hide, and the folders that they lie in. Undefined if no rule hides any. */

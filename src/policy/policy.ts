@@ -5,7 +5,7 @@ import type { Approvals, Tool } from "../contract/tool.ts";
 import { displayPath, identify } from "../workspace/identity.ts";
 import { asksByDefault, denies, mentionsOf, offersFor, openNeeds, type Subject } from "./needs.ts";
 import { type AgentPaths, PathConcerns } from "./path-concerns.ts";
-import { compileRule, compileRules, EDITING_TOOLS, type PathRule, type Permissions, rulesOf } from "./permissions.ts";
+import { compileRule, compileRules, EDITING_TOOLS, type PathRule, type Permissions } from "./permissions.ts";
 import { checkIsOneRule, matchesText, type Rule } from "./rule.ts";
 import { removeSavedRule, savedRules, saveRule } from "./saved-rules.ts";
 
@@ -46,8 +46,8 @@ export class Policy {
     this.#permissions = permissions;
     this.#root = paths.root;
     this.#concerns = new PathConcerns(paths);
-    rulesOf(permissions, "deny").forEach(checkIsOneRule);
     this.#deny = compileRules(paths.root, permissions, "deny");
+    this.#deny.forEach(checkIsOneRule);
     this.#allow = compileRules(paths.root, permissions, "allow");
     this.#saved = new Set(ignoresSavedRules ? [] : savedRules(paths.root));
     this.#add(this.#saved);

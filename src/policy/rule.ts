@@ -21,8 +21,11 @@ export function parseRule(text: string): Rule {
   throw new UsageError(`"${text}" is not a rule. Write a tool's name, or name(pattern) as in 'shell(npm test*)'.`);
 }
 
+export const namesTool = ({ tool }: Rule, names: readonly string[]): boolean =>
+  names.some((name) => matchesText(tool, name));
+
 /** Refuses a text such as `shell(rm *),shell(mv *)`, which would be read as one pattern and so deny nothing. */
-export function checkIsOneRule(text: string): void {
+export function checkIsOneRule({ text }: Rule): void {
   if (/^[^(]*\([^(]*\)[,;\s]+[\w.*-]+\(/.test(text))
     throw new UsageError(`"${text}" is several rules. Give each its own flag, or its own item in the config.`);
 }

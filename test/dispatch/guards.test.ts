@@ -292,14 +292,14 @@ describe("rules", () => {
   });
 
   test("a text that no wildcard covers is allowed by its exact rule", async () => {
-    const target = { allow: ["go -exec"], hazards: new Map([["go -exec", ["-exec"]]]), deny: [], suggest: [] };
+    const target = { allow: [{ text: "go -exec", hazards: ["-exec"] }], deny: [] };
     const call = prepared({ footprint: {}, target, run: ok });
     expect(await outcome(call, { allow: ["raw(go *)"] })).toBe("denied");
     expect(await outcome(call, { allow: ["raw(go -exec)"] })).toBe("done");
   });
 
   test("a call that needs no consent still asks if its target names a secret", async () => {
-    const target = { allow: ["show .env"], deny: [], suggest: [] };
+    const target = { allow: [{ text: "show .env" }], deny: [] };
     const call = prepared({ footprint: LOOKS, target, mentions: [{ path: ".env", by: "show .env" }], run: ok });
     expect(await outcome(call, {})).toBe("denied");
     expect(await outcome(call, { allow: ["raw(* .env)"] })).toBe("done");

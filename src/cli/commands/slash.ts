@@ -133,11 +133,12 @@ function listOrRemoveRules(agent: AgentCore, argument: string): string {
   }
   const { permissions } = agent.runtime.settings;
   const withNumber = (rule: string): string => `${numbered.indexOf(rule) + 1}. ${rule}`;
+  const given = (kind: "allow" | "deny"): string[] => rulesOf(permissions, kind).map(({ text }) => text);
   return [
     ...section("Saved for this workspace", saved.map(withNumber)),
     ...section("For this conversation", forConversation.map(withNumber)),
-    ...section("Allowed by flags and config", rulesOf(permissions, "allow")),
-    ...section("Denied by flags and config", rulesOf(permissions, "deny")),
+    ...section("Allowed by flags and config", given("allow")),
+    ...section("Denied by flags and config", given("deny")),
     numbered.length > 0
       ? "/rules remove N takes one back."
       : "No rule is saved. To save one, press w when a call asks for approval.",

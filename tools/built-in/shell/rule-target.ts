@@ -20,24 +20,14 @@ import {
 /** Splits a line into the texts that rules such as `shell(npm test*)` are matched against, one for each command. */
 export function ruleTarget(line: CommandLine, protectedPaths: ProtectedPaths): RuleTarget {
   const deniable = line.commands.flatMap((it) => [ruleTextOf(it), ...possibleCommands(it).flatMap(bareTextsOf)]);
-  const deny = [line.source.trim(), ...deniable];
-  if (!line.isPlain) return { deny, suggest: [] };
-
-  const needed = line.commands.filter(needsRule);
-  const hazards = new Map<string, string[]>();
-  for (const command of needed) {
-    // The same words may stand twice in a line, in different folders.
-    const text = ruleTextOf(command);
-    const own = evidentCommands(command).flatMap((it) => hazardsOf(it, protectedPaths));
-    hazards.set(text, [...new Set([...(hazards.get(text) ?? []), ...own])]);
-  }
-  return {
-    allow: needed.map(ruleTextOf),
-    shorter: Object.fromEntries(needed.map((command) => [ruleTextOf(command), ruleTextOf(withoutTimeout(command))])),
-    hazards,
-    deny,
-    suggest: needed.map((command) => suggestedPattern(withoutTimeout(command), hazards.get(ruleTextOf(command)))),
-  };
+  const needed = line.isPlain ? line.commands.filter(needsRule) : [];
+  const allow = needed.map((command) => {
+    const hazards = evidentCommands(command).flatMap((it) => hazardsOf(it, protectedPaths));
+    const untimed = withoutTimeout(command);
+    const suggest = suggestedPattern(untimed, hazards);
+    return { text: ruleTextOf(command), shorter: ruleTextOf(untimed), hazards: [...new Set(hazards)], suggest };
+  });
+  return { allow, deny: [line.source.trim(), ...deniable] };
 }
 
 /** Neither a `cd` within the workspace nor the `tail -20` after an allowed command needs a rule of its own. */
@@ -75,7 +65,7 @@ const KNOWN_STARTS = new RegExp(
 const ONLY_LOOKS = /^(--(check|diff|dry-run|verify-no-changes|list|collect-only|noEmit|ff-only).*|-[lnc]|list|show)$/;
 
 /** The pattern that "always allow" offers: a well-known start with a wildcard, or else the command's exact words. */
-function suggestedPattern(command: SimpleCommand, hazards: readonly string[] = []): string {
+function suggestedPattern(command: SimpleCommand, hazards: readonly string[]): string {
   const text = ruleTextOf({ ...command, assignments: [] });
   const start = KNOWN_STARTS.exec(text)?.[0] ?? "";
   const onlyReads =

@@ -5,14 +5,7 @@ import {
 } from "@anthropic-ai/sdk/helpers/beta/toolsets";
 import type { Config } from "../../../src/config/config.ts";
 import { messageOf } from "../../../src/contract/errors.ts";
-import {
-  type DeniedTexts,
-  exactPattern,
-  type Tool,
-  type ToolContext,
-  type ToolOutput,
-  type Toolset,
-} from "../../../src/contract/tool.ts";
+import type { DeniedTexts, Tool, ToolContext, ToolOutput, Toolset } from "../../../src/contract/tool.ts";
 import { footprintIn, type MemberContext, memberTool, runMember } from "../common/member.ts";
 import { CallTimer, tryWithin } from "./call-timer.ts";
 import { type BrowserLaunch, findBrowser, launch } from "./launch.ts";
@@ -49,8 +42,7 @@ export function openBrowser(
         ...shown,
         footprint: footprintIn(TOOLSET.name, action !== undefined),
         approvalKey: opens,
-        // A host may be named `*.example.com`, which must not widen the rule that is offered.
-        target: { allow: [origin], deny: [origin], suggest: [exactPattern(origin)] },
+        target: { allow: [{ text: origin }], deny: [origin] },
         async run(context) {
           const work = (): Promise<Result> => browser.perform(member, input, plan, context);
           const output = await runMember(driver, { name: member.name, input }, context.signal, work);
