@@ -120,17 +120,3 @@ export interface TracedCall {
   /** On the chain of calls that decided when the batch ended. */
   readonly critical: boolean;
 }
-
-/** One thing that happened in a conversation, for people to read. */
-export type TranscriptItem =
-  | { readonly kind: "user" | "assistant"; readonly text: string; readonly at: number }
-  | {
-      readonly kind: "call";
-      readonly label: string;
-      readonly input: unknown;
-      readonly status: TracedCall["status"];
-      readonly result?: string;
-      /** Set if the call is a program. */
-      readonly program?: { readonly code: string; readonly calls: readonly TranscriptItem[] };
-    }
-  | { readonly kind: "task"; readonly title: string; readonly items: readonly TranscriptItem[] };

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { runPrompt } from "../../src/agent/run.ts";
+import { markdownOf } from "../../src/features/export/markdown.ts";
 import { readTimeline } from "../../src/session/store.ts";
-import { transcriptOf } from "../../src/session/transcript.ts";
 import { edit, latch, read, write } from "../support/batch.ts";
 import { sandbox } from "../support/sandbox.ts";
 import { agentIn } from "../support/talk.ts";
@@ -169,8 +169,7 @@ test("a transcript has the tasks of a delegate call that was made through batch_
   const main = [{ calls: [{ name: "batch_tool", input: { invocations } }] }];
   const { agent, run } = await delegating([], { main }, { save: true, batchTool: true });
   await run();
-  const items = transcriptOf(readTimeline(agent.session.stored));
-  expect(items.filter(({ kind }) => kind === "task")).toMatchObject([{ title: "a" }]);
+  expect(markdownOf("id", readTimeline(agent.session.stored)).match(/^#+ Task .*/gm)).toEqual(["### Task `a`"]);
 });
 
 test("an interrupt stops every task, starts no other, and keeps the finished answers", async () => {

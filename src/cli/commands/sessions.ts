@@ -3,6 +3,7 @@ import type { CommandScreen } from "../../contract/agent.ts";
 import { messageOf, UsageError } from "../../contract/errors.ts";
 import { warnVia } from "../../contract/event.ts";
 import { toJson } from "../../contract/json.ts";
+import { markdownOf } from "../../features/export/markdown.ts";
 import { JournalReader } from "../../session/format.ts";
 import {
   chosenStored,
@@ -15,8 +16,6 @@ import {
   warnOfUnreadable,
 } from "../../session/store.ts";
 import { requestAsSent, traceOf } from "../../session/trace.ts";
-import { transcriptOf } from "../../session/transcript.ts";
-import { markdownOf } from "../../terminal/print/export.ts";
 import { sessionsText } from "../../terminal/print/reports.ts";
 import { callText, traceText } from "../../terminal/print/trace.ts";
 import { clockTime, formatCount } from "../../terminal/text/format.ts";
@@ -63,7 +62,7 @@ const inScope = ({ all, cwd }: SessionsFlags) => [...listStored(all ? undefined 
 
 export function exportSession(id: string | undefined, { cwd }: Flags): void {
   const stored = chosenStored(id, rootOf(cwd), printWarning);
-  process.stdout.write(markdownOf(stored.id, transcriptOf(readTimeline(stored))));
+  process.stdout.write(markdownOf(stored.id, readTimeline(stored)));
 }
 
 export function trace(id: string | undefined, flags: TraceFlags): void {

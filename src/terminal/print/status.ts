@@ -6,7 +6,7 @@ import { addToGroup } from "../../contract/group-by.ts";
 import { toJson } from "../../contract/json.ts";
 import { shellQuoted } from "../../contract/text.ts";
 import { formatDuration, formatTally, sandboxMark } from "../text/format.ts";
-import { textEnds, visibleLine } from "../text/visible.ts";
+import { finalLine, textEnds, visibleLine } from "../text/visible.ts";
 
 const MAX_PART_LENGTH = 160;
 
@@ -37,6 +37,7 @@ export function statusLines(write: (text: string) => void, { quiet = false } = {
     else if (event.type === "task_end") {
       const { status, message } = event.ending;
       const text = message ? `${status}: ${brief(message)}` : status;
+      // The ending goes out as a notice of the task, and so gets the task's title.
       tasks.get(event.task)?.({ type: "notice", level: "info", text }, at);
     } else if (event.type === "notice" && (!quiet || event.level === "warning")) write(`${visibleLine(event.text)}\n`);
     else if (quiet) return;
@@ -52,8 +53,7 @@ const onlyReads = ({ footprint = UNKNOWN }: CallInfo): boolean => kindOf(footpri
 function detailOf(state: CallState): string {
   if (!("result" in state)) return "";
   if (state.status === "done") return ` (${formatDuration(state.ms)})`;
-  // A command's verdict is its last line.
-  return `: ${brief(textOf(state.result).trimEnd().split("\n").at(-1) ?? "")}`;
+  return `: ${brief(finalLine(textOf(state.result)))}`;
 }
 
 const brief = (text: string): string => visibleLine(textEnds(text, MAX_PART_LENGTH));

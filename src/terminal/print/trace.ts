@@ -5,7 +5,7 @@ import { formatCost, promptTokens } from "../../contract/usage.ts";
 import { clockTime, formatCount, formatDuration, formatTally, SANDBOX_MARK } from "../text/format.ts";
 import { fit } from "../text/layout.ts";
 import { plain, span } from "../text/line.ts";
-import { textStart, visible, visibleLine } from "../text/visible.ts";
+import { finalLine, textStart, visible, visibleLine } from "../text/visible.ts";
 
 /** A timeline with one time axis for each turn, from `firstTurn` on, then the figures of the whole conversation. */
 export function traceText(trace: Trace, columns: number, firstTurn = 1): string {
@@ -96,8 +96,9 @@ function requestNote({ stop_reason = "no reply", attempts, usage }: TracedReques
   return `${stop_reason}${tries}, ${promptTokens(usage)} in (${usage.cache_read_input_tokens} cached), ${usage.output_tokens} out`;
 }
 
-function callNote({ status, wait_ms, after, result = "" }: TracedCall): string {
-  if (status !== "done") return `${status.replace("_", " ")}${result && `: ${result.trimEnd().split("\n").at(-1)}`}`;
+function callNote(call: TracedCall): string {
+  const { status, wait_ms, after, result } = call;
+  if (status !== "done") return result ? `${statusOf(call)}: ${finalLine(result)}` : statusOf(call);
   if (after !== undefined) return `waited ${formatDuration(wait_ms)} for ${after}`;
   return wait_ms >= 50 ? `waited ${formatDuration(wait_ms)}` : "";
 }

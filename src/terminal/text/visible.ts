@@ -50,3 +50,6 @@ export function textEnds(text: string, length = MAX_ROW_LENGTH): string {
   const half = Math.floor((length - 1) / 2);
   return text.length <= length ? text : `${textStart(text, half)}…${textEnd(text, half)}`;
 }
+
+/** The last line of a result that holds anything, which is where a command or a program says how it ended. */
+export const finalLine = (text: string): string => text.trimEnd().split("\n").at(-1) ?? "";

@@ -6,7 +6,7 @@ import { isMedia } from "../../contract/media.ts";
 import { formatCount } from "../text/format.ts";
 import { BAR, clip, prose, wrapWords } from "../text/layout.ts";
 import { dim, type Line, type Span, spaces, span } from "../text/line.ts";
-import { textStart } from "../text/visible.ts";
+import { finalLine, textStart } from "../text/visible.ts";
 import type { CallRow } from "./batch-view.ts";
 import { commandOutput, failureLines, lastLines, verdictLine } from "./command-output.ts";
 import { factsOf, fileLines, shortDiff } from "./diff-lines.ts";
@@ -42,7 +42,7 @@ export function noteOf(row: CallRow): Span | undefined {
 }
 
 function complaintOf(row: CallRow, text: string): string {
-  if (row.inner) return textStart(text.slice(text.lastIndexOf("\n") + 1));
+  if (row.inner) return textStart(finalLine(text));
   // A tool says what went wrong at the start of its message.
   if (!isCommand(row) || row.state.status === "denied") return textStart(text).replace(/\s*\n\s*/g, " · ");
   const { lines, ending } = commandOutput(text, true);
