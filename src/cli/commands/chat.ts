@@ -2,7 +2,7 @@ import { join } from "node:path";
 import { type AgentCore, createAgent } from "../../agent/agent.ts";
 import type { AgentOptions } from "../../agent/options.ts";
 import { UsageError } from "../../contract/errors.ts";
-import { type ChatOptions, type Restart, chat as repl } from "../../terminal/ui/repl.ts";
+import { type ChatOptions, type Restart, chat as repl } from "../../terminal/ui/chat.ts";
 import { stateFolder } from "../../workspace/folders.ts";
 import { exit, handleInterrupts } from "../support/exit.ts";
 import { conversationOptionsFrom, type Flags } from "../support/flags.ts";

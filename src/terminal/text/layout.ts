@@ -95,7 +95,9 @@ export function wrapWords(line: Line, width: number): Line[] {
     used += lineWidth(gap) + lineWidth(word);
     if (used <= width) row = joined;
     else {
-      const pieces = lineWidth(word) > width ? wrapCells(joined, width) : [...(lineWidth(row) > 0 ? [row] : []), word];
+      const fitsAlone = lineWidth(word) <= width;
+      if (fitsAlone && lineWidth(row) > 0) rows.push(row);
+      const pieces = fitsAlone ? [word] : wrapCells(joined, width);
       row = pieces.pop() ?? [];
       for (const piece of pieces) rows.push(piece);
       used = lineWidth(row);

@@ -93,7 +93,7 @@ export class Display {
     const controls = this.#controls(size);
     const turn = this.options.show === "gate" || isDumb() ? undefined : this.conversation;
     const renderText = this.options.show === "all" ? this.#scrollback.renderers.streaming : undefined;
-    this.#write(layOutFrame(turn, { ...controls, renderText, at: began }, size, this.#paint));
+    this.#write(layOutFrame({ ...controls, size, turn, renderText, at: began }, this.#paint));
     // A slow machine gets fewer frames, so that drawing does not take the processor from the calls.
     this.#notBefore = now() + Math.max(FRAME_MS, Math.min(250, 3 * (now() - began)));
     const hasSpinner = turn && (controls.asking ? turn.batch.by.running.size > 0 : turn.phase.kind !== "idle");

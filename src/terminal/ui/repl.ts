@@ -3,6 +3,7 @@ import type { ChangeReport } from "../../contract/changes.ts";
 import { messageOf } from "../../contract/errors.ts";
 import { keepStart } from "../../contract/text.ts";
 import { type CommandInfo, type Sources, usageOf } from "../input/completion.ts";
+import { editInEditor } from "../input/editor.ts";
 import type { Key } from "../input/keys.ts";
 import { Prompt } from "../input/prompt.ts";
 import { PromptHistory } from "../input/prompt-history.ts";
@@ -11,36 +12,25 @@ import { clip, lastOf } from "../text/layout.ts";
 import { dim, type Line, linesOf, type Size, span } from "../text/line.ts";
 import { loadSyntax } from "../text/syntax.ts";
 import { isDumb, textStart } from "../text/visible.ts";
-import { changePages } from "../view/diff-lines.ts";
+import { changePages } from "../view/change-lines.ts";
 import { callPages } from "../view/inspector.ts";
-import { type Overlay, type Page, pager, picker } from "../view/overlays.ts";
+import { type Overlay, type Page, pager } from "../view/pager.ts";
+import { picker } from "../view/picker.ts";
 import { helpLines, statusBar } from "../view/repl-lines.ts";
 import { heightOf } from "../view/scroll.ts";
-import { Display, showOpening } from "./display.ts";
+import type { Display } from "./display.ts";
 import { GateController } from "./gate-controller.ts";
 import type { Controls } from "./live-area.tsx";
 import { SubmissionQueue } from "./submission-queue.ts";
-import { Terminal } from "./terminal.ts";
-import type { Theme } from "./theme.ts";
+import type { Terminal } from "./terminal.ts";
 
-export interface ChatOptions extends Pick<Sources, "listFiles"> {
+export interface ReplOptions extends Pick<Sources, "listFiles"> {
   readonly commands: readonly SlashCommand[];
   /** Where prompts are remembered across runs. Without it they are not saved. */
   readonly historyFile?: string;
-  readonly firstPrompt?: string;
-  readonly theme?: Theme;
-  /** Set if this REPL takes over from another, whose conversation is still on the screen. */
-  readonly after?: Restart;
-}
-
-/** What one REPL hands to the next, when a command has asked for a restart. */
-export interface Restart {
-  readonly draft: string;
-}
-
-/** The REPL. Resolves when the user has left or a restart is due, and the terminal is restored. */
-export function chat(agent: Agent, options: ChatOptions): Promise<Restart | undefined> {
-  return new Promise((resolve) => new Repl(agent, options, resolve));
+  leave(): void;
+  /** Ends this REPL, so that a new one takes over the draft. */
+  restart(): void;
 }
 
 const QUEUED_LINES = 3;
@@ -63,65 +53,56 @@ function commandsOf(agent: Agent, given: readonly SlashCommand[]): CommandInfo[]
 }
 
 /** Sends each key to the pager, the gate or the prompt, and puts the live area together. */
-class Repl {
+export class Repl {
+  readonly prompt: Prompt;
+  readonly gates: GateController;
+  readonly queue: SubmissionQueue;
   readonly #agent: Agent;
-  readonly #options: ChatOptions;
   readonly #display: Display;
   readonly #terminal: Terminal;
-  readonly #prompt: Prompt;
-  readonly #gates: GateController;
-  readonly #queue: SubmissionQueue;
+  readonly #options: ReplOptions;
   readonly #commands: readonly CommandInfo[];
-  readonly #end: (restart?: Restart) => void;
   #pager: Overlay | undefined;
   #picker: Overlay | undefined;
   #leaving = false;
 
-  constructor(agent: Agent, options: ChatOptions, onEnd: (restart?: Restart) => void) {
-    const { historyFile, theme, after, firstPrompt } = options;
-    const { root } = agent.status();
-    const look = { output: process.stdout, root, theme, changeHints: historyFile ? ["/diff", "/undo"] : [] };
-    const display = new Display({ ...look, show: "all" }, (size) => this.#controls(size));
+  constructor(agent: Agent, display: Display, terminal: Terminal, options: ReplOptions) {
     this.#agent = agent;
-    this.#options = options;
     this.#display = display;
+    this.#terminal = terminal;
+    this.#options = options;
     this.#commands = commandsOf(agent, options.commands);
-    this.#prompt = new Prompt({
-      history: new PromptHistory(historyFile, (text) => display.print({ kind: "warning", text })),
+    this.prompt = new Prompt({
+      history: new PromptHistory(options.historyFile, (text) => display.print({ kind: "warning", text })),
       commands: this.#commands,
-      root,
+      root: display.options.root,
       listFiles: options.listFiles,
       redraw: () => display.drawSoon(),
       handOver: (file) => agent.allowReading(file),
       submit: (text) => this.#submit(text.trimEnd()),
     });
-    this.#gates = new GateController(display, () => this.#prompt.draft.text !== "");
-    this.#queue = new SubmissionQueue(agent, display, (texts) => this.#prompt.restore(texts));
-    this.#terminal = new Terminal(display, process.stdin, (keys) => {
-      if (this.#pager) this.#gates.noteTyping();
-      for (const key of this.#pager ? keys : this.#gates.offer(keys)) this.#press(key);
-    });
+    this.gates = new GateController(display, () => this.prompt.draft.text !== "");
+    this.queue = new SubmissionQueue(agent, display, (texts) => this.prompt.restore(texts));
+  }
 
-    if (after?.draft) this.#prompt.draft.load(after.draft, "none");
-    showOpening(agent, display);
-    if (after) display.conversation.take();
-    agent.setApprover(this.#gates);
-    const unsubscribe = agent.subscribe((event, at) => {
-      this.#queue.listen(event);
-      display.listen(event, at);
-    });
-    const leave = (): void => this.#end();
-    this.#end = (restart) => {
-      process.stdin.off("end", leave);
-      if (this.#queue.busy) this.#queue.interrupt();
-      unsubscribe();
-      this.#terminal.close();
-      onEnd(restart);
+  press(keys: readonly Key[]): void {
+    // An overlay hides the gate, so its keys only count as typing there.
+    if (this.#overlay) this.gates.noteTyping();
+    for (const key of this.#overlay ? keys : this.gates.offer(keys)) this.#press(key);
+  }
+
+  controls(size: Size): Controls {
+    const card = this.#overlay ?? this.gates.card;
+    return {
+      card,
+      prompt: card ? this.#promptUnderCard(size) : this.#fullPrompt(size),
+      hint: this.queue.stopping ? "stopping; esc again to force" : "esc to interrupt",
+      asking: this.gates.isOpen || this.#picker !== undefined,
     };
-    process.stdin.once("end", leave);
-    this.#terminal.keyboard?.take();
-    if (firstPrompt?.trim()) this.#queue.enter({ text: firstPrompt });
-    display.draw();
+  }
+
+  get #overlay(): Overlay | undefined {
+    return this.#pager ?? this.#picker;
   }
 
   #press(key: Key): void {
@@ -129,34 +110,33 @@ class Repl {
     const wasLeaving = this.#leaving;
     this.#leaving = false;
     if (name === "ctrl+z") this.#terminal.suspend();
-    else if (this.#pager) this.#pager.press(key);
-    else if (this.#picker) this.#picker.press(key);
+    else if (this.#overlay) this.#overlay.press(key);
     else if (name === "ctrl+o") this.#inspect("");
     else if (name === "ctrl+l") this.#display.scrollAway();
-    else if (name === "ctrl+d" && !this.#prompt.draft.text && !this.#queue.busy) this.#end();
-    else if (this.#prompt.press(key, this.#display.size.width)) return;
+    else if (name === "ctrl+d" && !this.prompt.draft.text && !this.queue.busy) this.#options.leave();
+    else if (this.prompt.press(key, this.#display.size.width)) return;
     else if (name === "shift+tab") this.#nextMode();
     else if (name === "ctrl+g") void this.#editDraft();
-    else if ((name === "escape" || name === "ctrl+c") && this.#queue.busy) this.#queue.interrupt();
+    else if ((name === "escape" || name === "ctrl+c") && this.queue.busy) this.queue.interrupt();
     else if (name !== "ctrl+c") return;
-    else if (this.#prompt.draft.text) this.#prompt.clear();
-    else if (wasLeaving) this.#end();
+    else if (this.prompt.draft.text) this.prompt.clear();
+    else if (wasLeaving) this.#options.leave();
     else this.#leaving = true;
   }
 
   #nextMode(): void {
     // The gate hides the status line, so the user would not see the new mode.
-    if (!this.#gates.isOpen) this.#agent.setMode(this.#agent.status().nextMode);
+    if (!this.gates.isOpen) this.#agent.setMode(this.#agent.status().nextMode);
   }
 
   async #editDraft(): Promise<void> {
     try {
-      await this.#prompt.editWith((text) => this.#terminal.edit(text));
+      await this.prompt.editWith((text) => this.#terminal.lend(() => editInEditor(text)));
     } catch (error) {
       this.#display.print({ kind: "error", text: messageOf(error) });
     }
     // A gate may have opened unseen, and must not take the editor's last keys for an answer.
-    this.#gates.noteTyping();
+    this.gates.noteTyping();
     this.#display.draw();
   }
 
@@ -169,14 +149,17 @@ class Repl {
     if (command) {
       if (argument && !command.accepts?.test(argument)) return this.#refuse(`Use ${usageOf(command)}.`);
       const run = (): Promise<string> => command.run(argument, this.#commandScreen());
-      if (command.onlyReports && this.#queue.busy) void this.#queue.report(text, run());
-      else this.#queue.enter({ text, command: run });
-    } else if (name === "exit" || name === "quit") this.#end();
+      if (command.onlyReports && this.queue.busy) void this.queue.report(text, run());
+      else this.queue.enter({ text, command: run });
+    } else if (name === "exit" || name === "quit") this.#options.leave();
     else if (name === "show") this.#inspect(argument);
     else if (name === "help") this.#display.printLines(helpLines(this.#commands, this.#display.size.width));
-    else if (name === undefined || startsTurn) this.#queue.enter({ text, startsTurn });
-    // A mistyped command is quickly typed again, but a sentence that begins with a path must not be lost.
-    else return this.#refuse(`Unknown command /${word}. /help lists the commands.`) || argument === "";
+    else if (name === undefined || startsTurn) this.queue.enter({ text, startsTurn });
+    else {
+      this.#refuse(`Unknown command /${word}. /help lists the commands.`);
+      // A mistyped command is quickly typed again, but a sentence that begins with a path must not be lost.
+      return argument === "";
+    }
     return true;
   }
 
@@ -185,7 +168,7 @@ class Repl {
     if (!line) return this.#refuse("Put a command after the !, as in !git status.");
     const showProgress = (output: string): void => this.#display.conversation.setPhase(textStart(output));
     const command = async (): Promise<string> => (await this.#agent.runCommand(line, showProgress)) || "(no output)";
-    this.#queue.enter({ text, command });
+    this.queue.enter({ text, command });
     return true;
   }
 
@@ -196,7 +179,7 @@ class Repl {
   }
 
   #commandScreen(): CommandScreen {
-    const { draft } = this.#prompt;
+    const { draft } = this.prompt;
     const pick: CommandScreen["pick"] = (title, rows) =>
       new Promise((resolve) => {
         this.#picker = picker(title, rows, (index) => {
@@ -207,10 +190,10 @@ class Repl {
       });
     return {
       pick: isDumb() ? undefined : pick,
-      confirm: (question) => this.#gates.confirm(question),
+      confirm: (question) => this.gates.confirm(question),
       showChanges: (report) => void this.#showChanges(report),
       setDraft: (text) => draft.load([text, draft.whole].filter(Boolean).join("\n"), "none"),
-      restart: () => this.#queue.stopAfterThis(() => this.#end({ draft: draft.whole })),
+      restart: () => this.queue.stopAfterThis(this.#options.restart),
     };
   }
 
@@ -223,7 +206,7 @@ class Repl {
     const isShort = pages.length === 1 && report.files.every(({ hunks = "" }) => hunks.length < width * height);
     const parts = isShort || isDumb() ? pages.flatMap((page) => page.lines(width)) : undefined;
     if (parts && (isDumb() || heightOf(parts) <= height - PROMPT_HEIGHT)) return display.printLines(parts);
-    this.#openPager(() => pages, "0");
+    this.#openPager(() => pages, pages[0]?.label ?? "");
     display.draw();
   }
 
@@ -249,36 +232,26 @@ class Repl {
     });
   }
 
-  #controls(size: Size): Controls {
-    const card = this.#pager ?? this.#picker ?? this.#gates.card;
-    return {
-      card,
-      prompt: card ? this.#promptUnderCard(size) : this.#fullPrompt(size),
-      hint: this.#queue.stopping ? "stopping; esc again to force" : "esc to interrupt",
-      asking: this.#gates.isOpen || this.#picker !== undefined,
-    };
-  }
-
   #fullPrompt({ width, height }: Size): Line[] {
     const third = { width, height: Math.max(1, Math.floor(height / 3)) };
-    const placeholder = this.#queue.busy ? "Type to queue a message" : "Ask anything, or /help";
+    const placeholder = this.queue.busy ? "Type to queue a message" : "Ask anything, or /help";
     const status = this.#leaving
       ? linesOf("Press Ctrl-C again to exit", "warn")
       : statusBar(this.#agent.status(), width);
-    const draft = this.#prompt.lines(third, isDumb() ? "" : placeholder);
+    const draft = this.prompt.lines(third, isDumb() ? "" : placeholder);
     // The status goes above the draft, because terminals misplace the cursor when a resize wraps rows below it.
-    return [...this.#queuedLines(width), ...status, ...draft, ...this.#prompt.menuLines(third)];
+    return [...this.#queuedLines(width), ...status, ...draft, ...this.prompt.menuLines(third)];
   }
 
   /** While the gate or the pager is open, an empty draft takes no room. */
   #promptUnderCard({ width }: Size): Line[] {
-    if (this.#pager) return this.#gates.isOpen ? [clip([span("? Calls are waiting for approval", "warn")], width)] : [];
+    if (this.#pager) return this.gates.isOpen ? [clip([span("? Calls are waiting for approval", "warn")], width)] : [];
     if (isDumb()) return [];
-    return this.#prompt.draft.text ? this.#prompt.lines({ width, height: 2 }, "") : this.#queuedLines(width);
+    return this.prompt.draft.text ? this.prompt.lines({ width, height: 2 }, "") : this.#queuedLines(width);
   }
 
   #queuedLines(width: number): Line[] {
-    const { waiting } = this.#queue;
+    const { waiting } = this.queue;
     const shown = lastOf(waiting, QUEUED_LINES).map((text) => textStart(text));
     const hidden = waiting.length - shown.length;
     const texts = hidden > 0 ? [`… ${formatCount(hidden, "earlier message")}`, ...shown] : shown;

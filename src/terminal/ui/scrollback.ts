@@ -1,19 +1,13 @@
 import { isProgram } from "../../contract/call.ts";
 import { type FileDiff, type ReadableChange, worthNaming } from "../../contract/changes.ts";
-import type { AgentEvent, Citation } from "../../contract/event.ts";
-import { sumOf } from "../../contract/group-by.ts";
+import type { AgentEvent } from "../../contract/event.ts";
 import { encodingIn, fileDiffs, netChanges } from "../../workspace/file-diffs.ts";
-import { formatCount } from "../text/format.ts";
-import { DASHED_BAR, hang, paragraphs, plainTextLines, prose, quoted } from "../text/layout.ts";
-import { dim, type Line, linesOf, spaces, span } from "../text/line.ts";
-import type { TextRenderer } from "../text/markdown.ts";
+import { plainTextLines } from "../text/layout.ts";
+import type { Line } from "../text/line.ts";
 import { loadSyntax } from "../text/syntax.ts";
-import { textStart } from "../text/visible.ts";
-import { batchRecord } from "../view/batch-lines.ts";
 import type { TrackedCall } from "../view/batch-view.ts";
+import { scrollbackLines } from "../view/conversation-lines.ts";
 import type { ConversationView, ScrollbackItem } from "../view/conversation-view.ts";
-import { turnChangeLines } from "../view/diff-lines.ts";
-import { taskLines } from "../view/task-lines.ts";
 
 export interface ScrollbackOptions {
   readonly root: string;
@@ -26,8 +20,6 @@ export interface ScrollbackOptions {
 const KEPT = { gate: ["lines", "warning"], calls: ["lines", "batch", "info", "warning"] };
 /** How much is compared for one call's row, and for the line that ends a turn. */
 const DIFF_LIMITS = { call: { files: 50, bytes: 2 ** 21 }, turn: { files: 1000, bytes: 2 ** 24 } };
-const USER_LINES = 12;
-export const THINKING_LINES = 4;
 
 /** What is in the scrollback cannot be redrawn, so an item waits here until its Markdown, colours and diffs are ready. */
 export class Scrollback {
@@ -123,57 +115,4 @@ export class Scrollback {
     this.preparing.delete(work);
     this.#onReady();
   }
-}
-
-/** Draws an item for the scrollback. The terminal wraps code and addresses itself, so that they can be copied whole. */
-export function scrollbackLines(item: ScrollbackItem, width: number, renderText: TextRenderer): Line[] {
-  switch (item.kind) {
-    case "user":
-      return userLines(item.text, width);
-    case "thinking":
-      return firstLines(thinkingLines(item.text, width), THINKING_LINES);
-    case "answer":
-      return paragraphs([renderText(item.text, width), sourceLines(item.sources, width)]);
-    case "batch":
-      return [
-        ...batchRecord(item.batch, width, item.at),
-        ...taskLines(item.batch, { width, height: Infinity }, item.at),
-      ];
-    case "changes":
-      return turnChangeLines(item.files, item.hints, width);
-    case "info":
-      return plainTextLines(item.text, width);
-    case "warning":
-      return hang(span("! ", "warn", "bold"), linesOf(item.text, "warn"), width);
-    case "error":
-      return hang(span("✗ ", "bad", "bold"), linesOf(item.text, "bad"), width);
-    case "lines":
-      return [...item.lines];
-  }
-}
-
-/** A paste may be huge, so only its start is laid out. The rest is counted as if each character took one cell. */
-function userLines(text: string, width: number): Line[] {
-  const start = textStart(text, 2 * USER_LINES * width);
-  const rest = text.slice(start.length).split("\n");
-  const unseen = sumOf(rest, ({ length }) => Math.ceil(length / width) || 1) - 1;
-  return firstLines(hang(span("> ", "accent", "bold"), linesOf(start, "bold"), width), USER_LINES, unseen);
-}
-
-export function thinkingLines(text: string, width: number): Line[] {
-  const tidy = text.replaceAll("**", "").replace(/\n+/g, "\n").trim();
-  return tidy ? quoted(prose(tidy, width - 2, "dim", "italic"), DASHED_BAR) : [];
-}
-
-function firstLines(lines: Line[], count: number, unseen = 0): Line[] {
-  const more = lines.length + unseen - count;
-  if (more <= 1) return lines;
-  return [...lines.slice(0, count), [dim(`  … ${formatCount(more, "more line")}`)]];
-}
-
-function sourceLines(sources: readonly Citation[], width: number): Line[] {
-  return sources.flatMap(({ title, url }, index) => {
-    const marker = dim(`[${index + 1}] `);
-    return [...hang(marker, linesOf(title), width), [spaces(marker.text.length), dim(url)]];
-  });
 }

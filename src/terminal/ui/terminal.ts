@@ -1,9 +1,4 @@
-import { spawn } from "node:child_process";
-import { once } from "node:events";
-import { mkdtemp, readFile, rm, writeFile } from "node:fs/promises";
-import { join } from "node:path";
 import type { ReadStream } from "node:tty";
-import { temporaryFolder } from "../../workspace/folders.ts";
 import { Keyboard } from "../input/keyboard.ts";
 import type { Key } from "../input/keys.ts";
 import type { Display } from "./display.ts";
@@ -34,16 +29,16 @@ export class Terminal {
     this.#comeBack(hadKeys);
   }
 
-  /** Leaves the terminal to the user's editor, and returns the text that they saved. */
-  async edit(text: string): Promise<string> {
-    // Ctrl-C and Ctrl-Z now reach us as signals, but they are meant for the editor.
+  /** Leaves the terminal to another program, such as an editor, until `work` has ended. */
+  async lend<T>(work: () => Promise<T>): Promise<T> {
+    // Ctrl-C and Ctrl-Z now reach us as signals, but they are meant for the other program.
     const interruptListeners = process.listeners("SIGINT");
     const ignore = (): void => {};
     this.#stepAside();
     process.on("SIGINT", ignore).off("SIGCONT", this.#onContinue);
     for (const listener of interruptListeners) process.off("SIGINT", listener);
     try {
-      return await runEditor(text);
+      return await work();
     } finally {
       for (const listener of interruptListeners) process.on("SIGINT", listener);
       process.off("SIGINT", ignore);
@@ -82,24 +77,5 @@ export class Terminal {
     process.on("SIGTSTP", this.#onStop);
     if (takesKeys) this.keyboard?.take();
     this.#display.show();
-  }
-}
-
-async function runEditor(text: string): Promise<string> {
-  const editor = process.env.VISUAL || process.env.EDITOR || "vi";
-  const folder = await mkdtemp(join(temporaryFolder(), "parallel-agent-"));
-  try {
-    const file = join(folder, "prompt.md");
-    await writeFile(file, text);
-    // The variable may hold options, as in `code --wait`, so a shell reads it, as it does for git.
-    const [code] = await once(spawn("sh", ["-c", `${editor} "$1"`, "sh", file], { stdio: "inherit" }), "exit");
-    if (code === 127) throw new Error(`The editor ${editor} was not found. Name one in VISUAL or EDITOR.`);
-    if (code !== 0) throw new Error(`The editor ${editor} did not finish, so the draft is unchanged.`);
-    return new TextDecoder()
-      .decode(await readFile(file))
-      .replaceAll("\r\n", "\n")
-      .trimEnd();
-  } finally {
-    await rm(folder, { recursive: true, force: true });
   }
 }

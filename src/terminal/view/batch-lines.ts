@@ -6,7 +6,7 @@ import { clip, clipMiddle, dotted, fit, indent, pack, wrapWords } from "../text/
 import { dim, type Line, lineWidth, type Size, type Span, type Style, spaces, span, widthOf } from "../text/line.ts";
 import { textEnds } from "../text/visible.ts";
 import type { BatchView, CallRow, CallStatus } from "./batch-view.ts";
-import { fileLines } from "./diff-lines.ts";
+import { fileLines } from "./change-lines.ts";
 import { bracketed, detailsUnder, noteOf, outcomeOf } from "./outcome-lines.ts";
 
 const BY_URGENCY: readonly CallStatus[] = ["running", "failed", "asking", "denied", "waiting", "skipped", "done"];

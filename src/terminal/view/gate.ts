@@ -64,7 +64,7 @@ export class Gate {
 
   /** Tells the user what their answers allow from now on. */
   notices(): string[] {
-    const saved = this.#granted(true);
+    const saved = this.#rulesAnswered((answer) => answer.choice === "always" && answer.save === true);
     const unsaved = this.#granted().filter((rule) => !saved.includes(rule));
     return [
       this.#acceptsEdits() && "Accepting edits: changes to the workspace now run without asking.",
@@ -122,9 +122,10 @@ export class Gate {
   }
 
   #answer(letter: string): void {
-    const [from, reason] = [this.#selected ?? 0, this.reason?.text.trim() || undefined];
+    const reason = this.reason?.text.trim() || undefined;
     this.reason = undefined;
-    this.#chosen.length = from;
+    // After going back, the later answers are dropped. A call that was passed over keeps its empty place.
+    this.#chosen.length = this.#selected ?? 0;
     this.#chosen = [...this.#chosen, ...this.#shown().map((question) => answerTo(question, letter, reason))];
     // A call that a new rule or mode covers is left unanswered, so that the policy judges it again.
     const granted = new Set(this.#granted());
@@ -139,10 +140,13 @@ export class Gate {
     return this.#chosen.some((answer) => answer?.choice === "accept-edits");
   }
 
-  /** The rules that the answers so far add, or only those that are also to be saved for the workspace. */
-  #granted(onlySaved = false): string[] {
-    const grants = (answer: Answer | undefined): boolean => answer?.choice === "always" && (answer.save ?? !onlySaved);
-    return rulesOf(this.questions.filter((_, index) => grants(this.#chosen[index])));
+  /** The rules that the answers so far add. */
+  #granted(): string[] {
+    return this.#rulesAnswered(({ choice }) => choice === "always");
+  }
+
+  #rulesAnswered(matches: (answer: Answer) => boolean): string[] {
+    return rulesOf(this.questions.filter((_, index) => this.#chosen[index] && matches(this.#chosen[index])));
   }
 
   #select(index: number | undefined): void {

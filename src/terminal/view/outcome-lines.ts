@@ -8,8 +8,9 @@ import { BAR, clip, prose, wrapWords } from "../text/layout.ts";
 import { dim, type Line, type Span, spaces, span } from "../text/line.ts";
 import { finalLine, textStart } from "../text/visible.ts";
 import type { CallRow } from "./batch-view.ts";
+import { factsOf, fileLines } from "./change-lines.ts";
 import { commandOutput, failureLines, lastLines, verdictLine } from "./command-output.ts";
-import { factsOf, fileLines, shortDiff } from "./diff-lines.ts";
+import { shortDiff } from "./diff-lines.ts";
 
 /** A tool's answer up to this length is shown in place of its size. */
 const MAX_SHORT_ANSWER = 60;

@@ -3,7 +3,7 @@ import { success } from "../../../src/contract/call.ts";
 import { NO_USAGE } from "../../../src/contract/usage.ts";
 import { widthOf } from "../../../src/terminal/text/line.ts";
 import { callPages } from "../../../src/terminal/view/inspector.ts";
-import { pager } from "../../../src/terminal/view/overlays.ts";
+import { pager } from "../../../src/terminal/view/pager.ts";
 import { emulatedDisplay } from "../../support/display.ts";
 import { plainText } from "../../support/lines.ts";
 

@@ -2,8 +2,8 @@ import { expect, test } from "vitest";
 import { failure, success } from "../../../src/contract/call.ts";
 import { plainTextLines } from "../../../src/terminal/text/layout.ts";
 import { lineWidth } from "../../../src/terminal/text/line.ts";
-import { scrollbackLines } from "../../../src/terminal/ui/scrollback.ts";
 import { liveBatch } from "../../../src/terminal/view/batch-lines.ts";
+import { scrollbackLines } from "../../../src/terminal/view/conversation-lines.ts";
 import { ConversationView } from "../../../src/terminal/view/conversation-view.ts";
 import { plainText } from "../../support/lines.ts";
 

@@ -5,7 +5,7 @@ import { statusLines } from "../../../src/terminal/print/status.ts";
 import { clipMiddle, plainTextLines } from "../../../src/terminal/text/layout.ts";
 import { span, widthOf } from "../../../src/terminal/text/line.ts";
 import { textEnd, textStart } from "../../../src/terminal/text/visible.ts";
-import { activityLines } from "../../../src/terminal/ui/live-area.tsx";
+import { activityLines } from "../../../src/terminal/view/conversation-lines.ts";
 import { ConversationView } from "../../../src/terminal/view/conversation-view.ts";
 import { noteOf } from "../../../src/terminal/view/outcome-lines.ts";
 import { headline } from "../../../src/terminal/view/question-lines.ts";
