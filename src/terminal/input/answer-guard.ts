@@ -1,7 +1,8 @@
 import { now } from "../../contract/event.ts";
 import type { Key } from "./keys.ts";
 
-const QUIET_MS = 500;
+/** The keys of a word or a sentence follow each other faster than this. */
+export const QUIET_MS = 500;
 /** Longer than a person needs to notice a change, and than the usual delay before a held key starts to repeat. */
 const NEW_QUESTION_MS = 750;
 /** For this long after a question has gone, a key may still be meant for it. A slow keyboard repeats after 2 s. */

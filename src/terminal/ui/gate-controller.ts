@@ -1,7 +1,7 @@
 import type { Confirmation } from "../../contract/agent.ts";
 import type { Answer, Approver, Question } from "../../contract/gate.ts";
 import { deferred, onAbort } from "../../contract/waiting.ts";
-import { type AnswerGuard, keyboardGuard, REPEAT_GAP_MS, RepeatedAnswer } from "../input/answer-guard.ts";
+import { type AnswerGuard, keyboardGuard, QUIET_MS, REPEAT_GAP_MS, RepeatedAnswer } from "../input/answer-guard.ts";
 import type { Key } from "../input/keys.ts";
 import { type Card, type Line, type Size, span } from "../text/line.ts";
 import { isDumb } from "../text/visible.ts";
@@ -15,7 +15,7 @@ export class GateController implements Approver {
   readonly #guard: AnswerGuard;
   readonly #repeats = new RepeatedAnswer();
   #open: { readonly gate: Gate; close(answers: readonly Answer[]): void } | undefined;
-  /** An approval that takes effect unless another key follows at once, which would show that it is being held. */
+  /** An approval that takes effect unless another key follows at once, as when it is held or begins a word. */
   #pending: { readonly key: Key; readonly timer: NodeJS.Timeout } | undefined;
 
   constructor(display: Display, hasDraft = (): boolean => false, guard = keyboardGuard) {
@@ -112,7 +112,9 @@ export class GateController implements Approver {
       this.#repeats.answered(text);
       return true;
     };
-    if (!isApproval || !this.#guard.mayBeRepeat) return press();
+    // Someone who starts to type "wait" must not save a rule with its first letter.
+    const isLasting = gate.isLastingApproval(text);
+    if (!isLasting && !(isApproval && this.#guard.mayBeRepeat)) return press();
     const confirm = (): void => {
       this.#pending = undefined;
       press();
@@ -120,7 +122,7 @@ export class GateController implements Approver {
       this.#display.draw();
     };
     this.#repeats.answered(text);
-    this.#pending = { key, timer: setTimeout(confirm, REPEAT_GAP_MS) };
+    this.#pending = { key, timer: setTimeout(confirm, isLasting ? QUIET_MS : REPEAT_GAP_MS) };
     return true;
   }
 

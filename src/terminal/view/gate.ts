@@ -50,6 +50,11 @@ export class Gate {
     return ["y", "e", "a", "w"].includes(letterOf(text)) && letterOf(text) in this.#keys();
   }
 
+  /** Whether this text would also let later calls run without a question. */
+  isLastingApproval(text: string): boolean {
+    return this.isApproval(text) && letterOf(text) !== "y";
+  }
+
   /** Returns false for a key that means nothing here. */
   press(key: Key): boolean {
     if (this.reason && key.name !== "enter") return this.reason.press(key);

@@ -5,6 +5,7 @@ const question = (id) => ({
   call: { id, name: "shell", input: {}, summary: id },
   preview: { kind: "text", text: id },
   rules: [`shell(${id})`],
+  isEdit: true,
 });
 
 function open() {
@@ -44,9 +45,10 @@ test.each([
   ["held", "y", [660, ...repeats(40)]],
   ["held on a keyboard that is slow to repeat", "a", [2000, ...repeats(120)]],
 ])("a key that is %s approves only the first gate, and types nothing", async (_, key, delays) => {
-  const { ask, press, approved, text, draft } = open();
+  const { ask, press, approved, text, draft, wait } = open();
   ask("first");
   await press(key, 0);
+  if (key === "a") await wait(500);
   ask("second");
   await press(key, ...delays);
   expect(await text()).toMatch(/second[\s\S]*y approve/);
@@ -168,4 +170,24 @@ test.each(["enter", "escape"])("typing that goes on after %s has ended a reason 
   await press("w", 80);
   expect(await text()).toContain(`Approve call ${name === "enter" ? 2 : 1} of 2?`);
   expect([approved, draft()]).toEqual([[], "w"]);
+});
+
+test.each(["wait", "are", "edit", "ㅈㅁ"])(
+  "typing %s at an open gate grants nothing, and goes to the draft",
+  async (word) => {
+    const { ask, press, approved, wait, draft } = open();
+    ask("first");
+    await wait(5000);
+    for (const letter of word) await press(letter, 300);
+    await wait(5000);
+    expect([approved, draft()]).toEqual([[], word]);
+  },
+);
+
+test.each(["e", "a", "w"])("%s by itself answers once no other key has followed", async (key) => {
+  const { ask, press, approved, wait, draft } = open();
+  ask("first");
+  await press(key, 1000);
+  await wait(500);
+  expect([approved, draft()]).toEqual([["first"], ""]);
 });
