@@ -1,8 +1,8 @@
 import { spawnSync } from "node:child_process";
 import { readFileSync, statSync } from "node:fs";
 import { basename, dirname, isAbsolute, relative, resolve } from "node:path";
+import { uniqueBy } from "../contract/collections.ts";
 import { attempt } from "../contract/errors.ts";
-import { uniqueBy } from "../contract/group-by.ts";
 import { digestOf } from "../workspace/digest.ts";
 import { isFile } from "../workspace/files.ts";
 import { expandHome, identify, isWithin } from "../workspace/identity.ts";

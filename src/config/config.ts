@@ -1,6 +1,6 @@
+import { uniqueBy } from "../contract/collections.ts";
 import { UsageError } from "../contract/errors.ts";
 import type { Warn } from "../contract/event.ts";
-import { uniqueBy } from "../contract/group-by.ts";
 import { isRecord } from "../contract/json.ts";
 import type { ProjectRules } from "../policy/permissions.ts";
 import type { HookList } from "./hooks.ts";

@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { basename, dirname, isAbsolute, join, resolve } from "node:path";
 import * as z from "zod";
-import { mapValues, uniqueBy } from "../contract/group-by.ts";
+import { mapValues, uniqueBy } from "../contract/collections.ts";
 import { isRecord } from "../contract/json.ts";
 import { withoutComments } from "../contract/parse-json.ts";
 import { configuredToolAsks } from "../policy/needs.ts";

@@ -1,7 +1,7 @@
 import * as z from "zod";
+import { mapValues } from "../contract/collections.ts";
 import { messageOf } from "../contract/errors.ts";
 import { SANDBOX_MODES, STRATEGIES } from "../contract/footprint.ts";
-import { mapValues } from "../contract/group-by.ts";
 import { EFFORTS, PROVIDERS } from "../contract/model.ts";
 import { parseRule } from "../policy/rule.ts";
 import { hooksSchema } from "./hooks.ts";

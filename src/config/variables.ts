@@ -1,5 +1,5 @@
 import { homedir } from "node:os";
-import { mapValues } from "../contract/group-by.ts";
+import { mapValues } from "../contract/collections.ts";
 
 /** `${NAME}`, `${env:NAME}`, and either with `:-default`. */
 const VARIABLE = /\$\{(?:env:)?([A-Za-z_]\w*)(?::-([^}]*))?\}/g;

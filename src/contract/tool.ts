@@ -1,4 +1,3 @@
-import { setMaxListeners } from "node:events";
 import type { Tool as ToolParam, ToolUnion } from "@anthropic-ai/sdk/resources/messages";
 import type { JobTable } from "./background-job.ts";
 import type { Call, CallId, Result } from "./call.ts";
@@ -273,19 +272,4 @@ export interface TurnScope {
   readonly hookStops?: string[];
   /** The conversation's background jobs. A batch that belongs to no conversation cannot start any. */
   readonly jobs?: JobTable;
-}
-
-export type Interrupts = Pick<TurnScope, "interrupted" | "interruptedTwice">;
-
-/** The first call of `interrupt` aborts `interrupted`, and the second aborts `interruptedTwice`. */
-export function createInterrupts(first = new AbortController()): {
-  signals: Interrupts;
-  interrupt(reason?: string): void;
-} {
-  const second = new AbortController();
-  setMaxListeners(0, first.signal);
-  return {
-    signals: { interrupted: first.signal, interruptedTwice: second.signal },
-    interrupt: (reason) => (first.signal.aborted ? second : first).abort(reason),
-  };
 }

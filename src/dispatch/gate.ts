@@ -1,5 +1,5 @@
+import { groupBy } from "../contract/collections.ts";
 import type { Question } from "../contract/gate.ts";
-import { groupBy } from "../contract/group-by.ts";
 import type { PolicyDecision } from "../policy/policy.ts";
 import { conflictKeys, isWriteKey } from "../schedule/locks.ts";
 import { Skips } from "../schedule/skips.ts";

@@ -1,7 +1,8 @@
 import { setMaxListeners } from "node:events";
 import { messageOf, SuspendedError, UsageError } from "../contract/errors.ts";
 import type { TurnOutcome } from "../contract/event.ts";
-import { createInterrupts, type Interrupts, type TurnScope } from "../contract/tool.ts";
+import type { TurnScope } from "../contract/tool.ts";
+import { createInterrupts, type Interrupts } from "../contract/waiting.ts";
 import { BackgroundJobs } from "./background-jobs.ts";
 import { compact } from "./compact.ts";
 import { runTurn } from "./loop.ts";

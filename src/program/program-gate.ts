@@ -1,5 +1,5 @@
 import type { CallInfo } from "../contract/call.ts";
-import { addToGroup } from "../contract/group-by.ts";
+import { addToGroup } from "../contract/collections.ts";
 import { NO_JOURNAL } from "../contract/journal.ts";
 import { deferred } from "../contract/waiting.ts";
 import { type Admitted, leavesOf, type SingleCall } from "../dispatch/admit.ts";

@@ -1,6 +1,6 @@
 import { type CallInfo, type Ending, textOf } from "../contract/call.ts";
+import { addToGroup, groupBy } from "../contract/collections.ts";
 import { kindOf, UNKNOWN } from "../contract/footprint.ts";
-import { addToGroup, groupBy } from "../contract/group-by.ts";
 import { callLine, RAN_ALREADY, titledList } from "../contract/program.ts";
 import { keepEnds, oneLine } from "../contract/text.ts";
 import type { ToolOutput } from "../contract/tool.ts";

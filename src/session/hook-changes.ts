@@ -3,8 +3,8 @@
 
 import { lstatSync, readdirSync } from "node:fs";
 import { dirname, join } from "node:path";
+import { groupBy } from "../contract/collections.ts";
 import { attempt } from "../contract/errors.ts";
-import { groupBy } from "../contract/group-by.ts";
 import type { UndoReport } from "../contract/reports.ts";
 import { namesWithin } from "../contract/text.ts";
 import { displayPath } from "../workspace/identity.ts";

@@ -1,8 +1,8 @@
 import { rmSync } from "node:fs";
 import { failure, success } from "../contract/call.ts";
 import { isSameState, type RecordedChange } from "../contract/changes.ts";
+import { groupBy } from "../contract/collections.ts";
 import type { Warn } from "../contract/event.ts";
-import { groupBy } from "../contract/group-by.ts";
 import { namesIn } from "../workspace/disk.ts";
 import { displayPath } from "../workspace/identity.ts";
 import { currentState } from "../workspace/path-state.ts";

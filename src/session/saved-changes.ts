@@ -2,7 +2,7 @@
 
 import type { CallInfo } from "../contract/call.ts";
 import { ChangeLog, changesIn, type ReadableChange, type RecordedChange, worthNaming } from "../contract/changes.ts";
-import { groupBy } from "../contract/group-by.ts";
+import { groupBy } from "../contract/collections.ts";
 import { keepStart } from "../contract/text.ts";
 import { linesOf } from "../workspace/file-chunks.ts";
 import { displayPath } from "../workspace/identity.ts";

@@ -1,6 +1,6 @@
 import { isProgram, toolLabel } from "../contract/call.ts";
+import { groupBy } from "../contract/collections.ts";
 import { UsageError } from "../contract/errors.ts";
-import { groupBy } from "../contract/group-by.ts";
 import type { JournalRecord } from "../contract/journal.ts";
 import type { RequestBody } from "../contract/model.ts";
 import type { Trace, TracedCall, TracedRequest, TracedTask } from "../contract/reports.ts";

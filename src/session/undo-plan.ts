@@ -7,8 +7,8 @@ import {
   type RecordedChange,
   type Step,
 } from "../contract/changes.ts";
+import { groupBy } from "../contract/collections.ts";
 import { reasonOf } from "../contract/errors.ts";
-import { groupBy } from "../contract/group-by.ts";
 import type { UndoneFile } from "../contract/reports.ts";
 import { identify } from "../workspace/identity.ts";
 import { CHANGED_SINCE, isOnTheWay, MISSING_COPY, stepBack } from "../workspace/transition.ts";

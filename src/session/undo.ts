@@ -1,8 +1,8 @@
 import { existsSync } from "node:fs";
 import { readFile, rm } from "node:fs/promises";
 import { digestIn, isFolder, type Step, worthNaming } from "../contract/changes.ts";
+import { groupBy } from "../contract/collections.ts";
 import { messageOf } from "../contract/errors.ts";
-import { groupBy } from "../contract/group-by.ts";
 import type { UndoReport } from "../contract/reports.ts";
 import { keepFirst } from "../contract/text.ts";
 import { userMessage } from "../loop/messages.ts";

@@ -1,6 +1,6 @@
 import { digestIn, type PathChange, type PathState, type Step } from "../contract/changes.ts";
+import { sumOf } from "../contract/collections.ts";
 import { attempt, reasonOf } from "../contract/errors.ts";
-import { sumOf } from "../contract/group-by.ts";
 import { keepAttributes } from "./attributes.ts";
 import { statsOf } from "./disk.ts";
 import { displayPath } from "./identity.ts";

@@ -10,7 +10,7 @@ import {
   type ReadableChange,
   worthNaming,
 } from "../contract/changes.ts";
-import { addToGroup, groupBy } from "../contract/group-by.ts";
+import { addToGroup, groupBy } from "../contract/collections.ts";
 import { isRecord } from "../contract/json.ts";
 import { carryOver, hunksBetween, unifiedHunks } from "./diff.ts";
 import { digestOf } from "./digest.ts";

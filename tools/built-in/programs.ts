@@ -1,7 +1,7 @@
 // The two tools through which a model calls its other tools from code. They are not strict, because the API limits a
 // request's strict tools, and the user's own may need all of that room.
 import * as z from "zod";
-import { groupBy } from "../../src/contract/group-by.ts";
+import { groupBy } from "../../src/contract/collections.ts";
 import { fairShare, foldCase, keepStart } from "../../src/contract/text.ts";
 import { definitionOf, type Tool } from "../../src/contract/tool.ts";
 import { builtInTool } from "../common/built-in-tool.ts";

@@ -1,7 +1,7 @@
 import { createAgent } from "../../agent/agent.ts";
 import type { Emit } from "../../contract/event.ts";
-import { createInterrupts } from "../../contract/tool.ts";
 import { formatCost } from "../../contract/usage.ts";
+import { createInterrupts } from "../../contract/waiting.ts";
 import { type EvalOptions, openPlan, readSuite } from "../../features/eval/open.ts";
 import { type EvalRun, requestsIn, runPlan } from "../../features/eval/run.ts";
 import { type EvalSummary, summarise } from "../../features/eval/summary.ts";

@@ -7,7 +7,7 @@ import { failure, type Result, textOf } from "../../contract/call.ts";
 import { messageOf, UsageError } from "../../contract/errors.ts";
 import { inputTextExcess, MAX_INPUT_LENGTH, toJson } from "../../contract/json.ts";
 import { isMedia } from "../../contract/media.ts";
-import { createInterrupts } from "../../contract/tool.ts";
+import { createInterrupts } from "../../contract/waiting.ts";
 import { Batch } from "../../dispatch/batch.ts";
 import { lintTools } from "../../features/lint/report.ts";
 import { listTools } from "../../features/tool-list/tool-list.ts";

@@ -1,4 +1,4 @@
-import { groupBy } from "../../contract/group-by.ts";
+import { groupBy } from "../../contract/collections.ts";
 import { addUsage, NO_USAGE, promptTokens } from "../../contract/usage.ts";
 import type { EvalPlan } from "./plan.ts";
 import type { Trial } from "./run.ts";

@@ -1,6 +1,6 @@
 import { walkTokens } from "marked";
 import { isProgram, toolLabel } from "../../contract/call.ts";
-import { maxOf } from "../../contract/group-by.ts";
+import { maxOf } from "../../contract/collections.ts";
 import { fieldsOf } from "../../contract/json.ts";
 import { callsIn, type Message, textIn } from "../../contract/model.ts";
 import { isOwnNote } from "../../loop/notes.ts";

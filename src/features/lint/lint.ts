@@ -1,5 +1,5 @@
 import { INPUT_NAME, TOOL_NAME } from "../../config/tool-schema.ts";
-import { groupBy } from "../../contract/group-by.ts";
+import { groupBy } from "../../contract/collections.ts";
 import { fieldsOf, isRecord } from "../../contract/json.ts";
 import type { JsonSchema } from "../../contract/tool.ts";
 import { describeFaults } from "../../schema/faults.ts";

@@ -5,7 +5,7 @@ import type { Settings } from "../../agent/settings.ts";
 import { messageOf, UsageError } from "../../contract/errors.ts";
 import type { Approver } from "../../contract/gate.ts";
 import type { Model } from "../../contract/model.ts";
-import { createInterrupts, type Interrupts } from "../../contract/tool.ts";
+import { createInterrupts, type Interrupts } from "../../contract/waiting.ts";
 import { History } from "../../loop/history.ts";
 import type { ConversationSetup } from "../../loop/turn.ts";
 import { MessageBatches } from "../../model/batches.ts";

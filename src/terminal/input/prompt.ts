@@ -1,6 +1,6 @@
 import { lstatSync } from "node:fs";
+import { maxOf } from "../../contract/collections.ts";
 import { attempt } from "../../contract/errors.ts";
-import { maxOf } from "../../contract/group-by.ts";
 import { clip, fit } from "../text/layout.ts";
 import { CARET, dim, type Line, lineWidth, type Size, span } from "../text/line.ts";
 import { type Completions, completePath, droppedImages, type Sources, sharedPrefix, suggester } from "./completion.ts";

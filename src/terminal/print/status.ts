@@ -1,8 +1,8 @@
 import { type CallInfo, type CallState, isProgram, stateFields, textOf, toolLabel } from "../../contract/call.ts";
+import { addToGroup } from "../../contract/collections.ts";
 import type { AgentEvent, Listener } from "../../contract/event.ts";
 import { kindOf, UNKNOWN } from "../../contract/footprint.ts";
 import type { UnapprovedCall } from "../../contract/gate.ts";
-import { addToGroup } from "../../contract/group-by.ts";
 import { toJson } from "../../contract/json.ts";
 import { shellQuoted } from "../../contract/text.ts";
 import { formatDuration, formatTally, sandboxMark } from "../text/format.ts";

@@ -1,4 +1,4 @@
-import { groupBy, maxOf, sumOf } from "../../contract/group-by.ts";
+import { groupBy, maxOf, sumOf } from "../../contract/collections.ts";
 import { toJson } from "../../contract/json.ts";
 import type { Trace, TracedCall, TracedRequest, TracedTask } from "../../contract/reports.ts";
 import { formatCost, promptTokens } from "../../contract/usage.ts";

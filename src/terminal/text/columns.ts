@@ -1,4 +1,4 @@
-import { maxOf } from "../../contract/group-by.ts";
+import { maxOf } from "../../contract/collections.ts";
 import { fit } from "./layout.ts";
 import { dim, type Line, lineWidth, widthOf } from "./line.ts";
 import { visibleLine } from "./visible.ts";

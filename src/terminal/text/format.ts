@@ -1,4 +1,4 @@
-import { groupBy } from "../../contract/group-by.ts";
+import { groupBy } from "../../contract/collections.ts";
 import type { Totals } from "../../contract/usage.ts";
 
 export function formatDuration(ms: number): string {

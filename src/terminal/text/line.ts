@@ -1,5 +1,5 @@
 import stringWidth from "string-width";
-import { sumOf } from "../../contract/group-by.ts";
+import { sumOf } from "../../contract/collections.ts";
 import { visibleLine } from "./visible.ts";
 
 /** What a piece of text means. The theme decides how that looks. */

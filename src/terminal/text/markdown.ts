@@ -1,5 +1,5 @@
 import type { MarkedToken, Token, Tokens } from "marked";
-import { maxOf } from "../../contract/group-by.ts";
+import { maxOf } from "../../contract/collections.ts";
 import { type Cell, gridLines } from "./columns.ts";
 import { clip, indent, paragraphs, plainTextLines, quoted, wrapCells, wrapWords } from "./layout.ts";
 import { dim, type Line, type Span, type Style, spaces, span, spelledOut, splitLines } from "./line.ts";

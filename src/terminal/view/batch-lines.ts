@@ -1,6 +1,6 @@
 import { type CallId, type Denier, toolLabel } from "../../contract/call.ts";
+import { groupBy, maxOf } from "../../contract/collections.ts";
 import { kindOf } from "../../contract/footprint.ts";
-import { groupBy, maxOf } from "../../contract/group-by.ts";
 import { formatCount, formatDuration, formatNumber, sandboxMark } from "../text/format.ts";
 import { clip, clipMiddle, dotted, fit, indent, pack, wrapWords } from "../text/layout.ts";
 import { dim, type Line, lineWidth, type Size, type Span, type Style, spaces, span, widthOf } from "../text/line.ts";

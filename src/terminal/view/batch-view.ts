@@ -1,7 +1,7 @@
 import { type CallId, type CallInfo, type CallState, hasEnded, isProgram } from "../../contract/call.ts";
 import type { FileDiff } from "../../contract/changes.ts";
+import { sumOf } from "../../contract/collections.ts";
 import type { AgentEvent } from "../../contract/event.ts";
-import { sumOf } from "../../contract/group-by.ts";
 import type { TaskEnding, TaskInfo } from "../../contract/task.ts";
 import { oneLine } from "../../contract/text.ts";
 import { promptTokens } from "../../contract/usage.ts";

@@ -1,5 +1,5 @@
 import type { ChangeReport, FileDiff } from "../../contract/changes.ts";
-import { maxOf } from "../../contract/group-by.ts";
+import { maxOf } from "../../contract/collections.ts";
 import { formatCount, formatNumber } from "../text/format.ts";
 import { clip, clipMiddle, dotted, fit, pack, paragraphs, wrapCells, wrapWords } from "../text/layout.ts";
 import { dim, type Line, lineWidth, spaces, span, widthOf } from "../text/line.ts";

@@ -1,7 +1,7 @@
 // Draws a conversation: the turn that is running, and what has moved on to the scrollback.
 
+import { sumOf } from "../../contract/collections.ts";
 import type { Citation } from "../../contract/event.ts";
-import { sumOf } from "../../contract/group-by.ts";
 import { formatCount, formatDuration } from "../text/format.ts";
 import {
   clip,

@@ -1,5 +1,5 @@
 import { diffArrays } from "diff";
-import { maxOf, sumOf } from "../../contract/group-by.ts";
+import { maxOf, sumOf } from "../../contract/collections.ts";
 import { countLines } from "../../workspace/diff.ts";
 import { formatNumber } from "../text/format.ts";
 import { clip } from "../text/layout.ts";

@@ -1,7 +1,7 @@
 import { type CallInfo, type Ending, hasEnded, isProgram, textOf } from "../../contract/call.ts";
 import type { FileDiff } from "../../contract/changes.ts";
+import { groupBy } from "../../contract/collections.ts";
 import { tryParseJson } from "../../contract/errors.ts";
-import { groupBy } from "../../contract/group-by.ts";
 import { isMedia } from "../../contract/media.ts";
 import { formatCount } from "../text/format.ts";
 import { BAR, clip, prose, wrapWords } from "../text/layout.ts";

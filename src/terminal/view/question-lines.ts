@@ -1,7 +1,7 @@
 import { type CallInfo, isProgram, toolLabel } from "../../contract/call.ts";
+import { groupBy, maxOf } from "../../contract/collections.ts";
 import type { Resource } from "../../contract/footprint.ts";
 import type { Question } from "../../contract/gate.ts";
-import { groupBy, maxOf } from "../../contract/group-by.ts";
 import { isRecord } from "../../contract/json.ts";
 import { type Cell, gridLines } from "../text/columns.ts";
 import { formatCount } from "../text/format.ts";

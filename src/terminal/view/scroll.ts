@@ -1,6 +1,6 @@
 // Shows a text of any length through a window, and lays out only what comes into view.
 
-import { sumOf } from "../../contract/group-by.ts";
+import { sumOf } from "../../contract/collections.ts";
 import { formatCount, formatNumber } from "../text/format.ts";
 import { clip, indent, wrapCells } from "../text/layout.ts";
 import { dim, type Line, lengthOf, type Size, type Span, span } from "../text/line.ts";

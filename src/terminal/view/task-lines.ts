@@ -1,5 +1,5 @@
 import { toolLabel } from "../../contract/call.ts";
-import { maxOf, sumOf } from "../../contract/group-by.ts";
+import { maxOf, sumOf } from "../../contract/collections.ts";
 import { oneLine } from "../../contract/text.ts";
 import { formatCount, formatDuration, formatTokens } from "../text/format.ts";
 import { clip, clipMiddle, dotted, fit } from "../text/layout.ts";

@@ -1,6 +1,6 @@
 import { mkdtempSync, statSync, utimesSync, writeFileSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
-import { groupBy } from "../../../src/contract/group-by.ts";
+import { groupBy } from "../../../src/contract/collections.ts";
 import { onDisk, statsOf } from "../../../src/workspace/disk.ts";
 import { displayPath, isWithin } from "../../../src/workspace/identity.ts";
 import { isSourceCode } from "../../../src/workspace/secrets.ts";

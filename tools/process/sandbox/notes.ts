@@ -1,8 +1,8 @@
 // The notes that tell the model what the sandbox dropped and hid.
 
 import { basename } from "node:path";
+import { groupBy } from "../../../src/contract/collections.ts";
 import type { DroppedFile } from "../../../src/contract/footprint.ts";
-import { groupBy } from "../../../src/contract/group-by.ts";
 import { namesWithin } from "../../../src/contract/text.ts";
 import { displayPath, isWithin } from "../../../src/workspace/identity.ts";
 import { failsCheck } from "./dropped.ts";

@@ -1,6 +1,6 @@
 import { copyFileSync, existsSync, statSync, utimesSync } from "node:fs";
 import { join, relative, resolve } from "node:path";
-import { groupBy } from "../../../src/contract/group-by.ts";
+import { groupBy } from "../../../src/contract/collections.ts";
 import { readTextOrEmpty } from "../../../src/workspace/disk.ts";
 import { identify, isWithin } from "../../../src/workspace/identity.ts";
 import { filtersOf, quietGit, recordsOf } from "../quiet-git.ts";

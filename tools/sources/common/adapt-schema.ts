@@ -1,6 +1,6 @@
 import { INPUT_NAME } from "../../../src/config/tool-schema.ts";
+import { groupBy } from "../../../src/contract/collections.ts";
 import { attempt } from "../../../src/contract/errors.ts";
-import { groupBy } from "../../../src/contract/group-by.ts";
 import { isRecord } from "../../../src/contract/json.ts";
 import type { JsonSchema } from "../../../src/contract/tool.ts";
 import { tidySchema } from "../../../src/schema/normalize.ts";

@@ -1,4 +1,4 @@
-import { addToGroup, groupBy } from "../../../contract/group-by.ts";
+import { addToGroup, groupBy } from "../../../contract/collections.ts";
 import { type Findings, quoted } from "./findings.ts";
 import {
   blocksIn,
