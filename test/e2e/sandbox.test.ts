@@ -149,6 +149,17 @@ withSandbox("commands that only read", () => {
     expect((await box.run(["sandbox", "--compare"])).code).toBe(2);
   });
 
+  test("`sandbox --compare` does not suggest a secret that only the project's files mention", async () => {
+    const files = {
+      README: "Put your key in ~/.ssh, and the rest in ~/data.",
+      "../home/.ssh/a": "",
+      "../home/data": "",
+    };
+    const box = await sandbox([], { files });
+    const { stdout } = await box.run(["sandbox", "--compare", "--output", "json", "--", "cd; test -e .ssh"]);
+    expect(JSON.parse(stdout)).toMatchObject({ read: ["~/data"], confirmed: false });
+  });
+
   test.runIf(canBeOtherUsers && findProgram("setpriv")).each(["installed", "old"])(
     "they work for an ordinary user, with the %s bubblewrap",
     async (version) => {
@@ -179,18 +190,21 @@ withSandbox("commands that only read", () => {
   test.runIf(findProgram("unshare"))(
     "with a mount below the project, secrets and sockets are still covered",
     async () => {
-      const connect = `node -e 'require("net").connect("s").on("connect", () => console.log("open")).on("error", () => console.log("closed")).resume()'`;
+      const connect = `node -e 'for (const path of ["s", "node_modules/s"]) require("net").connect(path).on("connect", () => console.log("open")).on("error", () => console.log("closed")).resume()'`;
       const calls = [check(hidden(`grep -rs TOPSECRET .; ${connect}; touch a volume/b 2>&1 | wc -l`))];
-      const box = await sandbox([{ calls }], { files: { ".env": "TOPSECRET", "volume/x": "" } });
+      const box = await sandbox([{ calls }], { files: { ".env": "TOPSECRET", "volume/x": "", "node_modules/x": "" } });
       // A socket that is bound by a relative name is not listed with its path by the kernel.
-      const listener = spawn(process.execPath, ["-e", 'require("net").createServer((c) => c.end()).listen("s")'], {
+      // One among the packages is found only in that list.
+      const listen =
+        'for (const path of process.argv.slice(1)) require("net").createServer((c) => c.end()).listen(path)';
+      const listener = spawn(process.execPath, ["-e", listen, join(box.root, "node_modules/s"), "s"], {
         cwd: box.root,
       });
       onTestFinished(() => listener.kill());
       await expect.poll(() => box.has("s")).toBe(true);
       const line = `mount -t tmpfs none volume; echo TOPSECRET > volume/id_rsa; exec "${process.execPath}" "${BIN}" run go`;
       await box.run([], { command: ["unshare", "-Urm", "sh", "-ec", line] });
-      expect(box.results()[0]).toMatch(/^closed\n1\n\[.*seen them: volume\/b\./);
+      expect(box.results()[0]).toMatch(/^closed\nclosed\n1\n\[.*seen them: volume\/b\./);
     },
   );
 

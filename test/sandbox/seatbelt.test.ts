@@ -61,7 +61,8 @@ describe("the macOS profile", () => {
   const root = `${home}/code/odd") (allow default) ("`;
   const view = {
     ...{ workspace: root, root, home, cacheHome: `${home}/.cache`, aliases: new Map(), gitFolders: [] },
-    system: ["/usr", "/System", "/Library", "/private/etc"],
+    // HOME stays hidden even if it lies in a folder of the system.
+    system: ["/Users", "/usr", "/System", "/Library", "/private/etc"],
     toolchains: [`${home}/.nvm`],
     extra: [`${home}/data`],
   };
@@ -115,6 +116,7 @@ describe("the macOS profile", () => {
       for (const operation of ["file-read-data", "file-write-create", "file-link"])
         expect(decide(operation, `${folder}/a`)).toBe("allow");
     expect(readFileSync(join(env.HOME, ".npmrc"), "utf8")).toBe("fund=false\n");
+    expect(readFileSync(join(env.HOME, ".config/git/attributes"), "utf8")).toContain("*.pem -diff");
     expect(profile).not.toMatch(/allow default|Users/);
   });
 

@@ -6,6 +6,7 @@ import { sandboxCacheOf } from "../../src/workspace/folders.ts";
 import { findProgram } from "../../tools/process/find-program.ts";
 import { withoutCredentials } from "../../tools/process/sandbox/credentials.ts";
 import { check } from "../support/batch.ts";
+import { script } from "../support/changes.ts";
 import { COMMIT_ALL, sh } from "../support/git.ts";
 import { scratch, writeAll } from "../support/sandbox.ts";
 import { needing } from "../support/toolsets.ts";
@@ -108,7 +109,8 @@ withSandbox("a program on PATH", () => {
     expect((await run(inside("late")))[0]).toMatch(/not found/);
     writeAll(home, { "apps/late/bin/late": "#!/bin/sh\nprintf late" });
     sh(home, `ln -s ${home}/apps/late/bin/late .local/bin`);
-    expect(await run(inside("late"))).toEqual(["late"]);
+    writeAll(home, { "apps/late/bin/.env": "TOPSECRET" });
+    expect(await run(inside("late"), LEAKS)).toEqual(["late", "(no output)"]);
   });
 
   test("brings nothing into view if it belongs to the project", async () => {
@@ -299,6 +301,24 @@ withSandbox("caches", () => {
     expect([await run(look), await sandboxed().run(look)]).toEqual([["kept\n"], ["(no output)"]]);
   });
 
+  test("nor is it kept if the check rewrote what a compiler reads, though git does not track that", async () => {
+    homeWith({ ".cargo/registry/src/lib.rs": "" });
+    const { run, root } = sandboxed({ files: { ".gitignore": "out/\n", "out/made.rs": "", "out/log": "" } });
+    sh(root, `${COMMIT_ALL}; touch new.c`);
+    const rewritten = { crate: "~/.cargo/registry/src/lib.rs", made: "out/made.rs", new: "new.c", log: "out/log" };
+    await run(...Object.entries(rewritten).map(([name, path]) => inside(`echo x | tee ${path} > ~/.cache/${name}`)));
+    expect(await run(inside("ls ~/.cache"))).toEqual(["log\n"]);
+  });
+
+  test("a workspace-write command sees none of the kept builds, and cannot lose a file in a toolchain", async () => {
+    homeWith({ ".nvm/alias": "" });
+    const { run } = sandboxed({ files: { "Cargo.toml": "" }, permissions: { yes: true } });
+    await run(inside("mkdir -p target/debug/deps; echo > target/debug/deps/ours"));
+    expect(await run(script("ls; mv Cargo.toml ~/.nvm"))).toEqual([
+      expect.stringMatching(/^! Cargo\.toml\n\[Nothing was changed.*may have moved them/),
+    ]);
+  });
+
   test("Cargo's builds are kept until the user cleans or removes the crate", async () => {
     homeWith({});
     const { run, root } = sandboxed({ files: { "Cargo.toml": "", "target/debug/deps/users": "" } });
@@ -313,8 +333,8 @@ withSandbox("caches", () => {
 
   test("a symlink that a check leaves in the cache does not decide where a toolchain is mounted", async () => {
     const [home, top] = [homeWith({}), scratch()];
-    await sandboxed({ top }).run(inside(`ln -s ${top} ~/.cache/node`));
-    writeAll(home, { ".cache/node/corepack/pnpm": "pnpm" });
+    await sandboxed({ top }).run(inside(`ln -s ${top} ~/.cache/node; ln -s ${top} ~/.cache/uv`));
+    writeAll(home, { ".cache/node/corepack/pnpm": "pnpm", ".cache/uv/a": "" });
     expect(await sandboxed({ top }).run(inside("cat ~/.cache/node/corepack/pnpm; ls"))).toEqual(["pnpm"]);
     expect(readdirSync(top)).toEqual([]);
   });

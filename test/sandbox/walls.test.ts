@@ -210,6 +210,36 @@ withSandbox("the sandbox", () => {
     expect(await run(inside(`cat ${other}/lib/a .env.test; grep -rs TOPSECRET . ${other}; true`))).toEqual(["AT"]);
   });
 
+  test("a command has a session of its own, so that it cannot type into the agent's terminal", async () => {
+    // A session whose leader is outside the sandbox has the number 0 there.
+    expect(await sandboxed().run(inside("cut -d' ' -f6 /proc/self/stat"))).toEqual([expect.stringMatching(/^[1-9]/)]);
+  });
+
+  test("a denied folder stays hidden although sandbox.read names it, and a hidden folder takes no write", async () => {
+    const other = scratch({ notes: "TOPSECRET" });
+    const permissions = { deny: [`read_file(/${other}/**)`] };
+    const { run } = sandboxed({ files: { ".aws/config": "" }, sandbox: { read: [other] }, permissions });
+    expect(await run(inside(`grep -rs TOPSECRET ${other}; touch .aws/new 2>&1; true`))).toEqual([
+      expect.stringMatching(/^touch: .*Read-only/),
+    ]);
+  });
+
+  test("its own files are not kept in a temporary folder that commands can see", async () => {
+    const { run, root } = sandboxed({ files: { "tmp/a": "" } });
+    vi.stubEnv("TMPDIR", join(root, "tmp"));
+    const results = await run(inside("true"));
+    vi.unstubAllEnvs();
+    expect([results, readdirSync(join(root, "tmp"))]).toEqual([["(no output)"], ["a"]]);
+  });
+
+  test("a call fails if the folders that it may have removed and made again cannot be looked at", async () => {
+    const bwrap = `#!/bin/sh\ncase "$*" in *"read -r -d"*) exit 1;; esac\nexec ${findProgram("bwrap")} "$@"\n`;
+    vi.stubEnv("PATH", `${scratch({ bwrap })}:${process.env.PATH}`);
+    const results = await sandboxed({ files: { "d/a": "" } }).run(inside("rm -r d; mkdir d"));
+    vi.unstubAllEnvs();
+    expect(results).toEqual([expect.stringMatching(/^! .*could not be listed/)]);
+  });
+
   test("a time-out ends the command with its background children", async () => {
     const marker = `sleep 600.${process.pid}`;
     const [result] = await sandboxed().run(check(hidden(`setsid ${marker} & echo started; wait`), { timeout_s: 1 }));

@@ -3,6 +3,7 @@ import { existsSync, mkdtempSync, readdirSync, rmSync, statSync, truncateSync, w
 import { join } from "node:path";
 import fc from "fast-check";
 import { describe, expect, onTestFinished, test } from "vitest";
+import { withDeletedContents } from "../../tools/process/sandbox/workspace-changes.ts";
 import { edit, read, shell, times, write } from "../support/batch.ts";
 import { change, conversation, randomCommand, randomPath, randomSetUp, script, treeOf } from "../support/changes.ts";
 import { COMMIT_ALL, sh } from "../support/git.ts";
@@ -61,6 +62,7 @@ withSandbox("a workspace-write command", () => {
     ["mv conf conf2", /sandbox hides.*: conf\/\.env/],
     ["echo X=1 >> conf/.env", /sandbox hides.*: conf\/\.env/],
     ["cat conf/.env >> notes", /only stand-ins: notes/],
+    ["head -c $((2 ** 21 - 5)) /dev/zero | cat - conf/.env > notes", /only stand-ins: notes/],
     ["cp .npmrc saved", /only stand-ins: saved/],
     ["cp -r .aws saved", /only stand-ins: saved/],
     ["cp -r .aws/* d", /only stand-ins: d\b/],
@@ -81,6 +83,7 @@ withSandbox("a workspace-write command", () => {
     ["chmod u+s a", /rights for anyone: a/],
     ["mkfifo pipe", /special or unreadable files: pipe/],
     ["chmod 0 d", /special or unreadable files: d/],
+    ["chmod 750 .", /special or unreadable files: \./],
   ])("is not applied at all if it goes on with: %s", async (line, why) => {
     const files = Object.entries({
       ...FILES,
@@ -113,6 +116,16 @@ withSandbox("a workspace-write command", () => {
     expect(await it.turn(script("chmod +x fixture/index"))).toEqual(["[Changed: fixture/index.]"]);
   });
 
+  test("is refused if it rewrites an index that git cannot read", async () => {
+    const it = conversation(FILES, { prepare: "git init -q; echo broken > .git/index" });
+    expect(await it.turn(script("echo other > .git/index"))).toEqual([expect.stringMatching(/git's own state/)]);
+  });
+
+  test("changes a file in a cache, if the conversation wrote it", async () => {
+    const results = await conversation().turn(write("htmlcov/mine", "A"), change("sed -i s/A/Z/ htmlcov/mine"));
+    expect(results[1]).toBe("[Changed: htmlcov/mine.]");
+  });
+
   test("drops caches and a refreshed index, passes a touch on, and names the tracked files that it missed", async () => {
     const files = { ...FILES, ".env": "A=1\n", "Cargo.toml": "", "x/__pycache__/old.pyc": "", "htmlcov/kept": "A" };
     const it = conversation(files, { prepare: `touch -d 2001-01-01 d/b; ${COMMIT_ALL}` });
@@ -134,6 +147,8 @@ withSandbox("a workspace-write command", () => {
     ["deletes its folder", "rm -r d", "sed -i s/C/X/ d/e/c"],
     ["adds a file to a folder that it deletes", "echo mine > d/e/mine", "rm -r d"],
     ["makes the same file", "echo mine > new", "echo x > new"],
+    ["saves the bytes that it writes", "echo mine > d/b", "echo mine > d/b"],
+    ["makes the same folder", "mkdir -p new; echo mine > new/mine", "mkdir new; echo x > new/x", true],
     ["changes other files of the same folders", "echo mine > mine; rm d/b", "echo x > new; echo x > d/new", true],
   ])("while the user %s, loses nothing of that", async (_, users, line, isApplied = false) => {
     const it = conversation(FILES);
@@ -248,6 +263,37 @@ withSandbox("a workspace-write command", () => {
         if (isKept) expect(it.tree()).toEqual(original);
       }
       expect(await it.undo()).toBeUndefined();
+    });
+
+    test.each([
+      [".env", /sandbox hides.*: dist\/\.env/],
+      ["denied", /the user's rule/],
+    ])("does not delete a large build whole if it holds %s", async (name, why) => {
+      const it = conversation(
+        { ...FILES, [`dist/${name}`]: "" },
+        {
+          prepare: `truncate -s 20M dist/big; ${COMMIT_ALL}`,
+          permissions: { yes: true, deny: ["edit_file(dist/denied)"] },
+        },
+      );
+      expect(await it.turn(script("rm -r dist"))).toEqual([expect.stringMatching(why)]);
+    });
+
+    test.each([
+      ["git ignores it", true, "git init -q"],
+      ["it is in no repository", false, "true"],
+      ["git does not ignore it", false, "git init -q; rm .gitignore"],
+      ["git tracks a file of it", false, "git init -q; git add -f dist/a"],
+      ["it holds a repository", false, "git init -q; mkdir dist/.git"],
+      ["the conversation wrote a file of it", false, "git init -q; touch dist/mine"],
+    ])("if %s, keeping a large deleted build whole is %s", async (_, isWhole, prepare) => {
+      const workspace = scratch({ ".gitignore": "dist/\n", "dist/a": "" });
+      sh(workspace, `truncate -s 20M dist/big; ${prepare}`);
+      const repositories = existsSync(join(workspace, ".git")) ? [workspace] : [];
+      const deleted = { path: join(workspace, "dist"), before: statSync(join(workspace, "dist")) };
+      const run = { view: { workspace }, masks: { repositories } };
+      const differences = await withDeletedContents([deleted], run, (path) => path.endsWith("/mine"));
+      expect(differences.length === 1).toBe(isWhole);
     });
 
     test("gives up dependencies first, and refuses a command whose other copies do not fit", async () => {
