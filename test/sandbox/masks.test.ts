@@ -189,6 +189,13 @@ describe("the masks of git", () => {
     const it = project({ "app/.env": "TOPSECRET" }, { prepare: COMMIT_ALL, hasOverlays: false });
     expect(await it.masked()).toEqual(["app/.env", "app/.git"]);
   });
+
+  test("notice a commit that another worktree makes on a branch in a folder", async () => {
+    const it = project({}, { prepare: `${COMMIT_ALL}; git worktree add -q -b topic/a ../tree` });
+    await it.masked();
+    sh(join(it.home, "tree"), "echo TOPSECRET > .env; git add .env; git commit -qm secret");
+    expect(replacements(await it.masked())).toHaveLength(1);
+  });
 });
 
 describe("the private cache", () => {

@@ -12,7 +12,7 @@ import { isExampleOrFixture, isSourceCode } from "../../../src/workspace/secrets
 import { filtersOf, quietGit } from "../quiet-git.ts";
 import { gitQuoted, MIXED_SETTINGS, withoutGitCredentials, withoutUrlCredentials } from "./credentials.ts";
 import { type HidingRules, INSTALLED, isSecretInPackage } from "./hidden-files.ts";
-import { realOf, stampOf } from "./paths.ts";
+import { pathsIn, realOf, stampOf } from "./paths.ts";
 import { copyIndex, type Repository, trackedAmong } from "./repository.ts";
 import { PLACEHOLDER, type SandboxView } from "./types.ts";
 
@@ -40,9 +40,12 @@ interface GitMasks {
 
 /** A fingerprint of git's files, which changes whenever the repository's masks may need an update. */
 export function gitStamp({ gitFolder, commonFolder }: Repository): string {
-  const own = ["index", "HEAD", "logs/HEAD", "FETCH_HEAD", "config.worktree"];
+  const own = ["index", "HEAD", "FETCH_HEAD", "config.worktree"];
   const common = ["config", "packed-refs", "info/attributes", "refs/heads", "logs/refs/stash", "modules", "worktrees"];
-  return stampOf([...own.map((name) => join(gitFolder, name)), ...common.map((name) => join(commonFolder, name))]);
+  const paths = [...own.map((name) => join(gitFolder, name)), ...common.map((name) => join(commonFolder, name))];
+  // Another worktree's commit on a branch such as topic/a changes none of those.
+  const worktrees = [commonFolder, ...pathsIn(join(commonFolder, "worktrees"))];
+  return stampOf([...paths, ...worktrees.map((folder) => join(folder, "logs/HEAD"))]);
 }
 
 /** Finds the secrets in a repository's index and history, and masks them. It reads each commit and blob only once. */
