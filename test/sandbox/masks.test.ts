@@ -8,7 +8,7 @@ import * as programs from "../../tools/process/find-program.ts";
 import * as git from "../../tools/process/quiet-git.ts";
 import { FolderWatch } from "../../tools/process/sandbox/folder-watch.ts";
 import { MaskTracker } from "../../tools/process/sandbox/masks.ts";
-import { PrivateCache } from "../../tools/process/sandbox/private-cache.ts";
+import { layerOf, PrivateCache } from "../../tools/process/sandbox/private-cache.ts";
 import { Scratch } from "../../tools/process/sandbox/scratch.ts";
 import { PLACEHOLDER } from "../../tools/process/sandbox/types.ts";
 import { viewOf } from "../../tools/process/sandbox/view.ts";
@@ -202,6 +202,17 @@ describe("the private cache", () => {
   test("does not last where commands could see it", () => {
     const { view, folder } = project({}, { env: { XDG_CACHE_HOME: "app/cache" } });
     expect(new PrivateCache(view, folder).folder).toBe(join(folder.path, "cache"));
+  });
+
+  test("takes a check's additions only when no command has it mounted", async () => {
+    const { view, folder } = project({}, { env: { XDG_CACHE_HOME: "cache" } });
+    const cache = new PrivateCache(view, folder);
+    const isAdded = () => existsSync(join(layerOf(cache.folder, view.cacheHome), "built"));
+    await folder.lend(async () => {
+      await cache.keep({ view, layers: new Map([[view.cacheHome, scratch({ built: "" })]]) }, []);
+      expect(isAdded()).toBe(false);
+    });
+    expect(isAdded()).toBe(true);
   });
 
   test("leaves another agent's temporary folder beside it alone, however old", async () => {

@@ -61,17 +61,16 @@ describe("the macOS profile", () => {
   const root = `${home}/code/odd") (allow default) ("`;
   const view = {
     ...{ workspace: root, root, home, cacheHome: `${home}/.cache`, aliases: new Map(), gitFolders: [] },
-    // HOME stays hidden even if it lies in a folder of the system.
-    system: ["/Users", "/usr", "/System", "/Library", "/private/etc"],
+    system: ["/usr", "/System", "/Library", "/private/etc"],
     toolchains: [`${home}/.nvm`],
     extra: [`${home}/data`],
   };
-  function launch() {
+  function launch(system = view.system) {
     const [folder, cache] = [scratch(), scratch()];
     const masks = { files: [`${root}/.env`, `${home}/.nvm/etc/npmrc`], folders: [`${root}/.aws`] };
     const settings = new Map([[`${home}/.npmrc`, "fund=false\n"]]);
     const { args, env } = seatbelt.launch({
-      view,
+      view: { ...view, system },
       masks,
       scratch: folder,
       cache,
@@ -108,6 +107,10 @@ describe("the macOS profile", () => {
   ])("says %s to %s on %j", (expected, operation, subjects) => {
     const { decide } = launch();
     expect(subjects.map((subject) => decide(operation, subject))).toEqual(subjects.map(() => expected));
+  });
+
+  test("hides a HOME that lies in a folder of the system", () => {
+    expect(launch(["/Users"]).decide("file-read-data", `${home}/notes`)).toBe("deny");
   });
 
   test("lets a command use its HOME, its temporary folder and its cache, and takes every path as a parameter", () => {

@@ -1,3 +1,4 @@
+import { statSync, utimesSync } from "node:fs";
 import { expect, test, vi } from "vitest";
 import { findProgram } from "../../tools/process/find-program.ts";
 import { openSandbox } from "../../tools/process/sandbox/sandbox.ts";
@@ -27,6 +28,16 @@ withSandbox("the self-test", () => {
     ['more=(--bind "$dir/shown/plain" "$dir/shown/plain")', "its writes lasted"],
     ["echo 'bwrap: No permissions to create new namespace' >&2; exit 1", "cannot start here (bwrap: No permissions"],
   ])("finds the fault of %s", async (change, reason) => expect(await obstacleWith(change)).toContain(reason));
+
+  test("writes nothing in a temporary folder that commands can see", async () => {
+    const workspace = scratch();
+    utimesSync(workspace, 0, 0);
+    vi.stubEnv("TMPDIR", workspace);
+    const found = await openSandbox({ workspace, mode: "auto" });
+    vi.unstubAllEnvs();
+    found.close();
+    expect(statSync(workspace).mtimeMs).toBe(0);
+  });
 
   test("a bubblewrap from before 0.6 is not used", async () => {
     expect(await obstacleWith("", { version: "0.4.1" })).toBe("bubblewrap 0.4.1 is older than 0.6");

@@ -224,14 +224,6 @@ withSandbox("the sandbox", () => {
     ]);
   });
 
-  test("its own files are not kept in a temporary folder that commands can see", async () => {
-    const { run, root } = sandboxed({ files: { "tmp/a": "" } });
-    vi.stubEnv("TMPDIR", join(root, "tmp"));
-    const results = await run(inside("true"));
-    vi.unstubAllEnvs();
-    expect([results, readdirSync(join(root, "tmp"))]).toEqual([["(no output)"], ["a"]]);
-  });
-
   test("a call fails if the folders that it may have removed and made again cannot be looked at", async () => {
     const bwrap = `#!/bin/sh\ncase "$*" in *"read -r -d"*) exit 1;; esac\nexec ${findProgram("bwrap")} "$@"\n`;
     vi.stubEnv("PATH", `${scratch({ bwrap })}:${process.env.PATH}`);

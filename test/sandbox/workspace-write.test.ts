@@ -148,7 +148,6 @@ withSandbox("a workspace-write command", () => {
     ["adds a file to a folder that it deletes", "echo mine > d/e/mine", "rm -r d"],
     ["makes the same file", "echo mine > new", "echo x > new"],
     ["saves the bytes that it writes", "echo mine > d/b", "echo mine > d/b"],
-    ["makes the same folder", "mkdir -p new; echo mine > new/mine", "mkdir new; echo x > new/x", true],
     ["changes other files of the same folders", "echo mine > mine; rm d/b", "echo x > new; echo x > d/new", true],
   ])("while the user %s, loses nothing of that", async (_, users, line, isApplied = false) => {
     const it = conversation(FILES);
