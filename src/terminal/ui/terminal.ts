@@ -35,17 +35,14 @@ export class Terminal {
     const interruptListeners = process.listeners("SIGINT");
     const ignore = (): void => {};
     this.#stepAside();
-    process.on("SIGINT", ignore).off("SIGCONT", this.#onContinue);
+    process.on("SIGINT", ignore);
     for (const listener of interruptListeners) process.off("SIGINT", listener);
     try {
       return await work();
     } finally {
       for (const listener of interruptListeners) process.on("SIGINT", listener);
       process.off("SIGINT", ignore);
-      if (!this.#isClosed) {
-        process.on("SIGCONT", this.#onContinue);
-        this.#comeBack(true);
-      }
+      if (!this.#isClosed) this.#comeBack(true);
     }
   }
 
@@ -70,11 +67,12 @@ export class Terminal {
   #stepAside(): void {
     this.#display.hide();
     this.keyboard?.release();
-    process.off("SIGTSTP", this.#onStop);
+    // `#comeBack` takes the keyboard. If `#onContinue` took it again, a key pressed just then would be echoed.
+    process.off("SIGTSTP", this.#onStop).off("SIGCONT", this.#onContinue);
   }
 
   #comeBack(takesKeys = false): void {
-    process.on("SIGTSTP", this.#onStop);
+    process.on("SIGTSTP", this.#onStop).on("SIGCONT", this.#onContinue);
     if (takesKeys) this.keyboard?.take();
     this.#display.show();
   }
