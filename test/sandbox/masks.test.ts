@@ -196,6 +196,14 @@ describe("the masks of git", () => {
     sh(join(it.home, "tree"), "echo TOPSECRET > .env; git add .env; git commit -qm secret");
     expect(replacements(await it.masked())).toHaveLength(1);
   });
+
+  test.each(["refs/heads/topic/b", "refs/tags/v1", "refs/remotes/fork/main"])("notice a push to %s", async (ref) => {
+    const it = project({ "app/a.txt": "" }, { prepare: `${COMMIT_ALL}; git branch topic/a; git clone -q . ../clone` });
+    await it.masked();
+    const commit = "git add .env; git -c user.name=a -c user.email=a@example.com commit -qm secret";
+    sh(join(it.home, "clone"), `echo TOPSECRET > .env; ${commit}; git push -q origin HEAD:${ref}`);
+    expect(replacements(await it.masked())).toHaveLength(1);
+  });
 });
 
 describe("the private cache", () => {

@@ -41,11 +41,18 @@ interface GitMasks {
 /** A fingerprint of git's files, which changes whenever the repository's masks may need an update. */
 export function gitStamp({ gitFolder, commonFolder }: Repository): string {
   const own = ["index", "HEAD", "FETCH_HEAD", "config.worktree"];
-  const common = ["config", "packed-refs", "info/attributes", "refs/heads", "logs/refs/stash", "modules", "worktrees"];
+  const common = ["config", "packed-refs", "info/attributes", "reftable", "logs/refs/stash", "modules", "worktrees"];
   const paths = [...own.map((name) => join(gitFolder, name)), ...common.map((name) => join(commonFolder, name))];
-  // Another worktree's commit on a branch such as topic/a changes none of those.
+  // Another worktree's commit may be on no branch, and then it changes only that worktree's log.
   const worktrees = [commonFolder, ...pathsIn(join(commonFolder, "worktrees"))];
-  return stampOf([...paths, ...worktrees.map((folder) => join(folder, "logs/HEAD"))]);
+  const logs = worktrees.map((folder) => join(folder, "logs/HEAD"));
+  // Git writes a ref by renaming a file, which changes the folder that holds it.
+  return stampOf([...paths, ...logs, ...foldersAt(join(commonFolder, "refs"))]);
+}
+
+function foldersAt(folder: string): string[] {
+  const inner = (entriesOf(folder) ?? []).filter(({ type }) => type.isDirectory());
+  return [folder, ...inner.flatMap(({ name }) => foldersAt(join(folder, name)))];
 }
 
 /** Finds the secrets in a repository's index and history, and masks them. It reads each commit and blob only once. */
