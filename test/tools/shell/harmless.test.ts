@@ -135,7 +135,8 @@ test.each([
   "A=1 ls",
   "timeout 5 rm a",
   "tail -f log",
-  "date 01010000",
+  // This is no real date, so that a broken guard cannot set the clock.
+  "date 99999999",
   "ls $(rm x)",
   "ls '",
   "wc --files0-from=list",
