@@ -1,4 +1,4 @@
-import { existsSync, readFileSync, symlinkSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test, vi } from "vitest";
 import { shell, workbench, write } from "../../support/batch.ts";
@@ -182,6 +182,19 @@ describe("git that runs unasked", () => {
         false,
         true,
       ]);
+    },
+  );
+
+  test.each(["cd work && timeout 5 git status --short", "git -C work diff --stat", "true && cd work; git diff --stat"])(
+    "nor does %s, in another repository with a split index",
+    async (command) => {
+      const { run, root } = workbench({ files: below("work"), permissions: { readOnly: true } });
+      const split = "git config splitIndex.maxPercentChange 0; git update-index --split-index";
+      sh(root, `git init -q; touch a; git add a; cd work; ${COMMIT_ALL}; ${split}; ${PLANT}`);
+      const state = () => [readdirSync(root), readdirSync(join(root, "work/.git")), sh(root, "cksum work/.git/index")];
+      const before = state();
+      expect(await run(shell(command))).toEqual([expect.stringContaining("edited")]);
+      expect(state()).toEqual(before);
     },
   );
 
