@@ -1,12 +1,14 @@
-// These tests judge commands without running them.
+// These tests judge commands, and run none.
 import { rmSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { identitiesOf } from "../../src/dispatch/consent.ts";
 import { Policy } from "../../src/policy/policy.ts";
 import { shellSetup, shellTool } from "../../tools/built-in/shell/shell.ts";
+import { check } from "../support/batch.ts";
+import { COMMIT_ALL, sh } from "../support/git.ts";
 import { scratch } from "../support/sandbox.ts";
-import { withSandbox } from "../support/walls.ts";
+import { sandboxed, withSandbox } from "../support/walls.ts";
 
 const FILES = ["a", ".env", "sub/c.ts", "sub/deep/a", "sub/only/a", "odd/-rf", "loop/a", "../outside"];
 
@@ -52,10 +54,11 @@ test.each([
   expect([decide(await prepare(harmless)).kind, decide(await prepare(other)).kind]).toEqual(["allow", "ask"]);
 });
 
-test("a glob with more matches than can be judged asks", async () => {
+test("a line whose glob has come to match more than can be judged asks, and runs alone", async () => {
   const call = await prepare("ls loop/*/*/*");
   expect(decide(call).kind).toBe("allow");
   for (const name of "bcdefghijklmn") symlinkSync(".", join(call.root, "loop", name));
+  expect(call.redeclare().footprint).toEqual({ access: "write" });
   expect(decide({ ...call, ...call.redeclare() }).kind).toBe("ask");
 });
 
@@ -148,5 +151,12 @@ withSandbox("a command that the sandbox would mislead runs outside it", () => {
   ])("%s, sent as %s, asks because it %s", async (command, access, concern) => {
     vi.stubEnv("BASH_FUNC_mine%%", "() { true; }");
     expect(decide(await prepare(command, { mode: "auto", access })).concern).toContain(concern);
+  });
+
+  test("so does harmless git above the workspace, if the sandbox hides the history", async () => {
+    const top = scratch({ "sub/denied": "private" });
+    sh(top, COMMIT_ALL);
+    const { run } = sandboxed({ top, subfolder: "sub", permissions: { deny: ["read_file(denied)"] } });
+    expect(await run(check("git -C .. log"))).toEqual([expect.stringContaining("reads outside the workspace")]);
   });
 });

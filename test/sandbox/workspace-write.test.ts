@@ -121,6 +121,13 @@ withSandbox("a workspace-write command", () => {
     expect(await it.turn(script("echo other > .git/index"))).toEqual([expect.stringMatching(/git's own state/)]);
   });
 
+  test("passes no touch on to a file that it may not change", async () => {
+    const permissions = { yes: true, deny: ["edit_file(a)"] };
+    const it = conversation(FILES, { prepare: "touch -t 200101010000 a d/b", permissions });
+    await it.turn(script("touch a d/b"));
+    expect(sh(it.root, "find a d/b -mtime +1")).toBe("a\n");
+  });
+
   test("changes a file in a cache, if the conversation wrote it", async () => {
     const results = await conversation().turn(write("htmlcov/mine", "A"), change("sed -i s/A/Z/ htmlcov/mine"));
     expect(results[1]).toBe("[Changed: htmlcov/mine.]");

@@ -1,5 +1,7 @@
 import { spawnSync } from "node:child_process";
 import { expect, test } from "vitest";
+import { parseLine } from "../../../tools/built-in/shell/parse.ts";
+import { watchStages } from "../../../tools/built-in/shell/stages.ts";
 import { shell, workbench } from "../../support/batch.ts";
 
 const files = {
@@ -66,8 +68,14 @@ test.each([
   "cd missing && grep x f",
   "./bad >/dev/null || false && grep x f",
   "grep nomatch f || exit 1",
+  "(false && grep x f) | cat",
 ])("%s is a failure, and no answer", async (command) =>
   expect((await workbench({ files }).run(shell(command)))[0]).toMatch(/^! /),
+);
+
+test.each(["f() { a | b; }", "echo `a | b`", "a | b; fi", "a | b &", "git diff --check"])(
+  "%s reaches bash as it was written",
+  (command) => expect(watchStages(parseLine(command, "/")).edits).toEqual([]),
 );
 
 test("Node's error on a pipe that head has closed is no failure", async () => {
