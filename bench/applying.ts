@@ -1,11 +1,10 @@
-import { execFileSync } from "node:child_process";
-import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { call } from "../fixtures/server/index.ts";
 import { OURS } from "./contestants.ts";
 import { runHeat } from "./heat.ts";
 import { times } from "./model.ts";
-import { progress } from "./rounds.ts";
+import { repositoryOf } from "./repository.ts";
 import { median, milliseconds, type Report, table } from "./table.ts";
 
 const ROUNDS = 6;
@@ -13,7 +12,7 @@ const LINES = "export const name = 'some text that makes the file a usual size';
 
 /** What it costs to apply a `workspace-write` command's changes. */
 export async function measureApplying(): Promise<Report> {
-  const thousand = await repositoryOf(1000, LINES);
+  const thousand = await repositoryOf(1000, { text: LINES });
   const [plain, applied] = [await sedTime(thousand, "*/*/*.ts", "write"), await sedTime(thousand, "*/*/*.ts")];
   const small = await sedTime(await repositoryOf(100), "d0/e0/f0.ts");
   const large = await sedTime(await repositoryOf(200_000), "d0/e0/f0.ts");
@@ -30,21 +29,6 @@ export async function measureApplying(): Promise<Report> {
       { label: "Changing one file among 200,000 over 100", ratio: large / small, most: 2 },
     ],
   };
-}
-
-async function repositoryOf(count: number, text = ""): Promise<string> {
-  progress(`  a repository of ${count} files`);
-  const { root, git } = await runHeat(OURS, { files: { ".gitignore": "dist/\n" }, script: () => [] });
-  for (let n = 0; n < count; n++) {
-    const folder = join(root, `d${Math.floor(n / 1000)}`, `e${Math.floor(n / 10) % 100}`);
-    if (n % 10 === 0) mkdirSync(folder, { recursive: true });
-    writeFileSync(join(folder, `f${n}.ts`), `// ${n % 1000} \n${text}`);
-  }
-  git("add", "-A");
-  git("commit", "-qm", "files");
-  // Otherwise the disk would still be writing these files while a command is timed.
-  execFileSync("sync", ["-f", root]);
-  return root;
 }
 
 /** The median time of a `sed` that changes these files. The first round opens the sandbox, and is not counted. */

@@ -1,5 +1,5 @@
 import { execFileSync, spawnSync } from "node:child_process";
-import { mkdirSync, rmSync, writeFileSync } from "node:fs";
+import { rmSync } from "node:fs";
 import { homedir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
@@ -7,6 +7,7 @@ import { findProgram } from "../tools/process/find-program.ts";
 import { OURS } from "./contestants.ts";
 import { type Heat, type Outcome, runHeat } from "./heat.ts";
 import { times } from "./model.ts";
+import { repositoryOf } from "./repository.ts";
 import { progress, repeat } from "./rounds.ts";
 import { median, milliseconds, type Report, seconds, type Target, table, whole } from "./table.ts";
 
@@ -130,15 +131,7 @@ export async function measureLargeRepository(): Promise<Report> {
 
 /** Runs a check that does nothing, eleven times, each after an edit. Every file is committed, and so is a secret. */
 async function checksAmong(count: number): Promise<{ count: number; first: number; later: number }> {
-  progress(`  a repository of ${whole(count)} files`);
-  const { root, git } = await runHeat(OURS, { files: { ".env": "KEY=1\n" }, script: () => [] });
-  for (let n = 0; n < count; n++) {
-    const folder = join(root, `d${Math.floor(n / 1000)}`, `e${Math.floor(n / 10) % 100}`);
-    if (n % 10 === 0) mkdirSync(folder, { recursive: true });
-    writeFileSync(join(folder, `f${n}.ts`), `export const value = ${n % 100};\n`);
-  }
-  git("add", "-A");
-  git("commit", "-qm", "files");
+  const root = await repositoryOf(count, { files: { ".env": "KEY=1\n" } });
   const script: Heat["script"] = ({ shell, write }) =>
     times(11, (n) => [[write(`d0/new${n}.ts`, "")], [shell("/bin/true", "read")]]).flat();
   const checks = timesOf(await runHeat(OURS, { script }, root)).filter((_, index) => index % 2 === 1);
