@@ -1,9 +1,11 @@
 // What a host brings to an agent: an earlier history, images, MCP servers and a schema.
+
 import * as z from "zod";
 import { imageBlock } from "../../tools/common/image.ts";
 import type { UserSchema } from "../agent/options.ts";
 import type { Config } from "../config/config.ts";
 import { keyOf } from "../config/faults.ts";
+import { sumOf } from "../contract/collections.ts";
 import { messageOf, UsageError } from "../contract/errors.ts";
 import type { Warn } from "../contract/event.ts";
 import { fieldsOf, isDeeperThan, listOf, MAX_FILE_DEPTH } from "../contract/json.ts";
@@ -21,7 +23,7 @@ const MAX_IMAGE_BYTES = 15_000_000;
 export const images = z
   .array(z.instanceof(Uint8Array, { error: "must be the bytes of an image, as readFile gives them." }))
   .max(MAX_IMAGES, `may have at most ${MAX_IMAGES} images.`)
-  .refine((all) => all.reduce((sum, { length }) => sum + length, 0) <= MAX_IMAGE_BYTES, "may have 15 MB in all.");
+  .refine((all) => sumOf(all, ({ length }) => length) <= MAX_IMAGE_BYTES, "may have 15 MB in all.");
 
 export function imageBlocksOf(all: readonly Uint8Array[]): Promise<Block[]> {
   return Promise.all(all.map((bytes, index) => imageBlock(Buffer.from(bytes), `images[${index}]`))).catch((error) => {

@@ -1,7 +1,8 @@
 // The two tools through which a model calls its other tools from code. They are not strict, because the API limits a
 // request's strict tools, and the user's own may need all of that room.
+
 import * as z from "zod";
-import { groupBy } from "../../src/contract/collections.ts";
+import { groupBy, sumOf } from "../../src/contract/collections.ts";
 import { fairShare, foldCase, keepStart } from "../../src/contract/text.ts";
 import { definitionOf, type Tool } from "../../src/contract/tool.ts";
 import { builtInTool } from "../common/built-in-tool.ts";
@@ -106,7 +107,7 @@ function matching(query: string, tools: readonly Tool[]): Tool[] {
     .map((word) => word.replace(/(?<=...)s$/, ""));
   const scored = tools.map((tool) => {
     const [name, text] = [foldCase(`${tool.server?.name} ${tool.name}`), foldCase(tool.description)];
-    const score = words.reduce((sum, word) => sum + (name.includes(word) ? 3 : text.includes(word) ? 1 : 0), 0);
+    const score = sumOf(words, (word) => (name.includes(word) ? 3 : text.includes(word) ? 1 : 0));
     return { tool, score };
   });
   const others = scored.filter(({ tool, score }) => score > 0 && !named.includes(tool));

@@ -1,4 +1,5 @@
 import { randomBytes } from "node:crypto";
+import { sumOf } from "../../contract/collections.ts";
 import type { RequestBody } from "../../contract/model.ts";
 import { formatCount } from "../../terminal/text/format.ts";
 import type { Job } from "./map.ts";
@@ -78,7 +79,7 @@ export class BatchQueue {
     const [keys, bodies] = [requests.map(({ key }) => key), requests.map(({ body }) => body)];
     const token = randomBytes(12).toString("hex");
     const ticket = { token, count: keys.length, at: Date.now(), model: bodies[0]?.model ?? "" };
-    await state.commit({ type: "ticket", ticket, keys, usd: requests.reduce((sum, { usd }) => sum + usd, 0) });
+    await state.commit({ type: "ticket", ticket, keys, usd: sumOf(requests, ({ usd }) => usd) });
 
     const submission = await service.submit(ticket, bodies, stop.signal);
     if (submission.status === "accepted") {

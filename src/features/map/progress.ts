@@ -1,4 +1,5 @@
 // What the user is shown of a job: a line of progress while it runs, and a summary at its end.
+import { sumOf } from "../../contract/collections.ts";
 import type { Emit, Warn } from "../../contract/event.ts";
 import { formatCost, promptTokens, type Usage } from "../../contract/usage.ts";
 import { formatCount, formatDuration, formatNumber } from "../../terminal/text/format.ts";
@@ -77,7 +78,7 @@ export class ProgressBar {
         failed: this.failed,
         cost: state.usage.cost_usd,
         perSecond: ((latest.ended - first.ended) * 1000) / (latest.at - first.at),
-        inBatches: [...state.batches.values()].reduce((sum, { keys }) => sum + keys.length, 0),
+        inBatches: sumOf([...state.batches.values()], ({ keys }) => keys.length),
         note: wait > 0 ? `retry in ${wait}s` : undefined,
       };
       const width = (process.stderr.columns || 80) - 1;

@@ -1,4 +1,5 @@
 import { stripVTControlCharacters } from "node:util";
+import { sumOf } from "../../contract/collections.ts";
 import { now } from "../../contract/event.ts";
 import { widthOf } from "../text/line.ts";
 
@@ -70,7 +71,7 @@ export function liveScreen(output: NodeJS.WriteStream): Screen {
       isStale = true;
       if (!rewraps() || !output.columns) return;
       const heightOf = (row: string): number => Math.ceil(widthOf(stripVTControlCharacters(row)) / output.columns) || 1;
-      const above = shown.slice(0, cursor.row).reduce((sum, row) => sum + heightOf(row), 0);
+      const above = sumOf(shown.slice(0, cursor.row), heightOf);
       // Some terminals do not rewrap the cursor's own row, so we count one row less. At worst an empty row remains.
       cursor = { row: above + Math.max(0, Math.floor(cursor.column / output.columns) - 1), column: 0 };
     },

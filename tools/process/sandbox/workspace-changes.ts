@@ -3,6 +3,7 @@
 import { readFileSync, type Stats } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { foldersAbove } from "../../../src/contract/changes.ts";
+import { sumOf } from "../../../src/contract/collections.ts";
 import type { ToolContext } from "../../../src/contract/tool.ts";
 import { namesIn, onDisk, statsOf } from "../../../src/workspace/disk.ts";
 import { isWithin } from "../../../src/workspace/identity.ts";
@@ -105,7 +106,7 @@ export async function withDeletedContents(
 
 /** The size of the files that were at these paths. */
 export const bytesIn = (differences: readonly Difference[]): number =>
-  differences.reduce((sum, { before }) => sum + (before?.isFile() ? before.size : 0), 0);
+  sumOf(differences, ({ before }) => (before?.isFile() ? before.size : 0));
 
 /** `why` completes the sentence "Nothing was changed, because …", and `advice` says what to send instead. */
 export type Refusal = { readonly why: string; readonly advice: string };
